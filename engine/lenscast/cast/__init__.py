@@ -1,0 +1,1 @@
+"""Export, and the proof that an export works."""

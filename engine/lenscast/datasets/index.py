@@ -1,0 +1,124 @@
+"""`index.sqlite`: a project's samples, labels and splits."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from lenscast.datasets.records import SPLITS, Record, Skipped
+
+_SCHEMA = """
+CREATE TABLE sources (
+    id INTEGER PRIMARY KEY,
+    root TEXT NOT NULL,              -- the folder that paths start from; relative when it is inside the project
+    origin TEXT NOT NULL UNIQUE,     -- the folder, zip or file that the user gave
+    format TEXT NOT NULL
+);
+CREATE TABLE samples (
+    id INTEGER PRIMARY KEY,
+    source INTEGER NOT NULL REFERENCES sources,
+    path TEXT NOT NULL,              -- from the source's root, with forward slashes
+    part INTEGER NOT NULL DEFAULT 0, -- the row, in a table
+    label TEXT,
+    annotation TEXT,                 -- JSON; see Record.annotation
+    split TEXT,
+    split_by TEXT NOT NULL DEFAULT 'auto',  -- auto, source or user
+    edited INTEGER NOT NULL DEFAULT 0,      -- the user changed its labels, so importing again leaves them
+    excluded INTEGER NOT NULL DEFAULT 0,
+    width INTEGER NOT NULL DEFAULT 0,
+    height INTEGER NOT NULL DEFAULT 0,
+    stamp TEXT,                      -- the file's size and time when it was last decoded; NULL until then
+    digest BLOB,                     -- of the file's bytes
+    fingerprint BLOB,                -- of its look, for near duplicates
+    peak INTEGER,                    -- the brightest value of an image deeper than 8 bits
+    UNIQUE (source, path, part)
+);
+CREATE INDEX samples_by_label ON samples (excluded, label, split);
+CREATE TABLE skipped (path TEXT PRIMARY KEY, source INTEGER NOT NULL REFERENCES sources, reason TEXT NOT NULL);
+"""
+_COLUMNS = "source, path, part, label, split, width, height, excluded, id, annotation"
+
+
+class Index:
+    """Any thread may use it; each gets its own connection as `db`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._local = threading.local()
+
+    @classmethod
+    def create(cls, path: Path) -> "Index":
+        index = cls(path)
+        index.db.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
+        return index
+
+    @property
+    def db(self) -> sqlite3.Connection:
+        if not hasattr(self._local, "db"):
+            if os.access(self.path.parent, os.W_OK):
+                db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
+                db.execute("PRAGMA journal_mode = WAL")  # readers never wait for an import
+            else:
+                db = sqlite3.connect(f"{self.path.as_uri()}?immutable=1", uri=True, isolation_level=None)
+            self._local.db = db
+        return self._local.db
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return type(self), (self.path,)
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Everything written in the block is saved, or nothing is."""
+        with self.db as db:
+            db.execute("BEGIN IMMEDIATE")
+            yield db
+
+    def roots(self) -> dict[int, str]:
+        """The absolute folder of each source."""
+        rows = self.db.execute("SELECT id, root FROM sources")
+        return {source: str(self.path.parent / root) for source, root in rows}
+
+    def ids(self, split: str | None = None, label: str | None = None) -> list[int]:
+        """The samples in use, in the order of their paths."""
+        query = """SELECT id FROM samples WHERE NOT excluded AND (?1 IS NULL OR split = ?1)
+                   AND (?2 IS NULL OR label = ?2) ORDER BY source, path, part"""
+        return [row[0] for row in self.db.execute(query, (split, label))]
+
+    def get(self, ids: Iterable[int]) -> list[Record]:
+        """The records with these ids, in their order; an id that is gone is passed over."""
+        roots, query = self.roots(), f"SELECT {_COLUMNS} FROM samples WHERE id = ?"
+        return [_record(row, roots) for sample in ids for row in self.db.execute(query, (int(sample),))]
+
+    def records(self, split: str | None = None) -> Iterator[Record]:
+        """The samples in use, in the order of their paths."""
+        roots = self.roots()
+        query = f"""SELECT {_COLUMNS} FROM samples WHERE NOT excluded AND (?1 IS NULL OR split = ?1)
+                    ORDER BY source, path, part"""
+        return (_record(row, roots) for row in self.db.execute(query, (split,)))
+
+    def count(self) -> int:
+        return self.db.execute("SELECT count(*) FROM samples WHERE excluded = 0").fetchone()[0]
+
+    def split_counts(self) -> dict[str, int]:
+        counts = dict(self.db.execute("SELECT split, count(*) FROM samples WHERE excluded = 0 GROUP BY split"))
+        return {split: counts[split] for split in SPLITS if split in counts}
+
+    def skipped(self) -> list[Skipped]:
+        return [Skipped(*row) for row in self.db.execute("SELECT path, reason FROM skipped ORDER BY path")]
+
+
+def _record(row: tuple, roots: dict[int, str]) -> Record:
+    source, path, part, label, split, width, height, excluded, sample, annotation = row
+    record = Record(_absolute(roots[source], path), part, label, split, width=width, height=height, id=sample)
+    record.excluded = bool(excluded)
+    if annotation:
+        record.annotate(annotation)
+        if record.mask:
+            record.mask.path = _absolute(roots[source], record.mask.path)
+    return record
+
+
+def _absolute(root: str, path: str) -> str:
+    return os.path.normpath(f"{root}/{path}")

@@ -1,0 +1,99 @@
+"""What a training process writes to `events.jsonl`, one JSON object a line."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+Status = Literal["finished", "stopped", "failed"]
+
+
+class _Event(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+    seconds: float = 0  # of training so far, over all resumes
+
+
+class Started(_Event):
+    """Sent at the start and at each resume; steps after `step` that were logged before are void."""
+
+    kind: Literal["started"] = "started"
+    step: int = 0
+    device: str  # in words
+    precision: str
+    backbone: str
+    image_size: int | None
+    metric: str  # the key of `Validated.metrics` that decides which checkpoint is best
+    higher_is_better: bool
+    train_samples: int
+    val_samples: int
+
+
+class Working(_Event):
+    """A few times a second: what is being done."""
+
+    kind: Literal["working"] = "working"
+    message: str
+    fraction: float | None = None  # of the whole run
+    seconds_left: float | None = None
+    images_per_s: float | None = None
+
+
+class Stepped(_Event):
+    """`step` rises through the whole run."""
+
+    kind: Literal["stepped"] = "stepped"
+    stage: str  # 'head' or 'fine-tune'
+    step: int
+    loss: float
+    lr: float
+
+
+class Validated(_Event):
+    kind: Literal["validated"] = "validated"
+    stage: str
+    step: int
+    loss: float
+    metrics: dict[str, float]
+    best: bool  # these weights are now the run's model
+
+
+class Notice(_Event):
+    """Something that the user should know, such as a smaller batch after running out of memory."""
+
+    kind: Literal["notice"] = "notice"
+    message: str
+
+
+class Ended(_Event):
+    kind: Literal["ended"] = "ended"
+    status: Status
+    message: str = ""
+    details: str = ""  # a traceback, when the fault is the program's
+
+
+Event = Started | Working | Stepped | Validated | Notice | Ended
+_EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])
+
+
+class EventReader:
+    """Follows a log that may still be growing."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._offset = 0
+
+    def read(self) -> Iterator[Event]:
+        """The events that have been added since the last call."""
+        if not self.path.exists():
+            return
+        with self.path.open("rb") as file:
+            file.seek(self._offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    return
+                self._offset += len(line)
+                try:
+                    yield _EVENT.validate_json(line)
+                except ValidationError:
+                    continue  # cut off by a kill or a full disk

@@ -1,0 +1,1 @@
+"""Entry points: the command line, the application and its main window."""
