@@ -9,6 +9,7 @@ class Exported(BaseModel):
     target: str
     precision: str
     path: str  # the bundle's folder
+    run: str = ""  # the name of the run that it was made from
     status: Literal["verified", "converted", "failed"]
     message: str  # the verdict in plain words
     samples: int = 0  # validation samples that went through the real runtime from their files

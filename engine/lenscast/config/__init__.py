@@ -1,6 +1,12 @@
 """Typed settings."""
 
-from lenscast.config.layers import Settings, merge, parse_assignments, read_toml, resolve
+from lenscast.config.attributes import AttrDict, interpret
+from lenscast.config.layers import Settings as Settings
+from lenscast.config.layers import merge as merge
+from lenscast.config.layers import parse_assignments as parse_assignments
+from lenscast.config.layers import read_toml as read_toml
+from lenscast.config.layers import resolve as resolve
 from lenscast.config.schema import Config
+from lenscast.config.script import fork, new
 
-__all__ = ["Config", "Settings", "merge", "parse_assignments", "read_toml", "resolve"]
+__all__ = ["AttrDict", "Config", "fork", "interpret", "new"]

@@ -2,23 +2,19 @@
 
 import tomllib
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from pydantic import ValidationError
 
-from lenscast.config.schema import Config, OpenSection, Section
-from lenscast.errors import LenscastError, suggestion
+from lenscast.config.schema import FIELDS, SECTIONS, Config, Section, bad_value, unknown_setting
+from lenscast.errors import LenscastError
 
 Settings = Mapping[str, Any]
 """Nested by section, or with dotted keys: {'core': {'seed': 1}} equals {'core.seed': 1}."""
 
-SECTIONS: dict[str, type[Section]] = {
-    name: field.annotation
-    for name, field in Config.model_fields.items()
-    if isinstance(field.annotation, type) and issubclass(field.annotation, Section)
-}
-KEYS = {f"{name}.{key}": field for name, section in SECTIONS.items() for key, field in section.model_fields.items()}
+KEYS = {key: field for key, field in FIELDS.items() if not field.exclude}
+"""The settings that a form, a TOML file or `--set` can give, by dotted key."""
 
 
 def merge(*layers: Settings) -> dict[str, Any]:
@@ -45,19 +41,39 @@ def resolve(*layers: Settings) -> Config:
         if name == "feature":
             continue
         if not isinstance(values, Mapping):
-            raise _unknown(name)
+            raise unknown_setting(name)
         for key in values:
-            open_to_it = name in SECTIONS and issubclass(SECTIONS[name], OpenSection) and key[:1].isupper()
-            if f"{name}.{key}" not in KEYS and not open_to_it:
-                raise _unknown(f"{name}.{key}")
+            if f"{name}.{key}" not in FIELDS and not (name in SECTIONS and SECTIONS[name].accepts(key)):
+                raise unknown_setting(f"{name}.{key}")
     try:
         return Config.model_validate(merged)
     except ValidationError as error:
-        fault = error.errors()[0]
-        key = ".".join(map(str, fault["loc"][:2]))
-        meaning = f" {KEYS[key].description}" if key in KEYS else ""
-        reason = fault["msg"].removeprefix("Value error, ")
-        raise LenscastError(f"{key} cannot be {fault['input']!r}: {reason[0].lower()}{reason[1:]}.{meaning}") from None
+        raise bad_value(".".join(map(str, error.errors()[0]["loc"][:2])), error) from None
+
+
+def layer_of(config: Config) -> dict[str, Any]:
+    """What has been set in a config, as a layer."""
+    layer: dict[str, Any] = {"feature": dict(config.feature)}
+    for name, section in config:
+        if isinstance(section, Section):
+            given = {key: value for key, value in section if key in section.model_fields_set}
+            layer[name] = {**given, **(section.model_extra or {})}
+    return layer
+
+
+def split_live(layer: Settings) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A nested layer's plain part, which can be stored, and its Python objects."""
+    plain: dict[str, Any] = {}
+    live: dict[str, Any] = {}
+    for key, value in layer.items():
+        if isinstance(value, Mapping):
+            plain[key], objects = split_live(value)
+            live.update({key: objects} if objects else {})
+        elif isinstance(value, PurePath):
+            plain[key] = str(value)
+        else:
+            (plain if _is_plain(value) else live)[key] = value
+    return plain, live
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -85,7 +101,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise LenscastError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def _unknown(key: str) -> LenscastError:
-    same_name = [known for known in KEYS if known.partition(".")[2] == key.rpartition(".")[2]]
-    hint = f" Did you mean '{same_name[0]}'?" if same_name else suggestion(key, KEYS)
-    return LenscastError(f"There is no setting named '{key}'.{hint}")
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, str | int | float)

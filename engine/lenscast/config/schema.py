@@ -1,24 +1,46 @@
-"""Every setting, typed. The window's forms, `--set`, TOML and the reference page all come from here."""
+"""Every setting, typed. The window's forms, `--set`, TOML, `config.py` and the reference page all come from here."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, field_validator
+
+from lenscast.config.attributes import AttrDict, copy_of
+from lenscast.errors import LenscastError, suggestion
 
 
-class Options(dict[str, Any]):
-    """Settings of one op or data set class, read and written as attributes."""
+def _live(description: str) -> Any:
+    """A setting that is a Python object, so only `config.py` or a program can give it."""
+    return Field(None, description=description, exclude=True)
 
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return self[name]
-        except KeyError:
-            raise AttributeError(name) from None
 
-    __setattr__ = dict.__setitem__
+class SettingError(LenscastError, AttributeError):
+    """A mistyped key or a bad value."""
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", validate_assignment=True, protected_namespaces=(), allow_inf_nan=False)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        section = type(self).__name__.lower()
+        key = name if isinstance(self, Config) else f"{section}.{name}"
+        if name not in type(self).model_fields and not self.accepts(name) and not name.startswith("_"):
+            raise unknown_setting(key)
+        try:
+            super().__setattr__(name, value)
+        except ValidationError as error:
+            raise bad_value(key, error) from None
+
+    @classmethod
+    def accepts(cls, name: str) -> bool:
+        """Whether the section takes this key although it does not declare it."""
+        return False
+
+    def clone(self) -> Self:
+        """A deep copy, in which a value that cannot be copied becomes an empty `AttrDict`."""
+        twin = self.model_copy()
+        for values in (twin.__dict__, twin.__pydantic_extra__ or {}):
+            values.update({k: v.clone() if isinstance(v, Section) else copy_of(v) for k, v in values.items()})
+        return twin
 
 
 class OpenSection(Section):
@@ -26,27 +48,26 @@ class OpenSection(Section):
 
     model_config = ConfigDict(extra="allow")
 
+    @classmethod
+    def accepts(cls, name: str) -> bool:
+        return name[:1].isupper()
+
     def __getattr__(self, name: str) -> Any:
-        extra = self.__pydantic_extra__ if name[:1].isupper() else None
+        extra = self.__pydantic_extra__ if self.accepts(name) else None
         if extra is None:
             raise AttributeError(f"There is no setting named '{name}'.")
-        if type(extra.setdefault(name, Options())) is dict:
-            extra[name] = Options(extra[name])
+        if type(extra.setdefault(name, AttrDict())) is dict:
+            extra[name] = AttrDict(extra[name])
         return extra[name]
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if not name[:1].isupper() and name not in type(self).model_fields:
-            raise AttributeError(f"There is no setting named '{name}'.")
-        super().__setattr__(name, value)
 
 
 class Core(Section):
     preset: Literal["fast", "balanced", "accurate"] = Field("balanced", description="How much work training does.")
-    minutes: float | None = Field(None, gt=0, description="A time budget for the whole run; it overrides the preset.")
+    minutes: float | None = Field(None, gt=0, description="A time budget for the whole run, in place of the preset's.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seeds the sample order, the augmentation and new weights.")
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$", description="auto, cpu, mps, cuda or cuda:N.")
     precision: Literal["auto", "fp32", "bf16", "fp16"] = Field(
-        "auto", description="Arithmetic for training; auto takes 16 bits where the hardware is faster with them."
+        "auto", description="Mixed precision; auto takes 16 bits where the hardware is faster with them."
     )
     image_size: int | None = Field(
         None, ge=8, le=4096, description="Side of the network's input, rounded to what the backbone accepts."
@@ -54,11 +75,71 @@ class Core(Section):
     epoch_num: int | None = Field(
         None, ge=0, description="Epochs of fine-tuning; 0 fits the head alone. Unset, the preset decides."
     )
-    train_batch_size: int = Field(32, ge=1, description="Samples in a training step.")
-    val_batch_size: int = Field(32, ge=1, description="Samples in a step that does not learn.")
-    lr: float | None = Field(None, gt=0, description="Peak learning rate of fine-tuning. Unset, the backbone decides.")
-    weight_decay: float = Field(0.05, ge=0, description="AdamW's weight decay in fine-tuning.")
+    train_batch_size: int | None = Field(
+        None, ge=1, description="Samples in a batch, for each process. Unset: 32 images or 256 rows."
+    )
+    val_batch_size: int | None = Field(None, ge=1, description="Samples in a batch that is only scored.")
+    nominal_batch_factor: int = Field(1, ge=1, description="Batches whose gradients add up to one step.")
+    shuffle: bool = Field(True, description="Draw the training samples in a new order each epoch.")
     num_workers: int | None = Field(None, ge=0, description="Threads that load samples. Unset, one for each core.")
+
+    optimizer: Literal["adamw", "sgd"] = Field("adamw", description="sgd has Nesterov momentum of 0.9.")
+    schedule: Literal["cosine", "linear", "step", "constant"] = Field(
+        "cosine", description="How the rate falls after the warm-up; step divides it by ten at 60% and 85%."
+    )
+    lr: float | None = Field(None, gt=0, description="Peak learning rate of fine-tuning. Unset, the backbone decides.")
+    warmup: float = Field(0.1, ge=0, lt=1, description="Share of the steps over which the rate rises to its peak.")
+    layer_decay: float = Field(1, gt=0, le=1, description="Each layer learns at this share of the next one's rate.")
+    weight_decay: float | None = Field(None, ge=0, description="Unset: 0.05 for adamw and 0.0001 for sgd.")
+    clip_grad: float = Field(5, ge=0, description="The largest norm of a step's gradient; 0 does not clip.")
+    ema: bool = Field(False, description="Validate and keep a moving average of the weights.")
+    ema_decay: float = Field(0.999, gt=0, lt=1, description="Share of the average that survives each step.")
+    patience: int | None = Field(None, ge=1, description="Stop after this many validations without a better model.")
+    teacher: str | None = Field(None, description="A run, by name or folder, to distil from. Unlabelled images count.")
+    teacher_weight: float = Field(0.7, gt=0, le=1, description="Share of the loss that follows the teacher.")
+    temperature: float = Field(2, gt=0, description="Softens the teacher's and the student's scores.")
+    qat: bool = Field(False, description="Quantisation-aware training, for a model that exports as INT8.")
+
+    world_size: int = Field(1, ge=1, description="Processes that train together, one for each GPU.")
+    dist_url: str | None = Field(
+        None, pattern=r"^tcp://.+:\d+$", description="tcp://HOST:PORT where they meet. Unset, a free local port."
+    )
+
+    model_path: str | None = Field(None, description="A run, by name or folder, or a weights file, to start from.")
+    model_reinterpret_cast: bool = Field(False, description="Match those weights by their order, not their names.")
+    cast_state_dict_strict: bool = Field(True, description="When matching by order, refuse a shape that differs.")
+    model_path_omit_keys: list[str] = Field([], description="Weights in that file to leave out.")
+    net_omit_keys: list[str] = Field([], description="Weights of the network that are not to be loaded.")
+    net_omit_keys_strict: bool = Field(
+        True, description="net_omit_keys holds whole names; if false, any dotted part of a name."
+    )
+
+    output_dir: str = Field("runs", description="Where run folders go, from the project's folder.")
+    log_dir: str | None = Field(None, description="Where the text log goes, from the project's folder. Unset, the run.")
+    log_every: int = Field(1, ge=1, description="Steps whose mean loss makes one point of the curve.")
+    save_num: int | None = Field(
+        None, ge=1, description="Checkpoints in each epoch, all kept. Unset, only the newest two are kept."
+    )
+    save_seconds: float = Field(60, gt=0, description="The longest time between checkpoints.")
+    checkpoint_suffix: str = Field("", description="Go on from the file checkpoint__SUFFIX of an earlier run.")
+    disable_git: bool = Field(False, description="Do not record the project's commit and whether its tree was dirty.")
+    cast2cpu: bool = Field(True, description="Move the network to the CPU before converting it.")
+    acc: float = Field(0, description="The latest validation score, for hooks to read.", exclude=True)
+
+    trainer: Any = _live("A subclass of `lenscast.Trainer` to train with.")
+    hooks: Any = _live("A list of `lenscast.Hook` objects to add to the loop.")
+
+    _trainer_name: str | None = PrivateAttr(None)
+
+    @field_validator("device", "model_path", "teacher", "output_dir", "log_dir", mode="before")
+    @classmethod
+    def _as_text(cls, value: Any) -> Any:
+        return str(value) if type(value).__module__.startswith(("torch", "pathlib")) else value
+
+    def __getattr__(self, name: str) -> Any:
+        if name[:1].isupper() and name == self._trainer_name:  # config.core.MyTrain.KEY is core.KEY
+            return self
+        return super().__getattr__(name)  # type: ignore[misc]
 
 
 class Datasets(OpenSection):
@@ -68,6 +149,7 @@ class Datasets(OpenSection):
     group: str | None = Field(
         None, description="A regular expression on file paths; samples with the same match stay in one split."
     )
+    balance: bool = Field(False, description="Show every class equally often, however few samples it has.")
     intensity: tuple[int, int] | None = Field(
         None, description="The values in 16-bit images that become black and white. Import measures them."
     )
@@ -87,20 +169,33 @@ class Aug(OpenSection):
 
 
 class Backbones(Section):
-    name: str = Field("dinov2-small", description="dinov2-small, dinov2-base, resnet18, or any timm name.")
+    name: str | None = Field(
+        None, description="One of `lenscast backbones`, or any timm name. Unset, the preset decides."
+    )
     pretrained: bool = Field(True, description="Start from published weights; false trains from scratch.")
     weights: str | None = Field(None, description="A weights file on this computer to use in place of a download.")
     trainable: float | None = Field(
         None, ge=0, le=1, description="Share of the backbone, from its end, that fine-tuning changes; 1 is all layers."
     )
+    net: Any = _live("Your own `nn.Module`, from a batch to feature vectors, a feature map or a list of them.")
 
 
 class Loss(Section):
+    name: Literal["cross-entropy", "binary", "focal", "arcface", "dice", "iou", "ctc", "mse", "huber"] | None = Field(
+        None, description="Unset, the task's own. With binary, the class 'a+b' means both a and b."
+    )
     label_smoothing: float = Field(0.05, ge=0, lt=1, description="Share of the target that is spread over all classes.")
+    gamma: float = Field(2, ge=0, description="focal: how much less an easy sample counts.")
+    margin: float = Field(0.3, ge=0, le=1, description="arcface: the angle, in radians, added to the true class.")
+    delta: float = Field(1, gt=0, description="huber: the error, in standard deviations, beyond which it is linear.")
+    criterion: Any = _live("Your own loss: a function of outputs and targets, as torch's losses are.")
 
 
 class Cast(Section):
+    onnx: bool = Field(False, description="Export to ONNX when the run ends.")
+    torchscript: bool = Field(False, description="Export to TorchScript when the run ends.")
     opset: int = Field(17, ge=17, le=20, description="The ONNX operator set.")
+    max_loss: float = Field(0.01, ge=0, le=1, description="How much of the metric an FP16 or INT8 export may lose.")
 
 
 class Config(Section):
@@ -110,4 +205,29 @@ class Config(Section):
     backbones: Backbones = Field(default_factory=Backbones)
     loss: Loss = Field(default_factory=Loss)
     cast: Cast = Field(default_factory=Cast)
-    feature: dict[str, Any] = Field(default_factory=dict, description="Free for your own code.")
+    feature: dict[str, Any] = Field(default_factory=AttrDict, description="Free for your own code.")
+
+    @field_validator("feature")
+    @classmethod
+    def _with_attributes(cls, value: dict[str, Any]) -> AttrDict:
+        return AttrDict(value)
+
+
+SECTIONS: dict[str, type[Section]] = {
+    section.__name__.lower(): section for section in (Core, Datasets, Aug, Backbones, Loss, Cast)
+}
+FIELDS = {f"{name}.{key}": field for name, section in SECTIONS.items() for key, field in section.model_fields.items()}
+
+
+def unknown_setting(key: str) -> SettingError:
+    same_name = [known for known in FIELDS if known.partition(".")[2] == key.rpartition(".")[2]]
+    hint = f" Did you mean '{same_name[0]}'?" if same_name else suggestion(key, [*FIELDS, *Config.model_fields])
+    return SettingError(f"There is no setting named '{key}'.{hint}")
+
+
+def bad_value(key: str, error: ValidationError) -> SettingError:
+    fault, field = error.errors()[0], FIELDS.get(key)
+    reason = fault["msg"].removeprefix("Value error, ")
+    choices = [word for word in fault.get("ctx", {}).get("expected", "").split("'")[1::2]]
+    hint = suggestion(str(fault["input"]), choices) or (f" {field.description}" if field else "")
+    return SettingError(f"{key} cannot be {fault['input']!r}: {reason[0].lower()}{reason[1:]}.{hint}")

@@ -37,6 +37,7 @@ class Working(_Event):
     fraction: float | None = None  # of the whole run
     seconds_left: float | None = None
     images_per_s: float | None = None
+    waiting: float | None = None  # share of the time that the network spends waiting for data
 
 
 class Stepped(_Event):

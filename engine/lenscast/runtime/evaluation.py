@@ -19,6 +19,7 @@ class Outcome(BaseModel):
     truth: str | float
     answer: str | float
     score: float | None = None  # the model's confidence in its answer
+    scores: dict[str, float] = {}  # of the likeliest classes and the true one
     loss: float = 0  # larger is worse
 
 

@@ -1,0 +1,46 @@
+"""`config.py`: settings written in Python, with DeepVAC's habits."""
+
+import runpy
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lenscast.config.attributes import copy_of
+from lenscast.config.layers import layer_of
+from lenscast.config.schema import Config, Section, unknown_setting
+from lenscast.errors import LenscastError
+
+
+def new(trainer: str | None = None) -> Config:
+    """The seven sections with their defaults. After `new("MyTrain")`, `config.core.MyTrain.KEY` is `core.KEY`."""
+    config = Config()
+    config.core._trainer_name = trainer
+    return config
+
+
+def fork(config: Config, sections: str | Sequence[str] = ("aug", "datasets")) -> Config:
+    """A new config with copies of some of this one's sections."""
+    forked = new()
+    for name in [sections] if isinstance(sections, str) else sections:
+        if name not in Config.model_fields:
+            raise unknown_setting(name)
+        section = getattr(config, name)
+        setattr(forked, name, section.clone() if isinstance(section, Section) else copy_of(section))
+    return forked
+
+
+def read_script(path: Path, imports_from: Path) -> dict[str, Any]:
+    """Run a `config.py`, which the caller has found trusted, and give what it sets in its `config`."""
+    if str(imports_from) not in sys.path:
+        sys.path.append(str(imports_from))
+    try:
+        config = runpy.run_path(str(path), run_name="config").get("config")
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        cause = str(error) if isinstance(error, LenscastError) else f"{type(error).__name__}: {error}"
+        raise LenscastError(f"{path.name}{f', line {lines[-1]}' if lines else ''}: {cause}") from error
+    if not isinstance(config, Config):
+        raise LenscastError(f"{path.name} should set `config = lenscast.config.new()` and then change it.")
+    return layer_of(config)

@@ -1,0 +1,169 @@
+"""A run: a folder with its settings, events, checkpoints and best model."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from lenscast import storage
+from lenscast.config import Config, resolve
+from lenscast.errors import LenscastError
+from lenscast.project import Project
+from lenscast.runs.events import Status
+from lenscast.runs.plan import Plan
+from lenscast.runtime.evaluation import Evaluation
+from lenscast.runtime.signature import Signature
+
+FORMAT_VERSION = 1
+FILE = "run.json"
+
+
+class RunRecord(BaseModel):
+    """`run.json`."""
+
+    format_version: int = FORMAT_VERSION
+    created: str  # ISO 8601
+    project: str  # relative to the run where possible, so that both can move together
+    task: str
+    classes: list[str]  # the project's, when the run was made
+    settings: dict[str, Any]  # the project's, when the run was made
+    overrides: dict[str, Any]  # given for this run alone
+    config: dict[str, Any] | None = None  # every setting as training saw it, config.py included
+    plan: Plan | None = None
+    signature: Signature | None = None
+    data_digest: str = ""  # of the samples, labels and splits
+    git: dict[str, Any] | None = None  # commit and dirty
+    status: Status | Literal["new", "running"] = "new"
+    message: str = ""
+    seconds: float = 0
+    images_per_s: float = 0
+    metrics: dict[str, float] = {}  # of the best model, on validation data
+    findings: dict[str, Any] = {}  # what a paradigm reports, such as a student's gain
+
+
+class Run:
+    """The window, the command line and Python all see a run through this; it reads the folder afresh each time."""
+
+    def __init__(self, folder: str | PathLike[str]) -> None:
+        self.folder = Path(folder).expanduser().resolve()
+        if not self.exists(self.folder):
+            raise LenscastError(f"{self.folder} is not a run: it has no {FILE}.")
+        self.live: dict[str, Any] = {}  # settings that are Python objects, when this process was handed some
+        record = self.record
+        self.name, self.task, self.classes = self.folder.name, record.task, record.classes
+        self.events_path = self.folder / "events.jsonl"
+        self.model_path = self.folder / "model.safetensors"
+        self.checkpoints = self.folder / "checkpoints"
+        self._stop_path = self.folder / "stop"
+
+    @staticmethod
+    def exists(folder: Path) -> bool:
+        return (folder / FILE).is_file()
+
+    @classmethod
+    def all(cls, project: Project) -> list["Run"]:
+        """The project's readable runs, oldest first."""
+        runs = []
+        for parent in {project.folder / "runs", project.folder / project.config.core.output_dir}:
+            for path in parent.glob(f"[!.]*/{FILE}"):
+                with suppress(LenscastError):
+                    runs.append(cls(path.parent))
+        return sorted(runs, key=lambda run: run.record.created)
+
+    @property
+    def record(self) -> RunRecord:
+        path = self.folder / FILE
+        try:
+            stored = json.loads(path.read_bytes())
+            storage.check_version(stored.get("format_version"), FORMAT_VERSION, path)
+            return RunRecord.model_validate(stored)
+        except (ValueError, AttributeError, ValidationError) as error:
+            raise LenscastError(f"{path} is damaged.") from error
+
+    def update(self, **changes: Any) -> None:
+        storage.write_text(self.folder / FILE, self.record.model_copy(update=changes).model_dump_json(indent=2))
+
+    @property
+    def project_folder(self) -> Path:
+        return Path(os.path.normpath(self.folder / self.record.project))
+
+    @property
+    def project(self) -> Project:
+        if not Project.exists(self.project_folder):
+            raise LenscastError(f"The project of {self.folder} is no longer at {self.project_folder}.")
+        return Project(self.project_folder)
+
+    @property
+    def config(self) -> Config:
+        record = self.record
+        return resolve(record.config) if record.config else resolve(record.settings, record.overrides)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return self.record.metrics
+
+    @property
+    def status(self) -> str:
+        """new, running, finished, stopped, failed, or interrupted when its process died without a word."""
+        if self._is_claimed():
+            return "running"
+        status = self.record.status
+        return "interrupted" if status == "running" else status
+
+    @property
+    def has_model(self) -> bool:
+        return self.model_path.is_file()
+
+    @property
+    def resumable(self) -> bool:
+        return self.status in ("stopped", "failed", "interrupted")
+
+    def evaluation(self) -> Evaluation | None:
+        """How the best model did on the validation samples."""
+        path = self.folder / "evaluation.json"
+        return Evaluation.model_validate_json(path.read_bytes()) if path.is_file() else None
+
+    def request_stop(self) -> None:
+        """Training saves a checkpoint and ends after its current step."""
+        self._stop_path.touch()
+
+    @property
+    def stop_requested(self) -> bool:
+        return self._stop_path.exists()
+
+    def withdraw_stop(self) -> None:
+        self._stop_path.unlink(missing_ok=True)
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """Held while training; the system lets go of it however the process ends."""
+        lock = FileLock(self.folder / "lock")
+        try:
+            lock.acquire(timeout=2)  # somebody who asks for the status holds it for an instant
+        except Timeout:
+            raise LenscastError(f"{self.name} is already being trained by another process.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _is_claimed(self) -> bool:
+        try:
+            with FileLock(self.folder / "lock", timeout=0.02, poll_interval=0.005):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # a read-only copy
+            return False
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r})"

@@ -1,0 +1,76 @@
+"""Makes a run, and names the process that trains it."""
+
+import os
+import shutil
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+from lenscast import storage
+from lenscast.config import Settings, merge, resolve
+from lenscast.config.layers import split_live
+from lenscast.errors import LenscastError
+from lenscast.project import Project
+from lenscast.runs.run import FILE, Run, RunRecord
+from lenscast.runtime.decoders import DECODERS
+
+SCRIPT = "config.py"
+NAMED_SCRIPT = "named_config.py"
+
+
+def create_run(project: Project, settings: Settings | None = None, script: Path | None = None) -> Run:
+    """A new run with the project's settings, its `config.py`, another such `script`, and then `settings`."""
+    project.reload()
+    if project.task not in DECODERS:
+        raise LenscastError(f"This version can browse and convert '{project.task}' data, but not train on it.")
+    config = resolve(project.settings, settings or {})
+    overrides, live = split_live(merge(settings or {}))
+    parent = project.folder / config.core.output_dir
+    parent.mkdir(parents=True, exist_ok=True)
+    folder = _claim_name(parent, config.core.preset if config.core.minutes is None else f"{config.core.minutes:g}min")
+    record = RunRecord(
+        created=datetime.now(UTC).isoformat(),
+        project=relative(project.folder, folder),
+        task=project.task,
+        classes=project.classes,
+        settings=project.settings,
+        overrides=overrides,
+    )
+    try:
+        if (project.folder / SCRIPT).is_file():  # the run keeps the code that made it
+            shutil.copyfile(project.folder / SCRIPT, folder / SCRIPT)
+        if script:
+            shutil.copyfile(script, folder / NAMED_SCRIPT)
+        storage.write_text(folder / FILE, record.model_dump_json(indent=2))
+    except OSError:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    run = Run(folder)
+    run.live = live
+    return run
+
+
+def training_command(run: Run) -> list[str]:
+    """The process that trains the run, or resumes it. A stop that was asked for earlier no longer counts."""
+    run.withdraw_stop()
+    return [sys.executable, "-m", "lenscast.training", str(run.folder)]
+
+
+def relative(path: Path, start: Path) -> str:
+    try:
+        return Path(os.path.relpath(path, start)).as_posix()
+    except ValueError:  # on another drive
+        return str(path)
+
+
+def _claim_name(parent: Path, kind: str) -> Path:
+    numbers = [path.name.partition("-")[0] for path in parent.iterdir()]
+    number = max((int(text) for text in numbers if text.isdecimal()), default=0)
+    while True:
+        number += 1
+        folder = parent / f"{number:03}-{kind}"
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            continue
+        return folder

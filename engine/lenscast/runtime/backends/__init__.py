@@ -1,0 +1,27 @@
+"""The inference runtimes that can run a bundle's model file."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast.registry import Registry
+
+
+class Backend(Protocol):
+    @property
+    def provider(self) -> str:
+        """What really runs the model."""
+
+    def __call__(self, batch: NDArray[np.float32]) -> NDArray[np.float32]: ...
+
+
+BACKENDS: Registry[Callable[[Path], Backend]] = Registry(
+    "runtime",
+    {
+        "onnx": "lenscast.runtime.backends.onnx:OnnxBackend",
+        "torchscript": "lenscast.runtime.backends.torchscript:TorchScriptBackend",
+    },
+)

@@ -1,0 +1,42 @@
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast.datasets.records import Record
+from lenscast.runtime.evaluation import Evaluation
+from lenscast.runtime.signature import Signature
+
+Outputs = NDArray[np.float32]
+"""Raw outputs, a row for each sample."""
+
+
+class Decoder(ABC):
+    """Training, evaluation, verification and prediction all read a model's outputs through this."""
+
+    metric: ClassVar[str]  # the one that decides between models
+    higher_is_better: ClassVar[bool] = True
+
+    def __init__(self, signature: Signature) -> None:
+        self.signature = signature
+
+    @abstractmethod
+    def is_labelled(self, record: Record) -> bool: ...
+
+    @abstractmethod
+    def answers(self, outputs: Outputs, threshold: float | None = None) -> list[dict[str, Any]]:
+        """The task's keys of `predict`, for each sample."""
+
+    @abstractmethod
+    def evaluate(self, records: Sequence[Record], outputs: Outputs) -> Evaluation: ...
+
+    @abstractmethod
+    def agree(self, first: Outputs, second: Outputs) -> NDArray[np.bool_]:
+        """For each sample, whether two models gave the same answer."""
+
+    def points_lost(self, reference: dict[str, float], metrics: dict[str, float]) -> float:
+        """How much worse `metrics` are than `reference`, as a fraction."""
+        before, after = reference[self.metric], metrics[self.metric]
+        return before - after if self.higher_is_better else (after - before) / max(before, 1e-12)

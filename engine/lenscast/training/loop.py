@@ -1,0 +1,180 @@
+"""The training loop. Everything beyond taking a step is a `Hook`, and every part owns its state."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lenscast.errors import LenscastError
+from lenscast.training.device import autocast, is_out_of_memory
+
+_BAD_STEPS = 5  # in a row, before the loop stops taking them for chance
+
+
+@dataclass(slots=True)
+class Batch:
+    """This process's part of one step. `targets` is anything that can be sliced like `inputs`."""
+
+    inputs: Tensor
+    targets: Any
+    weight: float = 1  # of this part's mean loss, among the parts of all processes
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def __getitem__(self, rows: slice) -> "Batch":
+        inputs = self.inputs[rows]
+        return Batch(inputs, self.targets[rows], self.weight * len(inputs) / len(self))
+
+
+class Hook:
+    """Override what you need. What `state_dict` gives (tensors and JSON values) is saved in every checkpoint."""
+
+    def before_training(self, loop: "Loop") -> None: ...
+
+    def before_step(self, loop: "Loop") -> None: ...
+
+    def adjust_loss(self, loop: "Loop", loss: Tensor, batch: Batch, outputs: Tensor) -> Tensor:
+        return loss
+
+    def after_step(self, loop: "Loop") -> None: ...
+
+    def after_training(self, loop: "Loop") -> None: ...
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+
+class Loop:
+    def __init__(
+        self,
+        model: nn.Module,
+        optimizer: torch.optim.Optimizer,
+        criterion: Callable[[Tensor, Any], Tensor],
+        device: torch.device,
+        *,
+        precision: str = "fp32",
+        hooks: Sequence[Hook] = (),
+        clip: float = 0,
+        chunk: int | None = None,
+        notify: Callable[[str], None] = lambda message: None,
+    ) -> None:
+        self.model, self.optimizer, self.criterion, self.device = model, optimizer, criterion, device
+        self.precision, self.hooks, self.clip, self.notify = precision, list(hooks), clip, notify
+        self.chunk = chunk  # the most samples in one pass; a larger batch accumulates its gradient
+        self.scaler = torch.amp.GradScaler(device.type, init_scale=2.0**12, enabled=precision == "fp16")
+        self.step = 0  # steps taken
+        self.loss = math.nan  # of the last step; NaN if it was skipped
+        self.samples = 0  # in the last step
+        self.done = False  # a hook sets this to end the loop
+        self._bad_steps = 0
+        self._parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+    def run(self, batches: Iterable[Batch]) -> None:
+        for hook in self.hooks:
+            hook.before_training(self)
+        for batch in () if self.done else batches:
+            for hook in self.hooks:
+                hook.before_step(self)
+            self.take_step(batch)
+            self.step += 1
+            for hook in self.hooks:
+                hook.after_step(self)
+            if self.done:
+                break
+        for hook in self.hooks:
+            hook.after_training(self)
+
+    def take_step(self, batch: Batch) -> None:
+        statistics = [(buffer, buffer.clone()) for buffer in self.model.buffers()]  # a failed pass would spoil them
+        while (loss := self._try_backward(batch)) is None:
+            _restore(statistics)
+        self.scaler.unscale_(self.optimizer)
+        gradients = [parameter.grad for parameter in self._parameters if parameter.grad is not None]
+        norm = nn.utils.get_total_norm(gradients).to(loss.device)
+        loss_value, norm_value = torch.stack([loss, norm]).tolist()
+        self.samples = len(batch)
+        if math.isfinite(norm_value):
+            if 0 < self.clip < norm_value:
+                torch._foreach_mul_(gradients, self.clip / norm_value)
+            self.scaler.step(self.optimizer)
+            self.scaler.update()
+            self.loss, self._bad_steps = loss_value, 0
+        else:
+            _restore(statistics)
+            self.scaler.update()
+            self._skip()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "own": [self.step, self.precision, self.chunk, self._bad_steps],
+            "optimizer": self.optimizer.state_dict(),
+            "scaler": self.scaler.state_dict(),
+            "hooks": [hook.state_dict() for hook in self.hooks],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.step, self.precision, self.chunk, self._bad_steps = state["own"]
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
+        self.scaler.load_state_dict(state["scaler"])
+        for hook, saved in zip(self.hooks, state["hooks"], strict=True):
+            hook.load_state_dict(saved)
+
+    def _try_backward(self, batch: Batch) -> Tensor | None:
+        """The batch's loss; or None after running out of memory, with `chunk` made smaller."""
+        size = min(self.chunk or len(batch), len(batch))
+        try:
+            return self._backward(batch, math.ceil(len(batch) / size))
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            if size == 1:
+                raise LenscastError(
+                    "Out of memory even with one sample at a time. Lower core.image_size or take a smaller backbone."
+                ) from None
+        self.chunk = size // 2
+        self.notify(f"Out of memory with {size} samples at a time; going on with a smaller batch of {self.chunk}.")
+        return None
+
+    def _backward(self, batch: Batch, passes: int) -> Tensor:
+        self.optimizer.zero_grad(set_to_none=True)
+        total = torch.zeros((), device=self.device)
+        for number in range(passes):
+            part = batch[number * len(batch) // passes : (number + 1) * len(batch) // passes] if passes > 1 else batch
+            exchange_later = number + 1 < passes and hasattr(self.model, "no_sync")
+            with self.model.no_sync() if exchange_later else nullcontext():  # type: ignore[operator]
+                with autocast(self.device, self.precision):
+                    outputs = self.model(part.inputs)
+                outputs = outputs.float()
+                loss = self.criterion(outputs, part.targets)
+                for hook in self.hooks:
+                    loss = hook.adjust_loss(self, loss, part, outputs)
+                self.scaler.scale(loss * part.weight).backward()
+            total += loss.detach() * (len(part) / len(batch))
+        return total
+
+    def _skip(self) -> None:
+        self.loss = math.nan
+        self._bad_steps += 1
+        if self._bad_steps < _BAD_STEPS:
+            return
+        if self.precision == "fp32":
+            raise LenscastError(
+                f"Training diverged: the loss was not a number for {_BAD_STEPS} steps in a row. "
+                "Lower core.lr and train again. The best model so far is kept."
+            )
+        self.notify(f"The loss overflowed {_BAD_STEPS} times in a row in {self.precision}; going on in fp32.")
+        self.precision, self._bad_steps = "fp32", 0
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=False)
+
+
+def _restore(statistics: list[tuple[Tensor, Tensor]]) -> None:
+    for buffer, saved in statistics:
+        buffer.copy_(saved)

@@ -1,0 +1,63 @@
+"""What every command shares: results go to standard output, and progress to standard error."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+
+from lenscast.progress import Progress
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+SetOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in core.seed=1.")
+]
+
+
+def emit(value: Any, as_json: bool, show: Callable[[], object] | str) -> None:
+    """Print `value` (plain data or a pydantic model) as JSON, or else `show`: text, or a function that prints."""
+    if as_json:
+        print(json.dumps(value, indent=2, default=lambda model: model.model_dump(mode="json")))
+    elif (text := show if isinstance(show, str) else show()) is not None:
+        print(text)
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def figures(metrics: dict[str, float]) -> str:
+    return ", ".join(f"{name} {value:,.{0 if abs(value) >= 1000 else 4}f}" for name, value in metrics.items())
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A live bar on a terminal; in a log, a line every few seconds."""
+    if not sys.stderr.isatty():
+        last = time.monotonic()
+
+        def log(message: str, done: int, total: int) -> None:
+            nonlocal last
+            if time.monotonic() - last >= 5:
+                last = time.monotonic()
+                say(f"{message} ({done / total:.0%})" if total else message)
+
+        yield log
+        return
+
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TaskProgressColumn()
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda message, done, total: bar.update(task, description=message, completed=done, total=total or None)
