@@ -1,0 +1,126 @@
+"""Finding copies of a picture: the same bytes, or the same look at another size, quality or exposure.
+
+Two pictures are near duplicates when they are close, and also much closer to each other than to the crowd around
+them. The second test keeps digits, cells, or parts on one fixture, which all look alike, from becoming one family.
+"""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast.progress import Progress, silent
+from lenscast.project import Project
+
+_VERSION = 1  # the first byte of a fingerprint
+_SIDE, _BAND = 32, 11  # the lowest 11 x 11 frequencies of a 32 x 32 grey picture
+_PATTERN = slice(4, None)  # after the version, the aspect ratio and two bytes of tint
+_SIZE = 3 + _BAND * _BAND
+_WEIGHTS = np.hypot(*np.indices((_BAND, _BAND))).astype(np.float32).ravel()[1:]  # detail outweighs lighting
+_RAMP = np.minimum(np.sin(np.linspace(0, np.pi, _SIDE, dtype=np.float32)) * 2, 1)
+_WINDOW = np.outer(_RAMP, _RAMP)  # fades the edges, which a slightly different crop changes most
+
+_NEAR = 0.2  # distances are 1 - cosine
+_CROWD = 12  # the neighbour whose distance stands for the crowd's
+_APART = 0.17  # of the crowd's distance
+_ASPECT, _TINT = 3, 10  # in a fingerprint's steps: 7% of the aspect ratio, 4% of the colour's mix
+_LEAF, _TREES = 256, 5
+
+
+def fingerprint(image: NDArray[np.uint8]) -> bytes:
+    """124 bytes that describe the look of an RGB picture."""
+    height, width = image.shape[:2]
+    small = cv2.resize(image, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
+    grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
+    pattern = cv2.dct((grey - grey.mean()) * _WINDOW)[:_BAND, :_BAND].ravel()[1:] * _WEIGHTS
+    pattern *= 127 / max(float(np.abs(pattern).max()), 1.0)
+    red, green, blue = (channel + 1 for channel in cv2.mean(small)[:3])
+    tint = [255 * channel / (red + green + blue) - 128 for channel in (red, blue)]
+    head = [_VERSION, 32 * np.log2(width / height), *tint]
+    return np.rint(np.concatenate([head, pattern])).clip(-127, 127).astype(np.int8).tobytes()
+
+
+def find_copies(project: Project, progress: Progress = silent) -> None:
+    """Search the whole project and store its families of duplicates in the index."""
+    ids, picture, prints = [], [], bytearray()  # `picture` numbers the distinct files
+    last = None
+    # The order of the digests is the same in any project, and so the result is.
+    query = "SELECT id, digest, fingerprint FROM samples WHERE length(fingerprint) = ? ORDER BY digest"
+    for sample, digest, look in project.index.db.execute(query, (_SIZE,)):
+        if digest is None or digest != last:
+            prints += look
+        last = digest
+        ids.append(sample)
+        picture.append(len(prints) // _SIZE - 1)
+    family = families(np.frombuffer(prints, np.int8).reshape(-1, _SIZE), progress)[picture]
+    shared = np.bincount(family)[family] > 1
+    with project.index.transaction() as db:
+        db.execute("DELETE FROM copies")
+        rows = zip(np.array(ids)[shared].tolist(), family[shared].tolist(), strict=True)
+        db.executemany("INSERT INTO copies VALUES (?, ?)", rows)
+
+
+def families(prints: NDArray[np.int8], progress: Progress = silent) -> NDArray[np.int64]:
+    """For each row of fingerprints, the first row of its family. The time grows with the number of rows."""
+    count = len(prints)
+    crowd = np.full(count, np.inf, np.float32)
+    found = [(np.zeros((0, 2), np.int64), np.zeros(0, np.float32))]
+    trees, done = (1 if count <= _LEAF else _TREES), 0
+    for tree in range(trees if count > 1 else 0):
+        for rows in _leaves(prints, np.random.default_rng(tree)):
+            progress("Looking for duplicates", done // trees, count)
+            found.append(_close_pairs(prints, rows, crowd))
+            done += len(rows)
+    pairs, distances = (np.concatenate(part) for part in zip(*found, strict=True))
+    pairs = pairs[distances <= _APART * crowd[pairs].min(axis=1)]
+    gaps = np.abs(prints[pairs[:, 0], 1:4].astype(np.int16) - prints[pairs[:, 1], 1:4])
+    return connect(count, pairs[(gaps <= (_ASPECT, _TINT, _TINT)).all(axis=1)])
+
+
+def connect(count: int, pairs: NDArray[np.int64]) -> NDArray[np.int64]:
+    """For each of `count` items, the lowest item that a chain of pairs ties it to."""
+    first = np.arange(count)
+    while (apart := first[pairs[:, 0]] != first[pairs[:, 1]]).any():
+        pairs = pairs[apart]
+        np.minimum.at(first, first[pairs].max(axis=1), first[pairs].min(axis=1))
+        while not np.array_equal(higher := first[first], first):
+            first = higher
+    return first
+
+
+def _leaves(prints: NDArray[np.int8], random: np.random.Generator) -> Iterator[NDArray[np.int64]]:
+    """Cut the rows along random directions into blocks of at most `_LEAF`, so that alike rows tend to share one."""
+    blocks = -(-len(prints) // _LEAF)
+    directions = random.standard_normal((_SIZE - 4, 24)).astype(np.float32)
+    places = np.empty((directions.shape[1], len(prints)), np.float32)
+    for start in range(0, len(prints), 8192):
+        places[:, start : start + 8192] = (_unit(prints[start : start + 8192]) @ directions).T
+    stack = [(np.arange(len(prints)), blocks, 0)]
+    while stack:
+        rows, blocks, depth = stack.pop()
+        if blocks <= 1:
+            yield rows
+            continue
+        cut = len(rows) * (blocks // 2) // blocks
+        rows = rows[np.argpartition(places[depth % len(places)][rows], cut)]
+        stack += [(rows[:cut], blocks // 2, depth + 1), (rows[cut:], blocks - blocks // 2, depth + 1)]
+
+
+def _close_pairs(
+    prints: NDArray[np.int8], rows: NDArray[np.int64], crowd: NDArray[np.float32]
+) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    """The pairs in one block that may be duplicates, with their distances. Lowers `crowd` by what the block shows."""
+    unit = _unit(prints[rows])
+    distances = 1 - unit @ unit.T
+    neighbour = min(_CROWD, len(rows) - 1)
+    if neighbour > 1:
+        crowd[rows] = np.minimum(crowd[rows], np.partition(distances, neighbour, axis=1)[:, neighbour])
+    first, second = np.nonzero(distances < np.minimum(_NEAR, _APART * crowd[rows])[:, None])
+    first, second = first[first < second], second[first < second]
+    return np.stack([rows[first], rows[second]], axis=1), distances[first, second]
+
+
+def _unit(prints: NDArray[np.int8]) -> NDArray[np.float32]:
+    patterns = prints[:, _PATTERN].astype(np.float32)
+    return patterns / np.maximum(np.linalg.norm(patterns, axis=1, keepdims=True), 1)

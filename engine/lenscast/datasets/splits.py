@@ -1,0 +1,160 @@
+"""The automatic split: stratified, seeded, and with duplicates and named groups kept on one side.
+
+A sample's `split_by` says who placed it: its `source`, the `user`, or this module, which marks it `auto`, or
+`carved` when it came from the train split of a source that has no validation split.
+"""
+
+import hashlib
+import re
+import sqlite3
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from lenscast.config.schema import Datasets
+from lenscast.datasets.duplicates import connect, find_copies
+from lenscast.errors import LenscastError
+from lenscast.progress import Progress, silent
+from lenscast.project import Project
+
+LABELLED = "(label IS NOT NULL OR annotation IS NOT NULL)"
+_MOVABLE = "split_by IN ('auto', 'carved')"
+_WAITING = f"excluded = 0 AND split IS NULL AND {_MOVABLE} AND {LABELLED}"
+
+
+@dataclass(slots=True)
+class _Unit:
+    """Samples that go to one split together."""
+
+    key: bytes  # drawn from the seed and the files' content, so the same in any project
+    ids: tuple[int, ...]
+    classes: tuple[str, ...]  # once for each sample that has the class
+    split: str = "train"
+
+
+def assign_splits(project: Project, progress: Progress = silent) -> None:
+    """Find the duplicates, and give a split to each labelled sample that has none. Placed samples stay put."""
+    find_copies(project, progress)
+    progress("Splitting", 0, 0)
+    with project.index.transaction() as db:
+        if db.execute("SELECT 1 FROM samples WHERE split = 'val' AND split_by = 'source'").fetchone():
+            db.execute("UPDATE samples SET split = 'train', split_by = 'source' WHERE split_by = 'carved'")
+        else:
+            db.execute(
+                "UPDATE samples SET split = NULL, split_by = 'carved' WHERE split = 'train' AND split_by = 'source'"
+            )
+        db.execute(f"UPDATE samples SET split = NULL WHERE split IS NOT NULL AND {_MOVABLE} AND NOT {LABELLED}")
+        db.executemany("UPDATE samples SET split = ? WHERE id = ?", placements(db, project.config.datasets))
+
+
+def placements(db: sqlite3.Connection, settings: Datasets) -> list[tuple[str, int]]:
+    """(split, id) for the samples that wait for a split, and for automatic ones that a tie pulls across."""
+    ties = tied_samples(db, settings.group)
+    moves = _follow_ties(db, ties)
+    have = _placed(db)
+    units = _units(db, ties, settings.split_seed, {sample for _, sample in moves})
+    _deal(units, have, settings)
+    validated = any(counts["val"] for counts in have.values()) or any(split == "val" for split, _ in moves)
+    if not validated and any(len(unit.ids) > 1 for unit in units):
+        # Every class is one family or group. A leak, which Health reports, is better than nothing to validate on.
+        units = _units(db, {}, settings.split_seed, {sample for _, sample in moves})
+        _deal(units, _placed(db), settings)
+    return moves + sorted(((unit.split, sample) for unit in units for sample in unit.ids), key=lambda move: move[1])
+
+
+def group_pattern(group: str) -> re.Pattern[str]:
+    try:
+        return re.compile(group)
+    except re.error as error:
+        raise LenscastError(f"The group '{group}' is not a regular expression: {error}.") from error
+
+
+def tied_samples(db: sqlite3.Connection, group: str | None) -> dict[int, int]:
+    """A number for each sample that has a duplicate or a named group; those that must stay together share it."""
+    links = db.execute("SELECT sample, min(sample) OVER (PARTITION BY family) FROM copies").fetchall()
+    if group:
+        pattern = group_pattern(group)
+        firsts: dict[object, int] = {}
+        for sample, path in db.execute("SELECT id, path FROM samples"):
+            if match := pattern.search(path):
+                links.append((sample, firsts.setdefault(match.groups() or match[0], sample)))
+    ids, pairs = np.unique(np.array(links, np.int64), return_inverse=True)
+    return dict(zip(ids.tolist(), connect(len(ids), pairs.reshape(-1, 2)).tolist(), strict=True))
+
+
+def _follow_ties(db: sqlite3.Connection, ties: dict[int, int]) -> list[tuple[str, int]]:
+    """Where a tie has a placed member, the others join it: the user's choice first, then the source's, then train."""
+    members = defaultdict(list)
+    query = f"SELECT id, split, split_by FROM samples WHERE id = ? AND excluded = 0 AND {LABELLED}"
+    for sample, tie in ties.items():
+        members[tie] += db.execute(query, (sample,))
+    moves = []
+    for rows in members.values():
+        placed = [(by != "user", by != "source", split != "train", split) for _, split, by in rows if split]
+        if not placed:
+            continue
+        _, chosen_here, _, anchor = min(placed)
+        for sample, split, by in rows:
+            # What the source put in train never joins the source's own test split.
+            goal = "train" if by == "carved" and not chosen_here else anchor
+            if by in ("auto", "carved") and split != goal:
+                moves.append((goal, sample))
+    return moves
+
+
+def _placed(db: sqlite3.Connection) -> defaultdict[str, Counter[str]]:
+    """How many samples of each class are in each split already."""
+    have: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    query = """SELECT coalesce(class, label, ''), split, count(*) FROM samples LEFT JOIN members ON sample = id
+               WHERE excluded = 0 AND split IS NOT NULL GROUP BY 1, 2"""
+    for name, split, count in db.execute(query):
+        have[name][split] = count
+    return have
+
+
+def _units(db: sqlite3.Connection, ties: dict[int, int], seed: int, settled: set[int]) -> list[_Unit]:
+    query = f"""SELECT id, coalesce(digest, CAST(path || ':' || part AS BLOB)),
+                coalesce((SELECT group_concat(class, char(31)) FROM members WHERE sample = id), label, '')
+                FROM samples WHERE {_WAITING} ORDER BY source, path, part"""
+    salt = f"{seed}:".encode()
+    units: list[_Unit] = []
+    together: defaultdict[int, list[_Unit]] = defaultdict(list)
+    spelled: dict[str, tuple[str, ...]] = {}  # one tuple for a million samples of a class
+    for sample, content, names in db.execute(query):
+        if sample not in settled:
+            classes = spelled.setdefault(names, tuple(names.split("\x1f")))
+            unit = _Unit(hashlib.blake2b(salt + content, digest_size=8).digest(), (sample,), classes)
+            (together[ties[sample]] if sample in ties else units).append(unit)
+    return units + [_joined(parts) for parts in together.values()]
+
+
+def _joined(parts: list[_Unit]) -> _Unit:
+    # Hashed again, since the least of many keys would put large families first, and so all in validation.
+    key = hashlib.blake2b(min(part.key for part in parts), digest_size=8).digest()
+    return _Unit(key, tuple(part.ids[0] for part in parts), tuple(name for part in parts for name in part.classes))
+
+
+def _deal(units: list[_Unit], have: defaultdict[str, Counter[str]], settings: Datasets) -> None:
+    """Fill each class's share of validation and test, rarest class first, in the order of the keys."""
+    left = Counter(name for unit in units for name in unit.classes)
+    totals = {name: count + have[name].total() for name, count in left.items()}
+    by_rarest = defaultdict(list)
+    for unit in units:
+        by_rarest[min((totals[name], name) for name in unit.classes)].append(unit)
+    for (total, rarest), its_units in sorted(by_rarest.items()):
+        counts = have[rarest]
+        pool = total if settings.test_fraction else total - counts["test"]
+        goals = [("val", pool * settings.val_fraction), ("test", pool * settings.test_fraction)]
+        for unit in sorted(its_units, key=lambda unit: unit.key):
+            size = unit.classes.count(rarest)
+            for name in unit.classes:
+                left[name] -= 1
+            if all(left[name] or have[name]["train"] for name in unit.classes):
+                for split, goal in goals:
+                    first = goal and not counts[split] and 2 * size <= total
+                    if first or counts[split] + size / 2 <= goal:
+                        unit.split = split
+                        break
+            for name in unit.classes:
+                have[name][unit.split] += 1
