@@ -1,0 +1,46 @@
+"""What the text of one cell means."""
+
+import re
+
+Cell = int | float | str | None
+"""None is a blank."""
+
+MISSING = frozenset(["", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "-", "--", "–", "—", "?"])
+"""Blanks, in lower case, in a column of numbers. Among words they are words: NA is also Namibia."""
+
+_SPELLING = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
+_CURRENCY = re.compile(r" ?[$€£¥₹] ?")
+_NUMBERS = {
+    mark: re.compile(
+        rf"[+-]?(?=\{mark}?\d)(?:\d*|[1-9]\d{{0,2}}([{group} '])(?:\d{{2,3}}\1)*\d{{3}})"  # 1 234, 12,34,567
+        rf"(?:\{mark}\d*)?(?:[eE][+-]?\d+)?"
+    )
+    for mark, group in (".,", ",.")
+}
+_GROUPING = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+_FORMULA = re.compile(r"['\s]*[=+\-@]")
+
+
+def readings(text: str) -> dict[str, float]:
+    """The number that `text` spells with each decimal mark: none for words, and two different ones for 1,234."""
+    text = _CURRENCY.sub("", text.translate(_SPELLING), count=1)
+    if text.startswith("(") and text.endswith(")"):  # accountants write -5 as (5) or 5-
+        text = f"-{text[1:-1]}"
+    elif text.endswith("-"):
+        text = f"-{text[:-1]}"
+    divisor = 100 if text.endswith("%") else 1
+    text = text.removesuffix("%").rstrip()
+    return {
+        mark: float(text.translate(_GROUPING[mark])) / divisor
+        for mark, pattern in _NUMBERS.items()
+        if pattern.fullmatch(text)
+    }
+
+
+def guarded(text: str) -> str:
+    """`text` behind an apostrophe, if a spreadsheet would otherwise run it."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
