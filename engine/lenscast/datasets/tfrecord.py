@@ -7,7 +7,8 @@ import gzip
 import itertools
 import struct
 import zlib
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from os import PathLike
 from pathlib import Path
@@ -82,16 +83,25 @@ def read_records(path: str | PathLike[str]) -> Generator[bytes, None, None]:
             yield data
 
 
-def write_records(path: str | PathLike[str], records: Iterable[bytes]) -> int:
-    """Write the file whole or not at all, gzipped if its name ends in .gz. Returns the number of records."""
+@contextmanager
+def record_writer(path: str | PathLike[str]) -> Iterator[Callable[[bytes], None]]:
+    """Yield the function that adds a record. The file appears if the block ends well; a name in .gz is gzipped."""
     opener = gzip.open if Path(path).suffix.lower() == ".gz" else open
-    number = 0
+    numbers = itertools.count(1)
     with storage.atomic_file(Path(path)) as draft, opener(draft, "wb") as file:
-        for number, data in enumerate(records, 1):
-            _check_length(len(data), path, number)
+
+        def write(data: bytes) -> None:
+            _check_length(len(data), path, next(numbers))
             length = struct.pack("<Q", len(data))
             file.writelines([length, _checksum(length), data, _checksum(data)])
-    return number
+
+        yield write
+
+
+def write_records(path: str | PathLike[str], records: Iterable[bytes]) -> int:
+    """Write the file whole or not at all, gzipped if its name ends in .gz. Returns the number of records."""
+    with record_writer(path) as write:
+        return sum(1 for _ in map(write, records))
 
 
 def _check_length(length: int, path: str | PathLike[str], number: int) -> None:
