@@ -67,7 +67,9 @@ def padded(stack: Stack, shapes: Any, fills: Any, group: Item) -> Item:
 
 
 def _padded_shape(shapes: list[tuple[int, ...]], wanted: Any, origins: Sequence[str | None]) -> list[int]:
-    sides = [None] * len(shapes[0]) if wanted is None else [wanted] if isinstance(wanted, Integral) else list(wanted)
+    sides: list[Any] = (
+        [None] * len(shapes[0]) if wanted is None else [wanted] if isinstance(wanted, Integral) else list(wanted)
+    )
     limits = [None if side == -1 else side for side in sides]
     for shape, origin in zip(shapes, origins, strict=True):
         if len(shape) != len(limits) or any(m is not None and n > m for n, m in zip(shape, limits, strict=True)):

@@ -15,9 +15,14 @@ def interleaved(
 ) -> Items:
     """A block from each of `cycle` inner streams in turn. One that ends gives its place to the next."""
     turns: deque[_Turn] = deque()
+
+    def close() -> None:
+        for turn in turns:
+            turn.inner.close()
+
     # The pool is joined before the inner streams are closed, since its threads may be inside them.
     with source.open(key) as items, ExitStack() as stack, threads(workers) if workers else nullcontext() as pool:
-        stack.callback(lambda: [turn.inner.close() for turn in turns])
+        stack.callback(close)
         waiting = (_Turn(inner, block, pool) for inner in _inners(items, key, expand))
         turns.extend(islice(waiting, cycle))
         while turns:
