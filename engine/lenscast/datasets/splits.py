@@ -19,8 +19,8 @@ from lenscast.progress import Progress, silent
 from lenscast.project import Project
 
 LABELLED = "(label IS NOT NULL OR annotation IS NOT NULL)"
-_MOVABLE = "split_by IN ('auto', 'carved')"
-_WAITING = f"excluded = 0 AND split IS NULL AND {_MOVABLE} AND {LABELLED}"
+MOVABLE = "split_by IN ('auto', 'carved')"
+WAITING = f"excluded = 0 AND split IS NULL AND {MOVABLE} AND {LABELLED}"
 
 
 @dataclass(slots=True)
@@ -44,7 +44,7 @@ def assign_splits(project: Project, progress: Progress = silent) -> None:
             db.execute(
                 "UPDATE samples SET split = NULL, split_by = 'carved' WHERE split = 'train' AND split_by = 'source'"
             )
-        db.execute(f"UPDATE samples SET split = NULL WHERE split IS NOT NULL AND {_MOVABLE} AND NOT {LABELLED}")
+        db.execute(f"UPDATE samples SET split = NULL WHERE split IS NOT NULL AND {MOVABLE} AND NOT {LABELLED}")
         db.executemany("UPDATE samples SET split = ? WHERE id = ?", placements(db, project.config.datasets))
 
 
@@ -116,7 +116,7 @@ def _placed(db: sqlite3.Connection) -> defaultdict[str, Counter[str]]:
 def _units(db: sqlite3.Connection, ties: dict[int, int], seed: int, settled: set[int]) -> list[_Unit]:
     query = f"""SELECT id, coalesce(digest, CAST(path || ':' || part AS BLOB)),
                 coalesce((SELECT group_concat(class, char(31)) FROM members WHERE sample = id), label, '')
-                FROM samples WHERE {_WAITING} ORDER BY source, path, part"""
+                FROM samples WHERE {WAITING} ORDER BY source, path, part"""
     salt = f"{seed}:".encode()
     units: list[_Unit] = []
     together: defaultdict[int, list[_Unit]] = defaultdict(list)
