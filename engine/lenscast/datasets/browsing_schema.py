@@ -1,0 +1,41 @@
+"""The tables of the index that browsing, editing and the split rely on."""
+
+_MEMBERS = """
+    INSERT INTO members SELECT new.id, class, sum(objects) FROM (
+        SELECT json_extract(value, '$.label') AS class, 1 AS objects FROM json_each(new.annotation, '$.shapes')
+        UNION ALL SELECT key, 0 FROM json_each(new.annotation, '$.mask.areas') WHERE value > 0
+        UNION ALL SELECT json_extract(new.annotation, '$.mask.label'), 0
+                  WHERE json_type(new.annotation, '$.mask.areas') IS NULL
+    ) WHERE class IS NOT NULL GROUP BY class;
+"""
+
+BROWSING = f"""
+-- The classes in each sample's objects and mask. Triggers keep it true, whoever writes the annotation.
+CREATE TABLE members (
+    sample INTEGER NOT NULL, class TEXT NOT NULL, objects INTEGER NOT NULL, PRIMARY KEY (sample, class)
+) WITHOUT ROWID;
+CREATE INDEX members_by_class ON members (class);
+CREATE TRIGGER sample_added AFTER INSERT ON samples
+WHEN instr(new.annotation, '"shapes":') OR instr(new.annotation, '"mask":') BEGIN {_MEMBERS} END;
+CREATE TRIGGER sample_annotated AFTER UPDATE OF annotation ON samples WHEN new.annotation IS NOT old.annotation BEGIN
+    DELETE FROM members WHERE sample = old.id; {_MEMBERS}
+END;
+-- Samples that have an exact or a near duplicate; those of one picture share a family.
+CREATE TABLE copies (sample INTEGER PRIMARY KEY, family INTEGER NOT NULL);
+CREATE INDEX copies_by_family ON copies (family);
+-- The journal. An edit holds the state that undoing it, or redoing it once undone, brings back.
+CREATE TABLE edits (
+    id INTEGER PRIMARY KEY, title TEXT NOT NULL, undone INTEGER NOT NULL DEFAULT 0,
+    project TEXT NOT NULL DEFAULT '{{}}'  -- JSON: classes, renames and split settings
+);
+CREATE TABLE edit_rows (
+    edit INTEGER NOT NULL, sample INTEGER NOT NULL,
+    label TEXT, annotation TEXT, split TEXT, split_by TEXT, edited INTEGER, excluded INTEGER, PRIMARY KEY (edit, sample)
+) WITHOUT ROWID;
+-- SQLite may give a removed sample's id to a new one.
+CREATE TRIGGER sample_removed AFTER DELETE ON samples BEGIN
+    DELETE FROM members WHERE sample = old.id;
+    DELETE FROM copies WHERE sample = old.id;
+    DELETE FROM edit_rows WHERE edit IN (SELECT id FROM edits) AND sample = old.id;
+END;
+"""
