@@ -1,0 +1,74 @@
+"""A chain: text in the chain language, bound to the ops that it names."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from lenscast.aug.catalog import Catalog
+from lenscast.aug.op import Op, Rng
+from lenscast.aug.plan import Planner
+from lenscast.aug.syntax import OR, Group, Node, Step, parse, unparse, walk
+from lenscast.config import Config
+
+Path = tuple[int, ...]
+"""A step's position in the chain, and in each group on the way to it."""
+
+
+class Chain:
+    """`Chain("Flip@0.5 => (Motion || Gaussian)@0.3")`. Parameters not in the text come from `config.aug.<OpName>`."""
+
+    def __init__(self, text: str = "", config: Config | None = None, *, catalog: Catalog | None = None) -> None:
+        self.catalog = catalog or Catalog(config)
+        self.steps: tuple[Node, ...] = parse(text)
+        self.ops: dict[Path, Planner] = {
+            path: self.catalog.build(node, text) for path, node in walk(self.steps) if isinstance(node, Step)
+        }
+
+    def only(self, steps: Iterable[Node]) -> "Chain":
+        """A chain of some of `steps`, with the same settings."""
+        return Chain(unparse(tuple(steps)), catalog=self.catalog)
+
+    @property
+    def zoom(self) -> float:
+        """The most that a draw magnifies the picture."""
+        return self._zoom(Group(steps=self.steps), ())
+
+    def plan(self, rng: Rng) -> list[Op]:
+        """The ops that chance picks for one draw."""
+        return [op for _, op in self.trace(rng)]
+
+    def trace(self, rng: Rng) -> list[tuple[Path, Op]]:
+        """`plan`, with the step that each op comes from."""
+        return [pick for position, node in enumerate(self.steps) for pick in self._pick(node, (position,), rng)]
+
+    def _pick(self, node: Node, path: Path, rng: Rng) -> Iterator[tuple[Path, Op]]:
+        if rng.random() >= node.p or node.off:  # always one draw, so that editing a step leaves the others' luck alone
+            return
+        if isinstance(node, Step):
+            yield from ((path, op) for op in self.ops[path].plan(rng))
+            return
+        positions = list(range(len(node.steps)))
+        if node.kind == OR:
+            choices = [position for position in positions if not node.steps[position].off]
+            positions = [choices[int(rng.random() * len(choices))]] if choices else []
+        for position in positions:
+            yield from self._pick(node.steps[position], (*path, position), rng)
+
+    def _zoom(self, node: Node, path: Path) -> float:
+        if node.off or not node.p:
+            return 1.0
+        if isinstance(node, Step):
+            return self.ops[path].zoom
+        zooms = [self._zoom(step, (*path, position)) for position, step in enumerate(node.steps)]
+        return max(zooms) if node.kind == OR else math.prod(zooms)
+
+    def __str__(self) -> str:
+        return unparse(self.steps)
+
+    def __repr__(self) -> str:
+        return f"Chain({str(self)!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Chain) and self.steps == other.steps
+
+    def __hash__(self) -> int:
+        return hash(tuple(node.name for _, node in walk(self.steps) if isinstance(node, Step)))

@@ -1,0 +1,84 @@
+"""The one code path by which boxes, points and polygons follow the pixels."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast.sample import Sample
+
+Points = NDArray[np.float32]  # ..., 2
+Mapping = Callable[[Points], Points]
+
+MIN_VISIBLE = 0.1
+"""An object is dropped when less than this share of its box stays in the picture."""
+
+_CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])
+
+
+def move_objects(
+    sample: Sample, mapping: Mapping, width: float, height: float, *, mirrored: bool = False, bends: bool = False
+) -> Sample:
+    """The sample with its objects mapped into a frame, and cut to it. Its image and mask are left as they are.
+
+    With `bends`, straight edges become curves, so they are followed at several points.
+    """
+    if sample.boxes is None or not len(sample.boxes):
+        return sample
+    outlines = sample.boxes[:, _CORNERS]
+    outlines = mapping(_subdivided(outlines) if bends else outlines)
+    whole = np.concatenate([outlines.min(1), outlines.max(1)], 1)
+    boxes = whole.clip(0, np.array([width, height, width, height], np.float32))
+
+    polygons = None
+    if sample.polygons is not None:
+        polygons = []
+        for row, parts in enumerate(sample.polygons):
+            moved = [mapping(_subdivided(part) if bends and len(part) < 32 else part) for part in parts if len(part)]
+            inside = [cut for part in moved if len(cut := _cut(part, width, height))]
+            polygons.append(inside)
+            if moved:  # an outline gives a tighter box than the old box's corners do
+                whole[row], boxes[row] = _bounds(moved), _bounds(inside) if inside else 0
+
+    points = sample.points
+    if points is not None:
+        xy = mapping(points[..., :2])
+        seen = (points[..., 2] > 0) & (xy >= 0).all(-1) & (xy <= (width, height)).all(-1)
+        points = np.concatenate([xy, points[..., 2:]], -1) * seen[..., None]
+        if mirrored and sample.mirror:
+            points = points[:, list(sample.mirror)]
+
+    keep = areas(boxes) > MIN_VISIBLE * areas(whole)
+    sample = replace(sample, boxes=boxes, points=points, polygons=polygons)
+    return sample if keep.all() else sample.with_objects(keep)
+
+
+def areas(boxes: NDArray[np.float32]) -> NDArray[np.float32]:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+
+
+def _bounds(parts: list[Points]) -> NDArray[np.float32]:
+    joined = np.concatenate(parts)
+    return np.concatenate([joined.min(0), joined.max(0)])
+
+
+def _subdivided(outline: Points, pieces: int = 8) -> Points:
+    along = np.arange(pieces, dtype=np.float32)[:, None] / pieces
+    edges = np.roll(outline, -1, -2) - outline
+    return (outline[..., None, :] + edges[..., None, :] * along).reshape(*outline.shape[:-2], -1, 2)
+
+
+def _cut(outline: Points, width: float, height: float) -> Points:
+    """Sutherland-Hodgman clipping to the frame."""
+    for axis, limit, sign in ((0, 0, 1), (1, 0, 1), (0, width, -1), (1, height, -1)):
+        depth = sign * (outline[:, axis] - limit)
+        inside = depth >= 0
+        if inside.all():
+            continue
+        crosses = inside != np.roll(inside, -1)
+        along = depth / np.where(crosses, depth - np.roll(depth, -1), 1)
+        crossing = outline + (np.roll(outline, -1, 0) - outline) * along[:, None]
+        crossing[:, axis] = limit
+        outline = np.stack([outline, crossing], 1)[np.stack([inside, crosses], 1)]
+    return outline

@@ -1,0 +1,103 @@
+"""Colour changes that are one matrix each."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from lenscast.aug.draft import Draft
+from lenscast.aug.matrices import Matrix
+from lenscast.aug.op import ColourOp, Rng, between, param
+
+LUMA = np.array((0.299, 0.587, 0.114))  # ITU-R BT.601
+
+_SAME = np.eye(4)
+_GREY = np.array([(*LUMA, 0)] * 3 + [(0, 0, 0, 1)])
+_AROUND_GREY = np.array(((0, -1, 1, 0), (1, 0, -1, 0), (-1, 1, 0, 0), (0, 0, 0, 0))) / math.sqrt(3)
+_QUARTER_HUE = (_SAME - _GREY) @ _AROUND_GREY  # the first factor keeps the brightness
+
+
+def levels(gain: float, offset: float = 0) -> Matrix:
+    return np.array(((gain, 0, 0, offset), (0, gain, 0, offset), (0, 0, gain, offset), (0, 0, 0, 1)), np.float64)
+
+
+def contrast(factor: float, mean: Matrix) -> Matrix:
+    return levels(factor, (1 - factor) * float(LUMA @ mean))
+
+
+def saturation(factor: float) -> Matrix:
+    return _GREY + factor * (_SAME - _GREY)
+
+
+def hue(degrees: float) -> Matrix:
+    return saturation(math.cos(math.radians(degrees))) + math.sin(math.radians(degrees)) * _QUARTER_HUE
+
+
+class Colour(ColourOp):
+    family: ClassVar[str] = "Colour and light"
+
+
+class Brightness(Colour):
+    """Make it lighter or darker."""
+
+    amount: float = param(0.2, 0, 1, "The largest change, as a share of the brightness.")
+    shift: float = param(0, 0, 128, "The most levels that are added or taken away besides.")
+
+    def colours(self, picture: Draft, rng: Rng) -> Matrix:
+        return levels(1 + self.amount * between(rng, -1, 1), self.shift * between(rng, -1, 1))
+
+
+class Contrast(Colour):
+    """Make it flatter or harsher."""
+
+    amount: float = param(0.2, 0, 1, "The largest change, as a share of the contrast.")
+
+    def colours(self, picture: Draft, rng: Rng) -> Matrix:
+        return contrast(1 + self.amount * between(rng, -1, 1), picture.mean())
+
+
+class Saturation(Colour):
+    """Make colours paler or stronger."""
+
+    amount: float = param(0.2, 0, 1, "The largest change, as a share of the saturation.")
+
+    def colours(self, picture: Draft, rng: Rng) -> Matrix:
+        return saturation(1 + self.amount * between(rng, -1, 1))
+
+
+class Hue(Colour):
+    """Turn colours around the colour wheel."""
+
+    degrees: float = param(18, 0, 180, "The largest turn, either way.")
+
+    def colours(self, picture: Draft, rng: Rng) -> Matrix:
+        return hue(self.degrees * between(rng, -1, 1))
+
+
+class ColorJitter(Colour):
+    """Vary brightness, contrast, saturation and hue together."""
+
+    brightness: float = param(0.2, 0, 1, "The largest change, as a share of the brightness.")
+    contrast: float = param(0.2, 0, 1, "The largest change, as a share of the contrast.")
+    saturation: float = param(0.2, 0, 1, "The largest change, as a share of the saturation.")
+    hue: float = param(0, 0, 0.5, "The largest turn, as a share of the colour wheel.")
+
+    def colours(self, picture: Draft, rng: Rng) -> Matrix:
+        light, harsh, strong, turn = rng.uniform(-1, 1, 4).tolist()
+        matrix = levels(1 + light * self.brightness) @ contrast(1 + harsh * self.contrast, picture.mean())
+        matrix = saturation(1 + strong * self.saturation) @ matrix
+        return hue(360 * turn * self.hue) @ matrix if self.hue else matrix
+
+
+class Grey(Colour):
+    """Take the colour away."""
+
+    def colours(self, picture: Draft, rng: Rng) -> Matrix:
+        return _GREY
+
+
+class Invert(Colour):
+    """Make a negative, such as light text on a dark ground."""
+
+    def colours(self, picture: Draft, rng: Rng) -> Matrix:
+        return levels(-1, 255)

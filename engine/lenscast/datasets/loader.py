@@ -1,0 +1,83 @@
+"""A project's records as augmented batches of bytes. Nothing here loads torch."""
+
+import copy
+import math
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from lenscast.aug import Chain
+from lenscast.aug.draft import Draft
+from lenscast.aug.matrices import Size
+from lenscast.aug.op import Rng
+from lenscast.aug.plan import run
+from lenscast.config import Config
+from lenscast.datasets.cache import SampleCache
+from lenscast.datasets.parallel import cores, ordered_map, quit_if_stopped
+from lenscast.datasets.records import Record
+from lenscast.project import Project
+from lenscast.sample import Sample
+
+T = TypeVar("T")
+
+Picks = Iterable[tuple[int, Sequence[int]]]
+"""For each batch, its epoch and its positions among the records."""
+
+_ZOOMS = (1.75, 3.5, math.inf)  # how much finer than the result the cached pixels are
+MAX_AHEAD = 12  # batches; each costs its pixels in memory
+
+
+class Loader:
+    """`size` is the width and height of every result. `classes` numbers the labels; unset, the project's do."""
+
+    def __init__(
+        self,
+        project: Project,
+        records: Sequence[Record],
+        config: Config,
+        size: Size,
+        chain: Chain,
+        classes: list[str] | None = None,
+    ) -> None:
+        self.records, self.size, self.seed = records, size, config.core.seed
+        self.workers = cores() if config.core.num_workers is None else config.core.num_workers
+        self._caches: dict[float, SampleCache] = {}
+        self._new_cache = lambda zoom: SampleCache(project, records, config, (size[0] * zoom, size[1] * zoom), classes)
+        self._take(chain)
+
+    def _take(self, chain: Chain) -> None:
+        """The pixels kept follow from the chain alone, never from the chains that were used before it."""
+        zoom = next(zoom for zoom in _ZOOMS if zoom >= chain.zoom)
+        if zoom not in self._caches:
+            self._caches[zoom] = self._new_cache(zoom)
+        self.chain, self.cache = chain, self._caches[zoom]
+
+    def with_chain(self, chain: Chain) -> "Loader":
+        """A loader that shares this one's cache, unless the chain magnifies so much more that it needs finer pixels."""
+        twin = copy.copy(self)
+        twin._take(chain)
+        return twin
+
+    def batches(self, picks: Picks) -> Generator[list[Sample], None, None]:
+        return self.gather(picks, lambda drafts: [draft.finish() for draft in drafts])
+
+    def gather(self, picks: Picks, finish: Callable[[list[Draft]], T]) -> Generator[T, None, None]:
+        """What `finish` makes of each batch's drafts. It runs on the loader's threads, ahead of the caller."""
+        ahead = min(self.workers + 2, MAX_AHEAD)
+        return ordered_map(lambda pick: finish(self.drafts(*pick)), picks, self.workers, ahead)
+
+    def drafts(self, epoch: int, positions: Sequence[int]) -> list[Draft]:
+        drafts, seen = [], dict.fromkeys(positions, 0)
+        for position in positions:
+            quit_if_stopped()
+            rng = np.random.default_rng((self.seed, epoch, position, seen[position]))
+            seen[position] += 1  # a balanced epoch repeats the samples of rare classes
+            drafts.append(run(self.chain.plan(rng), self.fresh(position), rng, self.any_other))
+        return drafts
+
+    def fresh(self, position: int) -> Draft:
+        return Draft(*self.cache[position], self.size)
+
+    def any_other(self, rng: Rng) -> Draft:
+        return self.fresh(int(rng.integers(len(self.records))))
