@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from lenscast.datasets.browsing_schema import BROWSING
 from lenscast.datasets.records import SPLITS, Record, Skipped
 
 _SCHEMA = """
@@ -14,17 +15,22 @@ CREATE TABLE sources (
     id INTEGER PRIMARY KEY,
     root TEXT NOT NULL,              -- the folder that paths start from; relative when it is inside the project
     origin TEXT NOT NULL UNIQUE,     -- the folder, zip or file that the user gave
-    format TEXT NOT NULL
+    format TEXT NOT NULL,
+    choices TEXT NOT NULL DEFAULT '{}',   -- JSON: the format, task and so on that the user chose for it
+    classes TEXT NOT NULL DEFAULT '[]',   -- JSON: those that it gave
+    warnings TEXT NOT NULL DEFAULT '[]',  -- JSON: from reading it
+    checked INTEGER NOT NULL DEFAULT 0    -- the deep checks have run to their end since it was read
 );
 CREATE TABLE samples (
-    id INTEGER PRIMARY KEY,
+    id INTEGER PRIMARY KEY AUTOINCREMENT,  -- never used again, so that undo cannot reach another sample
     source INTEGER NOT NULL REFERENCES sources,
     path TEXT NOT NULL,              -- from the source's root, with forward slashes
     part INTEGER NOT NULL DEFAULT 0, -- the row, in a table
     label TEXT,
     annotation TEXT,                 -- JSON; see Record.annotation
     split TEXT,
-    split_by TEXT NOT NULL DEFAULT 'auto',  -- auto, source or user
+    split_by TEXT NOT NULL DEFAULT 'auto',  -- auto, carved, source or user; see splits.py
+    given_split TEXT,                       -- what the source said
     edited INTEGER NOT NULL DEFAULT 0,      -- the user changed its labels, so importing again leaves them
     excluded INTEGER NOT NULL DEFAULT 0,
     width INTEGER NOT NULL DEFAULT 0,
@@ -37,6 +43,15 @@ CREATE TABLE samples (
 );
 CREATE INDEX samples_by_label ON samples (excluded, label, split);
 CREATE TABLE skipped (path TEXT PRIMARY KEY, source INTEGER NOT NULL REFERENCES sources, reason TEXT NOT NULL);
+-- Classes that the user renamed, merged or (with NULL) removed; importing again applies them.
+CREATE TABLE renames (old TEXT PRIMARY KEY, new TEXT);
+-- The edits of samples whose file has gone, until a file with that path or digest comes back.
+CREATE TABLE parked (
+    source INTEGER NOT NULL REFERENCES sources, path TEXT NOT NULL, part INTEGER NOT NULL, digest BLOB,
+    label TEXT, annotation TEXT, split TEXT, split_by TEXT NOT NULL, edited INTEGER NOT NULL, excluded INTEGER NOT NULL,
+    PRIMARY KEY (source, path, part)
+);
+CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 """
 _COLUMNS = "source, path, part, label, split, width, height, excluded, id, annotation"
 
@@ -51,7 +66,7 @@ class Index:
     @classmethod
     def create(cls, path: Path) -> "Index":
         index = cls(path)
-        index.db.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
+        index.db.executescript(f"BEGIN; {_SCHEMA} {BROWSING} COMMIT;")
         return index
 
     @property
@@ -60,10 +75,16 @@ class Index:
             if os.access(self.path.parent, os.W_OK):
                 db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
                 db.execute("PRAGMA journal_mode = WAL")  # readers never wait for an import
+                db.execute("PRAGMA synchronous = NORMAL")  # with WAL, a power cut cannot damage the file
             else:
                 db = sqlite3.connect(f"{self.path.as_uri()}?immutable=1", uri=True, isolation_level=None)
             self._local.db = db
         return self._local.db
+
+    def close(self) -> None:
+        """Close this thread's connection; the next use opens another."""
+        if db := vars(self._local).pop("db", None):
+            db.close()
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return type(self), (self.path,)
@@ -89,14 +110,14 @@ class Index:
     def get(self, ids: Iterable[int]) -> list[Record]:
         """The records with these ids, in their order; an id that is gone is passed over."""
         roots, query = self.roots(), f"SELECT {_COLUMNS} FROM samples WHERE id = ?"
-        return [_record(row, roots) for sample in ids for row in self.db.execute(query, (int(sample),))]
+        return [self._record(row, roots) for sample in ids for row in self.db.execute(query, (int(sample),))]
 
     def records(self, split: str | None = None) -> Iterator[Record]:
         """The samples in use, in the order of their paths."""
         roots = self.roots()
         query = f"""SELECT {_COLUMNS} FROM samples WHERE NOT excluded AND (?1 IS NULL OR split = ?1)
                     ORDER BY source, path, part"""
-        return (_record(row, roots) for row in self.db.execute(query, (split,)))
+        return (self._record(row, roots) for row in self.db.execute(query, (split,)))
 
     def count(self) -> int:
         return self.db.execute("SELECT count(*) FROM samples WHERE excluded = 0").fetchone()[0]
@@ -108,17 +129,16 @@ class Index:
     def skipped(self) -> list[Skipped]:
         return [Skipped(*row) for row in self.db.execute("SELECT path, reason FROM skipped ORDER BY path")]
 
-
-def _record(row: tuple, roots: dict[int, str]) -> Record:
-    source, path, part, label, split, width, height, excluded, sample, annotation = row
-    record = Record(_absolute(roots[source], path), part, label, split, width=width, height=height, id=sample)
-    record.excluded = bool(excluded)
-    if annotation:
-        record.annotate(annotation)
-        if record.mask:
-            record.mask.path = _absolute(roots[source], record.mask.path)
-    return record
+    def _record(self, row: tuple, roots: dict[int, str]) -> Record:
+        source, path, part, label, split, width, height, excluded, sample, annotation = row
+        record = Record(_absolute(roots[source], path), part, label, split, width=width, height=height, id=sample)
+        record.excluded = bool(excluded)
+        if annotation:
+            record.annotate(annotation)
+            if mask := record.mask:
+                mask.path = _absolute(str(self.path.parent) if mask.painted else roots[source], mask.path)
+        return record
 
 
 def _absolute(root: str, path: str) -> str:
-    return os.path.normpath(f"{root}/{path}")
+    return os.path.normpath(os.path.join(root, path))  # noqa: PTH118 - a million Path objects would take seconds

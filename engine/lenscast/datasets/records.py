@@ -1,7 +1,7 @@
 """What a project knows about a sample without opening its image."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from lenscast.sample import Value
@@ -31,6 +31,8 @@ class Mask:
     reading: str  # 'indices', 'binary' or 'colours'
     label: str | None = None  # binary: the class of the bright pixels
     legend: dict[str, str | None] | None = None  # a stored index or '#rrggbb' to its class; None means ignore
+    areas: dict[str, int] | None = None  # the pixels of each class that it holds, other than the background
+    painted: bool = False  # the user made it, so it is stored in the project and not with the source
 
 
 @dataclass(slots=True)
@@ -52,7 +54,9 @@ class Record:
 
     @property
     def classes(self) -> set[str]:
-        names = {self.label, self.mask and self.mask.label, *(shape.label for shape in self.shapes or ())}
+        names = {self.label, *(shape.label for shape in self.shapes or ())}
+        if self.mask:
+            names.update((self.mask.legend or {}).values(), [self.mask.label])
         return {name for name in names if name}
 
     def annotation(self) -> str | None:
@@ -81,4 +85,4 @@ class Skipped:
 
 
 def _given(item: Shape | Mask) -> dict[str, Any]:
-    return {name: value for name, value in asdict(item).items() if value is not None and value is not False}
+    return {name: value for name in item.__slots__ if (value := getattr(item, name)) is not None and value is not False}

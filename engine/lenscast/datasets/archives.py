@@ -1,0 +1,80 @@
+"""Unpacks a zip into the project, so that every sample is a file."""
+
+import os
+import shutil
+import zipfile
+import zlib
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+from lenscast.datasets import limits
+from lenscast.datasets.formats.names import is_clutter
+from lenscast.datasets.records import Skipped
+from lenscast.errors import LenscastError
+from lenscast.progress import Progress
+
+_ENCRYPTED = 0x1  # flag bit of a member
+
+
+def unpack(archive: Path, folder: Path, progress: Progress) -> list[Skipped]:
+    """Fill `folder`, and return the members that are damaged. A zip that is unsafe is refused before any is written."""
+    try:
+        opened = zipfile.ZipFile(archive)
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
+        raise LenscastError(f"{archive} is not a zip, or is cut short. Copy or download it again.") from None
+    skipped = []
+    with opened:
+        members = _members(archive, opened)
+        _check_size(archive, sum(member.file_size for member in members.values()), folder)
+        for done, (name, member) in enumerate(members.items()):
+            progress(f"Unpacking {archive.name}", done, len(members))
+            path = folder / name
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with opened.open(member) as packed, path.open("wb") as file:
+                    shutil.copyfileobj(packed, file)  # zipfile stops at the size that the member declared
+            except NotImplementedError:
+                raise LenscastError(f"{archive} uses a rare compression. Unpack it and import the folder.") from None
+            except (zipfile.BadZipFile, zlib.error, EOFError):
+                path.unlink(missing_ok=True)
+                skipped.append(Skipped(str(archive / name), "it is damaged inside the zip"))
+            else:
+                os.utime(path, (member.CRC // 4,) * 2)  # the same bytes get the same stamp, so are not checked twice
+    return skipped
+
+
+def _members(archive: Path, opened: zipfile.ZipFile) -> dict[PurePosixPath, zipfile.ZipInfo]:
+    if len(opened.infolist()) > limits.FILES:
+        raise LenscastError(f"{archive} holds more than {limits.FILES:,} files. Import a part of it.")
+    members = {}
+    for member in opened.infolist():
+        name = PurePosixPath(member.filename.replace("\\", "/"))
+        if name.is_absolute() or ".." in name.parts or any(PureWindowsPath(part).drive for part in name.parts):
+            raise LenscastError(
+                f"{archive} is not safe to unpack: '{member.filename}' would be written outside its folder. "
+                "Nothing was unpacked. Ask for a new zip."
+            )
+        if len(name.parts) > limits.NESTING:
+            raise LenscastError(f"{archive} has folders nested more than {limits.NESTING} deep.")
+        if member.flag_bits & _ENCRYPTED:
+            raise LenscastError(f"{archive} needs a password. Unpack it and import the folder.")
+        if name.parts and not member.filename.endswith(("/", "\\")) and not any(map(is_clutter, name.parts)):
+            members[name] = member
+    return members
+
+
+def _check_size(archive: Path, size: int, folder: Path) -> None:
+    if size > max(limits.RATIO_FROM, limits.PACKING_RATIO * archive.stat().st_size):
+        raise LenscastError(
+            f"{archive} would grow more than {limits.PACKING_RATIO:,} times, to {size / 2**30:,.1f} GB, which no data "
+            "set does. Nothing was unpacked. If you trust it, unpack it yourself and import the folder."
+        )
+    check_room(archive, size, folder)
+
+
+def check_room(container: Path | str, size: int, folder: Path) -> None:
+    """Refuse to unpack `size` bytes into `folder` where they are past the limit or would fill the disk."""
+    grows = f"{container} unpacks to {size / 2**30:,.1f} GB"
+    if size > limits.UNPACKED_BYTES:
+        raise LenscastError(f"{grows}; the limit is {limits.UNPACKED_BYTES // 2**30} GB. Import a part of it.")
+    if size > (free := shutil.disk_usage(folder).free):
+        raise LenscastError(f"{grows}, and the project's disk has {free / 2**30:,.1f} GB free. Free some space.")

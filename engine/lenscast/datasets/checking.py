@@ -1,0 +1,137 @@
+"""The deep checks of an import: every new or changed file is decoded once."""
+
+import hashlib
+import itertools
+import json
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from lenscast import images
+from lenscast.datasets.duplicates import fingerprint
+from lenscast.datasets.formats.tree import Tree
+from lenscast.datasets.import_warnings import project_warnings
+from lenscast.datasets.parallel import cores, iterating, ordered_map
+from lenscast.datasets.relocation import require_sources
+from lenscast.datasets.splits import assign_splits
+from lenscast.datasets.storing import remove, restore_edits
+from lenscast.progress import Progress, silent
+from lenscast.project import Project
+
+_CHUNK = 250  # results a commit
+_SMALL = 64  # a JPEG decodes faster at this size, and still shows all damage
+_DEPTHS = (1, 8, 10, 12, 14, 16)  # bits; 1 stands for floats from 0 to 1
+
+
+class _Facts(NamedTuple):
+    width: int
+    height: int
+    stamp: str | None
+    digest: bytes
+    fingerprint: bytes
+    peak: int | None
+
+
+def check(project: Project, progress: Progress = silent) -> None:
+    """Leave out what is damaged, measure the rest, and assign splits. It goes on where it was stopped."""
+    project.reload()
+    index = project.index
+    pending = [] if project.task == "regress" else list(_pending(project, progress))
+    if pending:
+        index.db.execute("UPDATE sources SET checked = 0")
+        _examine_all(project, pending, progress)
+    elif not index.db.execute("SELECT 1 FROM sources WHERE NOT checked").fetchone():
+        return
+    progress("Assigning splits", 0, 0)
+    _set_intensity(project)
+    _apply_given_splits(project)
+    assign_splits(project)
+    project.update(warnings=project_warnings(project))
+    index.db.execute("UPDATE sources SET checked = 1")
+
+
+def _stamp(path: str) -> str | None:
+    try:
+        status = os.stat(path)  # noqa: PTH116 - twice as fast, and it runs for every file
+    except OSError:
+        return None
+    return f"{status.st_size}:{status.st_mtime_ns}"
+
+
+def _pending(project: Project, progress: Progress) -> Iterator[tuple[int, int, str]]:
+    require_sources(project)
+    trees = {source: Tree(Path(root)) for source, root in project.index.roots().items()}
+    rows = project.index.db.execute("SELECT id, source, path, stamp FROM samples")
+    for done, (sample, source, path, stamp) in enumerate(rows, 1):
+        path = trees[source].absolute(path)
+        if stamp is None or stamp != _stamp(path):
+            yield sample, source, path
+        if not done % 10_000:
+            progress("Looking for changed files", done, 0)
+
+
+def _examine(path: str) -> _Facts | str:
+    """What the file holds, or why it cannot be used."""
+    stamp = _stamp(path)
+    try:
+        header = images.read_header(path)
+        pixels = images.read_native(path, _SMALL)
+        with open(path, "rb") as file:  # noqa: PTH123
+            digest = hashlib.file_digest(file, "sha256").digest()[:16]
+    except images.ImageError as error:
+        return error.reason
+    peak = None
+    if pixels.dtype != np.uint8:
+        colour = pixels[..., :3] if pixels.ndim == 3 else pixels
+        peak = max(1, math.ceil(colour.max(where=np.isfinite(colour), initial=0)))
+    look = fingerprint(images.to_rgb(pixels, (0, peak) if peak else None))
+    return _Facts(header.width, header.height, stamp, digest, look, peak)
+
+
+def _examine_all(project: Project, pending: list[tuple[int, int, str]], progress: Progress) -> None:
+    save = "UPDATE samples SET width = ?, height = ?, stamp = ?, digest = ?, fingerprint = ?, peak = ? WHERE id = ?"
+    with iterating(ordered_map(_examine, (path for _, _, path in pending), cores(), 8 * cores())) as results:
+        for start in range(0, len(pending), _CHUNK):
+            sound, damaged = [], {}
+            for (sample, source, path), found in zip(
+                pending[start : start + _CHUNK], itertools.islice(results, _CHUNK), strict=True
+            ):
+                progress("Checking images", start + len(sound) + len(damaged), len(pending))
+                if isinstance(found, str):
+                    damaged[sample] = path, source, found
+                else:
+                    sound.append((*found, sample))
+            with project.index.transaction() as db:
+                db.executemany(save, sound)
+                db.executemany("INSERT OR REPLACE INTO skipped VALUES (?, ?, ?)", damaged.values())
+                remove(db, damaged)
+    with project.index.transaction() as db:
+        restore_edits(db, "digest, part", (sample for sample, _, _ in pending))  # files that were moved or renamed
+
+
+def _set_intensity(project: Project) -> None:
+    """One range for the whole project, from the depth of its camera; a range that the user set stays."""
+    db = project.index.db
+    peak = db.execute("SELECT max(peak) FROM samples").fetchone()[0]
+    measured = db.execute("SELECT value FROM facts WHERE name = 'intensity'").fetchone()
+    current = project.config.datasets.intensity
+    if peak and (current is None or (measured and json.loads(measured[0]) == list(current))):
+        intensity = [0, next((2**bits - 1 for bits in _DEPTHS if peak < 2**bits), peak)]
+        db.execute("INSERT OR REPLACE INTO facts VALUES ('intensity', ?)", (json.dumps(intensity),))
+        project.configure({"datasets.intensity": intensity})
+
+
+def _apply_given_splits(project: Project) -> None:
+    """Honour the sources' splits, unless they would leave nothing to train on, as a lone test set does."""
+    with project.index.transaction() as db:
+        trainable = db.execute("SELECT 1 FROM samples WHERE coalesce(given_split, 'train') = 'train'").fetchone()
+        given = "given_split" if trainable else "NULL"
+        db.execute(
+            f"""UPDATE samples SET split = {given}, split_by = iif({given} IS NULL, 'auto', 'source')
+                WHERE (split_by = 'source' AND split IS NOT {given}) OR (split_by = 'auto' AND {given} IS NOT NULL)
+                   OR (split_by = 'carved' AND {given} IS NOT 'train')"""
+        )

@@ -1,0 +1,58 @@
+"""A folder for each class, perhaps under a folder for each split."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from lenscast.datasets.formats.names import IMAGE_FOLDERS, exact_split, folder_of, natural, split_of
+from lenscast.datasets.formats.reading import Choices, Notes, Reading
+from lenscast.datasets.formats.tree import Tree
+from lenscast.datasets.records import Record
+
+Branch = dict[str, "Branch"]  # the folders under a folder, as far as they lead to images
+Places = dict[str, tuple[str | None, str | None]]  # a folder's class and split
+
+
+def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+    found = places(tree.images)
+    if any(label for label, _ in found.values()):
+        yield Reading("folders", "classify", partial(_read, tree, found), 0.3, fallback=True)
+
+
+def places(images: list[str]) -> Places:
+    """The class and the split that each folder of images stands for."""
+    top: Branch = {}
+    for folder in set(map(folder_of, images)) - {""}:
+        branch = top
+        for name in folder.split("/"):
+            branch = branch.setdefault(name, {})
+    return {folder.rstrip("/"): (label, split) for folder, label, split in _above_classes(top, "", None)}
+
+
+def _above_classes(branch: Branch, path: str, split: str | None) -> Iterator[tuple[str, str | None, str | None]]:
+    yield path, None, split
+    # Beside 'car', a 'train' with no folders of its own is a class, and so is 'valid' beside 'invalid'.
+    by_split = all(map(split_of, branch)) or any(exact_split(name) and branch[name] for name in branch)
+    for name, below in branch.items():
+        wrapper = len(branch) == 1 and (name.lower() in IMAGE_FOLDERS or (below and not split))
+        if by_split or wrapper:
+            yield from _above_classes(below, f"{path}{name}/", split_of(name) or split)
+        else:
+            yield from _within_class(below, f"{path}{name}/", name, split)
+
+
+def _within_class(branch: Branch, path: str, label: str, split: str | None) -> Iterator[tuple[str, str, str | None]]:
+    yield path, label, split
+    for name, below in branch.items():
+        yield from _within_class(below, f"{path}{name}/", label, split or exact_split(name))
+
+
+def _read(tree: Tree, found: Places, notes: Notes) -> Iterator[Record]:
+    spellings: dict[str, str] = {}
+    for label in sorted({label for label, _ in found.values() if label}, key=natural):
+        spellings.setdefault(label.casefold(), label)  # train/Cat and val/cat are one class
+    notes.classes = list(spellings.values())
+    for path in tree.images:
+        name, split = found[folder_of(path)]
+        if name is None:
+            notes.tally("Images outside any class folder, imported without a label", path)
+        yield Record(tree.absolute(path), label=name and spellings[name.casefold()], split=split)

@@ -1,0 +1,64 @@
+"""What the names of files and folders say."""
+
+import re
+
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "eval", "dev"), "val"),
+    **dict.fromkeys(("test", "testing", "t10k"), "test"),
+}
+_WORDS = re.compile(r"t10k|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_CLUTTER = frozenset({"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
+
+IMAGE_FOLDERS = frozenset({"images", "image", "imgs", "img", "jpegimages", "pictures", "photos", "data", "unlabelled"})
+
+
+def is_clutter(name: str) -> bool:
+    """Left by an operating system, an editor or an archiver."""
+    return name.startswith((".", "~$")) or name.lower() in _CLUTTER
+
+
+def words(name: str) -> list[str]:
+    return [word.lower() for word in _WORDS.findall(name)]
+
+
+def exact_split(name: str) -> str | None:
+    return _SPLITS.get(name.lower())
+
+
+def split_of(path: str) -> str | None:
+    """The split that a path names, as in `valid/a.txt`, `TrainingSet` or `instances_val2017.json`; the last wins."""
+    for part in reversed(path.split("/")):
+        found = {_SPLITS.get(word.removesuffix("set")) for word in words(part)} - {None}
+        if found:
+            return found.pop() if len(found) == 1 else None
+    return None
+
+
+def natural(name: str) -> tuple[list[str | int], str]:
+    """A sort key that puts 2 before 10."""
+    parts = re.split(r"([0-9]{1,30})", name.casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
+
+
+def folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def name_of(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def suffix_of(path: str) -> str:
+    """In lower case, with its dot."""
+    _, dot, suffix = name_of(path).rpartition(".")
+    return f".{suffix.lower()}" if dot else ""
+
+
+def stem_of(path: str) -> str:
+    name = name_of(path)
+    return name.rpartition(".")[0] or name
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -1,0 +1,73 @@
+"""What a format says about a source: one `Reading` for each way in which it could read it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lenscast.datasets.formats.tree import Tree
+from lenscast.datasets.records import Record, Skipped
+from lenscast.errors import LenscastError
+
+TASKS = ("classify", "detect", "segment", "text-detect", "text-recognize", "regress")
+
+
+class ChoiceNeeded(LenscastError):
+    """The content does not decide. Import again with one of `choices` as the argument that `option` names."""
+
+    def __init__(self, message: str, option: str, choices: list[str]) -> None:
+        super().__init__(message)
+        self.option, self.choices = option, choices
+
+    def __reduce__(self) -> tuple[type, tuple[str, str, list[str]]]:
+        return type(self), (str(self), self.option, self.choices)
+
+
+@dataclass(frozen=True, slots=True)
+class Choices:
+    """What the user has decided; None leaves it to the content."""
+
+    task: str | None = None
+    format: str | None = None
+    target: str | None = None  # the column to predict
+    masks: str | None = None  # 'indices', 'binary' or 'colours'
+
+
+@dataclass(slots=True)
+class Notes:
+    """What a reader learns besides its records."""
+
+    media: Path  # an empty folder in the project, for images that are inside a container
+    classes: list[str] = field(default_factory=list)  # as the source orders them; others follow, sorted
+    details: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    tallies: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+
+    def skip(self, path: str, reason: str) -> None:
+        self.skipped.append(Skipped(path, reason))
+
+    def tally(self, what: str, example: str, count: int = 1) -> None:
+        """Count something that may happen thousands of times, for one warning."""
+        self.tallies[what] += count
+        self.examples.setdefault(what, example)
+
+    def sentences(self) -> list[str]:
+        counts = [f"{what}: {count:,} (first: {self.examples[what]})." for what, count in self.tallies.items()]
+        return list(dict.fromkeys(self.warnings + counts))
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """`read` yields records whose width and height are those that the labels were drawn on, if the source says."""
+
+    format: str
+    task: str
+    read: Callable[[Notes], Iterable[Record]]
+    weight: float  # the strength of the evidence, from 0 to 1; the heaviest reading is taken
+    fallback: bool = False  # fits nearly any source, so it is not worth naming as an alternative
+
+
+Format = Callable[[Tree, Choices], Iterable[Reading]]

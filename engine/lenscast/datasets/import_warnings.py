@@ -1,0 +1,52 @@
+"""What the user should know about a project after an import."""
+
+import json
+from collections.abc import Iterator
+
+from lenscast.datasets.formats.names import counted
+from lenscast.project import Project
+
+
+def project_warnings(project: Project) -> list[str]:
+    rows = project.index.db.execute("SELECT warnings FROM sources ORDER BY id")
+    of_sources = [warning for row in rows for warning in json.loads(row[0])]
+    return list(dict.fromkeys([*of_sources, *_labels(project), *_copies(project), *_settings(project)]))
+
+
+def _labels(project: Project) -> Iterator[str]:
+    db = project.index.db
+    if not db.execute("SELECT 1 FROM samples WHERE label IS NOT NULL OR annotation IS NOT NULL").fetchone():
+        yield "No image has a label yet. Label them on the Data page, or import a file of labels."
+    elif project.task == "classify":
+        used = {row[0] for row in db.execute("SELECT DISTINCT label FROM samples WHERE excluded = 0")} - {None}
+        if len(used) == 1:
+            yield f"There is only one class, '{next(iter(used))}'. Training needs at least two; add another."
+        if empty := [name for name in project.classes if name not in used]:
+            yield f"Classes with no images: {len(empty):,} (first: {empty[0]})."
+
+
+def _copies(project: Project) -> Iterator[str]:
+    checks = (
+        ("label", "in more than one class"),
+        ("iif(split_by = 'auto', NULL, coalesce(given_split, split))", "in more than one split"),
+    )
+    for column, where in checks:
+        groups = project.index.db.execute(
+            f"""SELECT json_group_array(path) FROM samples WHERE digest IS NOT NULL AND NOT excluded
+                GROUP BY digest HAVING count(DISTINCT {column}) > 1"""
+        ).fetchall()
+        if groups:
+            example = " and ".join(sorted(json.loads(groups[0][0]))[:3])
+            verb = "is" if len(groups) == 1 else "are"
+            yield f"{counted(len(groups), 'picture')} {verb} {where} as identical copies, such as {example}."
+
+
+def _settings(project: Project) -> Iterator[str]:
+    db = project.index.db
+    if intensity := project.config.datasets.intensity:
+        yield (
+            f"In images deeper than 8 bits, {intensity[0]} is shown as black and {intensity[1]} as white. "
+            "The setting datasets.intensity changes that."
+        )
+    if db.execute("SELECT 1 FROM samples WHERE given_split != 'train' AND split_by = 'auto'").fetchone():
+        yield "The data names no training split, so all of it was split automatically."

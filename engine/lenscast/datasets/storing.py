@@ -1,0 +1,150 @@
+"""Puts what a source holds into the index, around the edits that the user has made."""
+
+import itertools
+import json
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import replace
+
+from lenscast.datasets import limits
+from lenscast.datasets.formats.names import natural
+from lenscast.datasets.formats.reading import Notes
+from lenscast.datasets.formats.tree import Tree
+from lenscast.datasets.records import Record
+from lenscast.errors import LenscastError
+from lenscast.progress import Progress
+from lenscast.project import Project
+
+_CHUNKS = (100, 400, 1500)  # rows a commit: few at first, so that a grid fills at once
+_CHUNK = 5000
+_UPSERT = """
+INSERT INTO samples (source, path, part, label, annotation, given_split, split, split_by, width, height)
+VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, iif(?6 IS NULL, 'auto', 'source'), ?7, ?8)
+ON CONFLICT (source, path, part) DO UPDATE SET
+    label = iif(edited, label, ?4), annotation = iif(edited, annotation, ?5), given_split = ?6
+"""
+_EDITS = "label, annotation, split, split_by, edited, excluded"
+
+
+def store(
+    project: Project, source: int, tree: Tree, records: Iterable[Record], notes: Notes, progress: Progress
+) -> None:
+    """Make the source's rows those of `records`, in committed chunks that another process sees as they come."""
+    index, records, done = project.index, iter(records), 0
+    renames = dict(index.db.execute("SELECT old, new FROM renames"))
+    gone = {
+        row[1:]: row[0] for row in index.db.execute("SELECT id, path, part FROM samples WHERE source = ?", (source,))
+    }
+    elsewhere = _in_other_sources(project, source)
+    used: set[str] = set()
+    for size in itertools.chain(_CHUNKS, itertools.repeat(_CHUNK)):
+        if not (chunk := list(itertools.islice(records, size))):
+            break
+        with index.transaction() as db:
+            rows = []
+            for record in chunk:
+                used |= record.classes
+                path = tree.relative(record.path)
+                if other := elsewhere.get((record.path, record.part)):
+                    if record.label is None and record.annotation() is None:
+                        continue
+                    db.execute("UPDATE samples SET source = ?, path = ? WHERE id = ?", (source, path, other))
+                gone.pop((path, record.part), None)
+                record = _renamed(record, renames) if renames else record
+                if record.mask:
+                    record.mask = replace(record.mask, path=tree.relative(record.mask.path))
+                labels = record.label, record.annotation(), record.split
+                rows.append((source, path, record.part, *labels, record.width, record.height))
+            db.executemany(_UPSERT, rows)
+        if not done:
+            _add_classes(project, _given_classes(notes, used, renames))
+        done += len(chunk)
+        progress("Reading labels", done, len(tree.images) if done <= len(tree.images) else 0)
+    classes = _given_classes(notes, used, renames)
+    before = json.loads(index.db.execute("SELECT classes FROM sources WHERE id = ?", (source,)).fetchone()[0])
+    with index.transaction() as db:
+        remove(db, gone.values())
+        db.execute("DELETE FROM skipped WHERE source = ?", (source,))
+        skipped = [(item.path, source, item.reason) for item in notes.skipped]
+        db.executemany("INSERT OR REPLACE INTO skipped VALUES (?, ?, ?)", skipped)
+        said = json.dumps(classes), json.dumps(notes.sentences()), source
+        db.execute("UPDATE sources SET classes = ?, warnings = ? WHERE id = ?", said)
+        restore_edits(db, "source, path, part")
+    _add_classes(project, classes)
+    _drop_classes(project, set(before))
+    if notes.details:
+        project.update(details=project.details | notes.details)
+
+
+def remove(db: sqlite3.Connection, ids: Iterable[int]) -> None:
+    """Take samples out of the index, and park what the user did to them."""
+    rows = [(sample,) for sample in ids]
+    park = f"""INSERT OR REPLACE INTO parked SELECT source, path, part, digest, {_EDITS} FROM samples
+               WHERE id = ? AND (edited OR excluded OR split_by = 'user')"""
+    db.executemany(park, rows)
+    db.executemany("DELETE FROM samples WHERE id = ?", rows)
+
+
+def restore_edits(db: sqlite3.Connection, key: str, among: Iterable[int] | None = None) -> None:
+    """Give parked edits back to the samples that agree with them in the columns `key`."""
+    if not db.execute("SELECT 1 FROM parked").fetchone():
+        return
+    allowed = None if among is None else set(among)
+    pairs = db.execute(f"SELECT parked.rowid, samples.id FROM parked JOIN samples USING ({key})").fetchall()
+    for parked, sample in pairs:
+        if allowed is None or sample in allowed:
+            db.execute(
+                """UPDATE samples AS s SET edited = p.edited, excluded = p.excluded,
+                       label = iif(p.edited, p.label, s.label), annotation = iif(p.edited, p.annotation, s.annotation),
+                       split = iif(p.split_by = 'user', p.split, s.split),
+                       split_by = iif(p.split_by = 'user', 'user', s.split_by)
+                   FROM parked AS p WHERE p.rowid = ? AND s.id = ?""",
+                (parked, sample),
+            )
+            db.execute("DELETE FROM parked WHERE rowid = ?", (parked,))
+
+
+def _in_other_sources(project: Project, source: int) -> dict[tuple[str, int], int]:
+    """A file that two sources name is one sample, and belongs to the last that labelled it."""
+    index = project.index
+    trees = {other: Tree(project.folder / root) for other, root in index.roots().items()}
+    rows = index.db.execute("SELECT source, path, part, id FROM samples WHERE source < ?1 OR source > ?1", (source,))
+    return {(trees[other].absolute(path), part): sample for other, path, part, sample in rows}
+
+
+def _renamed(record: Record, renames: dict[str, str | None]) -> Record:
+    def new(name: str | None) -> str | None:
+        return name and renames.get(name, name)
+
+    record = replace(record, label=new(record.label))
+    if record.shapes:
+        record.shapes = [replace(shape, label=label) for shape in record.shapes if (label := new(shape.label))]
+    if mask := record.mask:
+        legend = mask.legend and {stored: new(name) for stored, name in mask.legend.items()}
+        record.mask = replace(mask, label=new(mask.label), legend=legend)
+    return record
+
+
+def _given_classes(notes: Notes, used: set[str], renames: dict[str, str | None]) -> list[str]:
+    names = [*notes.classes, *sorted(used.difference(notes.classes), key=natural)]
+    if len(names) > limits.CLASSES:
+        raise LenscastError(
+            f"There are more than {limits.CLASSES:,} classes. If the labels are texts, give --task text-recognize."
+        )
+    return list(dict.fromkeys(new for name in names if (new := renames.get(name, name))))
+
+
+def _add_classes(project: Project, names: list[str]) -> None:
+    project.reload()
+    if (classes := list(dict.fromkeys([*project.classes, *names]))) != project.classes:
+        project.update(classes=classes)
+
+
+def _drop_classes(project: Project, names: set[str]) -> None:
+    """Those of `names` that no source gives any longer, and no edit uses."""
+    db = project.index.db
+    names = names.difference(*(json.loads(row[0]) for row in db.execute("SELECT classes FROM sources")))
+    if names:
+        edited = [row[0] for row in db.execute("SELECT id FROM samples WHERE edited")]
+        names = names.difference(*(record.classes for record in project.index.get(edited)))
+        project.update(classes=[name for name in project.classes if name not in names])
