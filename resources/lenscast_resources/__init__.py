@@ -1,1 +1,5 @@
 """Icons, themes and presets."""
+
+from pathlib import Path
+
+FOLDER = Path(__file__).parent

@@ -1,0 +1,39 @@
+"""What a person does to the window, as real events."""
+
+from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDragMoveEvent, QDropEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QLabel
+
+
+def click(widget, at=None):
+    assert widget.isVisible(), "a person could not see it"
+    assert widget.isEnabled(), "a person could not press it"
+    QTest.mouseClick(widget, Qt.MouseButton.LeftButton, pos=at or widget.rect().center())
+
+
+def drop(widget, *paths):
+    """Drag files onto the middle of a widget. The events go to its window, which finds the taker as it would."""
+    data = QMimeData()
+    data.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
+    place = widget.mapTo(widget.window(), widget.rect().center())
+    rest = (Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
+    for event in (
+        QDragEnterEvent(QPoint(place), *rest),
+        QDragMoveEvent(place, *rest),
+        QDropEvent(QPointF(place), *rest),
+    ):
+        QApplication.sendEvent(widget.window().windowHandle(), event)
+    return event.isAccepted()
+
+
+def choose(select, value):
+    """Pick a value in a `Select`."""
+    select.set_value(value)
+    assert select.value() == value, "it is not on offer"
+    select.activated.emit(select.currentIndex())
+
+
+def words(widget):
+    """All the text that labels show in a widget."""
+    return "\n".join(label.text() for label in widget.findChildren(QLabel) if label.isVisible())

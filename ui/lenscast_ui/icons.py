@@ -1,0 +1,32 @@
+"""The SVG files of `lenscast_resources/icons`, drawn in a colour of the theme."""
+
+from functools import cache
+
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QIcon, QPainter, QPixmap
+from PySide6.QtSvg import QSvgRenderer
+
+from lenscast_resources import FOLDER
+from lenscast_ui.theme import theme
+
+
+def paint_icon(painter: QPainter, name: str, area: QRectF, colour: str = "text") -> None:
+    _drawing(name, theme.colour(colour).name()).render(painter, area)
+
+
+def icon(name: str, colour: str = "text", size: int = 16, gap: int = 0) -> QIcon:
+    """The icon in today's theme; ask again on `theme.changed`. `gap` is empty room on its right, before a text."""
+    result = QIcon()
+    for mode, tint in ((QIcon.Mode.Normal, colour), (QIcon.Mode.Disabled, "faint")):
+        for scale in (1, 2, 3):
+            pixmap = QPixmap((size + gap) * scale, size * scale)
+            pixmap.fill(Qt.GlobalColor.transparent)
+            with QPainter(pixmap) as painter:
+                paint_icon(painter, name, QRectF(0, 0, size * scale, size * scale), tint)
+            result.addPixmap(pixmap, mode)
+    return result
+
+
+@cache
+def _drawing(name: str, colour: str) -> QSvgRenderer:
+    return QSvgRenderer((FOLDER / "icons" / f"{name}.svg").read_bytes().replace(b"currentColor", colour.encode()))

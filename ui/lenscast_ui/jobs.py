@@ -1,0 +1,109 @@
+"""Work that runs beside the window. Its signals always arrive on the GUI thread."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from PySide6.QtCore import QCoreApplication, QObject, Qt, Signal
+from shiboken6 import isValid
+
+from lenscast.errors import Cancelled
+from lenscast_ui.failure import Failure
+
+_PROGRESS_INTERVAL = 0.05  # seconds
+
+
+class Job(QObject):
+    """Ends with one of `succeeded`, `failed` and `cancelled`, then `ended`. It is silent once its owner is gone."""
+
+    progressed = Signal(str, "qlonglong", "qlonglong")  # type: ignore[arg-type]  # bytes can pass 2**31
+    succeeded = Signal(object)
+    failed = Signal(Failure)
+    cancelled = Signal()
+    ended = Signal()
+
+    def __init__(self, owner: QObject) -> None:
+        super().__init__(owner)
+        self.running = True
+        self.cancelling = threading.Event()
+        self._reported = ("", 0.0)
+        self.destroyed.connect(lambda _=None, flag=self.cancelling: flag.set())
+
+    def then(self, succeeded: Callable[..., object], failed: Callable[..., object] | None = None) -> "Job":
+        self.succeeded.connect(succeeded)
+        if failed:
+            self.failed.connect(failed)
+        return self
+
+    def cancel(self) -> None:
+        """End the work at its next report of progress. A result that still arrives is dropped."""
+        self.cancelling.set()
+
+    def report(self, message: str, done: int, total: int) -> None:
+        """The `Progress` callback for the work."""
+        if self.cancelling.is_set():
+            raise Cancelled
+        now = time.monotonic()
+        if (
+            done == total > 0
+            or now - self._reported[1] > _PROGRESS_INTERVAL
+            or (message != self._reported[0] and not done)
+        ):
+            self._reported = (message, now)
+            _courier.sent.emit(self, lambda: self.progressed.emit(message, done, total))
+
+    def perform(self, work: Callable[[], Any]) -> None:
+        """Do the work on the calling thread."""
+        result = failure = None
+        try:
+            result = work()
+        except Cancelled:
+            self.cancelling.set()
+        except Exception as error:
+            failure = Failure.of(error)
+            if failure.details:
+                print(failure.details, file=sys.stderr)
+        if isValid(_courier):  # not while Python is ending
+            _courier.sent.emit(self, lambda: self._end(result, failure))
+
+    def _end(self, result: object, failure: Failure | None) -> None:
+        self.running = False
+        if self.cancelling.is_set():
+            self.cancelled.emit()
+        elif failure:
+            self.failed.emit(failure)
+        else:
+            self.succeeded.emit(result)
+        if isValid(self):
+            self.ended.emit()
+            self.deleteLater()
+
+
+def in_thread(owner: QObject, function: Callable[..., Any], *args: Any, progress: bool = False, **kwargs: Any) -> Job:
+    """Call a function on a thread of its own; with `progress`, it is given a `progress=` callback."""
+    job = Job(owner)
+    if progress:
+        kwargs["progress"] = job.report
+    threading.Thread(target=job.perform, args=(lambda: function(*args, **kwargs),), daemon=True).start()
+    return job
+
+
+class _Courier(QObject):
+    """Outlives every job, so that a thread never emits from an object that is being deleted."""
+
+    sent = Signal(object, object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        if app := QCoreApplication.instance():
+            self.moveToThread(app.thread())
+        self.sent.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+
+    def _deliver(self, job: Job, news: Callable[[], None]) -> None:
+        if isValid(job):
+            news()
+
+
+_courier = _Courier()

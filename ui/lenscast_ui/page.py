@@ -1,0 +1,68 @@
+"""What every step of the rail has."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QApplication, QWidget
+
+from lenscast.errors import explain
+from lenscast_ui.widgets import Banner, Button, Line, Text, column, row
+from lenscast_ui.wording import command_line
+from lenscast_ui.workspace import Workspace
+
+
+class Page(QWidget):
+    """A title, one primary button, a banner for news, and `body` to fill. It is built when first shown."""
+
+    key: ClassVar[str]  # as in `Workspace.go`
+    title: ClassVar[str]
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.workspace = workspace
+        self.project = workspace.project
+        self.subtitle = Line("", "muted")
+        self.tools = row()  # further buttons, left of the primary one
+        self.primary = Button("", kind="primary")
+        self.copy_button = Button(
+            "", "terminal", "quiet", self.copy_command, tip="Copy the command line that does the same"
+        )
+        self._copied = Text("Command copied", "success")
+        self._copied.hide()
+        self.banner = Banner()
+        self.body = column(gap=12)
+        header = row(Text(self.title, "title"), 6, (self.subtitle, 1), self._copied, self.copy_button, self.tools)
+        header.addWidget(self.primary)
+        self.setLayout(column(header, self.banner, (self.body, 1), gap=12, margin=(24, 18, 24, 20)))
+
+    def command(self) -> list[str]:
+        """The arguments after `lenscast` that do what the page is set up to do."""
+        return ["open", str(self.project.folder)]
+
+    def reveal(self, **request: Any) -> None:
+        """Show what another page asked for through `Workspace.go`."""
+
+    def may_close(self) -> bool:
+        """Asked before the project or the window closes; a page may ask the user."""
+        return True
+
+    def set_state(self, text: str) -> None:
+        """Replace the page's line in the rail."""
+        self.workspace.state_changed.emit(self.key, text)
+
+    def copy_command(self) -> None:
+        QApplication.clipboard().setText(command_line(["lenscast", *self.command()]))
+        self._copied.show()
+        QTimer.singleShot(2000, self._copied, self._copied.hide)
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """An error in the block that the user can put right goes to the banner."""
+        try:
+            yield
+        except Exception as error:
+            if not (message := explain(error)):
+                raise
+            self.banner.say(message, "error")

@@ -1,0 +1,68 @@
+"""Long work: what is being done, how far it is, how long it will take, and a way out."""
+
+import time
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QProgressBar, QWidget
+
+from lenscast_ui.jobs import Job
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.layout import column, row
+from lenscast_ui.widgets.text import Line, Text
+from lenscast_ui.wording import duration
+
+_STEPS = 1000
+
+
+class ProgressStrip(QWidget):
+    """Hidden until it follows a job or is told of progress."""
+
+    cancelled = Signal()
+
+    def __init__(self, cancellable: bool = True) -> None:
+        super().__init__()
+        self.message, self.left = Line(), Text("", "muted")
+        self.bar = QProgressBar(textVisible=False)
+        self.cancel_button = Button("Cancel", on_click=self._cancel)
+        self._job: Job | None = None
+        self._since = (0.0, 0, -1)  # the time, `done` and `total` when this stage began
+        self.setLayout(row((column(row((self.message, 1), self.left), self.bar, gap=6), 1), self.cancel_button, gap=16))
+        self.cancel_button.setVisible(cancellable)
+        self.hide()
+
+    def follow(self, job: Job, message: str = "Starting") -> Job:
+        """Show the job until it ends."""
+        self._job = job
+        self.cancel_button.setEnabled(True)
+        self.report(message, 0, 0)
+        job.progressed.connect(self.report)
+        job.ended.connect(self._end)
+        return job
+
+    def report(self, message: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if total != self._since[2] or done < self._since[1] or not done:
+            self._since = (now, done, total)
+        elapsed, made = now - self._since[0], done - self._since[1]
+        left = elapsed / made * (total - done) if total and made and elapsed > 1 else None
+        self.display(message, done / total if total else None, left)
+
+    def display(self, message: str, fraction: float | None, seconds_left: float | None = None) -> None:
+        self.message.setText(message)
+        self.bar.setRange(0, 0 if fraction is None else _STEPS)
+        self.bar.setValue(round(min(fraction or 0, 1) * _STEPS))
+        percent = "" if fraction is None else f"{min(fraction, 1):.0%}"
+        self.left.setText(percent if seconds_left is None else f"{duration(max(seconds_left, 1))} left")
+        self.show()
+
+    def _cancel(self) -> None:
+        if self._job:
+            self._job.cancel()
+            self.cancel_button.setEnabled(False)
+            self.message.setText("Cancelling")
+        self.cancelled.emit()
+
+    def _end(self) -> None:
+        if not (self._job and self._job.running):
+            self._job = None
+            self.hide()

@@ -1,0 +1,96 @@
+"""Labels that never take a file's or a class's name for markup."""
+
+import html
+
+from PySide6.QtCore import QEvent, QRectF, QSize, Qt
+from PySide6.QtGui import QHelpEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import QLabel, QSizePolicy, QToolTip, QWidget
+
+from lenscast_ui.icons import paint_icon
+
+
+def plain_tip(text: str) -> str:
+    """Text for a tooltip, which Qt would otherwise read as HTML."""
+    wrapping = "pre-wrap" if len(text) > 60 else "pre"
+    return f'<p style="white-space:{wrapping}">{html.escape(text)}</p>' if text else ""
+
+
+def restyle(widget: QWidget, **properties: object) -> None:
+    """Set properties that the style sheet selects by."""
+    for name, value in properties.items():
+        widget.setProperty(name, value)
+    widget.style().unpolish(widget)
+    widget.style().polish(widget)
+    widget.update()
+
+
+class Text(QLabel):
+    """Roles: body, muted, caption, strong, heading, title, display, figure, success, warning, error."""
+
+    def __init__(self, text: str = "", role: str = "body", wrap: bool = False, centred: bool = False) -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setProperty("role", role)
+        self.setWordWrap(wrap)
+        self.setText(text)
+        if wrap:
+            self.setMinimumWidth(40)  # or one long path would widen the window
+        if centred:
+            self.setAlignment(Qt.AlignmentFlag.AlignCenter)
+
+
+class Line(Text):
+    """One line that shortens with an ellipsis where room is short, and then shows in full as a tooltip."""
+
+    def __init__(
+        self, text: str = "", role: str = "body", elide: Qt.TextElideMode = Qt.TextElideMode.ElideRight
+    ) -> None:
+        super().__init__(text, role)
+        self._elide = elide
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(20, super().minimumSizeHint().height())
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.drawText(self.contentsRect(), self.alignment(), self._shown())
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent) and not self.toolTip() and self._shown() != self.text():
+            QToolTip.showText(event.globalPos(), plain_tip(self.text()), self)
+            return True
+        return super().event(event)
+
+    def _shown(self) -> str:
+        return self.fontMetrics().elidedText(self.text(), self._elide, self.contentsRect().width() + 1)
+
+
+class Badge(Text):
+    """A word in a pill. Tones: neutral, info, success, warning, error."""
+
+    def __init__(self, text: str = "", tone: str = "neutral") -> None:
+        super().__init__(text, centred=True)
+        self.setProperty("tone", tone)
+        self.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+        self.setMinimumHeight(20)
+
+    def say(self, text: str, tone: str = "neutral") -> None:
+        self.setText(text)
+        restyle(self, tone=tone)
+
+
+class Glyph(QWidget):
+    """An icon on its own."""
+
+    def __init__(self, name: str, colour: str = "muted", size: int = 18) -> None:
+        super().__init__()
+        self._icon = (name, colour)
+        self.setFixedSize(size, size)
+
+    def set_icon(self, name: str, colour: str = "muted") -> None:
+        self._icon = (name, colour)
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            paint_icon(painter, self._icon[0], QRectF(self.rect()), self._icon[1])

@@ -1,0 +1,121 @@
+"""A process that calls engine functions, so that torch, the GIL and crashes stay out of the window."""
+
+import atexit
+import contextlib
+import multiprocessing
+import threading
+import time
+from multiprocessing.process import BaseProcess
+from queue import SimpleQueue
+from typing import Any
+
+from PySide6.QtCore import QObject
+
+from lenscast.errors import Cancelled
+from lenscast_ui.failure import Failure, exit_cause
+from lenscast_ui.jobs import Job
+from lenscast_ui.worker_process import CANCEL, kill_tree, serve
+
+_GRACE = 3  # seconds that cancelled work has to tidy up before its process is killed
+
+
+class Worker(QObject):
+    """Runs calls one at a time, in order. The process starts with the first, and ends with the owner at the latest."""
+
+    def __init__(self, owner: QObject, stay_alive: bool = False) -> None:
+        super().__init__(owner)
+        self._line = _Line(stay_alive)
+        self.destroyed.connect(lambda _=None, line=self._line: line.close())
+
+    def call(self, function: str, *args: Any, progress: bool = False, **kwargs: Any) -> Job:
+        """Call 'module:function' with arguments that pickle; with `progress`, it is given a `progress=` callback."""
+        job = Job(self)
+        self._line.add(job, (function, args, kwargs, progress))
+        return job
+
+    def stop(self) -> None:
+        """Cancel all calls and end the process now. A later call starts a fresh one."""
+        for job in self.findChildren(Job):
+            job.cancel()
+        self._line.kill()
+
+
+class _Line:
+    """The process, and the thread that talks to it; starting it and waiting for it would both stall the window."""
+
+    def __init__(self, stay_alive: bool) -> None:
+        self._stay_alive = stay_alive
+        self._calls: SimpleQueue[tuple[Job, tuple] | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._process: BaseProcess | None = None
+
+    def add(self, job: Job, request: tuple) -> None:
+        self._calls.put((job, request))
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def kill(self) -> None:
+        process = self._process
+        if process and process.pid and process.is_alive():
+            kill_tree(process.pid)
+
+    def close(self) -> None:
+        self._calls.put(None)
+        self.kill()
+
+    def _work(self) -> None:
+        while call := self._calls.get():
+            job, request = call
+            job.perform(lambda: self._ask(job, request))  # noqa: B023  (called at once)
+            if not self._stay_alive and self._calls.empty():
+                self._hang_up()
+        self._hang_up()
+
+    def _ask(self, job: Job, request: tuple) -> Any:
+        if job.cancelling.is_set():
+            raise Cancelled
+        process = self._process if self._process and self._process.is_alive() else self._start()
+        try:
+            self._pipe.send(request)
+            kind, answer = self._listen(job)
+        except (EOFError, ConnectionError):
+            self._hang_up()
+            raise Failure(f"The process doing this work {exit_cause(process.exitcode)}.") from None
+        if kind == "failure":
+            raise answer
+        return answer
+
+    def _listen(self, job: Job) -> tuple[str, Any]:
+        deadline = None
+        while True:
+            if job.cancelling.is_set() and deadline is None:
+                deadline = time.monotonic() + _GRACE
+                self._pipe.send(CANCEL)
+            if deadline and time.monotonic() > deadline:
+                self.kill()
+            if self._pipe.poll(0.1):
+                kind, answer = self._pipe.recv()
+                if kind != "progress":
+                    return kind, answer
+                with contextlib.suppress(Cancelled):  # the next turn passes it on
+                    job.report(*answer)
+
+    def _start(self) -> BaseProcess:
+        self._hang_up()
+        context = multiprocessing.get_context("spawn")  # a fork would copy Qt; spawn also works in a frozen build
+        self._pipe, far_end = context.Pipe()
+        process = context.Process(target=serve, args=(far_end,), name="Lenscast worker")
+        process.start()
+        far_end.close()
+        self._process = process
+        atexit.register(self.kill)  # runs before multiprocessing's own handler, which would wait for it
+        return process
+
+    def _hang_up(self) -> None:
+        if self._process:
+            self._pipe.close()
+            self._process.join(_GRACE)
+            self.kill()
+            self._process.join()
+            self._process = None
+            atexit.unregister(self.kill)
