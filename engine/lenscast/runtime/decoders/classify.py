@@ -60,7 +60,7 @@ class ClassDecoder(Decoder):
         return Evaluation(
             samples=len(records),
             metrics={"accuracy": right / len(records), "macro_f1": float(f1[actual + claimed > 0].mean())},
-            intervals={"accuracy": _wilson(right, len(records))},
+            intervals={"accuracy": wilson(right, len(records))},
             classes=[
                 ClassFigures(name=name, samples=has, precision=hit / max(said, 1), recall=hit / max(has, 1), f1=f)
                 for name, hit, has, said, f in zip(classes, hits, actual, claimed, f1, strict=True)
@@ -110,7 +110,7 @@ class ClassDecoder(Decoder):
         return truth
 
 
-def _wilson(right: int, total: int, z: float = 1.959964) -> tuple[float, float]:
+def wilson(right: int, total: int, z: float = 1.959964) -> tuple[float, float]:
     centre = (right + z * z / 2) / (total + z * z)
     spread = z * math.sqrt(right * (total - right) / total + z * z / 4) / (total + z * z)
     return max(0.0, centre - spread), min(1.0, centre + spread)

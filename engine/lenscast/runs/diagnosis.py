@@ -1,0 +1,117 @@
+"""Says in words what is going wrong with a run, from its events alone."""
+
+import math
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import fmean, median
+from typing import Literal
+
+from lenscast.runs.events import Event, Started, Stepped, Validated, Working
+
+_WINDOW = 12  # points of the loss curve that are judged together, since one batch says little
+_STARVED = 0.3  # share of the time spent waiting for data
+_SCARCE = 20  # validation samples
+_NOISE = 0.1  # a loss near zero doubles by chance, so a rise must also be this large
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    kind: Literal["diverging", "overfitting", "starved", "scarce"]
+    message: str
+
+
+class Diagnosis:
+    """Give it each event as it comes. It keeps only the validations and the last few steps."""
+
+    def __init__(self) -> None:
+        self._started: Started | None = None
+        self._waiting: deque[float] = deque(maxlen=4)
+        self._checks: list[tuple[Validated, float]] = []  # each with the training loss at its time
+        self._begin_stage("")
+
+    def add(self, event: Event) -> None:
+        match event:
+            case Started():
+                self._started = event
+                self._checks = [check for check in self._checks if check[0].step <= event.step]
+                self._waiting.clear()
+                self._losses.clear()
+            case Working(waiting=float(waiting)):
+                self._waiting.append(waiting)
+            case Stepped():
+                if event.stage != self._stage:
+                    self._begin_stage(event.stage)
+                self._losses.append(event.loss)
+                if len(self._losses) == _WINDOW:
+                    mean = sum(self._losses) / _WINDOW
+                    self._first, self._lowest = self._first or mean, min(self._lowest, mean)
+            case Validated():
+                self._checks.append((event, fmean(self._losses) if self._losses else math.nan))
+
+    def findings(self) -> list[Finding]:
+        """What holds now, gravest first. A trouble that has passed is not listed."""
+        found = self._diverging() or self._overfitting(), self._starved(), self._scarce()
+        return [finding for finding in found if finding]
+
+    def _begin_stage(self, stage: str) -> None:
+        """Each stage has a loss curve of its own: augmentation alone makes the loss jump."""
+        self._stage, self._first, self._lowest = stage, 0.0, math.inf
+        self._losses: deque[float] = deque(maxlen=_WINDOW)
+
+    def _diverging(self) -> Finding | None:
+        recent = median(self._losses) if self._losses else 0.0
+        checked = [event.loss for event, _ in self._checks]
+        lowest = min(filter(math.isfinite, checked), default=math.inf)
+        if not all(map(math.isfinite, [*self._losses, *checked[-1:]])):
+            sign = "the loss is no longer a number"
+        elif recent > max(2 * self._lowest + _NOISE, self._first):
+            sign = f"the training loss has risen from {self._lowest:.3g} to {recent:.3g}"
+        elif len(checked) > 2 and min(*checked[-2:], recent) > 2 * lowest + _NOISE:
+            # Weights that the first steps ruin give a training loss that is high from its start.
+            sign = (
+                f"the validation loss has risen from {lowest:.3g} to {checked[-1]:.3g}, and the training loss is high"
+            )
+        else:
+            return None
+        return Finding("diverging", f"Training is diverging: {sign}. Train again with a lower learning rate (core.lr).")
+
+    def _overfitting(self) -> Finding | None:
+        checks = [check for check in self._checks if check[0].stage == self._stage]
+        if len(checks) < 3:
+            return None
+        (low, loss_then), (last, loss_now) = min(checks, key=lambda check: check[0].loss), checks[-1]
+        worse = all(not event.best and event.loss > 1.15 * low.loss + _NOISE / 10 for event, _ in checks[-2:])
+        if not (worse and loss_now < 0.9 * loss_then):
+            return None
+        return Finding(
+            "overfitting",
+            f"The model is overfitting: since step {low.step:,} its training loss has fallen, but its validation loss "
+            f"has risen from {low.loss:.3g} to {last.loss:.3g}. The best model is kept. More samples or stronger "
+            "augmentation would help; more epochs would not.",
+        )
+
+    def _starved(self) -> Finding | None:
+        if len(self._waiting) != self._waiting.maxlen or min(self._waiting) < _STARVED:
+            return None
+        return Finding(
+            "starved",
+            f"The network is starved of data: it waits for samples {self._waiting[-1]:.0%} of the time. Raise "
+            "core.num_workers or datasets.memory_cache_mb, lighten the augmentation, or use a faster disk.",
+        )
+
+    def _scarce(self) -> Finding | None:
+        if not self._started or self._started.val_samples >= _SCARCE:
+            return None
+        return Finding(
+            "scarce",
+            f"There is too little data to trust the score: it rests on {self._started.val_samples} of the samples, "
+            "so a single one moves it far. Add more samples.",
+        )
+
+
+def diagnose(events: Iterable[Event]) -> list[Finding]:
+    diagnosis = Diagnosis()
+    for event in events:
+        diagnosis.add(event)
+    return diagnosis.findings()

@@ -1,0 +1,139 @@
+"""Runs that wait their turn. A process of its own trains them, so the queue outlives whoever filled it."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from lenscast import storage
+from lenscast.errors import LenscastError
+from lenscast.project import Project
+from lenscast.runs.run import Run
+from lenscast.runs.start import relative, training_command
+
+FORMAT_VERSION = 1
+_POLL_SECONDS = 0.5
+
+
+class RunQueue:
+    """A run keeps its place while it trains, so that after a power cut `start` resumes it first."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self._folder = project.folder / "runs"
+        self._path = self._folder / "queue.json"
+
+    def runs(self) -> list[Run]:
+        """In their order, without those that have been deleted."""
+        runs = []
+        for entry in self._entries():
+            with suppress(LenscastError):
+                runs.append(Run(self._folder / entry))
+        return runs
+
+    def add(self, run: Run) -> None:
+        """Train a new run, or resume one, after those that are training or waiting."""
+        if run.live:
+            raise LenscastError(
+                f"{run.name} has settings that are Python objects, which cannot wait in a queue. "
+                "Set them in the project's config.py."
+            )
+        if run.status not in ("new", "stopped", "failed", "interrupted"):
+            raise LenscastError(f"{run.name} is {run.status}, so there is nothing to queue.")
+        with self._editing() as folders:
+            if run.folder not in folders:
+                folders.append(run.folder)
+        self.start()
+
+    def remove(self, run: Run) -> None:
+        """Take a run off the queue. Its folder stays, and if it is training it goes on."""
+        with self._editing() as folders, suppress(ValueError):
+            folders.remove(run.folder)
+
+    def move(self, run: Run, by: int) -> None:
+        """Move a run towards the end of the queue, or with a negative number towards its front."""
+        with self._editing() as folders, suppress(ValueError):
+            place = folders.index(run.folder)
+            folders.insert(max(place + by, 0), folders.pop(place))
+
+    @property
+    def is_working(self) -> bool:
+        """Whether a process is seeing to the queue."""
+        if not self._path.exists():
+            return False
+        try:
+            with FileLock(self._folder / "queue.working", timeout=0.02, poll_interval=0.005):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # a read-only copy
+            return False
+
+    def start(self) -> None:
+        """Start the queue's process. One that finds another at work ends at once."""
+        with (self._folder / "queue.log").open("ab") as log:
+            subprocess.Popen(
+                [sys.executable, "-P", "-m", __spec__.name, str(self.project.folder)],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                creationflags=_hidden_and_apart(),
+            )
+
+    def work(self) -> None:
+        """Train what is queued, and return when nothing is left."""
+        # A run may be added just before the lock is let go, and the process started for it would find it taken.
+        with suppress(Timeout):
+            while self.runs():
+                with FileLock(self._folder / "queue.working", timeout=0.3):
+                    while waiting := self.runs():
+                        if any(run.status == "running" for run in Run.all(self.project)):
+                            time.sleep(_POLL_SECONDS)
+                        else:
+                            _train(waiting[0])
+                            self.remove(waiting[0])
+
+    def _entries(self) -> list[str]:
+        try:
+            stored = json.loads(self._path.read_bytes())
+            storage.check_version(stored["format_version"], FORMAT_VERSION, self._path)
+            return [str(entry) for entry in stored["runs"]]
+        except FileNotFoundError:
+            return []
+        except (ValueError, KeyError, TypeError):
+            raise LenscastError(f"{self._path} is damaged. Delete it and queue the runs again.") from None
+
+    @contextmanager
+    def _editing(self) -> Iterator[list[Path]]:
+        self._folder.mkdir(exist_ok=True)
+        with FileLock(self._folder / "queue.lock"):
+            folders = [run.folder for run in self.runs()]
+            yield folders
+            entries = [relative(folder, self._folder) for folder in folders]
+            storage.write_text(self._path, json.dumps({"format_version": FORMAT_VERSION, "runs": entries}, indent=2))
+
+
+def _train(run: Run) -> None:
+    if run.status == "finished":  # by hand, while it waited
+        return
+    code = subprocess.run(training_command(run), stdout=subprocess.DEVNULL, check=False).returncode
+    with suppress(LenscastError):  # it may have been deleted since
+        if run.status in ("new", "interrupted"):
+            message = f"Its process ended with status {code} and gave no reason. See runs/queue.log."
+            run.update(status="failed", message=message)
+
+
+def _hidden_and_apart() -> int:
+    if sys.platform == "win32":
+        return subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+    return 0
+
+
+if __name__ == "__main__":
+    RunQueue(Project(sys.argv[1])).work()
