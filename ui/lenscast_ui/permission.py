@@ -15,7 +15,8 @@ def may_run_code(parent: QWidget, project: Project) -> bool:
     names = " and ".join(path.relative_to(project.folder).as_posix() for path in files)
     text = (
         f"{project.name} has Python code of its own ({names}), which can do anything that you can do on this "
-        "computer. Trust it only if you wrote it, have read it, or trust its author. You can browse the data either way."
+        "computer. Trust it only if you wrote it, have read it, or trust its author. "
+        "You can browse the data either way."
     )
     look = Button("Show the files", "folder", on_click=lambda: show_in_folder(project.folder))
     dialog = Dialog(parent, "Run this project's code?", text, row(look, STRETCH), answers=("Trust",), cancel="Not now")

@@ -9,6 +9,7 @@ from lenscast_ui.widgets.panels import Card, Divider, EmptyState, Fold, Stat
 from lenscast_ui.widgets.progress import ProgressStrip
 from lenscast_ui.widgets.table import Table
 from lenscast_ui.widgets.text import Badge, Glyph, Line, Text, plain_tip, restyle
+from lenscast_ui.widgets.tile import Tile
 
 __all__ = [
     "STRETCH",
@@ -29,6 +30,7 @@ __all__ = [
     "Stat",
     "Table",
     "Text",
+    "Tile",
     "ask",
     "boxed",
     "clear",

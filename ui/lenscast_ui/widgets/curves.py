@@ -15,6 +15,7 @@ from lenscast_ui.widgets.layout import column, row
 from lenscast_ui.widgets.plot import Plot
 from lenscast_ui.widgets.series import Series
 from lenscast_ui.widgets.text import Line, Text
+from lenscast_ui.wording import figure
 
 _FRAME_MS = 30
 _MOST_MARKS = 60
@@ -27,10 +28,6 @@ class _Curve:
     marks: bool
     raw: pg.PlotDataItem
     line: pg.PlotDataItem
-
-
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 class CurvePlot(QWidget):

@@ -19,14 +19,18 @@ class ProgressStrip(QWidget):
 
     cancelled = Signal()
 
-    def __init__(self, cancellable: bool = True) -> None:
+    def __init__(self, cancellable: bool = True, narrow: bool = False) -> None:
         super().__init__()
         self.message, self.left = Line(), Text("", "muted")
         self.bar = QProgressBar(textVisible=False)
         self.cancel_button = Button("Cancel", on_click=self._cancel)
         self._job: Job | None = None
         self._since = (0.0, 0, -1)  # the time, `done` and `total` when this stage began
-        self.setLayout(row((column(row((self.message, 1), self.left), self.bar, gap=6), 1), self.cancel_button, gap=16))
+        if narrow:
+            self.setLayout(column(self.message, self.bar, row((self.left, 1), self.cancel_button), margin=(6, 0, 4, 0)))
+        else:
+            words = row((self.message, 1), self.left)
+            self.setLayout(row((column(words, self.bar, gap=6), 1), self.cancel_button, gap=16))
         self.cancel_button.setVisible(cancellable)
         self.hide()
 

@@ -1,0 +1,80 @@
+"""Starts the application."""
+
+import gc
+import importlib
+import os
+import signal
+import sys
+import threading
+from functools import partial
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING
+
+from lenscast.errors import LenscastError
+from lenscast_studio import system_libraries
+
+if TYPE_CHECKING:
+    from lenscast_studio.window import MainWindow
+
+
+def launch(path: Path | None) -> int:
+    """Show the window, with a project or a data set if one is given, until it is closed."""
+    if path and not path.expanduser().exists():
+        raise LenscastError(f"{path} does not exist.")
+    _check_desktop()
+
+    from PySide6.QtWidgets import QApplication  # only now, since Qt aborts where a library is missing
+
+    app = QApplication(["lenscast"])
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Qt's loop would swallow Ctrl+C
+    window = open_window(path)
+    sys.excepthook = partial(_show_fault, window)
+    return app.exec()
+
+
+def open_window(path: Path | None) -> "MainWindow":
+    """Needs a `QApplication`."""
+    from PySide6.QtCore import QTimer
+    from PySide6.QtWidgets import QApplication
+
+    from lenscast_studio.window import MainWindow
+    from lenscast_ui.jobs import in_thread
+    from lenscast_ui.preferences import preferences
+    from lenscast_ui.theme import theme
+
+    QApplication.setApplicationName("Lenscast")
+    theme.apply(preferences().scheme)
+    window = MainWindow()
+    window.show()
+    QApplication.processEvents()
+    sys.setswitchinterval(
+        0.001
+    )  # painting asks for the GIL many times a frame, and a busy thread makes it wait each time
+    in_thread(window, _load_pages).then(lambda _: gc.freeze())  # so that no collection walks those modules again
+    if path:
+        QTimer.singleShot(0, window, partial(window.open, path))
+    return window
+
+
+def _check_desktop() -> None:
+    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
+        raise LenscastError("There is no display to open the window on. See 'lenscast --help' for the commands.")
+    if complaint := system_libraries.complaint(window=True):
+        raise LenscastError(complaint)
+
+
+def _load_pages() -> None:
+    from lenscast_studio.project_view import PAGES
+
+    for _, name in PAGES.values():
+        importlib.import_module(name.partition(":")[0])
+
+
+def _show_fault(window: "MainWindow", kind: type, error: BaseException, trace: TracebackType | None) -> None:
+    """A fault in one action must neither pass unseen nor end the window."""
+    from lenscast_ui.failure import Failure
+
+    sys.__excepthook__(kind, error, trace)
+    if threading.current_thread() is threading.main_thread():
+        window.banner.fail(Failure.of(error))

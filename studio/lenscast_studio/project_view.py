@@ -1,0 +1,92 @@
+"""An open project: the rail and its pages."""
+
+from functools import partial
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from PySide6.QtCore import QTimer
+from PySide6.QtGui import QKeySequence, QShortcut
+from PySide6.QtWidgets import QMenu, QStackedWidget, QWidget
+
+from lenscast.project import Project
+from lenscast_ui.jobs import Job, in_thread
+from lenscast_ui.page import Page
+from lenscast_ui.rail import Rail, task_title
+from lenscast_ui.widgets import Banner, column, row
+from lenscast_ui.workspace import Workspace
+
+if TYPE_CHECKING:
+    from lenscast_ui.standing import Standing
+
+# Pages are named, not imported, so that the window is up before they load.
+PAGES = {
+    "data": ("Data", "lenscast_ui.dataset:DataPage"),
+    "augment": ("Augment", "lenscast_ui.aug:AugmentPage"),
+    "train": ("Train", "lenscast_ui.training.page:TrainPage"),
+    "evaluate": ("Evaluate", "lenscast_ui.evaluate:EvaluatePage"),
+    "export": ("Export", "lenscast_ui.export.page:ExportPage"),
+}
+
+
+class ProjectView(QWidget):
+    def __init__(self, project: Project, menu: QMenu, appearance: QMenu) -> None:
+        super().__init__()
+        self.workspace = workspace = Workspace(project, self)
+        self.pages: dict[str, Page] = {}
+        self.rail = Rail({key: title for key, (title, _) in PAGES.items()}, menu, appearance)
+        self.rail.project.say(project.name, task_title(project.task))
+        self.banner = Banner()  # for what concerns the whole project, so it stays from page to page
+        self.banner.setProperty("flush", True)
+        self._stack = QStackedWidget()
+        self.setLayout(row(self.rail, (column(self.banner, (self._stack, 1), gap=0), 1), gap=0))
+        self._standing: dict[str, Standing] = {}
+        self._said: dict[str, str] = {}  # by the pages themselves
+        self._reading: Job | None = None
+        self._stale = QTimer(self, singleShot=True, interval=50)
+        self._stale.timeout.connect(self._read_standing)
+        self._stale.start()
+        for news in (workspace.data_changed, workspace.settings_changed, workspace.runs_changed):
+            news.connect(self._stale.start)
+        workspace.exports_changed.connect(self._stale.start)
+        workspace.state_changed.connect(self._say_state)
+        workspace.navigated.connect(self.go)
+        self.rail.chosen.connect(self.go)
+        for number, key in enumerate(PAGES, 1):
+            QShortcut(QKeySequence(f"Ctrl+{number}"), self).activated.connect(partial(self.go, key))
+
+    @property
+    def page(self) -> Page | None:
+        current = self._stack.currentWidget()
+        return current if isinstance(current, Page) else None
+
+    def go(self, key: str, request: dict[str, Any] | None = None) -> Page:
+        if key not in self.pages:
+            self.pages[key] = resolve_name(PAGES[key][1])(self.workspace)
+            self._stack.addWidget(self.pages[key])
+        page = self.pages[key]
+        self._stack.setCurrentWidget(page)
+        self.rail.steps[key].setChecked(True)
+        if request:
+            page.reveal(**request)
+        return page
+
+    def may_close(self) -> bool:
+        return all(page.may_close() for page in self.pages.values())
+
+    def _read_standing(self) -> None:
+        if self._reading and self._reading.running:
+            self._stale.start()
+        else:
+            folder = self.workspace.project.folder
+            self._reading = in_thread(self, lambda: resolve_name("lenscast_ui.standing:standing")(folder))
+            self._reading.then(self._show_states)
+
+    def _say_state(self, key: str, text: str) -> None:
+        self._said[key] = text
+        self._show_states(self._standing)
+
+    def _show_states(self, standing: dict[str, "Standing"]) -> None:
+        self._standing = standing
+        for key in PAGES:
+            text, done = standing.get(key, ("", False))
+            self.rail.show_state(key, self._said.get(key) or text, done)

@@ -1,0 +1,249 @@
+"""The main window: it opens projects, takes drops, and shows the welcome page or a project."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QByteArray, QTimer
+from PySide6.QtGui import QActionGroup, QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence
+from PySide6.QtWidgets import QMainWindow, QMenu, QStackedWidget
+
+from lenscast.project import FILE, Project
+from lenscast_studio.project_view import ProjectView
+from lenscast_ui.failure import Failure
+from lenscast_ui.icons import icon
+from lenscast_ui.jobs import Job, in_thread
+from lenscast_ui.permission import may_run_code
+from lenscast_ui.preferences import preferences, remember, remember_project
+from lenscast_ui.theme import theme
+from lenscast_ui.welcome.condition import Condition, condition_of, origins_of, relocate_to
+from lenscast_ui.welcome.importing import Importer
+from lenscast_ui.welcome.page import WelcomePage
+from lenscast_ui.welcome.questions import ADD, SourceDialog, choose_files, choose_folder
+from lenscast_ui.widgets import Banner, ask, dropped_paths, show_in_folder
+from lenscast_ui.widgets.drop import take_drop
+
+
+class MainWindow(QMainWindow):
+    def __init__(self) -> None:
+        super().__init__()
+        self.view: ProjectView | None = None
+        self.welcome = welcome = WelcomePage()
+        self.importer = Importer(self)
+        self.menu, self._appearance = self._project_menu(), self._appearance_menu()
+        self._stack = QStackedWidget()
+        self._stack.addWidget(welcome)
+        self._import_step: tuple[Job, str] | None = None
+        welcome.opened.connect(lambda paths: self.open(*paths))
+        welcome.folder_button.clicked.connect(lambda: self.open(*choose_folder(self, "Choose a folder of images")))
+        welcome.file_button.clicked.connect(lambda: self.open(*choose_files(self)))
+        welcome.options_button.clicked.connect(self.add_data)
+        welcome.project_button.clicked.connect(self._choose_project)
+        welcome.example_button.clicked.connect(self._try_example)
+        self.importer.began.connect(self._follow_import)
+        self.importer.grew.connect(self._show_import)
+        self.importer.ended.connect(self._end_import)
+        self.setCentralWidget(self._stack)
+        self.setWindowTitle("Lenscast")
+        self.setWindowIcon(icon("logo", size=64))
+        self.setAcceptDrops(True)
+        self.resize(1280, 720)
+        self.restoreGeometry(QByteArray.fromHex(preferences().geometry.encode()))
+        self._stack.setFocus()
+
+    @property
+    def banner(self) -> Banner:
+        return self.view.banner if self.view else self.welcome.banner
+
+    def open(self, *paths: Path) -> None:
+        """What a drop does: open a project, or import data."""
+        if not paths or self._is_busy():
+            return
+        self.banner.hide()
+        if folder := _project_at(paths[0]):
+            if not self._shows(folder) and self.close_project() and self._show_project(folder):
+                self._look_over()
+        elif self.view:
+            self._ask_and_import(list(paths))
+        else:
+            self.importer.start(list(paths), {})
+
+    def add_data(self) -> None:
+        if not self._is_busy():
+            self._ask_and_import([])
+
+    def import_again(self) -> None:
+        if self.view and not self._is_busy():
+            project = self.view.workspace.project
+            self.banner.hide()
+            self.importer.start(origins_of(project), {}, project.folder)
+
+    def close_project(self) -> bool:
+        if self.importer.busy:
+            text = "What has come in so far is kept. Open the project again to finish the import."
+            if not ask(self, "Stop the import?", text, "Stop importing"):
+                return False
+        if self.view and not self.view.may_close():
+            return False
+        self.importer.abandon()
+        self._drop_view()
+        return True
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if dropped_paths(event):
+            take_drop(event)
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        take_drop(event)
+        QTimer.singleShot(0, self, partial(self.open, *dropped_paths(event)))  # a dialog here would hang the drag
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        event.setAccepted(self.close_project())
+        remember(geometry=bytes(self.saveGeometry().data()).hex())
+
+    def _is_busy(self) -> bool:
+        if self.importer.busy:
+            self.banner.say("An import is under way. Wait for it, or cancel it, and then try again.")
+        return self.importer.busy
+
+    def _shows(self, folder: Path) -> bool:
+        return self.view is not None and self.view.workspace.project.folder == folder.resolve()
+
+    def _ask_and_import(self, sources: list[Path]) -> None:
+        project = self.view.workspace.project if self.view else None
+        dialog = SourceDialog(self, sources, project.name if project else None)
+        answer = dialog.ask()
+        sources, choices = dialog.sources, dialog.choices()
+        if project and answer == ADD:
+            self.importer.start(sources, choices, project.folder)
+        elif answer and self.close_project():
+            self.importer.start(sources, choices, new=bool(project or choices))
+
+    def _try_example(self) -> None:
+        if not self._is_busy():
+            self.banner.hide()
+            self.importer.start_example()
+
+    def _choose_project(self) -> None:
+        self.open(*choose_folder(self, "Choose a project's folder"))
+
+    def _show_project(self, folder: Path, importing: bool = False) -> bool:
+        try:
+            project = Project(folder)
+            project.config, project.index.roots()
+        except Exception as error:
+            self.banner.fail(Failure.of(error))
+            return False
+        self.view = ProjectView(project, self.menu, self._appearance)
+        self.view.workspace.importing = importing
+        self.view.workspace.source_requested.connect(self.add_data)
+        self._stack.addWidget(self.view)
+        self._stack.setCurrentWidget(self.view)
+        self.setWindowTitle(f"{project.name.replace('[*]', '[*][*]')} - Lenscast")  # Qt reads [*] as a placeholder
+        if importing and self._import_step:
+            self.view.rail.progress.follow(*self._import_step)
+        QTimer.singleShot(0, self.view, partial(self.view.go, "data"))
+        self.view.setFocus()
+        return True
+
+    def _drop_view(self) -> None:
+        if view := self.view:
+            self.view = None
+            self._stack.removeWidget(view)
+            view.workspace.closed.emit()
+            view.workspace.project.index.close()
+            view.deleteLater()
+            self.setWindowTitle("Lenscast")
+            self.welcome.list_recent()
+
+    def _follow_import(self, job: Job, words: str) -> None:
+        self._import_step = (job, words)
+        (self.view.rail.progress if self.view else self.welcome.progress).follow(job, words)
+        if self.view:
+            self.view.workspace.set_importing(True)
+
+    def _show_import(self, folder: Path) -> None:
+        if self.view:
+            self.view.workspace.announce_data()
+        else:
+            self._show_project(folder, importing=True)
+
+    def _end_import(self, folder: Path | None, failure: Failure | None) -> None:
+        self._import_step = None
+        if folder and not Project.exists(folder):  # a first import that fails leaves nothing
+            self._drop_view()
+        elif self.view:
+            self.view.workspace.set_importing(False)
+            self.view.workspace.announce_data()
+        elif folder:
+            self._show_project(folder)
+        if failure:
+            self.banner.fail(failure)
+        elif self.view:
+            self._look_over()
+
+    def _look_over(self) -> None:
+        assert self.view
+        folder = self.view.workspace.project.folder
+        remember_project(folder)
+        in_thread(self.view, condition_of, folder).then(partial(self._attend_to, self.view), self.banner.fail)
+
+    def _attend_to(self, view: ProjectView, condition: Condition) -> None:
+        if view is not self.view:
+            return
+        if condition.missing:
+            message = f"The images are no longer in {condition.missing[0]}. Connect its drive, or say where they went."
+            view.banner.say(message, "warning", {"Find them": self._find_images})
+        elif condition.unfinished and not self.importer.busy:
+            message = "The import has not finished, so some images are not yet checked or split."
+            view.banner.say(message, "warning", {"Finish it": self.import_again})
+        if condition.training:
+            view.go("train")
+        may_run_code(self, view.workspace.project)
+
+    def _find_images(self) -> None:
+        if self.view and (chosen := choose_folder(self, "Choose the folder where the images are now")):
+            job = in_thread(self.view, relocate_to, self.view.workspace.project.folder, chosen[0])
+            job.then(
+                self._show_found, lambda fault: self.banner.say(str(fault), "error", {"Find them": self._find_images})
+            )
+
+    def _show_found(self, folder: Path) -> None:
+        if self.close_project():  # every page has seen the files missing
+            self.open(folder)
+
+    def _project_menu(self) -> QMenu:
+        menu = QMenu(self)
+        entries: list[tuple[str, str, Callable[[], object]] | None] = [
+            ("Add data…", "Ctrl+I", self.add_data),
+            ("Import again", "F5", self.import_again),
+            ("Show the project's folder", "", lambda: self.view and show_in_folder(self.view.workspace.project.folder)),
+            None,
+            ("Open…", "Ctrl+O", self._choose_project),
+            ("Close the project", "Ctrl+W", self.close_project),
+            ("Quit", "Ctrl+Q", self.close),
+        ]
+        for entry in entries:
+            action = menu.addAction(entry[0]) if entry else menu.addSeparator()
+            if entry:
+                action.setShortcut(QKeySequence(entry[1]))
+                action.triggered.connect(lambda _=False, act=entry[2]: act())
+                self.addAction(action)
+        return menu
+
+    def _appearance_menu(self) -> QMenu:
+        menu, group = QMenu(self), QActionGroup(self)
+        for scheme, text in ((None, "Follow the system"), ("light", "Light"), ("dark", "Dark")):
+            action = group.addAction(menu.addAction(text))
+            action.setCheckable(True)
+            action.setChecked(scheme == preferences().scheme)
+            action.triggered.connect(lambda _=False, scheme=scheme: (theme.apply(scheme), remember(scheme=scheme)))
+        return menu
+
+
+def _project_at(path: Path) -> Path | None:
+    """A project's folder, its `project.toml`, or one of its runs or exports all stand for the project."""
+    path = Path(os.path.realpath(path.expanduser()))
+    inside = path.name == FILE or path.parent.name in ("runs", "exports")
+    return next((folder for folder in [path, *(path.parents[:2] if inside else ())] if Project.exists(folder)), None)

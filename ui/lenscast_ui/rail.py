@@ -1,0 +1,54 @@
+"""The way from data to a proven model, down the left of the window."""
+
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QButtonGroup, QFrame, QMenu
+
+from lenscast_ui.widgets import STRETCH, Button, Divider, ProgressStrip, Tile, column, row
+
+_TASKS = {
+    "classify": "Classification",
+    "detect": "Object detection",
+    "segment": "Segmentation",
+    "text-detect": "Text detection",
+    "text-recognize": "Text recognition",
+    "regress": "Regression",
+}
+
+
+def task_title(task: str) -> str:
+    return _TASKS.get(task, task)
+
+
+class Rail(QFrame):
+    """`steps` gives each page's key, which also names its icon, and its title."""
+
+    chosen = Signal(str)
+
+    def __init__(self, steps: dict[str, str], menu: QMenu, appearance: QMenu) -> None:
+        super().__init__()
+        self.project = Tile("", icon="logo")
+        self.project.set_end_icon("chevron-down")
+        self.project.clicked.connect(lambda: menu.popup(self.project.mapToGlobal(self.project.rect().bottomLeft())))
+        self.steps = {key: Tile(title, icon=key) for key, title in steps.items()}
+        self._group = QButtonGroup(self)
+        for key, step in self.steps.items():
+            step.setCheckable(True)
+            step.clicked.connect(partial(self._choose, key))
+            self._group.addButton(step)
+        self.progress = ProgressStrip(narrow=True)
+        look = Button("Appearance", "appearance", "quiet")
+        look.setMenu(appearance)
+        foot = column(self.progress, row(look, STRETCH), gap=14, margin=(4, 0, 4, 0))
+        top = (self.project, 4, Divider(), 6)
+        self.setLayout(column(*top, *self.steps.values(), STRETCH, foot, gap=2, margin=(8, 10, 9, 12)))
+        self.setFixedWidth(216)
+
+    def show_state(self, key: str, text: str, done: bool) -> None:
+        step = self.steps[key]
+        step.say(step.title, text)
+        step.set_end_icon("check" if done else "", "success")
+
+    def _choose(self, key: str, checked: bool = True) -> None:
+        self.chosen.emit(key)

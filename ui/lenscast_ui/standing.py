@@ -1,0 +1,51 @@
+"""Where a project stands, a few words for each step. It reads the disk, so call it on a thread."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from lenscast.cast.history import exports_of
+from lenscast.cast.targets import TARGETS
+from lenscast.project import Project
+from lenscast.runs.run import Run
+from lenscast.runtime.decoders import DECODERS
+from lenscast_ui.wording import counted, metric_name, metric_value
+
+
+class Standing(NamedTuple):
+    text: str
+    done: bool = False
+
+
+def standing(folder: Path) -> dict[str, Standing]:
+    """By the key of each page."""
+    project = Project(folder)
+    samples, runs, exports = project.index.count(), Run.all(project), exports_of(project)
+    project.index.close()
+    data = counted(samples, "row" if project.task == "regress" else "image")
+    chain = project.config.aug.chain
+    steps = {
+        "data": Standing(
+            f"{data}, {counted(len(project.warnings), 'warning')}" if project.warnings else data, samples > 0
+        ),
+        "augment": Standing("Default chain" if chain is None else "Your own chain" if chain.strip() else "Off"),
+        "train": Standing(counted(len(runs), "run") if runs else "Not started", any(run.has_model for run in runs)),
+        "evaluate": Standing("No model yet"),
+        "export": Standing("Nothing exported"),
+    }
+    if project.task == "regress":
+        steps["augment"] = Standing("Not for tables")
+    if score := next(filter(None, (score_of(run) for run in reversed(runs))), None):
+        steps["evaluate"] = Standing(score, True)
+    if exports:
+        last = exports[-1]
+        title = TARGETS[last.target].title if last.target in TARGETS else last.target
+        steps["export"] = Standing(f"{title}, {last.status}", last.status == "verified")
+    return steps
+
+
+def score_of(run: Run) -> str:
+    """As in '96.4% accuracy', or '' for a run that has no model."""
+    if run.task not in DECODERS or not run.has_model:
+        return ""
+    metric, metrics = DECODERS[run.task].metric, run.metrics
+    return f"{metric_value(metric, metrics[metric])} {metric_name(metric)}" if metric in metrics else ""

@@ -1,0 +1,1 @@
+"""The first page, and how data gets into a project."""

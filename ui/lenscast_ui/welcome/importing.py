@@ -1,0 +1,92 @@
+"""Imports in a worker process, and says when there is something to look at."""
+
+import itertools
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtWidgets import QWidget
+
+from lenscast import home
+from lenscast.project import Project
+from lenscast_ui.failure import Failure
+from lenscast_ui.jobs import Job
+from lenscast_ui.welcome.questions import ask_choice
+from lenscast_ui.worker import Worker
+
+_LOOK_MS = 100  # for a new project's first sign
+_REFRESH_MS = 500
+
+
+class Importer(QObject):
+    """One import at a time. Each ends with `ended`."""
+
+    began = Signal(Job, str)  # a step to show the progress of, and its first words
+    grew = Signal(Path)  # the project's folder
+    ended = Signal(object, object)  # the project's folder if it was settled, and a `Failure` if there was one
+
+    def __init__(self, window: QWidget) -> None:
+        super().__init__(window)
+        self.busy = False
+        self._window = window
+        self._folder: Path | None = None
+        self._worker = Worker(self, stay_alive=True)
+        self._timer = QTimer(self)
+        self._timer.timeout.connect(self._look)
+
+    def start(self, sources: list[Path], choices: dict[str, str], into: Path | None = None, new: bool = False) -> None:
+        """Without `into`, data goes to the project that it had before, or with `new` always to another."""
+        if into:
+            self._import(sources, choices, into)
+            return
+        job = self._worker.call("lenscast.datasets.importer:project_for", sources[0])
+        self._follow(job, "Opening", lambda folder: self._import(sources, choices, _beside(folder) if new else folder))
+
+    def start_example(self) -> None:
+        folder = home.projects_folder() / "Examples" / "machine parts"
+        job = self._worker.call("lenscast.example:draw_example", folder, progress=True)
+        self._follow(job, "Drawing machine parts", lambda drawn: self.start([drawn], {}))
+
+    def abandon(self) -> None:
+        """End now. What has been imported is kept, and importing again goes on from there."""
+        self._timer.stop()
+        self._worker.stop()
+
+    def _import(self, sources: list[Path], choices: dict[str, str], folder: Path) -> None:
+        self._folder = folder
+        job = self._worker.call("lenscast.datasets.importer:import_data", sources, folder, progress=True, **choices)
+        again = partial(self._import, sources)
+        self._follow(job, "Importing", lambda _: self._end(), partial(self._fail, again, choices, folder))
+        self._timer.start(_LOOK_MS)
+
+    def _follow(self, job: Job, words: str, then: Callable[..., object], failed: Callable | None = None) -> None:
+        self.busy = True
+        job.then(then, failed or self._end).cancelled.connect(self._end)
+        self.began.emit(job, words)
+
+    def _look(self) -> None:
+        if self._folder and Project.exists(self._folder):
+            self._timer.setInterval(_REFRESH_MS)
+            self.grew.emit(self._folder)
+
+    def _fail(self, again: Callable[..., None], choices: dict[str, str], folder: Path, failure: Failure) -> None:
+        from lenscast.datasets.formats.reading import ChoiceNeeded  # it loads OpenCV
+
+        self._timer.stop()
+        if not isinstance(question := failure.error, ChoiceNeeded):
+            self._end(failure)
+        elif answer := ask_choice(self._window, failure.message, question.option, question.choices):
+            again({**choices, question.option: answer}, folder)
+        else:
+            self._end()
+
+    def _end(self, failure: Failure | None = None) -> None:
+        folder, self._folder, self.busy = self._folder, None, False
+        self.abandon()
+        self.ended.emit(folder, failure)
+
+
+def _beside(folder: Path) -> Path:
+    others = (folder.with_stem(f"{folder.stem}-{number}") for number in itertools.count(2))
+    return next(place for place in itertools.chain([folder], others) if not place.exists())

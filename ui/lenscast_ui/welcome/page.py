@@ -1,0 +1,99 @@
+"""What the window shows while no project is open."""
+
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QWidget
+
+from lenscast_ui.preferences import forget_project, preferences
+from lenscast_ui.widgets import (
+    STRETCH,
+    Banner,
+    Button,
+    Card,
+    DropZone,
+    Glyph,
+    ProgressStrip,
+    Text,
+    Tile,
+    boxed,
+    clear,
+    column,
+    row,
+)
+
+_SHOWN = 5
+_WAY = (
+    ("data", "Look at your data", "Damaged files, duplicates and leaks show before training."),
+    ("train", "Train on this computer", "A usable model in seconds. No image leaves your desk."),
+    ("export", "Export with proof", "Each file is reloaded in its runtime and scored there."),
+)
+
+
+class WelcomePage(QWidget):
+    opened = Signal(list)  # paths: a project, or data for one
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.folder_button = Button("Choose a folder", "folder", "primary")
+        self.file_button = Button("Choose a file", "file")
+        self.options_button = Button("Import as…", "sliders", "quiet", tip="Choose the task or the format yourself")
+        self.zone = DropZone(
+            "Drop a folder or a zip here",
+            "One folder for each class is all it takes. COCO, YOLO, VOC, masks, lists and tables open too. "
+            "Your files are never changed.",
+            self.folder_button,
+            self.file_button,
+        )
+        self.zone.dropped.connect(self.opened)
+        self.zone.setMinimumHeight(330)
+        self.progress = ProgressStrip()
+        self.progress.setContentsMargins(24, 0, 24, 20)
+        self.zone.body.addWidget(self.progress)
+        self.banner = Banner()
+        self.example_button = Tile("Try an example", "300 machine parts, drawn on the spot", "spark")
+        self.project_button = Tile("Open a project", "One that Lenscast has made before", "folder")
+        self.recent: dict[Path, Tile] = {}
+        self._recent = column(gap=0)
+        heading = row(Text("Recent projects", "caption"), margin=(11, 10, 0, 4))
+        side = Card(self.example_button, self.project_button, heading, self._recent, STRETCH, gap=0, margin=8)
+        side.setFixedWidth(320)
+        name = column(Text("Lenscast", "display"), Text("From a folder of images to a proven model", "muted"), gap=0)
+        header = row(Glyph("logo", size=52), name, STRETCH, gap=16)
+        header.addWidget(self.options_button, alignment=Qt.AlignmentFlag.AlignBottom)
+        way = row(*((_promise(*step), 1) for step in _WAY), gap=24, margin=(4, 8, 4, 0))
+        content = boxed(column(header, 4, self.banner, row((self.zone, 1), side, gap=16), way, gap=16))
+        content.setMaximumWidth(980)
+        self.setLayout(column(STRETCH, row(STRETCH, (content, 100), STRETCH), STRETCH, margin=24))
+        self.list_recent()
+
+    def list_recent(self) -> None:
+        clear(self._recent)
+        self.recent = {}
+        for folder in preferences().recent[:_SHOWN]:
+            place = (
+                Path("~", folder.parent.relative_to(Path.home())) if Path.home() in folder.parents else folder.parent
+            )
+            tile = self.recent[folder] = Tile(folder.name.removesuffix(".lenscast"), str(place), "data", height=46)
+            tile.clicked.connect(partial(self._open_recent, folder))
+            self._recent.addWidget(tile)
+        if not self.recent:
+            self._recent.addLayout(row(Text("None yet", "muted"), margin=(11, 4, 0, 0)))
+
+    def _open_recent(self, folder: Path, checked: bool = False) -> None:
+        if folder.is_dir():
+            self.opened.emit([folder])
+        else:
+            message = f"{folder} is no longer there. If it has moved, drop it here; if it is on a drive, connect that."
+            self.banner.say(message, "warning", {"Remove from the list": partial(self._forget, folder)})
+
+    def _forget(self, folder: Path) -> None:
+        forget_project(folder)
+        self.banner.hide()
+        self.list_recent()
+
+
+def _promise(icon: str, heading: str, text: str) -> QWidget:
+    words = column(Text(heading, "strong"), Text(text, "caption", wrap=True), STRETCH, gap=3)
+    return boxed(row(column(Glyph(icon, "accent_text", 20), STRETCH), (words, 1), gap=10))

@@ -1,0 +1,75 @@
+"""What the user may be asked about data that comes in."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from PySide6.QtWidgets import QFileDialog, QWidget
+
+from lenscast_ui.rail import task_title
+from lenscast_ui.widgets import STRETCH, Button, Dialog, Fold, Line, Select, form, row
+
+ADD, NEW = "Add to this project", "Start a new project"
+_QUESTIONS = {
+    "target": ("What should the model predict?", "Column"),
+    "format": ("Which format is this?", "Format"),
+    "task": ("What should the model do?", "Task"),
+    "masks": ("How should the masks be read?", "Reading"),
+}
+
+
+def choose_folder(parent: QWidget, caption: str) -> list[Path]:
+    chosen = QFileDialog.getExistingDirectory(parent, caption)
+    return [Path(chosen)] if chosen else []
+
+
+def choose_files(parent: QWidget) -> list[Path]:
+    return [Path(name) for name in QFileDialog.getOpenFileNames(parent, "Choose a zip, a table or a list of labels")[0]]
+
+
+def ask_choice(parent: QWidget, message: str, option: str, choices: list[str]) -> str | None:
+    """The importer's question, where the content does not decide."""
+    heading, label = _QUESTIONS.get(option, ("How should this be read?", option))
+    select = Select({choice: task_title(choice) if option == "task" else choice for choice in choices})
+    if option == "target":
+        select.set_value(choices[-1])  # where most tables have it
+    dialog = Dialog(parent, heading, message, form((label, select)), answers=("Import",))
+    return select.value() if dialog.ask() else None
+
+
+class SourceDialog(Dialog):
+    """Which data, into which project, and as what. `project` is the name of the open one, if any."""
+
+    def __init__(self, parent: QWidget, sources: Sequence[Path], project: str | None) -> None:
+        from lenscast.datasets.formats import FORMATS  # it loads OpenCV, which the first page does without
+        from lenscast.datasets.formats.reading import TASKS
+
+        self._named = Line()
+        self.task = Select({None: "Recognise it", **{task: task_title(task) for task in TASKS}})
+        self.format = Select({None: "Recognise it", **{name: name for name in FORMATS}})
+        choosers = row(
+            Button("Choose a folder", "folder", on_click=lambda: self.take(choose_folder(self, "Choose the data"))),
+            Button("Choose files", "file", on_click=lambda: self.take(choose_files(self))),
+            STRETCH,
+        )
+        super().__init__(
+            parent,
+            "Import data",
+            f"Add it to {project}, where your edits stay, or start a new project with it." if project else "",
+            self._named,
+            *([] if sources else [choosers]),
+            Fold("Task and format", form(("Task", self.task), ("Format", self.format)), opened=not sources),
+            answers=(ADD, NEW) if project else ("Import",),
+        )
+        self.sources: list[Path] = []
+        self.take(sources)
+
+    def take(self, sources: Sequence[Path]) -> None:
+        self.sources = list(sources) or self.sources
+        more = f" and {len(self.sources) - 1:,} more" if len(self.sources) > 1 else ""
+        self._named.setText(f"{self.sources[0].name}{more}" if self.sources else "Nothing chosen yet")
+        for button in list(self.buttons.values())[:-1]:
+            button.setEnabled(bool(self.sources))
+
+    def choices(self) -> dict[str, str]:
+        chosen = {"task": self.task.value(), "format": self.format.value()}
+        return {option: value for option, value in chosen.items() if value}
