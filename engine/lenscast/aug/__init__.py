@@ -1,7 +1,40 @@
 """Augmentation: a chain language, its ops, and composers."""
 
+from lenscast.aug.catalog import register
 from lenscast.aug.chain import Chain
-from lenscast.aug.defaults import default_chain
+from lenscast.aug.composers import Composer, DiceComposer, PickOneComposer
+from lenscast.aug.defaults import default_chain as default_chain
+from lenscast.aug.op import ColourOp, GeometricOp, MixingOp, Move, Op, PixelOp, param
 from lenscast.aug.project import project_chain
+from lenscast.aug.ready_made import (
+    DetectionComposer,
+    DocumentComposer,
+    InspectionComposer,
+    PhotoComposer,
+    RetinaAugComposer,
+    TextLineComposer,
+)
+from lenscast.aug.syntax import ChainError
 
-__all__ = ["Chain", "default_chain", "project_chain"]
+__all__ = [
+    "Chain",
+    "ChainError",
+    "ColourOp",
+    "Composer",
+    "DetectionComposer",
+    "DiceComposer",
+    "DocumentComposer",
+    "GeometricOp",
+    "InspectionComposer",
+    "MixingOp",
+    "Move",
+    "Op",
+    "PhotoComposer",
+    "PickOneComposer",
+    "PixelOp",
+    "RetinaAugComposer",
+    "TextLineComposer",
+    "param",
+    "project_chain",
+    "register",
+]

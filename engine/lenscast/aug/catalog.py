@@ -1,30 +1,172 @@
 """From a step's name and parameters to the op that runs."""
 
-from collections.abc import Mapping
-from typing import Any
+import importlib.util
+import re
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from lenscast.aug.deepvac_names import ALIASES, LEFT_OUT, translated
 from lenscast.aug.op import Op
 from lenscast.aug.ops import BUILT_IN
-from lenscast.aug.plan import Planner
-from lenscast.aug.syntax import ChainError, Step
+from lenscast.aug.plan import Planner, whereabouts
+from lenscast.aug.syntax import ChainError, Step, parse, spell
 from lenscast.config import Config
-from lenscast.errors import suggestion
+from lenscast.errors import LenscastError, suggestion
 
-OPS: dict[str, type[Op]] = {op.__name__: op for op in BUILT_IN}
+Kind = TypeVar("Kind", bound=type)
+
+REGISTERED: dict[str, Any] = {op.__name__: op for op in BUILT_IN}
+"""Classes of ops and composers, by name."""
+
+_SPELLINGS = {"Gray": "Grey", "ColourJitter": "ColorJitter", "HorizontalFlip": "Flip"}
+_TORCHVISION = "torchvision."
+_building: ContextVar["Catalog | None"] = ContextVar("building", default=None)
+
+
+def register(kind: Kind) -> Kind:
+    """A decorator that lets every chain in this process name a class of op or composer."""
+    if not is_step_class(kind):
+        raise LenscastError(f"{getattr(kind, '__name__', kind)} should be a subclass of Op or Composer.")
+    REGISTERED[kind.__name__] = kind
+    return kind
+
+
+def is_step_class(value: object) -> bool:
+    return isinstance(value, type) and (issubclass(value, Op) or hasattr(value, "as_step"))
+
+
+@cache
+def torchvision_names() -> frozenset[str]:
+    """Read from its source, since loading torch for a mistyped name would take seconds."""
+    spec = importlib.util.find_spec("torchvision")
+    source = Path(spec.origin).parent / "transforms" / "v2" / "__init__.py" if spec and spec.origin else None
+    text = source.read_text(encoding="utf-8") if source and source.is_file() else ""
+    return frozenset(re.findall(r"\b[A-Z]\w+", re.sub("#.*", "", text)))
 
 
 class Catalog:
-    def __init__(self, config: Config | None = None) -> None:
-        self.options: Mapping[str, Any] = (config.aug.model_extra if config else None) or {}
+    """Names are looked for among `own`, the config's objects, the registered ops, DeepVAC's and torchvision's.
+
+    A value in `own` is a class, a ready step, or the error to raise if it is named.
+    """
+
+    def __init__(self, config: Config | None = None, own: Mapping[str, Any] | None = None) -> None:
+        outer = _building.get()  # a composer's chains know the ops of the chain that names the composer
+        self.config = config or Config()
+        self.own: dict[str, Any] = {**(outer.own if outer else {}), **(own or {})}
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.config.aug.model_extra or {}
+
+    def find(self, name: str) -> tuple[str, Any] | None:
+        """The proper spelling of a name, and a class, a ready step, or the text that the name stands for."""
+        given = {key: value for key, value in self.options.items() if callable(value)}
+        own = {**self.options.get("AugFactory", {}), **given, **self.own}
+        bare = name.removesuffix("Aug")
+        places = [(own, name), (own, bare), (own, f"{name}Aug"), (REGISTERED, name), (ALIASES, name)]
+        places += [
+            (REGISTERED, bare),
+            (REGISTERED, f"{name}Aug"),
+            (ALIASES, bare),
+            (REGISTERED, _SPELLINGS.get(bare, "")),
+        ]
+        for names, key in places:
+            if key in names:
+                return key, names[key]
+        transform = name.removeprefix(_TORCHVISION)
+        return (transform, _TORCHVISION) if transform in torchvision_names() else None
+
+    def names(self) -> list[str]:
+        given = [key for key, value in self.options.items() if callable(value)]
+        return [*torchvision_names(), *ALIASES, *REGISTERED, *given, *self.own]
+
+    def check_options(self, also: set[str]) -> None:
+        """Refuse settings under a name that is neither a step's nor in `also`."""
+        for name, value in self.options.items():
+            if value and name not in also | {"AugFactory"} and not self.find(name):
+                raise LenscastError(f"The setting aug.{name} names no op.{suggestion(name, self.names())}")
 
     def build(self, step: Step, text: str) -> Planner:
-        name = step.name.removesuffix("Aug")
-        if name not in OPS:
-            raise ChainError(f"there is no op named '{step.name}'.{suggestion(name, OPS)}", text, step.offset)
+        found = self.find(step.name)
+        if found is None:
+            raise ChainError(self._unknown(step.name), text, step.offset)
+        name, entry = found
+        if isinstance(entry, LenscastError):
+            raise entry
+        token = _building.set(self)
         try:
-            return OPS[name](**{**self.options.get(name, {}), **step.params})
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise ChainError(f"{name}.{fault['loc'][0]}: {fault['msg']}.", text, step.offset) from None
+            return self._make(name, entry, step, text)
+        except Exception as error:  # the user's class or torchvision's may refuse in any way
+            if isinstance(error, ChainError) and error.text is text:
+                raise
+            raise ChainError(f"{step.name} could not be set up{whereabouts(error)}", text, step.offset) from error
+        finally:
+            _building.reset(token)
+
+    def _make(self, name: str, entry: Any, step: Step, text: str) -> Planner:
+        settings = self._settings(name)
+        if entry is _TORCHVISION:
+            shared = {} if name in REGISTERED else settings  # ours has other parameters
+            return resolve_name("lenscast.aug.transforms:by_name")(name, shared | step.params)
+        if isinstance(entry, str):
+            first, *more = parse(entry)
+            if isinstance(first, Step) and not more:
+                return _op(REGISTERED[first.name], [first.params, settings, step.params], step, text)
+            entry = resolve_name("lenscast.aug.chain:Chain")(entry)
+        if isinstance(entry, type) and issubclass(entry, Op):
+            return _op(entry, [settings, step.params], step, text)
+        if is_step_class(entry):
+            return entry.as_step(self.config, step.params)
+        if step.params:
+            raise ChainError(f"{step.name} takes no parameters.", text, min(step.param_offsets.values(), default=0))
+        return as_planner(name, entry)
+
+    def _settings(self, name: str) -> dict[str, Any]:
+        bare = name.removesuffix("Aug")
+        keys = [name] if bare == "Mosaic" else [bare, f"{bare}Aug"]
+        keys += [other for other, proper in _SPELLINGS.items() if proper == name]
+        layers = [self.options[key] for key in keys if key in self.options and not callable(self.options[key])]
+        if not all(isinstance(layer, Mapping) for layer in layers):
+            raise LenscastError(f"aug.{name} should hold parameters by name, as aug.Rotate.degrees does.")
+        return {key: value for layer in layers for key, value in layer.items() if value is not None}
+
+    def _unknown(self, name: str) -> str:
+        bare = name.removeprefix(_TORCHVISION).removesuffix("Aug")
+        if bare in LEFT_OUT:
+            return f"DeepVAC's {bare}Aug has no counterpart here. {LEFT_OUT[bare]}"
+        ours = [known for known in self.names() if known not in torchvision_names() or known in REGISTERED]
+        return f"there is no op named '{name}'.{suggestion(bare, ours) or suggestion(bare, torchvision_names())}"
+
+
+def as_planner(name: str, step: Callable[..., Any]) -> Planner:
+    """Any callable as a step."""
+    if isinstance(step, Planner):
+        return step
+    return resolve_name("lenscast.aug.transforms:Transform")(name=name, transform=step)
+
+
+def _op(kind: type[Op], layers: list[dict[str, Any]], step: Step, text: str) -> Op:
+    name = kind.__name__ if kind in BUILT_IN else ""
+    try:
+        return kind(**{key: value for layer in layers for key, value in translated(name, layer).items()})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key, known = str(next(iter(fault["loc"]), "")), list(kind.model_fields)
+        reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if fault["type"] == "extra_forbidden":
+            hint = suggestion(key, known) or (f" It has {', '.join(known)}." if known else "")
+            reason = f"{step.name} has no parameter '{key}'.{hint}"
+        elif fault["type"] == "missing":
+            reason = f"{step.name} needs a value for '{key}'."
+        else:
+            reason = f"{step.name}.{key} cannot be {spell(fault['input'])}: {reason}." if key else f"{reason}."
+        if key not in step.params and key in layers[-2]:
+            reason += f" It is set in aug.{step.name}."
+        raise ChainError(reason, text, step.param_offsets.get(key, step.offset)) from None

@@ -13,7 +13,7 @@ Path = tuple[int, ...]
 """A step's position in the chain, and in each group on the way to it."""
 
 
-class Chain:
+class Chain(Planner):
     """`Chain("Flip@0.5 => (Motion || Gaussian)@0.3")`. Parameters not in the text come from `config.aug.<OpName>`."""
 
     def __init__(self, text: str = "", config: Config | None = None, *, catalog: Catalog | None = None) -> None:
@@ -29,11 +29,9 @@ class Chain:
 
     @property
     def zoom(self) -> float:
-        """The most that a draw magnifies the picture."""
         return self._zoom(Group(steps=self.steps), ())
 
     def plan(self, rng: Rng) -> list[Op]:
-        """The ops that chance picks for one draw."""
         return [op for _, op in self.trace(rng)]
 
     def trace(self, rng: Rng) -> list[tuple[Path, Op]]:
@@ -59,7 +57,7 @@ class Chain:
         if isinstance(node, Step):
             return self.ops[path].zoom
         zooms = [self._zoom(step, (*path, position)) for position, step in enumerate(node.steps)]
-        return max(zooms) if node.kind == OR else math.prod(zooms)
+        return max(zooms, default=1.0) if node.kind == OR else math.prod(zooms)
 
     def __str__(self) -> str:
         return unparse(self.steps)

@@ -69,24 +69,21 @@ class Draft:
 
     def move(self, matrix: Matrix, width: float, height: float, fill: Fill = "edge") -> None:
         if fill != "edge":
-            if self.fill not in ("edge", fill):
-                self.settle()
-            self.fill = fill
+            self.seal(fill)
         self.matrix = matrix @ self.matrix
         self.width, self.height = width, height
 
     def recolour(self, matrix: Matrix) -> None:
         self.colour = matrix if self.colour is None else matrix @ self.colour
 
-    def seal(self) -> None:
-        """Before padding: what was cropped away must not come back, nor may the padding change colour."""
+    def seal(self, fill: Fill) -> None:
+        """Before filling: what was cropped away must not come back, nor may earlier steps colour the fill."""
         outline = project(self.matrix, corners(*size_of(self.sample.image)))
-        if (
-            self.colour is not None
-            or outline.min() < -0.01
-            or (outline.max(0) - (self.width, self.height)).max() > 0.01
-        ):
+        gaps = np.concatenate([outline.min(0), (self.width, self.height) - outline.max(0)])
+        whole = np.abs(outline * (outline - (self.width, self.height))).max() < 0.01  # every corner on a corner
+        if self.colour is not None or gaps.min() < -0.01 or (fill != self.fill and not whole):
             self.settle()
+        self.fill = fill
 
     def boxes(self) -> NDArray[np.float32]:
         """Where the objects that count now lie."""

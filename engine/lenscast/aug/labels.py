@@ -14,6 +14,9 @@ Mapping = Callable[[Points], Points]
 MIN_VISIBLE = 0.1
 """An object is dropped when less than this share of its box stays in the picture."""
 
+FACE_MIRROR = (1, 0, 2, 4, 3)
+"""For the usual five landmarks: two eyes, the nose, and two corners of the mouth."""
+
 _CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])
 
 

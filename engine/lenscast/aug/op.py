@@ -9,10 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from lenscast.aug.draft import Draft, Fill, Pixels, size_of
 from lenscast.aug.matrices import Matrix
+from lenscast.aug.plan import Direct, Planner
+from lenscast.aug.plan import Rng as Rng
 from lenscast.errors import LenscastError
 from lenscast.sample import Sample
-
-Rng = np.random.Generator
 
 
 def param(default: Any, low: float | None = None, high: float | None = None, doc: str = "") -> Any:
@@ -25,7 +25,7 @@ def between(rng: Rng, low: float, high: float) -> float:
     return low + (high - low) * rng.random()
 
 
-class Op(BaseModel):
+class Op(BaseModel, Planner):
     """A `Sample` and a random generator in, a `Sample` out. Annotated class attributes are its parameters.
 
     Threads share an op, and arrays are shared with a cache: keep no state, and never write into an input.
@@ -40,11 +40,6 @@ class Op(BaseModel):
     def title(self) -> str:
         return type(self).__name__
 
-    @property
-    def zoom(self) -> float:
-        """The most that it magnifies, which decides how much resolution is kept for it."""
-        return 1.0
-
     def apply(self, sample: Sample, rng: Rng) -> Sample:
         raise NotImplementedError(f"{type(self).__name__} needs an apply(sample, rng) method")
 
@@ -53,17 +48,17 @@ class Op(BaseModel):
         return (self,)
 
     def run(self, draft: Draft, rng: Rng) -> None:
-        result = self.apply(draft.settle(), rng)
+        result = self.apply(replace(draft.settle()), rng)
         if not isinstance(result, Sample):
             raise TypeError(f"apply should return a Sample, not {type(result).__name__}")
         _check(result.image)
+        if result.mask is not None and result.mask.shape[:2] != result.image.shape[:2]:
+            raise TypeError("the mask should keep the image's size; a GeometricOp moves every label for you")
         draft.update(result)
 
-    def __call__(self, sample: Sample, rng: Rng) -> Sample:
-        draft = Draft(sample)
-        for op in self.plan(rng):
-            op.run(draft, rng)
-        return draft.finish()
+    def direct(self, bgr: bool) -> Direct | None:
+        """How it treats an array or image in a direct call, if not by way of a `Sample`."""
+        return None
 
 
 class Move(NamedTuple):
@@ -105,11 +100,12 @@ class PixelOp(Op):
     moves: ClassVar[bool] = False
 
     def pixels(self, image: Pixels, rng: Rng) -> Pixels:
-        """H, W, 3 RGB bytes in; a new array of the same shape out."""
+        """H, W, 3 RGB bytes in, the same shape out. An op of your own gets a copy, and may draw on it."""
         raise NotImplementedError(f"{type(self).__name__} needs a pixels(image, rng) method")
 
     def apply(self, sample: Sample, rng: Rng) -> Sample:
-        image = self.pixels(sample.image, rng)
+        built_in = type(self).__module__.startswith("lenscast.")
+        image = self.pixels(sample.image if built_in else sample.image.copy(), rng)
         _check(image)
         if size_of(image) != size_of(sample.image):
             raise TypeError("a PixelOp keeps the picture's size; to move labels too, make it a GeometricOp")

@@ -1,10 +1,83 @@
-"""The chain that a project trains with."""
+"""The chain that a project trains with, and the project's own ops."""
 
+import hashlib
+import re
+import sys
+from types import ModuleType
+from typing import Any
+
+from lenscast import trust
+from lenscast.aug.catalog import REGISTERED, Catalog, is_step_class
 from lenscast.aug.chain import Chain
 from lenscast.aug.defaults import default_chain
-from lenscast.config import Config
+from lenscast.aug.plan import whereabouts
+from lenscast.config import Config, resolve
+from lenscast.config.script import read_script
+from lenscast.errors import LenscastError
 from lenscast.project import Project
 
 
-def project_chain(project: Project, config: Config) -> Chain:
-    return Chain(default_chain(project.task) if config.aug.chain is None else config.aug.chain, config)
+def project_chain(project: Project, config: Config | None = None, text: str | None = None) -> Chain:
+    """`text`, or else the config's chain, or else the task's default. It may name the ops in `aug/aug.py`."""
+    config = config or project.config
+    text = config.aug.chain if text is None else text
+    return Chain(default_chain(project.task) if text is None else text, catalog=project_catalog(project, config))
+
+
+def project_catalog(project: Project, config: Config) -> Catalog:
+    classes = _own_classes(project)
+    steps = {name: kind for name, kind in classes.items() if is_step_class(kind) or isinstance(kind, LenscastError)}
+    catalog = Catalog(config, steps)
+    catalog.check_options(also=set(classes))
+    return catalog
+
+
+def script_settings(project: Project) -> dict[str, Any]:
+    """What the project's `config.py` sets. It runs only if it is trusted."""
+    script = project.folder / "config.py"
+    if not script.is_file():
+        return {}
+    if not trust.vouches_for(script):
+        trust.require_trust(project)
+    return read_script(script, project.folder)
+
+
+def scripted_config(project: Project, *later: dict[str, Any]) -> Config:
+    """The settings in the order that training reads them."""
+    return resolve(project.settings, script_settings(project), *later)
+
+
+def _own_classes(project: Project) -> dict[str, Any]:
+    """Each class in `aug/aug.py`. Untrusted, the file is only read, and each name stands for the refusal."""
+    path = project.folder / "aug" / "aug.py"
+    if not path.is_file():
+        return {}
+    source = path.read_bytes()
+    try:
+        trust.require_trust(project)
+    except trust.NotTrusted as refusal:
+        return {name.decode(): refusal for name in re.findall(rb"\bclass +(\w+)", source)}
+    module = ModuleType(f"project_ops_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}")
+    if module.__name__ not in sys.modules:
+        module.__file__ = str(path)
+        if str(project.folder) not in sys.path:
+            sys.path.append(str(project.folder))
+        _run(module, source)
+    return {
+        name: value
+        for name, value in vars(sys.modules[module.__name__]).items()
+        if isinstance(value, type) and not name.startswith("_") and not value.__module__.startswith("lenscast.")
+    }
+
+
+def _run(module: ModuleType, source: bytes) -> None:
+    before = dict(REGISTERED)
+    sys.modules[module.__name__] = module  # where pydantic looks up the names in annotations
+    try:
+        exec(compile(source, str(module.__file__), "exec"), vars(module))
+    except Exception as error:
+        del sys.modules[module.__name__]
+        raise LenscastError(f"aug/aug.py could not be loaded{whereabouts(error)}") from error
+    finally:  # what one project registers is not for the next
+        REGISTERED.clear()
+        REGISTERED.update(before)

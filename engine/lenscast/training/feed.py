@@ -8,41 +8,49 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lenscast.aug.batch import WarpBatch
 from lenscast.aug.draft import Draft
 from lenscast.datasets.loader import Loader, Picks
 from lenscast.sample import Sample
 
 Batch = tuple[Tensor, list[Sample]]
+Batches = Generator[Batch, None, None]
 
 
-def feed(
+def feed(loader: Loader, picks: Picks, device: torch.device, mean: Sequence[float], std: Sequence[float]) -> Batches:
+    """Channels-last floats, N, 3, H, W, with samples that hold their labels. `mean` and `std` run from 0 to 1."""
+    way = made_on_device if device.type == "cuda" else made_on_host
+    return way(loader, picks, device, mean, std)
+
+
+def made_on_host(
     loader: Loader, picks: Picks, device: torch.device, mean: Sequence[float], std: Sequence[float]
-) -> Generator[Batch, None, None]:
-    """Channels-last floats, N, 3, H, W, with the samples that hold their labels. `mean` and `std` run from 0 to 1."""
-    gain, offset = 1 / (255 * np.array(std, np.float32)), -np.array(mean, np.float32) / np.array(std, np.float32)
+) -> Batches:
+    table = ((np.arange(256)[:, None, None] / 255 - mean) / std).astype(np.float32)
     width, height = loader.size
-    table = (np.arange(256, dtype=np.float32)[:, None, None] * gain + offset).astype(np.float32)
 
-    def on_host(drafts: list[Draft]) -> Batch:
-        samples = [draft.finish() for draft in drafts]
-        batch = torch.empty(len(samples), height, width, 3)
-        for row, sample in zip(batch.numpy(), samples, strict=True):
-            cv2.LUT(sample.image, table, row)
+    def finish(drafts: list[Draft]) -> Batch:
+        batch, samples = torch.empty(len(drafts), height, width, 3), []
+        for row, draft in zip(batch.numpy(), drafts, strict=True):
+            samples.append(draft.finish())
+            cv2.LUT(samples[-1].image, table, row)  # at once, while the bytes are in the processor's cache
         return batch.permute(0, 3, 1, 2), samples
 
-    def as_bytes(drafts: list[Draft]) -> Batch:
-        samples = [draft.finish() for draft in drafts]
-        batch = torch.empty(len(samples), height, width, 3, dtype=torch.uint8, pin_memory=device.type == "cuda")
-        np.stack([sample.image for sample in samples], out=batch.numpy())
-        return batch, samples
-
-    if device.type == "cpu":
-        yield from loader.gather(picks, on_host)
-        return
-    gains, offsets = torch.from_numpy(gain).to(device), torch.from_numpy(offset).to(device)
-    with closing(loader.gather(picks, as_bytes)) as batches:
+    with closing(loader.gather(picks, finish)) as batches:
         for batch, samples in batches:
-            yield (
-                torch.addcmul(offsets, batch.to(device, non_blocking=True).float(), gains).permute(0, 3, 1, 2),
-                samples,
-            )
+            yield batch.to(device), samples
+
+
+def made_on_device(
+    loader: Loader, picks: Picks, device: torch.device, mean: Sequence[float], std: Sequence[float]
+) -> Batches:
+    """Pinned bytes travel; the last warp and colour matrix, and the normalising, happen on the device."""
+    centre, spread = (255 * torch.tensor(values, device=device) for values in (mean, std))
+
+    def finish(drafts: list[Draft]) -> tuple[WarpBatch, list[Sample]]:
+        warps = WarpBatch.of([draft.warp(loader.size) for draft in drafts], pinned=device.type == "cuda")
+        return warps, [draft.labels(loader.size) for draft in drafts]
+
+    with closing(loader.gather(picks, finish)) as batches:
+        for warps, samples in batches:
+            yield warps.render(device).sub_(centre).div_(spread).permute(0, 3, 1, 2), samples

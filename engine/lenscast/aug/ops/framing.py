@@ -86,8 +86,9 @@ class Resize(Geometry):
 
 class Padding(Geometry):
     def run(self, draft: Draft, rng: Rng) -> None:
-        draft.seal()
-        super().run(draft, rng)
+        move = self.move(draft, rng)
+        draft.seal(move.fill)  # even for repeated edges, which other ops let the cropped parts stand in for
+        draft.move(*move)
 
 
 class PadSquare(Padding):

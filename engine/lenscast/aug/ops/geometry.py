@@ -1,12 +1,14 @@
 """Flips, turns and warps that keep the picture's content."""
 
 import math
+from dataclasses import replace
 from typing import ClassVar
 
 import cv2
 import numpy as np
 
 from lenscast.aug.draft import Draft, Fill
+from lenscast.aug.labels import FACE_MIRROR
 from lenscast.aug.matrices import about, corners, place, turn
 from lenscast.aug.op import GeometricOp, Move, Rng, between, param
 
@@ -22,6 +24,16 @@ class Flip(Geometry):
 
     def move(self, picture: Draft, rng: Rng) -> Move:
         return Move(place(picture.width, 0, -1, 1), picture.width, picture.height)
+
+
+class FaceFlip(Flip):
+    """Mirror a face. Five landmarks swap as eyes, nose and mouth corners do, unless the data says otherwise."""
+
+    def run(self, draft: Draft, rng: Rng) -> None:
+        sample = draft.sample
+        if sample.points is not None and sample.mirror is None and sample.points.shape[1] == len(FACE_MIRROR):
+            draft.sample = replace(sample, mirror=FACE_MIRROR)
+        super().run(draft, rng)
 
 
 class VerticalFlip(Geometry):

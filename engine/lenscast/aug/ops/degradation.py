@@ -1,0 +1,170 @@
+"""What optics, sensors and compression do to a picture."""
+
+import math
+from statistics import NormalDist
+from typing import ClassVar, Literal
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast.aug.draft import LEVELS, Pixels, size_of
+from lenscast.aug.op import PixelOp, Rng, between, param
+
+_QUANTILES = np.array([NormalDist().inv_cdf((level + 0.5) / 256) for level in range(256)], np.float32)
+_SMOOTH = np.array(((1, 1, 1), (1, 5, 1), (1, 1, 1)), np.float32) / 13
+
+
+def random_bytes(shape: tuple[int, ...], rng: Rng) -> Pixels:
+    count = math.prod(shape)
+    return rng.bit_generator.random_raw(count // 8 + 1).view(np.uint8)[:count].reshape(shape)
+
+
+def normal(shape: tuple[int, ...], sigma: float, rng: Rng) -> NDArray[np.float32]:
+    """Looked up from random bytes, which is several times faster than drawing floats, and as fine as 8 bits show."""
+    return cv2.LUT(random_bytes(shape, rng), _QUANTILES * np.float32(sigma))
+
+
+def added(image: Pixels, noise: NDArray[np.float32]) -> Pixels:
+    return cv2.add(image, noise if noise.ndim == 3 else cv2.merge([noise] * 3), dtype=cv2.CV_8U)
+
+
+class Degradation(PixelOp):
+    family: ClassVar[str] = "Degradation"
+
+
+class Gaussian(Degradation):
+    """Blur evenly."""
+
+    sigma: float = param(1.5, 0, 8, "The widest blur, in pixels.")
+
+    def pixels(self, image: Pixels, rng: Rng) -> Pixels:
+        sigma = self.sigma * between(rng, 0.3, 1)
+        return cv2.GaussianBlur(image, (0, 0), sigma) if sigma > 0.1 else image
+
+
+class Motion(Degradation):
+    """Smear along a line, as a moving part or camera does."""
+
+    length: int = param(9, 1, 41, "The longest smear, in pixels.")
+    angle: float = param(0, -180, 180, "Its direction, in degrees clockwise from the horizontal.")
+    spread: float = param(90, 0, 90, "How far the direction varies, either way; 90 is any direction.")
+
+    def pixels(self, image: Pixels, rng: Rng) -> Pixels:
+        reach = (self.length - 1) / 2 * between(rng, 0.4, 1)
+        angle = math.radians(self.angle + self.spread * between(rng, -1, 1))
+        x, y = _offsets(reach)
+        along, across = x * math.cos(angle) + y * math.sin(angle), y * math.cos(angle) - x * math.sin(angle)
+        return _filtered(image, (1 - np.abs(across)).clip(0) * (reach + 1 - np.abs(along)).clip(0, 1))
+
+
+class Defocus(Degradation):
+    """Blur as a lens that is out of focus does."""
+
+    radius: float = param(3, 0, 12, "The largest radius, in pixels.")
+
+    def pixels(self, image: Pixels, rng: Rng) -> Pixels:
+        radius = self.radius * between(rng, 0.4, 1)
+        return _filtered(image, (radius + 1 - np.hypot(*_offsets(radius))).clip(0, 1))
+
+
+class Sharpen(Degradation):
+    """Harden edges, as many cameras do."""
+
+    amount: float = param(1, -1, 4, "How much detail is added; below 0 it is taken away.")
+
+    def pixels(self, image: Pixels, rng: Rng) -> Pixels:
+        kernel = -self.amount * _SMOOTH
+        kernel[1, 1] += 1 + self.amount
+        return cv2.filter2D(image, -1, kernel)
+
+
+class Noise(Degradation):
+    """Add a sensor's grain."""
+
+    sigma: float = param(12, 0, 80, "The strongest noise, in levels.")
+    colour: bool = param(True, doc="Each channel gets its own noise; off for a grey camera.")
+
+    def pixels(self, image: Pixels, rng: Rng) -> Pixels:
+        sigma = self.sigma * between(rng, 0.3, 1)
+        return added(image, normal(image.shape if self.colour else image.shape[:2], sigma, rng))
+
+
+class Speckle(Degradation):
+    """Add soft blotches, like dust or rough paper."""
+
+    severity: float = param(80, 0, 255, "The strongest noise, in levels, before it is smoothed.")
+    size: float = param(1, 0.5, 5, "The blotches' radius, in pixels.")
+
+    def pixels(self, image: Pixels, rng: Rng) -> Pixels:
+        noise = normal(image.shape[:2], self.severity * self.size * between(rng, 0.2, 1), rng)
+        return added(image, cv2.GaussianBlur(noise, (0, 0), self.size))
+
+
+class JPEG(Degradation):
+    """Compress with loss."""
+
+    min_quality: int = param(30, 1, 100, "The lowest quality.")
+    max_quality: int = param(90, 1, 100, "The highest quality.")
+
+    def pixels(self, image: Pixels, rng: Rng) -> Pixels:
+        quality = round(between(rng, self.min_quality, self.max_quality))
+        _, data = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), (cv2.IMWRITE_JPEG_QUALITY, quality))
+        return cv2.cvtColor(np.asarray(cv2.imdecode(data, cv2.IMREAD_COLOR)), cv2.COLOR_BGR2RGB)
+
+
+class LowResolution(Degradation):
+    """Shrink and enlarge again, as with a distant object."""
+
+    factor: float = param(3, 1, 10, "The most that it is shrunk.")
+
+    def pixels(self, image: Pixels, rng: Rng) -> Pixels:
+        return _resampled(image, 1 + (self.factor - 1) * between(rng, 0.3, 1), cv2.INTER_LINEAR)
+
+
+class Pixelate(Degradation):
+    """Show the picture as coarse squares."""
+
+    size: int = param(4, 1, 32, "The squares' side, in pixels.")
+
+    def pixels(self, image: Pixels, rng: Rng) -> Pixels:
+        return _resampled(image, self.size, cv2.INTER_NEAREST_EXACT)
+
+
+class Erase(Degradation):
+    """Cover rectangles, as things in the way do. Labels stay."""
+
+    area: float = param(0.15, 0.01, 0.6, "The largest share of the picture that they cover together.")
+    count: int = param(1, 1, 16, "How many rectangles.")
+    fill: Literal["noise", "black", "grey", "white"] = param("noise", doc="What covers them.")
+
+    def pixels(self, image: Pixels, rng: Rng) -> Pixels:
+        image = image.copy()
+        for _ in range(self.count):
+            hole = image[window(size_of(image), self.area * between(rng, 0.2, 1) / self.count, 3, rng)]
+            hole[:] = random_bytes(hole.shape, rng) if self.fill == "noise" else LEVELS[self.fill]
+        return image
+
+
+def window(size: tuple[int, int], area: float, stretch: float, rng: Rng) -> tuple[slice, slice]:
+    """The rows and columns of a random rectangle with this share of a picture."""
+    ratio = stretch ** between(rng, -1, 1)
+    width = min(size[0], max(1, round(size[0] * math.sqrt(area * ratio))))
+    height = min(size[1], max(1, round(size[1] * math.sqrt(area / ratio))))
+    x, y = int(rng.random() * (size[0] - width + 1)), int(rng.random() * (size[1] - height + 1))
+    return slice(y, y + height), slice(x, x + width)
+
+
+def _offsets(reach: float) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    steps = np.arange(-math.ceil(reach), math.ceil(reach) + 1, dtype=np.float32)
+    return steps[None], steps[:, None]
+
+
+def _filtered(image: Pixels, kernel: NDArray[np.floating]) -> Pixels:
+    return cv2.filter2D(image, -1, kernel / kernel.sum())
+
+
+def _resampled(image: Pixels, factor: float, enlarging: int) -> Pixels:
+    width, height = size_of(image)
+    small = max(1, round(width / factor)), max(1, round(height / factor))
+    return cv2.resize(cv2.resize(image, small, interpolation=cv2.INTER_AREA), (width, height), interpolation=enlarging)

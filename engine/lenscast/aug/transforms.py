@@ -1,0 +1,121 @@
+"""A torchvision transform, or any function of a PIL image, as a step. This module loads torch."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.overrides import TorchFunctionMode
+from torchvision import tv_tensors
+from torchvision.transforms import v2
+
+from lenscast.aug import forms
+from lenscast.aug.draft import size_of
+from lenscast.aug.labels import Points, move_objects
+from lenscast.aug.op import Op, Rng
+from lenscast.aug.plan import Direct
+from lenscast.errors import LenscastError
+from lenscast.sample import Sample
+
+_DRAWING = {"rand", "randn", "randint", "randperm", "normal", "bernoulli", "multinomial", "uniform_", "normal_"}
+_FILLING = {"rand_like": "uniform_", "randn_like": "normal_"}
+
+
+class OwnLuck(TorchFunctionMode):
+    """Hands this thread's random calls a generator. Seeding torch's own would disturb the network's dropout."""
+
+    def __init__(self, rng: Rng) -> None:
+        super().__init__()
+        self.generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if name in _FILLING:
+            return getattr(torch.empty_like(*args, **kwargs), _FILLING[name])(generator=self.generator)
+        if name in _DRAWING and kwargs.get("generator") is None:
+            kwargs = {**kwargs, "generator": self.generator}
+        return func(*args, **kwargs)
+
+
+class Transform(Op):
+    name: str
+    transform: Callable[..., Any]
+
+    @property
+    def title(self) -> str:
+        return self.name
+
+    @property
+    def zoom(self) -> float:
+        return float("inf")  # it may count in the picture's own pixels
+
+    def direct(self, bgr: bool) -> Direct:
+        def call(image: Any) -> Any:
+            return self.transform(
+                Image.fromarray(forms.to_pixels(image, bgr)) if isinstance(image, np.ndarray) else image
+            )
+
+        def step(value: Any, rng: Rng) -> Any:
+            if isinstance(value, list | tuple):
+                sample = forms.to_sample(value, bgr)
+                if sample.mask is not None or sample.boxes is not None:
+                    return forms.like(value, self.apply(sample, rng), bgr)
+            with OwnLuck(rng):
+                result = forms.on_image(value, call)
+            stays_array = isinstance(value, np.ndarray) and isinstance(result, Image.Image)
+            return forms.like(value, forms.to_sample(result), bgr) if stays_array else result
+
+        return step
+
+    def apply(self, sample: Sample, rng: Rng) -> Sample:
+        parts = list(_parts(self.transform))
+        if any(type(part).__name__ == "Normalize" for part in parts):
+            raise LenscastError(f"The step {self.name} normalises. {forms.NORMALISED}")
+        if sample.boxes is None and sample.mask is None:
+            with OwnLuck(rng):
+                return replace(sample, image=forms.to_pixels(self.transform(Image.fromarray(sample.image))))
+        if not all(isinstance(part, v2.Transform) for part in parts):
+            raise LenscastError(
+                f"The step {self.name} cannot move boxes or masks with the pixels. Take it from "
+                "torchvision.transforms.v2, or write it as a PixelOp if it moves nothing."
+            )
+        return self._with_labels(sample, rng)
+
+    def _with_labels(self, sample: Sample, rng: Rng) -> Sample:
+        """Every place goes through as a key point, so that objects are cut and dropped by the same rule as ever."""
+        width, height = size_of(sample.image)
+        asked = [np.array(((0.4, 0.4), (0.6, 0.4), (0.4, 0.6)), np.float32) * (width, height)]  # to detect a mirror
+
+        def note(points: Points) -> Points:
+            asked.append(points)
+            return points
+
+        move_objects(sample, note, width, height, bends=True)
+        places = np.concatenate([points.reshape(-1, 2) for points in asked], dtype=np.float32)
+        given = {
+            "image": Image.fromarray(sample.image),
+            "places": tv_tensors.KeyPoints(places, canvas_size=(height, width)),
+        }
+        if sample.mask is not None:
+            given["mask"] = tv_tensors.Mask(sample.mask.copy())
+        with OwnLuck(rng):
+            made = self.transform(given)
+        image, ends = forms.to_pixels(made["image"]), np.cumsum([points.size // 2 for points in asked])
+        (origin, right, down), *landed = np.split(made["places"].numpy(), ends[:-1])
+        mirrored = bool(np.linalg.det([right - origin, down - origin]) < 0)
+        moved = move_objects(
+            sample, lambda points: landed.pop(0).reshape(points.shape), *size_of(image), mirrored=mirrored, bends=True
+        )
+        return replace(moved, image=image, mask=None if sample.mask is None else made["mask"].numpy())
+
+
+def by_name(name: str, params: dict[str, Any]) -> Transform:
+    return Transform(name=name, transform=getattr(v2, name)(**params))
+
+
+def _parts(transform: Any) -> Iterator[Any]:
+    yield transform
+    for part in getattr(transform, "transforms", ()):
+        yield from _parts(part)
