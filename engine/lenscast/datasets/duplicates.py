@@ -53,12 +53,19 @@ def find_copies(project: Project, progress: Progress = silent) -> None:
         last = digest
         ids.append(sample)
         picture.append(len(prints) // _SIZE - 1)
-    family = families(np.frombuffer(prints, np.int8).reshape(-1, _SIZE), progress)[picture]
+    family = families(np.frombuffer(prints, np.int8).reshape(-1, _SIZE), progress)[np.array(picture, np.int64)]
     shared = np.bincount(family)[family] > 1
     with project.index.transaction() as db:
         db.execute("DELETE FROM copies")
         rows = zip(np.array(ids)[shared].tolist(), family[shared].tolist(), strict=True)
         db.executemany("INSERT INTO copies VALUES (?, ?)", rows)
+        if project.task == "regress":  # rows of a table are copies when all their cells agree
+            db.execute(
+                """INSERT INTO copies SELECT id, first FROM (
+                       SELECT id, min(id) OVER alike AS first, count(*) OVER alike AS size FROM samples
+                       WINDOW alike AS (PARTITION BY annotation)
+                   ) WHERE size > 1"""
+            )
 
 
 def families(prints: NDArray[np.int8], progress: Progress = silent) -> NDArray[np.int64]:

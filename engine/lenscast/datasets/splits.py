@@ -8,6 +8,7 @@ import hashlib
 import re
 import sqlite3
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,22 +64,33 @@ def placements(db: sqlite3.Connection, settings: Datasets) -> list[tuple[str, in
     return moves + sorted(((unit.split, sample) for unit in units for sample in unit.ids), key=lambda move: move[1])
 
 
-def group_pattern(group: str) -> re.Pattern[str]:
+def table_columns(db: sqlite3.Connection) -> list[str]:
+    """The columns of a project of table rows; none for images."""
+    query = "SELECT key FROM json_each((SELECT annotation FROM samples LIMIT 1), '$.values')"
+    return [name for (name,) in db.execute(query)]
+
+
+def group_names(db: sqlite3.Connection, group: str) -> Iterator[tuple[int, object]]:
+    """Each sample in a group, with its name. `group` is a table's column, or else a pattern to find in paths."""
+    if group in table_columns(db):
+        query = (
+            "SELECT samples.id, atom FROM samples, json_each(annotation, '$.values') WHERE key = ? AND atom NOT NULL"
+        )
+        return db.execute(query, (group,))
     try:
-        return re.compile(group)
+        pattern = re.compile(group)
     except re.error as error:
         raise LenscastError(f"The group '{group}' is not a regular expression: {error}.") from error
+    matches = ((sample, pattern.search(path)) for sample, path in db.execute("SELECT id, path FROM samples"))
+    return ((sample, match.groups() or match[0]) for sample, match in matches if match)
 
 
 def tied_samples(db: sqlite3.Connection, group: str | None) -> dict[int, int]:
     """A number for each sample that has a duplicate or a named group; those that must stay together share it."""
     links = db.execute("SELECT sample, min(sample) OVER (PARTITION BY family) FROM copies").fetchall()
     if group:
-        pattern = group_pattern(group)
         firsts: dict[object, int] = {}
-        for sample, path in db.execute("SELECT id, path FROM samples"):
-            if match := pattern.search(path):
-                links.append((sample, firsts.setdefault(match.groups() or match[0], sample)))
+        links += [(sample, firsts.setdefault(name, sample)) for sample, name in group_names(db, group)]
     ids, pairs = np.unique(np.array(links, np.int64), return_inverse=True)
     return dict(zip(ids.tolist(), connect(len(ids), pairs.reshape(-1, 2)).tolist(), strict=True))
 

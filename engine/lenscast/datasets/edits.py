@@ -1,0 +1,223 @@
+"""Changes to labels, classes and splits. Each is saved at once, can be undone, and touches no source file."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast import storage
+from lenscast.datasets.formats.names import counted
+from lenscast.datasets.journal import Change, editing, in_use, next_steps, redo, undo
+from lenscast.datasets.records import SPLITS, Mask, Record, Shape
+from lenscast.datasets.splits import LABELLED, MOVABLE, WAITING, group_names
+from lenscast.errors import LenscastError, suggestion
+from lenscast.project import Project
+from lenscast.sample import IGNORE
+
+__all__ = [
+    "add_class",
+    "exclude",
+    "include",
+    "move_to_split",
+    "next_steps",
+    "redo",
+    "relabel_objects",
+    "remove_class",
+    "rename_class",
+    "set_label",
+    "set_mask",
+    "set_shapes",
+    "set_text",
+    "split_again",
+    "undo",
+]
+
+Ids = Collection[int] | NDArray[np.int64]
+
+
+def set_label(project: Project, ids: Ids, label: str | None) -> None:
+    """Give samples a class, which is added if it is new; None makes them unlabelled."""
+    what = counted(len(ids), "image")
+    with editing(project, f"Remove the class of {what}" if label is None else f"Label {what} as {label}") as change:
+        name = None if label is None else _add(change, label)
+        change.update(ids, "edited = edited OR label IS NOT :label, label = :label", label=name)
+        _place(change, ids)
+
+
+def set_text(project: Project, ids: Ids, text: str) -> None:
+    with editing(project, f"Set the text of {counted(len(ids), 'image')}") as change:
+        change.annotate(ids, lambda record: setattr(record, "text", text or None))
+        _place(change, ids)
+
+
+def set_shapes(project: Project, ids: Ids, shapes: list[Shape], title: str = "Edit objects") -> None:
+    """Replace the objects of samples. An empty list says that there is nothing in the picture."""
+    with editing(project, title) as change:
+        named = []
+        for shape in shapes:
+            left, top, right, bottom = shape.box
+            if not (np.isfinite(shape.box).all() and left < right and top < bottom):
+                raise LenscastError(f"The box {shape.box} has no area. Give it as left, top, right, bottom.")
+            named.append(replace(shape, label=_add(change, shape.label), box=[float(edge) for edge in shape.box]))
+        change.annotate(ids, lambda record: setattr(record, "shapes", named))
+        _place(change, ids)
+
+
+def relabel_objects(project: Project, ids: Ids, old: str | None, new: str) -> None:
+    """In these samples alone, turn the objects and mask regions of one class, or with None of all, into another."""
+    with editing(project, f"Change {old or 'all objects'} to {new} in {counted(len(ids), 'image')}") as change:
+        name, backdrop = _add(change, new), background(project)
+        olds = {old} if old else set(change.classes) - {backdrop}
+        change.annotate(ids, lambda record: _rename_within(record, olds, name, backdrop))
+
+
+def set_mask(project: Project, sample: int, mask: NDArray[np.uint8]) -> None:
+    """Store a mask of class numbers, the size of the upright image, inside the project."""
+    with editing(project, "Paint a mask") as change:
+        size = change.db.execute("SELECT height, width FROM samples WHERE id = ?", (sample,)).fetchone()
+        if mask.shape != size or mask.dtype != np.uint8:
+            raise LenscastError(f"A mask should be 8-bit and have its image's height and width {size}.")
+        pixels = np.bincount(mask.ravel(), minlength=IGNORE + 1)[:IGNORE].tolist()
+        if any(pixels[len(change.classes) :]):
+            raise LenscastError(f"The mask has class numbers above {len(change.classes) - 1}, the project's last.")
+        data = cv2.imencode(".png", mask)[1].tobytes()
+        path = f"masks/{hashlib.sha256(data).hexdigest()[:32]}.png"  # never overwritten, so undo finds the old one
+        (project.folder / "masks").mkdir(exist_ok=True)
+        storage.write_bytes(project.folder / path, data)
+        present = [(number, name) for number, name in enumerate(change.classes[:IGNORE]) if pixels[number]]
+        legend = {str(number): name for number, name in present} | {str(IGNORE): None}
+        areas = {name: pixels[number] for number, name in present if number}
+        painted = Mask(path, "indices", legend=legend, areas=areas, painted=True)
+        change.annotate([sample], lambda record: setattr(record, "mask", painted))
+        _place(change, [sample])
+
+
+def exclude(project: Project, ids: Ids) -> None:
+    """Leave samples out of training, evaluation and written data sets."""
+    with editing(project, f"Exclude {counted(len(ids), 'sample')}") as change:
+        change.update(ids, "excluded = 1")
+
+
+def include(project: Project, ids: Ids) -> None:
+    with editing(project, f"Include {counted(len(ids), 'sample')}") as change:
+        change.update(ids, "excluded = 0")
+        _place(change, ids)
+
+
+def move_to_split(project: Project, ids: Ids, split: str) -> None:
+    """Put samples in a split, where no automatic split moves them again. Unlabelled ones stay out of the splits."""
+    if split not in SPLITS:
+        raise LenscastError(f"There is no split named '{split}'; use {', '.join(SPLITS)}.{suggestion(split, SPLITS)}")
+    with editing(project, f"Move {counted(len(ids), 'sample')} to {split}") as change:
+        assignments = f"split = iif({LABELLED}, :split, split), split_by = iif({LABELLED}, 'user', split_by)"
+        change.update(ids, assignments, split=split)
+
+
+def split_again(project: Project, everything: bool = False, **settings: Any) -> None:
+    """Deal the automatically placed samples anew; with `everything`, also those that a source or the user placed.
+
+    `settings` change `val_fraction`, `test_fraction`, `split_seed` and `group`.
+    """
+    with editing(project, "Split again") as change:
+        change.settings |= settings
+        chosen = change.checked_settings()
+        if chosen.val_fraction + chosen.test_fraction >= 1:
+            raise LenscastError("Validation and test together would leave nothing to train on. Lower their shares.")
+        if chosen.group and next(group_names(change.db, chosen.group), None) is None:
+            raise LenscastError(f"The group '{chosen.group}' matches no file's path and is no column's name.")
+        change.update_where("1" if everything else MOVABLE, "split = NULL" + everything * ", split_by = 'auto'")
+        change.deal()
+        if everything:  # or importing again would bring the source's splits back
+            change.update_where("given_split IS NOT NULL AND split IS NOT NULL", "split_by = 'user'")
+
+
+def add_class(project: Project, name: str) -> None:
+    with editing(project, f"Add the class {name}") as change:
+        _add(change, name)
+
+
+def remove_class(project: Project, name: str) -> None:
+    """Remove a class that no sample has."""
+    with editing(project, f"Remove the class {name}") as change:
+        _check_class(change, name)
+        if name == background(project):
+            raise LenscastError(f"'{name}' is the background of the masks, so it cannot be removed.")
+        if in_use(change.db, name):
+            raise LenscastError(f"'{name}' still has samples, perhaps excluded ones. Merge it into another class.")
+        change.classes.remove(name)
+
+
+def rename_class(project: Project, old: str, new: str) -> None:
+    """Rename a class everywhere, and in later imports too. With the name of another class, merge it into that."""
+    new = _checked_name(new)
+    merging = new in project.classes
+    with editing(project, f"Merge {old} into {new}" if merging else f"Rename {old} to {new}") as change:
+        _check_class(change, old)
+        if old == new:
+            return
+        backdrop = background(project)
+        if new not in change.classes:
+            change.classes[change.classes.index(old)] = new
+        elif old == backdrop:
+            raise LenscastError(f"'{old}' is the background of the masks. Merge '{new}' into it instead.")
+        else:
+            change.classes.remove(old)
+        renames = {source: new if name == old else name for source, name in change.renames.items()}
+        change.renames = {source: name for source, name in ({old: new} | renames).items() if source != name}
+        change.update_where("excluded IN (0, 1) AND label = :old", "label = :new", old=old, new=new)
+        query = "SELECT id FROM samples WHERE instr(annotation, ?) OR instr(annotation, ?)"
+        ids = [row[0] for row in change.db.execute(query, (json.dumps(old), json.dumps(old, ensure_ascii=False)))]
+        change.annotate(ids, lambda record: _rename_within(record, {old}, new, backdrop), edited=False)
+
+
+def background(project: Project) -> str | None:
+    """The class of a mask's empty pixels, in a project of masks."""
+    return project.classes[0] if project.task == "segment" and project.classes else None
+
+
+def _rename_within(record: Record, olds: set[str], new: str, backdrop: str | None) -> None:
+    def renamed(name: Any) -> Any:
+        return new if name in olds else name
+
+    for shape in record.shapes or ():
+        shape.label = renamed(shape.label)
+    if mask := record.mask:
+        mask.label = renamed(mask.label)
+        mask.legend = mask.legend and {value: renamed(name) for value, name in mask.legend.items()}
+        areas: Counter[str] = Counter()
+        for name, pixels in (mask.areas or {}).items():
+            areas[renamed(name)] += pixels
+        mask.areas = mask.areas and {name: pixels for name, pixels in areas.items() if name != backdrop}
+
+
+def _place(change: Change, ids: Ids) -> None:
+    """Samples that gained their first label get a split, and those that lost their last one leave theirs."""
+    split = f"iif({LABELLED}, iif(split_by = 'source', given_split, split), NULL)"
+    change.update(ids, f"split = {split}, split_by = iif({LABELLED} OR split_by != 'user', split_by, 'auto')")
+    # An import that has yet to finish its checks will split them, once it knows the duplicates.
+    importing = change.db.execute("SELECT 1 FROM sources WHERE NOT checked").fetchone()
+    if not importing and change.db.execute(f"SELECT 1 FROM samples WHERE {WAITING}").fetchone():
+        change.deal()
+
+
+def _add(change: Change, name: str) -> str:
+    if name not in change.classes and (name := _checked_name(name)) not in change.classes:
+        change.classes.append(name)
+    return name
+
+
+def _checked_name(name: str) -> str:
+    if not name.strip() or len(name) > 200 or any(letter < " " for letter in name.strip()):
+        raise LenscastError("A class needs a name of 1 to 200 characters, on one line.")
+    return name.strip()
+
+
+def _check_class(change: Change, name: str) -> None:
+    if name not in change.classes:
+        raise LenscastError(f"There is no class named '{name}'.{suggestion(name, change.classes)}")

@@ -1,0 +1,62 @@
+"""What is wrong with a project's data, with the samples concerned and a remedy that can be undone."""
+
+from dataclasses import dataclass
+
+from lenscast.datasets.health import classes, copies, sizes
+from lenscast.datasets.health.findings import SEVERITIES, Check, Finding
+from lenscast.datasets.health.histograms import Histogram, histograms
+from lenscast.datasets.journal import editing
+from lenscast.datasets.queries import Counts, count
+from lenscast.errors import LenscastError
+from lenscast.progress import Progress, silent
+from lenscast.project import Project
+
+__all__ = ["examine", "fix"]
+
+CHECKS: dict[str, Check] = {
+    "conflicts": copies.conflicts,
+    "leaks": copies.leaks,
+    "damaged": sizes.damaged,
+    "exact copies": copies.exact,
+    "near copies": copies.near,
+    "unvalidated classes": classes.unvalidated,
+    "imbalance": classes.imbalance,
+    "empty classes": classes.empty,
+    "unlabelled": classes.unlabelled,
+    "small images": sizes.small_images,
+    "odd shapes": sizes.odd_shapes,
+    "tiny objects": sizes.tiny_objects,
+    "repeated objects": sizes.repeated_objects,
+    "blanks": sizes.blanks,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    findings: dict[str, Finding]  # by the name of their check, the gravest first
+    counts: Counts
+    histograms: list[Histogram]
+
+
+def examine(project: Project, progress: Progress = silent) -> Report:
+    """Look at the index alone; no image is opened."""
+    project.reload()
+    found = {}
+    for done, (name, check) in enumerate(CHECKS.items()):
+        progress("Examining the data", done, len(CHECKS) + 1)
+        if finding := check(project):
+            found[name] = finding
+    gravest = sorted(found.items(), key=lambda item: SEVERITIES.index(item[1].severity))
+    return Report(dict(gravest), count(project), histograms(project))
+
+
+def fix(project: Project, name: str) -> None:
+    """Apply the remedy of the check with this name, to the data as it is now."""
+    if name not in CHECKS:
+        raise LenscastError(f"There is no check named '{name}'. Choose from: {', '.join(CHECKS)}.")
+    project.reload()
+    if finding := CHECKS[name](project):
+        if finding.remedy is None:
+            raise LenscastError(f"{finding.title}. {finding.advice}")
+        with editing(project, finding.remedy.title) as change:
+            finding.remedy.apply(change)

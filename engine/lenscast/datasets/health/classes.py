@@ -1,0 +1,78 @@
+"""Checks on classes: their balance, their presence in validation, and samples that have none."""
+
+from functools import partial
+
+import numpy as np
+
+from lenscast.datasets.edits import background
+from lenscast.datasets.formats.names import counted
+from lenscast.datasets.health.findings import Finding, Remedy, excluding, samples, splitting_anew
+from lenscast.datasets.journal import Change, in_use
+from lenscast.datasets.queries import Ids, Query, count, select
+from lenscast.project import Project
+
+_RARE = 5  # a class is rare when the largest has this many times its samples
+
+
+def imbalance(project: Project) -> Finding | None:
+    counts = count(project)
+    sizes = {name: counts.objects[name] or splits.total() for name, splits in counts.classes.items() if splits.total()}
+    largest = max(sizes, key=sizes.__getitem__, default="")
+    rare = [name for name, size in sizes.items() if size * _RARE <= sizes[largest]]
+    if not rare or project.config.datasets.balance:
+        return None
+    title = f"{counted(len(rare), 'class is', 'classes are')} rare: {_listed(rare)}"
+    advice = f"{largest} has {sizes[largest] / min(sizes.values()):,.0f} times as many as the rarest. "
+    if project.task != "classify":
+        return Finding("warning", title, advice + "Add images that show them.", _with(project, rare))
+    advice += "Add images, or have training show every class equally often."
+    return Finding("warning", title, advice, _with(project, rare), Remedy("Balance training", _balance))
+
+
+def unvalidated(project: Project) -> Finding | None:
+    counts = count(project)
+    placed = {name: splits for name, splits in counts.classes.items() if splits.total() > splits[None]}
+    lacking = [name for name, splits in placed.items() if not (splits["train"] and splits["val"])]
+    if not lacking:
+        return None
+    title = f"{counted(len(lacking), 'class is', 'classes are')} missing from train or validation: {_listed(lacking)}"
+    advice = "A class needs samples in both to be learnt and scored, so at least two."
+    # A test split is left as it is, unless the class has nothing else.
+    enough = [name for name in lacking if placed[name]["train"] + placed[name]["val"] > 1]
+    movable = np.setdiff1d(_with(project, enough), select(project, Query(split="test")))
+    remedy = splitting_anew(movable, "Split them again") if len(movable) else None
+    return Finding("warning", title, advice, _with(project, lacking), remedy)
+
+
+def empty(project: Project) -> Finding | None:
+    names = [name for name in project.classes if name != background(project) and not in_use(project.index.db, name)]
+    if not names or not project.index.split_counts():  # classes come before labels in a new project
+        return None
+    title = f"{counted(len(names), 'class has', 'classes have')} no samples: {_listed(names)}"
+    advice = "The model would have an output that it never learns."
+    return Finding("info", title, advice, np.zeros(0, np.int64), Remedy("Remove", partial(_remove, names)))
+
+
+def unlabelled(project: Project) -> Finding | None:
+    if not len(ids := select(project, Query(state="unlabelled"))):
+        return None
+    title = f"{samples(project, len(ids))} {'has' if len(ids) == 1 else 'have'} no label"
+    return Finding("info", title, "They are in no split. Open and label them, or leave them out.", ids, excluding(ids))
+
+
+def _with(project: Project, names: list[str]) -> Ids:
+    ids = np.concatenate([np.zeros(0, np.int64), *(select(project, Query(label=name)) for name in names)])
+    return ids[np.sort(np.unique(ids, return_index=True)[1])]
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+
+
+def _balance(change: Change) -> None:
+    change.settings["balance"] = True
+
+
+def _remove(names: list[str], change: Change) -> None:
+    change.classes = [name for name in change.classes if name not in names]
+    change.renames |= dict.fromkeys(names)

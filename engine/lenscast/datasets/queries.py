@@ -1,0 +1,139 @@
+"""Searching, filtering, sorting and counting a project's samples. SQLite does the work, off Python's lock."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast.datasets.index import Index
+from lenscast.datasets.splits import LABELLED, table_columns
+from lenscast.project import Project
+
+Ids = NDArray[np.int64]
+
+STATES = {
+    "in use": "NOT excluded",
+    "unlabelled": f"NOT excluded AND NOT {LABELLED}",
+    "empty": """NOT excluded AND (instr(annotation, '"shapes":') OR instr(annotation, '"mask":'))
+                AND NOT EXISTS (SELECT 1 FROM members WHERE sample = id)""",
+    "duplicates": "NOT excluded AND id IN (SELECT sample FROM copies)",
+    "edited": "NOT excluded AND edited",
+    "excluded": "excluded",
+}
+SORTS = {
+    "name": "",
+    "class": "coalesce(label, (SELECT min(class) FROM members WHERE sample = id), json_extract(annotation, '$.text'))",
+    "split": "CASE split WHEN 'train' THEN 0 WHEN 'val' THEN 1 WHEN 'test' THEN 2 ELSE 3 END",
+    "size": "width * height",
+    "objects": "(SELECT sum(objects) FROM members WHERE sample = id)",
+    "likeness": "coalesce((SELECT family FROM copies WHERE sample = id), 1e18)",
+}
+_CELL = "(SELECT atom FROM json_each(annotation, '$.values') WHERE key = :{})"
+_COMPARISON = re.compile(r"(.+?)\s*(<=|>=|<|>|=)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)", re.IGNORECASE)
+_MEASURES = {"width": "width", "height": "height", "objects": f"coalesce({SORTS['objects']}, 0)"}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Query:
+    text: str = ""  # words to find in paths, classes, texts and cells; or a comparison such as 'width < 64'
+    label: str | None = None
+    split: str | None = None
+    state: str = "in use"  # one of STATES
+    sort: str = "name"  # one of SORTS
+    column: str | None = None  # a table's column to sort by instead
+    descending: bool = False
+    among: Ids | None = None  # only these samples, and in this order unless `sort` is other than 'name'
+
+
+@dataclass(slots=True)
+class Counts:
+    """Of the samples in use, except for `states`."""
+
+    states: Counter[str] = field(default_factory=Counter)  # by the names in STATES
+    splits: Counter[str | None] = field(default_factory=Counter)
+    classes: dict[str, Counter[str | None]] = field(default_factory=dict)  # samples that have the class, by split
+    objects: Counter[str] = field(default_factory=Counter)
+
+
+def select(project: Project, query: Query | None = None) -> Ids:
+    """The ids of the samples that match, in order."""
+    query = query or Query()
+    where = [STATES[query.state]]
+    given: dict[str, Any] = {"label": query.label, "split": query.split, "column": query.column}
+    if query.label is not None:
+        where.append("(label = :label OR id IN (SELECT sample FROM members WHERE class = :label))")
+    if query.split is not None:
+        where.append("split = :split")
+    if query.among is not None:
+        where.append("id IN (SELECT value FROM json_each(:among))")
+        given["among"] = as_json(query.among)
+    where += _search(query.text.strip(), given, table_columns(project.index.db))
+    key = _CELL.format("column") if query.column is not None else SORTS[query.sort]
+    order = ", ".join(filter(None, [key, "source, path, part"]))
+    ids = numbers(project.index, f"SELECT id AS n FROM samples WHERE {' AND '.join(where)} ORDER BY {order}", given)
+    if query.among is not None and not key:
+        ids = query.among[np.isin(query.among, ids)]
+    return ids[::-1] if query.descending else ids
+
+
+def count(project: Project) -> Counts:
+    db = project.index.db
+    counts = Counts()
+    classes: defaultdict[str, Counter[str | None]] = defaultdict(Counter, {name: Counter() for name in project.classes})
+    for label, split, n in db.execute("SELECT label, split, count(*) FROM samples WHERE excluded = 0 GROUP BY 1, 2"):
+        counts.splits[split] += n
+        if label is not None:
+            classes[label][split] += n
+    query = """SELECT class, split, count(*) FILTER (WHERE label IS NOT class), sum(objects)
+               FROM members CROSS JOIN samples ON id = sample WHERE NOT excluded GROUP BY 1, 2"""
+    for name, split, n, objects in db.execute(query):
+        classes[name][split] += n
+        counts.objects[name] += objects
+    query = f"SELECT {', '.join(f'count(*) FILTER (WHERE {state})' for state in STATES.values())} FROM samples"
+    counts.states.update(dict(zip(STATES, db.execute(query).fetchone(), strict=True)))
+    counts.classes = dict(classes)
+    return counts
+
+
+def numbers(index: Index, query: str, given: Sequence[Any] | dict[str, Any] = ()) -> Ids:
+    """The whole numbers that a query selects as `n`, fetched as one text: a million rows make no million objects."""
+    (text,) = index.db.execute(f"SELECT group_concat(n) FROM ({query})", given).fetchone()
+    return np.fromstring(text or "", np.int64, sep=",")
+
+
+def as_json(ids: Iterable[int]) -> str:
+    """Ids for `IN (SELECT value FROM json_each(?))`, written in pieces so that other threads get their turn."""
+    array = np.asarray(ids if isinstance(ids, np.ndarray) else list(ids), np.int64)
+    pieces = (json.dumps(array[start : start + 20_000].tolist())[1:-1] for start in range(0, len(array), 20_000))
+    return f"[{','.join(pieces)}]"
+
+
+def _search(text: str, given: dict[str, Any], columns: list[str]) -> list[str]:
+    """The conditions for a search; their parameters are added to `given`."""
+    if comparison := _COMPARISON.fullmatch(text):
+        name, sign, number = comparison.groups()
+        given["compared"] = next((column for column in columns if column.casefold() == name.casefold()), None)
+        if measure := _CELL.format("compared") if given["compared"] else _MEASURES.get(name.casefold()):
+            given["number"] = float(number)
+            return [f"{measure} {sign} :number"]
+    conditions = []
+    for position, word in enumerate(text.replace("\0", " ").split()[:20]):
+        given[f"word{position}"] = f"*{''.join(map(_either_case, word[:200]))}*"
+        found = f"GLOB :word{position}"
+        conditions.append(
+            f"""(path {found} OR label {found} OR annotation IS NOT NULL AND EXISTS (
+                SELECT 1 FROM json_tree(annotation) AS node WHERE node.atom {found}
+                AND (node.key IN ('text', 'label') OR node.path = '$.values')))"""
+        )
+    return conditions
+
+
+def _either_case(letter: str) -> str:
+    """A GLOB for one character. LIKE would ignore the case of ASCII letters alone."""
+    cases = {case for case in (letter, letter.lower(), letter.upper()) if len(case) == 1}
+    return f"[{''.join(sorted(cases))}]" if len(cases) > 1 or letter in "*?[" else letter

@@ -1,0 +1,56 @@
+import io
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from drawn_projects import scene
+from lenscast.datasets.duplicates import connect, families, fingerprint
+from lenscast.images import read_image
+
+
+def found(pictures):
+    return families(np.array([np.frombuffer(fingerprint(picture), np.int8) for picture in pictures]))
+
+
+def recompressed(picture):
+    file = io.BytesIO()
+    Image.fromarray(picture).save(file, "JPEG", quality=40)
+    return read_image(file.getvalue())
+
+
+CHANGES = {
+    "smaller": lambda picture: cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA),
+    "recompressed": recompressed,
+    "darker": lambda picture: (picture * 0.8).astype(np.uint8),
+    "trimmed": lambda picture: picture[1:-1, 2:-2],
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_changed_copies_are_found_among_many_pictures_and_nothing_else_is(change):
+    pictures = [scene(seed, 160, 120) for seed in range(600)]
+    family = found(pictures + [CHANGES[change](picture) for picture in pictures[:50]])
+    assert family[:600].tolist() == list(range(600))
+    assert np.mean(family[600:] == np.arange(50)) >= 0.96
+
+
+def test_parts_on_one_fixture_are_not_one_family():
+    chance, fixture = np.random.default_rng(0), scene(0)
+    pictures = [cv2.circle(fixture.copy(), chance.integers(15, 45, 2).tolist(), 3, (0, 0, 0), -1) for _ in range(60)]
+    assert np.bincount(found(pictures)).max() <= 4
+
+
+def test_one_pattern_in_two_colours_is_two_pictures():
+    red = scene(1) * np.array([1, 0.3, 0.3])
+    assert found([red.astype(np.uint8), red[..., ::-1].astype(np.uint8)]).tolist() == [0, 1]
+
+
+def test_blank_pictures_and_tiny_sets_do_no_harm():
+    assert found([np.full((1, 1, 3), shade, np.uint8) for shade in (0, 128, 255)]).tolist() == [0, 1, 2]
+    assert found([scene(0)]).tolist() == [0]
+
+
+def test_chains_of_pairs_become_one_family():
+    assert connect(7, np.array([[5, 3], [1, 2], [3, 2], [6, 4]])).tolist() == [0, 1, 1, 1, 4, 1, 4]
