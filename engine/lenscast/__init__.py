@@ -1,1 +1,67 @@
-"""Lenscast."""
+"""From a folder of images to a model proven in its target runtime.
+
+Each name is imported on first use, so that running a bundle loads neither torch nor Qt.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lenscast.cast.export import export
+    from lenscast.config import Config
+    from lenscast.datasets.importer import import_data
+    from lenscast.errors import LenscastError
+    from lenscast.inference import evaluate, heat_map, load, predict
+    from lenscast.project import Project
+    from lenscast.runs.run import Run
+    from lenscast.runtime.bundle import Bundle
+    from lenscast.sample import Sample
+    from lenscast.training.api import resume, train
+    from lenscast.training.loop import Batch, Hook
+    from lenscast.training.trainer import Trainer
+
+__all__ = [
+    "Batch",
+    "Bundle",
+    "Config",
+    "Hook",
+    "LenscastError",
+    "Project",
+    "Run",
+    "Sample",
+    "Trainer",
+    "evaluate",
+    "export",
+    "heat_map",
+    "import_data",
+    "load",
+    "predict",
+    "resume",
+    "train",
+]
+
+_HOMES = {
+    "cast.export": ("export",),
+    "config": ("Config",),
+    "datasets.importer": ("import_data",),
+    "errors": ("LenscastError",),
+    "inference": ("evaluate", "heat_map", "load", "predict"),
+    "project": ("Project",),
+    "runs.run": ("Run",),
+    "runtime.bundle": ("Bundle",),
+    "sample": ("Sample",),
+    "training.api": ("resume", "train"),
+    "training.loop": ("Batch", "Hook"),
+    "training.trainer": ("Trainer",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"lenscast.{module}"), name)
+    raise AttributeError(f"module 'lenscast' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -24,7 +24,8 @@ def atomic_file(path: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
-        error.filename = str(path)  # the user never sees the draft
+        if error.filename in (None, str(draft)):
+            error.filename = str(path)  # the user never sees the draft
         raise
     finally:
         draft.unlink(missing_ok=True)

@@ -11,10 +11,17 @@ import typer
 
 from lenscast.progress import Progress
 
+STARTED = time.monotonic()
+
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in core.seed=1.")
 ]
+
+
+def elapsed() -> float:
+    """Seconds since the command began."""
+    return round(time.monotonic() - STARTED, 2)
 
 
 def emit(value: Any, as_json: bool, show: Callable[[], object] | str) -> None:

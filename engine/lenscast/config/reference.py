@@ -19,17 +19,17 @@ def page() -> str:
         lines += [f"## {name}\n", "| Key | Default | Meaning |", "| --- | --- | --- |"]
         for key, field in section.model_fields.items():
             default = "unset" if field.default is None else f"`{json.dumps(field.default)}`"
-            choices = ", ".join(f"`{choice}`" for choice in _choices(field.annotation))
+            choices = ", ".join(f"`{choice}`" for choice in choices_of(field.annotation))
             meaning = f"{choices}. {field.description}" if choices else field.description
             lines.append(f"| `{name}.{key}` | {'Python only' if field.exclude else default} | {meaning} |")
         lines.append("")
     return "\n".join(lines)
 
 
-def _choices(annotation: Any) -> list[str]:
+def choices_of(annotation: Any) -> list[str]:
     if get_origin(annotation) is Literal:
         return list(get_args(annotation))
-    return [choice for part in get_args(annotation) for choice in _choices(part)]
+    return [choice for part in get_args(annotation) for choice in choices_of(part)]
 
 
 if __name__ == "__main__":

@@ -97,12 +97,15 @@ class Core(Section):
     patience: int | None = Field(None, ge=1, description="Stop after this many validations without a better model.")
     teacher: str | None = Field(None, description="A run, by name or folder, to distil from. Unlabelled images count.")
     teacher_weight: float = Field(0.7, gt=0, le=1, description="Share of the loss that follows the teacher.")
+    teacher_control: bool = Field(True, description="Also train the student alone, to measure what it gains.")
     temperature: float = Field(2, gt=0, description="Softens the teacher's and the student's scores.")
     qat: bool = Field(False, description="Quantisation-aware training, for a model that exports as INT8.")
 
     world_size: int = Field(1, ge=1, description="Processes that train together, one for each GPU.")
     dist_url: str | None = Field(
-        None, pattern=r"^tcp://.+:\d+$", description="tcp://HOST:PORT where they meet. Unset, a free local port."
+        None,
+        pattern=r"^tcp://.+:\d+$",
+        description="tcp://HOST:PORT where they meet. Unset, as torchrun says, or on this computer.",
     )
 
     model_path: str | None = Field(None, description="A run, by name or folder, or a weights file, to start from.")
@@ -228,6 +231,6 @@ def unknown_setting(key: str) -> SettingError:
 def bad_value(key: str, error: ValidationError) -> SettingError:
     fault, field = error.errors()[0], FIELDS.get(key)
     reason = fault["msg"].removeprefix("Value error, ")
-    choices = [word for word in fault.get("ctx", {}).get("expected", "").split("'")[1::2]]
+    choices = fault.get("ctx", {}).get("expected", "").split("'")[1::2]
     hint = suggestion(str(fault["input"]), choices) or (f" {field.description}" if field else "")
     return SettingError(f"{key} cannot be {fault['input']!r}: {reason[0].lower()}{reason[1:]}.{hint}")

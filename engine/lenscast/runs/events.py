@@ -34,7 +34,7 @@ class Working(_Event):
 
     kind: Literal["working"] = "working"
     message: str
-    fraction: float | None = None  # of the whole run
+    fraction: float | None = None  # of the stage; with a time budget, of the whole run
     seconds_left: float | None = None
     images_per_s: float | None = None
     waiting: float | None = None  # share of the time that the network spends waiting for data
@@ -44,7 +44,7 @@ class Stepped(_Event):
     """`step` rises through the whole run."""
 
     kind: Literal["stepped"] = "stepped"
-    stage: str  # 'head' or 'fine-tune'
+    stage: str  # 'head', 'detail' or 'fine-tune'
     step: int
     loss: float
     lr: float
@@ -98,3 +98,20 @@ class EventReader:
                     yield _EVENT.validate_json(line)
                 except ValidationError:
                     continue  # cut off by a kill or a full disk
+
+
+def in_words(event: Event) -> str | None:
+    """A line for a log, for the events that deserve one."""
+    match event:
+        case Started():
+            size = f" at {event.image_size} px" if event.image_size else ""
+            counts = f"{event.train_samples:,} samples to train on and {event.val_samples:,} to validate on"
+            return f"{event.backbone}{size}, {event.precision} on {event.device}; {counts}"
+        case Validated():
+            figures = ", ".join(f"{name} {value:.5g}" for name, value in event.metrics.items())
+            return f"{event.stage}, step {event.step}: {figures}{' (best)' if event.best else ''}"
+        case Notice():
+            return event.message
+        case Ended():
+            return f"{event.status.capitalize()}. {event.message}\n{event.details}".strip()
+    return None

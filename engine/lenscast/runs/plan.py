@@ -3,17 +3,20 @@
 from pydantic import BaseModel
 
 
+class FineTuning(BaseModel):
+    steps: int  # with a time budget, a first guess that the loop corrects
+    trainable: float
+    lr: float
+    chain: str
+    validate_every: int  # steps
+
+
 class Plan(BaseModel):
     backbone: str
     image_size: int | None = None
     precision: str
     batch_size: int  # for each process
-    head_samples: int  # training samples whose frozen features the head is fitted on; 0 skips that stage
-    val_samples: int
-    gflops: float  # of one forward pass over one sample
-    budget: float  # GFLOP that the preset allows for fine-tuning
-    # The rest is settled once the head has been fitted.
-    steps: int | None = None
-    trainable: float = 1
-    lr: float = 0
-    chain: str = ""
+    fitted: bool = False  # the head is fitted on frozen features first
+    gflop: float = 0  # of one forward pass over one sample
+    val_samples: int = 0  # a time budget may not allow them all
+    fine_tuning: FineTuning | None = None  # settled once the head has been fitted

@@ -35,6 +35,8 @@ class RunRecord(BaseModel):
     settings: dict[str, Any]  # the project's, when the run was made
     overrides: dict[str, Any]  # given for this run alone
     config: dict[str, Any] | None = None  # every setting as training saw it, config.py included
+    given_keys: list[str] = []  # those of them that the user set
+    live_keys: list[str] = []  # the settings that were Python objects
     plan: Plan | None = None
     signature: Signature | None = None
     data_digest: str = ""  # of the samples, labels and splits

@@ -18,13 +18,18 @@ SCRIPT = "config.py"
 NAMED_SCRIPT = "named_config.py"
 
 
-def create_run(project: Project, settings: Settings | None = None, script: Path | None = None) -> Run:
-    """A new run with the project's settings, its `config.py`, another such `script`, and then `settings`."""
+def create_run(
+    project: Project, settings: Settings | None = None, script: Path | None = None, base: Settings | None = None
+) -> Run:
+    """A new run with the project's settings (or `base`), its `config.py`, another `script`, and then `settings`."""
     project.reload()
     if project.task not in DECODERS:
         raise LenscastError(f"This version can browse and convert '{project.task}' data, but not train on it.")
-    config = resolve(project.settings, settings or {})
+    base = project.settings if base is None else merge(base)
+    config = resolve(base, settings or {})
     overrides, live = split_live(merge(settings or {}))
+    if live and config.core.world_size > 1:
+        raise LenscastError("Several processes cannot share this program's objects. Give them in a config.py.")
     parent = project.folder / config.core.output_dir
     parent.mkdir(parents=True, exist_ok=True)
     folder = _claim_name(parent, config.core.preset if config.core.minutes is None else f"{config.core.minutes:g}min")
@@ -33,7 +38,7 @@ def create_run(project: Project, settings: Settings | None = None, script: Path 
         project=relative(project.folder, folder),
         task=project.task,
         classes=project.classes,
-        settings=project.settings,
+        settings=base,
         overrides=overrides,
     )
     try:

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from lenscast import storage
 from lenscast.errors import LenscastError
@@ -25,7 +25,7 @@ class Manifest(Signature):
     model: str  # the file that the runtime opens
     checksums: dict[str, str]  # file name to SHA-256
     run: str = ""  # the folder of the run that it was made from, relative to the bundle where possible
-    verification: dict[str, Any] = {}  # empty until it has been checked
+    verification: dict[str, Any] = Field({})  # empty until it has been checked
 
 
 class Bundle:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,6 +42,12 @@ class Hook:
         return loss
 
     def after_step(self, loop: "Loop") -> None: ...
+
+    def validating(self) -> AbstractContextManager[object]:
+        """Within this, the network has the weights that are to be validated and kept."""
+        return nullcontext()
+
+    def after_validation(self, loop: "Loop", metrics: dict[str, float]) -> None: ...
 
     def after_training(self, loop: "Loop") -> None: ...
 
@@ -116,16 +122,25 @@ class Loop:
             "own": [self.step, self.precision, self.chunk, self._bad_steps],
             "optimizer": self.optimizer.state_dict(),
             "scaler": self.scaler.state_dict(),
-            "hooks": [hook.state_dict() for hook in self.hooks],
+            "hooks": {name: hook.state_dict() for name, hook in self._named_hooks().items()},
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.step, self.precision, self.chunk, self._bad_steps = state["own"]
         self.optimizer.load_state_dict(state["optimizer"])
+        for parameter, moments in self.optimizer.state.items():
+            for name, moment in moments.items():  # a fused optimiser takes for granted that they lie as it does
+                if isinstance(moment, Tensor) and moment.dim() == parameter.dim() == 4:
+                    moments[name] = torch.empty_like(parameter).copy_(moment)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
         self.scaler.load_state_dict(state["scaler"])
-        for hook, saved in zip(self.hooks, state["hooks"], strict=True):
-            hook.load_state_dict(saved)
+        for name, hook in self._named_hooks().items():
+            if name in state["hooks"]:
+                hook.load_state_dict(state["hooks"][name])
+
+    def _named_hooks(self) -> dict[str, Hook]:
+        kinds = [type(hook).__name__ for hook in self.hooks]
+        return {f"{kinds[at]}{kinds[:at].count(kinds[at])}": hook for at, hook in enumerate(self.hooks)}
 
     def _try_backward(self, batch: Batch) -> Tensor | None:
         """The batch's loss; or None after running out of memory, with `chunk` made smaller."""
@@ -152,7 +167,7 @@ class Loop:
             with self.model.no_sync() if exchange_later else nullcontext():  # type: ignore[operator]
                 with autocast(self.device, self.precision):
                     outputs = self.model(part.inputs)
-                outputs = outputs.float()
+                outputs = outputs.float() if isinstance(outputs, Tensor) else outputs
                 loss = self.criterion(outputs, part.targets)
                 for hook in self.hooks:
                     loss = hook.adjust_loss(self, loss, part, outputs)

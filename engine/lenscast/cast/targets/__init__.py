@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from lenscast.config import Config
 from lenscast.registry import Registry
 
 
@@ -36,3 +37,8 @@ for _target in (
     ),
 ):
     TARGETS.add(_target.name, _target)
+
+
+def switched_on(config: Config) -> list[str]:
+    """The targets that a run exports to as it ends."""
+    return [name for name in TARGETS if getattr(config.cast, name, False)]

@@ -25,6 +25,10 @@ class Decoder(ABC):
     @abstractmethod
     def is_labelled(self, record: Record) -> bool: ...
 
+    def can_score(self, record: Record) -> bool:
+        """Whether it is labelled, and with nothing that the model has never heard of."""
+        return self.is_labelled(record)
+
     @abstractmethod
     def answers(self, outputs: Outputs, threshold: float | None = None) -> list[dict[str, Any]]:
         """The task's keys of `predict`, for each sample."""

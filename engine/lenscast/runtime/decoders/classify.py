@@ -32,6 +32,9 @@ class ClassDecoder(Decoder):
     def is_labelled(self, record: Record) -> bool:
         return record.label is not None
 
+    def can_score(self, record: Record) -> bool:
+        return self.is_labelled(record) and all(name in self.signature.classes for name in self._names(record))
+
     def answers(self, outputs: Outputs, threshold: float | None = None) -> list[dict[str, Any]]:
         classes, scores = self.signature.classes, self._scores(outputs)
         answers = []
@@ -96,11 +99,14 @@ class ClassDecoder(Decoder):
     def _name(self, chosen: NDArray[np.bool_]) -> str:
         return JOINER.join(self.signature.classes[number] for number in np.flatnonzero(chosen))
 
+    def _names(self, record: Record) -> list[str]:
+        return parts_of(record.label or "") if self.multi_label else [record.label or ""]
+
     def _truth(self, records: Sequence[Record]) -> NDArray[np.bool_]:
         numbers = {name: number for number, name in enumerate(self.signature.classes)}
         truth = np.zeros((len(records), len(numbers)), bool)
         for row, record in enumerate(records):
-            for name in parts_of(record.label or "") if self.multi_label else [record.label or ""]:
+            for name in self._names(record):
                 if name not in numbers:
                     raise LenscastError(
                         f"{record.path} is labelled '{name}', a class that this model was not trained on. "

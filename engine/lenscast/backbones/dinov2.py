@@ -1,0 +1,96 @@
+"""DINOv2's vision transformer (Oquab et al., 2023).
+
+Written out here, not taken from timm, because the presets use it: importing timm costs seconds of a run that is meant
+to take under a minute. Position embeddings are resampled once, at loading, so the exported graph has no resize in it.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lenscast.backbones.base import Backbone, Features
+
+PATCH = 14
+_DEPTH, _HEAD_WIDTH = 12, 64
+_TAPS = (2, 5, 8, 11)  # the blocks whose patches become feature maps
+_PARTS = {  # ours, and as Hugging Face's copy names it
+    "norm1": "norm1",
+    "norm2": "norm2",
+    "proj": "attention.output.dense",
+    "fc1": "mlp.fc1",
+    "fc2": "mlp.fc2",
+}
+
+
+class Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.heads = width // _HEAD_WIDTH
+        self.norm1, self.norm2 = nn.LayerNorm(width, 1e-6), nn.LayerNorm(width, 1e-6)
+        self.qkv, self.proj = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.fc1, self.fc2 = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+        self.gain1, self.gain2 = nn.Parameter(torch.full((width,), 0.1)), nn.Parameter(torch.full((width,), 0.1))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        count, width = int(tokens.shape[1]), int(tokens.shape[2])
+        parts = self.qkv(self.norm1(tokens)).reshape(-1, count, 3 * self.heads, _HEAD_WIDTH).transpose(1, 2)
+        attended = functional.scaled_dot_product_attention(*parts.split(self.heads, 1))
+        tokens = torch.addcmul(tokens, self.proj(attended.transpose(1, 2).reshape(-1, count, width)), self.gain1)
+        return torch.addcmul(tokens, self.fc2(functional.gelu(self.fc1(self.norm2(tokens)))), self.gain2)
+
+
+class Dinov2(Backbone):
+    lr = 4e-5
+
+    def __init__(self, width: int, size: int, source: str) -> None:
+        super().__init__()
+        self.width, self.source = width, source
+        self.grid = max(1, round(size / PATCH))
+        self.size = self.grid * PATCH
+        self.patches = nn.Conv2d(3, width, PATCH, PATCH)
+        self.positions = nn.Parameter(0.02 * torch.randn(1, self.grid**2, width))
+        self.class_token = nn.Parameter(0.02 * torch.randn(1, 1, width))  # with its position added
+        self.blocks = nn.ModuleList(Block(width) for _ in range(_DEPTH))
+        self.norm = nn.LayerNorm(width, 1e-6)
+
+    def forward(self, images: Tensor) -> Features:
+        patches = self.patches(images).flatten(2).transpose(1, 2) + self.positions
+        tokens = torch.cat([self.class_token.expand(patches.shape[0], -1, -1), patches], 1)
+        maps = []
+        for number, block in enumerate(self.blocks):
+            tokens = block(tokens)
+            if number in _TAPS:
+                last = number == _DEPTH - 1
+                normed = self.norm(tokens) if last else functional.layer_norm(tokens, (self.width,))
+                maps.append(normed[:, 1:].transpose(1, 2).reshape(-1, self.width, self.grid, self.grid))
+        return Features(torch.cat([normed[:, 0], maps[-1].mean((2, 3))], 1), maps)
+
+    def layers(self) -> list[list[nn.Parameter]]:
+        groups = [list(block.parameters()) for block in self.blocks]
+        groups[0] += [*self.patches.parameters(), self.positions, self.class_token]
+        groups[-1] += self.norm.parameters()
+        return groups
+
+    def load_published(self, weights: dict[str, Tensor]) -> None:
+        positions = weights["embeddings.position_embeddings"]
+        side = math.isqrt(positions.shape[1] - 1)
+        square = positions[:, 1:].transpose(1, 2).unflatten(2, (side, side))
+        square = functional.interpolate(square, (self.grid, self.grid), mode="bicubic", antialias=True)
+        ours = {
+            "positions": square.flatten(2).transpose(1, 2),
+            "class_token": weights["embeddings.cls_token"] + positions[:, :1],
+        }
+        for kind in ("weight", "bias"):
+            ours[f"patches.{kind}"] = weights[f"embeddings.patch_embeddings.projection.{kind}"]
+            ours[f"norm.{kind}"] = weights[f"layernorm.{kind}"]
+        for number in range(_DEPTH):
+            block, theirs = f"blocks.{number}", f"encoder.layer.{number}"
+            for gain in "12":
+                ours[f"{block}.gain{gain}"] = weights[f"{theirs}.layer_scale{gain}.lambda1"]
+            for kind in ("weight", "bias"):
+                ours |= {f"{block}.{part}.{kind}": weights[f"{theirs}.{name}.{kind}"] for part, name in _PARTS.items()}
+                projections = [weights[f"{theirs}.attention.attention.{p}.{kind}"] for p in ("query", "key", "value")]
+                ours[f"{block}.qkv.{kind}"] = torch.cat(projections)
+        self.load_state_dict(ours)

@@ -1,0 +1,56 @@
+"""Any network of timm's."""
+
+import sys
+
+import timm
+from torch import Tensor, nn
+
+from lenscast.backbones.base import Backbone, Features
+from lenscast.backbones.catalog import CATALOG
+from lenscast.errors import LenscastError, suggestion
+
+_MAPS = 3  # the deepest stages
+
+
+class TimmNet(Backbone):
+    def __init__(self, name: str, size: int) -> None:
+        super().__init__()
+        try:
+            card = timm.models.get_pretrained_cfg(name, allow_unregistered=False)
+        except RuntimeError:
+            hint = suggestion(name, [*CATALOG, *timm.list_models()])
+            raise LenscastError(f"There is no backbone named '{name}'.{hint}") from None
+        self.mean, self.std = tuple(card.mean), tuple(card.std)
+        self.source = card.hf_hub_id and (
+            f"timm/{card.architecture}.{card.tag}" if card.hf_hub_id == "timm/" else card.hf_hub_id
+        )
+        self.size = max(32, size)
+        self.net = timm.create_model(name, num_classes=0)
+        if card.fixed_input_size:
+            self.lr, self.size = 5e-5, card.input_size[-1]
+            if isinstance(self.net, timm.models.VisionTransformer):  # its position embeddings can be resampled
+                patch = self.net.patch_embed.patch_size[0]
+                self.size = max(1, round(size / patch)) * patch
+                self.net = timm.create_model(name, num_classes=0, img_size=self.size)
+
+    def forward(self, images: Tensor) -> Features:
+        if not hasattr(self.net, "forward_intermediates"):
+            return Features(self.net(images), [])
+        final, maps = self.net.forward_intermediates(images)
+        return Features(self.net.forward_head(final, pre_logits=True), list(maps[-_MAPS:]))
+
+    def layers(self) -> list[list[nn.Parameter]]:
+        if not hasattr(self.net, "group_matcher"):
+            return super().layers()
+        groups = timm.models.group_parameters(self.net, self.net.group_matcher(coarse=False))
+        return [[self.net.get_parameter(name) for name in groups[number]] for number in sorted(groups)]
+
+    def load_published(self, weights: dict[str, Tensor]) -> None:
+        adapt = getattr(sys.modules[type(self.net).__module__], "checkpoint_filter_fn", None)
+        weights = adapt(weights, self.net) if adapt else weights
+        missing = self.net.load_state_dict(weights, strict=False).missing_keys  # their classifier is left over
+        if missing:
+            raise KeyError(missing[0])
+
+    def fold(self) -> None:
+        self.net = timm.utils.reparameterize_model(self.net, inplace=True)

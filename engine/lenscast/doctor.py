@@ -1,0 +1,90 @@
+"""What this computer can do, what is missing, and how to get it."""
+
+import platform
+import shutil
+from importlib import import_module, metadata
+
+from pydantic import BaseModel
+
+_RUNTIMES = {  # module: its package, and what it is for
+    "torch": ("torch", "training, and TorchScript bundles"),
+    "timm": ("timm", "backbones other than DINOv2"),
+    "onnx": ("onnx", "exporting to ONNX"),
+    "onnxruntime": ("onnxruntime", "ONNX bundles"),
+    "cv2": ("opencv-python", "images"),
+}
+
+
+class Device(BaseModel):
+    name: str  # as `core.device` takes it
+    description: str
+    precision: str  # what `auto` takes there
+    tested: bool  # whether we have run training on this kind of device
+
+
+class Runtime(BaseModel):
+    name: str
+    use: str
+    version: str | None  # None if it does not load
+
+
+class Checkup(BaseModel):
+    lenscast: str
+    python: str
+    system: str
+    devices: list[Device]  # best first
+    runtimes: list[Runtime]
+    weights: list[str]  # the backbones that need no download
+    missing: list[str]  # each says how to get it
+
+
+def devices() -> list[Device]:
+    """Best first. Loads torch."""
+    import torch
+
+    from lenscast.training.device import available, describe, pick_precision
+
+    return [
+        Device(
+            name=str(device),
+            description=describe(device),
+            precision=pick_precision(device),
+            tested=device.type == "cpu",
+        )
+        for device in map(torch.device, available())
+    ]
+
+
+def checkup() -> Checkup:
+    from lenscast.backbones.catalog import CATALOG
+    from lenscast.backbones.download import downloaded
+
+    runtimes, missing = [], []
+    for module, (package, use) in _RUNTIMES.items():
+        try:
+            version = str(import_module(module).__version__)
+        except (ImportError, OSError) as error:
+            version = None
+            missing.append(f"{package}, needed for {use}, does not load ({error}). Run: pip install {package}")
+        runtimes.append(Runtime(name=package, use=use, version=version))
+    found = devices() if runtimes[0].version else []
+    if shutil.which("nvidia-smi") and found and not found[0].name.startswith("cuda"):
+        missing.append(
+            "An NVIDIA driver is installed, but PyTorch finds no GPU. Update the driver, or install the CUDA build of "
+            "PyTorch that suits it (see pytorch.org)."
+        )
+    weights = [name for name, entry in CATALOG.items() if downloaded(entry.source)]
+    if "dinov2-small" not in weights:
+        missing.append(
+            "The default backbone's weights (88 MB) are downloaded by the first run. Offline, set backbones.weights to "
+            "a copy of facebook/dinov2-small's model.safetensors, or backbones.pretrained=false."
+        )
+    return Checkup(
+        lenscast=metadata.version("lenscast"),
+        python=platform.python_version(),
+        system=platform.platform(),
+        devices=found,
+        runtimes=runtimes,
+        weights=weights,
+        missing=missing,
+    )

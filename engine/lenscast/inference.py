@@ -1,0 +1,127 @@
+"""Uses a trained model, be it a run or a bundle. A bundle for ONNX Runtime needs no torch."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import lru_cache
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast.datasets.records import SPLITS
+from lenscast.errors import LenscastError, suggestion
+from lenscast.progress import Progress, silent
+from lenscast.project import Project
+from lenscast.runs.run import Run
+from lenscast.runtime.bundle import Bundle
+from lenscast.runtime.evaluation import Evaluation
+from lenscast.runtime.files import answers_for
+from lenscast.runtime.heat import heat_of
+from lenscast.runtime.model import Model
+
+PathName = str | PathLike[str]
+
+
+def load(model: PathName) -> Model:
+    """The model of a run's or a bundle's folder, ready to `predict`."""
+    folder = Path(model).expanduser().resolve()
+    if Bundle.exists(folder):
+        return Bundle(folder).load()
+    if not Run.exists(folder):
+        inside = f" Its runs are in {folder / 'runs'}." if Project.exists(folder) else ""
+        raise LenscastError(f"{folder} is neither a run's folder nor a bundle's.{inside}")
+
+    from lenscast.training.saved import load_run  # loads torch
+
+    return load_run(Run(folder))
+
+
+def predict(
+    model: Model | PathName,
+    files: PathName | Sequence[PathName],
+    *,
+    threshold: float | None = None,
+    progress: Progress = silent,
+    skipped: Callable[[LenscastError], object] | None = None,
+) -> list[dict[str, Any]]:
+    """An answer, with its `file`, for each image or each row of a CSV file. Folders are searched to any depth.
+
+    A damaged image is an error, unless it was found in a folder and `skipped` is there to be told of it.
+    """
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise LenscastError(f"The threshold should lie between 0 and 1, not at {threshold}.")
+    paths = [Path(file).expanduser().absolute() for file in ([files] if isinstance(files, str | PathLike) else files)]
+    return answers_for(_model(model), paths, threshold, progress, skipped)
+
+
+def evaluate(
+    model: PathName, source: PathName | Project | None = None, split: str | None = None, progress: Progress = silent
+) -> Evaluation:
+    """Score on a split of a project, by default the validation split of the model's own; or on all of a data set."""
+    if split is not None and split not in SPLITS:
+        raise LenscastError(
+            f"There is no split named '{split}'.{suggestion(split, SPLITS) or ' Choose train, val or test.'}"
+        )
+    from lenscast.datasets.importer import check, import_data
+
+    loaded = _model(model)
+    if source is None:
+        source = _project_of(Path(model))
+    if isinstance(source, Project) or Project.exists(Path(source)):
+        project = source if isinstance(source, Project) else Project(source)
+        check(project, progress)
+        return _score(loaded, project, split or "val", progress)
+    with tempfile.TemporaryDirectory(prefix="lenscast-") as folder:
+        signature = loaded.signature
+        project = import_data(
+            source, folder, task=signature.task, target=signature.details.get("target"), progress=progress
+        )
+        with closing(project.index):
+            return _score(loaded, project, split, progress)
+
+
+def heat_map(model: Model | PathName, file: PathName, label: str | None = None) -> NDArray[np.float32]:
+    """A coarse grid over the picture, from 0 to 1: how much each part speaks for the label, or for the answer."""
+    return heat_of(_model(model), file, label)
+
+
+def _score(model: Model, project: Project, split: str | None, progress: Progress) -> Evaluation:
+    if project.task != model.signature.task:
+        raise LenscastError(f"The model's task is {model.signature.task}, but the data is for {project.task}.")
+    if split and split not in project.index.split_counts():
+        raise LenscastError(f"The data has no samples in the split '{split}'.")
+    return model.evaluate(project.index.records(split), progress)
+
+
+def _project_of(folder: Path) -> Project:
+    if Bundle.exists(folder):
+        made = Bundle(folder)
+        folder = made.folder / made.manifest.run
+        if not Run.exists(folder):
+            raise LenscastError(
+                f"The project that {made.folder} came from is not at hand. Name the data to score it on."
+            )
+    return Run(folder).project
+
+
+def _model(model: Model | PathName) -> Model:
+    """The last one loaded is kept, for as long as its file stays the same."""
+    if isinstance(model, Model):
+        return model
+    folder = Path(model).expanduser().resolve()
+    return _kept(
+        folder,
+        tuple(
+            (path.name, path.stat().st_mtime_ns)
+            for path in sorted(folder.glob("*.*"))
+            if path.stem in ("model", "bundle")
+        ),
+    )
+
+
+@lru_cache(1)
+def _kept(folder: Path, stamps: object) -> Model:
+    return load(folder)

@@ -1,0 +1,25 @@
+"""From the `loss` section to a loss."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from torch import Tensor
+
+from lenscast.config.schema import Loss
+from lenscast.errors import LenscastError
+from lenscast.loss import functions
+
+Criterion = Callable[[Tensor, Tensor], Tensor]
+
+
+def choose_loss(settings: Loss, fitting: Sequence[str]) -> Criterion:
+    """`fitting` names the losses that suit the task, its default first."""
+    if settings.criterion is not None:
+        if not callable(settings.criterion):
+            raise LenscastError("loss.criterion should be a function of outputs and targets.")
+        return settings.criterion
+    name = settings.name or fitting[0]
+    if name not in fitting:
+        raise LenscastError(f"The loss '{name}' does not suit this task. Choose from: {', '.join(fitting)}.")
+    function = getattr(functions, name.replace("-", "_"))
+    return partial(function, **{key: value for key, value in settings if key in function.__annotations__})

@@ -1,0 +1,32 @@
+"""What a preset chooses where the config is silent."""
+
+import tomllib
+from importlib.resources import files
+
+from pydantic import BaseModel, ConfigDict
+
+_FEW = 500  # samples; so few can be looked at more closely in the same time
+
+
+class Preset(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    backbone: str = ""
+    sizes: dict[str, int] = {}  # input sides, by the start of the backbone's name
+    sizes_for_few: dict[str, int] = {}
+    gflop_per_sample: float = 0  # the arithmetic that fine-tuning may cost,
+    min_tflop: float = 0  # or this much in all if that is more
+    good_enough: float = 1  # a head whose held-out score reaches this is not fine-tuned
+    epochs: int  # from scratch; and the most that fine-tuning takes
+    min_steps: int = 100  # from scratch
+
+    def size(self, backbone: str, samples: int) -> int:
+        sizes = self.sizes_for_few if samples <= _FEW else self.sizes
+        return sizes.get(backbone.partition("-")[0], sizes["other"])
+
+
+def load_preset(name: str, task: str, on_gpu: bool) -> Preset:
+    text = files("lenscast_resources").joinpath("presets", f"{name}.toml").read_text(encoding="utf-8")
+    values = tomllib.loads(text)[task]
+    for_gpu = values.pop("gpu", {})
+    return Preset(**{**values, **(for_gpu if on_gpu else {})})

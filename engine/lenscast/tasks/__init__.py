@@ -1,0 +1,9 @@
+"""The kinds of job that can be trained. Each also has a decoder, which needs no torch, in `runtime.decoders`."""
+
+from lenscast.registry import Registry
+from lenscast.tasks.base import Task
+
+TASKS: Registry[type[Task]] = Registry(
+    "trainable task",
+    {"classify": "lenscast.tasks.classify:Classify", "regress": "lenscast.tasks.regress:Regress"},
+)

@@ -1,0 +1,96 @@
+"""One class for each picture, or with the binary loss several."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lenscast.backbones.base import Backbone, Features
+from lenscast.backbones.build import build_backbone
+from lenscast.backbones.own_net import OwnNet
+from lenscast.config import Config
+from lenscast.datasets.records import Record
+from lenscast.errors import LenscastError
+from lenscast.project import Project
+from lenscast.runs.plan import Plan
+from lenscast.runtime.decoders.classify import parts_of
+from lenscast.runtime.signature import ImageInput, Signature
+from lenscast.sample import Sample
+from lenscast.tasks.base import Task
+from lenscast.tasks.class_head import ClassHead
+
+_ENOUGH = 5  # training images of a class
+
+
+class Classify(Task):
+    losses = ("cross-entropy", "binary", "focal", "arcface", "dice", "iou")
+    batch_size = 32
+
+    def __init__(self, config: Config, classes: list[str]) -> None:
+        super().__init__(config, classes)
+        self.multi_label = config.loss.name == "binary"
+        self._numbers = {name: number for number, name in enumerate(classes)}
+        meanings = [parts_of(name) if self.multi_label else [name] for name in classes]
+        self._outputs = list(dict.fromkeys(part for parts in meanings for part in parts))
+        self._columns = [[self._outputs.index(part) for part in parts] for parts in meanings]
+
+    def is_labelled(self, project: Project, record: Record) -> bool:
+        return record.label in self._numbers
+
+    def check(self, train: Sequence[Record]) -> list[str]:
+        counts = Counter(record.label for record in train)
+        if len(counts) < 2:
+            raise LenscastError(
+                f"All the training images are of one class, '{train[0].label}'. A classifier needs at least two: add "
+                "a folder of images that are not of that class, and import again."
+            )
+        few = [f"'{name}' ({counts[name]})" for name in self.classes if counts[name] < _ENOUGH]
+        more = f" and {len(few) - 5} more" if len(few) > 5 else ""
+        return [f"Too few training images to learn well: {', '.join(few[:5])}{more}."] if few else []
+
+    def start(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
+        backbone = self._build(plan)
+        side = backbone.size or 224
+        intensity = self.config.datasets.intensity
+        return backbone, Signature(
+            task="classify",
+            classes=self._outputs,
+            input=ImageInput(width=side, height=side, mean=backbone.mean, std=backbone.std, intensity=intensity),
+            thresholds={"score": 0.5} if self.multi_label else {},
+            details={"multi_label": True} if self.multi_label else {},
+        )
+
+    def backbone(self, plan: Plan, signature: Signature) -> Backbone:
+        return self._build(plan)
+
+    def head(self, features: Features, signature: Signature) -> ClassHead:
+        return ClassHead(features, len(signature.classes), self.multi_label, self.config.loss.name == "arcface")
+
+    def label_only(self, record: Record) -> Sample:
+        return Sample(label=self._numbers.get(record.label or ""))
+
+    def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
+        """Each class's share of the sample; NaN for a sample without a label."""
+        targets = torch.zeros(len(samples), len(self._outputs))
+        rows = targets.numpy()
+        for row, sample in zip(rows, samples, strict=True):
+            if sample.label is None:
+                row[:] = torch.nan
+                continue
+            for label, share in (sample.shares or {sample.label: 1}).items():
+                row[self._columns[label]] += share
+        return targets
+
+    def imitation(self, outputs: Tensor, teacher: Tensor) -> Tensor:
+        heat = self.config.core.temperature
+        if self.multi_label:
+            return heat**2 * functional.binary_cross_entropy_with_logits(outputs / heat, (teacher / heat).sigmoid())
+        ours, theirs = (outputs / heat).log_softmax(1), (teacher / heat).log_softmax(1)
+        return heat**2 * functional.kl_div(ours, theirs, reduction="batchmean", log_target=True)
+
+    def _build(self, plan: Plan) -> Backbone:
+        if self.config.backbones.net is not None:
+            return OwnNet(self.config.backbones.net, plan.image_size)
+        return build_backbone(plan.backbone, plan.image_size or 224)

@@ -1,0 +1,39 @@
+"""Pretrained networks learn to overlook shades of colour, so the head is also given a histogram."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_BINS, _CELLS = 256, 40  # colours; and about how many cells across the picture is averaged into
+_NEIGHBOUR, _NARROWEST = 4, 0.06  # a bin reaches to its fourth neighbour, and no less than some 3 grey levels
+
+
+class Colours(nn.Module):
+    """A soft histogram whose bins lie closest together where the data's own colours do."""
+
+    width = _BINS
+    centres: Tensor
+    sharpness: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("centres", torch.zeros(_BINS, 3))
+        self.register_buffer("sharpness", torch.ones(_BINS))
+
+    def place_bins(self, pixels: Tensor) -> None:
+        cells = self._cells(pixels).flatten(0, 1)
+        chosen = torch.randint(len(cells), (_BINS,), generator=torch.Generator().manual_seed(0))
+        self.centres.copy_(cells[chosen])
+        reach = torch.cdist(self.centres, self.centres).sort(1).values[:, _NEIGHBOUR].clamp(min=_NARROWEST)
+        self.sharpness.copy_(0.5 / reach**2)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        cells = self._cells(pixels)
+        red, green, blue = (cells[..., channel, None] - self.centres[:, channel] for channel in range(3))
+        distances = (red * red + green * green + blue * blue) * self.sharpness
+        # Beyond 30 the exponential is a denormal number, which is slow.
+        return (torch.exp(-distances.clamp(max=30)).mean(1) + 1e-4).sqrt()
+
+    @staticmethod
+    def _cells(pixels: Tensor) -> Tensor:
+        return functional.avg_pool2d(pixels, max(1, int(pixels.shape[-1]) // _CELLS)).flatten(2).transpose(1, 2)

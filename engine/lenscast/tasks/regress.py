@@ -1,0 +1,84 @@
+"""A number from a row of a table."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lenscast.backbones.base import Backbone, Features
+from lenscast.backbones.own_net import OwnNet
+from lenscast.backbones.table_net import TableNet
+from lenscast.datasets.records import Record
+from lenscast.errors import LenscastError
+from lenscast.project import Project
+from lenscast.runs.plan import Plan
+from lenscast.runtime.signature import Scale, Signature, TableInput
+from lenscast.sample import Sample
+from lenscast.tasks.base import Task
+from lenscast.tasks.network import Head
+
+_MAX_CATEGORIES = 200  # of a column; the rarer ones count as unknown
+
+
+class ValueHead(Head):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(width, 1)
+
+    def forward(self, features: Features, inputs: Tensor) -> Tensor:
+        return self.linear(features.summary)
+
+
+class Regress(Task):
+    losses = ("mse", "huber")
+    batch_size = 256
+
+    def is_labelled(self, project: Project, record: Record) -> bool:
+        return isinstance((record.values or {}).get(project.details.get("target", "")), int | float)
+
+    def check(self, train: Sequence[Record]) -> list[str]:
+        return []
+
+    def start(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
+        """Every statistic comes from the training rows alone."""
+        target, rows = project.details["target"], [record.values or {} for record in train]
+        numbers, categories = {}, {}
+        for name, kind in project.details["columns"].items():
+            cells = [cell for row in rows if (cell := row.get(name)) is not None]
+            if kind == "number" and cells:
+                numbers[name] = Scale(mean=np.mean(cast(list[float], cells)), std=np.std(cast(list[float], cells)) or 1)
+            elif common := [str(cell) for cell, count in Counter(cells).most_common(_MAX_CATEGORIES) if count > 1]:
+                categories[name] = sorted(common)  # a value seen once, such as a serial number, teaches nothing
+        scale = numbers.pop(target)
+        if not numbers and not categories:
+            raise LenscastError(f"The table has no column besides '{target}' to learn from.")
+        signature = Signature(
+            task="regress",
+            input=TableInput(numbers=numbers, categories=categories),
+            details={"target": target, "target_mean": scale.mean, "target_std": scale.std},
+        )
+        return self.backbone(plan, signature), signature
+
+    def backbone(self, plan: Plan, signature: Signature) -> Backbone:
+        if self.config.backbones.net is not None:
+            return OwnNet(self.config.backbones.net, None)
+        table = cast(TableInput, signature.input)
+        return TableNet(len(table.numbers), table.shape[0])
+
+    def head(self, features: Features, signature: Signature) -> ValueHead:
+        return ValueHead(features.summary.shape[1])
+
+    def label_only(self, record: Record) -> Sample:
+        return Sample(values=record.values)
+
+    def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
+        details = signature.details
+        values = np.array([(sample.values or {}).get(details["target"]) for sample in samples], np.float64)
+        return torch.from_numpy((values - details["target_mean"]) / details["target_std"]).float()[:, None]
+
+    def imitation(self, outputs: Tensor, teacher: Tensor) -> Tensor:
+        return functional.mse_loss(outputs, teacher)

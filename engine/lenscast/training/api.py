@@ -1,0 +1,91 @@
+"""Training from Python. The command line goes through here too."""
+
+import shutil
+import time
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+
+from lenscast.config import Config, Settings, merge, read_toml
+from lenscast.config.layers import layer_of
+from lenscast.errors import LenscastError
+from lenscast.project import Project
+from lenscast.runs.events import Event
+from lenscast.runs.run import Run
+from lenscast.runs.start import create_run
+from lenscast.trust import vouch_for
+
+PathName = str | PathLike[str]
+
+
+def train(
+    project: Project | PathName,
+    preset: str | None = None,
+    *,
+    minutes: float | None = None,
+    config: Config | PathName | None = None,
+    settings: Settings | None = None,
+    listener: Callable[[Event], None] | None = None,
+) -> Run:
+    """Train a new run in this process. `config` is a `Config`, a TOML file or a Python file; `settings` win over it."""
+    began = time.monotonic()
+    run = prepare(project, preset, minutes=minutes, config=config, settings=settings)
+    return carry_out(run, listener, began)
+
+
+def resume(run: Run | PathName, *, listener: Callable[[Event], None] | None = None) -> Run:
+    """Go on from a run's last checkpoint. Given a project, takes its newest run."""
+    began = time.monotonic()
+    if not isinstance(run, Run):
+        run = find_run(Project(run)) if Project.exists(Path(run)) else Run(run)
+    return carry_out(run, listener, began, new=False)
+
+
+def prepare(
+    project: Project | PathName,
+    preset: str | None = None,
+    *,
+    minutes: float | None = None,
+    config: Config | PathName | None = None,
+    settings: Settings | None = None,
+) -> Run:
+    """A run that has yet to be trained."""
+    project = project if isinstance(project, Project) else Project(project)
+    layer, script = {}, None
+    if isinstance(config, Config):
+        layer = layer_of(config)
+    elif config and Path(config).suffix.lower() == ".py":
+        script = Path(config)
+        vouch_for(script)  # naming it is asking for it to be run
+    elif config:
+        layer = read_toml(Path(config))
+        layer = layer.get("config", {}) if "format_version" in layer or "config" in layer else layer
+    chosen = {
+        key: value for key, value in {"core.preset": preset, "core.minutes": minutes}.items() if value is not None
+    }
+    return create_run(project, merge(layer, chosen, settings or {}), script)
+
+
+def carry_out(run: Run, listener: Callable[[Event], None] | None, began: float, new: bool = True) -> Run:
+    if not new and run.status != "running":
+        run.withdraw_stop()
+    from lenscast.training.process import train_run  # loads torch, so the config has been audited by now
+
+    try:
+        train_run(run, listener, time.monotonic() - began)
+    except LenscastError:
+        if new and not run.has_model and not run.checkpoints.exists():
+            shutil.rmtree(run.folder, ignore_errors=True)  # refused before it had anything to keep
+        raise
+    return run
+
+
+def find_run(project: Project, name: str | None = None) -> Run:
+    """By name or folder; without one, the newest."""
+    runs = Run.all(project)
+    if name and Run.exists(Path(name)):
+        return Run(name)
+    if named := [run for run in runs if name in (None, "", run.name)]:
+        return named[-1]
+    known = f" It has: {', '.join(run.name for run in runs)}." if runs else ""
+    raise LenscastError(f"{project.folder} has no run{f' named {name}' if name else ' yet'}.{known}")

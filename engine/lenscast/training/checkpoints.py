@@ -1,0 +1,76 @@
+"""Checkpoints of fine-tuning: everything that the next step depends on."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from lenscast.training.loop import Hook, Loop
+from lenscast.training.session import Session
+from lenscast.training.state import Damaged, load_state, save_state
+
+_KEPT = 2
+
+
+def newest_checkpoint(session: Session) -> dict[str, Any] | None:
+    """A damaged one is removed, and the one before it is taken."""
+    for path in reversed(_stored(session)):
+        try:
+            return load_state(path)
+        except Damaged:
+            session.journal.notice(f"{path.name} is damaged; going on from before it.")
+            if session.team.is_chief:
+                path.unlink(missing_ok=True)
+    return None
+
+
+class Checkpoints(Hook):
+    """Saves after each validation, by the clock, and when asked to stop. It comes after every hook that has state."""
+
+    def __init__(self, session: Session, steps_per_epoch: int, validate_every: int) -> None:
+        self.session, self.stopped = session, False
+        self._per_epoch, self._every = steps_per_epoch, validate_every
+        self._last = time.monotonic()
+
+    def after_step(self, loop: Loop) -> None:
+        session = self.session
+        late = time.monotonic() - self._last >= session.config.core.save_seconds
+        late, stop = session.team.from_chief((late, session.run.stop_requested))
+        if late or stop or loop.done or loop.step % self._every == 0 or self._is_kept(loop.step):
+            self.save(loop)
+        self.stopped = stop and not loop.done
+        loop.done = loop.done or stop
+
+    def save(self, loop: Loop) -> None:
+        session, run = self.session, self.session.run
+        if not session.team.is_chief:
+            return
+        run.checkpoints.mkdir(exist_ok=True)
+        for draft in run.checkpoints.glob(".*.part"):  # left by a kill
+            draft.unlink()
+        state = {
+            "network": session.network.state_dict(),
+            "loop": loop.state_dict(),
+            "done": loop.done,
+            "step": session.step,
+            "best": session.best,
+            "acc": session.config.core.acc,
+        }
+        save_state(run.checkpoints / f"checkpoint__{run.name}__step_{loop.step}.safetensors", state)
+        run.update(seconds=session.journal.seconds)
+        for path in _stored(session)[: -1 if loop.done else -_KEPT]:
+            if not self._is_kept(_step_of(path)):
+                path.unlink()
+        self._last = time.monotonic()
+
+    def _is_kept(self, step: int) -> bool:
+        """Whether the step is one of the `save_num` that divide an epoch evenly."""
+        count = self.session.config.core.save_num or 0
+        return step > 0 and step * count // self._per_epoch > (step - 1) * count // self._per_epoch
+
+
+def _stored(session: Session) -> list[Path]:
+    return sorted(session.run.checkpoints.glob("checkpoint__*__step_*[0-9].safetensors"), key=_step_of)
+
+
+def _step_of(path: Path) -> int:
+    return int(path.stem.rpartition("_")[2])

@@ -1,0 +1,63 @@
+"""Frozen features, kept on disk so that the next run with the same backbone starts at once."""
+
+import hashlib
+import time
+from contextlib import suppress
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lenscast import storage
+from lenscast.tasks.network import PooledHead
+from lenscast.training.session import Session
+from lenscast.training.state import digest
+
+_CACHE_BYTES = 1 << 30
+_VERSION = 1  # of what `pool` computes
+
+
+class Extractor:
+    """A batch is cached whole, under a digest of its pixels and of the weights, so it is never stale and a cached
+    result is bit for bit the computed one."""
+
+    def __init__(self, session: Session, first_inputs: Tensor) -> None:
+        self.session = session
+        self.head = cast(PooledHead, session.network.eval().head)
+        self.head.look_at(first_inputs)
+        self.folder = session.project.cache / "features"
+        weights = digest(session.network.backbone.state_dict()), digest(dict(self.head.named_buffers()))
+        self._key = repr((_VERSION, weights, session.plan.backbone, session.plan.precision, session.device.type))
+        self._reusable = session.config.backbones.net is None  # code can change while its weights do not
+        self.images, self.seconds = 0, 0.0  # of those really computed
+
+    def __call__(self, inputs: Tensor, cached: bool = True) -> Tensor:
+        if not (cached and self._reusable):
+            return self._compute(inputs)
+        name = hashlib.sha1(self._key.encode(), usedforsecurity=False)
+        name.update(inputs.permute(0, 2, 3, 1).contiguous().cpu().numpy().data)
+        path = self.folder / f"{name.hexdigest()}.npy"
+        with suppress(OSError, ValueError, EOFError):
+            return torch.from_numpy(np.load(path))
+        pooled = self._compute(inputs)
+        with suppress(OSError):  # a full or read-only disk only makes the next run slower
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with storage.atomic_file(path) as draft, draft.open("wb") as file:
+                np.save(file, pooled.numpy())
+        return pooled
+
+    def trim(self) -> None:
+        with suppress(OSError):
+            total = 0
+            for path in sorted(self.folder.glob("*.npy"), key=lambda path: -path.stat().st_mtime):
+                total += path.stat().st_size
+                if total > _CACHE_BYTES:
+                    path.unlink()
+
+    def _compute(self, inputs: Tensor) -> Tensor:
+        began, backbone = time.monotonic(), self.session.network.backbone
+        pooled = self.session.infer(lambda part: self.head.pool(backbone(part), part), inputs)
+        self.images, self.seconds = self.images + len(inputs), self.seconds + time.monotonic() - began
+        self.session.seconds_per_forward = self.seconds / self.images
+        return pooled

@@ -1,0 +1,145 @@
+"""The first stage: the backbone is frozen, each picture goes through it once, and the head is fitted on the result."""
+
+import copy
+import itertools
+import math
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from lenscast.aug import Chain
+from lenscast.runs.events import Stepped
+from lenscast.tasks.network import PooledHead
+from lenscast.training.features import Extractor
+from lenscast.training.loop import Batch, Loop
+from lenscast.training.order import Order, balancing_weights, in_batches, mixed
+from lenscast.training.pace import Pace, Reporter
+from lenscast.training.session import Session
+
+MAX_SAMPLES = 10_000  # a linear head gains little from more, and their features must fit in memory
+_BATCH = 16  # keeps the activations in the processor's cache
+_FIRST_FIT = 32
+_REFINING_STEPS, _REFINING_BATCH = 120, 128
+_FITTING_SECONDS = 3.0  # kept back from a time budget
+
+
+class HeadStage:
+    def __init__(self, session: Session) -> None:
+        self.session, self.head = session, cast(PooledHead, session.network.head)
+        self.positions = mixed(session.labelled)[:MAX_SAMPLES]  # among the training records
+        self.pooled, self.held_out, self.val_pooled = torch.empty(0), torch.empty(0), torch.empty(0)
+        self.score = 0.0  # on the validation samples and the held-out training samples together
+        self._views: list[tuple[Tensor, Tensor]] = []
+
+    def fit(self) -> None:
+        """Fits again each time the samples seen have doubled, so that a usable model exists within seconds."""
+        session = self.session
+        size = _BATCH if session.device.type == "cpu" else session.val_batch_size
+        val_order = mixed(len(session.val))
+        train_batches, val_batches = in_batches(self.positions, size), in_batches(val_order, size)
+        with closing(session.train.plain([self.positions[:64]])) as first:
+            self.extract = Extractor(session, next(first))
+        total, began, due = len(self.positions) + len(val_order), time.monotonic(), _FIRST_FIT
+        train: list[Tensor] = []
+        val: list[Tensor] = []
+        with closing(session.train.plain(train_batches)) as inputs, closing(session.val.plain(val_batches)) as checks:
+            for batch in inputs:
+                train.append(self.extract(batch))
+                while len(val) < len(val_batches) * len(train) / len(train_batches):
+                    val.append(self.extract(next(checks)))
+                session.step += 1
+                seen, left = sum(map(len, train)), session.seconds_left()
+                done = seen + sum(map(len, val))
+                session.images_per_s = rate = done / (time.monotonic() - began)
+                message = f"Fitting the head: {done:,} of {total:,} images"
+                session.working(message, done / total, (total - done) / rate, images_per_s=rate)
+                out_of_time = left is not None and left < _FITTING_SECONDS
+                last = len(train) == len(train_batches) or out_of_time or session.run.stop_requested
+                if last or due <= seen < 0.7 * len(self.positions):
+                    due = 2 * seen
+                    self._fit(torch.cat(train), torch.cat(val), val_order)
+                if last:
+                    break
+        self.extract.trim()
+        session.check_stop()
+        if done < total:
+            session.journal.notice(f"The time allowed for {done:,} of the {total:,} images. More time would help.")
+        self.positions = self.positions[:seen]
+
+    def add_views(self, chain: Chain, until_left: float | None) -> None:
+        """Features of augmented pictures too: one of each, or with a time budget as many as fit."""
+        session, count = self.session, len(self.positions)
+        order = Order(count, _BATCH, session.config.core.seed)
+        steps = order.steps_per_epoch * (1 if until_left is None else max(1, 4 * MAX_SAMPLES // count))
+        picks = (
+            (epoch, [self.positions[at] for at in batch]) for epoch, batch in itertools.islice(order.steps(), steps)
+        )
+        with closing(session.train.augmented(picks, chain)) as batches:
+            for done, (inputs, targets) in enumerate(batches):
+                left, each = session.seconds_left(), session.seconds_per_forward * len(inputs)
+                if left is not None and until_left is not None and left - each / 2 < until_left:
+                    return
+                session.check_stop()
+                session.working("Adding augmented images", done / steps, (steps - done) * each)
+                self._views.append((self.extract(inputs, cached=False), targets.cpu()))
+
+    def refine(self, grace: float = 0) -> None:
+        """Goes on from the least-squares fit with the loss that was asked for, and keeps what validation prefers."""
+        session, head = self.session, self.head
+        clean = self.pooled, session.train.targets(self.positions)
+        inputs, targets = (torch.cat(parts).to(session.device) for parts in zip(clean, *self._views, strict=True))
+        weights = None
+        if session.config.datasets.balance:
+            weights = (targets / targets.sum(0).clamp(min=1)).sum(1).double().cpu().numpy()
+            weights /= weights.mean()
+        order = Order(len(inputs), _REFINING_BATCH, session.config.core.seed, weights=weights)
+        before = copy.deepcopy(head.state_dict())
+        parameters = [parameter for parameter in head.parameters() if parameter.requires_grad]
+        pace = Pace(session, _REFINING_STEPS, "cosine", 0.1)
+        hooks = [pace, Reporter(session, pace, "head", "Refining the head", 3)]
+        optimizer = torch.optim.AdamW(parameters, head_rate(head), weight_decay=0)
+        loop = Loop(_Answering(head), optimizer, session.criterion, session.device, hooks=hooks)
+        loop.run(Batch(inputs[rows], targets[rows]) for _, rows in order.steps())
+        if not session.validate("head", self.val_outputs(), positions=self.val_positions, grace=grace):
+            head.load_state_dict(before)
+
+    def val_outputs(self) -> Tensor:
+        with torch.no_grad():
+            return self.head.answer(self.val_pooled.to(self.session.device)).cpu()
+
+    def _fit(self, pooled: Tensor, val_pooled: Tensor, val_order: Sequence[int]) -> None:
+        session = self.session
+        positions = self.positions[: len(pooled)]
+        records, targets = [session.train.records[at] for at in positions], session.train.targets(positions)
+        balance = session.config.datasets.balance
+        weights = torch.from_numpy(balancing_weights(records)).float() if balance else torch.ones(len(records))
+        self.pooled, self.held_out = pooled, self.head.fit(pooled, targets, weights)
+        in_order = torch.tensor(val_order[: len(val_pooled)]).sort()
+        self.val_positions, self.val_pooled = in_order.values.tolist(), val_pooled[in_order.indices]
+        outputs = self.val_outputs()
+        loss = session.loss_of(self.held_out, targets)
+        if math.isfinite(loss):
+            session.journal.write(Stepped(stage="head", step=session.step, loss=loss, lr=0))
+        session.validate("head", outputs, positions=self.val_positions, grace=math.inf)
+        records += [session.val.records[at] for at in self.val_positions]
+        evaluation = session.decoder.evaluate(records, torch.cat([self.held_out, outputs]).numpy())
+        self.score = evaluation.metrics[session.decoder.metric]
+
+
+def head_rate(head: nn.Module) -> float:
+    """A learning rate in proportion to the weights that the fit gave."""
+    weight = next(head.parameters()).detach()
+    return 0.02 * weight[weight != 0].square().mean().sqrt().nan_to_num(0.01).item()
+
+
+class _Answering(nn.Module):
+    def __init__(self, head: PooledHead) -> None:
+        super().__init__()
+        self.answer = head.answer
+
+    def forward(self, pooled: Tensor) -> Tensor:
+        return self.answer(pooled)

@@ -1,0 +1,100 @@
+"""Starts several training processes on this computer through torchrun's launcher, and says why one of them died."""
+
+import logging
+import os
+import signal
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from lenscast.config import Config
+from lenscast.datasets.parallel import cores
+from lenscast.errors import LenscastError
+from lenscast.runs.events import Ended, EventReader
+from lenscast.runs.run import Run
+from lenscast.training.journal import Journal, Listener
+from lenscast.training.team import MEETING, Team
+
+_LOST = ("connection closed", "connection reset", "gloo", "nccl")
+_SETTING_UP = "import os, runpy, sys; os.environ.update(zip(sys.argv[2::2], sys.argv[3::2])); del sys.argv[2:]"
+
+
+def train_as_team(run: Run, config: Config, listener: Listener | None) -> None:
+    for path in run.folder.glob("failure-*.txt"):
+        path.unlink()
+    events = EventReader(run.events_path)
+    for _ in events.read():
+        pass
+    with ThreadPoolExecutor(1) as pool:  # off the main thread, the launcher leaves the signals to us
+        ended = pool.submit(_launch, run, config.core.world_size)
+        while True:
+            over = bool(wait([ended], 0.1).done)
+            for event in events.read():
+                if listener and not (isinstance(event, Ended) and event.status == "failed"):
+                    listener(event)
+            if over:
+                break
+    if (death := ended.result()) is None:
+        return
+    record = run.record
+    message = death or (record.message if record.status == "failed" else "") or reason_left(run) or "A process failed."
+    if message != record.message:
+        run.withdraw_stop()
+        run.update(status="failed", message=message)
+        Journal(run).write(Ended(status="failed", message=message))
+    raise LenscastError(message)
+
+
+def leave_reason(run: Run, team: Team, reason: str) -> None:
+    if not any(word in reason.lower() for word in _LOST):  # that would be the effect of another's death
+        with suppress(OSError):
+            path = run.folder / f"failure-{team.rank}.txt"
+            path.write_text(f"The process of rank {team.rank} failed. {reason}", encoding="utf-8")
+
+
+def reason_left(run: Run) -> str:
+    return " ".join(path.read_text(encoding="utf-8") for path in sorted(run.folder.glob("failure-*.txt"))[:1])
+
+
+def is_lost_contact(error: BaseException) -> bool:
+    return isinstance(error, RuntimeError) and any(word in str(error).lower() for word in _LOST)
+
+
+def _launch(run: Run, size: int) -> str | None:
+    """None if all went well; else which process was killed, or '' if none was."""
+    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+    from torch.distributed.launcher.api import LaunchConfig, elastic_launch
+
+    logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
+    os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"  # they meet in a file, so no port is opened to the network
+    with tempfile.TemporaryDirectory(prefix="lenscast-") as folder:
+        variables = {MEETING: Path(folder, "team").as_uri(), "OMP_NUM_THREADS": str(max(1, cores() // size))}
+        if sys.platform == "linux":
+            variables["GLOO_SOCKET_IFNAME"] = os.environ.get("GLOO_SOCKET_IFNAME", "lo")
+        settings = LaunchConfig(
+            1,
+            1,
+            size,
+            logs_specs=torch.distributed.elastic.multiprocessing.DefaultLogsSpecs(folder),
+            run_id=run.name,
+            rdzv_backend="c10d",
+            rdzv_endpoint=str(Path(folder, "agent")),
+            rdzv_configs={"store_type": "file"},
+            max_restarts=0,
+            local_addr="127.0.0.1",
+        )
+        code = f"{_SETTING_UP}; runpy.run_module('lenscast.training', run_name='__main__')"
+        try:
+            elastic_launch(settings, sys.executable)("-c", code, str(run.folder), *sum(variables.items(), ()))
+        except ChildFailedError as error:
+            for rank, failure in error.failures.items():
+                if failure.exitcode < 0 and -failure.exitcode != signal.SIGTERM:
+                    name = signal.Signals(-failure.exitcode).name
+                    hint = ", as happens when the computer runs out of memory" if name == "SIGKILL" else ""
+                    return f"The process of rank {rank} was killed by {name}{hint}."
+            return ""
+    return None

@@ -1,0 +1,154 @@
+"""From a run and its config to a session: the samples, the plan and the network. All that can be refused is, here."""
+
+from dataclasses import dataclass
+
+import torch
+
+from lenscast.aug import project_chain
+from lenscast.backbones.download import NotDownloaded
+from lenscast.config import Config
+from lenscast.datasets.checking import check
+from lenscast.datasets.records import Record
+from lenscast.errors import LenscastError
+from lenscast.runs.plan import Plan
+from lenscast.runs.presets import load_preset
+from lenscast.runs.run import Run
+from lenscast.runtime.decoders import decoder_for
+from lenscast.runtime.signature import Signature
+from lenscast.tasks import TASKS
+from lenscast.tasks.network import Network, PooledHead, try_backbone
+from lenscast.training import planning
+from lenscast.training.data import DATA
+from lenscast.training.device import pick_device, pick_precision, tune
+from lenscast.training.journal import Journal
+from lenscast.training.order import mixed
+from lenscast.training.origin import Origin
+from lenscast.training.provenance import data_digest, git_state
+from lenscast.training.session import Session
+from lenscast.training.settings import stored_form
+from lenscast.training.team import Team
+
+
+@dataclass
+class _Samples:
+    train: list[Record]
+    val: list[Record]
+    unlabelled: list[Record]
+
+
+class Opening:
+    def __init__(self, run: Run, config: Config, team: Team, journal: Journal) -> None:
+        self.run, self.config, self.team, self.journal = run, config, team, journal
+        self.project = run.project
+        self.device = pick_device(config.core.device, team.local_rank)
+        self.task = TASKS[run.task](config, run.classes)
+        self.preset = load_preset(config.core.preset, run.task, self.device.type != "cpu")
+        self.criterion = self.task.criterion()
+        self.chain = project_chain(self.project, config)
+        self.origin = Origin(self.project, config)
+
+    def session(self) -> Session:
+        """The chief goes first, and settles the plan that the others follow."""
+        tune(self.device)
+        if not self.team.is_chief:
+            self.team.from_chief(None)
+        samples, record = self._samples(), self.run.record
+        digest = data_digest(samples.train, samples.val, samples.unlabelled)
+        plan = record.plan or self._plan(samples)
+        try:
+            network, signature = self._network(plan, samples.train, record.signature)
+        except NotDownloaded:
+            if record.plan or self.config.backbones.name or plan.backbone != planning.BASE:
+                raise
+            plan.backbone = planning.SMALL
+            network, signature = self._network(plan, samples.train, None)
+            self.journal.notice(f"The weights of {planning.BASE} could not be downloaded; using {planning.SMALL}.")
+        if not record.plan:
+            git = None if self.config.core.disable_git else git_state(self.project.folder)
+            self.run.update(plan=plan, signature=signature, data_digest=digest, git=git, **stored_form(self.config))
+        elif digest != record.data_digest:
+            self.journal.notice("The project's samples, labels or splits have changed since this run began.")
+        if self.team.is_chief:
+            self.team.from_chief(None)
+
+        val = [samples.val[at] for at in sorted(mixed(len(samples.val))[: plan.val_samples])]
+        data = DATA[signature.input.kind]
+        common = self.project, self.config, self.task, signature
+        return Session(
+            run=self.run,
+            project=self.project,
+            config=self.config,
+            preset=self.preset,
+            plan=plan,
+            task=self.task,
+            decoder=decoder_for(signature),
+            network=network.place(self.device),
+            train=data(*common, samples.train + samples.unlabelled, self.device),
+            labelled=len(samples.train),
+            val=data(*common, val, self.device),
+            device=self.device,
+            team=self.team,
+            journal=self.journal,
+            criterion=self.criterion,
+        )
+
+    def _samples(self) -> _Samples:
+        if self.team.is_chief:
+            check(self.project, self.journal.progress)  # finishes an import that was cut off; leaves out damaged files
+        samples = _Samples([], [], [])
+        for record in self.project.index.records():
+            if self.task.is_labelled(self.project, record):
+                if record.split != "test":
+                    (samples.val if record.split == "val" else samples.train).append(record)
+            elif self.config.core.teacher and record.split not in ("val", "test"):
+                samples.unlabelled.append(record)
+        if not samples.train:
+            raise LenscastError("The project has no labelled samples to train on. Label some, or import labelled data.")
+        for warning in self.task.check(samples.train):
+            self.journal.notice(warning)
+        if not samples.val:
+            samples.val = samples.train
+            self.journal.notice(
+                "There are no validation samples, so the scores are those of training samples and flatter the model."
+            )
+        return samples
+
+    def _plan(self, samples: _Samples) -> Plan:
+        core, earlier = self.config.core, self.origin.run and self.origin.run.record.plan
+        backbone = planning.choose_backbone(self.config, self.preset, earlier)
+        plan = Plan(
+            backbone=backbone,
+            image_size=planning.choose_size(self.config, self.preset, backbone, samples.train + samples.val, earlier),
+            precision=pick_precision(self.device, core.precision),
+            batch_size=core.train_batch_size or self.task.batch_size,
+            val_samples=len(samples.val),
+        )
+        if not plan.image_size and core.precision == "auto":
+            plan.precision = "fp32"  # a table's network is too small to gain, and its numbers need their digits
+        if core.minutes:
+            planning.fit_to_budget(
+                plan, self.config, samples.train, self.device, 60 * core.minutes - self.journal.seconds
+            )
+        return plan
+
+    def _network(self, plan: Plan, train: list[Record], signature: Signature | None) -> tuple[Network, Signature]:
+        torch.manual_seed(self.config.core.seed)
+        earlier = self.origin.run and self.origin.run.record.signature
+        if signature is None and earlier and earlier.input.kind == "table":
+            signature = earlier  # its weights only make sense with its own standardisation
+        if signature:
+            backbone = self.task.backbone(plan, signature)
+        else:
+            backbone, signature = self.task.start(self.project, plan, train)
+        plan.image_size = backbone.size
+        try:
+            features, plan.gflop = try_backbone(backbone, signature.input.shape)
+        except (RuntimeError, ValueError, TypeError, AssertionError) as error:
+            shape = "×".join(map(str, signature.input.shape))
+            raise LenscastError(f"The backbone ({plan.backbone}) cannot take an input of {shape}: {error}") from error
+        network = Network(backbone, self.task.head(features, signature))
+        self.origin.load(network, plan.backbone, signature.classes, self.journal)
+        frozen_only = self.config.core.epoch_num == 0 or self.config.backbones.trainable == 0
+        learnt = self.origin.pretrained or frozen_only
+        plan.fitted = isinstance(network.head, PooledHead) and learnt and not self.origin.whole
+        return network, signature

@@ -1,0 +1,68 @@
+"""Where a new run's first weights come from: a publisher, a file, or an earlier run."""
+
+import glob
+import time
+from pathlib import Path
+
+from lenscast.backbones.download import download
+from lenscast.backbones.weights import load_matching, load_published, read_weights
+from lenscast.config import Config
+from lenscast.errors import LenscastError
+from lenscast.project import Project
+from lenscast.runs.run import Run
+from lenscast.tasks.network import Network
+from lenscast.training.journal import Journal
+from lenscast.training.saved import locate
+
+
+class Origin:
+    def __init__(self, project: Project, config: Config) -> None:
+        self.project, self.config = project, config
+        self.checkpoint = _find_checkpoint(project, config) if config.core.checkpoint_suffix else None
+        self.file = locate(config.core.model_path, project, config) if config.core.model_path else None
+        self.run = Run(self.checkpoint.parents[1]) if self.checkpoint else None
+        if self.file and self.file.is_dir():
+            self.run = Run(self.file)
+            self.file = self.run.model_path
+        self.pretrained = False  # the backbone has learnt something
+        self.whole = bool(self.checkpoint)  # and so has the head
+
+    def load(self, network: Network, name: str, classes: list[str], journal: Journal) -> None:
+        backbone, settings = network.backbone, self.config.backbones
+        if settings.weights:
+            load_published(backbone, name, locate(settings.weights, self.project, self.config))
+            self.pretrained = True
+        elif settings.pretrained and backbone.source and not (self.run or self.file):
+            load_published(backbone, name, _fetch(backbone.source, journal))
+            self.pretrained = True
+        if self.file:
+            self._load_file(self.file, network, classes)
+        self.pretrained = self.pretrained or bool(self.file or self.checkpoint)
+
+    def _load_file(self, path: Path, network: Network, classes: list[str]) -> None:
+        weights, core = read_weights(path), self.config.core
+        if not any(name.startswith("backbone.") for name in weights):  # a state_dict() of the user's own or of timm's
+            load_matching(getattr(network.backbone, "net", network.backbone), weights, core, path)
+            return
+        signature = self.run and self.run.record.signature
+        self.whole = bool(signature and signature.classes == classes)
+        if not self.whole:  # other classes need a new head
+            weights = {name: value for name, value in weights.items() if name.startswith("backbone.")}
+            weights |= {f"head.{name}": value for name, value in network.head.state_dict().items()}
+        load_matching(network, weights, core, path)
+
+
+def _fetch(source: str, journal: Journal) -> Path:
+    began = time.monotonic()
+    try:
+        return download(source, journal.progress)
+    finally:
+        journal.discount(time.monotonic() - began)
+
+
+def _find_checkpoint(project: Project, config: Config) -> Path:
+    name = f"checkpoint__{config.core.checkpoint_suffix.removesuffix('.safetensors')}.safetensors"
+    runs = project.folder / config.core.output_dir
+    if found := next(runs.glob(f"*/checkpoints/{glob.escape(Path(name).name)}"), None):
+        return found
+    raise LenscastError(f"No run in {runs} has a checkpoint named {name}. See core.checkpoint_suffix.")

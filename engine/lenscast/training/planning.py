@@ -1,0 +1,82 @@
+"""Chooses the backbone and its input size where the config is silent. Only a time budget looks at a clock."""
+
+import statistics
+import time
+from collections.abc import Sequence
+
+import torch
+
+from lenscast.backbones.dinov2 import PATCH, Block
+from lenscast.backbones.download import downloaded
+from lenscast.config import Config
+from lenscast.datasets.records import Record
+from lenscast.runs.plan import Plan
+from lenscast.runs.presets import Preset
+from lenscast.training.device import autocast
+
+SMALL, BASE, FROM_SCRATCH, OWN, TABLE = "dinov2-small", "dinov2-base", "resnet18", "own network", "table network"
+_LADDER = [*((SMALL, side) for side in (84, 112, 140, 168, 196, 224)), (BASE, 168), (BASE, 196), (BASE, 224)]
+_FEATURES_SHARE, _VALIDATION_SHARE = 0.7, 0.15  # of a time budget
+_ENOUGH, _LEAST_VALIDATED = 2000, 250  # samples; beyond the first, sharper pictures help a head more than more do
+_SMALLEST = 112  # tiny pictures are enlarged to this, so that a backbone's patches are smaller than their strokes
+
+
+def choose_backbone(config: Config, preset: Preset, earlier: Plan | None) -> str:
+    """`earlier` is the plan of the run whose weights this one starts from."""
+    if config.backbones.net is not None:
+        return OWN
+    if not preset.backbone:
+        return TABLE
+    default = preset.backbone if config.backbones.pretrained else FROM_SCRATCH
+    return config.backbones.name or (earlier.backbone if earlier else default)
+
+
+def choose_size(
+    config: Config, preset: Preset, backbone: str, records: Sequence[Record], earlier: Plan | None
+) -> int | None:
+    if not preset.sizes:
+        return None
+    given = config.core.image_size or (earlier and earlier.image_size)
+    return given or min(preset.size(backbone, len(records)), _useful_size(records))
+
+
+def fit_to_budget(plan: Plan, config: Config, train: Sequence[Record], device: torch.device, seconds: float) -> None:
+    """Take the strongest features that leave time to use them, and as many validation samples as there is time for."""
+    speed = _gflop_per_second(device, plan.precision)
+    free = not (
+        config.backbones.name or config.backbones.weights or config.core.model_path or config.core.checkpoint_suffix
+    )
+    if free and plan.backbone in (SMALL, BASE):
+        # A download would take longer than many a budget, so the larger backbone has to be asked for or at hand.
+        names = (SMALL, BASE) if plan.backbone == BASE or downloaded(f"facebook/{BASE}") else (SMALL,)
+        useful = _useful_size(train)
+        rungs = [(name, config.core.image_size or min(side, useful)) for name, side in _LADDER if name in names]
+        samples = min(len(train), _ENOUGH) + min(plan.val_samples, 2 * _LEAST_VALIDATED)
+        fitting = [rung for rung in rungs if samples * _gflop(*rung) / speed <= _FEATURES_SHARE * seconds]
+        plan.backbone, plan.image_size = fitting[-1] if fitting else rungs[0]
+    if plan.image_size:
+        affordable = int(_VALIDATION_SHARE * seconds * speed / _gflop(plan.backbone, plan.image_size))
+        plan.val_samples = min(plan.val_samples, max(affordable, _LEAST_VALIDATED))
+
+
+def _useful_size(records: Sequence[Record]) -> int:
+    sides = [max(record.width, record.height) for record in records if record.width]
+    return max(_SMALLEST, 2 * int(statistics.median(sides))) if sides else 4096
+
+
+def _gflop(backbone: str, side: int) -> float:
+    """Of a DINOv2; any other backbone is taken to cost what the small one does."""
+    tokens, width = (side // PATCH) ** 2 + 1, 768 if backbone == BASE else 384
+    return 12 * tokens * (24 * width**2 + 4 * tokens * width) / 1e9
+
+
+def _gflop_per_second(device: torch.device, precision: str) -> float:
+    count, side = 16 if device.type == "cpu" else 128, 140
+    block, tokens = Block(384).to(device), torch.randn(count, (side // PATCH) ** 2 + 1, 384, device=device)
+    times = []
+    with torch.no_grad(), autocast(device, precision):
+        for _ in range(8):
+            began = time.perf_counter()
+            block(tokens).sum().item()
+            times.append(time.perf_counter() - began)
+    return 0.8 * count * _gflop(SMALL, side) / 12 / statistics.median(times[2:])  # decoding and pooling take the rest

@@ -1,0 +1,137 @@
+"""What the stages of one run share."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from lenscast import storage
+from lenscast.config import Config
+from lenscast.errors import Cancelled, LenscastError
+from lenscast.loss.choice import Criterion
+from lenscast.project import Project
+from lenscast.runs.events import Validated
+from lenscast.runs.plan import Plan
+from lenscast.runs.presets import Preset
+from lenscast.runs.run import Run
+from lenscast.runtime.decoders.base import Decoder
+from lenscast.tasks.base import Task
+from lenscast.tasks.network import Network
+from lenscast.training.data import Data
+from lenscast.training.device import autocast, is_out_of_memory
+from lenscast.training.journal import Journal
+from lenscast.training.order import in_batches
+from lenscast.training.state import save_state
+from lenscast.training.team import Team
+
+_CLOSING_SECONDS = 1.5  # kept back from a time budget for the report and for the process to end
+
+
+@dataclass
+class Session:
+    run: Run
+    project: Project
+    config: Config
+    preset: Preset
+    plan: Plan
+    task: Task
+    decoder: Decoder
+    network: Network
+    train: Data
+    labelled: int  # the training records begin with these; any others are there for a teacher
+    val: Data
+    device: torch.device
+    team: Team
+    journal: Journal
+    criterion: Criterion
+    step: int = 0  # on the curves, through all stages
+    best: list[float] = field(default_factory=lambda: [-math.inf, -math.inf])  # score, then loss; more is better
+    metrics: dict[str, float] = field(default_factory=dict)  # of the latest validation
+    images_per_s: float = 0
+    seconds_per_forward: float = 0  # of one sample, as last measured
+    _chunk: int | None = None
+
+    @property
+    def val_batch_size(self) -> int:
+        return self.config.core.val_batch_size or self.task.batch_size
+
+    @property
+    def step_size(self) -> int:
+        """The samples of one step, over all processes."""
+        return self.plan.batch_size * self.config.core.nominal_batch_factor * self.team.size
+
+    def seconds_left(self) -> float | None:
+        """Of the time budget, if there is one."""
+        minutes = self.config.core.minutes
+        return None if minutes is None else minutes * 60 - _CLOSING_SECONDS - self.journal.seconds
+
+    def working(self, message: str, done: float, left: float | None, **figures: float | None) -> None:
+        """`done` and `left` are those of the stage; a time budget knows those of the whole run."""
+        if minutes := self.config.core.minutes:
+            done, left = min(1, self.journal.seconds / 60 / minutes), max(0, minutes * 60 - self.journal.seconds)
+        self.journal.working(message, fraction=done, seconds_left=left, **figures)
+
+    def check_stop(self) -> None:
+        if self.run.stop_requested:
+            raise Cancelled
+
+    def infer(self, function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+        """`function` without learning, on the CPU as float32; in smaller pieces if memory runs out."""
+        while True:
+            size = min(self._chunk or len(inputs), len(inputs))
+            try:
+                with torch.no_grad(), autocast(self.device, self.plan.precision):
+                    outputs = torch.cat([function(part).float() for part in inputs.split(size)])
+                if self.plan.precision != "fp32" and not outputs.isfinite().all():
+                    with torch.no_grad():
+                        outputs = torch.cat([function(part) for part in inputs.split(size)])
+                return outputs.cpu()
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                if size == 1:
+                    raise LenscastError(
+                        "Out of memory even with one sample at a time. Lower core.image_size."
+                    ) from None
+            self._chunk = size // 2
+            self.journal.notice(
+                f"Out of memory with {size} samples at a time; going on with a smaller batch of {size // 2}."
+            )
+
+    def loss_of(self, outputs: Tensor, targets: Tensor) -> float:
+        with torch.no_grad():
+            return self.criterion(outputs.to(self.device), targets.to(self.device)).item()
+
+    def val_outputs(self) -> Tensor:
+        """The network's outputs for the validation samples, each of which one process runs."""
+        batches = in_batches(range(len(self.val)), self.val_batch_size)
+        was_training, ours = self.network.training, []
+        self.network.eval()
+        self.team.share(list(self.network.buffers()))
+        for inputs in self.val.plain(batches[self.team.rank :: self.team.size]):
+            ours.append(self.infer(self.network, inputs))
+        self.network.train(was_training)
+        parts = self.team.gather(ours)
+        return torch.cat([parts[number % len(parts)][number // len(parts)] for number in range(len(batches))])
+
+    def validate(
+        self, stage: str, outputs: Tensor, *, positions: Sequence[int] | None = None, grace: float = 0
+    ) -> bool:
+        """Score the network by its validation outputs; keep it if it is the best so far, or within `grace` of that."""
+        positions = range(len(self.val)) if positions is None else positions
+        evaluation = self.decoder.evaluate([self.val.records[at] for at in positions], outputs.numpy())
+        loss = self.loss_of(outputs, self.val.targets(positions))
+        self.metrics = evaluation.metrics
+        score = self.config.core.acc = evaluation.metrics[self.decoder.metric]
+        standing = [score if self.decoder.higher_is_better else -score, -loss]
+        keep = math.isfinite(loss) and [standing[0] + grace, standing[1]] > self.best
+        if keep:
+            self.best = standing
+        if keep and self.team.is_chief:
+            save_state(self.run.model_path, self.network.state_dict())
+            storage.write_text(self.run.folder / "evaluation.json", evaluation.model_dump_json())
+            self.run.update(metrics=evaluation.metrics)
+        self.journal.write(Validated(stage=stage, step=self.step, loss=loss, metrics=evaluation.metrics, best=keep))
+        return keep

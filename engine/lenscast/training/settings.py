@@ -1,0 +1,53 @@
+"""A run's config, with its Python files run. Only processes that may load torch come here."""
+
+from typing import Any
+
+from lenscast.config import Config, merge, resolve
+from lenscast.config.layers import layer_of, split_live
+from lenscast.config.script import read_script
+from lenscast.errors import LenscastError
+from lenscast.runs.run import Run
+from lenscast.runs.start import NAMED_SCRIPT, SCRIPT
+from lenscast.trust import require_trust, vouches_for
+
+
+def full_config(run: Run, needs: tuple[str, ...] | None = None) -> Config:
+    """Once a run has started its stored values hold, and its Python files only give the objects that cannot be stored.
+
+    With `needs`, those files are run only if the run used one of these objects.
+    """
+    record = run.record
+    wanted = [key for key in record.live_keys if needs is None or key in needs]
+    if record.config and not wanted:
+        return resolve(record.config)
+    scripts = [_read(run, name) for name in (SCRIPT, NAMED_SCRIPT) if (run.folder / name).is_file()]
+    if not record.config:
+        return resolve(record.settings, *scripts, record.overrides, run.live)
+    live = merge(*(split_live(merge(script))[1] for script in scripts), run.live)
+    if missing := [key for key in wanted if key not in dotted(live)]:
+        raise LenscastError(
+            f"{run.name} was trained with a Python object for {missing[0]}, which only the program that started it "
+            "had. Give such objects in the project's config.py, and any process can load the run."
+        )
+    return resolve(record.config, live)
+
+
+def stored_form(config: Config) -> dict[str, Any]:
+    """The entries of `run.json` that pin a config."""
+    given, live = split_live(merge(layer_of(config)))
+    return {
+        "config": split_live(merge(config.model_dump(), given))[0],
+        "given_keys": dotted(given),
+        "live_keys": dotted(live),
+    }
+
+
+def dotted(layer: dict[str, Any]) -> list[str]:
+    return [f"{section}.{key}" for section, values in layer.items() for key in values]
+
+
+def _read(run: Run, name: str) -> dict[str, Any]:
+    path, project = run.folder / name, run.project
+    if not vouches_for(path):
+        require_trust(project)
+    return read_script(path, project.folder)

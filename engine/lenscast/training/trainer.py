@@ -1,0 +1,201 @@
+"""The trainer: the head first, then as much fine-tuning as the run is allowed."""
+
+import itertools
+import math
+from collections.abc import Generator
+from contextlib import closing
+from typing import Any
+
+import torch
+
+from lenscast.aug import Chain
+from lenscast.errors import Cancelled, LenscastError
+from lenscast.loss.choice import Criterion
+from lenscast.runs.events import Started
+from lenscast.runs.plan import FineTuning
+from lenscast.training import allowance, preflight
+from lenscast.training.averaging import Averaging
+from lenscast.training.checkpoints import Checkpoints, newest_checkpoint
+from lenscast.training.device import describe
+from lenscast.training.distillation import Distillation, on_labelled
+from lenscast.training.frozen import fit_frozen
+from lenscast.training.loop import Batch, Hook, Loop
+from lenscast.training.opening import Opening
+from lenscast.training.optimiser import freeze, make_optimiser
+from lenscast.training.order import Order, balancing_weights
+from lenscast.training.pace import Pace, Reporter, Resting, seed_step
+from lenscast.training.rounding import Rounding
+from lenscast.training.state import load_state
+from lenscast.training.validation import Validation
+
+
+class Trainer:
+    """Subclass it, override `criterion`, `optimizer`, `hooks` or `prepare`, and name the class in `core.trainer`.
+
+    Those methods may use `config`, `network` and `device`.
+    """
+
+    def __init__(self, opening: Opening) -> None:
+        self._session, self._origin, self._chain = opening.session(), opening.origin, opening.chain
+        self.config, self.network, self.device = self._session.config, self._session.network, self._session.device
+
+    def criterion(self) -> Criterion:
+        """The loss, as a function of a batch's outputs and targets."""
+        return self._session.task.criterion()
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        """For fine-tuning. The schedule scales each group's rate."""
+        return make_optimiser(self._session, self._fine_tuning)
+
+    def hooks(self) -> list[Hook]:
+        """Those that the config switches on."""
+        core = self.config.core
+        own = core.hooks or []
+        if not isinstance(own, list | tuple) or not all(isinstance(hook, Hook) for hook in own):
+            raise LenscastError("core.hooks should be a list of lenscast.Hook objects, as in [MyHook()].")
+        hooks: list[Hook] = [Distillation(self._session)] if core.teacher else []
+        if core.qat:
+            hooks.append(Rounding(self.network.backbone))
+        if core.ema:
+            hooks.append(Averaging(self.network, core.ema_decay))
+        return [*hooks, *own]
+
+    def prepare(self, batch: Batch) -> Batch:
+        """Sees each batch of fine-tuning just before its step."""
+        return batch
+
+    def train(self) -> None:
+        session = self._session
+        session.criterion = self.criterion()
+        saved = newest_checkpoint(session) if session.plan.fine_tuning else None
+        self._announce(saved["step"] if saved else 0)
+        try:
+            if not saved:
+                session.plan.fine_tuning = session.team.from_chief(self._begin() if session.team.is_chief else None)
+            if session.plan.fine_tuning:
+                self._fine_tune(saved)
+        finally:
+            if session.team.is_chief and session.images_per_s:
+                session.run.update(images_per_s=session.images_per_s)
+
+    @property
+    def _fine_tuning(self) -> FineTuning:
+        assert self._session.plan.fine_tuning
+        return self._session.plan.fine_tuning
+
+    def _announce(self, step: int) -> None:
+        session, plan = self._session, self._session.plan
+        team = f"{session.team.size} × " if session.team.size > 1 else ""
+        started = Started(
+            step=step,
+            device=team + describe(self.device),
+            precision=plan.precision,
+            backbone=plan.backbone,
+            image_size=plan.image_size,
+            metric=session.decoder.metric,
+            higher_is_better=session.decoder.higher_is_better,
+            train_samples=len(session.train),
+            val_samples=len(session.val),
+        )
+        session.journal.write(started)
+
+    def _begin(self) -> FineTuning | None:
+        """The chief's work before fine-tuning, and its plan for that."""
+        session, core = self._session, self.config.core
+        if core.teacher:
+            Distillation(session)  # refuses an unfit teacher now
+        if allowance.is_asked_for(self.config) or not session.plan.fitted:
+            preflight.try_step(session, self._chain)
+        preflight.try_conversions(session)
+        chain = fit_frozen(session, self._chain) if session.plan.fitted else self._chain
+        if core.epoch_num == 0 and not (session.plan.fitted or self._origin.whole):
+            raise LenscastError("This network has no head that can be fitted alone. Set core.epoch_num to 1 or more.")
+        if chain is None:
+            return None
+        plan = session.plan.fine_tuning = allowance.plan_fine_tuning(session, str(chain), self._origin.pretrained)
+        earlier = self._origin.run and self._origin.run.record.plan
+        if self._origin.checkpoint and earlier and earlier.fine_tuning:
+            plan.trainable = earlier.fine_tuning.trainable  # the optimiser's state is that of those layers
+        session.run.update(plan=session.plan)
+        return plan
+
+    def _fine_tune(self, saved: dict[str, Any] | None) -> None:
+        session, core, plan = self._session, self.config.core, self._fine_tuning
+        continued = load_state(self._origin.checkpoint) if self._origin.checkpoint and not saved else None
+        if state := saved or continued:
+            self._fitting(lambda: self.network.load_state_dict(state["network"]))
+        elif session.team.size > 1:
+            weights = {name: value.cpu() for name, value in self.network.state_dict().items()}
+            weights, session.best, core.acc = session.team.from_chief((weights, session.best, core.acc))
+            self.network.load_state_dict(weights)
+        if self._origin.whole and not saved:
+            session.validate("start", session.val_outputs())
+        if core.epoch_num == 0:
+            return
+        freeze(session, plan.trainable)
+
+        weights = balancing_weights(session.train.records) if self.config.datasets.balance else None
+        order = Order(len(session.train), session.step_size, core.seed, core.shuffle, weights)
+        spare = None if core.minutes is None else len(session.val) * session.seconds_per_forward
+        pace = Pace(session, plan.steps, core.schedule, core.warmup, spare, fill=core.epoch_num is None)
+        reporter = Reporter(
+            session, pace, "fine-tune", "Fine-tuning" if self._origin.pretrained else "Training", core.log_every
+        )
+        validation = Validation(session, pace, plan.validate_every)
+        checkpoints = Checkpoints(session, order.steps_per_epoch, plan.validate_every)
+        loop = Loop(
+            session.team.wrap(self.network.train(), self.device),
+            self.optimizer(),
+            on_labelled(session.criterion) if session.labelled < len(session.train) else session.criterion,
+            self.device,
+            precision=session.plan.precision,
+            hooks=[pace, reporter, *self.hooks(), validation, checkpoints, Resting(reporter)],
+            clip=core.clip_grad,
+            chunk=session.plan.batch_size,
+            notify=session.journal.notice,
+        )
+        if state:
+            self._fitting(lambda: loop.load_state_dict(state["loop"]))
+        if saved:
+            loop.done, session.step, session.best, core.acc = (saved[key] for key in ("done", "step", "best", "acc"))
+        elif core.qat:
+            session.best = [-math.inf, -math.inf]  # only a model that was trained for INT8 will do
+        if state:
+            state.clear()  # as large as the network and the optimiser together
+        if not saved and session.plan.fitted:
+            checkpoints.save(loop)
+
+        before = session.best
+        with closing(self._batches(order, loop.step)) as batches:
+            loop.run(batches)
+        session.images_per_s = reporter.images_per_s or session.images_per_s
+        if checkpoints.stopped:
+            if not session.team.from_chief(session.run.has_model):
+                validation.validate(loop)  # after the checkpoint, so that it has no bearing on a resumed run
+            raise Cancelled
+        if session.best == before and session.plan.fitted and not saved:
+            session.journal.notice("Validation did not prefer the fine-tuned weights, so the earlier ones are kept.")
+
+    def _fitting(self, load: Any) -> None:
+        try:
+            load()
+        except (RuntimeError, ValueError, KeyError) as error:
+            raise LenscastError(
+                "The checkpoint does not fit this network and optimiser. To take only its weights, set core.model_path "
+                f"to its run. ({str(error).splitlines()[-1].strip()})"
+            ) from error
+
+    def _batches(self, order: Order, first: int) -> Generator[Batch, None, None]:
+        session, team = self._session, self._session.team
+        chain = Chain(self._fine_tuning.chain, catalog=self._chain.catalog)
+        ours, loaders = itertools.tee(enumerate(order.steps(first), first))
+        # Balancing shows a sample several times in an epoch, and each should look different.
+        picks = (
+            (epoch if order.weights is None else step, positions[team.rank :: team.size] or positions[:1])
+            for step, (epoch, positions) in loaders
+        )
+        with closing(session.train.augmented(picks, chain)) as loaded:
+            for (step, (_, positions)), (inputs, targets) in zip(ours, loaded, strict=False):
+                seed_step(session, step, purpose=1)
+                weight = len(positions[team.rank :: team.size]) * team.size / len(positions)
+                yield self.prepare(Batch(inputs, targets, weight))

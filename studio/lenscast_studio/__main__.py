@@ -1,0 +1,4 @@
+from lenscast_studio.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""The `lenscast` command. Each command imports what it needs when it runs, so that the window opens at once."""
+
+import sys
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lenscast.errors import explain
+from lenscast_studio.commands import computer, data, models, train
+from lenscast_studio.terminal import say
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.callback(invoke_without_command=True)
+def _without_command(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
+    """From a folder of images to a model proven in its target runtime. Without a command, opens the window."""
+    if version:
+        print(f"Lenscast {metadata.version('lenscast')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        open_(None)
+
+
+@app.command("open")
+def open_(
+    path: Annotated[Path | None, typer.Argument(metavar="[PATH]", help="A project or a data set.")] = None,
+) -> None:
+    """Open the window."""
+    from lenscast_studio.app import launch
+
+    raise typer.Exit(launch(path))
+
+
+for _name, _command in {
+    "import": data.import_,
+    "train": train.train,
+    "eval": models.evaluate,
+    "predict": models.predict,
+    "export": models.export,
+    "backbones": computer.backbones,
+    "doctor": computer.doctor,
+}.items():
+    app.command(_name)(_command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="lenscast")
+    except Exception as error:
+        if not (message := explain(error)):
+            raise
+        say(message)
+        sys.exit(2)

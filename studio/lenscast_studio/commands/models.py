@@ -1,0 +1,100 @@
+"""The commands that score, use and export a trained model."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from lenscast_studio.terminal import JsonFlag, SetOption, emit, figures, progress_bar, say, table
+
+if TYPE_CHECKING:
+    from lenscast.cast.result import Exported
+    from lenscast.runtime.evaluation import Evaluation
+
+ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A run's folder or a bundle's.")]
+
+
+def evaluate(
+    model: ModelArgument,
+    source: Annotated[Path | None, typer.Argument(metavar="[SOURCE]", help="A project or a data set.")] = None,
+    split: Annotated[str | None, typer.Option(metavar="NAME", help="Of a project, val unless named.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Score a model on labelled data: by default, its project's validation split."""
+    from lenscast import inference
+
+    with progress_bar() as progress:
+        result = inference.evaluate(model, source, split, progress)
+    emit(result.model_dump(exclude={"outcomes"}), as_json, lambda: _scores(result))
+
+
+def predict(
+    model: ModelArgument,
+    files: Annotated[list[Path], typer.Argument(metavar="FILE_OR_FOLDER...")],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a CSV file and captioned pictures.")] = None,
+    threshold: Annotated[float | None, typer.Option(metavar="T", help="The least score that counts.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Give a model's answer for each image, or for each row of a table."""
+    from lenscast import inference
+    from lenscast.runtime.pictures import write_answers
+
+    loaded = inference.load(model)
+    with progress_bar() as progress:
+        answers = inference.predict(
+            loaded, files, threshold=threshold, progress=progress, skipped=lambda error: say(f"Skipped: {error}")
+        )
+    if out:
+        write_answers(answers, loaded.signature, out)
+    emit(answers, as_json, lambda: table([_cells(answer) for answer in answers]))
+
+
+def export(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")],
+    to: Annotated[str, typer.Option(metavar="TARGET[,TARGET...]", help="onnx or torchscript.")] = "onnx",
+    precision: Annotated[str | None, typer.Option(metavar="fp32|fp16|int8")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the bundles' folders go.")] = None,
+    assignments: SetOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Convert a run's model, reload it in its runtime, and check it there on the validation samples."""
+    from lenscast.config import parse_assignments
+    from lenscast.runs.run import Run
+
+    found, settings = Run(run), parse_assignments(assignments or ())
+    from lenscast.cast.export import export
+
+    with progress_bar() as progress:
+        bundles = export(found, to, precision, out, progress, settings)
+    emit({"bundles": bundles}, as_json, lambda: "\n\n".join(map(_verdict, bundles)))
+    if failed := [bundle for bundle in bundles if bundle.status == "failed"]:
+        say(f"The export to {' and '.join(bundle.target for bundle in failed)} failed its check.")
+        raise typer.Exit(1)
+
+
+def _scores(result: "Evaluation") -> str:
+    lines = [f"{result.samples:,} samples: {figures(result.metrics)}"]
+    lines += [f"{name}, with 95% confidence: {low:.4g} to {high:.4g}" for name, (low, high) in result.intervals.items()]
+    rows = [(c.name, c.samples, f"{c.precision:.3f}", f"{c.recall:.3f}", f"{c.f1:.3f}") for c in result.classes]
+    return "\n".join([*lines, "", table([("Class", "Samples", "Precision", "Recall", "F1"), *rows])] if rows else lines)
+
+
+def _cells(answer: dict[str, Any]) -> list[str]:
+    words = {"row": "row {}".format, "confident": lambda sure: "" if sure else "unsure"}
+    return [
+        words[key](value) if key in words else f"{value:.6g}" if isinstance(value, float) else str(value)
+        for key, value in answer.items()
+        if not isinstance(value, dict | list)
+    ]
+
+
+def _verdict(bundle: "Exported") -> str:
+    rows = [(bundle.status.capitalize(), bundle.message), ("Bundle", bundle.path)]
+    if bundle.samples:
+        rows += [
+            ("Scores", figures(bundle.metrics)),
+            ("Outputs", f"within {bundle.max_abs_diff:.2g} of the checkpoint's"),
+            ("Latency", f"{bundle.latency_ms:.3g} ms from file to answer, with {bundle.provider}"),
+            ("Size", f"{bundle.bytes / 1e6:.1f} MB, {bundle.precision}"),
+        ]
+    return table(rows)

@@ -1,0 +1,66 @@
+"""The command that trains."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lenscast.errors import LenscastError
+from lenscast_studio.terminal import STARTED, JsonFlag, SetOption, elapsed, emit, figures, progress_bar, say
+
+
+def train(
+    project: Annotated[Path, typer.Argument(metavar="PROJECT")],
+    run_name: Annotated[str | None, typer.Argument(metavar="[RUN]", help="With --resume; the newest if none.")] = None,
+    preset: Annotated[str | None, typer.Option(metavar="fast|balanced|accurate", help="balanced unless set.")] = None,
+    minutes: Annotated[float | None, typer.Option(metavar="M", help="Use this much time, and no more.")] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML or in Python.")] = None,
+    assignments: SetOption = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from a run's last checkpoint.")] = False,
+    create_only: Annotated[bool, typer.Option("--create-only", help="Make the run for torchrun to train.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train a model on a project. Ctrl+C saves a checkpoint and stops."""
+    from lenscast.config import parse_assignments
+    from lenscast.project import Project
+    from lenscast.runs.events import Event, Working, in_words
+    from lenscast.training import api
+
+    if resume and (preset or minutes is not None or config or assignments or create_only):
+        raise LenscastError("A resumed run keeps its own settings, so --resume goes with no option but --json.")
+    if run_name and not resume:
+        raise LenscastError(f"'{run_name}' is one argument too many. To go on with that run, add --resume.")
+    if resume:
+        run = api.find_run(Project(project), run_name)
+        if run.status == "finished":
+            say(f"{run.name} has finished already.")
+    else:
+        run = api.prepare(
+            project, preset, minutes=minutes, config=config, settings=parse_assignments(assignments or ())
+        )
+    if create_only:
+        emit({"run": str(run.folder)}, as_json, str(run.folder))
+        return
+
+    with progress_bar() as progress:
+
+        def show(event: Event) -> None:
+            if isinstance(event, Working):
+                progress(event.message, round(1000 * (event.fraction or 0)), 0 if event.fraction is None else 1000)
+            elif (words := in_words(event)) and getattr(event, "status", "") != "failed":
+                say(words)
+
+        api.carry_out(run, show, STARTED, new=not resume)
+    record = run.record
+    result = {
+        "run": str(run.folder),
+        "status": record.status,
+        "seconds": elapsed(),
+        "images_per_s": round(record.images_per_s, 1),
+        "metrics": record.metrics,
+        **record.findings,
+    }
+    emit(result, as_json, f"{run.folder}\n{figures(record.metrics) or 'No model yet'}, in {elapsed():.0f} s")
+    if record.status == "stopped":
+        say(f'To go on: lenscast train "{project}" --resume {run.name}')
+        raise typer.Exit(1)
