@@ -1,0 +1,118 @@
+"""Grids of thumbnails: of a project's samples, or of pictures that the caller has made."""
+
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PurePath
+
+import numpy as np
+from PySide6.QtCore import QSize
+from PySide6.QtGui import QImage, QPainter
+
+from lenscast.datasets.records import Record
+from lenscast.project import Project
+from lenscast_ui.dataset.pictures import Look, Pictures
+from lenscast_ui.dataset.sample_view import SampleView
+from lenscast_ui.dataset.tiles import Tile, Tiling
+from lenscast_ui.dataset.virtual import VirtualView
+from lenscast_ui.wording import counted
+
+
+class PictureGrid(VirtualView):
+    def __init__(self, name: str) -> None:
+        self.tiling = Tiling(self, lines=1)
+        super().__init__(name)
+        self.tiles: list[Tile] = []
+
+    def show_pictures(self, pictures: Sequence[tuple[QImage, str]]) -> None:
+        """Each is an image and its caption."""
+        self.tiles = [Tile(image, caption) for image, caption in pictures]
+        self.tiling.aspect = _usual_aspect([(image.width(), image.height()) for image, _ in pictures])
+        self.set_cells(np.zeros(len(pictures), bool), self.current)
+
+    def columns(self) -> int:
+        return self.tiling.columns()
+
+    def cell_size(self) -> QSize:
+        return self.tiling.cell()
+
+    def set_tile(self, width: int) -> None:
+        self.tiling.set_width(width)
+
+    def paint_cells(self, painter: QPainter, positions: range) -> None:
+        for position in positions:
+            self.tiling.paint(painter, position, self.tiles[position])
+
+    def describe(self, position: int) -> str:
+        return self.tiles[position].caption
+
+
+class SampleGrid(SampleView):
+    def __init__(self, project: Project) -> None:
+        self.tiling = Tiling(self)
+        super().__init__(project, "Images")
+        self.pictures = Pictures(self, project)
+        self.pictures.arrived.connect(self.viewport().update)
+        self._captions: Mapping[int, str] = {}
+
+    def show_samples(self, ids: Iterable[int], captions: Mapping[int, str] | None = None) -> None:
+        """`captions`, by id, take the place of the samples' classes."""
+        self._captions = captions or {}
+        self.show_ids(ids, from_top=True)
+
+    def show_labels(self, shown: bool) -> None:
+        self.pictures.labels_shown = shown
+        self.viewport().update()
+
+    def refresh(self) -> None:
+        self.pictures.look = Look.of(self.project)
+        sizes = self.project.index.db.execute("SELECT width, height FROM samples LIMIT 100").fetchall()
+        self.tiling.aspect = _usual_aspect(sizes)
+        super().refresh()
+
+    def columns(self) -> int:
+        return self.tiling.columns()
+
+    def cell_size(self) -> QSize:
+        return self.tiling.cell()
+
+    def set_tile(self, width: int) -> None:
+        self.tiling.set_width(width)
+
+    def paint_cells(self, painter: QPainter, positions: range) -> None:
+        records = self.records(positions)
+        size = self.tiling.picture()
+        images = self.pictures.get(records.values(), size, self.devicePixelRatioF())
+        for position, record in records.items():
+            names = sorted(record.mask.areas if record.mask and record.mask.areas is not None else record.classes)
+            tile = Tile(images.get(record.id), self._captions.get(record.id) or caption(record))
+            tile.dots = [self.pictures.look.overlay.colour(name) for name in names]
+            tile.note, tile.corner = PurePath(record.path).name, "excluded" if record.excluded else record.split or ""
+            tile.quiet, tile.faded = not names and record.text is None, record.excluded
+            self.tiling.paint(painter, position, tile)
+
+    def describe(self, position: int) -> str:
+        if not (record := self.record(position)):
+            return ""
+        facts = [caption(record), record.split, record.width and f"{record.width} × {record.height}"]
+        return "\n".join(
+            filter(None, [self._captions.get(record.id), " · ".join(map(str, filter(None, facts))), record.path])
+        )
+
+
+def caption(record: Record) -> str:
+    """A sample's labels in a few words."""
+    if said := record.label or record.text:
+        return said
+    if record.mask:
+        areas = record.mask.areas
+        return (record.mask.label or "Mask") if areas is None else ", ".join(sorted(areas)) or "Background only"
+    if record.shapes is None:
+        return "No label"
+    if len(record.shapes) == 1:
+        return record.shapes[0].text or record.shapes[0].label
+    return counted(len(record.shapes), "object") if record.shapes else "No objects"
+
+
+def _usual_aspect(sizes: Iterable[tuple[int, int]]) -> float:
+    aspects = [height / width for width, height in sizes if width]
+    return min(max(statistics.median(aspects), 0.35), 1) if aspects else 0.75

@@ -1,0 +1,171 @@
+"""The Import tab: where the data came from, how it is read, its warnings, and the files that were left out."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, Signal
+from PySide6.QtWidgets import QHeaderView, QSpinBox, QTableView, QWidget
+
+from lenscast.datasets.records import Skipped
+from lenscast.images import FULL_RANGE
+from lenscast.project import Project
+from lenscast_ui.dataset.work import Latest
+from lenscast_ui.failure import Failure
+from lenscast_ui.jobs import in_thread
+from lenscast_ui.widgets import (
+    STRETCH,
+    Badge,
+    Button,
+    Card,
+    EmptyState,
+    Glyph,
+    Line,
+    Select,
+    Text,
+    clear,
+    column,
+    plain_tip,
+    row,
+    scrolling,
+    show_in_folder,
+)
+
+Index = QModelIndex | QPersistentModelIndex
+_MASKS = {"indices": "Class numbers", "binary": "Black and white", "colours": "A colour for each class"}
+_LISTED = 30  # sources and warnings
+
+
+@dataclass(slots=True)
+class _Facts:
+    sources: list[tuple[str, str]]  # each origin, with its format
+    skipped: list[Skipped]
+    deep: bool
+    warnings: list[str]
+
+
+class ImportView(QWidget):
+    loaded = Signal()
+    reimport_asked = Signal(object)  # how to read masks, or None for as before
+    intensity_chosen = Signal(int, int)
+
+    def __init__(self, project: Project, failed: Callable[[Failure], object]) -> None:
+        super().__init__()
+        self.project = project
+        self._loads = Latest(self, failed)
+        self._facts: _Facts | None = None
+        self.again_button = Button("Import again", "refresh", on_click=lambda: self.reimport_asked.emit(None))
+        self.again_button.setToolTip("Picks up new, changed and repaired files, and keeps your edits")
+        self._sources, self._warnings = column(gap=6), column(gap=10)
+        sources = Card(self._sources, title="Sources")
+        sources.header.addWidget(self.again_button)
+        self.warning_card = Card(self._warnings, title="Warnings")
+        self.black, self.white = (
+            QSpinBox(minimum=-(2**31), maximum=2**31 - 1, accessibleName=name) for name in ("Black", "White")
+        )
+        self.intensity_button = Button("Apply", on_click=self._choose_intensity)
+        text = Text("In images deeper than 8 bits, these values become black and white.", "muted", wrap=True)
+        fields = row(Text("Black"), (self.black, 1), Text("White"), (self.white, 1), self.intensity_button)
+        self.intensity_card = Card(text, fields, title="Intensity range")
+        self.masks = Select(_MASKS, "Masks are read as")
+        self.masks.chosen.connect(self.reimport_asked)
+        text = Text("What the pixels of the mask files mean. A change reads them again.", "muted", wrap=True)
+        self.mask_card = Card(text, self.masks, title="Masks")
+        self.skipped = _SkippedModel(self)
+        self.table = _table(self.skipped)
+        self._none = EmptyState("success", "No file was left out")
+        self.skipped_card = Card((self.table, 1), (self._none, 1), title="Skipped files")
+        left = column(sources, self.warning_card, self.intensity_card, self.mask_card, STRETCH, gap=10)
+        self.setLayout(row((scrolling(left), 1), (self.skipped_card, 1), gap=12))
+
+    def refresh(self) -> None:
+        self._loads.run(lambda: in_thread(self, _read, self.project), self._show)
+
+    def busy(self) -> bool:
+        return self._loads.busy
+
+    def notes(self) -> int:
+        return len(self.project.warnings) + len(self.skipped.files)
+
+    def _show(self, facts: _Facts) -> None:
+        intensity = self.project.config.datasets.intensity
+        self.intensity_card.setVisible(facts.deep or intensity is not None)
+        for field, value in zip((self.black, self.white), intensity or FULL_RANGE, strict=True):
+            if not (self.black.hasFocus() or self.white.hasFocus()):
+                field.setValue(value)
+        self.mask_card.setVisible(self.project.details.get("masks") in _MASKS)
+        self.masks.set_value(self.project.details.get("masks"))
+        if facts != self._facts:
+            self._facts = facts
+            self._list(facts)
+        self.loaded.emit()
+
+    def _list(self, facts: _Facts) -> None:
+        clear(self._sources)
+        clear(self._warnings)
+        for origin, format in facts.sources[:_LISTED]:
+            self._sources.addLayout(row((Line(origin, "muted", Qt.TextElideMode.ElideMiddle), 1), Badge(format)))
+        for warning in facts.warnings[:_LISTED]:
+            words = Text(warning, wrap=True)
+            words.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+            self._warnings.addLayout(row(column(Glyph("warning", "warning", 16), STRETCH), (words, 1), gap=10))
+        for layout, number in ((self._sources, len(facts.sources)), (self._warnings, len(facts.warnings))):
+            if number > _LISTED:
+                layout.addWidget(Text(f"And {number - _LISTED:,} more", "muted"))
+        self.warning_card.setVisible(bool(facts.warnings))
+        self.skipped.show(facts.skipped, facts.sources[0][0] if len(facts.sources) == 1 else "")
+        self.table.setVisible(bool(facts.skipped))
+        self._none.setVisible(not facts.skipped)
+        self.skipped_card.heading.setText(
+            f"Skipped files ({len(facts.skipped):,})" if facts.skipped else "Skipped files"
+        )
+
+    def _choose_intensity(self) -> None:
+        self.intensity_chosen.emit(self.black.value(), self.white.value())
+
+
+class _SkippedModel(QAbstractTableModel):
+    files: list[Skipped] = []  # noqa: RUF012 - replaced, never changed
+    _origin = ""
+
+    def show(self, files: list[Skipped], origin: str) -> None:
+        self.beginResetModel()
+        self.files, self._origin = files, origin
+        self.endResetModel()
+
+    def rowCount(self, parent: Index | None = None) -> int:
+        return len(self.files)
+
+    def columnCount(self, parent: Index | None = None) -> int:
+        return 2
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
+        return ("File", "Reason")[section % 2] if role == Qt.ItemDataRole.DisplayRole else None
+
+    def data(self, index: Index, role: int = 0) -> Any:
+        file = self.files[index.row()]
+        if role == Qt.ItemDataRole.DisplayRole:
+            return file.reason if index.column() else file.path.removeprefix(self._origin and self._origin + os.sep)
+        return plain_tip(f"{file.path}\n{file.reason}") if role == Qt.ItemDataRole.ToolTipRole else None
+
+
+def _table(model: _SkippedModel) -> QTableView:
+    table = QTableView(showGrid=False, tabKeyNavigation=False, accessibleName="Skipped files")
+    table.setModel(model)
+    table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+    table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
+    table.verticalHeader().hide()
+    table.verticalHeader().setDefaultSectionSize(44)  # two lines
+    table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+    table.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
+    table.activated.connect(lambda index: show_in_folder(Path(model.files[index.row()].path)))
+    return table
+
+
+def _read(project: Project) -> _Facts:
+    db = project.index.db
+    sources = db.execute("SELECT origin, format FROM sources ORDER BY id").fetchall()
+    deep = db.execute("SELECT 1 FROM facts WHERE name = 'intensity'").fetchone() is not None
+    return _Facts(sources, project.index.skipped(), deep, project.warnings)

@@ -1,0 +1,112 @@
+"""The commands that act on selected samples, for the grid, the table and the single view alike."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import QObject, Qt
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QMenu, QWidget
+
+from lenscast.datasets import edits
+from lenscast.datasets.queries import Counts, Ids
+from lenscast.project import Project
+from lenscast_ui.dataset.choice_list import Choice
+from lenscast_ui.dataset.dialogs import ask_class
+from lenscast_ui.dataset.work import Editor
+from lenscast_ui.theme import theme
+
+SPLIT_NAMES = {"train": "Train", "val": "Validation", "test": "Test"}
+_SPLIT_KEYS = {"train": "T", "val": "V", "test": "Shift+T"}
+_CLASS_KEYS = "1234567890"
+_IN_MENU = 20  # classes
+
+
+def has_classes(project: Project) -> bool:
+    return project.task in ("classify", "detect", "segment")
+
+
+def noun(project: Project) -> str:
+    return "row" if project.task == "regress" else "image"
+
+
+def class_keys(project: Project) -> dict[str, str]:
+    """Each key's class."""
+    names = [name for name in project.classes[: len(_CLASS_KEYS) + 1] if name != edits.background(project)]
+    return dict(zip(_CLASS_KEYS, names, strict=False)) if has_classes(project) else {}
+
+
+def class_choices(project: Project, counts: Counts | None = None) -> list[Choice]:
+    keys = {name: key for key, name in class_keys(project).items()}
+    return [
+        Choice(
+            name,
+            name,
+            f"{counts.classes[name].total():,}" if counts and name in counts.classes else "",
+            theme.class_colour(number),
+            keys.get(name, ""),
+        )
+        for number, name in enumerate(project.classes)
+        if name != edits.background(project)
+    ]
+
+
+class Labelling(QObject):
+    """`assign` gives a class to whatever its owner has selected; `selected` gives the samples."""
+
+    def __init__(
+        self, owner: QWidget, editor: Editor, selected: Callable[[], Ids], assign: Callable[[str], None]
+    ) -> None:
+        super().__init__(owner)
+        self._owner, self._editor, self._selected, self._assign = owner, editor, selected, assign
+        self.project = editor.project
+        self.class_menu, self.split_menu = QMenu("Class", owner), QMenu("Move to", owner)
+        self.class_menu.aboutToShow.connect(self._fill_class_menu)
+        for split, name in SPLIT_NAMES.items():
+            self.split_menu.addAction(f"{name}\t{_SPLIT_KEYS[split]}", partial(self.move, split))
+
+    def take_key(self, event: QKeyEvent) -> bool:
+        """Act on a key, and say whether it was one of the labelling keys."""
+        modifiers = Qt.KeyboardModifier
+        if event.modifiers() & (modifiers.ControlModifier | modifiers.AltModifier | modifiers.MetaModifier):
+            return False
+        if name := class_keys(self.project).get(event.text()):
+            self._assign(name)
+        elif event.key() == Qt.Key.Key_L and has_classes(self.project):
+            self.choose_class()
+        elif event.key() == Qt.Key.Key_T:
+            self.move("test" if event.modifiers() & modifiers.ShiftModifier else "train")
+        elif event.key() == Qt.Key.Key_V:
+            self.move("val")
+        elif event.key() == Qt.Key.Key_X:
+            self.toggle_excluded()
+        else:
+            return False
+        return True
+
+    def choose_class(self) -> None:
+        if name := ask_class(self._owner, "Choose a class", "Type the name of a class, or a new name.", self.project):
+            self._assign(name)
+
+    def move(self, split: str) -> None:
+        self.apply(edits.move_to_split, split)
+
+    def toggle_excluded(self) -> None:
+        if first := self.project.index.get(self._selected()[:1]):
+            self.apply(edits.include if first[0].excluded else edits.exclude)
+
+    def apply(self, edit: Callable[..., object], *args: object) -> None:
+        if len(ids := self._selected()):
+            self._editor.apply(edit, ids, *args)
+
+    def _fill_class_menu(self) -> None:
+        self.class_menu.clear()
+        for choice in class_choices(self.project)[:_IN_MENU]:
+            self.class_menu.addAction(
+                f"{choice.text.replace('&', '&&')}\t{choice.key}", partial(self._assign, choice.value)
+            )
+        self.class_menu.addSeparator()
+        self.class_menu.addAction("Another class…\tL", self.choose_class)
+        if self.project.task == "classify":
+            self.class_menu.addAction("No class", partial(self.apply, edits.set_label, None))
+        elif self.project.task == "detect":
+            self.class_menu.addAction("No objects", partial(self.apply, edits.set_shapes, [], "Mark as empty"))

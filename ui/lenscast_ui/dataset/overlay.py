@@ -1,0 +1,152 @@
+"""Labels drawn over a picture. Everything here may run on any thread."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QImage, QPainter, QPainterPath, QPen, QPolygonF, QTransform
+
+from lenscast.datasets import rle
+from lenscast.datasets.records import Shape
+from lenscast.sample import IGNORE, Sample
+from lenscast_ui.theme import theme
+
+_IGNORED = QColor("#9aa1b0")
+
+
+class Overlay:
+    """Draws objects, each in the colour of its class."""
+
+    def __init__(self, classes: Sequence[str], skeleton: Sequence[Sequence[int]] = ()) -> None:
+        self.classes = list(classes)
+        self.numbers = {name: number for number, name in enumerate(classes)}
+        self._skeleton = skeleton
+
+    def colour(self, name: str | None) -> QColor:
+        return theme.class_colour(self.numbers[name]) if name in self.numbers else QColor(_IGNORED)
+
+    def paint(
+        self, painter: QPainter, shapes: Iterable[Shape], size: tuple[int, int], view: QTransform, line: float = 1.5
+    ) -> None:
+        """`view` takes the pixels of an image of `size` (width, height) to the painter's. Lines keep their width."""
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for shape in shapes:
+            colour = QColor(_IGNORED) if shape.ignore else self.colour(shape.label)
+            painter.setPen(QPen(colour, line, Qt.PenStyle.DashLine if shape.ignore else Qt.PenStyle.SolidLine))
+            colour.setAlphaF(0.25 if shape.polygons or shape.rle else 0.06)
+            painter.setBrush(colour)
+            painter.drawPath(view.map(outline(shape, size)))
+            if shape.points:
+                self._paint_points(painter, shape, view, line)
+
+    def paint_names(self, painter: QPainter, shapes: Iterable[Shape], view: QTransform, within: QRectF) -> None:
+        """A tag above each object, with its text or else its class."""
+        metrics = painter.fontMetrics()
+        for shape in shapes:
+            corner = view.map(QPointF(*shape.box[:2]))
+            if shape.ignore or not view.mapRect(box_of(shape)).intersects(within):
+                continue
+            name = metrics.elidedText(shape.text or shape.label, Qt.TextElideMode.ElideRight, 180)
+            tag = QRectF(0, 0, metrics.horizontalAdvance(name) + 8, metrics.height())
+            left = max(within.left(), min(corner.x() - 1, within.right() - tag.width()))
+            tag.moveTo(left, max(corner.y() - tag.height(), within.top()))
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(self.colour(shape.label))
+            painter.drawRoundedRect(tag, 2, 2)
+            painter.setPen(Qt.GlobalColor.white)
+            painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, name)
+
+    def _paint_points(self, painter: QPainter, shape: Shape, view: QTransform, line: float) -> None:
+        points = shape.points or []
+        places = {number: view.map(QPointF(x, y)) for number, (x, y, seen) in enumerate(points) if seen}
+        painter.setPen(QPen(self.colour(shape.label), line))
+        for first, second in self._skeleton:
+            if first in places and second in places:
+                painter.drawLine(places[first], places[second])
+        for number, place in places.items():
+            painter.setPen(QPen(Qt.GlobalColor.white, line * 0.7))
+            painter.setBrush(Qt.BrushStyle.NoBrush if points[number][2] == 1 else theme.class_colour(number))
+            painter.drawEllipse(place, line * 2.2, line * 2.2)
+
+
+def box_of(shape: Shape) -> QRectF:
+    return QRectF(QPointF(*shape.box[:2]), QPointF(*shape.box[2:]))
+
+
+def outline(shape: Shape, size: tuple[int, int]) -> QPainterPath:
+    """The polygons of an object, the edge of its run-length mask, or else its box."""
+    path = QPainterPath()
+    polygons = shape.polygons or (_traced(tuple(shape.rle), size) if shape.rle else None)
+    for flat in polygons or ():
+        path.addPolygon(QPolygonF([QPointF(x, y) for x, y in zip(flat[::2], flat[1::2], strict=False)]))
+        path.closeSubpath()
+    if not polygons:
+        path.addRect(box_of(shape))
+    return path
+
+
+def as_image(pixels: NDArray[np.uint8]) -> QImage:
+    """A copy of RGB pixels, in the format that Qt paints fastest."""
+    pixels = np.ascontiguousarray(pixels)
+    height, width = pixels.shape[:2]
+    image = QImage(pixels.data, width, height, 3 * width, QImage.Format.Format_RGB888)
+    return image.convertToFormat(QImage.Format.Format_RGB32)
+
+
+def mask_colours(mask: NDArray[np.uint8]) -> NDArray[np.uint32]:
+    """Premultiplied ARGB for a mask of class numbers: the background clear, the others half so."""
+    return _tints()[mask]
+
+
+def as_layer(colours: NDArray[np.uint32]) -> QImage:
+    """An image that shares its memory with `colours`, which must outlive it."""
+    height, width = colours.shape
+    return QImage(colours.data, width, height, 4 * width, QImage.Format.Format_ARGB32_Premultiplied)
+
+
+def paint_mask(painter: QPainter, mask: NDArray[np.uint8], area: QRectF) -> None:
+    colours = np.ascontiguousarray(mask_colours(mask))
+    painter.drawImage(area, as_layer(colours))
+
+
+def picture(sample: Sample, classes: Sequence[str]) -> QImage:
+    """A sample's image with its mask and objects drawn on it."""
+    image = as_image(sample.image)
+    size = image.width(), image.height()
+    with QPainter(image) as painter:
+        if sample.mask is not None:
+            paint_mask(painter, sample.mask, QRectF(image.rect()))
+        line = max(1.0, max(size) / 150)  # about 1.5 pixels once it is a tile
+        Overlay(classes).paint(painter, _shapes(sample, classes), size, QTransform(), line)
+    return image
+
+
+def _shapes(sample: Sample, classes: Sequence[str]) -> Iterable[Shape]:
+    for row, box in enumerate(() if sample.boxes is None else sample.boxes.tolist()):
+        number = -1 if sample.box_labels is None else int(sample.box_labels[row])
+        yield Shape(
+            classes[number] if 0 <= number < len(classes) else "",
+            box,
+            polygons=[part.ravel().tolist() for part in sample.polygons[row]] if sample.polygons else None,
+            points=None if sample.points is None else (sample.points[row] * (1, 1, 2)).tolist(),
+            ignore=sample.ignored is not None and bool(sample.ignored[row]),
+        )
+
+
+@lru_cache(maxsize=1)
+def _tints() -> NDArray[np.uint32]:
+    colours = np.array([theme.class_colour(number).rgb() for number in range(256)], np.uint32)
+    colours[IGNORE] = _IGNORED.rgb()
+    tints = (colours >> 1) & 0x7F7F7F | 0x80000000
+    tints[0] = 0
+    return tints
+
+
+@lru_cache(maxsize=256)
+def _traced(runs: tuple[int, ...], size: tuple[int, int]) -> list[list[float]]:
+    region = np.ascontiguousarray(rle.decode(list(runs), *size), np.uint8)
+    contours = cv2.findContours(region, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    return [(contour.ravel() + 0.5).tolist() for contour in contours]

@@ -1,0 +1,239 @@
+"""The Data page."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import QTimer
+from PySide6.QtGui import QKeySequence, QShortcut, QShowEvent
+from PySide6.QtWidgets import QStackedWidget, QTabBar
+
+from lenscast.datasets import edits, queries
+from lenscast.datasets.queries import Counts, Ids
+from lenscast_ui.dataset.browser import Browser
+from lenscast_ui.dataset.dialogs import ask_destination, show_keys
+from lenscast_ui.dataset.health_view import HealthView
+from lenscast_ui.dataset.import_view import ImportView
+from lenscast_ui.dataset.labelling import class_choices, has_classes, noun
+from lenscast_ui.dataset.viewer import Viewer
+from lenscast_ui.dataset.work import Editor, Latest
+from lenscast_ui.jobs import in_thread
+from lenscast_ui.page import Page
+from lenscast_ui.widgets import STRETCH, Button, Line, ProgressStrip, plain_tip, row, show_in_folder
+from lenscast_ui.wording import counted
+from lenscast_ui.worker import Worker
+from lenscast_ui.workspace import Workspace
+
+BROWSE, HEALTH, IMPORT = range(3)
+_TABS = ("Browse", "Health", "Import")
+
+
+class DataPage(Page):
+    key, title = "data", "Data"
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.editor = Editor(self, workspace)
+        self.browser = Browser(self.editor, self.banner.fail)
+        self.health = HealthView(self.editor, self.banner.fail)
+        self.imports = ImportView(self.project, self.banner.fail)
+        self.viewer: Viewer | None = None
+        self.progress = ProgressStrip()
+        self._counts = Latest(self, self.banner.fail)
+        self._stale = self._unexamined = True
+        self._calm = QTimer(self, singleShot=True, interval=400)  # Health waits for a pause in the labelling
+        self._calm.timeout.connect(self._examine)
+        self.tabs, self._stack = QTabBar(expanding=False), QStackedWidget()
+        self.tabs.setAccessibleName("Views of the data")
+        for name, view in zip(_TABS, (self.browser, self.health, self.imports), strict=True):
+            self.tabs.addTab(name)
+            self._stack.addWidget(view)
+        self.last_edit = Line("", "caption")
+        self.undo_button = Button("", "undo", "quiet", lambda: self.edit(edits.undo), tip="Undo")
+        self.redo_button = Button("", "redo", "quiet", lambda: self.edit(edits.redo), tip="Redo")
+        keys = Button("", "keyboard", "quiet", lambda: show_keys(self), tip="Keys")
+        self.body.addWidget(self.progress)
+        self.body.addLayout(row(self.tabs, STRETCH, self.last_edit, 6, self.undo_button, self.redo_button, keys, gap=2))
+        self.body.addWidget(self._stack, 1)
+        self.write_button = Button("Write as…", "export", on_click=self.write_data)
+        self.write_button.setToolTip("Write the data, with your edits, in another format")
+        self.add_button = Button("Add data", "plus", on_click=workspace.source_requested.emit)
+        self.tools.addWidget(self.write_button)
+        self.tools.addWidget(self.add_button)
+        self.primary.set("Go on to Train")
+        self._connect()
+
+    def edit(self, function: Callable[..., object]) -> None:
+        if self.viewer:
+            self.viewer.settle()
+        self.editor.apply(function)
+
+    def busy(self) -> bool:
+        """Whether something is being saved or read."""
+        parts = [self.browser, self.health, self.imports, *([self.viewer] if self.viewer else [])]
+        return self.editor.busy or self._counts.busy or any(part.busy() for part in parts)
+
+    def command(self) -> list[str]:
+        origins = [origin for (origin,) in self.project.index.db.execute("SELECT origin FROM sources ORDER BY id")]
+        return ["import", *origins, "--project", str(self.project.folder)]
+
+    def reveal(self, **request: Any) -> None:
+        """`ids` with a `title` shows those samples; `sample` opens one."""
+        if "sample" in request and self.project.task != "regress":
+            self._show_tab(BROWSE)
+            self._open(np.array([request["sample"]]), 0)
+        else:
+            self.show_samples(request.get("ids", [request.get("sample", 0)]), request.get("title", "Chosen samples"))
+
+    def show_samples(self, ids: Iterable[int], title: str, actions: dict[str, Callable] | None = None) -> None:
+        def once(action: Callable[[], object]) -> Callable[[], object]:
+            return lambda: (action(), self.browser.show_among())
+
+        chosen: Ids = np.asarray(ids if isinstance(ids, np.ndarray) else list(ids), np.int64)
+        self.browser.show_among(chosen, title, {text: once(action) for text, action in (actions or {}).items()})
+        self._show_tab(BROWSE)
+
+    def write_data(self) -> None:
+        from lenscast.datasets import writers  # not needed to open the page
+
+        if answer := ask_destination(self, self.project, writers.formats_for(self.project)):
+            self.editor.finish()
+            self.banner.hide()
+            job = Worker(self).call("lenscast.datasets.writers:write", self.project, *answer, progress=True)
+            self.progress.follow(job.then(self._show_written, self.banner.fail), "Writing")
+            self.write_button.setEnabled(False)
+            job.ended.connect(self._enable)
+
+    def may_close(self) -> bool:
+        if self.viewer:
+            self.viewer.settle()
+        self.editor.finish()
+        return True
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if self._stale:
+            self._refresh()
+
+    def _connect(self) -> None:
+        workspace, browser = self.workspace, self.browser
+        self.primary.clicked.connect(lambda: workspace.go("train"))
+        for news in (workspace.data_changed, workspace.settings_changed, workspace.importing_changed):
+            news.connect(self._refresh)
+        self.editor.failed.connect(self.banner.fail)
+        self.tabs.tabBarClicked.connect(self._show_tab)  # also leaves the single view
+        self.tabs.currentChanged.connect(self._show_tab)
+        if self.project.task != "regress":
+            browser.view.activated.connect(lambda position: self._open(browser.view.ids, position))
+        self.health.examined.connect(self._name_tabs)
+        self.health.samples_asked.connect(self.show_samples)
+        self.health.class_asked.connect(self._show_class)
+        self.health.skipped_asked.connect(lambda: self._show_tab(IMPORT))
+        self.imports.loaded.connect(self._name_tabs)
+        self.imports.intensity_chosen.connect(self._set_intensity)
+        self.imports.reimport_asked.connect(
+            lambda masks: workspace.import_requested.emit({"masks": masks} if masks else {})
+        )
+        standard = QKeySequence.StandardKey
+        QShortcut(standard.Undo, self, self.undo_button.click)
+        for keys in ("Ctrl+Shift+Z", "Ctrl+Y"):
+            QShortcut(QKeySequence(keys), self, self.redo_button.click)
+        QShortcut(standard.Find, self, self._find)
+        self.editor.busy_changed.connect(self._show_history)
+
+    def _refresh(self) -> None:
+        self._stale, self._unexamined = not self.isVisible(), True
+        if self._stale:
+            return
+        self.browser.refresh()
+        self._counts.run(lambda: in_thread(self, queries.count, self.project), self._show_counts)
+        self.imports.refresh()
+        if self.viewer and self.viewer.isVisible():
+            self.viewer.refresh()
+        self._calm.start(0 if self.health.isVisible() else 400)
+        self._show_history()
+        self._enable()
+
+    def _enable(self) -> None:
+        importing = self.workspace.importing
+        self.write_button.setEnabled(not importing and not self.progress.isVisible())
+        for control in (self.add_button, self.imports.again_button, self.imports.masks):
+            control.setEnabled(not importing)
+
+    def _examine(self) -> None:
+        """A large project is examined only on demand, since that takes a process and some seconds."""
+        wanted = self.health.isVisible() or not self.editor.is_large()
+        if self._unexamined and wanted and not self.workspace.importing and not self.editor.busy:
+            self._unexamined = False
+            self.health.examine()
+
+    def _show_counts(self, counts: Counts) -> None:
+        self.browser.sidebar.show_counts(counts)
+        parts = [counted(counts.states["in use"], noun(self.project))]
+        if has_classes(self.project):
+            parts.append(counted(len(class_choices(self.project)), "class", "classes"))
+        if counts.objects.total():
+            parts.append(counted(counts.objects.total(), "object"))
+        if target := self.project.details.get("target"):
+            parts.append(f"predicting {target}")
+        self.subtitle.setText(" · ".join(parts))
+
+    def _show_history(self) -> None:
+        undo, redo = edits.next_steps(self.project)
+        for button, word, title in ((self.undo_button, "Undo", undo), (self.redo_button, "Redo", redo)):
+            button.setEnabled(bool(title) or self.editor.busy)
+            button.setToolTip(plain_tip(f"{word}: {title}" if title else word))
+        self.last_edit.setText("Saving…" if self.editor.busy else f"Saved: {undo[:70]}" if undo else "")
+
+    def _name_tabs(self) -> None:
+        findings = len(self.health.report.findings) if self.health.report else 0
+        for tab, number in ((HEALTH, findings), (IMPORT, self.imports.notes())):
+            self.tabs.setTabText(tab, f"{_TABS[tab]} ({number:,})" if number else _TABS[tab])
+
+    def _show_tab(self, tab: int) -> None:
+        if tab < 0:
+            return
+        if self.viewer and self.viewer.isVisible():
+            self.viewer.settle()
+        self.tabs.setCurrentIndex(tab)
+        self._stack.setCurrentIndex(tab)
+        if tab == BROWSE and not self.tabs.hasFocus():
+            self.browser.view.setFocus()
+        self._examine()
+
+    def _show_class(self, name: str) -> None:
+        self.browser.show_among()
+        self.browser.sidebar.classes.set_values(name)
+        self.browser.sidebar.changed.emit()
+        self._show_tab(BROWSE)
+
+    def _find(self) -> None:
+        self._show_tab(BROWSE)
+        self.browser.search.setFocus()
+        self.browser.search.selectAll()
+
+    def _open(self, ids: Ids, position: int) -> None:
+        if self.viewer is None:
+            self.viewer = Viewer(self.editor, self.banner.fail)
+            self.viewer.closed.connect(self._leave_viewer)
+            self._stack.addWidget(self.viewer)
+        self._stack.setCurrentWidget(self.viewer)
+        self.viewer.open(ids, position)
+        self.viewer.setFocus()
+
+    def _leave_viewer(self, sample: int) -> None:
+        self._show_tab(BROWSE)
+        if len(places := np.flatnonzero(self.browser.view.ids == sample)):
+            self.browser.view.go_to(int(places[0]))
+
+    def _set_intensity(self, black: int, white: int) -> None:
+        with self.reporting():
+            self.banner.hide()
+            self.workspace.configure({"datasets.intensity": [black, white]})
+
+    def _show_written(self, written: Any) -> None:
+        message = " ".join(
+            [f"Wrote {counted(written.samples, noun(self.project))} to {written.folder}.", *written.warnings]
+        )
+        actions = {"Show": lambda: show_in_folder(Path(written.folder))}
+        self.banner.say(message, "warning" if written.warnings else "success", actions)

@@ -1,0 +1,112 @@
+"""A picture that zooms at the pointer and pans."""
+
+from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt, Signal
+from PySide6.QtGui import QImage, QKeyEvent, QMouseEvent, QPainter, QResizeEvent, QTransform, QWheelEvent
+from PySide6.QtWidgets import QWidget
+
+from lenscast_ui.theme import theme
+
+STEP = 1.25
+_MOST, _MARGIN = 64, 14
+_PANNING = Qt.MouseButton.RightButton | Qt.MouseButton.MiddleButton
+
+
+class ZoomView(QWidget):
+    zoomed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.image = self._reduced = QImage()
+        self.scale, self._corner = 1.0, QPointF()
+        self._fitted = True
+        self._grip = QPointF()
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setMouseTracking(True)
+        self.setMinimumSize(200, 160)
+
+    def set_image(self, image: QImage, reduced: QImage) -> None:
+        """`reduced` is a smaller copy, which does not alias. An image of the same size keeps the zoom."""
+        self._fitted |= image.size() != self.image.size()
+        self.image, self._reduced = image, reduced
+        if self._fitted:
+            self.fit()
+        self.update()
+
+    def image_size(self) -> tuple[int, int]:
+        return self.image.width(), self.image.height()
+
+    def view(self) -> QTransform:
+        """From the image's pixels to the widget's."""
+        return QTransform.fromTranslate(self._corner.x(), self._corner.y()).scale(self.scale, self.scale)
+
+    def to_image(self, point: QPointF) -> QPointF:
+        return (point - self._corner) / self.scale
+
+    def inside(self, point: QPointF) -> QPointF:
+        """The nearest point of the image."""
+        return QPointF(min(max(point.x(), 0), self.image.width()), min(max(point.y(), 0), self.image.height()))
+
+    def fit(self) -> None:
+        self._fitted = True
+        self._place(self._fitting_scale(), QPointF())
+
+    def zoom(self, factor: float, at: QPointF | None = None) -> None:
+        at = QRectF(self.rect()).center() if at is None else at
+        least = min(self._fitting_scale(), 1)
+        scale = min(max(self.scale * factor, least), _MOST)
+        self._fitted = scale == self._fitting_scale()
+        self._place(scale, at - self.to_image(at) * scale)
+
+    def pan(self, by: QPointF) -> None:
+        self._place(self.scale, self._corner + by)
+
+    def paint_image(self, painter: QPainter) -> None:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(theme.colour("sunken"))
+        painter.drawRoundedRect(self.rect(), 8, 8)
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, self.scale < 4)  # closer, pixels show as such
+        area = self.view().mapRect(QRectF(self.image.rect()))
+        small = area.width() * self.devicePixelRatioF() <= self._reduced.width()
+        painter.drawImage(area, self._reduced if small else self.image)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.fit() if self._fitted else self.pan(QPointF())
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        self.zoom(STEP ** (event.angleDelta().y() / 120), event.position())
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._grip = event.position()
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if event.buttons() & _PANNING:
+            self.drag_view(event)
+
+    def drag_view(self, event: QMouseEvent) -> None:
+        self.pan(event.position() - self._grip)
+        self._grip = event.position()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() in (Qt.Key.Key_Plus, Qt.Key.Key_Equal, Qt.Key.Key_Minus):
+            self.zoom(1 / STEP if event.key() == Qt.Key.Key_Minus else STEP)
+        elif event.key() == Qt.Key.Key_F:
+            self.fit()
+        else:
+            super().keyPressEvent(event)
+
+    def _fitting_scale(self) -> float:
+        room = QSizeF(self.size()) - QSizeF(2 * _MARGIN, 2 * _MARGIN)
+        return min(room.width() / max(self.image.width(), 1), room.height() / max(self.image.height(), 1), _MOST)
+
+    def _place(self, scale: float, corner: QPointF) -> None:
+        """A side that fits is centred; a longer one cannot be dragged out of sight."""
+
+        def held(start: float, length: float, room: int) -> float:
+            return (room - length) / 2 if length <= room else min(max(start, room - length - _MARGIN), _MARGIN)
+
+        self.scale = scale
+        left = held(corner.x(), self.image.width() * scale, self.width())
+        self._corner = QPointF(left, held(corner.y(), self.image.height() * scale, self.height()))
+        self.zoomed.emit()
+        self.update()
