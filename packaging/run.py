@@ -33,9 +33,9 @@ def main(arguments: list[str]) -> int:
     if testing:
         return test(arguments[1:])
     command = [str(SCRIPTS / "lenscast"), *arguments]
-    if os.name == "nt":  # where exec would hand the prompt back at once
-        return subprocess.call(command)
-    os.execv(command[0], command)
+    if os.name != "nt":  # on Windows, exec would hand the prompt back at once
+        os.execv(command[0], command)
+    return subprocess.call(command)
 
 
 def check_libraries(window: bool) -> None:

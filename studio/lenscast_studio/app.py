@@ -67,7 +67,7 @@ def _check_desktop() -> None:
 def _load_pages() -> None:
     from lenscast_studio.project_view import PAGES
 
-    for _, name in PAGES.values():
+    for name in (*(name for _, name in PAGES.values()), "lenscast_ui.runs"):
         importlib.import_module(name.partition(":")[0])
 
 

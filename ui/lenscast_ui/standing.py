@@ -8,7 +8,8 @@ from lenscast.cast.targets import TARGETS
 from lenscast.project import Project
 from lenscast.runs.run import Run
 from lenscast.runtime.decoders import DECODERS
-from lenscast_ui.wording import counted, metric_name, metric_value
+from lenscast.runtime.review import metric_text, metric_title
+from lenscast_ui.wording import counted
 
 
 class Standing(NamedTuple):
@@ -44,8 +45,8 @@ def standing(folder: Path) -> dict[str, Standing]:
 
 
 def score_of(run: Run) -> str:
-    """As in '96.4% accuracy', or '' for a run that has no model."""
+    """As in 'Accuracy 96.4%', or '' for a run that has no model."""
     if run.task not in DECODERS or not run.has_model:
         return ""
     metric, metrics = DECODERS[run.task].metric, run.metrics
-    return f"{metric_value(metric, metrics[metric])} {metric_name(metric)}" if metric in metrics else ""
+    return f"{metric_title(metric)} {metric_text(metric, metrics[metric])}" if metric in metrics else ""

@@ -25,20 +25,3 @@ def file_size(size: int) -> str:
 def command_line(arguments: list[str]) -> str:
     """Quoted for this system's shell."""
     return subprocess.list2cmdline(arguments) if os.name == "nt" else shlex.join(arguments)
-
-
-def metric_name(name: str) -> str:
-    return "RMSE" if name == "rmse" else name.replace("_", " ")
-
-
-def metric_value(name: str, value: float) -> str:
-    """RMSE is in the target's own unit; the other metrics are fractions."""
-    return figure(value) if name == "rmse" else f"{value:.1%}"
-
-
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-
-
-def capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]

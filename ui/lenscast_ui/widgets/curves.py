@@ -1,6 +1,7 @@
 """Curves with smoothing, a log scale, zoom and a cursor."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,12 +11,12 @@ from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt, QTimer, Signal
 from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QCheckBox, QSlider, QWidget
 
+from lenscast.runtime.review import number_text
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets.layout import column, row
 from lenscast_ui.widgets.plot import Plot
 from lenscast_ui.widgets.series import Series
 from lenscast_ui.widgets.text import Line, Text
-from lenscast_ui.wording import figure
 
 _FRAME_MS = 30
 _MOST_MARKS = 60
@@ -38,8 +39,9 @@ class CurvePlot(QWidget):
     def __init__(self, title: str, x_name: str = "step") -> None:
         super().__init__()
         self.curves: dict[str, _Curve] = {}
-        self._x_name, self._smoothing, self._log, self._zoomed = x_name, 0.0, False, False
+        self.x_name, self._smoothing, self._log, self._zoomed = x_name, 0.0, False, False
         self._cursor: float | None = None
+        self.value_text: Callable[[float], str] = number_text
         self.title, self.legend, self.plot = Line("", "strong"), _Legend(), Plot()
         self._timer = QTimer(self, singleShot=True, interval=_FRAME_MS)
         self._timer.timeout.connect(self.redraw)
@@ -52,8 +54,8 @@ class CurvePlot(QWidget):
         self._view.sigResized.connect(self._later)
         self.plot.addItem(self._rule, ignoreBounds=True)
         self.plot.getAxis("left").setWidth(50)
-        self.plot.getAxis("left").logTickStrings = lambda values, *_: [figure(10**value) for value in values]
-        self.plot.getAxis("bottom").tickStrings = lambda values, *_: [figure(value) for value in values]
+        self.plot.getAxis("left").logTickStrings = lambda values, *_: [number_text(10**value) for value in values]
+        self.plot.getAxis("bottom").tickStrings = lambda values, *_: [number_text(value) for value in values]
         self.plot.viewport().installEventFilter(self)
         self.plot.setMinimumHeight(70)
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -107,10 +109,10 @@ class CurvePlot(QWidget):
         entries: list[tuple[QColor | None, str]] = []
         for name, curve in filled.items():
             value = curve.series.y[-1 if x is None else curve.series.nearest(x)]
-            entries.append((curve.colour, f"{name}  {figure(value)}"))
+            entries.append((curve.colour, f"{name}  {self.value_text(value)}"))
         if x is not None and filled:
             x = min((c.series.x[c.series.nearest(x)] for c in filled.values()), key=lambda at: abs(at - x))
-            entries.insert(0, (None, f"{self._x_name} {figure(x)}"))
+            entries.insert(0, (None, f"{self.x_name} {number_text(x)}"))
             self._rule.setPos(x)
         self._rule.setVisible(x is not None and bool(filled))
         self.legend.show_entries(entries)

@@ -30,7 +30,7 @@ def form(*fields: tuple[str, Part]) -> QFormLayout:
         label = Text(name, "muted")
         if isinstance(field, QWidget):
             field.setAccessibleName(name)
-            label.setMinimumHeight(0 if isinstance(field, Text) else 32)  # level with the text in a field
+        label.setMinimumHeight(0 if isinstance(field, Text) else 32)  # level with the text in a field
         layout.addRow(label, field)
     return layout
 

@@ -25,7 +25,7 @@ def restyle(widget: QWidget, **properties: object) -> None:
 
 
 class Text(QLabel):
-    """Roles: body, muted, caption, strong, heading, title, display, figure, success, warning, error."""
+    """Roles: body, muted, caption, strong, accent, heading, title, display, figure, success, warning, error."""
 
     def __init__(self, text: str = "", role: str = "body", wrap: bool = False, centred: bool = False) -> None:
         super().__init__()

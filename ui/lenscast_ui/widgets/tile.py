@@ -62,7 +62,7 @@ class Tile(QAbstractButton):
             else:
                 self._paint_mark(painter, QPointF(20, middle), accent)
             if self.end_icon[0]:
-                paint_icon(painter, self.end_icon[0], QRectF(self.width() - 23, middle - 7, 14, 14), self.end_icon[1])
+                paint_icon(painter, self.end_icon[0], QRectF(self.width() - 24, middle - 16, 14, 14), self.end_icon[1])
             self._paint_words(painter, accent if on and self._icon else "text" if enabled else "faint")
 
     def _paint_mark(self, painter: QPainter, centre: QPointF, accent: str) -> None:
@@ -83,8 +83,8 @@ class Tile(QAbstractButton):
         title.setWeight(QFont.Weight.DemiBold)
         note.setPixelSize(12)
         left, top = 41 if self._icon else 38, self.height() / 2 - (18 if self.note else 9)
-        for text, font, tint, end in ((self.title, title, colour, 28), (self.note, note, "muted", 8)):
-            width = self.width() - left - (26 if self.end_icon[0] else end)
+        for text, font, tint, end in ((self.title, title, colour, 28), (self.note, note, "muted", 4)):
+            width = self.width() - left - end
             painter.setFont(font)
             painter.setPen(theme.colour(tint))
             shown = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, width)

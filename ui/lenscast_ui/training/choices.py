@@ -1,0 +1,110 @@
+"""The few choices that most runs need: how much work, which network, and on what."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from PySide6.QtWidgets import QButtonGroup, QDoubleSpinBox
+
+from lenscast.runs.presets import load_preset
+from lenscast_ui.training.draft import Draft
+from lenscast_ui.training.networks import NetworkDialog, network_words
+from lenscast_ui.widgets import STRETCH, Button, Card, Select, Text, Tile, boxed, column, row
+from lenscast_ui.wording import counted
+from lenscast_ui.worker import Worker
+from lenscast_ui.workspace import Workspace
+
+if TYPE_CHECKING:
+    from lenscast.doctor import Device
+
+_EFFORTS = {
+    "fast": ("Fast", "A usable model, soonest"),
+    "balanced": ("Balanced", "Right for most data"),
+    "accurate": ("Accurate", "The best result, more slowly"),
+    "budget": ("Time budget", "The best that fits your time"),
+}
+_SHOWN = {"core.preset", "core.minutes", "core.device", "backbones.name", "backbones.pretrained", "backbones.weights"}
+_known_devices: dict[str, "Device"] = {}  # finding them loads torch in a worker, so it is done once
+
+
+class Choices(Card):
+    def __init__(self, workspace: Workspace, draft: Draft) -> None:
+        super().__init__(gap=6)
+        self._workspace, self._draft = workspace, draft
+        self._worker = Worker(self)
+        self.efforts = {key: Tile(*words, height=50) for key, words in _EFFORTS.items()}
+        self._group = QButtonGroup(self)
+        for key, tile in self.efforts.items():
+            self._group.addButton(tile)
+            tile.clicked.connect(partial(self._choose_effort, key))
+        self.minutes = QDoubleSpinBox(suffix=" min", decimals=1, minimum=0.1, maximum=10_000, value=5)
+        self.minutes.setAccessibleName("Minutes")
+        self.minutes.valueChanged.connect(lambda minutes: draft.set({"core.minutes": minutes}))
+        self.network = Tile("", icon="layers", height=50)
+        self.network.set_end_icon("chevron-right")
+        self.network.clicked.connect(self._choose_network)
+        self.device = Select(name="Device")
+        self.device.chosen.connect(lambda device: draft.set({"core.device": device}))
+        self._device_note = Text("", "caption", wrap=True)
+        self.expert_button = Button("", "sliders", "quiet")
+        network = boxed(column(Text("Network", "strong"), self.network, gap=2, margin=(0, 8, 0, 0)))
+        for part in (Text("Effort", "strong"), *self.efforts.values(), self.minutes, network):
+            self.body.addWidget(part)
+        self.body.addLayout(
+            column(Text("Device", "strong"), self.device, self._device_note, gap=6, margin=(0, 6, 0, 0))
+        )
+        self.body.addStretch(1)
+        self.body.addLayout(row(self.expert_button, STRETCH))
+        network.setVisible(workspace.project.task != "regress")
+        self.setFixedWidth(272)
+        draft.changed.connect(self._show)
+        workspace.training_changed.connect(self._find_devices)
+        self._find_devices(workspace.training)
+        self._show()
+
+    def _show(self) -> None:
+        config, task = self._draft.config, self._workspace.project.task
+        self.efforts["budget" if config.core.minutes else config.core.preset].setChecked(True)
+        self.minutes.setVisible(bool(config.core.minutes))
+        if config.core.minutes and config.core.minutes != self.minutes.value():
+            self.minutes.blockSignals(True)
+            self.minutes.setValue(config.core.minutes)
+            self.minutes.blockSignals(False)
+        device = config.core.device
+        best = next(iter(_known_devices), "") if device == "auto" else device
+        if task != "regress":
+            automatic = load_preset(config.core.preset, task, best not in ("", "cpu")).backbone
+            self.network.say(*network_words(config.backbones, automatic))
+        self.device.set_choices(
+            {
+                "auto": "Automatic",
+                "cpu": "CPU",
+                **{name: name.upper() for name in (*_known_devices, device) if name != "auto"},
+            }
+        )
+        self.device.set_value(device)
+        found = _known_devices.get(best)
+        untried = ". We have not run Lenscast on such a device." if found and not found.tested else ""
+        self._device_note.setText(found.description + untried if found else "")
+        further = len(self._draft.overrides.keys() - _SHOWN)
+        self.expert_button.set(
+            f"{counted(further, 'expert setting')} changed" if further else "Expert settings", "sliders"
+        )
+
+    def _choose_effort(self, key: str, checked: bool = True) -> None:
+        budget = {"core.minutes": self.minutes.value(), "core.preset": None}
+        self._draft.set(budget if key == "budget" else {"core.preset": key, "core.minutes": None})
+
+    def _choose_network(self) -> None:
+        dialog = NetworkDialog(self, self._draft.config.backbones, may_time=not self._workspace.training)
+        if dialog.ask():
+            self._draft.set(dialog.settings())
+
+    def _find_devices(self, training: bool) -> None:
+        if training:
+            self._worker.stop()  # the run needs the processor more, and names its device itself
+        elif not _known_devices:
+            self._worker.call("lenscast.doctor:devices").then(self._keep_devices)
+
+    def _keep_devices(self, devices: list["Device"]) -> None:
+        _known_devices.update({device.name: device for device in devices})
+        self._show()

@@ -1,0 +1,73 @@
+"""The settings of the next run."""
+
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from lenscast.config import Config, Settings, merge, resolve
+from lenscast.config.layers import KEYS
+from lenscast.runs.run import Run
+from lenscast.runs.start import create_run
+from lenscast_ui.workspace import Workspace
+
+
+class Draft(QObject):
+    """Holds what differs from the project's settings, as `--set` would give it; None takes a key to its default."""
+
+    changed = Signal()
+
+    def __init__(self, workspace: Workspace, parent: QObject) -> None:
+        super().__init__(parent)
+        self._workspace = workspace
+        self.overrides: dict[str, Any] = {}
+        self.config: Config = workspace.project.config
+        workspace.settings_changed.connect(self._rebase)
+
+    def value(self, key: str) -> Any:
+        return _value(self.config, key)
+
+    def set(self, settings: Settings) -> None:
+        """A bad value raises `LenscastError` and changes nothing."""
+        self._replace({**self.overrides, **settings})
+
+    def reset(self) -> None:
+        self._replace({})
+
+    def take_from(self, run: Run) -> None:
+        """Whatever the project's settings have become since, the next run gets those that this one had."""
+        record = run.record
+        theirs = _dotted(merge(record.settings, record.overrides))
+        self._replace({**dict.fromkeys(_dotted(self._workspace.project.settings)), **theirs})
+
+    def create_run(self) -> Run:
+        project = self._workspace.project
+        project.reload()
+        unset = {key: None for key, value in self.overrides.items() if value is None}
+        return create_run(project, self.overrides, base=merge(project.settings, unset))
+
+    def save(self) -> None:
+        """Make these the project's own."""
+        overrides, self.overrides = self.overrides, {}
+        self._workspace.configure(overrides)
+
+    def _rebase(self) -> None:
+        self._replace(self.overrides)
+
+    def _replace(self, overrides: dict[str, Any]) -> None:
+        project = self._workspace.project
+        defaults = {key: KEYS[key].default for key, value in overrides.items() if value is None and key in KEYS}
+        overrides = overrides | defaults  # spelt out, so that they also win over config.py
+        self.config, base = resolve(project.settings, overrides), project.config
+        self.overrides = {
+            key: value for key, value in overrides.items() if key not in KEYS or self.value(key) != _value(base, key)
+        }
+        self.changed.emit()
+
+
+def _value(config: Config, key: str) -> Any:
+    section, name = key.split(".")
+    return getattr(getattr(config, section), name)
+
+
+def _dotted(layer: Settings) -> dict[str, Any]:
+    return {f"{section}.{key}": value for section, values in layer.items() for key, value in values.items()}

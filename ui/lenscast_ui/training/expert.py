@@ -1,0 +1,163 @@
+"""Every setting of a run, in a form that is made from the schema."""
+
+import json
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import QTimer
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QWidget
+
+from lenscast.config import parse_assignments
+from lenscast.config.layers import KEYS
+from lenscast.config.reference import choices_of
+from lenscast.errors import LenscastError, explain
+from lenscast_ui.theme import theme
+from lenscast_ui.training.draft import Draft
+from lenscast_ui.widgets import (
+    STRETCH,
+    Button,
+    Card,
+    Divider,
+    Line,
+    Select,
+    Text,
+    boxed,
+    column,
+    restyle,
+    row,
+    scrolling,
+)
+from lenscast_ui.wording import counted
+
+# The Data page changes these, since they say which samples are in which split and not how a run trains.
+_ELSEWHERE = ("datasets.val_fraction", "datasets.test_fraction", "datasets.split_seed", "datasets.group")
+_AT_ONCE = 6  # rows built between two frames
+
+
+class Field(QWidget):
+    """One setting. Its text reads as it would after `--set KEY=`; left empty, it has its default."""
+
+    def __init__(self, key: str, draft: Draft) -> None:
+        super().__init__()
+        self.key, self._draft, schema = key, draft, KEYS[key]
+        self.description = (schema.description or "").replace("`", "")
+        self.note = Text(self.description, "caption", wrap=True)
+        self.editor: QCheckBox | Select | QLineEdit
+        if schema.annotation is bool:
+            self.editor = QCheckBox()
+            self.editor.clicked.connect(self._set)
+        elif choices := choices_of(schema.annotation):
+            self.editor = Select({**({None: "Automatic"} if schema.default is None else {}), **{c: c for c in choices}})
+            self.editor.chosen.connect(self._set)
+        else:
+            self.editor = QLineEdit(placeholderText=text_of(schema.default) or "Unset")
+            self.editor.editingFinished.connect(self._read)
+        self.editor.setAccessibleName(key)
+        self.editor.setAccessibleDescription(self.description)
+        self.editor.setFixedWidth(200)
+        self._name = Line(key)
+        self._name.setFont(theme.code_font())
+        self._name.setFixedWidth(230)
+        line = row(self._name, self.editor, (self.note, 1), gap=16, margin=(0, 6, 12, 6))
+        self.setLayout(column(line, Divider(), gap=0))
+        self.setMinimumHeight(45)
+        self.faulty = False
+        draft.changed.connect(self._show)
+        self._show()
+
+    def _read(self) -> None:
+        assert isinstance(self.editor, QLineEdit)
+        if self.editor.isModified():
+            text = self.editor.text().strip()
+            self._set(parse_assignments([f"{self.key}={text}"])[self.key] if text else None)
+
+    def _set(self, value: Any) -> None:
+        try:
+            self._draft.set({self.key: value})
+        except LenscastError as error:
+            self._say(str(error))
+
+    def _show(self) -> None:
+        value = self._draft.value(self.key)
+        if isinstance(self.editor, QCheckBox):
+            self.editor.setChecked(value)
+        elif isinstance(self.editor, Select):
+            self.editor.set_value(value)
+        else:
+            self.editor.setText("" if value == KEYS[self.key].default else text_of(value))
+        role = "accent" if self.key in self._draft.overrides else "body"
+        if self._name.property("role") != role:
+            restyle(self._name, role=role)
+        if self.faulty:
+            self._say("")
+
+    def _say(self, fault: str) -> None:
+        self.faulty = bool(fault)
+        self.note.setText(fault or self.description)
+        restyle(self.note, role="error" if fault else "caption")
+        restyle(self.editor, invalid=self.faulty)
+
+
+class ExpertForm(Card):
+    def __init__(self, draft: Draft) -> None:
+        super().__init__()
+        self._draft = draft
+        self.fields: dict[str, Field] = {}
+        self._unbuilt = [key for key in KEYS if key not in _ELSEWHERE]
+        self.search = QLineEdit(placeholderText="Search the settings", clearButtonEnabled=True)
+        self.search.setAccessibleName("Search the settings")
+        self.search.setFixedWidth(280)
+        self.search.textChanged.connect(self._filter)
+        self.changed_only = QCheckBox("Changed only")
+        self.changed_only.toggled.connect(self._filter)
+        self.summary = Line("", "muted")
+        self.reset_button = Button("Reset", "undo", "quiet", draft.reset, tip="Go back to the project's settings")
+        self.save_button = Button("Save in the project", on_click=self._save, tip="Use these for every later run")
+        self._rows = column(STRETCH, gap=0)
+        self._none = Text("No setting matches.", "muted")
+        self._none.hide()
+        tools = row(self.search, 4, self.changed_only, 8, (self.summary, 1), self.reset_button, self.save_button)
+        self.body.addLayout(tools)
+        self.body.addWidget(self._none)
+        self.body.addWidget(scrolling(boxed(self._rows)), 1)
+        draft.changed.connect(self._summarise)
+        self._summarise()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._build()
+
+    def _build(self) -> None:
+        keys, self._unbuilt = self._unbuilt[:_AT_ONCE], self._unbuilt[_AT_ONCE:]
+        for key in keys:
+            field = self.fields[key] = Field(key, self._draft)
+            self._rows.insertWidget(self._rows.count() - 1, field)
+        self._filter()
+        if self._unbuilt:
+            QTimer.singleShot(10, self, self._build)
+
+    def _filter(self) -> None:
+        words = self.search.text().casefold().split()
+        for key, field in self.fields.items():
+            wanted = key in self._draft.overrides or not self.changed_only.isChecked()
+            field.setVisible(
+                wanted and all(map(partial(str.__contains__, f"{key} {field.description}".casefold()), words))
+            )
+        self._none.setVisible(not self._unbuilt and all(field.isHidden() for field in self.fields.values()))
+
+    def _summarise(self) -> None:
+        count = len(self._draft.overrides)
+        self.summary.setText(f"{counted(count, 'setting')} changed for the next run" if count else "")
+        self.reset_button.setEnabled(count > 0)
+        self.save_button.setEnabled(count > 0)
+
+    def _save(self) -> None:
+        try:
+            self._draft.save()
+        except OSError as error:
+            self.summary.setText(explain(error) or str(error))
+
+
+def text_of(value: Any) -> str:
+    """As `--set` reads it."""
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

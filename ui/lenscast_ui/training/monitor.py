@@ -1,0 +1,115 @@
+"""One run's figures and curves, live or afterwards."""
+
+from functools import partial
+
+from PySide6.QtWidgets import QWidget
+
+from lenscast.runs.events import Started, Working
+from lenscast.runtime.review import metric_text, metric_title
+from lenscast_ui.training.trainer import News
+from lenscast_ui.widgets import (
+    STRETCH,
+    Badge,
+    Card,
+    Divider,
+    Glyph,
+    Line,
+    ProgressStrip,
+    Stat,
+    Text,
+    boxed,
+    column,
+    row,
+)
+from lenscast_ui.widgets.curves import CurveControls, CurvePlot
+from lenscast_ui.wording import duration
+
+_TONES = {"Training": "info", "Finished": "success", "Failed": "error", "Interrupted": "warning"}
+
+
+class Monitor(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.name, self.badge, self.about = Text("", "heading"), Badge(), Line("", "caption")
+        self.score, self.speed = Stat("Best score"), Stat("Images a second")
+        self.elapsed, self.left = Stat("Time spent"), Stat("Time left")
+        self.progress = ProgressStrip(cancellable=False)
+        self.loss, self.metric, self.rate = CurvePlot("Loss"), CurvePlot("Score"), CurvePlot("Learning rate")
+        self.controls = CurveControls(self.loss, self.metric, self.rate, unsmoothed=(self.metric, self.rate))
+        self.advice, self._advice_icon = Text("", "muted", wrap=True), Glyph("info", size=16)
+        self._advice = boxed(row(column(self._advice_icon, STRETCH, margin=(0, 1, 0, 0)), (self.advice, 1)))
+        self._curves = {
+            "loss": (self.loss, "training", 0),
+            "val_loss": (self.loss, "validation", 1),
+            "metric": (self.metric, "validation", 1),
+            "lr": (self.rate, "rate", 2),
+        }
+        self._live, self._metric, self._words = False, "", ""
+        self._notices: list[str] = []
+        figures = row(*((stat, 1) for stat in (self.score, self.speed, self.elapsed, self.left)), gap=12)
+        top = Card(row(self.name, self.badge, (self.about, 1), gap=10), figures, self.progress, self._advice, gap=12)
+        lower = row((self.metric, 1), (self.rate, 1), gap=16)
+        plots = Card((self.loss, 6), (lower, 5), Divider(), row(STRETCH, self.controls), gap=6, margin=(16, 12, 16, 8))
+        self.setLayout(column(top, (plots, 1), gap=12))
+
+    def begin(self, name: str, rows: bool) -> None:
+        """Forget the run before."""
+        self.name.setText(name)
+        self.about.setText("")
+        self.speed.name.setText("Rows a second" if rows else "Images a second")
+        self._notices = []
+        self._advice.hide()
+        for stat in (self.score, self.speed, self.elapsed, self.left):
+            stat.set("–")
+        for plot in (self.loss, self.metric, self.rate):
+            plot.clear()
+        for key, (plot, label, colour) in self._curves.items():
+            plot.set_curve(label, colour=colour, marks=key in ("val_loss", "metric"))
+
+    def show_status(self, status: str, live: bool, words: str = "") -> None:
+        """While it is live, `words` stand in for what the run itself says."""
+        self._live, self._words = live, words
+        self.badge.say(status, _TONES.get(status, "neutral"))
+        self.left.set("–")
+        if live:
+            self.progress.display(words or "Starting", None)
+        else:
+            self.progress.hide()
+
+    def take(self, news: News) -> None:
+        if news.started:
+            self._start(news.started)
+        for key, points in news.points.items():
+            if points:
+                plot, label, _ = self._curves[key]
+                plot.extend(label, *zip(*points, strict=True))
+        if news.best and self._metric in news.best.metrics:
+            self.score.set(metric_text(self._metric, news.best.metrics[self._metric]))
+        if news.working and self._live:
+            self._work(news.working)
+        self.elapsed.set(duration(news.seconds or 0))
+        self._notices = list(dict.fromkeys(self._notices + news.notices))
+        lines = [finding.message for finding in news.findings[:1]] + self._notices[-2:]
+        self.advice.setText("\n".join(lines))
+        self._advice_icon.set_icon(*("warning", "warning") if news.findings else ("info", "muted"))
+        self._advice.setVisible(bool(lines))
+
+    def show_speed(self, per_second: float | None) -> None:
+        if per_second:
+            self.speed.set(f"{per_second:,.0f}" if per_second >= 10 else f"{per_second:.1f}")
+
+    def _start(self, started: Started) -> None:
+        self._metric, title = started.metric, metric_title(started.metric)
+        size = f" at {started.image_size} px" if started.image_size else ""
+        self.about.setText(f"{started.backbone}{size} · {started.precision} · {started.device}")
+        self.score.name.setText(f"Best {title if title.isupper() else title.lower()}")
+        self.metric.set_title(title)
+        self.metric.value_text = partial(metric_text, started.metric)
+        for plot in (self.loss, self.metric, self.rate):
+            plot.cut_after(started.step or -1)
+
+    def _work(self, working: Working) -> None:
+        self.show_speed(working.images_per_s)
+        if not self._words:
+            self.progress.display(working.message, working.fraction)
+            self.left.set("–" if working.seconds_left is None else duration(max(working.seconds_left, 1)))

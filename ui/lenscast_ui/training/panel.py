@@ -1,0 +1,38 @@
+"""The right of the Train page: an invitation until there is a run, and then its monitor."""
+
+from contextlib import suppress
+
+from PySide6.QtWidgets import QStackedWidget
+
+from lenscast.errors import LenscastError
+from lenscast.runs.run import Run
+from lenscast_ui.training.monitor import Monitor
+from lenscast_ui.training.watch import Watch
+from lenscast_ui.widgets import Card, EmptyState
+
+
+class RunPanel(QStackedWidget):
+    def __init__(self, watch: Watch, rows: bool) -> None:
+        super().__init__()
+        self._watch, self._rows = watch, rows
+        self.monitor: Monitor | None = None  # built with the first run, since plots are slow to make
+        text = "Press Train. The best model is saved as it goes, so you can stop at any time and lose nothing."
+        self.addWidget(Card(EmptyState("train", "Ready to train", text)))
+        watch.began.connect(self._begin)
+        watch.changed.connect(self._show_state)
+
+    def _begin(self, run: Run) -> None:
+        if not self.monitor:
+            self.monitor = Monitor()
+            self.addWidget(self.monitor)
+            self._watch.reported.connect(self.monitor.take)
+        self.monitor.begin(run.name, self._rows)
+
+    def _show_state(self) -> None:
+        watch = self._watch
+        self.setCurrentIndex(1 if watch.run else 0)
+        if watch.run and self.monitor:
+            words = "Saving a checkpoint" if watch.state in ("pausing", "stopping") else ""
+            self.monitor.show_status("Waiting" if watch.state == "new" else watch.state.capitalize(), watch.live, words)
+            with suppress(LenscastError, OSError):  # it may just have been deleted
+                self.monitor.show_speed(watch.run.record.images_per_s)
