@@ -6,11 +6,8 @@ from collections.abc import Iterable, Iterator
 from lenscast.aug.catalog import Catalog
 from lenscast.aug.op import Op, Rng
 from lenscast.aug.plan import Planner
-from lenscast.aug.syntax import OR, Group, Node, Step, parse, unparse, walk
+from lenscast.aug.syntax import OR, Group, Node, Path, Step, parse, unparse, walk
 from lenscast.config import Config
-
-Path = tuple[int, ...]
-"""A step's position in the chain, and in each group on the way to it."""
 
 
 class Chain(Planner):

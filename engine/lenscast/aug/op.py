@@ -34,6 +34,7 @@ class Op(BaseModel, Planner):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     family: ClassVar[str] = "Your ops"  # its heading in the editor
+    usual_chance: ClassVar[float] = 1.0  # what the editor gives it when it is added
     moves: ClassVar[bool] = True  # whether it may move pixels or depends on the picture's shape
 
     @property

@@ -11,7 +11,7 @@ from lenscast.aug.catalog import REGISTERED, Catalog, is_step_class
 from lenscast.aug.chain import Chain
 from lenscast.aug.defaults import default_chain
 from lenscast.aug.plan import whereabouts
-from lenscast.config import Config, resolve
+from lenscast.config import Config
 from lenscast.config.script import read_script
 from lenscast.errors import LenscastError
 from lenscast.project import Project
@@ -40,11 +40,6 @@ def script_settings(project: Project) -> dict[str, Any]:
     if not trust.vouches_for(script):
         trust.require_trust(project)
     return read_script(script, project.folder)
-
-
-def scripted_config(project: Project, *later: dict[str, Any]) -> Config:
-    """The settings in the order that training reads them."""
-    return resolve(project.settings, script_settings(project), *later)
 
 
 def _own_classes(project: Project) -> dict[str, Any]:

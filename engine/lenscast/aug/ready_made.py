@@ -1,13 +1,28 @@
 """Composers for common kinds of picture."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 from lenscast.aug.catalog import register
 from lenscast.aug.composers import Composer, PickOneComposer
+from lenscast.aug.syntax import THEN, Group, Node, parse, unparse
 
 Recipe = dict[str, tuple[str, float]]
 
 FAMILY = "Ready-made"
+
+
+def spelled_out(kind: type[Composer]) -> str:
+    """A chain that does what the composer does, step by step if the language can say it so."""
+    if issubclass(kind, PickOneComposer):
+        return kind.__name__
+    steps: list[Node] = []
+    for text, p in kind.recipe.values():
+        parts = parse(text)
+        steps += (
+            parts if p == 1 else [replace(parts[0], p=p * parts[0].p) if len(parts) == 1 else Group(THEN, parts, p)]
+        )
+    return unparse(tuple(steps))
 
 
 @register

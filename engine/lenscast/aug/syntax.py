@@ -18,6 +18,9 @@ MAX_DEPTH = 32
 
 T = TypeVar("T")
 
+Path = tuple[int, ...]
+"""A step's position in the chain, and in each group on the way to it."""
+
 _NAME = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
 _TOKEN = re.compile(
     rf"""(?P<space>[\s\ufeff]+|\\(?=\s)|\#[^\n]*)
@@ -105,7 +108,7 @@ def unparse(steps: tuple[Node, ...]) -> str:
     return text[1:-1] if bare else text
 
 
-def walk(steps: tuple[Node, ...], above: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Node]]:
+def walk(steps: tuple[Node, ...], above: Path = ()) -> Iterator[tuple[Path, Node]]:
     """Every node with its path of positions, in the order of the text."""
     for position, node in enumerate(steps):
         yield (*above, position), node

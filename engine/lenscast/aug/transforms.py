@@ -40,6 +40,8 @@ class OwnLuck(TorchFunctionMode):
 
 
 class Transform(Op):
+    """A torchvision transform, or a function of your own."""
+
     name: str
     transform: Callable[..., Any]
 

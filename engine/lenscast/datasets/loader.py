@@ -71,10 +71,13 @@ class Loader:
         drafts, seen = [], dict.fromkeys(positions, 0)
         for position in positions:
             quit_if_stopped()
-            rng = np.random.default_rng((self.seed, epoch, position, seen[position]))
+            rng = self.rng(epoch, position, seen[position])
             seen[position] += 1  # a balanced epoch repeats the samples of rare classes
             drafts.append(run(self.chain.plan(rng), self.fresh(position), rng, self.any_other))
         return drafts
+
+    def rng(self, epoch: int, position: int, repeat: int = 0) -> Rng:
+        return np.random.default_rng((self.seed, epoch, position, repeat))
 
     def fresh(self, position: int) -> Draft:
         return Draft(*self.cache[position], self.size)

@@ -92,12 +92,16 @@ class ColorJitter(Colour):
 class Grey(Colour):
     """Take the colour away."""
 
+    usual_chance: ClassVar[float] = 0.5
+
     def colours(self, picture: Draft, rng: Rng) -> Matrix:
         return _GREY
 
 
 class Invert(Colour):
     """Make a negative, such as light text on a dark ground."""
+
+    usual_chance: ClassVar[float] = 0.5
 
     def colours(self, picture: Draft, rng: Rng) -> Matrix:
         return levels(-1, 255)

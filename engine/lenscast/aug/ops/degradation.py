@@ -31,6 +31,7 @@ def added(image: Pixels, noise: NDArray[np.float32]) -> Pixels:
 
 class Degradation(PixelOp):
     family: ClassVar[str] = "Degradation"
+    usual_chance: ClassVar[float] = 0.5
 
 
 class Gaussian(Degradation):

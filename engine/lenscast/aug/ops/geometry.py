@@ -22,6 +22,8 @@ class Geometry(GeometricOp):
 class Flip(Geometry):
     """Mirror left and right."""
 
+    usual_chance: ClassVar[float] = 0.5
+
     def move(self, picture: Draft, rng: Rng) -> Move:
         return Move(place(picture.width, 0, -1, 1), picture.width, picture.height)
 
@@ -38,6 +40,8 @@ class FaceFlip(Flip):
 
 class VerticalFlip(Geometry):
     """Mirror top and bottom."""
+
+    usual_chance: ClassVar[float] = 0.5
 
     def move(self, picture: Draft, rng: Rng) -> Move:
         return Move(place(0, picture.height, 1, -1), picture.width, picture.height)

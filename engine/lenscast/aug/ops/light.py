@@ -24,6 +24,7 @@ def lit(image: Pixels, gains: NDArray[np.floating]) -> Pixels:
 
 class Light(PixelOp):
     family: ClassVar[str] = "Colour and light"
+    usual_chance: ClassVar[float] = 0.5
 
 
 class Gamma(Light):

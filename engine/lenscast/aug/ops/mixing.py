@@ -24,6 +24,7 @@ MOSTLY_HIDDEN = 0.7
 
 class Mixing(MixingOp):
     family: ClassVar[str] = "Mixing"
+    usual_chance: ClassVar[float] = 0.5
 
 
 class Mosaic(Mixing):

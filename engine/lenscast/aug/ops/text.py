@@ -17,6 +17,7 @@ def ink_is_dark(image: Pixels) -> bool:
 
 class Writing(PixelOp):
     family: ClassVar[str] = "Text"
+    usual_chance: ClassVar[float] = 0.5
 
 
 class StrayLines(Writing):

@@ -1,0 +1,107 @@
+"""Warnings about a chain that is likely to harm, from what its steps are and from what they did to some draws."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from lenscast.aug.chain import Chain
+from lenscast.aug.op import MixingOp, Op
+from lenscast.aug.ops.colour import ColorJitter, Grey, Hue, Invert
+from lenscast.aug.ops.conversions import RGB2BGR
+from lenscast.aug.ops.framing import BoxCrop, Crop, ResizedCrop
+from lenscast.aug.ops.geometry import FaceFlip, Flip, QuarterTurn, Rotate, VerticalFlip
+from lenscast.aug.syntax import Path
+from lenscast.aug.watching import Draw
+from lenscast.sample import IGNORE, Sample
+
+_COLOURS = {"red", "green", "blue", "yellow", "orange", "purple", "pink", "brown", "amber"}
+_SLOW_MS = 1.0  # below this no step is worth a warning, whatever its share
+
+
+class Advice(NamedTuple):
+    path: Path  # of the step at fault; () for the whole chain
+    message: str
+
+
+def advise(
+    chain: Chain, task: str, classes: Sequence[str], draws: Sequence[Draw], mean_ms: Mapping[Path, float]
+) -> list[Advice]:
+    rng = np.random.default_rng(0)
+    traces = [chain.trace(rng) for _ in range(40)]  # many more than were drawn, so that rare steps show up
+    found: dict[Path, str] = {}
+    for path, op in {(path, type(op)): (path, op) for trace in traces for path, op in trace}.values():
+        if harm := _harm(op, task, classes, [draw.before for draw in draws]):
+            found.setdefault(path, f"{op.title} {harm}")
+    for trace in traces:
+        if len(swaps := [(path, op) for path, op in trace if isinstance(op, RGB2BGR)]) % 2:
+            path, op = swaps[-1]
+            found[path] = (
+                f"{op.title} leaves red and blue swapped. Pictures are RGB already, here and in every runtime."
+            )
+    return [*map(Advice._make, found.items()), *_losses(draws), *_slowness(draws, mean_ms)]
+
+
+def _harm(op: Op, task: str, classes: Sequence[str], samples: Sequence[Sample]) -> str | None:
+    words = {word for name in classes for word in re.findall(r"[^\W\d_]+", name.casefold())}
+    mirrors = isinstance(op, Flip | VerticalFlip)
+    if mirrors or isinstance(op, QuarterTurn) or (isinstance(op, Rotate) and op.degrees > 60):
+        verb = "mirrors" if mirrors else "overturns"
+        if task == "text-recognize" or (task == "text-detect" and mirrors):
+            return f"{verb} text, which the model will not meet that way."
+        if task == "classify" and len(classes) >= 10 and all(len(name) == 1 for name in classes):
+            return f"{verb} what look like digits or letters, which can turn one class into another."
+        if isinstance(op, Flip) and {"left", "right"} <= words:
+            return "swaps left and right, which the class names tell apart."
+        unpaired = any(s.points is not None and s.points.shape[1] > 1 and not s.mirror for s in samples)
+        if mirrors and unpaired and not isinstance(op, FaceFlip):
+            return "mirrors points, but the data does not say which of them are left and right pairs."
+    if task == "text-recognize" and isinstance(op, ResizedCrop | BoxCrop | Crop):
+        return "cuts off letters that the label still holds."
+    if task in ("text-recognize", "regress") and isinstance(op, MixingOp):
+        return "mixes pictures, but their texts or values cannot be mixed."
+    shifts_hue = (isinstance(op, Hue) and op.degrees > 15) or (isinstance(op, ColorJitter) and op.hue > 0.04)
+    if (shifts_hue or isinstance(op, Grey | Invert)) and len(words & _COLOURS) > 1:
+        return "changes colours, which the class names tell apart."
+    return None
+
+
+def _losses(draws: Sequence[Draw]) -> Iterator[Advice]:
+    lost: Counter[Path] = sum((draw.lost for draw in draws), Counter())
+    objects = sum(len(draw.before.boxes) for draw in draws if draw.before.boxes is not None)
+    emptied = sum(_shows_something(draw.before) and not _shows_something(draw.after) for draw in draws)
+    path = lost.most_common(1)[0][0] if lost else ()
+    culprit = _title(draws, path)
+    if emptied > len(draws) / 10:
+        yield Advice(path, f"{culprit} cropped away all that is labelled in {emptied} of these {len(draws)} draws.")
+    elif objects and (share := lost.total() / objects) > 0.5:
+        yield Advice(path, f"{culprit} cropped away {min(share, 1):.0%} of the objects in these draws.")
+    flat = sum(_spread(draw.after) < 0.15 * _spread(draw.before) for draw in draws)
+    if flat > len(draws) / 10:
+        yield Advice((), f"Almost nothing is left to see in {flat} of these {len(draws)} draws.")
+
+
+def _slowness(draws: Sequence[Draw], mean_ms: Mapping[Path, float]) -> Iterator[Advice]:
+    total = sum(mean_ms.values())
+    for path, ms in mean_ms.items():
+        if path and ms > _SLOW_MS and ms > 0.6 * total:
+            share = f"{ms / total:.0%} of the chain's time"
+            yield Advice(path, f"{_title(draws, path)} takes {share}. A lower chance or strength loads faster.")
+
+
+def _title(draws: Sequence[Draw], path: Path) -> str:
+    titles = {op.title for draw in draws for place, op in draw.ops if place == path}
+    return titles.pop() if len(titles) == 1 else f"Step {path[0] + 1}" if path else "The chain"
+
+
+def _shows_something(sample: Sample) -> bool:
+    if sample.mask is not None:
+        return bool(((sample.mask > 0) & (sample.mask != IGNORE)).any())
+    return sample.boxes is not None and len(sample.boxes) > 0
+
+
+def _spread(sample: Sample) -> float:
+    return float(cv2.meanStdDev(sample.image[::4, ::4])[1].mean())

@@ -1,0 +1,185 @@
+"""Draws of a chain for the editor. They are made in a process that stays alive, so decoded pictures are kept."""
+
+import statistics
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path as FilePath
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from lenscast import trust
+from lenscast.aug.advice import Advice, advise
+from lenscast.aug.catalog import REGISTERED, Catalog
+from lenscast.aug.chain import Chain
+from lenscast.aug.describing import Description, describe, summary_of
+from lenscast.aug.draft import Draft, Pixels, size_of
+from lenscast.aug.matrices import Size
+from lenscast.aug.plan import run
+from lenscast.aug.project import project_catalog, script_settings
+from lenscast.aug.syntax import Path, Step, walk
+from lenscast.aug.watching import watch
+from lenscast.config import Config, resolve
+from lenscast.datasets.loader import Loader
+from lenscast.errors import LenscastError
+from lenscast.project import Project
+from lenscast.runs.presets import load_preset
+from lenscast.sample import Sample
+
+DRAWS = 12
+_POOL = 240  # samples that re-rolling goes through
+_LARGEST = 448  # pixels along a side of what is handed to the window
+_THUMBNAIL = (80, 80)
+
+
+@dataclass(frozen=True)
+class Request:
+    folder: FilePath
+    revision: int  # a new number says that the project's data or settings have changed
+    text: str
+    roll: int = 0
+    originals: int = 4
+    pinned: int | None = None  # the id of the one sample to draw from
+    stop: Path | None = None
+
+
+class Original(NamedTuple):
+    id: int
+    name: str
+    sample: Sample
+
+
+@dataclass
+class Preview:
+    request: Request
+    size: Size
+    originals: list[Original]
+    draws: list[Sample]  # of the first original, then of the second, ...
+    steps: list[list[str]]  # the ops that each draw ran
+    descriptions: dict[Path, Description]
+    ms: dict[Path, float]  # for each step that ran, its usual time when it does
+    total_ms: float  # of a mean draw
+    advice: list[Advice]
+
+
+class PaletteEntry(NamedTuple):
+    step: Step
+    family: str
+    summary: str
+    thumbnail: Pixels | None
+
+
+class _Bench:
+    def __init__(self, folder: FilePath) -> None:
+        cv2.setNumThreads(1)  # as in a loader, whose own threads fill the cores
+        self.project = project = Project(folder)
+        self.script: dict = {}
+        with suppress(trust.NotTrusted):  # training refuses; looking at a chain needs none of that code
+            self.script = script_settings(project)
+        config = resolve(project.settings, self.script, {"datasets": {"memory_cache_mb": 256, "disk_cache_mb": 0}})
+        self.catalog: Catalog = project_catalog(project, config)
+        ids = project.index.ids("train") or project.index.ids()
+        records = project.index.get(np.random.default_rng(0).permutation(ids)[:_POOL].tolist())
+        self.loader = Loader(project, records, config, input_size(project, config, len(ids)), Chain())
+
+
+def input_size(project: Project, config: Config, samples: int) -> Size:
+    """About what training will choose: it may round this to suit the backbone."""
+    side = config.core.image_size
+    if side is None and project.task == "classify":
+        preset = load_preset(config.core.preset, project.task, on_gpu=False)
+        side = preset.size(config.backbones.name or preset.backbone, samples)
+    side = side or 224
+    return (side, side // 4) if project.task == "text-recognize" else (side, side)
+
+
+def preview(request: Request) -> Preview:
+    bench = _bench(request.folder, request.revision)
+    chain = Chain(request.text, catalog=bench.catalog)
+    loader, project = bench.loader.with_chain(chain), bench.project
+    records = loader.records
+    positions = [position for position, record in enumerate(records) if record.id == request.pinned] or [
+        (request.roll * request.originals + offset) % len(records)
+        for offset in range(min(request.originals, len(records)))
+    ]
+    each = DRAWS // max(len(positions), 1)
+    draws = [
+        watch(
+            chain,
+            loader.fresh(position),
+            loader.rng(request.roll * DRAWS + turn, position),
+            loader.any_other,
+            request.stop,
+        )
+        for position in positions
+        for turn in range(each)
+    ]
+    times = {
+        path: [1000 * d.seconds[path] for d in draws if path in d.seconds] for draw in draws for path in draw.seconds
+    }
+    ms = {path: statistics.median(values) for path, values in times.items()}
+    mean_ms = {path: ms[path] * len(values) / len(draws) for path, values in times.items()}
+    advice = advise(chain, project.task, project.classes, draws, mean_ms)
+    if bench.script.get("aug", {}).get("chain") is not None:
+        advice.insert(0, Advice((), "config.py sets aug.chain, so training uses that chain in place of this one."))
+    return Preview(
+        request,
+        loader.size,
+        [Original(records[at].id, FilePath(records[at].path).name, _shown(loader.fresh(at))) for at in positions],
+        [_shown(Draft(draw.after)) for draw in draws],
+        [[op.title for _, op in draw.ops] for draw in draws],
+        {path: describe(node, chain.ops[path]) for path, node in walk(chain.steps) if isinstance(node, Step)},
+        ms,
+        sum(mean_ms.values()),
+        advice,
+    )
+
+
+def palette(folder: FilePath, revision: int) -> list[PaletteEntry]:
+    """Every op that a chain of this project can name, its own first, each tried on one of the project's pictures."""
+    bench = _bench(folder, revision)
+    given = {name: value for name, value in bench.catalog.options.items() if callable(value)}
+    own = {name: kind for name, kind in bench.catalog.own.items() if not isinstance(kind, LenscastError)}
+    fresh = [bench.loader.fresh(at) for at in range(min(4, len(bench.loader.records)))]
+    samples = [draft.settle(_THUMBNAIL) for draft in fresh]
+    entries = []
+    for name in {**own, **given, **REGISTERED}:
+        kind = own.get(name) or given.get(name) or REGISTERED[name]
+        thumbnail = None
+        with suppress(LenscastError):  # adding the step shows why
+            tries = _tries(Chain(name, catalog=bench.catalog), samples) if samples else ()
+            thumbnail = max(tries, key=lambda image: cv2.norm(image, samples[0].image, cv2.NORM_L1), default=None)
+        family = "Your ops" if name in own or name in given else kind.family
+        entries.append(
+            PaletteEntry(Step(name, p=getattr(kind, "usual_chance", 1.0)), family, summary_of(kind), thumbnail)
+        )
+    return entries
+
+
+def _tries(chain: Chain, samples: list[Sample]) -> Iterator[Pixels]:
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        draft = Draft(samples[0], target=_THUMBNAIL)
+        yield (
+            run(chain.plan(rng), draft, rng, lambda rng: Draft(samples[-1 - rng.integers(len(samples))])).finish().image
+        )
+
+
+def _shown(draft: Draft) -> Sample:
+    scale = min(
+        1, _LARGEST / max(draft.width, draft.height), max(size_of(draft.sample.image)) / max(draft.width, draft.height)
+    )
+    return draft.settle((max(1, round(draft.width * scale)), max(1, round(draft.height * scale))))
+
+
+def _bench(folder: FilePath, revision: int) -> _Bench:
+    code = [path.stat().st_mtime_ns for path in (folder / "config.py", folder / "aug" / "aug.py") if path.is_file()]
+    return _kept(folder, revision, *code)
+
+
+@lru_cache(maxsize=1)
+def _kept(folder: FilePath, *state: int) -> _Bench:
+    return _Bench(folder)

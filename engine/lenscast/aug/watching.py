@@ -1,0 +1,69 @@
+"""One draw of a chain, run as training runs it, with a note of what each step cost and lost."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from lenscast.aug.chain import Chain
+from lenscast.aug.draft import Draft
+from lenscast.aug.matrices import Size
+from lenscast.aug.op import ColourOp, GeometricOp, Op, Rng
+from lenscast.aug.plan import Source, run_one
+from lenscast.aug.syntax import Path
+from lenscast.sample import Sample
+
+
+@dataclass
+class Draw:
+    before: Sample
+    after: Sample
+    ops: list[tuple[Path, Op]]
+    seconds: dict[Path, float] = field(default_factory=dict)  # under (), the implied resize
+    lost: Counter[Path] = field(default_factory=Counter)  # objects
+
+
+class _Timed(Draft):
+    on_settled: Callable[[float], None]
+
+    def settle(self, size: Size | None = None) -> Sample:
+        start = time.perf_counter()
+        sample = super().settle(size)
+        self.on_settled(time.perf_counter() - start)
+        return sample
+
+
+def watch(chain: Chain, fresh: Draft, rng: Rng, source: Source, stop: Path | None = None) -> Draw:
+    """With `stop`, the draw ends after that step. Steps that fuse share the time of their one warp."""
+    trace = list(takewhile(lambda pick: stop is None or pick[0][: len(stop)] <= stop, chain.trace(rng)))
+    draw, ops = Draw(fresh.sample, fresh.sample, trace), [op for _, op in trace]
+    draft = _Timed(fresh.sample, (round(fresh.width), round(fresh.height)), fresh.target)
+    owing: list[Path] = []
+    aside = 0.0  # seconds that are not the running step's own
+
+    def charge(path: Path, seconds: float) -> None:
+        draw.seconds[path] = draw.seconds.get(path, 0) + seconds
+
+    def settled(seconds: float) -> None:
+        nonlocal aside
+        aside += seconds
+        for path in owing or [()]:
+            charge(path, seconds / max(len(owing), 1))
+        owing.clear()
+
+    def other(rng: Rng) -> Draft:
+        nonlocal aside
+        start, result = time.perf_counter(), source(rng)
+        aside += time.perf_counter() - start  # training has it decoded already
+        return result
+
+    draft.on_settled = settled
+    for position, (path, op) in enumerate(trace):
+        objects, aside, start = len(draft.boxes()), 0.0, time.perf_counter()
+        run_one(ops, position, draft, rng, other)
+        charge(path, max(time.perf_counter() - start - aside, 0))
+        draw.lost[path] += max(objects - len(draft.boxes()), 0)
+        owing += [path] if isinstance(op, GeometricOp | ColourOp) else []
+    draw.after = draft.finish()
+    return draw

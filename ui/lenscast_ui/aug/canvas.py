@@ -1,0 +1,151 @@
+"""Originals, each beside its draws."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from PySide6.QtCore import QEvent, QPointF, QRectF, QSizeF, Qt, Signal
+from PySide6.QtGui import QColor, QHelpEvent, QImage, QMouseEvent, QPainter, QPainterPath, QPaintEvent, QResizeEvent
+from PySide6.QtWidgets import QToolTip, QWidget
+
+from lenscast.aug.preview import DRAWS, Preview
+from lenscast.sample import Sample
+from lenscast_ui.dataset.overlay import picture
+from lenscast_ui.icons import paint_icon
+from lenscast_ui.theme import theme
+from lenscast_ui.widgets import plain_tip
+
+GAP, GUTTER, HEAD = 6, 16, 22
+
+
+class Cell(NamedTuple):
+    image: QImage
+    caption: str
+    tip: str
+    id: int  # of the sample that it shows or was drawn from
+
+
+class Canvas(QWidget):
+    picked = Signal(int)  # a sample's id
+    reshaped = Signal()  # another number of rows now fits best
+    painted = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.originals: list[Cell] = []
+        self.draws: list[Cell] = []
+        self.pinned = False
+        self.stale = False
+        self.rows = 4
+        self._aspect = 1.0  # of a draw: height over width
+        self.setMinimumSize(240, 200)
+        self.setAccessibleName("Originals and their augmented draws")
+        self.setCursor(Qt.CursorShape.PointingHandCursor)
+
+    def show_preview(self, preview: Preview, classes: Sequence[str]) -> None:
+        hint = "Click to see all samples again." if preview.request.pinned is not None else "Click to pin this sample."
+        self.originals = [
+            Cell(picture(sample, classes), _caption(sample, classes), f"{name}\n{hint}", number)
+            for number, name, sample in preview.originals
+        ]
+        self.draws = []
+        for position, (sample, steps) in enumerate(zip(preview.draws, preview.steps, strict=True)):
+            source = self.originals[position * len(self.originals) // len(preview.draws)]
+            caption, tip = _caption(sample, classes), " → ".join(steps) or "No step applied"
+            self.draws.append(Cell(picture(sample, classes), caption if sample.shares else "", tip, source.id))
+        self.pinned, self.stale = preview.request.pinned is not None, False
+        self._aspect = preview.size[1] / preview.size[0]
+        self._choose_rows()
+        self.update()
+
+    def cells(self) -> list[tuple[QRectF, Cell]]:
+        rows = len(self.originals) if len(self.originals) > 1 else self.rows
+        columns, tile = DRAWS // rows, self._tile(rows)
+        width = (columns + 1) * (tile.width() + GAP) + GUTTER - 2 * GAP
+
+        def at(column: int, row: int) -> QRectF:
+            x = (self.width() - width) / 2 + column * (tile.width() + GAP) + (GUTTER - GAP if column else 0)
+            return QRectF(QPointF(round(x), HEAD + row * (tile.height() + GAP)), tile)
+
+        placed = [(at(0, row), cell) for row, cell in enumerate(self.originals)]
+        return placed + [(at(1 + n % columns, n // columns), cell) for n, cell in enumerate(self.draws)]
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
+            font = painter.font()
+            font.setPointSizeF(font.pointSizeF() - 1)
+            painter.setFont(font)
+            painter.setPen(theme.colour("muted"))
+            if not self.draws:
+                painter.drawText(
+                    self.rect(), Qt.AlignmentFlag.AlignCenter, "" if self.stale else "Preparing the preview…"
+                )
+                return
+            cells = self.cells()
+            for (rect, _), words in ((cells[0], "Original"), (cells[len(self.originals)], "What the network sees")):
+                painter.drawText(QRectF(rect.left(), 0, 300, HEAD - 4), Qt.AlignmentFlag.AlignVCenter, words)
+            painter.setOpacity(0.35 if self.stale else 1)
+            for rect, cell in cells:
+                self._paint_cell(painter, rect, cell)
+            if self.pinned:
+                badge = QRectF(cells[0][0].right() - 27, cells[0][0].top() + 5, 22, 22)
+                painter.setPen(Qt.PenStyle.NoPen)
+                painter.setBrush(theme.colour("accent"))
+                painter.drawEllipse(badge)
+                paint_icon(painter, "pin", badge.adjusted(4, 4, -4, -4), "on_accent")
+        self.painted.emit()
+
+    def _paint_cell(self, painter: QPainter, rect: QRectF, cell: Cell) -> None:
+        rounded = QPainterPath()
+        rounded.addRoundedRect(rect, 5, 5)
+        painter.fillPath(rounded, theme.colour("sunken"))
+        painter.setClipPath(rounded)
+        fitted = QRectF(QPointF(), QSizeF(cell.image.size()).scaled(rect.size(), Qt.AspectRatioMode.KeepAspectRatio))
+        fitted.moveCenter(rect.center())
+        painter.drawImage(fitted, cell.image)
+        if cell.caption:
+            metrics = painter.fontMetrics()
+            text = metrics.elidedText(cell.caption, Qt.TextElideMode.ElideRight, int(rect.width()) - 10)
+            tag = QRectF(0, 0, metrics.horizontalAdvance(text) + 10, metrics.height() + 2)
+            tag.moveBottomLeft(rect.bottomLeft())
+            painter.fillRect(tag, QColor(0, 0, 0, 160))
+            painter.setPen(Qt.GlobalColor.white)
+            painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, text)
+        painter.setClipping(False)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if event.button() == Qt.MouseButton.LeftButton and (cell := self._cell_at(event.position())):
+            self.picked.emit(cell.id)
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent):
+            cell = self._cell_at(QPointF(event.pos()))
+            QToolTip.showText(event.globalPos(), plain_tip(f"{cell.caption}\n{cell.tip}".strip()) if cell else "", self)
+            return True
+        return super().event(event)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._choose_rows()
+
+    def _choose_rows(self) -> None:
+        best = max((2, 3, 4, 6), key=lambda rows: self._tile(rows).width())
+        # A warning that appears must not be enough to change the samples, which might take the warning away again.
+        if self._tile(best).width() > 1.2 * self._tile(self.rows).width():
+            self.rows = best
+            self.reshaped.emit()
+
+    def _tile(self, rows: int) -> QSizeF:
+        columns = DRAWS // rows
+        across = (self.width() - GUTTER - (columns - 1) * GAP) / (columns + 1)
+        width = max(8, min(across, (self.height() - HEAD - (rows - 1) * GAP) / rows / self._aspect))
+        return QSizeF(int(width), int(width * self._aspect))
+
+    def _cell_at(self, point: QPointF) -> Cell | None:
+        return next((cell for rect, cell in self.cells() if rect.contains(point)), None)
+
+
+def _caption(sample: Sample, classes: Sequence[str]) -> str:
+    if sample.shares:
+        ranked = sorted(sample.shares.items(), key=lambda item: -item[1])
+        return ", ".join(f"{share:.0%} {classes[label]}" for label, share in ranked if label < len(classes))
+    return sample.text or (classes[sample.label] if sample.label is not None and sample.label < len(classes) else "")

@@ -1,0 +1,242 @@
+"""The Augment page. Every change that makes a valid chain is saved in the project."""
+
+from functools import partial
+
+from PySide6.QtCore import QFileSystemWatcher, QPoint, QTimer
+from PySide6.QtGui import QHideEvent, QKeySequence, QShortcut, QShowEvent
+from PySide6.QtWidgets import QMenu
+
+from lenscast import aug, trust
+from lenscast.aug.preview import Preview, Request
+from lenscast.aug.ready_made import spelled_out
+from lenscast.aug.syntax import ChainError, Path, Step, walk
+from lenscast_ui.aug.document import Document
+from lenscast_ui.aug.editor import Editor
+from lenscast_ui.aug.palette import Palette
+from lenscast_ui.aug.previewer import Previewer
+from lenscast_ui.aug.source import Source
+from lenscast_ui.aug.steps import milliseconds
+from lenscast_ui.aug.viewer import Viewer
+from lenscast_ui.failure import Failure
+from lenscast_ui.page import Page
+from lenscast_ui.permission import may_run_code
+from lenscast_ui.widgets import Button, EmptyState, Text, boxed, column, row
+from lenscast_ui.workspace import Workspace
+
+_READY_MADE = {
+    "Photos": aug.PhotoComposer,
+    "Industrial inspection": aug.InspectionComposer,
+    "Documents": aug.DocumentComposer,
+    "Text lines": aug.TextLineComposer,
+    "Detection": aug.DetectionComposer,
+    "Faces with landmarks": aug.RetinaAugComposer,
+}
+
+
+class AugmentPage(Page):
+    key, title = "augment", "Augment"
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self._saved = self._stored()
+        self._sound: str | None = None  # the newest text that is known to work, until it is saved
+        self._faulty = self._saving = False
+        self._revision = 0
+        self._outdated = True
+        self.document = Document(self._saved, self)
+        self.previewer = Previewer(self)
+        self.preview: Preview | None = None
+        self._save_timer = QTimer(self, singleShot=True, interval=400)
+        self._code = QFileSystemWatcher(self)
+        self._build()
+
+        self.document.changed.connect(self._edited)
+        self.document.selection_changed.connect(self._selected)
+        self.viewer.changed.connect(self._draw)
+        self.previewer.drawn.connect(self._drawn)
+        self.previewer.refused.connect(self._refused)
+        self.previewer.listed.connect(self.ops.offer)
+        self.ops.list.added.connect(self.document.add)
+        self.ops.list.dragged.connect(self._dragged)
+        self.ops.list.dropped.connect(self._dropped)
+        self._save_timer.timeout.connect(self._save)
+        self._code.fileChanged.connect(self._code_changed)
+        workspace.data_changed.connect(self._project_changed)
+        workspace.importing_changed.connect(self._project_changed)
+        workspace.settings_changed.connect(self._project_changed)
+
+    def _build(self) -> None:
+        self.ops, self.editor, self.viewer = Palette(), Editor(self.document), Viewer()
+        self.source, self.fault = Source(self.document), Text("", "error", wrap=True)
+        self.ops.setFixedWidth(188)
+        self.editor.setFixedWidth(304)
+        self.fault.hide()
+        panels = row(self.ops, self.editor, (self.viewer, 1), gap=10)
+        self.content = boxed(column((panels, 1), self.source, self.fault, gap=10))
+        self.empty = EmptyState("augment", "")
+        self.body.addWidget(self.content)
+        self.body.addWidget(self.empty)
+
+        self.undo = Button("", "undo", "quiet", self.document.undo, tip="Undo (Ctrl+Z)")
+        self.redo = Button("", "redo", "quiet", self.document.redo, tip="Redo (Ctrl+Shift+Z)")
+        self.start_from = Button("Start from", "chevron-down")
+        menu = QMenu(self.start_from)
+        starts = {"The default chain": aug.default_chain(self.project.task), "No augmentation": ""}
+        for name, text in (starts | {name: spelled_out(kind) for name, kind in _READY_MADE.items()}).items():
+            menu.addAction(name, partial(self.document.start_from, text))
+        menu.insertSeparator(menu.actions()[len(starts)])
+        self.start_from.setMenu(menu)
+        for button in (self.undo, self.redo, self.start_from):
+            self.tools.addWidget(button)
+        QShortcut(QKeySequence.StandardKey.Undo, self, self.document.undo)
+        QShortcut(QKeySequence.StandardKey.Redo, self, self.document.redo)
+        QShortcut(QKeySequence.StandardKey.Find, self, self.ops.search.setFocus)
+        self.primary.set("Continue to Train")
+        self.primary.clicked.connect(self._go_on)
+        self._enable()
+
+    def command(self) -> list[str]:
+        return ["train", str(self.project.folder), "--set", f"aug.chain={self.document.text}"]
+
+    def may_close(self) -> bool:
+        self._save()
+        return True
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if self._outdated:
+            self._refresh()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._save()
+
+    def _go_on(self) -> None:
+        self._save()
+        self.workspace.go("train")
+
+    def _stored(self) -> str:
+        chain = self.project.config.aug.chain
+        return aug.default_chain(self.project.task) if chain is None else chain
+
+    def _project_changed(self) -> None:
+        if self._saving:
+            return
+        self._outdated = True
+        if self.isVisible() and not (self.workspace.importing and self.preview):
+            self._refresh()
+
+    def _code_changed(self) -> None:
+        self.previewer.restart()
+        self._project_changed()
+
+    def _refresh(self) -> None:
+        self._outdated = False
+        self._revision += 1
+        first = self.project.index.db.execute("SELECT id FROM samples WHERE NOT excluded LIMIT 1").fetchall()
+        records = self.project.index.get(number for (number,) in first)
+        usable = bool(records) and records[0].values is None
+        if records:
+            self.empty.say("Tables are not augmented", "Augmentation changes pictures. Continue to Train.")
+        else:
+            self.empty.say("No images yet", "Drop a folder of images on the window to see them augmented here.")
+        self.empty.setVisible(not usable)
+        for widget in (self.content, self.undo, self.redo, self.start_from):
+            widget.setVisible(usable)
+        for path in trust.code_files(self.project):
+            self._code.addPath(str(path))  # again each time: an editor that saves by replacing ends the watch
+        if (stored := self._stored()) != self._saved:  # changed from elsewhere
+            self._saved = stored
+            self.document.start_from(stored)
+        self._draw()
+
+    def _enable(self) -> None:
+        self.undo.setEnabled(self.document.can_undo)
+        self.redo.setEnabled(self.document.can_redo)
+
+    def _edited(self) -> None:
+        self._enable()
+        if not (self.document.typed or self._faulty):  # leaving the page need not wait for the preview's word
+            self._sound = self.document.text
+        self._draw()
+
+    def _selected(self) -> None:
+        if self.viewer.stop.isChecked():
+            self._draw()
+
+    def _stop(self) -> Path | None:
+        return max(self.document.selection, default=None) if self.viewer.stop.isChecked() else None
+
+    def _draw(self) -> None:
+        if not self.content.isHidden():
+            viewer, folder = self.viewer, self.project.folder
+            self.previewer.ask(
+                Request(
+                    folder,
+                    self._revision,
+                    self.document.text,
+                    viewer.roll,
+                    viewer.canvas.rows,
+                    viewer.pinned,
+                    self._stop(),
+                )
+            )
+
+    def _drawn(self, preview: Preview) -> None:
+        self.preview = preview
+        self.viewer.canvas.show_preview(preview, self.project.classes)
+        if preview.request.text != self.document.text:
+            return
+        self._report(None)
+        self.viewer.warn(preview.advice)
+        self.editor.steps.annotate(preview.ms, dict(preview.advice), preview.request.stop)
+        self.editor.inspector.learn(preview.descriptions, dict(walk(self.document.steps)))
+        width, height = preview.size
+        self.subtitle.setText(f"{width} × {height} px · {milliseconds(preview.total_ms)} an image")
+        self._sound = preview.request.text
+        self._save_timer.start(400 if self.isVisible() else 0)
+
+    def _refused(self, request: Request, failure: Failure) -> None:
+        if self._sound == request.text:
+            self._sound = None
+        if request.text == self.document.text:
+            self._report(failure)
+            self.viewer.canvas.stale = True
+            self.viewer.canvas.update()
+            self.viewer.warn([])
+            self.editor.steps.annotate({}, {}, None)
+
+    def _report(self, failure: Failure | None) -> None:
+        error = failure.error if failure and isinstance(failure.error, ChainError) else None
+        self.source.mark(error)
+        self.fault.setText(f"{error.place.capitalize()}: {error.reason} Not saved." if error else "")
+        self.fault.setVisible(bool(error))
+        if failure and isinstance(failure.error, trust.NotTrusted):
+            words = "This chain names an op of the project's own, whose code runs only once you trust the project."
+            self.banner.say(words, "warning", {"Trust…": self._ask_trust})
+        elif failure and not error:
+            self.banner.fail(failure)
+        elif self._faulty:
+            self.banner.hide()
+        self._faulty = failure is not None
+
+    def _ask_trust(self) -> None:
+        if may_run_code(self, self.project):
+            self._refresh()
+
+    def _save(self) -> None:
+        text, self._sound = self._sound, None
+        if text is None or text == self._saved:
+            return
+        self._saving = True
+        try:
+            with self.reporting():
+                # The default stays unset, so that training may still leave out a step that harms these classes.
+                self.workspace.configure({"aug.chain": None if text == aug.default_chain(self.project.task) else text})
+                self._saved = text
+        finally:
+            self._saving = False
+
+    def _dragged(self, point: QPoint) -> None:
+        self.editor.steps.hover(self.editor.steps.viewport().mapFromGlobal(point))
+
+    def _dropped(self, step: Step) -> None:
+        self.editor.steps.land([step])

@@ -1,0 +1,89 @@
+"""The chain as text."""
+
+import re
+
+from PySide6.QtCore import QEvent, QSignalBlocker, Qt
+from PySide6.QtGui import QFocusEvent, QKeyEvent, QKeySequence, QSyntaxHighlighter, QTextCharFormat, QTextCursor
+from PySide6.QtWidgets import QPlainTextEdit, QTextEdit
+
+from lenscast.aug.syntax import ChainError
+from lenscast_ui.aug.document import Document
+from lenscast_ui.theme import theme
+from lenscast_ui.widgets import restyle
+
+_COLOURED = {"muted": r"=>|\|\||[(),]|\w+\s*=(?!>)", "accent_text": r"@\s*[\d.]+", "faint": r"#.*|!\s*\w*"}
+_LINES = 2, 5
+
+
+class Source(QPlainTextEdit):
+    """Shares the page's undo, so that typing and dragging are undone in one order."""
+
+    def __init__(self, chain: Document) -> None:
+        super().__init__()
+        self.chain = chain
+        self.setAccessibleName("The chain as text")
+        self.setPlaceholderText("Flip@0.5 => (Motion || Gaussian)@0.3")
+        self.setFont(theme.code_font())
+        self.setTabChangesFocus(True)
+        self.setUndoRedoEnabled(False)
+        self._colours = _Colours(self.document())
+        theme.changed.connect(self._colours.rehighlight)
+        self.document().documentLayout().documentSizeChanged.connect(self._fit)
+        self.textChanged.connect(self._announce)
+        chain.changed.connect(self._follow)
+        self._follow()
+        self._fit()
+
+    def mark(self, error: ChainError | None) -> None:
+        marks = []
+        if error:
+            word = re.match(r"[\w.]+|\S|", error.text[error.offset :])
+            end = error.offset + len(word[0] if word else "")
+            mark = QTextEdit.ExtraSelection()
+            cursor = QTextCursor(self.document())
+            for offset, mode in ((min(error.offset, end - 1), "MoveAnchor"), (end, "KeepAnchor")):
+                units = len(error.text[: max(offset, 0)].encode("utf-16-le")) // 2  # as Qt counts
+                cursor.setPosition(units, QTextCursor.MoveMode[mode])
+            style = QTextCharFormat()
+            style.setBackground(theme.colour("error_soft"))
+            style.setForeground(theme.colour("error"))
+            style.setFontUnderline(True)
+            mark.cursor, mark.format = cursor, style
+            marks.append(mark)
+        self.setExtraSelections(marks)
+        if bool(error) != bool(self.property("invalid")):
+            restyle(self, invalid=bool(error))
+
+    def event(self, event: QEvent) -> bool:
+        undoing = isinstance(event, QKeyEvent) and any(
+            event.matches(keys) for keys in (QKeySequence.StandardKey.Undo, QKeySequence.StandardKey.Redo)
+        )
+        if undoing and event.type() == QEvent.Type.ShortcutOverride:
+            event.ignore()
+            return False
+        return super().event(event)
+
+    def focusOutEvent(self, event: QFocusEvent) -> None:
+        if event.reason() != Qt.FocusReason.PopupFocusReason:
+            self.chain.end_gesture()
+        super().focusOutEvent(event)
+
+    def _follow(self) -> None:
+        if self.toPlainText() != self.chain.text:
+            with QSignalBlocker(self):
+                self.setPlainText(self.chain.text)
+                self.moveCursor(QTextCursor.MoveOperation.End)
+
+    def _announce(self) -> None:
+        self.chain.type(self.toPlainText())
+
+    def _fit(self) -> None:
+        lines = min(max(round(self.document().size().height()), _LINES[0]), _LINES[1])
+        self.setFixedHeight(lines * self.fontMetrics().lineSpacing() + 24)
+
+
+class _Colours(QSyntaxHighlighter):
+    def highlightBlock(self, text: str) -> None:
+        for colour, pattern in _COLOURED.items():
+            for match in re.finditer(pattern, text):
+                self.setFormat(match.start(), len(match[0]), theme.colour(colour))
