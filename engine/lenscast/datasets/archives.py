@@ -1,11 +1,14 @@
 """Unpacks a zip into the project, so that every sample is a file."""
 
+import lzma
 import os
 import shutil
 import zipfile
 import zlib
+from contextlib import ExitStack
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
+from lenscast import storage
 from lenscast.datasets import limits
 from lenscast.datasets.formats.names import is_clutter
 from lenscast.datasets.records import Skipped
@@ -22,23 +25,30 @@ def unpack(archive: Path, folder: Path, progress: Progress) -> list[Skipped]:
     except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
         raise LenscastError(f"{archive} is not a zip, or is cut short. Copy or download it again.") from None
     skipped = []
-    with opened:
+    with opened, ExitStack() as stack:
         members = _members(archive, opened)
-        _check_size(archive, sum(member.file_size for member in members.values()), folder)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        _check_size(archive, sum(member.file_size for member in members.values()), folder.parent)
+        draft = stack.enter_context(
+            storage.atomic_folder(folder)
+        )  # what an earlier import unpacked stays until the end
         for done, (name, member) in enumerate(members.items()):
             progress(f"Unpacking {archive.name}", done, len(members))
-            path = folder / name
+            path = draft / name
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with opened.open(member) as packed, path.open("wb") as file:
                     shutil.copyfileobj(packed, file)  # zipfile stops at the size that the member declared
             except NotImplementedError:
                 raise LenscastError(f"{archive} uses a rare compression. Unpack it and import the folder.") from None
-            except (zipfile.BadZipFile, zlib.error, EOFError):
+            except (FileExistsError, NotADirectoryError, IsADirectoryError):
+                skipped.append(Skipped(str(archive / name), "the zip has a file and a folder of the same name"))
+            except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError):
                 path.unlink(missing_ok=True)
                 skipped.append(Skipped(str(archive / name), "it is damaged inside the zip"))
             else:
                 os.utime(path, (member.CRC // 4,) * 2)  # the same bytes get the same stamp, so are not checked twice
+        shutil.rmtree(folder, ignore_errors=True)
     return skipped
 
 
@@ -68,12 +78,7 @@ def _check_size(archive: Path, size: int, folder: Path) -> None:
             f"{archive} would grow more than {limits.PACKING_RATIO:,} times, to {size / 2**30:,.1f} GB, which no data "
             "set does. Nothing was unpacked. If you trust it, unpack it yourself and import the folder."
         )
-    check_room(archive, size, folder)
-
-
-def check_room(container: Path | str, size: int, folder: Path) -> None:
-    """Refuse to unpack `size` bytes into `folder` where they are past the limit or would fill the disk."""
-    grows = f"{container} unpacks to {size / 2**30:,.1f} GB"
+    grows = f"{archive} unpacks to {size / 2**30:,.1f} GB"
     if size > limits.UNPACKED_BYTES:
         raise LenscastError(f"{grows}; the limit is {limits.UNPACKED_BYTES // 2**30} GB. Import a part of it.")
     if size > (free := shutil.disk_usage(folder).free):

@@ -78,12 +78,14 @@ def _examine(path: str) -> _Facts | str:
     """What the file holds, or why it cannot be used."""
     stamp = _stamp(path)
     try:
-        header = images.read_header(path)
-        pixels = images.read_native(path, _SMALL)
-        with open(path, "rb") as file:  # noqa: PTH123
-            digest = hashlib.file_digest(file, "sha256").digest()[:16]
+        header = images.read_header(path)  # first, so that a huge file that is no image is not read
+        data = Path(path).read_bytes()
+        pixels = images.read_native(data, _SMALL)
     except images.ImageError as error:
         return error.reason
+    except OSError as error:
+        return str(error.strerror).lower()
+    digest = hashlib.sha256(data).digest()[:16]
     peak = None
     if pixels.dtype != np.uint8:
         colour = pixels[..., :3] if pixels.ndim == 3 else pixels

@@ -1,35 +1,41 @@
 """Makes a project from folders, zips and files, or brings one up to date with them."""
 
-import hashlib
 import itertools
 import json
 import shutil
 import sqlite3
+import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
-from os import PathLike
+from contextlib import closing, contextmanager, suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from lenscast import home
-from lenscast.datasets import archives
 from lenscast.datasets.checking import check
-from lenscast.datasets.formats import FORMATS
-from lenscast.datasets.formats.names import split_of
-from lenscast.datasets.formats.reading import TASKS, ChoiceNeeded, Choices, Notes, Reading
-from lenscast.datasets.formats.tree import Tree
-from lenscast.datasets.recognition import recognise
+from lenscast.datasets.formats.names import IMAGE_FOLDERS, split_of
+from lenscast.datasets.formats.reading import ChoiceNeeded, Choices
+from lenscast.datasets.recognition import Recognition
 from lenscast.datasets.records import Record, Skipped
+from lenscast.datasets.relocation import follow_moves, places_of, require_sources
+from lenscast.datasets.sources import PathName, Source, begin, checked_origins, nothing_usable, survey
 from lenscast.datasets.storing import store
-from lenscast.errors import Cancelled, LenscastError, explain, suggestion
+from lenscast.errors import Cancelled, LenscastError, explain
 from lenscast.progress import Progress, silent
 from lenscast.project import Project
 
-__all__ = ["ChoiceNeeded", "ImportSummary", "check", "import_data", "project_for", "scan", "summary"]
-
-PathName = str | PathLike[str]
+__all__ = [
+    "ChoiceNeeded",
+    "ImportSummary",
+    "alternatives",
+    "check",
+    "import_data",
+    "project_for",
+    "reimport",
+    "scan",
+    "summary",
+]
 
 
 class ImportSummary(BaseModel):
@@ -42,16 +48,6 @@ class ImportSummary(BaseModel):
     splits: dict[str, int]
     skipped: list[Skipped]
     warnings: list[str]
-
-
-@dataclass(slots=True)
-class _Source:
-    origin: Path
-    tree: Tree
-    choices: Choices
-    reading: Reading
-    notes: Notes
-    records: Iterator[Record]
 
 
 def import_data(
@@ -72,7 +68,7 @@ def import_data(
         if not made.index.db.execute("SELECT 1 FROM samples").fetchone():
             skipped = made.index.skipped()
             made.index.close()
-            raise _nothing_usable("The data", skipped)
+            raise nothing_usable("The data", skipped)
     return made
 
 
@@ -88,25 +84,50 @@ def scan(
 ) -> Project:
     """The first half of `import_data`: the samples are listed and can be browsed, but `check` has yet to see them."""
     folder = Path(project).expanduser().resolve()
-    given = [sources] if isinstance(sources, str | PathLike) else sources
-    origins = list(dict.fromkeys(Path(source).expanduser().resolve() for source in given))
     choices = Choices(task, format, target, masks)
-    _check_request(origins, choices)
-    with _plain_errors(), _undone_on_failure(folder), ExitStack() as stack:
+    origins = checked_origins(sources, choices)
+    with _plain_errors(), _undone_on_failure(folder):
         made = Project(folder) if Project.exists(folder) else None
-        opened: list[_Source] = []
-        for origin in origins:
-            known = made.task if made else opened[0].reading.task if opened else None
-            chosen = _with_earlier_choices(made, origin, choices)
-            opened.append(stack.enter_context(_open(origin, folder, chosen, known, progress)))
-        made = made or Project.create(folder, opened[0].reading.task)
-        stack.callback(made.index.close)
-        for source in opened:
-            number = _register(made, source)
-            if len(opened) > 1 or len(made.index.roots()) > 1:
-                source.records = _in_named_split(source)
-            store(made, number, source.tree, source.records, source.notes, progress)
+        others = [origin for origin in origins if origin.is_dir()]
+        if made:
+            follow_moves(made, origins)
+            others += map(Path, made.index.roots().values())
+        found = []
+        for origin in sorted(origins, key=lambda origin: origin.suffix.lower() != ".zip"):
+            found.append(survey(origin, folder / "media", _with_earlier(made, origin, choices), others, progress))
+            if found[-1].tree.root.is_relative_to(folder):
+                others.append(found[-1].tree.root)
+        found.sort(key=lambda each: origins.index(each.origin))
+        task = _task(made, found, task)
+        opened = [begin(each, task, folder / "media") for each in found]
+        made = made or Project.create(folder, task)
+        with closing(made.index):
+            if made.task != task:
+                made.update(task=task, classes=[], details={})
+            for source in opened:
+                number = _register(made, source)
+                if len(opened) > 1 or len(made.index.roots()) > 1:
+                    source.records = _among_several(source, len(opened) > 1, made.classes)
+                store(made, number, source, progress)
     return made
+
+
+def reimport(project: Project, *, masks: str | None = None, progress: Progress = silent) -> Project:
+    """Import all of a project's sources again. `masks` changes how its masks are read."""
+    follow_moves(project, [])
+    require_sources(project)
+    origins = [row[0] for row in project.index.db.execute("SELECT origin FROM sources ORDER BY id")]
+    import_data(origins, project.folder, masks=masks, progress=progress)
+    project.reload()
+    return project
+
+
+def alternatives(source: PathName, progress: Progress = silent) -> list[tuple[str, str]]:
+    """The formats and tasks that a source can be imported as, the likeliest first."""
+    (origin,) = checked_origins(source, Choices())
+    with _plain_errors(), tempfile.TemporaryDirectory(prefix="lenscast-") as media:
+        readings = survey(origin, Path(media).resolve(), Choices(), (), progress).readings
+    return list(dict.fromkeys((reading.format, reading.task) for reading in readings))
 
 
 def summary(project: Project) -> ImportSummary:
@@ -142,24 +163,34 @@ def project_for(source: PathName) -> Path:
     return next(folder for name in names if not (folder := home.projects_folder() / f"{name}.lenscast").exists())
 
 
-def _check_request(origins: list[Path], choices: Choices) -> None:
-    if not origins:
-        raise LenscastError("Name a folder, a zip or a file to import.")
-    if choices.task and choices.task not in TASKS:
-        hint = suggestion(choices.task, TASKS) or f" Choose from: {', '.join(TASKS)}."
-        raise LenscastError(f"There is no task named '{choices.task}'.{hint}")
-    if choices.format:
-        FORMATS.check(choices.format)
-    for origin in origins:
-        if not origin.exists():
-            raise LenscastError(f"{origin} does not exist.")
-
-
-def _with_earlier_choices(project: Project | None, origin: Path, choices: Choices) -> Choices:
+def _with_earlier(project: Project | None, origin: Path, choices: Choices) -> Choices:
     query = "SELECT choices FROM sources WHERE origin = ?"
     row = project.index.db.execute(query, (str(origin),)).fetchone() if project else None
     earlier = json.loads(row[0]) if row else {}
+    if choices.task not in (None, earlier.get("task")) or choices.format not in (None, earlier.get("format")):
+        earlier |= {"task": None, "format": None}  # either may rule out the other
     return Choices(**earlier | {name: value for name, value in asdict(choices).items() if value})
+
+
+def _task(project: Project | None, found: list[Recognition], chosen: str | None) -> str:
+    """That of the source with the best evidence. A project keeps its own while it has labels that would not fit."""
+    strongest = max(found, key=lambda each: each.readings[0].weight if each.readings else 2)
+    task = chosen or strongest.choices.task
+    if project and not task:
+        own = [reading for reading in strongest.readings if reading.task == project.task]
+        if own and (own[0].format not in ("images", "folders") or strongest.readings[0].fallback):
+            task = project.task
+    task = task or strongest.choose(None)[0].task
+    if project and task != project.task:
+        again = json.dumps([str(each.origin) for each in found])
+        query = """SELECT 1 FROM samples JOIN sources ON sources.id = source WHERE edited
+                   OR (coalesce(label, annotation) IS NOT NULL AND origin NOT IN (SELECT value FROM json_each(?)))"""
+        if project.index.db.execute(query, (again,)).fetchone():
+            raise LenscastError(
+                f"{project.name} has labels for {project.task}, and {strongest.origin} would be read for {task}. "
+                "Import it into a new project."
+            )
+    return task
 
 
 @contextmanager
@@ -195,43 +226,26 @@ def _undone_on_failure(folder: Path) -> Iterator[None]:
         raise
 
 
-@contextmanager
-def _open(origin: Path, folder: Path, choices: Choices, task: str | None, progress: Progress) -> Iterator[_Source]:
-    """Recognise a source and read its first record, which shows that it is usable."""
-    media = folder / "media" / f"{origin.stem[:60]}-{hashlib.sha256(bytes(origin)).hexdigest()[:8]}"
-    notes = Notes(media)
-    if origin.is_file() and origin.suffix.lower() == ".zip":
-        shutil.rmtree(media, ignore_errors=True)
-        media.mkdir(parents=True)
-        notes.skipped += archives.unpack(origin, media, progress)
-        tree = Tree(media, None, progress)
-    else:
-        tree = Tree(origin, None, progress) if origin.is_dir() else Tree(origin.parent, origin.name, progress)
-    reading, notes.warnings = recognise(origin, tree, choices, task)
-    notes.skipped += tree.unreadable
-    records = iter(reading.read(notes))
-    if (first := next(records, None)) is None:
-        raise _nothing_usable(str(origin), notes.skipped)
-    yield _Source(origin, tree, choices, reading, notes, itertools.chain([first], records))
-
-
-def _nothing_usable(name: str, skipped: list[Skipped]) -> LenscastError:
-    cause = f" Left out: {len(skipped):,}, such as {skipped[0].path}: {skipped[0].reason}." if skipped else ""
-    return LenscastError(f"{name} holds no sample that can be used.{cause}")
-
-
-def _register(project: Project, source: _Source) -> int:
-    root = source.tree.root
-    stored = root.relative_to(project.folder).as_posix() if root.is_relative_to(project.folder) else str(root)
+def _register(project: Project, source: Source) -> int:
     with project.index.transaction() as db:
         return db.execute(
-            """INSERT INTO sources (root, origin, format, choices) VALUES (?1, ?2, ?3, ?4) ON CONFLICT (origin)
-               DO UPDATE SET root = ?1, format = ?3, choices = ?4, checked = 0 RETURNING id""",
-            (stored, str(source.origin), source.reading.format, json.dumps(asdict(source.choices))),
+            """INSERT INTO sources (root, beside, origin, format, choices) VALUES (?1, ?2, ?3, ?4, ?5)
+               ON CONFLICT (origin) DO UPDATE SET root = ?1, beside = ?2, format = ?4, choices = ?5, checked = 0
+               RETURNING id""",
+            (
+                *places_of(project, source.root),
+                str(source.origin),
+                source.reading.format,
+                json.dumps(asdict(source.choices)),
+            ),
         ).fetchall()[0][0]
 
 
-def _in_named_split(source: _Source) -> Iterator[Record]:
-    """Among several sources, one called `train` or `val.zip` is that split."""
-    split = split_of(source.origin.name)
-    return (replace(record, split=split) if split and not record.split else record for record in source.records)
+def _among_several(source: Source, together: bool, classes: list[str]) -> Iterator[Record]:
+    """A source called `train` or `val.zip` is that split. Plain folders of images, given together, are classes."""
+    name = source.origin.name if source.origin.is_dir() else source.origin.stem
+    split = split_of(name)
+    plain = (source.reading.format, source.reading.task) == ("images", "classify") and not source.tree.only
+    named = not (split or source.choices.format or name.lower() in IMAGE_FOLDERS)
+    label = name if plain and named and (together or name in classes) else None
+    return (replace(record, split=record.split or split, label=record.label or label) for record in source.records)

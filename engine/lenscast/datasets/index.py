@@ -14,6 +14,7 @@ _SCHEMA = """
 CREATE TABLE sources (
     id INTEGER PRIMARY KEY,
     root TEXT NOT NULL,              -- the folder that paths start from; relative when it is inside the project
+    beside TEXT,                     -- the way to the root from the project, for when both are moved together
     origin TEXT NOT NULL UNIQUE,     -- the folder, zip or file that the user gave
     format TEXT NOT NULL,
     choices TEXT NOT NULL DEFAULT '{}',   -- JSON: the format, task and so on that the user chose for it
@@ -98,8 +99,11 @@ class Index:
 
     def roots(self) -> dict[int, str]:
         """The absolute folder of each source."""
-        rows = self.db.execute("SELECT id, root FROM sources")
-        return {source: str(self.path.parent / root) for source, root in rows}
+        roots = {}
+        for source, root, beside in self.db.execute("SELECT id, root, beside FROM sources"):
+            places = [_absolute(str(self.path.parent), path) for path in (root, beside) if path]
+            roots[source] = next(filter(os.path.isdir, places), places[0])
+        return roots
 
     def ids(self, split: str | None = None, label: str | None = None) -> list[int]:
         """The samples in use, in the order of their paths."""

@@ -1,18 +1,84 @@
 """Chooses among the ways in which the formats could read a source."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from lenscast.datasets.formats import FORMATS
-from lenscast.datasets.formats.reading import Choices, Reading
+from lenscast.datasets.formats.foreign import foreign_file, foreign_labels
+from lenscast.datasets.formats.reading import ChoiceNeeded, Choices, Reading
 from lenscast.datasets.formats.tree import Tree
-from lenscast.errors import LenscastError
+from lenscast.errors import Cancelled, LenscastError
+
+_TIE = 0.98  # a reading this near the best is as likely
+_GUESSES = ("folders", "images", "masks", "table")  # they go by the files' places, and by no file of labels
 
 
-def recognise(origin: Path, tree: Tree, choices: Choices, task: str | None) -> tuple[Reading, list[str]]:
-    """The likeliest reading, and warnings that name the others. `task` is the project's, if it has one."""
-    names = [choices.format] if choices.format else list(FORMATS)
-    found = [reading for name in names for reading in FORMATS[name](tree, choices)]
-    found = [reading for reading in found if (choices.task or task) in (None, reading.task)]
-    if not found:
-        raise LenscastError(f"{origin} holds no images or data that Lenscast can read.")
-    return max(found, key=lambda reading: reading.weight), []
+@dataclass(slots=True)
+class Recognition:
+    origin: Path
+    tree: Tree
+    choices: Choices
+    readings: list[Reading] = field(default_factory=list)  # the likeliest first
+    failures: list[LenscastError] = field(default_factory=list)  # of files that plainly belong to a format
+
+    def choose(self, task: str | None) -> tuple[Reading, list[str]]:
+        """The likeliest reading for a task, and warnings that name the others."""
+        fitting = [reading for reading in self.readings if task in (None, reading.task)]
+        guessed = not fitting or fitting[0].format in _GUESSES
+        if self.failures and guessed:
+            raise self.failures[0]
+        foreign = {} if self.choices.format and fitting else foreign_labels(self.tree)
+        if foreign and guessed:
+            name, file = next(iter(foreign.items()))
+            way_out = " To take the images alone, give --format images." if self.tree.images else ""
+            raise LenscastError(
+                f"{self.tree.absolute(file)} is in a format that Lenscast does not read: {name}. "
+                f"Export the labels as COCO, Pascal VOC or YOLO.{way_out}"
+            )
+        if not fitting:
+            raise self._nothing(task)
+        best = fitting[0]
+        for other in fitting:
+            if other.task != best.task and other.weight >= _TIE * best.weight and not other.fallback:
+                message = f"{self.origin} could be data for {best.task} or for {other.task}. Say which, with --task."
+                raise ChoiceNeeded(message, "task", [best.task, other.task])
+        return best, list(self._warnings(best, foreign))
+
+    def _warnings(self, best: Reading, foreign: dict[str, str]) -> Iterator[str]:
+        others = [other for other in self.readings if other is not best and not other.fallback]
+        if others and not (self.choices.task and self.choices.format):
+            options = ", or ".join(_options(other, best) for other in others)
+            yield f"{self.origin.name} was read as {best.format} for {best.task}. It can also be read with {options}."
+        yield from (f"Not read: {failure}" for failure in self.failures)
+        yield from (f"Not read: {name}, as in {file}." for name, file in foreign.items())
+
+    def _nothing(self, task: str | None) -> LenscastError:
+        if self.readings:
+            tasks = " or ".join(dict.fromkeys(reading.task for reading in self.readings))
+            return LenscastError(f"{self.origin} holds data for {tasks}, and none for {task}.")
+        if self.choices.format:
+            return LenscastError(f"{self.origin} holds nothing in the format {self.choices.format}.")
+        if not self.tree.paths and not self.tree.unreadable:
+            return LenscastError(f"{self.origin} is empty. Choose a folder with images or a table in it.")
+        return LenscastError(f"{self.origin} holds no images or data that Lenscast can read.{foreign_file(self.tree)}")
+
+
+def recognise(origin: Path, tree: Tree, choices: Choices) -> Recognition:
+    found = Recognition(origin, tree, choices)
+    tree.progress("Listing files", len(tree.paths), 0)  # a folder that cannot be listed is no format's failure
+    for name in [choices.format] if choices.format else FORMATS:
+        try:
+            found.readings += FORMATS[name](tree, choices)
+        except Cancelled:
+            raise
+        except LenscastError as error:
+            if str(error) not in map(str, found.failures):
+                found.failures.append(error)
+    found.readings.sort(key=lambda reading: -reading.weight)
+    return found
+
+
+def _options(other: Reading, best: Reading) -> str:
+    options = {"--format": (other.format, best.format), "--task": (other.task, best.task)}
+    return " ".join(f"{option} {value}" for option, (value, taken) in options.items() if value != taken)

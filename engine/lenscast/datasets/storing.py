@@ -3,14 +3,15 @@
 import itertools
 import json
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
 from lenscast.datasets import limits
-from lenscast.datasets.formats.names import natural
 from lenscast.datasets.formats.reading import Notes
 from lenscast.datasets.formats.tree import Tree
 from lenscast.datasets.records import Record
+from lenscast.datasets.sources import Source, ordered_classes
 from lenscast.errors import LenscastError
 from lenscast.progress import Progress
 from lenscast.project import Project
@@ -23,14 +24,19 @@ VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, iif(?6 IS NULL, 'auto', 'source'), ?7, ?8)
 ON CONFLICT (source, path, part) DO UPDATE SET
     label = iif(edited, label, ?4), annotation = iif(edited, annotation, ?5), given_split = ?6
 """
+_TOUCHED = "(edited OR excluded OR split_by = 'user')"
 _EDITS = "label, annotation, split, split_by, edited, excluded"
 
 
-def store(
-    project: Project, source: int, tree: Tree, records: Iterable[Record], notes: Notes, progress: Progress
-) -> None:
-    """Make the source's rows those of `records`, in committed chunks that another process sees as they come."""
-    index, records, done = project.index, iter(records), 0
+def store(project: Project, source: int, opened: Source, progress: Progress) -> None:
+    """Make the source's rows those of its records, in committed chunks that another process sees as they come."""
+    index, records, notes, done = project.index, opened.records, opened.notes, 0
+    tree, total, is_table = Tree(opened.root), len(opened.tree.images), project.task == "regress"
+    had, early = list(project.classes), []
+    if is_table:  # a row is known by its cells, since its number changes when another is put above it
+        with index.transaction() as db:
+            touched = db.execute(f"SELECT id FROM samples WHERE source = ? AND {_TOUCHED}", (source,))
+            remove(db, [row[0] for row in touched])
     renames = dict(index.db.execute("SELECT old, new FROM renames"))
     gone = {
         row[1:]: row[0] for row in index.db.execute("SELECT id, path, part FROM samples WHERE source = ?", (source,))
@@ -57,9 +63,10 @@ def store(
                 rows.append((source, path, record.part, *labels, record.width, record.height))
             db.executemany(_UPSERT, rows)
         if not done:
-            _add_classes(project, _given_classes(notes, used, renames))
+            early = [name for name in _given_classes(notes, used, renames) if name not in had]
+            _set_classes(project, early, [], notes)
         done += len(chunk)
-        progress("Reading labels", done, len(tree.images) if done <= len(tree.images) else 0)
+        progress("Reading labels", done, total if done <= total else 0)
     classes = _given_classes(notes, used, renames)
     before = json.loads(index.db.execute("SELECT classes FROM sources WHERE id = ?", (source,)).fetchone()[0])
     with index.transaction() as db:
@@ -69,18 +76,16 @@ def store(
         db.executemany("INSERT OR REPLACE INTO skipped VALUES (?, ?, ?)", skipped)
         said = json.dumps(classes), json.dumps(notes.sentences()), source
         db.execute("UPDATE sources SET classes = ?, warnings = ? WHERE id = ?", said)
-        restore_edits(db, "source, path, part")
-    _add_classes(project, classes)
+        restore_edits(db, "source, annotation" if is_table else "source, path, part")
+    _set_classes(project, classes, early, notes)
     _drop_classes(project, set(before))
-    if notes.details:
-        project.update(details=project.details | notes.details)
 
 
 def remove(db: sqlite3.Connection, ids: Iterable[int]) -> None:
     """Take samples out of the index, and park what the user did to them."""
     rows = [(sample,) for sample in ids]
     park = f"""INSERT OR REPLACE INTO parked SELECT source, path, part, digest, {_EDITS} FROM samples
-               WHERE id = ? AND (edited OR excluded OR split_by = 'user')"""
+               WHERE id = ? AND {_TOUCHED}"""
     db.executemany(park, rows)
     db.executemany("DELETE FROM samples WHERE id = ?", rows)
 
@@ -89,10 +94,11 @@ def restore_edits(db: sqlite3.Connection, key: str, among: Iterable[int] | None 
     """Give parked edits back to the samples that agree with them in the columns `key`."""
     if not db.execute("SELECT 1 FROM parked").fetchone():
         return
+    restored: set[int] = set()
     allowed = None if among is None else set(among)
     pairs = db.execute(f"SELECT parked.rowid, samples.id FROM parked JOIN samples USING ({key})").fetchall()
     for parked, sample in pairs:
-        if allowed is None or sample in allowed:
+        if (allowed is None or sample in allowed) and sample not in restored:
             db.execute(
                 """UPDATE samples AS s SET edited = p.edited, excluded = p.excluded,
                        label = iif(p.edited, p.label, s.label), annotation = iif(p.edited, p.annotation, s.annotation),
@@ -101,7 +107,8 @@ def restore_edits(db: sqlite3.Connection, key: str, among: Iterable[int] | None 
                    FROM parked AS p WHERE p.rowid = ? AND s.id = ?""",
                 (parked, sample),
             )
-            db.execute("DELETE FROM parked WHERE rowid = ?", (parked,))
+            if db.execute("DELETE FROM parked WHERE rowid = ?", (parked,)).rowcount:
+                restored.add(sample)
 
 
 def _in_other_sources(project: Project, source: int) -> dict[tuple[str, int], int]:
@@ -121,12 +128,15 @@ def _renamed(record: Record, renames: dict[str, str | None]) -> Record:
         record.shapes = [replace(shape, label=label) for shape in record.shapes if (label := new(shape.label))]
     if mask := record.mask:
         legend = mask.legend and {stored: new(name) for stored, name in mask.legend.items()}
-        record.mask = replace(mask, label=new(mask.label), legend=legend)
+        areas: Counter[str] = Counter()
+        for name, pixels in (mask.areas or {}).items():
+            areas[new(name) or ""] += pixels
+        record.mask = replace(mask, label=new(mask.label), legend=legend, areas={n: a for n, a in areas.items() if n})
     return record
 
 
 def _given_classes(notes: Notes, used: set[str], renames: dict[str, str | None]) -> list[str]:
-    names = [*notes.classes, *sorted(used.difference(notes.classes), key=natural)]
+    names = ordered_classes(notes, used)
     if len(names) > limits.CLASSES:
         raise LenscastError(
             f"There are more than {limits.CLASSES:,} classes. If the labels are texts, give --task text-recognize."
@@ -134,10 +144,12 @@ def _given_classes(notes: Notes, used: set[str], renames: dict[str, str | None])
     return list(dict.fromkeys(new for name in names if (new := renames.get(name, name))))
 
 
-def _add_classes(project: Project, names: list[str]) -> None:
+def _set_classes(project: Project, names: list[str], early: list[str], notes: Notes) -> None:
+    """Add classes and details. The `early` classes were listed before the others were known, and are sorted in."""
     project.reload()
-    if (classes := list(dict.fromkeys([*project.classes, *names]))) != project.classes:
-        project.update(classes=classes)
+    classes = list(dict.fromkeys([*(name for name in project.classes if name not in early), *names]))
+    if classes != project.classes or not notes.details.items() <= project.details.items():
+        project.update(classes=classes, details=project.details | notes.details)
 
 
 def _drop_classes(project: Project, names: set[str]) -> None:

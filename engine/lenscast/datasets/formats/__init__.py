@@ -4,5 +4,9 @@ from lenscast.datasets.formats.reading import Format
 from lenscast.registry import Registry
 
 FORMATS: Registry[Format] = Registry("format")
-for _name in ("folders", "images", "table"):
-    FORMATS.add(_name, f"{__name__}.{_name}:readings")
+for _name in (
+    *("folders", "images", "list", "masks", "csv", "voc", "coco", "yolo", "labelme", "icdar", "paddleocr"),
+    *("tfrecord", "numpy", "idx", "table"),
+):
+    _module = {"list": "lists", "csv": "csv_labels", "numpy": "npy"}.get(_name, _name)
+    FORMATS.add(_name, f"{__name__}.{_module}:readings")

@@ -1,15 +1,28 @@
 """A folder for each class, perhaps under a folder for each split."""
 
+import unicodedata
 from collections.abc import Iterator
 from functools import partial
 
-from lenscast.datasets.formats.names import IMAGE_FOLDERS, exact_split, folder_of, natural, split_of
+from lenscast.datasets.formats.class_lists import class_list
+from lenscast.datasets.formats.names import (
+    IMAGE_FOLDERS,
+    exact_split,
+    folder_of,
+    natural,
+    safe_name,
+    split_of,
+    suffix_of,
+)
 from lenscast.datasets.formats.reading import Choices, Notes, Reading
+from lenscast.datasets.formats.split_lists import listed_splits
 from lenscast.datasets.formats.tree import Tree
 from lenscast.datasets.records import Record
 
 Branch = dict[str, "Branch"]  # the folders under a folder, as far as they lead to images
 Places = dict[str, tuple[str | None, str | None]]  # a folder's class and split
+
+_UNREAD = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng", ".cr2", ".nef", ".arw", ".dcm", ".exr", ".psd", ".svg")
 
 
 def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
@@ -46,13 +59,25 @@ def _within_class(branch: Branch, path: str, label: str, split: str | None) -> I
         yield from _within_class(below, f"{path}{name}/", label, split or exact_split(name))
 
 
+def note_unread_pictures(tree: Tree, notes: Notes) -> None:
+    for path in tree.ending(*_UNREAD):
+        notes.skip(tree.absolute(path), f"{suffix_of(path)} files are not read; convert it to JPEG or PNG")
+
+
 def _read(tree: Tree, found: Places, notes: Notes) -> Iterator[Record]:
-    spellings: dict[str, str] = {}
-    for label in sorted({label for label, _ in found.values() if label}, key=natural):
-        spellings.setdefault(label.casefold(), label)  # train/Cat and val/cat are one class
-    notes.classes = list(spellings.values())
+    listed = {safe_name(name): name for name in class_list(tree).names.values()}
+    for folder in found:  # a class that a list names is a class, even if it is called 'test'
+        above, _, name = folder.partition("/")
+        if name in listed and exact_split(above):
+            found[folder] = name, exact_split(above)
+    labels = sorted({label for label, _ in found.values() if label}, key=natural)
+    if not listed.keys() >= set(labels):
+        listed = {label: notes.spelled(unicodedata.normalize("NFC", label)) for label in labels}
+    notes.classes = list(listed.values())
+    note_unread_pictures(tree, notes)
+    splits = listed_splits(tree)
     for path in tree.images:
         name, split = found[folder_of(path)]
         if name is None:
             notes.tally("Images outside any class folder, imported without a label", path)
-        yield Record(tree.absolute(path), label=name and spellings[name.casefold()], split=split)
+        yield Record(tree.absolute(path), label=name and listed[name], split=split or splits.get(path))

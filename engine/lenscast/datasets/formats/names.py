@@ -1,6 +1,8 @@
 """What the names of files and folders say."""
 
+import itertools
 import re
+from collections.abc import Sequence
 
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -10,7 +12,16 @@ _SPLITS = {
 _WORDS = re.compile(r"t10k|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _CLUTTER = frozenset({"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
 
-IMAGE_FOLDERS = frozenset({"images", "image", "imgs", "img", "jpegimages", "pictures", "photos", "data", "unlabelled"})
+_UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*%]|^[. ~]|[. ]$|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)).', re.I)
+
+IMAGE_FOLDERS = frozenset(
+    {"images", "image", "imgs", "img", "jpegimages", "pictures", "photos", "data", "unlabelled", "unlabeled"}
+)
+LABEL_WORDS = frozenset(
+    {"mask", "masks", "label", "labels", "annotation", "annotations", "ann", "anns", "annot", "gt", "gts", "truth"}
+    | {"groundtruth", "seg", "segs", "segmentation", "segmentations", "trimaps", "xml", "xmls", "json", "jsons"}
+)
+BACKGROUND = "background"
 
 
 def is_clutter(name: str) -> bool:
@@ -33,6 +44,30 @@ def split_of(path: str) -> str | None:
         if found:
             return found.pop() if len(found) == 1 else None
     return None
+
+
+def is_label_folder(name: str) -> bool:
+    return not LABEL_WORDS.isdisjoint(words(name))
+
+
+def skeleton(folder: str) -> tuple[str, ...]:
+    """What parallel folders have in common: `train/images` and `labels/train` both give ('train',)."""
+    parts = (part.lower() for part in folder.split("/") if part and not is_label_folder(part))
+    return tuple(part for part in parts if part not in IMAGE_FOLDERS)
+
+
+def common_start(one: Sequence[str], other: Sequence[str]) -> int:
+    """How many parts two paths share before they differ."""
+    return sum(1 for _ in itertools.takewhile(bool, map(str.__eq__, one, other)))
+
+
+def is_background(name: str) -> bool:
+    return name.strip("_ ").lower() in (BACKGROUND, "bg", "unlabeled", "unlabelled")
+
+
+def safe_name(name: str) -> str:
+    """A name that every file system takes and that is not clutter; what is unsafe is escaped as in a URL."""
+    return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", name)
 
 
 def natural(name: str) -> tuple[list[str | int], str]:

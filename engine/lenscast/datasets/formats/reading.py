@@ -10,6 +10,7 @@ from lenscast.datasets.formats.tree import Tree
 from lenscast.datasets.records import Record, Skipped
 from lenscast.errors import LenscastError
 
+MASK_READINGS = ("indices", "binary", "colours")
 TASKS = ("classify", "detect", "segment", "text-detect", "text-recognize", "regress")
 
 
@@ -31,20 +32,28 @@ class Choices:
     task: str | None = None
     format: str | None = None
     target: str | None = None  # the column to predict
-    masks: str | None = None  # 'indices', 'binary' or 'colours'
+    masks: str | None = None  # one of MASK_READINGS
 
 
 @dataclass(slots=True)
 class Notes:
     """What a reader learns besides its records."""
 
-    media: Path  # an empty folder in the project, for images that are inside a container
+    media: Path  # the folder in the project for images that are inside a container
     classes: list[str] = field(default_factory=list)  # as the source orders them; others follow, sorted
     details: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     tallies: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
+    spellings: dict[str, str] = field(default_factory=dict)
+
+    def spelled(self, label: str) -> str:
+        """One spelling for a class that was typed in several cases. Short names, such as a and A, stay apart."""
+        first = self.spellings.setdefault(label.casefold(), label) if len(label) > 2 else label
+        if first != label:
+            self.tally("Labels that differ from a class only in letter case, and were joined to it", label)
+        return first
 
     def skip(self, path: str, reason: str) -> None:
         self.skipped.append(Skipped(path, reason))
@@ -68,6 +77,11 @@ class Reading:
     read: Callable[[Notes], Iterable[Record]]
     weight: float  # the strength of the evidence, from 0 to 1; the heaviest reading is taken
     fallback: bool = False  # fits nearly any source, so it is not worth naming as an alternative
+
+
+def coverage(tree: Tree, labelled: int) -> float:
+    """The factor for a weight: labels for a few of the images say less about a source than labels for all."""
+    return 0.25 + 0.75 * min(1, labelled / len(tree.images)) ** 0.5 if tree.images and labelled else 1
 
 
 Format = Callable[[Tree, Choices], Iterable[Reading]]

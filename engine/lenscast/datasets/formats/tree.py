@@ -1,13 +1,16 @@
 """The files of a source, listed once for all formats."""
 
 import os
+import posixpath
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar
 
 from lenscast.datasets import limits
-from lenscast.datasets.formats.names import is_clutter, suffix_of
+from lenscast.datasets.formats.names import folder_of, is_clutter, name_of, suffix_of
 from lenscast.datasets.records import Skipped
 from lenscast.errors import LenscastError
 from lenscast.images import SUFFIXES
@@ -15,13 +18,27 @@ from lenscast.progress import Progress, silent
 
 _PROJECT_FILES = {"project.toml", "index.sqlite"}
 _PROJECT_PARTS = _PROJECT_FILES | {"index.sqlite-wal", "index.sqlite-shm", "cache", "media", "runs", "exports"}
+_HEAD = 4096  # bytes
+_NUMBERED = re.compile(r"\d")
+
+T = TypeVar("T")
+
+
+def probes(items: Sequence[T], count: int = 12) -> Sequence[T]:
+    """At most `count` of the items, evenly spread."""
+    return items[:: len(items) // count + 1]
 
 
 class Tree:
     """A folder, or the one file `only` in it. Paths are relative to `root`, with forward slashes."""
 
-    def __init__(self, root: Path, only: str | None = None, progress: Progress = silent) -> None:
+    def __init__(
+        self, root: Path, only: str | None = None, progress: Progress = silent, others: Sequence[Path] = ()
+    ) -> None:
         self.root, self.only, self.progress = root, only, progress
+        self.others = others  # the folders of the project's other sources, where images may be too
+        self._heads: dict[str, str] = {}
+        self._results: dict[Callable[..., Any], Any] = {}
         self.prefix = os.path.join(root, "")  # noqa: PTH118 - a million Path objects would take seconds
         self.unreadable: list[Skipped] = []
 
@@ -42,6 +59,56 @@ class Tree:
 
     def ending(self, *suffixes: str) -> list[str]:
         return sorted(path for suffix in suffixes for path in self.by_suffix.get(suffix, ()))
+
+    @cached_property
+    def whole(self) -> "Tree":
+        """All of the folder, for a single file that only describes what lies around it."""
+        return Tree(self.root, None, self.progress, self.others) if self.only else self
+
+    @cached_property
+    def documents(self) -> list[list[str]]:
+        """The files that are not images, grouped by folder and suffix."""
+        groups = defaultdict(list)
+        for suffix in self.by_suffix.keys() - SUFFIXES:
+            for path in self.by_suffix[suffix]:
+                groups[folder_of(path), suffix].append(path)
+        return [groups[key] for key in sorted(groups)]
+
+    def beside(self, folder: str) -> list[str]:
+        """The files directly in a folder, which may lie outside the source."""
+        try:
+            with os.scandir(self.absolute(folder)) as listing:
+                names = sorted(entry.name for entry in listing if not is_clutter(entry.name) and entry.is_file())
+        except (OSError, ValueError):
+            return []
+        return [posixpath.join(folder, name) for name in names]
+
+    def head(self, path: str) -> str:
+        """The start of a file, to recognise it by. A file in another encoding is recognised too, and refused later."""
+        if path not in self._heads:
+            try:
+                with open(self.absolute(path), "rb") as file:  # noqa: PTH123
+                    start = file.read(_HEAD)
+            except OSError:
+                start = b""
+            if len(self._heads) > 5000:
+                self._heads.clear()
+            self._heads[path] = start.decode("utf-8-sig", "ignore").replace("\0", "").replace("\r", "\n")
+        return self._heads[path]
+
+    def matching(self, test: Callable[[str], object]) -> list[str]:
+        """The documents whose path passes. In a crowd of which none that is tried does, numbered ones are not tried."""
+        found = []
+        for group in self.documents:
+            hopeless = len(group) > 50 and not any(map(test, probes(group)))
+            found += [path for path in group if not (hopeless and _NUMBERED.search(name_of(path))) and test(path)]
+        return found
+
+    def once(self, function: Callable[["Tree"], T]) -> T:
+        """`function(tree)`, for work that several formats share."""
+        if function not in self._results:
+            self._results[function] = function(self)
+        return self._results[function]
 
     def absolute(self, path: str) -> str:
         return os.path.normpath(os.path.join(self.prefix, path))  # noqa: PTH118
@@ -84,9 +151,15 @@ class Tree:
             self.unreadable.append(Skipped(self.absolute(folder), "Lenscast may not read this folder"))
             return
         if entries.keys() >= _PROJECT_FILES:
-            entries = {} if folder else {name: entries[name] for name in entries.keys() - _PROJECT_PARTS}
+            own = _PROJECT_PARTS | ({"masks"} if _holds_painted_masks(self.root) else set())
+            entries = {} if folder else {name: entries[name] for name in entries.keys() - own}
         for name, entry in entries.items():
             if name.isascii() or (shown := name.encode(errors="replace").decode()) == name:
                 yield entry
             else:
                 self.unreadable.append(Skipped(self.absolute(folder + shown), "its name is not UTF-8; rename it"))
+
+
+def _holds_painted_masks(project: Path) -> bool:
+    """A project in its data's own folder may find a folder `masks` there that belongs to the data."""
+    return all(re.fullmatch(r"[0-9a-f]{32}", path.stem) for path in project.glob("masks/*"))

@@ -1,0 +1,201 @@
+"""Finds the images that a label file names, also where its paths were those of another computer.
+
+Names are looked for a folder at a time, never one by one: where train and test both have a `1.jpg`, an image that is
+missing from one must not be taken from the other.
+"""
+
+import itertools
+import os
+import posixpath
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from lenscast.datasets.formats import names
+from lenscast.datasets.formats.names import folder_of, name_of, split_of, suffix_of
+from lenscast.datasets.formats.tree import Tree
+from lenscast.images import SUFFIXES
+
+Listing = dict[str, list[str]]  # the paths of a folder's images, by key
+Holders = dict[str, list[str]]  # the folders that have an image with a key
+
+
+class Finder:
+    """Paths are those of the tree, and may lead out of it. Files in `without` are never found."""
+
+    def __init__(self, tree: Tree, without: Collection[str | None] = ()) -> None:
+        self.tree, self.without = tree, without
+        self._listings = self._by_folder(tree.images)
+        self._twins = defaultdict(list)
+        for folder in sorted(self._listings, key=_has_labels):
+            self._twins[names.skeleton(folder)].append(folder)
+
+    def find(self, written: Sequence[str], near: str) -> list[str | None]:
+        """The image for each name in the file `near`. A name may lack its suffix, or differ in it or in case."""
+        paths = [path.replace("\\", "/").rpartition("/") for path in written]
+        groups = defaultdict(list)
+        for folder, slash, name in paths:
+            groups[folder + slash].append(name)
+        taken = {name_of(folder.rstrip("/")).lower() for folder in groups}
+        found = {folder: self._find_together(folder, its_names, near, taken) for folder, its_names in groups.items()}
+        return [found[folder + slash].get(name) for folder, slash, name in paths]
+
+    def _find_together(self, written: str, wanted: list[str], near: str, taken: set[str]) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for folder in self._expected(written, folder_of(near)):
+            if found := self._pick(folder, wanted):
+                break
+        if len(found) == len(set(wanted)) or (found and written):
+            return found
+        self._search(self._inside, written, wanted, near, taken, found)
+        if not found:
+            self._search(self._outside, written, wanted, near, taken, found)
+        return found
+
+    def _expected(self, written: str, folder: str) -> Iterator[str]:
+        if not written:
+            yield folder
+            yield from self._twins.get(names.skeleton(folder), ())
+        elif os.path.isabs(written):  # noqa: PTH117
+            if not written.startswith("//"):  # a label file must not make Windows contact a server
+                yield _tidy(self.tree.relative(os.path.normpath(written)))
+        else:
+            for up in range(folder.count("/") + bool(folder) + (3 if self.tree.only else 2)):
+                yield _tidy(posixpath.join(folder, *[".."] * up, written))
+
+    def _search(
+        self, holders: Holders, written: str, wanted: list[str], near: str, taken: set[str], found: dict[str, str]
+    ) -> None:
+        votes = Counter(folder for name in wanted if name not in found for folder in holders.get(_key(name), ()))
+        ranks = {
+            folder: (_shared_end(written, folder), *affinity(near, folder), count)
+            for folder, count in votes.items()
+            if not _contradicts(written, folder, taken) and not self._holds_masks(folder, wanted)
+        }
+        ranked = sorted(ranks, key=ranks.__getitem__, reverse=True)
+        for folder, following in itertools.pairwise([*ranked, None]):
+            ending, _, agreement, *_ = ranks[folder]
+            best = ranks[ranked[0]]
+            if ending < best[0] or (found and agreement < 0 <= best[2]):
+                continue
+            if not self._listings[folder].keys().isdisjoint(map(_key, found)):
+                continue
+            picked = self._pick(folder, wanted)
+            if following is not None and ranks[following] == ranks[folder] and self._pick(following, picked):
+                return  # nothing tells which is meant
+            found.update(picked)
+
+    def _holds_masks(self, folder: str, wanted: list[str]) -> bool:
+        """`annotations/a.png` is not the missing `a.jpg`."""
+        if not _has_labels(folder) or not _is_image(wanted[0]):
+            return False
+        return all(suffix_of(name) != suffix_of(path) for name, path in self._pick(folder, wanted).items())
+
+    def _pick(self, folder: str, wanted: Iterable[str]) -> dict[str, str]:
+        if folder not in self._listings:
+            self._listings[folder] = self._by_folder(filter(_is_image, self.tree.beside(folder))).get(folder, {})
+        listing, picked = self._listings[folder], {}
+        for name in wanted if listing else ():
+            if paths := listing.get(_key(name)):
+                picked[name] = paths[0] if len(paths) == 1 else min(paths, key=lambda path: _distance(name, path))
+        return picked
+
+    def _by_folder(self, paths: Iterable[str]) -> dict[str, Listing]:
+        listings: dict[str, Listing] = {}
+        for path in paths:
+            if path not in self.without:
+                folder, _, name = path.rpartition("/")
+                listings.setdefault(folder, {}).setdefault(_key(name), []).append(path)
+        return listings
+
+    def _holders(self, paths: Iterable[str]) -> Holders:
+        holders = defaultdict(list)
+        for folder, listing in self._by_folder(paths).items():
+            self._listings[folder] = listing
+            for key in listing:
+                holders[key].append(folder)
+        return holders
+
+    @cached_property
+    def _inside(self) -> Holders:
+        return self._holders(self.tree.whole.images)
+
+    @cached_property
+    def _outside(self) -> Holders:
+        return self._holders(self.tree.once(_images_around))
+
+
+def finder(tree: Tree) -> Finder:
+    return tree.once(Finder)
+
+
+def affinity(near: str, folder: str) -> tuple[int, int, bool, int]:
+    """How well a folder of images suits the label file `near`; more is better."""
+    own, other = split_of(near), split_of(folder)
+    agreement = 0 if not (own and other) else 1 if own == other else -1
+    start = names.common_start(near.split("/")[:-1], folder.split("/"))
+    shared = set(near.lower().split("/")) & set(folder.lower().split("/"))
+    return start, agreement, not _has_labels(folder), len(shared) + len({*names.words(near)} & {*names.words(folder)})
+
+
+def _images_around(tree: Tree) -> list[str]:
+    """The images of the other sources and, for a source of labels alone, of the image folders beside it."""
+    folders = [folder for folder in tree.others if folder != tree.root]
+    if not tree.images:
+        for place in (tree.root, tree.root.parent):
+            if names.is_label_folder(place.name) or place.name.lower() in ("data", "lists", "imagesets"):
+                folders += [folder for folder in sorted(place.parent.glob("*/")) if _may_hold_images(folder)]
+    elif names.is_label_folder(tree.root.name):
+        folders += [folder for folder in tree.root.parent.glob("*/") if folder.name.lower() in names.IMAGE_FOLDERS]
+    trees = [Tree(folder, None, tree.progress) for folder in dict.fromkeys(folders) if os.access(folder, os.R_OK)]
+    paths = (tree.relative(other.absolute(path)) for other in trees for path in other.images)
+    return list(dict.fromkeys(paths))
+
+
+def _may_hold_images(folder: Path) -> bool:
+    said = names.words(folder.name)
+    return folder.name.lower() in names.IMAGE_FOLDERS or any(
+        word in names.IMAGE_FOLDERS - {"data"} or (names.exact_split(word) and len(said) < 3) for word in said
+    )
+
+
+def _contradicts(written: str, folder: str, taken: set[str]) -> bool:
+    """`cat/1.jpg` is not `dog/1.jpg` if the file also speaks of `dog`, and `train/cat/1.jpg` is not in `val`."""
+    parts = written.rstrip("/").split("/")
+    own = next(filter(None, map(names.exact_split, parts[:-3:-1])), None)
+    if own and split_of(folder) not in (None, own):
+        return True
+    return bool(written and folder) and not _shared_end(written, folder) and name_of(folder).lower() in taken
+
+
+def _shared_end(written: str, folder: str) -> int:
+    ends = [_folded(path).strip("/").split("/")[::-1] for path in (written, folder)]
+    return names.common_start(*ends) if written else 0
+
+
+def _has_labels(folder: str) -> bool:
+    return any(map(names.is_label_folder, folder.split("/")))
+
+
+def _is_image(path: str) -> bool:
+    return suffix_of(path) in SUFFIXES
+
+
+def _tidy(folder: str) -> str:
+    return "" if (folder := posixpath.normpath(folder)) == "." else folder
+
+
+def _folded(text: str) -> str:
+    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text).casefold()  # macOS splits é in two
+
+
+def _key(name: str) -> str:
+    stem, dot, suffix = (name := _folded(name)).rpartition(".")
+    return stem if dot + suffix in SUFFIXES else name
+
+
+def _distance(name: str, path: str) -> tuple[bool, ...]:
+    own = name_of(path)
+    return own != name, _folded(own) != _folded(name), names.stem_of(own) != name, suffix_of(own) == ".png"

@@ -1,0 +1,67 @@
+"""Formats that Lenscast knows and does not read. They are named, so that their images do not pass for unlabelled."""
+
+import re
+from collections.abc import Iterator
+
+from lenscast.datasets.formats import coco
+from lenscast.datasets.formats.list_files import list_files
+from lenscast.datasets.formats.lists import kind
+from lenscast.datasets.formats.names import suffix_of
+from lenscast.datasets.formats.tree import Tree, probes
+from lenscast.datasets.formats.voc import is_labelme_xml
+from lenscast.errors import Cancelled, LenscastError
+
+_BY_HEAD = {
+    ".xml": {"CVAT XML": r"<annotations>\s*<(version|meta|image|track)\b"},
+    ".json": {
+        "VGG Image Annotator JSON": r'"_via_|"shape_attributes"',
+        "Create ML JSON": r'^\s*\[[^]]*"coordinates"',
+        "Label Studio JSON": r'"from_name"',
+        "Datumaro JSON": r'"dm_format_version"|"categories"\s*:\s*\{\s*"label"',
+        "Supervisely JSON": r'"classTitle"',
+    },
+    ".txt": {
+        "ICDAR text segmentation": r'(?m)^#?(\d+ ){9}".*"$',
+        "KITTI labels": r"(?m)^[A-Za-z_]+( -?[\d.]+){14}",
+        "DOTA labels": r"(?m)^(-?[\d.]+ ){8}[A-Za-z][\w-]* [012]$",
+    },
+}
+_BY_SUFFIX = {
+    "an archive other than zip. Unpack it and import the folder": (".tar", ".tgz", ".tar.gz", ".7z", ".rar", ".tar.xz"),
+    "a zip. Import the zip itself": (".zip",),
+    "a workbook. Save it as CSV UTF-8": (".xlsx", ".xls", ".ods"),
+    "a pickle, which could run code and is never loaded": (".pkl", ".pickle", ".pt", ".pth"),
+    "Parquet, HDF5, LMDB or MATLAB data, which Lenscast does not read": (".parquet", ".h5", ".hdf5", ".mdb", ".mat"),
+    "a video. Save its frames as images": (".mp4", ".avi", ".mov", ".mkv"),
+    "an image format that Lenscast does not read. Convert it to JPEG or PNG": (".heic", ".avif", ".dcm", ".jxl"),
+}
+
+
+def foreign_labels(tree: Tree) -> dict[str, str]:
+    """A file for each such format in the source."""
+    return dict(_labels(tree))
+
+
+def foreign_file(tree: Tree) -> str:
+    """A sentence about what a source holds instead of data that can be read; '' if nothing is known."""
+    for what, suffixes in _BY_SUFFIX.items():
+        if path := next((path for path in tree.paths if path.lower().endswith(suffixes)), None):
+            return f" {path} is {what}."
+    return ""
+
+
+def _labels(tree: Tree) -> Iterator[tuple[str, str]]:
+    for group in tree.documents:
+        suffix = suffix_of(group[0])
+        for path in probes(group) if suffix in _BY_HEAD else ():
+            head = tree.head(path)
+            yield from ((name, path) for name, pattern in _BY_HEAD[suffix].items() if re.search(pattern, head))
+            if suffix == ".xml" and "<annotation>" in head and is_labelme_xml(head):
+                yield "LabelMe XML (of the MIT web tool, not the labelme app)", path
+    try:
+        yield from ((found.kind, found.file) for found in tree.once(coco.documents) if found.kind.startswith("COCO"))
+        yield from (("lists of boxes", file.file) for file in tree.once(list_files) if kind(file) == "boxes")
+    except Cancelled:
+        raise
+    except LenscastError:
+        pass  # the format whose file it is reports that

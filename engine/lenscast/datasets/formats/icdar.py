@@ -1,0 +1,67 @@
+"""ICDAR's Robust Reading files: `gt_NAME.txt` with the words of a scene, or a list of `word_1.png, "text"`."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from lenscast.datasets.formats.documents import Unreadable, numbered_lines
+from lenscast.datasets.formats.list_files import list_files
+from lenscast.datasets.formats.lists import list_readings
+from lenscast.datasets.formats.names import stem_of
+from lenscast.datasets.formats.pairing import label_files, pair, paired_records
+from lenscast.datasets.formats.placing import box_around, placed
+from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
+from lenscast.datasets.formats.tree import Tree
+from lenscast.datasets.records import Record, Shape
+
+TEXT = "text"  # the one class
+UNREADABLE = "###"
+
+_NUMBER = r"-?\d{1,9}(?:\.\d+)?"
+_QUAD = re.compile(rf"((?:{_NUMBER} *([,;\t]) *){{7}}{_NUMBER}) *(?:\2 *(.*))?")
+_BOX = re.compile(r'((?:-?\d{1,9}(?: *([,;\t]) *| +)){3}-?\d{1,9})(?: *[,;\t ] *(".*"|[^\d\s.].*))')
+
+
+def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+    if files := label_files(tree, ".txt", _is_scene):
+        pairs = pair(tree, {file: re.sub(r"(?i)^gt_|_gt$", "", stem_of(file)) for file in files})
+        yield Reading("icdar", "text-detect", partial(_read, tree, files, pairs), 0.8 * coverage(tree, len(pairs)))
+    crops = [file for file in tree.once(list_files) if file.quoted or (choices.format and not files)]
+    yield from list_readings("icdar", tree, choices, crops, "text")
+
+
+def text_shape(outline: list[float], text: str) -> Shape:
+    if len(outline) < 6:
+        raise ValueError("a polygon needs three points")
+    unreadable = text == UNREADABLE
+    return Shape(TEXT, box_around(outline), [outline], text=None if unreadable else text or None, ignore=unreadable)
+
+
+def _is_scene(head: str) -> bool:
+    lines = [line.strip() for line in head.split("\n") if line.strip()][:4]
+    return 2 * sum(bool(_QUAD.fullmatch(line) or _BOX.fullmatch(line)) for line in lines) >= max(len(lines), 1)
+
+
+def _read(tree: Tree, files: list[str], pairs: dict[str, str], notes: Notes) -> Iterator[Record]:
+    def parse(file: str, image: str) -> Record | None:
+        shapes = []
+        for number, line in numbered_lines(file):
+            if found := _QUAD.fullmatch(line) or _BOX.fullmatch(line):
+                shapes.append(_shape(found))
+            elif line.strip(",;") and line[0] != "#":
+                raise Unreadable(file, f"line {number} is not four or eight coordinates and a text")
+        return placed(image, shapes, None, notes)
+
+    notes.classes = [TEXT]
+    return paired_records(tree, notes, files, pairs, _is_scene, parse, {})
+
+
+def _shape(line: re.Match[str]) -> Shape:
+    outline = [float(value) for value in re.findall(_NUMBER, line[1])]
+    if len(outline) == 4:
+        left, top, right, bottom = outline
+        outline = [left, top, right, top, right, bottom, left, bottom]
+    text = (line[3] or "").strip()
+    if len(text) > 1 and text[0] == text[-1] == '"':
+        text = re.sub(r'\\(["\\])', r"\1", text[1:-1]) if "\\" in text else text[1:-1].replace('""', '"')
+    return text_shape(outline, text)

@@ -1,0 +1,95 @@
+"""Lists and spreadsheets that give each image one value: a class, a text or a mask. Which it is shows in the values."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from lenscast.datasets.formats.class_lists import class_list, named
+from lenscast.datasets.formats.finding import Finder
+from lenscast.datasets.formats.mask_legends import mask_records
+from lenscast.datasets.formats.merging import Part, covered, merged
+from lenscast.datasets.formats.names import folder_of, name_of, suffix_of, words
+from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
+from lenscast.datasets.formats.tree import Tree
+from lenscast.datasets.records import Record, Skipped
+from lenscast.images import SUFFIXES
+
+_TEXT_WORDS = {"text", "texts", "rec", "ocr", "transcription", "transcriptions", "transcript", "word", "words"}
+_CLASS_WORDS = {"class", "classes", "category", "cls"}
+_INDEX = re.compile(r"0|[1-9]\d{0,4}")
+
+
+def value_readings(
+    format: str, weight: float, tree: Tree, choices: Choices, parts: list[Part[str]], faults: list[Skipped], hint: str
+) -> Iterator[Reading]:
+    """`hint` is what the source calls the values: the name of their column, or of their file."""
+    values = [value for each in parts for value in each.labels if value]
+    labelled = covered([each for each in parts if any(each.labels)])
+    if not values:
+        weight = 0.11 if tree.only else 0.01
+        yield Reading(format, "classify", partial(_classes, tree, parts, faults), weight, fallback=True)
+    elif 2 * sum(suffix_of(value) in SUFFIXES for value in values) > len(values):
+        read = partial(_masks, tree, parts, faults, choices)
+        yield Reading(format, "segment", read, weight * coverage(tree, 2 * labelled))
+    else:
+        weight *= coverage(tree, labelled)
+        text = _chance_of_text(tree, parts, values, set(words(hint)))
+        for task, reader, chance in (("classify", _classes, 1 - text), ("text-recognize", _texts, text)):
+            own = weight * min(1, 0.1 + 2 * chance)
+            yield Reading(format, task, partial(reader, tree, parts, faults), own, fallback=not chance)
+
+
+def _chance_of_text(tree: Tree, parts: list[Part[str]], values: list[str], hints: set[str]) -> float:
+    """0 or 1 where it is plain, and a half where it has to be asked."""
+    if bool(hints & _TEXT_WORDS) != bool(hints & _CLASS_WORDS):
+        return float(bool(hints & _TEXT_WORDS))
+    once = {name: value for each in parts for name, value in zip(each.names, each.labels, strict=True) if value}
+    distinct = set(once.values())
+    listed = set(class_list(tree, parts[0].file).names.values())
+    indices = all(map(_INDEX.fullmatch, distinct))
+    if distinct <= listed or (indices and max(map(int, distinct)) < max(len(listed) + 1, 2 * len(distinct), 10)):
+        return 0
+    if all(name_of(folder_of(name.replace("\\", "/"))) == value for name, value in once.items()):
+        return 0
+    share = (len(distinct) - 1) / max(len(once) - 1, 1)
+    if len(once) >= 20 and abs(share - 0.5) < 0.03:
+        return 0.5
+    return 0.8 if share > 0.5 else 0.2 if share > 0.25 and len(once) >= 20 else 0
+
+
+def _classes(tree: Tree, parts: list[Part[str]], faults: list[Skipped], notes: Notes) -> Iterator[Record]:
+    notes.skipped += faults
+    names = named({value for each in parts for value in each.labels} - {""}, class_list(tree, parts[0].file), notes)
+    notes.spellings = {name.casefold(): name for name in notes.classes}
+    exact = set(notes.classes)
+    for image, split, value in merged(tree, parts, notes):
+        if not value:
+            notes.tally("Images that are listed without a label", image)
+        label = names.get(value) or (value if value in exact else notes.spelled(value))
+        yield Record(tree.absolute(image), label=label or None, split=split)
+
+
+def _texts(tree: Tree, parts: list[Part[str]], faults: list[Skipped], notes: Notes) -> Iterator[Record]:
+    notes.skipped += faults
+    for image, split, value in merged(tree, parts, notes):
+        if not value:
+            notes.tally("Images that are listed without a text", image)
+        yield Record(tree.absolute(image), text=value or None, split=split)
+
+
+def _masks(
+    tree: Tree, parts: list[Part[str]], faults: list[Skipped], choices: Choices, notes: Notes
+) -> Iterator[Record]:
+    notes.skipped += faults
+    among = Finder(tree, without={image for each in parts for image in each.images})
+    found = []
+    for each in parts:
+        masks = list(zip(each.labels, among.find(each.labels, each.file), strict=True))
+        found.append(Part(each.file, each.names, each.images, masks, each.rank, each.split))
+    entries = []
+    for image, split, (name, mask) in merged(tree, found, notes, {mask for each in found for _, mask in each.labels}):
+        if name and not mask:
+            notes.skip(tree.absolute(image), f"its mask {name} was not found")
+        else:
+            entries.append((image, mask, split))
+    return mask_records(tree, entries, choices.masks, notes)

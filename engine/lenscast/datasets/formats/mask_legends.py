@@ -1,0 +1,225 @@
+"""Decides how a source's masks are read, from the values in all of them, and names their classes."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast import images
+from lenscast.datasets import masks
+from lenscast.datasets.formats import names
+from lenscast.datasets.formats.class_lists import ClassList, class_list
+from lenscast.datasets.formats.names import BACKGROUND, folder_of, natural
+from lenscast.datasets.formats.placing import same_shape
+from lenscast.datasets.formats.reading import MASK_READINGS, Notes
+from lenscast.datasets.formats.tree import Tree
+from lenscast.datasets.parallel import cores, iterating, ordered_map
+from lenscast.datasets.records import Mask, Record
+from lenscast.errors import LenscastError
+from lenscast.sample import IGNORE
+
+Entry = tuple[str, str | None, str | None]  # an image, its mask and its split
+
+_LOW = 32  # values below this are indices, even in a region one pixel wide
+_VOID = 0xE0E0C0  # Pascal VOC's colour for 'ignore'
+_CRISP = 32  # a mask of more colours than this has soft edges
+
+
+class _Survey(NamedTuple):
+    size: tuple[int, int]  # of the upright image
+    pixels: dict[int, int]  # of each index, grey or colour
+    solid: dict[int, int]  # those among them whose four neighbours are the same
+    coloured: bool
+
+
+def mask_records(tree: Tree, entries: Sequence[Entry], chosen: str | None, notes: Notes) -> Iterator[Record]:
+    """`chosen` is the user's reading, if any. Every mask is decoded before the first record."""
+    surveys = _survey_all(tree, entries, chosen == "colours", notes)
+    if not surveys:
+        return
+    pixels: Counter[int] = Counter()
+    solid: Counter[int] = Counter()
+    in_colour = chosen == "colours" or any(survey.coloured for survey in surveys.values())
+    if in_colour:  # masks that happen to hold only black, white and grey
+        surveys = {mask: survey if survey.coloured else _as_colours(survey) for mask, survey in surveys.items()}
+    if in_colour and chosen in ("binary", "indices"):
+        surveys, in_colour = {mask: _as_greys(survey) for mask, survey in surveys.items()}, False
+    for survey in surveys.values():
+        pixels.update(survey.pixels)
+        solid.update(survey.solid)
+    listed = class_list(tree, next(iter(surveys)))
+    lossy = all(names.suffix_of(mask) in (".jpg", ".jpeg") for mask in surveys)
+    reading = chosen or ("binary" if lossy else "colours" if in_colour else _grey_reading(pixels, solid, listed))
+    if reading == "binary":
+        describe = _binary(surveys, listed, notes)
+    elif reading == "colours":
+        soft = any(len(survey.pixels) > _CRISP for survey in surveys.values())
+        describe = partial(_by_legend, reading, _colour_legend(solid if soft else pixels, listed, notes))
+    else:
+        describe = partial(_by_legend, reading, _index_legend(pixels, listed, notes))
+    if len(notes.classes) > IGNORE:
+        raise LenscastError(
+            f"Read as {reading}, the masks hold {len(notes.classes):,} classes; the limit is {IGNORE}. "
+            "If they show one kind of object, give --masks binary."
+        )
+    others = " or ".join(name for name in MASK_READINGS if name != reading)
+    notes.warnings[-1] += f" To read them as {others}, import again with --masks."
+    notes.details["masks"] = reading
+    for image, mask, split in entries:
+        if mask is None:
+            notes.tally("Images with no mask, imported as not labelled", image)
+            yield Record(tree.absolute(image), split=split)
+        elif mask in surveys:
+            described = describe(mask, _as_greys(surveys[mask]) if in_colour and reading == "binary" else surveys[mask])
+            described.path = tree.absolute(mask)
+            width, height = surveys[mask].size
+            yield Record(tree.absolute(image), split=split, mask=described, width=width, height=height)
+
+
+def _survey_all(tree: Tree, entries: Sequence[Entry], colours: bool, notes: Notes) -> dict[str, _Survey]:
+    def survey(entry: tuple[str, str]) -> _Survey | images.ImageError:
+        try:
+            return _survey(tree.absolute(entry[0]), tree.absolute(entry[1]), colours)
+        except images.ImageError as error:
+            return error
+
+    paired = [(image, mask) for image, mask, _ in entries if mask]
+    surveys = {}
+    with iterating(ordered_map(survey, paired, cores(), 8 * cores())) as results:
+        for done, ((_, mask), found) in enumerate(zip(paired, results, strict=True)):
+            tree.progress("Reading masks", done, len(paired))
+            if isinstance(found, images.ImageError):
+                notes.skip(found.name, found.reason)
+            else:
+                surveys[mask] = found
+    return surveys
+
+
+def _survey(image: str, mask: str, colours: bool) -> _Survey:
+    header, values = images.read_header(image), masks.stored_values(mask, colours)
+    size, own = (header.width, header.height), (values.shape[1], values.shape[0])
+    if not (same_shape(own, size) or (header.orientation > 4 and same_shape(own[::-1], size))):
+        raise images.ImageError(mask, f"it is {own[0]} x {own[1]}, and its image is {size[0]} x {size[1]}")
+    codes = masks.codes(values, "colours")
+    pixels, solid = _histogram(codes), {}
+    if len(pixels) > 1:
+        middle = codes[1:-1, 1:-1]
+        same = (middle == codes[:-2, 1:-1]) & (middle == codes[2:, 1:-1])
+        solid = _histogram(middle[same & (middle == codes[1:-1, :-2]) & (middle == codes[1:-1, 2:])])
+    return _Survey(size, pixels, solid if len(pixels) > 1 else pixels, values.ndim == 3)
+
+
+def _histogram(codes: NDArray[Any]) -> dict[int, int]:
+    marked = codes[codes != 0]  # most of a mask is background, and sorting is slow
+    values, counts = np.unique(marked, return_counts=True)
+    background = {0: codes.size - marked.size} if marked.size < codes.size else {}
+    return background | dict(zip(values.tolist(), counts.tolist(), strict=True))
+
+
+def _as_colours(survey: _Survey) -> _Survey:
+    pixels, solid = (
+        {min(grey, 255) * 0x010101: n for grey, n in part.items()} for part in (survey.pixels, survey.solid)
+    )
+    return _Survey(survey.size, pixels, solid, True)
+
+
+def _as_greys(survey: _Survey) -> _Survey:
+    pixels: Counter[int] = Counter()
+    for colour, count in survey.pixels.items():
+        pixels[max(colour.to_bytes(3))] += count
+    return _Survey(survey.size, pixels, {}, False)
+
+
+def _grey_reading(pixels: Counter[int], solid: Counter[int], listed: ClassList) -> str:
+    between = [value for value in pixels if value not in (0, 255)]
+    if not between:
+        return "binary"
+    if max(between) < max(_LOW, len(listed.names) + 1) or not 200 <= max(pixels) <= 255:
+        return "indices"
+    soft = sum(solid[value] for value in between) < 0.3 * sum(pixels[value] for value in between)
+    return "binary" if soft else "indices"
+
+
+def _binary(surveys: dict[str, _Survey], listed: ClassList, notes: Notes) -> Callable[[str, _Survey], Mask]:
+    """Each mask shows one class: that of its folder, if the folders tell classes apart."""
+    bright = any(value >= masks.BRIGHT for survey in surveys.values() for value in survey.pixels)
+    start = masks.BRIGHT if bright else 1
+    folders = {folder: _class_folder(folder) for folder in set(map(folder_of, surveys))}
+    kinds = {re.sub(r"[\d\W_]", "", name) for name in folders.values()}
+    by_folder = 1 < len(kinds) == len(set(folders.values())) <= 50 and all(kinds)
+    given = [name for name in listed.names.values() if not names.is_background(name)]
+    single = given[0] if len(given) == 1 else "foreground"
+    areas = {mask: sum(n for value, n in survey.pixels.items() if value >= start) for mask, survey in surveys.items()}
+    labels = {mask: folders[folder_of(mask)] if by_folder else single for mask in surveys if areas[mask]}
+    notes.classes = [BACKGROUND, *sorted(set(labels.values()) or {single}, key=natural)]
+    named = "the class that their folder names" if by_folder else f"'{single}'"
+    notes.warnings.append(f"The masks are read as binary: values from {start} up are {named}.")
+
+    def describe(mask: str, survey: _Survey) -> Mask:
+        label = labels.get(mask)
+        found = Mask(mask, "binary", label, areas={label: areas[mask]} if label else {})
+        if not bright:
+            found.reading = "indices"
+            found.legend = {str(value): label if value else BACKGROUND for value in survey.pixels}
+        return found
+
+    return describe
+
+
+def _class_folder(folder: str) -> str:
+    own = set(names.skeleton(folder))
+    parts = [part for part in folder.split("/") if part.lower() in own and not names.split_of(part) and part != ".."]
+    return parts[-1] if parts else ""
+
+
+def _index_legend(pixels: Counter[int], listed: ClassList, notes: Notes) -> dict[int, str | None]:
+    values = sorted(pixels.keys() - {0, IGNORE})
+    top = max(values, default=0)
+    known = dict(listed.names)
+    if known and min(known) == 0 and top == len(known) and not names.is_background(known[0]):
+        known = {index + 1: name for index, name in known.items()}  # the list leaves out the background
+    greys = bool(values) and values[0] >= _LOW and not known.keys() >= set(values)  # spread out to be seen
+    if greys or top >= IGNORE:
+        values = sorted(pixels.keys() - {0})
+        given = [name for name in known.values() if not names.is_background(name)]
+        known = dict(zip(values, given, strict=True)) if len(given) == len(values) else {}
+        known = {value: listed.colours.get(value * 0x010101) or known.get(value, str(value)) for value in values}
+    else:
+        known = {index: known.get(index, str(index)) for index in range(not known.get(0), max([top, *known]) + 1)}
+    known = {0: BACKGROUND} | known
+    notes.classes = list(dict.fromkeys(known.values()))
+    ignored = f"; {IGNORE} means ignore" if IGNORE in pixels and IGNORE not in known else ""
+    notes.warnings.append(f"The masks are read as indices: each value is a class, and 0 is '{known[0]}'{ignored}.")
+    return {IGNORE: None} | known
+
+
+def _colour_legend(pixels: Counter[int], listed: ClassList, notes: Notes) -> dict[int, str | None]:
+    known = dict(listed.colours)
+    by_index = {voc_colour(index): name for index, name in listed.names.items() if index < IGNORE}
+    if not known and pixels.keys() - {_VOID, 0} <= by_index.keys() and names.is_background(by_index.get(0, "")):
+        known = by_index
+    known |= {colour: f"#{colour:06x}" for colour in sorted(pixels.keys() - known.keys() - {0, _VOID})}
+    first = next(filter(names.is_background, known.values()), known.get(0, BACKGROUND))
+    known.setdefault(0, first)
+    notes.classes = list(dict.fromkeys([first, *known.values()]))
+    notes.warnings.append(f"The masks are read as colours: each colour is a class, and black is '{known[0]}'.")
+    return dict(known)
+
+
+def _by_legend(reading: str, legend: dict[int, str | None], mask: str, survey: _Survey) -> Mask:
+    present = {value: legend[value] for value in survey.pixels if value in legend}
+    areas: Counter[str] = Counter()
+    for value, name in present.items():
+        if name and name != legend[0]:
+            areas[name] += survey.pixels[value]
+    keys = {f"#{value:06x}" if reading == "colours" else str(value): name for value, name in present.items()}
+    return Mask(mask, reading, legend=keys, areas=dict(areas))
+
+
+def voc_colour(index: int) -> int:
+    """Pascal VOC deals the bits of an index to red, green and blue in turn, from their highest bit down."""
+    return sum((index >> bit & 1) << (23 - 8 * (bit % 3) - bit // 3) for bit in range(8))

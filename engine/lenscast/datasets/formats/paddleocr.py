@@ -1,0 +1,46 @@
+"""PaddleOCR's lists: a path, a tab, and either the text of a crop or the polygons of a scene in JSON."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+
+from lenscast.datasets.formats.documents import MALFORMED, number
+from lenscast.datasets.formats.icdar import TEXT, text_shape
+from lenscast.datasets.formats.list_files import list_files
+from lenscast.datasets.formats.lists import faults_of, kind, list_readings, parts_of
+from lenscast.datasets.formats.merging import Part, covered, merged
+from lenscast.datasets.formats.placing import placed
+from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
+from lenscast.datasets.formats.tree import Tree
+from lenscast.datasets.records import Record, Shape, Skipped
+
+
+def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+    files = tree.once(list_files)
+    # PPOCRLabel keeps what it has detected, and nobody has confirmed, in Cache.cach.
+    if scenes := [file for file in files if kind(file) == "polygons" and not file.file.endswith("Cache.cach")]:
+        parts = parts_of(tree, scenes)
+        read = partial(_read, tree, parts, faults_of(tree, scenes))
+        yield Reading("paddleocr", "text-detect", read, 0.75 * coverage(tree, covered(parts)))
+    if choices.format:  # otherwise these are plain lists
+        yield from list_readings("paddleocr", tree, choices, [file for file in files if kind(file) == "values"], "text")
+
+
+def _read(tree: Tree, parts: list[Part[str]], faults: list[Skipped], notes: Notes) -> Iterator[Record]:
+    notes.classes = [TEXT]
+    notes.skipped += faults
+    for image, split, value in merged(tree, parts, notes):
+        try:
+            shapes = list(map(_shape, json.loads(value or "[]")))
+        except MALFORMED:
+            notes.skip(tree.absolute(image), "its labels are not a JSON list of 'points' and 'transcription'")
+            continue
+        if record := placed(tree.absolute(image), shapes, None, notes):
+            record.split = split
+            yield record
+
+
+def _shape(item: dict) -> Shape:
+    shape = text_shape([number(value) for x, y in item["points"] for value in (x, y)], str(item["transcription"]))
+    shape.ignore |= item.get("difficult") is True
+    return shape

@@ -1,0 +1,109 @@
+"""Puts objects into the pixels of the upright image, and drops those that are not in it."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from lenscast import images
+from lenscast.datasets import masks, rle
+from lenscast.datasets.formats.names import BACKGROUND, is_background, name_of
+from lenscast.datasets.formats.reading import Notes
+from lenscast.datasets.records import Record, Shape
+
+Size = tuple[float, float]
+
+UNIT = (1.0, 1.0)
+"""The size of a picture whose coordinates are fractions of the upright image."""
+
+
+def placed(path: str, shapes: list[Shape], drawn_on: Size | None, notes: Notes) -> Record | None:
+    """`drawn_on` is the width and height that the labels say. None if the image cannot be read."""
+    try:
+        header = images.read_header(path)
+    except images.ImageError as error:
+        notes.skip(path, error.reason)
+        return None
+    name = name_of(path.replace("\\", "/"))
+    width, height = header.width, header.height
+    orientation, frame = _frame(header, shapes, drawn_on, notes, name)
+    record = Record(path, shapes=[], width=width, height=height)
+    kept = []
+    for shape in shapes:
+        if orientation > 1 or frame != (width, height):
+            _move(shape, orientation, frame, width, height)
+        if shape.rle and sum(shape.rle) != width * height:
+            notes.tally("Run-length masks of another size than their image, dropped", name)
+            shape.rle = None
+        left, top, right, bottom = shape.box
+        box = [max(left, 0), max(top, 0), min(right, width), min(bottom, height)]
+        if right <= left or bottom <= top:
+            notes.tally("Boxes with no area, dropped", name)
+        elif box[2] <= box[0] or box[3] <= box[1]:
+            notes.tally("Boxes outside their image, dropped", name)
+        else:
+            if min(left, top, width - right, height - bottom) < -0.5:  # less is a rounding error
+                notes.tally("Boxes that overhang their image, clipped", name)
+            shape.box = box
+            kept.append(shape)
+    record.shapes = kept
+    return record
+
+
+def box_around(coordinates: Sequence[float]) -> list[float]:
+    xs, ys = coordinates[::2], coordinates[1::2]
+    return [min(xs), min(ys), max(xs), max(ys)]
+
+
+def classes_for(task: str, names: Iterable[str]) -> list[str]:
+    """In a mask, class 0 is what no object covers."""
+    classes = list(dict.fromkeys(names))
+    if task != "segment":
+        return classes
+    first = next(filter(is_background, classes), BACKGROUND)
+    return [first, *(name for name in classes if name != first)]
+
+
+def _frame(header: images.Header, shapes: list[Shape], size: Size | None, notes: Notes, name: str) -> tuple[int, Size]:
+    """The turn that the labels need, and the size that they refer to after it."""
+    upright = width, height = header.width, header.height
+    if size == UNIT:
+        return 1, UNIT
+    if not size or min(size) <= 0:
+        reach = max((shape.box[2] for shape in shapes), default=0), max((shape.box[3] for shape in shapes), default=0)
+        only_stored = (reach[0] > width + 1 or reach[1] > height + 1) and reach[0] <= height and reach[1] <= width
+        size = (height, width) if header.orientation > 4 and only_stored else upright
+    if size == upright:
+        return 1, upright
+    if header.orientation > 4 and same_shape(size[::-1], upright) and not same_shape(size, upright):
+        notes.tally("Images labelled before their EXIF rotation, whose labels were turned with them", name)
+        return header.orientation, size[::-1]
+    if same_shape(size, upright):
+        notes.tally("Images resized since they were labelled, whose labels were scaled with them", name)
+        return 1, size
+    notes.tally("Images of another shape than their labels say; check their boxes", name)
+    return 1, upright
+
+
+def same_shape(size: Size, other: Size) -> bool:
+    """Whether one can be the other resized, give or take a pixel of rounding."""
+    return abs(size[0] * other[1] - size[1] * other[0]) <= max(*size, *other)
+
+
+def _move(shape: Shape, orientation: int, frame: Size, width: int, height: int) -> None:
+    def move(x: float, y: float) -> list[float]:
+        x, y = (y, x) if orientation > 4 else (x, y)
+        x, y = x * width / frame[0], y * height / frame[1]
+        x, y = width - x if orientation in (6, 7) else x, height - y if orientation in (7, 8) else y
+        return [round(x, 3), round(y, 3)]
+
+    def move_all(flat: list[float]) -> list[float]:
+        return [value for x, y in zip(flat[::2], flat[1::2], strict=True) for value in move(x, y)]
+
+    has_area = shape.box[0] < shape.box[2] and shape.box[1] < shape.box[3]
+    shape.box = box_around(move_all(shape.box)) if has_area else [0, 0, 0, 0]
+    shape.polygons = shape.polygons and list(map(move_all, shape.polygons))
+    shape.points = shape.points and [[*move(x, y), seen] if seen else [0, 0, 0] for x, y, seen in shape.points]
+    stored = [round(side) for side in (frame[::-1] if orientation > 4 else frame)]
+    if shape.rle and sum(shape.rle) == stored[0] * stored[1] <= images.MAX_PIXELS:
+        region = images.turn_upright(rle.decode(shape.rle, *stored), orientation).view(np.uint8)
+        shape.rle = rle.encode(masks.resized(region, width, height) > 0)

@@ -1,0 +1,145 @@
+"""TFRecord files of images, with the feature names of TensorFlow's Object Detection API, Slim and its tutorials."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lenscast import images
+from lenscast.datasets import limits, masks, rle
+from lenscast.datasets.formats.arrays import encode
+from lenscast.datasets.formats.class_lists import class_list
+from lenscast.datasets.formats.documents import MALFORMED, read_text
+from lenscast.datasets.formats.mask_legends import Entry, mask_records
+from lenscast.datasets.formats.names import name_of, split_of, stem_of
+from lenscast.datasets.formats.placing import UNIT, placed
+from lenscast.datasets.formats.reading import Choices, Notes, Reading
+from lenscast.datasets.formats.tree import Tree, probes
+from lenscast.datasets.formats.unpacking import Unpacker, encoded_suffix
+from lenscast.datasets.parallel import iterating
+from lenscast.datasets.records import Record, Shape
+from lenscast.datasets.tfrecord import Example, is_tfrecord, read_examples
+from lenscast.errors import LenscastError
+
+CORNERS = ("xmin", "ymin", "xmax", "ymax")
+MASK = "image/segmentation/class/encoded"
+
+_IMAGE = ("image/encoded", "image_raw", "image", "img_raw", "img", "image_bytes", "encoded")
+_NAME = ("image/filename", "filename", "file_name", "image_name", "image/source_id")
+_LABEL = ("image/class/label", "label", "class", "target", "image/label")
+_TEXT = ("image/text", "text", "transcription")
+_MASK = (MASK, "mask", "mask_raw", "segmentation_mask")
+_SUFFIX = re.compile(r"\.(tfrecords?|records?|tfrec)(\b|_)", re.IGNORECASE)
+
+
+def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+    files = tree.matching(lambda path: _SUFFIX.search(name_of(path)) or _begins_with_record(tree, path))
+    if not (files := [file for file in files if "tfevents" not in file]):
+        return
+    keys: set[str] = set()
+    for file in probes(files, 5):
+        with iterating(read_examples(tree.absolute(file))) as examples:
+            keys.update(key for example in itertools.islice(examples, 20) for key in example)
+    if keys.isdisjoint(_IMAGE):
+        raise LenscastError(
+            f"{tree.absolute(files[0])} holds no images: none of its features ({', '.join(sorted(keys)[:10])}) is "
+            f"called {' or '.join(_IMAGE[:3])}."
+        )
+    signs = {"detect": ["image/object/bbox/xmin"], "segment": _MASK, "text-recognize": _TEXT, "classify": _LABEL}
+    tasks = [task for task, names in signs.items() if not keys.isdisjoint(names)] or ["classify"]
+    for place, task in enumerate(tasks):
+        yield Reading("tfrecord", task, partial(_read, tree, files, task, choices), 0.5 if place else 0.55)
+
+
+def _begins_with_record(tree: Tree, path: str) -> bool:
+    try:
+        return is_tfrecord(tree.absolute(path))
+    except OSError:
+        return False
+
+
+def _read(tree: Tree, files: list[str], task: str, choices: Choices, notes: Notes) -> Iterator[Record]:
+    names = _label_map(tree) or class_list(tree, files[0]).names
+    notes.classes = list(names.values()) if task in ("classify", "detect") else []
+    masked: list[Entry] = []
+    for file in files:
+        path = tree.absolute(file)
+        unpacker, split = Unpacker(path, notes), split_of(file)
+        for place, example in enumerate(read_examples(path), 1):
+            tree.progress(f"Unpacking {name_of(file)}", place, 0)
+            try:
+                name = _text(_first(example, _NAME) or f"{place:06}")
+                image = unpacker.save(name, _encoded(example, _first(example, _IMAGE)))
+                if task == "segment":
+                    stored = _first(example, _MASK)
+                    mask = stored and unpacker.save(f"{stem_of(name)}_mask.png", _encoded(example, stored))
+                    masked.append((tree.relative(image), mask and tree.relative(mask), split))
+                elif record := _record(image, example, task, names, notes):
+                    record.split = split
+                    yield record
+            except (*MALFORMED, images.ImageError):
+                notes.skip(f"{path}, record {place}", "it has no image, or its features do not fit together")
+        unpacker.finish()
+    yield from mask_records(tree, masked, choices.masks, notes)
+
+
+def _record(image: str, example: Example, task: str, names: dict[int, str], notes: Notes) -> Record | None:
+    if task == "text-recognize":
+        return Record(image, text=_text(_first(example, _TEXT) or "") or None)
+    if task == "classify":
+        number, text = _first(example, _LABEL), _first(example, ["image/class/text"])
+        return Record(image, label=None if number is None and not text else _class(number, text, names))
+    boxes = list(zip(*(example.get(f"image/object/bbox/{corner}", []) for corner in CORNERS), strict=True))
+    if not np.isfinite(boxes).all():
+        raise ValueError("not a box")
+
+    def each(name: str) -> list[Any]:
+        return example.get(f"image/object/{name}") or [None] * len(boxes)
+
+    shapes = []
+    columns = boxes, each("class/label"), each("class/text"), each("is_crowd"), each("difficult")
+    for box, number, text, crowd, difficult in zip(*columns, strict=True):
+        shapes.append(Shape(_class(number, text, names), list(box), ignore=bool(crowd or difficult)))
+    record = placed(image, shapes, UNIT, notes)
+    for shape, png in zip(shapes, each("mask"), strict=True):
+        if record and png:
+            region = masks.resized(masks.codes(masks.stored_values(png), "indices"), record.width, record.height)
+            shape.rle = rle.encode(region > 0) if region.any() else None
+    return record
+
+
+def _class(number: Any, text: Any, names: dict[int, str]) -> str:
+    return _text(text or "") or names.get(number) or ("object" if number is None else _text(number))
+
+
+def _first(example: Example, names: Iterable[str]) -> Any:
+    return next((example[name][0] for name in names if example.get(name)), None)
+
+
+def _text(value: Any) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _encoded(example: Example, data: bytes) -> bytes:
+    """The file for an image feature, which may hold bare pixels."""
+    height, width = (_first(example, [f"image/{side}", side]) or 0 for side in ("height", "width"))
+    bare = height > 0 < width and len(data) in (height * width, height * width * 3, height * width * 4)
+    if (encoded_suffix(data) and not (bare and data.startswith(b"BM"))) or not bare:
+        return data
+    return encode(np.frombuffer(data, np.uint8).reshape(height, width, -1))
+
+
+def _label_map(tree: Tree) -> dict[int, str]:
+    files = [path for path in (tree.beside("") if tree.only else tree.paths) if path.lower().endswith(".pbtxt")]
+    names = {}
+    quoted = r"""(["'])((?:\\.|(?!\1)[^\\\n])*)\1"""
+    text = read_text(tree.absolute(files[0]), limits.SETTINGS_BYTES) if files else ""
+    for item in re.split(r"(?:^|[\n}])[ \t]*item\s*:?\s*\{", text):
+        index = re.search(r"(?m)(?:^|[\s,])id\s*:\s*(\d{1,9})\b", re.sub(quoted, "", item))
+        name = re.search(rf"\bdisplay_name\s*:\s*{quoted}", item) or re.search(rf"\bname\s*:\s*{quoted}", item)
+        if index and name:
+            names[int(index[1])] = re.sub(r"\\(.)", r"\1", name[2])
+    return dict(sorted(names.items()))

@@ -1,0 +1,48 @@
+"""Images that live inside another file become files in the project, so that every sample is read in one way."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from lenscast.datasets.formats.names import name_of, safe_name, stem_of
+from lenscast.datasets.formats.reading import Notes
+
+_SIGNATURES = {b"\xff\xd8\xff": ".jpg", b"\x89PNG": ".png", b"GIF8": ".gif", b"BM": ".bmp", b"RIFF": ".webp"}
+_SIGNATURES |= {b"II*\0": ".tif", b"MM\0*": ".tif"}
+
+
+def folder_for(container: Path, media: Path) -> Path:
+    """The same folder for the same file, whichever source led to it and wherever the project has moved."""
+    identity = container.relative_to(media) if container.is_relative_to(media) else container
+    return media / f"{safe_name(container.stem[:40])}-{hashlib.sha256(bytes(identity)).hexdigest()[:8]}"
+
+
+def encoded_suffix(data: bytes) -> str | None:
+    return next((suffix for start, suffix in _SIGNATURES.items() if data.startswith(start)), None)
+
+
+class Unpacker:
+    """Fills the folder of one container. A file that has not changed is not written, and so not checked again."""
+
+    def __init__(self, container: str, notes: Notes) -> None:
+        self.folder = folder_for(Path(container), notes.media)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._stale = set(os.listdir(self.folder))  # noqa: PTH208
+        self._stems: set[str] = set()
+
+    def save(self, name: str, data: bytes) -> str:
+        """`name` comes from the container, so only its last part is used. Returns the file's path."""
+        stem = safe_name(stem_of(name_of(name.replace("\\", "/")))[-60:]) or "image"
+        while stem.lower() in self._stems:
+            stem = f"{stem}-{len(self._stems)}"
+        self._stems.add(stem.lower())
+        path = self.folder / (stem + (encoded_suffix(data) or ".png"))
+        if path.name not in self._stale or path.read_bytes() != data:
+            path.write_bytes(data)
+        self._stale.discard(path.name)
+        return str(path)
+
+    def finish(self) -> None:
+        """Remove what the container no longer holds."""
+        for name in self._stale:
+            (self.folder / name).unlink()

@@ -1,0 +1,96 @@
+"""Pascal VOC: an XML file for each image, lists in `ImageSets`, and masks in `SegmentationClass`."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from lenscast.datasets.formats.class_lists import class_list
+from lenscast.datasets.formats.documents import Unreadable, class_name, number, read_xml
+from lenscast.datasets.formats.masks import find_masks
+from lenscast.datasets.formats.names import is_background
+from lenscast.datasets.formats.pairing import label_files, pair_by_name, paired_records
+from lenscast.datasets.formats.placing import Size, box_around, placed
+from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
+from lenscast.datasets.formats.split_lists import listed_splits
+from lenscast.datasets.formats.tree import Tree
+from lenscast.datasets.records import Record, Shape
+
+CORNERS = ("xmin", "ymin", "xmax", "ymax")
+USUAL = {"pose": "Unspecified", "truncated": "0"}  # what tools write when nobody said anything
+
+_DEPTH = 8  # of the elements within an object that are kept
+
+
+def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+    weight = 0.6
+    if files := label_files(tree, ".xml", _is_voc):
+        pairs = pair_by_name(tree, files, partial(_named_inside, tree))
+        weight = 0.9 * coverage(tree, len(pairs))
+        yield Reading("voc", "detect", partial(_read, tree, files, pairs), weight)
+    if (masks := tree.once(find_masks)) and masks.in_voc:
+        yield Reading("voc", "segment", partial(masks.read, choices), 0.9 * weight)
+
+
+def _is_voc(head: str) -> bool:
+    return bool(re.search(r"<annotation[\s>]", head)) and not is_labelme_xml(head)
+
+
+def is_labelme_xml(head: str) -> bool:
+    return bool(re.search(r"<(pt|imagesize|sourceAnnotation|deleted)>", head)) and "<bndbox>" not in head
+
+
+def _named_inside(tree: Tree, file: str) -> str | None:
+    try:
+        root = read_xml(tree.absolute(file))
+    except Unreadable:
+        return None
+    return (root.findtext("filename") or root.findtext("path") or "").strip()
+
+
+def _read(tree: Tree, files: list[str], pairs: dict[str, str], notes: Notes) -> Iterator[Record]:
+    def parse(file: str, image: str) -> Record | None:
+        root, shapes = read_xml(file), []
+        for place, element in enumerate(root.iterfind("object"), 1):
+            try:
+                shapes.append(_shape(element))
+            except (ValueError, TypeError):
+                raise Unreadable(file, f"object {place} lacks a name or a box of four numbers") from None
+            if shapes[-1].label not in listed:
+                shapes[-1].label = notes.spelled(shapes[-1].label)
+        return placed(image, shapes, _size(root), notes)
+
+    listed = [name for name in class_list(tree, files[0]).names.values() if not is_background(name)]
+    notes.classes, notes.spellings = listed, {name.casefold(): name for name in listed}
+    return paired_records(tree, notes, files, pairs, _is_voc, parse, listed_splits(tree))
+
+
+def _size(root: Element) -> Size | None:
+    try:
+        return number(root.findtext("size/width")), number(root.findtext("size/height"))
+    except (ValueError, TypeError):
+        return None
+
+
+def _shape(element: Element) -> Shape:
+    outline = [number(point.text) for point in element.iterfind("polygon/*") if re.fullmatch(r"[xy]\d+", point.tag)]
+    polygons = [outline] if len(outline) >= 6 and not len(outline) % 2 else None
+    if polygons and element.find("bndbox") is None:
+        box = box_around(outline)
+    else:
+        box = [number(element.findtext(f"bndbox/{corner}")) for corner in CORNERS]
+    rest = _children(element, _DEPTH)
+    known = ("name", "bndbox", "polygon", "difficult")
+    attributes = {name: value for name, value in rest.items() if name not in known and value != USUAL.get(name)}
+    difficult = str(rest.get("difficult")).lower() in ("1", "true")
+    return Shape(class_name(element.findtext("name")), box, polygons, ignore=difficult, attributes=attributes or None)
+
+
+def _children(element: Element, depth: int) -> dict[str, Any]:
+    """Such as an object's parts and actions. A tag that repeats gives a list."""
+    found: dict[str, list[Any]] = {}
+    for child in element:
+        value = _children(child, depth - 1) if len(child) and depth else (child.text or "").strip()
+        found.setdefault(child.tag, []).append(value)
+    return {tag: values if len(values) > 1 else values[0] for tag, values in found.items()}

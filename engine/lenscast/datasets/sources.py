@@ -1,0 +1,148 @@
+"""Opens a folder, a zip or a file, and reads it; with a project or without one."""
+
+import itertools
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from lenscast.datasets import archives
+from lenscast.datasets.formats import FORMATS
+from lenscast.datasets.formats.names import natural
+from lenscast.datasets.formats.reading import MASK_READINGS, TASKS, Choices, Notes, Reading
+from lenscast.datasets.formats.tree import Tree
+from lenscast.datasets.formats.unpacking import folder_for
+from lenscast.datasets.recognition import Recognition, recognise
+from lenscast.datasets.records import Record, Skipped
+from lenscast.datasets.samples import read_sample
+from lenscast.errors import LenscastError
+from lenscast.images import Intensity
+from lenscast.progress import Progress, silent
+from lenscast.registry import Registry
+from lenscast.sample import Sample
+
+PathName = str | PathLike[str]
+
+
+@dataclass(slots=True)
+class Source:
+    """A source whose reading is chosen, and whose first record has shown that it is usable."""
+
+    origin: Path
+    root: Path  # the folder that its samples are in or near
+    tree: Tree
+    choices: Choices
+    reading: Reading
+    notes: Notes
+    records: Iterator[Record]
+
+
+@dataclass
+class Contents:
+    """All that a source holds. Its images have not been checked, and have a split only if the source gives one."""
+
+    task: str
+    format: str
+    classes: list[str]
+    details: dict[str, Any]
+    records: list[Record]
+    skipped: list[Skipped]
+    warnings: list[str]
+    intensity: Intensity | None = None
+
+    def __post_init__(self) -> None:
+        self._numbers = {name: number for number, name in enumerate(self.classes)}
+
+    def sample(self, record: Record) -> Sample:
+        return read_sample(record, self.task, self._numbers, self.details, self.intensity)
+
+
+def read_source(
+    source: PathName,
+    *,
+    task: str | None = None,
+    format: str | None = None,
+    target: str | None = None,
+    masks: str | None = None,
+) -> Contents:
+    """Read without a project. What has to be unpacked is kept in a temporary folder while the result lives."""
+    choices = Choices(task, format, target, masks)
+    (origin,) = checked_origins(source, choices)
+    media = Path(tempfile.mkdtemp(prefix="lenscast-")).resolve()
+    try:
+        opened = begin(survey(origin, media, choices, (), silent), task, media)
+        records, notes = list(opened.records), opened.notes
+    except BaseException:
+        shutil.rmtree(media)
+        raise
+    classes = ordered_classes(notes, set().union(*(record.classes for record in records)))
+    kind = opened.reading.task, opened.reading.format
+    contents = Contents(*kind, classes, notes.details, records, notes.skipped, notes.sentences())
+    weakref.finalize(contents, _remove, media, os.getpid())
+    return contents
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # and not a loader's forked worker
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def ordered_classes(notes: Notes, used: set[str]) -> list[str]:
+    return list(dict.fromkeys([*notes.classes, *sorted(used.difference(notes.classes), key=natural)]))
+
+
+def checked_origins(sources: PathName | Sequence[PathName], choices: Choices) -> list[Path]:
+    given = [sources] if isinstance(sources, str | PathLike) else sources
+    origins = list(dict.fromkeys(Path(source).expanduser().resolve() for source in given))
+    if not origins:
+        raise LenscastError("Name a folder, a zip or a file to import.")
+    for kind, name, known in (("task", choices.task, TASKS), ("reading of masks", choices.masks, MASK_READINGS)):
+        if name:
+            Registry(kind, dict.fromkeys(known, "")).check(name)
+    if choices.format:
+        FORMATS.check(choices.format)
+    for origin in origins:
+        if not (origin.is_dir() or origin.is_file()):
+            raise LenscastError(
+                f"{origin} does not exist." if not origin.exists() else f"{origin} is not a plain file."
+            )
+    return origins
+
+
+def survey(origin: Path, media: Path, choices: Choices, others: Sequence[Path], progress: Progress) -> Recognition:
+    """Unpack a zip into `media`, and find the readings. `others` are the folders of the other sources."""
+    if origin.is_dir():
+        tree = Tree(origin, None, progress, others)
+    elif origin.suffix.lower() != ".zip":
+        tree = Tree(origin.parent, origin.name, progress, others)
+    else:
+        folder = folder_for(origin, media)
+        damaged = archives.unpack(origin, folder, progress)
+        inside = list(itertools.islice(folder.iterdir(), 2))
+        wrapped = len(inside) == 1 and inside[0].is_dir() and inside[0].name.casefold() == origin.stem.casefold()
+        tree = Tree(inside[0] if wrapped else folder, None, progress, others)
+        tree.unreadable += damaged
+    return recognise(origin, tree, choices)
+
+
+def begin(found: Recognition, task: str | None, media: Path) -> Source:
+    notes = Notes(media)
+    reading, notes.warnings = found.choose(task)
+    notes.skipped += found.tree.unreadable
+    records = iter(reading.read(notes))
+    if (first := next(records, None)) is None:
+        raise nothing_usable(f"{found.origin}, read as {reading.format},", notes.skipped)
+    # Paths into the project start from a folder in it, so that they survive its move.
+    unpacked = Path(first.path).is_relative_to(media) and not found.tree.root.is_relative_to(media)
+    root = media if unpacked else found.tree.root
+    return Source(found.origin, root, found.tree, found.choices, reading, notes, itertools.chain([first], records))
+
+
+def nothing_usable(name: str, skipped: list[Skipped]) -> LenscastError:
+    cause = f" Left out: {len(skipped):,}, such as {skipped[0].path}: {skipped[0].reason}." if skipped else ""
+    return LenscastError(f"{name} holds no sample that can be used.{cause}")
