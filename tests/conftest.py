@@ -32,3 +32,28 @@ def own_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LENSCAST_HOME", str(tmp_path_factory.mktemp("home")))
         yield
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """Class folders that tests may read but not change."""
+    from drawing import draw_shapes
+
+    return draw_shapes(tmp_path_factory.mktemp("shapes"))
+
+
+@pytest.fixture
+def shapes_project(shapes, tmp_path):
+    import lenscast
+
+    return lenscast.import_data(shapes, tmp_path / "shapes")
+
+
+@pytest.fixture(scope="session")
+def fitted_run(shapes, tmp_path_factory):
+    """A real run that knows the shapes. Tests may export it, but not change it."""
+    import lenscast
+    from drawing import QUICK
+
+    project = lenscast.import_data(shapes, tmp_path_factory.mktemp("fitted"))
+    return lenscast.train(project, settings=QUICK | {"core.epoch_num": 0})

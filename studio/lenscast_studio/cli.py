@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from lenscast.errors import explain
-from lenscast_studio.commands import computer, data, models, train
+from lenscast_studio.commands import computer, data, models, runs, train
 from lenscast_studio.terminal import say
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -38,10 +38,16 @@ def open_(
 
 for _name, _command in {
     "import": data.import_,
+    "write": data.write,
+    "relocate": data.relocate,
     "train": train.train,
     "eval": models.evaluate,
     "predict": models.predict,
     "export": models.export,
+    "runs": runs.runs,
+    "compare": runs.compare,
+    "queue": runs.queue,
+    "report": runs.report,
     "backbones": computer.backbones,
     "doctor": computer.doctor,
 }.items():

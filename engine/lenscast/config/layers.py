@@ -1,8 +1,9 @@
 """Settings come in layers (project, file, `--set`); each holds only what it changes."""
 
+import os
 import tomllib
 from collections.abc import Iterable, Mapping
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -69,8 +70,8 @@ def split_live(layer: Settings) -> tuple[dict[str, Any], dict[str, Any]]:
         if isinstance(value, Mapping):
             plain[key], objects = split_live(value)
             live.update({key: objects} if objects else {})
-        elif isinstance(value, PurePath):
-            plain[key] = str(value)
+        elif isinstance(value, os.PathLike):
+            plain[key] = os.fspath(value)
         else:
             (plain if _is_plain(value) else live)[key] = value
     return plain, live

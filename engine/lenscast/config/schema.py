@@ -1,5 +1,6 @@
 """Every setting, typed. The window's forms, `--set`, TOML, `config.py` and the reference page all come from here."""
 
+import os
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, field_validator
@@ -29,6 +30,12 @@ class Section(BaseModel):
             super().__setattr__(name, value)
         except ValidationError as error:
             raise bad_value(key, error) from None
+
+    @field_validator("device", "model_path", "teacher", "output_dir", "log_dir", "weights", mode="before", check_fields=False)
+    @classmethod
+    def _as_text(cls, value: Any) -> Any:
+        """Takes a path, a run or a torch device."""
+        return os.fspath(value) if isinstance(value, os.PathLike) else str(value) if type(value).__module__ == "torch" else value
 
     @classmethod
     def accepts(cls, name: str) -> bool:
@@ -133,11 +140,6 @@ class Core(Section):
     hooks: Any = _live("A list of `lenscast.Hook` objects to add to the loop.")
 
     _trainer_name: str | None = PrivateAttr(None)
-
-    @field_validator("device", "model_path", "teacher", "output_dir", "log_dir", mode="before")
-    @classmethod
-    def _as_text(cls, value: Any) -> Any:
-        return str(value) if type(value).__module__.startswith(("torch", "pathlib")) else value
 
     def __getattr__(self, name: str) -> Any:
         if name[:1].isupper() and name == self._trainer_name:  # config.core.MyTrain.KEY is core.KEY

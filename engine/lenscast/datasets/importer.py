@@ -16,12 +16,13 @@ from lenscast import home
 from lenscast.datasets.checking import check
 from lenscast.datasets.formats.names import IMAGE_FOLDERS, split_of
 from lenscast.datasets.formats.reading import ChoiceNeeded, Choices
+from lenscast.datasets.plain_errors import plain_errors
 from lenscast.datasets.recognition import Recognition
 from lenscast.datasets.records import Record, Skipped
 from lenscast.datasets.relocation import follow_moves, places_of, require_sources
 from lenscast.datasets.sources import PathName, Source, begin, checked_origins, nothing_usable, survey
 from lenscast.datasets.storing import store
-from lenscast.errors import Cancelled, LenscastError, explain
+from lenscast.errors import Cancelled, LenscastError
 from lenscast.progress import Progress, silent
 from lenscast.project import Project
 
@@ -62,7 +63,7 @@ def import_data(
 ) -> Project:
     """Import into a new project or an existing one, whose edits stay. The sources are never changed."""
     folder = Path(project).expanduser().resolve()
-    with _plain_errors(), _undone_on_failure(folder):
+    with plain_errors(), _undone_on_failure(folder):
         made = scan(sources, folder, task=task, format=format, target=target, masks=masks, progress=progress)
         check(made, progress)
         if not made.index.db.execute("SELECT 1 FROM samples").fetchone():
@@ -86,7 +87,7 @@ def scan(
     folder = Path(project).expanduser().resolve()
     choices = Choices(task, format, target, masks)
     origins = checked_origins(sources, choices)
-    with _plain_errors(), _undone_on_failure(folder):
+    with plain_errors(), _undone_on_failure(folder):
         made = Project(folder) if Project.exists(folder) else None
         others = [origin for origin in origins if origin.is_dir()]
         if made:
@@ -125,7 +126,7 @@ def reimport(project: Project, *, masks: str | None = None, progress: Progress =
 def alternatives(source: PathName, progress: Progress = silent) -> list[tuple[str, str]]:
     """The formats and tasks that a source can be imported as, the likeliest first."""
     (origin,) = checked_origins(source, Choices())
-    with _plain_errors(), tempfile.TemporaryDirectory(prefix="lenscast-") as media:
+    with plain_errors(), tempfile.TemporaryDirectory(prefix="lenscast-") as media:
         readings = survey(origin, Path(media).resolve(), Choices(), (), progress).readings
     return list(dict.fromkeys((reading.format, reading.task) for reading in readings))
 
@@ -191,16 +192,6 @@ def _task(project: Project | None, found: list[Recognition], chosen: str | None)
                 "Import it into a new project."
             )
     return task
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except (OSError, sqlite3.Error) as error:
-        if message := explain(error):
-            raise LenscastError(message) from error
-        raise
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from lenscast.config import merge
 from lenscast.errors import LenscastError, suggestion
 from lenscast.project import Project
 from lenscast.runs.queue import RunQueue
-from lenscast.runs.run import Run
+from lenscast.runs.run import Run, RunRecord
 from lenscast.runtime.decoders import DECODERS
 from lenscast.runtime.evaluation import Outcome
 
@@ -64,25 +64,28 @@ def find_run(project: Project, name: str) -> Run:
 
 def summaries(project: Project) -> list[Summary]:
     """The project's runs, oldest first."""
-    queued = {run.folder for run in RunQueue(project).runs()}
+    return summarise(Run.all(project), RunQueue(project).runs())
+
+
+def summarise(runs: Sequence[Run], queue: Sequence[Run] = ()) -> list[Summary]:
+    queued = {run.folder for run in queue}
     rows, ranked = [], []
-    for run in Run.all(project):
+    for run in runs:
         with suppress(LenscastError, FileNotFoundError):  # deleted since it was listed, or of a newer version's task
             record, status = run.record, run.status
-            decoder = DECODERS[record.task]
             row = Summary(
                 name=run.name,
                 run=run.folder,
                 status="queued" if run.folder in queued and status != "running" else status,
                 backbone=record.plan and record.plan.backbone,
                 image_size=record.plan and record.plan.image_size,
-                metric=decoder.metric,
+                metric=DECODERS[record.task].metric,
                 has_model=run.has_model,
                 **record.model_dump(include={"created", "message", "metrics", "seconds", "images_per_s"}),
             )
             rows.append(row)
-            if row.score is not None:
-                ranked.append((record.data_digest, row.score if decoder.higher_is_better else -row.score, row))
+            if (standing := _standing(record)) is not None:
+                ranked.append((record.data_digest, standing, row))
     rivals = [entry for entry in ranked if entry[0] == ranked[-1][0]]
     if len(rivals) > 1:
         max(rivals, key=lambda entry: entry[1])[2].best = True
@@ -124,6 +127,13 @@ def setting_text(value: Any) -> str:
     return "–" if value is None else value if value and isinstance(value, str) else json.dumps(value)
 
 
+def verdict_on_best(runs: Sequence[Run]) -> Verdict | None:
+    """`verdict` on the two runs with the best scores."""
+    scored = [(standing, run) for run in runs if (standing := _standing(run.record)) is not None]
+    best = [run for _, run in sorted(scored, key=lambda entry: -entry[0])[:2]]
+    return verdict(*best) if len(best) == 2 else None
+
+
 def verdict(first: Run, second: Run) -> Verdict | None:
     """A paired test on the validation samples that both runs share; None if they share too few."""
     evaluations = first.evaluation(), second.evaluation()
@@ -150,6 +160,13 @@ def verdict(first: Run, second: Run) -> Verdict | None:
     odds = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
     message = f"{claim}. Of the {len(pairs):,} validation samples that they share, {evidence} ({odds})."
     return Verdict(better=better, samples=len(pairs), p_value=p_value, message=message)
+
+
+def _standing(record: RunRecord) -> float | None:
+    """The score, signed so that more is better."""
+    decoder = DECODERS[record.task]
+    score = record.metrics.get(decoder.metric)
+    return score if score is None or decoder.higher_is_better else -score
 
 
 def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

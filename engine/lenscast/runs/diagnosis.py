@@ -9,7 +9,7 @@ from typing import Literal
 
 from lenscast.runs.events import Event, Started, Stepped, Validated, Working
 
-_WINDOW = 12  # points of the loss curve that are judged together, since one batch says little
+_WINDOW = 16  # points of the loss curve that are judged together, since one batch says little
 _STARVED = 0.3  # share of the time spent waiting for data
 _SCARCE = 20  # validation samples
 _NOISE = 0.1  # a loss near zero doubles by chance, so a rise must also be this large
@@ -28,6 +28,7 @@ class Diagnosis:
         self._started: Started | None = None
         self._waiting: deque[float] = deque(maxlen=4)
         self._checks: list[tuple[Validated, float]] = []  # each with the training loss at its time
+        self._outset = 0.0  # the highest loss that a stage began with
         self._begin_stage("")
 
     def add(self, event: Event) -> None:
@@ -42,6 +43,7 @@ class Diagnosis:
             case Stepped():
                 if event.stage != self._stage:
                     self._begin_stage(event.stage)
+                    self._outset = max(self._outset, event.loss)
                 self._losses.append(event.loss)
                 if len(self._losses) == _WINDOW:
                     mean = sum(self._losses) / _WINDOW
@@ -65,7 +67,9 @@ class Diagnosis:
         lowest = min(filter(math.isfinite, checked), default=math.inf)
         if not all(map(math.isfinite, [*self._losses, *checked[-1:]])):
             sign = "the loss is no longer a number"
-        elif recent > max(2 * self._lowest + _NOISE, self._first):
+        elif len(self._losses) == _WINDOW and recent > 2 * self._outset + 1:
+            sign = f"the training loss began at {self._outset:.3g} and is now {recent:.3g}"
+        elif sum(loss > max(2 * self._lowest + _NOISE, self._first) for loss in self._losses) >= 0.8 * _WINDOW:
             sign = f"the training loss has risen from {self._lowest:.3g} to {recent:.3g}"
         elif len(checked) > 2 and min(*checked[-2:], recent) > 2 * lowest + _NOISE:
             # Weights that the first steps ruin give a training loss that is high from its start.
@@ -78,17 +82,17 @@ class Diagnosis:
 
     def _overfitting(self) -> Finding | None:
         checks = [check for check in self._checks if check[0].stage == self._stage]
-        if len(checks) < 3:
+        if len(checks) < 3 or self._stage == "head":  # the head is validated on more samples each time
             return None
         (low, loss_then), (last, loss_now) = min(checks, key=lambda check: check[0].loss), checks[-1]
-        worse = all(not event.best and event.loss > 1.15 * low.loss + _NOISE / 10 for event, _ in checks[-2:])
-        if not (worse and loss_now < 0.9 * loss_then):
+        worse = all(event.loss > 1.1 * low.loss + _NOISE / 10 for event, _ in checks[-2:])
+        if not (worse and loss_now < min(0.8 * loss_then, last.loss)):
             return None
         return Finding(
             "overfitting",
             f"The model is overfitting: since step {low.step:,} its training loss has fallen, but its validation loss "
             f"has risen from {low.loss:.3g} to {last.loss:.3g}. The best model is kept. More samples or stronger "
-            "augmentation would help; more epochs would not.",
+            "augmentation would help more than further epochs.",
         )
 
     def _starved(self) -> Finding | None:

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -13,11 +14,13 @@ from filelock import FileLock, Timeout
 from lenscast import storage
 from lenscast.errors import LenscastError
 from lenscast.project import Project
+from lenscast.runs.detached import start_detached
 from lenscast.runs.run import Run
 from lenscast.runs.start import relative, training_command
 
 FORMAT_VERSION = 1
 _POLL_SECONDS = 0.5
+_STARTING = timedelta(seconds=20)
 
 
 class RunQueue:
@@ -77,14 +80,7 @@ class RunQueue:
     def start(self) -> None:
         """Start the queue's process. One that finds another at work ends at once."""
         with (self._folder / "queue.log").open("ab") as log:
-            subprocess.Popen(
-                [sys.executable, "-P", "-m", __spec__.name, str(self.project.folder)],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                creationflags=_hidden_and_apart(),
-            )
+            start_detached([sys.executable, "-P", "-m", __spec__.name, str(self.project.folder)], log)
 
     def work(self) -> None:
         """Train what is queued, and return when nothing is left."""
@@ -93,7 +89,7 @@ class RunQueue:
             while self.runs():
                 with FileLock(self._folder / "queue.working", timeout=0.3):
                     while waiting := self.runs():
-                        if any(run.status == "running" for run in Run.all(self.project)):
+                        if any(_is_training(run, waiting) for run in Run.all(self.project)):
                             time.sleep(_POLL_SECONDS)
                         else:
                             _train(waiting[0])
@@ -119,6 +115,16 @@ class RunQueue:
             storage.write_text(self._path, json.dumps({"format_version": FORMAT_VERSION, "runs": entries}, indent=2))
 
 
+def _is_training(run: Run, waiting: list[Run]) -> bool:
+    """A run that was made a moment ago, and not for the queue, has a process that is still loading torch."""
+    try:
+        status, age = run.status, datetime.now(UTC) - datetime.fromisoformat(run.record.created)
+    except (LenscastError, FileNotFoundError):  # deleted since it was listed
+        return False
+    queued = any(other.folder == run.folder for other in waiting)
+    return status == "running" or (status == "new" and not queued and abs(age) < _STARTING)
+
+
 def _train(run: Run) -> None:
     if run.status == "finished":  # by hand, while it waited
         return
@@ -127,12 +133,6 @@ def _train(run: Run) -> None:
         if run.status in ("new", "interrupted"):
             message = f"Its process ended with status {code} and gave no reason. See runs/queue.log."
             run.update(status="failed", message=message)
-
-
-def _hidden_and_apart() -> int:
-    if sys.platform == "win32":
-        return subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
-    return 0
 
 
 if __name__ == "__main__":

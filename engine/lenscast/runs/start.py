@@ -58,7 +58,7 @@ def create_run(
 def training_command(run: Run) -> list[str]:
     """The process that trains the run, or resumes it. A stop that was asked for earlier no longer counts."""
     run.withdraw_stop()
-    return [sys.executable, "-m", "lenscast.training", str(run.folder)]
+    return [sys.executable, "-P", "-m", "lenscast.training", str(run.folder)]
 
 
 def relative(path: Path, start: Path) -> str:

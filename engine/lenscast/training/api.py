@@ -10,7 +10,7 @@ from lenscast.config import Config, Settings, merge, read_toml
 from lenscast.config.layers import layer_of
 from lenscast.errors import LenscastError
 from lenscast.project import Project
-from lenscast.runs.events import Event
+from lenscast.runs.events import Event, EventReader
 from lenscast.runs.run import Run
 from lenscast.runs.start import create_run
 from lenscast.trust import vouch_for
@@ -74,7 +74,7 @@ def carry_out(run: Run, listener: Callable[[Event], None] | None, began: float, 
     try:
         train_run(run, listener, time.monotonic() - began)
     except LenscastError:
-        if new and not run.has_model and not run.checkpoints.exists():
+        if new and not any(event.kind in ("stepped", "validated") for event in EventReader(run.events_path).read()):
             shutil.rmtree(run.folder, ignore_errors=True)  # refused before it had anything to keep
         raise
     return run

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
+from lenscast.backbones.catalog import CATALOG
 from lenscast.backbones.dinov2 import PATCH, Block
 from lenscast.backbones.download import downloaded
 from lenscast.config import Config
@@ -19,6 +20,11 @@ _LADDER = [*((SMALL, side) for side in (84, 112, 140, 168, 196, 224)), (BASE, 16
 _FEATURES_SHARE, _VALIDATION_SHARE = 0.7, 0.15  # of a time budget
 _ENOUGH, _LEAST_VALIDATED = 2000, 250  # samples; beyond the first, sharper pictures help a head more than more do
 _SMALLEST = 112  # tiny pictures are enlarged to this, so that a backbone's patches are smaller than their strokes
+
+
+def is_familiar(plan: Plan) -> bool:
+    """Whether the backbone is one that our tests train and export."""
+    return plan.backbone in (*CATALOG, TABLE)
 
 
 def choose_backbone(config: Config, preset: Preset, earlier: Plan | None) -> str:

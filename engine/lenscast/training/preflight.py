@@ -6,12 +6,11 @@ from contextlib import closing
 from pathlib import Path
 
 from lenscast.aug import Chain
-from lenscast.backbones.catalog import CATALOG
 from lenscast.cast.conversion import Conversion, mismatch_on_example
 from lenscast.cast.targets import TARGETS, switched_on
 from lenscast.errors import LenscastError
 from lenscast.training.device import is_out_of_memory
-from lenscast.training.planning import TABLE
+from lenscast.training.planning import is_familiar
 from lenscast.training.session import Session
 
 
@@ -32,8 +31,7 @@ def try_step(session: Session, chain: Chain) -> None:
 def try_conversions(session: Session) -> None:
     """A target that the config names must work. An unfamiliar network is tried with ONNX, for a warning only."""
     chosen = switched_on(session.config)
-    familiar = session.plan.backbone in (*CATALOG, TABLE)
-    for name in chosen or ([] if familiar else ["onnx"]):
+    for name in chosen or ([] if is_familiar(session.plan) else ["onnx"]):
         target = TARGETS[name]
         session.journal.working(f"Trying a conversion to {target.title}")
         with closing(session.train.plain([[0, session.labelled - 1, 0]])) as batches:

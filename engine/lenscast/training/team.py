@@ -63,9 +63,9 @@ class Team:
             distributed.all_gather_object(values, value)
         return values
 
-    def wrap(self, network: nn.Module, device: torch.device) -> nn.Module:
+    def wrap(self, network: nn.Module, device: torch.device, may_leave_unused: bool) -> nn.Module:
         if self.size == 1:
             return network
         fast = device.type == "cuda" and distributed.is_nccl_available()
         group = distributed.new_group(backend="nccl") if fast else None
-        return nn.parallel.DistributedDataParallel(network, process_group=group, find_unused_parameters=True)
+        return nn.parallel.DistributedDataParallel(network, process_group=group, find_unused_parameters=may_leave_unused)

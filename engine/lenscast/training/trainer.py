@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import Any
 
@@ -24,6 +24,7 @@ from lenscast.training.opening import Opening
 from lenscast.training.optimiser import freeze, make_optimiser
 from lenscast.training.order import Order, balancing_weights
 from lenscast.training.pace import Pace, Reporter, Resting, seed_step
+from lenscast.training.planning import is_familiar
 from lenscast.training.rounding import Rounding
 from lenscast.training.state import load_state
 from lenscast.training.validation import Validation
@@ -144,7 +145,7 @@ class Trainer:
         validation = Validation(session, pace, plan.validate_every)
         checkpoints = Checkpoints(session, order.steps_per_epoch, plan.validate_every)
         loop = Loop(
-            session.team.wrap(self.network.train(), self.device),
+            session.team.wrap(self.network.train(), self.device, not is_familiar(session.plan)),
             self.optimizer(),
             on_labelled(session.criterion) if session.labelled < len(session.train) else session.criterion,
             self.device,
@@ -176,7 +177,7 @@ class Trainer:
         if session.best == before and session.plan.fitted and not saved:
             session.journal.notice("Validation did not prefer the fine-tuned weights, so the earlier ones are kept.")
 
-    def _fitting(self, load: Any) -> None:
+    def _fitting(self, load: Callable[[], object]) -> None:
         try:
             load()
         except (RuntimeError, ValueError, KeyError) as error:

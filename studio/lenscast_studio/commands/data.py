@@ -31,6 +31,38 @@ def import_(
     emit(result, as_json, lambda: _describe(result))
 
 
+def write(
+    project: Annotated[Path, typer.Argument(metavar="PROJECT")],
+    format: Annotated[str, typer.Option(help="folders, list, voc, coco, yolo, tfrecord or table.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a project's samples, with its edits and splits, as a data set for other tools."""
+    from lenscast.datasets import writers
+    from lenscast.project import Project
+
+    with progress_bar() as progress:
+        result = writers.write(Project(project), out, format, progress)
+    lines = [f"Wrote {result.samples:,} samples to {result.folder}.", *(f"Warning: {text}" for text in result.warnings)]
+    emit(result, as_json, "\n".join(lines))
+
+
+def relocate(
+    project: Annotated[Path, typer.Argument(metavar="PROJECT")],
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where the files are now.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Tell a project where its images have moved to."""
+    from lenscast.datasets import relocation
+    from lenscast.project import Project
+
+    opened = Project(project)
+    relocation.relocate(opened, folder)
+    missing = list(map(str, relocation.missing_sources(opened)))
+    text = f"Still missing: {', '.join(missing)}." if missing else f"{opened.name} has found all of its files."
+    emit({"project": str(opened.folder), "missing": missing}, as_json, text)
+
+
 def _describe(result: "ImportSummary") -> str:
     more = f" and {len(result.classes) - _SHOWN:,} more" if len(result.classes) > _SHOWN else ""
     facts = {

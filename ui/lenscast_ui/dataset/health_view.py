@@ -68,7 +68,7 @@ class HealthView(QWidget):
             self._findings.addWidget(card)
         if self.cards:
             self._findings.addWidget(Text(_CHECKED, "caption", wrap=True))
-            self._findings.addStretch()
+            self._findings.addStretch(1)
         else:
             self._findings.addWidget(Card(EmptyState("success", "Nothing wrong was found", _CHECKED)))
         self.charts = {}
@@ -79,7 +79,7 @@ class HealthView(QWidget):
             chart = HistogramChart(histogram)
             chart.activated.connect(partial(self._open_bar, chart))
             self._add_chart(histogram.title, histogram.unit, chart)
-        self._charts.addStretch()
+        self._charts.addStretch(1)
 
     def _card(self, name: str, finding: Finding) -> "FindingCard":
         fixes = {finding.remedy.title: partial(self._editor.apply, health.fix, name)} if finding.remedy else {}

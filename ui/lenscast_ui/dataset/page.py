@@ -26,6 +26,7 @@ from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
 BROWSE, HEALTH, IMPORT = range(3)
+_EXAMINED_UNASKED = 50_000  # samples; with more it takes seconds, so Health waits until it is opened
 _TABS = ("Browse", "Health", "Import")
 
 
@@ -161,8 +162,7 @@ class DataPage(Page):
             control.setEnabled(not importing)
 
     def _examine(self) -> None:
-        """A large project is examined only on demand, since that takes a process and some seconds."""
-        wanted = self.health.isVisible() or not self.editor.is_large()
+        wanted = self.health.isVisible() or self.editor.size() <= _EXAMINED_UNASKED
         if self._unexamined and wanted and not self.workspace.importing and not self.editor.busy:
             self._unexamined = False
             self.health.examine()

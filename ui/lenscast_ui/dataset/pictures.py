@@ -21,6 +21,7 @@ from lenscast_ui.jobs import in_thread
 
 _BYTES = 48_000_000
 _THREADS, _BATCH = 2, 6
+_LEAST_SHOWN = 0.85  # of a picture in the grid
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -108,6 +109,8 @@ def _make_all(
 
 def _make(record: Record, look: Look, size: QSize, ratio: float, labelled: bool) -> QImage:
     pixels = thumbnail(record.path, look.cache, look.intensity)
+    if not (record.shapes or record.mask or record.text):
+        pixels = _trimmed(pixels, size.width() / size.height())
     fitted = QSize(*pixels.shape[1::-1]).scaled(size, Qt.AspectRatioMode.KeepAspectRatio).expandedTo(QSize(1, 1))
     image = as_image(resize(pixels, fitted.width(), fitted.height()))
     if labelled and (record.mask or (record.shapes and record.width)):
@@ -121,3 +124,12 @@ def _make(record: Record, look: Look, size: QSize, ratio: float, labelled: bool)
                 view = QTransform.fromScale(image.width() / record.width, image.height() / record.height)
                 look.overlay.paint(painter, record.shapes, (record.width, record.height), view, 1.3 * ratio)
     return image
+
+
+def _trimmed(pixels: NDArray[np.uint8], aspect: float) -> NDArray[np.uint8]:
+    """Cut to the tile's shape where that loses little; slivers beside every picture make a ragged grid."""
+    height, width = pixels.shape[:2]
+    if not _LEAST_SHOWN <= width / height / aspect <= 1 / _LEAST_SHOWN:
+        return pixels
+    x, y = max(0, round((width - height * aspect) / 2)), max(0, round((height - width / aspect) / 2))
+    return pixels[y : height - y, x : width - x]

@@ -56,12 +56,13 @@ class Editor(QObject):
 
     def start(self, function: Callable[..., object], *args: Any, **kwargs: Any) -> Job:
         """Call an engine function on the project: on a thread, or for a large project in another process."""
-        if self.is_large():
+        if self.size() > LARGE:
             return self._worker.call(f"{function.__module__}:{function.__name__}", self.project, *args, **kwargs)
         return in_thread(self, function, self.project, *args, **kwargs)
 
-    def is_large(self) -> bool:
-        return self.project.index.db.execute("SELECT coalesce(max(id), 0) FROM samples").fetchone()[0] > LARGE
+    def size(self) -> int:
+        """The number of samples, near enough and at once."""
+        return self.project.index.db.execute("SELECT coalesce(max(id), 0) FROM samples").fetchone()[0]
 
     def finish(self) -> None:
         """Return when every edit is saved."""

@@ -20,6 +20,7 @@ _INPUT, _OUTPUT = "input", "output"
 
 def convert(conversion: Conversion, path: Path) -> None:
     written = io.BytesIO()
+    torch._C._jit_set_onnx_log_enabled(False)  # or a failure prints the whole graph
     torch.onnx.export(
         conversion.network,
         (conversion.example,),

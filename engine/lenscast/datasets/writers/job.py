@@ -1,0 +1,123 @@
+"""What every writer needs: the samples under names of their own, their images, and a tally of what is lost."""
+
+import io
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from lenscast import images
+from lenscast.datasets import masks
+from lenscast.datasets.formats.arrays import encode
+from lenscast.datasets.formats.mask_legends import voc_colour
+from lenscast.datasets.formats.names import safe_name
+from lenscast.datasets.formats.reading import Notes
+from lenscast.datasets.formats.unpacking import encoded_suffix
+from lenscast.datasets.records import Record, Shape
+from lenscast.progress import Progress
+from lenscast.project import Project
+
+UNLABELLED = "unlabelled"  # stands for the split of samples that have no labels
+
+_PALETTE = b"".join(voc_colour(index).to_bytes(3) for index in range(256))
+_PARTS = {"polygons": "polygons", "rle": "masks", "points": "keypoints", "text": "texts", "attributes": "attributes"}
+
+
+class Item(NamedTuple):
+    record: Record
+    split: str
+    stem: str  # no other item has it
+    name: str  # the stem with the image's suffix
+    data: bytes  # the image file
+
+
+class Job:
+    def __init__(self, project: Project, folder: Path, progress: Progress) -> None:
+        self.project, self.folder, self.progress = project, folder, progress
+        self.task, self.classes = project.task, project.classes
+        self.numbers = {name: number for number, name in enumerate(self.classes)}
+        self.written = 0
+        self._notes = Notes(folder)
+
+    def items(self, unlabelled: bool = True, plain: bool = False) -> Iterator[Item]:
+        """With `plain`, for readers that know only JPEG and PNG."""
+        total, stems = self.project.index.count(), set[str]()
+        for done, record in enumerate(self.project.index.records()):
+            self.progress("Writing samples", done, total)
+            path = Path(record.path)
+            labelled = record.label is not None or record.annotation() is not None
+            if not (labelled or unlabelled):
+                self.lose("Images without labels, left out", path.name)
+                continue
+            stem = safe_name(" ".join(path.stem[:100].split())).replace("#", "%23")
+            while stem.casefold() in stems:
+                stem = f"{stem}-{done}"
+            stems.add(stem.casefold())
+            try:
+                suffix, data = self._image(record, path, plain)
+            except images.ImageError as error:
+                self.lose("Images that can no longer be read, left out", f"{path}: {error.reason}")
+                continue
+            self.written += 1
+            yield Item(record, (record.split or "train") if labelled else UNLABELLED, stem, stem + suffix, data)
+
+    def save(self, path: str, content: bytes | str) -> str:
+        file = self.folder / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def save_lines(self, path: str, lines: Iterable[str]) -> None:
+        self.save(path, "".join(f"{line}\n" for line in lines))
+
+    def save_classes(self) -> None:
+        """Numbered, if part of a name could pass for a number or a colour."""
+        plain = all(name[0].isalpha() and not any(mark in name for mark in ":,;\t") for name in self.classes)
+        numbered = (f"{number} {name}" for number, name in enumerate(self.classes))
+        self.save_lines("classes.txt", self.classes if plain else numbered)
+
+    def mask(self, record: Record) -> NDArray[np.uint8] | None:
+        return masks.class_mask(record, self.numbers)
+
+    def mask_png(self, record: Record, palette: bool) -> bytes | None:
+        """Class numbers, shown in Pascal VOC's colours if there is a `palette`."""
+        if (mask := self.mask(record)) is None:
+            return None
+        image, file = Image.fromarray(mask), io.BytesIO()
+        if palette:
+            image.putpalette(_PALETTE)
+        image.save(file, "PNG")
+        return file.getvalue()
+
+    def lose(self, what: str, example: str) -> None:
+        self._notes.tally(what, example)
+
+    def keep_only(self, item: Item, shape: Shape, *held: str) -> None:
+        """Note the parts of an object that the format cannot hold."""
+        for part, words in _PARTS.items():
+            if part not in held and getattr(shape, part):
+                self.lose(f"Objects whose {words} this format cannot hold", item.name)
+
+    def warnings(self) -> list[str]:
+        return self._notes.sentences()
+
+    def _image(self, record: Record, path: Path, plain: bool) -> tuple[str, bytes]:
+        header = images.read_header(path)
+        record.width, record.height = header.width, header.height
+        data = path.read_bytes()
+        suffix = encoded_suffix(data) or path.suffix.lower()
+        # Many tools ignore EXIF, and would put the labels beside their objects.
+        turned = header.orientation > 1 and (plain or record.shapes is not None or record.mask)
+        if not turned and not (plain and suffix not in (".jpg", ".png")):
+            return suffix, data
+        pixels = images.read_native(data)
+        if pixels.dtype not in (np.uint8, np.uint16):
+            pixels = images.to_rgb(pixels, self.project.config.datasets.intensity)
+        return ".png", encode(pixels)
+
+
+def compact(value: float) -> int | float:
+    return int(value) if value == int(value) else round(value, 6)

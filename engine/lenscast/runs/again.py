@@ -1,0 +1,25 @@
+"""A new run that is made like an earlier one."""
+
+from lenscast.config import Settings, merge
+from lenscast.errors import LenscastError
+from lenscast.runs.run import Run
+from lenscast.runs.start import NAMED_SCRIPT, SCRIPT, create_run, relative
+
+
+def create_run_like(run: Run, changes: Settings | None = None, keep_weights: bool = False) -> Run:
+    """A run on the project's data of today, with the settings that `run` had and then `changes`.
+
+    With `keep_weights` it starts from that run's best model.
+    """
+    record, project, script = run.record, run.project, run.folder / NAMED_SCRIPT
+    if record.live_keys and not (script.is_file() or (project.folder / SCRIPT).is_file()):
+        raise LenscastError(
+            f"{run.name} was given Python objects ({', '.join(record.live_keys)}) that were not saved with it. "
+            "Train again from the program that gave them."
+        )
+    if keep_weights and not run.has_model:
+        raise LenscastError(f"{run.name} has no model to start from.")
+    beside = run.folder.parent == project.folder / "runs"
+    start = {"core.model_path": run.name if beside else relative(run.folder, project.folder)} if keep_weights else {}
+    settings = merge(record.overrides, start, changes or {})
+    return create_run(project, settings, script if script.is_file() else None, base=record.settings)

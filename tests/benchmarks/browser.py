@@ -1,0 +1,160 @@
+"""The real window on a project of a million samples: time to open, memory, and the longest freeze.
+
+python tests/benchmarks/browser.py [--samples N] [--task classify|detect|regress] [--folder DIR]
+
+The samples are links to a thousand JPEGs, so each thumbnail is really decoded. `--folder` keeps the project for the
+next run. A freeze is the longest gap between the ticks of a 5 ms timer.
+"""
+
+import argparse
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+FILES, CLASSES = 1000, 20
+
+
+def build(folder, samples, task):
+    import cv2
+    import numpy as np
+
+    from lenscast.datasets.records import Record, Shape
+    from lenscast.project import Project
+
+    chance, files = np.random.default_rng(0), folder / "source" / "files"
+    files.mkdir(parents=True)
+    for number in range(FILES):
+        picture = cv2.resize(chance.integers(0, 255, (30, 40, 3), np.uint8), (500, 375), interpolation=cv2.INTER_CUBIC)
+        cv2.imwrite(str(files / f"image_{number:04}.jpg"), picture)
+    for batch in range(-(-samples // FILES)):
+        (files.parent / f"batch_{batch:04}").symlink_to(files, target_is_directory=True)
+
+    def rows():
+        for number, kind in enumerate(chance.integers(0, CLASSES, samples).tolist()):
+            record = Record(f"batch_{number // FILES:04}/image_{number % FILES:04}.jpg")
+            if task == "classify":
+                record.label = f"class {kind}"
+            elif task == "detect":
+                record.shapes = [Shape(f"class {(kind + n) % CLASSES}", [n * 90, 50, n * 90 + 80, 200]) for n in range(3)]
+            else:
+                record.values = {f"x{n}": number * n % 977 / 7 for n in range(8)} | {"y": float(kind)}
+            split = "train" if number % 5 else "val"
+            yield record.path, record.label, record.annotation(), split, chance.bytes(16), chance.bytes(124)
+
+    project = Project.create(folder / "project", task)
+    classes = [] if task == "regress" else [f"class {kind}" for kind in range(CLASSES)]
+    project.update(classes=classes, details={"target": "y"} if task == "regress" else {})
+    with project.index.transaction() as db:
+        db.execute("INSERT INTO sources (root, origin, format, checked) VALUES (?1, ?1, 'folders', 1)", (str(files.parent),))
+        db.executemany(
+            """INSERT INTO samples (source, path, label, annotation, split, digest, fingerprint, width, height, stamp)
+               VALUES (1, ?, ?, ?, ?, ?, ?, 500, 375, '100000:1700000000000000000')""",
+            rows(),
+        )
+    project.index.close()
+
+
+def measure(project):
+    import psutil
+    from PySide6.QtCore import QEventLoop, Qt, QTimer
+    from PySide6.QtTest import QTest
+    from PySide6.QtWidgets import QApplication
+
+    from lenscast_studio.app import open_window
+
+    app = QApplication([])
+    window, process = open_window(None), psutil.Process()
+    app.processEvents()
+    peak, worst = 0, 0.0
+
+    def watch(name, act, done, ticks=1):
+        """Call `act` on `ticks` ticks, then wait for `done`."""
+        nonlocal peak
+        loop, timer = QEventLoop(), QTimer(interval=5, timerType=Qt.TimerType.PreciseTimer)
+        times = [time.perf_counter()]
+
+        def tick():
+            times.append(time.perf_counter())
+            if len(times) - 1 <= ticks:
+                act(len(times) - 2)
+            elif window.banner.isVisible() or done():
+                loop.quit()
+
+        timer.timeout.connect(tick)
+        timer.start()
+        loop.exec()
+        timer.stop()
+        if window.banner.isVisible():
+            sys.exit(window.banner.message.text())
+        peak = max(peak, sum(part.memory_info().rss for part in [process, *process.children(recursive=True)]))
+        freeze = max(after - before for before, after in itertools.pairwise(times))
+        print(f"{name:<28}{times[-1] - times[0]:7.2f} s   longest freeze {freeze * 1000:4.0f} ms   {peak / 1e6:4.0f} MB")
+        return times[-1] - times[0], freeze
+
+    def painted():
+        page = window.view and window.view.page
+        if not (page and page.browser.view.count() and not page.busy()):
+            return False
+        page.browser.view.viewport().repaint()
+        return page.project.task == "regress" or not page.browser.view.pictures.busy()
+
+    opening, _ = watch("open", lambda _: window.open(project), painted)
+    opened_memory = peak
+    page = window.view.page
+    browser, view = page.browser, page.browser.view
+    bar = view.verticalScrollBar()
+
+    def pick(choices, position):
+        QTest.mouseClick(choices.viewport(), Qt.MouseButton.LeftButton, pos=choices.cell_rect(position).center())
+
+    def sort(position):
+        browser.sort.setCurrentIndex(position)
+        browser.sort.activated.emit(position)
+
+    steps = [
+        ("scroll by wheel", lambda _: bar.setValue(bar.value() + 108), 150),
+        ("drag the scroll bar", lambda step: bar.setValue(bar.maximum() * step // 99), 100),
+        ("select all", lambda _: view.select_all(), 1),
+        ("filter by split", lambda _: pick(browser.sidebar.splits, 0), 1),
+        ("clear the filter", lambda _: browser.show_among(), 1),
+        ("search", lambda _: browser.search.setText("image_07" if page.project.classes else "x1 > 100"), 1),
+        ("clear the search", lambda _: browser.show_among(), 1),
+        ("sort", lambda _: sort(1 if page.project.classes else 2), 1),
+    ]
+    if page.project.classes:
+        steps.append(("filter by class", lambda _: pick(browser.sidebar.classes, 3), 1))
+    steps += [
+        ("move one to test", lambda _: (view.go_to(0), browser.labelling.move("test")), 1),
+        ("undo", lambda _: page.undo_button.click(), 1),
+    ]
+    for name, act, ticks in steps:
+        worst = max(worst, watch(name, act, painted, ticks)[1])
+    print(f"\nOpens in {opening:.2f} s (target 2), with {opened_memory / 1e6:.0f} MB; {peak / 1e6:.0f} MB at most (target 500)")
+    print(f"Longest freeze after opening: {worst * 1000:.0f} ms (target 100)")
+    window.close()
+    return opening <= 2 and peak < 500e6 and worst < 0.1
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--samples", type=int, default=1_000_000)
+    parser.add_argument("--task", choices=["classify", "detect", "regress"], default="classify")
+    parser.add_argument("--folder", type=Path)
+    parser.add_argument("--measure", type=Path, help=argparse.SUPPRESS)  # in a fresh process, with nothing loaded
+    options = parser.parse_args()
+    if options.measure:
+        return 0 if measure(options.measure) else 1
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (options.folder or Path(scratch)).resolve()
+        if not (folder / "project").exists():
+            build(folder, options.samples, options.task)
+        command = [sys.executable, __file__, "--measure", folder / "project"]
+        return subprocess.run(command, env=os.environ | {"LENSCAST_HOME": scratch}).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())

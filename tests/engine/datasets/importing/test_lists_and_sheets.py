@@ -1,0 +1,189 @@
+import numpy as np
+import pytest
+
+from data_files import files
+from lenscast.datasets.formats.list_files import read_list
+from lenscast.datasets.importer import ChoiceNeeded
+from lenscast.errors import LenscastError
+
+LABELS = {"a 1.jpg": "big cat", "b.v2.jpg": "dog", "é.png": "big cat", "d.jpg": "dog"}
+PICTURES = {f"pics/{name}": None for name in LABELS}
+
+
+def lines(pattern, top=""):
+    return top + "".join(pattern.format(name=name, label=label, upper=name.upper()) for name, label in LABELS.items())
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("all.txt", lines("pics/{name} {label}\n")),
+        ("all.cls", lines("./pics/{name}\t{label}\n").rstrip()),
+        ("all", lines("pics\\{name}   {label}  \r\n\r\n", "\ufeff")),
+        ("all.txt", lines("D:\\Users\\x\\pics\\{name},{label}\r", "My pets\rfile,label\r")),
+        ("all.txt", lines('"/home/x/{name}";"{label}"\n', "# made on Monday\n")),
+        ("all.lst", lines("7\t{label}\tpics/{name}\n")),
+        ("all.txt", lines("PICS/{upper} {label}\n")),
+        ("all.csv", lines("pics/{name} {label}\n")),
+        ("all.csv", lines("pics/{name},{label}\n")),
+        ("all.csv", lines("{label};{name};;\r\n", "\ufeffPets in 2026;;;\r\n;;;\r\nClass;File Name;;\r\n")),
+        ("all.tsv", lines("1\t{name}\t{label}\tseen\n", "id\timage\tlabel\tnote\n")),
+    ],
+)
+def test_a_list_as_people_save_it_is_the_clean_list(load, file, text):
+    found = load(PICTURES | {file: text})
+    assert (found.summary.task, found.each("label"), found.skipped) == ("classify", LABELS, {})
+    assert load((), file).each("label") == LABELS
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("file", ["all.txt", "all.csv"])
+def test_another_encoding_is_named_and_not_passed_over(load, encoding, file):
+    with pytest.raises(LenscastError, match=f"{file}.*UTF-8"):
+        load(PICTURES | {file: lines("pics/{name},{label}\n").encode(encoding)})
+
+
+def test_numbers_take_their_names_and_order_from_a_list_of_classes(load):
+    entries = {"1.jpg": None, "2.jpg": None, "train.txt": "1.jpg 2", "val.txt": "2.jpg 0"}
+    assert load(entries).classes == ["0", "2"]
+    found = load({"classes.txt": "\ufeffzebra\r\nant\r\nmoose\r\n\r\n"})
+    assert found.classes == ["zebra", "ant", "moose"]
+    assert (found.each("label"), found.each("split")) == (
+        {"1.jpg": "moose", "2.jpg": "zebra"},
+        {"1.jpg": "train", "2.jpg": "val"},
+    )
+
+
+def test_labels_that_are_mostly_distinct_are_text(load):
+    texts = {"1.jpg": "no  parking", "2.jpg": '"Quoted"', "3.jpg": "0042", "4.jpg": "a, b"}
+    found = load(dict.fromkeys(texts) | {"all.txt": "".join(f"{name} {text}\n" for name, text in texts.items())})
+    assert (found.kind, found.each("text"), found.classes) == (("list", "text-recognize"), texts, [])
+    assert "--task classify" in found.warnings
+    assert len(load(task="classify").classes) == 4
+
+
+def test_labels_that_are_half_distinct_are_asked_about(load):
+    names = [f"{number}.jpg" for number in range(21)]
+    with pytest.raises(ChoiceNeeded, match="--task") as asked:
+        load(dict.fromkeys(names) | {"all.txt": "".join(f"{name} w{n // 2}\n" for n, name in enumerate(names))})
+    assert (asked.value.option, set(asked.value.choices)) == ("task", {"classify", "text-recognize"})
+    assert load(task="text-recognize").records["20.jpg"].text == "w10"
+
+
+def test_paired_lists(load, data):
+    pair = {"pets_img.txt": lines("pics/{name}\r\n"), "pets_label.txt": lines("{label}\n\n", "\ufeff")}
+    assert load(PICTURES | pair).each("label") == LABELS
+    for sources in (["pets_img.txt"], ["pets_label.txt"], list(pair)):
+        found = load((), *sources)
+        assert (found.summary.samples, found.each("label")) == (4, LABELS)
+    assert [entry.value for entry in read_list(data / "pets_img.txt")] == list(LABELS.values())
+    with pytest.raises(LenscastError, match=r"has 4 lines, but pets_label\.txt has 1"):
+        load({"pets_label.txt": "dog"})
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [
+        {"train.txt": "x\\a b.jpg y\\first.png"},
+        {"train_img.txt": "x/a b.jpg", "train_label.txt": "y/first.png"},
+        {"train.csv": "mask,image\nfirst.png,a b.jpg"},
+    ],
+)
+def test_lists_of_masks(load, lists):
+    mask = np.zeros((30, 40), np.uint8)
+    mask[5:20, 5:20] = 2
+    found = load({"x/a b.jpg": None, "y/first.png": mask} | lists)
+    assert found.summary.task == "segment" and (found.sample("a b.jpg").mask == mask).all()
+
+
+def test_a_missing_image_is_never_taken_from_another_folder(load):
+    pictures = dict.fromkeys(["cat/1.jpg", "dog/1.jpg", "dog/2.jpg", "dog/3.jpg"])
+    text = "/old/cat/1.jpg cat\n/old/cat/2.jpg cat\n/old/dog/1.jpg dog\n/old/bird/3.jpg dog\nnonsense\n"
+    found = load(pictures | {"all.txt": text})
+    assert sorted(record.path[-9:] for record in found.project.index.records()) == ["cat/1.jpg", "dog/1.jpg"]
+    assert found.skipped.keys() == {"2.jpg", "3.jpg", "all.txt, line 5"}
+    assert "no label file names, left out: 2" in found.warnings
+
+
+def test_a_name_that_two_folders_share_is_not_guessed(load):
+    with pytest.raises(LenscastError, match="not found"):
+        load({"monday/1.jpg": None, "friday/1.jpg": None, "all.txt": "1.jpg 0"}, "all.txt")
+
+
+def test_images_may_be_spread_over_folders(load):
+    found = load({"part1/a.jpg": None, "part2/b.jpg": None, "meta.csv": "image_id,dx,age\na,nv,3\nb,nv,4"}, target="DX")
+    assert found.each("label") == {"a.jpg": "nv", "b.jpg": "nv"}
+
+
+def test_an_image_in_two_lists_is_reported_and_kept_once(load):
+    found = load({"1.jpg": None, "2.jpg": None, "train.txt": "1.jpg 0", "val.txt": "1.jpg 0\n2.jpg 1"})
+    assert found.each("split") == {"1.jpg": "train", "2.jpg": "val"} and "in two splits" in found.warnings
+
+
+def test_a_sheet_may_give_splits_and_a_column_for_each_class(load):
+    sheet = "filename, cat, dog, split\n1.jpg,1,0,Train\n2.jpg,0,1,validation\n3.jpg,1,1,train\n"
+    found = load({"1.jpg": None, "2.jpg": None, "3.jpg": None, "_classes.csv": sheet})
+    assert found.each("label") == {"1.jpg": "cat", "2.jpg": "dog", "3.jpg": None}
+    assert found.records["2.jpg"].split == "val" and "several classes" in found.skipped["_classes.csv, row 4"]
+
+
+def test_a_sheet_with_several_possible_columns_asks(load):
+    with pytest.raises(ChoiceNeeded) as asked:
+        load({"1.jpg": None, "all.csv": "file,colour,grade\n1.jpg,red,A\n"})
+    assert (asked.value.option, asked.value.choices) == ("target", ["colour", "grade"])
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,40,30,cat,4,6,20.5,15\nb.jpg,40,30,,,,,\n",
+        "\ufeffBoxes;;;;;\r\n\r\nImage;X Min;Y Min;X Max;Y Max;Label\r\na.jpg;4;6;20,5;15;cat\r\nb.jpg;;;;;\r\n",
+        "a.jpg,4,6,20.5,15,cat\nb.jpg,,,,,\n",
+        "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name\ncat,4,6,16.5,9,a.jpg\n,,,,,b.jpg\n",
+        'image_id,width,height,bbox,class\na,40,30,"[4, 6, 16.5, 9]",cat\nb,40,30,,\n',
+        "file,class,x_center,y_center,w,h\na.jpg,cat,0.30625,0.35,0.4125,0.3\nb.jpg,,,,,\n",
+    ],
+)
+def test_sheets_of_boxes(load, sheet):
+    found = load({"images/a.jpg": None, "images/b.jpg": None, "boxes.csv": sheet})
+    assert (found.kind, found.boxes("a.jpg"), found.boxes("b.jpg")) == (
+        ("csv", "detect"),
+        [("cat", 4, 6, 20.5, 15)],
+        [],
+    )
+
+
+def test_read_list_gives_lines_and_looks_from_a_root(tmp_path):
+    files(tmp_path, {"pics/cat/a b.jpg": None, "lists/x.txt": "\ufeffcat\\a b.jpg 3\r\n\r\ncat/gone.jpg 1\r\n"})
+    first, second = read_list(tmp_path / "lists/x.txt", tmp_path / "pics")
+    assert first == (1, str(tmp_path / "pics/cat/a b.jpg"), "3", True)
+    assert (second.line, second.found) == (3, False)
+    files(tmp_path, {"lists/y.txt": "cat/a b|x y\n"})
+    assert read_list(tmp_path / "lists/y.txt", tmp_path / "pics", "|")[0][1:] == (first.path, "x y", True)
+
+
+ROWS = "".join(f"{n}.5,{'near' if n % 2 else '<1H'},{n * 10}\n" for n in range(30))
+
+
+def test_a_table_asks_for_its_target_and_keeps_types(load):
+    with pytest.raises(ChoiceNeeded) as asked:
+        load({"t.csv": "size,place,price\n,far,7\n1,far,\nabc,far,1\n" + ROWS}, "t.csv")
+    assert asked.value.choices == ["size", "price"]
+    found = load((), "t.csv", target="Price")
+    assert found.project.details == {
+        "target": "price",
+        "columns": {"size": "number", "place": "text", "price": "number"},
+    }
+    assert next(found.project.index.records()).values == {"size": None, "place": "far", "price": 7}
+    assert (found.summary.samples, found.skipped.keys()) == (31, {"t.csv, row 3", "t.csv, row 4"})
+
+
+def test_shards_join_and_other_tables_are_named(load):
+    shards = dict.fromkeys(("train_00.csv", "train_01.csv", "valid_00.csv"), "size,place,price\n" + ROWS)
+    found = load(shards | {"test.csv": "size,place\n1,far\n"}, target="price")
+    assert found.summary.splits == {"train": 60, "val": 30} and "columns" in found.skipped["test.csv"]
+
+
+def test_a_table_that_is_mostly_ambiguous_is_refused(load):
+    with pytest.raises(LenscastError, match="could mean"):
+        load({"t.csv": "a;b\n" + "1,234;5\n" * 9}, target="b")

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from sklearn.linear_model import RidgeCV
+from torch import nn
+
+import lenscast
+from drawing import QUICK
+from lenscast.tasks.ridge import fit_ridge
+from runs_in_tests import events, notices
+
+
+@pytest.mark.parametrize("shape", [(30, 50), (80, 10)])
+def test_held_out_predictions_equal_scikit_learns(shape):
+    torch.manual_seed(0)
+    inputs = torch.randn(shape)
+    targets = inputs[:, :2] + 0.5 * torch.randn(len(inputs), 2)
+    ridge = fit_ridge(inputs, targets, torch.ones(len(inputs)))
+    unit = (inputs - inputs.mean(0)).square().sum().item() / len(inputs)
+    theirs = RidgeCV(unit * np.logspace(-2.5, 2, 10), store_cv_results=True).fit(inputs, targets)
+    np.testing.assert_allclose(ridge.weight, theirs.coef_, atol=1e-3)
+    assert (ridge.held_out - targets).square().mean() == pytest.approx(-theirs.best_score_, rel=1e-2)
+
+
+def two_classes(tmp_path, draw, count):
+    rng = np.random.default_rng(0)
+    for label in (0, 1):
+        (tmp_path / "data" / str(label)).mkdir(parents=True)
+        for number in range(count):
+            Image.fromarray(draw(label, rng).clip(0, 255).astype(np.uint8)).save(
+                tmp_path / "data" / str(label) / f"{number}.png"
+            )
+    return lenscast.import_data(tmp_path / "data", tmp_path / "project")
+
+
+BLIND = {
+    "backbones.net": nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Hardtanh(99, 100)),
+    "core.epoch_num": 0,
+}
+
+
+def test_a_shade_is_learnt_though_the_backbone_is_blind_to_it(tmp_path):
+    def draw(label, rng):
+        pixels = rng.uniform(0, 255, (4, 4, 3)).repeat(8, 0).repeat(8, 1)
+        pixels[8:24, 8:24] = (200, 40 + 20 * label, 40)
+        return pixels
+
+    run = lenscast.train(two_classes(tmp_path, draw, 30), settings=BLIND | {"core.image_size": 32})
+    assert run.metrics["accuracy"] == 1
+
+
+def test_a_small_defect_is_learnt_from_the_pixels(tmp_path):
+    def draw(label, rng):
+        pixels = rng.normal(rng.uniform(90, 170), 12, (96, 96))
+        y, x = rng.integers(4, 90, 2)
+        pixels[y : y + 2, x : x + 2] += label * np.array([[80, -80], [-80, 80]])  # it leaves every average as it was
+        return pixels
+
+    run = lenscast.train(two_classes(tmp_path, draw, 100), settings=BLIND | {"core.image_size": 96})
+    by_stage = {event.stage: event.metrics["accuracy"] for event in events(run, "validated")}
+    assert by_stage["head"] < 0.75
+    assert by_stage["detail"] > 0.9
+    assert lenscast.export(run)[0].metrics["accuracy"] > 0.9
+
+
+def test_a_flip_that_changes_the_class_leaves_the_default_chain(tmp_path):
+    def draw(label, rng):
+        return rng.normal(0, 8, (32, 32)) + (np.arange(32) % 8 * 30)[:: 1 if label else -1]
+
+    run = lenscast.train(
+        two_classes(tmp_path, draw, 30), settings=QUICK | {"backbones.trainable": 0, "core.epoch_num": 1}
+    )
+    assert "Left Flip@0.5 out" in notices(run)
+    assert "Flip" not in run.record.plan.fine_tuning.chain
+
+
+def test_fine_tuned_weights_are_kept_only_if_validation_prefers_them(fitted_run, shapes_project):
+    run = lenscast.train(
+        shapes_project, settings={"core.model_path": fitted_run.folder, "core.epoch_num": 1, "core.lr": 1}
+    )
+    assert [event.best for event in events(run, "validated")] == [True, False]
+    assert lenscast.evaluate(run).metrics == fitted_run.metrics
+
+
+def test_a_time_budget_decides_the_number_of_steps(shapes_project):
+    settings = {key: value for key, value in QUICK.items() if key != "core.epoch_num"}
+    run = lenscast.train(shapes_project, minutes=0.001, settings=settings)
+    assert (run.status, run.has_model, len(events(run, "stepped"))) == ("finished", True, 1)

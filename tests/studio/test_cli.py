@@ -1,0 +1,112 @@
+"""The contract of the command line."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from drawing import QUICK
+from lenscast.datasets.tables import Table
+from lenscast.runs.start import create_run
+from lenscast_studio.cli import main
+from runs_in_tests import command
+
+SETS = [f"--set={key}={str(value).lower()}" for key, value in (QUICK | {"core.epoch_num": 0}).items()]
+
+
+@pytest.fixture
+def lenscast_(monkeypatch, capfd):
+    """Runs the command in this process, and gives its status, its output and its messages."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["lenscast", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = capfd.readouterr()
+        return ended.value.code, json.loads(printed.out) if "--json" in arguments else printed.out, printed.err
+
+    return run
+
+
+def test_the_whole_job(lenscast_, shapes, tmp_path):
+    project = tmp_path / "my prøject [1]"
+    assert lenscast_("import", shapes, "--project", project, "--json")[1]["samples"] == 60
+
+    status, trained, said = lenscast_("train", project, "--preset", "fast", *SETS, "--json")
+    assert (status, trained["metrics"]["accuracy"]) == (0, 1)
+    assert min(trained["seconds"], trained["images_per_s"]) > 0
+    assert re.search("CPU|cuda|mps", said)
+
+    status, exported, _ = lenscast_("export", trained["run"], "--to", "onnx,torchscript", "--json")
+    assert [(bundle["target"], bundle["status"]) for bundle in exported["bundles"]] == [
+        ("onnx", "verified"),
+        ("torchscript", "verified"),
+    ]
+    bundle = exported["bundles"][0]
+    assert bundle.keys() >= {"precision", "path", "max_abs_diff", "metrics", "latency_ms", "bytes"}
+
+    scored = lenscast_("eval", bundle["path"], "--json")[1]
+    assert scored["metrics"] == bundle["metrics"]
+    assert lenscast_("eval", trained["run"], shapes, "--json")[1]["samples"] == 60
+
+    answers = lenscast_(
+        "predict", bundle["path"], shapes / "disc", "--out", tmp_path / "out", "--threshold", "0.5", "--json"
+    )[1]
+    assert [(Path(answer["file"]).parent, answer["label"]) for answer in answers] == [(shapes / "disc", "disc")] * 20
+    assert (
+        len(list((tmp_path / "out").glob("*.jpg")))
+        == len(list(Table(tmp_path / "out" / "predictions.csv").cells()))
+        == 20
+    )
+
+    assert "Verified" in lenscast_("export", trained["run"])[1]
+    assert "Precision" in lenscast_("eval", trained["run"])[1]
+    assert "disc" in lenscast_("predict", trained["run"], shapes / "disc" / "0-000.png")[1]
+
+
+def test_resume_takes_the_newest_run_or_the_named_one(lenscast_, shapes_project):
+    older, newer = create_run(shapes_project, QUICK), create_run(shapes_project, QUICK)
+    assert lenscast_("train", shapes_project.folder, "--resume", "--json")[1]["run"] == str(newer.folder)
+    assert lenscast_("train", shapes_project.folder, "--resume", older.name, "--json")[1]["run"] == str(older.folder)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["train", "{tmp}"], "not a Lenscast project"),
+        (["train", "{project}", "--preset", "fastt"], "Did you mean 'fast'"),
+        (["train", "{project}", "--minutes", "0"], "core.minutes"),
+        (["train", "{project}", "--set", "core.sede=1"], "core.seed"),
+        (["train", "{project}", "--set", "core.seed"], "KEY=VALUE"),
+        (["train", "{project}", "--config", "{tmp}/absent.toml"], "absent.toml"),
+        (["train", "{project}", "--config", "{tmp}/absent.py"], "absent.py"),
+        (["train", "{project}", "--resume"], "no run yet"),
+        (["train", "{project}", "--resume", "--minutes", "1"], "keeps its own settings"),
+        (["eval", "{project}"], "neither a run's folder nor a bundle's"),
+        (["predict", "{run}", "{tmp}/absent.jpg"], "does not exist"),
+        (["predict", "{run}", "{tmp}", "--threshold", "50"], "between 0 and 1"),
+        (["export", "{project}"], "not a run"),
+        (["export", "{run}", "--precision", "int4"], "fp32 or fp16 or int8"),
+    ],
+)
+def test_a_problem_in_what_was_given_is_one_message(lenscast_, shapes_project, fitted_run, tmp_path, arguments, words):
+    names = {"tmp": tmp_path, "project": shapes_project.folder, "run": fitted_run.folder}
+    status, printed, said = lenscast_(*(argument.format(**names) for argument in arguments))
+    assert (status, printed, len(said.splitlines())) == (2, "", 1)
+    assert words in said
+
+
+def test_doctor_names_the_devices_and_runtimes():
+    done = command("doctor", "--json")
+    found = json.loads(done.stdout)
+    assert (done.returncode, found["devices"][-1]["name"]) == (0, "cpu")
+    assert all(runtime["version"] for runtime in found["runtimes"])
+
+
+@pytest.mark.full
+def test_backbones_are_listed_with_their_latency_here(lenscast_):
+    listed = {entry["name"]: entry for entry in lenscast_("backbones", "--json")[1]}
+    assert len(listed) == 9
+    assert all(entry["latency_ms"] > 0 and entry["licence"] for entry in listed.values())

@@ -1,0 +1,285 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QLineEdit, QSpinBox
+
+from data_gestures import CTRL, LEFT, SHIFT, click_cell, click_choice, press, type_text
+from drawn_projects import boxed, by_name, classified, make_project, scene, table
+from gestures import choose, click, words
+from lenscast.datasets.checking import check
+from lenscast.datasets.importer import import_data
+from lenscast.datasets.records import Record
+from lenscast.project import Project
+from lenscast.sample import Sample
+from lenscast_ui.dataset import work
+from lenscast_ui.dataset.grid import PictureGrid
+from lenscast_ui.dataset.overlay import picture
+from lenscast_ui.theme import theme
+
+
+@pytest.fixture
+def project(tmp_path):
+    return make_project(tmp_path, [*classified(cat=5, dog=5), *(Record(f"new/{n}.png") for n in range(3))])
+
+
+def labels(project, *ids):
+    return [record.label for record in project.index.get(ids)]
+
+
+def name_it(text):
+    return lambda dialog: QTest.keyClicks(dialog.findChild(QLineEdit), text) or dialog.findChild(QLineEdit).completer().popup().hide()
+
+
+def tile_colour(qtbot, grid, position):
+    grid.grab()
+    qtbot.waitUntil(lambda: not grid.pictures.busy())
+    return grid.viewport().grab().toImage().pixelColor(grid.cell_rect(position).center() - QPoint(0, 20)).getRgb()[:3]
+
+
+def test_the_grid_shows_pictures_counts_and_what_an_import_adds(qtbot, tmp_path, data_page, settle):
+    project = make_project(tmp_path, classified(cat=3, dog=2), pictures={"cat/00.png": np.full((60, 80, 3), (200, 10, 10), np.uint8)})
+    page = data_page(project)
+    assert page.subtitle.text() == "5 images · 2 classes"
+    assert [(choice.text, choice.figure) for choice in page.browser.sidebar.classes.choices] == [("cat", "3"), ("dog", "2")]
+    assert tile_colour(qtbot, page.browser.view, 0) == (200, 10, 10)
+    click_cell(page.browser.view, 1)
+    page.workspace.set_importing(True)
+    project.index.db.execute("INSERT INTO samples (source, path, label) VALUES (1, 'cat/0.png', 'cat')")
+    page.workspace.announce_data()
+    settle(page)
+    assert page.browser.view.count() == 6
+    assert page.browser.view.selected_ids().tolist() == [2]
+    assert page.minimumSizeHint().width() <= 1064 and page.minimumSizeHint().height() <= 680
+
+
+def test_filters_search_and_sort(project, data_page, settle):
+    page = data_page(project)
+    browser = page.browser
+
+    def shown():
+        settle(page)
+        return browser.view.ids.tolist()
+
+    click_choice(browser.sidebar.classes, "dog")
+    assert shown() == [6, 7, 8, 9, 10]
+    click_choice(browser.sidebar.splits, "val")
+    assert shown() == project.index.ids("val", "dog")
+    click_choice(browser.sidebar.splits, "val")
+    click(browser.order_button)
+    assert shown() == [10, 9, 8, 7, 6]
+    press("Ctrl+F")
+    type_text("03")
+    assert shown() == [9]
+    type_text("x")
+    assert shown() == [] and "No image matches" in words(page)
+    click(browser.clear_button)
+    choose(browser.sort, "class")
+    assert shown()[:4] == [11, 12, 13, 1]
+
+
+def test_several_images_are_labelled_moved_and_excluded_by_key_and_undone(project, data_page, settle):
+    page = data_page(project)
+    grid = page.browser.view
+    click_cell(grid, 0)
+    click_cell(grid, 3, SHIFT)
+    click_cell(grid, 1, CTRL)
+    assert page.browser.status.text() == "3 of 13 images selected"
+    press("2", "Shift+T", "X")
+    settle(page)
+    assert [(r.label, r.split, r.excluded) for r in project.index.get([1, 3, 4])] == [("dog", "test", True)] * 3
+    assert grid.count() == 10
+    press("Ctrl+Z", "Ctrl+Z", "Ctrl+Z")
+    settle(page)
+    assert labels(project, 1, 3, 4) == ["cat"] * 3
+    assert not page.undo_button.isEnabled()
+    press("Ctrl+Shift+Z")
+    settle(page)
+    assert labels(project, 1, 2) == ["dog", "cat"]
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_fast_typing_labels_one_image_a_key_and_closing_waits_for_it(project, data_page, settle, monkeypatch, large):
+    monkeypatch.setattr(work, "LARGE", 5 if large else 1000)
+    page = data_page(project)
+    click_choice(page.browser.sidebar.states, "unlabelled")
+    settle(page)
+    click_cell(page.browser.view, 0)
+    press("2", "1", "2")
+    assert page.may_close()
+    assert labels(project, 11, 12, 13) == ["dog", "cat", "dog"]
+
+
+def test_the_keyboard_alone_reaches_the_filters_and_the_grid(project, data_page, settle):
+    page = data_page(project)
+    page.tabs.setFocus()
+
+    def tab_to(widget):
+        for _ in range(40):
+            if QApplication.focusWidget() is not widget:
+                press("Tab")
+        assert widget.hasFocus()
+
+    tab_to(page.browser.sidebar.classes)
+    press("Down", "Down")
+    settle(page)
+    tab_to(page.browser.view)
+    press("Right", "Shift+Right", "Ctrl+Right", "Ctrl+Right", "Space")
+    assert page.browser.view.selected_ids().tolist() == [6, 7, 9]
+    press("Ctrl+A")
+    assert len(page.browser.view.selected_ids()) == 5
+    press("End", "Return")
+    assert page.viewer.record.id == 10
+    press("Esc")
+    assert page.browser.view.hasFocus()
+
+
+def test_classes_are_added_renamed_and_merged(project, data_page, settle, answer):
+    page = data_page(project)
+    sidebar = page.browser.sidebar
+    click_cell(page.browser.view, 0)
+    answer("OK", name_it("<b>fox & co"))
+    press("L")
+    settle(page)
+    assert labels(project, 1) == ["<b>fox & co"]
+    page.activateWindow()
+    click_choice(sidebar.classes, "cat")
+    answer("Rename", name_it("dog"))
+    answer("Merge")
+    QTest.keyClick(sidebar.classes, Qt.Key.Key_F2)
+    settle(page)
+    assert [(choice.text, choice.figure) for choice in sidebar.classes.choices] == [("dog", "9"), ("<b>fox & co", "1")]
+    assert page.browser.view.count() == 13
+    click_choice(sidebar.classes, "dog")
+    sidebar.menu.actions()[2].trigger()
+    settle(page)
+    assert "still has samples" in page.banner.message.text()
+
+
+def test_the_split_dialog_deals_anew(project, data_page, settle, answer):
+    page = data_page(project)
+    answer("Split", lambda dialog: dialog.findChildren(QSpinBox)[1].setValue(40))
+    click(page.browser.sidebar.split_button)
+    settle(page)
+    assert [choice.figure for choice in page.browser.sidebar.splits.choices] == ["4", "2", "4"]
+
+
+def test_a_finding_opens_its_images_and_is_fixed(qtbot, tmp_path, data_page, settle):
+    project = make_project(tmp_path, classified(cat=5, dog=5), pictures={"dog/00.png": scene(0)})
+    page = data_page(project)
+    qtbot.waitUntil(lambda: page.tabs.tabText(1) == "Health (1)")
+    click(page.tabs, page.tabs.tabRect(1).center())
+    QApplication.processEvents()
+    click_cell(page.health.charts["Class balance"], 1)
+    settle(page)
+    assert page.browser.view.ids.tolist() == [6, 7, 8, 9, 10]
+    click(page.tabs, page.tabs.tabRect(1).center())
+    click(page.health.cards["conflicts"].buttons["Show"])
+    settle(page)
+    assert page.browser.view.ids.tolist() == [1, 6]
+    click(page.browser.scope.buttons["Exclude 2"])
+    settle(page)
+    assert page.browser.view.count() == 8
+    click(page.tabs, page.tabs.tabRect(1).center())
+    qtbot.waitUntil(lambda: "conflicts" not in page.health.cards)
+
+
+def test_skipped_files_are_listed_with_their_reasons(project, tmp_path, data_page):
+    (tmp_path / "source/cat/00.png").write_bytes(b"")
+    check(project)
+    page = data_page(project)
+    click(page.tabs, page.tabs.tabRect(2).center())
+    model = page.imports.table.model()
+    assert [model.index(0, place).data().replace("\\", "/") for place in (0, 1)] == ["cat/00.png", "the file is empty"]
+    assert not page.imports.intensity_card.isVisible()
+    asked = []
+    page.workspace.import_requested.connect(asked.append)
+    click(page.imports.again_button)
+    assert asked == [{}]
+
+
+def test_the_intensity_range_is_shown_and_changes_the_thumbnails(qtbot, tmp_path, data_page, settle):
+    project = make_project(tmp_path, classified(a=1), pictures={"a/00.png": np.full((60, 80), 2048, np.uint16)})
+    page = data_page(project)
+    assert tile_colour(qtbot, page.browser.view, 0) == (128, 128, 128)
+    click(page.tabs, page.tabs.tabRect(2).center())
+    assert page.imports.white.value() == 4095
+    page.imports.white.setValue(0)
+    click(page.imports.intensity_button)
+    assert "must be below" in page.banner.message.text()
+    page.imports.white.setValue(2048)
+    click(page.imports.intensity_button)
+    click(page.tabs, page.tabs.tabRect(0).center())
+    settle(page)
+    assert Project(project.folder).config.datasets.intensity == (0, 2048)
+    assert tile_colour(qtbot, page.browser.view, 0) == (255, 255, 255)
+
+
+def test_a_table_is_sorted_by_a_click_and_its_rows_are_excluded(tmp_path, data_page, settle):
+    project = make_project(tmp_path, table(30), "regress", target="price")
+    page = data_page(project)
+    rows = page.browser.view
+    assert rows.names == ["price", "size", "town"]
+    QTest.mouseClick(rows.header.viewport(), LEFT, pos=QPoint(rows.header.sectionViewportPosition(2) + 20, 10))
+    settle(page)
+    assert rows.record(0).values["price"] == 971
+    click_cell(rows, 0)
+    click_cell(rows, 2, SHIFT)
+    click(page.browser.exclude_button)
+    settle(page)
+    assert page.subtitle.text() == "27 rows · predicting price"
+
+
+def test_words_are_typed_one_after_another(tmp_path, data_page, settle):
+    project = make_project(tmp_path, [Record("a.png", text="0ld"), Record("b.png"), Record("c.png", text="x")], "text-recognize")
+    page = data_page(project)
+    click_cell(page.browser.view, 0)
+    press("F2")
+    for word in ("old", "Exit 12"):
+        type_text(word)
+        press("Return")
+    settle(page)
+    assert [record.text for record in by_name(project).values()] == ["old", "Exit 12", "x"]
+
+
+def test_the_data_is_written_in_another_format(qtbot, tmp_path, data_page, answer):
+    page = data_page(make_project(tmp_path, boxed(5), "detect"))
+    answer("Write")
+    click(page.write_button)
+    qtbot.waitUntil(page.banner.isVisible, timeout=30_000)
+    assert page.banner.message.text().startswith("Wrote 5 images")
+    (written,) = tmp_path.glob("project-*")
+    assert [len(record.shapes) for record in import_data(written, tmp_path / "again").index.records()] == [2] * 5
+
+
+def test_other_pages_can_ask_for_samples(project, data_page, settle):
+    page = data_page(project)
+    page.reveal(ids=[7, 2], title="Confused")
+    settle(page)
+    assert page.browser.view.ids.tolist() == [7, 2]
+    page.reveal(sample=4)
+    assert page.viewer.isVisible() and page.viewer.title.text() == "03.png"
+
+
+def test_a_samples_labels_are_drawn_on_its_picture(qtbot):
+    mask = np.zeros((300, 300), np.uint8)
+    mask[200:] = 1
+    boxes, numbers = np.array([[20, 20, 100, 100]], np.float32), np.array([0])
+    image = picture(Sample(np.zeros((300, 300, 3), np.uint8), boxes=boxes, box_labels=numbers, mask=mask), ["a", "b"])
+    assert image.pixelColor(20, 50) == theme.class_colour(0)
+    assert image.pixelColor(150, 250).red() == theme.class_colour(1).red() // 2
+    assert image.pixelColor(150, 150).value() == 0
+    grid = PictureGrid("Pictures")
+    qtbot.addWidget(grid)
+    grid.show_pictures([(image, "one"), (image, "two")])
+    grid.show()
+    with qtbot.waitSignal(grid.activated, check_params_cb=lambda position: position == 1):
+        QTest.mouseDClick(grid.viewport(), LEFT, pos=grid.cell_rect(1).center())
+
+
+def test_the_page_loads_no_torch():
+    script = "import sys, lenscast_ui.dataset, lenscast.datasets.writers; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

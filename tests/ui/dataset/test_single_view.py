@@ -1,0 +1,171 @@
+import numpy as np
+import pytest
+from PySide6.QtCore import QPoint, QPointF, Qt
+from PySide6.QtGui import QWheelEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
+
+from data_gestures import LEFT, PLAIN, SHIFT, click_choice, click_image, drag, press, spot, type_text
+from drawn_projects import boxed, classified, make_project, scene
+from gestures import click
+from lenscast.datasets import masks, rle
+from lenscast.datasets.records import Mask, Record, Shape
+
+
+@pytest.fixture
+def opened(data_page, settle):
+    """Opens a project's first image; gives the page, its canvas, and a function that reads a saved record."""
+
+    def open_first(project):
+        page = data_page(project)
+        grid = page.browser.view
+        QTest.mouseDClick(grid.viewport(), LEFT, pos=grid.cell_rect(0).center())
+        settle(page)
+
+        def saved(sample=1):
+            settle(page)
+            return project.index.get([sample])[0]
+
+        return page, page.viewer.canvas, saved
+
+    return open_first
+
+
+def near(expected):
+    return pytest.approx(expected, abs=0.3)  # a pixel of the screen is a fraction of one of the image
+
+
+def test_a_key_labels_the_image_and_shows_the_next(tmp_path, opened):
+    page, _, saved = opened(make_project(tmp_path, classified(cat=3, dog=1)))
+    press("2", "Right", "2")
+    assert [saved(sample).label for sample in (1, 2, 3)] == ["dog", "cat", "dog"]
+    press("Esc")
+    assert page.browser.view.selected_ids().tolist() == [4]
+
+
+def test_zooming_keeps_the_point_under_the_pointer_and_drawing_follows_it(tmp_path, opened):
+    _, canvas, saved = opened(make_project(tmp_path, boxed(1), "detect"))
+    fitted, at = canvas.scale, QPointF(spot(canvas, 36, 30))
+    wheel = QWheelEvent(at, at, QPoint(), QPoint(0, 480), Qt.MouseButton.NoButton, PLAIN, Qt.ScrollPhase.NoScrollPhase, False)
+    QApplication.sendEvent(canvas, wheel)
+    assert canvas.scale > 2 * fitted
+    assert canvas.to_image(at).toTuple() == near((36, 30))
+    drag(canvas, (36, 30), (33, 28), button=Qt.MouseButton.RightButton)
+    assert canvas.to_image(at).toTuple() == near((39, 32))
+    press("B")
+    drag(canvas, (35, 30), (40, 34))
+    assert saved().shapes[2].box == near([35, 30, 40, 34])
+    press("F")
+    assert canvas.scale == fitted
+
+
+def test_boxes_are_drawn_moved_resized_relabelled_and_removed(tmp_path, opened):
+    page, canvas, saved = opened(make_project(tmp_path, boxed(2), "detect"))
+    press("B")
+    click_image(canvas, 5, 40)
+    drag(canvas, (20, 55), (-1, 40))
+    press("2", "S")
+    assert [(shape.label, shape.box) for shape in saved().shapes[2:]] == [("nut", near([0, 40, 20, 55]))]
+    drag(canvas, (20, 20), (22, 22), (25, 23))
+    assert saved().shapes[0].box == near([15, 13, 35, 33])
+    drag(canvas, (35, 33), (40, 36))
+    assert saved().shapes[0].box == near([15, 13, 40, 36])
+    click_image(canvas, 55, 30, SHIFT)
+    drag(canvas, (55, 30), (79, 30))  # they stop together at the edge
+    assert [shape.box for shape in saved().shapes[:2]] == [near([25, 13, 50, 36]), near([55, 20, 80, 50])]
+    press("Delete")
+    assert len(saved().shapes) == 1
+    press("Ctrl+Z")
+    assert len(saved().shapes) == len(canvas.shapes) == 3
+    drag(canvas, (22, 5), (81, 58))
+    click_choice(page.viewer.inspector.classes, "nut")
+    assert {shape.label for shape in saved().shapes} == {"nut"}
+    assert saved(2).shapes == boxed(1)[0].shapes
+
+
+def test_a_box_is_made_and_placed_by_keyboard(tmp_path, opened):
+    page, _, saved = opened(make_project(tmp_path, [Record("a.png"), Record("b.png")], "detect"))
+    press("Insert", "Ctrl+Left", "Down", "Shift+Right")
+    assert saved().shapes == [Shape("object", [22, 25, 39, 37])]
+    assert saved().split is not None
+    press("D")
+    click(page.viewer.inspector.empty_button)
+    assert saved(2).shapes == []
+
+
+def test_going_away_and_back_before_an_edit_is_saved_loses_nothing(tmp_path, opened):
+    _, canvas, saved = opened(make_project(tmp_path, boxed(2), "detect"))
+    press("Insert", "D", "A")
+    assert len(saved().shapes) == len(canvas.shapes) == 3
+    press("Insert")
+    assert len(saved().shapes) == 4
+
+
+def test_a_polygon_is_drawn_given_a_text_and_reshaped(tmp_path, opened):
+    _, canvas, saved = opened(make_project(tmp_path, [Record("a.png")], "text-detect", ["text"]))
+    press("P")
+    for corner in ((10, 10), (60, 12), (70, 30)):
+        click_image(canvas, *corner)
+    press("Backspace")
+    for corner in ((60, 40), (10, 40), (10, 10)):
+        click_image(canvas, *corner)
+    type_text("Exit 12")
+    press("Return", "S")
+    (shape,) = saved().shapes
+    assert (shape.text, shape.polygons[0]) == ("Exit 12", near([10, 10, 60, 12, 60, 40, 10, 40]))
+    drag(canvas, (60, 40), (70, 50))
+    QTest.mouseDClick(canvas, LEFT, pos=spot(canvas, 10, 25))
+    QTest.mouseDClick(canvas, LEFT, pos=spot(canvas, 10, 10))
+    (shape,) = saved().shapes
+    assert shape.polygons[0] == near([60, 12, 70, 50, 10, 40, 10, 25])
+    assert shape.box == near([10, 12, 70, 50])
+
+
+def test_points_and_run_length_masks_move_with_their_object(tmp_path, opened):
+    region = np.zeros((60, 80), bool)
+    region[10:30, 10:30] = True
+    shape = Shape("cat", [10, 10, 30, 30], rle=rle.encode(region), points=[[15, 15, 2], [0, 0, 0]])
+    _, canvas, saved = opened(make_project(tmp_path, [Record("a.png", shapes=[shape])], "detect"))
+    press("N", "Ctrl+Right")
+    drag(canvas, (25, 15), (28, 20))
+    (moved,) = saved().shapes
+    assert np.array_equal(rle.decode(moved.rle, 80, 60), np.roll(region, 10, axis=1))
+    assert moved.points == [near([28, 20, 2]), [0, 0, 0]]
+
+
+def test_a_mask_is_brushed_erased_filled_and_undone(tmp_path, opened):
+    given = np.zeros((60, 80), np.uint8)
+    given[:10] = 255
+    records, pictures = [Record("a.png", mask=Mask("m.png", "binary", "crack"))], {"m.png": given, "a.png": scene(0)}
+    project = make_project(tmp_path, records, "segment", ["background", "crack", "stain"], pictures)
+    source = (tmp_path / "source/m.png").read_bytes()
+    _, canvas, saved = opened(project)
+
+    def mask():
+        stored = masks.class_mask(saved(), {"background": 0, "crack": 1, "stain": 2})
+        assert np.array_equal(stored, canvas.mask_numbers)
+        return stored
+
+    press("2")
+    drag(canvas, (10, 30), (40, 30))
+    press("E")
+    drag(canvas, (60, 0), (60, 12))
+    press("P", "1")
+    for corner in ((50, 40), (70, 40), (70, 55), (50, 55)):
+        click_image(canvas, *corner)
+    press("Return")
+    assert mask()[[30, 38, 5, 5], [25, 25, 60, 20]].tolist() == [2, 0, 0, 1]
+    assert np.count_nonzero(mask()[35:]) == 20 * 15
+    press("Ctrl+Z", "Ctrl+Z", "Ctrl+Z")
+    assert np.array_equal(mask(), given // 255)
+    assert (tmp_path / "source/m.png").read_bytes() == source
+
+
+def test_a_missing_file_is_named_and_cannot_be_drawn_on(tmp_path, opened):
+    project = make_project(tmp_path, boxed(2), "detect")
+    (tmp_path / "source/00.png").unlink()
+    _, canvas, saved = opened(project)
+    assert "00.png cannot be read: the file is missing" in canvas.message
+    press("Insert", "D")
+    assert len(saved().shapes) == 2
+    assert canvas.ready and not canvas.message

@@ -1,0 +1,174 @@
+"""The views of an evaluation from which samples are picked. Each shows only if the evaluation has its part."""
+
+from typing import ClassVar
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QWidget
+
+from lenscast.runtime import review
+from lenscast_ui.evaluate.matrix import Matrix
+from lenscast_ui.evaluate.scored import Scored
+from lenscast_ui.theme import theme
+from lenscast_ui.widgets import STRETCH, Button, Segments, Table, boxed, column, row
+from lenscast_ui.widgets.plot import Plot
+
+_AT_A_GLANCE = 12  # classes
+_MOST_DOTS = 5000
+
+
+class View(QWidget):
+    """A tab of the page. One that picks samples sends a heading and their outcomes."""
+
+    picked = Signal(str, object)
+    place: ClassVar[str] = "beside"  # where its samples show: beside, below, alone (in its place) or nowhere
+    when_empty: ClassVar[str] = "No samples"
+
+    def title(self, scored: Scored) -> str | None:
+        """None if the evaluation has nothing for this view."""
+        raise NotImplementedError
+
+    def present(self, scored: Scored) -> None:
+        raise NotImplementedError
+
+
+class MatrixView(View):
+    def __init__(self) -> None:
+        super().__init__()
+        self.matrix = Matrix()
+        self.scope = Segments({"confused": "Most confused", "all": "All classes"})
+        self.next = Button("Next", "chevron-right", "quiet", self._choose_next, "The next commonest error")
+        self._tools = boxed(row(self.scope, STRETCH, self.next))
+        self.setLayout(column(self._tools, (self.matrix, 1)))
+        self.matrix.chosen.connect(self._pick)
+        self.scope.chosen.connect(self._rescope)
+
+    def title(self, scored: Scored) -> str | None:
+        return "Confusion matrix" if scored.evaluation.confusion else None
+
+    def present(self, scored: Scored) -> None:
+        self._evaluation = evaluation = scored.evaluation
+        self._errors = [cell[:2] for cell in review.common_confusions(evaluation)]
+        self._many = len(evaluation.classes) > _AT_A_GLANCE and bool(self._errors)
+        self._tools.setVisible(self._many)
+        self.matrix.show_counts([figures.name for figures in evaluation.classes], evaluation.confusion)
+        self._choose(self._errors[0] if self._errors else (0, 0))
+
+    def _choose_next(self) -> None:
+        current = self.matrix.current
+        self._choose(
+            self._errors[(self._errors.index(current) + 1) % len(self._errors) if current in self._errors else 0]
+        )
+
+    def _rescope(self) -> None:
+        self._choose(self.matrix.current)
+
+    def _choose(self, cell: tuple[int, int]) -> None:
+        numbers = list(range(len(self.matrix.names)))
+        if self._many and self.scope.value() == "confused":
+            involved = dict.fromkeys(number for pair in (cell, *self._errors) for number in pair)
+            numbers = sorted(list(involved)[:_AT_A_GLANCE])
+        self.matrix.show_classes(numbers)
+        self.matrix.choose(*cell)
+
+    def _pick(self, truth: int, answer: int) -> None:
+        label, said = self.matrix.names[truth], self.matrix.names[answer]
+        heading = f"{label}, answered rightly" if truth == answer else f"{label} taken for {said}"
+        self.picked.emit(heading, review.outcomes_of(self._evaluation, label, said))
+
+
+class ClassesView(View):
+    place = "below"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.table = Table("Classes")
+        self.table.itemSelectionChanged.connect(self._pick)
+        self.setLayout(column(self.table))
+
+    def title(self, scored: Scored) -> str | None:
+        return "Classes" if scored.evaluation.classes else None
+
+    def present(self, scored: Scored) -> None:
+        self._evaluation = scored.evaluation
+        self._classes = sorted(scored.evaluation.classes, key=lambda figures: (not figures.samples, figures.f1))
+        headings = ["Class, weakest first", "Samples", "Precision", "Recall", "95% interval", "F1"]
+        self.table.clearSelection()
+        self.table.fill(headings, [[each.name, *review.class_cells(each)] for each in self._classes], range(1, 6))
+        self.table.selectRow(0)
+
+    def _pick(self) -> None:
+        for number in self.table.selected_rows():
+            name = self._classes[number].name
+            self.picked.emit(f"{name}, worst first", review.outcomes_of(self._evaluation, name))
+
+
+class ScatterView(View):
+    place = "nowhere"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.plot = Plot("True value", "Predicted")
+        self.plot.setAccessibleName("Predicted against true")
+        self.plot.setMouseEnabled(True, True)
+        self.plot.showButtons()
+        self.plot.showGrid(x=True, y=True, alpha=0.14)
+        for side in ("left", "bottom"):
+            self.plot.getAxis(side).tickStrings = lambda values, *_: [review.number_text(value) for value in values]
+        self.dots, self._ring = pg.ScatterPlotItem(size=6, pen=None), pg.ScatterPlotItem(size=13, brush=None)
+        self._diagonal = pg.InfiniteLine(angle=45)
+        self._ring.setAcceptedMouseButtons(Qt.MouseButton.NoButton)
+        for item in (self.dots, self._diagonal, self._ring):
+            self.plot.addItem(item, ignoreBounds=item is not self.dots)
+        self.dots.sigClicked.connect(lambda _, spots, event: self._pick(spots[0].index()))
+        self.setLayout(column(self.plot))
+        theme.changed.connect(self._recolour)
+
+    def title(self, scored: Scored) -> str | None:
+        outcomes = scored.evaluation.outcomes
+        return "Predicted against true" if outcomes and not isinstance(outcomes[0].truth, str) else None
+
+    def present(self, scored: Scored) -> None:
+        outcomes = scored.evaluation.outcomes
+        self.outcomes = outcomes[:: 1 + len(outcomes) // _MOST_DOTS]
+        truth, answers = np.array([(outcome.truth, outcome.answer) for outcome in self.outcomes], float).T
+        self.dots.setData(truth, answers)
+        self._recolour()
+        self.plot.autoRange()
+        self.plot.set_labels(f"True {scored.signature.details.get('target', 'value')}", "Predicted")
+        self._ring.setData([], [])
+        self.picked.emit("", [])
+
+    def _recolour(self) -> None:
+        self.dots.setBrush(theme.colour("accent_text", 0.35 if len(self.dots.data) > 300 else 0.8))
+        self._diagonal.setPen(pg.mkPen(theme.colour("muted"), style=Qt.PenStyle.DashLine))
+        self._ring.setPen(pg.mkPen(theme.colour("text"), width=2))
+
+    def _pick(self, number: int) -> None:
+        outcome = self.outcomes[number]
+        self._ring.setData([outcome.truth], [outcome.answer])
+        self.picked.emit("", [outcome])
+
+
+class ErrorsView(View):
+    place = "alone"
+    when_empty = "The model got every sample right"
+
+    def title(self, scored: Scored) -> str | None:
+        return "Worst errors" if scored.evaluation.outcomes else None
+
+    def present(self, scored: Scored) -> None:
+        self.picked.emit("Errors, worst first", scored.errors)
+
+
+class SuspectsView(View):
+    place = "alone"
+    when_empty = "No label looks wrong in this split"
+
+    def title(self, scored: Scored) -> str | None:
+        count = f" ({len(scored.suspects):,})" if scored.suspects else ""
+        return f"Likely wrong labels{count}" if scored.evaluation.classes and scored.evaluation.outcomes else None
+
+    def present(self, scored: Scored) -> None:
+        self.picked.emit("The model is sure of another class; look before you accept", scored.suspects)

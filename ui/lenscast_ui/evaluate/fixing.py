@@ -1,0 +1,107 @@
+"""Fixes the labels of the selected samples, through the same edits as the Data page."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
+
+from lenscast.datasets import edits
+from lenscast.project import Project
+from lenscast.runtime.evaluation import Outcome
+from lenscast_ui.failure import Failure
+from lenscast_ui.jobs import in_thread
+from lenscast_ui.widgets import STRETCH, Button, Select, row
+from lenscast_ui.workspace import Workspace
+
+Edit = Callable[[], object]
+
+
+class FixBar(QWidget):
+    failed = Signal(Failure)
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace, self._project = workspace, workspace.project
+        self._chosen: list[Outcome] = []
+        self._made: list[list[int]] = []  # for each fix, the numbers of its edits in the project's journal
+        self.accept = Button(
+            "Accept the answer", "check", on_click=self._accept, tip="Make the model's answer the label"
+        )
+        self.label = Select(name="Label as")
+        self.label.setMinimumWidth(130)
+        self.label.setPlaceholderText("Label as…")
+        self.exclude = Button("Exclude", on_click=self._exclude, tip="Leave out of training and evaluation")
+        self.undo = Button("Undo", "undo", "quiet", self._undo)
+        self.browse = Button("Open in Data", "data", "quiet", self._browse)
+        self.setLayout(row(self.accept, self.label, self.exclude, self.undo, STRETCH, self.browse))
+        self.label.chosen.connect(self._relabel)
+        workspace.data_changed.connect(self._refresh)
+        self._refresh()
+
+    def offer(self, chosen: list[Outcome], has_classes: bool) -> None:
+        self._chosen = chosen
+        self.accept.setVisible(has_classes)
+        self.label.setVisible(has_classes)
+        self.accept.setEnabled(any(outcome.answer != outcome.truth for outcome in chosen))
+        for widget in (self.label, self.exclude, self.browse):
+            widget.setEnabled(bool(chosen))
+
+    def _refresh(self) -> None:
+        self.label.set_choices({name: name for name in self._project.classes})
+        self.label.setCurrentIndex(-1)
+        self.undo.setVisible(bool(self._made) and self._made[-1][-1] == _last_edit(self._project))
+
+    def _ids(self) -> list[int]:
+        return [outcome.id for outcome in self._chosen]
+
+    def _accept(self) -> None:
+        by_answer = defaultdict(list)
+        for outcome in self._chosen:
+            by_answer[str(outcome.answer)].append(outcome.id)
+        self._make([partial(edits.set_label, self._project, ids, name) for name, ids in by_answer.items()])
+
+    def _relabel(self, name: str) -> None:
+        self._make([partial(edits.set_label, self._project, self._ids(), name)])
+
+    def _exclude(self) -> None:
+        self._make([partial(edits.exclude, self._project, self._ids())])
+
+    def _browse(self) -> None:
+        self._workspace.go("data", ids=self._ids(), title="From Evaluate")
+
+    def _make(self, steps: list[Edit]) -> None:
+        self._work(partial(_numbered, self._project, steps))
+
+    def _undo(self) -> None:
+        self._work(partial(_take_back, self._project, self._made.pop()))
+
+    def _work(self, work: Callable[[], list[int] | None]) -> None:
+        """On a thread, since an import may hold the index."""
+        self.setEnabled(False)
+        job = in_thread(self, work).then(lambda made: made and self._made.append(made), self.failed.emit)
+        job.ended.connect(self._announce)
+
+    def _announce(self) -> None:
+        self.setEnabled(True)
+        self._workspace.announce_data()
+
+
+def _last_edit(project: Project) -> int | None:
+    return project.index.db.execute("SELECT max(id) FROM edits WHERE NOT undone").fetchone()[0]
+
+
+def _numbered(project: Project, steps: list[Edit]) -> list[int]:
+    before, made = _last_edit(project), []
+    for step in steps:
+        step()
+        if (number := _last_edit(project)) and number != before and number not in made:  # or it changed nothing
+            made.append(number)
+    return made
+
+
+def _take_back(project: Project, made: list[int]) -> None:
+    for number in reversed(made):
+        if _last_edit(project) == number:
+            edits.undo(project)

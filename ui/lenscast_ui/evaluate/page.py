@@ -1,0 +1,196 @@
+"""Chooses the run and the split, and has them scored."""
+
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtGui import QHideEvent, QShowEvent
+from PySide6.QtWidgets import QStackedLayout
+
+from lenscast.project import Project
+from lenscast.runs.compare import Summary, summaries
+from lenscast.runs.run import Run
+from lenscast.runtime.evaluation import Evaluation
+from lenscast.runtime.review import metric_text
+from lenscast_ui.evaluate.results import Results
+from lenscast_ui.evaluate.scored import Drift, Scored
+from lenscast_ui.failure import Failure
+from lenscast_ui.jobs import Job, in_thread
+from lenscast_ui.page import Page
+from lenscast_ui.widgets import Button, EmptyState, ProgressStrip, Select
+from lenscast_ui.wording import counted
+from lenscast_ui.worker import Worker
+from lenscast_ui.workspace import Workspace
+
+_SPLITS = {"val": "Validation", "test": "Test", "train": "Training"}
+_CAVEATS = {
+    "val": "which also chose the model",
+    "test": "kept aside from training",
+    "train": "which the model learnt from",
+}
+
+Subject = tuple[Path, int, str]
+"""A run, the time of its model's file, and a split."""
+
+
+class EvaluatePage(Page):
+    key, title = "evaluate", "Evaluate"
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.run, self.split = Select(name="Run"), Select({"val": _SPLITS["val"]}, "Split")
+        self.run.setMinimumWidth(190)
+        self.progress = ProgressStrip()
+        self.action = Button("Go to Train", on_click=self._act)
+        self.empty = EmptyState("evaluate", "", "", self.action)
+        self.results: Results | None = None  # built when there is something to show
+        self._worker = Worker(self, stay_alive=True)
+        self._stamps: dict[Path, int] = {}
+        self._scored: dict[Subject, Evaluation] = {}
+        self._subject: Subject | None = None
+        self._wanted: Path | None = None  # a run that was asked for; otherwise the newest shows
+        self._jobs: dict[str, Job] = {}
+        self._stack = QStackedLayout()
+        self._stack.addWidget(self.empty)
+        self.body.addWidget(self.progress)
+        self.body.addLayout(self._stack, 1)
+        self.tools.addWidget(self.run)
+        self.tools.addWidget(self.split)
+        self.primary.set("Export", "export")
+        self.primary.clicked.connect(lambda: workspace.go("export", run=Run(self.run.value())))
+        self.run.chosen.connect(self._choose_run)
+        self.split.chosen.connect(self._load)
+        workspace.runs_changed.connect(self._follow_runs)
+        workspace.data_changed.connect(self._follow_data)
+        self._offer(False)
+        self.action.hide()
+
+    def command(self) -> list[str]:
+        if self.run.value() is None:
+            return super().command()
+        return ["eval", str(self.run.value()), "--split", self.split.value()]
+
+    def reveal(self, **request: Any) -> None:
+        if run := request.get("run"):
+            self._wanted = run.folder
+            self._follow_runs()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._follow_runs()
+        self._follow_data()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        if not event.spontaneous() and self.progress.isHidden():
+            self._worker.stop()  # it holds a network and torch in memory
+
+    def _start(self, what: str, job: Job) -> Job:
+        """The job takes the place of an earlier one of its kind."""
+        if what in self._jobs:
+            self._jobs[what].cancel()
+        self._jobs[what] = job
+        return job
+
+    def _follow_runs(self) -> None:
+        if self.isVisible():
+            self._start("runs", in_thread(self, _survey, self.project)).then(self._show_runs, self.banner.fail)
+
+    def _show_runs(self, survey: tuple[list[Summary], dict[Path, int], list[str]]) -> None:
+        rows, self._stamps, splits = survey
+        self.run.set_choices({row.run: _caption(row) for row in reversed(rows)})
+        self.run.setCurrentIndex(0 if rows else -1)
+        self.run.set_value(self._wanted)
+        self.split.set_choices({split: name for split, name in _SPLITS.items() if split in splits or split == "val"})
+        self._offer(bool(rows))
+        if not rows:
+            self._subject = None
+            self._say("Nothing to evaluate yet", "Train a model, and its results will show here.", "Go to Train")
+        elif self._chosen() != self._subject:
+            self._load()
+
+    def _offer(self, offered: bool) -> None:
+        self.primary.setEnabled(offered)
+        for widget in (self.run, self.split, self.copy_button):
+            widget.setVisible(offered)
+
+    def _chosen(self) -> Subject:
+        return self.run.value(), self._stamps[self.run.value()], self.split.value()
+
+    def _choose_run(self, folder: Path) -> None:
+        self._wanted = folder
+        self._load()
+
+    def _load(self) -> None:
+        self._subject = subject = self._chosen()
+        job = in_thread(self, _prepare, self.project, subject, self._scored.get(subject))
+        self._start("drift", job)
+        self._start("results", job).then(self._present, self._fail)
+
+    def _score(self) -> None:
+        self._subject = folder, _, split = subject = self._chosen()
+        self.banner.hide()
+        self._say(f"Scoring the {_SPLITS[split].lower()} split")
+        job = self._worker.call("lenscast.inference:evaluate", folder, split=split, progress=True)
+        self._start("results", self.progress.follow(job, "Loading the model"))
+        job.then(lambda evaluation: self._keep(subject, evaluation), self._fail)
+        job.cancelled.connect(lambda: self._jobs["results"] is job and self._say_unscored())
+
+    def _keep(self, subject: Subject, evaluation: Evaluation) -> None:
+        self._scored = {known: kept for known, kept in self._scored.items() if known[:2] == subject[:2]}
+        self._scored[subject] = evaluation
+        self._load()
+
+    def _present(self, prepared: tuple[Scored, Drift] | None) -> None:
+        if prepared is None:
+            self._score()
+            return
+        if self.results is None:
+            self.results = Results(self.workspace, self._worker)
+            self.results.rescore_requested.connect(self._score)
+            self.results.fixes.failed.connect(self.banner.fail)
+            self._stack.addWidget(self.results)
+        scored = prepared[0]
+        self.subtitle.setText(f"{counted(scored.evaluation.samples, scored.noun)}, {_CAVEATS[self.split.value()]}")
+        self._stack.setCurrentWidget(self.results)
+        self.results.present(*prepared)
+
+    def _follow_data(self) -> None:
+        results, loading = self.results, self._jobs.get("results")
+        if self.isVisible() and results and results.isVisible() and not (loading and loading.running):
+            job = in_thread(self, Drift.of, self.project, self.split.value(), results.scored.evaluation)
+            self._start("drift", job).then(results.show_drift, self.banner.fail)
+
+    def _fail(self, failure: Failure) -> None:
+        self.banner.fail(failure)
+        self._say_unscored()
+
+    def _say_unscored(self) -> None:
+        self._say("This split has not been scored", "", "Score it")
+
+    def _say(self, heading: str, text: str = "", action: str = "") -> None:
+        self.empty.say(heading, text)
+        self.action.set(action)
+        self.action.setVisible(bool(action))
+        self.subtitle.setText("")
+        self._stack.setCurrentWidget(self.empty)
+
+    def _act(self) -> None:
+        if self.run.value() is None:
+            self.workspace.go("train")
+        else:
+            self._score()
+
+
+def _survey(project: Project) -> tuple[list[Summary], dict[Path, int], list[str]]:
+    rows = [row for row in summaries(project) if row.has_model]
+    stamps = {row.run: Run(row.run).model_path.stat().st_mtime_ns for row in rows}
+    return rows, stamps, list(project.index.split_counts())
+
+
+def _prepare(project: Project, subject: Subject, evaluation: Evaluation | None) -> tuple[Scored, Drift] | None:
+    """None if the model has yet to be run on the split."""
+    folder, _, split = subject
+    scored = Scored.of(Run(folder), evaluation) if evaluation or split == "val" else None
+    return (scored, Drift.of(project, split, scored.evaluation)) if scored else None
+
+
+def _caption(row: Summary) -> str:
+    return row.name if row.score is None else f"{row.name} · {metric_text(row.metric, row.score)}"

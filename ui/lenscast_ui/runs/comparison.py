@@ -1,0 +1,115 @@
+"""The ticked runs together: their curves overlaid, the settings in which they differ, and which is better."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QHeaderView, QWidget
+
+from lenscast.runs import compare
+from lenscast.runs.compare import Summary
+from lenscast.runs.history import LOSS, RATE, VAL_LOSS, History
+from lenscast.runs.run import Run
+from lenscast.runtime.review import metric_title
+from lenscast_ui.failure import Failure
+from lenscast_ui.jobs import in_thread
+from lenscast_ui.widgets import STRETCH, Card, Segments, Select, Table, Text, row
+from lenscast_ui.widgets.curves import CurveControls, CurvePlot
+
+_TITLES = {LOSS: "Training loss", VAL_LOSS: "Validation loss", RATE: "Learning rate"}
+
+
+@dataclass(frozen=True, slots=True)
+class _Compared:
+    rows: list[Summary]
+    curves: dict[Path, dict[str, dict[str, np.ndarray]]]  # by run and name: 'step', 'second' and 'value'
+    differences: dict[str, list[Any]]
+    words: str
+
+
+class Comparison(QWidget):
+    failed = Signal(Failure)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.plot = CurvePlot("")
+        self.curve, self.axis = Select(name="Curve"), Segments({"step": "Steps", "second": "Time"})
+        self.curve.setMinimumWidth(150)
+        self.controls = CurveControls(self.plot)
+        self.verdict, self.differences = Text("", "muted", wrap=True), Table("Settings that differ")
+        curves = Card(row(self.curve, self.axis, STRETCH, self.controls), (self.plot, 1), gap=4, margin=(14, 12, 14, 8))
+        settings = Card(self.verdict, (self.differences, 1), title="Differences", gap=6, margin=(14, 14, 14, 8))
+        self.setLayout(row((curves, 3), (settings, 2), gap=12))
+        self._histories: dict[Path, History] = {}  # only the working thread touches them
+        self._colours: dict[Path, int] = {}
+        self._compared = _Compared([], {}, {}, "")
+        self._next: list[Summary] | None = None
+        self._busy = False
+        self.curve.chosen.connect(self._redraw)
+        self.axis.chosen.connect(self._redraw)
+
+    def show_runs(self, rows: list[Summary], colours: dict[Path, int]) -> None:
+        self._next, self._colours = rows, dict(colours)
+        if not self._busy:
+            self._work()
+
+    def _work(self) -> None:
+        rows, self._next, self._busy = self._next, None, self._next is not None
+        if rows is not None:
+            job = in_thread(self, _compare, rows, self._histories, self._compared)
+            job.then(self._present, self.failed.emit).ended.connect(self._work)
+
+    def _present(self, compared: _Compared) -> None:
+        before, self._compared = self._compared, compared
+        first = [f"val_{row.metric}" for row in compared.rows]
+        names = dict.fromkeys([*first, *_TITLES, *(name for curves in compared.curves.values() for name in curves)])
+        choices = {name: _TITLES.get(name) or metric_title(name.removeprefix("val_")) for name in names}
+        if compared.rows and list(choices.values()) != [self.curve.itemText(n) for n in range(self.curve.count())]:
+            self.curve.set_choices(choices)
+        self._draw()
+        self.verdict.setText(compared.words)
+        if compared.differences is not before.differences:
+            cells = [[key, *map(compare.setting_text, values)] for key, values in compared.differences.items()]
+            numbers = [row.name.partition("-")[0] for row in compared.rows]
+            self.differences.fill(["Setting", *numbers] if cells else [], cells)
+            header = self.differences.horizontalHeader()
+            header.setMaximumSectionSize(180)  # a chain would push the other runs out of sight
+            header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+            header.setStretchLastSection(True)
+
+    def _redraw(self) -> None:
+        self.plot.clear()
+        self._draw()
+
+    def _draw(self) -> None:
+        name, axis = self.curve.value(), self.axis.value()
+        shown = {row.name: row.run for row in self._compared.rows if name in self._compared.curves[row.run]}
+        for gone in set(self.plot.curves) - set(shown):
+            self.plot.remove(gone)
+        self.plot.x_name = axis
+        for title, folder in shown.items():
+            curve = self._compared.curves[folder][name]
+            marks = name not in (LOSS, RATE)
+            self.plot.set_curve(title, curve[axis], curve["value"], self._colours.get(folder, 0), marks)
+
+
+def _compare(rows: list[Summary], histories: dict[Path, History], before: _Compared) -> _Compared:
+    runs, curves = [Run(row.run) for row in rows], {}
+    for folder in set(histories) - {run.folder for run in runs}:
+        del histories[folder]
+    for run in runs:
+        history = histories[run.folder] = histories.get(run.folder) or History(run)
+        history.update()
+        curves[run.folder] = {
+            name: {"step": np.array(c.steps), "second": np.array(c.seconds), "value": np.array(c.values)}
+            for name, c in history.curves.items()
+        }
+    if rows and rows == before.rows:
+        return _Compared(rows, curves, before.differences, before.words)
+    if len(runs) < 2:
+        return _Compared(rows, curves, {}, "Tick two runs or more to compare them.")
+    differences, verdict = compare.differences(runs), compare.verdict_on_best(runs)
+    words = [verdict.message if verdict else "", "" if differences else "Their settings and data are the same."]
+    return _Compared(rows, curves, differences, " ".join(filter(None, words)))

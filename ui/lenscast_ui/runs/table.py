@@ -1,0 +1,110 @@
+"""The table of runs. A tick puts a run in the comparison; the selected row is what the buttons act on."""
+
+from datetime import datetime
+from pathlib import Path
+
+from PySide6.QtCore import QSignalBlocker, Qt, Signal
+from PySide6.QtGui import QIcon, QKeyEvent, QPainter, QPixmap
+from PySide6.QtWidgets import QTableWidgetItem
+
+from lenscast.runs.compare import Summary
+from lenscast.runtime.review import metric_text, metric_title
+from lenscast_ui.theme import theme
+from lenscast_ui.widgets import Table, plain_tip
+from lenscast_ui.wording import duration
+
+_TICKED_AT_FIRST = 3
+_TONES = {"running": "accent_text", "queued": "accent_text", "failed": "error", "interrupted": "warning"}
+_STATUS, _SCORE = 1, 3
+
+
+class RunsTable(Table):
+    ticks_changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__("Runs", wide=2)
+        self.rows: list[Summary] = []
+        self.queue: list[Path] = []
+        self.colours: dict[Path, int] = {}  # of the ticked runs
+        self._seen: set[Path] = set()
+        self.itemChanged.connect(self._follow_tick)
+        theme.changed.connect(self._decorate)
+
+    def show_runs(self, rows: list[Summary], queue: list[Path]) -> None:
+        """The newest first, under the queue in its order. A run is ticked when it first has curves."""
+        selected, before = self.selected(), dict(self.colours)
+        waiting = {row.run: queue.index(row.run) for row in rows if row.status == "queued" and row.run in queue}
+        self.rows = sorted(rows[::-1], key=lambda row: waiting.get(row.run, len(queue)))
+        self.queue = sorted(waiting, key=waiting.__getitem__)
+        self.colours = {row.run: before[row.run] for row in rows if row.run in before}
+        begun = [row.run for row in rows if row.status not in ("new", "queued") and row.run not in self._seen]
+        self._seen.update(begun)
+        for folder in begun[-_TICKED_AT_FIRST:]:
+            self._tick(folder)
+        score = metric_title(rows[-1].metric) if rows else "Score"
+        with QSignalBlocker(self):
+            headings = ["Run", "Status", "Network", score, "Time", "Samples/s", "Created"]
+            self.fill(headings, [self._cells(row) for row in self.rows], range(3, 6))
+        self._decorate()
+        self.select(selected and selected.run)
+        if self.colours != before:
+            self.ticks_changed.emit()
+
+    def select(self, folder: Path | None) -> None:
+        number = next((number for number, row in enumerate(self.rows) if row.run == folder), 0)
+        if self.selected_rows() != [number]:
+            self.selectRow(number)
+
+    def selected(self) -> Summary | None:
+        return next((self.rows[number] for number in self.selected_rows() if number < len(self.rows)), None)
+
+    def ticked(self) -> list[Summary]:
+        """Oldest first."""
+        return sorted((row for row in self.rows if row.run in self.colours), key=lambda row: row.created)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Space:  # from any column
+            self.setCurrentCell(self.currentRow(), 0)
+        super().keyPressEvent(event)
+
+    def _cells(self, row: Summary) -> list[str]:
+        status = f"Queued, no. {self.queue.index(row.run) + 1}" if row.run in self.queue else row.status.capitalize()
+        network = " at ".join(filter(None, [row.backbone, row.image_size and f"{row.image_size} px"]))  # type: ignore[list-item]
+        score = "" if row.score is None else "★ " * row.best + metric_text(row.metric, row.score)
+        created = datetime.fromisoformat(row.created).astimezone().strftime("%Y-%m-%d %H:%M")
+        speed = f"{row.images_per_s:,.0f}" if row.images_per_s else ""
+        return [row.name, status, network, score, duration(row.seconds) if row.seconds else "", speed, created]
+
+    def _decorate(self) -> None:
+        with QSignalBlocker(self):
+            for number, row in enumerate(self.rows):
+                name, status, score = (self.item(number, place) for place in (0, _STATUS, _SCORE))
+                assert name and status and score
+                name.setCheckState(Qt.CheckState.Checked if row.run in self.colours else Qt.CheckState.Unchecked)
+                name.setIcon(_dot(self.colours.get(row.run)))
+                status.setForeground(theme.colour(_TONES.get(row.status, "muted")))
+                status.setToolTip(plain_tip(row.message))
+                score.setToolTip("The best of the runs on the newest data" if row.best else "")
+
+    def _tick(self, folder: Path) -> None:
+        self.colours[folder] = min(set(range(len(self.colours) + 1)) - set(self.colours.values()))
+
+    def _follow_tick(self, item: QTableWidgetItem) -> None:
+        folder = self.rows[item.row()].run
+        if self.colours.pop(folder, None) is None:
+            self._tick(folder)
+        self._decorate()
+        self.ticks_changed.emit()
+
+
+def _dot(colour: int | None) -> QIcon:
+    pixmap = QPixmap(48, 48)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    with QPainter(pixmap) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(theme.colour("border") if colour is None else theme.class_colour(colour))
+        painter.drawEllipse(12, 12, 26, 26)
+    icon = QIcon(pixmap)
+    icon.addPixmap(pixmap, QIcon.Mode.Selected)  # or the selection would tint it
+    return icon
