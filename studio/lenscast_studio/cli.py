@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from lenscast.errors import explain
-from lenscast_studio.commands import computer, data, models, runs, train
+from lenscast_studio.commands import bench, computer, data, models, runs, train, trust
 from lenscast_studio.terminal import say
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -48,10 +48,15 @@ for _name, _command in {
     "compare": runs.compare,
     "queue": runs.queue,
     "report": runs.report,
+    "trust": trust.trust,
     "backbones": computer.backbones,
     "doctor": computer.doctor,
 }.items():
     app.command(_name)(_command)
+
+_bench = typer.Typer(help="Time a part of Lenscast on a project.", rich_markup_mode=None, no_args_is_help=True)
+_bench.command("load")(bench.load)
+app.add_typer(_bench, name="bench")
 
 
 def main() -> None:

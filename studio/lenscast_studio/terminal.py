@@ -1,10 +1,11 @@
 """What every command shares: results go to standard output, and progress to standard error."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Annotated, Any
 
 import typer
@@ -48,6 +49,20 @@ def say(message: str) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
+    """Around a command's work. What a project's code, a library or a child process prints goes to standard error."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr), _bar() as progress:
+            yield progress
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
+@contextmanager
+def _bar() -> Iterator[Progress]:
     """A live bar on a terminal; in a log, a line every few seconds."""
     if not sys.stderr.isatty():
         last = time.monotonic()

@@ -9,6 +9,7 @@ import pytest
 
 from drawing import QUICK
 from lenscast.datasets.tables import Table
+from lenscast.runs.run import Run
 from lenscast.runs.start import create_run
 from lenscast_studio.cli import main
 from runs_in_tests import command
@@ -70,6 +71,21 @@ def test_resume_takes_the_newest_run_or_the_named_one(lenscast_, shapes_project)
     older, newer = create_run(shapes_project, QUICK), create_run(shapes_project, QUICK)
     assert lenscast_("train", shapes_project.folder, "--resume", "--json")[1]["run"] == str(newer.folder)
     assert lenscast_("train", shapes_project.folder, "--resume", older.name, "--json")[1]["run"] == str(older.folder)
+
+
+def test_what_a_script_prints_stays_out_of_the_json(lenscast_, shapes_project, tmp_path):
+    script = tmp_path / "noisy.py"
+    script.write_text("import os, lenscast.config\nprint('one')\nos.write(1, b'two')\nconfig = lenscast.config.new()")
+    status, trained, said = lenscast_("train", shapes_project.folder, "--config", script, *SETS, "--json")
+    assert (status, trained["status"]) == (0, "finished")
+    assert all(word in said for word in ("one", "two"))
+
+
+def test_an_empty_value_unsets_what_the_project_has_set(lenscast_, shapes_project):
+    shapes_project.configure({"core.epoch_num": 7, "core.seed": 3, "aug.chain": "Flip"})
+    arguments = "--create-only", "--set", "core.epoch_num=", "--set", "aug.chain=", "--json"
+    config = Run(lenscast_("train", shapes_project.folder, *arguments)[1]["run"]).config
+    assert (config.core.epoch_num, config.core.seed, config.aug.chain) == (None, 3, "")
 
 
 @pytest.mark.parametrize(

@@ -18,21 +18,23 @@ KEYS = {key: field for key, field in FIELDS.items() if not field.exclude}
 """The settings that a form, a TOML file or `--set` can give, by dotted key."""
 
 
-def merge(*layers: Settings) -> dict[str, Any]:
-    """One nested layer in which later layers win; None takes a key back to its default."""
-    merged: dict[str, Any] = {}
+def stack(*layers: Settings) -> dict[str, Any]:
+    """One nested layer in which later layers win. It keeps each None, so it can still unset a key below it."""
+    stacked: dict[str, Any] = {}
     for layer in layers:
         for dotted, value in layer.items():
             key, _, rest = dotted.partition(".")
             value = {rest: value} if rest else value
             if isinstance(value, Mapping):
-                below = merged.get(key)
-                merged[key] = merge(below if isinstance(below, Mapping) else {}, value)
-            elif value is None:
-                merged.pop(key, None)
-            else:
-                merged[key] = value
-    return merged
+                below = stacked.get(key)
+                value = stack(below if isinstance(below, Mapping) else {}, value)
+            stacked[key] = value
+    return stacked
+
+
+def merge(*layers: Settings) -> dict[str, Any]:
+    """One nested layer in which later layers win; None takes a key back to its default."""
+    return _without_unset(stack(*layers))
 
 
 def resolve(*layers: Settings) -> Config:
@@ -78,7 +80,7 @@ def split_live(layer: Settings) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """The layer that `--set KEY=VALUE` options make. Text needs no inner quotes."""
+    """The layer that `--set KEY=VALUE` options make. Text needs no inner quotes; `KEY=` unsets a key."""
     layer: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
@@ -90,6 +92,8 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
             value = text
         wants_text = key in KEYS and KEYS[key].annotation in (str, str | None)
         layer[key] = text if wants_text and not isinstance(value, str) else value
+        if not text and key in KEYS and key != "aug.chain":  # an empty chain is one without steps
+            layer[key] = None
     return layer
 
 
@@ -100,6 +104,10 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise LenscastError(f"{path} is not valid TOML: {error}.") from None
     except UnicodeDecodeError:
         raise LenscastError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _without_unset(layer: dict[str, Any]) -> dict[str, Any]:
+    return {k: _without_unset(v) if isinstance(v, dict) else v for k, v in layer.items() if v is not None}
 
 
 def _is_plain(value: Any) -> bool:

@@ -31,11 +31,19 @@ class Section(BaseModel):
         except ValidationError as error:
             raise bad_value(key, error) from None
 
-    @field_validator("device", "model_path", "teacher", "output_dir", "log_dir", "weights", mode="before", check_fields=False)
+    @field_validator(
+        "device", "model_path", "teacher", "output_dir", "log_dir", "weights", mode="before", check_fields=False
+    )
     @classmethod
     def _as_text(cls, value: Any) -> Any:
         """Takes a path, a run or a torch device."""
-        return os.fspath(value) if isinstance(value, os.PathLike) else str(value) if type(value).__module__ == "torch" else value
+        return (
+            os.fspath(value)
+            if isinstance(value, os.PathLike)
+            else str(value)
+            if type(value).__module__ == "torch"
+            else value
+        )
 
     @classmethod
     def accepts(cls, name: str) -> bool:

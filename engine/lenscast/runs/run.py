@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from lenscast import storage
 from lenscast.config import Config, resolve
-from lenscast.errors import LenscastError
+from lenscast.errors import LenscastError, suggestion
 from lenscast.project import Project
 from lenscast.runs.events import Status
 from lenscast.runs.plan import Plan
@@ -77,6 +77,20 @@ class Run:
                 with suppress(LenscastError):
                     runs.append(cls(path.parent))
         return sorted(runs, key=lambda run: run.record.created)
+
+    @classmethod
+    def find(cls, project: Project, name: str | None = None) -> "Run":
+        """A run by its name, the number that its name starts with, or its folder; without a name, the newest."""
+        runs = {run.name: run for run in cls.all(project)}
+        for known, run in reversed(runs.items()):
+            if not name or name == known or (name.isdecimal() and known.startswith(f"{int(name):03}-")):
+                return run
+        if not name:
+            raise LenscastError(f"{project.name} has no run yet.")
+        if cls.exists(Path(name)):
+            return cls(name)
+        hint = suggestion(name, runs) or (f" It has: {', '.join(runs)}." if runs else " It has not been trained yet.")
+        raise LenscastError(f"{project.name} has no run named '{name}'.{hint}")
 
     @property
     def record(self) -> RunRecord:

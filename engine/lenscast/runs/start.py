@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lenscast import storage
 from lenscast.config import Settings, merge, resolve
-from lenscast.config.layers import split_live
+from lenscast.config.layers import split_live, stack
 from lenscast.errors import LenscastError
 from lenscast.project import Project
 from lenscast.runs.run import FILE, Run, RunRecord
@@ -27,7 +27,7 @@ def create_run(
         raise LenscastError(f"This version can browse and convert '{project.task}' data, but not train on it.")
     base = project.settings if base is None else merge(base)
     config = resolve(base, settings or {})
-    overrides, live = split_live(merge(settings or {}))
+    overrides, live = split_live(stack(settings or {}))
     if live and config.core.world_size > 1:
         raise LenscastError("Several processes cannot share this program's objects. Give them in a config.py.")
     parent = project.folder / config.core.output_dir

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 
-from lenscast.config import Config, Settings, merge, read_toml
-from lenscast.config.layers import layer_of
+from lenscast.config import Config, Settings, read_toml
+from lenscast.config.layers import layer_of, stack
 from lenscast.errors import LenscastError
 from lenscast.project import Project
 from lenscast.runs.events import Event, EventReader
@@ -37,7 +37,7 @@ def resume(run: Run | PathName, *, listener: Callable[[Event], None] | None = No
     """Go on from a run's last checkpoint. Given a project, takes its newest run."""
     began = time.monotonic()
     if not isinstance(run, Run):
-        run = find_run(Project(run)) if Project.exists(Path(run)) else Run(run)
+        run = Run.find(Project(run)) if Project.exists(Path(run)) else Run(run)
     return carry_out(run, listener, began, new=False)
 
 
@@ -63,7 +63,7 @@ def prepare(
     chosen = {
         key: value for key, value in {"core.preset": preset, "core.minutes": minutes}.items() if value is not None
     }
-    return create_run(project, merge(layer, chosen, settings or {}), script)
+    return create_run(project, stack(layer, chosen, settings or {}), script)
 
 
 def carry_out(run: Run, listener: Callable[[Event], None] | None, began: float, new: bool = True) -> Run:
@@ -78,14 +78,3 @@ def carry_out(run: Run, listener: Callable[[Event], None] | None, began: float, 
             shutil.rmtree(run.folder, ignore_errors=True)  # refused before it had anything to keep
         raise
     return run
-
-
-def find_run(project: Project, name: str | None = None) -> Run:
-    """By name or folder; without one, the newest."""
-    runs = Run.all(project)
-    if name and Run.exists(Path(name)):
-        return Run(name)
-    if named := [run for run in runs if name in (None, "", run.name)]:
-        return named[-1]
-    known = f" It has: {', '.join(run.name for run in runs)}." if runs else ""
-    raise LenscastError(f"{project.folder} has no run{f' named {name}' if name else ' yet'}.{known}")

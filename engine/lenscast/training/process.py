@@ -98,7 +98,8 @@ def _end(run: Run, journal: Journal, status: Status, message: str = "", details:
     run.withdraw_stop()
     run.update(status=status, message=message, seconds=journal.seconds)
     if run.has_model:
-        write_report(run)
+        with suppress(OSError):  # `lenscast report` can write it later
+            write_report(run)
     journal.write(Ended(status=status, message=message, details=details))
 
 

@@ -68,4 +68,6 @@ class Team:
             return network
         fast = device.type == "cuda" and distributed.is_nccl_available()
         group = distributed.new_group(backend="nccl") if fast else None
-        return nn.parallel.DistributedDataParallel(network, process_group=group, find_unused_parameters=may_leave_unused)
+        return nn.parallel.DistributedDataParallel(
+            network, process_group=group, find_unused_parameters=may_leave_unused
+        )

@@ -39,8 +39,8 @@ def predict(
     from lenscast import inference
     from lenscast.runtime.pictures import write_answers
 
-    loaded = inference.load(model)
     with progress_bar() as progress:
+        loaded = inference.load(model)
         answers = inference.predict(
             loaded, files, threshold=threshold, progress=progress, skipped=lambda error: say(f"Skipped: {error}")
         )

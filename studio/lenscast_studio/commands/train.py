@@ -24,6 +24,7 @@ def train(
     from lenscast.config import parse_assignments
     from lenscast.project import Project
     from lenscast.runs.events import Event, Working, in_words
+    from lenscast.runs.run import Run
     from lenscast.training import api
 
     if resume and (preset or minutes is not None or config or assignments or create_only):
@@ -31,7 +32,7 @@ def train(
     if run_name and not resume:
         raise LenscastError(f"'{run_name}' is one argument too many. To go on with that run, add --resume.")
     if resume:
-        run = api.find_run(Project(project), run_name)
+        run = Run.find(Project(project), run_name)
         if run.status == "finished":
             say(f"{run.name} has finished already.")
     else:

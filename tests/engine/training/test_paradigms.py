@@ -184,9 +184,13 @@ def test_quantisation_aware_weights_lose_nothing_as_int8(shapes_project):
         run = train_tiny(shapes_project, {"core.epoch_num": 8, "core.lr": 0.005, "core.qat": aware})
         (bundle,) = lenscast.export(run, precision=None if aware else "int8")
         assert (bundle.precision, bundle.status, bundle.metrics["accuracy"]) == ("int8", "verified", 1)
-        stored = {t.name: onnx.numpy_helper.to_array(t) for t in onnx.load(Path(bundle.path, "model.onnx")).graph.initializer}
+        stored = {
+            t.name: onnx.numpy_helper.to_array(t) for t in onnx.load(Path(bundle.path, "model.onnx")).graph.initializer
+        }
         name = "backbone.net.3.weight"
-        return abs(stored[f"{name}_quantized"] * stored[f"{name}_scale"][:, None] - load_file(run.model_path)[name].numpy()).max()
+        return abs(
+            stored[f"{name}_quantized"] * stored[f"{name}_scale"][:, None] - load_file(run.model_path)[name].numpy()
+        ).max()
 
     assert rounding_error(True) < 1e-6 < 1e-4 < rounding_error(False)
 

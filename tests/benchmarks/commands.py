@@ -1,0 +1,38 @@
+"""What the benchmarks share: the real command line and the yardstick, each in a process of its own."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+SHARED = Path(__file__).resolve().parents[3] / "shared"
+FLOWERS = SHARED / "data" / "flowers"
+
+
+def lenscast(*arguments):
+    return json.loads(_output("-m", "lenscast_studio", *arguments, "--json"))
+
+
+def train(source, project, *options, importing=()):
+    """Trains a new project, so that no cache is warm. `wall_seconds` counts the whole training process."""
+    lenscast("import", source, "--project", project, *importing)
+    began = time.perf_counter()
+    result = lenscast("train", project, *options)
+    return result | {"wall_seconds": round(time.perf_counter() - began, 1)}
+
+
+def yardstick(*arguments):
+    return json.loads(_output(SHARED / "baselines" / "plain_pytorch.py", *arguments).splitlines()[-1])
+
+
+def sets(settings):
+    return [f"--set={key}={value}" for key, value in settings.items()]
+
+
+def report(name, **figures):
+    print(json.dumps({"name": name, **figures}), flush=True)
+
+
+def _output(*arguments):
+    return subprocess.run([sys.executable, *map(str, arguments)], check=True, stdout=subprocess.PIPE, text=True).stdout
