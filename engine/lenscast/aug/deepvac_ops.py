@@ -1,9 +1,6 @@
 """Base classes for ops in DeepVAC's spelling, and the adapter that makes a step of one."""
 
-import random
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -11,13 +8,12 @@ import numpy as np
 from PIL import Image
 
 from lenscast.aug import forms
+from lenscast.aug.luck import global_luck
 from lenscast.aug.op import Op, Rng
 from lenscast.aug.plan import Direct, Planner
 from lenscast.config import AttrDict, Config, fork
 from lenscast.errors import LenscastError
 from lenscast.sample import Sample
-
-_turn = threading.RLock()
 
 
 class Configured:
@@ -95,12 +91,20 @@ class AugBase(Configured, Planner):
     def cv2pillow(cv_img: Any, is_bgr2rgb: bool = True) -> Image.Image:
         return Image.fromarray(forms.to_pixels(cv_img, is_bgr2rgb))
 
+    @staticmethod
+    def isPil(img: Any) -> bool:
+        return isinstance(img, Image.Image)
+
+    @staticmethod
+    def isNumpy(img: Any) -> bool:
+        return isinstance(img, np.ndarray)
+
 
 class CvAugBase(AugBase):
     """`forward` gets a BGR array."""
 
     def auditImg(self, img: Any) -> Any:
-        return self.pillow2cv(img) if isinstance(img, Image.Image) else img
+        return self.pillow2cv(img) if self.isPil(img) else img
 
 
 class CvAugBase2(CvAugBase):
@@ -113,7 +117,7 @@ class PilAugBase(AugBase):
     """`forward` gets a PIL image."""
 
     def auditImg(self, img: Any) -> Any:
-        return self.cv2pillow(img) if isinstance(img, np.ndarray) else img
+        return self.cv2pillow(img) if self.isNumpy(img) else img
 
 
 class Guest(Op):
@@ -129,7 +133,7 @@ class Guest(Op):
         return self._call if bgr else None
 
     def _call(self, value: Any, rng: Rng) -> Any:
-        with _seeded(rng):
+        with global_luck(rng):
             return self.op(value)
 
     def apply(self, sample: Sample, rng: Rng) -> Sample:
@@ -143,6 +147,8 @@ class Guest(Op):
             result = _read(self._call([image, sample.mask.copy()], rng))
             if result.mask is None:
                 raise TypeError("it should return [image, mask], both of one size")
+            if sample.boxes is not None and not np.array_equal(result.mask, sample.mask):
+                sample = sample.with_objects(np.zeros(len(sample.boxes), bool))  # nothing says where they went
             return replace(sample, image=result.image, mask=result.mask)
         if sample.boxes is None:
             return replace(sample, image=_read(self._call([image, sample.label], rng)).image)
@@ -170,18 +176,3 @@ def _read(value: Any) -> Sample:
         return np.rint(image).clip(0, 255).astype(np.uint8) if wide else image
 
     return forms.to_sample(forms.on_image(value, as_bytes), bgr=True)
-
-
-@contextmanager
-def _seeded(rng: Rng) -> Iterator[None]:
-    """Such ops draw from the global generators, so they take turns, each with those seeded for its sample."""
-    seed = int(rng.integers(2**32))
-    with _turn:
-        states = random.getstate(), np.random.get_state()
-        random.seed(seed)
-        np.random.seed(seed)
-        try:
-            yield
-        finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])

@@ -1,6 +1,7 @@
 """A torchvision transform, or any function of a PIL image, as a step. This module loads torch."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from torchvision.transforms import v2
 from lenscast.aug import forms
 from lenscast.aug.draft import size_of
 from lenscast.aug.labels import Points, move_objects
+from lenscast.aug.luck import global_luck
 from lenscast.aug.op import Op, Rng
 from lenscast.aug.plan import Direct
 from lenscast.errors import LenscastError
@@ -53,6 +55,13 @@ class Transform(Op):
     def zoom(self) -> float:
         return float("inf")  # it may count in the picture's own pixels
 
+    @contextmanager
+    def _luck(self, rng: Rng) -> Iterator[None]:
+        parts = _parts(self.transform)
+        only_torch = all(isinstance(part, v2.Transform) and not isinstance(part, v2.Lambda) for part in parts)
+        with OwnLuck(rng), nullcontext() if only_torch else global_luck(rng):
+            yield
+
     def direct(self, bgr: bool) -> Direct:
         def call(image: Any) -> Any:
             return self.transform(
@@ -64,7 +73,7 @@ class Transform(Op):
                 sample = forms.to_sample(value, bgr)
                 if sample.mask is not None or sample.boxes is not None:
                     return forms.like(value, self.apply(sample, rng), bgr)
-            with OwnLuck(rng):
+            with self._luck(rng):
                 result = forms.on_image(value, call)
             stays_array = isinstance(value, np.ndarray) and isinstance(result, Image.Image)
             return forms.like(value, forms.to_sample(result), bgr) if stays_array else result
@@ -76,7 +85,7 @@ class Transform(Op):
         if any(type(part).__name__ == "Normalize" for part in parts):
             raise LenscastError(f"The step {self.name} normalises. {forms.NORMALISED}")
         if sample.boxes is None and sample.mask is None:
-            with OwnLuck(rng):
+            with self._luck(rng):
                 return replace(sample, image=forms.to_pixels(self.transform(Image.fromarray(sample.image))))
         if not all(isinstance(part, v2.Transform) for part in parts):
             raise LenscastError(
@@ -102,7 +111,7 @@ class Transform(Op):
         }
         if sample.mask is not None:
             given["mask"] = tv_tensors.Mask(sample.mask.copy())
-        with OwnLuck(rng):
+        with self._luck(rng):
             made = self.transform(given)
         image, ends = forms.to_pixels(made["image"]), np.cumsum([points.size // 2 for points in asked])
         (origin, right, down), *landed = np.split(made["places"].numpy(), ends[:-1])

@@ -31,8 +31,12 @@ FORMAT_VERSION = 1
 MB = 2**20
 SPARE_DISK = 512 * MB  # checkpoints matter more than a cache
 
+_OVERHEAD = 1024  # bytes: the objects around the pixels, which count when pictures are tiny
 _ARRAYS = ("image", "mask", "boxes", "box_labels", "ignored", "points")
 _PLAIN = ("label", "mirror", "texts", "text", "values")
+
+Limit = tuple[float, float]
+"""The greatest width and height at which a picture is kept."""
 
 
 class Decoded(NamedTuple):
@@ -40,8 +44,13 @@ class Decoded(NamedTuple):
     frame: Size  # the picture's true size
 
 
-def decode(reader: SampleReader, record: Record, limit: tuple[float, float]) -> Decoded:
-    """Read a record, no wider and no higher than `limit`."""
+class _Kept(NamedTuple):
+    decoded: Decoded
+    limit: Limit
+    cost: int  # bytes
+
+
+def decode(reader: SampleReader, record: Record, limit: Limit) -> Decoded:
     side = max(limit)
     sample = reader(record, math.ceil(side) if math.isfinite(side) else 0)
     height, width = sample.image.shape[:2]
@@ -60,56 +69,56 @@ def decode(reader: SampleReader, record: Record, limit: tuple[float, float]) -> 
 class SampleCache:
     """Gives the same sample whether it comes from its file, memory or disk. Threads may share one.
 
-    Nothing is evicted from memory: in a shuffled epoch every sample is as likely to come next.
+    Memory holds each sample at the limit last asked for. One sample never evicts another: in a shuffled epoch every
+    sample is as likely to come next.
     """
 
     def __init__(
-        self,
-        project: Project,
-        records: Sequence[Record],
-        config: Config,
-        limit: tuple[float, float],
-        classes: list[str] | None = None,
+        self, project: Project, records: Sequence[Record], config: Config, classes: list[str] | None = None
     ) -> None:
-        self.records, self.limit = records, limit
+        self.records = records
         self.reader = SampleReader(project, classes)
         self.reader.intensity = config.datasets.intensity
         self.memory_left = min(config.datasets.memory_cache_mb * MB, psutil.virtual_memory().available // 2)
         self.disk = _Disk(project.cache / "decoded", config.datasets.disk_cache_mb * MB)
-        self._settings = repr((FORMAT_VERSION, limit, self.reader.intensity, self.reader.numbers, project.details))
-        self._memory: dict[int, Decoded] = {}
+        self._settings = repr((FORMAT_VERSION, self.reader.intensity, self.reader.numbers, project.details))
+        self._memory: dict[int, _Kept] = {}
         self._lock = threading.Lock()
 
-    def __getitem__(self, position: int) -> Decoded:
-        if decoded := self._memory.get(position):
-            return decoded
+    def get(self, position: int, limit: Limit) -> Decoded:
+        kept = self._memory.get(position)
+        if kept and kept.limit == limit:
+            return kept.decoded
         record = self.records[position]
-        key = self._key(record)
+        key = self._key(record, limit)
         stored = self.disk.read(key)
-        decoded = stored or decode(self.reader, record, self.limit)
+        decoded = stored or decode(self.reader, record, limit)
         arrays = _arrays(decoded.sample)
         for array in arrays.values():
             array.flags.writeable = False  # an op that writes into its input fails at once, and spoils no later epoch
-        if not self._remember(position, decoded, sum(array.nbytes for array in arrays.values())) and not stored:
+        cost = sum(array.nbytes for array in arrays.values()) + _OVERHEAD
+        if not self._remember(position, _Kept(decoded, limit, cost)) and not stored:
             self.disk.write(key, decoded)
         return decoded
 
-    def _remember(self, position: int, decoded: Decoded, cost: int) -> bool:
-        cost += 1024  # the objects around the pixels, which count when pictures are tiny
+    def _remember(self, position: int, kept: _Kept) -> bool:
         with self._lock:
-            if position not in self._memory and cost <= self.memory_left:
-                self._memory[position] = decoded
-                self.memory_left -= cost
-            return position in self._memory
+            if old := self._memory.pop(position, None):
+                self.memory_left += old.cost
+            if kept.cost > self.memory_left:
+                return False
+            self._memory[position] = kept
+            self.memory_left -= kept.cost
+            return True
 
-    def _key(self, record: Record) -> str:
+    def _key(self, record: Record, limit: Limit) -> str:
         stamps = []
         for path in (record.path, *([record.mask.path] if record.mask else [])):
             with suppress(OSError):  # the reader has the words for a missing file
                 stat = Path(path).stat()
                 stamps.append((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
         facts = (record.path, record.part, record.label, record.annotation(), record.width, record.height, stamps)
-        return hashlib.blake2b(f"{self._settings}{facts!a}".encode(), digest_size=16).hexdigest()
+        return hashlib.blake2b(f"{self._settings}{limit}{facts!a}".encode(), digest_size=16).hexdigest()
 
 
 class _Disk:

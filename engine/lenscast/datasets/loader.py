@@ -17,7 +17,6 @@ from lenscast.datasets.cache import SampleCache
 from lenscast.datasets.parallel import cores, ordered_map, quit_if_stopped
 from lenscast.datasets.records import Record
 from lenscast.project import Project
-from lenscast.sample import Sample
 
 T = TypeVar("T")
 
@@ -42,25 +41,19 @@ class Loader:
     ) -> None:
         self.records, self.size, self.seed = records, size, config.core.seed
         self.workers = cores() if config.core.num_workers is None else config.core.num_workers
-        self._caches: dict[float, SampleCache] = {}
-        self._new_cache = lambda zoom: SampleCache(project, records, config, (size[0] * zoom, size[1] * zoom), classes)
+        self.cache = SampleCache(project, records, config, classes)
         self._take(chain)
 
     def _take(self, chain: Chain) -> None:
         """The pixels kept follow from the chain alone, never from the chains that were used before it."""
         zoom = next(zoom for zoom in _ZOOMS if zoom >= chain.zoom)
-        if zoom not in self._caches:
-            self._caches[zoom] = self._new_cache(zoom)
-        self.chain, self.cache = chain, self._caches[zoom]
+        self.chain, self._limit = chain, (self.size[0] * zoom, self.size[1] * zoom)
 
     def with_chain(self, chain: Chain) -> "Loader":
-        """A loader that shares this one's cache, unless the chain magnifies so much more that it needs finer pixels."""
+        """A loader that shares this one's cache."""
         twin = copy.copy(self)
         twin._take(chain)
         return twin
-
-    def batches(self, picks: Picks) -> Generator[list[Sample], None, None]:
-        return self.gather(picks, lambda drafts: [draft.finish() for draft in drafts])
 
     def gather(self, picks: Picks, finish: Callable[[list[Draft]], T]) -> Generator[T, None, None]:
         """What `finish` makes of each batch's drafts. It runs on the loader's threads, ahead of the caller."""
@@ -80,7 +73,7 @@ class Loader:
         return np.random.default_rng((self.seed, epoch, position, repeat))
 
     def fresh(self, position: int) -> Draft:
-        return Draft(*self.cache[position], self.size)
+        return Draft(*self.cache.get(position, self._limit), self.size)
 
     def any_other(self, rng: Rng) -> Draft:
         return self.fresh(int(rng.integers(len(self.records))))

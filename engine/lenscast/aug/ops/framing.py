@@ -13,7 +13,7 @@ MAX_SIDE = 4096
 
 
 class ResizedCrop(Geometry):
-    """Show a random part of the picture, enlarged."""
+    """Show a random part of the picture, enlarged to the size of the whole."""
 
     min_area: float = param(0.35, 0.02, 1, "The smallest share of the picture that is kept.")
     max_area: float = param(1, 0.02, 1, "The largest share of the picture that is kept.")
@@ -26,8 +26,9 @@ class ResizedCrop(Geometry):
     def move(self, picture: Draft, rng: Rng) -> Move:
         area = between(rng, self.min_area, self.max_area)
         ratio = min(self.stretch, 1 / area) ** between(rng, -1, 1)  # no further than still fits
-        width, height = picture.width * math.sqrt(area * ratio), picture.height * math.sqrt(area / ratio)
-        return _anywhere(picture, width, height, rng)
+        across, down = 1 / math.sqrt(area * ratio), math.sqrt(ratio / area)  # enlargements
+        x, y = picture.width * (1 - across) * rng.random(), picture.height * (1 - down) * rng.random()
+        return Move(place(x, y, across, down), picture.width, picture.height)
 
 
 class BoxCrop(Geometry):
@@ -115,10 +116,6 @@ class Letterbox(Padding):
         scale = min(width / picture.width, height / picture.height)
         x, y = (width - picture.width * scale) // 2, (height - picture.height * scale) // 2
         return Move(place(max(x, 0), max(y, 0), scale, scale), width, height, self.fill)
-
-
-def _anywhere(picture: Draft, width: float, height: float, rng: Rng) -> Move:
-    return Move(place((width - picture.width) * rng.random(), (height - picture.height) * rng.random()), width, height)
 
 
 def _asked(width: float, height: float, aspect: float, picture: Draft) -> tuple[float, float]:
