@@ -48,9 +48,8 @@ def open_window(path: Path | None) -> "MainWindow":
     window = MainWindow()
     window.show()
     QApplication.processEvents()
-    sys.setswitchinterval(
-        0.001
-    )  # painting asks for the GIL many times a frame, and a busy thread makes it wait each time
+    # Painting asks for the GIL many times a frame, and a busy thread makes it wait each time.
+    sys.setswitchinterval(0.001)
     in_thread(window, _load_pages).then(lambda _: gc.freeze())  # so that no collection walks those modules again
     if path:
         QTimer.singleShot(0, window, partial(window.open, path))

@@ -32,6 +32,7 @@ class ProjectView(QWidget):
     def __init__(self, project: Project, menu: QMenu, appearance: QMenu) -> None:
         super().__init__()
         self.workspace = workspace = Workspace(project, self)
+        self.task = project.task
         self.pages: dict[str, Page] = {}
         self.rail = Rail({key: title for key, (title, _) in PAGES.items()}, menu, appearance)
         self.rail.project.say(project.name, task_title(project.task))

@@ -73,11 +73,11 @@ class MainWindow(QMainWindow):
         if not self._is_busy():
             self._ask_and_import([])
 
-    def import_again(self) -> None:
+    def import_again(self, sources: list[Path] | None = None, choices: dict[str, str] | None = None) -> None:
         if self.view and not self._is_busy():
             project = self.view.workspace.project
             self.banner.hide()
-            self.importer.start(origins_of(project), {}, project.folder)
+            self.importer.start(sources or origins_of(project), choices or {}, project.folder)
 
     def close_project(self) -> bool:
         if self.importer.busy:
@@ -138,6 +138,7 @@ class MainWindow(QMainWindow):
         self.view = ProjectView(project, self.menu, self._appearance)
         self.view.workspace.importing = importing
         self.view.workspace.source_requested.connect(self.add_data)
+        self.view.workspace.import_requested.connect(self.import_again)
         self._stack.addWidget(self.view)
         self._stack.setCurrentWidget(self.view)
         self.setWindowTitle(f"{project.name.replace('[*]', '[*][*]')} - Lenscast")  # Qt reads [*] as a placeholder
@@ -157,6 +158,14 @@ class MainWindow(QMainWindow):
             self.setWindowTitle("Lenscast")
             self.welcome.list_recent()
 
+    def _drop_outdated_view(self) -> bool:
+        """Pages are built for one task, and an import can read the data as another."""
+        assert self.view
+        self.view.workspace.project.reload()
+        if outdated := self.view.workspace.project.task != self.view.task:
+            self._drop_view()
+        return outdated
+
     def _follow_import(self, job: Job, words: str) -> None:
         self._import_step = (job, words)
         (self.view.rail.progress if self.view else self.welcome.progress).follow(job, words)
@@ -164,7 +173,7 @@ class MainWindow(QMainWindow):
             self.view.workspace.set_importing(True)
 
     def _show_import(self, folder: Path) -> None:
-        if self.view:
+        if self.view and not self._drop_outdated_view():
             self.view.workspace.announce_data()
         else:
             self._show_project(folder, importing=True)
@@ -173,7 +182,7 @@ class MainWindow(QMainWindow):
         self._import_step = None
         if folder and not Project.exists(folder):  # a first import that fails leaves nothing
             self._drop_view()
-        elif self.view:
+        elif self.view and not self._drop_outdated_view():
             self.view.workspace.set_importing(False)
             self.view.workspace.announce_data()
         elif folder:

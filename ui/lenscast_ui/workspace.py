@@ -20,6 +20,7 @@ class Workspace(QObject):
     state_changed = Signal(str, str)  # a page's key, and its line in the rail
     navigated = Signal(str, object)  # a page's key, and the arguments for its `reveal`
     source_requested = Signal()  # asks the window to let the user choose more data to import
+    import_requested = Signal(object, object)  # sources to import again (none: all), and choices such as `masks`
     closed = Signal()  # the project is being closed, and its pages are about to be deleted
 
     def __init__(self, project: Project, parent: QObject | None = None) -> None:

@@ -1,6 +1,7 @@
 """A new run that is made like an earlier one."""
 
-from lenscast.config import Settings, merge
+from lenscast.config import Settings
+from lenscast.config.layers import stack
 from lenscast.errors import LenscastError
 from lenscast.runs.run import Run
 from lenscast.runs.start import NAMED_SCRIPT, SCRIPT, create_run, relative
@@ -21,5 +22,5 @@ def create_run_like(run: Run, changes: Settings | None = None, keep_weights: boo
         raise LenscastError(f"{run.name} has no model to start from.")
     beside = run.folder.parent == project.folder / "runs"
     start = {"core.model_path": run.name if beside else relative(run.folder, project.folder)} if keep_weights else {}
-    settings = merge(record.overrides, start, changes or {})
+    settings = stack(record.overrides, start, changes or {})
     return create_run(project, settings, script if script.is_file() else None, base=record.settings)

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from lenscast.config import merge
-from lenscast.errors import LenscastError, suggestion
+from lenscast.errors import LenscastError
 from lenscast.project import Project
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run, RunRecord
@@ -48,18 +48,6 @@ class Verdict(BaseModel):
     samples: int  # that both runs validated on, with the same label
     p_value: float
     message: str
-
-
-def find_run(project: Project, name: str) -> Run:
-    """A run by its folder, its name, or the number that its name starts with."""
-    runs = {run.name: run for run in Run.all(project)}
-    for known, run in runs.items():
-        if name == known or (name.isdecimal() and name.lstrip("0") == known.partition("-")[0].lstrip("0")):
-            return run
-    if Run.exists(Path(name)):
-        return Run(name)
-    hint = suggestion(name, runs) or (f" It has: {', '.join(runs)}." if runs else " It has not been trained yet.")
-    raise LenscastError(f"{project.name} has no run named '{name}'.{hint}")
 
 
 def summaries(project: Project) -> list[Summary]:

@@ -32,11 +32,12 @@ def compare(
 ) -> None:
     """Show how runs differ, and whether the best is better by more than chance."""
     from lenscast.project import Project
-    from lenscast.runs.compare import differences, find_run, setting_text, summarise, verdict_on_best
+    from lenscast.runs.compare import differences, setting_text, summarise, verdict_on_best
     from lenscast.runs.run import Run
 
     opened = Project(project)
-    chosen = [find_run(opened, name) for name in names] if names else Run.all(opened)[-2:]
+    named = {run.folder: run for run in (Run.find(opened, name) for name in names or ())}
+    chosen = list(named.values()) or Run.all(opened)[-2:]
     if len(chosen) < 2:
         raise LenscastError("A comparison takes two runs or more.")
     rows, different, verdict = summarise(chosen), differences(chosen), verdict_on_best(chosen)
@@ -71,8 +72,9 @@ def queue(
     from lenscast.config import parse_assignments
     from lenscast.project import Project
     from lenscast.runs.again import create_run_like
-    from lenscast.runs.compare import find_run, summarise
+    from lenscast.runs.compare import summarise
     from lenscast.runs.queue import RunQueue
+    from lenscast.runs.run import Run
     from lenscast.runs.start import create_run
 
     opened, changes = Project(project), parse_assignments(assignments or ())
@@ -80,9 +82,12 @@ def queue(
         raise LenscastError("--set changes a new run, so give --add or --like with it.")
     waiting = RunQueue(opened)
     if remove:
-        waiting.remove(find_run(opened, remove))
+        unwanted = Run.find(opened, remove)
+        if all(run.folder != unwanted.folder for run in waiting.runs()):
+            raise LenscastError(f"{unwanted.name} is not in the queue.")
+        waiting.remove(unwanted)
     if add or like:
-        waiting.add(create_run_like(find_run(opened, like), changes) if like else create_run(opened, changes))
+        waiting.add(create_run_like(Run.find(opened, like), changes) if like else create_run(opened, changes))
     elif start and waiting.runs():
         waiting.start()
     rows = summarise(waiting.runs(), waiting.runs())

@@ -36,7 +36,7 @@ def test_an_export_can_be_cancelled_and_an_earlier_proof_shown_again(window, pro
     (result,) = lenscast.export(run, "torchscript")
     page = open_page(window, project, "export")
     click(page.primary)
-    click(page.progress.cancel_button)
+    click(page.working.progress.cancel_button)
     until(lambda: page.step == "model")
     table = page.earlier.table
     assert table.rowCount() == 1

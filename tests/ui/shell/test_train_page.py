@@ -1,15 +1,17 @@
 import psutil
 import pytest
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtTest import QTest
 
 import lenscast
 from drawing import QUICK
 from gestures import click, words
 from lenscast.config import parse_assignments
 from lenscast.config.layers import KEYS
-from lenscast.runs.events import Ended, Started, Stepped, Validated
+from lenscast.runs.events import Ended
 from lenscast.runs.start import create_run
-from lenscast_ui.training import watch
+from lenscast_ui.training import expert, watch
+from written_runs import log, started, steps, validated
 
 ENDLESS = QUICK | {"core.epoch_num": 100_000, "core.save_seconds": 0.5}
 
@@ -34,9 +36,9 @@ def type_in(qtbot, page, key, text):
 
 def test_a_run_survives_a_pause_a_kill_and_the_windows_closing(window, new_window, project, page, until, answer):
     page.draft.set(ENDLESS)
-    click(page.primary)
+    QTest.mouseDClick(window.windowHandle(), Qt.MouseButton.LeftButton, pos=page.primary.mapTo(window, QPoint(9, 9)))
     until(lambda: len(steps_of(page)) > 5)
-    run = page.watch.run
+    (run,) = lenscast.Run.all(project)  # the second click has not queued another
     click(page.pause_button)
     until(lambda: not page.watch.live)
     assert (page.watch.state, run.status, run.has_model) == ("paused", "stopped", True)
@@ -71,7 +73,9 @@ def test_a_run_survives_a_pause_a_kill_and_the_windows_closing(window, new_windo
     process.wait(60)
 
 
-def test_offline_the_user_can_train_from_scratch_and_stop_while_closing(window, page, until, answer, tmp_path, monkeypatch):
+def test_offline_the_user_can_train_from_scratch_and_stop_while_closing(
+    window, page, until, answer, tmp_path, monkeypatch
+):
     monkeypatch.setenv("HF_HOME", str(tmp_path / "no weights"))
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "no weights"))
     page.draft.set(ENDLESS | {"backbones.name": "mobilenetv3", "backbones.pretrained": True})
@@ -123,19 +127,14 @@ def test_a_second_run_waits_in_the_queue_and_is_then_followed(project, page, unt
 
 def test_an_old_run_is_replayed_with_its_diagnosis(window, project, open_page, until):
     run = create_run(project)
-    about = {"device": "CPU", "precision": "fp32", "backbone": "resnet18", "image_size": 64, "metric": "accuracy"}
-    events = [Started(**about, higher_is_better=True, train_samples=500, val_samples=100)]
-    events += [Stepped(stage="fine-tune", step=step, loss=1.001**step, lr=0.1) for step in range(1, 3001)]
-    events += [Validated(stage="fine-tune", step=3000, loss=9, metrics={"accuracy": 0.25}, best=True, seconds=75)]
-    run.events_path.write_text("".join(f"{event.model_dump_json()}\n" for event in events))
+    log(run, started(), *steps(1, 3000, lambda step: 1.001**step), validated(3000, 0.25, seconds=75))
     run.update(status="running")
     page = open_page(window, project, "train")
     until(lambda: "was cut off" in words(page))
     assert len(steps_of(page)) == 3000 and page.resume_button.isVisible()
     assert all(text in words(page) for text in ("diverging", "25.0%", "1 min 15 s", "Interrupted"))
 
-    with run.events_path.open("a") as file:
-        file.write(f"{Ended(status='failed', message='It broke.', details='Traceback').model_dump_json()}\n")
+    log(run, Ended(status="failed", message="It broke.", details="Traceback"))
     window.view.workspace.go("train", run=run)
     until(lambda: "It broke." in words(page.banner))
     assert "Details" in page.banner.buttons
@@ -145,6 +144,7 @@ def test_the_expert_form_has_the_schema_and_refuses_a_bad_value(qtbot, project, 
     click(page.choices.expert_button)
     until(lambda: list(KEYS)[-1] in page.expert.fields)
     assert {key.partition(".")[0] for key in KEYS.keys() - page.expert.fields.keys()} == {"datasets"}
+    assert expert.HEADINGS.keys() <= page.expert.fields.keys()
     type_in(qtbot, page, "core.lr", "-1")
     click(page.primary)
     assert "core.lr cannot be -1" in words(page.banner) and not lenscast.Run.all(project)

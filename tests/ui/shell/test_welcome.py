@@ -49,7 +49,9 @@ def test_an_empty_folder_is_named_and_leaves_nothing(window, imported, tmp_path)
     assert not list(home.projects_folder().glob("*"))
 
 
-def test_a_drop_on_any_page_adds_to_the_project_or_starts_another(window, project, open_page, imported, answer, tmp_path):
+def test_a_drop_on_any_page_adds_to_the_project_or_starts_another(
+    window, project, open_page, imported, answer, tmp_path
+):
     more = shutil.make_archive(tmp_path / "more", "zip", draw_shapes(tmp_path / "more", {"disc": 4, "ring": 5}, seed=1))
     answer(ADD)
     assert drop(open_page(window, project, "export"), more)

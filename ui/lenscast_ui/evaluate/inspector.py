@@ -20,7 +20,19 @@ from lenscast_ui.evaluate.samples import place_of
 from lenscast_ui.evaluate.scored import Scored
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread
-from lenscast_ui.widgets import Button, DropZone, Line, ProgressStrip, Segments, Table, Text, boxed, column, row
+from lenscast_ui.widgets import (
+    Button,
+    DropZone,
+    Line,
+    ProgressStrip,
+    Segments,
+    Table,
+    Text,
+    boxed,
+    column,
+    restyle,
+    row,
+)
 from lenscast_ui.worker import Worker
 
 _TABLES = frozenset({".csv", ".tsv"})
@@ -44,8 +56,8 @@ class Inspector(DropZone):
         another = Button("", "folder", "quiet", self._ask_for_file, "Try another file, or drop one here")
         self._of_picture = boxed(column((self.picture, 1), self.view, 2, self.scores))
         heading = row((column(self.verdict, self.name, gap=0), 1), another)
-        self.detail = boxed(column(heading, (self._of_picture, 1), (self.values, 1), self.problem, margin=12))
-        self.detail.layout().addWidget(self.progress)  # type: ignore[union-attr]
+        parts = (self._of_picture, 1), (self.values, 1), self.problem, self.progress
+        self.detail = boxed(column(heading, *parts, margin=12))
         self.body.addWidget(self.detail, 1)
         self.setFixedWidth(276)
         self.view.chosen.connect(self._show_view)
@@ -67,6 +79,7 @@ class Inspector(DropZone):
         for part in (self.detail, self.problem, self.progress):
             part.hide()
         self.invitation.show()
+        restyle(self, filled=False)
 
     def inspect(self, outcome: Outcome, record: Record) -> None:
         self._begin(record.path)
@@ -108,6 +121,7 @@ class Inspector(DropZone):
         self.values.setVisible(not self._scored.pictures)
         self.invitation.hide()
         self.detail.show()
+        restyle(self, filled=True)
         if self._scored.pictures:
             self.picture.show_pixels(None)
             intensity = getattr(self._scored.signature.input, "intensity", None)

@@ -147,7 +147,8 @@ class Matrix(QAbstractScrollArea):
 
     def _cell_at(self, point: QPoint) -> tuple[int, int] | None:
         inside = point - self._corner
-        row, place = (at // self._side for at in reversed((inside + self._scrolled()).toTuple()))  # type: ignore[call-overload]
+        on_sheet = inside + self._scrolled()
+        row, place = on_sheet.y() // self._side, on_sheet.x() // self._side
         if min(inside.x(), inside.y()) < 0 or max(row, place) >= len(self.shown):
             return None
         return self.shown[row], self.shown[place]
@@ -158,7 +159,7 @@ class Matrix(QAbstractScrollArea):
 
     def _paint_titles(self, painter: QPainter, body: QRect) -> None:
         whole = len(self.shown) * self._side
-        painter.setPen(theme.colour("faint"))
+        painter.setPen(theme.colour("muted"))
         painter.drawText(QRect(body.left(), 0, min(whole, body.width()), _AXIS), _Align.AlignCenter, "Model's answer")
         painter.rotate(-90)
         height = min(whole, body.height())

@@ -16,14 +16,14 @@ from lenscast_ui.evaluate.scored import Drift, Scored
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread
 from lenscast_ui.page import Page
-from lenscast_ui.widgets import Button, EmptyState, ProgressStrip, Select
+from lenscast_ui.widgets import Button, Card, EmptyState, ProgressStrip, Select
 from lenscast_ui.wording import counted
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
 _SPLITS = {"val": "Validation", "test": "Test", "train": "Training"}
 _CAVEATS = {
-    "val": "which also chose the model",
+    "val": "also used to pick the checkpoint",
     "test": "kept aside from training",
     "train": "which the model learnt from",
 }
@@ -50,7 +50,8 @@ class EvaluatePage(Page):
         self._wanted: Path | None = None  # a run that was asked for; otherwise the newest shows
         self._jobs: dict[str, Job] = {}
         self._stack = QStackedLayout()
-        self._stack.addWidget(self.empty)
+        self._blank = Card(self.empty)
+        self._stack.addWidget(self._blank)
         self.body.addWidget(self.progress)
         self.body.addLayout(self._stack, 1)
         self.tools.addWidget(self.run)
@@ -170,7 +171,7 @@ class EvaluatePage(Page):
         self.action.set(action)
         self.action.setVisible(bool(action))
         self.subtitle.setText("")
-        self._stack.setCurrentWidget(self.empty)
+        self._stack.setCurrentWidget(self._blank)
 
     def _act(self) -> None:
         if self.run.value() is None:

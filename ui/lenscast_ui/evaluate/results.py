@@ -82,6 +82,10 @@ class Results(QWidget):
         if evaluation.classes:
             errors = f"{len(self.scored.errors):,}"
             self.stats["errors"] = Stat("Errors", errors, f"of {evaluation.samples:,}")
+            weakest = min(evaluation.classes, key=lambda figures: (not figures.samples, figures.f1))
+            if weakest.f1 < 1:
+                self.stats["weakest"] = Stat("Weakest class", weakest.name, f"F1 {weakest.f1:.1%}")
+                self.stats["weakest"].setMaximumWidth(200)
         for stat in self.stats.values():
             self._figures.addWidget(stat)
 

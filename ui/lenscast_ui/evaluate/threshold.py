@@ -29,7 +29,7 @@ class ThresholdView(View):
         self.threshold, self.precision, self.recall = Stat("Threshold"), Stat("Precision"), Stat("Recall")
         self.meaning = Text("", "muted", wrap=True)
         self.plot = Plot("Threshold")
-        self.plot.setRange(xRange=(0, 1), yRange=(0, 1), padding=0.02)
+        self.plot.setRange(xRange=(-0.02, 1.02), yRange=(-0.04, 1.06), padding=0)
         self.plot.getAxis("left").tickStrings = lambda values, *_: [f"{value:.0%}" for value in values]
         self._legend = self.plot.addLegend(offset=(12, -12))
         self._curves = [

@@ -11,6 +11,7 @@ from lenscast.runtime.decoders import DECODERS
 from lenscast_ui.export.options import DEFAULT_TARGET, Options
 from lenscast_ui.export.proof import Proof
 from lenscast_ui.export.start import Default, Earlier, Model, stock_of
+from lenscast_ui.export.working import Working
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.page import Page
@@ -22,7 +23,6 @@ from lenscast_ui.widgets import (
     Card,
     Divider,
     EmptyState,
-    ProgressStrip,
     Text,
     ask,
     boxed,
@@ -51,16 +51,16 @@ class ExportPage(Page):
         self._metric = DECODERS[self.project.task].metric if self.project.task in DECODERS else ""
         self._worker = Worker(self)
         self.default, self.earlier, self.options = Default(), Earlier(self._metric), Options()
-        self.progress = ProgressStrip()
+        self.working = Working()
         self._proofs = column(gap=12)
-        train = Button("Go to Train", "train", on_click=partial(workspace.go, "train"))
-        about = "The file is written, loaded again in its own runtime, and given your validation data from the files."
-        working = Card(Text("Exporting", "heading"), Text(about, "muted", wrap=True), 6, self.progress, margin=20)
+        train = Button("Go to Train", on_click=partial(workspace.go, "train"))
         self._pages = {
-            "empty": Card(EmptyState("export", "No model to export yet", "Train one first.", train)),
+            "empty": Card(
+                EmptyState("export", "No model to export yet", "Train one first, and it will be offered here.", train)
+            ),
             "model": boxed(column(self.default, (self.earlier, 1), gap=12)),
             "options": scrolling(column(self.options, STRETCH)),
-            "working": boxed(column(working, STRETCH)),
+            "working": boxed(column(self.working, STRETCH)),
             "proof": scrolling(column(self._proofs, STRETCH)),
         }
         self._stack = QStackedWidget()
@@ -113,7 +113,7 @@ class ExportPage(Page):
         elif may_run_code(self, self.project):
             job = self._worker.call("lenscast:export", self.default.run.value(), *self._request(), progress=True)
             job.then(self._finish, partial(self._fail, self.step)).cancelled.connect(partial(self._go, self.step))
-            self.progress.follow(job, "Loading the run")
+            self.working.follow(job)
             self._go("working")
 
     def _finish(self, results: list[Exported]) -> None:
@@ -137,6 +137,7 @@ class ExportPage(Page):
             self._used_options = step == "options"
         self._stack.setCurrentWidget(self._pages[step])
         self._trail.setVisible(step != "empty")
+        self.copy_button.setVisible(step != "empty")
         for key, (badge, text) in self._marks.items():
             restyle(badge, tone="info" if key == step else "neutral")
             restyle(text, role="strong" if key == step else "muted")

@@ -74,4 +74,4 @@ class Proof(Card):
         code.setFixedHeight(88)
         self.body.addWidget(Divider())
         self.body.addLayout(row((place, 1), copy, show))
-        self.body.addWidget(Fold("Use it from Python", code))
+        self.body.addWidget(Fold("Use it from Python", code, opened=True))

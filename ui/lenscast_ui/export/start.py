@@ -14,7 +14,20 @@ from lenscast.runtime.review import metric_title
 from lenscast_ui.export.options import DEFAULT_TARGET
 from lenscast_ui.export.proof import latency_text, score_text, title_of, verdict_of
 from lenscast_ui.standing import score_of
-from lenscast_ui.widgets import STRETCH, Badge, Button, Card, Divider, Glyph, Select, Table, Text, column, row
+from lenscast_ui.widgets import (
+    STRETCH,
+    Badge,
+    Button,
+    Card,
+    Divider,
+    EmptyState,
+    Glyph,
+    Select,
+    Table,
+    Text,
+    column,
+    row,
+)
 from lenscast_ui.wording import file_size
 
 
@@ -66,8 +79,8 @@ class Earlier(Card):
 
     def __init__(self, metric: str) -> None:
         self.table = Table("Earlier exports")
-        self._none = Text("Each export is listed here with its proof.", "muted")
-        super().__init__((self.table, 100), self._none, STRETCH, title="Earlier exports", margin=20)
+        self._none = EmptyState("file", "None yet", "Each export is listed here with its proof.")
+        super().__init__((self.table, 1), (self._none, 1), title="Earlier exports", margin=20)
         self._metric = metric
         self._results: list[Exported] = []
         for signal in (self.table.activated, self.table.clicked):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QIcon, QKeyEvent, QPainter, QPixmap
-from PySide6.QtWidgets import QTableWidgetItem
+from PySide6.QtWidgets import QHeaderView, QTableWidgetItem
 
 from lenscast.runs.compare import Summary
 from lenscast.runtime.review import metric_text, metric_title
@@ -46,6 +46,7 @@ class RunsTable(Table):
             headings = ["Run", "Status", "Network", score, "Time", "Samples/s", "Created"]
             self.fill(headings, [self._cells(row) for row in self.rows], range(3, 6))
         self._decorate()
+        self._fit_names()
         self.select(selected and selected.run)
         if self.colours != before:
             self.ticks_changed.emit()
@@ -69,7 +70,7 @@ class RunsTable(Table):
 
     def _cells(self, row: Summary) -> list[str]:
         status = f"Queued, no. {self.queue.index(row.run) + 1}" if row.run in self.queue else row.status.capitalize()
-        network = " at ".join(filter(None, [row.backbone, row.image_size and f"{row.image_size} px"]))  # type: ignore[list-item]
+        network = f"{row.backbone} at {row.image_size} px" if row.image_size else row.backbone or ""
         score = "" if row.score is None else "★ " * row.best + metric_text(row.metric, row.score)
         created = datetime.fromisoformat(row.created).astimezone().strftime("%Y-%m-%d %H:%M")
         speed = f"{row.images_per_s:,.0f}" if row.images_per_s else ""
@@ -85,6 +86,11 @@ class RunsTable(Table):
                 status.setForeground(theme.colour(_TONES.get(row.status, "muted")))
                 status.setToolTip(plain_tip(row.message))
                 score.setToolTip("The best of the runs on the newest data" if row.best else "")
+
+    def _fit_names(self) -> None:
+        """Qt leaves the style sheet's padding out when it measures a cell with a tick and an icon."""
+        self.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Fixed)
+        self.setColumnWidth(0, self.sizeHintForColumn(0) + 20)
 
     def _tick(self, folder: Path) -> None:
         self.colours[folder] = min(set(range(len(self.colours) + 1)) - set(self.colours.values()))

@@ -39,14 +39,14 @@ class Choices(Card):
         self.minutes = QDoubleSpinBox(suffix=" min", decimals=1, minimum=0.1, maximum=10_000, value=5)
         self.minutes.setAccessibleName("Minutes")
         self.minutes.valueChanged.connect(lambda minutes: draft.set({"core.minutes": minutes}))
-        self.network = Tile("", icon="layers", height=50)
+        self.network = Tile("", icon="layers", height=50, outlined=True)
         self.network.set_end_icon("chevron-right")
         self.network.clicked.connect(self._choose_network)
         self.device = Select(name="Device")
         self.device.chosen.connect(lambda device: draft.set({"core.device": device}))
         self._device_note = Text("", "caption", wrap=True)
         self.expert_button = Button("", "sliders", "quiet")
-        network = boxed(column(Text("Network", "strong"), self.network, gap=2, margin=(0, 8, 0, 0)))
+        network = boxed(column(Text("Network", "strong"), self.network, gap=6, margin=(0, 8, 0, 0)))
         for part in (Text("Effort", "strong"), *self.efforts.values(), self.minutes, network):
             self.body.addWidget(part)
         self.body.addLayout(

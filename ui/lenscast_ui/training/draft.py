@@ -40,10 +40,7 @@ class Draft(QObject):
         self._replace({**dict.fromkeys(_dotted(self._workspace.project.settings)), **theirs})
 
     def create_run(self) -> Run:
-        project = self._workspace.project
-        project.reload()
-        unset = {key: None for key, value in self.overrides.items() if value is None}
-        return create_run(project, self.overrides, base=merge(project.settings, unset))
+        return create_run(self._workspace.project, self.overrides)
 
     def save(self) -> None:
         """Make these the project's own."""

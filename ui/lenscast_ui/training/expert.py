@@ -1,7 +1,6 @@
 """Every setting of a run, in a form that is made from the schema."""
 
 import json
-from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QTimer
@@ -32,6 +31,19 @@ from lenscast_ui.wording import counted
 
 # The Data page changes these, since they say which samples are in which split and not how a run trains.
 _ELSEWHERE = ("datasets.val_fraction", "datasets.test_fraction", "datasets.split_seed", "datasets.group")
+# A heading, by the first key under it.
+HEADINGS = {
+    "core.preset": "The run",
+    "core.optimizer": "Optimiser and schedule",
+    "core.teacher": "Distillation and quantisation",
+    "core.world_size": "Several GPUs or machines",
+    "core.model_path": "Weights to start from",
+    "core.output_dir": "Checkpoints and logs",
+    "datasets.balance": "Data and augmentation",
+    "backbones.name": "Network",
+    "loss.name": "Loss",
+    "cast.onnx": "Export",
+}
 _AT_ONCE = 6  # rows built between two frames
 
 
@@ -51,7 +63,9 @@ class Field(QWidget):
             self.editor = Select({**({None: "Automatic"} if schema.default is None else {}), **{c: c for c in choices}})
             self.editor.chosen.connect(self._set)
         else:
-            self.editor = QLineEdit(placeholderText=text_of(schema.default) or "Unset")
+            self.editor = QLineEdit(
+                placeholderText="Unset" if schema.default in (None, "") else text_of(schema.default)
+            )
             self.editor.editingFinished.connect(self._read)
         self.editor.setAccessibleName(key)
         self.editor.setAccessibleDescription(self.description)
@@ -104,6 +118,7 @@ class ExpertForm(Card):
         super().__init__()
         self._draft = draft
         self.fields: dict[str, Field] = {}
+        self._groups: list[tuple[Text, list[Field]]] = []
         self._unbuilt = [key for key in KEYS if key not in _ELSEWHERE]
         self.search = QLineEdit(placeholderText="Search the settings", clearButtonEnabled=True)
         self.search.setAccessibleName("Search the settings")
@@ -130,7 +145,13 @@ class ExpertForm(Card):
     def _build(self) -> None:
         keys, self._unbuilt = self._unbuilt[:_AT_ONCE], self._unbuilt[_AT_ONCE:]
         for key in keys:
+            if key in HEADINGS:
+                heading = Text(HEADINGS[key], "heading")
+                heading.setContentsMargins(0, 22 if self._groups else 6, 0, 4)
+                self._groups.append((heading, []))
+                self._rows.insertWidget(self._rows.count() - 1, heading)
             field = self.fields[key] = Field(key, self._draft)
+            self._groups[-1][1].append(field)
             self._rows.insertWidget(self._rows.count() - 1, field)
         self._filter()
         if self._unbuilt:
@@ -138,11 +159,12 @@ class ExpertForm(Card):
 
     def _filter(self) -> None:
         words = self.search.text().casefold().split()
-        for key, field in self.fields.items():
-            wanted = key in self._draft.overrides or not self.changed_only.isChecked()
-            field.setVisible(
-                wanted and all(map(partial(str.__contains__, f"{key} {field.description}".casefold()), words))
-            )
+        for heading, fields in self._groups:
+            for field in fields:
+                wanted = field.key in self._draft.overrides or not self.changed_only.isChecked()
+                about = f"{heading.text()} {field.key} {field.description}".casefold()
+                field.setVisible(wanted and all(word in about for word in words))
+            heading.setVisible(not all(field.isHidden() for field in fields))
         self._none.setVisible(not self._unbuilt and all(field.isHidden() for field in self.fields.values()))
 
     def _summarise(self) -> None:
@@ -160,4 +182,4 @@ class ExpertForm(Card):
 
 def text_of(value: Any) -> str:
     """As `--set` reads it."""
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return "" if value is None else value if value and isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,7 +1,5 @@
 """One run's figures and curves, live or afterwards."""
 
-from functools import partial
-
 from PySide6.QtWidgets import QWidget
 
 from lenscast.runs.events import Started, Working
@@ -34,7 +32,9 @@ class Monitor(QWidget):
         self.score, self.speed = Stat("Best score"), Stat("Images a second")
         self.elapsed, self.left = Stat("Time spent"), Stat("Time left")
         self.progress = ProgressStrip(cancellable=False)
-        self.loss, self.metric, self.rate = CurvePlot("Loss"), CurvePlot("Score"), CurvePlot("Learning rate")
+        self.loss = CurvePlot("Loss", "Drawn from the first step")
+        self.metric = CurvePlot("Score", "Drawn from the first validation")
+        self.rate = CurvePlot("Learning rate", "None while the head is solved for directly")
         self.controls = CurveControls(self.loss, self.metric, self.rate, unsmoothed=(self.metric, self.rate))
         self.advice, self._advice_icon = Text("", "muted", wrap=True), Glyph("info", size=16)
         self._advice = boxed(row(column(self._advice_icon, STRETCH, margin=(0, 1, 0, 0)), (self.advice, 1)))
@@ -70,7 +70,7 @@ class Monitor(QWidget):
         """While it is live, `words` stand in for what the run itself says."""
         self._live, self._words = live, words
         self.badge.say(status, _TONES.get(status, "neutral"))
-        self.left.set("–")
+        self._show_left()
         if live:
             self.progress.display(words or "Starting", None)
         else:
@@ -85,8 +85,11 @@ class Monitor(QWidget):
                 plot.extend(label, *zip(*points, strict=True))
         if news.best and self._metric in news.best.metrics:
             self.score.set(metric_text(self._metric, news.best.metrics[self._metric]))
+            self.metric.ring(news.best.step, news.best.metrics[self._metric])
         if news.working and self._live:
             self._work(news.working)
+        elif not self._live:
+            self._show_left()
         self.elapsed.set(duration(news.seconds or 0))
         self._notices = list(dict.fromkeys(self._notices + news.notices))
         lines = [finding.message for finding in news.findings[:1]] + self._notices[-2:]
@@ -98,13 +101,19 @@ class Monitor(QWidget):
         if per_second:
             self.speed.set(f"{per_second:,.0f}" if per_second >= 10 else f"{per_second:.1f}")
 
+    def _show_left(self) -> None:
+        """Once no time is left, its place shows how far the run came."""
+        steps = self.loss.curves["training"].series.x
+        self.left.name.setText("Time left" if self._live else "Steps")
+        self.left.set("–" if self._live or not len(steps) else f"{steps[-1]:,.0f}")
+
     def _start(self, started: Started) -> None:
         self._metric, title = started.metric, metric_title(started.metric)
         size = f" at {started.image_size} px" if started.image_size else ""
         self.about.setText(f"{started.backbone}{size} · {started.precision} · {started.device}")
         self.score.name.setText(f"Best {title if title.isupper() else title.lower()}")
         self.metric.set_title(title)
-        self.metric.value_text = partial(metric_text, started.metric)
+        self.metric.metric = started.metric
         for plot in (self.loss, self.metric, self.rate):
             plot.cut_after(started.step or -1)
 

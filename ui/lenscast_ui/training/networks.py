@@ -11,6 +11,7 @@ from lenscast_ui.widgets import Button, Dialog, Line, ProgressStrip, Segments, T
 from lenscast_ui.worker import Worker
 
 _HEADINGS = ("Network", "Good for", "Parameters", "Latency here", "Weights' licence")
+_ROW = 28  # pixels; the dialog must fit a screen of 720
 
 
 def choose_weights(parent: QWidget) -> str:
@@ -33,7 +34,8 @@ class NetworkDialog(Dialog):
 
     def __init__(self, parent: QWidget, backbones: Backbones, may_time: bool) -> None:
         self.table = Table("Networks", wide=1)
-        self.table.setMinimumSize(760, 32 * (len(CATALOG) + 2) + 6)
+        self.table.verticalHeader().setDefaultSectionSize(_ROW)
+        self.table.setMinimumSize(760, _ROW * (len(CATALOG) + 2) + 8)
         self.other = QLineEdit(placeholderText="Any timm name, such as mobilenetv4_conv_small")
         self.origin = Segments({"published": "Published", "file": "From a file", "none": "From scratch"})
         self._file, self._file_name = backbones.weights, Line("", "muted")

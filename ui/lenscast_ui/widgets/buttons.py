@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from PySide6.QtCore import QSize, Qt, Signal
-from PySide6.QtGui import QIcon, QKeyEvent, QWheelEvent
+from PySide6.QtGui import QIcon, QKeyEvent, QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QButtonGroup, QComboBox, QFrame, QPushButton, QStyledItemDelegate
 
 from lenscast_ui import icons
@@ -49,6 +49,11 @@ class Button(QPushButton):
             self.click()
         else:
             super().keyPressEvent(event)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        """A primary button often changes its meaning when pressed: a second click on Train would queue a run."""
+        if self.property("kind") != "primary":
+            super().mouseDoubleClickEvent(event)
 
     def _call(self) -> None:
         self._on_click()

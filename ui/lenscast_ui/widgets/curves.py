@@ -1,7 +1,6 @@
 """Curves with smoothing, a log scale, zoom and a cursor."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +8,9 @@ import pyqtgraph as pg
 from numpy.typing import ArrayLike
 from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt, QTimer, Signal
 from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
-from PySide6.QtWidgets import QCheckBox, QSlider, QWidget
+from PySide6.QtWidgets import QCheckBox, QSlider, QStackedLayout, QWidget
 
-from lenscast.runtime.review import number_text
+from lenscast.runtime.review import metric_text, number_text
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets.layout import column, row
 from lenscast_ui.widgets.plot import Plot
@@ -36,12 +35,12 @@ class CurvePlot(QWidget):
 
     cursor_moved = Signal(object)  # x, or None
 
-    def __init__(self, title: str, x_name: str = "step") -> None:
+    def __init__(self, title: str, when_empty: str = "Nothing to draw yet") -> None:
         super().__init__()
         self.curves: dict[str, _Curve] = {}
-        self.x_name, self._smoothing, self._log, self._zoomed = x_name, 0.0, False, False
+        self.x_name, self._smoothing, self._log, self._zoomed = "step", 0.0, False, False
         self._cursor: float | None = None
-        self.value_text: Callable[[float], str] = number_text
+        self.metric = ""  # its name, if the values are those of one
         self.title, self.legend, self.plot = Line("", "strong"), _Legend(), Plot()
         self._timer = QTimer(self, singleShot=True, interval=_FRAME_MS)
         self._timer.timeout.connect(self.redraw)
@@ -53,13 +52,22 @@ class CurvePlot(QWidget):
         self._view.sigRangeChangedManually.connect(self._zoom)
         self._view.sigResized.connect(self._later)
         self.plot.addItem(self._rule, ignoreBounds=True)
+        self._kept = pg.ScatterPlotItem(size=13, brush=None)
+        self._kept.setZValue(1)
+        self._kept_at: tuple[float, float] | None = None
+        self.plot.addItem(self._kept, ignoreBounds=True)
         self.plot.getAxis("left").setWidth(50)
-        self.plot.getAxis("left").logTickStrings = lambda values, *_: [number_text(10**value) for value in values]
-        self.plot.getAxis("bottom").tickStrings = lambda values, *_: [number_text(value) for value in values]
+        self.plot.getAxis("left").tickStrings = self._value_ticks
+        self.plot.getAxis("bottom").tickStrings = self._step_ticks
+        self.placeholder = Text(when_empty, "caption", wrap=True, centred=True)
+        self.placeholder.setProperty("placeholder", True)
+        self._stack = QStackedLayout()
+        self._stack.addWidget(self.placeholder)
+        self._stack.addWidget(self.plot)
         self.plot.viewport().installEventFilter(self)
         self.plot.setMinimumHeight(70)
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.setLayout(column(row(self.title, (self.legend, 1), gap=12), (self.plot, 1), gap=0))
+        self.setLayout(column(row(self.title, (self.legend, 1), gap=12), (self._stack, 1), gap=2))
         self.set_title(title)
         theme.changed.connect(self._later)
         self._later()
@@ -78,7 +86,14 @@ class CurvePlot(QWidget):
         self.curves[name].series.extend(x, y)
         self._later()
 
+    def ring(self, x: float, y: float) -> None:
+        """Mark one point, such as the validation whose model is kept."""
+        self._kept_at = x, y
+        self._later()
+
     def cut_after(self, x: float) -> None:
+        if self._kept_at and self._kept_at[0] > x:
+            self._kept_at = None
         for curve in self.curves.values():
             curve.series.cut_after(x)
         self._later()
@@ -92,7 +107,7 @@ class CurvePlot(QWidget):
     def clear(self) -> None:
         for name in list(self.curves):
             self.remove(name)
-        self._zoomed = False
+        self._zoomed, self._kept_at = False, None
 
     def set_smoothing(self, amount: float) -> None:
         self._smoothing = amount
@@ -109,7 +124,7 @@ class CurvePlot(QWidget):
         entries: list[tuple[QColor | None, str]] = []
         for name, curve in filled.items():
             value = curve.series.y[-1 if x is None else curve.series.nearest(x)]
-            entries.append((curve.colour, f"{name}  {self.value_text(value)}"))
+            entries.append((curve.colour, f"{name}  {metric_text(self.metric, value)}"))
         if x is not None and filled:
             x = min((c.series.x[c.series.nearest(x)] for c in filled.values()), key=lambda at: abs(at - x))
             entries.insert(0, (None, f"{self.x_name} {number_text(x)}"))
@@ -119,6 +134,7 @@ class CurvePlot(QWidget):
 
     def redraw(self) -> None:
         filled = [curve.series for curve in self.curves.values() if curve.series]
+        self._stack.setCurrentIndex(1 if filled else 0)
         if not self._zoomed:
             left = min((series.x[0] for series in filled), default=0)
             right = max((series.x[-1] for series in filled), default=100)
@@ -126,10 +142,12 @@ class CurvePlot(QWidget):
         drawn = np.concatenate([[], *(self._draw(curve) for curve in self.curves.values())])
         drawn = drawn[np.isfinite(drawn)]
         low, high = (drawn.min(), drawn.max()) if len(drawn) else (0, 1)
-        margin = 0.08 * (high - low) or 0.05 * abs(high) or 1
+        margin = 0.12 * (high - low) or 0.05 * abs(high) or 1
         self.plot.getAxis("left").setLogMode(self._log)
         self.plot.getAxis("left").setStyle(maxTickLevel=int(self._log and high - low < 2))
         self._view.setYRange(low - margin, high + margin, padding=0)
+        x, y = np.array([self._kept_at] if self._kept_at else []).reshape(-1, 2).T
+        self._kept.setData(x, self._scaled(y), pen=pg.mkPen(theme.colour("text"), width=1.2))
         self._rule.setPen(pg.mkPen(theme.colour("faint"), style=Qt.PenStyle.DashLine))
         self.set_cursor(self._cursor)
 
@@ -172,6 +190,13 @@ class CurvePlot(QWidget):
             x, heights, pen=pg.mkPen(curve.colour, width=width), connect="finite", antialias=True, **dots
         )
         return y
+
+    def _value_ticks(self, values: list[float], *_: float) -> list[str]:
+        texts = [metric_text(self.metric, 10**value if self._log else value) for value in values]
+        return [text.replace(".0%", "%") for text in texts]
+
+    def _step_ticks(self, values: list[float], *_: float) -> list[str]:
+        return [number_text(value) if value % 1 == 0 or self.x_name != "step" else "" for value in values]
 
     def _scaled(self, y: np.ndarray) -> np.ndarray:
         return np.log10(np.where(y > 0, y, math.nan)) if self._log else y

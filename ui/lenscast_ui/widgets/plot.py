@@ -25,9 +25,9 @@ class Plot(pg.PlotWidget):
         font.setPixelSize(11)
         for side in self._labels:
             axis = self.getAxis(side)
-            axis.setStyle(tickFont=font, tickLength=0, tickTextOffset=6, maxTickLevel=1 if side == "bottom" else 0)
+            axis.setStyle(tickFont=font, tickLength=0, tickTextOffset=6, maxTickLevel=0)
             axis.enableAutoSIPrefix(False)
-        self.getAxis("left").setTickDensity(1.6)
+            axis.setTickDensity(1.6 if side == "left" else 1)
         theme.changed.connect(self._recolour)
         self._recolour()
 

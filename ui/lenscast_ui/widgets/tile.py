@@ -12,10 +12,10 @@ from lenscast_ui.widgets.text import plain_tip
 class Tile(QAbstractButton):
     """With an icon it is an entry of a list; without, one of several outlined options, marked when it is checked."""
 
-    def __init__(self, title: str, note: str = "", icon: str = "", height: int = 52) -> None:
+    def __init__(self, title: str, note: str = "", icon: str = "", height: int = 52, outlined: bool = False) -> None:
         super().__init__()
         self.title, self.note, self.end_icon = title, note, ("", "muted")
-        self._icon, self._height = icon, height
+        self._icon, self._height, self._outlined = icon, height, outlined or not icon
         self.setCheckable(not icon)
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.setAttribute(Qt.WidgetAttribute.WA_Hover)
@@ -52,7 +52,7 @@ class Tile(QAbstractButton):
         accent = "accent_text" if enabled else "faint"
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            outline = "text" if self.hasFocus() else "" if self._icon else accent if on else "border"
+            outline = "text" if self.hasFocus() else "" if not self._outlined else accent if on else "border"
             painter.setPen(QPen(theme.colour(outline)) if outline else QPen(Qt.PenStyle.NoPen))
             fill = "accent_soft" if on else "hover" if self.underMouse() and enabled else ""
             painter.setBrush(theme.colour(fill or "hover", 1 if fill else 0))
@@ -62,7 +62,8 @@ class Tile(QAbstractButton):
             else:
                 self._paint_mark(painter, QPointF(20, middle), accent)
             if self.end_icon[0]:
-                paint_icon(painter, self.end_icon[0], QRectF(self.width() - 24, middle - 16, 14, 14), self.end_icon[1])
+                top = middle - (7 if self._outlined else 16)
+                paint_icon(painter, self.end_icon[0], QRectF(self.width() - 24, top, 14, 14), self.end_icon[1])
             self._paint_words(painter, accent if on and self._icon else "text" if enabled else "faint")
 
     def _paint_mark(self, painter: QPainter, centre: QPointF, accent: str) -> None:
@@ -83,7 +84,10 @@ class Tile(QAbstractButton):
         title.setWeight(QFont.Weight.DemiBold)
         note.setPixelSize(12)
         left, top = 41 if self._icon else 38, self.height() / 2 - (18 if self.note else 9)
-        for text, font, tint, end in ((self.title, title, colour, 28), (self.note, note, "muted", 4)):
+        for text, font, tint, end in (
+            (self.title, title, colour, 28),
+            (self.note, note, "muted", 24 if self._outlined and self._icon else 4),
+        ):
             width = self.width() - left - end
             painter.setFont(font)
             painter.setPen(theme.colour(tint))
