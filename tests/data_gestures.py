@@ -1,6 +1,6 @@
 """What a person does on the Data page, as real events."""
 
-from PySide6.QtCore import QPointF, Qt
+from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QKeySequence
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
@@ -27,6 +27,18 @@ def click_cell(view, position, modifiers=PLAIN):
 
 def click_choice(choices, value):
     click_cell(choices, [choice.value for choice in choices.choices].index(value))
+
+
+def open_tab(page, name):
+    names = [page.tabs.tabText(tab).partition(" (")[0] for tab in range(page.tabs.count())]
+    QTest.mouseClick(page.tabs, LEFT, PLAIN, page.tabs.tabRect(names.index(name)).center())
+    QApplication.processEvents()
+
+
+def tile_colour(qtbot, grid, position):
+    grid.grab()
+    qtbot.waitUntil(lambda: not grid.pictures.busy())
+    return grid.viewport().grab().toImage().pixelColor(grid.cell_rect(position).center() - QPoint(0, 20)).getRgb()[:3]
 
 
 def spot(canvas, x, y):

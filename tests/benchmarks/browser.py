@@ -1,6 +1,6 @@
 """The real window on a project of a million samples: time to open, memory, and the longest freeze.
 
-python tests/benchmarks/browser.py [--samples N] [--task classify|detect|regress] [--folder DIR]
+python tests/benchmarks/browser.py [--samples N] [--task classify|detect|regress] [--folder DIR] [--health]
 
 The samples are links to a thousand JPEGs, so each thumbnail is really decoded. `--folder` keeps the project for the
 next run. A freeze is the longest gap between the ticks of a 5 ms timer.
@@ -16,13 +16,20 @@ import time
 from pathlib import Path
 
 FILES, CLASSES = 1000, 20
+CLASS = f"'class ' || ((n * 7919 + {{}}) % 104729 % {CLASSES})"
+SHAPES = (f"json_object('label', {CLASS.format(k)}, 'box', json('[{k * 90},50,{k * 90 + 80},200]'))" for k in range(3))
+CELLS = (f"'x{k}', n * {k} % 977 / 8.0" for k in range(8))
+LABELS = {  # SQL for the label and the annotation of sample n
+    "classify": f"{CLASS.format(0)}, NULL",
+    "detect": f"NULL, json_object('shapes', json_array({', '.join(SHAPES)}))",
+    "regress": f"NULL, json_object('values', json_object({', '.join(CELLS)}, 'y', n % 20 * 1.0))",
+}
 
 
 def build(folder, samples, task):
     import cv2
     import numpy as np
 
-    from lenscast.datasets.records import Record, Shape
     from lenscast.project import Project
 
     chance, files = np.random.default_rng(0), folder / "source" / "files"
@@ -33,32 +40,24 @@ def build(folder, samples, task):
     for batch in range(-(-samples // FILES)):
         (files.parent / f"batch_{batch:04}").symlink_to(files, target_is_directory=True)
 
-    def rows():
-        for number, kind in enumerate(chance.integers(0, CLASSES, samples).tolist()):
-            record = Record(f"batch_{number // FILES:04}/image_{number % FILES:04}.jpg")
-            if task == "classify":
-                record.label = f"class {kind}"
-            elif task == "detect":
-                record.shapes = [Shape(f"class {(kind + n) % CLASSES}", [n * 90, 50, n * 90 + 80, 200]) for n in range(3)]
-            else:
-                record.values = {f"x{n}": number * n % 977 / 7 for n in range(8)} | {"y": float(kind)}
-            split = "train" if number % 5 else "val"
-            yield record.path, record.label, record.annotation(), split, chance.bytes(16), chance.bytes(124)
-
     project = Project.create(folder / "project", task)
     classes = [] if task == "regress" else [f"class {kind}" for kind in range(CLASSES)]
     project.update(classes=classes, details={"target": "y"} if task == "regress" else {})
     with project.index.transaction() as db:
-        db.execute("INSERT INTO sources (root, origin, format, checked) VALUES (?1, ?1, 'folders', 1)", (str(files.parent),))
-        db.executemany(
-            """INSERT INTO samples (source, path, label, annotation, split, digest, fingerprint, width, height, stamp)
-               VALUES (1, ?, ?, ?, ?, ?, ?, 500, 375, '100000:1700000000000000000')""",
-            rows(),
+        db.execute(
+            "INSERT INTO sources (root, origin, format, checked) VALUES (?1, ?1, 'folders', 1)", (str(files.parent),)
+        )
+        db.execute(
+            f"""WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers LIMIT {samples})
+                INSERT INTO samples (source, path, label, annotation, split, digest, fingerprint, width, height, stamp)
+                SELECT 1, printf('batch_%04d/image_%04d.jpg', n / {FILES}, n % {FILES}), {LABELS[task]},
+                       iif(n % 5, 'train', 'val'), randomblob(16), randomblob(124), 500, 375,
+                       '100000:1700000000000000000' FROM numbers"""
         )
     project.index.close()
 
 
-def measure(project):
+def measure(project, health):
     import psutil
     from PySide6.QtCore import QEventLoop, Qt, QTimer
     from PySide6.QtTest import QTest
@@ -69,7 +68,7 @@ def measure(project):
     app = QApplication([])
     window, process = open_window(None), psutil.Process()
     app.processEvents()
-    peak, worst = 0, 0.0
+    peak = 0
 
     def watch(name, act, done, ticks=1):
         """Call `act` on `ticks` ticks, then wait for `done`."""
@@ -92,17 +91,23 @@ def measure(project):
             sys.exit(window.banner.message.text())
         peak = max(peak, sum(part.memory_info().rss for part in [process, *process.children(recursive=True)]))
         freeze = max(after - before for before, after in itertools.pairwise(times))
-        print(f"{name:<28}{times[-1] - times[0]:7.2f} s   longest freeze {freeze * 1000:4.0f} ms   {peak / 1e6:4.0f} MB")
+        print(
+            f"{name:<28}{times[-1] - times[0]:7.2f} s   longest freeze {freeze * 1000:4.0f} ms   {peak / 1e6:4.0f} MB"
+        )
         return times[-1] - times[0], freeze
 
-    def painted():
+    def browsable():
         page = window.view and window.view.page
-        if not (page and page.browser.view.count() and not page.busy()):
+        if not (page and page.browser.view.count() and not page.browser.busy()):
             return False
         page.browser.view.viewport().repaint()
         return page.project.task == "regress" or not page.browser.view.pictures.busy()
 
-    opening, _ = watch("open", lambda _: window.open(project), painted)
+    def painted():
+        return not window.view.page.busy() and browsable()
+
+    opening, _ = watch("open, to a full grid", lambda _: window.open(project), browsable)
+    counting, worst = watch("and then the counts", lambda _: None, painted)
     opened_memory = peak
     page = window.view.page
     browser, view = page.browser, page.browser.view
@@ -131,9 +136,12 @@ def measure(project):
         ("move one to test", lambda _: (view.go_to(0), browser.labelling.move("test")), 1),
         ("undo", lambda _: page.undo_button.click(), 1),
     ]
+    if health:
+        steps += [("Health", lambda _: page.tabs.setCurrentIndex(1), 1)]
     for name, act, ticks in steps:
         worst = max(worst, watch(name, act, painted, ticks)[1])
-    print(f"\nOpens in {opening:.2f} s (target 2), with {opened_memory / 1e6:.0f} MB; {peak / 1e6:.0f} MB at most (target 500)")
+    print(f"\nOpens in {opening:.2f} s (target 2), and has its counts after {opening + counting:.2f} s")
+    print(f"Memory, with child processes: {opened_memory / 1e6:.0f} MB open, {peak / 1e6:.0f} MB at most (target 500)")
     print(f"Longest freeze after opening: {worst * 1000:.0f} ms (target 100)")
     window.close()
     return opening <= 2 and peak < 500e6 and worst < 0.1
@@ -142,17 +150,18 @@ def measure(project):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--samples", type=int, default=1_000_000)
-    parser.add_argument("--task", choices=["classify", "detect", "regress"], default="classify")
+    parser.add_argument("--task", choices=LABELS, default="classify")
     parser.add_argument("--folder", type=Path)
+    parser.add_argument("--health", action="store_true", help="open Health too")
     parser.add_argument("--measure", type=Path, help=argparse.SUPPRESS)  # in a fresh process, with nothing loaded
     options = parser.parse_args()
     if options.measure:
-        return 0 if measure(options.measure) else 1
+        return 0 if measure(options.measure, options.health) else 1
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.folder or Path(scratch)).resolve()
         if not (folder / "project").exists():
             build(folder, options.samples, options.task)
-        command = [sys.executable, __file__, "--measure", folder / "project"]
+        command = [sys.executable, __file__, "--measure", folder / "project", *sys.argv[1:]]
         return subprocess.run(command, env=os.environ | {"LENSCAST_HOME": scratch}).returncode
 
 

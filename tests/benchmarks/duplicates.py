@@ -58,7 +58,7 @@ def main():
             family = dict(project.index.db.execute("SELECT sample - 1, family FROM copies"))
             found = sum(family.get(first, -1) == family.get(first + 1) for first in range(0, size, EVERY))
             wrong = sum(number % EVERY > 1 for number in family)
-            print(f"{size:>9,} images {seconds[size]:7.2f} s   copies found {found * EVERY / size:.1%}   wrongly tied {wrong}")
+            print(f"{size:>9,} images {seconds[size]:7.2f} s   found {found * EVERY / size:.1%}   wrongly tied {wrong}")
             project.index.close()
     met = True
     for small, large in itertools.pairwise(options.sizes):

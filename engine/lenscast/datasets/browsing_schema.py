@@ -9,7 +9,14 @@ _MEMBERS = """
     ) WHERE class IS NOT NULL GROUP BY class;
 """
 
+UNLABELLED = "label IS NULL AND annotation IS NULL"
+BLANK = """(instr(annotation, '"shapes":[]') OR instr(annotation, '"areas":{}'))"""  # true of all that are empty
+
 BROWSING = f"""
+-- Small indexes, so that counting a million samples' states reads none of their rows.
+CREATE INDEX samples_unlabelled ON samples (excluded, label, annotation) WHERE {UNLABELLED};
+CREATE INDEX samples_blank ON samples (excluded) WHERE {BLANK};
+CREATE INDEX samples_edited ON samples (excluded) WHERE edited;
 -- The classes in each sample's objects and mask. Triggers keep it true, whoever writes the annotation.
 CREATE TABLE members (
     sample INTEGER NOT NULL, class TEXT NOT NULL, objects INTEGER NOT NULL, PRIMARY KEY (sample, class)

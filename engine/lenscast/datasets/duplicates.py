@@ -55,9 +55,10 @@ def find_copies(project: Project, progress: Progress = silent) -> None:
         picture.append(len(prints) // _SIZE - 1)
     family = families(np.frombuffer(prints, np.int8).reshape(-1, _SIZE), progress)[np.array(picture, np.int64)]
     shared = np.bincount(family)[family] > 1
+    numbers = np.unique(family[shared], return_inverse=True)[1] + 1  # 1, 2, 3..., for people to read
     with project.index.transaction() as db:
         db.execute("DELETE FROM copies")
-        rows = zip(np.array(ids)[shared].tolist(), family[shared].tolist(), strict=True)
+        rows = zip(np.array(ids)[shared].tolist(), numbers.tolist(), strict=True)
         db.executemany("INSERT INTO copies VALUES (?, ?)", rows)
         if project.task == "regress":  # rows of a table are copies when all their cells agree
             db.execute(

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import cv2
@@ -94,7 +95,7 @@ def set_mask(project: Project, sample: int, mask: NDArray[np.uint8]) -> None:
         legend = {str(number): name for number, name in present} | {str(IGNORE): None}
         areas = {name: pixels[number] for number, name in present if number}
         painted = Mask(path, "indices", legend=legend, areas=areas, painted=True)
-        change.annotate([sample], lambda record: setattr(record, "mask", painted))
+        change.annotate([sample], partial(_take_mask, painted))
         _place(change, [sample])
 
 
@@ -179,6 +180,12 @@ def rename_class(project: Project, old: str, new: str) -> None:
 def background(project: Project) -> str | None:
     """The class of a mask's empty pixels, in a project of masks."""
     return project.classes[0] if project.task == "segment" and project.classes else None
+
+
+def _take_mask(mask: Mask, record: Record) -> None:
+    if record.mask is None:  # its objects stood for the mask, which now takes their place
+        record.shapes = None
+    record.mask = mask
 
 
 def _rename_within(record: Record, olds: set[str], new: str, backdrop: str | None) -> None:

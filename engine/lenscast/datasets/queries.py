@@ -10,20 +10,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lenscast.datasets.browsing_schema import BLANK, UNLABELLED
 from lenscast.datasets.index import Index
-from lenscast.datasets.splits import LABELLED, table_columns
+from lenscast.datasets.splits import table_columns
 from lenscast.project import Project
 
 Ids = NDArray[np.int64]
 
+_IN_USE = "id NOT IN (SELECT id FROM samples WHERE excluded = 1)"  # unlike `NOT excluded`, it needs indexes alone
 STATES = {
-    "in use": "NOT excluded",
-    "unlabelled": f"NOT excluded AND NOT {LABELLED}",
-    "empty": """NOT excluded AND (instr(annotation, '"shapes":') OR instr(annotation, '"mask":'))
-                AND NOT EXISTS (SELECT 1 FROM members WHERE sample = id)""",
-    "duplicates": "NOT excluded AND id IN (SELECT sample FROM copies)",
-    "edited": "NOT excluded AND edited",
-    "excluded": "excluded",
+    "in use": _IN_USE,
+    "unlabelled": f"excluded = 0 AND {UNLABELLED}",
+    "empty": f"excluded = 0 AND {BLANK} AND NOT EXISTS (SELECT 1 FROM members WHERE sample = id)",
+    "duplicates": f"id IN (SELECT sample FROM copies) AND {_IN_USE}",
+    "edited": "excluded = 0 AND edited",
+    "excluded": "excluded = 1",
 }
 SORTS = {
     "name": "",
@@ -57,7 +58,13 @@ class Counts:
     states: Counter[str] = field(default_factory=Counter)  # by the names in STATES
     splits: Counter[str | None] = field(default_factory=Counter)
     classes: dict[str, Counter[str | None]] = field(default_factory=dict)  # samples that have the class, by split
-    objects: Counter[str] = field(default_factory=Counter)
+    objects: dict[str, Counter[str | None]] = field(default_factory=dict)  # likewise, for the classes that have any
+
+    def balance(self) -> tuple[str, dict[str, Counter[str | None]]]:
+        """What a model learns its classes from, 'objects' or 'images', and their numbers, the commonest class first."""
+        images = {name: splits for name, splits in self.classes.items() if splits.total()}
+        unit, sizes = ("objects", self.objects) if images and len(self.objects) == len(images) else ("images", images)
+        return unit, dict(sorted(sizes.items(), key=lambda item: -item[1].total()))
 
 
 def select(project: Project, query: Query | None = None) -> Ids:
@@ -66,7 +73,10 @@ def select(project: Project, query: Query | None = None) -> Ids:
     where = [STATES[query.state]]
     given: dict[str, Any] = {"label": query.label, "split": query.split, "column": query.column}
     if query.label is not None:
-        where.append("(label = :label OR id IN (SELECT sample FROM members WHERE class = :label))")
+        where.append(
+            """id IN (SELECT id FROM samples WHERE excluded IN (0, 1) AND label = :label
+                      UNION ALL SELECT sample FROM members WHERE class = :label)"""
+        )
     if query.split is not None:
         where.append("split = :split")
     if query.among is not None:
@@ -93,11 +103,19 @@ def count(project: Project) -> Counts:
                FROM members CROSS JOIN samples ON id = sample WHERE NOT excluded GROUP BY 1, 2"""
     for name, split, n, objects in db.execute(query):
         classes[name][split] += n
-        counts.objects[name] += objects
-    query = f"SELECT {', '.join(f'count(*) FILTER (WHERE {state})' for state in STATES.values())} FROM samples"
-    counts.states.update(dict(zip(STATES, db.execute(query).fetchone(), strict=True)))
+        if objects:
+            counts.objects.setdefault(name, Counter())[split] = objects
+    for state, condition in STATES.items():
+        query = f"SELECT count(*) FROM samples WHERE {condition}"
+        counts.states[state] = counts.splits.total() if state == "in use" else db.execute(query).fetchone()[0]
     counts.classes = dict(classes)
     return counts
+
+
+def families_of(project: Project, ids: Iterable[int]) -> dict[int, int]:
+    """For those of the samples that have a duplicate, the number that their copies share."""
+    query = "SELECT sample, family FROM copies WHERE sample IN (SELECT value FROM json_each(?))"
+    return dict(project.index.db.execute(query, (as_json(ids),)))
 
 
 def numbers(index: Index, query: str, given: Sequence[Any] | dict[str, Any] = ()) -> Ids:

@@ -70,19 +70,28 @@ def table_columns(db: sqlite3.Connection) -> list[str]:
     return [name for (name,) in db.execute(query)]
 
 
-def group_names(db: sqlite3.Connection, group: str) -> Iterator[tuple[int, object]]:
-    """Each sample in a group, with its name. `group` is a table's column, or else a pattern to find in paths."""
+def group_names(db: sqlite3.Connection, group: str, first: int = -1) -> Iterator[tuple[int, object]]:
+    """Each sample in a group, with its name. `group` is a table's column, or else a pattern to find in paths.
+
+    With `first`, only so many samples are looked at.
+    """
     if group in table_columns(db):
-        query = (
-            "SELECT samples.id, atom FROM samples, json_each(annotation, '$.values') WHERE key = ? AND atom NOT NULL"
-        )
-        return db.execute(query, (group,))
+        query = """SELECT row.id, atom FROM (SELECT id, annotation FROM samples LIMIT ?) AS row,
+                   json_each(annotation, '$.values') WHERE key = ? AND atom NOT NULL"""
+        return db.execute(query, (first, group))
     try:
         pattern = re.compile(group)
     except re.error as error:
         raise LenscastError(f"The group '{group}' is not a regular expression: {error}.") from error
-    matches = ((sample, pattern.search(path)) for sample, path in db.execute("SELECT id, path FROM samples"))
-    return ((sample, match.groups() or match[0]) for sample, match in matches if match)
+    paths = db.execute("SELECT id, path FROM samples LIMIT ?", (first,))
+    matches = ((sample, pattern.search(path)) for sample, path in paths)
+    return ((sample, " ".join(match.groups("")) or match[0]) for sample, match in matches if match)
+
+
+def fixed_samples(project: Project) -> tuple[int, int]:
+    """Of the samples that are in a split, how many a source or the user put there, and how many there are."""
+    query = f"SELECT count(*) FILTER (WHERE NOT {MOVABLE}), count(*) FROM samples WHERE NOT excluded AND split NOT NULL"
+    return project.index.db.execute(query).fetchone()
 
 
 def tied_samples(db: sqlite3.Connection, group: str | None) -> dict[int, int]:

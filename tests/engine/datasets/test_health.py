@@ -1,10 +1,12 @@
 import pickle
+from pathlib import Path
 
 import pytest
 
 from drawn_projects import boxed, by_name, classified, make_project, scene, state, table
 from lenscast.datasets import edits, health
 from lenscast.datasets.checking import check
+from lenscast.datasets.importer import import_data
 from lenscast.datasets.records import Record, Shape
 from lenscast.errors import LenscastError
 
@@ -97,11 +99,14 @@ def test_damaged_files_are_reported(tmp_path):
 
 def test_histograms_hold_every_image_and_object(tmp_path):
     images, objects = health.examine(faulty_boxes(tmp_path)).histograms
-    assert [(bar.low, bar.count) for bar in images.bars] == [(69, 6)]
+    assert ([(bar.low, bar.high, bar.count) for bar in images.bars], images.note) == (
+        [(64, 96, 6)],
+        "All are 80 × 60 pixels.",
+    )
     assert [(bar.low, bar.high, bar.count) for bar in objects.bars if bar.count] == [
         (4, 6, 1),
-        (20, 22, 7),
-        (26, 28, 6),
+        (16, 24, 7),
+        (24, 32, 6),
     ]
     assert objects.bars[0].ids.tolist() == [2]
 
@@ -116,3 +121,37 @@ def test_a_table_has_blanks_repeats_and_a_chart_of_its_target(tmp_path):
         "blanks": [4],
     }
     assert sum(bar.count for bar in report.histograms[0].bars) == 20
+
+
+@pytest.mark.parametrize(("price", "capped"), [(lambda n: min(n, 70), 30), (lambda n: n, 0), (lambda n: min(n, 4), 0)])
+def test_a_target_that_was_cut_off_is_found_but_a_short_scale_is_not(tmp_path, price, capped):
+    records = table(100)
+    for number, record in enumerate(records):
+        record.values["price"] = float(price(number))
+    finding = health.examine(make_project(tmp_path, records, "regress", target="price")).findings.get("capped target")
+    assert (len(finding.ids) if finding else 0) == capped
+
+
+def test_the_balance_of_a_detection_set_is_that_of_its_objects(tmp_path):
+    records = boxed(4)
+    for record in records[:3]:
+        record.shapes += [Shape("nut", [n, 40, n + 5, 50]) for n in range(8)]
+    del records[3].shapes[0]
+    report = health.examine(make_project(tmp_path, records, "detect"))
+    unit, sizes = report.counts.balance()
+    assert (unit, [(name, splits.total()) for name, splits in sizes.items()]) == ("objects", [("nut", 27), ("bolt", 4)])
+    assert report.findings["imbalance"].title == "nut far outnumbers bolt"
+
+
+@pytest.mark.full
+def test_the_known_faults_of_public_sets_are_found(shared_data, tmp_path):
+    flowers = import_data(shared_data / "flowers", tmp_path / "flowers")
+    twins = flowers.index.get(health.examine(flowers).findings["conflicts"].ids)
+    assert [(record.label, Path(record.path).stem) for record in twins] == [
+        (label, "15922772266_1167a06620") for label in ("roses", "tulips")
+    ]
+    housing = import_data(shared_data / "housing", tmp_path / "housing", target="median_house_value")
+    assert {name: len(found.ids) for name, found in health.examine(housing).findings.items()} == {
+        "blanks": 207,
+        "capped target": 965,
+    }

@@ -5,15 +5,12 @@ import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QLineEdit, QSpinBox
+from PySide6.QtWidgets import QApplication, QLineEdit
 
-from data_gestures import CTRL, LEFT, SHIFT, click_cell, click_choice, press, type_text
-from drawn_projects import boxed, by_name, classified, make_project, scene, table
+from data_gestures import CTRL, LEFT, SHIFT, click_cell, click_choice, press, tile_colour, type_text
+from drawn_projects import by_name, classified, make_project, table
 from gestures import choose, click, words
-from lenscast.datasets.checking import check
-from lenscast.datasets.importer import import_data
 from lenscast.datasets.records import Record
-from lenscast.project import Project
 from lenscast.sample import Sample
 from lenscast_ui.dataset import work
 from lenscast_ui.dataset.grid import PictureGrid
@@ -31,20 +28,21 @@ def labels(project, *ids):
 
 
 def name_it(text):
-    return lambda dialog: QTest.keyClicks(dialog.findChild(QLineEdit), text) or dialog.findChild(QLineEdit).completer().popup().hide()
-
-
-def tile_colour(qtbot, grid, position):
-    grid.grab()
-    qtbot.waitUntil(lambda: not grid.pictures.busy())
-    return grid.viewport().grab().toImage().pixelColor(grid.cell_rect(position).center() - QPoint(0, 20)).getRgb()[:3]
+    return lambda dialog: (
+        QTest.keyClicks(dialog.findChild(QLineEdit), text) or dialog.findChild(QLineEdit).completer().popup().hide()
+    )
 
 
 def test_the_grid_shows_pictures_counts_and_what_an_import_adds(qtbot, tmp_path, data_page, settle):
-    project = make_project(tmp_path, classified(cat=3, dog=2), pictures={"cat/00.png": np.full((60, 80, 3), (200, 10, 10), np.uint8)})
+    project = make_project(
+        tmp_path, classified(cat=3, dog=2), pictures={"cat/00.png": np.full((60, 80, 3), (200, 10, 10), np.uint8)}
+    )
     page = data_page(project)
     assert page.subtitle.text() == "5 images · 2 classes"
-    assert [(choice.text, choice.figure) for choice in page.browser.sidebar.classes.choices] == [("cat", "3"), ("dog", "2")]
+    assert [(choice.text, choice.figure) for choice in page.browser.sidebar.classes.choices] == [
+        ("cat", "3"),
+        ("dog", "2"),
+    ]
     assert tile_colour(qtbot, page.browser.view, 0) == (200, 10, 10)
     click_cell(page.browser.view, 1)
     page.workspace.set_importing(True)
@@ -159,63 +157,60 @@ def test_classes_are_added_renamed_and_merged(project, data_page, settle, answer
     assert "still has samples" in page.banner.message.text()
 
 
-def test_the_split_dialog_deals_anew(project, data_page, settle, answer):
+def test_a_class_that_is_a_digit_has_that_key(tmp_path, data_page, settle):
+    project = make_project(tmp_path, classified(**{"0": 2, "1": 2, "blank": 2}))
     page = data_page(project)
-    answer("Split", lambda dialog: dialog.findChildren(QSpinBox)[1].setValue(40))
+    assert [(choice.text, choice.key) for choice in page.browser.sidebar.classes.choices] == [
+        ("0", "0"),
+        ("1", "1"),
+        ("blank", "2"),
+    ]
+    click_cell(page.browser.view, 0)
+    press("1", "2", "0")
+    settle(page)
+    assert labels(project, 1, 2, 3) == ["1", "blank", "0"]
+
+
+def split_dialog(qtbot, page, settle, answer, fill):
+    seen = answer("Split", fill)
     click(page.browser.sidebar.split_button)
+    qtbot.waitUntil(lambda: bool(seen) and page.browser.sidebar.split_button.isEnabled())
     settle(page)
-    assert [choice.figure for choice in page.browser.sidebar.splits.choices] == ["4", "2", "4"]
+    return [choice.figure for choice in page.browser.sidebar.splits.choices]
 
 
-def test_a_finding_opens_its_images_and_is_fixed(qtbot, tmp_path, data_page, settle):
-    project = make_project(tmp_path, classified(cat=5, dog=5), pictures={"dog/00.png": scene(0)})
-    page = data_page(project)
-    qtbot.waitUntil(lambda: page.tabs.tabText(1) == "Health (1)")
-    click(page.tabs, page.tabs.tabRect(1).center())
-    QApplication.processEvents()
-    click_cell(page.health.charts["Class balance"], 1)
-    settle(page)
-    assert page.browser.view.ids.tolist() == [6, 7, 8, 9, 10]
-    click(page.tabs, page.tabs.tabRect(1).center())
-    click(page.health.cards["conflicts"].buttons["Show"])
-    settle(page)
-    assert page.browser.view.ids.tolist() == [1, 6]
-    click(page.browser.scope.buttons["Exclude 2"])
-    settle(page)
-    assert page.browser.view.count() == 8
-    click(page.tabs, page.tabs.tabRect(1).center())
-    qtbot.waitUntil(lambda: "conflicts" not in page.health.cards)
+def test_the_split_dialog_deals_anew(qtbot, project, data_page, settle, answer):
+    assert split_dialog(qtbot, data_page(project), settle, answer, lambda dialog: dialog.test.setValue(40)) == [
+        "4",
+        "2",
+        "4",
+    ]
 
 
-def test_skipped_files_are_listed_with_their_reasons(project, tmp_path, data_page):
-    (tmp_path / "source/cat/00.png").write_bytes(b"")
-    check(project)
-    page = data_page(project)
-    click(page.tabs, page.tabs.tabRect(2).center())
-    model = page.imports.table.model()
-    assert [model.index(0, place).data().replace("\\", "/") for place in (0, 1)] == ["cat/00.png", "the file is empty"]
-    assert not page.imports.intensity_card.isVisible()
-    asked = []
-    page.workspace.import_requested.connect(asked.append)
-    click(page.imports.again_button)
-    assert asked == [{}]
+def test_a_split_that_came_with_the_data_is_dealt_again_by_groups_that_the_dialog_foresees(
+    qtbot, tmp_path, data_page, settle, answer
+):
+    records = [Record(f"p{n // 2}_{n}.png", label="a", split=("train", "val")[n % 2]) for n in range(10)]
+    page, said = data_page(make_project(tmp_path, records)), []
+
+    def fill(dialog):
+        dialog.group.setCurrentIndex(dialog.group.count() - 1)
+        for pattern in ("p(", "q", r"p\d"):
+            dialog.pattern.setText(pattern)
+            said.append((dialog.outcome.text(), dialog.buttons["Split"].isEnabled()))
+
+    assert split_dialog(qtbot, page, settle, answer, fill) == ["8", "2", "0"]
+    assert "not a regular expression" in said[0][0] and not said[0][1]
+    assert "matches none" in said[1][0]
+    assert said[2] == ("80% is left to train on. 5 groups in 10 images, such as “p0”.", True)
+    assert len({record.path.rpartition("_")[0] for record in page.project.index.records("val")}) == 1
 
 
-def test_the_intensity_range_is_shown_and_changes_the_thumbnails(qtbot, tmp_path, data_page, settle):
-    project = make_project(tmp_path, classified(a=1), pictures={"a/00.png": np.full((60, 80), 2048, np.uint16)})
-    page = data_page(project)
-    assert tile_colour(qtbot, page.browser.view, 0) == (128, 128, 128)
-    click(page.tabs, page.tabs.tabRect(2).center())
-    assert page.imports.white.value() == 4095
-    page.imports.white.setValue(0)
-    click(page.imports.intensity_button)
-    assert "must be below" in page.banner.message.text()
-    page.imports.white.setValue(2048)
-    click(page.imports.intensity_button)
-    click(page.tabs, page.tabs.tabRect(0).center())
-    settle(page)
-    assert Project(project.folder).config.datasets.intensity == (0, 2048)
-    assert tile_colour(qtbot, page.browser.view, 0) == (255, 255, 255)
+def test_a_speck_of_a_mask_shows_in_full_colour_on_its_thumbnail():
+    mask = np.zeros((100, 100), np.uint8)
+    mask[50, 50] = 2
+    image = picture(Sample(np.zeros((100, 100, 3), np.uint8), mask=mask), ["background", "a", "b"])
+    assert image.pixelColor(51, 50).getRgb() == pytest.approx(theme.class_colour(2).getRgb(), abs=1)
 
 
 def test_a_table_is_sorted_by_a_click_and_its_rows_are_excluded(tmp_path, data_page, settle):
@@ -234,7 +229,9 @@ def test_a_table_is_sorted_by_a_click_and_its_rows_are_excluded(tmp_path, data_p
 
 
 def test_words_are_typed_one_after_another(tmp_path, data_page, settle):
-    project = make_project(tmp_path, [Record("a.png", text="0ld"), Record("b.png"), Record("c.png", text="x")], "text-recognize")
+    project = make_project(
+        tmp_path, [Record("a.png", text="0ld"), Record("b.png"), Record("c.png", text="x")], "text-recognize"
+    )
     page = data_page(project)
     click_cell(page.browser.view, 0)
     press("F2")
@@ -243,16 +240,6 @@ def test_words_are_typed_one_after_another(tmp_path, data_page, settle):
         press("Return")
     settle(page)
     assert [record.text for record in by_name(project).values()] == ["old", "Exit 12", "x"]
-
-
-def test_the_data_is_written_in_another_format(qtbot, tmp_path, data_page, answer):
-    page = data_page(make_project(tmp_path, boxed(5), "detect"))
-    answer("Write")
-    click(page.write_button)
-    qtbot.waitUntil(page.banner.isVisible, timeout=30_000)
-    assert page.banner.message.text().startswith("Wrote 5 images")
-    (written,) = tmp_path.glob("project-*")
-    assert [len(record.shapes) for record in import_data(written, tmp_path / "again").index.records()] == [2] * 5
 
 
 def test_other_pages_can_ask_for_samples(project, data_page, settle):

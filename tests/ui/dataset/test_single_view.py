@@ -46,7 +46,9 @@ def test_a_key_labels_the_image_and_shows_the_next(tmp_path, opened):
 def test_zooming_keeps_the_point_under_the_pointer_and_drawing_follows_it(tmp_path, opened):
     _, canvas, saved = opened(make_project(tmp_path, boxed(1), "detect"))
     fitted, at = canvas.scale, QPointF(spot(canvas, 36, 30))
-    wheel = QWheelEvent(at, at, QPoint(), QPoint(0, 480), Qt.MouseButton.NoButton, PLAIN, Qt.ScrollPhase.NoScrollPhase, False)
+    wheel = QWheelEvent(
+        at, at, QPoint(), QPoint(0, 480), Qt.MouseButton.NoButton, PLAIN, Qt.ScrollPhase.NoScrollPhase, False
+    )
     QApplication.sendEvent(canvas, wheel)
     assert canvas.scale > 2 * fitted
     assert canvas.to_image(at).toTuple() == near((36, 30))
@@ -169,3 +171,23 @@ def test_a_missing_file_is_named_and_cannot_be_drawn_on(tmp_path, opened):
     press("Insert", "D")
     assert len(saved().shapes) == 2
     assert canvas.ready and not canvas.message
+
+
+def test_brushing_over_polygons_turns_them_into_the_mask(tmp_path, opened):
+    shape = Shape("crack", [10, 10, 30, 30], polygons=[[10, 10, 30, 10, 30, 30, 10, 30]])
+    _, canvas, saved = opened(
+        make_project(tmp_path, [Record("a.png", shapes=[shape])], "segment", ["background", "crack"])
+    )
+    press("E")
+    drag(canvas, (20, 5), (20, 35))
+    assert masks.class_mask(saved(), {"background": 0, "crack": 1})[20, [12, 20]].tolist() == [1, 0]
+    assert not saved().shapes and not canvas.shapes
+    press("Ctrl+Z")
+    assert saved().shapes == canvas.shapes == [shape]
+
+
+def test_the_class_list_follows_the_selected_object(tmp_path, opened):
+    page, canvas, _ = opened(make_project(tmp_path, boxed(1), "detect"))
+    for point, name in (((20, 20), "nut"), ((55, 30), "bolt")):
+        click_image(canvas, *point)
+        assert page.viewer.inspector.classes.value() == name

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QLineEdit, QMenu, QSlider, QStackedWidget, QWidget
 
 from lenscast.datasets import edits
 from lenscast.datasets.queries import Ids, Query, select
-from lenscast_ui.dataset.grid import SampleGrid
+from lenscast_ui.dataset.grid import SampleGrid, first_sizes
 from lenscast_ui.dataset.labelling import Labelling, has_classes, noun
 from lenscast_ui.dataset.rows import RowTable
 from lenscast_ui.dataset.sidebar import Sidebar
@@ -19,7 +19,8 @@ from lenscast_ui.jobs import Job, in_thread
 from lenscast_ui.widgets import Banner, Button, Card, Divider, EmptyState, Line, Select, plain_tip, row
 from lenscast_ui.wording import counted
 
-_SORTS = {"name": "By name", "class": "By label", "split": "By split", "size": "By size", "likeness": "By likeness"}
+_SORTS = {"name": "By name", "class": "By label", "split": "By split", "size": "By size", "likeness": "By copies"}
+_TINY = 64  # pixels; such images gain nothing from a large tile
 _SEARCH_TIP = "Words in names, labels and cells, or a comparison such as width < 64, objects > 10 or COLUMN >= 5"
 
 
@@ -52,6 +53,8 @@ class Browser(QWidget):
 
     def query(self) -> Query:
         sort, by_column = self.sort.value(), isinstance(self.sort.value(), tuple)
+        if sort == "name" and self.sidebar.states.value() == "duplicates":
+            sort = "likeness"  # copies are compared side by side
         return Query(
             self.search.text(),
             self.sidebar.classes.value(),
@@ -113,7 +116,9 @@ class Browser(QWidget):
         self.order_button = Button("", "sort-up", "quiet", self._ask_anew, tip="Reverse the order")
         self.order_button.setCheckable(True)
         self.labels_button = Button("", "eye", "quiet", self._toggle_labels, tip="Hide or show the labels (H)")
-        self.size_slider = QSlider(Qt.Orientation.Horizontal, minimum=84, maximum=360, value=144, singleStep=12)
+        self.size_slider = QSlider(Qt.Orientation.Horizontal, minimum=84, maximum=360, singleStep=12)
+        tiny = 0 < max(map(max, first_sizes(self.project)), default=0) <= _TINY
+        self.size_slider.setValue(96 if tiny else 144)
         self.size_slider.setAccessibleName("Size of the thumbnails")
         self.size_slider.setToolTip("Size of the thumbnails")
         self.size_slider.setFixedWidth(96)
@@ -162,7 +167,9 @@ class Browser(QWidget):
             if self.sort.count() != len(self.view.names) + 2 or self.sort.itemText(0) == _SORTS["name"]:
                 columns = {(name,): f"By {name}" for name in self.view.names}
                 self.sort.set_choices({"name": "As in the file", "split": _SORTS["split"], **columns})
-            self.view.show_sort(query.column, query.descending)
+            self.view.show_sort(self.sort.value(), query.descending)
+        else:
+            self.view.families_shown = query.sort == "likeness" or self._among is not None
         filtered = bool(query.text or query.label or query.split or query.state != "in use" or self._among is not None)
         if filtered:
             self.nothing.say(f"No {noun(self.project)} matches")
@@ -197,8 +204,7 @@ class Browser(QWidget):
         if self.view.chosen.sum() == 1:
             self.view.go_to(int(self.view.chosen.argmax()) + 1)
 
-    def _sort_by(self, name: str | None) -> None:
-        sort = "name" if name is None else (name,)
+    def _sort_by(self, sort: str | tuple[str]) -> None:
         self.order_button.setChecked(self.sort.value() == sort and not self.order_button.isChecked())
         self.sort.set_value(sort)
         self._ask_anew()

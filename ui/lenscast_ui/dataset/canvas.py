@@ -209,5 +209,5 @@ class Canvas(ZoomView):
         self.overlay.paint(painter, self.shapes, size, view)
         self.overlay.paint(painter, chosen, size, view, 2.5)
         set_font(painter, 11, QFont.Weight.Medium)
-        named = self.shapes if len(self.shapes) <= _NAMED else chosen
-        self.overlay.paint_names(painter, named, view, QRectF(self.rect()))
+        others = [shape for row, shape in enumerate(self.shapes) if row not in self.selected]
+        self.overlay.paint_names(painter, chosen, others if len(others) <= _NAMED else [], view, QRectF(self.rect()))

@@ -11,7 +11,6 @@ from lenscast_ui.dataset.overlay import Overlay
 from lenscast_ui.dataset.tiles import LEFT, RIGHT, fitted, set_font
 from lenscast_ui.dataset.virtual import VirtualView
 from lenscast_ui.theme import theme
-from lenscast_ui.wording import counted
 
 _ROW, _ROWS = 24, 10
 _SHADES = {"train": 1, "val": 0.55, "test": 0.3, None: 0.15}
@@ -38,12 +37,12 @@ class _Chart(VirtualView):
 
 
 class BalanceChart(_Chart):
-    """Samples of each class, largest first, shaded by split."""
+    """The images or objects of each class, largest first, shaded by split."""
 
     def __init__(self, counts: Counts, classes: list[str]) -> None:
-        self._counts, self._overlay = counts, Overlay(classes)
-        self.names = sorted(classes, key=lambda name: -counts.classes[name].total())
-        self.names = [name for name in self.names if counts.classes[name].total()]
+        self._overlay = Overlay(classes)
+        self.unit, self._sizes = counts.balance()
+        self.names = list(self._sizes)
         super().__init__("Class balance", len(self.names), _ROW * min(len(self.names), _ROWS))
 
     def columns(self) -> int:
@@ -54,14 +53,13 @@ class BalanceChart(_Chart):
 
     def describe(self, position: int) -> str:
         name = self.names[position]
-        splits, objects = self._counts.classes[name], self._counts.objects[name]
-        parts = [f"{SPLIT_NAMES[split]} {splits[split]:,}" for split in SPLIT_NAMES if splits[split]]
-        return " · ".join([name, *parts, *([counted(objects, "object")] if objects else [])])
+        parts = [f"{title} {number:,}" for split, title in SPLIT_NAMES.items() if (number := self._sizes[name][split])]
+        return f"{name}, {self.unit}: {' · '.join(parts) or 'in no split'}"
 
     def paint_cells(self, painter: QPainter, positions: range) -> None:
         for position in positions:
             cell, name = self._cell(painter, position), self.names[position]
-            splits, most = self._counts.classes[name], self._counts.classes[self.names[0]].total()
+            splits, most = self._sizes[name], self._sizes[self.names[0]].total()
             painter.setPen(theme.colour("muted"))
             painter.drawText(cell.adjusted(0, 0, -2, 0), RIGHT, f"{splits.total():,}")
             left, room = 104.0, cell.width() - 116 - painter.fontMetrics().horizontalAdvance(f"{most:,}")
@@ -87,7 +85,7 @@ class HistogramChart(_Chart):
         return len(self.histogram.bars)
 
     def cell_size(self) -> QSize:
-        return QSize(max(self.viewport().width() // self.columns(), 1), max(self.viewport().height(), 1))
+        return QSize(max(min(self.viewport().width() // self.columns(), 96), 1), max(self.viewport().height(), 1))
 
     def describe(self, position: int) -> str:
         bar = self.histogram.bars[position]
@@ -96,7 +94,7 @@ class HistogramChart(_Chart):
 
     def paint_cells(self, painter: QPainter, positions: range) -> None:
         bars = self.histogram.bars
-        most, every = max(bar.count for bar in bars), -(-44 // self.cell_size().width())
+        most, every = max(bar.count for bar in bars), -(-36 // self.cell_size().width())
         for position in positions:
             cell, bar = self._cell(painter, position), bars[position]
             floor = cell.bottom() - 18
@@ -104,13 +102,13 @@ class HistogramChart(_Chart):
             painter.fillRect(QRectF(cell.left(), floor, cell.width(), 1), theme.colour("outline"))
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(theme.class_colour(0))
-            painter.drawRoundedRect(QRectF(cell.left() + 1, floor - height, min(cell.width() - 2, 72), height), 2, 2)
+            painter.drawRoundedRect(QRectF(cell.left() + 1, floor - height, cell.width() - 2, height), 2, 2)
             painter.setPen(theme.colour("muted"))
             if position % every == 0:
                 painter.drawText(QRectF(cell.left(), floor + 2, 80, 16), LEFT, _short(bar.low))
             if bar.count:
                 set_font(painter, 10, QFont.Weight.Normal)
-                above = QRectF(cell.left() - 10, floor - height - 15, min(cell.width(), 74) + 20, 14)
+                above = QRectF(cell.left() - 10, floor - height - 15, cell.width() + 20, 14)
                 painter.drawText(above, Qt.AlignmentFlag.AlignCenter, _short(bar.count, 2))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from PySide6.QtCore import QSize
 from PySide6.QtGui import QImage, QPainter
 
+from lenscast.datasets.queries import families_of
 from lenscast.datasets.records import Record
 from lenscast.project import Project
 from lenscast_ui.dataset.pictures import Look, Pictures
@@ -52,6 +53,7 @@ class SampleGrid(SampleView):
         super().__init__(project, "Images")
         self.pictures = Pictures(self, project)
         self.pictures.arrived.connect(self.viewport().update)
+        self.families_shown = False
         self._captions: Mapping[int, str] = {}
 
     def show_samples(self, ids: Iterable[int], captions: Mapping[int, str] | None = None) -> None:
@@ -65,8 +67,7 @@ class SampleGrid(SampleView):
 
     def refresh(self) -> None:
         self.pictures.look = Look.of(self.project)
-        sizes = self.project.index.db.execute("SELECT width, height FROM samples LIMIT 100").fetchall()
-        self.tiling.aspect = _usual_aspect(sizes)
+        self.tiling.aspect = _usual_aspect(first_sizes(self.project))
         super().refresh()
 
     def columns(self) -> int:
@@ -82,12 +83,14 @@ class SampleGrid(SampleView):
         records = self.records(positions)
         size = self.tiling.picture()
         images = self.pictures.get(records.values(), size, self.devicePixelRatioF())
+        families = families_of(self.project, [record.id for record in records.values()]) if self.families_shown else {}
         for position, record in records.items():
             names = sorted(record.mask.areas if record.mask and record.mask.areas is not None else record.classes)
             tile = Tile(images.get(record.id), self._captions.get(record.id) or caption(record))
             tile.dots = [self.pictures.look.overlay.colour(name) for name in names]
             tile.note, tile.corner = PurePath(record.path).name, "excluded" if record.excluded else record.split or ""
             tile.quiet, tile.faded = not names and record.text is None, record.excluded
+            tile.family = families.get(record.id, 0)
             self.tiling.paint(painter, position, tile)
 
     def describe(self, position: int) -> str:
@@ -111,6 +114,11 @@ def caption(record: Record) -> str:
     if len(record.shapes) == 1:
         return record.shapes[0].text or record.shapes[0].label
     return counted(len(record.shapes), "object") if record.shapes else "No objects"
+
+
+def first_sizes(project: Project) -> list[tuple[int, int]]:
+    """The width and the height of a few images."""
+    return project.index.db.execute("SELECT width, height FROM samples LIMIT 100").fetchall()
 
 
 def _usual_aspect(sizes: Iterable[tuple[int, int]]) -> float:

@@ -15,12 +15,27 @@ from lenscast_ui.dataset.charts import BalanceChart, HistogramChart
 from lenscast_ui.dataset.labelling import has_classes
 from lenscast_ui.dataset.pictures import Pictures
 from lenscast_ui.dataset.tiles import paint_picture
-from lenscast_ui.dataset.work import Editor, Latest
+from lenscast_ui.dataset.work import LARGE, Editor, Latest
 from lenscast_ui.failure import Failure
-from lenscast_ui.widgets import STRETCH, Button, Card, EmptyState, Glyph, Line, Text, clear, column, row, scrolling
+from lenscast_ui.jobs import Job
+from lenscast_ui.widgets import (
+    STRETCH,
+    Button,
+    Card,
+    EmptyState,
+    Glyph,
+    Line,
+    ProgressStrip,
+    Text,
+    clear,
+    column,
+    row,
+    scrolling,
+)
 
 _SIDE = 52  # of a finding's thumbnails
-_CHECKED = "Checked: damaged files, duplicates, conflicting labels, leaks between splits, class balance and sizes."
+_IMAGES = "Checked: damaged files, duplicates, conflicting labels, leaks between splits, class balance and sizes."
+_ROWS = "Checked: unusable rows, duplicates, leaks between splits, blank cells and a capped target."
 
 
 class HealthView(QWidget):
@@ -28,6 +43,7 @@ class HealthView(QWidget):
     samples_asked = Signal(object, str, object)  # ids, a title, and the actions to offer with them
     class_asked = Signal(str)
     skipped_asked = Signal()
+    import_asked = Signal()
 
     def __init__(self, editor: Editor, failed: Callable[[Failure], object]) -> None:
         super().__init__()
@@ -38,17 +54,30 @@ class HealthView(QWidget):
         self.cards: dict[str, FindingCard] = {}
         self.charts: dict[str, BalanceChart | HistogramChart] = {}
         self._findings, self._charts = column(gap=10), column(gap=10)
-        self._findings.addWidget(Card(EmptyState("search", "Examining the data")))
-        self.setLayout(row((scrolling(self._findings), 3), (scrolling(self._charts), 2), gap=12))
+        self.progress = ProgressStrip(cancellable=False)
+        self._waiting = EmptyState("search", "Examining the data", "The findings appear once the import has ended.")
+        self._findings.addWidget(Card(self._waiting))
+        parts = row((scrolling(self._findings), 3), (scrolling(self._charts), 2), gap=12)
+        self.setLayout(column(self.progress, (parts, 1), gap=12))
 
     def examine(self) -> None:
-        self._reports.run(partial(self._editor.start, health.examine), self._take)
+        self._reports.run(self._start, self._take)
+
+    def give_way(self) -> None:
+        """An edit outdates a report in the making, and must not wait for it."""
+        self._reports.cancel()
 
     def busy(self) -> bool:
         return self._reports.busy
 
     def showEvent(self, event: QShowEvent) -> None:
         self._show()
+
+    def _start(self) -> Job:
+        job = self._editor.start(health.examine, progress=True)
+        if self.report is None:
+            self._waiting.say("Examining the data")
+        return self.progress.follow(job, "Examining the data") if self._editor.size() > LARGE else job
 
     def _take(self, report: health.Report) -> None:
         self.report = report
@@ -66,16 +95,20 @@ class HealthView(QWidget):
         self.cards = {name: self._card(name, finding) for name, finding in report.findings.items()}
         for card in self.cards.values():
             self._findings.addWidget(card)
+        checked = _ROWS if self.project.task == "regress" else _IMAGES
         if self.cards:
-            self._findings.addWidget(Text(_CHECKED, "caption", wrap=True))
+            self._findings.addWidget(Text(checked, "caption", wrap=True))
             self._findings.addStretch(1)
         else:
-            self._findings.addWidget(Card(EmptyState("success", "Nothing wrong was found", _CHECKED)))
+            self._findings.addWidget(Card(EmptyState("success", "Nothing wrong was found", checked)))
         self.charts = {}
         if has_classes(self.project) and (balance := BalanceChart(report.counts, list(report.counts.classes))).names:
             balance.activated.connect(lambda position: self.class_asked.emit(balance.names[position]))
-            self._add_chart("Class balance", "images; paler: validation, test", balance)
+            self._add_chart("Class balance", f"{balance.unit} in train, validation, test", balance)
         for histogram in report.histograms:
+            if histogram.note:
+                self._charts.addWidget(Card(Text(histogram.note, "muted"), title=histogram.title, margin=14))
+                continue
             chart = HistogramChart(histogram)
             chart.activated.connect(partial(self._open_bar, chart))
             self._add_chart(histogram.title, histogram.unit, chart)
@@ -87,7 +120,9 @@ class HealthView(QWidget):
         if len(finding.ids):
             actions["Show"] = partial(self.samples_asked.emit, finding.ids, finding.title, fixes)
         elif name == "damaged":
-            actions["Show"] = self.skipped_asked.emit
+            actions = {"Show": self.skipped_asked.emit, "Import again": self.import_asked.emit}
+        if not fixes and len(finding.ids):  # only more data helps
+            actions["Add data"] = self._editor.workspace.source_requested.emit
         return FindingCard(self.project, finding, actions | fixes)
 
     def _add_chart(self, title: str, unit: str, chart: BalanceChart | HistogramChart) -> None:
@@ -110,7 +145,7 @@ class FindingCard(Card):
         for button in self.buttons.values():
             bottom.addWidget(button, 0, Qt.AlignmentFlag.AlignBottom)
         words = column(
-            Text(finding.title, "strong", wrap=True), Text(finding.advice, "muted", wrap=True), 4, bottom, gap=4
+            Text(finding.title, "strong", wrap=True), Text(finding.advice, "muted", wrap=True), 6, bottom, gap=4
         )
         glyph = Glyph(finding.severity, "accent_text" if finding.severity == "info" else finding.severity)
         self.body.addLayout(row(column(glyph, STRETCH), (words, 1), gap=10))
@@ -123,6 +158,7 @@ class _Strip(QWidget):
         super().__init__()
         self._records = project.index.get(ids[:8])
         self._pictures = Pictures(self, project)
+        self._pictures.labels_shown = project.task == "segment"  # boxes would cover so small a picture
         self._pictures.arrived.connect(self.update)
         self.setFixedHeight(_SIDE)
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,13 @@ from PySide6.QtWidgets import QHeaderView, QSpinBox, QTableView, QWidget
 from lenscast.datasets.records import Skipped
 from lenscast.images import FULL_RANGE
 from lenscast.project import Project
+from lenscast_ui.dataset.formats import format_title
 from lenscast_ui.dataset.work import Latest
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
+from lenscast_ui.rail import task_title
 from lenscast_ui.widgets import (
     STRETCH,
-    Badge,
     Button,
     Card,
     EmptyState,
@@ -44,11 +46,13 @@ class _Facts:
     skipped: list[Skipped]
     deep: bool
     warnings: list[str]
+    numeric: list[str]  # a table's columns that could be its target
 
 
 class ImportView(QWidget):
     loaded = Signal()
-    reimport_asked = Signal(object)  # how to read masks, or None for as before
+    reimport_asked = Signal(object)  # the importer's choices that change
+    reading_asked = Signal(str, str)  # for another task or format of a source: its origin and its present format
     intensity_chosen = Signal(int, int)
 
     def __init__(self, project: Project, failed: Callable[[Failure], object]) -> None:
@@ -56,9 +60,10 @@ class ImportView(QWidget):
         self.project = project
         self._loads = Latest(self, failed)
         self._facts: _Facts | None = None
-        self.again_button = Button("Import again", "refresh", on_click=lambda: self.reimport_asked.emit(None))
+        self._allowed = True
+        self.again_button = Button("Import again", "refresh", on_click=lambda: self.reimport_asked.emit({}))
         self.again_button.setToolTip("Picks up new, changed and repaired files, and keeps your edits")
-        self._sources, self._warnings = column(gap=6), column(gap=10)
+        self._sources, self._warnings = column(gap=10), column(gap=10)
         sources = Card(self._sources, title="Sources")
         sources.header.addWidget(self.again_button)
         self.warning_card = Card(self._warnings, title="Warnings")
@@ -70,14 +75,20 @@ class ImportView(QWidget):
         fields = row(Text("Black"), (self.black, 1), Text("White"), (self.white, 1), self.intensity_button)
         self.intensity_card = Card(text, fields, title="Intensity range")
         self.masks = Select(_MASKS, "Masks are read as")
-        self.masks.chosen.connect(self.reimport_asked)
+        self.masks.chosen.connect(partial(self._choose, "masks"))
         text = Text("What the pixels of the mask files mean. A change reads them again.", "muted", wrap=True)
         self.mask_card = Card(text, self.masks, title="Masks")
+        self.target = Select({}, "Column to predict")
+        self.target.chosen.connect(partial(self._choose, "target"))
+        text = Text("The column that the model learns to predict from the others.", "muted", wrap=True)
+        self.target_card = Card(text, self.target, title="Target")
+        self.reading_buttons: list[Button] = []
         self.skipped = _SkippedModel(self)
         self.table = _table(self.skipped)
         self._none = EmptyState("success", "No file was left out")
         self.skipped_card = Card((self.table, 1), (self._none, 1), title="Skipped files")
-        left = column(sources, self.warning_card, self.intensity_card, self.mask_card, STRETCH, gap=10)
+        cards = self.intensity_card, self.mask_card, self.target_card, self.warning_card
+        left = column(sources, *cards, STRETCH, gap=10)
         self.setLayout(row((scrolling(left), 1), (self.skipped_card, 1), gap=12))
 
     def refresh(self) -> None:
@@ -85,6 +96,11 @@ class ImportView(QWidget):
 
     def busy(self) -> bool:
         return self._loads.busy
+
+    def allow_import(self, allowed: bool) -> None:
+        self._allowed = allowed
+        for control in (self.again_button, self.masks, self.target, *self.reading_buttons):
+            control.setEnabled(allowed)
 
     def notes(self) -> int:
         return len(self.project.warnings) + len(self.skipped.files)
@@ -97,6 +113,9 @@ class ImportView(QWidget):
                 field.setValue(value)
         self.mask_card.setVisible(self.project.details.get("masks") in _MASKS)
         self.masks.set_value(self.project.details.get("masks"))
+        self.target_card.setVisible(bool(facts.numeric))
+        self.target.set_choices({name: name for name in facts.numeric})
+        self.target.set_value(self.project.details.get("target"))
         if facts != self._facts:
             self._facts = facts
             self._list(facts)
@@ -105,12 +124,19 @@ class ImportView(QWidget):
     def _list(self, facts: _Facts) -> None:
         clear(self._sources)
         clear(self._warnings)
+        self.reading_buttons = []
         for origin, format in facts.sources[:_LISTED]:
-            self._sources.addLayout(row((Line(origin, "muted", Qt.TextElideMode.ElideMiddle), 1), Badge(format)))
+            button = Button("Change…", on_click=partial(self.reading_asked.emit, origin, format))
+            button.setToolTip("Read it for another task, or in another format")
+            self.reading_buttons.append(button)
+            how = Line(f"{task_title(self.project.task)}: {format_title(format)}")
+            words = column(how, Line(origin, "muted", Qt.TextElideMode.ElideMiddle), gap=2)
+            self._sources.addLayout(row((words, 1), button))
+        self.allow_import(self._allowed)
         for warning in facts.warnings[:_LISTED]:
-            words = Text(warning, wrap=True)
-            words.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-            self._warnings.addLayout(row(column(Glyph("warning", "warning", 16), STRETCH), (words, 1), gap=10))
+            text = Text(warning, wrap=True)
+            text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+            self._warnings.addLayout(row(column(Glyph("warning", "warning", 16), STRETCH), (text, 1), gap=10))
         for layout, number in ((self._sources, len(facts.sources)), (self._warnings, len(facts.warnings))):
             if number > _LISTED:
                 layout.addWidget(Text(f"And {number - _LISTED:,} more", "muted"))
@@ -121,6 +147,10 @@ class ImportView(QWidget):
         self.skipped_card.heading.setText(
             f"Skipped files ({len(facts.skipped):,})" if facts.skipped else "Skipped files"
         )
+
+    def _choose(self, option: str, value: str) -> None:
+        if value != self.project.details.get(option):
+            self.reimport_asked.emit({option: value})
 
     def _choose_intensity(self) -> None:
         self.intensity_chosen.emit(self.black.value(), self.white.value())
@@ -168,4 +198,7 @@ def _read(project: Project) -> _Facts:
     db = project.index.db
     sources = db.execute("SELECT origin, format FROM sources ORDER BY id").fetchall()
     deep = db.execute("SELECT 1 FROM facts WHERE name = 'intensity'").fetchone() is not None
-    return _Facts(sources, project.index.skipped(), deep, project.warnings)
+    query = """SELECT key FROM (SELECT annotation FROM samples LIMIT 100), json_each(annotation, '$.values')
+               WHERE type IN ('integer', 'real')"""
+    numeric = list(dict.fromkeys(name for (name,) in db.execute(query)))
+    return _Facts(sources, project.index.skipped(), deep, project.warnings, numeric)

@@ -36,7 +36,7 @@ class Inspector(Card):
             column(row(8, Text("Classes", "caption"), STRETCH, self.new_class_button, gap=0), (self.classes, 1), gap=2)
         )
         heading = row(8, self._object_heading, STRETCH, self.remove_button, gap=0)
-        self._object_part = boxed(column(heading, self.empty_button, (self.objects, 1), self.ignore, gap=4))
+        self._object_part = boxed(column(heading, self.empty_button, (self.objects, 1), 4, row(8, self.ignore), gap=4))
         self._text_part = boxed(column(Text("Text", "caption"), self.text, margin=4, gap=6))
         parts = column(
             (self._class_part, 1000 if project.task != "detect" else 0),
@@ -82,6 +82,9 @@ class Inspector(Card):
         self._object_heading.setText(f"Objects ({len(choices):,})")
         self._object_part.setVisible(bool(choices) or self.project.task in ("detect", "text-detect"))
         chosen = [canvas.shapes[row] for row in canvas.selected]
+        if len({shape.label for shape in chosen}) == 1 and chosen[0].label in self.project.classes:
+            canvas.label = chosen[0].label  # the list shows the selection's class, and the next object gets it too
+            self.classes.set_values(canvas.label)
         self.remove_button.setEnabled(bool(chosen))
         self.ignore.setEnabled(bool(chosen))
         self.ignore.setChecked(bool(chosen) and all(shape.ignore for shape in chosen))

@@ -30,9 +30,13 @@ def noun(project: Project) -> str:
 
 
 def class_keys(project: Project) -> dict[str, str]:
-    """Each key's class."""
-    names = [name for name in project.classes[: len(_CLASS_KEYS) + 1] if name != edits.background(project)]
-    return dict(zip(_CLASS_KEYS, names, strict=False)) if has_classes(project) else {}
+    """Each key's class. A class that is named by a digit has that key."""
+    if not has_classes(project):
+        return {}
+    backdrop = edits.background(project)
+    keys = {key: key for key in _CLASS_KEYS if key in project.classes and key != backdrop}
+    names = (name for name in project.classes if name != backdrop and name not in keys)
+    return keys | dict(zip([key for key in _CLASS_KEYS if key not in keys], names, strict=False))
 
 
 def class_choices(project: Project, counts: Counts | None = None) -> list[Choice]:

@@ -42,17 +42,23 @@ class Overlay:
             if shape.points:
                 self._paint_points(painter, shape, view, line)
 
-    def paint_names(self, painter: QPainter, shapes: Iterable[Shape], view: QTransform, within: QRectF) -> None:
-        """A tag above each object, with its text or else its class."""
-        metrics = painter.fontMetrics()
-        for shape in shapes:
-            corner = view.map(QPointF(*shape.box[:2]))
-            if shape.ignore or not view.mapRect(box_of(shape)).intersects(within):
+    def paint_names(
+        self, painter: QPainter, chosen: Sequence[Shape], others: Sequence[Shape], view: QTransform, within: QRectF
+    ) -> None:
+        """A tag above each object, with its text or else its class. Of the `others`, only where it hides nothing."""
+        metrics, shapes = painter.fontMetrics(), [*chosen, *others]
+        boxes = [view.mapRect(box_of(shape)) for shape in shapes]
+        tags: list[QRectF] = []
+        for place, (shape, box) in enumerate(zip(shapes, boxes, strict=True)):
+            if shape.ignore or not box.intersects(within):
                 continue
             name = metrics.elidedText(shape.text or shape.label, Qt.TextElideMode.ElideRight, 180)
             tag = QRectF(0, 0, metrics.horizontalAdvance(name) + 8, metrics.height())
-            left = max(within.left(), min(corner.x() - 1, within.right() - tag.width()))
-            tag.moveTo(left, max(corner.y() - tag.height(), within.top()))
+            left = max(within.left(), min(box.left() - 1, within.right() - tag.width()))
+            tag.moveTo(left, max(box.top() - tag.height(), within.top()))
+            if place >= len(chosen) and (any(map(tag.intersects, tags)) or any(_hides(tag, other) for other in boxes)):
+                continue
+            tags.append(tag)
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(self.colour(shape.label))
             painter.drawRoundedRect(tag, 2, 2)
@@ -70,6 +76,11 @@ class Overlay:
             painter.setPen(QPen(Qt.GlobalColor.white, line * 0.7))
             painter.setBrush(Qt.BrushStyle.NoBrush if points[number][2] == 1 else theme.class_colour(number))
             painter.drawEllipse(place, line * 2.2, line * 2.2)
+
+
+def _hides(tag: QRectF, box: QRectF) -> bool:
+    shared = tag & box
+    return shared.width() * shared.height() > 0.2 * box.width() * box.height()
 
 
 def box_of(shape: Shape) -> QRectF:
@@ -108,7 +119,12 @@ def as_layer(colours: NDArray[np.uint32]) -> QImage:
 
 
 def paint_mask(painter: QPainter, mask: NDArray[np.uint8], area: QRectF) -> None:
+    """With solid edges, so that a speck or a hair still shows on a thumbnail."""
     colours = np.ascontiguousarray(mask_colours(mask))
+    known, kernel = np.ascontiguousarray(mask * (mask != IGNORE)), np.ones((3, 3), np.uint8)
+    grown = cv2.dilate(known, kernel)
+    edges = grown != cv2.erode(known, kernel)
+    colours[edges] = mask_colours(grown[edges]) << 1 | 0xFF000000
     painter.drawImage(area, as_layer(colours))
 
 

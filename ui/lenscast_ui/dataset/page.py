@@ -12,9 +12,10 @@ from PySide6.QtWidgets import QStackedWidget, QTabBar
 from lenscast.datasets import edits, queries
 from lenscast.datasets.queries import Counts, Ids
 from lenscast_ui.dataset.browser import Browser
-from lenscast_ui.dataset.dialogs import ask_destination, show_keys
+from lenscast_ui.dataset.dialogs import ask_destination, ask_reading
 from lenscast_ui.dataset.health_view import HealthView
 from lenscast_ui.dataset.import_view import ImportView
+from lenscast_ui.dataset.keys import show_keys
 from lenscast_ui.dataset.labelling import class_choices, has_classes, noun
 from lenscast_ui.dataset.viewer import Viewer
 from lenscast_ui.dataset.work import Editor, Latest
@@ -41,6 +42,7 @@ class DataPage(Page):
         self.imports = ImportView(self.project, self.banner.fail)
         self.viewer: Viewer | None = None
         self.progress = ProgressStrip()
+        self._worker = Worker(self)
         self._counts = Latest(self, self.banner.fail)
         self._stale = self._unexamined = True
         self._calm = QTimer(self, singleShot=True, interval=400)  # Health waits for a pause in the labelling
@@ -53,12 +55,12 @@ class DataPage(Page):
         self.last_edit = Line("", "caption")
         self.undo_button = Button("", "undo", "quiet", lambda: self.edit(edits.undo), tip="Undo")
         self.redo_button = Button("", "redo", "quiet", lambda: self.edit(edits.redo), tip="Redo")
-        keys = Button("", "keyboard", "quiet", lambda: show_keys(self), tip="Keys")
+        keys = Button("", "keyboard", "quiet", lambda: show_keys(self, self.project.task), tip="Keys")
         self.body.addWidget(self.progress)
         self.body.addLayout(row(self.tabs, STRETCH, self.last_edit, 6, self.undo_button, self.redo_button, keys, gap=2))
         self.body.addWidget(self._stack, 1)
-        self.write_button = Button("Write as…", "export", on_click=self.write_data)
-        self.write_button.setToolTip("Write the data, with your edits, in another format")
+        self.write_button = Button("Export data…", "export", on_click=self.write_data)
+        self.write_button.setToolTip("Write a copy of the data, with your edits, in a format that other tools read")
         self.add_button = Button("Add data", "plus", on_click=workspace.source_requested.emit)
         self.tools.addWidget(self.write_button)
         self.tools.addWidget(self.add_button)
@@ -100,11 +102,7 @@ class DataPage(Page):
 
         if answer := ask_destination(self, self.project, writers.formats_for(self.project)):
             self.editor.finish()
-            self.banner.hide()
-            job = Worker(self).call("lenscast.datasets.writers:write", self.project, *answer, progress=True)
-            self.progress.follow(job.then(self._show_written, self.banner.fail), "Writing")
-            self.write_button.setEnabled(False)
-            job.ended.connect(self._enable)
+            self._call("Writing", self._show_written, "lenscast.datasets.writers:write", self.project, *answer)
 
     def may_close(self) -> bool:
         if self.viewer:
@@ -132,15 +130,16 @@ class DataPage(Page):
         self.health.skipped_asked.connect(lambda: self._show_tab(IMPORT))
         self.imports.loaded.connect(self._name_tabs)
         self.imports.intensity_chosen.connect(self._set_intensity)
-        self.imports.reimport_asked.connect(
-            lambda masks: workspace.import_requested.emit({"masks": masks} if masks else {})
-        )
+        self.imports.reimport_asked.connect(self._import_again)
+        self.imports.reading_asked.connect(self._find_readings)
+        self.health.import_asked.connect(lambda: self._import_again({}))
         standard = QKeySequence.StandardKey
         QShortcut(standard.Undo, self, self.undo_button.click)
         for keys in ("Ctrl+Shift+Z", "Ctrl+Y"):
             QShortcut(QKeySequence(keys), self, self.redo_button.click)
         QShortcut(standard.Find, self, self._find)
         self.editor.busy_changed.connect(self._show_history)
+        self.editor.busy_changed.connect(lambda busy: busy and self.health.give_way())
 
     def _refresh(self) -> None:
         self._stale, self._unexamined = not self.isVisible(), True
@@ -156,10 +155,29 @@ class DataPage(Page):
         self._enable()
 
     def _enable(self) -> None:
-        importing = self.workspace.importing
-        self.write_button.setEnabled(not importing and not self.progress.isVisible())
-        for control in (self.add_button, self.imports.again_button, self.imports.masks):
-            control.setEnabled(not importing)
+        free = not self.workspace.importing and self.progress.isHidden()
+        self.write_button.setEnabled(free)
+        self.add_button.setEnabled(free)
+        self.imports.allow_import(free)
+
+    def _call(self, words: str, then: Callable[..., object], function: str, *args: Any) -> None:
+        """Run a function of the engine in another process, and show its progress."""
+        self.banner.hide()
+        job = self._worker.call(function, *args, progress=True)
+        self.progress.follow(job.then(then, self.banner.fail), words).ended.connect(self._enable)
+        self._enable()
+
+    def _import_again(self, choices: dict[str, str], *sources: Path) -> None:
+        self.editor.finish()
+        self.workspace.import_requested.emit(list(sources), choices)
+
+    def _find_readings(self, origin: str, format: str) -> None:
+        def ask(ways: list[tuple[str, str]]) -> None:
+            self.progress.hide()
+            if choices := ask_reading(self, origin, ways, (format, self.project.task)):
+                self._import_again(choices, Path(origin))
+
+        self._call("Looking at the source", ask, "lenscast.datasets.importer:alternatives", origin)
 
     def _examine(self) -> None:
         wanted = self.health.isVisible() or self.editor.size() <= _EXAMINED_UNASKED
@@ -172,8 +190,8 @@ class DataPage(Page):
         parts = [counted(counts.states["in use"], noun(self.project))]
         if has_classes(self.project):
             parts.append(counted(len(class_choices(self.project)), "class", "classes"))
-        if counts.objects.total():
-            parts.append(counted(counts.objects.total(), "object"))
+        if counts.objects:
+            parts.append(counted(sum(splits.total() for splits in counts.objects.values()), "object"))
         if target := self.project.details.get("target"):
             parts.append(f"predicting {target}")
         self.subtitle.setText(" · ".join(parts))
@@ -197,8 +215,8 @@ class DataPage(Page):
             self.viewer.settle()
         self.tabs.setCurrentIndex(tab)
         self._stack.setCurrentIndex(tab)
-        if tab == BROWSE and not self.tabs.hasFocus():
-            self.browser.view.setFocus()
+        if not self.tabs.hasFocus():  # left to Qt it would go to a button, which the space bar then presses
+            (self.browser.view if tab == BROWSE else self._stack).setFocus()
         self._examine()
 
     def _show_class(self, name: str) -> None:

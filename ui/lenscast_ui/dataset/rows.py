@@ -15,11 +15,11 @@ from lenscast_ui.dataset.tiles import LEFT, RIGHT, fitted, set_font
 from lenscast_ui.theme import theme
 
 _ROW, _HEADER, _PAD = 28, 32, 9
-_OWN = ("Row", "Split")  # before the table's columns
+_OWN = {"name": "Row", "split": "Split"}  # before the table's columns, by their sort
 
 
 class RowTable(SampleView):
-    sort_asked = Signal(object)  # a column's name, or None for the order of the file
+    sort_asked = Signal(object)  # 'name', 'split', or a column's name in a tuple
 
     def __init__(self, project: Project) -> None:
         self.header = QHeaderView(Qt.Orientation.Horizontal)
@@ -44,10 +44,10 @@ class RowTable(SampleView):
             self.names = names
             self._fit_columns(first)
 
-    def show_sort(self, column: str | None, descending: bool) -> None:
-        for place, name in enumerate(self.names, len(_OWN)):
-            arrow = (" ↓" if descending else " ↑") if name == column else ""
-            self._headings.setHeaderData(place, Qt.Orientation.Horizontal, name + arrow)
+    def show_sort(self, sort: str | tuple[str], descending: bool) -> None:
+        for place, (key, heading) in enumerate(self._sorts().items()):
+            arrow = (" ↓" if descending else " ↑") if key == sort else ""
+            self._headings.setHeaderData(place, Qt.Orientation.Horizontal, heading + arrow)
 
     def columns(self) -> int:
         return 1
@@ -88,6 +88,10 @@ class RowTable(SampleView):
                     QRectF(left, line.top(), width, _ROW), side, fitted(painter, _text(cells[place]), width)
                 )
 
+    def _sorts(self) -> dict[str | tuple[str], str]:
+        """Each column's heading, by the sort that a click on it asks for."""
+        return dict([*_OWN.items(), *(((name,), name) for name in self.names)])
+
     def _cells(self, record: Record) -> list[Value]:
         split = "excluded" if record.excluded else record.split or ""
         return [record.part, split, *((record.values or {}).get(name) for name in self.names)]
@@ -96,18 +100,18 @@ class RowTable(SampleView):
         columns = list(zip(*map(self._cells, records), strict=True))
         self._numeric = {place for place, cells in enumerate(columns) if not any(isinstance(c, str) for c in cells)}
         self._headings.clear()
-        self._headings.setHorizontalHeaderLabels([*_OWN, *self.names])
+        self._headings.setHorizontalHeaderLabels(list(self._sorts().values()))
         font = self.font()
         font.setPixelSize(12)
         metrics = QFontMetrics(font)
-        for place, name in enumerate([*_OWN, *self.names]):
+        for place, name in enumerate(self._sorts().values()):
             side = RIGHT if place in self._numeric else LEFT
             self._headings.setHeaderData(place, Qt.Orientation.Horizontal, side, Qt.ItemDataRole.TextAlignmentRole)
             widest = max(map(metrics.horizontalAdvance, [name + " ↓", "excluded", *map(_text, columns[place][:12])]))
             self.header.resizeSection(place, min(widest + 2 * _PAD + 6, 320))
 
     def _ask_sort(self, place: int) -> None:
-        self.sort_asked.emit(self.names[place - len(_OWN)] if place >= len(_OWN) else None)
+        self.sort_asked.emit(list(self._sorts())[place])
 
 
 def _text(value: Value) -> str:

@@ -6,10 +6,13 @@ from PySide6.QtWidgets import QMenu
 
 from lenscast.datasets import edits
 from lenscast.datasets.queries import Counts
+from lenscast.datasets.splits import fixed_samples
 from lenscast_ui.dataset.choice_list import ROW, Choice, ChoiceList
-from lenscast_ui.dataset.dialogs import ask_class, ask_split
+from lenscast_ui.dataset.dialogs import ask_class
 from lenscast_ui.dataset.labelling import SPLIT_NAMES, class_choices, has_classes, noun
+from lenscast_ui.dataset.split_dialog import SplitDialog
 from lenscast_ui.dataset.work import Editor
+from lenscast_ui.jobs import in_thread
 from lenscast_ui.widgets import STRETCH, Button, Card, Text, ask, boxed, column, row
 
 _STATES = {
@@ -38,7 +41,9 @@ class Sidebar(Card):
         self.menu.addAction("Merge into…", self.merge_class)
         self.menu.addAction("Remove", lambda: editor.apply(edits.remove_class, self.classes.value()))
         heading = row(8, Text("Classes", "caption"), STRETCH, self.more_button, self.add_button, gap=0)
-        self._class_part = boxed(column(heading, (self.classes, 1), gap=2))
+        self._no_classes = Text("None yet. Each class that you add gets a key to label with.", "muted", wrap=True)
+        self._no_classes.setContentsMargins(8, 0, 8, 0)
+        self._class_part = boxed(column(heading, self._no_classes, (self.classes, 1), gap=2))
         self.body.addWidget(self.states)
         self.body.addSpacing(6)
         self.body.addLayout(row(8, Text("Splits", "caption"), STRETCH, self.split_button, gap=0))
@@ -63,6 +68,7 @@ class Sidebar(Card):
         for choices in (self.states, self.splits):
             choices.setFixedHeight(ROW * choices.count())
         self.classes.set_choices(class_choices(self.project, counts), label)
+        self._no_classes.setVisible(not self.classes.count())
         self._class_part.setVisible(has_classes(self.project))
         if label != self.classes.value():  # it was renamed, merged or removed
             self.changed.emit()
@@ -73,8 +79,9 @@ class Sidebar(Card):
         self.classes.set_values()
 
     def split_again(self) -> None:
-        if answers := ask_split(self, self.project):
-            self._editor.apply(edits.split_again, **answers)
+        self.split_button.setEnabled(False)
+        job = in_thread(self, fixed_samples, self.project).then(self._ask_split, self._editor.failed.emit)
+        job.ended.connect(lambda: self.split_button.setEnabled(True))
 
     def add_class(self) -> None:
         if name := ask_class(self, "Add a class", "", self.project, answer="Add"):
@@ -97,6 +104,11 @@ class Sidebar(Card):
             self.rename_class()
         else:
             super().keyPressEvent(event)
+
+    def _ask_split(self, numbers: tuple[int, int]) -> None:
+        dialog = SplitDialog(self, self.project, *numbers)
+        if dialog.ask():
+            self._editor.apply(edits.split_again, **dialog.settings())
 
     def _open_menu(self) -> None:
         self.menu.popup(self.more_button.mapToGlobal(QPoint(0, self.more_button.height())))

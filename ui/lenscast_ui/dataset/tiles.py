@@ -21,6 +21,7 @@ class Tile:
     dots: list[QColor] = field(default_factory=list)
     note: str = ""
     corner: str = ""  # right of the note
+    family: int = 0  # the number that it shares with its duplicates
     quiet: bool = False  # the caption says that there is no label
     faded: bool = False
 
@@ -60,6 +61,8 @@ class Tiling:
         painter.setOpacity(0.4 if tile.faded else 1)
         paint_picture(painter, place, tile.image)
         painter.setOpacity(1)
+        if tile.family:
+            _paint_family(painter, place.topLeft() + QPointF(5, 5), f"{tile.family:,}")
         line = QRectF(place.left() + 2, place.bottom() + 5, place.width() - 4, _LINE)
         _paint_caption(painter, QRectF(line), tile)
         if self.lines > 1:
@@ -84,6 +87,17 @@ def paint_picture(painter: QPainter, place: QRectF, image: QImage | None) -> Non
     painter.setBrush(brush)
     radius = 6 if max(spare.width(), spare.height()) < 10 else 1
     painter.drawRoundedRect(area, radius, radius)
+
+
+def _paint_family(painter: QPainter, corner: QPointF, number: str) -> None:
+    set_font(painter, 11, QFont.Weight.DemiBold)
+    pill = QRectF(corner, QSizeF(painter.fontMetrics().horizontalAdvance(number) + 28, 20))
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(theme.colour("surface", 0.92))
+    painter.drawRoundedRect(pill, 5, 5)
+    paint_icon(painter, "copy", QRectF(corner + QPointF(5, 3), QSizeF(14, 14)), "text")
+    painter.setPen(theme.colour("text"))
+    painter.drawText(pill.adjusted(22, 0, 0, 0), LEFT, number)
 
 
 def _paint_caption(painter: QPainter, line: QRectF, tile: Tile) -> None:

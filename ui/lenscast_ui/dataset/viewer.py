@@ -25,7 +25,7 @@ from lenscast_ui.dataset.work import Editor, Latest
 from lenscast_ui.dataset.zoom import STEP
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
-from lenscast_ui.widgets import Button, Card, Line, Text, row
+from lenscast_ui.widgets import Badge, Button, Card, Line, Text, row
 
 Key = Qt.Key
 _STEPS: dict[int, int] = {
@@ -66,6 +66,7 @@ class Viewer(QWidget):
         self.labelling = Labelling(self, editor, self._own_id, self.assign)
         self.toolbox = Toolbox(self.project.task, canvas)
         self.title, self.place = Line("", "strong", Qt.TextElideMode.ElideMiddle), Text("", "muted")
+        self.excluded = Badge("Excluded", "warning")
         self.back_button = Button("Back", "chevron-left", "quiet", self.leave, tip="Back to the grid (Esc)")
         self.previous_button = Button("", "chevron-left", "quiet", lambda: self.step(-1), tip="Previous image (A)")
         self.next_button = Button("", "chevron-right", "quiet", lambda: self.step(1), tip="Next image (D)")
@@ -78,6 +79,7 @@ class Viewer(QWidget):
             self.back_button,
             4,
             (self.title, 1),
+            self.excluded,
             self.toolbox,
             8,
             self.previous_button,
@@ -185,6 +187,7 @@ class Viewer(QWidget):
         segment = self.project.task == "segment"
         self.toolbox.polygon.fills = segment and (record.mask is not None or not record.shapes)
         self.title.setText(PurePath(record.path).name)
+        self.excluded.setVisible(record.excluded)
         if canvas.ready:
             canvas.set_shapes(record.shapes or [])
         self.inspector.show_record(record)

@@ -98,6 +98,7 @@ class VirtualView(QAbstractScrollArea):
         lines = -(-self.count() // self.columns())
         bar.setRange(0, max(0, min(lines * size.height() - view.height(), 2**31 - 1)))
         bar.setPageStep(view.height())
+        bar.setEnabled(bar.maximum() > 0)  # which hides its handle
         bar.setValue(min(top, bar.maximum()))
         self.horizontalScrollBar().setRange(0, max(0, self.columns() * size.width() - view.width()))
         self.horizontalScrollBar().setPageStep(view.width())

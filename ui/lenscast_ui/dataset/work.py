@@ -21,6 +21,7 @@ class Latest(QObject):
         super().__init__(owner)
         self.busy = False
         self._failed = failed
+        self._job: Job | None = None
         self._next: tuple[Callable[[], Job], Callable[..., object]] | None = None
 
     def run(self, start: Callable[[], Job], succeeded: Callable[..., object]) -> None:
@@ -28,11 +29,17 @@ class Latest(QObject):
         if not self.busy:
             self._advance()
 
+    def cancel(self) -> None:
+        self._next = None
+        if self._job:
+            self._job.cancel()
+
     def _advance(self) -> None:
-        waiting, self._next = self._next, None
+        waiting, self._next, self._job = self._next, None, None
         self.busy = waiting is not None
         if waiting:
-            waiting[0]().then(waiting[1], self._failed).ended.connect(self._advance)
+            self._job = waiting[0]().then(waiting[1], self._failed)
+            self._job.ended.connect(self._advance)
 
 
 class Editor(QObject):

@@ -65,7 +65,8 @@ class ZoomView(QWidget):
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(theme.colour("sunken"))
         painter.drawRoundedRect(self.rect(), 8, 8)
-        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, self.scale < 4)  # closer, pixels show as such
+        # Whoever zooms far in wants to see the pixels; a small picture that only fills the window reads better smooth.
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, self._fitted or self.scale < 4)
         area = self.view().mapRect(QRectF(self.image.rect()))
         small = area.width() * self.devicePixelRatioF() <= self._reduced.width()
         painter.drawImage(area, self._reduced if small else self.image)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lenscast.datasets.health import classes, copies, sizes
+from lenscast.datasets.health import cells, classes, copies, sizes
 from lenscast.datasets.health.findings import SEVERITIES, Check, Finding
 from lenscast.datasets.health.histograms import Histogram, histograms
 from lenscast.datasets.journal import editing
@@ -27,7 +27,8 @@ CHECKS: dict[str, Check] = {
     "odd shapes": sizes.odd_shapes,
     "tiny objects": sizes.tiny_objects,
     "repeated objects": sizes.repeated_objects,
-    "blanks": sizes.blanks,
+    "blanks": cells.blanks,
+    "capped target": cells.capped,
 }
 
 

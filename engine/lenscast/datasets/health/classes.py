@@ -15,17 +15,17 @@ _RARE = 5  # a class is rare when the largest has this many times its samples
 
 
 def imbalance(project: Project) -> Finding | None:
-    counts = count(project)
-    sizes = {name: counts.objects[name] or splits.total() for name, splits in counts.classes.items() if splits.total()}
-    largest = max(sizes, key=sizes.__getitem__, default="")
-    rare = [name for name, size in sizes.items() if size * _RARE <= sizes[largest]]
+    unit, classes = count(project).balance()
+    sizes = {name: splits.total() for name, splits in classes.items()}
+    largest = next(iter(sizes), "")
+    rare = [name for name, size in reversed(sizes.items()) if size * _RARE <= sizes[largest]]
     if not rare or project.config.datasets.balance:
         return None
-    title = f"{counted(len(rare), 'class is', 'classes are')} rare: {_listed(rare)}"
-    advice = f"{largest} has {sizes[largest] / min(sizes.values()):,.0f} times as many as the rarest. "
+    title = f"{largest} far outnumbers {_listed(rare)}"
+    advice = f"It has {sizes[largest]:,} {unit}, and {rare[0]} has {sizes[rare[0]]:,}. Rare classes are learnt worse: "
     if project.task != "classify":
-        return Finding("warning", title, advice + "Add images that show them.", _with(project, rare))
-    advice += "Add images, or have training show every class equally often."
+        return Finding("warning", title, advice + "add images that show them.", _with(project, rare))
+    advice += "add images, or have training show every class equally often."
     return Finding("warning", title, advice, _with(project, rare), Remedy("Balance training", _balance))
 
 
@@ -50,7 +50,9 @@ def empty(project: Project) -> Finding | None:
         return None
     title = f"{counted(len(names), 'class has', 'classes have')} no samples: {_listed(names)}"
     advice = "The model would have an output that it never learns."
-    return Finding("info", title, advice, np.zeros(0, np.int64), Remedy("Remove", partial(_remove, names)))
+    return Finding(
+        "info", title, advice, np.zeros(0, np.int64), Remedy("Remove from the classes", partial(_remove, names))
+    )
 
 
 def unlabelled(project: Project) -> Finding | None:
@@ -66,7 +68,8 @@ def _with(project: Project, names: list[str]) -> Ids:
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+    *first, last = names if len(names) <= 3 else [*names[:2], f"{len(names) - 2:,} more"]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _balance(change: Change) -> None:

@@ -24,7 +24,9 @@ def conflicts(project: Project) -> Finding | None:
     if not len(ids := numbers(project.index, query)):
         return None
     title = f"{samples(project, len(ids))} show the same picture under different labels"
-    advice = "A model cannot learn both. Open them and correct the wrong ones, or leave them all out."
+    advice = "A model cannot learn both. Correct the wrong ones, or leave them all out."
+    if project.task in ("detect", "text-detect"):
+        advice = "Their objects differ in class or in number. Correct them, or leave them all out."
     return Finding("error", title, advice, ids, excluding(ids))
 
 
@@ -41,7 +43,7 @@ def leaks(project: Project) -> Finding | None:
     what = "a duplicate or a member of their group" if group else "a duplicate"
     title = f"{samples(project, len(ids))} have {what} in another split"
     advice = "The model is scored on what it was trained on, so it will look better than it is."
-    return Finding("error", title, advice, ids, splitting_anew(ids, "Put on one side"))
+    return Finding("error", title, advice, ids, splitting_anew(ids, "Put in one split"))
 
 
 def exact(project: Project) -> Finding | None:
@@ -49,7 +51,7 @@ def exact(project: Project) -> Finding | None:
     if not len(ids):
         return None
     title = f"{samples(project, len(ids))} are exact duplicates"
-    advice = "Copies add nothing, and count twice in training and in scores. The fix keeps one of each."
+    advice = "Copies add nothing, and count twice in training and in scores. The fix keeps one of each set."
     return Finding("warning", title, advice, ids, excluding(spare, f"Exclude {len(spare):,} extra"))
 
 
@@ -57,8 +59,8 @@ def near(project: Project) -> Finding | None:
     ids, spare = _repeats(project, "family", "HAVING count(DISTINCT content) > 1")
     if not len(ids):
         return None
-    title = f"{samples(project, len(ids))} are near duplicates"
-    advice = "They look the same but for size, quality or exposure. The fix keeps the largest of each."
+    title = f"{samples(project, len(ids))} look nearly the same as another"
+    advice = "Automatic splits keep them on one side, so they may stay. The fix keeps only the largest of each set."
     return Finding("info", title, advice, ids, excluding(spare, f"Exclude {len(spare):,} extra"))
 
 

@@ -1,4 +1,4 @@
-"""Checks on single samples: damaged files, odd sizes, faulty objects and blank cells."""
+"""Checks on single samples: damaged files, odd sizes and faulty objects."""
 
 from functools import partial
 
@@ -63,17 +63,6 @@ def repeated_objects(project: Project) -> Finding | None:
     title = f"{counted(len(found), 'object is', 'objects are')} labelled more than once"
     ids, advice = np.unique(found), "A model finds each object once, so the repeat always counts as a miss."
     return Finding("warning", title, advice, ids, Remedy("Remove repeats", partial(_drop_repeats, ids)))
-
-
-def blanks(project: Project) -> Finding | None:
-    if project.task != "regress":
-        return None
-    cells = "samples, json_each(annotation, '$.values') WHERE NOT excluded AND atom IS NULL"
-    if not len(ids := numbers(project.index, f"SELECT DISTINCT samples.id AS n FROM {cells}")):
-        return None
-    (worst,) = project.index.db.execute(f"SELECT key FROM {cells} GROUP BY key ORDER BY count(*) DESC").fetchone()
-    title = f"{samples(project, len(ids))} {'has' if len(ids) == 1 else 'have'} blank cells"
-    return Finding("info", title, f"Most are in {worst}. Leave them out if a blank is a fault.", ids, excluding(ids))
 
 
 def _drop_tiny(ids: Ids, change: Change) -> None:
