@@ -8,7 +8,6 @@ pip install --no-deps --target PEERS albumentations==2.0.8 albucore==0.0.24 stri
 PYTHONPATH=PEERS python tests/benchmarks/chain.py [FOLDER_OF_CLASS_FOLDERS]
 """
 
-import json
 import os
 import statistics
 import sys
@@ -21,13 +20,14 @@ import albumentations
 import cv2
 import numpy as np
 import torch
+from commands import FLOWERS, report
 from PIL import Image
 from torchvision.transforms import v2
 
 from lenscast.aug import Chain, default_chain
 from lenscast.images import is_image, read_image
 
-SIZE, IMAGES, ROUNDS = 224, 250, 5
+SIZE, IMAGES, ROUNDS = 224, 125, 5
 
 
 def contestants(arrays):
@@ -65,7 +65,7 @@ def rate(augment, images):
 
 
 def main():
-    folder = Path(sys.argv[1] if len(sys.argv) > 1 else Path(__file__).resolve().parents[3] / "shared/data/flowers")
+    folder = Path(sys.argv[1]) if len(sys.argv) > 1 else FLOWERS
     paths = sorted(filter(is_image, folder.rglob("*")))
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
@@ -74,7 +74,7 @@ def main():
     rates = {name: round(statistics.median(each[name] for each in rounds), 1) for name in field}
     best_peer = max(value for name, value in rates.items() if name != "lenscast")
     figures = {f"{name}_images_per_s": value for name, value in rates.items()}
-    print(json.dumps({**figures, "ratio": round(rates["lenscast"] / best_peer, 2)}))
+    report("chain", **figures, ratio=round(rates["lenscast"] / best_peer, 2))
 
 
 if __name__ == "__main__":

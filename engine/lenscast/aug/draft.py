@@ -7,42 +7,25 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast import images
 from lenscast.aug.labels import move_objects
 from lenscast.aug.matrices import Matrix, Size, corners, place, project
-from lenscast.sample import IGNORE, Sample
+from lenscast.aug.warp import Warp, size_of, warp_mask
+from lenscast.sample import Sample
 
 if TYPE_CHECKING:
     from lenscast.aug.op import Op
 
-Pixels = NDArray[np.uint8]
 Fill = Literal["edge", "black", "grey", "white"]
 
 LEVELS: dict[Fill, int | None] = {"edge": None, "black": 0, "grey": 114, "white": 255}
-MAX_SHRINK = 1.9
-"""Bilinear sampling reads two pixels, so a stronger shrink would skip some: those are averaged first."""
 
-_TO_CENTRES, _FROM_CENTRES = place(-0.5, -0.5), place(0.5, 0.5)
-
-
-class Warp(NamedTuple):
-    """All that is needed to make a draft's pixels, here or on a device."""
-
-    image: Pixels
-    matrix: Matrix  # from `image` to the result
-    size: Size
-    level: int | None  # of what lies outside the image; None repeats its edge
-    colour: Matrix | None  # 4x4, over (R, G, B, 1)
-
-    def render(self) -> Pixels:
-        image = _warped(self.image, self.matrix, self.size, cv2.INTER_LINEAR, self.level)
-        return image if self.colour is None else cv2.transform(image, self.colour[:3])
+_MEAN_ROWS = 16
 
 
 class Draft:
@@ -94,9 +77,10 @@ class Draft:
         return boxes if moved is None else moved
 
     def mean(self) -> Matrix:
-        """The whole picture's mean R, G and B as they now are."""
-        mean = np.array((*cv2.mean(self.sample.image)[:3], 1))
-        return (mean if self.colour is None else self.colour @ mean)[:3]
+        """The whole picture's mean R, G and B as they now are, estimated from some of its rows."""
+        step = len(self.sample.image) // _MEAN_ROWS | 1  # odd, so that it does not fall in step with a fine pattern
+        mean = cv2.mean(self.sample.image[step // 2 :: step])[:3]
+        return np.array(mean) if self.colour is None else self.colour[:3] @ (*mean, 1)
 
     def settle(self, size: Size | None = None) -> Sample:
         """Pay what is owed, at no more resolution than the steps ahead can use."""
@@ -123,24 +107,11 @@ class Draft:
         mirrored = matrix[0, 0] * matrix[1, 1] < matrix[0, 1] * matrix[1, 0]
         sample = move_objects(sample, partial(project, matrix), *size, mirrored=mirrored)
         if sample.mask is not None:
-            sample = replace(sample, mask=_warped(sample.mask, matrix, size, cv2.INTER_NEAREST, IGNORE))
+            sample = replace(sample, mask=warp_mask(sample.mask, matrix, size))
         return sample
 
     def warp(self, size: Size) -> Warp:
-        image, matrix = self.sample.image, self._onto(size)
-        (a, b, x), (c, d, y), (g, h, _) = matrix.tolist()
-        width, height = size_of(image)
-        if not (b or c or g or h) and _spans(a * width, x, size[0]) and _spans(d * height, y, size[1]):
-            image = images.resize(image, *size)  # the very pixels that inference sees
-            if a < 0 or d < 0:
-                image = cv2.flip(image, -1 if a < 0 and d < 0 else int(a < 0))
-            return Warp(image, place(), size, None, self.colour)
-        depth = abs(g * width / 2 + h * height / 2 + matrix[2, 2])
-        across, down = _binning(depth / math.hypot(a, c), width), _binning(depth / math.hypot(b, d), height)
-        if across > 1 or down > 1:
-            image = cv2.resize(image, None, fx=1 / across, fy=1 / down, interpolation=cv2.INTER_AREA)
-            matrix = matrix @ place(0, 0, across, down)
-        return Warp(image, matrix, size, LEVELS[self.fill], self.colour)
+        return Warp.of(self.sample.image, self._onto(size), size, LEVELS[self.fill], self.colour)
 
     def _onto(self, size: Size) -> Matrix:
         return place(0, 0, size[0] / self.width, size[1] / self.height) @ self.matrix
@@ -154,25 +125,3 @@ class Draft:
             fit = min(fit, 2 * math.sqrt(self.target[0] * self.target[1] / (self.width * self.height)))  # long strips
             scale = max(fit, min(1, fit * math.prod(op.zoom for op in self.ahead)))
         return max(1, round(self.width * scale)), max(1, round(self.height * scale))
-
-
-def size_of(image: NDArray[np.generic]) -> Size:
-    return image.shape[1], image.shape[0]
-
-
-def _spans(length: float, start: float, side: int) -> bool:
-    return abs(min(start, start + length)) < 1e-6 and abs(abs(length) - side) < 1e-6
-
-
-def _binning(shrink: float, side: int) -> int:
-    return min(round(shrink), side) if shrink > MAX_SHRINK else 1
-
-
-def _warped(image: Pixels, matrix: Matrix, size: Size, sampling: int, level: int | None) -> Pixels:
-    if size == size_of(image) and matrix.tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 1]]:
-        return image
-    matrix = _TO_CENTRES @ matrix @ _FROM_CENTRES  # OpenCV counts from the centre of the first pixel
-    border, value = (cv2.BORDER_REPLICATE, 0) if level is None else (cv2.BORDER_CONSTANT, level)
-    if matrix[2, 0] or matrix[2, 1]:
-        return cv2.warpPerspective(image, matrix, size, None, sampling, border, (value,) * 3)
-    return cv2.warpAffine(image, matrix[:2] / matrix[2, 2], size, None, sampling, border, (value,) * 3)

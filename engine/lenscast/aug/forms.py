@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 
 from lenscast import images
-from lenscast.aug.draft import Pixels
 from lenscast.aug.labels import FACE_MIRROR
+from lenscast.aug.warp import Pixels
 from lenscast.errors import LenscastError
 from lenscast.sample import Sample
 

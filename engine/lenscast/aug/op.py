@@ -7,10 +7,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from lenscast.aug.draft import Draft, Fill, Pixels, size_of
+from lenscast.aug.draft import Draft, Fill
 from lenscast.aug.matrices import Matrix
 from lenscast.aug.plan import Direct, Planner
 from lenscast.aug.plan import Rng as Rng
+from lenscast.aug.warp import Pixels, size_of
 from lenscast.errors import LenscastError
 from lenscast.sample import Sample
 

@@ -16,11 +16,12 @@ from lenscast.aug.advice import Advice, advise
 from lenscast.aug.catalog import REGISTERED, Catalog
 from lenscast.aug.chain import Chain
 from lenscast.aug.describing import Description, describe, summary_of
-from lenscast.aug.draft import Draft, Pixels, size_of
+from lenscast.aug.draft import Draft
 from lenscast.aug.matrices import Size
 from lenscast.aug.plan import run
 from lenscast.aug.project import project_catalog, script_settings
 from lenscast.aug.syntax import Path, Step, walk
+from lenscast.aug.warp import Pixels, size_of
 from lenscast.aug.watching import watch
 from lenscast.config import Config, resolve
 from lenscast.datasets.loader import Loader

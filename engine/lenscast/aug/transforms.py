@@ -13,11 +13,11 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from lenscast.aug import forms
-from lenscast.aug.draft import size_of
 from lenscast.aug.labels import Points, move_objects
 from lenscast.aug.luck import global_luck
 from lenscast.aug.op import Op, Rng
 from lenscast.aug.plan import Direct
+from lenscast.aug.warp import size_of
 from lenscast.errors import LenscastError
 from lenscast.sample import Sample
 
@@ -92,10 +92,15 @@ class Transform(Op):
                 f"The step {self.name} cannot move boxes or masks with the pixels. Take it from "
                 "torchvision.transforms.v2, or write it as a PixelOp if it moves nothing."
             )
+        if any(isinstance(part, v2.RandomIoUCrop | v2.SanitizeBoundingBoxes) for part in parts):
+            raise LenscastError(f"The step {self.name} chooses among objects, which Lenscast does itself. Use BoxCrop.")
         return self._with_labels(sample, rng)
 
     def _with_labels(self, sample: Sample, rng: Rng) -> Sample:
-        """Every place goes through as a key point, so that objects are cut and dropped by the same rule as ever."""
+        """Each place goes through on its own, so that objects are cut and dropped by the same rule as ever.
+
+        It travels as a box with no area, since torchvision mirrors key points one pixel off.
+        """
         width, height = size_of(sample.image)
         asked = [np.array(((0.4, 0.4), (0.6, 0.4), (0.4, 0.6)), np.float32) * (width, height)]  # to detect a mirror
 
@@ -107,14 +112,16 @@ class Transform(Op):
         places = np.concatenate([points.reshape(-1, 2) for points in asked], dtype=np.float32)
         given = {
             "image": Image.fromarray(sample.image),
-            "places": tv_tensors.KeyPoints(places, canvas_size=(height, width)),
+            "places": tv_tensors.BoundingBoxes(
+                np.tile(places, 2), format="XYXY", canvas_size=(height, width), clamping_mode=None
+            ),
         }
         if sample.mask is not None:
             given["mask"] = tv_tensors.Mask(sample.mask.copy())
         with self._luck(rng):
             made = self.transform(given)
         image, ends = forms.to_pixels(made["image"]), np.cumsum([points.size // 2 for points in asked])
-        (origin, right, down), *landed = np.split(made["places"].numpy(), ends[:-1])
+        (origin, right, down), *landed = np.split(made["places"].numpy()[:, :2], ends[:-1])
         mirrored = bool(np.linalg.det([right - origin, down - origin]) < 0)
         moved = move_objects(
             sample, lambda points: landed.pop(0).reshape(points.shape), *size_of(image), mirrored=mirrored, bends=True

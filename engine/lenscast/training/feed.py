@@ -18,7 +18,10 @@ Batches = Generator[Batch, None, None]
 
 
 def feed(loader: Loader, picks: Picks, device: torch.device, mean: Sequence[float], std: Sequence[float]) -> Batches:
-    """Channels-last floats, N, 3, H, W, with samples that hold their labels. `mean` and `std` run from 0 to 1."""
+    """Channels-last floats, N, 3, H, W, and samples whose labels match them, though their images do not.
+
+    `mean` and `std` run from 0 to 1.
+    """
     way = made_on_device if device.type == "cuda" else made_on_host
     return way(loader, picks, device, mean, std)
 
@@ -30,11 +33,10 @@ def made_on_host(
     width, height = loader.size
 
     def finish(drafts: list[Draft]) -> Batch:
-        batch, samples = torch.empty(len(drafts), height, width, 3), []
-        for row, draft in zip(batch.numpy(), drafts, strict=True):
-            samples.append(draft.finish())
-            cv2.LUT(samples[-1].image, table, row)  # at once, while the bytes are in the processor's cache
-        return batch.permute(0, 3, 1, 2), samples
+        batch, warps = torch.empty(len(drafts), height, width, 3), [draft.warp(loader.size) for draft in drafts]
+        for row, warp in zip(batch.numpy(), warps, strict=True):
+            cv2.LUT(warp.render(), table, row)  # at once, while the bytes are in the processor's cache
+        return batch.permute(0, 3, 1, 2), [draft.labels(loader.size) for draft in drafts]
 
     with closing(loader.gather(picks, finish)) as batches:
         for batch, samples in batches:

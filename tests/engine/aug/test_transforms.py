@@ -35,6 +35,15 @@ def test_from_the_config_between_built_in_steps():
     assert np.array_equal(chain(Sample(scene(0))).image, 255 - scene(0))
 
 
+def test_labels_land_where_the_built_in_ops_put_them():
+    sample = Sample(
+        scene(0), boxes=np.float32([[2, 5, 10, 15]]), points=np.float32([[[3, 6, 2], [9, 6, 2]]]), mirror=(1, 0)
+    )
+    for theirs, ours in (("RandomHorizontalFlip(p=1)", "Flip"), ("RandomVerticalFlip(p=1)", "VerticalFlip")):
+        result, expected = Chain(theirs)(sample), Chain(ours)(sample)
+        assert (result.boxes.tolist(), result.points.tolist()) == (expected.boxes.tolist(), expected.points.tolist())
+
+
 def test_a_tensor_stays_a_tensor():
     tensor = torch.from_numpy(scene(0)).permute(2, 0, 1)
     assert torch.equal(Chain("Flip")(tensor), tensor.flip(-1))
@@ -63,6 +72,8 @@ def test_what_would_spoil_training_is_refused():
         given(transforms.Compose([transforms.ToTensor(), transforms.Normalize(0.5, 0.5)]))(Sample(scene(0)))
     with pytest.raises(LenscastError, match="cannot move boxes or masks"):
         given(transforms.RandomHorizontalFlip())(Sample(scene(0), boxes=np.float32([[1, 1, 9, 9]])))
+    with pytest.raises(LenscastError, match="Use BoxCrop"):
+        Chain("RandomIoUCrop")(Sample(scene(0), boxes=np.float32([[1, 1, 9, 9]])))
 
 
 def test_built_in_steps_and_mistyped_names_load_no_torch():

@@ -26,9 +26,14 @@ def project(tmp_path_factory):
     return make_project(tmp_path_factory.mktemp("sizes"), records, "detect", pictures=pictures)
 
 
+def loader_of(project, text):
+    return Loader(project, project.index.get(project.index.ids()), project.config, (64, 48), Chain(text))
+
+
 def batches(way, project, text, device="cpu"):
-    loader = Loader(project, project.index.get(project.index.ids()), project.config, (64, 48), Chain(text))
-    return list(way(loader, [(epoch, range(4)) for epoch in range(5)], torch.device(device), MEAN, STD))
+    return list(
+        way(loader_of(project, text), [(epoch, range(4)) for epoch in range(5)], torch.device(device), MEAN, STD)
+    )
 
 
 def levels(batch):
@@ -36,7 +41,10 @@ def levels(batch):
 
 
 def test_batches_are_the_samples_normalised_and_channels_last(project):
-    for batch, samples in batches(made_on_host, project, default_chain("classify")):
+    text = default_chain("classify")
+    for epoch, (batch, labels) in enumerate(batches(made_on_host, project, text)):
+        samples = [draft.finish() for draft in loader_of(project, text).drafts(epoch, range(4))]
+        assert [each.boxes.tolist() for each in labels] == [each.boxes.tolist() for each in samples]
         assert (batch.shape, batch.dtype) == ((4, 3, 48, 64), torch.float32)
         assert batch.is_contiguous(memory_format=torch.channels_last)
         assert np.abs(levels(batch) - np.stack([sample.image for sample in samples])).max() < 0.01

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from PySide6.QtCore import QLocale, QSignalBlocker, Qt, Signal
-from PySide6.QtGui import QWheelEvent
-from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QLineEdit, QSlider, QWidget
+from PySide6.QtGui import QMouseEvent, QWheelEvent
+from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QLineEdit, QSlider, QStyle, QStyleOptionSlider, QWidget
 
 from lenscast.aug.describing import Parameter
 from lenscast.aug.syntax import ChainError, Step, parse, spell
@@ -40,6 +40,16 @@ def control_for(parameter: Parameter) -> Control:
 
 
 class _Slider(QSlider):
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        """The handle comes to the pointer and can be dragged on, where most styles would only step towards it."""
+        option, style = QStyleOptionSlider(), self.style()
+        self.initStyleOption(option)
+        handle = style.subControlRect(QStyle.ComplexControl.CC_Slider, option, QStyle.SubControl.SC_SliderHandle, self)
+        if event.button() == Qt.MouseButton.LeftButton and not handle.contains(event.position().toPoint()):
+            along, span = round(event.position().x() - handle.width() / 2), self.width() - handle.width()
+            self.setValue(QStyle.sliderValueFromPosition(self.minimum(), self.maximum(), along, span))
+        super().mousePressEvent(event)
+
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()  # scrolling past a form must not change it
 

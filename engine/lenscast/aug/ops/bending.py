@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.aug.draft import size_of
 from lenscast.aug.labels import Points, move_objects
 from lenscast.aug.op import Op, Rng, param
+from lenscast.aug.warp import size_of
 from lenscast.sample import IGNORE, Sample
 
 Mesh = NDArray[np.float32]

@@ -9,11 +9,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.aug.draft import Draft, size_of
+from lenscast.aug.draft import Draft
 from lenscast.aug.labels import areas, move_objects
 from lenscast.aug.matrices import place
 from lenscast.aug.op import MixingOp, Rng, between, param
 from lenscast.aug.ops.degradation import window
+from lenscast.aug.warp import size_of
 from lenscast.sample import IGNORE, Sample
 
 Draw = Callable[[], Sample]
