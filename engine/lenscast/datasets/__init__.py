@@ -1,1 +1,57 @@
-"""Data sets: their formats, the index of a project, and the ways to feed them to a model."""
+"""Data sets: their formats, the index of a project, and the ways to feed them to a model.
+
+The names below load torch, so each is imported on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lenscast.datasets.stream import AUTOTUNE, Stream
+    from lenscast.datasets.torch_datasets import (
+        CocoDataset,
+        CsvDataset,
+        FileLineDataset,
+        FolderDataset,
+        IcdarDataset,
+        IdxDataset,
+        ImagesDataset,
+        LabelmeDataset,
+        MaskDataset,
+        NumpyDataset,
+        PaddleOcrDataset,
+        ProjectDataset,
+        SourceDataset,
+        TableDataset,
+        TFRecordDataset,
+        VocDataset,
+        YoloDataset,
+    )
+
+__all__ = [
+    "AUTOTUNE",
+    "CocoDataset",
+    "CsvDataset",
+    "FileLineDataset",
+    "FolderDataset",
+    "IcdarDataset",
+    "IdxDataset",
+    "ImagesDataset",
+    "LabelmeDataset",
+    "MaskDataset",
+    "NumpyDataset",
+    "PaddleOcrDataset",
+    "ProjectDataset",
+    "SourceDataset",
+    "Stream",
+    "TFRecordDataset",
+    "TableDataset",
+    "VocDataset",
+    "YoloDataset",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{'torch_datasets' if name.endswith('Dataset') else 'stream'}"), name)

@@ -1,15 +1,10 @@
-"""Opens a folder, a zip or a file, and reads it; with a project or without one."""
+"""Opens a folder, a zip or a file, and begins to read it."""
 
 import itertools
-import os
-import shutil
-import tempfile
-import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from lenscast.datasets import archives
 from lenscast.datasets.formats import FORMATS
@@ -19,12 +14,9 @@ from lenscast.datasets.formats.tree import Tree
 from lenscast.datasets.formats.unpacking import folder_for
 from lenscast.datasets.recognition import Recognition, recognise
 from lenscast.datasets.records import Record, Skipped
-from lenscast.datasets.samples import read_sample
 from lenscast.errors import LenscastError
-from lenscast.images import Intensity
-from lenscast.progress import Progress, silent
+from lenscast.progress import Progress
 from lenscast.registry import Registry
-from lenscast.sample import Sample
 
 PathName = str | PathLike[str]
 
@@ -40,56 +32,6 @@ class Source:
     reading: Reading
     notes: Notes
     records: Iterator[Record]
-
-
-@dataclass
-class Contents:
-    """All that a source holds. Its images have not been checked, and have a split only if the source gives one."""
-
-    task: str
-    format: str
-    classes: list[str]
-    details: dict[str, Any]
-    records: list[Record]
-    skipped: list[Skipped]
-    warnings: list[str]
-    intensity: Intensity | None = None
-
-    def __post_init__(self) -> None:
-        self._numbers = {name: number for number, name in enumerate(self.classes)}
-
-    def sample(self, record: Record) -> Sample:
-        return read_sample(record, self.task, self._numbers, self.details, self.intensity)
-
-
-def read_source(
-    source: PathName,
-    *,
-    task: str | None = None,
-    format: str | None = None,
-    target: str | None = None,
-    masks: str | None = None,
-) -> Contents:
-    """Read without a project. What has to be unpacked is kept in a temporary folder while the result lives."""
-    choices = Choices(task, format, target, masks)
-    (origin,) = checked_origins(source, choices)
-    media = Path(tempfile.mkdtemp(prefix="lenscast-")).resolve()
-    try:
-        opened = begin(survey(origin, media, choices, (), silent), task, media)
-        records, notes = list(opened.records), opened.notes
-    except BaseException:
-        shutil.rmtree(media)
-        raise
-    classes = ordered_classes(notes, set().union(*(record.classes for record in records)))
-    kind = opened.reading.task, opened.reading.format
-    contents = Contents(*kind, classes, notes.details, records, notes.skipped, notes.sentences())
-    weakref.finalize(contents, _remove, media, os.getpid())
-    return contents
-
-
-def _remove(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:  # and not a loader's forked worker
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def ordered_classes(notes: Notes, used: set[str]) -> list[str]:

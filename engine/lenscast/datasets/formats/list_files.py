@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lenscast.datasets.formats.documents import numbered_lines
-from lenscast.datasets.formats.finding import finder
+from lenscast.datasets.formats.finding import Finder, finder
 from lenscast.datasets.formats.names import folder_of, name_of, suffix_of
 from lenscast.datasets.formats.tree import Tree
 from lenscast.errors import LenscastError
@@ -25,7 +25,7 @@ _OTHER_KINDS = frozenset({".xml", ".json", ".yaml", ".yml", ".html", ".py", ".ip
 class Entry(NamedTuple):
     line: int
     path: str  # absolute; where it should be, if it was not found
-    value: str  # a label, a text or a mask's path, as written; '' if the line has none
+    value: str  # a label, a text or a mask's absolute path; '' if the line has none
     found: bool
 
 
@@ -55,9 +55,13 @@ def read_list(
         raise LenscastError(f"{path}, line {listed.faults[0]} names no image.")
     tree = own if root is None else Tree(Path(root).expanduser().resolve(), path.name)
     found = finder(tree).find([line.name for line in listed.lines], path.name)
+    values = [line.value for line in listed.lines]
+    if all(suffix_of(value) in SUFFIXES for value in values):
+        masks = Finder(tree, without=set(found)).find(values, path.name)
+        values = [tree.absolute(mask or value) for mask, value in zip(masks, values, strict=True)]
     return [
-        Entry(line.number, tree.absolute(image or line.name.replace("\\", "/")), line.value, image is not None)
-        for line, image in zip(listed.lines, found, strict=True)
+        Entry(line.number, tree.absolute(image or line.name.replace("\\", "/")), value, image is not None)
+        for line, image, value in zip(listed.lines, found, values, strict=True)
     ]
 
 
@@ -141,7 +145,7 @@ def _unquoted(listed: ListFile) -> list[Line]:
     for place, value in enumerate(values):
         if wrapped[place] and listed.quoted and "\\" in value:
             values[place] = re.sub(r'\\(["\\])', r"\1", value[1:-1])
-        elif wrapped[place] and (always or '""' in value or re.search("[,;\t]", value)):
+        elif wrapped[place] and (always or '""' in value or re.search(r'[,;\t]|^"\s|\s"$', value)):
             values[place] = value[1:-1].replace('""', '"')
     return [Line(line.number, line.name, value) for line, value in zip(listed.lines, values, strict=True)]
 

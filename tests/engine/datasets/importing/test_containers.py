@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from data_files import noise
+from lenscast.datasets.contents import read_source
 from lenscast.datasets.formats.arrays import encode
 from lenscast.datasets.samples import SampleReader
-from lenscast.datasets.sources import read_source
 from lenscast.datasets.tfrecord import encode_example, write_records
 from lenscast.errors import LenscastError
 

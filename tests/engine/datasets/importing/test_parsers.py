@@ -15,10 +15,10 @@ from pycocotools import mask as coco_mask
 
 from data_files import coco, files, voc
 from lenscast.datasets import masks, rle
+from lenscast.datasets.contents import read_source
 from lenscast.datasets.formats.list_files import read_list
 from lenscast.datasets.formats.names import is_clutter, safe_name
 from lenscast.datasets.records import Shape
-from lenscast.datasets.sources import read_source
 from lenscast.errors import LenscastError
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from data_files import Imported
-from lenscast.datasets.sources import read_source
+from lenscast.datasets.contents import read_source
 from lenscast.datasets.writers import formats_for, write
 from lenscast.errors import LenscastError
 

@@ -1,0 +1,138 @@
+"""All that a source, a list or a project holds, read at once for a program of the user's."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from lenscast.datasets import limits
+from lenscast.datasets.formats.list_files import Entry, read_list
+from lenscast.datasets.formats.mask_legends import mask_records
+from lenscast.datasets.formats.reading import Choices, Notes
+from lenscast.datasets.formats.tree import Tree
+from lenscast.datasets.records import Record, Skipped
+from lenscast.datasets.relocation import require_sources
+from lenscast.datasets.samples import read_sample
+from lenscast.datasets.sources import PathName, begin, checked_origins, ordered_classes, survey
+from lenscast.errors import LenscastError
+from lenscast.images import Intensity, is_image
+from lenscast.progress import silent
+from lenscast.project import Project
+from lenscast.sample import Sample
+
+_ENOUGH = 20  # lines, to tell texts from classes by how seldom they repeat
+
+
+@dataclass
+class Contents:
+    """All that a source holds. Its images have not been checked, and have a split only if the source gives one."""
+
+    task: str
+    format: str
+    classes: list[str]
+    details: dict[str, Any]
+    records: list[Record]
+    skipped: list[Skipped]
+    warnings: list[str]
+    intensity: Intensity | None = None
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.classes)}
+
+    def sample(self, record: Record) -> Sample:
+        return read_sample(record, self.task, self._numbers, self.details, self.intensity)
+
+
+def read_source(
+    source: PathName,
+    *,
+    task: str | None = None,
+    format: str | None = None,
+    target: str | None = None,
+    masks: str | None = None,
+) -> Contents:
+    """Read without a project. What has to be unpacked is kept in a temporary folder while the result lives."""
+    choices = Choices(task, format, target, masks)
+    (origin,) = checked_origins(source, choices)
+    media = Path(tempfile.mkdtemp(prefix="lenscast-")).resolve()
+    try:
+        opened = begin(survey(origin, media, choices, (), silent), task, media)
+        records, notes = list(opened.records), opened.notes
+    except BaseException:
+        shutil.rmtree(media)
+        raise
+    contents = _contents(opened.reading.task, opened.reading.format, records, notes)
+    weakref.finalize(contents, _remove, media, os.getpid())
+    return contents
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # and not a loader's forked worker
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _contents(task: str, format: str, records: list[Record], notes: Notes) -> Contents:
+    classes = ordered_classes(notes, set().union(*(record.classes for record in records)))
+    return Contents(task, format, classes, notes.details, records, notes.skipped, notes.sentences())
+
+
+def read_project(project: Project) -> Contents:
+    project.reload()
+    if project.task != "regress":
+        require_sources(project)
+    records, intensity = list(project.index.records()), project.config.datasets.intensity
+    return Contents(project.task, "project", project.classes, project.details, records, [], [], intensity)
+
+
+def read_file_lines(
+    path: PathName, root: PathName | None, delimiter: str | None, task: str | None, classes: Sequence[str] | None
+) -> Contents:
+    """A record for each line of one list. Unlike an import, it keeps repeats and stops at a line that is wrong."""
+    (file,) = checked_origins(path, Choices(task))
+    if not (entries := read_list(file, root, delimiter)):
+        raise LenscastError(f"{file} lists no images.")
+    for entry in entries:
+        if not entry.found:
+            raise LenscastError(f"{file}, line {entry.line}: {entry.path} does not exist. Check sample_path_prefix.")
+        if not entry.value:
+            raise LenscastError(f"{file}, line {entry.line} has no label.")
+    task, notes = task or _task_of([entry.value for entry in entries], classes), Notes(file.parent)
+    if task == "classify":
+        records = _classified(entries, classes, notes)
+    elif task == "text-recognize":
+        records = [Record(entry.path, text=entry.value) for entry in entries]
+    elif task == "segment":
+        tree = Tree(file.parent, file.name)
+        pairs = [(tree.relative(entry.path), tree.relative(entry.value), None) for entry in entries]
+        records = list(mask_records(tree, pairs, None, notes))
+    else:
+        raise LenscastError(f"A list of lines is for classify, segment or text-recognize, not for {task}.")
+    return _contents(task, "list", records, notes)
+
+
+def _task_of(values: list[str], classes: Sequence[str] | None) -> str:
+    if all(map(is_image, values)):
+        return "segment"
+    distinct = len(values) >= _ENOUGH and 2 * len(set(values)) > len(values)
+    return "text-recognize" if distinct and classes is None and not all(map(_is_number, values)) else "classify"
+
+
+def _is_number(label: str) -> bool:
+    return label.isdecimal() and len(label) < 9 and int(label) < limits.CLASSES
+
+
+def _classified(entries: list[Entry], classes: Sequence[str] | None, notes: Notes) -> list[Record]:
+    """A number is a place among the classes, so that a list which lacks a class numbers the others alike."""
+    labels = [entry.value for entry in entries]
+    if all(map(_is_number, labels)):
+        numbers = list(map(int, labels))
+        given = list(classes or ())
+        notes.classes = given + list(map(str, range(len(given), max(numbers) + 1)))
+        labels = [notes.classes[number] for number in numbers]
+    return [Record(entry.path, label=label) for entry, label in zip(entries, labels, strict=True)]
