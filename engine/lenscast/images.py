@@ -5,8 +5,9 @@ than 8 bits are scaled so that the project's `intensity` range becomes 0 to 255.
 """
 
 import io
+import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -30,6 +31,8 @@ ImageSource = str | PathLike[str] | bytes | NDArray[Any] | Image.Image
 
 _DECODERS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
 _ORIENTATION, _BITS_PER_SAMPLE = 0x0112, 0x0102  # EXIF and TIFF tags
+_FRAMES, _SCAN, _EXIF = (0xFFC0, 0xFFC1, 0xFFC2), 0xFFDA, 0xFFE1  # JPEG markers
+_SEGMENTS = 64  # before a JPEG's pixels; there are about ten
 
 
 class ImageError(LenscastError):
@@ -56,11 +59,32 @@ def is_image(path: str | PathLike[str]) -> bool:
 
 
 def read_header(source: str | PathLike[str] | bytes) -> Header:
+    if not isinstance(source, bytes) and (header := _plain_jpeg_header(source)):
+        return header
     with _opened(source) as image:
         orientation = _orientation(image)
         turned = orientation > 4 and image.format != "TIFF"  # Pillow gives a TIFF's size upright already
         width, height = image.size[::-1] if turned else image.size
         return Header(width, height, orientation, _is_deep(image))
+
+
+def _plain_jpeg_header(path: str | PathLike[str]) -> Header | None:
+    """Pillow would take half of the time of importing boxes. None leaves EXIF, and every fault, to it."""
+    with suppress(OSError, ValueError, struct.error), open(path, "rb") as file:  # noqa: PTH123
+        if file.read(2) != b"\xff\xd8":
+            return None
+        size = None
+        for _ in range(_SEGMENTS):
+            marker, length = struct.unpack(">HH", file.read(4))
+            if marker == _SCAN and size and 0 < size[0] * size[1] <= MAX_PIXELS:
+                return Header(*size, orientation=1, deep=False)
+            if marker in (_EXIF, _SCAN) or marker < _FRAMES[0] or length < 2:
+                return None
+            segment = file.read(length - 2)
+            if marker in _FRAMES:
+                bits, height, width = struct.unpack_from(">BHH", segment)
+                size = (width, height) if bits == 8 else None
+    return None
 
 
 def read_image(source: ImageSource, intensity: Intensity | None = None, min_side: int = 0) -> NDArray[np.uint8]:

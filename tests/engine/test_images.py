@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from lenscast.images import ImageError, read_header, read_image
+from lenscast.images import Header, ImageError, read_header, read_image
 
 PIXELS = np.kron(
     np.array([[[200, 40, 40], [40, 200, 40], [40, 40, 200]], [[0, 0, 0], [128] * 3, [255] * 3]]), np.ones((16, 16, 1))
@@ -86,3 +86,13 @@ def test_public_test_pictures_decode_as_opencv_decodes_them(shared_data):
     for path in files:
         expected = cv2.imread(str(path), cv2.IMREAD_COLOR_RGB).astype(int)
         assert np.abs(read_image(path) - expected).max() <= 1, path
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"icc_profile": bytes(70_000)}, {"comment": "\xff"}])
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+def test_a_jpegs_header_is_the_same_from_its_file_and_its_bytes(tmp_path, mode, options):
+    Image.new(mode, (33, 17)).save(path := tmp_path / "a.jpg", **options)
+    assert read_header(path) == read_header(path.read_bytes()) == Header(33, 17, 1, False)
+    path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(ImageError):
+        read_header(path)

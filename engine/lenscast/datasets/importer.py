@@ -117,8 +117,10 @@ def reimport(project: Project, *, masks: str | None = None, progress: Progress =
     """Import all of a project's sources again. `masks` changes how its masks are read."""
     follow_moves(project, [])
     require_sources(project)
-    origins = [row[0] for row in project.index.db.execute("SELECT origin FROM sources ORDER BY id")]
-    import_data(origins, project.folder, masks=masks, progress=progress)
+    origins = [Path(row[0]) for row in project.index.db.execute("SELECT origin FROM sources ORDER BY id")]
+    # A zip or an array may be deleted once it is unpacked. Its samples then stay as they are.
+    if origins := [origin for origin in origins if masks or origin.exists()]:
+        import_data(origins, project.folder, masks=masks, progress=progress)
     project.reload()
     return project
 

@@ -38,6 +38,8 @@ SAVED_AS = {
     "title as wide as the table": "Parts, March, line two\n\n" + CLEAN,
     "starts at B2": ",,,,\n" + "".join(f",{line},\n" for line in CLEAN.splitlines()),
     "units": CLEAN.replace("count\n", "count\n,mm,pieces\n"),
+    "a sign as the unit": CLEAN.replace("count\n", "count\n,$,-\n"),
+    "full width": CLEAN.replace("1.5", "１．５").replace("-4", "－４"),
     "ruled": CLEAN.replace("count\n", "count\n---,-,-\n"),
     "total": CLEAN + "Total,1237.875,4\n",
     "joined files": CLEAN.replace("pin", "part,width,count\npin"),
@@ -198,3 +200,8 @@ def test_any_text_gives_rows_or_a_message(tmp_path_factory, text):
 def test_housing(shared_data):
     rows = list(Table(shared_data / "housing" / "housing.csv").rows(defaults={"total_bedrooms": None}))
     assert (len(rows), sum(row["total_bedrooms"] is None for row in rows)) == (20640, 207)
+
+
+@pytest.mark.parametrize(("cell", "kind"), [("250 000", int), ("$1,250,000", int), ("12.0", float), ("0.0", float)])
+def test_grouping_does_not_make_a_whole_number_a_fraction(saved, cell, kind):
+    assert Table(saved(f"price;town\n{cell};Ely\n")).infer_types()["price"] is kind

@@ -55,12 +55,12 @@ def named(labels: set[str], listed: ClassList, notes: Notes) -> dict[str, str]:
         return {}
     if not all(label.isdecimal() and len(label) < 9 for label in labels) or labels <= {*names.values()} - _own(names):
         if labels & set(names.values()):
-            notes.classes = list(names.values())
+            notes.list_classes(names.values())
         return {}
     numbers = set(map(int, labels))
     for start in (0, 1):
         if all(number - start in names for number in numbers):
-            notes.classes = list(names.values())
+            notes.list_classes(names.values())
             return {label: names[int(label) - start] for label in labels}
     notes.warnings.append(f"{listed.file} has no name for class {max(numbers)}, so the classes are called by number.")
     return {}

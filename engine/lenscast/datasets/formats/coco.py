@@ -68,7 +68,8 @@ def documents(tree: Tree) -> list[Document]:
             classes = {_id(item["id"]): class_name(item["name"]) for item in content["categories"]}
             found.append(Document(file, _kind(file, content), content, classes))
         except MALFORMED:
-            raise Unreadable(tree.absolute(file), "its categories or annotations are not those of COCO") from None
+            reason = "each category needs 'id' and 'name', and each annotation must be an object"
+            raise Unreadable(tree.absolute(file), reason) from None
     return found
 
 

@@ -3,16 +3,17 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from unicodedata import normalize
 
 from lenscast.datasets.formats.class_lists import class_list, named
 from lenscast.datasets.formats.documents import number
 from lenscast.datasets.formats.finding import finder
 from lenscast.datasets.formats.labelled import value_readings
 from lenscast.datasets.formats.merging import Part, covered, merged, part
-from lenscast.datasets.formats.names import exact_split, name_of, suffix_of
+from lenscast.datasets.formats.names import name_of, split_of, suffix_of
 from lenscast.datasets.formats.placing import UNIT, Size, placed
 from lenscast.datasets.formats.reading import ChoiceNeeded, Choices, Notes, Reading, coverage
 from lenscast.datasets.formats.tree import Tree
@@ -51,12 +52,26 @@ class _Sheet:
     def by_split(self) -> dict[str | None, list[Row]]:
         column, groups = self.column(_SPLIT), defaultdict(list)
         for row in self.rows:
-            groups[None if column is None else exact_split(row.cells[column])].append(row)
+            groups[None if column is None else split_of(normalize("NFKC", row.cells[column]))].append(row)
         return groups
+
+    def note_unknown_splits(self, notes: Notes) -> None:
+        if (column := self.column(_SPLIT)) is not None:
+            for name in filter(None, (row.cells[column] for row in self.by_split()[None])):
+                notes.tally("Rows whose split is not train, val or test, and was not used", name)
 
 
 def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
-    sheets = tree.once(sheets_of)
+    def read(reading: Reading, notes: Notes) -> Iterable[Record]:
+        for sheet in sheets:
+            sheet.note_unknown_splits(notes)
+        return reading.read(notes)
+
+    sheets = _sheets(tree)
+    return (replace(reading, read=partial(read, reading)) for reading in _readings(tree, sheets, choices))
+
+
+def _readings(tree: Tree, sheets: list[_Sheet], choices: Choices) -> Iterator[Reading]:
     if boxed := [(sheet, columns) for sheet in sheets if (columns := _box_columns(sheet))]:
         faults: list[Skipped] = []
         found = [each for sheet, columns in boxed for each in _box_parts(tree, sheet, *columns, choices, faults)]
@@ -73,8 +88,8 @@ def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
         yield from value_readings("csv", 0.7, tree, choices, parts, faults, hint)
 
 
-def sheets_of(tree: Tree) -> list[_Sheet]:
-    """The CSV files that name images. Get them through `tree.once`."""
+def _sheets(tree: Tree) -> list[_Sheet]:
+    """The CSV files that name images."""
     files = tree.matching(lambda path: suffix_of(path) in (".csv", ".tsv") or _heads_boxes(tree, path))
     return [sheet for file in files if "submission" not in name_of(file).lower() and (sheet := _sheet(tree, file))]
 
@@ -123,9 +138,8 @@ def _values(sheet: _Sheet, target: str | None, faults: list[Skipped]) -> tuple[d
     if place is None and len(others) == 1:
         place = others[0]
     if place is not None:
-        return {row.number: re.sub(r"^(\d+)[.,]0$", r"\1", row.cells[place]) for row in sheet.rows}, sheet.headers[
-            place
-        ]
+        labels = {row.number: re.sub(r"^(\d+)[.,]0$", r"\1", row.cells[place]) for row in sheet.rows}
+        return labels, sheet.headers[place]
     names = sheet.table.columns
     if any(row.cells[at] not in ("0", "1", "0.0", "1.0") for row in sheet.rows for at in others):
         choices = [names[at] for at in others]
@@ -165,16 +179,29 @@ def _box_parts(
     label = _label_column(sheet, choices.target, places)
     sides = [sheet.column(f"(image|img)?{side}") for side in ("width", "height")]
     size_places = [place for place in sides if place is not None and place not in places]
+    # 1.234 may be a thousand and more, unless every coordinate is written so.
+    start = [row.cells[place] for row in sheet.rows[:50] for place in places if row.cells[place]]
+    fixed = all(re.fullmatch(r"-?\d+[.,]\d{3}", cell) for cell in start)
+
+    def read(row: Row, place: int) -> float | None:
+        cell = row.cells[place]
+        return (
+            number(cell) if fixed and cell and place in places else row.shard.number(cell, sheet.table.columns[place])
+        )
+
     for split, rows in sheet.by_split().items():
         images: dict[str, tuple[Size | None, list[Box]]] = {}
         for row in rows:
             try:
-                cells = [cell for place in places if (cell := row.cells[place])]
-                values = list(map(number, re.findall(r"[^][(),;\s]+", cells[0]) if len(cells) == 1 else cells))
-                size = [number(row.cells[place] or 0) for place in size_places]
+                if len(places) == 1:
+                    values = list(map(number, re.findall(r"[^][(),;\s]+", row.cells[places[0]])))
+                else:
+                    values = [value for place in places if (value := read(row, place)) is not None]
+                size = [read(row, place) or 0 for place in size_places]
                 boxes = [("object" if label is None else row.cells[label], _corners(layout, values))] if values else []
-            except ValueError:
-                faults.append(Skipped(row.place, "its box is not four numbers"))
+            except ValueError as error:
+                cause = str(error).partition(". ")[0]
+                faults.append(Skipped(row.place, f"its box cannot be read: {cause}"))
                 continue
             if boxes and not boxes[0][0]:
                 faults.append(Skipped(row.place, "its box has no class"))
@@ -186,6 +213,8 @@ def _box_parts(
 
 
 def _corners(layout: str, values: list[float]) -> list[float]:
+    if len(values) != 4:
+        raise ValueError(f"it has {len(values)} numbers, not four")
     x, y, across, down = values
     if layout == "centre":
         x, y = x - across / 2, y - down / 2

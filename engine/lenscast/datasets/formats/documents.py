@@ -2,15 +2,16 @@
 
 import json
 import math
-from pathlib import Path
+import os
 from typing import Any
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element, ParseError, fromstring
 
 import defusedxml
 import yaml
 from defusedxml import ElementTree
 
 from lenscast.datasets import limits
+from lenscast.datasets.formats.names import plain_name
 from lenscast.errors import LenscastError
 
 MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
@@ -29,11 +30,11 @@ class Unreadable(LenscastError):
 
 
 def read_bytes(path: str, limit: int = limits.LABEL_FILE_BYTES) -> bytes:
-    file = Path(path)
     try:
-        if file.stat().st_size > limit:
-            raise Unreadable(path, f"it is larger than {limit // 2**20:,} MB")
-        return file.read_bytes()
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - it runs for every image
+            if os.fstat(file.fileno()).st_size > limit:
+                raise Unreadable(path, f"it is larger than {limit // 2**20:,} MB")
+            return file.readall()
     except OSError as error:
         raise Unreadable(path, str(error.strerror).lower()) from error
 
@@ -64,8 +65,11 @@ def read_json(path: str) -> Any:
 
 
 def read_xml(path: str) -> Element:
+    data = read_bytes(path).lstrip()
+    # The guarded parser is several times slower. Only '<!' can declare an entity, and UTF-16 could hide that in zeros.
+    parse = ElementTree.fromstring if b"<!" in data or b"\0" in data else fromstring
     try:
-        return ElementTree.fromstring(read_bytes(path).lstrip())
+        return parse(data)
     except defusedxml.DefusedXmlException:
         raise Unreadable(path, "it declares XML entities, which Lenscast does not load") from None
     except (ParseError, ValueError, LookupError) as error:
@@ -93,6 +97,6 @@ def number(value: Any) -> float:
 
 
 def class_name(value: Any) -> str:
-    if isinstance(value, dict | list) or value is None or not (name := " ".join(str(value).split())):
+    if isinstance(value, dict | list) or value is None or not (name := plain_name(str(value))):
         raise ValueError("a class has no name")
     return name.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair

@@ -1,6 +1,5 @@
 """A folder for each class, perhaps under a folder for each split."""
 
-import unicodedata
 from collections.abc import Iterator
 from functools import partial
 
@@ -72,7 +71,7 @@ def _read(tree: Tree, found: Places, notes: Notes) -> Iterator[Record]:
             found[folder] = name, exact_split(above)
     labels = sorted({label for label, _ in found.values() if label}, key=natural)
     if not listed.keys() >= set(labels):
-        listed = {label: notes.spelled(unicodedata.normalize("NFC", label)) for label in labels}
+        listed = {label: notes.spelled(label) or label for label in labels}
     notes.classes = list(listed.values())
     note_unread_pictures(tree, notes)
     splits = listed_splits(tree)

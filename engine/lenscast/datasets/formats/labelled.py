@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from lenscast.datasets.formats.class_lists import class_list, named
@@ -12,10 +13,12 @@ from lenscast.datasets.formats.names import folder_of, name_of, suffix_of, words
 from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
 from lenscast.datasets.formats.tree import Tree
 from lenscast.datasets.records import Record, Skipped
+from lenscast.datasets.tables.cells import MISSING
 from lenscast.images import SUFFIXES
 
 _TEXT_WORDS = {"text", "texts", "rec", "ocr", "transcription", "transcriptions", "transcript", "word", "words"}
 _CLASS_WORDS = {"class", "classes", "category", "cls"}
+_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
 _INDEX = re.compile(r"0|[1-9]\d{0,4}")
 
 
@@ -23,6 +26,7 @@ def value_readings(
     format: str, weight: float, tree: Tree, choices: Choices, parts: list[Part[str]], faults: list[Skipped], hint: str
 ) -> Iterator[Reading]:
     """`hint` is what the source calls the values: the name of their column, or of their file."""
+    parts = _without_blanks(parts)
     values = [value for each in parts for value in each.labels if value]
     labelled = covered([each for each in parts if any(each.labels)])
     if not values:
@@ -37,6 +41,15 @@ def value_readings(
         for task, reader, chance in (("classify", _classes, 1 - text), ("text-recognize", _texts, text)):
             own = weight * min(1, 0.1 + 2 * chance)
             yield Reading(format, task, partial(reader, tree, parts, faults), own, fallback=not chance)
+
+
+def _without_blanks(parts: list[Part[str]]) -> list[Part[str]]:
+    """A spreadsheet's error is no label. Nor is NaN or n/a among numbers, although 'none' is one among words."""
+    values = {value for each in parts for value in each.labels} - {""}
+    blanks = set(filter(_ERROR.fullmatch, values))
+    if (others := {value for value in values - blanks if not value.isdecimal()}) != values - blanks:
+        blanks |= others if all(other.lower() in MISSING for other in others) else set()
+    return [replace(each, labels=["" if value in blanks else value for value in each.labels]) for each in parts]
 
 
 def _chance_of_text(tree: Tree, parts: list[Part[str]], values: list[str], hints: set[str]) -> float:
@@ -60,7 +73,6 @@ def _chance_of_text(tree: Tree, parts: list[Part[str]], values: list[str], hints
 def _classes(tree: Tree, parts: list[Part[str]], faults: list[Skipped], notes: Notes) -> Iterator[Record]:
     notes.skipped += faults
     names = named({value for each in parts for value in each.labels} - {""}, class_list(tree, parts[0].file), notes)
-    notes.spellings = {name.casefold(): name for name in notes.classes}
     exact = set(notes.classes)
     for image, split, value in merged(tree, parts, notes):
         if not value:

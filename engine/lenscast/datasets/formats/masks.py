@@ -36,7 +36,8 @@ def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
     weight = 0.6 * coverage(tree, 2 * len(found.pairs))
     if choices.format or not found.in_voc:
         yield Reading("masks", "segment", partial(found.read, choices), weight)
-    labels = {label for label, _ in places(list(found.pairs)).values()}
+    folders = places(list(found.pairs))
+    labels = {folders[folder_of(image)][0] for image in found.pairs}
     if len(labels) > 1 and None not in labels:  # as class folders, the masks would pass for images
         yield Reading("masks", "classify", found.read_classes, min(0.9 * weight, 0.31))
 
@@ -145,7 +146,7 @@ def _is_flat(tree: Tree, path: str) -> bool | None:
     except images.ImageError:
         return None
     if suffix_of(path) in _PHOTO:  # a JPEG is never quite flat
-        return bool(((pixels < 24) | (pixels > 231)).mean() > 0.9)
+        return bool(((pixels < 24) | (pixels > 231)).mean() > 0.8)
     return bool((pixels[:, 1:] == pixels[:, :-1]).sum() > 0.8 * pixels.size or len(np.unique(pixels[::2, ::2])) <= 24)
 
 

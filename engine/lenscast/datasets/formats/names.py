@@ -2,7 +2,9 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -12,11 +14,11 @@ _SPLITS = {
 _WORDS = re.compile(r"t10k|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _CLUTTER = frozenset({"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
 
+_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")  # terminal colours and controls
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*%]|^[. ~]|[. ]$|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)).', re.I)
 
-IMAGE_FOLDERS = frozenset(
-    {"images", "image", "imgs", "img", "jpegimages", "pictures", "photos", "data", "unlabelled", "unlabeled"}
-)
+UNLABELLED = frozenset({"unlabelled", "unlabeled"})
+IMAGE_FOLDERS = UNLABELLED | {"images", "image", "imgs", "img", "jpegimages", "pictures", "photos", "data"}
 LABEL_WORDS = frozenset(
     {"mask", "masks", "label", "labels", "annotation", "annotations", "ann", "anns", "annot", "gt", "gts", "truth"}
     | {"groundtruth", "seg", "segs", "segmentation", "segmentations", "trimaps", "xml", "xmls", "json", "jsons"}
@@ -37,6 +39,7 @@ def exact_split(name: str) -> str | None:
     return _SPLITS.get(name.lower())
 
 
+@lru_cache(4096)
 def split_of(path: str) -> str | None:
     """The split that a path names, as in `valid/a.txt`, `TrainingSet` or `instances_val2017.json`; the last wins."""
     for part in reversed(path.split("/")):
@@ -62,12 +65,18 @@ def common_start(one: Sequence[str], other: Sequence[str]) -> int:
 
 
 def is_background(name: str) -> bool:
-    return name.strip("_ ").lower() in (BACKGROUND, "bg", "unlabeled", "unlabelled")
+    return name.strip("_ ").lower() in (BACKGROUND, "bg", *UNLABELLED)
 
 
 def safe_name(name: str) -> str:
     """A name that every file system takes and that is not clutter; what is unsafe is escaped as in a URL."""
     return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", name)
+
+
+@lru_cache(4096)
+def plain_name(name: str) -> str:
+    """A class's name as it looks: without what cannot be seen, and with é as one character, which macOS splits."""
+    return " ".join(unicodedata.normalize("NFC", _UNSEEN.sub("", name)).split())
 
 
 def natural(name: str) -> tuple[list[str | int], str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from lenscast.datasets.formats.documents import Unreadable
 from lenscast.datasets.formats.finding import Finder, affinity, finder
 from lenscast.datasets.formats.merging import NO_IMAGE
-from lenscast.datasets.formats.names import folder_of, split_of, stem_of, suffix_of
+from lenscast.datasets.formats.names import UNLABELLED, folder_of, is_label_folder, split_of, stem_of, suffix_of
 from lenscast.datasets.formats.reading import Notes
 from lenscast.datasets.formats.tree import Tree, probes
 from lenscast.datasets.records import Record
@@ -63,6 +63,11 @@ def paired_records(
         if file not in used and test(tree.head(file)):
             notes.skip(tree.absolute(file), NO_IMAGE)
     folders = {folder_of(image) for image in (*pairs, *splits)}
+    others = set(map(folder_of, tree.images)) - folders
+    folders |= {folder for folder in others if not UNLABELLED.isdisjoint(folder.lower().split("/"))}
+    ignored = {folder for folder in others - folders if not any(map(is_label_folder, folder.split("/")))}
+    if left_out := [image for image in tree.images if folder_of(image) in ignored]:
+        notes.tally("Images in folders where none has a label file, left out", left_out[0], len(left_out))
     for image in sorted({*pairs, *(image for image in tree.images if folder_of(image) in folders)} if pairs else ()):
         record: Record | None = Record(tree.absolute(image))
         if image not in pairs:

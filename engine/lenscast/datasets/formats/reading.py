@@ -1,11 +1,13 @@
 """What a format says about a source: one `Reading` for each way in which it could read it."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from lenscast.datasets.formats.names import plain_name
 from lenscast.datasets.formats.tree import Tree
 from lenscast.datasets.records import Record, Skipped
 from lenscast.errors import LenscastError
@@ -46,13 +48,19 @@ class Notes:
     skipped: list[Skipped] = field(default_factory=list)
     tallies: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
-    spellings: dict[str, str] = field(default_factory=dict)
+    _spellings: dict[str, str] = field(default_factory=dict)
+
+    def list_classes(self, classes: Iterable[str]) -> None:
+        """Take the source's own list, whose order and spelling win."""
+        self.classes = list(classes)
+        self._spellings = {_likeness(name): name for name in self.classes}
 
     def spelled(self, label: str) -> str:
-        """One spelling for a class that was typed in several cases. Short names, such as a and A, stay apart."""
-        first = self.spellings.setdefault(label.casefold(), label) if len(label) > 2 else label
+        """One spelling for a class that was typed in several ways. Short names, such as a and A, stay apart."""
+        label = plain_name(label)
+        first = self._spellings.setdefault(_likeness(label), label) if len(label) > 2 else label
         if first != label:
-            self.tally("Labels that differ from a class only in letter case, and were joined to it", label)
+            self.tally("Labels that differ from a class only in letter case, width or a full stop, joined to it", label)
         return first
 
     def skip(self, path: str, reason: str) -> None:
@@ -66,6 +74,10 @@ class Notes:
     def sentences(self) -> list[str]:
         counts = [f"{what}: {count:,} (first: {self.examples[what]})." for what, count in self.tallies.items()]
         return list(dict.fromkeys(self.warnings + counts))
+
+
+def _likeness(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
 
 
 @dataclass(frozen=True, slots=True)

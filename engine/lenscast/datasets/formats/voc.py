@@ -1,7 +1,7 @@
 """Pascal VOC: an XML file for each image, lists in `ImageSets`, and masks in `SegmentationClass`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -52,7 +52,7 @@ def _named_inside(tree: Tree, file: str) -> str | None:
 def _read(tree: Tree, files: list[str], pairs: dict[str, str], notes: Notes) -> Iterator[Record]:
     def parse(file: str, image: str) -> Record | None:
         root, shapes = read_xml(file), []
-        for place, element in enumerate(root.iterfind("object"), 1):
+        for place, element in enumerate(root.findall("object"), 1):
             try:
                 shapes.append(_shape(element))
             except (ValueError, TypeError):
@@ -62,7 +62,7 @@ def _read(tree: Tree, files: list[str], pairs: dict[str, str], notes: Notes) -> 
         return placed(image, shapes, _size(root), notes)
 
     listed = [name for name in class_list(tree, files[0]).names.values() if not is_background(name)]
-    notes.classes, notes.spellings = listed, {name.casefold(): name for name in listed}
+    notes.list_classes(listed)
     return paired_records(tree, notes, files, pairs, _is_voc, parse, listed_splits(tree))
 
 
@@ -74,20 +74,18 @@ def _size(root: Element) -> Size | None:
 
 
 def _shape(element: Element) -> Shape:
-    outline = [number(point.text) for point in element.iterfind("polygon/*") if re.fullmatch(r"[xy]\d+", point.tag)]
+    polygon, corners = element.find("polygon"), element.find("bndbox")
+    points = () if polygon is None else polygon
+    outline = [number(point.text) for point in points if re.fullmatch(r"[xy]\d+", point.tag)]
     polygons = [outline] if len(outline) >= 6 and not len(outline) % 2 else None
-    if polygons and element.find("bndbox") is None:
-        box = box_around(outline)
-    else:
-        box = [number(element.findtext(f"bndbox/{corner}")) for corner in CORNERS]
-    rest = _children(element, _DEPTH)
-    known = ("name", "bndbox", "polygon", "difficult")
-    attributes = {name: value for name, value in rest.items() if name not in known and value != USUAL.get(name)}
-    difficult = str(rest.get("difficult")).lower() in ("1", "true")
+    box = box_around(outline) if corners is None else [number(corners.findtext(corner)) for corner in CORNERS]
+    rest = _children((child for child in element if child.tag not in ("name", "bndbox", "polygon")), _DEPTH)
+    difficult = str(rest.pop("difficult", "")).lower() in ("1", "true")
+    attributes = {name: value for name, value in rest.items() if value != USUAL.get(name)}
     return Shape(class_name(element.findtext("name")), box, polygons, ignore=difficult, attributes=attributes or None)
 
 
-def _children(element: Element, depth: int) -> dict[str, Any]:
+def _children(element: Iterable[Element], depth: int) -> dict[str, Any]:
     """Such as an object's parts and actions. A tag that repeats gives a list."""
     found: dict[str, list[Any]] = {}
     for child in element:

@@ -75,10 +75,10 @@ def is_total(cells: list[str]) -> bool:
 
 
 def _has_units(table: list[list[str]]) -> bool:
-    """Whether the row under the header holds units: dashes, '[mm]', or words above several columns of numbers."""
+    """Whether the row under the header holds units: dashes, '$', '[mm]', or words above several columns of numbers."""
     if len(table) < 3 or any(_is_data(cell) or re.match(r"\W*\d", cell) for cell in table[1]):
         return False
-    if not "".join(table[1]).strip("-"):
+    if not "".join(table[1]).strip("-$€£¥₹%"):
         return True
     bracketed = all(re.fullmatch(r"\[.*]|\(.*\)", cell) for cell in table[1] if cell)
     return len(_data_tops(table[1:])) >= (1 if bracketed else 2)

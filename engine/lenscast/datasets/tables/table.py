@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -79,8 +80,8 @@ class Table:
         for shard in self.shards:
             with iterating(shard.cells()) as numbered:
                 for _, cells in itertools.islice(numbered, share):
-                    for tally, cell in zip(tallies, cells, strict=True):
-                        tally.add(cell)
+                    for tally, cell, column in zip(tallies, cells, self.columns, strict=True):
+                        tally.add(cell if tally.fractional else _ungrouped(shard, cell, column))
         return {column: tally.kind() for column, tally in zip(self.columns, tallies, strict=True)}
 
     def decoder(
@@ -149,6 +150,15 @@ def _parse(shard: Shard, text: str, column: str, kind: type) -> Cell:
     if not value.is_integer():
         raise ValueError(f"'{text}' is not a whole number. Correct the cell, or give the column the type float.")
     return int(value)
+
+
+def _ungrouped(shard: Shard, text: str, column: str) -> str:
+    """The digits of a whole number such as $250,000; any other cell as it is."""
+    digits = re.sub(r"\D", "", text)
+    with suppress(ValueError):
+        if digits != text and 0 < int(digits) == abs(shard.number(text, column) or 0):
+            return digits
+    return text
 
 
 class _Tally:

@@ -187,3 +187,40 @@ def test_shards_join_and_other_tables_are_named(load):
 def test_a_table_that_is_mostly_ambiguous_is_refused(load):
     with pytest.raises(LenscastError, match="could mean"):
         load({"t.csv": "a;b\n" + "1,234;5\n" * 9}, target="b")
+
+
+@pytest.mark.parametrize(
+    "typed", ["cafe\u0301 1", "CAFÉ 1", "café 1.", "ｃａｆé 1", "café\t1\0", "\x1b[32mcafé 1\x1b[0m"]
+)
+@pytest.mark.parametrize(("head", "box"), [("", ""), (",xmin,ymin,xmax,ymax", ",1,2,9,9")])
+def test_a_class_is_one_class_however_it_is_typed(load, typed, head, box):
+    sheet = f"file,class{head}\n1.jpg,café 1{box}\n2.jpg,{typed}{box}\n"
+    assert load({"1.jpg": None, "2.jpg": None, "all.csv": sheet}).classes == ["café 1"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "label"),
+    [("0", "NaN", None), ("0", "n/a", None), ("cat", "#REF!", None), ("cat", "none", "none")],
+)
+def test_a_spreadsheets_blank_is_no_class(load, first, second, label):
+    found = load({"1.jpg": None, "2.jpg": None, "all.csv": f"file,class\n1.jpg,{first}\n2.jpg,{second}\n"})
+    assert found.each("label") == {"1.jpg": first, "2.jpg": label}
+
+
+def test_a_split_that_is_not_known_is_named(load):
+    sheet = "file,class,split\n1.jpg,a,ｔｒａｉｎ\n2.jpg,a,Test.\n3.jpg,a,holdout\n"
+    found = load({"1.jpg": None, "2.jpg": None, "3.jpg": None, "all.csv": sheet})
+    assert found.records["2.jpg"].split == "test" and "was not used: 1 (first: holdout)" in found.warnings
+
+
+@pytest.mark.parametrize(
+    "box", ["2.5;5;1,100;20", "2,5;5;1.100;20", "2,5;5;1 100;20", "2.500;5.000;1100.000;20.000", "２．５;5;1100;20"]
+)
+def test_coordinates_past_a_thousand(load, box):
+    found = load({"a.png": np.zeros((30, 1200), np.uint8), "all.csv": f"file;xmin;ymin;xmax;ymax\na.png;{box}\n"})
+    assert found.boxes("a.png") == [("object", 2.5, 5, 1100, 20)]
+
+
+def test_a_coordinate_that_could_be_two_numbers_is_not_guessed(load):
+    with pytest.raises(LenscastError, match=r"row 2.*could mean 1100 or 1\.1"):
+        load({"a.png": None, "all.csv": "file;xmin;ymin;xmax;ymax\na.png;2;5;1.100;20\n"})

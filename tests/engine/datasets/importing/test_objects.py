@@ -71,13 +71,17 @@ def test_a_box_covers_its_object_under_exif_rotation(load, data, orientation, dr
         assert (load(task="segment").sample("a.jpg").mask == bright).all()
 
 
-def test_xml_entities_are_not_loaded(load, tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_xml_entities_are_not_loaded(load, tmp_path, encoding):
     (tmp_path / "note.txt").write_text("private")
     entity = f'<!DOCTYPE annotation [<!ENTITY x SYSTEM "{(tmp_path / "note.txt").as_uri()}">]>' + voc(
         ("&x;", 1, 1, 5, 5)
     )
     good = {"b.xml": voc(("cat", 1, 1, 5, 5))}
-    found = load({"a.jpg": None, "b.jpg": None, "c.jpg": None, "a.xml": entity, "c.xml": "<annotation><obj"} | good)
+    found = load(
+        {"a.jpg": None, "b.jpg": None, "c.jpg": None, "a.xml": entity.encode(encoding), "c.xml": "<annotation><obj"}
+        | good
+    )
     assert found.classes == ["cat"] and "entities" in found.skipped["a.xml"] and "line 1" in found.skipped["c.xml"]
 
 
@@ -259,3 +263,8 @@ def test_formats_that_are_not_read_are_refused_by_name(load, name, entries):
     with pytest.raises(LenscastError, match=name):
         load({"a.jpg": None} | entries)
     assert load(format="images").summary.samples == 1
+
+
+def test_images_in_a_folder_without_labels_are_counted(load):
+    found = load({"images/a.jpg": None, "images/a.xml": voc(), "extra/b.jpg": None, "unlabeled/c.jpg": None})
+    assert found.records.keys() == {"a.jpg", "c.jpg"} and "left out: 1 (first: extra/b.jpg)" in found.warnings
