@@ -54,7 +54,13 @@ def require_trust(project: Project) -> None:
 
 def code_files(project: Project) -> list[Path]:
     """The files that trusting the project lets Lenscast run."""
-    return [path for path in (project.folder / "config.py", project.folder / "aug" / "aug.py") if path.is_file()]
+    return list(code_stamps(project.folder))
+
+
+def code_stamps(folder: Path) -> dict[Path, int]:
+    """Each of a project's code files, with the time of its last change."""
+    paths = folder / "config.py", folder / "aug" / "aug.py"
+    return {path: path.stat().st_mtime_ns for path in paths if path.is_file()}
 
 
 def _write(record: Path, subject: Path) -> None:

@@ -9,12 +9,13 @@ import cv2
 import numpy as np
 
 from lenscast.aug.chain import Chain
-from lenscast.aug.op import MixingOp, Op
+from lenscast.aug.editing import node_at
+from lenscast.aug.op import ColourOp, GeometricOp, MixingOp, Op
 from lenscast.aug.ops.colour import ColorJitter, Grey, Hue, Invert
 from lenscast.aug.ops.conversions import RGB2BGR
 from lenscast.aug.ops.framing import BoxCrop, Crop, ResizedCrop
 from lenscast.aug.ops.geometry import FaceFlip, Flip, QuarterTurn, Rotate, VerticalFlip
-from lenscast.aug.syntax import Path
+from lenscast.aug.syntax import Path, Step
 from lenscast.aug.watching import Draw
 from lenscast.sample import IGNORE, Sample
 
@@ -42,7 +43,7 @@ def advise(
             found[path] = (
                 f"{op.title} leaves red and blue swapped. Pictures are RGB already, here and in every runtime."
             )
-    return [*map(Advice._make, found.items()), *_losses(draws), *_slowness(draws, mean_ms)]
+    return [*map(Advice._make, found.items()), *_losses(chain, draws), *_slowness(chain, mean_ms)]
 
 
 def _harm(op: Op, task: str, classes: Sequence[str], samples: Sequence[Sample]) -> str | None:
@@ -69,32 +70,33 @@ def _harm(op: Op, task: str, classes: Sequence[str], samples: Sequence[Sample]) 
     return None
 
 
-def _losses(draws: Sequence[Draw]) -> Iterator[Advice]:
+def _losses(chain: Chain, draws: Sequence[Draw]) -> Iterator[Advice]:
     lost: Counter[Path] = sum((draw.lost for draw in draws), Counter())
     objects = sum(len(draw.before.boxes) for draw in draws if draw.before.boxes is not None)
     emptied = sum(_shows_something(draw.before) and not _shows_something(draw.after) for draw in draws)
     path = lost.most_common(1)[0][0] if lost else ()
-    culprit = _title(draws, path)
+    culprit = _title(chain, path)
     if emptied > len(draws) / 10:
-        yield Advice(path, f"{culprit} cropped away all that is labelled in {emptied} of these {len(draws)} draws.")
+        yield Advice(path, f"{culprit} cut away all that is labelled in {emptied} of these {len(draws)} draws.")
     elif objects and (share := lost.total() / objects) > 0.5:
-        yield Advice(path, f"{culprit} cropped away {min(share, 1):.0%} of the objects in these draws.")
+        yield Advice(path, f"{culprit} cut away {min(share, 1):.0%} of the objects in these draws.")
     flat = sum(_spread(draw.after) < 0.15 * _spread(draw.before) for draw in draws)
     if flat > len(draws) / 10:
         yield Advice((), f"Almost nothing is left to see in {flat} of these {len(draws)} draws.")
 
 
-def _slowness(draws: Sequence[Draw], mean_ms: Mapping[Path, float]) -> Iterator[Advice]:
+def _slowness(chain: Chain, mean_ms: Mapping[Path, float]) -> Iterator[Advice]:
     total = sum(mean_ms.values())
     for path, ms in mean_ms.items():
-        if path and ms > _SLOW_MS and ms > 0.6 * total:
+        fused = isinstance(chain.ops.get(path), GeometricOp | ColourOp)  # its time is mostly the resize, which stays
+        if path and not fused and ms > _SLOW_MS and ms > 0.6 * total:
             share = f"{ms / total:.0%} of the chain's time"
-            yield Advice(path, f"{_title(draws, path)} takes {share}. A lower chance or strength loads faster.")
+            yield Advice(path, f"{_title(chain, path)} takes {share}. A lower chance or strength loads faster.")
 
 
-def _title(draws: Sequence[Draw], path: Path) -> str:
-    titles = {op.title for draw in draws for place, op in draw.ops if place == path}
-    return titles.pop() if len(titles) == 1 else f"Step {path[0] + 1}" if path else "The chain"
+def _title(chain: Chain, path: Path) -> str:
+    node = node_at(chain.steps, path)
+    return node.name if isinstance(node, Step) else "The chain"
 
 
 def _shows_something(sample: Sample) -> bool:

@@ -1,12 +1,11 @@
 """Draws of a chain for the editor. They are made in a process that stays alive, so decoded pictures are kept."""
 
-import statistics
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path as FilePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,10 +14,11 @@ from lenscast import trust
 from lenscast.aug.advice import Advice, advise
 from lenscast.aug.catalog import REGISTERED, Catalog
 from lenscast.aug.chain import Chain
+from lenscast.aug.costs import costs_of
 from lenscast.aug.describing import Description, describe, summary_of
 from lenscast.aug.draft import Draft
 from lenscast.aug.matrices import Size
-from lenscast.aug.plan import run
+from lenscast.aug.plan import Rng, run
 from lenscast.aug.project import project_catalog, script_settings
 from lenscast.aug.syntax import Path, Step, walk
 from lenscast.aug.warp import Pixels, size_of
@@ -34,6 +34,7 @@ DRAWS = 12
 _POOL = 240  # samples that re-rolling goes through
 _LARGEST = 448  # pixels along a side of what is handed to the window
 _THUMBNAIL = (80, 80)
+_THUMBNAIL_FRAME = (448, 320)  # the size that ops take it for, at which crops and pads show
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Preview:
     draws: list[Sample]  # of the first original, then of the second, ...
     steps: list[list[str]]  # the ops that each draw ran
     descriptions: dict[Path, Description]
-    ms: dict[Path, float]  # for each step that ran, its usual time when it does
+    ms: dict[Path, float]  # for each step that is on, its usual time when it runs
     total_ms: float  # of a mean draw
     advice: list[Advice]
 
@@ -77,14 +78,24 @@ class _Bench:
     def __init__(self, folder: FilePath) -> None:
         cv2.setNumThreads(1)  # as in a loader, whose own threads fill the cores
         self.project = project = Project(folder)
-        self.script: dict = {}
+        self.script: dict[str, Any] = {}
         with suppress(trust.NotTrusted):  # training refuses; looking at a chain needs none of that code
             self.script = script_settings(project)
         config = resolve(project.settings, self.script, {"datasets": {"memory_cache_mb": 256, "disk_cache_mb": 0}})
         self.catalog: Catalog = project_catalog(project, config)
         ids = project.index.ids("train") or project.index.ids()
+        if not ids:
+            raise LenscastError(f"{project.name} has no images to show.")
         records = project.index.get(np.random.default_rng(0).permutation(ids)[:_POOL].tolist())
         self.loader = Loader(project, records, config, input_size(project, config, len(ids)), Chain())
+        self._seconds: dict[str, float] = {}
+
+    def seconds_alone(self, loader: Loader, position: int, step: Step) -> float:
+        """Tries a step that chance left out of the draws, which also finds its faults before training does."""
+        if str(step) not in self._seconds:
+            draw = watch(loader.chain.only([step]), loader.fresh(position), loader.rng(0, position), loader.any_other)
+            self._seconds[str(step)] = draw.seconds.get((0,), 0)
+        return self._seconds[str(step)]
 
 
 def input_size(project: Project, config: Config, samples: int) -> Size:
@@ -106,7 +117,7 @@ def preview(request: Request) -> Preview:
         (request.roll * request.originals + offset) % len(records)
         for offset in range(min(request.originals, len(records)))
     ]
-    each = DRAWS // max(len(positions), 1)
+    each = DRAWS // len(positions)
     draws = [
         watch(
             chain,
@@ -118,12 +129,8 @@ def preview(request: Request) -> Preview:
         for position in positions
         for turn in range(each)
     ]
-    times = {
-        path: [1000 * d.seconds[path] for d in draws if path in d.seconds] for draw in draws for path in draw.seconds
-    }
-    ms = {path: statistics.median(values) for path, values in times.items()}
-    mean_ms = {path: ms[path] * len(values) / len(draws) for path, values in times.items()}
-    advice = advise(chain, project.task, project.classes, draws, mean_ms)
+    costs = costs_of(chain.steps, draws, partial(bench.seconds_alone, loader, positions[0]))
+    advice = advise(chain, project.task, project.classes, draws, costs.mean)
     if bench.script.get("aug", {}).get("chain") is not None:
         advice.insert(0, Advice((), "config.py sets aug.chain, so training uses that chain in place of this one."))
     return Preview(
@@ -133,8 +140,8 @@ def preview(request: Request) -> Preview:
         [_shown(Draft(draw.after)) for draw in draws],
         [[op.title for _, op in draw.ops] for draw in draws],
         {path: describe(node, chain.ops[path]) for path, node in walk(chain.steps) if isinstance(node, Step)},
-        ms,
-        sum(mean_ms.values()),
+        costs.each,
+        costs.total,
         advice,
     )
 
@@ -151,8 +158,8 @@ def palette(folder: FilePath, revision: int) -> list[PaletteEntry]:
         kind = own.get(name) or given.get(name) or REGISTERED[name]
         thumbnail = None
         with suppress(LenscastError):  # adding the step shows why
-            tries = _tries(Chain(name, catalog=bench.catalog), samples) if samples else ()
-            thumbnail = max(tries, key=lambda image: cv2.norm(image, samples[0].image, cv2.NORM_L1), default=None)
+            tries = _tries(Chain(name, catalog=bench.catalog), samples)
+            thumbnail = max(tries, key=lambda image: cv2.norm(image, samples[0].image, cv2.NORM_L1))
         family = "Your ops" if name in own or name in given else kind.family
         entries.append(
             PaletteEntry(Step(name, p=getattr(kind, "usual_chance", 1.0)), family, summary_of(kind), thumbnail)
@@ -161,12 +168,12 @@ def palette(folder: FilePath, revision: int) -> list[PaletteEntry]:
 
 
 def _tries(chain: Chain, samples: list[Sample]) -> Iterator[Pixels]:
+    def other(rng: Rng) -> Draft:
+        return Draft(samples[-1 - rng.integers(len(samples))], _THUMBNAIL_FRAME, _THUMBNAIL)
+
     for seed in range(4):
         rng = np.random.default_rng(seed)
-        draft = Draft(samples[0], target=_THUMBNAIL)
-        yield (
-            run(chain.plan(rng), draft, rng, lambda rng: Draft(samples[-1 - rng.integers(len(samples))])).finish().image
-        )
+        yield run(chain.plan(rng), Draft(samples[0], _THUMBNAIL_FRAME, _THUMBNAIL), rng, other).finish().image
 
 
 def _shown(draft: Draft) -> Sample:
@@ -177,8 +184,7 @@ def _shown(draft: Draft) -> Sample:
 
 
 def _bench(folder: FilePath, revision: int) -> _Bench:
-    code = [path.stat().st_mtime_ns for path in (folder / "config.py", folder / "aug" / "aug.py") if path.is_file()]
-    return _kept(folder, revision, *code)
+    return _kept(folder, revision, *trust.code_stamps(folder).values())
 
 
 @lru_cache(maxsize=1)

@@ -1,5 +1,6 @@
 """One draw of a chain, run as training runs it, with a note of what each step cost and lost."""
 
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -13,6 +14,9 @@ from lenscast.aug.op import ColourOp, GeometricOp, Op, Rng
 from lenscast.aug.plan import Source, run_one
 from lenscast.aug.syntax import Path
 from lenscast.sample import Sample
+
+# A thread's own time leaves out what a running training takes, but Windows counts it in steps of 16 ms.
+_clock = time.perf_counter if sys.platform == "win32" else time.thread_time
 
 
 @dataclass
@@ -28,9 +32,9 @@ class _Timed(Draft):
     on_settled: Callable[[float], None]
 
     def settle(self, size: Size | None = None) -> Sample:
-        start = time.perf_counter()
+        start = _clock()
         sample = super().settle(size)
-        self.on_settled(time.perf_counter() - start)
+        self.on_settled(_clock() - start)
         return sample
 
 
@@ -54,15 +58,15 @@ def watch(chain: Chain, fresh: Draft, rng: Rng, source: Source, stop: Path | Non
 
     def other(rng: Rng) -> Draft:
         nonlocal aside
-        start, result = time.perf_counter(), source(rng)
-        aside += time.perf_counter() - start  # training has it decoded already
+        start, result = _clock(), source(rng)
+        aside += _clock() - start  # training has it decoded already
         return result
 
     draft.on_settled = settled
     for position, (path, op) in enumerate(trace):
-        objects, aside, start = len(draft.boxes()), 0.0, time.perf_counter()
+        objects, aside, start = len(draft.boxes()), 0.0, _clock()
         run_one(ops, position, draft, rng, other)
-        charge(path, max(time.perf_counter() - start - aside, 0))
+        charge(path, max(_clock() - start - aside, 0))
         draw.lost[path] += max(objects - len(draft.boxes()), 0)
         owing += [path] if isinstance(op, GeometricOp | ColourOp) else []
     draw.after = draft.finish()

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -160,3 +161,10 @@ def test_an_own_op_may_replace_a_built_in_one():
             return image * 0
 
     assert not Chain("FlipAug", catalog=Catalog(own={"Flip": Flip}))(scene(0)).any()
+
+
+def test_the_manual_s_op_runs(tmp_path):
+    manual = (Path(__file__).parents[3] / "docs" / "augmentation.md").read_text(encoding="utf-8")
+    project = with_ops(tmp_path, manual.partition("## Your own ops")[2].split("```")[1].removeprefix("python"))
+    trust.trust(project)
+    assert (project_chain(project, text="Haze(amount=1)")(scene(0), np.random.default_rng(0)) > scene(0)).all()

@@ -8,10 +8,8 @@ from lenscast.aug import Chain, default_chain
 from lenscast.aug.advice import advise
 from lenscast.aug.catalog import REGISTERED
 from lenscast.aug.preview import Request, palette, preview
-from lenscast.aug.watching import Draw
 from lenscast.datasets.loader import Loader
 from lenscast.datasets.records import Record
-from lenscast.sample import Sample
 
 
 @pytest.fixture(scope="module")
@@ -52,10 +50,11 @@ def test_a_slider_changes_its_own_step_and_not_the_others_luck(parts):
     assert [draw.boxes.tolist() for draw in weak.draws] == [draw.boxes.tolist() for draw in strong.draws]
 
 
-def test_each_step_that_ran_has_a_cost(parts):
-    shown = show(parts, "Flip => (Grey => Defocus) => !Noise")
-    assert set(shown.ms) - {()} == {(0,), (1, 0), (1, 1)}
-    assert min(shown.ms.values()) > 0
+def test_each_step_that_is_on_has_a_cost_however_rare(parts):
+    ms = show(parts, "Flip => (Grey || Defocus)@0.0001 => !Noise").ms
+    assert set(ms) == {(0,), (1,), (1, 0), (1, 1)}
+    assert min(ms.values()) > 0
+    assert ms[1,] == pytest.approx((ms[1, 0] + ms[1, 1]) / 2)
 
 
 def test_every_op_has_a_thumbnail_and_a_summary(parts):
@@ -64,8 +63,8 @@ def test_every_op_has_a_thumbnail_and_a_summary(parts):
 
 
 def test_objects_cropped_away_are_blamed_on_their_step(parts):
-    ((path, message),) = [each for each in show(parts, "Flip => Crop(width=8, height=8)").advice if "crop" in each[1]]
-    assert (path, message.startswith("Crop cropped away")) == ((1,), True)
+    ((path, message),) = [each for each in show(parts, "Flip => Crop(width=8, height=8)").advice if "cut" in each[1]]
+    assert (path, message.startswith("Crop cut away")) == ((1,), True)
 
 
 @pytest.mark.parametrize(
@@ -93,11 +92,12 @@ def test_the_default_chains_draw_no_warning(task):
 
 
 def test_a_step_that_dominates_the_time_is_named():
-    chain, sample = Chain("Flip => Defocus"), Sample(np.zeros((4, 4, 3), np.uint8))
-    draws = [Draw(sample, sample, chain.trace(np.random.default_rng(0)))]
-    ((path, message),) = advise(chain, "classify", [], draws, {(0,): 1, (1,): 9})
+    def warnings(flip_ms, defocus_ms):
+        return advise(Chain("Flip => Defocus"), "classify", [], [], {(0,): flip_ms, (1,): defocus_ms})
+
+    ((path, message),) = warnings(1, 9)
     assert (path, message.startswith("Defocus takes 90%")) == ((1,), True)
-    assert advise(chain, "classify", [], draws, {(0,): 0.01, (1,): 0.09}) == []
+    assert warnings(0.01, 0.09) == warnings(9, 1) == []
 
 
 def test_the_preview_has_the_shape_of_the_network_s_input(tmp_path):

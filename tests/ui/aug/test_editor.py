@@ -189,6 +189,7 @@ def test_typed_text_becomes_steps_and_a_fault_is_marked_and_not_saved(page, sett
     settle(page)
     assert "Column 11: there is no op named 'Gausian'. Did you mean 'Gaussian'?" in words(page)
     assert [mark.cursor.selectedText() for mark in page.source.extraSelections()] == ["Gausian"]
+    assert list(page.editor.steps.warnings) == [(1,)]
     assert "Gausian" not in saved(page)
     press("Ctrl+Z")
     settle(page)
@@ -198,6 +199,7 @@ def test_typed_text_becomes_steps_and_a_fault_is_marked_and_not_saved(page, sett
 def test_the_preview_re_rolls_pins_and_stops(page, settle):
     canvas, first = page.viewer.canvas, pixels(page)
     assert (len(first), len(canvas.originals) > 1) == (12, True)
+    assert list(canvas.legend.values()) == ["bolt", "nut"]
     click(page.viewer.reroll)
     settle(page)
     assert not set(first) & set(pixels(page))
@@ -239,20 +241,28 @@ def test_starting_from_a_ready_made_chain_or_the_default(page, settle):
     assert (text(page), saved(page)) == (default_chain("detect"), None)
 
 
-def test_an_own_op_runs_once_trusted_and_follows_its_file(opened, answer, qtbot, tmp_path):
-    project = make_project(tmp_path, classified(a=2, b=2))
-    code = project.folder / "aug" / "aug.py"
+def test_an_own_op_appears_once_trusted_and_follows_its_file(opened, answer, qtbot, settle, tmp_path):
+    def until(condition):
+        qtbot.waitUntil(condition, timeout=60_000)
+
+    page = opened(make_project(tmp_path, classified(a=2, b=2)))
+    code = page.project.folder / "aug" / "aug.py"
     code.parent.mkdir()
     code.write_text(OWN_OP)
-    page = opened(project, "Paint")
-    assert (page.preview, "only once you trust" in words(page)) == (None, True)
+    until(lambda: "code of its own" in words(page))
+    retype(page, "Paint")
+    settle(page)
+    assert "runs only once you trust" in words(page)
     answer("Trust")
-    qtbot.waitUntil(page.banner.buttons["Trust…"].isVisible)
+    until(page.banner.buttons["Trust…"].isVisible)
     click(page.banner.buttons["Trust…"])
-    qtbot.waitUntil(lambda: any(step and step.name == "Paint" for step, _ in page.ops.list.rows), timeout=60_000)
+    until(lambda: any(step and step.name == "Paint" for step, _ in page.ops.list.rows))
     assert (page.preview.draws[0].image.min(), page.editor.inspector.controls["level"].slider.maximum()) == (200, 255)
+
+    code.write_text(OWN_OP.replace("return", "while True: 0 *"))  # hangs the preview's process
+    until(lambda: page.previewer.busy)
     code.write_text(OWN_OP.replace("200", "90"))
-    qtbot.waitUntil(lambda: page.preview.draws[0].image.min() == 90, timeout=60_000)
+    until(lambda: int(page.preview.draws[0].image.min()) == 90)
 
 
 def test_a_table_is_not_augmented(show_page, tmp_path):

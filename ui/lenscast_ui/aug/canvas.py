@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from PySide6.QtCore import QEvent, QPointF, QRectF, QSizeF, Qt, Signal
 from PySide6.QtGui import QColor, QHelpEvent, QImage, QMouseEvent, QPainter, QPainterPath, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QToolTip, QWidget
@@ -14,7 +15,7 @@ from lenscast_ui.icons import paint_icon
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import plain_tip
 
-GAP, GUTTER, HEAD = 6, 16, 22
+GAP, GUTTER, HEAD, FOOT = 6, 16, 22, 22
 
 
 class Cell(NamedTuple):
@@ -33,6 +34,7 @@ class Canvas(QWidget):
         super().__init__()
         self.originals: list[Cell] = []
         self.draws: list[Cell] = []
+        self.legend: dict[int, str] = {}  # the classes of the objects and masks in view
         self.pinned = False
         self.stale = False
         self.rows = 4
@@ -52,6 +54,8 @@ class Canvas(QWidget):
             source = self.originals[position * len(self.originals) // len(preview.draws)]
             caption, tip = _caption(sample, classes), " → ".join(steps) or "No step applied"
             self.draws.append(Cell(picture(sample, classes), caption if sample.shares else "", tip, source.id))
+        shown = set().union(*map(_classes_in, [*preview.draws, *(each.sample for each in preview.originals)]))
+        self.legend = {number: name for number, name in enumerate(classes) if number in shown}
         self.pinned, self.stale = preview.request.pinned is not None, False
         self._aspect = preview.size[1] / preview.size[0]
         self._choose_rows()
@@ -87,6 +91,7 @@ class Canvas(QWidget):
             painter.setOpacity(0.35 if self.stale else 1)
             for rect, cell in cells:
                 self._paint_cell(painter, rect, cell)
+            self._paint_legend(painter, QPointF(cells[0][0].left(), cells[-1][0].bottom() + 4))
             if self.pinned:
                 badge = QRectF(cells[0][0].right() - 27, cells[0][0].top() + 5, 22, 22)
                 painter.setPen(Qt.PenStyle.NoPen)
@@ -94,6 +99,17 @@ class Canvas(QWidget):
                 painter.drawEllipse(badge)
                 paint_icon(painter, "pin", badge.adjusted(4, 4, -4, -4), "on_accent")
         self.painted.emit()
+
+    def _paint_legend(self, painter: QPainter, corner: QPointF) -> None:
+        room = QRectF(corner, QSizeF(self.width() - corner.x(), FOOT - 4))
+        for number, name in self.legend.items():
+            text = painter.fontMetrics().elidedText(name, Qt.TextElideMode.ElideRight, int(room.width()) - 14)
+            if not text:
+                break
+            painter.fillRect(QRectF(room.left(), room.center().y() - 4, 9, 9), theme.class_colour(number))
+            painter.setPen(theme.colour("muted"))
+            painter.drawText(room.adjusted(14, 0, 0, 0), Qt.AlignmentFlag.AlignVCenter, text)
+            room.setLeft(room.left() + painter.fontMetrics().horizontalAdvance(text) + 26)
 
     def _paint_cell(self, painter: QPainter, rect: QRectF, cell: Cell) -> None:
         rounded = QPainterPath()
@@ -137,11 +153,19 @@ class Canvas(QWidget):
     def _tile(self, rows: int) -> QSizeF:
         columns = DRAWS // rows
         across = (self.width() - GUTTER - (columns - 1) * GAP) / (columns + 1)
-        width = max(8, min(across, (self.height() - HEAD - (rows - 1) * GAP) / rows / self._aspect))
+        down = (self.height() - HEAD - FOOT * bool(self.legend) - (rows - 1) * GAP) / rows
+        width = max(8, min(across, down / self._aspect))
         return QSizeF(int(width), int(width * self._aspect))
 
     def _cell_at(self, point: QPointF) -> Cell | None:
         return next((cell for rect, cell in self.cells() if rect.contains(point)), None)
+
+
+def _classes_in(sample: Sample) -> set[int]:
+    objects = set() if sample.box_labels is None else set(sample.box_labels.tolist())
+    if sample.mask is None:
+        return objects
+    return objects | set(np.flatnonzero(np.bincount(sample.mask[::2, ::2].ravel())).tolist()) - {0}
 
 
 def _caption(sample: Sample, classes: Sequence[str]) -> str:

@@ -20,6 +20,7 @@ class Document(QObject):
         super().__init__(parent)
         self.text = text
         self.steps: Steps = ()  # of the last text that could be parsed
+        self.parsed = False  # whether that is the present text
         self.selection: list[Path] = []
         self.typed = False  # whether the last change came from the text view
         self._past: list[tuple[str, list[Path]]] = []
@@ -145,8 +146,8 @@ class Document(QObject):
             self._take(*source.pop())
 
     def _take(self, text: str, selection: list[Path]) -> None:
-        self.text = text
+        self.text, self.parsed = text, False
         with suppress(ChainError):  # the preview reports it
-            self.steps = parse(text)
+            self.steps, self.parsed = parse(text), True
         self.selection = [path for path in selection if editing.node_at(self.steps, path)]
         self.changed.emit()

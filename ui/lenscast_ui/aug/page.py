@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from PySide6.QtCore import QFileSystemWatcher, QPoint, QTimer
+from PySide6.QtCore import QPoint, QTimer
 from PySide6.QtGui import QHideEvent, QKeySequence, QShortcut, QShowEvent
 from PySide6.QtWidgets import QMenu
 
@@ -10,6 +10,7 @@ from lenscast import aug, trust
 from lenscast.aug.preview import Preview, Request
 from lenscast.aug.ready_made import spelled_out
 from lenscast.aug.syntax import ChainError, Path, Step, walk
+from lenscast_ui.aug.code_watch import CodeWatch
 from lenscast_ui.aug.document import Document
 from lenscast_ui.aug.editor import Editor
 from lenscast_ui.aug.palette import Palette
@@ -47,7 +48,7 @@ class AugmentPage(Page):
         self.previewer = Previewer(self)
         self.preview: Preview | None = None
         self._save_timer = QTimer(self, singleShot=True, interval=400)
-        self._code = QFileSystemWatcher(self)
+        self._code = CodeWatch(self.project, self)
         self._build()
 
         self.document.changed.connect(self._edited)
@@ -60,7 +61,7 @@ class AugmentPage(Page):
         self.ops.list.dragged.connect(self._dragged)
         self.ops.list.dropped.connect(self._dropped)
         self._save_timer.timeout.connect(self._save)
-        self._code.fileChanged.connect(self._code_changed)
+        self._code.changed.connect(self._code_changed)
         workspace.data_changed.connect(self._project_changed)
         workspace.importing_changed.connect(self._project_changed)
         workspace.settings_changed.connect(self._project_changed)
@@ -125,7 +126,8 @@ class AugmentPage(Page):
             self._refresh()
 
     def _code_changed(self) -> None:
-        self.previewer.restart()
+        if self.previewer.busy:
+            self.previewer.restart()
         self._project_changed()
 
     def _refresh(self) -> None:
@@ -141,8 +143,9 @@ class AugmentPage(Page):
         self.empty.setVisible(not usable)
         for widget in (self.content, self.undo, self.redo, self.start_from):
             widget.setVisible(usable)
-        for path in trust.code_files(self.project):
-            self._code.addPath(str(path))  # again each time: an editor that saves by replacing ends the watch
+        if usable and trust.code_files(self.project) and not trust.is_trusted(self.project):
+            words = "This project has code of its own. Its ops and settings show here once you trust it."
+            self.banner.say(words, "info", {"Trust…": self._ask_trust})
         if (stored := self._stored()) != self._saved:  # changed from elsewhere
             self._saved = stored
             self.document.start_from(stored)
@@ -202,12 +205,20 @@ class AugmentPage(Page):
             self.viewer.canvas.stale = True
             self.viewer.canvas.update()
             self.viewer.warn([])
-            self.editor.steps.annotate({}, {}, None)
+            self.editor.steps.annotate({}, self._blamed(failure.error), None)
+
+    def _blamed(self, error: object) -> dict[Path, str]:
+        """The step that an error lies in, if the text could be read as steps."""
+        if not isinstance(error, ChainError) or not self.document.parsed:
+            return {}
+        steps = walk(self.document.steps)
+        before = [path for path, node in steps if isinstance(node, Step) and node.offset <= error.offset]
+        return dict.fromkeys(before[-1:], error.reason)
 
     def _report(self, failure: Failure | None) -> None:
         error = failure.error if failure and isinstance(failure.error, ChainError) else None
         self.source.mark(error)
-        self.fault.setText(f"{error.place.capitalize()}: {error.reason} Not saved." if error else "")
+        self.fault.setText(f"Not saved. {error.place.capitalize()}: {error.reason}" if error else "")
         self.fault.setVisible(bool(error))
         if failure and isinstance(failure.error, trust.NotTrusted):
             words = "This chain names an op of the project's own, whose code runs only once you trust the project."
@@ -220,6 +231,7 @@ class AugmentPage(Page):
 
     def _ask_trust(self) -> None:
         if may_run_code(self, self.project):
+            self.banner.hide()
             self._refresh()
 
     def _save(self) -> None:

@@ -33,6 +33,8 @@ class Previewer(QObject):
     def restart(self) -> None:
         """End the process, which a project's own op may have hung; the next request starts another."""
         self._worker.stop()
+        self._worker.deleteLater()  # its process may look alive for a moment yet, and lose the next request
+        self._worker = Worker(self, stay_alive=True)
         self._running = self._waiting = self._listed = None
 
     def _next(self) -> None:
