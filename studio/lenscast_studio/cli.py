@@ -1,6 +1,7 @@
 """The `lenscast` command. Each command imports what it needs when it runs, so that the window opens at once."""
 
 import sys
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,7 @@ from typing import Annotated
 import typer
 
 from lenscast.errors import explain
+from lenscast.startup import collect_seldom
 from lenscast_studio.commands import bench, computer, data, models, runs, train, trust
 from lenscast_studio.terminal import say
 
@@ -24,6 +26,8 @@ def _without_command(
         raise typer.Exit
     if context.invoked_subcommand is None:
         open_(None)
+    if context.invoked_subcommand != "open":  # the window wants short pauses, not few
+        collect_seldom()
 
 
 @app.command("open")
@@ -33,10 +37,10 @@ def open_(
     """Open the window."""
     from lenscast_studio.app import launch
 
-    raise typer.Exit(launch(path))
+    sys.exit(launch(path))
 
 
-for _name, _command in {
+_COMMANDS: dict[str, Callable[..., None]] = {
     "import": data.import_,
     "write": data.write,
     "relocate": data.relocate,
@@ -51,7 +55,8 @@ for _name, _command in {
     "trust": trust.trust,
     "backbones": computer.backbones,
     "doctor": computer.doctor,
-}.items():
+}
+for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)
 
 _bench = typer.Typer(help="Time a part of Lenscast on a project.", rich_markup_mode=None, no_args_is_help=True)
@@ -61,6 +66,8 @@ app.add_typer(_bench, name="bench")
 
 def main() -> None:
     try:
+        if not sys.argv[1:]:  # building the parser would delay the window
+            open_(None)
         app(prog_name="lenscast")
     except Exception as error:
         if not (message := explain(error)):

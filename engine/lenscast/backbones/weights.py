@@ -2,6 +2,7 @@
 
 import pickle
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -16,7 +17,7 @@ def read_weights(path: Path) -> dict[str, Tensor]:
     if not path.is_file():
         raise LenscastError(f"There is no weights file at {path}.")
     try:
-        stored = (
+        stored: Any = (
             torch.load(path, map_location="cpu", weights_only=True)
             if path.suffix.lower() in (".pt", ".pth", ".bin", ".ckpt")
             else safetensors.torch.load_file(path)

@@ -1,5 +1,6 @@
 """What a model takes and gives. A run and each bundle made from it hold the same one."""
 
+import unicodedata
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -28,7 +29,7 @@ class ImageInput(BaseModel):
     def prepare(self, source: ImageSource) -> NDArray[np.float32]:
         pixels = resize(read_image(source, self.intensity), self.width, self.height)
         mean, std = (np.array(values, np.float32)[:, None, None] for values in (self.mean, self.std))
-        return (pixels.transpose(2, 0, 1).astype(np.float32, order="C") / 255 - mean) / std
+        return np.divide(pixels.transpose(2, 0, 1).astype(np.float32, order="C") / 255 - mean, std, dtype=np.float32)
 
 
 class Scale(BaseModel):
@@ -41,7 +42,7 @@ class TableInput(BaseModel):
 
     kind: Literal["table"] = "table"
     numbers: dict[str, Scale]
-    categories: dict[str, list[str]]  # a value that is not listed gives all zeros
+    categories: dict[str, list[str]]  # as `category_of` spells them; any other value gives all zeros
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -54,7 +55,8 @@ class TableInput(BaseModel):
             raise LenscastError(f"The table lacks columns that the model needs: {', '.join(missing)}.")
         features = [_standardised(name, row[name], scale) for name, scale in self.numbers.items()]
         for name, known in self.categories.items():
-            features += [float(category == row[name]) for category in known]
+            found = category_of(row[name])
+            features += [float(category == found) for category in known]
         return np.array(features, np.float32)
 
 
@@ -64,6 +66,11 @@ class Signature(BaseModel):
     input: Annotated[ImageInput | TableInput, Field(discriminator="kind")]
     thresholds: dict[str, float] = {}
     details: dict[str, Any] = {}  # what else the task's decoder needs
+
+
+def category_of(value: Value) -> str | None:
+    """'Ely' and 'ely' are one category, and so are the two ways to encode 'é'."""
+    return None if value is None else unicodedata.normalize("NFKC", str(value)).casefold()
 
 
 def _standardised(name: str, value: Value, scale: Scale) -> float:

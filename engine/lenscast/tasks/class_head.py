@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from lenscast.backbones.base import Features
 from lenscast.loss.functions import COSINE_SCALE
+from lenscast.tasks.adam import Adam
 from lenscast.tasks.colours import Colours
 from lenscast.tasks.detail import Detail, strongest
 from lenscast.tasks.network import PooledHead
@@ -103,6 +104,7 @@ def _unit_scale(spread: Tensor) -> Tensor:
     return 1 / ((spread + 0.1 * spread.mean() + 1e-3) * len(spread) ** 0.5)
 
 
+@torch.enable_grad()
 def _calibrate(scores: Tensor, targets: Tensor, weights: Tensor, multi_label: bool) -> tuple[Tensor, Tensor]:
     """The gain and the offsets that turn held-out ridge scores into logits whose confidence is honest."""
     doubt = 1 / (len(scores) + 2)  # so that a perfect fit stays finite
@@ -110,16 +112,13 @@ def _calibrate(scores: Tensor, targets: Tensor, weights: Tensor, multi_label: bo
     log_gain, shift = torch.tensor(2.0, requires_grad=True), torch.zeros(targets.shape[1], requires_grad=True)
     middle = 0.5 if multi_label else 0
     loss_of = functional.binary_cross_entropy_with_logits if multi_label else functional.cross_entropy
-    search = torch.optim.LBFGS([log_gain, shift], max_iter=30, line_search_fn="strong_wolfe")
-
-    def loss() -> Tensor:
+    search = Adam([log_gain, shift], 0)
+    for rate in torch.linspace(0.3, 0, 80).tolist():
         search.zero_grad()
         losses = loss_of(log_gain.exp() * (scores - middle) + shift, targets, reduction="none")
         pull = doubt * ((log_gain - 2).square() + shift.square().sum() / 2)
-        total = (losses.reshape(len(scores), -1).sum(1) * weights).mean() + pull
-        total.backward()
-        return total
-
-    search.step(loss)
+        ((losses.reshape(len(scores), -1).sum(1) * weights).mean() + pull).backward()
+        search.param_groups[0]["lr"] = rate
+        search.step()
     gain = log_gain.detach().exp()
     return gain, shift.detach() - gain * middle

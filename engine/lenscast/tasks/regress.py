@@ -16,7 +16,7 @@ from lenscast.datasets.records import Record
 from lenscast.errors import LenscastError
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
-from lenscast.runtime.signature import Scale, Signature, TableInput
+from lenscast.runtime.signature import Scale, Signature, TableInput, category_of
 from lenscast.sample import Sample
 from lenscast.tasks.base import Task
 from lenscast.tasks.network import Head
@@ -51,7 +51,9 @@ class Regress(Task):
             cells = [cell for row in rows if (cell := row.get(name)) is not None]
             if kind == "number" and cells:
                 numbers[name] = Scale(mean=np.mean(cast(list[float], cells)), std=np.std(cast(list[float], cells)) or 1)
-            elif common := [str(cell) for cell, count in Counter(cells).most_common(_MAX_CATEGORIES) if count > 1]:
+                continue
+            counts = Counter(map(category_of, cells)).most_common(_MAX_CATEGORIES)
+            if common := [category for category, count in counts if category and count > 1]:
                 categories[name] = sorted(common)  # a value seen once, such as a serial number, teaches nothing
         scale = numbers.pop(target)
         if not numbers and not categories:

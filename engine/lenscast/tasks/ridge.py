@@ -42,7 +42,8 @@ def weigh_groups(groups: list[Tensor], targets: Tensor, weights: Tensor) -> list
         return (values[rows] - weights @ values[rows] / len(weights)) * root
 
     def error_of(gram: Tensor) -> float:
-        return _best_penalty(*torch.linalg.eigh(gram), y, weights)[0]
+        values, basis = torch.linalg.eigh(gram)
+        return _best_penalty(values, basis, y, weights)[0]
 
     y, grams = centred(targets), [x @ x.T for x in map(centred, groups)]
     shares, taken = [1.0] + [0.0] * (len(groups) - 1), grams[0]

@@ -1,18 +1,24 @@
 """`python -m lenscast.training RUN` trains or resumes a run. The window, the queue and torchrun start this."""
 
+import os
 import sys
 import time
+from contextlib import nullcontext
 
 from lenscast.errors import explain
+from lenscast.startup import collect_seldom
 
 
 def main(folder: str) -> int:
     began = time.monotonic()
+    collect_seldom()
     from lenscast.runs.run import Run
-    from lenscast.training.process import train_run
 
     try:
-        train_run(Run(folder), spent=time.monotonic() - began)
+        run = Run(folder)
+        with run.claim() if os.environ.get("RANK", "0") == "0" else nullcontext():  # so it reads as running at once
+            from lenscast.training.process import train_run  # loads torch
+        train_run(run, spent=time.monotonic() - began)
     except Exception as error:
         if not (message := explain(error)):
             raise

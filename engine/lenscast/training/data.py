@@ -13,7 +13,7 @@ from torch import Tensor
 
 from lenscast.aug import Chain
 from lenscast.config import Config
-from lenscast.datasets.loader import Loader
+from lenscast.datasets.loader import Loader, Picks
 from lenscast.datasets.parallel import cores, ordered_map
 from lenscast.datasets.records import Record
 from lenscast.images import read_image, resize
@@ -21,9 +21,6 @@ from lenscast.project import Project
 from lenscast.runtime.signature import ImageInput, Signature, TableInput
 from lenscast.tasks.base import Task
 from lenscast.training.feed import feed
-
-Picks = Iterable[tuple[int, Sequence[int]]]
-"""For each batch, its epoch and its positions among the records."""
 
 
 class Data(ABC):

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Generator, Iterable
 from contextlib import suppress
 from typing import cast
 
@@ -10,7 +11,9 @@ import torch
 from torch import Tensor
 
 from lenscast import storage
+from lenscast.datasets.parallel import ordered_map
 from lenscast.tasks.network import PooledHead
+from lenscast.training.planning import is_familiar
 from lenscast.training.session import Session
 from lenscast.training.state import digest
 
@@ -30,9 +33,24 @@ class Extractor:
         weights = digest(session.network.backbone.state_dict()), digest(dict(self.head.named_buffers()))
         self._key = repr((_VERSION, weights, session.plan.backbone, session.plan.precision, session.device.type))
         self._reusable = session.config.backbones.net is None  # code can change while its weights do not
-        self.images, self.seconds = 0, 0.0  # of those really computed
+        self._timings: list[tuple[int, float]] = []  # images and seconds, of the batches really computed
+        shareable = session.device.type == "cpu" and is_familiar(session.plan)  # another network may keep state
+        self._streams = torch.get_num_threads() if shareable else 0
 
-    def __call__(self, inputs: Tensor, cached: bool = True) -> Tensor:
+    def map(self, batches: Iterable[Tensor], cached: bool = True) -> Generator[Tensor, None, None]:
+        """On a CPU each core takes whole batches, so that none waits for another, or for the caller's work."""
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1 if self._streams else threads)
+        try:
+            yield from ordered_map(lambda inputs: self._pooled(inputs, cached), batches, self._streams)
+        finally:
+            torch.set_num_threads(threads)
+
+    def lag(self, size: int) -> float:
+        """Seconds from handing `map` a batch of this size until its features come back."""
+        return self.session.seconds_per_forward * size * (2 * self._streams or 1)
+
+    def _pooled(self, inputs: Tensor, cached: bool) -> Tensor:
         if not (cached and self._reusable):
             return self._compute(inputs)
         name = hashlib.sha1(self._key.encode(), usedforsecurity=False)
@@ -56,8 +74,10 @@ class Extractor:
                     path.unlink()
 
     def _compute(self, inputs: Tensor) -> Tensor:
+        torch.init_num_threads()  # a new thread would otherwise use every core
         began, backbone = time.monotonic(), self.session.network.backbone
         pooled = self.session.infer(lambda part: self.head.pool(backbone(part), part), inputs)
-        self.images, self.seconds = self.images + len(inputs), self.seconds + time.monotonic() - began
-        self.session.seconds_per_forward = self.seconds / self.images
+        self._timings.append((len(inputs), time.monotonic() - began))
+        images, seconds = map(sum, zip(*self._timings[-50:], strict=True))
+        self.session.seconds_per_forward = seconds / images / (self._streams or 1)
         return pooled

@@ -4,7 +4,7 @@ import copy
 import itertools
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from typing import cast
 
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from lenscast.aug import Chain
 from lenscast.runs.events import Stepped
+from lenscast.tasks.adam import Adam
 from lenscast.tasks.network import PooledHead
 from lenscast.training.features import Extractor
 from lenscast.training.loop import Batch, Loop
@@ -21,7 +22,7 @@ from lenscast.training.pace import Pace, Reporter
 from lenscast.training.session import Session
 
 MAX_SAMPLES = 10_000  # a linear head gains little from more, and their features must fit in memory
-_BATCH = 16  # keeps the activations in the processor's cache
+_BATCH = 8  # keeps the activations in the processor's cache
 _FIRST_FIT = 32
 _REFINING_STEPS, _REFINING_BATCH = 120, 128
 _FITTING_SECONDS = 3.0  # kept back from a time budget
@@ -38,32 +39,24 @@ class HeadStage:
     def fit(self) -> None:
         """Fits again each time the samples seen have doubled, so that a usable model exists within seconds."""
         session = self.session
-        size = _BATCH if session.device.type == "cpu" else session.val_batch_size
-        val_order = mixed(len(session.val))
-        train_batches, val_batches = in_batches(self.positions, size), in_batches(val_order, size)
         with closing(session.train.plain([self.positions[:64]])) as first:
             self.extract = Extractor(session, next(first))
+        val_order = mixed(len(session.val))
         total, began, due = len(self.positions) + len(val_order), time.monotonic(), _FIRST_FIT
-        train: list[Tensor] = []
-        val: list[Tensor] = []
-        with closing(session.train.plain(train_batches)) as inputs, closing(session.val.plain(val_batches)) as checks:
-            for batch in inputs:
-                train.append(self.extract(batch))
-                while len(val) < len(val_batches) * len(train) / len(train_batches):
-                    val.append(self.extract(next(checks)))
+        with closing(self._features(val_order)) as so_far:
+            for train, val in so_far:
                 session.step += 1
                 seen, left = sum(map(len, train)), session.seconds_left()
                 done = seen + sum(map(len, val))
                 session.images_per_s = rate = done / (time.monotonic() - began)
                 message = f"Fitting the head: {done:,} of {total:,} images"
                 session.working(message, done / total, (total - done) / rate, images_per_s=rate)
-                out_of_time = left is not None and left < _FITTING_SECONDS
-                last = len(train) == len(train_batches) or out_of_time or session.run.stop_requested
-                if last or due <= seen < 0.7 * len(self.positions):
+                if (left is not None and left < _FITTING_SECONDS) or session.run.stop_requested:
+                    break
+                if due <= seen < 0.7 * len(self.positions):
                     due = 2 * seen
                     self._fit(torch.cat(train), torch.cat(val), val_order)
-                if last:
-                    break
+        self._fit(torch.cat(train), torch.cat(val), val_order)
         self.extract.trim()
         session.check_stop()
         if done < total:
@@ -78,14 +71,19 @@ class HeadStage:
         picks = (
             (epoch, [self.positions[at] for at in batch]) for epoch, batch in itertools.islice(order.steps(), steps)
         )
+
+        def in_time(_: object) -> bool:
+            left = session.seconds_left()
+            return left is None or until_left is None or left - self.extract.lag(_BATCH) > until_left
+
         with closing(session.train.augmented(picks, chain)) as batches:
-            for done, (inputs, targets) in enumerate(batches):
-                left, each = session.seconds_left(), session.seconds_per_forward * len(inputs)
-                if left is not None and until_left is not None and left - each / 2 < until_left:
-                    return
-                session.check_stop()
-                session.working("Adding augmented images", done / steps, (steps - done) * each)
-                self._views.append((self.extract(inputs, cached=False), targets.cpu()))
+            ours, theirs = itertools.tee(itertools.takewhile(in_time, batches))
+            with closing(self.extract.map((inputs for inputs, _ in theirs), cached=False)) as features:
+                for done, (pooled, (_, targets)) in enumerate(zip(features, ours, strict=True), 1):
+                    session.check_stop()
+                    left = (steps - done) * session.seconds_per_forward * len(pooled)
+                    session.working("Adding augmented images", done / steps, left)
+                    self._views.append((pooled, targets.cpu()))
 
     def refine(self, grace: float = 0) -> None:
         """Goes on from the least-squares fit with the loss that was asked for, and keeps what validation prefers."""
@@ -101,7 +99,7 @@ class HeadStage:
         parameters = [parameter for parameter in head.parameters() if parameter.requires_grad]
         pace = Pace(session, _REFINING_STEPS, "cosine", 0.1)
         hooks = [pace, Reporter(session, pace, "head", "Refining the head", 3)]
-        optimizer = torch.optim.AdamW(parameters, head_rate(head), weight_decay=0)
+        optimizer = cast(torch.optim.Optimizer, Adam(parameters, head_rate(head)))
         loop = Loop(_Answering(head), optimizer, session.criterion, session.device, hooks=hooks)
         loop.run(Batch(inputs[rows], targets[rows]) for _, rows in order.steps())
         if not session.validate("head", self.val_outputs(), positions=self.val_positions, grace=grace):
@@ -110,6 +108,26 @@ class HeadStage:
     def val_outputs(self) -> Tensor:
         with torch.no_grad():
             return self.head.answer(self.val_pooled.to(self.session.device)).cpu()
+
+    def _features(self, val_order: list[int]) -> Generator[tuple[list[Tensor], list[Tensor]], None, None]:
+        """After each training batch, all features so far. Those of validation come first, and then keep pace."""
+        session = self.session
+        size = _BATCH if session.device.type == "cpu" else session.val_batch_size
+        train_batches, val_batches = in_batches(self.positions, size), in_batches(val_order, size)
+        turns = sorted(
+            [((at + 1) / len(train_batches), False) for at in range(len(train_batches))]
+            + [(at / len(val_batches), True) for at in range(len(val_batches))]
+        )
+        so_far: tuple[list[Tensor], list[Tensor]] = [], []
+        with (
+            closing(session.train.plain(train_batches)) as train,
+            closing(session.val.plain(val_batches)) as val,
+            closing(self.extract.map(next(val if is_val else train) for _, is_val in turns)) as features,
+        ):
+            for (_, is_val), pooled in zip(turns, features, strict=True):
+                so_far[is_val].append(pooled)
+                if not is_val:
+                    yield so_far
 
     def _fit(self, pooled: Tensor, val_pooled: Tensor, val_order: Sequence[int]) -> None:
         session = self.session

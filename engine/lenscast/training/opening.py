@@ -114,7 +114,7 @@ class Opening:
         return samples
 
     def _plan(self, samples: _Samples) -> Plan:
-        core, earlier = self.config.core, self.origin.run and self.origin.run.record.plan
+        core, earlier = self.config.core, self.origin.run.record.plan if self.origin.run else None
         backbone = planning.choose_backbone(self.config, self.preset, earlier)
         plan = Plan(
             backbone=backbone,

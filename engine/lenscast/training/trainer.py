@@ -135,8 +135,8 @@ class Trainer:
             return
         freeze(session, plan.trainable)
 
-        weights = balancing_weights(session.train.records) if self.config.datasets.balance else None
-        order = Order(len(session.train), session.step_size, core.seed, core.shuffle, weights)
+        shares = balancing_weights(session.train.records) if self.config.datasets.balance else None
+        order = Order(len(session.train), session.step_size, core.seed, core.shuffle, shares)
         spare = None if core.minutes is None else len(session.val) * session.seconds_per_forward
         pace = Pace(session, plan.steps, core.schedule, core.warmup, spare, fill=core.epoch_num is None)
         reporter = Reporter(

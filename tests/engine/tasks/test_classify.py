@@ -7,6 +7,10 @@ from torch import nn
 
 import lenscast
 from drawing import QUICK
+from lenscast.backbones.base import Features
+from lenscast.tasks.adam import Adam
+from lenscast.tasks.class_head import ClassHead
+from lenscast.tasks.colours import Colours
 from lenscast.tasks.ridge import fit_ridge
 from runs_in_tests import events, notices
 
@@ -21,6 +25,28 @@ def test_held_out_predictions_equal_scikit_learns(shape):
     theirs = RidgeCV(unit * np.logspace(-2.5, 2, 10), store_cv_results=True).fit(inputs, targets)
     np.testing.assert_allclose(ridge.weight, theirs.coef_, atol=1e-3)
     assert (ridge.held_out - targets).square().mean() == pytest.approx(-theirs.best_score_, rel=1e-2)
+
+
+def test_our_adam_takes_the_steps_of_torchs():
+    ours, theirs = (torch.arange(5.0).requires_grad_() for _ in range(2))
+    for weights, optimiser in (ours, Adam([ours], 0.1)), (theirs, torch.optim.Adam([theirs], 0.1)):
+        for _ in range(20):
+            optimiser.zero_grad()
+            (weights - 1.5).pow(4).sum().backward()
+            optimiser.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("prior", [0.5, 0.05])
+def test_a_fitted_heads_confidence_is_honest(prior):
+    torch.manual_seed(0)
+    labels = (torch.rand(600) < prior).long()
+    summary = torch.randn(600, 4) + labels[:, None]
+    head = ClassHead(Features(summary, []), 2, multi_label=False, cosine=False)
+    pooled = torch.cat([summary, torch.zeros(600, Colours.width)], 1)
+    chance = head.fit(pooled, nn.functional.one_hot(labels).float(), torch.ones(600)).softmax(1)[:, 1]
+    exact = (summary.sum(1) - 2 + np.log(prior / (1 - prior))).sigmoid()  # Bayes' rule for these two Gaussians
+    assert (chance - exact).abs().mean() < 0.04
 
 
 def two_classes(tmp_path, draw, count):

@@ -37,7 +37,7 @@ def test_the_export_carries_its_preprocessing(run, tmp_path, target):
     (bundle,) = lenscast.export(run, target, out=tmp_path)
     assert bundle.status == "verified"
     (tmp_path / "new.csv").write_text(
-        "\ufeffFlats for sale\r\nplace;AREA;age\r\ncoast;100,5;\r\n\r\ninland;50;30\r\n", "utf-8"
+        "\ufeffFlats for sale\r\nplace;AREA;age\r\nCOAST;100,5;\r\n\r\ninland;50;30\r\n", "utf-8"
     )
     answers = lenscast.predict(bundle.path, tmp_path / "new.csv")
     assert [answer["value"] for answer in answers] == pytest.approx([1150.5, 1050], abs=8)
