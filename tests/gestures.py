@@ -1,6 +1,6 @@
 """What a person does to the window, as real events."""
 
-from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDragMoveEvent, QDropEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLabel
@@ -16,12 +16,12 @@ def drop(widget, *paths):
     """Drag files onto the middle of a widget. The events go to its window, which finds the taker as it would."""
     data = QMimeData()
     data.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
-    place = widget.mapTo(widget.window(), widget.rect().center())
+    place = QPointF(widget.mapTo(widget.window(), widget.rect().center()))
     rest = (Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
     for event in (
-        QDragEnterEvent(QPoint(place), *rest),
+        QDragEnterEvent(place, *rest),
         QDragMoveEvent(place, *rest),
-        QDropEvent(QPointF(place), *rest),
+        QDropEvent(place, *rest),
     ):
         QApplication.sendEvent(widget.window().windowHandle(), event)
     return event.isAccepted()

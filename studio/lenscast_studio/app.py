@@ -1,7 +1,5 @@
 """Starts the application."""
 
-import gc
-import importlib
 import os
 import signal
 import sys
@@ -39,7 +37,6 @@ def open_window(path: Path | None) -> "MainWindow":
     from PySide6.QtWidgets import QApplication
 
     from lenscast_studio.window import MainWindow
-    from lenscast_ui.jobs import in_thread
     from lenscast_ui.preferences import preferences
     from lenscast_ui.theme import theme
 
@@ -50,7 +47,7 @@ def open_window(path: Path | None) -> "MainWindow":
     QApplication.processEvents()
     # Painting asks for the GIL many times a frame, and a busy thread makes it wait each time.
     sys.setswitchinterval(0.001)
-    in_thread(window, _load_pages).then(lambda _: gc.freeze())  # so that no collection walks those modules again
+    window.warm_up()
     if path:
         QTimer.singleShot(0, window, partial(window.open, path))
     return window
@@ -61,13 +58,6 @@ def _check_desktop() -> None:
         raise LenscastError("There is no display to open the window on. See 'lenscast --help' for the commands.")
     if complaint := system_libraries.complaint(window=True):
         raise LenscastError(complaint)
-
-
-def _load_pages() -> None:
-    from lenscast_studio.project_view import PAGES
-
-    for name in (*(name for _, name in PAGES.values()), "lenscast_ui.runs"):
-        importlib.import_module(name.partition(":")[0])
 
 
 def _show_fault(window: "MainWindow", kind: type, error: BaseException, trace: TracebackType | None) -> None:

@@ -8,41 +8,44 @@ from PySide6.QtCore import QTimer
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QMenu, QStackedWidget, QWidget
 
-from lenscast.project import Project
+from lenscast_studio.loading import load
 from lenscast_ui.jobs import Job, in_thread
-from lenscast_ui.page import Page
 from lenscast_ui.rail import Rail, task_title
 from lenscast_ui.widgets import Banner, column, row
 from lenscast_ui.workspace import Workspace
 
 if TYPE_CHECKING:
+    from lenscast.project import Project
+    from lenscast_ui.page import Page
     from lenscast_ui.standing import Standing
 
 # Pages are named, not imported, so that the window is up before they load.
 PAGES = {
-    "data": ("Data", "lenscast_ui.dataset:DataPage"),
-    "augment": ("Augment", "lenscast_ui.aug:AugmentPage"),
-    "train": ("Train", "lenscast_ui.training.page:TrainPage"),
-    "evaluate": ("Evaluate", "lenscast_ui.evaluate:EvaluatePage"),
-    "export": ("Export", "lenscast_ui.export.page:ExportPage"),
+    "data": ("Data", "lenscast_ui.dataset", "DataPage"),
+    "augment": ("Augment", "lenscast_ui.aug", "AugmentPage"),
+    "train": ("Train", "lenscast_ui.training.page", "TrainPage"),
+    "evaluate": ("Evaluate", "lenscast_ui.evaluate", "EvaluatePage"),
+    "export": ("Export", "lenscast_ui.export.page", "ExportPage"),
 }
 
 
 class ProjectView(QWidget):
-    def __init__(self, project: Project, menu: QMenu, appearance: QMenu) -> None:
+    def __init__(self, project: "Project", menu: QMenu, appearance: QMenu) -> None:
         super().__init__()
-        self.workspace = workspace = Workspace(project, self)
+        self._stack = QStackedWidget()
+        self.workspace = workspace = Workspace(project, self._stack)
         self.task = project.task
         self.pages: dict[str, Page] = {}
-        self.rail = Rail({key: title for key, (title, _) in PAGES.items()}, menu, appearance)
+        self.rail = Rail({key: title for key, (title, *_) in PAGES.items()}, menu, appearance)
         self.rail.project.say(project.name, task_title(project.task))
         self.banner = Banner()  # for what concerns the whole project, so it stays from page to page
         self.banner.setProperty("flush", True)
-        self._stack = QStackedWidget()
         self.setLayout(row(self.rail, (column(self.banner, (self._stack, 1), gap=0), 1), gap=0))
+        self._wanted = ""
         self._standing: dict[str, Standing] = {}
         self._said: dict[str, str] = {}  # by the pages themselves
         self._reading: Job | None = None
+        QTimer.singleShot(10, self, lambda: self._wanted or self.go_smoothly("data"))
         self._stale = QTimer(self, singleShot=True, interval=50)
         self._stale.timeout.connect(self._read_standing)
         self._stale.start()
@@ -51,28 +54,46 @@ class ProjectView(QWidget):
         workspace.exports_changed.connect(self._stale.start)
         workspace.state_changed.connect(self._say_state)
         workspace.navigated.connect(self.go)
-        self.rail.chosen.connect(self.go)
+        self.rail.chosen.connect(self.go_smoothly)
         for number, key in enumerate(PAGES, 1):
-            QShortcut(QKeySequence(f"Ctrl+{number}"), self).activated.connect(partial(self.go, key))
+            QShortcut(QKeySequence(f"Ctrl+{number}"), self).activated.connect(partial(self.go_smoothly, key))
 
     @property
-    def page(self) -> Page | None:
-        current = self._stack.currentWidget()
-        return current if isinstance(current, Page) else None
+    def page(self) -> "Page | None":
+        return next((page for page in self.pages.values() if page is self._stack.currentWidget()), None)
 
-    def go(self, key: str, request: dict[str, Any] | None = None) -> Page:
-        if key not in self.pages:
-            self.pages[key] = resolve_name(PAGES[key][1])(self.workspace)
-            self._stack.addWidget(self.pages[key])
-        page = self.pages[key]
+    def go(self, key: str, request: dict[str, Any] | None = None) -> "Page":
+        self._wanted = key
+        page = self._build(key)
+        if self._stack.indexOf(page) < 0:
+            self._stack.addWidget(page)
         self._stack.setCurrentWidget(page)
         self.rail.steps[key].setChecked(True)
         if request:
             page.reveal(**request)
         return page
 
+    def go_smoothly(self, key: str) -> None:
+        """A new page is loaded, built and shown in separate turns of the event loop, since all at once can be felt."""
+
+        def build() -> None:
+            self._build(key)
+            QTimer.singleShot(10, self, lambda: self._wanted == key and self.go(key))
+
+        self._wanted = key
+        if key in self.pages:
+            self.go(key)
+        else:
+            load(self, PAGES[key][1]).then(lambda _: build(), self.banner.fail)
+
     def may_close(self) -> bool:
         return all(page.may_close() for page in self.pages.values())
+
+    def _build(self, key: str) -> "Page":
+        if key not in self.pages:
+            self.pages[key] = resolve_name(":".join(PAGES[key][1:]))(self.workspace)
+            self.pages[key].hide()
+        return self.pages[key]
 
     def _read_standing(self) -> None:
         if self._reading and self._reading.running:

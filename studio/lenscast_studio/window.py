@@ -1,4 +1,7 @@
-"""The main window: it opens projects, takes drops, and shows the welcome page or a project."""
+"""The main window: it opens projects, takes drops, and shows the welcome page or a project.
+
+The welcome page does without the engine, so what needs it is imported where it is used; `warm_up` loads it beforehand.
+"""
 
 import os
 from collections.abc import Callable
@@ -9,12 +12,12 @@ from PySide6.QtCore import QByteArray, QTimer
 from PySide6.QtGui import QActionGroup, QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu, QStackedWidget
 
-from lenscast.project import FILE, Project
-from lenscast_studio.project_view import ProjectView
+import lenscast
+from lenscast_studio.loading import load
+from lenscast_studio.project_view import PAGES, ProjectView
 from lenscast_ui.failure import Failure
 from lenscast_ui.icons import icon
 from lenscast_ui.jobs import Job, in_thread
-from lenscast_ui.permission import may_run_code
 from lenscast_ui.preferences import preferences, remember, remember_project
 from lenscast_ui.theme import theme
 from lenscast_ui.welcome.condition import Condition, condition_of, origins_of, relocate_to
@@ -23,6 +26,8 @@ from lenscast_ui.welcome.page import WelcomePage
 from lenscast_ui.welcome.questions import ADD, SourceDialog, choose_files, choose_folder
 from lenscast_ui.widgets import Banner, ask, dropped_paths, show_in_folder
 from lenscast_ui.widgets.drop import take_drop
+
+_SETTLING_MS = 1500  # a project that is being opened has the processor first
 
 
 class MainWindow(QMainWindow):
@@ -35,6 +40,7 @@ class MainWindow(QMainWindow):
         self._stack = QStackedWidget()
         self._stack.addWidget(welcome)
         self._import_step: tuple[Job, str] | None = None
+        self._warming: Job | None = None
         welcome.opened.connect(lambda paths: self.open(*paths))
         welcome.folder_button.clicked.connect(lambda: self.open(*choose_folder(self, "Choose a folder of images")))
         welcome.file_button.clicked.connect(lambda: self.open(*choose_files(self)))
@@ -56,9 +62,19 @@ class MainWindow(QMainWindow):
     def banner(self) -> Banner:
         return self.view.banner if self.view else self.welcome.banner
 
+    def warm_up(self) -> None:
+        """Load what opening a project needs, and a moment later the other pages."""
+        first, *others = (module for _, module, _ in PAGES.values())
+        self._warming = load(self, "lenscast.project", "lenscast_ui.standing", first)
+        later = partial(load, self, *others, "lenscast_ui.runs")
+        self._warming.ended.connect(lambda: QTimer.singleShot(_SETTLING_MS, self, later))
+
     def open(self, *paths: Path) -> None:
         """What a drop does: open a project, or import data."""
         if not paths or self._is_busy():
+            return
+        if self._warming and self._warming.running:
+            self.welcome.progress.follow(self._warming, "Opening").succeeded.connect(lambda _: self.open(*paths))
             return
         self.banner.hide()
         if folder := _project_at(paths[0]):
@@ -130,7 +146,7 @@ class MainWindow(QMainWindow):
 
     def _show_project(self, folder: Path, importing: bool = False) -> bool:
         try:
-            project = Project(folder)
+            project = lenscast.Project(folder)
             project.config, project.index.roots()
         except Exception as error:
             self.banner.fail(Failure.of(error))
@@ -144,7 +160,6 @@ class MainWindow(QMainWindow):
         self.setWindowTitle(f"{project.name.replace('[*]', '[*][*]')} - Lenscast")  # Qt reads [*] as a placeholder
         if importing and self._import_step:
             self.view.rail.progress.follow(*self._import_step)
-        QTimer.singleShot(0, self.view, partial(self.view.go, "data"))
         self.view.setFocus()
         return True
 
@@ -180,7 +195,7 @@ class MainWindow(QMainWindow):
 
     def _end_import(self, folder: Path | None, failure: Failure | None) -> None:
         self._import_step = None
-        if folder and not Project.exists(folder):  # a first import that fails leaves nothing
+        if folder and not lenscast.Project.exists(folder):  # a first import that fails leaves nothing
             self._drop_view()
         elif self.view and not self._drop_outdated_view():
             self.view.workspace.set_importing(False)
@@ -199,6 +214,8 @@ class MainWindow(QMainWindow):
         in_thread(self.view, condition_of, folder).then(partial(self._attend_to, self.view), self.banner.fail)
 
     def _attend_to(self, view: ProjectView, condition: Condition) -> None:
+        from lenscast_ui.permission import may_run_code
+
         if view is not self.view:
             return
         if condition.missing:
@@ -208,7 +225,7 @@ class MainWindow(QMainWindow):
             message = "The import has not finished, so some images are not yet checked or split."
             view.banner.say(message, "warning", {"Finish it": self.import_again})
         if condition.training:
-            view.go("train")
+            view.go_smoothly("train")
         may_run_code(self, view.workspace.project)
 
     def _find_images(self) -> None:
@@ -253,6 +270,8 @@ class MainWindow(QMainWindow):
 
 def _project_at(path: Path) -> Path | None:
     """A project's folder, its `project.toml`, or one of its runs or exports all stand for the project."""
+    from lenscast.project import FILE, Project
+
     path = Path(os.path.realpath(path.expanduser()))
     inside = path.name == FILE or path.parent.name in ("runs", "exports")
     return next((folder for folder in [path, *(path.parents[:2] if inside else ())] if Project.exists(folder)), None)

@@ -39,14 +39,15 @@ def main():
     for widget in (ours, plain):
         widget.resize(1000, 400)
         widget.show()
-    app.processEvents()
+    while not ours.legend.entries:
+        app.processEvents()
 
     def add_point(frame):
         ours.extend("training", [ours.curves["training"].series.x[-1] + 1], [0.2])
         ours.redraw()
 
     def zoom(frame):
-        view = ours.plot.getViewBox()
+        view = ours.canvas.view
         view.scaleBy(x=0.8)
         view.sigRangeChangedManually.emit([True, False])
         ours.redraw()

@@ -2,7 +2,7 @@
 
 python tests/benchmarks/window.py [FOLDER_OF_CLASS_FOLDERS] [--set KEY=VALUE]...
 
-It needs a display, or `xvfb-run`. Start-up is from the start of the process to the first paint, as the median of five.
+It needs a display, or `xvfb-run`. Start-up is from the start of the process to the first paint, as the median of three.
 A freeze is the longest gap between the ticks of a 5 ms timer. Memory is the window's process, without its workers.
 """
 
@@ -32,7 +32,7 @@ def seconds_to_paint(program):
         began = time.time()
         return float(subprocess.check_output([sys.executable, "-c", START + program])) - began
 
-    return statistics.median(once() for _ in range(5))
+    return statistics.median(once() for _ in range(3))
 
 
 def whole_job(source, assignments):
@@ -73,17 +73,17 @@ def whole_job(source, assignments):
         print(f"{name:<18}{took:6.1f} s   longest freeze {freezes[-1] * 1000:4.0f} ms   {max(memory) / 1e6:4.0f} MB")
 
     def visit(key, done=lambda: True):
-        watch(f"open {key}", window.view.rail.steps[key].click, done)
+        watch(f"open {key}", window.view.rail.steps[key].click, lambda: window.view.page.key == key and done())
         return window.view.page
 
-    watch("welcome", at_least=2)
+    watch("welcome", at_least=1)
     watch("import", lambda: window.open(source), lambda: not window.importer.busy)
     train = visit("train")
     train.draft.set({"core.preset": "fast", **parse_assignments(assignments)})
     watch("train", train.primary.click, lambda: not train.watch.live)
     watch("expert settings", lambda: train.tabs.setCurrentIndex(1), at_least=1)
     watch("runs", lambda: train.tabs.setCurrentIndex(2))
-    visit("evaluate", lambda: window.view.page.results)
+    visit("evaluate", lambda: window.view.page.subtitle.text())
     export = visit("export")
     watch("export", export.primary.click, lambda: export.step != "working")
     window.close()

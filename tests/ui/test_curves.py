@@ -47,7 +47,7 @@ def plots(qtbot):
         plot.show()
     made[0].set_curve("train", range(101), 10.0 ** np.linspace(2, -2, 101))
     made[1].set_curve("rate", [0, 50, 100], [0, 0.25, 0.5])
-    qtbot.wait(80)
+    qtbot.waitUntil(lambda: all(plot.legend.entries for plot in made), timeout=30_000)
     return made
 
 
@@ -55,8 +55,8 @@ def test_the_cursor_reads_the_values_in_every_linked_plot(qtbot, plots):
     controls = CurveControls(*plots)
     qtbot.addWidget(controls)
     assert plots[0].legend.accessibleName() == "train  0.01"
-    place = plots[0].plot.mapFromScene(plots[0].plot.getViewBox().mapViewToScene(QPointF(50, 50)))
-    QTest.mouseMove(plots[0].windowHandle(), plots[0].plot.mapTo(plots[0], place))
+    place = plots[0].canvas.mapFromScene(plots[0].canvas.view.mapViewToScene(QPointF(50, 50)))
+    QTest.mouseMove(plots[0].windowHandle(), plots[0].canvas.mapTo(plots[0], place))
     qtbot.waitUntil(lambda: plots[0].legend.accessibleName() == "step 50, train  1")
     assert plots[1].legend.accessibleName() == "step 50, rate  0.25"
     qtbot.keyClick(plots[0], Qt.Key.Key_Right)
@@ -68,6 +68,7 @@ def test_the_log_scale_straightens_a_decay_and_leaves_out_zero(qtbot, plots):
     qtbot.addWidget(controls)
     controls.smoothing.setValue(0)
     controls.log.setChecked(True)
-    qtbot.wait(80)
-    assert plots[0].curves["train"].line.yData == pytest.approx(np.linspace(2, -2, 101))
-    assert np.isnan(plots[1].curves["rate"].line.yData[0])
+    for plot in plots:
+        plot.redraw()
+    assert plots[0].canvas.lines["train"].yData == pytest.approx(np.linspace(2, -2, 101))
+    assert np.isnan(plots[1].canvas.lines["rate"].yData[0])

@@ -1,9 +1,10 @@
 """The SVG files of `lenscast_resources/icons`, drawn in a colour of the theme."""
 
+import math
 from functools import cache
 
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QIcon, QPainter, QPixmap
+from PySide6.QtGui import QGuiApplication, QIcon, QPainter, QPixmap
 from PySide6.QtSvg import QSvgRenderer
 
 from lenscast_resources import FOLDER
@@ -16,13 +17,19 @@ def paint_icon(painter: QPainter, name: str, area: QRectF, colour: str = "text")
 
 def icon(name: str, colour: str = "text", size: int = 16, gap: int = 0) -> QIcon:
     """The icon in today's theme; ask again on `theme.changed`. `gap` is empty room on its right, before a text."""
+    scales = frozenset(math.ceil(screen.devicePixelRatio()) for screen in QGuiApplication.screens())
+    return _icon(name, theme.colour(colour).name(), theme.colour("faint").name(), size, gap, scales)
+
+
+@cache
+def _icon(name: str, colour: str, disabled: str, size: int, gap: int, scales: frozenset[int]) -> QIcon:
     result = QIcon()
-    for mode, tint in ((QIcon.Mode.Normal, colour), (QIcon.Mode.Disabled, "faint")):
-        for scale in (1, 2, 3):
+    for mode, tint in ((QIcon.Mode.Normal, colour), (QIcon.Mode.Disabled, disabled)):
+        for scale in scales:
             pixmap = QPixmap((size + gap) * scale, size * scale)
             pixmap.fill(Qt.GlobalColor.transparent)
             with QPainter(pixmap) as painter:
-                paint_icon(painter, name, QRectF(0, 0, size * scale, size * scale), tint)
+                _drawing(name, tint).render(painter, QRectF(0, 0, size * scale, size * scale))
             result.addPixmap(pixmap, mode)
     return result
 

@@ -20,7 +20,8 @@ class Page(QWidget):
     title: ClassVar[str]
 
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
+        place = workspace.parent()
+        super().__init__(place if isinstance(place, QWidget) else None)  # a later move would style every part again
         self.workspace = workspace
         self.project = workspace.project
         self.subtitle = Line("", "muted")

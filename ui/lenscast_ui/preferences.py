@@ -1,10 +1,10 @@
 """What the window remembers between starts."""
 
+import json
 from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
-
-from pydantic import BaseModel, ValidationError
+from typing import Any
 
 from lenscast import home, storage
 
@@ -12,17 +12,24 @@ FORMAT_VERSION = 1
 _MOST_RECENT = 8
 
 
-class Preferences(BaseModel):
+@dataclass(frozen=True)
+class Preferences:
+    """Not a pydantic model, since loading pydantic would hold up the first page."""
+
     format_version: int = FORMAT_VERSION
-    recent: list[Path] = []  # project folders, newest first
-    scheme: Literal["light", "dark"] | None = None  # None follows the system
+    recent: list[Path] = field(default_factory=list)  # project folders, newest first
+    scheme: str | None = None  # 'light' or 'dark'; None follows the system
     geometry: str = ""  # Qt's own, in hexadecimal
 
 
 def preferences() -> Preferences:
     try:
-        return Preferences.model_validate_json(_file().read_bytes())
-    except (OSError, ValidationError):
+        stored = json.loads(_file().read_bytes())
+        scheme = stored["scheme"] if stored["scheme"] in ("light", "dark") else None
+        return Preferences(
+            int(stored["format_version"]), [*map(Path, stored["recent"])], scheme, str(stored["geometry"])
+        )
+    except (OSError, ValueError, LookupError, TypeError):
         return Preferences()
 
 
@@ -32,7 +39,7 @@ def remember(**changes: Any) -> None:
     if stored.format_version <= FORMAT_VERSION:
         with suppress(OSError, ValueError):
             _file().parent.mkdir(parents=True, exist_ok=True)
-            storage.write_text(_file(), stored.model_copy(update=changes).model_dump_json(indent=2))
+            storage.write_text(_file(), json.dumps(asdict(replace(stored, **changes)), indent=2, default=str))
 
 
 def remember_project(folder: Path) -> None:

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
 from multiprocessing.connection import Connection
@@ -21,12 +22,22 @@ CANCEL = "cancel"
 def serve(window: Connection) -> None:
     """Answer calls until the window hangs up."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C in a terminal is the window's to handle
+    give_way(os.getpid())
     threading.Thread(target=_end_with_the_window, daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             request = window.recv()
             if request != CANCEL:  # one that came too late
                 _answer(window, *request)
+
+
+def give_way(pid: int) -> None:
+    """Let the window have the processor first. It costs the process nothing while the window is idle."""
+    with contextlib.suppress(psutil.Error):
+        if sys.platform == "win32":
+            psutil.Process(pid).nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
+        else:
+            psutil.Process(pid).nice(5)
 
 
 def kill_tree(pid: int) -> None:

@@ -1,11 +1,12 @@
 """What the pages of one open project share."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QObject, Signal
 
-from lenscast.config import Settings
-from lenscast.project import Project
+if TYPE_CHECKING:  # the welcome page does without the engine
+    from lenscast.config import Settings
+    from lenscast.project import Project
 
 
 class Workspace(QObject):
@@ -23,7 +24,7 @@ class Workspace(QObject):
     import_requested = Signal(object, object)  # sources to import again (none: all), and choices such as `masks`
     closed = Signal()  # the project is being closed, and its pages are about to be deleted
 
-    def __init__(self, project: Project, parent: QObject | None = None) -> None:
+    def __init__(self, project: "Project", parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.project = project
         self.importing = False
@@ -34,7 +35,7 @@ class Workspace(QObject):
         self.project.reload()
         self.data_changed.emit()
 
-    def configure(self, settings: Settings) -> None:
+    def configure(self, settings: "Settings") -> None:
         """Check and save settings; a bad one raises `LenscastError`."""
         self.project.configure(settings)
         self.settings_changed.emit()

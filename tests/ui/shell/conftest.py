@@ -66,6 +66,8 @@ def open_page(until):
     def show(window, project, key):
         window.open(project.folder)
         until(lambda: window.view.page)
-        return window.view.go(key)
+        page = window.view.go(key)
+        until(lambda: getattr(page, "step", None) != "loading")
+        return page
 
     return show

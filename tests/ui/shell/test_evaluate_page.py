@@ -29,7 +29,7 @@ def trained(tmp_path_factory):
 @pytest.fixture
 def page(trained, window, open_page, until, tmp_path):
     page = open_page(window, lenscast.Project(shutil.copytree(trained, tmp_path / "copy")), "evaluate")
-    until(lambda: page.results)
+    until(page.subtitle.text)
     return page
 
 
@@ -122,10 +122,11 @@ def test_a_regression_is_plotted_against_the_truth(window, open_page, until, tmp
     project = lenscast.import_data(tmp_path / "houses.csv", tmp_path / "houses", target="price")
     outcomes = lenscast.train(project, settings={"core.epoch_num": 3}).evaluation().outcomes
     page = open_page(window, project, "evaluate")
-    view = until(lambda: page.results).view
+    until(page.subtitle.text)
+    view = page.results.view
     assert np.array_equal(np.transpose(view.dots.getData()), [(o.truth, o.answer) for o in outcomes])
     dearest = max(outcomes, key=lambda outcome: outcome.truth)
-    place = view.plot.getViewBox().mapViewToScene(QPointF(dearest.truth, dearest.answer))
+    place = view.plot.view.mapViewToScene(QPointF(dearest.truth, dearest.answer))
     click(view.plot.viewport(), view.plot.mapFromScene(place))
     assert "houses.csv, row" in words(page.results.inspector) and page.results.inspector.values.rowCount() == 3
     open_tab(page.results, "Worst errors")

@@ -28,7 +28,7 @@ def test_ticked_runs_are_overlaid_with_their_differences(qtbot, panel, until):
     assert cells(panel.table, 0, 3) == [["002-balanced", "★ 96.0%"], ["001-balanced", "80.0%"]]
     assert cells(comparison.differences, 0, 1, 2) == [["core.seed", "1", "2"]]
     assert "002-balanced is better" in words(comparison)
-    assert comparison.plot.legend.accessibleName() == "001-balanced  80.0%, 002-balanced  96.0%"
+    assert until(comparison.plot.legend.accessibleName) == "001-balanced  80.0%, 002-balanced  96.0%"
     choose(comparison.curve, "loss")
     click(comparison.axis.buttons["second"])
     assert comparison.plot.curves["001-balanced"].series.x.tolist() == [step / 2 for step in range(1, 21)]

@@ -23,7 +23,7 @@ def page(window, project, open_page):
 
 def steps_of(page):
     monitor = page.panel.monitor
-    return monitor.loss.curves["training"].series.x.tolist() if monitor else []
+    return monitor.loss.curves["training"].series.x.tolist() if page.watch.run else []
 
 
 def type_in(qtbot, page, key, text):

@@ -84,6 +84,23 @@ def test_the_format_can_be_overridden(window, imported, answer, tmp_path):
     assert (made.index.count(), made.classes) == (9, [])
 
 
+def test_data_read_as_another_task_gets_that_tasks_pages(window, imported, until, tmp_path):
+    source = draw_shapes(tmp_path / "shapes", 3)
+    drop(window.welcome.zone, source)
+    assert imported().task == "classify"
+    window.view.workspace.import_requested.emit(None, {"task": "detect", "format": "images"})
+    assert imported().task == "detect" and window.view.rail.project.note == "Object detection"
+    assert not window.view.go("train").primary.isEnabled()
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"format_version": 1, "recent": 3, "scheme": null, "geometry": ""}'])
+def test_damaged_preferences_are_started_afresh(text):
+    remember(scheme="dark")
+    assert preferences().scheme == "dark"
+    (home.settings_folder() / "window.json").write_text(text)
+    assert (preferences().scheme, preferences().recent) == (None, [])
+
+
 def test_recent_projects_open_and_a_lost_one_can_be_forgotten(new_window, project, tmp_path):
     remember(recent=[tmp_path / "gone.lenscast", project.folder])
     window = new_window()

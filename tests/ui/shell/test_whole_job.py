@@ -21,9 +21,10 @@ def test_from_a_dropped_folder_to_a_proven_model(qtbot, window, until, tmp_path)
     steps = window.view.rail.steps
     assert window.windowTitle() == "förms [new] - Lenscast"
     until(lambda: steps["data"].note.startswith("90 images"))
-    assert window.view.page.key == "data"
+    until(lambda: window.view.page and window.view.page.key == "data")
 
     click(steps["train"])
+    until(lambda: window.view.page.key == "train")
     train = window.view.page
     click(train.choices.efforts["fast"])
     click(train.choices.expert_button)
@@ -50,6 +51,7 @@ def test_from_a_dropped_folder_to_a_proven_model(qtbot, window, until, tmp_path)
     until(lambda: monitor.score.value.text() in words(window.view.page))
 
     click(steps["export"])
+    until(lambda: window.view.page.key == "export" and window.view.page.primary.isEnabled())
     export = window.view.page
     click(export.primary)
     until(lambda: export.step != "working")
@@ -77,8 +79,11 @@ from lenscast_studio.app import open_window
 from lenscast_studio.project_view import PAGES
 
 app = QApplication([])
-window = open_window(None)
-window.open(Path(sys.argv[1]))
+import lenscast_studio.window
+assert not {"numpy", "pydantic"} & sys.modules.keys()  # the first page would wait for them
+window = open_window(Path(sys.argv[1]))
+while not window.view:
+    app.processEvents()
 for key in PAGES:
     window.view.go(key)
     app.processEvents()

@@ -25,7 +25,8 @@ class View(QWidget):
     place: ClassVar[str] = "beside"  # where its samples show: beside, below, alone (in its place) or nowhere
     when_empty: ClassVar[str] = "No samples"
 
-    def title(self, scored: Scored) -> str | None:
+    @staticmethod
+    def title(scored: Scored) -> str | None:
         """None if the evaluation has nothing for this view."""
         raise NotImplementedError
 
@@ -44,7 +45,8 @@ class MatrixView(View):
         self.matrix.chosen.connect(self._pick)
         self.scope.chosen.connect(self._rescope)
 
-    def title(self, scored: Scored) -> str | None:
+    @staticmethod
+    def title(scored: Scored) -> str | None:
         return "Confusion matrix" if scored.evaluation.confusion else None
 
     def present(self, scored: Scored) -> None:
@@ -87,7 +89,8 @@ class ClassesView(View):
         self.table.itemSelectionChanged.connect(self._pick)
         self.setLayout(column(self.table))
 
-    def title(self, scored: Scored) -> str | None:
+    @staticmethod
+    def title(scored: Scored) -> str | None:
         return "Classes" if scored.evaluation.classes else None
 
     def present(self, scored: Scored) -> None:
@@ -109,23 +112,23 @@ class ScatterView(View):
 
     def __init__(self) -> None:
         super().__init__()
-        self.plot = Plot("True value", "Predicted")
+        self.plot = Plot(upright_grid=True)
+        self.plot.left.set_title("Predicted")
         self.plot.setAccessibleName("Predicted against true")
-        self.plot.setMouseEnabled(True, True)
-        self.plot.showButtons()
-        self.plot.showGrid(x=True, y=True, alpha=0.14)
-        for side in ("left", "bottom"):
-            self.plot.getAxis(side).tickStrings = lambda values, *_: [review.number_text(value) for value in values]
+        self.plot.view.setMouseEnabled(True, True)
+        self.plot.setToolTip("Click a dot to see its row. The wheel zooms, and a double click shows all.")
+        self.plot.scene().sigMouseClicked.connect(lambda event: event.double() and self.plot.view.autoRange())
         self.dots, self._ring = pg.ScatterPlotItem(size=6, pen=None), pg.ScatterPlotItem(size=13, brush=None)
         self._diagonal = pg.InfiniteLine(angle=45)
         self._ring.setAcceptedMouseButtons(Qt.MouseButton.NoButton)
         for item in (self.dots, self._diagonal, self._ring):
-            self.plot.addItem(item, ignoreBounds=item is not self.dots)
+            self.plot.view.addItem(item, ignoreBounds=item is not self.dots)
         self.dots.sigClicked.connect(lambda _, spots, event: self._pick(spots[0].index()))
         self.setLayout(column(self.plot))
         theme.changed.connect(self._recolour)
 
-    def title(self, scored: Scored) -> str | None:
+    @staticmethod
+    def title(scored: Scored) -> str | None:
         outcomes = scored.evaluation.outcomes
         return "Predicted against true" if outcomes and not isinstance(outcomes[0].truth, str) else None
 
@@ -135,8 +138,8 @@ class ScatterView(View):
         truth, answers = np.array([(outcome.truth, outcome.answer) for outcome in self.outcomes], float).T
         self.dots.setData(truth, answers)
         self._recolour()
-        self.plot.autoRange()
-        self.plot.set_labels(f"True {scored.signature.details.get('target', 'value')}", "Predicted")
+        self.plot.view.autoRange()
+        self.plot.bottom.set_title(f"True {scored.signature.details.get('target', 'value')}")
         self._ring.setData([], [])
         self.picked.emit("", [])
 
@@ -155,7 +158,8 @@ class ErrorsView(View):
     place = "alone"
     when_empty = "The model got every sample right"
 
-    def title(self, scored: Scored) -> str | None:
+    @staticmethod
+    def title(scored: Scored) -> str | None:
         return "Worst errors" if scored.evaluation.outcomes else None
 
     def present(self, scored: Scored) -> None:
@@ -166,7 +170,8 @@ class SuspectsView(View):
     place = "alone"
     when_empty = "No label looks wrong in this split"
 
-    def title(self, scored: Scored) -> str | None:
+    @staticmethod
+    def title(scored: Scored) -> str | None:
         count = f" ({len(scored.suspects):,})" if scored.suspects else ""
         return f"Likely wrong labels{count}" if scored.evaluation.classes and scored.evaluation.outcomes else None
 

@@ -66,6 +66,7 @@ class Inspector(DropZone):
 
     def set_model(self, scored: Scored) -> None:
         self._scored = scored
+        self.invitation.glyph.set_icon("image" if scored.pictures else "table", "faint")
         if scored.pictures:
             self.invitation.say("Try any picture", "Drop one here, or select a sample to see it up close.")
         else:

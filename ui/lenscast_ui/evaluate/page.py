@@ -38,7 +38,7 @@ class EvaluatePage(Page):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.run, self.split = Select(name="Run"), Select({"val": _SPLITS["val"]}, "Split")
-        self.run.setMinimumWidth(190)
+        self.run.setMinimumWidth(230)
         self.progress = ProgressStrip()
         self.action = Button("Go to Train", on_click=self._act)
         self.empty = EmptyState("evaluate", "", "", self.action)
@@ -148,6 +148,8 @@ class EvaluatePage(Page):
             self.results.rescore_requested.connect(self._score)
             self.results.fixes.failed.connect(self.banner.fail)
             self._stack.addWidget(self.results)
+            self._load()  # it is filled in a later turn of the event loop, since both at once can be felt
+            return
         scored = prepared[0]
         self.subtitle.setText(f"{counted(scored.evaluation.samples, scored.noun)}, {_CAVEATS[self.split.value()]}")
         self._stack.setCurrentWidget(self.results)
@@ -194,4 +196,6 @@ def _prepare(project: Project, subject: Subject, evaluation: Evaluation | None) 
 
 
 def _caption(row: Summary) -> str:
-    return row.name if row.score is None else f"{row.name} · {metric_text(row.metric, row.score)}"
+    return (
+        row.name if row.score is None else f"{row.name} · {metric_text(row.metric, row.score)}" + " · best" * row.best
+    )

@@ -15,7 +15,7 @@ from lenscast_ui.widgets import STRETCH, Button, Card, Divider, Line, Stat, boxe
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
-_VIEWS = MatrixView, ScatterView, ClassesView, ErrorsView, SuspectsView, ThresholdView
+_VIEWS: tuple[type[View], ...] = MatrixView, ScatterView, ClassesView, ErrorsView, SuspectsView, ThresholdView
 
 
 class Results(QWidget):
@@ -25,17 +25,14 @@ class Results(QWidget):
         super().__init__()
         self._project = workspace.project
         self.stats: dict[str, Stat] = {}
-        self.views: list[View] = []  # those of the tabs
-        self._all_views = [kind() for kind in _VIEWS]
+        self._kinds: list[type[View]] = []  # those of the tabs
+        self._views: dict[type[View], View] = {}  # each is built when its tab is first chosen
         self._figures, self.outdated = row(gap=40), Line("", "warning")
         self.rescore = Button("Score again", "refresh", on_click=self.rescore_requested.emit)
         self.tabs = QTabBar(expanding=False)
         self.samples, self.fixes = Samples(self._project), FixBar(workspace)
         self.inspector = Inspector(self._project, worker)
         self._stack = QStackedWidget()
-        for view in self._all_views:
-            self._stack.addWidget(view)
-            view.picked.connect(self._show_samples)
         self._content = row((self._stack, 4), (self.samples, 3), gap=12)
         self._notice = boxed(row(self.outdated, self.rescore, gap=12))
         top = Card(row(self._figures, STRETCH, self._notice), margin=(20, 12, 16, 12))
@@ -47,22 +44,27 @@ class Results(QWidget):
 
     @property
     def view(self) -> View:
-        return self.views[self.tabs.currentIndex()]
+        kind = self._kinds[self.tabs.currentIndex()]
+        if kind not in self._views:
+            self._views[kind] = kind()
+            self._views[kind].picked.connect(self._show_samples)
+            self._stack.addWidget(self._views[kind])
+        return self._views[kind]
 
     def present(self, scored: Scored, drift: Drift) -> None:
         self.scored, self._drift = scored, drift
         self._show_figures()
         self.inspector.set_model(scored)
-        before = self.view if self.views else None
-        titles = {view: title for view in self._all_views if (title := view.title(scored))}
-        self.views = []
+        before = type(self.view) if self._kinds else None
+        titles = {kind: title for kind in _VIEWS if (title := kind.title(scored))}
+        self._kinds = []
         while self.tabs.count():
             self.tabs.removeTab(0)
-        for view, title in titles.items():
+        for kind, title in titles.items():
             number = self.tabs.addTab(title)
-            if view is before:
+            if kind is before:
                 self.tabs.setCurrentIndex(number)
-        self.views = list(titles)
+        self._kinds = list(titles)
         self._show_view()
         self.show_drift(drift)
 
@@ -90,7 +92,7 @@ class Results(QWidget):
             self._figures.addWidget(stat)
 
     def _show_view(self) -> None:
-        if not self.views:
+        if not self._kinds:
             return
         place, direction = self.view.place, QBoxLayout.Direction
         self._stack.setCurrentWidget(self.view)

@@ -28,16 +28,18 @@ class ThresholdView(View):
         self.slider.setAccessibleName("Threshold")
         self.threshold, self.precision, self.recall = Stat("Threshold"), Stat("Precision"), Stat("Recall")
         self.meaning = Text("", "muted", wrap=True)
-        self.plot = Plot("Threshold")
-        self.plot.setRange(xRange=(-0.02, 1.02), yRange=(-0.04, 1.06), padding=0)
-        self.plot.getAxis("left").tickStrings = lambda values, *_: [f"{value:.0%}" for value in values]
-        self._legend = self.plot.addLegend(offset=(12, -12))
-        self._curves = [
-            self.plot.plot(name=name, pen=pg.mkPen(theme.class_colour(number), width=2), connect="finite")
-            for number, name in enumerate(("Precision", "Recall"))
-        ]
+        self.plot = Plot()
+        self.plot.bottom.set_title("Threshold")
+        self.plot.view.setRange(xRange=(-0.02, 1.02), yRange=(-0.04, 1.06), padding=0)
+        self.plot.left.text_of = lambda value: f"{value:.0%}"
+        self._legend = pg.LegendItem(offset=(12, -12))
+        self._legend.setParentItem(self.plot.view)
+        self._curves = [pg.PlotCurveItem(pen=pg.mkPen(theme.class_colour(n), width=2), antialias=True) for n in (0, 1)]
+        for curve, name in zip(self._curves, ("Precision", "Recall"), strict=True):
+            self.plot.view.addItem(curve)
+            self._legend.addItem(curve, name)
         self._rule = pg.InfiniteLine(movable=True, bounds=(0, 1))
-        self.plot.addItem(self._rule)
+        self.plot.view.addItem(self._rule)
         figures = row((self.threshold, 2), (self.precision, 3), (self.recall, 3))
         self.setLayout(
             column(row(self.subject, (self.slider, 1), gap=16), figures, self.meaning, (self.plot, 1), gap=10)
@@ -48,7 +50,8 @@ class ThresholdView(View):
         theme.changed.connect(self._recolour)
         self._recolour()
 
-    def title(self, scored: Scored) -> str | None:
+    @staticmethod
+    def title(scored: Scored) -> str | None:
         outcomes = scored.evaluation.outcomes
         return "Threshold" if outcomes and outcomes[0].score is not None else None
 
@@ -62,7 +65,7 @@ class ThresholdView(View):
         self._thresholds = Thresholds(self._scored.evaluation, self.subject.value())
         across = np.arange(_STEPS + 1) / _STEPS
         for curve, heights in zip(self._curves, self._thresholds.curves(across), strict=True):
-            curve.setData(across, heights)
+            curve.setData(across, heights, connect="finite")
         self._show_point()
 
     def _show_point(self) -> None:

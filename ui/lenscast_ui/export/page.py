@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtWidgets import QStackedWidget
+from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from lenscast.cast.result import Exported
 from lenscast.runtime.decoders import DECODERS
@@ -43,7 +43,7 @@ class ExportPage(Page):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.step = "empty"
+        self.step = "loading"
         self.proofs: list[Proof] = []
         self._models: dict[Path, Model] = {}
         self._wanted: Path | None = None  # the run that the user has asked for, else the newest is offered
@@ -55,6 +55,7 @@ class ExportPage(Page):
         self._proofs = column(gap=12)
         train = Button("Go to Train", on_click=partial(workspace.go, "train"))
         self._pages = {
+            "loading": QWidget(),
             "empty": Card(
                 EmptyState("export", "No model to export yet", "Train one first, and it will be offered here.", train)
             ),
@@ -81,14 +82,14 @@ class ExportPage(Page):
         self.options.changed.connect(lambda: self._go(self.step))
         workspace.runs_changed.connect(self._take_stock)
         workspace.exports_changed.connect(self._take_stock)
-        self._go("empty")
-        self._show_stock(stock_of(self.project.folder))
+        self._go("loading")
+        self._take_stock()
 
     def reveal(self, **request: Any) -> None:
         if self.step != "working":
             self._wanted = request["run"].folder
-            self._show_stock(stock_of(self.project.folder))
-            self._go("model" if self._models else "empty")
+            self._go("loading")
+            self._take_stock()
 
     def command(self) -> list[str]:
         if not (run := self.default.run.value()):
@@ -136,8 +137,8 @@ class ExportPage(Page):
         if step in ("model", "options"):
             self._used_options = step == "options"
         self._stack.setCurrentWidget(self._pages[step])
-        self._trail.setVisible(step != "empty")
-        self.copy_button.setVisible(step != "empty")
+        self._trail.setVisible(step in _STEPS)
+        self.copy_button.setVisible(step in _STEPS)
         for key, (badge, text) in self._marks.items():
             restyle(badge, tone="info" if key == step else "neutral")
             restyle(text, role="strong" if key == step else "muted")
@@ -162,5 +163,5 @@ class ExportPage(Page):
             self.default.run.set_value(run)
             self.default.show_precision(self._models[run].precision)
         self.earlier.fill(exports)
-        if self.step in ("empty", "model") or (self.step == "options" and not run):
+        if self.step in ("loading", "empty", "model") or (self.step == "options" and not run):
             self._go("model" if run else "empty")

@@ -9,6 +9,7 @@ from lenscast.cast.history import exports_of
 from lenscast.cast.result import Exported
 from lenscast.cast.targets import TARGETS
 from lenscast.project import Project
+from lenscast.runs.compare import summarise
 from lenscast.runs.run import Run
 from lenscast.runtime.review import metric_title
 from lenscast_ui.export.options import DEFAULT_TARGET
@@ -39,10 +40,12 @@ class Model(NamedTuple):
 def stock_of(folder: Path) -> tuple[dict[Path, Model], list[Exported]]:
     """The runs that have a model, and the exports, both newest first. It reads the disk."""
     project, models = Project(folder), {}
-    for run in reversed(Run.all(project)):
+    runs = Run.all(project)
+    best = {row.run for row in summarise(runs) if row.best}
+    for run in reversed(runs):
         if score := score_of(run):
             plan = run.record.plan
-            words = " · ".join(filter(None, [run.name, plan and plan.backbone, score]))
+            words = " · ".join(filter(None, [run.name, plan and plan.backbone, score, "best" * (run.folder in best)]))
             models[run.folder] = Model(words, "int8" if run.config.core.qat else "fp32")
     return models, exports_of(project)[::-1]
 

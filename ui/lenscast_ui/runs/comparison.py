@@ -68,6 +68,7 @@ class Comparison(QWidget):
         choices = {name: _TITLES.get(name) or metric_title(name.removeprefix("val_")) for name in names}
         if compared.rows and list(choices.values()) != [self.curve.itemText(n) for n in range(self.curve.count())]:
             self.curve.set_choices(choices)
+        self.curve.setVisible(bool(self.curve.count()))
         self._draw()
         self.verdict.setText(compared.words)
         if compared.differences is not before.differences:

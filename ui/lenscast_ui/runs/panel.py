@@ -66,7 +66,7 @@ class RunsPanel(QWidget):
         self._stack = QStackedLayout()
         self._stack.addWidget(QWidget())
         self._empty = EmptyState("queue", "No runs yet", "Each training becomes a run that you can compare here.")
-        self._filled = boxed(column((listing, 4), (self.comparison, 5), gap=12))
+        self._filled = boxed(column(listing, (self.comparison, 1), gap=12))
         self._stack.addWidget(self._empty)
         self._stack.addWidget(self._filled)
         self.setLayout(column(self.banner, self.stalled, (self._stack, 1), gap=12))

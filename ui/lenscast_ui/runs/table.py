@@ -13,7 +13,8 @@ from lenscast_ui.theme import theme
 from lenscast_ui.widgets import Table, plain_tip
 from lenscast_ui.wording import duration
 
-_TICKED_AT_FIRST = 3
+_TICKED_AT_FIRST, _MOST_IN_SIGHT = 3, 5
+_STATUSES = {"new": "Not started", "running": "Training"}
 _TONES = {"running": "accent_text", "queued": "accent_text", "failed": "error", "interrupted": "warning"}
 _STATUS, _SCORE = 1, 3
 
@@ -34,7 +35,8 @@ class RunsTable(Table):
         """The newest first, under the queue in its order. A run is ticked when it first has curves."""
         selected, before = self.selected(), dict(self.colours)
         waiting = {row.run: queue.index(row.run) for row in rows if row.status == "queued" and row.run in queue}
-        self.rows = sorted(rows[::-1], key=lambda row: waiting.get(row.run, len(queue)))
+        newest_first = rows[::-1]
+        self.rows = sorted(newest_first, key=lambda row: waiting.get(row.run, len(queue)))
         self.queue = sorted(waiting, key=waiting.__getitem__)
         self.colours = {row.run: before[row.run] for row in rows if row.run in before}
         begun = [row.run for row in rows if row.status not in ("new", "queued") and row.run not in self._seen]
@@ -44,7 +46,10 @@ class RunsTable(Table):
         score = metric_title(rows[-1].metric) if rows else "Score"
         with QSignalBlocker(self):
             headings = ["Run", "Status", "Network", score, "Time", "Samples/s", "Created"]
-            self.fill(headings, [self._cells(row) for row in self.rows], range(3, 6))
+            self.fill(headings, [self._cells(row) for row in self.rows], range(3, 7))
+        shown = min(max(len(rows), 2), _MOST_IN_SIGHT)
+        heading, line = self.horizontalHeader().sizeHint().height(), self.verticalHeader().defaultSectionSize()
+        self.setFixedHeight(heading + shown * line + 4)
         self._decorate()
         self._fit_names()
         self.select(selected and selected.run)
@@ -69,7 +74,9 @@ class RunsTable(Table):
         super().keyPressEvent(event)
 
     def _cells(self, row: Summary) -> list[str]:
-        status = f"Queued, no. {self.queue.index(row.run) + 1}" if row.run in self.queue else row.status.capitalize()
+        status = _STATUSES.get(row.status, row.status.capitalize())
+        if row.run in self.queue:
+            status = f"Queued, no. {self.queue.index(row.run) + 1}"
         network = f"{row.backbone} at {row.image_size} px" if row.image_size else row.backbone or ""
         score = "" if row.score is None else "★ " * row.best + metric_text(row.metric, row.score)
         created = datetime.fromisoformat(row.created).astimezone().strftime("%Y-%m-%d %H:%M")

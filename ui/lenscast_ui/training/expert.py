@@ -44,7 +44,7 @@ HEADINGS = {
     "loss.name": "Loss",
     "cast.onnx": "Export",
 }
-_AT_ONCE = 6  # rows built between two frames
+_AT_ONCE = 3  # rows built between two frames
 
 
 class Field(QWidget):

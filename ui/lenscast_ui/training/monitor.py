@@ -26,15 +26,15 @@ _TONES = {"Training": "info", "Finished": "success", "Failed": "error", "Interru
 
 
 class Monitor(QWidget):
-    def __init__(self) -> None:
+    def __init__(self, rows: bool) -> None:
         super().__init__()
         self.name, self.badge, self.about = Text("", "heading"), Badge(), Line("", "caption")
-        self.score, self.speed = Stat("Best score"), Stat("Images a second")
+        self.score, self.speed = Stat("Best score"), Stat("Rows a second" if rows else "Images a second")
         self.elapsed, self.left = Stat("Time spent"), Stat("Time left")
         self.progress = ProgressStrip(cancellable=False)
         self.loss = CurvePlot("Loss", "Drawn from the first step")
         self.metric = CurvePlot("Score", "Drawn from the first validation")
-        self.rate = CurvePlot("Learning rate", "None while the head is solved for directly")
+        self.rate = CurvePlot("Learning rate", "Drawn from the first gradient step")
         self.controls = CurveControls(self.loss, self.metric, self.rate, unsmoothed=(self.metric, self.rate))
         self.advice, self._advice_icon = Text("", "muted", wrap=True), Glyph("info", size=16)
         self._advice = boxed(row(column(self._advice_icon, STRETCH, margin=(0, 1, 0, 0)), (self.advice, 1)))
@@ -52,11 +52,10 @@ class Monitor(QWidget):
         plots = Card((self.loss, 6), (lower, 5), Divider(), row(STRETCH, self.controls), gap=6, margin=(16, 12, 16, 8))
         self.setLayout(column(top, (plots, 1), gap=12))
 
-    def begin(self, name: str, rows: bool) -> None:
+    def begin(self, name: str) -> None:
         """Forget the run before."""
         self.name.setText(name)
         self.about.setText("")
-        self.speed.name.setText("Rows a second" if rows else "Images a second")
         self._notices = []
         self._advice.hide()
         for stat in (self.score, self.speed, self.elapsed, self.left):

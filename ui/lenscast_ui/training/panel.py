@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QStackedWidget
 
 from lenscast.errors import LenscastError
@@ -15,18 +16,23 @@ class RunPanel(QStackedWidget):
     def __init__(self, watch: Watch, rows: bool) -> None:
         super().__init__()
         self._watch, self._rows = watch, rows
-        self.monitor: Monitor | None = None  # built with the first run, since plots are slow to make
+        self.monitor: Monitor | None = None
         text = "Press Train. The best model is saved as it goes, so you can stop at any time and lose nothing."
         self.addWidget(Card(EmptyState("train", "Ready to train", text)))
+        QTimer.singleShot(150, self, self._built_monitor)  # after the page has shown, and before Train is pressed
         watch.began.connect(self._begin)
         watch.changed.connect(self._show_state)
 
     def _begin(self, run: Run) -> None:
+        self._built_monitor().begin(run.name)
+
+    def _built_monitor(self) -> Monitor:
         if not self.monitor:
-            self.monitor = Monitor()
+            self.monitor = Monitor(self._rows)
             self.addWidget(self.monitor)
             self._watch.reported.connect(self.monitor.take)
-        self.monitor.begin(run.name, self._rows)
+            self.monitor.ensurePolished()
+        return self.monitor
 
     def _show_state(self) -> None:
         watch = self._watch

@@ -16,7 +16,7 @@ from lenscast.runs.events import Ended, Event, EventReader, Notice, Started, Ste
 from lenscast.runs.run import Run
 from lenscast.runs.start import training_command
 from lenscast_ui.failure import Failure, exit_cause
-from lenscast_ui.worker_process import kill_tree
+from lenscast_ui.worker_process import give_way, kill_tree
 
 _TICK = 0.2  # seconds; redrawing more often would take the processor from training
 _LARGEST_BATCH = 20_000  # points
@@ -93,6 +93,7 @@ class Trainer(QThread):
             self.subject.request_stop()
         with self._log.open("wb") as log:
             self.process = start_detached(command, log)
+        give_way(self.process.pid)
         self._read()
         self._last = None  # that of the time before
 

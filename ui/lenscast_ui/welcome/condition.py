@@ -1,12 +1,12 @@
 """What a project that has just been opened may need from the user.
 
-The engine's modules are imported late, since they load OpenCV and the first page does without.
+The engine's modules are imported late, since the first page does without them.
 """
 
 from pathlib import Path
 from typing import NamedTuple
 
-from lenscast.project import Project
+import lenscast
 
 
 class Condition(NamedTuple):
@@ -19,13 +19,13 @@ def condition_of(folder: Path) -> Condition:
     from lenscast.datasets.relocation import missing_sources
     from lenscast.runs.run import Run
 
-    project = Project(folder)
+    project = lenscast.Project(folder)
     unfinished = project.index.db.execute("SELECT 1 FROM sources WHERE NOT checked").fetchone()
     training = any(run.status == "running" for run in Run.all(project))
     return Condition(missing_sources(project), bool(unfinished), training)
 
 
-def origins_of(project: Project) -> list[Path]:
+def origins_of(project: "lenscast.Project") -> list[Path]:
     """The folders, zips and files that were imported."""
     return [Path(row[0]) for row in project.index.db.execute("SELECT origin FROM sources ORDER BY id")]
 
@@ -33,5 +33,5 @@ def origins_of(project: Project) -> list[Path]:
 def relocate_to(folder: Path, images: Path) -> Path:
     from lenscast.datasets.relocation import relocate
 
-    relocate(Project(folder), images)
+    relocate(lenscast.Project(folder), images)
     return folder

@@ -8,8 +8,8 @@ from pathlib import Path
 from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtWidgets import QWidget
 
+import lenscast
 from lenscast import home
-from lenscast.project import Project
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job
 from lenscast_ui.welcome.questions import ask_choice
@@ -66,7 +66,7 @@ class Importer(QObject):
         self.began.emit(job, words)
 
     def _look(self) -> None:
-        if self._folder and Project.exists(self._folder):
+        if self._folder and lenscast.Project.exists(self._folder):
             self._timer.setInterval(_REFRESH_MS)
             self.grew.emit(self._folder)
 

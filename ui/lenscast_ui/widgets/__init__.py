@@ -1,4 +1,4 @@
-"""The parts that pages are made of. `plot` is imported apart, since pyqtgraph is slow to load."""
+"""The parts that pages are made of. `plot` and `curves` are imported apart, since pyqtgraph is slow to load."""
 
 from lenscast_ui.widgets.banner import Banner
 from lenscast_ui.widgets.buttons import Button, Segments, Select

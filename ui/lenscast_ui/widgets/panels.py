@@ -50,10 +50,11 @@ class EmptyState(QWidget):
         self.heading = Text(heading, "heading", wrap=True, centred=True)
         self.text = Text(text, "muted", wrap=True, centred=True)
         self.text.setMaximumWidth(440)
+        self.glyph = Glyph(icon, "faint", 40)
         self.setLayout(
             column(
                 STRETCH,
-                row(STRETCH, Glyph(icon, "faint", 40), STRETCH),
+                row(STRETCH, self.glyph, STRETCH),
                 4,
                 self.heading,
                 row(STRETCH, (self.text, 100), STRETCH),

@@ -1,44 +1,69 @@
 """A pyqtgraph plot in the theme's colours."""
 
 import html
+from collections.abc import Callable
 
 import pyqtgraph as pg
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QRectF, QSize, Qt
 
+from lenscast.runtime.review import number_text
 from lenscast_ui.theme import theme
 
+_GRID = 0.14  # opacity
 
-class Plot(pg.PlotWidget):
-    """Made to sit on a `Card`. It does not pan or zoom unless `setMouseEnabled` says so."""
 
-    def __init__(self, x_label: str = "", y_label: str = "") -> None:
-        super().__init__(background=None, enableMenu=False)
-        self._labels = {"bottom": x_label, "left": y_label}
-        self.setStyleSheet("background: transparent; border: none;")
-        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.setAntialiasing(True)
-        self.setMouseEnabled(False, False)
-        self.hideButtons()
-        self.showGrid(x=False, y=True, alpha=0.14)
-        self.getPlotItem().setContentsMargins(0, 8, 10, 0)
+class Axis(pg.AxisItem):
+    def __init__(self, side: str, view: pg.ViewBox) -> None:
+        super().__init__(side, linkView=view, maxTickLength=0)
+        self.text_of: Callable[[float], str] = number_text
+        self._title = ""
+        self.enableAutoSIPrefix(False)
+        self.setZValue(-1000)
+
+    def set_title(self, title: str) -> None:
+        self._title = title
+        self.recolour()
+
+    def recolour(self) -> None:
+        self.setPen(theme.colour("outline", self.orientation == "bottom"))
+        self.setTickPen(theme.colour("muted"))
+        self.setTextPen(theme.colour("muted"))
+        if self._title:
+            self.setLabel(html.escape(self._title), **{"color": theme.colour("muted").name(), "font-size": "11px"})
+
+    def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
+        return [self.text_of(10**value if self.logMode else value) for value in values]
+
+    def boundingRect(self) -> QRectF:
+        return super().boundingRect().adjusted(0, -8, 10, 0)  # or a label near an end is left out
+
+
+class Plot(pg.GraphicsView):
+    """A view and two axes, made to sit on a `Card`. pyqtgraph's `PlotWidget` takes long enough to build to be felt."""
+
+    def __init__(self, upright_grid: bool = False) -> None:
+        super().__init__(background=None)
+        self.view = pg.ViewBox(enableMenu=False, enableMouse=False)
+        self.left, self.bottom = Axis("left", self.view), Axis("bottom", self.view)
+        self.left.setTickDensity(1.9)
+        self.left.setGrid(_GRID)
+        self.bottom.setGrid(upright_grid and _GRID)
         font = self.font()
         font.setPixelSize(11)
-        for side in self._labels:
-            axis = self.getAxis(side)
-            axis.setStyle(tickFont=font, tickLength=0, tickTextOffset=6, maxTickLevel=0)
-            axis.enableAutoSIPrefix(False)
-            axis.setTickDensity(1.6 if side == "left" else 1)
+        for axis in (self.left, self.bottom):
+            axis.setStyle(tickFont=font, tickTextOffset=6, maxTickLevel=0, tickAlpha=None if axis.grid else 0)
+        for item, place in ((self.left, (0, 0)), (self.view, (0, 1)), (self.bottom, (1, 1))):
+            self.centralLayout.addItem(item, *place)
+        self.centralLayout.setContentsMargins(0, 8, 10, 0)
+        self.centralLayout.setSpacing(0)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setAntialiasing(True)
         theme.changed.connect(self._recolour)
         self._recolour()
 
-    def set_labels(self, x_label: str = "", y_label: str = "") -> None:
-        self._labels = {"bottom": x_label, "left": y_label}
-        self._recolour()
+    def sizeHint(self) -> QSize:
+        return QSize(240, 120)
 
     def _recolour(self) -> None:
-        for side, label in self._labels.items():
-            axis = self.getAxis(side)
-            axis.setPen(theme.colour("outline", 1 if side == "bottom" else 0))
-            axis.setTickPen(theme.colour("muted"))
-            axis.setTextPen(theme.colour("muted"))
-            axis.setLabel(html.escape(label) or None, **{"color": theme.colour("muted").name(), "font-size": "11px"})
+        self.left.recolour()
+        self.bottom.recolour()

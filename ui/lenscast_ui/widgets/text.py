@@ -2,9 +2,9 @@
 
 import html
 
-from PySide6.QtCore import QEvent, QRectF, QSize, Qt
-from PySide6.QtGui import QHelpEvent, QPainter, QPaintEvent
-from PySide6.QtWidgets import QLabel, QSizePolicy, QToolTip, QWidget
+from PySide6.QtCore import QRectF, QSize, Qt
+from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtWidgets import QLabel, QSizePolicy, QWidget
 
 from lenscast_ui.icons import paint_icon
 
@@ -46,23 +46,18 @@ class Line(Text):
         self, text: str = "", role: str = "body", elide: Qt.TextElideMode = Qt.TextElideMode.ElideRight
     ) -> None:
         super().__init__(text, role)
-        self._elide = elide
+        self._elide, self._tip = elide, ""
 
     def minimumSizeHint(self) -> QSize:
         return QSize(20, super().minimumSizeHint().height())
 
     def paintEvent(self, event: QPaintEvent) -> None:
+        shown = self.fontMetrics().elidedText(self.text(), self._elide, self.contentsRect().width() + 1)
+        if self.toolTip() == self._tip:  # unless it has been given one
+            self._tip = "" if shown == self.text() else plain_tip(self.text())
+            self.setToolTip(self._tip)
         with QPainter(self) as painter:
-            painter.drawText(self.contentsRect(), self.alignment(), self._shown())
-
-    def event(self, event: QEvent) -> bool:
-        if isinstance(event, QHelpEvent) and not self.toolTip() and self._shown() != self.text():
-            QToolTip.showText(event.globalPos(), plain_tip(self.text()), self)
-            return True
-        return super().event(event)
-
-    def _shown(self) -> str:
-        return self.fontMetrics().elidedText(self.text(), self._elide, self.contentsRect().width() + 1)
+            painter.drawText(self.contentsRect(), self.alignment(), shown)
 
 
 class Badge(Text):

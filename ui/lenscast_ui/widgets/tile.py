@@ -1,8 +1,8 @@
 """A large button with a title and a line below it."""
 
-from PySide6.QtCore import QEvent, QPointF, QRectF, QSize, Qt
-from PySide6.QtGui import QFont, QHelpEvent, QKeyEvent, QPainter, QPaintEvent, QPen
-from PySide6.QtWidgets import QAbstractButton, QSizePolicy, QToolTip
+from PySide6.QtCore import QPointF, QRectF, QSize, Qt
+from PySide6.QtGui import QFont, QKeyEvent, QPainter, QPaintEvent, QPen
+from PySide6.QtWidgets import QAbstractButton, QSizePolicy
 
 from lenscast_ui.icons import paint_icon
 from lenscast_ui.theme import theme
@@ -26,6 +26,7 @@ class Tile(QAbstractButton):
         self.title, self.note = title, note
         self.setAccessibleName(title)
         self.setAccessibleDescription(note)
+        self.setToolTip(plain_tip(f"{title}\n{note}".strip()))
         self.update()
 
     def set_end_icon(self, name: str, colour: str = "muted") -> None:
@@ -40,12 +41,6 @@ class Tile(QAbstractButton):
             self.click()
         else:
             super().keyPressEvent(event)
-
-    def event(self, event: QEvent) -> bool:
-        if isinstance(event, QHelpEvent) and not self.toolTip():
-            QToolTip.showText(event.globalPos(), plain_tip(f"{self.title}\n{self.note}".strip()), self)
-            return True
-        return super().event(event)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         on, enabled, middle = self.isChecked(), self.isEnabled(), self.height() / 2
