@@ -1,5 +1,6 @@
 """Unpacks a zip into the project, so that every sample is a file."""
 
+import errno
 import lzma
 import os
 import shutil
@@ -16,22 +17,28 @@ from lenscast.errors import LenscastError
 from lenscast.progress import Progress
 
 _ENCRYPTED = 0x1  # flag bit of a member
+_FAULTS = {  # of one member, by errno; any other, such as a full disk, ends the import
+    None: "it is damaged inside the zip",
+    errno.ENAMETOOLONG: "its name is too long",
+    **dict.fromkeys((errno.EEXIST, errno.ENOTDIR, errno.EISDIR), "the zip has a file and a folder of the same name"),
+}
 
 
 def unpack(archive: Path, folder: Path, progress: Progress) -> list[Skipped]:
     """Fill `folder`, and return the members that are damaged. A zip that is unsafe is refused before any is written."""
     try:
-        opened = zipfile.ZipFile(archive)
-    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
+        opened = zipfile.ZipFile(archive, metadata_encoding="utf-8")  # macOS writes UTF-8 and does not say so
+    except UnicodeDecodeError:
+        raise LenscastError(f"{archive} has file names that are not UTF-8. Unpack it and import the folder.") from None
+    except (zipfile.BadZipFile, NotImplementedError):
         raise LenscastError(f"{archive} is not a zip, or is cut short. Copy or download it again.") from None
     skipped = []
     with opened, ExitStack() as stack:
         members = _members(archive, opened)
         folder.parent.mkdir(parents=True, exist_ok=True)
         _check_size(archive, sum(member.file_size for member in members.values()), folder.parent)
-        draft = stack.enter_context(
-            storage.atomic_folder(folder)
-        )  # what an earlier import unpacked stays until the end
+        # What an earlier import unpacked stays until the end.
+        draft = stack.enter_context(storage.atomic_folder(folder))
         for done, (name, member) in enumerate(members.items()):
             progress(f"Unpacking {archive.name}", done, len(members))
             path = draft / name
@@ -41,11 +48,12 @@ def unpack(archive: Path, folder: Path, progress: Progress) -> list[Skipped]:
                     shutil.copyfileobj(packed, file)  # zipfile stops at the size that the member declared
             except NotImplementedError:
                 raise LenscastError(f"{archive} uses a rare compression. Unpack it and import the folder.") from None
-            except (FileExistsError, NotADirectoryError, IsADirectoryError):
-                skipped.append(Skipped(str(archive / name), "the zip has a file and a folder of the same name"))
-            except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError):
-                path.unlink(missing_ok=True)
-                skipped.append(Skipped(str(archive / name), "it is damaged inside the zip"))
+            except (OSError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError) as error:
+                if (code := getattr(error, "errno", None)) not in _FAULTS:
+                    raise
+                if code is None:
+                    path.unlink(missing_ok=True)
+                skipped.append(Skipped(str(archive / name), _FAULTS[code]))
             else:
                 os.utime(path, (member.CRC // 4,) * 2)  # the same bytes get the same stamp, so are not checked twice
         shutil.rmtree(folder, ignore_errors=True)

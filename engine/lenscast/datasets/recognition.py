@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lenscast.datasets.formats import FORMATS
+from lenscast.datasets.formats.folders import has_classes
 from lenscast.datasets.formats.foreign import foreign_file, foreign_labels
 from lenscast.datasets.formats.reading import ChoiceNeeded, Choices, Reading
 from lenscast.datasets.formats.tree import Tree
 from lenscast.errors import Cancelled, LenscastError
+from lenscast.project import Project
 
 _TIE = 0.98  # a reading this near the best is as likely
 _GUESSES = ("folders", "images", "masks", "table")  # they go by the files' places, and by no file of labels
@@ -26,12 +28,17 @@ class Recognition:
         """The likeliest reading for a task, and warnings that name the others."""
         fitting = [reading for reading in self.readings if task in (None, reading.task)]
         guessed = not fitting or fitting[0].format in _GUESSES
-        if self.failures and guessed:
-            raise self.failures[0]
+        in_classes = bool(fitting) and fitting[0].format == "folders" and has_classes(self.tree)
+        way_out = " To take the images alone, give --format images." if self.tree.images else ""
+        way_out = " To take the folders as classes, give --format folders." if in_classes else way_out
+        for failure in self.failures if guessed else ():
+            if not in_classes:
+                raise failure
+            if not isinstance(failure, ChoiceNeeded):  # a sheet with no column of labels only describes the images
+                raise LenscastError(f"{failure}{way_out}") from failure
         foreign = {} if self.choices.format and fitting else foreign_labels(self.tree)
         if foreign and guessed:
             name, file = next(iter(foreign.items()))
-            way_out = " To take the images alone, give --format images." if self.tree.images else ""
             raise LenscastError(
                 f"{self.tree.absolute(file)} is in a format that Lenscast does not read: {name}. "
                 f"Export the labels as COCO, Pascal VOC or YOLO.{way_out}"
@@ -59,6 +66,8 @@ class Recognition:
             return LenscastError(f"{self.origin} holds data for {tasks}, and none for {task}.")
         if self.choices.format:
             return LenscastError(f"{self.origin} holds nothing in the format {self.choices.format}.")
+        if Project.exists(self.origin):
+            return LenscastError(f"{self.origin} is a Lenscast project. Open it, or import the data that it came from.")
         if not self.tree.paths and not self.tree.unreadable:
             return LenscastError(f"{self.origin} is empty. Choose a folder with images or a table in it.")
         return LenscastError(f"{self.origin} holds no images or data that Lenscast can read.{foreign_file(self.tree)}")

@@ -52,9 +52,9 @@ def places_of(project: Project, root: Path) -> tuple[str, str | None]:
     """A source's `root` and `beside`, as the index stores them."""
     if root.is_relative_to(project.folder / "media"):
         return root.relative_to(project.folder).as_posix(), None
-    return str(root), Path(
-        os.path.relpath(root, project.folder)
-    ).as_posix() if root.drive == project.folder.drive else None
+    if root.drive != project.folder.drive:
+        return str(root), None
+    return str(root), Path(os.path.relpath(root, project.folder)).as_posix()
 
 
 def _find_again(project: Project, lost: list[tuple[int, Path, list[str]]], folder: Path) -> bool:

@@ -15,9 +15,9 @@ _FILE = re.compile(
     re.IGNORECASE,
 )
 _IMAGE = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp)\b", re.IGNORECASE)
-_COLOURED = re.compile(r"(.+?)\s*[:,;\t]\s*(\d{1,3})[,; \t]+(\d{1,3})[,; \t]+(\d{1,3})(:.*)?")
+_COLOURED = re.compile(r"(.*?\S) *[:,;\t]\s*(\d{1,3})[,; \t]+(\d{1,3})[,; \t]+(\d{1,3})(:.*)?")
 _NUMBERED = re.compile(r"(\d{1,6})(?:\s*[:,;]\s*|\s+)(.+)")
-_NUMBER_LAST = re.compile(r"(.+?)\s*[:,;\t]\s*(\d{1,6})")
+_NUMBER_LAST = re.compile(r"(.*?\S) *[:,;\t]\s*(\d{1,6})")
 
 
 @dataclass(slots=True)

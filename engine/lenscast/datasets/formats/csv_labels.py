@@ -11,6 +11,7 @@ from unicodedata import normalize
 from lenscast.datasets.formats.class_lists import class_list, named
 from lenscast.datasets.formats.documents import number
 from lenscast.datasets.formats.finding import finder
+from lenscast.datasets.formats.folders import has_classes
 from lenscast.datasets.formats.labelled import value_readings
 from lenscast.datasets.formats.merging import Part, covered, merged, part
 from lenscast.datasets.formats.names import name_of, split_of, suffix_of
@@ -79,7 +80,7 @@ def _readings(tree: Tree, sheets: list[_Sheet], choices: Choices) -> Iterator[Re
     elif sheets:
         faults, parts, hint = [], [], ""
         for sheet in sheets:
-            values, name = _values(sheet, choices.target, faults)
+            values, name = _values(tree, sheet, choices.target, faults)
             hint = hint or name
             for split, rows in sheet.by_split().items():
                 labels = [values[row.number] for row in rows]
@@ -130,16 +131,15 @@ def _label_column(sheet: _Sheet, target: str | None, used: list[int]) -> int | N
     return next((place for place in found if place is not None and place not in used), None)
 
 
-def _values(sheet: _Sheet, target: str | None, faults: list[Skipped]) -> tuple[dict[int, str], str]:
+def _values(tree: Tree, sheet: _Sheet, target: str | None, faults: list[Skipped]) -> tuple[dict[int, str], str]:
     """The label in each row, and what the sheet calls it."""
     place = _label_column(sheet, target, [])
     others = [at for at in range(len(sheet.headers)) if at not in (sheet.image, sheet.column(_SPLIT))]
     others = [at for at in others if len(others) == 1 or not _IMAGE.fullmatch(sheet.headers[at])]
-    if place is None and len(others) == 1:
+    if place is None and len(others) == 1 and not (_measures(sheet, others[0]) and has_classes(tree)):
         place = others[0]
     if place is not None:
-        labels = {row.number: re.sub(r"^(\d+)[.,]0$", r"\1", row.cells[place]) for row in sheet.rows}
-        return labels, sheet.headers[place]
+        return {row.number: row.cells[place] for row in sheet.rows}, sheet.headers[place]
     names = sheet.table.columns
     if any(row.cells[at] not in ("0", "1", "0.0", "1.0") for row in sheet.rows for at in others):
         choices = [names[at] for at in others]
@@ -152,6 +152,13 @@ def _values(sheet: _Sheet, target: str | None, faults: list[Skipped]) -> tuple[d
             faults.append(Skipped(row.place, "it marks several classes, and an image can have only one"))
         values[row.number] = marked[0] if len(marked) == 1 else ""
     return values, "class"
+
+
+def _measures(sheet: _Sheet, place: int) -> bool:
+    """Whether a named column holds numbers that seldom repeat, such as the sizes of the files."""
+    cells = [row.cells[place] for row in sheet.rows[:1000]]
+    numbers = all(re.fullmatch(r"[-\d.,]*", cell) for cell in cells)
+    return sheet.table.has_header and numbers and 2 * len(set(cells)) > len(cells)
 
 
 def _box_columns(sheet: _Sheet) -> tuple[str, list[int]] | None:

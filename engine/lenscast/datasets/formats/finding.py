@@ -51,7 +51,9 @@ class Finder:
             return found
         self._search(self._inside, written, wanted, near, taken, found)
         if not found:
-            self._search(self._outside, written, wanted, near, taken, found)
+            self._search(self._in_other_sources, written, wanted, near, taken, found)
+        if not found:
+            self._search(self._beside, written, wanted, near, taken, found)
         return found
 
     def _expected(self, written: str, folder: str) -> Iterator[str]:
@@ -123,8 +125,12 @@ class Finder:
         return self._holders(self.tree.whole.images)
 
     @cached_property
-    def _outside(self) -> Holders:
-        return self._holders(self.tree.once(_images_around))
+    def _in_other_sources(self) -> Holders:
+        return self._holders(self.tree.once(_images_of_other_sources))
+
+    @cached_property
+    def _beside(self) -> Holders:
+        return self._holders(self.tree.once(_images_beside))
 
 
 def finder(tree: Tree) -> Finder:
@@ -140,15 +146,23 @@ def affinity(near: str, folder: str) -> tuple[int, int, bool, int]:
     return start, agreement, not _has_labels(folder), len(shared) + len({*names.words(near)} & {*names.words(folder)})
 
 
-def _images_around(tree: Tree) -> list[str]:
-    """The images of the other sources and, for a source of labels alone, of the image folders beside it."""
-    folders = [folder for folder in tree.others if folder != tree.root]
+def _images_of_other_sources(tree: Tree) -> list[str]:
+    return _images_in(tree, [folder for folder in tree.others if folder != tree.root])
+
+
+def _images_beside(tree: Tree) -> list[str]:
+    """For a source of labels alone, those of the image folders beside it."""
+    folders = []
     if not tree.images:
         for place in (tree.root, tree.root.parent):
             if names.is_label_folder(place.name) or place.name.lower() in ("data", "lists", "imagesets"):
                 folders += [folder for folder in sorted(place.parent.glob("*/")) if _may_hold_images(folder)]
     elif names.is_label_folder(tree.root.name):
         folders += [folder for folder in tree.root.parent.glob("*/") if folder.name.lower() in names.IMAGE_FOLDERS]
+    return _images_in(tree, folders)
+
+
+def _images_in(tree: Tree, folders: list[Path]) -> list[str]:
     trees = [Tree(folder, None, tree.progress) for folder in dict.fromkeys(folders) if os.access(folder, os.R_OK)]
     paths = (tree.relative(other.absolute(path)) for other in trees for path in other.images)
     return list(dict.fromkeys(paths))

@@ -30,6 +30,10 @@ def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
         yield Reading("folders", "classify", partial(_read, tree, found), 0.3, fallback=True)
 
 
+def has_classes(tree: Tree) -> bool:
+    return len({label for label, _ in places(tree.images).values() if label}) > 1
+
+
 def places(images: list[str]) -> Places:
     """The class and the split that each folder of images stands for."""
     top: Branch = {}
@@ -44,9 +48,14 @@ def _above_classes(branch: Branch, path: str, split: str | None) -> Iterator[tup
     yield path, None, split
     # Beside 'car', a 'train' with no folders of its own is a class, and so is 'valid' beside 'invalid'.
     by_split = all(map(split_of, branch)) or any(exact_split(name) and branch[name] for name in branch)
+    splits = {split_of(name) for name in branch if branch[name]} - {None}
+    by_split |= len(splits) > 1 and 2 * len(splits) > len(branch)  # seg_train, seg_test and seg_pred
     for name, below in branch.items():
         wrapper = len(branch) == 1 and (name.lower() in IMAGE_FOLDERS or (below and not split))
-        if by_split or wrapper:
+        if by_split and below == {name: {}}:  # unpacked into a folder of its own name
+            yield from _above_classes({}, f"{path}{name}/", split_of(name) or split)
+            yield from _above_classes({}, f"{path}{name}/{name}/", split_of(name) or split)
+        elif by_split or wrapper:
             yield from _above_classes(below, f"{path}{name}/", split_of(name) or split)
         else:
             yield from _within_class(below, f"{path}{name}/", name, split)

@@ -19,9 +19,11 @@ _BY_HEAD = {
         "Label Studio JSON": r'"from_name"',
         "Datumaro JSON": r'"dm_format_version"|"categories"\s*:\s*\{\s*"label"',
         "Supervisely JSON": r'"classTitle"',
+        "Cityscapes": r'"imgHeight"',
     },
     ".txt": {
         "ICDAR text segmentation": r'(?m)^#?(\d+ ){9}".*"$',
+        "boxes in pixels, where YOLO has fractions": r"\A\d+( [\d.]+){2}( [1-9]\d+(\.\d*)?){2}(\n|\Z)",
         "KITTI labels": r"(?m)^[A-Za-z_]+( -?[\d.]+){14}",
         "DOTA labels": r"(?m)^(-?[\d.]+ ){8}[A-Za-z][\w-]* [012]$",
     },

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from unicodedata import normalize
 
 from lenscast.datasets.formats.class_lists import class_list, named
+from lenscast.datasets.formats.documents import number
 from lenscast.datasets.formats.finding import Finder
 from lenscast.datasets.formats.mask_legends import mask_records
 from lenscast.datasets.formats.merging import Part, covered, merged
@@ -19,6 +21,7 @@ from lenscast.images import SUFFIXES
 _TEXT_WORDS = {"text", "texts", "rec", "ocr", "transcription", "transcriptions", "transcript", "word", "words"}
 _CLASS_WORDS = {"class", "classes", "category", "cls"}
 _ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
+_POINTED = re.compile(r"\d{1,9}(?:[.,]\d+)?(?:[eE]\+0?\d)?")
 _INDEX = re.compile(r"0|[1-9]\d{0,4}")
 
 
@@ -26,7 +29,6 @@ def value_readings(
     format: str, weight: float, tree: Tree, choices: Choices, parts: list[Part[str]], faults: list[Skipped], hint: str
 ) -> Iterator[Reading]:
     """`hint` is what the source calls the values: the name of their column, or of their file."""
-    parts = _without_blanks(parts)
     values = [value for each in parts for value in each.labels if value]
     labelled = covered([each for each in parts if any(each.labels)])
     if not values:
@@ -37,22 +39,34 @@ def value_readings(
         yield Reading(format, "segment", read, weight * coverage(tree, 2 * labelled))
     else:
         weight *= coverage(tree, labelled)
-        text = _chance_of_text(tree, parts, values, set(words(hint)))
-        for task, reader, chance in (("classify", _classes, 1 - text), ("text-recognize", _texts, text)):
-            own = weight * min(1, 0.1 + 2 * chance)
-            yield Reading(format, task, partial(reader, tree, parts, faults), own, fallback=not chance)
+        classes = _as_classes(parts)
+        text = _chance_of_text(tree, classes, set(words(hint)))
+        for task, read, chance in (
+            ("classify", partial(_classes, tree, classes, faults), 1 - text),
+            ("text-recognize", partial(_texts, tree, parts, faults), text),
+        ):
+            yield Reading(format, task, read, weight * min(1, 0.1 + 2 * chance), fallback=not chance)
 
 
-def _without_blanks(parts: list[Part[str]]) -> list[Part[str]]:
-    """A spreadsheet's error is no label. Nor is NaN or n/a among numbers, although 'none' is one among words."""
-    values = {value for each in parts for value in each.labels} - {""}
-    blanks = set(filter(_ERROR.fullmatch, values))
-    if (others := {value for value in values - blanks if not value.isdecimal()}) != values - blanks:
-        blanks |= others if all(other.lower() in MISSING for other in others) else set()
-    return [replace(each, labels=["" if value in blanks else value for value in each.labels]) for each in parts]
+def _as_classes(parts: list[Part[str]]) -> list[Part[str]]:
+    """A spreadsheet's error is no class. Among numbers, nor is NaN or n/a; and 1.0 or 1.00e+00 is 1."""
+    values = {value for each in parts for value in each.labels}
+    meant = {value: "" for value in values if _ERROR.fullmatch(value)}
+    blanks = {value for value in values if value.lower() in MISSING}
+    numbers = {value: _whole(value) for value in values - blanks - meant.keys()}
+    if numbers and all(numbers.values()):
+        meant |= numbers | dict.fromkeys(blanks, "")
+    return [replace(each, labels=[meant.get(value, value) for value in each.labels]) for each in parts]
 
 
-def _chance_of_text(tree: Tree, parts: list[Part[str]], values: list[str], hints: set[str]) -> float:
+def _whole(value: str) -> str:
+    """The digits of a whole number, with the zeros that lead a code; '' for anything else."""
+    if value.isdecimal():
+        return normalize("NFKC", value)
+    return f"{number(value):.0f}" if _POINTED.fullmatch(value) and number(value).is_integer() else ""
+
+
+def _chance_of_text(tree: Tree, parts: list[Part[str]], hints: set[str]) -> float:
     """0 or 1 where it is plain, and a half where it has to be asked."""
     if bool(hints & _TEXT_WORDS) != bool(hints & _CLASS_WORDS):
         return float(bool(hints & _TEXT_WORDS))

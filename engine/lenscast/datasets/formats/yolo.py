@@ -37,7 +37,7 @@ def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
     if tree.only and not files and suffix_of(tree.only) not in (".data", ".names"):
         return
     tree = tree.whole
-    if not files and not tree.images:  # a folder of labels, with the settings above it
+    if not files and (not tree.images or exact_split(tree.root.name)):  # a part of a data set, below its settings
         files = [path for path in tree.beside("..") if path.lower().endswith("data.yaml")]
     nearest = min(files, key=lambda path: (path.count("/"), "data" not in path), default=None)
     labels = label_files(tree, ".txt", _LINE.search)

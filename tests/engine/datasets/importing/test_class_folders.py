@@ -14,8 +14,8 @@ from lenscast.errors import LenscastError
 PETS = ["cat/1.jpg", "cat/2.jpg", "dog/3.jpg", "dog/4.jpg"]
 
 
-def zipped(path, members):
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+def zipped(path, members, compression=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(path, "w", compression) as archive:
         for name, content in members.items():
             if content is None:
                 Image.fromarray(noise(name)).save(file := io.BytesIO(), "JPEG")
@@ -136,6 +136,16 @@ def test_a_zip_is_like_its_folder_and_is_no_longer_needed(tmp_path):
     assert found.classes == ["cat", "dog"] and found.sample("3.jpg").image.shape == (30, 40, 3)
 
 
+def test_names_in_a_zip_are_utf_8_even_if_it_does_not_say_so(tmp_path):
+    archive = zipped(tmp_path / "pets.zip", dict.fromkeys(["b@@r/1.jpg", "dog/2.jpg"]))
+    packed = archive.read_bytes()
+    archive.write_bytes(packed.replace(b"b@@r/", "bär/".encode()))
+    assert Imported(archive, tmp_path / "project").classes == ["bär", "dog"]
+    archive.write_bytes(packed.replace(b"b@@r/", "bäär/".encode("cp437")))
+    with pytest.raises(LenscastError, match="not UTF-8"):
+        import_data(archive, tmp_path / "project")
+
+
 @pytest.mark.parametrize("name", ["../out.jpg", "a/../../out.jpg", "..\\out.jpg", "{tmp}/out.jpg", "C:/out.jpg"])
 def test_a_zip_that_escapes_is_refused_whole(tmp_path, name):
     archive = zipped(tmp_path / "bad.zip", dict.fromkeys([*PETS, name.format(tmp=tmp_path)]))
@@ -172,3 +182,37 @@ def test_a_zip_that_would_swell_is_refused(tmp_path, monkeypatch):
 def test_an_image_past_the_pixel_limit_is_skipped_undecoded(load):
     found = load(dict.fromkeys(PETS) | {"cat/huge.pgm": b"P5 20000 20000 255 "})
     assert "150,000,000 pixels" in found.skipped["huge.pgm"]
+
+
+def test_splits_with_longer_names_beside_a_folder_to_predict(load):
+    folders = {"seg_train/seg_train": PETS[::2], "seg_test/seg_test": PETS[1::2], "seg_pred/seg_pred": ["5.jpg"]}
+    found = load([f"{folder}/{name}" for folder, names in folders.items() for name in names])
+    assert (found.classes, found.records["2.jpg"].split, found.records["5.jpg"].label) == (["cat", "dog"], "test", None)
+
+
+@pytest.mark.parametrize(("head", "row"), [("file,author,day", "{},Ann,Monday"), ("file,bytes", "{},10{}")])
+def test_a_sheet_that_only_describes_the_images_does_not_label_them(load, head, row):
+    sheet = "\n".join([head, *map(row.format, PETS, range(4))])
+    found = load(dict.fromkeys(PETS) | {"about.csv": sheet})
+    assert found.kind == ("folders", "classify") and "--target" in found.warnings
+
+
+def test_a_broken_label_file_beside_class_folders_names_the_way_out(load):
+    with pytest.raises(LenscastError, match=r"not valid JSON.*--format folders"):
+        load(dict.fromkeys(PETS) | {"x.json": '{"images": ['})
+    assert load(format="folders").classes == ["cat", "dog"]
+
+
+def test_a_project_is_no_source(load, tmp_path):
+    with pytest.raises(LenscastError, match="is a Lenscast project"):
+        import_data(load(PETS).project.folder, tmp_path / "other")
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_bad_member_of_a_zip_costs_only_itself(tmp_path, compression):
+    long = "x" * 300 + ".jpg"
+    archive = zipped(tmp_path / "pets.zip", dict.fromkeys([*PETS, long]), compression)
+    packed = archive.read_bytes()
+    archive.write_bytes(packed[:100] + bytes(20) + packed[120:])
+    found = Imported(archive, tmp_path / "project")
+    assert (found.summary.samples, found.skipped.keys()) == (3, {"1.jpg", long})

@@ -63,8 +63,9 @@ def test_sources_of_different_formats_merge(load):
 
 def test_labels_may_come_later_and_from_elsewhere(load, data, tmp_path):
     folder = load(["a.jpg", "b.jpg"]).project.folder
-    files(tmp_path / "mail", {"x.json": coco([{"category_id": 1, "bbox": [1, 1, 4, 4]}], {1: "cat"})})
-    for sources in (tmp_path / "mail/x.json", data):
+    files(tmp_path / "images", ["a.jpg"])  # near the labels, but not the project's
+    files(tmp_path / "labels", {"x.json": coco([{"category_id": 1, "bbox": [1, 1, 4, 4]}], {1: "cat"})})
+    for sources in (tmp_path / "labels/x.json", data):
         found = Imported(sources, folder)
         assert (found.summary.task, found.summary.samples, found.boxes("a.jpg")) == ("detect", 2, [("cat", 1, 1, 5, 5)])
 

@@ -224,3 +224,10 @@ def test_coordinates_past_a_thousand(load, box):
 def test_a_coordinate_that_could_be_two_numbers_is_not_guessed(load):
     with pytest.raises(LenscastError, match=r"row 2.*could mean 1100 or 1\.1"):
         load({"a.png": None, "all.csv": "file;xmin;ymin;xmax;ymax\na.png;2;5;1.100;20\n"})
+
+
+@pytest.mark.parametrize("one", ["1.0", "1,00", "1.000000000000000000e+00", "１"])
+@pytest.mark.parametrize("file", ["all.txt", "all.tsv"])
+def test_a_class_number_is_a_number_and_a_text_stays_as_typed(load, file, one):
+    entries = {"a.jpg": None, "b.jpg": None, file: f"a.jpg\t1\nb.jpg\t{one}\n"}
+    assert load(entries).classes == ["1"] and load(task="text-recognize").records["b.jpg"].text == one

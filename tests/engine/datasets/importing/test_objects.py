@@ -268,3 +268,16 @@ def test_formats_that_are_not_read_are_refused_by_name(load, name, entries):
 def test_images_in_a_folder_without_labels_are_counted(load):
     found = load({"images/a.jpg": None, "images/a.xml": voc(), "extra/b.jpg": None, "unlabeled/c.jpg": None})
     assert found.records.keys() == {"a.jpg", "c.jpg"} and "left out: 1 (first: extra/b.jpg)" in found.warnings
+
+
+def test_one_split_of_a_yolo_set_takes_its_names_from_above(load):
+    entries = {"train/images/a.jpg": None, "train/labels/a.txt": "1 0.5 0.5 0.2 0.2", "data.yaml": "names: [cat, dog]"}
+    assert load(entries, "train").classes == ["cat", "dog"]
+
+
+@pytest.mark.parametrize(
+    ("entries", "name"), [({"a.txt": "0 20 15 10 10.5"}, "in pixels"), ({"a.json": {"imgHeight": 30}}, "Cityscapes")]
+)
+def test_labels_that_are_not_read_do_not_pass_for_none(load, entries, name):
+    with pytest.raises(LenscastError, match=name):
+        load({"a.jpg": None} | entries)
