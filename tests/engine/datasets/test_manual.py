@@ -1,0 +1,33 @@
+"""The examples and limits in the manual are true."""
+
+import csv
+import re
+from pathlib import Path
+
+import pytest
+
+from data_files import files
+from lenscast.datasets import limits, lines, tfrecord
+from lenscast.images import MAX_PIXELS
+
+DOCS = Path(__file__).resolve().parents[3] / "docs"
+PETS = ["cat/1.jpg", "cat/2.jpg", "dog/3.jpg", "dog/4.jpg"]
+HOUSES = "rooms,age,price\n" + "".join(f"{n % 7 + 1},{n or ''},{100 + 9 * n}\n" for n in range(40))
+
+
+@pytest.mark.parametrize("page", ["data.md", "streams.md"])
+def test_the_examples_run(tmp_path, monkeypatch, page):
+    files(tmp_path / "pets", PETS)
+    listed = "".join(f"{name} {int('dog' in name)}\n" for name in PETS)
+    monkeypatch.chdir(files(tmp_path, {"train.txt": listed, "houses/1.csv": HOUSES, "houses/2.csv": HOUSES}))
+    examples = re.findall(r"(?s)```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"))
+    assert examples
+    exec("\n".join(examples), {})
+
+
+def test_the_limits_are_those_of_the_code():
+    text = (DOCS / "data.md").read_text(encoding="utf-8").partition("## Limits")[2]
+    units = {"": 1, " MB": 2**20, " GB": 2**30}
+    stated = {int(count.replace(",", "")) * units[unit] for count, unit in re.findall(r"(\d[\d,]*)( [MG]B)?", text)}
+    own = {value for name, value in vars(limits).items() if name.isupper()}
+    assert stated == own | {MAX_PIXELS, lines.MAX_LINE, tfrecord.MAX_RECORD, csv.field_size_limit(), 255}
