@@ -76,11 +76,11 @@ class Draft:
         moved = move_objects(Sample(boxes=boxes), partial(project, self.matrix), self.width, self.height).boxes
         return boxes if moved is None else moved
 
-    def mean(self) -> Matrix:
+    def mean(self) -> Sequence[float]:
         """The whole picture's mean R, G and B as they now are, estimated from some of its rows."""
         step = len(self.sample.image) // _MEAN_ROWS | 1  # odd, so that it does not fall in step with a fine pattern
         mean = cv2.mean(self.sample.image[step // 2 :: step])[:3]
-        return np.array(mean) if self.colour is None else self.colour[:3] @ (*mean, 1)
+        return mean if self.colour is None else (self.colour[:3] @ (*mean, 1)).tolist()
 
     def settle(self, size: Size | None = None) -> Sample:
         """Pay what is owed, at no more resolution than the steps ahead can use."""

@@ -115,5 +115,5 @@ def _is_mask(item: Any, image: Pixels) -> bool:
 
 
 def _is_faces(item: Any) -> bool:
-    shapes = [getattr(part, "shape", ()) for part in item] if isinstance(item, list | tuple) else []
+    shapes: list[Any] = [getattr(part, "shape", ()) for part in item] if isinstance(item, list | tuple) else []
     return [len(shape) for shape in shapes] == [2, 2, 1] and shapes[0][1] == 4

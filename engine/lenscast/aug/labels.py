@@ -29,10 +29,10 @@ def move_objects(
     """
     if sample.boxes is None or not len(sample.boxes):
         return sample
-    outlines = sample.boxes[:, _CORNERS]
+    outlines = sample.boxes.take(_CORNERS, 1)
     outlines = mapping(_subdivided(outlines) if bends else outlines)
     whole = np.concatenate([outlines.min(1), outlines.max(1)], 1)
-    boxes = whole.clip(0, np.array([width, height, width, height], np.float32))
+    boxes = np.minimum(np.maximum(whole, 0), np.array([width, height, width, height], np.float32))
 
     polygons = None
     if sample.polygons is not None:

@@ -89,6 +89,11 @@ class _Bench:
         records = project.index.get(np.random.default_rng(0).permutation(ids)[:_POOL].tolist())
         self.loader = Loader(project, records, config, input_size(project, config, len(ids)), Chain())
         self._seconds: dict[str, float] = {}
+        self.original = lru_cache(DRAWS)(self._original)
+
+    def _original(self, position: int) -> Original:
+        record = self.loader.records[position]
+        return Original(record.id, FilePath(record.path).name, _shown(self.loader.fresh(position)))
 
     def seconds_alone(self, loader: Loader, position: int, step: Step) -> float:
         """Tries a step that chance left out of the draws, which also finds its faults before training does."""
@@ -136,8 +141,8 @@ def preview(request: Request) -> Preview:
     return Preview(
         request,
         loader.size,
-        [Original(records[at].id, FilePath(records[at].path).name, _shown(loader.fresh(at))) for at in positions],
-        [_shown(Draft(draw.after)) for draw in draws],
+        [bench.original(position) for position in positions],
+        [_shown(Draft(draw.after)) if max(loader.size) > _LARGEST else draw.after for draw in draws],
         [[op.title for _, op in draw.ops] for draw in draws],
         {path: describe(node, chain.ops[path]) for path, node in walk(chain.steps) if isinstance(node, Step)},
         costs.each,

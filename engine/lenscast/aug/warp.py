@@ -1,7 +1,7 @@
 """The one pass over a picture's pixels that pays for all its geometric and colour steps."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -11,7 +11,7 @@ from lenscast import images
 from lenscast.aug.matrices import Matrix, Size, place
 from lenscast.sample import IGNORE
 
-Pixels = NDArray[np.uint8]
+Pixels = NDArray[Any]  # bytes; OpenCV's type hints forget what they are given
 
 MAX_SHRINK = 1.9
 """Bilinear sampling reads two pixels, so a stronger shrink would skip some: those are averaged first."""

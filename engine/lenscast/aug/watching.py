@@ -10,7 +10,7 @@ from itertools import takewhile
 from lenscast.aug.chain import Chain
 from lenscast.aug.draft import Draft
 from lenscast.aug.matrices import Size
-from lenscast.aug.op import ColourOp, GeometricOp, Op, Rng
+from lenscast.aug.op import ColourOp, GeometricOp, Op, PixelOp, Rng
 from lenscast.aug.plan import Source, run_one
 from lenscast.aug.syntax import Path
 from lenscast.sample import Sample
@@ -62,12 +62,14 @@ def watch(chain: Chain, fresh: Draft, rng: Rng, source: Source, stop: Path | Non
         aside += _clock() - start  # training has it decoded already
         return result
 
-    draft.on_settled = settled
+    draft.on_settled, objects = settled, len(draft.boxes())
     for position, (path, op) in enumerate(trace):
-        objects, aside, start = len(draft.boxes()), 0.0, _clock()
+        aside, start = 0.0, _clock()
         run_one(ops, position, draft, rng, other)
         charge(path, max(_clock() - start - aside, 0))
-        draw.lost[path] += max(objects - len(draft.boxes()), 0)
+        if not isinstance(op, ColourOp | PixelOp):
+            before, objects = objects, len(draft.boxes())
+            draw.lost[path] += max(before - objects, 0)
         owing += [path] if isinstance(op, GeometricOp | ColourOp) else []
     draw.after = draft.finish()
     return draw

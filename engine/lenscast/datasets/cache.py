@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 import psutil
 import safetensors.numpy
@@ -22,6 +21,7 @@ from lenscast import images
 from lenscast.aug.labels import move_objects
 from lenscast.aug.matrices import Size
 from lenscast.config import Config
+from lenscast.datasets import masks
 from lenscast.datasets.records import Record
 from lenscast.datasets.samples import SampleReader
 from lenscast.project import Project
@@ -62,7 +62,7 @@ def decode(reader: SampleReader, record: Record, limit: Limit) -> Decoded:
             move_objects(sample, partial(np.multiply, scale), *size), image=images.resize(sample.image, *size)
         )
         if sample.mask is not None:
-            sample.mask = cv2.resize(sample.mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
+            sample.mask = masks.resized(sample.mask, *size)
     return Decoded(sample, frame)
 
 

@@ -5,10 +5,9 @@ import math
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import TypeVar
 
-import numpy as np
-
 from lenscast.aug import Chain
 from lenscast.aug.draft import Draft
+from lenscast.aug.luck import keyed_rng
 from lenscast.aug.matrices import Size
 from lenscast.aug.op import Rng
 from lenscast.aug.plan import run
@@ -70,7 +69,7 @@ class Loader:
         return drafts
 
     def rng(self, epoch: int, position: int, repeat: int = 0) -> Rng:
-        return np.random.default_rng((self.seed, epoch, position, repeat))
+        return keyed_rng(self.seed, epoch, position, repeat)
 
     def fresh(self, position: int) -> Draft:
         return Draft(*self.cache.get(position, self._limit), self.size)

@@ -19,6 +19,7 @@ from lenscast.training.order import Order
 
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _MOST_SAMPLES = 10_000  # so that warming up ends soon on a large project
+_SECONDS = 3
 
 
 class LoadTiming(BaseModel):
@@ -31,8 +32,8 @@ class LoadTiming(BaseModel):
     chain: str
 
 
-def time_loader(project: Project, settings: Settings, progress: Progress = silent, seconds: float = 2) -> LoadTiming:
-    """One pass fills the cache; then batches are counted for `seconds`. The size is 224 unless it is set."""
+def time_loader(project: Project, settings: Settings, progress: Progress = silent) -> LoadTiming:
+    """One pass fills the cache; then batches are counted for a few seconds. The size is 224 unless it is set."""
     config = resolve(project.settings, script_settings(project), settings)
     chain = project_chain(project, config)
     records = project.index.get((project.index.ids("train") or project.index.ids())[:_MOST_SAMPLES])
@@ -50,7 +51,7 @@ def time_loader(project: Project, settings: Settings, progress: Progress = silen
             for inputs, _ in batches:
                 count += len(inputs)
                 progress(message, count if steps else 0, len(records) if steps else 0)
-                if not steps and time.perf_counter() - start > seconds:
+                if not steps and time.perf_counter() - start > _SECONDS:
                     break
             if device.type != "cpu":
                 torch.accelerator.synchronize()

@@ -38,6 +38,7 @@ class Canvas(QWidget):
         self.pinned = False
         self.stale = False
         self.rows = 4
+        self._revision = 0  # of the project that the originals are from
         self._aspect = 1.0  # of a draw: height over width
         self.setMinimumSize(240, 200)
         self.setAccessibleName("Originals and their augmented draws")
@@ -45,8 +46,10 @@ class Canvas(QWidget):
 
     def show_preview(self, preview: Preview, classes: Sequence[str]) -> None:
         hint = "Click to see all samples again." if preview.request.pinned is not None else "Click to pin this sample."
+        kept = {cell.id: cell.image for cell in self.originals if preview.request.revision == self._revision}
+        self._revision = preview.request.revision
         self.originals = [
-            Cell(picture(sample, classes), _caption(sample, classes), f"{name}\n{hint}", number)
+            Cell(kept.get(number) or picture(sample, classes), _caption(sample, classes), f"{name}\n{hint}", number)
             for number, name, sample in preview.originals
         ]
         self.draws = []

@@ -75,7 +75,8 @@ class Number(Control):
         self.slider = _Slider(Qt.Orientation.Horizontal)
         self.slider.setRange(math.ceil(low / self._step - 1e-9), math.floor(high / self._step + 1e-9))
         self.slider.setPageStep(max(1, (self.slider.maximum() - self.slider.minimum()) // 10))
-        self.box = _Box(decimals=0 if self._whole else 6, singleStep=self._step, keyboardTracking=False)
+        self.box = _Box(decimals=0 if self._whole else 6, singleStep=self._step)
+        self.box.setKeyboardTracking(False)
         self.box.setLocale(QLocale.c())  # as in the chain's text
         self.box.setRange(-1e9 if parameter.low is None else low, 1e9 if parameter.high is None else high)
         self.box.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)

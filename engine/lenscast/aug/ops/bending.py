@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lenscast.aug.labels import Points, move_objects
 from lenscast.aug.op import Op, Rng, param
-from lenscast.aug.warp import size_of
+from lenscast.aug.warp import Pixels, size_of
 from lenscast.sample import IGNORE, Sample
 
 Mesh = NDArray[np.float32]
@@ -30,10 +30,11 @@ class Bend(Op):
         shifts = _weights(y + 0.5, height, mesh.shape[1]) @ mesh @ _weights(x + 0.5, width, mesh.shape[2]).T
         maps = shifts[0] + x, shifts[1] + y[:, None]
         moved = move_objects(sample, partial(_landing, mesh, width, height), width, height, bends=True)
-        moved = replace(moved, image=cv2.remap(sample.image, *maps, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE))
-        if sample.mask is not None:
-            moved.mask = cv2.remap(sample.mask, *maps, cv2.INTER_NEAREST, None, cv2.BORDER_CONSTANT, (IGNORE,) * 3)
-        return moved
+        image: Pixels = cv2.remap(sample.image, *maps, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        mask: Pixels | None = sample.mask
+        if mask is not None:
+            mask = cv2.remap(mask, *maps, cv2.INTER_NEAREST, None, cv2.BORDER_CONSTANT, (IGNORE,) * 3)
+        return replace(moved, image=image, mask=mask)
 
 
 class Elastic(Bend):

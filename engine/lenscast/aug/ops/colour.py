@@ -9,7 +9,7 @@ from lenscast.aug.draft import Draft
 from lenscast.aug.matrices import Matrix
 from lenscast.aug.op import ColourOp, Rng, between, param
 
-LUMA = np.array((0.299, 0.587, 0.114))  # ITU-R BT.601
+LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 
 _SAME = np.eye(4)
 _GREY = np.array([(*LUMA, 0)] * 3 + [(0, 0, 0, 1)])
@@ -17,20 +17,21 @@ _AROUND_GREY = np.array(((0, -1, 1, 0), (1, 0, -1, 0), (-1, 1, 0, 0), (0, 0, 0, 
 _QUARTER_HUE = (_SAME - _GREY) @ _AROUND_GREY  # the first factor keeps the brightness
 
 
-def levels(gain: float, offset: float = 0) -> Matrix:
-    return np.array(((gain, 0, 0, offset), (0, gain, 0, offset), (0, 0, gain, offset), (0, 0, 0, 1)), np.float64)
+def levels(gain: float, offset: float = 0, saturation: float = 1) -> Matrix:
+    own, grey = gain * saturation, gain * (1 - saturation)
+    r, g, b = grey * LUMA[0], grey * LUMA[1], grey * LUMA[2]
+    return np.array(((r + own, g, b, offset), (r, g + own, b, offset), (r, g, b + own, offset), (0.0, 0.0, 0.0, 1.0)))
 
 
-def contrast(factor: float, mean: Matrix) -> Matrix:
-    return levels(factor, (1 - factor) * float(LUMA @ mean))
-
-
-def saturation(factor: float) -> Matrix:
-    return _GREY + factor * (_SAME - _GREY)
+def enhanced(picture: Draft, brightness: float = 1, contrast: float = 1, saturation: float = 1) -> Matrix:
+    """Each factor means what it does in Pillow and torchvision."""
+    red, green, blue = picture.mean() if contrast != 1 else (0, 0, 0)
+    middle = red * LUMA[0] + green * LUMA[1] + blue * LUMA[2]
+    return levels(brightness * contrast, brightness * (1 - contrast) * middle, saturation)
 
 
 def hue(degrees: float) -> Matrix:
-    return saturation(math.cos(math.radians(degrees))) + math.sin(math.radians(degrees)) * _QUARTER_HUE
+    return levels(1, 0, math.cos(math.radians(degrees))) + math.sin(math.radians(degrees)) * _QUARTER_HUE
 
 
 class Colour(ColourOp):
@@ -53,7 +54,7 @@ class Contrast(Colour):
     amount: float = param(0.2, 0, 1, "The largest change, as a share of the contrast.")
 
     def colours(self, picture: Draft, rng: Rng) -> Matrix:
-        return contrast(1 + self.amount * between(rng, -1, 1), picture.mean())
+        return enhanced(picture, contrast=1 + self.amount * between(rng, -1, 1))
 
 
 class Saturation(Colour):
@@ -62,7 +63,7 @@ class Saturation(Colour):
     amount: float = param(0.2, 0, 1, "The largest change, as a share of the saturation.")
 
     def colours(self, picture: Draft, rng: Rng) -> Matrix:
-        return saturation(1 + self.amount * between(rng, -1, 1))
+        return enhanced(picture, saturation=1 + self.amount * between(rng, -1, 1))
 
 
 class Hue(Colour):
@@ -83,9 +84,8 @@ class ColorJitter(Colour):
     hue: float = param(0, 0, 0.5, "The largest turn, as a share of the colour wheel.")
 
     def colours(self, picture: Draft, rng: Rng) -> Matrix:
-        light, harsh, strong, turn = rng.uniform(-1, 1, 4).tolist()
-        matrix = levels(1 + light * self.brightness) @ contrast(1 + harsh * self.contrast, picture.mean())
-        matrix = saturation(1 + strong * self.saturation) @ matrix
+        light, harsh, strong, turn = (between(rng, -1, 1) for _ in range(4))
+        matrix = enhanced(picture, 1 + light * self.brightness, 1 + harsh * self.contrast, 1 + strong * self.saturation)
         return hue(360 * turn * self.hue) @ matrix if self.hue else matrix
 
 

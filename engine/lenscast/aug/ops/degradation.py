@@ -2,7 +2,7 @@
 
 import math
 from statistics import NormalDist
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import cv2
 import numpy as np
@@ -21,12 +21,12 @@ def random_bytes(shape: tuple[int, ...], rng: Rng) -> Pixels:
     return rng.bit_generator.random_raw(count // 8 + 1).view(np.uint8)[:count].reshape(shape)
 
 
-def normal(shape: tuple[int, ...], sigma: float, rng: Rng) -> NDArray[np.float32]:
+def normal(shape: tuple[int, ...], sigma: float, rng: Rng) -> NDArray[Any]:
     """Looked up from random bytes, which is several times faster than drawing floats, and as fine as 8 bits show."""
     return cv2.LUT(random_bytes(shape, rng), _QUANTILES * np.float32(sigma))
 
 
-def added(image: Pixels, noise: NDArray[np.float32]) -> Pixels:
+def added(image: Pixels, noise: NDArray[Any]) -> Pixels:
     return cv2.add(image, noise if noise.ndim == 3 else cv2.merge([noise] * 3), dtype=cv2.CV_8U)
 
 
@@ -144,7 +144,7 @@ class Erase(Degradation):
         image = image.copy()
         for _ in range(self.count):
             hole = image[window(size_of(image), self.area * between(rng, 0.2, 1) / self.count, 3, rng)]
-            hole[:] = random_bytes(hole.shape, rng) if self.fill == "noise" else LEVELS[self.fill]
+            hole[:] = random_bytes(hole.shape, rng) if self.fill == "noise" else LEVELS[self.fill] or 0
         return image
 
 

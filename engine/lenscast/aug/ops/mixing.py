@@ -1,6 +1,6 @@
 """Ops that make one sample of several."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from lenscast.aug.draft import Draft
 from lenscast.aug.labels import areas, move_objects
-from lenscast.aug.matrices import place
+from lenscast.aug.matrices import Size, place
 from lenscast.aug.op import MixingOp, Rng, between, param
 from lenscast.aug.ops.degradation import window
-from lenscast.aug.warp import size_of
+from lenscast.aug.warp import Pixels, size_of
 from lenscast.sample import IGNORE, Sample
 
 Draw = Callable[[], Sample]
@@ -34,25 +34,25 @@ class Mosaic(Mixing):
     jitter: float = param(0.2, 0, 0.4, "How far the tiles' meeting point strays from the centre, as a share of a side.")
 
     def run(self, draft: Draft, rng: Rng) -> None:
-        draft.partner = draft.partner or (lambda: Draft(draft.sample))  # alone, a sample is tiled with itself
-        super().run(draft, rng)
-
-    def mix(self, sample: Sample, draw: Draw, rng: Rng) -> Sample:
+        """Takes the others as drafts, so that each is warped once, straight into its tile."""
+        sample = draft.settle()
+        partner = draft.partner or (lambda: Draft(sample))  # alone, a sample is tiled with itself
         width, height = size_of(sample.image)
         x, y = (round(side * (0.5 + self.jitter * between(rng, -1, 1))) for side in (width, height))
         cells = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
         image, mask = np.empty_like(sample.image), None if sample.mask is None else np.full_like(sample.mask, IGNORE)
-        tiles, weights = [], []
+        tiles: list[Sample] = []
+        weights = []
         for left, top, right, bottom in rng.permutation(cells).tolist():
             if right == left or bottom == top:
                 continue
-            tile = _covering(draw() if tiles else sample, right - left, bottom - top, rng)
+            tile = _covering(partner() if tiles else Draft(sample), (width, height), right - left, bottom - top, rng)
             image[top:bottom, left:right] = tile.image
             if mask is not None and tile.mask is not None:
                 mask[top:bottom, left:right] = tile.mask
             tiles.append(_shifted(tile, left, top, width, height))
             weights.append((right - left) * (bottom - top) / (width * height))
-        return replace(joined(tiles, weights), image=image, mask=mask)
+        draft.update(replace(joined(tiles, weights), image=image, mask=mask))
 
 
 class MixUp(Mixing):
@@ -64,7 +64,7 @@ class MixUp(Mixing):
         other, share = draw(), 0.5 + abs(rng.beta(self.alpha, self.alpha) - 0.5)
         if sample.boxes is not None:
             share = min(share, 0.7)  # a box has no share, so its object has to be plain to see
-        image = cv2.addWeighted(sample.image, share, other.image, 1 - share, 0)
+        image: Pixels = cv2.addWeighted(sample.image, share, other.image, 1 - share, 0)
         return replace(joined([sample, other], [share, 1 - share]), image=image)
 
 
@@ -109,10 +109,12 @@ def joined(samples: Sequence[Sample], weights: Sequence[float]) -> Sample:
     """The first sample, with the objects of all and their classes in proportion."""
     result = replace(samples[0])
     if all(sample.label is not None for sample in samples):
-        shares: Counter[Any] = Counter()
+        shares: defaultdict[Any, float] = defaultdict(float)
         for sample, weight in zip(samples, weights, strict=True):
-            shares.update({label: weight * part for label, part in (sample.shares or {sample.label: 1}).items()})
-        result.shares, result.label = dict(+shares), shares.most_common(1)[0][0]
+            for label, part in sample.shares.items() if sample.shares else [(sample.label, 1.0)]:
+                shares[label] += weight * part
+        result.shares = {label: share for label, share in shares.items() if share}
+        result.label = max(shares, key=shares.__getitem__)
     holders = [(sample, len(sample.boxes)) for sample in samples if sample.boxes is not None]
     for name in ("boxes", "box_labels", "ignored", "points"):
         if given := [array for sample, _ in holders if (array := getattr(sample, name)) is not None]:
@@ -135,13 +137,13 @@ def _shifted(sample: Sample, x: int, y: int, width: int, height: int) -> Sample:
     return move_objects(sample, lambda points: points + np.array((x, y), np.float32), width, height)
 
 
-def _covering(sample: Sample, width: int, height: int, rng: Rng) -> Sample:
-    """Scaled, without stretching, until it just covers a tile; what overhangs is cut at random."""
-    draft = Draft(sample)
-    scale = max(width / draft.width, height / draft.height)
-    x, y = (width - scale * draft.width) * rng.random(), (height - scale * draft.height) * rng.random()
-    draft.move(place(x, y, scale, scale), width, height)
-    return draft.finish()
+def _covering(draft: Draft, shape: Size, width: int, height: int, rng: Rng) -> Sample:
+    """In the proportions of `shape`, and just large enough to cover a tile; what overhangs is cut at random."""
+    scale = max(width / shape[0], height / shape[1])
+    across, down = scale * shape[0], scale * shape[1]
+    x, y = (width - across) * rng.random(), (height - down) * rng.random()
+    draft.move(place(x, y, across / draft.width, down / draft.height), width, height)
+    return draft.settle((width, height))
 
 
 def _pasted(sample: Sample, other: Sample, cover: NDArray[np.uint8], weight: float) -> Sample:
@@ -155,7 +157,7 @@ def _pasted(sample: Sample, other: Sample, cover: NDArray[np.uint8], weight: flo
             x, y = np.moveaxis(sample.points[..., :2].astype(int).clip(0, np.array(size_of(cover)) - 1), -1, 0)
             sample.points = sample.points * (1 - cover[y, x, None])
     result = joined([sample, other], [1 - weight, weight])
-    result.image = cv2.copyTo(other.image, cover, sample.image.copy())
+    result.image = np.asarray(cv2.copyTo(other.image, cover, sample.image.copy()), np.uint8)
     if sample.mask is not None:
         result.mask = np.where(cover, np.uint8(IGNORE) if other.mask is None else other.mask, sample.mask)
     return result

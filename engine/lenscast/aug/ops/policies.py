@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 from lenscast.aug.draft import Draft
 from lenscast.aug.matrices import Matrix, about, place, turn
 from lenscast.aug.op import ColourOp, GeometricOp, Move, Op, Rng, param
-from lenscast.aug.ops.colour import contrast, levels, saturation
+from lenscast.aug.ops.colour import enhanced
 from lenscast.aug.ops.degradation import Sharpen
 from lenscast.aug.ops.light import AutoContrast, Equalize, Posterize, Solarize
 
@@ -42,7 +42,7 @@ class ExactColour(ColourOp):
     strength: float = 1
 
     def colours(self, picture: Draft, rng: Rng) -> Matrix:
-        return saturation(self.strength) @ levels(self.light) @ contrast(self.harshness, picture.mean())
+        return enhanced(picture, self.light, self.harshness, self.strength)
 
 
 def one_op(strength: float, ranges: Ranges, rng: Rng) -> Op:
