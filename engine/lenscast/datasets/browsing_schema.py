@@ -8,6 +8,13 @@ _MEMBERS = """
                   WHERE json_type(new.annotation, '$.mask.areas') IS NULL
     ) WHERE class IS NOT NULL GROUP BY class;
 """
+_TALLY = """
+    INSERT INTO tallies SELECT class, coalesce({row}.split, ''), {sign}(class IS NOT {row}.label), {sign}objects
+    FROM members WHERE sample = {row}.id AND NOT {row}.excluded
+    ON CONFLICT DO UPDATE SET samples = samples + excluded.samples, objects = objects + excluded.objects;
+"""
+_COUNT, _DISCOUNT = _TALLY.format(row="new", sign="+"), _TALLY.format(row="old", sign="-")
+_DRAWN = """(instr({0}.annotation, '"shapes":') OR instr({0}.annotation, '"mask":'))"""
 
 UNLABELLED = "label IS NULL AND annotation IS NULL"
 BLANK = """(instr(annotation, '"shapes":[]') OR instr(annotation, '"areas":{}'))"""  # true of all that are empty
@@ -22,11 +29,17 @@ CREATE TABLE members (
     sample INTEGER NOT NULL, class TEXT NOT NULL, objects INTEGER NOT NULL, PRIMARY KEY (sample, class)
 ) WITHOUT ROWID;
 CREATE INDEX members_by_class ON members (class);
-CREATE TRIGGER sample_added AFTER INSERT ON samples
-WHEN instr(new.annotation, '"shapes":') OR instr(new.annotation, '"mask":') BEGIN {_MEMBERS} END;
+-- The members of the samples in use, summed up; '' is no split. A sample is not counted under its own label.
+CREATE TABLE tallies (
+    class TEXT NOT NULL, split TEXT NOT NULL, samples INTEGER NOT NULL, objects INTEGER NOT NULL,
+    PRIMARY KEY (class, split)
+) WITHOUT ROWID;
+CREATE TRIGGER sample_added AFTER INSERT ON samples WHEN {_DRAWN.format("new")} BEGIN {_MEMBERS} {_COUNT} END;
 CREATE TRIGGER sample_annotated AFTER UPDATE OF annotation ON samples WHEN new.annotation IS NOT old.annotation BEGIN
-    DELETE FROM members WHERE sample = old.id; {_MEMBERS}
+    {_DISCOUNT} DELETE FROM members WHERE sample = old.id; {_MEMBERS} {_COUNT}
 END;
+CREATE TRIGGER sample_moved AFTER UPDATE OF label, split, excluded ON samples
+WHEN new.annotation = old.annotation AND {_DRAWN.format("new")} BEGIN {_DISCOUNT} {_COUNT} END;
 -- Samples that have an exact or a near duplicate; those of one picture share a family.
 CREATE TABLE copies (sample INTEGER PRIMARY KEY, family INTEGER NOT NULL);
 CREATE INDEX copies_by_family ON copies (family);
@@ -39,8 +52,8 @@ CREATE TABLE edit_rows (
     edit INTEGER NOT NULL, sample INTEGER NOT NULL,
     label TEXT, annotation TEXT, split TEXT, split_by TEXT, edited INTEGER, excluded INTEGER, PRIMARY KEY (edit, sample)
 ) WITHOUT ROWID;
--- SQLite may give a removed sample's id to a new one.
 CREATE TRIGGER sample_removed AFTER DELETE ON samples BEGIN
+    {_DISCOUNT}
     DELETE FROM members WHERE sample = old.id;
     DELETE FROM copies WHERE sample = old.id;
     DELETE FROM edit_rows WHERE edit IN (SELECT id FROM edits) AND sample = old.id;

@@ -120,7 +120,8 @@ def _close_pairs(
 ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
     """The pairs in one block that may be duplicates, with their distances. Lowers `crowd` by what the block shows."""
     unit = _unit(prints[rows])
-    distances = 1 - unit @ unit.T
+    # numpy would share so small a product among threads, which on a busy computer takes ten times as long.
+    distances = 1 - np.asarray(cv2.gemm(unit, unit, 1, np.empty(0), 0, flags=cv2.GEMM_2_T), np.float32)
     neighbour = min(_CROWD, len(rows) - 1)
     if neighbour > 1:
         crowd[rows] = np.minimum(crowd[rows], np.partition(distances, neighbour, axis=1)[:, neighbour])

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast import storage
-from lenscast.datasets.formats.names import counted
 from lenscast.datasets.journal import Change, editing, in_use, next_steps, redo, undo
+from lenscast.datasets.queries import samples
 from lenscast.datasets.records import SPLITS, Mask, Record, Shape
 from lenscast.datasets.splits import LABELLED, MOVABLE, WAITING, group_names
 from lenscast.errors import LenscastError, suggestion
@@ -44,7 +44,7 @@ Ids = Collection[int] | NDArray[np.int64]
 
 def set_label(project: Project, ids: Ids, label: str | None) -> None:
     """Give samples a class, which is added if it is new; None makes them unlabelled."""
-    what = counted(len(ids), "image")
+    what = samples(project, len(ids))
     with editing(project, f"Remove the class of {what}" if label is None else f"Label {what} as {label}") as change:
         name = None if label is None else _add(change, label)
         change.update(ids, "edited = edited OR label IS NOT :label, label = :label", label=name)
@@ -52,7 +52,7 @@ def set_label(project: Project, ids: Ids, label: str | None) -> None:
 
 
 def set_text(project: Project, ids: Ids, text: str) -> None:
-    with editing(project, f"Set the text of {counted(len(ids), 'image')}") as change:
+    with editing(project, f"Set the text of {samples(project, len(ids))}") as change:
         change.annotate(ids, lambda record: setattr(record, "text", text or None))
         _place(change, ids)
 
@@ -72,7 +72,7 @@ def set_shapes(project: Project, ids: Ids, shapes: list[Shape], title: str = "Ed
 
 def relabel_objects(project: Project, ids: Ids, old: str | None, new: str) -> None:
     """In these samples alone, turn the objects and mask regions of one class, or with None of all, into another."""
-    with editing(project, f"Change {old or 'all objects'} to {new} in {counted(len(ids), 'image')}") as change:
+    with editing(project, f"Change {old or 'all objects'} to {new} in {samples(project, len(ids))}") as change:
         name, backdrop = _add(change, new), background(project)
         olds = {old} if old else set(change.classes) - {backdrop}
         change.annotate(ids, lambda record: _rename_within(record, olds, name, backdrop))
@@ -101,12 +101,12 @@ def set_mask(project: Project, sample: int, mask: NDArray[np.uint8]) -> None:
 
 def exclude(project: Project, ids: Ids) -> None:
     """Leave samples out of training, evaluation and written data sets."""
-    with editing(project, f"Exclude {counted(len(ids), 'sample')}") as change:
+    with editing(project, f"Exclude {samples(project, len(ids))}") as change:
         change.update(ids, "excluded = 1")
 
 
 def include(project: Project, ids: Ids) -> None:
-    with editing(project, f"Include {counted(len(ids), 'sample')}") as change:
+    with editing(project, f"Include {samples(project, len(ids))}") as change:
         change.update(ids, "excluded = 0")
         _place(change, ids)
 
@@ -115,7 +115,7 @@ def move_to_split(project: Project, ids: Ids, split: str) -> None:
     """Put samples in a split, where no automatic split moves them again. Unlabelled ones stay out of the splits."""
     if split not in SPLITS:
         raise LenscastError(f"There is no split named '{split}'; use {', '.join(SPLITS)}.{suggestion(split, SPLITS)}")
-    with editing(project, f"Move {counted(len(ids), 'sample')} to {split}") as change:
+    with editing(project, f"Move {samples(project, len(ids))} to {split}") as change:
         assignments = f"split = iif({LABELLED}, :split, split), split_by = iif({LABELLED}, 'user', split_by)"
         change.update(ids, assignments, split=split)
 

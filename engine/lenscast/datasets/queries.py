@@ -2,8 +2,10 @@
 
 import json
 import re
+import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,8 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.datasets.browsing_schema import BLANK, UNLABELLED
+from lenscast.datasets.formats.names import counted
 from lenscast.datasets.index import Index
 from lenscast.datasets.splits import table_columns
+from lenscast.progress import Progress, silent
 from lenscast.project import Project
 
 Ids = NDArray[np.int64]
@@ -34,6 +38,7 @@ SORTS = {
     "objects": "(SELECT sum(objects) FROM members WHERE sample = id)",
     "likeness": "coalesce((SELECT family FROM copies WHERE sample = id), 1e18)",
 }
+_STEPS = 1_000_000  # of SQLite's machine between reports: about a tenth of a second
 _CELL = "(SELECT atom FROM json_each(annotation, '$.values') WHERE key = :{})"
 _COMPARISON = re.compile(r"(.+?)\s*(<=|>=|<|>|=)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)", re.IGNORECASE)
 _MEASURES = {"width": "width", "height": "height", "objects": f"coalesce({SORTS['objects']}, 0)"}
@@ -67,7 +72,7 @@ class Counts:
         return unit, dict(sorted(sizes.items(), key=lambda item: -item[1].total()))
 
 
-def select(project: Project, query: Query | None = None) -> Ids:
+def select(project: Project, query: Query | None = None, progress: Progress = silent) -> Ids:
     """The ids of the samples that match, in order."""
     query = query or Query()
     where = [STATES[query.state]]
@@ -85,7 +90,8 @@ def select(project: Project, query: Query | None = None) -> Ids:
     where += _search(query.text.strip(), given, table_columns(project.index.db))
     key = _CELL.format("column") if query.column is not None else SORTS[query.sort]
     order = ", ".join(filter(None, [key, "source, path, part"]))
-    ids = numbers(project.index, f"SELECT id AS n FROM samples WHERE {' AND '.join(where)} ORDER BY {order}", given)
+    with _reporting(project.index.db, progress):
+        ids = numbers(project.index, f"SELECT id AS n FROM samples WHERE {' AND '.join(where)} ORDER BY {order}", given)
     if query.among is not None and not key:
         ids = query.among[np.isin(query.among, ids)]
     return ids[::-1] if query.descending else ids
@@ -99,8 +105,7 @@ def count(project: Project) -> Counts:
         counts.splits[split] += n
         if label is not None:
             classes[label][split] += n
-    query = """SELECT class, split, count(*) FILTER (WHERE label IS NOT class), sum(objects)
-               FROM members CROSS JOIN samples ON id = sample WHERE NOT excluded GROUP BY 1, 2"""
+    query = "SELECT class, nullif(split, ''), samples, objects FROM tallies WHERE samples OR objects"
     for name, split, n, objects in db.execute(query):
         classes[name][split] += n
         if objects:
@@ -110,6 +115,11 @@ def count(project: Project) -> Counts:
         counts.states[state] = counts.splits.total() if state == "in use" else db.execute(query).fetchone()[0]
     counts.classes = dict(classes)
     return counts
+
+
+def samples(project: Project, number: int) -> str:
+    """Such as '3 images' or '1 row'."""
+    return counted(number, "row" if project.task == "regress" else "image")
 
 
 def families_of(project: Project, ids: Iterable[int]) -> dict[int, int]:
@@ -131,6 +141,19 @@ def as_json(ids: Iterable[int]) -> str:
     return f"[{','.join(pieces)}]"
 
 
+@contextmanager
+def _reporting(db: sqlite3.Connection, progress: Progress) -> Iterator[None]:
+    """Let `progress` hear of a long query, and end it by raising."""
+    db.set_progress_handler(lambda: progress("Searching", 0, 0), _STEPS)
+    try:
+        yield
+    except sqlite3.OperationalError:
+        progress("Searching", 0, 0)  # SQLite swallowed what it raised, so it is asked again
+        raise
+    finally:
+        db.set_progress_handler(None, 0)
+
+
 def _search(text: str, given: dict[str, Any], columns: list[str]) -> list[str]:
     """The conditions for a search; their parameters are added to `given`."""
     if comparison := _COMPARISON.fullmatch(text):
@@ -143,8 +166,10 @@ def _search(text: str, given: dict[str, Any], columns: list[str]) -> list[str]:
     for position, word in enumerate(text.replace("\0", " ").split()[:20]):
         given[f"word{position}"] = f"*{''.join(map(_either_case, word[:200]))}*"
         found = f"GLOB :word{position}"
+        # Parsing is slow, so the JSON's text is tried first, unless it would spell the word with escapes.
+        likely = found if json.dumps(word) == f'"{word}"' else "IS NOT NULL"
         conditions.append(
-            f"""(path {found} OR label {found} OR annotation IS NOT NULL AND EXISTS (
+            f"""(path {found} OR label {found} OR annotation {likely} AND EXISTS (
                 SELECT 1 FROM json_tree(annotation) AS node WHERE node.atom {found}
                 AND (node.key IN ('text', 'label') OR node.path = '$.values')))"""
         )

@@ -127,10 +127,11 @@ def _follow_ties(db: sqlite3.Connection, ties: dict[int, int]) -> list[tuple[str
 def _placed(db: sqlite3.Connection) -> defaultdict[str, Counter[str]]:
     """How many samples of each class are in each split already."""
     have: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    query = """SELECT coalesce(class, label, ''), split, count(*) FROM samples LEFT JOIN members ON sample = id
-               WHERE excluded = 0 AND split IS NOT NULL GROUP BY 1, 2"""
+    query = """SELECT coalesce(label, ''), split, count(*) FROM samples WHERE excluded = 0 AND split IS NOT NULL
+               AND NOT EXISTS (SELECT 1 FROM members WHERE sample = id) GROUP BY label, split
+               UNION ALL SELECT class, split, samples FROM tallies WHERE split != '' """
     for name, split, count in db.execute(query):
-        have[name][split] = count
+        have[name][split] += count
     return have
 
 

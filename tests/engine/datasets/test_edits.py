@@ -66,7 +66,7 @@ def test_a_new_edit_ends_redo_but_one_that_changes_nothing_does_not(project):
     edits.exclude(project, [1])
     edits.undo(project)
     edits.set_label(project, [1], "cat")
-    assert edits.next_steps(project) == (None, "Exclude 1 sample")
+    assert edits.next_steps(project) == (None, "Exclude 1 image")
     edits.set_label(project, [1], "dog")
     assert edits.next_steps(project) == ("Label 1 image as dog", None)
 
@@ -109,13 +109,17 @@ def test_edits_outlive_importing_again(tmp_path):
     assert project.classes == ["cat", "hound"]
 
 
+def objects(project):
+    return {name: splits.total() for name, splits in count(project).objects.items()}
+
+
 def test_objects_follow_a_merge_and_a_relabelling(tmp_path):
     project = make_project(tmp_path, boxed(4), "detect")
     edits.relabel_objects(project, [1], "nut", "washer")
     edits.relabel_objects(project, [2], None, "nut")
-    assert count(project).objects == {"nut": 4, "bolt": 3, "washer": 1}
+    assert objects(project) == {"nut": 4, "bolt": 3, "washer": 1}
     edits.rename_class(project, "bolt", "nut")
-    assert count(project).objects == {"nut": 7, "washer": 1}
+    assert objects(project) == {"nut": 7, "washer": 1}
     assert project.classes == ["nut", "washer"]
 
 

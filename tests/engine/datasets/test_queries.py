@@ -1,10 +1,14 @@
+import random
+from collections import Counter
+
 import numpy as np
 import pytest
 
 from drawn_projects import boxed, make_project, scene, table
-from lenscast.datasets import edits
+from lenscast.datasets import edits, queries
 from lenscast.datasets.queries import Query, count, select
-from lenscast.datasets.records import Record
+from lenscast.datasets.records import SPLITS, Record
+from lenscast.errors import Cancelled
 
 
 @pytest.fixture(scope="module")
@@ -67,3 +71,39 @@ def test_rows_are_searched_and_sorted_by_their_cells(tmp_path):
     assert select(project, Query("Size >= 9", column="price")).tolist() == [12, 11, 10]
     assert len(select(project, Query("TOWN"))) == 12
     assert count(project).states["empty"] == 0
+
+
+def test_counts_agree_with_the_records_after_any_edits(tmp_path):
+    project, chance = make_project(tmp_path, boxed(12), "detect"), random.Random(0)
+    changes = [
+        lambda ids: edits.exclude(project, ids),
+        lambda ids: edits.include(project, ids),
+        lambda ids: edits.move_to_split(project, ids, chance.choice(SPLITS)),
+        lambda ids: edits.set_shapes(project, ids, chance.choices(boxed(1)[0].shapes, k=chance.randrange(4))),
+        lambda ids: edits.relabel_objects(project, ids, "nut", "washer"),
+        lambda ids: edits.undo(project),
+        lambda ids: project.index.db.execute("DELETE FROM samples WHERE id = ? AND id % 3 = 0", ids[:1]),
+    ]
+    for _ in range(80):
+        chance.choice(changes)(chance.sample(range(1, 13), 3))
+        records, counts = list(project.index.records()), count(project)
+        for name in project.classes:
+            assert counts.classes[name] == Counter(r.split for r in records if name in r.classes)
+            assert counts.objects.get(name, {}) == Counter(
+                r.split for r in records for s in r.shapes if s.label == name
+            )
+
+
+def test_texts_are_found_however_json_spells_them(tmp_path):
+    project = make_project(tmp_path, [Record("a.png", text='Öl "x"'), Record("b.png", text="Exit")], "text-recognize")
+    assert [select(project, Query(word)).tolist() for word in ("öL", '"x"', "EXIT", "u00d6")] == [[1], [1], [2], []]
+
+
+def test_a_long_search_can_be_cancelled(project, monkeypatch):
+    def cancel(*_):
+        raise Cancelled
+
+    monkeypatch.setattr(queries, "_STEPS", 10)
+    with pytest.raises(Cancelled):
+        select(project, Query("png"), cancel)
+    assert len(select(project, Query("png"))) == 4

@@ -74,7 +74,7 @@ def test_copies_stand_side_by_side_under_one_number(tmp_path, data_page, settle)
     assert [families_of(project, ids)[sample] for sample in ids] == [1, 1, 2, 2]
 
 
-def test_damaged_files_lead_to_their_list_and_to_another_import(qtbot, tmp_path, health_tab):
+def test_damaged_files_lead_to_their_list_and_to_another_import(qtbot, tmp_path, health_tab, settle):
     project = make_project(tmp_path, classified(cat=4, dog=4))
     (tmp_path / "source/cat/00.png").write_bytes(b"")
     check(project)
@@ -82,6 +82,7 @@ def test_damaged_files_lead_to_their_list_and_to_another_import(qtbot, tmp_path,
     with qtbot.waitSignal(page.workspace.import_requested):
         click(page.health.cards["damaged"].buttons["Import again"])
     click(page.health.cards["damaged"].buttons["Show"])
+    settle(page)
     model = page.imports.table.model()
     assert page.imports.table.isVisible()
     assert [model.index(0, place).data().replace("\\", "/") for place in (0, 1)] == ["cat/00.png", "the file is empty"]

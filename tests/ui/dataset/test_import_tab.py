@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+from PySide6.QtWidgets import QApplication
 
 from data_gestures import open_tab, tile_colour
 from drawn_projects import boxed, classified, make_project, scene
@@ -20,8 +21,9 @@ def import_tab(qtbot, settle):
     def rested():
         qtbot.waitUntil(lambda: not window.importer.busy and window.view.page is not None, timeout=60_000)
         assert window.banner.isHidden(), window.banner.message.text()
-        settle(window.view.page)
         open_tab(window.view.page, "Import")
+        settle(window.view.page)
+        QApplication.processEvents()
         return window.view.page
 
     def show(source, **choices):
@@ -44,7 +46,8 @@ def test_plain_images_are_read_again_for_another_task(qtbot, tmp_path, import_ta
     page = rested()
     assert "Classification: Images without labels" in words(page)
     seen = answer("Import", lambda dialog: choose(dialog.findChild(Select), ("images", "detect")))
-    click(page.imports.reading_buttons[0])
+    open_tab(page, "Browse")
+    click(page.browser.beginning.buttons["Change the task…"])
     qtbot.waitUntil(lambda: bool(seen), timeout=60_000)
     page = rested()
     assert "Object detection: Images without labels" in words(page)
@@ -85,6 +88,7 @@ def test_the_intensity_range_is_shown_and_changes_the_thumbnails(qtbot, tmp_path
     page = data_page(project)
     assert tile_colour(qtbot, page.browser.view, 0) == (128, 128, 128)
     open_tab(page, "Import")
+    settle(page)
     assert page.imports.white.value() == 4095
     page.imports.white.setValue(0)
     click(page.imports.intensity_button)

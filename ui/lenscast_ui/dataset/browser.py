@@ -8,7 +8,7 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QLineEdit, QMenu, QSlider, QStackedWidget, QWidget
 
 from lenscast.datasets import edits
-from lenscast.datasets.queries import Ids, Query, select
+from lenscast.datasets.queries import Counts, Ids, Query, select
 from lenscast_ui.dataset.grid import SampleGrid, first_sizes
 from lenscast_ui.dataset.labelling import Labelling, has_classes, noun
 from lenscast_ui.dataset.rows import RowTable
@@ -20,12 +20,19 @@ from lenscast_ui.widgets import Banner, Button, Card, Divider, EmptyState, Line,
 from lenscast_ui.wording import counted
 
 _SORTS = {"name": "By name", "class": "By label", "split": "By split", "size": "By size", "likeness": "By copies"}
+_BEGINNINGS = {
+    "classify": "Add a class, select images and press its key. For boxes or masks, change the task.",
+    "detect": "Open an image, add a class and draw boxes.",
+    "segment": "Open an image, add a class and paint with the brush.",
+    "text-detect": "Open an image, draw around each word and type it.",
+    "text-recognize": "Select an image, press F2 and type its text.",
+}
 _TINY = 64  # pixels; such images gain nothing from a large tile
 _SEARCH_TIP = "Words in names, labels and cells, or a comparison such as width < 64, objects > 10 or COLUMN >= 5"
 
 
 class Browser(QWidget):
-    shown = Signal()  # the view has new samples
+    task_asked = Signal()
 
     def __init__(self, editor: Editor, failed: Callable[[Failure], object]) -> None:
         super().__init__()
@@ -36,7 +43,7 @@ class Browser(QWidget):
         self.sidebar = Sidebar(editor)
         self.view = RowTable(self.project) if self.project.task == "regress" else SampleGrid(self.project)
         self.labelling = Labelling(self, editor, self.view.selected_ids, self.assign)
-        self.scope = Banner(closable=False)
+        self.scope, self.beginning = Banner(closable=False), Banner(closable=False)
         self.clear_button = Button("Clear the filters", on_click=self.show_among)
         self.nothing = EmptyState("search", "", "", self.clear_button)
         self._stack = QStackedWidget()
@@ -44,7 +51,7 @@ class Browser(QWidget):
         self._stack.addWidget(self.nothing)
         card = Card(gap=8, margin=(10, 10, 6, 8))
         self.setLayout(row(self.sidebar, (card, 1), gap=12))
-        for part in (self._tool_bar(), self.scope, self._stack, Divider(), self._selection_bar()):
+        for part in (self._tool_bar(), self.beginning, self.scope, self._stack, Divider(), self._selection_bar()):
             card.body.addWidget(part, int(part is self._stack))
         self.sidebar.changed.connect(self._ask_anew)
         self.view.selection_changed.connect(self._show_selection)
@@ -72,6 +79,14 @@ class Browser(QWidget):
     def refresh(self) -> None:
         self.view.refresh()
         self._queries.run(self._start, self._show)
+
+    def show_counts(self, counts: Counts) -> None:
+        self.sidebar.show_counts(counts)
+        if not 0 < counts.states["unlabelled"] == counts.states["in use"]:
+            self.beginning.hide()
+        elif self.beginning.isHidden():
+            words = f"No image has a label yet. {_BEGINNINGS[self.project.task]}"
+            self.beginning.say(words, actions={"Change the task…": self.task_asked.emit})
 
     def show_among(self, ids: Ids | None = None, title: str = "", actions: dict[str, Callable] | None = None) -> None:
         """Drop the filters, and show only these samples if some are given."""
@@ -154,11 +169,15 @@ class Browser(QWidget):
         self._typing.stop()
         self._from_top = True
         self.order_button.set("", "sort-down" if self.order_button.isChecked() else "sort-up")
+        self._queries.cancel()
         self._queries.run(self._start, self._show)
 
     def _start(self) -> Job:
         self._asked_from_top, self._from_top = self._from_top, False
-        return in_thread(self, select, self.project, self.query())
+        job = in_thread(self, select, self.project, self.query(), progress=True)
+        if self._asked_from_top:
+            job.progressed.connect(lambda words, *_: self.status.setText(f"{words}…"))
+        return job
 
     def _show(self, ids: Ids) -> None:
         self.view.show_ids(ids, self._asked_from_top)
@@ -177,7 +196,6 @@ class Browser(QWidget):
             self.nothing.say(f"No {noun(self.project)}s yet", "Drop a folder, a zip or a file of labels here.")
         self.clear_button.setVisible(filtered)
         self._stack.setCurrentWidget(self.view if len(ids) else self.nothing)
-        self.shown.emit()
 
     def _show_selection(self) -> None:
         number, total = int(self.view.chosen.sum()), counted(self.view.count(), noun(self.project))

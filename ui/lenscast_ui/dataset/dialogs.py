@@ -52,7 +52,7 @@ def ask_reading(parent: QWidget, origin: str, ways: list[tuple[str, str]], now: 
     titles = {(format, task): f"{task_title(task)}: {format_title(format)}" for format, task in ways}
     choice = Select(titles)
     choice.set_value(now)
-    text = f"These are the ways in which {Path(origin).name} can be read. A change imports it again."
+    text = f"The ways in which “{Path(origin).name}” can be read. A change imports it again."
     dialog = Dialog(parent, "Task and format", text, form(("Read it for", choice)), answers=("Import",))
     if not dialog.ask() or choice.value() in (now, None):
         return {}

@@ -39,7 +39,7 @@ _ROWS = "Checked: unusable rows, duplicates, leaks between splits, blank cells a
 
 
 class HealthView(QWidget):
-    examined = Signal()
+    examined = Signal(int)  # the number of findings
     samples_asked = Signal(object, str, object)  # ids, a title, and the actions to offer with them
     class_asked = Signal(str)
     skipped_asked = Signal()
@@ -57,21 +57,24 @@ class HealthView(QWidget):
         self.progress = ProgressStrip(cancellable=False)
         self._waiting = EmptyState("search", "Examining the data", "The findings appear once the import has ended.")
         self._findings.addWidget(Card(self._waiting))
-        parts = row((scrolling(self._findings), 3), (scrolling(self._charts), 2), gap=12)
+        self._chart_part = scrolling(self._charts)
+        parts = row((scrolling(self._findings), 3), (self._chart_part, 2), gap=12)
         self.setLayout(column(self.progress, (parts, 1), gap=12))
+        self._chart_part.hide()
+        editor.busy_changed.connect(self._give_way)
 
     def examine(self) -> None:
         self._reports.run(self._start, self._take)
-
-    def give_way(self) -> None:
-        """An edit outdates a report in the making, and must not wait for it."""
-        self._reports.cancel()
 
     def busy(self) -> bool:
         return self._reports.busy
 
     def showEvent(self, event: QShowEvent) -> None:
         self._show()
+
+    def _give_way(self, editing: bool) -> None:
+        if editing:  # an edit outdates a report in the making, and must not wait for it
+            self._reports.cancel()
 
     def _start(self) -> Job:
         job = self._editor.start(health.examine, progress=True)
@@ -83,7 +86,7 @@ class HealthView(QWidget):
         self.report = report
         if self.isVisible():
             self._show()
-        self.examined.emit()
+        self.examined.emit(len(report.findings))
 
     def _show(self) -> None:
         report = self.report
@@ -112,6 +115,7 @@ class HealthView(QWidget):
             chart = HistogramChart(histogram)
             chart.activated.connect(partial(self._open_bar, chart))
             self._add_chart(histogram.title, histogram.unit, chart)
+        self._chart_part.setVisible(bool(self._charts.count()))
         self._charts.addStretch(1)
 
     def _card(self, name: str, finding: Finding) -> "FindingCard":

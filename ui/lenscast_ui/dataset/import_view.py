@@ -42,7 +42,7 @@ _LISTED = 30  # sources and warnings
 
 @dataclass(slots=True)
 class _Facts:
-    sources: list[tuple[str, str]]  # each origin, with its format
+    sources: list[tuple[str, str]]
     skipped: list[Skipped]
     deep: bool
     warnings: list[str]
@@ -50,7 +50,7 @@ class _Facts:
 
 
 class ImportView(QWidget):
-    loaded = Signal()
+    loaded = Signal(int)  # the number of warnings and skipped files
     reimport_asked = Signal(object)  # the importer's choices that change
     reading_asked = Signal(str, str)  # for another task or format of a source: its origin and its present format
     intensity_chosen = Signal(int, int)
@@ -82,7 +82,7 @@ class ImportView(QWidget):
         self.target.chosen.connect(partial(self._choose, "target"))
         text = Text("The column that the model learns to predict from the others.", "muted", wrap=True)
         self.target_card = Card(text, self.target, title="Target")
-        self.reading_buttons: list[Button] = []
+        self._reading_buttons: list[Button] = []
         self.skipped = _SkippedModel(self)
         self.table = _table(self.skipped)
         self._none = EmptyState("success", "No file was left out")
@@ -90,6 +90,8 @@ class ImportView(QWidget):
         cards = self.intensity_card, self.mask_card, self.target_card, self.warning_card
         left = column(sources, *cards, STRETCH, gap=10)
         self.setLayout(row((scrolling(left), 1), (self.skipped_card, 1), gap=12))
+        for part in (*cards, self.table):
+            part.hide()
 
     def refresh(self) -> None:
         self._loads.run(lambda: in_thread(self, _read, self.project), self._show)
@@ -99,11 +101,8 @@ class ImportView(QWidget):
 
     def allow_import(self, allowed: bool) -> None:
         self._allowed = allowed
-        for control in (self.again_button, self.masks, self.target, *self.reading_buttons):
+        for control in (self.again_button, self.masks, self.target, *self._reading_buttons):
             control.setEnabled(allowed)
-
-    def notes(self) -> int:
-        return len(self.project.warnings) + len(self.skipped.files)
 
     def _show(self, facts: _Facts) -> None:
         intensity = self.project.config.datasets.intensity
@@ -119,16 +118,16 @@ class ImportView(QWidget):
         if facts != self._facts:
             self._facts = facts
             self._list(facts)
-        self.loaded.emit()
+        self.loaded.emit(len(facts.warnings) + len(facts.skipped))
 
     def _list(self, facts: _Facts) -> None:
         clear(self._sources)
         clear(self._warnings)
-        self.reading_buttons = []
+        self._reading_buttons = []
         for origin, format in facts.sources[:_LISTED]:
             button = Button("Change…", on_click=partial(self.reading_asked.emit, origin, format))
             button.setToolTip("Read it for another task, or in another format")
-            self.reading_buttons.append(button)
+            self._reading_buttons.append(button)
             how = Line(f"{task_title(self.project.task)}: {format_title(format)}")
             words = column(how, Line(origin, "muted", Qt.TextElideMode.ElideMiddle), gap=2)
             self._sources.addLayout(row((words, 1), button))
@@ -194,11 +193,15 @@ def _table(model: _SkippedModel) -> QTableView:
     return table
 
 
+def sources_of(project: Project) -> list[tuple[str, str]]:
+    """Each source's origin and format."""
+    return project.index.db.execute("SELECT origin, format FROM sources ORDER BY id").fetchall()
+
+
 def _read(project: Project) -> _Facts:
     db = project.index.db
-    sources = db.execute("SELECT origin, format FROM sources ORDER BY id").fetchall()
     deep = db.execute("SELECT 1 FROM facts WHERE name = 'intensity'").fetchone() is not None
     query = """SELECT key FROM (SELECT annotation FROM samples LIMIT 100), json_each(annotation, '$.values')
                WHERE type IN ('integer', 'real')"""
     numeric = list(dict.fromkeys(name for (name,) in db.execute(query)))
-    return _Facts(sources, project.index.skipped(), deep, project.warnings, numeric)
+    return _Facts(sources_of(project), project.index.skipped(), deep, project.warnings, numeric)

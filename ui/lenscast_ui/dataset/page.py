@@ -1,11 +1,12 @@
 """The Data page."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PySide6.QtCore import QTimer
+from PySide6.QtCore import QTimer, Signal
 from PySide6.QtGui import QKeySequence, QShortcut, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QTabBar
 
@@ -14,7 +15,7 @@ from lenscast.datasets.queries import Counts, Ids
 from lenscast_ui.dataset.browser import Browser
 from lenscast_ui.dataset.dialogs import ask_destination, ask_reading
 from lenscast_ui.dataset.health_view import HealthView
-from lenscast_ui.dataset.import_view import ImportView
+from lenscast_ui.dataset.import_view import ImportView, sources_of
 from lenscast_ui.dataset.keys import show_keys
 from lenscast_ui.dataset.labelling import class_choices, has_classes, noun
 from lenscast_ui.dataset.viewer import Viewer
@@ -33,25 +34,24 @@ _TABS = ("Browse", "Health", "Import")
 
 class DataPage(Page):
     key, title = "data", "Data"
+    _freed = Signal(bool)  # whether an import may start
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.editor = Editor(self, workspace)
         self.browser = Browser(self.editor, self.banner.fail)
-        self.health = HealthView(self.editor, self.banner.fail)
-        self.imports = ImportView(self.project, self.banner.fail)
         self.viewer: Viewer | None = None
         self.progress = ProgressStrip()
         self._worker = Worker(self)
         self._counts = Latest(self, self.banner.fail)
-        self._stale = self._unexamined = True
-        self._calm = QTimer(self, singleShot=True, interval=400)  # Health waits for a pause in the labelling
-        self._calm.timeout.connect(self._examine)
+        self._stale = self._unexamined = self._unread = True
+        self._calm = QTimer(self, singleShot=True, interval=400)  # the other tabs wait for a pause in the labelling
+        self._calm.timeout.connect(self._catch_up)
         self.tabs, self._stack = QTabBar(expanding=False), QStackedWidget()
         self.tabs.setAccessibleName("Views of the data")
-        for name, view in zip(_TABS, (self.browser, self.health, self.imports), strict=True):
+        for name in _TABS:
             self.tabs.addTab(name)
-            self._stack.addWidget(view)
+        self._stack.addWidget(self.browser)
         self.last_edit = Line("", "caption")
         self.undo_button = Button("", "undo", "quiet", lambda: self.edit(edits.undo), tip="Undo")
         self.redo_button = Button("", "redo", "quiet", lambda: self.edit(edits.redo), tip="Redo")
@@ -67,6 +67,30 @@ class DataPage(Page):
         self.primary.set("Go on to Train")
         self._connect()
 
+    @cached_property
+    def health(self) -> HealthView:
+        """Like `imports`, it is built when first needed, so that opening the page is a short stall."""
+        health = HealthView(self.editor, self.banner.fail)
+        health.examined.connect(lambda findings: self._name_tab(HEALTH, findings))
+        health.samples_asked.connect(self.show_samples)
+        health.class_asked.connect(self._show_class)
+        health.skipped_asked.connect(lambda: self._show_tab(IMPORT))
+        health.import_asked.connect(lambda: self._import_again({}))
+        self._stack.addWidget(health)
+        return health
+
+    @cached_property
+    def imports(self) -> ImportView:
+        imports = ImportView(self.project, self.banner.fail)
+        imports.loaded.connect(lambda notes: self._name_tab(IMPORT, notes))
+        imports.intensity_chosen.connect(self._set_intensity)
+        imports.reimport_asked.connect(self._import_again)
+        imports.reading_asked.connect(self._find_readings)
+        imports.allow_import(self.add_button.isEnabled())
+        self._freed.connect(imports.allow_import)
+        self._stack.addWidget(imports)
+        return imports
+
     def edit(self, function: Callable[..., object]) -> None:
         if self.viewer:
             self.viewer.settle()
@@ -74,12 +98,11 @@ class DataPage(Page):
 
     def busy(self) -> bool:
         """Whether something is being saved or read."""
-        parts = [self.browser, self.health, self.imports, *([self.viewer] if self.viewer else [])]
+        parts: list[Any] = [self._stack.widget(place) for place in range(self._stack.count())]
         return self.editor.busy or self._counts.busy or any(part.busy() for part in parts)
 
     def command(self) -> list[str]:
-        origins = [origin for (origin,) in self.project.index.db.execute("SELECT origin FROM sources ORDER BY id")]
-        return ["import", *origins, "--project", str(self.project.folder)]
+        return ["import", *(origin for origin, _ in sources_of(self.project)), "--project", str(self.project.folder)]
 
     def reveal(self, **request: Any) -> None:
         """`ids` with a `title` shows those samples; `sample` opens one."""
@@ -124,33 +147,23 @@ class DataPage(Page):
         self.tabs.currentChanged.connect(self._show_tab)
         if self.project.task != "regress":
             browser.view.activated.connect(lambda position: self._open(browser.view.ids, position))
-        self.health.examined.connect(self._name_tabs)
-        self.health.samples_asked.connect(self.show_samples)
-        self.health.class_asked.connect(self._show_class)
-        self.health.skipped_asked.connect(lambda: self._show_tab(IMPORT))
-        self.imports.loaded.connect(self._name_tabs)
-        self.imports.intensity_chosen.connect(self._set_intensity)
-        self.imports.reimport_asked.connect(self._import_again)
-        self.imports.reading_asked.connect(self._find_readings)
-        self.health.import_asked.connect(lambda: self._import_again({}))
+        browser.task_asked.connect(lambda: self._find_readings(*sources_of(self.project)[0]))
         standard = QKeySequence.StandardKey
         QShortcut(standard.Undo, self, self.undo_button.click)
         for keys in ("Ctrl+Shift+Z", "Ctrl+Y"):
             QShortcut(QKeySequence(keys), self, self.redo_button.click)
         QShortcut(standard.Find, self, self._find)
         self.editor.busy_changed.connect(self._show_history)
-        self.editor.busy_changed.connect(lambda busy: busy and self.health.give_way())
 
     def _refresh(self) -> None:
-        self._stale, self._unexamined = not self.isVisible(), True
+        self._stale, self._unexamined, self._unread = not self.isVisible(), True, True
         if self._stale:
             return
         self.browser.refresh()
         self._counts.run(lambda: in_thread(self, queries.count, self.project), self._show_counts)
-        self.imports.refresh()
         if self.viewer and self.viewer.isVisible():
             self.viewer.refresh()
-        self._calm.start(0 if self.health.isVisible() else 400)
+        self._calm.start(400 if self.tabs.currentIndex() == BROWSE else 0)
         self._show_history()
         self._enable()
 
@@ -158,7 +171,7 @@ class DataPage(Page):
         free = not self.workspace.importing and self.progress.isHidden()
         self.write_button.setEnabled(free)
         self.add_button.setEnabled(free)
-        self.imports.allow_import(free)
+        self._freed.emit(free)
 
     def _call(self, words: str, then: Callable[..., object], function: str, *args: Any) -> None:
         """Run a function of the engine in another process, and show its progress."""
@@ -179,14 +192,17 @@ class DataPage(Page):
 
         self._call("Looking at the source", ask, "lenscast.datasets.importer:alternatives", origin)
 
-    def _examine(self) -> None:
-        wanted = self.health.isVisible() or self.editor.size() <= _EXAMINED_UNASKED
+    def _catch_up(self) -> None:
+        if self._unread:
+            self._unread = False
+            self.imports.refresh()
+        wanted = self.tabs.currentIndex() == HEALTH or self.editor.size() <= _EXAMINED_UNASKED
         if self._unexamined and wanted and not self.workspace.importing and not self.editor.busy:
             self._unexamined = False
             self.health.examine()
 
     def _show_counts(self, counts: Counts) -> None:
-        self.browser.sidebar.show_counts(counts)
+        self.browser.show_counts(counts)
         parts = [counted(counts.states["in use"], noun(self.project))]
         if has_classes(self.project):
             parts.append(counted(len(class_choices(self.project)), "class", "classes"))
@@ -203,10 +219,8 @@ class DataPage(Page):
             button.setToolTip(plain_tip(f"{word}: {title}" if title else word))
         self.last_edit.setText("Saving…" if self.editor.busy else f"Saved: {undo[:70]}" if undo else "")
 
-    def _name_tabs(self) -> None:
-        findings = len(self.health.report.findings) if self.health.report else 0
-        for tab, number in ((HEALTH, findings), (IMPORT, self.imports.notes())):
-            self.tabs.setTabText(tab, f"{_TABS[tab]} ({number:,})" if number else _TABS[tab])
+    def _name_tab(self, tab: int, number: int) -> None:
+        self.tabs.setTabText(tab, f"{_TABS[tab]} ({number:,})" if number else _TABS[tab])
 
     def _show_tab(self, tab: int) -> None:
         if tab < 0:
@@ -214,10 +228,10 @@ class DataPage(Page):
         if self.viewer and self.viewer.isVisible():
             self.viewer.settle()
         self.tabs.setCurrentIndex(tab)
-        self._stack.setCurrentIndex(tab)
+        self._stack.setCurrentWidget(self.health if tab == HEALTH else self.imports if tab == IMPORT else self.browser)
         if not self.tabs.hasFocus():  # left to Qt it would go to a button, which the space bar then presses
             (self.browser.view if tab == BROWSE else self._stack).setFocus()
-        self._examine()
+        self._catch_up()
 
     def _show_class(self, name: str) -> None:
         self.browser.show_among()

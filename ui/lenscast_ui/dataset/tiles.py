@@ -62,7 +62,7 @@ class Tiling:
         paint_picture(painter, place, tile.image)
         painter.setOpacity(1)
         if tile.family:
-            _paint_family(painter, place.topLeft() + QPointF(5, 5), f"{tile.family:,}")
+            _paint_family(painter, place.topLeft() + QPointF(5, 5), f"Set {tile.family:,}")
         line = QRectF(place.left() + 2, place.bottom() + 5, place.width() - 4, _LINE)
         _paint_caption(painter, QRectF(line), tile)
         if self.lines > 1:

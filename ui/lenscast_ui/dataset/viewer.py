@@ -1,30 +1,25 @@
 """The single view: one sample at full size, with the tools of its task."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import PurePath
 
 import numpy as np
-from numpy.typing import NDArray
 from PySide6.QtCore import QRectF, Qt, Signal
-from PySide6.QtGui import QImage, QKeyEvent
+from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QWidget
 
-from lenscast.datasets import edits, masks
+from lenscast.datasets import edits
 from lenscast.datasets.queries import Ids
 from lenscast.datasets.records import Record
-from lenscast.errors import LenscastError
-from lenscast.images import read_image, resize
 from lenscast_ui.dataset.canvas import Canvas
+from lenscast_ui.dataset.full_size import FullSize, Pixels
 from lenscast_ui.dataset.inspector import Inspector
 from lenscast_ui.dataset.labelling import Labelling, class_choices
-from lenscast_ui.dataset.overlay import as_image, mask_colours
 from lenscast_ui.dataset.pictures import Look
 from lenscast_ui.dataset.toolbox import Toolbox
-from lenscast_ui.dataset.work import Editor, Latest
+from lenscast_ui.dataset.work import Editor
 from lenscast_ui.dataset.zoom import STEP
 from lenscast_ui.failure import Failure
-from lenscast_ui.jobs import in_thread
 from lenscast_ui.widgets import Badge, Button, Card, Line, Text, row
 
 Key = Qt.Key
@@ -36,16 +31,6 @@ _STEPS: dict[int, int] = {
     Key.Key_D: 1,
     Key.Key_PageDown: 1,
 }
-_REDUCED = 1600  # pixels of the longer edge
-
-
-@dataclass(slots=True)
-class _Pixels:
-    image: QImage
-    reduced: QImage
-    mask: NDArray[np.uint8] | None = None
-    colours: NDArray[np.uint32] | None = None
-    problem: str = ""
 
 
 class Viewer(QWidget):
@@ -56,7 +41,7 @@ class Viewer(QWidget):
     def __init__(self, editor: Editor, failed: Callable[[Failure], object]) -> None:
         super().__init__()
         self._editor, self.project = editor, editor.project
-        self._loads = Latest(self, failed)
+        self._loads = FullSize(self, failed, masked=self.project.task == "segment")
         self._ids: Ids = np.zeros(0, np.int64)
         self._position = 0
         self._wanted: object = None  # what the pixels on show, or on their way, are of
@@ -177,7 +162,7 @@ class Viewer(QWidget):
         canvas = self.canvas
         self.record = record = next(iter(self.project.index.get(self._own_id())), None)
         if record is None:
-            self._take(_Pixels(QImage(), QImage(), problem="This image is no longer in the project."), self._wanted)
+            self._take(Pixels(problem="This image is no longer in the project."), self._wanted)
             return
         look = Look.of(self.project)
         canvas.overlay = look.overlay
@@ -191,12 +176,12 @@ class Viewer(QWidget):
         if canvas.ready:
             canvas.set_shapes(record.shapes or [])
         self.inspector.show_record(record)
-        wanted = record.id, look.intensity, segment and (record.mask or record.shapes, look.overlay.classes)
+        wanted = self._loads.key(record, look)
         if wanted != self._wanted:
             self._wanted = wanted
-            self._loads.run(lambda: in_thread(self, _load, record, look, segment), lambda got: self._take(got, wanted))
+            self._loads.get(record, look, lambda got: self._take(got, wanted))
 
-    def _take(self, pixels: _Pixels, wanted: object) -> None:
+    def _take(self, pixels: Pixels, wanted: object) -> None:
         canvas = self.canvas
         if wanted is not self._wanted:
             return
@@ -211,6 +196,8 @@ class Viewer(QWidget):
         canvas.ready = not pixels.problem
         if self._editor.busy and self.project.task not in ("classify", "text-recognize"):
             canvas.ready, self._wanted = False, None
+        for following in self.project.index.get(self._ids[self._position + 1 : self._position + 2]):
+            self._loads.read_ahead(following, Look.of(self.project))
 
     def _save_shapes(self, title: str) -> None:
         self.labelling.apply(edits.set_shapes, list(self.canvas.shapes), title)
@@ -234,20 +221,3 @@ class Viewer(QWidget):
     def _after_text(self) -> None:
         self._save_text()
         self.canvas.setFocus() if self.project.task == "text-detect" else self.step(1)
-
-
-def _load(record: Record, look: Look, segment: bool) -> _Pixels:
-    try:
-        image = read_image(record.path, look.intensity)
-        mask = look.mask(record) if record.mask or (segment and record.width) else None
-    except LenscastError as error:
-        return _Pixels(QImage(), QImage(), problem=str(error))
-    height, width = image.shape[:2]
-    scale = min(1, _REDUCED / max(height, width))
-    pixels = _Pixels(
-        as_image(image), as_image(resize(image, max(1, round(width * scale)), max(1, round(height * scale))))
-    )
-    if mask is not None:
-        pixels.mask = np.array(masks.resized(mask, width, height), order="C")
-        pixels.colours = mask_colours(pixels.mask)
-    return pixels

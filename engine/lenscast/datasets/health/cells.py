@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from lenscast.datasets.health.findings import Finding, excluding, samples
+from lenscast.datasets.health.findings import Finding, excluding
 from lenscast.datasets.health.histograms import targets
-from lenscast.datasets.queries import numbers
+from lenscast.datasets.queries import numbers, samples
 from lenscast.project import Project
 
 _PILED = 3  # times as many rows at the highest value as at any other in the upper half

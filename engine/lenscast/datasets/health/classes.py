@@ -6,9 +6,9 @@ import numpy as np
 
 from lenscast.datasets.edits import background
 from lenscast.datasets.formats.names import counted
-from lenscast.datasets.health.findings import Finding, Remedy, excluding, samples, splitting_anew
+from lenscast.datasets.health.findings import Finding, Remedy, excluding, splitting_anew
 from lenscast.datasets.journal import Change, in_use
-from lenscast.datasets.queries import Ids, Query, count, select
+from lenscast.datasets.queries import Ids, Query, count, samples, select
 from lenscast.project import Project
 
 _RARE = 5  # a class is rare when the largest has this many times its samples

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from lenscast.datasets.health.findings import Finding, excluding, samples, splitting_anew
-from lenscast.datasets.queries import Ids, numbers
+from lenscast.datasets.health.findings import Finding, excluding, splitting_anew
+from lenscast.datasets.queries import Ids, numbers, samples
 from lenscast.datasets.splits import LABELLED, tied_samples
 from lenscast.project import Project
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from lenscast.datasets.formats.names import counted
 from lenscast.datasets.journal import Change
 from lenscast.datasets.queries import Ids
 from lenscast.project import Project
@@ -28,11 +27,6 @@ class Finding:
 
 
 Check = Callable[[Project], Finding | None]
-
-
-def samples(project: Project, number: int) -> str:
-    """Such as '3 images' or '1 row'."""
-    return counted(number, "row" if project.task == "regress" else "image")
 
 
 def excluding(ids: Ids, title: str = "") -> Remedy:

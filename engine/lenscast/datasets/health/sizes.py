@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from lenscast.datasets.formats.names import counted
-from lenscast.datasets.health.findings import Finding, Remedy, excluding, samples
+from lenscast.datasets.health.findings import Finding, Remedy, excluding
 from lenscast.datasets.health.histograms import OBJECTS, edge, image_sizes
 from lenscast.datasets.journal import Change
-from lenscast.datasets.queries import Ids, numbers
+from lenscast.datasets.queries import Ids, numbers, samples
 from lenscast.datasets.records import Record
 from lenscast.project import Project
 
