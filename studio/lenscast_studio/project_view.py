@@ -45,7 +45,7 @@ class ProjectView(QWidget):
         self._standing: dict[str, Standing] = {}
         self._said: dict[str, str] = {}  # by the pages themselves
         self._reading: Job | None = None
-        QTimer.singleShot(10, self, lambda: self._wanted or self.go_smoothly("data"))
+        QTimer.singleShot(10, self, lambda: self.go_smoothly(self._wanted or "data"))
         self._stale = QTimer(self, singleShot=True, interval=50)
         self._stale.timeout.connect(self._read_standing)
         self._stale.start()

@@ -144,6 +144,10 @@ class MainWindow(QMainWindow):
     def _choose_project(self) -> None:
         self.open(*choose_folder(self, "Choose a project's folder"))
 
+    def _show_folder(self) -> None:
+        if self.view:
+            show_in_folder(self.view.workspace.project.folder)
+
     def _show_project(self, folder: Path, importing: bool = False) -> bool:
         try:
             project = lenscast.Project(folder)
@@ -244,7 +248,7 @@ class MainWindow(QMainWindow):
         entries: list[tuple[str, str, Callable[[], object]] | None] = [
             ("Add data…", "Ctrl+I", self.add_data),
             ("Import again", "F5", self.import_again),
-            ("Show the project's folder", "", lambda: self.view and show_in_folder(self.view.workspace.project.folder)),
+            ("Show the project's folder", "", self._show_folder),
             None,
             ("Open…", "Ctrl+O", self._choose_project),
             ("Close the project", "Ctrl+W", self.close_project),
@@ -264,8 +268,13 @@ class MainWindow(QMainWindow):
             action = group.addAction(menu.addAction(text))
             action.setCheckable(True)
             action.setChecked(scheme == preferences().scheme)
-            action.triggered.connect(lambda _=False, scheme=scheme: (theme.apply(scheme), remember(scheme=scheme)))
+            action.triggered.connect(lambda _=False, scheme=scheme: _choose_scheme(scheme))
         return menu
+
+
+def _choose_scheme(scheme: str | None) -> None:
+    theme.apply(scheme)
+    remember(scheme=scheme)
 
 
 def _project_at(path: Path) -> Path | None:

@@ -85,7 +85,7 @@ def settings_of(run: Run) -> dict[str, Any]:
     record = run.record
     settings = dict(_flattened(merge(record.config or run.config.model_dump(mode="json"))))
     if plan := record.plan:
-        chosen = {
+        chosen: dict[str, Any] = {
             "backbones.name": plan.backbone,
             "core.image_size": plan.image_size,
             "core.precision": plan.precision,

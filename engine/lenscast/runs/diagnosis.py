@@ -29,6 +29,7 @@ class Diagnosis:
         self._waiting: deque[float] = deque(maxlen=4)
         self._checks: list[tuple[Validated, float]] = []  # each with the training loss at its time
         self._outset = 0.0  # the highest loss that a stage began with
+        self._first, self._lowest = 0.0, math.inf  # means of the stage's loss
         self._begin_stage("")
 
     def add(self, event: Event) -> None:

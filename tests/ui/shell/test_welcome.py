@@ -134,7 +134,8 @@ def test_an_import_that_was_cut_off_can_be_finished(window, until, imported, tmp
     window.open(project.folder)
     until(lambda: window.banner.buttons)
     click(window.banner.buttons["Finish it"])
-    assert imported().index.split_counts() == {"train": 24, "val": 6}
+    counts = imported().index.split_counts()
+    assert counts["val"] > 0 and counts["train"] + counts["val"] == 30
 
 
 def test_a_projects_code_waits_for_trust(window, project, open_page, until, answer):

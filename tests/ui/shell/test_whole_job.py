@@ -43,7 +43,7 @@ def test_from_a_dropped_folder_to_a_proven_model(qtbot, window, until, tmp_path)
     assert run.config.core.preset == "fast" and run.metrics["accuracy"] > 0.8
     assert monitor.score.value.text() == f"{run.metrics['accuracy']:.1%}"
     assert len(monitor.loss.curves["training"].series) == len(monitor.rate.curves["rate"].series) == 12 * 9
-    assert monitor.metric.curves["validation"].series.y.max() == run.metrics["accuracy"]
+    assert monitor.scores.curves["validation"].series.y.max() == run.metrics["accuracy"]
     assert "CPU" in monitor.about.text() or "cuda" in monitor.about.text() or "mps" in monitor.about.text()
 
     click(train.banner.buttons["Evaluate"])

@@ -80,7 +80,7 @@ class FixBar(QWidget):
     def _work(self, work: Callable[[], list[int] | None]) -> None:
         """On a thread, since an import may hold the index."""
         self.setEnabled(False)
-        job = in_thread(self, work).then(lambda made: made and self._made.append(made), self.failed.emit)
+        job = in_thread(self, work).then(lambda made: self._made.extend([made] if made else []), self.failed.emit)
         job.ended.connect(self._announce)
 
     def _announce(self) -> None:

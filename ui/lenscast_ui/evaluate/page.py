@@ -132,7 +132,7 @@ class EvaluatePage(Page):
         job = self._worker.call("lenscast.inference:evaluate", folder, split=split, progress=True)
         self._start("results", self.progress.follow(job, "Loading the model"))
         job.then(lambda evaluation: self._keep(subject, evaluation), self._fail)
-        job.cancelled.connect(lambda: self._jobs["results"] is job and self._say_unscored())
+        job.cancelled.connect(lambda: self._say_unscored() if self._jobs["results"] is job else None)
 
     def _keep(self, subject: Subject, evaluation: Evaluation) -> None:
         self._scored = {known: kept for known, kept in self._scored.items() if known[:2] == subject[:2]}

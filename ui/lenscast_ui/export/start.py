@@ -45,7 +45,9 @@ def stock_of(folder: Path) -> tuple[dict[Path, Model], list[Exported]]:
     for run in reversed(runs):
         if score := score_of(run):
             plan = run.record.plan
-            words = " · ".join(filter(None, [run.name, plan and plan.backbone, score, "best" * (run.folder in best)]))
+            words = " · ".join(
+                filter(None, [run.name, plan.backbone if plan else None, score, "best" * (run.folder in best)])
+            )
             models[run.folder] = Model(words, "int8" if run.config.core.qat else "fp32")
     return models, exports_of(project)[::-1]
 

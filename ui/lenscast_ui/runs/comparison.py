@@ -89,7 +89,7 @@ class Comparison(QWidget):
         shown = {row.name: row.run for row in self._compared.rows if name in self._compared.curves[row.run]}
         for gone in set(self.plot.curves) - set(shown):
             self.plot.remove(gone)
-        self.plot.x_name, self.plot.metric = axis, (name or "").removeprefix("val_")
+        self.plot.x_name, self.plot.metric_name = axis, (name or "").removeprefix("val_")
         for title, folder in shown.items():
             curve = self._compared.curves[folder][name]
             marks = name not in (LOSS, RATE)

@@ -52,7 +52,7 @@ class RunsTable(Table):
         self.setFixedHeight(heading + shown * line + 4)
         self._decorate()
         self._fit_names()
-        self.select(selected and selected.run)
+        self.select(selected.run if selected else None)
         if self.colours != before:
             self.ticks_changed.emit()
 

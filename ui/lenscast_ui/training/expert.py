@@ -69,11 +69,11 @@ class Field(QWidget):
             self.editor.editingFinished.connect(self._read)
         self.editor.setAccessibleName(key)
         self.editor.setAccessibleDescription(self.description)
-        self.editor.setFixedWidth(200)
         self._name = Line(key)
         self._name.setFont(theme.code_font())
         self._name.setFixedWidth(230)
-        line = row(self._name, self.editor, (self.note, 1), gap=16, margin=(0, 6, 12, 6))
+        place = boxed(row(self.editor, *[STRETCH] * isinstance(self.editor, QCheckBox)), 200)
+        line = row(self._name, place, (self.note, 1), gap=16, margin=(0, 6, 12, 6))
         self.setLayout(column(line, Divider(), gap=0))
         self.setMinimumHeight(45)
         self.faulty = False
@@ -96,6 +96,7 @@ class Field(QWidget):
         value = self._draft.value(self.key)
         if isinstance(self.editor, QCheckBox):
             self.editor.setChecked(value)
+            self.editor.setText("On" if value else "Off")
         elif isinstance(self.editor, Select):
             self.editor.set_value(value)
         else:

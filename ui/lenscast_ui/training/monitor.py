@@ -33,22 +33,22 @@ class Monitor(QWidget):
         self.elapsed, self.left = Stat("Time spent"), Stat("Time left")
         self.progress = ProgressStrip(cancellable=False)
         self.loss = CurvePlot("Loss", "Drawn from the first step")
-        self.metric = CurvePlot("Score", "Drawn from the first validation")
+        self.scores = CurvePlot("Score", "Drawn from the first validation")
         self.rate = CurvePlot("Learning rate", "Drawn from the first gradient step")
-        self.controls = CurveControls(self.loss, self.metric, self.rate, unsmoothed=(self.metric, self.rate))
+        self.controls = CurveControls(self.loss, self.scores, self.rate, unsmoothed=(self.scores, self.rate))
         self.advice, self._advice_icon = Text("", "muted", wrap=True), Glyph("info", size=16)
         self._advice = boxed(row(column(self._advice_icon, STRETCH, margin=(0, 1, 0, 0)), (self.advice, 1)))
         self._curves = {
             "loss": (self.loss, "training", 0),
             "val_loss": (self.loss, "validation", 1),
-            "metric": (self.metric, "validation", 1),
+            "metric": (self.scores, "validation", 1),
             "lr": (self.rate, "rate", 2),
         }
         self._live, self._metric, self._words = False, "", ""
         self._notices: list[str] = []
         figures = row(*((stat, 1) for stat in (self.score, self.speed, self.elapsed, self.left)), gap=12)
         top = Card(row(self.name, self.badge, (self.about, 1), gap=10), figures, self.progress, self._advice, gap=12)
-        lower = row((self.metric, 1), (self.rate, 1), gap=16)
+        lower = row((self.scores, 1), (self.rate, 1), gap=16)
         plots = Card((self.loss, 6), (lower, 5), Divider(), row(STRETCH, self.controls), gap=6, margin=(16, 12, 16, 8))
         self.setLayout(column(top, (plots, 1), gap=12))
 
@@ -60,7 +60,7 @@ class Monitor(QWidget):
         self._advice.hide()
         for stat in (self.score, self.speed, self.elapsed, self.left):
             stat.set("–")
-        for plot in (self.loss, self.metric, self.rate):
+        for plot in (self.loss, self.scores, self.rate):
             plot.clear()
         for key, (plot, label, colour) in self._curves.items():
             plot.set_curve(label, colour=colour, marks=key in ("val_loss", "metric"))
@@ -84,7 +84,7 @@ class Monitor(QWidget):
                 plot.extend(label, *zip(*points, strict=True))
         if news.best and self._metric in news.best.metrics:
             self.score.set(metric_text(self._metric, news.best.metrics[self._metric]))
-            self.metric.ring(news.best.step, news.best.metrics[self._metric])
+            self.scores.ring(news.best.step, news.best.metrics[self._metric])
         if news.working and self._live:
             self._work(news.working)
         elif not self._live:
@@ -111,9 +111,9 @@ class Monitor(QWidget):
         size = f" at {started.image_size} px" if started.image_size else ""
         self.about.setText(f"{started.backbone}{size} · {started.precision} · {started.device}")
         self.score.name.setText(f"Best {title if title.isupper() else title.lower()}")
-        self.metric.set_title(title)
-        self.metric.metric = started.metric
-        for plot in (self.loss, self.metric, self.rate):
+        self.scores.set_title(title)
+        self.scores.metric_name = started.metric
+        for plot in (self.loss, self.scores, self.rate):
             plot.cut_after(started.step or -1)
 
     def _work(self, working: Working) -> None:

@@ -62,7 +62,7 @@ class NetworkDialog(Dialog):
         self.origin.set_value("file" if backbones.weights else "published" if backbones.pretrained else "none")
         self._show_file()
         self.other.textEdited.connect(self.table.clearSelection)
-        self.table.itemSelectionChanged.connect(lambda: self.table.selected_rows() and self.other.clear())
+        self.table.itemSelectionChanged.connect(lambda: self.other.clear() if self.table.selected_rows() else None)
         self.table.doubleClicked.connect(self.buttons["Use this network"].click)
         self.origin.chosen.connect(self._choose_origin)
         self.time_button.setEnabled(may_time)

@@ -160,11 +160,13 @@ class TrainPage(Page):
             return {}
         return {
             "Try again": self.resume,
-            "Choose a weights file": lambda: (
-                (path := choose_weights(self)) and self._retry({"backbones.weights": path})
-            ),
+            "Choose a weights file": self._retry_with_file,
             "Train from scratch": partial(self._retry, {"backbones.pretrained": False, "backbones.weights": None}),
         }
+
+    def _retry_with_file(self) -> None:
+        if path := choose_weights(self):
+            self._retry({"backbones.weights": path})
 
     def _retry(self, settings: Settings) -> None:
         with self.reporting():

@@ -146,7 +146,7 @@ class Trainer(QThread):
         return status, Failure(run.record.message, self._output()) if status == "failed" else None
 
     def _record_death(self) -> tuple[str, Failure | None]:
-        code, output = self.process and self.process.returncode, self._output()
+        code, output = self.process.returncode if self.process else None, self._output()
         last_line = output.strip().rpartition("\n")[2]
         if code == 2 and last_line:  # it could not even write to the run, and has said why
             failure = Failure(last_line)

@@ -42,10 +42,11 @@ class SourceDialog(Dialog):
     def __init__(self, parent: QWidget, sources: Sequence[Path], project: str | None) -> None:
         from lenscast.datasets.formats import FORMATS  # it loads OpenCV, which the first page does without
         from lenscast.datasets.formats.reading import TASKS
+        from lenscast_ui.dataset.formats import format_title
 
         self._named = Line()
         self.task = Select({None: "Recognise it", **{task: task_title(task) for task in TASKS}})
-        self.format = Select({None: "Recognise it", **{name: name for name in FORMATS}})
+        self.format = Select({None: "Recognise it", **{name: format_title(name) for name in FORMATS}})
         choosers = row(
             Button("Choose a folder", "folder", on_click=lambda: self.take(choose_folder(self, "Choose the data"))),
             Button("Choose files", "file", on_click=lambda: self.take(choose_files(self))),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
@@ -43,8 +44,10 @@ class Canvas(Plot):
             return np.log10(np.where(y > 0, y, math.nan)) if log else y
 
         self._keep_items_for(curves)
-        span = (*self.view.viewRange()[0], max(int(self.view.width()), 50))
-        heights, dots = [], []
+        left, right = self.view.viewRange()[0]
+        span = left, right, max(int(self.view.width()), 50)
+        heights = []
+        dots: list[dict[str, Any]] = []
         for name, curve in curves.items():
             x, y = curve.series.outline(*span)
             heights.append(y := scaled(y))

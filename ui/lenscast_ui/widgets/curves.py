@@ -26,7 +26,7 @@ class CurvePlot(QWidget):
     def __init__(self, title: str, when_empty: str = "Nothing to draw yet") -> None:
         super().__init__()
         self.curves: dict[str, Curve] = {}
-        self.x_name, self.metric = "step", ""  # the metric's name, if the values are those of one
+        self.x_name, self.metric_name = "step", ""  # if the values are those of a metric
         self._smoothing, self._log, self._zoomed = 0.0, False, False
         self._cursor: float | None = None
         self._ring: tuple[float, float] | None = None
@@ -91,7 +91,7 @@ class CurvePlot(QWidget):
         entries: list[tuple[QColor | None, str]] = []
         for name, curve in filled.items():
             value = curve.series.y[-1 if x is None else curve.series.nearest(x)]
-            entries.append((curve.colour, f"{name}  {metric_text(self.metric, value)}"))
+            entries.append((curve.colour, f"{name}  {metric_text(self.metric_name, value)}"))
         if x is not None and filled:
             x = min((c.series.x[c.series.nearest(x)] for c in filled.values()), key=lambda at: abs(at - x))
             entries.insert(0, (None, f"{self.x_name} {number_text(x)}"))
@@ -143,7 +143,7 @@ class CurvePlot(QWidget):
 
     def _build_canvas(self) -> None:
         self.canvas = canvas = Canvas()
-        canvas.left.text_of = lambda value: metric_text(self.metric, value).replace(".0%", "%")
+        canvas.left.text_of = lambda value: metric_text(self.metric_name, value).replace(".0%", "%")
         canvas.bottom.text_of = lambda x: "" if x % 1 and self.x_name == "step" else number_text(x)
         canvas.view.sigRangeChangedManually.connect(self._zoom)
         canvas.view.sigResized.connect(self._later)
@@ -175,7 +175,10 @@ class CurveControls(QWidget):
     def __init__(self, *plots: CurvePlot, unsmoothed: tuple[CurvePlot, ...] = ()) -> None:
         super().__init__()
         self._plots, self._unsmoothed = plots, unsmoothed
-        self.smoothing = QSlider(Qt.Orientation.Horizontal, maximum=100, value=50, singleStep=5)
+        self.smoothing = QSlider(Qt.Orientation.Horizontal)
+        self.smoothing.setRange(0, 100)
+        self.smoothing.setValue(50)
+        self.smoothing.setSingleStep(5)
         self.smoothing.setFixedWidth(96)
         self.smoothing.setAccessibleName("Smoothing")
         self.log = QCheckBox("Log scale")
