@@ -46,7 +46,7 @@ def open_window(path: Path | None) -> "MainWindow":
     window.show()
     QApplication.processEvents()
     # Painting asks for the GIL many times a frame, and a busy thread makes it wait each time.
-    sys.setswitchinterval(0.001)
+    sys.setswitchinterval(0.0002)
     window.warm_up()
     if path:
         QTimer.singleShot(0, window, partial(window.open, path))

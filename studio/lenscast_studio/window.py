@@ -64,10 +64,18 @@ class MainWindow(QMainWindow):
 
     def warm_up(self) -> None:
         """Load what opening a project needs, and a moment later the other pages."""
+
+        def load_the_rest() -> None:
+            if not self.importer.busy:  # or it would take the GIL from the grid that is filling
+                settled.stop()
+                load(self, *others, "lenscast_ui.runs")
+
         first, *others = (module for _, module, _ in PAGES.values())
+        settled = QTimer(self, interval=_SETTLING_MS)
+        settled.timeout.connect(load_the_rest)
         self._warming = load(self, "lenscast.project", "lenscast_ui.standing", first)
-        later = partial(load, self, *others, "lenscast_ui.runs")
-        self._warming.ended.connect(lambda: QTimer.singleShot(_SETTLING_MS, self, later))
+        self._warming.ended.connect(settled.start)
+        self.importer.ended.connect(lambda: settled.start() if settled.isActive() else None)
 
     def open(self, *paths: Path) -> None:
         """What a drop does: open a project, or import data."""
