@@ -11,12 +11,10 @@ from lenscast.runs.events import EventReader
 from lenscast.training.state import load_state
 
 TINY_NET = """
-import torch
 from torch import nn
 from lenscast.config import new
 
 config = new()
-torch.manual_seed(0)
 config.backbones.net = nn.Sequential(nn.Conv2d(3, 8, 5, 2), nn.ReLU(), nn.Flatten(), nn.Linear(288, 16), nn.ReLU())
 config.core.image_size = 16
 config.core.precision = "fp32"

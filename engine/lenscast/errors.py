@@ -10,6 +10,10 @@ class LenscastError(Exception):
     """A problem in what the user gave. The message says what happened, to which file, and what to do."""
 
 
+class Crashed(LenscastError):
+    """A child process died, so the fault need not lie in what the user gave."""
+
+
 class Cancelled(LenscastError):
     """Raised by a progress callback to end the work that calls it."""
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lenscast.datasets.old_names import under_old_names
 from lenscast.datasets.records import SPLITS
 from lenscast.errors import LenscastError, suggestion
 from lenscast.progress import Progress, silent
@@ -36,7 +37,7 @@ def load(model: PathName) -> Model:
 
     from lenscast.training.saved import load_run  # loads torch
 
-    return load_run(Run(folder))
+    return load_run(model if isinstance(model, Run) else Run(folder))
 
 
 def predict(
@@ -93,7 +94,7 @@ def _score(model: Model, project: Project, split: str | None, progress: Progress
         raise LenscastError(f"The model's task is {model.signature.task}, but the data is for {project.task}.")
     if split and split not in project.index.split_counts():
         raise LenscastError(f"The data has no samples in the split '{split}'.")
-    return model.evaluate(project.index.records(split), progress)
+    return model.evaluate(under_old_names(project, model.classes, project.index.records(split)), progress)
 
 
 def _project_of(folder: Path) -> Project:
@@ -111,6 +112,8 @@ def _model(model: Model | PathName) -> Model:
     """The last one loaded is kept, for as long as its file stays the same."""
     if isinstance(model, Model):
         return model
+    if isinstance(model, Run) and model.live:
+        return load(model)
     folder = Path(model).expanduser().resolve()
     return _kept(
         folder,

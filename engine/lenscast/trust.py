@@ -36,11 +36,12 @@ def distrust(project: Project) -> None:
 
 def vouch_for(path: Path) -> None:
     """Let a script that the user has named run, and any exact copy of it, such as the one that a run keeps."""
-    _write(_voucher(path), path.resolve())
+    _write(_voucher(path, path), path.resolve())
 
 
-def vouches_for(path: Path) -> bool:
-    return _voucher(path).is_file()
+def vouches_for(path: Path, origin: Path | None = None) -> bool:
+    """A copy counts only with its `origin`, since that is where its imports come from."""
+    return _voucher(path, origin or path).is_file()
 
 
 def require_trust(project: Project) -> None:
@@ -73,5 +74,6 @@ def _record(project: Project) -> Path:
     return home.settings_folder() / "trusted" / f"{name}.json"
 
 
-def _voucher(path: Path) -> Path:
-    return home.settings_folder() / "trusted" / f"script-{hashlib.sha256(path.read_bytes()).hexdigest()}.json"
+def _voucher(path: Path, origin: Path) -> Path:
+    name = hashlib.sha256(os.fsencode(origin.resolve()) + b"\0" + path.read_bytes()).hexdigest()
+    return home.settings_folder() / "trusted" / f"script-{name}.json"

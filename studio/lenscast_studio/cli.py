@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from lenscast.errors import explain
+from lenscast.errors import Crashed, explain
 from lenscast.startup import collect_seldom
-from lenscast_studio.commands import bench, computer, data, models, runs, train, trust
+from lenscast_studio.commands import bench, computer, data, models, runs, split, train, trust
 from lenscast_studio.terminal import say
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -42,6 +42,7 @@ def open_(
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "import": data.import_,
+    "split": split.split,
     "write": data.write,
     "relocate": data.relocate,
     "train": train.train,
@@ -73,4 +74,4 @@ def main() -> None:
         if not (message := explain(error)):
             raise
         say(message)
-        sys.exit(2)
+        sys.exit(1 if isinstance(error, Crashed) else 2)

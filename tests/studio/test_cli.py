@@ -81,6 +81,15 @@ def test_what_a_script_prints_stays_out_of_the_json(lenscast_, shapes_project, t
     assert all(word in said for word in ("one", "two"))
 
 
+def test_split_keeps_a_test_split_aside(lenscast_, shapes_project, fitted_run):
+    splits = lenscast_("split", shapes_project.folder, "--val", "0.1", "--test", "0.3", "--json")[1]["splits"]
+    assert splits == pytest.approx({"train": 36, "val": 6, "test": 18}, abs=3)
+    assert (
+        lenscast_("eval", fitted_run.folder, shapes_project.folder, "--split", "test", "--json")[1]["samples"]
+        == splits["test"]
+    )
+
+
 def test_an_empty_value_unsets_what_the_project_has_set(lenscast_, shapes_project):
     shapes_project.configure({"core.epoch_num": 7, "core.seed": 3, "aug.chain": "Flip"})
     arguments = "--create-only", "--set", "core.epoch_num=", "--set", "aug.chain=", "--json"
@@ -98,6 +107,8 @@ def test_an_empty_value_unsets_what_the_project_has_set(lenscast_, shapes_projec
         (["train", "{project}", "--set", "core.seed"], "KEY=VALUE"),
         (["train", "{project}", "--config", "{tmp}/absent.toml"], "absent.toml"),
         (["train", "{project}", "--config", "{tmp}/absent.py"], "absent.py"),
+        (["train", "{project}", "--set", "datasets.test_fraction=0.2"], "lenscast split"),
+        (["split", "{project}", "--val", "0.6", "--test", "0.5"], "nothing to train on"),
         (["train", "{project}", "--resume"], "no run yet"),
         (["train", "{project}", "--resume", "--minutes", "1"], "keeps its own settings"),
         (["eval", "{project}"], "neither a run's folder nor a bundle's"),

@@ -14,6 +14,7 @@ from lenscast.cast.targets import TARGETS, Target
 from lenscast.cast.verification import Verifier
 from lenscast.config import Settings, resolve
 from lenscast.datasets.checking import check
+from lenscast.datasets.old_names import under_old_names
 from lenscast.errors import LenscastError
 from lenscast.progress import Progress, silent
 from lenscast.runs.run import Run
@@ -47,14 +48,14 @@ def export(
     wanted = [(TARGETS[name], _precision(TARGETS[name], precision, config.core.qat)) for name in dict.fromkeys(names)]
     progress("Loading the run", 0, 0)
     project, (network, signature) = run.project, load_network(run)
-    parent = Path(out).expanduser().resolve() if out else project.folder / "exports"
+    parent = Path(out or project.folder / "exports").expanduser().resolve()
     parent.mkdir(parents=True, exist_ok=True)
     check(project, progress)
 
     device = pick_device("cpu" if config.core.cast2cpu else config.core.device)
     checkpoint = Model(signature, TorchBackend(network, device))
     train, val = (
-        [record for record in project.index.records(split) if checkpoint.decoder.can_score(record)]
+        list(filter(checkpoint.decoder.can_score, under_old_names(project, run.classes, project.index.records(split))))
         for split in ("train", "val")
     )
     if not (records := val or train):

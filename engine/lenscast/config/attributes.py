@@ -1,6 +1,7 @@
 """A dict whose keys are attributes, as DeepVAC's configs have."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 
@@ -22,6 +23,15 @@ class AttrDict(dict[str, Any]):
         twin = memo[id(self)] = AttrDict()
         twin.update((key, copy_of(value, memo)) for key, value in self.items())
         return twin
+
+
+def has_names(value: Any) -> bool:
+    """Whether it is a group of settings, not a value such as {0: 1.0}."""
+    return isinstance(value, Mapping) and all(isinstance(key, str) for key in value)
+
+
+def with_attributes(value: Any) -> Any:
+    return AttrDict({key: with_attributes(item) for key, item in value.items()}) if has_names(value) else value
 
 
 def copy_of(value: Any, memo: dict[int, Any] | None = None) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from lenscast.config.attributes import has_names
 from lenscast.config.schema import FIELDS, SECTIONS, Config, Section, bad_value, unknown_setting
 from lenscast.errors import LenscastError
 
@@ -23,12 +24,9 @@ def stack(*layers: Settings) -> dict[str, Any]:
     stacked: dict[str, Any] = {}
     for layer in layers:
         for dotted, value in layer.items():
-            key, _, rest = dotted.partition(".")
-            value = {rest: value} if rest else value
-            if isinstance(value, Mapping):
-                below = stacked.get(key)
-                value = stack(below if isinstance(below, Mapping) else {}, value)
-            stacked[key] = value
+            for key in reversed(dotted.split(".")):
+                value = {key: value}
+            stacked = _over(stacked, value)
     return stacked
 
 
@@ -43,7 +41,7 @@ def resolve(*layers: Settings) -> Config:
     for name, values in merged.items():
         if name == "feature":
             continue
-        if not isinstance(values, Mapping):
+        if not has_names(values):
             raise unknown_setting(name)
         for key in values:
             if f"{name}.{key}" not in FIELDS and not (name in SECTIONS and SECTIONS[name].accepts(key)):
@@ -69,7 +67,7 @@ def split_live(layer: Settings) -> tuple[dict[str, Any], dict[str, Any]]:
     plain: dict[str, Any] = {}
     live: dict[str, Any] = {}
     for key, value in layer.items():
-        if isinstance(value, Mapping):
+        if has_names(value):
             plain[key], objects = split_live(value)
             live.update({key: objects} if objects else {})
         elif isinstance(value, os.PathLike):
@@ -106,8 +104,15 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise LenscastError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
+def _over(below: Any, above: Any) -> Any:
+    if not has_names(above):
+        return above
+    below = below if has_names(below) else {}
+    return {**below, **{key: _over(below.get(key), value) for key, value in above.items()}}
+
+
 def _without_unset(layer: dict[str, Any]) -> dict[str, Any]:
-    return {k: _without_unset(v) if isinstance(v, dict) else v for k, v in layer.items() if v is not None}
+    return {k: _without_unset(v) if has_names(v) else v for k, v in layer.items() if v is not None}
 
 
 def _is_plain(value: Any) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, field_validator
 
-from lenscast.config.attributes import AttrDict, copy_of
+from lenscast.config.attributes import AttrDict, copy_of, with_attributes
 from lenscast.errors import LenscastError, suggestion
 
 
@@ -223,7 +223,7 @@ class Config(Section):
     @field_validator("feature")
     @classmethod
     def _with_attributes(cls, value: dict[str, Any]) -> AttrDict:
-        return AttrDict(value)
+        return with_attributes(value)
 
 
 SECTIONS: dict[str, type[Section]] = {

@@ -1,10 +1,10 @@
 """`config.py`: settings written in Python, with DeepVAC's habits."""
 
-import runpy
 import sys
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from lenscast.config.attributes import copy_of
@@ -31,16 +31,23 @@ def fork(config: Config, sections: str | Sequence[str] = ("aug", "datasets")) ->
     return forked
 
 
-def read_script(path: Path, imports_from: Path) -> dict[str, Any]:
-    """Run a `config.py`, which the caller has found trusted, and give what it sets in its `config`."""
-    if str(imports_from) not in sys.path:
-        sys.path.append(str(imports_from))
+def read_script(path: Path, imports_from: Path, origin: Path | None = None) -> dict[str, Any]:
+    """Run a `config.py`, which the caller has found trusted, and give what it sets in its `config`.
+
+    A copy runs as if it lay at its `origin`.
+    """
+    origin = origin or path
+    for folder in map(str, (origin.parent, imports_from)):
+        if folder not in sys.path:
+            sys.path.append(folder)
+    source, module = path.read_bytes(), ModuleType("lenscast_script")
+    module.__file__, sys.modules[module.__name__] = str(origin), module
     try:
-        config = runpy.run_path(str(path), run_name="config").get("config")
+        exec(compile(source, origin, "exec"), vars(module))
     except Exception as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(origin)]
         cause = str(error) if isinstance(error, LenscastError) else f"{type(error).__name__}: {error}"
-        raise LenscastError(f"{path.name}{f', line {lines[-1]}' if lines else ''}: {cause}") from error
-    if not isinstance(config, Config):
-        raise LenscastError(f"{path.name} should set `config = lenscast.config.new()` and then change it.")
+        raise LenscastError(f"{origin.name}{f', line {lines[-1]}' if lines else ''}: {cause}") from error
+    if not isinstance(config := getattr(module, "config", None), Config):
+        raise LenscastError(f"{origin.name} should set `config = lenscast.config.new()` and then change it.")
     return layer_of(config)

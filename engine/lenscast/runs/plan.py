@@ -9,6 +9,7 @@ class FineTuning(BaseModel):
     lr: float
     chain: str
     validate_every: int  # steps
+    pretrained: bool = True
 
 
 class Plan(BaseModel):
@@ -16,7 +17,8 @@ class Plan(BaseModel):
     image_size: int | None = None
     precision: str
     batch_size: int  # for each process
+    processes: int = 1  # that it began with; a step stays as large if it is resumed with fewer or more
     fitted: bool = False  # the head is fitted on frozen features first
     gflop: float = 0  # of one forward pass over one sample
-    val_samples: int = 0  # a time budget may not allow them all
+    val_samples: int = 0  # of very many, or with a time budget, only some
     fine_tuning: FineTuning | None = None  # settled once the head has been fitted

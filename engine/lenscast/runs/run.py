@@ -16,6 +16,7 @@ from lenscast.config import Config, resolve
 from lenscast.errors import LenscastError, suggestion
 from lenscast.project import Project
 from lenscast.runs.events import Status
+from lenscast.runs.places import run_places
 from lenscast.runs.plan import Plan
 from lenscast.runtime.evaluation import Evaluation
 from lenscast.runtime.signature import Signature
@@ -34,6 +35,7 @@ class RunRecord(BaseModel):
     classes: list[str]  # the project's, when the run was made
     settings: dict[str, Any]  # the project's, when the run was made
     overrides: dict[str, Any]  # given for this run alone
+    script: str | None = None  # where the Python file that --config named lay
     config: dict[str, Any] | None = None  # every setting as training saw it, config.py included
     given_keys: list[str] = []  # those of them that the user set
     live_keys: list[str] = []  # the settings that were Python objects
@@ -57,6 +59,7 @@ class Run:
         if not self.exists(self.folder):
             raise LenscastError(f"{self.folder} is not a run: it has no {FILE}.")
         self.live: dict[str, Any] = {}  # settings that are Python objects, when this process was handed some
+        self.scripts: list[dict[str, Any]] | None = None  # what its Python files set, if this process has just run them
         record = self.record
         self.name, self.task, self.classes = self.folder.name, record.task, record.classes
         self.events_path = self.folder / "events.jsonl"
@@ -72,7 +75,7 @@ class Run:
     def all(cls, project: Project) -> list["Run"]:
         """The project's readable runs, oldest first."""
         runs = []
-        for parent in {project.folder / "runs", project.folder / project.config.core.output_dir}:
+        for parent in run_places(project):
             for path in parent.glob(f"[!.]*/{FILE}"):
                 with suppress(LenscastError):
                     runs.append(cls(path.parent))

@@ -11,6 +11,7 @@ from lenscast.config import Settings, merge, resolve
 from lenscast.config.layers import split_live, stack
 from lenscast.errors import LenscastError
 from lenscast.project import Project
+from lenscast.runs.places import add_place, run_places
 from lenscast.runs.run import FILE, Run, RunRecord
 from lenscast.runtime.decoders import DECODERS
 
@@ -19,9 +20,16 @@ NAMED_SCRIPT = "named_config.py"
 
 
 def create_run(
-    project: Project, settings: Settings | None = None, script: Path | None = None, base: Settings | None = None
+    project: Project,
+    settings: Settings | None = None,
+    script: Path | None = None,
+    base: Settings | None = None,
+    parent: Path | None = None,
 ) -> Run:
-    """A new run with the project's settings (or `base`), its `config.py`, another `script`, and then `settings`."""
+    """A new run with the project's settings (or `base`), its `config.py`, another `script`, and then `settings`.
+
+    It goes into `parent`, or else where the settings other than the scripts' say.
+    """
     project.reload()
     if project.task not in DECODERS:
         raise LenscastError(f"This version can browse and convert '{project.task}' data, but not train on it.")
@@ -30,9 +38,8 @@ def create_run(
     overrides, live = split_live(stack(settings or {}))
     if live and config.core.world_size > 1:
         raise LenscastError("Several processes cannot share this program's objects. Give them in a config.py.")
-    parent = project.folder / config.core.output_dir
-    parent.mkdir(parents=True, exist_ok=True)
-    folder = _claim_name(parent, config.core.preset if config.core.minutes is None else f"{config.core.minutes:g}min")
+    kind = config.core.preset if config.core.minutes is None else f"{config.core.minutes:g}min"
+    folder = _claim_name(project, parent or add_place(project, config.core.output_dir), kind)
     record = RunRecord(
         created=datetime.now(UTC).isoformat(),
         project=relative(project.folder, folder),
@@ -40,6 +47,7 @@ def create_run(
         classes=project.classes,
         settings=base,
         overrides=overrides,
+        script=_origin_of(script) if script else None,
     )
     try:
         if (project.folder / SCRIPT).is_file():  # the run keeps the code that made it
@@ -68,14 +76,18 @@ def relative(path: Path, start: Path) -> str:
         return str(path)
 
 
-def _claim_name(parent: Path, kind: str) -> Path:
-    numbers = [path.name.partition("-")[0] for path in parent.iterdir()]
+def _origin_of(script: Path) -> str | None:
+    return Run(script.parent).record.script if script.name == NAMED_SCRIPT else str(script.resolve())
+
+
+def _claim_name(project: Project, parent: Path, kind: str) -> Path:
+    numbers = [path.name.partition("-")[0] for place in {parent, *run_places(project)} for path in place.glob("*")]
     number = max((int(text) for text in numbers if text.isdecimal()), default=0)
     while True:
         number += 1
         folder = parent / f"{number:03}-{kind}"
         try:
-            folder.mkdir()
+            folder.mkdir(parents=True)
         except FileExistsError:
             continue
         return folder

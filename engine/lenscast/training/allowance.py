@@ -68,7 +68,7 @@ def plan_fine_tuning(session: Session, chain: str, pretrained: bool) -> FineTuni
     every = per_epoch if core.epoch_num else math.ceil(_LEAST_BETWEEN_VALIDATIONS / per_epoch) * per_epoch
     lr = session.network.backbone.lr if pretrained else max(session.network.backbone.lr, 1e-3)
     lr = core.lr or (lr if core.optimizer == "adamw" else 20 * lr)
-    return FineTuning(steps=steps, trainable=trainable, lr=lr, chain=chain, validate_every=every)
+    return FineTuning(steps=steps, trainable=trainable, lr=lr, chain=chain, validate_every=every, pretrained=pretrained)
 
 
 def _affordable_epochs(session: Session, trainable: float) -> float:

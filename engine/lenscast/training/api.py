@@ -6,13 +6,15 @@ from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 
-from lenscast.config import Config, Settings, read_toml
+from lenscast.config import Config, Settings, read_toml, resolve
 from lenscast.config.layers import layer_of, stack
 from lenscast.errors import LenscastError
 from lenscast.project import Project
 from lenscast.runs.events import Event, EventReader
+from lenscast.runs.places import add_place
 from lenscast.runs.run import Run
-from lenscast.runs.start import create_run
+from lenscast.runs.start import SCRIPT, create_run
+from lenscast.training.settings import run_script
 from lenscast.trust import vouch_for
 
 PathName = str | PathLike[str]
@@ -55,7 +57,7 @@ def prepare(
     if isinstance(config, Config):
         layer = layer_of(config)
     elif config and Path(config).suffix.lower() == ".py":
-        script = Path(config)
+        script = Path(config).expanduser().resolve()
         vouch_for(script)  # naming it is asking for it to be run
     elif config:
         layer = read_toml(Path(config))
@@ -63,7 +65,15 @@ def prepare(
     chosen = {
         key: value for key, value in {"core.preset": preset, "core.minutes": minutes}.items() if value is not None
     }
-    return create_run(project, stack(layer, chosen, settings or {}), script)
+    given = stack(layer, chosen, settings or {})
+    project.reload()
+    seed = resolve(project.settings, given).core.seed
+    paths = [path for path in (project.folder / SCRIPT, script) if path and path.is_file()]
+    scripts = [run_script(project, path, path, seed) for path in paths]
+    parent = add_place(project, resolve(project.settings, *scripts, given).core.output_dir)
+    run = create_run(project, given, script, parent=parent)
+    run.scripts = scripts
+    return run
 
 
 def carry_out(run: Run, listener: Callable[[Event], None] | None, began: float, new: bool = True) -> Run:

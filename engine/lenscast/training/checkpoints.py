@@ -4,21 +4,24 @@ import time
 from pathlib import Path
 from typing import Any
 
+from lenscast.runs.run import Run
+from lenscast.training.journal import Journal
 from lenscast.training.loop import Hook, Loop
 from lenscast.training.session import Session
 from lenscast.training.state import Damaged, load_state, save_state
+from lenscast.training.team import Team
 
 _KEPT = 2
 
 
-def newest_checkpoint(session: Session) -> dict[str, Any] | None:
+def newest_checkpoint(run: Run, team: Team, journal: Journal) -> dict[str, Any] | None:
     """A damaged one is removed, and the one before it is taken."""
-    for path in reversed(_stored(session)):
+    for path in reversed(_stored(run)):
         try:
             return load_state(path)
         except Damaged:
-            session.journal.notice(f"{path.name} is damaged; going on from before it.")
-            if session.team.is_chief:
+            journal.notice(f"{path.name} is damaged; going on from before it.")
+            if team.is_chief:
                 path.unlink(missing_ok=True)
     return None
 
@@ -57,7 +60,7 @@ class Checkpoints(Hook):
         }
         save_state(run.checkpoints / f"checkpoint__{run.name}__step_{loop.step}.safetensors", state)
         run.update(seconds=session.journal.seconds)
-        for path in _stored(session)[: -1 if loop.done else -_KEPT]:
+        for path in _stored(run)[: -1 if loop.done else -_KEPT]:
             if not self._is_kept(_step_of(path)):
                 path.unlink()
         self._last = time.monotonic()
@@ -68,8 +71,8 @@ class Checkpoints(Hook):
         return step > 0 and step * count // self._per_epoch > (step - 1) * count // self._per_epoch
 
 
-def _stored(session: Session) -> list[Path]:
-    return sorted(session.run.checkpoints.glob("checkpoint__*__step_*[0-9].safetensors"), key=_step_of)
+def _stored(run: Run) -> list[Path]:
+    return sorted(run.checkpoints.glob("checkpoint__*__step_*[0-9].safetensors"), key=_step_of)
 
 
 def _step_of(path: Path) -> int:

@@ -18,10 +18,10 @@ def control_run(run: Run, config: Config) -> Run | None:
     if config.core.minutes or not config.core.teacher_control or not (plan and plan.fine_tuning):
         return None
     labelled = sum(record.label is not None or record.values is not None for record in project.index.records("train"))
-    batch_size = plan.batch_size * config.core.world_size
+    batch_size = plan.batch_size * plan.processes
     per_epoch = math.ceil(labelled / batch_size / config.core.nominal_batch_factor)
     same = {
-        "core": {"teacher": "", "hooks": [], "world_size": 1, "output_dir": str(run.folder / _FOLDER)},
+        "core": {"teacher": "", "hooks": [], "world_size": 1},
         "core.epoch_num": max(1, round(plan.fine_tuning.steps / per_epoch)),
         "core.train_batch_size": batch_size,
         "backbones.trainable": plan.fine_tuning.trainable,
@@ -34,14 +34,14 @@ def control_run(run: Run, config: Config) -> Run | None:
         control.live = split_live(settings)[1]
         control.withdraw_stop()
         return control
-    return create_run(project, settings)
+    return create_run(project, settings, base=run.record.settings, parent=run.folder / _FOLDER)
 
 
 def report_gain(run: Run, config: Config, control: Run | None) -> str:
     """Stores the scores in the run, and gives them in words."""
     signature = run.record.signature
     assert signature
-    decoder, teacher = decoder_for(signature), Run(locate(config.core.teacher or "", run.project, config))
+    decoder, teacher = decoder_for(signature), Run(locate(config.core.teacher or "", run.project))
     metric = decoder.metric
     ours, theirs = run.metrics[metric], teacher.metrics[metric]
     found = {"metric": metric, "teacher": theirs, "student": ours}

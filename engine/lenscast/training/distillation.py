@@ -21,7 +21,7 @@ class Distillation(Hook):
 
     def __init__(self, session: Session) -> None:
         self.session, core = session, session.config.core
-        self.run = Run(locate(core.teacher or "", session.project, session.config))
+        self.run = Run(locate(core.teacher or "", session.project))
         network, self._theirs = load_network(self.run)
         self._teacher, self._ours = network.place(session.device), session.decoder.signature
         if self._theirs.task != self._ours.task or sorted(self._theirs.classes) != sorted(self._ours.classes):

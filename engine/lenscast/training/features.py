@@ -1,6 +1,7 @@
 """Frozen features, kept on disk so that the next run with the same backbone starts at once."""
 
 import hashlib
+import statistics
 import time
 from collections.abc import Generator, Iterable
 from contextlib import suppress
@@ -18,6 +19,7 @@ from lenscast.training.session import Session
 from lenscast.training.state import digest
 
 _CACHE_BYTES = 1 << 30
+_TIMED = 4  # batches that a time budget computes even if they are cached, to learn the speed
 _VERSION = 1  # of what `pool` computes
 
 
@@ -33,7 +35,7 @@ class Extractor:
         weights = digest(session.network.backbone.state_dict()), digest(dict(self.head.named_buffers()))
         self._key = repr((_VERSION, weights, session.plan.backbone, session.plan.precision, session.device.type))
         self._reusable = session.config.backbones.net is None  # code can change while its weights do not
-        self._timings: list[tuple[int, float]] = []  # images and seconds, of the batches really computed
+        self._timings: list[float] = []  # seconds a sample, of the batches really computed
         shareable = session.device.type == "cpu" and is_familiar(session.plan)  # another network may keep state
         self._streams = torch.get_num_threads() if shareable else 0
 
@@ -51,7 +53,8 @@ class Extractor:
         return self.session.seconds_per_forward * size * (2 * self._streams or 1)
 
     def _pooled(self, inputs: Tensor, cached: bool) -> Tensor:
-        if not (cached and self._reusable):
+        untimed = self.session.config.core.minutes and len(self._timings) < _TIMED
+        if untimed or not (cached and self._reusable):
             return self._compute(inputs)
         name = hashlib.sha1(self._key.encode(), usedforsecurity=False)
         name.update(inputs.permute(0, 2, 3, 1).contiguous().cpu().numpy().data)
@@ -77,7 +80,6 @@ class Extractor:
         torch.init_num_threads()  # a new thread would otherwise use every core
         began, backbone = time.monotonic(), self.session.network.backbone
         pooled = self.session.infer(lambda part: self.head.pool(backbone(part), part), inputs)
-        self._timings.append((len(inputs), time.monotonic() - began))
-        images, seconds = map(sum, zip(*self._timings[-50:], strict=True))
-        self.session.seconds_per_forward = seconds / images / (self._streams or 1)
+        self._timings.append((time.monotonic() - began) / len(inputs))
+        self.session.seconds_per_forward = statistics.median(self._timings[-50:]) / (self._streams or 1)
         return pooled

@@ -43,6 +43,7 @@ class HeadStage:
             self.extract = Extractor(session, next(first))
         val_order = mixed(len(session.val))
         total, began, due = len(self.positions) + len(val_order), time.monotonic(), _FIRST_FIT
+        again = session.run.has_model  # which a fit to only some of the samples must not replace
         with closing(self._features(val_order)) as so_far:
             for train, val in so_far:
                 session.step += 1
@@ -53,9 +54,11 @@ class HeadStage:
                 session.working(message, done / total, (total - done) / rate, images_per_s=rate)
                 if (left is not None and left < _FITTING_SECONDS) or session.run.stop_requested:
                     break
-                if due <= seen < 0.7 * len(self.positions):
+                if due <= seen < 0.7 * len(self.positions) and not again:
                     due = 2 * seen
                     self._fit(torch.cat(train), torch.cat(val), val_order)
+        if again:
+            session.check_stop()
         self._fit(torch.cat(train), torch.cat(val), val_order)
         self.extract.trim()
         session.check_stop()
@@ -92,7 +95,7 @@ class HeadStage:
         inputs, targets = (torch.cat(parts).to(session.device) for parts in zip(clean, *self._views, strict=True))
         weights = None
         if session.config.datasets.balance:
-            weights = (targets / targets.sum(0).clamp(min=1)).sum(1).double().cpu().numpy()
+            weights = (targets / targets.sum(0).clamp(min=1)).sum(1).cpu().double().numpy()
             weights /= weights.mean()
         order = Order(len(inputs), _REFINING_BATCH, session.config.core.seed, weights=weights)
         before = copy.deepcopy(head.state_dict())

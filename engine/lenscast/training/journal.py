@@ -17,7 +17,8 @@ class Journal:
         """`spent` is what the command took before this. Of several processes, all but the first are `muted`."""
         self._listener, self._muted = listener, muted
         self._events, self._log = run.events_path, run.folder / "log.txt"
-        self._zero = time.monotonic() - spent - run.record.seconds
+        earlier = run.record.seconds if any(run.checkpoints.glob("*.safetensors")) else 0  # else it starts over
+        self._zero = time.monotonic() - spent - earlier
         self._last_working = (0.0, "")
         self._fresh_line = "\n" if self._events.exists() else ""  # a kill may have cut the last one off
 

@@ -13,7 +13,7 @@ import torch
 
 from lenscast.config import Config
 from lenscast.datasets.parallel import cores
-from lenscast.errors import LenscastError
+from lenscast.errors import Crashed, LenscastError
 from lenscast.runs.events import Ended, EventReader
 from lenscast.runs.run import Run
 from lenscast.training.journal import Journal, Listener
@@ -46,7 +46,7 @@ def train_as_team(run: Run, config: Config, listener: Listener | None) -> None:
         run.withdraw_stop()
         run.update(status="failed", message=message)
         Journal(run).write(Ended(status="failed", message=message))
-    raise LenscastError(message)
+    raise (Crashed if death or reason_left(run) else LenscastError)(message)
 
 
 def leave_reason(run: Run, team: Team, reason: str) -> None:

@@ -1,13 +1,16 @@
 """From a run and its config to a session: the samples, the plan and the network. All that can be refused is, here."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import torch
 
 from lenscast.aug import project_chain
 from lenscast.backbones.download import NotDownloaded
-from lenscast.config import Config
+from lenscast.config import Config, resolve
 from lenscast.datasets.checking import check
+from lenscast.datasets.old_names import old_names, under_old_names
 from lenscast.datasets.records import Record
 from lenscast.errors import LenscastError
 from lenscast.runs.plan import Plan
@@ -18,15 +21,19 @@ from lenscast.runtime.signature import Signature
 from lenscast.tasks import TASKS
 from lenscast.tasks.network import Network, PooledHead, try_backbone
 from lenscast.training import planning
+from lenscast.training.checkpoints import newest_checkpoint
 from lenscast.training.data import DATA
 from lenscast.training.device import pick_device, pick_precision, tune
 from lenscast.training.journal import Journal
 from lenscast.training.order import mixed
-from lenscast.training.origin import Origin
+from lenscast.training.origin import Origin, pin_paths
 from lenscast.training.provenance import data_digest, git_state
 from lenscast.training.session import Session
 from lenscast.training.settings import stored_form
 from lenscast.training.team import Team
+
+_MOST_VALIDATED = 5000  # they tell accuracy to within a point, and their features fit in memory
+_SPLITTING = "val_fraction", "test_fraction", "split_seed", "group"
 
 
 @dataclass
@@ -40,12 +47,21 @@ class Opening:
     def __init__(self, run: Run, config: Config, team: Team, journal: Journal) -> None:
         self.run, self.config, self.team, self.journal = run, config, team, journal
         self.project = run.project
+        if not run.record.plan:
+            _check_splits(run, config)
+            pin_paths(self.project, config)
+            run.classes = self.project.classes  # they may have changed while it was queued
         self.device = pick_device(config.core.device, team.local_rank)
         self.task = TASKS[run.task](config, run.classes)
         self.preset = load_preset(config.core.preset, run.task, self.device.type != "cpu")
         self.criterion = self.task.criterion()
         self.chain = project_chain(self.project, config)
-        self.origin = Origin(self.project, config)
+        self.saved: dict[str, Any] | None = None  # the checkpoint to go on from
+
+    @cached_property
+    def origin(self) -> Origin:
+        """Not to be asked for when there is a checkpoint, since those files may be gone by then."""
+        return Origin(self.project, self.config)
 
     def session(self) -> Session:
         """The chief goes first, and settles the plan that the others follow."""
@@ -55,6 +71,7 @@ class Opening:
         samples, record = self._samples(), self.run.record
         digest = data_digest(samples.train, samples.val, samples.unlabelled)
         plan = record.plan or self._plan(samples)
+        self.saved = newest_checkpoint(self.run, self.team, self.journal) if plan.fine_tuning else None
         try:
             network, signature = self._network(plan, samples.train, record.signature)
         except NotDownloaded:
@@ -65,7 +82,8 @@ class Opening:
             self.journal.notice(f"The weights of {planning.BASE} could not be downloaded; using {planning.SMALL}.")
         if not record.plan:
             git = None if self.config.core.disable_git else git_state(self.project.folder)
-            self.run.update(plan=plan, signature=signature, data_digest=digest, git=git, **stored_form(self.config))
+            settled = {"plan": plan, "signature": signature, "classes": self.run.classes, **stored_form(self.config)}
+            self.run.update(data_digest=digest, git=git, **settled)
         elif digest != record.data_digest:
             self.journal.notice("The project's samples, labels or splits have changed since this run began.")
         if self.team.is_chief:
@@ -96,7 +114,13 @@ class Opening:
         if self.team.is_chief:
             check(self.project, self.journal.progress)  # finishes an import that was cut off; leaves out damaged files
         samples = _Samples([], [], [])
-        for record in self.project.index.records():
+        classes = self.run.classes
+        if gone := set(classes) - set(self.project.classes) - set(old_names(self.project, classes).values()):
+            raise LenscastError(
+                f"The class '{min(gone)}' has been merged or removed since {self.run.name} began. Undo that to resume "
+                "it, or train a new run."
+            )
+        for record in under_old_names(self.project, classes, self.project.index.records()):
             if self.task.is_labelled(self.project, record):
                 if record.split != "test":
                     (samples.val if record.split == "val" else samples.train).append(record)
@@ -121,8 +145,12 @@ class Opening:
             image_size=planning.choose_size(self.config, self.preset, backbone, samples.train + samples.val, earlier),
             precision=pick_precision(self.device, core.precision),
             batch_size=core.train_batch_size or self.task.batch_size,
+            processes=self.team.size,
             val_samples=len(samples.val),
         )
+        if plan.image_size and plan.val_samples > _MOST_VALIDATED:
+            plan.val_samples = _MOST_VALIDATED
+            self.journal.notice(f"Training validates on {_MOST_VALIDATED:,} of the {len(samples.val):,} pictures.")
         if not plan.image_size and core.precision == "auto":
             plan.precision = "fp32"  # a table's network is too small to gain, and its numbers need their digits
         if core.minutes:
@@ -133,8 +161,8 @@ class Opening:
 
     def _network(self, plan: Plan, train: list[Record], signature: Signature | None) -> tuple[Network, Signature]:
         torch.manual_seed(self.config.core.seed)
-        earlier = self.origin.run and self.origin.run.record.signature
-        if signature is None and earlier and earlier.input.kind == "table":
+        earlier = None if signature else self.origin.run and self.origin.run.record.signature
+        if isinstance(earlier, Signature) and earlier.input.kind == "table":
             signature = earlier  # its weights only make sense with its own standardisation
         if signature:
             backbone = self.task.backbone(plan, signature)
@@ -147,8 +175,20 @@ class Opening:
             shape = "×".join(map(str, signature.input.shape))
             raise LenscastError(f"The backbone ({plan.backbone}) cannot take an input of {shape}: {error}") from error
         network = Network(backbone, self.task.head(features, signature))
+        if self.saved:
+            return network, signature
         self.origin.load(network, plan.backbone, signature.classes, self.journal)
         frozen_only = self.config.core.epoch_num == 0 or self.config.backbones.trainable == 0
         learnt = self.origin.pretrained or frozen_only
         plan.fitted = isinstance(network.head, PooledHead) and learnt and not self.origin.whole
         return network, signature
+
+
+def _check_splits(run: Run, config: Config) -> None:
+    settled = resolve(run.record.settings).datasets
+    for key in _SPLITTING:
+        if getattr(config.datasets, key) != getattr(settled, key):
+            raise LenscastError(
+                f"Splits belong to the project, so a run cannot set datasets.{key}. Use 'lenscast split', or Split "
+                "again on the Data page."
+            )

@@ -9,28 +9,33 @@ from lenscast.backbones.weights import load_matching, load_published, read_weigh
 from lenscast.config import Config
 from lenscast.errors import LenscastError
 from lenscast.project import Project
+from lenscast.runs.places import from_project, run_places
 from lenscast.runs.run import Run
 from lenscast.tasks.network import Network
 from lenscast.training.journal import Journal
 from lenscast.training.saved import locate
+
+_IN_CHECKPOINTS = {"lr", "weight_decay", "layer_decay", "optimizer", "precision"}
 
 
 class Origin:
     def __init__(self, project: Project, config: Config) -> None:
         self.project, self.config = project, config
         self.checkpoint = _find_checkpoint(project, config) if config.core.checkpoint_suffix else None
-        self.file = locate(config.core.model_path, project, config) if config.core.model_path else None
+        self.file = locate(config.core.model_path, project) if config.core.model_path else None
         self.run = Run(self.checkpoint.parents[1]) if self.checkpoint else None
         if self.file and self.file.is_dir():
             self.run = Run(self.file)
             self.file = self.run.model_path
+        if self.checkpoint and self.run:
+            _check_same_optimiser(self.run, config)
         self.pretrained = False  # the backbone has learnt something
         self.whole = bool(self.checkpoint)  # and so has the head
 
     def load(self, network: Network, name: str, classes: list[str], journal: Journal) -> None:
         backbone, settings = network.backbone, self.config.backbones
         if settings.weights:
-            load_published(backbone, name, locate(settings.weights, self.project, self.config))
+            load_published(backbone, name, locate(settings.weights, self.project))
             self.pretrained = True
         elif settings.pretrained and backbone.source and not (self.run or self.file):
             load_published(backbone, name, _fetch(backbone.source, journal))
@@ -62,7 +67,24 @@ def _fetch(source: str, journal: Journal) -> Path:
 
 def _find_checkpoint(project: Project, config: Config) -> Path:
     name = f"checkpoint__{config.core.checkpoint_suffix.removesuffix('.safetensors')}.safetensors"
-    runs = project.folder / config.core.output_dir
-    if found := next(runs.glob(f"*/checkpoints/{glob.escape(Path(name).name)}"), None):
-        return found
-    raise LenscastError(f"No run in {runs} has a checkpoint named {name}. See core.checkpoint_suffix.")
+    for place in run_places(project):
+        if found := next(place.glob(f"*/checkpoints/{glob.escape(Path(name).name)}"), None):
+            return found
+    raise LenscastError(f"No run of {project.name} has a checkpoint named {name}. See core.checkpoint_suffix.")
+
+
+def _check_same_optimiser(earlier: Run, config: Config) -> None:
+    theirs = earlier.config.core
+    for key in sorted(config.core.model_fields_set & _IN_CHECKPOINTS):
+        if getattr(config.core, key) != getattr(theirs, key):
+            raise LenscastError(
+                f"A checkpoint brings its optimiser with it, so core.{key} cannot change. To take only the weights, "
+                f"set core.model_path={earlier.name} in place of core.checkpoint_suffix."
+            )
+
+
+def pin_paths(project: Project, config: Config) -> None:
+    """Spell the files that a config names so that they are found from any working folder."""
+    for section, key in (config.core, "model_path"), (config.core, "teacher"), (config.backbones, "weights"):
+        if name := getattr(section, key):
+            setattr(section, key, from_project(project, locate(name, project)))

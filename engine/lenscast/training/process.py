@@ -29,12 +29,12 @@ _OUT_OF_MEMORY = "Out of memory. Close other programs, lower core.image_size, or
 
 def train_run(run: Run, listener: Listener | None = None, spent: float = 0, team: Team | None = None) -> None:
     """Train a new run or resume one. A stop is no error; a failure is recorded in the run, and raised."""
+    if run.record.status == "finished":
+        return
     team = team or Team.launched()
     journal = Journal(run, listener, spent, muted=bool(team and not team.is_chief))
     if team and not team.is_chief:
         _assist(run, team, journal)
-        return
-    if run.record.status == "finished":
         return
     with run.claim(), _stopping_on_signals(run), _recorded_failure(run, journal, team):
         config = full_config(run)
@@ -58,7 +58,10 @@ def _lead(run: Run, config: Config, team: Team, journal: Journal) -> None:
         _end(run, journal, "stopped", "The best model so far is kept." if run.has_model else "")
         return
     for result in export(run, targets, progress=journal.progress) if (targets := switched_on(config)) else ():
-        journal.notice(f"Exported to {result.path}. {result.message}")
+        verdict = "The export failed its check in" if result.status == "failed" else "Exported to"
+        journal.notice(f"{verdict} {result.path}. {result.message}")
+        found = run.record.findings
+        run.update(findings={**found, "bundles": [*found.get("bundles", []), result.model_dump()]})
     _end(run, journal, "finished")
 
 
@@ -111,7 +114,7 @@ def _recorded_failure(run: Run, journal: Journal, team: Team | None) -> Iterator
         message = _OUT_OF_MEMORY if is_out_of_memory(error) else explain(error)
         if not message and team and launch.is_lost_contact(error):
             time.sleep(0.2)  # for the other process to write its reason
-            message = launch.reason_left(run) or "Another training process died without a word."
+            message = launch.reason_left(run) or f"Contact with another training process was lost: {error}"
         details = "" if message else traceback.format_exc()
         with suppress(OSError):  # on a full disk the run stays 'interrupted', which can be resumed too
             _end(run, journal, "failed", message or f"{type(error).__name__}: {error}", details)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from lenscast.config import Config
 from lenscast.errors import LenscastError
 from lenscast.project import Project
+from lenscast.runs.places import run_places
 from lenscast.runs.run import Run
 from lenscast.runtime.model import Model
 from lenscast.runtime.signature import Signature
@@ -54,7 +55,7 @@ def load_run(run: Run, device: str = "auto") -> Model:
     return Model(signature, TorchBackend(network, pick_device(device)))
 
 
-def locate(name: str, project: Project, config: Config) -> Path:
+def locate(name: str, project: Project) -> Path:
     """What a setting means by a run's name or a path: looked for among the runs, in the project, and as it stands."""
-    places = [project.folder / config.core.output_dir / name, project.folder / name, Path(name).expanduser()]
+    places = [place / name for place in (*sorted(run_places(project)), project.folder)] + [Path(name).expanduser()]
     return next((place for place in places if place.exists()), places[-1]).resolve()

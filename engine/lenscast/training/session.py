@@ -1,6 +1,7 @@
 """What the stages of one run share."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -27,6 +28,7 @@ from lenscast.training.state import save_state
 from lenscast.training.team import Team
 
 _CLOSING_SECONDS = 1.5  # kept back from a time budget for the report and for the process to end
+_TIMED = 8  # samples
 
 
 @dataclass
@@ -60,7 +62,7 @@ class Session:
     @property
     def step_size(self) -> int:
         """The samples of one step, over all processes."""
-        return self.plan.batch_size * self.config.core.nominal_batch_factor * self.team.size
+        return self.plan.batch_size * self.config.core.nominal_batch_factor * self.plan.processes
 
     def seconds_left(self) -> float | None:
         """Of the time budget, if there is one."""
@@ -99,6 +101,17 @@ class Session:
             self.journal.notice(
                 f"Out of memory with {size} samples at a time; going on with a smaller batch of {size // 2}."
             )
+
+    def time_forward(self) -> float:
+        """`seconds_per_forward`, measured now if no stage has done so."""
+        if not self.seconds_per_forward:
+            was_training = self.network.training
+            for inputs in self.val.plain([range(min(len(self.val), _TIMED))] * 2):  # the first pass is slow
+                began = time.monotonic()
+                self.infer(self.network.eval(), inputs)
+                self.seconds_per_forward = (time.monotonic() - began) / len(inputs)
+            self.network.train(was_training)
+        return self.seconds_per_forward
 
     def loss_of(self, outputs: Tensor, targets: Tensor) -> float:
         with torch.no_grad():

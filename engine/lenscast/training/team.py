@@ -1,14 +1,16 @@
 """The processes that train one run together; usually there is just one."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed, nn
+
+from lenscast.errors import Cancelled
 
 T = TypeVar("T")
 
@@ -50,6 +52,16 @@ class Team:
         if self.size > 1:
             distributed.broadcast_object_list(box)
         return box[0]
+
+    def by_chief(self, work: Callable[[], T]) -> T:
+        """The result of work that the chief does alone. If it is stopped, they all are."""
+        result: list[T] = []
+        if self.is_chief:
+            with suppress(Cancelled):
+                result.append(work())
+        if not (result := self.from_chief(result)):
+            raise Cancelled
+        return result[0]
 
     def share(self, tensors: Sequence[Tensor]) -> None:
         """Overwrite these with the chief's."""

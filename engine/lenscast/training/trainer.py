@@ -15,7 +15,7 @@ from lenscast.runs.events import Started
 from lenscast.runs.plan import FineTuning
 from lenscast.training import allowance, preflight
 from lenscast.training.averaging import Averaging
-from lenscast.training.checkpoints import Checkpoints, newest_checkpoint
+from lenscast.training.checkpoints import Checkpoints
 from lenscast.training.device import describe
 from lenscast.training.distillation import Distillation, on_labelled
 from lenscast.training.frozen import fit_frozen
@@ -37,7 +37,7 @@ class Trainer:
     """
 
     def __init__(self, opening: Opening) -> None:
-        self._session, self._origin, self._chain = opening.session(), opening.origin, opening.chain
+        self._session, self._opening, self._chain = opening.session(), opening, opening.chain
         self.config, self.network, self.device = self._session.config, self._session.network, self._session.device
 
     def criterion(self) -> Criterion:
@@ -67,12 +67,12 @@ class Trainer:
 
     def train(self) -> None:
         session = self._session
-        session.criterion = self.criterion()
-        saved = newest_checkpoint(session) if session.plan.fine_tuning else None
+        saved, criterion = self._opening.saved, self.criterion()
+        session.criterion = criterion.to(self.device) if isinstance(criterion, torch.nn.Module) else criterion
         self._announce(saved["step"] if saved else 0)
         try:
             if not saved:
-                session.plan.fine_tuning = session.team.from_chief(self._begin() if session.team.is_chief else None)
+                session.plan.fine_tuning = session.team.by_chief(self._begin)
             if session.plan.fine_tuning:
                 self._fine_tune(saved)
         finally:
@@ -102,34 +102,35 @@ class Trainer:
 
     def _begin(self) -> FineTuning | None:
         """The chief's work before fine-tuning, and its plan for that."""
-        session, core = self._session, self.config.core
+        session, core, origin = self._session, self.config.core, self._opening.origin
         if core.teacher:
             Distillation(session)  # refuses an unfit teacher now
         if allowance.is_asked_for(self.config) or not session.plan.fitted:
             preflight.try_step(session, self._chain)
         preflight.try_conversions(session)
         chain = fit_frozen(session, self._chain) if session.plan.fitted else self._chain
-        if core.epoch_num == 0 and not (session.plan.fitted or self._origin.whole):
+        if core.epoch_num == 0 and not (session.plan.fitted or origin.whole):
             raise LenscastError("This network has no head that can be fitted alone. Set core.epoch_num to 1 or more.")
         if chain is None:
             return None
-        plan = session.plan.fine_tuning = allowance.plan_fine_tuning(session, str(chain), self._origin.pretrained)
-        earlier = self._origin.run and self._origin.run.record.plan
-        if self._origin.checkpoint and earlier and earlier.fine_tuning:
+        plan = session.plan.fine_tuning = allowance.plan_fine_tuning(session, str(chain), origin.pretrained)
+        earlier = origin.run and origin.run.record.plan
+        if origin.checkpoint and earlier and earlier.fine_tuning:
             plan.trainable = earlier.fine_tuning.trainable  # the optimiser's state is that of those layers
         session.run.update(plan=session.plan)
         return plan
 
     def _fine_tune(self, saved: dict[str, Any] | None) -> None:
         session, core, plan = self._session, self.config.core, self._fine_tuning
-        continued = load_state(self._origin.checkpoint) if self._origin.checkpoint and not saved else None
+        origin = None if saved else self._opening.origin
+        continued = load_state(origin.checkpoint) if origin and origin.checkpoint else None
         if state := saved or continued:
             self._fitting(lambda: self.network.load_state_dict(state["network"]))
         elif session.team.size > 1:
             weights = {name: value.cpu() for name, value in self.network.state_dict().items()}
             weights, session.best, core.acc = session.team.from_chief((weights, session.best, core.acc))
             self.network.load_state_dict(weights)
-        if self._origin.whole and not saved:
+        if origin and origin.whole:
             session.validate("start", session.val_outputs())
         if core.epoch_num == 0:
             return
@@ -137,10 +138,10 @@ class Trainer:
 
         shares = balancing_weights(session.train.records) if self.config.datasets.balance else None
         order = Order(len(session.train), session.step_size, core.seed, core.shuffle, shares)
-        spare = None if core.minutes is None else len(session.val) * session.seconds_per_forward
+        spare = None if core.minutes is None else len(session.val) * session.time_forward()
         pace = Pace(session, plan.steps, core.schedule, core.warmup, spare, fill=core.epoch_num is None)
         reporter = Reporter(
-            session, pace, "fine-tune", "Fine-tuning" if self._origin.pretrained else "Training", core.log_every
+            session, pace, "fine-tune", "Fine-tuning" if plan.pretrained else "Training", core.log_every
         )
         validation = Validation(session, pace, plan.validate_every)
         checkpoints = Checkpoints(session, order.steps_per_epoch, plan.validate_every)

@@ -27,7 +27,7 @@ class Validation(Hook):
     def validate(self, loop: Loop) -> bool:
         began = time.monotonic()
         with ExitStack() as stack:
-            for hook in loop.hooks:
+            for hook in reversed(loop.hooks):  # an average of the weights, and then its rounding
                 stack.enter_context(hook.validating())
             kept = self.session.validate("fine-tune", self.session.val_outputs())
         if self.pace.spare is not None:

@@ -1,7 +1,7 @@
 """The command that trains."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -36,9 +36,9 @@ def train(
         if run.status == "finished":
             say(f"{run.name} has finished already.")
     else:
-        run = api.prepare(
-            project, preset, minutes=minutes, config=config, settings=parse_assignments(assignments or ())
-        )
+        with progress_bar():  # a config.py may print
+            settings = parse_assignments(assignments or ())
+            run = api.prepare(project, preset, minutes=minutes, config=config, settings=settings)
     if create_only:
         emit({"run": str(run.folder)}, as_json, str(run.folder))
         return
@@ -53,7 +53,7 @@ def train(
 
         api.carry_out(run, show, STARTED, new=not resume)
     record = run.record
-    result = {
+    result: dict[str, Any] = {
         "run": str(run.folder),
         "status": record.status,
         "seconds": elapsed(),
@@ -64,4 +64,5 @@ def train(
     emit(result, as_json, f"{run.folder}\n{figures(record.metrics) or 'No model yet'}, in {elapsed():.0f} s")
     if record.status == "stopped":
         say(f'To go on: lenscast train "{project}" --resume {run.name}')
+    if record.status == "stopped" or any(bundle["status"] == "failed" for bundle in result.get("bundles", ())):
         raise typer.Exit(1)

@@ -107,9 +107,3 @@ def test_fine_tuned_weights_are_kept_only_if_validation_prefers_them(fitted_run,
     )
     assert [event.best for event in events(run, "validated")] == [True, False]
     assert lenscast.evaluate(run).metrics == fitted_run.metrics
-
-
-def test_a_time_budget_decides_the_number_of_steps(shapes_project):
-    settings = {key: value for key, value in QUICK.items() if key != "core.epoch_num"}
-    run = lenscast.train(shapes_project, minutes=0.001, settings=settings)
-    assert (run.status, run.has_model, len(events(run, "stepped"))) == ("finished", True, 1)

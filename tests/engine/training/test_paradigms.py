@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 import lenscast
 from drawing import QUICK, draw_shapes
 from lenscast import Hook, LenscastError
+from lenscast.training.state import load_state
 from runs_in_tests import TINY_NET, Watcher, events, last_state, notices, train_tiny, weights
 
 
@@ -241,3 +242,10 @@ def test_the_manuals_new_paradigm_runs(shapes_project, tmp_path):
     )
     assert own.status == "finished"
     assert not torch.equal(weights(plain), weights(own))
+
+
+def test_an_average_of_quantisation_aware_weights_is_kept_rounded(shapes_project):
+    run = train_tiny(shapes_project, {"core.qat": True, "core.ema": True})
+    kept = load_state(run.model_path)["backbone.net.3.weight"]
+    levels = kept / kept.abs().amax(1, keepdim=True) * 64
+    torch.testing.assert_close(levels, levels.round(), rtol=0, atol=1e-3)

@@ -9,13 +9,15 @@ import sys
 import time
 
 import pytest
+import torch
 
 import lenscast
 from drawing import QUICK
 from lenscast import LenscastError, Run
+from lenscast.datasets.edits import rename_class
 from lenscast.runs.start import create_run, training_command
 from lenscast.training.state import load_state
-from runs_in_tests import Watcher, checkpoints, events, identical, last_state, notices, train_tiny
+from runs_in_tests import Watcher, checkpoints, events, identical, last_state, notices, tiny_net, train_tiny
 
 EVERYTHING = {
     "core.epoch_num": 4,
@@ -153,6 +155,26 @@ def test_the_same_files_give_the_same_weights_anywhere(shapes, shapes_project, t
     first = lenscast.train(shapes_project, settings=QUICK | {"core.num_workers": 0})
     assert same_end(first, lenscast.train(elsewhere, settings=QUICK | {"core.num_workers": 3}))
     assert not same_end(first, lenscast.train(elsewhere, settings=QUICK | {"core.seed": 1}))
+
+
+def test_a_renamed_class_changes_nothing_and_a_merged_one_is_refused(shapes_project):
+    whole = train_tiny(shapes_project, {"core.hooks": stopping_at(shapes_project)})
+    renamed, merged = (train_tiny(shapes_project, {"core.hooks": stopping_at(shapes_project, 3)}) for _ in range(2))
+    rename_class(shapes_project, "bar", "pole")
+    assert same_end(lenscast.resume(renamed), whole)
+    assert lenscast.evaluate(renamed).metrics == lenscast.export(renamed)[0].metrics == whole.metrics
+    rename_class(shapes_project, "pole", "dash")
+    with pytest.raises(LenscastError, match="'bar' has been merged"):
+        lenscast.resume(merged)
+
+
+def test_the_starting_weights_are_not_needed_again(shapes_project, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.save(tiny_net().state_dict(), "start.pt")
+    run = train_tiny(shapes_project, {"core.model_path": "start.pt", "core.hooks": stopping_at(shapes_project, 3)})
+    assert run.config.core.model_path == str(tmp_path / "start.pt")
+    (tmp_path / "start.pt").unlink()
+    assert lenscast.resume(run).status == "finished"
 
 
 def test_a_run_is_trained_by_one_process_at_a_time(shapes_project):

@@ -44,6 +44,8 @@ def test_checkpoint_suffix_goes_on_from_that_checkpoint(shapes_project):
     second = train_tiny(shapes_project, {"core.checkpoint_suffix": f"{first.name}__step_4"})
     assert len(events(second, "stepped")) == 8
     assert identical(last_state(first)["network"], last_state(second)["network"])
+    with pytest.raises(LenscastError, match=r"core\.lr cannot change"):
+        train_tiny(shapes_project, {"core.checkpoint_suffix": f"{first.name}__step_4", "core.lr": 0.1})
 
 
 def first_weights(project, settings):

@@ -70,6 +70,20 @@ def test_a_dead_rank_ends_the_run_with_its_reason(shapes_project, script, tmp_pa
 
 
 @pytest.mark.full
+def test_a_stop_before_fine_tuning_is_no_failure(shapes_project, script):
+    def stop(event):
+        if event.kind == "started":
+            lenscast.Run.all(shapes_project)[-1].request_stop()
+
+    script.write_text(
+        f"{TINY_NET}import time\nconfig.loss.criterion = lambda a, b: time.sleep(1) or (a - b).abs().mean()"
+    )
+    settings = {"core.world_size": 2, "backbones.trainable": 0, "core.epoch_num": 1}
+    run = lenscast.train(shapes_project, config=script, settings=settings, listener=stop)
+    assert (run.status, run.record.plan.fine_tuning) == ("stopped", None)
+
+
+@pytest.mark.full
 def test_torchrun_trains_a_prepared_run(shapes_project, script):
     run = prepare(shapes_project, config=script, settings={**SETTINGS, "core.train_batch_size": 5})
     with socket.create_server(("127.0.0.1", 0)) as free:
