@@ -3,7 +3,8 @@
 python tests/benchmarks/browser.py [--samples N] [--task classify|detect|regress] [--folder DIR] [--health]
 
 The samples are links to a thousand JPEGs, so each thumbnail is really decoded. `--folder` keeps the project for the
-next run. A freeze is the longest gap between the ticks of a 5 ms timer.
+next run. The project is opened from the welcome page, once that has loaded what it loads in the background. A freeze
+is the longest gap between the ticks of a 5 ms timer.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -70,14 +72,19 @@ def measure(project, health):
     app.processEvents()
     peak = 0
 
+    def weigh():
+        nonlocal peak
+        peak = max(peak, sum(part.memory_info().rss for part in [process, *process.children(recursive=True)]))
+
     def watch(name, act, done, ticks=1):
         """Call `act` on `ticks` ticks, then wait for `done`."""
-        nonlocal peak
         loop, timer = QEventLoop(), QTimer(interval=5, timerType=Qt.TimerType.PreciseTimer)
         times = [time.perf_counter()]
 
         def tick():
             times.append(time.perf_counter())
+            if len(times) % 50 == 0:
+                weigh()
             if len(times) - 1 <= ticks:
                 act(len(times) - 2)
             elif window.banner.isVisible() or done():
@@ -89,7 +96,7 @@ def measure(project, health):
         timer.stop()
         if window.banner.isVisible():
             sys.exit(window.banner.message.text())
-        peak = max(peak, sum(part.memory_info().rss for part in [process, *process.children(recursive=True)]))
+        weigh()
         freeze = max(after - before for before, after in itertools.pairwise(times))
         print(
             f"{name:<28}{times[-1] - times[0]:7.2f} s   longest freeze {freeze * 1000:4.0f} ms   {peak / 1e6:4.0f} MB"
@@ -98,7 +105,7 @@ def measure(project, health):
 
     def browsable():
         page = window.view and window.view.page
-        if not (page and page.browser.view.count() and not page.browser.busy()):
+        if not (page and page.browser.view.count()):
             return False
         page.browser.view.viewport().repaint()
         return page.project.task == "regress" or not page.browser.view.pictures.busy()
@@ -106,8 +113,11 @@ def measure(project, health):
     def painted():
         return not window.view.page.busy() and browsable()
 
+    watch(
+        "the welcome page", lambda _: None, lambda: "lenscast_ui.runs" in sys.modules and threading.active_count() == 1
+    )
     opening, _ = watch("open, to a full grid", lambda _: window.open(project), browsable)
-    counting, worst = watch("and then the counts", lambda _: None, painted)
+    counting, worst = watch("all samples and the counts", lambda _: None, painted)
     opened_memory = peak
     page = window.view.page
     browser, view = page.browser, page.browser.view
@@ -140,7 +150,7 @@ def measure(project, health):
         steps += [("Health", lambda _: page.tabs.setCurrentIndex(1), 1)]
     for name, act, ticks in steps:
         worst = max(worst, watch(name, act, painted, ticks)[1])
-    print(f"\nOpens in {opening:.2f} s (target 2), and has its counts after {opening + counting:.2f} s")
+    print(f"\nOpens in {opening:.2f} s (target 2), and has all samples and counts after {opening + counting:.2f} s")
     print(f"Memory, with child processes: {opened_memory / 1e6:.0f} MB open, {peak / 1e6:.0f} MB at most (target 500)")
     print(f"Longest freeze after opening: {worst * 1000:.0f} ms (target 100)")
     window.close()

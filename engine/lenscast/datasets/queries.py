@@ -54,6 +54,7 @@ class Query:
     column: str | None = None  # a table's column to sort by instead
     descending: bool = False
     among: Ids | None = None  # only these samples, and in this order unless `sort` is other than 'name'
+    limit: int = -1  # the first so many, counted before `descending` turns them round
 
 
 @dataclass(slots=True)
@@ -87,11 +88,13 @@ def select(project: Project, query: Query | None = None, progress: Progress = si
     if query.among is not None:
         where.append("id IN (SELECT value FROM json_each(:among))")
         given["among"] = as_json(query.among)
+    given["limit"] = query.limit
     where += _search(query.text.strip(), given, table_columns(project.index.db))
     key = _CELL.format("column") if query.column is not None else SORTS[query.sort]
     order = ", ".join(filter(None, [key, "source, path, part"]))
+    statement = f"SELECT id AS n FROM samples WHERE {' AND '.join(where)} ORDER BY {order} LIMIT :limit"
     with _reporting(project.index.db, progress):
-        ids = numbers(project.index, f"SELECT id AS n FROM samples WHERE {' AND '.join(where)} ORDER BY {order}", given)
+        ids = numbers(project.index, statement, given)
     if query.among is not None and not key:
         ids = query.among[np.isin(query.among, ids)]
     return ids[::-1] if query.descending else ids

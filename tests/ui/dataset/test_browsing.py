@@ -12,8 +12,8 @@ from drawn_projects import by_name, classified, make_project, table
 from gestures import choose, click, words
 from lenscast.datasets.records import Record
 from lenscast.sample import Sample
+from lenscast_ui.dataset import browser as browser_module
 from lenscast_ui.dataset import work
-from lenscast_ui.dataset.grid import PictureGrid
 from lenscast_ui.dataset.overlay import picture
 from lenscast_ui.theme import theme
 
@@ -109,6 +109,17 @@ def test_fast_typing_labels_one_image_a_key_and_closing_waits_for_it(project, da
     press("2", "1", "2")
     assert page.may_close()
     assert labels(project, 11, 12, 13) == ["dog", "cat", "dog"]
+
+
+def test_a_large_project_shows_its_first_samples_and_then_all(project, data_page, settle, monkeypatch):
+    monkeypatch.setattr(browser_module, "LARGE", 5)
+    monkeypatch.setattr(browser_module, "_FIRST", 4)
+    page, sizes = data_page(project), []
+    assert page.browser.status.text() == "13 images"
+    page.browser.view.selection_changed.connect(lambda: sizes.append(page.browser.view.count()))
+    click_choice(page.browser.sidebar.splits, "train")
+    settle(page)
+    assert (sizes[0], page.browser.view.ids.tolist()) == (4, project.index.ids("train"))
 
 
 def test_the_keyboard_alone_reaches_the_filters_and_the_grid(project, data_page, settle):
@@ -251,7 +262,7 @@ def test_other_pages_can_ask_for_samples(project, data_page, settle):
     assert page.viewer.isVisible() and page.viewer.title.text() == "03.png"
 
 
-def test_a_samples_labels_are_drawn_on_its_picture(qtbot):
+def test_a_samples_labels_are_drawn_on_its_picture():
     mask = np.zeros((300, 300), np.uint8)
     mask[200:] = 1
     boxes, numbers = np.array([[20, 20, 100, 100]], np.float32), np.array([0])
@@ -259,12 +270,6 @@ def test_a_samples_labels_are_drawn_on_its_picture(qtbot):
     assert image.pixelColor(20, 50) == theme.class_colour(0)
     assert image.pixelColor(150, 250).red() == theme.class_colour(1).red() // 2
     assert image.pixelColor(150, 150).value() == 0
-    grid = PictureGrid("Pictures")
-    qtbot.addWidget(grid)
-    grid.show_pictures([(image, "one"), (image, "two")])
-    grid.show()
-    with qtbot.waitSignal(grid.activated, check_params_cb=lambda position: position == 1):
-        QTest.mouseDClick(grid.viewport(), LEFT, pos=grid.cell_rect(1).center())
 
 
 def test_the_page_loads_no_torch():

@@ -1,6 +1,7 @@
 """The Browse tab: filters, the grid or the table, and what can be done to the selection."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import QPoint, Qt, QTimer, Signal
@@ -13,7 +14,7 @@ from lenscast_ui.dataset.grid import SampleGrid, first_sizes
 from lenscast_ui.dataset.labelling import Labelling, has_classes, noun
 from lenscast_ui.dataset.rows import RowTable
 from lenscast_ui.dataset.sidebar import Sidebar
-from lenscast_ui.dataset.work import Editor, Latest
+from lenscast_ui.dataset.work import LARGE, Editor, Latest
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread
 from lenscast_ui.widgets import Banner, Button, Card, Divider, EmptyState, Line, Select, plain_tip, row
@@ -27,6 +28,7 @@ _BEGINNINGS = {
     "text-detect": "Open an image, draw around each word and type it.",
     "text-recognize": "Select an image, press F2 and type its text.",
 }
+_FIRST = 300  # samples
 _TINY = 64  # pixels; such images gain nothing from a large tile
 _SEARCH_TIP = "Words in names, labels and cells, or a comparison such as width < 64, objects > 10 or COLUMN >= 5"
 
@@ -39,7 +41,7 @@ class Browser(QWidget):
         self._editor, self.project = editor, editor.project
         self._queries = Latest(self, failed)
         self._among: Ids | None = None
-        self._from_top = True
+        self._from_top, self._partial = True, False
         self.sidebar = Sidebar(editor)
         self.view = RowTable(self.project) if self.project.task == "regress" else SampleGrid(self.project)
         self.labelling = Labelling(self, editor, self.view.selected_ids, self.assign)
@@ -174,8 +176,14 @@ class Browser(QWidget):
 
     def _start(self) -> Job:
         self._asked_from_top, self._from_top = self._from_top, False
-        job = in_thread(self, select, self.project, self.query(), progress=True)
-        if self._asked_from_top:
+        query, awaited = self.query(), self._asked_from_top or self._partial
+        # In the index's own order the first screens are found at once, so a large project shows them before the rest.
+        ordered = (query.sort, query.column, query.label, query.descending) == ("name", None, None, False)
+        self._partial = self._asked_from_top and ordered and query.among is None and self._editor.size() > LARGE
+        job = in_thread(
+            self, select, self.project, replace(query, limit=_FIRST if self._partial else -1), progress=True
+        )
+        if awaited:
             job.progressed.connect(lambda words, *_: self.status.setText(f"{words}…"))
         return job
 
@@ -196,6 +204,9 @@ class Browser(QWidget):
             self.nothing.say(f"No {noun(self.project)}s yet", "Drop a folder, a zip or a file of labels here.")
         self.clear_button.setVisible(filtered)
         self._stack.setCurrentWidget(self.view if len(ids) else self.nothing)
+        if self._partial and len(ids) == _FIRST:
+            self.status.setText("Searching…")
+            self._queries.run(self._start, self._show)
 
     def _show_selection(self) -> None:
         number, total = int(self.view.chosen.sum()), counted(self.view.count(), noun(self.project))

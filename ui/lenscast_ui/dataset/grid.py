@@ -1,12 +1,11 @@
-"""Grids of thumbnails: of a project's samples, or of pictures that the caller has made."""
+"""The grid of a project's thumbnails."""
 
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 
-import numpy as np
 from PySide6.QtCore import QSize
-from PySide6.QtGui import QImage, QPainter
+from PySide6.QtGui import QPainter
 
 from lenscast.datasets.queries import families_of
 from lenscast.datasets.records import Record
@@ -14,37 +13,7 @@ from lenscast.project import Project
 from lenscast_ui.dataset.pictures import Look, Pictures
 from lenscast_ui.dataset.sample_view import SampleView
 from lenscast_ui.dataset.tiles import Tile, Tiling
-from lenscast_ui.dataset.virtual import VirtualView
 from lenscast_ui.wording import counted
-
-
-class PictureGrid(VirtualView):
-    def __init__(self, name: str) -> None:
-        self.tiling = Tiling(self, lines=1)
-        super().__init__(name)
-        self.tiles: list[Tile] = []
-
-    def show_pictures(self, pictures: Sequence[tuple[QImage, str]]) -> None:
-        """Each is an image and its caption."""
-        self.tiles = [Tile(image, caption) for image, caption in pictures]
-        self.tiling.aspect = _usual_aspect([(image.width(), image.height()) for image, _ in pictures])
-        self.set_cells(np.zeros(len(pictures), bool), self.current)
-
-    def columns(self) -> int:
-        return self.tiling.columns()
-
-    def cell_size(self) -> QSize:
-        return self.tiling.cell()
-
-    def set_tile(self, width: int) -> None:
-        self.tiling.set_width(width)
-
-    def paint_cells(self, painter: QPainter, positions: range) -> None:
-        for position in positions:
-            self.tiling.paint(painter, position, self.tiles[position])
-
-    def describe(self, position: int) -> str:
-        return self.tiles[position].caption
 
 
 class SampleGrid(SampleView):
@@ -84,6 +53,7 @@ class SampleGrid(SampleView):
         size = self.tiling.picture()
         images = self.pictures.get(records.values(), size, self.devicePixelRatioF())
         families = families_of(self.project, [record.id for record in records.values()]) if self.families_shown else {}
+        tiles = {}
         for position, record in records.items():
             names = sorted(record.mask.areas if record.mask and record.mask.areas is not None else record.classes)
             tile = Tile(images.get(record.id), self._captions.get(record.id) or caption(record))
@@ -91,7 +61,8 @@ class SampleGrid(SampleView):
             tile.note, tile.corner = PurePath(record.path).name, "excluded" if record.excluded else record.split or ""
             tile.quiet, tile.faded = not names and record.text is None, record.excluded
             tile.family = families.get(record.id, 0)
-            self.tiling.paint(painter, position, tile)
+            tiles[position] = tile
+        self.tiling.paint(painter, tiles)
 
     def describe(self, position: int) -> str:
         if not (record := self.record(position)):

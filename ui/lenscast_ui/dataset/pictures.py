@@ -19,7 +19,7 @@ from lenscast.project import Project
 from lenscast_ui.dataset.overlay import Overlay, as_image, paint_mask
 from lenscast_ui.jobs import in_thread
 
-_BYTES = 48_000_000
+_BYTES = 24_000_000
 _THREADS, _BATCH = 2, 6
 _LEAST_SHOWN = 0.85  # of a picture in the grid
 

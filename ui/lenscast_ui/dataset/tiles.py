@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from PySide6.QtCore import QPointF, QRectF, QSize, QSizeF, Qt
-from PySide6.QtGui import QBrush, QColor, QFont, QImage, QPainter, QPen, QTransform
+from PySide6.QtGui import QBrush, QColor, QFont, QImage, QPainter, QPen, QPixmap, QTransform
 
 from lenscast_ui.dataset.virtual import VirtualView
 from lenscast_ui.icons import paint_icon
@@ -31,7 +31,7 @@ class Tiling:
     view: VirtualView
     width: int = 150  # the least that a tile gets; tiles widen to fill the row
     aspect: float = 1  # of the picture's place: height over width
-    lines: int = 2
+    _drawn: dict[int, tuple[tuple, QPixmap]] = field(default_factory=dict)  # by position, with all that each shows
 
     def set_width(self, width: int) -> None:
         self.width = width
@@ -42,31 +42,50 @@ class Tiling:
 
     def cell(self) -> QSize:
         picture = self.picture()
-        return QSize(picture.width() + 2 * _PAD + 2, picture.height() + 2 * _PAD + self.lines * _LINE + 8)
+        return QSize(picture.width() + 2 * _PAD + 2, picture.height() + 2 * _PAD + 2 * _LINE + 8)
 
     def picture(self) -> QSize:
         width = max(self.view.viewport().width() // self.columns() - 2 * _PAD - 2, 8)
         return QSize(width, round(width * self.aspect))
 
-    def paint(self, painter: QPainter, position: int, tile: Tile) -> None:
-        chosen, focused = bool(self.view.chosen[position]), self.view.keyboard_at(position)
-        frame = QRectF(self.view.cell_rect(position)).adjusted(1, 1, -1, -1)
-        if chosen or focused:
-            pen = QPen(theme.colour("accent_text" if focused else "accent"), 1.5 if focused and chosen else 1)
-            pen.setStyle(Qt.PenStyle.SolidLine if chosen else Qt.PenStyle.DotLine)
-            painter.setPen(pen)
-            painter.setBrush(theme.colour("accent_soft", chosen))
-            painter.drawRoundedRect(frame, 9, 9)
-        place = frame.adjusted(_PAD, _PAD, -_PAD, -_PAD - self.lines * _LINE - 6)
-        painter.setOpacity(0.4 if tile.faded else 1)
-        paint_picture(painter, place, tile.image)
-        painter.setOpacity(1)
-        if tile.family:
-            _paint_family(painter, place.topLeft() + QPointF(5, 5), f"Set {tile.family:,}")
-        line = QRectF(place.left() + 2, place.bottom() + 5, place.width() - 4, _LINE)
-        _paint_caption(painter, QRectF(line), tile)
-        if self.lines > 1:
-            _paint_note(painter, line.translated(0, _LINE), tile)
+    def paint(self, painter: QPainter, tiles: dict[int, Tile]) -> None:
+        """By position. A tile that was in the last paint is only copied, which is what makes scrolling smooth."""
+        view, size, columns, drawn = self.view, self.cell(), self.columns(), {}
+        ratio, top = view.devicePixelRatioF(), view.verticalScrollBar().value()
+        for position, tile in tiles.items():
+            chosen, focused = bool(view.chosen[position]), view.keyboard_at(position)
+            key = tile, chosen, focused, size, ratio, theme.scheme
+            known, pixmap = self._drawn.get(position, (None, None))
+            if pixmap is None or known != key:
+                pixmap = QPixmap(size * ratio)
+                pixmap.setDevicePixelRatio(ratio)
+                pixmap.fill(Qt.GlobalColor.transparent)
+                with QPainter(pixmap) as own:
+                    own.setRenderHints(painter.renderHints())
+                    own.setFont(view.font())
+                    _paint_tile(own, QRectF(1, 1, size.width() - 2, size.height() - 2), tile, chosen, focused)
+            drawn[position] = key, pixmap
+            line, place = divmod(position, columns)
+            painter.drawPixmap(place * size.width(), line * size.height() - top, pixmap)
+        self._drawn = drawn
+
+
+def _paint_tile(painter: QPainter, frame: QRectF, tile: Tile, chosen: bool, focused: bool) -> None:
+    if chosen or focused:
+        pen = QPen(theme.colour("accent_text" if focused else "accent"), 1.5 if focused and chosen else 1)
+        pen.setStyle(Qt.PenStyle.SolidLine if chosen else Qt.PenStyle.DotLine)
+        painter.setPen(pen)
+        painter.setBrush(theme.colour("accent_soft", chosen))
+        painter.drawRoundedRect(frame, 9, 9)
+    place = frame.adjusted(_PAD, _PAD, -_PAD, -_PAD - 2 * _LINE - 6)
+    painter.setOpacity(0.4 if tile.faded else 1)
+    paint_picture(painter, place, tile.image)
+    painter.setOpacity(1)
+    if tile.family:
+        _paint_family(painter, place.topLeft() + QPointF(5, 5), f"Set {tile.family:,}")
+    line = QRectF(place.left() + 2, place.bottom() + 5, place.width() - 4, _LINE)
+    _paint_caption(painter, QRectF(line), tile)
+    _paint_note(painter, line.translated(0, _LINE), tile)
 
 
 def paint_picture(painter: QPainter, place: QRectF, image: QImage | None) -> None:

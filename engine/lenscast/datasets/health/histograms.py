@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.datasets.queries import Ids
+from lenscast.datasets.queries import Ids, numbers
 from lenscast.project import Project
 
-OBJECTS = "samples, json_each(annotation, '$.shapes') WHERE NOT excluded AND json_extract(value, '$.ignore') IS NULL"
+OBJECTS = """samples, json_each(annotation, '$.shapes') WHERE samples.id IN (SELECT sample FROM members WHERE objects)
+             AND NOT excluded AND json_extract(value, '$.ignore') IS NULL"""
 _BARS = 12
+_PIECE = 50_000  # samples read at a time, which bounds the memory
 _SIZES = np.array([0, *(factor * 2**power for power in range(1, 30) for factor in (2, 3))])  # 0, 4, 6, 8, 12, 16...
 
 
@@ -39,25 +41,30 @@ def histograms(project: Project) -> list[Histogram]:
         found.append(Histogram("Target values", project.details.get("target", ""), _evenly(*targets(project))))
     elif project.task == "text-recognize":
         query = "SELECT id, length(json_extract(annotation, '$.text')) AS n FROM samples WHERE NOT excluded AND n"
-        found.append(Histogram("Text lengths", "characters", _evenly(*_columns(project, 2, query), least=1)))
+        found.append(Histogram("Text lengths", "characters", _evenly(*_pairs(project, query), least=1)))
     elif project.task != "classify":
         query = f"""SELECT samples.id, ({edge(2)} - {edge(0)}) * ({edge(3)} - {edge(1)}) FROM {OBJECTS} UNION ALL
                     SELECT samples.id, value FROM samples, json_each(annotation, '$.mask.areas') WHERE NOT excluded"""
-        owners, areas = _columns(project, 2, query)
+        owners, areas = _pairs(project, query)
         found.append(Histogram("Object sizes", "pixels a side, as a square", _by_size(owners, np.sqrt(areas))))
     return [histogram for histogram in found if histogram.bars]
 
 
 def image_sizes(project: Project) -> tuple[NDArray[Any], ...]:
     """The ids, widths and heights of the images in use."""
-    return _columns(project, 3, "SELECT id, width, height FROM samples WHERE NOT excluded AND width AND height")
+    query = """SELECT id || ',' || width || ',' || height AS n FROM samples
+               WHERE id >= ?1 AND id < ?1 + ?2 AND NOT excluded AND width AND height"""
+    (last,) = project.index.db.execute("SELECT coalesce(max(id), 0) FROM samples").fetchone()
+    parts = [numbers(project.index, query, (start, _PIECE)).reshape(-1, 3) for start in range(0, last + 1, _PIECE)]
+    kinds = enumerate((np.int64, np.float32, np.float32))
+    return tuple(np.concatenate([part[:, place] for part in parts], dtype=kind) for place, kind in kinds)
 
 
 def targets(project: Project) -> tuple[NDArray[Any], ...]:
     """The ids and the target values of a table's rows in use."""
     query = """SELECT samples.id, atom FROM samples, json_each(annotation, '$.values')
                WHERE NOT excluded AND key = ? AND type IN ('integer', 'real')"""
-    return _columns(project, 2, query, project.details.get("target", ""))
+    return _pairs(project, query, project.details.get("target", ""))
 
 
 def edge(place: int) -> str:
@@ -65,10 +72,10 @@ def edge(place: int) -> str:
     return f"json_extract(value, '$.box[{place}]')"
 
 
-def _columns(project: Project, width: int, query: str, *given: object) -> tuple[NDArray[Any], ...]:
-    """A query's columns of numbers, of which the first holds ids."""
-    rows = np.fromiter(project.index.db.execute(query, given), (np.float64, width))
-    return rows[:, 0].astype(np.int64), *rows[:, 1:].T
+def _pairs(project: Project, query: str, *given: object) -> tuple[NDArray[Any], ...]:
+    """A query's two columns, of ids and of numbers."""
+    rows = np.fromiter(project.index.db.execute(query, given), (np.float64, 2))
+    return rows[:, 0].astype(np.int64), rows[:, 1]
 
 
 def _by_size(ids: Ids, sizes: NDArray[Any]) -> list[Bar]:
@@ -92,5 +99,8 @@ def _evenly(ids: Ids, values: NDArray[Any], least: float = 0) -> list[Bar]:
 
 
 def _bars(ids: Ids, places: NDArray[np.int64], edges: list[float]) -> list[Bar]:
-    counts = enumerate(np.bincount(places).tolist())
-    return [Bar(edges[place], edges[place + 1], number, np.unique(ids[places == place])) for place, number in counts]
+    bars = []
+    for place, number in enumerate(np.bincount(places).tolist()):
+        within = np.sort(ids[places == place])  # np.unique would hash them, which takes far more memory
+        bars.append(Bar(edges[place], edges[place + 1], number, within[np.diff(within, prepend=-1) > 0]))
+    return bars
