@@ -15,6 +15,7 @@ from lenscast import storage
 from lenscast.errors import LenscastError
 from lenscast.project import Project
 from lenscast.runs.detached import start_detached
+from lenscast.runs.locks import is_held
 from lenscast.runs.run import Run
 from lenscast.runs.start import relative, training_command
 
@@ -67,15 +68,7 @@ class RunQueue:
     @property
     def is_working(self) -> bool:
         """Whether a process is seeing to the queue."""
-        if not self._path.exists():
-            return False
-        try:
-            with FileLock(self._folder / "queue.working", timeout=0.02, poll_interval=0.005):
-                return False
-        except Timeout:
-            return True
-        except OSError:  # a read-only copy
-            return False
+        return self._path.exists() and is_held(self._folder / "queue.working")
 
     def start(self) -> None:
         """Start the queue's process. One that finds another at work ends at once."""
