@@ -106,4 +106,4 @@ def _shows_something(sample: Sample) -> bool:
 
 
 def _spread(sample: Sample) -> float:
-    return float(cv2.meanStdDev(sample.image[::4, ::4])[1].mean())
+    return float(cv2.meanStdDev(sample.image[::7])[1].mean())

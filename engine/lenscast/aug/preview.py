@@ -32,7 +32,7 @@ from lenscast.sample import Sample
 
 DRAWS = 12
 _POOL = 240  # samples that re-rolling goes through
-_LARGEST = 448  # pixels along a side of what is handed to the window
+_LARGEST = 288  # pixels along a side of what is handed to the window
 _THUMBNAIL = (80, 80)
 _THUMBNAIL_FRAME = (448, 320)  # the size that ops take it for, at which crops and pads show
 

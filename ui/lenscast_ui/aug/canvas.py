@@ -5,7 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 from PySide6.QtCore import QEvent, QPointF, QRectF, QSizeF, Qt, Signal
-from PySide6.QtGui import QColor, QHelpEvent, QImage, QMouseEvent, QPainter, QPainterPath, QPaintEvent, QResizeEvent
+from PySide6.QtGui import (
+    QColor,
+    QHelpEvent,
+    QImage,
+    QMouseEvent,
+    QPainter,
+    QPainterPath,
+    QPaintEvent,
+    QPen,
+    QResizeEvent,
+)
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from lenscast.aug.preview import DRAWS, Preview
@@ -49,14 +59,14 @@ class Canvas(QWidget):
         kept = {cell.id: cell.image for cell in self.originals if preview.request.revision == self._revision}
         self._revision = preview.request.revision
         self.originals = [
-            Cell(kept.get(number) or picture(sample, classes), _caption(sample, classes), f"{name}\n{hint}", number)
+            Cell(kept.get(number) or _picture(sample, classes), _caption(sample, classes), f"{name}\n{hint}", number)
             for number, name, sample in preview.originals
         ]
         self.draws = []
         for position, (sample, steps) in enumerate(zip(preview.draws, preview.steps, strict=True)):
             source = self.originals[position * len(self.originals) // len(preview.draws)]
             caption, tip = _caption(sample, classes), " → ".join(steps) or "No step applied"
-            self.draws.append(Cell(picture(sample, classes), caption if sample.shares else "", tip, source.id))
+            self.draws.append(Cell(_picture(sample, classes), caption if sample.shares else "", tip, source.id))
         shown = set().union(*map(_classes_in, [*preview.draws, *(each.sample for each in preview.originals)]))
         self.legend = {number: name for number, name in enumerate(classes) if number in shown}
         self.pinned, self.stale = preview.request.pinned is not None, False
@@ -162,6 +172,20 @@ class Canvas(QWidget):
 
     def _cell_at(self, point: QPointF) -> Cell | None:
         return next((cell for rect, cell in self.cells() if rect.contains(point)), None)
+
+
+def _picture(sample: Sample, classes: Sequence[str]) -> QImage:
+    """Plain boxes, of which a move of a slider brings hundreds, are drawn a class at a time."""
+    boxes, labels = sample.boxes, sample.box_labels
+    if boxes is None or labels is None or sample.polygons or sample.points is not None or np.any(sample.ignored):
+        return picture(sample, classes)
+    image = picture(Sample(sample.image, mask=sample.mask), classes)
+    places = np.rint(np.c_[boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+    with QPainter(image) as painter:
+        for number in set(labels.tolist()):
+            painter.setPen(QPen(theme.class_colour(number), max(1, round(max(sample.image.shape) / 140))))
+            painter.drawRects([QRectF(*place) for place in places[labels == number].tolist()])
+    return image
 
 
 def _classes_in(sample: Sample) -> set[int]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
@@ -31,7 +31,7 @@ class Bend(Op):
         maps = shifts[0] + x, shifts[1] + y[:, None]
         moved = move_objects(sample, partial(_landing, mesh, width, height), width, height, bends=True)
         image: Pixels = cv2.remap(sample.image, *maps, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-        mask: Pixels | None = sample.mask
+        mask: Any = sample.mask
         if mask is not None:
             mask = cv2.remap(mask, *maps, cv2.INTER_NEAREST, None, cv2.BORDER_CONSTANT, (IGNORE,) * 3)
         return replace(moved, image=image, mask=mask)
