@@ -70,7 +70,7 @@ def read_header(source: str | PathLike[str] | bytes) -> Header:
 
 def _plain_jpeg_header(path: str | PathLike[str]) -> Header | None:
     """Pillow would take half of the time of importing boxes. None leaves EXIF, and every fault, to it."""
-    with suppress(OSError, ValueError, struct.error), open(path, "rb") as file:  # noqa: PTH123
+    with suppress(OSError, ValueError, struct.error), open(path, "rb", buffering=4096) as file:  # noqa: PTH123
         if file.read(2) != b"\xff\xd8":
             return None
         size = None

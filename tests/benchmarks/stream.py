@@ -4,14 +4,15 @@ python tests/benchmarks/stream.py
 """
 
 import hashlib
-import json
 import statistics
 import time
+
+from commands import report
 
 from lenscast.datasets.stream import Stream
 
 STEPS, ROUNDS = 100, 3
-BLOCK = bytes(8 << 20)
+BLOCK = bytes(2 << 20)
 
 
 def wait(element):
@@ -32,17 +33,15 @@ def seconds(elements, consume):
 
 
 def main():
-    figures = {}
     for work in (wait, compute):
         produced = Stream.range(STEPS).map(work)
         loops = {"consumer": range(STEPS), "inline": produced, "prefetch": produced.prefetch(2)}
         rounds = [{name: seconds(loop, work) for name, loop in loops.items()} for _ in range(ROUNDS)]
         times = {name: statistics.median(each[name] for each in rounds) for name in loops}
-        figures |= {f"{work.__name__}_{name}_s": round(value, 3) for name, value in times.items()}
-        figures[f"{work.__name__}_prefetch_ratio"] = round(times["prefetch"] / times["consumer"], 3)
-    light = Stream.range(200_000).map(abs).shuffle(1000, seed=0).batch(100)
-    figures["elements_per_s"] = round(200_000 / seconds(light, len))
-    print(json.dumps(figures))
+        figures = {f"{name}_s": round(value, 3) for name, value in times.items()}
+        report(work.__name__, **figures, prefetch_ratio=round(times["prefetch"] / times["consumer"], 3))
+    light = Stream.range(50_000).map(abs).shuffle(1000, seed=0).batch(100)
+    report("map, shuffle and batch", elements_per_s=round(50_000 / seconds(light, len)))
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from lenscast.errors import LenscastError
 from lenscast.progress import Progress
 
 _ENCRYPTED = 0x1  # flag bit of a member
-_FAULTS = {  # of one member, by errno; any other, such as a full disk, ends the import
+_FAULTS: dict[int | None, str] = {  # of one member, by errno; any other, such as a full disk, ends the import
     None: "it is damaged inside the zip",
     errno.ENAMETOOLONG: "its name is too long",
     **dict.fromkeys((errno.EEXIST, errno.ENOTDIR, errno.EISDIR), "the zip has a file and a folder of the same name"),

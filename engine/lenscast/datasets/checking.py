@@ -98,7 +98,8 @@ def _examine_all(project: Project, pending: list[tuple[int, int, str]], progress
     save = "UPDATE samples SET width = ?, height = ?, stamp = ?, digest = ?, fingerprint = ?, peak = ? WHERE id = ?"
     with iterating(ordered_map(_examine, (path for _, _, path in pending), cores(), 8 * cores())) as results:
         for start in range(0, len(pending), _CHUNK):
-            sound, damaged = [], {}
+            sound: list[tuple[object, ...]] = []
+            damaged: dict[int, tuple[str, int, str]] = {}
             for (sample, source, path), found in zip(
                 pending[start : start + _CHUNK], itertools.islice(results, _CHUNK), strict=True
             ):

@@ -8,6 +8,8 @@ from lenscast.sample import Value
 
 SPLITS = ("train", "val", "test")
 
+_COMPACT = json.JSONEncoder(separators=(",", ":"), check_circular=False)
+
 
 @dataclass(slots=True)
 class Shape:
@@ -68,7 +70,7 @@ class Record:
             "values": self.values,
         }
         given = {name: part for name, part in parts.items() if part is not None}
-        return json.dumps(given, separators=(",", ":")) if given else None
+        return _COMPACT.encode(given) if given else None
 
     def annotate(self, annotation: str | None) -> None:
         """The reverse of `annotation`."""

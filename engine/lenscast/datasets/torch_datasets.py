@@ -28,7 +28,8 @@ class ReaderDataset(Dataset[tuple[Any, Any]]):
         self, config: Config | None, contents: Contents, split: str | None, classes: Sequence[str] | None
     ) -> None:
         config = config or Config()
-        self.config: AttrDict = getattr(config.datasets, type(self).__name__, AttrDict())
+        name = type(self).__name__
+        self.config: AttrDict = getattr(config.datasets, name) if config.datasets.accepts(name) else AttrDict()
         self.task, self.classes = contents.task, list(contents.classes if classes is None else classes)
         self.records = [record for record in _of_split(contents, split) if self._usable(record)]
         if not self.records:

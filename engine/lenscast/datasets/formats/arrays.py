@@ -178,8 +178,8 @@ def _images(tree: Tree, pairs: list[Pair], arrays: list[Array], as_text: bool, n
     for (inputs, _), _, paths in _unpacked(tree, pairs, notes):
         values = labels.get(inputs, [])
         for path, value in zip(paths, values if len(values) == len(paths) else [""] * len(paths), strict=True):
-            value = names.get(value, value) or None
-            yield Record(path, label=None if as_text else value, text=value if as_text else None, split=inputs.split)
+            said = names.get(value, value) or None
+            yield Record(path, label=None if as_text else said, text=said if as_text else None, split=inputs.split)
 
 
 def _masks(tree: Tree, pairs: list[Pair], choices: Choices, notes: Notes) -> Iterator[Record]:

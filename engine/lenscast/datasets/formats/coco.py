@@ -9,7 +9,7 @@ from typing import Any
 
 from lenscast import images
 from lenscast.datasets import rle
-from lenscast.datasets.formats.documents import MALFORMED, Unreadable, class_name, number, read_json
+from lenscast.datasets.formats.documents import MALFORMED, Unreadable, class_name, number, numbers, read_json
 from lenscast.datasets.formats.keypoints import mirror_of
 from lenscast.datasets.formats.merging import Part, covered, merged, part
 from lenscast.datasets.formats.names import name_of, natural, suffix_of
@@ -157,11 +157,12 @@ def _shape(item: dict[str, Any], document: Document) -> Shape:
             raise ValueError("the runs do not fill the mask")
     elif segmentation and isinstance(segmentation, list):
         outlines = segmentation if isinstance(segmentation[0], list) else [segmentation]
-        shape.polygons = [list(map(number, line)) for line in outlines if len(line) >= 6 and not len(line) % 2] or None
-    if flat := list(map(number, item.get("keypoints") or ())):
+        shape.polygons = [numbers(line) for line in outlines if len(line) >= 6 and not len(line) % 2] or None
+    if flat := item.get("keypoints"):
+        flat = numbers(flat)
         shape.points = [[x, y, int(seen)] for x, y, seen in zip(flat[::3], flat[1::3], flat[2::3], strict=True)]
     if item.get("bbox") and (any(item["bbox"]) or not segmentation):
-        x, y, across, down = map(number, item["bbox"])
+        x, y, across, down = numbers(item["bbox"])
         shape.box = [x, y, round(x + across, 6), round(y + down, 6)]
     elif shape.rle:
         shape.box = rle.bounds(rle.decode(shape.rle, width, height))

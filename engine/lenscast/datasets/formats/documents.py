@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from collections.abc import Sequence
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
@@ -96,7 +97,17 @@ def number(value: Any) -> float:
     return result
 
 
+def numbers(values: Sequence[Any]) -> list[float]:
+    """`number` of each, and several times as fast where none has a comma."""
+    try:
+        if math.isfinite(sum(result := list(map(float, values)))):
+            return result
+    except ValueError:
+        pass
+    return list(map(number, values))
+
+
 def class_name(value: Any) -> str:
-    if isinstance(value, dict | list) or value is None or not (name := plain_name(str(value))):
+    if isinstance(value, (dict, list)) or value is None or not (name := plain_name(str(value))):
         raise ValueError("a class has no name")
     return name.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair

@@ -77,7 +77,7 @@ class Finder:
             if not _contradicts(written, folder, taken) and not self._holds_masks(folder, wanted)
         }
         ranked = sorted(ranks, key=ranks.__getitem__, reverse=True)
-        for folder, following in itertools.pairwise([*ranked, None]):
+        for folder, following in itertools.zip_longest(ranked, ranked[1:]):
             ending, _, agreement, *_ = ranks[folder]
             best = ranks[ranked[0]]
             if ending < best[0] or (found and agreement < 0 <= best[2]):

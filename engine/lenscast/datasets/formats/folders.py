@@ -85,7 +85,7 @@ def _read(tree: Tree, found: Places, notes: Notes) -> Iterator[Record]:
     note_unread_pictures(tree, notes)
     splits = listed_splits(tree)
     for path in tree.images:
-        name, split = found[folder_of(path)]
-        if name is None:
+        label, split = found[folder_of(path)]
+        if label is None:
             notes.tally("Images outside any class folder, imported without a label", path)
-        yield Record(tree.absolute(path), label=name and listed[name], split=split or splits.get(path))
+        yield Record(tree.absolute(path), label=label and listed[label], split=split or splits.get(path))

@@ -1,5 +1,6 @@
 """Puts objects into the pixels of the upright image, and drops those that are not in it."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -35,6 +36,9 @@ def placed(path: str, shapes: list[Shape], drawn_on: Size | None, notes: Notes) 
             notes.tally("Run-length masks of another size than their image, dropped", name)
             shape.rle = None
         left, top, right, bottom = shape.box
+        if 0 <= left < right <= width and 0 <= top < bottom <= height:
+            kept.append(shape)
+            continue
         box = [max(left, 0), max(top, 0), min(right, width), min(bottom, height)]
         if right <= left or bottom <= top:
             notes.tally("Boxes with no area, dropped", name)
@@ -69,9 +73,11 @@ def _frame(header: images.Header, shapes: list[Shape], size: Size | None, notes:
     if size == UNIT:
         return 1, UNIT
     if not size or min(size) <= 0:
+        if header.orientation <= 4:
+            return 1, upright
         reach = max((shape.box[2] for shape in shapes), default=0), max((shape.box[3] for shape in shapes), default=0)
         only_stored = (reach[0] > width + 1 or reach[1] > height + 1) and reach[0] <= height and reach[1] <= width
-        size = (height, width) if header.orientation > 4 and only_stored else upright
+        size = (height, width) if only_stored else upright
     if size == upright:
         return 1, upright
     if header.orientation > 4 and same_shape(size[::-1], upright) and not same_shape(size, upright):
@@ -89,21 +95,31 @@ def same_shape(size: Size, other: Size) -> bool:
     return abs(size[0] * other[1] - size[1] * other[0]) <= max(*size, *other)
 
 
+def _moved(flat: list[float], orientation: int, frame: Size, width: int, height: int) -> list[float]:
+    """x1, y1, x2, y2, ... in the upright image, to a thousandth of a pixel."""
+    if orientation > 4:
+        flat = [flat[place ^ 1] for place in range(len(flat))]
+    scales = itertools.cycle((width / frame[0], height / frame[1]))
+    moved = [round(value * scale, 3) for value, scale in zip(flat, scales, strict=False)]
+    if orientation in (6, 7):
+        moved[::2] = [round(width - x, 3) for x in moved[::2]]
+    if orientation in (7, 8):
+        moved[1::2] = [round(height - y, 3) for y in moved[1::2]]
+    return moved
+
+
 def _move(shape: Shape, orientation: int, frame: Size, width: int, height: int) -> None:
-    def move(x: float, y: float) -> list[float]:
-        x, y = (y, x) if orientation > 4 else (x, y)
-        x, y = x * width / frame[0], y * height / frame[1]
-        x, y = width - x if orientation in (6, 7) else x, height - y if orientation in (7, 8) else y
-        return [round(x, 3), round(y, 3)]
-
-    def move_all(flat: list[float]) -> list[float]:
-        return [value for x, y in zip(flat[::2], flat[1::2], strict=True) for value in move(x, y)]
-
+    how = orientation, frame, width, height
     has_area = shape.box[0] < shape.box[2] and shape.box[1] < shape.box[3]
-    shape.box = box_around(move_all(shape.box)) if has_area else [0, 0, 0, 0]
-    shape.polygons = shape.polygons and list(map(move_all, shape.polygons))
-    shape.points = shape.points and [[*move(x, y), seen] if seen else [0, 0, 0] for x, y, seen in shape.points]
-    stored = [round(side) for side in (frame[::-1] if orientation > 4 else frame)]
-    if shape.rle and sum(shape.rle) == stored[0] * stored[1] <= images.MAX_PIXELS:
-        region = images.turn_upright(rle.decode(shape.rle, *stored), orientation).view(np.uint8)
-        shape.rle = rle.encode(masks.resized(region, width, height) > 0)
+    shape.box = _moved(shape.box, *how) if has_area else [0, 0, 0, 0]
+    if orientation > 1:
+        shape.box = box_around(shape.box)
+    shape.polygons = shape.polygons and [_moved(outline, *how) for outline in shape.polygons]
+    shape.points = shape.points and [
+        [*_moved([x, y], *how), seen] if seen else [0, 0, 0] for x, y, seen in shape.points
+    ]
+    if shape.rle:
+        stored = [round(side) for side in (frame[::-1] if orientation > 4 else frame)]
+        if sum(shape.rle) == stored[0] * stored[1] <= images.MAX_PIXELS:
+            region = images.turn_upright(rle.decode(shape.rle, *stored), orientation).view(np.uint8)
+            shape.rle = rle.encode(masks.resized(region, width, height) > 0)

@@ -111,7 +111,8 @@ class Tree:
         return self._results[function]
 
     def absolute(self, path: str) -> str:
-        return os.path.normpath(os.path.join(self.prefix, path))  # noqa: PTH118
+        inside = path[:1].isalnum() and path[1:2] != ":"  # spares the join, which is slow, for nearly all
+        return os.path.normpath(self.prefix + path if inside else os.path.join(self.prefix, path))  # noqa: PTH118
 
     def relative(self, path: str) -> str:
         if path.startswith(self.prefix):

@@ -7,7 +7,7 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from lenscast.datasets.formats.class_lists import class_list
-from lenscast.datasets.formats.documents import Unreadable, class_name, number, read_xml
+from lenscast.datasets.formats.documents import Unreadable, class_name, numbers, read_xml
 from lenscast.datasets.formats.masks import find_masks
 from lenscast.datasets.formats.names import is_background
 from lenscast.datasets.formats.pairing import label_files, pair_by_name, paired_records
@@ -67,19 +67,21 @@ def _read(tree: Tree, files: list[str], pairs: dict[str, str], notes: Notes) -> 
 
 
 def _size(root: Element) -> Size | None:
+    if (size := root.find("size")) is None:
+        return None
     try:
-        return number(root.findtext("size/width")), number(root.findtext("size/height"))
+        width, height = numbers([size.findtext("width"), size.findtext("height")])
     except (ValueError, TypeError):
         return None
+    return width, height
 
 
 def _shape(element: Element) -> Shape:
     polygon, corners = element.find("polygon"), element.find("bndbox")
-    points = () if polygon is None else polygon
-    outline = [number(point.text) for point in points if re.fullmatch(r"[xy]\d+", point.tag)]
+    outline = [] if polygon is None else numbers([each.text for each in polygon if re.fullmatch(r"[xy]\d+", each.tag)])
     polygons = [outline] if len(outline) >= 6 and not len(outline) % 2 else None
-    box = box_around(outline) if corners is None else [number(corners.findtext(corner)) for corner in CORNERS]
-    rest = _children((child for child in element if child.tag not in ("name", "bndbox", "polygon")), _DEPTH)
+    box = box_around(outline) if corners is None else numbers(list(map(corners.findtext, CORNERS)))
+    rest = _children([child for child in element if child.tag not in ("name", "bndbox", "polygon")], _DEPTH)
     difficult = str(rest.pop("difficult", "")).lower() in ("1", "true")
     attributes = {name: value for name, value in rest.items() if value != USUAL.get(name)}
     return Shape(class_name(element.findtext("name")), box, polygons, ignore=difficult, attributes=attributes or None)

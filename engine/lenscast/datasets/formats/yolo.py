@@ -9,7 +9,7 @@ from typing import Any
 
 from lenscast.datasets import limits
 from lenscast.datasets.formats.class_lists import class_list
-from lenscast.datasets.formats.documents import MALFORMED, Unreadable, class_name, number, numbered_lines, read_yaml
+from lenscast.datasets.formats.documents import MALFORMED, Unreadable, class_name, numbered_lines, numbers, read_yaml
 from lenscast.datasets.formats.names import exact_split, folder_of, skeleton, stem_of, suffix_of
 from lenscast.datasets.formats.pairing import label_files, pair, paired_records
 from lenscast.datasets.formats.placing import UNIT, box_around, classes_for, placed
@@ -121,7 +121,7 @@ def _read(
                 notes.classes = classes_for(task, names.values())
             elif index not in names:
                 notes.tally("Objects of a class number that has no name, called by the number", tree.relative(file))
-            shape.label = names.get(index, str(index))
+            shape.label = names.get(index) or str(index)
             shapes.append(shape)
         return placed(image, shapes, UNIT, notes)
 
@@ -135,9 +135,10 @@ def _read(
 
 
 def _shape(line: str, points: tuple[int, ...]) -> tuple[int, Shape]:
-    # A comma between two digits is a decimal mark, unless nothing else separates the values.
-    cells = re.split(r"[\s;]+" if re.search(r"\d[\s;]+[-\d.]", line) else r"[\s,]+", line.strip(",;"))
-    index, *values = map(number, cells)
+    if "," in line or ";" in line:
+        # A comma between two digits is a decimal mark, unless nothing else separates the values.
+        line = line.strip(",;").replace(";" if re.search(r"\d[\s;]+[-\d.]", line) else ",", " ")
+    index, *values = numbers(line.split())
     if not (index.is_integer() and 0 <= index < limits.CLASSES):
         raise ValueError("not a class number")
     if not points and len(values) >= 6 and not len(values) % 2:

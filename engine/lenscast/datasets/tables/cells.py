@@ -9,7 +9,7 @@ MISSING = frozenset(["", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "-"
 """Blanks, in lower case, in a column of numbers. Among words they are words: NA is also Namibia."""
 
 _SPELLING = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
-_SPELLING |= str.maketrans("．，＋－％", ".,+-%")  # as East Asian keyboards type them
+_SPELLING |= str.maketrans({"．": ".", "，": ",", "＋": "+", "－": "-", "％": "%"})  # as East Asian keyboards type them
 _CURRENCY = re.compile(r" ?[$€£¥₹] ?")
 _NUMBERS = {
     mark: re.compile(
