@@ -106,7 +106,7 @@ def tied_samples(db: sqlite3.Connection, group: str | None) -> dict[int, int]:
 
 def _follow_ties(db: sqlite3.Connection, ties: dict[int, int]) -> list[tuple[str, int]]:
     """Where a tie has a placed member, the others join it: the user's choice first, then the source's, then train."""
-    members = defaultdict(list)
+    members: defaultdict[int, list[tuple[int, str, str]]] = defaultdict(list)
     query = f"SELECT id, split, split_by FROM samples WHERE id = ? AND excluded = 0 AND {LABELLED}"
     for sample, tie in ties.items():
         members[tie] += db.execute(query, (sample,))

@@ -122,7 +122,8 @@ class Browser(QWidget):
             super().keyPressEvent(event)
 
     def _tool_bar(self) -> QWidget:
-        self.search = QLineEdit(placeholderText="Search", accessibleName="Search", clearButtonEnabled=True)
+        self.search = QLineEdit(placeholderText="Search", clearButtonEnabled=True)
+        self.search.setAccessibleName("Search")
         self.search.setToolTip(plain_tip(_SEARCH_TIP))
         self._typing = QTimer(self, singleShot=True, interval=150)
         self._typing.timeout.connect(self._ask_anew)
@@ -133,7 +134,9 @@ class Browser(QWidget):
         self.order_button = Button("", "sort-up", "quiet", self._ask_anew, tip="Reverse the order")
         self.order_button.setCheckable(True)
         self.labels_button = Button("", "eye", "quiet", self._toggle_labels, tip="Hide or show the labels (H)")
-        self.size_slider = QSlider(Qt.Orientation.Horizontal, minimum=84, maximum=360, singleStep=12)
+        self.size_slider = QSlider(Qt.Orientation.Horizontal)
+        self.size_slider.setRange(84, 360)
+        self.size_slider.setSingleStep(12)
         tiny = 0 < max(map(max, first_sizes(self.project)), default=0) <= _TINY
         self.size_slider.setValue(96 if tiny else 144)
         self.size_slider.setAccessibleName("Size of the thumbnails")
@@ -154,7 +157,8 @@ class Browser(QWidget):
 
     def _selection_bar(self) -> QWidget:
         self.status = Line("", "muted")
-        self.text = QLineEdit(placeholderText="Text, then Enter", accessibleName="Text of the selected images")
+        self.text = QLineEdit(placeholderText="Text, then Enter")
+        self.text.setAccessibleName("Text of the selected images")
         self.text.returnPressed.connect(self._save_text)
         self.class_button, self.split_button = Button("Class", "tag"), Button("Move to", "chevron-down")
         self.class_button.setMenu(self.labelling.class_menu)

@@ -14,7 +14,8 @@ from lenscast_ui.widgets import Button, Dialog, Select, form, row
 
 def ask_class(parent: QWidget, heading: str, text: str, project: Project, name: str = "", answer: str = "OK") -> str:
     """A class's name, old or new; '' is a cancel."""
-    field = QLineEdit(name, accessibleName="Class", maxLength=200)
+    field = QLineEdit(name, maxLength=200)
+    field.setAccessibleName("Class")
     field.selectAll()
     completer = QCompleter(project.classes, field)
     completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
@@ -27,7 +28,8 @@ def ask_class(parent: QWidget, heading: str, text: str, project: Project, name: 
 
 def ask_destination(parent: QWidget, project: Project, formats: dict[str, str]) -> tuple[Path, str] | None:
     """The folder and the format in which to write the project's data."""
-    choice, folder = Select(formats), QLineEdit(accessibleName="Folder")
+    choice, folder = Select(formats), QLineEdit()
+    folder.setAccessibleName("Folder")
 
     def suggest(within: Path) -> None:
         folder.setText(str(storage.unused(within / f"{project.name}-{choice.value()}")))
@@ -37,7 +39,7 @@ def ask_destination(parent: QWidget, project: Project, formats: dict[str, str]) 
             suggest(Path(within))
 
     suggest(project.folder.parent)
-    choice.chosen.connect(lambda: folder.isModified() or suggest(Path(folder.text()).parent))
+    choice.chosen.connect(lambda: None if folder.isModified() else suggest(Path(folder.text()).parent))
     fields = form(("Format", choice), ("New folder", row((folder, 1), Button("Choose…", on_click=browse))))
     text = "A copy with your labels and splits, and without the excluded samples. The source files stay as they are."
     dialog = Dialog(parent, "Export the data", text, fields, answers=("Export",))

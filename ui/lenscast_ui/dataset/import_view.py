@@ -67,9 +67,9 @@ class ImportView(QWidget):
         sources = Card(self._sources, title="Sources")
         sources.header.addWidget(self.again_button)
         self.warning_card = Card(self._warnings, title="Warnings")
-        self.black, self.white = (
-            QSpinBox(minimum=-(2**31), maximum=2**31 - 1, accessibleName=name) for name in ("Black", "White")
-        )
+        self.black, self.white = (QSpinBox(minimum=-(2**31), maximum=2**31 - 1) for _ in range(2))
+        self.black.setAccessibleName("Black")
+        self.white.setAccessibleName("White")
         self.intensity_button = Button("Apply", on_click=self._choose_intensity)
         text = Text("In images deeper than 8 bits, these values become black and white.", "muted", wrap=True)
         fields = row(Text("Black"), (self.black, 1), Text("White"), (self.white, 1), self.intensity_button)
@@ -181,7 +181,9 @@ class _SkippedModel(QAbstractTableModel):
 
 
 def _table(model: _SkippedModel) -> QTableView:
-    table = QTableView(showGrid=False, tabKeyNavigation=False, accessibleName="Skipped files")
+    table = QTableView(showGrid=False)
+    table.setTabKeyNavigation(False)
+    table.setAccessibleName("Skipped files")
     table.setModel(model)
     table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
     table.setSelectionMode(QTableView.SelectionMode.SingleSelection)

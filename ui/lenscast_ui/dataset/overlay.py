@@ -156,7 +156,7 @@ def _shapes(sample: Sample, classes: Sequence[str]) -> Iterable[Shape]:
 def _tints() -> NDArray[np.uint32]:
     colours = np.array([theme.class_colour(number).rgb() for number in range(256)], np.uint32)
     colours[IGNORE] = _IGNORED.rgb()
-    tints = (colours >> 1) & 0x7F7F7F | 0x80000000
+    tints = ((colours >> 1) & 0x7F7F7F | 0x80000000).astype(np.uint32)
     tints[0] = 0
     return tints
 

@@ -1,7 +1,7 @@
 """The Data page."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -113,11 +113,14 @@ class DataPage(Page):
             self.show_samples(request.get("ids", [request.get("sample", 0)]), request.get("title", "Chosen samples"))
 
     def show_samples(self, ids: Iterable[int], title: str, actions: dict[str, Callable] | None = None) -> None:
-        def once(action: Callable[[], object]) -> Callable[[], object]:
-            return lambda: (action(), self.browser.show_among())
+        def once(action: Callable[[], object]) -> None:
+            action()
+            self.browser.show_among()
 
         chosen: Ids = np.asarray(ids if isinstance(ids, np.ndarray) else list(ids), np.int64)
-        self.browser.show_among(chosen, title, {text: once(action) for text, action in (actions or {}).items()})
+        self.browser.show_among(
+            chosen, title, {text: partial(once, action) for text, action in (actions or {}).items()}
+        )
         self._show_tab(BROWSE)
 
     def write_data(self) -> None:

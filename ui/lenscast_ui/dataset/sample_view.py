@@ -31,7 +31,7 @@ class SampleView(VirtualView):
         was_chosen = np.zeros(max(ids.max(initial=0), self.ids.max(initial=0)) + 1, bool)
         was_chosen[self.selected_ids()] = True
         chosen, had_one = was_chosen[ids], np.count_nonzero(self.chosen) == 1
-        same = np.flatnonzero(ids == self.ids[self.current]) if self.count() else ()
+        same = np.flatnonzero(ids == self.ids[self.current]) if self.count() else ids[:0]
         current = 0 if from_top else int(same[0]) if len(same) else min(self.current, len(ids) - 1)
         if had_one and not from_top and len(ids) and not chosen.any():
             chosen[current] = True  # one that was labelled and left the filter hands the selection to the next

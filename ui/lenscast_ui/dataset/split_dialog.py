@@ -26,13 +26,15 @@ class SplitDialog(Dialog):
         self.test = QSpinBox(minimum=0, maximum=90, suffix="%", value=round(now.test_fraction * 100))
         self.seed = QSpinBox(maximum=2**31 - 1, value=min(now.split_seed, 2**31 - 1))
         columns = {name: f"Rows with the same {name}" for name in table_columns(project.index.db)}
-        groups = {None: "Duplicates only", **(columns or _PATTERNS)}
+        groups: dict[str | None, str] = {None: "Duplicates only"}
+        groups.update((columns or _PATTERNS).items())
         self.group = Select({**groups, _OTHER: "Paths that share a match of a pattern"})
         self.group.set_value(now.group if now.group in groups else _OTHER)
         self.pattern = QLineEdit(now.group or "", placeholderText=r"A regular expression, such as patient\d+")
         self.outcome = Text("", "muted", wrap=True)
         whose = f"Also move the {counted(fixed, noun(project))} placed by the source or by hand"
-        self.everything = QCheckBox(whose, checked=0 < fixed == placed)  # or nothing at all would move
+        self.everything = QCheckBox(whose)
+        self.everything.setChecked(0 < fixed == placed)  # or nothing at all would move
         self._fields = form(
             ("Validation", self.val),
             ("Test", self.test),

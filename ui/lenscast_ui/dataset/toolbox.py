@@ -38,7 +38,9 @@ class Toolbox(QWidget):
             for name in _TOOLS
             if name in _OFFERED.get(task, ())
         }
-        self.width_slider = QSlider(Qt.Orientation.Horizontal, minimum=2, maximum=120, value=self._brushes[0].width)
+        self.width_slider = QSlider(Qt.Orientation.Horizontal)
+        self.width_slider.setRange(2, 120)
+        self.width_slider.setValue(self._brushes[0].width)
         self.width_slider.setAccessibleName("Size of the brush")
         self.width_slider.setFixedWidth(80)
         self.width_slider.valueChanged.connect(self._set_width)

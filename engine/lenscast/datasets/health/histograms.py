@@ -60,7 +60,7 @@ def image_sizes(project: Project) -> tuple[NDArray[Any], ...]:
     return tuple(np.concatenate([part[:, place] for part in parts], dtype=kind) for place, kind in kinds)
 
 
-def targets(project: Project) -> tuple[NDArray[Any], ...]:
+def targets(project: Project) -> tuple[Ids, NDArray[np.float64]]:
     """The ids and the target values of a table's rows in use."""
     query = """SELECT samples.id, atom FROM samples, json_each(annotation, '$.values')
                WHERE NOT excluded AND key = ? AND type IN ('integer', 'real')"""
@@ -72,7 +72,7 @@ def edge(place: int) -> str:
     return f"json_extract(value, '$.box[{place}]')"
 
 
-def _pairs(project: Project, query: str, *given: object) -> tuple[NDArray[Any], ...]:
+def _pairs(project: Project, query: str, *given: object) -> tuple[Ids, NDArray[np.float64]]:
     """A query's two columns, of ids and of numbers."""
     rows = np.fromiter(project.index.db.execute(query, given), (np.float64, 2))
     return rows[:, 0].astype(np.int64), rows[:, 1]
