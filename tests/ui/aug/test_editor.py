@@ -266,4 +266,5 @@ def test_an_own_op_appears_once_trusted_and_follows_its_file(opened, answer, qtb
 
 
 def test_a_table_is_not_augmented(show_page, tmp_path):
-    assert "Tables are not augmented" in words(show_page(AugmentPage, make_project(tmp_path, table(5), "regress")))
+    page = show_page(AugmentPage, make_project(tmp_path, table(5), "regress"))
+    assert ("Tables are not augmented" in words(page), page.previewer.busy) == (True, False)

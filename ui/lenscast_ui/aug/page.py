@@ -169,7 +169,7 @@ class AugmentPage(Page):
         return max(self.document.selection, default=None) if self.viewer.stop.isChecked() else None
 
     def _draw(self) -> None:
-        if not self.content.isHidden():
+        if self._revision and not self.content.isHidden():  # the first layout comes before the first look at the data
             viewer, folder = self.viewer, self.project.folder
             self.previewer.ask(
                 Request(
