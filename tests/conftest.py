@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # tests run side by side, so no thread may spin
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

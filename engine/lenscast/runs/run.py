@@ -16,6 +16,7 @@ from lenscast.config import Config, resolve
 from lenscast.errors import LenscastError, suggestion
 from lenscast.project import Project
 from lenscast.runs.events import Status
+from lenscast.runs.locks import is_held
 from lenscast.runs.places import run_places
 from lenscast.runs.plan import Plan
 from lenscast.runtime.evaluation import Evaluation
@@ -130,7 +131,7 @@ class Run:
     @property
     def status(self) -> str:
         """new, running, finished, stopped, failed, or interrupted when its process died without a word."""
-        if self._is_claimed():
+        if is_held(self.folder / "lock"):
             return "running"
         status = self.record.status
         return "interrupted" if status == "running" else status
@@ -171,15 +172,6 @@ class Run:
             yield
         finally:
             lock.release()
-
-    def _is_claimed(self) -> bool:
-        try:
-            with FileLock(self.folder / "lock", timeout=0.02, poll_interval=0.005):
-                return False
-        except Timeout:
-            return True
-        except OSError:  # a read-only copy
-            return False
 
     def __fspath__(self) -> str:
         return str(self.folder)

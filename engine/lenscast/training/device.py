@@ -3,8 +3,10 @@
 import ctypes
 import platform
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 import torch
+from torch import Tensor, nn
 
 from lenscast.computer import processor_name
 from lenscast.errors import LenscastError
@@ -61,6 +63,21 @@ def tune(device: torch.device) -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 1 << 30)
         libc.mallopt(_M_TRIM_THRESHOLD, (1 << 31) - 1)
+
+
+def avoid_cpu_crash(network: nn.Module) -> None:
+    """With AVX-512, the backward pass of a strided 1×1 convolution over fewer than 16 channels-last channels, as in
+    RepVGG's stem, crashes oneDNN (torch 2.14). Skipping pixels first, and then not striding, computes the same."""
+    for layer in network.modules():
+        if not isinstance(layer, nn.Conv2d) or layer.in_channels >= 16:
+            continue
+        if layer.kernel_size == (1, 1) and layer.padding == (0, 0) and layer.stride != (1, 1):
+            layer.register_forward_pre_hook(partial(_skipping, layer.stride))
+            layer.stride = 1, 1
+
+
+def _skipping(stride: tuple[int, ...], layer: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+    return inputs[0][..., :: stride[0], :: stride[1]]
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -23,7 +23,7 @@ from lenscast.tasks.network import Network, PooledHead, try_backbone
 from lenscast.training import planning
 from lenscast.training.checkpoints import newest_checkpoint
 from lenscast.training.data import DATA
-from lenscast.training.device import pick_device, pick_precision, tune
+from lenscast.training.device import avoid_cpu_crash, pick_device, pick_precision, tune
 from lenscast.training.journal import Journal
 from lenscast.training.order import mixed
 from lenscast.training.origin import Origin, pin_paths
@@ -175,6 +175,7 @@ class Opening:
             shape = "×".join(map(str, signature.input.shape))
             raise LenscastError(f"The backbone ({plan.backbone}) cannot take an input of {shape}: {error}") from error
         network = Network(backbone, self.task.head(features, signature))
+        avoid_cpu_crash(network)
         if self.saved:
             return network, signature
         self.origin.load(network, plan.backbone, signature.classes, self.journal)

@@ -1,3 +1,4 @@
+import copy
 import os
 
 import pytest
@@ -11,6 +12,7 @@ from lenscast.backbones.catalog import CATALOG
 from lenscast.backbones.download import NotDownloaded, download
 from lenscast.backbones.weights import load_published
 from lenscast.progress import silent
+from lenscast.training.device import avoid_cpu_crash
 from runs_in_tests import command
 
 LARGE = ("dinov2-base", "resnet50", "convnext", "efficientnet", "regnet", "resnet18")
@@ -104,3 +106,13 @@ def test_offline_the_choices_are_named(shapes_project, tmp_path):
     assert "backbones.weights" in done.stderr
     assert "backbones.pretrained=false" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_thin_strided_convolution_trains_and_computes_the_same():
+    plain = torch.nn.Conv2d(3, 48, 1, 2)
+    changed = copy.deepcopy(plain)
+    avoid_cpu_crash(changed)
+    for count in (2, 7, 23, 24, 31):
+        images = torch.randn(count, 41, 41, 3).permute(0, 3, 1, 2)
+        torch.testing.assert_close(changed(images), plain(images))
+        changed(images).square().sum().backward()
