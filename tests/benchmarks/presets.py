@@ -2,8 +2,8 @@
 
     python tests/benchmarks/presets.py OUT [--only fast balanced accurate throughput 1 2.5 ...]
 
-A number after --only is a time budget in minutes. The runs stay in OUT, a new folder, to be scored on pictures that they
-never saw with `lenscast eval RUN FOLDER`. Targets: fast 93.5% in 1/15 of the yardstick's time, balanced 96% in 1/5,
+A number after --only is a time budget in minutes. The runs stay in OUT, a new folder, to be scored on unseen
+pictures with `lenscast eval RUN FOLDER`. Targets: fast 93.5% in 1/15 of the yardstick's time, balanced 96% in 1/5,
 accurate 97.5% in no more than it; a budget kept within 10%; 2.5 times the yardstick's images a second.
 """
 

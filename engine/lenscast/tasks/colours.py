@@ -29,11 +29,14 @@ class Colours(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         cells = self._cells(pixels)
-        red, green, blue = (cells[..., channel, None] - self.centres[:, channel] for channel in range(3))
-        distances = (red * red + green * green + blue * blue) * self.sharpness
-        # Beyond 30 the exponential is a denormal number, which is slow.
-        return (torch.exp(-distances.clamp(max=30)).mean(1) + 1e-4).sqrt()
+        # -sharpness * |cell - centre|², multiplied out so that it is one product of matrices.
+        terms = torch.cat([2 * self.centres, -torch.ones_like(self.centres)], 1) * self.sharpness[:, None]
+        offset = -self.centres.square().sum(1) * self.sharpness
+        with torch.autocast(pixels.device.type, enabled=False):
+            nearness = functional.linear(torch.cat([cells, cells * cells], 2), terms, offset)
+        # Below -30 the exponential is a denormal number, which is slow.
+        return (nearness.clamp(min=-30).exp().mean(1) + 1e-4).sqrt()
 
     @staticmethod
     def _cells(pixels: Tensor) -> Tensor:
-        return functional.avg_pool2d(pixels, max(1, int(pixels.shape[-1]) // _CELLS)).flatten(2).transpose(1, 2)
+        return functional.avg_pool2d(pixels, max(1, round(int(pixels.shape[-1]) / _CELLS))).flatten(2).transpose(1, 2)

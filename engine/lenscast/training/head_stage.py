@@ -22,7 +22,7 @@ from lenscast.training.pace import Pace, Reporter
 from lenscast.training.session import Session
 
 MAX_SAMPLES = 10_000  # a linear head gains little from more, and their features must fit in memory
-_BATCH = 8  # keeps the activations in the processor's cache
+_BATCH = 12  # keeps the activations in the processor's cache
 _FIRST_FIT = 32
 _REFINING_STEPS, _REFINING_BATCH = 120, 128
 _FITTING_SECONDS = 3.0  # kept back from a time budget
