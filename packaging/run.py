@@ -21,6 +21,7 @@ ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
 SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
 CHECKS = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"])
+SIDE_BY_SIDE = ("--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile")
 
 
 def main(arguments: list[str]) -> int:
@@ -67,7 +68,7 @@ def install(everything: bool) -> None:
 def test(pytest_arguments: list[str]) -> int:
     """Every check runs, so that one pass shows all that is wrong."""
     failed = []
-    for tool, *options in (*CHECKS, ["pytest", *pytest_arguments]):
+    for tool, *options in (*CHECKS, ["pytest", *SIDE_BY_SIDE, *pytest_arguments]):
         say(f"\n== {' '.join([tool, *options])}")
         if subprocess.call([str(SCRIPTS / tool), *options], cwd=ROOT):
             failed.append(tool)

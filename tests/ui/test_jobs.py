@@ -56,3 +56,13 @@ def test_a_worker_tells_the_users_errors_from_faults_and_survives_a_crash(qtbot,
     worker.stop()
     outcome(qtbot, job, "cancelled")
     qtbot.waitUntil(lambda: not psutil.pid_exists(second) or psutil.Process(second).status() == "zombie")
+
+
+def test_a_call_straight_after_a_stop_gets_a_fresh_process(qtbot):
+    owner = QObject()
+    worker, answers = Worker(owner, stay_alive=True), []
+    for count in (1, 2, 3):
+        worker.call("os:getpid").then(answers.append, answers.append)
+        qtbot.waitUntil(lambda count=count: len(answers) == count, timeout=60_000)
+        worker.stop()
+    assert len({answer for answer in answers if isinstance(answer, int)}) == 3

@@ -48,6 +48,7 @@ class _Line:
         self._calls: SimpleQueue[tuple[Job, tuple] | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._process: BaseProcess | None = None
+        self._killed: BaseProcess | None = None  # for a moment it still seems alive
 
     def add(self, job: Job, request: tuple) -> None:
         self._calls.put((job, request))
@@ -57,6 +58,7 @@ class _Line:
     def kill(self) -> None:
         process = self._process
         if process and process.pid and process.is_alive():
+            self._killed = process
             kill_tree(process.pid)
 
     def close(self) -> None:
@@ -74,7 +76,9 @@ class _Line:
     def _ask(self, job: Job, request: tuple) -> Any:
         if job.cancelling.is_set():
             raise Cancelled
-        process = self._process if self._process and self._process.is_alive() else self._start()
+        process = self._process
+        if not process or process is self._killed or not process.is_alive():
+            process = self._start()
         try:
             self._pipe.send(request)
             kind, answer = self._listen(job)

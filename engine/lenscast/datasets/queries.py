@@ -19,6 +19,8 @@ from lenscast.datasets.splits import table_columns
 from lenscast.progress import Progress, silent
 from lenscast.project import Project
 
+__all__ = ["Query", "select"]
+
 Ids = NDArray[np.int64]
 
 _IN_USE = "id NOT IN (SELECT id FROM samples WHERE excluded = 1)"  # unlike `NOT excluded`, it needs indexes alone

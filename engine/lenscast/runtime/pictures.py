@@ -1,6 +1,8 @@
 """Writes a model's answers to a folder: a CSV file, and each picture with its answer on it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from lenscast.images import read_image
 from lenscast.runtime.signature import ImageInput, Signature
 
 _LEAST_WIDTH = 240
+_FONTS = "DejaVuSans.ttf", "segoeui.ttf", "Arial Unicode.ttf"  # of Linux, Windows and macOS; Pillow's own lacks accents
 
 
 def write_answers(answers: Sequence[dict[str, Any]], signature: Signature, folder: Path) -> None:
@@ -30,8 +33,16 @@ def _captioned(picture: Image.Image, caption: str) -> Image.Image:
     band = width // 12
     sheet = Image.new("RGB", (width, picture.height + band), "#14181f")
     sheet.paste(picture, ((width - picture.width) // 2, 0))
-    font = ImageFont.load_default(0.6 * band)
+    font = _font(0.6 * band)
     ImageDraw.Draw(sheet).text(
         (band / 3, picture.height + band / 2), " ".join(caption.splitlines()), "white", font, "lm"
     )
     return sheet
+
+
+@lru_cache(16)
+def _font(size: float) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    for name in _FONTS:
+        with suppress(OSError):
+            return ImageFont.truetype(name, size)
+    return ImageFont.load_default(size)

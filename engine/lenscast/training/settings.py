@@ -22,7 +22,7 @@ def full_config(run: Run, needs: tuple[str, ...] | None = None) -> Config:
     wanted = [key for key in record.live_keys if needs is None or key in needs]
     if record.config and not wanted:
         return resolve(record.config)
-    scripts, run.scripts = run.scripts, None  # their objects serve once, since training changes them
+    scripts, run.scripts = run.scripts, None  # their objects serve once, since hooks keep state
     if scripts is None:
         origins = {SCRIPT: run.project_folder / SCRIPT, NAMED_SCRIPT: Path(record.script or run.folder / NAMED_SCRIPT)}
         seed = resolve(record.settings, record.overrides).core.seed

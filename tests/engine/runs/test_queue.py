@@ -62,5 +62,5 @@ def test_the_queue_trains_in_order_and_goes_on_after_a_failure(shapes_project):
     while queue.runs() and time.monotonic() < deadline:
         time.sleep(0.2)
     assert (bad.status, good.status) == ("failed", "finished")
-    assert "no_such_net" in bad.record.message and good.config.core.model_path == first.name
+    assert "no_such_net" in bad.record.message and good.config.core.model_path == f"runs/{first.name}"
     assert bad.events_path.stat().st_mtime < good.events_path.stat().st_mtime

@@ -64,7 +64,7 @@ class DataPage(Page):
         self.add_button = Button("Add data", "plus", on_click=workspace.source_requested.emit)
         self.tools.addWidget(self.write_button)
         self.tools.addWidget(self.add_button)
-        self.primary.set("Go on to Train")
+        self.primary.set("Continue to Train")
         self._connect()
 
     @cached_property

@@ -37,12 +37,12 @@ def class_list(tree: Tree, near: str = "") -> ClassList:
     entries = [line for line in lines if not line.startswith("# ")]
     coloured = [found for line in entries if (found := _COLOURED.fullmatch(line))]
     if coloured and len(coloured) >= len(entries) - 1:  # all but a header
-        colours = {int(row[2]) << 16 | int(row[3]) << 8 | int(row[4]): row[1].strip('"') for row in coloured}
-        return ClassList(file, dict(enumerate(row[1].strip('"') for row in coloured)), colours)
+        colours = {int(row[2]) << 16 | int(row[3]) << 8 | int(row[4]): _unquoted(row[1]) for row in coloured}
+        return ClassList(file, dict(enumerate(_unquoted(row[1]) for row in coloured)), colours)
     for rows in (entries, entries[1:]) if file.lower().endswith(".csv") else (entries,):
         for pattern, index, name in ((_NUMBERED, 1, 2), (_NUMBER_LAST, 2, 1)):
             pairs = [found for line in rows if (found := pattern.fullmatch(line))]
-            names = {int(found[index]): found[name].strip('"') for found in pairs}
+            names = {int(found[index]): _unquoted(found[name]) for found in pairs}
             if len(names) == len(rows) > 1 and min(names) < 2 and max(names) <= 3 * len(names):
                 return ClassList(file, dict(sorted(names.items())))
     return ClassList(file, dict(enumerate(line for line in lines if line != "__ignore__")))
@@ -64,6 +64,11 @@ def named(labels: set[str], listed: ClassList, notes: Notes) -> dict[str, str]:
             return {label: names[int(label) - start] for label in labels}
     notes.warnings.append(f"{listed.file} has no name for class {max(numbers)}, so the classes are called by number.")
     return {}
+
+
+def _unquoted(name: str) -> str:
+    """Only a name that is quoted whole loses its quotes: 12" is a size."""
+    return name[1:-1].replace('""', '"') if len(name) > 1 and name[0] == name[-1] == '"' else name
 
 
 def _own(names: dict[int, str]) -> set[str]:

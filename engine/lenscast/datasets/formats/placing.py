@@ -16,6 +16,8 @@ Size = tuple[float, float]
 UNIT = (1.0, 1.0)
 """The size of a picture whose coordinates are fractions of the upright image."""
 
+_FAR = 1e7  # pixels
+
 
 def placed(path: str, shapes: list[Shape], drawn_on: Size | None, notes: Notes) -> Record | None:
     """`drawn_on` is the width and height that the labels say. None if the image cannot be read."""
@@ -35,6 +37,11 @@ def placed(path: str, shapes: list[Shape], drawn_on: Size | None, notes: Notes) 
         if shape.rle and sum(shape.rle) != width * height:
             notes.tally("Run-length masks of another size than their image, dropped", name)
             shape.rle = None
+        if any(
+            max(map(abs, numbers), default=0) > _FAR for numbers in (*(shape.polygons or ()), *(shape.points or ()))
+        ):
+            notes.tally("Objects with a point far outside any image, dropped", name)
+            continue
         left, top, right, bottom = shape.box
         if 0 <= left < right <= width and 0 <= top < bottom <= height:
             kept.append(shape)

@@ -76,7 +76,8 @@ class Job:
     def save_classes(self) -> None:
         """Numbered, if part of a name could pass for a number or a colour."""
         plain = all(name[0].isalpha() and not any(mark in name for mark in ":,;\t") for name in self.classes)
-        numbered = (f"{number} {name}" for number, name in enumerate(self.classes))
+        quoted = ('"{}"'.format(name.replace('"', '""')) if '"' in name else name for name in self.classes)
+        numbered = (f"{number} {name}" for number, name in enumerate(quoted))
         self.save_lines("classes.txt", self.classes if plain else numbered)
 
     def mask(self, record: Record) -> NDArray[np.uint8] | None:

@@ -16,7 +16,7 @@ from lenscast.errors import Cancelled, LenscastError
 
 NAMES = ["10", "2", "big cat", "naïve 猫", "a/b", "<b>&", "no", "test", 'say "x"', "..", "# 1", "a, b", "1 st", "x: 1"]
 TEXTS = [*NAMES, '"all quoted"', " padded ", "tab\tinside", "back\\slash", "=1+1", "[1]", "ends,", "x.jpg"]
-SEEDS = [0, 1, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(2, 7))]
+SEEDS = [0, 5, *(pytest.param(seed, marks=pytest.mark.full) for seed in (*range(1, 5), *range(6, 20)))]
 
 
 def box(chance):
