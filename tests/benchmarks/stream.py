@@ -6,12 +6,13 @@ python tests/benchmarks/stream.py
 import hashlib
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from commands import report
 
 from lenscast.datasets.stream import Stream
 
-STEPS, ROUNDS = 100, 3
+STEPS, ROUNDS = 100, 5
 BLOCK = bytes(2 << 20)
 
 
@@ -32,12 +33,22 @@ def seconds(elements, consume):
     return time.perf_counter() - start
 
 
+def side_by_side(work):
+    """The consumer's time beside a producer that it never waits for: the least that the cores allow."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(seconds, range(STEPS), work)
+        return seconds(range(STEPS), work)
+
+
 def main():
     for work in (wait, compute):
         produced = Stream.range(STEPS).map(work)
         loops = {"consumer": range(STEPS), "inline": produced, "prefetch": produced.prefetch(2)}
-        rounds = [{name: seconds(loop, work) for name, loop in loops.items()} for _ in range(ROUNDS)]
-        times = {name: statistics.median(each[name] for each in rounds) for name in loops}
+        rounds = [
+            {name: seconds(loop, work) for name, loop in loops.items()} | {"unconnected": side_by_side(work)}
+            for _ in range(ROUNDS)
+        ]
+        times = {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
         figures = {f"{name}_s": round(value, 3) for name, value in times.items()}
         report(work.__name__, **figures, prefetch_ratio=round(times["prefetch"] / times["consumer"], 3))
     light = Stream.range(50_000).map(abs).shuffle(1000, seed=0).batch(100)

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections import Counter
 from collections.abc import Sequence
 
 import torch
@@ -19,6 +20,7 @@ SMALL, BASE, FROM_SCRATCH, OWN, TABLE = "dinov2-small", "dinov2-base", "resnet18
 _LADDER = [*((SMALL, side) for side in (84, 112, 140, 168, 196, 224)), (BASE, 168), (BASE, 196), (BASE, 224)]
 _FEATURES_SHARE, _VALIDATION_SHARE = 0.7, 0.15  # of a time budget
 _ENOUGH, _LEAST_VALIDATED = 2000, 250  # samples; beyond the first, sharper pictures help a head more than more do
+_SHARP, _FEWEST, _FEWEST_OF_A_CLASS = 168, 300, 30  # up to this side, sharpness is worth leaving samples out for
 _SMALLEST = 112  # tiny pictures are enlarged to this, so that a backbone's patches are smaller than their strokes
 
 
@@ -58,11 +60,23 @@ def fit_to_budget(plan: Plan, config: Config, train: Sequence[Record], device: t
         useful = _useful_size(train)
         rungs = [(name, config.core.image_size or min(side, useful)) for name, side in _LADDER if name in names]
         samples = min(len(train), _ENOUGH) + min(plan.val_samples, 2 * _LEAST_VALIDATED)
-        fitting = [rung for rung in rungs if samples * _gflop(*rung) / speed <= _FEATURES_SHARE * seconds]
+        fewest = samples * _least_share(train)
+        fitting = [
+            (name, side)
+            for name, side in rungs
+            if (fewest if name == SMALL and side <= _SHARP else samples) * _gflop(name, side) / speed
+            <= _FEATURES_SHARE * seconds
+        ]
         plan.backbone, plan.image_size = fitting[-1] if fitting else rungs[0]
     if plan.image_size:
         affordable = int(_VALIDATION_SHARE * seconds * speed / _gflop(plan.backbone, plan.image_size))
         plan.val_samples = min(plan.val_samples, max(affordable, _LEAST_VALIDATED))
+
+
+def _least_share(train: Sequence[Record]) -> float:
+    """How much of the samples a head needs in order to see enough of them, and of the rarest class."""
+    rarest = min(Counter(record.label for record in train).values())
+    return min(1, max(_FEWEST, len(train) * _FEWEST_OF_A_CLASS / rarest) / min(len(train), _ENOUGH))
 
 
 def _useful_size(records: Sequence[Record]) -> int:

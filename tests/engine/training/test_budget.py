@@ -7,6 +7,9 @@ import torch
 import lenscast
 from drawing import QUICK
 from lenscast import Run
+from lenscast.datasets.records import Record
+from lenscast.runs.plan import Plan
+from lenscast.training import planning
 from runs_in_tests import events
 
 FROZEN = {"backbones.name": "test_resnet", "core.image_size": 32}
@@ -43,3 +46,12 @@ def test_a_run_that_starts_over_has_its_whole_budget_again(shapes_project, resne
     run = lenscast.train(shapes_project, minutes=10, settings=settings, listener=stop)
     run.update(seconds=599)
     assert lenscast.resume(run).evaluation().samples == shapes_project.index.split_counts()["val"]
+
+
+@pytest.mark.parametrize(("rarest", "seconds", "side"), [(500, 55, 168), (20, 55, 84), (500, 300, 224)])
+def test_a_short_budget_takes_fewer_pictures_unless_a_class_needs_them_all(monkeypatch, rarest, seconds, side):
+    monkeypatch.setattr(planning, "_gflop_per_second", lambda *_: 80)  # so that every computer gives one answer
+    train = [Record("", label=str(number < rarest), width=500, height=400) for number in range(1000)]
+    plan = Plan(backbone="dinov2-small", precision="fp32", batch_size=32, val_samples=250)
+    planning.fit_to_budget(plan, lenscast.Config(), train, torch.device("cpu"), seconds)
+    assert (plan.backbone, plan.image_size) == ("dinov2-small", side)

@@ -281,3 +281,11 @@ def test_one_split_of_a_yolo_set_takes_its_names_from_above(load):
 def test_labels_that_are_not_read_do_not_pass_for_none(load, entries, name):
     with pytest.raises(LenscastError, match=name):
         load({"a.jpg": None} | entries)
+
+
+def test_an_outline_that_reaches_absurdly_far_is_dropped_and_counted(load):
+    sound = {"category_id": 1, "bbox": [1, 1, 8, 8], "segmentation": [[1, 1, 9, 1, 9, 9]]}
+    absurd = sound | {"segmentation": [[1, 1, 1e39, 1, 9, 9]]}
+    found = load({"a.jpg": None, "labels.json": json.dumps(coco([sound, absurd], {1: "cat"}))})
+    assert found.boxes("a.jpg") == [("cat", 1, 1, 9, 9)]
+    assert "far outside any image, dropped: 1" in found.warnings
