@@ -15,6 +15,7 @@ from lenscast_ui.widgets.series import Series
 from lenscast_ui.widgets.text import Line, Text
 
 _TURN = 0.025  # seconds
+_GROWING_MS = 2000  # between drawings of a curve that grows, each of which takes the processor from training
 
 
 class CurvePlot(QWidget):
@@ -34,6 +35,8 @@ class CurvePlot(QWidget):
         self.canvas: Canvas | None = None  # built when there is something to draw
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self.redraw)
+        self._growing = QTimer(self, singleShot=True, interval=_GROWING_MS)
+        self._growing.timeout.connect(self._later)
         placeholder = Text(when_empty, "caption", wrap=True, centred=True)
         placeholder.setProperty("placeholder", True)
         placeholder.setMinimumHeight(70)
@@ -54,8 +57,12 @@ class CurvePlot(QWidget):
         self.extend(name, x, y)
 
     def extend(self, name: str, x: ArrayLike, y: ArrayLike) -> None:
-        self.curves[name].series.extend(x, y)
-        self._later()
+        series = self.curves[name].series
+        if not series:
+            self._later()
+        elif not self._growing.isActive():
+            self._growing.start()
+        series.extend(x, y)
 
     def ring(self, x: float, y: float) -> None:
         """Mark one point, such as the validation whose model is kept."""
