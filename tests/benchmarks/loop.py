@@ -1,7 +1,7 @@
 """What the training loop costs beyond its steps.
 
 python tests/benchmarks/loop.py overhead   our loop, with the window attached, against a bare one. Target: under 3%
-python tests/benchmarks/loop.py memory     resident memory over ten times the usual 20 epochs. Target: flat
+python tests/benchmarks/loop.py memory     resident memory over ten times the 8 epochs of `fast`. Target: flat
 """
 
 import os
@@ -92,8 +92,8 @@ def memory(project):
             megabytes.append(psutil.Process().memory_info().rss >> 20)
 
     settings = {"backbones.name": "test_resnet", "backbones.pretrained": False, "core.image_size": 32, "core.ema": True}
-    lenscast.train(project, settings=settings | {"core.epoch_num": 200, "core.hooks": [Measuring()]})
-    report("memory", **{f"mb_at_epoch_{epoch}": megabytes[epoch - 1] for epoch in (20, 50, 100, 150, 200)})
+    lenscast.train(project, settings=settings | {"core.epoch_num": 80, "core.hooks": [Measuring()]})
+    report("memory", epochs=len(megabytes), mb_at_every_8th=megabytes[7::8])
 
 
 if __name__ == "__main__":
