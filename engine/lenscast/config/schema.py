@@ -166,6 +166,18 @@ class Datasets(OpenSection):
     intensity: tuple[int, int] | None = Field(
         None, description="The values in 16-bit images that become black and white. Import measures them."
     )
+    region: tuple[float, float, float, float] | None = Field(
+        None, description="The model sees only this part: left, top, right and bottom, as shares of each picture."
+    )
+    tile: int | None = Field(
+        None, ge=32, description="Look at large pictures in overlapping squares of this many of their own pixels."
+    )
+    tile_overlap: float = Field(0.2, ge=0, le=0.75, description="The least share of a tile that its neighbour repeats.")
+    ignore_classes: list[str] = Field([], description="segment: classes whose pixels are neither learnt nor scored.")
+    rendered: float = Field(0.5, ge=0, lt=1, description="text-recognize: the share of each batch that is rendered.")
+    fonts: list[str] = Field([], description="Font files or folders to render with. Empty, this computer's fonts.")
+    pattern: str | None = Field(None, description="text-recognize: a regular expression that every answer matches.")
+    match_case: bool = Field(False, description="text-recognize: count an answer in the wrong letter case as wrong.")
     memory_cache_mb: int = Field(2048, ge=0, description="Decoded pixels kept in memory.")
     disk_cache_mb: int = Field(8192, ge=0, description="Decoded pixels kept in the project's cache folder beyond that.")
 
@@ -174,6 +186,13 @@ class Datasets(OpenSection):
     def _rises(cls, value: tuple[int, int] | None) -> tuple[int, int] | None:
         if value and value[0] >= value[1]:
             raise ValueError("the first value must be below the second")
+        return value
+
+    @field_validator("region")
+    @classmethod
+    def _lies_inside(cls, value: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        if value and not (0 <= value[0] < value[2] <= 1 and 0 <= value[1] < value[3] <= 1):
+            raise ValueError("its sides must lie between 0 and 1, left before right and top before bottom")
         return value
 
 

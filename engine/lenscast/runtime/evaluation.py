@@ -1,6 +1,10 @@
 """What scoring a model on labelled samples gives. A task fills the parts that it has."""
 
+from typing import Literal
+
 from pydantic import BaseModel
+
+Verdict = Literal["right", "missed", "false", "wrong class", "badly placed", "ignored"]
 
 
 class ClassFigures(BaseModel):
@@ -9,10 +13,22 @@ class ClassFigures(BaseModel):
     precision: float
     recall: float
     f1: float
+    metrics: dict[str, float] = {}  # what else the task has by class, such as ap50 or iou
+
+
+class Mark(BaseModel):
+    """An object or a region, labelled or found, in pixels of the upright picture."""
+
+    label: str
+    box: list[float]  # x1, y1, x2, y2
+    polygons: list[list[float]] = []  # outlines, each x1, y1, x2, y2, ...; one inside another is a hole
+    points: list[list[float]] = []  # landmarks, each x, y
+    score: float | None = None  # of what the model found
+    verdict: Verdict = "right"
 
 
 class Outcome(BaseModel):
-    """One sample's label beside the model's answer: class names, or numbers for a regression."""
+    """One sample's label beside the model's answer: class names, texts, numbers, or a summary of the marks."""
 
     file: str
     id: int = 0  # in the project's index
@@ -21,6 +37,9 @@ class Outcome(BaseModel):
     score: float | None = None  # the model's confidence in its answer
     scores: dict[str, float] = {}  # of the likeliest classes and the true one
     loss: float = 0  # larger is worse
+    labelled: list[Mark] = []
+    found: list[Mark] = []
+    alarm: float | None = None  # for inspection: the picture is rejected at any threshold up to this
 
 
 class Evaluation(BaseModel):
@@ -29,4 +48,5 @@ class Evaluation(BaseModel):
     intervals: dict[str, tuple[float, float]] = {}  # 95% confidence, by metric
     classes: list[ClassFigures] = []
     confusion: list[list[int]] = []  # a row for each true class, a column for each answer
+    errors: dict[str, int] = {}  # how many of each verdict other than right and ignored
     outcomes: list[Outcome] = []

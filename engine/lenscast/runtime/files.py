@@ -5,9 +5,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from lenscast.datasets.formats.tree import Tree
 from lenscast.datasets.parallel import cores, ordered_map
 from lenscast.datasets.tables import Table
@@ -15,7 +12,7 @@ from lenscast.errors import LenscastError
 from lenscast.images import SUFFIXES, ImageError
 from lenscast.progress import Progress
 from lenscast.runtime.model import Model
-from lenscast.runtime.signature import TableInput
+from lenscast.runtime.signature import Prepared, TableInput
 
 _BATCH = 8
 
@@ -36,8 +33,8 @@ def answers_for(
         ]
     files, named = _files(paths, SUFFIXES, "images"), set(paths)
 
-    def prepare(batch: Sequence[Path]) -> list[tuple[Path, NDArray[np.float32] | ImageError]]:
-        prepared: list[tuple[Path, NDArray[np.float32] | ImageError]] = []
+    def prepare(batch: Sequence[Path]) -> list[tuple[Path, Prepared | ImageError]]:
+        prepared: list[tuple[Path, Prepared | ImageError]] = []
         for file in batch:
             try:
                 prepared.append((file, spec.prepare(file)))
@@ -57,7 +54,7 @@ def answers_for(
                         raise error
                     skipped(error)
             if good := {file: inputs for file, inputs in batch if not isinstance(inputs, ImageError)}:
-                decoded = model.decoder.answers(model.backend(np.stack(list(good.values()))), threshold)
+                decoded = model.answers(list(good.values()), threshold)
                 answers += [{"file": str(file), **answer} for file, answer in zip(good, decoded, strict=True)]
     return answers
 
@@ -80,5 +77,6 @@ def _rows(model: Model, spec: TableInput, file: Path, progress: Progress) -> Ite
         raise LenscastError(f"{file} has no rows.")
     spelt = {name: table.column(name) for name in kinds}
     items: list[Any] = [{name: cells[column] for name, column in spelt.items()} for cells in map(decode, rows)]
-    for row, answer in zip(rows, model.decoder.answers(model.outputs(items, progress)), strict=True):
+    answers = model.decoder.answers(model.outputs(items, progress), [(0, 0)] * len(items))
+    for row, answer in zip(rows, answers, strict=True):
         yield {"file": str(file), "row": row.number, **answer}

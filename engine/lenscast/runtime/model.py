@@ -1,6 +1,7 @@
 """A trained model with its pre- and post-processing."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -16,7 +17,7 @@ from lenscast.runtime.backends import Backend
 from lenscast.runtime.decoders import decoder_for
 from lenscast.runtime.decoders.base import Outputs
 from lenscast.runtime.evaluation import Evaluation
-from lenscast.runtime.signature import Signature
+from lenscast.runtime.signature import Prepared, Signature
 from lenscast.sample import Value
 
 Input = ImageSource | dict[str, Value]
@@ -43,24 +44,45 @@ class Model:
 
     def predict(self, item: Input, threshold: float | None = None) -> dict[str, Any]:
         """The answer for one image or row, such as {'label': 'rose', 'score': 0.98, 'scores': {...}}."""
-        return self.decoder.answers(self.backend(self.prepare([item])), threshold)[0]
+        return self.answers([self.prepared(item)], threshold)[0]
 
-    def prepare(self, items: Iterable[Any]) -> NDArray[np.float32]:
-        return np.stack([self.signature.input.prepare(item) for item in items])
+    def prepared(self, item: Any) -> Prepared:
+        return self.signature.input.prepare(item)
+
+    def prepare(self, items: Iterable[Input]) -> NDArray[np.float32]:
+        """The network's inputs: a row for each item, or with tiles for each tile."""
+        return np.concatenate([self.prepared(item).inputs for item in items])
+
+    def answers(self, batch: Sequence[Prepared], threshold: float | None = None) -> list[dict[str, Any]]:
+        outputs = self.run(np.concatenate([each.inputs for each in batch]))
+        return self.decoder.answers(outputs, [each.size for each in batch], threshold)
+
+    def run(self, inputs: NDArray[np.float32]) -> Outputs:
+        """The raw outputs for any number of rows."""
+        size = self._batch_size
+        if len(inputs) <= size:
+            return self.backend(inputs)
+        return np.concatenate([self.backend(inputs[start : start + size]) for start in range(0, len(inputs), size)])
 
     def outputs(self, items: Sequence[Input], progress: Progress = silent, message: str = "Predicting") -> Outputs:
-        size = min(max(1, _BATCH_BYTES // (4 * int(np.prod(self.signature.input.shape)))), _MAX_BATCH)
-        chunks = (items[start : start + size] for start in range(0, len(items), size))
-        rows: list[Outputs] = []
-        with closing(ordered_map(self.prepare, chunks, cores())) as batches:
-            for batch in batches:
-                progress(message, len(rows) * size, len(items))
-                rows.append(self.backend(batch))
-        progress(message, len(items), len(items))
-        return np.concatenate(rows)
+        return np.array(list(self._rows(items, progress, message)))
 
     def evaluate(self, records: Iterable[Record], progress: Progress = silent) -> Evaluation:
         labelled = [record for record in records if self.decoder.is_labelled(record)]
         if not labelled:
             raise LenscastError("There are no labelled samples to score.")
-        return self.decoder.evaluate(labelled, self.outputs(list(map(input_of, labelled)), progress, "Scoring"))
+        with closing(self._rows(list(map(input_of, labelled)), progress, "Scoring")) as rows:
+            return self.decoder.evaluate(labelled, rows)
+
+    @property
+    def _batch_size(self) -> int:
+        return min(max(1, _BATCH_BYTES // (4 * math.prod(self.signature.input.shape))), _MAX_BATCH)
+
+    def _rows(self, items: Sequence[Input], progress: Progress, message: str) -> Generator[Outputs, None, None]:
+        size = self._batch_size
+        chunks = (items[start : start + size] for start in range(0, len(items), size))
+        with closing(ordered_map(self.prepare, chunks, cores())) as batches:
+            for number, batch in enumerate(batches):
+                progress(message, number * size, len(items))
+                yield from self.run(batch)
+        progress(message, len(items), len(items))

@@ -1,7 +1,8 @@
 """What a model takes and gives. A run and each bundle made from it hold the same one."""
 
 import unicodedata
-from typing import Annotated, Any, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +10,25 @@ from pydantic import BaseModel, Field
 
 from lenscast.errors import LenscastError
 from lenscast.images import ImageSource, read_image, resize
+from lenscast.runtime.windows import Region, Window, tiles_of, window_of
 from lenscast.sample import Value
+
+Size = tuple[int, int]
+"""The width and height of an upright picture; (0, 0) for a row of a table."""
+
+
+class Prepared(NamedTuple):
+    inputs: NDArray[np.float32]  # a row for each window
+    size: Size
+
+
+class Tiles(BaseModel):
+    side: int  # in the picture's own pixels
+    overlap: float  # the least share of a side that neighbours have in common
 
 
 class ImageInput(BaseModel):
-    """The whole upright RGB picture, stretched to the size, as (pixel / 255 - mean) / std, channels first."""
+    """Each window of the upright RGB picture, fitted to the size, as (pixel / 255 - mean) / std, channels first."""
 
     kind: Literal["image"] = "image"
     width: int
@@ -21,15 +36,41 @@ class ImageInput(BaseModel):
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     intensity: tuple[int, int] | None = None  # the 16-bit values that become 0 and 255
+    fit: Literal["stretch", "line"] = "stretch"  # a line keeps its shape if it fits, and zeros follow on its right
+    region: Region | None = None
+    tiles: Tiles | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
         return 3, self.height, self.width
 
-    def prepare(self, source: ImageSource) -> NDArray[np.float32]:
-        pixels = resize(read_image(source, self.intensity), self.width, self.height)
+    def windows(self, size: Size) -> list[Window]:
+        """The parts of a picture that the model sees, row by row: one, unless there are tiles."""
+        whole = window_of(self.region, *size)
+        return tiles_of(whole, self.tiles.side, self.tiles.overlap) if self.tiles else [whole]
+
+    def fitted_width(self, width: float, height: float) -> int:
+        """How much of the input's width a window of this shape takes."""
+        if self.fit == "stretch":
+            return self.width
+        return min(max(round(self.height * width / height), self.height // 2), self.width)
+
+    def pixels(self, image: NDArray[np.uint8], window: Window) -> NDArray[np.uint8]:
+        part = image[window.top : window.bottom, window.left : window.right]
+        return resize(part, self.fitted_width(window.width, window.height), self.height)
+
+    def prepare(self, source: ImageSource) -> Prepared:
+        image = read_image(source, self.intensity)
+        size = image.shape[1], image.shape[0]
+        return Prepared(self.normalised([self.pixels(image, window) for window in self.windows(size)]), size)
+
+    def normalised(self, pictures: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
         mean, std = (np.array(values, np.float32)[:, None, None] for values in (self.mean, self.std))
-        return np.divide(pixels.transpose(2, 0, 1).astype(np.float32, order="C") / 255 - mean, std, dtype=np.float32)
+        rows = np.zeros((len(pictures), *self.shape), np.float32)
+        for row, pixels in zip(rows, pictures, strict=True):
+            planes = pixels.transpose(2, 0, 1).astype(np.float32, order="C")
+            np.divide(planes / 255 - mean, std, out=row[..., : pixels.shape[1]])
+        return rows
 
 
 class Scale(BaseModel):
@@ -48,7 +89,7 @@ class TableInput(BaseModel):
     def shape(self) -> tuple[int, ...]:
         return (len(self.numbers) + sum(map(len, self.categories.values())),)
 
-    def prepare(self, row: dict[str, Value]) -> NDArray[np.float32]:
+    def prepare(self, row: dict[str, Value]) -> Prepared:
         if not isinstance(row, dict):
             raise LenscastError("This model takes rows of a table, not images.")
         if missing := [name for name in (*self.numbers, *self.categories) if name not in row]:
@@ -57,7 +98,7 @@ class TableInput(BaseModel):
         for name, known in self.categories.items():
             found = category_of(row[name])
             features += [float(category == found) for category in known]
-        return np.array(features, np.float32)
+        return Prepared(np.array([features], np.float32), (0, 0))
 
 
 class Signature(BaseModel):

@@ -108,7 +108,7 @@ class TableData(Data):
     def _all(self) -> tuple[Tensor, Tensor]:
         if self._tensors is None:
             table = cast(TableInput, self.signature.input)
-            inputs = torch.from_numpy(np.stack([table.prepare(record.values or {}) for record in self.records]))
+            inputs = torch.from_numpy(np.concatenate([table.prepare(row.values or {}).inputs for row in self.records]))
             self._tensors = inputs.to(self.device), self.targets(range(len(self))).to(self.device)
         return self._tensors
 

@@ -8,6 +8,10 @@ DECODERS: Registry[type[Decoder]] = Registry(
     "trainable task",
     {
         "classify": "lenscast.runtime.decoders.classify:ClassDecoder",
+        "detect": "lenscast.runtime.decoders.detect:BoxDecoder",
+        "segment": "lenscast.runtime.decoders.segment:MaskDecoder",
+        "text-detect": "lenscast.runtime.decoders.text_detect:LineDecoder",
+        "text-recognize": "lenscast.runtime.decoders.text_recognize:TextDecoder",
         "regress": "lenscast.runtime.decoders.regress:ValueDecoder",
     },
 )

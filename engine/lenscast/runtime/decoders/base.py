@@ -1,5 +1,5 @@
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from lenscast.datasets.records import Record
 from lenscast.runtime.evaluation import Evaluation
-from lenscast.runtime.signature import Signature
+from lenscast.runtime.signature import Signature, Size
 
 Outputs = NDArray[np.float32]
-"""Raw outputs, a row for each sample."""
+"""Raw outputs, a row for each sample, or with tiles for each tile."""
 
 
 class Decoder(ABC):
@@ -30,15 +30,16 @@ class Decoder(ABC):
         return self.is_labelled(record)
 
     @abstractmethod
-    def answers(self, outputs: Outputs, threshold: float | None = None) -> list[dict[str, Any]]:
+    def answers(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> list[dict[str, Any]]:
         """The task's keys of `predict`, for each sample."""
 
     @abstractmethod
-    def evaluate(self, records: Sequence[Record], outputs: Outputs) -> Evaluation: ...
+    def evaluate(self, records: Sequence[Record], outputs: Iterable[Outputs]) -> Evaluation:
+        """`outputs` gives the rows one by one, so that large ones need not all be held."""
 
     @abstractmethod
     def agree(self, first: Outputs, second: Outputs) -> NDArray[np.bool_]:
-        """For each sample, whether two models gave the same answer."""
+        """For each row, whether two models gave the same answer."""
 
     def points_lost(self, reference: dict[str, float], metrics: dict[str, float]) -> float:
         """How much worse `metrics` are than `reference`, as a fraction."""

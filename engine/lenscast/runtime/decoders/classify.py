@@ -1,7 +1,7 @@
 """Class scores from logits."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from lenscast.datasets.records import Record
 from lenscast.errors import LenscastError
 from lenscast.runtime.decoders.base import Decoder, Outputs
 from lenscast.runtime.evaluation import ClassFigures, Evaluation, Outcome
+from lenscast.runtime.signature import Size
 
 JOINER = "+"
 """For a multi-label model, the class 'dent+scratch' means both."""
@@ -35,7 +36,7 @@ class ClassDecoder(Decoder):
     def can_score(self, record: Record) -> bool:
         return self.is_labelled(record) and all(name in self.signature.classes for name in self._names(record))
 
-    def answers(self, outputs: Outputs, threshold: float | None = None) -> list[dict[str, Any]]:
+    def answers(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> list[dict[str, Any]]:
         classes, scores = self.signature.classes, self._scores(outputs)
         answers = []
         for row, chosen in zip(scores, self._chosen(scores, threshold), strict=True):
@@ -50,8 +51,8 @@ class ClassDecoder(Decoder):
     def agree(self, first: Outputs, second: Outputs) -> NDArray[np.bool_]:
         return np.asarray((self._chosen(self._scores(first)) == self._chosen(self._scores(second))).all(1))
 
-    def evaluate(self, records: Sequence[Record], outputs: Outputs) -> Evaluation:
-        classes, scores = self.signature.classes, self._scores(outputs)
+    def evaluate(self, records: Sequence[Record], outputs: Iterable[Outputs]) -> Evaluation:
+        classes, scores = self.signature.classes, self._scores(np.array(list(outputs)))
         truth, chosen = self._truth(records), self._chosen(scores)
         right = int((truth == chosen).all(1).sum())
         hits, actual, claimed = (truth & chosen).sum(0), truth.sum(0), chosen.sum(0)

@@ -1,6 +1,6 @@
 """A number, in the target column's own unit, from a standardised output."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from lenscast.datasets.records import Record
 from lenscast.runtime.decoders.base import Decoder, Outputs
 from lenscast.runtime.evaluation import Evaluation, Outcome
+from lenscast.runtime.signature import Size
 
 
 class ValueDecoder(Decoder):
@@ -18,15 +19,15 @@ class ValueDecoder(Decoder):
     def is_labelled(self, record: Record) -> bool:
         return isinstance((record.values or {}).get(self.signature.details["target"]), int | float)
 
-    def answers(self, outputs: Outputs, threshold: float | None = None) -> list[dict[str, Any]]:
+    def answers(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> list[dict[str, Any]]:
         return [{"value": value} for value in self._values(outputs).tolist()]
 
     def agree(self, first: Outputs, second: Outputs) -> NDArray[np.bool_]:
         return np.abs(first - second)[:, 0] <= 0.01  # of the target's standard deviation
 
-    def evaluate(self, records: Sequence[Record], outputs: Outputs) -> Evaluation:
+    def evaluate(self, records: Sequence[Record], outputs: Iterable[Outputs]) -> Evaluation:
         truth = np.array([(record.values or {})[self.signature.details["target"]] for record in records], np.float64)
-        values = self._values(outputs)
+        values = self._values(np.array(list(outputs)))
         squares = (values - truth) ** 2
         mean, spread = squares.mean(), 1.96 * squares.std() / np.sqrt(len(squares))
         return Evaluation(
