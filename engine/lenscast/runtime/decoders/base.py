@@ -41,6 +41,10 @@ class Decoder(ABC):
     def agree(self, first: Outputs, second: Outputs) -> NDArray[np.bool_]:
         """For each row, whether two models gave the same answer."""
 
+    def best_thresholds(self, evaluation: Evaluation) -> dict[str, float]:
+        """The thresholds that suit a model which did so on validation samples."""
+        return self.signature.thresholds
+
     def points_lost(self, reference: dict[str, float], metrics: dict[str, float]) -> float:
         """How much worse `metrics` are than `reference`, as a fraction."""
         before, after = reference[self.metric], metrics[self.metric]
