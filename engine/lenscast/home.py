@@ -11,6 +11,11 @@ def settings_folder() -> Path:
     return Path(home, "settings") if home else platformdirs.user_config_path("Lenscast", appauthor=False)
 
 
+def logs_folder() -> Path:
+    home = os.environ.get("LENSCAST_HOME")
+    return Path(home, "logs") if home else platformdirs.user_log_path("Lenscast", appauthor=False)
+
+
 def projects_folder() -> Path:
     """Where a dropped data set gets its project."""
     home = os.environ.get("LENSCAST_HOME")

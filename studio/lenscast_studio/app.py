@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from lenscast.errors import LenscastError
 from lenscast_studio import system_libraries
+from lenscast_studio.log import start_log
 
 if TYPE_CHECKING:
     from lenscast_studio.window import MainWindow
@@ -24,6 +25,7 @@ def launch(path: Path | None) -> int:
 
     from PySide6.QtWidgets import QApplication  # only now, since Qt aborts where a library is missing
 
+    start_log()
     app = QApplication(["lenscast"])
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Qt's loop would swallow Ctrl+C
     window = open_window(path)
@@ -64,6 +66,7 @@ def _show_fault(window: "MainWindow", kind: type, error: BaseException, trace: T
     """A fault in one action must neither pass unseen nor end the window."""
     from lenscast_ui.failure import Failure
 
-    sys.__excepthook__(kind, error, trace)
+    failure = Failure.of(error)
+    failure.log()
     if threading.current_thread() is threading.main_thread():
-        window.banner.fail(Failure.of(error))
+        window.banner.fail(failure)

@@ -30,13 +30,13 @@ PAGES = {
 
 
 class ProjectView(QWidget):
-    def __init__(self, project: "Project", menu: QMenu, appearance: QMenu) -> None:
+    def __init__(self, project: "Project", menu: QMenu, appearance: QMenu, help_menu: QMenu) -> None:
         super().__init__()
         self._stack = QStackedWidget()
         self.workspace = workspace = Workspace(project, self._stack)
         self.task = project.task
         self.pages: dict[str, Page] = {}
-        self.rail = Rail({key: title for key, (title, *_) in PAGES.items()}, menu, appearance)
+        self.rail = Rail({key: title for key, (title, *_) in PAGES.items()}, menu, appearance, help_menu)
         self.rail.project.say(project.name, task_title(project.task))
         self.banner = Banner()  # for what concerns the whole project, so it stays from page to page
         self.banner.setProperty("flush", True)

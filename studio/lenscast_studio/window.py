@@ -3,6 +3,7 @@
 The welcome page does without the engine, so what needs it is imported where it is used; `warm_up` loads it beforehand.
 """
 
+import logging
 import os
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +14,7 @@ from PySide6.QtGui import QActionGroup, QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QMainWindow, QMenu, QStackedWidget
 
 import lenscast
+from lenscast_studio.help_menu import HelpMenu
 from lenscast_studio.loading import load
 from lenscast_studio.project_view import PAGES, ProjectView
 from lenscast_ui.failure import Failure
@@ -24,7 +26,7 @@ from lenscast_ui.welcome.condition import Condition, condition_of, origins_of, r
 from lenscast_ui.welcome.importing import Importer
 from lenscast_ui.welcome.page import WelcomePage
 from lenscast_ui.welcome.questions import ADD, SourceDialog, choose_files, choose_folder
-from lenscast_ui.widgets import Banner, ask, dropped_paths, show_in_folder
+from lenscast_ui.widgets import STRETCH, Banner, Button, ask, boxed, column, dropped_paths, row, show_in_folder
 from lenscast_ui.widgets.drop import take_drop
 
 _SETTLING_MS = 1500  # a project that is being opened has the processor first
@@ -37,8 +39,11 @@ class MainWindow(QMainWindow):
         self.welcome = welcome = WelcomePage()
         self.importer = Importer(self)
         self.menu, self._appearance = self._project_menu(), self._appearance_menu()
+        self.help = HelpMenu(self)
+        help_button = Button("Help", "info", "quiet")
+        help_button.setMenu(self.help)
         self._stack = QStackedWidget()
-        self._stack.addWidget(welcome)
+        self._stack.addWidget(boxed(column((welcome, 1), row(help_button, STRETCH, margin=(12, 0, 0, 12)), gap=0)))
         self._import_step: tuple[Job, str] | None = None
         self._warming: Job | None = None
         welcome.opened.connect(lambda paths: self.open(*paths))
@@ -161,9 +166,12 @@ class MainWindow(QMainWindow):
             project = lenscast.Project(folder)
             project.config, project.index.roots()
         except Exception as error:
-            self.banner.fail(Failure.of(error))
+            failure = Failure.of(error)
+            failure.log()
+            self.banner.fail(failure)
             return False
-        self.view = ProjectView(project, self.menu, self._appearance)
+        logging.getLogger(__name__).info("Opened %s (%s)", folder, project.task)
+        self.view = ProjectView(project, self.menu, self._appearance, self.help)
         self.view.workspace.importing = importing
         self.view.workspace.source_requested.connect(self.add_data)
         self.view.workspace.import_requested.connect(self.import_again)

@@ -1,5 +1,6 @@
 """An error as the window shows it."""
 
+import logging
 import traceback
 
 from lenscast.errors import explain
@@ -14,6 +15,10 @@ class Failure(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+    def log(self) -> None:
+        level = logging.ERROR if self.details else logging.INFO
+        logging.getLogger(__name__).log(level, f"{self.message}\n{self.details}".rstrip())
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":

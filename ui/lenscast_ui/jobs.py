@@ -1,6 +1,5 @@
 """Work that runs beside the window. Its signals always arrive on the GUI thread."""
 
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -63,8 +62,7 @@ class Job(QObject):
             self.cancelling.set()
         except Exception as error:
             failure = Failure.of(error)
-            if failure.details:
-                print(failure.details, file=sys.stderr)
+            failure.log()
         if isValid(_courier):  # not while Python is ending
             _courier.sent.emit(self, lambda: self._end(result, failure))
 

@@ -8,6 +8,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication, QWidget
 
 from lenscast.errors import explain
+from lenscast_ui.failure import Failure
 from lenscast_ui.widgets import Banner, Button, Line, Text, column, row
 from lenscast_ui.wording import command_line
 from lenscast_ui.workspace import Workspace
@@ -66,4 +67,5 @@ class Page(QWidget):
         except Exception as error:
             if not (message := explain(error)):
                 raise
+            Failure(message).log()
             self.banner.say(message, "error")

@@ -26,7 +26,7 @@ class Rail(QFrame):
 
     chosen = Signal(str)
 
-    def __init__(self, steps: dict[str, str], menu: QMenu, appearance: QMenu) -> None:
+    def __init__(self, steps: dict[str, str], menu: QMenu, appearance: QMenu, help_menu: QMenu) -> None:
         super().__init__()
         self.project = Tile("", icon="logo")
         self.project.set_end_icon("chevron-down")
@@ -40,7 +40,9 @@ class Rail(QFrame):
         self.progress = ProgressStrip(narrow=True)
         look = Button("Appearance", "appearance", "quiet")
         look.setMenu(appearance)
-        foot = column(self.progress, row(look, STRETCH), gap=14, margin=(4, 0, 4, 0))
+        help_button = Button("Help", "info", "quiet")
+        help_button.setMenu(help_menu)
+        foot = column(self.progress, row(look, STRETCH, help_button, gap=0), gap=14, margin=(4, 0, 4, 0))
         top = (self.project, 4, Divider(), 6)
         self.setLayout(column(*top, *self.steps.values(), STRETCH, foot, gap=2, margin=(8, 10, 9, 12)))
         self.setFixedWidth(216)
