@@ -12,12 +12,17 @@ class Exported(BaseModel):
     run: str = ""  # the name of the run that it was made from
     status: Literal["verified", "converted", "failed"]
     message: str  # the verdict in plain words
-    samples: int = 0  # validation samples that went through the real runtime from their files
+    samples: int = 0  # validation samples that went through the real runtime, or its stand-in, from their files
     max_abs_diff: float | None = None  # of raw outputs, against the checkpoint
-    agreement: float | None = None  # share of samples with the checkpoint's answer
+    relative_error: float | None = None  # the RMS of those differences, over `spread`
+    spread: float | None = None  # how far the checkpoint's outputs lie from their means, as an RMS
+    tolerance: float | None = None  # for fp32 the largest max_abs_diff allowed, else the largest relative_error
+    agreement: float | None = None  # share of samples, or of tiles, with the checkpoint's answer
+    metric: str = ""  # the one of `metrics` that decides
     metrics: dict[str, float] = {}
     checkpoint_metrics: dict[str, float] = {}
-    latency_ms: float | None = None  # median from file to answer, one at a time
-    bytes: int = 0
+    float_layers: list[str] = []  # INT8: the sensitive layers that had to stay in float
+    latency_ms: float | None = None  # median from file to answer, one at a time; None where it cannot run here
+    bytes: int = 0  # of the model's files
     provider: str = ""  # what really ran it, such as CPUExecutionProvider
     computer: str = ""  # where the latency was measured

@@ -1,0 +1,46 @@
+"""What Lenscast knows of a deployment target before it loads any converter."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+
+from lenscast.config.schema import Cast
+from lenscast.runtime.signature import Signature
+
+PRECISIONS = ("fp32", "fp16", "int8")
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str  # also its switch in `config.cast`, its extra, and its runtime in `BACKENDS`
+    title: str
+    description: str
+    file: str  # of the model, in the bundle
+    converter: str  # 'module:function' of (Job, path); imported only when used
+    lacks: dict[str, str] = field(default_factory=dict)  # a precision that it does not have, and why
+    needs: dict[str, str] = field(default_factory=dict)  # a module that converting imports, and what pip calls it
+    source: str = "onnx"  # the form of the network that its converter reads; one of `tracing.FORMS`
+    isolated: bool = True  # converted and run in child processes; not for what Lenscast has loaded anyway
+    absent: Callable[[], str | None] = lambda: None  # why its runtime cannot run on this computer
+    stand_in: str | None = None  # another runtime that reads the same file, to check it where its own is absent
+    objection: Callable[[Signature, Cast], str | None] = lambda signature, settings: None  # to a model, or a system
+    tested: bool = True  # whether we have ever run its runtime
+
+    @property
+    def precisions(self) -> tuple[str, ...]:
+        return tuple(precision for precision in PRECISIONS if precision not in self.lacks)
+
+    def missing(self) -> list[str]:
+        """The packages to install before converting."""
+        return [package for module, package in self.needs.items() if not find_spec(module)]
+
+    def runs_here(self) -> bool:
+        """Whether an export can end as verified, and not only as converted."""
+        return self.absent() is None
+
+    def refusal(self, precision: str, signature: Signature, settings: Cast) -> str | None:
+        """Why this model cannot be exported so, whatever is installed."""
+        if precision not in self.precisions:
+            why = f" {self.lacks[precision]}" if precision in self.lacks else ""
+            return f"{self.title} is exported as {' or '.join(self.precisions)}, not as '{precision}'.{why}"
+        return self.objection(signature, settings)
