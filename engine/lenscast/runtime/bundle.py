@@ -2,6 +2,9 @@
 
 import hashlib
 import json
+import shutil
+import tempfile
+import weakref
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,60 +12,103 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from lenscast import storage
+from lenscast.datasets.archives import unpack
 from lenscast.errors import LenscastError
+from lenscast.progress import silent
 from lenscast.runtime.backends import BACKENDS
 from lenscast.runtime.model import Model
 from lenscast.runtime.signature import Signature
 
 FORMAT_VERSION = 1
 FILE = "bundle.json"
+CARD = "card.html"
+_SEAL = "checksum"  # the key under which `bundle.json` holds its own
 
 
 class Manifest(Signature):
     format_version: int = FORMAT_VERSION
     target: str
     precision: str
-    model: str  # the file that the runtime opens
+    model: str  # the file, or folder, that the runtime opens
     checksums: dict[str, str]  # file name to SHA-256
     run: str = ""  # the folder of the run that it was made from, relative to the bundle where possible
     verification: dict[str, Any] = Field({})  # empty until it has been checked
 
 
 class Bundle:
+    """Opens a bundle's folder, or a zip of it, which is unpacked for as long as the bundle or its model is in use."""
+
     def __init__(self, folder: str | PathLike[str]) -> None:
-        self.folder = Path(folder).expanduser().resolve()
-        path = self.folder / FILE
-        if not self.exists(self.folder):
-            raise LenscastError(f"{self.folder} is not a bundle: it has no {FILE}.")
+        self.source = Path(folder).expanduser().resolve()
+        if not self.exists(self.source):
+            raise LenscastError(f"{self.source} is not a bundle: it has no {FILE}.")
+        self.folder = self._unpack() if self.source.is_file() else self.source
         try:
-            stored = json.loads(path.read_bytes())
-            storage.check_version(stored.get("format_version"), FORMAT_VERSION, path)
+            stored = json.loads((self.folder / FILE).read_bytes())
+            storage.check_version(stored.get("format_version"), FORMAT_VERSION, self.source / FILE)
             self.manifest = Manifest.model_validate(stored)
         except (ValueError, AttributeError, ValidationError) as error:
-            raise LenscastError(f"{path} is damaged. Copy or export the bundle again.") from error
+            raise LenscastError(f"{self.source / FILE} is damaged. Copy or export the bundle again.") from error
+        self._edited = _SEAL in stored and stored.pop(_SEAL) != _seal_of(stored)
 
     @staticmethod
     def exists(folder: Path) -> bool:
-        return (folder / FILE).is_file()
+        """Any zip counts, so that opening it can say what is wrong with it."""
+        return (folder / FILE).is_file() or (folder.suffix.lower() == ".zip" and folder.is_file())
 
     def load(self) -> Model:
         """The model in its runtime, once every file has been found unchanged."""
         manifest = self.manifest
         if manifest.verification.get("status") == "failed":
             raise LenscastError(
-                f"{self.folder} failed its check and is not to be used. {manifest.verification['message']}"
+                f"{self.source} failed its check and is not to be used. {manifest.verification['message']}"
             )
-        for name in {manifest.model, *manifest.checksums}:
-            path = self.folder / name
-            if not path.is_file() or checksum(path) != manifest.checksums.get(name):
-                raise LenscastError(f"{path} is missing or has changed since it was exported. Copy or export it again.")
-        return Model(manifest, BACKENDS[manifest.target](self.folder / manifest.model))
+        if name := self._changed():
+            raise LenscastError(
+                f"{self.source / name} is missing or has changed since it was exported. Copy or export it again."
+            )
+        if manifest.target not in BACKENDS:
+            raise LenscastError(
+                f"Lenscast cannot run {self.source}, whose target is {manifest.target}. "
+                f"Its {CARD} says how to check and use it on the device."
+            )
+        model = Model(manifest, BACKENDS[manifest.target](self.folder / manifest.model))
+        weakref.finalize(model, id, self)  # holds the unpacked files, which a runtime may read late
+        return model
+
+    def _changed(self) -> str | None:
+        if self._edited:
+            return FILE
+        known, model = self.manifest.checksums, self.manifest.model
+        for name in known if (self.folder / model).is_dir() else {model, *known}:
+            if not (self.folder / name).is_file() or checksum(self.folder / name) != known.get(name):
+                return name
+        return None
+
+    def _unpack(self) -> Path:
+        place = Path(tempfile.mkdtemp(prefix="lenscast-"))
+        weakref.finalize(self, shutil.rmtree, place, ignore_errors=True)
+        if damaged := unpack(self.source, place / "bundle", silent):
+            raise LenscastError(f"{damaged[0].path} cannot be read: {damaged[0].reason}. Copy the zip again.")
+        found = [path.parent for path in place.rglob(FILE)]
+        if not found:
+            raise LenscastError(f"{self.source} is not a bundle: it has no {FILE}.")
+        if len(found) > 1:
+            raise LenscastError(f"{self.source} holds {len(found)} bundles. Unpack it and name one of them.")
+        return found[0]
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    storage.write_text(folder / FILE, manifest.model_dump_json(indent=2) + "\n")
+    stored = json.loads(manifest.model_dump_json())
+    text = json.dumps(stored | {_SEAL: _seal_of(stored)}, indent=2, ensure_ascii=False)
+    storage.write_text(folder / FILE, text + "\n")
 
 
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _seal_of(stored: dict[str, Any]) -> str:
+    """Of the values and their order, so that other line ends or indents are no change."""
+    return hashlib.sha256(json.dumps(stored).encode()).hexdigest()
