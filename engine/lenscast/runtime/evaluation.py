@@ -25,6 +25,7 @@ class Mark(BaseModel):
     points: list[list[float]] = []  # landmarks, each x, y
     score: float | None = None  # of what the model found
     verdict: Verdict = "right"
+    match: int | None = None  # of a found object: which of the labelled marks it is about
 
 
 class Outcome(BaseModel):
@@ -49,4 +50,6 @@ class Evaluation(BaseModel):
     classes: list[ClassFigures] = []
     confusion: list[list[int]] = []  # a row for each true class, a column for each answer
     errors: dict[str, int] = {}  # how many of each verdict other than right and ignored
+    threshold: float | None = None  # a found mark counts from this score up; fainter ones are kept for trying another
+    notes: list[str] = []  # what was left unscored, and why
     outcomes: list[Outcome] = []

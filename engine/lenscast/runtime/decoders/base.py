@@ -22,6 +22,15 @@ class Decoder(ABC):
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
 
+    @property
+    def inspects(self) -> bool:
+        """Whether the user has chosen a threshold by which pictures pass or are rejected."""
+        return bool(self.signature.details.get("inspects"))
+
+    def passing(self, passes: bool) -> dict[str, bool]:
+        """What an answer says of that."""
+        return {"passes": passes} if self.inspects else {}
+
     @abstractmethod
     def is_labelled(self, record: Record) -> bool: ...
 
@@ -44,6 +53,10 @@ class Decoder(ABC):
     def best_thresholds(self, evaluation: Evaluation) -> dict[str, float]:
         """The thresholds that suit a model which did so on validation samples."""
         return self.signature.thresholds
+
+    def at_threshold(self, evaluation: Evaluation, threshold: float) -> Evaluation:
+        """The evaluation as it would be at another threshold, if that can be told without the model."""
+        return evaluation
 
     def points_lost(self, reference: dict[str, float], metrics: dict[str, float]) -> float:
         """How much worse `metrics` are than `reference`, as a fraction."""

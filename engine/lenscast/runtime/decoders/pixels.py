@@ -1,5 +1,6 @@
 """What the decoders share that answer in a picture's pixels."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple, cast
@@ -42,6 +43,11 @@ class PixelDecoder(Decoder):
         """A row as if it were a whole picture of the input's size, for comparing two models."""
         size = self.input.width, self.input.height
         return Seen(_finite(row[None].astype(np.float32)), [Window(0, 0, *size)], size)
+
+
+def kept_score(score: float) -> float:
+    """Short enough to store, and yet on the same side as the score of any threshold with four decimals."""
+    return math.floor(score * 1e4) / 1e4
 
 
 def size_of(record: Record) -> Size:
