@@ -20,3 +20,9 @@ def projects_folder() -> Path:
     """Where a dropped data set gets its project."""
     home = os.environ.get("LENSCAST_HOME")
     return Path(home, "projects") if home else platformdirs.user_documents_path() / "Lenscast"
+
+
+def cache_folder() -> Path:
+    """What is safe to delete."""
+    home = os.environ.get("LENSCAST_HOME")
+    return Path(home, "cache") if home else platformdirs.user_cache_path("Lenscast", appauthor=False)

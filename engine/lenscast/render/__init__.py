@@ -1,0 +1,1 @@
+"""Labelled pictures of text, from fonts and a pattern or words."""

@@ -1,0 +1,57 @@
+"""A source of texts together with the fonts that can draw them."""
+
+from collections.abc import Sequence
+from os import PathLike
+from random import Random
+from typing import Protocol
+
+from lenscast.errors import LenscastError
+from lenscast.render.fonts import find_fonts
+from lenscast.render.lettering import Lettering, lettering
+from lenscast.render.typefaces import Typeface, Typefaces, needs_shaping
+from lenscast.runtime.alphabet import Alphabet
+
+_TRIALS = 40
+
+
+class Texts(Protocol):
+    characters: str
+
+    def __call__(self, random: Random, length: int) -> str: ...
+
+
+class Writer:
+    def __init__(self, texts: Texts, fonts: Sequence[str | PathLike[str]]) -> None:
+        self._texts = texts
+        self._faces = Typefaces(find_fonts(fonts), texts.characters)
+        random = Random(0)
+        self._spares = [chosen for _ in range(_TRIALS) if (chosen := self._try(random, 8))]
+        self._right_to_left = Alphabet.of(text for text, _ in self._spares).right_to_left
+
+    @property
+    def usable(self) -> bool:
+        """Whether most texts can be drawn. One odd character among the labels does not stand in the way."""
+        return 2 * len(self._spares) >= _TRIALS
+
+    @property
+    def missing(self) -> str:
+        """The characters that no font has."""
+        return "".join(sorted(self._faces.missing))
+
+    def check(self) -> None:
+        if self.usable:
+            return
+        if not self.missing:
+            raise LenscastError("Most of the texts are empty, or mix characters that no one font has together.")
+        shaping = " This script also needs Pillow with FriBiDi." if any(map(needs_shaping, self.missing)) else ""
+        raise LenscastError(f"No font has the characters {self.missing[:20]}. Give a font that has them.{shaping}")
+
+    def write(self, random: Random, length: int) -> tuple[str, Lettering]:
+        tries = (self._try(random, length) for _ in range(8))
+        text, face = next(filter(None, tries), None) or random.choice(self._spares)
+        return text, lettering(text, face, self._right_to_left, random)
+
+    def _try(self, random: Random, length: int) -> tuple[str, Typeface] | None:
+        text = self._texts(random, length)
+        face = self._faces.choose(text, random) if text else None
+        return (text, face) if face else None

@@ -1,0 +1,85 @@
+"""A line's text from CTC logits."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast.datasets.records import Record
+from lenscast.runtime.alphabet import Alphabet, normal
+from lenscast.runtime.decoders.base import Decoder, Outputs
+from lenscast.runtime.decoders.classify import wilson
+from lenscast.runtime.decoders.text_search import Automaton, likeliest, probability
+from lenscast.runtime.evaluation import Evaluation, Outcome
+from lenscast.runtime.pattern import Pattern
+from lenscast.runtime.signature import Signature, Size
+
+
+class TextDecoder(Decoder):
+    metric = "word_accuracy"
+
+    def __init__(self, signature: Signature) -> None:
+        super().__init__(signature)
+        self.alphabet = Alphabet.from_details(signature.details)
+        source = signature.details.get("pattern")
+        self._pattern = Pattern(source, "".join(self.alphabet.characters)) if source else None
+        self._automaton = Automaton(self._pattern, self.alphabet) if self._pattern else None
+
+    def is_labelled(self, record: Record) -> bool:
+        return record.text is not None
+
+    def answers(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> list[dict[str, Any]]:
+        answers: list[dict[str, Any]] = [{"text": text, "score": score} for text, score in map(self._read, outputs)]
+        if threshold is not None:
+            for answer in answers:
+                answer["confident"] = answer["score"] >= threshold
+        return answers
+
+    def agree(self, first: Outputs, second: Outputs) -> NDArray[np.bool_]:
+        return np.array([self._read(a)[0] == self._read(b)[0] for a, b in zip(first, second, strict=True)], bool)
+
+    def evaluate(self, records: Sequence[Record], outputs: Iterable[Outputs]) -> Evaluation:
+        outcomes, right, edits, characters = [], 0, 0, 0
+        for record, row in zip(records, outputs, strict=True):
+            truth, (text, score) = normal(record.text or ""), self._read(row)
+            distance = edit_distance(self._compared(truth), self._compared(text))
+            right, edits, characters = right + (distance == 0), edits + distance, characters + len(truth)
+            loss = distance and distance / max(len(truth), 1) + score  # a sure mistake is the worst kind
+            answer = text if distance else truth  # equal exactly when it counts as right
+            outcomes.append(Outcome(file=record.path, id=record.id, truth=truth, answer=answer, score=score, loss=loss))
+        return Evaluation(
+            samples=len(records),
+            metrics={"word_accuracy": right / len(records), "cer": edits / max(characters, 1)},
+            intervals={"word_accuracy": wilson(right, len(records))},
+            outcomes=outcomes,
+        )
+
+    def _compared(self, text: str) -> str:
+        return text if self.signature.details.get("match_case") else text.casefold()
+
+    def _read(self, logits: Outputs) -> tuple[str, float]:
+        """The text, and the probability that the network gives it, which is low if the pattern forced it."""
+        steps = np.nan_to_num(logits.T.astype(np.float32)).clip(-1e4, 1e4)
+        steps -= steps.max(1, keepdims=True)
+        steps -= np.log(np.exp(steps).sum(1, keepdims=True))
+        numbers = likeliest(steps)
+        text = self.alphabet.decode(numbers)
+        if self._pattern and self._automaton and not self._pattern.matches(text):
+            numbers = self._automaton.likeliest(steps) or []
+            text = self.alphabet.decode(numbers)
+            if not self._pattern.matches(text):
+                return "", 0.0
+        return text, probability(steps, numbers)
+
+
+def edit_distance(first: str, second: str) -> int:
+    """Levenshtein's: the fewest characters to insert, delete or replace."""
+    if first == second:
+        return 0
+    row = list(range(len(second) + 1))
+    for done, one in enumerate(first, 1):
+        above, row = row, [done]
+        for place, other in enumerate(second):
+            row.append(min(above[place] + (one != other), above[place + 1] + 1, row[place] + 1))
+    return row[-1]

@@ -1,0 +1,127 @@
+"""Reading CTC's outputs: the likeliest path, the likeliest that a pattern allows, and the probability of a text."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast.runtime import bidi
+from lenscast.runtime.alphabet import Alphabet
+from lenscast.runtime.pattern import Node, One, Pattern, Repeat
+
+Steps = NDArray[np.float32]
+"""Log probabilities: a row for each step from left to right, a column for the blank and for each character."""
+
+
+def likeliest(steps: Steps) -> list[int]:
+    path = steps.argmax(1)
+    return path[(path != 0) & (np.diff(path, prepend=0) != 0)].tolist()
+
+
+def probability(steps: Steps, numbers: Sequence[int]) -> float:
+    """The sum over all paths that spell these."""
+    states = np.zeros(2 * len(numbers) + 1, int)  # with blanks around and between them
+    states[1::2] = numbers
+    may_skip = np.concatenate([[False, False], states[2:] != states[:-2]])[: len(states)]
+    reached = np.zeros(len(states) + 2)
+    reached[2] = 1
+    for row in np.exp(steps[:, states], dtype=np.float64):
+        reached[2:] = (reached[2:] + reached[1:-1] + may_skip * reached[:-2]) * row
+    return min(float(reached[-2:].sum()), 1.0)
+
+
+class Automaton:
+    """Glushkov's automaton of a pattern: a state for each place where it spells a character, and state 0 before."""
+
+    def __init__(self, pattern: Pattern, alphabet: Alphabet) -> None:
+        self._alphabet = alphabet
+        self._allowed: list[list[bool]] = [[False] * len(alphabet)]
+        self._before: list[list[int]] = [[0]]
+        self._ends = sorted(self._add(pattern.tree, {0}))
+        self._barred = np.where(self._allowed, 0, -np.inf).astype(np.float32)
+        self._sources = np.concatenate(self._before)
+        self._firsts = np.cumsum([0, *map(len, self._before[:-1])])
+
+    def likeliest(self, steps: Steps) -> list[int] | None:
+        """By Viterbi's search. None if the alphabet or the number of steps allows no match."""
+        states = np.arange(len(self._before))
+        best = np.full((len(steps) + 1, len(states), steps.shape[1]), -np.inf, np.float32)  # by step, state and output
+        best[0, 0, 0] = 0
+        for last, now, row in zip(best, best[1:], steps, strict=False):
+            # A new character may follow any output but itself.
+            top = last.argmax(1)
+            now[:] = last
+            now[states, top] = -np.inf
+            second = now.max(1)
+            now[:] = last[states, top, None]
+            leaving = now.copy()
+            leaving[states, top] = second
+            entering = np.maximum.reduceat(leaving[self._sources, 1:], self._firsts) + self._barred
+            np.maximum(last[:, 1:], entering, out=now[:, 1:])
+            now += row
+        return self._traced(best) if best[-1, self._ends].max() > -np.inf else None
+
+    def _traced(self, best: NDArray[np.float32]) -> list[int]:
+        row, output = divmod(int(best[-1, self._ends].argmax()), best.shape[2])
+        state, numbers = self._ends[row], []
+        for last in best[-2::-1]:
+            if output == 0:
+                output = int(last[state].argmax())
+                continue
+            sources = last[self._before[state]]
+            sources[:, output] = -np.inf
+            if sources.max() > last[state, output]:
+                numbers.append(output)
+                row, output = divmod(int(sources.argmax()), best.shape[2])
+                state = self._before[state][row]
+        return numbers[::-1]
+
+    def _add(self, node: Node, after: set[int]) -> set[int]:
+        """Adds the states of `node` to follow those in `after`, and gives the states in which it can end."""
+        if isinstance(node, One):
+            self._allowed.append([bool(node.test.match(character)) for character in self._alphabet.characters])
+            self._before.append(sorted(after))
+            return {len(self._before) - 1}
+        if isinstance(node, Repeat):
+            return self._add_repeat(node, after)
+        ends: set[int] = set()
+        for branch in node.branches:
+            reached = after
+            for part in self._as_shown(branch):
+                reached = self._add(part, reached)
+            ends |= reached
+        return ends
+
+    def _add_repeat(self, node: Repeat, after: set[int]) -> set[int]:
+        for _ in range(node.least):
+            after = self._add(node.part, after)
+        ends = set(after)
+        if node.most is not None:
+            for _ in range(node.most - node.least):
+                after = self._add(node.part, after)
+                ends |= after
+            return ends
+        first = len(self._before)
+        ends |= self._add(node.part, after)
+        for before in self._before[first:]:
+            if after.intersection(before):  # it can start a round, so it can follow the last round too
+                before[:] = sorted(ends.union(before))
+        return ends
+
+    def _as_shown(self, parts: Sequence[Node]) -> Sequence[Node]:
+        """From left to right, each part taken to run the way of its most telling character."""
+        telling = [self._telling(part) for part in parts]
+        from_right = bidi.starts_on_the_right("".join(telling), self._alphabet.right_to_left)
+        return [parts[place] for place in bidi.order_of(bidi.levels_of(telling, from_right))]
+
+    def _telling(self, node: Node) -> str:
+        if isinstance(node, Repeat):
+            return self._telling(node.part)
+        if isinstance(node, One):
+            found = node.test.findall("".join(self._alphabet.characters))
+        else:
+            found = [self._telling(part) for branch in node.branches for part in branch]
+        usual = self._alphabet.right_to_left
+        return max(
+            found, key=lambda one: (one.isalpha(), bidi.runs_leftwards(one) == usual, one.isdigit()), default=" "
+        )
