@@ -27,10 +27,12 @@ def fingerprints(count):
     for number in range(count):
         if number % EVERY == 1:
             copy = (cv2.resize(picture, (48, 48), interpolation=cv2.INTER_AREA) * 0.85).astype(np.uint8)
-            yield fingerprint(cv2.imdecode(cv2.imencode(".jpg", copy, [cv2.IMWRITE_JPEG_QUALITY, 60])[1], 1))
+            yield fingerprint(
+                cv2.imdecode(cv2.imencode(".jpg", copy, [cv2.IMWRITE_JPEG_QUALITY, 60])[1], 1), (200, 200)
+            )
         else:
             picture = cv2.resize(chance.integers(0, 255, (7, 7, 3), np.uint8), (64, 64), interpolation=cv2.INTER_CUBIC)
-            yield fingerprint(picture)
+            yield fingerprint(picture, (256, 256))
 
 
 def build(folder, prints):

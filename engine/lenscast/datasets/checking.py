@@ -90,7 +90,7 @@ def _examine(path: str) -> _Facts | str:
     if pixels.dtype != np.uint8:
         colour = pixels[..., :3] if pixels.ndim == 3 else pixels
         peak = max(1, math.ceil(colour.max(where=np.isfinite(colour), initial=0)))
-    look = fingerprint(images.to_rgb(pixels, (0, peak) if peak else None))
+    look = fingerprint(images.to_rgb(pixels, (0, peak) if peak else None), (header.width, header.height))
     return _Facts(header.width, header.height, stamp, digest, look, peak)
 
 

@@ -2,21 +2,24 @@
 
 Two pictures are near duplicates when they are close, and also much closer to each other than to the crowd around
 them. The second test keeps digits, cells, or parts on one fixture, which all look alike, from becoming one family.
+Pictures of the same surface that are cropped or flipped are found by their `grain`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from lenscast.datasets.grain import GRAIN_BYTES, grain_of, same_surfaces
 from lenscast.progress import Progress, silent
 from lenscast.project import Project
 
 _VERSION = 1  # the first byte of a fingerprint
 _SIDE, _BAND = 32, 11  # the lowest 11 x 11 frequencies of a 32 x 32 grey picture
-_PATTERN = slice(4, None)  # after the version, the aspect ratio and two bytes of tint
-_SIZE = 3 + _BAND * _BAND
+_SIZE = 3 + _BAND * _BAND  # without the grain, which not every fingerprint has
+_PATTERN = slice(4, _SIZE)  # after the version, the aspect ratio and two bytes of tint
 _WEIGHTS = np.hypot(*np.indices((_BAND, _BAND))).astype(np.float32).ravel()[1:]  # detail outweighs lighting
 _RAMP = np.minimum(np.sin(np.linspace(0, np.pi, _SIDE, dtype=np.float32)) * 2, 1)
 _WINDOW = np.outer(_RAMP, _RAMP)  # fades the edges, which a slightly different crop changes most
@@ -26,10 +29,12 @@ _CROWD = 12  # the neighbour whose distance stands for the crowd's
 _APART = 0.17  # of the crowd's distance
 _ASPECT, _TINT = 3, 10  # in a fingerprint's steps: 7% of the aspect ratio, 4% of the colour's mix
 _LEAF, _TREES = 256, 5
+_ALL_GRAINS = 2048  # up to so many, every two are compared
+_MOST_VIEWS = 32  # of one surface; more pictures that match show a fixture or a printed pattern
 
 
-def fingerprint(image: NDArray[np.uint8]) -> bytes:
-    """124 bytes that describe the look of an RGB picture."""
+def fingerprint(image: NDArray[np.uint8], size: tuple[int, int] | None = None) -> bytes:
+    """Up to 252 bytes that describe the look of an RGB picture; `size` is its own, if it was decoded smaller."""
     height, width = image.shape[:2]
     small = cv2.resize(image, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
     grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
@@ -38,22 +43,27 @@ def fingerprint(image: NDArray[np.uint8]) -> bytes:
     red, green, blue = (channel + 1 for channel in cv2.mean(small)[:3])
     tint = [255 * channel / (red + green + blue) - 128 for channel in (red, blue)]
     head = [_VERSION, 32 * np.log2(width / height), *tint]
-    return np.rint(np.concatenate([head, pattern])).clip(-127, 127).astype(np.int8).tobytes()
+    look = np.rint(np.concatenate([head, pattern])).clip(-127, 127).astype(np.int8)
+    return look.tobytes() + grain_of(image, *size or (width, height))
 
 
 def find_copies(project: Project, progress: Progress = silent) -> None:
     """Search the whole project and store its families of duplicates in the index."""
-    ids, picture, prints = [], [], bytearray()  # `picture` numbers the distinct files
-    last = None
-    # The order of the digests is the same in any project, and so the result is.
-    query = "SELECT id, digest, fingerprint FROM samples WHERE length(fingerprint) = ? ORDER BY digest"
-    for sample, digest, look in project.index.db.execute(query, (_SIZE,)):
-        if digest is None or digest != last:
-            prints += look
-        last = digest
-        ids.append(sample)
-        picture.append(len(prints) // _SIZE - 1)
-    family = families(np.frombuffer(prints, np.int8).reshape(-1, _SIZE), progress)[np.array(picture, np.int64)]
+    ids, picture = [], []  # `picture` numbers the distinct files
+
+    def distinct() -> Iterator[bytes]:
+        last, number = None, -1
+        # The order of the digests is the same in any project, and so the result is.
+        query = "SELECT id, digest, fingerprint FROM samples WHERE length(fingerprint) >= ? ORDER BY digest"
+        for sample, digest, look in project.index.db.execute(query, (_SIZE,)):
+            if digest is None or digest != last:
+                number += 1
+                yield look
+            last = digest
+            ids.append(sample)
+            picture.append(number)
+
+    family = families(distinct(), progress)[np.array(picture, np.int64)]
     shared = np.bincount(family)[family] > 1
     numbers = np.unique(family[shared], return_inverse=True)[1] + 1  # 1, 2, 3..., for people to read
     with project.index.transaction() as db:
@@ -69,8 +79,9 @@ def find_copies(project: Project, progress: Progress = silent) -> None:
             )
 
 
-def families(prints: NDArray[np.int8], progress: Progress = silent) -> NDArray[np.int64]:
-    """For each row of fingerprints, the first row of its family. The time grows with the number of rows."""
+def families(fingerprints: Iterable[bytes], progress: Progress = silent) -> NDArray[np.int64]:
+    """For each fingerprint, the place of the first of its family. The time grows with their number."""
+    prints = np.fromiter(fingerprints, f"S{_SIZE + GRAIN_BYTES}").view(np.int8).reshape(-1, _SIZE + GRAIN_BYTES)
     count = len(prints)
     crowd = np.full(count, np.inf, np.float32)
     found = [(np.zeros((0, 2), np.int64), np.zeros(0, np.float32))]
@@ -82,8 +93,9 @@ def families(prints: NDArray[np.int8], progress: Progress = silent) -> NDArray[n
             done += len(rows)
     pairs, distances = (np.concatenate(part) for part in zip(*found, strict=True))
     pairs = pairs[distances <= _APART * crowd[pairs].min(axis=1)]
-    gaps = np.abs(prints[pairs[:, 0], 1:4].astype(np.int16) - prints[pairs[:, 1], 1:4])
-    return connect(count, pairs[(gaps <= (_ASPECT, _TINT, _TINT)).all(axis=1)])
+    pairs = pairs[np.abs(np.diff(prints[pairs, 1].astype(np.int16))[:, 0]) <= _ASPECT]
+    pairs = np.concatenate([pairs, _grain_pairs(prints, progress)])
+    return connect(count, pairs[(np.abs(np.diff(prints[pairs, 2:4].astype(np.int16), axis=1)) <= _TINT).all((1, 2))])
 
 
 def connect(count: int, pairs: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -95,6 +107,25 @@ def connect(count: int, pairs: NDArray[np.int64]) -> NDArray[np.int64]:
         while not np.array_equal(higher := first[first], first):
             first = higher
     return first
+
+
+def _grain_pairs(prints: NDArray[np.int8], progress: Progress) -> NDArray[np.int64]:
+    having = np.flatnonzero(prints[:, _SIZE:].any(axis=1))
+    if len(having) < 2:
+        return np.zeros((0, 2), np.int64)
+    grains = prints[having, _SIZE:].view(np.uint8)
+    blocks: Iterator[NDArray[np.int64]] = iter([np.arange(len(having))])
+    if len(having) > _ALL_GRAINS:  # crops meet by their look, and flipped copies by a part of their grain
+        bits = 2 * np.unpackbits(grains[:, ::8], axis=1).view(np.int8) - 1
+        ways = *[prints[having, :_SIZE]] * 2, bits
+        blocks = chain.from_iterable(_leaves(way, np.random.default_rng(tree)) for tree, way in enumerate(ways))
+    found = []
+    for rows in blocks:
+        progress("Looking for cropped and flipped copies", 0, 0)
+        found.append(having[rows[same_surfaces(grains[rows])]])
+    pairs = np.concatenate(found)
+    family = connect(len(prints), pairs)
+    return pairs[np.bincount(family)[family[pairs[:, 0]]] <= _MOST_VIEWS]
 
 
 def _leaves(prints: NDArray[np.int8], random: np.random.Generator) -> Iterator[NDArray[np.int64]]:

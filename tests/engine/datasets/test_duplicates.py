@@ -11,7 +11,7 @@ from lenscast.images import read_image
 
 
 def found(pictures):
-    return families(np.array([np.frombuffer(fingerprint(picture), np.int8) for picture in pictures]))
+    return families([fingerprint(picture) for picture in pictures])
 
 
 def recompressed(picture):
@@ -40,6 +40,44 @@ def test_parts_on_one_fixture_are_not_one_family():
     chance, fixture = np.random.default_rng(0), scene(0)
     pictures = [cv2.circle(fixture.copy(), chance.integers(15, 45, 2).tolist(), 3, (0, 0, 0), -1) for _ in range(60)]
     assert np.bincount(found(pictures)).max() <= 4
+
+
+def surface(seed, width=200, height=160):
+    """All have the same lighting, and each a faint grain of its own."""
+    grain = cv2.GaussianBlur(np.random.default_rng(seed).normal(0, 25, (height, width)), None, 2)
+    return np.dstack([120 + 50 * np.sin(np.arange(width) / 30) + grain] * 3).astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda picture: recompressed((255 * (picture[6:, 21:-3] / 255) ** 1.8).astype(np.uint8)),
+        lambda picture: picture[:, ::-1].copy(),
+        lambda picture: picture[::-1].copy(),
+    ],
+)
+def test_one_surface_is_told_from_others_of_its_kind_though_cropped_darkened_or_flipped(change):
+    pictures = [surface(seed) for seed in range(80)]
+    family = found(pictures + [change(picture) for picture in pictures[:20]])
+    assert family.tolist() == [*range(80), *range(20)]
+
+
+def test_flipped_copies_are_found_in_a_set_too_large_to_compare_every_two():
+    pictures = [surface(seed, 112, 96) for seed in range(2100)]
+    family = found(pictures + [picture[:, ::-1].copy() for picture in pictures[:50]])
+    assert family[:2100].tolist() == list(range(2100))
+    assert np.mean(family[2100:] == np.arange(50)) >= 0.9
+
+
+def test_a_fixture_with_a_grain_does_not_tie_the_parts_on_it():
+    chance, fixture = np.random.default_rng(0), surface(99)
+    parts = [cv2.circle(fixture.copy(), chance.integers(20, 140, 2).tolist(), 12, (0, 0, 0), -1) for _ in range(20)]
+    assert np.bincount(found(parts + [surface(seed) for seed in range(60)])).max() <= 3
+
+
+def test_a_fingerprint_stored_without_a_grain_still_matches():
+    whole = [fingerprint(scene(seed, 160, 120)) for seed in range(20)]
+    assert families([*whole, whole[3][:124]]).tolist() == [*range(20), 3]
 
 
 def test_one_pattern_in_two_colours_is_two_pictures():
