@@ -62,7 +62,7 @@ def test_map_equals_pycocotools(seed):
     rng, classes, records, outputs = np.random.default_rng(seed), list("abcd"), [], []
     for number in range(12):
         corners = rng.uniform(0, 120, (rng.integers(9) if number else 0, 2))
-        boxes = np.hstack([corners, corners + rng.uniform(16, 70, corners.shape)]).round()
+        boxes = np.hstack([corners, corners + rng.uniform(16, 70, corners.shape)]).round(3)
         labels = rng.integers(3, size=len(boxes))
         shapes = [
             Shape(classes[at], box, ignore=rng.random() < 0.2) for at, box in zip(labels, boxes.tolist(), strict=True)
