@@ -3,6 +3,9 @@
 from lenscast.backbones.base import Backbone
 from lenscast.backbones.catalog import CATALOG
 from lenscast.backbones.dinov2 import Dinov2
+from lenscast.backbones.dinov2_maps import Dinov2Maps
+from lenscast.backbones.own_net import OwnNet
+from lenscast.config import Config
 
 _DINOV2_WIDTHS = {"dinov2-small": 384, "dinov2-base": 768}
 
@@ -14,4 +17,20 @@ def build_backbone(name: str, size: int) -> Backbone:
 
     from lenscast.backbones.timm_net import TimmNet  # slow to import
 
-    return TimmNet(CATALOG[name].source.removeprefix("timm/") if name in CATALOG else name, size)
+    return TimmNet(_timm_name(name), size)
+
+
+def build_for_maps(config: Config, name: str, shape: tuple[int, int], deepest: int) -> Backbone:
+    """For inputs of this width and height. Stages with a longer stride than `deepest` are left out."""
+    if config.backbones.net is not None:
+        return OwnNet(config.backbones.net, max(shape))
+    if name in _DINOV2_WIDTHS:
+        return Dinov2Maps(_DINOV2_WIDTHS[name], shape, CATALOG[name].source)
+
+    from lenscast.backbones.timm_net import TimmMaps
+
+    return TimmMaps(_timm_name(name), shape, deepest)
+
+
+def _timm_name(name: str) -> str:
+    return CATALOG[name].source.removeprefix("timm/") if name in CATALOG else name

@@ -56,7 +56,9 @@ class Dinov2(Backbone):
         self.norm = nn.LayerNorm(width, 1e-6)
 
     def forward(self, images: Tensor) -> Features:
-        patches = self.patches(images).flatten(2).transpose(1, 2) + self.positions
+        patches = self.patches(images)
+        rows, columns = int(patches.shape[2]), int(patches.shape[3])
+        patches = patches.flatten(2).transpose(1, 2) + self.positions_for(rows, columns)
         tokens = torch.cat([self.class_token.expand(patches.shape[0], -1, -1), patches], 1)
         maps = []
         for number, block in enumerate(self.blocks):
@@ -64,8 +66,11 @@ class Dinov2(Backbone):
             if number in _TAPS:
                 last = number == _DEPTH - 1
                 normed = self.norm(tokens) if last else functional.layer_norm(tokens, (self.width,))
-                maps.append(normed[:, 1:].transpose(1, 2).reshape(-1, self.width, self.grid, self.grid))
+                maps.append(normed[:, 1:].transpose(1, 2).reshape(-1, self.width, rows, columns))
         return Features(torch.cat([normed[:, 0], maps[-1].mean((2, 3))], 1), maps)
+
+    def positions_for(self, rows: int, columns: int) -> Tensor:
+        return self.positions
 
     def layers(self) -> list[list[nn.Parameter]]:
         groups = [list(block.parameters()) for block in self.blocks]
@@ -75,11 +80,8 @@ class Dinov2(Backbone):
 
     def load_published(self, weights: dict[str, Tensor]) -> None:
         positions = weights["embeddings.position_embeddings"]
-        side = math.isqrt(positions.shape[1] - 1)
-        square = positions[:, 1:].transpose(1, 2).unflatten(2, (side, side))
-        square = functional.interpolate(square, (self.grid, self.grid), mode="bicubic", antialias=True)
         ours = {
-            "positions": square.flatten(2).transpose(1, 2),
+            "positions": resampled(positions[:, 1:], self.grid, self.grid),
             "class_token": weights["embeddings.cls_token"] + positions[:, :1],
         }
         for kind in ("weight", "bias"):
@@ -94,3 +96,9 @@ class Dinov2(Backbone):
                 projections = [weights[f"{theirs}.attention.attention.{p}.{kind}"] for p in ("query", "key", "value")]
                 ours[f"{block}.qkv.{kind}"] = torch.cat(projections)
         self.load_state_dict(ours)
+
+
+def resampled(positions: Tensor, rows: int, columns: int) -> Tensor:
+    """The embeddings of a square grid, 1, N, D, for another grid."""
+    square = positions.transpose(1, 2).unflatten(2, (math.isqrt(positions.shape[1]), -1))
+    return functional.interpolate(square, (rows, columns), mode="bicubic", antialias=True).flatten(2).transpose(1, 2)

@@ -54,3 +54,22 @@ class TimmNet(Backbone):
 
     def fold(self) -> None:
         self.net = timm.utils.reparameterize_model(self.net, inplace=True)
+
+
+class TimmMaps(TimmNet):
+    """For feature maps alone: from a stride of 4, and no deeper than a task needs."""
+
+    def __init__(self, name: str, shape: tuple[int, int], deepest: int) -> None:
+        super().__init__(name, max(shape))
+        self.size = max(shape)
+        if isinstance(self.net, timm.models.VisionTransformer):
+            self.net = timm.create_model(name, num_classes=0, dynamic_img_size=True, dynamic_img_pad=True)
+        if not hasattr(self.net, "prune_intermediate_layers"):
+            raise LenscastError(f"The backbone '{name}' gives no feature maps. See 'lenscast backbones' for others.")
+        strides = [stage["reduction"] for stage in self.net.feature_info]
+        self.stages = [at for at, stride in enumerate(strides) if 4 <= stride <= max(deepest, min(strides))][-4:]
+        self.net.prune_intermediate_layers(self.stages)
+
+    def forward(self, images: Tensor) -> Features:
+        maps = self.net.forward_intermediates(images, self.stages, stop_early=True, intermediates_only=True)
+        return Features(maps[-1].mean((2, 3)), maps)

@@ -174,7 +174,9 @@ class Datasets(OpenSection):
     )
     tile_overlap: float = Field(0.2, ge=0, le=0.75, description="The least share of a tile that its neighbour repeats.")
     ignore_classes: list[str] = Field([], description="segment: classes whose pixels are neither learnt nor scored.")
-    rendered: float = Field(0.5, ge=0, lt=1, description="text-recognize: the share of each batch that is rendered.")
+    rendered: float | None = Field(
+        None, ge=0, lt=1, description="text-recognize: the share of lines that is rendered. Unset, half or more."
+    )
     fonts: list[str] = Field([], description="Font files or folders to render with. Empty, this computer's fonts.")
     pattern: str | None = Field(None, description="text-recognize: a regular expression that every answer matches.")
     match_case: bool = Field(False, description="text-recognize: count an answer in the wrong letter case as wrong.")

@@ -13,6 +13,7 @@ from lenscast.aug.op import Rng
 from lenscast.aug.plan import run
 from lenscast.config import Config
 from lenscast.datasets.cache import SampleCache
+from lenscast.datasets.framing import Framing
 from lenscast.datasets.parallel import cores, ordered_map, quit_if_stopped
 from lenscast.datasets.records import Record
 from lenscast.project import Project
@@ -37,7 +38,9 @@ class Loader:
         size: Size,
         chain: Chain,
         classes: list[str] | None = None,
+        framing: Framing | None = None,
     ) -> None:
+        self.framing = framing
         self.records, self.size, self.seed = records, size, config.core.seed
         self.workers = cores() if config.core.num_workers is None else config.core.num_workers
         self.cache = SampleCache(project, records, config, classes)
@@ -65,7 +68,7 @@ class Loader:
             quit_if_stopped()
             rng = self.rng(epoch, position, seen[position])
             seen[position] += 1  # a balanced epoch repeats the samples of rare classes
-            drafts.append(run(self.chain.plan(rng), self.fresh(position), rng, self.any_other))
+            drafts.append(run(self.chain.plan(rng), self.framed(position, rng), rng, self.any_other))
         return drafts
 
     def rng(self, epoch: int, position: int, repeat: int = 0) -> Rng:
@@ -74,5 +77,13 @@ class Loader:
     def fresh(self, position: int) -> Draft:
         return Draft(*self.cache.get(position, self._limit), self.size)
 
+    def framed(self, position: int, rng: Rng) -> Draft:
+        """The part of the picture that a step learns from."""
+        if not self.framing:
+            return self.fresh(position)
+        size = self.records[position].width, self.records[position].height
+        across, down = size / self.framing.part(size) * self._limit
+        return self.framing(Draft(*self.cache.get(position, (across, down)), self.size), rng)
+
     def any_other(self, rng: Rng) -> Draft:
-        return self.fresh(int(rng.integers(len(self.records))))
+        return self.framed(int(rng.integers(len(self.records))), rng)

@@ -12,14 +12,17 @@ from lenscast.loss import functions
 Criterion = Callable[[Tensor, Tensor], Tensor]
 
 
-def choose_loss(settings: Loss, fitting: Sequence[str]) -> Criterion:
-    """`fitting` names the losses that suit the task, its default first."""
+def choose_loss(settings: Loss, fitting: Sequence[str], own: Criterion | None = None) -> Criterion:
+    """`fitting` names the losses that suit the task. Its default is its `own`, or else the first of those."""
     if settings.criterion is not None:
         if not callable(settings.criterion):
             raise LenscastError("loss.criterion should be a function of outputs and targets.")
         return settings.criterion
+    if own and not settings.name:
+        return own
     name = settings.name or fitting[0]
     if name not in fitting:
-        raise LenscastError(f"The loss '{name}' does not suit this task. Choose from: {', '.join(fitting)}.")
+        advice = f"Choose from: {', '.join(fitting)}." if fitting else "Unset loss.name."
+        raise LenscastError(f"The loss '{name}' does not suit this task. {advice}")
     function = getattr(functions, name.replace("-", "_"))
     return partial(function, **{key: value for key, value in settings if key in function.__annotations__})

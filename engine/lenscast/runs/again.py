@@ -3,8 +3,9 @@
 from lenscast.config import Settings
 from lenscast.config.layers import stack
 from lenscast.errors import LenscastError
+from lenscast.runs.places import from_project
 from lenscast.runs.run import Run
-from lenscast.runs.start import NAMED_SCRIPT, SCRIPT, create_run, relative
+from lenscast.runs.start import NAMED_SCRIPT, SCRIPT, create_run
 
 
 def create_run_like(run: Run, changes: Settings | None = None, keep_weights: bool = False) -> Run:
@@ -20,7 +21,6 @@ def create_run_like(run: Run, changes: Settings | None = None, keep_weights: boo
         )
     if keep_weights and not run.has_model:
         raise LenscastError(f"{run.name} has no model to start from.")
-    beside = run.folder.parent == project.folder / "runs"
-    start = {"core.model_path": run.name if beside else relative(run.folder, project.folder)} if keep_weights else {}
+    start = {"core.model_path": from_project(project, run.folder)} if keep_weights else {}
     settings = stack(record.overrides, start, changes or {})
     return create_run(project, settings, script if script.is_file() else None, base=record.settings)

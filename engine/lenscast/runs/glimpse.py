@@ -6,14 +6,14 @@ from lenscast import storage
 from lenscast.runs.run import Run
 from lenscast.runtime.evaluation import Evaluation
 
-_FILE, _PICTURES = "glimpse.json", 4
+_FILE, _PICTURES = "glimpse.json", 8
 
 
 def write_glimpse(run: Run, evaluation: Evaluation) -> None:
     """Always of the same pictures, spread over those that were scored."""
     outcomes = evaluation.outcomes[:: max(1, len(evaluation.outcomes) // _PICTURES)][:_PICTURES]
-    glimpse = Evaluation(samples=evaluation.samples, metrics=evaluation.metrics, outcomes=outcomes)
-    storage.write_text(run.folder / _FILE, glimpse.model_dump_json())
+    glimpse = evaluation.model_copy(update={"outcomes": outcomes})
+    storage.write_text(run.folder / _FILE, glimpse.model_dump_json(exclude_defaults=True))
 
 
 def read_glimpse(run: Run) -> Evaluation | None:

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from lenscast import storage
+from lenscast.errors import LenscastError
 from lenscast.project import Project
 
 FORMAT_VERSION = 1
@@ -34,6 +35,9 @@ def _elsewhere(project: Project) -> list[str]:
     path = project.folder / _FILE
     if not path.is_file():
         return []
-    stored = json.loads(path.read_bytes())
-    storage.check_version(stored.get("format_version"), FORMAT_VERSION, path)
-    return stored["folders"]
+    try:
+        stored = json.loads(path.read_bytes())
+        storage.check_version(stored.get("format_version"), FORMAT_VERSION, path)
+        return list(map(os.fspath, stored["folders"]))
+    except (ValueError, AttributeError, KeyError, TypeError) as error:
+        raise LenscastError(f"{path} is damaged. Delete it; runs outside {path.parent} are then not listed.") from error

@@ -19,9 +19,13 @@ class Preset(BaseModel):
     good_enough: float = 1  # a head whose held-out score reaches this is not fine-tuned
     epochs: int  # from scratch; and the most that fine-tuning takes
     min_steps: int = 100  # from scratch
+    tflop: float = 0  # all the arithmetic of a run whose head is trained in steps
+    frozen_first: bool = True  # such a head starts on frozen features
+    trainable: float = 1  # the share of a pretrained backbone that is fine-tuned with it,
+    haste: float = 1  # and at how many times the backbone's usual rate
 
     def size(self, backbone: str, samples: int) -> int:
-        sizes = self.sizes_for_few if samples <= _FEW else self.sizes
+        sizes = (samples <= _FEW and self.sizes_for_few) or self.sizes
         return sizes.get(backbone.partition("-")[0], sizes["other"])
 
 

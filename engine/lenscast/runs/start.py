@@ -32,7 +32,7 @@ def create_run(
     """
     project.reload()
     if project.task not in DECODERS:
-        raise LenscastError(f"This version can browse and convert '{project.task}' data, but not train on it.")
+        raise LenscastError(f"There is no task named '{project.task}' to train.")
     base = project.settings if base is None else merge(base)
     config = resolve(base, settings or {})
     overrides, live = split_live(stack(settings or {}))
@@ -77,7 +77,8 @@ def relative(path: Path, start: Path) -> str:
 
 
 def _origin_of(script: Path) -> str | None:
-    return Run(script.parent).record.script if script.name == NAMED_SCRIPT else str(script.resolve())
+    is_copy = script.name == NAMED_SCRIPT and Run.exists(script.parent)
+    return Run(script.parent).record.script if is_copy else str(script.resolve())
 
 
 def _claim_name(project: Project, parent: Path, kind: str) -> Path:

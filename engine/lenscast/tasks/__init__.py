@@ -5,5 +5,12 @@ from lenscast.tasks.base import Task
 
 TASKS: Registry[type[Task]] = Registry(
     "trainable task",
-    {"classify": "lenscast.tasks.classify:Classify", "regress": "lenscast.tasks.regress:Regress"},
+    {
+        "classify": "lenscast.tasks.classify:Classify",
+        "detect": "lenscast.tasks.detect:Detect",
+        "segment": "lenscast.tasks.segment:Segment",
+        "text-detect": "lenscast.tasks.text_detect:TextDetect",
+        "text-recognize": "lenscast.tasks.text_recognize:TextRecognize",
+        "regress": "lenscast.tasks.regress:Regress",
+    },
 )

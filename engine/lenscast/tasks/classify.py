@@ -16,17 +16,16 @@ from lenscast.errors import LenscastError
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
 from lenscast.runtime.decoders.classify import parts_of
-from lenscast.runtime.signature import ImageInput, Signature
+from lenscast.runtime.signature import Signature
 from lenscast.sample import Sample
-from lenscast.tasks.base import Task
+from lenscast.tasks.base import Task, too_few
 from lenscast.tasks.class_head import ClassHead
-
-_ENOUGH = 5  # training images of a class
 
 
 class Classify(Task):
     losses = ("cross-entropy", "binary", "focal", "arcface", "dice", "iou")
     batch_size = 32
+    distils = True
 
     def __init__(self, config: Config, classes: list[str]) -> None:
         super().__init__(config, classes)
@@ -40,24 +39,21 @@ class Classify(Task):
         return record.label in self._numbers
 
     def check(self, train: Sequence[Record]) -> list[str]:
-        counts = Counter(record.label for record in train)
+        counts = Counter(record.label or "" for record in train)
         if len(counts) < 2:
             raise LenscastError(
                 f"All the training images are of one class, '{train[0].label}'. A classifier needs at least two: add "
                 "a folder of images that are not of that class, and import again."
             )
-        few = [f"'{name}' ({counts[name]})" for name in self.classes if counts[name] < _ENOUGH]
-        more = f" and {len(few) - 5} more" if len(few) > 5 else ""
-        return [f"Too few training images to learn well: {', '.join(few[:5])}{more}."] if few else []
+        return too_few("images", self.classes, counts)
 
     def start(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
         backbone = self._build(plan)
         side = backbone.size or 224
-        intensity = self.config.datasets.intensity
         return backbone, Signature(
             task="classify",
             classes=self._outputs,
-            input=ImageInput(width=side, height=side, mean=backbone.mean, std=backbone.std, intensity=intensity),
+            input=self.image_input(backbone, side, side),
             thresholds={"score": 0.5} if self.multi_label else {},
             details={"multi_label": True} if self.multi_label else {},
         )

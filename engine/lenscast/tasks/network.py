@@ -1,5 +1,7 @@
 """A backbone with a head: what is trained, saved and exported."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -8,7 +10,10 @@ from lenscast.tasks.detail import Detail
 
 
 class Head(nn.Module):
-    """Its `forward` takes `Features` and the network's inputs, and gives the raw outputs."""
+    """Its `forward` takes `Features` and the network's inputs, and gives the raw outputs.
+
+    A run that starts from one with other classes takes over all of a head that has a `classes` layer, but that layer.
+    """
 
 
 class PooledHead(Head):
@@ -40,8 +45,10 @@ class Network(nn.Module):
         if self.training:
             for module in self.modules():
                 if isinstance(module, nn.modules.batchnorm._BatchNorm):
-                    # A frozen layer keeps its statistics too, and a single sample has none to give.
-                    module.training = len(inputs) > 1 and (module.weight is None or module.weight.requires_grad)
+                    module.training = module.weight is None or module.weight.requires_grad  # or it keeps its statistics
+            if len(inputs) == 1:  # which may have none to give, unless a head looks at whole maps
+                for module in (self if isinstance(self.head, PooledHead) else self.backbone).modules():
+                    module.training &= not isinstance(module, nn.modules.batchnorm._BatchNorm)
         return self.head(self.backbone(inputs), inputs)
 
     def place(self, device: torch.device) -> "Network":
@@ -53,17 +60,22 @@ class Network(nn.Module):
 
 
 def try_backbone(backbone: Backbone, shape: tuple[int, ...]) -> tuple[Features, float]:
-    """Its features for two blank samples, and the GFLOP that its layers spend on one."""
+    """Its features for a blank sample, and the GFLOP that its layers spend on it."""
+    return tried(backbone, torch.zeros(1, *shape))
+
+
+def tried(module: nn.Module, *arguments: object) -> tuple[Any, float]:
+    """What it gives, and the GFLOP that its linear layers and convolutions spend on that."""
     flop = 0.0
 
-    def count(module: nn.Linear | nn.Conv2d, inputs: object, outputs: Tensor) -> None:
+    def count(layer: nn.Linear | nn.Conv2d, inputs: object, outputs: Tensor) -> None:
         nonlocal flop
-        flop += outputs.numel() * module.weight[0].numel()  # two operations for each of two samples cancel out
+        flop += 2 * outputs.numel() * layer.weight[0].numel()
 
-    layers = [module for module in backbone.modules() if isinstance(module, nn.Linear | nn.Conv2d)]
+    layers = [layer for layer in module.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
     handles = [layer.register_forward_hook(count) for layer in layers]
     with torch.no_grad():
-        features = backbone.eval()(torch.zeros(2, *shape))
+        result = module.eval()(*arguments)
     for handle in handles:
         handle.remove()
-    return features, max(flop / 1e9, 1e-4)
+    return result, max(flop / 1e9, 1e-4)

@@ -36,6 +36,8 @@ class ValueHead(Head):
 class Regress(Task):
     losses = ("mse", "huber")
     batch_size = 256
+    data = "table"
+    distils = True
 
     def is_labelled(self, project: Project, record: Record) -> bool:
         return isinstance((record.values or {}).get(project.details.get("target", "")), int | float)
@@ -73,9 +75,6 @@ class Regress(Task):
 
     def head(self, features: Features, signature: Signature) -> ValueHead:
         return ValueHead(features.summary.shape[1])
-
-    def label_only(self, record: Record) -> Sample:
-        return Sample(values=record.values)
 
     def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
         details = signature.details

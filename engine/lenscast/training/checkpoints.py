@@ -1,4 +1,4 @@
-"""Checkpoints of fine-tuning: everything that the next step depends on."""
+"""Checkpoints of a stage: everything that the next step depends on."""
 
 import time
 from pathlib import Path
@@ -29,8 +29,8 @@ def newest_checkpoint(run: Run, team: Team, journal: Journal) -> dict[str, Any] 
 class Checkpoints(Hook):
     """Saves after each validation, by the clock, and when asked to stop. It comes after every hook that has state."""
 
-    def __init__(self, session: Session, steps_per_epoch: int, validate_every: int) -> None:
-        self.session, self.stopped = session, False
+    def __init__(self, session: Session, stage: str, steps_per_epoch: int, validate_every: int) -> None:
+        self.session, self.stage, self.stopped = session, stage, False
         self._per_epoch, self._every = steps_per_epoch, validate_every
         self._last = time.monotonic()
 
@@ -53,15 +53,18 @@ class Checkpoints(Hook):
         state = {
             "network": session.network.state_dict(),
             "loop": loop.state_dict(),
+            "stage": self.stage,
             "done": loop.done,
             "step": session.step,
             "best": session.best,
             "acc": session.config.core.acc,
         }
-        save_state(run.checkpoints / f"checkpoint__{run.name}__step_{loop.step}.safetensors", state)
+        kind = "head" if self.stage == "head" else "step"
+        save_state(run.checkpoints / f"checkpoint__{run.name}__{kind}_{loop.step}.safetensors", state)
         run.update(seconds=session.journal.seconds)
         for path in _stored(run)[: -1 if loop.done else -_KEPT]:
-            if not self._is_kept(_step_of(path)):
+            tuning, step = _place_of(path)
+            if not (tuning and self._is_kept(step)):
                 path.unlink()
         self._last = time.monotonic()
 
@@ -72,8 +75,10 @@ class Checkpoints(Hook):
 
 
 def _stored(run: Run) -> list[Path]:
-    return sorted(run.checkpoints.glob("checkpoint__*__step_*[0-9].safetensors"), key=_step_of)
+    return sorted(run.checkpoints.glob("checkpoint__*__*_*[0-9].safetensors"), key=_place_of)
 
 
-def _step_of(path: Path) -> int:
-    return int(path.stem.rpartition("_")[2])
+def _place_of(path: Path) -> tuple[bool, int]:
+    """Whether it is of fine-tuning, which comes after the head, and its step."""
+    _, kind, step = path.stem.rsplit("_", 2)
+    return kind == "step", int(step)

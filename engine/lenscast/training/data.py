@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 from typing import cast
 
@@ -13,12 +14,14 @@ from torch import Tensor
 
 from lenscast.aug import Chain
 from lenscast.config import Config
+from lenscast.datasets.framing import Framing
 from lenscast.datasets.loader import Loader, Picks
 from lenscast.datasets.parallel import cores, ordered_map
 from lenscast.datasets.records import Record
-from lenscast.images import read_image, resize
+from lenscast.images import read_image
 from lenscast.project import Project
-from lenscast.runtime.signature import ImageInput, Signature, TableInput
+from lenscast.runtime.signature import ImageInput, Signature, Size, TableInput
+from lenscast.sample import Sample
 from lenscast.tasks.base import Task
 from lenscast.training.feed import feed
 
@@ -32,12 +35,22 @@ class Data(ABC):
         signature: Signature,
         records: Sequence[Record],
         device: torch.device,
+        crop: Size | None = None,
     ) -> None:
+        """`crop` is how much of an input a step learns from."""
         self.project, self.config, self.task, self.signature = project, config, task, signature
-        self.records, self.device = records, device
+        self.records, self.device, self.crop = records, device, crop
 
     def __len__(self) -> int:
         return len(self.records)
+
+    @property
+    def rows(self) -> int:
+        """Of inputs; with tiles there are more than records."""
+        return len(self)
+
+    def warnings(self) -> list[str]:
+        return []
 
     def targets(self, positions: Iterable[int]) -> Tensor:
         return self.task.targets([self.task.label_only(self.records[at]) for at in positions], self.signature)
@@ -55,42 +68,61 @@ class ImageData(Data):
     _loader: Loader | None = None
 
     @cached_property
-    def _kept(self) -> dict[int, NDArray[np.uint8]]:
+    def _kept(self) -> dict[int, list[NDArray[np.uint8]]]:
         return {}
 
     @property
     def input(self) -> ImageInput:
         return cast(ImageInput, self.signature.input)
 
+    @property
+    def rows(self) -> int:
+        return sum(len(self.input.windows((record.width, record.height))) for record in self.records)
+
     def plain(self, batches: Iterable[Sequence[int]]) -> Generator[Tensor, None, None]:
         workers = cores() if self.config.core.num_workers is None else self.config.core.num_workers
         mean, std = (torch.tensor(v, device=self.device)[:, None, None] for v in (self.input.mean, self.input.std))
-        with closing(
-            ordered_map(lambda batch: np.stack([self._pixels(at) for at in batch]), batches, workers)
-        ) as stacks:
-            for stack in stacks:
-                yield torch.from_numpy(stack).to(self.device).permute(0, 3, 1, 2).float().div_(255).sub_(mean).div_(std)
+        with closing(ordered_map(self._stacked, batches, workers)) as stacks:
+            for stack, widths in stacks:
+                inputs = torch.from_numpy(stack).to(self.device).permute(0, 3, 1, 2).float()
+                for row, width in zip(inputs.div_(255).sub_(mean).div_(std), widths, strict=True):
+                    row[..., width:] = 0
+                yield inputs
 
     def augmented(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, Tensor], None, None]:
-        if self._loader is None:
-            size = self.input.width, self.input.height
-            self._loader = Loader(self.project, self.records, self.config, size, chain, self.task.classes)
-        loader = self._loader.with_chain(chain)
+        loader = self.loader(chain)
         with closing(feed(loader, picks, self.device, self.input.mean, self.input.std)) as batches:
             for inputs, samples in batches:
-                yield inputs, self.task.targets(samples, self.signature).to(self.device, non_blocking=True)
+                targets = self.task.targets([at_size(sample, loader.size) for sample in samples], self.signature)
+                yield inputs, targets.to(self.device, non_blocking=True)
 
-    def _pixels(self, position: int) -> NDArray[np.uint8]:
+    def loader(self, chain: Chain) -> Loader:
+        if self._loader is None:
+            size = self.crop or (self.input.width, self.input.height)
+            framing = Framing(self.input, size) if self.crop or self.input.region or self.input.tiles else None
+            self._loader = Loader(self.project, self.records, self.config, size, chain, self.task.classes, framing)
+        return self._loader.with_chain(chain)
+
+    def _stacked(self, batch: Sequence[int]) -> tuple[NDArray[np.uint8], list[int]]:
+        pictures = [picture for position in batch for picture in self._pixels(position)]
+        stack = np.empty((len(pictures), self.input.height, self.input.width, 3), np.uint8)
+        for row, picture in zip(stack, pictures, strict=True):
+            row[:, : picture.shape[1]] = picture
+        return stack, [picture.shape[1] for picture in pictures]
+
+    def _pixels(self, position: int) -> list[NDArray[np.uint8]]:
+        """Of each window."""
         kept = self._kept
         if position in kept:
             return kept[position]
         record, spec = self.records[position], self.input
         # Validation is decoded in full, as every runtime does it; a large training JPEG need not be.
-        min_side = 2 * max(spec.width, spec.height) if record.split == "train" else 0
-        pixels = resize(read_image(record.path, spec.intensity, min_side), spec.width, spec.height)
-        if len(kept) * pixels.nbytes < self.config.datasets.memory_cache_mb * 2**20 / 4:
-            kept[position] = pixels
-        return pixels
+        whole = record.split == "train" and not (spec.region or spec.tiles)
+        image = read_image(record.path, spec.intensity, 2 * max(spec.width, spec.height) if whole else 0)
+        pictures = [spec.pixels(image, window).copy() for window in spec.windows((image.shape[1], image.shape[0]))]
+        if len(kept) * sum(each.nbytes for each in pictures) < self.config.datasets.memory_cache_mb * 2**20 / 4:
+            kept[position] = pictures
+        return pictures
 
 
 class TableData(Data):
@@ -113,4 +145,6 @@ class TableData(Data):
         return self._tensors
 
 
-DATA: dict[str, type[ImageData | TableData]] = {"image": ImageData, "table": TableData}
+def at_size(sample: Sample, size: Size) -> Sample:
+    """With a blank picture that costs no memory, and tells `Task.targets` the frame that the labels lie in."""
+    return replace(sample, image=np.broadcast_to(np.uint8(0), (size[1], size[0], 3)))

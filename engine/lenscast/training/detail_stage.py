@@ -10,7 +10,7 @@ from torch import Tensor
 from lenscast.tasks.detail import Detail
 from lenscast.training.head_stage import HeadStage
 from lenscast.training.loop import Batch, Loop
-from lenscast.training.order import Order, balancing_weights, in_batches
+from lenscast.training.order import Order, in_batches
 from lenscast.training.pace import Pace, Reporter
 from lenscast.training.session import Session
 
@@ -22,7 +22,7 @@ _EPOCHS, _MAX_STEPS = 24, 400
 def fit_detail(session: Session, stage: HeadStage, detail: Detail, spare: float | None, fill: bool) -> None:
     """With a time budget it ends when `spare` seconds are left, or sooner unless it is to `fill` the time."""
     records = [session.train.records[at] for at in stage.positions]
-    weights = balancing_weights(records) if session.config.datasets.balance else None
+    weights = session.task.shares(records)
     order = Order(len(records), _BATCH, session.config.core.seed, weights=weights)
     # The head has all but memorised the training samples, so its held-out outputs stand in for it.
     aims = torch.stack([stage.held_out, session.train.targets(stage.positions)], 1).to(session.device)

@@ -4,16 +4,14 @@ import hashlib
 import statistics
 import time
 from collections.abc import Generator, Iterable
-from contextlib import suppress
 from typing import cast
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from lenscast import storage
 from lenscast.datasets.parallel import ordered_map
 from lenscast.tasks.network import PooledHead
+from lenscast.training.feature_store import FeatureStore
 from lenscast.training.planning import is_familiar
 from lenscast.training.session import Session
 from lenscast.training.state import digest
@@ -31,7 +29,7 @@ class Extractor:
         self.session = session
         self.head = cast(PooledHead, session.network.eval().head)
         self.head.look_at(first_inputs)
-        self.folder = session.project.cache / "features"
+        self.store = FeatureStore(session.project.cache / "features", _CACHE_BYTES)
         weights = digest(session.network.backbone.state_dict()), digest(dict(self.head.named_buffers()))
         self._key = repr((_VERSION, weights, session.plan.backbone, session.plan.precision, session.device.type))
         self._reusable = session.config.backbones.net is None  # code can change while its weights do not
@@ -58,23 +56,11 @@ class Extractor:
             return self._compute(inputs)
         name = hashlib.sha1(self._key.encode(), usedforsecurity=False)
         name.update(inputs.permute(0, 2, 3, 1).contiguous().cpu().numpy().data)
-        path = self.folder / f"{name.hexdigest()}.npy"
-        with suppress(OSError, ValueError, EOFError):
-            return torch.from_numpy(np.load(path))
+        if (stored := self.store.read(name.hexdigest())) is not None:
+            return torch.from_numpy(stored)
         pooled = self._compute(inputs)
-        with suppress(OSError):  # a full or read-only disk only makes the next run slower
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with storage.atomic_file(path) as draft, draft.open("wb") as file:
-                np.save(file, pooled.numpy())
+        self.store.write(name.hexdigest(), pooled.numpy())
         return pooled
-
-    def trim(self) -> None:
-        with suppress(OSError):
-            total = 0
-            for path in sorted(self.folder.glob("*.npy"), key=lambda path: -path.stat().st_mtime):
-                total += path.stat().st_size
-                if total > _CACHE_BYTES:
-                    path.unlink()
 
     def _compute(self, inputs: Tensor) -> Tensor:
         torch.init_num_threads()  # a new thread would otherwise use every core

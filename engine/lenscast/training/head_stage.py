@@ -17,7 +17,7 @@ from lenscast.tasks.adam import Adam
 from lenscast.tasks.network import PooledHead
 from lenscast.training.features import Extractor
 from lenscast.training.loop import Batch, Loop
-from lenscast.training.order import Order, balancing_weights, in_batches, mixed
+from lenscast.training.order import Order, in_batches, mixed
 from lenscast.training.pace import Pace, Reporter
 from lenscast.training.session import Session
 
@@ -60,7 +60,7 @@ class HeadStage:
         if again:
             session.check_stop()
         self._fit(torch.cat(train), torch.cat(val), val_order)
-        self.extract.trim()
+        self.extract.store.trim()
         session.check_stop()
         if done < total:
             session.journal.notice(f"The time allowed for {done:,} of the {total:,} images. More time would help.")
@@ -136,8 +136,8 @@ class HeadStage:
         session = self.session
         positions = self.positions[: len(pooled)]
         records, targets = [session.train.records[at] for at in positions], session.train.targets(positions)
-        balance = session.config.datasets.balance
-        weights = torch.from_numpy(balancing_weights(records)).float() if balance else torch.ones(len(records))
+        shares = session.task.shares(records)
+        weights = torch.ones(len(records)) if shares is None else torch.from_numpy(shares).float()
         self.pooled, self.held_out = pooled, self.head.fit(pooled, targets, weights)
         in_order = torch.tensor(val_order[: len(val_pooled)]).sort()
         self.val_positions, self.val_pooled = in_order.values.tolist(), val_pooled[in_order.indices]

@@ -1,8 +1,9 @@
 """From a run and its config to a session: the samples, the plan and the network. All that can be refused is, here."""
 
+import statistics
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -17,20 +18,24 @@ from lenscast.runs.plan import Plan
 from lenscast.runs.presets import load_preset
 from lenscast.runs.run import Run
 from lenscast.runtime.decoders import decoder_for
-from lenscast.runtime.signature import Signature
+from lenscast.runtime.signature import ImageInput, Signature
 from lenscast.tasks import TASKS
-from lenscast.tasks.network import Network, PooledHead, try_backbone
-from lenscast.training import planning
+from lenscast.tasks.network import Network, PooledHead, tried, try_backbone
+from lenscast.training import planning, stages
 from lenscast.training.checkpoints import newest_checkpoint
-from lenscast.training.data import DATA
+from lenscast.training.data import Data, ImageData, TableData
+from lenscast.training.dense_data import DenseData
 from lenscast.training.device import avoid_cpu_crash, pick_device, pick_precision, tune
 from lenscast.training.journal import Journal
+from lenscast.training.line_data import LineData
 from lenscast.training.order import mixed
 from lenscast.training.origin import Origin, pin_paths
 from lenscast.training.provenance import data_digest, git_state
 from lenscast.training.session import Session
 from lenscast.training.settings import stored_form
 from lenscast.training.team import Team
+
+DATA: dict[str, type[Data]] = {"image": ImageData, "table": TableData, "dense": DenseData, "line": LineData}
 
 _MOST_VALIDATED = 5000  # they tell accuracy to within a point, and their features fit in memory
 _SPLITTING = "val_fraction", "test_fraction", "split_seed", "group"
@@ -71,7 +76,7 @@ class Opening:
         samples, record = self._samples(), self.run.record
         digest = data_digest(samples.train, samples.val, samples.unlabelled)
         plan = record.plan or self._plan(samples)
-        self.saved = newest_checkpoint(self.run, self.team, self.journal) if plan.fine_tuning else None
+        self.saved = newest_checkpoint(self.run, self.team, self.journal) if plan.stages else None
         try:
             network, signature = self._network(plan, samples.train, record.signature)
         except NotDownloaded:
@@ -80,7 +85,14 @@ class Opening:
             plan.backbone = planning.SMALL
             network, signature = self._network(plan, samples.train, None)
             self.journal.notice(f"The weights of {planning.BASE} could not be downloaded; using {planning.SMALL}.")
+        samples.train, warnings = self.task.vet(signature, samples.train, samples.val)
         if not record.plan:
+            if self.preset.tflop:
+                self._weigh(plan, signature, samples.val)
+            if plan.val_samples < len(samples.val):
+                warnings.append(f"Training validates on {plan.val_samples:,} of the {len(samples.val):,} pictures.")
+            for warning in warnings:
+                self.journal.notice(warning)
             git = None if self.config.core.disable_git else git_state(self.project.folder)
             settled = {"plan": plan, "signature": signature, "classes": self.run.classes, **stored_form(self.config)}
             self.run.update(data_digest=digest, git=git, **settled)
@@ -90,7 +102,7 @@ class Opening:
             self.team.from_chief(None)
 
         val = [samples.val[at] for at in sorted(mixed(len(samples.val))[: plan.val_samples])]
-        data = DATA[signature.input.kind]
+        data = DATA[self.task.data]
         common = self.project, self.config, self.task, signature
         return Session(
             run=self.run,
@@ -101,7 +113,7 @@ class Opening:
             task=self.task,
             decoder=decoder_for(signature),
             network=network.place(self.device),
-            train=data(*common, samples.train + samples.unlabelled, self.device),
+            train=data(*common, samples.train + samples.unlabelled, self.device, plan.crop),
             labelled=len(samples.train),
             val=data(*common, val, self.device),
             device=self.device,
@@ -142,21 +154,23 @@ class Opening:
         backbone = planning.choose_backbone(self.config, self.preset, earlier)
         plan = Plan(
             backbone=backbone,
-            image_size=planning.choose_size(self.config, self.preset, backbone, samples.train + samples.val, earlier),
             precision=pick_precision(self.device, core.precision),
             batch_size=core.train_batch_size or self.task.batch_size,
             processes=self.team.size,
             val_samples=len(samples.val),
         )
+        if core.minutes:
+            plan.speed = planning.gflop_per_second(self.device, plan.precision)
+        if self.preset.sizes:
+            records = samples.train + samples.val
+            affordable = planning.affordable_size(plan, self.config, self.preset, len(records))
+            plan.image_size = core.image_size or self.task.choose_size(records, affordable, earlier)
         if plan.image_size and plan.val_samples > _MOST_VALIDATED:
             plan.val_samples = _MOST_VALIDATED
-            self.journal.notice(f"Training validates on {_MOST_VALIDATED:,} of the {len(samples.val):,} pictures.")
         if not plan.image_size and core.precision == "auto":
             plan.precision = "fp32"  # a table's network is too small to gain, and its numbers need their digits
-        if core.minutes:
-            planning.fit_to_budget(
-                plan, self.config, samples.train, self.device, 60 * core.minutes - self.journal.seconds
-            )
+        if core.minutes and not self.preset.tflop:
+            planning.fit_to_budget(plan, self.config, samples.train, 60 * core.minutes - self.journal.seconds)
         return plan
 
     def _network(self, plan: Plan, train: list[Record], signature: Signature | None) -> tuple[Network, Signature]:
@@ -175,14 +189,22 @@ class Opening:
             shape = "×".join(map(str, signature.input.shape))
             raise LenscastError(f"The backbone ({plan.backbone}) cannot take an input of {shape}: {error}") from error
         network = Network(backbone, self.task.head(features, signature))
+        if self.preset.tflop:
+            outputs, plan.head_gflop = tried(network.head, features, torch.zeros(1, *signature.input.shape))
+            plan.maps_mb, self._outputs = sum(each.numel() for each in features.maps) / 2**19, outputs.numel()
         avoid_cpu_crash(network)
         if self.saved:
             return network, signature
-        self.origin.load(network, plan.backbone, signature.classes, self.journal)
+        self.origin.load(network, plan.backbone, signature, self.journal)
         frozen_only = self.config.core.epoch_num == 0 or self.config.backbones.trainable == 0
         learnt = self.origin.pretrained or frozen_only
         plan.fitted = isinstance(network.head, PooledHead) and learnt and not self.origin.whole
         return network, signature
+
+    def _weigh(self, plan: Plan, signature: Signature, val: list[Record]) -> None:
+        spec = cast(ImageInput, signature.input)
+        rows = statistics.mean(len(spec.windows((record.width, record.height))) for record in val[:100])
+        plan.val_samples = stages.validated(plan, self.config, self.preset, rows, self._outputs)
 
 
 def _check_splits(run: Run, config: Config) -> None:

@@ -1,5 +1,6 @@
 """Which weights learn, and how fast."""
 
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -10,11 +11,12 @@ from lenscast.training.head_stage import head_rate
 from lenscast.training.session import Session
 
 
-def freeze(session: Session, trainable: float) -> None:
+def freeze(session: Session, trainable: float, learning: Collection[nn.Parameter]) -> None:
+    """`learning` are those that the backbone's maker left free."""
     layers = session.network.backbone.layers()
-    for layer in layers[: len(layers) - round(trainable * len(layers))]:
+    for depth, layer in enumerate(layers):
         for parameter in layer:
-            parameter.requires_grad_(False)
+            parameter.requires_grad_(depth >= len(layers) - round(trainable * len(layers)) and parameter in learning)
 
 
 def make_optimiser(session: Session, plan: FineTuning) -> torch.optim.Optimizer:
@@ -22,7 +24,7 @@ def make_optimiser(session: Session, plan: FineTuning) -> torch.optim.Optimizer:
     core, network = session.config.core, session.network
     adam = core.optimizer == "adamw"
     decay = core.weight_decay if core.weight_decay is not None else 0.05 if adam else 1e-4
-    head_lr = plan.lr
+    head_lr = plan.head_lr or plan.lr
     if session.plan.fitted:  # it is near its best already, and its weights are of another scale than the backbone's
         head_lr = head_rate(network.head) / 4 if adam else plan.lr / 10
     layers = network.backbone.layers()

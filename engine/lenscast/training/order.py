@@ -1,14 +1,11 @@
 """Which samples each step sees: a function of the seed and the step alone, so that a resumed run sees the same."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-
-from lenscast.datasets.records import Record
 
 
 @dataclass
@@ -18,6 +15,7 @@ class Order:
     seed: int
     shuffle: bool = True
     weights: NDArray[np.float64] | None = None  # how often each sample is drawn, with a mean of 1
+    lengths: NDArray[np.float64] | None = None  # samples of like length share a batch
 
     @property
     def steps_per_epoch(self) -> int:
@@ -27,21 +25,23 @@ class Order:
         """Endless (epoch, positions). An epoch's batches are evened out, so that its last is never a stray sample."""
         epoch, skipped = divmod(first, self.steps_per_epoch)
         while True:
-            for batch in np.array_split(self._epoch(epoch), self.steps_per_epoch)[skipped:]:
+            for batch in self._batches(epoch)[skipped:]:
                 yield epoch, batch.tolist()
             epoch, skipped = epoch + 1, 0
 
-    def _epoch(self, epoch: int) -> NDArray[np.int64]:
+    def _batches(self, epoch: int) -> list[NDArray[np.int64]]:
         rng = np.random.default_rng([self.seed, epoch])
         drawn = np.arange(self.count)
         if self.weights is not None:  # systematic sampling: each is drawn its due number of times, give or take one
             drawn = np.searchsorted(np.cumsum(self.weights), drawn + rng.random()).clip(max=self.count - 1)
-        return rng.permutation(drawn) if self.shuffle else drawn
-
-
-def balancing_weights(records: Sequence[Record]) -> NDArray[np.float64]:
-    counts = Counter(record.label for record in records)
-    return np.array([len(records) / len(counts) / counts[record.label] for record in records])
+        if not self.shuffle:
+            return np.array_split(drawn, self.steps_per_epoch)
+        drawn = rng.permutation(drawn)
+        if self.lengths is None:
+            return np.array_split(drawn, self.steps_per_epoch)
+        roughly = self.lengths[drawn] * rng.uniform(0.85, 1.15, self.count)  # or a batch would always be the same
+        batches = np.array_split(drawn[roughly.argsort()], self.steps_per_epoch)
+        return [batches[at] for at in rng.permutation(len(batches))]
 
 
 def in_batches(positions: Sequence[int], size: int) -> list[Sequence[int]]:

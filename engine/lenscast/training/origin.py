@@ -11,6 +11,7 @@ from lenscast.errors import LenscastError
 from lenscast.project import Project
 from lenscast.runs.places import from_project, run_places
 from lenscast.runs.run import Run
+from lenscast.runtime.signature import Signature
 from lenscast.tasks.network import Network
 from lenscast.training.journal import Journal
 from lenscast.training.saved import locate
@@ -32,7 +33,7 @@ class Origin:
         self.pretrained = False  # the backbone has learnt something
         self.whole = bool(self.checkpoint)  # and so has the head
 
-    def load(self, network: Network, name: str, classes: list[str], journal: Journal) -> None:
+    def load(self, network: Network, name: str, signature: Signature, journal: Journal) -> None:
         backbone, settings = network.backbone, self.config.backbones
         if settings.weights:
             load_published(backbone, name, locate(settings.weights, self.project))
@@ -41,20 +42,28 @@ class Origin:
             load_published(backbone, name, _fetch(backbone.source, journal))
             self.pretrained = True
         if self.file:
-            self._load_file(self.file, network, classes)
+            self._load_file(self.file, network, signature)
         self.pretrained = self.pretrained or bool(self.file or self.checkpoint)
 
-    def _load_file(self, path: Path, network: Network, classes: list[str]) -> None:
+    def _load_file(self, path: Path, network: Network, signature: Signature) -> None:
         weights, core = read_weights(path), self.config.core
         if not any(name.startswith("backbone.") for name in weights):  # a state_dict() of the user's own or of timm's
             load_matching(getattr(network.backbone, "net", network.backbone), weights, core, path)
             return
-        signature = self.run and self.run.record.signature
-        self.whole = bool(signature and signature.classes == classes)
-        if not self.whole:  # other classes need a new head
-            weights = {name: value for name, value in weights.items() if name.startswith("backbone.")}
-            weights |= {f"head.{name}": value for name, value in network.head.state_dict().items()}
+        earlier = self.run.record.signature if self.run else None
+        self.whole = earlier is not None and _meaning(earlier) == _meaning(signature)
+        if not self.whole:  # other classes need a new head, or at least a new last layer
+            alike = earlier is not None and earlier.task == signature.task and hasattr(network.head, "classes")
+            for name, value in network.head.state_dict(prefix="head.").items():
+                fits = name in weights and weights[name].shape == value.shape
+                if not (alike and fits) or name.startswith("head.classes."):
+                    weights[name] = value
         load_matching(network, weights, core, path)
+
+
+def _meaning(signature: Signature) -> object:
+    """Of the outputs."""
+    return signature.task, signature.classes, signature.details.get("alphabet"), signature.details.get("points")
 
 
 def _fetch(source: str, journal: Journal) -> Path:

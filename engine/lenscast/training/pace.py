@@ -4,12 +4,15 @@ import math
 import sys
 import time
 from collections import deque
+from collections.abc import Callable
 
 import torch
 
 from lenscast.runs.events import Stepped
 from lenscast.training.loop import Hook, Loop
 from lenscast.training.session import Session
+
+_MOST_ASIDE = 0.7  # of the time left; a wrong forecast of other work must not end the loop
 
 
 def rate_factor(schedule: str, warmup: float, step: int, steps: int) -> float:
@@ -40,8 +43,10 @@ class Pace(Hook):
         self, session: Session, steps: int, schedule: str, warmup: float, spare: float | None = None, fill: bool = False
     ) -> None:
         self.session, self.steps, self.schedule, self.warmup, self.spare = session, steps, schedule, warmup, spare
+        self.share = 1.0  # of a time budget, by which it ends
         self._most = sys.maxsize if fill and spare is not None else steps
         self._marks: deque[tuple[int, float]] = deque()
+        self.aside: Callable[[], tuple[float, float]] = lambda: (0, 0)  # seconds spent, and due, on other work
 
     def before_training(self, loop: Loop) -> None:
         loop.done = loop.done or loop.step >= self._most
@@ -58,10 +63,11 @@ class Pace(Hook):
     def after_step(self, loop: Loop) -> None:
         if len(self._marks) == 2:
             self._marks.pop()
-        self._marks.append((loop.step, time.monotonic()))
-        left = self.session.seconds_left()
+        spent, due = self.aside()
+        self._marks.append((loop.step, time.monotonic() - spent))
+        left = self.session.seconds_left(self.share)
         if self.spare is not None and left is not None:
-            left, each = left - self.spare, self.seconds_per_step
+            left, each = left - self.spare - min(due, _MOST_ASIDE * left), self.seconds_per_step
             fitting = (
                 loop.step + round(left / each) if each else loop.step if left <= 0 else max(self.steps, loop.step + 1)
             )
@@ -108,7 +114,7 @@ class Reporter(Hook):
             loss, lr = sum(self._losses) / len(self._losses), loop.optimizer.param_groups[-1]["lr"]
             session.journal.write(Stepped(stage=self.stage, step=session.step, loss=loss, lr=lr))
             self._losses.clear()
-        left = pace.seconds_per_step and (pace.steps - loop.step) * pace.seconds_per_step
+        left = pace.seconds_per_step and (pace.steps - loop.step) * pace.seconds_per_step + pace.aside()[1]
         waiting = self.waited / (self.busy + self.waited or 1) if loop.step > 5 else None
         session.working(self.message, loop.step / pace.steps, left, images_per_s=self.images_per_s, waiting=waiting)
         self.resting(loop)

@@ -14,6 +14,7 @@ from lenscast.config import Config
 from lenscast.datasets.records import Record
 from lenscast.runs.plan import Plan
 from lenscast.runs.presets import Preset
+from lenscast.tasks.base import useful_size
 from lenscast.training.device import autocast
 
 SMALL, BASE, FROM_SCRATCH, OWN, TABLE = "dinov2-small", "dinov2-base", "resnet18", "own network", "table network"
@@ -21,7 +22,7 @@ _LADDER = [*((SMALL, side) for side in (84, 112, 140, 168, 196, 224)), (BASE, 16
 _FEATURES_SHARE, _VALIDATION_SHARE = 0.7, 0.15  # of a time budget
 _ENOUGH, _LEAST_VALIDATED = 2000, 250  # samples; beyond the first, sharper pictures help a head more than more do
 _SHARP, _FEWEST, _FEWEST_OF_A_CLASS = 168, 300, 30  # up to this side, sharpness is worth leaving samples out for
-_SMALLEST = 112  # tiny pictures are enlarged to this, so that a backbone's patches are smaller than their strokes
+_MAPS_SHARE, _LEAST_FOR_MAPS, _OPENING_SECONDS = 0.22, 256, 15
 
 
 def is_familiar(plan: Plan) -> bool:
@@ -39,25 +40,32 @@ def choose_backbone(config: Config, preset: Preset, earlier: Plan | None) -> str
     return config.backbones.name or (earlier.backbone if earlier else default)
 
 
-def choose_size(
-    config: Config, preset: Preset, backbone: str, records: Sequence[Record], earlier: Plan | None
-) -> int | None:
-    if not preset.sizes:
-        return None
-    given = config.core.image_size or (earlier and earlier.image_size)
-    return given or min(preset.size(backbone, len(records)), _useful_size(records))
+def gflop_allowed(plan: Plan, config: Config, preset: Preset) -> float:
+    """For a run whose head is trained in steps."""
+    minutes = config.core.minutes
+    return 1000 * preset.tflop if minutes is None else plan.speed * max(60 * minutes - _OPENING_SECONDS, 30 * minutes)
 
 
-def fit_to_budget(plan: Plan, config: Config, train: Sequence[Record], device: torch.device, seconds: float) -> None:
+def affordable_size(plan: Plan, config: Config, preset: Preset, samples: int) -> int:
+    """The side of the largest square input. Frozen features have to be paid for twice over for every sample."""
+    side = preset.size(plan.backbone, samples)
+    if preset.tflop and preset.frozen_first and plan.backbone in (SMALL, BASE):
+        each = _MAPS_SHARE * gflop_allowed(plan, config, preset) / samples
+        while side > _LEAST_FOR_MAPS and _gflop(plan.backbone, side * PATCH // 16) > each:
+            side -= 16
+    return side
+
+
+def fit_to_budget(plan: Plan, config: Config, train: Sequence[Record], seconds: float) -> None:
     """Take the strongest features that leave time to use them, and as many validation samples as there is time for."""
-    speed = _gflop_per_second(device, plan.precision)
+    speed = plan.speed
     free = not (
         config.backbones.name or config.backbones.weights or config.core.model_path or config.core.checkpoint_suffix
     )
     if free and plan.backbone in (SMALL, BASE):
         # A download would take longer than many a budget, so the larger backbone has to be asked for or at hand.
         names = (SMALL, BASE) if plan.backbone == BASE or downloaded(f"facebook/{BASE}") else (SMALL,)
-        useful = _useful_size(train)
+        useful = useful_size(train)
         rungs = [(name, config.core.image_size or min(side, useful)) for name, side in _LADDER if name in names]
         samples = min(len(train), _ENOUGH) + min(plan.val_samples, 2 * _LEAST_VALIDATED)
         fewest = samples * _least_share(train)
@@ -79,18 +87,13 @@ def _least_share(train: Sequence[Record]) -> float:
     return min(1, max(_FEWEST, len(train) * _FEWEST_OF_A_CLASS / rarest) / min(len(train), _ENOUGH))
 
 
-def _useful_size(records: Sequence[Record]) -> int:
-    sides = [max(record.width, record.height) for record in records if record.width]
-    return max(_SMALLEST, 2 * int(statistics.median(sides))) if sides else 4096
-
-
 def _gflop(backbone: str, side: int) -> float:
     """Of a DINOv2; any other backbone is taken to cost what the small one does."""
     tokens, width = (side // PATCH) ** 2 + 1, 768 if backbone == BASE else 384
     return 12 * tokens * (24 * width**2 + 4 * tokens * width) / 1e9
 
 
-def _gflop_per_second(device: torch.device, precision: str) -> float:
+def gflop_per_second(device: torch.device, precision: str) -> float:
     count, side = 16 if device.type == "cpu" else 128, 140
     block, tokens = Block(384).to(device), torch.randn(count, (side // PATCH) ** 2 + 1, 384, device=device)
     times = []

@@ -14,6 +14,7 @@ from lenscast.errors import Cancelled, LenscastError
 from lenscast.loss.choice import Criterion
 from lenscast.project import Project
 from lenscast.runs.events import Validated
+from lenscast.runs.glimpse import write_glimpse
 from lenscast.runs.plan import Plan
 from lenscast.runs.presets import Preset
 from lenscast.runs.run import Run
@@ -29,6 +30,7 @@ from lenscast.training.team import Team
 
 _CLOSING_SECONDS = 1.5  # kept back from a time budget for the report and for the process to end
 _TIMED = 8  # samples
+_NUMBERS_AT_ONCE = 1 << 22  # of outputs, in a loss
 
 
 @dataclass
@@ -64,10 +66,10 @@ class Session:
         """The samples of one step, over all processes."""
         return self.plan.batch_size * self.config.core.nominal_batch_factor * self.plan.processes
 
-    def seconds_left(self) -> float | None:
-        """Of the time budget, if there is one."""
+    def seconds_left(self, share: float = 1) -> float | None:
+        """Of the time budget, or of this share of it, if there is one."""
         minutes = self.config.core.minutes
-        return None if minutes is None else minutes * 60 - _CLOSING_SECONDS - self.journal.seconds
+        return None if minutes is None else share * minutes * 60 - _CLOSING_SECONDS - self.journal.seconds
 
     def working(self, message: str, done: float, left: float | None, **figures: float | None) -> None:
         """`done` and `left` are those of the stage; a time budget knows those of the whole run."""
@@ -114,8 +116,12 @@ class Session:
         return self.seconds_per_forward
 
     def loss_of(self, outputs: Tensor, targets: Tensor) -> float:
+        rows = max(1, _NUMBERS_AT_ONCE // outputs[0].numel())
         with torch.no_grad():
-            return self.criterion(outputs.to(self.device), targets.to(self.device)).item()
+            return sum(
+                self.criterion(part.to(self.device), aims.to(self.device)).item() * (len(part) / len(outputs))
+                for part, aims in zip(outputs.split(rows), targets.split(rows), strict=True)
+            )
 
     def val_outputs(self) -> Tensor:
         """The network's outputs for the validation samples, each of which one process runs."""
@@ -124,7 +130,7 @@ class Session:
         self.network.eval()
         self.team.share(list(self.network.buffers()))
         for inputs in self.val.plain(batches[self.team.rank :: self.team.size]):
-            ours.append(self.infer(self.network, inputs))
+            ours.append(torch.cat([self.infer(self.network, part) for part in inputs.split(self.val_batch_size)]))
         self.network.train(was_training)
         parts = self.team.gather(ours)
         return torch.cat([parts[number % len(parts)][number // len(parts)] for number in range(len(batches))])
@@ -146,5 +152,7 @@ class Session:
             save_state(self.run.model_path, self.network.state_dict())
             storage.write_text(self.run.folder / "evaluation.json", evaluation.model_dump_json())
             self.run.update(metrics=evaluation.metrics)
+        if self.team.is_chief:
+            write_glimpse(self.run, evaluation)
         self.journal.write(Validated(stage=stage, step=self.step, loss=loss, metrics=evaluation.metrics, best=keep))
         return keep

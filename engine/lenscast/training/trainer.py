@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Generator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Any
 
 import torch
@@ -19,13 +19,15 @@ from lenscast.training.checkpoints import Checkpoints
 from lenscast.training.device import describe
 from lenscast.training.distillation import Distillation, on_labelled
 from lenscast.training.frozen import fit_frozen
+from lenscast.training.frozen_maps import FrozenMaps
 from lenscast.training.loop import Batch, Hook, Loop
 from lenscast.training.opening import Opening
 from lenscast.training.optimiser import freeze, make_optimiser
-from lenscast.training.order import Order, balancing_weights
+from lenscast.training.order import Order, mixed
 from lenscast.training.pace import Pace, Reporter, Resting, seed_step
 from lenscast.training.planning import is_familiar
 from lenscast.training.rounding import Rounding
+from lenscast.training.stages import Stages
 from lenscast.training.state import load_state
 from lenscast.training.validation import Validation
 
@@ -36,17 +38,20 @@ class Trainer:
     Those methods may use `config`, `network` and `device`.
     """
 
+    _stage: FineTuning  # the one under way
+
     def __init__(self, opening: Opening) -> None:
         self._session, self._opening, self._chain = opening.session(), opening, opening.chain
         self.config, self.network, self.device = self._session.config, self._session.network, self._session.device
+        self._learning = {parameter for parameter in self.network.parameters() if parameter.requires_grad}
 
     def criterion(self) -> Criterion:
         """The loss, as a function of a batch's outputs and targets."""
         return self._session.task.criterion()
 
     def optimizer(self) -> torch.optim.Optimizer:
-        """For fine-tuning. The schedule scales each group's rate."""
-        return make_optimiser(self._session, self._fine_tuning)
+        """For each stage that is taken in steps. The schedule scales each group's rate."""
+        return make_optimiser(self._session, self._stage)
 
     def hooks(self) -> list[Hook]:
         """Those that the config switches on."""
@@ -55,14 +60,14 @@ class Trainer:
         if not isinstance(own, list | tuple) or not all(isinstance(hook, Hook) for hook in own):
             raise LenscastError("core.hooks should be a list of lenscast.Hook objects, as in [MyHook()].")
         hooks: list[Hook] = [Distillation(self._session)] if core.teacher else []
-        if core.qat:
+        if core.qat and self._stage.trainable:
             hooks.append(Rounding(self.network.backbone))
         if core.ema:
             hooks.append(Averaging(self.network, core.ema_decay))
         return [*hooks, *own]
 
     def prepare(self, batch: Batch) -> Batch:
-        """Sees each batch of fine-tuning just before its step."""
+        """Sees each batch of such a stage just before its step."""
         return batch
 
     def train(self) -> None:
@@ -72,17 +77,14 @@ class Trainer:
         self._announce(saved["step"] if saved else 0)
         try:
             if not saved:
-                session.plan.fine_tuning = session.team.by_chief(self._begin)
-            if session.plan.fine_tuning:
-                self._fine_tune(saved)
+                session.plan.head_training, session.plan.fine_tuning = session.team.by_chief(self._begin)
+            stages = list(session.plan.stages.items())
+            first = list(session.plan.stages).index(saved.get("stage", "fine-tune")) if saved else 0
+            for number, (name, self._stage) in enumerate(stages[first:], first):
+                self._learn(name, saved if number == first else None, opens=number == 0 and not saved)
         finally:
             if session.team.is_chief and session.images_per_s:
                 session.run.update(images_per_s=session.images_per_s)
-
-    @property
-    def _fine_tuning(self) -> FineTuning:
-        assert self._session.plan.fine_tuning
-        return self._session.plan.fine_tuning
 
     def _announce(self, step: int) -> None:
         session, plan = self._session, self._session.plan
@@ -100,51 +102,66 @@ class Trainer:
         )
         session.journal.write(started)
 
-    def _begin(self) -> FineTuning | None:
-        """The chief's work before fine-tuning, and its plan for that."""
+    def _begin(self) -> tuple[FineTuning | None, FineTuning | None]:
+        """The chief's work before the stages that are taken in steps, and its plans for those."""
         session, core, origin = self._session, self.config.core, self._opening.origin
         if core.teacher:
             Distillation(session)  # refuses an unfit teacher now
         if allowance.is_asked_for(self.config) or not session.plan.fitted:
             preflight.try_step(session, self._chain)
         preflight.try_conversions(session)
+        if session.preset.tflop:
+            for warning in session.train.warnings():
+                session.journal.notice(warning)
+            head, plan = Stages(session, str(self._chain), origin.pretrained, origin.whole).plan()
+        else:
+            head, plan = None, self._fit()
+        earlier = origin.run and origin.run.record.plan
+        if plan and origin.checkpoint and earlier and earlier.fine_tuning:
+            plan.trainable = earlier.fine_tuning.trainable  # the optimiser's state is that of those layers
+        session.plan.head_training, session.plan.fine_tuning = head, plan
+        session.run.update(plan=session.plan)
+        return head, plan
+
+    def _fit(self) -> FineTuning | None:
+        """Fits a head at once where that can be done, and plans the fine-tuning, if there is to be any."""
+        session, core, origin = self._session, self.config.core, self._opening.origin
         chain = fit_frozen(session, self._chain) if session.plan.fitted else self._chain
         if core.epoch_num == 0 and not (session.plan.fitted or origin.whole):
             raise LenscastError("This network has no head that can be fitted alone. Set core.epoch_num to 1 or more.")
-        if chain is None:
-            return None
-        plan = session.plan.fine_tuning = allowance.plan_fine_tuning(session, str(chain), origin.pretrained)
-        earlier = origin.run and origin.run.record.plan
-        if origin.checkpoint and earlier and earlier.fine_tuning:
-            plan.trainable = earlier.fine_tuning.trainable  # the optimiser's state is that of those layers
-        session.run.update(plan=session.plan)
-        return plan
+        return None if chain is None else allowance.plan_fine_tuning(session, str(chain), origin.pretrained)
 
-    def _fine_tune(self, saved: dict[str, Any] | None) -> None:
-        session, core, plan = self._session, self.config.core, self._fine_tuning
-        origin = None if saved else self._opening.origin
+    def _learn(self, name: str, saved: dict[str, Any] | None, opens: bool) -> None:
+        """One stage, from its checkpoint if there is one. That which `opens` a run takes over from its origin."""
+        session, core, plan = self._session, self.config.core, self._stage
+        origin = self._opening.origin if opens else None
         continued = load_state(origin.checkpoint) if origin and origin.checkpoint else None
         if state := saved or continued:
             self._fitting(lambda: self.network.load_state_dict(state["network"]))
-        elif session.team.size > 1:
+        elif session.team.size > 1 and opens:
             weights = {name: value.cpu() for name, value in self.network.state_dict().items()}
             weights, session.best, core.acc = session.team.from_chief((weights, session.best, core.acc))
             self.network.load_state_dict(weights)
         if origin and origin.whole:
             session.validate("start", session.val_outputs())
-        if core.epoch_num == 0:
+        if core.epoch_num == 0 and name != "head":
             return
-        freeze(session, plan.trainable)
+        freeze(session, plan.trainable, self._learning)
 
-        shares = balancing_weights(session.train.records) if self.config.datasets.balance else None
-        order = Order(len(session.train), session.step_size, core.seed, core.shuffle, shares)
-        spare = None if core.minutes is None else len(session.val) * session.time_forward()
-        pace = Pace(session, plan.steps, core.schedule, core.warmup, spare, fill=core.epoch_num is None)
-        reporter = Reporter(
-            session, pace, "fine-tune", "Fine-tuning" if plan.pretrained else "Training", core.log_every
-        )
-        validation = Validation(session, pace, plan.validate_every)
-        checkpoints = Checkpoints(session, order.steps_per_epoch, plan.validate_every)
+        chosen = sorted(mixed(len(session.train))[: plan.samples])
+        records = [session.train.records[at] for at in chosen]
+        shares, lengths = session.task.shares(records), session.task.lengths(records)
+        order = Order(len(chosen), session.step_size, core.seed, core.shuffle, shares, lengths)
+        maps = FrozenMaps(session, plan.views * len(chosen) + session.val.rows) if plan.views else None
+        spare = None if core.minutes is None else 0 if maps else len(session.val) * session.time_forward()
+        pace = Pace(session, plan.steps, core.schedule, core.warmup, spare, fill=core.epoch_num in (None, 0))
+        pace.share = plan.share
+        if maps:
+            pace.aside = lambda: (maps.seconds, maps.seconds_due)
+        message = "Training the head" if maps else "Fine-tuning" if plan.pretrained else "Training"
+        reporter = Reporter(session, pace, name, message, core.log_every)
+        validation = Validation(session, pace, name, plan.validate_every)
+        checkpoints = Checkpoints(session, name, order.steps_per_epoch, plan.validate_every)
         loop = Loop(
             session.team.wrap(self.network.train(), self.device, not is_familiar(session.plan)),
             self.optimizer(),
@@ -160,7 +177,7 @@ class Trainer:
             self._fitting(lambda: loop.load_state_dict(state["loop"]))
         if saved:
             loop.done, session.step, session.best, core.acc = (saved[key] for key in ("done", "step", "best", "acc"))
-        elif core.qat:
+        elif core.qat and plan.trainable:
             session.best = [-math.inf, -math.inf]  # only a model that was trained for INT8 will do
         if state:
             state.clear()  # as large as the network and the optimiser together
@@ -168,14 +185,15 @@ class Trainer:
             checkpoints.save(loop)
 
         before = session.best
-        with closing(self._batches(order, loop.step)) as batches:
-            loop.run(batches)
+        with maps.standing_in() if maps else nullcontext():
+            with closing(self._batches(order, chosen, loop.step)) as batches:
+                loop.run(batches)
+            if checkpoints.stopped and not session.team.from_chief(session.run.has_model):
+                validation.validate(loop)  # after the checkpoint, so that it has no bearing on a resumed run
         session.images_per_s = reporter.images_per_s or session.images_per_s
         if checkpoints.stopped:
-            if not session.team.from_chief(session.run.has_model):
-                validation.validate(loop)  # after the checkpoint, so that it has no bearing on a resumed run
             raise Cancelled
-        if session.best == before and session.plan.fitted and not saved:
+        if session.best == before and before[0] > -math.inf and not saved:
             session.journal.notice("Validation did not prefer the fine-tuned weights, so the earlier ones are kept.")
 
     def _fitting(self, load: Callable[[], object]) -> None:
@@ -187,13 +205,16 @@ class Trainer:
                 f"to its run. ({str(error).splitlines()[-1].strip()})"
             ) from error
 
-    def _batches(self, order: Order, first: int) -> Generator[Batch, None, None]:
-        session, team = self._session, self._session.team
-        chain = Chain(self._fine_tuning.chain, catalog=self._chain.catalog)
+    def _batches(self, order: Order, chosen: list[int], first: int) -> Generator[Batch, None, None]:
+        session, team, views = self._session, self._session.team, self._stage.views
+        chain = Chain(self._stage.chain, catalog=self._chain.catalog)
         ours, loaders = itertools.tee(enumerate(order.steps(first), first))
-        # Balancing shows a sample several times in an epoch, and each should look different.
+        # A sample that is drawn several times in an epoch should look different each time, unless its views are kept.
         picks = (
-            (epoch if order.weights is None else step, positions[team.rank :: team.size] or positions[:1])
+            (
+                epoch % views if views else epoch if order.weights is None else step,
+                [chosen[at] for at in positions[team.rank :: team.size] or positions[:1]],
+            )
             for step, (epoch, positions) in loaders
         )
         with closing(session.train.augmented(picks, chain)) as loaded:

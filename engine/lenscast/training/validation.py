@@ -1,4 +1,4 @@
-"""Validates as fine-tuning goes, and ends it when that no longer helps."""
+"""Validates as a stage goes, and ends it when that no longer helps."""
 
 import time
 from contextlib import ExitStack
@@ -10,8 +10,8 @@ from lenscast.training.session import Session
 
 
 class Validation(Hook):
-    def __init__(self, session: Session, pace: Pace, every: int) -> None:
-        self.session, self.pace, self.every = session, pace, every
+    def __init__(self, session: Session, pace: Pace, stage: str, every: int) -> None:
+        self.session, self.pace, self.stage, self.every = session, pace, stage, every
         self.stale = 0  # validations since the best one
 
     def after_step(self, loop: Loop) -> None:
@@ -25,13 +25,13 @@ class Validation(Hook):
             loop.done = True
 
     def validate(self, loop: Loop) -> bool:
-        began = time.monotonic()
+        began = time.monotonic() - self.pace.aside()[0]
         with ExitStack() as stack:
             for hook in reversed(loop.hooks):  # an average of the weights, and then its rounding
                 stack.enter_context(hook.validating())
-            kept = self.session.validate("fine-tune", self.session.val_outputs())
+            kept = self.session.validate(self.stage, self.session.val_outputs())
         if self.pace.spare is not None:
-            self.pace.spare = time.monotonic() - began  # the last validation has to fit into a time budget too
+            self.pace.spare = time.monotonic() - self.pace.aside()[0] - began  # the last one has to fit in too
         return kept
 
     def state_dict(self) -> dict[str, Any]:

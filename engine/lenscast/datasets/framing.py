@@ -1,0 +1,53 @@
+"""Which part of a picture a step learns from: its region of interest, and of that a tile or a crop."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast.aug.draft import Draft
+from lenscast.aug.matrices import Size, place, project
+from lenscast.aug.op import Rng
+from lenscast.runtime.signature import ImageInput
+from lenscast.runtime.windows import window_of
+from lenscast.sample import IGNORE
+
+_AIMED = 0.8  # of the parts hold something labelled; by chance, few tiles would hold a small defect
+
+
+@dataclass(frozen=True)
+class Framing:
+    spec: ImageInput
+    crop: Size  # in the input's pixels
+
+    def part(self, size: Size) -> NDArray[np.float64]:
+        """The width and height of what a step sees of a picture, in that picture's pixels."""
+        whole = window_of(self.spec.region, *size)
+        seen = np.minimum((whole.width, whole.height), self.spec.tiles.side if self.spec.tiles else np.inf)
+        return seen * self.crop / (self.spec.width, self.spec.height)
+
+    def __call__(self, draft: Draft, rng: Rng) -> Draft:
+        size = round(draft.width), round(draft.height)
+        whole, part = window_of(self.spec.region, *size), self.part(size)
+        if self.spec.region:
+            draft.move(place(-whole.left, -whole.top), whole.width, whole.height)
+        room = (whole.width, whole.height) - part
+        if room.max() >= 1:
+            spot = _labelled_spot(draft, rng) if rng.random() < _AIMED else None
+            start = room * rng.random(2) if spot is None else (spot - part * rng.uniform(0.15, 0.85, 2)).clip(0, room)
+            draft.move(place(*-start.round()), *part.tolist())
+        return draft
+
+
+def _labelled_spot(draft: Draft, rng: Rng) -> NDArray[np.float32] | None:
+    """The centre of an object; or a pixel of a mask's class, with a speck's class as likely as a stain's."""
+    if len(boxes := draft.boxes()):
+        return rng.choice(boxes).reshape(2, 2).mean(0)
+    if (mask := draft.sample.mask) is None:
+        return None
+    present = np.flatnonzero(cv2.calcHist([mask], [0], None, [256], [0, 256]).ravel()[1:IGNORE]) + 1
+    if not len(present):
+        return None
+    row, column = divmod(rng.choice(np.flatnonzero(mask == rng.choice(present))), mask.shape[1])
+    return project(draft.matrix, np.array((column + 0.5, row + 0.5)))

@@ -1,0 +1,129 @@
+"""Boxes, and landmarks on them: each cell of the pyramid's finest level asks whether an object's centre lies in it.
+
+One level answers for objects of every size, and "is something here" is asked apart from "what is it". So every box
+trains the same few weights, which is what lets a few hundred pictures and a few thousand steps be enough.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lenscast.backbones.base import Features
+from lenscast.datasets.records import Record
+from lenscast.errors import LenscastError
+from lenscast.loss import boxes
+from lenscast.loss.choice import Criterion, choose_loss
+from lenscast.project import Project
+from lenscast.runtime.signature import Signature, Size
+from lenscast.sample import Sample
+from lenscast.tasks.base import too_few
+from lenscast.tasks.dense import DenseTask, maps_of
+from lenscast.tasks.network import Head
+from lenscast.tasks.pyramid import WIDTHS, Pyramid, block
+
+STRIDE = 8
+_SMALL_OBJECT = 28  # pixels of the input that all but the smallest tenth of the boxes should measure
+_LEAST_SIDE = 320  # of a square of the input's area
+_NEAR = 0.1  # cells at least this hot learn their object's class and box
+
+
+class BoxHead(Head):
+    def __init__(self, maps: list[Tensor], height: int, classes: int, points: int) -> None:
+        super().__init__()
+        width = WIDTHS[STRIDE]
+        self.pyramid, self.tower = Pyramid(maps, height, STRIDE), block(width, width)
+        self.centres, self.places = nn.Conv2d(width, 1, 1), nn.Conv2d(width, 4 + 2 * points, 1)
+        self.classes = nn.ModuleList(nn.Conv2d(WIDTHS[stride], classes, 1) for stride in (STRIDE, 2 * STRIDE))
+        for layer, bias in (self.centres, -4), (self.places, [1.4] * 4 + [0] * 2 * points):
+            nn.init.normal_(layer.weight, std=0.01)
+            layer.register_parameter("bias", nn.Parameter(torch.tensor(bias).float().reshape(-1)))
+
+    def forward(self, features: Features, inputs: Tensor) -> Tensor:
+        levels = self.pyramid(features.maps, inputs)
+        fine = self.tower(levels[STRIDE])
+        coarse = functional.interpolate(self.classes[1](levels[2 * STRIDE]), scale_factor=2.0)
+        return torch.cat([self.centres(fine), self.classes[0](fine) + coarse, self.places(fine)], 1)
+
+
+class Detect(DenseTask):
+    def check(self, train: Sequence[Record]) -> list[str]:
+        counts = Counter(shape.label for record in train for shape in record.shapes or () if not shape.ignore)
+        if not counts:
+            raise LenscastError("No training image has a box. Draw some on the Data page, or import labelled data.")
+        return too_few("boxes", self.classes, counts)
+
+    def scale_needed(self, train: Sequence[Record], shape: Size) -> float:
+        shares = [
+            (right - left) * (bottom - top) / math.prod(self.window_size(record))
+            for record in train
+            for left, top, right, bottom in (each.box for each in record.shapes or () if not each.ignore)
+        ]
+        side = max(_LEAST_SIDE, _SMALL_OBJECT / math.sqrt(np.percentile(shares, 10)))
+        return side / math.sqrt(math.prod(shape))
+
+    def particulars(self, project: Project, train: Sequence[Record]) -> dict[str, Any]:
+        count = max((len(shape.points or ()) for record in train for shape in record.shapes or ()), default=0)
+        names = list(project.details.get("keypoints", ()))[:count]
+        names += [f"point {number + 1}" for number in range(len(names), count)]
+        return {"thresholds": {"score": 0.3}, "details": {"points": names} if names else {}}
+
+    def head(self, features: Features, signature: Signature) -> BoxHead:
+        points = len(signature.details.get("points", ()))
+        return BoxHead(maps_of(features), signature.input.shape[1], len(signature.classes), points)
+
+    def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
+        """Laid out as `loss.boxes` says."""
+        height, width = (side // STRIDE for side in samples[0].image.shape[:2])
+        points = len(signature.details.get("points", ()))
+        targets = np.zeros((len(samples), boxes.POINTS + 3 * points, height, width), np.float32)
+        targets[:, boxes.COUNTS] = 1
+        for planes, sample in zip(targets, samples, strict=True):
+            _draw_objects(planes, sample, points)
+        return torch.from_numpy(targets)
+
+    def criterion(self) -> Criterion:
+        return choose_loss(self.config.loss, (), boxes.box_loss)
+
+
+def _draw_objects(planes: NDArray[np.float32], sample: Sample, points: int) -> None:
+    if sample.boxes is None or sample.box_labels is None or not len(sample.boxes):
+        return
+    ys, xs = (np.arange(side, dtype=np.float32) + 0.5 for side in planes.shape[1:])
+    if sample.ignored is not None:
+        for left, top, right, bottom in sample.boxes[sample.ignored] / STRIDE:
+            planes[boxes.COUNTS, int(top) : math.ceil(bottom), int(left) : math.ceil(right)] = 0
+        sample = sample.with_objects(~sample.ignored)
+    if sample.boxes is None or sample.box_labels is None or not len(sample.boxes):
+        return
+    cells = sample.boxes / STRIDE
+    down, across = _bumps(ys, cells[:, 1], cells[:, 3]), _bumps(xs, cells[:, 0], cells[:, 2])
+    bumps = down[:, :, None] * across[:, None, :]
+    planes[boxes.HEAT] = heat = bumps.max(0)
+    rows, columns = np.nonzero(heat >= _NEAR)
+    owners, near = bumps[:, rows, columns].argmax(0), heat[rows, columns]
+    spots, owned = np.stack([xs[columns], ys[rows]], 1), cells[owners]
+    values = np.zeros((len(rows), len(planes)), np.float32)
+    values[:, boxes.HEAT], values[:, boxes.COUNTS] = near, 1
+    values[:, boxes.WEIGHT] = near / np.bincount(owners, near)[owners]
+    values[:, boxes.LABEL] = sample.box_labels[owners]
+    values[:, boxes.SIDES] = np.concatenate([spots - owned[:, :2], owned[:, 2:] - spots], 1)
+    if points and sample.points is not None:
+        marks = sample.points[owners, :points]
+        offsets = (marks[..., :2] / STRIDE - spots[:, None]) / (owned[:, 2:] - owned[:, :2])[:, None]
+        given = np.concatenate([offsets, marks[..., 2:] > 0], 2).reshape(len(rows), -1)
+        values[:, boxes.POINTS : boxes.POINTS + given.shape[1]] = given
+    planes[:, rows, columns] = values.T
+
+
+def _bumps(at: NDArray[np.float32], starts: NDArray[np.float32], ends: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Along one axis, 1 at the cell nearest each centre. They widen slowly, or large objects would drown small ones."""
+    spread = np.maximum(0.35 * np.sqrt(ends - starts), 0.5)[:, None]
+    squares = (at - (starts + ends)[:, None] / 2) ** 2
+    return np.exp((squares.min(1, keepdims=True) - squares) / (2 * spread**2))

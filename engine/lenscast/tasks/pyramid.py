@@ -1,0 +1,66 @@
+"""A feature pyramid over any backbone: the part of the head that boxes, masks and text regions share."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+COARSEST = 32
+"""The longest stride; the sides of an input are multiples of it."""
+
+WIDTHS = {2: 16, 4: 32, 8: 64, 16: 128, 32: 128}  # channels by stride, so that each level costs about the same
+_DROPOUT = 0.1  # of the backbone's channels; frozen features of a few hundred pictures are soon learnt by heart
+
+
+def block(inputs: int, outputs: int, kernel: int | tuple[int, int] = 3, stride: int = 1) -> nn.Sequential:
+    rows, columns = (kernel, kernel) if isinstance(kernel, int) else kernel
+    convolution = nn.Conv2d(inputs, outputs, (rows, columns), stride, (rows // 2, columns // 2), bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def stride_of(feature_map: Tensor, height: int) -> int:
+    """The nearest power of two."""
+    return 2 ** round(math.log2(height / feature_map.shape[2]))
+
+
+def at_stride(feature_map: Tensor, inputs: Tensor, stride: int) -> Tensor:
+    """Untouched, unless the backbone's patches or padding give it another size than the stride says."""
+    size = int(inputs.shape[2]) // stride, int(inputs.shape[3]) // stride
+    fits = (int(feature_map.shape[2]), int(feature_map.shape[3])) == size
+    return feature_map if fits else functional.interpolate(feature_map, size, mode="bilinear")
+
+
+class Pyramid(nn.Module):
+    """Levels that the backbone lacks are made: finer ones from the pixels, coarser ones from the level below."""
+
+    def __init__(self, maps: list[Tensor], height: int, finest: int) -> None:
+        super().__init__()
+        self.sources = [min(stride_of(each, height), COARSEST) for each in maps]
+        self.strides = [stride for stride in WIDTHS if stride >= finest or finest not in self.sources]
+        self.finest, self.dropout = finest, nn.Dropout2d(_DROPOUT)
+        self.makers, self.narrowers, self.mixers = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleDict()
+        for stride in self.strides:
+            width, key = WIDTHS[stride], str(stride)
+            given = sum(each.shape[1] for each, source in zip(maps, self.sources, strict=True) if source == stride)
+            self.makers[key] = block(given, width, 1) if given else block(WIDTHS.get(stride // 2, 3), width, 3, 2)
+            if stride >= finest:
+                self.mixers[key] = block(width, width)
+            if finest <= stride < COARSEST:
+                self.narrowers[key] = nn.Conv2d(WIDTHS[2 * stride], width, 1, bias=False)
+
+    def forward(self, maps: list[Tensor], inputs: Tensor) -> dict[int, Tensor]:
+        """By stride, from `finest` up; each level has seen those above it."""
+        levels, below = {}, inputs
+        for stride in self.strides:
+            given = [at_stride(each, inputs, stride) for each, s in zip(maps, self.sources, strict=True) if s == stride]
+            source = self.dropout(torch.cat(given, 1) if len(given) > 1 else given[0]) if given else below
+            levels[stride] = below = self.makers[str(stride)](source)
+        for stride in reversed(self.strides):
+            if stride >= self.finest:
+                level = levels[stride]
+                if stride < COARSEST:
+                    above = self.narrowers[str(stride)](levels[2 * stride])
+                    level = level + functional.interpolate(above, scale_factor=2.0)
+                levels[stride] = level + self.mixers[str(stride)](level)
+        return levels

@@ -1,0 +1,117 @@
+"""Lines of text as polygons, by differentiable binarisation: the network draws each line's kernel, a band half as thick
+as the line, so that neighbours stay apart."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from lenscast.backbones.base import Features
+from lenscast.datasets.masks import corners
+from lenscast.datasets.records import Record
+from lenscast.errors import LenscastError
+from lenscast.loss.choice import Criterion, choose_loss
+from lenscast.loss.masks import kernel_loss
+from lenscast.project import Project
+from lenscast.runtime.signature import Signature, Size
+from lenscast.sample import Sample
+from lenscast.tasks.dense import DenseTask, maps_of
+from lenscast.tasks.network import Head
+from lenscast.tasks.pyramid import WIDTHS, Pyramid
+
+STRIDE = 2
+_FINE = 4
+_THIN_LINE = 16  # pixels of the input that all but the thinnest fifth of the lines should measure
+_LEAST_THICKNESS = 2.5  # cells; a thinner line has no kernel to speak of, and is ignored
+
+Outline = NDArray[np.float32]  # M, 2
+
+
+class KernelHead(Head):
+    def __init__(self, maps: list[Tensor], height: int) -> None:
+        super().__init__()
+        self.pyramid, self.kernels = Pyramid(maps, height, _FINE), nn.ConvTranspose2d(WIDTHS[_FINE], 2, 2, 2)
+        nn.init.normal_(self.kernels.weight, std=0.01)
+        self.kernels.bias = nn.Parameter(torch.tensor([-2.0, 0.0]))
+
+    def forward(self, features: Features, inputs: Tensor) -> Tensor:
+        return self.kernels(self.pyramid(features.maps, inputs)[_FINE])
+
+
+class TextDetect(DenseTask):
+    deepest, crop = 16, 256
+
+    def check(self, train: Sequence[Record]) -> list[str]:
+        if not any(map(self.classes_in, train)):
+            raise LenscastError("No training image has readable text marked. Draw some outlines, or render scenes.")
+        return []
+
+    def scale_needed(self, train: Sequence[Record], shape: Size) -> float:
+        shares = [
+            _thickness(np.array(outline, np.float32).reshape(-1, 2)) / math.sqrt(math.prod(self.window_size(record)))
+            for record in train
+            for line in record.shapes or ()
+            if not line.ignore
+            for outline in line.polygons or [corners(line.box)]
+        ]
+        return _THIN_LINE / max(float(np.percentile(shares, 20)), 1e-3) / math.sqrt(math.prod(shape))
+
+    def particulars(self, project: Project, train: Sequence[Record]) -> dict[str, Any]:
+        return {"thresholds": {"score": 0.6}}
+
+    def head(self, features: Features, signature: Signature) -> KernelHead:
+        return KernelHead(maps_of(features), signature.input.shape[1])
+
+    def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
+        """Laid out as `kernel_loss` says."""
+        height, width = (side // STRIDE for side in samples[0].image.shape[:2])
+        targets = np.zeros((len(samples), 4, height, width), np.float32)
+        targets[:, 1] = 1
+        for planes, sample in zip(targets, samples, strict=True):
+            for number, box in enumerate(() if sample.boxes is None else sample.boxes):
+                outlines = sample.polygons[number] if sample.polygons else []
+                for outline in outlines or [np.array(corners(box), np.float32).reshape(4, 2)]:
+                    _draw_line(planes, outline / STRIDE, sample.ignored is not None and sample.ignored[number])
+        targets[:, 2] = 0.3 + 0.4 * targets[:, 2]
+        return torch.from_numpy(targets)
+
+    def criterion(self) -> Criterion:
+        return choose_loss(self.config.loss, (), kernel_loss)
+
+
+def _thickness(outline: Outline) -> float:
+    """The shorter side of a rectangle with the same area and perimeter, which suits bent lines too."""
+    area, length = cv2.contourArea(outline), cv2.arcLength(outline, True)
+    return (length - math.sqrt(max(length**2 - 16 * area, 0))) / 4
+
+
+def _draw_line(planes: NDArray[np.float32], outline: Outline, ignored: bool) -> None:
+    thickness = _thickness(outline)
+    inset = thickness / 4
+    left, top = np.maximum(outline.min(0) - inset, 0).astype(int)
+    right, bottom = np.ceil(outline.max(0) + inset).astype(int)
+    kernel, counts, nearness, border = planes[:, top:bottom, left:right]
+    if not kernel.size:
+        return
+    local = outline - (left + 0.5, top + 0.5)  # from the first cell's centre
+    inside = cv2.fillPoly(np.zeros(kernel.shape, np.uint8), [(16 * local).round().astype(np.int32)], 1, shift=4) > 0
+    if ignored or thickness < _LEAST_THICKNESS:
+        counts[inside] = 0
+        return
+    distance = _distance_to(local, *kernel.shape)
+    np.maximum(kernel, (distance - inset + 0.5).clip(0, 1) * inside, out=kernel)
+    np.maximum(nearness, (1 - distance / inset).clip(0, 1), out=nearness)
+    border[inside | (distance < inset)] = 1
+
+
+def _distance_to(outline: NDArray[np.floating], height: int, width: int) -> NDArray[np.floating]:
+    starts = (outline[:, 0] + 1j * outline[:, 1]).astype(np.complex64)
+    edges = (np.roll(starts, -1) - starts)[:, None, None]
+    offsets = (np.arange(width) + 1j * np.arange(height)[:, None]).astype(np.complex64) - starts[:, None, None]
+    along = ((offsets * edges.conj()).real / np.maximum(np.abs(edges) ** 2, 1e-6)).clip(0, 1)
+    return np.abs(offsets - along * edges).min(0)

@@ -1,0 +1,129 @@
+"""A line of text from a crop, by CTC. The head is convolutional, so it takes any width and runs on every target."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from lenscast.backbones.base import Backbone, Features
+from lenscast.backbones.build import build_for_maps
+from lenscast.datasets.records import Record
+from lenscast.errors import LenscastError
+from lenscast.project import Project
+from lenscast.runs.plan import Plan
+from lenscast.runtime.alphabet import Alphabet, steps_needed
+from lenscast.runtime.signature import Signature
+from lenscast.runtime.windows import window_of
+from lenscast.sample import Sample
+from lenscast.tasks.base import Task
+from lenscast.tasks.dense import maps_of
+from lenscast.tasks.network import Head
+from lenscast.tasks.pyramid import at_stride, block, stride_of
+
+STRIDE = 4  # pixels of the input for each step of the outputs
+GRAIN = 16  # the sides of an input are multiples of this
+_DEEPEST, _WIDTH, _BLOCKS = 8, 256, 3
+_LONGEST = 1280  # pixels; each line pays for the input's whole width once exported
+_LONGEST_TEXT = _LONGEST // STRIDE
+
+
+class LineHead(Head):
+    def __init__(self, deepest: Tensor, height: int, symbols: int) -> None:
+        super().__init__()
+        self.stride = min(max(stride_of(deepest, height), STRIDE), GRAIN)
+        columns = nn.Conv2d(deepest.shape[1], _WIDTH, (height // self.stride, 1), bias=False)
+        self.columns = nn.Sequential(columns, nn.BatchNorm2d(_WIDTH), nn.ReLU(inplace=True))
+        self.context = nn.ModuleList(block(_WIDTH, _WIDTH, (1, 3)) for _ in range(_BLOCKS))
+        steps = 1, self.stride // STRIDE
+        self.steps = nn.Sequential(nn.ConvTranspose2d(_WIDTH, _WIDTH, steps, steps), nn.ReLU(inplace=True))
+        self.classes = nn.Conv2d(_WIDTH, 1 + symbols, 1)
+
+    def forward(self, features: Features, inputs: Tensor) -> Tensor:
+        columns = self.columns(at_stride(features.maps[-1], inputs, self.stride))
+        for layer in self.context:
+            columns = columns + layer(columns)
+        return self.classes(self.steps(columns)).flatten(2)
+
+
+class TextRecognize(Task):
+    data = "line"
+    losses = ("ctc",)
+    batch_size = 32
+
+    def is_labelled(self, project: Project, record: Record) -> bool:
+        return record.text is not None
+
+    def check(self, train: Sequence[Record]) -> list[str]:
+        if not any(record.text for record in train):
+            raise LenscastError("Every training text is empty. Type what the pictures say on the Data page.")
+        return []
+
+    def vet(self, signature: Signature, train: list[Record], val: list[Record]) -> tuple[list[Record], list[str]]:
+        alphabet, steps = Alphabet.from_details(signature.details), signature.input.shape[2] // STRIDE
+
+        def can_learn(record: Record) -> bool:
+            return not alphabet.unknown(record.text or "") and steps_needed(alphabet.encode(record.text or "")) <= steps
+
+        usable, warnings = list(filter(can_learn, train)), []
+        if not usable:
+            raise LenscastError(f"Every text needs more than the {steps} steps of a line. Cut them into shorter lines.")
+        if left_out := [record for record in train if not can_learn(record)]:
+            warnings.append(
+                f"Texts that need more than the recogniser's {steps} steps, or characters that it lacks, are left out: "
+                f"{len(left_out)} (first: {Path(left_out[0].path).name}). Cut long lines into shorter ones."
+            )
+        if unknown := sorted({symbol for record in val for symbol in alphabet.unknown(record.text or "")}):
+            warnings.append(
+                "Validation texts have characters that no training text has, so they cannot be read: "
+                f"{' '.join(unknown[:20])}{' …' if len(unknown) > 20 else ''}"
+            )
+        return usable, warnings
+
+    def choose_size(self, records: Sequence[Record], affordable: int, earlier: Plan | None) -> int:
+        """The height of a line."""
+        return (earlier and earlier.image_size) or affordable
+
+    def start(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
+        settings, texts = self.config.datasets, [record.text or "" for record in train]
+        alphabet = Alphabet.of(texts)
+        height = max(1, round((plan.image_size or 0) / GRAIN)) * GRAIN
+        widths = height * self.lengths(train)
+        steps = [count for text in texts if (count := steps_needed(alphabet.encode(text))) <= _LONGEST_TEXT]
+        width = min(in_grains(max(np.percentile(widths, 98), STRIDE * max(steps, default=0))), _LONGEST)
+        plan.crop = min(in_grains(widths.mean()), width), height
+        backbone = build_for_maps(self.config, plan.backbone, (width, height), _DEEPEST)
+        backbone.size = height
+        details = alphabet.details | {"pattern": settings.pattern, "match_case": settings.match_case}
+        spec = self.image_input(backbone, width, height).model_copy(update={"fit": "line"})
+        return backbone, Signature(task="text-recognize", input=spec, details=details)
+
+    def backbone(self, plan: Plan, signature: Signature) -> Backbone:
+        _, height, width = signature.input.shape
+        backbone = build_for_maps(self.config, plan.backbone, (width, height), _DEEPEST)
+        backbone.size = height
+        return backbone
+
+    def head(self, features: Features, signature: Signature) -> LineHead:
+        return LineHead(maps_of(features)[-1], signature.input.shape[1], len(signature.details["alphabet"]))
+
+    def lengths(self, records: Sequence[Record]) -> NDArray[np.float64]:
+        """Each line's width over its height."""
+        windows = (window_of(self.config.datasets.region, record.width, record.height) for record in records)
+        return np.array([window.width / window.height for window in windows])
+
+    def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
+        """Numbers in the alphabet, padded with 0. A validation text that cannot be read has what can be of it."""
+        alphabet, steps = Alphabet.from_details(signature.details), signature.input.shape[2] // STRIDE
+        rows = []
+        for text in (sample.text or "" for sample in samples):
+            numbers = [] if alphabet.unknown(text) else alphabet.encode(text)
+            rows.append(torch.tensor([*(numbers if steps_needed(numbers) <= steps else ()), 0]))
+        return nn.utils.rnn.pad_sequence(rows, batch_first=True)
+
+
+def in_grains(width: float) -> int:
+    return math.ceil(width / GRAIN) * GRAIN

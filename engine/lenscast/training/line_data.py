@@ -1,0 +1,86 @@
+"""Batches of text lines: each at its own width, padded to the widest, and with rendered lines among them."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lenscast.aug import Chain
+from lenscast.aug.luck import keyed_rng
+from lenscast.aug.plan import run
+from lenscast.datasets.loader import Loader, Picks
+from lenscast.datasets.parallel import ordered_map
+from lenscast.images import resize
+from lenscast.render.mixing import LineMaker
+from lenscast.runtime.alphabet import Alphabet, steps_needed
+from lenscast.sample import Sample
+from lenscast.tasks.text_recognize import STRIDE, in_grains
+from lenscast.training.data import ImageData
+
+_STRETCH = 0.15  # the most that a line's width changes, as a logarithm
+_MARGIN = 8  # pixels of padding after the widest line, since an exported model sees padding after nearly every line
+_LINES_FOR_HALF = 2000  # with fewer real lines, more than half of a batch is rendered, or they would be learnt by heart
+_MOST_RENDERED = 0.85
+
+
+class LineData(ImageData):
+    @cached_property
+    def rendered(self) -> float:
+        """The share of a batch."""
+        share = self.config.datasets.rendered
+        if share is None:
+            share = min(max(1 - len(self) / _LINES_FOR_HALF / 2, 0.5), _MOST_RENDERED)
+        return share if share and self._maker.usable else 0
+
+    @cached_property
+    def _maker(self) -> LineMaker:
+        settings, texts = self.config.datasets, [record.text for record in self.records if record.text]
+        fonts = [str(self.project.folder / path) for path in settings.fonts]
+        return LineMaker(texts, settings.pattern, fonts, self.input.height)
+
+    @cached_property
+    def _alphabet(self) -> Alphabet:
+        return Alphabet.from_details(self.signature.details)
+
+    def warnings(self) -> list[str]:
+        if self.rendered or self.config.datasets.rendered == 0:
+            return []
+        return ["No font at hand can write these texts, so no rendered lines are mixed in. See datasets.fonts."]
+
+    def augmented(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, Tensor], None, None]:
+        self.crop = None  # a step sees whole lines
+        loader, share = self.loader(chain), self.rendered
+
+        def batch_of(pick: tuple[int, Sequence[int]]) -> tuple[Tensor, Tensor]:
+            return self._padded([self._line(loader, pick[0], at, number, share) for number, at in enumerate(pick[1])])
+
+        with closing(ordered_map(batch_of, picks, loader.workers)) as batches:
+            for inputs, targets in batches:
+                yield inputs.to(self.device), targets.to(self.device)
+
+    def _line(self, loader: Loader, epoch: int, position: int, number: int, share: float) -> Sample:
+        """The record's line, or a rendered one of about its length; at the input's height."""
+        spec, rng, record = self.input, keyed_rng(loader.seed, epoch, position, number), self.records[position]
+        window = spec.windows((record.width, record.height))[0]
+        width = spec.fitted_width(window.width * np.exp(rng.uniform(-_STRETCH, _STRETCH)), window.height)
+        if rng.random() < share:
+            line = self._maker(rng, max(1, len(record.text or "")))
+            if not self._alphabet.unknown(line.text or "") and self._least_width(line) <= spec.width:
+                natural = spec.fitted_width(line.image.shape[1], line.image.shape[0])
+                width = max(min(natural, round(1.2 * width)), natural * 2 // 3)  # so that it pads the batch little
+                return Sample(resize(line.image, width, spec.height), text=line.text)
+        draft = loader.framed(position, rng)
+        draft.target = width, spec.height
+        return run(loader.chain.plan(rng), draft, rng, loader.any_other).finish()
+
+    def _least_width(self, line: Sample) -> int:
+        return STRIDE * steps_needed(self._alphabet.encode(line.text or ""))
+
+    def _padded(self, lines: list[Sample]) -> tuple[Tensor, Tensor]:
+        widest = max(max(line.image.shape[1] + _MARGIN, self._least_width(line)) for line in lines)
+        narrow = self.input.model_copy(update={"width": min(in_grains(widest), self.input.width)})
+        inputs = torch.from_numpy(narrow.normalised([line.image for line in lines]))
+        return inputs.contiguous(memory_format=torch.channels_last), self.task.targets(lines, self.signature)
