@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lenscast.errors import LenscastError
     from lenscast.inference import evaluate, heat_map, load, predict
     from lenscast.project import Project
+    from lenscast.render.sets import render_lines, render_scenes
     from lenscast.runs.run import Run
     from lenscast.runtime.bundle import Bundle
     from lenscast.sample import Sample
@@ -36,6 +37,8 @@ __all__ = [
     "import_data",
     "load",
     "predict",
+    "render_lines",
+    "render_scenes",
     "resume",
     "train",
 ]
@@ -47,6 +50,7 @@ _HOMES = {
     "errors": ("LenscastError",),
     "inference": ("evaluate", "heat_map", "load", "predict"),
     "project": ("Project",),
+    "render.sets": ("render_lines", "render_scenes"),
     "runs.run": ("Run",),
     "runtime.bundle": ("Bundle",),
     "sample": ("Sample",),

@@ -10,7 +10,7 @@ import typer
 
 from lenscast.errors import Crashed, explain
 from lenscast.startup import collect_seldom
-from lenscast_studio.commands import bench, computer, data, models, runs, split, train, trust
+from lenscast_studio.commands import bench, computer, data, models, render, runs, split, train, trust
 from lenscast_studio.terminal import say
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -45,6 +45,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "split": split.split,
     "write": data.write,
     "relocate": data.relocate,
+    "render": render.render,
     "train": train.train,
     "eval": models.evaluate,
     "predict": models.predict,

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from lenscast.errors import LenscastError
 from lenscast.images import read_image, resize
 from lenscast.render.paint import Pixels, colour_of
 
@@ -20,48 +21,49 @@ class Backgrounds:
     def __init__(self, photographs: Sequence[Path] = (), side: int = 640) -> None:
         """Photographs are kept no larger than it takes to give their shorter side `side` pixels."""
         self._photographs, self._side = photographs, side
+        self.unreadable: set[Path] = set()
         self._read = functools.lru_cache(max(2**27 // (4 * side * side), 1))(self._photograph)
 
     def surface(self, random: Random, width: int, height: int) -> Pixels:
         """For one line: it may have much detail, which painting then calms as far as the text needs."""
-        if self._photographs and random.random() < 0.85:
-            photograph = self._read(random.choice(self._photographs))
-            return _view(photograph, random, width, height, random.uniform(0.5, 1.5), 0.3)
+        if random.random() < 0.85 and (photograph := self._choose(random)) is not None:
+            return _view(photograph, random, width, height, random.uniform(0.5, 1.5))
         return _made_up(random, width, height, random.choice((4, 10, 25, 50, 90)), random.uniform(0.3, 1.5))
 
     def scene(self, random: Random, width: int, height: int) -> Pixels:
-        if not self._photographs:
+        if (photograph := self._choose(random)) is None:
             return _cluttered(random, width, height)
-        photograph = self._read(random.choice(self._photographs))
         fitting = min(photograph.shape[1] / width, photograph.shape[0] / height)
-        return _view(photograph, random, width, height, fitting * random.uniform(0.6, 1), 0)
+        return _view(photograph, random, width, height, fitting * random.uniform(0.6, 1))
 
-    def _photograph(self, path: Path) -> Pixels:
-        image = read_image(path, min_side=self._side)
+    def _choose(self, random: Random) -> Pixels | None:
+        return self._read(random.choice(self._photographs)) if self._photographs else None
+
+    def _photograph(self, path: Path) -> Pixels | None:
+        try:
+            image = read_image(path, min_side=self._side)
+        except LenscastError:
+            self.unreadable.add(path)
+            return None
         scale = min(self._side / min(image.shape[:2]), 1)
         return resize(image, round(image.shape[1] * scale), round(image.shape[0] * scale))
 
 
-def _view(image: Pixels, random: Random, width: int, height: int, step: float, turn: float) -> Pixels:
-    """Some part of it, turned by up to `turn` radians, with `step` of its pixels to each new one."""
-    angle = random.uniform(-turn, turn)
-    cos, sin = step * math.cos(angle), step * math.sin(angle)
-    x, y = (
-        random.uniform(0, max(have - step * need, 0))
-        for have, need in zip(image.shape[1::-1], (width, height), strict=True)
-    )
-    matrix, flags = np.array([(cos, -sin, x), (sin, cos, y)]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return np.asarray(cv2.warpAffine(image, matrix, (width, height), None, flags, cv2.BORDER_REFLECT), np.uint8)
+def _view(image: Pixels, random: Random, width: int, height: int, step: float) -> Pixels:
+    """Some part of it, with `step` of its pixels to each new one, or fewer where it is too small for that."""
+    high, wide = min(math.ceil(step * height), image.shape[0]), min(math.ceil(step * width), image.shape[1])
+    top, left = random.randint(0, image.shape[0] - high), random.randint(0, image.shape[1] - wide)
+    return np.asarray(cv2.resize(image[top : top + high, left : left + wide], (width, height)), np.uint8)
 
 
 def _made_up(random: Random, width: int, height: int, contrast: float, step: float) -> Pixels:
     """A texture's three channels, each shading one colour in its own way."""
-    texture = _view(random.choice(_textures()), random, width, height, step, random.choice((0.05, math.pi)))
-    tint = random.choice((0.05, 0.2, 0.6))
-    shades = [random.uniform(-1, 1) for _ in range(3)]
-    mix = np.array([[shade + random.uniform(-tint, tint) for shade in shades] for _ in range(3)]) * contrast / 100
-    offset = np.array(colour_of(random.uniform(10, 250), random)) - 128 * mix.sum(1)
-    return np.asarray(cv2.transform(texture, np.column_stack([mix, offset])), np.uint8)
+    texture = _view(random.choice(_textures()), random, width, height, step)
+    tint, shades = random.choice((0.05, 0.2, 0.6)), [random.uniform(-1, 1) for _ in range(3)]
+    rows = [[(shade + random.uniform(-tint, tint)) * contrast / 100 for shade in shades] for _ in range(3)]
+    colour = colour_of(random.uniform(10, 250), random)
+    matrix = [[*row, level - 128 * sum(row)] for row, level in zip(rows, colour, strict=True)]
+    return np.asarray(cv2.transform(texture, np.array(matrix)), np.uint8)
 
 
 def _cluttered(random: Random, width: int, height: int) -> Pixels:
@@ -113,7 +115,11 @@ def _textures() -> list[Pixels]:
         (np.tanh(6 * noise(2, 14)), np.tanh(6 * noise(9, 2)), clouds(0.6)),
         (patches(), np.tanh(4 * clouds(0.6)), noise(4, 4)),
     ]
-    return [
-        np.dstack([128 + 45 * (p - p.mean()) / p.std() for p in planes]).clip(0, 255).astype(np.uint8)
-        for planes in sets
+    textures = [np.dstack([(plane - plane.mean()) / plane.std() for plane in planes]) for planes in sets]
+    level = [(128 + 45 * texture).clip(0, 255).astype(np.uint8) for texture in textures]
+    turns = [cv2.getRotationMatrix2D((_SIDE / 2, _SIDE / 2), degrees, 1) for degrees in rng.uniform(20, 160, len(sets))]
+    turned = [
+        cv2.warpAffine(texture, turn, (_SIDE, _SIDE), borderMode=cv2.BORDER_REFLECT)
+        for texture, turn in zip(level, turns, strict=True)
     ]
+    return [np.asarray(texture, np.uint8) for texture in (*level, *turned)]

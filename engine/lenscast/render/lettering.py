@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from lenscast.render.typefaces import EM, Glyph, Mask, Typeface, needs_shaping
+from lenscast.render.typefaces import DOT_PITCH, EM, Glyph, Mask, Typeface, needs_shaping
 from lenscast.runtime import bidi
 
 CAPITAL = 0.7 * EM  # the usual height of a capital letter
@@ -29,7 +29,7 @@ def lettering(text: str, face: Typeface, right_to_left: bool, random: Random) ->
         glyphs = [face.shaped(text, bidi.starts_on_the_right(text, right_to_left))]
     else:
         glyphs = [face.glyph(character, dotted) for character in bidi.visual(text, right_to_left)]
-    stroke = max(glyph.stroke for glyph in glyphs[:3])
+    stroke = 0.8 * DOT_PITCH if dotted else face.stroke
     bolder = max(math.ceil(_THINNEST - stroke), 0)
     if simple and not dotted and random.random() < 0.35:
         bolder = max(bolder, min(random.choice((1, 1, 2, 2, 3)), int(_THICKEST - stroke)))
@@ -41,7 +41,9 @@ def lettering(text: str, face: Typeface, right_to_left: bool, random: Random) ->
     elif stroke > 5 and random.random() < 0.25:
         mask, stroke = cv2.erode(mask, np.ones((1, 2), np.uint8)), stroke - 1
     width = math.exp(random.triangular(-0.45, 0.3, 0)) if simple else random.uniform(0.85, 1.15)
-    mask = _leant(mask, width, random.uniform(-0.12, 0.28) if random.random() < 0.2 else 0)
+    mask = np.asarray(cv2.resize(mask, None, fx=width, fy=1), np.uint8)
+    if random.random() < 0.2:
+        mask = _slanted(mask, random.uniform(-0.12, 0.28))
     left, top, across, down = cv2.boundingRect(cv2.compare(mask, 64, cv2.CMP_GT))  # type: ignore[call-overload]
     box = left, min(top, baseline - EM // 2), left + max(across, 1), max(top + down, baseline)
     return Lettering(mask, box, (stroke + bolder) * min(width, 1))
@@ -57,7 +59,7 @@ def _set(glyphs: list[Glyph], spacing: float, random: Random) -> tuple[Mask, int
         x, y = round(pen) + glyph.left, round(rise) + glyph.top
         places.append((x, y, x + glyph.mask.shape[1], y + glyph.mask.shape[0]))
         # A space stays wider than the gaps between letters, however far these are apart.
-        pen += glyph.advance + spacing if glyph.stroke else max(glyph.advance, EM / 3) + 2 * max(spacing, 0)
+        pen += glyph.advance + spacing if glyph.mask.size > 1 else max(glyph.advance, EM / 3) + 2 * max(spacing, 0)
     lefts, tops, rights, bottoms = zip(*places, strict=True)
     left, top = min(lefts) - _BORDER, min(*tops, -EM // 2) - _BORDER
     mask = np.zeros((max(*bottoms, 0) + _BORDER - top, max(rights) + _BORDER - left), np.uint8)
@@ -67,7 +69,7 @@ def _set(glyphs: list[Glyph], spacing: float, random: Random) -> tuple[Mask, int
     return mask, -top
 
 
-def _leant(mask: Mask, width: float, slant: float) -> Mask:
+def _slanted(mask: Mask, slant: float) -> Mask:
     high, wide = mask.shape
-    matrix = np.array([(width, -slant, max(slant * high, 0)), (0, 1, 0)])
-    return np.asarray(cv2.warpAffine(mask, matrix, (math.ceil(wide * width + abs(slant) * high), high)), np.uint8)
+    matrix = np.array([(1, -slant, max(slant * high, 0)), (0, 1, 0)])
+    return np.asarray(cv2.warpAffine(mask, matrix, (math.ceil(wide + abs(slant) * high), high)), np.uint8)

@@ -43,7 +43,8 @@ def _with_neighbours(letters: Lettering, before: float, after: float, random: Ra
     left, top, right, bottom = letters.box
     ink = letters.mask[top:bottom, left:right]
     high, wide = ink.shape
-    mask = np.pad(ink, EM)
+    mask = np.zeros((high + 2 * EM, wide + 2 * EM), np.uint8)
+    mask[EM:-EM, EM:-EM] = ink
     for side in (mask, mask[::-1, ::-1]):
         gap, luck = random.randint(4, 10), random.random()
         if luck < 0.5:

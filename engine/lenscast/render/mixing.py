@@ -28,6 +28,6 @@ class LineMaker:
         return self._writer.usable
 
     def __call__(self, rng: np.random.Generator, length: int) -> Sample:
-        random = Random(rng.bytes(8))  # many times faster than numpy for one number at a time
+        random = Random(rng.bit_generator.random_raw())  # many times faster than numpy for one number at a time
         text, letters = self._writer.write(random, max(length, 1))
         return Sample(line_picture(letters, self._height, self._backgrounds, random), text=text)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont, features
+from PIL import ImageFont, features
 
 from lenscast.render.fonts import Font
 
@@ -20,6 +20,7 @@ Mask = NDArray[np.uint8]
 
 EM = 44  # pixels; everything is drawn at this size, and scaled afterwards
 _DOT = np.array([(40, 170, 170, 40), (170, 255, 255, 170), (170, 255, 255, 170), (40, 170, 170, 40)], np.uint8)
+DOT_PITCH = len(_DOT)
 # Arabic and its neighbours, the scripts of India and South-East Asia, Mongolian and Javanese.
 _JOINING = ((0x0600, 0x109F), (0x1700, 0x1CFF), (0xA800, 0xABFF))
 
@@ -29,7 +30,6 @@ class Glyph(NamedTuple):
     left: int  # from the pen
     top: int  # from the baseline, downwards
     advance: float
-    stroke: float  # the mean width of its lines
 
 
 @functools.cache
@@ -60,25 +60,31 @@ class Typeface:
         """A whole line as one glyph."""
         return self._drawn(text, direction="rtl" if from_right else "ltr")
 
+    @functools.cached_property
+    def stroke(self) -> float:
+        """The usual width of its lines, in pixels."""
+        ordered = sorted(filter(str.isalnum, self.characters)) or sorted(self.characters)
+        masks = [np.pad(self.glyph(one).mask, 1) for one in ordered[:: len(ordered) // 4 + 1]]
+        rims = sum(float(cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, np.ones((3, 3))).sum()) for mask in masks)
+        return 4.4 * sum(float(mask.sum()) for mask in masks) / max(rims, 1)
+
     def _dotted(self, character: str) -> Glyph:
         """Hinting fits a glyph to a coarse grid, much as a dot-matrix printer's font is made."""
-        pitch = len(_DOT)
-        mask, left, top, advance, _ = self._drawn(character, EM // pitch, "1")
+        mask, left, top, advance = self._drawn(character, EM // DOT_PITCH, "1")
         dots = np.kron(mask > 0, _DOT).astype(np.uint8)
-        return Glyph(dots, left * pitch, top * pitch, max(advance * pitch, dots.shape[1]), 0.8 * pitch)
+        return Glyph(
+            dots if dots.any() else mask, left * DOT_PITCH, top * DOT_PITCH, max(advance * DOT_PITCH, dots.shape[1])
+        )
 
     def _drawn(self, text: str, size: int = EM, mode: str = "L", direction: str | None = None) -> Glyph:
         layout = ImageFont.Layout.RAQM if direction else ImageFont.Layout.BASIC
         with self._lock:
             if (font := self._opened.get((size, layout))) is None:
                 font = self._opened[size, layout] = ImageFont.truetype(self.path, size, layout_engine=layout)
-            left, top, right, bottom = map(int, font.getbbox(text, mode, direction, anchor="ls"))
-            picture = Image.new(mode, (max(right - left, 1), max(bottom - top, 1)))
-            ImageDraw.Draw(picture).text((-left, -top), text, 255, font, "ls", direction=direction)
+            bitmap, (left, top) = font.getmask2(text, mode, direction, anchor="ls")
             advance = font.getlength(text, mode, direction)
-        mask = np.asarray(picture.convert("L"))
-        rim = cv2.morphologyEx(np.pad(mask, 1), cv2.MORPH_GRADIENT, None)  # type: ignore[call-overload]
-        return Glyph(mask, left, top, advance, 4.4 * float(mask.sum()) / max(float(rim.sum()), 1))
+        mask = np.frombuffer(bytes(bitmap), np.uint8).reshape(bitmap.size[::-1])
+        return Glyph(mask if mask.any() else np.zeros((1, 1), np.uint8), left, top, advance)
 
 
 class Typefaces:

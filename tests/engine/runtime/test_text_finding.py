@@ -112,11 +112,15 @@ def test_lines_are_scored_as_icdar_scores_them():
         [record(right, missed, half_found, ignored=[unreadable])], outputs_for(decoder, found)
     )
     assert evaluation.metrics == pytest.approx({"hmean": 1 / 3, "precision": 1 / 3, "recall": 1 / 3})
-    assert evaluation.errors == {"missed": 2, "false": 2}
+    assert evaluation.errors == {"missed": 1, "false": 1, "badly placed": 1}
     (outcome,) = evaluation.outcomes
-    assert [each.verdict for each in outcome.labelled] == ["right", "missed", "missed", "ignored"]
-    assert [each.verdict for each in outcome.found] == ["right", "false", "false", "ignored"]
-    assert (outcome.truth, outcome.answer) == ("3 lines", "2 missed, 2 false")
+    assert [each.verdict for each in outcome.labelled] == ["right", "missed", "badly placed", "ignored"]
+    assert [each.verdict for each in sorted(outcome.found, key=lambda each: each.box[1])] == [
+        "right",
+        "false",
+        "badly placed",
+        "ignored",
+    ]
 
 
 def test_lines_outside_the_region_are_not_missed():
@@ -129,7 +133,9 @@ def test_lines_outside_the_region_are_not_missed():
 def test_the_best_threshold_drops_faint_false_lines():
     decoder, lines = finder(), [rectangle(100, 40, 120, 24), rectangle(400, 140, 120, 24)]
     outputs = outputs_for(decoder, lines, sure=[8, 0.5])
-    threshold = decoder.best_thresholds(decoder.evaluate([record(lines[0])], outputs))["score"]
+    evaluation = decoder.evaluate([record(lines[0])], outputs)
+    threshold = decoder.best_thresholds(evaluation)["score"]
+    assert (evaluation.metrics["hmean"], decoder.at_threshold(evaluation, threshold).metrics["hmean"]) == (2 / 3, 1)
     assert [len(decoder.answers(outputs, [SIZE], least)[0]["lines"]) for least in (None, threshold)] == [2, 1]
 
 

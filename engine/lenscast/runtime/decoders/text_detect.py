@@ -1,6 +1,5 @@
 """Lines of text from a map of their kernels."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,94 +9,90 @@ from numpy.typing import NDArray
 from lenscast.datasets.records import Record, Shape
 from lenscast.runtime.decoders.base import Outputs
 from lenscast.runtime.decoders.classify import wilson
-from lenscast.runtime.decoders.pixels import PixelDecoder, Seen, size_of
+from lenscast.runtime.decoders.pixels import PixelDecoder, Seen, kept_score, size_of
 from lenscast.runtime.decoders.stitching import stitched
 from lenscast.runtime.decoders.text_matching import judge
-from lenscast.runtime.decoders.text_outlines import Line, lines_in
+from lenscast.runtime.decoders.text_outlines import KERNEL_FROM, Line, lines_in
 from lenscast.runtime.evaluation import Evaluation, Mark, Outcome
 from lenscast.runtime.signature import Size
+from lenscast.runtime.verdicts import counted, objects_at, summary
 from lenscast.runtime.windows import Window
 
+_LABEL = "text"
 _DOUBT = 0.03  # a line that scores this near the threshold may fall on either side of it
 
 
 class LineDecoder(PixelDecoder):
     metric = "hmean"
 
+    @property
+    def threshold(self) -> float:
+        return self.signature.thresholds["score"]
+
     def is_labelled(self, record: Record) -> bool:
         return record.shapes is not None
 
     def answers(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> list[dict[str, Any]]:
-        return [
-            {
-                "lines": [
-                    {"polygon": outline.round(2).tolist(), "text": None, "score": score}
-                    for outline, score in self._lines(seen, threshold)
-                ]
-            }
-            for seen in self.by_picture(outputs, sizes)
-        ]
+        least, answers = self.threshold if threshold is None else threshold, []
+        for seen in self.by_picture(outputs, sizes):
+            lines = [line for line in self._lines(seen) if line.score >= least]
+            answers.append({"lines": [{"polygon": at.tolist(), "text": None, "score": score} for at, score in lines]})
+        return answers
 
     def agree(self, first: Outputs, second: Outputs) -> NDArray[np.bool_]:
         def same(one: Outputs, other: Outputs) -> bool:
             marks, others = self._marks(self.alone(one)), self._marks(self.alone(other))
             judge(marks, others)
-            return all(mark.verdict == "right" or (mark.score or 0) < sure for mark in (*marks, *others))
+            return all(mark.verdict == "right" for mark in counted(marks + others, self.threshold + _DOUBT))
 
-        sure = self.signature.thresholds["score"] + _DOUBT
         return np.array([same(*rows) for rows in zip(first, second, strict=True)], bool)
 
     def evaluate(self, records: Sequence[Record], outputs: Iterable[Outputs]) -> Evaluation:
-        pictures = self.by_picture(outputs, map(size_of, records))
-        outcomes = [self._outcome(record, seen) for record, seen in zip(records, pictures, strict=True)]
-        right, missed, false = _counts(outcomes)
-        metrics = {
-            "hmean": 2 * right / max(2 * right + missed + false, 1),
-            "precision": right / max(right + false, 1),
-            "recall": right / max(right + missed, 1),
+        outcomes = []
+        for record, seen in zip(records, self.by_picture(outputs, map(size_of, records)), strict=True):
+            labelled, found = [_mark(shape, seen.whole) for shape in record.shapes or ()], self._marks(seen)
+            judge(labelled, found)
+            truth = summary(labelled)
+            outcomes.append(
+                Outcome(file=record.path, id=record.id, truth=truth, answer="", labelled=labelled, found=found)
+            )
+        return self.at_threshold(Evaluation(samples=len(records), metrics={}, outcomes=outcomes), self.threshold)
+
+    def at_threshold(self, evaluation: Evaluation, threshold: float) -> Evaluation:
+        result = objects_at(evaluation, threshold)
+        (right,), (total,) = _counts(evaluation, [threshold])
+        # H-mean rises with the right lines' share of all that are labelled or found, and a share has an interval.
+        low, high = (2 * share / (1 + share) for share in wilson(right, max(total - right, 1)))
+        result.metrics = {"hmean": 2 * right / max(total, 1)} | {
+            name: result.metrics[name] for name in ("precision", "recall")
         }
-        # H-mean rises with the share of right ones among all that is right, missed or false, which has an interval.
-        low, high = (2 * share / (1 + share) for share in wilson(right, max(right + missed + false, 1)))
-        return Evaluation(
-            samples=len(records),
-            metrics=metrics,
-            intervals={"hmean": (low, high)},
-            errors={"missed": missed, "false": false},
-            outcomes=outcomes,
-        )
+        result.intervals = {"hmean": (low, high)}
+        del result.errors["wrong class"]
+        return result
 
     def best_thresholds(self, evaluation: Evaluation) -> dict[str, float]:
-        """The score that gives the best H-mean. An evaluation holds no lines below its own, so it can only rise."""
-        found = [mark for outcome in evaluation.outcomes for mark in outcome.found if mark.verdict != "ignored"]
-        right, missed, _ = _counts(evaluation.outcomes)
-        if not right:
+        """The middle of the scores that give the best H-mean."""
+        bars = np.arange(KERNEL_FROM, 0.95, 0.01)
+        right, total = _counts(evaluation, bars.tolist())
+        if not any(right):
             return self.signature.thresholds
-        found.sort(key=lambda mark: -(mark.score or 0))
-        kept_right = np.cumsum([mark.verdict == "right" for mark in found])
-        last = int(np.argmax(kept_right / (np.arange(1, len(found) + 1) + right + missed)))
-        if last == len(found) - 1:
-            return self.signature.thresholds
-        return {"score": ((found[last].score or 0) + (found[last + 1].score or 0)) / 2}
+        hmeans = np.array(right) / total
+        return self.signature.thresholds | {"score": round(float(np.median(bars[hmeans >= 0.995 * hmeans.max()])), 2)}
 
-    def _lines(self, seen: Seen, threshold: float | None = None) -> list[Line]:
-        least = self.signature.thresholds["score"] if threshold is None else threshold
-        return lines_in(stitched(seen.rows[:, :1], seen.windows)[0], seen.whole, least)
+    def _lines(self, seen: Seen) -> list[Line]:
+        return lines_in(stitched(seen.rows[:, :1], seen.windows)[0], seen.whole)
 
     def _marks(self, seen: Seen) -> list[Mark]:
+        """The surest first, so that no line's verdict depends on a fainter one, and so on the threshold."""
         return [
-            Mark(label="", box=[*outline.min(0), *outline.max(0)], polygons=[outline.ravel().tolist()], score=score)
-            for outline, score in self._lines(seen)
+            Mark(
+                label=_LABEL,
+                box=[*outline.min(0), *outline.max(0)],
+                polygons=[outline.ravel().tolist()],
+                score=kept_score(score),
+            )
+            for outline, score in sorted(self._lines(seen), key=lambda line: -line.score)
         ]
-
-    def _outcome(self, record: Record, seen: Seen) -> Outcome:
-        labelled, found = [_mark(shape, seen.whole) for shape in record.shapes or ()], self._marks(seen)
-        judge(labelled, found)
-        outcome = Outcome(file=record.path, id=record.id, truth="", answer="", labelled=labelled, found=found)
-        right, missed, false = _counts([outcome])
-        outcome.truth = f"{right + missed} line{'s' * (right + missed != 1)}"
-        faults = [f"{count} {verdict}" for verdict, count in (("missed", missed), ("false", false)) if count]
-        outcome.answer, outcome.loss = ", ".join(faults) or outcome.truth, missed + false
-        return outcome
 
 
 def _mark(shape: Shape, whole: Window) -> Mark:
@@ -105,15 +100,17 @@ def _mark(shape: Shape, whole: Window) -> Mark:
     left, top, right, bottom = shape.box
     inside = whole.left <= (left + right) / 2 <= whole.right and whole.top <= (top + bottom) / 2 <= whole.bottom
     return Mark(
-        label=shape.text or "",
+        label=_LABEL,
         box=shape.box,
         polygons=shape.polygons or [[left, top, right, top, right, bottom, left, bottom]],
         verdict="ignored" if shape.ignore or not inside else "right",
     )
 
 
-def _counts(outcomes: Sequence[Outcome]) -> tuple[int, int, int]:
-    """The lines that are right, missed and false."""
-    labelled = Counter(mark.verdict for outcome in outcomes for mark in outcome.labelled)
-    false = sum(mark.verdict == "false" for outcome in outcomes for mark in outcome.found)
-    return labelled["right"], labelled["missed"], false
+def _counts(evaluation: Evaluation, thresholds: Sequence[float]) -> tuple[list[int], list[int]]:
+    """At each threshold, the lines that are right, and those that are labelled plus those that are found."""
+    actual = sum(mark.verdict != "ignored" for outcome in evaluation.outcomes for mark in outcome.labelled)
+    found = [mark for outcome in evaluation.outcomes for mark in outcome.found if mark.verdict != "ignored"]
+    kept = np.array([mark.score for mark in found], float) >= np.array(thresholds)[:, None]
+    right = np.array([mark.verdict == "right" for mark in found], bool)
+    return (kept & right).sum(1).tolist(), (actual + kept.sum(1)).tolist()

@@ -1,30 +1,36 @@
 """Which found lines are right, by the protocol of ICDAR 2015's incidental scene text."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from lenscast.runtime.evaluation import Mark
 
 Point = tuple[float, float]
+
+_NEAR = 0.1  # IoU
 
 
 def judge(labelled: Sequence[Mark], found: Sequence[Mark]) -> None:
     """Gives every mark its verdict. Labels that are to be ignored must say so already.
 
     A line more than half inside an ignored region is ignored. Then each label in turn takes the first line left
-    with which its IoU is above a half.
+    with which its IoU is above a half. A line that only comes near a label is false too, but called badly placed.
     """
     ignored = [label for label in labelled if label.verdict == "ignored"]
     for line in found:
         half = _area(_points(line)) / 2
         line.verdict = "ignored" if any(_shared(line, region) > half for region in ignored) else "false"
-    for label in labelled:
+    for number, label in enumerate(labelled):
         if label.verdict == "ignored":
             continue
         label.verdict = "missed"
         for line in found:
-            if line.verdict == "false" and iou(label, line) > 0.5:
-                label.verdict = line.verdict = "right"
+            overlap = iou(label, line) if line.verdict in ("false", "badly placed") else 0
+            if overlap > 0.5:
+                label.verdict, line.verdict, line.match = "right", "right", number
                 break
+            if overlap > _NEAR:
+                line.verdict, line.match = "badly placed", number
 
 
 def iou(first: Mark, second: Mark) -> float:
@@ -38,7 +44,7 @@ def _shared(first: Mark, second: Mark) -> float:
     if a[0] >= b[2] or b[0] >= a[2] or a[1] >= b[3] or b[1] >= a[3]:
         return 0.0
     outline, (hub, *rim), total = _points(first), _points(second), 0.0
-    for start, end in zip(rim, rim[1:], strict=False):
+    for start, end in pairwise(rim):
         if turn := _signed_area([hub, start, end]):
             x, y = (start, end) if turn > 0 else (end, start)
             inside = _cut(_cut(_cut(outline, hub, x), x, y), y, hub)

@@ -24,7 +24,7 @@ class TextDecoder(Decoder):
         self.alphabet = Alphabet.from_details(signature.details)
         source = signature.details.get("pattern")
         self._pattern = Pattern(source, "".join(self.alphabet.characters)) if source else None
-        self._automaton = Automaton(self._pattern, self.alphabet) if self._pattern else None
+        self.automaton = Automaton(self._pattern, self.alphabet) if self._pattern else None
 
     def is_labelled(self, record: Record) -> bool:
         return record.text is not None
@@ -65,8 +65,8 @@ class TextDecoder(Decoder):
         steps -= np.log(np.exp(steps).sum(1, keepdims=True))
         numbers = likeliest(steps)
         text = self.alphabet.decode(numbers)
-        if self._pattern and self._automaton and not self._pattern.matches(text):
-            numbers = self._automaton.likeliest(steps) or []
+        if self._pattern and self.automaton and not self._pattern.matches(text):
+            numbers = self.automaton.likeliest(steps) or []
             text = self.alphabet.decode(numbers)
             if not self._pattern.matches(text):
                 return "", 0.0

@@ -35,16 +35,16 @@ class Automaton:
 
     def __init__(self, pattern: Pattern, alphabet: Alphabet) -> None:
         self._alphabet = alphabet
-        self._allowed: list[list[bool]] = [[False] * len(alphabet)]
-        self._before: list[list[int]] = [[0]]
-        self._ends = sorted(self._add(pattern.tree, {0}))
-        self._barred = np.where(self._allowed, 0, -np.inf).astype(np.float32)
-        self._sources = np.concatenate(self._before)
-        self._firsts = np.cumsum([0, *map(len, self._before[:-1])])
+        self.allowed: list[list[bool]] = [[False] * len(alphabet)]
+        self.before: list[list[int]] = [[0]]
+        self.ends = sorted(self._add(pattern.tree, {0}))
+        self._barred = np.where(self.allowed, 0, -np.inf).astype(np.float32)
+        self._sources = np.concatenate(self.before)
+        self._firsts = np.cumsum([0, *map(len, self.before[:-1])])
 
     def likeliest(self, steps: Steps) -> list[int] | None:
         """By Viterbi's search. None if the alphabet or the number of steps allows no match."""
-        states = np.arange(len(self._before))
+        states = np.arange(len(self.before))
         best = np.full((len(steps) + 1, len(states), steps.shape[1]), -np.inf, np.float32)  # by step, state and output
         best[0, 0, 0] = 0
         for last, now, row in zip(best, best[1:], steps, strict=False):
@@ -59,29 +59,29 @@ class Automaton:
             entering = np.maximum.reduceat(leaving[self._sources, 1:], self._firsts) + self._barred
             np.maximum(last[:, 1:], entering, out=now[:, 1:])
             now += row
-        return self._traced(best) if best[-1, self._ends].max() > -np.inf else None
+        return self._traced(best) if best[-1, self.ends].max() > -np.inf else None
 
     def _traced(self, best: NDArray[np.float32]) -> list[int]:
-        row, output = divmod(int(best[-1, self._ends].argmax()), best.shape[2])
-        state, numbers = self._ends[row], []
+        row, output = divmod(int(best[-1, self.ends].argmax()), best.shape[2])
+        state, numbers = self.ends[row], []
         for last in best[-2::-1]:
             if output == 0:
                 output = int(last[state].argmax())
                 continue
-            sources = last[self._before[state]]
+            sources = last[self.before[state]]
             sources[:, output] = -np.inf
             if sources.max() > last[state, output]:
                 numbers.append(output)
                 row, output = divmod(int(sources.argmax()), best.shape[2])
-                state = self._before[state][row]
+                state = self.before[state][row]
         return numbers[::-1]
 
     def _add(self, node: Node, after: set[int]) -> set[int]:
         """Adds the states of `node` to follow those in `after`, and gives the states in which it can end."""
         if isinstance(node, One):
-            self._allowed.append([bool(node.test.match(character)) for character in self._alphabet.characters])
-            self._before.append(sorted(after))
-            return {len(self._before) - 1}
+            self.allowed.append([bool(node.test.match(character)) for character in self._alphabet.characters])
+            self.before.append(sorted(after))
+            return {len(self.before) - 1}
         if isinstance(node, Repeat):
             return self._add_repeat(node, after)
         ends: set[int] = set()
@@ -101,9 +101,9 @@ class Automaton:
                 after = self._add(node.part, after)
                 ends |= after
             return ends
-        first = len(self._before)
+        first = len(self.before)
         ends |= self._add(node.part, after)
-        for before in self._before[first:]:
+        for before in self.before[first:]:
             if after.intersection(before):  # it can start a round, so it can follow the last round too
                 before[:] = sorted(ends.union(before))
         return ends
@@ -122,6 +122,5 @@ class Automaton:
         else:
             found = [self._telling(part) for branch in node.branches for part in branch]
         usual = self._alphabet.right_to_left
-        return max(
-            found, key=lambda one: (one.isalpha(), bidi.runs_leftwards(one) == usual, one.isdigit()), default=" "
-        )
+        found.sort(key=lambda one: (one.isalpha(), bidi.runs_leftwards(one) == usual, one.isdigit()))
+        return found[-1] if found else " "
