@@ -20,19 +20,25 @@ def photographed(image: Pixels, random: Random, detail: float, contrast: float) 
         image = cv2.multiply(image, cv2.cvtColor(cv2.resize(light, (width, height)), cv2.COLOR_GRAY2RGB), scale=1 / 235)
     harm, luck = random.random() ** 0.7 * detail, random.random()
     if luck < 0.4:
-        image = cv2.GaussianBlur(image, (0, 0), 0.3 + 0.7 * harm)
+        image = blurred(image, 0.3 + 0.7 * harm)
     elif luck < 0.55:
         image = cv2.filter2D(image, -1, _streak(1 + 1.8 * harm, random.uniform(0, math.pi)))
     elif luck < 0.9 and harm > 1:
         small = max(round(width / harm), 2), max(round(height / harm), 2)
-        image = cv2.resize(cv2.GaussianBlur(image, (0, 0), 0.4 * harm), small)
+        image = cv2.resize(blurred(image, 0.4 * harm), small)
     if random.random() < 0.75:
         strength = min(contrast / 9, 14) * random.random() ** 1.5 / _GRAIN
         image = cv2.addWeighted(image, 1, _noise(random, *image.shape[:2]), strength, -128 * strength)
-    if random.random() < 0.2:
+    if random.random() < 0.12:
         quality = random.randint(30 if image.shape[0] == height else 60, 90)
         image = cv2.imdecode(cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1], cv2.IMREAD_COLOR)
     return image if image.shape[:2] == (height, width) else cv2.resize(image, (width, height))
+
+
+def blurred(image: Pixels, sigma: float) -> Pixels:
+    """Twice as fast as `cv2.GaussianBlur`, which reaches further and is exact to the bit."""
+    kernel = cv2.getGaussianKernel(2 * math.ceil(2 * sigma) + 1, sigma, cv2.CV_32F)
+    return np.asarray(cv2.sepFilter2D(image, -1, kernel, kernel), np.uint8)
 
 
 def _streak(length: float, angle: float) -> np.ndarray:

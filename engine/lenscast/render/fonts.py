@@ -20,6 +20,7 @@ from lenscast.home import cache_folder
 SUFFIXES = (".ttf", ".otf", ".ttc")
 
 _NOT_TEXT = re.compile(r"(?i)symbol|dingbat|w(ing|eb)dings|barcode|emoji|\bmath\b|marlett|ornament")
+_SMALL_CAPITALS = re.compile(r"(?i)small ?caps")
 _PICTURE_TABLES = ("CBDT", "sbix", "COLR")
 
 
@@ -39,7 +40,8 @@ class _Cache(BaseModel):
 def find_fonts(places: Sequence[str | os.PathLike[str]] = ()) -> list[Font]:
     """The text fonts in these files and folders, or else on this computer."""
     if not places:
-        return _described(_files(_system_folders()))
+        # Small capitals would teach a reader that 'a' looks like 'A'.
+        return [font for font in _described(_files(_system_folders())) if not _SMALL_CAPITALS.search(font.family)]
     paths = [Path(place).expanduser().absolute() for place in places]
     for path in paths:
         if not path.exists():

@@ -21,15 +21,18 @@ class Lettering(NamedTuple):
     stroke: float
 
 
-def lettering(text: str, face: Typeface, right_to_left: bool, random: Random) -> Lettering:
+def lettering(text: str, faces: list[Typeface], right_to_left: bool, random: Random) -> Lettering:
+    """Each character comes from the first of `faces` that has it."""
     shaped = any(map(needs_shaping, text))
     simple = not shaped and max(text) < "\u0600"  # other scripts have too much detail for dots or heavy strokes
     dotted = simple and random.random() < 0.05
     if shaped:
-        glyphs = [face.shaped(text, bidi.starts_on_the_right(text, right_to_left))]
+        glyphs = [faces[0].shaped(text, bidi.starts_on_the_right(text, right_to_left))]
     else:
-        glyphs = [face.glyph(character, dotted) for character in bidi.visual(text, right_to_left)]
-    stroke = 0.8 * DOT_PITCH if dotted else face.stroke
+        having = {one: face for face in reversed(faces) for one in face.characters.intersection(text)}
+        shown = bidi.visual(text, right_to_left)
+        glyphs = [having.get(one, faces[0]).glyph(one, dotted) for one in shown]  # a bracket may have been turned
+    stroke = 0.8 * DOT_PITCH if dotted else min(face.stroke for face in faces)
     bolder = max(math.ceil(_THINNEST - stroke), 0)
     if simple and not dotted and random.random() < 0.35:
         bolder = max(bolder, min(random.choice((1, 1, 2, 2, 3)), int(_THICKEST - stroke)))

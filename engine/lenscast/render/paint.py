@@ -59,7 +59,7 @@ def written(ground: Pixels, ink: Mask, size: float, random: Random, around: Mask
 
 
 def covered(ground: Pixels, mask: Mask, colour: Colour, opacity: float = 1) -> Pixels:
-    weight = mask * np.float32(opacity / 255)
-    coat = np.empty_like(ground)
-    cv2.rectangle(coat, (0, 0), ground.shape[1::-1], colour, -1)  # many times faster than numpy's fill
-    return np.asarray(cv2.blendLinear(coat, ground, weight, 1 - weight), np.uint8)
+    weight = cv2.cvtColor(mask if opacity == 1 else cv2.convertScaleAbs(mask, alpha=opacity), cv2.COLOR_GRAY2RGB)
+    coat = cv2.rectangle(np.empty_like(ground), (0, 0), ground.shape[1::-1], colour, -1)  # numpy fills far more slowly
+    under = cv2.multiply(ground, cv2.bitwise_not(weight), scale=1 / 255)
+    return np.asarray(cv2.add(under, cv2.multiply(coat, weight, scale=1 / 255)), np.uint8)

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from lenscast.render.camera import blurred
 from lenscast.render.typefaces import Mask
 
 Quad = NDArray[np.float32]
@@ -32,6 +33,6 @@ def projected(mask: Mask, box: tuple[int, int, int, int], quad: Quad, width: int
     source = corners(*box)
     shrink = math.dist(quad[0] + quad[1], quad[2] + quad[3]) / 2 / (box[3] - box[1])
     if shrink < 0.7:  # warping skips pixels, and with them thin strokes
-        mask = np.asarray(cv2.GaussianBlur(mask, (0, 0), 0.36 / shrink), np.uint8)
+        mask = blurred(mask, 0.36 / shrink)
     matrix = cv2.getPerspectiveTransform(source - 0.5, quad - 0.5)  # OpenCV counts from the centres of pixels
     return np.asarray(cv2.warpPerspective(mask, matrix, (width, height)), np.uint8)

@@ -22,10 +22,11 @@ from lenscast.sample import Sample
 PathName = str | PathLike[str]
 Kind = Literal["lines", "scenes"]
 
-USUAL_PATTERN = r"[A-Z][a-z]{2,8}|[a-z]{3,9}|[A-Z]{3,9}|[0-9]{3,8}|[A-Z]{1,3}-?[0-9]{3,6}"
+_USUAL_PATTERN = r"[A-Z][a-z]{2,8}|[a-z]{3,9}|[A-Z]{3,9}|[0-9]{3,8}|[A-Z]{1,3}-?[0-9]{3,6}"
 USUAL_SIZES = {"lines": (0, 48), "scenes": (640, 480)}
+SIDES = {"lines": (16, 256), "scenes": (64, 4096)}  # the least and the most, in pixels
+TASKS = {"lines": "text-recognize", "scenes": "text-detect"}
 
-_SIDES = {"lines": (16, 256), "scenes": (64, 4096)}  # the least and the most, in pixels
 _LONGEST = 200  # characters
 
 
@@ -61,14 +62,14 @@ class Renderer:
         random, (width, height) = Random(f"{self.recipe.seed}:{number}"), self.recipe.size
         if self.recipe.kind == "scenes":
             ground = self._backgrounds.scene(random, width, height)
-            return scene_picture(ground, lambda: self._writer.write(random, random.randint(3, 12)), random)
-        text, letters = self._writer.write(random, random.randint(3, 14))
+            return scene_picture(ground, lambda: self._writer.write(random), random)
+        text, letters = self._writer.write(random)
         image = line_picture(letters, height, self._backgrounds, random)
         return Sample(resize(image, min(image.shape[1], width), height) if width else image, text=text)
 
 
 def _check_size(recipe: Recipe) -> None:
-    (width, height), (least, most) = recipe.size, _SIDES[recipe.kind]
+    (width, height), (least, most) = recipe.size, SIDES[recipe.kind]
     if not least <= height <= most or (recipe.kind == "scenes" and not least <= width <= most):
         sides = "The height" if recipe.kind == "lines" else "Each side"
         raise LenscastError(f"{sides} of rendered {recipe.kind} must be from {least} to {most:,} pixels.")
@@ -78,7 +79,7 @@ def _check_size(recipe: Recipe) -> None:
 
 def _texts(recipe: Recipe) -> Texts:
     if recipe.words is None:
-        return Matching(Pattern(USUAL_PATTERN if recipe.pattern is None else recipe.pattern))
+        return Matching(Pattern(_USUAL_PATTERN if recipe.pattern is None else recipe.pattern))
     if recipe.pattern is not None:
         raise LenscastError("Give either a pattern or words, not both.")
     words = _read_words(Path(recipe.words).expanduser()) if isinstance(recipe.words, str | PathLike) else recipe.words

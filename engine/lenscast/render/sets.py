@@ -14,7 +14,7 @@ from lenscast.datasets.parallel import cores, ordered_map
 from lenscast.datasets.rendered import NAME
 from lenscast.errors import LenscastError
 from lenscast.progress import Progress, silent
-from lenscast.render.recipe import USUAL_SIZES, PathName, Recipe, Renderer
+from lenscast.render.recipe import TASKS, USUAL_SIZES, PathName, Recipe, Renderer
 from lenscast.sample import Sample
 
 
@@ -91,8 +91,7 @@ def render(recipe: Recipe, out: PathName, count: int, progress: Progress = silen
         if not lines:
             raise LenscastError("The texts are too long to fit in a scene. Choose a larger size.")
         (draft / "labels.txt").write_text("".join(rows), encoding="utf-8", newline="")
-    task = "text-recognize" if recipe.kind == "lines" else "text-detect"
-    return Rendered(folder=str(folder), task=task, samples=count, lines=lines, warnings=renderer.warnings)
+    return Rendered(folder=str(folder), task=TASKS[recipe.kind], samples=count, lines=lines, warnings=renderer.warnings)
 
 
 def _several(paths: PathName | Sequence[PathName]) -> Sequence[PathName]:

@@ -19,7 +19,9 @@ class Matching:
         self._pattern = pattern
         self.characters = pattern.characters
 
-    def __call__(self, random: Random, length: int) -> str:
+    def __call__(self, random: Random, length: int | None) -> str:
+        if length is None:
+            return normal(self._pattern.sample(random))
         texts = [normal(self._pattern.sample(random, length)) for _ in range(2)]
         return min(texts, key=lambda text: abs(len(text) - length))
 
@@ -31,7 +33,7 @@ class Quoting:
         self._texts = [text for text in map(normal, texts) if text]
         self.characters = "".join(sorted(set().union(*self._texts)))
 
-    def __call__(self, random: Random, length: int) -> str:
+    def __call__(self, random: Random, length: int | None) -> str:
         return random.choice(self._texts) if self._texts else ""
 
 
@@ -43,6 +45,7 @@ class Imitating:
         self.characters = "".join(sorted(set().union(*labels)))
         self._known = set(self.characters)
         self._quoted = min(0.05 + len(labels) / 4000, 0.3)  # the fewer there are, the sooner they would be learnt
+        self._lengths = list(map(len, labels))
         self._by_length: dict[int, list[str]] = defaultdict(list)
         self._next: dict[str, list[str]] = defaultdict(list)  # by the one or two characters before; '\n' starts a text
         self._kinds: dict[str, list[str]] = defaultdict(list)
@@ -55,18 +58,19 @@ class Imitating:
                 for context in dict.fromkeys((before, before[-1])):
                     self._next[context].append(character)
 
-    def __call__(self, random: Random, length: int) -> str:
-        if not self._by_length:
+    def __call__(self, random: Random, length: int | None) -> str:
+        if not self._lengths:
             return ""
+        length = length or random.choice(self._lengths)
         aim = length + random.uniform(-1.4, 1.4)
         label = random.choice(self._by_length[min(self._by_length, key=lambda have: abs(have - aim))])
         luck = random.random()
         if luck < self._quoted:
             text = label
         elif luck < self._quoted + 0.3 or abs(len(label) - length) > max(2, length / 3):
-            text = self._babble(random, length)
+            text = self._refilled(self._babble(random, length), 0.5 - 1.5 * self._quoted, random)
         else:
-            text = self._refilled(label, random)
+            text = self._refilled(label, random.choice((0.4, 1, 1)), random)
         if random.random() < 0.25:
             recased = random.choice((str.upper, str.lower, str.title))(text)
             text = recased if self._known.issuperset(recased) else text
@@ -80,14 +84,15 @@ class Imitating:
             text += random.choice(followers or self._next.get(text[-1]) or self._next["\n"])
         return text
 
-    def _refilled(self, label: str, random: Random) -> str:
-        share, characters = random.choice((0.4, 1, 1)), []
+    def _refilled(self, label: str, share: float, random: Random) -> str:
+        """With this share of its letters and digits drawn afresh, each from its own kind."""
+        characters = []
         for character in label:
             kind = unicodedata.category(character)
             if kind in _REDRAWN and random.random() < share:
                 character = random.choice(self._kinds[kind])
             characters.append(character)
-        if random.random() < 0.1:  # repeats are rare by chance, and hard for CTC
-            place = random.randrange(len(characters))
-            characters.insert(place, characters[place] * characters[place].isalnum())
+        place = random.randrange(len(label))
+        if random.random() < 0.15 and unicodedata.category(label[place - 1]) == unicodedata.category(label[place]):
+            characters[place] = characters[place - 1]  # repeats are rare by chance, and hard for CTC
         return "".join(characters)

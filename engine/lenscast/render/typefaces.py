@@ -98,9 +98,24 @@ class Typefaces:
         self._families = list(families.values())
         self.missing = set(characters).difference(*(face.characters for faces in self._families for face in faces))
 
-    def choose(self, text: str, random: Random) -> Typeface | None:
-        """One that has all its characters."""
-        needed, left = set(text), self._families.copy()
+    def choose(self, text: str, random: Random) -> list[Typeface]:
+        """One that has all its characters, or else several that have them between them; none if that fails too.
+
+        Fonts for Chinese, for example, may have no digits. Text that needs shaping cannot be shared out.
+        """
+        needed = set(text)
+        if face := self._having(needed, random):
+            return [face]
+        if needed & self.missing or any(map(needs_shaping, needed)):
+            return []
+        faces = []
+        while needed and (face := self._having({max(needed)}, random)):
+            faces.append(face)
+            needed -= face.characters
+        return faces
+
+    def _having(self, needed: set[str], random: Random) -> Typeface | None:
+        left = self._families.copy()
         while left:
             if able := [face for face in left.pop(random.randrange(len(left))) if needed <= face.characters]:
                 return random.choice(able)

@@ -1,0 +1,122 @@
+"""The settings of the renderer, as a form."""
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QLineEdit, QSpinBox, QStackedWidget, QWidget
+
+from lenscast.project import Project
+from lenscast.render.fonts import SUFFIXES
+from lenscast.render.recipe import SIDES, TASKS, USUAL_SIZES, Recipe
+from lenscast_ui.render.picker import Picker
+from lenscast_ui.theme import theme
+from lenscast_ui.widgets import STRETCH, Segments, Text, column, form, row
+
+_MOST_LABELS = 2000  # enough to show their style
+_COUNTS = {"lines": 5000, "scenes": 500}
+_PURPOSES = {"lines": "One line each, to train a reader.", "scenes": "Several lines each, to train a text detector."}
+_NOTES = {
+    "pattern": r"A regular expression, such as [A-Z]{2}-\d{6}.",
+    "words": "A text file with a word or a line on each line.",
+    "labels": "Made up, with their characters and in their style.",
+}
+
+
+class Choices(QWidget):
+    """A project decides the kind, and lends its labels, pattern and fonts."""
+
+    changed = Signal()
+
+    def __init__(self, project: Project | None) -> None:
+        super().__init__()
+        self._labels = _labels_of(project) if project else []
+        self.kind = Segments({"lines": "Lines", "scenes": "Scenes"})
+        sources = {"pattern": "Pattern", "words": "Word list"} | ({"labels": "Labels"} if self._labels else {})
+        self.source = Segments(sources)
+        self.pattern = QLineEdit(placeholderText="Any words and codes")
+        self.pattern.setFont(theme.code_font())
+        self.pattern.setAccessibleName("Pattern")
+        self.words = Picker("words", "No file chosen", "Text files (*.txt);;All files (*)")
+        font_files = f"Fonts ({' '.join(f'*{suffix}' for suffix in SUFFIXES)})"
+        self.fonts = Picker("fonts", "This computer’s", font_files, folder=True, several=True)
+        self.backgrounds = Picker("backgrounds", "Made-up surfaces", folder=True)
+        self.count = QSpinBox(minimum=1, maximum=1_000_000, singleStep=500, showGroupSeparator=True)
+        self.wide, self.high = QSpinBox(keyboardTracking=False), QSpinBox(keyboardTracking=False, suffix=" px")
+        self.wide.setAccessibleName("Width")
+        self.high.setAccessibleName("Height")
+        self._purpose, self._note = Text("", "caption", wrap=True), Text("", "caption", wrap=True)
+        self._fields = QStackedWidget()
+        for field in (self.pattern, self.words, Text("Like this project’s")):
+            self._fields.addWidget(field)
+        self._fields.setFixedHeight(34)
+        self._purpose.setContentsMargins(0, 0, 0, 8)
+        fields = form(
+            ("Pictures", self.kind),
+            ("", self._purpose),
+            ("Text", self.source),
+            ("", column(self._fields, self._note, gap=6, margin=(0, 0, 0, 8))),
+            ("Fonts", self.fonts),
+            ("Backgrounds", self.backgrounds),
+            ("Size", row((self.wide, 1), Text("×", "muted"), (self.high, 1))),
+            ("How many", self.count),
+        )
+        self.setLayout(column(fields, STRETCH))
+        if project:
+            fields.setRowVisible(self.kind, False)
+            fields.setRowVisible(self._purpose, False)
+            self._take_from(project)
+        self._follow_kind()
+        self._follow_source()
+        self.kind.chosen.connect(self._follow_kind)
+        self.source.chosen.connect(self._follow_source)
+        pickers = (picker.changed for picker in (self.words, self.fonts, self.backgrounds))
+        for signal in (self.pattern.textChanged, self.wide.valueChanged, self.high.valueChanged, *pickers):
+            signal.connect(self._announce)
+
+    def recipe(self, seed: int) -> Recipe | None:
+        """None while a word list has yet to be chosen."""
+        source = self.source.value()
+        if source == "words" and not self.words.path:
+            return None
+        return Recipe(
+            self.kind.value(),
+            (self.wide.value(), self.high.value()),
+            pattern=(self.pattern.text() or None) if source == "pattern" else None,
+            words={"words": self.words.path, "labels": self._labels}.get(source),
+            imitate=source == "labels",
+            fonts=self.fonts.paths,
+            backgrounds=self.backgrounds.path,
+            seed=seed,
+        )
+
+    def _take_from(self, project: Project) -> None:
+        datasets = project.config.datasets
+        self.kind.set_value(next(kind for kind, task in TASKS.items() if task == project.task))
+        self.pattern.setText(datasets.pattern or "")
+        self.fonts.set([project.folder / font for font in datasets.fonts])
+        if self._labels and not datasets.pattern:
+            self.source.set_value("labels")
+
+    def _follow_kind(self) -> None:
+        kind = self.kind.value()
+        self._purpose.setText(_PURPOSES[kind])
+        self.count.setValue(_COUNTS[kind])
+        self.high.setRange(*SIDES[kind])
+        self.wide.setRange(*((0, 4096) if kind == "lines" else SIDES[kind]))
+        self.wide.setSpecialValueText("Any width" if kind == "lines" else "")
+        for box, side in zip((self.wide, self.high), USUAL_SIZES[kind], strict=True):
+            box.setValue(side)
+        self._announce()
+
+    def _follow_source(self) -> None:
+        self._fields.setCurrentIndex(list(_NOTES).index(self.source.value()))
+        self._note.setText(_NOTES[self.source.value()])
+        self._announce()
+
+    def _announce(self) -> None:
+        self.changed.emit()
+
+
+def _labels_of(project: Project) -> list[str]:
+    """Of training samples only, or validation would meet texts that it was shown."""
+    records = project.index.get(project.index.ids("train")[:_MOST_LABELS])
+    texts = (part.text for record in records for part in (record, *(record.shapes or ())))
+    return [text for text in texts if text]
