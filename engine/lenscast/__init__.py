@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lenscast.cast.export import export
+    from lenscast.cast.own_module import export_module
     from lenscast.config import Config
     from lenscast.datasets.importer import import_data
     from lenscast.errors import LenscastError
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from lenscast.project import Project
     from lenscast.render.sets import render_lines, render_scenes
     from lenscast.runs.run import Run
+    from lenscast.runs.threshold import choose_threshold, reset_threshold
     from lenscast.runtime.bundle import Bundle
     from lenscast.sample import Sample
     from lenscast.training.api import resume, train
@@ -31,20 +33,24 @@ __all__ = [
     "Run",
     "Sample",
     "Trainer",
+    "choose_threshold",
     "evaluate",
     "export",
+    "export_module",
     "heat_map",
     "import_data",
     "load",
     "predict",
     "render_lines",
     "render_scenes",
+    "reset_threshold",
     "resume",
     "train",
 ]
 
 _HOMES = {
     "cast.export": ("export",),
+    "cast.own_module": ("export_module",),
     "config": ("Config",),
     "datasets.importer": ("import_data",),
     "errors": ("LenscastError",),
@@ -52,6 +58,7 @@ _HOMES = {
     "project": ("Project",),
     "render.sets": ("render_lines", "render_scenes"),
     "runs.run": ("Run",),
+    "runs.threshold": ("choose_threshold", "reset_threshold"),
     "runtime.bundle": ("Bundle",),
     "sample": ("Sample",),
     "training.api": ("resume", "train"),

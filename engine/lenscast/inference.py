@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.datasets.old_names import under_old_names
+from lenscast.datasets.formats.names import is_background
+from lenscast.datasets.old_names import old_names, renamed
 from lenscast.datasets.records import SPLITS
 from lenscast.errors import LenscastError, suggestion
 from lenscast.progress import Progress, silent
@@ -21,7 +22,9 @@ from lenscast.runtime.bundle import Bundle
 from lenscast.runtime.evaluation import Evaluation
 from lenscast.runtime.files import answers_for
 from lenscast.runtime.heat import heat_of
+from lenscast.runtime.inspection import Cut, Tradeoff, has_alarms
 from lenscast.runtime.model import Model
+from lenscast.runtime.signature import category_of
 
 PathName = str | PathLike[str]
 
@@ -45,17 +48,19 @@ def predict(
     files: PathName | Sequence[PathName],
     *,
     threshold: float | None = None,
+    masks: PathName | None = None,
     progress: Progress = silent,
     skipped: Callable[[LenscastError], object] | None = None,
 ) -> list[dict[str, Any]]:
     """An answer, with its `file`, for each image or each row of a CSV file. Folders are searched to any depth.
 
     A damaged image is an error, unless it was found in a folder and `skipped` is there to be told of it.
+    A segmenter's masks are written to the folder `masks`, or else to a temporary one that is yours to delete.
     """
     if threshold is not None and not 0 <= threshold <= 1:
         raise LenscastError(f"The threshold should lie between 0 and 1, not at {threshold}.")
     paths = [Path(file).expanduser().absolute() for file in ([files] if isinstance(files, str | PathLike) else files)]
-    return answers_for(_model(model), paths, threshold, progress, skipped)
+    return answers_for(_model(model), paths, threshold, progress, skipped, Path(masks).expanduser() if masks else None)
 
 
 def evaluate(
@@ -84,6 +89,15 @@ def evaluate(
             return _score(loaded, project, split, progress)
 
 
+def inspected(model: PathName, evaluation: Evaluation) -> Cut | None:
+    """Its escapes and false rejects, if a threshold has been chosen by which the model passes pictures."""
+    loaded = _model(model)
+    good = loaded.signature.details.get("good")
+    if not (loaded.decoder.inspects and (good or has_alarms(evaluation))):
+        return None
+    return Tradeoff(evaluation, good).at(loaded.signature.thresholds["score"])
+
+
 def heat_map(model: Model | PathName, file: PathName, label: str | None = None) -> NDArray[np.float32]:
     """A coarse grid over the picture, from 0 to 1: how much each part speaks for the label, or for the answer."""
     return heat_of(_model(model), file, label)
@@ -94,16 +108,34 @@ def _score(model: Model, project: Project, split: str | None, progress: Progress
         raise LenscastError(f"The model's task is {model.signature.task}, but the data is for {project.task}.")
     if split and split not in project.index.split_counts():
         raise LenscastError(f"The data has no samples in the split '{split}'.")
-    return model.evaluate(under_old_names(project, model.classes, project.index.records(split)), progress)
+    names = _respelt(project.classes, model.classes) | old_names(project, model.classes)
+    evaluation = model.evaluate((renamed(record, names) for record in project.index.records(split)), progress)
+    things = [figures.samples for figures in evaluation.classes if not is_background(figures.name)]
+    if evaluation.notes and things and not any(things):
+        raise LenscastError(
+            f"The data has none of the model's classes, which are matched by name. The model knows "
+            f"{', '.join(model.classes)}; the data has {', '.join(project.classes)}."
+        )
+    return evaluation
+
+
+def _respelt(theirs: Sequence[str], known: Sequence[str]) -> dict[str, str]:
+    """The model's name for each class that differs from it only in letter case, or is the background too."""
+
+    def key(name: str) -> str | None:
+        return None if is_background(name) else category_of(name)
+
+    matches = {name: [own for own in known if key(own) == key(name)] for name in theirs if name not in known}
+    return {name: own[0] for name, own in matches.items() if len(own) == 1 and own[0] not in theirs}
 
 
 def _project_of(folder: Path) -> Project:
     if Bundle.exists(folder):
         made = Bundle(folder)
-        folder = made.folder / made.manifest.run
+        folder = made.source / made.manifest.run
         if not Run.exists(folder):
             raise LenscastError(
-                f"The project that {made.folder} came from is not at hand. Name the data to score it on."
+                f"The project that {made.source} came from is not at hand. Name the data to score it on."
             )
     return Run(folder).project
 
@@ -115,14 +147,8 @@ def _model(model: Model | PathName) -> Model:
     if isinstance(model, Run) and model.live:
         return load(model)
     folder = Path(model).expanduser().resolve()
-    return _kept(
-        folder,
-        tuple(
-            (path.name, path.stat().st_mtime_ns)
-            for path in sorted(folder.glob("*.*"))
-            if path.stem in ("model", "bundle")
-        ),
-    )
+    files = [folder] if folder.is_file() else [p for p in folder.glob("*.*") if p.stem in ("model", "bundle", "run")]
+    return _kept(folder, tuple((path.name, path.stat().st_mtime_ns) for path in sorted(files)))
 
 
 @lru_cache(1)

@@ -10,7 +10,7 @@ import typer
 
 from lenscast.errors import Crashed, explain
 from lenscast.startup import collect_seldom
-from lenscast_studio.commands import bench, computer, data, models, render, runs, split, train, trust
+from lenscast_studio.commands import bench, computer, data, export, models, render, runs, split, threshold, train, trust
 from lenscast_studio.terminal import say
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -49,7 +49,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "train": train.train,
     "eval": models.evaluate,
     "predict": models.predict,
-    "export": models.export,
+    "threshold": threshold.threshold,
+    "export": export.export,
     "runs": runs.runs,
     "compare": runs.compare,
     "queue": runs.queue,

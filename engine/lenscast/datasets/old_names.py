@@ -1,6 +1,6 @@
 """A model keeps the class names that it was trained with, while a project's classes can be renamed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from lenscast.datasets.records import Record
@@ -16,4 +16,20 @@ def old_names(project: Project, known: Sequence[str]) -> dict[str, str]:
 
 def under_old_names(project: Project, known: Sequence[str], records: Iterable[Record]) -> Iterator[Record]:
     names = old_names(project, known)
-    return (replace(record, label=names[record.label]) if record.label in names else record for record in records)
+    return (renamed(record, names) for record in records)
+
+
+def renamed(record: Record, names: Mapping[str, str]) -> Record:
+    """With other names for the classes of its label, its objects and its mask."""
+    if not names:
+        return record
+
+    def new(name: str | None) -> str | None:
+        return name and names.get(name, name)
+
+    shapes = record.shapes and [replace(shape, label=names.get(shape.label, shape.label)) for shape in record.shapes]
+    if mask := record.mask:
+        legend = mask.legend and {key: new(name) for key, name in mask.legend.items()}
+        areas = mask.areas and {names.get(name, name): area for name, area in mask.areas.items()}
+        mask = replace(mask, label=new(mask.label), legend=legend, areas=areas)
+    return replace(record, label=new(record.label), shapes=shapes, mask=mask)

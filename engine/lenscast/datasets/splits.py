@@ -15,6 +15,7 @@ import numpy as np
 
 from lenscast.config.schema import Datasets
 from lenscast.datasets.duplicates import connect, find_copies
+from lenscast.datasets.rendered import only_for_training
 from lenscast.errors import LenscastError
 from lenscast.progress import Progress, silent
 from lenscast.project import Project
@@ -51,16 +52,18 @@ def assign_splits(project: Project, progress: Progress = silent) -> None:
 
 def placements(db: sqlite3.Connection, settings: Datasets) -> list[tuple[str, int]]:
     """(split, id) for the samples that wait for a split, and for automatic ones that a tie pulls across."""
-    ties = tied_samples(db, settings.group)
-    moves = _follow_ties(db, ties)
-    have = _placed(db)
+    rendered = only_for_training(db)
+    apart = {sample for sample, *_ in rendered}
+    ties = {sample: tie for sample, tie in tied_samples(db, settings.group).items() if sample not in apart}
+    moves = _follow_ties(db, ties) + [("train", n) for n, _, split, free in rendered if free and split != "train"]
+    have = _placed(db, rendered)
     units = _units(db, ties, settings.split_seed, {sample for _, sample in moves})
     _deal(units, have, settings)
     validated = any(counts["val"] for counts in have.values()) or any(split == "val" for split, _ in moves)
     if not validated and any(len(unit.ids) > 1 for unit in units):
         # Every class is one family or group. A leak, which Health reports, is better than nothing to validate on.
         units = _units(db, {}, settings.split_seed, {sample for _, sample in moves})
-        _deal(units, _placed(db), settings)
+        _deal(units, _placed(db, rendered), settings)
     return moves + sorted(((unit.split, sample) for unit in units for sample in unit.ids), key=lambda move: move[1])
 
 
@@ -124,14 +127,19 @@ def _follow_ties(db: sqlite3.Connection, ties: dict[int, int]) -> list[tuple[str
     return moves
 
 
-def _placed(db: sqlite3.Connection) -> defaultdict[str, Counter[str]]:
-    """How many samples of each class are in each split already."""
+def _placed(
+    db: sqlite3.Connection, rendered: list[tuple[int, str, str | None, bool]]
+) -> defaultdict[str, Counter[str]]:
+    """How many samples of each class are in each split already, other than rendered ones."""
     have: defaultdict[str, Counter[str]] = defaultdict(Counter)
     query = """SELECT coalesce(label, ''), split, count(*) FROM samples WHERE excluded = 0 AND split IS NOT NULL
                AND NOT EXISTS (SELECT 1 FROM members WHERE sample = id) GROUP BY label, split
                UNION ALL SELECT class, split, samples FROM tallies WHERE split != '' """
     for name, split, count in db.execute(query):
         have[name][split] += count
+    for _, name, split, _ in rendered:
+        if split:
+            have[name][split] -= 1
     return have
 
 

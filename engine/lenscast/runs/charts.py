@@ -34,6 +34,12 @@ def curve_chart(title: str, curves: Mapping[str, tuple[ArrayLike, ArrayLike]], m
     return _chart(title, "Step", series, _ticks(every[:, 0], finest=1), _ticks(every[:, 1]), metric)
 
 
+def share_chart(title: str, x_title: str, curves: Mapping[str, tuple[ArrayLike, ArrayLike]]) -> Chart:
+    """Both axes run from 0 to 1."""
+    ticks = _ticks(np.array([0.0, 1.0]))
+    return _chart(title, x_title, {name: _finite(*xy) for name, xy in curves.items()}, ticks, ticks, "recall")
+
+
 def scatter_chart(title: str, x_title: str, x: ArrayLike, y: ArrayLike) -> Chart | None:
     """Both axes have one scale."""
     points = _finite(x, y)

@@ -17,6 +17,7 @@ from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run, RunRecord
 from lenscast.runtime.decoders import DECODERS
 from lenscast.runtime.evaluation import Outcome
+from lenscast.runtime.review import has_marks
 
 _CHANCE = 0.05  # a difference that chance would give more often than this is not called one
 
@@ -130,13 +131,17 @@ def verdict(first: Run, second: Run) -> Verdict | None:
     pairs = [(outcome, theirs[_identity(outcome)]) for outcome in ours if _identity(outcome) in theirs]
     if len(pairs) < 2:
         return None
-    errors = np.array([[_error(outcome) for outcome in pair] for pair in pairs])
+    marked = any(evaluation and has_marks(evaluation) for evaluation in evaluations)
+    errors = np.array([[outcome.loss if marked else _error(outcome) for outcome in pair] for pair in pairs])
     ahead, behind = first.name, second.name
     if errors[:, 0].sum() > errors[:, 1].sum():
         ahead, behind, errors = behind, ahead, errors[:, ::-1]
     gains = errors[:, 1] - errors[:, 0]
-    if isinstance(pairs[0][0].truth, str):
-        wins, losses = int((gains > 0).sum()), int((gains < 0).sum())
+    wins, losses = int((gains > 0).sum()), int((gains < 0).sum())
+    if marked:
+        p_value = _sign_flip_test(gains)
+        evidence = f"{ahead} does better on {wins:,} and {behind} on {losses:,}"
+    elif isinstance(pairs[0][0].truth, str):
         p_value = _sign_test(wins, losses)
         evidence = f"{ahead} alone is right on {wins:,} and {behind} alone on {losses:,}"
     else:

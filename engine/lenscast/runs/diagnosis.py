@@ -12,12 +12,20 @@ from lenscast.runs.events import Event, Started, Stepped, Validated, Working
 _WINDOW = 16  # points of the loss curve that are judged together, since one batch says little
 _STARVED = 0.3  # share of the time spent waiting for data
 _SCARCE = 20  # validation samples
+_NOTHING = 0.02  # a score
 _NOISE = 0.1  # a loss near zero doubles by chance, so a rise must also be this large
+_TOO_SMALL = (
+    "If what it should find is small beside the picture, set datasets.tile or datasets.region, or raise "
+    "core.image_size. Otherwise check the labels, or give it more time."
+)
+_ADVICE = dict.fromkeys(("map50", "miou", "hmean"), _TOO_SMALL) | {
+    "word_accuracy": "Check that each picture is one upright line that its text fits, or give it more time."
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    kind: Literal["diverging", "overfitting", "starved", "scarce"]
+    kind: Literal["diverging", "overfitting", "blind", "starved", "scarce"]
     message: str
 
 
@@ -28,6 +36,7 @@ class Diagnosis:
         self._started: Started | None = None
         self._waiting: deque[float] = deque(maxlen=4)
         self._checks: list[tuple[Validated, float]] = []  # each with the training loss at its time
+        self._done = 0.0  # share of the stage, or of the time budget
         self._outset = 0.0  # the highest loss that a stage began with
         self._first, self._lowest = 0.0, math.inf  # means of the stage's loss
         self._begin_stage("")
@@ -39,8 +48,10 @@ class Diagnosis:
                 self._checks = [check for check in self._checks if check[0].step <= event.step]
                 self._waiting.clear()
                 self._losses.clear()
-            case Working(waiting=float(waiting)):
-                self._waiting.append(waiting)
+            case Working():
+                self._done = event.fraction or self._done
+                if event.waiting is not None:
+                    self._waiting.append(event.waiting)
             case Stepped():
                 if event.stage != self._stage:
                     self._begin_stage(event.stage)
@@ -54,7 +65,7 @@ class Diagnosis:
 
     def findings(self) -> list[Finding]:
         """What holds now, gravest first. A trouble that has passed is not listed."""
-        found = self._diverging() or self._overfitting(), self._starved(), self._scarce()
+        found = self._diverging() or self._overfitting() or self._blind(), self._starved(), self._scarce()
         return [finding for finding in found if finding]
 
     def _begin_stage(self, stage: str) -> None:
@@ -89,12 +100,27 @@ class Diagnosis:
         worse = all(event.loss > 1.1 * low.loss + _NOISE / 10 for event, _ in checks[-2:])
         if not (worse and loss_now < min(0.8 * loss_then, last.loss)):
             return None
+        if self._score(last) > self._score(low) + _NOTHING:  # a loss over pixels often rises while the model improves
+            return None
         return Finding(
             "overfitting",
             f"The model is overfitting: since step {low.step:,} its training loss has fallen, but its validation loss "
             f"has risen from {low.loss:.3g} to {last.loss:.3g}. The best model is kept. More samples or stronger "
             "augmentation would help more than further epochs.",
         )
+
+    def _score(self, event: Validated) -> float:
+        """Where more is better; else 0. A segmenter's mean IoU is far from 0 even if it sees only background."""
+        if not (self._started and self._started.higher_is_better):
+            return 0
+        return event.metrics.get("defect_iou", event.metrics.get(self._started.metric, 0))
+
+    def _blind(self) -> Finding | None:
+        advice = self._started and _ADVICE.get(self._started.metric)
+        scores = [self._score(event) for event, _ in self._checks]
+        if not advice or len(scores) < 3 or self._done < 0.5 or max(scores) >= _NOTHING:
+            return None
+        return Finding("blind", f"So far the model gets next to nothing right on the validation samples. {advice}")
 
     def _starved(self) -> Finding | None:
         if len(self._waiting) != self._waiting.maxlen or min(self._waiting) < _STARVED:

@@ -6,21 +6,25 @@ from datetime import datetime
 from pathlib import Path
 
 import jinja2
+import numpy as np
 from PIL import Image
 
 from lenscast import storage
-from lenscast.images import ImageError, read_image
+from lenscast.images import ImageError, read_header, read_image
 from lenscast.runs import charts
 from lenscast.runs.compare import setting_text, settings_of
 from lenscast.runs.history import LOSS, RATE, VAL_LOSS, History
 from lenscast.runs.run import Run
 from lenscast.runtime import review
+from lenscast.runtime.drawing import draw_outcome
 from lenscast.runtime.evaluation import Evaluation, Outcome
+from lenscast.runtime.inspection import Tradeoff, has_alarms
+from lenscast.runtime.verdicts import VERDICT_COLOURS
 from lenscast_resources import FOLDER
 
 REPORT, METRICS = "report.html", "metrics.csv"
 _ERRORS_SHOWN = 12
-_THUMBNAIL = 192  # pixels
+_THUMBNAIL, _MARKED_THUMBNAIL = 192, 480  # pixels
 
 
 def write_report(run: Run) -> Path:
@@ -36,6 +40,9 @@ def render_report(run: Run, history: History) -> str:
     evaluation = run.evaluation() or Evaluation(samples=0, metrics=record.metrics)
     intensity = getattr(record.signature and record.signature.input, "intensity", None)
     errors = review.worst_errors(evaluation)
+    marked, good = review.has_marks(evaluation), record.signature.details.get("good") if record.signature else None
+    tradeoff = Tradeoff(evaluation, good) if good or has_alarms(evaluation) else None
+    threshold = record.signature.thresholds.get("score", evaluation.threshold) if record.signature else None
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDER / "templates"),
         autoescape=True,
@@ -51,10 +58,15 @@ def render_report(run: Run, history: History) -> str:
         record=record,
         history=history,
         evaluation=evaluation,
-        charts=[chart for chart in _charts(history, evaluation) if chart],
+        charts=[chart for chart in (*_charts(history, evaluation), _tradeoff_chart(tradeoff)) if chart],
+        cut=tradeoff.at(threshold) if tradeoff and tradeoff.good and threshold is not None else None,
+        colours=VERDICT_COLOURS if marked else {},
         area=charts,
         error_count=len(errors),
-        errors=[(error, Path(error.file).name, _thumbnail(error, intensity)) for error in errors[:_ERRORS_SHOWN]],
+        errors=[
+            (error, Path(error.file).name, _thumbnail(error, intensity, evaluation.threshold))
+            for error in errors[:_ERRORS_SHOWN]
+        ],
         settings={key: setting_text(value) for key, value in sorted(settings_of(run).items())},
         review=review,
     )
@@ -77,13 +89,24 @@ def _charts(history: History, evaluation: Evaluation) -> list[charts.Chart | Non
     ]
 
 
-def _thumbnail(outcome: Outcome, intensity: tuple[int, int] | None) -> str | None:
+def _tradeoff_chart(tradeoff: Tradeoff | None) -> charts.Chart | None:
+    if not (tradeoff and tradeoff.good and tradeoff.bad):
+        return None
+    thresholds = np.linspace(0.005, 1, 200)
+    escapes, rejects = tradeoff.curves(thresholds)
+    curves = {"Escapes": (thresholds, escapes), "False rejects": (thresholds, rejects)}
+    return charts.share_chart("Inspection", "Threshold", curves)
+
+
+def _thumbnail(outcome: Outcome, intensity: tuple[int, int] | None, threshold: float | None) -> str | None:
     """As a data URL. A row of a table has none, and nor has an image that is gone."""
+    side = _MARKED_THUMBNAIL if outcome.labelled or outcome.found else _THUMBNAIL
     try:
-        picture = Image.fromarray(read_image(outcome.file, intensity, _THUMBNAIL))
+        picture, header = Image.fromarray(read_image(outcome.file, intensity, side)), read_header(outcome.file)
     except ImageError:
         return None
-    picture.thumbnail((_THUMBNAIL, _THUMBNAIL))
+    picture.thumbnail((side, side))
+    draw_outcome(picture, picture.width / header.width, outcome, threshold)
     encoded = io.BytesIO()
     picture.save(encoded, "JPEG", quality=82)
     return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"

@@ -42,6 +42,7 @@ class RunRecord(BaseModel):
     live_keys: list[str] = []  # the settings that were Python objects
     plan: Plan | None = None
     signature: Signature | None = None
+    trained_thresholds: dict[str, float] | None = None  # the signature's, from before the user chose one
     data_digest: str = ""  # of the samples, labels and splits
     git: dict[str, Any] | None = None  # commit and dirty
     status: Status | Literal["new", "running"] = "new"
@@ -65,6 +66,7 @@ class Run:
         self.name, self.task, self.classes = self.folder.name, record.task, record.classes
         self.events_path = self.folder / "events.jsonl"
         self.model_path = self.folder / "model.safetensors"
+        self.evaluation_path = self.folder / "evaluation.json"
         self.checkpoints = self.folder / "checkpoints"
         self._stop_path = self.folder / "stop"
 
@@ -146,7 +148,7 @@ class Run:
 
     def evaluation(self) -> Evaluation | None:
         """How the best model did on the validation samples."""
-        path = self.folder / "evaluation.json"
+        path = self.evaluation_path
         return Evaluation.model_validate_json(path.read_bytes()) if path.is_file() else None
 
     def request_stop(self) -> None:

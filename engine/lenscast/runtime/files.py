@@ -12,7 +12,9 @@ from lenscast.errors import LenscastError
 from lenscast.images import SUFFIXES, ImageError
 from lenscast.progress import Progress
 from lenscast.runtime.model import Model
+from lenscast.runtime.pictures import MaskFiles
 from lenscast.runtime.signature import Prepared, TableInput
+from lenscast.sample import Value
 
 _BATCH = 8
 
@@ -23,15 +25,17 @@ def answers_for(
     threshold: float | None,
     progress: Progress,
     skipped: Callable[[LenscastError], object] | None,
+    masks: Path | None,
 ) -> list[dict[str, Any]]:
     spec = model.signature.input
     if isinstance(spec, TableInput):
         return [
             answer
-            for file in _files(paths, {".csv", ".tsv"}, "CSV files")
+            for file in files_in(paths, {".csv", ".tsv"}, "CSV files")
             for answer in _rows(model, spec, file, progress)
         ]
-    files, named = _files(paths, SUFFIXES, "images"), set(paths)
+    files, named = files_in(paths, SUFFIXES, "images"), set(paths)
+    size = 1 if spec.tiles else _BATCH  # one picture's tiles may take hundreds of MB
 
     def prepare(batch: Sequence[Path]) -> list[tuple[Path, Prepared | ImageError]]:
         prepared: list[tuple[Path, Prepared | ImageError]] = []
@@ -43,8 +47,9 @@ def answers_for(
         return prepared
 
     answers: list[dict[str, Any]] = []
+    mask_files = MaskFiles(masks, len(files))
     with closing(
-        ordered_map(prepare, (files[at : at + _BATCH] for at in range(0, len(files), _BATCH)), cores())
+        ordered_map(prepare, (files[at : at + size] for at in range(0, len(files), size)), cores())
     ) as batches:
         for batch in batches:
             progress("Predicting", len(answers), len(files))
@@ -55,11 +60,13 @@ def answers_for(
                     skipped(error)
             if good := {file: inputs for file, inputs in batch if not isinstance(inputs, ImageError)}:
                 decoded = model.answers(list(good.values()), threshold)
-                answers += [{"file": str(file), **answer} for file, answer in zip(good, decoded, strict=True)]
+                answers += [
+                    mask_files.stored({"file": str(file), **answer}) for file, answer in zip(good, decoded, strict=True)
+                ]
     return answers
 
 
-def _files(paths: Sequence[Path], suffixes: set[str] | frozenset[str], kind: str) -> list[Path]:
+def files_in(paths: Sequence[Path], suffixes: set[str] | frozenset[str], kind: str) -> list[Path]:
     found: set[Path] = set()
     for path in paths:
         if not path.exists():
@@ -70,13 +77,21 @@ def _files(paths: Sequence[Path], suffixes: set[str] | frozenset[str], kind: str
     return sorted(found, key=str)
 
 
-def _rows(model: Model, spec: TableInput, file: Path, progress: Progress) -> Iterator[dict[str, Any]]:
+def rows_in(file: Path, spec: TableInput) -> dict[int, dict[str, Value]]:
+    """The cells that a model needs, by the number of their row."""
     table, kinds = Table(file), {**dict.fromkeys(spec.numbers, float), **dict.fromkeys(spec.categories, str)}
     decode, rows = table.decoder(kinds, dict.fromkeys(kinds), list(kinds)), list(table.cells())
     if not rows:
         raise LenscastError(f"{file} has no rows.")
     spelt = {name: table.column(name) for name in kinds}
-    items: list[Any] = [{name: cells[column] for name, column in spelt.items()} for cells in map(decode, rows)]
-    answers = model.decoder.answers(model.outputs(items, progress), [(0, 0)] * len(items))
-    for row, answer in zip(rows, answers, strict=True):
-        yield {"file": str(file), "row": row.number, **answer}
+    return {
+        row.number: {name: cells[column] for name, column in spelt.items()}
+        for row, cells in zip(rows, map(decode, rows), strict=True)
+    }
+
+
+def _rows(model: Model, spec: TableInput, file: Path, progress: Progress) -> Iterator[dict[str, Any]]:
+    rows = rows_in(file, spec)
+    answers = model.decoder.answers(model.outputs(list(rows.values()), progress), [(0, 0)] * len(rows))
+    for number, answer in zip(rows, answers, strict=True):
+        yield {"file": str(file), "row": number, **answer}

@@ -18,7 +18,7 @@ def heat_of(model: Model, image: ImageSource, label: str | None = None) -> NDArr
     if label is not None and label not in model.classes:
         raise LenscastError(f"The model has no class '{label}'.{suggestion(label, model.classes)}")
     whole = model.prepare([image])
-    if whole.ndim != 4 or not model.classes:
+    if whole.ndim != 4 or model.signature.task != "classify":
         raise LenscastError("Only a model that classifies pictures has a heat map.")
     outputs = model.backend(whole)
     chosen = int(outputs.argmax()) if label is None else model.classes.index(label)

@@ -1,48 +1,86 @@
-"""Writes a model's answers to a folder: a CSV file, and each picture with its answer on it."""
+"""Writes a model's answers to a folder: CSV files, masks, and each picture with its answer on it."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from functools import lru_cache
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
 from lenscast.datasets.tables import write_csv
-from lenscast.images import read_image
-from lenscast.runtime.signature import ImageInput, Signature
+from lenscast.images import Intensity, read_image
+from lenscast.runtime.drawing import draw_answer
+from lenscast.runtime.marks import marks_of
 
-_LEAST_WIDTH = 240
-_FONTS = "DejaVuSans.ttf", "segoeui.ttf", "Arial Unicode.ttf"  # of Linux, Windows and macOS; Pillow's own lacks accents
+Answer = dict[str, Any]
+
+_PARTS = "objects", "regions", "lines"
 
 
-def write_answers(answers: Sequence[dict[str, Any]], signature: Signature, folder: Path) -> None:
+def write_answers(
+    answers: Sequence[Answer], folder: Path, classes: Sequence[str] = (), intensity: Intensity | None = None
+) -> None:
+    """`predictions.csv` has a row for each answer; `objects.csv` and its like have one for each thing found."""
     folder.mkdir(parents=True, exist_ok=True)
-    columns = [key for answer in answers[:1] for key, value in answer.items() if not isinstance(value, dict | list)]
-    write_csv(folder / "predictions.csv", columns, ([answer[key] for key in columns] for answer in answers))
-    if not isinstance(signature.input, ImageInput):
-        return
+    _write_rows(folder / "predictions.csv", [_row(answer, classes) for answer in answers])
+    for key in _PARTS:
+        if any(key in answer for answer in answers):
+            _write_rows(folder / f"{key}.csv", [row for answer in answers for row in _part_rows(answer, key)])
     for number, answer in enumerate(answers, 1):
-        picture = Image.fromarray(read_image(answer["file"], signature.input.intensity))
-        name = f"{number:0{len(str(len(answers)))}}-{Path(answer['file']).stem[:100]}.predicted.jpg"  # never a source's
-        _captioned(picture, f"{answer['label']}  {answer['score']:.0%}").save(folder / name, quality=90)
+        if "row" not in answer:
+            picture = draw_answer(read_image(answer["file"], intensity), answer, classes)
+            picture.save(folder / _name(answer, number, len(answers), "predicted.jpg"), quality=90)
 
 
-def _captioned(picture: Image.Image, caption: str) -> Image.Image:
-    width = max(picture.width, _LEAST_WIDTH)
-    band = width // 12
-    sheet = Image.new("RGB", (width, picture.height + band), "#14181f")
-    sheet.paste(picture, ((width - picture.width) // 2, 0))
-    font = _font(0.6 * band)
-    ImageDraw.Draw(sheet).text(
-        (band / 3, picture.height + band / 2), " ".join(caption.splitlines()), "white", font, "lm"
-    )
-    return sheet
+class MaskFiles:
+    """Puts a PNG's path in the place of each answer's mask. Without a folder, they go to a new temporary one."""
+
+    def __init__(self, folder: Path | None, total: int) -> None:
+        self._folder, self._total, self._done = folder, total, 0
+
+    def stored(self, answer: Answer) -> Answer:
+        self._done += 1
+        if "mask" not in answer:
+            return answer
+        self._folder = self._folder or Path(tempfile.mkdtemp(prefix="lenscast-masks-"))
+        self._folder.mkdir(parents=True, exist_ok=True)
+        path = self._folder.absolute() / _name(answer, self._done, self._total, "mask.png")
+        Image.fromarray(answer["mask"]).save(path, compress_level=3)
+        return answer | {"mask": str(path)}
 
 
-@lru_cache(16)
-def _font(size: float) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    for name in _FONTS:
-        with suppress(OSError):
-            return ImageFont.truetype(name, size)
-    return ImageFont.load_default(size)
+def _name(answer: Answer, number: int, total: int, ending: str) -> str:
+    """Never a source's, nor the same for two sources."""
+    stem = Path(answer["file"]).stem.encode(errors="replace")[:200].decode(errors="ignore")
+    return f"{number:0{len(str(total))}}-{stem}.{ending}"
+
+
+def _plain(values: Answer) -> Answer:
+    return {key: value for key, value in values.items() if not isinstance(value, dict | list)}
+
+
+def _row(answer: Answer, classes: Sequence[str]) -> Answer:
+    row = _plain(answer) | {key: len(answer[key]) for key in _PARTS if key in answer}
+    if "objects" in answer:
+        counts = dict.fromkeys(classes, 0) | Counter(item["label"] for item in answer["objects"])
+        row |= {f"count {name}": count for name, count in counts.items()}
+    if "reasons" in answer:
+        row["reasons"] = "; ".join(answer["reasons"])
+    return row | {f"area {name}": area for name, area in answer.get("areas", {}).items()}
+
+
+def _part_rows(answer: Answer, key: str) -> Iterator[Answer]:
+    items = answer.get(key, [])
+    for item, mark in zip(items, marks_of({key: items}), strict=True):
+        row = {"file": answer["file"]} | _plain(item) | dict(zip(("x1", "y1", "x2", "y2"), mark.box, strict=True))
+        for number, (x, y) in enumerate(mark.points, 1):
+            row |= {f"point {number} x": x, f"point {number} y": y}
+        if "polygon" in item:
+            row["polygon"] = " ".join(f"{value:g}" for value in mark.polygons[0])
+        yield row
+
+
+def _write_rows(path: Path, rows: Sequence[Answer]) -> None:
+    columns = list(dict.fromkeys(["file", *(key for row in rows for key in row)]))
+    write_csv(path, columns, ([row.get(key) for key in columns] for row in rows))

@@ -9,8 +9,12 @@ from numpy.typing import NDArray
 
 from lenscast.runtime.decoders.classify import parts_of, wilson
 from lenscast.runtime.evaluation import ClassFigures, Evaluation, Outcome
+from lenscast.runtime.verdicts import ERRORS, counted
 
-_FRACTIONS = ("accuracy", "macro_f1", "map50", "map", "miou", "hmean", "word_accuracy")
+_FRACTIONS = {
+    *("accuracy", "macro_f1", "precision", "recall", "map50", "map", "ap50", "ap", "landmark_error"),
+    *("miou", "iou", "defect_iou", "pixel_accuracy", "hmean", "word_accuracy", "cer"),
+}
 _TITLES = {
     "macro_f1": "Macro F1",
     "rmse": "RMSE",
@@ -18,9 +22,16 @@ _TITLES = {
     "r2": "R²",
     "map50": "mAP 50",
     "map": "mAP",
+    "ap50": "AP 50",
+    "ap": "AP",
     "miou": "Mean IoU",
+    "iou": "IoU",
+    "defect_iou": "Defect IoU",
+    "hmean": "H-mean",
+    "cer": "Character errors",
 }
 _SURE_AT_LEAST = 0.5
+_SURE_MARKS = 5  # right marks of a class, from which on their mean score is a bar
 
 
 def metric_title(name: str) -> str:
@@ -41,17 +52,43 @@ def answer_text(outcome: Outcome) -> str:
     return number_text(outcome.answer) + ("" if outcome.score is None else f" ({outcome.score:.0%})")
 
 
+def has_marks(evaluation: Evaluation) -> bool:
+    """Whether its task answers with places in the picture."""
+    return any(outcome.labelled or outcome.found for outcome in evaluation.outcomes)
+
+
+def is_wrong(outcome: Outcome, threshold: float | None) -> bool:
+    if not (outcome.labelled or outcome.found):
+        return outcome.answer != outcome.truth
+    return any(mark.verdict in ERRORS for mark in (*outcome.labelled, *counted(outcome.found, threshold)))
+
+
 def worst_errors(evaluation: Evaluation) -> list[Outcome]:
     """The samples that the model got wrong, the one with the largest loss first."""
-    wrong = [outcome for outcome in evaluation.outcomes if outcome.answer != outcome.truth]
+    wrong = [outcome for outcome in evaluation.outcomes if is_wrong(outcome, evaluation.threshold)]
     return sorted(wrong, key=lambda outcome: -outcome.loss)
 
 
 def outcomes_of(evaluation: Evaluation, truth: str, answer: str | None = None) -> list[Outcome]:
-    """The samples of a class, or those of them that got one answer; the worst first."""
-    names = {figures.name for figures in evaluation.classes}
-    chosen = [o for o in evaluation.outcomes if truth in _classes(o.truth, names) and answer in (None, o.answer)]
-    return sorted(chosen, key=lambda outcome: -outcome.loss)
+    """The samples of a class, or those of them that got one answer; the worst first.
+
+    Where there are marks, a sample is of every class that is labelled or found in it.
+    """
+    names, marked = {figures.name for figures in evaluation.classes}, has_marks(evaluation)
+
+    def belongs(outcome: Outcome) -> bool:
+        if not marked:
+            return truth in _classes(outcome.truth, names) and answer in (None, outcome.answer)
+        labelled, found = (
+            {m.label for m in counted(ms, evaluation.threshold)} for ms in (outcome.labelled, outcome.found)
+        )
+        if answer is None:
+            return truth in unmarked | labelled | found
+        return truth in unmarked | labelled and answer in unmarked | found
+
+    unmarked = {figures.name for figures in evaluation.classes if marked and figures.samples}  # the background
+    unmarked -= {mark.label for outcome in evaluation.outcomes for mark in outcome.labelled}
+    return sorted(filter(belongs, evaluation.outcomes), key=lambda outcome: -outcome.loss)
 
 
 def likely_wrong_labels(evaluation: Evaluation) -> list[Outcome]:
@@ -59,6 +96,8 @@ def likely_wrong_labels(evaluation: Evaluation) -> list[Outcome]:
 
     The bar is set for each class, since a model is surer of some than of others. The clearest case comes first.
     """
+    if has_marks(evaluation):
+        return _doubted_marks(evaluation)
     own_scores = defaultdict(list)
     for outcome in evaluation.outcomes:
         if isinstance(outcome.truth, str) and outcome.truth in outcome.scores:
@@ -68,11 +107,47 @@ def likely_wrong_labels(evaluation: Evaluation) -> list[Outcome]:
     return [o for o in worst_errors(evaluation) if o.answer in bars and (o.score or 0) >= 0.9 * bars[o.answer]]
 
 
+def _doubted_marks(evaluation: Evaluation) -> list[Outcome]:
+    """The pictures with something false, or of another class, that the model is as sure of as of what it gets right."""
+    own_scores = defaultdict(list)
+    for mark in (mark for outcome in evaluation.outcomes for mark in counted(outcome.found, evaluation.threshold)):
+        if mark.verdict == "right" and mark.score is not None:
+            own_scores[mark.label].append(mark.score)
+    bars = {name: max(0.95 * fmean(own), _SURE_AT_LEAST) for name, own in own_scores.items() if len(own) >= _SURE_MARKS}
+
+    def lead(outcome: Outcome) -> float:
+        doubted = (m for m in outcome.found if m.verdict in ("false", "wrong class") and m.label in bars)
+        return max(
+            ((mark.score or 0) - bars[mark.label] for mark in counted(doubted, evaluation.threshold)), default=-1
+        )
+
+    return sorted((outcome for outcome in evaluation.outcomes if lead(outcome) >= 0), key=lead, reverse=True)
+
+
 def common_confusions(evaluation: Evaluation) -> list[tuple[int, int, int]]:
     """(true class, answer, count) for each kind of error, the commonest first."""
     counts = np.array(evaluation.confusion, int, ndmin=2)
     cells = [(int(row), int(at), int(counts[row, at])) for row, at in np.argwhere(counts) if row != at]
     return sorted(cells, key=lambda cell: -cell[2])
+
+
+def class_table(evaluation: Evaluation) -> tuple[list[str], list[list[str]]]:
+    """Headings, and a row for each class."""
+    own = list(evaluation.classes[0].metrics) if evaluation.classes else []
+    unit = "Pictures" if "iou" in own else "Objects" if own else "Samples"
+    headings = ["Class", unit, "Precision", "Recall", "95% interval of recall", "F1", *map(metric_title, own)]
+    rows = [
+        [
+            each.name,
+            *class_cells(each),
+            *(metric_text(name, each.metrics[name]) if each.samples else "–" for name in own),
+        ]
+        for each in evaluation.classes
+    ]
+    if unit == "Pictures":  # its recall is of pixels, which are far from independent
+        for row in (headings, *rows):
+            del row[4]
+    return headings, rows
 
 
 def class_cells(figures: ClassFigures) -> list[str]:

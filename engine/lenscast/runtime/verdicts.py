@@ -6,6 +6,14 @@ from collections.abc import Iterable
 from lenscast.runtime.evaluation import Evaluation, Mark, Outcome, Verdict
 
 ERRORS: tuple[Verdict, ...] = ("missed", "false", "wrong class", "badly placed")
+VERDICT_COLOURS = {  # bright, since they lie on photographs
+    "right": "#25c685",
+    "missed": "#ffb01f",
+    "false": "#ff4552",
+    "wrong class": "#cc66ff",
+    "badly placed": "#29b8ff",
+    "ignored": "#9aa1b0",
+}
 
 
 def counted(marks: Iterable[Mark], threshold: float | None) -> list[Mark]:

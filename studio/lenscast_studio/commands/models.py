@@ -1,5 +1,7 @@
 """The commands that score, use and export a trained model."""
 
+from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +12,7 @@ from lenscast_studio.terminal import JsonFlag, SetOption, emit, figures, progres
 if TYPE_CHECKING:
     from lenscast.cast.result import Exported
     from lenscast.runtime.evaluation import Evaluation
+    from lenscast.runtime.inspection import Cut
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A run's folder or a bundle's.")]
 
@@ -25,13 +28,15 @@ def evaluate(
 
     with progress_bar() as progress:
         result = inference.evaluate(model, source, split, progress)
-    emit(result.model_dump(exclude={"outcomes"}), as_json, lambda: _scores(result))
+        cut = inference.inspected(model, result)
+    shown = result.model_dump(exclude={"outcomes"}) | ({"inspection": asdict(cut)} if cut else {})
+    emit(shown, as_json, lambda: _scores(result, cut))
 
 
 def predict(
     model: ModelArgument,
     files: Annotated[list[Path], typer.Argument(metavar="FILE_OR_FOLDER...")],
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a CSV file and captioned pictures.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write CSV files, masks and pictures.")] = None,
     threshold: Annotated[float | None, typer.Option(metavar="T", help="The least score that counts.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -42,10 +47,15 @@ def predict(
     with progress_bar() as progress:
         loaded = inference.load(model)
         answers = inference.predict(
-            loaded, files, threshold=threshold, progress=progress, skipped=lambda error: say(f"Skipped: {error}")
+            loaded,
+            files,
+            threshold=threshold,
+            masks=out,
+            progress=progress,
+            skipped=lambda error: say(f"Skipped: {error}"),
         )
     if out:
-        write_answers(answers, loaded.signature, out)
+        write_answers(answers, out, loaded.classes, getattr(loaded.signature.input, "intensity", None))
     emit(answers, as_json, lambda: table([_cells(answer) for answer in answers]))
 
 
@@ -72,20 +82,41 @@ def export(
         raise typer.Exit(1)
 
 
-def _scores(result: "Evaluation") -> str:
+def _scores(result: "Evaluation", cut: "Cut | None") -> str:
+    from lenscast.runtime.review import class_table
+
     lines = [f"{result.samples:,} samples: {figures(result.metrics)}"]
     lines += [f"{name}, with 95% confidence: {low:.4g} to {high:.4g}" for name, (low, high) in result.intervals.items()]
-    rows = [(c.name, c.samples, f"{c.precision:.3f}", f"{c.recall:.3f}", f"{c.f1:.3f}") for c in result.classes]
-    return "\n".join([*lines, "", table([("Class", "Samples", "Precision", "Recall", "F1"), *rows])] if rows else lines)
+    if result.errors:
+        at = "" if result.threshold is None else f" at a threshold of {result.threshold:g}"
+        lines.append(f"Errors{at}: {', '.join(f'{count:,} {verdict}' for verdict, count in result.errors.items())}")
+    lines += [*([cut.text] if cut else []), *result.notes]
+    headings, rows = class_table(result)
+    return "\n".join([*lines, "", table([headings, *rows])] if rows else lines)
 
 
 def _cells(answer: dict[str, Any]) -> list[str]:
-    words = {"row": "row {}".format, "confident": lambda sure: "" if sure else "unsure"}
+    from lenscast.runtime.verdicts import tally
+
+    words: dict[str, Callable[[Any], str]] = {
+        "row": "row {}".format,
+        "confident": lambda sure: "" if sure else "unsure",
+        "passes": lambda passes: "pass" if passes else "REJECT",
+        "reasons": "; ".join,
+        "objects": lambda objects: tally(" ".join(filter(None, (o["label"], o.get("text")))) for o in objects),
+        "regions": lambda regions: _areas(regions, answer["areas"]),
+        "lines": lambda lines: " | ".join(filter(None, (line["text"] for line in lines))) or f"{len(lines)} lines",
+    }
     return [
         words[key](value) if key in words else f"{value:.6g}" if isinstance(value, float) else str(value)
         for key, value in answer.items()
-        if not isinstance(value, dict | list)
+        if key in words or not isinstance(value, dict | list)
     ]
+
+
+def _areas(regions: list[dict[str, Any]], areas: dict[str, int]) -> str:
+    names = dict.fromkeys(region["label"] for region in regions)
+    return ", ".join(f"{name} {areas[name]:,} px" for name in names) or "nothing"
 
 
 def _verdict(bundle: "Exported") -> str:

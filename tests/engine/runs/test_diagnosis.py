@@ -77,3 +77,13 @@ def test_waiting_for_data_must_last():
 
 def test_a_handful_of_validation_samples():
     assert [finding.kind for finding in diagnose([started(val_samples=4)])] == ["scarce"]
+
+
+def test_a_segmenter_that_sees_only_background_is_told_of_tiles():
+    def kinds(defect_iou, done):
+        metrics = {"miou": 0.5, "defect_iou": defect_iou}
+        checks = [Validated(stage="head", step=step, loss=1, metrics=metrics, best=False) for step in (1, 2, 3)]
+        begun = started().model_copy(update={"metric": "miou"})
+        return [finding.kind for finding in diagnose([begun, *checks, Working(message="", fraction=done)])]
+
+    assert (kinds(0, 0.8), kinds(0, 0.2), kinds(0.3, 0.8)) == (["blind"], [], [])

@@ -43,7 +43,10 @@ class ClassDecoder(Decoder):
             answer: dict[str, Any] = {"label": self._name(chosen), "score": float(row[chosen].min())}
             if self.multi_label:
                 answer["labels"] = [classes[number] for number in np.flatnonzero(chosen)]
-            if threshold is not None:
+            if self.inspects and (good := self.signature.details.get("good")):
+                bar = self.signature.thresholds["score"] if threshold is None else threshold
+                answer["passes"] = bool(1 - row[classes.index(good)] < bar)
+            elif threshold is not None:
                 answer["confident"] = answer["score"] >= threshold
             answers.append({**answer, "scores": dict(zip(classes, row.tolist(), strict=True))})
         return answers

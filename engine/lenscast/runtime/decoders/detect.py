@@ -18,7 +18,7 @@ from lenscast.runtime.signature import Size
 from lenscast.runtime.verdicts import objects_at, summary
 from lenscast.runtime.windows import Window
 
-_USUAL = 0.35  # the threshold of a model about which nothing is known
+_USUAL = 0.3  # the threshold of a model about which nothing is known
 _USUAL_WEIGHT = 15  # in validation objects
 _LEAST = 0.005  # the score from which a box counts towards mAP
 _FAINT, _MOST_FAINT = 0.05, 20  # the marks kept below the threshold: their least score, and how many beyond the labels

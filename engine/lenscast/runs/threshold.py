@@ -1,0 +1,93 @@
+"""The threshold that a run's model answers by, and that each bundle made from it afterwards carries."""
+
+from lenscast import storage
+from lenscast.errors import LenscastError
+from lenscast.runs.run import Run
+from lenscast.runtime.decoders import decoder_for
+from lenscast.runtime.evaluation import Evaluation
+from lenscast.runtime.inspection import Cut, Tradeoff, good_class, has_alarms
+from lenscast.runtime.signature import Signature
+
+
+def choose_threshold(
+    run: Run,
+    threshold: float | None = None,
+    good: str | None = None,
+    *,
+    max_escapes: float | None = None,
+    max_false_rejects: float | None = None,
+) -> Cut | None:
+    """Keep a threshold with the run: the one given, or the best that keeps a share of the validation pictures.
+
+    A classifier passes the pictures of the class `good`. The result says what it costs, if pictures pass or fail.
+    """
+    given = [value for value in (threshold, max_escapes, max_false_rejects) if value is not None]
+    if len(given) != 1:
+        raise LenscastError("Give one of a threshold, a share of escapes and a share of false rejects.")
+    if not 0 <= given[0] <= 1:
+        raise LenscastError(f"A threshold or a share should lie between 0 and 1, not at {given[0]}.")
+    with run.claim():
+        signature, evaluation = _scored(run)
+        good = _good_of(signature, evaluation, good)
+        tradeoff = Tradeoff(evaluation, good) if good or has_alarms(evaluation) else None
+        if not tradeoff and ("score" not in signature.thresholds or threshold is None):
+            raise _no_inspector(run)
+        if tradeoff and threshold is None:
+            threshold = (tradeoff.for_false_rejects if max_escapes is None else tradeoff.for_escapes)(given[0])
+        assert threshold is not None
+        trained = run.record.trained_thresholds
+        details = signature.details | {"inspects": True} | ({"good": good} if good else {})
+        chosen = signature.model_copy(
+            update={"thresholds": signature.thresholds | {"score": threshold}, "details": details}
+        )
+        _keep(run, chosen, evaluation, signature.thresholds if trained is None else trained)
+    return tradeoff.at(threshold) if tradeoff else None
+
+
+def reset_threshold(run: Run) -> None:
+    """Back to what training chose; pictures no longer pass or fail."""
+    with run.claim():
+        signature, evaluation = _scored(run)
+        if (trained := run.record.trained_thresholds) is not None:
+            details = {key: value for key, value in signature.details.items() if key not in ("inspects", "good")}
+            _keep(run, signature.model_copy(update={"thresholds": trained, "details": details}), evaluation, None)
+
+
+def tradeoff_of(run: Run, good: str | None = None) -> Tradeoff:
+    """On the run's validation pictures."""
+    signature, evaluation = _scored(run)
+    good = _good_of(signature, evaluation, good)
+    if not (good or has_alarms(evaluation)):
+        raise _no_inspector(run)
+    return Tradeoff(evaluation, good)
+
+
+def _scored(run: Run) -> tuple[Signature, Evaluation]:
+    signature, evaluation = run.record.signature, run.evaluation()
+    if not (signature and evaluation):
+        raise LenscastError(f"{run.name} has no model yet. Train it, or resume it with --resume.")
+    return signature, evaluation
+
+
+def _good_of(signature: Signature, evaluation: Evaluation, named: str | None) -> str | None:
+    if signature.details.get("multi_label") or not any(outcome.scores for outcome in evaluation.outcomes):
+        if named is not None:
+            raise LenscastError("Only a classifier that gives each picture one class has a good class.")
+        return None
+    if good := named or signature.details.get("good") or good_class(signature.classes):
+        return good
+    raise LenscastError(f"Name the class of good pictures with --good: one of {', '.join(signature.classes)}.")
+
+
+def _no_inspector(run: Run) -> LenscastError:
+    return LenscastError(
+        f"{run.name} does not pass or reject pictures. That takes a detector, a segmenter with a background, "
+        "or a classifier with a class of good pictures."
+    )
+
+
+def _keep(run: Run, signature: Signature, evaluation: Evaluation, trained: dict[str, float] | None) -> None:
+    if "score" in signature.thresholds:
+        evaluation = decoder_for(signature).at_threshold(evaluation, signature.thresholds["score"])
+    run.update(signature=signature, trained_thresholds=trained, metrics=run.metrics | evaluation.metrics)
+    storage.write_text(run.evaluation_path, evaluation.model_dump_json(exclude_defaults=True))
