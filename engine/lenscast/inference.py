@@ -109,13 +109,16 @@ def _score(model: Model, project: Project, split: str | None, progress: Progress
     if split and split not in project.index.split_counts():
         raise LenscastError(f"The data has no samples in the split '{split}'.")
     names = _respelt(project.classes, model.classes) | old_names(project, model.classes)
-    evaluation = model.evaluate((renamed(record, names) for record in project.index.records(split)), progress)
+    records = [renamed(record, names) for record in project.index.records(split)]
+    evaluation = model.evaluate(records, progress)
     things = [figures.samples for figures in evaluation.classes if not is_background(figures.name)]
     if evaluation.notes and things and not any(things):
         raise LenscastError(
             f"The data has none of the model's classes, which are matched by name. The model knows "
             f"{', '.join(model.classes)}; the data has {', '.join(project.classes)}."
         )
+    if unlabelled := len(records) - evaluation.samples:
+        evaluation.notes.append(f"Samples without a label are not scored: {unlabelled:,}.")
     return evaluation
 
 
