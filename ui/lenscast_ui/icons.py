@@ -4,7 +4,7 @@ import math
 from functools import cache
 
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QGuiApplication, QIcon, QPainter, QPixmap
+from PySide6.QtGui import QColor, QGuiApplication, QIcon, QPainter, QPixmap
 from PySide6.QtSvg import QSvgRenderer
 
 from lenscast_resources import FOLDER
@@ -19,6 +19,19 @@ def icon(name: str, colour: str = "text", size: int = 16, gap: int = 0) -> QIcon
     """The icon in today's theme; ask again on `theme.changed`. `gap` is empty room on its right, before a text."""
     scales = frozenset(math.ceil(screen.devicePixelRatio()) for screen in QGuiApplication.screens())
     return _icon(name, theme.colour(colour).name(), theme.colour("faint").name(), size, gap, scales)
+
+
+def dot(colour: QColor) -> QIcon:
+    pixmap = QPixmap(48, 48)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    with QPainter(pixmap) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(colour)
+        painter.drawEllipse(12, 12, 26, 26)
+    result = QIcon(pixmap)
+    result.addPixmap(pixmap, QIcon.Mode.Selected)  # or the selection would tint it
+    return result
 
 
 @cache

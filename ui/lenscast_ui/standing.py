@@ -46,7 +46,7 @@ def standing(folder: Path) -> dict[str, Standing]:
 
 def score_of(run: Run) -> str:
     """As in 'Accuracy 96.4%', or '' for a run that has no model."""
-    if run.task not in DECODERS or not run.has_model:
+    if not run.has_model:
         return ""
     metric, metrics = DECODERS[run.task].metric, run.metrics
     return f"{metric_title(metric)} {metric_text(metric, metrics[metric])}" if metric in metrics else ""

@@ -17,17 +17,18 @@ from lenscast.aug.chain import Chain
 from lenscast.aug.costs import costs_of
 from lenscast.aug.describing import Description, describe, summary_of
 from lenscast.aug.draft import Draft
+from lenscast.aug.likely_input import likely_input
 from lenscast.aug.matrices import Size
 from lenscast.aug.plan import Rng, run
 from lenscast.aug.project import project_catalog, script_settings
 from lenscast.aug.syntax import Path, Step, walk
 from lenscast.aug.warp import Pixels, size_of
 from lenscast.aug.watching import watch
-from lenscast.config import Config, resolve
+from lenscast.config import resolve
+from lenscast.datasets.framing import Framing
 from lenscast.datasets.loader import Loader
 from lenscast.errors import LenscastError
 from lenscast.project import Project
-from lenscast.runs.presets import load_preset
 from lenscast.sample import Sample
 
 DRAWS = 12
@@ -87,7 +88,9 @@ class _Bench:
         if not ids:
             raise LenscastError(f"{project.name} has no images to show.")
         records = project.index.get(np.random.default_rng(0).permutation(ids)[:_POOL].tolist())
-        self.loader = Loader(project, records, config, input_size(project, config, len(ids)), Chain())
+        self.input = spec = likely_input(project.task, config, records, len(ids))
+        size, parted = (spec.width, spec.height), (spec.region or spec.tiles) and all(each.width for each in records)
+        self.loader = Loader(project, records, config, size, Chain(), framing=Framing(spec, size) if parted else None)
         self._seconds: dict[str, float] = {}
         self.original = lru_cache(DRAWS)(self._original)
 
@@ -95,22 +98,18 @@ class _Bench:
         record = self.loader.records[position]
         return Original(record.id, FilePath(record.path).name, _shown(self.loader.fresh(position)))
 
+    def draft(self, loader: Loader, position: int, rng: Rng) -> Draft:
+        """As training starts from it: cut to the region or a tile, and a line at its own width."""
+        draft = loader.framed(position, rng)
+        draft.target = self.input.fitted_width(draft.width, draft.height), self.input.height
+        return draft
+
     def seconds_alone(self, loader: Loader, position: int, step: Step) -> float:
         """Tries a step that chance left out of the draws, which also finds its faults before training does."""
         if str(step) not in self._seconds:
             draw = watch(loader.chain.only([step]), loader.fresh(position), loader.rng(0, position), loader.any_other)
             self._seconds[str(step)] = draw.seconds.get((0,), 0)
         return self._seconds[str(step)]
-
-
-def input_size(project: Project, config: Config, samples: int) -> Size:
-    """About what training will choose: it may round this to suit the backbone."""
-    side = config.core.image_size
-    if side is None and project.task == "classify":
-        preset = load_preset(config.core.preset, project.task, on_gpu=False)
-        side = preset.size(config.backbones.name or preset.backbone, samples)
-    side = side or 224
-    return (side, side // 4) if project.task == "text-recognize" else (side, side)
 
 
 def preview(request: Request) -> Preview:
@@ -124,15 +123,9 @@ def preview(request: Request) -> Preview:
     ]
     each = DRAWS // len(positions)
     draws = [
-        watch(
-            chain,
-            loader.fresh(position),
-            loader.rng(request.roll * DRAWS + turn, position),
-            loader.any_other,
-            request.stop,
-        )
+        watch(chain, bench.draft(loader, position, rng), rng, loader.any_other, request.stop)
         for position in positions
-        for turn in range(each)
+        for rng in (loader.rng(request.roll * DRAWS + turn, position) for turn in range(each))
     ]
     costs = costs_of(chain.steps, draws, partial(bench.seconds_alone, loader, positions[0]))
     advice = advise(chain, project.task, project.classes, draws, costs.mean)

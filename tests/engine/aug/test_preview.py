@@ -106,3 +106,19 @@ def test_the_preview_has_the_shape_of_the_network_s_input(tmp_path):
     project = make_project(tmp_path / "classes", classified(a=1, b=1))
     project.configure({"core.image_size": 48})
     assert {draw.image.shape for draw in show(project, "Rotate(expand=true)").draws} == {(48, 48, 3)}
+
+
+@pytest.mark.parametrize(
+    ("task", "settings", "aspect"),
+    [
+        ("detect", {}, 4 / 3),
+        ("detect", {"datasets.region": [0, 0, 1, 0.5]}, 8 / 3),
+        ("segment", {"datasets.tile": 40}, 1),
+        ("text-recognize", {}, 4 / 3),
+    ],
+)
+def test_the_draws_have_the_shape_that_the_network_will_see(tmp_path, task, settings, aspect):
+    project = make_project(tmp_path, boxed(4), task)
+    project.configure(settings)
+    for draw in preview(Request(project.folder, 0, "")).draws:
+        assert draw.image.shape[1] / draw.image.shape[0] == pytest.approx(aspect, rel=0.02)

@@ -75,7 +75,7 @@ def test_a_wrong_label_is_found_fixed_in_place_and_undone(page, until):
     open_tab(results, "Worst errors")
     assert files_shown(results)[0] == MISLABELLED
     open_tab(results, "Likely wrong labels")
-    suspect, grid = results.samples.outcomes[0], results.samples.grid
+    suspect, grid = results.samples.outcomes[0], results.samples.view
     click(grid.viewport(), grid.cell_rect(0).center())
     assert MISLABELLED in words(results.inspector)
     click(results.fixes.accept)
@@ -90,21 +90,30 @@ def test_the_threshold_gives_the_precision_and_recall_of_scikit_learn(page):
     view, outcomes = open_tab(page.results, "Threshold"), page.results.scored.evaluation.outcomes
     choose(view.subject, "disc")
     for percent in (2, 50):
-        view.slider.setValue(percent)
+        view.dial.slider.setValue(percent)
         pairs = [o.truth == "disc" for o in outcomes], [o.scores["disc"] >= percent / 100 for o in outcomes]
         assert view.precision.value.text() == f"{precision_score(*pairs):.1%}"
         assert view.recall.value.text() == f"{recall_score(*pairs):.1%}"
 
 
+def test_a_classifier_passes_the_class_that_is_chosen_as_good(page, until):
+    view, run = open_tab(page.results, "Pass or reject"), page.results.scored.run
+    choose(view.good, "disc")
+    assert MISLABELLED in files_shown(page.results) and view.escapes.note.text().endswith("of 17 bad pictures")
+    click(view.dial.keep)
+    until(lambda: view.dial.keep.text() == "Kept")
+    assert run.record.signature.details["good"] == view.good.value() == "disc"
+
+
 def test_a_dropped_picture_is_answered_and_another_split_scored(window, page, until, tmp_path):
-    inspector = page.results.inspector
+    inspector, close_up = page.results.inspector, page.results.inspector.close_up
     draw_shape("disc", np.random.default_rng(99)).save(tmp_path / "new.png")
     assert drop(inspector, tmp_path / "new.png")
-    until(lambda: inspector.scores.bars and inspector.name.text() == "new.png" and not inspector.picture.image.isNull())
+    until(lambda: close_up.scores.bars and inspector.name.text() == "new.png" and not close_up.picture.image.isNull())
     assert inspector.verdict.text() == "Answer: disc" and not window.importer.busy
-    plain = inspector.picture.image.copy()
-    click(inspector.view.buttons["heat"])
-    until(lambda: inspector.picture.image != plain)
+    plain = close_up.picture.image.copy()
+    click(close_up.view.buttons["heat"])
+    until(lambda: close_up.picture.image != plain)
 
     (tmp_path / "empty.jpg").touch()
     drop(inspector, tmp_path / "empty.jpg")
@@ -128,6 +137,6 @@ def test_a_regression_is_plotted_against_the_truth(window, open_page, until, tmp
     dearest = max(outcomes, key=lambda outcome: outcome.truth)
     place = view.plot.view.mapViewToScene(QPointF(dearest.truth, dearest.answer))
     click(view.plot.viewport(), view.plot.mapFromScene(place))
-    assert "houses.csv, row" in words(page.results.inspector) and page.results.inspector.values.rowCount() == 3
+    assert "houses.csv, row" in words(page.results.inspector) and page.results.inspector.close_up.values.rowCount() == 3
     open_tab(page.results, "Worst errors")
     assert page.results.samples.outcomes[0] == max(outcomes, key=lambda outcome: abs(outcome.truth - outcome.answer))

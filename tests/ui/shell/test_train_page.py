@@ -143,7 +143,7 @@ def test_an_old_run_is_replayed_with_its_diagnosis(window, project, open_page, u
 def test_the_expert_form_has_the_schema_and_refuses_a_bad_value(qtbot, project, page, until):
     click(page.choices.expert_button)
     until(lambda: list(KEYS)[-1] in page.expert.fields)
-    assert {key.partition(".")[0] for key in KEYS.keys() - page.expert.fields.keys()} == {"datasets"}
+    assert {key for key in KEYS.keys() - page.expert.fields.keys() if not key.startswith("datasets.")} == {"loss.delta"}
     assert expert.HEADINGS.keys() <= page.expert.fields.keys()
     type_in(qtbot, page, "core.lr", "-1")
     click(page.primary)

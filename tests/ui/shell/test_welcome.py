@@ -4,7 +4,8 @@ import subprocess
 import sys
 
 import pytest
-from PySide6.QtWidgets import QFileDialog
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QApplication, QFileDialog
 
 import lenscast
 from drawing import draw_shapes
@@ -158,3 +159,26 @@ def test_without_a_display_there_is_a_message_and_no_abort():
     bare = {k: v for k, v in os.environ.items() if k not in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")}
     result = subprocess.run([sys.executable, "-m", "lenscast_studio"], env=bare, capture_output=True, text=True)
     assert result.returncode == 2 and "no display" in result.stderr
+
+
+def test_rendered_text_starts_a_project_and_joins_it(window, until):
+    def render(button):
+        def confirm():
+            dialog = QApplication.activeModalWidget()
+            if dialog and dialog.render_button.isEnabled():
+                dialog.choices.count.setValue(12)
+                if dialog.render_button.isEnabled():
+                    timer.stop()
+                    click(dialog.render_button)
+
+        timer = QTimer(interval=50, timeout=confirm)
+        timer.start()
+        click(button)
+        until(lambda: not timer.isActive())
+
+    render(window.welcome.render_button)
+    until(lambda: window.view and window.view.page and not window.importer.busy)
+    project = window.view.workspace.project
+    assert (project.task, project.index.count()) == ("text-recognize", 12)
+    render(window.view.page.render_button)
+    until(lambda: project.index.count() == 24 and not window.importer.busy)

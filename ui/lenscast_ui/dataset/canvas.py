@@ -124,6 +124,10 @@ class Canvas(ZoomView):
             self.select([])
             self.shapes_edited.emit("Remove objects")
 
+    def paint_mask(self, painter: QPainter) -> None:
+        if self._colours is not None:
+            painter.drawImage(self.view().mapRect(QRectF(self.image.rect())), as_layer(self._colours))
+
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             self.paint_image(painter)
@@ -203,8 +207,7 @@ class Canvas(ZoomView):
 
     def _paint_labels(self, painter: QPainter) -> None:
         view, size = self.view(), self.image_size()
-        if self._colours is not None:
-            painter.drawImage(view.mapRect(QRectF(self.image.rect())), as_layer(self._colours))
+        self.paint_mask(painter)
         chosen = [self.shapes[row] for row in self.selected]
         self.overlay.paint(painter, self.shapes, size, view)
         self.overlay.paint(painter, chosen, size, view, 2.5)

@@ -45,7 +45,7 @@ class ChoiceList(VirtualView):
         self.set_cells(chosen, int(chosen.argmax()) if chosen.sum() == 1 else self.current)
 
     def values(self) -> list[Any]:
-        return [self.choices[position].value for position in np.flatnonzero(self.chosen).tolist()]
+        return [self.choices[position].value for position in self.selected_rows()]
 
     def value(self) -> Any:
         return next(iter(self.values()), None)

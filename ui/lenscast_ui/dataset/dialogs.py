@@ -26,6 +26,17 @@ def ask_class(parent: QWidget, heading: str, text: str, project: Project, name: 
     return field.text().strip() if dialog.ask() else ""
 
 
+def ask_landmarks(parent: QWidget) -> list[str]:
+    """Their names, in order; none is a cancel."""
+    field = QLineEdit(placeholderText="left eye, right eye, nose")
+    field.setAccessibleName("Landmarks")
+    text = "Name the points that each object has, with commas between. Left and right swap when a picture is flipped."
+    dialog = Dialog(parent, "Landmarks", text, field, answers=("Add them",))
+    field.setFocus()
+    names = field.text().split(",") if dialog.ask() else []
+    return list(dict.fromkeys(filter(None, map(str.strip, names))))
+
+
 def ask_destination(parent: QWidget, project: Project, formats: dict[str, str]) -> tuple[Path, str] | None:
     """The folder and the format in which to write the project's data."""
     choice, folder = Select(formats), QLineEdit()

@@ -1,5 +1,10 @@
-"""The formats of data sets, by the names that people know."""
+"""The formats of data sets and the ways to read them, by the names that people know."""
 
+import re
+
+from lenscast_ui.rail import task_title
+
+MASK_TITLES = {"indices": "Class numbers", "binary": "Black and white", "colours": "A colour for each class"}
 _TITLES = {
     "folders": "Class folders",
     "images": "Images without labels",
@@ -13,7 +18,29 @@ _TITLES = {
     "numpy": "NumPy arrays",
     "table": "Table",
 }
+_FLAGS = r"--(?:format|task|masks) [\w-]+(?: --task [\w-]+)?"
 
 
 def format_title(format: str) -> str:
     return _TITLES.get(format, format.upper())
+
+
+def without_flags(message: str) -> str:
+    """A message of the importer, naming the window's controls where it names the command line's options."""
+    for pattern, words in (
+        (r",? with --(?:task|target)(?=[.:])", lambda _: ""),
+        (r"import again with --masks", lambda _: "choose that under Masks"),
+        (rf"give ({_FLAGS})", lambda found: f"import the data with {_choices(found[1])} under “Task and format”"),
+        (rf"(?<=with ){_FLAGS}(?:, or {_FLAGS})*", lambda found: f"{_choices(found[0])}; press Change under Sources"),
+    ):
+        message = re.sub(pattern, words, message)
+    return message
+
+
+def _choices(flags: str) -> str:
+    def titled(found: re.Match[str]) -> str:
+        option, value = found.groups()
+        title = {"format": format_title(value), "task": task_title(value)}.get(option, MASK_TITLES.get(value))
+        return f"the {option} “{title}”"
+
+    return re.sub(r"--(\w+) ([\w-]+)", titled, re.sub(r"(?<!, or) --", " and --", flags))

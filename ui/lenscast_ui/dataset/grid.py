@@ -1,11 +1,11 @@
 """The grid of a project's thumbnails."""
 
 import statistics
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import PurePath
 
 from PySide6.QtCore import QSize
-from PySide6.QtGui import QPainter
+from PySide6.QtGui import QImage, QPainter
 
 from lenscast.datasets.queries import families_of
 from lenscast.datasets.records import Record
@@ -23,12 +23,6 @@ class SampleGrid(SampleView):
         self.pictures = Pictures(self, project)
         self.pictures.arrived.connect(self.viewport().update)
         self.families_shown = False
-        self._captions: Mapping[int, str] = {}
-
-    def show_samples(self, ids: Iterable[int], captions: Mapping[int, str] | None = None) -> None:
-        """`captions`, by id, take the place of the samples' classes."""
-        self._captions = captions or {}
-        self.show_ids(ids, from_top=True)
 
     def show_labels(self, shown: bool) -> None:
         self.pictures.labels_shown = shown
@@ -53,24 +47,26 @@ class SampleGrid(SampleView):
         size = self.tiling.picture()
         images = self.pictures.get(records.values(), size, self.devicePixelRatioF())
         families = families_of(self.project, [record.id for record in records.values()]) if self.families_shown else {}
-        tiles = {}
+        tiles = {position: self.tile(record, images.get(record.id)) for position, record in records.items()}
         for position, record in records.items():
-            names = sorted(record.mask.areas if record.mask and record.mask.areas is not None else record.classes)
-            tile = Tile(images.get(record.id), self._captions.get(record.id) or caption(record))
-            tile.dots = [self.pictures.look.overlay.colour(name) for name in names]
-            tile.note, tile.corner = PurePath(record.path).name, "excluded" if record.excluded else record.split or ""
-            tile.quiet, tile.faded = not names and record.text is None, record.excluded
-            tile.family = families.get(record.id, 0)
-            tiles[position] = tile
+            tiles[position].family = families.get(record.id, 0)
         self.tiling.paint(painter, tiles)
+
+    def tile(self, record: Record, image: QImage | None) -> Tile:
+        names = sorted(record.mask.areas if record.mask and record.mask.areas is not None else record.classes)
+        tile = Tile(image, self.caption(record), [self.pictures.look.overlay.colour(name) for name in names])
+        tile.note, tile.corner = PurePath(record.path).name, "excluded" if record.excluded else record.split or ""
+        tile.quiet, tile.faded = not names and record.text is None, record.excluded
+        return tile
+
+    def caption(self, record: Record) -> str:
+        return caption(record)
 
     def describe(self, position: int) -> str:
         if not (record := self.record(position)):
             return ""
-        facts = [caption(record), record.split, record.width and f"{record.width} × {record.height}"]
-        return "\n".join(
-            filter(None, [self._captions.get(record.id), " · ".join(map(str, filter(None, facts))), record.path])
-        )
+        facts = [self.caption(record), record.split, record.width and f"{record.width} × {record.height}"]
+        return f"{' · '.join(map(str, filter(None, facts)))}\n{record.path}"
 
 
 def caption(record: Record) -> str:

@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QHeaderView, QSpinBox, QTableView, QWidget
 from lenscast.datasets.records import Skipped
 from lenscast.images import FULL_RANGE
 from lenscast.project import Project
-from lenscast_ui.dataset.formats import format_title
+from lenscast_ui.dataset.formats import MASK_TITLES, format_title, without_flags
 from lenscast_ui.dataset.work import Latest
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
@@ -36,7 +36,6 @@ from lenscast_ui.widgets import (
 )
 
 Index = QModelIndex | QPersistentModelIndex
-_MASKS = {"indices": "Class numbers", "binary": "Black and white", "colours": "A colour for each class"}
 _LISTED = 30  # sources and warnings
 
 
@@ -74,7 +73,7 @@ class ImportView(QWidget):
         text = Text("In images deeper than 8 bits, these values become black and white.", "muted", wrap=True)
         fields = row(Text("Black"), (self.black, 1), Text("White"), (self.white, 1), self.intensity_button)
         self.intensity_card = Card(text, fields, title="Intensity range")
-        self.masks = Select(_MASKS, "Masks are read as")
+        self.masks = Select(MASK_TITLES, "Masks are read as")
         self.masks.chosen.connect(partial(self._choose, "masks"))
         text = Text("What the pixels of the mask files mean. A change reads them again.", "muted", wrap=True)
         self.mask_card = Card(text, self.masks, title="Masks")
@@ -110,7 +109,7 @@ class ImportView(QWidget):
         for field, value in zip((self.black, self.white), intensity or FULL_RANGE, strict=True):
             if not (self.black.hasFocus() or self.white.hasFocus()):
                 field.setValue(value)
-        self.mask_card.setVisible(self.project.details.get("masks") in _MASKS)
+        self.mask_card.setVisible(self.project.details.get("masks") in MASK_TITLES)
         self.masks.set_value(self.project.details.get("masks"))
         self.target_card.setVisible(bool(facts.numeric))
         self.target.set_choices({name: name for name in facts.numeric})
@@ -133,7 +132,7 @@ class ImportView(QWidget):
             self._sources.addLayout(row((words, 1), button))
         self.allow_import(self._allowed)
         for warning in facts.warnings[:_LISTED]:
-            text = Text(warning, wrap=True)
+            text = Text(without_flags(warning), wrap=True)
             text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
             self._warnings.addLayout(row(column(Glyph("warning", "warning", 16), STRETCH), (text, 1), gap=10))
         for layout, number in ((self._sources, len(facts.sources)), (self._warnings, len(facts.warnings))):

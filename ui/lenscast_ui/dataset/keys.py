@@ -28,6 +28,7 @@ _KEYS = {  # each with the tasks that have it
         ("Wheel, +, -, F", "Zoom, fit", _IMAGES),
         ("Right button", "Pan", _IMAGES),
         ("S, B, P", "Select, box, polygon", _BOXES),
+        ("K", "Place landmarks", ("detect",)),
         ("M, E, P, S", "Brush, eraser, polygon, select", ("segment",)),
         ("[ and ]", "Smaller, larger brush", ("segment",)),
         ("N", "Select the next object", _DRAWN),

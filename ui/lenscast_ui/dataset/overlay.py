@@ -11,6 +11,7 @@ from PySide6.QtGui import QColor, QImage, QPainter, QPainterPath, QPen, QPolygon
 
 from lenscast.datasets import rle
 from lenscast.datasets.records import Shape
+from lenscast.runtime.evaluation import Mark
 from lenscast.sample import IGNORE, Sample
 from lenscast_ui.theme import theme
 
@@ -46,24 +47,11 @@ class Overlay:
         self, painter: QPainter, chosen: Sequence[Shape], others: Sequence[Shape], view: QTransform, within: QRectF
     ) -> None:
         """A tag above each object, with its text or else its class. Of the `others`, only where it hides nothing."""
-        metrics, shapes = painter.fontMetrics(), [*chosen, *others]
-        boxes = [view.mapRect(box_of(shape)) for shape in shapes]
-        tags: list[QRectF] = []
-        for place, (shape, box) in enumerate(zip(shapes, boxes, strict=True)):
-            if shape.ignore or not box.intersects(within):
-                continue
-            name = metrics.elidedText(shape.text or shape.label, Qt.TextElideMode.ElideRight, 180)
-            tag = QRectF(0, 0, metrics.horizontalAdvance(name) + 8, metrics.height())
-            left = max(within.left(), min(box.left() - 1, within.right() - tag.width()))
-            tag.moveTo(left, max(box.top() - tag.height(), within.top()))
-            if place >= len(chosen) and (any(map(tag.intersects, tags)) or any(_hides(tag, other) for other in boxes)):
-                continue
-            tags.append(tag)
-            painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(self.colour(shape.label))
-            painter.drawRoundedRect(tag, 2, 2)
-            painter.setPen(Qt.GlobalColor.white)
-            painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, name)
+        tags = [
+            (view.mapRect(box_of(shape)), "" if shape.ignore else shape.text or shape.label, self.colour(shape.label))
+            for shape in (*chosen, *others)
+        ]
+        paint_tags(painter, tags, len(chosen), within)
 
     def _paint_points(self, painter: QPainter, shape: Shape, view: QTransform, line: float) -> None:
         points = shape.points or []
@@ -78,13 +66,47 @@ class Overlay:
             painter.drawEllipse(place, line * 2.2, line * 2.2)
 
 
+def paint_tags(painter: QPainter, tags: Sequence[tuple[QRectF, str, QColor]], certain: int, within: QRectF) -> None:
+    """Each is a box with a name and a colour. After the first `certain`, a tag is left out if it would hide much."""
+    metrics, boxes = painter.fontMetrics(), [box for box, _, _ in tags]
+    drawn: list[QRectF] = []
+    for place, (box, name, colour) in enumerate(tags):
+        if not (name and box.intersects(within)):
+            continue
+        name = metrics.elidedText(name, Qt.TextElideMode.ElideRight, 180)
+        tag = QRectF(0, 0, metrics.horizontalAdvance(name) + 8, metrics.height())
+        left = max(within.left(), min(box.left() - 1, within.right() - tag.width()))
+        tag.moveTo(left, max(box.top() - tag.height(), within.top()))
+        if place >= certain and (any(map(tag.intersects, drawn)) or any(_hides(tag, other) for other in boxes)):
+            continue
+        drawn.append(tag)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(colour)
+        painter.drawRoundedRect(tag, 2, 2)
+        painter.setPen(Qt.GlobalColor.white)
+        painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, name)
+
+
+def shade_outside(painter: QPainter, region: QRectF, whole: QRectF) -> None:
+    outside = QPainterPath()
+    outside.addRect(whole)
+    outside.addRect(region)
+    painter.fillPath(outside, QColor(10, 12, 18, 165))
+
+
 def _hides(tag: QRectF, box: QRectF) -> bool:
     shared = tag & box
     return shared.width() * shared.height() > 0.2 * box.width() * box.height()
 
 
-def box_of(shape: Shape) -> QRectF:
+def box_of(shape: Shape | Mark) -> QRectF:
     return QRectF(QPointF(*shape.box[:2]), QPointF(*shape.box[2:]))
+
+
+def overlap(first: QRectF, second: QRectF) -> float:
+    """Intersection over union."""
+    shared, *areas = (box.width() * box.height() for box in (first & second, first, second))
+    return shared / (sum(areas) - shared) if shared else 0
 
 
 def outline(shape: Shape, size: tuple[int, int]) -> QPainterPath:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PySide6.QtCore import QTimer, Signal
+from PySide6.QtCore import QRectF, QTimer, Signal
 from PySide6.QtGui import QKeySequence, QShortcut, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QTabBar
 
@@ -62,6 +62,11 @@ class DataPage(Page):
         self.write_button = Button("Export data…", "export", on_click=self.write_data)
         self.write_button.setToolTip("Write a copy of the data, with your edits, in a format that other tools read")
         self.add_button = Button("Add data", "plus", on_click=workspace.source_requested.emit)
+        self.render_button = Button(
+            "Render text…", "text", on_click=self._render, tip="Add labelled text made from fonts"
+        )
+        self.tools.addWidget(self.render_button)
+        self.render_button.setVisible(self.project.task.startswith("text"))
         self.tools.addWidget(self.write_button)
         self.tools.addWidget(self.add_button)
         self.primary.set("Continue to Train")
@@ -105,10 +110,10 @@ class DataPage(Page):
         return ["import", *(origin for origin, _ in sources_of(self.project)), "--project", str(self.project.folder)]
 
     def reveal(self, **request: Any) -> None:
-        """`ids` with a `title` shows those samples; `sample` opens one."""
+        """`ids` with a `title` shows those samples; `sample` opens one, at the rectangle `place` if that is given."""
         if "sample" in request and self.project.task != "regress":
             self._show_tab(BROWSE)
-            self._open(np.array([request["sample"]]), 0)
+            self._open(np.array([request["sample"]]), 0, request.get("place"))
         else:
             self.show_samples(request.get("ids", [request.get("sample", 0)]), request.get("title", "Chosen samples"))
 
@@ -174,6 +179,7 @@ class DataPage(Page):
         free = not self.workspace.importing and self.progress.isHidden()
         self.write_button.setEnabled(free)
         self.add_button.setEnabled(free)
+        self.render_button.setEnabled(free)
         self._freed.emit(free)
 
     def _call(self, words: str, then: Callable[..., object], function: str, *args: Any) -> None:
@@ -186,6 +192,12 @@ class DataPage(Page):
     def _import_again(self, choices: dict[str, str], *sources: Path) -> None:
         self.editor.finish()
         self.workspace.import_requested.emit(list(sources), choices)
+
+    def _render(self) -> None:
+        from lenscast_ui.render import ask_and_render  # not needed to open the page
+
+        if folder := ask_and_render(self, self.project):
+            self._import_again({}, folder)
 
     def _find_readings(self, origin: str, format: str) -> None:
         def ask(ways: list[tuple[str, str]]) -> None:
@@ -247,13 +259,13 @@ class DataPage(Page):
         self.browser.search.setFocus()
         self.browser.search.selectAll()
 
-    def _open(self, ids: Ids, position: int) -> None:
+    def _open(self, ids: Ids, position: int, place: QRectF | None = None) -> None:
         if self.viewer is None:
             self.viewer = Viewer(self.editor, self.banner.fail)
             self.viewer.closed.connect(self._leave_viewer)
             self._stack.addWidget(self.viewer)
         self._stack.setCurrentWidget(self.viewer)
-        self.viewer.open(ids, position)
+        self.viewer.open(ids, position, place)
         self.viewer.setFocus()
 
     def _leave_viewer(self, sample: int) -> None:

@@ -1,9 +1,10 @@
 """The pictures of a grid's tiles, made on threads and remembered for a while."""
 
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +42,14 @@ class Look:
         return masks.class_mask(record, self.overlay.numbers)
 
 
+class Drawing(Protocol):
+    def paint(self, painter: QPainter, view: QTransform, line: float) -> None:
+        """`view` takes the picture's pixels to the painter's. It is called on any thread."""
+
+
+_Wanted = tuple[Record, Drawing | None, tuple]  # the last is all that the picture depends on
+
+
 class Pictures(QObject):
     """It works only on what the last paint asked for, so fast scrolling leaves no backlog."""
 
@@ -50,17 +59,19 @@ class Pictures(QObject):
         super().__init__(owner)
         self.labels_shown = True
         self.look = Look.of(project)
+        self.drawings: Mapping[int, Drawing] = {}  # by id; each takes the place of a record's labels
         self._kept: OrderedDict[int, tuple[tuple, QImage]] = OrderedDict()  # a null image: the file cannot be read
         self._making: set[int] = set()
         self._jobs = self._bytes = 0
 
     def get(self, records: Iterable[Record], size: QSize, ratio: float) -> dict[int, QImage]:
         """What is at hand, by id. An outdated picture stands in while the new one is made."""
-        found, wanted = {}, []
+        found, wanted = {}, list[_Wanted]()
         style = (size.toTuple(), ratio, self.look.intensity, self.labels_shown)
         for record in records:
             labels = (record.shapes, record.mask, self.look.overlay.classes) if record.shapes or record.mask else ()
-            key = (style, record.path, record.width, record.height, labels)
+            drawing = self.drawings.get(record.id)
+            key = (style, record.path, record.width, record.height, drawing or labels)
             known, image = self._kept.get(record.id, (None, None))
             if image is not None:
                 found[record.id] = image
@@ -68,11 +79,11 @@ class Pictures(QObject):
                 if known == key:
                     self._kept[record.id] = key, image  # the next comparison is by identity
             if known != key and record.id not in self._making:
-                wanted.append((record, key))
+                wanted.append((record, drawing, key))
         while wanted and self._jobs < _THREADS:
             batch, wanted = wanted[:_BATCH], wanted[_BATCH:]
             self._jobs += 1
-            self._making.update(record.id for record, _ in batch)
+            self._making.update(record.id for record, _, _ in batch)
             in_thread(self, _make_all, batch, self.look, size * ratio, ratio, self.labels_shown).then(self._keep)
         return found
 
@@ -95,25 +106,29 @@ def _weight(image: QImage) -> int:
 
 
 def _make_all(
-    batch: list[tuple[Record, tuple]], look: Look, size: QSize, ratio: float, labelled: bool
+    batch: list[_Wanted], look: Look, size: QSize, ratio: float, labelled: bool
 ) -> list[tuple[int, tuple, QImage]]:
     made = []
-    for record, key in batch:
+    for record, drawing, key in batch:
         try:
-            image = _make(record, look, size, ratio, labelled)
+            image = _make(record, drawing, look, size, ratio, labelled)
         except (LenscastError, OSError, MemoryError):
             image = QImage()
         made.append((record.id, key, image))
     return made
 
 
-def _make(record: Record, look: Look, size: QSize, ratio: float, labelled: bool) -> QImage:
+def _make(record: Record, drawing: Drawing | None, look: Look, size: QSize, ratio: float, labelled: bool) -> QImage:
     pixels = thumbnail(record.path, look.cache, look.intensity)
-    if not (record.shapes or record.mask or record.text):
+    if not (drawing or record.shapes or record.mask or record.text):
         pixels = _trimmed(pixels, size.width() / size.height())
     fitted = QSize(*pixels.shape[1::-1]).scaled(size, Qt.AspectRatioMode.KeepAspectRatio).expandedTo(QSize(1, 1))
     image = as_image(resize(pixels, fitted.width(), fitted.height()))
-    if labelled and (record.mask or (record.shapes and record.width)):
+    view = QTransform.fromScale(image.width() / (record.width or 1), image.height() / (record.height or 1))
+    if drawing:
+        with QPainter(image) as painter:
+            drawing.paint(painter, view, 1.3 * ratio)
+    elif labelled and (record.mask or (record.shapes and record.width)):
         mask = look.mask(record) if record.mask else None
         with QPainter(image) as painter:
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
@@ -121,7 +136,6 @@ def _make(record: Record, look: Look, size: QSize, ratio: float, labelled: bool)
                 small = masks.resized(mask, 2 * image.width(), 2 * image.height())  # twice, so that thin lines survive
                 paint_mask(painter, small, QRectF(image.rect()))
             if record.shapes and record.width:
-                view = QTransform.fromScale(image.width() / record.width, image.height() / record.height)
                 look.overlay.paint(painter, record.shapes, (record.width, record.height), view, 1.3 * ratio)
     return image
 

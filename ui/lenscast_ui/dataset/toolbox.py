@@ -2,11 +2,12 @@
 
 from functools import partial
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QSlider, QWidget
 
 from lenscast_ui.dataset.canvas import Canvas, Tool
 from lenscast_ui.dataset.draw_tools import BoxTool, BrushTool, EraserTool, PolygonTool
+from lenscast_ui.dataset.point_tool import PointTool
 from lenscast_ui.dataset.select_tool import SelectTool
 from lenscast_ui.widgets import Button, Line, row
 
@@ -14,23 +15,26 @@ _TOOLS = {  # by icon: the name and the key
     "pointer": ("Select", "S"),
     "box": ("Box", "B"),
     "polygon": ("Polygon", "P"),
+    "landmarks": ("Landmarks", "K"),
     "brush": ("Brush", "M"),
     "eraser": ("Eraser", "E"),
 }
 _OFFERED = {
-    "detect": ("pointer", "box", "polygon"),
+    "detect": ("pointer", "box", "polygon", "landmarks"),
     "text-detect": ("pointer", "box", "polygon"),
     "segment": ("brush", "eraser", "polygon", "pointer"),
 }
 
 
 class Toolbox(QWidget):
+    names_needed = Signal()  # for landmarks, of which the project has none
+
     def __init__(self, task: str, canvas: Canvas) -> None:
         super().__init__()
         self._canvas = canvas
-        self.box, self.polygon = BoxTool(canvas), PolygonTool(canvas)
+        self.box, self.polygon, self.landmarks = BoxTool(canvas), PolygonTool(canvas), PointTool(canvas)
         self._brushes = BrushTool(canvas), EraserTool(canvas)
-        tools = SelectTool(canvas), self.box, self.polygon, *self._brushes
+        tools = SelectTool(canvas), self.box, self.polygon, self.landmarks, *self._brushes
         self._tools: dict[str, Tool] = dict(zip(_TOOLS, tools, strict=True))
         self.hint = Line(canvas.tool.hint, "caption")
         self.buttons = {
@@ -45,7 +49,10 @@ class Toolbox(QWidget):
         self.width_slider.setFixedWidth(80)
         self.width_slider.valueChanged.connect(self._set_width)
         self.labels_button = Button("", "eye", "quiet", self._toggle_labels, tip="Hide or show the labels (H)")
-        self.setLayout(row(*self.buttons.values(), 4, self.width_slider, 4, self.labels_button, gap=2))
+        self.setLayout(
+            row(*self.buttons.values(), 4, self.width_slider, self.landmarks.next, 4, self.labels_button, gap=2)
+        )
+        self.landmarks.next.hide()
         self.width_slider.setVisible("brush" in self.buttons)
         self.labels_button.setVisible(bool(self.buttons))
         for button in self.buttons.values():
@@ -55,6 +62,10 @@ class Toolbox(QWidget):
             self.choose(_OFFERED[task][0])
 
     def choose(self, name: str) -> None:
+        if name == "landmarks" and not self.landmarks.next.count():
+            self.names_needed.emit()
+            name = name if self.landmarks.next.count() else "pointer"
+        self.landmarks.next.setVisible(name == "landmarks")
         for other, button in self.buttons.items():
             button.setChecked(other == name)
         self._canvas.set_tool(self._tools[name])

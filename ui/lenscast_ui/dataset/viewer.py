@@ -9,12 +9,15 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QWidget
 
 from lenscast.datasets import edits
+from lenscast.datasets.formats.keypoints import mirror_of
 from lenscast.datasets.queries import Ids
 from lenscast.datasets.records import Record
 from lenscast_ui.dataset.canvas import Canvas
+from lenscast_ui.dataset.dialogs import ask_landmarks
 from lenscast_ui.dataset.full_size import FullSize, Pixels
 from lenscast_ui.dataset.inspector import Inspector
 from lenscast_ui.dataset.labelling import Labelling, class_choices
+from lenscast_ui.dataset.overlay import box_of, overlap
 from lenscast_ui.dataset.pictures import Look
 from lenscast_ui.dataset.toolbox import Toolbox
 from lenscast_ui.dataset.work import Editor
@@ -45,6 +48,7 @@ class Viewer(QWidget):
         self._ids: Ids = np.zeros(0, np.int64)
         self._position = 0
         self._wanted: object = None  # what the pixels on show, or on their way, are of
+        self._place: QRectF | None = None  # to go to, once the picture has come
         self.record: Record | None = None
         self.canvas = canvas = Canvas()
         self.inspector = inspector = Inspector(self.project, canvas)
@@ -79,6 +83,7 @@ class Viewer(QWidget):
         canvas.selection_changed.connect(inspector.show_objects)
         canvas.shapes_edited.connect(self._save_shapes)
         canvas.mask_edited.connect(self._save_mask)
+        self.toolbox.names_needed.connect(self._name_landmarks)
         inspector.classes.picked.connect(lambda: self.assign(inspector.classes.value(), step=False))
         inspector.new_class_button.clicked.connect(self.labelling.choose_class)
         inspector.empty_button.clicked.connect(lambda: self.labelling.apply(edits.set_shapes, [], "Mark as empty"))
@@ -88,9 +93,11 @@ class Viewer(QWidget):
         inspector.text.editingFinished.connect(self._save_text)
         inspector.text.returnPressed.connect(self._after_text)
 
-    def open(self, ids: Ids, position: int) -> None:
+    def open(self, ids: Ids, position: int, place: QRectF | None = None) -> None:
+        """With `place`, it zooms to that part and selects the object that lies there."""
         self._ids = ids
         self._go(position)
+        self._place = place
 
     def step(self, by: int) -> None:
         if 0 <= self._position + by < len(self._ids):
@@ -151,7 +158,7 @@ class Viewer(QWidget):
 
     def _go(self, position: int) -> None:
         self.settle()
-        self._position, self._wanted, self.canvas.ready = position, None, False
+        self._position, self._wanted, self._place, self.canvas.ready = position, None, None, False
         self.canvas.select([])
         self.place.setText(f"{position + 1:,} of {len(self._ids):,}")
         self.previous_button.setEnabled(position > 0)
@@ -171,6 +178,7 @@ class Viewer(QWidget):
             canvas.label = next((choice.value for choice in class_choices(self.project)), fallback)
         segment = self.project.task == "segment"
         self.toolbox.polygon.fills = segment and (record.mask is not None or not record.shapes)
+        self.toolbox.landmarks.set_names(self.project.details.get("keypoints", []))
         self.title.setText(PurePath(record.path).name)
         self.excluded.setVisible(record.excluded)
         if canvas.ready:
@@ -192,12 +200,21 @@ class Viewer(QWidget):
         canvas.set_image(pixels.image, pixels.reduced)
         canvas.set_mask(pixels.mask, pixels.colours)
         canvas.set_shapes((self.record and self.record.shapes) or [])
+        if self._place is not None:
+            canvas.show_part(self._place)
+            canvas.select(row for row, shape in enumerate(canvas.shapes) if overlap(box_of(shape), self._place) > 0.95)
+            self._place = None
         # Edits that are still being saved may be of this very sample, and drawing on the old state would lose them.
         canvas.ready = not pixels.problem
         if self._editor.busy and self.project.task not in ("classify", "text-recognize"):
             canvas.ready, self._wanted = False, None
         for following in self.project.index.get(self._ids[self._position + 1 : self._position + 2]):
             self._loads.read_ahead(following, Look.of(self.project))
+
+    def _name_landmarks(self) -> None:
+        if names := ask_landmarks(self):
+            self.project.update(details=self.project.details | {"keypoints": names, "mirror": mirror_of(names)})
+            self.toolbox.landmarks.set_names(names)
 
     def _save_shapes(self, title: str) -> None:
         self.labelling.apply(edits.set_shapes, list(self.canvas.shapes), title)

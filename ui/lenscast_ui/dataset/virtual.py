@@ -62,6 +62,9 @@ class VirtualView(QAbstractScrollArea):
     def count(self) -> int:
         return len(self.chosen)
 
+    def selected_rows(self) -> list[int]:
+        return np.flatnonzero(self.chosen).tolist()
+
     def keyboard_at(self, position: int) -> bool:
         """Whether the cell gets the focus ring, which is for those who came by keyboard."""
         return self._by_keyboard and self.hasFocus() and position == self.current

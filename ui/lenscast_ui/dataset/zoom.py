@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QWidget
 from lenscast_ui.theme import theme
 
 STEP = 1.25
-_MOST, _MARGIN = 64, 14
+_MOST, _MOST_UNASKED, _MARGIN = 64, 3.5, 14
 _PANNING = Qt.MouseButton.RightButton | Qt.MouseButton.MiddleButton
 
 
@@ -56,6 +56,16 @@ class ZoomView(QWidget):
         scale = min(max(self.scale * factor, least), _MOST)
         self._fitted = scale == self._fitting_scale()
         self._place(scale, at - self.to_image(at) * scale)
+
+    def show_part(self, part: QRectF) -> None:
+        """Zoom until it takes about a third of the view; a large part shows within the whole picture."""
+        room = min(self.width() / max(part.width(), 1), self.height() / max(part.height(), 1))
+        scale = min(room / 3, _MOST_UNASKED)
+        if scale <= self._fitting_scale():
+            self.fit()
+        else:
+            self._fitted = False
+            self._place(scale, QRectF(self.rect()).center() - part.center() * scale)
 
     def pan(self, by: QPointF) -> None:
         self._place(self.scale, self._corner + by)

@@ -8,8 +8,10 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QWidget
 
 from lenscast.runtime import review
+from lenscast_ui.evaluate.figures import strength
 from lenscast_ui.evaluate.matrix import Matrix
 from lenscast_ui.evaluate.scored import Scored
+from lenscast_ui.outcomes.marks import Style
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import STRETCH, Button, Segments, Table, boxed, column, row
 from lenscast_ui.widgets.plot import Plot
@@ -22,7 +24,9 @@ class View(QWidget):
     """A tab of the page. One that picks samples sends a heading and their outcomes."""
 
     picked = Signal(str, object)
-    place: ClassVar[str] = "beside"  # where its samples show: beside, below, alone (in its place) or nowhere
+    threshold_chosen = Signal(object, object)  # to keep with the run, or None to undo that; and the good class
+    marks_style = Style()  # of the samples that it has picked
+    place: ClassVar[str] = "beside"  # where its samples show: beside, below, filtered, alone or nowhere
     when_empty: ClassVar[str] = "No samples"
 
     @staticmethod
@@ -47,7 +51,8 @@ class MatrixView(View):
 
     @staticmethod
     def title(scored: Scored) -> str | None:
-        return "Confusion matrix" if scored.evaluation.confusion else None
+        title = "Confused pixels" if scored.answers == "marks" else "Confusion matrix"
+        return title if scored.evaluation.confusion else None
 
     def present(self, scored: Scored) -> None:
         self._evaluation = evaluation = scored.evaluation
@@ -95,15 +100,17 @@ class ClassesView(View):
 
     def present(self, scored: Scored) -> None:
         self._evaluation = scored.evaluation
-        self._classes = sorted(scored.evaluation.classes, key=lambda figures: (not figures.samples, figures.f1))
-        headings = ["Class, weakest first", "Samples", "Precision", "Recall", "95% interval", "F1"]
+        self._classes = sorted(scored.evaluation.classes, key=strength)
+        headings, rows = review.class_table(scored.evaluation.model_copy(update={"classes": self._classes}))
         self.table.clearSelection()
-        self.table.fill(headings, [[each.name, *review.class_cells(each)] for each in self._classes], range(1, 6))
+        self.table.fill([heading.removesuffix(" of recall") for heading in headings], rows, range(1, len(headings)))
+        self.setMaximumHeight(self.table.whole_height())
         self.table.selectRow(0)
 
     def _pick(self) -> None:
         for number in self.table.selected_rows():
             name = self._classes[number].name
+            self.marks_style = Style(label=name)
             self.picked.emit(f"{name}, worst first", review.outcomes_of(self._evaluation, name))
 
 
@@ -160,7 +167,7 @@ class ErrorsView(View):
 
     @staticmethod
     def title(scored: Scored) -> str | None:
-        return "Worst errors" if scored.evaluation.outcomes else None
+        return "Worst errors" if scored.evaluation.outcomes and scored.answers != "marks" else None
 
     def present(self, scored: Scored) -> None:
         self.picked.emit("Errors, worst first", scored.errors)
@@ -173,7 +180,8 @@ class SuspectsView(View):
     @staticmethod
     def title(scored: Scored) -> str | None:
         count = f" ({len(scored.suspects):,})" if scored.suspects else ""
-        return f"Likely wrong labels{count}" if scored.evaluation.classes and scored.evaluation.outcomes else None
+        offered = scored.suspects or (scored.answers == "classes" and scored.evaluation.outcomes)
+        return f"Likely wrong labels{count}" if offered else None
 
     def present(self, scored: Scored) -> None:
-        self.picked.emit("The model is sure of another class; look before you accept", scored.suspects)
+        self.picked.emit("The model is sure that the label is wrong; look before you agree", scored.suspects)

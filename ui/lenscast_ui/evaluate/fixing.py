@@ -1,6 +1,6 @@
 """Fixes the labels of the selected samples, through the same edits as the Data page."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
 from functools import partial
 
@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QWidget
 from lenscast.datasets import edits
 from lenscast.project import Project
 from lenscast.runtime.evaluation import Outcome
+from lenscast_ui.evaluate.scored import Answers
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.widgets import STRETCH, Button, Select, row
@@ -21,11 +22,12 @@ Edit = Callable[[], object]
 class FixBar(QWidget):
     failed = Signal(Failure)
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, answers: Answers) -> None:
         super().__init__()
         self._workspace, self._project = workspace, workspace.project
         self._chosen: list[Outcome] = []
         self._made: list[list[int]] = []  # for each fix, the numbers of its edits in the project's journal
+        self._waiting: deque[Callable[[], list[int] | None]] = deque()
         self.accept = Button(
             "Accept the answer", "check", on_click=self._accept, tip="Make the model's answer the label"
         )
@@ -36,14 +38,20 @@ class FixBar(QWidget):
         self.undo = Button("Undo", "undo", "quiet", self._undo)
         self.browse = Button("Open in Data", "data", "quiet", self._browse)
         self.setLayout(row(self.accept, self.label, self.exclude, self.undo, STRETCH, self.browse))
+        self._set = edits.set_text if answers == "texts" else edits.set_label
+        for part, offered in ((self.accept, ("classes", "texts")), (self.label, ("classes",))):
+            if answers not in offered:
+                part.hide()
         self.label.chosen.connect(self._relabel)
         workspace.data_changed.connect(self._refresh)
         self._refresh()
 
-    def offer(self, chosen: list[Outcome], has_classes: bool) -> None:
+    def make(self, *steps: Edit) -> None:
+        """As one fix, which Undo takes back."""
+        self._work(partial(_numbered, self._project, steps))
+
+    def offer(self, chosen: list[Outcome]) -> None:
         self._chosen = chosen
-        self.accept.setVisible(has_classes)
-        self.label.setVisible(has_classes)
         self.accept.setEnabled(any(outcome.answer != outcome.truth for outcome in chosen))
         for widget in (self.label, self.exclude, self.browse):
             widget.setEnabled(bool(chosen))
@@ -60,31 +68,36 @@ class FixBar(QWidget):
         by_answer = defaultdict(list)
         for outcome in self._chosen:
             by_answer[str(outcome.answer)].append(outcome.id)
-        self._make([partial(edits.set_label, self._project, ids, name) for name, ids in by_answer.items()])
+        self.make(*(partial(self._set, self._project, ids, answer) for answer, ids in by_answer.items()))
 
     def _relabel(self, name: str) -> None:
-        self._make([partial(edits.set_label, self._project, self._ids(), name)])
+        self.make(partial(edits.set_label, self._project, self._ids(), name))
 
     def _exclude(self) -> None:
-        self._make([partial(edits.exclude, self._project, self._ids())])
+        self.make(partial(edits.exclude, self._project, self._ids()))
 
     def _browse(self) -> None:
         self._workspace.go("data", ids=self._ids(), title="From Evaluate")
-
-    def _make(self, steps: list[Edit]) -> None:
-        self._work(partial(_numbered, self._project, steps))
 
     def _undo(self) -> None:
         self._work(partial(_take_back, self._project, self._made.pop()))
 
     def _work(self, work: Callable[[], list[int] | None]) -> None:
-        """On a thread, since an import may hold the index."""
-        self.setEnabled(False)
-        job = in_thread(self, work).then(lambda made: self._made.extend([made] if made else []), self.failed.emit)
-        job.ended.connect(self._announce)
+        """In order, and on a thread, since an import may hold the index."""
+        self._waiting.append(work)
+        if len(self._waiting) == 1:
+            self._next()
+
+    def _next(self) -> None:
+        self.setEnabled(not self._waiting)
+        if self._waiting:
+            job = in_thread(self, self._waiting[0])
+            job.then(lambda made: self._made.extend([made] if made else []), self.failed.emit)
+            job.ended.connect(self._announce)
 
     def _announce(self) -> None:
-        self.setEnabled(True)
+        self._waiting.popleft()
+        self._next()
         self._workspace.announce_data()
 
 
@@ -92,7 +105,7 @@ def _last_edit(project: Project) -> int | None:
     return project.index.db.execute("SELECT max(id) FROM edits WHERE NOT undone").fetchone()[0]
 
 
-def _numbered(project: Project, steps: list[Edit]) -> list[int]:
+def _numbered(project: Project, steps: tuple[Edit, ...]) -> list[int]:
     before, made = _last_edit(project), []
     for step in steps:
         step()

@@ -1,164 +1,136 @@
 """One sample up close, and the place to drop any picture or table for the model to answer."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFileDialog
 
 from lenscast.datasets.records import Record
-from lenscast.datasets.thumbnails import thumbnail
 from lenscast.images import SUFFIXES
 from lenscast.project import Project
 from lenscast.runtime.evaluation import Outcome
-from lenscast.runtime.review import number_text
-from lenscast_ui.evaluate.answer import Picture, Scores, heated
+from lenscast_ui.evaluate.close_ups import ClassCloseUp, CloseUp, RowCloseUp, TextCloseUp
+from lenscast_ui.evaluate.mark_close_up import MarkCloseUp
 from lenscast_ui.evaluate.samples import place_of
-from lenscast_ui.evaluate.scored import Scored
+from lenscast_ui.evaluate.scored import Answers, Scored
 from lenscast_ui.failure import Failure
-from lenscast_ui.jobs import Job, in_thread
-from lenscast_ui.widgets import (
-    Button,
-    DropZone,
-    Line,
-    ProgressStrip,
-    Segments,
-    Table,
-    Text,
-    boxed,
-    column,
-    restyle,
-    row,
-)
+from lenscast_ui.jobs import Job
+from lenscast_ui.outcomes.marks import Style
+from lenscast_ui.widgets import Button, DropZone, Line, ProgressStrip, Text, boxed, column, restyle, row
 from lenscast_ui.worker import Worker
 
 _TABLES = frozenset({".csv", ".tsv"})
-_MOST_ROWS = 500
+_CLOSE_UPS: dict[Answers, type[CloseUp]] = {
+    "classes": ClassCloseUp,
+    "marks": MarkCloseUp,
+    "texts": TextCloseUp,
+    "numbers": RowCloseUp,
+}
+_NARROW, _ROOMY, _UNLIMITED = 276, 372, 2**24 - 1
 
 
 class Inspector(DropZone):
-    def __init__(self, project: Project, worker: Worker) -> None:
+    stepped = Signal(int)  # to the previous or the next sample
+
+    def __init__(self, project: Project, worker: Worker, scored: Scored) -> None:
         self.choose = Button("Choose a file", on_click=self._ask_for_file)
-        super().__init__("", "", self.choose, icon="image", wants=self._takes)
-        self._project, self._worker = project, worker
-        self._scored: Scored | None = None
-        self._file = ""
-        self._pixels: NDArray[np.uint8] | None = None
-        self._heat: NDArray[np.float32] | None = None
-        self._jobs: dict[str, Job] = {}
+        heading, text, icon = (
+            ("Try any picture", "Drop one here, or select a sample to see it up close.", "image")
+            if scored.pictures
+            else ("Try any table", "Drop a CSV file here, or select a sample to see its values.", "table")
+        )
+        super().__init__(heading, text, self.choose, icon=icon, wants=self._takes)
+        self._project, self._worker, self._scored = project, worker, scored
+        self._suffixes = SUFFIXES if scored.pictures else _TABLES
+        self._answer: Job | None = None
+        self._sample: int | None = None
+        self.close_up = _CLOSE_UPS[scored.answers](project, worker)
         self.name, self.verdict = Line("", "muted", Qt.TextElideMode.ElideMiddle), Line("", "heading")
-        self.picture, self.scores, self.values = Picture(), Scores(), Table("Values")
-        self.view = Segments({"picture": "Picture", "heat": "Where it looked"})
         self.problem, self.progress = Text("", "error", wrap=True), ProgressStrip(cancellable=False)
+        self.previous = Button("", "chevron-left", "quiet", lambda: self.stepped.emit(-1), "Previous picture")
+        self.next = Button("", "chevron-right", "quiet", lambda: self.stepped.emit(1), "Next picture")
+        self.enlarge = Button("", "expand", "quiet", tip="Fill the page, or go back")
+        self.enlarge.setCheckable(True)
         another = Button("", "folder", "quiet", self._ask_for_file, "Try another file, or drop one here")
-        self._of_picture = boxed(column((self.picture, 1), self.view, 2, self.scores))
-        heading = row((column(self.verdict, self.name, gap=0), 1), another)
-        parts = (self._of_picture, 1), (self.values, 1), self.problem, self.progress
-        self.detail = boxed(column(heading, *parts, margin=12))
+        top = row((column(self.verdict, self.name, gap=0), 1), self.previous, self.next, another, self.enlarge, gap=0)
+        self.detail = boxed(column(top, (self.close_up, 1), self.problem, self.progress, margin=12))
         self.body.addWidget(self.detail, 1)
-        self.setFixedWidth(276)
-        self.view.chosen.connect(self._show_view)
+        self.enlarge.setVisible(self.close_up.roomy)
+        self.enlarge.toggled.connect(self._fit)
+        self.close_up.said.connect(self.verdict.setText)
+        self.close_up.asking.connect(self._follow)
+        self.close_up.failed.connect(self._fail)
         self.dropped.connect(lambda paths: self.try_file(paths[0]))
-        self.detail.hide()
+        self._fit(False)
+        self.clear()
 
     def set_model(self, scored: Scored) -> None:
         self._scored = scored
-        self.invitation.glyph.set_icon("image" if scored.pictures else "table", "faint")
-        if scored.pictures:
-            self.invitation.say("Try any picture", "Drop one here, or select a sample to see it up close.")
-        else:
-            self.invitation.say("Try any table", "Drop a CSV file here, or select a sample to see its values.")
         self.clear()
 
     def clear(self) -> None:
-        for job in self._jobs.values():
-            job.cancel()
-        self._jobs, self._file, self._pixels, self._heat = {}, "", None, None
-        for part in (self.detail, self.problem, self.progress):
-            part.hide()
-        self.invitation.show()
-        restyle(self, filled=False)
+        self._end()
+        self.enlarge.setChecked(False)
+        self._fill(False)
 
-    def inspect(self, outcome: Outcome, record: Record) -> None:
+    def inspect(self, outcome: Outcome, record: Record, style: Style) -> None:
         self._begin(record.path)
-        self.verdict.setText(f"Answer: {number_text(outcome.answer)}")
-        self.scores.show_scores(outcome.scores, record.label)
+        self._sample = record.id
         if record.values is not None:
             self.name.setText(place_of(record))
-            cells = [[name, "" if value is None else number_text(value)] for name, value in record.values.items()]
-            self.values.fill(["Column", "Value"], cells, [1])
-        self._show_view()
+        self.close_up.show_outcome(outcome, record, style)
+
+    def refresh(self) -> None:
+        """Read the sample's labels again."""
+        for record in self._project.index.get([self._sample] if self._sample else []):
+            self.close_up.show_record(record)
 
     def try_file(self, path: Path) -> None:
-        assert self._scored
         self._begin(str(path))
         self.verdict.setText("Asking the model")
-        self.scores.show_scores({})
-        self.values.fill([], [])
-        job = self._worker.call("lenscast.inference:predict", self._scored.run.folder, [path])
-        self._start("answer", self.progress.follow(job, "Running the model"), self._show_answers)
-        self._show_view()
+        masks = self._project.cache / "tried"
+        self._answer = self._worker.call("lenscast.inference:predict", self._scored.run.folder, [path], masks=masks)
+        self._answer.failed.connect(lambda _: self.verdict.setText("No answer"))
+        self._follow(self._answer.then(self.close_up.show_answers, self._fail))
 
     def _takes(self, path: Path) -> bool:
-        return path.suffix.lower() in self._suffixes() and path.is_file()
-
-    def _suffixes(self) -> frozenset[str]:
-        return frozenset() if self._scored is None else SUFFIXES if self._scored.pictures else _TABLES
+        return path.suffix.lower() in self._suffixes and path.is_file()
 
     def _ask_for_file(self) -> None:
-        patterns = " ".join(f"*{suffix}" for suffix in sorted(self._suffixes()))
+        patterns = " ".join(f"*{suffix}" for suffix in sorted(self._suffixes))
         if name := QFileDialog.getOpenFileName(self, "Try a file", "", f"Files for this model ({patterns})")[0]:
             self.try_file(Path(name))
 
     def _begin(self, file: str) -> None:
-        assert self._scored
-        self.clear()
-        self._file = file
+        self._end()
         self.name.setText(Path(file).name)
-        self._of_picture.setVisible(self._scored.pictures)
-        self.values.setVisible(not self._scored.pictures)
-        self.invitation.hide()
-        self.detail.show()
-        restyle(self, filled=True)
-        if self._scored.pictures:
-            self.picture.show_pixels(None)
-            intensity = getattr(self._scored.signature.input, "intensity", None)
-            self._start("pixels", in_thread(self, thumbnail, file, self._project.cache, intensity), self._keep_pixels)
+        self._fill(True)
+        self.close_up.begin(self._scored, file)
 
-    def _start(self, what: str, job: Job, succeeded: Callable[[Any], None]) -> None:
-        self._jobs[what] = job.then(succeeded, self._fail)
+    def _end(self) -> None:
+        if self._answer:
+            self._answer.cancel()
+        self._answer = self._sample = None
+        self.close_up.end()
+        self.problem.hide()
+        self.progress.hide()
 
-    def _show_view(self) -> None:
-        assert self._scored
-        wanted = self._scored.pictures and self.view.value() == "heat"
-        if wanted and "heat" not in self._jobs:
-            job = self._worker.call("lenscast.inference:heat_map", self._scored.run.folder, self._file)
-            self._start("heat", self.progress.follow(job, "Running the model"), self._keep_heat)
-        pixels, heat = self._pixels, self._heat if wanted else None
-        self.picture.show_pixels(pixels if pixels is None or heat is None else heated(pixels, heat))
+    def _fill(self, filled: bool) -> None:
+        self.invitation.setVisible(not filled)
+        self.detail.setVisible(filled)
+        if filled != bool(self.property("filled")):
+            restyle(self, filled=filled)
 
-    def _keep_pixels(self, pixels: NDArray[np.uint8]) -> None:
-        self._pixels = pixels
-        self._show_view()
+    def _fit(self, enlarged: bool) -> None:
+        self.setFixedWidth(_ROOMY if self.close_up.roomy else _NARROW)
+        if enlarged:
+            self.setMaximumWidth(_UNLIMITED)
+        self.previous.setVisible(enlarged)
+        self.next.setVisible(enlarged)
 
-    def _keep_heat(self, heat: NDArray[np.float32]) -> None:
-        self._heat = heat
-        self._show_view()
-
-    def _show_answers(self, answers: list[dict[str, Any]]) -> None:
-        said = [number_text(answer.get("label", answer.get("value", ""))) for answer in answers[:_MOST_ROWS]]
-        if len(answers) == 1:
-            self.verdict.setText(f"Answer: {said[0]}")
-            self.scores.show_scores(answers[0].get("scores", {}))
-        else:
-            self.verdict.setText(f"{len(said):,} of {len(answers):,} answers" if answers[_MOST_ROWS:] else "Answers")
-        self.values.fill(["Row", "Predicted"], [[str(number), text] for number, text in enumerate(said, 1)], [1])
+    def _follow(self, job: Job) -> None:
+        self.progress.follow(job, "Running the model")
 
     def _fail(self, failure: Failure) -> None:
-        if not self.scores.bars and not self.values.rowCount():
-            self.verdict.setText("No answer")
         self.problem.setText(failure.message)
         self.problem.show()

@@ -202,10 +202,15 @@ class Matrix(QAbstractScrollArea):
             painter.setBrush(Qt.BrushStyle.NoBrush)
             painter.drawRoundedRect(area.adjusted(0.5, 0.5, -0.5, -0.5), radius, radius)
         if count:
-            text = f"{count / 1000:.0f}k" if count > 999 and self._side < 48 else f"{count:,}"
+            text = f"{count:,}" if count < (1000 if self._side < 48 else 100_000) else _short(count)
             font = QFont(self.font())
             font.setPixelSize(min(10 + self._side // 16, 17))
             font.setWeight(QFont.Weight.Medium)
             painter.setFont(font)
             painter.setPen(theme.colour("on_accent" if right and strength > 0.6 else "text"))
             painter.drawText(area, _Align.AlignCenter, text)
+
+
+def _short(count: int) -> str:
+    size, unit = (1e9, "G") if count >= 1e9 else (1e6, "M") if count >= 1e6 else (1e3, "k")
+    return f"{count / size:.0f}{unit}"

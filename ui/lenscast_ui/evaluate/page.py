@@ -1,18 +1,21 @@
 """Chooses the run and the split, and has them scored."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from PySide6.QtCore import QTimer
 from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QStackedLayout
 
 from lenscast.project import Project
 from lenscast.runs.compare import Summary, summaries
 from lenscast.runs.run import Run
+from lenscast.runs.threshold import choose_threshold, reset_threshold
 from lenscast.runtime.evaluation import Evaluation
 from lenscast.runtime.review import metric_text
 from lenscast_ui.evaluate.results import Results
-from lenscast_ui.evaluate.scored import Drift, Scored
+from lenscast_ui.evaluate.scored import Drift, Labels, Scored
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread
 from lenscast_ui.page import Page
@@ -46,6 +49,8 @@ class EvaluatePage(Page):
         self._worker = Worker(self, stay_alive=True)
         self._stamps: dict[Path, int] = {}
         self._scored: dict[Subject, Evaluation] = {}
+        self._labels: dict[Subject, Labels] = {}
+        self._building = False
         self._subject: Subject | None = None
         self._wanted: Path | None = None  # a run that was asked for; otherwise the newest shows
         self._jobs: dict[str, Job] = {}
@@ -121,7 +126,9 @@ class EvaluatePage(Page):
 
     def _load(self) -> None:
         self._subject = subject = self._chosen()
-        job = in_thread(self, _prepare, self.project, subject, self._scored.get(subject))
+        job = in_thread(
+            self, _prepare, self.project, subject, self._scored.get(subject), self._labels.setdefault(subject, {})
+        )
         self._start("drift", job)
         self._start("results", job).then(self._present, self._fail)
 
@@ -136,7 +143,7 @@ class EvaluatePage(Page):
 
     def _keep(self, subject: Subject, evaluation: Evaluation) -> None:
         self._scored = {known: kept for known, kept in self._scored.items() if known[:2] == subject[:2]}
-        self._scored[subject] = evaluation
+        self._scored[subject], self._labels[subject] = evaluation, {}
         self._load()
 
     def _present(self, prepared: tuple[Scored, Drift] | None) -> None:
@@ -144,21 +151,55 @@ class EvaluatePage(Page):
             self._score()
             return
         if self.results is None:
-            self.results = Results(self.workspace, self._worker)
-            self.results.rescore_requested.connect(self._score)
-            self.results.fixes.failed.connect(self.banner.fail)
-            self._stack.addWidget(self.results)
-            self._load()  # it is filled in a later turn of the event loop, since both at once can be felt
+            if not self._building:
+                self._building = True
+                self._take_turns(self._build(prepared[0]))
             return
         scored = prepared[0]
         self.subtitle.setText(f"{counted(scored.evaluation.samples, scored.noun)}, {_CAVEATS[self.split.value()]}")
         self._stack.setCurrentWidget(self.results)
         self.results.present(*prepared)
 
+    def _build(self, scored: Scored) -> Iterator[None]:
+        results = Results(self, self.workspace, self._worker)
+        self._stack.addWidget(results)
+        yield from results.build(scored)
+        results.figures.rescore.clicked.connect(self._score)
+        results.fixes.failed.connect(self.banner.fail)
+        results.threshold_chosen.connect(self._keep_threshold)
+        self.results = results
+        if self._subject:
+            self._load()
+
+    def _take_turns(self, steps: Iterator[None]) -> None:
+        for _ in steps:
+            QTimer.singleShot(6, self, lambda: self._take_turns(steps))
+            return
+
+    def _keep_threshold(self, threshold: float | None, good: str | None) -> None:
+        assert self.results
+        run = self.results.scored.run
+        if run.status == "running":
+            self.banner.say(f"{run.name} is still training, and chooses its own threshold until it has ended.")
+        elif threshold is None:
+            in_thread(self, reset_threshold, run).then(lambda _: self._show_kept(run, None), self.banner.fail)
+        else:
+            job = in_thread(self, choose_threshold, run, threshold, good)
+            job.then(lambda _: self._show_kept(run, threshold), self.banner.fail)
+
+    def _show_kept(self, run: Run, threshold: float | None) -> None:
+        words = "the threshold that training chose" if threshold is None else f"a threshold of {threshold:g}"
+        export = {"Export": lambda: self.workspace.go("export", run=run)}
+        self.banner.say(f"{run.name} now has {words}. Exports made from now on carry it.", "success", export)
+        self.workspace.runs_changed.emit()
+        self._load()
+
     def _follow_data(self) -> None:
         results, loading = self.results, self._jobs.get("results")
-        if self.isVisible() and results and results.isVisible() and not (loading and loading.running):
-            job = in_thread(self, Drift.of, self.project, self.split.value(), results.scored.evaluation)
+        if self._subject and results and results.isVisible() and not (loading and loading.running):
+            job = in_thread(
+                self, Drift.of, self.project, self.split.value(), results.scored, self._labels[self._subject]
+            )
             self._start("drift", job).then(results.show_drift, self.banner.fail)
 
     def _fail(self, failure: Failure) -> None:
@@ -188,11 +229,13 @@ def _survey(project: Project) -> tuple[list[Summary], dict[Path, int], list[str]
     return rows, stamps, list(project.index.split_counts())
 
 
-def _prepare(project: Project, subject: Subject, evaluation: Evaluation | None) -> tuple[Scored, Drift] | None:
+def _prepare(
+    project: Project, subject: Subject, evaluation: Evaluation | None, labels: Labels
+) -> tuple[Scored, Drift] | None:
     """None if the model has yet to be run on the split."""
     folder, _, split = subject
     scored = Scored.of(Run(folder), evaluation) if evaluation or split == "val" else None
-    return (scored, Drift.of(project, split, scored.evaluation)) if scored else None
+    return (scored, Drift.of(project, split, scored, labels)) if scored else None
 
 
 def _caption(row: Summary) -> str:

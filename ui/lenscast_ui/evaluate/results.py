@@ -1,59 +1,83 @@
 """An evaluation on the page: its figures, its views, their samples, and one of those up close."""
 
-from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QBoxLayout, QStackedWidget, QTabBar, QWidget
+from collections.abc import Iterator
+
+from PySide6.QtCore import QRectF, Signal
+from PySide6.QtWidgets import QBoxLayout, QTabBar, QWidget
 
 from lenscast.runtime.evaluation import Outcome
-from lenscast.runtime.review import metric_text, metric_title
 from lenscast_ui.evaluate.choosers import ClassesView, ErrorsView, MatrixView, ScatterView, SuspectsView, View
+from lenscast_ui.evaluate.escapes import EscapesView
+from lenscast_ui.evaluate.figures import Figures
 from lenscast_ui.evaluate.fixing import FixBar
 from lenscast_ui.evaluate.inspector import Inspector
+from lenscast_ui.evaluate.mistakes import CharactersView, MistakesView
 from lenscast_ui.evaluate.samples import Samples
 from lenscast_ui.evaluate.scored import Drift, Scored
 from lenscast_ui.evaluate.threshold import ThresholdView
-from lenscast_ui.widgets import STRETCH, Button, Card, Divider, Line, Stat, boxed, clear, column, row
+from lenscast_ui.widgets import Card, Divider, column, row
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
-_VIEWS: tuple[type[View], ...] = MatrixView, ScatterView, ClassesView, ErrorsView, SuspectsView, ThresholdView
+_VIEWS: tuple[type[View], ...] = (
+    MistakesView,
+    MatrixView,
+    ScatterView,
+    ClassesView,
+    ErrorsView,
+    CharactersView,
+    SuspectsView,
+    ThresholdView,
+    EscapesView,
+)
+_SHARES = {"beside": (3, 2), "below": (1, 1), "filtered": (0, 1), "alone": (0, 1), "nowhere": (1, 0)}
 
 
 class Results(QWidget):
-    rescore_requested = Signal()
+    """It is ready for `present` once `build` has been run to its end."""
 
-    def __init__(self, workspace: Workspace, worker: Worker) -> None:
-        super().__init__()
-        self._project = workspace.project
-        self.stats: dict[str, Stat] = {}
+    threshold_chosen = Signal(object, object)  # as a view's
+
+    def __init__(self, parent: QWidget, workspace: Workspace, worker: Worker) -> None:
+        super().__init__(parent)
+        self._workspace, self._worker = workspace, worker
         self._kinds: list[type[View]] = []  # those of the tabs
         self._views: dict[type[View], View] = {}  # each is built when its tab is first chosen
-        self._figures, self.outdated = row(gap=40), Line("", "warning")
-        self.rescore = Button("Score again", "refresh", on_click=self.rescore_requested.emit)
-        self.tabs = QTabBar(expanding=False)
-        self.samples, self.fixes = Samples(self._project), FixBar(workspace)
-        self.inspector = Inspector(self._project, worker)
-        self._stack = QStackedWidget()
-        self._content = row((self._stack, 4), (self.samples, 3), gap=12)
-        self._notice = boxed(row(self.outdated, self.rescore, gap=12))
-        top = Card(row(self._figures, STRETCH, self._notice), margin=(20, 12, 16, 12))
-        main = Card(column(self.tabs, Divider(), gap=0), (self._content, 1), self.fixes, margin=(16, 6, 16, 14))
-        self.setLayout(column(top, (row((main, 1), self.inspector, gap=12), 1), gap=12))
+
+    def build(self, scored: Scored) -> Iterator[None]:
+        """A part at a time, each for a turn of the event loop, since all at once can be felt."""
+        project = self._workspace.project
+        self.figures, self.tabs, self._content = Figures(), QTabBar(expanding=False), row(gap=12)
+        self._main = Card(column(self.tabs, Divider(), gap=0), (self._content, 1), margin=(16, 6, 16, 14))
+        lower = row((self._main, 1), gap=12)
+        self.setLayout(column(self.figures, (lower, 1), gap=12))
+        yield self.ensurePolished()
+        self.samples = Samples(project, scored)
+        self._content.addWidget(self.samples)
+        yield self.samples.ensurePolished()
+        self.fixes = FixBar(self._workspace, scored.answers)
+        self._main.body.addWidget(self.fixes)
+        yield self.fixes.ensurePolished()
+        self.inspector = inspector = Inspector(project, self._worker, scored)
+        lower.addWidget(inspector)
+        yield inspector.ensurePolished()
+        if kind := next((kind for kind in _VIEWS if kind.title(scored)), None):
+            yield self._view(kind).ensurePolished()
         self.tabs.currentChanged.connect(self._show_view)
         self.samples.selection_changed.connect(self._follow_selection)
-        self.samples.grid.opened.connect(lambda sample: workspace.go("data", sample=sample))
+        self.samples.opened.connect(self._open)
+        inspector.stepped.connect(self.samples.step)
+        inspector.enlarge.toggled.connect(self._main.setHidden)
+        inspector.close_up.fix_asked.connect(self.fixes.make)
+        inspector.close_up.place_asked.connect(self._open)
 
     @property
     def view(self) -> View:
-        kind = self._kinds[self.tabs.currentIndex()]
-        if kind not in self._views:
-            self._views[kind] = kind()
-            self._views[kind].picked.connect(self._show_samples)
-            self._stack.addWidget(self._views[kind])
-        return self._views[kind]
+        return self._view(self._kinds[self.tabs.currentIndex()])
 
     def present(self, scored: Scored, drift: Drift) -> None:
         self.scored, self._drift = scored, drift
-        self._show_figures()
+        self.figures.present(scored)
         self.inspector.set_model(scored)
         before = type(self.view) if self._kinds else None
         titles = {kind: title for kind in _VIEWS if (title := kind.title(scored))}
@@ -70,52 +94,52 @@ class Results(QWidget):
 
     def show_drift(self, drift: Drift) -> None:
         self._drift = drift
-        self.outdated.setText(drift.words)
-        self._notice.setVisible(bool(drift.words))
-        self.samples.mark(drift)
+        self.figures.show_drift(drift)
+        self.samples.view.mark(drift)
+        self.inspector.refresh()
 
-    def _show_figures(self) -> None:
-        evaluation = self.scored.evaluation
-        clear(self._figures)
-        self.stats = {}
-        for name, value in evaluation.metrics.items():
-            bounds = " to ".join(metric_text(name, bound) for bound in evaluation.intervals.get(name, ()))
-            self.stats[name] = Stat(metric_title(name), metric_text(name, value), bounds and f"95% interval {bounds}")
-        if evaluation.classes:
-            errors = f"{len(self.scored.errors):,}"
-            self.stats["errors"] = Stat("Errors", errors, f"of {evaluation.samples:,}")
-            weakest = min(evaluation.classes, key=lambda figures: (not figures.samples, figures.f1))
-            if weakest.f1 < 1:
-                self.stats["weakest"] = Stat("Weakest class", weakest.name, f"F1 {weakest.f1:.1%}")
-                self.stats["weakest"].setMaximumWidth(200)
-        for stat in self.stats.values():
-            self._figures.addWidget(stat)
+    def _view(self, kind: type[View]) -> View:
+        if kind not in self._views:
+            view = self._views[kind] = kind()
+            view.picked.connect(self._show_samples)
+            view.threshold_chosen.connect(self.threshold_chosen)
+            self._content.insertWidget(0, view)
+        return self._views[kind]
 
     def _show_view(self) -> None:
         if not self._kinds:
             return
-        place, direction = self.view.place, QBoxLayout.Direction
-        self._stack.setCurrentWidget(self.view)
-        self._stack.setVisible(place != "alone")
-        self.samples.setVisible(place != "nowhere")
-        self.fixes.setVisible(place != "nowhere")
-        self._content.setDirection(direction.TopToBottom if place == "below" else direction.LeftToRight)
-        self._content.setStretch(1, 4 if place == "below" else 3)
-        self.view.present(self.scored)
+        shown, direction = self.view, QBoxLayout.Direction
+        for view in self._views.values():
+            view.setVisible(view is shown and shown.place != "alone")
+        self.samples.setVisible(shown.place != "nowhere")
+        self.fixes.setVisible(shown.place != "nowhere")
+        self._content.setDirection(direction.LeftToRight if shown.place == "beside" else direction.TopToBottom)
+        self._content.setSpacing(0 if shown.place == "filtered" else 12)
+        for part, share in zip((shown, self.samples), _SHARES[shown.place], strict=True):
+            self._content.setStretchFactor(part, share)
+        shown.present(self.scored)
 
     def _show_samples(self, heading: str, outcomes: list[Outcome]) -> None:
-        self.samples.present(self.scored, self._drift, heading, outcomes, self.view.when_empty)
-        self._follow_selection()
-        if self.view.place == "nowhere":
+        view = self.view
+        self.samples.present(self.scored, self._drift, (heading, outcomes), view.marks_style, view.when_empty)
+        if view.place == "nowhere":
             self._inspect(self.samples.outcomes)
+        elif self.inspector.close_up.roomy and self.samples.outcomes:
+            self.samples.step(0)  # so much room is not left empty
+        else:
+            self._follow_selection()
 
     def _follow_selection(self) -> None:
         chosen = self.samples.selected()
-        self.fixes.offer(chosen, bool(self.scored.evaluation.classes))
+        self.fixes.offer(chosen)
         self._inspect(chosen)
 
     def _inspect(self, chosen: list[Outcome]) -> None:
-        if len(chosen) == 1 and (records := self._project.index.get([chosen[0].id])):
-            self.inspector.inspect(chosen[0], records[0])
+        if len(chosen) == 1 and (records := self._workspace.project.index.get([chosen[0].id])):
+            self.inspector.inspect(chosen[0], records[0], self.view.marks_style)
         else:
             self.inspector.clear()
+
+    def _open(self, sample: int, place: QRectF | None = None) -> None:
+        self._workspace.go("data", sample=sample, place=place)

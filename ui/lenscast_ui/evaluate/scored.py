@@ -2,31 +2,48 @@
 
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import Literal
 
+from lenscast.datasets.records import Record
+from lenscast.images import Intensity
 from lenscast.project import Project
 from lenscast.runs.run import Run
 from lenscast.runtime import review
+from lenscast.runtime.alphabet import normal
+from lenscast.runtime.decoders import decoder_for
 from lenscast.runtime.decoders.classify import parts_of
 from lenscast.runtime.evaluation import Evaluation, Outcome
-from lenscast.runtime.signature import Signature
+from lenscast.runtime.signature import ImageInput, Signature
+from lenscast.runtime.windows import Region
+from lenscast_ui.outcomes.marks import as_counted
 from lenscast_ui.wording import counted
+
+Answers = Literal["classes", "marks", "texts", "numbers"]
+Labels = dict[int, int]
+"""By id, a hash of a sample's objects and mask when the page first showed its outcome."""
 
 
 @dataclass(frozen=True, slots=True)
 class Scored:
     run: Run
     signature: Signature
-    evaluation: Evaluation
+    whole: Evaluation
+    evaluation: Evaluation  # without the marks that are too faint to count
     errors: list[Outcome]
     suspects: list[Outcome]
+    answers: Answers
 
     @classmethod
-    def of(cls, run: Run, evaluation: Evaluation | None = None) -> "Scored | None":
+    def of(cls, run: Run, whole: Evaluation | None = None) -> "Scored | None":
         """Without an evaluation, the one that the run made of its validation samples, if there is one."""
-        evaluation, signature = evaluation or run.evaluation(), run.record.signature
-        if evaluation is None or signature is None:
+        whole, signature = whole or run.evaluation(), run.record.signature
+        if whole is None or signature is None:
             return None
-        return cls(run, signature, evaluation, review.worst_errors(evaluation), review.likely_wrong_labels(evaluation))
+        if whole.threshold is not None and whole.threshold != signature.thresholds.get("score", whole.threshold):
+            whole = decoder_for(signature).at_threshold(whole, signature.thresholds["score"])
+        evaluation = as_counted(whole)
+        errors, suspects = review.worst_errors(evaluation), review.likely_wrong_labels(evaluation)
+        return cls(run, signature, whole, evaluation, errors, suspects, _answers(signature, whole))
 
     @property
     def pictures(self) -> bool:
@@ -36,33 +53,68 @@ class Scored:
     def noun(self) -> str:
         return "image" if self.pictures else "row"
 
+    @property
+    def intensity(self) -> Intensity | None:
+        return getattr(self.signature.input, "intensity", None)
+
+    @property
+    def region(self) -> Region | None:
+        return getattr(self.signature.input, "region", None)
+
+    @property
+    def match_case(self) -> bool:
+        return bool(self.signature.details.get("match_case"))
+
+
+def _answers(signature: Signature, evaluation: Evaluation) -> Answers:
+    if not isinstance(signature.input, ImageInput):
+        return "numbers"
+    if signature.input.fit == "line":
+        return "texts"
+    return "marks" if evaluation.errors else "classes"
+
 
 @dataclass(frozen=True, slots=True)
 class Drift:
     """How the project's data has moved on since an evaluation."""
 
-    relabelled: dict[int, str | None]  # by id
+    relabelled: dict[int, str]  # by id, a few words on the change
     strangers: set[int]  # ids that are gone, or that now belong to another file
     words: str
 
     @classmethod
-    def of(cls, project: Project, split: str, evaluation: Evaluation) -> "Drift":
+    def of(cls, project: Project, split: str, scored: Scored, labels: Labels) -> "Drift":
+        """`labels` is filled in where it lacks a sample."""
+        outcomes = scored.evaluation.outcomes
         present = {record.id: record for record in project.index.records(split)}
-        left = [outcome.id for outcome in evaluation.outcomes if outcome.id not in present]
+        left = [outcome.id for outcome in outcomes if outcome.id not in present]
         records = present | {record.id: record for record in project.index.get(left)}
         relabelled, strangers = {}, set()
-        for outcome in evaluation.outcomes:
+        for outcome in outcomes:
             record = records.get(outcome.id)
             if record is None or PurePath(record.path).name != PurePath(outcome.file).name:
                 strangers.add(outcome.id)
-            elif isinstance(outcome.truth, str) and set(parts_of(record.label or "")) != set(parts_of(outcome.truth)):
-                relabelled[outcome.id] = record.label
+            elif change := _change(scored.answers, record, str(outcome.truth), labels):
+                relabelled[outcome.id] = change
         gone = len(strangers.union(left))
-        unscored = len(present) - (len(evaluation.outcomes) - gone) if evaluation.outcomes else 0
+        unscored = len(present) - (len(outcomes) - gone) if outcomes else 0
+        used = scored.evaluation.threshold
+        kept = scored.signature.thresholds.get("score", used)
         changes = {
             "changed": (len(relabelled), "label"),
             "removed": (gone, "sample"),
             "not scored": (unscored, "sample"),
         }
         words = ", ".join(f"{counted(*count)} {what}" for what, count in changes.items() if count[0] > 0)
-        return cls(relabelled, strangers, words)
+        return cls(relabelled, strangers, words or ("" if used in (None, kept) else "The threshold has changed"))
+
+
+def _change(answers: Answers, record: Record, truth: str, labels: Labels) -> str | None:
+    match answers:
+        case "classes" if set(parts_of(record.label or "")) != set(parts_of(truth)):
+            return f"Now {record.label or 'unlabelled'}"
+        case "texts" if normal(record.text or "") != truth:
+            return f"Now {record.text or 'unlabelled'}"
+        case "marks" if labels.setdefault(record.id, now := hash(record.annotation())) != now:
+            return "Labels changed"  # marks are cut to a region or traced from a mask, so they cannot be compared
+    return None

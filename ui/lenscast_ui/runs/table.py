@@ -4,11 +4,12 @@ from datetime import datetime
 from pathlib import Path
 
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
-from PySide6.QtGui import QIcon, QKeyEvent, QPainter, QPixmap
+from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QHeaderView, QTableWidgetItem
 
 from lenscast.runs.compare import Summary
 from lenscast.runtime.review import metric_text, metric_title
+from lenscast_ui.icons import dot
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import Table, plain_tip
 from lenscast_ui.wording import duration
@@ -89,7 +90,8 @@ class RunsTable(Table):
                 name, status, score = (self.item(number, place) for place in (0, _STATUS, _SCORE))
                 assert name and status and score
                 name.setCheckState(Qt.CheckState.Checked if row.run in self.colours else Qt.CheckState.Unchecked)
-                name.setIcon(_dot(self.colours.get(row.run)))
+                colour = self.colours.get(row.run)
+                name.setIcon(dot(theme.colour("border") if colour is None else theme.class_colour(colour)))
                 status.setForeground(theme.colour(_TONES.get(row.status, "muted")))
                 status.setToolTip(plain_tip(row.message))
                 score.setToolTip("The best of the runs on the newest data" if row.best else "")
@@ -108,16 +110,3 @@ class RunsTable(Table):
             self._tick(folder)
         self._decorate()
         self.ticks_changed.emit()
-
-
-def _dot(colour: int | None) -> QIcon:
-    pixmap = QPixmap(48, 48)
-    pixmap.fill(Qt.GlobalColor.transparent)
-    with QPainter(pixmap) as painter:
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        painter.setPen(Qt.PenStyle.NoPen)
-        painter.setBrush(theme.colour("border") if colour is None else theme.class_colour(colour))
-        painter.drawEllipse(12, 12, 26, 26)
-    icon = QIcon(pixmap)
-    icon.addPixmap(pixmap, QIcon.Mode.Selected)  # or the selection would tint it
-    return icon

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QButtonGroup, QDoubleSpinBox
 
+from lenscast.config.scope import applies
 from lenscast.runs.presets import load_preset
 from lenscast_ui.training.draft import Draft
 from lenscast_ui.training.networks import NetworkDialog, network_words
-from lenscast_ui.widgets import STRETCH, Button, Card, Select, Text, Tile, boxed, column, row
+from lenscast_ui.training.subject import Subject
+from lenscast_ui.widgets import STRETCH, Button, Card, Select, Text, Tile, boxed, column, row, scrolling
 from lenscast_ui.wording import counted
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
@@ -22,21 +24,27 @@ _EFFORTS = {
     "accurate": ("Accurate", "The best result, more slowly"),
     "budget": ("Time budget", "The best that fits your time"),
 }
+_OF_MORE_WORK = {  # for presets that are an amount of arithmetic, of which a CPU takes minutes
+    "fast": "A first look, in a few minutes",
+    "balanced": "A coffee break on a CPU",
+    "accurate": "The best result; up to an hour",
+}
 _SHOWN = {"core.preset", "core.minutes", "core.device", "backbones.name", "backbones.pretrained", "backbones.weights"}
 _known_devices: dict[str, "Device"] = {}  # finding them loads torch in a worker, so it is done once
 
 
 class Choices(Card):
     def __init__(self, workspace: Workspace, draft: Draft) -> None:
-        super().__init__(gap=6)
+        super().__init__(gap=6, margin=(16, 16, 4, 12))
         self._workspace, self._draft = workspace, draft
         self._worker = Worker(self)
-        self.efforts = {key: Tile(*words, height=50) for key, words in _EFFORTS.items()}
+        notes = _OF_MORE_WORK if load_preset("balanced", workspace.project.task, on_gpu=False).tflop else {}
+        self.efforts = {key: Tile(title, notes.get(key, note), height=47) for key, (title, note) in _EFFORTS.items()}
         self._group = QButtonGroup(self)
         for key, tile in self.efforts.items():
             self._group.addButton(tile)
             tile.clicked.connect(partial(self._choose_effort, key))
-        self.minutes = QDoubleSpinBox(suffix=" min", decimals=1, minimum=0.1, maximum=10_000, value=5)
+        self.minutes = QDoubleSpinBox(suffix=" min", decimals=1, minimum=0.1, maximum=10_000, value=15 if notes else 5)
         self.minutes.setAccessibleName("Minutes")
         self.minutes.valueChanged.connect(lambda minutes: draft.set({"core.minutes": minutes}))
         self.network = Tile("", icon="layers", height=50, outlined=True)
@@ -46,15 +54,14 @@ class Choices(Card):
         self.device.chosen.connect(lambda device: draft.set({"core.device": device}))
         self._device_note = Text("", "caption", wrap=True)
         self.expert_button = Button("", "sliders", "quiet")
-        network = boxed(column(Text("Network", "strong"), self.network, gap=6, margin=(0, 8, 0, 0)))
-        for part in (Text("Effort", "strong"), *self.efforts.values(), self.minutes, network):
-            self.body.addWidget(part)
-        self.body.addLayout(
-            column(Text("Device", "strong"), self.device, self._device_note, gap=6, margin=(0, 6, 0, 0))
-        )
-        self.body.addStretch(1)
+        self.subject = Subject(workspace, draft)
+        self._has_network = applies("backbones.name", workspace.project.task)
+        model = boxed(column(Text("Model", "strong"), self.network, self.subject, gap=6, margin=(0, 8, 0, 0)))
+        device = column(Text("Device", "strong"), self.device, self._device_note, gap=6, margin=(0, 6, 0, 0))
+        parts = Text("Effort", "strong"), *self.efforts.values(), self.minutes, model, device, STRETCH
+        self.body.addWidget(scrolling(column(*parts, gap=6, margin=(0, 0, 12, 0))), 1)
         self.body.addLayout(row(self.expert_button, STRETCH))
-        network.setVisible(workspace.project.task != "regress")
+        model.setVisible(self._has_network)
         self.setFixedWidth(272)
         draft.changed.connect(self._show)
         workspace.training_changed.connect(self._find_devices)
@@ -71,7 +78,7 @@ class Choices(Card):
             self.minutes.blockSignals(False)
         device = config.core.device
         best = next(iter(_known_devices), "") if device == "auto" else device
-        if task != "regress":
+        if self._has_network:
             automatic = load_preset(config.core.preset, task, best not in ("", "cpu")).backbone
             self.network.say(*network_words(config.backbones, automatic))
         self.device.set_choices(

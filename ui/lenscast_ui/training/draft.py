@@ -47,6 +47,11 @@ class Draft(QObject):
         overrides, self.overrides = self.overrides, {}
         self._workspace.configure(overrides)
 
+    def keep(self, settings: Settings) -> None:
+        """Save some settings in the project, and have the next run use them."""
+        self.overrides = {key: value for key, value in self.overrides.items() if key not in settings}
+        self._workspace.configure(settings)
+
     def _rebase(self) -> None:
         self._replace(self.overrides)
 

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QCheckBox, QLineEdit, QWidget
 from lenscast.config import parse_assignments
 from lenscast.config.layers import KEYS
 from lenscast.config.reference import choices_of
+from lenscast.config.scope import applies
 from lenscast.errors import LenscastError, explain
 from lenscast_ui.theme import theme
 from lenscast_ui.training.draft import Draft
@@ -115,9 +116,11 @@ class Field(QWidget):
 
 
 class ExpertForm(Card):
-    def __init__(self, draft: Draft) -> None:
+    """Leaves out the settings that the task does not read."""
+
+    def __init__(self, draft: Draft, task: str) -> None:
         super().__init__()
-        self._draft = draft
+        self._draft, self._task = draft, task
         self.fields: dict[str, Field] = {}
         self._groups: list[tuple[Text, list[Field]]] = []
         self._unbuilt = [key for key in KEYS if key not in _ELSEWHERE]
@@ -151,6 +154,8 @@ class ExpertForm(Card):
                 heading.setContentsMargins(0, 22 if self._groups else 6, 0, 4)
                 self._groups.append((heading, []))
                 self._rows.insertWidget(self._rows.count() - 1, heading)
+            if not applies(key, self._task):
+                continue
             field = self.fields[key] = Field(key, self._draft)
             self._groups[-1][1].append(field)
             self._rows.insertWidget(self._rows.count() - 1, field)

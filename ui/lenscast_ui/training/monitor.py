@@ -1,9 +1,13 @@
-"""One run's figures and curves, live or afterwards."""
+"""One run's figures, curves and answers, live or afterwards."""
 
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QStackedLayout, QWidget
 
+from lenscast.project import Project
 from lenscast.runs.events import Started, Working
+from lenscast.runs.run import Run
 from lenscast.runtime.review import metric_text, metric_title
+from lenscast_ui.outcomes.metrics import meaning_of
+from lenscast_ui.training.glimpse import Glimpse
 from lenscast_ui.training.trainer import News
 from lenscast_ui.widgets import (
     STRETCH,
@@ -13,6 +17,7 @@ from lenscast_ui.widgets import (
     Glyph,
     Line,
     ProgressStrip,
+    Segments,
     Stat,
     Text,
     boxed,
@@ -26,7 +31,7 @@ _TONES = {"Training": "info", "Finished": "success", "Failed": "error", "Interru
 
 
 class Monitor(QWidget):
-    def __init__(self, rows: bool) -> None:
+    def __init__(self, project: Project, rows: bool) -> None:
         super().__init__()
         self.name, self.badge, self.about = Text("", "heading"), Badge(), Line("", "caption")
         self.score, self.speed = Stat("Best score"), Stat("Rows a second" if rows else "Images a second")
@@ -48,13 +53,26 @@ class Monitor(QWidget):
         self._notices: list[str] = []
         figures = row(*((stat, 1) for stat in (self.score, self.speed, self.elapsed, self.left)), gap=12)
         top = Card(row(self.name, self.badge, (self.about, 1), gap=10), figures, self.progress, self._advice, gap=12)
-        lower = row((self.scores, 1), (self.rate, 1), gap=16)
-        plots = Card((self.loss, 6), (lower, 5), Divider(), row(STRETCH, self.controls), gap=6, margin=(16, 12, 16, 8))
+        self.glimpse, self._glimpse_note = Glimpse(project), Line("", "caption")
+        self.below = Segments({0: "Answers", 1: "Learning rate"})
+        heading = row(Text("Answers", "strong"), (self._glimpse_note, 1), gap=12, margin=(0, 3, 0, 0))
+        lower = QStackedLayout()
+        lower.addWidget(boxed(column(heading, (self.glimpse, 1), gap=6)))
+        lower.addWidget(self.rate)
+        lower.setCurrentIndex(rows)
+        self.below.chosen.connect(lower.setCurrentIndex)
+        upper, foot = row((self.loss, 5), (self.scores, 4), gap=16), row(self.below, STRETCH, self.controls)
+        plots = Card((upper, 1), (lower, 1), Divider(), foot, gap=6, margin=(16, 12, 16, 8))
         self.setLayout(column(top, (plots, 1), gap=12))
+        if rows:
+            self.below.hide()
 
-    def begin(self, name: str) -> None:
+    def begin(self, run: Run) -> None:
         """Forget the run before."""
-        self.name.setText(name)
+        self._run = run
+        self.name.setText(run.name)
+        self.glimpse.clear()
+        self._glimpse_note.setText("")
         self.about.setText("")
         self._notices = []
         self._advice.hide()
@@ -83,8 +101,11 @@ class Monitor(QWidget):
                 plot, label, _ = self._curves[key]
                 plot.extend(label, *zip(*points, strict=True))
         if news.best and self._metric in news.best.metrics:
-            self.score.set(metric_text(self._metric, news.best.metrics[self._metric]))
+            self.score.set(metric_text(self._metric, news.best.metrics[self._metric]), meaning_of(self._metric))
             self.scores.ring(news.best.step, news.best.metrics[self._metric])
+        if news.validated:
+            self.glimpse.read(self._run)
+            self._glimpse_note.setText(f"for validation pictures, at step {news.validated.step:,}")
         if news.working and self._live:
             self._work(news.working)
         elif not self._live:
@@ -110,7 +131,7 @@ class Monitor(QWidget):
         self._metric, title = started.metric, metric_title(started.metric)
         size = f" at {started.image_size} px" if started.image_size else ""
         self.about.setText(f"{started.backbone}{size} · {started.precision} · {started.device}")
-        self.score.name.setText(f"Best {title if title.isupper() else title.lower()}")
+        self.score.name.setText(f"Best {title[0].lower() + title[1:] if title[1:2].islower() else title}")
         self.scores.set_title(title)
         self.scores.metric_name = started.metric
         for plot in (self.loss, self.scores, self.rate):

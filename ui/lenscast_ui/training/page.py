@@ -8,13 +8,12 @@ from typing import Any
 from PySide6.QtWidgets import QStackedWidget, QTabWidget
 
 from lenscast.config import Settings
+from lenscast.config.scope import applies
 from lenscast.runs.queue import RunQueue
-from lenscast.runtime.decoders import DECODERS
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.page import Page
 from lenscast_ui.permission import may_run_code
-from lenscast_ui.rail import task_title
 from lenscast_ui.standing import score_of
 from lenscast_ui.training.choices import Choices
 from lenscast_ui.training.draft import Draft
@@ -23,7 +22,7 @@ from lenscast_ui.training.networks import choose_weights
 from lenscast_ui.training.panel import RunPanel
 from lenscast_ui.training.trainer import News
 from lenscast_ui.training.watch import Watch
-from lenscast_ui.widgets import Button, EmptyState, ask, boxed, column, row
+from lenscast_ui.widgets import Button, ask, boxed, column, row
 from lenscast_ui.workspace import Workspace
 
 _RESUMABLE = ("paused", "stopped", "interrupted", "failed")
@@ -38,14 +37,9 @@ class TrainPage(Page):
         self.primary.set("Train", "play")
         self.draft = Draft(workspace, self)
         self._waiting = False  # for the import to end, to train then
-        if self.project.task not in DECODERS:
-            text = f"This version can browse, edit and convert data for {task_title(self.project.task).lower()}."
-            self.body.addWidget(EmptyState("train", "This task cannot be trained yet", text))
-            self.primary.setEnabled(False)
-            return
         self.watch = Watch(workspace, self)
-        self.choices, self.expert = Choices(workspace, self.draft), ExpertForm(self.draft)
-        self.panel = RunPanel(self.watch, rows=self.project.task == "regress")
+        self.choices, self.expert = Choices(workspace, self.draft), ExpertForm(self.draft, self.project.task)
+        self.panel = RunPanel(self.watch, self.project, rows=not applies("core.image_size", self.project.task))
         self.pause_button = Button("Pause", "pause", on_click=partial(self._stop, True), tip="Resume at any later time")
         self.stop_button = Button("Stop", "stop", on_click=self._stop, tip="End now, and keep the best model so far")
         self.resume_button = Button("Resume", "play", on_click=self.resume, tip="Go on from the last checkpoint")
@@ -59,6 +53,7 @@ class TrainPage(Page):
         self.body.addWidget(self.tabs)
         self.tabs.currentChanged.connect(self._build_runs)
         self.choices.expert_button.clicked.connect(lambda: self.tabs.setCurrentIndex(1))
+        self.choices.subject.failed.connect(self.banner.fail)
         self.primary.clicked.connect(self.train)
         self.watch.changed.connect(self._refresh)
         self.watch.reported.connect(self._say_progress)

@@ -6,6 +6,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QStackedWidget
 
 from lenscast.errors import LenscastError
+from lenscast.project import Project
 from lenscast.runs.run import Run
 from lenscast_ui.training.monitor import Monitor
 from lenscast_ui.training.watch import Watch
@@ -13,9 +14,9 @@ from lenscast_ui.widgets import Card, EmptyState
 
 
 class RunPanel(QStackedWidget):
-    def __init__(self, watch: Watch, rows: bool) -> None:
+    def __init__(self, watch: Watch, project: Project, rows: bool) -> None:
         super().__init__()
-        self._watch, self._rows = watch, rows
+        self._watch, self._project, self._rows = watch, project, rows
         self.monitor: Monitor | None = None
         text = "Press Train. The best model is saved as it goes, so you can stop at any time and lose nothing."
         self.addWidget(Card(EmptyState("train", "Ready to train", text)))
@@ -24,11 +25,11 @@ class RunPanel(QStackedWidget):
         watch.changed.connect(self._show_state)
 
     def _begin(self, run: Run) -> None:
-        self._built_monitor().begin(run.name)
+        self._built_monitor().begin(run)
 
     def _built_monitor(self) -> Monitor:
         if not self.monitor:
-            self.monitor = Monitor(self._rows)
+            self.monitor = Monitor(self._project, self._rows)
             self.addWidget(self.monitor)
             self._watch.reported.connect(self.monitor.take)
             self.monitor.ensurePolished()

@@ -30,6 +30,7 @@ class News:
     started: Started | None = None
     points: dict[str, list[tuple[int, float]]] = field(default_factory=lambda: defaultdict(list))
     working: Working | None = None
+    validated: Validated | None = None  # the last
     best: Validated | None = None
     notices: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
@@ -120,6 +121,7 @@ class Trainer(QThread):
                 news.points["val_loss"].append((event.step, event.loss))
                 if self._metric in event.metrics:
                     news.points["metric"].append((event.step, event.metrics[self._metric]))
+                news.validated = event
                 news.best = event if event.best else news.best
             case Started():
                 news.started, self._metric = event, event.metric

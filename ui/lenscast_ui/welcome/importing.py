@@ -71,9 +71,11 @@ class Importer(QObject):
             self.grew.emit(self._folder)
 
     def _fail(self, again: Callable[..., None], choices: dict[str, str], folder: Path, failure: Failure) -> None:
-        from lenscast.datasets.formats.reading import ChoiceNeeded  # it loads OpenCV
+        from lenscast.datasets.formats.reading import ChoiceNeeded  # these load OpenCV
+        from lenscast_ui.dataset.formats import without_flags
 
         self._timer.stop()
+        failure = Failure(without_flags(failure.message), failure.details, failure.error)
         if not isinstance(question := failure.error, ChoiceNeeded):
             self._end(failure)
         elif answer := ask_choice(self._window, failure.message, question.option, question.choices):

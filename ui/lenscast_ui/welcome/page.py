@@ -1,11 +1,14 @@
 """What the window shows while no project is open."""
 
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QWidget
 
+from lenscast_ui.jobs import in_thread
 from lenscast_ui.preferences import forget_project, preferences
 from lenscast_ui.widgets import (
     STRETCH,
@@ -26,7 +29,7 @@ from lenscast_ui.widgets import (
 _SHOWN = 5
 _WAY = (
     ("data", "Look at your data", "Damaged files, duplicates and leaks show before training."),
-    ("train", "Train on this computer", "A usable model in seconds. No image leaves your desk."),
+    ("train", "Train on this computer", "A usable model in minutes. No image leaves your desk."),
     ("export", "Export with proof", "Each file is reloaded in its runtime and scored there."),
 )
 
@@ -53,11 +56,22 @@ class WelcomePage(QWidget):
         self.zone.body.addWidget(self.progress)
         self.banner = Banner()
         self.example_button = Tile("Try an example", "300 machine parts, drawn on the spot", "spark")
+        self.render_button = Tile("Render text", "Labelled lines or scenes, made from fonts", "text")
+        self.render_button.clicked.connect(self._render)
         self.project_button = Tile("Open a project", "One that Lenscast has made before", "folder")
         self.recent: dict[Path, Tile] = {}
         self._recent = column(gap=0)
         heading = row(Text("Recent projects", "caption"), margin=(11, 10, 0, 4))
-        side = Card(self.example_button, self.project_button, heading, self._recent, STRETCH, gap=0, margin=8)
+        side = Card(
+            self.example_button,
+            self.render_button,
+            self.project_button,
+            heading,
+            self._recent,
+            STRETCH,
+            gap=0,
+            margin=8,
+        )
         side.setFixedWidth(320)
         name = column(Text("Lenscast", "display"), Text("From a folder of images to a proven model", "muted"), gap=0)
         header = row(Glyph("logo", size=52), name, STRETCH, gap=16)
@@ -80,6 +94,15 @@ class WelcomePage(QWidget):
             self._recent.addWidget(tile)
         if not self.recent:
             self._recent.addLayout(row(Text("None yet", "muted"), margin=(11, 4, 0, 0)))
+
+    def _render(self) -> None:
+        def ask(render: ModuleType) -> None:
+            self.render_button.setEnabled(True)
+            if folder := render.ask_and_render(self, None):
+                self.opened.emit([folder])
+
+        self.render_button.setEnabled(False)
+        in_thread(self, import_module, "lenscast_ui.render").then(ask, self.banner.fail)  # it loads the engine
 
     def _open_recent(self, folder: Path, checked: bool = False) -> None:
         if folder.is_dir():

@@ -42,11 +42,13 @@ class SourceDialog(Dialog):
     def __init__(self, parent: QWidget, sources: Sequence[Path], project: str | None) -> None:
         from lenscast.datasets.formats import FORMATS  # it loads OpenCV, which the first page does without
         from lenscast.datasets.formats.reading import TASKS
-        from lenscast_ui.dataset.formats import format_title
+        from lenscast_ui.dataset.formats import MASK_TITLES, format_title
 
         self._named = Line()
         self.task = Select({None: "Recognise it", **{task: task_title(task) for task in TASKS}})
         self.format = Select({None: "Recognise it", **{name: format_title(name) for name in FORMATS}})
+        self.masks = Select({None: "Recognise them", **MASK_TITLES})
+        fields = form(("Task", self.task), ("Format", self.format), ("Masks", self.masks))
         choosers = row(
             Button("Choose a folder", "folder", on_click=lambda: self.take(choose_folder(self, "Choose the data"))),
             Button("Choose files", "file", on_click=lambda: self.take(choose_files(self))),
@@ -58,7 +60,7 @@ class SourceDialog(Dialog):
             f"Add it to {project}, where your edits stay, or start a new project with it." if project else "",
             self._named,
             *([] if sources else [choosers]),
-            Fold("Task and format", form(("Task", self.task), ("Format", self.format)), opened=not sources),
+            Fold("Task and format", fields, opened=not sources),
             answers=(ADD, NEW) if project else ("Import",),
         )
         self.sources: list[Path] = []
@@ -72,5 +74,5 @@ class SourceDialog(Dialog):
             button.setEnabled(bool(self.sources))
 
     def choices(self) -> dict[str, str]:
-        chosen = {"task": self.task.value(), "format": self.format.value()}
+        chosen = {"task": self.task.value(), "format": self.format.value(), "masks": self.masks.value()}
         return {option: value for option, value in chosen.items() if value}

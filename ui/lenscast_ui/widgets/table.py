@@ -41,6 +41,10 @@ class Table(QTableWidget):
         if self._wide < len(headings):
             self.horizontalHeader().setSectionResizeMode(self._wide, QHeaderView.ResizeMode.Stretch)
 
+    def whole_height(self) -> int:
+        """At which every row shows."""
+        return self.horizontalHeader().sizeHint().height() + self.verticalHeader().length() + 6
+
     def selected_rows(self) -> list[int]:
         return sorted(index.row() for index in self.selectionModel().selectedRows())
 

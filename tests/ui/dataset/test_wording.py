@@ -1,0 +1,36 @@
+import pytest
+
+import lenscast
+from drawing import draw_masks
+from gestures import words
+from lenscast_ui.dataset.formats import without_flags
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("Say which, with --task.", "Say which."),
+        ("Say which column to predict, with --target: a, b.", "Say which column to predict: a, b."),
+        (
+            "If they show one kind of object, give --masks binary.",
+            "If they show one kind of object, import the data with the masks “Black and white” under “Task and format”.",
+        ),
+        (
+            "It can also be read with --format voc --task segment, or --format yolo.",
+            "It can also be read with the format “Pascal VOC” and the task “Segmentation”, or the format “YOLO”; "
+            "press Change under Sources.",
+        ),
+        ("a --task b.png cannot be read.", "a --task b.png cannot be read."),
+    ],
+)
+def test_messages_name_controls_in_place_of_flags(message, expected):
+    assert without_flags(message) == expected
+
+
+def test_the_import_tab_names_no_flag(tmp_path, data_page, settle):
+    project = lenscast.import_data(draw_masks(tmp_path / "data", 6), tmp_path / "project")
+    page = data_page(project)
+    page.tabs.setCurrentIndex(2)
+    settle(page)
+    assert "--masks" in " ".join(project.warnings)
+    assert "choose that under Masks" in words(page) and " --" not in words(page)

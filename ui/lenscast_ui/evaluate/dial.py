@@ -1,0 +1,96 @@
+"""Two shares plotted over a threshold, which is moved by its line, a slider or a field, and can be kept."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyqtgraph as pg
+from numpy.typing import NDArray
+from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtWidgets import QDoubleSpinBox, QSlider
+
+from lenscast_ui.evaluate.scored import Scored
+from lenscast_ui.theme import theme
+from lenscast_ui.widgets import Button, row
+from lenscast_ui.widgets.plot import Plot
+
+_STEPS = 100
+ACROSS = np.linspace(0, 1, 401)
+
+
+class Dial(QObject):
+    """Its owner lays out `controls`, `keeping` and `plot`."""
+
+    moved = Signal()
+    keep_asked = Signal(object)  # the threshold; None asks for the one that training chose
+
+    def __init__(self, owner: QObject, names: tuple[str, str]) -> None:
+        super().__init__(owner)
+        self._kept: float | None = None
+        self.slider = QSlider(Qt.Orientation.Horizontal, maximum=_STEPS)
+        self.field = QDoubleSpinBox(decimals=4, maximum=1, singleStep=1 / _STEPS, keyboardTracking=False)
+        for control in (self.slider, self.field):
+            control.setAccessibleName("Threshold")
+        tip = "The run answers by this threshold from now on, and so does every export made from it"
+        self.keep = Button("Keep", "pin", on_click=lambda: self.keep_asked.emit(self.value), tip=tip)
+        self.reset = Button("", "undo", "quiet", lambda: self.keep_asked.emit(None), "Back to what training chose")
+        self.controls, self.keeping = row((self.slider, 1), self.field), row(self.reset, self.keep, gap=2)
+        self.plot = Plot()
+        self.plot.bottom.set_title("Threshold")
+        self.plot.view.setRange(xRange=(-0.02, 1.02), yRange=(-0.04, 1.2), padding=0)
+        self.plot.left.text_of = lambda value: f"{value:.0%}" if value <= 1 else ""
+        self._legend = pg.LegendItem(offset=(4, 1), colCount=2, horSpacing=6, verSpacing=0)
+        self._legend.setParentItem(self.plot.view)
+        self._curves = [pg.PlotCurveItem(pen=pg.mkPen(theme.class_colour(n), width=2), antialias=True) for n in (0, 1)]
+        for curve, name in zip(self._curves, names, strict=True):
+            self.plot.view.addItem(curve)
+            self._legend.addItem(curve, name)
+        self.rule = pg.InfiniteLine(movable=True, bounds=(0, 1), span=(0, 0.86))
+        self.rule.addMarker("o", 0.5, 6)
+        self.rule.setCursor(Qt.CursorShape.SizeHorCursor)
+        self.plot.view.addItem(self.rule)
+        self.slider.valueChanged.connect(lambda step: self.field.setValue(step / _STEPS))
+        self.rule.sigDragged.connect(lambda rule: self.field.setValue(round(rule.value(), 2)))
+        self.field.valueChanged.connect(self._follow)
+        theme.changed.connect(self._recolour)
+        self._recolour()
+
+    @property
+    def value(self) -> float:
+        return self.field.value()
+
+    def begin(self, scored: Scored, may_keep: bool) -> None:
+        """At the threshold that the model answers by. It sends no `moved`."""
+        present = scored.signature.thresholds.get("score", 0.5)
+        self._kept = present if scored.signature.details.get("inspects") else None
+        self.keep.setVisible(may_keep)
+        self.reset.setVisible(may_keep and self._kept is not None)
+        self.blockSignals(True)
+        self.field.setValue(present)
+        self._follow()
+        self.blockSignals(False)
+
+    def forget_kept(self) -> None:
+        """The same number now means something else."""
+        self._kept = None
+        self._follow()
+
+    def draw(self, curves: Sequence[NDArray[np.float64]]) -> None:
+        """Each has a height for each of `ACROSS`."""
+        for curve, heights in zip(self._curves, curves, strict=True):
+            curve.setData(ACROSS, heights, connect="finite")
+
+    def _follow(self) -> None:
+        self.slider.blockSignals(True)
+        self.slider.setValue(round(self.value * _STEPS))
+        self.slider.blockSignals(False)
+        self.rule.setValue(self.value)
+        kept = self._kept is not None and round(self._kept, 4) == self.value
+        self.keep.set(*("Kept", "check") if kept else ("Keep threshold", "pin"))
+        self.keep.setEnabled(not kept)
+        self.moved.emit()
+
+    def _recolour(self) -> None:
+        self.rule.setPen(pg.mkPen(theme.colour("muted"), width=1.5, style=Qt.PenStyle.DashLine))
+        self.rule.setHoverPen(pg.mkPen(theme.colour("text"), width=2))
+        for _, label in self._legend.items:
+            label.setText(label.text, color=theme.colour("muted"))

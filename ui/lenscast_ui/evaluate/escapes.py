@@ -1,0 +1,82 @@
+"""Inspection: bad pictures that would pass against good ones that would be rejected, for each threshold."""
+
+from PySide6.QtCore import QTimer
+
+from lenscast.runtime.decoders.classify import wilson
+from lenscast.runtime.inspection import Tradeoff, good_class, has_alarms
+from lenscast_ui.evaluate.choosers import View
+from lenscast_ui.evaluate.dial import ACROSS, Dial
+from lenscast_ui.evaluate.scored import Scored
+from lenscast_ui.widgets import STRETCH, Button, Segments, Select, Stat, Text, boxed, column, row
+
+_SIDES = {"escapes": "Escapes", "rejects": "False rejects"}
+_NO_GOOD = "Every picture here has something labelled. Add good ones, with nothing in them, to count false rejects."
+
+
+class EscapesView(View):
+    when_empty = "None"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.dial, self.good = Dial(self, ("Escapes", "False rejects")), Select(name="Class of good pictures")
+        self.escapes, self.rejects = Stat("Escapes"), Stat("False rejects")
+        self.side, self.note = Segments(_SIDES), Text(_NO_GOOD, "caption", wrap=True)
+        self.balance = Button("Balance", "spark", "quiet", self._balance, "The least sum of the two shares")
+        self._good_part = boxed(row(Text("Good class", "muted"), (self.good, 1)))
+        self._calm = QTimer(self, singleShot=True, interval=150)  # the pictures wait until the threshold rests
+        figures, controls = row((self.escapes, 1), (self.rejects, 1)), row((self.dial.controls, 1), self.balance)
+        foot = row(self.side, STRETCH, self.dial.keeping)
+        self.setLayout(column(self._good_part, figures, self.note, (self.dial.plot, 1), controls, foot, gap=6))
+        self.good.chosen.connect(self._choose_good)
+        self.side.chosen.connect(self._pick)
+        self._calm.timeout.connect(self._pick)
+        self.dial.moved.connect(self._show_cut)
+        self.dial.moved.connect(self._calm.start)
+        self.dial.keep_asked.connect(lambda threshold: self.threshold_chosen.emit(threshold, self.good.value()))
+
+    @staticmethod
+    def title(scored: Scored) -> str | None:
+        one_class_each = scored.answers == "classes" and scored.evaluation.confusion and scored.evaluation.outcomes
+        return "Pass or reject" if one_class_each or has_alarms(scored.evaluation) else None
+
+    def present(self, scored: Scored) -> None:
+        self._evaluation = scored.evaluation
+        classes = (
+            sorted(scored.evaluation.classes, key=lambda each: -each.samples) if scored.answers == "classes" else []
+        )
+        names = [figures.name for figures in classes]
+        self.good.set_choices({name: name for name in names})
+        self.good.set_value(scored.signature.details.get("good") or good_class(names))
+        self._good_part.setVisible(bool(names))
+        self.dial.begin(scored, may_keep=True)
+        self._draw()
+
+    def _choose_good(self) -> None:
+        self._draw()
+        self.dial.forget_kept()
+
+    def _draw(self) -> None:
+        self._tradeoff = Tradeoff(self._evaluation, self.good.value())
+        self.dial.draw(self._tradeoff.curves(ACROSS))
+        self.note.setVisible(not (self._tradeoff.good or self.good.count()))
+        self.balance.setEnabled(bool(self._tradeoff.good and self._tradeoff.bad))
+        self._show_cut()
+        self._pick()
+
+    def _balance(self) -> None:
+        self.dial.field.setValue(self._tradeoff.balanced())
+
+    def _show_cut(self) -> None:
+        cut = self._tradeoff.at(self.dial.value)
+        sides = (self.escapes, cut.escapes, cut.bad, "bad"), (self.rejects, cut.false_rejects, cut.good, "good")
+        for stat, count, total, kind in sides:
+            stat.set(f"{count / total:.1%}" if total else "–", f"{count:,} of {total:,} {kind} pictures")
+            stat.setToolTip("95% interval {:.1%} to {:.1%}".format(*wilson(count, total)) if total else "")
+
+    def _pick(self) -> None:
+        if self.isHidden():  # another tab was chosen while the pictures waited
+            return
+        if self.side.value() == "escapes":
+            self.picked.emit("Bad, and passed", self._tradeoff.escaped(self.dial.value))
+        else:
+            self.picked.emit("Good, and rejected", self._tradeoff.falsely_rejected(self.dial.value))

@@ -1,0 +1,144 @@
+"""A picture's marks up close, with its mistakes to step through and to put right."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QBoxLayout, QCheckBox
+
+from lenscast.datasets.records import Record
+from lenscast.project import Project
+from lenscast.runtime.evaluation import Mark, Outcome
+from lenscast.runtime.marks import marks_of
+from lenscast.runtime.verdicts import summary
+from lenscast_ui.dataset.choice_list import ROW, Choice, ChoiceList
+from lenscast_ui.dataset.full_size import FullSize, Pixels
+from lenscast_ui.dataset.overlay import box_of
+from lenscast_ui.dataset.pictures import Look
+from lenscast_ui.dataset.zoom import STEP
+from lenscast_ui.evaluate.close_ups import CloseUp
+from lenscast_ui.evaluate.corrections import correct, correction
+from lenscast_ui.evaluate.scored import Scored
+from lenscast_ui.failure import Failure
+from lenscast_ui.outcomes.mark_view import MarkView
+from lenscast_ui.outcomes.marks import Marked, Style, label_behind, mistake_words, mistakes_of
+from lenscast_ui.widgets import STRETCH, Button, boxed, column, row
+from lenscast_ui.worker import Worker
+
+_ROWS, _WIDE, _SIDE = 3, 700, 330  # from that width on, the list stands beside the picture
+
+
+class MarkCloseUp(CloseUp):
+    roomy = True
+
+    def __init__(self, project: Project, worker: Worker) -> None:
+        super().__init__(project, worker)
+        self._loads = FullSize(self, self.failed.emit, masked=False)
+        self._outcome: Outcome | None = None
+        self._record: Record | None = None  # None for a file that is being tried
+        self._style = Style()
+        self._listed: list[Mark] = []
+        self.view, self.list = MarkView(), ChoiceList("Mistakes", optional=True)
+        self.labelled, self.found, self.by_class = map(QCheckBox, ("Labels", "Found", "By class"))
+        tips = "What is labelled, in dashes", "What the model found, in solid lines", "Colour by class, not by verdict"
+        for box, tip in zip((self.labelled, self.found, self.by_class), tips, strict=True):
+            box.setToolTip(tip)
+            box.setChecked(box is not self.by_class)
+            box.toggled.connect(self._draw)
+        zoom_in = Button("", "zoom-in", "quiet", partial(self.view.zoom, STEP**2), tip="Zoom in (+, or the wheel)")
+        fit = Button("", "fit", "quiet", self.view.fit, tip="Show all (F)")
+        self.correct = Button("", on_click=self._correct, tip="The model is right, and the labels are not")
+        self.edit = Button("Edit the labels", "box", "quiet", self._edit, tip="Open this place on the Data page")
+        tools = row(self.labelled, 10, self.found, 10, self.by_class, STRETCH, zoom_in, fit, gap=0)
+        self._side = boxed(column(tools, (self.list, 1), row(self.correct, STRETCH, self.edit), gap=4))
+        self._parts = column((self.view, 1), self._side)
+        self.setLayout(self._parts)
+        self.list.picked.connect(self._go_to_listed)
+        self.view.picked.connect(self._choose)
+
+    def begin(self, scored: Scored, file: str) -> None:
+        super().begin(scored, file)
+        self._look = replace(Look.of(self._project), intensity=scored.intensity)
+        self._loads.cancel()
+        self._loads.get(Record(file), self._look, self._take)
+        self.view.region = scored.region
+        self._take(Pixels())
+        self._show(None, None, Style(), [])
+
+    def show_outcome(self, outcome: Outcome, record: Record, style: Style) -> None:
+        self.said.emit(mistake_words(outcome))
+        self._show(outcome, record, style, sorted(mistakes_of(outcome), key=lambda mark: not style.stresses(mark)))
+
+    def show_answers(self, answers: list[dict[str, Any]]) -> None:
+        found = [mark.model_copy(update={"label": mark.label or "text"}) for mark in marks_of(answers[0])]
+        passing = {None: "", True: "Passes. ", False: "Rejected. "}[answers[0].get("passes")]
+        self.said.emit(f"{passing}Found {summary(found)}")
+        self._show(Outcome(file=self._file, truth="", answer="", found=found), None, Style(), found)
+
+    def show_record(self, record: Record) -> None:
+        self._record = record
+        self._choose(self.view.chosen)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        wide, direction = self.width() >= _WIDE, QBoxLayout.Direction
+        self._parts.setDirection(direction.LeftToRight if wide else direction.TopToBottom)
+        self._parts.setSpacing(16 if wide else 4)
+        self._side.setMinimumWidth(_SIDE if wide else 0)
+        self.list.setMaximumHeight(self.height() if wide else max(_ROWS, self.height() // 6 // ROW) * ROW)
+        self.list.setMinimumHeight(_ROWS * ROW)
+
+    def _take(self, pixels: Pixels) -> None:
+        if pixels.problem:
+            self.failed.emit(Failure(pixels.problem))
+        self.view.set_image(pixels.image, pixels.reduced)
+        if self.view.chosen:
+            self.view.show_part(box_of(self.view.chosen))
+
+    def _show(self, outcome: Outcome | None, record: Record | None, style: Style, listed: list[Mark]) -> None:
+        self._outcome, self._record, self._style, self._listed = outcome, record, style, listed
+        for part in (self.labelled, self.by_class, self.edit):
+            part.setEnabled(record is not None)
+        self._draw()
+        self._choose(None)
+
+    def _draw(self) -> None:
+        classes = self._look.overlay if self.by_class.isChecked() or not self._record else None
+        style = replace(self._style, labelled=self.labelled.isChecked(), found=self.found.isChecked(), classes=classes)
+        self.view.show_marks(self._outcome and Marked(self._outcome, style))
+        choices = [
+            Choice(number, self._words(mark), "" if mark.score is None else f"{mark.score:.0%}", style.colour(mark))
+            for number, mark in enumerate(self._listed)
+        ]
+        self.list.set_choices(choices, *self.list.values())
+
+    def _words(self, mark: Mark) -> str:
+        if not (self._record and self._outcome):
+            return mark.label
+        label = label_behind(self._outcome, mark)
+        other = f" is labelled {label.label}" if label and label.label != mark.label else ""
+        return f"{mark.verdict.capitalize()}: {mark.label}{other}"
+
+    def _go_to_listed(self) -> None:
+        self._choose(next((self._listed[number] for number in self.list.values()), None))
+        self.view.show_part(box_of(self.view.chosen)) if self.view.chosen else self.view.fit()
+
+    def _choose(self, mark: Mark | None) -> None:
+        self.view.choose(mark)
+        self.list.set_values(*(number for number, listed in enumerate(self._listed) if listed is mark))
+        self.list.scroll_to(self.list.current)
+        offered = correction(self._record, self._outcome, mark) if mark and self._record and self._outcome else None
+        self.correct.setVisible(offered is not None)
+        if offered:
+            self.correct.set(offered.title, "check")
+
+    def _correct(self) -> None:
+        assert self._record and self._outcome and self.view.chosen
+        self.fix_asked.emit(partial(correct, self._project, self._outcome, self.view.chosen))
+        if self.list.values():
+            self.list.go_to(self.list.current + 1)
+
+    def _edit(self) -> None:
+        assert self._record and self._outcome
+        mark = self.view.chosen
+        self.place_asked.emit(self._record.id, mark and box_of(label_behind(self._outcome, mark) or mark))

@@ -1,0 +1,104 @@
+"""The pictures sorted by the kind of mistake in them, and misread lines by the characters that were confused."""
+
+from collections import defaultdict
+
+from PySide6.QtCore import QSize
+from PySide6.QtWidgets import QButtonGroup
+
+from lenscast.runtime.evaluation import Outcome
+from lenscast.runtime.verdicts import ERRORS
+from lenscast_ui.evaluate.choosers import View
+from lenscast_ui.evaluate.scored import Scored
+from lenscast_ui.icons import dot
+from lenscast_ui.outcomes.differences import differences
+from lenscast_ui.outcomes.marks import Style, mistakes_of, verdict_colour
+from lenscast_ui.theme import theme
+from lenscast_ui.widgets import STRETCH, Button, Table, column, row
+
+_MEANINGS = {
+    "missed": "Labelled, and not found",
+    "false": "Found where nothing is labelled",
+    "wrong class": "Found in the right place, as another class",
+    "badly placed": "Found, but it overlaps its label too little",
+}
+_MOST_PAIRS = 100
+
+
+class MistakesView(View):
+    place = "filtered"
+    when_empty = "No picture has such a mistake"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.filters: dict[str | None, Button] = {None: Button("All", kind="quiet")}
+        self.filters |= {verdict: Button(verdict, kind="quiet", tip=_MEANINGS[verdict]) for verdict in ERRORS}
+        self._group = QButtonGroup(self)
+        for button in self.filters.values():
+            button.setCheckable(True)
+            self._group.addButton(button)
+        self.filters[None].setChecked(True)
+        self.setLayout(row(*self.filters.values(), STRETCH, gap=0))
+        self._group.buttonClicked.connect(self._pick)
+        theme.changed.connect(self._show_dots)  # after the buttons have redrawn their own icons
+        self._show_dots()
+
+    @staticmethod
+    def title(scored: Scored) -> str | None:
+        return "Mistakes" if scored.answers == "marks" else None
+
+    def present(self, scored: Scored) -> None:
+        self._scored = scored
+        for verdict in ERRORS:
+            self.filters[verdict].setText(f"{verdict.capitalize()} {scored.evaluation.errors.get(verdict, 0):,}")
+            self.filters[verdict].setVisible(verdict in scored.evaluation.errors)
+        self._pick()
+
+    def _show_dots(self) -> None:
+        for verdict in ERRORS:
+            self.filters[verdict].setIconSize(QSize(16, 16))
+            self.filters[verdict].setIcon(dot(verdict_colour(verdict)))
+
+    def _pick(self) -> None:
+        verdict = next(key for key, button in self.filters.items() if button.isChecked())
+        outcomes = self._scored.evaluation.outcomes
+        counts = {outcome.id: sum(mark.verdict == verdict for mark in mistakes_of(outcome)) for outcome in outcomes}
+        held = [outcome for outcome in outcomes if counts[outcome.id] or not verdict]
+        self.marks_style = Style(verdict=verdict)
+        heading = _MEANINGS[verdict] if verdict else "Worst first"
+        self.picked.emit(heading, sorted(held, key=lambda outcome: (-counts[outcome.id], -outcome.loss)))
+
+
+class CharactersView(View):
+    place = "below"
+    when_empty = "The model read every line rightly"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.table = Table("Confused characters")
+        self.table.itemSelectionChanged.connect(self._pick)
+        self.setLayout(column(self.table))
+
+    @staticmethod
+    def title(scored: Scored) -> str | None:
+        return "Characters" if scored.answers == "texts" and scored.errors else None
+
+    def present(self, scored: Scored) -> None:
+        lines: dict[str, list[Outcome]] = defaultdict(list)
+        for outcome in scored.errors:
+            truth, answer = str(outcome.truth), str(outcome.answer)
+            for first, second in differences(truth, answer, scored.match_case):
+                true, read = "" if first is None else truth[first], "" if second is None else answer[second]
+                lines[_confusion(true, read)].append(outcome)
+        self._lines = sorted(lines.items(), key=lambda item: -len(item[1]))[:_MOST_PAIRS]
+        self.table.clearSelection()
+        self.table.fill(["Mistake, commonest first", "Times"], [[w, f"{len(o):,}"] for w, o in self._lines], [1])
+        self.setMaximumHeight(self.table.whole_height())
+        self.table.selectRow(0)
+
+    def _pick(self) -> None:
+        for words, outcomes in (self._lines[number] for number in self.table.selected_rows()):
+            self.picked.emit(words, list({outcome.id: outcome for outcome in outcomes}.values()))
+
+
+def _confusion(true: str, read: str) -> str:
+    return f"“{true}” read as “{read}”" if true and read else f"“{true}” left out" if true else f"“{read}” added"

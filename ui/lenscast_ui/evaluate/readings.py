@@ -1,0 +1,105 @@
+"""Lines of text, each with its label above what the model read, and the characters that differ picked out."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QRectF, QSize
+from PySide6.QtGui import QFont, QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
+
+from lenscast.project import Project
+from lenscast.runtime.evaluation import Outcome
+from lenscast_ui.dataset.pictures import Pictures
+from lenscast_ui.dataset.sample_view import SampleView
+from lenscast_ui.dataset.tiles import LEFT, RIGHT, fitted, paint_picture, set_font
+from lenscast_ui.evaluate.scored import Drift, Scored
+from lenscast_ui.outcomes.differences import differences, paint_text
+from lenscast_ui.outcomes.marks import Style
+from lenscast_ui.theme import theme
+
+_ROW, _PICTURE, _NAMES, _NOTE = 60, QSize(200, 48), 44, 120
+
+
+class Readings(SampleView):
+    def __init__(self, project: Project) -> None:
+        super().__init__(project, "Lines of text")
+        self.pictures = Pictures(self, project)
+        self.pictures.arrived.connect(self.viewport().update)
+        self._match_case = False
+        self._outcomes: Sequence[Outcome] = ()
+        self._fixed: dict[int, str] = {}
+
+    def show_outcomes(self, outcomes: Sequence[Outcome], scored: Scored, style: Style) -> None:
+        self.select_all(False)
+        self._outcomes, self._match_case = outcomes, scored.match_case
+        self.show_ids([outcome.id for outcome in outcomes], from_top=True)
+
+    def mark(self, drift: Drift) -> None:
+        self._fixed = drift.relabelled
+        self.refresh()
+
+    def columns(self) -> int:
+        return 1
+
+    def cell_size(self) -> QSize:
+        return QSize(max(self.viewport().width(), 1), _ROW)
+
+    def describe(self, position: int) -> str:
+        outcome = self._outcomes[position]
+        return f"Labelled {outcome.truth}, read as {outcome.answer or 'nothing'}\n{outcome.file}"
+
+    def paint_cells(self, painter: QPainter, positions: range) -> None:
+        records = self.records(positions)
+        images = self.pictures.get(records.values(), _PICTURE, self.devicePixelRatioF())
+        for position, record in records.items():
+            outcome, cell = self._outcomes[position], QRectF(self.cell_rect(position))
+            painter.setPen(theme.colour("accent_text", self.keyboard_at(position)))
+            painter.setBrush(theme.colour("accent_soft", bool(self.chosen[position])))
+            painter.drawRoundedRect(cell.adjusted(0.5, 0.5, -0.5, -0.5), 8, 8)
+            painter.setOpacity(0.4 if record.excluded else 1)
+            paint_picture(painter, QRectF(cell.left() + 6, cell.top() + 6, *_PICTURE.toTuple()), images.get(record.id))
+            texts = cell.adjusted(_PICTURE.width() + 22, 6, -_NOTE - 16, -6)
+            paint_pair(painter, texts, str(outcome.truth), str(outcome.answer), self._match_case)
+            painter.setOpacity(1)
+            note = "Excluded" if record.excluded else self._fixed.get(record.id)
+            set_font(painter, 12, QFont.Weight.Normal)
+            painter.setPen(theme.colour("accent_text" if note else "muted"))
+            words = fitted(painter, note or f"{outcome.score:.0%} sure", _NOTE)
+            painter.drawText(cell.adjusted(0, 0, -10, 0), RIGHT, words)
+
+
+class Reading(QWidget):
+    """One label and answer; or, without a label, the answer alone."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._texts: tuple[str | None, str, bool] = None, "", False
+        self.setFixedHeight(56)
+
+    def show_texts(self, truth: str | None, answer: str, match_case: bool) -> None:
+        self._texts = truth, answer, match_case
+        self.setAccessibleName(f"Read as {answer}" if truth is None else f"Labelled {truth}, read as {answer}")
+        self.show()
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            paint_pair(painter, QRectF(self.rect()), *self._texts)
+
+
+def paint_pair(painter: QPainter, area: QRectF, truth: str | None, answer: str, match_case: bool) -> None:
+    found = [] if truth is None else differences(truth, answer, match_case)
+    line, plain, even = (
+        QRectF(area.left(), area.top(), area.width(), area.height() / 2),
+        painter.font(),
+        theme.code_font(),
+    )
+    even.setPixelSize(16)  # in a font of even widths, the two lines' characters stand above each other
+    for side, (name, text, tone) in enumerate((("Label", truth, "success"), ("Read", answer, "error"))):
+        if text is not None:
+            set_font(painter, 11, QFont.Weight.Normal)
+            painter.setPen(theme.colour("muted"))
+            painter.drawText(line, LEFT, name)
+            painter.setFont(even)
+            paint_text(painter, line.adjusted(_NAMES, 0, 0, 0), text, [pair[side] for pair in found], tone)
+            painter.setFont(plain)
+            line.translate(0, line.height())

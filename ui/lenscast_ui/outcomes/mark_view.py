@@ -1,0 +1,84 @@
+"""A picture with its marks, which zooms and pans."""
+
+from PySide6.QtCore import QRectF, Qt, Signal
+from PySide6.QtGui import QFont, QMouseEvent, QPainter, QPaintEvent
+
+from lenscast.runtime.evaluation import Mark
+from lenscast.runtime.windows import Region, window_of
+from lenscast_ui.dataset.overlay import box_of, paint_tags, shade_outside
+from lenscast_ui.dataset.tiles import set_font
+from lenscast_ui.dataset.zoom import ZoomView
+from lenscast_ui.outcomes.marks import Marked, label_behind
+
+_NAMED = 40  # marks
+_SLACK = 4  # pixels within which a drag is still a click
+
+
+class MarkView(ZoomView):
+    picked = Signal(object)  # the mark that was clicked, or None
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.marked: Marked | None = None
+        self.chosen: Mark | None = None
+        self.region: Region | None = None  # all that the model sees
+        self.setAccessibleName("The picture with its labels and the model's answer")
+        self.setCursor(Qt.CursorShape.OpenHandCursor)
+
+    def show_marks(self, marked: Marked | None) -> None:
+        self.marked = marked
+        self.update()
+
+    def choose(self, mark: Mark | None) -> None:
+        self.chosen = mark
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            self.paint_image(painter)
+            if self.region:
+                left, top, right, bottom = window_of(self.region, *self.image_size())
+                seen = QRectF(left, top, right - left, bottom - top)
+                shade_outside(painter, self.view().mapRect(seen), self.view().mapRect(QRectF(self.image.rect())))
+            if self.marked and not self.image.isNull():
+                self._paint_marks(painter, self.marked)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        super().mousePressEvent(event)
+        self._pressed = event.position()
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if event.buttons():
+            self.drag_view(event)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        if self.marked and (event.position() - self._pressed).manhattanLength() <= _SLACK:
+            at, reach = self.to_image(event.position()), _SLACK / self.scale
+            marks = [m for m, _ in self.marked.shown() if box_of(m).adjusted(-reach, -reach, reach, reach).contains(at)]
+            self.picked.emit(min(marks, key=lambda mark: box_of(mark).width() * box_of(mark).height(), default=None))
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        self.fit()
+
+    def _paint_marks(self, painter: QPainter, marked: Marked) -> None:
+        """A chosen mark stands out, with the label that it is about."""
+        view, style, shown, chosen = self.view(), marked.style, list(marked.shown()), self.chosen
+        painter.setOpacity(0.35 if chosen else 1)
+        marked.paint(painter, view, 1.6)
+        painter.setOpacity(1)
+        if chosen:
+            behind = label_behind(marked.outcome, chosen)
+            shown = [(mark, labelled) for mark, labelled in shown if mark is chosen or mark is behind]
+            for mark, labelled in shown:
+                marked.paint_mark(painter, mark, labelled, view, 2.4)
+            named = [mark for mark, _ in shown if mark is chosen]
+        else:  # the tag of what was found also stands for its label
+            alone = [mark for mark, labelled in shown if not (labelled and style.found) or mark.verdict == "missed"]
+            named = list(filter(style.stresses, alone))
+        tags = [(view.mapRect(box_of(mark)), _name(mark), style.colour(mark).darker(125)) for mark in named]
+        set_font(painter, 11, QFont.Weight.Medium)
+        paint_tags(painter, tags if len(tags) <= _NAMED else [], 1, QRectF(self.rect()))
+
+
+def _name(mark: Mark) -> str:
+    return mark.label if mark.score is None else f"{mark.label} {mark.score:.0%}"

@@ -1,0 +1,123 @@
+"""Labelled and found marks drawn over a picture. Everything here may run on any thread."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtGui import QColor, QPainter, QPen, QTransform
+
+from lenscast.datasets.records import Shape
+from lenscast.runtime.evaluation import Evaluation, Mark, Outcome
+from lenscast.runtime.verdicts import ERRORS, counted
+from lenscast_ui.dataset.overlay import Overlay, box_of, outline
+from lenscast_ui.theme import theme
+
+_COLOURS = {  # bright, since they lie on photographs
+    "right": "#25c685",
+    "missed": "#ffb01f",
+    "false": "#ff4552",
+    "wrong class": "#cc66ff",
+    "badly placed": "#29b8ff",
+    "ignored": "#9aa1b0",
+}
+_SPECK = 5  # line widths; a smaller error gets a ring, or nobody would see it
+
+
+def verdict_colour(verdict: str) -> QColor:
+    return QColor(_COLOURS[verdict])
+
+
+def as_counted(evaluation: Evaluation) -> Evaluation:
+    """Without the found marks that are below its threshold."""
+    if evaluation.threshold is None:
+        return evaluation
+    outcomes = [o.model_copy(update={"found": counted(o.found, evaluation.threshold)}) for o in evaluation.outcomes]
+    return evaluation.model_copy(update={"outcomes": outcomes})
+
+
+def mistakes_of(outcome: Outcome) -> list[Mark]:
+    """One mark for each: what was found, if that is false or about a label; or else the label."""
+    found = [m for m in outcome.found if m.verdict == "false" or (m.verdict in ERRORS and m.match is not None)]
+    told = {mark.match for mark in found}
+    labels = [mark for number, mark in enumerate(outcome.labelled) if mark.verdict in ERRORS and number not in told]
+    return sorted(labels + found, key=_rank)
+
+
+def mistake_words(outcome: Outcome) -> str:
+    counts = Counter(mark.verdict for mark in mistakes_of(outcome))
+    return ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items()) or "No mistakes"
+
+
+def label_behind(outcome: Outcome, mark: Mark) -> Mark | None:
+    """The labelled mark that a mark is, or is about."""
+    if mark.match is not None:
+        return outcome.labelled[mark.match]
+    return next((label for label in outcome.labelled if label is mark), None)
+
+
+def _rank(mark: Mark) -> tuple[int, float]:
+    return ERRORS.index(mark.verdict), -(mark.score or 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Style:
+    labelled: bool = True
+    found: bool = True
+    classes: Overlay | None = None  # colours by class in place of those by verdict
+    verdict: str | None = None  # with either of these, the other marks fade
+    label: str | None = None
+
+    def colour(self, mark: Mark) -> QColor:
+        if self.classes is None or mark.verdict == "ignored":
+            return verdict_colour(mark.verdict)
+        return self.classes.colour(mark.label) if mark.label in self.classes.numbers else theme.class_colour(0)
+
+    def stresses(self, mark: Mark) -> bool:
+        if self.verdict or self.label:
+            return self.verdict in (None, mark.verdict) and self.label in (None, mark.label)
+        return self.classes is not None or mark.verdict in ERRORS
+
+
+@dataclass(frozen=True, slots=True)
+class Marked:
+    """Labels are dashed, and what the model found is solid."""
+
+    outcome: Outcome
+    style: Style
+
+    def shown(self) -> Iterator[tuple[Mark, bool]]:
+        """Each mark, and whether it is a label."""
+        yield from ((mark, False) for mark in self.outcome.found if self.style.found)
+        yield from ((mark, True) for mark in self.outcome.labelled if self.style.labelled)
+
+    def paint(self, painter: QPainter, view: QTransform, line: float) -> None:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        opacity = painter.opacity()
+        for mark, labelled in sorted(self.shown(), key=lambda shown: self.style.stresses(shown[0])):
+            stressed = self.style.stresses(mark)
+            painter.setOpacity(opacity * (1 if stressed else 0.85))
+            self.paint_mark(painter, mark, labelled, view, line * (1.15 if stressed else 0.8))
+        painter.setOpacity(opacity)
+
+    def paint_mark(self, painter: QPainter, mark: Mark, labelled: bool, view: QTransform, line: float) -> None:
+        colour, box = self.style.colour(mark), view.mapRect(box_of(mark))
+        path = view.map(outline(Shape(mark.label, mark.box, mark.polygons), (0, 0)))
+        if mark.verdict in ERRORS and max(box.width(), box.height()) < _SPECK * line:
+            path.addEllipse(box.center(), _SPECK * line, _SPECK * line)
+        elif mark.polygons and (mark.verdict == "missed" or not (labelled and self.style.found)):
+            painter.fillPath(path, QColor(*colour.getRgb()[:3], 85 if self.style.stresses(mark) else 40))
+        pen = QPen(colour, line)
+        if labelled:
+            pen.setDashPattern([2.5, 2.5])
+            pen.setCapStyle(Qt.PenCapStyle.FlatCap)
+        if labelled and self.style.found and (self.style.classes or mark.verdict == "right"):
+            pen.setColor(Qt.GlobalColor.white)  # on top of an answer of its own colour it would not show
+            pen.setWidthF(0.7 * line)
+        elif self.style.stresses(mark):
+            painter.strokePath(path, QPen(QColor(0, 0, 0, 55), 1.7 * line))
+        painter.strokePath(path, pen)
+        painter.setPen(QPen(pen.color() if labelled else Qt.GlobalColor.white, 0.6 * line))
+        painter.setBrush(Qt.BrushStyle.NoBrush if labelled else colour)
+        for x, y, *_ in mark.points:
+            painter.drawEllipse(view.map(QPointF(x, y)), 1.8 * line, 1.8 * line)

@@ -1,0 +1,90 @@
+"""What a reader of text may answer, and how much it learns from rendered lines."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QSlider, QWidget
+
+from lenscast.config.schema import Datasets
+from lenscast.datasets.records import Record
+from lenscast.errors import LenscastError
+from lenscast.runtime.alphabet import normal
+from lenscast.runtime.pattern import Pattern
+from lenscast_ui.theme import theme
+from lenscast_ui.widgets import Dialog, Text, column, form, restyle, row
+
+
+def reading_words(datasets: Datasets) -> tuple[str, str]:
+    """A title and a note."""
+    case = "Exact case" if datasets.match_case else "Any case"
+    rendered = "with rendered lines" if datasets.rendered is None else f"{datasets.rendered:.0%} rendered"
+    return datasets.pattern or "Any text", f"{case}, {rendered}"
+
+
+class ReadingDialog(Dialog):
+    """The pattern is tried on the labels of `records` as it is typed."""
+
+    def __init__(self, parent: QWidget, datasets: Datasets, records: Sequence[Record]) -> None:
+        self._labels = [normal(record.text) for record in records if record.text]
+        self.pattern = QLineEdit(datasets.pattern or "", placeholderText=r"Any text; or such as [A-Z]{2}-\d{6}")
+        self.pattern.setFont(theme.code_font())
+        self.pattern.setAccessibleName("Pattern")
+        self.fit = Text("", "caption", wrap=True)
+        self.fit.setMinimumHeight(34)
+        self.fit.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.match_case = QCheckBox("An answer in the wrong case counts as wrong")
+        self.match_case.setChecked(datasets.match_case)
+        self.rendered, self._share = QSlider(Qt.Orientation.Horizontal, maximum=95, singleStep=5), Text()
+        self.rendered.setAccessibleName("Share of rendered lines")
+        self._share.setFixedWidth(40)
+        self.automatic = QCheckBox("Automatic")
+        self.automatic.setToolTip("Half, or more where there are few real lines")
+        why = "This share of each batch is drawn from fonts, so that a few photographs are enough."
+        rendered = column(
+            4, row(self.automatic, 8, (self.rendered, 1), self._share), Text(why, "caption", wrap=True), gap=2
+        )
+        fields = form(
+            ("Pattern", column(self.pattern, self.fit, gap=4)),
+            ("Letter case", row(self.match_case, margin=(0, 5, 0, 12))),
+            ("Rendered lines", rendered),
+        )
+        super().__init__(parent, "The text to read", "These are saved in the project.", fields, answers=("Save",))
+        self.setMinimumWidth(580)
+        self.rendered.valueChanged.connect(self._show_share)
+        self.automatic.toggled.connect(self._show_share)
+        self.automatic.setChecked(datasets.rendered is None)
+        self.rendered.setValue(50 if datasets.rendered is None else round(100 * datasets.rendered))
+        self.pattern.textChanged.connect(self._try_pattern)
+        self.pattern.setFocus()
+        self._show_share()
+        self._try_pattern()
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "datasets.pattern": self.pattern.text() or None,
+            "datasets.match_case": self.match_case.isChecked(),
+            "datasets.rendered": None if self.automatic.isChecked() else self.rendered.value() / 100,
+        }
+
+    def _show_share(self) -> None:
+        self.rendered.setEnabled(not self.automatic.isChecked())
+        self._share.setText("" if self.automatic.isChecked() else f"{self.rendered.value()}%")
+
+    def _try_pattern(self) -> None:
+        words, role = "A regular expression that every answer must match. It stops an O being read for a 0.", "caption"
+        if self.pattern.text():
+            try:
+                words, role = self._fit_of(Pattern(self.pattern.text(), "".join(set().union(*self._labels))))
+            except LenscastError as error:
+                words, role = str(error), "error"
+        self.fit.setText(words)
+        restyle(self.fit, role=role)
+        restyle(self.pattern, invalid=role == "error")
+        self.buttons["Save"].setEnabled(role != "error")
+
+    def _fit_of(self, pattern: Pattern) -> tuple[str, str]:
+        tried = f"{len(self._labels):,} labels tried"
+        if misfits := [label for label in self._labels if not pattern.matches(label)]:
+            return f"{len(misfits):,} of {tried} do not match, such as “{misfits[0][:60]}”.", "warning"
+        return f"All {tried} match.", "success"

@@ -1,0 +1,148 @@
+"""Where the model looks: a region of interest, and tiles within it."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import PurePath
+from typing import Any
+
+from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QSpinBox, QWidget
+
+from lenscast.config.schema import Datasets
+from lenscast.config.scope import applies
+from lenscast.datasets.records import Record
+from lenscast.datasets.tiling import TileAdvice, objects_outside, tile_advice
+from lenscast.project import Project
+from lenscast.runtime.windows import Region, tiles_of, window_of
+from lenscast_ui.dataset.full_size import FullSize, Pixels
+from lenscast_ui.dataset.pictures import Look
+from lenscast_ui.training.region_canvas import WHOLE, RegionCanvas
+from lenscast_ui.widgets import STRETCH, Button, Dialog, Line, Text, boxed, column, form, row
+from lenscast_ui.wording import counted
+
+_SIDES = ("Left", "Top", "Right", "Bottom")
+_LEAST = 0.001  # of a picture's side
+_MOST_DRAWN = 2000  # tiles
+
+
+def region_words(datasets: Datasets) -> tuple[str, str]:
+    """A title and a note."""
+    left, top, right, bottom = datasets.region or WHOLE
+    part = f"{(right - left) * (bottom - top):.0%} of the picture" if datasets.region else "The whole picture"
+    return part, f"In tiles of {datasets.tile:,} px" if datasets.tile else "Choose where to look"
+
+
+def advice_words(advice: TileAdvice) -> str:
+    return (
+        f"The labelled things are small: to the network, a usual one is {advice.across:.1f} pixels across. "
+        f"Tiles of {advice.tile:,} pixels would keep them sharp."
+    )
+
+
+class RegionDialog(Dialog):
+    """`records` are the pictures to try it on, and `side` is that of the network's input."""
+
+    def __init__(
+        self, parent: QWidget, project: Project, datasets: Datasets, records: Sequence[Record], side: float
+    ) -> None:
+        self.canvas = RegionCanvas()
+        self.sides = {name: QDoubleSpinBox(suffix=" %", decimals=1, maximum=100) for name in _SIDES}
+        self.whole = Button("Whole picture", "fit", "quiet", lambda: self._set_region(WHOLE))
+        self.tiled = QCheckBox("Look in tiles")
+        self.tile = QSpinBox(suffix=" px", minimum=32, maximum=20_000, singleStep=32)
+        self.overlap = QSpinBox(suffix=" %", maximum=75, singleStep=5)
+        self.left_out, self.cost = Text("", "warning", wrap=True), Text("", "caption", wrap=True)
+        self.advice, self.follow = Text("", "caption", wrap=True), Button("", "spark", on_click=self._follow_advice)
+        self.next = Button("", "chevron-right", "quiet", partial(self._step, 1), tip="Next picture")
+        previous = Button("", "chevron-left", "quiet", partial(self._step, -1), tip="Previous picture")
+        self._name = Line("", "caption")
+        self._tile_fields = boxed(form(("Size", self.tile), ("Overlap", self.overlap)))
+        tiles = boxed(column(self.tiled, self._tile_fields, self.cost, self.advice, self.follow, gap=6))
+        heading = row(Text("Region", "strong"), STRETCH, self.whole)
+        fields = column(heading, form(*self.sides.items()), self.left_out, 6, tiles, STRETCH, gap=6)
+        picture = column((self.canvas, 1), row(previous, self.next, 4, (self._name, 1), gap=0), gap=4)
+        super().__init__(
+            parent,
+            "Where the model looks",
+            "Drag on the picture. The arrow keys move the region, and with Shift they resize it. "
+            "It is saved in the project, and travels with every export.",
+            (row((picture, 1), boxed(fields, 236), gap=16), 1),
+            answers=("Save",),
+        )
+        self.resize(1000, 660)
+        self._records, self._position, self._side, self._look = records, 0, side, Look.of(project)
+        self._region: Region = WHOLE
+        self._may_tile = applies("datasets.tile", project.task)
+        self._loads = FullSize(self, lambda failure: self.text.setText(failure.message), masked=False)
+        self.canvas.overlay = self._look.overlay
+        tiles.setVisible(self._may_tile)
+        self.tiled.setChecked(datasets.tile is not None)
+        self.tile.setValue(datasets.tile or round(side / 32) * 32)
+        self.overlap.setValue(round(100 * datasets.tile_overlap))
+        for box in (*self.sides.values(), self.tile, self.overlap):
+            box.setKeyboardTracking(False)
+        for box in self.sides.values():
+            box.valueChanged.connect(lambda: self._set_region([box.value() / 100 for box in self.sides.values()]))
+        for signal in (self.tiled.toggled, self.tile.valueChanged, self.overlap.valueChanged):
+            signal.connect(self._show)
+        self.canvas.region_changed.connect(self._set_region)
+        self.canvas.setFocus()
+        self._set_region(datasets.region or WHOLE)
+        self._step(0)
+
+    def settings(self) -> dict[str, Any]:
+        for box in (*self.sides.values(), self.tile, self.overlap):
+            box.interpretText()
+        tiled = self.tiled.isChecked()
+        return {
+            "datasets.region": None if self._region == WHOLE else list(self._region),
+            "datasets.tile": self.tile.value() if tiled else None,
+            "datasets.tile_overlap": self.overlap.value() / 100 if tiled else None,
+        }
+
+    def _set_region(self, shares: Sequence[float]) -> None:
+        left, top = (min(share, 1 - _LEAST) for share in shares[:2])
+        right, bottom = max(shares[2], left + _LEAST), max(shares[3], top + _LEAST)
+        self._region = round(left, 5), round(top, 5), round(right, 5), round(bottom, 5)
+        for box, share in zip(self.sides.values(), self._region, strict=True):
+            box.blockSignals(True)
+            box.setValue(100 * share)
+            box.blockSignals(False)
+        outside = objects_outside(self._records, self._region)
+        self.left_out.setText(f"About {max(outside, 0.01):.0%} of the labelled objects lie outside.")
+        self.left_out.setVisible(outside > 0)
+        self.whole.setEnabled(self._region != WHOLE)
+        self._advice = tile_advice(self._records, self._region, self._side)
+        self._show()
+
+    def _show(self) -> None:
+        record, tiled = self._records[self._position], self.tiled.isChecked()
+        whole = window_of(self._region, record.width, record.height)
+        tiles = tiles_of(whole, self.tile.value(), self.overlap.value() / 100) if tiled else []
+        self.canvas.show_region(self._region, tiles if len(tiles) <= _MOST_DRAWN else [])
+        self._tile_fields.setEnabled(tiled)
+        self.cost.setText(
+            f"{counted(len(tiles), 'tile')} in this picture, and the network runs once for each."
+            if tiled
+            else "For small things in large pictures."
+        )
+        advice = None if tiled else self._advice
+        if advice:
+            self.advice.setText(advice_words(advice))
+            self.follow.set(f"Use tiles of {advice.tile:,} px", "spark")
+        for part in (self.advice, self.follow):
+            part.setVisible(bool(advice))
+
+    def _follow_advice(self) -> None:
+        assert self._advice
+        self.tile.setValue(self._advice.tile)
+        self.tiled.setChecked(True)
+
+    def _step(self, by: int) -> None:
+        self._position = (self._position + by) % len(self._records)
+        record = self._records[self._position]
+        self._loads.get(record, self._look, partial(self._take, record))
+
+    def _take(self, record: Record, pixels: Pixels) -> None:
+        self._name.setText(f"{PurePath(record.path).name} · {record.width:,} × {record.height:,} pixels")
+        self.canvas.show_sample(record, pixels)
+        self._show()

@@ -1,0 +1,72 @@
+"""What the model is to look at: a region and tiles, or for a reader the text to expect."""
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
+
+from lenscast.config import Config
+from lenscast.config.scope import applies
+from lenscast.datasets.records import Record
+from lenscast.datasets.tiling import TileAdvice, some_records, tile_advice
+from lenscast.project import Project
+from lenscast.runs.presets import load_preset
+from lenscast_ui.dataset.work import Latest
+from lenscast_ui.failure import Failure
+from lenscast_ui.jobs import in_thread
+from lenscast_ui.training.draft import Draft
+from lenscast_ui.training.reading import ReadingDialog, reading_words
+from lenscast_ui.training.region import RegionDialog, region_words
+from lenscast_ui.widgets import Text, Tile, column
+from lenscast_ui.workspace import Workspace
+
+
+class Subject(QWidget):
+    failed = Signal(Failure)
+
+    def __init__(self, workspace: Workspace, draft: Draft) -> None:
+        super().__init__()
+        self._project, self._draft = workspace.project, draft
+        self._reads = applies("datasets.pattern", self._project.task)
+        self._records: list[Record] = []
+        self._side = 0.0  # of the network's input
+        self._surveys = Latest(self, self.failed.emit)
+        self.tile = Tile("", icon="text" if self._reads else "region", height=50, outlined=True)
+        self.tile.set_end_icon("chevron-right")
+        self.tile.setEnabled(False)
+        self.tile.clicked.connect(self._ask)
+        self.advice = Text("The labelled things are tiny for pictures this large. Tiles would help.", "warning", True)
+        self.advice.hide()
+        self.setLayout(column(self.tile, self.advice, gap=6))
+        if applies("core.image_size", self._project.task):
+            draft.changed.connect(self._survey)
+            workspace.data_changed.connect(self._survey)
+            self._survey()
+
+    def _survey(self) -> None:
+        config = self._draft.config
+        self.tile.say(*(reading_words if self._reads else region_words)(config.datasets))
+        self._surveys.run(lambda: in_thread(self, _survey, self._project, config), self._keep)
+
+    def _keep(self, found: tuple[list[Record], float, TileAdvice | None]) -> None:
+        self._records, self._side, advice = found
+        self.tile.setEnabled(bool(self._records))
+        self.advice.setVisible(advice is not None)
+
+    def _ask(self) -> None:
+        datasets = self._draft.config.datasets
+        dialog = (
+            ReadingDialog(self, datasets, self._records)
+            if self._reads
+            else RegionDialog(self, self._project, datasets, self._records, self._side)
+        )
+        if dialog.ask():
+            try:
+                self._draft.keep(dialog.settings())
+            except OSError as error:
+                self.failed.emit(Failure.of(error))
+
+
+def _survey(project: Project, config: Config) -> tuple[list[Record], float, TileAdvice | None]:
+    records, preset = some_records(project), load_preset(config.core.preset, project.task, on_gpu=False)
+    side = config.core.image_size or preset.size(config.backbones.name or preset.backbone, project.index.count())
+    may_advise = applies("datasets.tile", project.task) and not config.datasets.tile
+    return records, side, tile_advice(records, config.datasets.region, side) if may_advise else None
