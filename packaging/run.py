@@ -57,7 +57,7 @@ def install(everything: bool) -> None:
         say(f"Making {VENV}")
         step([sys.executable, "-m", "venv", "--clear", str(VENV)], "On Debian or Ubuntu, install python3-venv first.")
     say("Installing Lenscast. The first time, this downloads several GB and takes a few minutes.")
-    extras = f"[{','.join(settings['project']['optional-dependencies'])}]" if everything else ""
+    extras = "[test]" if everything else ""
     step(
         [str(python), "-m", "pip", "install", "--disable-pip-version-check", "--editable", f".{extras}"],
         "Check the network and the free disk space, then run this again; it goes on where it stopped.",

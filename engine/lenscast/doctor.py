@@ -1,5 +1,6 @@
 """What this computer can do, what is missing, and how to get it."""
 
+import os
 import platform
 import shutil
 from importlib import import_module, metadata
@@ -28,12 +29,21 @@ class Runtime(BaseModel):
     version: str | None  # None if it does not load
 
 
+class Converter(BaseModel):
+    target: str
+    title: str
+    missing: list[str]  # the packages that `lenscast doctor --install TARGET` would add
+    absent: str | None  # why an export cannot be run on this computer, and so ends as converted
+    tested: bool  # whether we have ever run its runtime
+
+
 class Checkup(BaseModel):
     lenscast: str
     python: str
     system: str
     devices: list[Device]  # best first
     runtimes: list[Runtime]
+    converters: list[Converter]
     weights: list[str]  # the backbones that need no download
     missing: list[str]  # each says how to get it
 
@@ -55,10 +65,22 @@ def devices() -> list[Device]:
     ]
 
 
+def converters() -> list[Converter]:
+    """Loads none of them."""
+    from lenscast.cast.targets import TARGETS
+
+    return [
+        Converter(target=each.name, title=each.title, missing=each.missing(), absent=each.absent(), tested=each.tested)
+        for each in map(TARGETS.__getitem__, TARGETS)
+    ]
+
+
 def checkup() -> Checkup:
     from lenscast.backbones.catalog import CATALOG
     from lenscast.backbones.download import downloaded
+    from lenscast.cast.targets import TARGETS
 
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     runtimes, missing = [], []
     for module, (package, use) in _RUNTIMES.items():
         try:
@@ -73,6 +95,7 @@ def checkup() -> Checkup:
             "An NVIDIA driver is installed, but PyTorch finds no GPU. Update the driver, or install the CUDA build of "
             "PyTorch that suits it (see pytorch.org)."
         )
+    missing += [TARGETS[name].how_to_install() for name in TARGETS if TARGETS[name].missing()]
     weights = [name for name, entry in CATALOG.items() if downloaded(entry.source)]
     if "dinov2-small" not in weights:
         missing.append(
@@ -85,6 +108,7 @@ def checkup() -> Checkup:
         system=platform.platform(),
         devices=found,
         runtimes=runtimes,
+        converters=converters(),
         weights=weights,
         missing=missing,
     )

@@ -14,8 +14,7 @@ class Exported(BaseModel):
     message: str  # the verdict in plain words
     samples: int = 0  # validation samples that went through the real runtime, or its stand-in, from their files
     max_abs_diff: float | None = None  # of raw outputs, against the checkpoint
-    relative_error: float | None = None  # the RMS of those differences, over `spread`
-    spread: float | None = None  # how far the checkpoint's outputs lie from their means, as an RMS
+    relative_error: float | None = None  # the RMS of those differences, over the spread of the checkpoint's outputs
     tolerance: float | None = None  # for fp32 the largest max_abs_diff allowed, else the largest relative_error
     agreement: float | None = None  # share of samples, or of tiles, with the checkpoint's answer
     metric: str = ""  # the one of `metrics` that decides

@@ -38,6 +38,13 @@ class Target:
         """Whether an export can end as verified, and not only as converted."""
         return self.absent() is None
 
+    def runtime(self) -> str | None:
+        """The one that an export is checked in on this computer."""
+        return self.name if self.runs_here() else self.stand_in
+
+    def how_to_install(self) -> str:
+        return f"{self.title} needs {' and '.join(self.missing())}. Run: lenscast doctor --install {self.name}"
+
     def refusal(self, precision: str, signature: Signature, settings: Cast) -> str | None:
         """Why this model cannot be exported so, whatever is installed."""
         if precision not in self.precisions:

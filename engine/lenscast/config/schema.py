@@ -228,8 +228,23 @@ class Loss(Section):
 class Cast(Section):
     onnx: bool = Field(False, description="Export to ONNX when the run ends.")
     torchscript: bool = Field(False, description="Export to TorchScript when the run ends.")
-    opset: int = Field(17, ge=17, le=20, description="The ONNX operator set.")
-    max_loss: float = Field(0.01, ge=0, le=1, description="How much of the metric an FP16 or INT8 export may lose.")
+    tensorrt: bool = Field(False, description="Export for TensorRT when the run ends.")
+    openvino: bool = Field(False, description="Export to OpenVINO when the run ends.")
+    ncnn: bool = Field(False, description="Export to NCNN when the run ends.")
+    mnn: bool = Field(False, description="Export to MNN when the run ends.")
+    tnn: bool = Field(False, description="Export to TNN when the run ends.")
+    coreml: bool = Field(False, description="Export to Core ML when the run ends.")
+    precision: Literal["fp32", "fp16", "int8"] | None = Field(
+        None, description="Of an export that names none. Unset: fp32, or int8 after quantisation-aware training."
+    )
+    max_loss: float = Field(0.01, ge=0, le=1, description="How much of the metric an export may lose.")
+    opset: int = Field(17, ge=14, le=20, description="ONNX: the operator set.")
+    batch_size: int | None = Field(None, ge=1, le=256, description="ONNX: a fixed batch size. Unset, it is free.")
+    dynamic_size: bool = Field(False, description="ONNX: leave the input's height and width free.")
+    torchscript_mode: Literal["trace", "script"] = Field(
+        "trace", description="TorchScript: script keeps the branches and loops that depend on the input."
+    )
+    time_limit: float = Field(600, gt=0, description="Seconds that a converter may work without progress.")
 
 
 class Config(Section):

@@ -1,13 +1,12 @@
 """Tries, in the first seconds, what would otherwise fail after hours."""
 
 import copy
-import tempfile
 from contextlib import closing
-from pathlib import Path
 
 from lenscast.aug import Chain
-from lenscast.cast.conversion import Conversion, mismatch_on_example
-from lenscast.cast.targets import TARGETS, switched_on
+from lenscast.cast.choices import choose
+from lenscast.cast.targets import switched_on
+from lenscast.cast.trial import trial_fault
 from lenscast.errors import LenscastError
 from lenscast.training.device import is_out_of_memory
 from lenscast.training.planning import is_familiar
@@ -31,13 +30,13 @@ def try_step(session: Session, chain: Chain) -> None:
 def try_conversions(session: Session) -> None:
     """A target that the config names must work. An unfamiliar network is tried with ONNX, for a warning only."""
     chosen = switched_on(session.config)
-    for name in chosen or ([] if is_familiar(session.plan) else ["onnx"]):
-        target = TARGETS[name]
+    if not chosen and is_familiar(session.plan):
+        return
+    signature = session.decoder.signature
+    for target, _ in choose(chosen or "onnx", None, signature, session.config):
         session.journal.working(f"Trying a conversion to {target.title}")
         with closing(session.train.plain([[0, session.labelled - 1, 0]])) as batches:
-            conversion = Conversion.of(session.network, next(batches).cpu(), session.config.cast.opset)
-        with tempfile.TemporaryDirectory() as folder:
-            fault = mismatch_on_example(target, conversion, Path(folder))
+            fault = trial_fault(target, session.network, signature, next(batches).cpu(), session.config.cast)
         if fault and chosen:
             raise LenscastError(f"This network cannot be exported to {target.title}, so it was not trained. {fault}")
         if fault:

@@ -1,15 +1,27 @@
 """The commands that describe this computer."""
 
 from dataclasses import asdict
+from typing import Annotated
+
+import typer
 
 from lenscast_studio.system_libraries import complaint
 from lenscast_studio.terminal import JsonFlag, emit, progress_bar, table
 
 
-def doctor(as_json: JsonFlag = False) -> None:
-    """Show the devices and runtimes, what is missing, and how to get it."""
+def doctor(
+    install: Annotated[
+        str, typer.Option(metavar="TARGET[,TARGET...]", help="First install these export targets' converters.")
+    ] = "",
+    as_json: JsonFlag = False,
+) -> None:
+    """Show the devices, runtimes and converters, what is missing, and how to get it."""
+    from lenscast.cast import installing
     from lenscast.doctor import checkup
 
+    with progress_bar() as progress:
+        for name in install.lower().replace(",", " ").split():
+            installing.install(name, progress)
     found = checkup()
     if advice := complaint(window=True):
         found.missing.append(advice)
@@ -18,6 +30,10 @@ def doctor(as_json: JsonFlag = False) -> None:
         untested = "" if device.tested else "; this kind of device has not been tested by us"
         rows.append((device.name, f"{device.description}, trains in {device.precision}{untested}"))
     rows += [(runtime.name, f"{runtime.version or 'missing'}, for {runtime.use}") for runtime in found.runtimes]
+    for each in found.converters:
+        state = f"converts only. {each.absent}" if each.absent else "converts and verifies"
+        untested = "" if each.tested or each.absent else "; its runtime has not been tested by us"
+        rows.append((each.title, f"needs {' and '.join(each.missing)}" if each.missing else state + untested))
     rows.append(("Weights", ", ".join(found.weights) or "none downloaded yet"))
     emit(found, as_json, "\n\n".join([table(rows), *(found.missing or ["Nothing is missing."])]))
 

@@ -1,19 +1,17 @@
-"""What a run can be exported to. A target is a file with a `convert` function, and an entry here."""
+"""What a network can be exported to. A target is a file with a `convert` function, an entry here, and a switch."""
 
-from dataclasses import dataclass
+import sys
 
+from lenscast.cast.target import Target
 from lenscast.config import Config
+from lenscast.config.schema import Cast
 from lenscast.registry import Registry
+from lenscast.runtime.backends.absence import without_coreml, without_tensorrt
+from lenscast.runtime.signature import Signature
 
 
-@dataclass(frozen=True)
-class Target:
-    name: str
-    title: str
-    description: str
-    file: str  # of the model, in the bundle
-    precisions: tuple[str, ...]
-    converter: str  # 'module:function' of (Conversion, path); imported only when used, since it loads torch
+def _on_windows(signature: Signature, settings: Cast) -> str | None:
+    return "Apple's converter does not run on Windows. Export on macOS or Linux." if sys.platform == "win32" else None
 
 
 TARGETS: Registry[Target] = Registry("export target")
@@ -24,16 +22,75 @@ for _target in (
         "ONNX",
         "Runs with ONNX Runtime on nearly any computer, from Python, C++, C# or Java.",
         "model.onnx",
-        ("fp32", "fp16", "int8"),
         "lenscast.cast.targets.onnx:convert",
+        source="chosen-onnx",
+        isolated=False,
     ),
     Target(
         "torchscript",
         "TorchScript",
         "Runs with PyTorch, or with LibTorch from C++.",
         "model.pt",
-        ("fp32",),
         "lenscast.cast.targets.torchscript:convert",
+        lacks={"fp16": "Its bundles are made for the CPU, where PyTorch gains nothing from 16 bits."},
+        source="torchscript",
+        isolated=False,
+    ),
+    Target(
+        "tensorrt",
+        "TensorRT",
+        "The fastest on NVIDIA GPUs and Jetsons. The engine is built on the GPU that will run it.",
+        "model.onnx",
+        "lenscast.cast.targets.tensorrt:convert",
+        absent=without_tensorrt,
+        stand_in="onnx",
+        tested=False,
+    ),
+    Target(
+        "openvino",
+        "OpenVINO",
+        "Made for Intel processors and graphics.",
+        "model.xml",
+        "lenscast.cast.targets.openvino:convert",
+        needs={"openvino": "openvino"},
+    ),
+    Target(
+        "ncnn",
+        "NCNN",
+        "A small runtime for Android, iOS and ARM boards such as the Raspberry Pi.",
+        "model.param",
+        "lenscast.cast.targets.ncnn:convert",
+        needs={"pnnx": "pnnx", "ncnn": "ncnn"},
+    ),
+    Target(
+        "mnn",
+        "MNN",
+        "A small runtime for phones and embedded boards, on their CPU or GPU.",
+        "model.mnn",
+        "lenscast.cast.targets.mnn:convert",
+        needs={"MNN": "MNN"},
+    ),
+    Target(
+        "tnn",
+        "TNN",
+        "For phone apps that already use Tencent's TNN.",
+        "model.tnnproto",
+        "lenscast.cast.targets.tnn:convert",
+        lacks={"int8": "TNN's own tool quantises a model, starting from the fp32 bundle."},
+        absent=lambda: "TNN has no Python package.",
+    ),
+    Target(
+        "coreml",
+        "Core ML",
+        "For iPhone, iPad and Mac apps, on the Neural Engine.",
+        "model.mlpackage",
+        "lenscast.cast.targets.coreml:convert",
+        lacks={"int8": "Its INT8 can be calibrated only on a Mac; start there from the fp32 bundle."},
+        needs={"coremltools": "coremltools"},
+        source="traced",
+        absent=without_coreml,
+        objection=_on_windows,
+        tested=False,
     ),
 ):
     TARGETS.add(_target.name, _target)

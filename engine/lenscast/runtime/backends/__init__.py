@@ -23,5 +23,10 @@ BACKENDS: Registry[Callable[[Path], Backend]] = Registry(
     {
         "onnx": "lenscast.runtime.backends.onnx:OnnxBackend",
         "torchscript": "lenscast.runtime.backends.torchscript:TorchScriptBackend",
+        "tensorrt": "lenscast.runtime.backends.tensorrt:TensorRtBackend",
+        "openvino": "lenscast.runtime.backends.openvino:OpenVinoBackend",
+        "ncnn": "lenscast.runtime.backends.ncnn:NcnnBackend",
+        "mnn": "lenscast.runtime.backends.mnn:MnnBackend",
+        "coreml": "lenscast.runtime.backends.coreml:CoreMlBackend",
     },
 )

@@ -1,0 +1,160 @@
+"""One network on its way to several bundles, with the work that they share done once."""
+
+import math
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from lenscast import storage
+from lenscast.cast import tolerances
+from lenscast.cast.child import faults_contained, in_child
+from lenscast.cast.int8.calibration import Calibration, calibrate
+from lenscast.cast.int8.layers import Layer
+from lenscast.cast.int8.sensitivity import float_choices, noise_of_layers
+from lenscast.cast.job import ConversionError, Job, convert
+from lenscast.cast.kit import Case, fill
+from lenscast.cast.reference import Reference
+from lenscast.cast.result import Exported
+from lenscast.cast.target import Target
+from lenscast.cast.tracing import Tracer
+from lenscast.cast.verdict import judged
+from lenscast.cast.verification import measure
+from lenscast.datasets.records import Record
+from lenscast.progress import Progress
+from lenscast.runtime.bundle import Manifest, checksum, write_manifest
+from lenscast.runtime.model import Model, input_of
+from lenscast.training.order import mixed
+
+T = TypeVar("T")
+
+_CALIBRATION_BYTES, _CALIBRATION_ROWS = 48 << 20, (32, 512)
+_CASES = 3
+
+
+def call(
+    target: Target, function: Callable[..., T], *arguments: Any, doing: str, limit: float, progress: Progress
+) -> T:
+    """Raises `ConversionError`, however the target's converter or runtime fails."""
+    if target.isolated:
+        return in_child(function, *arguments, doing=doing, limit=limit, progress=progress)
+    progress(doing, 0, 0)
+    with faults_contained():
+        return function(*arguments, progress)
+
+
+class Casting:
+    def __init__(
+        self, checkpoint: Model, tracer: Tracer, train: Sequence[Record], val: Sequence[Record], progress: Progress
+    ) -> None:
+        self.checkpoint, self.tracer, self.train, self.progress = checkpoint, tracer, train, progress
+        self.settings = tracer.settings
+        self.reference = Reference.of(checkpoint, val, progress)
+
+    def bundle(self, target: Target, precision: str, folder: Path, run_name: str, run_folder: str) -> Exported:
+        """A bundle that fails its check is kept, marked as failed, and refuses to load."""
+        blank = Exported(
+            target=target.name, precision=precision, path=str(folder), run=run_name, status="failed", message=""
+        )
+        blank.metric, blank.checkpoint_metrics = self.checkpoint.decoder.metric, self.reference.metrics
+        blank.tolerance = tolerances.RELATIVE.get(precision) or tolerances.fp32_tolerance(self.reference.rows)
+        manifest = Manifest(
+            **dict(self.checkpoint.signature),
+            target=target.name,
+            precision=precision,
+            model=target.file,
+            checksums={},
+            run=run_folder,
+        )
+        with storage.atomic_folder(folder) as draft:
+            result = blank
+            try:
+                for kept in self._float_layers(precision):
+                    result = self._attempt(target, kept, draft, manifest, blank.model_copy())
+                    if result.status != "failed" or not result.samples:
+                        break
+            except ConversionError as error:
+                result = blank.model_copy(
+                    update={"message": f"The network could not be converted to {target.title}. {error}"}
+                )
+            manifest.verification = result.model_dump(exclude={"path"})
+            fill(draft, manifest, self._cases(result) if result.status == "converted" else ())
+        return result
+
+    def _float_layers(self, precision: str) -> Iterator[list[Layer]]:
+        yield []
+        if precision == "int8":
+            yield from float_choices(self._noise)
+
+    def _attempt(
+        self, target: Target, kept: list[Layer], draft: Path, manifest: Manifest, result: Exported
+    ) -> Exported:
+        shutil.rmtree(draft)
+        draft.mkdir()
+        manifest.checksums = {}
+        doing, limit = f"Converting to {target.title}", self.settings.time_limit
+        self.progress(doing, 0, 0)
+        job = Job(self.tracer.write(target.source), self.checkpoint.signature, self.settings, result.precision)
+        if result.precision == "int8":
+            job.calibration = self._calibration.of([layer for layer in self._calibration.layers if layer not in kept])
+        call(
+            target,
+            convert,
+            target.converter,
+            job,
+            draft / target.file,
+            doing=doing,
+            limit=limit,
+            progress=self.progress,
+        )
+        files = sorted(path for path in draft.rglob("*") if path.is_file())
+        manifest.checksums = {path.relative_to(draft).as_posix(): checksum(path) for path in files}
+        result.bytes, result.float_layers = sum(path.stat().st_size for path in files), [layer.title for layer in kept]
+        write_manifest(draft, manifest)
+
+        doing = f"Scoring the {target.title} model"
+        if runtime := target.runtime():
+            try:
+                arguments = draft, runtime, self.reference, result, doing
+                result = call(target, measure, *arguments, doing=doing, limit=limit, progress=self.progress)
+            except ConversionError as error:
+                result.message = f"The {target.title} file was written, but its runtime cannot run it: {error}"
+                return result
+        return judged(result, self.checkpoint.decoder, self.settings.max_loss, target.absent())
+
+    @cached_property
+    def _calibration(self) -> Calibration:
+        graph, rows = onnx.load(self.tracer.write("onnx")), self._training_rows()
+        with faults_contained():
+            calibration = calibrate(graph, rows, self.progress)
+        if not calibration.layers:
+            raise ConversionError("It has no convolution or linear layer, other than its last, to compute in INT8.")
+        return calibration
+
+    @cached_property
+    def _noise(self) -> dict[Layer, float]:
+        with faults_contained():
+            return noise_of_layers(onnx.load(self.tracer.write("onnx")), self._calibration, self.progress)
+
+    def _training_rows(self) -> NDArray[np.float32]:
+        """From as many samples as there is room for; with tiles, from any part of each."""
+        wanted = int(
+            np.clip(_CALIBRATION_BYTES // (4 * math.prod(self.checkpoint.signature.input.shape)), *_CALIBRATION_ROWS)
+        )
+        positions, rng = mixed(len(self.train))[:wanted], np.random.default_rng(0)
+        prepared = (self.checkpoint.prepare([input_of(self.train[at])]) for at in positions)
+        return rng.permutation(
+            np.concatenate([rng.permutation(rows)[: wanted // len(positions)].copy() for rows in prepared])
+        )
+
+    def _cases(self, result: Exported) -> list[Case]:
+        records = self.reference.records
+        rows = [self.checkpoint.prepare([input_of(records[at])]) for at in mixed(len(records))[:_CASES]]
+        middles = [each[len(each) // 2][None] for each in rows]
+        allowed = tolerances.ON_DEVICE[result.precision] * tolerances.size_of(self.reference.rows)
+        return [Case(row, self.checkpoint.run(row), max(allowed, 2 * (result.max_abs_diff or 0))) for row in middles]

@@ -1,0 +1,33 @@
+"""Installs the converter of a target into the environment that Lenscast runs in."""
+
+import importlib
+import subprocess
+import sys
+
+from lenscast.cast.child import in_child
+from lenscast.cast.job import ConversionError
+from lenscast.cast.targets import TARGETS
+from lenscast.errors import LenscastError
+from lenscast.progress import Progress, silent
+
+_SILENT_SECONDS = 1800  # pip says nothing during a download
+
+
+def install(target: str, progress: Progress = silent) -> None:
+    """Does nothing if nothing is missing."""
+    packages = TARGETS[target].missing()
+    if not packages:
+        return
+    doing = f"Installing {' and '.join(packages)}"
+    try:
+        in_child(_pip, packages, doing=doing, limit=_SILENT_SECONDS, progress=progress)
+    except ConversionError as error:
+        raise LenscastError(f"{doing} failed. Check the network and the free disk space. {error}") from error
+    importlib.invalidate_caches()
+
+
+def _pip(packages: list[str], progress: Progress) -> None:
+    command = [sys.executable, "-m", "pip", "install", "--disable-pip-version-check", "--no-input", *packages]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode:
+        raise ConversionError("pip said: " + done.stderr.strip().rpartition("\n")[2])

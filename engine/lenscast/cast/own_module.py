@@ -1,0 +1,93 @@
+"""Exports a classifier that Lenscast did not train."""
+
+import copy
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from lenscast.backbones.base import Backbone
+from lenscast.cast.choices import choose
+from lenscast.cast.export import cast
+from lenscast.cast.job import first_line
+from lenscast.cast.result import Exported
+from lenscast.config import Settings, resolve
+from lenscast.datasets.importer import import_data
+from lenscast.errors import LenscastError
+from lenscast.progress import Progress, silent
+from lenscast.project import Project
+from lenscast.runtime.model import Model
+from lenscast.runtime.signature import ImageInput, Signature
+
+
+def export_module(
+    module: nn.Module,
+    data: Project | str | PathLike[str],
+    targets: str | Sequence[str] = "onnx",
+    precision: str | None = None,
+    *,
+    out: str | PathLike[str],
+    size: int | tuple[int, int],
+    mean: tuple[float, float, float] = Backbone.mean,
+    std: tuple[float, float, float] = Backbone.std,
+    classes: Sequence[str] | None = None,
+    progress: Progress = silent,
+    settings: Settings | None = None,
+) -> list[Exported]:
+    """As `export`, for a module that takes N, 3, H, W and gives a logit for each class. The module is not changed.
+
+    `data` is a project or a labelled data set, whose training split calibrates and whose validation split judges.
+    `size` is a side, or the width and height. `classes` are in the order of the outputs; unless given, the data's.
+    """
+    if not isinstance(module, nn.Module):
+        raise LenscastError(f"The module should be a torch.nn.Module, not {type(module).__name__}.")
+    config, (width, height) = resolve(settings or {}), (size, size) if isinstance(size, int) else size
+    with ExitStack() as stack:
+        if isinstance(data, Project) or Project.exists(Path(data)):
+            project = data if isinstance(data, Project) else Project(data)
+        else:
+            project = import_data(data, stack.enter_context(tempfile.TemporaryDirectory()), progress=progress)
+            stack.enter_context(closing(project.index))
+        if project.task != "classify":
+            raise LenscastError(
+                f"The data is for {project.task}, and a whole module is exported as a classifier. For other tasks, "
+                "train with it as backbones.net."
+            )
+        seen = ImageInput(width=width, height=height, mean=mean, std=std, intensity=project.config.datasets.intensity)
+        signature = Signature(task=project.task, classes=list(classes or project.classes), input=seen)
+        chosen, network = choose(targets, precision, signature, config), copy.deepcopy(module).cpu().eval()
+        _try(network, signature)
+        return cast(network, Model(signature, _Eager(network)), project, chosen, config, Path(out), None, progress)
+
+
+class _Eager:
+    provider = "PyTorch"
+
+    def __init__(self, network: nn.Module) -> None:
+        self._network = network
+
+    @torch.no_grad()
+    def __call__(self, batch: NDArray[np.float32]) -> NDArray[np.float32]:
+        return self._network(torch.from_numpy(batch)).numpy()
+
+
+@torch.no_grad()
+def _try(network: nn.Module, signature: Signature) -> None:
+    inputs, wanted = torch.zeros(2, *signature.input.shape), (2, len(signature.classes))
+    try:
+        outputs = network(inputs)
+    except Exception as error:  # the user's code may raise anything
+        raise LenscastError(
+            f"The module fails on a batch of shape {tuple(inputs.shape)}: {first_line(error)}"
+        ) from error
+    if (given := tuple(outputs.shape) if torch.is_tensor(outputs) else f"a {type(outputs).__name__}") != wanted:
+        raise LenscastError(
+            f"For 2 pictures and {wanted[1]} classes the module should give a tensor of shape {wanted}, and gives "
+            f"{given}. If it knows other classes than the data has, name them all in `classes`."
+        )

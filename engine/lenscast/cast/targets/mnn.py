@@ -1,0 +1,100 @@
+"""MNN, for one sample at a time.
+
+The converter is reached through `_tools`. `MNN.tools`, which wraps it, installs packages and reports usage.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import _tools
+import onnx
+from onnx import helper, numpy_helper
+
+from lenscast.cast.graph import readers_of, replace_all
+from lenscast.cast.int8.calibration import Calibration, Channels
+from lenscast.cast.int8.rounding import drift, grid_of, rounded
+from lenscast.cast.job import Job
+
+_LEVELS = 64  # seven bits, since eight overflow on x86 processors without VNNI
+
+
+def convert(job: Job, path: Path) -> None:
+    model, options = job.graph(), []
+    with tempfile.TemporaryDirectory() as scratch:
+        source, recipe = Path(scratch, "model.onnx"), Path(scratch, "int8.json")
+        if job.calibration:
+            recipe.write_text(json.dumps(_recipe(model.graph, job.calibration)), encoding="utf-8")
+            options = ["--compressionParamsFile", str(recipe)]
+        elif job.precision == "fp16":
+            options = ["--fp16"]
+        else:
+            _keep_gelu_exact(model.graph)
+        onnx.save(model, source)
+        _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", str(source), "--MNNModel", str(path), *options])
+
+
+def _keep_gelu_exact(graph: onnx.GraphProto) -> None:
+    """MNN swaps a GELU that it recognises for an estimate, which moves DINOv2's outputs by more than fp32 may. It does
+    not recognise -erf(-x)."""
+    nodes = []
+    for node in graph.node:
+        if node.op_type != "Erf":
+            nodes.append(node)
+            continue
+        names = node.input[0], f"{node.name}/negated", f"{node.name}/erf", node.output[0]
+        nodes += [
+            helper.make_node(kind, [a], [b], b)
+            for kind, a, b in zip(("Neg", "Erf", "Neg"), names, names[1:], strict=False)
+        ]
+    replace_all(graph.node, nodes)
+
+
+def _recipe(graph: onnx.GraphProto, calibration: Calibration) -> dict[str, Any]:
+    """MNN's compression parameters. Convolutions are computed in INT8; linear layers only store their weights so."""
+    nodes, readers = {node.name: node for node in graph.node}, readers_of(graph)
+    stored = {tensor.name: tensor for tensor in graph.initializer}
+    entries: list[dict[str, Any]] = []
+    for layer in calibration.layers:
+        node = nodes[layer.name]
+        # MNN finds a layer by the name of its result, which is that of the next node if it merges the two.
+        merged = ("Relu", "Clip") if layer.kind == "Conv" else ("Add",)
+        results = [node.output[0], *(each.output[0] for each in readers[node.output[0]] if each.op_type in merged)]
+        if layer.kind != "Conv":
+            names = [f"{result}{end}" for result in results for end in ("", "__matmul_converted")]
+            entries += [{"opName": name, "weight": [{"name": name, "bits": 8, "blockSize": -1}]} for name in names]
+            continue
+        weight, seen = numpy_helper.to_array(stored[node.input[1]]), calibration.tensors[layer.source]
+        whole, steps = rounded(weight, 0, _LEVELS)
+        if len(node.input) > 2:
+            bias = numpy_helper.to_array(stored[node.input[2]]) - drift(whole * steps - weight, seen.mean)
+            stored[node.input[2]].CopyFrom(numpy_helper.from_array(bias, node.input[2]))
+        weights = {
+            "name": node.input[1],
+            "bits": 8,
+            "scales": steps.ravel().tolist(),
+            "clampMin": -127,
+            "clampMax": 127,
+        }
+        entries += [
+            {
+                "input": [_grid(layer.source, seen)],
+                "weight": [weights],
+                "output": [_grid(name, calibration.tensors[name])],
+            }
+            for name in results
+        ]
+    return {"version": "3.0.0", "algo": [{"type": "QUANTIZE", "quantParams": {"layer": entries}}]}
+
+
+def _grid(name: str, seen: Channels) -> dict[str, Any]:
+    step, zero = grid_of(seen.span, symmetric=False)
+    return {
+        "name": name,
+        "bits": 8,
+        "scales": [float(step)],
+        "zeroPoint": int(zero) - 128,
+        "clampMin": -128,
+        "clampMax": 127,
+    }

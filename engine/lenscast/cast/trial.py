@@ -1,0 +1,48 @@
+"""Tries a target on an untrained network, so that hours of training do not end in a model that cannot be exported."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lenscast.cast.casting import call
+from lenscast.cast.job import ConversionError, Job, convert
+from lenscast.cast.target import Target
+from lenscast.cast.tolerances import fp32_tolerance
+from lenscast.cast.tracing import Tracer
+from lenscast.cast.verification import outputs_of
+from lenscast.config.schema import Cast
+from lenscast.progress import silent
+from lenscast.runtime.signature import Signature
+
+
+def trial_fault(target: Target, network: nn.Module, signature: Signature, batch: Tensor, settings: Cast) -> str | None:
+    """Converts, and runs another batch size than the converter saw; gives what went wrong, if anything did."""
+    with tempfile.TemporaryDirectory(prefix="lenscast-") as scratch:
+        tracer, path = (
+            Tracer(network, batch[:2], settings, Path(scratch), torch.device("cpu")),
+            Path(scratch, target.file),
+        )
+        tracer.refuse([target])
+        options: dict[str, Any] = {"doing": "", "limit": settings.time_limit, "progress": silent}
+        try:
+            call(
+                target,
+                convert,
+                target.converter,
+                Job(tracer.write(target.source), signature, settings),
+                path,
+                **options,
+            )
+            if not (runtime := target.runtime()):
+                return None
+            outputs = call(target, outputs_of, path, runtime, batch.numpy(), **options)
+        except ConversionError as error:
+            return str(error)
+    expected = tracer.network(batch).numpy()
+    if outputs.shape != expected.shape or not np.abs(outputs - expected).max() <= fp32_tolerance(expected):
+        return "It converts, but then gives other outputs."
+    return None

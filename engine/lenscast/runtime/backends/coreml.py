@@ -1,0 +1,33 @@
+"""Core ML, on macOS. It has not been run by us."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from lenscast.runtime.backends.absence import require, without_coreml
+from lenscast.runtime.backends.batches import Rows, in_batches_of
+from lenscast.runtime.signature import ImageInput
+
+IMAGE = "image"
+
+
+class CoreMlBackend:
+    provider = "Core ML"
+
+    def __init__(self, path: Path) -> None:
+        require("coremltools", "coreml", without_coreml())
+        import coremltools
+
+        self._model = coremltools.models.MLModel(str(path))
+        self._described = self._model.user_defined_metadata["input"]
+
+    def __call__(self, batch: Rows) -> Rows:
+        return in_batches_of(1, self._run, batch)
+
+    def _run(self, row: Rows) -> Rows:
+        if row.ndim == 2:
+            return np.asarray(self._model.predict({"input": row})["output"], np.float32)
+        seen = ImageInput.model_validate_json(self._described)  # the model normalises for itself
+        pixels = np.rint(255 * (row[0].transpose(1, 2, 0) * seen.std + seen.mean)).clip(0, 255).astype(np.uint8)
+        return np.asarray(self._model.predict({IMAGE: Image.fromarray(pixels)})["output"], np.float32)

@@ -1,0 +1,40 @@
+"""MNN, on the CPU."""
+
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lenscast.datasets.parallel import cores
+from lenscast.runtime.backends.absence import require
+from lenscast.runtime.backends.batches import Rows, in_batches_of
+
+
+class MnnBackend:
+    provider = "MNN on the CPU"
+
+    def __init__(self, path: Path) -> None:
+        require("MNN", "mnn")
+        import MNN
+
+        self._mnn, self._net, self._turn = MNN, MNN.Interpreter(str(path)), threading.Lock()
+        self._session = self._net.createSession({"numThread": cores(), "precision": "high"})
+        self._input = self._net.getSessionInput(self._session, "input")
+        self._output = self._net.getSessionOutput(self._session, "output")
+
+    def __call__(self, batch: Rows) -> Rows:
+        with self._turn:
+            return in_batches_of(1, self._run, batch)
+
+    def _run(self, row: Rows) -> Rows:
+        self._input.copyFrom(self._plain(row))
+        if code := self._net.runSession(self._session):
+            raise RuntimeError(f"MNN ended with the code {code}.")
+        outputs = self._plain(np.zeros(self._output.getShape(), np.float32))
+        self._output.copyToHostTensor(outputs)
+        return np.array(outputs.getNumpyData())
+
+    def _plain(self, values: Rows) -> Any:
+        """A tensor with its channels first; MNN's own may pack them in fours."""
+        return self._mnn.Tensor(values.shape, self._mnn.Halide_Type_Float, values, self._mnn.Tensor_DimensionType_Caffe)
