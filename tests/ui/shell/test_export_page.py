@@ -1,10 +1,17 @@
+import zipfile
+from dataclasses import replace
+
 import pytest
+from PySide6.QtCore import QPoint, QPointF, Qt
+from PySide6.QtTest import QTest
 
 import lenscast
 from drawing import QUICK
 from gestures import click, words
 from lenscast.cast.result import Exported
-from lenscast_ui.export.proof import Proof
+from lenscast.cast.targets import TARGETS
+from lenscast.runs.run import Run
+from lenscast_ui.export.results import Results
 
 
 @pytest.fixture
@@ -12,48 +19,111 @@ def run(project):
     return lenscast.train(project, settings=QUICK | {"core.epoch_num": 0})
 
 
+def change(monkeypatch, name, **fields):
+    monkeypatch.setitem(TARGETS._entries, name, replace(TARGETS[name], **fields))
+
+
+def tick(page, *pick):
+    box = page.choice.options.ticks[pick]
+    click(box, QPoint(8, box.height() // 2))
+
+
+def click_row(table, row):
+    click(table.viewport(), table.visualItemRect(table.item(row, 1)).center())
+
+
 def test_without_a_model_the_page_says_what_to_do(window, project, open_page):
     page = open_page(window, project, "export")
     assert not page.primary.isEnabled() and "Train one first" in words(page)
 
 
-def test_only_precisions_that_every_target_has_are_offered(window, project, run, open_page):
+def test_a_destination_or_an_expert_picks_and_refusals_come_first(window, project, run, open_page, monkeypatch):
+    change(monkeypatch, "ncnn", objection=lambda *_: "It has <b>no</b> such layer.")
     page = open_page(window, project, "export")
-    click(page.default.options_button)
-    options = page.options
-    click(options.precisions["int8"])
-    assert page.command()[2:] == ["--to", "onnx", "--precision", "int8"]
-    click(options.targets["torchscript"])
-    assert options.precision() == "fp32" and not options.precisions["int8"].isEnabled()
-    click(options.targets["torchscript"])
-    click(options.targets["onnx"])
+    choice = page.choice
+    assert page.command()[2:] == ["--to", "onnx:fp32"] and not choice.loss.isVisible()
+    click(choice.places.tiles["android"])
+    assert page.command()[3] == "mnn:fp16" and "It has <b>no</b> such layer." in words(page)
+    click(choice.places.tiles["server"])
+    choice.loss.selectAll()
+    QTest.keyClicks(choice.loss, "3\t")
+    assert page.command()[3:] == ["onnx:fp32,onnx:int8", "--set", "cast.max_loss=0.03"]
+
+    click(choice.options_button)
+    assert "no</b> such layer" in words(page) and TARGETS["torchscript"].lacks["fp16"] in words(page)
+    assert not any(choice.options.ticks[pick].isEnabled() for pick in [("ncnn", "fp32"), ("torchscript", "fp16")])
+    tick(page, "onnx", "int8")
+    tick(page, "tnn", "fp32")
+    assert page.command()[3:] == ["onnx:fp32,tnn:fp32"]
+    tick(page, "onnx", "fp32")
+    tick(page, "tnn", "fp32")
     assert not page.primary.isEnabled()
     click(page.back_button)
-    assert page.command()[2:] == ["--to", "onnx", "--precision", "fp32"]
+    assert page.command()[3] == "onnx:fp32,onnx:int8" and page.primary.isEnabled()
 
 
-def test_an_export_can_be_cancelled_and_an_earlier_proof_shown_again(window, project, run, open_page, until):
-    (result,) = lenscast.export(run, "torchscript")
+def test_what_is_missing_is_named_and_installed_on_a_click(
+    window, project, run, open_page, until, monkeypatch, tmp_path
+):
+    """With the real pip, from a folder and into another."""
+    for name, value in {"NO_INDEX": 1, "FIND_LINKS": tmp_path, "TARGET": tmp_path / "site"}.items():
+        monkeypatch.setenv(f"PIP_{name}", str(value))
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    change(monkeypatch, "openvino", needs={"converter_for_a_test": "converter-for-a-test"})
+    page = open_page(window, project, "export")
+    notice = page.choice.notice
+    click(page.choice.places.tiles["intel"])
+    assert "install converter-for-a-test" in words(notice) and page.primary.text() == "Install and export"
+    click(page.primary)
+    until(lambda: page.step == "model")
+    assert "Installing converter-for-a-test failed" in words(page.banner)
+
+    with zipfile.ZipFile(tmp_path / "converter_for_a_test-1-py3-none-any.whl", "w") as wheel:
+        about = "converter_for_a_test-1.dist-info"
+        wheel.writestr("converter_for_a_test.py", "")
+        wheel.writestr(f"{about}/METADATA", "Metadata-Version: 2.1\nName: converter-for-a-test\nVersion: 1\n")
+        wheel.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(f"{about}/RECORD", "")
+    click(notice.buttons["Install"])
+    until(lambda: page.step == "model")
+    assert not notice.isVisible() and not page.banner.isVisible() and page.primary.text() == "Export"
+
+
+def test_an_export_can_be_cancelled_and_a_failed_int8_leads_to_training(window, project, run, open_page, until):
+    (result,) = lenscast.export(run, "onnx")
+    lost = {"status": "failed", "precision": "int8", "message": "It loses 9 points."}
+    manifest = lenscast.Bundle(result.path).manifest
+    manifest.verification |= lost
+    (project.folder / "exports/int8").mkdir()
+    (project.folder / "exports/int8/bundle.json").write_text(manifest.model_dump_json())
     page = open_page(window, project, "export")
     click(page.primary)
     click(page.working.progress.cancel_button)
     until(lambda: page.step == "model")
-    table = page.earlier.table
-    assert table.rowCount() == 1
-    click(table.viewport(), table.visualItemRect(table.item(0, 1)).center())
-    assert result.message in words(page) and "TorchScript, FP32" in words(page)
+    click_row(page.earlier.table, [each.status for each in page.earlier.results].index("failed"))
+    assert "It loses 9 points." in words(page) and "Recommended: ONNX FP32" in words(page)
+
+    until(page.results.proof.qat_button.isVisible)
+    click(page.results.proof.qat_button)
+    (made,) = (each for each in Run.all(project) if each.folder != run.folder)
+    assert made.config.core.qat and made.config.core.model_path.endswith(run.name)
+    until(lambda: window.view.page.key == "train")
+    assert made.status in ("queued", "running")
 
 
 @pytest.mark.full
-def test_two_targets_go_to_a_chosen_folder_and_a_damaged_run_is_named(window, project, run, open_page, until, tmp_path):
+def test_several_exports_go_to_a_chosen_folder_and_a_damaged_run_is_named(
+    window, project, run, open_page, until, tmp_path
+):
     page = open_page(window, project, "export")
-    click(page.default.options_button)
-    click(page.options.targets["torchscript"])
-    page.options.set_out(tmp_path / "out")
+    click(page.choice.options_button)
+    tick(page, "torchscript", "fp32")
+    tick(page, "tnn", "fp16")
+    page.choice.set_out(tmp_path / "out")
     click(page.primary)
-    until(lambda: page.step == "proof")
-    assert [proof.badge.text() for proof in page.proofs] == ["Verified"] * 2
-    assert len(list(tmp_path.glob("out/*/bundle.json"))) == 2
+    until(lambda: page.step != "working")
+    assert [page.results.table.item(row, 1).text() for row in range(3)] == ["Verified", "Verified", "Converted"]
+    assert len(list(tmp_path.glob("out/*/card.html"))) == 3
 
     run.model_path.write_bytes(b"junk")
     click(page.primary)
@@ -62,11 +132,32 @@ def test_two_targets_go_to_a_chosen_folder_and_a_damaged_run_is_named(window, pr
     assert "damaged" in words(page.banner) and "Details" not in page.banner.buttons
 
 
-def test_a_failed_proof_gives_its_reason_and_does_not_offer_the_file(qtbot):
-    figures = {"agreement": 0.5, "metrics": {"accuracy": 0.4}, "checkpoint_metrics": {"accuracy": 0.9}}
-    result = Exported(target="onnx", precision="int8", path="x", status="failed", message="It loses.", **figures)
-    proof = Proof(result, "accuracy", table=False)
-    qtbot.addWidget(proof)
-    proof.show()
-    assert all(text in words(proof) for text in ("Failed", "It loses.", "40.0%", "The checkpoint: 90.0%"))
-    assert "x" not in words(proof).split("\n")
+def test_the_table_and_the_plot_compare_and_either_leads_to_a_proof(qtbot):
+    def exported(target, precision, status, accuracy, latency, size):
+        scores = {"metrics": {"accuracy": accuracy}, "checkpoint_metrics": {"accuracy": 0.9}, "agreement": 0.5}
+        figures = {"latency_ms": latency, "bytes": size, "computer": "A <b>chip</b>", "message": f"Of {precision}."}
+        return Exported(target=target, precision=precision, path="the/path", status=status, **scores, **figures)
+
+    results = Results("accuracy", rows=False)
+    qtbot.addWidget(results)
+    results.resize(1000, 600)
+    results.show()
+    slow, fast = exported("onnx", "fp32", "verified", 0.9, 20, 40e6), exported("mnn", "fp16", "verified", 0.9, 9, 20e6)
+    failed, converted = (
+        exported("onnx", "int8", "failed", 0.4, 5, 1e7),
+        exported("tnn", "fp32", "converted", 1, None, 1),
+    )
+    results.fill([slow, fast, failed, converted], offer_qat=False)
+    qtbot.waitUntil(results.proof.isVisible)
+    assert all(text in words(results) for text in ("Recommended: MNN FP16", "on A <b>chip</b>", "Of fp16.", "the/path"))
+    assert [results.table.item(2, place).text() for place in range(1, 5)] == ["Failed", "40.0%", "5.0 ms", "10.0 MB"]
+    sizes = [spot.size() for spot in results.plot.dots.points()]
+    assert len(sizes) == 3 and sizes[0] > sizes[1] > sizes[2]
+
+    plot = results.plot
+    plot.grab()  # which lays it out
+    click(plot.viewport(), plot.mapFromScene(plot.view.mapViewToScene(QPointF(5, 0.4))))
+    qtbot.waitUntil(lambda: "Of int8." in words(results))
+    assert "The checkpoint: 90.0%" in words(results) and "the/path" not in words(results)
+    QTest.keyClick(results.table, Qt.Key.Key_Down)
+    assert results.proof.badge.text() == "Converted"

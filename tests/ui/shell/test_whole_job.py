@@ -55,7 +55,7 @@ def test_from_a_dropped_folder_to_a_proven_model(qtbot, window, until, tmp_path)
     export = window.view.page
     click(export.primary)
     until(lambda: export.step != "working")
-    (proof,) = export.proofs
+    proof = export.results.proof
     assert proof.badge.text() == "Verified", words(export)
     assert [stat.value.text() for stat in proof.stats[:2]] == ["100.0%", monitor.score.value.text()]
     until(lambda: steps["export"].note == "ONNX, verified")

@@ -1,73 +1,67 @@
-"""The wizard's second page: targets, precision and place."""
+"""For an expert: a tick for each target at each precision."""
 
-from pathlib import Path
+from collections.abc import Collection
 
-from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QButtonGroup, QFileDialog
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QCheckBox, QGridLayout, QWidget
 
+from lenscast.cast.kit.destinations import Pick
+from lenscast.cast.target import PRECISIONS
 from lenscast.cast.targets import TARGETS
-from lenscast_ui.widgets import STRETCH, Button, Card, Line, Text, Tile, row
+from lenscast_ui.export.stock import Model, Stock
+from lenscast_ui.widgets import Badge, Line, Text, plain_tip
 
-DEFAULT_TARGET = "onnx"
-PRECISIONS = {
+_PRECISIONS = {
     "fp32": "The same answers as the checkpoint",
-    "fp16": "Half the size; made for GPUs",
-    "int8": "A quarter of the size; may lose accuracy",
+    "fp16": "Half the size; made for GPUs and phones",
+    "int8": "A quarter of the size, and often faster; may lose accuracy",
 }
-_IN_PROJECT = "The project's exports folder"
 
 
-class Options(Card):
+class Options(QWidget):
     changed = Signal()
 
     def __init__(self) -> None:
-        self.targets = {name: Tile(TARGETS[name].title, TARGETS[name].description, height=56) for name in TARGETS}
-        self.precisions = {name: Tile(name.upper(), note, height=56) for name, note in PRECISIONS.items()}
-        self.out: Path | None = None
-        self._place, self._limits = Line(_IN_PROJECT, "muted"), Text("", "caption")
-        self._home_button = Button("Use the project's", kind="quiet", on_click=lambda: self.set_out(None))
-        super().__init__(
-            Text("Where will the model run?", "heading"),
-            *self.targets.values(),
-            10,
-            row(Text("Precision", "heading"), STRETCH, self._limits),
-            row(*((tile, 1) for tile in self.precisions.values())),
-            10,
-            Text("Save in", "heading"),
-            row((self._place, 1), self._home_button, Button("Choose a folder", "folder", on_click=self._choose_out)),
-            gap=8,
-            margin=20,
-        )
-        self._group = QButtonGroup(self)
-        for tile in self.precisions.values():
-            self._group.addButton(tile)
-        self.targets[DEFAULT_TARGET].setChecked(True)
-        self.precisions["fp32"].setChecked(True)
-        for tile in self.targets.values():
-            tile.toggled.connect(self._limit)
-        self._home_button.hide()
+        super().__init__()
+        self.ticks = {Pick(name, bits): QCheckBox(bits.upper()) for name in TARGETS for bits in PRECISIONS}
+        self.notes = {name: Line("", "muted") for name in TARGETS}
+        self.badges = {name: Badge() for name in TARGETS}
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setHorizontalSpacing(16)
+        grid.setVerticalSpacing(8)
+        grid.setColumnStretch(len(PRECISIONS) + 1, 1)
+        for line, name in enumerate(TARGETS):
+            ticks = [self.ticks[Pick(name, precision)] for precision in PRECISIONS]
+            for place, part in enumerate([Text(TARGETS[name].title, "strong"), *ticks, self.notes[name]]):
+                grid.addWidget(part, line, place)
+            grid.addWidget(self.badges[name], line, len(ticks) + 2, Qt.AlignmentFlag.AlignRight)
+        for pick, tick in self.ticks.items():
+            tick.setAccessibleName(f"{TARGETS[pick.target].title} {tick.text()}")
+            tick.clicked.connect(self.changed)
 
-    def chosen_targets(self) -> list[str]:
-        return [name for name, tile in self.targets.items() if tile.isChecked()]
+    def value(self) -> list[Pick]:
+        return [pick for pick, tick in self.ticks.items() if tick.isChecked()]
 
-    def precision(self) -> str:
-        return next(name for name, tile in self.precisions.items() if tile.isChecked())
+    def set_value(self, picks: Collection[Pick]) -> None:
+        for pick, tick in self.ticks.items():
+            tick.setChecked(pick in picks)
 
-    def set_out(self, folder: Path | None) -> None:
-        self.out = folder
-        self._place.setText(str(folder or _IN_PROJECT))
-        self._home_button.setVisible(folder is not None)
-
-    def _choose_out(self) -> None:
-        if chosen := QFileDialog.getExistingDirectory(self, "Choose where the export goes"):
-            self.set_out(Path(chosen))
-
-    def _limit(self) -> None:
-        chosen = [TARGETS[name] for name in self.chosen_targets()]
-        for name, tile in self.precisions.items():
-            tile.setEnabled(all(name in target.precisions for target in chosen))
-        if not self.precisions[self.precision()].isEnabled():
-            self.precisions["fp32"].setChecked(True)
-        narrow = [target for target in chosen if len(target.precisions) < len(PRECISIONS)]
-        self._limits.setText("; ".join(f"{t.title} takes {' or '.join(t.precisions).upper()} only" for t in narrow))
-        self.changed.emit()
+    def offer(self, model: Model, stock: Stock) -> None:
+        for pick, tick in self.ticks.items():
+            tick.setEnabled(pick not in model.refusals)
+            tick.setChecked(tick.isChecked() and tick.isEnabled())
+            tick.setToolTip(plain_tip(model.refusals.get(pick, _PRECISIONS[pick.precision])))
+        for name, note in self.notes.items():
+            target = TARGETS[name]
+            refused = [model.refusals.get(Pick(name, precision)) for precision in target.precisions]
+            reasons = [*dict.fromkeys(filter(None, refused))] or [target.description, *target.lacks.values()]
+            note.setText(" ".join(dict.fromkeys(reasons)))
+            if all(refused):
+                self.badges[name].say("Cannot hold this model", "error")
+            elif stock.missing[name]:
+                self.badges[name].say("Not installed", "info")
+            elif stock.absent[name]:
+                self.badges[name].say("Checked on the device", "warning")
+            else:
+                self.badges[name].say("Verified here", "success")

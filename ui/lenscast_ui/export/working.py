@@ -1,23 +1,27 @@
-"""The wizard's third page: what an export has done, and what it is doing."""
+"""The wizard's second page: what has been done, and what is being done."""
 
 from lenscast_ui.jobs import Job
 from lenscast_ui.widgets import Card, Glyph, Line, ProgressStrip, Text, clear, column, row
 
-_ABOUT = "The file is written, loaded again in its own runtime, and given your validation data from the files."
+_STAGES_SHOWN = 10
 
 
 class Working(Card):
     def __init__(self) -> None:
-        self.progress, self._done = ProgressStrip(), column()
-        super().__init__(Text(_ABOUT, "muted", wrap=True), 4, self._done, self.progress, title="Exporting", margin=20)
-        self._stage = ""
+        self.progress, self._about, self._lines = ProgressStrip(), Text("", "muted", wrap=True), column()
+        super().__init__(self._about, 4, self._lines, self.progress, title="Exporting", margin=20)
+        self._stages: list[str] = []
 
-    def follow(self, job: Job) -> None:
-        clear(self._done)
-        self._stage = "Loading the run"
-        self.progress.follow(job, self._stage).progressed.connect(self._advance)
+    def follow(self, job: Job, title: str, about: str, stage: str) -> None:
+        clear(self._lines)
+        self.heading.setText(title)
+        self._about.setText(about)
+        self._stages = [stage]
+        self.progress.follow(job, stage).progressed.connect(self._advance)
 
     def _advance(self, stage: str) -> None:
-        if stage != self._stage:
-            self._done.addLayout(row(Glyph("check", "success", 16), (Line(self._stage, "muted"), 1)))
-            self._stage = stage
+        if stage != self._stages[-1]:
+            clear(self._lines)
+            for done in self._stages[-_STAGES_SHOWN:]:
+                self._lines.addLayout(row(Glyph("check", "success", 16), (Line(done, "muted"), 1)))
+            self._stages.append(stage)

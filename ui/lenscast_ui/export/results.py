@@ -1,0 +1,65 @@
+"""The wizard's last page: the exports side by side, the one to use, and the proof of the one that is selected."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
+
+from lenscast.cast.kit.destinations import recommend
+from lenscast.cast.result import Exported
+from lenscast.runtime.review import metric_title
+from lenscast_ui.export.proof import Proof
+from lenscast_ui.export.tradeoff import Tradeoff
+from lenscast_ui.export.wording import cells_of, listed, title_of
+from lenscast_ui.widgets import STRETCH, Card, Line, Table, Text, clear, column, row
+
+_ROW, _ROWS = 32, range(5, 8)  # pixels; and how many the table has room for, with its heading
+
+
+class Results(QWidget):
+    qat_requested = Signal()
+
+    def __init__(self, metric: str, rows: bool) -> None:
+        super().__init__()
+        self._metric, self._rows = metric, rows
+        self.results: Sequence[Exported] = []
+        self.proof: Proof | None = None
+        self._offer_qat = False
+        self.advice, self.reason = Text("", "heading"), Line("", "muted")
+        self.table, self.plot = Table("Exports", wide=0), Tradeoff(metric)
+        self.computer = Text("", "caption", wrap=True)
+        self._proof = column()
+        sides = row((self.table, 6), (self.plot, 5), gap=16)
+        card = Card(row(self.advice, (self.reason, 1), gap=12), sides, self.computer, margin=(20, 16, 20, 14))
+        self.setLayout(column(card, self._proof, STRETCH, gap=12))
+        self.table.itemSelectionChanged.connect(self._prove)
+        self.plot.chosen.connect(self.table.selectRow)
+
+    def fill(self, results: Sequence[Exported], offer_qat: bool, selected: Exported | None = None) -> None:
+        self.table.clearSelection()
+        self.results, self._offer_qat = results, offer_qat
+        best, reason = recommend(results)
+        self.advice.setText(f"Recommended: {title_of(best)}" if best else "No recommendation")
+        self.reason.setText(reason)
+        rows = [cells_of(result, self._metric) for result in results]
+        for number, cells in enumerate(rows, 1):
+            cells[0] = f"{number}   {cells[0]}"  # as in the plot
+        self.table.fill(("Target", "Result", metric_title(self._metric), "Latency", "Size"), rows, (2, 3, 4))
+        for part in (self.table, self.plot):
+            part.setFixedHeight(_ROW * min(max(len(rows) + 1, _ROWS[0]), _ROWS[-1]) + 6)
+        self.plot.fill(results)
+        computers = dict.fromkeys(result.computer for result in results if result.latency_ms is not None)
+        self.computer.setText(
+            f"Latency was measured on {listed(computers)}. Another device may rank these differently."
+            if computers
+            else "Latency was not measured, since none of these ran on this computer."
+        )
+        self.table.selectRow(results.index(selected or best or results[0]))
+
+    def _prove(self) -> None:
+        for number in self.table.selected_rows():
+            clear(self._proof)
+            self.proof = Proof(self.results[number], self._metric, self._rows, self._offer_qat)
+            self.proof.qat_requested.connect(self.qat_requested)
+            self._proof.addWidget(self.proof)
+            self.plot.select(number)

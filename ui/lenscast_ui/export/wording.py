@@ -1,0 +1,49 @@
+"""An export in a few words."""
+
+from collections.abc import Iterable
+
+from lenscast.cast.kit.destinations import Pick
+from lenscast.cast.result import Exported
+from lenscast.cast.targets import TARGETS
+from lenscast.runtime.review import metric_text
+from lenscast_ui.wording import file_size
+
+VERDICTS = {  # the words, and their tone
+    "verified": ("Verified", "success"),
+    "converted": ("Converted", "warning"),
+    "failed": ("Failed", "error"),
+}
+
+
+def title_of(*picks: Pick | Exported) -> str:
+    """As in 'ONNX FP32 and INT8, NCNN FP16'."""
+    precisions: dict[str, list[str]] = {}
+    for pick in picks:
+        title = TARGETS[pick.target].title if pick.target in TARGETS else pick.target
+        precisions.setdefault(title, []).append(pick.precision.upper())
+    return ", ".join(f"{title} {listed(names)}" for title, names in precisions.items())
+
+
+def listed(names: Iterable[str]) -> str:
+    *first, last = names
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def score_text(metrics: dict[str, float], metric: str) -> str:
+    return metric_text(metric, metrics[metric]) if metric in metrics else "–"
+
+
+def latency_text(result: Exported) -> str:
+    return "–" if result.latency_ms is None else f"{result.latency_ms:,.{2 if result.latency_ms < 1 else 1}f} ms"
+
+
+def cells_of(result: Exported, metric: str) -> list[str]:
+    """Target, verdict, metric, latency and size."""
+    size = file_size(result.bytes) if result.bytes else "–"
+    return [
+        title_of(result),
+        VERDICTS[result.status][0],
+        score_text(result.metrics, metric),
+        latency_text(result),
+        size,
+    ]
