@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lenscast.runs.threshold import choose_threshold, reset_threshold
     from lenscast.runtime.bundle import Bundle
     from lenscast.sample import Sample
+    from lenscast.serve.pipeline import Pipeline
     from lenscast.training.api import resume, train
     from lenscast.training.loop import Batch, Hook
     from lenscast.training.trainer import Trainer
@@ -29,6 +30,7 @@ __all__ = [
     "Config",
     "Hook",
     "LenscastError",
+    "Pipeline",
     "Project",
     "Run",
     "Sample",
@@ -61,6 +63,7 @@ _HOMES = {
     "runs.threshold": ("choose_threshold", "reset_threshold"),
     "runtime.bundle": ("Bundle",),
     "sample": ("Sample",),
+    "serve.pipeline": ("Pipeline",),
     "training.api": ("resume", "train"),
     "training.loop": ("Batch", "Hook"),
     "training.trainer": ("Trainer",),

@@ -46,6 +46,10 @@ class ImageError(LenscastError):
         return type(self), (self.name, self.reason)
 
 
+class TooManyPixels(ImageError):
+    """Told from its header, before any pixel is decoded."""
+
+
 @dataclass(frozen=True, slots=True)
 class Header:
     width: int  # of the upright picture
@@ -92,13 +96,13 @@ def read_image(source: ImageSource, intensity: Intensity | None = None, min_side
     return to_rgb(read_native(source, min_side), intensity)
 
 
-def read_native(source: ImageSource, min_side: int = 0) -> NDArray[Any]:
+def read_native(source: ImageSource, min_side: int = 0, max_pixels: int = MAX_PIXELS) -> NDArray[Any]:
     """Upright grey, grey and alpha, RGB or RGBA pixels at the depth that they were stored in."""
     if isinstance(source, np.ndarray):
         return source
     if isinstance(source, Image.Image):
         return _pixels(ImageOps.exif_transpose(source))
-    with _opened(source) as image:
+    with _opened(source, min(max_pixels, MAX_PIXELS)) as image:
         if _is_deep(image) and image.mode in ("RGB", "RGBA"):
             return _deep_colour(source, image)
         if min_side:
@@ -139,16 +143,16 @@ def _to_bytes(pixels: NDArray[Any], intensity: Intensity | None) -> NDArray[np.u
 
 
 @contextmanager
-def _opened(source: str | PathLike[str] | bytes) -> Iterator[Image.Image]:
+def _opened(source: str | PathLike[str] | bytes, max_pixels: int = MAX_PIXELS) -> Iterator[Image.Image]:
     name = "The image" if isinstance(source, bytes) else source
-    too_large = f"it has more than {MAX_PIXELS:,} pixels"
+    too_large = f"it has more than {max_pixels:,} pixels"
     try:
         with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=_DECODERS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise ImageError(name, too_large)
+            if image.width * image.height > max_pixels:
+                raise TooManyPixels(name, too_large)
             yield image
     except Image.DecompressionBombError as error:
-        raise ImageError(name, too_large) from error
+        raise TooManyPixels(name, too_large) from error
     except UnidentifiedImageError as error:
         size = len(source) if isinstance(source, bytes) else Path(source).stat().st_size
         reason = "it is not a JPEG, PNG, BMP, TIFF, WebP, GIF or PNM image" if size else "the file is empty"

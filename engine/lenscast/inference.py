@@ -25,13 +25,22 @@ from lenscast.runtime.heat import heat_of
 from lenscast.runtime.inspection import Cut, Tradeoff, has_alarms
 from lenscast.runtime.model import Model
 from lenscast.runtime.signature import category_of
+from lenscast.serve.definition import Definition
+from lenscast.serve.files import pipeline_answers
+from lenscast.serve.pipeline import Pipeline
 
 PathName = str | PathLike[str]
 
 
-def load(model: PathName) -> Model:
-    """The model of a run's or a bundle's folder, ready to `predict`."""
+def load(model: PathName) -> Model | Pipeline:
+    """The model of a run's or a bundle's folder, or the pipeline of a TOML file or its folder, ready to `predict`."""
+    return Pipeline(model) if _is_pipeline(model) else load_model(model)
+
+
+def load_model(model: PathName) -> Model:
     folder = Path(model).expanduser().resolve()
+    if _is_pipeline(folder):
+        raise LenscastError(f"{folder} is a pipeline, and this needs one model. Name one of its bundles.")
     if Bundle.exists(folder):
         return Bundle(folder).load()
     if not Run.exists(folder):
@@ -44,7 +53,7 @@ def load(model: PathName) -> Model:
 
 
 def predict(
-    model: Model | PathName,
+    model: Model | Pipeline | PathName,
     files: PathName | Sequence[PathName],
     *,
     threshold: float | None = None,
@@ -60,7 +69,12 @@ def predict(
     if threshold is not None and not 0 <= threshold <= 1:
         raise LenscastError(f"The threshold should lie between 0 and 1, not at {threshold}.")
     paths = [Path(file).expanduser().absolute() for file in ([files] if isinstance(files, str | PathLike) else files)]
-    return answers_for(_model(model), paths, threshold, progress, skipped, Path(masks).expanduser() if masks else None)
+    folder = Path(masks).expanduser() if masks else None
+    if not isinstance(model, Model | Pipeline) and _is_pipeline(model):
+        model = Pipeline(model)
+    if isinstance(model, Pipeline):
+        return pipeline_answers(model, paths, threshold, progress, skipped, folder)
+    return answers_for(_model(model), paths, threshold, progress, skipped, folder)
 
 
 def evaluate(
@@ -143,12 +157,16 @@ def _project_of(folder: Path) -> Project:
     return Run(folder).project
 
 
+def _is_pipeline(model: PathName) -> bool:
+    return Definition.exists(Path(model).expanduser())
+
+
 def _model(model: Model | PathName) -> Model:
     """The last one loaded is kept, for as long as its file stays the same."""
     if isinstance(model, Model):
         return model
     if isinstance(model, Run) and model.live:
-        return load(model)
+        return load_model(model)
     folder = Path(model).expanduser().resolve()
     files = [folder] if folder.is_file() else [p for p in folder.glob("*.*") if p.stem in ("model", "bundle", "run")]
     return _kept(folder, tuple((path.name, path.stat().st_mtime_ns) for path in sorted(files)))
@@ -156,4 +174,4 @@ def _model(model: Model | PathName) -> Model:
 
 @lru_cache(1)
 def _kept(folder: Path, stamps: object) -> Model:
-    return load(folder)
+    return load_model(folder)

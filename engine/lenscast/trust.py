@@ -39,6 +39,10 @@ def vouch_for(path: Path) -> None:
     _write(_voucher(path, path), path.resolve())
 
 
+def stop_vouching_for(path: Path) -> None:
+    _voucher(path, path).unlink(missing_ok=True)
+
+
 def vouches_for(path: Path, origin: Path | None = None) -> bool:
     """A copy counts only with its `origin`, since that is where its imports come from."""
     return _voucher(path, origin or path).is_file()

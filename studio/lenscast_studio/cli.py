@@ -10,7 +10,20 @@ import typer
 
 from lenscast.errors import Crashed, explain
 from lenscast.startup import collect_seldom
-from lenscast_studio.commands import bench, computer, data, export, models, render, runs, split, threshold, train, trust
+from lenscast_studio.commands import (
+    bench,
+    computer,
+    data,
+    export,
+    models,
+    render,
+    runs,
+    serve,
+    split,
+    threshold,
+    train,
+    trust,
+)
 from lenscast_studio.terminal import say
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -61,6 +74,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)
+app.command("serve", cls=serve.ServeCommand)(serve.serve)
 
 _bench = typer.Typer(help="Time a part of Lenscast on a project.", rich_markup_mode=None, no_args_is_help=True)
 _bench.command("load")(bench.load)

@@ -34,7 +34,7 @@ def evaluate(
 
 
 def predict(
-    model: ModelArgument,
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A run's folder, a bundle's, or a pipeline.")],
     files: Annotated[list[Path], typer.Argument(metavar="FILE_OR_FOLDER...")],
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write CSV files, masks and pictures.")] = None,
     threshold: Annotated[float | None, typer.Option(metavar="T", help="The least score that counts.")] = None,
@@ -42,6 +42,7 @@ def predict(
 ) -> None:
     """Give a model's answer for each image, or for each row of a table."""
     from lenscast import inference
+    from lenscast.runtime.model import Model
     from lenscast.runtime.pictures import write_answers
 
     with progress_bar() as progress:
@@ -55,7 +56,8 @@ def predict(
             skipped=lambda error: say(f"Skipped: {error}"),
         )
     if out:
-        write_answers(answers, out, loaded.classes, getattr(loaded.signature.input, "intensity", None))
+        shown = loaded.signature.input if isinstance(loaded, Model) else loaded
+        write_answers(answers, out, loaded.classes, getattr(shown, "intensity", None))
     emit(answers, as_json, lambda: table([_cells(answer) for answer in answers]))
 
 

@@ -1,0 +1,43 @@
+"""The server as a child of the window: `python -m lenscast.serve PIPELINE PORT`.
+
+It prints one line of JSON, with `url` or with `error`. It ends when its standard input does, and so with its parent.
+"""
+
+import json
+import os
+import signal
+import sys
+import threading
+
+from lenscast.errors import explain
+from lenscast.serve.pipeline import Pipeline
+from lenscast.serve.server import log_to_stderr, serve
+
+
+def _stop_with_input() -> None:
+    while os.read(0, 4096):  # a buffered read would hold a lock that the interpreter needs to exit
+        pass
+    signal.raise_signal(signal.SIGTERM)
+
+
+def main(source: str, port: str) -> int:
+    threading.Thread(target=_stop_with_input, daemon=True).start()
+    log_to_stderr("warning")
+    parent, sys.stdout = sys.stdout, sys.stderr  # a user's op may print
+
+    def tell(**message: object) -> None:
+        print(json.dumps(message), file=parent, flush=True)
+
+    try:
+        pipeline = Pipeline(source)
+        serve(pipeline, port=int(port), ready=lambda url: tell(url=url, name=pipeline.name, pid=os.getpid()))
+    except Exception as error:
+        if not (message := explain(error)):
+            raise
+        tell(error=message)
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

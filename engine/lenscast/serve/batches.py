@@ -1,0 +1,88 @@
+"""Lets threads that need the same model share its batches."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_MOST_BYTES = 4 << 20  # a larger batch is no faster, and keeps its first request waiting
+
+
+@dataclass(slots=True, eq=False)
+class _Share:
+    rows: NDArray[Any]
+    result: NDArray[Any] | Exception | None = None
+
+
+class SharedBatches:
+    """Nobody waits for a batch to fill: the thread that finds the model free takes along whatever has queued.
+
+    So the model runs on one thread at a time, which most runtimes need.
+    """
+
+    def __init__(self, run: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
+        self._run = run
+        self._changed = threading.Condition(threading.Lock())
+        self._waiting: list[_Share] = []
+        self._busy = False
+
+    def __call__(self, rows: NDArray[Any]) -> NDArray[Any]:
+        share = _Share(rows)
+        with self._changed:
+            self._waiting.append(share)
+        while batch := self._turn(share):
+            try:
+                self._answer(batch)
+            finally:
+                with self._changed:
+                    self._busy = False
+                    self._changed.notify_all()
+        if not isinstance(share.result, np.ndarray):
+            raise share.result or RuntimeError("The batch was interrupted.")
+        return share.result
+
+    def each(self, rows: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+        """An output for each single row. Those of one shape go together."""
+        outputs: dict[int, NDArray[Any]] = {}
+        for shape in dict.fromkeys(row.shape for row in rows):
+            numbers = [number for number, row in enumerate(rows) if row.shape == shape]
+            batch = np.stack([rows[number] for number in numbers]) if numbers[1:] else rows[numbers[0]][None]
+            outputs.update(zip(numbers, self(batch), strict=True))
+        return [outputs[number] for number in range(len(rows))]
+
+    def _turn(self, own: _Share) -> list[_Share]:
+        """The oldest share and those that fit with it, once the model is free; none once `own` has been run."""
+        with self._changed:
+            self._changed.wait_for(lambda: own.result is not None or not self._busy)
+            if own not in self._waiting:
+                return []
+            first, *others = self._waiting
+            batch, size = [first], first.rows.nbytes
+            for share in others:
+                if share.rows.shape[1:] == first.rows.shape[1:] and size + share.rows.nbytes <= _MOST_BYTES:
+                    batch.append(share)
+                    size += share.rows.nbytes
+            self._waiting = [share for share in others if share not in batch]
+            self._busy = True
+            return batch
+
+    def _answer(self, batch: Sequence[_Share]) -> None:
+        rows = np.concatenate([share.rows for share in batch]) if batch[1:] else batch[0].rows
+        try:
+            outputs = self._run(rows)
+            if len(outputs) != len(rows):
+                raise ValueError(f"the model gave {len(outputs)} outputs for {len(rows)} inputs")
+        except Exception as error:
+            if len(batch) == 1:
+                batch[0].result = error
+            else:  # alone, only the one at fault fails
+                for share in batch:
+                    self._answer([share])
+            return
+        start = 0
+        for share in batch:
+            share.result = outputs[start : start + len(share.rows)]
+            start += len(share.rows)

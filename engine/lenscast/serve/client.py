@@ -1,0 +1,101 @@
+"""A small client of `lenscast serve`. For a file or its bytes, it needs only the standard library."""
+
+import base64
+import http.client
+import io
+import json
+import select
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from lenscast.errors import LenscastError
+from lenscast.serve.limits import LOOPBACK, PORT
+
+
+class ServerError(LenscastError):
+    """`status` is HTTP's, or 0 if no answer came."""
+
+    def __init__(self, message: str, status: int = 0, log_id: str | None = None) -> None:
+        super().__init__(message)
+        self.status, self.log_id = status, log_id
+
+
+class Client:
+    """Keeps one connection open, so use one for each thread."""
+
+    def __init__(self, url: str = f"http://{LOOPBACK}:{PORT}", token: str | None = None, timeout: float = 60) -> None:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise LenscastError(f"'{url}' should be an address such as http://127.0.0.1:{PORT}.")
+        kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
+        self.url, self._root = url, parts.path.rstrip("/")
+        self._connection = kind(parts.netloc, timeout=timeout)
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+
+    def predict(self, item: Any, threshold: float | None = None, *, log_id: str | None = None) -> dict[str, Any]:
+        """The answer for a path, encoded bytes, an RGB array, a PIL image, or a row as a dict. A mask is an array."""
+        headers = {"Content-Type": "application/json" if isinstance(item, dict) else "application/octet-stream"}
+        if log_id:
+            headers["X-Request-ID"] = log_id
+        path = "/predict" if threshold is None else f"/predict?threshold={float(threshold)}"
+        return self._request("POST", path, _body_of(item), headers)
+
+    def ready(self) -> bool:
+        try:
+            return bool(self._request("GET", "/v2/health/ready"))
+        except ServerError:
+            return False
+
+    def stats(self) -> dict[str, Any]:
+        """The server's counts, and its rate and latency over the last seconds."""
+        return self._request("GET", "/stats")
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _request(self, method: str, path: str, body: bytes | None = None, headers: dict[str, str] | None = None) -> Any:
+        connection = self._connection
+        if connection.sock and select.select([connection.sock], [], [], 0)[0]:
+            connection.close()  # the server has closed it while it was idle
+        try:
+            connection.request(method, self._root + path, body, self._headers | (headers or {}))
+            response = connection.getresponse()
+            data = response.read()
+        except (OSError, http.client.HTTPException) as error:
+            connection.close()
+            raise ServerError(f"{self.url} gave no answer: {error}.") from error
+        ours = response.headers.get_content_type() == "application/json"  # a proxy's errors are not
+        reply = json.loads(data, object_hook=_with_mask if b'"mask"' in data else None) if ours else {}
+        if response.status != 200 or not ours:
+            message = reply.get("error", f"{self.url} answered {response.status} {response.reason}, without an answer.")
+            raise ServerError(message, response.status, response.headers["X-Request-ID"])
+        return reply
+
+
+def _body_of(item: Any) -> bytes:
+    if isinstance(item, bytes):
+        return item
+    if isinstance(item, str | PathLike):
+        return Path(item).expanduser().read_bytes()
+    if isinstance(item, dict):
+        return json.dumps({"row": item}).encode()
+    from lenscast.serve.png import png_of
+
+    return png_of(item)
+
+
+def _with_mask(answer: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(answer.get("mask"), str):
+        import numpy as np
+        from PIL import Image
+
+        answer["mask"] = np.asarray(Image.open(io.BytesIO(base64.b64decode(answer["mask"]))))
+    return answer

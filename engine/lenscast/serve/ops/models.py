@@ -1,0 +1,168 @@
+"""An op for each task. Its model is a bundle, or somebody else's ONNX file with a description."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from lenscast.errors import LenscastError
+from lenscast.runtime.bundle import Bundle
+from lenscast.serve.batches import SharedBatches
+from lenscast.serve.call import Refusal
+from lenscast.serve.definition import Step
+from lenscast.serve.findings import Answer, Findings, Item, content_of
+from lenscast.serve.flow import Flow, Gives, keys_of
+from lenscast.serve.looking import Answers, Runner, looking
+from lenscast.serve.ops.base import Op
+from lenscast.serve.wrapping.inputs import InputDescription
+from lenscast.serve.wrapping.outputs import Boxes, ClassMap, ClassScores, OutputDescription
+from lenscast.serve.wrapping.text import CtcSteps, TextMap
+
+
+def is_onnx_file(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() == ".onnx" and path.is_file()
+
+
+def bundle_of(step: Step) -> Bundle:
+    assert step.model
+    return Bundle(step.model)
+
+
+def bundle_answers(bundle: Bundle) -> Answers:
+    model = bundle.load()
+    batches = SharedBatches(model.run)
+
+    def answers(contents: Sequence[Any], threshold: float | None) -> list[Answer]:
+        try:
+            prepared = list(map(model.prepared, contents))
+        except LenscastError as error:  # such as a row without a column
+            raise Refusal(str(error)) from error
+        outputs = batches(np.concatenate([each.inputs for each in prepared]))
+        return model.decoder.answers(outputs, [each.size for each in prepared], threshold)
+
+    return answers
+
+
+class ModelOp(Op):
+    takes: ClassVar[tuple[str, ...]] = "picture", "crops"
+    uses_model = "always"
+
+    def accepts(self, step: Step) -> tuple[str, ...]:
+        table = not is_onnx_file(step.model) and bundle_of(step).manifest.input.kind == "table"
+        return ("row",) if table else self.takes
+
+    @abstractmethod
+    def gives(self, classes: Sequence[str]) -> Gives: ...
+
+    def fit(self, step: Step, flow: Flow) -> Flow:
+        bundle = bundle_of(step)
+        if bundle.manifest.task != step.op:
+            raise LenscastError(f"It is a {step.op} op, but {bundle.source} is a {bundle.manifest.task} model.")
+        multi_label = bundle.manifest.details.get("multi_label")  # its label may be several classes joined
+        return flow.after(step.name, self.gives([] if multi_label else bundle.manifest.classes))
+
+    def start(self, step: Step, flow: Flow) -> Runner:
+        answers, classes = self.load(step)
+
+        def look(items: Sequence[Item], findings: Findings, threshold: float | None) -> list[Answer]:
+            return answers(list(map(content_of, items)), threshold)
+
+        return looking(step.name, look, flow, self.gives(classes))
+
+    def load(self, step: Step) -> tuple[Answers, list[str]]:
+        """The model, and its classes."""
+        bundle = bundle_of(step)
+        return bundle_answers(bundle), bundle.manifest.classes
+
+
+class PictureOp(ModelOp):
+    threshold: float | None = Field(None, ge=0, le=1, description="The least score that counts; else the model's own.")
+    input: InputDescription | None = Field(None, description="For an ONNX file: how a picture becomes its input.")
+    output: OutputDescription = Field(description="For an ONNX file: what its output means.")
+    names: list[str] | str | None = Field(None, description="For an ONNX file: classes or characters, or their file.")
+
+    def fit(self, step: Step, flow: Flow) -> Flow:
+        if is_onnx_file(step.model):
+            if not self.input:
+                raise LenscastError("An ONNX file needs an `input` table that says how to prepare a picture for it.")
+            return flow.after(step.name, self.gives(self.output.names_from(self.names)))
+        if extra := self.model_fields_set & {"input", "output", "names"}:
+            raise LenscastError(f"A bundle describes itself, so `{min(extra)}` is only for an ONNX file.")
+        return super().fit(step, flow)
+
+    def load(self, step: Step) -> tuple[Answers, list[str]]:
+        if self.input and step.model:
+            from lenscast.serve.wrapping.network import wrapped_model  # loads ONNX Runtime
+
+            answers, names = wrapped_model(step.model, self.input, self.output, self.output.names_from(self.names))
+        else:
+            answers, names = super().load(step)
+        return lambda contents, threshold: answers(contents, self.threshold if threshold is None else threshold), names
+
+
+class Classify(PictureOp):
+    """Names the class of the picture, or of each crop."""
+
+    result = "a label and a score"
+    output: ClassScores = ClassScores()
+
+    def gives(self, classes: Sequence[str]) -> Gives:
+        return Gives(keys_of("label", "scores", classes=classes) | keys_of("score", "confident", "passes"))
+
+
+class Detect(PictureOp):
+    """Finds objects in the picture, or in each crop."""
+
+    result = "objects"
+    output: Boxes = Boxes()
+
+    def gives(self, classes: Sequence[str]) -> Gives:
+        return Gives(keys_of("passes"), "objects", keys_of("label", classes=classes) | keys_of("score"))
+
+
+class Segment(PictureOp):
+    """Gives a class to each pixel of the picture, or of each crop."""
+
+    result = "a mask, and its regions"
+    output: ClassMap = ClassMap()
+
+    def gives(self, classes: Sequence[str]) -> Gives:
+        return Gives(
+            keys_of("mask", "passes") | keys_of("areas", classes=classes),
+            "regions",
+            keys_of("label", classes=classes) | keys_of("score", "area"),
+            classes,
+        )
+
+
+class TextDetect(PictureOp):
+    """Finds lines of text in the picture, or in each crop."""
+
+    result = "lines"
+    output: TextMap = TextMap()
+
+    def gives(self, classes: Sequence[str]) -> Gives:
+        return Gives({}, "lines", keys_of("score"))
+
+
+class TextRecognize(PictureOp):
+    """Reads the picture, or each crop, as one line of text."""
+
+    result = "a text and a score"
+    output: CtcSteps = CtcSteps()
+
+    def gives(self, classes: Sequence[str]) -> Gives:
+        return Gives(keys_of("text", "score", "confident"))
+
+
+class Regress(ModelOp):
+    """Predicts a number from a row of a table."""
+
+    takes = ("row",)
+    result = "a value"
+
+    def gives(self, classes: Sequence[str]) -> Gives:
+        return Gives(keys_of("value"))

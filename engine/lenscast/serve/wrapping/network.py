@@ -1,0 +1,73 @@
+"""Runs the ONNX file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+from lenscast.errors import LenscastError, suggestion
+from lenscast.runtime.backends import BACKENDS
+from lenscast.serve.batches import SharedBatches
+from lenscast.serve.findings import Answer
+from lenscast.serve.looking import Answers
+from lenscast.serve.wrapping.inputs import InputDescription
+from lenscast.serve.wrapping.outputs import OutputDescription
+
+_BATCH_BYTES = 1 << 20
+
+
+def read_graph(path: Path) -> onnx.ModelProto:
+    try:
+        return onnx.load(path, load_external_data=False)
+    except DecodeError:
+        raise LenscastError(f"{path} is not an ONNX file, or is damaged.") from None
+
+
+class Network:
+    """The first output for any number of rows."""
+
+    def __init__(self, path: Path) -> None:
+        model = read_graph(path)
+        weights = {tensor.name for tensor in model.graph.initializer}
+        inputs = [each.type.tensor_type for each in model.graph.input if each.name not in weights]
+        if len(inputs) != 1:
+            raise LenscastError(f"{path} should have one input, but has {len(inputs)}.")
+        self.metadata = {entry.key: entry.value for entry in model.metadata_props}
+        self._type = onnx.helper.tensor_dtype_to_np_dtype(inputs[0].elem_type)
+        try:
+            self._backend = BACKENDS["onnx"](path)
+        except Exception as error:  # ONNX Runtime's errors have no common base
+            raise LenscastError(f"ONNX Runtime cannot load {path}: {error}") from error
+
+    def __call__(self, rows: NDArray[Any]) -> NDArray[Any]:
+        rows, size = rows.astype(self._type, copy=False), max(_BATCH_BYTES // rows[0].nbytes, 1)
+        outputs = [self._backend(rows[start : start + size]) for start in range(0, len(rows), size)]
+        return np.concatenate(outputs) if outputs[1:] else outputs[0]
+
+
+def wrapped_model(
+    path: Path, given: InputDescription, read: OutputDescription, names: list[str]
+) -> tuple[Answers, list[str]]:
+    """With its names. It is tried on a blank picture, so that a description that does not fit is refused at load."""
+    network = Network(path)
+    if key := read.names_key:
+        if key not in network.metadata:
+            raise LenscastError(f"The metadata of {path} has no '{key}'.{suggestion(key, network.metadata)}")
+        names = [name for line in network.metadata[key].split("\n") if (name := read.name_on(line))]
+    batches = SharedBatches(network)
+
+    def answers(pictures: Sequence[NDArray[Any]], threshold: float | None) -> list[Answer]:
+        rows, fits = zip(*map(given.prepare, pictures), strict=True)
+        return [read.answer(*each, names, threshold) for each in zip(batches.each(rows), fits, strict=True)]
+
+    try:
+        answers([np.zeros((64, 64, 3), np.uint8)], None)
+    except LenscastError:
+        raise
+    except Exception as error:
+        raise LenscastError(f"{path} does not take the input that is described: {error}") from error
+    return answers, names

@@ -1,0 +1,121 @@
+openapi: 3.1.0
+info:
+  title: Lenscast
+  version: "{{ version }}"
+  description: A pipeline of models behind one request.
+{% if token %}
+security: [{ token: [] }]
+{% endif %}
+paths:
+  /predict:
+    post:
+      summary: The answer for one {{ "row of a table" if rows else "image" }}
+      parameters:
+        - { name: threshold, in: query, description: The least score that counts, schema: { type: number, minimum: 0, maximum: 1 } }
+        - &log_id
+          name: X-Request-ID
+          in: header
+          description: The log id, of up to 128 printable ASCII characters. Without it, the server makes one
+          schema: { type: string }
+      requestBody:
+        required: true
+        content:
+{% if not rows %}
+          application/octet-stream:
+            schema: { type: string, format: binary, description: "A JPEG, PNG, BMP, TIFF, WebP, GIF or PNM file" }
+          multipart/form-data:
+            schema:
+              type: object
+              required: [image]
+              properties:
+                image: { type: string, format: binary, description: The file }
+                threshold: { type: number }
+                log_id: { type: string }
+{% endif %}
+          application/json:
+            schema:
+              type: object
+              required: [{{ "row" if rows else "image" }}]
+              properties:
+{% if rows %}
+                row: { type: object, description: The cells by the names of their columns }
+{% else %}
+                image: { type: string, contentEncoding: base64, description: The file's bytes in base64 }
+{% endif %}
+                threshold: { type: number }
+                log_id: { type: string }
+      responses:
+        "200":
+          description: The keys that the pipeline's ops give, in the upright image's pixels
+          content: { application/json: { schema: { $ref: "#/components/schemas/Answer" } } }
+        <<: &errors
+          "400": { description: The request or its image cannot be read, content: &error { application/json: { schema: { $ref: "#/components/schemas/Error" } } } }
+{% if token %}
+          "401": { description: The token is missing or wrong, content: *error }
+{% endif %}
+          "413": { description: "The body is over {{ '%g' % limits.body_mb }} MB, or the image over {{ '%g' % limits.megapixels }} megapixels", content: *error }
+          "415": { description: The body is compressed, content: *error }
+          "500": { description: An op failed on this request, content: *error }
+          "503": { description: "{{ limits.queue }} requests wait already", content: *error }
+          "504": { description: "The request took over {{ '%g' % limits.seconds }} s", content: *error }
+  /v2/models/{name}/infer:
+    post:
+      summary: KServe v2 inference, also with binary tensors
+      parameters:
+        - &name { name: name, in: path, required: true, description: The pipeline's name, schema: { type: string } }
+        - *log_id
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [inputs]
+              properties:
+                id: { type: string, description: The log id }
+                inputs: { type: array, items: { type: object }, description: "One BYTES tensor named {{ 'row, of JSON objects' if rows else 'image, of files in base64; or UINT8 pixels' }}" }
+                outputs: { type: array, items: { type: object }, description: Those that are wanted; else all }
+                parameters: { type: object, description: "threshold, binary_data_output" }
+      responses:
+        "200": { description: The output named answer holds each answer as JSON }
+        <<: *errors
+  /v2/models/{name}:
+    get: { summary: The model's inputs and outputs, parameters: [*name], responses: { "200": { description: KServe's model metadata } } }
+  /v2/models/{name}/ready:
+    get: { summary: Whether the model is ready, parameters: [*name], responses: { "200": { description: It is } } }
+  /v2:
+    get: { summary: "The server's name, version and extensions", responses: { "200": { description: KServe's server metadata } } }
+  /v2/health/live:
+    get: { summary: Whether the server lives, security: [], responses: &health { "200": { description: It does }, "503": { description: Every worker is stuck } } }
+  /v2/health/ready:
+    get: { summary: Whether the server takes requests, security: [], responses: *health }
+  /metrics:
+    get: { summary: Metrics for Prometheus, responses: { "200": { description: Its text format } } }
+  /stats:
+    get: { summary: "Counts, and the rate and latency of the last 5 s", responses: { "200": { description: "requests, failed, in_flight, requests_per_s, median_ms and p95_ms" } } }
+components:
+  securitySchemes:
+    token: { type: http, scheme: bearer }
+  schemas:
+    Answer:
+      type: object
+      required: [log_id, times_ms]
+      properties:
+        label: { type: string, description: The class }
+        score: { type: number, description: "How sure the label or text is, from 0 to 1" }
+        objects: { type: array, items: { type: object }, description: "Each with label, score, and box as x1, y1, x2, y2" }
+        lines: { type: array, items: { type: object }, description: "Each with polygon, text and score" }
+        regions: { type: array, items: { type: object }, description: "Each with label, area, box and polygons" }
+        mask: { type: string, contentEncoding: base64, description: A PNG of class indices in base64 }
+        text: { type: string, description: What was read }
+        value: { type: number, description: The predicted number }
+        passes: { type: boolean, description: The verdict }
+        reasons: { type: array, items: { type: string }, description: Why a rule failed it }
+        log_id: { type: string, description: Names this request in the server's log }
+        times_ms: { type: object, additionalProperties: { type: number }, description: Each op's time }
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error: { type: string }
+        log_id: { type: string }
