@@ -1,4 +1,6 @@
+import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -58,3 +60,18 @@ def fitted_run(shapes, tmp_path_factory):
 
     project = lenscast.import_data(shapes, tmp_path_factory.mktemp("fitted"))
     return lenscast.train(project, settings=QUICK | {"core.epoch_num": 0})
+
+
+@pytest.fixture
+def lenscast_(monkeypatch, capfd):
+    """Runs the command in this process, and gives its status, its output and its messages."""
+    from lenscast_studio.cli import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["lenscast", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = capfd.readouterr()
+        return ended.value.code, json.loads(printed.out) if "--json" in arguments else printed.out, printed.err
+
+    return run

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,24 +10,9 @@ from drawing import QUICK
 from lenscast.datasets.tables import Table
 from lenscast.runs.run import Run
 from lenscast.runs.start import create_run
-from lenscast_studio.cli import main
 from runs_in_tests import command
 
 SETS = [f"--set={key}={str(value).lower()}" for key, value in (QUICK | {"core.epoch_num": 0}).items()]
-
-
-@pytest.fixture
-def lenscast_(monkeypatch, capfd):
-    """Runs the command in this process, and gives its status, its output and its messages."""
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["lenscast", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        printed = capfd.readouterr()
-        return ended.value.code, json.loads(printed.out) if "--json" in arguments else printed.out, printed.err
-
-    return run
 
 
 def test_the_whole_job(lenscast_, shapes, tmp_path):

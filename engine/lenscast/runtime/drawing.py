@@ -20,6 +20,7 @@ Colour = tuple[int, ...]
 _BAND, _PASSES, _FAILS = (20, 24, 31), (22, 101, 52), (153, 27, 27)
 _LEAST_WIDTH, _LEAST_SIDE = 240, 480  # a smaller picture is enlarged, so that words on it can be read
 _TINT = 0.35
+_LUMA = 0.299, 0.587, 0.114
 _MOST_NAMED = 60  # marks; more words would hide the picture
 _FONTS = "DejaVuSans.ttf", "segoeui.ttf", "Arial Unicode.ttf"  # of Linux, Windows and macOS; Pillow's own lacks accents
 
@@ -67,7 +68,9 @@ def _tinted(image: NDArray[np.uint8], answer: dict[str, Any], names: list[str]) 
         with Image.open(mask) as file:
             mask = np.asarray(file)
     tinted = image.copy()
-    for name in {region["label"] for region in answer.get("regions", ())}:  # the background has no regions
+    # The background has no regions. Their labels may be those of a pipeline's later step.
+    said = (each for region in answer.get("regions", ()) for each in (region, *region.get("earlier", {}).values()))
+    for name in {each.get("label") for each in said}.intersection(names):
         inside = mask == names.index(name)
         tinted[inside] = (1 - _TINT) * image[inside] + _TINT * np.array(_colour(name, names))
     return tinted
@@ -88,7 +91,7 @@ def _draw(picture: Image.Image, marks: Sequence[Mark], colours: Sequence[Colour]
         x = max(0, min(zoom * mark.box[0] - width // 2, picture.width - length - 2 * width))
         y = max(0, zoom * mark.box[1] - height - 2 * width)
         pen.rectangle((x, y, x + length + 2 * width, y + height + width), colour)
-        pen.text((x + width, y), words, _BAND, font)
+        pen.text((x + width, y), words, _BAND if np.dot(colour, _LUMA) > 125 else "white", font)
 
 
 def _captioned(picture: Image.Image, caption: str, ground: Colour) -> Image.Image:

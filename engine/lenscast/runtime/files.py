@@ -12,7 +12,7 @@ from lenscast.errors import LenscastError
 from lenscast.images import SUFFIXES, ImageError
 from lenscast.progress import Progress
 from lenscast.runtime.model import Model
-from lenscast.runtime.pictures import MaskFiles
+from lenscast.runtime.pictures import MaskFiles, is_written
 from lenscast.runtime.signature import Prepared, TableInput
 from lenscast.sample import Value
 
@@ -34,7 +34,8 @@ def answers_for(
             for file in files_in(paths, {".csv", ".tsv"}, "CSV files")
             for answer in _rows(model, spec, file, progress)
         ]
-    files, named = files_in(paths, SUFFIXES, "images"), set(paths)
+    named = set(paths)
+    files = [file for file in files_in(paths, SUFFIXES, "images") if file in named or not is_written(file, masks)]
     size = 1 if spec.tiles else _BATCH  # one picture's tiles may take hundreds of MB
 
     def prepare(batch: Sequence[Path]) -> list[tuple[Path, Prepared | ImageError]]:

@@ -15,6 +15,7 @@ from lenscast.runtime.marks import marks_of
 
 Answer = dict[str, Any]
 
+_PICTURE, _MASK = "predicted.jpg", "mask.png"
 _PARTS = "objects", "regions", "lines"
 
 
@@ -30,7 +31,7 @@ def write_answers(
     for number, answer in enumerate(answers, 1):
         if "row" not in answer:
             picture = draw_answer(read_image(answer["file"], intensity), answer, classes)
-            picture.save(folder / _name(answer, number, len(answers), "predicted.jpg"), quality=90)
+            picture.save(folder / _name(answer, number, len(answers), _PICTURE), quality=90)
 
 
 class MaskFiles:
@@ -45,9 +46,15 @@ class MaskFiles:
             return answer
         self._folder = self._folder or Path(tempfile.mkdtemp(prefix="lenscast-masks-"))
         self._folder.mkdir(parents=True, exist_ok=True)
-        path = self._folder.absolute() / _name(answer, self._done, self._total, "mask.png")
+        path = self._folder.absolute() / _name(answer, self._done, self._total, _MASK)
         Image.fromarray(answer["mask"]).save(path, compress_level=3)
         return answer | {"mask": str(path)}
+
+
+def is_written(file: Path, folder: Path | None) -> bool:
+    """Whether an earlier prediction wrote it to this folder."""
+    ours = file.name.endswith((f".{_PICTURE}", f".{_MASK}")) and file.name.partition("-")[0].isdecimal()
+    return ours and folder is not None and file.parent.resolve() == folder.resolve()
 
 
 def _name(answer: Answer, number: int, total: int, ending: str) -> str:
@@ -63,7 +70,7 @@ def _plain(values: Answer) -> Answer:
 def _row(answer: Answer, classes: Sequence[str]) -> Answer:
     row = _plain(answer) | {key: len(answer[key]) for key in _PARTS if key in answer}
     if "objects" in answer:
-        counts = dict.fromkeys(classes, 0) | Counter(item["label"] for item in answer["objects"])
+        counts = dict.fromkeys(classes, 0) | Counter(item["label"] for item in answer["objects"] if "label" in item)
         row |= {f"count {name}": count for name, count in counts.items()}
     if "reasons" in answer:
         row["reasons"] = "; ".join(answer["reasons"])

@@ -37,6 +37,7 @@ def threshold(
         cuts = [asdict(tradeoff.at(each)) for each in _SHOWN]
         emit({"balanced": tradeoff.balanced(), "cuts": cuts}, as_json, lambda: _listing(tradeoff))
         return
+    shown: dict[str, object]
     if reset:
         reset_threshold(found)
         shown, words = {}, f"{found.name} answers as it did after training."

@@ -74,7 +74,7 @@ def test_an_empty_label_file_is_background_a_missing_one_is_counted_apart_and_10
         if line is not None:
             (tmp_path / "labels" / f"{number}.txt").write_text(line)
     (tmp_path / "classes.txt").write_text("10\n2")
-    monkeypatch.setattr(inference, "load", lambda _: colour_model("detect", classes=["2", "10"]))
+    monkeypatch.setattr(inference, "load_model", lambda _: colour_model("detect", classes=["2", "10"]))
     evaluation = lenscast.evaluate(tmp_path, tmp_path)
     assert (evaluation.samples, evaluation.metrics["recall"], evaluation.errors["false"]) == (2, 1, 1)
     assert evaluation.notes == ["Samples without a label are not scored: 1."]

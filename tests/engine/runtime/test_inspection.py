@@ -1,5 +1,4 @@
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,6 @@ from lenscast.runtime.drawing import draw_answer
 from lenscast.runtime.evaluation import Evaluation, Mark, Outcome
 from lenscast.runtime.inspection import Tradeoff, good_class
 from lenscast.runtime.model import Model
-from lenscast_studio.cli import main
 from written_runs import write_run
 
 DRAW = {"detect": draw_boxes, "segment": draw_masks}
@@ -40,18 +38,17 @@ def run(request, tmp_path, monkeypatch):
     evaluation = model.evaluate(project.index.records())
     run.evaluation_path.write_text(evaluation.model_dump_json())
     run.update(signature=model.signature, metrics=evaluation.metrics)
-    monkeypatch.setattr(inference, "load", lambda _: Model(run.record.signature, model.backend))
+    monkeypatch.setattr(inference, "load_model", lambda _: Model(run.record.signature, model.backend))
     return run
 
 
 @pytest.fixture
-def command(monkeypatch, capfd):
+def command(lenscast_):
+    """Gives a command's output, or its message if it is refused."""
+
     def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["lenscast", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        printed = capfd.readouterr()
-        return printed.err if ended.value.code else json.loads(printed.out) if "--json" in arguments else printed.out
+        status, shown, said = lenscast_(*arguments)
+        return said if status else shown
 
     return call
 
@@ -130,6 +127,12 @@ def test_predict_writes_pictures_tables_and_masks(run, command, tmp_path, monkey
             assert (
                 np.mean(np.asarray(Image.open(answer["mask"])) == np.asarray(Image.open("data/masks/0-000.png"))) > 0.98
             )
+
+
+def test_answers_written_among_the_pictures_are_not_taken_for_pictures(run, command, tmp_path):
+    pictures = tmp_path / "data" / "images"
+    for _ in range(2):
+        assert len(command("predict", run.folder, pictures, "--out", pictures / "out", "--json")) == 10
 
 
 def test_other_data_is_matched_by_class_name(run, command, tmp_path):

@@ -46,7 +46,8 @@ class _Seams:
         """Views that are alike in the strip that their two tiles share, each pair after its strength."""
         grown = self.windows + self.margin * _OUTWARDS  # so that tiles which only touch share a strip too
         boxes = np.where(self.cut, grown[self.tile], self.found.boxes)
-        members, cut = [np.flatnonzero(self.tile == tile) for tile in range(len(grown))], self.cut.any(1)
+        members = [np.flatnonzero(self.tile == tile) for tile in range(len(grown))]
+        cut = self.cut.sum(1) > 0
         for one, other in np.argwhere(np.triu(shared(grown[:, None], grown) > 0, 1)):
             strip = clipped(grown[one], grown[other])
             these, those = (among[shared(boxes[among], strip) > 0] for among in (members[one], members[other]))

@@ -106,7 +106,7 @@ class MaskDecoder(PixelDecoder):
             metrics["defect_iou"] = confusion[1:, 1:].sum() / marked if marked else 1
         errors = Counter(mark.verdict for outcome in outcomes for mark in outcome.labelled)
         errors["false"] = sum(mark.verdict == "false" for outcome in outcomes for mark in outcome.found)
-        unknown = sorted({name for record in records for name in record.classes} - set(classes))
+        unknown = sorted({name for record in records for name in _classes_in(record)} - set(classes))
         return Evaluation(
             samples=len(records),
             metrics=metrics,
@@ -189,6 +189,11 @@ class MaskDecoder(PixelDecoder):
         if marked - shares[region.label] >= _COVERED:
             return "wrong class"
         return "badly placed" if marked >= _TOUCHED else alone
+
+
+def _classes_in(record: Record) -> Iterable[str]:
+    """A mask's legend may name classes that it has no pixel of."""
+    return record.mask.areas if record.mask and record.mask.areas is not None else record.classes
 
 
 def _likeliest(logits: NDArray[np.float32], size: Size, where: NDArray[np.bool_]) -> NDArray[np.uint8]:
