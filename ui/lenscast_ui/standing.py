@@ -32,6 +32,7 @@ def standing(folder: Path) -> dict[str, Standing]:
         "train": Standing(counted(len(runs), "run") if runs else "Not started", any(run.has_model for run in runs)),
         "evaluate": Standing("No model yet"),
         "export": Standing("Nothing exported"),
+        "serve": Standing("Ready" if any(each.status == "verified" for each in exports) else "Nothing to serve"),
     }
     if project.task == "regress":
         steps["augment"] = Standing("Not for tables")
@@ -41,6 +42,8 @@ def standing(folder: Path) -> dict[str, Standing]:
         last = exports[-1]
         title = TARGETS[last.target].title if last.target in TARGETS else last.target
         steps["export"] = Standing(f"{title}, {last.status}", last.status == "verified")
+    if pipelines := list(folder.glob("pipelines/[!.]*.toml")):
+        steps["serve"] = Standing(counted(len(pipelines), "pipeline"))
     return steps
 
 

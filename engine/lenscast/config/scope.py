@@ -4,6 +4,8 @@ _PLACES = ("detect", "segment", "text-detect")
 _PICTURES = ("classify", *_PLACES, "text-recognize")
 _READERS = {
     "core.image_size": _PICTURES,
+    **dict.fromkeys(("core.teacher", "core.teacher_weight", "core.teacher_control"), ("classify", "regress")),
+    "core.temperature": ("classify",),
     "datasets.balance": ("classify", "detect", "segment"),
     "datasets.intensity": _PICTURES,
     "datasets.region": _PICTURES,

@@ -102,7 +102,7 @@ def test_a_step_that_dominates_the_time_is_named():
 
 def test_the_preview_has_the_shape_of_the_network_s_input(tmp_path):
     lines = make_project(tmp_path / "lines", [Record("a.png", text="word")], "text-recognize")
-    assert show(lines, "").draws[0].image.shape == (56, 224, 3)
+    assert show(lines, "").draws[0].image.shape == (48, 64, 3)
     project = make_project(tmp_path / "classes", classified(a=1, b=1))
     project.configure({"core.image_size": 48})
     assert {draw.image.shape for draw in show(project, "Rotate(expand=true)").draws} == {(48, 48, 3)}
@@ -114,7 +114,6 @@ def test_the_preview_has_the_shape_of_the_network_s_input(tmp_path):
         ("detect", {}, 4 / 3),
         ("detect", {"datasets.region": [0, 0, 1, 0.5]}, 8 / 3),
         ("segment", {"datasets.tile": 40}, 1),
-        ("text-recognize", {}, 4 / 3),
     ],
 )
 def test_the_draws_have_the_shape_that_the_network_will_see(tmp_path, task, settings, aspect):

@@ -12,8 +12,8 @@ from lenscast_ui.dataset.formats import without_flags
         ("Say which, with --task.", "Say which."),
         ("Say which column to predict, with --target: a, b.", "Say which column to predict: a, b."),
         (
-            "If they show one kind of object, give --masks binary.",
-            "If they show one kind of object, import the data with the masks “Black and white” under “Task and format”.",
+            "If so, give --masks binary.",
+            "If so, import the data with the masks “Black and white” under “Task and format”.",
         ),
         (
             "It can also be read with --format voc --task segment, or --format yolo.",

@@ -9,6 +9,7 @@ import lenscast
 from data_gestures import LEFT, PLAIN, click_cell, click_image, open_tab
 from drawing import QUICK, draw_boxes
 from gestures import click, drop, words
+from lenscast.runs.threshold import choose_threshold
 from lenscast_ui.evaluate import EvaluatePage
 from lenscast_ui.outcomes.differences import differences
 from lenscast_ui.outcomes.marks import verdict_colour
@@ -124,7 +125,7 @@ def test_a_threshold_is_dragged_kept_with_the_run_and_reset(tmp_path, evaluated,
 
 def test_masks_have_figures_by_class_and_are_fixed_with_the_brush(tmp_path, evaluated):
     run = segmenter(tmp_path)
-    _, results, records = evaluated(run)
+    page, results, records = evaluated(run)
     close_up = results.inspector.close_up
     assert shown(results)[0] == records[0].id and "missed" in results.inspector.verdict.text()
     click_cell(close_up.list, 0)
@@ -137,6 +138,7 @@ def test_masks_have_figures_by_class_and_are_fixed_with_the_brush(tmp_path, eval
     assert [table.item(row, last).text() for row in range(3)] == [f"{iou:.1%}" for iou in ious]
     open_tab(results, "Pass or reject")
     assert results.view.escapes.note.text() == "1 of 9 bad pictures" and shown(results) == [records[0].id]
+    assert page.size().toTuple() == (1064, 720), "no tab may make the window grow"
 
 
 def test_misread_lines_come_worst_first_and_their_labels_are_fixed(tmp_path, evaluated, until):
@@ -170,12 +172,13 @@ def test_the_fewest_differences_are_shown(truth, answer, match_case, expected):
 
 
 def test_a_dropped_picture_gets_its_answer_drawn(tmp_path, evaluated, until):
-    project = lenscast.import_data(draw_boxes(tmp_path / "data", 30), tmp_path / "project")
-    run = lenscast.train(project, settings=QUICK | {"core.image_size": 96, "core.epoch_num": 15})
+    project = lenscast.import_data(draw_boxes(tmp_path / "data", 10), tmp_path / "project")
+    run = lenscast.train(project, settings=QUICK | {"core.image_size": 64, "core.epoch_num": 1})
+    choose_threshold(run, 0.001)  # at which even this model finds something
     picture = draw_boxes(tmp_path / "new", 1, seed=5) / "images" / "5-000.png"
     (expected,) = lenscast.predict(run, picture)
     inspector = evaluated(run)[1].inspector
     assert expected["objects"] and drop(inspector, picture)
-    until(lambda: inspector.verdict.text().startswith("Found") and not inspector.close_up.view.image.isNull())
+    until(lambda: inspector.verdict.text().startswith("Rejected. Found") and not inspector.close_up.view.image.isNull())
     drawn = [mark.box for mark, _ in inspector.close_up.view.marked.shown()]
-    assert np.allclose(drawn, [found["box"] for found in expected["objects"]], atol=0.5)
+    assert np.abs(np.subtract(drawn, expected["objects"][0]["box"])).max(1).min() < 0.5

@@ -45,7 +45,7 @@ def test_the_answers_follow_each_validation_of_a_live_run(tmp_path, train_page, 
         cells = until(lambda: page.panel.monitor).glimpse.cells
         until(lambda: cells[0].seen)
         captions = [cell.seen.verdict[1] for cell in cells if cell.isVisible()]
-        assert captions == ["1 missed", "1 false", "1 wrong class", "1 badly placed"]
+        assert captions == ["1 missed", "1 wrong class", "No mistakes", "No mistakes"]
         assert "Best mAP 50" in words(page) and "at step 20" in words(page)
         before, evaluation = cells[0].seen.image, run.evaluation()
         write_glimpse(run, objects_at(evaluation, 0.2))
@@ -55,7 +55,7 @@ def test_the_answers_follow_each_validation_of_a_live_run(tmp_path, train_page, 
         page.workspace.set_training(False)  # or closing would ask
     seen = answer("Close")
     click(cells[1])
-    assert "1 false" in seen[0]
+    assert "1 wrong class" in seen[0]
 
 
 def test_a_region_is_dragged_moved_by_keys_tiled_and_saved(tmp_path, train_page, until, answer):
@@ -69,7 +69,7 @@ def test_a_region_is_dragged_moved_by_keys_tiled_and_saved(tmp_path, train_page,
         QTest.keyClick(dialog.canvas, Qt.Key.Key_Right, CTRL | SHIFT)
         QTest.keyClick(dialog.tiled, Qt.Key.Key_Space)
         dialog.tile.selectAll()
-        QTest.keyClicks(dialog.tile, "32\t")
+        QTest.keyClicks(dialog.tile, "32")
         told.extend([dialog.canvas.tiles, words(dialog)])
 
     answer("Save", choose)

@@ -14,7 +14,7 @@ from lenscast_ui.widgets import Button, row
 from lenscast_ui.widgets.plot import Plot
 
 _STEPS = 100
-ACROSS = np.linspace(0, 1, 401)
+ACROSS = np.linspace(0, 1, 201)
 
 
 class Dial(QObject):

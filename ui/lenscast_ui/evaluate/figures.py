@@ -31,6 +31,7 @@ class Figures(Card):
         clear(self._row)
         for stat in stats:
             self._row.addWidget(stat)
+            stat.show()  # left to Qt, the card would first be drawn empty
         self._notes.setText(" ".join(evaluation.notes[:3]))
         self._notes.setVisible(bool(evaluation.notes))
 

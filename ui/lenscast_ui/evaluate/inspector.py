@@ -26,6 +26,7 @@ _CLOSE_UPS: dict[Answers, type[CloseUp]] = {
     "texts": TextCloseUp,
     "numbers": RowCloseUp,
 }
+_ASKING = "Asking the model"
 _NARROW, _ROOMY, _UNLIMITED = 276, 372, 2**24 - 1
 
 
@@ -87,10 +88,9 @@ class Inspector(DropZone):
 
     def try_file(self, path: Path) -> None:
         self._begin(str(path))
-        self.verdict.setText("Asking the model")
+        self.verdict.setText(_ASKING)
         masks = self._project.cache / "tried"
         self._answer = self._worker.call("lenscast.inference:predict", self._scored.run.folder, [path], masks=masks)
-        self._answer.failed.connect(lambda _: self.verdict.setText("No answer"))
         self._follow(self._answer.then(self.close_up.show_answers, self._fail))
 
     def _takes(self, path: Path) -> bool:
@@ -116,8 +116,9 @@ class Inspector(DropZone):
         self.progress.hide()
 
     def _fill(self, filled: bool) -> None:
-        self.invitation.setVisible(not filled)
-        self.detail.setVisible(filled)
+        hidden, shown = (self.invitation, self.detail) if filled else (self.detail, self.invitation)
+        hidden.hide()  # first, or the window would grow to hold both
+        shown.show()
         if filled != bool(self.property("filled")):
             restyle(self, filled=filled)
 
@@ -132,5 +133,7 @@ class Inspector(DropZone):
         self.progress.follow(job, "Running the model")
 
     def _fail(self, failure: Failure) -> None:
+        if self.verdict.text() == _ASKING:
+            self.verdict.setText("No answer")
         self.problem.setText(failure.message)
         self.problem.show()

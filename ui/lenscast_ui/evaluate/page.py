@@ -1,6 +1,7 @@
 """Chooses the run and the split, and has them scored."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -159,6 +160,7 @@ class EvaluatePage(Page):
         self.subtitle.setText(f"{counted(scored.evaluation.samples, scored.noun)}, {_CAVEATS[self.split.value()]}")
         self._stack.setCurrentWidget(self.results)
         self.results.present(*prepared)
+        QTimer.singleShot(300, self, partial(self._take_turns, self.results.build_views()))  # after the pictures
 
     def _build(self, scored: Scored) -> Iterator[None]:
         results = Results(self, self.workspace, self._worker)
@@ -173,7 +175,7 @@ class EvaluatePage(Page):
 
     def _take_turns(self, steps: Iterator[None]) -> None:
         for _ in steps:
-            QTimer.singleShot(6, self, lambda: self._take_turns(steps))
+            QTimer.singleShot(6, self, partial(self._take_turns, steps))
             return
 
     def _keep_threshold(self, threshold: float | None, good: str | None) -> None:

@@ -42,7 +42,7 @@ class Results(QWidget):
         super().__init__(parent)
         self._workspace, self._worker = workspace, worker
         self._kinds: list[type[View]] = []  # those of the tabs
-        self._views: dict[type[View], View] = {}  # each is built when its tab is first chosen
+        self._views: dict[type[View], View] = {}
 
     def build(self, scored: Scored) -> Iterator[None]:
         """A part at a time, each for a turn of the event loop, since all at once can be felt."""
@@ -70,6 +70,11 @@ class Results(QWidget):
         inspector.enlarge.toggled.connect(self._main.setHidden)
         inspector.close_up.fix_asked.connect(self.fixes.make)
         inspector.close_up.place_asked.connect(self._open)
+
+    def build_views(self) -> Iterator[None]:
+        """Those of the other tabs, in the same way."""
+        for kind in list(self._kinds):
+            yield self._view(kind).ensurePolished()
 
     @property
     def view(self) -> View:
@@ -104,20 +109,22 @@ class Results(QWidget):
             view.picked.connect(self._show_samples)
             view.threshold_chosen.connect(self.threshold_chosen)
             self._content.insertWidget(0, view)
+            view.hide()
         return self._views[kind]
 
     def _show_view(self) -> None:
         if not self._kinds:
             return
         shown, direction = self.view, QBoxLayout.Direction
-        for view in self._views.values():
-            view.setVisible(view is shown and shown.place != "alone")
-        self.samples.setVisible(shown.place != "nowhere")
-        self.fixes.setVisible(shown.place != "nowhere")
+        for part in (*self._views.values(), self.samples, self.fixes):
+            part.hide()  # first, or for a moment they would need more room, and the window would grow
         self._content.setDirection(direction.LeftToRight if shown.place == "beside" else direction.TopToBottom)
         self._content.setSpacing(0 if shown.place == "filtered" else 12)
         for part, share in zip((shown, self.samples), _SHARES[shown.place], strict=True):
             self._content.setStretchFactor(part, share)
+        shown.setVisible(shown.place != "alone")
+        self.samples.setVisible(shown.place != "nowhere")
+        self.fixes.setVisible(shown.place != "nowhere")
         shown.present(self.scored)
 
     def _show_samples(self, heading: str, outcomes: list[Outcome]) -> None:

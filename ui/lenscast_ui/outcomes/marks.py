@@ -9,23 +9,15 @@ from PySide6.QtGui import QColor, QPainter, QPen, QTransform
 
 from lenscast.datasets.records import Shape
 from lenscast.runtime.evaluation import Evaluation, Mark, Outcome
-from lenscast.runtime.verdicts import ERRORS, counted
+from lenscast.runtime.verdicts import ERRORS, VERDICT_COLOURS, counted
 from lenscast_ui.dataset.overlay import Overlay, box_of, outline
 from lenscast_ui.theme import theme
 
-_COLOURS = {  # bright, since they lie on photographs
-    "right": "#25c685",
-    "missed": "#ffb01f",
-    "false": "#ff4552",
-    "wrong class": "#cc66ff",
-    "badly placed": "#29b8ff",
-    "ignored": "#9aa1b0",
-}
 _SPECK = 5  # line widths; a smaller error gets a ring, or nobody would see it
 
 
 def verdict_colour(verdict: str) -> QColor:
-    return QColor(_COLOURS[verdict])
+    return QColor(VERDICT_COLOURS[verdict])
 
 
 def as_counted(evaluation: Evaluation) -> Evaluation:

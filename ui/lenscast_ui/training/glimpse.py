@@ -77,8 +77,8 @@ class Glimpse(QWidget):
         self._loads.run(lambda: in_thread(self, _read, self._project, run), self._show)
 
     def _show(self, seen: list[Seen]) -> None:
-        low = all(each.record.width > 1.5 * each.record.height and not each.marked.outcome.labelled for each in seen)
-        shown = seen[: 2 * _ACROSS if low else _ACROSS]  # lines of text leave room for a second row
+        lines = all(each.marked.outcome.score is not None and not each.marked.outcome.scores for each in seen)
+        shown = seen if lines else seen[:: 2 if len(seen) == 2 * _ACROSS else 1][:_ACROSS]  # texts fit in two rows
         self._waiting.setVisible(not shown)
         for number, cell in enumerate(self.cells):
             cell.show_seen(shown[number] if number < len(shown) else None)

@@ -12,7 +12,7 @@ from lenscast.errors import LenscastError
 from lenscast.runtime.alphabet import normal
 from lenscast.runtime.pattern import Pattern
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import Dialog, Text, column, form, restyle, row
+from lenscast_ui.widgets import STRETCH, Dialog, Text, column, restyle, row
 
 
 def reading_words(datasets: Datasets) -> tuple[str, str]:
@@ -40,14 +40,14 @@ class ReadingDialog(Dialog):
         self._share.setFixedWidth(40)
         self.automatic = QCheckBox("Automatic")
         self.automatic.setToolTip("Half, or more where there are few real lines")
-        why = "This share of each batch is drawn from fonts, so that a few photographs are enough."
-        rendered = column(
-            4, row(self.automatic, 8, (self.rendered, 1), self._share), Text(why, "caption", wrap=True), gap=2
-        )
-        fields = form(
-            ("Pattern", column(self.pattern, self.fit, gap=4)),
-            ("Letter case", row(self.match_case, margin=(0, 5, 0, 12))),
-            ("Rendered lines", rendered),
+        why = "The share of the lines that is drawn from fonts, so that a few photographs are enough."
+        share = row(self.automatic, 8, (self.rendered, 100), self._share, STRETCH)
+        fields = column(
+            *(Text("Pattern", "strong"), self.pattern, self.fit),
+            *(Text("Letter case", "strong"), self.match_case, 10),
+            *(Text("Rendered lines", "strong"), share, Text(why, "caption", wrap=True)),
+            gap=6,
+            margin=(0, 6, 0, 0),
         )
         super().__init__(parent, "The text to read", "These are saved in the project.", fields, answers=("Save",))
         self.setMinimumWidth(580)
@@ -68,7 +68,7 @@ class ReadingDialog(Dialog):
         }
 
     def _show_share(self) -> None:
-        self.rendered.setEnabled(not self.automatic.isChecked())
+        self.rendered.setVisible(not self.automatic.isChecked())
         self._share.setText("" if self.automatic.isChecked() else f"{self.rendered.value()}%")
 
     def _try_pattern(self) -> None:

@@ -78,9 +78,8 @@ class RegionDialog(Dialog):
         self.tiled.setChecked(datasets.tile is not None)
         self.tile.setValue(datasets.tile or round(side / 32) * 32)
         self.overlap.setValue(round(100 * datasets.tile_overlap))
-        for box in (*self.sides.values(), self.tile, self.overlap):
-            box.setKeyboardTracking(False)
         for box in self.sides.values():
+            box.setKeyboardTracking(False)  # a side that is half typed would push the opposite one
             box.valueChanged.connect(lambda: self._set_region([box.value() / 100 for box in self.sides.values()]))
         for signal in (self.tiled.toggled, self.tile.valueChanged, self.overlap.valueChanged):
             signal.connect(self._show)
@@ -90,7 +89,7 @@ class RegionDialog(Dialog):
         self._step(0)
 
     def settings(self) -> dict[str, Any]:
-        for box in (*self.sides.values(), self.tile, self.overlap):
+        for box in self.sides.values():
             box.interpretText()
         tiled = self.tiled.isChecked()
         return {
