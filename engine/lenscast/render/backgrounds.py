@@ -53,7 +53,7 @@ def _view(image: Pixels, random: Random, width: int, height: int, step: float) -
     """Some part of it, with `step` of its pixels to each new one, or fewer where it is too small for that."""
     high, wide = min(math.ceil(step * height), image.shape[0]), min(math.ceil(step * width), image.shape[1])
     top, left = random.randint(0, image.shape[0] - high), random.randint(0, image.shape[1] - wide)
-    return np.asarray(cv2.resize(image[top : top + high, left : left + wide], (width, height)), np.uint8)
+    return cv2.resize(image[top : top + high, left : left + wide], (width, height))
 
 
 def _made_up(random: Random, width: int, height: int, contrast: float, step: float) -> Pixels:
@@ -63,7 +63,7 @@ def _made_up(random: Random, width: int, height: int, contrast: float, step: flo
     rows = [[(shade + random.uniform(-tint, tint)) * contrast / 100 for shade in shades] for _ in range(3)]
     colour = colour_of(random.uniform(10, 250), random)
     matrix = [[*row, level - 128 * sum(row)] for row, level in zip(rows, colour, strict=True)]
-    return np.asarray(cv2.transform(texture, np.array(matrix)), np.uint8)
+    return cv2.transform(texture, np.array(matrix))
 
 
 def _cluttered(random: Random, width: int, height: int) -> Pixels:
@@ -122,4 +122,4 @@ def _textures() -> list[Pixels]:
         cv2.warpAffine(texture, turn, (_SIDE, _SIDE), borderMode=cv2.BORDER_REFLECT)
         for texture, turn in zip(level, turns, strict=True)
     ]
-    return [np.asarray(texture, np.uint8) for texture in (*level, *turned)]
+    return level + turned

@@ -31,14 +31,15 @@ def photographed(image: Pixels, random: Random, detail: float, contrast: float) 
         image = cv2.addWeighted(image, 1, _noise(random, *image.shape[:2]), strength, -128 * strength)
     if random.random() < 0.12:
         quality = random.randint(30 if image.shape[0] == height else 60, 90)
-        image = cv2.imdecode(cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1], cv2.IMREAD_COLOR)
+        packed = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1]
+        image = np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR))
     return image if image.shape[:2] == (height, width) else cv2.resize(image, (width, height))
 
 
 def blurred(image: Pixels, sigma: float) -> Pixels:
     """Twice as fast as `cv2.GaussianBlur`, which reaches further and is exact to the bit."""
     kernel = cv2.getGaussianKernel(2 * math.ceil(2 * sigma) + 1, sigma, cv2.CV_32F)
-    return np.asarray(cv2.sepFilter2D(image, -1, kernel, kernel), np.uint8)
+    return cv2.sepFilter2D(image, -1, kernel, kernel)
 
 
 def _streak(length: float, angle: float) -> np.ndarray:

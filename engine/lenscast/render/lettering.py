@@ -19,6 +19,7 @@ class Lettering(NamedTuple):
     mask: Mask
     box: tuple[int, int, int, int]  # left, top, right and bottom of the ink; at least as high as a small letter
     stroke: float
+    frail: bool  # dots and hairlines, which a restless ground would swallow
 
 
 def lettering(text: str, faces: list[Typeface], right_to_left: bool, random: Random) -> Lettering:
@@ -44,12 +45,12 @@ def lettering(text: str, faces: list[Typeface], right_to_left: bool, random: Ran
     elif stroke > 5 and random.random() < 0.25:
         mask, stroke = cv2.erode(mask, np.ones((1, 2), np.uint8)), stroke - 1
     width = math.exp(random.triangular(-0.45, 0.3, 0)) if simple else random.uniform(0.85, 1.15)
-    mask = np.asarray(cv2.resize(mask, None, fx=width, fy=1), np.uint8)
+    mask = cv2.resize(mask, None, fx=width, fy=1)
     if random.random() < 0.2:
         mask = _slanted(mask, random.uniform(-0.12, 0.28))
     left, top, across, down = cv2.boundingRect(cv2.compare(mask, 64, cv2.CMP_GT))  # type: ignore[call-overload]
     box = left, min(top, baseline - EM // 2), left + max(across, 1), max(top + down, baseline)
-    return Lettering(mask, box, (stroke + bolder) * min(width, 1))
+    return Lettering(mask, box, (stroke + bolder) * min(width, 1), dotted or stroke + bolder < 3)
 
 
 def _set(glyphs: list[Glyph], spacing: float, random: Random) -> tuple[Mask, int]:
@@ -75,4 +76,4 @@ def _set(glyphs: list[Glyph], spacing: float, random: Random) -> tuple[Mask, int
 def _slanted(mask: Mask, slant: float) -> Mask:
     high, wide = mask.shape
     matrix = np.array([(1, -slant, max(slant * high, 0)), (0, 1, 0)])
-    return np.asarray(cv2.warpAffine(mask, matrix, (math.ceil(wide + abs(slant) * high), high)), np.uint8)
+    return cv2.warpAffine(mask, matrix, (math.ceil(wide + abs(slant) * high), high))

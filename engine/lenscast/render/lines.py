@@ -34,7 +34,7 @@ def line_picture(letters: Lettering, height: int, backgrounds: Backgrounds, rand
     ink = projected(letters.mask, letters.box, quad, width, height)
     if random.random() < 0.12:
         ink = cv2.multiply(ink, _wear(random, width, height), scale=1 / 255)
-    image, contrast = written(backgrounds.surface(random, width, height), ink, CAPITAL * scale, random)
+    image, contrast = written(backgrounds.surface(random, width, height), ink, CAPITAL * scale, letters.frail, random)
     return photographed(image, random, min(letters.stroke, 3.4) * scale, contrast)
 
 
@@ -56,7 +56,7 @@ def _with_neighbours(letters: Lettering, before: float, after: float, random: Ra
         # Only a sliver, which the picture's edge cuts, so that it cannot pass for a character.
         if (gap := math.ceil(margin) - random.randint(1, 2)) > EM // 4 and wide > EM and random.random() < 0.6:
             side[EM:-EM, EM - gap - 8 : EM - gap] = ink[:, -8:]
-    return Lettering(mask, (EM, EM, EM + wide, EM + high), letters.stroke)
+    return letters._replace(mask=mask, box=(EM, EM, EM + wide, EM + high))
 
 
 def _wear(random: Random, width: int, height: int) -> Pixels:
@@ -64,4 +64,4 @@ def _wear(random: Random, width: int, height: int) -> Pixels:
     rows = random.choice((3, 8, 20))
     columns = max(rows * width // height, 2)
     patches = np.frombuffer(random.randbytes(rows * columns), np.uint8).reshape(rows, columns)
-    return np.asarray(cv2.resize(np.maximum(patches, 100) // 2 + 128, (width, height)), np.uint8)
+    return cv2.resize(np.maximum(patches, 100) // 2 + 128, (width, height))

@@ -1,6 +1,7 @@
 """Puts ink on a background, in colours that a person can tell from it."""
 
 from random import Random
+from typing import Any
 
 import cv2
 import numpy as np
@@ -8,10 +9,10 @@ from numpy.typing import NDArray
 
 from lenscast.render.typefaces import Mask
 
-Pixels = NDArray[np.uint8]
-"""H, W, 3; RGB."""
+Pixels = NDArray[Any]
+"""H, W, 3; RGB bytes. OpenCV's annotations lose the type of the elements."""
 
-Colour = tuple[float, float, float]
+Colour = tuple[float, ...]
 
 _LEAST_CONTRAST = 55  # between ink and the mean of its ground, in grey levels
 _MOST_UNREST = 0.26  # the ground's standard deviation, as a share of that contrast
@@ -30,14 +31,16 @@ def colour_of(grey: float, random: Random) -> Colour:
     return grey + strength * offsets[0], grey + strength * offsets[1], grey + strength * offsets[2]
 
 
-def written(ground: Pixels, ink: Mask, size: float, random: Random, around: Mask | None = None) -> tuple[Pixels, float]:
+def written(
+    ground: Pixels, ink: Mask, size: float, frail: bool, random: Random, around: Mask | None = None
+) -> tuple[Pixels, float]:
     """The ground with ink on it, and their contrast. Capitals are `size` pixels high.
 
     A ground too restless to read against is calmed: all over, or where `around` says.
     """
     means, spreads = cv2.meanStdDev(ground, mask=around)
-    mean: Colour = tuple(means.ravel().tolist())
-    grey, unrest = grey_of(mean), grey_of(tuple(spreads.ravel().tolist()))
+    mean = tuple(means.ravel().tolist())
+    grey, unrest = grey_of(mean), grey_of(tuple(spreads.ravel().tolist())) * (1.8 if frail else 1)
     dark = grey > 255 - _LEAST_CONTRAST - 20 or (grey > _LEAST_CONTRAST + 20 and random.random() < grey / 255)
     room = grey if dark else 255 - grey
     contrast = random.uniform(min(max(_LEAST_CONTRAST, unrest / _MOST_UNREST), room), room)
@@ -49,12 +52,12 @@ def written(ground: Pixels, ink: Mask, size: float, random: Random, around: Mask
     reach = max(round(size * random.uniform(0.03, 0.09)), 1)
     if luck < 0.1:
         disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1, 2 * reach + 1))
-        ground = covered(ground, np.asarray(cv2.dilate(ink, disc), np.uint8), edge)
+        ground = covered(ground, cv2.dilate(ink, disc), edge)
     elif luck < 0.24:
         shift = np.array([(1.0, 0, random.uniform(-1.5, 1.5) * reach), (0, 1, random.uniform(-0.7, 1.5) * reach)])
         soft = 2 * random.randint(0, reach) + 1
         shadow = cv2.blur(cv2.warpAffine(ink, shift, ink.shape[::-1]), (soft, soft))
-        ground = covered(ground, np.asarray(shadow, np.uint8), edge, 0.85)
+        ground = covered(ground, shadow, edge, 0.85)
     return covered(ground, ink, colour_of(grey + towards * contrast, random)), contrast
 
 
@@ -62,4 +65,4 @@ def covered(ground: Pixels, mask: Mask, colour: Colour, opacity: float = 1) -> P
     weight = cv2.cvtColor(mask if opacity == 1 else cv2.convertScaleAbs(mask, alpha=opacity), cv2.COLOR_GRAY2RGB)
     coat = cv2.rectangle(np.empty_like(ground), (0, 0), ground.shape[1::-1], colour, -1)  # numpy fills far more slowly
     under = cv2.multiply(ground, cv2.bitwise_not(weight), scale=1 / 255)
-    return np.asarray(cv2.add(under, cv2.multiply(coat, weight, scale=1 / 255)), np.uint8)
+    return cv2.add(under, cv2.multiply(coat, weight, scale=1 / 255))

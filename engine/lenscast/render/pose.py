@@ -35,4 +35,4 @@ def projected(mask: Mask, box: tuple[int, int, int, int], quad: Quad, width: int
     if shrink < 0.7:  # warping skips pixels, and with them thin strokes
         mask = blurred(mask, 0.36 / shrink)
     matrix = cv2.getPerspectiveTransform(source - 0.5, quad - 0.5)  # OpenCV counts from the centres of pixels
-    return np.asarray(cv2.warpPerspective(mask, matrix, (width, height)), np.uint8)
+    return cv2.warpPerspective(mask, matrix, (width, height))

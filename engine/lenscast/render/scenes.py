@@ -23,7 +23,8 @@ def scene_picture(ground: Pixels, write: Callable[[], tuple[str, Lettering]], ra
     """Paints on `ground`. A line that finds no room is left out."""
     height, width = ground.shape[:2]
     zoom, tilt = max(min(width / 640, height / 480), 1), random.triangular(-1, 1)
-    texts, quads, taken, detail, contrast = [], [], [], 2.5 * zoom, 255.0
+    texts, quads, detail, contrast = [], [], 2.5 * zoom, 255.0
+    taken: list[Quad] = []
     for _ in range(random.randint(3, 9)):
         text, letters = write()
         # Most lines of a picture lean alike.
@@ -80,5 +81,5 @@ def _paint(image: Pixels, letters: Lettering, quad: Quad, room: Quad, scale: flo
         faded = cv2.blur(around, (soft, soft), borderType=cv2.BORDER_CONSTANT)
         around = (np.maximum(faded, 128).astype(np.uint8) - 128) * 2
     ink = projected(letters.mask, letters.box, quad - origin, width, height)
-    part[:], contrast = written(part, ink, CAPITAL * scale, random, around)
+    part[:], contrast = written(part, ink, CAPITAL * scale, letters.frail, random, around)
     return contrast

@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,8 +15,8 @@ from PIL import ImageFont, features
 
 from lenscast.render.fonts import Font
 
-Mask = NDArray[np.uint8]
-"""H, W: how much of each pixel is inked."""
+Mask = NDArray[Any]
+"""H, W: how much of each pixel is inked, in bytes."""
 
 EM = 44  # pixels; everything is drawn at this size, and scaled afterwards
 _DOT = np.array([(40, 170, 170, 40), (170, 255, 255, 170), (170, 255, 255, 170), (40, 170, 170, 40)], np.uint8)
@@ -71,6 +71,8 @@ class Typeface:
     def _dotted(self, character: str) -> Glyph:
         """Hinting fits a glyph to a coarse grid, much as a dot-matrix printer's font is made."""
         mask, left, top, advance = self._drawn(character, EM // DOT_PITCH, "1")
+        if character == "-":  # it would shrink to what looks like a full stop
+            mask, left, top, advance = np.ones((1, 4), np.uint8), 1, -4, 6
         dots = np.kron(mask > 0, _DOT).astype(np.uint8)
         return Glyph(
             dots if dots.any() else mask, left * DOT_PITCH, top * DOT_PITCH, max(advance * DOT_PITCH, dots.shape[1])

@@ -48,14 +48,15 @@ class Alphabet:
         return len(self.characters)
 
     def unknown(self, text: str) -> set[str]:
-        return set(self._shown(text)) - self._numbers.keys()
+        return set(self.shown(text)) - self._numbers.keys()
 
     def encode(self, text: str) -> list[int]:
         """Of a text with nothing `unknown`."""
-        return [self._numbers[character] for character in self._shown(text)]
+        return [self._numbers[character] for character in self.shown(text)]
 
     def decode(self, numbers: Iterable[int]) -> str:
         return normal(bidi.logical("".join(self.characters[number - 1] for number in numbers), self.right_to_left))
 
-    def _shown(self, text: str) -> str:
+    def shown(self, text: str) -> str:
+        """In the order of the page."""
         return bidi.visual(normal(text), self.right_to_left)

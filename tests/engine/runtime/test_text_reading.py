@@ -167,6 +167,14 @@ def test_scores_ignore_case_unless_asked_and_count_unknown_characters_as_wrong(m
     assert [o.truth == o.answer for o in evaluation.outcomes] == [o.loss == 0 for o in evaluation.outcomes]
 
 
+def test_texts_that_look_the_same_count_as_the_same():
+    label = f"{HEBREW * 2} 12 ab"
+    alphabet = Alphabet.of([label])
+    logits = spelling(alphabet, label)
+    assert read(reader(alphabet), logits)["text"] == f"{HEBREW * 2} ab 12"
+    assert reader(alphabet).evaluate([Record("a.png", text=label)], [logits]).metrics["word_accuracy"] == 1
+
+
 def test_edit_distances_of_known_pairs():
     pairs = [("kitten", "sitting"), ("", "abc"), ("flaw", "lawn"), ("ab", "ba"), ("intention", "execution")]
     assert [edit_distance(*pair) for pair in pairs] == [3, 3, 2, 2, 5]

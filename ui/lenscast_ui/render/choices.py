@@ -38,8 +38,9 @@ class Choices(QWidget):
         font_files = f"Fonts ({' '.join(f'*{suffix}' for suffix in SUFFIXES)})"
         self.fonts = Picker("fonts", "This computer’s", font_files, folder=True, several=True)
         self.backgrounds = Picker("backgrounds", "Made-up surfaces", folder=True)
-        self.count = QSpinBox(minimum=1, maximum=1_000_000, singleStep=500, showGroupSeparator=True)
-        self.wide, self.high = QSpinBox(keyboardTracking=False), QSpinBox(keyboardTracking=False, suffix=" px")
+        self.count = QSpinBox(minimum=1, maximum=1_000_000, singleStep=500)
+        self.count.setGroupSeparatorShown(True)
+        self.wide, self.high = QSpinBox(), QSpinBox(suffix=" px")
         self.wide.setAccessibleName("Width")
         self.high.setAccessibleName("Height")
         self._purpose, self._note = Text("", "caption", wrap=True), Text("", "caption", wrap=True)

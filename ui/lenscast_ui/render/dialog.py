@@ -55,7 +55,7 @@ class RenderDialog(QDialog):
         self.setLayout(column(heading, why, 4, (body, 1), 4, self._buttons, self.progress, gap=10, margin=22))
         self.resize(1040, 620)
         self.choices.changed.connect(self._preview)
-        self.choices.pattern.setFocus()
+        (self.choices.pattern if self.choices.source.value() == "pattern" else self.choices.count).setFocus()
         self._preview()
 
     def reject(self) -> None:

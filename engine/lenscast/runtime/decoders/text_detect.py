@@ -74,7 +74,7 @@ class LineDecoder(PixelDecoder):
         """The middle of the scores that give the best H-mean."""
         bars = np.arange(KERNEL_FROM, 0.95, 0.01)
         right, total = _counts(evaluation, bars.tolist())
-        if not any(right):
+        if self.inspects or not any(right):
             return self.signature.thresholds
         hmeans = np.array(right) / total
         return self.signature.thresholds | {"score": round(float(np.median(bars[hmeans >= 0.995 * hmeans.max()])), 2)}

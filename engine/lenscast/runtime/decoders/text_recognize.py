@@ -56,7 +56,8 @@ class TextDecoder(Decoder):
         )
 
     def _compared(self, text: str) -> str:
-        return text if self.signature.details.get("match_case") else text.casefold()
+        shown = self.alphabet.shown(text)  # two texts of mixed directions can look the same
+        return shown if self.signature.details.get("match_case") else shown.casefold()
 
     def _read(self, logits: Outputs) -> tuple[str, float]:
         """The text, and the probability that the network gives it, which is low if the pattern forced it."""
