@@ -34,6 +34,7 @@ class Sample:
     mask: NDArray[np.uint8] | None = None  # H, W class indices
     text: str | None = None
     values: dict[str, Value] | None = None
+    shown: NDArray[np.float32] | None = None  # N: the share of each box that augmentation has left in the picture
 
     def with_objects(self, keep: NDArray[np.bool_]) -> "Sample":
         """This sample with only the objects where `keep` is true."""
@@ -43,6 +44,7 @@ class Sample:
             boxes=None if self.boxes is None else self.boxes[rows],
             box_labels=None if self.box_labels is None else self.box_labels[rows],
             ignored=None if self.ignored is None else self.ignored[rows],
+            shown=None if self.shown is None else self.shown[rows],
             points=None if self.points is None else self.points[rows],
             polygons=None if self.polygons is None else [self.polygons[row] for row in rows],
             texts=None if self.texts is None else [self.texts[row] for row in rows],

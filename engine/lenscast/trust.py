@@ -48,6 +48,11 @@ def vouches_for(path: Path, origin: Path | None = None) -> bool:
     return _voucher(path, origin or path).is_file()
 
 
+def require_leave_to_run(project: Project, script: Path, origin: Path | None = None) -> None:
+    if not vouches_for(script, origin):
+        require_trust(project)
+
+
 def require_trust(project: Project) -> None:
     if not is_trusted(project):
         files = " and ".join(path.relative_to(project.folder).as_posix() for path in code_files(project))

@@ -92,6 +92,8 @@ class Draft:
         """Take what an op made of the settled sample."""
         (old_width, old_height), (width, height) = size_of(self.sample.image), size_of(sample.image)
         self.width, self.height = self.width * width / old_width, self.height * height / old_height
+        if sample.shown is not None and (sample.boxes is None or len(sample.boxes) != len(sample.shown)):
+            sample = replace(sample, shown=None)  # the op has added or dropped boxes by hand
         self._hold(sample)
 
     def finish(self) -> Sample:

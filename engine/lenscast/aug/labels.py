@@ -52,8 +52,10 @@ def move_objects(
         if mirrored and sample.mirror:
             points = points[:, list(sample.mirror)]
 
-    keep = areas(boxes) > MIN_VISIBLE * areas(whole)
-    sample = replace(sample, boxes=boxes, points=points, polygons=polygons)
+    shown = areas(boxes) / np.maximum(areas(whole), 1e-12)
+    keep = shown > MIN_VISIBLE
+    shown = shown if sample.shown is None else shown * sample.shown
+    sample = replace(sample, boxes=boxes, points=points, polygons=polygons, shown=None if shown.min() == 1 else shown)
     return sample if keep.all() else sample.with_objects(keep)
 
 

@@ -37,8 +37,7 @@ def script_settings(project: Project) -> dict[str, Any]:
     script = project.folder / "config.py"
     if not script.is_file():
         return {}
-    if not trust.vouches_for(script):
-        trust.require_trust(project)
+    trust.require_leave_to_run(project, script)
     return read_script(script, project.folder)
 
 

@@ -19,6 +19,7 @@ class Colours(nn.Module):
         super().__init__()
         self.register_buffer("centres", torch.zeros(_BINS, 3))
         self.register_buffer("sharpness", torch.ones(_BINS))
+        self._step = 0  # pixels of a cell; that of the first input stays, as it does in an export
 
     def place_bins(self, pixels: Tensor) -> None:
         cells = self._cells(pixels).flatten(0, 1)
@@ -37,6 +38,6 @@ class Colours(nn.Module):
         # Below -30 the exponential is a denormal number, which is slow.
         return (nearness.clamp(min=-30).exp().mean(1) + 1e-4).sqrt()
 
-    @staticmethod
-    def _cells(pixels: Tensor) -> Tensor:
-        return functional.avg_pool2d(pixels, max(1, round(int(pixels.shape[-1]) / _CELLS))).flatten(2).transpose(1, 2)
+    def _cells(self, pixels: Tensor) -> Tensor:
+        self._step = self._step or max(1, round(int(pixels.shape[-1]) / _CELLS))
+        return functional.avg_pool2d(pixels, self._step).flatten(2).transpose(1, 2)

@@ -31,6 +31,7 @@ from lenscast.tasks.pyramid import WIDTHS, Pyramid, block
 STRIDE = 8
 _SMALL_OBJECT = 28  # pixels of the input that all but the smallest tenth of the boxes should measure
 _LEAST_SIDE = 320  # of a square of the input's area
+_MOSTLY_SHOWN = 0.7  # labellers differ on whether a sliver at the edge counts, so those that we cut do not
 _NEAR = 0.1  # cells at least this hot learn their object's class and box
 
 
@@ -96,10 +97,12 @@ def _draw_objects(planes: NDArray[np.float32], sample: Sample, points: int) -> N
     if sample.boxes is None or sample.box_labels is None or not len(sample.boxes):
         return
     ys, xs = (np.arange(side, dtype=np.float32) + 0.5 for side in planes.shape[1:])
-    if sample.ignored is not None:
-        for left, top, right, bottom in sample.boxes[sample.ignored] / STRIDE:
-            planes[boxes.COUNTS, int(top) : math.ceil(bottom), int(left) : math.ceil(right)] = 0
-        sample = sample.with_objects(~sample.ignored)
+    unsure = np.zeros(len(sample.boxes), bool) if sample.ignored is None else sample.ignored
+    if sample.shown is not None:
+        unsure = unsure | (sample.shown < _MOSTLY_SHOWN)
+    for left, top, right, bottom in sample.boxes[unsure] / STRIDE:
+        planes[boxes.COUNTS, int(top) : math.ceil(bottom), int(left) : math.ceil(right)] = 0
+    sample = sample.with_objects(~unsure)
     if sample.boxes is None or sample.box_labels is None or not len(sample.boxes):
         return
     cells = sample.boxes / STRIDE

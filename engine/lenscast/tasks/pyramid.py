@@ -19,6 +19,15 @@ def block(inputs: int, outputs: int, kernel: int | tuple[int, int] = 3, stride: 
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
+class Residual(nn.Module):
+    def __init__(self, width: int, kernel: int | tuple[int, int] = 3) -> None:
+        super().__init__()
+        self.change = block(width, width, kernel)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs + self.change(inputs)
+
+
 def stride_of(feature_map: Tensor, height: int) -> int:
     """The nearest power of two."""
     return 2 ** round(math.log2(height / feature_map.shape[2]))
@@ -44,8 +53,10 @@ class Pyramid(nn.Module):
             width, key = WIDTHS[stride], str(stride)
             given = sum(each.shape[1] for each, source in zip(maps, self.sources, strict=True) if source == stride)
             self.makers[key] = block(given, width, 1) if given else block(WIDTHS.get(stride // 2, 3), width, 3, 2)
+            if not given and stride in (4, 8):
+                self.makers[key].append(Residual(width))
             if stride >= finest:
-                self.mixers[key] = block(width, width)
+                self.mixers[key] = Residual(width)
             if finest <= stride < COARSEST:
                 self.narrowers[key] = nn.Conv2d(WIDTHS[2 * stride], width, 1, bias=False)
 
@@ -62,5 +73,5 @@ class Pyramid(nn.Module):
                 if stride < COARSEST:
                     above = self.narrowers[str(stride)](levels[2 * stride])
                     level = level + functional.interpolate(above, scale_factor=2.0)
-                levels[stride] = level + self.mixers[str(stride)](level)
+                levels[stride] = self.mixers[str(stride)](level)
         return levels

@@ -62,7 +62,7 @@ class TextDetect(DenseTask):
         return _THIN_LINE / max(float(np.percentile(shares, 20)), 1e-3) / math.sqrt(math.prod(shape))
 
     def particulars(self, project: Project, train: Sequence[Record]) -> dict[str, Any]:
-        return {"thresholds": {"score": 0.6}}
+        return {"thresholds": {"score": 0.5}}
 
     def head(self, features: Features, signature: Signature) -> KernelHead:
         return KernelHead(maps_of(features), signature.input.shape[1])

@@ -13,20 +13,23 @@ from lenscast.backbones.base import Backbone, Features
 from lenscast.backbones.build import build_for_maps
 from lenscast.datasets.records import Record
 from lenscast.errors import LenscastError
+from lenscast.loss.choice import Criterion, choose_loss
+from lenscast.loss.lines import line_loss
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
 from lenscast.runtime.alphabet import Alphabet, steps_needed
+from lenscast.runtime.pattern import Pattern
 from lenscast.runtime.signature import Signature
 from lenscast.runtime.windows import window_of
 from lenscast.sample import Sample
 from lenscast.tasks.base import Task
 from lenscast.tasks.dense import maps_of
 from lenscast.tasks.network import Head
-from lenscast.tasks.pyramid import at_stride, block, stride_of
+from lenscast.tasks.pyramid import Residual, at_stride, stride_of
 
 STRIDE = 4  # pixels of the input for each step of the outputs
 GRAIN = 16  # the sides of an input are multiples of this
-_DEEPEST, _WIDTH, _BLOCKS = 8, 256, 3
+_DEEPEST, _WIDTH, _BLOCKS = 8, 192, 3
 _LONGEST = 1280  # pixels; each line pays for the input's whole width once exported
 _LONGEST_TEXT = _LONGEST // STRIDE
 
@@ -37,22 +40,23 @@ class LineHead(Head):
         self.stride = min(max(stride_of(deepest, height), STRIDE), GRAIN)
         columns = nn.Conv2d(deepest.shape[1], _WIDTH, (height // self.stride, 1), bias=False)
         self.columns = nn.Sequential(columns, nn.BatchNorm2d(_WIDTH), nn.ReLU(inplace=True))
-        self.context = nn.ModuleList(block(_WIDTH, _WIDTH, (1, 3)) for _ in range(_BLOCKS))
+        self.context = nn.Sequential(*(Residual(_WIDTH, (1, 3)) for _ in range(_BLOCKS)))
         steps = 1, self.stride // STRIDE
-        self.steps = nn.Sequential(nn.ConvTranspose2d(_WIDTH, _WIDTH, steps, steps), nn.ReLU(inplace=True))
+        self.steps = nn.Sequential(
+            nn.ConvTranspose2d(_WIDTH, _WIDTH, steps, steps, bias=False), nn.BatchNorm2d(_WIDTH), nn.ReLU(inplace=True)
+        )
         self.classes = nn.Conv2d(_WIDTH, 1 + symbols, 1)
+        self.classes.bias = nn.Parameter((1 + math.log(symbols)) * (torch.arange(1 + symbols) == 0))  # mostly blanks
 
     def forward(self, features: Features, inputs: Tensor) -> Tensor:
         columns = self.columns(at_stride(features.maps[-1], inputs, self.stride))
-        for layer in self.context:
-            columns = columns + layer(columns)
-        return self.classes(self.steps(columns)).flatten(2)
+        return self.classes(self.steps(self.context(columns))).flatten(2)
 
 
 class TextRecognize(Task):
     data = "line"
     losses = ("ctc",)
-    batch_size = 32
+    batch_size = 16
 
     def is_labelled(self, project: Project, record: Record) -> bool:
         return record.text is not None
@@ -76,6 +80,13 @@ class TextRecognize(Task):
                 f"Texts that need more than the recogniser's {steps} steps, or characters that it lacks, are left out: "
                 f"{len(left_out)} (first: {Path(left_out[0].path).name}). Cut long lines into shorter ones."
             )
+        pattern = (
+            Pattern(source, "".join(signature.details["alphabet"]))
+            if (source := signature.details["pattern"])
+            else None
+        )
+        if pattern and (odd := [record for record in usable if not pattern.matches(record.text or "")]):
+            warnings.append(f"Training texts that do not match datasets.pattern: {len(odd)} (first: '{odd[0].text}').")
         if unknown := sorted({symbol for record in val for symbol in alphabet.unknown(record.text or "")}):
             warnings.append(
                 "Validation texts have characters that no training text has, so they cannot be read: "
@@ -89,7 +100,8 @@ class TextRecognize(Task):
 
     def start(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
         settings, texts = self.config.datasets, [record.text or "" for record in train]
-        alphabet = Alphabet.of(texts)
+        allowed = Pattern(settings.pattern, known="".join(texts)).characters if settings.pattern else ""
+        alphabet = Alphabet.of([*texts, *allowed])
         height = max(1, round((plan.image_size or 0) / GRAIN)) * GRAIN
         widths = height * self.lengths(train)
         steps = [count for text in texts if (count := steps_needed(alphabet.encode(text))) <= _LONGEST_TEXT]
@@ -116,13 +128,18 @@ class TextRecognize(Task):
         return np.array([window.width / window.height for window in windows])
 
     def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
-        """Numbers in the alphabet, padded with 0. A validation text that cannot be read has what can be of it."""
+        """Laid out as `loss.lines` says, and padded with 0. A validation text that cannot be read counts as empty."""
         alphabet, steps = Alphabet.from_details(signature.details), signature.input.shape[2] // STRIDE
         rows = []
-        for text in (sample.text or "" for sample in samples):
-            numbers = [] if alphabet.unknown(text) else alphabet.encode(text)
-            rows.append(torch.tensor([*(numbers if steps_needed(numbers) <= steps else ()), 0]))
+        for sample in samples:
+            numbers = [] if alphabet.unknown(sample.text or "") else alphabet.encode(sample.text or "")
+            numbers = numbers if steps_needed(numbers) <= steps else []
+            rows.append(torch.tensor([sample.image.shape[1] // STRIDE, *numbers, 0]))
         return nn.utils.rnn.pad_sequence(rows, batch_first=True)
+
+    def criterion(self) -> Criterion:
+        chosen = choose_loss(self.config.loss, self.losses, line_loss)
+        return chosen if chosen is line_loss else lambda logits, targets: chosen(logits, targets[:, 1:])
 
 
 def in_grains(width: float) -> int:

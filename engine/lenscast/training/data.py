@@ -90,11 +90,18 @@ class ImageData(Data):
                 yield inputs
 
     def augmented(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, Tensor], None, None]:
+        with closing(self.drawn(picks, chain)) as batches:
+            for inputs, samples in batches:
+                yield inputs, self.targets_of(samples)
+
+    def drawn(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, list[Sample]], None, None]:
         loader = self.loader(chain)
         with closing(feed(loader, picks, self.device, self.input.mean, self.input.std)) as batches:
             for inputs, samples in batches:
-                targets = self.task.targets([at_size(sample, loader.size) for sample in samples], self.signature)
-                yield inputs, targets.to(self.device, non_blocking=True)
+                yield inputs, [at_size(sample, loader.size) for sample in samples]
+
+    def targets_of(self, samples: Sequence[Sample]) -> Tensor:
+        return self.task.targets(samples, self.signature).to(self.device, non_blocking=True)
 
     def loader(self, chain: Chain) -> Loader:
         if self._loader is None:

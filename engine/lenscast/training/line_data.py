@@ -50,16 +50,16 @@ class LineData(ImageData):
             return []
         return ["No font at hand can write these texts, so no rendered lines are mixed in. See datasets.fonts."]
 
-    def augmented(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, Tensor], None, None]:
+    def drawn(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, list[Sample]], None, None]:
         self.crop = None  # a step sees whole lines
         loader, share = self.loader(chain), self.rendered
 
-        def batch_of(pick: tuple[int, Sequence[int]]) -> tuple[Tensor, Tensor]:
+        def batch_of(pick: tuple[int, Sequence[int]]) -> tuple[Tensor, list[Sample]]:
             return self._padded([self._line(loader, pick[0], at, number, share) for number, at in enumerate(pick[1])])
 
         with closing(ordered_map(batch_of, picks, loader.workers)) as batches:
-            for inputs, targets in batches:
-                yield inputs.to(self.device), targets.to(self.device)
+            for inputs, lines in batches:
+                yield inputs.to(self.device), lines
 
     def _line(self, loader: Loader, epoch: int, position: int, number: int, share: float) -> Sample:
         """The record's line, or a rendered one of about its length; at the input's height."""
@@ -79,8 +79,8 @@ class LineData(ImageData):
     def _least_width(self, line: Sample) -> int:
         return STRIDE * steps_needed(self._alphabet.encode(line.text or ""))
 
-    def _padded(self, lines: list[Sample]) -> tuple[Tensor, Tensor]:
+    def _padded(self, lines: list[Sample]) -> tuple[Tensor, list[Sample]]:
         widest = max(max(line.image.shape[1] + _MARGIN, self._least_width(line)) for line in lines)
         narrow = self.input.model_copy(update={"width": min(in_grains(widest), self.input.width)})
         inputs = torch.from_numpy(narrow.normalised([line.image for line in lines]))
-        return inputs.contiguous(memory_format=torch.channels_last), self.task.targets(lines, self.signature)
+        return inputs.contiguous(memory_format=torch.channels_last), lines

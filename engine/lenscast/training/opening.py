@@ -61,6 +61,7 @@ class Opening:
         self.preset = load_preset(config.core.preset, run.task, self.device.type != "cpu")
         self.criterion = self.task.criterion()
         self.chain = project_chain(self.project, config)
+        self._outputs = 0  # numbers that the network gives for one input
         self.saved: dict[str, Any] | None = None  # the checkpoint to go on from
 
     @cached_property

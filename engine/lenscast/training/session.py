@@ -19,6 +19,7 @@ from lenscast.runs.plan import Plan
 from lenscast.runs.presets import Preset
 from lenscast.runs.run import Run
 from lenscast.runtime.decoders.base import Decoder
+from lenscast.runtime.evaluation import Evaluation
 from lenscast.tasks.base import Task
 from lenscast.tasks.network import Network
 from lenscast.training.data import Data
@@ -150,9 +151,19 @@ class Session:
             self.best = standing
         if keep and self.team.is_chief:
             save_state(self.run.model_path, self.network.state_dict())
-            storage.write_text(self.run.folder / "evaluation.json", evaluation.model_dump_json())
-            self.run.update(metrics=evaluation.metrics)
+            self._keep(evaluation)
         if self.team.is_chief:
             write_glimpse(self.run, evaluation)
         self.journal.write(Validated(stage=stage, step=self.step, loss=loss, metrics=evaluation.metrics, best=keep))
         return keep
+
+    def settle_thresholds(self) -> None:
+        """Only at the end, since they bear on the scores that a resumed run compares."""
+        signature, evaluation = self.decoder.signature, self.run.evaluation()
+        if evaluation and (thresholds := self.decoder.best_thresholds(evaluation)) != signature.thresholds:
+            settled = signature.model_copy(update={"thresholds": thresholds})
+            self._keep(self.decoder.at_threshold(evaluation, thresholds["score"]), signature=settled)
+
+    def _keep(self, evaluation: Evaluation, **changes: object) -> None:
+        storage.write_text(self.run.evaluation_path, evaluation.model_dump_json(exclude_defaults=True))
+        self.run.update(metrics=evaluation.metrics, **changes)

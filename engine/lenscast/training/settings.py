@@ -10,7 +10,7 @@ from lenscast.errors import LenscastError
 from lenscast.project import Project
 from lenscast.runs.run import Run
 from lenscast.runs.start import NAMED_SCRIPT, SCRIPT
-from lenscast.trust import is_trusted, require_trust, vouches_for
+from lenscast.trust import is_trusted, require_leave_to_run
 
 
 def full_config(run: Run, needs: tuple[str, ...] | None = None) -> Config:
@@ -43,8 +43,7 @@ def run_script(project: Project, path: Path, origin: Path, seed: int) -> dict[st
     """The settings of the script that the user wrote at `origin`, of which `path` may be a run's copy."""
     import torch
 
-    if not vouches_for(path, origin):
-        require_trust(project)
+    require_leave_to_run(project, path, origin)
     torch.manual_seed(seed)  # for the network that it may build
     return read_script(path, project.folder if is_trusted(project) else origin.parent, origin)
 

@@ -7,6 +7,7 @@ arithmetic at the speed measured as the run begins, and `Pace` corrects the rest
 import math
 
 from lenscast.config import Config
+from lenscast.errors import LenscastError
 from lenscast.runs.plan import FineTuning, Plan
 from lenscast.runs.presets import Preset
 from lenscast.training.allowance import is_asked_for
@@ -41,8 +42,10 @@ class Stages:
     def plan(self) -> tuple[FineTuning | None, FineTuning | None]:
         """The training of the head, and the fine-tuning."""
         config, preset = self.session.config, self.session.preset
-        if config.core.epoch_num == 0 or self.trainable == 0:
+        if preset.frozen_first and (config.core.epoch_num == 0 or self.trainable == 0):
             return (None, self._tuning(1)) if self.whole and self.trainable else (self._frozen(1), None)
+        if config.core.epoch_num == 0 and not self.whole:
+            raise LenscastError("This task trains its head and backbone together. Set core.epoch_num to 1 or more.")
         if not (preset.frozen_first and self.pretrained):
             return None, self._tuning(1)
         epochs = self.gflop / (len(self.session.train) * self._tuning_cost)

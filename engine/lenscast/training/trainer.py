@@ -1,8 +1,7 @@
 """The trainer: the head first, then as much fine-tuning as the run is allowed."""
 
-import itertools
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextlib import closing, nullcontext
 from typing import Any
 
@@ -15,16 +14,17 @@ from lenscast.runs.events import Started
 from lenscast.runs.plan import FineTuning
 from lenscast.training import allowance, preflight
 from lenscast.training.averaging import Averaging
+from lenscast.training.batches import Batches
 from lenscast.training.checkpoints import Checkpoints
 from lenscast.training.device import describe
 from lenscast.training.distillation import Distillation, on_labelled
 from lenscast.training.frozen import fit_frozen
 from lenscast.training.frozen_maps import FrozenMaps
+from lenscast.training.jolting import HeadAlone
 from lenscast.training.loop import Batch, Hook, Loop
 from lenscast.training.opening import Opening
 from lenscast.training.optimiser import freeze, make_optimiser
-from lenscast.training.order import Order, mixed
-from lenscast.training.pace import Pace, Reporter, Resting, seed_step
+from lenscast.training.pace import Pace, Reporter, Resting
 from lenscast.training.planning import is_familiar
 from lenscast.training.rounding import Rounding
 from lenscast.training.stages import Stages
@@ -67,7 +67,7 @@ class Trainer:
         return [*hooks, *own]
 
     def prepare(self, batch: Batch) -> Batch:
-        """Sees each batch of such a stage just before its step."""
+        """Sees each batch of fine-tuning just before its step."""
         return batch
 
     def train(self) -> None:
@@ -82,6 +82,8 @@ class Trainer:
             first = list(session.plan.stages).index(saved.get("stage", "fine-tune")) if saved else 0
             for number, (name, self._stage) in enumerate(stages[first:], first):
                 self._learn(name, saved if number == first else None, opens=number == 0 and not saved)
+            if session.team.is_chief:
+                session.settle_thresholds()
         finally:
             if session.team.is_chief and session.images_per_s:
                 session.run.update(images_per_s=session.images_per_s)
@@ -148,11 +150,8 @@ class Trainer:
             return
         freeze(session, plan.trainable, self._learning)
 
-        chosen = sorted(mixed(len(session.train))[: plan.samples])
-        records = [session.train.records[at] for at in chosen]
-        shares, lengths = session.task.shares(records), session.task.lengths(records)
-        order = Order(len(chosen), session.step_size, core.seed, core.shuffle, shares, lengths)
-        maps = FrozenMaps(session, plan.views * len(chosen) + session.val.rows) if plan.views else None
+        batches = Batches(session, plan, Chain(plan.chain, catalog=self._chain.catalog))
+        maps = FrozenMaps(session, plan.views * len(batches.chosen) + session.val.rows) if plan.views else None
         spare = None if core.minutes is None else 0 if maps else len(session.val) * session.time_forward()
         pace = Pace(session, plan.steps, core.schedule, core.warmup, spare, fill=core.epoch_num in (None, 0))
         pace.share = plan.share
@@ -161,9 +160,12 @@ class Trainer:
         message = "Training the head" if maps else "Fine-tuning" if plan.pretrained else "Training"
         reporter = Reporter(session, pace, name, message, core.log_every)
         validation = Validation(session, pace, name, plan.validate_every)
-        checkpoints = Checkpoints(session, name, order.steps_per_epoch, plan.validate_every)
+        checkpoints = Checkpoints(session, name, batches.order.steps_per_epoch, plan.validate_every)
+        self.network.train()
         loop = Loop(
-            session.team.wrap(self.network.train(), self.device, not is_familiar(session.plan)),
+            session.team.wrap(
+                HeadAlone(self.network) if maps else self.network, self.device, not is_familiar(session.plan)
+            ),
             self.optimizer(),
             on_labelled(session.criterion) if session.labelled < len(session.train) else session.criterion,
             self.device,
@@ -186,8 +188,8 @@ class Trainer:
 
         before = session.best
         with maps.standing_in() if maps else nullcontext():
-            with closing(self._batches(order, chosen, loop.step)) as batches:
-                loop.run(batches)
+            with closing(batches.starting_at(loop.step)) as coming:
+                loop.run(coming if maps else map(self.prepare, coming))
             if checkpoints.stopped and not session.team.from_chief(session.run.has_model):
                 validation.validate(loop)  # after the checkpoint, so that it has no bearing on a resumed run
         session.images_per_s = reporter.images_per_s or session.images_per_s
@@ -204,21 +206,3 @@ class Trainer:
                 "The checkpoint does not fit this network and optimiser. To take only its weights, set core.model_path "
                 f"to its run. ({str(error).splitlines()[-1].strip()})"
             ) from error
-
-    def _batches(self, order: Order, chosen: list[int], first: int) -> Generator[Batch, None, None]:
-        session, team, views = self._session, self._session.team, self._stage.views
-        chain = Chain(self._stage.chain, catalog=self._chain.catalog)
-        ours, loaders = itertools.tee(enumerate(order.steps(first), first))
-        # A sample that is drawn several times in an epoch should look different each time, unless its views are kept.
-        picks = (
-            (
-                epoch % views if views else epoch if order.weights is None else step,
-                [chosen[at] for at in positions[team.rank :: team.size] or positions[:1]],
-            )
-            for step, (epoch, positions) in loaders
-        )
-        with closing(session.train.augmented(picks, chain)) as loaded:
-            for (step, (_, positions)), (inputs, targets) in zip(ours, loaded, strict=False):
-                seed_step(session, step, purpose=1)
-                weight = len(positions[team.rank :: team.size]) * team.size / len(positions)
-                yield self.prepare(Batch(inputs, targets, weight))

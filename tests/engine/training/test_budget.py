@@ -49,9 +49,8 @@ def test_a_run_that_starts_over_has_its_whole_budget_again(shapes_project, resne
 
 
 @pytest.mark.parametrize(("rarest", "seconds", "side"), [(500, 55, 168), (20, 55, 84), (500, 300, 224)])
-def test_a_short_budget_takes_fewer_pictures_unless_a_class_needs_them_all(monkeypatch, rarest, seconds, side):
-    monkeypatch.setattr(planning, "_gflop_per_second", lambda *_: 80)  # so that every computer gives one answer
+def test_a_short_budget_takes_fewer_pictures_unless_a_class_needs_them_all(rarest, seconds, side):
     train = [Record("", label=str(number < rarest), width=500, height=400) for number in range(1000)]
-    plan = Plan(backbone="dinov2-small", precision="fp32", batch_size=32, val_samples=250)
-    planning.fit_to_budget(plan, lenscast.Config(), train, torch.device("cpu"), seconds)
+    plan = Plan(backbone="dinov2-small", precision="fp32", batch_size=32, val_samples=250, speed=80)
+    planning.fit_to_budget(plan, lenscast.Config(), train, seconds)
     assert (plan.backbone, plan.image_size) == ("dinov2-small", side)

@@ -121,6 +121,9 @@ def joined(samples: Sequence[Sample], weights: Sequence[float]) -> Sample:
             like = max(given, key=len)
             parts = [_or_zeros(getattr(sample, name), count, like) for sample, count in holders]
             setattr(result, name, np.concatenate(parts))
+    if any(sample.shown is not None for sample, _ in holders):
+        shown = [np.ones(count, np.float32) if sample.shown is None else sample.shown for sample, count in holders]
+        result.shown = np.concatenate(shown)
     if any(sample.polygons is not None for sample, _ in holders):
         result.polygons = [parts for sample, count in holders for parts in sample.polygons or [[]] * count]
     if any(sample.texts is not None for sample, _ in holders):

@@ -1,0 +1,64 @@
+"""The batches of a stage: a function of the seed and the step alone, so that a resumed run sees the same."""
+
+import itertools
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from typing import cast
+
+from torch import Tensor
+
+from lenscast.aug import Chain
+from lenscast.aug.luck import keyed_rng
+from lenscast.aug.ops.geometry import Flip, VerticalFlip
+from lenscast.datasets.loader import Picks
+from lenscast.runs.plan import FineTuning
+from lenscast.training.data import ImageData
+from lenscast.training.jolting import Seen, jolted
+from lenscast.training.loop import Batch
+from lenscast.training.order import Order, mixed
+from lenscast.training.pace import seed_step
+from lenscast.training.session import Session
+
+_DRAWS = 50  # of a chain, to learn what it does
+
+
+class Batches:
+    def __init__(self, session: Session, stage: FineTuning, chain: Chain) -> None:
+        self.session, self.views, self.chain = session, stage.views, chain
+        self.chosen = sorted(mixed(len(session.train))[: stage.samples])
+        records, core, task = [session.train.records[at] for at in self.chosen], session.config.core, session.task
+        self.order = Order(
+            len(records), session.step_size, core.seed, core.shuffle, task.shares(records), task.lengths(records)
+        )
+
+    def starting_at(self, first: int) -> Generator[Batch, None, None]:
+        session, team = self.session, self.session.team
+        ours, loaders = itertools.tee(enumerate(self.order.steps(first), first))
+        picks = (
+            (self._draw(step, epoch), [self.chosen[at] for at in positions[team.rank :: team.size] or positions[:1]])
+            for step, (epoch, positions) in loaders
+        )
+        made = (
+            self._on_maps(picks, itertools.count(first)) if self.views else session.train.augmented(picks, self.chain)
+        )
+        with closing(made) as loaded:
+            for (step, (_, positions)), (inputs, targets) in zip(ours, loaded, strict=False):
+                seed_step(session, step, purpose=1)
+                yield Batch(inputs, targets, len(positions[team.rank :: team.size]) * team.size / len(positions))
+
+    def _draw(self, step: int, epoch: int) -> int:
+        """A sample that is drawn several times in an epoch should look different each time, unless views are kept."""
+        return epoch % self.views if self.views else epoch if self.order.weights is None else step
+
+    def _on_maps(self, picks: Picks, steps: Iterator[int]) -> Generator[tuple[Tensor, Tensor], None, None]:
+        session, data = self.session, cast(ImageData, self.session.train)
+        ops = [op for draw in range(_DRAWS) for op in self.chain.plan(keyed_rng(draw))]
+        moves = any(op.moves for op in ops)  # where the user's chain keeps things in place, they stay there
+        mirrors = any(isinstance(op, Flip) for op in ops), any(isinstance(op, VerticalFlip) for op in ops)
+        with closing(data.drawn(picks, self.chain)) as drawn:
+            for step, (pixels, samples) in zip(steps, drawn, strict=False):
+                seen = Seen(pixels, session.network.backbone(pixels).maps)
+                if moves:
+                    rng = keyed_rng(session.config.core.seed, step, session.team.rank)
+                    seen, samples = jolted(seen, samples, rng, mirrors)
+                yield cast(Tensor, seen), data.targets_of(samples)
