@@ -47,6 +47,8 @@ def export_module(
     """
     if not isinstance(module, nn.Module):
         raise LenscastError(f"The module should be a torch.nn.Module, not {type(module).__name__}.")
+    if classes and len(set(classes)) < len(classes):
+        raise LenscastError("A class is named twice in `classes`. Give one name for each of the module's outputs.")
     config, (width, height) = resolve(settings or {}), (size, size) if isinstance(size, int) else size
     with ExitStack() as stack:
         if isinstance(data, Project) or Project.exists(Path(data)):

@@ -18,7 +18,7 @@ class Target:
     file: str  # of the model, in the bundle
     converter: str  # 'module:function' of (Job, path); imported only when used
     lacks: dict[str, str] = field(default_factory=dict)  # a precision that it does not have, and why
-    needs: dict[str, str] = field(default_factory=dict)  # a module that converting imports, and what pip calls it
+    needs: dict[str, str] = field(default_factory=dict)  # a module that converting imports, and what pip is asked for
     source: str = "onnx"  # the form of the network that its converter reads; one of `tracing.FORMS`
     isolated: bool = True  # converted and run in child processes; not for what Lenscast has loaded anyway
     absent: Callable[[], str | None] = lambda: None  # why its runtime cannot run on this computer

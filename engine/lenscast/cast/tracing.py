@@ -17,6 +17,7 @@ from lenscast.cast.target import Target
 from lenscast.cast.tolerances import fp32_tolerance
 from lenscast.config.schema import Cast
 from lenscast.errors import LenscastError
+from lenscast.tasks.network import Network
 
 _OPSET = 17  # which every converter reads
 _OTHER_SIZE = 32  # pixels more; a multiple of any usual stride
@@ -28,8 +29,8 @@ class Tracer:
     def __init__(self, network: nn.Module, example: Tensor, settings: Cast, folder: Path, device: torch.device) -> None:
         """`example` is two real inputs."""
         self.network = copy.deepcopy(network).to(device).eval().requires_grad_(False)
-        if fold := getattr(getattr(self.network, "backbone", None), "fold", None):
-            fold()
+        if isinstance(self.network, Network):
+            self.network.backbone.fold()
         for parameter in self.network.parameters():
             parameter.data = parameter.data.contiguous()
         self.example, self.settings, self.folder = example.to(device).contiguous(), settings, folder

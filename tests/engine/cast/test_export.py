@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,8 +12,13 @@ from PIL import Image
 import lenscast
 from drawing import QUICK
 from lenscast import LenscastError
+from lenscast.cast import reference
 from lenscast.cast.history import exports_of
 from lenscast.cast.targets import onnx as onnx_target
+from lenscast.cast.verification import measure
+from lenscast.progress import silent
+from lenscast.runtime.decoders.classify import ClassDecoder
+from lenscast.runtime.evaluation import Evaluation
 
 
 @pytest.fixture(scope="module")
@@ -41,8 +47,8 @@ def spoil(monkeypatch, change):
     """The real converter runs, and its file is then changed as a faulty converter would."""
     convert = onnx_target.convert
 
-    def faulty(conversion, path):
-        convert(conversion, path)
+    def faulty(job, path):
+        convert(job, path)
         model = onnx.load(path)
         change(model)
         onnx.save(model, path)
@@ -87,6 +93,28 @@ def test_a_faulty_conversion_fails_in_plain_words(fitted_run, tmp_path, monkeypa
         lenscast.load(bundle.path)
 
 
+def test_a_metric_of_zero_does_not_excuse_a_broken_model(fitted_run, tmp_path, monkeypatch):
+    monkeypatch.setattr(ClassDecoder, "evaluate", lambda self, records, rows: nothing_right(list(rows)))
+    spoil(monkeypatch, lambda model: reorder(model, "output", 1, [1, 0, 2]))
+    (bundle,) = lenscast.export(fitted_run, precision="int8", out=tmp_path)
+    assert (bundle.status, bundle.metrics, bundle.checkpoint_metrics) == ("failed", {"accuracy": 0}, {"accuracy": 0})
+    assert "strays from the checkpoint" in bundle.message
+
+
+def nothing_right(rows):
+    return Evaluation(samples=len(rows), metrics={"accuracy": 0})
+
+
+def test_dense_outputs_are_compared_on_an_even_share_of_the_rows(fitted_run, bundles, monkeypatch):
+    model, records = lenscast.load(bundles[0].path), list(fitted_run.project.index.records("val"))
+    outputs = model.outputs([record.path for record in records])
+    monkeypatch.setattr(reference, "KEPT_BYTES", outputs[:4].nbytes)
+    kept = reference.Reference.of(model, records, silent)
+    assert (kept.stride, kept.metrics) == (4, bundles[0].metrics)
+    assert np.array_equal(kept.rows, outputs[::4])
+    assert measure(Path(bundles[0].path), "onnx", kept, bundles[0].model_copy(), "", silent).max_abs_diff == 0
+
+
 def test_a_moved_bundle_runs_without_torch(bundles, shapes, tmp_path):
     moved = shutil.copytree(bundles[0].path, tmp_path / "moved")
     code = (
@@ -129,8 +157,44 @@ def test_red_against_blue_in_wide_and_tall_pictures(tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({"targets": "onxx"}, "Did you mean 'onnx'"), ({"targets": "torchscript", "precision": "int8"}, "as fp32")],
+    [
+        ({"targets": "onxx"}, "Did you mean 'onnx'"),
+        ({"targets": " , "}, "Name a target"),
+        ({"targets": "onnx,torchscript", "precision": "fp16"}, "as fp32 or int8, not as 'fp16'. Its bundles are made"),
+        ({"targets": "onnx,coreml:int8"}, "only on a Mac"),
+        ({"targets": "onnx:int4"}, "not as 'int4'"),
+        ({"targets": "tnn", "settings": {"cast.precision": "int8"}}, "TNN is exported as fp32 or fp16"),
+    ],
 )
-def test_an_impossible_export_is_refused_beforehand(fitted_run, options, words):
+def test_an_impossible_export_is_refused_beforehand(fitted_run, tmp_path, options, words):
     with pytest.raises(LenscastError, match=words):
-        lenscast.export(fitted_run, **options)
+        lenscast.export(fitted_run, **options, out=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def sides(value):
+    return [side.dim_param or side.dim_value for side in value.type.tensor_type.shape.dim]
+
+
+@pytest.mark.parametrize(
+    ("settings", "precision", "shape"),
+    [
+        ({"opset": 14, "batch_size": 5}, "int8", [5, 3, 32, 32]),
+        ({"opset": 20, "dynamic_size": True}, "fp32", ["batch", 3, "height", "width"]),
+    ],
+)
+def test_opset_batch_and_size_are_as_chosen(fitted_run, tmp_path, settings, precision, shape):
+    (bundle,) = lenscast.export(fitted_run, "onnx", precision, tmp_path, settings={"cast": settings})
+    assert bundle.status == "verified", bundle.message
+    model = onnx.load(f"{bundle.path}/model.onnx")
+    onnx.checker.check_model(model)
+    assert (model.opset_import[0].version, sides(model.graph.input[0])) == (settings["opset"], shape)
+
+
+def test_the_command_takes_pairs_and_compares_them(fitted_run, tmp_path, lenscast_):
+    status, printed, _ = lenscast_("export", fitted_run.folder, "--to", "onnx,onnx:int8", "--out", tmp_path)
+    assert not status
+    assert [line.split()[:4] for line in printed.splitlines()[-2:]] == [
+        ["onnx", "fp32", "verified", "1"],
+        ["onnx", "int8", "verified", "1"],
+    ]

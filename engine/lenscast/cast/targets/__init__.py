@@ -52,7 +52,7 @@ for _target in (
         "Made for Intel processors and graphics.",
         "model.xml",
         "lenscast.cast.targets.openvino:convert",
-        needs={"openvino": "openvino"},
+        needs={"openvino": "openvino>=2026.5"},
     ),
     Target(
         "ncnn",
@@ -68,7 +68,7 @@ for _target in (
         "A small runtime for phones and embedded boards, on their CPU or GPU.",
         "model.mnn",
         "lenscast.cast.targets.mnn:convert",
-        needs={"MNN": "MNN"},
+        needs={"MNN": "MNN>=3.6"},
     ),
     Target(
         "tnn",
@@ -86,7 +86,7 @@ for _target in (
         "model.mlpackage",
         "lenscast.cast.targets.coreml:convert",
         lacks={"int8": "Its INT8 can be calibrated only on a Mac; start there from the fp32 bundle."},
-        needs={"coremltools": "coremltools"},
+        needs={"coremltools": "coremltools>=9"},
         source="traced",
         absent=without_coreml,
         objection=_on_windows,

@@ -2,10 +2,13 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import coremltools
 import numpy as np
 import torch
+from coremltools.converters.mil import Builder, register_torch_op
+from coremltools.converters.mil.mil.scope import ScopeSource
 from torch import Tensor, nn
 
 from lenscast.cast.graph import INPUT, OUTPUT
@@ -29,25 +32,42 @@ class _Wrapped(nn.Module):
 
 def convert(job: Job, path: Path) -> None:
     signature, network = job.signature, torch.jit.load(job.source, map_location="cpu").eval()
-    example, outputs, classifier = torch.zeros(1, *signature.input.shape), [OUTPUT], None
-    given = coremltools.TensorType(INPUT, tuple(example.shape), dtype=np.float32)
+    shape, classifier = (1, *signature.input.shape), None
+    given, example = coremltools.TensorType(INPUT, shape, dtype=np.float32), torch.zeros(shape)
+    outputs = network(example)
     if isinstance(signature.input, ImageInput):
-        if network(example).shape == (1, len(signature.classes)) and not signature.details.get("multi_label"):
-            outputs, classifier = [OUTPUT, "scores"], coremltools.ClassifierConfig(signature.classes, "label", "scores")
-        network = torch.jit.trace(
-            _Wrapped(network, signature.input, bool(classifier)).eval(), example, check_trace=False
-        )
-        given = coremltools.ImageType(IMAGE, tuple(example.shape), color_layout=coremltools.colorlayout.RGB)
+        if outputs.shape == (1, len(signature.classes)) and not signature.details.get("multi_label"):
+            classifier = coremltools.ClassifierConfig(signature.classes, "label")  # it takes the last output
+        wrapped = _Wrapped(network, signature.input, bool(classifier)).eval()
+        network = torch.jit.trace(wrapped, example, check_trace=False)
+        given = coremltools.ImageType(IMAGE, shape, color_layout=coremltools.colorlayout.RGB)
+    halved = coremltools.transform.FP16ComputePrecision(_outside_the_head if outputs.dim() == 2 else None)
     model = coremltools.convert(
         network,
         inputs=[given],
-        outputs=[coremltools.TensorType(name, dtype=np.float32) for name in outputs],
         classifier_config=classifier,
         convert_to="mlprogram",
-        compute_precision=coremltools.precision.FLOAT16 if job.precision == "fp16" else coremltools.precision.FLOAT32,
-        minimum_deployment_target=coremltools.target.iOS16,
+        compute_precision=halved if job.precision == "fp16" else coremltools.precision.FLOAT32,
+        minimum_deployment_target=coremltools.target.iOS15,
         skip_model_load=True,
     )
-    model.user_defined_metadata["classes"] = json.dumps(signature.classes, ensure_ascii=False)
-    model.user_defined_metadata["input"] = signature.input.model_dump_json()
-    model.save(str(path))
+    spec = model.get_spec()
+    (raw,) = (each.name for each in spec.description.output if each.type.HasField("multiArrayType"))
+    coremltools.utils.rename_feature(spec, raw, OUTPUT)
+    named = coremltools.models.MLModel(spec, weights_dir=model.weights_dir, skip_model_load=True)
+    named.user_defined_metadata["classes"] = json.dumps(signature.classes, ensure_ascii=False)
+    named.user_defined_metadata["input"] = signature.input.model_dump_json()
+    named.save(str(path))
+
+
+def _outside_the_head(operation: Any) -> bool:
+    """A head that gives one vector stays in float32, as it does in ONNX."""
+    return "head" not in operation.scopes.get(ScopeSource.TORCHSCRIPT_MODULE_NAME, ())
+
+
+@register_torch_op(override=True)
+def addcmul(context: Any, node: Any) -> None:
+    """DINOv2 uses it, and coremltools lacks it."""
+    start, first, second, factor = (context[name] for name in node.inputs)
+    product = Builder.mul(x=first, y=Builder.mul(x=second, y=float(factor.val)))
+    context.add(Builder.add(x=start, y=product, name=node.name))

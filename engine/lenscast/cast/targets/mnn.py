@@ -89,12 +89,6 @@ def _recipe(graph: onnx.GraphProto, calibration: Calibration) -> dict[str, Any]:
 
 
 def _grid(name: str, seen: Channels) -> dict[str, Any]:
-    step, zero = grid_of(seen.span, symmetric=False)
-    return {
-        "name": name,
-        "bits": 8,
-        "scales": [float(step)],
-        "zeroPoint": int(zero) - 128,
-        "clampMin": -128,
-        "clampMax": 127,
-    }
+    """Centred on zero: with any other zero point, MNN's pooling gives wrong maxima on x86."""
+    step, _ = grid_of(seen.span, symmetric=True)
+    return {"name": name, "bits": 8, "scales": [float(step)], "zeroPoint": 0, "clampMin": -127, "clampMax": 127}

@@ -24,8 +24,9 @@ def _halved(model: onnx.ModelProto) -> onnx.ModelProto:
     from onnxruntime.transformers.float16 import convert_float_to_float16
     from onnxruntime.transformers.onnx_model import OnnxModel
 
-    # The head stays in float32: it is small, and it weighs small differences between large means.
-    head = [node.name for node in model.graph.node if node.name.startswith("/head/")]
+    # A head that gives one vector stays in float32: it is small, and it weighs small differences between large means.
+    pooled = len(model.graph.output[0].type.tensor_type.shape.dim) == 2
+    head = [node.name for node in model.graph.node if pooled and node.name.startswith("/head/")]
     logging.disable(logging.WARNING)  # the tools give advice on the root logger
     try:
         halved = OnnxModel(convert_float_to_float16(model, keep_io_types=True, node_block_list=head))

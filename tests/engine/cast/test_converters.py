@@ -1,0 +1,92 @@
+"""Converters that crash, hang or are missing."""
+
+import os
+import zipfile
+from dataclasses import replace
+
+import psutil
+import pytest
+
+import lenscast
+from lenscast import LenscastError
+from lenscast.cast.installing import install
+from lenscast.cast.targets import TARGETS
+from lenscast.doctor import converters
+from lenscast.errors import Cancelled
+
+FAULTY = """
+import os, subprocess, sys
+from pathlib import Path
+
+def crash(job, path):
+    print("on its way down", os.environ["OPENVINO_TELEMETRY_OPTOUT"], "torch" in sys.modules, flush=True)
+    os._exit(9)
+
+def junk(job, path):
+    path.write_text("junk")
+
+def hang(job, path):
+    tool = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+    Path(__file__).with_name("part").write_text(str(tool.pid))
+    Path(__file__).with_name("part").rename(Path(__file__).with_name("pid"))
+    tool.wait()
+"""
+
+
+@pytest.fixture
+def change(tmp_path, monkeypatch):
+    (tmp_path / "faulty.py").write_text(FAULTY)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.delenv("OPENVINO_TELEMETRY_OPTOUT", raising=False)
+    return lambda name, **fields: monkeypatch.setitem(TARGETS._entries, name, replace(TARGETS[name], **fields))
+
+
+def test_one_failure_does_not_stop_the_others(fitted_run, tmp_path, change):
+    change("mnn", converter="faulty:crash")
+    change("ncnn", converter="faulty:junk")
+    crashed, junk, sound = lenscast.export(fitted_run, "mnn,ncnn,onnx", out=tmp_path)
+    assert [each.status for each in (crashed, junk, sound)] == ["failed", "failed", "verified"]
+    assert crashed.message.endswith("crashed, with exit status 9. on its way down 1 False")
+    assert "its runtime cannot run it" in junk.message
+
+
+def test_a_converter_that_hangs_is_stopped(fitted_run, tmp_path, change):
+    change("mnn", converter="faulty:hang")
+    (bundle,) = lenscast.export(fitted_run, "mnn", out=tmp_path, settings={"cast.time_limit": 0.5})
+    assert bundle.status == "failed"
+    assert "stopped after 0.5 s" in bundle.message
+
+
+def test_cancelling_leaves_no_process_and_no_folder(fitted_run, tmp_path, change):
+    def cancel_once_it_hangs(*_):
+        if (tmp_path / "pid").exists():
+            tools.append(psutil.Process(int((tmp_path / "pid").read_text())))
+            raise Cancelled
+
+    tools = []
+    change("mnn", converter="faulty:hang")
+    with pytest.raises(Cancelled):
+        lenscast.export(fitted_run, "mnn", out=tmp_path / "out", progress=cancel_once_it_hangs)
+    assert all(tool.status() == psutil.STATUS_ZOMBIE for tool in psutil.wait_procs(tools, 5)[1])
+    assert not list((tmp_path / "out").iterdir())
+
+
+def test_a_missing_converter_is_named_and_installed(fitted_run, tmp_path, change, monkeypatch):
+    site = tmp_path / "site"
+    for name, value in {"NO_INDEX": 1, "FIND_LINKS": tmp_path, "TARGET": site}.items():
+        monkeypatch.setenv(f"PIP_{name}", str(value))
+    monkeypatch.syspath_prepend(site)
+    change("mnn", needs={"made_up": "made-up"})
+    with pytest.raises(LenscastError, match=r"MNN needs made-up\. Run: lenscast doctor --install mnn"):
+        lenscast.export(fitted_run, "onnx,mnn")
+    assert [each.missing for each in converters() if each.target == "mnn"] == [["made-up"]]
+    with pytest.raises(LenscastError, match=r"Installing made-up failed.*No matching distribution"):
+        install("mnn")
+
+    with zipfile.ZipFile(tmp_path / "made_up-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("made_up.py", "")
+        wheel.writestr("made_up-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: made-up\nVersion: 1\n")
+        wheel.writestr("made_up-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("made_up-1.dist-info/RECORD", "")
+    install("mnn")
+    assert TARGETS["mnn"].missing() == []

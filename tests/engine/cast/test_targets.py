@@ -1,0 +1,134 @@
+"""Every target, with every task and with a transformer, in its real runtime."""
+
+import json
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import lenscast
+from drawing import QUICK, draw_boxes, draw_lines, draw_masks, draw_scenes
+from lenscast import LenscastError
+from lenscast.backbones import dinov2
+from lenscast.cast.targets import TARGETS
+from lenscast.config.schema import Cast
+
+RUNNABLE = ["onnx", "torchscript", "openvino", "ncnn", "mnn"]
+EVERY_PAIR = [f"{name}:{precision}" for name in TARGETS for precision in TARGETS[name].precisions]
+TILED = {"datasets.tile": 48, "datasets.region": (0.05, 0, 1, 0.9), "core.image_size": 64}
+JOBS = {
+    "detect": (draw_boxes, TILED),
+    "segment": (draw_masks, TILED),
+    "text-detect": (draw_scenes, {"core.image_size": 64}),
+    "text-recognize": (draw_lines, {"datasets.rendered": 0}),
+}
+
+
+def assert_proven(bundles):
+    wanted = ["verified" if TARGETS[bundle.target].runs_here() else "converted" for bundle in bundles]
+    failures = [f"{each.target} {each.precision}: {each.message}" for each in bundles if each.status == "failed"]
+    assert [bundle.status for bundle in bundles] == wanted, "\n".join(failures)
+
+
+def run_of(task, folder, **settings):
+    if task == "regress":
+        rows = np.random.default_rng(0).uniform(0, 9, (200, 2))
+        (folder / "rows.csv").write_text("a,b,sum\n" + "".join(f"{a},{b},{a + b}\n" for a, b in rows))
+        project = lenscast.import_data(folder / "rows.csv", folder / "project", target="sum")
+        return lenscast.train(project, settings={"core.epoch_num": 10})
+    draw, own = JOBS[task]
+    project = lenscast.import_data(draw(folder / "data", 12), folder / "project", task=task)
+    return lenscast.train(project, settings=QUICK | {"core.precision": "fp32", "core.epoch_num": 4} | own | settings)
+
+
+@pytest.fixture
+def two_blocks(monkeypatch):
+    monkeypatch.setattr(dinov2, "_DEPTH", 2)
+    monkeypatch.setattr(dinov2, "_TAPS", (0, 1))
+
+
+@pytest.fixture(scope="module")
+def reduced(fitted_run, tmp_path_factory):
+    pairs = [pair for pair in EVERY_PAIR if not pair.startswith(("coreml", "tnn")) and not pair.endswith("fp32")]
+    bundles = lenscast.export(fitted_run, ["onnx", *pairs], out=tmp_path_factory.mktemp("exports") / "für [a, b]")
+    return {f"{bundle.target}:{bundle.precision}": bundle for bundle in bundles}
+
+
+def test_lower_precisions_hold_and_are_smaller(reduced):
+    assert_proven(list(reduced.values()))
+    for bundle in reduced.values():
+        share = {"fp32": 1, "fp16": 0.65, "int8": 0.5}[bundle.precision]
+        assert bundle.bytes <= share * reduced["onnx:fp32"].bytes, bundle
+        assert bundle.metrics["accuracy"] == bundle.checkpoint_metrics["accuracy"] > 0.9
+
+
+def test_no_runtime_but_torchscripts_loads_torch(reduced, shapes):
+    code = (
+        "import json, sys, lenscast; labels = [lenscast.load(path).predict(sys.argv[1])['label'] for path in"
+        " sys.argv[2:]]; print(json.dumps([labels, [m for m in ('torch', 'MNN.tools') if m in sys.modules]]), flush=True)"
+    )
+    paths = [reduced[f"{name}:int8"].path for name in ("openvino", "ncnn", "mnn")]
+    printed = subprocess.check_output([sys.executable, "-c", code, shapes / "disc" / "0-000.png", *paths], text=True)
+    assert json.dumps([["disc"] * 3, []]) in printed.splitlines()
+
+
+@pytest.mark.skipif(TARGETS["tensorrt"].runs_here(), reason="this computer builds the engine")
+def test_tensorrt_gets_its_precision_in_the_graph(reduced):
+    bundle = reduced["tensorrt:int8"]
+    assert (bundle.status, bundle.latency_ms, bundle.provider) == ("converted", None, "CPUExecutionProvider")
+    graph = onnx.load(f"{bundle.path}/model.onnx").graph
+    stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    zeros = [stored[node.input[2]] for node in graph.node if node.op_type.endswith("uantizeLinear")]
+    assert len(zeros) > 30
+    assert all(zero.dtype == np.int8 and not zero.any() for zero in zeros)  # all that TensorRT accepts
+    with pytest.raises(LenscastError, match="cannot be run here"):
+        lenscast.load(bundle.path)
+
+
+@pytest.mark.parametrize("task", [*JOBS, "regress"])
+def test_each_task_is_verified_in_each_runtime(task, tmp_path):
+    assert_proven(lenscast.export(run_of(task, tmp_path), RUNNABLE))
+
+
+def test_a_transformer_exports_to_every_target(two_blocks, shapes_project):
+    import coremltools
+
+    settings = {"backbones.name": "dinov2-small", "core.image_size": 42, "core.epoch_num": 0}
+    run = lenscast.train(shapes_project, settings=QUICK | settings)
+    with pytest.raises(LenscastError, match="takes only its own"):
+        lenscast.export(run, settings={"cast.dynamic_size": True})
+    pairs = [*RUNNABLE, "tensorrt", "tnn", "onnx:int8", "torchscript:int8", "ncnn:int8", "coreml:fp16"]
+    bundles = lenscast.export(run, pairs, settings={"cast.max_loss": 0.2, "cast.torchscript_mode": "script"})
+    assert_proven(bundles)
+    assert all(bundle.bytes < 0.4 * bundles[0].bytes for bundle in bundles if bundle.precision == "int8")
+
+    spec = coremltools.utils.load_spec(f"{bundles[-1].path}/model.mlpackage")
+    (picture,), (block,) = spec.description.input, spec.mlProgram.functions["main"].block_specializations.values()
+    assert (picture.name, picture.type.imageType.width, spec.description.predictedFeatureName) == ("image", 42, "label")
+    makers = {result.name: operation for operation in block.operations for result in operation.outputs}
+    assert makers["output"].type == "linear"  # the raw outputs, and not the scores
+    names = makers["label"].inputs["classes"].arguments[0].value.immediateValue.list.values
+    assert [name.immediateValue.tensor.strings.values[0] for name in names] == run.classes
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("task", "backbone"), [*((task, "test_resnet") for task in (*JOBS, "regress")), ("detect", "dinov2-small")]
+)
+def test_each_task_at_each_precision(task, backbone, two_blocks, tmp_path):
+    run = run_of(task, tmp_path, **{"backbones.name": backbone})
+    assert_proven(lenscast.export(run, EVERY_PAIR, settings={"cast.max_loss": 1}))
+
+
+def test_each_target_has_a_switch_and_an_extra_that_the_tests_install():
+    extras = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    for target in map(TARGETS.__getitem__, TARGETS):
+        assert Cast.model_fields[target.name].default is False
+        assert sorted(target.needs.values()) == sorted(each.partition(";")[0] for each in extras.get(target.name, []))
+        assert not target.needs or target.name in extras["test"][0]
