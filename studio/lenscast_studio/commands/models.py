@@ -1,5 +1,6 @@
 """The commands that score, use and export a trained model."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -105,20 +106,22 @@ def _cells(answer: dict[str, Any]) -> list[str]:
         "confident": lambda sure: "" if sure else "unsure",
         "passes": lambda passes: "pass" if passes else "REJECT",
         "reasons": "; ".join,
-        "objects": lambda objects: tally(" ".join(filter(None, (o["label"], o.get("text")))) for o in objects),
-        "regions": lambda regions: _areas(regions, answer["areas"]),
-        "lines": lambda lines: " | ".join(filter(None, (line["text"] for line in lines))) or f"{len(lines)} lines",
+        "objects": lambda objects: tally(" ".join(filter(None, (o.get("label"), o.get("text")))) for o in objects),
+        "regions": _areas,
+        "lines": lambda lines: " | ".join(filter(None, (line.get("text") for line in lines))) or f"{len(lines)} lines",
     }
     return [
         words[key](value) if key in words else f"{value:.6g}" if isinstance(value, float) else str(value)
         for key, value in answer.items()
-        if key in words or not isinstance(value, dict | list)
+        if key in words or not (isinstance(value, dict | list) or (key == "text" and "lines" in answer))
     ]
 
 
-def _areas(regions: list[dict[str, Any]], areas: dict[str, int]) -> str:
-    names = dict.fromkeys(region["label"] for region in regions)
-    return ", ".join(f"{name} {areas[name]:,} px" for name in names) or "nothing"
+def _areas(regions: list[dict[str, Any]]) -> str:
+    areas: Counter[str] = Counter()
+    for region in regions:
+        areas[region.get("label", "region")] += region.get("area", 0)
+    return ", ".join(f"{name} {area:,} px" for name, area in areas.items()) or "nothing"
 
 
 def _verdict(bundle: "Exported") -> str:
