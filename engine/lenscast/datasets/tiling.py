@@ -23,9 +23,9 @@ class TileAdvice:
 
 
 def some_records(project: Project) -> list[Record]:
-    """Spread evenly over the pictures in use, with the labelled ones first."""
-    ids = project.index.ids()
-    records = [record for record in project.index.get(ids[:: 1 + len(ids) // _LOOKED_AT]) if record.width]
+    """Scattered over the pictures in use, always alike, and with the labelled ones first."""
+    query = "SELECT id FROM samples WHERE NOT excluded AND width ORDER BY id * 2654435761 % 4294967296 LIMIT ?"
+    records = project.index.get(sorted(sample for (sample,) in project.index.db.execute(query, (_LOOKED_AT,))))
     return sorted(records, key=lambda record: not (record.label or any(_widths(record))))
 
 

@@ -102,7 +102,8 @@ def test_a_step_that_dominates_the_time_is_named():
 
 def test_the_preview_has_the_shape_of_the_network_s_input(tmp_path):
     lines = make_project(tmp_path / "lines", [Record("a.png", text="word")], "text-recognize")
-    assert show(lines, "").draws[0].image.shape == (48, 64, 3)
+    height, width, _ = show(lines, "").draws[0].image.shape
+    assert height <= 64 and width == round(height * 80 / 60), "a line keeps its shape"
     project = make_project(tmp_path / "classes", classified(a=1, b=1))
     project.configure({"core.image_size": 48})
     assert {draw.image.shape for draw in show(project, "Rotate(expand=true)").draws} == {(48, 48, 3)}

@@ -132,7 +132,7 @@ class Canvas(QWidget):
         fitted = QRectF(QPointF(), QSizeF(cell.image.size()).scaled(rect.size(), Qt.AspectRatioMode.KeepAspectRatio))
         fitted.moveCenter(rect.center())
         painter.drawImage(fitted, cell.image)
-        if cell.caption:
+        if cell.caption and rect.height() > 2 * HEAD:  # it would hide a line of text, whose tooltip has it
             metrics = painter.fontMetrics()
             text = metrics.elidedText(cell.caption, Qt.TextElideMode.ElideRight, int(rect.width()) - 10)
             tag = QRectF(0, 0, metrics.horizontalAdvance(text) + 10, metrics.height() + 2)
@@ -157,7 +157,7 @@ class Canvas(QWidget):
         self._choose_rows()
 
     def _choose_rows(self) -> None:
-        best = max((2, 3, 4, 6), key=lambda rows: self._tile(rows).width())
+        best = max((2, 3, 4, 6, 12), key=lambda rows: self._tile(rows).width())
         # A warning that appears must not be enough to change the samples, which might take the warning away again.
         if self._tile(best).width() > 1.2 * self._tile(self.rows).width():
             self.rows = best

@@ -19,8 +19,8 @@ class Correction(NamedTuple):
 
 
 def correction(record: Record, outcome: Outcome, mark: Mark) -> Correction | None:
-    """None where the labels are a mask, which takes the brush, or have been changed at that place since."""
-    if record.mask or record.shapes is None:
+    """None for a mask or an outline with holes, which take the brush, or where the labels have been changed since."""
+    if record.mask or record.shapes is None or len(mark.polygons) > 1:
         return None
     shapes, label = list(record.shapes), label_behind(outcome, mark)
     if mark.verdict == "false" and _place(shapes, mark) is None:

@@ -26,8 +26,10 @@ class Dial(QObject):
     def __init__(self, owner: QObject, names: tuple[str, str]) -> None:
         super().__init__(owner)
         self._kept: float | None = None
-        self.slider = QSlider(Qt.Orientation.Horizontal, maximum=_STEPS)
-        self.field = QDoubleSpinBox(decimals=4, maximum=1, singleStep=1 / _STEPS, keyboardTracking=False)
+        self.slider = QSlider(Qt.Orientation.Horizontal)
+        self.slider.setMaximum(_STEPS)
+        self.field = QDoubleSpinBox(decimals=4, maximum=1, singleStep=1 / _STEPS)
+        self.field.setKeyboardTracking(False)
         for control in (self.slider, self.field):
             control.setAccessibleName("Threshold")
         tip = "The run answers by this threshold from now on, and so does every export made from it"

@@ -20,6 +20,7 @@ class Figures(Card):
             bounds = " to ".join(metric_text(name, bound) for bound in evaluation.intervals.get(name, ()))
             note = f"95% interval {bounds}" if bounds else meaning_of(name)
             stats.append(Stat(metric_title(name), metric_text(name, value), note))
+            stats[-1].setToolTip(meaning_of(name))
         if scored.answers in ("classes", "texts"):
             stats.append(Stat("Errors", f"{len(scored.errors):,}", f"of {evaluation.samples:,}"))
         if len(evaluation.classes) > 1:

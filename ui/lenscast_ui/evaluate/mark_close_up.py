@@ -105,7 +105,7 @@ class MarkCloseUp(CloseUp):
     def _draw(self) -> None:
         classes = self._look.overlay if self.by_class.isChecked() or not self._record else None
         style = replace(self._style, labelled=self.labelled.isChecked(), found=self.found.isChecked(), classes=classes)
-        self.view.show_marks(self._outcome and Marked(self._outcome, style))
+        self.view.show_marks(Marked(self._outcome, style) if self._outcome else None)
         choices = [
             Choice(number, self._words(mark), "" if mark.score is None else f"{mark.score:.0%}", style.colour(mark))
             for number, mark in enumerate(self._listed)

@@ -7,7 +7,7 @@ from typing import Any
 
 from PySide6.QtCore import QTimer
 from PySide6.QtGui import QHideEvent, QShowEvent
-from PySide6.QtWidgets import QStackedLayout
+from PySide6.QtWidgets import QStackedLayout, QWidget
 
 from lenscast.project import Project
 from lenscast.runs.compare import Summary, summaries
@@ -15,6 +15,7 @@ from lenscast.runs.run import Run
 from lenscast.runs.threshold import choose_threshold, reset_threshold
 from lenscast.runtime.evaluation import Evaluation
 from lenscast.runtime.review import metric_text
+from lenscast.runtime.signature import Signature
 from lenscast_ui.evaluate.results import Results
 from lenscast_ui.evaluate.scored import Drift, Labels, Scored
 from lenscast_ui.failure import Failure
@@ -34,6 +35,7 @@ _CAVEATS = {
 
 Subject = tuple[Path, int, str]
 """A run, the time of its model's file, and a split."""
+Survey = tuple[list[Summary], dict[Path, int], dict[Path, Signature | None], list[str]]
 
 
 class EvaluatePage(Page):
@@ -49,6 +51,7 @@ class EvaluatePage(Page):
         self.results: Results | None = None  # built when there is something to show
         self._worker = Worker(self, stay_alive=True)
         self._stamps: dict[Path, int] = {}
+        self._signatures: dict[Path, Signature | None] = {}
         self._scored: dict[Subject, Evaluation] = {}
         self._labels: dict[Subject, Labels] = {}
         self._building = False
@@ -100,8 +103,9 @@ class EvaluatePage(Page):
         if self.isVisible():
             self._start("runs", in_thread(self, _survey, self.project)).then(self._show_runs, self.banner.fail)
 
-    def _show_runs(self, survey: tuple[list[Summary], dict[Path, int], list[str]]) -> None:
-        rows, self._stamps, splits = survey
+    def _show_runs(self, survey: Survey) -> None:
+        before = self._signatures
+        rows, self._stamps, self._signatures, splits = survey
         self.run.set_choices({row.run: _caption(row) for row in reversed(rows)})
         self.run.setCurrentIndex(0 if rows else -1)
         self.run.set_value(self._wanted)
@@ -110,8 +114,8 @@ class EvaluatePage(Page):
         if not rows:
             self._subject = None
             self._say("Nothing to evaluate yet", "Train a model, and its results will show here.", "Go to Train")
-        elif self._chosen() != self._subject:
-            self._load()
+        elif self._chosen() != self._subject or before.get(self.run.value()) != self._signatures[self.run.value()]:
+            self._load()  # a signature gets its threshold when the run ends, or from the user
 
     def _offer(self, offered: bool) -> None:
         self.primary.setEnabled(offered)
@@ -127,9 +131,8 @@ class EvaluatePage(Page):
 
     def _load(self) -> None:
         self._subject = subject = self._chosen()
-        job = in_thread(
-            self, _prepare, self.project, subject, self._scored.get(subject), self._labels.setdefault(subject, {})
-        )
+        labels = self._labels.setdefault(subject, {})
+        job = in_thread(self, _prepare, self.project, subject, self._scored.get(subject), labels)
         self._start("drift", job)
         self._start("results", job).then(self._present, self._fail)
 
@@ -162,7 +165,7 @@ class EvaluatePage(Page):
         self.results.present(*prepared)
         QTimer.singleShot(300, self, partial(self._take_turns, self.results.build_views()))  # after the pictures
 
-    def _build(self, scored: Scored) -> Iterator[None]:
+    def _build(self, scored: Scored) -> Iterator[QWidget]:
         results = Results(self, self.workspace, self._worker)
         self._stack.addWidget(results)
         yield from results.build(scored)
@@ -173,10 +176,11 @@ class EvaluatePage(Page):
         if self._subject:
             self._load()
 
-    def _take_turns(self, steps: Iterator[None]) -> None:
-        for _ in steps:
-            QTimer.singleShot(6, self, partial(self._take_turns, steps))
-            return
+    def _take_turns(self, parts: Iterator[QWidget]) -> None:
+        """Build and style one part in each turn of the event loop."""
+        if (part := next(parts, None)) is not None:
+            part.ensurePolished()
+            QTimer.singleShot(6, self, partial(self._take_turns, parts))
 
     def _keep_threshold(self, threshold: float | None, good: str | None) -> None:
         assert self.results
@@ -194,14 +198,12 @@ class EvaluatePage(Page):
         export = {"Export": lambda: self.workspace.go("export", run=run)}
         self.banner.say(f"{run.name} now has {words}. Exports made from now on carry it.", "success", export)
         self.workspace.runs_changed.emit()
-        self._load()
 
     def _follow_data(self) -> None:
         results, loading = self.results, self._jobs.get("results")
         if self._subject and results and results.isVisible() and not (loading and loading.running):
-            job = in_thread(
-                self, Drift.of, self.project, self.split.value(), results.scored, self._labels[self._subject]
-            )
+            labels = self._labels[self._subject]
+            job = in_thread(self, Drift.of, self.project, self.split.value(), results.scored, labels)
             self._start("drift", job).then(results.show_drift, self.banner.fail)
 
     def _fail(self, failure: Failure) -> None:
@@ -225,10 +227,11 @@ class EvaluatePage(Page):
             self._score()
 
 
-def _survey(project: Project) -> tuple[list[Summary], dict[Path, int], list[str]]:
+def _survey(project: Project) -> Survey:
     rows = [row for row in summaries(project) if row.has_model]
     stamps = {row.run: Run(row.run).model_path.stat().st_mtime_ns for row in rows}
-    return rows, stamps, list(project.index.split_counts())
+    signatures = {row.run: Run(row.run).record.signature for row in rows}
+    return rows, stamps, signatures, list(project.index.split_counts())
 
 
 def _prepare(

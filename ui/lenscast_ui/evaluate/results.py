@@ -44,25 +44,25 @@ class Results(QWidget):
         self._kinds: list[type[View]] = []  # those of the tabs
         self._views: dict[type[View], View] = {}
 
-    def build(self, scored: Scored) -> Iterator[None]:
+    def build(self, scored: Scored) -> Iterator[QWidget]:
         """A part at a time, each for a turn of the event loop, since all at once can be felt."""
         project = self._workspace.project
         self.figures, self.tabs, self._content = Figures(), QTabBar(expanding=False), row(gap=12)
         self._main = Card(column(self.tabs, Divider(), gap=0), (self._content, 1), margin=(16, 6, 16, 14))
         lower = row((self._main, 1), gap=12)
         self.setLayout(column(self.figures, (lower, 1), gap=12))
-        yield self.ensurePolished()
+        yield self
         self.samples = Samples(project, scored)
         self._content.addWidget(self.samples)
-        yield self.samples.ensurePolished()
+        yield self.samples
         self.fixes = FixBar(self._workspace, scored.answers)
         self._main.body.addWidget(self.fixes)
-        yield self.fixes.ensurePolished()
+        yield self.fixes
         self.inspector = inspector = Inspector(project, self._worker, scored)
         lower.addWidget(inspector)
-        yield inspector.ensurePolished()
+        yield inspector
         if kind := next((kind for kind in _VIEWS if kind.title(scored)), None):
-            yield self._view(kind).ensurePolished()
+            yield self._view(kind)
         self.tabs.currentChanged.connect(self._show_view)
         self.samples.selection_changed.connect(self._follow_selection)
         self.samples.opened.connect(self._open)
@@ -71,10 +71,9 @@ class Results(QWidget):
         inspector.close_up.fix_asked.connect(self.fixes.make)
         inspector.close_up.place_asked.connect(self._open)
 
-    def build_views(self) -> Iterator[None]:
+    def build_views(self) -> Iterator[QWidget]:
         """Those of the other tabs, in the same way."""
-        for kind in list(self._kinds):
-            yield self._view(kind).ensurePolished()
+        return map(self._view, list(self._kinds))
 
     @property
     def view(self) -> View:

@@ -98,7 +98,9 @@ class Marked:
         if mark.verdict in ERRORS and max(box.width(), box.height()) < _SPECK * line:
             path.addEllipse(box.center(), _SPECK * line, _SPECK * line)
         elif mark.polygons and (mark.verdict == "missed" or not (labelled and self.style.found)):
-            painter.fillPath(path, QColor(*colour.getRgb()[:3], 85 if self.style.stresses(mark) else 40))
+            tint = QColor(colour)
+            tint.setAlphaF(0.3 if self.style.stresses(mark) else 0.15)
+            painter.fillPath(path, tint)
         pen = QPen(colour, line)
         if labelled:
             pen.setDashPattern([2.5, 2.5])

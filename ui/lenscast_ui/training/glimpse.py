@@ -57,7 +57,7 @@ class Glimpse(QWidget):
         self._project = project
         self._loads = Latest(self, lambda failure: self._waiting.setText(failure.message))
         self.cells = [_Cell() for _ in range(2 * _ACROSS)]
-        self._waiting = Text("Drawn from the first validation", "caption", wrap=True, centred=True)
+        self._waiting = Text("", "caption", wrap=True, centred=True)
         self._waiting.setProperty("placeholder", True)
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
@@ -67,11 +67,12 @@ class Glimpse(QWidget):
             grid.addWidget(cell, *divmod(number, _ACROSS))
             grid.setColumnStretch(number % _ACROSS, 1)
             cell.clicked.connect(partial(self._enlarge, cell))
-        self._show([])
+        self.clear()
 
     def clear(self) -> None:
         self._loads.cancel()
         self._show([])
+        self._waiting.setText("Drawn from the first validation")
 
     def read(self, run: Run) -> None:
         self._loads.run(lambda: in_thread(self, _read, self._project, run), self._show)
@@ -79,6 +80,7 @@ class Glimpse(QWidget):
     def _show(self, seen: list[Seen]) -> None:
         lines = all(each.marked.outcome.score is not None and not each.marked.outcome.scores for each in seen)
         shown = seen if lines else seen[:: 2 if len(seen) == 2 * _ACROSS else 1][:_ACROSS]  # texts fit in two rows
+        self._waiting.setText("This run has kept none, or their pictures are no longer in the project")
         self._waiting.setVisible(not shown)
         for number, cell in enumerate(self.cells):
             cell.show_seen(shown[number] if number < len(shown) else None)

@@ -35,7 +35,9 @@ class ReadingDialog(Dialog):
         self.fit.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.match_case = QCheckBox("An answer in the wrong case counts as wrong")
         self.match_case.setChecked(datasets.match_case)
-        self.rendered, self._share = QSlider(Qt.Orientation.Horizontal, maximum=95, singleStep=5), Text()
+        self.rendered, self._share = QSlider(Qt.Orientation.Horizontal), Text()
+        self.rendered.setMaximum(95)
+        self.rendered.setSingleStep(5)
         self.rendered.setAccessibleName("Share of rendered lines")
         self._share.setFixedWidth(40)
         self.automatic = QCheckBox("Automatic")
@@ -49,7 +51,9 @@ class ReadingDialog(Dialog):
             gap=6,
             margin=(0, 6, 0, 0),
         )
-        super().__init__(parent, "The text to read", "These are saved in the project.", fields, answers=("Save",))
+        super().__init__(
+            parent, "The text to read", "Your choices are saved in the project.", fields, answers=("Save",)
+        )
         self.setMinimumWidth(580)
         self.rendered.valueChanged.connect(self._show_share)
         self.automatic.toggled.connect(self._show_share)
@@ -72,7 +76,10 @@ class ReadingDialog(Dialog):
         self._share.setText("" if self.automatic.isChecked() else f"{self.rendered.value()}%")
 
     def _try_pattern(self) -> None:
-        words, role = "A regular expression that every answer must match. It stops an O being read for a 0.", "caption"
+        words, role = (
+            "A regular expression that every answer must match. Where only a digit fits, 0 is never read as O.",
+            "caption",
+        )
         if self.pattern.text():
             try:
                 words, role = self._fit_of(Pattern(self.pattern.text(), "".join(set().union(*self._labels))))

@@ -1,6 +1,7 @@
 """What the model is to look at: a region and tiles, or for a reader the text to expect."""
 
 from PySide6.QtCore import Signal
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from lenscast.config import Config
@@ -36,12 +37,15 @@ class Subject(QWidget):
         self.advice = Text("The labelled things are tiny for pictures this large. Tiles would help.", "warning", True)
         self.advice.hide()
         self.setLayout(column(self.tile, self.advice, gap=6))
-        if applies("core.image_size", self._project.task):
-            draft.changed.connect(self._survey)
-            workspace.data_changed.connect(self._survey)
-            self._survey()
+        draft.changed.connect(self._survey)
+        workspace.data_changed.connect(self._survey)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._survey()
 
     def _survey(self) -> None:
+        if not self.isVisible():
+            return
         config = self._draft.config
         self.tile.say(*(reading_words if self._reads else region_words)(config.datasets))
         self._surveys.run(lambda: in_thread(self, _survey, self._project, config), self._keep)
