@@ -34,12 +34,12 @@ class Crop(Op):
             crops = []
             for item in findings.lists[flow.items]:
                 call.check_time()
-                crops.append(item._replace(view=self._view(findings.picture, item)))
+                crops.append(item._replace(view=self.view(findings.picture, item)))
             return findings.with_list(flow.items, crops)
 
         return run
 
-    def _view(self, picture: NDArray[Any], item: Item) -> View:
+    def view(self, picture: NDArray[Any], item: Item) -> View:
         if item.get("polygon") is None:
             return self._cut(picture, *item.get("box"))
         outline = item.outline().astype(np.float32)

@@ -1,5 +1,6 @@
 """Runs the ONNX file."""
 
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,8 @@ from lenscast.serve.looking import Answers
 from lenscast.serve.wrapping.inputs import InputDescription
 from lenscast.serve.wrapping.outputs import OutputDescription
 
-_BATCH_BYTES = 1 << 20
+_CPU_BATCH_BYTES, _GPU_BATCH_BYTES = 1 << 18, 1 << 24  # a CPU is fastest while a batch's activations stay in its cache
+_NEGLIGIBLE = 1e-15  # of a tensor's largest value; far below what 32 bits can add to it
 
 
 def read_graph(path: Path) -> onnx.ModelProto:
@@ -39,14 +41,38 @@ class Network:
         self.metadata = {entry.key: entry.value for entry in model.metadata_props}
         self._type = onnx.helper.tensor_dtype_to_np_dtype(inputs[0].elem_type)
         try:
-            self._backend = BACKENDS["onnx"](path)
+            with tempfile.TemporaryDirectory(prefix="lenscast-") as folder:
+                if changed := _zero_negligible(model):
+                    onnx.save(model, Path(folder, "model.onnx"))
+                self._backend = BACKENDS["onnx"](Path(folder, "model.onnx") if changed else path)
         except Exception as error:  # ONNX Runtime's errors have no common base
             raise LenscastError(f"ONNX Runtime cannot load {path}: {error}") from error
+        self._batch_bytes = _CPU_BATCH_BYTES if self._backend.provider.startswith("CPU") else _GPU_BATCH_BYTES
 
     def __call__(self, rows: NDArray[Any]) -> NDArray[Any]:
-        rows, size = rows.astype(self._type, copy=False), max(_BATCH_BYTES // rows[0].nbytes, 1)
+        rows, size = rows.astype(self._type, copy=False), max(self._batch_bytes // rows[0].nbytes, 1)
         outputs = [self._backend(rows[start : start + size]) for start in range(0, len(rows), size)]
         return np.concatenate(outputs) if outputs[1:] else outputs[0]
+
+
+def _zero_negligible(model: onnx.ModelProto) -> bool:
+    """Weight decay leaves dead channels near 1e-38, where a CPU's arithmetic is a hundred times slower.
+
+    Returns whether there were any. A model with weights in other files is left as it is.
+    """
+    constants = [each.t for node in model.graph.node if node.op_type == "Constant" for each in node.attribute]
+    tensors, changed = [*model.graph.initializer, *constants], False
+    if any(tensor.external_data for tensor in tensors):
+        return False
+    for tensor in tensors:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            values = onnx.numpy_helper.to_array(tensor)
+            sizes = np.abs(values)
+            negligible = (sizes > 0) & (sizes < _NEGLIGIBLE * min(sizes.max(initial=0), 1))
+            if negligible.any():
+                tensor.CopyFrom(onnx.numpy_helper.from_array(np.where(negligible, 0, values), tensor.name))
+                changed = True
+    return changed
 
 
 def wrapped_model(
