@@ -11,7 +11,7 @@ from lenscast.cast.targets import TARGETS
 from lenscast_ui.export.options import Options
 from lenscast_ui.export.places import Places
 from lenscast_ui.export.stock import Model, Stock
-from lenscast_ui.export.wording import listed
+from lenscast_ui.export.wording import described, listed
 from lenscast_ui.widgets import (
     STRETCH,
     Banner,
@@ -28,7 +28,7 @@ from lenscast_ui.widgets import (
 )
 
 _IN_PROJECT = "The project's exports folder"
-_CHECKED = "Lenscast reloads each file in that runtime, and scores it on your validation data."
+_CHECKED = "Each file is reloaded and scored on your validation data."
 
 
 class Choice(Card):
@@ -43,7 +43,7 @@ class Choice(Card):
         self._stock = Stock({}, [], {}, {})
         self.run = Select(name="Model")
         self.run.setMinimumWidth(380)
-        self.options_button = Tile("Choose for myself", "Several targets and precisions", "sliders", outlined=True)
+        self.options_button = Tile("Choose for myself", "Any targets, any precision", "sliders", outlined=True)
         self.places, self.options = Places(self.options_button), Options()
         self.question, self.about = Text("", "heading"), Text("", "muted", wrap=True)
         self.notice = Banner(closable=False)
@@ -140,4 +140,4 @@ class Choice(Card):
         passed_over = place.targets[: place.targets.index(name)]
         reasons = [model.refusals[Pick(other, place.precisions[0])] for other in passed_over]
         proof = f"{absent} The bundle gets a check that completes the proof on the device." if absent else _CHECKED
-        return " ".join([*reasons, TARGETS[name].description, proof])
+        return " ".join([*reasons, described(name), proof])

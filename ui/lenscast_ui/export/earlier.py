@@ -1,6 +1,7 @@
 """What has been exported before."""
 
 from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QSizePolicy
 
 from lenscast.cast.result import Exported
 from lenscast.runtime.review import metric_title
@@ -12,7 +13,9 @@ class Earlier(Card):
     chosen = Signal(Exported)
 
     def __init__(self, metric: str) -> None:
-        self.table = Table("Earlier exports")
+        self.table = Table("Earlier exports", wide=1)
+        self.table.setMinimumHeight(96)
+        self.table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self._none = Text("None yet. Each export is listed here with its proof.", "muted", centred=True)
         super().__init__((self.table, 1), (self._none, 1), title="Earlier exports", margin=20)
         self._metric = metric

@@ -9,7 +9,8 @@ from lenscast.cast.kit.destinations import Pick
 from lenscast.cast.target import PRECISIONS
 from lenscast.cast.targets import TARGETS
 from lenscast_ui.export.stock import Model, Stock
-from lenscast_ui.widgets import Badge, Line, Text, plain_tip
+from lenscast_ui.export.wording import described
+from lenscast_ui.widgets import Badge, Text, plain_tip
 
 _PRECISIONS = {
     "fp32": "The same answers as the checkpoint",
@@ -24,17 +25,18 @@ class Options(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.ticks = {Pick(name, bits): QCheckBox(bits.upper()) for name in TARGETS for bits in PRECISIONS}
-        self.notes = {name: Line("", "muted") for name in TARGETS}
+        self.notes = {name: Text("", "caption", wrap=True) for name in TARGETS}
         self.badges = {name: Badge() for name in TARGETS}
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setHorizontalSpacing(16)
-        grid.setVerticalSpacing(8)
+        grid.setVerticalSpacing(6)
         grid.setColumnStretch(len(PRECISIONS) + 1, 1)
         for line, name in enumerate(TARGETS):
             ticks = [self.ticks[Pick(name, precision)] for precision in PRECISIONS]
             for place, part in enumerate([Text(TARGETS[name].title, "strong"), *ticks, self.notes[name]]):
                 grid.addWidget(part, line, place)
+            grid.setRowMinimumHeight(line, 32)
             grid.addWidget(self.badges[name], line, len(ticks) + 2, Qt.AlignmentFlag.AlignRight)
         for pick, tick in self.ticks.items():
             tick.setAccessibleName(f"{TARGETS[pick.target].title} {tick.text()}")
@@ -55,8 +57,9 @@ class Options(QWidget):
         for name, note in self.notes.items():
             target = TARGETS[name]
             refused = [model.refusals.get(Pick(name, precision)) for precision in target.precisions]
-            reasons = [*dict.fromkeys(filter(None, refused))] or [target.description, *target.lacks.values()]
-            note.setText(" ".join(dict.fromkeys(reasons)))
+            lacking = " ".join(f"No {precision.upper()}: {why}" for precision, why in target.lacks.items())
+            reasons = " ".join(dict.fromkeys(filter(None, refused)))
+            note.setText(reasons or f"{described(name)}\n{lacking}".strip())
             if all(refused):
                 self.badges[name].say("Cannot hold this model", "error")
             elif stock.missing[name]:
@@ -64,4 +67,4 @@ class Options(QWidget):
             elif stock.absent[name]:
                 self.badges[name].say("Checked on the device", "warning")
             else:
-                self.badges[name].say("Verified here", "success")
+                self.badges[name].say("Checked here", "success")

@@ -15,7 +15,7 @@ from lenscast_ui.theme import theme
 from lenscast_ui.widgets import Badge, Button, Card, Divider, Fold, Glyph, Line, Stat, Text, row, show_in_folder
 from lenscast_ui.wording import counted, file_size
 
-_QAT = "Training on with INT8's rounding in place usually wins the accuracy back."
+_QAT = "Training further, with INT8's rounding in place, can win the accuracy back."
 
 
 class Proof(Card):

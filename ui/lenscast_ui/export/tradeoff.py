@@ -1,7 +1,6 @@
 """Accuracy against latency, with a dot for each export whose area grows with its size."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import pyqtgraph as pg
@@ -29,7 +28,7 @@ class Tradeoff(Plot):
         self.dots = pg.ScatterPlotItem()
         self.dots.sigClicked.connect(self._announce)
         self.setAccessibleName(f"{metric_title(metric)} against latency")
-        self.left.text_of = partial(metric_text, metric)
+        self.left.text_of = self._tick
         self.left.set_title(metric_title(metric))
         self.bottom.text_of = lambda value: f"{number_text(value)} ms"
         self.bottom.set_title("Latency. A larger dot is a larger file; the line is the checkpoint")
@@ -80,6 +79,10 @@ class Tradeoff(Plot):
         low, high = min(before, *scores), max(before, *scores)
         margin = 0.3 * max(high - low, _LEAST_SPAN * high) or _LEAST_SPAN
         self.view.setRange(xRange=(0, 1.15 * max(latencies)), yRange=(low - margin, high + margin), padding=0)
+
+    def _tick(self, value: float) -> str:
+        text = metric_text(self._metric, value)
+        return "" if text.endswith("%") and value > 1 + 1e-9 else text  # the room above 100% is only for the dots
 
     def _announce(self, _: object, spots: Any) -> None:
         self.chosen.emit(min(spots, key=lambda spot: spot.size()).data())  # a small one may lie within a large one

@@ -24,6 +24,10 @@ def title_of(*picks: Pick | Exported) -> str:
     return ", ".join(f"{title} {listed(names)}" for title, names in precisions.items())
 
 
+def described(target: str) -> str:
+    return TARGETS[target].description + ("" if TARGETS[target].tested else " We have not run it.")
+
+
 def listed(names: Iterable[str]) -> str:
     *first, last = names
     return f"{', '.join(first)} and {last}" if first else last
