@@ -78,6 +78,8 @@ class Casting:
                     result = self._attempt(target, kept, draft, manifest, blank.model_copy())
                     if result.status != "failed" or not result.samples:
                         break
+                    if precision == "int8" and self._calibration.blank:
+                        result.message += " The training samples that it was calibrated on are all alike: look at them."
             except ConversionError as error:
                 result = blank.model_copy(
                     update={"message": f"The network could not be converted to {target.title}. {error}"}
@@ -88,7 +90,7 @@ class Casting:
 
     def _float_layers(self, precision: str) -> Iterator[list[Layer]]:
         yield []
-        if precision == "int8":
+        if precision == "int8" and not self._calibration.blank:
             yield from float_choices(self._noise)
 
     def _attempt(

@@ -59,7 +59,7 @@ def test_calibrating_on_black_images_fails_with_the_figure(tmp_path):
     (bundle,) = lenscast.export(run, precision="int8")
     assert bundle.status == "failed"
     assert f"accuracy is {bundle.metrics['accuracy']:.4g}" in bundle.message
-    assert "core.qat" in bundle.message
+    assert "core.qat" in bundle.message and "all alike" in bundle.message
 
 
 def test_at_most_half_of_the_work_goes_back_to_float():

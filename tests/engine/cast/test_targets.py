@@ -66,14 +66,14 @@ def test_lower_precisions_hold_and_are_smaller(reduced):
         assert bundle.metrics["accuracy"] == bundle.checkpoint_metrics["accuracy"] > 0.9
 
 
-def test_no_runtime_but_torchscripts_loads_torch(reduced, shapes):
+def test_the_runtimes_load_no_torch_and_print_nothing(reduced, shapes):
     code = (
         "import json, sys, lenscast; labels = [lenscast.load(path).predict(sys.argv[1])['label'] for path in"
-        " sys.argv[2:]]; print(json.dumps([labels, [m for m in ('torch', 'MNN.tools') if m in sys.modules]]), flush=True)"
+        " sys.argv[2:]]; print(json.dumps([labels, list({'torch', 'MNN.tools'} & set(sys.modules))]))"
     )
     paths = [reduced[f"{name}:int8"].path for name in ("openvino", "ncnn", "mnn")]
     printed = subprocess.check_output([sys.executable, "-c", code, shapes / "disc" / "0-000.png", *paths], text=True)
-    assert json.dumps([["disc"] * 3, []]) in printed.splitlines()
+    assert json.loads(printed) == [["disc"] * 3, []]
 
 
 @pytest.mark.skipif(TARGETS["tensorrt"].runs_here(), reason="this computer builds the engine")

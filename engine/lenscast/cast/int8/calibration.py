@@ -35,6 +35,11 @@ class Calibration:
     tensors: dict[str, Channels]
     rows: NDArray[np.float32]  # the inputs that it was measured on
 
+    @property
+    def blank(self) -> bool:
+        """Whether its inputs are all the same, and so tell nothing of which layers are sensitive."""
+        return not np.ptp(self.rows, axis=0).any()
+
     def of(self, layers: list[Layer]) -> "Calibration":
         return replace(self, layers=layers)
 

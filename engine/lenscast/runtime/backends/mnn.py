@@ -1,6 +1,11 @@
 """MNN, on the CPU."""
 
+import ctypes
+import os
+import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +21,11 @@ class MnnBackend:
 
     def __init__(self, path: Path) -> None:
         require("MNN", "mnn")
-        import MNN
+        with _printing_aside():
+            import MNN
 
-        self._mnn, self._net, self._turn = MNN, MNN.Interpreter(str(path)), threading.Lock()
-        self._session = self._net.createSession({"numThread": cores(), "precision": "high"})
+            self._mnn, self._net, self._turn = MNN, MNN.Interpreter(str(path)), threading.Lock()
+            self._session = self._net.createSession({"numThread": cores(), "precision": "high"})
         self._input = self._net.getSessionInput(self._session, "input")
         self._output = self._net.getSessionOutput(self._session, "output")
 
@@ -38,3 +44,16 @@ class MnnBackend:
     def _plain(self, values: Rows) -> Any:
         """A tensor with its channels first; MNN's own may pack them in fours."""
         return self._mnn.Tensor(values.shape, self._mnn.Halide_Type_Float, values, self._mnn.Tensor_DimensionType_Caffe)
+
+
+@contextmanager
+def _printing_aside() -> Iterator[None]:
+    """MNN describes the processor on C's standard output, whose buffer would come out after a command's JSON."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush(None)
+        os.dup2(kept, 1)
+        os.close(kept)

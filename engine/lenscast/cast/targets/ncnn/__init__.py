@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from lenscast.cast.graph import replace_all, shapes_of
+from lenscast.cast.graph import INPUT, replace_all, shapes_of
 from lenscast.cast.job import ConversionError, Job
 from lenscast.cast.targets.ncnn.int8 import quantise
 
@@ -18,6 +18,8 @@ from lenscast.cast.targets.ncnn.int8 import quantise
 def convert(job: Job, path: Path) -> None:
     model = job.graph()
     _pool_maxima(model)
+    if len(shape := job.signature.input.shape) == 1:
+        _mark_batch_axis(model.graph, shape[0])
     with tempfile.TemporaryDirectory() as scratch:
         onnx.save(model, Path(scratch, "model.onnx"))
         command = [_pnnx(), "model.onnx", f"fp16={int(job.precision == 'fp16')}"]
@@ -39,6 +41,16 @@ def _pnnx() -> str:
     """The program in the package, whose import would load torch."""
     package = find_spec("pnnx")
     return str(shutil.which("pnnx", path=Path(str(package and package.origin)).parent))
+
+
+def _mark_batch_axis(graph: onnx.GraphProto, width: int) -> None:
+    """pnnx learns which axis to drop from convolutions and batch norms. A table's network gets an idle one."""
+    for node in graph.node:
+        node.input[:] = ["rows" if name == INPUT else name for name in node.input]
+    for name, value in {"ones": 1, "zeros": 0}.items():
+        graph.initializer.append(numpy_helper.from_array(np.full(width, value, np.float32), name))
+    inputs = [INPUT, "ones", "zeros", "zeros", "ones"]
+    graph.node.insert(0, helper.make_node("BatchNormalization", inputs, ["rows"], "rows", epsilon=0.0))
 
 
 def _pool_maxima(model: onnx.ModelProto) -> None:
