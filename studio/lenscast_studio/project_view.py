@@ -26,6 +26,7 @@ PAGES = {
     "train": ("Train", "lenscast_ui.training.page", "TrainPage"),
     "evaluate": ("Evaluate", "lenscast_ui.evaluate", "EvaluatePage"),
     "export": ("Export", "lenscast_ui.export.page", "ExportPage"),
+    "serve": ("Serve", "lenscast_ui.serve.page", "ServePage"),
 }
 
 
@@ -52,6 +53,7 @@ class ProjectView(QWidget):
         for news in (workspace.data_changed, workspace.settings_changed, workspace.runs_changed):
             news.connect(self._stale.start)
         workspace.exports_changed.connect(self._stale.start)
+        workspace.pipelines_changed.connect(self._stale.start)
         workspace.state_changed.connect(self._say_state)
         workspace.navigated.connect(self.go)
         self.rail.chosen.connect(self.go_smoothly)

@@ -1,10 +1,17 @@
-"""Asks before a project's own Python runs."""
+"""Asks before a project's or a pipeline's own Python runs."""
+
+from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
 from lenscast import trust
 from lenscast.project import Project
 from lenscast_ui.widgets import STRETCH, Button, Dialog, row, show_in_folder
+
+_WARNING = (
+    "which can do anything that you can do on this computer. "
+    "Trust it only if you wrote it, have read it, or trust its author."
+)
 
 
 def may_run_code(parent: QWidget, project: Project) -> bool:
@@ -13,14 +20,25 @@ def may_run_code(parent: QWidget, project: Project) -> bool:
     if not files or trust.is_trusted(project):
         return True
     names = " and ".join(path.relative_to(project.folder).as_posix() for path in files)
-    text = (
-        f"{project.name} has Python code of its own ({names}), which can do anything that you can do on this "
-        "computer. Trust it only if you wrote it, have read it, or trust its author. "
-        "You can browse the data either way."
-    )
-    look = Button("Show the files", "folder", on_click=lambda: show_in_folder(project.folder))
-    dialog = Dialog(parent, "Run this project's code?", text, row(look, STRETCH), answers=("Trust",), cancel="Not now")
-    dialog.buttons["Not now"].setFocus()  # a stray Enter must not grant it
-    if dialog.ask():
+    text = f"{project.name} has Python code of its own ({names}), {_WARNING} You can browse the data either way."
+    if _granted(parent, "Run this project's code?", text, project.folder):
         trust.trust(project)
     return trust.is_trusted(project)
+
+
+def may_run_files(parent: QWidget, files: list[Path]) -> bool:
+    """True if the user trusts each of a pipeline's code files as it now is."""
+    strange = [path for path in files if not trust.vouches_for(path)]
+    text = f"This pipeline has Python code of its own ({' and '.join(map(str, strange))}), {_WARNING}"
+    if strange and not _granted(parent, "Run this pipeline's code?", text, strange[0]):
+        return False
+    for path in strange:
+        trust.vouch_for(path)
+    return True
+
+
+def _granted(parent: QWidget, heading: str, text: str, place: Path) -> bool:
+    look = Button("Show the files", "folder", on_click=lambda: show_in_folder(place))
+    dialog = Dialog(parent, heading, text, row(look, STRETCH), answers=("Trust",), cancel="Not now")
+    dialog.buttons["Not now"].setFocus()  # a stray Enter must not grant it
+    return bool(dialog.ask())

@@ -16,6 +16,7 @@ class Workspace(QObject):
     settings_changed = Signal()
     runs_changed = Signal()
     exports_changed = Signal()
+    pipelines_changed = Signal()
     importing_changed = Signal(bool)
     training_changed = Signal(bool)
     state_changed = Signal(str, str)  # a page's key, and its line in the rail
@@ -49,5 +50,5 @@ class Workspace(QObject):
         self.training_changed.emit(training)
 
     def go(self, page: str, **request: Any) -> None:
-        """Show 'data', 'augment', 'train', 'evaluate' or 'export', and pass any request to its `reveal`."""
+        """Show 'data', 'augment', 'train', 'evaluate', 'export' or 'serve', and pass any request to its `reveal`."""
         self.navigated.emit(page, request)

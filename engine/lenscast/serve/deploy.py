@@ -1,0 +1,84 @@
+"""The files that run an exported pipeline as replicas: under systemd behind nginx, or in Kubernetes."""
+
+import math
+import re
+import unicodedata
+from pathlib import Path
+
+import jinja2
+
+from lenscast import storage
+from lenscast.errors import LenscastError
+from lenscast.runtime.bundle import Bundle
+from lenscast.serve.definition import Definition
+from lenscast.serve.limits import KEEP_ALIVE_S, PORT, Limits
+from lenscast_resources import FOLDER
+
+_REPLICAS = 2
+_LAST_PORT = 65535 - _REPLICAS
+_LONGEST_NAME = 30  # nginx's default tables hold no longer variable names
+_RUNTIMES = {  # as pip calls them
+    "onnx": ["onnxruntime"],
+    "onnx-file": ["onnxruntime", "onnx"],
+    "torchscript": ["torch"],
+    "tensorrt": ["tensorrt"],
+    "openvino": ["openvino"],
+    "ncnn": ["ncnn"],
+    "mnn": ["MNN"],
+    "coreml": ["coremltools"],
+}
+
+
+def write_deployment(folder: Path, definition: Definition, port: int, limits: Limits) -> None:
+    """Fill `deploy/` in an exported pipeline's folder. nginx takes `port`, and the replicas the ports after it."""
+    if not 0 < port <= _LAST_PORT:
+        raise LenscastError(f"Choose a port from 1 to {_LAST_PORT} for the export: its replicas take the next ones.")
+    name = _plain(definition.name)
+    service, own_code = f"lenscast-{name}", bool(definition.code_files())
+    facts = {
+        "name": name,
+        "service": service,
+        "log_id": f"log_id_{name.replace('-', '_')}",
+        "port": port,
+        "replicas": range(port + 1, port + 1 + _REPLICAS),
+        "container_port": PORT,
+        "options": _options(limits) + ["--trust"] * own_code,
+        "own_code": own_code,
+        "body_bytes": limits.body_bytes,
+        "keep_alive": KEEP_ALIVE_S - 15,
+        "patience": math.ceil(limits.seconds) + 5,  # seconds; so that the replica's own limit comes first
+        "runtimes": _runtimes(definition),
+    }
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(FOLDER / "templates" / "deploy"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    renamed = {"unit.service": f"{service}@.service", "nginx.conf": f"{service}.conf"}
+    (folder / "deploy").mkdir()
+    for file in templates.list_templates():
+        storage.write_text(folder / "deploy" / renamed.get(file, file), templates.get_template(file).render(facts))
+
+
+def _plain(name: str) -> str:
+    """A name that systemd, nginx, Kubernetes and a shell all take as it is."""
+    letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
+    return "-".join(re.findall("[a-z0-9]+", letters))[:_LONGEST_NAME].rstrip("-") or "pipeline"
+
+
+def _options(limits: Limits) -> list[str]:
+    values = {
+        "--max-body-mb": limits.body_mb,
+        "--max-megapixels": limits.megapixels,
+        "--max-queue": limits.queue,
+        "--timeout": limits.seconds,
+        "--workers": limits.workers,
+    }
+    return [word for flag, value in values.items() for word in (flag, f"{value:g}")]
+
+
+def _runtimes(definition: Definition) -> list[str]:
+    models = [step.model for step in definition.steps if step.model]
+    targets = {Bundle(model).manifest.target if model.is_dir() else "onnx-file" for model in models}
+    return sorted({package for target in targets for package in _RUNTIMES.get(target, ())})

@@ -1,0 +1,39 @@
+"""An answer in a few words, and in full."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from lenscast.runtime.review import number_text
+from lenscast.serve.flow import LISTS
+from lenscast_ui.wording import counted
+
+
+def gist(answer: Mapping[str, Any]) -> str:
+    if "passes" in answer:
+        return "Passes" if answer["passes"] else f"Fails: {' '.join(answer.get('reasons', ()))}"
+    if text := answer.get("text"):
+        return " ".join(str(text).splitlines())
+    parts = [_found(name, answer[name]) for name in LISTS if name in answer]
+    if "label" in answer:
+        parts.append(f"{answer['label']} {answer['score']:.0%}" if "score" in answer else str(answer["label"]))
+    if isinstance(answer.get("value"), int | float):
+        parts.append(number_text(answer["value"]))
+    return "; ".join(parts) or ", ".join(answer)
+
+
+def in_full(answer: Mapping[str, Any]) -> str:
+    def shortened(array: np.ndarray) -> str:
+        return f"({' × '.join(map(str, array.shape))} values)"
+
+    return json.dumps(answer, indent=2, ensure_ascii=False, default=shortened)
+
+
+def _found(name: str, items: list[dict[str, Any]]) -> str:
+    labels = Counter(str(item["label"]) for item in items if "label" in item)
+    words = [str(item["text"]) for item in items if item.get("text")]
+    words = words or [f"{number} {label}" for label, number in labels.most_common()]
+    return ": ".join(filter(None, [counted(len(items), name.removesuffix("s")), ", ".join(words)]))

@@ -1,0 +1,177 @@
+"""Serve: build a pipeline from bundles, try it, and run it behind one address."""
+
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QEvent
+from PySide6.QtGui import QKeySequence, QShortcut, QShowEvent
+from PySide6.QtWidgets import QStackedWidget, QTabWidget, QWidget
+
+from lenscast import storage
+from lenscast.serve.definition import Definition
+from lenscast.serve.deploy import write_deployment
+from lenscast.serve.folder import export_pipeline
+from lenscast.serve.limits import PORT, Limits
+from lenscast_ui.jobs import in_thread
+from lenscast_ui.page import Page
+from lenscast_ui.permission import may_run_files
+from lenscast_ui.serve.builder import Builder
+from lenscast_ui.serve.calls import Example
+from lenscast_ui.serve.chooser import Chooser
+from lenscast_ui.serve.document import Document
+from lenscast_ui.serve.inspector import Inspector
+from lenscast_ui.serve.monitor import Monitor
+from lenscast_ui.serve.server import Server
+from lenscast_ui.serve.shelf import Shelf
+from lenscast_ui.serve.stock import Stock, stock_of
+from lenscast_ui.serve.trial import Trial
+from lenscast_ui.welcome.questions import choose_folder
+from lenscast_ui.widgets import Banner, Button, Card, EmptyState, ask, boxed, column, row, show_in_folder
+from lenscast_ui.workspace import Workspace
+
+_PRIMARY = {
+    "stopped": ("Start the server", "play"),
+    "starting": ("Stop the server", "stop"),
+    "running": ("Stop the server", "stop"),
+    "stopping": ("Stopping", "stop"),
+}
+
+
+class ServePage(Page):
+    key, title = "serve", "Serve"
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.step = "loading"
+        self.document, self.server = Document(self), Server(self)
+        self.shelf = Shelf(self.project, self.document)
+        self._served = Definition()
+        self._restarting = False
+        self._build()
+        self.primary.clicked.connect(self._start_or_stop)
+        self.document.changed.connect(self._show)
+        self.shelf.changed.connect(self._show)
+        self.shelf.changed.connect(workspace.pipelines_changed)
+        self.shelf.failed.connect(self.banner.fail)
+        self.trial.ended.connect(lambda: self.builder.show_outcome(self.trial.outcome))
+        self.server.changed.connect(self._follow_server)
+        self.server.failed.connect(self.banner.fail)
+        workspace.exports_changed.connect(self._take_stock)
+        workspace.closed.connect(self.server.close)
+        QShortcut(QKeySequence.StandardKey.Undo, self, self.document.undo)
+        QShortcut(QKeySequence.StandardKey.Redo, self, self.document.redo)
+        self._show()
+
+    def _build(self) -> None:
+        self.chooser, self.builder = Chooser(self.shelf, self.reporting), Builder(self.document, self.reporting)
+        self.inspector = Inspector(self.document, self.builder.offer_models)
+        self.trial, self.monitor = Trial(self.document), Monitor(self.server, self._example, self.banner.fail)
+        self.tabs = QTabWidget()
+        for part, title in ((self.trial, "Try it"), (self.monitor, "Server")):
+            self.tabs.addTab(boxed(column(part, margin=(0, 10, 0, 0))), title)
+        self.outdated = Banner(closable=False)
+        self.export = Button("Export", "export", on_click=self._export, tip="As one folder, for another machine")
+        self.tools.addWidget(self.chooser)
+        self.tools.addWidget(self.export)
+        advice = "Export a model, and it will be offered here. A pipeline can also use the bundles of other projects."
+        self.go_export = Button("Go to Export", on_click=partial(self.workspace.go, "export"))
+        self.new = Button("New pipeline", "plus", "quiet", self.chooser.create_pipeline)
+        self.trouble = EmptyState("error", "This pipeline cannot be opened")
+        work = column((self.builder, 4), (self.tabs, 6), gap=4)
+        self._pages = {
+            "loading": QWidget(),
+            "empty": Card(EmptyState("serve", "Nothing to serve yet", advice, self.go_export, self.new)),
+            "unreadable": Card(self.trouble),
+            "pipeline": boxed(row((work, 1), self.inspector, gap=12)),
+        }
+        self._stack = QStackedWidget()
+        for page in self._pages.values():
+            self._stack.addWidget(page)
+        self.body.addWidget(self.outdated)
+        self.body.addWidget(self._stack, 1)
+
+    def command(self) -> list[str]:
+        self.shelf.save()
+        source = [str(self.shelf.path)] if self.shelf.path else ["--model", str(self.shelf.newest)]
+        return ["serve", *source, "--port", str(self.monitor.port.value())]
+
+    def may_close(self) -> bool:
+        if not self.shelf.save() and not ask(self, "Close without saving?", self.banner.message.text(), "Close"):
+            return False
+        text = "It runs only while this project is open. To keep one running, use the command line."
+        return self.server.state != "running" or bool(ask(self, "Stop the server?", text, "Stop the server"))
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._take_stock()
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.WindowActivate and self.isVisible():  # the user may come from an editor
+            self._take_stock()
+        return super().event(event)
+
+    def _take_stock(self) -> None:
+        in_thread(self, stock_of, self.project.folder).then(self._show_stock, self.banner.fail)
+
+    def _show_stock(self, stock: Stock) -> None:
+        self.builder.stock, self.shelf.newest = stock, next(iter(stock.bundles), None)
+        self.trial.offer(stock.example)
+        if self.step == "loading":
+            self.step = "empty"
+            self.shelf.open_last()
+        else:
+            self.shelf.look_again()
+
+    def _example(self) -> Example:
+        return self.trial.example or self.builder.stock.example or Path("picture.jpg")
+
+    def _start_or_stop(self) -> None:
+        self.banner.hide()
+        if self.server.state != "stopped":
+            self.server.stop()
+            return
+        with self.reporting():
+            if may_run_files(self, self.document.definition.code_files()):
+                self._served = self.document.definition
+                self.server.start(self.shelf.file_to_run(), self.monitor.port.value())
+                self.tabs.setCurrentIndex(1)
+
+    def _restart(self) -> None:
+        self._restarting = True
+        self.server.stop()
+
+    def _follow_server(self) -> None:
+        self.set_state(f"At {self.server.url.removeprefix('http://')}" if self.server.state == "running" else "")
+        self._show()
+        if self._restarting and self.server.state == "stopped":
+            self._restarting = False
+            self._start_or_stop()
+
+    def _export(self) -> None:
+        for place in choose_folder(self, "Choose where the pipeline's folder goes"):
+            folder = storage.unused(place / (self.shelf.path.stem if self.shelf.path else self.project.name))
+            self.banner.say("Exporting")
+            definition, port = self.document.definition, self.monitor.port.value() or PORT
+            fill = partial(write_deployment, definition=definition, port=port, limits=Limits())
+            in_thread(self, export_pipeline, definition, folder, fill).then(self._show_export, self.banner.fail)
+
+    def _show_export(self, folder: Path) -> None:
+        message = f"{folder} holds the pipeline, its models, and files for systemd, nginx and Kubernetes."
+        self.banner.say(message, "success", {"Show the files": partial(show_in_folder, folder)})
+
+    def _show(self) -> None:
+        document, state = self.document, self.server.state
+        if self.step != "loading":
+            something = document.definition.steps or document.past or self.shelf.path or state != "stopped"
+            self.step = "unreadable" if self.shelf.unreadable else "pipeline" if something else "empty"
+        self._stack.setCurrentWidget(self._pages[self.step])
+        self.trouble.text.setText(self.shelf.unreadable)
+        self.inspector.setVisible(document.step is not None)
+        self.primary.set(*_PRIMARY[state])
+        self.primary.setEnabled(document.sound if state == "stopped" else state != "stopping")
+        self.export.setEnabled(document.sound)
+        self.copy_button.setVisible(document.sound)
+        if state == "running" and document.definition != self._served:
+            actions = {"Restart it": self._restart} if document.sound else None
+            self.outdated.say("The server still runs the pipeline that it was started with.", "info", actions)
+        else:
+            self.outdated.hide()
