@@ -31,13 +31,10 @@ def test_the_readmes_five_lines(shapes, tmp_path, monkeypatch):
     assert [answer["label"] for answer in names["answers"]] == ["disc"] * 20
 
 
-def test_a_bundle_runs_without_lenscast(fitted_run, shapes, tmp_path, monkeypatch):
-    (bundle,) = lenscast.export(fitted_run, out=tmp_path)
-    monkeypatch.chdir(bundle.path)
-    shutil.copy(shapes / "dash" / "0-000.png", "picture.png")
-    names, model = run_example("docs/export.md"), lenscast.load(".")
-    assert names["label"] == "dash"
-    assert names["logits"] == pytest.approx(model.outputs(["picture.png"])[0], abs=1e-3)
+def test_a_module_of_ones_own_is_exported(shapes, tmp_path, monkeypatch):
+    shutil.copytree(shapes, tmp_path / "pictures")
+    monkeypatch.chdir(tmp_path)
+    assert [bundle.status for bundle in run_example("docs/export.md")["bundles"]] == ["verified"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
