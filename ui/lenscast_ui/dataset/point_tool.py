@@ -13,7 +13,7 @@ _NOT_LABELLED = [0.0, 0.0, 0]
 class PointTool(Tool):
     """`next` holds the project's landmarks, and shows the one that a click places."""
 
-    hint = "Click an object's landmarks in turn; Shift marks one as hidden. Enter skips one; Backspace takes one back."
+    hint = "Click each landmark in turn. Shift: hidden. Enter skips one; Backspace takes one back."
     cursor = Qt.CursorShape.CrossCursor
 
     def __init__(self, canvas: Canvas) -> None:
