@@ -98,7 +98,9 @@ class Core(Section):
     shuffle: bool = Field(True, description="Draw the training samples in a new order each epoch.")
     num_workers: int | None = Field(None, ge=0, description="Threads that load samples. Unset, one for each core.")
 
-    optimizer: Literal["adamw", "sgd"] = Field("adamw", description="sgd has Nesterov momentum of 0.9.")
+    optimizer: Literal["adamw", "sgd", "muon"] | None = Field(
+        None, description="sgd has Nesterov momentum of 0.9. Unset, the preset decides."
+    )
     schedule: Literal["cosine", "linear", "step", "constant"] = Field(
         "cosine", description="How the rate falls after the warm-up; step divides it by ten at 60% and 85%."
     )

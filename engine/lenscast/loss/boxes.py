@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 HEAT = 0  # 1 at an object's centre, falling off around it
-COUNTS = 1  # 0 within a crowd
+COUNTS = 1  # how much the heat counts: 0 within a crowd
 WEIGHT = 2  # of a cell among those that learn one object, which add up to 1
 LABEL = 3
 SIDES = slice(4, 8)  # from the cell's centre to the left, top, right and bottom, in cells

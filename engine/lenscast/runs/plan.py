@@ -10,6 +10,7 @@ class FineTuning(BaseModel):
     chain: str
     validate_every: int  # steps
     pretrained: bool = True
+    optimizer: str = "adamw"
     head_lr: float | None = None  # of a head that is trained in steps
     views: int = 0  # augmented pictures of each sample, whose frozen features are kept; 0 draws new ones for ever
     samples: int | None = None  # how many of the training samples there is time for, if not all

@@ -20,6 +20,7 @@ class Preset(BaseModel):
     epochs: int  # from scratch; and the most that fine-tuning takes
     min_steps: int = 100  # from scratch
     tflop: float = 0  # all the arithmetic of a run whose head is trained in steps
+    optimizer: str = "adamw"
     frozen_first: bool = True  # such a head starts on frozen features
     trainable: float = 1  # the share of a pretrained backbone that is fine-tuned with it,
     haste: float = 1  # and at how many times the backbone's usual rate

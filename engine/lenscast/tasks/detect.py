@@ -106,14 +106,17 @@ def _draw_objects(planes: NDArray[np.float32], sample: Sample, points: int) -> N
     if sample.boxes is None or sample.box_labels is None or not len(sample.boxes):
         return
     cells = sample.boxes / STRIDE
-    down, across = _bumps(ys, cells[:, 1], cells[:, 3]), _bumps(xs, cells[:, 0], cells[:, 2])
+    centres, sides = (cells[:, :2] + cells[:, 2:]) / 2, cells[:, 2:] - cells[:, :2]
+    spreads = np.maximum(np.maximum(0.35 * np.sqrt(sides), sides / 8), 0.5)
+    across, down = _bumps(xs, centres[:, :1], spreads[:, :1]), _bumps(ys, centres[:, 1:], spreads[:, 1:])
     bumps = down[:, :, None] * across[:, None, :]
     planes[boxes.HEAT] = heat = bumps.max(0)
     rows, columns = np.nonzero(heat >= _NEAR)
     owners, near = bumps[:, rows, columns].argmax(0), heat[rows, columns]
     spots, owned = np.stack([xs[columns], ys[rows]], 1), cells[owners]
     values = np.zeros((len(rows), len(planes)), np.float32)
-    values[:, boxes.HEAT], values[:, boxes.COUNTS] = near, 1
+    values[:, boxes.HEAT] = near
+    values[:, boxes.COUNTS] = np.minimum(2 / spreads.prod(1), 1)[owners]  # or large objects would drown small ones
     values[:, boxes.WEIGHT] = near / np.bincount(owners, near)[owners]
     values[:, boxes.LABEL] = sample.box_labels[owners]
     values[:, boxes.SIDES] = np.concatenate([spots - owned[:, :2], owned[:, 2:] - spots], 1)
@@ -125,8 +128,9 @@ def _draw_objects(planes: NDArray[np.float32], sample: Sample, points: int) -> N
     planes[:, rows, columns] = values.T
 
 
-def _bumps(at: NDArray[np.float32], starts: NDArray[np.float32], ends: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Along one axis, 1 at the cell nearest each centre. They widen slowly, or large objects would drown small ones."""
-    spread = np.maximum(0.35 * np.sqrt(ends - starts), 0.5)[:, None]
-    squares = (at - (starts + ends)[:, None] / 2) ** 2
-    return np.exp((squares.min(1, keepdims=True) - squares) / (2 * spread**2))
+def _bumps(
+    at: NDArray[np.floating], centres: NDArray[np.floating], spreads: NDArray[np.floating]
+) -> NDArray[np.floating]:
+    """Along one axis, 1 at the cell nearest each centre."""
+    squares = (at - centres) ** 2
+    return np.exp((squares.min(1, keepdims=True) - squares) / (2 * spreads**2))

@@ -10,6 +10,7 @@ COARSEST = 32
 """The longest stride; the sides of an input are multiples of it."""
 
 WIDTHS = {2: 16, 4: 32, 8: 64, 16: 128, 32: 128}  # channels by stride, so that each level costs about the same
+_DEPTHS = {4: 1, 8: 1, 32: 2}  # further layers of a level that is made here; the last must span large objects
 _DROPOUT = 0.1  # of the backbone's channels; frozen features of a few hundred pictures are soon learnt by heart
 
 
@@ -17,6 +18,11 @@ def block(inputs: int, outputs: int, kernel: int | tuple[int, int] = 3, stride: 
     rows, columns = (kernel, kernel) if isinstance(kernel, int) else kernel
     convolution = nn.Conv2d(inputs, outputs, (rows, columns), stride, (rows // 2, columns // 2), bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def _entry(inputs: int, outputs: int) -> nn.Sequential:
+    """Standardises first: a few of a transformer's channels are huge and all but constant."""
+    return nn.Sequential(nn.BatchNorm2d(inputs, affine=False), nn.Dropout2d(_DROPOUT), *block(inputs, outputs, 1))
 
 
 class Residual(nn.Module):
@@ -47,14 +53,13 @@ class Pyramid(nn.Module):
         super().__init__()
         self.sources = [min(stride_of(each, height), COARSEST) for each in maps]
         self.strides = [stride for stride in WIDTHS if stride >= finest or finest not in self.sources]
-        self.finest, self.dropout = finest, nn.Dropout2d(_DROPOUT)
+        self.finest = finest
         self.makers, self.narrowers, self.mixers = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleDict()
         for stride in self.strides:
             width, key = WIDTHS[stride], str(stride)
             given = sum(each.shape[1] for each, source in zip(maps, self.sources, strict=True) if source == stride)
-            self.makers[key] = block(given, width, 1) if given else block(WIDTHS.get(stride // 2, 3), width, 3, 2)
-            if not given and stride in (4, 8):
-                self.makers[key].append(Residual(width))
+            self.makers[key] = _entry(given, width) if given else block(WIDTHS.get(stride // 2, 3), width, 3, 2)
+            self.makers[key].extend(Residual(width) for _ in range(0 if given else _DEPTHS.get(stride, 0)))
             if stride >= finest:
                 self.mixers[key] = Residual(width)
             if finest <= stride < COARSEST:
@@ -65,7 +70,7 @@ class Pyramid(nn.Module):
         levels, below = {}, inputs
         for stride in self.strides:
             given = [at_stride(each, inputs, stride) for each, s in zip(maps, self.sources, strict=True) if s == stride]
-            source = self.dropout(torch.cat(given, 1) if len(given) > 1 else given[0]) if given else below
+            source = torch.cat(given, 1) if len(given) > 1 else given[0] if given else below
             levels[stride] = below = self.makers[str(stride)](source)
         for stride in reversed(self.strides):
             if stride >= self.finest:

@@ -67,8 +67,16 @@ def plan_fine_tuning(session: Session, chain: str, pretrained: bool) -> FineTuni
         steps = max(preset.epochs, math.ceil(preset.min_steps / per_epoch)) * per_epoch
     every = per_epoch if core.epoch_num else math.ceil(_LEAST_BETWEEN_VALIDATIONS / per_epoch) * per_epoch
     lr = session.network.backbone.lr if pretrained else max(session.network.backbone.lr, 1e-3)
-    lr = core.lr or (lr if core.optimizer == "adamw" else 20 * lr)
-    return FineTuning(steps=steps, trainable=trainable, lr=lr, chain=chain, validate_every=every, pretrained=pretrained)
+    lr = core.lr or (20 * lr if core.optimizer == "sgd" else lr)
+    return FineTuning(
+        steps=steps,
+        trainable=trainable,
+        lr=lr,
+        chain=chain,
+        validate_every=every,
+        pretrained=pretrained,
+        optimizer=core.optimizer or preset.optimizer,
+    )
 
 
 def _affordable_epochs(session: Session, trainable: float) -> float:

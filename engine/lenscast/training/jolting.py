@@ -74,9 +74,10 @@ def _resampled(maps: Tensor, back: Tensor) -> Tensor:
 
 
 def _weights(cells: int, back: Tensor) -> Tensor:
-    """N, new, old."""
+    """N, new, old. What lies outside the picture gets the mean."""
     centres = (2 * torch.arange(cells, device=back.device) + 1) / cells - 1
     sources = centres * back[:, :1] + back[:, 1:]
     inside = sources.abs() <= 1
     sources = sources.clamp(centres[0], centres[-1])
-    return (1 - (sources[..., None] - centres).abs() * cells / 2).clamp(min=0) * inside[..., None]
+    weights = (1 - (sources[..., None] - centres).abs() * cells / 2).clamp(min=0)
+    return weights.where(inside[..., None], 1 / cells)

@@ -22,7 +22,7 @@ from lenscast.training.data import ImageData
 
 _STRETCH = 0.15  # the most that a line's width changes, as a logarithm
 _MARGIN = 8  # pixels of padding after the widest line, since an exported model sees padding after nearly every line
-_LINES_FOR_HALF = 2000  # with fewer real lines, more than half of a batch is rendered, or they would be learnt by heart
+_LINES_FOR_HALF = 5000  # with fewer real lines, more than half of a batch is rendered, or they would be learnt by heart
 _MOST_RENDERED = 0.85
 
 

@@ -90,18 +90,20 @@ class Reporter(Hook):
         self.session, self.pace, self.stage, self.message, self.every = session, pace, stage, message, every
         self.images = self.busy = self.waited = 0.0
         self._losses: list[float] = []
-        self._began = self._idle_since = 0.0
+        self._began = self._idle_since = self._aside = 0.0
 
     def before_training(self, loop: Loop) -> None:
         self.resting(loop)
 
     def resting(self, loop: Loop) -> None:
         """The hooks are done, and from now on the loop waits for data."""
-        self._idle_since = time.monotonic()
+        self._idle_since, self._aside = time.monotonic(), self.pace.aside()[0]
 
     def before_step(self, loop: Loop) -> None:
         self._began = time.monotonic()
-        self.waited += self._began - self._idle_since
+        computing = self.pace.aside()[0] - self._aside  # a frozen backbone's work is no wait for data
+        self.waited += self._began - self._idle_since - computing
+        self.busy += computing
 
     def after_step(self, loop: Loop) -> None:
         session, pace = self.session, self.pace

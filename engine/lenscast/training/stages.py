@@ -5,18 +5,17 @@ arithmetic at the speed measured as the run begins, and `Pace` corrects the rest
 """
 
 import math
+from functools import partial
 
 from lenscast.config import Config
 from lenscast.errors import LenscastError
 from lenscast.runs.plan import FineTuning, Plan
 from lenscast.runs.presets import Preset
-from lenscast.training.allowance import is_asked_for
 from lenscast.training.planning import gflop_allowed
 from lenscast.training.session import Session
 
 _HEAD_SLOWNESS, _TUNING_SLOWNESS = 1.6, 1.2  # thin and backward layers run further below the processor's peak
 _FEATURES_SHARE, _HEAD_SHARE, _VALIDATION_SHARE = 0.55, 0.15, 0.07
-_WORTHWHILE_EPOCHS = 12  # fewer epochs of fine-tuning gain less than more views of frozen features do
 _MOST_VIEWS, _LEAST_VALIDATED, _VALIDATIONS = 24, 24, (3, 15)
 _MOST_OUTPUTS = 1 << 27  # numbers held for one validation
 _HEAD_RATE = 3e-3
@@ -31,7 +30,9 @@ def validated(plan: Plan, config: Config, preset: Preset, rows: float, outputs: 
 
 class Stages:
     def __init__(self, session: Session, chain: str, pretrained: bool, whole: bool) -> None:
-        self.session, self.chain, self.pretrained, self.whole = session, chain, pretrained, whole
+        self.session, self.pretrained, self.whole = session, pretrained, whole
+        optimizer = session.config.core.optimizer or session.preset.optimizer
+        self._stage = partial(FineTuning, chain=chain, pretrained=pretrained, optimizer=optimizer)
         plan, (_, height, width) = session.plan, session.decoder.signature.input.shape
         self.seen = math.prod(plan.crop) / (width * height) if plan.crop else 1  # of an input, by a step
         self.backbone, self.head = plan.gflop, _HEAD_SLOWNESS * plan.head_gflop
@@ -48,10 +49,9 @@ class Stages:
             raise LenscastError("This task trains its head and backbone together. Set core.epoch_num to 1 or more.")
         if not (preset.frozen_first and self.pretrained):
             return None, self._tuning(1)
-        epochs = self.gflop / (len(self.session.train) * self._tuning_cost)
-        if not is_asked_for(config) and epochs < _WORTHWHILE_EPOCHS * (
-            4 if "dinov2" in self.session.plan.backbone else 1
-        ):
+        core, epochs = config.core, self.gflop / (len(self.session.train) * self._tuning_cost)
+        asked = core.epoch_num or core.qat or core.checkpoint_suffix or config.backbones.trainable
+        if not asked and epochs < self.session.network.backbone.worthwhile_epochs:
             return self._frozen(1), None
         return (None, self._tuning(1)) if self.whole else (self._frozen(_HEAD_SHARE), self._tuning(1 - _HEAD_SHARE))
 
@@ -71,14 +71,22 @@ class Stages:
         if share < 1 and not core.epoch_num:
             steps = min(steps, math.ceil(share * self._most_steps(samples)))
         epochs = math.ceil(steps * session.step_size / samples)
-        views = max(1, min(int(pictures / samples), _MOST_VIEWS, epochs if core.minutes else epochs // 2))
+        views = max(1, min(int(pictures / samples), _MOST_VIEWS, epochs // 3))
         if samples < session.labelled and share == 1:
             session.journal.notice(
                 f"There is time for {samples:,} of the {session.labelled:,} images. More would help."
             )
         rate = core.lr if share == 1 and core.lr else self._rate(_HEAD_RATE)
-        plain = {"steps": steps, "chain": self.chain, "validate_every": every, "pretrained": self.pretrained}
-        return FineTuning(trainable=0, lr=rate, head_lr=rate, views=views, samples=samples, share=share, **plain)
+        return self._stage(
+            trainable=0,
+            lr=rate,
+            head_lr=rate,
+            views=views,
+            samples=samples,
+            share=share,
+            steps=steps,
+            validate_every=every,
+        )
 
     def _tuning(self, share: float) -> FineTuning:
         session, core = self.session, self.session.config.core
@@ -86,14 +94,12 @@ class Stages:
             share * self.gflop, self._tuning_cost, self.backbone + self.head, len(session.train)
         )
         own = session.network.backbone.lr
-        return FineTuning(
+        return self._stage(
             steps=steps,
             trainable=self.trainable,
             lr=core.lr or self._rate(own * session.preset.haste if self.pretrained else _HEAD_RATE),
             head_lr=core.lr or self._rate(_HEAD_RATE if share == 1 and not self.whole else _HEAD_RATE / 3),
-            chain=self.chain,
             validate_every=every,
-            pretrained=self.pretrained,
         )
 
     def _length(self, gflop: float, sample_cost: float, forward_cost: float, samples: int) -> tuple[int, int]:
@@ -113,4 +119,4 @@ class Stages:
         return max(preset.epochs * math.ceil(samples / self.seen / self.session.step_size), preset.min_steps)
 
     def _rate(self, for_adam: float) -> float:
-        return for_adam * (1 if self.session.config.core.optimizer == "adamw" else 10)
+        return for_adam * (10 if self.session.config.core.optimizer == "sgd" else 1)
