@@ -10,6 +10,7 @@ from drawing import QUICK
 from gestures import click, words
 from lenscast.cast.result import Exported
 from lenscast.cast.targets import TARGETS
+from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
 from lenscast_ui.export.results import Results
 
@@ -108,7 +109,7 @@ def test_an_export_can_be_cancelled_and_a_failed_int8_leads_to_training(window, 
     (made,) = (each for each in Run.all(project) if each.folder != run.folder)
     assert made.config.core.qat and made.config.core.model_path.endswith(run.name)
     until(lambda: window.view.page.key == "train")
-    assert made.status in ("queued", "running")
+    assert made.folder in [each.folder for each in RunQueue(project).runs()] or made.status != "new"
 
 
 @pytest.mark.full

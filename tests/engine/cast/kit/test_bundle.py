@@ -96,7 +96,7 @@ def test_the_card_gives_the_figures_and_keeps_names_as_text(tmp_path):
 def test_a_failed_bundle_has_a_card_that_says_why_and_no_example(tmp_path):
     bundle = small_bundle(tmp_path / "bundle", **_verdict("failed", "It loses 9 points."))
     assert {path.name for path in bundle.iterdir()} == {"model.onnx", "bundle.json", "card.html"}
-    assert "Failed.</b> It loses 9 points." in (bundle / "card.html").read_text()
+    assert "Failed</b><br>It loses 9 points." in (bundle / "card.html").read_text()
 
 
 def _verdict(status, message, **figures):
