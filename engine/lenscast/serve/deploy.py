@@ -16,7 +16,7 @@ from lenscast_resources import FOLDER
 
 _REPLICAS = 2
 _LAST_PORT = 65535 - _REPLICAS
-_LONGEST_NAME = 30  # nginx's default tables hold no longer variable names
+_LONGEST_NAME = 30  # it goes into the name of an nginx variable, and those have a limit
 _RUNTIMES = {  # as pip calls them
     "onnx": ["onnxruntime"],
     "onnx-file": ["onnxruntime", "onnx"],
@@ -80,5 +80,5 @@ def _options(limits: Limits) -> list[str]:
 
 def _runtimes(definition: Definition) -> list[str]:
     models = [step.model for step in definition.steps if step.model]
-    targets = {Bundle(model).manifest.target if model.is_dir() else "onnx-file" for model in models}
+    targets = {Bundle(model).manifest.target if Bundle.exists(model) else "onnx-file" for model in models}
     return sorted({package for target in targets for package in _RUNTIMES.get(target, ())})

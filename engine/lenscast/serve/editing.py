@@ -14,14 +14,14 @@ from lenscast.serve.graph import GraphError, check
 
 def new_step(definition: Definition, what: str | Path) -> Step:
     """For an op's name, or for a bundle's folder, whose task decides the op."""
-    op, model = (what, None) if isinstance(what, str) else ((bundle := Bundle(what)).manifest.task, bundle.folder)
+    op, model = (what, None) if isinstance(what, str) else ((bundle := Bundle(what)).manifest.task, bundle.source)
     return Step(name=unused_name(op, definition.steps), op=op, model=model)
 
 
 def appended(definition: Definition, step: Step, anchor: str | None) -> Definition:
     """`step` between `anchor` and what followed it; None is the request. A model gets the crops that it needs."""
     sources = [anchor] if anchor else []
-    if step.model and anchor and (flow := flow_from(definition, anchor)) and flow.kind in LISTS:
+    if step.model and anchor and (flow := flows_of(definition).get(anchor)) and flow.kind in LISTS:
         crop = new_step(definition, "crop")
         return appended(appended(definition, crop, anchor), step, crop.name)
     steps = [_following(other, _swapped(other.after, anchor, [step.name])) for other in definition.steps]
@@ -84,12 +84,16 @@ def upstream(definition: Definition, name: str) -> set[str]:
     return found
 
 
-def flow_from(definition: Definition, name: str) -> Flow | None:
-    """What an op gives, if the pipeline is sound as far as that op."""
-    needed = upstream(definition, name)
-    with suppress(GraphError):
-        return check(_with(definition, [step for step in definition.steps if step.name in needed]))[-1].flow
-    return None
+def flows_of(definition: Definition) -> dict[str, Flow]:
+    """What each op gives, as far as the pipeline is sound."""
+    flows: dict[str, Flow] = {}
+    for name in reversed(_names(definition)):
+        if name not in flows:
+            needed = upstream(definition, name)
+            with suppress(GraphError):
+                nodes = check(_with(definition, [step for step in definition.steps if step.name in needed]))
+                flows |= {node.step.name: node.flow for node in nodes}
+    return flows
 
 
 def _names(definition: Definition) -> list[str]:

@@ -15,7 +15,7 @@ from lenscast_ui.serve.graph import Graph, Look
 from lenscast_ui.serve.menus import offer_bundles, offer_ops
 from lenscast_ui.serve.stock import Stock
 from lenscast_ui.serve.trying import Outcome
-from lenscast_ui.widgets import STRETCH, Button, DropZone, Line, restyle, row
+from lenscast_ui.widgets import STRETCH, Button, DropZone, Line, Text, restyle, row
 
 _ICONS = {"crop": "fit", "filter": "sliders", "reading-order": "sort-down", "rule": "check", "join": "branch"}
 _GIVES = {"picture": "one answer", "row": "one answer"}
@@ -25,20 +25,20 @@ class Builder(DropZone):
     """It takes a bundle's folder by a drop too. `reporting` is the page's."""
 
     def __init__(self, document: Document, reporting: Callable[[], AbstractContextManager[None]]) -> None:
-        super().__init__("An empty pipeline", "Add a model, or drop a bundle's folder here.", wants=Bundle.exists)
+        super().__init__("An empty pipeline", "Add a model, or drop a bundle's folder here.", wants=_is_bundle)
         self.document, self.stock = document, Stock({}, {}, None)
         self._reporting, self._outcome = reporting, Outcome([], {})
         self.add = Button("Add", "plus", tip="A model or an op, after the selected one")
         self.branch = Button("Add a branch", "branch", tip="A model or an op, beside the selected one")
         self.undo = Button("", "undo", "quiet", document.undo, tip="Undo (Ctrl+Z)")
         self.redo = Button("", "redo", "quiet", document.redo, tip="Redo (Ctrl+Shift+Z)")
-        self.graph, self.fault = Graph(), Line("", "error")
+        self.graph, self.fault = Graph(self.branch), Line("", "error")
         for button in (self.add, self.branch):
             button.setMenu(menu := QMenu(button))
             menu.aboutToShow.connect(partial(self._offer, menu, button is self.branch))
-        self.head = row(STRETCH, self.undo, self.redo, 4, self.add, self.branch, gap=4)
+        head = row(2, Text("Pipeline", "heading"), STRETCH, self.undo, self.redo, 4, self.add, self.branch, gap=4)
         self.invitation.glyph.hide()
-        self.body.insertLayout(0, self.head)
+        self.body.insertLayout(0, head)
         self.body.addWidget(self.graph, 1)
         self.body.addWidget(self.fault)
         self.body.setContentsMargins(12, 10, 12, 8)
@@ -47,7 +47,7 @@ class Builder(DropZone):
         self.graph.chosen.connect(document.select)
         self.graph.removed.connect(document.remove)
         self.graph.dragged.connect(self._toggle_line)
-        self.dropped.connect(lambda folders: [self._add(False, folder) for folder in folders])
+        self.dropped.connect(self._add_dropped)
         document.changed.connect(self._show)
         self._show()
 
@@ -68,6 +68,10 @@ class Builder(DropZone):
     def _add(self, beside: bool, what: str | Path) -> None:
         with self._reporting():
             self.document.add(what, beside)
+
+    def _add_dropped(self, folders: list[Path]) -> None:
+        for folder in folders:
+            self._add(False, folder)
 
     def _set_model(self, name: str, folder: Path) -> None:
         with self._reporting():
@@ -93,10 +97,15 @@ class Builder(DropZone):
 
     def _note(self, step: Step) -> str:
         flow = self.document.flows.get(step.name)
-        gives = _GIVES.get(flow.kind, flow.kind) if flow else step.op
+        words = step.model.name if step.model else _GIVES.get(flow.kind, flow.kind) if flow else step.op
         ms = next((stage.ms for stage in self._outcome.stages if stage.name == step.name), None)
-        return gives if ms is None else f"{gives} · {milliseconds(ms)}"
+        return words if ms is None else f"{milliseconds(ms)} · {words}"
 
 
 def _icon(step: Step) -> str:
     return "export" if step.model else _ICONS.get(step.op, "terminal")
+
+
+def _is_bundle(path: Path) -> bool:
+    """Not a zip, which would be unpacked again for the check after every edit."""
+    return path.is_dir() and Bundle.exists(path)

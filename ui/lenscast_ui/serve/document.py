@@ -70,7 +70,7 @@ class Document(QObject):
         self._edit(editing.linked(self.definition, source, name, on), name)
 
     def set_model(self, name: str, bundle: Path) -> None:
-        self._edit(editing.changed(self.definition, name, {"model": Bundle(bundle).folder}), self.selected)
+        self._edit(editing.changed(self.definition, name, {"model": Bundle(bundle).source}), self.selected)
 
     def set_setting(self, name: str, key: str, value: Any) -> None:
         """None takes it back to its default."""
@@ -102,5 +102,5 @@ class Document(QObject):
         names = [step.name for step in definition.steps]
         self.definition, self.selected = definition, selected if selected in names else next(reversed(names), None)
         self.faults = {fault.step: str(fault) for fault in reversed(faults(definition))} if names else {}
-        self.flows = {name: flow for name in names if (flow := editing.flow_from(definition, name))}
+        self.flows = editing.flows_of(definition)
         self.changed.emit()

@@ -84,7 +84,7 @@ class Code(Field):
 
 class Lines(Field):
     def __init__(self, name: str, info: FieldInfo) -> None:
-        self.text = QPlainTextEdit(tabChangesFocus=True, placeholderText="One a line")
+        self.text = QPlainTextEdit(tabChangesFocus=True, placeholderText="One on each line")
         super().__init__(name, info, self.text, tall=True)
         self.text.setFont(theme.code_font())
         self.text.setFixedHeight(56)

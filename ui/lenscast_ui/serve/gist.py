@@ -14,12 +14,13 @@ from lenscast_ui.wording import counted
 
 def gist(answer: Mapping[str, Any]) -> str:
     if "passes" in answer:
-        return "Passes" if answer["passes"] else f"Fails: {' '.join(answer.get('reasons', ()))}"
-    if text := answer.get("text"):
-        return " ".join(str(text).splitlines())
+        return "Passes" if answer["passes"] else f"Fails: {'; '.join(map(str, answer.get('reasons', ())))}"
+    if "text" in answer:
+        return " ".join(str(answer["text"]).splitlines()) or "No text"
     parts = [_found(name, answer[name]) for name in LISTS if name in answer]
-    if "label" in answer:
-        parts.append(f"{answer['label']} {answer['score']:.0%}" if "score" in answer else str(answer["label"]))
+    score = f"{answer['score']:.0%}" if isinstance(answer.get("score"), float) else ""  # a user's op may give anything
+    if verdict := f"{answer.get('label', '')} {score}".strip():
+        parts.append(verdict)
     if isinstance(answer.get("value"), int | float):
         parts.append(number_text(answer["value"]))
     return "; ".join(parts) or ", ".join(answer)

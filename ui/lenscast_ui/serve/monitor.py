@@ -47,6 +47,7 @@ class Monitor(Card):
         self._worker = Worker(self)
         self._testing: Job | None = None
         self._readings: deque[Mapping[str, Any]] = deque(maxlen=_KEPT)
+        self._seconds = 0
         self.rates.x_name = self.latencies.x_name = "second"
         self.curl.clicked.connect(lambda: self._copy(self.curl, "curl", curl_call))
         self.python.clicked.connect(lambda: self._copy(self.python, "Python", python_call))
@@ -65,6 +66,7 @@ class Monitor(Card):
             self._testing.cancel()
         if state == "starting":
             self._readings.clear()
+            self._seconds = 0
             self.rates.clear()
             self.latencies.clear()
         for stat in (self.rate, self.median, self.slow):
@@ -77,12 +79,13 @@ class Monitor(Card):
             stat.set("–" if reading[key] is None else milliseconds(reading[key]))
         self.answered.set(f"{reading['requests'] - reading['failed']:,}")
         self.failures.set(f"{reading['failed']:,}")
-        ago = range(1 - len(self._readings), 1)
-        self.rates.set_curve("now", ago, [past["requests_per_s"] for past in self._readings])
+        self._seconds += 1
+        seconds = range(self._seconds - len(self._readings), self._seconds)
+        self.rates.set_curve("now", seconds, [past["requests_per_s"] for past in self._readings])
         self.latencies.clear()
         for colour, (key, name) in enumerate(_LATENCIES.items()):
             if any(values := [past[key] for past in self._readings]):
-                self.latencies.set_curve(name, ago, [value or math.nan for value in values], colour)
+                self.latencies.set_curve(name, seconds, [value or math.nan for value in values], colour)
 
     def _copy(self, button: Button, text: str, call: Callable[[str, Example], str]) -> None:
         QApplication.clipboard().setText(call(self._server.url, self._example()))

@@ -1,6 +1,7 @@
 """Serve: build a pipeline from bundles, try it, and run it behind one address."""
 
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 from PySide6.QtCore import QEvent
@@ -71,8 +72,13 @@ class ServePage(Page):
             self.tabs.addTab(boxed(column(part, margin=(0, 10, 0, 0))), title)
         self.outdated = Banner(closable=False)
         self.export = Button("Export", "export", on_click=self._export, tip="As one folder, for another machine")
+        self.subtitle.setText("One model or several, behind one request")
         self.tools.addWidget(self.chooser)
         self.tools.addWidget(self.export)
+        for before, after in pairwise(
+            (self.copy_button, self.chooser.select, self.chooser.more, self.export, self.primary)
+        ):
+            self.setTabOrder(before, after)
         advice = "Export a model, and it will be offered here. A pipeline can also use the bundles of other projects."
         self.go_export = Button("Go to Export", on_click=partial(self.workspace.go, "export"))
         self.new = Button("New pipeline", "plus", "quiet", self.chooser.create_pipeline)
@@ -165,6 +171,7 @@ class ServePage(Page):
             self.step = "unreadable" if self.shelf.unreadable else "pipeline" if something else "empty"
         self._stack.setCurrentWidget(self._pages[self.step])
         self.trouble.text.setText(self.shelf.unreadable)
+        self.chooser.setVisible(self.step != "loading" and (self.step != "empty" or bool(self.shelf.paths())))
         self.inspector.setVisible(document.step is not None)
         self.primary.set(*_PRIMARY[state])
         self.primary.setEnabled(document.sound if state == "stopped" else state != "stopping")

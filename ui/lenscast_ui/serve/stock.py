@@ -28,12 +28,14 @@ def stock_of(folder: Path) -> Stock:
                 elsewhere[str(recent) if title in elsewhere else title] = bundles
     record = next(project.index.records("val"), None) or next(project.index.records(), None)
     project.index.close()
-    return Stock(_bundles(project), elsewhere, _example(record) if record else None)
+    return Stock(_bundles(project), elsewhere, _example(project, record) if record else None)
 
 
 def _bundles(project: Project) -> dict[Path, str]:
     return {Path(e.path): Path(e.path).name for e in reversed(exports_of(project)) if e.status == "verified"}
 
 
-def _example(record: Record) -> Example:
-    return Path(record.path) if record.values is None else record.values
+def _example(project: Project, record: Record) -> Example:
+    if record.values is None:
+        return Path(record.path)
+    return {name: value for name, value in record.values.items() if name != project.details.get("target")}

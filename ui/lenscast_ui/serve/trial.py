@@ -88,7 +88,7 @@ class Trial(DropZone):
             self.try_example(Path(name))
 
     def _follow(self) -> None:
-        if self.example is not None and self.document.definition != self._tried:
+        if self.example is not None and (self.document.definition, self.document.sound) != self._tried:
             self._drop_job()
             self._tried = None
             self._strip.setEnabled(False)
@@ -101,7 +101,8 @@ class Trial(DropZone):
 
     def _run(self, asked: bool = False) -> None:
         self._drop_job()
-        self._tried = definition = self.document.definition
+        definition = self.document.definition
+        self._tried = definition, self.document.sound
         files = definition.code_files()
         if not self.document.sound:
             self._show(Outcome([], {}), "It is tried as soon as the pipeline can run.", "muted")
@@ -120,7 +121,7 @@ class Trial(DropZone):
     def _show(self, outcome: Outcome, problem: str = "", role: str = "error") -> None:
         self.outcome, problem = outcome, problem or " ".join(outcome.faults.values())
         clear(self._row)
-        self.cards = list(map(StageCard, outcome.stages))
+        self.cards = [StageCard(stage, self.document.flows[stage.name].items) for stage in outcome.stages]
         for card in self.cards:
             self._row.addWidget(card, 1)
         for before, after in pairwise([self.another, *self.cards]):

@@ -2,9 +2,14 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast.images import resize
 from lenscast.progress import Progress
 from lenscast.serve import Client
 from lenscast.serve.call import StepError
@@ -14,6 +19,7 @@ from lenscast.serve.tracing import Stage, trace
 from lenscast_ui.serve.calls import Example
 
 CALLERS, SECONDS = 4, 10
+_PICTURE, _CROP = 1400, 600  # the longest sides, in pixels, that the window is given
 
 
 class Outcome(NamedTuple):
@@ -25,7 +31,7 @@ def stages_of(definition: Definition, example: Example) -> Outcome:
     try:
         pipeline = Pipeline(definition)
         pipeline.predict(example)  # a runtime's first call is slower than any that a server's caller would see
-        return Outcome(trace(pipeline, example), {})
+        return Outcome(list(map(_lightened, trace(pipeline, example))), {})
     except StepError as error:
         return Outcome([], {error.step: str(error)})
 
@@ -42,3 +48,14 @@ def send_requests(url: str, example: Example, progress: Progress) -> None:
 
     with ThreadPoolExecutor(CALLERS) as callers:
         list(callers.map(call, range(CALLERS)))
+
+
+def _lightened(stage: Stage) -> Stage:
+    picture = None if stage.picture is None else _within(stage.picture, _PICTURE)
+    return replace(stage, picture=picture, crops=[_within(crop, _CROP) for crop in stage.crops])
+
+
+def _within(pixels: NDArray[np.uint8], side: int) -> NDArray[np.uint8]:
+    height, width = pixels.shape[:2]
+    scale = min(1, side / max(height, width))
+    return resize(pixels, max(1, round(width * scale)), max(1, round(height * scale)))
