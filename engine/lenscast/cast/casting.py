@@ -2,10 +2,9 @@
 
 import math
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
 
 import numpy as np
 import onnx
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from lenscast import storage
 from lenscast.cast import tolerances
-from lenscast.cast.child import faults_contained, in_child
+from lenscast.cast.child import Caller, faults_contained
 from lenscast.cast.int8.calibration import Calibration, calibrate
 from lenscast.cast.int8.layers import Layer
 from lenscast.cast.int8.sensitivity import float_choices, noise_of_layers
@@ -31,21 +30,8 @@ from lenscast.runtime.bundle import Manifest, checksum, write_manifest
 from lenscast.runtime.model import Model, input_of
 from lenscast.training.order import mixed
 
-T = TypeVar("T")
-
 _CALIBRATION_BYTES, _CALIBRATION_ROWS = 48 << 20, (32, 512)
 _CASES = 3
-
-
-def call(
-    target: Target, function: Callable[..., T], *arguments: Any, doing: str, limit: float, progress: Progress
-) -> T:
-    """Raises `ConversionError`, however the target's converter or runtime fails."""
-    if target.isolated:
-        return in_child(function, *arguments, doing=doing, limit=limit, progress=progress)
-    progress(doing, 0, 0)
-    with faults_contained():
-        return function(*arguments, progress)
 
 
 class Casting:
@@ -81,9 +67,7 @@ class Casting:
                     if precision == "int8" and self._calibration.blank:
                         result.message += " The training samples that it was calibrated on are all alike: look at them."
             except ConversionError as error:
-                result = blank.model_copy(
-                    update={"message": f"The network could not be converted to {target.title}. {error}"}
-                )
+                result, blank.message = blank, f"The network could not be converted to {target.title}. {error}"
             manifest.verification = result.model_dump(exclude={"path"})
             fill(draft, manifest, self._cases(result) if result.status == "converted" else ())
         return result
@@ -99,21 +83,15 @@ class Casting:
         shutil.rmtree(draft)
         draft.mkdir()
         manifest.checksums = {}
-        doing, limit = f"Converting to {target.title}", self.settings.time_limit
+        doing, caller = (
+            f"Converting to {target.title}",
+            Caller(self.settings.time_limit, self.progress, target.isolated),
+        )
         self.progress(doing, 0, 0)
         job = Job(self.tracer.write(target.source), self.checkpoint.signature, self.settings, result.precision)
         if result.precision == "int8":
             job.calibration = self._calibration.of([layer for layer in self._calibration.layers if layer not in kept])
-        call(
-            target,
-            convert,
-            target.converter,
-            job,
-            draft / target.file,
-            doing=doing,
-            limit=limit,
-            progress=self.progress,
-        )
+        caller.call(doing, convert, target.converter, job, draft / target.file)
         files = sorted(path for path in draft.rglob("*") if path.is_file())
         manifest.checksums = {path.relative_to(draft).as_posix(): checksum(path) for path in files}
         result.bytes, result.float_layers = sum(path.stat().st_size for path in files), [layer.title for layer in kept]
@@ -122,8 +100,7 @@ class Casting:
         doing = f"Scoring the {target.title} model"
         if runtime := target.runtime():
             try:
-                arguments = draft, runtime, self.reference, result, doing
-                result = call(target, measure, *arguments, doing=doing, limit=limit, progress=self.progress)
+                result = caller.call(doing, measure, draft, runtime, self.reference, result, doing)
             except ConversionError as error:
                 result.message = f"The {target.title} file was written, but its runtime cannot run it: {error}"
                 return result
@@ -131,7 +108,7 @@ class Casting:
 
     @cached_property
     def _calibration(self) -> Calibration:
-        graph, rows = onnx.load(self.tracer.write("onnx")), self._training_rows()
+        graph, rows = onnx.load(self.tracer.write("onnx")), _training_rows(self.checkpoint, self.train)
         with faults_contained():
             calibration = calibrate(graph, rows, self.progress)
         if not calibration.layers:
@@ -143,20 +120,18 @@ class Casting:
         with faults_contained():
             return noise_of_layers(onnx.load(self.tracer.write("onnx")), self._calibration, self.progress)
 
-    def _training_rows(self) -> NDArray[np.float32]:
-        """From as many samples as there is room for; with tiles, from any part of each."""
-        wanted = int(
-            np.clip(_CALIBRATION_BYTES // (4 * math.prod(self.checkpoint.signature.input.shape)), *_CALIBRATION_ROWS)
-        )
-        positions, rng = mixed(len(self.train))[:wanted], np.random.default_rng(0)
-        prepared = (self.checkpoint.prepare([input_of(self.train[at])]) for at in positions)
-        return rng.permutation(
-            np.concatenate([rng.permutation(rows)[: wanted // len(positions)].copy() for rows in prepared])
-        )
-
     def _cases(self, result: Exported) -> list[Case]:
         records = self.reference.records
         rows = [self.checkpoint.prepare([input_of(records[at])]) for at in mixed(len(records))[:_CASES]]
         middles = [each[len(each) // 2][None] for each in rows]
         allowed = tolerances.ON_DEVICE[result.precision] * tolerances.size_of(self.reference.rows)
         return [Case(row, self.checkpoint.run(row), max(allowed, 2 * (result.max_abs_diff or 0))) for row in middles]
+
+
+def _training_rows(model: Model, train: Sequence[Record]) -> NDArray[np.float32]:
+    """From as many samples as there is room for; with tiles, from any part of each."""
+    fitting = _CALIBRATION_BYTES // (4 * math.prod(model.signature.input.shape))
+    wanted, rng = int(np.clip(fitting, *_CALIBRATION_ROWS)), np.random.default_rng(0)
+    positions = mixed(len(train))[:wanted]
+    shuffled = (rng.permutation(model.prepare([input_of(train[at])])) for at in positions)
+    return rng.permutation(np.concatenate([rows[: wanted // len(positions)].copy() for rows in shuffled]))

@@ -12,6 +12,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import IO, Any, TypeVar
 
 import psutil
@@ -40,13 +41,28 @@ def faults_contained() -> Iterator[None]:
         raise ConversionError(first_line(error)) from error
 
 
-def in_child(function: Callable[..., T], *arguments: Any, doing: str, limit: float, progress: Progress) -> T:
-    """`function(*arguments, progress)`, ended once it has reported no progress for `limit` seconds."""
+@dataclass
+class Caller:
+    limit: float  # seconds without progress, after which a child is ended
+    progress: Progress
+    isolated: bool = True
+
+    def call(self, doing: str, function: Callable[..., T], *arguments: Any) -> T:
+        """`function(*arguments, progress)`. Raises `ConversionError`, however that fails."""
+        if self.isolated:
+            return _in_child(function, arguments, doing, self.limit, self.progress)
+        self.progress(doing, 0, 0)
+        with faults_contained():
+            return function(*arguments, self.progress)
+
+
+def _in_child(function: Callable[..., T], arguments: object, doing: str, limit: float, progress: Progress) -> T:
     command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with (
         tempfile.TemporaryFile() as log,
-        subprocess.Popen(command, **pipes, stderr=log, env=os.environ | _NO_REPORTING) as child,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,  # a killed child tidies nothing
+        subprocess.Popen(command, **pipes, stderr=log, env=os.environ | _NO_REPORTING | {"TMPDIR": scratch}) as child,
     ):
         messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         talk = threading.Thread(target=_talk, args=(child, (function, arguments), messages), daemon=True)

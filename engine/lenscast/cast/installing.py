@@ -4,7 +4,7 @@ import importlib
 import subprocess
 import sys
 
-from lenscast.cast.child import in_child
+from lenscast.cast.child import Caller
 from lenscast.cast.job import ConversionError
 from lenscast.cast.targets import TARGETS
 from lenscast.errors import LenscastError
@@ -20,7 +20,7 @@ def install(target: str, progress: Progress = silent) -> None:
         return
     doing = f"Installing {' and '.join(packages)}"
     try:
-        in_child(_pip, packages, doing=doing, limit=_SILENT_SECONDS, progress=progress)
+        Caller(_SILENT_SECONDS, progress).call(doing, _pip, packages)
     except ConversionError as error:
         raise LenscastError(f"{doing} failed. Check the network and the free disk space. {error}") from error
     importlib.invalidate_caches()

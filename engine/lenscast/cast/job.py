@@ -40,4 +40,5 @@ def convert(converter: str, job: Job, path: Path, progress: Progress) -> None:
 
 
 def first_line(error: BaseException) -> str:
-    return next((line.strip() for line in str(error).splitlines() if line.strip()), type(error).__name__)[:400]
+    said = str(error).partition("[Caused by the value")[0].strip()  # torch goes on to print a part of its graph
+    return said.partition("\n")[0][:400] or type(error).__name__

@@ -31,6 +31,10 @@ class Tracer:
         self.network = copy.deepcopy(network).to(device).eval().requires_grad_(False)
         if isinstance(self.network, Network):
             self.network.backbone.fold()
+        for module in self.network.modules():
+            if isinstance(module, nn.BatchNorm2d) and not module.affine:  # the exporter may not know how wide it is
+                ones = torch.ones(module.num_features, device=device)
+                module.weight, module.bias = nn.Parameter(ones, False), nn.Parameter(0 * ones, False)
         for parameter in self.network.parameters():
             parameter.data = parameter.data.contiguous()
         self.example, self.settings, self.folder = example.to(device).contiguous(), settings, folder

@@ -2,13 +2,12 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lenscast.cast.casting import call
+from lenscast.cast.child import Caller
 from lenscast.cast.job import ConversionError, Job, convert
 from lenscast.cast.target import Target
 from lenscast.cast.tolerances import fp32_tolerance
@@ -21,25 +20,16 @@ from lenscast.runtime.signature import Signature
 
 def trial_fault(target: Target, network: nn.Module, signature: Signature, batch: Tensor, settings: Cast) -> str | None:
     """Converts, and runs another batch size than the converter saw; gives what went wrong, if anything did."""
+    caller = Caller(settings.time_limit, silent, target.isolated)
     with tempfile.TemporaryDirectory(prefix="lenscast-") as scratch:
-        tracer, path = (
-            Tracer(network, batch[:2], settings, Path(scratch), torch.device("cpu")),
-            Path(scratch, target.file),
-        )
+        tracer = Tracer(network, batch[:2], settings, Path(scratch), torch.device("cpu"))
         tracer.refuse([target])
-        options: dict[str, Any] = {"doing": "", "limit": settings.time_limit, "progress": silent}
         try:
-            call(
-                target,
-                convert,
-                target.converter,
-                Job(tracer.write(target.source), signature, settings),
-                path,
-                **options,
-            )
+            job, path = Job(tracer.write(target.source), signature, settings), Path(scratch, target.file)
+            caller.call("Converting", convert, target.converter, job, path)
             if not (runtime := target.runtime()):
                 return None
-            outputs = call(target, outputs_of, path, runtime, batch.numpy(), **options)
+            outputs = caller.call("Running", outputs_of, path, runtime, batch.numpy())
         except ConversionError as error:
             return str(error)
     expected = tracer.network(batch).numpy()

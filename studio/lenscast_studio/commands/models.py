@@ -1,4 +1,4 @@
-"""The commands that score, use and export a trained model."""
+"""The commands that score and use a trained model."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lenscast_studio.terminal import JsonFlag, SetOption, emit, figures, progress_bar, say, table
+from lenscast_studio.terminal import JsonFlag, emit, figures, progress_bar, say, table
 
 if TYPE_CHECKING:
-    from lenscast.cast.result import Exported
     from lenscast.runtime.evaluation import Evaluation
     from lenscast.runtime.inspection import Cut
 
@@ -62,29 +61,6 @@ def predict(
     emit(answers, as_json, lambda: table([_cells(answer) for answer in answers]))
 
 
-def export(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")],
-    to: Annotated[str, typer.Option(metavar="TARGET[,TARGET...]", help="onnx or torchscript.")] = "onnx",
-    precision: Annotated[str | None, typer.Option(metavar="fp32|fp16|int8")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the bundles' folders go.")] = None,
-    assignments: SetOption = None,
-    as_json: JsonFlag = False,
-) -> None:
-    """Convert a run's model, reload it in its runtime, and check it there on the validation samples."""
-    from lenscast.config import parse_assignments
-    from lenscast.runs.run import Run
-
-    found, settings = Run(run), parse_assignments(assignments or ())
-    from lenscast.cast.export import export
-
-    with progress_bar() as progress:
-        bundles = export(found, to, precision, out, progress, settings)
-    emit({"bundles": bundles}, as_json, lambda: "\n\n".join(map(_verdict, bundles)))
-    if failed := [bundle for bundle in bundles if bundle.status == "failed"]:
-        say(f"The export to {' and '.join(bundle.target for bundle in failed)} failed its check.")
-        raise typer.Exit(1)
-
-
 def _scores(result: "Evaluation", cut: "Cut | None") -> str:
     from lenscast.runtime.review import class_table
 
@@ -122,15 +98,3 @@ def _areas(regions: list[dict[str, Any]]) -> str:
     for region in regions:
         areas[region.get("label", "region")] += region.get("area", 0)
     return ", ".join(f"{name} {area:,} px" for name, area in areas.items()) or "nothing"
-
-
-def _verdict(bundle: "Exported") -> str:
-    rows = [(bundle.status.capitalize(), bundle.message), ("Bundle", bundle.path)]
-    if bundle.samples:
-        rows += [
-            ("Scores", figures(bundle.metrics)),
-            ("Outputs", f"within {bundle.max_abs_diff:.2g} of the checkpoint's"),
-            ("Latency", f"{bundle.latency_ms:.3g} ms from file to answer, with {bundle.provider}"),
-            ("Size", f"{bundle.bytes / 1e6:.1f} MB, {bundle.precision}"),
-        ]
-    return table(rows)

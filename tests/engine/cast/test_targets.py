@@ -115,6 +115,11 @@ def test_a_transformer_exports_to_every_target(two_blocks, shapes_project):
     assert [name.immediateValue.tensor.strings.values[0] for name in names] == run.classes
 
 
+def test_a_detector_on_a_transformer_exports(two_blocks, tmp_path):
+    run = run_of("detect", tmp_path, **{"backbones.name": "dinov2-small", "core.epoch_num": 1})
+    assert_proven(lenscast.export(run, "onnx,onnx:int8", settings={"cast.max_loss": 1}))
+
+
 @pytest.mark.full
 @pytest.mark.parametrize(
     ("task", "backbone"), [*((task, "test_resnet") for task in (*JOBS, "regress")), ("detect", "dinov2-small")]
