@@ -5,7 +5,7 @@ trains the same few weights, which is what lets a few hundred pictures and a few
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,7 +29,7 @@ from lenscast.tasks.network import Head
 from lenscast.tasks.pyramid import WIDTHS, Pyramid, block
 
 STRIDE = 8
-_SMALL_OBJECT = 28  # pixels of the input that all but the smallest tenth of the boxes should measure
+_SMALL_OBJECT = 28  # pixels of the input that nine boxes in ten should measure, and half of each class
 _LEAST_SIDE = 320  # of a square of the input's area
 _MOSTLY_SHOWN = 0.7  # labellers differ on whether a sliver at the edge counts, so those that we cut do not
 _NEAR = 0.1  # cells at least this hot learn their object's class and box
@@ -61,12 +61,13 @@ class Detect(DenseTask):
         return too_few("boxes", self.classes, counts)
 
     def scale_needed(self, train: Sequence[Record], shape: Size) -> float:
-        shares = [
-            (right - left) * (bottom - top) / math.prod(self.window_size(record))
-            for record in train
-            for left, top, right, bottom in (each.box for each in record.shapes or () if not each.ignore)
-        ]
-        side = max(_LEAST_SIDE, _SMALL_OBJECT / math.sqrt(np.percentile(shares, 10)))
+        shares: defaultdict[str, list[float]] = defaultdict(list)  # of a window's area, by class
+        for record in train:
+            for each in record.shapes or ():
+                left, top, right, bottom = each.box
+                shares[each.label].append((right - left) * (bottom - top) / math.prod(self.window_size(record)))
+        small = min(np.percentile(np.concatenate(list(shares.values())), 10), *map(np.median, shares.values()))
+        side = max(_LEAST_SIDE, _SMALL_OBJECT / math.sqrt(max(small, 1e-9)))
         return side / math.sqrt(math.prod(shape))
 
     def particulars(self, project: Project, train: Sequence[Record]) -> dict[str, Any]:
