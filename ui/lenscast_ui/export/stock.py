@@ -37,7 +37,7 @@ def stock_of(folder: Path) -> Stock:
     for run in reversed(runs):
         record, config = run.record, run.config
         if (score := score_of(run)) and (signature := record.signature):
-            words = [run.name, record.plan and record.plan.backbone, score, "best" * (run.folder in best)]
+            words = [run.name, record.plan.backbone if record.plan else "", score, "best" * (run.folder in best)]
             refusals = {
                 Pick(name, precision): reason
                 for name in TARGETS

@@ -16,7 +16,8 @@ def with_gelu(nodes: list[Node]) -> list[Node]:
         for name in node.inputs:
             if isinstance(name, str):
                 readers[name].append(node)
-    kept, absorbed = [], set()
+    kept = []
+    absorbed: set[int] = set()
     for node in nodes:
         chain = [node]
         while len(chain) < 5 and len(following := readers[chain[-1].output]) == 1:

@@ -1,7 +1,7 @@
 """TNN's two files, in its format of version 2: the layers as text, and their weights as little-endian binary."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,17 +32,18 @@ class Net:
 
     def large(self, weights: NDArray[Any]) -> bytes:
         """For the weights of convolutions and matrix products, which every device widens as it loads them."""
-        return tensor(weights, self._half and float(np.abs(weights).max()) <= np.finfo(np.float16).max)
+        return tensor(weights, self._half and bool(np.abs(weights).max() <= np.finfo(np.float16).max))
 
     def proto(self, given: str, shape: Sequence[int], output: str) -> bytes:
         # Spaces, commas, colons and quotes have meanings here, and ONNX's names may hold any of them.
         names = {given: "input", output: "output"} | {name: name for name in self._constants}
-        lines = []
+        lines: list[Iterable[object]] = []
         for number, (kind, inputs, made, settings) in enumerate(self._layers):
             names.setdefault(made, f"t{number}")
             lines.append([kind, _layer_name(number), len(inputs), 1, *map(names.get, (*inputs, made)), *settings])
-        head = [[1, len(names), 1, _MAGIC], ["input", len(shape), *shape, _FLOAT], names.values(), ["output"]]
-        return "".join(f'"{" ".join(map(str, line))} ,"\n' for line in (*head, [len(lines)], *lines)).encode()
+        lines[:0] = [1, len(names), 1, _MAGIC], ["input", len(shape), *shape, _FLOAT], names.values(), ["output"]
+        lines.insert(4, [len(self._layers)])
+        return "".join(f'"{" ".join(map(str, line))} ,"\n' for line in lines).encode()
 
     def model(self) -> bytes:
         constants = [text(name) + stored for name, stored in self._constants.items()]
