@@ -256,6 +256,7 @@ def test_the_graph_is_edited_by_keyboard_and_by_dragging(window, page, until):
     def drag(source, target):
         QTest.mousePress(source, Qt.MouseButton.LeftButton)
         QTest.mouseRelease(source, Qt.MouseButton.LeftButton, pos=source.mapFromParent(target.geometry().center()))
+        QApplication.processEvents()
 
     drag(nodes["classify"], nodes["detect"])
     assert "cannot also feed" in words(page.banner)
