@@ -11,26 +11,33 @@ def scripted(network: nn.Module, example: Tensor) -> torch.jit.ScriptModule:
     if (whole := _compiled(network)) is not None:
         return whole
     network = copy.deepcopy(network)
-    called: set[nn.Module] = set()
-    hooks = [part.register_forward_pre_hook(lambda module, _: called.add(module)) for part in network.modules()]
-    network(example)
-    for hook in hooks:
-        hook.remove()
-    _script_parts(network, called)
+    _script_parts(network, _candidates(network, example))
     return torch.jit.trace(network, example, check_trace=False)
 
 
-def _script_parts(module: nn.Module, called: set[nn.Module]) -> None:
+def _candidates(network: nn.Module, example: Tensor) -> set[nn.Module]:
+    """The parts that are called, with no named tuple going in or out, since a trace would lose its type.
+    PyTorch's own layers have no branches to keep."""
+    found = set()
+
+    def note(part: nn.Module, arguments: tuple[object, ...], result: object) -> None:
+        named = any(hasattr(value, "_fields") for value in (*arguments, result))
+        if not named and not type(part).__module__.startswith("torch.nn."):
+            found.add(part)
+
+    hooks = [part.register_forward_hook(note) for part in network.modules()]
+    network(example)
+    for hook in hooks:
+        hook.remove()
+    return found
+
+
+def _script_parts(module: nn.Module, candidates: set[nn.Module]) -> None:
     for name, part in list(module.named_children()):
-        # PyTorch's own layers have no branches to keep. A part that is not called is used through other methods.
-        if (
-            part in called
-            and not type(part).__module__.startswith("torch.nn.")
-            and (compiled := _compiled(part)) is not None
-        ):
+        if part in candidates and (compiled := _compiled(part)) is not None:
             setattr(module, name, compiled)
         else:
-            _script_parts(part, called)
+            _script_parts(part, candidates)
 
 
 def _compiled(module: nn.Module) -> torch.jit.ScriptModule | None:

@@ -23,7 +23,7 @@ class Target:
     isolated: bool = True  # converted and run in child processes; not for what Lenscast has loaded anyway
     absent: Callable[[], str | None] = lambda: None  # why its runtime cannot run on this computer
     stand_in: str | None = None  # another runtime that reads the same file, to check it where its own is absent
-    objection: Callable[[Signature, Cast], str | None] = lambda signature, settings: None  # to a model, or a system
+    objection: Callable[[str, Signature, Cast], str | None] = lambda *_: None  # to a precision, model and settings
     tested: bool = True  # whether we have ever run its runtime
 
     @property
@@ -50,4 +50,4 @@ class Target:
         if precision not in self.precisions:
             why = f" {self.lacks[precision]}" if precision in self.lacks else ""
             return f"{self.title} is exported as {' or '.join(self.precisions)}, not as '{precision}'.{why}"
-        return self.objection(signature, settings)
+        return self.objection(precision, signature, settings)

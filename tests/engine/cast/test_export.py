@@ -162,6 +162,7 @@ def test_red_against_blue_in_wide_and_tall_pictures(tmp_path):
         ({"targets": " , "}, "Name a target"),
         ({"targets": "onnx,torchscript", "precision": "fp16"}, "as fp32 or int8, not as 'fp16'. Its bundles are made"),
         ({"targets": "onnx,coreml:int8"}, "only on a Mac"),
+        ({"targets": "torchscript:int8", "settings": {"cast.torchscript_mode": "script"}}, "of a scripted model"),
         ({"targets": "onnx:int4"}, "not as 'int4'"),
         ({"targets": "tnn", "settings": {"cast.precision": "int8"}}, "TNN is exported as fp32 or fp16"),
     ],

@@ -91,7 +91,9 @@ def test_tensorrt_gets_its_precision_in_the_graph(reduced):
 
 @pytest.mark.parametrize("task", [*JOBS, "regress"])
 def test_each_task_is_verified_in_each_runtime(task, tmp_path):
-    assert_proven(lenscast.export(run_of(task, tmp_path), RUNNABLE))
+    run = run_of(task, tmp_path)
+    assert_proven(lenscast.export(run, [*RUNNABLE, "onnx:int8"], settings={"cast.max_loss": 1}))
+    assert_proven(lenscast.export(run, "torchscript", settings={"cast.torchscript_mode": "script"}))
 
 
 def test_a_transformer_exports_to_every_target(two_blocks, shapes_project):
@@ -102,7 +104,7 @@ def test_a_transformer_exports_to_every_target(two_blocks, shapes_project):
     with pytest.raises(LenscastError, match="takes only its own"):
         lenscast.export(run, settings={"cast.dynamic_size": True})
     pairs = [*RUNNABLE, "tensorrt", "tnn", "onnx:int8", "torchscript:int8", "ncnn:int8", "coreml:fp16"]
-    bundles = lenscast.export(run, pairs, settings={"cast.max_loss": 0.2, "cast.torchscript_mode": "script"})
+    bundles = lenscast.export(run, pairs, settings={"cast.max_loss": 0.2})
     assert_proven(bundles)
     assert all(bundle.bytes < 0.4 * bundles[0].bytes for bundle in bundles if bundle.precision == "int8")
 

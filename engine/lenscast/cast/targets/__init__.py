@@ -10,8 +10,14 @@ from lenscast.runtime.backends.absence import without_coreml, without_tensorrt
 from lenscast.runtime.signature import Signature
 
 
-def _on_windows(signature: Signature, settings: Cast) -> str | None:
+def _on_windows(precision: str, signature: Signature, settings: Cast) -> str | None:
     return "Apple's converter does not run on Windows. Export on macOS or Linux." if sys.platform == "win32" else None
+
+
+def _scripted_int8(precision: str, signature: Signature, settings: Cast) -> str | None:
+    if precision == "int8" and settings.torchscript_mode == "script":
+        return "PyTorch cannot choose which layers of a scripted model to quantise. Set cast.torchscript_mode=trace."
+    return None
 
 
 TARGETS: Registry[Target] = Registry("export target")
@@ -35,6 +41,7 @@ for _target in (
         lacks={"fp16": "Its bundles are made for the CPU, where PyTorch gains nothing from 16 bits."},
         source="torchscript",
         isolated=False,
+        objection=_scripted_int8,
     ),
     Target(
         "tensorrt",
