@@ -11,7 +11,7 @@ import psutil
 import pytest
 from PySide6.QtCore import QEvent, QPoint, Qt, QTimer
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
+from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QPlainTextEdit
 
 import lenscast
 import tiny_bundles as tiny
@@ -200,6 +200,10 @@ def test_a_pipeline_is_built_tried_saved_and_exported(page, picture, until, tmp_
         for caption, image in zip(crops.captions, crops.images, strict=True)
     }
     assert seen == {"red": "#ff0000", "green": "#00ff00"}
+    QTest.keyClick(cards["detect"], Key.Key_Return)
+    dialog = until(QApplication.activeModalWidget)
+    assert json.loads(dialog.findChild(QPlainTextEdit).toPlainText()) == cards["detect"].stage.answer
+    click(dialog.buttons["Close"])
 
     until(lambda: page.shelf.path and Definition.load(page.shelf.path) == page.document.definition)
     assert page.command()[1] == str(page.project.folder / "pipelines" / "pipeline.toml")

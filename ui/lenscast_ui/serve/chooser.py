@@ -20,7 +20,7 @@ class Chooser(QWidget):
         menu.addAction("New pipeline…", self.create_pipeline)
         self._of_file = [
             menu.addAction("Rename…", self._rename),
-            menu.addAction("Show the file", lambda: shelf.path and show_in_folder(shelf.path)),
+            menu.addAction("Show the file", lambda: show_in_folder(shelf.folder)),
             menu.addAction("Delete…", self._delete),
         ]
         self.setLayout(row(self.select, self.more, gap=2))

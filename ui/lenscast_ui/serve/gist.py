@@ -1,6 +1,7 @@
 """An answer in a few words, and in full."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -30,7 +31,8 @@ def in_full(answer: Mapping[str, Any]) -> str:
     def shortened(array: np.ndarray) -> str:
         return f"({' × '.join(map(str, array.shape))} values)"
 
-    return json.dumps(answer, indent=2, ensure_ascii=False, default=shortened)
+    text = json.dumps(answer, indent=2, ensure_ascii=False, default=shortened)
+    return re.sub(r"\[\n([-+\d.e,\s]*)\]", lambda numbers: f"[{' '.join(numbers[1].split())}]", text)  # a box a line
 
 
 def _found(name: str, items: list[dict[str, Any]]) -> str:

@@ -22,7 +22,8 @@ class Inspector(Card):
     """`offer_models` fills a menu, given the name of the op that is to get the model."""
 
     def __init__(self, document: Document, offer_models: Callable[[QMenu, str], None]) -> None:
-        self.name = QLineEdit(accessibleName="The op's name")
+        self.name = QLineEdit()
+        self.name.setAccessibleName("The op's name")
         self.remove = Button("", "trash", "quiet", lambda: document.remove(self._shown), "Remove this op (Delete)")
         self.summary, self.fault = Text("", "caption", wrap=True), Text("", "error", wrap=True)
         self.model, self.change = Line("", "muted"), Button("Change", kind="quiet")

@@ -30,7 +30,8 @@ class Monitor(Card):
 
     def __init__(self, server: Server, example: Callable[[], Example], fail: Callable[..., None]) -> None:
         self.badge, self.address = Badge(), Line("", "muted")
-        self.port = QSpinBox(minimum=0, maximum=65535, value=PORT, prefix="Port ", specialValueText="Any free port")
+        self.port = QSpinBox(minimum=0, maximum=65535, value=PORT, prefix="Port ")
+        self.port.setSpecialValueText("Any free port")
         self.port.setAccessibleName("Port")
         self.curl = Button("curl", "copy", "quiet", tip="Copy a call for a terminal")
         self.python = Button("Python", "copy", "quiet", tip="Copy a call for a Python program")
@@ -39,7 +40,8 @@ class Monitor(Card):
         self.test = Button("Test the speed", "spark", on_click=self._toggle_test, tip=tip)
         names = "Requests a second", "Median latency", "95% within", "Answered", "Failed"
         self.rate, self.median, self.slow, self.answered, self.failures = stats = [Stat(name) for name in names]
-        self.rates, self.latencies = CurvePlot("Requests a second", ""), CurvePlot("Latency, ms", "")
+        self.rates = CurvePlot("Requests a second", "Shown while the server runs")
+        self.latencies = CurvePlot("Latency, ms", "Shown once requests arrive")
         head = row(self.badge, 6, (self.address, 1), self.port, self.curl, self.python, self.docs, 4, self.test, gap=2)
         plots = row((self.rates, 1), (self.latencies, 1), gap=16)
         super().__init__(head, row(*((stat, 1) for stat in stats)), (plots, 1), margin=(16, 12, 16, 10))

@@ -23,6 +23,7 @@ class Shelf(QObject):
     def __init__(self, project: Project, document: Document) -> None:
         super().__init__(document)
         self.path: Path | None = None
+        self.folder = project.folder / "pipelines"
         self.newest: Path | None = None
         self.unreadable = ""  # why the open file cannot be shown; it is then never written
         self._project, self._document = project, document
@@ -32,7 +33,7 @@ class Shelf(QObject):
         document.edited.connect(self._unsaved.start)
 
     def paths(self) -> list[Path]:
-        return sorted(self._project.folder.glob("pipelines/[!.]*.toml"))
+        return sorted(self.folder.glob("[!.]*.toml"))
 
     def open_last(self) -> None:
         self.open(max(self.paths(), key=lambda path: path.stat().st_mtime_ns, default=None))
@@ -117,4 +118,4 @@ class Shelf(QObject):
         return self._path_of(name)
 
     def _path_of(self, name: str) -> Path:
-        return self._project.folder / "pipelines" / f"{name}.toml"
+        return self.folder / f"{name}.toml"

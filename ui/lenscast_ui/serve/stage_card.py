@@ -1,8 +1,8 @@
 """One stage of a trial: its picture or its crops, its time, and what is known by then."""
 
-from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QKeyEvent, QPainter, QPaintEvent, QPen
-from PySide6.QtWidgets import QAbstractButton, QPlainTextEdit, QSizePolicy
+from PySide6.QtCore import QRectF
+from PySide6.QtGui import QPainter, QPaintEvent, QPen
+from PySide6.QtWidgets import QPlainTextEdit, QSizePolicy
 
 from lenscast.serve.tracing import Stage
 from lenscast_ui.aug.steps import milliseconds
@@ -10,35 +10,25 @@ from lenscast_ui.dataset.overlay import as_image
 from lenscast_ui.serve.gist import gist, in_full
 from lenscast_ui.serve.pictures import Pictures
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import Dialog, Line, Text, column, row
+from lenscast_ui.widgets import Dialog, Line, Text, Tile, column, row
 
 
-class StageCard(QAbstractButton):
+class StageCard(Tile):
     """Pressing it shows the picture large, beside the whole answer. `items` is the list that its crops are of."""
 
     def __init__(self, stage: Stage, items: str) -> None:
-        super().__init__()
+        super().__init__(f"{stage.name}, {milliseconds(stage.ms)}", gist(stage.answer), "image")
         self.stage = stage
         shown = stage.crops or ([] if stage.picture is None else [stage.picture])
         cropped = stage.answer[items][: len(shown)] if stage.crops and stage.op != "crop" else []
         self.pictures = Pictures(list(map(as_image, shown)), list(map(gist, cropped)))
         tone = {True: "success", False: "error"}.get(stage.answer.get("passes", ""), "body")
-        self.gist = Line(gist(stage.answer), tone)
+        self.gist = Line(self.note, tone)
         head = row((Line(stage.name, "strong"), 1), Text(milliseconds(stage.ms), "muted"))
         self.setLayout(column(head, (self.pictures, 1), self.gist, gap=6, margin=6))
-        self.setAccessibleName(f"{stage.name}, {milliseconds(stage.ms)}")
-        self.setAccessibleDescription(self.gist.text())
-        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.setAttribute(Qt.WidgetAttribute.WA_Hover)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
         self.setMinimumWidth(136)
         self.clicked.connect(self._enlarge)
-
-    def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
-            self.click()
-        else:
-            super().keyPressEvent(event)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
@@ -55,8 +45,7 @@ class StageCard(QAbstractButton):
         answer.setFont(theme.code_font())
         if not pictures.images:
             pictures.hide()
-        heading = f"{self.stage.name}, {milliseconds(self.stage.ms)}"
-        dialog = Dialog(self, heading, "", (row((pictures, 2), (answer, 1), gap=12), 1), answers=(), cancel="Close")
+        dialog = Dialog(self, self.title, "", (row((pictures, 2), (answer, 1), gap=12), 1), answers=(), cancel="Close")
         dialog.resize(self.window().size() * 0.86)
         dialog.finished.connect(dialog.deleteLater)
         dialog.open()
