@@ -3,6 +3,7 @@
 import math
 import shutil
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -36,10 +37,16 @@ _CASES = 3
 
 class Casting:
     def __init__(
-        self, checkpoint: Model, tracer: Tracer, train: Sequence[Record], val: Sequence[Record], progress: Progress
+        self,
+        checkpoint: Model,
+        tracer: Tracer,
+        train: Sequence[Record],
+        val: Sequence[Record],
+        aware: bool,
+        progress: Progress,
     ) -> None:
         self.checkpoint, self.tracer, self.train, self.progress = checkpoint, tracer, train, progress
-        self.settings = tracer.settings
+        self.settings, self.aware = tracer.settings, aware  # whether training was quantisation-aware
         self.reference = Reference.of(checkpoint, val, progress)
 
     def bundle(self, target: Target, precision: str, folder: Path, run_name: str, run_folder: str) -> Exported:
@@ -113,7 +120,7 @@ class Casting:
             calibration = calibrate(graph, rows, self.progress)
         if not calibration.layers:
             raise ConversionError("It has no convolution or linear layer, other than its last, to compute in INT8.")
-        return calibration
+        return replace(calibration, aware=self.aware)
 
     @cached_property
     def _noise(self) -> dict[Layer, float]:

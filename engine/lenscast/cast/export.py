@@ -80,7 +80,7 @@ def cast(
         tracer.refuse([target for target, _ in chosen])
         parent = parent.expanduser().resolve()
         parent.mkdir(parents=True, exist_ok=True)
-        casting, results = Casting(checkpoint, tracer, train, val, progress), []
+        casting, results = Casting(checkpoint, tracer, train, val, config.core.qat, progress), []
         for target, precision in chosen:
             folder = storage.unused(parent / f"{name}-{target.name}{'' if precision == 'fp32' else f'-{precision}'}")
             origin = (run.name, relative(run.folder, folder)) if run else ("", "")

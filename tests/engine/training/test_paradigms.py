@@ -188,10 +188,8 @@ def test_quantisation_aware_weights_lose_nothing_as_int8(shapes_project):
         stored = {
             t.name: onnx.numpy_helper.to_array(t) for t in onnx.load(Path(bundle.path, "model.onnx")).graph.initializer
         }
-        name = "backbone.net.3.weight"
-        return abs(
-            stored[f"{name}_quantized"] * stored[f"{name}_scale"][:, None] - load_file(run.model_path)[name].numpy()
-        ).max()
+        whole, steps = (stored[f"/backbone/net/net.3/Gemm/weight:{part}"] for part in "01")
+        return abs(whole * steps[:, None] - load_file(run.model_path)["backbone.net.3.weight"].numpy()).max()
 
     assert rounding_error(True) < 1e-6 < 1e-4 < rounding_error(False)
 

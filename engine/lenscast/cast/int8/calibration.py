@@ -34,6 +34,7 @@ class Calibration:
     layers: list[Layer]  # those to compute in INT8
     tensors: dict[str, Channels]
     rows: NDArray[np.float32]  # the inputs that it was measured on
+    aware: bool = False  # the weights were trained on the INT8 grid, and so must not be rescaled
 
     @property
     def blank(self) -> bool:

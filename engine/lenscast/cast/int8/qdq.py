@@ -36,6 +36,7 @@ def quantised(model: onnx.ModelProto, calibration: Calibration, scheme: Scheme) 
 class _Writer:
     def __init__(self, graph: onnx.GraphProto, calibration: Calibration, scheme: Scheme) -> None:
         self.graph, self.tensors, self.scheme = graph, calibration.tensors, scheme
+        self.aware = calibration.aware
         self.layers = {layer.name: layer for layer in calibration.layers}
         self.stored = {tensor.name: tensor for tensor in graph.initializer}
         self.readers = readers_of(graph)
@@ -71,7 +72,7 @@ class _Writer:
         source, seen = node.input[0], self.tensors[layer.source]
         weight = numpy_helper.to_array(self.stored[node.input[1]])
         span = self.made.get(source) or seen.span
-        if layer.kind != "Conv":
+        if layer.kind != "Conv" and not self.aware:
             # A transformer's few very large channels would take the whole range, so the weights take over a part of
             # their size (SmoothQuant; Xiao et al., 2023).
             reach = np.abs(weight).max(layer.axis)
