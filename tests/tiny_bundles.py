@@ -85,11 +85,11 @@ class Net:
         return path
 
 
-def classifier(folder, classes=tuple(COLOURS), **given):
+def classifier(folder, classes=tuple(COLOURS), details=None, **given):
     """By the mean colour."""
     net = Net("n", 3, 16, 16)
     net.Mul(net.Flatten(net.GlobalAveragePool("x")), 10.0)
-    return _bundle(folder, net, "classify", _image(16, 16, **given), classes)
+    return _bundle(folder, net, "classify", _image(16, 16, **given), classes, {"score": 0.9}, details)
 
 
 def detector(folder, **details):
@@ -109,11 +109,11 @@ def detector(folder, **details):
     return _bundle(folder, net, "detect", _image(WIDTH // 2, HEIGHT // 2), COLOURS, {"score": 0.5}, details)
 
 
-def segmenter(folder):
+def segmenter(folder, **given):
     net = Net("n", 3, HEIGHT, WIDTH)
     net.mix(net.pool("x", 2, 2), [[0, 0, 0], *(20 * np.eye(3))], [10, 0, 0, 0])
     classes = ["background", *COLOURS]
-    return _bundle(folder, net, "segment", _image(WIDTH, HEIGHT), classes, {"score": 0.5}, {"background": 0})
+    return _bundle(folder, net, "segment", _image(WIDTH, HEIGHT, **given), classes, {"score": 0.5}, {"background": 0})
 
 
 def line_finder(folder):

@@ -56,22 +56,27 @@ class Bundle:
         """Any zip counts, so that opening it can say what is wrong with it."""
         return (folder / FILE).is_file() or (folder.suffix.lower() == ".zip" and folder.is_file())
 
-    def load(self) -> Model:
-        """The model in its runtime, once every file has been found unchanged."""
+    def check_usable(self) -> None:
+        """Refuse one that failed its check, or that Lenscast has no runtime for."""
         manifest = self.manifest
         if manifest.verification.get("status") == "failed":
             raise LenscastError(
                 f"{self.source} failed its check and is not to be used. {manifest.verification['message']}"
-            )
-        if name := self._changed():
-            raise LenscastError(
-                f"{self.source / name} is missing or has changed since it was exported. Copy or export it again."
             )
         if manifest.target not in BACKENDS:
             raise LenscastError(
                 f"Lenscast cannot run {self.source}, whose target is {manifest.target}. "
                 f"Its {CARD} says how to check and use it on the device."
             )
+
+    def load(self) -> Model:
+        """The model in its runtime, once every file has been found unchanged."""
+        manifest = self.manifest
+        if name := self._changed():
+            raise LenscastError(
+                f"{self.source / name} is missing or has changed since it was exported. Copy or export it again."
+            )
+        self.check_usable()
         model = Model(manifest, BACKENDS[manifest.target](self.folder / manifest.model))
         weakref.finalize(model, id, self)  # holds the unpacked files, which a runtime may read late
         return model

@@ -1,6 +1,6 @@
 """A model's answers for files and folders."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ from lenscast.runtime.model import Model
 from lenscast.runtime.pictures import MaskFiles, is_written
 from lenscast.runtime.signature import Prepared, TableInput
 from lenscast.sample import Value
+
+Result = dict[str, Any] | ImageError
 
 _BATCH = 8
 
@@ -34,36 +36,48 @@ def answers_for(
             for file in files_in(paths, {".csv", ".tsv"}, "CSV files")
             for answer in _rows(model, spec, file, progress)
         ]
-    named = set(paths)
-    files = [file for file in files_in(paths, SUFFIXES, "images") if file in named or not is_written(file, masks)]
     size = 1 if spec.tiles else _BATCH  # one picture's tiles may take hundreds of MB
 
-    def prepare(batch: Sequence[Path]) -> list[tuple[Path, Prepared | ImageError]]:
-        prepared: list[tuple[Path, Prepared | ImageError]] = []
+    def prepare(batch: Sequence[Path]) -> list[Prepared | ImageError]:
+        prepared: list[Prepared | ImageError] = []
         for file in batch:
             try:
-                prepared.append((file, spec.prepare(file)))
+                prepared.append(spec.prepare(file))
             except ImageError as error:
-                prepared.append((file, error))
+                prepared.append(error)
         return prepared
 
-    answers: list[dict[str, Any]] = []
-    mask_files = MaskFiles(masks, len(files))
-    with closing(
-        ordered_map(prepare, (files[at : at + size] for at in range(0, len(files), size)), cores())
-    ) as batches:
-        for batch in batches:
-            progress("Predicting", len(answers), len(files))
-            for file, error in batch:
-                if isinstance(error, ImageError):
-                    if file in named or not skipped:
-                        raise error
-                    skipped(error)
-            if good := {file: inputs for file, inputs in batch if not isinstance(inputs, ImageError)}:
-                decoded = model.answers(list(good.values()), threshold)
-                answers += [
-                    mask_files.stored({"file": str(file), **answer}) for file, answer in zip(good, decoded, strict=True)
-                ]
+    def results(files: Sequence[Path]) -> Generator[Result, None, None]:
+        chunks = (files[at : at + size] for at in range(0, len(files), size))
+        with closing(ordered_map(prepare, chunks, cores())) as batches:
+            for batch in batches:
+                good = [each for each in batch if not isinstance(each, ImageError)]
+                decoded = iter(model.answers(good, threshold) if good else ())
+                yield from (each if isinstance(each, ImageError) else next(decoded) for each in batch)
+
+    return image_answers(results, paths, progress, skipped, masks)
+
+
+def image_answers(
+    results: Callable[[Sequence[Path]], Generator[Result, None, None]],
+    paths: Sequence[Path],
+    progress: Progress,
+    skipped: Callable[[LenscastError], object] | None,
+    masks: Path | None,
+) -> list[dict[str, Any]]:
+    """`results` gives one for each image that is found under the paths, in order."""
+    named = set(paths)
+    files = [file for file in files_in(paths, SUFFIXES, "images") if file in named or not is_written(file, masks)]
+    answers, mask_files = [], MaskFiles(masks, len(files))
+    with closing(results(files)) as each:
+        for number, (file, result) in enumerate(zip(files, each, strict=True)):
+            progress("Predicting", number, len(files))
+            if not isinstance(result, ImageError):
+                answers.append(mask_files.stored({"file": str(file), **result}))
+            elif file in named or not skipped:
+                raise result
+            else:
+                skipped(result)
     return answers
 
 

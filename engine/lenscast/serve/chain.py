@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from lenscast.errors import LenscastError
-from lenscast.runtime.bundle import Bundle
+from lenscast.serve.bundles import bundle_at
 from lenscast.serve.definition import Definition, Step, unused_name
 from lenscast.serve.ops import OPS
 
 
 def chain(bundles: Sequence[str | PathLike[str]], ops: Sequence[str] = ()) -> Definition:
     """Each bundle's task is its op, unless `ops` are named. Crops and the reading order of text are implied."""
-    waiting = [Bundle(folder) for folder in bundles]
+    waiting = [bundle_at(folder) for folder in bundles]
     ops = ops or [bundle.manifest.task for bundle in waiting]
     with_model = [op for op in ops if op not in OPS or OPS[op].uses_model == "always"]
     if len(with_model) != len(waiting):

@@ -24,17 +24,18 @@ class Condition:
             raise LenscastError(
                 f"The condition '{text}' should be a key, one of == != < <= > >= in, not in, matches, and a value."
             )
-        self.subject, sign, word, value = match.groups()
+        self.subject, sign, value = str(match[1]), match[2] or match[3], match[4]
         first, _, rest = self.subject.partition(".")
         self._op = first if rest and any(key.startswith(f"{first}.") for key in keys) else ""
         self._key, _, self._entry = (rest if self._op else self.subject).partition(".")
         self._classes = self._classes_in(keys)
         if self._entry:
             self._check_class(self._entry)
-        self._test = self._test_for(sign or word, value)
+        self._test, self._denies = self._test_for(sign, value), sign in ("!=", "not in")
 
     def value_of(self, item: Item) -> Any:
-        value = item.get(self._key, self._op)
+        said = item.source(self._key, self._op)
+        value = said.get("labels" if self._key == "label" and "labels" in said else self._key)
         if value is None and not self._op and self._key in ("width", "height", "area") and item.identity[0]:
             return _measure(item, self._key)
         if self._entry:
@@ -42,9 +43,12 @@ class Condition:
         return value
 
     def holds(self, item: Item) -> bool:
-        """Never for an item without the key, as when another branch was the one to give it."""
+        """Never for an item without the key, as when another branch was the one to give it.
+
+        Of a list, such as a multi-label model's classes, one must match; for != and `not in`, none.
+        """
         value = self.value_of(item)
-        return value is not None and self._test(value)
+        return value is not None and any(map(self._test, value if isinstance(value, list) else [value])) != self._denies
 
     def _classes_in(self, keys: Keys) -> frozenset[str]:
         prefix = f"{self._op}." if self._op else ""
@@ -74,7 +78,7 @@ class Condition:
         wanted = list(map(_unquoted, parts))
         for name in () if self._entry else wanted:
             self._check_class(name)
-        return lambda value: any(_equal(value, each) for each in wanted) != (sign in ("!=", "not in"))
+        return lambda value: any(_equal(value, each) for each in wanted)
 
 
 def _unquoted(text: str) -> str:

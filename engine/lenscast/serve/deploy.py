@@ -10,6 +10,7 @@ import jinja2
 from lenscast import storage
 from lenscast.errors import LenscastError
 from lenscast.runtime.bundle import Bundle
+from lenscast.serve.bundles import bundle_at
 from lenscast.serve.definition import Definition
 from lenscast.serve.limits import KEEP_ALIVE_S, PORT, Limits
 from lenscast_resources import FOLDER
@@ -80,5 +81,5 @@ def _options(limits: Limits) -> list[str]:
 
 def _runtimes(definition: Definition) -> list[str]:
     models = [step.model for step in definition.steps if step.model]
-    targets = {Bundle(model).manifest.target if Bundle.exists(model) else "onnx-file" for model in models}
+    targets = {bundle_at(model).manifest.target if Bundle.exists(model) else "onnx-file" for model in models}
     return sorted({package for target in targets for package in _RUNTIMES.get(target, ())})

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lenscast.errors import LenscastError
-from lenscast.runtime.bundle import Bundle
+from lenscast.serve.bundles import bundle_at
 from lenscast.serve.definition import Definition, Step, unused_name
 from lenscast.serve.flow import LISTS, Flow
 from lenscast.serve.graph import GraphError, check
@@ -14,7 +14,7 @@ from lenscast.serve.graph import GraphError, check
 
 def new_step(definition: Definition, what: str | Path) -> Step:
     """For an op's name, or for a bundle's folder, whose task decides the op."""
-    op, model = (what, None) if isinstance(what, str) else ((bundle := Bundle(what)).manifest.task, bundle.source)
+    op, model = (what, None) if isinstance(what, str) else ((bundle := bundle_at(what)).manifest.task, bundle.source)
     return Step(name=unused_name(op, definition.steps), op=op, model=model)
 
 

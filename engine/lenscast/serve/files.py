@@ -1,15 +1,13 @@
 """A pipeline's answers for files and folders."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from pathlib import Path
 
 from lenscast.datasets.parallel import cores, ordered_map
 from lenscast.errors import LenscastError
-from lenscast.images import SUFFIXES, ImageError
+from lenscast.images import ImageError
 from lenscast.progress import Progress
-from lenscast.runtime.files import files_in, rows_in
-from lenscast.runtime.pictures import MaskFiles
+from lenscast.runtime.files import files_in, image_answers, rows_in
 from lenscast.runtime.signature import TableInput
 from lenscast.serve.call import OpFailed
 from lenscast.serve.findings import Answer
@@ -33,24 +31,13 @@ def pipeline_answers(
 
     def answer(file: Path) -> Answer | ImageError:
         try:
-            return {"file": str(file), **pipeline.predict(file, threshold)}
+            return pipeline.predict(file, threshold)
         except ImageError as error:
-            if file in paths or not skipped:
-                raise
             return error
         except OpFailed as error:
             raise OpFailed(f"{file}: {error}", error.step) from error
 
-    files, answers = files_in(paths, SUFFIXES, "images"), list[Answer]()
-    mask_files = MaskFiles(masks, len(files))
-    with closing(ordered_map(answer, files, cores())) as results:
-        for number, result in enumerate(results):
-            progress("Predicting", number, len(files))
-            if isinstance(result, dict):
-                answers.append(mask_files.stored(result))
-            elif skipped:
-                skipped(result)
-    return answers
+    return image_answers(lambda files: ordered_map(answer, files, cores()), paths, progress, skipped, masks)
 
 
 def _columns_of(pipeline: Pipeline) -> TableInput:

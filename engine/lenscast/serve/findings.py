@@ -27,11 +27,16 @@ class Item(NamedTuple):
     def told(self, op: str, answer: Answer) -> "Item":
         return Item(self.identity, {**self.said, op: answer}, self.view, self.within)
 
-    def get(self, key: str, op: str = "") -> Any:
-        """What that op said, or else the last that had the key; None if it was not said."""
+    def source(self, key: str, op: str = "") -> Answer:
+        """That op's answer, or else the last that has the key; empty if there is none."""
         if op:
-            return self.said[op].get(key) if op in self.said else self.within and self.within.get(key, op)
-        return next((answer[key] for answer in reversed(self.said.values()) if key in answer), None)
+            return self.said.get(op) or (self.within.source(key, op) if self.within else {})
+        if key in ("passes", "reasons"):  # they add up
+            return self.answer()
+        return next((answer for answer in reversed(self.said.values()) if key in answer), {})
+
+    def get(self, key: str, op: str = "") -> Any:
+        return self.source(key, op).get(key)
 
     def outline(self) -> NDArray[np.float64]:
         if (polygon := self.get("polygon")) is not None:
@@ -39,7 +44,7 @@ class Item(NamedTuple):
         return corners_of(self.get("box"))
 
     def answer(self) -> Answer:
-        """A later op's key wins, and the value that it replaces stays under `earlier`.
+        """A later op's key wins, and the value that it replaces, unless a mask, stays under `earlier`.
 
         Verdicts add up, except that the first rule, which is what gives `reasons`, overrules the models before it.
         """
@@ -51,7 +56,7 @@ class Item(NamedTuple):
                     value = value and whole.get(key, True)
                 elif key == "reasons":
                     value = [*whole.get(key, ()), *value]
-                elif key in speakers and whole[key] is not None:
+                elif key in speakers and key != "mask" and whole[key] is not None:
                     whole.setdefault("earlier", {}).setdefault(speakers[key], {})[key] = whole[key]
                 whole[key], speakers[key] = value, op
         if self.within:

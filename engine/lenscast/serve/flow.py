@@ -45,7 +45,7 @@ class Flow:
         whole, lists, said = dict(self.whole), dict(self.lists), _under(op, gives.keys)
         inherited: Keys = {}
         if self.kind == "crops":
-            whole |= _under(op, {key: gives.keys[key] for key in ("mask", "areas") if key in gives.keys})
+            whole |= _under(op, {key: gives.keys[key] for key in ("mask", "areas", "passes") if key in gives.keys})
             lists[self.items] = self.keys | said
             inherited = {key: classes for key, classes in lists[self.items].items() if "." in key}
         else:

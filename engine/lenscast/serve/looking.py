@@ -12,11 +12,11 @@ from lenscast.serve.call import Call
 from lenscast.serve.findings import Answer, Findings, Item, corners_of
 from lenscast.serve.flow import Flow, Gives
 
-Answers = Callable[[Sequence[Any], float | None], list[Answer]]
-"""A model: an answer for each picture or row, at a threshold."""
+Answers = Callable[[Sequence[Any], Call], list[Answer]]
+"""A model: an answer for each picture or row."""
 
-Look = Callable[[Sequence[Item], Findings, float | None], list[Answer]]
-"""An answer for each item's view, in that view's pixels. The last argument is the request's threshold."""
+Look = Callable[[Sequence[Item], Findings, Call], list[Answer]]
+"""An answer for each item's view, in that view's pixels."""
 
 Runner = Callable[[Findings, Call], Findings]
 
@@ -25,7 +25,7 @@ _CHUNK = 32  # crops whose inputs are held at once
 
 def looking(op: str, look: Look, flow: Flow, gives: Gives) -> Runner:
     def at_picture(findings: Findings, call: Call) -> Findings:
-        (answer,) = look([findings.whole], findings, call.threshold)
+        (answer,) = look([findings.whole], findings, call)
         if gives.items:
             found = [Item((op, number), {op: each}) for number, each in enumerate(answer.pop(gives.items))]
             findings = findings.with_list(gives.items, found)
@@ -39,7 +39,7 @@ def looking(op: str, look: Look, flow: Flow, gives: Gives) -> Runner:
         for start in range(0, len(crops), _CHUNK):
             call.check_time()
             chunk = crops[start : start + _CHUNK]
-            for crop, answer in zip(chunk, look(chunk, findings, call.threshold), strict=True):
+            for crop, answer in zip(chunk, look(chunk, findings, call), strict=True):
                 assert crop.view and crop.view.matrix is not None
                 inside = answer.pop(gives.items, ())
                 if mask is not None:
@@ -48,9 +48,10 @@ def looking(op: str, look: Look, flow: Flow, gives: Gives) -> Runner:
                 for each in inside:
                     found.append(Item((op, len(found)), {op: _moved(each, crop.view.matrix, size)}, None, told[-1]))
         lists = {**findings.lists, flow.items: told} | ({gives.items: found} if gives.items else {})
+        overall: Answer = {"passes": all(crop.get("passes", op) for crop in told)} if "passes" in gives.keys else {}
         if mask is not None:
-            whole = whole.told(op, {"mask": mask} | ({"areas": _areas(mask, gives)} if gives.classes else {}))
-        return Findings(whole, lists)
+            overall |= {"mask": mask} | ({"areas": _areas(mask, gives)} if gives.classes else {})
+        return Findings(whole.told(op, overall), lists)
 
     return at_crops if flow.kind == "crops" else at_picture
 
@@ -70,7 +71,7 @@ def _moved(answer: Answer, matrix: NDArray[np.float64], size: Sequence[int]) -> 
     def in_its_form(points: Any) -> Any:
         return mapped(points).reshape(np.shape(points)).tolist()
 
-    moved = {key: in_its_form(answer[key]) for key in ("polygon", "points") if key in answer}
+    moved: Answer = {key: in_its_form(answer[key]) for key in ("polygon", "points") if key in answer}
     if "polygons" in answer:
         moved["polygons"] = list(map(in_its_form, answer["polygons"]))
     if "box" in answer:

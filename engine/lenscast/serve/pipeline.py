@@ -66,6 +66,7 @@ class Pipeline:
         """Each node's output. Its time is noted in `call`."""
         if isinstance(item, dict) != self.takes_rows:
             raise Refusal(f"This pipeline takes {'a row of a table' if self.takes_rows else 'an image'}.")
+        call.intensity = self.intensity
         start = Findings.of(item if isinstance(item, dict) else _workable(read_native(item)))
         outputs: dict[str, Findings] = {}
         for node, run in zip(self.nodes, self._runners, strict=True):

@@ -68,6 +68,8 @@ def test_masks_become_files(command, written, photos, tmp_path):
     status, out, _ = command("predict", path, photos, "--out", tmp_path / "out")
     assert (status, "mouldy 1,5" in out) == (0, True)
     assert np.asarray(Image.open(tmp_path / "out" / "2-b.mask.png"))[30, 30] == 3
+    for _ in range(2):  # what it wrote among the pictures is not taken for more of them
+        assert len(json.loads(command("predict", path, photos, "--out", photos, "--json")[1])) == 2
 
 
 def test_rows(written, tmp_path):

@@ -1,10 +1,13 @@
 """The pipeline's file, and what is refused at load."""
 
+import os
 import shutil
 
 import pytest
 
 from lenscast import LenscastError, Pipeline
+from lenscast.runtime.bundle import Bundle, write_manifest
+from lenscast.serve.bundles import bundle_at
 from lenscast.serve.chain import chain
 from lenscast.serve.definition import Definition, Step
 from lenscast.serve.folder import export_pipeline
@@ -53,6 +56,8 @@ GRADE = {"name": "grade", "op": "classify", "model": "grader"}
         ([FIND, {"op": "filter", "keep": ["score > 0,5"]}], "filter", "should be a number"),
         ([FIND, {"op": "filter", "keep": ["label matches ("]}], "filter", "regular expression"),
         ([FIND, {"op": "filter", "keep": ["score"]}], "filter", "should be a key"),
+        ([FIND, {"op": "rule", "require": ["passes == true"]}], "rule", "no op before this one gives 'passes'"),
+        ([GRADE, {"op": "rule", "require": ["confident == true"]}], "rule", "no op before this one gives 'confident'"),
         ([FIND, "rule"], "rule", "never fail"),
         ([FIND, {"op": "rule", "at_least": 2, "at_most": 1}], "rule", "never pass"),
         ([GRADE, {"op": "rule", "at_most": 1}], "rule", "nothing to count"),
@@ -145,3 +150,22 @@ def test_an_exported_folder_stands_alone(written, tmp_path):
     assert Pipeline(moved, trust=True).predict(picture) == expected
     assert all(file.is_relative_to(moved) for step in Definition.load(moved).steps for file in step.files().values())
     assert sorted(each.name for each in (moved / "models").iterdir()) == ["classify", "find"]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [({"target": "tnn"}, "cannot run"), ({"verification": {"status": "failed", "message": ""}}, "failed its check")],
+)
+def test_a_bundle_that_cannot_be_used_is_not_exported(tmp_path, change, words):
+    folder = classifier(tmp_path / "bundle")
+    write_manifest(folder, Bundle(folder).manifest.model_copy(update=change))
+    with pytest.raises(GraphError, match=words):
+        export_pipeline(chain([folder]), tmp_path / "out")
+
+
+def test_a_zip_is_unpacked_again_only_once_it_has_changed(bundles, tmp_path):
+    path = shutil.make_archive(tmp_path / "model", "zip", bundles / "grader")
+    assert bundle_at(path).folder == bundle_at(path).folder
+    shutil.make_archive(tmp_path / "model", "zip", bundles / "detector")
+    os.utime(path, (1, 1))
+    assert bundle_at(path).manifest.task == "detect"

@@ -7,11 +7,12 @@ from PIL import Image
 
 import lenscast
 from lenscast import Pipeline
+from lenscast.serve.call import Call, Refusal
 from lenscast.serve.chain import chain
 from lenscast.serve.findings import Item
 from lenscast.serve.ops.crop import Crop
 from lenscast.serve.tracing import trace
-from tiny_bundles import classifier, detector, encoded, page, scene
+from tiny_bundles import classifier, detector, encoded, page, scene, segmenter
 
 FIND = {"name": "find", "op": "detect", "model": "detector"}
 GRADE = {"name": "grade", "op": "classify", "model": "grader"}
@@ -208,3 +209,50 @@ def test_a_trace_has_each_stages_picture_answer_and_time(written):
     assert not find.crops
     assert not np.array_equal(find.picture, grade.picture)
     assert min(find.ms, crop.ms, grade.ms) > 0
+
+
+def test_verdicts_on_crops_reach_the_picture_and_add_up(written, tmp_path):
+    def likes(colour):
+        folder = classifier(tmp_path / colour, details={"inspects": True, "good": colour})
+        return {"op": "classify", "model": str(folder)}
+
+    rule = {"op": "rule", "require": ["passes == true"]}
+    for ending in [], [rule]:
+        pipeline = Pipeline(written(FIND, "crop", likes("red"), *ending))
+        assert [pipeline.predict(scene(THINGS[:count]))["passes"] for count in range(3)] == [True, True, False]
+    assert not Pipeline(written(FIND, "crop", likes("blue"), likes("red"), rule)).predict(scene(THINGS[:1]))["passes"]
+
+
+def test_a_threshold_gives_confident(written):
+    pipeline = Pipeline(written(GRADE | {"threshold": 0.9}, {"op": "rule", "require": ["confident == true"]}))
+    assert [pipeline.predict(scene([("red", (0, 0, side, side))]))["passes"] for side in (9, 999)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("condition", "holds"),
+    [("label == green", True), ("label != green", False), ("labels not in blue", True), ("labels in blue", False)],
+)
+def test_a_condition_on_several_labels(written, tmp_path, condition, holds):
+    several = {"op": "classify", "model": str(classifier(tmp_path / "several", details={"multi_label": True}))}
+    yellow = np.full((9, 9, 3), (255, 255, 0), np.uint8)
+    assert Pipeline(written(several, {"op": "rule", "require": [condition]})).predict(yellow)["passes"] is holds
+
+
+def test_only_the_last_mask_is_kept(bundles):
+    answer = Pipeline(chain([bundles / "segmenter"] * 2)).predict(scene(THINGS))
+    assert list(answer["earlier"]["segment"]) == ["areas"]
+
+
+def test_tiles_are_bounded_and_answer_as_the_bundle_does(tmp_path):
+    folder = segmenter(tmp_path / "tiled", tiles={"side": 64, "overlap": 0.25})
+    pipeline, picture = Pipeline(chain([folder])), scene(THINGS)
+    np.testing.assert_equal(pipeline.answer(picture, Call(most_pixels=50_000)), lenscast.load(folder).predict(picture))
+    with pytest.raises(Refusal, match="tiles") as refusal:
+        pipeline.answer(np.zeros((1, 50_000), np.uint8), Call(most_pixels=50_000))
+    assert refusal.value.status == 413
+
+
+@pytest.mark.parametrize("value", ["nan", "inf", 1e300, 10**400], ids=lambda value: str(value)[:6])
+def test_a_number_that_no_model_can_use(bundles, value):
+    with pytest.raises(Refusal, match="'a' should hold numbers"):
+        Pipeline(chain([bundles / "regressor"])).predict({"a": value, "b": 1})

@@ -10,7 +10,7 @@ from lenscast.serve.definition import Definition
 from lenscast.serve.graph import check
 from lenscast.trust import NotTrusted, vouch_for
 from ppocr import MANUAL
-from tiny_bundles import Net, scene
+from tiny_bundles import Net, classifier, scene
 
 FIND = {"op": "detect", "model": "detector"}
 PICTURE = scene([("red", (16, 16, 64, 48))])
@@ -75,6 +75,22 @@ def test_with_a_bundle(written, own):
     assert Pipeline(written(table), trust=True).predict(PICTURE) == {"shout": "BLUE"}
 
 
+def test_with_a_bundle_for_rows(written, own):
+    table = own("{'half': output['value'] / 2}", "{'a': picture['x'], 'b': 0}", model="regressor")
+    assert Pipeline(written(table), trust=True).predict({"x": 4}) == {"half": 4}
+
+
+def test_without_a_model_what_was_prepared_comes_through(written, own):
+    assert Pipeline(written(own("{'most': output}", "picture.max()")), trust=True).predict(PICTURE) == {"most": 255}
+
+
+def test_deep_samples_are_scaled_by_a_bundles_range(written, own, tmp_path):
+    deep, picture = str(classifier(tmp_path / "deep", intensity=(0, 4080))), PICTURE.astype("uint16") * 16
+    most = own("{'most': picture.max()}")
+    for ops in [most | {"model": deep}], [most, {"op": "classify", "model": deep}]:
+        assert Pipeline(written(*ops), trust=True).predict(picture)["most"] == 255
+
+
 def test_with_an_onnx_file(written, own, tmp_path):
     net = Net("n", 3)
     net.Mul("x", 2.0)
@@ -95,6 +111,7 @@ def test_with_an_onnx_file(written, own, tmp_path):
         ("{'objects': []}", [], "must then be among its `gives`"),
         ("{'objects': [{'label': 'a'}]}", ["objects"], "needs a 'box'"),
         ("{'mask': picture}", ["mask"], r"shape \(192, 256\)"),
+        ("{'reasons': 'dark'}", [], "should be a list"),
         ("{'what': object()}", [], "JSON cannot"),
     ],
 )

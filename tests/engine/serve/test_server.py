@@ -332,7 +332,8 @@ def test_the_windows_child_serves_a_mask_without_torch_and_ends_with_its_input(w
     path, picture = written({"op": "segment", "model": "segmenter"}), scene([("blue", (16, 16, 64, 48))])
     command = [sys.executable, "-m", "lenscast.serve", path, "0"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
-        with Client(json.loads(child.stdout.readline())["url"]) as client:
+        url = json.loads(child.stdout.readline())["url"]
+        with Client(url) as client:
             for image in (picture, Image.fromarray(picture), picture / 255):
                 assert np.array_equal(client.predict(image)["mask"], Pipeline(path).predict(picture)["mask"])
             assert not any("torch" in part.path.rpartition("/")[2] for part in psutil.Process(child.pid).memory_maps())

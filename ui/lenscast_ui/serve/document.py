@@ -5,8 +5,8 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
-from lenscast.runtime.bundle import Bundle
 from lenscast.serve import editing
+from lenscast.serve.bundles import bundle_at
 from lenscast.serve.definition import Definition, Step
 from lenscast.serve.flow import Flow
 from lenscast.serve.graph import faults
@@ -70,7 +70,7 @@ class Document(QObject):
         self._edit(editing.linked(self.definition, source, name, on), name)
 
     def set_model(self, name: str, bundle: Path) -> None:
-        self._edit(editing.changed(self.definition, name, {"model": Bundle(bundle).source}), self.selected)
+        self._edit(editing.changed(self.definition, name, {"model": bundle_at(bundle).source}), self.selected)
 
     def set_setting(self, name: str, key: str, value: Any) -> None:
         """None takes it back to its default."""

@@ -43,7 +43,7 @@ class Server(QObject):
     def start(self, pipeline: Path, port: int) -> None:
         self._log, self._refusal = b"", ""
         self._become("starting")
-        self.process.start(sys.executable, ["-m", "lenscast.serve", str(pipeline), str(port)])
+        self.process.start(sys.executable, ["-P", "-m", "lenscast.serve", str(pipeline), str(port)])
 
     def stop(self) -> None:
         if self.state == "starting":  # nothing is in flight, and loading may take long

@@ -2,16 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
 from pydantic import Field
 
 from lenscast.errors import LenscastError
 from lenscast.runtime.bundle import Bundle
-from lenscast.serve.batches import SharedBatches
-from lenscast.serve.call import Refusal
+from lenscast.serve.bundles import bundle_answers, bundle_at
+from lenscast.serve.call import Call
 from lenscast.serve.definition import Step
 from lenscast.serve.findings import Answer, Findings, Item, content_of
 from lenscast.serve.flow import Flow, Gives, keys_of
@@ -28,22 +28,13 @@ def is_onnx_file(path: Path | None) -> bool:
 
 def bundle_of(step: Step) -> Bundle:
     assert step.model
-    return Bundle(step.model)
+    bundle = bundle_at(step.model)
+    bundle.check_usable()
+    return bundle
 
 
-def bundle_answers(bundle: Bundle) -> Answers:
-    model = bundle.load()
-    batches = SharedBatches(model.run)
-
-    def answers(contents: Sequence[Any], threshold: float | None) -> list[Answer]:
-        try:
-            prepared = list(map(model.prepared, contents))
-        except LenscastError as error:  # such as a row without a column
-            raise Refusal(str(error)) from error
-        outputs = batches(np.concatenate([each.inputs for each in prepared]))
-        return model.decoder.answers(outputs, [each.size for each in prepared], threshold)
-
-    return answers
+def takes_rows(step: Step) -> bool:
+    return not is_onnx_file(step.model) and bundle_of(step).manifest.input.kind == "table"
 
 
 class ModelOp(Op):
@@ -51,26 +42,28 @@ class ModelOp(Op):
     uses_model = "always"
 
     def accepts(self, step: Step) -> tuple[str, ...]:
-        table = not is_onnx_file(step.model) and bundle_of(step).manifest.input.kind == "table"
-        return ("row",) if table else self.takes
+        return ("row",) if takes_rows(step) else self.takes
 
     @abstractmethod
     def gives(self, classes: Sequence[str]) -> Gives: ...
+
+    def all_that_it_gives(self, step: Step, classes: Sequence[str]) -> Gives:
+        """With the keys that only some models have, so that a condition on a missing one is refused at load."""
+        return self.gives(classes)
 
     def fit(self, step: Step, flow: Flow) -> Flow:
         bundle = bundle_of(step)
         if bundle.manifest.task != step.op:
             raise LenscastError(f"It is a {step.op} op, but {bundle.source} is a {bundle.manifest.task} model.")
-        multi_label = bundle.manifest.details.get("multi_label")  # its label may be several classes joined
-        return flow.after(step.name, self.gives([] if multi_label else bundle.manifest.classes))
+        return flow.after(step.name, self.all_that_it_gives(step, bundle.manifest.classes))
 
     def start(self, step: Step, flow: Flow) -> Runner:
         answers, classes = self.load(step)
 
-        def look(items: Sequence[Item], findings: Findings, threshold: float | None) -> list[Answer]:
-            return answers(list(map(content_of, items)), threshold)
+        def look(items: Sequence[Item], findings: Findings, call: Call) -> list[Answer]:
+            return answers(list(map(content_of, items)), call)
 
-        return looking(step.name, look, flow, self.gives(classes))
+        return looking(step.name, look, flow, self.all_that_it_gives(step, classes))
 
     def load(self, step: Step) -> tuple[Answers, list[str]]:
         """The model, and its classes."""
@@ -88,10 +81,20 @@ class PictureOp(ModelOp):
         if is_onnx_file(step.model):
             if not self.input:
                 raise LenscastError("An ONNX file needs an `input` table that says how to prepare a picture for it.")
-            return flow.after(step.name, self.gives(self.output.names_from(self.names)))
+            return flow.after(step.name, self.all_that_it_gives(step, self.output.names_from(self.names)))
         if extra := self.model_fields_set & {"input", "output", "names"}:
             raise LenscastError(f"A bundle describes itself, so `{min(extra)}` is only for an ONNX file.")
         return super().fit(step, flow)
+
+    def all_that_it_gives(self, step: Step, classes: Sequence[str]) -> Gives:
+        gives = self.gives(classes)
+        details = {} if is_onnx_file(step.model) else bundle_of(step).manifest.details
+        more = keys_of("labels", classes=classes) if details.get("multi_label") else {}
+        if details.get("inspects") and (gives.items in ("objects", "regions") or details.get("good")):
+            more |= keys_of("passes")
+        elif self.threshold is not None and not gives.items:
+            more |= keys_of("confident")
+        return replace(gives, keys=gives.keys | more)
 
     def load(self, step: Step) -> tuple[Answers, list[str]]:
         if self.input and step.model:
@@ -100,7 +103,11 @@ class PictureOp(ModelOp):
             answers, names = wrapped_model(step.model, self.input, self.output, self.output.names_from(self.names))
         else:
             answers, names = super().load(step)
-        return lambda contents, threshold: answers(contents, self.threshold if threshold is None else threshold), names
+
+        def at_threshold(contents: Sequence[Any], call: Call) -> list[Answer]:
+            return answers(contents, replace(call, threshold=self.threshold) if call.threshold is None else call)
+
+        return at_threshold, names
 
 
 class Classify(PictureOp):
@@ -110,7 +117,7 @@ class Classify(PictureOp):
     output: ClassScores = ClassScores()
 
     def gives(self, classes: Sequence[str]) -> Gives:
-        return Gives(keys_of("label", "scores", classes=classes) | keys_of("score", "confident", "passes"))
+        return Gives(keys_of("label", "scores", classes=classes) | keys_of("score"))
 
 
 class Detect(PictureOp):
@@ -120,7 +127,7 @@ class Detect(PictureOp):
     output: Boxes = Boxes()
 
     def gives(self, classes: Sequence[str]) -> Gives:
-        return Gives(keys_of("passes"), "objects", keys_of("label", classes=classes) | keys_of("score"))
+        return Gives({}, "objects", keys_of("label", classes=classes) | keys_of("score"))
 
 
 class Segment(PictureOp):
@@ -131,7 +138,7 @@ class Segment(PictureOp):
 
     def gives(self, classes: Sequence[str]) -> Gives:
         return Gives(
-            keys_of("mask", "passes") | keys_of("areas", classes=classes),
+            keys_of("mask") | keys_of("areas", classes=classes),
             "regions",
             keys_of("label", classes=classes) | keys_of("score", "area"),
             classes,
@@ -155,7 +162,7 @@ class TextRecognize(PictureOp):
     output: CtcSteps = CtcSteps()
 
     def gives(self, classes: Sequence[str]) -> Gives:
-        return Gives(keys_of("text", "score", "confident"))
+        return Gives(keys_of("text", "score"))
 
 
 class Regress(ModelOp):

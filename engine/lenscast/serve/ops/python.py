@@ -14,16 +14,18 @@ from pydantic import Field
 from pydantic_core import to_jsonable_python
 
 from lenscast.errors import LenscastError, suggestion
-from lenscast.images import to_rgb
+from lenscast.images import Intensity, to_rgb
 from lenscast.serve.batches import SharedBatches
+from lenscast.serve.bundles import bundle_answers
+from lenscast.serve.call import Call
 from lenscast.serve.definition import Step
 from lenscast.serve.findings import Answer, Findings, Item, content_of
 from lenscast.serve.flow import ANY_KEY, LISTS, Flow, Gives, keys_of
 from lenscast.serve.looking import Runner, looking
 from lenscast.serve.ops.base import ANY_KIND, Op
-from lenscast.serve.ops.models import bundle_answers, bundle_of, is_onnx_file
+from lenscast.serve.ops.models import bundle_of, is_onnx_file, takes_rows
 
-_Model = Callable[[Sequence[Any], float | None], Sequence[Any]]
+_Model = Callable[[Sequence[Any], Call], Sequence[Any]]
 _STRUCTURAL = {*LISTS, "mask", "picture"}  # the ops that follow depend on these, so they must be known at load
 
 
@@ -39,13 +41,16 @@ class Python(Op):
     gives: list[str] = Field([], description="The keys of its answer, for the ops that follow.")
     arguments: dict[str, Any] = Field({}, description="Passed to the class by name.")
 
+    def accepts(self, step: Step) -> tuple[str, ...]:
+        if not step.model or is_onnx_file(step.model):
+            return self.takes
+        return ("row",) if takes_rows(step) else tuple(kind for kind in self.takes if kind != "row")
+
     def fit(self, step: Step, flow: Flow) -> Flow:
         if len(set(LISTS).intersection(self.gives)) > 1:
             raise LenscastError("An op can give only one of objects, lines and regions.")
         if flow.kind == "row" and _STRUCTURAL.intersection(self.gives):
             raise LenscastError("A row of a table has no picture, mask, objects or lines.")
-        if step.model and not is_onnx_file(step.model):
-            bundle_of(step)
         return flow.after(step.name, self._gives)
 
     def start(self, step: Step, flow: Flow) -> Runner:
@@ -53,13 +58,17 @@ class Python(Op):
         prepare = getattr(own, "prepare", None)
         if is_onnx_file(step.model) and not prepare:
             raise LenscastError(f"With an ONNX file, {self.class_name} needs a method `prepare` to make its input.")
-        model = _model_of(step)
+        model, has_bundle = _model_of(step), step.model and not is_onnx_file(step.model)
+        intensity = getattr(bundle_of(step).manifest.input, "intensity", None) if has_bundle else None
 
-        def look(items: Sequence[Item], findings: Findings, threshold: float | None) -> list[Answer]:
-            pictures = [_own_copy(content_of(item)) for item in items]
+        def look(items: Sequence[Item], findings: Findings, call: Call) -> list[Answer]:
+            pictures = [_own_copy(content_of(item), intensity or call.intensity) for item in items]
             found = [copy.deepcopy(item.answer() if flow.kind == "crops" else findings.answer()) for item in items]
-            outputs = [model(list(map(prepare, pictures)) if prepare else pictures, threshold)] if model else []
-            return [self._checked(own.answer(*each), each[0]) for each in zip(pictures, found, *outputs, strict=True)]
+            outputs: Sequence[Any] = list(map(prepare, pictures)) if prepare else pictures
+            if model:
+                outputs = model(outputs, call)
+            third = [outputs] if model or prepare else []
+            return [self._checked(own.answer(*each), each[0]) for each in zip(pictures, found, *third, strict=True)]
 
         return looking(step.name, look, flow, self._gives)
 
@@ -101,6 +110,8 @@ class Python(Op):
         plain = to_jsonable_python({key: answer[key] for key in answer if key not in arrays}, fallback=_listed)
         if any("box" not in item and "polygon" not in item for name in LISTS for item in plain.get(name, ())):
             raise LenscastError("Each thing that it finds needs a 'box' or a 'polygon'.")
+        if not isinstance(plain.get("reasons", []), list):
+            raise LenscastError("Its 'reasons' should be a list.")
         return plain | arrays
 
 
@@ -111,12 +122,12 @@ def _model_of(step: Step) -> _Model | None:
         from lenscast.serve.wrapping.network import Network  # loads ONNX Runtime
 
         batches = SharedBatches(Network(step.model))
-        return lambda inputs, threshold: batches.each([np.asarray(each) for each in inputs])
+        return lambda inputs, call: batches.each([np.asarray(each) for each in inputs])
     return bundle_answers(bundle_of(step))
 
 
-def _own_copy(content: Any) -> Any:
-    return dict(content) if isinstance(content, dict) else to_rgb(content).copy()
+def _own_copy(content: Any, intensity: Intensity | None) -> Any:
+    return dict(content) if isinstance(content, dict) else to_rgb(content, intensity).copy()
 
 
 def _listed(value: object) -> Any:

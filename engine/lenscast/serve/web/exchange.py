@@ -23,7 +23,7 @@ from lenscast.serve.pipeline import Pipeline
 from lenscast.serve.png import png_of
 
 M = TypeVar("M", bound=BaseModel)
-Row = dict[str, float | str | None]
+Row = dict[str, int | float | str | None]
 
 LOG_ID_HEADER = "X-Request-ID"
 _LOG_ID = re.compile(r"[ -~]{1,128}")  # nothing that could break a header or forge a line of the log
@@ -33,7 +33,7 @@ class Exchange:
     def __init__(self, pipeline: Pipeline, limits: Limits, headers: Headers) -> None:
         self.pipeline, self.limits, self.headers = pipeline, limits, headers
         self.began = time.monotonic()
-        self.call = Call(deadline=self.began + limits.seconds)
+        self.call = Call(deadline=self.began + limits.seconds, most_pixels=limits.pixels)
         self.log_id = os.urandom(8).hex()
         self.take_log_id(headers.get(LOG_ID_HEADER))
 

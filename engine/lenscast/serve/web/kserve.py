@@ -96,8 +96,6 @@ def _outputs_of(pipeline: Pipeline) -> dict[str, str]:
     keys = pipeline.nodes[-1].flow.whole
     own = {key for node in pipeline.nodes for key in node.step.settings.get("gives", ())}
     plain = {name: kind for name, kind in _PLAIN.items() if name in keys and name not in own}
-    if "reasons" not in keys:  # without a rule, a model may have no verdict
-        plain.pop("passes", None)
     return {"answer": "BYTES"} | plain
 
 
@@ -108,7 +106,7 @@ def _items(exchange: Exchange, tensor: _Tensor, binary: bytes) -> Sequence[Any]:
         return _pictures(tensor, binary, exchange.limits.pixels)
     if tensor.datatype != "BYTES":
         raise Refusal("The input should be BYTES, each element a whole image file, or else UINT8 pixels.")
-    elements = _unpacked(binary) if binary else _flat(tensor.data)
+    elements: list[Any] = _unpacked(binary) if binary else _flat(tensor.data)
     if len(elements) != math.prod(tensor.shape) or not all(isinstance(each, str | bytes) for each in elements):
         raise Refusal(f"The input's data should be as many strings as its shape says, which is {tensor.shape}.")
     _check_count(len(elements))

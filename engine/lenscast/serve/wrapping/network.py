@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from lenscast.errors import LenscastError, suggestion
 from lenscast.runtime.backends import BACKENDS
 from lenscast.serve.batches import SharedBatches
+from lenscast.serve.call import Call
 from lenscast.serve.findings import Answer
 from lenscast.serve.looking import Answers
 from lenscast.serve.wrapping.inputs import InputDescription
@@ -86,12 +87,12 @@ def wrapped_model(
         names = [name for line in network.metadata[key].split("\n") if (name := read.name_on(line))]
     batches = SharedBatches(network)
 
-    def answers(pictures: Sequence[NDArray[Any]], threshold: float | None) -> list[Answer]:
+    def answers(pictures: Sequence[NDArray[Any]], call: Call) -> list[Answer]:
         rows, fits = zip(*map(given.prepare, pictures), strict=True)
-        return [read.answer(*each, names, threshold) for each in zip(batches.each(rows), fits, strict=True)]
+        return [read.answer(*each, names, call.threshold) for each in zip(batches.each(rows), fits, strict=True)]
 
     try:
-        answers([np.zeros((64, 64, 3), np.uint8)], None)
+        answers([np.zeros((64, 64, 3), np.uint8)], Call())
     except LenscastError:
         raise
     except Exception as error:
