@@ -52,7 +52,7 @@ def move_objects(
         if mirrored and sample.mirror:
             points = points[:, list(sample.mirror)]
 
-    shown = areas(boxes) / np.maximum(areas(whole), 1e-12)
+    shown = np.divide(areas(boxes), np.maximum(areas(whole), 1e-12), dtype=np.float32)
     keep = shown > MIN_VISIBLE
     shown = shown if sample.shown is None else shown * sample.shown
     sample = replace(sample, boxes=boxes, points=points, polygons=polygons, shown=None if shown.min() == 1 else shown)

@@ -58,6 +58,7 @@ CATALOG = {
     )
 }
 
+FROM_SCRATCH = "resnet18"  # the default where there are no pretrained weights
 LATENCIES_FILE = "latencies.json"
 
 

@@ -49,10 +49,10 @@ def codes(values: NDArray[Any], reading: str) -> NDArray[Any]:
     return red << 16 | green << 8 | blue if reading == "colours" else values.max(axis=2)
 
 
-def class_mask(record: Record, numbers: Mapping[str, int]) -> NDArray[np.uint8] | None:
+def class_mask(record: Record, numbers: Mapping[str, int], unpainted: int = 0) -> NDArray[np.uint8] | None:
     """The record's mask, or else its objects painted in order, at the size of its upright image."""
     if record.mask:
-        mask = _from_file(record.mask, numbers)
+        mask = _from_file(record.mask, numbers, unpainted)
         if record.width and mask.shape != (record.height, record.width):
             header = images.read_header(record.path)
             if header.orientation > 4 and (mask.shape[1] > mask.shape[0]) != (header.width > header.height):
@@ -60,7 +60,7 @@ def class_mask(record: Record, numbers: Mapping[str, int]) -> NDArray[np.uint8] 
         return resized(mask, record.width, record.height) if record.width else mask
     if record.shapes is None:
         return None
-    mask = np.zeros((record.height, record.width), np.uint8)
+    mask = np.full((record.height, record.width), unpainted, np.uint8)
     for shape in sorted(record.shapes, key=lambda shape: not shape.ignore):  # an object in a crowd still counts
         mask[region(shape, record.width, record.height)] = _number(None if shape.ignore else shape.label, numbers)
     return mask
@@ -113,10 +113,10 @@ def _fill(inside: NDArray[np.bool_], points: NDArray[np.float64]) -> None:
     inside[top : rows.max() + 1, left : columns.max()] |= np.logical_xor.accumulate(crossings, axis=1)[:, :-1]
 
 
-def _from_file(mask: Mask, numbers: Mapping[str, int]) -> NDArray[np.uint8]:
+def _from_file(mask: Mask, numbers: Mapping[str, int], unpainted: int) -> NDArray[np.uint8]:
     stored = codes(stored_values(mask.path, mask.reading == "colours"), mask.reading)
     if mask.reading == "binary":
-        return stored * np.uint8(_number(mask.label, numbers) if mask.label else 0)
+        return np.array([unpainted, _number(mask.label, numbers) if mask.label else unpainted], np.uint8)[stored]
     legend = {int(key[1:], 16) if key[0] == "#" else int(key): name for key, name in (mask.legend or {}).items()}
     if mask.reading == "indices":
         table = np.full(65536, IGNORE, np.uint8)

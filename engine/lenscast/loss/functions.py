@@ -42,7 +42,8 @@ def iou(logits: Tensor, targets: Tensor) -> Tensor:
 
 def ctc(logits: Tensor, targets: Sequence[Sequence[int]] | Tensor) -> Tensor:
     """Logits of N, C, steps, where class 0 is the blank; each target is a row of classes, padded with 0 or not."""
-    rows = [[int(symbol) for symbol in row if symbol] for row in targets]
+    padded = targets.tolist() if isinstance(targets, Tensor) else targets
+    rows = [[int(symbol) for symbol in row if symbol] for row in padded]
     steps = logits.shape[2]
     for row in rows:
         needed = len(row) + sum(map(int.__eq__, row, row[1:]))  # a repeat needs a blank between

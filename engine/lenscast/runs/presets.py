@@ -25,6 +25,11 @@ class Preset(BaseModel):
     trainable: float = 1  # the share of a pretrained backbone that is fine-tuned with it,
     haste: float = 1  # and at how many times the backbone's usual rate
 
+    @property
+    def in_steps(self) -> bool:
+        """Whether the head is trained in steps within `tflop`, and not fitted at once."""
+        return self.tflop > 0
+
     def size(self, backbone: str, samples: int) -> int:
         sizes = (samples <= _FEW and self.sizes_for_few) or self.sizes
         return sizes.get(backbone.partition("-")[0], sizes["other"])

@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
@@ -65,11 +66,12 @@ class ImageInput(BaseModel):
         return Prepared(self.normalised([self.pixels(image, window) for window in self.windows(size)]), size)
 
     def normalised(self, pictures: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
-        mean, std = (np.array(values, np.float32)[:, None, None] for values in (self.mean, self.std))
+        levels = np.arange(256, dtype=np.float32) / 255
+        tables = (levels - np.array(self.mean, np.float32)[:, None]) / np.array(self.std, np.float32)[:, None]
         rows = np.zeros((len(pictures), *self.shape), np.float32)
         for row, pixels in zip(rows, pictures, strict=True):
-            planes = pixels.transpose(2, 0, 1).astype(np.float32, order="C")
-            np.divide(planes / 255 - mean, std, out=row[..., : pixels.shape[1]])
+            for plane, values, table in zip(row, cv2.split(pixels), tables, strict=True):
+                plane[:, : pixels.shape[1]] = cv2.LUT(values, table)
         return rows
 
 
@@ -116,6 +118,9 @@ def category_of(value: Value) -> str | None:
 
 def _standardised(name: str, value: Value, scale: Scale) -> float:
     try:
-        return 0.0 if value is None else (float(value) - scale.mean) / scale.std
-    except ValueError:
-        raise LenscastError(f"The column '{name}' should hold numbers, but has '{value}'.") from None
+        standard = 0.0 if value is None else (float(value) - scale.mean) / scale.std
+        if abs(standard) < 1e30:  # not NaN, and with room for the network's sums in 32 bits
+            return standard
+    except (ValueError, OverflowError):
+        pass
+    raise LenscastError(f"The column '{name}' should hold numbers, but has '{value!s:.40}'.")

@@ -58,7 +58,11 @@ class Detect(DenseTask):
         counts = Counter(shape.label for record in train for shape in record.shapes or () if not shape.ignore)
         if not counts:
             raise LenscastError("No training image has a box. Draw some on the Data page, or import labelled data.")
-        return too_few("boxes", self.classes, counts)
+        tile = self.config.datasets.tile or math.inf
+        sides = (np.subtract(shape.box[2:], shape.box[:2]).max() for record in train for shape in record.shapes or ())
+        large = sum(side > tile for side in sides)
+        advice = f"Boxes that are larger than a tile, and so are found less well: {large}. Raise datasets.tile."
+        return too_few("boxes", self.classes, counts) + ([advice] if large else [])
 
     def scale_needed(self, train: Sequence[Record], shape: Size) -> float:
         shares: defaultdict[str, list[float]] = defaultdict(list)  # of a window's area, by class
@@ -100,7 +104,8 @@ def _draw_objects(planes: NDArray[np.float32], sample: Sample, points: int) -> N
     ys, xs = (np.arange(side, dtype=np.float32) + 0.5 for side in planes.shape[1:])
     unsure = np.zeros(len(sample.boxes), bool) if sample.ignored is None else sample.ignored
     if sample.shown is not None:
-        unsure = unsure | (sample.shown < _MOSTLY_SHOWN)
+        large = (sample.boxes[:, 2:] - sample.boxes[:, :2]).min(1) >= STRIDE * min(planes.shape[1:]) / 2
+        unsure = unsure | ((sample.shown < _MOSTLY_SHOWN) & ~large)  # no tile holds more of an object larger than it
     for left, top, right, bottom in sample.boxes[unsure] / STRIDE:
         planes[boxes.COUNTS, int(top) : math.ceil(bottom), int(left) : math.ceil(right)] = 0
     sample = sample.with_objects(~unsure)

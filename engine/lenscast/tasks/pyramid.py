@@ -11,7 +11,7 @@ COARSEST = 32
 
 WIDTHS = {2: 16, 4: 32, 8: 64, 16: 128, 32: 128}  # channels by stride, so that each level costs about the same
 _DEPTHS = {4: 1, 8: 1, 32: 2}  # further layers of a level that is made here; the last must span large objects
-_DROPOUT = 0.1  # of the backbone's channels; frozen features of a few hundred pictures are soon learnt by heart
+_DROPOUT = 0.3  # of the backbone's channels; frozen features of a few hundred pictures are soon learnt by heart
 
 
 def block(inputs: int, outputs: int, kernel: int | tuple[int, int] = 3, stride: int = 1) -> nn.Sequential:
@@ -52,14 +52,16 @@ class Pyramid(nn.Module):
     def __init__(self, maps: list[Tensor], height: int, finest: int) -> None:
         super().__init__()
         self.sources = [min(stride_of(each, height), COARSEST) for each in maps]
+        if max(self.sources) < finest:  # as from a U-Net
+            self.sources = [finest] * len(maps)
         self.strides = [stride for stride in WIDTHS if stride >= finest or finest not in self.sources]
         self.finest = finest
         self.makers, self.narrowers, self.mixers = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleDict()
         for stride in self.strides:
             width, key = WIDTHS[stride], str(stride)
             given = sum(each.shape[1] for each, source in zip(maps, self.sources, strict=True) if source == stride)
-            self.makers[key] = _entry(given, width) if given else block(WIDTHS.get(stride // 2, 3), width, 3, 2)
-            self.makers[key].extend(Residual(width) for _ in range(0 if given else _DEPTHS.get(stride, 0)))
+            maker = _entry(given, width) if given else block(WIDTHS.get(stride // 2, 3), width, 3, 2)
+            self.makers[key] = maker.extend(Residual(width) for _ in range(0 if given else _DEPTHS.get(stride, 0)))
             if stride >= finest:
                 self.mixers[key] = Residual(width)
             if finest <= stride < COARSEST:

@@ -25,6 +25,7 @@ from lenscast.tasks.network import Head
 from lenscast.tasks.pyramid import WIDTHS, Pyramid
 
 STRIDE = 2
+_NO_CLASS = "void", "ignore", "unlabeled", "unlabelled"
 _FINE, _COARSE = 4, 16
 _BACKGROUND_LEAD = 4.0  # its logit at the start, so that the first steps are not spent on learning that it is common
 
@@ -64,15 +65,23 @@ class Segment(DenseTask):
             if name not in self.classes:
                 hint = suggestion(name, self.classes)
                 raise LenscastError(f"datasets.ignore_classes names '{name}', which is not a class.{hint}")
+        if len(self.classes) > IGNORE:
+            raise LenscastError(f"A mask holds at most {IGNORE} classes, not {len(self.classes)}. Merge some.")
         counts = Counter(name for record in train for name in self.classes_in(record))
         if not counts:
             raise LenscastError(
                 "Every training mask is empty. Paint some on the Data page, or check there how the masks are read."
             )
-        return too_few("images", [name for name in self.outputs() if name != self.classes[0]], counts)
+        return too_few("images", [name for name in self.outputs() if name != self.classes[0]], counts) + [
+            f"'{name}' is learnt and scored as a class. To leave its pixels out, list it in datasets.ignore_classes."
+            for name in self.outputs()
+            if name.lower() in _NO_CLASS
+        ]
 
     def particulars(self, project: Project, train: Sequence[Record]) -> dict[str, Any]:
         first = self.outputs()[0]
+        if first != self.classes[0]:
+            return {"details": {"unpainted": "ignored"}}
         return {"details": {"background": first} if is_background(first) else {}}
 
     def head(self, features: Features, signature: Signature) -> MaskHead:

@@ -29,7 +29,7 @@ _FINE = 4
 _THIN_LINE = 16  # pixels of the input that all but the thinnest fifth of the lines should measure
 _LEAST_THICKNESS = 2.5  # cells; a thinner line has no kernel to speak of, and is ignored
 
-Outline = NDArray[np.float32]  # M, 2
+Outline = NDArray[np.floating]  # M, 2
 
 
 class KernelHead(Head):

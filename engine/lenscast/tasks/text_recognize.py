@@ -107,14 +107,15 @@ class TextRecognize(Task):
         steps = [count for text in texts if (count := steps_needed(alphabet.encode(text))) <= _LONGEST_TEXT]
         width = min(in_grains(max(np.percentile(widths, 98), STRIDE * max(steps, default=0))), _LONGEST)
         plan.crop = min(in_grains(widths.mean()), width), height
-        backbone = build_for_maps(self.config, plan.backbone, (width, height), _DEEPEST)
-        backbone.size = height
+        backbone = self._build(plan, width, height)
         details = alphabet.details | {"pattern": settings.pattern, "match_case": settings.match_case}
         spec = self.image_input(backbone, width, height).model_copy(update={"fit": "line"})
         return backbone, Signature(task="text-recognize", input=spec, details=details)
 
     def backbone(self, plan: Plan, signature: Signature) -> Backbone:
-        _, height, width = signature.input.shape
+        return self._build(plan, signature.input.shape[2], signature.input.shape[1])
+
+    def _build(self, plan: Plan, width: int, height: int) -> Backbone:
         backbone = build_for_maps(self.config, plan.backbone, (width, height), _DEEPEST)
         backbone.size = height
         return backbone

@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import cast
 
+import numpy as np
 from torch import Tensor
 
 from lenscast.aug import Chain
@@ -15,7 +16,7 @@ from lenscast.runs.plan import FineTuning
 from lenscast.training.data import ImageData
 from lenscast.training.jolting import Seen, jolted
 from lenscast.training.loop import Batch
-from lenscast.training.order import Order, mixed
+from lenscast.training.order import Order
 from lenscast.training.pace import seed_step
 from lenscast.training.session import Session
 
@@ -25,7 +26,7 @@ _DRAWS = 50  # of a chain, to learn what it does
 class Batches:
     def __init__(self, session: Session, stage: FineTuning, chain: Chain) -> None:
         self.session, self.views, self.chain = session, stage.views, chain
-        self.chosen = sorted(mixed(len(session.train))[: stage.samples])
+        self.chosen = _fair_part(session, stage.samples or len(session.train))
         records, core, task = [session.train.records[at] for at in self.chosen], session.config.core, session.task
         self.order = Order(
             len(records), session.step_size, core.seed, core.shuffle, task.shares(records), task.lengths(records)
@@ -62,3 +63,10 @@ class Batches:
                     rng = keyed_rng(session.config.core.seed, step, session.team.rank)
                     seen, samples = jolted(seen, samples, rng, mirrors)
                 yield cast(Tensor, seen), data.targets_of(samples)
+
+
+def _fair_part(session: Session, count: int) -> list[int]:
+    """So many positions among the training records, those of rare classes the likelier."""
+    shares = session.task.shares(session.train.records)
+    waits = np.random.default_rng(0).exponential(size=len(session.train)) / (1 if shares is None else shares)
+    return sorted(waits.argsort()[:count].tolist())

@@ -16,7 +16,7 @@ _QUINTIC, _ROUNDS = (3.4445, -4.775, 2.0315), 4  # drives singular values toward
 
 class Muon(torch.optim.AdamW):
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             for weight in group["params"] if group.get("turning") else ():
                 if weight.grad is not None:
@@ -35,7 +35,7 @@ class Muon(torch.optim.AdamW):
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:
-    """Newton-Schulz iterations, carried out on the smaller Gram matrix so that the long side is multiplied twice only."""
+    """Newton-Schulz iterations, on the smaller Gram matrix, so that the long side is multiplied twice only."""
     if len(matrix) > matrix.shape[1]:
         return _orthogonal(matrix.T).T.contiguous()
     a, b, c = _QUINTIC

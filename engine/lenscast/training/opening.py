@@ -88,7 +88,7 @@ class Opening:
             self.journal.notice(f"The weights of {planning.BASE} could not be downloaded; using {planning.SMALL}.")
         samples.train, warnings = self.task.vet(signature, samples.train, samples.val)
         if not record.plan:
-            if self.preset.tflop:
+            if self.preset.in_steps:
                 self._weigh(plan, signature, samples.val)
             if plan.val_samples < len(samples.val):
                 warnings.append(f"Training validates on {plan.val_samples:,} of the {len(samples.val):,} pictures.")
@@ -170,7 +170,7 @@ class Opening:
             plan.val_samples = _MOST_VALIDATED
         if not plan.image_size and core.precision == "auto":
             plan.precision = "fp32"  # a table's network is too small to gain, and its numbers need their digits
-        if core.minutes and not self.preset.tflop:
+        if core.minutes and not self.preset.in_steps:
             planning.fit_to_budget(plan, self.config, samples.train, 60 * core.minutes - self.journal.seconds)
         return plan
 
@@ -190,7 +190,7 @@ class Opening:
             shape = "×".join(map(str, signature.input.shape))
             raise LenscastError(f"The backbone ({plan.backbone}) cannot take an input of {shape}: {error}") from error
         network = Network(backbone, self.task.head(features, signature))
-        if self.preset.tflop:
+        if self.preset.in_steps:
             outputs, plan.head_gflop = tried(network.head, features, torch.zeros(1, *signature.input.shape))
             plan.maps_mb, self._outputs = sum(each.numel() for each in features.maps) / 2**19, outputs.numel()
         avoid_cpu_crash(network)

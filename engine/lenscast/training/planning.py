@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import torch
 
-from lenscast.backbones.catalog import CATALOG
+from lenscast.backbones.catalog import CATALOG, FROM_SCRATCH
 from lenscast.backbones.dinov2 import PATCH, Block
 from lenscast.backbones.download import downloaded
 from lenscast.config import Config
@@ -17,7 +17,7 @@ from lenscast.runs.presets import Preset
 from lenscast.tasks.base import useful_size
 from lenscast.training.device import autocast
 
-SMALL, BASE, FROM_SCRATCH, OWN, TABLE = "dinov2-small", "dinov2-base", "resnet18", "own network", "table network"
+SMALL, BASE, OWN, TABLE = "dinov2-small", "dinov2-base", "own network", "table network"
 _LADDER = [*((SMALL, side) for side in (84, 112, 140, 168, 196, 224)), (BASE, 168), (BASE, 196), (BASE, 224)]
 _FEATURES_SHARE, _VALIDATION_SHARE = 0.7, 0.15  # of a time budget
 _ENOUGH, _LEAST_VALIDATED = 2000, 250  # samples; beyond the first, sharper pictures help a head more than more do
@@ -49,7 +49,7 @@ def gflop_allowed(plan: Plan, config: Config, preset: Preset) -> float:
 def affordable_size(plan: Plan, config: Config, preset: Preset, samples: int) -> int:
     """The side of the largest square input. Frozen features have to be paid for twice over for every sample."""
     side = preset.size(plan.backbone, samples)
-    if preset.tflop and preset.frozen_first and plan.backbone in (SMALL, BASE):
+    if preset.in_steps and preset.frozen_first and plan.backbone in (SMALL, BASE):
         each = _MAPS_SHARE * gflop_allowed(plan, config, preset) / samples
         while side > _LEAST_FOR_MAPS and _gflop(plan.backbone, side * PATCH // 16) > each:
             side -= 16

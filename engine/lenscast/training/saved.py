@@ -35,7 +35,14 @@ def load_network(run: Run) -> tuple[Network, Signature]:
     if not run.has_model:
         raise LenscastError(f"{run.name} has no model yet. Train it, or resume it with --resume.")
     network, signature = blank_network(run, full_config(run, needs=("backbones.net",)))
-    network.load_state_dict(load_state(run.model_path))
+    state = load_state(run.model_path)
+    try:
+        network.load_state_dict(state)
+    except RuntimeError as error:
+        raise LenscastError(
+            f"The weights of {run.name} do not fit its network, which has changed since it was trained. Put back the "
+            "code and the settings that it was trained with, or train again."
+        ) from error
     return network.eval().requires_grad_(False), signature
 
 

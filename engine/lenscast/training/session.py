@@ -108,11 +108,11 @@ class Session:
     def time_forward(self) -> float:
         """`seconds_per_forward`, measured now if no stage has done so."""
         if not self.seconds_per_forward:
-            was_training = self.network.training
-            for inputs in self.val.plain([range(min(len(self.val), _TIMED))] * 2):  # the first pass is slow
+            was_training, count = self.network.training, max(1, _TIMED * len(self.val) // self.val.rows)
+            for inputs in self.val.plain([range(min(len(self.val), count))] * 2):  # the first pass is slow
                 began = time.monotonic()
-                self.infer(self.network.eval(), inputs)
-                self.seconds_per_forward = (time.monotonic() - began) / len(inputs)
+                outputs = self.infer(self.network.eval(), inputs[:_TIMED])
+                self.seconds_per_forward = (time.monotonic() - began) / len(outputs)
             self.network.train(was_training)
         return self.seconds_per_forward
 
@@ -126,7 +126,7 @@ class Session:
 
     def val_outputs(self) -> Tensor:
         """The network's outputs for the validation samples, each of which one process runs."""
-        batches = in_batches(range(len(self.val)), self.val_batch_size)
+        batches = in_batches(range(len(self.val)), max(1, self.val_batch_size * len(self.val) // self.val.rows))
         was_training, ours = self.network.training, []
         self.network.eval()
         self.team.share(list(self.network.buffers()))

@@ -112,10 +112,10 @@ class Trainer:
         if allowance.is_asked_for(self.config) or not session.plan.fitted:
             preflight.try_step(session, self._chain)
         preflight.try_conversions(session)
-        if session.preset.tflop:
+        if session.preset.in_steps:
             for warning in session.train.warnings():
                 session.journal.notice(warning)
-            head, plan = Stages(session, str(self._chain), origin.pretrained, origin.whole).plan()
+            head, plan = Stages(session, str(self._chain), origin).plan()
         else:
             head, plan = None, self._fit()
         earlier = origin.run and origin.run.record.plan
@@ -152,7 +152,7 @@ class Trainer:
 
         batches = Batches(session, plan, Chain(plan.chain, catalog=self._chain.catalog))
         maps = FrozenMaps(session, plan.views * len(batches.chosen) + session.val.rows) if plan.views else None
-        spare = None if core.minutes is None else 0 if maps else len(session.val) * session.time_forward()
+        spare = None if core.minutes is None else 0 if maps else session.val.rows * session.time_forward()
         pace = Pace(session, plan.steps, core.schedule, core.warmup, spare, fill=core.epoch_num in (None, 0))
         pace.share = plan.share
         if maps:

@@ -146,6 +146,20 @@ def test_an_ignored_class_is_no_output(tmp_path):
         train(project, datasets__ignore_classes=["disk"])
 
 
+def test_what_no_polygon_covers_is_not_scored_if_the_background_is_ignored(tmp_path):
+    project = lenscast.import_data(draw_boxes(tmp_path / "data", 12), tmp_path / "project", task="segment")
+    run = train(project, core__epoch_num=1, datasets__ignore_classes=["background"])
+    scored = run.evaluation()
+    assert sum(map(sum, scored.confusion)) < 0.5 * scored.samples * 96 * 64
+
+
+def test_a_checkpoint_of_the_head_is_gone_on_from(tmp_path, weights):
+    project = project_of("detect", tmp_path, 12)
+    first = train(project, core__epoch_num=1, backbones__trainable=0, backbones__weights=weights)
+    second = train(project, core__epoch_num=2, core__checkpoint_suffix=f"{first.name}__head_2")
+    assert [event.stage for event in events(second, "stepped")] == ["head"] * 2
+
+
 def test_texts_that_cannot_be_learnt_or_read_are_reported_first(tmp_path):
     folder = draw_lines(tmp_path / "data" / "train", 12)
     with (folder / "gt.txt").open("a") as file:

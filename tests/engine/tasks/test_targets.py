@@ -36,6 +36,13 @@ def test_boxes_of_any_size_come_back_with_their_landmarks():
     assert np.array([each["points"] for each in objects]) == pytest.approx(points[..., :2], abs=0.1)
 
 
+@pytest.mark.parametrize(("box", "learnt"), [([0, 40, 10, 60], False), ([0, 0, 160, 96], True)])
+def test_a_sliver_that_was_cut_teaches_nothing_but_a_large_piece_does(box, learnt):
+    task, signature = made_for("detect", ["a"])
+    sample = Sample(BLANK, boxes=np.array([box], np.float32), box_labels=np.zeros(1, int), shown=np.array([0.3]))
+    assert task.targets([sample], signature)[:, boxes.WEIGHT].sum() == pytest.approx(learnt)
+
+
 def test_a_batch_without_boxes_has_a_finite_loss_and_a_crowd_costs_nothing():
     task, signature = made_for("detect", ["a"])
     crowd = Sample(BLANK, boxes=np.array([[0, 0, 160, 96]], np.float32), box_labels=np.zeros(1, int))

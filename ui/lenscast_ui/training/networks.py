@@ -5,7 +5,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
 
-from lenscast.backbones.catalog import CATALOG, known_latencies
+from lenscast.backbones.catalog import CATALOG, FROM_SCRATCH, known_latencies
 from lenscast.config.schema import Backbones
 from lenscast_ui.widgets import Button, Dialog, Line, ProgressStrip, Segments, Table, Text, form, row
 from lenscast_ui.worker import Worker
@@ -22,7 +22,7 @@ def choose_weights(parent: QWidget) -> str:
 
 def network_words(backbones: Backbones, automatic: str) -> tuple[str, str]:
     """A title and a note. `automatic` is the name that the preset would choose."""
-    name = backbones.name or automatic
+    name = backbones.name or (automatic if backbones.pretrained else FROM_SCRATCH)
     entry = CATALOG.get(name)
     origin = Path(backbones.weights).name if backbones.weights else "" if backbones.pretrained else "from scratch"
     facts = [f"{entry.parameters:.0f}M weights", origin or entry.licence] if entry else ["From timm", origin]

@@ -91,7 +91,7 @@ class MaskDecoder(PixelDecoder):
         confusion, pictures = np.zeros((len(classes), len(classes)), np.int64), np.zeros(len(classes), int)
         for record, seen in zip(records, self.by_picture(outputs, map(size_of, records)), strict=True):
             painted, (left, top, right, bottom) = self._painted(seen), seen.whole
-            labels = class_mask(record, numbers)
+            labels = class_mask(record, numbers, IGNORE if "unpainted" in self.signature.details else 0)
             assert labels is not None
             truth = resized(labels, *seen.size)[top:bottom, left:right]
             counts = _confusion(truth, painted.mask, len(classes))
