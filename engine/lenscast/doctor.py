@@ -3,15 +3,17 @@
 import os
 import platform
 import shutil
+import sys
 from importlib import import_module, metadata
 
 from pydantic import BaseModel
 
+_GPU_BUILD = platform.machine() in ("x86_64", "AMD64") and sys.platform != "darwin"  # as in pyproject.toml
 _RUNTIMES = {  # module: its package, and what it is for
     "torch": ("torch", "training, and TorchScript bundles"),
     "timm": ("timm", "backbones other than DINOv2"),
     "onnx": ("onnx", "exporting to ONNX"),
-    "onnxruntime": ("onnxruntime", "ONNX bundles"),
+    "onnxruntime": ("onnxruntime-gpu" if _GPU_BUILD else "onnxruntime", "ONNX bundles"),
     "cv2": ("opencv-python", "images"),
 }
 

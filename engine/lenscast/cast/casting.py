@@ -19,7 +19,7 @@ from lenscast.cast.int8.layers import Layer
 from lenscast.cast.int8.sensitivity import float_choices, noise_of_layers
 from lenscast.cast.job import ConversionError, Job, convert
 from lenscast.cast.kit import Case, fill
-from lenscast.cast.reference import Reference
+from lenscast.cast.reference import Reference, middle_row
 from lenscast.cast.result import Exported
 from lenscast.cast.target import Target
 from lenscast.cast.tracing import Tracer
@@ -27,8 +27,10 @@ from lenscast.cast.verdict import judged
 from lenscast.cast.verification import measure
 from lenscast.datasets.records import Record
 from lenscast.progress import Progress
+from lenscast.runtime.backends.coreml import on_whole_pixels
 from lenscast.runtime.bundle import Manifest, checksum, write_manifest
 from lenscast.runtime.model import Model, input_of
+from lenscast.runtime.signature import ImageInput
 from lenscast.training.order import mixed
 
 _CALIBRATION_BYTES, _CALIBRATION_ROWS = 48 << 20, (32, 512)
@@ -47,7 +49,8 @@ class Casting:
     ) -> None:
         self.checkpoint, self.tracer, self.train, self.progress = checkpoint, tracer, train, progress
         self.settings, self.aware = tracer.settings, aware  # whether training was quantisation-aware
-        self.reference = Reference.of(checkpoint, val, progress)
+        self.reference = Reference.of(checkpoint, val or train, train, progress)
+        self.validated = bool(val)
 
     def bundle(self, target: Target, precision: str, folder: Path, run_name: str, run_folder: str) -> Exported:
         """A bundle that fails its check is kept, marked as failed, and refuses to load."""
@@ -55,6 +58,7 @@ class Casting:
             target=target.name, precision=precision, path=str(folder), run=run_name, status="failed", message=""
         )
         blank.metric, blank.checkpoint_metrics = self.checkpoint.decoder.metric, self.reference.metrics
+        blank.split = "val" if self.validated else "train"
         blank.tolerance = tolerances.RELATIVE.get(precision) or tolerances.fp32_tolerance(self.reference.rows)
         manifest = Manifest(
             **dict(self.checkpoint.signature),
@@ -66,18 +70,28 @@ class Casting:
         )
         with storage.atomic_folder(folder) as draft:
             result = blank
-            try:
-                for kept in self._float_layers(precision):
-                    result = self._attempt(target, kept, draft, manifest, blank.model_copy())
-                    if result.status != "failed" or not result.samples:
-                        break
-                    if precision == "int8" and self._calibration.blank:
-                        result.message += " The training samples that it was calibrated on are all alike: look at them."
-            except ConversionError as error:
-                result, blank.message = blank, f"The network could not be converted to {target.title}. {error}"
+            for attempt in self._attempts(target, draft, manifest, blank):
+                if result.samples and attempt.status == "failed" and not attempt.samples:
+                    result.message += f" Keeping more layers in float was tried. {attempt.message}"
+                else:
+                    result = attempt
             manifest.verification = result.model_dump(exclude={"path"})
-            fill(draft, manifest, self._cases(result) if result.status == "converted" else ())
+            fill(draft, manifest, self._cases(target, result) if result.status == "converted" else ())
         return result
+
+    def _attempts(self, target: Target, draft: Path, manifest: Manifest, blank: Exported) -> Iterator[Exported]:
+        """Until one holds, or cannot be measured."""
+        try:
+            for kept in self._float_layers(blank.precision):
+                result = self._attempt(target, kept, draft, manifest, blank.model_copy())
+                inexact = result.status == "failed" and result.samples
+                if inexact and blank.precision == "int8" and self._calibration.blank:
+                    result.message += " The training samples that it was calibrated on are all alike: look at them."
+                yield result
+                if not inexact:
+                    return
+        except ConversionError as error:
+            yield blank.model_copy(update={"message": f"The network could not be converted to {target.title}. {error}"})
 
     def _float_layers(self, precision: str) -> Iterator[list[Layer]]:
         yield []
@@ -127,10 +141,11 @@ class Casting:
         with faults_contained():
             return noise_of_layers(onnx.load(self.tracer.write("onnx")), self._calibration, self.progress)
 
-    def _cases(self, result: Exported) -> list[Case]:
-        records = self.reference.records
-        rows = [self.checkpoint.prepare([input_of(records[at])]) for at in mixed(len(records))[:_CASES]]
-        middles = [each[len(each) // 2][None] for each in rows]
+    def _cases(self, target: Target, result: Exported) -> list[Case]:
+        records, seen = self.reference.records, self.checkpoint.signature.input
+        middles = [middle_row(self.checkpoint, records[at]) for at in mixed(len(records))[:_CASES]]
+        if target.takes_pixels and isinstance(seen, ImageInput):
+            middles = [on_whole_pixels(row, seen) for row in middles]
         allowed = tolerances.ON_DEVICE[result.precision] * tolerances.size_of(self.reference.rows)
         return [Case(row, self.checkpoint.run(row), max(allowed, 2 * (result.max_abs_diff or 0))) for row in middles]
 

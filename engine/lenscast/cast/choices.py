@@ -21,7 +21,7 @@ def choose(targets: str | Sequence[str], precision: str | None, signature: Signa
         bits = own or (precision or config.cast.precision or usual).lower()
         if refusal := target.refusal(bits, signature, config.cast):
             raise LenscastError(refusal)
-        if target.missing():
+        if not target.converts_here():
             raise LenscastError(target.how_to_install())
         chosen[name, bits] = target, bits
     if not chosen:

@@ -14,6 +14,7 @@ from lenscast.cast.choices import Choice, choose
 from lenscast.cast.result import Exported
 from lenscast.cast.tracing import Tracer
 from lenscast.config import Config, Settings, resolve
+from lenscast.config.layers import stack
 from lenscast.datasets.checking import check
 from lenscast.datasets.old_names import under_old_names
 from lenscast.errors import LenscastError
@@ -24,6 +25,8 @@ from lenscast.runs.start import relative
 from lenscast.runtime.model import Model, input_of
 from lenscast.training.device import pick_device
 from lenscast.training.saved import TorchBackend, load_network
+
+_DEVICE_KEYS = ("core.cast2cpu", "core.device")
 
 
 def export(
@@ -37,17 +40,28 @@ def export(
     """One bundle for each target, in a new folder under `out` or the project's `exports`.
 
     A target may name its own precision, as in 'openvino:int8'. Otherwise that is `precision`, then `cast.precision`,
-    then INT8 for a quantisation-aware run, then fp32. `settings` may change the `cast` section. A bundle that fails
-    its check is kept, marked as failed, and refuses to load.
+    then INT8 for a quantisation-aware run, then fp32. `settings` may change the `cast` section, `core.cast2cpu` and
+    `core.device`. A bundle that fails its check is kept, marked as failed, and refuses to load.
     """
     run = run if isinstance(run, Run) else Run(run)
     config = resolve(run.config.model_dump(), settings or {})
+    _refuse_training_settings(settings or {})
     progress("Loading the run", 0, 0)
     project, (network, signature) = run.project, load_network(run)
     chosen = choose(targets, precision, signature, config)
     checkpoint = Model(signature, TorchBackend(network, device_for(config)))
     parent = Path(out or project.folder / "exports")
     return cast(network, checkpoint, project, chosen, config, parent, run, progress)
+
+
+def _refuse_training_settings(settings: Settings) -> None:
+    for section, values in stack(settings).items():
+        for key in [f"{section}.{name}" for name in values] if isinstance(values, dict) else [section]:
+            if section != "cast" and key not in _DEVICE_KEYS:
+                raise LenscastError(
+                    f"An export cannot change {key}, which belongs to the run. It takes the cast settings, "
+                    f"{' and '.join(_DEVICE_KEYS)}."
+                )
 
 
 def device_for(config: Config) -> torch.device:
@@ -73,7 +87,7 @@ def cast(
     )
     if not (train or val):
         raise LenscastError(f"The data has no samples, of the classes of {name}, to check an export on.")
-    train, val = train or val, val or train
+    train = train or val
     example = torch.from_numpy(checkpoint.prepare(map(input_of, (train[0], train[-1])))[[0, -1]])
     with tempfile.TemporaryDirectory(prefix="lenscast-") as scratch:
         tracer = Tracer(network, example, config.cast, Path(scratch), device_for(config))

@@ -8,12 +8,15 @@ from numpy.typing import NDArray
 
 from lenscast.cast.tolerances import spread_of
 from lenscast.datasets.records import Record
+from lenscast.errors import LenscastError
 from lenscast.progress import Progress
 from lenscast.runtime.backends import Backend
 from lenscast.runtime.decoders.base import Outputs
-from lenscast.runtime.model import Model
+from lenscast.runtime.model import Model, input_of
+from lenscast.training.order import mixed
 
 KEPT_BYTES = 256 << 20
+_TRAINING_ROWS = 32
 
 
 @dataclass
@@ -22,15 +25,18 @@ class Reference:
     metrics: dict[str, float]
     rows: Outputs  # every `stride`-th row of its raw outputs; all of them, unless they are dense and many
     stride: int
-    spread: float
+    spread: float  # of those, or of some training rows if that is more: a few samples, or one class, have next to none
 
     @classmethod
-    def of(cls, checkpoint: Model, records: Sequence[Record], progress: Progress) -> "Reference":
+    def of(
+        cls, checkpoint: Model, records: Sequence[Record], train: Sequence[Record], progress: Progress
+    ) -> "Reference":
         kept: list[Outputs] = []
         stride = 1
 
         def keep(number: int, row: Outputs) -> None:
             nonlocal stride
+            _require_numbers(row)
             if number % stride == 0:
                 kept.append(row.copy())  # a view would hold its whole batch
                 if len(kept) * row.nbytes > KEPT_BYTES and len(kept) > 2:
@@ -38,7 +44,24 @@ class Reference:
 
         metrics = score(checkpoint, records, keep, "Scoring the checkpoint", progress)
         rows = np.stack(kept)
-        return cls(records, metrics, rows, stride, spread_of(rows))
+        positions = mixed(len(train))[: min(_TRAINING_ROWS, max(2, KEPT_BYTES // rows[0].nbytes))]
+        others = np.concatenate([checkpoint.run(middle_row(checkpoint, train[at])) for at in positions])
+        _require_numbers(others)
+        return cls(records, metrics, rows, stride, max(spread_of(rows), spread_of(others)))
+
+
+def middle_row(model: Model, record: Record) -> NDArray[np.float32]:
+    """A sample's prepared input, or its middle tile, as a batch of one."""
+    rows = model.prepare([input_of(record)])
+    return rows[len(rows) // 2][None]
+
+
+def _require_numbers(outputs: Outputs) -> None:
+    if not np.isfinite(outputs).all():
+        raise LenscastError(
+            "The model gives outputs that are NaN or infinite, so no export can be checked against it. "
+            "Train it again, with a lower learning rate or core.precision=fp32."
+        )
 
 
 def score(

@@ -12,7 +12,8 @@ class Exported(BaseModel):
     run: str = ""  # the name of the run that it was made from
     status: Literal["verified", "converted", "failed"]
     message: str  # the verdict in plain words
-    samples: int = 0  # validation samples that went through the real runtime, or its stand-in, from their files
+    samples: int = 0  # that went through the real runtime, or its stand-in, from their files
+    split: Literal["val", "train"] = "val"  # of those samples; train where no validation sample can be scored
     max_abs_diff: float | None = None  # of raw outputs, against the checkpoint
     relative_error: float | None = None  # the RMS of those differences, over the spread of the checkpoint's outputs
     tolerance: float | None = None  # for fp32 the largest max_abs_diff allowed, else the largest relative_error

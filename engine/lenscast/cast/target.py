@@ -22,6 +22,8 @@ class Target:
     source: str = "onnx"  # the form of the network that its converter reads; one of `tracing.FORMS`
     isolated: bool = True  # converted and run in child processes; not for what Lenscast has loaded anyway
     absent: Callable[[], str | None] = lambda: None  # why its runtime cannot run on this computer
+    runtime_missing: Callable[[], list[str]] = list  # packages with which it could; converting does without them
+    takes_pixels: bool = False  # whether a picture goes in as 8-bit pixels, and not normalised
     stand_in: str | None = None  # another runtime that reads the same file, to check it where its own is absent
     objection: Callable[[str, Signature, Cast], str | None] = lambda *_: None  # to a precision, model and settings
     tested: bool = True  # whether we have ever run its runtime
@@ -31,8 +33,11 @@ class Target:
         return tuple(precision for precision in PRECISIONS if precision not in self.lacks)
 
     def missing(self) -> list[str]:
-        """The packages to install before converting."""
-        return [package for module, package in self.needs.items() if not find_spec(module)]
+        """The packages to install, to convert and to verify on this computer."""
+        return [package for module, package in self.needs.items() if not find_spec(module)] + self.runtime_missing()
+
+    def converts_here(self) -> bool:
+        return all(map(find_spec, self.needs))
 
     def runs_here(self) -> bool:
         """Whether an export can end as verified, and not only as converted."""

@@ -8,19 +8,21 @@ _ADVICE = {
     "fp16": "Export at fp32.",
     "int8": "Export at a higher precision, or train again with core.qat=true, which teaches the network to bear INT8.",
 }
+_NO_VALIDATION = " No validation sample can be scored, so these figures are of training samples."
 
 
 def judged(result: Exported, decoder: Decoder, max_loss: float, absent: str | None) -> Exported:
     """`absent` says why its own runtime could not run it; any figures are then a stand-in's."""
     count, proof = len(result.float_layers), ""
     mixed = f" {count} sensitive layer{'s stay' if count > 1 else ' stays'} in float." if count else ""
+    kind, why = ("validation", "") if result.split == "val" else ("training", _NO_VALIDATION)
     if result.samples:
         if fault := _fault(result, decoder, max_loss):
-            result.status, result.message = "failed", f"{fault}{mixed} {_ADVICE[result.precision]}"
+            result.status, result.message = "failed", f"{fault}{why}{mixed} {_ADVICE[result.precision]}"
             return result
         proof = (
-            f"on {result.samples:,} validation samples: the same answer as the checkpoint on "
-            f"{result.agreement:.1%} of them.{mixed}"
+            f"on {result.samples:,} {kind} samples: the same answer as the checkpoint on "
+            f"{result.agreement:.1%} of them.{why}{mixed}"
         )
     if absent:
         stand_in = proof and f" In its place, ONNX Runtime ran the file {proof}"
@@ -32,9 +34,11 @@ def judged(result: Exported, decoder: Decoder, max_loss: float, absent: str | No
 
 
 def _fault(result: Exported, decoder: Decoder, max_loss: float) -> str | None:
-    metric, name = decoder.metric, result.precision.upper()
-    scores = (
-        f"its {metric} is {result.metrics[metric]:.4g}, and the checkpoint's {result.checkpoint_metrics[metric]:.4g}"
+    before, after, name = result.checkpoint_metrics, result.metrics, result.precision.upper()
+    costly = [each for each in after if decoder.points_lost(before, before | {each: after[each]}) > 0]
+    scores = "; ".join(
+        f"its {metric} is {after[metric]:.4g}, and the checkpoint's {before[metric]:.4g}"
+        for metric in dict.fromkeys([decoder.metric, *costly])
     )
     assert result.max_abs_diff is not None and result.relative_error is not None and result.tolerance is not None
     if result.precision == "fp32" and result.max_abs_diff > result.tolerance:
@@ -42,7 +46,7 @@ def _fault(result: Exported, decoder: Decoder, max_loss: float) -> str | None:
             "The exported model does not compute what the checkpoint does: outputs differ by up to "
             f"{result.max_abs_diff:.3g}, where {result.tolerance:.3g} is allowed; {scores}."
         )
-    if not (lost := decoder.points_lost(result.checkpoint_metrics, result.metrics)) <= max_loss + 1e-9:
+    if not (lost := decoder.points_lost(before, after)) <= max_loss + 1e-9:
         return f"{name} loses {100 * lost:.1f} points, where cast.max_loss allows {100 * max_loss:.1f}: {scores}."
     if result.precision != "fp32" and result.relative_error > result.tolerance:
         return (

@@ -13,6 +13,7 @@ from lenscast.cast.installing import install
 from lenscast.cast.targets import TARGETS
 from lenscast.doctor import converters
 from lenscast.errors import Cancelled
+from lenscast.runtime.backends import absence
 
 FAULTY = """
 import os, subprocess, sys
@@ -69,6 +70,14 @@ def test_cancelling_leaves_no_process_and_no_folder(fitted_run, tmp_path, change
         lenscast.export(fitted_run, "mnn", out=tmp_path / "out", progress=cancel_once_it_hangs)
     assert all(tool.status() == psutil.STATUS_ZOMBIE for tool in psutil.wait_procs(tools, 5)[1])
     assert not list((tmp_path / "out").iterdir())
+
+
+@pytest.mark.parametrize(("driver", "missing"), [(True, ["tensorrt>=10"]), (False, [])])
+def test_tensorrt_is_offered_where_there_is_a_driver(driver, missing, monkeypatch):
+    monkeypatch.setattr(absence, "nvidia_driver", lambda: driver)
+    monkeypatch.setattr(absence, "find_spec", lambda module: None)
+    assert TARGETS["tensorrt"].missing() == missing
+    assert TARGETS["tensorrt"].converts_here()
 
 
 def test_a_missing_converter_is_named_and_installed(fitted_run, tmp_path, change, monkeypatch):

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import torch
 from PIL import Image
 
 import lenscast
@@ -19,6 +20,8 @@ from lenscast.cast.verification import measure
 from lenscast.progress import silent
 from lenscast.runtime.decoders.classify import ClassDecoder
 from lenscast.runtime.evaluation import Evaluation
+from lenscast.runtime.model import Model
+from lenscast.training import saved
 
 
 @pytest.fixture(scope="module")
@@ -109,10 +112,42 @@ def test_dense_outputs_are_compared_on_an_even_share_of_the_rows(fitted_run, bun
     model, records = lenscast.load(bundles[0].path), list(fitted_run.project.index.records("val"))
     outputs = model.outputs([record.path for record in records])
     monkeypatch.setattr(reference, "KEPT_BYTES", outputs[:4].nbytes)
-    kept = reference.Reference.of(model, records, silent)
+    kept = reference.Reference.of(model, records, records, silent)
     assert (kept.stride, kept.metrics) == (4, bundles[0].metrics)
     assert np.array_equal(kept.rows, outputs[::4])
     assert measure(Path(bundles[0].path), "onnx", kept, bundles[0].model_copy(), "", silent).max_abs_diff == 0
+
+
+def test_one_validation_sample_does_not_collapse_the_spread(fitted_run, bundles):
+    model, index = lenscast.load(bundles[0].path), fitted_run.project.index
+    train, val = list(index.records("train")), list(index.records("val"))
+    one, every = (reference.Reference.of(model, records, train, silent).spread for records in (val[:1], val))
+    assert one > 0.7 * every
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_checkpoint_that_gives_no_numbers_is_refused(fitted_run, value):
+    def backend(batch):
+        return np.full((len(batch), 3), value, np.float32)
+
+    backend.provider, records = "", list(fitted_run.project.index.records("val"))
+    with pytest.raises(LenscastError, match="NaN or infinite"):
+        reference.Reference.of(Model(fitted_run.record.signature, backend), records, records, silent)
+
+
+def test_a_check_on_training_samples_says_so(fitted_run, tmp_path, monkeypatch):
+    val = {record.path for record in fitted_run.project.index.records("val")}
+    monkeypatch.setattr(ClassDecoder, "can_score", lambda self, record: record.path not in val)
+    (bundle,) = lenscast.export(fitted_run, out=tmp_path)
+    assert (bundle.status, bundle.split) == ("verified", "train")
+    for text in bundle.message, Path(bundle.path, "card.html").read_text(encoding="utf-8"):
+        assert f"{bundle.samples} training samples" in text and "validation samples" not in text
+
+
+def test_weights_that_do_not_fit_the_network_are_refused(fitted_run, tmp_path, monkeypatch):
+    monkeypatch.setattr(saved, "load_state", lambda path: {"other.weight": torch.zeros(1)})
+    with pytest.raises(LenscastError, match="do not fit its network"):
+        lenscast.export(fitted_run, out=tmp_path)
 
 
 def test_a_moved_bundle_runs_without_torch(bundles, shapes, tmp_path):
@@ -163,6 +198,8 @@ def test_red_against_blue_in_wide_and_tall_pictures(tmp_path):
         ({"targets": "onnx,torchscript", "precision": "fp16"}, "as fp32 or int8, not as 'fp16'. Its bundles are made"),
         ({"targets": "onnx,coreml:int8"}, "only on a Mac"),
         ({"targets": "torchscript:int8", "settings": {"cast.torchscript_mode": "script"}}, "of a scripted model"),
+        ({"settings": {"core.qat": True}}, "cannot change core.qat"),
+        ({"settings": {"core": {"device": "cpu", "cast2cpu": True, "seed": 1}}}, "cannot change core.seed"),
         ({"targets": "onnx:int4"}, "not as 'int4'"),
         ({"targets": "tnn", "settings": {"cast.precision": "int8"}}, "TNN is exported as fp32 or fp16"),
     ],

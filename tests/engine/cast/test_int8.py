@@ -1,6 +1,9 @@
 """INT8 that loses too much: mended where a few layers are to blame, and failed where they are not."""
 
+from types import SimpleNamespace
+
 import numpy as np
+import onnx
 import pytest
 import torch
 from PIL import Image
@@ -11,6 +14,9 @@ from drawing import QUICK, draw_shapes
 from lenscast.cast.int8.layers import Layer
 from lenscast.cast.int8.rounding import drift
 from lenscast.cast.int8.sensitivity import float_choices
+from lenscast.cast.job import ConversionError
+from lenscast.cast.targets import onnx as onnx_target
+from lenscast.cast.targets.ncnn.int8 import quantise
 
 
 @pytest.fixture
@@ -49,6 +55,38 @@ def test_the_sensitive_layers_alone_stay_in_float(colours, tmp_path):
         assert (bundle.status, bundle.metrics["accuracy"]) == ("verified", 1), bundle.message
         assert {"narrow"} <= set(bundle.float_layers) <= {"narrow", "widen"}
         assert "in float" in bundle.message
+
+
+def test_a_later_attempt_that_breaks_leaves_the_figure(colours, tmp_path, monkeypatch):
+    def only_once(job, path):
+        if not converters:
+            raise ConversionError("It broke.")
+        converters.pop()(job, path)
+
+    converters = [onnx_target.convert]
+    monkeypatch.setattr(onnx_target, "convert", only_once)
+    (bundle,) = lenscast.export_module(RedOrBlue(), colours, "onnx", "int8", out=tmp_path / "out", size=8)
+    assert (bundle.status, bundle.metrics["accuracy"]) == ("failed", 0.5)
+    assert bundle.message.startswith("INT8 loses 50.0 points") and bundle.message.endswith("It broke.")
+
+
+class Functional(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.kernel, self.last = nn.Parameter(torch.randn(4, 3, 3, 3)), nn.Linear(4, 2)
+
+    def forward(self, images):
+        return self.last(nn.functional.conv2d(images, self.kernel).mean((2, 3)))
+
+
+def test_a_model_that_stays_in_float_is_no_int8(colours, tmp_path):
+    (bundle,) = lenscast.export_module(Functional(), colours, "torchscript", "int8", out=tmp_path / "out", size=8)
+    assert bundle.status == "failed" and "None of its layers" in bundle.message
+
+    (tmp_path / "model.param").write_text("7767517\n1 1\nInput in0 0 1 in0\n")
+    (tmp_path / "model.bin").touch()
+    with pytest.raises(ConversionError, match="None of its layers"):
+        quantise(tmp_path / "model.param", tmp_path / "model.bin", onnx.GraphProto(), SimpleNamespace(layers=[]))
 
 
 def test_calibrating_on_black_images_fails_with_the_figure(tmp_path):

@@ -34,6 +34,15 @@ def assert_proven(bundles):
     assert [bundle.status for bundle in bundles] == wanted, "\n".join(failures)
 
 
+def assert_all_proven(run, pairs, max_loss):
+    """A barely trained run may lose `max_loss` at a lower precision, but at fp32 only what any run may."""
+    lower = [pair for pair in pairs if pair.endswith(("fp16", "int8"))]
+    bundles = lenscast.export(run, [pair for pair in pairs if pair not in lower])
+    bundles += lenscast.export(run, lower, settings={"cast.max_loss": max_loss})
+    assert_proven(bundles)
+    return bundles
+
+
 def run_of(task, folder, **settings):
     if task == "regress":
         rows = np.random.default_rng(0).uniform(0, 9, (200, 2))
@@ -92,8 +101,21 @@ def test_tensorrt_gets_its_precision_in_the_graph(reduced):
 @pytest.mark.parametrize("task", [*JOBS, "regress"])
 def test_each_task_is_verified_in_each_runtime(task, tmp_path):
     run = run_of(task, tmp_path)
-    assert_proven(lenscast.export(run, [*RUNNABLE, "onnx:int8"], settings={"cast.max_loss": 1}))
+    assert_all_proven(run, [*RUNNABLE, "onnx:int8"], 1)
     assert_proven(lenscast.export(run, "torchscript", settings={"cast.torchscript_mode": "script"}))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere Core ML's bundle has no check")
+def test_core_mls_check_expects_what_whole_pixels_give(tmp_path):
+    run = run_of("text-recognize", tmp_path, **{"core.epoch_num": 1})
+    (bundle,), model = lenscast.export(run, "coreml"), lenscast.load(run.folder)
+    seen = model.signature.input
+    for number in range(min(3, len(list(run.project.index.records("val"))))):
+        row = np.fromfile(f"{bundle.path}/check/input-{number}.bin", "<f4").reshape(1, *seen.shape)
+        pixels = 255 * (row[0].transpose(1, 2, 0) * seen.std + seen.mean)
+        assert np.abs(pixels - np.rint(pixels)).max() < 1e-3
+        expected = np.fromfile(f"{bundle.path}/check/expected-{number}.bin", "<f4")
+        assert expected == pytest.approx(model.run(row).ravel(), abs=1e-4)
 
 
 def test_a_transformer_exports_to_every_target(two_blocks, shapes_project):
@@ -104,8 +126,7 @@ def test_a_transformer_exports_to_every_target(two_blocks, shapes_project):
     with pytest.raises(LenscastError, match="takes only its own"):
         lenscast.export(run, settings={"cast.dynamic_size": True})
     pairs = [*RUNNABLE, "tensorrt", "tnn", "onnx:int8", "torchscript:int8", "ncnn:int8", "coreml:fp16"]
-    bundles = lenscast.export(run, pairs, settings={"cast.max_loss": 0.2})
-    assert_proven(bundles)
+    bundles = assert_all_proven(run, pairs, 0.2)
     assert all(bundle.bytes < 0.4 * bundles[0].bytes for bundle in bundles if bundle.precision == "int8")
 
     spec = coremltools.utils.load_spec(f"{bundles[-1].path}/model.mlpackage")
@@ -119,7 +140,7 @@ def test_a_transformer_exports_to_every_target(two_blocks, shapes_project):
 
 def test_a_detector_on_a_transformer_exports(two_blocks, tmp_path):
     run = run_of("detect", tmp_path, **{"backbones.name": "dinov2-small", "core.epoch_num": 1})
-    assert_proven(lenscast.export(run, "onnx,onnx:int8", settings={"cast.max_loss": 1}))
+    assert_all_proven(run, ["onnx", "onnx:int8"], 1)
 
 
 @pytest.mark.full
@@ -128,7 +149,7 @@ def test_a_detector_on_a_transformer_exports(two_blocks, tmp_path):
 )
 def test_each_task_at_each_precision(task, backbone, two_blocks, tmp_path):
     run = run_of(task, tmp_path, **{"backbones.name": backbone})
-    assert_proven(lenscast.export(run, EVERY_PAIR, settings={"cast.max_loss": 1}))
+    assert_all_proven(run, EVERY_PAIR, 1)
 
 
 def test_each_target_has_a_switch_and_an_extra_that_the_tests_install():

@@ -148,6 +148,13 @@ def test_landmark_error_is_in_sides_of_the_box_and_skips_unlabelled_points():
     assert decoder().evaluate([record(shape)], outputs).metrics["landmark_error"] == pytest.approx(0.1)
 
 
+def test_strayed_landmarks_lose_points_as_lost_boxes_do():
+    before = {"map50": 0.9, "landmark_error": 0.05}
+    assert decoder().points_lost(before, {"map50": 0.9, "landmark_error": 0.25}) == pytest.approx(0.2)
+    assert decoder().points_lost(before, {"map50": 0.6, "landmark_error": 0.01}) == pytest.approx(0.3)
+    assert decoder().points_lost(before, {"map50": 0}) == pytest.approx(0.9)
+
+
 def test_labels_outside_the_region_do_not_count():
     reader = decoder(region=(0.5, 0, 1, 1))
     shapes = [Shape("disc", [x, 20, x + 50, 70]) for x in (10, 216, 300)]

@@ -39,12 +39,12 @@ def test_without_a_model_the_page_says_what_to_do(window, project, open_page):
 
 
 def test_a_destination_or_an_expert_picks_and_refusals_come_first(window, project, run, open_page, monkeypatch):
-    change(monkeypatch, "ncnn", objection=lambda *_: "It has <b>no</b> such layer.")
+    change(monkeypatch, "coreml", objection=lambda *_: "It has <b>no</b> such layer.")
     page = open_page(window, project, "export")
     choice = page.choice
     assert page.command()[2:] == ["--to", "onnx:fp32"] and not choice.loss.isVisible()
-    click(choice.places.tiles["android"])
-    assert page.command()[3] == "mnn:fp16" and "It has <b>no</b> such layer." in words(page)
+    click(choice.places.tiles["apple"])
+    assert page.command()[3] == "onnx:fp16" and "It has <b>no</b> such layer." in words(page)
     click(choice.places.tiles["server"])
     choice.loss.selectAll()
     QTest.keyClicks(choice.loss, "3\t")
@@ -52,7 +52,7 @@ def test_a_destination_or_an_expert_picks_and_refusals_come_first(window, projec
 
     click(choice.options_button)
     assert "no</b> such layer" in words(page) and TARGETS["torchscript"].lacks["fp16"] in words(page)
-    assert not any(choice.options.ticks[pick].isEnabled() for pick in [("ncnn", "fp32"), ("torchscript", "fp16")])
+    assert not any(choice.options.ticks[pick].isEnabled() for pick in [("coreml", "fp32"), ("torchscript", "fp16")])
     tick(page, "onnx", "int8")
     tick(page, "tnn", "fp32")
     assert page.command()[3:] == ["onnx:fp32,tnn:fp32"]

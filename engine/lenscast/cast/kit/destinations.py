@@ -24,11 +24,11 @@ class Destination(NamedTuple):
 
 DESTINATIONS = {
     "here": Destination("This computer", ("onnx",), ("fp32",)),
-    "nvidia": Destination("NVIDIA GPU or Jetson", ("tensorrt", "onnx"), ("fp16",)),
-    "intel": Destination("Intel PC", ("openvino", "onnx"), ("fp32", "int8")),
-    "android": Destination("Android", ("ncnn", "mnn", "onnx"), ("fp16",)),
+    "nvidia": Destination("NVIDIA GPU or Jetson", ("tensorrt",), ("fp16",)),
+    "intel": Destination("Intel PC", ("openvino",), ("fp32", "int8")),
+    "android": Destination("Android", ("ncnn",), ("fp16",)),
     "apple": Destination("iPhone or Mac", ("coreml", "onnx"), ("fp16",)),
-    "raspberry": Destination("Raspberry Pi", ("ncnn", "onnx"), ("fp32", "int8")),
+    "raspberry": Destination("Raspberry Pi", ("ncnn",), ("fp32", "int8")),
     "server": Destination("A server", ("onnx",), ("fp32", "int8")),
 }
 
@@ -36,11 +36,12 @@ DESTINATIONS = {
 def picks_for(destination: str, signature: Signature, config: Config) -> list[Pick]:
     """The first of its targets that can hold the model. One that was trained for INT8 gets that, where it can."""
     place = DESTINATIONS[destination]
-    for name in place.targets:
-        for precisions in (["int8"] if config.core.qat else [], place.precisions):
-            if allowed := [each for each in precisions if not TARGETS[name].refusal(each, signature, config.cast)]:
-                return [Pick(name, precision) for precision in allowed]
-    return [Pick(place.targets[-1], "fp32")]
+    options = (
+        [Pick(name, each) for each in precisions if not TARGETS[name].refusal(each, signature, config.cast)]
+        for name in place.targets
+        for precisions in (["int8"] if config.core.qat else [], place.precisions)
+    )
+    return next(filter(None, options))
 
 
 def recommend(results: Sequence[Exported]) -> tuple[Exported | None, str]:

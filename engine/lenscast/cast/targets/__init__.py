@@ -6,7 +6,7 @@ from lenscast.cast.target import Target
 from lenscast.config import Config
 from lenscast.config.schema import Cast
 from lenscast.registry import Registry
-from lenscast.runtime.backends.absence import without_coreml, without_tensorrt
+from lenscast.runtime.backends.absence import tensorrt_to_install, without_coreml, without_tensorrt
 from lenscast.runtime.signature import Signature
 
 
@@ -50,6 +50,7 @@ for _target in (
         "model.onnx",
         "lenscast.cast.targets.tensorrt:convert",
         absent=without_tensorrt,
+        runtime_missing=tensorrt_to_install,
         stand_in="onnx",
         tested=False,
     ),
@@ -96,6 +97,7 @@ for _target in (
         needs={"coremltools": "coremltools>=9"},
         source="traced",
         absent=without_coreml,
+        takes_pixels=True,
         objection=_on_windows,
         tested=False,
     ),

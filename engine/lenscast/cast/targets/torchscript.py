@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from lenscast.cast.int8.calibration import Calibration
-from lenscast.cast.job import Job
+from lenscast.cast.job import ConversionError, Job
 
 
 def convert(job: Job, path: Path) -> None:
@@ -15,6 +15,8 @@ def convert(job: Job, path: Path) -> None:
         module = torch.jit.load(file, map_location="cpu").eval()
     with torch.no_grad():
         module = _quantised(module, job.calibration) if job.calibration else torch.jit.freeze(module)
+    if job.calibration and "quantized::" not in str(module.inlined_graph):
+        raise ConversionError("None of its layers could be turned into INT8.")
     written = io.BytesIO()  # so that a full disk is Python's plain error
     torch.jit.save(module, written)
     path.write_bytes(written.getbuffer())

@@ -10,7 +10,11 @@ from lenscast.runtime.backends.cuda import nvidia_driver
 def without_tensorrt() -> str | None:
     if not nvidia_driver():
         return "This computer has no NVIDIA GPU."
-    return None if find_spec("tensorrt") else "TensorRT is not installed: pip install tensorrt."
+    return None if find_spec("tensorrt") else "TensorRT is not installed; `lenscast doctor --install tensorrt` adds it."
+
+
+def tensorrt_to_install() -> list[str]:
+    return ["tensorrt>=10"] if nvidia_driver() and not find_spec("tensorrt") else []
 
 
 def without_coreml() -> str | None:

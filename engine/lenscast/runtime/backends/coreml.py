@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from lenscast.runtime.backends.absence import require, without_coreml
@@ -10,6 +11,15 @@ from lenscast.runtime.backends.batches import Rows, in_batches_of
 from lenscast.runtime.signature import ImageInput
 
 IMAGE = "image"
+
+
+def on_whole_pixels(row: Rows, seen: ImageInput) -> Rows:
+    """A batch of one, as Core ML will see it. A line's padding, for one, lies between two grey levels."""
+    return ((_pixels(row, seen) / 255 - seen.mean) / seen.std).transpose(2, 0, 1)[None].astype(np.float32, order="C")
+
+
+def _pixels(row: Rows, seen: ImageInput) -> NDArray[np.uint8]:
+    return np.rint(255 * (row[0].transpose(1, 2, 0) * seen.std + seen.mean)).clip(0, 255).astype(np.uint8)
 
 
 class CoreMlBackend:
@@ -28,6 +38,5 @@ class CoreMlBackend:
     def _run(self, row: Rows) -> Rows:
         if row.ndim == 2:
             return np.asarray(self._model.predict({"input": row})["output"], np.float32)
-        seen = ImageInput.model_validate_json(self._described)  # the model normalises for itself
-        pixels = np.rint(255 * (row[0].transpose(1, 2, 0) * seen.std + seen.mean)).clip(0, 255).astype(np.uint8)
+        pixels = _pixels(row, ImageInput.model_validate_json(self._described))  # the model normalises for itself
         return np.asarray(self._model.predict({IMAGE: Image.fromarray(pixels)})["output"], np.float32)

@@ -60,6 +60,11 @@ class BoxDecoder(PixelDecoder):
         both = ([self._objects(self.alone(row), self.threshold - _LEEWAY) for row in rows] for rows in (first, second))
         return np.array([has(one, other) and has(other, one) for one, other in zip(*both, strict=True)], bool)
 
+    def points_lost(self, reference: dict[str, float], metrics: dict[str, float]) -> float:
+        """mAP is blind to landmarks, so a rise in their error counts too: a point is 1% of the box's side."""
+        lost, name = super().points_lost(reference, metrics), "landmark_error"
+        return max(lost, metrics[name] - reference[name]) if name in reference and name in metrics else lost
+
     def evaluate(self, records: Sequence[Record], outputs: Iterable[Outputs]) -> Evaluation:
         classes, outcomes, misses = self.signature.classes, [], []
         precision = AveragePrecision(len(classes))

@@ -1,5 +1,4 @@
 import sys
-from dataclasses import replace
 
 import pytest
 
@@ -22,9 +21,9 @@ def test_every_destination_gets_something_that_is_not_refused_and_cannot_fail_fo
 
 
 def test_a_target_that_refuses_the_model_is_passed_over(monkeypatch):
-    assert picks_for("android", SIGNATURE, Config()) == [("ncnn", "fp16")]
-    monkeypatch.setitem(TARGETS._entries, "ncnn", replace(TARGETS["ncnn"], objection=lambda *_: "No."))
-    assert picks_for("android", SIGNATURE, Config()) == [("mnn", "fp16")]
+    for system, target in {"linux": "coreml", "win32": "onnx"}.items():
+        monkeypatch.setattr(sys, "platform", system)
+        assert picks_for("apple", SIGNATURE, Config()) == [(target, "fp16")]
 
 
 def test_a_run_trained_for_int8_gets_it_where_the_target_has_it():

@@ -76,6 +76,9 @@ def test_the_check_for_the_device_passes_only_the_expected_outputs(error, verdic
 
     (bundle / "check/expected-1.bin").write_bytes(model.run(rows[1]).tobytes() + b"\0")
     assert "expected-1.bin is missing or has changed" in python(bundle / "check.py").stderr
+    manifest = bundle / "bundle.json"
+    manifest.write_bytes(manifest.read_bytes().replace(b'"fp32"', b'"int8"'))
+    assert "bundle.json has changed" in python(bundle / "check.py").stderr
 
 
 @pytest.mark.parametrize("target", list(TARGETS))

@@ -15,6 +15,7 @@ from onnx import numpy_helper
 from lenscast.cast.int8.calibration import Calibration, Channels
 from lenscast.cast.int8.layers import weighted_nodes
 from lenscast.cast.int8.rounding import drift, grid_of, rounded
+from lenscast.cast.job import ConversionError
 
 _FLOATS, _INTEGERS = struct.pack("<I", 0), struct.pack("<I", 0x000D4B38)  # the tags before an array
 _WEIGHT_COUNT = {"Convolution": "6", "ConvolutionDepthWise": "6", "InnerProduct": "2"}
@@ -49,6 +50,8 @@ def quantise(param: Path, weights: Path, graph: onnx.GraphProto, calibration: Ca
             arrays, rest = rewrite(line, weight, memoryview(data)[end:], calibration.tensors[layers[name].source])
             parts += [data[done:start], arrays]
             done = end + rest
+    if not parts:
+        raise ConversionError("None of its layers could be turned into INT8.")
     weights.write_bytes(b"".join([*parts, data[done:]]))
     param.write_text("".join(f"{line.text}\n" for line in lines), encoding="utf-8")
 
