@@ -1,11 +1,15 @@
 """Work that runs beside the window. Its signals always arrive on the GUI thread."""
 
+import socket
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
-from PySide6.QtCore import QCoreApplication, QObject, Qt, Signal
+from PySide6.QtCore import QObject, QSocketNotifier, Qt, Signal
 from shiboken6 import isValid
 
 from lenscast.errors import Cancelled
@@ -25,6 +29,7 @@ class Job(QObject):
 
     def __init__(self, owner: QObject) -> None:
         super().__init__(owner)
+        self._send = _courier().send
         self.running = True
         self.cancelling = threading.Event()
         self._reported = ("", 0.0)
@@ -51,7 +56,7 @@ class Job(QObject):
             or (message != self._reported[0] and not done)
         ):
             self._reported = (message, now)
-            _courier.sent.emit(self, lambda: self.progressed.emit(message, done, total))
+            self._send(self, lambda: self.progressed.emit(message, done, total))
 
     def perform(self, work: Callable[[], Any]) -> None:
         """Do the work on the calling thread."""
@@ -63,8 +68,7 @@ class Job(QObject):
         except Exception as error:
             failure = Failure.of(error)
             failure.log()
-        if isValid(_courier):  # not while Python is ending
-            _courier.sent.emit(self, lambda: self._end(result, failure))
+        self._send(self, lambda: self._end(result, failure))
 
     def _end(self, result: object, failure: Failure | None) -> None:
         self.running = False
@@ -89,19 +93,34 @@ def in_thread(owner: QObject, function: Callable[..., Any], *args: Any, progress
 
 
 class _Courier(QObject):
-    """Outlives every job, so that a thread never emits from an object that is being deleted."""
+    """Carries news from threads through a queue and a socket, so that they call nothing of Qt's: PySide can crash when
+    one thread emits a signal while another makes an object."""
 
-    sent = Signal(object, object)
+    _arrived = Signal(object, object)
 
     def __init__(self) -> None:
         super().__init__()
-        if app := QCoreApplication.instance():
-            self.moveToThread(app.thread())
-        self.sent.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+        self._news: deque[tuple[Job, Callable[[], None]]] = deque()
+        self._bell, self._ear = socket.socketpair()
+        self._bell.setblocking(False)
+        self._ear.setblocking(False)
+        QSocketNotifier(self._ear.fileno(), QSocketNotifier.Type.Read, self).activated.connect(self._collect)
+        self._arrived.connect(self._deliver, Qt.ConnectionType.QueuedConnection)  # one may open a dialog and wait
+
+    def send(self, job: Job, news: Callable[[], None]) -> None:
+        self._news.append((job, news))
+        with suppress(OSError):  # it is ringing already, or Python is ending
+            self._bell.send(b".")
+
+    def _collect(self) -> None:
+        with suppress(BlockingIOError):
+            self._ear.recv(4096)
+        while self._news:
+            self._arrived.emit(*self._news.popleft())
 
     def _deliver(self, job: Job, news: Callable[[], None]) -> None:
         if isValid(job):
             news()
 
 
-_courier = _Courier()
+_courier = cache(_Courier)  # made by the first job, and so on the GUI thread

@@ -15,12 +15,12 @@ from runs_in_tests import Watcher, events, identical, last_state, notices
 
 SMALL = {"backbones.name": "test_resnet", "backbones.pretrained": False, "core.precision": "fp32"}
 JOBS = {  # how to draw it, its settings, its metric, and what that must reach on new pictures
-    "detect": (draw_boxes, {"core.image_size": 96, "core.epoch_num": 25}, "map50", 0.8),
-    "segment": (draw_masks, {"core.image_size": 96, "core.epoch_num": 20}, "miou", 0.7),
-    "text-detect": (draw_scenes, {"core.image_size": 128, "core.epoch_num": 20}, "hmean", 0.7),
+    "detect": (draw_boxes, {"core.image_size": 96, "core.epoch_num": 16}, "map50", 0.8),
+    "segment": (draw_masks, {"core.image_size": 96, "core.epoch_num": 12}, "miou", 0.7),
+    "text-detect": (draw_scenes, {"core.image_size": 128, "core.epoch_num": 12}, "hmean", 0.7),
     "text-recognize": (
         draw_lines,
-        {"core.image_size": 32, "core.epoch_num": 50, "core.train_batch_size": 8, "datasets.rendered": 0},
+        {"core.image_size": 32, "core.epoch_num": 25, "core.train_batch_size": 8, "datasets.rendered": 0},
         "word_accuracy",
         0.5,
     ),
@@ -104,7 +104,7 @@ def test_a_project_without_room_for_features_gives_the_same_model(tmp_path, weig
 def test_landmarks_and_background_pictures_are_learnt(tmp_path):
     run = train(project_of("detect", tmp_path, landmarks=True, backgrounds=8))
     new = draw_boxes(tmp_path / "new", 12, seed=1, landmarks=True, backgrounds=4)
-    assert lenscast.evaluate(run, new).metrics["landmark_error"] < 0.15
+    assert lenscast.evaluate(run, new).metrics["landmark_error"] < 0.1
     answers = lenscast.predict(run, new, threshold=0.3)
     assert [answer["objects"] for answer in answers[-4:]] == [[]] * 4
     assert len(answers[0]["objects"][0]["points"]) == 2
@@ -127,7 +127,7 @@ def test_tiles_find_small_things_in_the_region_of_a_large_picture(tmp_path):
         return folder
 
     project = lenscast.import_data(spread(tmp_path / "data", 0, 24), tmp_path / "project")
-    run = train(project, datasets__tile=64, datasets__region=(0, 0, 0.5, 1), core__image_size=64, core__epoch_num=40)
+    run = train(project, datasets__tile=64, datasets__region=(0, 0, 0.5, 1), core__image_size=64, core__epoch_num=25)
     (bundle,) = lenscast.export(run)
     assert bundle.status == "verified", bundle.message
     new = spread(tmp_path / "new", 1, 6)
