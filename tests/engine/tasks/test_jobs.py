@@ -1,5 +1,6 @@
 """Boxes, masks and text, each from a folder to a verified export."""
 
+import json
 import shutil
 
 import numpy as np
@@ -147,7 +148,13 @@ def test_an_ignored_class_is_no_output(tmp_path):
 
 
 def test_what_no_polygon_covers_is_not_scored_if_the_background_is_ignored(tmp_path):
-    project = lenscast.import_data(draw_boxes(tmp_path / "data", 12), tmp_path / "project", task="segment")
+    path = draw_boxes(tmp_path / "data", 12) / "annotations.json"
+    content = json.loads(path.read_text())
+    for each in content["annotations"]:
+        x, y, side, _ = each["bbox"]
+        each["segmentation"] = [[x, y, x + side, y, x + side, y + side, x, y + side]]
+    path.write_text(json.dumps(content))
+    project = lenscast.import_data(path.parent, tmp_path / "project", task="segment")
     run = train(project, core__epoch_num=1, datasets__ignore_classes=["background"])
     scored = run.evaluation()
     assert sum(map(sum, scored.confusion)) < 0.5 * scored.samples * 96 * 64

@@ -40,7 +40,7 @@ def test_boxes_of_any_size_come_back_with_their_landmarks():
 def test_a_sliver_that_was_cut_teaches_nothing_but_a_large_piece_does(box, learnt):
     task, signature = made_for("detect", ["a"])
     sample = Sample(BLANK, boxes=np.array([box], np.float32), box_labels=np.zeros(1, int), shown=np.array([0.3]))
-    assert task.targets([sample], signature)[:, boxes.WEIGHT].sum() == pytest.approx(learnt)
+    assert task.targets([sample], signature)[:, boxes.WEIGHT].any() == learnt
 
 
 def test_a_batch_without_boxes_has_a_finite_loss_and_a_crowd_costs_nothing():

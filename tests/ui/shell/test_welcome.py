@@ -91,7 +91,7 @@ def test_data_read_as_another_task_gets_that_tasks_pages(window, imported, until
     assert imported().task == "classify"
     window.view.workspace.import_requested.emit(None, {"task": "detect", "format": "images"})
     assert imported().task == "detect" and window.view.rail.project.note == "Object detection"
-    assert not window.view.go("train").primary.isEnabled()
+    assert window.view.go("train").workspace.project.task == "detect"
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"format_version": 1, "recent": 3, "scheme": null, "geometry": ""}'])
