@@ -20,5 +20,5 @@ def line_loss(logits: Tensor, targets: Tensor) -> Tensor:
     nearness = -(off.abs() - 1).clamp(min=0).square() - 1e4 * (symbols == 0)[..., None]
     logs = logits[:, 1:].log_softmax(1).gather(1, (symbols - 1).clamp(min=0)[..., None].expand_as(off))
     asked = (steps < covered)[:, 0] & (count[:, 0] > 0)
-    guidance = -((logs + nearness).logsumexp(1) * asked).sum() / asked.sum().clamp(min=1)
+    guidance = -((logs + nearness).logsumexp(1).clamp(max=0) * asked).sum() / asked.sum().clamp(min=1)
     return ctc(logits, symbols) + _GUIDANCE * guidance
