@@ -69,13 +69,14 @@ class TextRecognize(Task):
     def vet(self, signature: Signature, train: list[Record], val: list[Record]) -> tuple[list[Record], list[str]]:
         alphabet, steps = Alphabet.from_details(signature.details), signature.input.shape[2] // STRIDE
 
-        def can_learn(record: Record) -> bool:
-            return not alphabet.unknown(record.text or "") and steps_needed(alphabet.encode(record.text or "")) <= steps
-
-        usable, warnings = list(filter(can_learn, train)), []
+        usable: list[Record] = []
+        left_out: list[Record] = []
+        for record in train:
+            (left_out if _learnable(record.text or "", alphabet, steps) is None else usable).append(record)
         if not usable:
             raise LenscastError(f"Every text needs more than the {steps} steps of a line. Cut them into shorter lines.")
-        if left_out := [record for record in train if not can_learn(record)]:
+        warnings = []
+        if left_out:
             warnings.append(
                 f"Texts that need more than the recogniser's {steps} steps, or characters that it lacks, are left out: "
                 f"{len(left_out)} (first: {Path(left_out[0].path).name}). Cut long lines into shorter ones."
@@ -133,14 +134,21 @@ class TextRecognize(Task):
         alphabet, steps = Alphabet.from_details(signature.details), signature.input.shape[2] // STRIDE
         rows = []
         for sample in samples:
-            numbers = [] if alphabet.unknown(sample.text or "") else alphabet.encode(sample.text or "")
-            numbers = numbers if steps_needed(numbers) <= steps else []
+            numbers = _learnable(sample.text or "", alphabet, steps) or []
             rows.append(torch.tensor([sample.image.shape[1] // STRIDE, *numbers, 0]))
         return nn.utils.rnn.pad_sequence(rows, batch_first=True)
 
     def criterion(self) -> Criterion:
         chosen = choose_loss(self.config.loss, self.losses, line_loss)
         return chosen if chosen is line_loss else lambda logits, targets: chosen(logits, targets[:, 1:])
+
+
+def _learnable(text: str, alphabet: Alphabet, steps: int) -> list[int] | None:
+    """Its numbers, if the alphabet has them all and so many steps can hold them."""
+    if alphabet.unknown(text):
+        return None
+    numbers = alphabet.encode(text)
+    return numbers if steps_needed(numbers) <= steps else None
 
 
 def in_grains(width: float) -> int:

@@ -67,6 +67,8 @@ class Batches:
 
 def _fair_part(session: Session, count: int) -> list[int]:
     """So many positions among the training records, those of rare classes the likelier."""
+    if count >= len(session.train):
+        return list(range(len(session.train)))
     shares = session.task.shares(session.train.records)
     waits = np.random.default_rng(0).exponential(size=len(session.train)) / (1 if shares is None else shares)
     return sorted(waits.argsort()[:count].tolist())
