@@ -12,9 +12,10 @@ from typing import Any
 from PySide6.QtCore import QObject
 
 from lenscast.errors import Cancelled
+from lenscast.processes import kill_tree
 from lenscast_ui.failure import Failure, exit_cause
 from lenscast_ui.jobs import Job
-from lenscast_ui.worker_process import CANCEL, kill_tree, serve
+from lenscast_ui.worker_process import CANCEL, serve
 
 _GRACE = 3  # seconds that cancelled work has to tidy up before its process is killed
 

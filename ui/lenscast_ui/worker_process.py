@@ -5,15 +5,13 @@ import multiprocessing
 import os
 import pickle
 import signal
-import sys
 import threading
 import time
 from multiprocessing.connection import Connection
 from pkgutil import resolve_name
 
-import psutil
-
 from lenscast.errors import Cancelled
+from lenscast.processes import give_way, kill_tree
 from lenscast_ui.failure import Failure
 
 CANCEL = "cancel"
@@ -29,23 +27,6 @@ def serve(window: Connection) -> None:
             request = window.recv()
             if request != CANCEL:  # one that came too late
                 _answer(window, *request)
-
-
-def give_way(pid: int) -> None:
-    """Let the window have the processor first. It costs the process nothing while the window is idle."""
-    with contextlib.suppress(psutil.Error):
-        if sys.platform == "win32":
-            psutil.Process(pid).nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
-        else:
-            psutil.Process(pid).nice(5)
-
-
-def kill_tree(pid: int) -> None:
-    with contextlib.suppress(psutil.NoSuchProcess):
-        process = psutil.Process(pid)
-        for member in [*process.children(recursive=True), process]:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                member.kill()
 
 
 def _answer(window: Connection, name: str, args: tuple, kwargs: dict, watched: bool) -> None:

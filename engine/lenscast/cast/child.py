@@ -19,6 +19,7 @@ import psutil
 
 from lenscast.cast.job import ConversionError, first_line
 from lenscast.errors import Cancelled
+from lenscast.processes import kill_tree, module_command
 from lenscast.progress import Progress
 
 T = TypeVar("T")
@@ -57,7 +58,7 @@ class Caller:
 
 
 def _in_child(function: Callable[..., T], arguments: object, doing: str, limit: float, progress: Progress) -> T:
-    command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
+    command = module_command(__name__, os.getpid())  # on Windows, a launcher stands between the two
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with (
         tempfile.TemporaryFile() as log,
@@ -70,7 +71,7 @@ def _in_child(function: Callable[..., T], arguments: object, doing: str, limit: 
         try:
             kind, value = _await(messages, doing, limit, progress)
         finally:
-            _kill_tree(child.pid)
+            kill_tree(child.pid)
             talk.join()
         if kind == "died":
             log.seek(0)
@@ -110,19 +111,10 @@ def _send(pipe: IO[bytes], message: object) -> None:
     pipe.flush()
 
 
-def _kill_tree(pid: int) -> None:
-    with suppress(psutil.NoSuchProcess):
-        top = psutil.Process(pid)
-        for process in (*top.children(recursive=True), top):
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-
-
-def serve() -> None:
+def _serve(parent: psutil.Process) -> None:
     """The child's side. It ends when its parent does."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # converters print as they please
-    parent = psutil.Process().parent()
     threading.Thread(target=_follow, args=(parent,), daemon=True).start()
     try:
         with faults_contained():
@@ -136,4 +128,8 @@ def _follow(parent: psutil.Process) -> None:
     with suppress(psutil.NoSuchProcess):
         while parent.status() != psutil.STATUS_ZOMBIE:
             time.sleep(_PATIENCE)
-    _kill_tree(os.getpid())
+    kill_tree(os.getpid())
+
+
+if __name__ == "__main__":
+    _serve(psutil.Process(int(sys.argv[1])))

@@ -2,12 +2,12 @@
 
 import importlib
 import subprocess
-import sys
 
 from lenscast.cast.child import Caller
 from lenscast.cast.job import ConversionError
 from lenscast.cast.targets import TARGETS
 from lenscast.errors import LenscastError
+from lenscast.processes import FROZEN, module_command
 from lenscast.progress import Progress, silent
 
 _SILENT_SECONDS = 1800  # pip says nothing during a download
@@ -18,6 +18,8 @@ def install(target: str, progress: Progress = silent) -> None:
     packages = TARGETS[target].missing()
     if not packages:
         return
+    if FROZEN:
+        raise LenscastError(TARGETS[target].how_to_install())
     doing = f"Installing {' and '.join(packages)}"
     try:
         Caller(_SILENT_SECONDS, progress).call(doing, _pip, packages)
@@ -27,7 +29,7 @@ def install(target: str, progress: Progress = silent) -> None:
 
 
 def _pip(packages: list[str], progress: Progress) -> None:
-    command = [sys.executable, "-m", "pip", "install", "--disable-pip-version-check", "--no-input", *packages]
+    command = module_command("pip", "install", "--disable-pip-version-check", "--no-input", *packages)
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if done.returncode:
         raise ConversionError("pip said: " + done.stderr.strip().rpartition("\n")[2])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 
 from lenscast.config.schema import Cast
+from lenscast.processes import FROZEN
 from lenscast.runtime.signature import Signature
 
 PRECISIONS = ("fp32", "fp16", "int8")
@@ -48,7 +49,10 @@ class Target:
         return self.name if self.runs_here() else self.stand_in
 
     def how_to_install(self) -> str:
-        return f"{self.title} needs {' and '.join(self.missing())}. Run: lenscast doctor --install {self.name}"
+        needs = f"{self.title} needs {' and '.join(self.missing())}"
+        if FROZEN:
+            return f"{needs}, which this desktop app was built without. A Lenscast installed with pip can add it."
+        return f"{needs}. Run: lenscast doctor --install {self.name}"
 
     def refusal(self, precision: str, signature: Signature, settings: Cast) -> str | None:
         """Why this model cannot be exported so, whatever is installed."""

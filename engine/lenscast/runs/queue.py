@@ -13,8 +13,8 @@ from filelock import FileLock, Timeout
 
 from lenscast import storage
 from lenscast.errors import LenscastError
+from lenscast.processes import module_command, start_detached
 from lenscast.project import Project
-from lenscast.runs.detached import start_detached
 from lenscast.runs.locks import is_held
 from lenscast.runs.run import Run
 from lenscast.runs.start import relative, training_command
@@ -73,7 +73,7 @@ class RunQueue:
     def start(self) -> None:
         """Start the queue's process. One that finds another at work ends at once."""
         with (self._folder / "queue.log").open("ab") as log:
-            start_detached([sys.executable, "-P", "-m", __spec__.name, str(self.project.folder)], log)
+            start_detached(module_command(__spec__.name, self.project.folder), log)
 
     def work(self) -> None:
         """Train what is queued, and return when nothing is left."""

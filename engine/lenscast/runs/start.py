@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from lenscast import storage
 from lenscast.config import Settings, merge, resolve
 from lenscast.config.layers import split_live, stack
 from lenscast.errors import LenscastError
+from lenscast.processes import module_command
 from lenscast.project import Project
 from lenscast.runs.places import add_place, run_places
 from lenscast.runs.run import FILE, Run, RunRecord
@@ -66,7 +66,7 @@ def create_run(
 def training_command(run: Run) -> list[str]:
     """The process that trains the run, or resumes it. A stop that was asked for earlier no longer counts."""
     run.withdraw_stop()
-    return [sys.executable, "-P", "-m", "lenscast.training", str(run.folder)]
+    return module_command("lenscast.training", run.folder)
 
 
 def relative(path: Path, start: Path) -> str:

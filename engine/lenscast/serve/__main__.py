@@ -8,20 +8,24 @@ import os
 import signal
 import sys
 import threading
+from pathlib import Path
 
 from lenscast.errors import explain
 from lenscast.serve.pipeline import Pipeline
 from lenscast.serve.server import log_to_stderr, serve
 
 
-def _stop_with_input() -> None:
-    while os.read(0, 4096):  # a buffered read would hold a lock that the interpreter needs to exit
+def _stop_with_input(pipe: int) -> None:
+    while os.read(pipe, 4096):  # a buffered read would hold a lock that the interpreter needs to exit
         pass
     signal.raise_signal(signal.SIGTERM)
 
 
 def main(source: str, port: str) -> int:
-    threading.Thread(target=_stop_with_input, daemon=True).start()
+    pipe = os.dup(0)
+    with Path(os.devnull).open("rb") as nothing:  # on Windows, loading a library hangs while standard input is read
+        os.dup2(nothing.fileno(), 0)
+    threading.Thread(target=_stop_with_input, args=(pipe,), daemon=True).start()
     log_to_stderr("warning")
     parent, sys.stdout = sys.stdout, sys.stderr  # a user's op may print
 

@@ -1,4 +1,7 @@
-"""`python -m lenscast.training RUN` trains or resumes a run. The window, the queue and torchrun start this."""
+"""`python -m lenscast.training RUN` trains or resumes a run. The window, the queue and torchrun start this.
+
+Further arguments, NAME=VALUE, go into the environment, which the launcher of several processes has no way to set.
+"""
 
 import os
 import sys
@@ -28,4 +31,5 @@ def main(folder: str) -> int:
 
 
 if __name__ == "__main__":
+    os.environ.update(variable.split("=", 1) for variable in sys.argv[2:])
     sys.exit(main(sys.argv[1]))

@@ -14,13 +14,13 @@ import torch
 from lenscast.config import Config
 from lenscast.datasets.parallel import cores
 from lenscast.errors import Crashed, LenscastError
+from lenscast.processes import module_command
 from lenscast.runs.events import Ended, EventReader
 from lenscast.runs.run import Run
 from lenscast.training.journal import Journal, Listener
 from lenscast.training.team import MEETING, Team
 
 _LOST = ("connection closed", "connection reset", "gloo", "nccl")
-_SETTING_UP = "import os, runpy, sys; os.environ.update(zip(sys.argv[2::2], sys.argv[3::2])); del sys.argv[2:]"
 
 
 def train_as_team(run: Run, config: Config, listener: Listener | None) -> None:
@@ -87,9 +87,9 @@ def _launch(run: Run, size: int) -> str | None:
             max_restarts=0,
             local_addr="127.0.0.1",
         )
-        code = f"{_SETTING_UP}; runpy.run_module('lenscast.training', run_name='__main__')"
+        program, *arguments = module_command("lenscast.training", run.folder, *map("=".join, variables.items()))
         try:
-            elastic_launch(settings, sys.executable)("-c", code, str(run.folder), *sum(variables.items(), ()))
+            elastic_launch(settings, program)(*arguments)
         except ChildFailedError as error:
             for rank, failure in error.failures.items():
                 if failure.exitcode < 0 and -failure.exitcode != signal.SIGTERM:

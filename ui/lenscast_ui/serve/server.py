@@ -1,11 +1,11 @@
 """The server as a child of the window. It ends when its standard input closes, so also when the window is killed."""
 
 import json
-import sys
 from pathlib import Path
 
 from PySide6.QtCore import QObject, QProcess, QProcessEnvironment, QTimer, Signal
 
+from lenscast.processes import module_command
 from lenscast.serve import Client
 from lenscast_ui.failure import Failure, exit_cause
 from lenscast_ui.jobs import Job, in_thread
@@ -43,7 +43,8 @@ class Server(QObject):
     def start(self, pipeline: Path, port: int) -> None:
         self._log, self._refusal = b"", ""
         self._become("starting")
-        self.process.start(sys.executable, ["-P", "-m", "lenscast.serve", str(pipeline), str(port)])
+        program, *arguments = module_command("lenscast.serve", pipeline, port)
+        self.process.start(program, arguments)
 
     def stop(self) -> None:
         if self.state == "starting":  # nothing is in flight, and loading may take long

@@ -10,13 +10,12 @@ from dataclasses import dataclass, field
 import psutil
 from PySide6.QtCore import QObject, QThread, Signal
 
-from lenscast.runs.detached import start_detached
+from lenscast.processes import give_way, kill_tree, start_detached
 from lenscast.runs.diagnosis import Diagnosis, Finding
 from lenscast.runs.events import Ended, Event, EventReader, Notice, Started, Stepped, Validated, Working
 from lenscast.runs.run import Run
 from lenscast.runs.start import training_command
 from lenscast_ui.failure import Failure, exit_cause
-from lenscast_ui.worker_process import give_way, kill_tree
 
 _TICK = 0.2  # seconds; redrawing more often would take the processor from training
 _LARGEST_BATCH = 20_000  # points
