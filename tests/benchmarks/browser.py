@@ -17,6 +17,8 @@ import threading
 import time
 from pathlib import Path
 
+from commands import report
+
 FILES, CLASSES = 1000, 20
 CLASS = f"'class ' || ((n * 7919 + {{}}) % 104729 % {CLASSES})"
 SHAPES = (f"json_object('label', {CLASS.format(k)}, 'box', json('[{k * 90},50,{k * 90 + 80},200]'))" for k in range(3))
@@ -150,11 +152,15 @@ def measure(project, health):
         steps += [("Health", lambda _: page.tabs.setCurrentIndex(1), 1)]
     for name, act, ticks in steps:
         worst = max(worst, watch(name, act, painted, ticks)[1])
-    print(f"\nOpens in {opening:.2f} s (target 2), and has all samples and counts after {opening + counting:.2f} s")
-    print(f"Memory, with child processes: {opened_memory / 1e6:.0f} MB open, {peak / 1e6:.0f} MB at most (target 500)")
-    print(f"Longest freeze after opening: {worst * 1000:.0f} ms (target 100)")
+    report(
+        "browser",
+        open_s=round(opening, 2),
+        with_all_counts_s=round(opening + counting, 2),
+        memory_when_open_mb=round(opened_memory / 1e6),
+        memory_mb=round(peak / 1e6),
+        freeze_ms=round(worst * 1000),
+    )
     window.close()
-    return opening <= 2 and peak < 500e6 and worst < 0.1
 
 
 def main():
@@ -166,7 +172,7 @@ def main():
     parser.add_argument("--measure", type=Path, help=argparse.SUPPRESS)  # in a fresh process, with nothing loaded
     options = parser.parse_args()
     if options.measure:
-        return 0 if measure(options.measure, options.health) else 1
+        return measure(options.measure, options.health)
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.folder or Path(scratch)).resolve()
         if not (folder / "project").exists():

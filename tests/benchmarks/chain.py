@@ -1,22 +1,20 @@
 """The default chain on decoded images, on one thread, beside the same chain in Albumentations and torchvision v2.
 
 Target: a ratio of at least 1.5 to the faster. All start from the same full-size pixels and end with 224 px bytes;
-each peer is timed in every form listed below, and its best counts. Albumentations is not a dependency, since it would
-replace opencv-python:
+each peer is timed in every form listed below, and its best counts. Albumentations is installed apart, in the
+temporary folder, since it would replace opencv-python.
 
-pip install --no-deps --target PEERS albumentations==2.0.8 albucore==0.0.24 stringzilla simsimd
-PYTHONPATH=PEERS python tests/benchmarks/chain.py [FOLDER_OF_CLASS_FOLDERS]
+python tests/benchmarks/chain.py [FOLDER_OF_CLASS_FOLDERS]
 """
 
 import os
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
-os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
-
-import albumentations
 import cv2
 import numpy as np
 import torch
@@ -28,9 +26,22 @@ from lenscast.aug import Chain, default_chain
 from lenscast.images import is_image, read_image
 
 SIZE, IMAGES, ROUNDS = 224, 125, 5
+PEER = "albumentations==2.0.8", "albucore==0.0.24", "stringzilla", "simsimd"
+
+
+def import_albumentations():
+    folder = Path(tempfile.gettempdir(), "lenscast-albumentations")
+    if not folder.is_dir():
+        subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", folder, *PEER], check=True)
+    sys.path.append(str(folder))
+    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+    import albumentations
+
+    return albumentations
 
 
 def contestants(arrays):
+    albumentations = import_albumentations()
     ours = Chain(f"{default_chain('classify')} => Resize(width={SIZE}, height={SIZE})")
     rng = np.random.default_rng(0)
     vision = v2.Compose(

@@ -22,6 +22,16 @@ def train(source, project, *options, importing=()):
     return result | {"wall_seconds": round(time.perf_counter() - began, 1)}
 
 
+def download_weights(*backbones):
+    """So that no download is timed."""
+    from lenscast.backbones.catalog import CATALOG
+    from lenscast.backbones.download import download
+    from lenscast.progress import silent
+
+    for name in backbones:
+        download(CATALOG[name].source, silent)
+
+
 def yardstick(*arguments):
     return json.loads(_output(SHARED / "baselines" / "plain_pytorch.py", *arguments).splitlines()[-1])
 

@@ -10,6 +10,7 @@ import time
 
 import numpy as np
 import pyqtgraph as pg
+from commands import report
 from PySide6.QtWidgets import QApplication
 
 from lenscast_ui.theme import theme
@@ -18,14 +19,14 @@ from lenscast_ui.widgets.curves import CurvePlot
 POINTS = 1_000_000
 
 
-def report(name, widget, change):
+def measure(name, widget, change):
     times = []
     for frame in range(30):
         began = time.perf_counter()
         change(frame)
         widget.grab()
         times.append(time.perf_counter() - began)
-    print(f"{name:<32}{statistics.median(times) * 1000:6.1f} ms   slowest {max(times) * 1000:6.1f} ms")
+    report(name, ms=round(statistics.median(times) * 1000, 1), slowest_ms=round(max(times) * 1000, 1))
 
 
 def main():
@@ -52,14 +53,14 @@ def main():
         view.sigRangeChangedManually.emit([True, False])
         ours.redraw()
 
-    report("pyqtgraph: new point", plain, lambda frame: theirs.setData(x[: frame - 30], y[: frame - 30]))
-    report("new point", ours, add_point)
+    measure("pyqtgraph: new point", plain, lambda frame: theirs.setData(x[: frame - 30], y[: frame - 30]))
+    measure("new point", ours, add_point)
     ours.set_smoothing(0.5)
-    report("new point, smoothed", ours, add_point)
+    measure("new point, smoothed", ours, add_point)
     ours.set_log(True)
-    report("new point, smoothed, log scale", ours, add_point)
-    report("cursor", ours, lambda frame: ours.set_cursor(frame * POINTS / 30))
-    report("zoom", ours, zoom)
+    measure("new point, smoothed, log scale", ours, add_point)
+    measure("cursor", ours, lambda frame: ours.set_cursor(frame * POINTS / 30))
+    measure("zoom", ours, zoom)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Duplicate search on ten times the data: its time, and how many planted copies it finds.
+"""Duplicate search on ten times the data: its time, and how many planted copies it finds. Target: 12 times.
 
 python tests/benchmarks/duplicates.py [--sizes 10000 100000] [--repeats 3]
 
@@ -7,14 +7,13 @@ fingerprints from the index, searching, and storing the families.
 """
 
 import argparse
-import itertools
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import cv2
 import numpy as np
+from commands import report
 
 from lenscast.datasets.duplicates import find_copies, fingerprint
 from lenscast.project import Project
@@ -45,7 +44,7 @@ def build(folder, prints):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000])
+    parser.add_argument("--sizes", type=int, nargs=2, default=[10_000, 100_000])
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     prints, seconds = list(fingerprints(max(options.sizes))), {}
@@ -60,15 +59,10 @@ def main():
             family = dict(project.index.db.execute("SELECT sample - 1, family FROM copies"))
             found = sum(family.get(first, -1) == family.get(first + 1) for first in range(0, size, EVERY))
             wrong = sum(number % EVERY > 1 for number in family)
-            print(f"{size:>9,} images {seconds[size]:7.2f} s   found {found * EVERY / size:.1%}   wrongly tied {wrong}")
+            report(f"{size} images", seconds=round(seconds[size], 2), found=found * EVERY / size, wrongly_tied=wrong)
             project.index.close()
-    met = True
-    for small, large in itertools.pairwise(options.sizes):
-        growth, allowed = seconds[large] / seconds[small], 1.2 * large / small
-        print(f"{large / small:g} times the data took {growth:.1f} times the time (target {allowed:g})")
-        met &= growth <= allowed
-    return 0 if met else 1
+    report("duplicates", time_ratio=round(seconds[max(seconds)] / seconds[min(seconds)], 1))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -89,7 +89,9 @@ def measure(name, sources, deep, repeats):
     runs = [[seconds(path, count, deep) for _ in range(repeats)] for count, path in sources.items()]
     firsts, times = ([statistics.median(run[part] for run in each) for each in runs] for part in (0, 1))
     rates = {count: round(count / taken) for count, taken in zip(sources, times, strict=True)}
-    report(name, images_per_s=rates, first_samples_s=round(firsts[-1], 2), time_ratio=round(times[-1] / times[0], 1))
+    ratio = round(times[-1] / times[0], 1)
+    report(name, images_per_s=rates, first_samples_s=round(firsts[-1], 2), time_ratio=ratio)
+    return min(rates.values()), ratio
 
 
 def main():
@@ -101,12 +103,14 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         data = options.data or Path(scratch)
         pictures = draw(data / "pictures", max(options.sizes))
-        measure("flowers, browsable", {1250: FLOWERS}, False, REPEATS)
+        browsable, checked = [measure("flowers, browsable", {1250: FLOWERS}, False, REPEATS)], []
         for format in options.formats:
             sources = {count: lay_out(data / f"{format}-{count}", format, pictures[:count]) for count in options.sizes}
-            measure(f"{format}, browsable", sources, False, REPEATS)
+            browsable.append(measure(f"{format}, browsable", sources, False, REPEATS))
             if format == "folders":
-                measure(f"{format}, checked", sources, True, 1)
+                checked.append(measure(f"{format}, checked", sources, True, 1))
+    slowest, greatest = min(rate for rate, _ in browsable), max(ratio for _, ratio in browsable + checked)
+    report("import", slowest_images_per_s=slowest, greatest_time_ratio=greatest)
 
 
 if __name__ == "__main__":

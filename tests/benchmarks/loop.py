@@ -81,7 +81,7 @@ def overhead(project):
     finally:
         window.kill()
     each = {f"{name}_ms_a_step": round(1000 * total / STEPS / ROUNDS) for name, total in seconds.items()}
-    report("overhead", **each, slower_by=f"{seconds['ours'] / seconds['bare'] - 1:.1%}")
+    report("overhead", **each, percent_slower=round(100 * (seconds["ours"] / seconds["bare"] - 1), 1))
 
 
 def memory(project):

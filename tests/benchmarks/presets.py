@@ -1,16 +1,16 @@
-"""The presets, time budgets and training throughput, beside the yardstick. Download the weights first.
+"""The presets, time budgets and training throughput, beside the yardstick.
 
     python tests/benchmarks/presets.py OUT [--only fast balanced accurate throughput 1 2.5 ...]
 
-A number after --only is a time budget in minutes. The runs stay in OUT, a new folder, to be scored on unseen
-pictures with `lenscast eval RUN FOLDER`. Targets: fast 93.5% in 1/15 of the yardstick's time, balanced 96% in 1/5,
-accurate 97.5% in no more than it; a budget kept within 10%; 2.5 times the yardstick's images a second.
+A number after --only is a time budget in minutes. The runs stay in OUT, a new folder, for accuracy.py to score.
+Targets: fast in 1/15 of the yardstick's time, balanced in 1/5, accurate in no more than it; a budget kept within 10%;
+2.5 times the yardstick's images a second.
 """
 
 import argparse
 from pathlib import Path
 
-from commands import FLOWERS, report, sets, train, yardstick
+from commands import FLOWERS, download_weights, report, sets, train, yardstick
 
 PRESETS = "fast", "balanced", "accurate"
 AS_THE_YARDSTICK = {
@@ -25,10 +25,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("out", type=Path)
     parser.add_argument("--data", type=Path, default=FLOWERS)
-    parser.add_argument("--only", nargs="+", default=["fast", "throughput", "balanced", "1", "2", "accurate"])
+    parser.add_argument("--only", nargs="+", default=["fast", "throughput", "balanced", "1", "accurate"])
     given = parser.parse_args()
 
     given.out.mkdir(parents=True)
+    download_weights("resnet18", "dinov2-small", "dinov2-base")
     baseline = yardstick("train", given.data)
     report("yardstick", **baseline)
     for name in given.only:

@@ -41,6 +41,7 @@ def measure(project, name, chain):
     report(f"{project.name}, {name}", median_ms=round(statistics.median(times)), worst_ms=round(max(times)))
     page.previewer.restart()
     page.close()
+    return statistics.median(times)
 
 
 def main():
@@ -54,12 +55,15 @@ def main():
 
     _app = QApplication([])
     theme.apply("light")
+    medians = []
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["LENSCAST_HOME"] = f"{scratch}/home"
         for source in map(Path, sys.argv[1:] or (FLOWERS, SHARED / "data" / "bccd")):
             project = lenscast.import_data(source, Path(scratch, source.name))
             composer = DetectionComposer if project.task == "detect" else PhotoComposer
-            measure(project, "default chain", None)
-            measure(project, composer.__name__, spelled_out(composer))
+            chains = {"default chain": None, composer.__name__: spelled_out(composer)}
+            medians += [measure(project, *each) for each in chains.items()]
+    report("preview", slowest_median_ms=round(max(medians)))
 
 
 if __name__ == "__main__":

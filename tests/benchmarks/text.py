@@ -10,6 +10,7 @@ import time
 
 import cv2
 import numpy as np
+from commands import report
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from lenscast.render.fonts import find_fonts
@@ -25,7 +26,7 @@ CODE = r"[A-Z]{2}-\d{6}"
 def timed(name, work, items):
     began = time.perf_counter()
     results = [work(item) for item in items]
-    print(f"{name:<52}{(time.perf_counter() - began) / len(results) * 1000:8.2f} ms")
+    report(name, ms=round((time.perf_counter() - began) / len(results) * 1000, 2))
     return results
 
 
@@ -54,7 +55,7 @@ def main():
     parser.add_argument("--lines", type=int, default=6000)
     count = parser.parse_args().lines
     cv2.setNumThreads(1)
-    print(len(find_fonts()), "fonts")
+    report("fonts", count=len(find_fonts()))
     timed("find the fonts again", find_fonts, [()])
     maker, font = LineMaker([], CODE, [], 48), ImageFont.truetype("DejaVuSans.ttf", 38)
     for number, name in enumerate(("a line of 9 characters, while glyphs are cached", "a line, afterwards")):

@@ -16,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from commands import FLOWERS
+from commands import FLOWERS, report
 
 START = """
 import os, time
@@ -99,10 +99,14 @@ def main():
         os.environ["LENSCAST_HOME"] = scratch
         start, bare = seconds_to_paint(LENSCAST), seconds_to_paint(BARE_QT)
         freeze, memory = whole_job(options.folder, options.set)
-    print(f"\nVisible in {start:.2f} s (target 1.5; an empty Qt window takes {bare:.2f})")
-    print(f"{memory / 1e6:.0f} MB at most (target 300)\nLongest freeze {freeze * 1000:.0f} ms (target 100)")
-    return 0 if start <= 1.5 and memory < 300e6 and freeze < 0.1 else 1
+    report(
+        "window",
+        visible_s=round(start, 2),
+        empty_qt_window_s=round(bare, 2),
+        memory_mb=round(memory / 1e6),
+        freeze_ms=round(freeze * 1000),
+    )
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,0 +1,109 @@
+"""Every target for speed, memory and accuracy, and where its figure stands in a benchmark's reports."""
+
+import operator
+from collections.abc import Callable
+from typing import NamedTuple
+
+_BOUNDS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
+FLAT = "≤ 1.05"  # memory at the end, over that after the first tenth
+
+
+class Target(NamedTuple):
+    what: str
+    bound: str
+    benchmark: str
+    figure: Callable[[dict], float]  # from the benchmark's reports, by name
+
+    def judge(self, results):
+        """The figure and the verdict."""
+        try:
+            figure = self.figure(results[self.benchmark])
+        except (KeyError, ValueError):  # a report is missing, or all of a kind are
+            return "", "not measured"
+        sign, limit = self.bound.split()
+        met = _BOUNDS[sign](figure, float(limit.replace(",", "")))
+        return f"{figure:,.0f}" if abs(figure) >= 1000 else f"{figure:.4g}", "met" if met else "**missed**"
+
+
+def at(name, *keys):
+    def figure(reports):
+        found = reports[name]
+        for key in keys:
+            found = found[key]
+        return found
+
+    return figure
+
+
+def ratio(name, over, under):
+    return lambda reports: reports[name][over] / reports[name][under]
+
+
+def growth(name, key):
+    return lambda reports: reports[name][key][-1] / reports[name][key][0]
+
+
+def best_bundle(precision):
+    """Only verified bundles are timed, and INT8 is verified only within one point of accuracy."""
+    return lambda reports: max(each.get("times_faster", 0) for name, each in reports.items() if precision in name)
+
+
+def click(reports):
+    report = reports["click"]
+    return report["export_seconds"] / report["training_seconds"] if report["status"] == "verified" else float("inf")
+
+
+TARGETS = [
+    Target("`fast`: times as fast as the yardstick", "≥ 15", "presets", at("fast", "times_faster")),
+    Target("`balanced`: times as fast", "≥ 5", "presets", at("balanced", "times_faster")),
+    Target("`accurate`: times as fast", "≥ 1", "presets", at("accurate", "times_faster")),
+    Target("`fast`: accuracy on unseen flowers", "≥ 0.935", "accuracy", at("fast", "accuracy")),
+    Target("`balanced`: accuracy", "≥ 0.96", "accuracy", at("balanced", "accuracy")),
+    Target("`accurate`: accuracy", "≥ 0.975", "accuracy", at("accurate", "accuracy")),
+    Target("`--minutes 1`: seconds off the minute", "≤ 6", "presets", lambda each: abs(each["1"]["seconds"] - 60)),
+    Target("Training throughput, times the yardstick's", "≥ 2.5", "presets", at("throughput", "ratio")),
+    Target("On a GPU, 95% busy: throughput, times the yardstick's", "≥ 3", "none yet", at("gpu", "ratio")),
+    Target("Loop and window: percent slower than a bare loop", "< 3", "loop", at("overhead", "percent_slower")),
+    Target("Memory over ten times the epochs: last over first", FLAT, "memory", growth("memory", "mb_at_every_8th")),
+    Target("`housing.csv`: validation RMSE", "< 51,000", "housing", at("housing", "val", "rmse")),
+    Target("`bccd`: mAP50", "≥ 0.90", "tasks", at("bccd", "metrics", "map50")),
+    Target("`magnetic-tile`: IoU of defect pixels", "≥ 0.60", "tasks", at("magnetic-tile", "metrics", "defect_iou")),
+    Target("Rendered scenes: H-mean", "≥ 0.90", "tasks", at("scenes", "metrics", "hmean")),
+    Target("Rendered serial codes: word accuracy", "≥ 0.95", "tasks", at("serial-codes", "metrics", "word_accuracy")),
+    Target("Loader alone, times the yardstick's", "≥ 10", "loader", at("loader", "ratio")),
+    Target("Chain on one thread, times the faster peer", "≥ 1.5", "chain", at("chain", "ratio")),
+    Target("Slider to twelve previews, slowest chain: ms", "≤ 100", "preview", at("preview", "slowest_median_ms")),
+    Target("`prefetch`, both wait: times the consumer alone", "≤ 1.1", "stream", at("wait", "prefetch_ratio")),
+    Target("`prefetch`, both compute", "≤ 1.1", "stream", at("compute", "prefetch_ratio")),
+    Target("Import, slowest format: images/s", "≥ 2,000", "import", at("import", "slowest_images_per_s")),
+    Target("Import of ten times the data: times the time", "≤ 12", "import", at("import", "greatest_time_ratio")),
+    Target("Duplicate search in ten times the data", "≤ 12", "duplicates", at("duplicates", "time_ratio")),
+    Target("A million samples: seconds to open", "≤ 2", "browser", at("browser", "open_s")),
+    Target("A million samples: MB", "< 500", "browser", at("browser", "memory_mb")),
+    Target("A million samples: longest freeze in ms", "< 100", "browser", at("browser", "freeze_ms")),
+    Target("Window: seconds until visible", "≤ 1.5", "window", at("window", "visible_s")),
+    Target("Window: MB", "< 300", "window", at("window", "memory_mb")),
+    Target("Window: longest freeze in ms", "< 100", "window", at("window", "freeze_ms")),
+    Target("ResNet-18, best fp32 bundle: times eager PyTorch", "≥ 2", "export-resnet", best_bundle("fp32")),
+    Target("ResNet-18, best INT8 bundle", "≥ 5", "export-resnet", best_bundle("int8")),
+    Target("One click to a verified bundle, over the training's time", "≤ 1", "export-click", click),
+    Target("What the server adds to a request: ms", "< 2", "serve-overhead", at("serve_overhead", "added_ms")),
+    Target("One service against two: times the throughput", "≥ 1.3", "serve-chain", at("serve_chain", "ratio")),
+    Target("The PP-OCR pair, times RapidOCR", "≥ 1.2", "serve-ppocr", at("serve_ppocr", "ratio")),
+    Target(
+        "The PP-OCR pair: share of images with RapidOCR's texts",
+        "≥ 1",
+        "serve-ppocr",
+        ratio("serve_ppocr", "images_with_the_same_texts", "images"),
+    ),
+    Target("Soak: requests", "≥ 100,000", "serve-soak", lambda each: sum(each["serve_soak"]["statuses"].values())),
+    Target("Soak: wrong or swapped answers", "≤ 0", "serve-soak", at("serve_soak", "wrong")),
+    Target("Soak: memory, last over first", FLAT, "serve-soak", growth("serve_soak", "memory_mb_at_each_tenth")),
+]
+
+
+def table(results):
+    rows = [("What", "Target", "Figure", "Result", "Benchmark"), ("---",) * 5]
+    rows += [(target.what, target.bound, *target.judge(results), target.benchmark) for target in TARGETS]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)

@@ -1,0 +1,42 @@
+"""The command that reruns the benchmarks. Nothing is timed here."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+BENCHMARKS = Path(__file__).parent / "benchmarks"
+
+
+@pytest.fixture
+def run_all(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    import run_all
+
+    return run_all
+
+
+def test_every_script_is_run(run_all):
+    scripts = {each.command.split()[0] for each in run_all.BENCHMARKS.values()}
+    assert scripts == {path.name for path in BENCHMARKS.glob("*.py") if "__main__" in path.read_text()} - {"run_all.py"}
+
+
+def test_it_goes_on_after_a_failure_and_judges_what_was_saved(run_all, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    script = tmp_path / "script.py"
+    script.write_text('import sys; print(\'{"name": "%s", "ratio": 2}\' % sys.argv[1]); sys.exit(len(sys.argv) > 2)')
+    commands = {"loader": "loader fails", "accuracy": "{flower_photos}", "serve-chain": "serve_chain", "chain": "chain"}
+    benchmarks = {name: run_all.Benchmark(f"{script} {words}", 1) for name, words in commands.items()}
+    monkeypatch.setattr(run_all, "BENCHMARKS", benchmarks)
+
+    def verdicts(*arguments):
+        monkeypatch.setattr(sys, "argv", ["run_all.py", "results", *arguments])
+        run_all.main()
+        table, messages = capsys.readouterr()
+        rows = [[cell.strip() for cell in row.split("|")] for row in table.splitlines()[2:]]
+        return {row[5]: row[4] for row in rows if row[4] != "not measured"}, messages
+
+    found, messages = verdicts("--skip", "serve-chain")
+    assert found == {"loader": "**missed**", "chain": "met"}
+    assert "FAILED" in messages and "needs --flower-photos" in messages
+    assert verdicts("serve-chain")[0] == verdicts("--table")[0] == found | {"serve-chain": "met"}
