@@ -1,7 +1,7 @@
 """Lets threads that need the same model share its batches."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,8 +23,8 @@ class SharedBatches:
     So the model runs on one thread at a time, which most runtimes need.
     """
 
-    def __init__(self, run: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
-        self._run = run
+    def __init__(self, run: Callable[[NDArray[Any]], NDArray[Any]], most_bytes: int = _MOST_BYTES) -> None:
+        self._run, self._most_bytes = run, most_bytes
         self._changed = threading.Condition(threading.Lock())
         self._waiting: list[_Share] = []
         self._busy = False
@@ -44,14 +44,15 @@ class SharedBatches:
             raise share.result or RuntimeError("The batch was interrupted.")
         return share.result
 
-    def each(self, rows: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        """An output for each single row. Those of one shape go together."""
-        outputs: dict[int, NDArray[Any]] = {}
+    def each(self, rows: Sequence[NDArray[Any]]) -> Iterator[tuple[int, NDArray[Any]]]:
+        """Each single row's number and output, a batch at a time, since outputs can be large. Rows go by shape."""
         for shape in dict.fromkeys(row.shape for row in rows):
             numbers = [number for number, row in enumerate(rows) if row.shape == shape]
-            batch = np.stack([rows[number] for number in numbers]) if numbers[1:] else rows[numbers[0]][None]
-            outputs.update(zip(numbers, self(batch), strict=True))
-        return [outputs[number] for number in range(len(rows))]
+            size = max(self._most_bytes // max(rows[numbers[0]].nbytes, 1), 1)
+            for start in range(0, len(numbers), size):
+                some = numbers[start : start + size]
+                batch = np.stack([rows[number] for number in some]) if some[1:] else rows[some[0]][None]
+                yield from zip(some, self(batch), strict=True)
 
     def _turn(self, own: _Share) -> list[_Share]:
         """The oldest share and those that fit with it, once the model is free; none once `own` has been run."""
@@ -62,7 +63,7 @@ class SharedBatches:
             first, *others = self._waiting
             batch, size = [first], first.rows.nbytes
             for share in others:
-                if share.rows.shape[1:] == first.rows.shape[1:] and size + share.rows.nbytes <= _MOST_BYTES:
+                if share.rows.shape[1:] == first.rows.shape[1:] and size + share.rows.nbytes <= self._most_bytes:
                     batch.append(share)
                     size += share.rows.nbytes
             self._waiting = [share for share in others if share not in batch]

@@ -4,7 +4,8 @@ import base64
 import http.client
 import io
 import json
-import select
+import ssl
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -38,6 +39,8 @@ class Client:
         """The answer for a path, encoded bytes, an RGB array, a PIL image, or a row as a dict. A mask is an array."""
         headers = {"Content-Type": "application/json" if isinstance(item, dict) else "application/octet-stream"}
         if log_id:
+            if not (log_id.isascii() and log_id.isprintable()):
+                raise LenscastError(f"The log id {log_id!r} should be printable ASCII, since it travels in a header.")
             headers["X-Request-ID"] = log_id
         path = "/predict" if threshold is None else f"/predict?threshold={float(threshold)}"
         return self._request("POST", path, _body_of(item), headers)
@@ -62,15 +65,11 @@ class Client:
         self.close()
 
     def _request(self, method: str, path: str, body: bytes | None = None, headers: dict[str, str] | None = None) -> Any:
-        connection = self._connection
-        if connection.sock and select.select([connection.sock], [], [], 0)[0]:
-            connection.close()  # the server has closed it while it was idle
         try:
-            connection.request(method, self._root + path, body, self._headers | (headers or {}))
-            response = connection.getresponse()
+            response = self._response(method, self._root + path, body, self._headers | (headers or {}))
             data = response.read()
         except (OSError, http.client.HTTPException) as error:
-            connection.close()
+            self.close()
             raise ServerError(f"{self.url} gave no answer: {error}.") from error
         ours = response.headers.get_content_type() == "application/json"  # a proxy's errors are not
         reply = json.loads(data, object_hook=_with_mask if b'"mask"' in data else None) if ours else {}
@@ -78,6 +77,17 @@ class Client:
             message = reply.get("error", f"{self.url} answered {response.status} {response.reason}, without an answer.")
             raise ServerError(message, response.status, response.headers["X-Request-ID"])
         return reply
+
+    def _response(self, *request: Any) -> http.client.HTTPResponse:
+        """A server may close an idle connection at any moment. No request changes anything, so it can go again."""
+        connection = self._connection
+        if connection.sock:
+            with suppress(ConnectionError, ssl.SSLEOFError):
+                connection.request(*request)
+                return connection.getresponse()
+            connection.close()
+        connection.request(*request)
+        return connection.getresponse()
 
 
 def _body_of(item: Any) -> bytes:

@@ -48,6 +48,14 @@ def test_one_that_fails_takes_no_other_with_it():
         bad.result()
 
 
+def test_single_rows_go_by_shape_in_batches_of_a_bounded_size():
+    shapes = []
+    batches = SharedBatches(lambda batch: shapes.append(batch.shape) or -batch, most_bytes=4)
+    rows = [np.full(width, number, np.int8) for number, width in enumerate([2, 9, 2, 2, 9])]
+    assert {number: output[0] for number, output in batches.each(rows)} == {0: 0, 1: -1, 2: -2, 3: -3, 4: -4}
+    assert shapes == [(2, 2), (1, 2), (1, 9), (1, 9)]
+
+
 def test_a_pictures_crops_share_batches(written, monkeypatch):
     sizes, run = [], Model.run
     monkeypatch.setattr(Model, "run", lambda model, rows: sizes.append(len(rows)) or run(model, rows))

@@ -158,6 +158,7 @@ def test_the_log_id_and_the_threshold_travel_in_any_form(reader):
     }
     for name, reply in replies.items():
         assert (reply.json["log_id"], reply.headers["X-Request-ID"], reply.json["lines"]) == (name, name, [])
+        until(lambda name=name: f"[{name}] 200" in reader.log.read_text())
         assert re.findall(rf"\[{name}\] (\S+)", reader.log.read_text()) == [*reply.json["times_ms"], "200"]
     made = [reader.send(f"/predict?log_id={unusable}", b"").json["log_id"] for unusable in ("a%0Ab", "x" * 129)]
     assert made[0] != made[1]
@@ -201,6 +202,15 @@ def test_the_manuals_clients(reader, tmp_path, monkeypatch):
     for code in examples:
         exec(code.replace("127.0.0.1:9292", reader.address), names := {})
         assert names["answer"]["text"] == "GB"
+
+
+def test_the_client_goes_on_after_its_connection_has_closed(reader):
+    with Client(reader.url) as client:
+        client.predict(SIGN)
+        client._connection.sock.shutdown(socket.SHUT_WR)  # upon which the server closes its end
+        assert client.predict(SIGN)["text"] == "RGB\nBR"
+        with pytest.raises(LenscastError, match="printable ASCII"):
+            client.predict(SIGN, log_id="Auftrag №1")
 
 
 def test_tritons_client_asks_about_the_model(reader):

@@ -121,8 +121,14 @@ def _model_of(step: Step) -> _Model | None:
     if is_onnx_file(step.model):
         from lenscast.serve.wrapping.network import Network  # loads ONNX Runtime
 
-        batches = SharedBatches(Network(step.model))
-        return lambda inputs, call: batches.each([np.asarray(each) for each in inputs])
+        network = Network(step.model)
+        batches = SharedBatches(network, network.batch_bytes)
+
+        def outputs(inputs: Sequence[Any], call: Call) -> list[Any]:
+            found = dict(batches.each([np.asarray(each) for each in inputs]))
+            return [found[number] for number in range(len(inputs))]
+
+        return outputs
     return bundle_answers(bundle_of(step))
 
 

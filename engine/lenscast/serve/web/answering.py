@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable
 
+from starlette.background import BackgroundTask
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
@@ -55,13 +56,21 @@ class Service:
         exchange.take_log_id(None)  # the worker may have found one in the body
         if problem:
             response = refused(problem, status, log_id=exchange.log_id)
+            await self._note(exchange, status, problem, cause)
+            del cause  # its traceback may hold this frame
+        else:
+            response.background = BackgroundTask(self._note, exchange, 200)  # so that the caller does not wait for it
         response.raw_headers.append((LOG_ID_HEADER.lower().encode(), exchange.log_id.encode()))
-        status, seconds = response.status_code, time.monotonic() - exchange.began
+        return response
+
+    async def _note(
+        self, exchange: Exchange, status: int, problem: str = "", cause: BaseException | None = None
+    ) -> None:
+        """A coroutine, or Starlette would take it off the event loop."""
+        seconds = time.monotonic() - exchange.began
         self.metrics.note(status, seconds, exchange.call.times_ms)
         level = logging.ERROR if cause else logging.WARNING if status >= 500 else logging.INFO
         _log.log(level, "%d in %.1f ms%s", status, 1000 * seconds, problem and f": {problem!r}", exc_info=cause)
-        del cause  # its traceback may hold this frame
-        return response
 
     async def _answer(self, protocol: Protocol, request: Request, exchange: Exchange) -> Response:
         if request.scope["query_string"]:

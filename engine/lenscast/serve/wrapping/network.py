@@ -31,7 +31,7 @@ def read_graph(path: Path) -> onnx.ModelProto:
 
 
 class Network:
-    """The first output for any number of rows."""
+    """The first output for a batch, which had best be no larger than `batch_bytes`."""
 
     def __init__(self, path: Path) -> None:
         model = read_graph(path)
@@ -48,12 +48,10 @@ class Network:
                 self._backend = BACKENDS["onnx"](Path(folder, "model.onnx") if changed else path)
         except Exception as error:  # ONNX Runtime's errors have no common base
             raise LenscastError(f"ONNX Runtime cannot load {path}: {error}") from error
-        self._batch_bytes = _CPU_BATCH_BYTES if self._backend.provider.startswith("CPU") else _GPU_BATCH_BYTES
+        self.batch_bytes = _CPU_BATCH_BYTES if self._backend.provider.startswith("CPU") else _GPU_BATCH_BYTES
 
     def __call__(self, rows: NDArray[Any]) -> NDArray[Any]:
-        rows, size = rows.astype(self._type, copy=False), max(self._batch_bytes // rows[0].nbytes, 1)
-        outputs = [self._backend(rows[start : start + size]) for start in range(0, len(rows), size)]
-        return np.concatenate(outputs) if outputs[1:] else outputs[0]
+        return self._backend(rows.astype(self._type, copy=False))
 
 
 def _zero_negligible(model: onnx.ModelProto) -> bool:
@@ -85,11 +83,15 @@ def wrapped_model(
         if key not in network.metadata:
             raise LenscastError(f"The metadata of {path} has no '{key}'.{suggestion(key, network.metadata)}")
         names = [name for line in network.metadata[key].split("\n") if (name := read.name_on(line))]
-    batches = SharedBatches(network)
+    batches = SharedBatches(network, network.batch_bytes)
 
     def answers(pictures: Sequence[NDArray[Any]], call: Call) -> list[Answer]:
         rows, fits = zip(*map(given.prepare, pictures), strict=True)
-        return [read.answer(*each, names, call.threshold) for each in zip(batches.each(rows), fits, strict=True)]
+        found = {}
+        for number, output in batches.each(rows):
+            call.check_time()
+            found[number] = read.answer(output, fits[number], names, call.threshold)
+        return [found[number] for number in range(len(rows))]
 
     try:
         answers([np.zeros((64, 64, 3), np.uint8)], Call())
