@@ -59,7 +59,9 @@ class Definition(BaseModel):
         if not path.is_file():
             raise LenscastError(f"There is no pipeline file at {path}.")
         stored = read_toml(path)
-        storage.check_version(stored.get("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
+        if type(version := stored.get("format_version", FORMAT_VERSION)) is not int or version < 1:
+            raise LenscastError(f"In {path}, format_version should be the number {FORMAT_VERSION}, without quotes.")
+        storage.check_version(version, FORMAT_VERSION, path)
         for key in stored:
             if key not in _TOP_KEYS:
                 hint = suggestion(key, _TOP_KEYS) or " A pipeline has a name, and an [[ops]] table for each op."
@@ -82,6 +84,7 @@ class Definition(BaseModel):
             document = tomlkit.parse(path.read_text(encoding="utf-8-sig"))
         except (FileNotFoundError, ValueError):
             document = tomlkit.document()
+        storage.check_version(document.unwrap().get("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
         old = document.get("ops")
         known = {table.get("name", table.get("op")): table for table in old} if isinstance(old, AoT) else {}
         tables = tomlkit.aot()

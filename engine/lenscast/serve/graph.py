@@ -70,7 +70,7 @@ def _name_faults(definition: Definition) -> Iterator[GraphError]:
     if not names:
         yield GraphError("The pipeline has no ops.")
     if not re.fullmatch(r"[^/\x00-\x1f]+", definition.name):
-        yield GraphError("The pipeline needs a name without a slash, since it is part of a URL.")
+        yield GraphError("The pipeline needs a name that is not empty and has no slash, since it is part of a URL.")
     for number, step in enumerate(definition.steps):
         if not re.fullmatch(r"[\w-]+", step.name):
             yield fault_in(step, "A name may have only letters, digits, '-' and '_'.")

@@ -83,6 +83,7 @@ def test_ops_may_be_listed_in_any_order(written):
     ("text", "words"),
     [
         ("format_version = 2", "newer Lenscast"),
+        ("format_version = '1'", "without quotes"),
         ("[[op]]\nop = 'crop'", "Did you mean 'ops'"),
         ("[ops]\nop = 'crop'", "double brackets"),
         ("[[ops]]\nname = 'a'", "op 1: 'op' is missing"),

@@ -187,7 +187,8 @@ def test_metrics_and_stats_count_requests(reader):
 def test_the_docs_need_no_network_and_name_real_routes(reader):
     api, text = reader.send("/openapi.json").json, reader.send("/docs").body.decode()
     assert re.findall(r'(?:src|href)="([^"]*)', text) == ["data:,", "openapi.json"]
-    assert "over 1 MB" in text
+    assert "over 1 MB" in text and "text-detect, crop, text-recognize" in text
+    assert api["components"]["schemas"]["Answer"]["properties"].keys() == reader.send("/predict", SIGN).json.keys()
     for path, methods in api["paths"].items():
         assert path in text
         status = reader.send(path.format(name="pipeline"), b"" if "post" in methods else None).status

@@ -22,7 +22,7 @@ from lenscast.serve.web.predict import predict
 
 def application(pipeline: Pipeline, limits: Limits, token: str | None = None) -> Starlette:
     service, version = Service(pipeline, limits, token), metadata.version("lenscast")
-    description = openapi.description(version, limits, pipeline.takes_rows, needs_token=bool(token))
+    description = openapi.description(version, pipeline, limits, needs_token=bool(token))
 
     def get(path: str, reply: Callable[[], object], *, is_open: bool = False) -> Route:
         async def endpoint(request: Request) -> Response:

@@ -2,7 +2,6 @@ openapi: 3.1.0
 info:
   title: Lenscast
   version: "{{ version }}"
-  description: A pipeline of models behind one request.
 {% if token %}
 security: [{ token: [] }]
 {% endif %}
@@ -11,7 +10,7 @@ paths:
     post:
       summary: The answer for one {{ "row of a table" if rows else "image" }}
       parameters:
-        - { name: threshold, in: query, description: The least score that counts, schema: { type: number, minimum: 0, maximum: 1 } }
+        - { name: threshold, in: query, description: "The least score that counts, from 0 to 1, in place of every model's own", schema: { type: number, minimum: 0, maximum: 1 } }
         - &log_id
           name: X-Request-ID
           in: header
@@ -29,8 +28,8 @@ paths:
               required: [image]
               properties:
                 image: { type: string, format: binary, description: The file }
-                threshold: { type: number }
-                log_id: { type: string }
+                threshold: { type: number, description: As in the query }
+                log_id: { type: string, description: As X-Request-ID }
 {% endif %}
           application/json:
             schema:
@@ -42,8 +41,8 @@ paths:
 {% else %}
                 image: { type: string, contentEncoding: base64, description: The file's bytes in base64 }
 {% endif %}
-                threshold: { type: number }
-                log_id: { type: string }
+                threshold: { type: number, description: As in the query }
+                log_id: { type: string, description: As X-Request-ID }
       responses:
         "200":
           description: The keys that the pipeline's ops give, in the upright image's pixels
@@ -97,16 +96,20 @@ components:
   securitySchemes:
     token: { type: http, scheme: bearer }
   schemas:
-    Answer:
+    Answer:  # it loses the keys that no op of the pipeline gives
       type: object
       required: [log_id, times_ms]
       properties:
         label: { type: string, description: The class }
         score: { type: number, description: "How sure the label or text is, from 0 to 1" }
+        scores: { type: object, additionalProperties: { type: number }, description: Each class's score }
+        labels: { type: array, items: { type: string }, description: Every class that applies }
+        confident: { type: boolean, description: Whether the score reaches the threshold }
         objects: { type: array, items: { type: object }, description: "Each with label, score, and box as x1, y1, x2, y2" }
         lines: { type: array, items: { type: object }, description: "Each with polygon, text and score" }
         regions: { type: array, items: { type: object }, description: "Each with label, area, box and polygons" }
         mask: { type: string, contentEncoding: base64, description: A PNG of class indices in base64 }
+        areas: { type: object, additionalProperties: { type: integer }, description: Each class's pixels }
         text: { type: string, description: What was read }
         value: { type: number, description: The predicted number }
         passes: { type: boolean, description: The verdict }
