@@ -43,7 +43,7 @@ def side_by_side(work):
 def main():
     for work in (wait, compute):
         produced = Stream.range(STEPS).map(work)
-        loops = {"consumer": range(STEPS), "inline": produced, "prefetch": produced.prefetch(2)}
+        loops = {"consumer": range(STEPS), "inline": produced, "prefetch": produced.prefetch()}
         rounds = [
             {name: seconds(loop, work) for name, loop in loops.items()} | {"unconnected": side_by_side(work)}
             for _ in range(ROUNDS)

@@ -29,13 +29,13 @@ def feed(loader: Loader, picks: Picks, device: torch.device, mean: Sequence[floa
 def made_on_host(
     loader: Loader, picks: Picks, device: torch.device, mean: Sequence[float], std: Sequence[float]
 ) -> Batches:
-    table = ((np.arange(256)[:, None, None] / 255 - mean) / std).astype(np.float32)
+    normalise = np.c_[np.eye(3) / 255, np.negative(mean)] / np.reshape(std, (3, 1))  # faster than a table of levels
     width, height = loader.size
 
     def finish(drafts: list[Draft]) -> Batch:
         batch, warps = torch.empty(len(drafts), height, width, 3), [draft.warp(loader.size) for draft in drafts]
         for row, warp in zip(batch.numpy(), warps, strict=True):
-            cv2.LUT(warp.render(), table, row)  # at once, while the bytes are in the processor's cache
+            cv2.transform(warp.render().astype(np.float32), normalise, row)  # while it is in the processor's cache
         return batch.permute(0, 3, 1, 2), [draft.labels(loader.size) for draft in drafts]
 
     with closing(loader.gather(picks, finish)) as batches:
