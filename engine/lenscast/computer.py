@@ -11,6 +11,6 @@ from lenscast.datasets.parallel import cores
 @cache
 def processor_name() -> str:
     info = Path("/proc/cpuinfo")
-    match = re.search(r"^model name\s*: (.+)", info.read_text(), re.MULTILINE) if info.exists() else None
+    match = re.search(r"^model name\s*: (.+)", info.read_text("utf-8"), re.MULTILINE) if info.exists() else None
     name = match[1] if match else platform.processor() or platform.machine()
     return f"{re.sub(r'[(](R|TM)[)]', '', name)}, {cores()} core{'s' if cores() > 1 else ''}"

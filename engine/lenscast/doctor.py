@@ -77,9 +77,14 @@ def converters() -> list[Converter]:
     ]
 
 
-def checkup() -> Checkup:
+def _weights() -> list[str]:
     from lenscast.backbones.catalog import CATALOG
     from lenscast.backbones.download import downloaded
+
+    return [name for name, entry in CATALOG.items() if downloaded(entry.source)]
+
+
+def checkup() -> Checkup:
     from lenscast.cast.targets import TARGETS
 
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -98,8 +103,8 @@ def checkup() -> Checkup:
             "PyTorch that suits it (see pytorch.org)."
         )
     missing += [TARGETS[name].how_to_install() for name in TARGETS if TARGETS[name].missing()]
-    weights = [name for name, entry in CATALOG.items() if downloaded(entry.source)]
-    if "dinov2-small" not in weights:
+    weights = _weights() if found else []  # a device without torch trains nothing
+    if found and "dinov2-small" not in weights:
         missing.append(
             "The default backbone's weights (88 MB) are downloaded by the first run. Offline, set backbones.weights to "
             "a copy of facebook/dinov2-small's model.safetensors, or backbones.pretrained=false."

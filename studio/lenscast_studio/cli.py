@@ -86,6 +86,9 @@ def main() -> None:
         if not sys.argv[1:]:  # building the parser would delay the window
             open_(None)
         app(prog_name="lenscast")
+    except ModuleNotFoundError as error:
+        say(f"This needs the module '{error.name}'. Install its package, or install Lenscast again without --no-deps.")
+        sys.exit(2)
     except Exception as error:
         if not (message := explain(error)):
             raise

@@ -30,7 +30,8 @@ def emit(value: Any, as_json: bool, show: Callable[[], object] | str) -> None:
     if as_json:
         print(json.dumps(value, indent=2, default=lambda model: model.model_dump(mode="json")))
     elif (text := show if isinstance(show, str) else show()) is not None:
-        print(text)
+        encoding = sys.stdout.encoding  # on Windows, a pipe has a code page that lacks most letters
+        print(str(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:

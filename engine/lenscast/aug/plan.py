@@ -90,7 +90,7 @@ def whereabouts(error: BaseException) -> str:
         frame
         for frame in traceback.extract_tb(error.__traceback__)
         if not Path(frame.filename).is_relative_to(own) and "site-packages" not in frame.filename
-        if not frame.filename.startswith("<") and not Path(frame.filename).is_relative_to(Path(random.__file__).parent)
+        if Path(frame.filename).is_absolute() and not Path(frame.filename).is_relative_to(Path(random.__file__).parent)
     ]
     place = f" at line {frames[-1].lineno} of {frames[-1].filename}" if frames else ""
     return f"{place}: {error}" if isinstance(error, LenscastError) else f"{place}: {type(error).__name__}: {error}"

@@ -8,6 +8,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
 
 import torch
 
@@ -72,7 +73,8 @@ def _launch(run: Run, size: int) -> str | None:
     logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
     os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"  # they meet in a file, so no port is opened to the network
     with tempfile.TemporaryDirectory(prefix="lenscast-") as folder:
-        variables = {MEETING: Path(folder, "team").as_uri(), "OMP_NUM_THREADS": str(max(1, cores() // size))}
+        meeting = unquote(Path(folder, "team").as_uri())  # torch takes the path as it stands
+        variables = {MEETING: meeting, "OMP_NUM_THREADS": str(max(1, cores() // size))}
         if sys.platform == "linux":
             variables["GLOO_SOCKET_IFNAME"] = os.environ.get("GLOO_SOCKET_IFNAME", "lo")
         settings = LaunchConfig(

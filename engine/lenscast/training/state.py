@@ -33,7 +33,7 @@ def save_state(path: Path, state: Mapping[str, Any]) -> None:
         except safetensors.SafetensorError as error:  # it gives the system's error as text alone
             code = str(error).partition("os error ")[2].partition(")")[0]
             number = int(code) if code.isdecimal() else errno.EIO
-            raise OSError(number, os.strerror(number)) from error
+            raise OSError(number, os.strerror(number), None, number) from error  # the last is read on Windows alone
 
 
 def load_state(path: Path) -> dict[str, Any]:

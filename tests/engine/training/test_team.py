@@ -42,7 +42,9 @@ def together(project, script):
     )
 
 
-def test_two_processes_match_one_at_the_same_global_batch(shapes_project, script):
+def test_two_processes_match_one_at_the_same_global_batch(shapes_project, script, tmp_path, monkeypatch):
+    (tmp_path / "René's files").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "René's files"))  # they meet in a file there
     one, two = alone(shapes_project, script), together(shapes_project, script)
     assert events(two, "started")[0].device.startswith("2 × CPU")
     torch.testing.assert_close(weights(two), weights(one), rtol=0, atol=1e-5)
