@@ -12,8 +12,6 @@ from lenscast import home, storage
 from lenscast.errors import LenscastError
 from lenscast.project import Project
 
-__all__ = ["NotTrusted", "distrust", "is_trusted", "trust"]
-
 FORMAT_VERSION = 1
 
 

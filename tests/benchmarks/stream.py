@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from commands import report
 
-from lenscast.datasets.stream import Stream
+from lenscast.datasets import Stream
 
 STEPS, ROUNDS = 100, 5
 BLOCK = bytes(2 << 20)

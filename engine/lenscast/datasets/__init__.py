@@ -7,7 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lenscast.datasets.stream import AUTOTUNE, Stream
+    from lenscast.datasets.stream.dataset import Stream
+    from lenscast.datasets.stream.plain import AUTOTUNE
     from lenscast.datasets.torch_datasets import (
         CocoDataset,
         CsvDataset,
@@ -54,4 +55,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{'torch_datasets' if name.endswith('Dataset') else 'stream'}"), name)
+    module = {"AUTOTUNE": "stream.plain", "Stream": "stream.dataset"}.get(name, "torch_datasets")
+    return getattr(import_module(f"{__name__}.{module}"), name)

@@ -22,7 +22,7 @@ from lenscast import storage
 from lenscast.datasets.parallel import iterating
 from lenscast.errors import LenscastError
 
-__all__ = ["decode_example", "encode_example", "is_tfrecord", "read_examples", "read_records", "write_records"]
+__all__ = ["decode_example", "encode_example", "read_records", "write_records"]
 
 MAX_RECORD = 2**30  # bytes
 

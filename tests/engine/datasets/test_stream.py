@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lenscast.datasets.stream import AUTOTUNE
-from lenscast.datasets.stream import PlainStream as Stream
+from lenscast.datasets.stream.plain import AUTOTUNE
+from lenscast.datasets.stream.plain import PlainStream as Stream
 from lenscast.datasets.tfrecord import decode_example, encode_example, write_records
 from lenscast.errors import LenscastError
 from lenscast.sample import Sample
@@ -31,7 +31,7 @@ def lists(stream):
 
 
 def test_it_loads_no_torch():
-    code = "import sys; from lenscast.datasets.stream import PlainStream as S; list(S.range(3).batch(2).cache())"
+    code = "import sys; from lenscast.datasets.stream.plain import PlainStream as S; list(S.range(3).batch(2).cache())"
     subprocess.run([sys.executable, "-c", f"{code}; assert 'torch' not in sys.modules"], check=True)
 
 

@@ -6,8 +6,8 @@ import threading
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lenscast.datasets.stream import PlainStream as Stream
 from lenscast.datasets.stream.graph import share
+from lenscast.datasets.stream.plain import PlainStream as Stream
 from lenscast.datasets.stream.plain import elements
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)

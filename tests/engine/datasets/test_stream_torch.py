@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
-from lenscast.datasets.stream import Stream
+from lenscast.datasets import Stream
 
 
 def load(stream, **options):

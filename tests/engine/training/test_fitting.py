@@ -7,7 +7,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy, mse_loss
 from torch.utils.data import DataLoader, TensorDataset
 
-from lenscast.datasets.stream import Stream
+from lenscast.datasets import Stream
 from lenscast.errors import LenscastError
 from lenscast.training.fitting import evaluate, fit, predict
 from lenscast.training.loop import Hook

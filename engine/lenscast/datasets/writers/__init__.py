@@ -15,8 +15,6 @@ from lenscast.progress import Progress, silent
 from lenscast.project import Project
 from lenscast.registry import Registry
 
-__all__ = ["Written", "formats_for", "write"]
-
 _FORMATS = {
     "folders": ("Class folders", ("classify",)),
     "list": ("Text lists", ("classify", "segment", "text-detect", "text-recognize")),
