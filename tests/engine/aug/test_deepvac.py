@@ -60,7 +60,8 @@ def test_general_and_face_names_resolve_and_can_be_imported(name):
 
 
 def test_the_manual_lists_every_op_and_every_name():
-    manual = (Path(__file__).parents[3] / "docs" / "augmentation.md").read_text(encoding="utf-8")
+    docs = Path(__file__).parents[3] / "docs"
+    manual = "".join((docs / page).read_text(encoding="utf-8") for page in ("augmentation.md", "deepvac.md"))
     theirs = [f"{name.removesuffix('Aug')}Aug" for name in (*GENERAL.split(), *ALIASES, *LEFT_OUT)]
     assert [name for name in (*theirs, *(kind.__name__ for kind in BUILT_IN)) if f"`{name}`" not in manual] == []
     for name, text in ALIASES.items():
