@@ -1,10 +1,16 @@
 """A project on disk: `project.toml`, the index, and the folders for its cache, runs and exports."""
 
+import hashlib
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import tomlkit
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from lenscast import storage
 from lenscast.config import Config, Settings, merge, read_toml, resolve
@@ -13,6 +19,16 @@ from lenscast.errors import LenscastError
 
 FORMAT_VERSION = 1
 FILE = "project.toml"
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    task: str = "classify"
+    classes: list[str] = []
+    details: dict[str, Any] = {}
+    warnings: list[str] = []
+    config: dict[str, Any] = {}
 
 
 class Project:
@@ -28,10 +44,11 @@ class Project:
         self.folder = Path(folder).expanduser().resolve()
         if not self.exists(self.folder):
             raise LenscastError(f"{self.folder} is not a Lenscast project. Make one with 'lenscast import'.")
-        self.reload()
-        if not (self.folder / "index.sqlite").is_file():
+        self.index, self._draft = Index(self.folder / "index.sqlite"), self.folder / f".{FILE}.next"
+        if not self.index.path.is_file():
+            self._read(self.folder / FILE)  # a later release may keep its samples elsewhere
             raise LenscastError(f"{self.folder} has lost its index.sqlite. Restore it, or import into a new project.")
-        self.index = Index(self.folder / "index.sqlite")
+        self.reload()
 
     @staticmethod
     def exists(folder: Path) -> bool:
@@ -62,27 +79,83 @@ class Project:
         return self.folder / "cache"
 
     def reload(self) -> None:
-        stored = read_toml(self.folder / FILE)
-        storage.check_version(stored.get("format_version"), FORMAT_VERSION, self.folder / FILE)
-        self.task = stored.get("task", "classify")
-        self.classes = [str(name) for name in stored.get("classes", [])]
-        self.details = stored.get("details", {})
-        self.warnings = stored.get("warnings", [])
-        self.settings = stored.get("config", {})
+        if self._draft.exists() and not self.index.in_transaction and os.access(self.folder, os.W_OK):
+            with self.index.transaction():
+                self._settle()
+        self._read(self._current())
 
     def configure(self, settings: Settings) -> None:
         """Check and save settings, as in `configure({"core.seed": 1})`; None takes one back to its default."""
-        self.reload()
-        merged = merge(self.settings, settings)
-        resolve(merged)
-        self.update(config=merged)
+        with self.transaction():
+            merged = merge(self.settings, settings)
+            resolve(merged)
+            self.update(config=merged)
 
     def update(self, **entries: Any) -> None:
         """Replace top-level entries of `project.toml`, keeping the others and their comments."""
-        document = tomlkit.parse((self.folder / FILE).read_text(encoding="utf-8-sig"))
-        document.update(entries)
-        storage.write_text(self.folder / FILE, tomlkit.dumps(document))
-        self.reload()
+        with self.transaction() as db:
+            before = self._current().read_text(encoding="utf-8-sig")
+            document = tomlkit.parse(before)
+            document.update(entries)
+            if (text := tomlkit.dumps(document)) != before:
+                storage.write_text(self._draft, text)
+                db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (FILE, self._draft_digest()))
+                self.reload()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """The block sees the project as it is now, and nobody else changes it meanwhile.
+
+        What it writes to the index and to `project.toml` is saved together or not at all: the file is first a draft,
+        whose digest is committed with the index. Whoever then finds a draft puts it in place, or drops it.
+        """
+        if self.index.in_transaction:
+            yield self.index.db
+            return
+        try:
+            with self.index.transaction() as db:
+                self._settle()
+                self.reload()
+                yield db
+        finally:
+            self.reload()
+
+    def _settle(self) -> None:
+        if self._draft.exists():
+            self._read(self.folder / FILE)  # a later release's draft is not ours to judge
+            query = "SELECT 1 FROM facts WHERE name = ? AND value = ?"
+            committed = self.index.db.execute(query, (FILE, self._draft_digest())).fetchall()
+            storage.patiently(self._draft.replace, self.folder / FILE) if committed else self._draft.unlink()
+
+    def _draft_digest(self) -> str:
+        return hashlib.sha256(self._draft.read_bytes()).hexdigest()
+
+    def _current(self) -> Path:
+        return self._draft if self.index.in_transaction and self._draft.exists() else self.folder / FILE
+
+    def _read(self, path: Path) -> None:
+        found = read_toml(path)
+        storage.check_version(found.get("format_version"), FORMAT_VERSION, path)
+        stored = _checked(found, path)
+        self.task, self.classes, self.details = stored.task, stored.classes, stored.details
+        self.warnings, self.settings = stored.warnings, stored.config
 
     def __repr__(self) -> str:
         return f"Project({str(self.folder)!r})"
+
+
+def settings_in(path: Path) -> dict[str, Any]:
+    """Those in a TOML file of sections, or in a `project.toml`."""
+    found = read_toml(path)
+    return _checked(found, path).config if "format_version" in found or "config" in found else found
+
+
+def _checked(found: dict[str, Any], path: Path) -> _Stored:
+    storage.check_version(found.get("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
+    if stray := next((name for name in Config.model_fields if name in found), None):
+        raise LenscastError(f"{path} has settings under [{stray}]. Put them under [config.{stray}].")
+    try:
+        return _Stored.model_validate(found)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise LenscastError(f"In {path}, '{fault['loc'][0]}' is wrong: {fault['msg'].lower()}.") from None

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from lenscast import storage
 from lenscast.config.attributes import has_names
 from lenscast.config.schema import FIELDS, SECTIONS, Config, Section, bad_value, unknown_setting
 from lenscast.errors import LenscastError
@@ -86,7 +87,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
             raise LenscastError(f"'{assignment}' should read KEY=VALUE, as in core.seed=1.")
         try:
             value = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
+        except (ValueError, RecursionError):
             value = text
         wants_text = key in KEYS and KEYS[key].annotation in (str, str | None)
         layer[key] = text if wants_text and not isinstance(value, str) else value
@@ -97,11 +98,13 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(storage.patiently(path.read_text, "utf-8-sig"))
     except tomllib.TOMLDecodeError as error:
         raise LenscastError(f"{path} is not valid TOML: {error}.") from None
     except UnicodeDecodeError:
         raise LenscastError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (RecursionError, ValueError):
+        raise LenscastError(f"{path} is nested too deeply, or has a number of thousands of digits.") from None
 
 
 def _over(below: Any, above: Any) -> Any:

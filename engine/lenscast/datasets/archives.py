@@ -6,10 +6,8 @@ import os
 import shutil
 import zipfile
 import zlib
-from contextlib import ExitStack
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
-from lenscast import storage
 from lenscast.datasets import limits
 from lenscast.datasets.formats.names import is_clutter
 from lenscast.datasets.records import Skipped
@@ -20,7 +18,8 @@ _ENCRYPTED = 0x1  # flag bit of a member
 _FAULTS: dict[int | None, str] = {  # of one member, by errno; any other, such as a full disk, ends the import
     None: "it is damaged inside the zip",
     errno.ENAMETOOLONG: "its name is too long",
-    **dict.fromkeys((errno.EEXIST, errno.ENOTDIR, errno.EISDIR), "the zip has a file and a folder of the same name"),
+    errno.EINVAL: "this system does not allow its name",
+    **dict.fromkeys((errno.EEXIST, errno.ENOTDIR, errno.EISDIR), "the zip has another file or folder of the same name"),
 }
 
 
@@ -33,18 +32,16 @@ def unpack(archive: Path, folder: Path, progress: Progress) -> list[Skipped]:
     except (zipfile.BadZipFile, NotImplementedError):
         raise LenscastError(f"{archive} is not a zip, or is cut short. Copy or download it again.") from None
     skipped = []
-    with opened, ExitStack() as stack:
+    with opened:
         members = _members(archive, opened)
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        _check_size(archive, sum(member.file_size for member in members.values()), folder.parent)
-        # What an earlier import unpacked stays until the end.
-        draft = stack.enter_context(storage.atomic_folder(folder))
+        folder.mkdir(parents=True, exist_ok=True)
+        _check_size(archive, sum(member.file_size for member in members.values()), folder)
         for done, (name, member) in enumerate(members.items()):
             progress(f"Unpacking {archive.name}", done, len(members))
-            path = draft / name
+            path = folder / name
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                with opened.open(member) as packed, path.open("wb") as file:
+                with opened.open(member) as packed, path.open("xb") as file:
                     shutil.copyfileobj(packed, file)  # zipfile stops at the size that the member declared
             except NotImplementedError:
                 raise LenscastError(f"{archive} uses a rare compression. Unpack it and import the folder.") from None
@@ -56,7 +53,6 @@ def unpack(archive: Path, folder: Path, progress: Progress) -> list[Skipped]:
                 skipped.append(Skipped(str(archive / name), _FAULTS[code]))
             else:
                 os.utime(path, (member.CRC // 4,) * 2)  # the same bytes get the same stamp, so are not checked twice
-        shutil.rmtree(folder, ignore_errors=True)
     return skipped
 
 

@@ -50,8 +50,10 @@ def check(project: Project, progress: Progress = silent) -> None:
     _set_intensity(project)
     _apply_given_splits(project)
     assign_splits(project)
-    project.update(warnings=project_warnings(project))
-    index.db.execute("UPDATE sources SET checked = 1")
+    warnings = project_warnings(project)
+    with project.transaction() as db:
+        project.update(warnings=warnings)
+        db.execute("UPDATE sources SET checked = 1 WHERE NOT partial")
 
 
 def _stamp(path: str) -> str | None:
@@ -98,7 +100,7 @@ def _examine_all(project: Project, pending: list[tuple[int, int, str]], progress
     save = "UPDATE samples SET width = ?, height = ?, stamp = ?, digest = ?, fingerprint = ?, peak = ? WHERE id = ?"
     with iterating(ordered_map(_examine, (path for _, _, path in pending), cores(), 8 * cores())) as results:
         for start in range(0, len(pending), _CHUNK):
-            sound: list[tuple[object, ...]] = []
+            sound: dict[int, _Facts] = {}
             damaged: dict[int, tuple[str, int, str]] = {}
             for (sample, source, path), found in zip(
                 pending[start : start + _CHUNK], itertools.islice(results, _CHUNK), strict=True
@@ -107,13 +109,14 @@ def _examine_all(project: Project, pending: list[tuple[int, int, str]], progress
                 if isinstance(found, str):
                     damaged[sample] = path, source, found
                 else:
-                    sound.append((*found, sample))
-            with project.index.transaction() as db:
-                db.executemany(save, sound)
+                    sound[sample] = found
+            with project.transaction() as db:
+                db.executemany(save, [(*facts, sample) for sample, facts in sound.items()])
                 db.executemany("INSERT OR REPLACE INTO skipped VALUES (?, ?, ?)", damaged.values())
                 remove(db, damaged)
-    with project.index.transaction() as db:
-        restore_edits(db, "digest, part", (sample for sample, _, _ in pending))  # files that were moved or renamed
+                restore_edits(project, "digest, part", sound)  # files that were moved or renamed
+    with project.transaction():  # a file's old name may have been found missing after its new one was seen
+        restore_edits(project, "digest, part", (sample for sample, _, _ in pending))
 
 
 def _set_intensity(project: Project) -> None:
@@ -124,8 +127,9 @@ def _set_intensity(project: Project) -> None:
     current = project.config.datasets.intensity
     if peak and (current is None or (measured and json.loads(measured[0]) == list(current))):
         intensity = [0, next((2**bits - 1 for bits in _DEPTHS if peak < 2**bits), peak)]
-        db.execute("INSERT OR REPLACE INTO facts VALUES ('intensity', ?)", (json.dumps(intensity),))
-        project.configure({"datasets.intensity": intensity})
+        with project.transaction():
+            db.execute("INSERT OR REPLACE INTO facts VALUES ('intensity', ?)", (json.dumps(intensity),))
+            project.configure({"datasets.intensity": intensity})
 
 
 def _apply_given_splits(project: Project) -> None:

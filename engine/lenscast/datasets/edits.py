@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -78,23 +78,32 @@ def relabel_objects(project: Project, ids: Ids, old: str | None, new: str) -> No
         change.annotate(ids, lambda record: _rename_within(record, olds, name, backdrop))
 
 
-def set_mask(project: Project, sample: int, mask: NDArray[np.uint8]) -> None:
-    """Store a mask of class numbers, the size of the upright image, inside the project."""
+def set_mask(project: Project, sample: int, mask: NDArray[np.uint8], classes: Sequence[str] | None = None) -> None:
+    """Store a mask of class numbers, the size of the upright image, inside the project.
+
+    The numbers are places in `classes`, or in those that `project` last saw; another process may have changed them.
+    """
+    known = list(classes or project.classes)
     with editing(project, "Paint a mask") as change:
         size = change.db.execute("SELECT height, width FROM samples WHERE id = ?", (sample,)).fetchone()
         if mask.shape != size or mask.dtype != np.uint8:
             raise LenscastError(f"A mask should be 8-bit and have its image's height and width {size}.")
         pixels = np.bincount(mask.ravel(), minlength=IGNORE + 1)[:IGNORE].tolist()
-        if any(pixels[len(change.classes) :]):
-            raise LenscastError(f"The mask has class numbers above {len(change.classes) - 1}, the project's last.")
+        if any(pixels[len(known) :]):
+            raise LenscastError(f"The mask has class numbers above {len(known) - 1}, the project's last.")
         data = cv2.imencode(".png", mask)[1].tobytes()
         path = f"masks/{hashlib.sha256(data).hexdigest()[:32]}.png"  # never overwritten, so undo finds the old one
         (project.folder / "masks").mkdir(exist_ok=True)
         storage.write_bytes(project.folder / path, data)
-        present = [(number, name) for number, name in enumerate(change.classes[:IGNORE]) if pixels[number]]
-        legend = {str(number): name for number, name in present} | {str(IGNORE): None}
-        areas = {name: pixels[number] for number, name in present if number}
-        painted = Mask(path, "indices", legend=legend, areas=areas, painted=True)
+        legend: dict[str, str | None] = {}
+        areas: Counter[str] = Counter()
+        for number, old in enumerate(known[:IGNORE]):
+            if pixels[number]:
+                name = _add(change, old if old in change.classes else change.renames.get(old) or old)
+                legend[str(number)] = name
+                if name != change.classes[0]:
+                    areas[name] += pixels[number]
+        painted = Mask(path, "indices", legend=legend | {str(IGNORE): None}, areas=dict(areas), painted=True)
         change.annotate([sample], partial(_take_mask, painted))
         _place(change, [sample])
 

@@ -10,7 +10,18 @@ from lenscast.project import Project
 def project_warnings(project: Project) -> list[str]:
     rows = project.index.db.execute("SELECT warnings FROM sources ORDER BY id")
     of_sources = [warning for row in rows for warning in json.loads(row[0])]
-    return list(dict.fromkeys([*of_sources, *_labels(project), *_copies(project), *_settings(project)]))
+    return list(
+        dict.fromkeys(
+            [*partial_imports(project), *of_sources, *_labels(project), *_copies(project), *_settings(project)]
+        )
+    )
+
+
+def partial_imports(project: Project) -> list[str]:
+    return [
+        f"The import of {origin} has not finished, so samples may be missing. Import it again."
+        for (origin,) in project.index.db.execute("SELECT origin FROM sources WHERE partial")
+    ]
 
 
 def _labels(project: Project) -> Iterator[str]:

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from lenscast import home
@@ -38,6 +39,8 @@ __all__ = [
     "summary",
 ]
 
+_LOCK = ".import.lock"
+
 
 class ImportSummary(BaseModel):
     project: str
@@ -63,8 +66,10 @@ def import_data(
 ) -> Project:
     """Import into a new project or an existing one, whose edits stay. The sources are never changed."""
     folder = Path(project).expanduser().resolve()
-    with plain_errors(), _undone_on_failure(folder):
-        made = scan(sources, folder, task=task, format=format, target=target, masks=masks, progress=progress)
+    choices = Choices(task, format, target, masks)
+    origins = checked_origins(sources, choices)
+    with plain_errors(), _importing(folder):
+        made = _scan(origins, folder, choices, progress)
         check(made, progress)
         if not made.index.db.execute("SELECT 1 FROM samples").fetchone():
             skipped = made.index.skipped()
@@ -87,30 +92,8 @@ def scan(
     folder = Path(project).expanduser().resolve()
     choices = Choices(task, format, target, masks)
     origins = checked_origins(sources, choices)
-    with plain_errors(), _undone_on_failure(folder):
-        made = Project(folder) if Project.exists(folder) else None
-        others = [origin for origin in origins if origin.is_dir()]
-        if made:
-            follow_moves(made, origins)
-            others += map(Path, made.index.roots().values())
-        found = []
-        for origin in sorted(origins, key=lambda origin: origin.suffix.lower() != ".zip"):
-            found.append(survey(origin, folder / "media", _with_earlier(made, origin, choices), others, progress))
-            if found[-1].tree.root.is_relative_to(folder):
-                others.append(found[-1].tree.root)
-        found.sort(key=lambda each: origins.index(each.origin))
-        task = _task(made, found, task)
-        opened = [begin(each, task, folder / "media") for each in found]
-        made = made or Project.create(folder, task)
-        with closing(made.index):
-            if made.task != task:
-                made.update(task=task, classes=[], details={})
-            for source in opened:
-                number = _register(made, source)
-                if len(opened) > 1 or len(made.index.roots()) > 1:
-                    source.records = _among_several(source, len(opened) > 1, made.classes)
-                store(made, number, source, progress)
-    return made
+    with plain_errors(), _importing(folder):
+        return _scan(origins, folder, choices, progress)
 
 
 def reimport(project: Project, *, masks: str | None = None, progress: Progress = silent) -> Project:
@@ -166,6 +149,33 @@ def project_for(source: PathName) -> Path:
     return next(folder for name in names if not (folder := home.projects_folder() / f"{name}.lenscast").exists())
 
 
+def _scan(origins: list[Path], folder: Path, choices: Choices, progress: Progress) -> Project:
+    made = Project(folder) if Project.exists(folder) else None
+    others = [origin for origin in origins if origin.is_dir()]
+    if made:
+        follow_moves(made, origins)
+        others += map(Path, made.index.roots().values())
+    found = []
+    for origin in sorted(origins, key=lambda origin: origin.suffix.lower() != ".zip"):
+        found.append(survey(origin, folder / "media", _with_earlier(made, origin, choices), others, progress))
+        if found[-1].tree.root.is_relative_to(folder):
+            others.append(found[-1].tree.root)
+    found.sort(key=lambda each: origins.index(each.origin))
+    task = _task(made, found, choices.task)
+    opened = [begin(each, task, folder / "media") for each in found]
+    made = made or Project.create(folder, task)
+    with closing(made.index):
+        with made.transaction():  # all at once, so that an import that is cut off knows what it has yet to read
+            if made.task != task:
+                made.update(task=task, classes=[], details={})
+            numbers = [_register(made, source) for source in opened]
+        for number, source in zip(numbers, opened, strict=True):
+            if len(made.index.roots()) > 1:
+                source.records = _among_several(source, len(opened) > 1, made.classes)
+            store(made, number, source, progress)
+    return made
+
+
 def _with_earlier(project: Project | None, origin: Path, choices: Choices) -> Choices:
     query = "SELECT choices FROM sources WHERE origin = ?"
     row = project.index.db.execute(query, (str(origin),)).fetchone() if project else None
@@ -197,16 +207,34 @@ def _task(project: Project | None, found: list[Recognition], chosen: str | None)
 
 
 @contextmanager
-def _undone_on_failure(folder: Path) -> Iterator[None]:
-    """A first import that fails leaves nothing. One that is cancelled keeps its project, to go on with later."""
-    if Project.exists(folder):
-        yield
-        return
+def _importing(folder: Path) -> Iterator[None]:
+    """One import at a time fills a project."""
     if folder.is_file():
         raise LenscastError(f"{folder} is a file. A project needs a folder.")
-    own = ("project.toml", "index.sqlite", "index.sqlite-wal", "index.sqlite-shm", "media")
-    new = [folder / name for name in own if not (folder / name).exists()]
+    if Project.exists(folder):
+        Project(folder)  # one that cannot be opened is refused before it gets a lock
     new_folders = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / _LOCK).acquire(timeout=0)
+    except Timeout:
+        raise LenscastError(f"Another import into {folder} is under way. Try again when it has finished.") from None
+    try:
+        with lock, _undone_on_failure(folder):
+            yield
+    finally:
+        if not Project.exists(folder):
+            with suppress(OSError):
+                (folder / _LOCK).unlink(missing_ok=True)
+                for path in new_folders:
+                    path.rmdir()
+
+
+@contextmanager
+def _undone_on_failure(folder: Path) -> Iterator[None]:
+    """A first import that fails leaves nothing. One that is cancelled keeps its project, to go on with later."""
+    own = ("project.toml", "index.sqlite", "index.sqlite-wal", "index.sqlite-shm", "media")
+    new = [] if Project.exists(folder) else [folder / name for name in own if not (folder / name).exists()]
     try:
         yield
     except BaseException as error:
@@ -214,24 +242,22 @@ def _undone_on_failure(folder: Path) -> Iterator[None]:
             with suppress(OSError):
                 for path in new:
                     shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
-                for path in new_folders:
-                    path.rmdir()
         raise
 
 
 def _register(project: Project, source: Source) -> int:
-    with project.index.transaction() as db:
-        return db.execute(
-            """INSERT INTO sources (root, beside, origin, format, choices) VALUES (?1, ?2, ?3, ?4, ?5)
-               ON CONFLICT (origin) DO UPDATE SET root = ?1, beside = ?2, format = ?4, choices = ?5, checked = 0
-               RETURNING id""",
-            (
-                *places_of(project, source.root),
-                str(source.origin),
-                source.reading.format,
-                json.dumps(asdict(source.choices)),
-            ),
-        ).fetchall()[0][0]
+    return project.index.db.execute(
+        """INSERT INTO sources (root, beside, origin, format, choices, partial) VALUES (?1, ?2, ?3, ?4, ?5, 1)
+           ON CONFLICT (origin) DO UPDATE
+           SET root = ?1, beside = ?2, format = ?4, choices = ?5, partial = 1, checked = 0
+           RETURNING id""",
+        (
+            *places_of(project, source.root),
+            str(source.origin),
+            source.reading.format,
+            json.dumps(asdict(source.choices)),
+        ),
+    ).fetchall()[0][0]
 
 
 def _among_several(source: Source, together: bool, classes: list[str]) -> Iterator[Record]:

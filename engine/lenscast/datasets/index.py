@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
 from lenscast.datasets.browsing_schema import BROWSING
 from lenscast.datasets.records import SPLITS, Record, Skipped
@@ -20,6 +21,7 @@ CREATE TABLE sources (
     choices TEXT NOT NULL DEFAULT '{}',   -- JSON: the format, task and so on that the user chose for it
     classes TEXT NOT NULL DEFAULT '[]',   -- JSON: those that it gave
     warnings TEXT NOT NULL DEFAULT '[]',  -- JSON: from reading it
+    partial INTEGER NOT NULL DEFAULT 0,   -- reading it has begun and not ended
     checked INTEGER NOT NULL DEFAULT 0    -- the deep checks have run to their end since it was read
 );
 CREATE TABLE samples (
@@ -76,11 +78,16 @@ class Index:
             if os.access(self.path.parent, os.W_OK):
                 db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
                 db.execute("PRAGMA journal_mode = WAL")  # readers never wait for an import
-                db.execute("PRAGMA synchronous = NORMAL")  # with WAL, a power cut cannot damage the file
+                db.execute("PRAGMA synchronous = FULL")  # what is committed outlives a power cut
             else:
-                db = sqlite3.connect(f"{self.path.as_uri()}?immutable=1", uri=True, isolation_level=None)
+                db = sqlite3.connect(f"file:{quote(str(self.path))}?immutable=1", uri=True, isolation_level=None)
             self._local.db = db
         return self._local.db
+
+    @property
+    def in_transaction(self) -> bool:
+        """Whether this thread is in one."""
+        return hasattr(self._local, "db") and self.db.in_transaction
 
     def close(self) -> None:
         """Close this thread's connection; the next use opens another."""

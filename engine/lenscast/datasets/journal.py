@@ -68,8 +68,7 @@ class Change:
 @contextmanager
 def editing(project: Project, title: str) -> Iterator[Change]:
     """Save what the block changes, whole or not at all, as one step to undo. A block that changes nothing is none."""
-    with project.index.transaction() as db:
-        project.reload()
+    with project.transaction() as db:
         number = db.execute("INSERT INTO edits (title) VALUES (?)", (title,)).lastrowid or 0
         change = Change(project, db, number)
         before = change.state()
@@ -106,12 +105,11 @@ def next_steps(project: Project) -> tuple[str | None, str | None]:
 
 def _swap(project: Project, which: str) -> str | None:
     """Exchange the present state for the one that an edit remembers, which serves both directions."""
-    with project.index.transaction() as db:
+    with project.transaction() as db:
         edit = db.execute(f"SELECT id, title, project FROM edits {which} LIMIT 1").fetchone()
         if edit is None:
             return None
         number, title, stored = edit
-        project.reload()
         wanted, present = json.loads(stored), Change(project, db, number).state()
         rows = "id IN (SELECT sample FROM edit_rows WHERE edit = ?1)"
         db.execute(f"INSERT INTO edit_rows SELECT -1, id, {_STATE} FROM samples WHERE {rows}", (number,))
@@ -135,7 +133,6 @@ def in_use(db: sqlite3.Connection, name: str) -> bool:
 
 
 def _store(project: Project, db: sqlite3.Connection, state: dict[str, Any]) -> None:
-    """Comes last in its transaction, so that a `project.toml` that cannot be written takes the edit back too."""
     if "renames" in state:
         db.execute("DELETE FROM renames")
         db.executemany("INSERT INTO renames VALUES (?, ?)", state["renames"].items())

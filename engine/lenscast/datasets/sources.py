@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+from lenscast import storage
 from lenscast.datasets import archives
 from lenscast.datasets.formats import FORMATS
 from lenscast.datasets.formats.names import natural
@@ -64,7 +65,8 @@ def survey(origin: Path, media: Path, choices: Choices, others: Sequence[Path], 
         tree = Tree(origin.parent, origin.name, progress, others)
     else:
         folder = folder_for(origin, media)
-        damaged = archives.unpack(origin, folder, progress)
+        with storage.atomic_folder(folder, replace=True) as draft:
+            damaged = archives.unpack(origin, draft, progress)
         inside = list(itertools.islice(folder.iterdir(), 2))
         wrapped = len(inside) == 1 and inside[0].is_dir() and inside[0].name.casefold() == origin.stem.casefold()
         tree = Tree(inside[0] if wrapped else folder, None, progress, others)

@@ -32,12 +32,11 @@ def store(project: Project, source: int, opened: Source, progress: Progress) -> 
     """Make the source's rows those of its records, in committed chunks that another process sees as they come."""
     index, records, notes, done = project.index, opened.records, opened.notes, 0
     tree, total, is_table = Tree(opened.root), len(opened.tree.images), project.task == "regress"
-    had, early = list(project.classes), []
+    early: set[str] = set()  # classes that this import added before it knew them all
     if is_table:  # a row is known by its cells, since its number changes when another is put above it
         with index.transaction() as db:
             touched = db.execute(f"SELECT id FROM samples WHERE source = ? AND {_TOUCHED}", (source,))
             remove(db, [row[0] for row in touched])
-    renames = dict(index.db.execute("SELECT old, new FROM renames"))
     gone = {
         row[1:]: row[0] for row in index.db.execute("SELECT id, path, part FROM samples WHERE source = ?", (source,))
     }
@@ -46,8 +45,8 @@ def store(project: Project, source: int, opened: Source, progress: Progress) -> 
     for size in itertools.chain(_CHUNKS, itertools.repeat(_CHUNK)):
         if not (chunk := list(itertools.islice(records, size))):
             break
-        with index.transaction() as db:
-            rows = []
+        with project.transaction() as db:
+            rows, renames, known = [], _renames(db), len(used)
             for record in chunk:
                 used |= record.classes
                 path = tree.relative(record.path)
@@ -62,23 +61,24 @@ def store(project: Project, source: int, opened: Source, progress: Progress) -> 
                 labels = record.label, record.annotation(), record.split
                 rows.append((source, path, record.part, *labels, record.width, record.height))
             db.executemany(_UPSERT, rows)
-        if not done:
-            early = [name for name in _given_classes(notes, used, renames) if name not in had]
-            _set_classes(project, early, [], notes)
+            if not done or len(used) > known:
+                names = _given_classes(notes, used, renames)
+                early |= set(names).difference(project.classes)
+                _set_classes(project, names, early, notes)
         done += len(chunk)
         progress("Reading labels", done, total if done <= total else 0)
-    classes = _given_classes(notes, used, renames)
-    before = json.loads(index.db.execute("SELECT classes FROM sources WHERE id = ?", (source,)).fetchone()[0])
-    with index.transaction() as db:
+    with project.transaction() as db:
+        classes = _given_classes(notes, used, _renames(db))
+        before = json.loads(db.execute("SELECT classes FROM sources WHERE id = ?", (source,)).fetchone()[0])
         remove(db, gone.values())
         db.execute("DELETE FROM skipped WHERE source = ?", (source,))
         skipped = [(item.path, source, item.reason) for item in notes.skipped]
         db.executemany("INSERT OR REPLACE INTO skipped VALUES (?, ?, ?)", skipped)
         said = json.dumps(classes), json.dumps(notes.sentences()), source
-        db.execute("UPDATE sources SET classes = ?, warnings = ? WHERE id = ?", said)
-        restore_edits(db, "source, annotation" if is_table else "source, path, part")
-    _set_classes(project, classes, early, notes)
-    _drop_classes(project, set(before))
+        db.execute("UPDATE sources SET classes = ?, warnings = ?, partial = 0, checked = 0 WHERE id = ?", said)
+        _set_classes(project, classes, early, notes)
+        restore_edits(project, "source, annotation" if is_table else "source, path, part")
+        _drop_classes(project, set(before))
 
 
 def remove(db: sqlite3.Connection, ids: Iterable[int]) -> None:
@@ -90,15 +90,19 @@ def remove(db: sqlite3.Connection, ids: Iterable[int]) -> None:
     db.executemany("DELETE FROM samples WHERE id = ?", rows)
 
 
-def restore_edits(db: sqlite3.Connection, key: str, among: Iterable[int] | None = None) -> None:
-    """Give parked edits back to the samples that agree with them in the columns `key`."""
+def restore_edits(project: Project, key: str, among: Iterable[int] | None = None) -> None:
+    """Give parked edits back to the samples that agree with them in the columns `key`. For use in a transaction."""
+    db = project.index.db
     if not db.execute("SELECT 1 FROM parked").fetchone():
         return
     restored: set[int] = set()
-    allowed = None if among is None else set(among)
-    pairs = db.execute(f"SELECT parked.rowid, samples.id FROM parked JOIN samples USING ({key})").fetchall()
+    query = f"SELECT parked.rowid, samples.id FROM parked JOIN samples USING ({key})"
+    if among is None:
+        pairs = db.execute(query).fetchall()
+    else:
+        pairs = db.execute(f"{query} WHERE id IN (SELECT value FROM json_each(?))", (json.dumps([*among]),)).fetchall()
     for parked, sample in pairs:
-        if (allowed is None or sample in allowed) and sample not in restored:
+        if sample not in restored:
             db.execute(
                 """UPDATE samples AS s SET edited = p.edited, excluded = p.excluded,
                        label = iif(p.edited, p.label, s.label), annotation = iif(p.edited, p.annotation, s.annotation),
@@ -109,6 +113,28 @@ def restore_edits(db: sqlite3.Connection, key: str, among: Iterable[int] | None 
             )
             if db.execute("DELETE FROM parked WHERE rowid = ?", (parked,)).rowcount:
                 restored.add(sample)
+    _catch_up(project, restored)
+
+
+def _catch_up(project: Project, ids: set[int]) -> None:
+    """While their edits were parked, a class that they name may have been renamed, merged or removed."""
+    db, classes = project.index.db, dict.fromkeys(project.classes)
+    renames = {old: new for old, new in _renames(db).items() if old not in classes}
+    for sample in sorted(ids):
+        label, annotation = db.execute("SELECT label, annotation FROM samples WHERE id = ?", (sample,)).fetchone()
+        record = Record("", label=label)
+        record.annotate(annotation)
+        if record.classes & renames.keys():
+            record = _renamed(record, renames)
+            labels = record.label, record.annotation(), sample
+            db.execute("UPDATE samples SET label = ?, annotation = ? WHERE id = ?", labels)
+        classes |= dict.fromkeys(sorted(record.classes))
+    if len(classes) > len(project.classes):
+        project.update(classes=list(classes))
+
+
+def _renames(db: sqlite3.Connection) -> dict[str, str | None]:
+    return dict(db.execute("SELECT old, new FROM renames"))
 
 
 def _in_other_sources(project: Project, source: int) -> dict[tuple[str, int], int]:
@@ -144,10 +170,10 @@ def _given_classes(notes: Notes, used: set[str], renames: dict[str, str | None])
     return list(dict.fromkeys(new for name in names if (new := renames.get(name, name))))
 
 
-def _set_classes(project: Project, names: list[str], early: list[str], notes: Notes) -> None:
+def _set_classes(project: Project, names: list[str], early: set[str], notes: Notes) -> None:
     """Add classes and details. The `early` classes were listed before the others were known, and are sorted in."""
-    project.reload()
-    classes = list(dict.fromkeys([*(name for name in project.classes if name not in early), *names]))
+    moved = early.intersection(names)
+    classes = list(dict.fromkeys([*(name for name in project.classes if name not in moved), *names]))
     if classes != project.classes or not notes.details.items() <= project.details.items():
         project.update(classes=classes, details=project.details | notes.details)
 

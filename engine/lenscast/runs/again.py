@@ -1,9 +1,11 @@
 """A new run that is made like an earlier one."""
 
+from pathlib import Path
+
 from lenscast.config import Settings
 from lenscast.config.layers import stack
 from lenscast.errors import LenscastError
-from lenscast.runs.places import from_project
+from lenscast.runs.places import add_place, from_project
 from lenscast.runs.run import Run
 from lenscast.runs.start import NAMED_SCRIPT, SCRIPT, create_run
 
@@ -23,4 +25,8 @@ def create_run_like(run: Run, changes: Settings | None = None, keep_weights: boo
         raise LenscastError(f"{run.name} has no model to start from.")
     start = {"core.model_path": from_project(project, run.folder)} if keep_weights else {}
     settings = stack(record.overrides, start, changes or {})
-    return create_run(project, settings, script if script.is_file() else None, base=record.settings)
+    parent = (
+        None if "output_dir" in stack(changes or {}).get("core", {}) else add_place(project, run.config.core.output_dir)
+    )
+    origin = Path(record.script) if record.script else None
+    return create_run(project, settings, script if script.is_file() else None, record.settings, parent, origin)

@@ -10,6 +10,8 @@ def delete_run(run: Run) -> None:
     """A run that is training is refused."""
     queue = RunQueue(run.project)
     with run.claim():
-        queue.remove(run)
         (run.folder / FILE).unlink()  # from here on it is no run, even if some file cannot be removed
-    shutil.rmtree(run.folder)
+    try:
+        shutil.rmtree(run.folder)
+    finally:
+        queue.remove(run)  # last, since on a full disk nothing can be written before

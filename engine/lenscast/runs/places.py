@@ -1,15 +1,22 @@
 """The folders that hold a project's runs: `runs`, and any that `core.output_dir` has named."""
 
-import json
 import os
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, Field
 
 from lenscast import storage
-from lenscast.errors import LenscastError
+from lenscast.config import Config
 from lenscast.project import Project
 
 FORMAT_VERSION = 1
 _FILE = "runs/elsewhere.json"
+
+
+class _Stored(BaseModel):
+    format_version: int = FORMAT_VERSION
+    folders: list[Annotated[str, Field(pattern=r"^[^\x00]+$")]]
 
 
 def run_places(project: Project) -> set[Path]:
@@ -17,13 +24,24 @@ def run_places(project: Project) -> set[Path]:
 
 
 def add_place(project: Project, output_dir: str) -> Path:
-    place = (project.folder / Path(output_dir).expanduser()).resolve()
+    place = _place(project, output_dir)
     place.mkdir(parents=True, exist_ok=True)
-    if place not in run_places(project):
-        (project.folder / "runs").mkdir(exist_ok=True)
-        folders = [*_elsewhere(project), from_project(project, place)]
-        storage.write_text(project.folder / _FILE, json.dumps({"format_version": FORMAT_VERSION, "folders": folders}))
+    with project.transaction():
+        if place not in run_places(project):
+            (project.folder / "runs").mkdir(exist_ok=True)
+            stored = _Stored(folders=[*_elsewhere(project), from_project(project, place)])
+            storage.write_text(project.folder / _FILE, stored.model_dump_json())
     return place
+
+
+def misplaced(project: Project, folder: Path, config: Config) -> list[str]:
+    """A warning for a run that is not where `core.output_dir` says, since it was made before its Python files ran."""
+    if folder.is_relative_to(_place(project, config.core.output_dir)):
+        return []
+    return [
+        f"This run is in {folder.parent}, since the window and the queue cannot take core.output_dir from a Python "
+        "file. Set it on the Train page or in project.toml."
+    ]
 
 
 def from_project(project: Project, path: Path) -> str:
@@ -31,13 +49,13 @@ def from_project(project: Project, path: Path) -> str:
     return path.relative_to(project.folder).as_posix() if path.is_relative_to(project.folder) else os.fspath(path)
 
 
+def _place(project: Project, output_dir: str) -> Path:
+    return (project.folder / Path(output_dir).expanduser()).resolve()
+
+
 def _elsewhere(project: Project) -> list[str]:
     path = project.folder / _FILE
     if not path.is_file():
         return []
-    try:
-        stored = json.loads(path.read_bytes())
-        storage.check_version(stored.get("format_version"), FORMAT_VERSION, path)
-        return list(map(os.fspath, stored["folders"]))
-    except (ValueError, AttributeError, KeyError, TypeError) as error:
-        raise LenscastError(f"{path} is damaged. Delete it; runs outside {path.parent} are then not listed.") from error
+    remedy = f"Delete it; runs outside {path.parent} are listed again once another run goes to their folder."
+    return storage.read_json(path, FORMAT_VERSION, _Stored.model_validate, remedy).folders

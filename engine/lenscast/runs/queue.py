@@ -1,6 +1,5 @@
 """Runs that wait their turn. A process of its own trains them, so the queue outlives whoever filled it."""
 
-import json
 import subprocess
 import sys
 import time
@@ -8,8 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Annotated
 
 from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field
 
 from lenscast import storage
 from lenscast.errors import LenscastError
@@ -22,6 +23,11 @@ from lenscast.runs.start import relative, training_command
 FORMAT_VERSION = 1
 _POLL_SECONDS = 0.5
 _STARTING = timedelta(seconds=20)
+
+
+class _Stored(BaseModel):
+    format_version: int = FORMAT_VERSION
+    runs: list[Annotated[str, Field(pattern=r"^[^\x00]+$")]]
 
 
 class RunQueue:
@@ -89,23 +95,20 @@ class RunQueue:
                             self.remove(waiting[0])
 
     def _entries(self) -> list[str]:
-        try:
-            stored = json.loads(self._path.read_bytes())
-            storage.check_version(stored["format_version"], FORMAT_VERSION, self._path)
-            return [str(entry) for entry in stored["runs"]]
-        except FileNotFoundError:
+        if not self._path.is_file():
             return []
-        except (ValueError, KeyError, TypeError):
-            raise LenscastError(f"{self._path} is damaged. Delete it and queue the runs again.") from None
+        remedy = "Delete it and queue the runs again."
+        return storage.read_json(self._path, FORMAT_VERSION, _Stored.model_validate, remedy).runs
 
     @contextmanager
     def _editing(self) -> Iterator[list[Path]]:
         self._folder.mkdir(exist_ok=True)
         with FileLock(self._folder / "queue.lock"):
-            folders = [run.folder for run in self.runs()]
+            before = self._entries()
+            folders = [folder for entry in before if Run.exists(folder := (self._folder / entry).resolve())]
             yield folders
-            entries = [relative(folder, self._folder) for folder in folders]
-            storage.write_text(self._path, json.dumps({"format_version": FORMAT_VERSION, "runs": entries}, indent=2))
+            if (entries := [relative(folder, self._folder) for folder in folders]) != before:
+                storage.write_text(self._path, _Stored(runs=entries).model_dump_json(indent=2))
 
 
 def _is_training(run: Run, waiting: list[Run]) -> bool:

@@ -1,15 +1,15 @@
 """A run: a folder with its settings, events, checkpoints and best model."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from lenscast import storage
 from lenscast.config import Config, resolve
@@ -31,7 +31,7 @@ class RunRecord(BaseModel):
 
     format_version: int = FORMAT_VERSION
     created: str  # ISO 8601
-    project: str  # relative to the run where possible, so that both can move together
+    project: str = Field(pattern=r"^[^\x00]+$")  # relative to the run where possible, so that both can move together
     task: str
     classes: list[str]  # the project's, when the run was made
     settings: dict[str, Any]  # the project's, when the run was made
@@ -51,6 +51,13 @@ class RunRecord(BaseModel):
     images_per_s: float = 0
     metrics: dict[str, float] = {}  # of the best model, on validation data
     findings: dict[str, Any] = {}  # what a paradigm reports, such as a student's gain
+
+    @field_validator("created")
+    @classmethod
+    def _is_a_time(cls, text: str) -> str:
+        if not datetime.fromisoformat(text).tzinfo:
+            raise ValueError("it has no time zone")
+        return text
 
 
 class Run:
@@ -78,19 +85,20 @@ class Run:
     def all(cls, project: Project) -> list["Run"]:
         """The project's readable runs, oldest first."""
         runs = []
-        for parent in run_places(project):
-            for path in parent.glob(f"[!.]*/{FILE}"):
-                with suppress(LenscastError):
-                    runs.append(cls(path.parent))
+        for folder in _folders(project):
+            with suppress(LenscastError):
+                runs.append(cls(folder))
         return sorted(runs, key=lambda run: run.record.created)
 
     @classmethod
     def find(cls, project: Project, name: str | None = None) -> "Run":
         """A run by its name, the number that its name starts with, or its folder; without a name, the newest."""
-        runs = {run.name: run for run in cls.all(project)}
-        for known, run in reversed(runs.items()):
-            if not name or name == known or (name.isdecimal() and known.startswith(f"{int(name):03}-")):
-                return run
+        runs = {run.name: run.folder for run in cls.all(project)}
+        # One that is damaged, or from a later release, is refused with its own reason.
+        unreadable = {folder.name: folder for folder in _folders(project) if folder.name not in runs}
+        for known, folder in reversed((unreadable | runs).items()):
+            if not name or name == known or (name.isdecimal() and known.startswith(f"{name.lstrip('0'):0>3}-")):
+                return cls(folder)
         if not name:
             raise LenscastError(f"{project.name} has no run yet.")
         if cls.exists(Path(name)):
@@ -100,13 +108,8 @@ class Run:
 
     @property
     def record(self) -> RunRecord:
-        path = self.folder / FILE
-        try:
-            stored = json.loads(path.read_bytes())
-            storage.check_version(stored.get("format_version"), FORMAT_VERSION, path)
-            return RunRecord.model_validate(stored)
-        except (ValueError, AttributeError, ValidationError) as error:
-            raise LenscastError(f"{path} is damaged.") from error
+        remedy = "Restore it from a copy, or delete the run's folder."
+        return storage.read_json(self.folder / FILE, FORMAT_VERSION, RunRecord.model_validate, remedy)
 
     def update(self, **changes: Any) -> None:
         storage.write_text(self.folder / FILE, self.record.model_copy(update=changes).model_dump_json(indent=2))
@@ -149,7 +152,10 @@ class Run:
     def evaluation(self) -> Evaluation | None:
         """How the best model did on the validation samples."""
         path = self.evaluation_path
-        return Evaluation.model_validate_json(path.read_bytes()) if path.is_file() else None
+        try:
+            return Evaluation.model_validate_json(path.read_bytes()) if path.is_file() else None
+        except ValidationError as error:
+            raise LenscastError(f"{path} is damaged. Restore it from a copy, or delete it.") from error
 
     def request_stop(self) -> None:
         """Training saves a checkpoint and ends after its current step."""
@@ -171,6 +177,8 @@ class Run:
         except Timeout:
             raise LenscastError(f"{self.name} is already being trained by another process.") from None
         try:
+            for draft in self.folder.glob(f".{self.model_path.name}.*.part"):  # left by a kill
+                draft.unlink()
             yield
         finally:
             lock.release()
@@ -180,3 +188,7 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"
+
+
+def _folders(project: Project) -> list[Path]:
+    return [path.parent for place in run_places(project) for path in place.glob(f"[!.]*/{FILE}")]

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -25,10 +26,12 @@ def create_run(
     script: Path | None = None,
     base: Settings | None = None,
     parent: Path | None = None,
+    origin: Path | None = None,
 ) -> Run:
     """A new run with the project's settings (or `base`), its `config.py`, another `script`, and then `settings`.
 
-    It goes into `parent`, or else where the settings other than the scripts' say.
+    It goes into `parent`, or else where the settings other than the scripts' say. If `script` is a copy, `origin` is
+    where the user wrote it.
     """
     project.reload()
     if project.task not in DECODERS:
@@ -47,7 +50,7 @@ def create_run(
         classes=project.classes,
         settings=base,
         overrides=overrides,
-        script=_origin_of(script) if script else None,
+        script=str(origin or script.resolve()) if script else None,
     )
     try:
         if (project.folder / SCRIPT).is_file():  # the run keeps the code that made it
@@ -76,19 +79,14 @@ def relative(path: Path, start: Path) -> str:
         return str(path)
 
 
-def _origin_of(script: Path) -> str | None:
-    is_copy = script.name == NAMED_SCRIPT and Run.exists(script.parent)
-    return Run(script.parent).record.script if is_copy else str(script.resolve())
-
-
 def _claim_name(project: Project, parent: Path, kind: str) -> Path:
-    numbers = [path.name.partition("-")[0] for place in {parent, *run_places(project)} for path in place.glob("*")]
-    number = max((int(text) for text in numbers if text.isdecimal()), default=0)
-    while True:
-        number += 1
-        folder = parent / f"{number:03}-{kind}"
-        try:
-            folder.mkdir(parents=True)
-        except FileExistsError:
-            continue
-        return folder
+    """A number that no run has, and that no deleted run has left in the name of an export."""
+    with project.transaction():  # nobody else counts meanwhile
+        places = {parent, project.folder / "exports", *run_places(project)}
+        numbers = [path.name.partition("-")[0] for place in places for path in place.glob("*")]
+        number = 1 + max((int(text) for text in numbers if text.isdecimal()), default=0)
+        while True:
+            with suppress(FileExistsError):  # another project may keep its runs here too
+                (folder := parent / f"{number:03}-{kind}").mkdir(parents=True)
+                return folder
+            number += 1

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 
-from lenscast.config import Config, Settings, read_toml, resolve
+from lenscast.config import Config, Settings, resolve
 from lenscast.config.layers import layer_of, stack
 from lenscast.errors import LenscastError
-from lenscast.project import Project
+from lenscast.project import Project, settings_in
 from lenscast.runs.events import Event, EventReader
 from lenscast.runs.places import add_place
 from lenscast.runs.run import Run
@@ -60,8 +60,7 @@ def prepare(
         script = Path(config).expanduser().resolve()
         vouch_for(script)  # naming it is asking for it to be run
     elif config:
-        layer = read_toml(Path(config))
-        layer = layer.get("config", {}) if "format_version" in layer or "config" in layer else layer
+        layer = settings_in(Path(config).expanduser())
     chosen = {
         key: value for key, value in {"core.preset": preset, "core.minutes": minutes}.items() if value is not None
     }

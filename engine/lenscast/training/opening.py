@@ -11,9 +11,11 @@ from lenscast.aug import project_chain
 from lenscast.backbones.download import NotDownloaded
 from lenscast.config import Config, resolve
 from lenscast.datasets.checking import check
+from lenscast.datasets.import_warnings import partial_imports
 from lenscast.datasets.old_names import old_names, under_old_names
 from lenscast.datasets.records import Record
 from lenscast.errors import LenscastError
+from lenscast.runs.places import misplaced
 from lenscast.runs.plan import Plan
 from lenscast.runs.presets import load_preset
 from lenscast.runs.run import Run
@@ -92,6 +94,7 @@ class Opening:
                 self._weigh(plan, signature, samples.val)
             if plan.val_samples < len(samples.val):
                 warnings.append(f"Training validates on {plan.val_samples:,} of the {len(samples.val):,} pictures.")
+            warnings += partial_imports(self.project) + misplaced(self.project, self.run.folder, self.config)
             for warning in warnings:
                 self.journal.notice(warning)
             git = None if self.config.core.disable_git else git_state(self.project.folder)

@@ -224,7 +224,8 @@ class Viewer(QWidget):
     def _save_mask(self) -> None:
         if self.canvas.mask_numbers is not None:
             self._wanted = None
-            self._editor.apply(edits.set_mask, int(self._own_id()[0]), self.canvas.mask_numbers.copy())
+            mask, classes = self.canvas.mask_numbers.copy(), self.canvas.overlay.classes
+            self._editor.apply(edits.set_mask, int(self._own_id()[0]), mask, classes)
 
     def _save_text(self) -> None:
         field = self.inspector.text
