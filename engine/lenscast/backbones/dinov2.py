@@ -47,7 +47,7 @@ class Dinov2(Backbone):
 
     def __init__(self, width: int, size: int, source: str) -> None:
         super().__init__()
-        self.width, self.source = width, source
+        self.width, self.source, self.taps = width, source, _TAPS
         self.grid = max(1, round(size / PATCH))
         self.size = self.grid * PATCH
         self.patches = nn.Conv2d(3, width, PATCH, PATCH)
@@ -64,8 +64,8 @@ class Dinov2(Backbone):
         maps = []
         for number, block in enumerate(self.blocks):
             tokens = block(tokens)
-            if number in _TAPS:
-                last = number == _DEPTH - 1
+            if number in self.taps:
+                last = number == len(self.blocks) - 1
                 normed = self.norm(tokens) if last else functional.layer_norm(tokens, (self.width,))
                 maps.append(normed[:, 1:].transpose(1, 2).reshape(-1, self.width, rows, columns))
         return Features(torch.cat([normed[:, 0], maps[-1].mean((2, 3))], 1), maps)

@@ -8,12 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
 
 from lenscast import storage
 from lenscast.cast import tolerances
-from lenscast.cast.child import Caller, faults_contained
+from lenscast.cast.child import Caller
 from lenscast.cast.int8.calibration import Calibration, calibrate
 from lenscast.cast.int8.layers import Layer
 from lenscast.cast.int8.sensitivity import float_choices, noise_of_layers
@@ -27,10 +26,8 @@ from lenscast.cast.verdict import judged
 from lenscast.cast.verification import measure
 from lenscast.datasets.records import Record
 from lenscast.progress import Progress
-from lenscast.runtime.backends.coreml import on_whole_pixels
 from lenscast.runtime.bundle import Manifest, checksum, write_manifest
 from lenscast.runtime.model import Model, input_of
-from lenscast.runtime.signature import ImageInput
 from lenscast.training.order import mixed
 
 _CALIBRATION_BYTES, _CALIBRATION_ROWS = 48 << 20, (32, 512)
@@ -50,10 +47,10 @@ class Casting:
         self.checkpoint, self.tracer, self.train, self.progress = checkpoint, tracer, train, progress
         self.settings, self.aware = tracer.settings, aware  # whether training was quantisation-aware
         self.reference = Reference.of(checkpoint, val or train, train, progress)
-        self.validated = bool(val)
+        self.validated, self._shared = bool(val), Caller(self.settings.time_limit, progress, "shared")
 
     def bundle(self, target: Target, precision: str, folder: Path, run_name: str, run_folder: str) -> Exported:
-        """A bundle that fails its check is kept, marked as failed, and refuses to load."""
+        """In `folder`, or FOLDER-2 and so on. One that fails its check is kept, marked, and refuses to load."""
         blank = Exported(
             target=target.name, precision=precision, path=str(folder), run=run_name, status="failed", message=""
         )
@@ -68,7 +65,7 @@ class Casting:
             checksums={},
             run=run_folder,
         )
-        with storage.atomic_folder(folder) as draft:
+        with storage.draft_folder(folder) as draft:
             result = blank
             for attempt in self._attempts(target, draft, manifest, blank):
                 if result.samples and attempt.status == "failed" and not attempt.samples:
@@ -76,7 +73,8 @@ class Casting:
                 else:
                     result = attempt
             manifest.verification = result.model_dump(exclude={"path"})
-            fill(draft, manifest, self._cases(target, result) if result.status == "converted" else ())
+            fill(draft, manifest, self._cases(result) if result.status == "converted" else ())
+            result.path = str(storage.move_to_unused(draft, folder))
         return result
 
     def _attempts(self, target: Target, draft: Path, manifest: Manifest, blank: Exported) -> Iterator[Exported]:
@@ -104,15 +102,11 @@ class Casting:
         shutil.rmtree(draft)
         draft.mkdir()
         manifest.checksums = {}
-        doing, caller = (
-            f"Converting to {target.title}",
-            Caller(self.settings.time_limit, self.progress, target.isolated),
-        )
-        self.progress(doing, 0, 0)
-        job = Job(self.tracer.write(target.source), self.checkpoint.signature, self.settings, result.precision)
+        caller = replace(self._shared, place=target.place)
+        job = Job(self._form(target.source), self.checkpoint.signature, self.settings, result.precision)
         if result.precision == "int8":
             job.calibration = self._calibration.of([layer for layer in self._calibration.layers if layer not in kept])
-        caller.call(doing, convert, target.converter, job, draft / target.file)
+        caller.call(f"Converting to {target.title}", convert, target.converter, job, draft / target.file)
         files = sorted(path for path in draft.rglob("*") if path.is_file())
         manifest.checksums = {path.relative_to(draft).as_posix(): checksum(path) for path in files}
         result.bytes, result.float_layers = sum(path.stat().st_size for path in files), [layer.title for layer in kept]
@@ -127,25 +121,24 @@ class Casting:
                 return result
         return judged(result, self.checkpoint.decoder, self.settings.max_loss, target.absent())
 
+    def _form(self, form: str) -> Path:
+        return self.tracer.write(form, self.settings.time_limit, self.progress)
+
     @cached_property
     def _calibration(self) -> Calibration:
-        graph, rows = onnx.load(self.tracer.write("onnx")), _training_rows(self.checkpoint, self.train)
-        with faults_contained():
-            calibration = calibrate(graph, rows, self.progress)
+        graph, rows = self._form("onnx"), _training_rows(self.checkpoint, self.train)
+        calibration = self._shared.call("Calibrating", calibrate, graph, rows)
         if not calibration.layers:
             raise ConversionError("It has no convolution or linear layer, other than its last, to compute in INT8.")
         return replace(calibration, aware=self.aware)
 
     @cached_property
     def _noise(self) -> dict[Layer, float]:
-        with faults_contained():
-            return noise_of_layers(onnx.load(self.tracer.write("onnx")), self._calibration, self.progress)
+        return self._shared.call("Weighing the layers", noise_of_layers, self._form("onnx"), self._calibration)
 
-    def _cases(self, target: Target, result: Exported) -> list[Case]:
-        records, seen = self.reference.records, self.checkpoint.signature.input
+    def _cases(self, result: Exported) -> list[Case]:
+        records = self.reference.records
         middles = [middle_row(self.checkpoint, records[at]) for at in mixed(len(records))[:_CASES]]
-        if target.takes_pixels and isinstance(seen, ImageInput):
-            middles = [on_whole_pixels(row, seen) for row in middles]
         allowed = tolerances.ON_DEVICE[result.precision] * tolerances.size_of(self.reference.rows)
         return [Case(row, self.checkpoint.run(row), max(allowed, 2 * (result.max_abs_diff or 0))) for row in middles]
 

@@ -1,5 +1,6 @@
-"""Calls a function in a process of its own, so that a crash or a hang in a converter or a runtime costs one target."""
+"""Calls a function in a child process, so that a crash or a hang in a converter or a runtime costs one target."""
 
+import atexit
 import errno
 import os
 import pickle
@@ -10,10 +11,11 @@ import tempfile
 import threading
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import IO, Any, TypeVar
+from typing import IO, Any, Literal, TypeVar
 
 import psutil
 
@@ -24,8 +26,12 @@ from lenscast.progress import Progress
 
 T = TypeVar("T")
 
+Place = Literal["alone", "shared", "here"]
+"""A new child for each call; a child that stays for the next call, since loading torch takes seconds; or no child."""
+
 _NO_REPORTING = {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1"}
 _PATIENCE = 0.2  # seconds between two chances to cancel
+_REUSED_WITHIN, _ENDS_AFTER = 50, 60  # idle seconds; the gap keeps a call from meeting a child that is ending
 
 
 @contextmanager
@@ -46,64 +52,113 @@ def faults_contained() -> Iterator[None]:
 class Caller:
     limit: float  # seconds without progress, after which a child is ended
     progress: Progress
-    isolated: bool = True
+    place: Place = "alone"
 
     def call(self, doing: str, function: Callable[..., T], *arguments: Any) -> T:
         """`function(*arguments, progress)`. Raises `ConversionError`, however that fails."""
-        if self.isolated:
-            return _in_child(function, arguments, doing, self.limit, self.progress)
-        self.progress(doing, 0, 0)
-        with faults_contained():
-            return function(*arguments, self.progress)
+        if self.place == "here":
+            self.progress(doing, 0, 0)
+            with faults_contained():
+                return function(*arguments, self.progress)
+        with _shared() if self.place == "shared" else _alone() as child:
+            kind, value = child.ask((function, arguments), lambda messages: self._await(messages, doing))
+        if kind == "raised":
+            raise value
+        return value
+
+    def _await(self, messages: queue.SimpleQueue[tuple[str, Any]], doing: str) -> tuple[str, Any]:
+        latest, heard = (doing, 0, 0), time.monotonic()
+        while time.monotonic() - heard < self.limit:
+            self.progress(*latest)
+            with suppress(queue.Empty):
+                kind, value = messages.get(timeout=_PATIENCE)
+                if kind != "progress":
+                    return kind, value
+                latest, heard = value, time.monotonic()
+        raise ConversionError(f"It was stopped after {self.limit:g} s without progress; cast.time_limit allows more.")
 
 
-def _in_child(function: Callable[..., T], arguments: object, doing: str, limit: float, progress: Progress) -> T:
-    command = module_command(__name__, os.getpid())  # on Windows, a launcher stands between the two
-    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with (
-        tempfile.TemporaryFile() as log,
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,  # a killed child tidies nothing
-        subprocess.Popen(command, **pipes, stderr=log, env=os.environ | _NO_REPORTING | {"TMPDIR": scratch}) as child,
-    ):
+class _Child:
+    def __init__(self, **environment: str) -> None:
+        command = module_command(__name__, os.getpid())  # on Windows, a launcher stands between the two
+        self._log, self._used = tempfile.TemporaryFile(), time.time()  # noqa: SIM115
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._log}
+        self._process: Any = subprocess.Popen(command, **pipes, env=os.environ | _NO_REPORTING | environment)
+
+    @property
+    def ready(self) -> bool:
+        return self._process.poll() is None and time.time() - self._used < _REUSED_WITHIN
+
+    def ask(self, call: object, wait: Callable[[Any], tuple[str, Any]]) -> tuple[str, Any]:
         messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
-        talk = threading.Thread(target=_talk, args=(child, (function, arguments), messages), daemon=True)
+        talk = threading.Thread(target=self._talk, args=(call, messages), daemon=True)
         talk.start()
         try:
-            kind, value = _await(messages, doing, limit, progress)
+            kind, value = wait(messages)
+        except BaseException:
+            kill_tree(self._process.pid)
+            raise
         finally:
-            kill_tree(child.pid)
             talk.join()
         if kind == "died":
-            log.seek(0)
-            said = log.read().decode(errors="replace").strip().rpartition("\n")[2][:300]
-            raise ConversionError(f"Its process crashed, with exit status {child.wait()}. {said}".strip())
-    if kind == "raised":
-        raise value
-    return value
+            kill_tree(self._process.pid)
+            self._log.seek(0)
+            said = self._log.read().decode(errors="replace").strip().rpartition("\n")[2][:300]
+            raise ConversionError(f"Its process crashed, with exit status {self._process.wait()}. {said}".strip())
+        self._used = time.time()
+        return kind, value
+
+    def end(self) -> None:
+        with suppress(OSError), self._log, self._process:
+            if self._process.poll() is None:
+                kill_tree(self._process.pid)
+
+    def _talk(self, call: object, messages: queue.SimpleQueue[tuple[str, Any]]) -> None:
+        message = "died", None
+        try:
+            with suppress(OSError, EOFError, pickle.UnpicklingError):
+                _send(self._process.stdin, call)
+                while (heard := pickle.load(self._process.stdout))[0] == "progress":
+                    messages.put(heard)
+                message = heard
+        finally:
+            messages.put(message)
 
 
-def _await(messages: queue.SimpleQueue[tuple[str, Any]], doing: str, limit: float, progress: Progress) -> Any:
-    latest, heard = (doing, 0, 0), time.monotonic()
-    while time.monotonic() - heard < limit:
-        progress(*latest)
-        with suppress(queue.Empty):
-            kind, value = messages.get(timeout=_PATIENCE)
-            if kind != "progress":
-                return kind, value
-            latest, heard = value, time.monotonic()
-    raise ConversionError(f"It was stopped after {limit:g} s without progress; cast.time_limit allows more.")
+_resting: dict[int, list[_Child]] = defaultdict(list)  # by parent, so that a fork leaves its parent's alone
 
 
-def _talk(child: Any, call: object, messages: queue.SimpleQueue[tuple[str, Any]]) -> None:
+@atexit.register
+def dismiss() -> None:
+    """Ends the shared children, and so forgets the code that they have loaded."""
+    with suppress(IndexError):
+        while True:
+            _resting[os.getpid()].pop().end()
+
+
+@contextmanager
+def _alone() -> Iterator[_Child]:
+    with ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        child = _Child(TMPDIR=scratch)  # a killed child tidies nothing
+        stack.callback(child.end)
+        yield child
+
+
+@contextmanager
+def _shared() -> Iterator[_Child]:
+    resting = _resting[os.getpid()]
     try:
-        with suppress(OSError, EOFError, pickle.UnpicklingError):
-            _send(child.stdin, call)
-            while True:
-                messages.put(pickle.load(child.stdout))
-    finally:
-        with suppress(OSError):
-            child.stdin.close()
-        messages.put(("died", None))
+        while not (child := resting.pop()).ready:
+            child.end()
+    except IndexError:
+        child = _Child()
+    try:
+        yield child
+    except BaseException:
+        child.end()
+        raise
+    resting.append(child)
 
 
 def _send(pipe: IO[bytes], message: object) -> None:
@@ -112,16 +167,27 @@ def _send(pipe: IO[bytes], message: object) -> None:
 
 
 def _serve(parent: psutil.Process) -> None:
-    """The child's side. It ends when its parent does."""
+    """The child's side. It ends when its parent does, or has had no work for it for a while."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # converters print as they please
     threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+    while True:
+        idle = threading.Timer(_ENDS_AFTER, os._exit, [0])
+        idle.daemon = True
+        idle.start()
+        if not sys.stdin.buffer.peek():  # type: ignore[attr-defined]
+            os._exit(0)
+        idle.cancel()
+        _send(replies, _answer(lambda *state: _send(replies, ("progress", state))))
+
+
+def _answer(progress: Progress) -> tuple[str, Any]:
+    function, arguments = pickle.load(sys.stdin.buffer)
     try:
         with faults_contained():
-            function, arguments = pickle.load(sys.stdin.buffer)
-            _send(replies, ("returned", function(*arguments, lambda *state: _send(replies, ("progress", state)))))
+            return "returned", function(*arguments, progress)
     except (ConversionError, OSError) as error:
-        _send(replies, ("raised", error))
+        return "raised", error
 
 
 def _follow(parent: psutil.Process) -> None:

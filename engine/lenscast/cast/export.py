@@ -8,7 +8,6 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from lenscast import storage
 from lenscast.cast.casting import Casting
 from lenscast.cast.choices import Choice, choose
 from lenscast.cast.result import Exported
@@ -96,7 +95,7 @@ def cast(
         parent.mkdir(parents=True, exist_ok=True)
         casting, results = Casting(checkpoint, tracer, train, val, config.core.qat, progress), []
         for target, precision in chosen:
-            folder = storage.unused(parent / f"{name}-{target.name}{'' if precision == 'fp32' else f'-{precision}'}")
+            folder = parent / f"{name}-{target.name}{'' if precision == 'fp32' else f'-{precision}'}"
             origin = (run.name, relative(run.folder, folder)) if run else ("", "")
             results.append(casting.bundle(target, precision, folder, *origin))
         return results

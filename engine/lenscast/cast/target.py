@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 
+from lenscast.cast.child import Place
 from lenscast.config.schema import Cast
 from lenscast.processes import FROZEN
 from lenscast.runtime.signature import Signature
@@ -20,11 +21,10 @@ class Target:
     converter: str  # 'module:function' of (Job, path); imported only when used
     lacks: dict[str, str] = field(default_factory=dict)  # a precision that it does not have, and why
     needs: dict[str, str] = field(default_factory=dict)  # a module that converting imports, and what pip is asked for
-    source: str = "onnx"  # the form of the network that its converter reads; one of `tracing.FORMS`
-    isolated: bool = True  # converted and run in child processes; not for what Lenscast has loaded anyway
+    source: str = "onnx"  # the form of the network that its converter reads; one of `Forms`
+    place: Place = "alone"  # where it is converted and run; other makers' libraries may clash in one process
     absent: Callable[[], str | None] = lambda: None  # why its runtime cannot run on this computer
     runtime_missing: Callable[[], list[str]] = list  # packages with which it could; converting does without them
-    takes_pixels: bool = False  # whether a picture goes in as 8-bit pixels, and not normalised
     stand_in: str | None = None  # another runtime that reads the same file, to check it where its own is absent
     objection: Callable[[str, Signature, Cast], str | None] = lambda *_: None  # to a precision, model and settings
     tested: bool = True  # whether we have ever run its runtime

@@ -19,13 +19,17 @@ from lenscast.runtime.signature import Signature
 
 
 def trial_fault(target: Target, network: nn.Module, signature: Signature, batch: Tensor, settings: Cast) -> str | None:
-    """Converts, and runs another batch size than the converter saw; gives what went wrong, if anything did."""
-    caller = Caller(settings.time_limit, silent, target.isolated)
+    """Converts, and runs another batch size than the converter saw; gives what went wrong, if anything did.
+
+    A target that is not switched on is tried in this process, which spares the run the seconds that a child takes.
+    """
+    limit = settings.time_limit if getattr(settings, target.name) else None
+    caller = Caller(settings.time_limit, silent, target.place if limit else "here")
     with tempfile.TemporaryDirectory(prefix="lenscast-") as scratch:
         tracer = Tracer(network, batch[:2], settings, Path(scratch), torch.device("cpu"))
         tracer.refuse([target])
         try:
-            job, path = Job(tracer.write(target.source), signature, settings), Path(scratch, target.file)
+            job, path = Job(tracer.write(target.source, limit, silent), signature, settings), Path(scratch, target.file)
             caller.call("Converting", convert, target.converter, job, path)
             if not (runtime := target.runtime()):
                 return None

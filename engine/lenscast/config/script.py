@@ -12,6 +12,8 @@ from lenscast.config.layers import layer_of
 from lenscast.config.schema import Config, Section, unknown_setting
 from lenscast.errors import LenscastError
 
+MODULE = "lenscast_script"  # what a `config.py` is called while it runs
+
 
 def new(trainer: str | None = None) -> Config:
     """The seven sections with their defaults. After `new("MyTrain")`, `config.core.MyTrain.KEY` is `core.KEY`."""
@@ -40,7 +42,7 @@ def read_script(path: Path, imports_from: Path, origin: Path | None = None) -> d
     for folder in map(str, (origin.parent, imports_from)):
         if folder not in sys.path:
             sys.path.append(folder)
-    source, module = path.read_bytes(), ModuleType("lenscast_script")
+    source, module = path.read_bytes(), ModuleType(MODULE)
     module.__file__, sys.modules[module.__name__] = str(origin), module
     try:
         exec(compile(source, origin, "exec"), vars(module))

@@ -71,7 +71,7 @@ class ImageInput(BaseModel):
         rows = np.zeros((len(pictures), *self.shape), np.float32)
         for row, pixels in zip(rows, pictures, strict=True):
             for plane, values, table in zip(row, cv2.split(pixels), tables, strict=True):
-                plane[:, : pixels.shape[1]] = cv2.LUT(values, table)
+                cv2.LUT(values, table, plane[:, : pixels.shape[1]])
         return rows
 
 

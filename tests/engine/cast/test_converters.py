@@ -1,18 +1,28 @@
 """Converters that crash, hang or are missing."""
 
+import contextlib
+import importlib
+import itertools
 import os
+import time
 import zipfile
+from collections import defaultdict
 from dataclasses import replace
+from types import SimpleNamespace
 
 import psutil
 import pytest
+import torch
+from torch import nn
 
 import lenscast
 from lenscast import LenscastError
+from lenscast.cast import child
 from lenscast.cast.installing import install
 from lenscast.cast.targets import TARGETS
 from lenscast.doctor import converters
 from lenscast.errors import Cancelled
+from lenscast.progress import silent
 from lenscast.runtime.backends import absence
 
 FAULTY = """
@@ -22,6 +32,9 @@ from pathlib import Path
 def crash(job, path):
     print("on its way down", os.environ["OPENVINO_TELEMETRY_OPTOUT"], "torch" in sys.modules, flush=True)
     os._exit(9)
+
+def own_pid(progress):
+    return os.getpid()
 
 def junk(job, path):
     path.write_text("junk")
@@ -51,24 +64,73 @@ def test_one_failure_does_not_stop_the_others(fitted_run, tmp_path, change):
     assert "its runtime cannot run it" in junk.message
 
 
-def test_a_converter_that_hangs_is_stopped(fitted_run, tmp_path, change):
+@pytest.fixture
+def pid(tmp_path, monkeypatch):
+    """The file in which a hanging process names itself. Once it is there, each look at the clock is a minute later."""
+    path, minutes = tmp_path / "pid", itertools.count()
+    clock = SimpleNamespace(time=time.time, monotonic=lambda: 60 * next(minutes) if path.exists() else 0)
+    monkeypatch.setattr(child, "time", clock)
+    return path
+
+
+def has_ended(pid):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        left = psutil.wait_procs([psutil.Process(int(pid.read_text()))], 5)[1]
+        return all(process.status() == psutil.STATUS_ZOMBIE for process in left)
+    return True
+
+
+def test_a_converter_that_hangs_is_stopped(fitted_run, tmp_path, change, pid):
     change("mnn", converter="faulty:hang")
-    (bundle,) = lenscast.export(fitted_run, "mnn", out=tmp_path, settings={"cast.time_limit": 0.5})
-    assert bundle.status == "failed"
-    assert "stopped after 0.5 s" in bundle.message
+    (bundle,) = lenscast.export(fitted_run, "mnn", out=tmp_path, settings={"cast.time_limit": 100})
+    assert bundle.status == "failed" and has_ended(pid)
+    assert "stopped after 100 s" in bundle.message
+
+
+def test_a_network_that_hangs_onnxs_exporter_is_stopped_once_and_still_traced(shapes_project, tmp_path, pid):
+    class Stuck(nn.Linear):
+        def forward(self, images):
+            if torch.onnx.is_in_onnx_export():
+                with (tmp_path / "part").open("x") as file:
+                    file.write(str(os.getpid()))
+                pid.hardlink_to(tmp_path / "part")
+                time.sleep(600)
+            return super().forward(images.mean((2, 3)))
+
+    def watch(doing, *_):
+        if pid.exists() and not psutil.pid_exists(int(pid.read_text())):
+            pid.unlink()
+
+    pairs = "tnn,tensorrt,torchscript"
+    *stuck, sound = lenscast.export_module(Stuck(3, 3), shapes_project, pairs, out=tmp_path, size=8, progress=watch)
+    assert all(each.status == "failed" and "stopped after 600 s" in each.message for each in stuck)
+    assert sound.status == "verified" and has_ended(tmp_path / "part")
+
+
+def test_the_shared_child_is_used_again_unless_it_has_died(change, tmp_path, monkeypatch):
+    def child_pid():
+        return child.Caller(60, silent, "shared").call("Asking", importlib.import_module("faulty").own_pid)
+
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(child, "_resting", defaultdict(list))
+    first = child_pid()
+    assert child_pid() == first != os.getpid()
+    psutil.Process(first).kill()
+    psutil.Process(first).wait(5)
+    second = child_pid()
+    child.dismiss()
+    assert second != first and not psutil.pid_exists(second)
 
 
 def test_cancelling_leaves_no_process_and_no_folder(fitted_run, tmp_path, change):
     def cancel_once_it_hangs(*_):
         if (tmp_path / "pid").exists():
-            tools.append(psutil.Process(int((tmp_path / "pid").read_text())))
             raise Cancelled
 
-    tools = []
     change("mnn", converter="faulty:hang")
     with pytest.raises(Cancelled):
         lenscast.export(fitted_run, "mnn", out=tmp_path / "out", progress=cancel_once_it_hangs)
-    assert all(tool.status() == psutil.STATUS_ZOMBIE for tool in psutil.wait_procs(tools, 5)[1])
+    assert has_ended(tmp_path / "pid")
     assert not list((tmp_path / "out").iterdir())
 
 

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,10 @@ import lenscast
 from drawing import QUICK
 from lenscast import LenscastError
 from lenscast.cast import reference
+from lenscast.cast.child import Caller
 from lenscast.cast.history import exports_of
-from lenscast.cast.targets import onnx as onnx_target
+from lenscast.cast.job import convert
+from lenscast.cast.targets import TARGETS
 from lenscast.cast.verification import measure
 from lenscast.progress import silent
 from lenscast.runtime.decoders.classify import ClassDecoder
@@ -48,15 +51,17 @@ def test_lower_precisions_are_smaller_and_hold(fitted_run, bundles, tmp_path, pr
 
 def spoil(monkeypatch, change):
     """The real converter runs, and its file is then changed as a faulty converter would."""
-    convert = onnx_target.convert
+    call = Caller.call
 
-    def faulty(job, path):
-        convert(job, path)
-        model = onnx.load(path)
-        change(model)
-        onnx.save(model, path)
+    def faulty(self, doing, function, *arguments):
+        result = call(self, doing, function, *arguments)
+        if function is convert:
+            model = onnx.load(arguments[-1])
+            change(model)
+            onnx.save(model, arguments[-1])
+        return result
 
-    monkeypatch.setattr(onnx_target, "convert", faulty)
+    monkeypatch.setattr(Caller, "call", faulty)
 
 
 def reorder(model, name, axis, order):
@@ -97,6 +102,7 @@ def test_a_faulty_conversion_fails_in_plain_words(fitted_run, tmp_path, monkeypa
 
 
 def test_a_metric_of_zero_does_not_excuse_a_broken_model(fitted_run, tmp_path, monkeypatch):
+    monkeypatch.setitem(TARGETS._entries, "onnx", replace(TARGETS["onnx"], place="here"))  # where the patch holds
     monkeypatch.setattr(ClassDecoder, "evaluate", lambda self, records, rows: nothing_right(list(rows)))
     spoil(monkeypatch, lambda model: reorder(model, "output", 1, [1, 0, 2]))
     (bundle,) = lenscast.export(fitted_run, precision="int8", out=tmp_path)

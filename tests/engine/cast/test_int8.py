@@ -1,5 +1,6 @@
 """INT8 that loses too much: mended where a few layers are to blame, and failed where they are not."""
 
+import itertools
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,11 +12,11 @@ from torch import nn
 
 import lenscast
 from drawing import QUICK, draw_shapes
+from lenscast.cast.child import Caller
 from lenscast.cast.int8.layers import Layer
 from lenscast.cast.int8.rounding import drift
 from lenscast.cast.int8.sensitivity import float_choices
-from lenscast.cast.job import ConversionError
-from lenscast.cast.targets import onnx as onnx_target
+from lenscast.cast.job import ConversionError, convert
 from lenscast.cast.targets.ncnn.int8 import quantise
 
 
@@ -58,13 +59,13 @@ def test_the_sensitive_layers_alone_stay_in_float(colours, tmp_path):
 
 
 def test_a_later_attempt_that_breaks_leaves_the_figure(colours, tmp_path, monkeypatch):
-    def only_once(job, path):
-        if not converters:
+    def only_once(self, doing, function, *arguments):
+        if function is convert and next(tries):
             raise ConversionError("It broke.")
-        converters.pop()(job, path)
+        return call(self, doing, function, *arguments)
 
-    converters = [onnx_target.convert]
-    monkeypatch.setattr(onnx_target, "convert", only_once)
+    call, tries = Caller.call, itertools.count()
+    monkeypatch.setattr(Caller, "call", only_once)
     (bundle,) = lenscast.export_module(RedOrBlue(), colours, "onnx", "int8", out=tmp_path / "out", size=8)
     assert (bundle.status, bundle.metrics["accuracy"]) == ("failed", 0.5)
     assert bundle.message.startswith("INT8 loses 50.0 points") and bundle.message.endswith("It broke.")

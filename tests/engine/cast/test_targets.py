@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import torch
 
 import lenscast
 from drawing import QUICK, draw_boxes, draw_lines, draw_masks, draw_scenes
@@ -16,6 +17,8 @@ from lenscast import LenscastError
 from lenscast.backbones import dinov2
 from lenscast.cast.targets import TARGETS
 from lenscast.config.schema import Cast
+from lenscast.runtime.backends.coreml import pixels_of
+from lenscast.runtime.signature import ImageInput
 
 RUNNABLE = ["onnx", "torchscript", "openvino", "ncnn", "mnn"]
 EVERY_PAIR = [f"{name}:{precision}" for name in TARGETS for precision in TARGETS[name].precisions]
@@ -105,17 +108,15 @@ def test_each_task_is_verified_in_each_runtime(task, tmp_path):
     assert_proven(lenscast.export(run, "torchscript", settings={"cast.torchscript_mode": "script"}))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere Core ML's bundle has no check")
-def test_core_mls_check_expects_what_whole_pixels_give(tmp_path):
-    run = run_of("text-recognize", tmp_path, **{"core.epoch_num": 1})
-    (bundle,), model = lenscast.export(run, "coreml"), lenscast.load(run.folder)
-    seen = model.signature.input
-    for number in range(min(3, len(list(run.project.index.records("val"))))):
-        row = np.fromfile(f"{bundle.path}/check/input-{number}.bin", "<f4").reshape(1, *seen.shape)
-        pixels = 255 * (row[0].transpose(1, 2, 0) * seen.std + seen.mean)
-        assert np.abs(pixels - np.rint(pixels)).max() < 1e-3
-        expected = np.fromfile(f"{bundle.path}/check/expected-{number}.bin", "<f4")
-        assert expected == pytest.approx(model.run(row).ravel(), abs=1e-4)
+@pytest.mark.parametrize("mean", [(0.485, 0.456, 0.406), (0.5, 0.5, 0.5), (0, 0, 0)])
+def test_core_ml_turns_a_padded_lines_pixels_into_the_checkpoints_input(mean):
+    from lenscast.cast.targets.coreml import OnPixels
+
+    seen = ImageInput(width=64, height=16, mean=mean, std=(0.2, 0.25, 0.3), fit="line")
+    row = seen.prepare(np.random.default_rng(0).integers(0, 256, (16, 40, 3), np.uint8)).inputs
+    assert row[..., :40].any(2).all() and not row[..., 40:].any()
+    image = torch.from_numpy(pixels_of(row, seen)).permute(2, 0, 1)[None].float()
+    assert OnPixels(torch.nn.Identity(), seen, False)(image).numpy() == pytest.approx(row, abs=1e-5)
 
 
 def test_a_transformer_exports_to_every_target(two_blocks, shapes_project):
@@ -144,12 +145,17 @@ def test_a_detector_on_a_transformer_exports(two_blocks, tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(
-    ("task", "backbone"), [*((task, "test_resnet") for task in (*JOBS, "regress")), ("detect", "dinov2-small")]
-)
-def test_each_task_at_each_precision(task, backbone, two_blocks, tmp_path):
-    run = run_of(task, tmp_path, **{"backbones.name": backbone})
-    assert_all_proven(run, EVERY_PAIR, 1)
+@pytest.mark.parametrize("task", [*JOBS, "regress"])
+def test_each_task_at_the_other_precisions_and_targets(task, tmp_path):
+    done = [*(f"{name}:fp32" for name in (*RUNNABLE, "tensorrt", "coreml")), "onnx:int8", "tnn:fp16"]
+    assert_all_proven(run_of(task, tmp_path), [pair for pair in EVERY_PAIR if pair not in done], 1)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("task", ["detect", "segment"])
+def test_the_presets_transformer_exports_to_every_target(task, two_blocks, tmp_path):
+    run = run_of(task, tmp_path, **{"backbones.name": "dinov2-small", "core.epoch_num": 1})
+    assert_all_proven(run, [*TARGETS, *(f"{name}:int8" for name in RUNNABLE)], 1)
 
 
 def test_each_target_has_a_switch_and_an_extra_that_the_tests_install():

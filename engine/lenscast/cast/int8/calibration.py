@@ -1,6 +1,7 @@
 """What values a network's tensors take on training samples."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -45,8 +46,9 @@ class Calibration:
         return replace(self, layers=layers)
 
 
-def calibrate(model: onnx.ModelProto, rows: NDArray[np.float32], progress: Progress) -> Calibration:
+def calibrate(graph: Path, rows: NDArray[np.float32], progress: Progress) -> Calibration:
     """Ranges reach to the extremes: the rare large value is often the defect that the model is looking for."""
+    model = onnx.load(graph)
     layers = layers_of(model)
     ranks = {value.name: len(value.type.tensor_type.shape.dim) for value in model.graph.value_info}
     axes = {

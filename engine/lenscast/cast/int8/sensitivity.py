@@ -1,6 +1,7 @@
 """Which layers to keep in float when plain INT8 loses too much. It looks at training samples only."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -18,8 +19,9 @@ _MOST_IN_FLOAT = 0.5  # of the work; beyond that, the model would be INT8 only i
 _PROBED_BYTES, _FEWEST_PROBED = 4 << 20, 6
 
 
-def noise_of_layers(model: onnx.ModelProto, calibration: Calibration, progress: Progress) -> dict[Layer, float]:
+def noise_of_layers(source: Path, calibration: Calibration, progress: Progress) -> dict[Layer, float]:
     """The mean squared change in the outputs when one layer alone is rounded. These changes add up, roughly."""
+    model = onnx.load(source)
     rows = calibration.rows[: max(_FEWEST_PROBED, _PROBED_BYTES // calibration.rows[0].nbytes)]
 
     def outputs(graph: onnx.ModelProto) -> NDArray[np.float32]:

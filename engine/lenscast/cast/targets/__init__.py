@@ -30,7 +30,7 @@ for _target in (
         "model.onnx",
         "lenscast.cast.targets.onnx:convert",
         source="chosen-onnx",
-        isolated=False,
+        place="shared",
     ),
     Target(
         "torchscript",
@@ -40,7 +40,7 @@ for _target in (
         "lenscast.cast.targets.torchscript:convert",
         lacks={"fp16": "Its bundles are made for the CPU, where PyTorch gains nothing from 16 bits."},
         source="torchscript",
-        isolated=False,
+        place="shared",
         objection=_scripted_int8,
     ),
     Target(
@@ -49,6 +49,7 @@ for _target in (
         "The fastest on NVIDIA GPUs and Jetsons. The engine is built on the GPU that will run it.",
         "model.onnx",
         "lenscast.cast.targets.tensorrt:convert",
+        place="shared",
         absent=without_tensorrt,
         runtime_missing=tensorrt_to_install,
         stand_in="onnx",
@@ -85,6 +86,7 @@ for _target in (
         "model.tnnproto",
         "lenscast.cast.targets.tnn:convert",
         lacks={"int8": "TNN's own tool quantises a model, starting from the fp32 bundle."},
+        place="shared",
         absent=lambda: "TNN has no Python package.",
     ),
     Target(
@@ -97,7 +99,6 @@ for _target in (
         needs={"coremltools": "coremltools>=9"},
         source="traced",
         absent=without_coreml,
-        takes_pixels=True,
         objection=_on_windows,
         tested=False,
     ),

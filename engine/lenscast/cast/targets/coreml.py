@@ -13,20 +13,25 @@ from torch import Tensor, nn
 
 from lenscast.cast.graph import INPUT, OUTPUT
 from lenscast.cast.job import Job
-from lenscast.runtime.backends.coreml import IMAGE
+from lenscast.runtime.backends.coreml import IMAGE, pixels_of
 from lenscast.runtime.signature import ImageInput
 
 
-class _Wrapped(nn.Module):
+class OnPixels(nn.Module):
     """Core ML's image input has one scale for all three colours, so the network has to normalise for itself."""
 
     def __init__(self, network: nn.Module, seen: ImageInput, classifies: bool) -> None:
         super().__init__()
         self.network, self.classifies = network, classifies
         self.mean, self.std = (255 * torch.tensor(values)[:, None, None] for values in (seen.mean, seen.std))
+        self.padded = seen.fit == "line"
+        self.padding = torch.from_numpy(pixels_of(np.zeros((1, 3, 1, 1), np.float32), seen)).float().reshape(3, 1, 1)
 
     def forward(self, image: Tensor) -> Tensor | tuple[Tensor, Tensor]:
-        outputs = self.network((image - self.mean) / self.std)
+        inputs = (image - self.mean) / self.std
+        if self.padded:  # the zeros after a line lie between two grey levels, and come as columns of the nearest
+            inputs = inputs * (image - self.padding).abs().sum((1, 2), keepdim=True).clamp(max=1)
+        outputs = self.network(inputs)
         return (outputs, outputs.softmax(1)) if self.classifies else outputs
 
 
@@ -38,7 +43,7 @@ def convert(job: Job, path: Path) -> None:
     if isinstance(signature.input, ImageInput):
         if outputs.shape == (1, len(signature.classes)) and not signature.details.get("multi_label"):
             classifier = coremltools.ClassifierConfig(signature.classes, "label")  # it takes the last output
-        wrapped = _Wrapped(network, signature.input, bool(classifier)).eval()
+        wrapped = OnPixels(network, signature.input, bool(classifier)).eval()
         network = torch.jit.trace(wrapped, example, check_trace=False)
         given = coremltools.ImageType(IMAGE, shape, color_layout=coremltools.colorlayout.RGB)
     halved = coremltools.transform.FP16ComputePrecision(_outside_the_head if outputs.dim() == 2 else None)

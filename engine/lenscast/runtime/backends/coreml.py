@@ -13,12 +13,8 @@ from lenscast.runtime.signature import ImageInput
 IMAGE = "image"
 
 
-def on_whole_pixels(row: Rows, seen: ImageInput) -> Rows:
-    """A batch of one, as Core ML will see it. A line's padding, for one, lies between two grey levels."""
-    return ((_pixels(row, seen) / 255 - seen.mean) / seen.std).transpose(2, 0, 1)[None].astype(np.float32, order="C")
-
-
-def _pixels(row: Rows, seen: ImageInput) -> NDArray[np.uint8]:
+def pixels_of(row: Rows, seen: ImageInput) -> NDArray[np.uint8]:
+    """A prepared batch of one as the picture that the model takes, since it normalises for itself."""
     return np.rint(255 * (row[0].transpose(1, 2, 0) * seen.std + seen.mean)).clip(0, 255).astype(np.uint8)
 
 
@@ -38,5 +34,5 @@ class CoreMlBackend:
     def _run(self, row: Rows) -> Rows:
         if row.ndim == 2:
             return np.asarray(self._model.predict({"input": row})["output"], np.float32)
-        pixels = _pixels(row, ImageInput.model_validate_json(self._described))  # the model normalises for itself
+        pixels = pixels_of(row, ImageInput.model_validate_json(self._described))
         return np.asarray(self._model.predict({IMAGE: Image.fromarray(pixels)})["output"], np.float32)
