@@ -37,8 +37,11 @@ def export_pipeline(
 
 
 def _copied(source: Path, folder: Path) -> Path:
-    if source.is_dir():
-        return shutil.copytree(source, folder)
+    if source.is_dir():  # not by copytree, which turns a full disk into a list of texts
+        for file in filter(Path.is_file, source.rglob("*")):
+            (copy := folder / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+        return folder
     for name in (source.name, *(_weight_files(source) if source.suffix.lower() == ".onnx" else ())):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source.parent / name, folder / name)
