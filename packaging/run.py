@@ -3,6 +3,7 @@
 python packaging/run.py                   the window
 python packaging/run.py ARGUMENTS         the same as 'lenscast ARGUMENTS'
 python packaging/run.py --test [--full]   the checks and the tests; further arguments go to pytest
+python packaging/run.py --desktop         builds the desktop app in dist/
 """
 
 import sys
@@ -22,17 +23,21 @@ VENV = ROOT / ".venv"
 SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
 CHECKS = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"])
 SIDE_BY_SIDE = ("--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile")
+EXTRAS = ("", "[desktop]", "[test]")  # each holds those before it
 
 
 def main(arguments: list[str]) -> int:
-    testing = arguments[:1] == ["--test"]
-    if testing:
+    if arguments[:1] == ["--test"]:
         check_libraries(window=False)
-    elif arguments[:1] in ([], ["open"]):
-        check_libraries(window=True)
-    install(everything=testing)
-    if testing:
+        install("[test]")
         return test(arguments[1:])
+    if arguments[:1] in ([], ["open"], ["--desktop"]):
+        check_libraries(window=True)
+    if arguments[:1] == ["--desktop"]:
+        install("[desktop]")
+        recipe = ROOT / "packaging" / "desktop" / "lenscast.spec"
+        return subprocess.call([SCRIPTS / "pyinstaller", "--noconfirm", *arguments[1:], recipe], cwd=ROOT)
+    install("")
     command = [str(SCRIPTS / "lenscast"), *arguments]
     if os.name != "nt":  # on Windows, exec would hand the prompt back at once
         os.execv(command[0], command)
@@ -45,24 +50,23 @@ def check_libraries(window: bool) -> None:
         sys.exit(complaint)
 
 
-def install(everything: bool) -> None:
+def install(extra: str) -> None:
     """Does nothing when .venv already holds what pyproject.toml asks for."""
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
     digest = hashlib.sha256(repr((ROOT, settings["project"], settings["tool"].get("hatch"))).encode()).hexdigest()
     stamp, python = VENV / "lenscast-installed.txt", SCRIPTS / ("python.exe" if os.name == "nt" else "python")
-    enough = [f"{digest} everything"] + ([] if everything else [f"{digest} app"])
-    if python.exists() and stamp.is_file() and stamp.read_text() in enough:
+    enough = [digest + each for each in EXTRAS[EXTRAS.index(extra) :]]
+    if python.exists() and stamp.is_file() and stamp.read_text("utf-8") in enough:
         return
     if not python.exists() or subprocess.run([python, "-m", "pip", "--version"], capture_output=True).returncode:
         say(f"Making {VENV}")
         step([sys.executable, "-m", "venv", "--clear", str(VENV)], "On Debian or Ubuntu, install python3-venv first.")
     say("Installing Lenscast. The first time, this downloads several GB and takes a few minutes.")
-    extras = "[test]" if everything else ""
     step(
-        [str(python), "-m", "pip", "install", "--disable-pip-version-check", "--editable", f".{extras}"],
+        [str(python), "-m", "pip", "install", "--disable-pip-version-check", "--editable", f".{extra}"],
         "Check the network and the free disk space, then run this again; it goes on where it stopped.",
     )
-    stamp.write_text(enough[-1])
+    stamp.write_text(enough[0], "utf-8")
 
 
 def test(pytest_arguments: list[str]) -> int:
