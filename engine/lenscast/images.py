@@ -5,6 +5,7 @@ than 8 bits are scaled so that the project's `intensity` range becomes 0 to 255.
 """
 
 import io
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -23,6 +24,7 @@ from lenscast.errors import LenscastError
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".pgm", ".ppm"}
 )
+SUFFIX = re.compile(rf"(?:{'|'.join(map(re.escape, sorted(SUFFIXES)))})\b", re.IGNORECASE)  # of any of them, in a text
 MAX_PIXELS = 150_000_000
 FULL_RANGE = (0, 65535)
 

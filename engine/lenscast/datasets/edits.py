@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast import storage
-from lenscast.datasets.journal import Change, editing, in_use, next_steps, redo, undo
+from lenscast.datasets.journal import Change, editing, in_use, redo, undo
+from lenscast.datasets.journal import next_steps as next_steps
 from lenscast.datasets.queries import samples
 from lenscast.datasets.records import SPLITS, Mask, Record, Shape
 from lenscast.datasets.splits import LABELLED, MOVABLE, WAITING, group_names
@@ -21,23 +22,7 @@ from lenscast.errors import LenscastError, suggestion
 from lenscast.project import Project
 from lenscast.sample import IGNORE
 
-__all__ = [
-    "add_class",
-    "exclude",
-    "include",
-    "move_to_split",
-    "next_steps",
-    "redo",
-    "relabel_objects",
-    "remove_class",
-    "rename_class",
-    "set_label",
-    "set_mask",
-    "set_shapes",
-    "set_text",
-    "split_again",
-    "undo",
-]
+__all__ = ["exclude", "include", "move_to_split", "redo", "rename_class", "set_label", "set_text", "undo"]
 
 Ids = Collection[int] | NDArray[np.int64]
 

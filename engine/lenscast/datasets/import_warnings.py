@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from lenscast.datasets.formats.names import counted
 from lenscast.project import Project
+from lenscast.wording import counted
 
 
 def project_warnings(project: Project) -> list[str]:

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from lenscast import home
 from lenscast.datasets.checking import check
 from lenscast.datasets.formats.names import IMAGE_FOLDERS, split_of
-from lenscast.datasets.formats.reading import ChoiceNeeded, Choices
+from lenscast.datasets.formats.reading import Choices
 from lenscast.datasets.plain_errors import plain_errors
 from lenscast.datasets.recognition import Recognition
 from lenscast.datasets.records import Record, Skipped
@@ -26,18 +26,6 @@ from lenscast.datasets.storing import store
 from lenscast.errors import Cancelled, LenscastError
 from lenscast.progress import Progress, silent
 from lenscast.project import Project
-
-__all__ = [
-    "ChoiceNeeded",
-    "ImportSummary",
-    "alternatives",
-    "check",
-    "import_data",
-    "project_for",
-    "reimport",
-    "scan",
-    "summary",
-]
 
 _LOCK = ".import.lock"
 

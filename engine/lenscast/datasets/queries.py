@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.datasets.browsing_schema import BLANK, UNLABELLED
-from lenscast.datasets.formats.names import counted
 from lenscast.datasets.index import Index
 from lenscast.datasets.splits import table_columns
 from lenscast.progress import Progress, silent
 from lenscast.project import Project
+from lenscast.wording import counted
 
 __all__ = ["Query", "select"]
 

@@ -1,7 +1,7 @@
 """Chooses among the ways in which the formats could read a source."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lenscast.datasets.formats import FORMATS
@@ -11,6 +11,7 @@ from lenscast.datasets.formats.reading import ChoiceNeeded, Choices, Reading
 from lenscast.datasets.formats.tree import Tree
 from lenscast.errors import Cancelled, LenscastError
 from lenscast.project import Project
+from lenscast.tasks import TASKS
 
 _TIE = 0.98  # a reading this near the best is as likely
 _GUESSES = ("folders", "images", "masks", "table")  # they go by the files' places, and by no file of labels
@@ -84,6 +85,12 @@ def recognise(origin: Path, tree: Tree, choices: Choices) -> Recognition:
         except LenscastError as error:
             if str(error) not in map(str, found.failures):
                 found.failures.append(error)
+    found.readings += [
+        replace(reading, task=task, weight=reading.weight / 2, fallback=True)  # taken only when it is asked for
+        for task in TASKS
+        for reading in found.readings
+        if reading.task == TASKS[task].like
+    ]
     found.readings.sort(key=lambda reading: -reading.weight)
     return found
 

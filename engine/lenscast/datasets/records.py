@@ -7,6 +7,8 @@ from typing import Any
 from lenscast.sample import Value
 
 SPLITS = ("train", "val", "test")
+JOINER = "+"
+"""For a multi-label model, the class 'dent+scratch' means both."""
 
 _COMPACT = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 

@@ -10,6 +10,7 @@ from lenscast.datasets.records import Record, Shape
 from lenscast.images import Intensity, read_image
 from lenscast.project import Project
 from lenscast.sample import Sample
+from lenscast.tasks import elder
 
 
 class SampleReader:
@@ -18,7 +19,7 @@ class SampleReader:
     def __init__(self, project: Project, classes: list[str] | None = None) -> None:
         self.numbers = {name: number for number, name in enumerate(project.classes if classes is None else classes)}
         self.intensity = project.config.datasets.intensity
-        self.task, self.details = project.task, project.details
+        self.task, self.details = elder(project.task), project.details
 
     def __call__(self, record: Record, min_side: int = 0) -> Sample:
         """With `min_side` the image may come smaller, with no side under that, and its labels scaled to match."""

@@ -10,7 +10,7 @@ from lenscast import storage
 from lenscast.datasets import archives
 from lenscast.datasets.formats import FORMATS
 from lenscast.datasets.formats.names import natural
-from lenscast.datasets.formats.reading import MASK_READINGS, TASKS, Choices, Notes, Reading
+from lenscast.datasets.formats.reading import MASK_READINGS, Choices, Notes, Reading
 from lenscast.datasets.formats.tree import Tree
 from lenscast.datasets.formats.unpacking import folder_for
 from lenscast.datasets.recognition import Recognition, recognise
@@ -18,6 +18,7 @@ from lenscast.datasets.records import Record, Skipped
 from lenscast.errors import LenscastError
 from lenscast.progress import Progress
 from lenscast.registry import Registry
+from lenscast.tasks import TASKS
 
 PathName = str | PathLike[str]
 
@@ -44,9 +45,10 @@ def checked_origins(sources: PathName | Sequence[PathName], choices: Choices) ->
     origins = list(dict.fromkeys(Path(source).expanduser().resolve() for source in given))
     if not origins:
         raise LenscastError("Name a folder, a zip or a file to import.")
-    for kind, name, known in (("task", choices.task, TASKS), ("reading of masks", choices.masks, MASK_READINGS)):
-        if name:
-            Registry(kind, dict.fromkeys(known, "")).check(name)
+    if choices.task:
+        TASKS.check(choices.task)
+    if choices.masks:
+        Registry("reading of masks", dict.fromkeys(MASK_READINGS, "")).check(choices.masks)
     if choices.format:
         FORMATS.check(choices.format)
     for origin in origins:

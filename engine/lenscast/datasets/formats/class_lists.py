@@ -8,13 +8,13 @@ from lenscast.datasets.formats.documents import numbered_lines
 from lenscast.datasets.formats.names import common_start, name_of
 from lenscast.datasets.formats.reading import Notes
 from lenscast.datasets.formats.tree import Tree
+from lenscast.images import SUFFIX
 
 _FILE = re.compile(
     r".*\.(names|labels)|_?(classes|class[-_ ]?(names|list|dict)|labels|label[-_ ]?(list|map|names)|synsets.*|names"
     r"|categories|predefined_classes)\.(txt|csv)",
     re.IGNORECASE,
 )
-_IMAGE = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp)\b", re.IGNORECASE)
 _COLOURED = re.compile(r"(.*?\S) *[:,;\t]\s*(\d{1,3})[,; \t]+(\d{1,3})[,; \t]+(\d{1,3})(:.*)?")
 _NUMBERED = re.compile(r"(\d{1,6})(?:\s*[:,;]\s*|\s+)(.+)")
 _NUMBER_LAST = re.compile(r"(.*?\S) *[:,;\t]\s*(\d{1,6})")
@@ -78,4 +78,4 @@ def _own(names: dict[int, str]) -> set[str]:
 
 def _files(tree: Tree) -> list[str]:
     paths = tree.beside("") if tree.only else tree.ending(".txt", ".csv", ".names", ".labels")
-    return [path for path in paths if _FILE.fullmatch(name_of(path)) and not _IMAGE.search(tree.head(path))]
+    return [path for path in paths if _FILE.fullmatch(name_of(path)) and not SUFFIX.search(tree.head(path))]

@@ -21,7 +21,7 @@ from lenscast.datasets.formats.tree import Tree
 from lenscast.datasets.records import Record, Shape, Skipped
 from lenscast.datasets.tables import Row, Table
 from lenscast.errors import LenscastError
-from lenscast.images import SUFFIXES
+from lenscast.images import SUFFIX, SUFFIXES
 
 # Headers in lower case and without punctuation.
 _IMAGE = re.compile(r"(image|img|file|picture|photo)(name|path|id|file|filename)?s?|path|name|id|idcode")
@@ -33,7 +33,6 @@ _BOXES = {
     "centre": ("cx|xc|xcent(er|re)|cent(er|re)x", "cy|yc|ycent(er|re)|cent(er|re)y", "w|width", "h|height"),
     "size": ("x|xmin|x1|left", "y|ymin|y1|top", "w|width", "h|height"),
 }
-_NAMES_IMAGE = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp)\b", re.IGNORECASE)
 
 Box = tuple[str, list[float]]  # its label and corners
 
@@ -100,7 +99,7 @@ def _heads_boxes(tree: Tree, path: str) -> bool:
 
 
 def _sheet(tree: Tree, file: str) -> _Sheet | None:
-    sure = _NAMES_IMAGE.search(tree.head(file))
+    sure = SUFFIX.search(tree.head(file))
     if not (sure or tree.images or (tree.only and re.search(r"(?i)image|img|file", tree.head(file)))):
         return None
     try:
@@ -149,7 +148,7 @@ def _values(tree: Tree, sheet: _Sheet, target: str | None, faults: list[Skipped]
     for row in sheet.rows:  # a column for each class
         marked = [names[at] for at in others if row.cells[at][0] == "1"]
         if len(marked) > 1:
-            faults.append(Skipped(row.place, "it marks several classes, and an image can have only one"))
+            faults.append(Skipped(row.place, "it marks several classes. Give them in one column, as in a+b"))
         values[row.number] = marked[0] if len(marked) == 1 else ""
     return values, "class"
 

@@ -6,14 +6,15 @@ from functools import partial
 from lenscast.datasets.formats.folders import note_unread_pictures, places
 from lenscast.datasets.formats.names import folder_of
 from lenscast.datasets.formats.placing import classes_for
-from lenscast.datasets.formats.reading import TASKS, Choices, Notes, Reading
+from lenscast.datasets.formats.reading import Choices, Notes, Reading
 from lenscast.datasets.formats.tree import Tree
 from lenscast.datasets.records import Record
+from lenscast.tasks import TASKS
 
 
 def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
     for task in TASKS if tree.images else ():
-        if task != "regress":
+        if task != "regress" and not TASKS[task].like:
             yield Reading(
                 "images", task, partial(_read, tree, task), 0.1 if task == "classify" else 0.05, fallback=True
             )

@@ -13,6 +13,7 @@ from lenscast.datasets.formats.mask_legends import mask_records
 from lenscast.datasets.formats.merging import Part, covered, merged
 from lenscast.datasets.formats.names import folder_of, name_of, suffix_of, words
 from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
+from lenscast.datasets.formats.several_labels import JOINED, classes_in, joined
 from lenscast.datasets.formats.tree import Tree
 from lenscast.datasets.records import Record, Skipped
 from lenscast.datasets.tables.cells import MISSING
@@ -86,13 +87,17 @@ def _chance_of_text(tree: Tree, parts: list[Part[str]], hints: set[str]) -> floa
 
 def _classes(tree: Tree, parts: list[Part[str]], faults: list[Skipped], notes: Notes) -> Iterator[Record]:
     notes.skipped += faults
-    names = named({value for each in parts for value in each.labels} - {""}, class_list(tree, parts[0].file), notes)
+    listed = class_list(tree, parts[0].file)
+    meant = classes_in({value for each in parts for value in each.labels} - {""}, listed, notes)
+    names = named({name for classes in meant.values() for name in classes}, listed, notes)
     exact = set(notes.classes)
     for image, split, value in merged(tree, parts, notes):
         if not value:
             notes.tally("Images that are listed without a label", image)
-        label = names.get(value) or (value if value in exact else notes.spelled(value))
-        yield Record(tree.absolute(image), label=label or None, split=split)
+        classes = [names.get(name) or (name if name in exact else notes.spelled(name)) for name in meant.get(value, ())]
+        if len(classes) > 1:
+            notes.tally(JOINED, image)
+        yield Record(tree.absolute(image), label=joined(classes) or None, split=split)
 
 
 def _texts(tree: Tree, parts: list[Part[str]], faults: list[Skipped], notes: Notes) -> Iterator[Record]:

@@ -52,7 +52,7 @@ def mask_records(tree: Tree, entries: Sequence[Entry], chosen: str | None, notes
         pixels.update(survey.pixels)
         solid.update(survey.solid)
     listed = class_list(tree, next(iter(surveys)))
-    lossy = all(names.suffix_of(mask) in (".jpg", ".jpeg") for mask in surveys)
+    lossy = all(names.suffix_of(mask) in (".jpg", ".jpeg", ".jpe", ".jfif") for mask in surveys)
     reading = chosen or ("binary" if lossy else "colours" if in_colour else _grey_reading(pixels, solid, listed))
     if reading == "binary":
         describe = _binary(surveys, listed, notes)

@@ -102,7 +102,3 @@ def suffix_of(path: str) -> str:
 def stem_of(path: str) -> str:
     name = name_of(path)
     return name.rpartition(".")[0] or name
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -13,7 +13,6 @@ from lenscast.datasets.records import Record, Skipped
 from lenscast.errors import LenscastError
 
 MASK_READINGS = ("indices", "binary", "colours")
-TASKS = ("classify", "detect", "segment", "text-detect", "text-recognize", "regress")
 
 
 class ChoiceNeeded(LenscastError):

@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 
 from lenscast.datasets.edits import background
-from lenscast.datasets.formats.names import counted
 from lenscast.datasets.health.findings import Finding, Remedy, excluding, splitting_anew
 from lenscast.datasets.journal import Change, in_use
 from lenscast.datasets.queries import Ids, Query, count, samples, select
 from lenscast.project import Project
+from lenscast.wording import counted, listed
 
 _RARE = 5  # a class is rare when the largest has this many times its samples
 
@@ -68,8 +68,7 @@ def _with(project: Project, names: list[str]) -> Ids:
 
 
 def _listed(names: list[str]) -> str:
-    *first, last = names if len(names) <= 3 else [*names[:2], f"{len(names) - 2:,} more"]
-    return f"{', '.join(first)} and {last}" if first else last
+    return listed(names if len(names) <= 3 else [*names[:2], f"{len(names) - 2:,} more"])
 
 
 def _balance(change: Change) -> None:

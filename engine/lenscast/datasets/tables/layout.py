@@ -12,11 +12,12 @@ from lenscast.datasets.lines import read_lines
 from lenscast.datasets.parallel import iterating
 from lenscast.datasets.tables.cells import MISSING, readings, unguarded
 from lenscast.errors import LenscastError
+from lenscast.images import SUFFIX
 
 _HEAD = 100  # rows that decide the layout
 _DELIMITERS = "\t;|,"  # the comma loses a tie, since it is also a decimal mark
 _TOTALS = ("total", "totals", "grand total", "sum")
-_DATE_OR_FILE = re.compile(r"\d+[-./]\d+[-./]\d.*|.+\.(jpe?g|png|bmp|tiff?|webp)", re.IGNORECASE)
+_DATE_OR_FILE = re.compile(rf"\d+[-./]\d+[-./]\d.*|.+{SUFFIX.pattern}", re.IGNORECASE)
 
 Numbered = tuple[int, list[str]]
 

@@ -3,7 +3,7 @@ import pytest
 
 from data_files import files
 from lenscast.datasets.formats.list_files import read_list
-from lenscast.datasets.importer import ChoiceNeeded
+from lenscast.datasets.formats.reading import ChoiceNeeded
 from lenscast.errors import LenscastError
 
 LABELS = {"a 1.jpg": "big cat", "b.v2.jpg": "dog", "é.png": "big cat", "d.jpg": "dog"}
@@ -231,3 +231,37 @@ def test_a_coordinate_that_could_be_two_numbers_is_not_guessed(load):
 def test_a_class_number_is_a_number_and_a_text_stays_as_typed(load, file, one):
     entries = {"a.jpg": None, "b.jpg": None, file: f"a.jpg\t1\nb.jpg\t{one}\n"}
     assert load(entries).classes == ["1"] and load(task="text-recognize").records["b.jpg"].text == one
+
+
+@pytest.mark.parametrize("suffix", ["png", "ppm", "gif"])
+def test_a_list_called_labels_is_no_list_of_classes_whatever_its_images_are(load, suffix):
+    labels = {f"{name}.{suffix}": label for name, label in zip("abcd", ["cat", "dog"] * 2, strict=True)}
+    found = load(dict.fromkeys(labels) | {"labels.txt": "".join(f"{name} {label}\n" for name, label in labels.items())})
+    assert (found.each("label"), found.classes) == (labels, ["cat", "dog"])
+
+
+def listing(*values):
+    names = [f"{number}.jpg" for number in range(len(values))]
+    return dict.fromkeys(names) | {"train.txt": "\n".join(map(" ".join, zip(names, values, strict=True)))}
+
+
+@pytest.mark.parametrize("both", ["0 1", "1 0", "0,1", "1; 0", "0\t1", "1|0"])
+def test_several_classes_on_a_line_are_joined_by_name(load, both):
+    found = load(listing("0", "0", both, both) | {"classes.txt": "dent\nscratch"})
+    assert list(found.each("label").values()) == ["dent", "dent", "dent+scratch", "dent+scratch"]
+    assert "loss.name to binary" in found.warnings
+
+
+@pytest.mark.parametrize(
+    ("values", "classes", "warning"),
+    [
+        (["dent", "scratch", "scratch dent"], {"dent", "scratch", "dent+scratch"}, "several classes, joined"),
+        (["dent", "dent;rust"], {"dent", "dent;rust"}, "taken as one"),
+        (["0 1", "1 0"], {"0 1", "1 0"}, "taken as one"),
+        (["cat", "big cat", "tench, Tinca tinca"], {"cat", "big cat", "tench, Tinca tinca"}, None),
+    ],
+)
+def test_a_label_is_split_only_into_known_classes(load, values, classes, warning):
+    found = load(listing(*values * 2), task="classify")
+    assert set(found.classes) == classes
+    assert warning in found.warnings if warning else "several" not in found.warnings
