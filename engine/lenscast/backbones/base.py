@@ -27,5 +27,8 @@ class Backbone(nn.Module):
         """Take weights under the names that their publisher gave them; raise KeyError or RuntimeError on a misfit."""
         self.load_state_dict(weights)
 
+    def keep_columns(self) -> None:
+        """Where it can, give a deepest map that is twice as wide, with the same weights."""
+
     def fold(self) -> None:
         """Merge what only training needs apart, in place, before an export."""

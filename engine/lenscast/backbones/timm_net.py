@@ -70,6 +70,16 @@ class TimmMaps(TimmNet):
         self.stages = [at for at, stride in enumerate(strides) if 4 <= stride <= max(deepest, min(strides))][-4:]
         self.net.prune_intermediate_layers(self.stages)
 
+    def keep_columns(self) -> None:
+        """Its last stage then halves only the height, if it halves by convolutions that can do that."""
+        stage = self.net.get_submodule(self.net.feature_info[self.stages[-1]]["module"])
+        leaves = (layer for layer in stage.modules() if not any(layer.children()))
+        halving = [layer for layer in leaves if getattr(layer, "stride", 1) in (2, (2, 2))]
+        layers = [layer for layer in halving if type(layer) is nn.Conv2d and layer.kernel_size[1] % 2]
+        if layers == halving:
+            for layer in layers:
+                layer.stride = 2, 1
+
     def forward(self, images: Tensor) -> Features:
         maps = self.net.forward_intermediates(images, self.stages, stop_early=True, intermediates_only=True)
         return Features(maps[-1].mean((2, 3)), maps)

@@ -28,7 +28,8 @@ class Plan(BaseModel):
     head_gflop: float = 0  # the same for a head that is trained in steps
     maps_mb: float = 0  # of one sample's feature maps, as they are kept
     speed: float = 0  # GFLOP a second, measured only for a time budget
-    crop: tuple[int, int] | None = None  # the width and height that a step usually sees, if not the whole input
+    crop: tuple[int, int] | None = None  # the width and height that a step learns from, if not the whole input
+    seen: float = 1  # the share of an input's area that a step usually pays for
     val_samples: int = 0  # of very many, or with a time budget, only some
     head_training: FineTuning | None = None  # on frozen features, for a head that cannot be fitted at once
     fine_tuning: FineTuning | None = None  # settled once the head has been fitted

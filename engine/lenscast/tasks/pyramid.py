@@ -39,9 +39,9 @@ def stride_of(feature_map: Tensor, height: int) -> int:
     return 2 ** round(math.log2(height / feature_map.shape[2]))
 
 
-def at_stride(feature_map: Tensor, inputs: Tensor, stride: int) -> Tensor:
-    """Untouched, unless the backbone's patches or padding give it another size than the stride says."""
-    size = int(inputs.shape[2]) // stride, int(inputs.shape[3]) // stride
+def at_stride(feature_map: Tensor, inputs: Tensor, down: int, across: int) -> Tensor:
+    """Untouched, unless the backbone's patches or padding give it another size than these strides say."""
+    size = int(inputs.shape[2]) // down, int(inputs.shape[3]) // across
     fits = (int(feature_map.shape[2]), int(feature_map.shape[3])) == size
     return feature_map if fits else functional.interpolate(feature_map, size, mode="bilinear")
 
@@ -71,7 +71,7 @@ class Pyramid(nn.Module):
         """By stride, from `finest` up; each level has seen those above it."""
         levels, below = {}, inputs
         for stride in self.strides:
-            given = [at_stride(each, inputs, stride) for each, s in zip(maps, self.sources, strict=True) if s == stride]
+            given = [at_stride(each, inputs, s, s) for each, s in zip(maps, self.sources, strict=True) if s == stride]
             source = torch.cat(given, 1) if len(given) > 1 else given[0] if given else below
             levels[stride] = below = self.makers[str(stride)](source)
         for stride in reversed(self.strides):

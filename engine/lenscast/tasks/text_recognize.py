@@ -25,7 +25,7 @@ from lenscast.sample import Sample
 from lenscast.tasks.base import Task
 from lenscast.tasks.dense import maps_of
 from lenscast.tasks.network import Head
-from lenscast.tasks.pyramid import Residual, at_stride, stride_of
+from lenscast.tasks.pyramid import Residual, at_stride
 
 STRIDE = 4  # pixels of the input for each step of the outputs
 GRAIN = 16  # the sides of an input are multiples of this
@@ -35,21 +35,24 @@ _LONGEST_TEXT = _LONGEST // STRIDE
 
 
 class LineHead(Head):
-    def __init__(self, deepest: Tensor, height: int, symbols: int) -> None:
+    def __init__(self, deepest: Tensor, sides: Sequence[int], symbols: int) -> None:
+        """`sides` are the input's height and width."""
         super().__init__()
-        self.stride = min(max(stride_of(deepest, height), STRIDE), GRAIN)
-        columns = nn.Conv2d(deepest.shape[1], _WIDTH, (height // self.stride, 1), bias=False)
+        shrunk = (2 ** round(math.log2(side / cells)) for side, cells in zip(sides, deepest.shape[2:], strict=True))
+        self.down, self.across = (min(max(stride, STRIDE), GRAIN) for stride in shrunk)
+        columns = nn.Conv2d(deepest.shape[1], _WIDTH, (sides[0] // self.down, 1), bias=False)
         self.columns = nn.Sequential(columns, nn.BatchNorm2d(_WIDTH), nn.ReLU(inplace=True))
         self.context = nn.Sequential(*(Residual(_WIDTH, (1, 3)) for _ in range(_BLOCKS)))
-        steps = 1, self.stride // STRIDE
-        self.steps = nn.Sequential(
-            nn.ConvTranspose2d(_WIDTH, _WIDTH, steps, steps, bias=False), nn.BatchNorm2d(_WIDTH), nn.ReLU(inplace=True)
-        )
+        self.steps = nn.Sequential()
+        if self.across > STRIDE:
+            steps = 1, self.across // STRIDE
+            spread = nn.ConvTranspose2d(_WIDTH, _WIDTH, steps, steps, bias=False)
+            self.steps.extend([spread, nn.BatchNorm2d(_WIDTH), nn.ReLU(inplace=True)])
         self.classes = nn.Conv2d(_WIDTH, 1 + symbols, 1)
         self.classes.bias = nn.Parameter((1 + math.log(symbols)) * (torch.arange(1 + symbols) == 0))  # mostly blanks
 
     def forward(self, features: Features, inputs: Tensor) -> Tensor:
-        columns = self.columns(at_stride(features.maps[-1], inputs, self.stride))
+        columns = self.columns(at_stride(features.maps[-1], inputs, self.down, self.across))
         return self.classes(self.steps(self.context(columns))).flatten(2)
 
 
@@ -68,11 +71,10 @@ class TextRecognize(Task):
 
     def vet(self, signature: Signature, train: list[Record], val: list[Record]) -> tuple[list[Record], list[str]]:
         alphabet, steps = Alphabet.from_details(signature.details), signature.input.shape[2] // STRIDE
-
         usable: list[Record] = []
         left_out: list[Record] = []
         for record in train:
-            (left_out if _learnable(record.text or "", alphabet, steps) is None else usable).append(record)
+            (left_out if learnable(record.text or "", alphabet, steps) is None else usable).append(record)
         if not usable:
             raise LenscastError(f"Every text needs more than the {steps} steps of a line. Cut them into shorter lines.")
         warnings = []
@@ -107,7 +109,7 @@ class TextRecognize(Task):
         widths = height * self.lengths(train)
         steps = [count for text in texts if (count := steps_needed(alphabet.encode(text))) <= _LONGEST_TEXT]
         width = min(in_grains(max(np.percentile(widths, 98), STRIDE * max(steps, default=0))), _LONGEST)
-        plan.crop = min(in_grains(widths.mean()), width), height
+        plan.seen = min(in_grains(widths.mean()) / width, 1)
         backbone = self._build(plan, width, height)
         details = alphabet.details | {"pattern": settings.pattern, "match_case": settings.match_case}
         spec = self.image_input(backbone, width, height).model_copy(update={"fit": "line"})
@@ -119,10 +121,11 @@ class TextRecognize(Task):
     def _build(self, plan: Plan, width: int, height: int) -> Backbone:
         backbone = build_for_maps(self.config, plan.backbone, (width, height), _DEEPEST)
         backbone.size = height
+        backbone.keep_columns()  # a narrow character is no wider than a cell at a stride of 8
         return backbone
 
     def head(self, features: Features, signature: Signature) -> LineHead:
-        return LineHead(maps_of(features)[-1], signature.input.shape[1], len(signature.details["alphabet"]))
+        return LineHead(maps_of(features)[-1], signature.input.shape[1:], len(signature.details["alphabet"]))
 
     def lengths(self, records: Sequence[Record]) -> NDArray[np.float64]:
         """Each line's width over its height."""
@@ -134,7 +137,7 @@ class TextRecognize(Task):
         alphabet, steps = Alphabet.from_details(signature.details), signature.input.shape[2] // STRIDE
         rows = []
         for sample in samples:
-            numbers = _learnable(sample.text or "", alphabet, steps) or []
+            numbers = learnable(sample.text or "", alphabet, steps) or []
             rows.append(torch.tensor([sample.image.shape[1] // STRIDE, *numbers, 0]))
         return nn.utils.rnn.pad_sequence(rows, batch_first=True)
 
@@ -143,7 +146,7 @@ class TextRecognize(Task):
         return chosen if chosen is line_loss else lambda logits, targets: chosen(logits, targets[:, 1:])
 
 
-def _learnable(text: str, alphabet: Alphabet, steps: int) -> list[int] | None:
+def learnable(text: str, alphabet: Alphabet, steps: int) -> list[int] | None:
     """Its numbers, if the alphabet has them all and so many steps can hold them."""
     if alphabet.unknown(text):
         return None

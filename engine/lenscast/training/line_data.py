@@ -17,7 +17,7 @@ from lenscast.images import resize
 from lenscast.render.mixing import LineMaker
 from lenscast.runtime.alphabet import Alphabet, steps_needed
 from lenscast.sample import Sample
-from lenscast.tasks.text_recognize import STRIDE, in_grains
+from lenscast.tasks.text_recognize import STRIDE, in_grains, learnable
 from lenscast.training.data import ImageData
 
 _STRETCH = 0.15  # the most that a line's width changes, as a logarithm
@@ -51,7 +51,6 @@ class LineData(ImageData):
         return ["No font at hand can write these texts, so no rendered lines are mixed in. See datasets.fonts."]
 
     def drawn(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, list[Sample]], None, None]:
-        self.crop = None  # a step sees whole lines
         loader, share = self.loader(chain), self.rendered
 
         def batch_of(pick: tuple[int, Sequence[int]]) -> tuple[Tensor, list[Sample]]:
@@ -68,7 +67,7 @@ class LineData(ImageData):
         width = spec.fitted_width(window.width * np.exp(rng.uniform(-_STRETCH, _STRETCH)), window.height)
         if rng.random() < share:
             line = self._maker(rng, max(1, len(record.text or "")))
-            if not self._alphabet.unknown(line.text or "") and self._least_width(line) <= spec.width:
+            if learnable(line.text or "", self._alphabet, spec.width // STRIDE) is not None:
                 natural = spec.fitted_width(line.image.shape[1], line.image.shape[0])
                 width = max(min(natural, round(1.2 * width)), natural * 2 // 3)  # so that it pads the batch little
                 return Sample(resize(line.image, width, spec.height), text=line.text)

@@ -7,10 +7,11 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import lenscast
-from lenscast.backbones.build import build_backbone
+from lenscast.backbones.build import build_backbone, build_for_maps
 from lenscast.backbones.catalog import CATALOG
 from lenscast.backbones.download import NotDownloaded, download
 from lenscast.backbones.weights import load_published
+from lenscast.config import Config
 from lenscast.progress import silent
 from lenscast.training.device import avoid_cpu_crash
 from runs_in_tests import command
@@ -116,3 +117,13 @@ def test_a_thin_strided_convolution_trains_and_computes_the_same():
         images = torch.randn(count, 41, 41, 3).permute(0, 3, 1, 2)
         torch.testing.assert_close(changed(images), plain(images))
         changed(images).square().sum().backward()
+
+
+@pytest.mark.parametrize(("name", "columns"), [("resnet18", 16), ("mobilenetv3", 16), ("repvgg", 16), ("convnext", 8)])
+def test_a_reader_keeps_the_columns_where_its_backbone_can(name, columns):
+    backbone, line = build_for_maps(Config(), name, (64, 32), 8).eval(), torch.randn(1, 3, 32, 64)
+    backbone.keep_columns()
+    before = backbone(line).maps[-1]
+    backbone.fold()
+    assert before.shape[2:] == (4, columns)
+    assert torch.allclose(backbone(line).maps[-1], before, atol=1e-3)
