@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from lenscast.datasets.parallel import cores
+from lenscast.wording import counted
 
 
 @cache
@@ -13,4 +14,4 @@ def processor_name() -> str:
     info = Path("/proc/cpuinfo")
     match = re.search(r"^model name\s*: (.+)", info.read_text("utf-8"), re.MULTILINE) if info.exists() else None
     name = match[1] if match else platform.processor() or platform.machine()
-    return f"{re.sub(r'[(](R|TM)[)]', '', name)}, {cores()} core{'s' if cores() > 1 else ''}"
+    return f"{re.sub(r'[(](R|TM)[)]', '', name)}, {counted(cores(), 'core')}"

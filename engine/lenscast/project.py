@@ -44,11 +44,12 @@ class Project:
         self.folder = Path(folder).expanduser().resolve()
         if not self.exists(self.folder):
             raise LenscastError(f"{self.folder} is not a Lenscast project. Make one with 'lenscast import'.")
+        self._read(self.folder / FILE)  # first, since a later release's index is not to be touched
         self.index, self._draft = Index(self.folder / "index.sqlite"), self.folder / f".{FILE}.next"
         if not self.index.path.is_file():
-            self._read(self.folder / FILE)  # a later release may keep its samples elsewhere
             raise LenscastError(f"{self.folder} has lost its index.sqlite. Restore it, or import into a new project.")
-        self.reload()
+        if self._draft.exists():
+            self.reload()
 
     @staticmethod
     def exists(folder: Path) -> bool:

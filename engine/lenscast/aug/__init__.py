@@ -5,7 +5,6 @@ from lenscast.aug.chain import Chain
 from lenscast.aug.composers import Composer, DiceComposer, PickOneComposer
 from lenscast.aug.defaults import default_chain as default_chain
 from lenscast.aug.op import ColourOp, GeometricOp, MixingOp, Move, Op, PixelOp, param
-from lenscast.aug.project import project_chain as project_chain
 from lenscast.aug.ready_made import (
     DetectionComposer,
     DocumentComposer,

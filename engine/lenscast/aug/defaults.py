@@ -1,5 +1,7 @@
 """The chain that each task starts with."""
 
+from lenscast.tasks import elder
+
 _CHAINS = {
     "classify": "ResizedCrop(min_area=0.35) => Flip@0.5 => Rotate(degrees=10) => ColorJitter",
     "detect": "Affine(degrees=0, scale=0.25, shear=0, translate=0.1, fill=grey) => Flip@0.5 => ColorJitter",
@@ -11,4 +13,4 @@ _CHAINS = {
 
 
 def default_chain(task: str) -> str:
-    return _CHAINS.get(task, "")
+    return _CHAINS.get(elder(task), "")

@@ -64,7 +64,7 @@ def export_module(
         elif size:
             width, height = (size, size) if isinstance(size, int) else size
             own = {"mean": mean, "std": std, "intensity": project.config.datasets.intensity}
-            seen = TASKS[project.task](config, []).image_input(Backbone(), width, height)
+            seen = TASKS[project.task].task(config, []).image_input(Backbone(), width, height)
             signature = for_pictures(project, config, ImageInput(**dict(seen) | own), classes)
         else:
             raise LenscastError("Give `size`: the side, or the width and height, of the pictures that it takes.")

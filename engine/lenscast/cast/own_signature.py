@@ -43,7 +43,7 @@ def for_pictures(project: Project, config: Config, seen: ImageInput, classes: Se
         details = Alphabet(classes or found.characters, found.right_to_left).details
         details |= {"pattern": settings.pattern, "match_case": settings.match_case}
         return Signature(task=project.task, input=seen.model_copy(update={"fit": "line"}), details=details)
-    task = cast(DenseTask, TASKS[project.task](config, list(classes or project.classes)))
+    task = cast(DenseTask, TASKS[project.task].task(config, list(classes or project.classes)))
     return Signature(task=project.task, classes=task.outputs(), input=seen, **task.particulars(project, train))
 
 

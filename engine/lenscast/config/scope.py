@@ -1,5 +1,7 @@
 """The settings that only some tasks read."""
 
+from lenscast.tasks import elder
+
 _PLACES = ("detect", "segment", "text-detect")
 _PICTURES = ("classify", *_PLACES, "text-recognize")
 _READERS = {
@@ -32,4 +34,4 @@ _READERS = {
 
 
 def applies(key: str, task: str) -> bool:
-    return task in _READERS.get(key, (task,))
+    return key not in _READERS or elder(task) in _READERS[key]

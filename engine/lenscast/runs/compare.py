@@ -15,9 +15,9 @@ from lenscast.errors import LenscastError
 from lenscast.project import Project
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run, RunRecord
-from lenscast.runtime.decoders import DECODERS
 from lenscast.runtime.evaluation import Outcome
 from lenscast.runtime.review import has_marks
+from lenscast.tasks import TASKS
 
 _CHANCE = 0.05  # a difference that chance would give more often than this is not called one
 
@@ -68,7 +68,7 @@ def summarise(runs: Sequence[Run], queue: Sequence[Run] = ()) -> list[Summary]:
                 status="queued" if run.folder in queued and status != "running" else status,
                 backbone=record.plan and record.plan.backbone,
                 image_size=record.plan and record.plan.image_size,
-                metric=DECODERS[record.task].metric,
+                metric=TASKS[record.task].decoder.metric,
                 has_model=run.has_model,
                 **record.model_dump(include={"created", "message", "metrics", "seconds", "images_per_s"}),
             )
@@ -157,7 +157,7 @@ def verdict(first: Run, second: Run) -> Verdict | None:
 
 def _standing(record: RunRecord) -> float | None:
     """The score, signed so that more is better."""
-    decoder = DECODERS[record.task]
+    decoder = TASKS[record.task].decoder
     score = record.metrics.get(decoder.metric)
     return score if score is None or decoder.higher_is_better else -score
 

@@ -5,6 +5,8 @@ from importlib.resources import files
 
 from pydantic import BaseModel, ConfigDict
 
+from lenscast.tasks import elder
+
 _FEW = 500  # samples; so few can be looked at more closely in the same time
 
 
@@ -37,6 +39,6 @@ class Preset(BaseModel):
 
 def load_preset(name: str, task: str, on_gpu: bool) -> Preset:
     text = files("lenscast_resources").joinpath("presets", f"{name}.toml").read_text(encoding="utf-8")
-    values = tomllib.loads(text)[task]
+    values = tomllib.loads(text)[elder(task)]
     for_gpu = values.pop("gpu", {})
     return Preset(**{**values, **(for_gpu if on_gpu else {})})

@@ -14,7 +14,7 @@ from lenscast.processes import module_command
 from lenscast.project import Project
 from lenscast.runs.places import add_place, run_places
 from lenscast.runs.run import FILE, Run, RunRecord
-from lenscast.runtime.decoders import DECODERS
+from lenscast.tasks import TASKS
 
 SCRIPT = "config.py"
 NAMED_SCRIPT = "named_config.py"
@@ -34,8 +34,7 @@ def create_run(
     where the user wrote it.
     """
     project.reload()
-    if project.task not in DECODERS:
-        raise LenscastError(f"There is no task named '{project.task}' to train.")
+    TASKS.check(project.task)
     base = project.settings if base is None else merge(base)
     config = resolve(base, settings or {})
     overrides, live = split_live(stack(settings or {}))

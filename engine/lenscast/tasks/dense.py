@@ -56,6 +56,7 @@ class DenseTask(Task):
         width, height = (_rounded((plan.image_size or _LEAST_SIDE) * side / max(shape)) for side in shape)
         if self.crop:
             plan.crop = min(width, self.crop), min(height, self.crop)
+            plan.seen = math.prod(plan.crop) / (width * height)
         backbone = build_for_maps(self.config, plan.backbone, (width, height), self.deepest)
         spec = self.image_input(backbone, width, height)
         return backbone, Signature(

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import torch
 
-from lenscast.aug import project_chain
+from lenscast.aug.project import project_chain
 from lenscast.backbones.download import NotDownloaded
 from lenscast.config import Config, resolve
 from lenscast.datasets.checking import check
@@ -59,7 +59,7 @@ class Opening:
             pin_paths(self.project, config)
             run.classes = self.project.classes  # they may have changed while it was queued
         self.device = pick_device(config.core.device, team.local_rank)
-        self.task = TASKS[run.task](config, run.classes)
+        self.task = TASKS[run.task].task(config, run.classes)
         self.preset = load_preset(config.core.preset, run.task, self.device.type != "cpu")
         self.criterion = self.task.criterion()
         self.chain = project_chain(self.project, config)

@@ -25,7 +25,7 @@ def blank_network(run: Run, config: Config) -> tuple[Network, Signature]:
     record = run.record
     if not (record.plan and record.signature):
         raise LenscastError(f"{run.name} has not started training yet.")
-    task = TASKS[run.task](config, run.classes)
+    task = TASKS[run.task].task(config, run.classes)
     backbone = task.backbone(record.plan, record.signature)
     features, _ = try_backbone(backbone, record.signature.input.shape)
     return Network(backbone, task.head(features, record.signature)), record.signature

@@ -41,9 +41,8 @@ class Stages:
         self.session, self.origin, self.core, self.preset = session, origin, session.config.core, session.preset
         optimizer = self.core.optimizer or self.preset.optimizer
         self._stage = partial(FineTuning, chain=chain, pretrained=origin.pretrained, optimizer=optimizer)
-        plan, (_, height, width) = session.plan, session.decoder.signature.input.shape
-        self.seen = math.prod(plan.crop) / (width * height) if plan.crop else 1  # of an input, by a step
-        self.backbone, self.head = plan.gflop, _HEAD_SLOWNESS * plan.head_gflop
+        plan = session.plan
+        self.seen, self.backbone, self.head = plan.seen, plan.gflop, _HEAD_SLOWNESS * plan.head_gflop
         self.gflop, self.room = gflop_allowed(plan, session.config, self.preset), _room(plan, session.config)
         trainable = session.config.backbones.trainable
         self.trainable = trainable if trainable is not None else self.preset.trainable if origin.pretrained else 1

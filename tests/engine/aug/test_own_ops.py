@@ -10,9 +10,10 @@ from typer.testing import CliRunner
 
 from drawn_projects import classified, make_project, scene
 from lenscast import LenscastError, Project, Sample, trust
-from lenscast.aug import Chain, ChainError, Op, PixelOp, project_chain, register
+from lenscast.aug import Chain, ChainError, Op, PixelOp, register
 from lenscast.aug.catalog import REGISTERED, Catalog
 from lenscast.aug.preview import Request, palette, preview
+from lenscast.aug.project import project_chain
 from lenscast_studio.cli import app
 
 OPS = '''

@@ -19,7 +19,7 @@ BLANK = np.zeros((96, 160, 3), np.uint8)
 def made_for(task, classes, **details):
     spec = ImageInput(width=SIZE[0], height=SIZE[1], mean=(0, 0, 0), std=(1, 1, 1))
     signature = Signature(task=task, classes=classes, input=spec, thresholds={"score": 0.5}, details=details)
-    return TASKS[task](Config(), classes), signature
+    return TASKS[task].task(Config(), classes), signature
 
 
 def test_boxes_of_any_size_come_back_with_their_landmarks():

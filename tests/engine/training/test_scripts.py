@@ -5,8 +5,9 @@ import pytest
 import lenscast
 from lenscast import LenscastError, Run
 from lenscast.runs.again import create_run_like
+from lenscast.runs.start import NAMED_SCRIPT, create_run
 from lenscast.trust import trust
-from runs_in_tests import TINY_NET, identical, last_state, train_tiny
+from runs_in_tests import TINY_NET, identical, last_state, notices, train_tiny
 
 ONCE = {"core.epoch_num": 1}
 
@@ -54,6 +55,18 @@ def test_runs_are_found_wherever_output_dir_put_them(shapes_project, tmp_path):
         tmp_path / "deep" / "disk" / "002-balanced",
     ]
     assert Run.find(shapes_project, "2").folder == second.folder
+
+
+def test_a_run_made_before_its_script_ran_says_why_it_is_not_in_output_dir(shapes_project):
+    (shapes_project.folder / "config.py").write_text(f"{TINY_NET}config.core.output_dir = 'output'")
+    trust(shapes_project)
+    run = lenscast.resume(create_run(shapes_project, ONCE))  # as the window and the queue make it
+    assert run.folder.parent.name == "runs" and "cannot take core.output_dir" in notices(run)
+
+
+def test_a_users_script_may_be_named_like_a_runs_copy(shapes_project, tmp_path):
+    (tmp_path / NAMED_SCRIPT).write_text(TINY_NET)
+    assert create_run(shapes_project, script=tmp_path / NAMED_SCRIPT).record.script == str(tmp_path / NAMED_SCRIPT)
 
 
 def test_feature_is_free_form(shapes_project):

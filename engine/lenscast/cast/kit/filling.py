@@ -45,6 +45,10 @@ def fill(folder: Path, manifest: Manifest, cases: Sequence[Case] = ()) -> None:
 
 
 def _examples(manifest: Manifest, facts: dict[str, Any]) -> dict[str, bytes]:
+    """None for a task or a runtime that has no template."""
+    parts = f"python/tasks/{manifest.task}.py.jinja", f"python/runtimes/{manifest.target}.py.jinja"
+    if not all(map(has_template, parts)):
+        return {}
     files = standing_alone("example.py", render("python/example.py.jinja", **facts).decode())
     if has_template(f"cpp/runtimes/{manifest.target}.cpp.jinja"):
         files["example.cpp"] = render("cpp/example.cpp.jinja", **facts, decoder=decoder_for(manifest))
