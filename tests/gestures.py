@@ -1,6 +1,6 @@
 """What a person does to the window, as real events."""
 
-from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
+from PySide6.QtCore import QMimeData, QPointF, Qt, QTimer, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDragMoveEvent, QDropEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLabel
@@ -37,3 +37,22 @@ def choose(select, value):
 def words(widget):
     """All the text that labels show in a widget."""
     return "\n".join(label.text() for label in widget.findChildren(QLabel) if label.isVisible())
+
+
+def pick(button, *texts):
+    """Open a button's menu, and choose an entry, or an entry of one of its menus, with the keyboard."""
+
+    def go_down():
+        menu = button.menu()
+        try:
+            for text in texts:
+                (action,) = (each for each in menu.actions() if each.text().startswith(text))
+                menu.setActiveAction(action)
+                QTest.keyClick(menu, Qt.Key.Key_Return)
+                menu = action.menu()
+        finally:
+            button.menu().close()
+
+    QTimer.singleShot(0, go_down)
+    click(button)
+    QApplication.processEvents()

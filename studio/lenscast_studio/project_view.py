@@ -4,11 +4,14 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import QTimer
+from PySide6.QtCore import QEvent, Qt, QTimer
 from PySide6.QtGui import QKeySequence, QShortcut
-from PySide6.QtWidgets import QMenu, QStackedWidget, QWidget
+from PySide6.QtWidgets import QMenu, QStackedWidget, QTabBar, QWidget
 
+from lenscast.errors import LenscastError
 from lenscast_studio.loading import load
+from lenscast_ui.elsewhere import Elsewhere
+from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread
 from lenscast_ui.rail import Rail, task_title
 from lenscast_ui.widgets import Banner, column, row
@@ -35,6 +38,7 @@ class ProjectView(QWidget):
         super().__init__()
         self._stack = QStackedWidget()
         self.workspace = workspace = Workspace(project, self._stack)
+        self._elsewhere = Elsewhere(workspace)
         self.task = project.task
         self.pages: dict[str, Page] = {}
         self.rail = Rail({key: title for key, (title, *_) in PAGES.items()}, menu, appearance, help_menu)
@@ -59,6 +63,8 @@ class ProjectView(QWidget):
         self.rail.chosen.connect(self.go_smoothly)
         for number, key in enumerate(PAGES, 1):
             QShortcut(QKeySequence(f"Ctrl+{number}"), self).activated.connect(partial(self.go_smoothly, key))
+        for keys, step in (("Ctrl+Tab", 1), ("Ctrl+Shift+Tab", -1)):
+            QShortcut(QKeySequence(keys), self).activated.connect(partial(self._turn_tab, step))
 
     @property
     def page(self) -> "Page | None":
@@ -69,7 +75,11 @@ class ProjectView(QWidget):
         page = self._build(key)
         if self._stack.indexOf(page) < 0:
             self._stack.addWidget(page)
+        if not self.rail.steps[key].hasFocus():
+            self.setFocus()  # or Qt would pass it to the new page's first button
         self._stack.setCurrentWidget(page)
+        if self.hasFocus():
+            page.take_focus()
         self.rail.steps[key].setChecked(True)
         if request:
             page.reveal(**request)
@@ -91,11 +101,27 @@ class ProjectView(QWidget):
     def may_close(self) -> bool:
         return all(page.may_close() for page in self.pages.values())
 
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.WindowDeactivate:
+            self._elsewhere.leave()
+        elif event.type() == QEvent.Type.WindowActivate and not self.workspace.importing:
+            try:
+                self._elsewhere.come_back()
+            except LenscastError as error:
+                self.banner.fail(Failure.of(error))
+        return super().event(event)
+
     def _build(self, key: str) -> "Page":
         if key not in self.pages:
             self.pages[key] = resolve_name(":".join(PAGES[key][1:]))(self.workspace)
             self.pages[key].hide()
         return self.pages[key]
+
+    def _turn_tab(self, step: int) -> None:
+        bars = self.page.findChildren(QTabBar) if self.page else []
+        if bar := next((bar for bar in bars if bar.isVisible() and bar.count()), None):
+            bar.setFocus(Qt.FocusReason.ShortcutFocusReason)
+            bar.setCurrentIndex((bar.currentIndex() + step) % bar.count())
 
     def _read_standing(self) -> None:
         if self._reading and self._reading.running:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QByteArray, QTimer
+from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
 from PySide6.QtGui import QActionGroup, QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu, QStackedWidget
 
@@ -28,7 +28,9 @@ from lenscast_ui.welcome.page import WelcomePage
 from lenscast_ui.welcome.questions import ADD, SourceDialog, choose_files, choose_folder
 from lenscast_ui.widgets import STRETCH, Banner, Button, ask, boxed, column, dropped_paths, row, show_in_folder
 from lenscast_ui.widgets.drop import take_drop
+from lenscast_ui.widgets.tab_order import order_tab_stops
 
+_SIZE, _TITLE_BAR = QSize(1280, 720), 40  # pixels
 _SETTLING_MS = 1500  # a project that is being opened has the processor first
 
 
@@ -47,6 +49,7 @@ class MainWindow(QMainWindow):
         self._import_step: tuple[Job, str] | None = None
         self._warming: Job | None = None
         welcome.opened.connect(lambda paths: self.open(*paths))
+        welcome.rendered.connect(self._import_rendered)
         welcome.folder_button.clicked.connect(lambda: self.open(*choose_folder(self, "Choose a folder of images")))
         welcome.file_button.clicked.connect(lambda: self.open(*choose_files(self)))
         welcome.options_button.clicked.connect(self.add_data)
@@ -59,8 +62,7 @@ class MainWindow(QMainWindow):
         self.setWindowTitle("Lenscast")
         self.setWindowIcon(icon("logo", size=64))
         self.setAcceptDrops(True)
-        self.resize(1280, 720)
-        self.restoreGeometry(QByteArray.fromHex(preferences().geometry.encode()))
+        self._take_place()
         self._stack.setFocus()
 
     @property
@@ -127,9 +129,20 @@ class MainWindow(QMainWindow):
         take_drop(event)
         QTimer.singleShot(0, self, partial(self.open, *dropped_paths(event)))  # a dialog here would hang the drag
 
+    def focusNextPrevChild(self, next: bool) -> bool:
+        order_tab_stops(self)
+        return super().focusNextPrevChild(next)
+
     def closeEvent(self, event: QCloseEvent) -> None:
         event.setAccepted(self.close_project())
         remember(geometry=bytes(self.saveGeometry().data()).hex())
+
+    def _take_place(self) -> None:
+        if not self.restoreGeometry(QByteArray.fromHex(preferences().geometry.encode())):
+            room = self.screen().availableSize() - QSize(0, _TITLE_BAR)
+            self.resize(_SIZE)
+            if _SIZE.boundedTo(room) != _SIZE:
+                self.setWindowState(Qt.WindowState.WindowMaximized)
 
     def _is_busy(self) -> bool:
         if self.importer.busy:
@@ -148,6 +161,11 @@ class MainWindow(QMainWindow):
             self.importer.start(sources, choices, project.folder)
         elif answer and self.close_project():
             self.importer.start(sources, choices, new=bool(project or choices))
+
+    def _import_rendered(self, folder: Path, settings: dict[str, object]) -> None:
+        if not self._is_busy():
+            self.banner.hide()
+            self.importer.start([folder], {}, settings=settings)
 
     def _try_example(self) -> None:
         if not self._is_busy():
@@ -220,6 +238,7 @@ class MainWindow(QMainWindow):
         elif self.view and not self._drop_outdated_view():
             self.view.workspace.set_importing(False)
             self.view.workspace.announce_data()
+            self.view.workspace.settings_changed.emit()
         elif folder:
             self._show_project(folder)
         if failure:

@@ -46,6 +46,10 @@ class Page(QWidget):
     def reveal(self, **request: Any) -> None:
         """Show what another page asked for through `Workspace.go`."""
 
+    def take_focus(self) -> None:
+        """When the page is shown. From the page itself, Tab goes to its first control."""
+        self.setFocus()
+
     def may_close(self) -> bool:
         """Asked before the project or the window closes; a page may ask the user."""
         return True

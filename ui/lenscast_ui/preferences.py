@@ -20,15 +20,15 @@ class Preferences:
     recent: list[Path] = field(default_factory=list)  # project folders, newest first
     scheme: str | None = None  # 'light' or 'dark'; None follows the system
     geometry: str = ""  # Qt's own, in hexadecimal
+    pattern: str = ""  # of the text that was last rendered
 
 
 def preferences() -> Preferences:
     try:
         stored = json.loads(_file().read_bytes())
         scheme = stored["scheme"] if stored["scheme"] in ("light", "dark") else None
-        return Preferences(
-            int(stored["format_version"]), [*map(Path, stored["recent"])], scheme, str(stored["geometry"])
-        )
+        recent, pattern = [*map(Path, stored["recent"])], str(stored.get("pattern", ""))
+        return Preferences(int(stored["format_version"]), recent, scheme, str(stored["geometry"]), pattern)
     except (OSError, ValueError, LookupError, TypeError):
         return Preferences()
 

@@ -5,20 +5,12 @@ from functools import partial
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QButtonGroup, QFrame, QMenu
 
+from lenscast.tasks import TASKS
 from lenscast_ui.widgets import STRETCH, Button, Divider, ProgressStrip, Tile, column, row
-
-_TASKS = {
-    "classify": "Classification",
-    "detect": "Object detection",
-    "segment": "Segmentation",
-    "text-detect": "Text detection",
-    "text-recognize": "Text recognition",
-    "regress": "Regression",
-}
 
 
 def task_title(task: str) -> str:
-    return _TASKS.get(task, task)
+    return TASKS[task].title if task in TASKS else task
 
 
 class Rail(QFrame):

@@ -7,9 +7,9 @@ from lenscast.cast.history import exports_of
 from lenscast.cast.targets import TARGETS
 from lenscast.project import Project
 from lenscast.runs.run import Run
-from lenscast.runtime.decoders import DECODERS
 from lenscast.runtime.review import metric_text, metric_title
-from lenscast_ui.wording import counted
+from lenscast.tasks import TASKS
+from lenscast.wording import counted
 
 
 class Standing(NamedTuple):
@@ -51,5 +51,5 @@ def score_of(run: Run) -> str:
     """As in 'Accuracy 96.4%', or '' for a run that has no model."""
     if not run.has_model:
         return ""
-    metric, metrics = DECODERS[run.task].metric, run.metrics
+    metric, metrics = TASKS[run.task].decoder.metric, run.metrics
     return f"{metric_title(metric)} {metric_text(metric, metrics[metric])}" if metric in metrics else ""

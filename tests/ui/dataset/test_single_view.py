@@ -173,6 +173,39 @@ def test_a_missing_file_is_named_and_cannot_be_drawn_on(tmp_path, opened):
     assert canvas.ready and not canvas.message
 
 
+def cracked_and_stained(tmp_path):
+    given = np.zeros((60, 80), np.uint8)
+    given[:10] = 255
+    names = {"a.png": "stain", "b.png": "crack", "c.png": "crack"}
+    records = [Record(name, mask=Mask("m.png", "binary", label)) for name, label in names.items()]
+    pictures = {"m.png": given} | {name: scene(number) for number, name in enumerate(names)}
+    return make_project(tmp_path, records, "segment", ["background", "crack", "stain"], pictures)
+
+
+def test_the_brush_takes_the_class_of_each_mask_until_one_is_chosen(tmp_path, opened, settle):
+    page, canvas, _ = opened(cracked_and_stained(tmp_path))
+    assert canvas.label == page.viewer.inspector.classes.value() == "stain"
+    for keys, expected in ((["D"], "crack"), (["2", "D"], "stain")):
+        press(*keys)
+        settle(page)
+        assert canvas.label == page.viewer.inspector.classes.value() == expected
+
+
+def test_a_mask_is_painted_by_keyboard_alone(tmp_path, opened):
+    page, canvas, saved = opened(cracked_and_stained(tmp_path))
+    press("Space")
+    QTest.keyPress(canvas, Qt.Key.Key_Space)
+    press(*["Right"] * 8)
+    QTest.keyRelease(canvas, Qt.Key.Key_Space)
+    reach = round(8 * 12 / canvas.scale)
+    assert masks.class_mask(saved(), {"stain": 2})[30, [30, 40, 40 + reach, 46 + reach]].tolist() == [0, 2, 2, 0]
+    press("P", "1", *["Down"] * 6, "Space", *["Down"] * 6, "Space", *["Left"] * 12, "Space", "Return")
+    filled = np.count_nonzero(masks.class_mask(saved(), {"crack": 1, "stain": 2}) == 1)
+    assert filled == pytest.approx(72 * 144 / 2 / canvas.scale**2, rel=0.2)
+    press("Esc", "Right")
+    assert page.viewer.record.id == 2
+
+
 def test_brushing_over_polygons_turns_them_into_the_mask(tmp_path, opened):
     shape = Shape("crack", [10, 10, 30, 30], polygons=[[10, 10, 30, 10, 30, 30, 10, 30]])
     _, canvas, saved = opened(

@@ -20,6 +20,11 @@ from lenscast_ui.dataset.formats import without_flags
             "It can also be read with the format “Pascal VOC” and the task “Segmentation”, or the format “YOLO”; "
             "press Change under Sources.",
         ),
+        ("a was read as masks for segment.", "a was read as “Images with masks”, for segmentation."),
+        (
+            "The masks are read as binary: so. To read them as indices or colours, import again with --masks.",
+            "The masks are read as “Black and white”: so. To change that, choose under Masks.",
+        ),
         ("a --task b.png cannot be read.", "a --task b.png cannot be read."),
     ],
 )
@@ -33,4 +38,4 @@ def test_the_import_tab_names_no_flag(tmp_path, data_page, settle):
     page.tabs.setCurrentIndex(2)
     settle(page)
     assert "--masks" in " ".join(project.warnings)
-    assert "choose that under Masks" in words(page) and " --" not in words(page)
+    assert "choose under Masks" in words(page) and " --" not in words(page)

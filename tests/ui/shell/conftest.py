@@ -24,7 +24,7 @@ def new_window(qtbot):
 
     def make():
         windows.append(MainWindow())
-        windows[-1].show()
+        windows[-1].showNormal()  # the screen of the tests is small
         qtbot.waitExposed(windows[-1])
         return windows[-1]
 

@@ -8,8 +8,8 @@ from PySide6.QtTest import QTest
 import lenscast
 from data_gestures import LEFT, PLAIN, click_cell, click_image, open_tab
 from drawing import QUICK, draw_boxes
-from gestures import click, drop, words
-from lenscast.runs.threshold import choose_threshold
+from gestures import click, drop, pick, words
+from lenscast.runs.threshold import choose_threshold, tradeoff_of
 from lenscast_ui.evaluate import EvaluatePage
 from lenscast_ui.outcomes.differences import differences
 from lenscast_ui.outcomes.marks import verdict_colour
@@ -118,9 +118,22 @@ def test_a_threshold_is_dragged_kept_with_the_run_and_reset(tmp_path, evaluated,
     until(lambda: view.dial.keep.text() == "Kept")
     assert run.record.signature.thresholds["score"] == chosen and f"{chosen:g}" in words(page.banner)
     assert results.scored.evaluation.errors["false"] == 1
+    assert f"At {chosen:g}," in (run.folder / "report.html").read_text(encoding="utf-8")
     click(view.dial.reset)
     until(lambda: view.dial.value == 0.5)
     assert "inspects" not in run.record.signature.details
+
+
+def test_a_threshold_is_found_from_a_limit_as_the_command_finds_it(tmp_path, evaluated):
+    run = detector(tmp_path)
+    _, results, _ = evaluated(run)
+    open_tab(results, "Pass or reject")
+    view, tradeoff = results.view, tradeoff_of(run)
+    pick(view.find_button, "No false rejects")
+    assert view.rejects.note.text() == "0 of 3 good pictures"
+    assert view.dial.value == pytest.approx(tradeoff.for_false_rejects(0))
+    pick(view.find_button, "The best balance")
+    assert view.dial.value == pytest.approx(tradeoff.balanced())
 
 
 def test_masks_have_figures_by_class_and_are_fixed_with_the_brush(tmp_path, evaluated):

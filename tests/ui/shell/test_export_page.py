@@ -162,3 +162,6 @@ def test_the_table_and_the_plot_compare_and_either_leads_to_a_proof(qtbot):
     assert "The checkpoint: 90.0%" in words(results) and "the/path" not in words(results)
     QTest.keyClick(results.table, Qt.Key.Key_Down)
     assert results.proof.badge.text() == "Converted"
+    results.fill([slow], offer_qat=False)
+    qtbot.waitUntil(results.proof.isVisible)
+    assert "Of fp32." in words(results) and "Recommended" not in words(results)

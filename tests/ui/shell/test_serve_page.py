@@ -9,20 +9,22 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from PySide6.QtCore import QEvent, QPoint, Qt, QTimer
+from PySide6.QtCore import QEvent, QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QPlainTextEdit
 
 import lenscast
 import tiny_bundles as tiny
 from drawing import draw_shapes
-from gestures import choose, click, drop, words
+from gestures import choose, click, drop, pick, words
 from lenscast.runtime.bundle import Bundle, write_manifest
 from lenscast.serve import Client
 from lenscast.serve.definition import Definition
 from lenscast.serve.graph import faults
+from lenscast.serve.pipeline import Pipeline
 from lenscast_ui.preferences import remember_project
 from lenscast_ui.serve.arrangement import arrange
+from lenscast_ui.serve.gist import gist
 
 Key = Qt.Key
 SCENE = [("red", (16, 16, 80, 64)), ("green", (112, 32, 176, 128))]
@@ -35,25 +37,6 @@ def export(project, name, make, status="verified"):
     moment = 10**9 + len(list(bundle.folder.parent.iterdir()))
     os.utime(bundle.folder / "bundle.json", (moment, moment))
     return bundle.folder
-
-
-def pick(button, *texts):
-    """Open a button's menu, and choose an entry, or an entry of one of its menus, with the keyboard."""
-
-    def go_down():
-        menu = button.menu()
-        try:
-            for text in texts:
-                (action,) = (each for each in menu.actions() if each.text().startswith(text))
-                menu.setActiveAction(action)
-                QTest.keyClick(menu, Key.Key_Return)
-                menu = action.menu()
-        finally:
-            button.menu().close()
-
-    QTimer.singleShot(0, go_down)
-    click(button)
-    QApplication.processEvents()
 
 
 def lines(page):
@@ -217,6 +200,37 @@ def test_a_pipeline_is_built_tried_saved_and_exported(page, picture, until, tmp_
     picture.write_bytes(b"junk")
     click(page.trial.again)
     until(lambda: picture.name in page.trial.problem.text())
+
+
+@pytest.mark.parametrize("order", [("finder", "reader"), ("reader", "finder")])
+def test_a_text_detector_and_a_reader_join_in_either_order(window, project, open_page, until, tmp_path, order):
+    makers = {"finder": tiny.line_finder, "reader": tiny.line_reader}
+    for name in reversed(order):
+        export(project, name, makers[name])
+    page = open_page(window, project, "serve")
+    pick(page.builder.add, order[1])
+    assert list(lines(page)) == ["text-detect", "crop", "text-recognize", "reading-order"]
+    assert Pipeline(page.document.definition).predict(tiny.encoded(tiny.page(["RGB", "BRG"])))["text"] == "RGB\nBRG"
+
+
+def test_a_proof_leads_to_its_own_bundle_being_served(window, project, open_page, until):
+    export(project, "find", tiny.detector)
+    export(project, "name", tiny.classifier)
+    page = open_page(window, project, "export")
+    until(lambda: page.earlier.results)
+    page.earlier.chosen.emit(next(each for each in page.earlier.results if each.path.endswith("find")))
+    until(page.results.proof.isVisible)
+    click(page.results.proof.serve_button)
+    serve = window.view.page
+    until(lambda: list(lines(serve)) == ["detect"])
+    assert serve.chooser.select.currentText() == "find" and serve.command()[2].endswith("find")
+    own = Bundle(serve.shelf.bundle).manifest.thresholds["score"]
+    assert float(serve.inspector.fields["threshold"].line.placeholderText()) == own
+
+
+def test_a_failed_picture_says_what_was_found():
+    assert gist({"passes": False, "regions": [{"label": "crack"}], "mask": None}) == "Fails: 1 region: 1 crack"
+    assert gist({"passes": False}) == "Fails"
 
 
 def test_the_graph_is_edited_by_keyboard_and_by_dragging(window, page, until):

@@ -167,6 +167,8 @@ def test_rendered_text_starts_a_project_and_joins_it(window, until):
             dialog = QApplication.activeModalWidget()
             if dialog and dialog.render_button.isEnabled():
                 dialog.choices.count.setValue(12)
+                if not window.view:
+                    dialog.choices.pattern.setText("[0-7]{4}")
                 if dialog.render_button.isEnabled():
                     timer.stop()
                     click(dialog.render_button)
@@ -180,5 +182,6 @@ def test_rendered_text_starts_a_project_and_joins_it(window, until):
     until(lambda: window.view and window.view.page and not window.importer.busy)
     project = window.view.workspace.project
     assert (project.task, project.index.count()) == ("text-recognize", 12)
+    assert project.config.datasets.pattern == preferences().pattern == "[0-7]{4}"
     render(window.view.page.render_button)
     until(lambda: project.index.count() == 24 and not window.importer.busy)

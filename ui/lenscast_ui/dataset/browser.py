@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QLineEdit, QMenu, QSlider, QStackedWidget, QWidget
 
 from lenscast.datasets import edits
 from lenscast.datasets.queries import Counts, Ids, Query, select
+from lenscast.wording import counted
 from lenscast_ui.dataset.grid import SampleGrid, first_sizes
 from lenscast_ui.dataset.labelling import Labelling, has_classes, noun
 from lenscast_ui.dataset.rows import RowTable
@@ -18,7 +19,6 @@ from lenscast_ui.dataset.work import LARGE, Editor, Latest
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread
 from lenscast_ui.widgets import Banner, Button, Card, Divider, EmptyState, Line, Select, plain_tip, row
-from lenscast_ui.wording import counted
 
 _SORTS = {"name": "By name", "class": "By label", "split": "By split", "size": "By size", "likeness": "By copies"}
 _BEGINNINGS = {
@@ -87,7 +87,7 @@ class Browser(QWidget):
         if not 0 < counts.states["unlabelled"] == counts.states["in use"]:
             self.beginning.hide()
         elif self.beginning.isHidden():
-            words = f"No image has a label yet. {_BEGINNINGS[self.project.task]}"
+            words = f"No image has a label yet. {_BEGINNINGS.get(self.project.task, '')}"
             self.beginning.say(words, actions={"Change the task…": self.task_asked.emit})
 
     def show_among(self, ids: Ids | None = None, title: str = "", actions: dict[str, Callable] | None = None) -> None:

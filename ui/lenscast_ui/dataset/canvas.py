@@ -10,18 +10,13 @@ from PySide6.QtGui import QFont, QKeyEvent, QKeySequence, QMouseEvent, QPainter,
 
 from lenscast.datasets.records import Shape
 from lenscast_ui.dataset import geometry
+from lenscast_ui.dataset.key_pointer import ARROWS, KeyPointer
 from lenscast_ui.dataset.overlay import Overlay, as_layer, mask_colours
 from lenscast_ui.dataset.tiles import set_font
 from lenscast_ui.dataset.zoom import ZoomView
 from lenscast_ui.theme import theme
 
 Key = Qt.Key
-_ARROWS: dict[int, tuple[int, int]] = {
-    Key.Key_Left: (-1, 0),
-    Key.Key_Right: (1, 0),
-    Key.Key_Up: (0, -1),
-    Key.Key_Down: (0, 1),
-}
 _NAMED = 40  # with more objects than this, only the selected ones show their names
 
 
@@ -72,7 +67,7 @@ class Canvas(ZoomView):
         self.ready = False  # false while the picture on show is not yet the sample's
         self.message = ""
         self.pointer: QPointF | None = None
-        self.tool = Tool(self)
+        self.tool, self.keys = Tool(self), KeyPointer(self)
         self._colours: NDArray[np.uint32] | None = None
         self.setAccessibleName("Image")
 
@@ -139,6 +134,7 @@ class Canvas(ZoomView):
             if self.labels_shown:
                 self._paint_labels(painter)
             self.tool.paint(painter)
+            self.keys.paint(painter)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         super().mousePressEvent(event)
@@ -152,6 +148,8 @@ class Canvas(ZoomView):
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         super().mouseMoveEvent(event)
+        if event.spontaneous():
+            self.keys.put_away()
         self.pointer = self.to_image(event.position())
         if self._uses_tool(event.buttons()):
             self.tool.drag(self.pointer, event)
@@ -169,22 +167,30 @@ class Canvas(ZoomView):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key = event.key()
         self.update()
-        if self.tool.take_key(key):
+        if self.tool.take_key(key) or self.keys.take_press(event):
             return
-        if key == Key.Key_Escape and (self.tool.active or self.selected):
-            self.tool.cancel() if self.tool.active else self.select([])
+        if key == Key.Key_Escape and self.tool.active:
+            self.tool.cancel()
+        elif key == Key.Key_Escape and self.keys.place is not None:
+            self.keys.put_away()
+            self.pointer = None
+        elif key == Key.Key_Escape and self.selected:
+            self.select([])
         elif key in (Key.Key_Delete, Key.Key_Backspace):
             self.remove_selected()
-        elif key in _ARROWS and self.selected:
-            self._nudge(*_ARROWS[key], event.modifiers())
-        elif key in _ARROWS and event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
-            self.pan(QPointF(*_ARROWS[key]) * -60)
+        elif key in ARROWS and self.selected:
+            self._nudge(*ARROWS[key], event.modifiers())
+        elif key in ARROWS and event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+            self.pan(QPointF(*ARROWS[key]) * -60)
         elif key == Key.Key_N and self.shapes:
             self.select([(max(self.selected, default=-1) + 1) % len(self.shapes)])
         elif event.matches(QKeySequence.StandardKey.SelectAll):
             self.select(range(len(self.shapes)))
         else:
             super().keyPressEvent(event)
+
+    def keyReleaseEvent(self, event: QKeyEvent) -> None:
+        self.keys.take_release(event)
 
     def _uses_tool(self, buttons: Qt.MouseButton) -> bool:
         self.update()

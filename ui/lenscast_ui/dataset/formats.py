@@ -29,7 +29,12 @@ def without_flags(message: str) -> str:
     """A message of the importer, naming the window's controls where it names the command line's options."""
     for pattern, words in (
         (r",? with --(?:task|target)(?=[.:])", lambda _: ""),
-        (r"import again with --masks", lambda _: "choose that under Masks"),
+        (r"To read them as \w+ or \w+, import again with --masks", lambda _: "To change that, choose under Masks"),
+        (r"(?<=[Rr]ead as )(?:binary|indices|colours)(?=[:,])", lambda found: f"“{MASK_TITLES[found[0]]}”"),
+        (
+            r"(?<=was read as )([\w-]+) for ([\w-]+)\.",
+            lambda found: f"“{format_title(found[1])}”, for {task_title(found[2]).lower()}.",
+        ),
         (rf"give ({_FLAGS})", lambda found: f"import the data with {_choices(found[1])} under “Task and format”"),
         (rf"(?<=with ){_FLAGS}(?:, or {_FLAGS})*", lambda found: f"{_choices(found[0])}; press Change under Sources"),
     ):

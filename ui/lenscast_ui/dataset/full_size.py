@@ -28,6 +28,7 @@ class Pixels:
     reduced: QImage = field(default_factory=QImage)
     mask: NDArray[np.uint8] | None = None
     colours: NDArray[np.uint32] | None = None
+    present: list[str] = field(default_factory=list)  # the mask's classes but the background, largest first
     problem: str = ""
 
 
@@ -72,4 +73,7 @@ def _load(record: Record, look: Look, masked: bool) -> Pixels:
     if mask is not None:
         pixels.mask = np.array(masks.resized(mask, width, height), order="C")
         pixels.colours = mask_colours(pixels.mask)
+        classes = look.overlay.classes
+        areas = np.bincount(pixels.mask.ravel())[: len(classes)]
+        pixels.present = [classes[number] for number in np.argsort(-areas) if number and areas[number]]
     return pixels

@@ -10,10 +10,10 @@ from PySide6.QtGui import QImage, QPainter
 from lenscast.datasets.queries import families_of
 from lenscast.datasets.records import Record
 from lenscast.project import Project
+from lenscast.wording import counted
 from lenscast_ui.dataset.pictures import Look, Pictures
 from lenscast_ui.dataset.sample_view import SampleView
 from lenscast_ui.dataset.tiles import Tile, Tiling
-from lenscast_ui.wording import counted
 
 
 class SampleGrid(SampleView):

@@ -35,6 +35,7 @@ _KEYS = {  # each with the tasks that have it
         ("Insert", "Add a box", _BOXES),
         ("Delete", "Remove the selected objects", _DRAWN),
         ("Arrows, Shift+arrows", "Move, resize them", _DRAWN),
+        ("Space, arrows, Space", "Show a pointer, move it, click", _DRAWN),
         ("Esc", "Back to the grid", _IMAGES),
     ],
 }

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QStackedWidget, QTabBar
 
 from lenscast.datasets import edits, queries
 from lenscast.datasets.queries import Counts, Ids
+from lenscast.wording import counted
 from lenscast_ui.dataset.browser import Browser
 from lenscast_ui.dataset.dialogs import ask_destination, ask_reading
 from lenscast_ui.dataset.health_view import HealthView
@@ -23,7 +24,6 @@ from lenscast_ui.dataset.work import Editor, Latest
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.page import Page
 from lenscast_ui.widgets import STRETCH, Button, Line, ProgressStrip, plain_tip, row, show_in_folder
-from lenscast_ui.wording import counted
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
@@ -135,6 +135,10 @@ class DataPage(Page):
             self.editor.finish()
             self._call("Writing", self._show_written, "lenscast.datasets.writers:write", self.project, *answer)
 
+    def take_focus(self) -> None:
+        shown = self._stack.currentWidget()
+        (self.browser.view if shown is self.browser else shown).setFocus()
+
     def may_close(self) -> bool:
         if self.viewer:
             self.viewer.settle()
@@ -196,8 +200,8 @@ class DataPage(Page):
     def _render(self) -> None:
         from lenscast_ui.render import ask_and_render  # not needed to open the page
 
-        if folder := ask_and_render(self, self.project):
-            self._import_again({}, folder)
+        if rendered := ask_and_render(self, self.project):
+            self._import_again({}, rendered[0])
 
     def _find_readings(self, origin: str, format: str) -> None:
         def ask(ways: list[tuple[str, str]]) -> None:

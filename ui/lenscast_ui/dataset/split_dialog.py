@@ -7,9 +7,9 @@ from PySide6.QtWidgets import QCheckBox, QLineEdit, QSpinBox, QWidget
 from lenscast.datasets.splits import group_names, table_columns
 from lenscast.errors import LenscastError
 from lenscast.project import Project
+from lenscast.wording import counted
 from lenscast_ui.dataset.labelling import noun
 from lenscast_ui.widgets import Dialog, Select, Text, form
-from lenscast_ui.wording import counted
 
 _PATTERNS = {r"^.*/": "Files in the same folder", r"([^/]+)[-_][^/]*$": "Names alike up to the last _ or -"}
 _OTHER = "\0"

@@ -49,6 +49,7 @@ class Viewer(QWidget):
         self._position = 0
         self._wanted: object = None  # what the pixels on show, or on their way, are of
         self._place: QRectF | None = None  # to go to, once the picture has come
+        self._class_chosen = False  # by the user, since the view was opened
         self.record: Record | None = None
         self.canvas = canvas = Canvas()
         self.inspector = inspector = Inspector(self.project, canvas)
@@ -95,7 +96,7 @@ class Viewer(QWidget):
 
     def open(self, ids: Ids, position: int, place: QRectF | None = None) -> None:
         """With `place`, it zooms to that part and selects the object that lies there."""
-        self._ids = ids
+        self._ids, self._class_chosen = ids, False
         self._go(position)
         self._place = place
 
@@ -128,7 +129,7 @@ class Viewer(QWidget):
             return
         if name not in self.project.classes:
             self._editor.apply(edits.add_class, name)
-        self.canvas.label = name
+        self.canvas.label, self._class_chosen = name, True
         self.inspector.classes.set_values(name)
         self.canvas.alter(f"Change objects to {name}", label=name)
 
@@ -199,6 +200,8 @@ class Viewer(QWidget):
         canvas.message = pixels.problem
         canvas.set_image(pixels.image, pixels.reduced)
         canvas.set_mask(pixels.mask, pixels.colours)
+        if not (canvas.ready or self._class_chosen):
+            self._offer_class(pixels.present)
         canvas.set_shapes((self.record and self.record.shapes) or [])
         if self._place is not None:
             canvas.show_part(self._place)
@@ -210,6 +213,12 @@ class Viewer(QWidget):
             canvas.ready, self._wanted = False, None
         for following in self.project.index.get(self._ids[self._position + 1 : self._position + 2]):
             self._loads.read_ahead(following, Look.of(self.project))
+
+    def _offer_class(self, present: list[str]) -> None:
+        """A mask is mostly corrected in a class that it has, so that is the brush's until the user chooses one."""
+        if present and self.canvas.label not in present:
+            self.canvas.label = present[0]
+            self.inspector.classes.set_values(present[0])
 
     def _name_landmarks(self) -> None:
         if names := ask_landmarks(self):

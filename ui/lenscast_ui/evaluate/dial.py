@@ -14,6 +14,7 @@ from lenscast_ui.widgets import Button, row
 from lenscast_ui.widgets.plot import Plot
 
 _STEPS = 100
+_LEGEND = 32  # pixels
 ACROSS = np.linspace(0, 1, 201)
 
 
@@ -38,7 +39,7 @@ class Dial(QObject):
         self.controls, self.keeping = row((self.slider, 1), self.field), row(self.reset, self.keep, gap=2)
         self.plot = Plot()
         self.plot.bottom.set_title("Threshold")
-        self.plot.view.setRange(xRange=(-0.02, 1.02), yRange=(-0.04, 1.2), padding=0)
+        self.plot.view.sigResized.connect(self._leave_room)
         self.plot.left.text_of = lambda value: f"{value:.0%}" if value <= 1 else ""
         self._legend = pg.LegendItem(offset=(4, 1), colCount=2, horSpacing=6, verSpacing=0)
         self._legend.setParentItem(self.plot.view)
@@ -46,7 +47,7 @@ class Dial(QObject):
         for curve, name in zip(self._curves, names, strict=True):
             self.plot.view.addItem(curve)
             self._legend.addItem(curve, name)
-        self.rule = pg.InfiniteLine(movable=True, bounds=(0, 1), span=(0, 0.86))
+        self.rule = pg.InfiniteLine(movable=True, bounds=(0, 1))
         self.rule.addMarker("o", 0.5, 6)
         self.rule.setCursor(Qt.CursorShape.SizeHorCursor)
         self.plot.view.addItem(self.rule)
@@ -55,6 +56,7 @@ class Dial(QObject):
         self.field.valueChanged.connect(self._follow)
         theme.changed.connect(self._recolour)
         self._recolour()
+        self._leave_room()
 
     @property
     def value(self) -> float:
@@ -80,6 +82,12 @@ class Dial(QObject):
         """Each has a height for each of `ACROSS`."""
         for curve, heights in zip(self._curves, curves, strict=True):
             curve.setData(ACROSS, heights, connect="finite")
+
+    def _leave_room(self) -> None:
+        """For the legend, above 100%."""
+        top = 1 + 1.04 * _LEGEND / max(self.plot.view.height() - _LEGEND, _LEGEND)
+        self.plot.view.setRange(xRange=(-0.02, 1.02), yRange=(-0.04, top), padding=0)
+        self.rule.setSpan(0, 1.04 / (top + 0.04))
 
     def _follow(self) -> None:
         self.slider.blockSignals(True)

@@ -1,7 +1,12 @@
 """Inspection: bad pictures that would pass against good ones that would be rejected, for each threshold."""
 
-from PySide6.QtCore import QTimer
+from contextlib import suppress
+from functools import partial
 
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QMenu
+
+from lenscast.errors import LenscastError
 from lenscast.runtime.decoders.classify import wilson
 from lenscast.runtime.inspection import Tradeoff, good_class, has_alarms
 from lenscast_ui.evaluate.choosers import View
@@ -10,6 +15,7 @@ from lenscast_ui.evaluate.scored import Scored
 from lenscast_ui.widgets import STRETCH, Button, Segments, Select, Stat, Text, boxed, column, row
 
 _SIDES = {"escapes": "Escapes", "rejects": "False rejects"}
+_LIMITS = 0, 0.01, 0.05, 0.1  # shares
 _NO_GOOD = "Every picture here has something labelled. Add good ones, with nothing in them, to count false rejects."
 
 
@@ -21,10 +27,12 @@ class EscapesView(View):
         self.dial, self.good = Dial(self, ("Escapes", "False rejects")), Select(name="Class of good pictures")
         self.escapes, self.rejects = Stat("Escapes"), Stat("False rejects")
         self.side, self.note = Segments(_SIDES), Text(_NO_GOOD, "caption", wrap=True)
-        self.balance = Button("Balance", "spark", "quiet", self._balance, "The least sum of the two shares")
+        self.find_button = Button("Find", "spark", "quiet", tip="The best threshold for a limit on one of the two")
+        self.find_button.setMenu(menu := QMenu(self.find_button))
+        menu.aboutToShow.connect(self._offer_thresholds)
         self._good_part = boxed(row(Text("Good class", "muted"), (self.good, 1)))
         self._calm = QTimer(self, singleShot=True, interval=150)  # the pictures wait until the threshold rests
-        figures, controls = row((self.escapes, 1), (self.rejects, 1)), row((self.dial.controls, 1), self.balance)
+        figures, controls = row((self.escapes, 1), (self.rejects, 1)), row((self.dial.controls, 1), self.find_button)
         foot = row(self.side, STRETCH, self.dial.keeping)
         self.setLayout(column(self._good_part, figures, self.note, (self.dial.plot, 1), controls, foot, gap=6))
         self.good.chosen.connect(self._choose_good)
@@ -59,12 +67,30 @@ class EscapesView(View):
         self._tradeoff = Tradeoff(self._evaluation, self.good.value())
         self.dial.draw(self._tradeoff.curves(ACROSS))
         self.note.setVisible(not (self._tradeoff.good or self.good.count()))
-        self.balance.setEnabled(bool(self._tradeoff.good and self._tradeoff.bad))
+        self.find_button.setEnabled(bool(self._tradeoff.good or self._tradeoff.bad))
         self._show_cut()
         self._pick()
 
-    def _balance(self) -> None:
-        self.dial.field.setValue(self._tradeoff.balanced())
+    def _offer_thresholds(self) -> None:
+        """Each with what it costs on the other side. A limit that cannot be kept, or changes nothing, is left out."""
+        tradeoff, menu = self._tradeoff, self.find_button.menu()
+        menu.clear()
+
+        def offer(words: str, threshold: float) -> None:
+            cut = tradeoff.at(threshold)
+            cost = f"{cut.escapes:,} of {cut.bad:,} escape, {cut.false_rejects:,} of {cut.good:,} rejected"
+            menu.addAction(f"{words}\t{cost}", partial(self.dial.field.setValue, threshold))
+
+        for name, find in (("escapes", tradeoff.for_escapes), ("false rejects", tradeoff.for_false_rejects)):
+            offered = set()
+            for share in _LIMITS:
+                with suppress(LenscastError):
+                    if (threshold := find(share)) not in offered:
+                        offered.add(threshold)
+                        offer(f"At most {share:.0%} {name}" if share else f"No {name}", threshold)
+            menu.addSeparator()
+        if tradeoff.good and tradeoff.bad:
+            offer("The best balance", tradeoff.balanced())
 
     def _show_cut(self) -> None:
         cut = self._tradeoff.at(self.dial.value)

@@ -11,18 +11,19 @@ from PySide6.QtWidgets import QStackedLayout, QWidget
 
 from lenscast.project import Project
 from lenscast.runs.compare import Summary, summaries
+from lenscast.runs.report import write_report
 from lenscast.runs.run import Run
 from lenscast.runs.threshold import choose_threshold, reset_threshold
 from lenscast.runtime.evaluation import Evaluation
 from lenscast.runtime.review import metric_text
 from lenscast.runtime.signature import Signature
+from lenscast.wording import counted
 from lenscast_ui.evaluate.results import Results
 from lenscast_ui.evaluate.scored import Drift, Labels, Scored
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread
 from lenscast_ui.page import Page
 from lenscast_ui.widgets import Button, Card, EmptyState, ProgressStrip, Select
-from lenscast_ui.wording import counted
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
@@ -187,10 +188,8 @@ class EvaluatePage(Page):
         run = self.results.scored.run
         if run.status == "running":
             self.banner.say(f"{run.name} is still training, and chooses its own threshold until it has ended.")
-        elif threshold is None:
-            in_thread(self, reset_threshold, run).then(lambda _: self._show_kept(run, None), self.banner.fail)
         else:
-            job = in_thread(self, choose_threshold, run, threshold, good)
+            job = in_thread(self, _store_threshold, run, threshold, good)
             job.then(lambda _: self._show_kept(run, threshold), self.banner.fail)
 
     def _show_kept(self, run: Run, threshold: float | None) -> None:
@@ -225,6 +224,14 @@ class EvaluatePage(Page):
             self.workspace.go("train")
         else:
             self._score()
+
+
+def _store_threshold(run: Run, threshold: float | None, good: str | None) -> None:
+    if threshold is None:
+        reset_threshold(run)
+    else:
+        choose_threshold(run, threshold, good)
+    write_report(run)
 
 
 def _survey(project: Project) -> Survey:

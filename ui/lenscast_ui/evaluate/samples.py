@@ -9,12 +9,12 @@ from lenscast.datasets.records import Record
 from lenscast.project import Project
 from lenscast.runtime.evaluation import Outcome
 from lenscast.runtime.review import answer_text, number_text
+from lenscast.wording import counted
 from lenscast_ui.evaluate.grid import OutcomeGrid
 from lenscast_ui.evaluate.readings import Readings
 from lenscast_ui.evaluate.scored import Drift, Scored
 from lenscast_ui.outcomes.marks import Style
 from lenscast_ui.widgets import EmptyState, Line, Table, Text, column, row
-from lenscast_ui.wording import counted
 
 _MOST_ROWS = 200
 

@@ -15,8 +15,8 @@ from lenscast.runtime.decoders.classify import parts_of
 from lenscast.runtime.evaluation import Evaluation, Outcome
 from lenscast.runtime.signature import ImageInput, Signature
 from lenscast.runtime.windows import Region
+from lenscast.wording import counted
 from lenscast_ui.outcomes.marks import as_counted
-from lenscast_ui.wording import counted
 
 Answers = Literal["classes", "marks", "texts", "numbers"]
 Labels = dict[int, int]
@@ -69,7 +69,7 @@ class Scored:
 def _answers(signature: Signature, evaluation: Evaluation) -> Answers:
     if not isinstance(signature.input, ImageInput):
         return "numbers"
-    if signature.input.fit == "line":
+    if "alphabet" in signature.details:
         return "texts"
     return "marks" if evaluation.errors else "classes"
 

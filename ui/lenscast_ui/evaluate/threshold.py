@@ -5,11 +5,11 @@ import numpy as np
 from lenscast.runtime.decoders.classify import wilson
 from lenscast.runtime.evaluation import Evaluation
 from lenscast.runtime.review import OperatingPoint, Thresholds
+from lenscast.wording import counted
 from lenscast_ui.evaluate.choosers import View
 from lenscast_ui.evaluate.dial import ACROSS, Dial
 from lenscast_ui.evaluate.scored import Scored
 from lenscast_ui.widgets import Select, Stat, Text, column, row
-from lenscast_ui.wording import counted
 
 
 class ThresholdView(View):

@@ -12,7 +12,7 @@ from lenscast.progress import Progress
 from lenscast.runs.again import create_run_like
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
-from lenscast.runtime.decoders import DECODERS
+from lenscast.tasks import TASKS
 from lenscast_ui.export.choice import Choice
 from lenscast_ui.export.earlier import Earlier
 from lenscast_ui.export.results import Results
@@ -56,7 +56,7 @@ class ExportPage(Page):
         self._wanted: Path | None = None  # the run that the user has asked for, else the newest is offered
         self._proven: Path | None = None  # the run whose results are shown
         self._worker = Worker(self)
-        decoder = DECODERS[self.project.task]
+        decoder = TASKS[self.project.task].decoder
         self.choice, self.earlier = Choice(relative=not decoder.higher_is_better), Earlier(decoder.metric)
         self.working, self.results = Working(), Results(decoder.metric, self.project.task == "regress")
         train = Button("Go to Train", on_click=partial(workspace.go, "train"))
@@ -87,6 +87,7 @@ class ExportPage(Page):
         self.choice.install_requested.connect(partial(self._install, then_export=False))
         self.earlier.chosen.connect(self._prove_again)
         self.results.qat_requested.connect(self._train_for_int8)
+        self.results.serve_requested.connect(lambda bundle: workspace.go("serve", bundle=bundle))
         workspace.runs_changed.connect(self._take_stock)
         workspace.exports_changed.connect(self._take_stock)
         self._go("loading")

@@ -10,10 +10,24 @@ from PySide6.QtWidgets import QApplication, QPlainTextEdit
 from lenscast.cast.result import Exported
 from lenscast.runtime.bundle import CARD
 from lenscast.runtime.review import metric_title
+from lenscast.wording import counted
 from lenscast_ui.export.wording import VERDICTS, latency_text, score_text, title_of
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import Badge, Button, Card, Divider, Fold, Glyph, Line, Stat, Text, row, show_in_folder
-from lenscast_ui.wording import counted, file_size
+from lenscast_ui.widgets import (
+    Badge,
+    Button,
+    Card,
+    Divider,
+    Fold,
+    Glyph,
+    Line,
+    Stat,
+    Text,
+    plain_tip,
+    row,
+    show_in_folder,
+)
+from lenscast_ui.wording import file_size
 
 _QAT = "Training further, with INT8's rounding in place, can win the accuracy back."
 
@@ -22,6 +36,7 @@ class Proof(Card):
     """`metric` is the one that decides for the task; `table` says that the model reads rows and not images."""
 
     qat_requested = Signal()
+    serve_requested = Signal(Path)
 
     def __init__(self, result: Exported, metric: str, table: bool, offer_qat: bool) -> None:
         verdict, tone = VERDICTS[result.status]
@@ -37,9 +52,10 @@ class Proof(Card):
             self.stats = [
                 Stat(f"Agreement on {counted(result.samples, 'sample')}", f"{result.agreement:.1%}", difference),
                 Stat(metric_title(metric), score_text(result.metrics, metric), before),
-                Stat(f"From {'row' if table else 'file'} to answer", latency_text(result), result.provider),
+                Stat(f"From {'row' if table else 'file'} to answer", latency_text(result), result.computer),
                 Stat("Size", file_size(result.bytes), "The model's files"),
             ]
+            self.stats[2].setToolTip(plain_tip(f"{result.computer}\n{result.provider}"))
             self.body.addLayout(row(*((stat, 1) for stat in self.stats), gap=12))
         if result.status != "failed":
             self._add_use(result, "rows.csv" if table else "picture.jpg")
@@ -57,8 +73,10 @@ class Proof(Card):
         card.setEnabled((folder / CARD).is_file())
         show = Button("Show the files", "folder", on_click=partial(show_in_folder, folder))
         self.body.addWidget(Divider())
-        self.body.addLayout(row((place, 1), copy, card, show))
+        self.body.addLayout(uses := row((place, 1), copy, card, show))
         if result.status == "verified":
+            self.serve_button = Button("Try and serve it", "serve", on_click=partial(self.serve_requested.emit, folder))
+            uses.addWidget(self.serve_button)
             code = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
             code.setPlainText(f"import lenscast\n\nprint(lenscast.predict({result.path!r}, {example!r}))")
             code.setAccessibleName("Python code that uses the model")

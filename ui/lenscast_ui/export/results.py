@@ -1,6 +1,7 @@
 """The wizard's last page: the exports side by side, the one to use, and the proof of the one that is selected."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
@@ -8,9 +9,10 @@ from PySide6.QtWidgets import QWidget
 from lenscast.cast.kit.destinations import recommend
 from lenscast.cast.result import Exported
 from lenscast.runtime.review import metric_title
+from lenscast.wording import listed
 from lenscast_ui.export.proof import Proof
 from lenscast_ui.export.tradeoff import Tradeoff
-from lenscast_ui.export.wording import cells_of, listed, title_of
+from lenscast_ui.export.wording import cells_of, title_of
 from lenscast_ui.widgets import STRETCH, Card, Line, Table, Text, clear, column, row
 
 _ROW, _ROWS = 32, range(5, 8)  # pixels; and how many the table has room for, with its heading
@@ -18,6 +20,7 @@ _ROW, _ROWS = 32, range(5, 8)  # pixels; and how many the table has room for, wi
 
 class Results(QWidget):
     qat_requested = Signal()
+    serve_requested = Signal(Path)
 
     def __init__(self, metric: str, rows: bool) -> None:
         super().__init__()
@@ -30,8 +33,10 @@ class Results(QWidget):
         self.computer = Text("", "caption", wrap=True)
         self._proof = column()
         sides = row((self.table, 6), (self.plot, 5), gap=16)
-        card = Card(row(self.advice, (self.reason, 1), gap=12), sides, self.computer, margin=(20, 16, 20, 14))
-        self.setLayout(column(card, self._proof, STRETCH, gap=12))
+        self._comparison = Card(
+            row(self.advice, (self.reason, 1), gap=12), sides, self.computer, margin=(20, 16, 20, 14)
+        )
+        self.setLayout(column(self._comparison, self._proof, STRETCH, gap=12))
         self.table.itemSelectionChanged.connect(self._prove)
         self.plot.chosen.connect(self.table.selectRow)
 
@@ -48,6 +53,7 @@ class Results(QWidget):
         for part in (self.table, self.plot):
             part.setFixedHeight(_ROW * min(max(len(rows) + 1, _ROWS[0]), _ROWS[-1]) + 6)
         self.plot.fill(results)
+        self._comparison.setVisible(len(results) > 1)
         computers = dict.fromkeys(result.computer for result in results if result.latency_ms is not None)
         self.computer.setText(
             f"Latency was measured on {listed(computers)}. Another device may rank these differently."
@@ -61,5 +67,6 @@ class Results(QWidget):
             clear(self._proof)
             self.proof = Proof(self.results[number], self._metric, self._rows, self._offer_qat)
             self.proof.qat_requested.connect(self.qat_requested)
+            self.proof.serve_requested.connect(self.serve_requested)
             self._proof.addWidget(self.proof)
             self.plot.select(number)

@@ -82,7 +82,7 @@ class Tradeoff(Plot):
 
     def _tick(self, value: float) -> str:
         text = metric_text(self._metric, value)
-        return "" if text.endswith("%") and value > 1 + 1e-9 else text  # the room above 100% is only for the dots
+        return "" if text.endswith("%") and not -1e-9 < value < 1 + 1e-9 else text  # that room is only for the dots
 
     def _announce(self, _: object, spots: Any) -> None:
         self.chosen.emit(min(spots, key=lambda spot: spot.size()).data())  # a small one may lie within a large one

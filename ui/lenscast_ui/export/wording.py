@@ -1,11 +1,10 @@
 """An export in a few words."""
 
-from collections.abc import Iterable
-
 from lenscast.cast.kit.destinations import Pick
 from lenscast.cast.result import Exported
 from lenscast.cast.targets import TARGETS
 from lenscast.runtime.review import metric_text
+from lenscast.wording import listed
 from lenscast_ui.wording import file_size
 
 VERDICTS = {  # the words, and their tone
@@ -26,11 +25,6 @@ def title_of(*picks: Pick | Exported) -> str:
 
 def described(target: str) -> str:
     return TARGETS[target].description + ("" if TARGETS[target].tested else " We have not run it.")
-
-
-def listed(names: Iterable[str]) -> str:
-    *first, last = names
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def score_text(metrics: dict[str, float], metric: str) -> str:

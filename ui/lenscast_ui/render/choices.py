@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QLineEdit, QSpinBox, QStackedWidget, QWidget
 from lenscast.project import Project
 from lenscast.render.fonts import SUFFIXES
 from lenscast.render.recipe import SIDES, TASKS, USUAL_SIZES, Recipe
+from lenscast_ui.preferences import preferences
 from lenscast_ui.render.picker import Picker
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import STRETCH, Segments, Text, column, form, row
@@ -64,6 +65,8 @@ class Choices(QWidget):
             fields.setRowVisible(self.kind, False)
             fields.setRowVisible(self._purpose, False)
             self._take_from(project)
+        else:
+            self.pattern.setText(preferences().pattern)  # a reader and its detector are rendered alike
         self._follow_kind()
         self._follow_source()
         self.kind.chosen.connect(self._follow_kind)
@@ -87,6 +90,12 @@ class Choices(QWidget):
             backgrounds=self.backgrounds.path,
             seed=seed,
         )
+
+    def settings(self) -> dict[str, object]:
+        """A reader answers by the pattern, and renders more lines with it and the fonts while it trains."""
+        pattern = self.pattern.text() if self.source.value() == "pattern" else ""
+        settings = {"datasets.pattern": pattern, "datasets.fonts": list(map(str, self.fonts.paths))}
+        return {key: value for key, value in settings.items() if value and self.kind.value() == "lines"}
 
     def _take_from(self, project: Project) -> None:
         datasets = project.config.datasets

@@ -12,24 +12,29 @@ from lenscast.render.sets import render
 from lenscast.sample import Sample
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread
+from lenscast_ui.preferences import remember
 from lenscast_ui.render.choices import Choices
 from lenscast_ui.render.sheet import Sheet
 from lenscast_ui.widgets import STRETCH, Banner, Button, ProgressStrip, Text, boxed, column, row
+from lenscast_ui.widgets.tab_order import order_tab_stops
 from lenscast_ui.wording import command_line
 
 _SHOWN = {"lines": 40, "scenes": 4}
-_NEW = "Lenscast draws labelled text from fonts, and makes a project of it. Photographs can be added later."
+_NEW = (
+    "Lenscast draws labelled text from fonts, and makes a project of it. To read whole photographs, make one of lines "
+    "and one of scenes, train both, and join them on the Serve page."
+)
 _ADDED = (
     "Beside photographs, rendered samples are only trained on, so the scores still tell how the real ones are read."
 )
 
 
-def ask_and_render(parent: QWidget, project: Project | None) -> Path | None:
-    """The folder that was rendered, ready to import; None is a cancel."""
+def ask_and_render(parent: QWidget, project: Project | None) -> tuple[Path, dict[str, object]] | None:
+    """The folder that was rendered, ready to import, and the settings for a project of it; None is a cancel."""
     dialog = RenderDialog(parent, project)
     dialog.exec()
     dialog.deleteLater()
-    return dialog.folder
+    return (dialog.folder, dialog.choices.settings()) if dialog.folder else None
 
 
 class RenderDialog(QDialog):
@@ -62,6 +67,10 @@ class RenderDialog(QDialog):
         if self._job:
             self._job.cancel()
         super().reject()
+
+    def focusNextPrevChild(self, next: bool) -> bool:
+        order_tab_stops(self)
+        return super().focusNextPrevChild(next)
 
     def _shuffle(self) -> None:
         self._seed += 1
@@ -115,6 +124,7 @@ class RenderDialog(QDialog):
 
     def _rendered(self, folder: Path) -> None:
         self.folder = folder
+        remember(pattern=self.choices.pattern.text())
         self.accept()
 
     def _ended(self) -> None:

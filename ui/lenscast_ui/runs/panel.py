@@ -17,6 +17,7 @@ from lenscast.runs.history import History
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.report import write_report
 from lenscast.runs.run import Run
+from lenscast.wording import counted
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.permission import may_run_code
@@ -24,7 +25,6 @@ from lenscast_ui.runs.again import AgainDialog
 from lenscast_ui.runs.comparison import Comparison
 from lenscast_ui.runs.table import RunsTable
 from lenscast_ui.widgets import STRETCH, Banner, Button, Card, EmptyState, ask, boxed, column, row, show_in_folder
-from lenscast_ui.wording import counted
 from lenscast_ui.workspace import Workspace
 
 _POLL_MS = 1500

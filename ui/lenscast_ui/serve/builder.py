@@ -32,7 +32,7 @@ class Builder(DropZone):
         self.branch = Button("Add a branch", "branch", tip="A model or an op, beside the selected one")
         self.undo = Button("", "undo", "quiet", document.undo, tip="Undo (Ctrl+Z)")
         self.redo = Button("", "redo", "quiet", document.redo, tip="Redo (Ctrl+Shift+Z)")
-        self.graph, self.fault = Graph(self.branch), Line("", "error")
+        self.graph, self.fault = Graph(), Line("", "error")
         for button in (self.add, self.branch):
             button.setMenu(menu := QMenu(button))
             menu.aboutToShow.connect(partial(self._offer, menu, button is self.branch))
@@ -62,7 +62,6 @@ class Builder(DropZone):
     def _offer(self, menu: QMenu, beside: bool) -> None:
         menu.clear()
         offer_bundles(menu, self.stock, partial(self._add, beside))
-        menu.addSeparator()
         offer_ops(menu, partial(self._add, beside))
 
     def _add(self, beside: bool, what: str | Path) -> None:

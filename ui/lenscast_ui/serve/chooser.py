@@ -50,7 +50,8 @@ class Chooser(QWidget):
 
     def _show(self) -> None:
         shelf = self._shelf
-        self.select.set_choices({None: "The newest export"} | {path: path.stem for path in shelf.paths()})
+        alone = shelf.bundle.name if shelf.bundle and shelf.bundle != shelf.newest else "The newest export"
+        self.select.set_choices({None: alone} | {path: path.stem for path in shelf.paths()})
         self.select.set_value(shelf.path)
         for action in self._of_file:
             action.setEnabled(shelf.path is not None)

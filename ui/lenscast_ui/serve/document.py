@@ -5,6 +5,7 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
+from lenscast.runtime.bundle import Bundle
 from lenscast.serve import editing
 from lenscast.serve.bundles import bundle_at
 from lenscast.serve.definition import Definition, Step
@@ -53,9 +54,12 @@ class Document(QObject):
     def add(self, what: str | Path, beside: bool = False) -> None:
         step = editing.new_step(self.definition, what)
         if beside and self.selected is not None:
-            self._edit(editing.branched(self.definition, step, self.selected), step.name)
+            definition = editing.branched(self.definition, step, self.selected)
+        elif self.step and {step.op, self.step.op} == {"text-detect", "text-recognize"}:
+            definition = _reading(self.definition, step, self.step)
         else:
-            self._edit(editing.appended(self.definition, step, self.selected), step.name)
+            definition = editing.appended(self.definition, step, self.selected)
+        self._edit(definition, step.name)
 
     def remove(self, name: str) -> None:
         before = editing.step_named(self.definition, name).after
@@ -104,3 +108,18 @@ class Document(QObject):
         self.faults = {fault.step: str(fault) for fault in reversed(faults(definition))} if names else {}
         self.flows = editing.flows_of(definition)
         self.changed.emit()
+
+
+def _reading(definition: Definition, new: Step, known: Step) -> Definition:
+    """Finds, crops, reads and orders the lines, whichever of the text detector and the reader came first."""
+    if new.op == "text-recognize":
+        reader, definition = new, editing.appended(definition, new, known.name)
+    else:
+        reader, definition = known, editing.appended(definition, new, next(iter(known.after), None))
+        definition = editing.appended(definition, editing.new_step(definition, "crop"), new.name)
+    if any(step.op == "reading-order" for step in definition.steps):
+        return definition
+    order = editing.new_step(definition, "reading-order")
+    if reader.model and Bundle.exists(reader.model) and bundle_at(reader.model).manifest.details.get("right_to_left"):
+        order = order.model_copy(update={"settings": {"right_to_left": True}})
+    return editing.appended(definition, order, reader.name)

@@ -10,12 +10,14 @@ import numpy as np
 
 from lenscast.runtime.review import number_text
 from lenscast.serve.flow import LISTS
-from lenscast_ui.wording import counted
+from lenscast.wording import counted
 
 
 def gist(answer: Mapping[str, Any]) -> str:
     if "passes" in answer:
-        return "Passes" if answer["passes"] else f"Fails: {'; '.join(map(str, answer.get('reasons', ())))}"
+        found = {key: value for key, value in answer.items() if key in (*LISTS, "label", "score")}
+        why = "; ".join(map(str, answer.get("reasons", ()))) or gist(found)
+        return "Passes" if answer["passes"] else f"Fails: {why}".removesuffix(": ")
     if "text" in answer:
         return " ".join(str(answer["text"]).splitlines()) or "No text"
     parts = [_found(name, answer[name]) for name in LISTS if name in answer]

@@ -32,9 +32,8 @@ class Graph(QScrollArea):
     removed = Signal(str)
     dragged = Signal(str, str)
 
-    def __init__(self, tab_after: QWidget) -> None:
+    def __init__(self) -> None:
         super().__init__(widgetResizable=True)
-        self._tab_after = tab_after
         self.nodes: dict[str, OpNode] = {}
         self.sheet = _Sheet(self)
         self.setWidget(self.sheet)
@@ -48,7 +47,6 @@ class Graph(QScrollArea):
         for name, look in looks.items():
             if name not in self.nodes:
                 self.nodes[name] = OpNode(name, self)
-                QWidget.setTabOrder(self._tab_after, self.nodes[name])
             self.nodes[name].show_look(look, name == selected)
         self.sheet.lay_out(looks, start_icon)
         if node := self.nodes.get(selected or ""):

@@ -1,18 +1,19 @@
 """The selected op: its name, its model, what it takes, and its settings."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from itertools import pairwise
 
-from PySide6.QtWidgets import QCheckBox, QLineEdit, QMenu, QWidget
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QMenu
 
 from lenscast.aug.describing import summary_of
 from lenscast.errors import LenscastError
+from lenscast.runtime.bundle import Bundle
 from lenscast.serve import editing
 from lenscast.serve.definition import Step
 from lenscast.serve.ops import OPS
 from lenscast_ui.serve.document import Document
-from lenscast_ui.serve.fields import Field, Lines, field_for
+from lenscast_ui.serve.fields import Field, Lines, Typed, field_for
 from lenscast_ui.widgets import STRETCH, Button, Card, Divider, Line, Text, boxed, clear, column, row, scrolling
 
 _ONLY_IN_FILE = {"names"}  # of a third party's model, like the tables that describe it
@@ -61,6 +62,8 @@ class Inspector(Card):
             self._build(step, others)
         for key, field in self.fields.items():
             field.show_value(step.settings.get(key))
+        if isinstance(threshold := self.fields.get("threshold"), Typed):
+            threshold.line.setPlaceholderText(_own_threshold(step))
         self._show_sources(step)
 
     def _build(self, step: Step, others: list[str]) -> None:
@@ -80,9 +83,6 @@ class Inspector(Card):
             box.clicked.connect(lambda _=False, other=other: self.document.toggle_line(other, step.name))
             box.setMinimumWidth(40)  # or a long name would widen the form
             self._sources.addWidget(box)
-        stops = self.change, *(field.entry for field in self.fields.values()), *self.sources.values()
-        for before, after in pairwise(stops):  # Qt would put new widgets last in the window
-            QWidget.setTabOrder(before, after)
 
     def _show_sources(self, step: Step) -> None:
         definition = self.document.definition
@@ -106,3 +106,10 @@ class Inspector(Card):
     def _say_fault(self, fault: str) -> None:
         self.fault.setText(fault)
         self.fault.setVisible(bool(fault))
+
+
+def _own_threshold(step: Step) -> str:
+    with suppress(LenscastError, OSError, KeyError):  # the graph shows what is wrong with a bundle
+        if step.model and step.model.is_dir():
+            return f"{Bundle(step.model).manifest.thresholds['score']:.4g}"
+    return ""

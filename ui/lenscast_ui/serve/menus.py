@@ -14,7 +14,10 @@ from lenscast_ui.widgets import plain_tip
 
 
 def offer_bundles(menu: QMenu, stock: Stock, take: Callable[[Path], object]) -> None:
+    if stock.bundles:
+        _head(menu, "This project's models")
     _list(menu, stock.bundles, take)
+    _head(menu, "Other models")
     for project, bundles in stock.elsewhere.items():
         _list(menu.addMenu(_plain(project)), bundles, take)
     menu.addAction("Choose a bundle's folder…", partial(_choose, menu, take))
@@ -22,10 +25,16 @@ def offer_bundles(menu: QMenu, stock: Stock, take: Callable[[Path], object]) -> 
 
 def offer_ops(menu: QMenu, take: Callable[[str], object]) -> None:
     menu.setToolTipsVisible(True)
+    _head(menu, "Ops")
     for name, op in OPS.items():
         if op.uses_model != "always":
             action = menu.addAction(name.replace("-", " ").capitalize(), partial(take, name))
             action.setToolTip(plain_tip(summary_of(op)))
+
+
+def _head(menu: QMenu, text: str) -> None:
+    menu.addSeparator()
+    menu.addAction(text).setEnabled(False)  # a section's title is not drawn under a style sheet
 
 
 def _list(menu: QMenu, bundles: Mapping[Path, str], take: Callable[[Path], object]) -> None:

@@ -1,8 +1,8 @@
 """Serve: build a pipeline from bundles, try it, and run it behind one address."""
 
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import QEvent
 from PySide6.QtGui import QKeySequence, QShortcut, QShowEvent
@@ -48,6 +48,7 @@ class ServePage(Page):
         self.shelf = Shelf(self.project, self.document)
         self._served = Definition()
         self._restarting = False
+        self._wanted: Path | None = None  # a bundle that the Export page has sent, until it shows
         self._build()
         self.primary.clicked.connect(self._start_or_stop)
         self.document.changed.connect(self._show)
@@ -75,10 +76,6 @@ class ServePage(Page):
         self.subtitle.setText("One model or several, behind one request")
         self.tools.addWidget(self.chooser)
         self.tools.addWidget(self.export)
-        for before, after in pairwise(
-            (self.copy_button, self.chooser.select, self.chooser.more, self.export, self.primary)
-        ):
-            self.setTabOrder(before, after)
         advice = "Export a model, and it will be offered here. A pipeline can also use the bundles of other projects."
         self.go_export = Button("Go to Export", on_click=partial(self.workspace.go, "export"))
         self.new = Button("New pipeline", "plus", "quiet", self.chooser.create_pipeline)
@@ -96,9 +93,14 @@ class ServePage(Page):
         self.body.addWidget(self.outdated)
         self.body.addWidget(self._stack, 1)
 
+    def reveal(self, **request: Any) -> None:
+        """`bundle` is served alone, in place of the newest export. The project's pipelines stay as they are."""
+        self._wanted = request["bundle"]
+        self._take_stock()
+
     def command(self) -> list[str]:
         self.shelf.save()
-        source = [str(self.shelf.path)] if self.shelf.path else ["--model", str(self.shelf.newest)]
+        source = [str(self.shelf.path)] if self.shelf.path else ["--model", str(self.shelf.bundle)]
         return ["serve", *source, "--port", str(self.monitor.port.value())]
 
     def may_close(self) -> bool:
@@ -121,7 +123,10 @@ class ServePage(Page):
     def _show_stock(self, stock: Stock) -> None:
         self.builder.stock, self.shelf.newest = stock, next(iter(stock.bundles), None)
         self.trial.offer(stock.example)
-        if self.step == "loading":
+        if self._wanted:
+            self.step, wanted, self._wanted = "empty", self._wanted, None
+            self.shelf.open_bundle(wanted)
+        elif self.step == "loading":
             self.step = "empty"
             self.shelf.open_last()
         else:

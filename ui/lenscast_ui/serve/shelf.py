@@ -15,7 +15,7 @@ from lenscast_ui.serve.document import Document
 
 
 class Shelf(QObject):
-    """With no `path`, the pipeline is the newest export alone. The first edit gives it a file, and each is saved."""
+    """With no `path`, the pipeline is one `bundle` alone. The first edit gives it a file, and each is saved."""
 
     changed = Signal()
     failed = Signal(Failure)
@@ -25,6 +25,7 @@ class Shelf(QObject):
         self.path: Path | None = None
         self.folder = project.folder / "pipelines"
         self.newest: Path | None = None
+        self._chosen: Path | None = None
         self.unreadable = ""  # why the open file cannot be shown; it is then never written
         self._project, self._document = project, document
         self._stored: Definition | None = None  # what the file is known to hold
@@ -32,11 +33,20 @@ class Shelf(QObject):
         self._unsaved.timeout.connect(self.save)
         document.edited.connect(self._unsaved.start)
 
+    @property
+    def bundle(self) -> Path | None:
+        """The one that was asked for, or else the newest export."""
+        return self._chosen or self.newest
+
     def paths(self) -> list[Path]:
         return sorted(self.folder.glob("[!.]*.toml"))
 
     def open_last(self) -> None:
         self.open(max(self.paths(), key=lambda path: path.stat().st_mtime_ns, default=None))
+
+    def open_bundle(self, folder: Path) -> None:
+        self._chosen = None if folder == self.newest else folder
+        self.open(None)
 
     def open(self, path: Path | None) -> None:
         if self.save():
@@ -95,8 +105,10 @@ class Shelf(QObject):
     def _read(self) -> None:
         if self.path and not self.path.exists():
             self.path = None
+        if self._chosen and not self._chosen.exists():
+            self._chosen = None
         try:
-            default = chain([self.newest] if self.newest and not self.path else [])
+            default = chain([self.bundle] if self.bundle and not self.path else [])
             definition, self.unreadable = Definition.load(self.path) if self.path else default, ""
         except (LenscastError, OSError) as error:
             definition, self.unreadable = Definition(), Failure.of(error).message

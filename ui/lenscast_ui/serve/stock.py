@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lenscast.cast.history import exports_of
+from lenscast.cast.result import Exported
 from lenscast.datasets.records import Record
 from lenscast.errors import LenscastError
 from lenscast.project import Project
+from lenscast.runtime.review import metric_text, metric_title
 from lenscast_ui.preferences import preferences
 from lenscast_ui.rail import task_title
 from lenscast_ui.serve.calls import Example
@@ -32,7 +34,14 @@ def stock_of(folder: Path) -> Stock:
 
 
 def _bundles(project: Project) -> dict[Path, str]:
-    return {Path(e.path): Path(e.path).name for e in reversed(exports_of(project)) if e.status == "verified"}
+    return {Path(each.path): _words(each) for each in reversed(exports_of(project)) if each.status == "verified"}
+
+
+def _words(export: Exported) -> str:
+    name, metric = Path(export.path).name, export.metric
+    if metric not in export.metrics:
+        return name
+    return f"{name} · {metric_title(metric)} {metric_text(metric, export.metrics[metric])}"
 
 
 def _example(project: Project, record: Record) -> Example:

@@ -1,11 +1,10 @@
 """The place to drop a picture, and what every stage made of it. It follows the pipeline as that is edited."""
 
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 
 from PySide6.QtCore import Qt, QTimer, Signal
-from PySide6.QtWidgets import QFileDialog, QWidget
+from PySide6.QtWidgets import QFileDialog
 
 from lenscast import trust
 from lenscast.images import SUFFIXES
@@ -124,8 +123,6 @@ class Trial(DropZone):
         self.cards = [StageCard(stage, self.document.flows[stage.name].items) for stage in outcome.stages]
         for card in self.cards:
             self._row.addWidget(card, 1)
-        for before, after in pairwise([self.another, *self.cards]):
-            QWidget.setTabOrder(before, after)
         self.status.setText(f"{milliseconds(sum(stage.ms for stage in outcome.stages))} in all" if self.cards else "")
         self.problem.setText(problem)
         restyle(self.problem, role=role)

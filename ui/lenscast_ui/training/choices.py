@@ -7,11 +7,11 @@ from PySide6.QtWidgets import QButtonGroup, QDoubleSpinBox
 
 from lenscast.config.scope import applies
 from lenscast.runs.presets import load_preset
+from lenscast.wording import counted
 from lenscast_ui.training.draft import Draft
 from lenscast_ui.training.networks import NetworkDialog, network_words
 from lenscast_ui.training.subject import Subject
 from lenscast_ui.widgets import STRETCH, Button, Card, Select, Text, Tile, boxed, column, row, scrolling
-from lenscast_ui.wording import counted
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 

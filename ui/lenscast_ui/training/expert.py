@@ -12,6 +12,7 @@ from lenscast.config.layers import KEYS
 from lenscast.config.reference import choices_of
 from lenscast.config.scope import applies
 from lenscast.errors import LenscastError, explain
+from lenscast.wording import counted
 from lenscast_ui.theme import theme
 from lenscast_ui.training.draft import Draft
 from lenscast_ui.widgets import (
@@ -28,7 +29,6 @@ from lenscast_ui.widgets import (
     row,
     scrolling,
 )
-from lenscast_ui.wording import counted
 
 # The Data page changes these, since they say which samples are in which split and not how a run trains.
 _ELSEWHERE = ("datasets.val_fraction", "datasets.test_fraction", "datasets.split_seed", "datasets.group")

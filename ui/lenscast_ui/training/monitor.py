@@ -51,6 +51,7 @@ class Monitor(QWidget):
         }
         self._live, self._metric, self._words = False, "", ""
         self._notices: list[str] = []
+        self._final: dict[str, float] = {}
         figures = row(*((stat, 1) for stat in (self.score, self.speed, self.elapsed, self.left)), gap=12)
         top = Card(row(self.name, self.badge, (self.about, 1), gap=10), figures, self.progress, self._advice, gap=12)
         self.glimpse, self._glimpse_note = Glimpse(project), Line("", "caption")
@@ -74,7 +75,7 @@ class Monitor(QWidget):
         self.glimpse.clear()
         self._glimpse_note.setText("")
         self.about.setText("")
-        self._notices = []
+        self._notices, self._final = [], {}
         self._advice.hide()
         for stat in (self.score, self.speed, self.elapsed, self.left):
             stat.set("–")
@@ -101,7 +102,7 @@ class Monitor(QWidget):
                 plot, label, _ = self._curves[key]
                 plot.extend(label, *zip(*points, strict=True))
         if news.best and self._metric in news.best.metrics:
-            self.score.set(metric_text(self._metric, news.best.metrics[self._metric]), meaning_of(self._metric))
+            self._show_score(self._final or news.best.metrics)
             self.scores.ring(news.best.step, news.best.metrics[self._metric])
         if news.validated:
             self.glimpse.read(self._run)
@@ -113,13 +114,22 @@ class Monitor(QWidget):
         self.elapsed.set(duration(news.seconds or 0))
         self._notices = list(dict.fromkeys(self._notices + news.notices))
         lines = [finding.message for finding in news.findings[:1]] + self._notices[-2:]
-        self.advice.setText("\n".join(lines))
+        self.advice.setText(" ".join(lines))
         self._advice_icon.set_icon(*("warning", "warning") if news.findings else ("info", "muted"))
         self._advice.setVisible(bool(lines))
+
+    def show_result(self, metrics: dict[str, float]) -> None:
+        """A run that has ended is scored again at the threshold that it chose, and every page gives that figure."""
+        self._final = metrics
+        self._show_score(metrics)
 
     def show_speed(self, per_second: float | None) -> None:
         if per_second:
             self.speed.set(f"{per_second:,.0f}" if per_second >= 10 else f"{per_second:.1f}")
+
+    def _show_score(self, metrics: dict[str, float]) -> None:
+        if self._metric in metrics:
+            self.score.set(metric_text(self._metric, metrics[self._metric]), meaning_of(self._metric))
 
     def _show_left(self) -> None:
         """Once no time is left, its place shows how far the run came."""

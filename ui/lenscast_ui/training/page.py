@@ -10,6 +10,8 @@ from PySide6.QtWidgets import QStackedWidget, QTabWidget
 from lenscast.config import Settings
 from lenscast.config.scope import applies
 from lenscast.runs.queue import RunQueue
+from lenscast.runs.run import Run
+from lenscast.tasks import TASKS
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.page import Page
@@ -26,6 +28,7 @@ from lenscast_ui.widgets import Button, ask, boxed, column, row
 from lenscast_ui.workspace import Workspace
 
 _RESUMABLE = ("paused", "stopped", "interrupted", "failed")
+_NOTHING = 0.02  # a score
 _OPTIONS = {"core.preset": "--preset", "core.minutes": "--minutes"}
 
 
@@ -134,8 +137,9 @@ class TrainPage(Page):
         self.set_state(watch.state.capitalize() if watch.live or watch.state == "paused" else "")
 
     def _say_progress(self, news: News) -> None:
-        if self.watch.state == "training" and news.working and news.working.fraction is not None:
-            self.set_state(f"Training, {news.working.fraction:.0%}")
+        if self.watch.state == "training" and (working := news.working):
+            timed = working.fraction is not None and working.seconds_left is not None  # a download is not the run
+            self.set_state(f"Training, {working.fraction:.0%}" if timed else "Training")
 
     def _end(self, failure: Failure | None, seen: bool) -> None:
         run, state = self.watch.run, self.watch.state
@@ -147,7 +151,11 @@ class TrainPage(Page):
         elif seen and state != "paused" and (score := score_of(run)):
             onward = {page.capitalize(): partial(self.workspace.go, page, run=run) for page in ("evaluate", "export")}
             kept = "has finished" if state == "finished" else "was stopped, and its best model is kept"
-            self.banner.say(f"{run.name} {kept}. {score} on validation data.", "success", onward)
+            message = f"{run.name} {kept}. {score} on validation data."
+            if _learnt_nothing(run):
+                self.banner.say(f"{message} It gets next to nothing right yet: give it more time.", "warning", onward)
+            else:
+                self.banner.say(message, "success", onward)
 
     def _remedies(self, failure: Failure) -> dict[str, Callable[[], object]]:
         """Buttons for the settings that the message advises, as it does when there is no network."""
@@ -185,3 +193,9 @@ class TrainPage(Page):
     def _build_runs(self, tab: int) -> None:
         if tab == 2 and not self._runs.count():
             self._runs.addWidget(resolve_name("lenscast_ui.runs:RunsPanel")(self.workspace))
+
+
+def _learnt_nothing(run: Run) -> bool:
+    """A segmenter's mean IoU is far from 0 even if it sees only background."""
+    decoder = TASKS[run.task].decoder
+    return decoder.higher_is_better and run.metrics.get("defect_iou", run.metrics[decoder.metric]) < _NOTHING

@@ -43,3 +43,5 @@ class RunPanel(QStackedWidget):
             self.monitor.show_status("Waiting" if watch.state == "new" else watch.state.capitalize(), watch.live, words)
             with suppress(LenscastError, OSError):  # it may just have been deleted
                 self.monitor.show_speed(watch.run.record.images_per_s)
+                if not watch.live:
+                    self.monitor.show_result(watch.run.metrics)

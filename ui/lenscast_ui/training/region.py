@@ -13,11 +13,11 @@ from lenscast.datasets.records import Record
 from lenscast.datasets.tiling import TileAdvice, objects_outside, tile_advice
 from lenscast.project import Project
 from lenscast.runtime.windows import Region, tiles_of, window_of
+from lenscast.wording import counted
 from lenscast_ui.dataset.full_size import FullSize, Pixels
 from lenscast_ui.dataset.pictures import Look
 from lenscast_ui.training.region_canvas import WHOLE, RegionCanvas
 from lenscast_ui.widgets import STRETCH, Button, Dialog, Line, Text, boxed, column, form, row
-from lenscast_ui.wording import counted
 
 _SIDES = ("Left", "Top", "Right", "Bottom")
 _LEAST = 0.001  # of a picture's side

@@ -28,14 +28,15 @@ from lenscast_ui.widgets import (
 
 _SHOWN = 5
 _WAY = (
-    ("data", "Look at your data", "Damaged files, duplicates and leaks show before training."),
-    ("train", "Train on this computer", "A usable model in minutes. No image leaves your desk."),
-    ("export", "Export with proof", "Each file is reloaded in its runtime and scored there."),
+    ("data", "Look at your data", "Duplicates and leaks show before training."),
+    ("train", "Train on this computer", "In minutes, and no image leaves your desk."),
+    ("export", "Export with proof", "Each file is scored in its own runtime."),
 )
 
 
 class WelcomePage(QWidget):
     opened = Signal(list)  # paths: a project, or data for one
+    rendered = Signal(Path, object)  # a folder, and the settings that its project gets
 
     def __init__(self) -> None:
         super().__init__()
@@ -98,8 +99,8 @@ class WelcomePage(QWidget):
     def _render(self) -> None:
         def ask(render: ModuleType) -> None:
             self.render_button.setEnabled(True)
-            if folder := render.ask_and_render(self, None):
-                self.opened.emit([folder])
+            if rendered := render.ask_and_render(self, None):
+                self.rendered.emit(*rendered)
 
         self.render_button.setEnabled(False)
         in_thread(self, import_module, "lenscast_ui.render").then(ask, self.banner.fail)  # it loads the engine

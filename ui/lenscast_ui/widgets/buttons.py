@@ -78,7 +78,7 @@ class Segments(QFrame):
             button.setChecked(number == 0)
             self._group.addButton(button, number)
         self._group.idClicked.connect(self._announce)
-        self.setLayout(row(*self.buttons.values(), gap=2, margin=2))
+        self.setLayout(row(*self.buttons.values(), gap=2, margin=1))
 
     def value(self) -> Any:
         return list(self.buttons)[self._group.checkedId()]

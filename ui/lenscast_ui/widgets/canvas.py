@@ -84,4 +84,5 @@ class Canvas(Plot):
         margin = 0.1 * (high - low) or 0.05 * abs(high) or 1
         self.left.setLogMode(log)
         self.left.setStyle(maxTickLevel=int(log and high - low < 2))
-        self.view.setYRange(low - margin, high + margin, padding=0)
+        bottom = low - margin if log or low < 0 else max(low - margin, -0.06 * (high + margin))  # room for a dot at 0
+        self.view.setYRange(bottom, high + margin, padding=0)

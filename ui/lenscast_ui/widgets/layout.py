@@ -59,6 +59,8 @@ def scrolling(content: Part) -> QScrollArea:
 def clear(layout: QLayout) -> None:
     while item := layout.takeAt(0):
         if widget := item.widget():
+            if widget.isAncestorOf(widget.window().focusWidget()) and (place := widget.parentWidget()):
+                place.setFocus()  # so that Tab goes on from here, and not from the top of the window
             widget.hide()
             widget.deleteLater()
         elif inner := item.layout():
