@@ -1,0 +1,1 @@
+"""The files and the interfaces that later releases have to keep working."""
