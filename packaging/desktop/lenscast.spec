@@ -25,8 +25,15 @@ analysis = Analysis(
     binaries=sorted(each for name in openers for each in collect_dynamic_libs(name, search_patterns=patterns)),
     datas=sorted(copy_metadata("lenscast", recursive=True) + collect_data_files("pnnx", include_py_files=True)),
 )
-# The computer's own are at least as new, and its graphics drivers need them.
-binaries = [each for each in analysis.binaries if each[0] not in ("libstdc++.so.6", "libgcc_s.so.1")]
+
+
+def is_wanted(name, source, kind):
+    if name in ("libstdc++.so.6", "libgcc_s.so.1"):  # the computer's own are as new, and its graphics drivers need them
+        return False
+    return not (kind == "SYMLINK" and Path(source).parts[0] in openers)  # through a link, they miss their neighbours
+
+
+files = [each for each in analysis.binaries + analysis.datas if sys.platform != "linux" or is_wanted(*each)]
 frozen = PYZ(analysis.pure)
 
 
@@ -39,7 +46,7 @@ def program(name, console):
 programs = [program("lenscast", console=sys.platform != "darwin")]
 if sys.platform == "win32":  # where a program either always has a console, or never
     programs.append(program("lenscast-window", console=False))
-app = COLLECT(*programs, binaries, analysis.datas, Tree(str(work / "own")), name="lenscast")
+app = COLLECT(*programs, files, Tree(str(work / "own")), name="lenscast")
 
 if sys.platform == "darwin":
     BUNDLE(app, name="Lenscast.app", icon=str(icon), bundle_identifier="Lenscast", version=contents.VERSION)

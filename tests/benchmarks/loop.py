@@ -16,8 +16,8 @@ import psutil
 from commands import FLOWERS, report
 
 import lenscast
+from lenscast.training.batches import Batches
 from lenscast.training.device import autocast
-from lenscast.training.order import Order
 
 WARM_UP, STEPS, ROUNDS = 2, 10, 5  # in batches of 12, they all fall within one epoch of the flowers
 WINDOW = """
@@ -61,7 +61,8 @@ def overhead(project):
 
         def bare(self, loop):
             ends = []
-            with closing(self.trainer._batches(Order(len(self.trainer._session.train), 12, 0), 0)) as batches:
+            session, stage, chain = self.trainer._session, self.trainer._stage, self.trainer._chain
+            with closing(Batches(session, stage, chain).starting_at(0)) as batches:
                 for batch in islice(batches, STEPS + 1):
                     loop.optimizer.zero_grad()
                     with autocast(loop.device, loop.precision):
