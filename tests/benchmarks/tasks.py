@@ -20,7 +20,7 @@ RENDERED = {  # how, and how many to train and to score on
 }
 JOBS = {  # its data, and the shares of a new split where that has no test part
     "bccd": ("bccd", None),
-    "magnetic-tile": ("magnetic-tile", (0.15, 0.25)),
+    "magnetic-tile": ("magnetic-tile", (0.25, 0.25)),
     "scenes": ("scenes", None),
     "serial-codes": ("serial-codes", None),
     "raccoon": ("raccoon", (0.1, 0.2)),
@@ -53,7 +53,7 @@ def measure(job, folder, minutes, fonts):
     shutil.rmtree(project, ignore_errors=True)
     lenscast("import", source, "--project", project)
     if shares:
-        lenscast("split", project, "--val", shares[0], "--test", shares[1], "--all")
+        lenscast("split", project, "--val", shares[0], "--test", shares[1], "--seed", 1, "--all")
     settings = {"datasets.rendered": 0} if job == "words-unrendered" else {}
     if job == "scene-text-pretrained":
         settings["core.model_path"] = max((folder / "scenes" / "runs").glob("0*"))

@@ -32,6 +32,7 @@ GRAIN = 16  # the sides of an input are multiples of this
 _DEEPEST, _WIDTH, _BLOCKS = 8, 192, 3
 _LONGEST = 1280  # pixels; each line pays for the input's whole width once exported
 _LONGEST_TEXT = _LONGEST // STRIDE
+_ALIKE = 0.8  # the shortest text over the longest, from which they count as codes of one length
 
 
 class LineHead(Head):
@@ -59,7 +60,7 @@ class LineHead(Head):
 class TextRecognize(Task):
     data = "line"
     losses = ("ctc",)
-    batch_size = 16
+    batch_size = 32
 
     def is_labelled(self, project: Project, record: Record) -> bool:
         return record.text is not None
@@ -108,11 +109,13 @@ class TextRecognize(Task):
         height = max(1, round((plan.image_size or 0) / GRAIN)) * GRAIN
         widths = height * self.lengths(train)
         steps = [count for text in texts if (count := steps_needed(alphabet.encode(text))) <= _LONGEST_TEXT]
-        width = min(in_grains(max(np.percentile(widths, 98), STRIDE * max(steps, default=0))), _LONGEST)
-        plan.seen = min(in_grains(widths.mean()) / width, 1)
+        length = common_length(texts)
+        wanted = max(np.median(widths), height / 2 * length) if length else np.percentile(widths, 98)
+        width = min(in_grains(max(wanted, STRIDE * max(steps, default=0))), _LONGEST)
+        plan.seen = 1 if length else min(in_grains(widths.mean()) / width, 1)
         backbone = self._build(plan, width, height)
         details = alphabet.details | {"pattern": settings.pattern, "match_case": settings.match_case}
-        spec = self.image_input(backbone, width, height).model_copy(update={"fit": "line"})
+        spec = self.image_input(backbone, width, height).model_copy(update={"fit": "stretch" if length else "line"})
         return backbone, Signature(task="text-recognize", input=spec, details=details)
 
     def backbone(self, plan: Plan, signature: Signature) -> Backbone:
@@ -144,6 +147,12 @@ class TextRecognize(Task):
     def criterion(self) -> Criterion:
         chosen = choose_loss(self.config.loss, self.losses, line_loss)
         return chosen if chosen is line_loss else lambda logits, targets: chosen(logits, targets[:, 1:])
+
+
+def common_length(texts: Sequence[str]) -> int | None:
+    """That of codes. Stretched to one width, their characters have one pitch in any font, which is easier to learn."""
+    shortest, longest = np.percentile([len(text) for text in texts if text], (2, 98))
+    return round(longest) if shortest >= _ALIKE * longest else None
 
 
 def learnable(text: str, alphabet: Alphabet, steps: int) -> list[int] | None:
