@@ -7,6 +7,8 @@ import signal
 import sys
 import traceback
 from contextlib import contextmanager
+from itertools import takewhile
+from operator import eq
 
 import psutil
 import pytest
@@ -66,7 +68,7 @@ def fuzz(read, valid, rounds):
             if not explain(error):
                 ours = [frame for frame in traceback.extract_tb(error.__traceback__) if "lenscast" in frame.filename]
                 place = f"{ours[-1].filename}:{ours[-1].lineno}" if ours else "the test"
-                at = len(os.path.commonprefix([data, valid[name]]))
+                at = len([*takewhile(bool, map(eq, data, valid[name]))])
                 faults[place] = f"{place}: {error!r:.150}\n    {name}, from {data[max(0, at - 30) : at + 40]}"
     assert not faults, "\n".join(faults.values())
 

@@ -21,11 +21,14 @@ def project_chain(project: Project, config: Config | None = None, text: str | No
     """`text`, or else the config's chain, or else the task's default. It may name the ops in `aug/aug.py`."""
     config = config or project.config
     text = config.aug.chain if text is None else text
-    if text is None:
-        mirror = list(project.details.get("mirror", ()))
-        sided = "keypoints" in project.details and mirror == sorted(mirror)  # nothing says which landmarks would swap
-        text = default_chain(project.task).replace(" => Flip@0.5", "") if sided else default_chain(project.task)
-    return Chain(text, catalog=project_catalog(project, config))
+    return Chain(starting_chain(project) if text is None else text, catalog=project_catalog(project, config))
+
+
+def starting_chain(project: Project) -> str:
+    """The task's default, without a flip if nothing says which landmarks would swap."""
+    mirror = list(project.details.get("mirror", ()))
+    unsided = "keypoints" in project.details and mirror == sorted(mirror)
+    return default_chain(project.task).replace(" => Flip@0.5", "") if unsided else default_chain(project.task)
 
 
 def project_catalog(project: Project, config: Config) -> Catalog:

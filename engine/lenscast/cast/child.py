@@ -15,7 +15,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import IO, Any, Literal, TypeVar
+from io import BufferedReader
+from typing import IO, Any, Literal, TypeVar, cast
 
 import psutil
 
@@ -175,7 +176,7 @@ def _serve(parent: psutil.Process) -> None:
         idle = threading.Timer(_ENDS_AFTER, os._exit, [0])
         idle.daemon = True
         idle.start()
-        if not sys.stdin.buffer.peek():  # type: ignore[attr-defined]
+        if not cast(BufferedReader, sys.stdin.buffer).peek():
             os._exit(0)
         idle.cancel()
         _send(replies, _answer(lambda *state: _send(replies, ("progress", state))))

@@ -31,5 +31,5 @@ def main(folder: str) -> int:
 
 
 if __name__ == "__main__":
-    os.environ.update(variable.split("=", 1) for variable in sys.argv[2:])
+    os.environ.update(variable.partition("=")[::2] for variable in sys.argv[2:])
     sys.exit(main(sys.argv[1]))

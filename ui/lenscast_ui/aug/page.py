@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QMenu
 
 from lenscast import aug, trust
 from lenscast.aug.preview import Preview, Request
+from lenscast.aug.project import starting_chain
 from lenscast.aug.ready_made import spelled_out
 from lenscast.aug.syntax import ChainError, Path, Step, walk
 from lenscast_ui.aug.code_watch import CodeWatch
@@ -82,7 +83,7 @@ class AugmentPage(Page):
         self.redo = Button("", "redo", "quiet", self.document.redo, tip="Redo (Ctrl+Shift+Z)")
         self.start_from = Button("Start from", "chevron-down")
         menu = QMenu(self.start_from)
-        starts = {"The default chain": aug.default_chain(self.project.task), "No augmentation": ""}
+        starts = {"The default chain": starting_chain(self.project), "No augmentation": ""}
         for name, text in (starts | {name: spelled_out(kind) for name, kind in _READY_MADE.items()}).items():
             menu.addAction(name, partial(self.document.start_from, text))
         menu.insertSeparator(menu.actions()[len(starts)])
@@ -116,7 +117,7 @@ class AugmentPage(Page):
 
     def _stored(self) -> str:
         chain = self.project.config.aug.chain
-        return aug.default_chain(self.project.task) if chain is None else chain
+        return starting_chain(self.project) if chain is None else chain
 
     def _project_changed(self) -> None:
         if self._saving:
@@ -242,7 +243,7 @@ class AugmentPage(Page):
         try:
             with self.reporting():
                 # The default stays unset, so that training may still leave out a step that harms these classes.
-                self.workspace.configure({"aug.chain": None if text == aug.default_chain(self.project.task) else text})
+                self.workspace.configure({"aug.chain": None if text == starting_chain(self.project) else text})
                 self._saved = text
         finally:
             self._saving = False

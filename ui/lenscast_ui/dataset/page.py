@@ -136,8 +136,8 @@ class DataPage(Page):
             self._call("Writing", self._show_written, "lenscast.datasets.writers:write", self.project, *answer)
 
     def take_focus(self) -> None:
-        shown = self._stack.currentWidget()
-        (self.browser.view if shown is self.browser else shown).setFocus()
+        if shown := self._stack.currentWidget():
+            (self.browser.view if shown is self.browser else shown).setFocus()
 
     def may_close(self) -> bool:
         if self.viewer:
