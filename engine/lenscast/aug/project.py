@@ -3,6 +3,7 @@
 import hashlib
 import re
 import sys
+from itertools import islice
 from types import ModuleType
 from typing import Any
 
@@ -15,6 +16,10 @@ from lenscast.config import Config
 from lenscast.config.script import read_script
 from lenscast.errors import LenscastError
 from lenscast.project import Project
+from lenscast.tasks import elder
+
+_FLIP = " => Flip@0.5"
+_SPARSE, _LOOKED_AT = 0.1, 500  # a share of the pixels; samples
 
 
 def project_chain(project: Project, config: Config | None = None, text: str | None = None) -> Chain:
@@ -25,10 +30,23 @@ def project_chain(project: Project, config: Config | None = None, text: str | No
 
 
 def starting_chain(project: Project) -> str:
-    """The task's default, without a flip if nothing says which landmarks would swap."""
-    mirror = list(project.details.get("mirror", ()))
-    unsided = "keypoints" in project.details and mirror == sorted(mirror)
-    return default_chain(project.task).replace(" => Flip@0.5", "") if unsided else default_chain(project.task)
+    """The task's default, with the flips that suit the data."""
+    text, mirror = default_chain(project.task), list(project.details.get("mirror", ()))
+    if "keypoints" in project.details and mirror == sorted(mirror):  # nothing says which landmarks would swap
+        return text.replace(_FLIP, "")
+    if elder(project.task) == "segment" and _looks_like_defects(project):
+        return text.replace(_FLIP, f"{_FLIP} => VerticalFlip@0.5")
+    return text
+
+
+def _looks_like_defects(project: Project) -> bool:
+    """Whether the labels cover little of the pictures. A scene, which has an up, is mostly labelled."""
+    records = list(islice(project.index.records(), _LOOKED_AT))
+    covered = sum(sum((record.mask.areas or {}).values()) for record in records if record.mask)
+    boxes = (shape.box for record in records for shape in record.shapes or ())
+    covered += sum(round((right - left) * (bottom - top)) for left, top, right, bottom in boxes)
+    labelled = (record for record in records if record.mask or record.shapes is not None)
+    return 0 < covered < _SPARSE * sum(record.width * record.height for record in labelled)
 
 
 def project_catalog(project: Project, config: Config) -> Catalog:

@@ -11,6 +11,7 @@ import lenscast
 from drawing import draw_boxes, draw_lines, draw_masks, draw_scenes
 from lenscast import LenscastError, Run
 from lenscast.runs.glimpse import read_glimpse
+from lenscast.tasks.text_recognize import common_length
 from lenscast.training.state import load_state
 from runs_in_tests import Watcher, events, identical, last_state, notices
 
@@ -177,6 +178,14 @@ def test_texts_that_cannot_be_learnt_or_read_are_reported_first(tmp_path):
     assert "left out: 1 (first: long.png)" in notices(run)
     assert "cannot be read: z é" in notices(run)
     assert all(event.loss > 0 for event in events(run, "stepped"))
+
+
+@pytest.mark.parametrize(
+    ("texts", "length"),
+    [(["AB12-X", "CD34-Y"], 6), (["AB123", "CD3456", ""], 6), (["an", "orange"], None), (["AB12"] * 99 + ["A"], 4)],
+)
+def test_only_texts_of_about_one_length_count_as_codes(texts, length):
+    assert common_length(texts) == length
 
 
 def test_a_run_with_another_alphabet_lends_all_but_its_last_layer(tmp_path):
