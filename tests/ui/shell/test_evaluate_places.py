@@ -124,6 +124,19 @@ def test_a_threshold_is_dragged_kept_with_the_run_and_reset(tmp_path, evaluated,
     assert "inspects" not in run.record.signature.details
 
 
+@pytest.mark.parametrize(("button", "carried"), [("Keep it and export", 0.8), ("Export without it", 0.5)])
+def test_export_asks_about_a_threshold_that_is_not_kept(tmp_path, evaluated, answer, until, button, carried):
+    run = detector(tmp_path)
+    page, results, _ = evaluated(run)
+    open_tab(results, "Pass or reject")
+    results.view.dial.field.setValue(0.8)
+    asked, opened = answer(button), []
+    page.workspace.navigated.connect(lambda key, _: opened.append(key))
+    click(page.primary)
+    until(lambda: opened == ["export"])
+    assert "threshold of 0.8" in asked[0] and run.record.signature.thresholds["score"] == carried
+
+
 def test_a_threshold_is_found_from_a_limit_as_the_command_finds_it(tmp_path, evaluated):
     run = detector(tmp_path)
     _, results, _ = evaluated(run)

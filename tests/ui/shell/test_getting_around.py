@@ -1,14 +1,16 @@
 """The window as a whole: its place on the screen, the keyboard, and changes made behind its back."""
 
 import pytest
-from PySide6.QtCore import QEvent, Qt
-from PySide6.QtWidgets import QApplication
+from PySide6.QtCore import QEvent, QObject, Qt
+from PySide6.QtWidgets import QApplication, QCompleter, QLineEdit
 
 import lenscast
 from data_gestures import press
 from gestures import words
 from lenscast.datasets import edits
+from lenscast_studio.project_view import PAGES
 from lenscast_studio.window import MainWindow
+from lenscast_ui.theme import theme
 from lenscast_ui.widgets import Button, boxed, clear, column
 from written_runs import write_run
 
@@ -43,6 +45,14 @@ def test_tab_goes_through_a_page_as_it_is_laid_out(active, until):
     assert page.banner.buttons["Made last"].hasFocus()
 
 
+def test_tab_starts_at_the_top_of_a_page_on_every_visit(active, until):
+    for number, key in (("3", "train"), ("2", "augment")) * 2:
+        press(f"Ctrl+{number}")
+        page = until(lambda key=key: active.view.page.key == key and active.view.page)
+        press("Tab")
+        assert QApplication.focusWidget() is page.copy_button
+
+
 def test_control_and_tab_turns_the_tabs_of_any_page(active):
     press("Ctrl+Tab")
     assert active.view.page.health.isVisible()
@@ -73,3 +83,30 @@ def test_what_was_changed_elsewhere_shows_on_coming_back(active, project, until)
     QApplication.sendEvent(active, QEvent(QEvent.Type.WindowActivate))
     until(lambda: [steps[key].note for key in ("data", "augment", "train")] == ["34 images", "Your own chain", "1 run"])
     until(lambda: "34 images" in words(active.view.page))
+
+
+def test_a_list_of_completions_has_a_background(window):
+    field = QLineEdit(window)
+    field.setCompleter(completer := QCompleter(["roses"], field))
+    completer.complete()
+    picture = completer.popup().grab().toImage()
+    completer.popup().hide()
+    assert picture.pixelColor(picture.width() - 4, picture.height() // 2) == theme.colour("surface")
+
+
+def test_no_part_of_a_page_flashes_up_as_a_window(active, project, qapp):
+    write_run(project)
+    seen = []
+
+    class Watcher(QObject):
+        def eventFilter(self, watched, event):
+            if event.type() == QEvent.Type.Show and watched.isWidgetType() and watched.isWindow():
+                seen.append(type(watched).__name__)
+            return False
+
+    qapp.installEventFilter(watcher := Watcher())
+    for key in PAGES:
+        active.view.go(key)
+        qapp.processEvents()
+    qapp.removeEventFilter(watcher)
+    assert seen == []

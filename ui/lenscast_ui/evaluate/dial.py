@@ -27,6 +27,7 @@ class Dial(QObject):
     def __init__(self, owner: QObject, names: tuple[str, str]) -> None:
         super().__init__(owner)
         self._kept: float | None = None
+        self._present = 0.5
         self.slider = QSlider(Qt.Orientation.Horizontal)
         self.slider.setMaximum(_STEPS)
         self.field = QDoubleSpinBox(decimals=4, maximum=1, singleStep=1 / _STEPS)
@@ -62,9 +63,14 @@ class Dial(QObject):
     def value(self) -> float:
         return self.field.value()
 
+    @property
+    def unkept(self) -> bool:
+        """Whether it is on show, and has been moved from the threshold that the model answers by."""
+        return self.keep.isVisible() and self.value != round(self._present, 4)
+
     def begin(self, scored: Scored, may_keep: bool) -> None:
         """At the threshold that the model answers by. It sends no `moved`."""
-        present = scored.signature.thresholds.get("score", 0.5)
+        self._present = present = scored.signature.thresholds.get("score", 0.5)
         self._kept = present if scored.signature.details.get("inspects") else None
         self.keep.setVisible(may_keep)
         self.reset.setVisible(may_keep and self._kept is not None)

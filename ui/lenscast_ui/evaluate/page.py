@@ -7,7 +7,7 @@ from typing import Any
 
 from PySide6.QtCore import QTimer
 from PySide6.QtGui import QHideEvent, QShowEvent
-from PySide6.QtWidgets import QStackedLayout, QWidget
+from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from lenscast.project import Project
 from lenscast.runs.compare import Summary, summaries
@@ -18,16 +18,18 @@ from lenscast.runtime.evaluation import Evaluation
 from lenscast.runtime.review import metric_text
 from lenscast.runtime.signature import Signature
 from lenscast.wording import counted
+from lenscast_ui.evaluate.dial import Dial
 from lenscast_ui.evaluate.results import Results
 from lenscast_ui.evaluate.scored import Drift, Labels, Scored
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread
 from lenscast_ui.page import Page
-from lenscast_ui.widgets import Button, Card, EmptyState, ProgressStrip, Select
+from lenscast_ui.widgets import Button, Card, EmptyState, ProgressStrip, Select, ask
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
 _SPLITS = {"val": "Validation", "test": "Test", "train": "Training"}
+_KEEP = "Keep it and export"
 _CAVEATS = {
     "val": "also used to pick the checkpoint",
     "test": "kept aside from training",
@@ -59,15 +61,15 @@ class EvaluatePage(Page):
         self._subject: Subject | None = None
         self._wanted: Path | None = None  # a run that was asked for; otherwise the newest shows
         self._jobs: dict[str, Job] = {}
-        self._stack = QStackedLayout()
+        self._stack = QStackedWidget()
         self._blank = Card(self.empty)
         self._stack.addWidget(self._blank)
         self.body.addWidget(self.progress)
-        self.body.addLayout(self._stack, 1)
+        self.body.addWidget(self._stack, 1)
         self.tools.addWidget(self.run)
         self.tools.addWidget(self.split)
         self.primary.set("Export", "export")
-        self.primary.clicked.connect(lambda: workspace.go("export", run=Run(self.run.value())))
+        self.primary.clicked.connect(self._export)
         self.run.chosen.connect(self._choose_run)
         self.split.chosen.connect(self._load)
         workspace.runs_changed.connect(self._follow_runs)
@@ -183,13 +185,29 @@ class EvaluatePage(Page):
             part.ensurePolished()
             QTimer.singleShot(6, self, partial(self._take_turns, parts))
 
+    def _export(self) -> None:
+        go = partial(self.workspace.go, "export", run=Run(self.run.value()))
+        dial = next((dial for dial in self.findChildren(Dial) if dial.unkept), None)
+        if dial is None:
+            go()
+            return
+        text = "You have moved the threshold, but an export carries only one that is kept."
+        answer = ask(self, f"Export with a threshold of {dial.value:g}?", text, _KEEP, "Export without it")
+        if answer == _KEEP:
+            self._jobs.pop("threshold", None)
+            dial.keep.click()
+            if job := self._jobs.get("threshold"):
+                job.then(lambda _: go())
+        elif answer:
+            go()
+
     def _keep_threshold(self, threshold: float | None, good: str | None) -> None:
         assert self.results
         run = self.results.scored.run
         if run.status == "running":
             self.banner.say(f"{run.name} is still training, and chooses its own threshold until it has ended.")
         else:
-            job = in_thread(self, _store_threshold, run, threshold, good)
+            job = self._jobs["threshold"] = in_thread(self, _store_threshold, run, threshold, good)
             job.then(lambda _: self._show_kept(run, threshold), self.banner.fail)
 
     def _show_kept(self, run: Run, threshold: float | None) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from PySide6.QtCore import QRectF, Signal
-from PySide6.QtWidgets import QBoxLayout, QTabBar, QWidget
+from PySide6.QtWidgets import QApplication, QBoxLayout, QTabBar, QWidget
 
 from lenscast.runtime.evaluation import Outcome
 from lenscast_ui.evaluate.choosers import ClassesView, ErrorsView, MatrixView, ScatterView, SuspectsView, View
@@ -115,6 +115,8 @@ class Results(QWidget):
         if not self._kinds:
             return
         shown, direction = self.view, QBoxLayout.Direction
+        if self._main.isAncestorOf(QApplication.focusWidget() or self):
+            self.tabs.setFocus()  # or hiding its holder would send it to the top of the window
         for part in (*self._views.values(), self.samples, self.fixes):
             part.hide()  # first, or for a moment they would need more room, and the window would grow
         self._content.setDirection(direction.LeftToRight if shown.place == "beside" else direction.TopToBottom)

@@ -3,7 +3,7 @@
 from pathlib import PurePath
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QStackedLayout, QWidget
+from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from lenscast.datasets.records import Record
 from lenscast.project import Project
@@ -36,7 +36,7 @@ class Samples(QWidget):
             self.view = Rows(project)
         self.empty = EmptyState("success", "")
         self.outcomes: list[Outcome] = []
-        self._stack = QStackedLayout()
+        self._stack = QStackedWidget()
         for widget in (self.empty, self.view):
             self._stack.addWidget(widget)
         self.setLayout(column(row((self.heading, 1), self.count, margin=(6, 6, 12, 0)), (self._stack, 1), gap=6))

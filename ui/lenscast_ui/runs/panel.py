@@ -7,7 +7,7 @@ from typing import Any
 
 from PySide6.QtCore import QTimer, QUrl
 from PySide6.QtGui import QDesktopServices, QHideEvent, QShowEvent
-from PySide6.QtWidgets import QFileDialog, QMenu, QStackedLayout, QWidget
+from PySide6.QtWidgets import QFileDialog, QMenu, QStackedWidget, QWidget
 
 from lenscast.errors import LenscastError
 from lenscast.project import Project
@@ -63,7 +63,7 @@ class RunsPanel(QWidget):
         }
         buttons = self.again, self.evaluate, self.report, self.save, self.earlier, self.later, self.unqueue
         listing = Card(row(*buttons, STRETCH, self.more, gap=4), (self.table, 1), gap=2, margin=(10, 8, 10, 8))
-        self._stack = QStackedLayout()
+        self._stack = QStackedWidget()
         self._stack.addWidget(QWidget())
         self._empty = EmptyState("queue", "No runs yet", "Each training becomes a run that you can compare here.")
         self._filled = boxed(column(listing, (self.comparison, 1), gap=12))

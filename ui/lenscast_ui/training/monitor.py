@@ -1,6 +1,6 @@
 """One run's figures, curves and answers, live or afterwards."""
 
-from PySide6.QtWidgets import QStackedLayout, QWidget
+from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from lenscast.project import Project
 from lenscast.runs.events import Started, Working
@@ -57,7 +57,7 @@ class Monitor(QWidget):
         self.glimpse, self._glimpse_note = Glimpse(project), Line("", "caption")
         self.below = Segments({0: "Answers", 1: "Learning rate"})
         heading = row(Text("Answers", "strong"), (self._glimpse_note, 1), gap=12, margin=(0, 3, 0, 0))
-        lower = QStackedLayout()
+        lower = QStackedWidget()
         lower.addWidget(boxed(column(heading, (self.glimpse, 1), gap=6)))
         lower.addWidget(self.rate)
         lower.setCurrentIndex(rows)

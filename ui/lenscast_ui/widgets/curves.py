@@ -5,7 +5,7 @@ import time
 from numpy.typing import ArrayLike
 from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt, QTimer, Signal
 from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QShowEvent
-from PySide6.QtWidgets import QCheckBox, QSlider, QStackedLayout, QWidget
+from PySide6.QtWidgets import QCheckBox, QSlider, QStackedWidget, QWidget
 
 from lenscast.runtime.review import metric_text, number_text
 from lenscast_ui.theme import theme
@@ -40,7 +40,7 @@ class CurvePlot(QWidget):
         placeholder = Text(when_empty, "caption", wrap=True, centred=True)
         placeholder.setProperty("placeholder", True)
         placeholder.setMinimumHeight(70)
-        self._stack = QStackedLayout()
+        self._stack = QStackedWidget()
         self._stack.addWidget(placeholder)
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.setLayout(column(row(self.title, (self.legend, 1), gap=12), (self._stack, 1), gap=2))

@@ -10,7 +10,12 @@ from PySide6.QtWidgets import QAbstractButton, QLayout, QWidget
 def order_tab_stops(window: QWidget) -> None:
     """Call it before the focus moves, since pages build their parts as they are needed."""
     for before, after in pairwise(_stops(window)):
+        policies = {each: each.focusPolicy() for each in (before, after)}
+        for each in policies:  # Qt leaves out a widget that takes no focus, even a page that has been given it
+            each.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         QWidget.setTabOrder(before, after)
+        for each, policy in policies.items():
+            each.setFocusPolicy(policy)
 
 
 def _stops(parent: QWidget) -> Iterator[QWidget]:
