@@ -2,8 +2,11 @@
 
 import difflib
 import errno
+import re
 import sqlite3
 from collections.abc import Iterable
+
+BAD_REGEX = re.error, OverflowError, RecursionError, ValueError  # all that `re.compile` raises for a bad pattern
 
 
 class LenscastError(Exception):

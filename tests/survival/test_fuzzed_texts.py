@@ -45,8 +45,8 @@ def text_of(contents):
 @pytest.mark.parametrize(
     "chain",
     [
-        "Flip@0.5 => (Motion || !Gaussian)@0.9 # soft\n=> Rotate(degrees=(-5, 5))",
-        "Resize(size=(32, 48)) => Rotate(degrees=10)@1",
+        "Flip@0.5 => (Motion || !Gaussian)@0.9 # soft\n=> Rotate(degrees=5)",
+        "Resize(width=32, height=48) => Rotate(degrees=10)@1",
     ],
 )
 def test_chains(chain, rounds):

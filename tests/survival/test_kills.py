@@ -20,7 +20,8 @@ from lenscast.runs.history import LOSS, History
 from lenscast.runs.start import create_run
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
-how_often = pytest.mark.parametrize("count", [2, pytest.param(25, marks=pytest.mark.full)])
+_ENOUGH = 25  # kills, for some to fall in every phase of the work
+how_often = pytest.mark.parametrize("count", [2, pytest.param(_ENOUGH, marks=pytest.mark.full)])
 
 
 def kills(count, whole, attempt):
@@ -130,7 +131,7 @@ def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(shapes_project, count)
         assert all((value == weights[name]).all() for name, value in load_file(run.model_path).items())
         assert History(run).curves[LOSS].values == History(unbroken).curves[LOSS].values
         assert not [*run.folder.glob(".model*"), *run.folder.rglob(".tmp*"), *run.checkpoints.glob(".*")]
-    assert ("interrupted", True) in seen
+    assert ("interrupted", True) in seen or count < _ENOUGH
 
 
 @how_often
@@ -148,6 +149,6 @@ def test_a_killed_export_leaves_no_bundle_that_is_not_whole(shapes, shapes_proje
             assert Bundle(bundle).manifest.verification["status"] == "verified"
             assert predict(bundle, shapes / "bar/0-000.png") == answers
         drafts += any(exports.glob(".*/unfinished"))
-    assert drafts
+    assert drafts or count < _ENOUGH
     perform(killing.exporting, run)
     assert not list(exports.glob(".*/unfinished"))

@@ -19,12 +19,16 @@ Settings = Mapping[str, Any]
 KEYS = {key: field for key, field in FIELDS.items() if not field.exclude}
 """The settings that a form, a TOML file or `--set` can give, by dotted key."""
 
+_DEEPEST = 32
+
 
 def stack(*layers: Settings) -> dict[str, Any]:
     """One nested layer in which later layers win. It keeps each None, so it can still unset a key below it."""
     stacked: dict[str, Any] = {}
     for layer in layers:
         for dotted, value in layer.items():
+            if dotted.count(".") > _DEEPEST:
+                raise LenscastError(f"The setting '{dotted:.60}…' is nested more than {_DEEPEST} deep.")
             for key in reversed(dotted.split(".")):
                 value = {key: value}
             stacked = _over(stacked, value)

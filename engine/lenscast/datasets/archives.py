@@ -45,7 +45,7 @@ def unpack(archive: Path, folder: Path, progress: Progress) -> list[Skipped]:
                     shutil.copyfileobj(packed, file)  # zipfile stops at the size that the member declared
             except NotImplementedError:
                 raise LenscastError(f"{archive} uses a rare compression. Unpack it and import the folder.") from None
-            except (OSError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError) as error:
+            except (OSError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError) as error:
                 if (code := getattr(error, "errno", None)) not in _FAULTS:
                     raise
                 if code is None:

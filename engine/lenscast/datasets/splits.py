@@ -16,7 +16,7 @@ import numpy as np
 from lenscast.config.schema import Datasets
 from lenscast.datasets.duplicates import connect, find_copies
 from lenscast.datasets.rendered import only_for_training
-from lenscast.errors import LenscastError
+from lenscast.errors import BAD_REGEX, LenscastError
 from lenscast.progress import Progress, silent
 from lenscast.project import Project
 
@@ -84,7 +84,7 @@ def group_names(db: sqlite3.Connection, group: str, first: int = -1) -> Iterator
         return db.execute(query, (first, group))
     try:
         pattern = re.compile(group)
-    except re.error as error:
+    except BAD_REGEX as error:
         raise LenscastError(f"The group '{group}' is not a regular expression: {error}.") from error
     paths = db.execute("SELECT id, path FROM samples LIMIT ?", (first,))
     matches = ((sample, pattern.search(path)) for sample, path in paths)

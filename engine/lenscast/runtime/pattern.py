@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 
-from lenscast.errors import LenscastError
+from lenscast.errors import BAD_REGEX, LenscastError
 
 _MOST_PLACES = 2000
 _ASCII = "".join(map(chr, range(32, 127)))
@@ -58,7 +58,7 @@ class Pattern:
                 self._compiled = re.compile(self.source)
             self._tests: set[re.Pattern[str]] = set()
             self.tree = self._either(_TOKEN.finditer(self.source.removeprefix("(?i)")))
-        except (re.error, FutureWarning, OverflowError, RecursionError) as error:
+        except (*BAD_REGEX, FutureWarning) as error:
             raise self._error(f"is not a regular expression: {error}") from None
         if not 0 < _places(self.tree) <= _MOST_PLACES:
             raise self._error(f"must spell between 1 and {_MOST_PLACES:,} characters")

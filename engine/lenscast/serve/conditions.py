@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from lenscast.errors import LenscastError, suggestion
+from lenscast.errors import BAD_REGEX, LenscastError, suggestion
 from lenscast.serve.findings import Item
 from lenscast.serve.flow import ANY_KEY, Keys
 
@@ -71,7 +71,7 @@ class Condition:
         if sign == "matches":
             try:
                 pattern = re.compile(_unquoted(text))
-            except re.error as error:
+            except BAD_REGEX as error:
                 raise LenscastError(f"In '{self.text}', the pattern is not a regular expression: {error}.") from None
             return lambda value: pattern.fullmatch(str(value)) is not None
         parts = next(csv.reader([text.replace("\n", " ")], skipinitialspace=True)) if sign.endswith("in") else [text]

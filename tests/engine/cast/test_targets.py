@@ -165,4 +165,5 @@ def test_each_target_has_a_switch_and_an_extra_that_the_tests_install():
     for target in map(TARGETS.__getitem__, TARGETS):
         assert Cast.model_fields[target.name].default is False
         assert sorted(target.needs.values()) == sorted(each.partition(";")[0] for each in extras.get(target.name, []))
-        assert not target.needs or target.name in extras["test"][0]
+        assert not target.needs or target.name in extras["desktop"][0]
+    assert "lenscast[desktop]" in extras["test"]

@@ -1,5 +1,6 @@
 """NumPy's `.npy` and `.npz`. Arrays of Python objects are pickles, which can run code, and are never loaded."""
 
+import errno
 import math
 import zipfile
 import zlib
@@ -21,6 +22,8 @@ from lenscast.datasets.formats.reading import Choices, Reading
 from lenscast.datasets.formats.tree import Tree
 from lenscast.errors import LenscastError
 
+_DAMAGED = "it is cut short, damaged, or not a NumPy file"
+
 
 def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
     arrays: list[Array] = []
@@ -41,7 +44,11 @@ def _plain_errors(path: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, EOFError, SyntaxError, TokenError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise Unreadable(path, "it is cut short, damaged, or not a NumPy file") from error
+        raise Unreadable(path, _DAMAGED) from error
+    except OSError as error:
+        if error.errno not in (None, errno.EINVAL):  # which come of a wrong method or offset inside the archive
+            raise
+        raise Unreadable(path, _DAMAGED) from error
     except MemoryError:
         raise Unreadable(path, "it does not fit in memory. Save it in several files") from None
 
