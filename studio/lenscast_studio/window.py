@@ -28,7 +28,7 @@ from lenscast_ui.welcome.page import WelcomePage
 from lenscast_ui.welcome.questions import ADD, SourceDialog, choose_files, choose_folder
 from lenscast_ui.widgets import STRETCH, Banner, Button, ask, boxed, column, dropped_paths, row, show_in_folder
 from lenscast_ui.widgets.drop import take_drop
-from lenscast_ui.widgets.tab_order import order_tab_stops
+from lenscast_ui.widgets.tab_order import pass_focus
 
 _SIZE, _TITLE_BAR = QSize(1280, 720), 40  # pixels
 _SETTLING_MS = 1500  # a project that is being opened has the processor first
@@ -130,8 +130,7 @@ class MainWindow(QMainWindow):
         QTimer.singleShot(0, self, partial(self.open, *dropped_paths(event)))  # a dialog here would hang the drag
 
     def focusNextPrevChild(self, next: bool) -> bool:
-        order_tab_stops(self)
-        return super().focusNextPrevChild(next)
+        return pass_focus(self, next)
 
     def closeEvent(self, event: QCloseEvent) -> None:
         event.setAccepted(self.close_project())

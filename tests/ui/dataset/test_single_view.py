@@ -198,7 +198,8 @@ def test_a_mask_is_painted_by_keyboard_alone(tmp_path, opened):
     press(*["Right"] * 8)
     QTest.keyRelease(canvas, Qt.Key.Key_Space)
     reach = round(8 * 12 / canvas.scale)
-    assert (masks.class_mask(saved(), {"stain": 2})[30, [30, 40, 40 + reach, 46 + reach]] == 2).tolist() == [0, 1, 1, 0]
+    painted = masks.class_mask(saved(), {"background": 0, "stain": 2})
+    assert painted[30, [30, 40, 40 + reach, 46 + reach]].tolist() == [0, 2, 2, 0]
     press("P", "1", *["Down"] * 6, "Space", *["Down"] * 6, "Space", *["Left"] * 12, "Space", "Return")
     filled = np.count_nonzero(masks.class_mask(saved(), {"crack": 1, "stain": 2}) == 1)
     assert filled == pytest.approx(72 * 144 / 2 / canvas.scale**2, rel=0.2)

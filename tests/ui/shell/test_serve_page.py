@@ -209,7 +209,13 @@ def test_a_text_detector_and_a_reader_join_in_either_order(window, project, open
         export(project, name, makers[name])
     page = open_page(window, project, "serve")
     pick(page.builder.add, order[1])
-    assert list(lines(page)) == ["text-detect", "crop", "text-recognize", "reading-order"]
+    chain = {
+        "text-detect": [],
+        "crop": ["text-detect"],
+        "text-recognize": ["crop"],
+        "reading-order": ["text-recognize"],
+    }
+    assert lines(page) == chain
     assert Pipeline(page.document.definition).predict(tiny.encoded(tiny.page(["RGB", "BRG"])))["text"] == "RGB\nBRG"
 
 

@@ -16,7 +16,7 @@ from lenscast_ui.preferences import remember
 from lenscast_ui.render.choices import Choices
 from lenscast_ui.render.sheet import Sheet
 from lenscast_ui.widgets import STRETCH, Banner, Button, ProgressStrip, Text, boxed, column, row
-from lenscast_ui.widgets.tab_order import order_tab_stops
+from lenscast_ui.widgets.tab_order import pass_focus
 from lenscast_ui.wording import command_line
 
 _SHOWN = {"lines": 40, "scenes": 4}
@@ -69,8 +69,7 @@ class RenderDialog(QDialog):
         super().reject()
 
     def focusNextPrevChild(self, next: bool) -> bool:
-        order_tab_stops(self)
-        return super().focusNextPrevChild(next)
+        return pass_focus(self, next)
 
     def _shuffle(self) -> None:
         self._seed += 1

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QDialog, QPlainTextEdit, QWidget
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets.buttons import Button
 from lenscast_ui.widgets.layout import STRETCH, Item, column, row
-from lenscast_ui.widgets.tab_order import order_tab_stops
+from lenscast_ui.widgets.tab_order import pass_focus
 from lenscast_ui.widgets.text import Text
 
 
@@ -47,8 +47,7 @@ class Dialog(QDialog):
         return self.answer
 
     def focusNextPrevChild(self, next: bool) -> bool:
-        order_tab_stops(self)
-        return super().focusNextPrevChild(next)
+        return pass_focus(self, next)
 
     def _choose(self, answer: str) -> None:
         self.answer = answer

@@ -1,28 +1,28 @@
 """Tab follows the layouts. Left to Qt, it would follow the order in which the widgets were made."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QAbstractButton, QLayout, QWidget
 
 
-def order_tab_stops(window: QWidget) -> None:
-    """Call it before the focus moves, since pages build their parts as they are needed."""
-    for before, after in pairwise(_stops(window)):
-        policies = {each: each.focusPolicy() for each in (before, after)}
-        for each in policies:  # Qt leaves out a widget that takes no focus, even a page that has been given it
-            each.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        QWidget.setTabOrder(before, after)
-        for each, policy in policies.items():
-            each.setFocusPolicy(policy)
+def pass_focus(window: QWidget, forward: bool) -> bool:
+    """For a window's `focusNextPrevChild`. The stops are found anew, since pages build their parts when needed."""
+    stops = list(_stops(window))
+    if not forward:
+        stops.reverse()
+    here = next((number for number, stop in enumerate(stops) if stop is window.focusWidget()), -1)
+    if stops:
+        reason = Qt.FocusReason.TabFocusReason if forward else Qt.FocusReason.BacktabFocusReason
+        stops[(here + 1) % len(stops)].setFocus(reason)
+    return bool(stops)
 
 
 def _stops(parent: QWidget) -> Iterator[QWidget]:
     children = parent.findChildren(QWidget, options=Qt.FindChildOption.FindDirectChildrenOnly)
     by_place = sorted(children, key=lambda child: (child.y(), child.x()))
     for child in dict.fromkeys([*_laid_out(parent.layout()), *by_place]):
-        if child.isVisible() and not child.isWindow():
+        if child.isVisible() and child.isEnabled() and not child.isWindow():
             if isinstance(child, QAbstractButton):
                 _enter_at_the_checked(child)
             takes_tab = child.focusPolicy() & Qt.FocusPolicy.TabFocus
