@@ -40,7 +40,6 @@ BENCHMARKS = {
     "loop": Benchmark("loop.py overhead", 1),
     "memory": Benchmark("loop.py memory", 1.5),
     "serve-overhead": Benchmark("serve_overhead.py", 0.3),
-    "serve-chain": Benchmark("serve_chain.py", 1.5),
     "serve-ppocr": Benchmark("serve_ppocr.py", 1.5),
     "serve-soak": Benchmark("serve_soak.py", 2),
     "export-resnet": Benchmark("export_speed.py latency {out}", 2),
@@ -51,6 +50,7 @@ BENCHMARKS = {
     "hard-cases": Benchmark("hard_cases.py --only speck shade digits tiles", 5),
     "text": Benchmark("text.py", 0.5),
     "tasks": Benchmark("tasks.py {out} --unseen-fonts {unseen_fonts}", 165),
+    "serve-chain": Benchmark("serve_chain.py {work}/tasks/scenes {work}/tasks/serial-codes", 4),
 }
 PATIENCE = 8  # times its usual length, after which a benchmark is taken to hang
 
