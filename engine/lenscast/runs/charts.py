@@ -87,6 +87,6 @@ def _ticks(values: NDArray[np.float64], finest: float = 0) -> list[float]:
     if math.isclose(low, high):
         low -= abs(low) / 10 or 1
     rough = max((high - low) / 5, finest)
-    unit = 10 ** math.floor(math.log10(rough))
+    unit = 10.0 ** math.floor(math.log10(rough))
     gap = next(factor * unit for factor in (1, 2, 5, 10) if factor * unit >= rough)
     return [number * gap for number in range(math.floor(low / gap), math.ceil(high / gap) + 1)]

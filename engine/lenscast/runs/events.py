@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 Status = Literal["finished", "stopped", "failed"]
+Step = Annotated[int, Field(ge=0, lt=2**53)]  # curves hold it in 64 bits, and as a float
 
 
 class _Event(BaseModel):
@@ -18,7 +19,7 @@ class Started(_Event):
     """Sent at the start and at each resume; steps after `step` that were logged before are void."""
 
     kind: Literal["started"] = "started"
-    step: int = 0
+    step: Step = 0
     device: str  # in words
     precision: str
     backbone: str
@@ -45,7 +46,7 @@ class Stepped(_Event):
 
     kind: Literal["stepped"] = "stepped"
     stage: str  # 'head', 'detail' or 'fine-tune'
-    step: int
+    step: Step
     loss: float
     lr: float
 
@@ -53,7 +54,7 @@ class Stepped(_Event):
 class Validated(_Event):
     kind: Literal["validated"] = "validated"
     stage: str
-    step: int
+    step: Step
     loss: float
     metrics: dict[str, float]
     best: bool  # these weights are now the run's model

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from lenscast import storage
 from lenscast.datasets.archives import unpack
@@ -47,7 +47,7 @@ class Bundle:
             stored = json.loads((self.folder / FILE).read_bytes())
             storage.check_version(stored.get("format_version"), FORMAT_VERSION, self.source / FILE)
             self.manifest = Manifest.model_validate(stored)
-        except (ValueError, AttributeError, ValidationError) as error:
+        except (ValueError, AttributeError, RecursionError) as error:
             raise LenscastError(f"{self.source / FILE} is damaged. Copy or export the bundle again.") from error
         self._edited = _SEAL in stored and stored.pop(_SEAL) != _seal_of(stored)
 

@@ -45,7 +45,7 @@ def metric_text(name: str, value: float) -> str:
 def number_text(value: str | float) -> str:
     if isinstance(value, str):
         return value
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def answer_text(outcome: Outcome) -> str:

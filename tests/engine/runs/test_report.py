@@ -64,5 +64,11 @@ def test_a_long_run_that_diverged_has_a_small_report_that_says_so(shapes_project
     assert len(html) < 50_000 and not re.search(r"\bnan\b", html)
 
 
+def test_a_loss_that_exploded_is_still_drawn(shapes_project):
+    run = create_run(shapes_project)
+    log(run, started(), *steps(1, 30, lambda step: 10.0**step))
+    assert "1e+30" in Page(write_report(run)).texts
+
+
 def test_a_run_that_never_began_has_a_report(shapes_project):
     assert "This run has no model yet." in Page(write_report(create_run(shapes_project))).texts
