@@ -124,7 +124,8 @@ def do_the_main_job(program, pictures, home):
 
         screen.press_primary_on(5)
         bundle = screen.until(lambda: next(folder.glob("exports/[!.]*/bundle.json"), None)).parent
-        assert lenscast.predict(bundle, next((pictures / "disc").iterdir()))[0]["label"] == "disc"
+        exported, trained = (lenscast.predict(model, pictures) for model in (bundle, run.folder))
+        assert [answer["label"] for answer in exported] == [answer["label"] for answer in trained]
 
         screen.until(lambda: not any("--multiprocessing-fork" in each.cmdline() for each in processes_of(home)))
         screen.do("key", "ctrl+q")

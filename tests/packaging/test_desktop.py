@@ -56,7 +56,7 @@ def test_it_converts_to_every_target_and_serves(program, app, tmp_path):
     run = app("train", "förms", *SETTINGS, "--set=core.image_size=64")["run"]
     bundles = app("export", run, "--to", "onnx,torchscript,openvino,ncnn,mnn,tnn,coreml")["bundles"]
     assert [bundle["status"] for bundle in bundles] == 5 * ["verified"] + 2 * ["converted"], bundles
-    assert Path(bundles[0]["path"], "decoding", "detect.py").is_file()
+    assert Path(bundles[0]["path"], "decoding", "objects.py").is_file()
 
     picture = next((tmp_path / "boxes" / "images").iterdir())
     (tmp_path / "pipeline.toml").write_text(f'[[ops]]\nop = "detect"\nmodel = "{bundles[0]["path"]}"\n', "utf-8")
@@ -73,7 +73,8 @@ def test_it_converts_to_every_target_and_serves(program, app, tmp_path):
 def test_it_runs_a_users_python_in_two_processes_with_the_users_environment(app, shapes, tmp_path):
     (tmp_path / "config.py").write_text(
         "import colorsys, os, lenscast.config\n"
-        "assert not any('_internal' in os.environ.get(name, '') for name in ('LD_LIBRARY_PATH', 'QT_PLUGIN_PATH'))\n"
+        "paths = ':'.join(os.environ.get(name, '') for name in ('LD_LIBRARY_PATH', 'QT_PLUGIN_PATH')).split(':')\n"
+        "assert not any('_internal' in path for path in paths if os.path.isdir(path)), paths\n"  # OpenCV adds a lib64
         "config = lenscast.config.new()\n"
         "config.core.world_size = 2\n"
         "config.aug.chain = 'RandomGrayscale'\n"

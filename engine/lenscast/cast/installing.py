@@ -30,6 +30,6 @@ def install(target: str, progress: Progress = silent) -> None:
 
 def _pip(packages: list[str], progress: Progress) -> None:
     command = module_command("pip", "install", "--disable-pip-version-check", "--no-input", *packages)
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
     if done.returncode:
         raise ConversionError("pip said: " + done.stderr.strip().rpartition("\n")[2])

@@ -25,7 +25,7 @@ def git_state(folder: Path) -> dict[str, Any] | None:
     def git(*arguments: str) -> str:
         command = ["git", "-c", "core.fsmonitor=false", "--no-optional-locks", *arguments]
         return subprocess.run(
-            command, cwd=folder, capture_output=True, text=True, errors="replace", check=True, timeout=10
+            command, cwd=folder, capture_output=True, encoding="utf-8", errors="replace", check=True, timeout=10
         ).stdout.strip()
 
     try:

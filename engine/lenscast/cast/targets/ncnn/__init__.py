@@ -23,7 +23,9 @@ def convert(job: Job, path: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         onnx.save(model, Path(scratch, "model.onnx"))
         command = [_pnnx(), "model.onnx", f"fp16={int(job.precision == 'fp16')}"]
-        done = subprocess.run(command, cwd=scratch, capture_output=True, text=True, errors="replace", check=False)
+        done = subprocess.run(
+            command, cwd=scratch, capture_output=True, encoding="utf-8", errors="replace", check=False
+        )
         if done.returncode:
             raise ConversionError(
                 f"pnnx ended with status {done.returncode}. " + done.stderr.strip().rpartition("\n")[2]
