@@ -33,7 +33,7 @@ CATALOG = {
         Entry("resnet18", "ResNet-18", "Runs everywhere", "timm/resnet18.a1_in1k", 11.2, "Apache-2.0", True),
         Entry("resnet50", "ResNet-50", "The usual reference", "timm/resnet50.a1_in1k", 23.5, "Apache-2.0", True),
         Entry(
-            "mobilenetv3", "MobileNetV3", "For phones", "timm/mobilenetv3_large_100.ra_in1k", 4.2, "Apache-2.0", False
+            "mobilenetv3", "MobileNetV3", "For phones", "timm/mobilenetv3_large_100.ra_in1k", 4.2, "Apache-2.0", True
         ),
         Entry("repvgg", "RepVGG-A0", "Plain 3×3 layers once exported", "timm/repvgg_a0.rvgg_in1k", 7.8, "MIT", False),
         Entry("regnet", "RegNetY-400MF", "Small and regular", "timm/regnety_004.pycls_in1k", 3.9, "MIT", False),
@@ -44,7 +44,7 @@ CATALOG = {
             "timm/efficientnet_b0.ra_in1k",
             4.0,
             "Apache-2.0",
-            False,
+            True,
         ),
         Entry(
             "convnext",
