@@ -48,6 +48,14 @@ def overhead(project):
         def __init__(self, trainer):
             self.trainer = trainer
 
+        def batches(self):
+            return closing(Batches(self.trainer._session, self.trainer._stage, self.trainer._chain).starting_at(0))
+
+        def before_training(self, loop):
+            with self.batches() as batches:  # or only the loop that met a picture first would decode it
+                for _ in islice(batches, WARM_UP + (ROUNDS + 1) * (STEPS + 1)):
+                    pass
+
         def after_step(self, loop):
             turn, place = divmod(loop.step - WARM_UP, STEPS + 1)
             if place == 0 and turn >= 0:
@@ -61,8 +69,7 @@ def overhead(project):
 
         def bare(self, loop):
             ends = []
-            session, stage, chain = self.trainer._session, self.trainer._stage, self.trainer._chain
-            with closing(Batches(session, stage, chain).starting_at(0)) as batches:
+            with self.batches() as batches:
                 for batch in islice(batches, STEPS + 1):
                     loop.optimizer.zero_grad()
                     with autocast(loop.device, loop.precision):
