@@ -14,7 +14,7 @@ class Tile(QAbstractButton):
 
     def __init__(self, title: str, note: str = "", icon: str = "", height: int = 52, outlined: bool = False) -> None:
         super().__init__()
-        self.title, self.note, self.end_icon = title, note, ("", "muted")
+        self.title, self.note, self.end_icon = "", "", ("", "muted")
         self._icon, self._height, self._outlined = icon, height, outlined or not icon
         self.setCheckable(not icon)
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -23,6 +23,8 @@ class Tile(QAbstractButton):
         self.say(title, note)
 
     def say(self, title: str, note: str) -> None:
+        if (title, note) == (self.title, self.note):  # painting takes the processor from training
+            return
         self.title, self.note = title, note
         self.setAccessibleName(title)
         self.setAccessibleDescription(note)
@@ -30,8 +32,9 @@ class Tile(QAbstractButton):
         self.update()
 
     def set_end_icon(self, name: str, colour: str = "muted") -> None:
-        self.end_icon = (name, colour)
-        self.update()
+        if (name, colour) != self.end_icon:
+            self.end_icon = (name, colour)
+            self.update()
 
     def sizeHint(self) -> QSize:
         return QSize(120, self._height)
