@@ -90,7 +90,7 @@ def ways_to_read(both, finder, reader, crop):
         return kind(address)
 
     def ask(server, image):
-        return connected(Client, server.url, threading.get_ident()).predict(image)
+        return connected(Client, server.url, threading.current_thread()).predict(image)
 
     def crops_of(image):
         lines = ask(finder, image)["lines"]
@@ -107,7 +107,7 @@ def ways_to_read(both, finder, reader, crop):
         if not (files := [cv2.imencode(".ppm", each[..., ::-1])[1].tobytes() for each in crops_of(image)]):
             return []
         tensor = triton.InferInput("image", [len(files)], "BYTES").set_data_from_numpy(np.array(files, object))
-        client = connected(triton.InferenceServerClient, reader.address, threading.get_ident())
+        client = connected(triton.InferenceServerClient, reader.address, threading.current_thread())
         return [json.loads(each)["text"] for each in client.infer("pipeline", [tensor]).as_numpy("answer")]
 
     return one_service, plain_client, tuned_client
