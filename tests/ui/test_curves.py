@@ -63,6 +63,12 @@ def test_the_cursor_reads_the_values_in_every_linked_plot(qtbot, plots):
     assert plots[0].legend.accessibleName().startswith("step 52,")
 
 
+def test_a_gap_in_a_curve_reads_as_a_dash(plots):
+    plots[1].extend("rate", [101], [np.nan])
+    plots[1].redraw()
+    assert plots[1].legend.accessibleName() == "rate  –"
+
+
 def test_the_log_scale_straightens_a_decay_and_leaves_out_zero(qtbot, plots):
     controls = CurveControls(*plots)
     qtbot.addWidget(controls)

@@ -52,8 +52,9 @@ class Results(QWidget):
         self.table.fill(("Target", "Result", metric_title(self._metric), "Latency", "Size"), rows, (2, 3, 4))
         for part in (self.table, self.plot):
             part.setFixedHeight(_ROW * min(max(len(rows) + 1, _ROWS[0]), _ROWS[-1]) + 6)
-        self.plot.fill(results)
-        self._comparison.setVisible(len(results) > 1)
+        several = len(results) > 1
+        self.plot.fill(results if several else [])
+        self._comparison.setVisible(several)
         computers = dict.fromkeys(result.computer for result in results if result.latency_ms is not None)
         self.computer.setText(
             f"Latency was measured on {listed(computers)}. Another device may rank these differently."

@@ -1,5 +1,6 @@
 """Curves with smoothing, a log scale, zoom and a cursor."""
 
+import math
 import time
 
 from numpy.typing import ArrayLike
@@ -98,7 +99,8 @@ class CurvePlot(QWidget):
         entries: list[tuple[QColor | None, str]] = []
         for name, curve in filled.items():
             value = curve.series.y[-1 if x is None else curve.series.nearest(x)]
-            entries.append((curve.colour, f"{name}  {metric_text(self.metric_name, value)}"))
+            text = "–" if math.isnan(value) else metric_text(self.metric_name, value)
+            entries.append((curve.colour, f"{name}  {text}"))
         if x is not None and filled:
             x = min((c.series.x[c.series.nearest(x)] for c in filled.values()), key=lambda at: abs(at - x))
             entries.insert(0, (None, f"{self.x_name} {number_text(x)}"))
