@@ -62,7 +62,7 @@ class Project:
             raise LenscastError(f"{folder} already holds a project.")
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "index.sqlite").unlink(missing_ok=True)  # left by a creation that was cut off
-        Index.create(folder / "index.sqlite").close()
+        Index.create(folder / "index.sqlite")
         storage.write_text(folder / FILE, tomlkit.dumps({"format_version": FORMAT_VERSION, "task": task}))
         return cls(folder)
 

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
@@ -67,10 +67,9 @@ class Index:
         self._local = threading.local()
 
     @classmethod
-    def create(cls, path: Path) -> "Index":
-        index = cls(path)
-        index.db.executescript(f"BEGIN; {_SCHEMA} {BROWSING} COMMIT;")
-        return index
+    def create(cls, path: Path) -> None:
+        with closing(cls(path)) as index:
+            index.db.executescript(f"BEGIN; {_SCHEMA} {BROWSING} COMMIT;")
 
     @property
     def db(self) -> sqlite3.Connection:
