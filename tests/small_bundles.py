@@ -16,7 +16,8 @@ from PIL import Image, ImageDraw
 from lenscast.cast.kit import fill
 from lenscast.cast.result import Exported
 from lenscast.runtime.bundle import Manifest, checksum
-from lenscast.runtime.signature import ImageInput, TableInput
+from lenscast.runtime.signature import ImageInput
+from lenscast.runtime.table_input import TableInput
 
 NAMES = ['a "b" \\n <script>alert(1)</script>', "ü??/ {{ 7 * 7 }} */ %s 名"]
 """Class names that would do harm if they were taken for code."""

@@ -12,7 +12,8 @@ from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
 from lenscast.runtime.bundle import Manifest, checksum, write_manifest
-from lenscast.runtime.signature import ImageInput, Scale, TableInput
+from lenscast.runtime.signature import ImageInput
+from lenscast.runtime.table_input import Scale, TableInput
 
 COLOURS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255)}
 WIDTH, HEIGHT = 256, 192

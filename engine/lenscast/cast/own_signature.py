@@ -6,7 +6,8 @@ from typing import NamedTuple, cast
 from lenscast.config import Config
 from lenscast.project import Project
 from lenscast.runtime.alphabet import Alphabet
-from lenscast.runtime.signature import ImageInput, Scale, Signature, TableInput
+from lenscast.runtime.signature import ImageInput, Signature
+from lenscast.runtime.table_input import Scale, TableInput
 from lenscast.tasks import TASKS
 from lenscast.tasks.dense import DenseTask
 

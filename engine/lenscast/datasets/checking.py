@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import json
 import math
 import os
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from lenscast import images
 from lenscast.datasets.duplicates import fingerprint
 from lenscast.datasets.formats.tree import Tree
 from lenscast.datasets.import_warnings import project_warnings
+from lenscast.datasets.intensity import set_intensity
 from lenscast.datasets.parallel import cores, iterating, ordered_map
 from lenscast.datasets.relocation import require_sources
 from lenscast.datasets.splits import assign_splits
@@ -24,7 +24,6 @@ from lenscast.project import Project
 
 _CHUNK = 250  # results a commit
 _SMALL = 64  # a JPEG decodes faster at this size, and still shows all damage
-_DEPTHS = (1, 8, 10, 12, 14, 16)  # bits; 1 stands for floats from 0 to 1
 
 
 class _Facts(NamedTuple):
@@ -47,7 +46,7 @@ def check(project: Project, progress: Progress = silent) -> None:
     elif not index.db.execute("SELECT 1 FROM sources WHERE NOT checked").fetchone():
         return
     progress("Assigning splits", 0, 0)
-    _set_intensity(project)
+    set_intensity(project)
     _apply_given_splits(project)
     assign_splits(project)
     warnings = project_warnings(project)
@@ -117,19 +116,6 @@ def _examine_all(project: Project, pending: list[tuple[int, int, str]], progress
                 restore_edits(project, "digest, part", sound)  # files that were moved or renamed
     with project.transaction():  # a file's old name may have been found missing after its new one was seen
         restore_edits(project, "digest, part", (sample for sample, _, _ in pending))
-
-
-def _set_intensity(project: Project) -> None:
-    """One range for the whole project, from the depth of its camera; a range that the user set stays."""
-    db = project.index.db
-    peak = db.execute("SELECT max(peak) FROM samples").fetchone()[0]
-    measured = db.execute("SELECT value FROM facts WHERE name = 'intensity'").fetchone()
-    current = project.config.datasets.intensity
-    if peak and (current is None or (measured and json.loads(measured[0]) == list(current))):
-        intensity = [0, next((2**bits - 1 for bits in _DEPTHS if peak < 2**bits), peak)]
-        with project.transaction():
-            db.execute("INSERT OR REPLACE INTO facts VALUES ('intensity', ?)", (json.dumps(intensity),))
-            project.configure({"datasets.intensity": intensity})
 
 
 def _apply_given_splits(project: Project) -> None:

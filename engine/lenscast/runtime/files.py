@@ -13,7 +13,8 @@ from lenscast.images import SUFFIXES, ImageError
 from lenscast.progress import Progress
 from lenscast.runtime.model import Model
 from lenscast.runtime.pictures import MaskFiles, is_written
-from lenscast.runtime.signature import Prepared, TableInput
+from lenscast.runtime.prepared import Prepared
+from lenscast.runtime.table_input import TableInput
 from lenscast.sample import Value
 
 Result = dict[str, Any] | ImageError

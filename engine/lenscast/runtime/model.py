@@ -17,7 +17,8 @@ from lenscast.runtime.backends import Backend
 from lenscast.runtime.decoders import decoder_for
 from lenscast.runtime.decoders.base import Outputs
 from lenscast.runtime.evaluation import Evaluation
-from lenscast.runtime.signature import Prepared, Signature
+from lenscast.runtime.prepared import Prepared
+from lenscast.runtime.signature import Signature
 from lenscast.sample import Value
 
 Input = ImageSource | dict[str, Value]

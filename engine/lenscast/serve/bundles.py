@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from lenscast.errors import LenscastError
 from lenscast.images import to_rgb
 from lenscast.runtime.bundle import Bundle
-from lenscast.runtime.signature import ImageInput, Size
+from lenscast.runtime.prepared import Size
+from lenscast.runtime.signature import ImageInput
 from lenscast.serve.batches import SharedBatches
 from lenscast.serve.call import Call, Refusal
 from lenscast.serve.findings import Answer

@@ -8,7 +8,7 @@ from lenscast.errors import LenscastError
 from lenscast.images import ImageError
 from lenscast.progress import Progress
 from lenscast.runtime.files import files_in, image_answers, rows_in
-from lenscast.runtime.signature import TableInput
+from lenscast.runtime.table_input import TableInput
 from lenscast.serve.call import OpFailed
 from lenscast.serve.findings import Answer
 from lenscast.serve.pipeline import Pipeline

@@ -15,7 +15,8 @@ from lenscast.datasets.records import Record
 from lenscast.errors import LenscastError
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
-from lenscast.runtime.signature import Signature, Size
+from lenscast.runtime.prepared import Size
+from lenscast.runtime.signature import Signature
 from lenscast.runtime.windows import window_of
 from lenscast.tasks.base import Task
 from lenscast.tasks.pyramid import COARSEST

@@ -21,7 +21,8 @@ from lenscast.errors import LenscastError
 from lenscast.loss import boxes
 from lenscast.loss.choice import Criterion, choose_loss
 from lenscast.project import Project
-from lenscast.runtime.signature import Signature, Size
+from lenscast.runtime.prepared import Size
+from lenscast.runtime.signature import Signature
 from lenscast.sample import Sample
 from lenscast.tasks.base import too_few
 from lenscast.tasks.dense import DenseTask, maps_of

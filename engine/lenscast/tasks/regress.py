@@ -16,7 +16,8 @@ from lenscast.datasets.records import Record
 from lenscast.errors import LenscastError
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
-from lenscast.runtime.signature import Scale, Signature, TableInput, category_of
+from lenscast.runtime.signature import Signature
+from lenscast.runtime.table_input import Scale, TableInput, category_of
 from lenscast.sample import Sample
 from lenscast.tasks.base import Task
 from lenscast.tasks.network import Head

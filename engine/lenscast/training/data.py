@@ -20,7 +20,9 @@ from lenscast.datasets.parallel import cores, ordered_map
 from lenscast.datasets.records import Record
 from lenscast.images import read_image
 from lenscast.project import Project
-from lenscast.runtime.signature import ImageInput, Signature, Size, TableInput
+from lenscast.runtime.prepared import Size
+from lenscast.runtime.signature import ImageInput, Signature
+from lenscast.runtime.table_input import TableInput
 from lenscast.sample import Sample
 from lenscast.tasks.base import Task
 from lenscast.training.feed import feed

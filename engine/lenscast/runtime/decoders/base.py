@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from lenscast.datasets.records import Record
 from lenscast.runtime.evaluation import Evaluation
-from lenscast.runtime.signature import Signature, Size
+from lenscast.runtime.prepared import Size
+from lenscast.runtime.signature import Signature
 
 Outputs = NDArray[np.float32]
 """Raw outputs, a row for each sample, or with tiles for each tile."""

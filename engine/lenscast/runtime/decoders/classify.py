@@ -11,7 +11,7 @@ from lenscast.datasets.records import Record
 from lenscast.errors import LenscastError
 from lenscast.runtime.decoders.base import Decoder, Outputs
 from lenscast.runtime.evaluation import ClassFigures, Evaluation, Outcome
-from lenscast.runtime.signature import Size
+from lenscast.runtime.prepared import Size
 
 JOINER = "+"
 """For a multi-label model, the class 'dent+scratch' means both."""

@@ -14,7 +14,7 @@ from lenscast.runtime.decoders.objects import Objects, areas, clipped, iou, obje
 from lenscast.runtime.decoders.pixels import PixelDecoder, Seen, kept_score, size_of
 from lenscast.runtime.decoders.seams import joined
 from lenscast.runtime.evaluation import ClassFigures, Evaluation, Mark, Outcome
-from lenscast.runtime.signature import Size
+from lenscast.runtime.prepared import Size
 from lenscast.runtime.verdicts import objects_at, summary
 from lenscast.runtime.windows import Window
 

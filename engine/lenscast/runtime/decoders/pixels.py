@@ -11,7 +11,8 @@ from lenscast.datasets.records import Record
 from lenscast.images import read_header
 from lenscast.runtime.decoders.base import Decoder, Outputs
 from lenscast.runtime.decoders.stitching import whole_of
-from lenscast.runtime.signature import ImageInput, Size
+from lenscast.runtime.prepared import Size
+from lenscast.runtime.signature import ImageInput
 from lenscast.runtime.windows import Window
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lenscast.datasets.records import Record
 from lenscast.runtime.decoders.base import Decoder, Outputs
 from lenscast.runtime.evaluation import Evaluation, Outcome
-from lenscast.runtime.signature import Size
+from lenscast.runtime.prepared import Size
 
 
 class ValueDecoder(Decoder):

@@ -20,7 +20,7 @@ from lenscast.runtime.decoders.pixels import PixelDecoder, Seen, kept_score, siz
 from lenscast.runtime.decoders.regions import Region, regions_of
 from lenscast.runtime.decoders.stitching import stitched
 from lenscast.runtime.evaluation import ClassFigures, Evaluation, Mark, Outcome, Verdict
-from lenscast.runtime.signature import Size
+from lenscast.runtime.prepared import Size
 from lenscast.runtime.verdicts import ERRORS
 from lenscast.sample import IGNORE
 

@@ -14,7 +14,7 @@ from lenscast.runtime.decoders.stitching import stitched
 from lenscast.runtime.decoders.text_matching import judge
 from lenscast.runtime.decoders.text_outlines import KERNEL_FROM, Line, lines_in
 from lenscast.runtime.evaluation import Evaluation, Mark, Outcome
-from lenscast.runtime.signature import Size
+from lenscast.runtime.prepared import Size
 from lenscast.runtime.verdicts import counted, objects_at, summary
 from lenscast.runtime.windows import Window
 

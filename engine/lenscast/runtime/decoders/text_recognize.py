@@ -13,7 +13,8 @@ from lenscast.runtime.decoders.classify import wilson
 from lenscast.runtime.decoders.text_search import Automaton, likeliest, probability
 from lenscast.runtime.evaluation import Evaluation, Outcome
 from lenscast.runtime.pattern import Pattern
-from lenscast.runtime.signature import Signature, Size
+from lenscast.runtime.prepared import Size
+from lenscast.runtime.signature import Signature
 
 
 class TextDecoder(Decoder):
