@@ -1,22 +1,24 @@
-"""A table of numbers and categories, in one CSV file or many shards."""
+"""A table of numbers and categories, in one CSV file or workbook or in many shards."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
-from lenscast.datasets.formats.names import name_of, split_of
+from lenscast.datasets.formats.names import split_of
 from lenscast.datasets.formats.reading import ChoiceNeeded, Choices, Notes, Reading
 from lenscast.datasets.formats.tree import Tree
 from lenscast.datasets.records import Record
-from lenscast.datasets.tables import Table
+from lenscast.datasets.tables import TABLES, Sheet, Table, sheets_in
 from lenscast.errors import LenscastError
 
-_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+_SUFFIXES = (*TABLES, ".csv.gz", ".tsv.gz")
+_SHEET_ROWS = 10_000_000  # the rows of a workbook's second sheet are numbered from here, and so on
 _FAULTY = 0.05  # with more than this share of rows unreadable, the rest would not stand for the table
 
 
 def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
-    files = [path for path in tree.ending(".csv", ".tsv", ".gz") if path.lower().endswith(_SUFFIXES)]
+    files = [path for path in tree.ending(*TABLES, ".gz") if path.lower().endswith(_SUFFIXES)]
     if not files and (choices.target or choices.format):
         files = [tree.only] if tree.only else tree.ending(".txt", ".data", ".dat")
     if files:
@@ -24,29 +26,46 @@ def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
         yield Reading("table", "regress", partial(_read, tree, files, choices.target), weight, fallback=True)
 
 
-def _shards(tree: Tree, files: list[str], target: str | None, notes: Notes) -> list[str]:
-    """The files of the table: of those with the target, the widest ones with the same columns."""
-    groups = defaultdict(list)
-    for file in files:
-        if len(files) == 1 or tree.head(file).strip():
-            groups[frozenset(name.casefold() for name in Table(tree.absolute(file)).columns)].append(file)
-    if not groups:
+def _shards(tree: Tree, files: list[str], target: str | None, notes: Notes) -> list[Sheet]:
+    """The files and sheets of the table: of those with the target, the widest ones with the same columns."""
+    filled = [file for file in files if len(files) == 1 or tree.head(file).strip()]
+    sheets = [sheet for file in filled for sheet in sheets_in(Path(tree.absolute(file)))]
+    if not sheets:
         raise LenscastError(f"{tree.absolute(files[0])} is empty.")
-    wanted = (target or "").strip().casefold()
+    wanted, groups = (target or "").strip().casefold(), defaultdict(list)
+    for sheet in sheets:
+        try:
+            groups[frozenset(name.casefold() for name in Table(sheet).columns)].append(sheet)
+        except LenscastError:  # a sheet of notes need not be a table
+            heads = {cell.casefold() for _, cells in (sheet.rows or [])[:100] for cell in cells}
+            if not sheet.name or (wanted and wanted in heads) or (sheet is sheets[-1] and not groups):
+                raise
     best = max(groups, key=lambda names: (wanted in names, len(names) > 2, len(groups[names]), len(names)))
-    for file in files:
-        if file not in groups[best]:
-            notes.skip(tree.absolute(file), f"its columns are not those of {name_of(groups[best][0])}")
+    first = groups[best][0]
+    rivals = [each[0] for names, each in groups.items() if wanted in names and names != best]
+    if rival := next((each for each in rivals if each.path == first.path and _alike_in_size(each, first)), None):
+        raise LenscastError(
+            f"The sheets '{first.name}' and '{rival.name}' of {first.path} both have the column '{target}', but "
+            "their other columns differ. Hide the sheet that is not meant."
+        )
+    chosen = set(groups[best])
+    for sheet in sheets:
+        if sheet not in chosen:
+            notes.skip(str(sheet), f"its columns are not those of {first.name or first.path.name}")
     return groups[best]
 
 
+def _alike_in_size(other: Sheet, chosen: Sheet) -> bool:
+    """Whether the other is too long to be a mere summary of the chosen one."""
+    return 4 * len(other.rows or ()) > len(chosen.rows or ())
+
+
 def _read(tree: Tree, files: list[str], target: str | None, notes: Notes) -> Iterator[Record]:
-    files = _shards(tree, files, target, notes)
-    table = Table(map(tree.absolute, files))
+    table = Table(_shards(tree, files, target, notes))
     types: dict[str, type] = {name: str if kind is str else float for name, kind in table.infer_types().items()}
     numbers = [name for name, kind in types.items() if kind is float]
     if not numbers:
-        raise LenscastError(f"{tree.absolute(files[0])} has no column of numbers to predict, and names no images.")
+        raise LenscastError(f"{table.shards[0].sheet} has no column of numbers to predict, and names no images.")
     if not target:
         raise ChoiceNeeded(f"Say which column to predict, with --target: {', '.join(numbers)}.", "target", numbers)
     target = table.column(target)
@@ -56,8 +75,11 @@ def _read(tree: Tree, files: list[str], target: str | None, notes: Notes) -> Ite
     notes.details = {"target": target, "columns": {name: "number" if name in numbers else "text" for name in types}}
     decode = table.decoder(types, dict.fromkeys(types))
     count, faults = 0, []
-    for file, shard in zip(files, table.shards, strict=True):
-        path, split = tree.absolute(file), split_of(file)
+    sheets_read: Counter[str] = Counter()
+    for shard in table.shards:
+        path = str(shard.path)
+        split, start = split_of(f"{tree.relative(path)}/{shard.sheet.name}"), _SHEET_ROWS * sheets_read[path]
+        sheets_read[path] += 1
         for row in table.cells(shard):
             count += 1
             try:
@@ -69,6 +91,6 @@ def _read(tree: Tree, files: list[str], target: str | None, notes: Notes) -> Ite
             if values[target] is None:
                 notes.skip(row.place, f"its '{target}' is blank")
             else:
-                yield Record(path, row.number, split=split, values=dict(values))
+                yield Record(path, start + row.number, split=split, values=dict(values))
     if len(faults) > max(1, _FAULTY * count):
         raise LenscastError(f"{len(faults):,} of {count:,} rows cannot be read. The first is {faults[0]}")

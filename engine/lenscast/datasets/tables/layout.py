@@ -1,4 +1,4 @@
-"""Where the table is in a CSV file: its separator, its header, and the title above it."""
+"""Where the table is in a CSV file or a sheet: its separator, its header, and the title above it."""
 
 import csv
 import itertools
@@ -6,11 +6,11 @@ import re
 from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass
-from pathlib import Path
 
 from lenscast.datasets.lines import read_lines
 from lenscast.datasets.parallel import iterating
 from lenscast.datasets.tables.cells import MISSING, readings, unguarded
+from lenscast.datasets.tables.workbook import Numbered, Sheet
 from lenscast.errors import LenscastError
 from lenscast.images import SUFFIX
 
@@ -18,8 +18,6 @@ _HEAD = 100  # rows that decide the layout
 _DELIMITERS = "\t;|,"  # the comma loses a tie, since it is also a decimal mark
 _TOTALS = ("total", "totals", "grand total", "sum")
 _DATE_OR_FILE = re.compile(rf"\d+[-./]\d+[-./]\d.*|.+{SUFFIX.pattern}", re.IGNORECASE)
-
-Numbered = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
@@ -30,9 +28,12 @@ class Layout:
     used: list[int]  # the positions of the columns; a table may have empty ones around it
 
 
-def split_rows(path: Path, delimiter: str) -> Generator[Numbered, None, None]:
+def split_rows(sheet: Sheet, delimiter: str) -> Generator[Numbered, None, None]:
     """The rows that are not blank, numbered as in a spreadsheet, without the space around their cells."""
-    number = 0
+    if sheet.rows is not None:
+        yield from ((number, cells.copy()) for number, cells in sheet.rows)
+        return
+    number, path = 0, sheet.path
     with iterating(read_lines(path)) as lines:
         try:
             for number, row in enumerate(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), 1):
@@ -45,20 +46,23 @@ def split_rows(path: Path, delimiter: str) -> Generator[Numbered, None, None]:
             ) from None
 
 
-def find_layout(path: Path, delimiter: str | None = None, header: bool | None = None) -> Layout:
-    with iterating(read_lines(path)) as lines:
-        head = list(itertools.islice((line for line in lines if line.strip()), _HEAD))
+def find_layout(sheet: Sheet, delimiter: str | None = None, header: bool | None = None) -> Layout:
+    if sheet.rows is None:
+        with iterating(read_lines(sheet.path)) as lines:
+            head = list(itertools.islice((line for line in lines if line.strip()), _HEAD))
+    else:
+        head, delimiter = [], ","
     declared = re.fullmatch(r'"?sep=(.)"?', head[0].rstrip("\r\n")) if head else None  # a first line that Excel obeys
     separator = delimiter or (declared[1] if declared else _find_delimiter(head))
-    with iterating(split_rows(path, separator)) as numbered:
+    with iterating(split_rows(sheet, separator)) as numbered:
         rows = list(itertools.islice(numbered, bool(declared), _HEAD))
     if not rows:
-        raise LenscastError(f"{path} is empty.")
+        raise LenscastError(f"{sheet} is empty.")
     top, named = _find_top(rows, header)
     body = [cells for _, cells in rows[top:]]
     if top and not named and not delimiter and all(re.fullmatch(r"-?\d+(,\d+)?", line.strip()) for line in head[top:]):
         raise LenscastError(
-            f"{path} could be two columns, or one column with decimal commas. "
+            f"{sheet} could be two columns, or one column with decimal commas. "
             "Name both columns in its first row, or save it with decimal points."
         )
     width = len(body[0]) if named else max(map(len, body))

@@ -1,9 +1,10 @@
-"""A table in one CSV file or many, and the types of its columns."""
+"""A table in one CSV file or workbook or in many, and the types of its columns."""
 
 import itertools
 import re
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -11,9 +12,12 @@ from typing import NamedTuple
 from lenscast.datasets.parallel import iterating
 from lenscast.datasets.tables.cells import MISSING, Cell, readings
 from lenscast.datasets.tables.shard import Shard
+from lenscast.datasets.tables.workbook import WORKBOOKS, Sheet, sheets_in
 from lenscast.errors import LenscastError, suggestion
 
-Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
+Source = str | PathLike[str] | Sheet
+
+TABLES = (".csv", ".tsv", *WORKBOOKS)
 
 _WHOLE = re.compile(r"[+-]?\d{1,18}")  # fits 64 bits
 _CODE = re.compile(r"0\d+|\d{19,}")  # a number would lose its zeros or its last digits
@@ -26,30 +30,33 @@ class Row(NamedTuple):
 
     @property
     def place(self) -> str:
-        return f"{self.shard.path}, row {self.number}"
+        return f"{self.shard.sheet}, row {self.number}"
 
 
 class Table:
     """Reads only the start of each file until rows are asked for. What is not given is found from the content.
 
-    Without a header or `names`, the columns are called column_1, column_2, ...
+    Without a header or `names`, the columns are called column_1, column_2, ... Of a workbook, the sheets are read
+    that have every column in `having`; without it, those that hold more than notes.
     """
 
     def __init__(
         self,
-        paths: Paths,
+        paths: Source | Iterable[Source],
         *,
         header: bool | None = None,
         names: Sequence[str] | None = None,
         delimiter: str | None = None,
         decimal: str | None = None,
+        having: Collection[str] = (),
     ) -> None:
         if decimal not in (None, ".", ","):
             raise LenscastError(f"The decimal mark is '.' or ',', not {decimal!r}.")
         if delimiter is not None and len(delimiter) != 1:
             raise LenscastError(f"The delimiter is one character, not {delimiter!r}.")
-        files = [paths] if isinstance(paths, str | PathLike) else paths
-        self.shards = [Shard(Path(path), header, names, delimiter, decimal) for path in files]
+        files = [paths] if isinstance(paths, str | PathLike | Sheet) else paths
+        opener = partial(Shard, header=header, names=names, delimiter=delimiter, decimal=decimal)
+        self.shards = [shard for file in files for shard in _shards_of(file, opener, having)]
         if not self.shards:
             raise LenscastError("A table needs at least one file.")
         first = self.shards[0]
@@ -64,7 +71,7 @@ class Table:
             if column.casefold() == name.strip().casefold():
                 return column
         hint = suggestion(name, self.columns) or f" Its columns are: {', '.join(self.columns)}."
-        raise LenscastError(f"{self.shards[0].path} has no column named '{name}'.{hint}")
+        raise LenscastError(f"{self.shards[0].sheet} has no column named '{name}'.{hint}")
 
     def cells(self, shard: Shard | None = None) -> Generator[Row, None, None]:
         """The rows as text, of one shard or of each in turn."""
@@ -139,9 +146,34 @@ class Table:
             yield from map(decode, rows)
 
 
+def _shards_of(source: Source, opener: Callable[[Sheet], Shard], having: Collection[str]) -> list[Shard]:
+    sheets = [source] if isinstance(source, Sheet) else sheets_in(Path(source))
+    if len(sheets) == 1:
+        return [opener(sheets[0])]
+    wanted = {name.strip().casefold() for name in having}
+
+    def fits(sheet: Sheet) -> bool:
+        rows = [cells for _, cells in (sheet.rows or [])[:100]]
+        if wanted:
+            return any(wanted <= set(map(str.casefold, cells)) for cells in rows)
+        return sum(sum(map(bool, cells)) > 1 for cells in rows) > 1
+
+    shards = [opener(sheet) for sheet in filter(fits, sheets)]
+    if not shards and wanted:
+        raise LenscastError(f"No sheet of {sheets[0].path} has the columns {', '.join(having)}.")
+    shards = shards or list(map(opener, sheets))
+    if len({frozenset(map(str.casefold, shard.columns)) for shard in shards}) > 1:
+        listed = ", ".join(f"'{shard.sheet.name}'" for shard in shards)
+        raise LenscastError(
+            f"{sheets[0].path} holds different tables in its sheets {listed}. Hide the sheets that are not meant, "
+            "or save the one that is as a file of its own."
+        )
+    return shards
+
+
 def _parse(shard: Shard, text: str, column: str, kind: type) -> Cell:
     if kind is str:
-        return text or None
+        return str(text) or None
     if kind is int and _WHOLE.fullmatch(text):
         return int(text)
     value = shard.number(text, column)
