@@ -33,6 +33,17 @@ def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
         yield Reading("voc", "segment", partial(masks.read, choices), 0.9 * weight)
 
 
+def corners_of(boxes: list[list[float]]) -> list[list[float]]:
+    """The xmin, ymin, xmax and ymax to write for the boxes of one image."""
+    shifted = [[left + 1, top + 1, right, bottom] for left, top, right, bottom in boxes]
+    return shifted if _are_pixels(shifted) and all(box[0] <= box[2] and box[1] <= box[3] for box in shifted) else boxes
+
+
+def _are_pixels(boxes: list[list[float]]) -> bool:
+    """VOC names a box's first and last pixel, counted from 1. A file with a 0 or a fraction there gives edges."""
+    return all(start >= 1 and not start % 1 for box in boxes for start in box[:2])
+
+
 def _is_voc(head: str) -> bool:
     return bool(re.search(r"<annotation[\s>]", head)) and not is_labelme_xml(head)
 
