@@ -1,12 +1,16 @@
-"""Writes that are whole or absent, and the format version that each stored thing carries."""
+"""Writes that are whole or absent, temporary folders, and the format version that each stored thing carries."""
 
 import json
 import os
+import re
 import shutil
+import stat
 import sys
+import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +20,12 @@ from lenscast.errors import LenscastError
 T = TypeVar("T")
 
 _RETRIES = 40 if sys.platform == "win32" else 0  # 50 ms apart
+_USER = 0 if sys.platform == "win32" else os.geteuid()  # Windows gives each user a temporary folder, and files no uid
+_CONTENTS = "unfinished"
+_EXPIRING = re.compile(r"\d+-(?P<pid>\d{1,9})-")
+
+KEPT_WHILE_RUNNING, KEPT_AFTERWARDS = 1000, 20
+"""How many expiring folders are kept of processes that still run, and of those that have ended."""
 
 
 class NewerVersion(LenscastError):
@@ -61,27 +71,83 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
 
 
-@contextmanager
-def draft_folder(path: Path) -> Iterator[Path]:
-    """Yield a hidden folder beside `path`. Unless the block moves it away, it is removed.
+class Scratch:
+    """A temporary folder at `path`, which is removed when this is closed, collected, or left as a context.
 
-    So are the drafts that killed processes left there, which are known by a lock that nobody holds.
+    Making one also removes those that killed processes left, which are known by a lock that nobody holds.
     """
-    from filelock import FileLock  # slow to load, and a device that only runs bundles does without it
 
-    for left in list(path.parent.glob(".*.part/unfinished")):
+    def __init__(self, beside: Path | None = None) -> None:
+        """Hidden next to `beside`, or else among the system's temporary files."""
+        from filelock import FileLock  # slow to load
+
+        if beside:
+            _sweep(beside.parent.glob(f".*.part/{_CONTENTS}"))
+            holder = _draft_of(beside)
+            holder.mkdir(parents=True)
+        else:
+            found = Path(tempfile.gettempdir()).glob(f"lenscast-*/{_CONTENTS}")
+            _sweep(left for left in found if _is_own_folder(left.parent))
+            holder = Path(tempfile.mkdtemp(prefix="lenscast-")).resolve()
+        lock = FileLock(holder / "lock", thread_local=False)
+        self.close = weakref.finalize(self, _remove, holder, lock.release, os.getpid())
+        lock.acquire()
+        self.path = holder / _CONTENTS
+        self.path.mkdir()
+
+    def __enter__(self) -> Path:
+        return self.path
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def _remove(holder: Path, unlock: Callable[[], None], owner: int) -> None:
+    if os.getpid() == owner:  # and not a forked worker
+        unlock()
+        shutil.rmtree(holder, ignore_errors=True)
+
+
+def _sweep(folders: Iterable[Path]) -> None:
+    from filelock import FileLock
+
+    for left in list(folders):
         with suppress(OSError):
             with FileLock(left.with_name("lock"), timeout=0):
-                shutil.rmtree(left)
+                shutil.rmtree(left, ignore_errors=True)
             shutil.rmtree(left.parent)
-    holder = _draft_of(path)
-    holder.mkdir(parents=True)
-    try:
-        with FileLock(holder / "lock"):
-            (holder / "unfinished").mkdir()
-            yield holder / "unfinished"
-    finally:
-        shutil.rmtree(holder, ignore_errors=True)
+
+
+def _is_own_folder(path: Path) -> bool:
+    """Other users may write to the system's temporary folder too."""
+    with suppress(OSError):
+        status = path.lstat()
+        return stat.S_ISDIR(status.st_mode) and status.st_uid == _USER
+    return False
+
+
+def expiring_folder(kind: str) -> Path:
+    """A new temporary folder for results, which outlives this process. Making one removes the oldest of its kind."""
+    import psutil
+
+    root = Path(tempfile.gettempdir(), f"lenscast-{kind}-{_USER}")
+    root.mkdir(0o700, exist_ok=True)
+    if not _is_own_folder(root):
+        raise LenscastError(f"{root} belongs to another user. Name a folder for the {kind}, or set TMPDIR.")
+    newest_first = sorted(
+        filter(None, (_EXPIRING.match(path.name) for path in root.iterdir())), key=lambda name: name[0], reverse=True
+    )
+    alive = {pid for pid in {name["pid"] for name in newest_first} if psutil.pid_exists(int(pid))}
+    running = [name.string for name in newest_first if name["pid"] in alive]
+    ended = [name.string for name in newest_first if name["pid"] not in alive]
+    for name in running[KEPT_WHILE_RUNNING - 1 :] + ended[KEPT_AFTERWARDS:]:
+        shutil.rmtree(root / name, ignore_errors=True)
+    return Path(tempfile.mkdtemp(prefix=f"{time.time_ns()}-{os.getpid()}-", dir=root))
+
+
+def draft_folder(path: Path) -> Scratch:
+    """As a context, a hidden folder beside `path`. Unless the block moves it away, it is removed."""
+    return Scratch(beside=path)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from io import BufferedReader
 from typing import IO, Any, Literal, TypeVar, cast
@@ -24,6 +24,7 @@ from lenscast.cast.job import ConversionError, first_line
 from lenscast.errors import Cancelled
 from lenscast.processes import kill_tree, module_command
 from lenscast.progress import Progress
+from lenscast.storage import Scratch
 
 T = TypeVar("T")
 
@@ -61,7 +62,7 @@ class Caller:
             self.progress(doing, 0, 0)
             with faults_contained():
                 return function(*arguments, self.progress)
-        with _shared() if self.place == "shared" else _alone() as child:
+        with _shared() if self.place == "shared" else closing(_Child()) as child:
             kind, value = child.ask((function, arguments), lambda messages: self._await(messages, doing))
         if kind == "raised":
             raise value
@@ -80,7 +81,9 @@ class Caller:
 
 
 class _Child:
-    def __init__(self, **environment: str) -> None:
+    def __init__(self) -> None:
+        self._scratch = Scratch()  # for its temporary files, since a killed child tidies nothing
+        environment = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self._scratch.path))
         command = module_command(__name__, os.getpid())  # on Windows, a launcher stands between the two
         self._log, self._used = tempfile.TemporaryFile(), time.time()  # noqa: SIM115
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._log}
@@ -109,8 +112,8 @@ class _Child:
         self._used = time.time()
         return kind, value
 
-    def end(self) -> None:
-        with suppress(OSError), self._log, self._process:
+    def close(self) -> None:
+        with suppress(OSError), self._scratch, self._log, self._process:
             if self._process.poll() is None:
                 kill_tree(self._process.pid)
 
@@ -134,16 +137,7 @@ def dismiss() -> None:
     """Ends the shared children, and so forgets the code that they have loaded."""
     with suppress(IndexError):
         while True:
-            _resting[os.getpid()].pop().end()
-
-
-@contextmanager
-def _alone() -> Iterator[_Child]:
-    with ExitStack() as stack:
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-        child = _Child(TMPDIR=scratch)  # a killed child tidies nothing
-        stack.callback(child.end)
-        yield child
+            _resting[os.getpid()].pop().close()
 
 
 @contextmanager
@@ -151,13 +145,13 @@ def _shared() -> Iterator[_Child]:
     resting = _resting[os.getpid()]
     try:
         while not (child := resting.pop()).ready:
-            child.end()
+            child.close()
     except IndexError:
         child = _Child()
     try:
         yield child
     except BaseException:
-        child.end()
+        child.close()
         raise
     resting.append(child)
 

@@ -1,6 +1,5 @@
 """From a run to bundles, each proven in its runtime."""
 
-import tempfile
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -22,6 +21,7 @@ from lenscast.project import Project
 from lenscast.runs.run import Run
 from lenscast.runs.start import relative
 from lenscast.runtime.model import Model, input_of
+from lenscast.storage import Scratch
 from lenscast.training.device import pick_device
 from lenscast.training.saved import TorchBackend, load_network
 
@@ -88,8 +88,8 @@ def cast(
         raise LenscastError(f"The data has no samples, of the classes of {name}, to check an export on.")
     train = train or val
     example = torch.from_numpy(checkpoint.prepare(map(input_of, (train[0], train[-1])))[[0, -1]])
-    with tempfile.TemporaryDirectory(prefix="lenscast-") as scratch:
-        tracer = Tracer(network, example, config.cast, Path(scratch), device_for(config))
+    with Scratch() as scratch:
+        tracer = Tracer(network, example, config.cast, scratch, device_for(config))
         tracer.refuse([target for target, _ in chosen])
         parent = parent.expanduser().resolve()
         parent.mkdir(parents=True, exist_ok=True)

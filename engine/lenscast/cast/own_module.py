@@ -1,7 +1,6 @@
 """Exports a module that Lenscast did not train."""
 
 import copy
-import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from os import PathLike
@@ -25,6 +24,7 @@ from lenscast.progress import Progress, silent
 from lenscast.project import Project
 from lenscast.runtime.model import Model
 from lenscast.runtime.signature import ImageInput, Signature
+from lenscast.storage import Scratch
 from lenscast.tasks import TASKS
 
 
@@ -57,7 +57,7 @@ def export_module(
         if isinstance(data, Project) or Project.exists(Path(data)):
             project = data if isinstance(data, Project) else Project(data)
         else:
-            project = import_data(data, stack.enter_context(tempfile.TemporaryDirectory()), progress=progress)
+            project = import_data(data, stack.enter_context(Scratch()), progress=progress)
             stack.enter_context(closing(project.index))
         if project.task == "regress":
             signature = for_table(project)

@@ -1,8 +1,5 @@
 """Tries a target on an untrained network, so that hours of training do not end in a model that cannot be exported."""
 
-import tempfile
-from pathlib import Path
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -16,6 +13,7 @@ from lenscast.cast.verification import outputs_of
 from lenscast.config.schema import Cast
 from lenscast.progress import silent
 from lenscast.runtime.signature import Signature
+from lenscast.storage import Scratch
 
 
 def trial_fault(target: Target, network: nn.Module, signature: Signature, batch: Tensor, settings: Cast) -> str | None:
@@ -25,11 +23,11 @@ def trial_fault(target: Target, network: nn.Module, signature: Signature, batch:
     """
     limit = settings.time_limit if getattr(settings, target.name) else None
     caller = Caller(settings.time_limit, silent, target.place if limit else "here")
-    with tempfile.TemporaryDirectory(prefix="lenscast-") as scratch:
-        tracer = Tracer(network, batch[:2], settings, Path(scratch), torch.device("cpu"))
+    with Scratch() as scratch:
+        tracer = Tracer(network, batch[:2], settings, scratch, torch.device("cpu"))
         tracer.refuse([target])
         try:
-            job, path = Job(tracer.write(target.source, limit, silent), signature, settings), Path(scratch, target.file)
+            job, path = Job(tracer.write(target.source, limit, silent), signature, settings), scratch / target.file
             caller.call("Converting", convert, target.converter, job, path)
             if not (runtime := target.runtime()):
                 return None

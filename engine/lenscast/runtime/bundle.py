@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import shutil
-import tempfile
 import weakref
 from os import PathLike
 from pathlib import Path
@@ -19,7 +17,7 @@ from lenscast.runtime.backends import BACKENDS
 from lenscast.runtime.model import Model
 from lenscast.runtime.signature import Signature
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE = "bundle.json"
 CARD = "card.html"
 _SEAL = "checksum"  # the key under which `bundle.json` holds its own
@@ -91,8 +89,8 @@ class Bundle:
         return None
 
     def _unpack(self) -> Path:
-        place = Path(tempfile.mkdtemp(prefix="lenscast-"))
-        weakref.finalize(self, shutil.rmtree, place, ignore_errors=True)
+        self._unpacked = storage.Scratch()
+        place = self._unpacked.path
         if damaged := unpack(self.source, place / "bundle", silent):
             raise LenscastError(f"{damaged[0].path} cannot be read: {damaged[0].reason}. Copy the zip again.")
         found = [path.parent for path in place.rglob(FILE)]

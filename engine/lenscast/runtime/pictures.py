@@ -1,6 +1,5 @@
 """Writes a model's answers to a folder: CSV files, masks, and each picture with its answer on it."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from PIL import Image
 
+from lenscast import storage
 from lenscast.datasets.tables import write_csv
 from lenscast.images import Intensity, read_image
 from lenscast.runtime.drawing import draw_answer
@@ -35,7 +35,7 @@ def write_answers(
 
 
 class MaskFiles:
-    """Puts a PNG's path in the place of each answer's mask. Without a folder, they go to a new temporary one."""
+    """Puts a PNG's path in the place of each answer's mask. Without a folder, they go to a new one that expires."""
 
     def __init__(self, folder: Path | None, total: int) -> None:
         self._folder, self._total, self._done = folder, total, 0
@@ -44,7 +44,7 @@ class MaskFiles:
         self._done += 1
         if "mask" not in answer:
             return answer
-        self._folder = self._folder or Path(tempfile.mkdtemp(prefix="lenscast-masks-"))
+        self._folder = self._folder or storage.expiring_folder("masks")
         self._folder.mkdir(parents=True, exist_ok=True)
         path = self._folder.absolute() / _name(answer, self._done, self._total, _MASK)
         Image.fromarray(answer["mask"]).save(path, compress_level=3)

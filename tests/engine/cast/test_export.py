@@ -172,7 +172,7 @@ def test_a_changed_or_newer_bundle_is_refused(bundles, tmp_path):
     with pytest.raises(LenscastError, match="has changed"):
         lenscast.load(folder)
     manifest = json.loads((folder / "bundle.json").read_text())
-    (folder / "bundle.json").write_text(json.dumps({**manifest, "format_version": 2}))
+    (folder / "bundle.json").write_text(json.dumps({**manifest, "format_version": 3}))
     with pytest.raises(LenscastError, match="newer Lenscast"):
         lenscast.load(folder)
 

@@ -4,7 +4,6 @@ The converter is reached through `_tools`. `MNN.tools`, which wraps it, installs
 """
 
 import json
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +15,14 @@ from lenscast.cast.graph import readers_of, replace_all
 from lenscast.cast.int8.calibration import Calibration, Channels
 from lenscast.cast.int8.rounding import drift, grid_of, rounded
 from lenscast.cast.job import Job
+from lenscast.storage import Scratch
 
 _LEVELS = 64  # seven bits, since eight overflow on x86 processors without VNNI
 
 
 def convert(job: Job, path: Path) -> None:
     model, options = job.graph(), []
-    with tempfile.TemporaryDirectory() as scratch:
+    with Scratch() as scratch:
         source, recipe = Path(scratch, "model.onnx"), Path(scratch, "int8.json")
         if job.calibration:
             recipe.write_text(json.dumps(_recipe(model.graph, job.calibration)), encoding="utf-8")

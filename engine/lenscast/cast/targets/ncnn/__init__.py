@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from onnx import helper, numpy_helper
 from lenscast.cast.graph import INPUT, replace_all, shapes_of
 from lenscast.cast.job import ConversionError, Job
 from lenscast.cast.targets.ncnn.int8 import quantise
+from lenscast.storage import Scratch
 
 
 def convert(job: Job, path: Path) -> None:
@@ -20,7 +20,7 @@ def convert(job: Job, path: Path) -> None:
     _pool_maxima(model)
     if len(shape := job.signature.input.shape) == 1:
         _mark_batch_axis(model.graph, shape[0])
-    with tempfile.TemporaryDirectory() as scratch:
+    with Scratch() as scratch:
         onnx.save(model, Path(scratch, "model.onnx"))
         command = [_pnnx(), "model.onnx", f"fp16={int(job.precision == 'fp16')}"]
         done = subprocess.run(
