@@ -27,7 +27,7 @@ from lenscast.datasets.samples import SampleReader
 from lenscast.project import Project
 from lenscast.sample import Sample
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MB = 2**20
 SPARE_DISK = 512 * MB  # checkpoints matter more than a cache
 

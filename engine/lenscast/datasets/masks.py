@@ -17,6 +17,8 @@ from lenscast.sample import IGNORE
 
 BRIGHT = 128  # in a binary mask, the object starts here
 
+_Point = tuple[int, int]
+
 
 def stored_values(source: str | bytes, colours: bool = False) -> NDArray[Any]:
     """A mask's H, W indices or greys; or H, W, 3 if it is in colour, or with `colours`."""
@@ -50,7 +52,7 @@ def codes(values: NDArray[Any], reading: str) -> NDArray[Any]:
 
 
 def class_mask(record: Record, numbers: Mapping[str, int], unpainted: int = 0) -> NDArray[np.uint8] | None:
-    """The record's mask, or else its objects painted in order, at the size of its upright image."""
+    """The record's mask, or else its objects painted, at the size of its upright image."""
     if record.mask:
         mask = _from_file(record.mask, numbers, unpainted)
         if record.width and mask.shape != (record.height, record.width):
@@ -60,9 +62,22 @@ def class_mask(record: Record, numbers: Mapping[str, int], unpainted: int = 0) -
         return resized(mask, record.width, record.height) if record.width else mask
     if record.shapes is None:
         return None
-    mask = np.full((record.height, record.width), unpainted, np.uint8)
-    for shape in sorted(record.shapes, key=lambda shape: not shape.ignore):  # an object in a crowd still counts
-        mask[region(shape, record.width, record.height)] = _number(None if shape.ignore else shape.label, numbers)
+    return painted(record.shapes, record.width, record.height, numbers, unpainted)
+
+
+def painted(
+    shapes: Sequence[Shape], width: int, height: int, numbers: Mapping[str, int], unpainted: int = 0
+) -> NDArray[np.uint8]:
+    """Where objects overlap, the smaller lies on top, so that none is hidden by one that surrounds it."""
+
+    def depth(shape: Shape) -> tuple[int, bool]:
+        area = sum(shape.rle[1::2]) if shape.rle else int(np.count_nonzero(patch_of(shape, width, height).inside))
+        return -area, not shape.ignore
+
+    mask = np.full((height, width), unpainted, np.uint8)
+    for shape in sorted(shapes, key=depth):
+        patch = patch_of(shape, width, height)
+        patch.of(mask)[patch.inside] = _number(None if shape.ignore else shape.label, numbers)
     return mask
 
 
@@ -73,12 +88,41 @@ def resized(mask: NDArray[Any], width: int, height: int) -> NDArray[Any]:
 
 
 def region(shape: Shape, width: int, height: int) -> NDArray[np.bool_]:
-    if shape.rle:
-        return rle.decode(shape.rle, width, height)
-    inside = np.zeros((height, width), bool)
-    for outline in shape.polygons or [corners(shape.box)]:
-        _fill(inside, np.array(outline, float).reshape(-1, 2))
+    inside, patch = np.zeros((height, width), bool), patch_of(shape, width, height)
+    patch.of(inside)[:] = patch.inside
     return inside
+
+
+def patch_of(shape: Shape, width: int, height: int) -> rle.Patch:
+    if shape.rle:
+        return rle.decode_patch(shape.rle, height)
+    lines = [np.array(outline, float).reshape(-1, 2) for outline in shape.polygons or [corners(shape.box)]]
+    points = np.concatenate(lines).clip(0, [width, height])
+    start, end = np.floor(points.min(axis=0)).astype(int), np.ceil(points.max(axis=0)).astype(int)
+    inside = np.zeros((end - start)[::-1], bool)
+    for line in lines:
+        _fill(inside, line - start)
+    return rle.Patch(int(start[0]), int(start[1]), inside)
+
+
+def objects_in(inside: NDArray[np.bool_], label: str) -> list[Shape]:
+    """An object for each connected region. Pixels that touch at a corner are connected."""
+    height, width = inside.shape
+    _, parts, stats, _ = cv2.connectedComponentsWithStats(np.ascontiguousarray(inside).view(np.uint8))
+    shapes = []
+    for number, (left, top, across, down, _) in enumerate(stats[1:].tolist(), 1):
+        patch = rle.Patch(left, top, parts[top : top + down, left : left + across] == number)
+        shapes.append(Shape(label, list(patch.box), rle=rle.encode_patch(patch, width, height)))
+    return shapes
+
+
+def polygons_of(shape: Shape, width: int, height: int) -> list[list[float]]:
+    """Polygons that cover the same pixels as an object of any kind."""
+    if not shape.rle:
+        return shape.polygons or [corners(shape.box)]
+    left, top, inside = patch_of(shape, width, height)
+    lines = outlines(inside) if inside.size else []
+    return [(np.reshape(line, (-1, 2)) + np.array([left, top])).ravel().tolist() for line in lines]
 
 
 def corners(box: Sequence[float]) -> list[float]:
@@ -87,12 +131,39 @@ def corners(box: Sequence[float]) -> list[float]:
 
 
 def outlines(inside: NDArray[np.bool_]) -> list[list[float]]:
-    """Polygons along the outer edges of a region's pixels. Holes are lost."""
+    """A polygon for each connected region, along the edges of its pixels. A cut of no width leads to each hole."""
     # Contours run through the centres of pixels; at twice the size those round to the corners.
     doubled = inside.repeat(2, axis=0).repeat(2, axis=1).view(np.uint8)
-    contours, _ = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    points = ((contour[:, 0] + 1) // 2 for contour in contours)
-    return [line[(line != np.roll(line, 1, axis=0)).any(axis=1)].ravel().tolist() for line in points]
+    contours, hierarchy = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
+    outer: list[list[_Point]] = []
+    holes: dict[_Point, list[_Point]] = {}  # by the point on the edge straight above, where the cut begins
+    for contour, (*_, parent) in zip(contours, hierarchy[0] if contours else (), strict=True):
+        points = (contour[:, 0] + 1) // 2
+        ring = [(x, y) for x, y in points[(points != np.roll(points, 1, axis=0)).any(axis=1)].tolist()]
+        if parent < 0:
+            outer.append(ring)
+            continue
+        first = ring.index(min(ring, key=lambda point: point[::-1]))
+        x, y = ring[first]
+        gaps = np.flatnonzero(~inside[:y, x])
+        holes[x, int(gaps[-1]) + 1 if len(gaps) else 0] = ring[first:] + ring[: first + 1]
+    return [_turns(_with_holes(ring, holes)) for ring in outer]
+
+
+def _with_holes(ring: list[_Point], holes: dict[_Point, list[_Point]]) -> list[_Point]:
+    line, waiting = [], ring[::-1]
+    while waiting:
+        line.append(point := waiting.pop())
+        if hole := holes.pop(point, None):
+            waiting += [point, *hole[::-1]]
+    return line
+
+
+def _turns(line: list[_Point]) -> list[float]:
+    """The points at which a closed line changes its direction."""
+    points = np.array(line)
+    steps = np.sign(points - np.roll(points, 1, axis=0))
+    return points[(steps != np.roll(steps, -1, axis=0)).any(axis=1)].ravel().tolist()
 
 
 def _fill(inside: NDArray[np.bool_], points: NDArray[np.float64]) -> None:

@@ -1,7 +1,26 @@
 """COCO's run-length masks: the lengths of the runs down an image's columns, background first."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
+
+
+class Patch(NamedTuple):
+    """The part of a binary mask that holds an object."""
+
+    left: int
+    top: int
+    inside: NDArray[np.bool_]
+
+    @property
+    def box(self) -> tuple[int, int, int, int]:
+        return self.left, self.top, self.left + self.inside.shape[1], self.top + self.inside.shape[0]
+
+    def of(self, whole: NDArray[Any]) -> NDArray[Any]:
+        """The view of an image-sized array that the patch covers."""
+        left, top, right, bottom = self.box
+        return whole[top:bottom, left:right]
 
 
 def decode(runs: list[int], width: int, height: int) -> NDArray[np.bool_]:
@@ -12,6 +31,31 @@ def encode(mask: NDArray[np.bool_]) -> list[int]:
     column = np.concatenate([[False], mask.T.ravel()])
     changes = np.flatnonzero(column[1:] != column[:-1])
     return np.diff(changes, prepend=0, append=mask.size).tolist()
+
+
+def decode_patch(runs: list[int], height: int) -> Patch:
+    """As `decode`, but only the box around the object, which is much faster for a small one."""
+    lengths = np.array(runs, np.int64)
+    ends = lengths.cumsum()
+    if not len(filled := 2 * np.flatnonzero(lengths[1::2]) + 1):
+        return Patch(0, 0, np.zeros((0, 0), bool))
+    left, right = int(ends[filled[0] - 1]) // height, -(-int(ends[filled[-1]]) // height)
+    within = np.diff(ends.clip(left * height, right * height), prepend=left * height)
+    columns = decode(within.tolist(), right - left, height)
+    rows = np.flatnonzero(columns.any(axis=1))
+    return Patch(left, int(rows[0]), columns[rows[0] : rows[-1] + 1])
+
+
+def encode_patch(patch: Patch, width: int, height: int) -> list[int]:
+    """The runs of an image of this size that is empty but for the patch."""
+    left, top, right, bottom = patch.box
+    columns = np.zeros((height, right - left), bool, order="F")
+    columns[top:bottom] = patch.inside
+    runs = encode(columns)
+    runs[0] += left * height
+    if after := (width - right) * height:
+        runs += [(runs.pop() if len(runs) % 2 else 0) + after]
+    return runs
 
 
 def bounds(mask: NDArray[np.bool_]) -> list[float]:

@@ -185,6 +185,7 @@ def _tints() -> NDArray[np.uint32]:
 
 @lru_cache(maxsize=256)
 def _traced(runs: tuple[int, ...], size: tuple[int, int]) -> list[list[float]]:
-    region = np.ascontiguousarray(rle.decode(list(runs), *size), np.uint8)
-    contours = cv2.findContours(region, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    left, top, inside = rle.decode_patch(list(runs), size[1])
+    region = np.pad(inside, 1).astype(np.uint8, order="C")
+    contours = cv2.findContours(region, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(left - 1, top - 1))[0]
     return [(contour.ravel() + 0.5).tolist() for contour in contours]

@@ -23,7 +23,7 @@ def write(job: Job) -> None:
         for shape in _regions(job, record) if record.mask else record.shapes or ():
             count += 1
             ids = {"id": count, "image_id": number, "category_id": job.numbers[shape.label] + 1}
-            annotations[item.split].append(ids | _annotation(shape, record))
+            annotations[item.split].append(ids | _annotation(shape, record, job.task == "segment"))
     for split, entries in images.items():
         content = {
             "info": {"task": job.task},
@@ -47,24 +47,25 @@ def _categories(job: Job) -> Iterator[dict[str, Any]]:
 
 
 def _regions(job: Job, record: Record) -> Iterator[Shape]:
-    """An object for each class in a mask. What is ignored becomes a crowd of the background."""
+    """An object for each connected region of a mask. What is ignored becomes one crowd of the background."""
     mask = job.mask(record)
     for number in np.unique(mask).tolist() if mask is not None else ():
-        if number:
-            inside, ignored = mask == number, number == IGNORE
-            yield Shape(
-                job.classes[0 if ignored else number], rle.bounds(inside), rle=rle.encode(inside), ignore=ignored
-            )
+        inside = mask == number
+        if number == IGNORE:
+            yield Shape(job.classes[0], rle.bounds(inside), rle=rle.encode(inside), ignore=True)
+        elif number:
+            yield from masks.objects_in(inside, job.classes[number])
 
 
-def _annotation(shape: Shape, record: Record) -> dict[str, Any]:
+def _annotation(shape: Shape, record: Record, outlined: bool) -> dict[str, Any]:
+    """With `outlined`, a plain box gets a polygon too, since tools that make masks pass over an object with none."""
     left, top, right, bottom = shape.box
     entry: dict[str, Any] = {"bbox": list(map(compact, (left, top, right - left, bottom - top)))}
     if shape.rle:
         entry |= {"segmentation": {"counts": shape.rle, "size": [record.height, record.width]}}
         entry["area"] = sum(shape.rle[1::2])
     else:
-        outlines = shape.polygons or []
+        outlines = shape.polygons or ([masks.corners(shape.box)] if outlined else [])
         entry["segmentation"] = [list(map(compact, outline)) for outline in outlines]
         entry["area"] = compact(sum(map(_area, outlines or [masks.corners(shape.box)])))
     entry["iscrowd"] = int(shape.ignore)

@@ -40,8 +40,12 @@ def _text(job: Job, item: Item) -> str:
 def _polygons(job: Job, item: Item) -> str:
     entries = []
     for shape in item.record.shapes or ():
-        job.keep_only(item, shape, "polygons", "text")
-        outline = list(map(compact, (shape.polygons or [masks.corners(shape.box)])[0]))
+        job.keep_only(item, shape, "polygons", "rle", "text")
+        outlines = masks.polygons_of(shape, item.record.width, item.record.height)
+        if len(outlines) != 1:  # a line has one polygon
+            job.lose("Lines in several pieces, written as the box around them", item.name)
+            outlines = [masks.corners(shape.box)]
+        outline = list(map(compact, outlines[0]))
         text = shape.text or (UNREADABLE if shape.ignore else "")
         entry = {"transcription": text, "points": list(zip(outline[::2], outline[1::2], strict=True))}
         entries.append(entry | {"difficult": True} if shape.ignore and shape.text else entry)

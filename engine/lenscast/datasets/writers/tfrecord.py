@@ -62,7 +62,10 @@ def _objects(job: Job, item: Item) -> dict[str, Any]:
     features["class/text"] = [shape.label for shape in shapes]
     features["is_crowd"] = np.array([shape.ignore for shape in shapes], int)
     if any(shape.rle for shape in shapes):
-        regions = (masks.region(shape, record.width, record.height) for shape in shapes)
+        # Every object needs one. That of a plain box is empty, so that it stays a box.
+        regions = (
+            masks.region(shape, record.width, record.height) & bool(shape.rle or shape.polygons) for shape in shapes
+        )
         features["mask"] = [encode(region.astype(np.uint8)) for region in regions]
     for shape in shapes:
         job.keep_only(item, shape, "rle")

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import yaml
-from numpy.typing import NDArray
 
 from lenscast.datasets import masks
 from lenscast.datasets.records import SPLITS, Shape
@@ -18,7 +17,10 @@ def write(job: Job) -> None:
     for record in job.project.index.records():
         for shape in record.shapes or ():
             points = max(points, len(shape.points or ()))
-            outlined, plain = outlined or bool(shape.polygons), plain or len(shape.polygons or ()) != 1
+            outlined, plain = (
+                outlined or bool(shape.polygons),
+                plain or len(shape.polygons or ()) != 1 or bool(shape.rle),
+            )
     # A data set has one kind of line: a pose, a polygon or a box.
     kind = "segment" if job.task == "segment" else "pose" if points else "outline" if outlined and not plain else "box"
     first = int(job.task == "segment")  # YOLO has no class for the background
@@ -28,7 +30,7 @@ def write(job: Job) -> None:
         if item.split != UNLABELLED:
             splits.add(item.split)
             objects = ((job.numbers[label] - first, values) for label, values in _objects(job, item, kind, points))
-            lines = (" ".join([str(number), *map(_decimal, values)]) for number, values in objects if number >= 0)
+            lines = (" ".join([str(number), *map(_decimal, values)]) for number, values in objects)
             job.save_lines(f"labels/{item.split}/{item.stem}.txt", lines)
     settings: dict[str, Any] = {split: f"images/{split}" for split in SPLITS if split in splits}
     settings |= {"names": dict(enumerate(job.classes[first:])), "task": "pose" if kind == "pose" else job.task}
@@ -42,43 +44,53 @@ def write(job: Job) -> None:
 
 def _objects(job: Job, item: Item, kind: str, points: int) -> Iterator[tuple[str, list[float]]]:
     record = item.record
-    size = np.array([record.width, record.height])
-    if record.mask and (mask := job.mask(record)) is not None:
-        for number in np.unique(mask).tolist():
-            if number == IGNORE:
-                job.lose("Masks with ignored pixels, which became background", item.name)
-            elif number:
-                for outline in _traced(job, item, mask == number):
-                    yield job.classes[number], (np.reshape(outline, (-1, 2)) / size).ravel().tolist()
-        return
-    for shape in record.shapes or ():
+    size, shapes = np.array([record.width, record.height]), []
+    for shape in () if record.mask else record.shapes or ():
         if shape.ignore:
             job.lose("Crowds and difficult objects, which YOLO cannot mark, left out", item.name)
-        elif kind in ("box", "pose"):
-            job.keep_only(item, shape, "points")
+        else:
+            job.keep_only(item, shape, *(["points"] if kind in ("box", "pose") else ["polygons", "rle"]))
+            shapes.append(shape)
+    for shape in _regions(job, item, shapes) if kind == "segment" else shapes:
+        if kind in ("box", "pose"):
             start, end = np.reshape(shape.box, (2, 2)) / size
             pose = np.zeros((points, 3))
             pose[: len(shape.points or ())] = np.reshape(shape.points or [], (-1, 3)) / [*size, 1]
             yield shape.label, [*(start + end) / 2, *end - start, *pose.ravel()]
         else:
-            job.keep_only(item, shape, "polygons", "rle")
-            for outline in _outlines(job, item, shape):
-                yield shape.label, (np.reshape(outline, (-1, 2)) / size).ravel().tolist()
+            yield shape.label, (np.reshape(shape.polygons or [], (-1, 2)) / size).ravel().tolist()
+
+
+def _regions(job: Job, item: Item, shapes: list[Shape]) -> list[Shape]:
+    """Objects of one polygon each that give the sample's mask."""
+    record = item.record
+    size = record.width, record.height
+    if (mask := job.mask(record) if record.mask else None) is None:
+        mask = masks.painted(shapes, *size, job.numbers)
+        pieces = [
+            Shape(shape.label, shape.box, [outline])
+            for shape in shapes
+            if job.numbers[shape.label]
+            for outline in _outlines(job, item, shape)
+        ]
+        # They differ where an object of the background's class cuts a hole, or pieces overlap another object.
+        if np.array_equal(masks.painted(pieces, *size, job.numbers), mask):
+            return pieces
+    numbers = np.unique(mask).tolist()
+    if IGNORE in numbers:
+        job.lose("Masks with ignored pixels, which became background", item.name)
+    return [
+        Shape(job.classes[number], [], [outline])
+        for number in numbers
+        if 0 < number < IGNORE
+        for outline in masks.outlines(mask == number)
+    ]
 
 
 def _outlines(job: Job, item: Item, shape: Shape) -> list[list[float]]:
-    outlines = shape.polygons or [masks.corners(shape.box)]
-    if shape.rle:
-        outlines = _traced(job, item, masks.region(shape, item.record.width, item.record.height))
+    outlines = masks.polygons_of(shape, item.record.width, item.record.height)
     if len(outlines) > 1:
         job.lose("Objects in several pieces, each of which became an object", item.name)
-    return outlines
-
-
-def _traced(job: Job, item: Item, inside: NDArray[np.bool_]) -> list[list[float]]:
-    outlines = masks.outlines(inside)
-    if outlines and (masks.region(Shape("", [], outlines), *inside.shape[::-1]) != inside).any():
-        job.lose("Regions with holes, which a polygon cannot have, filled", item.name)
     return outlines
 
 

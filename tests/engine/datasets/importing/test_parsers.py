@@ -22,7 +22,9 @@ from lenscast.datasets.records import Shape
 from lenscast.errors import LenscastError
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
-regions = arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=24))
+regions = arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=24)) | st.builds(
+    lambda seed, share: np.random.default_rng(seed).random((17, 23)) < share, st.integers(0, 999), st.floats(0.3, 0.9)
+)
 
 
 @seeded
@@ -34,11 +36,25 @@ def test_run_lengths_agree_with_pycocotools(region):
 
 @seeded
 @given(regions)
-def test_outlines_cover_their_region_and_add_only_holes(region):
-    outside = np.pad(region, 1).astype(np.uint8)
-    cv2.floodFill(outside, None, (0, 0), 2)
-    if outlines := masks.outlines(region):
-        assert (masks.region(Shape("", [], outlines), *region.shape[::-1]) == (outside[1:-1, 1:-1] != 2)).all()
+def test_outlines_cover_exactly_their_region(region):
+    outlines = masks.outlines(region)
+    assert len(outlines) == cv2.connectedComponents(region.astype(np.uint8))[0] - 1
+    if outlines:
+        assert (masks.region(Shape("", [], outlines), *region.shape[::-1]) == region).all()
+        assert (coco_mask.decode(coco_mask.merge(coco_mask.frPyObjects(outlines, *region.shape))) == region).all()
+
+
+@seeded
+@given(regions)
+def test_the_objects_in_a_mask_add_up_to_it(region):
+    height, width = region.shape
+    total = np.zeros(region.shape, int)
+    for shape in masks.objects_in(region, "x"):
+        inside = rle.decode(shape.rle, width, height)
+        assert (shape.rle, shape.box) == (rle.encode(inside), rle.bounds(inside))
+        assert (masks.region(shape, width, height) == inside).all()
+        total += inside
+    assert (total == region).all()
 
 
 @seeded
