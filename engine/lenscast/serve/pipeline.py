@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.errors import LenscastError
-from lenscast.images import FULL_RANGE, Intensity, read_native, to_rgb
+from lenscast.images import Intensity, read_native, to_rgb
 from lenscast.runtime.model import Input
 from lenscast.serve.call import Call, OpFailed, Refusal
 from lenscast.serve.definition import Definition
@@ -67,7 +67,7 @@ class Pipeline:
         if isinstance(item, dict) != self.takes_rows:
             raise Refusal(f"This pipeline takes {'a row of a table' if self.takes_rows else 'an image'}.")
         call.intensity = self.intensity
-        start = Findings.of(item if isinstance(item, dict) else _workable(read_native(item)))
+        start = Findings.of(item if isinstance(item, dict) else self._workable(read_native(item)))
         outputs: dict[str, Findings] = {}
         for node, run in zip(self.nodes, self._runners, strict=True):
             call.check_time()
@@ -83,6 +83,14 @@ class Pipeline:
             call.times_ms[name] = round(call.times_ms.get(name, 0) + ms, 3)  # a call may bring several pictures
             _log.debug("%s took %.1f ms", name, ms)
             yield outputs[name]
+
+    def _workable(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        """RGB; but if a model has its own range for deep samples they are kept, in a type that OpenCV can warp."""
+        ranged = any(getattr(signature.input, "intensity", None) for signature in self.signatures)
+        deep = pixels.dtype.kind in "uif" and pixels.dtype != np.uint8 and pixels.ndim in (2, 3) and pixels.size
+        if not (ranged and deep):
+            return to_rgb(pixels)  # whole, so that a dark crop is not taken for a picture of fewer bits
+        return pixels if pixels.dtype == np.uint16 else pixels.astype(np.float32)
 
 
 def _started(node: Node) -> Runner:
@@ -101,10 +109,3 @@ def _require_trust(definition: Definition) -> None:
                 f"The pipeline's own Python code ({', '.join(unknown)}) is new or has changed, and runs only once "
                 "you trust it. Read the code, then run `lenscast trust` on the pipeline's file."
             )
-
-
-def _workable(pixels: NDArray[Any]) -> NDArray[Any]:
-    """RGB; but deep samples are kept, in a type that OpenCV can warp, since each model has its own range for them."""
-    if pixels.dtype.kind not in "uif" or pixels.dtype == np.uint8 or pixels.ndim not in (2, 3) or not pixels.size:
-        return to_rgb(pixels)
-    return pixels.astype(np.float32) if pixels.dtype.kind == "f" else pixels.clip(*FULL_RANGE).astype(np.uint16)

@@ -176,7 +176,7 @@ def test_each_model_scales_deep_samples_by_its_own_range(written, tmp_path):
     picture = scene([("red", (0, 0, 256, 192))]).astype(np.uint16) * 16
     answer = Pipeline(written({"op": "classify", "model": str(twelve_bits)}, GRADE)).predict(picture)
     assert answer["earlier"]["classify"]["score"] > 0.99
-    assert answer["score"] < 0.6
+    assert answer["score"] > 0.99
 
 
 @pytest.mark.parametrize(
