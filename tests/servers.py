@@ -41,11 +41,14 @@ class Server(NamedTuple):
 
 
 @contextmanager
-def running(*arguments, env=None):
+def running(*arguments, **options):
     command = [sys.executable, "-m", "lenscast_studio", "serve", "--port", "0", "--json", *map(str, arguments)]
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
-        with log.open("wb") as file, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=file, env=env) as process:
+        with (
+            log.open("wb") as file,
+            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=file, **options) as process,
+        ):
             try:
                 line = process.stdout.readline()
                 assert line, log.read_text()

@@ -8,14 +8,17 @@ import math
 import re
 import signal
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from lenscast.errors import LenscastError
 from lenscast.serve.call import log_id
 from lenscast.serve.limits import KEEP_ALIVE_S, LOOPBACK, PORT, Limits
 from lenscast.serve.pipeline import Pipeline
+from lenscast.serve.web.connections import Connections
+from lenscast.serve.web.origins import SameOriginOnly
 from lenscast.serve.web.routes import application
 
 _USUAL = Limits()
@@ -29,13 +32,21 @@ def serve(
     ready: Callable[[str], object],
     token: str | None = None,
     no_token: bool = False,
+    allowed_hosts: Collection[str] = (),
     limits: Limits = _USUAL,
 ) -> None:
     """On the main thread. `ready` gets the URL. After SIGTERM or Ctrl+C, it returns once all in flight is answered."""
     if token and not re.fullmatch(r"[!-~]+", token):
         raise LenscastError("A token should be ASCII letters, digits and signs, without spaces.")
+    app: ASGIApp = application(pipeline, limits, token)
+    if not token:  # which no web page knows
+        app = SameOriginOnly(app, host, allowed_hosts, local_network=no_token)
+    connections = Connections(limits)
     config = uvicorn.Config(
-        application(pipeline, limits, token),
+        app,
+        http=connections.protocol,  # type: ignore[arg-type]
+        callback_notify=connections.close_overdue,
+        timeout_notify=0,
         lifespan="off",
         ws="none",
         log_config=None,

@@ -51,6 +51,9 @@ def serve(
     host: Annotated[str, typer.Option(help="Beyond loopback, it needs a token or --no-token.")] = LOOPBACK,
     token: Annotated[str | None, typer.Option(envvar="LENSCAST_TOKEN", help="What callers must send.")] = None,
     no_token: Annotated[bool, typer.Option("--no-token", help="Let anybody who reaches the host call.")] = False,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Without a token, also answer under this name.")
+    ] = None,
     trust: Annotated[bool, typer.Option("--trust", help="Let the pipeline's own Python run, this once.")] = False,
     max_body_mb: Annotated[float, typer.Option(min=0.001, max=4096, help="A larger body gets 413.")] = Limits.body_mb,
     max_megapixels: Annotated[float, typer.Option(min=0.001, max=150, help="More get 413.")] = Limits.megapixels,
@@ -84,7 +87,16 @@ def serve(
     server.log_to_stderr(log)
     with redirect_stdout(sys.stderr):  # a user's op may print
         loaded = Pipeline(definition, trust=trust)
-        server.serve(loaded, host, port, ready=ready, token=token, no_token=no_token, limits=limits)
+        server.serve(
+            loaded,
+            host,
+            port,
+            ready=ready,
+            token=token,
+            no_token=no_token,
+            allowed_hosts=allow_host or (),
+            limits=limits,
+        )
 
 
 def _definition(pipeline: Path | None, models: Sequence[Path], ops: Sequence[str]) -> "Definition":

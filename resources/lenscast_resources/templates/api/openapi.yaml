@@ -51,6 +51,8 @@ paths:
           "400": { description: The request or its image cannot be read, content: &error { application/json: { schema: { $ref: "#/components/schemas/Error" } } } }
 {% if token %}
           "401": { description: The token is missing or wrong, content: *error }
+{% else %}
+          "403": { description: The Host or the Origin is foreign, content: *error }
 {% endif %}
           "413": { description: "The body is over {{ '%g' % limits.body_mb }} MB, or the image over {{ '%g' % limits.megapixels }} megapixels", content: *error }
           "415": { description: The body is compressed, content: *error }
