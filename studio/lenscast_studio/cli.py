@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from lenscast.errors import Crashed, explain
-from lenscast.startup import collect_seldom
+from lenscast.startup import collect_seldom, open_standard_streams, outlive_reader
 from lenscast_studio.commands import (
     bench,
     computer,
@@ -82,6 +82,8 @@ app.add_typer(_bench, name="bench")
 
 
 def main() -> None:
+    open_standard_streams()
+    sys.stderr = outlive_reader(sys.stderr)
     try:
         if not sys.argv[1:]:  # building the parser would delay the window
             open_(None)

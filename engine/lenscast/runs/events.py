@@ -24,7 +24,7 @@ class Started(_Event):
     precision: str
     backbone: str
     image_size: int | None
-    metric: str  # the key of `Validated.metrics` that decides which checkpoint is best
+    metric: str  # the key of `Validated.metrics` that is shown first
     higher_is_better: bool
     train_samples: int
     val_samples: int

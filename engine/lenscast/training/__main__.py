@@ -9,7 +9,7 @@ import time
 from contextlib import nullcontext
 
 from lenscast.errors import explain
-from lenscast.startup import collect_seldom
+from lenscast.startup import collect_seldom, open_standard_streams, outlive_reader
 
 
 def main(folder: str) -> int:
@@ -31,5 +31,7 @@ def main(folder: str) -> int:
 
 
 if __name__ == "__main__":
+    open_standard_streams()
+    sys.stdout, sys.stderr = outlive_reader(sys.stdout), outlive_reader(sys.stderr)
     os.environ.update(variable.partition("=")[::2] for variable in sys.argv[2:])
     sys.exit(main(sys.argv[1]))

@@ -1,5 +1,6 @@
 """Checkpoints of a stage: everything that the next step depends on."""
 
+import math
 import time
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from lenscast.runs.run import Run
 from lenscast.training.journal import Journal
 from lenscast.training.loop import Hook, Loop
-from lenscast.training.session import Session
+from lenscast.training.session import Best, Session
 from lenscast.training.state import Damaged, load_state, save_state
 from lenscast.training.team import Team
 
@@ -56,7 +57,7 @@ class Checkpoints(Hook):
             "stage": self.stage,
             "done": loop.done,
             "step": session.step,
-            "best": session.best,
+            **_best_entries(session),
             "acc": session.config.core.acc,
         }
         kind = "head" if self.stage == "head" else "step"
@@ -72,6 +73,20 @@ class Checkpoints(Hook):
         """Whether the step is one of the `save_num` that divide an epoch evenly."""
         count = self.session.config.core.save_num or 0
         return step > 0 and step * count // self._per_epoch > (step - 1) * count // self._per_epoch
+
+
+def saved_best(state: dict[str, Any], run: Run) -> Best | None:
+    """Checkpoints of earlier releases hold one metric alone; the run has the others of its kept model."""
+    loss = -state["best"][1]
+    return Best(state.get("best_metrics", run.metrics), loss) if math.isfinite(loss) else None
+
+
+def _best_entries(session: Session) -> dict[str, Any]:
+    """`best` is the score and the loss, each signed so that more is better."""
+    if not session.best:
+        return {"best": [-math.inf, -math.inf]}
+    (metrics, loss), decoder = session.best, session.decoder
+    return {"best": [metrics[decoder.metric] * (1 if decoder.higher_is_better else -1), -loss], "best_metrics": metrics}
 
 
 def _stored(run: Run) -> list[Path]:

@@ -51,4 +51,4 @@ def fit_detail(session: Session, stage: HeadStage, detail: Detail, spare: float 
     detail.active.fill_(kept)
     stage.head.load_state_dict(stage.head.state_dict())  # lets it note the change
     if kept:
-        stage.score = session.best[0]
+        (stage.score,) = session.decoder.fitness(session.metrics)

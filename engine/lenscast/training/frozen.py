@@ -39,9 +39,7 @@ def fit_frozen(session: Session, chain: Chain) -> Chain | None:
 def _why_not(session: Session, score: float) -> str:
     preset = session.config.core.preset
     reason = (
-        f"reaches {score:.1%} without it"
-        if score >= session.preset.good_enough
-        else f"is all that '{preset}' has time for"
+        "does well enough without it" if score >= session.preset.good_enough else f"is all that '{preset}' has time for"
     )
     return (
         f"No fine-tuning, and so no augmentation: the head {reason}. "

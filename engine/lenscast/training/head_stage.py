@@ -148,7 +148,7 @@ class HeadStage:
         session.validate("head", outputs, positions=self.val_positions, grace=math.inf)
         records += [session.val.records[at] for at in self.val_positions]
         evaluation = session.decoder.evaluate(records, torch.cat([self.held_out, outputs]).numpy())
-        self.score = evaluation.metrics[session.decoder.metric]
+        (self.score,) = session.decoder.fitness(evaluation.metrics)
 
 
 def head_rate(head: nn.Module) -> float:

@@ -15,6 +15,10 @@ from lenscast.training.device import autocast, is_out_of_memory
 _BAD_STEPS = 5  # in a row, before the loop stops taking them for chance
 
 
+class Diverged(LenscastError):
+    """The loss is not a number."""
+
+
 @dataclass(slots=True)
 class Batch:
     """This process's part of one step. `targets` is anything that can be sliced like `inputs`."""
@@ -181,9 +185,9 @@ class Loop:
         if self._bad_steps < _BAD_STEPS:
             return
         if self.precision == "fp32":
-            raise LenscastError(
+            raise Diverged(
                 f"Training diverged: the loss was not a number for {_BAD_STEPS} steps in a row. "
-                "Lower core.lr and train again. The best model so far is kept."
+                "Lower core.lr and train again."
             )
         self.notify(f"The loss overflowed {_BAD_STEPS} times in a row in {self.precision}; going on in fp32.")
         self.precision, self._bad_steps = "fp32", 0

@@ -19,11 +19,13 @@ from lenscast.training import launch
 from lenscast.training.control import control_run, report_gain
 from lenscast.training.device import is_out_of_memory
 from lenscast.training.journal import Journal, Listener
+from lenscast.training.loop import Diverged
 from lenscast.training.opening import Opening
 from lenscast.training.settings import full_config
 from lenscast.training.team import Team
 from lenscast.training.trainer import Trainer
 
+_KEPT = "The best model so far is kept."
 _OUT_OF_MEMORY = "Out of memory. Close other programs, lower core.image_size, or take a smaller backbone."
 
 
@@ -55,7 +57,7 @@ def _lead(run: Run, config: Config, team: Team, journal: Journal) -> None:
         if config.core.teacher:
             _measure_gain(run, config, journal)
     except Cancelled:
-        _end(run, journal, "stopped", "The best model so far is kept." if run.has_model else "")
+        _end(run, journal, "stopped", _KEPT if run.has_model else "")
         return
     for result in export(run, targets, progress=journal.progress) if (targets := switched_on(config)) else ():
         verdict = "The export failed its check in" if result.status == "failed" else "Exported to"
@@ -79,7 +81,10 @@ def _train(run: Run, config: Config, team: Team, journal: Journal) -> None:
     kind = config.core.trainer or Trainer
     if not (isinstance(kind, type) and issubclass(kind, Trainer)):
         raise LenscastError("core.trainer should be a subclass of lenscast.Trainer: the class, not an object of it.")
-    kind(Opening(run, config, team, journal)).train()
+    try:
+        kind(Opening(run, config, team, journal)).train()
+    except Diverged as error:
+        raise Diverged(f"{error} {_KEPT if run.has_model else 'The run has no model.'}") from None
 
 
 def _measure_gain(run: Run, config: Config, journal: Journal) -> None:

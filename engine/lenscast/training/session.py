@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -34,6 +35,13 @@ _TIMED = 8  # samples
 _NUMBERS_AT_ONCE = 1 << 22  # of outputs, in a loss
 
 
+class Best(NamedTuple):
+    """How the kept weights did on validation."""
+
+    metrics: dict[str, float]
+    loss: float
+
+
 @dataclass
 class Session:
     run: Run
@@ -52,7 +60,7 @@ class Session:
     journal: Journal
     criterion: Criterion
     step: int = 0  # on the curves, through all stages
-    best: list[float] = field(default_factory=lambda: [-math.inf, -math.inf])  # score, then loss; more is better
+    best: Best | None = None
     metrics: dict[str, float] = field(default_factory=dict)  # of the latest validation
     images_per_s: float = 0
     seconds_per_forward: float = 0  # of one sample, as last measured
@@ -144,11 +152,13 @@ class Session:
         evaluation = self.decoder.evaluate([self.val.records[at] for at in positions], outputs.numpy())
         loss = self.loss_of(outputs, self.val.targets(positions))
         self.metrics = evaluation.metrics
-        score = self.config.core.acc = evaluation.metrics[self.decoder.metric]
-        standing = [score if self.decoder.higher_is_better else -score, -loss]
-        keep = math.isfinite(loss) and [standing[0] + grace, standing[1]] > self.best
+        self.config.core.acc = evaluation.metrics[self.decoder.metric]
+        keep = math.isfinite(loss)
+        if keep and self.best:
+            ours, theirs = self.decoder.fitness(evaluation.metrics, self.best.metrics)
+            keep = bool((ours + grace, -loss) > (theirs, -self.best.loss))
         if keep:
-            self.best = standing
+            self.best = Best(dict(evaluation.metrics), loss)
         if keep and self.team.is_chief:
             save_state(self.run.model_path, self.network.state_dict())
             self._keep(evaluation)

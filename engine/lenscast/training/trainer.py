@@ -1,6 +1,5 @@
 """The trainer: the head first, then as much fine-tuning as the run is allowed."""
 
-import math
 from collections.abc import Callable
 from contextlib import closing, nullcontext
 from typing import Any
@@ -15,13 +14,13 @@ from lenscast.runs.plan import FineTuning
 from lenscast.training import allowance, preflight
 from lenscast.training.averaging import Averaging
 from lenscast.training.batches import Batches
-from lenscast.training.checkpoints import Checkpoints
+from lenscast.training.checkpoints import Checkpoints, saved_best
 from lenscast.training.device import describe
 from lenscast.training.distillation import Distillation, on_labelled
 from lenscast.training.frozen import fit_frozen
 from lenscast.training.frozen_maps import FrozenMaps
 from lenscast.training.jolting import HeadAlone
-from lenscast.training.loop import Batch, Hook, Loop
+from lenscast.training.loop import Batch, Diverged, Hook, Loop
 from lenscast.training.opening import Opening
 from lenscast.training.optimiser import freeze, make_optimiser
 from lenscast.training.pace import Pace, Reporter, Resting
@@ -82,6 +81,8 @@ class Trainer:
             first = list(session.plan.stages).index(saved.get("stage", "fine-tune")) if saved else 0
             for number, (name, self._stage) in enumerate(stages[first:], first):
                 self._learn(name, saved if number == first else None, opens=number == 0 and not saved)
+            if not session.team.from_chief(session.run.has_model):
+                raise Diverged("The validation loss was never a number. Check the loss function, or lower core.lr.")
             if session.team.is_chief:
                 session.settle_thresholds()
         finally:
@@ -178,9 +179,10 @@ class Trainer:
         if state:
             self._fitting(lambda: loop.load_state_dict(state["loop"]))
         if saved:
-            loop.done, session.step, session.best, core.acc = (saved[key] for key in ("done", "step", "best", "acc"))
+            loop.done, session.step, core.acc = (saved[key] for key in ("done", "step", "acc"))
+            session.best = saved_best(saved, session.run)
         elif core.qat and plan.trainable:
-            session.best = [-math.inf, -math.inf]  # only a model that was trained for INT8 will do
+            session.best = None  # only a model that was trained for INT8 will do
         if state:
             state.clear()  # as large as the network and the optimiser together
         if not saved and session.plan.fitted:
@@ -195,7 +197,7 @@ class Trainer:
         session.images_per_s = reporter.images_per_s or session.images_per_s
         if checkpoints.stopped:
             raise Cancelled
-        if session.best == before and before[0] > -math.inf and not saved:
+        if before and session.best is before and not saved:
             session.journal.notice("Validation did not prefer the fine-tuned weights, so the earlier ones are kept.")
 
     def _fitting(self, load: Callable[[], object]) -> None:

@@ -1,11 +1,13 @@
 """The command that trains."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from lenscast.errors import LenscastError
+from lenscast.startup import outlive_reader
 from lenscast_studio.terminal import STARTED, JsonFlag, SetOption, elapsed, emit, figures, progress_bar, say
 
 
@@ -27,6 +29,7 @@ def train(
     from lenscast.runs.run import Run
     from lenscast.training import api
 
+    sys.stdout = outlive_reader(sys.stdout)  # the result is the run, whether or not anybody reads the summary
     if resume and (preset or minutes is not None or config or assignments or create_only):
         raise LenscastError("A resumed run keeps its own settings, so --resume goes with no option but --json.")
     if run_name and not resume:

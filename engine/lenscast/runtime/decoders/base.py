@@ -1,5 +1,5 @@
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,11 +17,20 @@ Outputs = NDArray[np.float32]
 class Decoder(ABC):
     """Training, evaluation, verification and prediction all read a model's outputs through this."""
 
-    metric: ClassVar[str]  # the one that decides between models
+    metric: ClassVar[str]  # the one that is shown first
     higher_is_better: ClassVar[bool] = True
+    ranked_by: ClassVar[Mapping[str, float]] = {}
+    """The weights of the metrics that decide between models, where `metric` alone would stop moving too soon."""
 
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
+
+    @classmethod
+    def fitness(cls, *models: Mapping[str, float]) -> list[float]:
+        """From each model's metrics, the figure that ranks it; more is better. Only metrics that all have count."""
+        weights = cls.ranked_by or {cls.metric: 1 if cls.higher_is_better else -1}
+        shared = {name: weight for name, weight in weights.items() if all(name in metrics for metrics in models)}
+        return [sum(weight * metrics[name] for name, weight in shared.items()) for metrics in models]
 
     @property
     def inspects(self) -> bool:

@@ -1,8 +1,8 @@
 """Class scores from logits."""
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,7 @@ def parts_of(label: str) -> list[str]:
 
 class ClassDecoder(Decoder):
     metric = "accuracy"
+    ranked_by: ClassVar[Mapping[str, float]] = {"accuracy": 0.5, "macro_f1": 0.5}  # accuracy hardly sees a rare class
 
     @property
     def multi_label(self) -> bool:
