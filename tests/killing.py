@@ -71,6 +71,10 @@ def _mortal(work, arguments, until, counts, environment):
     os._exit(0)
 
 
+def opening(folder):
+    lenscast.Project(folder)
+
+
 def importing(sources, folder):
     lenscast.import_data(sources, folder)
 

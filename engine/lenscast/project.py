@@ -1,10 +1,9 @@
 """A project on disk: `project.toml`, the index, and the folders for its cache, runs and exports."""
 
 import hashlib
-import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,16 +13,19 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from lenscast import storage
 from lenscast.config import Config, Settings, merge, read_toml, resolve
+from lenscast.datasets import migrations
 from lenscast.datasets.index import Index
-from lenscast.errors import LenscastError
+from lenscast.errors import LenscastError, suggestion
+from lenscast.tasks import TASKS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # from 2 on, the index has a version of its own
 FILE = "project.toml"
 
 
 class _Stored(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
+    format_version: int = FORMAT_VERSION
     task: str = "classify"
     classes: list[str] = []
     details: dict[str, Any] = {}
@@ -48,6 +50,7 @@ class Project:
         self.index, self._draft = Index(self.folder / "index.sqlite"), self.folder / f".{FILE}.next"
         if not self.index.path.is_file():
             raise LenscastError(f"{self.folder} has lost its index.sqlite. Restore it, or import into a new project.")
+        self._upgrade()
         if self._draft.exists():
             self.reload()
 
@@ -80,7 +83,7 @@ class Project:
         return self.folder / "cache"
 
     def reload(self) -> None:
-        if self._draft.exists() and not self.index.in_transaction and os.access(self.folder, os.W_OK):
+        if self._draft.exists() and not self.index.in_transaction and self.index.writable:
             with self.index.transaction():
                 self._settle()
         self._read(self._current())
@@ -121,6 +124,21 @@ class Project:
         finally:
             self.reload()
 
+    def _upgrade(self) -> None:
+        """Migrate the index, and raise the format in the same transaction, so that earlier releases refuse it."""
+        with closing(self.index):
+            try:
+                due = self.index.needs_migration()
+            except sqlite3.DatabaseError:  # its first use says what is wrong, and the runs can be read without it
+                return
+            if not self.index.writable:
+                if due:
+                    self.index.read_migrated_copy()
+            elif due or self._format < FORMAT_VERSION:
+                with self.transaction() as db:
+                    migrations.migrate(db)
+                    self.update(format_version=FORMAT_VERSION)
+
     def _settle(self) -> None:
         if self._draft.exists():
             self._read(self.folder / FILE)  # a later release's draft is not ours to judge
@@ -139,7 +157,7 @@ class Project:
         storage.check_version(found.get("format_version"), FORMAT_VERSION, path)
         stored = _checked(found, path)
         self.task, self.classes, self.details = stored.task, stored.classes, stored.details
-        self.warnings, self.settings = stored.warnings, stored.config
+        self.warnings, self.settings, self._format = stored.warnings, stored.config, stored.format_version
 
     def __repr__(self) -> str:
         return f"Project({str(self.folder)!r})"
@@ -155,6 +173,13 @@ def _checked(found: dict[str, Any], path: Path) -> _Stored:
     storage.check_version(found.get("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
     if stray := next((name for name in Config.model_fields if name in found), None):
         raise LenscastError(f"{path} has settings under [{stray}]. Put them under [config.{stray}].")
+    known = [*_Stored.model_fields, *(f"config.{name}" for name in Config.model_fields)]
+    for name in sorted(found.keys() - _Stored.model_fields.keys()):
+        if (hint := suggestion(name, known)) or not isinstance(found[name], str):  # a text may be the user's own note
+            raise LenscastError(f"{path} has an unknown entry '{name}'.{hint or ' Settings go under [config].'}")
+    if (task := str(found.get("task", "classify"))) not in TASKS:
+        hint = suggestion(task, TASKS) or f" Choose from: {', '.join(TASKS)}."
+        raise LenscastError(f"{path} names the unknown task '{task}'.{hint}")
     try:
         return _Stored.model_validate(found)
     except ValidationError as error:

@@ -43,6 +43,8 @@ WHEN new.annotation = old.annotation AND {_DRAWN.format("new")} BEGIN {_DISCOUNT
 -- Samples that have an exact or a near duplicate; those of one picture share a family.
 CREATE TABLE copies (sample INTEGER PRIMARY KEY, family INTEGER NOT NULL);
 CREATE INDEX copies_by_family ON copies (family);
+-- Samples that an automatic split keeps together though they are no duplicates; see clips.py.
+CREATE TABLE clips (sample INTEGER PRIMARY KEY, clip INTEGER NOT NULL, frame INTEGER NOT NULL);
 -- The journal. An edit holds the state that undoing it, or redoing it once undone, brings back.
 CREATE TABLE edits (
     id INTEGER PRIMARY KEY, title TEXT NOT NULL, undone INTEGER NOT NULL DEFAULT 0,
@@ -50,12 +52,13 @@ CREATE TABLE edits (
 );
 CREATE TABLE edit_rows (
     edit INTEGER NOT NULL, sample INTEGER NOT NULL,
-    label TEXT, annotation TEXT, split TEXT, split_by TEXT, edited INTEGER, excluded INTEGER, PRIMARY KEY (edit, sample)
+    label TEXT, annotation TEXT, split TEXT, split_by TEXT, edited INTEGER, excluded INTEGER,
+    changed INTEGER NOT NULL DEFAULT 7,  -- the sum of 1 for its labels, 2 for its split and 4 for its exclusion
+    PRIMARY KEY (edit, sample)
 ) WITHOUT ROWID;
 CREATE TRIGGER sample_removed AFTER DELETE ON samples BEGIN
     {_DISCOUNT}
     DELETE FROM members WHERE sample = old.id;
     DELETE FROM copies WHERE sample = old.id;
-    DELETE FROM edit_rows WHERE edit IN (SELECT id FROM edits) AND sample = old.id;
 END;
 """

@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +13,7 @@ from lenscast import images
 from lenscast.datasets.duplicates import fingerprint
 from lenscast.datasets.formats.tree import Tree
 from lenscast.datasets.import_warnings import project_warnings
-from lenscast.datasets.intensity import set_intensity
+from lenscast.datasets.intensity import measure, set_intensity
 from lenscast.datasets.parallel import cores, iterating, ordered_map
 from lenscast.datasets.relocation import require_sources
 from lenscast.datasets.splits import assign_splits
@@ -32,7 +31,8 @@ class _Facts(NamedTuple):
     stamp: str | None
     digest: bytes
     fingerprint: bytes
-    peak: int | None
+    floor: float | None
+    peak: float | None
 
 
 def check(project: Project, progress: Progress = silent) -> None:
@@ -66,7 +66,11 @@ def _stamp(path: str) -> str | None:
 def _pending(project: Project, progress: Progress) -> Iterator[tuple[int, int, str]]:
     require_sources(project)
     trees = {source: Tree(Path(root)) for source, root in project.index.roots().items()}
-    rows = project.index.db.execute("SELECT id, source, path, stamp FROM samples")
+    rows = project.index.db.execute(
+        """SELECT id, source, path,  -- an import measures again what an earlier release measured in part
+           iif(peak IS NOT NULL AND floor IS NULL AND source IN (SELECT id FROM sources WHERE NOT checked), NULL, stamp)
+           FROM samples"""
+    )
     for done, (sample, source, path, stamp) in enumerate(rows, 1):
         path = trees[source].absolute(path)
         if stamp is None or stamp != _stamp(path):
@@ -87,16 +91,13 @@ def _examine(path: str) -> _Facts | str:
     except OSError as error:
         return str(error.strerror).lower()
     digest = hashlib.sha256(data).digest()[:16]
-    peak = None
-    if pixels.dtype != np.uint8:
-        colour = pixels[..., :3] if pixels.ndim == 3 else pixels
-        peak = max(1, math.ceil(colour.max(where=np.isfinite(colour), initial=0)))
-    look = fingerprint(images.to_rgb(pixels, (0, peak) if peak else None), (header.width, header.height))
-    return _Facts(header.width, header.height, stamp, digest, look, peak)
+    floor, peak = measure(pixels) if pixels.dtype != np.uint8 else (None, None)
+    look = fingerprint(images.to_rgb(pixels), (header.width, header.height))
+    return _Facts(header.width, header.height, stamp, digest, look, floor, peak)
 
 
 def _examine_all(project: Project, pending: list[tuple[int, int, str]], progress: Progress) -> None:
-    save = "UPDATE samples SET width = ?, height = ?, stamp = ?, digest = ?, fingerprint = ?, peak = ? WHERE id = ?"
+    save = f"UPDATE samples SET {' = ?, '.join(_Facts._fields)} = ? WHERE id = ?"
     with iterating(ordered_map(_examine, (path for _, _, path in pending), cores(), 8 * cores())) as results:
         for start in range(0, len(pending), _CHUNK):
             sound: dict[int, _Facts] = {}

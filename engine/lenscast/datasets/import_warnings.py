@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from lenscast.datasets.intensity import intensity_warnings
 from lenscast.project import Project
 from lenscast.wording import counted
 
@@ -54,10 +55,6 @@ def _copies(project: Project) -> Iterator[str]:
 
 def _settings(project: Project) -> Iterator[str]:
     db = project.index.db
-    if intensity := project.config.datasets.intensity:
-        yield (
-            f"In images deeper than 8 bits, {intensity[0]} is shown as black and {intensity[1]} as white. "
-            "The setting datasets.intensity changes that."
-        )
+    yield from intensity_warnings(project)
     if db.execute("SELECT 1 FROM samples WHERE given_split != 'train' AND split_by = 'auto'").fetchone():
         yield "The data names no training split, so all of it was split automatically."

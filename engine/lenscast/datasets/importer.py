@@ -4,7 +4,6 @@ import itertools
 import json
 import shutil
 import sqlite3
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, replace
@@ -13,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from lenscast import home
+from lenscast import home, storage
 from lenscast.datasets.checking import check
 from lenscast.datasets.formats.names import IMAGE_FOLDERS, split_of
 from lenscast.datasets.formats.reading import Choices
@@ -99,8 +98,8 @@ def reimport(project: Project, *, masks: str | None = None, progress: Progress =
 def alternatives(source: PathName, progress: Progress = silent) -> list[tuple[str, str]]:
     """The formats and tasks that a source can be imported as, the likeliest first."""
     (origin,) = checked_origins(source, Choices())
-    with plain_errors(), tempfile.TemporaryDirectory(prefix="lenscast-") as media:
-        readings = survey(origin, Path(media).resolve(), Choices(), (), progress).readings
+    with plain_errors(), storage.Scratch() as media:
+        readings = survey(origin, media.resolve(), Choices(), (), progress).readings
     return list(dict.fromkeys((reading.format, reading.task) for reading in readings))
 
 

@@ -1,6 +1,7 @@
 """`index.sqlite`: a project's samples, labels and splits."""
 
 import os
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
@@ -8,6 +9,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
+from lenscast import storage
+from lenscast.datasets import migrations
 from lenscast.datasets.browsing_schema import BROWSING
 from lenscast.datasets.records import SPLITS, Record, Skipped
 
@@ -42,46 +45,74 @@ CREATE TABLE samples (
     digest BLOB,                     -- of the file's bytes
     fingerprint BLOB,                -- of its look, for near duplicates
     peak INTEGER,                    -- the brightest value of an image deeper than 8 bits
+    floor REAL,                      -- and its darkest
+    thumbnail BLOB,                  -- 8 x 8 greys, to tell a re-encoded picture from another one
+    given TEXT,                      -- JSON: the source's label and annotation, if edits or renames have changed them
+    outdated TEXT,                   -- the source's annotation, if it predates the picture's resizing or turning
     UNIQUE (source, path, part)
 );
 CREATE INDEX samples_by_label ON samples (excluded, label, split);
 CREATE TABLE skipped (path TEXT PRIMARY KEY, source INTEGER NOT NULL REFERENCES sources, reason TEXT NOT NULL);
 -- Classes that the user renamed, merged or (with NULL) removed; importing again applies them.
 CREATE TABLE renames (old TEXT PRIMARY KEY, new TEXT);
--- The edits of samples whose file has gone, until a file with that path or digest comes back.
+-- Samples whose picture has gone from its path, until it is found again. The columns are those of `samples`.
 CREATE TABLE parked (
-    source INTEGER NOT NULL REFERENCES sources, path TEXT NOT NULL, part INTEGER NOT NULL, digest BLOB,
+    id INTEGER PRIMARY KEY, source INTEGER NOT NULL REFERENCES sources, path TEXT NOT NULL, part INTEGER NOT NULL,
     label TEXT, annotation TEXT, split TEXT, split_by TEXT NOT NULL, edited INTEGER NOT NULL, excluded INTEGER NOT NULL,
-    PRIMARY KEY (source, path, part)
+    given TEXT, outdated TEXT, width INTEGER NOT NULL DEFAULT 0, height INTEGER NOT NULL DEFAULT 0,
+    digest BLOB, fingerprint BLOB, thumbnail BLOB,
+    since INTEGER NOT NULL DEFAULT 0  -- when it was parked, in nanoseconds
 );
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 """
-_COLUMNS = "source, path, part, label, split, width, height, excluded, id, annotation"
+_COLUMNS = "source, path, part, label, split, width, height, excluded, id, annotation, digest, fingerprint"
 
 
 class Index:
     """Any thread may use it; each gets its own connection as `db`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, file: Path | None = None) -> None:
         self.path = path
+        self._file = file or path  # see `read_migrated_copy`
         self._local = threading.local()
 
     @classmethod
     def create(cls, path: Path) -> None:
         with closing(cls(path)) as index:
-            index.db.executescript(f"BEGIN; {_SCHEMA} {BROWSING} COMMIT;")
+            index.db.executescript(f"BEGIN; {_SCHEMA} {BROWSING} PRAGMA user_version = {migrations.VERSION}; COMMIT;")
+
+    @property
+    def writable(self) -> bool:
+        places = self.path.parent, *filter(Path.exists, [self.path])
+        return self._file == self.path and all(os.access(place, os.W_OK) for place in places)
 
     @property
     def db(self) -> sqlite3.Connection:
         if not hasattr(self._local, "db"):
-            if os.access(self.path.parent, os.W_OK):
+            if self.writable:
                 db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
                 db.execute("PRAGMA journal_mode = WAL")  # readers never wait for an import
                 db.execute("PRAGMA synchronous = FULL")  # what is committed outlives a power cut
             else:
-                db = sqlite3.connect(f"file:{quote(str(self.path))}?immutable=1", uri=True, isolation_level=None)
+                db = sqlite3.connect(f"file:{quote(str(self._file))}?immutable=1", uri=True, isolation_level=None)
             self._local.db = db
         return self._local.db
+
+    def needs_migration(self) -> bool:
+        """Raises `NewerVersion` for the index of a later release."""
+        found = migrations.version(self.db)
+        storage.check_version(found + 1, migrations.VERSION + 1, self.path)
+        return found < migrations.VERSION
+
+    def read_migrated_copy(self) -> None:
+        """An old index that cannot be written is read through a temporary copy, which is read-only too."""
+        self._scratch = storage.Scratch()  # removed together with this object
+        file = self._scratch.path / self.path.name
+        self.close()
+        shutil.copyfile(self.path, file)
+        with closing(Index(file)) as copy, copy.transaction() as db:
+            migrations.migrate(db)
+        self._file = file
 
     @property
     def in_transaction(self) -> bool:
@@ -93,14 +124,15 @@ class Index:
         if db := vars(self._local).pop("db", None):
             db.close()
 
-    def __reduce__(self) -> tuple[type, tuple[Path]]:
-        return type(self), (self.path,)
+    def __reduce__(self) -> tuple[type, tuple[Path, Path]]:
+        return type(self), (self.path, self._file)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Everything written in the block is saved, or nothing is."""
         with self.db as db:
             db.execute("BEGIN IMMEDIATE")
+            self.needs_migration()  # a later release may have migrated it since it was opened
             yield db
 
     def roots(self) -> dict[int, str]:
@@ -140,9 +172,9 @@ class Index:
         return [Skipped(*row) for row in self.db.execute("SELECT path, reason FROM skipped ORDER BY path")]
 
     def _record(self, row: tuple, roots: dict[int, str]) -> Record:
-        source, path, part, label, split, width, height, excluded, sample, annotation = row
+        source, path, part, label, split, width, height, excluded, sample, annotation, digest, look = row
         record = Record(_absolute(roots[source], path), part, label, split, width=width, height=height, id=sample)
-        record.excluded = bool(excluded)
+        record.excluded, record.digest, record.fingerprint = bool(excluded), digest, look
         if annotation:
             record.annotate(annotation)
             if mask := record.mask:

@@ -33,7 +33,9 @@ class Change:
         self.update_where("id IN (SELECT value FROM json_each(:ids))", assignments, ids=as_json(ids), **given)
 
     def update_where(self, condition: str, assignments: str, **given: Any) -> None:
-        remember = f"INSERT OR IGNORE INTO edit_rows SELECT {self.number}, id, {_STATE} FROM samples WHERE {condition}"
+        remember = (
+            f"INSERT OR IGNORE INTO edit_rows SELECT {self.number}, id, {_STATE}, 7 FROM samples WHERE {condition}"
+        )
         self.db.execute(remember, given)
         self.db.execute(f"UPDATE samples SET {assignments} WHERE {condition}", given)
 
@@ -112,7 +114,7 @@ def _swap(project: Project, which: str) -> str | None:
         number, title, stored = edit
         wanted, present = json.loads(stored), Change(project, db, number).state()
         rows = "id IN (SELECT sample FROM edit_rows WHERE edit = ?1)"
-        db.execute(f"INSERT INTO edit_rows SELECT -1, id, {_STATE} FROM samples WHERE {rows}", (number,))
+        db.execute(f"INSERT INTO edit_rows SELECT -1, id, {_STATE}, 7 FROM samples WHERE {rows}", (number,))
         remembered = f"SELECT {_of('edit_rows')} FROM edit_rows WHERE edit = ?1 AND sample = id"
         db.execute(f"UPDATE samples SET ({_STATE}) = ({remembered}) WHERE {rows}", (number,))
         db.execute("DELETE FROM edit_rows WHERE edit = ?", (number,))

@@ -55,6 +55,8 @@ class Record:
     height: int = 0
     excluded: bool = False
     id: int = field(default=0, compare=False)  # its row in the index
+    digest: bytes | None = field(default=None, compare=False, repr=False)  # the first 16 bytes of the file's SHA-256
+    fingerprint: bytes | None = field(default=None, compare=False, repr=False)  # see duplicates.py
 
     @property
     def classes(self) -> set[str]:

@@ -84,7 +84,8 @@ def store(project: Project, source: int, opened: Source, progress: Progress) -> 
 def remove(db: sqlite3.Connection, ids: Iterable[int]) -> None:
     """Take samples out of the index, and park what the user did to them."""
     rows = [(sample,) for sample in ids]
-    park = f"""INSERT OR REPLACE INTO parked SELECT source, path, part, digest, {_EDITS} FROM samples
+    park = f"""INSERT OR REPLACE INTO parked (id, source, path, part, digest, {_EDITS})
+               SELECT id, source, path, part, digest, {_EDITS} FROM samples
                WHERE id = ? AND {_TOUCHED}"""
     db.executemany(park, rows)
     db.executemany("DELETE FROM samples WHERE id = ?", rows)
@@ -100,7 +101,9 @@ def restore_edits(project: Project, key: str, among: Iterable[int] | None = None
     if among is None:
         pairs = db.execute(query).fetchall()
     else:
-        pairs = db.execute(f"{query} WHERE id IN (SELECT value FROM json_each(?))", (json.dumps([*among]),)).fetchall()
+        pairs = db.execute(
+            f"{query} WHERE samples.id IN (SELECT value FROM json_each(?))", (json.dumps([*among]),)
+        ).fetchall()
     for parked, sample in pairs:
         if sample not in restored:
             db.execute(

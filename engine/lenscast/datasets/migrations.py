@@ -1,0 +1,81 @@
+"""Brings the index of an earlier release up to date.
+
+SQLite's `user_version` counts the steps that an index has been through. To change the schema, change it in `index.py`
+or `browsing_schema.py`, and append a step that does the same to an old index. A released step is never changed, and
+uses none of today's code.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+
+_LABELS_FOLLOW_CONTENT = """
+ALTER TABLE samples ADD COLUMN floor REAL;
+ALTER TABLE samples ADD COLUMN thumbnail BLOB;
+ALTER TABLE samples ADD COLUMN given TEXT;
+ALTER TABLE samples ADD COLUMN outdated TEXT;
+CREATE TABLE clips (sample INTEGER PRIMARY KEY, clip INTEGER NOT NULL, frame INTEGER NOT NULL);
+
+ALTER TABLE parked RENAME TO parked_before;
+CREATE TABLE parked (
+    id INTEGER PRIMARY KEY, source INTEGER NOT NULL REFERENCES sources, path TEXT NOT NULL, part INTEGER NOT NULL,
+    label TEXT, annotation TEXT, split TEXT, split_by TEXT NOT NULL, edited INTEGER NOT NULL, excluded INTEGER NOT NULL,
+    given TEXT, outdated TEXT, width INTEGER NOT NULL DEFAULT 0, height INTEGER NOT NULL DEFAULT 0,
+    digest BLOB, fingerprint BLOB, thumbnail BLOB,
+    since INTEGER NOT NULL DEFAULT 0
+);
+-- Their ids were not kept. A negative one tells so.
+INSERT INTO parked (id, source, path, part, digest, label, annotation, split, split_by, edited, excluded)
+SELECT -rowid, * FROM parked_before;
+DROP TABLE parked_before;
+INSERT INTO facts SELECT 'last checked', coalesce(max(id), 0) FROM samples WHERE stamp IS NOT NULL;
+
+DROP TRIGGER sample_removed;
+CREATE TRIGGER sample_removed AFTER DELETE ON samples BEGIN
+    INSERT INTO tallies SELECT class, coalesce(old.split, ''), -(class IS NOT old.label), -objects
+    FROM members WHERE sample = old.id AND NOT old.excluded
+    ON CONFLICT DO UPDATE SET samples = samples + excluded.samples, objects = objects + excluded.objects;
+    DELETE FROM members WHERE sample = old.id;
+    DELETE FROM copies WHERE sample = old.id;
+END;
+
+-- Only its title says what an old edit changed.
+ALTER TABLE edit_rows ADD COLUMN changed INTEGER NOT NULL DEFAULT 7;
+UPDATE edit_rows SET changed = (
+    SELECT CASE
+        WHEN title GLOB 'Split *' OR title GLOB 'Move *' OR title GLOB 'Put in *' THEN 2
+        WHEN title GLOB 'Exclude *' THEN 4
+        WHEN title GLOB 'Include *' THEN 6
+        WHEN title GLOB 'Rename *' OR title GLOB 'Merge *' THEN 1
+        ELSE 3
+    END FROM edits WHERE id = edit
+);
+UPDATE samples SET given = json_array(first.label, first.annotation) FROM (
+    SELECT sample, label, annotation, edited, min(edit) FROM edit_rows JOIN edits ON id = edit
+    WHERE changed & 1 AND NOT undone GROUP BY sample
+) AS first WHERE first.sample = samples.id AND NOT first.edited;
+"""
+
+STEPS = [_LABELS_FOLLOW_CONTENT]
+VERSION = len(STEPS)
+
+
+def version(db: sqlite3.Connection) -> int:
+    return db.execute("PRAGMA user_version").fetchone()[0]
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    """Take the steps that are due, in the caller's transaction, so that all of them are saved or none is."""
+    for number in range(version(db), len(STEPS)):
+        for statement in _statements(STEPS[number]):
+            db.execute(statement)
+        db.execute(f"PRAGMA user_version = {number + 1}")
+
+
+def _statements(script: str) -> Iterator[str]:
+    """`executescript` would commit first."""
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
