@@ -24,7 +24,7 @@ from lenscast.runtime.files import answers_for
 from lenscast.runtime.heat import heat_of
 from lenscast.runtime.inspection import Cut, Tradeoff, has_alarms
 from lenscast.runtime.model import Model
-from lenscast.runtime.table_input import category_of
+from lenscast.runtime.row_features import category_of
 from lenscast.serve.definition import Definition
 from lenscast.serve.files import pipeline_answers
 from lenscast.serve.pipeline import Pipeline

@@ -96,7 +96,7 @@ def _body_of(item: Any) -> bytes:
     if isinstance(item, str | PathLike):
         return Path(item).expanduser().read_bytes()
     if isinstance(item, dict):
-        return json.dumps({"row": item}).encode()
+        return json.dumps({"row": item}, default=str).encode()  # the text of a date or a NumPy number says the same
     from lenscast.serve.png import png_of
 
     return png_of(item)

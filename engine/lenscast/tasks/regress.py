@@ -1,6 +1,5 @@
 """A number from a row of a table."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import cast
 
@@ -17,12 +16,11 @@ from lenscast.errors import LenscastError
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
 from lenscast.runtime.signature import Signature
-from lenscast.runtime.table_input import Scale, TableInput, category_of
+from lenscast.runtime.table_columns import fit_columns, left_out
+from lenscast.runtime.table_input import TableInput
 from lenscast.sample import Sample
 from lenscast.tasks.base import Task
 from lenscast.tasks.network import Head
-
-_MAX_CATEGORIES = 200  # of a column; the rarer ones count as unknown
 
 
 class ValueHead(Head):
@@ -47,32 +45,25 @@ class Regress(Task):
         return []
 
     def start(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
-        """Every statistic comes from the training rows alone."""
         target, rows = project.details["target"], [record.values or {} for record in train]
-        numbers, categories = {}, {}
-        for name, kind in project.details["columns"].items():
-            cells = [cell for row in rows if (cell := row.get(name)) is not None]
-            if kind == "number" and cells:
-                numbers[name] = Scale(mean=np.mean(cast(list[float], cells)), std=np.std(cast(list[float], cells)) or 1)
-                continue
-            counts = Counter(map(category_of, cells)).most_common(_MAX_CATEGORIES)
-            if common := [category for category, count in counts if category and count > 1]:
-                categories[name] = sorted(common)  # a value seen once, such as a serial number, teaches nothing
-        scale = numbers.pop(target)
-        if not numbers and not categories:
+        others = [record.values or {} for split in ("val", "test") for record in project.index.records(split)]
+        table = fit_columns(project.details["columns"], rows, others)
+        scale = table.numbers.pop(target)
+        if not table.columns:
             raise LenscastError(f"The table has no column besides '{target}' to learn from.")
-        signature = Signature(
-            task="regress",
-            input=TableInput(numbers=numbers, categories=categories),
-            details={"target": target, "target_mean": scale.mean, "target_std": scale.std},
-        )
+        details = {"target": target, "target_mean": scale.mean, "target_std": scale.std}
+        signature = Signature(task="regress", input=table, details=details)
         return self.backbone(plan, signature), signature
+
+    def vet(self, signature: Signature, train: list[Record], val: list[Record]) -> tuple[list[Record], list[str]]:
+        table = cast(TableInput, signature.input)
+        return train, left_out(table, signature.details["target"], [record.values or {} for record in train])
 
     def backbone(self, plan: Plan, signature: Signature) -> Backbone:
         if self.config.backbones.net is not None:
             return OwnNet(self.config.backbones.net, None)
         table = cast(TableInput, signature.input)
-        return TableNet(len(table.numbers), table.shape[0])
+        return TableNet(table.continuous, table.shape[0])
 
     def head(self, features: Features, signature: Signature) -> ValueHead:
         return ValueHead(features.summary.shape[1])

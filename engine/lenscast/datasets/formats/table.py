@@ -1,5 +1,6 @@
 """A table of numbers and categories, in one CSV file or workbook or in many shards."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -8,8 +9,11 @@ from pathlib import Path
 from lenscast.datasets.formats.names import split_of
 from lenscast.datasets.formats.reading import ChoiceNeeded, Choices, Notes, Reading
 from lenscast.datasets.formats.tree import Tree
+from lenscast.datasets.parallel import iterating
 from lenscast.datasets.records import Record
-from lenscast.datasets.tables import TABLES, Sheet, Table, sheets_in
+from lenscast.datasets.tables import TABLES, Cell, Row, Sheet, Table, sheets_in
+from lenscast.datasets.tables.cells import MISSING
+from lenscast.datasets.tables.dates import are_dates, moments
 from lenscast.errors import LenscastError
 
 _SUFFIXES = (*TABLES, ".csv.gz", ".tsv.gz")
@@ -60,6 +64,19 @@ def _alike_in_size(other: Sheet, chosen: Sheet) -> bool:
     return 4 * len(other.rows or ()) > len(chosen.rows or ())
 
 
+def _date_columns(table: Table, texts: list[str]) -> list[str]:
+    with iterating(table.cells()) as rows:
+        start = [row.cells for row in itertools.islice(rows, 2000)]
+    return [name for at, name in enumerate(table.columns) if name in texts and are_dates(row[at] for row in start)]
+
+
+def _require_dates(row: Row, values: dict[str, Cell], columns: list[str]) -> None:
+    """Dates are stored as they are written. Their order is settled by the model that reads them."""
+    for name in columns:
+        if (text := str(values[name])).lower() not in MISSING and not moments(text):
+            raise LenscastError(f"{row.place}, column '{name}': '{text:.40}' is not a date.")
+
+
 def _read(tree: Tree, files: list[str], target: str | None, notes: Notes) -> Iterator[Record]:
     table = Table(_shards(tree, files, target, notes))
     types: dict[str, type] = {name: str if kind is str else float for name, kind in table.infer_types().items()}
@@ -74,7 +91,7 @@ def _read(tree: Tree, files: list[str], target: str | None, notes: Notes) -> Ite
         raise ChoiceNeeded(message, "target", numbers)
     notes.details = {"target": target, "columns": {name: "number" if name in numbers else "text" for name in types}}
     decode = table.decoder(types, dict.fromkeys(types))
-    count, faults = 0, []
+    count, faults, dates = 0, [], _date_columns(table, [name for name in types if name not in numbers])
     sheets_read: Counter[str] = Counter()
     for shard in table.shards:
         path = str(shard.path)
@@ -84,6 +101,7 @@ def _read(tree: Tree, files: list[str], target: str | None, notes: Notes) -> Ite
             count += 1
             try:
                 values = decode(row)
+                _require_dates(row, values, dates)
             except LenscastError as error:
                 faults.append(error)
                 notes.skip(row.place, str(error).removeprefix(f"{row.place}, ").rstrip("."))

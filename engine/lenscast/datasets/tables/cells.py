@@ -24,6 +24,8 @@ _FORMULA = re.compile(r"['\s]*[=+\-@]")
 
 def readings(text: str) -> dict[str, float]:
     """The number that `text` spells with each decimal mark: none for words, and two different ones for 1,234."""
+    if len(text) > 400:
+        return {}
     text = _CURRENCY.sub("", text.translate(_SPELLING), count=1)
     if text.startswith("(") and text.endswith(")"):  # accountants write -5 as (5) or 5-
         text = f"-{text[1:-1]}"

@@ -7,14 +7,16 @@ from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass
 
-from lenscast.datasets.lines import read_lines
+from lenscast.datasets.lines import MAX_LINE, read_lines
 from lenscast.datasets.parallel import iterating
 from lenscast.datasets.tables.cells import MISSING, readings, unguarded
+from lenscast.datasets.tables.dates import moments
 from lenscast.datasets.tables.workbook import Numbered, Sheet
 from lenscast.errors import LenscastError
 from lenscast.images import SUFFIX
 
 _HEAD = 100  # rows that decide the layout
+_LONGEST_DATUM = 4096  # characters of a path
 _DELIMITERS = "\t;|,"  # the comma loses a tie, since it is also a decimal mark
 _TOTALS = ("total", "totals", "grand total", "sum")
 _DATE_OR_FILE = re.compile(rf"\d+[-./]\d+[-./]\d.*|.+{SUFFIX.pattern}", re.IGNORECASE)
@@ -47,6 +49,7 @@ def split_rows(sheet: Sheet, delimiter: str) -> Generator[Numbered, None, None]:
 
 
 def find_layout(sheet: Sheet, delimiter: str | None = None, header: bool | None = None) -> Layout:
+    csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))  # a mask's run lengths can take megabytes
     if sheet.rows is None:
         with iterating(read_lines(sheet.path)) as lines:
             head = list(itertools.islice((line for line in lines if line.strip()), _HEAD))
@@ -124,7 +127,7 @@ def _find_top(rows: list[Numbered], header: bool | None) -> tuple[int, bool]:
 
 
 def _is_data(cell: str) -> bool:
-    return bool(readings(cell) or _DATE_OR_FILE.fullmatch(cell))
+    return len(cell) < _LONGEST_DATUM and bool(readings(cell) or moments(cell) or _DATE_OR_FILE.fullmatch(cell))
 
 
 def _columns(table: list[list[str]]) -> list[tuple[str, list[str]]]:
