@@ -1,5 +1,6 @@
 """Every setting, typed. The window's forms, `--set`, TOML, `config.py` and the reference page all come from here."""
 
+import math
 import os
 from typing import Any, Literal, Self
 
@@ -165,14 +166,17 @@ class Datasets(OpenSection):
         None, description="A regular expression on file paths; samples with the same match stay in one split."
     )
     balance: bool = Field(False, description="Show every class equally often, however few samples it has.")
-    intensity: tuple[int, int] | None = Field(
-        None, description="The values in 16-bit images that become black and white. Import measures them."
+    intensity: tuple[int | float, int | float] | None = Field(
+        None, description="The values in images deeper than 8 bits that become black and white. Import measures them."
     )
     region: tuple[float, float, float, float] | None = Field(
         None, description="The model sees only this part: left, top, right and bottom, as shares of each picture."
     )
     tile: int | None = Field(
-        None, ge=32, description="Look at large pictures in overlapping squares of this many of their own pixels."
+        None,
+        ge=0,
+        description="Look at pictures in overlapping squares of this many of their own pixels. "
+        "Unset, only if labelled things would otherwise vanish; 0, never.",
     )
     tile_overlap: float = Field(0.2, ge=0, le=0.75, description="The least share of a tile that its neighbour repeats.")
     ignore_classes: list[str] = Field([], description="segment: classes whose pixels are neither learnt nor scored.")
@@ -187,9 +191,16 @@ class Datasets(OpenSection):
 
     @field_validator("intensity")
     @classmethod
-    def _rises(cls, value: tuple[int, int] | None) -> tuple[int, int] | None:
-        if value and value[0] >= value[1]:
-            raise ValueError("the first value must be below the second")
+    def _rises(cls, value: tuple[float, float] | None) -> tuple[float, float] | None:
+        if value and not -math.inf < value[0] < value[1] < math.inf:
+            raise ValueError("the first value must be below the second, and both must be finite")
+        return value
+
+    @field_validator("tile")
+    @classmethod
+    def _is_large_enough(cls, value: int | None) -> int | None:
+        if value and value < 32:
+            raise ValueError("it must be 32 or more, or 0 for no tiles")
         return value
 
     @field_validator("region")

@@ -9,7 +9,7 @@ from PIL import Image
 
 from lenscast import storage
 from lenscast.datasets.tables import write_csv
-from lenscast.images import Intensity, read_image
+from lenscast.images import Intensity, each_picture, read_image
 from lenscast.runtime.drawing import draw_answer
 from lenscast.runtime.marks import marks_of
 
@@ -28,10 +28,11 @@ def write_answers(
     for key in _PARTS:
         if any(key in answer for answer in answers):
             _write_rows(folder / f"{key}.csv", [row for answer in answers for row in _part_rows(answer, key)])
-    for number, answer in enumerate(answers, 1):
-        if "row" not in answer:
-            picture = draw_answer(read_image(answer["file"], intensity), answer, classes)
-            picture.save(folder / _name(answer, number, len(answers), _PICTURE), quality=90)
+    drawn = [(number, answer) for number, answer in enumerate(answers, 1) if "row" not in answer]
+    sources = each_picture((answer["file"], answer.get("page")) for _, answer in drawn)
+    for (number, answer), source in zip(drawn, sources, strict=True):
+        picture = draw_answer(read_image(source, intensity), answer, classes)
+        picture.save(folder / _name(answer, number, len(answers), _PICTURE), quality=90)
 
 
 class MaskFiles:
@@ -78,9 +79,9 @@ def _row(answer: Answer, classes: Sequence[str]) -> Answer:
 
 
 def _part_rows(answer: Answer, key: str) -> Iterator[Answer]:
-    items = answer.get(key, [])
+    items, source = answer.get(key, []), {name: answer[name] for name in ("file", "page") if name in answer}
     for item, mark in zip(items, marks_of({key: items}), strict=True):
-        row = {"file": answer["file"]} | _plain(item) | dict(zip(("x1", "y1", "x2", "y2"), mark.box, strict=True))
+        row = source | _plain(item) | dict(zip(("x1", "y1", "x2", "y2"), mark.box, strict=True))
         for number, (x, y) in enumerate(mark.points, 1):
             row |= {f"point {number} x": x, f"point {number} y": y}
         if "polygon" in item:
