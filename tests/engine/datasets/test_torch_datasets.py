@@ -125,7 +125,7 @@ def test_a_transform_that_cannot_be_called_is_named(tmp_path):
 @pytest.mark.parametrize("flip", [v2.RandomHorizontalFlip(1), Composer().add("flip", "Flip")])
 def test_boxes_and_masks_follow_the_pixels(tmp_path, flip):
     steps = v2.Compose([flip, v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Normalize([1] * 3, [1] * 3)])
-    files(tmp_path / "voc", PICTURES | {"a.xml": voc(("cat", 2, 5, 10, 15)), "b.xml": voc()})
+    files(tmp_path / "voc", PICTURES | {"a.xml": voc(("cat", 3, 6, 10, 15)), "b.xml": voc()})
     images, objects = batch(VocDataset(configured("VocDataset", transform=steps), tmp_path / "voc"))
     assert images[0, :, 0, 0].tolist() == [0, -1, -1]
     assert [each["boxes"].tolist() for each in objects] == [[[30, 5, 38, 15]], []]
@@ -146,7 +146,7 @@ QUAD = [[2, 5], [10, 5], [10, 15], [2, 15]]
 @pytest.mark.parametrize(
     ("name", "labels"),
     [
-        ("Source", {"a.xml": voc(("cat", 2, 5, 10, 15))}),
+        ("Source", {"a.xml": voc(("cat", 3, 6, 10, 15))}),
         ("Coco", {"x.json": coco([{"category_id": 4, "bbox": [2, 5, 8, 10]}], {4: "cat"}, ["a.png"])}),
         ("Yolo", {"a.txt": "0 0.15 0.3333333 0.2 0.3333333"}),
         ("Csv", {"x.csv": "file,class,xmin,ymin,xmax,ymax\na.png,cat,2,5,10,15"}),

@@ -3,31 +3,46 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 from lenscast import images
 from lenscast.datasets import rle
-from lenscast.datasets.formats.documents import MALFORMED, Unreadable, class_name, number, numbers, read_json
-from lenscast.datasets.formats.keypoints import mirror_of
+from lenscast.datasets.formats.documents import MALFORMED, Unreadable, class_name, number, numbers, read_json, rotation
+from lenscast.datasets.formats.icdar import UNREADABLE
+from lenscast.datasets.formats.keypoints import Keypoints, visibility
 from lenscast.datasets.formats.merging import Part, covered, merged, part
-from lenscast.datasets.formats.names import name_of, natural, suffix_of
-from lenscast.datasets.formats.placing import Size, box_around, classes_for, placed
+from lenscast.datasets.formats.names import is_background, name_of, natural, plain_name, suffix_of
+from lenscast.datasets.formats.placing import Size, box_around, classes_for, placed, turn
 from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
 from lenscast.datasets.formats.tree import Tree
 from lenscast.datasets.records import Record, Shape
 
 _KINDS = ("instances", "keypoints", "stuff", "images")  # where several cover the same images, the first is read
+_TASKS = ("detect", "segment", "text-detect")
+_TEXTS = ("text", "transcription", "utf8_string")
 _OPENS = re.compile(r'"(images|annotations|categories|licenses)"\s*:\s*\[|^\s*\{\s*"info"\s*:')
 
 
-@dataclass(slots=True)
+@dataclass
 class Document:
     file: str
     kind: str  # one of _KINDS, or the name of a kind that is not read
     content: dict[str, Any]
     classes: dict[str, str]  # by id, in the order of the ids
+    places: dict[str, list[int]] = field(default_factory=dict)  # of each category's keypoints among all
+
+    @property
+    def task(self) -> str | None:
+        """Lenscast states it, and its own files have no other tool's habits."""
+        info = self.content.get("info")
+        return info["task"] if isinstance(info, dict) and info.get("task") in _TASKS else None
+
+    @cached_property
+    def has_crowds(self) -> bool:
+        """Many tools set `iscrowd` on every mask, where it only means run lengths."""
+        return bool(self.task) or (self.kind != "stuff" and not all(map(_is_crowd, self.content["annotations"])))
 
 
 Labels = tuple[Document, Size | None, list[dict[str, Any]]]
@@ -43,11 +58,10 @@ def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
     tasks = ["detect"]
     if any(item.get("segmentation") for item in some) or first.kind == "images":
         tasks.insert(first.kind != "stuff", "segment")
-    if any("text" in item for item in some):
+    if any(_text(item) is not None for item in some):
         tasks.append("text-detect")
-    info = first.content.get("info")
-    if isinstance(info, dict) and info.get("task") in ("detect", "segment", "text-detect"):  # as Lenscast writes it
-        tasks = list(dict.fromkeys([info["task"], *tasks]))
+    if first.task:
+        tasks = list(dict.fromkeys([first.task, *tasks]))
     weight = 0.95 * coverage(tree, covered(parts))
     for place, task in enumerate(tasks):
         read = partial(_read, tree, found, parts, task)
@@ -108,46 +122,100 @@ def _size(entry: dict[str, Any]) -> Size | None:
 
 def _read(tree: Tree, found: list[Document], parts: list[Part[Labels]], task: str, notes: Notes) -> Iterator[Record]:
     notes.classes = classes_for(task, [])
-    described = set()
+    keypoints, used, described = Keypoints(), set(), set()
     for document in found:
         ids = {_id(entry["id"]) for entry in document.content["images"]}
         if lost := sum(_id(item["image_id"]) not in ids for item in document.content["annotations"]):
             notes.tally("Annotations of images that their file does not list, dropped", document.file, lost)
+        used |= {document.classes.get(each) for each in _used(document)}
+        _add_keypoints(document, keypoints, notes)
     for image, split, (document, size, items) in merged(tree, parts, notes):
         if document.file not in described:
             described.add(document.file)
-            _describe(document, task, notes)
+            _describe(document, task, used, notes)
+            notes.details |= keypoints.details() if document.places else {}
         shapes = []
         for item in items:
+            if isinstance(box := item.get("bbox"), list) and len(box) > 4 and not _is_scored(item):
+                reason = (
+                    f"the bbox of annotation {item.get('id')} has {len(box)} numbers, and tools disagree on how an "
+                    "angle there turns the box. Give its corners as the segmentation"
+                )
+                raise Unreadable(tree.absolute(document.file), reason)
             try:
-                shapes.append(_shape(item, document))
+                shapes.append(shape := _shape(item, document, keypoints))
             except MALFORMED:
                 notes.tally("Annotations with no valid category, box or mask, dropped", f"{image}, id {item.get('id')}")
+                continue
+            if task == "text-detect" and not document.task and shape.text == UNREADABLE:
+                shape.text, shape.ignore = None, True
         path = tree.absolute(image)
         if record := Record(path) if document.kind == "images" else placed(path, shapes, size, notes):
             record.split = split
             yield record
 
 
-def _describe(document: Document, task: str, notes: Notes) -> None:
+def _used(document: Document) -> set[str]:
+    return {_id(item.get("category_id")) for item in document.content["annotations"]}
+
+
+def _describe(document: Document, task: str, used: set[str | None], notes: Notes) -> None:
+    """`used` are the classes that have objects. Without any, a heading above others or a background is no class."""
+    above = {
+        _id(category["id"]): class_name(name)
+        for category in document.content["categories"]
+        if isinstance(name := category.get("supercategory"), str) and plain_name(name)
+    }
+    classes = document.classes
+    if not document.task:
+        headings = {name for each, name in above.items() if name != classes[each]}
+        classes = {
+            each: name
+            for each, name in classes.items()
+            if name in used or not (name in headings or (is_background(name) and task != "segment"))
+        }
     own = [name for name in notes.classes if len(notes.classes) > 1 or task != "segment"]
-    notes.classes = classes_for(task, [*own, *document.classes.values()])
+    notes.classes = classes_for(task, [*own, *classes.values()])
+    for each in filter(above.__contains__, classes):
+        notes.details.setdefault("supercategories", {})[classes[each]] = above[each]
+
+
+def _add_keypoints(document: Document, keypoints: Keypoints, notes: Notes) -> None:
     for category in document.content["categories"]:
-        if isinstance(above := category.get("supercategory"), str) and above.strip():
-            notes.details.setdefault("supercategories", {})[class_name(category["name"])] = class_name(above)
         try:
             if names := [class_name(name) for name in category.get("keypoints") or ()]:
+                document.places[_id(category["id"])] = keypoints.add(names)
                 links = [[int(one), int(other)] for one, other in category.get("skeleton") or ()]
                 start = min([1, *map(min, links)])  # COCO counts from 1, and some tools from 0
-                skeleton = [[one - start, other - start] for one, other in links]
-                notes.details |= {"keypoints": names, "skeleton": skeleton, "mirror": mirror_of(names)}
+                keypoints.add(names, [[one - start, other - start] for one, other in links])
         except MALFORMED:
             notes.tally("Categories whose keypoints or skeleton cannot be read", class_name(category["name"]))
 
 
-def _shape(item: dict[str, Any], document: Document) -> Shape:
-    shape = Shape(document.classes[_id(item["category_id"])], [])
-    shape.ignore = item.get("iscrowd") in (1, "1") and document.kind != "stuff"  # for stuff it only means run lengths
+def _is_crowd(item: dict[str, Any]) -> bool:
+    return item.get("iscrowd") in (1, "1")
+
+
+def _is_scored(item: dict[str, Any]) -> bool:
+    """Whether a box of more than four numbers can be read: its fifth is a score, or it has an outline."""
+    return bool(item.get("segmentation")) or (isinstance(score := item["bbox"][4], int | float) and 0 <= score <= 1)
+
+
+def _text(item: dict[str, Any]) -> str | None:
+    """CVAT keeps it among the attributes."""
+    for holder in (item, item.get("attributes")):
+        for key in _TEXTS:
+            if isinstance(holder, dict) and isinstance(text := holder.get(key), str):
+                return text
+    return None
+
+
+def _shape(item: dict[str, Any], document: Document, keypoints: Keypoints) -> Shape:
+    category = _id(item["category_id"])
+    shape = Shape(document.classes[category], [], text=_text(item))
+    attributes = dict(given) if isinstance(given := item.get("attributes"), dict) else {}
+    if document.task and "text" not in item:
+        shape.text = None
     segmentation = item.get("segmentation")
     if isinstance(segmentation, dict) and segmentation.get("counts"):
         height, width = map(int, segmentation["size"])
@@ -156,19 +224,44 @@ def _shape(item: dict[str, Any], document: Document) -> Shape:
         if min(*shape.rle, width, height) < 0 or not sum(shape.rle) == width * height <= images.MAX_PIXELS:
             raise ValueError("the runs do not fill the mask")
     elif segmentation and isinstance(segmentation, list):
-        outlines = segmentation if isinstance(segmentation[0], list) else [segmentation]
-        shape.polygons = [numbers(line) for line in outlines if len(line) >= 6 and not len(line) % 2] or None
+        shape.polygons = _polygons(segmentation)
+    painted = bool(shape.rle) and "occluded" in attributes and not document.task  # CVAT calls each mask a crowd
+    shape.ignore = (_is_crowd(item) and document.has_crowds and not painted) or item.get("ignore") == 1
     if flat := item.get("keypoints"):
-        flat = numbers(flat)
-        shape.points = [[x, y, int(seen)] for x, y, seen in zip(flat[::3], flat[1::3], flat[2::3], strict=True)]
-    if item.get("bbox") and (any(item["bbox"]) or not segmentation):
-        x, y, across, down = numbers(item["bbox"])
+        places = document.places.get(category, [])
+        shape.points = keypoints.arranged(places, _points(numbers(flat), len(places)))
+    outlined = bool(shape.rle or shape.polygons)
+    box = item.get("bbox")
+    if box and not (outlined and (len(box) > 4 or not (box[2] and box[3]))):
+        x, y, across, down = numbers(box[:4])
         shape.box = [x, y, round(x + across, 6), round(y + down, 6)]
     elif shape.rle:
         shape.box = rle.bounds(rle.decode(shape.rle, width, height))
     else:
         points = shape.polygons or [point[:2] for point in shape.points or () if point[2]]
         shape.box = box_around([value for line in points for value in line])
-    shape.text = item["text"] if isinstance(item.get("text"), str) else None
-    shape.attributes = item.get("attributes") or None if isinstance(item.get("attributes"), dict) else None
+    # Once applied, the rotation is no attribute any more, so that it is never applied twice.
+    if not outlined and not document.task and (degrees := rotation(attributes.get("rotation", item.get("rotation")))):
+        attributes.pop("rotation", None)
+        turn(shape, degrees)
+    shape.attributes = attributes or None
     return shape
+
+
+def _polygons(segmentation: list[Any]) -> list[list[float]] | None:
+    """One outline or several, each flat or in pairs. A number left over at the end is a score."""
+    if not isinstance(segmentation[0], list) or all(len(pair) == 2 for pair in segmentation):
+        segmentation = [segmentation]
+    lines = (
+        [value for pair in line for value in pair[:2]] if isinstance(line[0], list) else line
+        for line in filter(None, segmentation)
+    )
+    return [numbers(line[: len(line) // 2 * 2]) for line in lines if len(line) >= 6] or None
+
+
+def _points(flat: list[float], count: int) -> list[list[float]]:
+    """`count` is that of the category's names. A model writes its confidence in place of the visibility."""
+    if len(flat) == 2 * count:
+        return [[x, y, 2 * bool(x or y)] for x, y in zip(flat[::2], flat[1::2], strict=True)]
+    flat = flat[:-1] if len(flat) == 3 * count + 1 else flat
+    return [[x, y, visibility(seen)] for x, y, seen in zip(flat[::3], flat[1::3], flat[2::3], strict=True)]

@@ -107,6 +107,14 @@ def numbers(values: Sequence[Any]) -> list[float]:
     return list(map(number, values))
 
 
+def rotation(value: Any) -> float:
+    """The degrees in an attribute of that name; 0 if it holds something else, such as a user's own words."""
+    try:
+        return 0 if isinstance(value, bool) else number(value)
+    except MALFORMED:
+        return 0
+
+
 def class_name(value: Any) -> str:
     if isinstance(value, (dict, list)) or value is None or not (name := plain_name(str(value))):
         raise ValueError("a class has no name")

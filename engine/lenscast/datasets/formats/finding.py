@@ -7,11 +7,13 @@ missing from one must not be taken from the other.
 import itertools
 import os
 import posixpath
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
 from lenscast.datasets.formats import names
 from lenscast.datasets.formats.names import folder_of, name_of, split_of, suffix_of
@@ -20,6 +22,8 @@ from lenscast.images import SUFFIXES
 
 Listing = dict[str, list[str]]  # the paths of a folder's images, by key
 Holders = dict[str, list[str]]  # the folders that have an image with a key
+
+_QUERY = re.compile(r"^[^?]*\?d=|\?.*")
 
 
 class Finder:
@@ -34,6 +38,18 @@ class Finder:
 
     def find(self, written: Sequence[str], near: str) -> list[str | None]:
         """The image for each name in the file `near`. A name may lack its suffix, or differ in it or in case."""
+        found = self._find(written, near)
+        # A URL may have a query, or hold a whole path in its last part, as in `?d=shift%5Ca.jpg`.
+        urls = {
+            place: _QUERY.sub("", unquote(name))
+            for place, name in enumerate(written)
+            if not found[place] and ("%" in name or "?" in name)
+        }
+        for place, image in zip(urls, self._find(list(urls.values()), near), strict=True):
+            found[place] = image
+        return found
+
+    def _find(self, written: Sequence[str], near: str) -> list[str | None]:
         paths = [path.replace("\\", "/").rpartition("/") for path in written]
         groups = defaultdict(list)
         for folder, slash, name in paths:
@@ -185,7 +201,7 @@ def _contradicts(written: str, folder: str, taken: set[str]) -> bool:
 
 
 def _shared_end(written: str, folder: str) -> int:
-    ends = [_folded(path).strip("/").split("/")[::-1] for path in (written, folder)]
+    ends = [folded(path).strip("/").split("/")[::-1] for path in (written, folder)]
     return names.common_start(*ends) if written else 0
 
 
@@ -201,15 +217,18 @@ def _tidy(folder: str) -> str:
     return "" if (folder := posixpath.normpath(folder)) == "." else folder
 
 
-def _folded(text: str) -> str:
-    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text).casefold()  # macOS splits é in two
+def folded(text: str) -> str:
+    """A name or path without what changes on its way between computers: case, a URL's escapes, and how é is stored."""
+    if "%" in text:
+        text = unquote(text, errors="surrogateescape")
+    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text).casefold()
 
 
 def _key(name: str) -> str:
-    stem, dot, suffix = (name := _folded(name)).rpartition(".")
+    stem, dot, suffix = (name := folded(name)).rpartition(".")
     return stem if dot + suffix in SUFFIXES else name
 
 
 def _distance(name: str, path: str) -> tuple[bool, ...]:
     own = name_of(path)
-    return own != name, _folded(own) != _folded(name), names.stem_of(own) != name, suffix_of(own) == ".png"
+    return own != name, names.stem_of(own) != name, folded(own) != folded(name), suffix_of(own) == ".png"

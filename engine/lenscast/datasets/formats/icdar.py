@@ -12,6 +12,7 @@ from lenscast.datasets.formats.pairing import label_files, pair, paired_records
 from lenscast.datasets.formats.placing import box_around, placed
 from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
 from lenscast.datasets.formats.tree import Tree
+from lenscast.datasets.masks import corners
 from lenscast.datasets.records import Record, Shape
 
 TEXT = "text"  # the one class
@@ -31,6 +32,9 @@ def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
 
 
 def text_shape(outline: list[float], text: str) -> Shape:
+    """The outline may be just two opposite corners."""
+    if len(outline) == 4:
+        outline = corners(box_around(outline))
     if len(outline) < 6:
         raise ValueError("a polygon needs three points")
     unreadable = text == UNREADABLE
@@ -58,9 +62,6 @@ def _read(tree: Tree, files: list[str], pairs: dict[str, str], notes: Notes) -> 
 
 def _shape(line: re.Match[str]) -> Shape:
     outline = [float(value) for value in re.findall(_NUMBER, line[1])]
-    if len(outline) == 4:
-        left, top, right, bottom = outline
-        outline = [left, top, right, top, right, bottom, left, bottom]
     text = (line[3] or "").strip()
     if len(text) > 1 and text[0] == text[-1] == '"':
         text = re.sub(r'\\(["\\])', r"\1", text[1:-1]) if "\\" in text else text[1:-1].replace('""', '"')

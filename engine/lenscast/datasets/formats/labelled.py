@@ -1,12 +1,13 @@
 """Lists and spreadsheets that give each image one value: a class, a text or a mask. Which it is shows in the values."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from unicodedata import normalize
 
-from lenscast.datasets.formats.class_lists import class_list, named
+from lenscast.datasets.formats.class_lists import class_list, listed_classes, named
 from lenscast.datasets.formats.documents import number
 from lenscast.datasets.formats.finding import Finder
 from lenscast.datasets.formats.mask_legends import mask_records
@@ -73,7 +74,7 @@ def _chance_of_text(tree: Tree, parts: list[Part[str]], hints: set[str]) -> floa
         return float(bool(hints & _TEXT_WORDS))
     once = {name: value for each in parts for name, value in zip(each.names, each.labels, strict=True) if value}
     distinct = set(once.values())
-    listed = set(class_list(tree, parts[0].file).names.values())
+    listed = set(listed_classes(tree, (each.file for each in parts)))
     indices = all(map(_INDEX.fullmatch, distinct))
     if distinct <= listed or (indices and max(map(int, distinct)) < max(len(listed) + 1, 2 * len(distinct), 10)):
         return 0
@@ -87,14 +88,23 @@ def _chance_of_text(tree: Tree, parts: list[Part[str]], hints: set[str]) -> floa
 
 def _classes(tree: Tree, parts: list[Part[str]], faults: list[Skipped], notes: Notes) -> Iterator[Record]:
     notes.skipped += faults
-    listed = class_list(tree, parts[0].file)
-    meant = classes_in({value for each in parts for value in each.labels} - {""}, listed, notes)
-    names = named({name for classes in meant.values() for name in classes}, listed, notes)
+    groups = defaultdict(list)
+    for each in parts:
+        groups[class_list(tree, each.file).file].append(each)
+    resolved = []
+    for group in groups.values():
+        listed = class_list(tree, group[0].file)
+        meant = classes_in({value for each in group for value in each.labels} - {""}, listed, notes)
+        names = named({name for classes in meant.values() for name in classes}, listed, notes)
+        meant = {value: [names.get(name, name) for name in classes] for value, classes in meant.items()}
+        for each in group:
+            labels = [meant.get(value, []) for value in each.labels]
+            resolved.append(Part(each.file, each.names, each.images, labels, each.rank, each.split))
     exact = set(notes.classes)
-    for image, split, value in merged(tree, parts, notes):
-        if not value:
+    for image, split, given in merged(tree, resolved, notes):
+        if not given:
             notes.tally("Images that are listed without a label", image)
-        classes = [names.get(name) or (name if name in exact else notes.spelled(name)) for name in meant.get(value, ())]
+        classes = [name if name in exact else notes.spelled(name) for name in given]
         if len(classes) > 1:
             notes.tally(JOINED, image)
         yield Record(tree.absolute(image), label=joined(classes) or None, split=split)

@@ -4,20 +4,22 @@ import base64
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from lenscast import images
 from lenscast.datasets import masks, rle
-from lenscast.datasets.formats.class_lists import class_list
+from lenscast.datasets.formats.class_lists import listed_classes
 from lenscast.datasets.formats.documents import MALFORMED, Unreadable, class_name, number, read_json
+from lenscast.datasets.formats.icdar import TEXT, UNREADABLE
+from lenscast.datasets.formats.keypoints import Keypoints
 from lenscast.datasets.formats.names import is_background, name_of, stem_of
 from lenscast.datasets.formats.pairing import label_files, pair_by_name, paired_records
-from lenscast.datasets.formats.placing import box_around, classes_for, placed
+from lenscast.datasets.formats.placing import Size, box_around, classes_for, placed, turn
 from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
 from lenscast.datasets.formats.split_lists import listed_splits
 from lenscast.datasets.formats.tree import Tree, probes
@@ -26,6 +28,8 @@ from lenscast.datasets.records import Record, Shape
 
 _OPENS = re.compile(r'"shapes"\s*:\s*\[|"image(Path|Data)"\s*:')
 _IGNORE = "__ignore__"
+_POINTS = ("point", "points")
+_OUTLINES = ("polygon", "circle", "rotation", "oriented_rectangle")
 
 
 def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
@@ -33,21 +37,32 @@ def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
         return
     pairs = pair_by_name(tree, files, partial(_field, tree, "imagePath"))
     kinds: Counter[str] = Counter()
+    posed = described = False
     for file in probes(files, 20):
         with suppress(Unreadable, *MALFORMED):
             content = read_json(tree.absolute(file))
-            kinds.update(item.get("shape_type") or "polygon" for item in content["shapes"])
+            kinds.update(map(_kind, content["shapes"]))
             kinds["flags"] += any((content.get("flags") or {}).values())
+            posed |= any(_kind(item) in _POINTS and item.get("group_id") is not None for item in content["shapes"])
+            described |= any(map(_description, content["shapes"]))
     outlines = kinds["polygon"] + kinds["mask"] + kinds["circle"]
-    tasks = ["segment", "detect"] if outlines > kinds["rectangle"] else ["detect", "segment"]
+    boxes = kinds["rectangle"] + kinds["rotation"] + kinds["oriented_rectangle"]
+    tasks = ["segment", "detect"] if outlines > boxes and not posed else ["detect", "segment"]
     if kinds["flags"]:
         tasks.insert(0 if kinds["flags"] == kinds.total() else 2, "classify")
     weight = 0.88 * coverage(tree, len(pairs))
-    for place, task in enumerate(tasks):
+    unlikely = {"segment": not outlines, "text-detect": not described}
+    for place, task in enumerate([*tasks, "text-detect"]):
         read = partial(_read, tree, files, pairs, task)
-        yield Reading(
-            "labelme", task, read, weight * (0.9 if place else 1), fallback=task == "segment" and not outlines
-        )
+        yield Reading("labelme", task, read, weight * (0.9 if place else 1), fallback=unlikely.get(task, False))
+
+
+def _kind(item: dict[str, Any]) -> str:
+    return item.get("shape_type") or "polygon"
+
+
+def _description(item: dict[str, Any]) -> str | None:
+    return next((text for key in ("description", "transcription", "text") if (text := item.get(key))), None)
 
 
 def _field(tree: Tree, name: str, file: str) -> str | None:
@@ -64,7 +79,7 @@ def _read(tree: Tree, files: list[str], pairs: dict[str, str], task: str, notes:
                 marked = [class_name(name) for name, on in (content.get("flags") or {}).items() if on]
                 return Record(image, label=marked[0] if len(marked) == 1 else None)
             size = number(content.get("imageWidth") or 0), number(content.get("imageHeight") or 0)
-            shapes = _shapes(content["shapes"], round(size[0]), round(size[1]), name_of(tree.relative(file)), notes)
+            shapes = _shapes(content["shapes"], size, task, keypoints, name_of(tree.relative(file)), notes)
         except (*MALFORMED, images.ImageError):
             raise Unreadable(file, "its shapes are not as labelme writes them") from None
         for shape in shapes:
@@ -72,7 +87,21 @@ def _read(tree: Tree, files: list[str], pairs: dict[str, str], task: str, notes:
                 shape.label, shape.ignore = notes.classes[0] if notes.classes else "ignored", True
         return placed(image, shapes, size, notes)
 
-    listed = class_list(tree, files[0]).names.values()
+    @cache
+    def keypoints() -> Keypoints:
+        """Every object needs the whole list, so the first point that is met has all files read for their names."""
+        found, objects = Keypoints(), set()
+        for file in files:
+            with suppress(Unreadable, *MALFORMED):
+                items = read_json(tree.absolute(file))["shapes"]
+                objects |= {class_name(item["label"]) for item in items if _kind(item) not in _POINTS}
+                for points in _owned_points(items).values():
+                    found.add(name for name, _ in points)
+        notes.classes = [name for name in notes.classes if name in objects or name not in found.names]
+        notes.details |= found.details()
+        return found
+
+    listed = [TEXT] if task == "text-detect" else listed_classes(tree, files)
     notes.classes = classes_for(task, [name for name in listed if task == "segment" or not is_background(name)])
     return paired_records(
         tree, notes, files, pairs | _embedded(tree, files, pairs, notes), _OPENS.search, parse, listed_splits(tree)
@@ -92,32 +121,92 @@ def _embedded(tree: Tree, files: list[str], pairs: dict[str, str], notes: Notes)
     return found
 
 
-def _shapes(items: list[dict[str, Any]], width: int, height: int, file: str, notes: Notes) -> list[Shape]:
+def _shapes(
+    items: list[dict[str, Any]], size: Size, task: str, keypoints: Callable[[], Keypoints], file: str, notes: Notes
+) -> list[Shape]:
     shapes: list[Shape] = []
     groups: dict[tuple[str, Any], Shape] = {}  # polygons of one label and group are pieces of one object
-    for item in items:
-        label, kind = notes.spelled(class_name(item["label"])), item.get("shape_type") or "polygon"
-        flat = [number(value) for x, y in item["points"] for value in (x, y)]
-        if kind == "circle":
-            x, y, radius = *flat[:2], math.dist(flat[:2], flat[2:])
-            turns = (step * math.tau / 48 for step in range(48))
-            flat = [round(value, 3) for t in turns for value in (x + radius * math.cos(t), y + radius * math.sin(t))]
-        flags = {name: on for name, on in (item.get("flags") or {}).items() if on}
-        shape = Shape(label, box_around(flat), text=item.get("description") or None, attributes=flags or None)
-        if kind == "mask":
-            _add_mask(shape, base64.b64decode(item["mask"]), width, height)
-        elif kind in ("polygon", "circle", "rotation", "oriented_rectangle") and len(flat) >= 6:
-            shape.polygons = [flat]
-            if item.get("group_id") is not None:
-                whole = groups.setdefault((label, item["group_id"]), shape)
-                if whole is not shape:
-                    whole.polygons, whole.box = [*(whole.polygons or ()), flat], box_around(whole.box + shape.box)
-                    continue
-        elif kind != "rectangle":
-            notes.tally("Points and lines, which enclose nothing, left out", file)
+    owned = _owned_points(items)
+    loose = sum(len(item["points"]) for item in items if _kind(item) in _POINTS) - sum(map(len, owned.values()))
+    for place, item in enumerate(items):
+        if _kind(item) in _POINTS:
             continue
-        shapes.append(shape)
+        if not (shape := _shape(item, size)):
+            loose += 1
+            continue
+        if task == "text-detect":
+            _make_text(shape)
+        shape.label = notes.spelled(shape.label)
+        whole = shape
+        if shape.polygons and item.get("group_id") is not None and task != "text-detect":
+            whole = groups.setdefault((shape.label, item["group_id"]), shape)
+        if whole is shape:
+            shapes.append(shape)
+        else:
+            whole.polygons = [*(whole.polygons or ()), *(shape.polygons or ())]
+            whole.box = box_around(whole.box + shape.box)
+        if points := owned.get(place):
+            places = keypoints().add(name for name, _ in points)
+            whole.points = keypoints().arranged(places, [point for _, point in points])
+    if loose:
+        notes.tally("Points and lines that enclose nothing and belong to no object, left out", file, loose)
     return shapes
+
+
+def _shape(item: dict[str, Any], size: Size) -> Shape | None:
+    kind, flat = _kind(item), _flat(item)
+    if kind == "circle":
+        x, y, radius = *flat[:2], math.dist(flat[:2], flat[2:4])
+        turns = (step * math.tau / 48 for step in range(48))
+        flat = [round(value, 3) for t in turns for value in (x + radius * math.cos(t), y + radius * math.sin(t))]
+    flags = {name: on for name, on in (item.get("flags") or {}).items() if on}
+    shape = Shape(class_name(item["label"]), box_around(flat), text=_description(item), attributes=flags or None)
+    shape.ignore = item.get("difficult") is True
+    slanted = len(flat) == 8 and len(set(flat[::2])) > 2
+    if kind == "mask":
+        _add_mask(shape, base64.b64decode(item["mask"]), round(size[0]), round(size[1]))
+    elif (kind in _OUTLINES and len(flat) >= 6) or (kind == "rectangle" and slanted):
+        shape.polygons = [flat]
+    elif kind == "rotation":  # two corners, and an angle in radians
+        turn(shape, math.degrees(number(item.get("direction") or 0)))
+    elif kind != "rectangle":
+        return None
+    return shape
+
+
+def _flat(item: dict[str, Any]) -> list[float]:
+    return [number(value) for x, y, *_ in item["points"] for value in (x, y)]
+
+
+def _make_text(shape: Shape) -> None:
+    """People type a line's text as its description, or else as its label."""
+    if shape.text is None and shape.label.lower() not in (TEXT, _IGNORE):
+        shape.text = shape.label
+    shape.ignore |= shape.label == _IGNORE or shape.text == UNREADABLE
+    shape.label, shape.text = TEXT, None if shape.text == UNREADABLE else shape.text
+    shape.polygons = shape.polygons or [masks.corners(shape.box)]
+
+
+def _owned_points(items: list[dict[str, Any]]) -> dict[int, list[tuple[str, list[float]]]]:
+    """The named points of each object, by its place: those of its group, and ungrouped ones in its rectangle alone."""
+    owned: dict[int, list[tuple[str, list[float]]]] = {}
+    if not (points := [item for item in items if _kind(item) in _POINTS]):
+        return owned
+    groups: dict[Any, int] = {}
+    rectangles = {place: box_around(_flat(item)) for place, item in enumerate(items) if _kind(item) == "rectangle"}
+    for place in [*rectangles, *(place for place, item in enumerate(items) if _kind(item) in (*_OUTLINES, "mask"))]:
+        if (group := items[place].get("group_id")) is not None:
+            groups.setdefault(group, place)
+    for item in points:
+        flat = _flat(item)
+        for x, y in zip(flat[::2], flat[1::2], strict=True):
+            if item.get("group_id") in groups:
+                owners = [groups[item["group_id"]]]
+            else:
+                owners = [place for place, box in rectangles.items() if box[0] <= x <= box[2] and box[1] <= y <= box[3]]
+            if len(owners) == 1:
+                owned.setdefault(owners[0], []).append((class_name(item["label"]), [x, y, 2]))
+    return owned
 
 
 def _add_mask(shape: Shape, png: bytes, width: int, height: int) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from lenscast.datasets.formats.documents import MALFORMED, number
-from lenscast.datasets.formats.icdar import TEXT, text_shape
+from lenscast.datasets.formats.icdar import TEXT, UNREADABLE, text_shape
 from lenscast.datasets.formats.list_files import list_files
 from lenscast.datasets.formats.lists import faults_of, kind, list_readings, parts_of
 from lenscast.datasets.formats.merging import Part, covered, merged
@@ -41,6 +41,8 @@ def _read(tree: Tree, parts: list[Part[str]], faults: list[Skipped], notes: Note
 
 
 def _shape(item: dict) -> Shape:
-    shape = text_shape([number(value) for x, y in item["points"] for value in (x, y)], str(item["transcription"]))
+    outline = [number(value) for x, y, *_ in item["points"] for value in (x, y)]
+    text = str(item["transcription"])
+    shape = text_shape(outline, UNREADABLE if text == "*" else text)
     shape.ignore |= item.get("difficult") is True
     return shape

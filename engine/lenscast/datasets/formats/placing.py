@@ -1,6 +1,7 @@
 """Puts objects into the pixels of the upright image, and drops those that are not in it."""
 
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -28,6 +29,8 @@ def placed(path: str, shapes: list[Shape], drawn_on: Size | None, notes: Notes) 
         return None
     name = name_of(path.replace("\\", "/"))
     width, height = header.width, header.height
+    for shape in shapes:
+        _put_in_order(shape)
     orientation, frame = _frame(header, shapes, drawn_on, notes, name)
     record = Record(path, shapes=[], width=width, height=height)
     kept = []
@@ -65,6 +68,19 @@ def box_around(coordinates: Sequence[float]) -> list[float]:
     return [min(xs), min(ys), max(xs), max(ys)]
 
 
+def turn(shape: Shape, degrees: float) -> None:
+    """Make a box that is rotated clockwise about its centre an outline, with an upright box around it."""
+    if not degrees % 180:
+        return
+    left, top, right, bottom = shape.box
+    centre = complex(left + right, top + bottom) / 2
+    rotation = complex(math.cos(math.radians(degrees)), math.sin(math.radians(degrees)))
+    corners = masks.corners(box_around(shape.box))
+    turned = (centre + (complex(x, y) - centre) * rotation for x, y in zip(corners[::2], corners[1::2], strict=True))
+    outline = [round(value, 3) for point in turned for value in (point.real, point.imag)]
+    shape.box, shape.polygons = box_around(outline), [outline]
+
+
 def classes_for(task: str, names: Iterable[str]) -> list[str]:
     """In a mask, class 0 is what no object covers."""
     classes = list(dict.fromkeys(names))
@@ -72,6 +88,36 @@ def classes_for(task: str, names: Iterable[str]) -> list[str]:
         return classes
     first = next(filter(is_background, classes), BACKGROUND)
     return [first, *(name for name in classes if name != first)]
+
+
+def _put_in_order(shape: Shape) -> None:
+    """A box may be given by any two opposite corners, and a quadrilateral by its four in any order."""
+    if shape.box[0] > shape.box[2] or shape.box[1] > shape.box[3]:
+        shape.box = box_around(shape.box)
+    if shape.polygons:
+        shape.polygons = [_untangled(outline) if len(outline) == 8 else outline for outline in shape.polygons]
+
+
+def _untangled(outline: list[float]) -> list[float]:
+    a, b, c, d = map(complex, outline[::2], outline[1::2])
+    if _cross(b, c, d, a):
+        c, d = d, c
+    elif _cross(a, b, c, d):
+        b, c = c, b
+    else:
+        return outline
+    if _side(a, b, c) < 0:  # clockwise on the screen, as text is outlined
+        b, d = d, b
+    return [value for point in (a, b, c, d) for value in (point.real, point.imag)]
+
+
+def _cross(a: complex, b: complex, c: complex, d: complex) -> bool:
+    """Whether the line from a to b crosses that from c to d."""
+    return _side(a, b, c) * _side(a, b, d) < 0 and _side(c, d, a) * _side(c, d, b) < 0
+
+
+def _side(start: complex, end: complex, point: complex) -> float:
+    return ((end - start).conjugate() * (point - start)).imag
 
 
 def _frame(header: images.Header, shapes: list[Shape], size: Size | None, notes: Notes, name: str) -> tuple[int, Size]:

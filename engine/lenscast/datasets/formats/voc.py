@@ -1,17 +1,18 @@
 """Pascal VOC: an XML file for each image, lists in `ImageSets`, and masks in `SegmentationClass`."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from lenscast.datasets.formats.class_lists import class_list
-from lenscast.datasets.formats.documents import Unreadable, class_name, numbers, read_xml
+from lenscast.datasets.formats.class_lists import listed_classes
+from lenscast.datasets.formats.documents import Unreadable, class_name, numbers, read_xml, rotation
 from lenscast.datasets.formats.masks import find_masks
 from lenscast.datasets.formats.names import is_background
 from lenscast.datasets.formats.pairing import label_files, pair_by_name, paired_records
-from lenscast.datasets.formats.placing import Size, box_around, placed
+from lenscast.datasets.formats.placing import Size, box_around, placed, turn
 from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
 from lenscast.datasets.formats.split_lists import listed_splits
 from lenscast.datasets.formats.tree import Tree
@@ -20,6 +21,7 @@ from lenscast.datasets.records import Record, Shape
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 USUAL = {"pose": "Unspecified", "truncated": "0"}  # what tools write when nobody said anything
 
+_READ = ("name", "bndbox", "robndbox", "polygon")
 _DEPTH = 8  # of the elements within an object that are kept
 
 
@@ -36,7 +38,7 @@ def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
 def corners_of(boxes: list[list[float]]) -> list[list[float]]:
     """The xmin, ymin, xmax and ymax to write for the boxes of one image."""
     shifted = [[left + 1, top + 1, right, bottom] for left, top, right, bottom in boxes]
-    return shifted if _are_pixels(shifted) and all(box[0] <= box[2] and box[1] <= box[3] for box in shifted) else boxes
+    return shifted if _are_pixels(shifted) else boxes
 
 
 def _are_pixels(boxes: list[list[float]]) -> bool:
@@ -62,17 +64,18 @@ def _named_inside(tree: Tree, file: str) -> str | None:
 
 def _read(tree: Tree, files: list[str], pairs: dict[str, str], notes: Notes) -> Iterator[Record]:
     def parse(file: str, image: str) -> Record | None:
-        root, shapes = read_xml(file), []
-        for place, element in enumerate(root.findall("object"), 1):
-            try:
-                shapes.append(_shape(element))
-            except (ValueError, TypeError):
-                raise Unreadable(file, f"object {place} lacks a name or a box of four numbers") from None
-            if shapes[-1].label not in listed:
-                shapes[-1].label = notes.spelled(shapes[-1].label)
+        root = read_xml(file)
+        try:
+            shapes = _shapes(root.findall("object"))
+        except (ValueError, TypeError):
+            raise Unreadable(file, "an object lacks a name or a box of four numbers") from None
+        for shape in shapes:
+            if shape.label not in exact:
+                shape.label = notes.spelled(shape.label)
         return placed(image, shapes, _size(root), notes)
 
-    listed = [name for name in class_list(tree, files[0]).names.values() if not is_background(name)]
+    listed = [name for name in listed_classes(tree, files) if not is_background(name)]
+    exact = set(listed)
     notes.list_classes(listed)
     return paired_records(tree, notes, files, pairs, _is_voc, parse, listed_splits(tree))
 
@@ -87,15 +90,55 @@ def _size(root: Element) -> Size | None:
     return width, height
 
 
+def _shapes(elements: list[Element]) -> list[Shape]:
+    shapes = list(map(_shape, elements))
+    boxed = [shape for shape, element in zip(shapes, elements, strict=True) if _has_corners(element)]
+    if _are_pixels([shape.box for shape in boxed]):
+        for shape in boxed:
+            shape.box[:2] = shape.box[0] - 1, shape.box[1] - 1
+    for shape in shapes:
+        if shape.attributes and not shape.polygons:
+            turn(shape, _take_rotation(shape.attributes))
+            shape.attributes = shape.attributes or None
+    return shapes
+
+
+def _has_corners(element: Element) -> bool:
+    return element.find("bndbox") is not None and element.find("robndbox") is None
+
+
 def _shape(element: Element) -> Shape:
-    polygon, corners = element.find("polygon"), element.find("bndbox")
-    outline = [] if polygon is None else numbers([each.text for each in polygon if re.fullmatch(r"[xy]\d+", each.tag)])
-    polygons = [outline] if len(outline) >= 6 and not len(outline) % 2 else None
-    box = box_around(outline) if corners is None else numbers(list(map(corners.findtext, CORNERS)))
-    rest = _children([child for child in element if child.tag not in ("name", "bndbox", "polygon")], _DEPTH)
+    rest = _children([child for child in element if child.tag not in _READ], _DEPTH)
     difficult = str(rest.pop("difficult", "")).lower() in ("1", "true")
     attributes = {name: value for name, value in rest.items() if value != USUAL.get(name)}
-    return Shape(class_name(element.findtext("name")), box, polygons, ignore=difficult, attributes=attributes or None)
+    shape = Shape(class_name(element.findtext("name")), [], ignore=difficult, attributes=attributes or None)
+    polygon, corners, rotated = map(element.find, ("polygon", "bndbox", "robndbox"))
+    outline = [] if polygon is None else numbers([each.text for each in polygon if re.fullmatch(r"[xy]\d+", each.tag)])
+    shape.polygons = [outline] if len(outline) >= 6 and not len(outline) % 2 else None
+    if rotated is not None:  # roLabelImg's, in radians
+        x, y, across, down, angle = numbers(list(map(rotated.findtext, ("cx", "cy", "w", "h", "angle"))))
+        shape.box = [x - across / 2, y - down / 2, x + across / 2, y + down / 2]
+        turn(shape, math.degrees(angle))
+    elif corners is None:
+        shape.box = box_around(outline)
+    else:
+        shape.box = box = numbers(list(map(corners.findtext, CORNERS)))
+        for start, end in ((0, 2), (1, 3)):
+            if box[start] - box[end] >= 1:  # by less, the box is narrower than a pixel
+                box[start], box[end] = box[end], box[start]
+    return shape
+
+
+def _take_rotation(attributes: dict[str, Any]) -> float:
+    """CVAT lists a box's rotation among its attributes. It is taken out, so that it is never applied twice."""
+    if rotation(attributes.get("rotation")):
+        return rotation(attributes.pop("rotation"))
+    listed = attributes["attributes"].get("attribute") if isinstance(attributes.get("attributes"), dict) else None
+    for entry in listed if isinstance(listed, list) else [listed]:
+        if isinstance(entry, dict) and entry.get("name") == "rotation" and (degrees := rotation(entry.get("value"))):
+            entry["value"] = "0"
+            return degrees
+    return 0
 
 
 def _children(element: Iterable[Element], depth: int) -> dict[str, Any]:

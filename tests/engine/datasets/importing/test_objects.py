@@ -25,7 +25,7 @@ def test_voc_pairs_whatever_the_names_say(load):
             "ann/gone.xml": voc(),
         }
     )
-    assert (found.boxes("a.JPG"), found.boxes("c.jpg")) == ([("cat", 1, 2, 9.5, 8)], [("cat", 1, 1, 5, 5)])
+    assert (found.boxes("a.JPG"), found.boxes("c.jpg")) == ([("cat", 0, 1, 9.5, 8)], [("cat", 0, 0, 5, 5)])
     assert (found.records["b.x.y.png"].shapes, found.records["d.jpg"].shapes) == ([], None)
     assert found.records["d.jpg"].split is None and "no label file, imported as not labelled: 1" in found.warnings
     assert found.skipped.keys() == {"gone.xml"} and found.sample("b.x.y.png").boxes.shape == (0, 4)
@@ -41,7 +41,7 @@ def test_boxes_are_clipped_or_dropped_and_counted(load):
 
 
 def test_boxes_follow_an_image_that_was_resized(load):
-    found = load({"a.jpg": None, "a.xml": voc(("x", 10, 20, 40, 60), size=(80, 60))})
+    found = load({"a.jpg": None, "a.xml": voc(("x", 11, 21, 40, 60), size=(80, 60))})
     assert found.boxes("a.jpg") == [("x", 5, 10, 20, 30)] and "scaled" in found.warnings
 
 
@@ -58,9 +58,9 @@ def test_a_box_covers_its_object_under_exif_rotation(load, data, orientation, dr
     runs = coco_mask.encode(np.asfortranarray(stored[..., 0] // 255))
     runs = {"size": [40, 80], "counts": runs["counts"].decode()}
     labels = {
-        "upright": {"a.xml": voc(("x", *box), size=(40, 80))},
-        "stored": {"a.xml": voc(("x", 48, 8, 72, 24), size=(80, 40))},
-        "stored, no size": {"a.xml": voc(("x", 48, 8, 72, 24), size=None)},
+        "upright": {"a.xml": voc(("x", left + 1, top + 1, right, bottom), size=(40, 80))},
+        "stored": {"a.xml": voc(("x", 49, 9, 72, 24), size=(80, 40))},
+        "stored, no size": {"a.xml": voc(("x", 49, 9, 72, 24), size=None)},
         "yolo": {
             "a.txt": f"0 {(left + right) / 80} {(top + bottom) / 160} {(right - left) / 40} {(bottom - top) / 80}"
         },

@@ -11,7 +11,7 @@ from lenscast.errors import LenscastError
 
 SETS = [
     ("flowers", {}, "folders", "classify", {None: 1250}, 0, 5),
-    ("bccd", {}, "voc", "detect", {"train": 205, "val": 87, "test": 72}, 4886, 3),
+    ("bccd", {}, "voc", "detect", {"train": 205, "val": 87, "test": 72}, 4888, 3),
     ("raccoon", {}, "voc", "detect", {None: 200}, 217, 1),
     ("raccoon", {"format": "csv"}, "csv", "detect", {"train": 160, "test": 40}, 217, 1),
     ("raccoon/data/test.record", {}, "tfrecord", "detect", {"test": 40}, 44, 1),
