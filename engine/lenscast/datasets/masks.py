@@ -56,10 +56,8 @@ def class_mask(record: Record, numbers: Mapping[str, int], unpainted: int = 0) -
     if record.mask:
         mask = _from_file(record.mask, numbers, unpainted)
         if record.width and mask.shape != (record.height, record.width):
-            header = images.read_header(record.path)
-            if header.orientation > 4 and (mask.shape[1] > mask.shape[0]) != (header.width > header.height):
-                mask = images.turn_upright(mask, header.orientation)
-        return resized(mask, record.width, record.height) if record.width else mask
+            return resized(fitted(mask, images.read_header(record.path)), record.width, record.height)
+        return mask
     if record.shapes is None:
         return None
     return painted(record.shapes, record.width, record.height, numbers, unpainted)
@@ -79,6 +77,13 @@ def painted(
         patch = patch_of(shape, width, height)
         patch.of(mask)[patch.inside] = _number(None if shape.ignore else shape.label, numbers)
     return mask
+
+
+def fitted(mask: NDArray[Any], header: images.Header) -> NDArray[Any]:
+    """A mask at the size of its upright image. One that was drawn before the image's EXIF rotation is turned."""
+    if header.orientation > 4 and (mask.shape[1] > mask.shape[0]) != (header.width > header.height):
+        mask = images.turn_upright(mask, header.orientation)
+    return resized(mask, header.width, header.height)
 
 
 def resized(mask: NDArray[Any], width: int, height: int) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """Decides how a source's masks are read, from the values in all of them, and names their classes."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -24,12 +24,15 @@ from lenscast.sample import IGNORE
 
 Entry = tuple[str, str | None, str | None]  # an image, its mask and its split
 
+LOSSY = (".jpg", ".jpeg", ".jpe", ".jfif")
+NO_MASK = "Images with no mask, imported as not labelled"
+
 _LOW = 32  # values below this are indices, even in a region one pixel wide
 _VOID = 0xE0E0C0  # Pascal VOC's colour for 'ignore'
 _CRISP = 32  # a mask of more colours than this has soft edges
 
 
-class _Survey(NamedTuple):
+class Survey(NamedTuple):
     size: tuple[int, int]  # of the upright image
     pixels: dict[int, int]  # of each index, grey or colour
     solid: dict[int, int]  # those among them whose four neighbours are the same
@@ -41,26 +44,22 @@ def mask_records(tree: Tree, entries: Sequence[Entry], chosen: str | None, notes
     surveys = _survey_all(tree, entries, chosen == "colours", notes)
     if not surveys:
         return
-    pixels: Counter[int] = Counter()
-    solid: Counter[int] = Counter()
     in_colour = chosen == "colours" or any(survey.coloured for survey in surveys.values())
     if in_colour:  # masks that happen to hold only black, white and grey
         surveys = {mask: survey if survey.coloured else _as_colours(survey) for mask, survey in surveys.items()}
     if in_colour and chosen in ("binary", "indices"):
         surveys, in_colour = {mask: _as_greys(survey) for mask, survey in surveys.items()}, False
-    for survey in surveys.values():
-        pixels.update(survey.pixels)
-        solid.update(survey.solid)
-    listed = class_list(tree, next(iter(surveys)))
-    lossy = all(names.suffix_of(mask) in (".jpg", ".jpeg", ".jpe", ".jfif") for mask in surveys)
-    reading = chosen or ("binary" if lossy else "colours" if in_colour else _grey_reading(pixels, solid, listed))
-    if reading == "binary":
-        describe = _binary(surveys, listed, notes)
-    elif reading == "colours":
-        soft = any(len(survey.pixels) > _CRISP for survey in surveys.values())
-        describe = partial(_by_legend, reading, _colour_legend(solid if soft else pixels, listed, notes))
-    else:
-        describe = partial(_by_legend, reading, _index_legend(pixels, listed, notes))
+    lists = {folder: class_list(tree, f"{folder}/") for folder in dict.fromkeys(map(folder_of, surveys))}
+    groups: dict[str, dict[str, Survey]] = defaultdict(dict)  # the masks that share the nearest list of classes
+    keys = {folder: repr((listed.names, listed.colours)) for folder, listed in lists.items()}
+    for mask, survey in surveys.items():
+        groups[keys[folder_of(mask)]][mask] = survey
+    reading = chosen or _likeliest(surveys, in_colour, max(lists.values(), key=lambda listed: len(listed.names)))
+    describers, classes = {}, []
+    for key, own in groups.items():
+        describers[key] = _describer(reading, own, lists[folder_of(next(iter(own)))], notes)
+        classes += notes.classes
+    notes.classes = list(dict.fromkeys(classes))
     if len(notes.classes) > IGNORE:
         raise LenscastError(
             f"Read as {reading}, the masks hold {len(notes.classes):,} classes; the limit is {IGNORE}. "
@@ -71,19 +70,52 @@ def mask_records(tree: Tree, entries: Sequence[Entry], chosen: str | None, notes
     notes.details["masks"] = reading
     for image, mask, split in entries:
         if mask is None:
-            notes.tally("Images with no mask, imported as not labelled", image)
+            notes.tally(NO_MASK, image)
             yield Record(tree.absolute(image), split=split)
         elif mask in surveys:
+            describe = describers[keys[folder_of(mask)]]
             described = describe(mask, _as_greys(surveys[mask]) if in_colour and reading == "binary" else surveys[mask])
             described.path = tree.absolute(mask)
             width, height = surveys[mask].size
             yield Record(tree.absolute(image), split=split, mask=described, width=width, height=height)
 
 
-def _survey_all(tree: Tree, entries: Sequence[Entry], colours: bool, notes: Notes) -> dict[str, _Survey]:
-    def survey(entry: tuple[str, str]) -> _Survey | images.ImageError:
+def _totals(surveys: dict[str, Survey]) -> tuple[Counter[int], Counter[int]]:
+    pixels: Counter[int] = Counter()
+    solid: Counter[int] = Counter()
+    for survey in surveys.values():
+        pixels.update(survey.pixels)
+        solid.update(survey.solid)
+    return pixels, solid
+
+
+def _likeliest(surveys: dict[str, Survey], in_colour: bool, listed: ClassList) -> str:
+    pixels, solid = _totals(surveys)
+    if all(names.suffix_of(mask) in LOSSY for mask in surveys):
+        return "binary"
+    folders = set(_class_folders(surveys, listed).values()) if len(pixels.keys() - {0}) == 1 else set()
+    if folders and (not listed.names or folders <= set(listed.names.values())):
+        return "binary"
+    return "colours" if in_colour else _grey_reading(pixels, solid, listed)
+
+
+def _describer(
+    reading: str, surveys: dict[str, Survey], listed: ClassList, notes: Notes
+) -> Callable[[str, Survey], Mask]:
+    if reading == "binary":
+        greys = {mask: _as_greys(survey) if survey.coloured else survey for mask, survey in surveys.items()}
+        return _binary(greys, listed, notes)
+    pixels, solid = _totals(surveys)
+    if reading == "indices":
+        return partial(_by_legend, reading, _index_legend(pixels, listed, notes))
+    soft = any(len(survey.pixels) > _CRISP for survey in surveys.values())
+    return partial(_by_legend, reading, _colour_legend(solid if soft else pixels, listed, notes))
+
+
+def _survey_all(tree: Tree, entries: Sequence[Entry], colours: bool, notes: Notes) -> dict[str, Survey]:
+    def survey(entry: tuple[str, str]) -> Survey | images.ImageError:
         try:
-            return _survey(tree.absolute(entry[0]), tree.absolute(entry[1]), colours)
+            return survey_of(tree.absolute(entry[0]), tree.absolute(entry[1]), colours)
         except images.ImageError as error:
             return error
 
@@ -99,18 +131,23 @@ def _survey_all(tree: Tree, entries: Sequence[Entry], colours: bool, notes: Note
     return surveys
 
 
-def _survey(image: str, mask: str, colours: bool) -> _Survey:
+def survey_of(image: str, mask: str, colours: bool) -> Survey:
     header, values = images.read_header(image), masks.stored_values(mask, colours)
-    size, own = (header.width, header.height), (values.shape[1], values.shape[0])
-    if not (same_shape(own, size) or (header.orientation > 4 and same_shape(own[::-1], size))):
-        raise images.ImageError(mask, f"it is {own[0]} x {own[1]}, and its image is {size[0]} x {size[1]}")
+    require_fit(mask, values, header)
     codes = masks.codes(values, "colours")
     pixels, solid = _histogram(codes), {}
     if len(pixels) > 1:
         middle = codes[1:-1, 1:-1]
         same = (middle == codes[:-2, 1:-1]) & (middle == codes[2:, 1:-1])
         solid = _histogram(middle[same & (middle == codes[1:-1, :-2]) & (middle == codes[1:-1, 2:])])
-    return _Survey(size, pixels, solid if len(pixels) > 1 else pixels, values.ndim == 3)
+    return Survey((header.width, header.height), pixels, solid if len(pixels) > 1 else pixels, values.ndim == 3)
+
+
+def require_fit(path: str, values: NDArray[Any], header: images.Header) -> None:
+    """A mask may have another size than its image, but not other proportions."""
+    size, own = (header.width, header.height), (values.shape[1], values.shape[0])
+    if not (same_shape(own, size) or (header.orientation > 4 and same_shape(own[::-1], size))):
+        raise images.ImageError(path, f"it is {own[0]} x {own[1]}, and its image is {size[0]} x {size[1]}")
 
 
 def _histogram(codes: NDArray[Any]) -> dict[int, int]:
@@ -120,18 +157,18 @@ def _histogram(codes: NDArray[Any]) -> dict[int, int]:
     return background | dict(zip(values.tolist(), counts.tolist(), strict=True))
 
 
-def _as_colours(survey: _Survey) -> _Survey:
+def _as_colours(survey: Survey) -> Survey:
     pixels, solid = (
         {min(grey, 255) * 0x010101: n for grey, n in part.items()} for part in (survey.pixels, survey.solid)
     )
-    return _Survey(survey.size, pixels, solid, True)
+    return Survey(survey.size, pixels, solid, True)
 
 
-def _as_greys(survey: _Survey) -> _Survey:
+def _as_greys(survey: Survey) -> Survey:
     pixels: Counter[int] = Counter()
     for colour, count in survey.pixels.items():
         pixels[max(colour.to_bytes(3))] += count
-    return _Survey(survey.size, pixels, {}, False)
+    return Survey(survey.size, pixels, {}, False)
 
 
 def _grey_reading(pixels: Counter[int], solid: Counter[int], listed: ClassList) -> str:
@@ -144,22 +181,21 @@ def _grey_reading(pixels: Counter[int], solid: Counter[int], listed: ClassList) 
     return "binary" if soft else "indices"
 
 
-def _binary(surveys: dict[str, _Survey], listed: ClassList, notes: Notes) -> Callable[[str, _Survey], Mask]:
+def _binary(surveys: dict[str, Survey], listed: ClassList, notes: Notes) -> Callable[[str, Survey], Mask]:
     """Each mask shows one class: that of its folder, if the folders tell classes apart."""
     bright = any(value >= masks.BRIGHT for survey in surveys.values() for value in survey.pixels)
     start = masks.BRIGHT if bright else 1
-    folders = {folder: _class_folder(folder) for folder in set(map(folder_of, surveys))}
-    kinds = {re.sub(r"[\d\W_]", "", name) for name in folders.values()}
-    by_folder = 1 < len(kinds) == len(set(folders.values())) <= 50 and all(kinds)
+    by_folder = _class_folders(surveys, listed)
     given = [name for name in listed.names.values() if not names.is_background(name)]
     single = given[0] if len(given) == 1 else "foreground"
     areas = {mask: sum(n for value, n in survey.pixels.items() if value >= start) for mask, survey in surveys.items()}
-    labels = {mask: folders[folder_of(mask)] if by_folder else single for mask in surveys if areas[mask]}
-    notes.classes = [BACKGROUND, *sorted(set(labels.values()) or {single}, key=natural)]
+    labels = {mask: by_folder.get(folder_of(mask), single) for mask in surveys if areas[mask]}
+    used = set(labels.values()) or {single}
+    notes.classes = [BACKGROUND, *(given if used <= set(given) else sorted(used, key=natural))]
     named = "the class that their folder names" if by_folder else f"'{single}'"
     notes.warnings.append(f"The masks are read as binary: values from {start} up are {named}.")
 
-    def describe(mask: str, survey: _Survey) -> Mask:
+    def describe(mask: str, survey: Survey) -> Mask:
         label = labels.get(mask)
         found = Mask(mask, "binary", label, areas={label: areas[mask]} if label else {})
         if not bright:
@@ -170,10 +206,30 @@ def _binary(surveys: dict[str, _Survey], listed: ClassList, notes: Notes) -> Cal
     return describe
 
 
-def _class_folder(folder: str) -> str:
-    own = set(names.skeleton(folder))
-    parts = [part for part in folder.split("/") if part.lower() in own and not names.split_of(part) and part != ".."]
-    return parts[-1] if parts else ""
+def _class_folders(surveys: dict[str, Survey], listed: ClassList) -> dict[str, str]:
+    """The class of each folder of masks; empty unless their names differ in more than a number."""
+    given = {name for name in listed.names.values() if not names.is_background(name)}
+    for meaning in (lambda part: "" if names.is_label_folder(part) else part, without_label_words):
+        folders = {folder: _class_folder(folder, meaning) for folder in set(map(folder_of, surveys))}
+        found = set(folders.values())
+        kinds = {re.sub(r"[\d\W_]", "", name) for name in found}
+        if 1 < len(kinds) == len(found) <= 50 and all(kinds) and len(given) != 1:
+            return folders
+    return {}
+
+
+def _class_folder(folder: str, meaning: Callable[[str], str]) -> str:
+    parts = (meaning(part) for part in folder.split("/")[::-1] if not names.split_of(part) and part != "..")
+    return next((part for part in parts if part and part.lower() not in names.IMAGE_FOLDERS), "")
+
+
+def without_label_words(name: str) -> str:
+    """What a name says besides 'mask' and its like: 'crack', for `crack_masks` or `CrackGT`."""
+    if names.is_label_folder(name):
+        name = re.sub(r"(?i)ground[-_ ]?truth", "", name)
+        word = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"
+        name = re.sub(word, lambda found: "" if found[0].lower() in names.LABEL_WORDS else found[0], name)
+    return name.strip("-_. ")
 
 
 def _index_legend(pixels: Counter[int], listed: ClassList, notes: Notes) -> dict[int, str | None]:
@@ -210,7 +266,7 @@ def _colour_legend(pixels: Counter[int], listed: ClassList, notes: Notes) -> dic
     return dict(known)
 
 
-def _by_legend(reading: str, legend: dict[int, str | None], mask: str, survey: _Survey) -> Mask:
+def _by_legend(reading: str, legend: dict[int, str | None], mask: str, survey: Survey) -> Mask:
     present = {value: legend[value] for value in survey.pixels if value in legend}
     areas: Counter[str] = Counter()
     for value, name in present.items():

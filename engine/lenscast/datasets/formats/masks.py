@@ -1,8 +1,10 @@
 """Images with masks, in parallel folders or side by side."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -11,19 +13,24 @@ from lenscast import images
 from lenscast.datasets.formats import names
 from lenscast.datasets.formats.finding import Finder
 from lenscast.datasets.formats.folders import places
+from lenscast.datasets.formats.mask_layers import layered_records, layers_of
 from lenscast.datasets.formats.mask_legends import mask_records
 from lenscast.datasets.formats.merging import NO_IMAGE
 from lenscast.datasets.formats.names import folder_of, split_of, stem_of, suffix_of
-from lenscast.datasets.formats.pairing import pair
+from lenscast.datasets.formats.pairing import candidates
 from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
 from lenscast.datasets.formats.split_lists import listed_splits
 from lenscast.datasets.formats.tree import Tree, probes
 from lenscast.datasets.masks import resized
 from lenscast.datasets.records import Record
+from lenscast.errors import LenscastError
 
 _MARK = "mask|gt|seg|segmentation|labels?|anno?|annotation"
 _MARKED = re.compile(rf"(?:{_MARK})[-_. ](.+)|(.+?)[-_. ](?:{_MARK}|(?-i:L))", re.IGNORECASE)
+_MARKED_WITHIN = re.compile(r"[-_. ]mask[-_. ]", re.IGNORECASE)  # as in a_mask_2.png
 _INSTANCES = re.compile(r"SegmentationObject|panoptic|instance", re.IGNORECASE)  # these number objects, not classes
+_SEPARATOR = re.compile(r"[-_. ]")
+_OVER_FOLDERS = 0.32  # a weight just above that of class folders, where the masks would pass for a class
 _PHOTO = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp")
 
 
@@ -32,8 +39,12 @@ def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
     if choices.format and not found:
         found = _paired(tree, sure=True)
     if not found:
+        if orphans := _orphans(tree):
+            yield Reading("masks", "segment", partial(_refuse, tree, orphans), _OVER_FOLDERS, fallback=True)
         return
-    weight = 0.6 * coverage(tree, 2 * len(found.pairs))
+    weight = 0.6 * coverage(tree, len(found.pairs) + sum(map(len, found.candidates.values())))
+    if set(map(folder_of, found.wanted)).isdisjoint(map(folder_of, found.pairs)):
+        weight = max(weight, _OVER_FOLDERS)
     if choices.format or not found.in_voc:
         yield Reading("masks", "segment", partial(found.read, choices), weight)
     folders = places(list(found.pairs))
@@ -48,19 +59,26 @@ class Masks:
         self.tree, self.wanted = tree, wanted
         self.among = Finder(tree, without=wanted)
         usable = {mask: name for mask, name in wanted.items() if not _INSTANCES.search(folder_of(mask))}
-        self.pairs = pair(tree, usable, self.among)
+        self.candidates = {image: _in_split(image, own) for image, own in candidates(tree, usable, self.among).items()}
+        self.pairs = {image: own[0] for image, own in self.candidates.items()}
         self.in_voc = any("segmentationclass" in mask.lower() for mask in probes(list(self.pairs.values())))
 
     def read(self, choices: Choices, notes: Notes) -> Iterator[Record]:
-        used = set(self.pairs.values())
+        layers = layers_of(self.tree, self.candidates) if choices.masks in (None, "binary") else None
+        first = {mask: own[0] for own in self.candidates.values() for mask in own}
         for mask in self.wanted:
-            if mask not in used and not _INSTANCES.search(folder_of(mask)):
-                notes.skip(self.tree.absolute(mask), f"{NO_IMAGE}, or has another mask")
-        splits = listed_splits(self.tree, "Segmentation", self.among)
-        entries = [
-            (image, self.pairs.get(image), splits.get(image) or split_of(folder_of(image)))
+            if mask not in first and not _INSTANCES.search(folder_of(mask)):
+                notes.skip(self.tree.absolute(mask), NO_IMAGE)
+            elif not layers and first.get(mask, mask) != mask:
+                notes.skip(self.tree.absolute(mask), f"its image has another mask, {first[mask]}")
+        listed = listed_splits(self.tree, "Segmentation", self.among)
+        splits = {
+            image: listed.get(image) or split_of(folder_of(image)) or split_of(folder_of(self.pairs.get(image, "")))
             for image in sorted({*self.pairs, *(image for image in self.tree.images if image not in self.wanted)})
-        ]
+        }
+        if layers:
+            return layered_records(self.tree, [(image, layers.get(image, {}), s) for image, s in splits.items()], notes)
+        entries = [(image, self.pairs.get(image), split) for image, split in splits.items()]
         return mask_records(self.tree, entries, choices.masks, notes)
 
     def read_classes(self, notes: Notes) -> Iterator[Record]:
@@ -77,12 +95,50 @@ def find_masks(tree: Tree) -> Masks | None:
 
 
 def _paired(tree: Tree, sure: bool) -> Masks | None:
-    for rule in (_by_folder, _by_mark, _by_suffix, _by_look):
+    for rule in (_by_folder, _by_mark, _by_suffix, _by_look, _by_extra_word):
         if (wanted := rule(tree)) and (found := Masks(tree, wanted)).pairs:
             looks = [_is_mask_of(tree, image, mask) for image, mask in probes(list(found.pairs.items()), 8)]
             if sure or looks.count(True) > looks.count(False):
                 return found
     return None
+
+
+def _in_split(image: str, masks: list[str]) -> list[str]:
+    """Where the splits use the same names, a mask whose own image is missing does not go to another split's."""
+    split = split_of(folder_of(image))
+    return [mask for mask in masks if not split or split_of(folder_of(mask)) in (None, split)] or masks
+
+
+def _orphans(tree: Tree) -> list[str]:
+    """Pictures that are masks by their names and by their look, where there are images that they may be meant for."""
+    for rule in (_by_folder, _by_mark):
+        wanted = rule(tree)
+        others = [image for image in tree.images if image not in wanted]
+        if not wanted or not (others or any(folder != tree.root for folder in tree.others)):
+            continue
+        if all(_is_flat(tree, path) for path in probes(list(wanted), 8)):
+            parallel = any(names.name_of(folder_of(path)).lower() in names.IMAGE_FOLDERS for path in probes(others))
+            if parallel or (_few_values(tree, list(wanted)) and not (others and _few_values(tree, others))):
+                return list(wanted)
+    return []
+
+
+def _refuse(tree: Tree, orphans: list[str], notes: Notes) -> Iterator[Record]:
+    image = next(iter(sorted(set(tree.images).difference(orphans))), "a.jpg")
+    raise LenscastError(
+        f"The masks in {tree.root}, such as {orphans[0]}, pair with no image. Name each mask after its image, as "
+        f"{stem_of(image)}.png for {image}, or list the pairs in a CSV file with the columns image and mask."
+    )
+
+
+def _image_name(path: str, stems: set[str]) -> str:
+    """The name of a mask's image, given those of all images in lower case. The rest may be a class or a number."""
+    stem = stem_of(path)
+    cuts = [found.start() for found in _SEPARATOR.finditer(stem)]
+    ends = [stem[cut + 1 :] for cut in cuts if not re.search(r"\d", stem[:cut])]
+    folders = folder_of(path).split("/")[:-3:-1]
+    options = [stem, _unmarked(path), *(stem[:cut] for cut in cuts[::-1]), *ends, *folders]
+    return next((name for name in options if name.lower() in stems), options[1])
 
 
 def _unmarked(path: str) -> str:
@@ -100,17 +156,25 @@ def _by_folder(tree: Tree) -> dict[str, str]:
         marked = set() if any(names.name_of(folder).lower() in names.IMAGE_FOLDERS for folder in folders) else marked
     if not marked:
         return {}
-    others = {stem_of(path) for path in tree.images if folder_of(path) not in marked}
-    return {
-        path: stem if (stem := stem_of(path)) in others else _unmarked(path)
-        for path in tree.images
-        if folder_of(path) in marked
-    }
+    others = {stem_of(path).lower() for path in tree.images if folder_of(path) not in marked}
+    return {path: _image_name(path, others) for path in tree.images if folder_of(path) in marked}
 
 
 def _by_mark(tree: Tree) -> dict[str, str]:
     possible = (path for path in tree.images if "_" in path or "-" in path or path.count(".") > 1 or " " in path)
-    return {path: name for path in possible if (name := _unmarked(path)) != stem_of(path)}
+    marked = {path for path in possible if _unmarked(path) != stem_of(path) or _MARKED_WITHIN.search(stem_of(path))}
+    others = {stem_of(path).lower() for path in tree.images if path not in marked} if marked else set()
+    return {path: _image_name(path, others) for path in sorted(marked)}
+
+
+def _by_extra_word(tree: Tree) -> dict[str, str]:
+    """`a_crack.png` and `a_dent.png` beside `a.jpg`, where every lossless picture is such a mask."""
+    lossless = tree.ending(".png", ".gif")
+    photos = {stem_of(path).lower() for path in tree.ending(*_PHOTO)} if lossless else set()
+    wanted = {path: _image_name(path, photos) for path in lossless} if photos else {}
+    return (
+        wanted if wanted and photos.issuperset(map(str.lower, wanted.values())) and _few_values(tree, lossless) else {}
+    )
 
 
 def _by_suffix(tree: Tree) -> dict[str, str]:
@@ -120,23 +184,34 @@ def _by_suffix(tree: Tree) -> dict[str, str]:
 
 
 def _by_look(tree: Tree) -> dict[str, str]:
-    """Two folders with the same names in them, of which one holds flat pictures and the other does not."""
+    """A folder of pictures, and one or more that repeat its names with flat ones. Each may be divided by split."""
     folders = defaultdict(list)
+    kinds = {
+        folder: tuple(p for p in folder.split("/") if not names.exact_split(p))
+        for folder in set(map(folder_of, tree.images))
+    }
     for path in tree.images:
-        folders[folder_of(path)].append(path)
-    if len(folders) != 2:
+        folders[kinds[folder_of(path)]].append(path)
+    if not 2 <= len(folders) <= 50:
         return {}
-    first, second = (set(map(stem_of, paths)) for paths in folders.values())
-    if len(first & second) < 0.9 * len(first | second):
+    stems = [set(map(stem_of, paths)) for paths in folders.values()]
+    most = max(stems, key=len)
+    if any(len(own & most) < 0.9 * len(own | most if len(stems) == 2 else own) for own in stems):
         return {}
-    flat = [paths for paths in folders.values() if all(_is_flat(tree, path) for path in probes(paths, 8))]
-    lossless = len(flat) == 1 and suffix_of(flat[0][0]) not in _PHOTO
-    return {path: stem_of(path) for path in flat[0]} if lossless and _few_values(tree, flat[0]) else {}
+    photos = (paths for paths in folders.values() if not all(_is_flat(tree, path) for path in probes(paths, 8)))
+    if len(pictures := list(itertools.islice(photos, 2))) != 1:
+        return {}
+    flat = [path for paths in folders.values() if paths is not pictures[0] for path in paths]
+    lossless = all(suffix_of(path) not in _PHOTO for path in probes(flat))
+    return {path: stem_of(path) for path in flat} if lossless and _few_values(tree, flat) else {}
 
 
 def _few_values(tree: Tree, paths: list[str]) -> bool:
     """Whether all are black but for a few values, and not just black."""
-    values = set().union(*(np.unique(images.read_native(tree.absolute(path))).tolist() for path in probes(paths, 8)))
+    values: set[int] = set()
+    for path in probes(paths, 8):
+        with suppress(images.ImageError):
+            values.update(np.unique(images.read_native(tree.absolute(path))).tolist())
     return 0 in values and 1 < len(values) <= 24
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 
 from lenscast.datasets.formats.documents import Unreadable
 from lenscast.datasets.formats.finding import Finder, affinity, finder
@@ -28,16 +29,23 @@ def label_files(tree: Tree, suffix: str, test: Test) -> list[str]:
 
 def pair(tree: Tree, wanted: Mapping[str, str], among: Finder | None = None) -> dict[str, str]:
     """The label file of each image, given the name of the image that each label file wants."""
-    groups = defaultdict(list)
+    return {image: files[0] for image, files in candidates(tree, wanted, among).items()}
+
+
+def candidates(tree: Tree, wanted: Mapping[str, str], among: Finder | None = None) -> dict[str, list[str]]:
+    """As `pair`, but all the files that want each image, the nearest first."""
+    groups, found = defaultdict(list), defaultdict(list)
     for file in wanted:
         groups[folder_of(file)].append(file)
-    pairs: dict[str, str] = {}
     for folder, files in groups.items():
         near = files[0] if tree.only else f"{folder}/".lstrip("/")
         for file, image in zip(files, (among or finder(tree)).find([wanted[f] for f in files], near), strict=True):
-            if image and (image not in pairs or _suits(file, image) > _suits(pairs[image], image)):
-                pairs[image] = file
-    return pairs
+            if image:
+                found[image].append(file)
+    for image, files in found.items():
+        if len(files) > 1:
+            files.sort(key=partial(_suits, image=image), reverse=True)
+    return dict(found)
 
 
 def pair_by_name(tree: Tree, files: list[str], named_inside: Callable[[str], str | None]) -> dict[str, str]:

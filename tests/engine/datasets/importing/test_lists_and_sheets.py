@@ -1,4 +1,5 @@
 import numpy as np
+import openpyxl
 import pytest
 
 from data_files import files
@@ -265,3 +266,70 @@ def test_a_label_is_split_only_into_known_classes(load, values, classes, warning
     found = load(listing(*values * 2), task="classify")
     assert set(found.classes) == classes
     assert warning in found.warnings if warning else "several" not in found.warnings
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        "file,class,xmin,ymin,xmax,ymax\na.jpg,cat,20,15,4,6",
+        "file,class,ymax,xmax,ymin,xmin,score\na.jpg,cat,15,20,6,4,0.9",
+        "file,class,x0,y0,x1,y1\na.jpg,cat,4,6,20,15",
+        "file,class,x,y,w,h\na.jpg,cat,20,15,-16,-9",
+        "file,class,width,height,x,y,w,h\na.jpg,cat,40,30,4,6,16,9",
+        "file,width,height,defect,bbox_x,bbox_y,bbox_width,bbox_height\na.jpg,40,30,cat,4,6,16,9",
+        "file,class,x1,y1,x2,y2,x3,y3,x4,y4\na.jpg,cat,4,6,20,6,20,15,4,15",
+        'file,class,bbox\na.jpg,cat,"[4, 6, 16, 9, 0.8]"',
+        "file,class,bbox\na.jpg,cat,0.8 4 6 16 9",
+        "a.jpg,4,6,20,15,cat,0.9",
+        "a.jpg,cat,0.9,4,6,20,15",
+        "a.jpg,4,6,20,15,cat,0.9,checked",
+        "a.jpg,40,30,cat,4,6,20,15",
+        "a.jpg,40,30,cat,4,6,20,15,0.9",
+        "a.jpg,4,6,20,6,20,15,4,15,cat",
+    ],
+)
+def test_a_column_too_many_or_another_order_gives_the_same_box(load, sheet):
+    found = load({"a.jpg": None, "all.csv": sheet})
+    assert (found.boxes("a.jpg"), found.skipped) == ([("cat", 4, 6, 20, 15)], {})
+
+
+@pytest.mark.parametrize(
+    ("row", "label"), [("4,6,20,15,0.9", "object"), ("4,6,20,15,2", "2"), ("4,6,20,15,0", "0"), ("7,4,6,20,15", "7")]
+)
+def test_a_number_beside_a_box_is_its_class_or_its_score(load, row, label):
+    assert load({"a.jpg": None, "all.csv": f"a.jpg,{row}"}).boxes("a.jpg") == [(label, 4, 6, 20, 15)]
+
+
+def test_a_bbox_column_holds_corners_where_sizes_would_not_fit(load):
+    found = load({"a.jpg": None, "all.csv": "file,bbox\na.jpg,20 10 35 25\na.jpg,30 2 38 9"})
+    assert found.boxes("a.jpg") == [("object", 20, 10, 35, 25), ("object", 30, 2, 38, 9)]
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    path.parent.mkdir(exist_ok=True)
+    book.save(path)
+
+
+def test_labels_in_a_workbook_with_a_sheet_for_each_split(load, data):
+    head = [["Pets"], [], ["File", "Label"]]
+    notes = [["Taken on Monday"], ["Ask before you delete 1.jpg"]]
+    workbook(data / "pets.xlsx", Notes=notes, Train=[*head, [1, "cat"], [2, "dog"]], Val=[*head, ["3.jpg", "cat"]])
+    for found in (load(["1.jpg", "2.jpg", "3.jpg"]), load((), "pets.xlsx")):
+        assert (found.each("label"), found.skipped) == ({"1.jpg": "cat", "2.jpg": "dog", "3.jpg": "cat"}, {})
+        assert found.each("split") == {"1.jpg": "train", "2.jpg": "train", "3.jpg": "val"}
+
+
+def test_boxes_in_a_workbook(load, data):
+    workbook(data / "x.xlsx", Sheet=[["file", "class", "x1", "y1", "x2", "y2"], ["a.jpg", 1, 4, 6.125, 20, 15]])
+    assert load(["a.jpg"]).boxes("a.jpg") == [("1", 4, 6.125, 20, 15)]
+
+
+def test_a_workbook_of_other_things_leaves_class_folders_alone(load, data):
+    workbook(data / "costs.xlsx", Sheet=[["part", "price"], ["lens", 3], ["lamp", 4]])
+    assert load(["cat/a.jpg", "dog/b.jpg"]).classes == ["cat", "dog"]
