@@ -1,6 +1,5 @@
 """Uses a trained model, be it a run or a bundle. A bundle for ONNX Runtime needs no torch."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import lru_cache
@@ -11,12 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lenscast import storage
 from lenscast.datasets.formats.names import is_background
 from lenscast.datasets.old_names import old_names, renamed
 from lenscast.datasets.records import SPLITS
 from lenscast.errors import LenscastError, suggestion
 from lenscast.progress import Progress, silent
 from lenscast.project import Project
+from lenscast.runs.holdout import left_out_note, trained_on, trained_on_note
 from lenscast.runs.run import Run
 from lenscast.runtime.bundle import Bundle
 from lenscast.runtime.evaluation import Evaluation
@@ -25,6 +26,9 @@ from lenscast.runtime.heat import heat_of
 from lenscast.runtime.inspection import Cut, Tradeoff, has_alarms
 from lenscast.runtime.model import Model
 from lenscast.runtime.row_features import category_of
+from lenscast.runtime.table_input import TableInput
+from lenscast.runtime.table_rows import settle_dates
+from lenscast.runtime.trained_on import TrainedOn
 from lenscast.serve.definition import Definition
 from lenscast.serve.files import pipeline_answers
 from lenscast.serve.pipeline import Pipeline
@@ -61,10 +65,10 @@ def predict(
     progress: Progress = silent,
     skipped: Callable[[LenscastError], object] | None = None,
 ) -> list[dict[str, Any]]:
-    """An answer, with its `file`, for each image or each row of a CSV file. Folders are searched to any depth.
+    """An answer, with its `file`, for each image or each row of a table. Folders are searched to any depth.
 
     A damaged image is an error, unless it was found in a folder and `skipped` is there to be told of it.
-    A segmenter's masks are written to the folder `masks`, or else to a temporary one that is yours to delete.
+    A segmenter's masks are written to the folder `masks`, or else to a temporary one that is removed in time.
     """
     if threshold is not None and not 0 <= threshold <= 1:
         raise LenscastError(f"The threshold should lie between 0 and 1, not at {threshold}.")
@@ -78,29 +82,37 @@ def predict(
 
 
 def evaluate(
-    model: PathName, source: PathName | Project | None = None, split: str | None = None, progress: Progress = silent
+    model: PathName,
+    source: PathName | Project | None = None,
+    split: str | None = None,
+    progress: Progress = silent,
 ) -> Evaluation:
-    """Score on a split of a project, by default the validation split of the model's own; or on all of a data set."""
+    """Score on a split of a project, by default the validation split of the model's own; or on all of a data set.
+
+    Samples that the model has learnt from are left out, unless the split is 'train'.
+    """
     if split is not None and split not in SPLITS:
         raise LenscastError(
             f"There is no split named '{split}'.{suggestion(split, SPLITS) or ' Choose train, val or test.'}"
         )
     from lenscast.datasets.importer import check, import_data
 
-    loaded = _model(model)
+    if isinstance(model, Model | Pipeline):
+        raise LenscastError("A loaded model does not know what it was trained on. Give its run or its bundle.")
+    loaded, folder = _model(model), Path(model).expanduser()
     if source is None:
-        source = _project_of(Path(model))
-    if isinstance(source, Project) or Project.exists(Path(source)):
+        source = _project_of(folder)
+    if isinstance(source, Project) or Project.exists(Path(source).expanduser()):
         project = source if isinstance(source, Project) else Project(source)
         check(project, progress)
-        return _score(loaded, project, split or "val", progress)
-    with tempfile.TemporaryDirectory(prefix="lenscast-") as folder:
+        return _score(loaded, _learnt(folder, project), project, split or "val", progress)
+    with storage.Scratch() as scratch:
         signature = loaded.signature
         project = import_data(
-            source, folder, task=signature.task, target=signature.details.get("target"), progress=progress
+            source, scratch, task=signature.task, target=signature.details.get("target"), progress=progress
         )
         with closing(project.index):
-            return _score(loaded, project, split, progress)
+            return _score(loaded, _learnt(folder, project), project, split, progress)
 
 
 def inspected(model: PathName, evaluation: Evaluation) -> Cut | None:
@@ -117,21 +129,58 @@ def heat_map(model: Model | PathName, file: PathName, label: str | None = None) 
     return heat_of(_model(model), file, label)
 
 
-def _score(model: Model, project: Project, split: str | None, progress: Progress) -> Evaluation:
+def _learnt(folder: Path, project: Project) -> TrainedOn | None:
+    """What the run or the bundle has learnt from. A bundle's run, if it is at hand, also knows copies."""
+    carried = None
+    if Bundle.exists(folder):
+        bundle = Bundle(folder)
+        carried, folder = TrainedOn.load(bundle.folder), bundle.source / bundle.manifest.run
+        if not Run.exists(folder):
+            return carried
+    run = Run(folder)
+    known = trained_on(run)
+    if carried and not (known and np.array_equal(known.contents, carried.contents)):
+        return carried
+    return known and (known if run.project_folder == project.folder else known.elsewhere())
+
+
+def _score(
+    model: Model, learnt: TrainedOn | None, project: Project, split: str | None, progress: Progress
+) -> Evaluation:
     if project.task != model.signature.task:
         raise LenscastError(f"The model's task is {model.signature.task}, but the data is for {project.task}.")
     if split and split not in project.index.split_counts():
         raise LenscastError(f"The data has no samples in the split '{split}'.")
     names = _respelt(project.classes, model.classes) | old_names(project, model.classes)
     records = [renamed(record, names) for record in project.index.records(split)]
-    evaluation = model.evaluate(records, progress)
+    labelled = list(filter(model.decoder.is_labelled, records))
+    unseen = learnt.unseen(labelled) if learnt else labelled
+    if labelled and not unseen and split != "train":
+        raise LenscastError(
+            f"The model has learnt from all {len(labelled):,} of these samples, so a score would say nothing about "
+            "new ones. Give other samples, or train again on today's splits. To see how it does on its own training "
+            "samples, score its project with --split train."
+        )
+    scored = labelled if split == "train" else unseen
+    if isinstance(spec := model.signature.input, TableInput):
+        settle_dates([record.values or {} for record in records], spec, "the data")
+    evaluation = model.evaluate(scored, progress)
     things = [figures.samples for figures in evaluation.classes if not is_background(figures.name)]
     if evaluation.notes and things and not any(things):
         raise LenscastError(
             f"The data has none of the model's classes, which are matched by name. The model knows "
             f"{', '.join(model.classes)}; the data has {', '.join(project.classes)}."
         )
-    if unlabelled := len(records) - evaluation.samples:
+    if (seen := len(labelled) - len(unseen)) and split == "train":
+        evaluation.trained_on = seen
+        evaluation.notes.insert(0, trained_on_note(evaluation))
+    elif seen:
+        evaluation.left_out = seen
+        guessed = " An earlier release trained it, so these are all that it may have seen."
+        evaluation.notes.insert(0, left_out_note(seen) + guessed * bool(learnt and learnt.estimated))
+    elif not learnt:
+        evaluation.notes.append("This model has no record of its training samples, so none could be left out.")
+    if unlabelled := len(records) - len(labelled):
         evaluation.notes.append(f"Samples without a label are not scored: {unlabelled:,}.")
     return evaluation
 

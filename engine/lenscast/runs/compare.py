@@ -13,8 +13,9 @@ from pydantic import BaseModel
 from lenscast.config import merge
 from lenscast.errors import LenscastError
 from lenscast.project import Project
+from lenscast.runs.holdout import is_flattered, unseen_validation
 from lenscast.runs.queue import RunQueue
-from lenscast.runs.run import Run, RunRecord
+from lenscast.runs.run import Run
 from lenscast.runtime.evaluation import Outcome
 from lenscast.runtime.review import has_marks
 from lenscast.tasks import TASKS
@@ -32,7 +33,7 @@ class Summary(BaseModel):
     message: str
     backbone: str | None
     image_size: int | None
-    metric: str  # the one that decides between runs
+    metric: str  # the one that is shown
     metrics: dict[str, float]
     seconds: float
     images_per_s: float
@@ -73,11 +74,11 @@ def summarise(runs: Sequence[Run], queue: Sequence[Run] = ()) -> list[Summary]:
                 **record.model_dump(include={"created", "message", "metrics", "seconds", "images_per_s"}),
             )
             rows.append(row)
-            if (standing := _standing(record)) is not None:
-                ranked.append((record.data_digest, standing, row))
-    rivals = [entry for entry in ranked if entry[0] == ranked[-1][0]]
+            if row.score is not None and not is_flattered(run):
+                ranked.append((record.data_digest, record.task, row))
+    rivals = [row for digest, _, row in ranked if digest == ranked[-1][0]]
     if len(rivals) > 1:
-        max(rivals, key=lambda entry: entry[1])[2].best = True
+        rivals[_best_first(ranked[-1][1], [row.metrics for row in rivals])[0]].best = True
     return rows
 
 
@@ -118,14 +119,16 @@ def setting_text(value: Any) -> str:
 
 def verdict_on_best(runs: Sequence[Run]) -> Verdict | None:
     """`verdict` on the two runs with the best scores."""
-    scored = [(standing, run) for run in runs if (standing := _standing(run.record)) is not None]
-    best = [run for _, run in sorted(scored, key=lambda entry: -entry[0])[:2]]
-    return verdict(*best) if len(best) == 2 else None
+    scored = [run for run in runs if run.metrics and not run.record.val_trained_on]
+    if len(scored) < 2:
+        return None
+    first, second, *_ = _best_first(scored[0].task, [run.metrics for run in scored])
+    return verdict(scored[first], scored[second])
 
 
 def verdict(first: Run, second: Run) -> Verdict | None:
-    """A paired test on the validation samples that both runs share; None if they share too few."""
-    evaluations = first.evaluation(), second.evaluation()
+    """A paired test on the validation samples that both runs share and neither learnt from; None if too few."""
+    evaluations = unseen_validation(first), unseen_validation(second)
     theirs = {_identity(outcome): outcome for outcome in (evaluations[1].outcomes if evaluations[1] else ())}
     ours = evaluations[0].outcomes if evaluations[0] else ()
     pairs = [(outcome, theirs[_identity(outcome)]) for outcome in ours if _identity(outcome) in theirs]
@@ -155,11 +158,10 @@ def verdict(first: Run, second: Run) -> Verdict | None:
     return Verdict(better=better, samples=len(pairs), p_value=p_value, message=message)
 
 
-def _standing(record: RunRecord) -> float | None:
-    """The score, signed so that more is better."""
-    decoder = TASKS[record.task].decoder
-    score = record.metrics.get(decoder.metric)
-    return score if score is None or decoder.higher_is_better else -score
+def _best_first(task: str, metrics: Sequence[Mapping[str, float]]) -> list[int]:
+    """Their positions, by the figure that chooses a run's own best checkpoint."""
+    fitness = TASKS[task].decoder.fitness(*metrics)
+    return sorted(range(len(metrics)), key=lambda at: -fitness[at])
 
 
 def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -14,6 +14,7 @@ from lenscast.images import ImageError, read_header, read_image
 from lenscast.runs import charts
 from lenscast.runs.compare import setting_text, settings_of
 from lenscast.runs.history import LOSS, RATE, VAL_LOSS, History
+from lenscast.runs.holdout import unseen_validation, validation_of
 from lenscast.runs.run import Run
 from lenscast.runtime import review
 from lenscast.runtime.drawing import draw_outcome
@@ -37,11 +38,12 @@ def write_report(run: Run) -> Path:
 
 def render_report(run: Run, history: History) -> str:
     record = run.record
-    evaluation = run.evaluation() or Evaluation(samples=0, metrics=record.metrics)
+    evaluation = validation_of(run) or Evaluation(samples=0, metrics=record.metrics)
     intensity = getattr(record.signature and record.signature.input, "intensity", None)
     errors = review.worst_errors(evaluation)
     marked, good = review.has_marks(evaluation), record.signature.details.get("good") if record.signature else None
-    tradeoff = Tradeoff(evaluation, good) if good or has_alarms(evaluation) else None
+    unseen = unseen_validation(run) if evaluation.trained_on else evaluation
+    tradeoff = Tradeoff(unseen, good) if unseen and (good or has_alarms(unseen)) else None
     threshold = record.signature.thresholds.get("score", evaluation.threshold) if record.signature else None
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDER / "templates"),

@@ -22,7 +22,7 @@ from lenscast.runs.plan import Plan
 from lenscast.runtime.evaluation import Evaluation
 from lenscast.runtime.signature import Signature
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE = "run.json"
 
 
@@ -44,6 +44,8 @@ class RunRecord(BaseModel):
     signature: Signature | None = None
     trained_thresholds: dict[str, float] | None = None  # the signature's, from before the user chose one
     data_digest: str = ""  # of the samples, labels and splits
+    val_left_out: int = 0  # validation samples that the model had learnt from
+    val_trained_on: bool | None = None  # no others were left, so `metrics` are of those; None if not recorded
     git: dict[str, Any] | None = None  # commit and dirty
     status: Status | Literal["new", "running"] = "new"
     message: str = ""
@@ -82,10 +84,10 @@ class Run:
         return (folder / FILE).is_file()
 
     @classmethod
-    def all(cls, project: Project) -> list["Run"]:
+    def all(cls, project: Project | str | PathLike[str]) -> list["Run"]:
         """The project's readable runs, oldest first."""
         runs = []
-        for folder in _folders(project):
+        for folder in _folders(project if isinstance(project, Project) else Project(project)):
             with suppress(LenscastError):
                 runs.append(cls(folder))
         return sorted(runs, key=lambda run: run.record.created)
@@ -112,6 +114,8 @@ class Run:
         return storage.read_json(self.folder / FILE, FORMAT_VERSION, RunRecord.model_validate, remedy)
 
     def update(self, **changes: Any) -> None:
+        if "plan" in changes:  # an earlier release may have queued it
+            changes["format_version"] = FORMAT_VERSION
         storage.write_text(self.folder / FILE, self.record.model_copy(update=changes).model_dump_json(indent=2))
 
     @property

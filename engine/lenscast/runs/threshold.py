@@ -1,7 +1,10 @@
 """The threshold that a run's model answers by, and that each bundle made from it afterwards carries."""
 
+from os import PathLike
+
 from lenscast import storage
 from lenscast.errors import LenscastError
+from lenscast.runs.holdout import unseen_validation
 from lenscast.runs.run import Run
 from lenscast.runtime.decoders import decoder_for
 from lenscast.runtime.evaluation import Evaluation
@@ -10,7 +13,7 @@ from lenscast.runtime.signature import Signature
 
 
 def choose_threshold(
-    run: Run,
+    run: Run | str | PathLike[str],
     threshold: float | None = None,
     good: str | None = None,
     *,
@@ -26,10 +29,11 @@ def choose_threshold(
         raise LenscastError("Give one of a threshold, a share of escapes and a share of false rejects.")
     if not 0 <= given[0] <= 1:
         raise LenscastError(f"A threshold or a share should lie between 0 and 1, not at {given[0]}.")
+    run = run if isinstance(run, Run) else Run(run)
     with run.claim():
         signature, evaluation = _scored(run)
         good = _good_of(signature, evaluation, good)
-        tradeoff = Tradeoff(evaluation, good) if good or has_alarms(evaluation) else None
+        tradeoff = _tradeoff(run, good, needed=threshold is None) if good or has_alarms(evaluation) else None
         if not tradeoff and ("score" not in signature.thresholds or threshold is None):
             raise _no_inspector(run)
         if tradeoff and threshold is None:
@@ -41,11 +45,12 @@ def choose_threshold(
             update={"thresholds": signature.thresholds | {"score": threshold}, "details": details}
         )
         _keep(run, chosen, evaluation, signature.thresholds if trained is None else trained)
-    return tradeoff.at(threshold) if tradeoff else None
+    return tradeoff.at(threshold) if tradeoff and (tradeoff.good or tradeoff.bad) else None
 
 
-def reset_threshold(run: Run) -> None:
+def reset_threshold(run: Run | str | PathLike[str]) -> None:
     """Back to what training chose; pictures no longer pass or fail."""
+    run = run if isinstance(run, Run) else Run(run)
     with run.claim():
         signature, evaluation = _scored(run)
         if (trained := run.record.trained_thresholds) is not None:
@@ -59,7 +64,18 @@ def tradeoff_of(run: Run, good: str | None = None) -> Tradeoff:
     good = _good_of(signature, evaluation, good)
     if not (good or has_alarms(evaluation)):
         raise _no_inspector(run)
-    return Tradeoff(evaluation, good)
+    return _tradeoff(run, good, needed=True)
+
+
+def _tradeoff(run: Run, good: str | None, needed: bool) -> Tradeoff:
+    unseen = unseen_validation(run)
+    assert unseen
+    if needed and not unseen.outcomes:
+        raise LenscastError(
+            f"{run.name} has learnt from every picture that it was validated on, so they cannot tell its escapes and "
+            "false rejects. Add pictures to the validation split, and train again."
+        )
+    return Tradeoff(unseen, good)
 
 
 def _scored(run: Run) -> tuple[Signature, Evaluation]:

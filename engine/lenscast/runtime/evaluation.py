@@ -51,5 +51,7 @@ class Evaluation(BaseModel):
     confusion: list[list[int]] = []  # a row for each true class, a column for each answer
     errors: dict[str, int] = {}  # how many of each verdict other than right and ignored
     threshold: float | None = None  # a found mark counts from this score up; fainter ones are kept for trying another
+    left_out: int = 0  # samples that were not scored, since the model has learnt from them
+    trained_on: int = 0  # those that were scored all the same, as the train split's are
     notes: list[str] = []  # what was left unscored, and why
     outcomes: list[Outcome] = []

@@ -163,7 +163,9 @@ class EvaluatePage(Page):
                 self._take_turns(self._build(prepared[0]))
             return
         scored = prepared[0]
-        self.subtitle.setText(f"{counted(scored.evaluation.samples, scored.noun)}, {_CAVEATS[self.split.value()]}")
+        count, split = scored.evaluation.samples, self.split.value()
+        caveat = _CAVEATS["train" if scored.evaluation.trained_on >= count else split]
+        self.subtitle.setText(f"{counted(count, scored.noun)}, {caveat}")
         self._stack.setCurrentWidget(self.results)
         self.results.present(*prepared)
         QTimer.singleShot(300, self, partial(self._take_turns, self.results.build_views()))  # after the pictures

@@ -7,6 +7,7 @@ from typing import Literal
 from lenscast.datasets.records import Record
 from lenscast.images import Intensity
 from lenscast.project import Project
+from lenscast.runs.holdout import validation_of
 from lenscast.runs.run import Run
 from lenscast.runtime import review
 from lenscast.runtime.alphabet import normal
@@ -36,7 +37,7 @@ class Scored:
     @classmethod
     def of(cls, run: Run, whole: Evaluation | None = None) -> "Scored | None":
         """Without an evaluation, the one that the run made of its validation samples, if there is one."""
-        whole, signature = whole or run.evaluation(), run.record.signature
+        whole, signature = whole or validation_of(run), run.record.signature
         if whole is None or signature is None:
             return None
         if whole.threshold is not None and whole.threshold != signature.thresholds.get("score", whole.threshold):
@@ -97,7 +98,7 @@ class Drift:
             elif change := _change(scored.answers, record, str(outcome.truth), labels):
                 relabelled[outcome.id] = change
         gone = len(strangers.union(left))
-        unscored = len(present) - (len(outcomes) - gone) if outcomes else 0
+        unscored = len(present) - (len(outcomes) - gone) - scored.evaluation.left_out if outcomes else 0
         used = scored.evaluation.threshold
         kept = scored.signature.thresholds.get("score", used)
         changes = {
