@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from lenscast.datasets.formats.voc import CORNERS, USUAL
+from lenscast.datasets.formats.voc import CORNERS, USUAL, corners_of
 from lenscast.datasets.writers.job import UNLABELLED, Item, Job, compact
 
 _TAG = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*")
@@ -32,9 +32,11 @@ def _annotation(job: Job, item: Item) -> bytes:
     root = Element("annotation")
     size = {"width": item.record.width, "height": item.record.height, "depth": 3}
     _add(root, {"folder": "JPEGImages", "filename": item.name, "size": size, "segmented": 0})
-    for shape in item.record.shapes or ():
+    shapes = item.record.shapes or []
+    boxes = corners_of([list(map(compact, shape.box)) for shape in shapes])
+    for shape, corners in zip(shapes, boxes, strict=True):
         job.keep_only(item, shape, "attributes")
-        box = dict(zip(CORNERS, map(compact, shape.box), strict=True))
+        box = dict(zip(CORNERS, map(compact, corners), strict=True))
         own = {"name": shape.label, "difficult": int(shape.ignore), "bndbox": box}
         _add(root, {"object": {"name": None} | USUAL | (shape.attributes or {}) | own})
     indent(root)
