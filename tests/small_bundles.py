@@ -39,6 +39,11 @@ KINDS = {  # the task, settings of its input, and the rest of its signature
     "text-detect tiles": ("text-detect", _TILES, {"classes": []}),
     "text": ("text-recognize", {"fit": "line", "width": 128}, {"classes": [], "details": _LETTERS}),
     "pattern": ("text-recognize", {"fit": "line"}, {"classes": [], "details": _LETTERS | {"pattern": '"[Ré]{2,3}'}}),
+    "classify padded": ("classify", _REGION | {"padding": {"aspect": 0.8}}, {}),
+    "detect padded": ("detect", {"padding": {"aspect": 1.3, "multiple": 8}}, {}),
+    "segment padded": ("segment", {"padding": {"aspect": 2.6, "multiple": 8}}, _BACKGROUND),
+    "text-detect padded": ("text-detect", {"padding": {"aspect": 1.3, "multiple": 8}}, {"classes": []}),
+    "long line": ("text-recognize", {"fit": "line", "width": 48}, {"classes": [], "details": _LETTERS}),
     "hebrew": ("text-recognize", {}, {"classes": [], "details": {"alphabet": [*"אבג"], "right_to_left": True}}),
 }
 ROW = {NAMES[0]: 3.5, "blank": None, NAMES[1]: "ELY"}

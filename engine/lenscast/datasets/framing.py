@@ -1,4 +1,4 @@
-"""Which part of a picture a step learns from: its region of interest, and of that a tile or a crop."""
+"""Which part of a picture a step learns from: its region of interest, of that a tile or a crop, and any padding."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from lenscast.aug.draft import Draft
 from lenscast.aug.matrices import Size, place, project
 from lenscast.aug.op import Rng
 from lenscast.runtime.signature import ImageInput
-from lenscast.runtime.windows import window_of
+from lenscast.runtime.windows import Window, window_of
 from lenscast.sample import IGNORE
 
 _AIMED = 0.8  # of the parts hold something labelled; by chance, few tiles would hold a small defect
@@ -22,21 +22,26 @@ class Framing:
     crop: Size  # in the input's pixels
 
     def part(self, size: Size) -> NDArray[np.float64]:
-        """The width and height of what a step sees of a picture, in that picture's pixels."""
+        """The width and height of what a step sees of a picture, padding included, in that picture's pixels."""
         whole = window_of(self.spec.region, *size)
-        seen = np.minimum((whole.width, whole.height), self.spec.tiles.side if self.spec.tiles else np.inf)
-        return seen * self.crop / (self.spec.width, self.spec.height)
+        side = self.spec.tiles.side if self.spec.tiles else max(whole.width, whole.height)
+        seen = Window(0, 0, min(whole.width, side), min(whole.height, side))
+        filled = self.spec.place(seen)
+        return np.multiply(seen[2:], self.crop) / (filled.width, filled.height)
 
     def __call__(self, draft: Draft, rng: Rng) -> Draft:
         size = round(draft.width), round(draft.height)
         whole, part = window_of(self.spec.region, *size), self.part(size)
         if self.spec.region:
             draft.move(place(-whole.left, -whole.top), whole.width, whole.height)
-        room = (whole.width, whole.height) - part
+        shown = np.minimum(part, (whole.width, whole.height))
+        room = (whole.width, whole.height) - shown
         if room.max() >= 1:
             spot = _labelled_spot(draft, rng) if rng.random() < _AIMED else None
             start = room * rng.random(2) if spot is None else (spot - part * rng.uniform(0.15, 0.85, 2)).clip(0, room)
-            draft.move(place(*-start.round()), *part.tolist())
+            draft.move(place(*-start.round()), *shown.tolist())
+        if (part > shown).any():
+            draft.move(place(*(part - shown) / 2), *part.tolist(), fill="grey")
         return draft
 
 

@@ -1,47 +1,97 @@
 """Whether a project's labelled things are too small to be seen without tiles, and what a region would leave out."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
+from lenscast.datasets.masks import class_mask, corners
 from lenscast.datasets.records import Record
 from lenscast.project import Project
+from lenscast.runtime.decoders.regions import regions_of
 from lenscast.runtime.windows import Region, window_of
+from lenscast.tasks import elder
 
-_LOOKED_AT = 300  # samples
-_TOO_SMALL, _WELL_SEEN = 8, 20  # pixels across, in the network's input
-_LEAST_GAIN = 1.5  # in sharpness, for tiles to be worth their time
+_LOOKED_AT, _OF_A_CLASS = 300, 12  # samples
+_MOST_MEASURED = 200  # things of one picture
+_FEWEST = 3  # things of a class, for it to decide; one may be a slip of the mouse
+_TOO_SMALL, _SEEN, _WELL_SEEN = 8, 10, 20  # pixels across, in the network's input
+_PITCH = 2.2  # objects whose centres lie closer than this many times _TOO_SMALL fall into neighbouring cells
+_MASKS_FINER = 1.6  # a segmenter makes out things that are so much thinner than a detector's
+_LEAST_GAIN = 1.3  # in sharpness, for tiles to be worth their time
 _STEP = 32
+
+
+class Thing(NamedTuple):
+    """A labelled object, line or region, in its picture's pixels."""
+
+    label: str
+    across: float  # how much of it there is to make out: its thickness, or less where things crowd
+    length: float
+    picture: tuple[int, int]
 
 
 @dataclass(frozen=True, slots=True)
 class TileAdvice:
     tile: int
-    across: float  # the pixels of the network's input that a usual thing takes without tiles
+    across: float  # the pixels of the network's input that the small things take without tiles
+
+    def __str__(self) -> str:
+        return (
+            f"Some labelled things would shrink to about {self.across:.1f} pixels, so the model looks at tiles of "
+            f"{self.tile:,} pixels."
+        )
 
 
 def some_records(project: Project) -> list[Record]:
     """Scattered over the pictures in use, always alike, and with the labelled ones first."""
     query = "SELECT id FROM samples WHERE NOT excluded AND width ORDER BY id * 2654435761 % 4294967296 LIMIT ?"
     records = project.index.get(sorted(sample for (sample,) in project.index.db.execute(query, (_LOOKED_AT,))))
-    return sorted(records, key=lambda record: not (record.label or any(_widths(record))))
+    return sorted(
+        records, key=lambda record: not (record.label or record.shapes or (record.mask and record.mask.areas))
+    )
 
 
-def tile_advice(records: Sequence[Record], region: Region | None, side: float) -> TileAdvice | None:
-    """`side` is that of the network's input, as a square."""
-    widths, views = [], []
-    for record in records:
-        window = window_of(region, record.width, record.height)
-        for width in _widths(record):
-            widths.append(width)
-            views.append(math.sqrt(window.width * window.height))
-    if not widths:
+def things_in(records: Sequence[Record], task: str, ignored: Collection[str] = ()) -> list[Thing]:
+    """From some pictures of each class, spread over the records."""
+    holding: defaultdict[str, list[int]] = defaultdict(list)
+    for number, record in enumerate(records):
+        for name in (record.mask.areas or ()) if record.mask else {shape.label for shape in record.shapes or ()}:
+            holding[name].append(number)
+    chosen = {at for numbers in holding.values() for at in numbers[:: math.ceil(len(numbers) / _OF_A_CLASS)]}
+    measure = _MEASURES[elder(task)]
+    return [thing for at in sorted(chosen) for thing in measure(records[at]) if thing.label not in ignored]
+
+
+def tile_advice(things: Sequence[Thing], region: Region | None, side: float) -> TileAdvice | None:
+    """Tiles, if half of some class would be too small, or a quarter of all things half as large as that.
+
+    `side` is that of the network's input, as a square.
+    """
+    if not things:
         return None
-    across = float(np.median(np.divide(widths, views))) * side
-    tile = _STEP * math.ceil(max(float(np.median(widths)) / _WELL_SEEN, 1) * side / _STEP)
-    return TileAdvice(tile, across) if across < _TOO_SMALL and np.median(views) >= _LEAST_GAIN * tile else None
+    labels, widths, lengths = (np.array(column) for column in list(zip(*things, strict=True))[:3])
+    views = np.sqrt([each.width * each.height for each in (window_of(region, *thing.picture) for thing in things)])
+    seen = widths / views * side
+    classes = (labels == name for name in np.unique(labels))
+    groups = [own for own in classes if own.sum() >= min(_FEWEST, len(things))]
+    small = [own for own in groups if np.median(seen[own]) < _TOO_SMALL]
+    if (tiny := seen < _TOO_SMALL / 2).mean() >= 0.25:
+        small.append(tiny)
+    if not small:
+        return None
+    own = min(small, key=lambda own: float(np.median(seen[own])))
+    width = float(np.median(widths[own]))
+    coarsest = max(width / _SEEN, 0.5) * side
+    sharpest = min(max(width / _WELL_SEEN, 1) * side, coarsest)
+    wanted = np.clip(1.25 * np.percentile(lengths, 95), sharpest, coarsest)  # large things had best stay whole
+    tile = _STEP * math.ceil(wanted / _STEP)
+    return TileAdvice(tile, float(np.median(seen[own]))) if np.median(views[own]) >= _LEAST_GAIN * tile else None
 
 
 def objects_outside(records: Sequence[Record], region: Region | None) -> float:
@@ -54,8 +104,46 @@ def objects_outside(records: Sequence[Record], region: Region | None) -> float:
     return inside.count(False) / max(len(inside), 1)
 
 
-def _widths(record: Record) -> Iterator[float]:
-    """The shorter side of each object. A mask knows only each class's area, which is taken as one square."""
-    if record.mask:
-        return map(math.sqrt, (record.mask.areas or {}).values())
-    return (min(s.box[2] - s.box[0], s.box[3] - s.box[1]) for s in record.shapes or () if not s.ignore)
+def thickness_of(outline: ArrayLike) -> float:
+    """The shorter side of a rectangle with the same area and perimeter, which suits bent things too."""
+    points = np.asarray(outline, np.float32).reshape(-1, 2)
+    area, length = cv2.contourArea(points), cv2.arcLength(points, True)
+    return (length - math.sqrt(max(length**2 - 16 * area, 0))) / 4
+
+
+def _objects(record: Record) -> Iterator[Thing]:
+    shapes = [shape for shape in record.shapes or () if not shape.ignore]
+    boxes = np.array([shape.box for shape in shapes]).reshape(-1, 2, 2)
+    centres, sides = boxes.mean(1), boxes[:, 1] - boxes[:, 0]
+    for number in range(0, len(shapes), len(shapes) // _MOST_MEASURED + 1):
+        gaps = np.abs(centres - centres[number]).max(1)
+        apart = gaps[gaps > sides[number].min() / 2].min(initial=np.inf)  # no tile parts an object from one within it
+        across = min(sides[number].min(), apart / _PITCH)
+        yield Thing(shapes[number].label, across, sides[number].max(), (record.width, record.height))
+
+
+def _lines(record: Record) -> Iterator[Thing]:
+    for line in record.shapes or ():
+        for outline in () if line.ignore else line.polygons or [corners(line.box)]:
+            yield Thing(line.label, thickness_of(outline), 0, (record.width, record.height))
+
+
+def _regions(record: Record) -> Iterator[Thing]:
+    """One for each class: the region that its middle pixel lies in, so that stray pixels count for nothing."""
+    names = sorted((record.mask.areas or ()) if record.mask else {shape.label for shape in record.shapes or ()})
+    numbers = {name: number for number, name in enumerate(names, 1)}
+    mask = class_mask(record, numbers)
+    for name, number in numbers.items():
+        if mask is not None and (regions := regions_of(mask, [number], _MOST_MEASURED)):
+            areas = np.cumsum([region.inside.sum() for region in regions])
+            middle = regions[np.searchsorted(areas, areas[-1] / 2)]
+            inside = np.pad(middle.inside, 1).view(np.uint8)
+            thickness = 2 * float(cv2.distanceTransform(inside, cv2.DIST_L2, 3).max()) - 0.5
+            yield Thing(name, _MASKS_FINER * thickness, 0, (record.width, record.height))
+
+
+_MEASURES: dict[str, Callable[[Record], Iterator[Thing]]] = {
+    "detect": _objects,
+    "segment": _regions,
+    "text-detect": _lines,
+}

@@ -13,7 +13,7 @@ from lenscast.runtime.verdicts import ERRORS, counted
 
 _FRACTIONS = {
     *("accuracy", "macro_f1", "precision", "recall", "map50", "map", "ap50", "ap", "landmark_error"),
-    *("miou", "iou", "defect_iou", "pixel_accuracy", "hmean", "word_accuracy", "cer"),
+    *("miou", "iou", "defect_iou", "pixel_accuracy", "hmean", "hmean_iou", "word_accuracy", "cer"),
 }
 _TITLES = {
     "macro_f1": "Macro F1",
@@ -28,6 +28,7 @@ _TITLES = {
     "iou": "IoU",
     "defect_iou": "Defect IoU",
     "hmean": "H-mean",
+    "hmean_iou": "H-mean by IoU",
     "cer": "Character errors",
 }
 _SURE_AT_LEAST = 0.5

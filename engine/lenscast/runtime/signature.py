@@ -1,6 +1,7 @@
 """What a model takes and gives. A run and each bundle made from it hold the same one."""
 
 from collections.abc import Sequence
+from os import PathLike
 from typing import Annotated, Any, Literal
 
 import cv2
@@ -8,15 +9,36 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from lenscast.images import ImageSource, Intensity, read_image, resize
+from lenscast.images import ImageError, ImageSource, Intensity, read_image, resize
 from lenscast.runtime.prepared import Prepared, Size
 from lenscast.runtime.table_input import TableInput
-from lenscast.runtime.windows import Region, Window, tiles_of, window_of
+from lenscast.runtime.windows import Region, Window, tiles_of, window_of, windows_along
+
+PADDING = 114  # the grey around a picture that does not fill the input
+MOST_SQUEEZE = 1.2  # a line that is no more than this too wide is squeezed, as training also does
+LONGEST_LINE = 1000  # heights
 
 
 class Tiles(BaseModel):
     side: int  # in the picture's own pixels
     overlap: float  # the least share of a side that neighbours have in common
+
+
+class Padding(BaseModel):
+    """A window of another shape than `aspect` lies in the middle of the input, with grey around it.
+
+    Every window is then stretched alike, so a difference in proportions is never lost.
+    """
+
+    aspect: float = Field(gt=0)  # the width over the height of a window that fills the input
+    multiple: int = Field(1, ge=1)  # pixels; a dense model's padding is whole cells of its outputs
+
+
+class LongLines(BaseModel):
+    """A line of text that is too long for the input is read in overlapping windows. Both are widths over heights."""
+
+    beyond: float = Field(gt=0)
+    aspect: float = Field(gt=0)  # of each window
 
 
 class ImageInput(BaseModel):
@@ -31,15 +53,37 @@ class ImageInput(BaseModel):
     fit: Literal["stretch", "line"] = "stretch"  # a line keeps its shape if it fits, and zeros follow on its right
     region: Region | None = None
     tiles: Tiles | None = None
+    padding: Padding | None = None
+    long_lines: LongLines | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
         return 3, self.height, self.width
 
+    @property
+    def splitting(self) -> LongLines | None:
+        """Unless `long_lines` says otherwise, a line that keeps its shape is read in windows of the input's shape."""
+        if self.long_lines or self.fit != "line":
+            return self.long_lines
+        return LongLines(beyond=MOST_SQUEEZE * self.width / self.height, aspect=self.width / self.height)
+
     def windows(self, size: Size) -> list[Window]:
-        """The parts of a picture that the model sees, row by row: one, unless there are tiles."""
+        """The parts of a picture that the model sees, row by row: one, unless there are tiles or a line is long."""
         whole = window_of(self.region, *size)
-        return tiles_of(whole, self.tiles.side, self.tiles.overlap) if self.tiles else [whole]
+        if self.tiles:
+            return tiles_of(whole, self.tiles.side, self.tiles.overlap)
+        if (lines := self.splitting) and whole.width > lines.beyond * whole.height > 0:
+            check_line(whole)
+            return windows_along(whole, lines.aspect)
+        return [whole]
+
+    def place(self, window: Window) -> Window:
+        """Where a window lies between its padding, in pixels of the input."""
+        if not self.padding:
+            return Window(0, 0, self.width, self.height)
+        wider, step = window.width / window.height / self.padding.aspect, self.padding.multiple
+        (left, right), (top, bottom) = _centred(self.width, wider, step), _centred(self.height, 1 / wider, step)
+        return Window(left, top, right, bottom)
 
     def fitted_width(self, width: float, height: float) -> int:
         """How much of the input's width a window of this shape takes."""
@@ -49,11 +93,17 @@ class ImageInput(BaseModel):
 
     def pixels(self, image: NDArray[np.uint8], window: Window) -> NDArray[np.uint8]:
         part = image[window.top : window.bottom, window.left : window.right]
+        if self.padding:
+            place, padded = self.place(window), np.full((self.height, self.width, 3), PADDING, np.uint8)
+            padded[place.top : place.bottom, place.left : place.right] = resize(part, place.width, place.height)
+            return padded
         return resize(part, self.fitted_width(window.width, window.height), self.height)
 
     def prepare(self, source: ImageSource) -> Prepared:
         image = read_image(source, self.intensity)
         size = image.shape[1], image.shape[0]
+        if self.splitting and isinstance(source, str | PathLike):
+            check_line(window_of(self.region, *size), source)
         return Prepared(self.normalised([self.pixels(image, window) for window in self.windows(size)]), size)
 
     def normalised(self, pictures: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
@@ -64,6 +114,17 @@ class ImageInput(BaseModel):
             for plane, values, table in zip(row, cv2.split(pixels), tables, strict=True):
                 cv2.LUT(values, table, plane[:, : pixels.shape[1]])
         return rows
+
+
+def check_line(line: Window, name: object = "The image") -> None:
+    if line.width > LONGEST_LINE * line.height:
+        raise ImageError(name, f"its line of text is over {LONGEST_LINE:,} times as wide as it is high")
+
+
+def _centred(side: int, share: float, multiple: int) -> tuple[int, int]:
+    length = min(max(round(side * share / multiple), 1) * multiple, side)
+    start = (side - length) // (2 * multiple) * multiple
+    return start, start + length
 
 
 class Signature(BaseModel):

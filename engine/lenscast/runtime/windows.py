@@ -6,6 +6,8 @@ from typing import NamedTuple
 Region = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the upright picture's sides."""
 
+_LINE_OVERLAP = 4  # heights, so that each character has its neighbours beside it in some window
+
 
 class Window(NamedTuple):
     """In pixels of the upright picture; right and bottom lie just outside."""
@@ -38,6 +40,13 @@ def tiles_of(whole: Window, side: int, overlap: float) -> list[Window]:
         for y in _starts(whole.height, height, overlap)
         for x in _starts(whole.width, width, overlap)
     ]
+
+
+def windows_along(line: Window, aspect: float) -> list[Window]:
+    """Overlapping parts of a line of text, each `aspect` times as wide as it is high, from left to right."""
+    width = min(max(int(line.height * aspect), 2), line.width)
+    starts = _starts(line.width, width, min(_LINE_OVERLAP / aspect, 0.5))
+    return [Window(line.left + x, line.top, line.left + x + width, line.bottom) for x in starts]
 
 
 def _starts(length: int, side: int, overlap: float) -> list[int]:

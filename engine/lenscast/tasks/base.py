@@ -15,7 +15,8 @@ from lenscast.errors import LenscastError
 from lenscast.loss.choice import Criterion, choose_loss
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
-from lenscast.runtime.signature import ImageInput, Signature, Tiles
+from lenscast.runtime.signature import ImageInput, Padding, Signature, Tiles
+from lenscast.runtime.windows import window_of
 from lenscast.sample import Sample
 from lenscast.tasks.network import Head
 
@@ -34,6 +35,7 @@ class Task(ABC):
     def __init__(self, config: Config, classes: list[str]) -> None:
         self.config = config
         self.classes = classes  # as samples number them
+        self.tile = config.datasets.tile  # None until it is chosen, and 0 for no tiles
         if config.core.teacher and not self.distils:
             raise LenscastError("Only classifiers and models of tables can learn from a teacher. Unset core.teacher.")
         if config.datasets.tile and self.data != "dense":
@@ -100,8 +102,16 @@ class Task(ABC):
             std=backbone.std,
             intensity=settings.intensity,
             region=settings.region,
-            tiles=Tiles(side=settings.tile, overlap=settings.tile_overlap) if settings.tile else None,
+            tiles=Tiles(side=self.tile, overlap=settings.tile_overlap) if self.tile else None,
         )
+
+    def padded_input(self, backbone: Backbone, width: int, height: int, train: Sequence[Record]) -> ImageInput:
+        """Pictures of the usual shape fill it, and others keep their proportions beside those."""
+        windows = (window_of(self.config.datasets.region, each.width, each.height) for each in train if each.width)
+        shapes = np.sort([np.log(window.width / window.height) for window in windows] or [0])
+        middle = shapes[len(shapes) // 4 : len(shapes) - len(shapes) // 4]  # a few odd pictures change nothing
+        padding = Padding(aspect=round(float(np.exp(middle.mean())), 4))
+        return self.image_input(backbone, width, height).model_copy(update={"padding": padding})
 
 
 def useful_size(records: Sequence[Record]) -> int:

@@ -12,17 +12,19 @@ from torch import Tensor
 from lenscast.backbones.base import Backbone, Features
 from lenscast.backbones.build import build_for_maps
 from lenscast.datasets.records import Record
+from lenscast.datasets.tiling import TileAdvice, things_in, tile_advice
 from lenscast.errors import LenscastError
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
 from lenscast.runtime.prepared import Size
-from lenscast.runtime.signature import Signature
+from lenscast.runtime.signature import Padding, Signature
 from lenscast.runtime.windows import window_of
 from lenscast.tasks.base import Task
 from lenscast.tasks.pyramid import COARSEST
 
 _LEAST_SIDE = 224  # of a square: smaller pictures are enlarged, or a backbone would see a handful of patches
 _MOST_ENLARGED = 2
+_LARGEST_CELL = 8  # pixels of the input for one cell of the outputs
 
 
 class DenseTask(Task):
@@ -30,6 +32,8 @@ class DenseTask(Task):
     batch_size = 8
     deepest: ClassVar[int] = COARSEST  # the stride after which a convolutional backbone is cut off
     crop: ClassVar[int | None] = None  # it learns from squares of this side, cut from the input
+    kind: ClassVar[str]  # the task by whose rule labelled things are measured
+    _advice: TileAdvice | None = None  # that was followed
 
     def outputs(self) -> list[str]:
         """The classes that the model answers with."""
@@ -47,12 +51,15 @@ class DenseTask(Task):
         return record.shapes is not None
 
     def choose_size(self, records: Sequence[Record], affordable: int, earlier: Plan | None) -> int:
+        self._choose_tile(records, affordable)
         width, height = shape = self._usual_shape(records)
         side = math.sqrt(width * height)
         scale = min(max(self.scale_needed(records, shape), _LEAST_SIDE / side), _MOST_ENLARGED, affordable / side)
         return round(scale * max(shape))
 
     def start(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
+        if size := self.config.core.image_size:
+            self._choose_tile(train, size)
         shape = self._usual_shape(train)
         width, height = (_rounded((plan.image_size or _LEAST_SIDE) * side / max(shape)) for side in shape)
         if self.crop:
@@ -60,9 +67,13 @@ class DenseTask(Task):
             plan.seen = math.prod(plan.crop) / (width * height)
         backbone = build_for_maps(self.config, plan.backbone, (width, height), self.deepest)
         spec = self.image_input(backbone, width, height)
+        spec.padding = Padding(aspect=round(shape[0] / shape[1], 4), multiple=_LARGEST_CELL)
         return backbone, Signature(
             task=project.task, classes=self.outputs(), input=spec, **self.particulars(project, train)
         )
+
+    def vet(self, signature: Signature, train: list[Record], val: list[Record]) -> tuple[list[Record], list[str]]:
+        return train, [f"{self._advice} To see each picture whole, set datasets.tile=0."] if self._advice else []
 
     def backbone(self, plan: Plan, signature: Signature) -> Backbone:
         _, height, width = signature.input.shape
@@ -83,9 +94,14 @@ class DenseTask(Task):
 
     def window_size(self, record: Record) -> Size:
         """Of what one input shows, in the picture's pixels."""
-        settings = self.config.datasets
-        whole = window_of(settings.region, record.width, record.height)
-        return min(whole.width, settings.tile or whole.width), min(whole.height, settings.tile or whole.height)
+        whole = window_of(self.config.datasets.region, record.width, record.height)
+        return min(whole.width, self.tile or whole.width), min(whole.height, self.tile or whole.height)
+
+    def _choose_tile(self, records: Sequence[Record], side: int) -> None:
+        if self.tile is None:
+            settings = self.config.datasets
+            self._advice = tile_advice(things_in(records, self.kind, settings.ignore_classes), settings.region, side)
+            self.tile = self._advice.tile if self._advice else 0
 
     def _usual_shape(self, records: Sequence[Record]) -> Size:
         """On the large side, since shrinking loses what enlarging does not."""

@@ -22,7 +22,7 @@ from lenscast.loss import boxes
 from lenscast.loss.choice import Criterion, choose_loss
 from lenscast.project import Project
 from lenscast.runtime.prepared import Size
-from lenscast.runtime.signature import Signature
+from lenscast.runtime.signature import ImageInput, Signature
 from lenscast.sample import Sample
 from lenscast.tasks.base import too_few
 from lenscast.tasks.dense import DenseTask, maps_of
@@ -55,15 +55,13 @@ class BoxHead(Head):
 
 
 class Detect(DenseTask):
+    kind = "detect"
+
     def check(self, train: Sequence[Record]) -> list[str]:
         counts = Counter(shape.label for record in train for shape in record.shapes or () if not shape.ignore)
         if not counts:
             raise LenscastError("No training image has a box. Draw some on the Data page, or import labelled data.")
-        tile = self.config.datasets.tile or math.inf
-        sides = (np.subtract(shape.box[2:], shape.box[:2]).max() for record in train for shape in record.shapes or ())
-        large = sum(side > tile for side in sides)
-        advice = f"Boxes that are larger than a tile, and so are found less well: {large}. Raise datasets.tile."
-        return too_few("boxes", self.classes, counts) + ([advice] if large else [])
+        return too_few("boxes", self.classes, counts)
 
     def scale_needed(self, train: Sequence[Record], shape: Size) -> float:
         shares: defaultdict[str, list[float]] = defaultdict(list)  # of a window's area, by class
@@ -91,22 +89,26 @@ class Detect(DenseTask):
         points = len(signature.details.get("points", ()))
         targets = np.zeros((len(samples), boxes.POINTS + 3 * points, height, width), np.float32)
         targets[:, boxes.COUNTS] = 1
+        tiled = isinstance(signature.input, ImageInput) and signature.input.tiles is not None
         for planes, sample in zip(targets, samples, strict=True):
-            _draw_objects(planes, sample, points)
+            _draw_objects(planes, sample, points, tiled)
         return torch.from_numpy(targets)
 
     def criterion(self) -> Criterion:
         return choose_loss(self.config.loss, (), boxes.box_loss)
 
 
-def _draw_objects(planes: NDArray[np.float32], sample: Sample, points: int) -> None:
+def _draw_objects(planes: NDArray[np.float32], sample: Sample, points: int, tiled: bool) -> None:
     if sample.boxes is None or sample.box_labels is None or not len(sample.boxes):
         return
     ys, xs = (np.arange(side, dtype=np.float32) + 0.5 for side in planes.shape[1:])
     unsure = np.zeros(len(sample.boxes), bool) if sample.ignored is None else sample.ignored
     if sample.shown is not None:
-        large = (sample.boxes[:, 2:] - sample.boxes[:, :2]).min(1) >= STRIDE * min(planes.shape[1:]) / 2
-        unsure = unsure | ((sample.shown < _MOSTLY_SHOWN) & ~large)  # no tile holds more of an object larger than it
+        lengths, half = sample.boxes[:, 2:] - sample.boxes[:, :2], STRIDE * min(planes.shape[1:]) / 2
+        large = lengths.min(1) >= half
+        if tiled:  # there may be no tile that holds more of a long object, so it has to be found piece by piece
+            large |= (lengths.max(1) >= half * sample.shown) & (lengths.min(1) >= STRIDE / 2)
+        unsure = unsure | ((sample.shown < _MOSTLY_SHOWN) & ~large)
     for left, top, right, bottom in sample.boxes[unsure] / STRIDE:
         planes[boxes.COUNTS, int(top) : math.ceil(bottom), int(left) : math.ceil(right)] = 0
     sample = sample.with_objects(~unsure)

@@ -48,6 +48,7 @@ class MaskHead(Head):
 
 
 class Segment(DenseTask):
+    kind = "segment"
     losses = ("cross-entropy", "focal", "dice", "iou")
 
     def outputs(self) -> list[str]:

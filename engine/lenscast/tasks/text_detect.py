@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from lenscast.backbones.base import Features
 from lenscast.datasets.masks import corners
 from lenscast.datasets.records import Record
+from lenscast.datasets.tiling import thickness_of
 from lenscast.errors import LenscastError
 from lenscast.loss.choice import Criterion, choose_loss
 from lenscast.loss.masks import kernel_loss
@@ -45,6 +46,7 @@ class KernelHead(Head):
 
 
 class TextDetect(DenseTask):
+    kind = "text-detect"
     deepest, crop = 16, 256
 
     def check(self, train: Sequence[Record]) -> list[str]:
@@ -54,7 +56,7 @@ class TextDetect(DenseTask):
 
     def scale_needed(self, train: Sequence[Record], shape: Size) -> float:
         shares = [
-            _thickness(np.array(outline, np.float32).reshape(-1, 2)) / math.sqrt(math.prod(self.window_size(record)))
+            thickness_of(outline) / math.sqrt(math.prod(self.window_size(record)))
             for record in train
             for line in record.shapes or ()
             if not line.ignore
@@ -85,14 +87,8 @@ class TextDetect(DenseTask):
         return choose_loss(self.config.loss, (), kernel_loss)
 
 
-def _thickness(outline: Outline) -> float:
-    """The shorter side of a rectangle with the same area and perimeter, which suits bent lines too."""
-    area, length = cv2.contourArea(outline), cv2.arcLength(outline, True)
-    return (length - math.sqrt(max(length**2 - 16 * area, 0))) / 4
-
-
 def _draw_line(planes: NDArray[np.float32], outline: Outline, ignored: bool) -> None:
-    thickness = _thickness(outline)
+    thickness = thickness_of(outline)
     inset = thickness / 4
     left, top = np.maximum(outline.min(0) - inset, 0).astype(int)
     right, bottom = np.ceil(outline.max(0) + inset).astype(int)

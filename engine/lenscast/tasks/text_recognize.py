@@ -19,7 +19,7 @@ from lenscast.project import Project
 from lenscast.runs.plan import Plan
 from lenscast.runtime.alphabet import Alphabet, steps_needed
 from lenscast.runtime.pattern import Pattern
-from lenscast.runtime.signature import Signature
+from lenscast.runtime.signature import MOST_SQUEEZE, LongLines, Signature
 from lenscast.runtime.windows import window_of
 from lenscast.sample import Sample
 from lenscast.tasks.base import Task
@@ -115,7 +115,12 @@ class TextRecognize(Task):
         plan.seen = 1 if length else min(in_grains(widths.mean()) / width, 1)
         backbone = self._build(plan, width, height)
         details = alphabet.details | {"pattern": settings.pattern, "match_case": settings.match_case}
-        spec = self.image_input(backbone, width, height).model_copy(update={"fit": "stretch" if length else "line"})
+        spec = self.image_input(backbone, width, height)
+        spec.fit = "stretch" if length else "line"
+        # The windows of a long line are squeezed or stretched as much as the training lines were.
+        usual, widest = np.percentile(widths, (50, 98)) / height
+        aspect = max(usual, 1) if length else max(usual, width / height)
+        spec.long_lines = LongLines(beyond=round(MOST_SQUEEZE * max(aspect, widest), 4), aspect=round(aspect, 4))
         return backbone, Signature(task="text-recognize", input=spec, details=details)
 
     def backbone(self, plan: Plan, signature: Signature) -> Backbone:

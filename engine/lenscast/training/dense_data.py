@@ -28,6 +28,9 @@ class DenseData(ImageData):
             for window in self.input.windows((record.width, record.height)):
                 draft = Draft(sample, (record.width, record.height))
                 draft.move(place(-window.left, -window.top), window.width, window.height)
+                filled = self.input.place(window)
+                draft = Draft(at_size(draft.labels((filled.width, filled.height)), (filled.width, filled.height)))
+                draft.move(place(filled.left, filled.top), *size)
                 samples.append(at_size(draft.labels(size), size))
             self._targets[position] = self.task.targets(samples, self.signature)
         return self._targets[position]

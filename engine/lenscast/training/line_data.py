@@ -1,6 +1,6 @@
 """Batches of text lines: each at its own width, padded to the widest, and with rendered lines among them."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from functools import cached_property
 
@@ -16,6 +16,7 @@ from lenscast.datasets.parallel import ordered_map
 from lenscast.images import resize
 from lenscast.render.mixing import LineMaker
 from lenscast.runtime.alphabet import Alphabet, steps_needed
+from lenscast.runtime.windows import window_of
 from lenscast.sample import Sample
 from lenscast.tasks.text_recognize import STRIDE, in_grains, learnable
 from lenscast.training.data import ImageData
@@ -50,6 +51,14 @@ class LineData(ImageData):
             return []
         return ["No font at hand can write these texts, so no rendered lines are mixed in. See datasets.fonts."]
 
+    def targets(self, positions: Iterable[int]) -> Tensor:
+        """A row for each window. Which characters of a long line lie in which window is unknown, so those have none."""
+        lines = []
+        for record in (self.records[at] for at in positions):
+            count = len(self.input.windows((record.width, record.height)))
+            lines += [self.task.label_only(record)] if count == 1 else [Sample(text="")] * count
+        return self.task.targets(lines, self.signature)
+
     def drawn(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, list[Sample]], None, None]:
         loader, share = self.loader(chain), self.rendered
 
@@ -63,7 +72,7 @@ class LineData(ImageData):
     def _line(self, loader: Loader, epoch: int, position: int, number: int, share: float) -> Sample:
         """The record's line, or a rendered one of about its length; at the input's height."""
         spec, rng, record = self.input, keyed_rng(loader.seed, epoch, position, number), self.records[position]
-        window = spec.windows((record.width, record.height))[0]
+        window = window_of(spec.region, record.width, record.height)
         width = spec.fitted_width(window.width * np.exp(rng.uniform(-_STRETCH, _STRETCH)), window.height)
         if rng.random() < share:
             line = self._maker(rng, max(1, len(record.text or "")))

@@ -111,6 +111,7 @@ def test_lines_are_scored_as_icdar_scores_them():
     evaluation = decoder.evaluate(
         [record(right, missed, half_found, ignored=[unreadable])], outputs_for(decoder, found)
     )
+    assert 1 / 6 < evaluation.metrics.pop("hmean_iou") < 1 / 3
     assert evaluation.metrics == pytest.approx({"hmean": 1 / 3, "precision": 1 / 3, "recall": 1 / 3})
     assert evaluation.errors == {"missed": 1, "false": 1, "badly placed": 1}
     (outcome,) = evaluation.outcomes

@@ -157,7 +157,7 @@ def test_a_pattern_is_written_in_the_order_of_typing():
 def test_scores_ignore_case_unless_asked_and_count_unknown_characters_as_wrong(match_case, accuracy, edits):
     alphabet = Alphabet("ABab")
     pairs = [("ab", "ab"), ("AB", "ab"), ("abb", "ab"), ("aж", "ab")]
-    records = [Record(f"{number}.png", text=truth) for number, (truth, _) in enumerate(pairs)]
+    records = [Record(f"{number}.png", text=truth, width=64, height=32) for number, (truth, _) in enumerate(pairs)]
     decoder = reader(alphabet, match_case=match_case)
     assert all(map(decoder.can_score, records))
     evaluation = decoder.evaluate(records, (spelling(alphabet, said) for _, said in pairs))
@@ -172,7 +172,10 @@ def test_texts_that_look_the_same_count_as_the_same():
     alphabet = Alphabet.of([label])
     logits = spelling(alphabet, label)
     assert read(reader(alphabet), logits)["text"] == f"{HEBREW * 2} ab 12"
-    assert reader(alphabet).evaluate([Record("a.png", text=label)], [logits]).metrics["word_accuracy"] == 1
+    assert (
+        reader(alphabet).evaluate([Record("a.png", text=label, width=64, height=32)], [logits]).metrics["word_accuracy"]
+        == 1
+    )
 
 
 def test_edit_distances_of_known_pairs():

@@ -94,17 +94,21 @@ def test_a_region_is_dragged_moved_by_keys_tiled_and_saved(tmp_path, train_page,
 
 
 @pytest.mark.parametrize(("side", "advised"), [(12, True), (200, False)])
-def test_tiles_are_suggested_for_tiny_things_in_large_pictures(tmp_path, train_page, until, answer, side, advised):
+def test_tiles_are_chosen_for_tiny_things_in_large_pictures(tmp_path, train_page, until, answer, side, advised):
     records = [Record("0.png", shapes=[Shape("pit", [50, 50, 50 + side, 50 + side])])]
     page = train_page(
         make_project(tmp_path, records, "detect", pictures={"0.png": np.zeros((1500, 2000, 3), np.uint8)})
     )
     subject = page.choices.subject
-    assert subject.advice.isVisible() == advised
+    assert ("chosen automatically" in subject.tile.note) == advised and subject.advice.isHidden()
     if advised:
+        answer("Save", lambda dialog: QTest.keyClick(dialog.tiled, Qt.Key.Key_Space))
+        click(subject.tile)
+        assert saved(page.project).tile == 0
+        until(subject.advice.isVisible)
         answer("Save", lambda dialog: click(dialog.follow))
         click(subject.tile)
-        assert 256 <= saved(page.project).tile <= 1000
+        assert saved(page.project).tile is None
         until(subject.advice.isHidden)
 
 

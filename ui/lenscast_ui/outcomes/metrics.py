@@ -10,6 +10,7 @@ _MEANINGS = {
     "defect_iou": "Overlap, of whatever class",
     "landmark_error": "In sides of the box",
     "hmean": "Lines found, and none false",
+    "hmean_iou": "H-mean, with each line counted by its overlap",
     "precision": "Finds that are right",
     "recall": "Labels that are found",
     "word_accuracy": "Read without a mistake",

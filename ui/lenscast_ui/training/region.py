@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QSpinBox, QWidget
 from lenscast.config.schema import Datasets
 from lenscast.config.scope import applies
 from lenscast.datasets.records import Record
-from lenscast.datasets.tiling import TileAdvice, objects_outside, tile_advice
+from lenscast.datasets.tiling import Thing, TileAdvice, objects_outside, tile_advice
 from lenscast.project import Project
 from lenscast.runtime.windows import Region, tiles_of, window_of
 from lenscast.wording import counted
@@ -24,25 +24,30 @@ _LEAST = 0.001  # of a picture's side
 _MOST_DRAWN = 2000  # tiles
 
 
-def region_words(datasets: Datasets) -> tuple[str, str]:
+def region_words(datasets: Datasets, advice: TileAdvice | None = None) -> tuple[str, str]:
     """A title and a note."""
     left, top, right, bottom = datasets.region or WHOLE
     part = f"{(right - left) * (bottom - top):.0%} of the picture" if datasets.region else "The whole picture"
+    if advice and datasets.tile is None:
+        return part, f"In tiles of {advice.tile:,} px, chosen automatically"
     return part, f"In tiles of {datasets.tile:,} px" if datasets.tile else "Choose where to look"
 
 
 def advice_words(advice: TileAdvice) -> str:
-    return (
-        f"The labelled things are small: to the network, a usual one is {advice.across:.1f} pixels across. "
-        f"Tiles of {advice.tile:,} pixels would keep them sharp."
-    )
+    return f"Without tiles, the small things that are labelled shrink to about {advice.across:.1f} pixels."
 
 
 class RegionDialog(Dialog):
-    """`records` are the pictures to try it on, and `side` is that of the network's input."""
+    """`records` are the pictures to try it on, with their labelled `things`. `side` is that of the network's input."""
 
     def __init__(
-        self, parent: QWidget, project: Project, datasets: Datasets, records: Sequence[Record], side: float
+        self,
+        parent: QWidget,
+        project: Project,
+        datasets: Datasets,
+        records: Sequence[Record],
+        things: Sequence[Thing],
+        side: float,
     ) -> None:
         self.canvas = RegionCanvas()
         self.sides = {name: QDoubleSpinBox(suffix=" %", decimals=1, maximum=100) for name in _SIDES}
@@ -71,12 +76,14 @@ class RegionDialog(Dialog):
         self.resize(1000, 660)
         self._records, self._position, self._side, self._look = records, 0, side, Look.of(project)
         self._region: Region = WHOLE
+        self._things, self._advice = things, tile_advice(things, datasets.region, side)
+        tile = self._advice.tile if self._advice and datasets.tile is None else datasets.tile
         self._may_tile = applies("datasets.tile", project.task)
         self._loads = FullSize(self, lambda failure: self.text.setText(failure.message), masked=False)
         self.canvas.overlay = self._look.overlay
         tiles.setVisible(self._may_tile)
-        self.tiled.setChecked(datasets.tile is not None)
-        self.tile.setValue(datasets.tile or round(side / 32) * 32)
+        self.tiled.setChecked(bool(tile))
+        self.tile.setValue(tile or round(side / 32) * 32)
         self.overlap.setValue(round(100 * datasets.tile_overlap))
         for box in self.sides.values():
             box.setKeyboardTracking(False)  # a side that is half typed would push the opposite one
@@ -92,9 +99,10 @@ class RegionDialog(Dialog):
         for box in self.sides.values():
             box.interpretText()
         tiled = self.tiled.isChecked()
+        tile, automatic = self.tile.value() if tiled else 0, self._advice.tile if self._advice else 0
         return {
             "datasets.region": None if self._region == WHOLE else list(self._region),
-            "datasets.tile": self.tile.value() if tiled else None,
+            "datasets.tile": None if tile == automatic else tile,
             "datasets.tile_overlap": self.overlap.value() / 100 if tiled else None,
         }
 
@@ -110,7 +118,10 @@ class RegionDialog(Dialog):
         self.left_out.setText(f"About {max(outside, 0.01):.0%} of the labelled objects lie outside.")
         self.left_out.setVisible(outside > 0)
         self.whole.setEnabled(self._region != WHOLE)
-        self._advice = tile_advice(self._records, self._region, self._side)
+        followed = self._advice and self.tiled.isChecked() and self.tile.value() == self._advice.tile
+        before, self._advice = self._advice, tile_advice(self._things, self._region, self._side)
+        if followed or not (before or self.tiled.isChecked()):  # an automatic choice follows the region
+            self._follow_advice()
         self._show()
 
     def _show(self) -> None:
@@ -132,9 +143,9 @@ class RegionDialog(Dialog):
             part.setVisible(bool(advice))
 
     def _follow_advice(self) -> None:
-        assert self._advice
-        self.tile.setValue(self._advice.tile)
-        self.tiled.setChecked(True)
+        if self._advice:
+            self.tile.setValue(self._advice.tile)
+        self.tiled.setChecked(self._advice is not None)
 
     def _step(self, by: int) -> None:
         self._position = (self._position + by) % len(self._records)

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QWidget
 from lenscast.config import Config
 from lenscast.config.scope import applies
 from lenscast.datasets.records import Record
-from lenscast.datasets.tiling import TileAdvice, some_records, tile_advice
+from lenscast.datasets.tiling import Thing, some_records, things_in, tile_advice
 from lenscast.project import Project
 from lenscast.runs.presets import load_preset
 from lenscast_ui.dataset.work import Latest
@@ -28,13 +28,14 @@ class Subject(QWidget):
         self._project, self._draft = workspace.project, draft
         self._reads = applies("datasets.pattern", self._project.task)
         self._records: list[Record] = []
+        self._things: list[Thing] = []
         self._side = 0.0  # of the network's input
         self._surveys = Latest(self, self.failed.emit)
         self.tile = Tile("", icon="text" if self._reads else "region", height=50, outlined=True)
         self.tile.set_end_icon("chevron-right")
         self.tile.setEnabled(False)
         self.tile.clicked.connect(self._ask)
-        self.advice = Text("The labelled things are tiny for pictures this large. Tiles would help.", "warning", True)
+        self.advice = Text("Tiles are turned off, and the labelled things are too small without them.", "warning", True)
         self.advice.hide()
         self.setLayout(column(self.tile, self.advice, gap=6))
         draft.changed.connect(self._survey)
@@ -50,17 +51,21 @@ class Subject(QWidget):
         self.tile.say(*(reading_words if self._reads else region_words)(config.datasets))
         self._surveys.run(lambda: in_thread(self, _survey, self._project, config), self._keep)
 
-    def _keep(self, found: tuple[list[Record], float, TileAdvice | None]) -> None:
-        self._records, self._side, advice = found
+    def _keep(self, found: tuple[list[Record], list[Thing], float]) -> None:
+        self._records, self._things, self._side = found
+        datasets = self._draft.config.datasets
         self.tile.setEnabled(bool(self._records))
-        self.advice.setVisible(advice is not None)
+        advice = tile_advice(self._things, datasets.region, self._side)
+        self.advice.setVisible(advice is not None and datasets.tile == 0)
+        if advice:
+            self.tile.say(*region_words(datasets, advice))
 
     def _ask(self) -> None:
         datasets = self._draft.config.datasets
         dialog = (
             ReadingDialog(self, datasets, self._records)
             if self._reads
-            else RegionDialog(self, self._project, datasets, self._records, self._side)
+            else RegionDialog(self, self._project, datasets, self._records, self._things, self._side)
         )
         if dialog.ask():
             try:
@@ -69,8 +74,8 @@ class Subject(QWidget):
                 self.failed.emit(Failure.of(error))
 
 
-def _survey(project: Project, config: Config) -> tuple[list[Record], float, TileAdvice | None]:
+def _survey(project: Project, config: Config) -> tuple[list[Record], list[Thing], float]:
     records, preset = some_records(project), load_preset(config.core.preset, project.task, on_gpu=False)
     side = config.core.image_size or preset.size(config.backbones.name or preset.backbone, project.index.count())
-    may_advise = applies("datasets.tile", project.task) and not config.datasets.tile
-    return records, side, tile_advice(records, config.datasets.region, side) if may_advise else None
+    may_tile = applies("datasets.tile", project.task)
+    return records, things_in(records, project.task, config.datasets.ignore_classes) if may_tile else [], side

@@ -1,8 +1,8 @@
 """Boxes with classes, and landmarks if the model has any."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,7 @@ _LEEWAY, _SAME_PLACE = 0.05, 0.8  # in score and in IoU, between two models that
 
 class BoxDecoder(PixelDecoder):
     metric = "map50"
+    ranked_by: ClassVar[Mapping[str, float]] = {"map50": 0.1, "map": 0.9, "landmark_error": -1}
 
     @property
     def threshold(self) -> float:

@@ -4,6 +4,7 @@ Its channels: the logit that an object's centre lies in the cell; a logit for ea
 to the left, top, right and bottom side; and for each landmark its x and y from the cell's centre, in sides of the box.
 """
 
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import cv2
@@ -15,7 +16,7 @@ from lenscast.runtime.windows import Window
 
 Floats = NDArray[np.float64]
 
-_MOST = 500  # objects in one row
+_AT_ONCE = 256  # boxes that are compared with their neighbours together
 _ALIKE = 0.5  # the IoU from which a neighbouring cell speaks of the same object
 _TWICE, _TWICE_ACROSS_CLASSES = 0.55, 0.85  # the IoU from which two peaks are one object
 _DOWN, _ACROSS = np.mgrid[-1:2, -1:2].reshape(2, 9)
@@ -59,7 +60,7 @@ def objects_in(row: Outputs, window: Window, classes: int, least: float) -> Obje
     height, width = row.shape[1:]
     objectness = 0.5 + 0.5 * np.tanh(row[0].astype(np.float64) / 2)
     ys, xs = np.nonzero((row[0] == cv2.dilate(row[0], np.ones((3, 3), np.uint8))) & (objectness >= least))
-    best = np.argsort(-objectness[ys, xs], kind="stable")[:_MOST]
+    best = np.argsort(-objectness[ys, xs], kind="stable")
     ys, xs = ys[best], xs[best]
     logits = row[1 : 1 + classes, ys, xs].T.astype(np.float64)
     odds = np.exp(logits - logits.max(1, keepdims=True))
@@ -86,11 +87,18 @@ def _said_by(maps: Outputs, ys: NDArray[np.intp], xs: NDArray[np.intp]) -> tuple
 
 
 def _each_once(found: Objects) -> Objects:
-    labels = found.scores.argmax(1)
-    bar = np.where(labels[:, None] == labels, _TWICE, _TWICE_ACROSS_CLASSES)
-    hides = np.triu(iou(found.boxes[:, None], found.boxes) > bar, 1)
+    """`found` has the surest first. Only boxes that share columns are compared, so any number is quick."""
+    labels, order = found.scores.argmax(1), np.argsort(found.boxes[:, 0])
+    lefts, hidden = found.boxes[order, 0], defaultdict(list)
+    for start in range(0, len(order), _AT_ONCE):
+        these = order[start : start + _AT_ONCE]
+        those = order[start : np.searchsorted(lefts, found.boxes[these, 2].max())]
+        bar = np.where(labels[these, None] == labels[those], _TWICE, _TWICE_ACROSS_CLASSES)
+        rows, columns = np.nonzero(np.triu(iou(found.boxes[these, None], found.boxes[those]) > bar, 1))
+        for surer, other in np.sort([these[rows], those[columns]], 0).T.tolist():
+            hidden[surer].append(other)
     kept = np.ones(len(labels), bool)
-    for number in np.flatnonzero(hides.any(1)):
+    for number in sorted(hidden):
         if kept[number]:
-            kept &= ~hides[number]
+            kept[hidden[number]] = False
     return found.take(kept)

@@ -10,7 +10,7 @@ import numpy as np
 from lenscast.datasets.records import Record
 from lenscast.images import read_header
 from lenscast.runtime.decoders.base import Decoder, Outputs
-from lenscast.runtime.decoders.stitching import whole_of
+from lenscast.runtime.decoders.stitching import unpadded, whole_of
 from lenscast.runtime.prepared import Size
 from lenscast.runtime.signature import ImageInput
 from lenscast.runtime.windows import Window
@@ -19,7 +19,7 @@ from lenscast.runtime.windows import Window
 class Seen(NamedTuple):
     """A model's outputs for one picture."""
 
-    rows: Outputs  # one for each window, and all finite
+    rows: Outputs  # one for each window, without its padding, and all finite
     windows: list[Window]
     size: Size
 
@@ -38,7 +38,10 @@ class PixelDecoder(Decoder):
         remaining = iter(outputs)
         for size in sizes:
             windows = self.input.windows(size)
-            yield Seen(_finite(np.array(list(islice(remaining, len(windows))), np.float32)), windows, size)
+            rows = np.array(list(islice(remaining, len(windows))), np.float32)
+            if self.input.padding:
+                rows = unpadded(rows, self.input.place(windows[0]), self.input.width)
+            yield Seen(_finite(rows), windows, size)
 
     def alone(self, row: Outputs) -> Seen:
         """A row as if it were a whole picture of the input's size, for comparing two models."""

@@ -17,7 +17,7 @@ from lenscast.datasets.masks import class_mask, resized
 from lenscast.datasets.records import Record
 from lenscast.runtime.decoders.base import Outputs
 from lenscast.runtime.decoders.pixels import PixelDecoder, Seen, kept_score, size_of
-from lenscast.runtime.decoders.regions import Region, regions_of
+from lenscast.runtime.decoders.regions import MOST_REGIONS, Region, listed_regions, regions_of
 from lenscast.runtime.decoders.stitching import stitched
 from lenscast.runtime.evaluation import ClassFigures, Evaluation, Mark, Outcome, Verdict
 from lenscast.runtime.prepared import Size
@@ -25,7 +25,7 @@ from lenscast.runtime.verdicts import ERRORS
 from lenscast.sample import IGNORE
 
 _EVEN = 0.5
-_MOST_REGIONS, _MOST_MARKS = 1000, 30  # of a picture, in an answer and in an evaluation
+_SPARE_MARKS = 100  # regions that an evaluation judges in a picture, beyond twice those that are labelled
 _COVERED, _TOUCHED = 0.5, 0.1  # shares of a region
 _DIFFERENT, _STRAY = 0.05, 2  # two models agree but for this share of what is not background, and this many pixels
 _FINE_VALUES = 1 << 26  # beyond these, tiles are joined no finer than they come
@@ -64,15 +64,16 @@ class MaskDecoder(PixelDecoder):
             mask = np.full(seen.size[::-1], 0 if self.has_background else IGNORE, np.uint8)
             mask[top:bottom, left:right] = painted.mask
             counts = np.bincount(mask.ravel(), minlength=len(classes))[: len(classes)]
+            found, truncated = listed_regions(painted.mask, self._things(counts))
             regions = [
                 {"label": classes[region.label]}
                 | ({"score": painted.score(region)} if self.has_background else {})
                 | {"area": int(region.inside.sum()), "box": region.box(left, top)}
                 | {"polygons": region.polygons(left, top)}
-                for region in regions_of(painted.mask, self._things(counts), _MOST_REGIONS)
+                for region in found
             ]
             areas = dict(zip(classes, counts.tolist(), strict=True))
-            answers.append({"mask": mask, "areas": areas, "regions": regions, **self.passing(not regions)})
+            answers.append({"mask": mask, "areas": areas, "regions": regions, **truncated, **self.passing(not regions)})
         return answers
 
     def agree(self, first: Outputs, second: Outputs) -> NDArray[np.bool_]:
@@ -107,6 +108,8 @@ class MaskDecoder(PixelDecoder):
         errors = Counter(mark.verdict for outcome in outcomes for mark in outcome.labelled)
         errors["false"] = sum(mark.verdict == "false" for outcome in outcomes for mark in outcome.found)
         unknown = sorted({name for record in records for name in _classes_in(record)} - set(classes))
+        full = sum(len(each.found) == 2 * len(each.labelled) + _SPARE_MARKS for each in outcomes)
+        partly = [f"Pictures with so many false regions that only the largest are counted: {full:,}."] if full else []
         return Evaluation(
             samples=len(records),
             metrics=metrics,
@@ -124,7 +127,7 @@ class MaskDecoder(PixelDecoder):
             confusion=confusion.tolist(),
             errors={verdict: errors[verdict] for verdict in ERRORS},
             threshold=self.threshold,
-            notes=[f"The model has no class '{name}': its pixels are not scored." for name in unknown],
+            notes=[f"The model has no class '{name}': its pixels are not scored." for name in unknown] + partly,
             outcomes=outcomes,
         )
 
@@ -162,17 +165,17 @@ class MaskDecoder(PixelDecoder):
             )
 
         actual, claimed = self._things(counts.sum(1)), self._things(counts.sum(0))
-        alarm = painted.score()
+        alarm, labelled = painted.score(), regions_of(truth, actual, MOST_REGIONS)
         return Outcome(
             file=record.path,
             id=record.id,
             truth=", ".join(self.signature.classes[label] for label in actual) or "nothing",
             answer=", ".join(self.signature.classes[label] for label in claimed) or "nothing",
             loss=round(1 - _mean_iou(counts), 4) if counts.any() else 0,
-            labelled=[mark(each, painted.mask, "missed", None) for each in regions_of(truth, actual, _MOST_MARKS)],
+            labelled=[mark(each, painted.mask, "missed", None) for each in labelled],
             found=[
                 mark(each, truth, "false", painted.score(each))
-                for each in regions_of(painted.mask, claimed, _MOST_MARKS)
+                for each in regions_of(painted.mask, claimed, 2 * len(labelled) + _SPARE_MARKS)
             ],
             alarm=alarm and kept_score(alarm),
         )

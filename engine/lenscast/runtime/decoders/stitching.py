@@ -15,6 +15,12 @@ def whole_of(windows: Sequence[Window]) -> Window:
     return Window(*windows[0][:2], *windows[-1][2:])
 
 
+def unpadded(rows: Outputs, place: Sequence[int], width: int) -> Outputs:
+    """The cells of N, C, H, W that lie over `place`: left, top, right and bottom in an input that is `width` wide."""
+    left, top, right, bottom = (side * rows.shape[3] // width for side in place)
+    return np.ascontiguousarray(rows[..., top:bottom, left:right])
+
+
 def stitched(rows: Outputs, windows: Sequence[Window], zoom: float = 1) -> NDArray[np.float32]:
     """C, H, W over `whole_of(windows)`. Tiles are joined `zoom` times as finely as they come; one row stays as it is.
 

@@ -1,7 +1,7 @@
 """Lines of text from a map of their kernels."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from lenscast.runtime.decoders.base import Outputs
 from lenscast.runtime.decoders.classify import wilson
 from lenscast.runtime.decoders.pixels import PixelDecoder, Seen, kept_score, size_of
 from lenscast.runtime.decoders.stitching import stitched
-from lenscast.runtime.decoders.text_matching import judge
+from lenscast.runtime.decoders.text_matching import iou, judge
 from lenscast.runtime.decoders.text_outlines import KERNEL_FROM, Line, lines_in
 from lenscast.runtime.evaluation import Evaluation, Mark, Outcome
 from lenscast.runtime.prepared import Size
@@ -24,6 +24,7 @@ _DOUBT = 0.03  # a line that scores this near the threshold may fall on either s
 
 class LineDecoder(PixelDecoder):
     metric = "hmean"
+    ranked_by: ClassVar[Mapping[str, float]] = {"hmean": 0.5, "hmean_iou": 0.5}
 
     @property
     def threshold(self) -> float:
@@ -35,7 +36,7 @@ class LineDecoder(PixelDecoder):
     def answers(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> list[dict[str, Any]]:
         least, answers = self.threshold if threshold is None else threshold, []
         for seen in self.by_picture(outputs, sizes):
-            lines = [line for line in self._lines(seen) if line.score >= least]
+            lines = self._lines(seen, least)
             answers.append({"lines": [{"polygon": at.tolist(), "text": None, "score": score} for at, score in lines]})
         return answers
 
@@ -66,6 +67,13 @@ class LineDecoder(PixelDecoder):
         result.metrics = {"hmean": 2 * right / max(total, 1)} | {
             name: result.metrics[name] for name in ("precision", "recall")
         }
+        overlap = sum(  # H-mean takes an IoU of 0.51 for as good as one of 1
+            iou(outcome.labelled[mark.match], mark)
+            for outcome in evaluation.outcomes
+            for mark in counted(outcome.found, threshold)
+            if mark.verdict == "right" and mark.match is not None
+        )
+        result.metrics["hmean_iou"] = 2 * overlap / max(total, 1)
         result.intervals = {"hmean": (low, high)}
         del result.errors["wrong class"]
         return result
@@ -79,8 +87,8 @@ class LineDecoder(PixelDecoder):
         hmeans = np.array(right) / total
         return self.signature.thresholds | {"score": round(float(np.median(bars[hmeans >= 0.995 * hmeans.max()])), 2)}
 
-    def _lines(self, seen: Seen) -> list[Line]:
-        return lines_in(stitched(seen.rows[:, :1], seen.windows)[0], seen.whole)
+    def _lines(self, seen: Seen, least: float = 0) -> list[Line]:
+        return lines_in(stitched(seen.rows[:, :1], seen.windows)[0], seen.whole, least)
 
     def _marks(self, seen: Seen) -> list[Mark]:
         """The surest first, so that no line's verdict depends on a fainter one, and so on the threshold."""

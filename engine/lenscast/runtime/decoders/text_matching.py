@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
+
+from lenscast.runtime.decoders.objects import shared
 from lenscast.runtime.evaluation import Mark
 
 Point = tuple[float, float]
@@ -20,11 +23,13 @@ def judge(labelled: Sequence[Mark], found: Sequence[Mark]) -> None:
     for line in found:
         half = _area(_points(line)) / 2
         line.verdict = "ignored" if any(_shared(line, region) > half for region in ignored) else "false"
+    boxes = np.array([line.box for line in found]).reshape(-1, 4)
     for number, label in enumerate(labelled):
         if label.verdict == "ignored":
             continue
         label.verdict = "missed"
-        for line in found:
+        for at in np.flatnonzero(shared(boxes, np.array(label.box))):
+            line = found[at]
             overlap = iou(label, line) if line.verdict in ("false", "badly placed") else 0
             if overlap > 0.5:
                 label.verdict, line.verdict, line.match = "right", "right", number
@@ -34,8 +39,8 @@ def judge(labelled: Sequence[Mark], found: Sequence[Mark]) -> None:
 
 
 def iou(first: Mark, second: Mark) -> float:
-    shared = _shared(first, second)
-    return shared and shared / max(_area(_points(first)) + _area(_points(second)) - shared, shared)
+    common = _shared(first, second)
+    return common and common / max(_area(_points(first)) + _area(_points(second)) - common, common)
 
 
 def _shared(first: Mark, second: Mark) -> float:

@@ -15,7 +15,6 @@ Outline = NDArray[np.float64]
 KERNEL_FROM = 0.4  # the probability
 _KERNEL_LOGIT = math.log(KERNEL_FROM / (1 - KERNEL_FROM))
 _LEAST_AREA = 12  # pixels of the input
-_MOST_LINES = 1000  # an untrained network sees kernels everywhere
 _CURVED_BELOW = 0.72  # the share of its convex hull that a kernel fills
 
 
@@ -24,19 +23,20 @@ class Line(NamedTuple):
     score: float
 
 
-def lines_in(logits: NDArray[np.float32], whole: Window) -> list[Line]:
-    """`logits` lie over `whole`, half as finely as the network's input. The lines come from top to bottom."""
+def lines_in(logits: NDArray[np.float32], whole: Window, least: float = 0) -> list[Line]:
+    """`logits` lie over `whole`, half as finely as the network's input. The lines that score `least` or more
+    come from top to bottom."""
     logits = np.asarray(cv2.resize(logits, None, fx=2, fy=2), np.float32)
     scale = np.array([whole.width / logits.shape[1], whole.height / logits.shape[0]])
     _, numbers, stats, _ = cv2.connectedComponentsWithStats((logits > _KERNEL_LOGIT).view(np.uint8), connectivity=4)
-    areas = stats[1:, cv2.CC_STAT_AREA]
-    largest = np.argsort(-areas, kind="stable")[:_MOST_LINES]
     lines = []
-    for number in np.sort(largest[areas[largest] >= _LEAST_AREA]) + 1:
+    for number in np.flatnonzero(stats[1:, cv2.CC_STAT_AREA] >= _LEAST_AREA) + 1:
         left, top, width, height, _ = stats[number]
         part = np.s_[max(top - 1, 0) : top + height + 1, max(left - 1, 0) : left + width + 1]
         kernel = numbers[part] == number
         score = 0.5 + 0.5 * float(np.tanh(logits[part][kernel] / 2).mean())
+        if score < least:
+            continue
         outline = _grown(kernel.view(np.uint8), _area(kernel.view(np.uint8), logits[part]), scale)
         outline += (part[1].start + 0.5, part[0].start + 0.5) * scale + whole[:2]
         lines.append(Line(outline.clip(whole[:2], whole[2:]).round(2), score))

@@ -1,24 +1,26 @@
 """A line's text from CTC logits."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.datasets.records import Record
 from lenscast.runtime.alphabet import Alphabet, normal
-from lenscast.runtime.decoders.base import Decoder, Outputs
+from lenscast.runtime.decoders.base import Outputs
 from lenscast.runtime.decoders.classify import wilson
-from lenscast.runtime.decoders.text_search import Automaton, likeliest, probability
+from lenscast.runtime.decoders.pixels import PixelDecoder, Seen, size_of
+from lenscast.runtime.decoders.text_search import Automaton, likeliest, probability, steps_of
 from lenscast.runtime.evaluation import Evaluation, Outcome
 from lenscast.runtime.pattern import Pattern
 from lenscast.runtime.prepared import Size
 from lenscast.runtime.signature import Signature
 
 
-class TextDecoder(Decoder):
+class TextDecoder(PixelDecoder):
     metric = "word_accuracy"
+    ranked_by: ClassVar[Mapping[str, float]] = {"word_accuracy": 1, "cer": -1}
 
     def __init__(self, signature: Signature) -> None:
         super().__init__(signature)
@@ -31,19 +33,21 @@ class TextDecoder(Decoder):
         return record.text is not None
 
     def answers(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> list[dict[str, Any]]:
-        answers: list[dict[str, Any]] = [{"text": text, "score": score} for text, score in map(self._read, outputs)]
+        readings = map(self._read, self.by_picture(outputs, sizes))
+        answers: list[dict[str, Any]] = [{"text": text, "score": score} for text, score in readings]
         if threshold is not None:
             for answer in answers:
                 answer["confident"] = answer["score"] >= threshold
         return answers
 
     def agree(self, first: Outputs, second: Outputs) -> NDArray[np.bool_]:
-        return np.array([self._read(a)[0] == self._read(b)[0] for a, b in zip(first, second, strict=True)], bool)
+        both = ([self._read(self.alone(row))[0] for row in rows] for rows in (first, second))
+        return np.array([one == other for one, other in zip(*both, strict=True)], bool)
 
     def evaluate(self, records: Sequence[Record], outputs: Iterable[Outputs]) -> Evaluation:
         outcomes, right, edits, characters = [], 0, 0, 0
-        for record, row in zip(records, outputs, strict=True):
-            truth, (text, score) = normal(record.text or ""), self._read(row)
+        for record, seen in zip(records, self.by_picture(outputs, map(size_of, records)), strict=True):
+            truth, (text, score) = normal(record.text or ""), self._read(seen)
             distance = edit_distance(self._compared(truth), self._compared(text))
             right, edits, characters = right + (distance == 0), edits + distance, characters + len(truth)
             loss = distance and distance / max(len(truth), 1) + score  # a sure mistake is the worst kind
@@ -60,11 +64,9 @@ class TextDecoder(Decoder):
         shown = self.alphabet.shown(text)  # two texts of mixed directions can look the same
         return shown if self.signature.details.get("match_case") else shown.casefold()
 
-    def _read(self, logits: Outputs) -> tuple[str, float]:
+    def _read(self, seen: Seen) -> tuple[str, float]:
         """The text, and the probability that the network gives it, which is low if the pattern forced it."""
-        steps = np.nan_to_num(logits.T.astype(np.float32)).clip(-1e4, 1e4)
-        steps -= steps.max(1, keepdims=True)
-        steps -= np.log(np.exp(steps).sum(1, keepdims=True))
+        steps = steps_of(seen.rows, seen.windows)
         numbers = likeliest(steps)
         text = self.alphabet.decode(numbers)
         if self._pattern and self.automaton and not self._pattern.matches(text):

@@ -7,10 +7,19 @@ from numpy.typing import NDArray
 
 from lenscast.runtime import bidi
 from lenscast.runtime.alphabet import Alphabet
+from lenscast.runtime.decoders.line_merge import merged_steps
 from lenscast.runtime.pattern import Node, One, Pattern, Repeat
 
 Steps = NDArray[np.float32]
 """Log probabilities: a row for each step from left to right, a column for the blank and for each character."""
+
+
+def steps_of(logits: NDArray[np.float32], windows: Sequence[Sequence[int]]) -> Steps:
+    """From the outputs for a line's windows: N, 1 + characters, steps."""
+    steps = np.nan_to_num(logits.transpose(0, 2, 1).astype(np.float32)).clip(-1e4, 1e4)
+    steps -= steps.max(2, keepdims=True)
+    steps -= np.log(np.exp(steps).sum(2, keepdims=True))
+    return steps[0] if len(steps) == 1 else np.log(merged_steps(list(np.exp(steps)), windows).clip(1e-30))
 
 
 def likeliest(steps: Steps) -> list[int]:
@@ -25,8 +34,8 @@ def probability(steps: Steps, numbers: Sequence[int]) -> float:
     may_skip = np.concatenate([[False, False], states[2:] != states[:-2]])[: len(states)]
     reached = np.zeros(len(states) + 2)
     reached[2] = 1
-    for row in np.exp(steps[:, states], dtype=np.float64):
-        reached[2:] = (reached[2:] + reached[1:-1] + may_skip * reached[:-2]) * row
+    for row in np.exp(steps, dtype=np.float64):
+        reached[2:] = (reached[2:] + reached[1:-1] + may_skip * reached[:-2]) * row[states]
     return min(float(reached[-2:].sum()), 1.0)
 
 

@@ -1,6 +1,5 @@
 """Runs the ONNX file."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
+from lenscast import storage
 from lenscast.errors import LenscastError, suggestion
 from lenscast.runtime.backends import BACKENDS
 from lenscast.serve.batches import SharedBatches
@@ -40,9 +40,10 @@ class Network:
         if len(inputs) != 1:
             raise LenscastError(f"{path} should have one input, but has {len(inputs)}.")
         self.metadata = {entry.key: entry.value for entry in model.metadata_props}
+        self.shape = [side.dim_value for side in inputs[0].shape.dim]  # 0 where any length will do
         self._type = onnx.helper.tensor_dtype_to_np_dtype(inputs[0].elem_type)
         try:
-            with tempfile.TemporaryDirectory(prefix="lenscast-") as folder:
+            with storage.Scratch() as folder:
                 if changed := _zero_negligible(model):
                     onnx.save(model, Path(folder, "model.onnx"))
                 self._backend = BACKENDS["onnx"](Path(folder, "model.onnx") if changed else path)
@@ -83,15 +84,26 @@ def wrapped_model(
         if key not in network.metadata:
             raise LenscastError(f"The metadata of {path} has no '{key}'.{suggestion(key, network.metadata)}")
         names = [name for line in network.metadata[key].split("\n") if (name := read.name_on(line))]
+    across = 3 if given.layout == "nchw" else 2
+    if given.fit == "line" and len(network.shape) == 4 and (width := network.shape[across]) > 0:
+        given = given.model_copy(update={"longer_side": min(given.longer_side, width)})
     batches = SharedBatches(network, network.batch_bytes)
 
     def answers(pictures: Sequence[NDArray[Any]], call: Call) -> list[Answer]:
-        rows, fits = zip(*map(given.prepare, pictures), strict=True)
+        windows = [read.windows((pixels.shape[1], pixels.shape[0]), given) for pixels in pictures]
+        owners = [number for number, own in enumerate(windows) for _ in own]
+        parts = (pixels[:, at.left : at.right] for pixels, own in zip(pictures, windows, strict=True) for at in own)
+        rows, fits = zip(*map(given.prepare, parts), strict=True)
+        waiting: list[dict[int, NDArray[Any]]] = [{} for _ in pictures]
         found = {}
         for number, output in batches.each(rows):
             call.check_time()
-            found[number] = read.answer(output, fits[number], names, call.threshold)
-        return [found[number] for number in range(len(rows))]
+            owner = owners[number]
+            waiting[owner][number] = output
+            if len(waiting[owner]) == len(windows[owner]):
+                outputs = [waiting[owner].pop(at) for at in sorted(waiting[owner])]
+                found[owner] = read.answer(read.merged(outputs, windows[owner]), fits[number], names, call.threshold)
+        return [found[number] for number in range(len(pictures))]
 
     try:
         answers([np.zeros((64, 64, 3), np.uint8)], Call())

@@ -12,13 +12,12 @@ from pydantic import Field
 
 from lenscast.datasets.lines import read_lines
 from lenscast.errors import LenscastError
-from lenscast.runtime.decoders.regions import regions_of
+from lenscast.runtime.decoders.regions import listed_regions
+from lenscast.runtime.windows import Window
 from lenscast.sample import IGNORE
 from lenscast.serve.definition import Settings
 from lenscast.serve.findings import Answer
-from lenscast.serve.wrapping.inputs import Fitted
-
-MOST_FOUND = 1000  # in one picture
+from lenscast.serve.wrapping.inputs import Fitted, InputDescription, Size
 
 Output = NDArray[Any]
 """The model's first output for one picture, without the batch's axis."""
@@ -34,6 +33,14 @@ class OutputDescription(Settings, ABC):
 
     def name_on(self, line: str) -> str:
         return line.strip()
+
+    def windows(self, size: Size, given: InputDescription) -> list[Window]:
+        """The parts of a picture that the model is run on."""
+        return [Window(0, 0, *size)]
+
+    def merged(self, outputs: Sequence[Output], windows: Sequence[Window]) -> Output:
+        """One output from those for the windows."""
+        return outputs[0]
 
     @abstractmethod
     def answer(self, output: Output, fitted: Fitted, names: Sequence[str], threshold: float | None) -> Answer: ...
@@ -110,18 +117,29 @@ class ClassMap(OutputDescription):
         expect(output, len(names), None, None, meaning="a map of scores for each of its `names`")
         if len(names) > IGNORE:
             raise LenscastError(f"A mask holds at most {IGNORE} classes.")
-        width, height = np.ceil(np.array(output.shape[:0:-1]) * fitted.resized / fitted.padded).astype(int)
         mask = np.zeros(fitted.picture[::-1], np.uint8)
         best = np.full(mask.shape, -np.inf, np.float32)
-        for number, plane in enumerate(output[:, :height, :width].astype(np.float32)):  # one at a time, to bound memory
-            scores = cv2.resize(plane, fitted.picture)
+        for number, plane in enumerate(output.astype(np.float32)):  # one at a time, to bound memory
+            scores = _over_picture(plane, fitted)
             mask[scores > best] = number
             np.maximum(best, scores, out=best)
         areas = np.bincount(mask.ravel(), minlength=len(names)).tolist()
         present = [number for number in range(self.background, len(names)) if areas[number]]
+        found, truncated = listed_regions(mask, present)
         regions = [
             {"label": names[each.label], "area": int(each.inside.sum())}
             | {"box": each.box(0, 0), "polygons": each.polygons(0, 0)}
-            for each in regions_of(mask, present, MOST_FOUND)
+            for each in found
         ]
-        return {"mask": mask, "areas": dict(zip(names, areas, strict=True)), "regions": regions}
+        return {"mask": mask, "areas": dict(zip(names, areas, strict=True)), "regions": regions, **truncated}
+
+
+def _over_picture(plane: Output, fitted: Fitted) -> Output:
+    """A map over the input, at the picture's pixels. The padding may begin within a cell."""
+    if fitted.resized == fitted.padded:
+        return cv2.resize(plane, fitted.picture)
+    cells = np.multiply(plane.shape[::-1], fitted.resized) / fitted.padded
+    (across, down), (width, height) = cells / fitted.picture, np.ceil(cells).astype(int)
+    back = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2]])  # between the centres of pixels
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(plane[:height, :width], back, fitted.picture, None, flags, cv2.BORDER_REPLICATE)

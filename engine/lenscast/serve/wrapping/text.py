@@ -9,12 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from lenscast.runtime.decoders.line_merge import merged_steps
+from lenscast.runtime.signature import MOST_SQUEEZE, check_line
+from lenscast.runtime.windows import Window, windows_along
 from lenscast.serve.findings import Answer
 from lenscast.serve.quads import clockwise
-from lenscast.serve.wrapping.inputs import Fitted
-from lenscast.serve.wrapping.outputs import MOST_FOUND, Output, OutputDescription, expect, softmax
+from lenscast.serve.wrapping.inputs import Fitted, InputDescription, Size
+from lenscast.serve.wrapping.outputs import Output, OutputDescription, expect, softmax
 
 _THINNEST = 3  # pixels
+_MOST_STRETCHED = 3  # a reader that stretches every word to its input has seen none squeezed more than this
 _ARC_ERROR = 0.25  # pixels by which the chords of a rounded corner may fall short
 
 
@@ -34,7 +38,7 @@ class TextMap(OutputDescription):
         size = np.array(fitted.picture)
         scale = size / fitted.resized * fitted.padded / chances.shape[::-1]
         lines = []
-        for contour in cv2.findContours(kernels, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0][:MOST_FOUND]:
+        for contour in cv2.findContours(kernels, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
             kernel = cv2.minAreaRect(contour)
             if min(kernel[1]) < _THINNEST:
                 continue
@@ -78,6 +82,24 @@ class CtcSteps(OutputDescription):
 
     def name_on(self, line: str) -> str:
         return line.rstrip("\r\n")  # a space can be a character
+
+    def windows(self, size: Size, given: InputDescription) -> list[Window]:
+        line = Window(0, 0, *size)
+        if given.fit == "scale" or not (given.width and given.height):
+            return [line]
+        unpadded = max(given.longer_side // given.multiple * given.multiple, min(given.width, given.longer_side))
+        aspect = (unpadded if given.fit == "line" else given.width) / given.height
+        if line.width <= (_MOST_STRETCHED if given.fit == "stretch" else MOST_SQUEEZE) * aspect * line.height:
+            return [line]
+        check_line(line)
+        return windows_along(line, aspect)
+
+    def merged(self, outputs: Sequence[Output], windows: Sequence[Window]) -> Output:
+        if len(outputs) == 1:
+            return outputs[0]
+        if self.values == "probabilities":
+            return merged_steps(outputs, windows)
+        return np.log(merged_steps([softmax(each.astype(np.float32)) for each in outputs], windows).clip(1e-30))
 
     def answer(self, output: Output, fitted: Fitted, names: Sequence[str], threshold: float | None) -> Answer:
         spelt = f"the blank{', its `names` and a space' if self.space else ' and its `names`'}"
