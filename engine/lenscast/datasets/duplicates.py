@@ -23,6 +23,9 @@ _PATTERN = slice(4, _SIZE)  # after the version, the aspect ratio and two bytes 
 _WEIGHTS = np.hypot(*np.indices((_BAND, _BAND))).astype(np.float32).ravel()[1:]  # detail outweighs lighting
 _RAMP = np.minimum(np.sin(np.linspace(0, np.pi, _SIDE, dtype=np.float32)) * 2, 1)
 _WINDOW = np.outer(_RAMP, _RAMP)  # fades the edges, which a slightly different crop changes most
+_DOWN, _ACROSS = (axis.ravel()[1:] for axis in np.indices((_BAND, _BAND)))
+_SWAPPED = _ACROSS * _BAND + _DOWN - 1
+_SIGNS = np.array([(-1) ** (x * _ACROSS + y * _DOWN) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))] * 2, np.float32)
 
 _NEAR = 0.2  # distances are 1 - cosine
 _CROWD = 12  # the neighbour whose distance stands for the crowd's
@@ -45,6 +48,23 @@ def fingerprint(image: NDArray[np.uint8], size: tuple[int, int] | None = None) -
     head = [_VERSION, 32 * np.log2(width / height), *tint]
     look = np.rint(np.concatenate([head, pattern])).clip(-127, 127).astype(np.int8)
     return look.tobytes() + grain_of(image, *size or (width, height))
+
+
+def turned_distances(first: bytes, second: bytes) -> NDArray[np.float32]:
+    """From one fingerprint in each of EXIF's eight orientations to another."""
+    prints = np.frombuffer(first[:_SIZE] + second[:_SIZE], np.int8).reshape(2, _SIZE)
+    return _turned_distances(prints[:1], prints[1:])[0]
+
+
+def alike_in_tint(first: bytes, second: bytes) -> bool:
+    one, other = (np.frombuffer(look[2:4], np.int8).astype(int) for look in (first, second))
+    return bool(np.abs(one - other).max() <= _TINT)
+
+
+def _turned_distances(firsts: NDArray[np.int8], seconds: NDArray[np.int8]) -> NDArray[np.float32]:
+    """N, 8. A flip changes the signs of the odd frequencies, and a quarter turn also swaps the two axes."""
+    one, other = _unit(firsts), _unit(seconds)
+    return 1 - np.concatenate([(one * other) @ _SIGNS[:4].T, (one[:, _SWAPPED] * other) @ _SIGNS[4:].T], axis=1)
 
 
 def find_copies(project: Project, progress: Progress = silent) -> None:

@@ -1,6 +1,5 @@
 """Changes to labels, classes and splits. Each is saved at once, can be undone, and touches no source file."""
 
-import hashlib
 import json
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -8,15 +7,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast import storage
+from lenscast.datasets.identity import save_painted
 from lenscast.datasets.journal import Change, editing, in_use, redo, undo
 from lenscast.datasets.journal import next_steps as next_steps
 from lenscast.datasets.queries import samples
 from lenscast.datasets.records import SPLITS, Mask, Record, Shape
+from lenscast.datasets.renames import background as background
+from lenscast.datasets.renames import renamed
 from lenscast.datasets.splits import LABELLED, MOVABLE, WAITING, group_names
 from lenscast.errors import LenscastError, suggestion
 from lenscast.project import Project
@@ -76,10 +76,7 @@ def set_mask(project: Project, sample: int, mask: NDArray[np.uint8], classes: Se
         pixels = np.bincount(mask.ravel(), minlength=IGNORE + 1)[:IGNORE].tolist()
         if any(pixels[len(known) :]):
             raise LenscastError(f"The mask has class numbers above {len(known) - 1}, the project's last.")
-        data = cv2.imencode(".png", mask)[1].tobytes()
-        path = f"masks/{hashlib.sha256(data).hexdigest()[:32]}.png"  # never overwritten, so undo finds the old one
-        (project.folder / "masks").mkdir(exist_ok=True)
-        storage.write_bytes(project.folder / path, data)
+        path = save_painted(project.folder, mask)
         legend: dict[str, str | None] = {}
         areas: Counter[str] = Counter()
         for number, old in enumerate(known[:IGNORE]):
@@ -171,11 +168,6 @@ def rename_class(project: Project, old: str, new: str) -> None:
         change.annotate(ids, lambda record: _rename_within(record, {old}, new, backdrop), edited=False)
 
 
-def background(project: Project) -> str | None:
-    """The class of a mask's empty pixels, in a project of masks."""
-    return project.classes[0] if project.task == "segment" and project.classes else None
-
-
 def _take_mask(mask: Mask, record: Record) -> None:
     if record.mask is None:  # its objects stood for the mask, which now takes their place
         record.shapes = None
@@ -183,18 +175,8 @@ def _take_mask(mask: Mask, record: Record) -> None:
 
 
 def _rename_within(record: Record, olds: set[str], new: str, backdrop: str | None) -> None:
-    def renamed(name: Any) -> Any:
-        return new if name in olds else name
-
-    for shape in record.shapes or ():
-        shape.label = renamed(shape.label)
-    if mask := record.mask:
-        mask.label = renamed(mask.label)
-        mask.legend = mask.legend and {value: renamed(name) for value, name in mask.legend.items()}
-        areas: Counter[str] = Counter()
-        for name, pixels in (mask.areas or {}).items():
-            areas[renamed(name)] += pixels
-        mask.areas = mask.areas and {name: pixels for name, pixels in areas.items() if name != backdrop}
+    result = renamed(record, dict.fromkeys(olds, new), backdrop)
+    record.shapes, record.mask = result.shapes, result.mask
 
 
 def _place(change: Change, ids: Ids) -> None:

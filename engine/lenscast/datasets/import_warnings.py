@@ -11,11 +11,8 @@ from lenscast.wording import counted
 def project_warnings(project: Project) -> list[str]:
     rows = project.index.db.execute("SELECT warnings FROM sources ORDER BY id")
     of_sources = [warning for row in rows for warning in json.loads(row[0])]
-    return list(
-        dict.fromkeys(
-            [*partial_imports(project), *of_sources, *_labels(project), *_copies(project), *_settings(project)]
-        )
-    )
+    found = (warning for look in (_labels, _changed_files, _copies, _settings) for warning in look(project))
+    return list(dict.fromkeys([*partial_imports(project), *of_sources, *found]))
 
 
 def partial_imports(project: Project) -> list[str]:
@@ -35,6 +32,23 @@ def _labels(project: Project) -> Iterator[str]:
             yield f"There is only one class, '{next(iter(used))}'. Training needs at least two; add another."
         if empty := [name for name in project.classes if name not in used]:
             yield f"Classes with no images: {len(empty):,} (first: {empty[0]})."
+
+
+def _changed_files(project: Project) -> Iterator[str]:
+    checks = {
+        "Files that now hold another picture than the one that you labelled; those labels return with it": (
+            "parked.edited AND NOT samples.edited",
+            "parked JOIN samples USING (source, path, part)",
+        ),
+        "Images resized or turned without their file of labels, whose objects were moved with them": (
+            "outdated NOT NULL AND NOT edited",
+            "samples",
+        ),
+    }
+    for what, (condition, table) in checks.items():
+        count, first = project.index.db.execute(f"SELECT count(*), min(path) FROM {table} WHERE {condition}").fetchone()
+        if count:
+            yield f"{what}: {count:,} (first: {first})."
 
 
 def _copies(project: Project) -> Iterator[str]:

@@ -13,13 +13,13 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from lenscast import home, storage
-from lenscast.datasets.checking import check
+from lenscast.datasets.checking import check, renew_changed
 from lenscast.datasets.formats.names import IMAGE_FOLDERS, split_of
 from lenscast.datasets.formats.reading import Choices
 from lenscast.datasets.plain_errors import plain_errors
 from lenscast.datasets.recognition import Recognition
 from lenscast.datasets.records import Record, Skipped
-from lenscast.datasets.relocation import follow_moves, places_of, require_sources
+from lenscast.datasets.relocation import follow_moves, missing_sources, places_of, require_sources
 from lenscast.datasets.sources import PathName, Source, begin, checked_origins, nothing_usable, survey
 from lenscast.datasets.storing import store
 from lenscast.errors import Cancelled, LenscastError
@@ -86,7 +86,8 @@ def scan(
 def reimport(project: Project, *, masks: str | None = None, progress: Progress = silent) -> Project:
     """Import all of a project's sources again. `masks` changes how its masks are read."""
     follow_moves(project, [])
-    require_sources(project)
+    if not all(root.is_dir() and any(root.iterdir()) for root in missing_sources(project)):  # or all were renamed
+        require_sources(project)
     origins = [Path(row[0]) for row in project.index.db.execute("SELECT origin FROM sources ORDER BY id")]
     # A zip or an array may be deleted once it is unpacked. Its samples then stay as they are.
     if origins := [origin for origin in origins if masks or origin.exists()]:
@@ -159,6 +160,7 @@ def _scan(origins: list[Path], folder: Path, choices: Choices, progress: Progres
         for number, source in zip(numbers, opened, strict=True):
             if len(made.index.roots()) > 1:
                 source.records = _among_several(source, len(opened) > 1, made.classes)
+            renew_changed(made, progress, number)
             store(made, number, source, progress)
     return made
 

@@ -12,6 +12,7 @@ from urllib.parse import quote
 from lenscast import storage
 from lenscast.datasets import migrations
 from lenscast.datasets.browsing_schema import BROWSING
+from lenscast.datasets.formats.tree import Tree
 from lenscast.datasets.records import SPLITS, Record, Skipped
 
 _SCHEMA = """
@@ -30,7 +31,7 @@ CREATE TABLE sources (
 CREATE TABLE samples (
     id INTEGER PRIMARY KEY AUTOINCREMENT,  -- never used again, so that undo cannot reach another sample
     source INTEGER NOT NULL REFERENCES sources,
-    path TEXT NOT NULL,              -- from the source's root, with forward slashes
+    path TEXT NOT NULL,              -- from the source's root, with forward slashes; see `Places`
     part INTEGER NOT NULL DEFAULT 0, -- the row, in a table
     label TEXT,
     annotation TEXT,                 -- JSON; see Record.annotation
@@ -61,11 +62,35 @@ CREATE TABLE parked (
     label TEXT, annotation TEXT, split TEXT, split_by TEXT NOT NULL, edited INTEGER NOT NULL, excluded INTEGER NOT NULL,
     given TEXT, outdated TEXT, width INTEGER NOT NULL DEFAULT 0, height INTEGER NOT NULL DEFAULT 0,
     digest BLOB, fingerprint BLOB, thumbnail BLOB,
-    since INTEGER NOT NULL DEFAULT 0  -- when it was parked, in nanoseconds
+    since INTEGER NOT NULL DEFAULT 0  -- the fact 'last checked', the highest id checked, when it was parked
 );
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 """
 _COLUMNS = "source, path, part, label, split, width, height, excluded, id, annotation, digest, fingerprint"
+_IN_PROJECT = "<project>/"
+
+
+class Places:
+    """Turns the paths that the index stores into absolute ones, and back.
+
+    They start from their source's root. What was unpacked from a source that lies elsewhere starts from the project,
+    so that either can be moved alone.
+    """
+
+    def __init__(self, project: Path, roots: dict[int, str]) -> None:
+        self._project, self._media = str(project), f"{project / 'media'}{os.sep}"
+        self._trees = {source: Tree(Path(root)) for source, root in roots.items()}
+
+    def absolute(self, source: int, path: str) -> str:
+        if path.startswith(_IN_PROJECT):
+            return _absolute(self._project, path.removeprefix(_IN_PROJECT))
+        return self._trees[source].absolute(path)
+
+    def stored(self, source: int, path: str) -> str:
+        tree = self._trees[source]
+        if path.startswith(self._media) and not tree.prefix.startswith(self._media):
+            return _IN_PROJECT + Path(path).relative_to(self._project).as_posix()
+        return tree.relative(path)
 
 
 class Index:
@@ -143,6 +168,9 @@ class Index:
             roots[source] = next(filter(os.path.isdir, places), places[0])
         return roots
 
+    def places(self) -> Places:
+        return Places(self.path.parent, self.roots())
+
     def ids(self, split: str | None = None, label: str | None = None) -> list[int]:
         """The samples in use, in the order of their paths."""
         query = """SELECT id FROM samples WHERE NOT excluded AND (?1 IS NULL OR split = ?1)
@@ -151,15 +179,15 @@ class Index:
 
     def get(self, ids: Iterable[int]) -> list[Record]:
         """The records with these ids, in their order; an id that is gone is passed over."""
-        roots, query = self.roots(), f"SELECT {_COLUMNS} FROM samples WHERE id = ?"
-        return [self._record(row, roots) for sample in ids for row in self.db.execute(query, (int(sample),))]
+        places, query = self.places(), f"SELECT {_COLUMNS} FROM samples WHERE id = ?"
+        return [self._record(row, places) for sample in ids for row in self.db.execute(query, (int(sample),))]
 
     def records(self, split: str | None = None) -> Iterator[Record]:
         """The samples in use, in the order of their paths."""
-        roots = self.roots()
+        places = self.places()
         query = f"""SELECT {_COLUMNS} FROM samples WHERE NOT excluded AND (?1 IS NULL OR split = ?1)
                     ORDER BY source, path, part"""
-        return (self._record(row, roots) for row in self.db.execute(query, (split,)))
+        return (self._record(row, places) for row in self.db.execute(query, (split,)))
 
     def count(self) -> int:
         return self.db.execute("SELECT count(*) FROM samples WHERE excluded = 0").fetchone()[0]
@@ -171,14 +199,14 @@ class Index:
     def skipped(self) -> list[Skipped]:
         return [Skipped(*row) for row in self.db.execute("SELECT path, reason FROM skipped ORDER BY path")]
 
-    def _record(self, row: tuple, roots: dict[int, str]) -> Record:
+    def _record(self, row: tuple, places: Places) -> Record:
         source, path, part, label, split, width, height, excluded, sample, annotation, digest, look = row
-        record = Record(_absolute(roots[source], path), part, label, split, width=width, height=height, id=sample)
+        record = Record(places.absolute(source, path), part, label, split, width=width, height=height, id=sample)
         record.excluded, record.digest, record.fingerprint = bool(excluded), digest, look
         if annotation:
             record.annotate(annotation)
             if mask := record.mask:
-                mask.path = _absolute(str(self.path.parent) if mask.painted else roots[source], mask.path)
+                mask.path = places.absolute(source, _IN_PROJECT * mask.painted + mask.path)
         return record
 
 

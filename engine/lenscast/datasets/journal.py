@@ -11,11 +11,13 @@ from lenscast.config import resolve
 from lenscast.config.schema import Datasets
 from lenscast.datasets.queries import as_json
 from lenscast.datasets.records import Record
-from lenscast.datasets.splits import placements
+from lenscast.datasets.renames import GIVEN, renames_in, take_given_labels
+from lenscast.datasets.splits import LABELLED, MOVABLE, WAITING, apply_given_splits, placements
 from lenscast.project import Project
 
 DEPTH = 200  # edits that can be undone
 
+_PARTS = {1: ("label", "annotation", "edited"), 2: ("split", "split_by"), 4: ("excluded",)}  # see edit_rows.changed
 _STATE = "label, annotation, split, split_by, edited, excluded"
 _SETTINGS = ("val_fraction", "test_fraction", "split_seed", "group", "balance")  # of the section `datasets`
 
@@ -26,7 +28,7 @@ class Change:
     def __init__(self, project: Project, db: sqlite3.Connection, number: int) -> None:
         self.db, self.number = db, number
         self.classes = list(project.classes)
-        self.renames: dict[str, str | None] = dict(db.execute("SELECT old, new FROM renames"))
+        self.renames = renames_in(db)
         self.settings = {name: project.settings.get("datasets", {}).get(name) for name in _SETTINGS}
 
     def update(self, ids: Iterable[int], assignments: str, **given: Any) -> None:
@@ -34,7 +36,7 @@ class Change:
 
     def update_where(self, condition: str, assignments: str, **given: Any) -> None:
         remember = (
-            f"INSERT OR IGNORE INTO edit_rows SELECT {self.number}, id, {_STATE}, 7 FROM samples WHERE {condition}"
+            f"INSERT OR IGNORE INTO edit_rows SELECT {self.number}, id, {_STATE}, 0 FROM samples WHERE {condition}"
         )
         self.db.execute(remember, given)
         self.db.execute(f"UPDATE samples SET {assignments} WHERE {condition}", given)
@@ -56,8 +58,7 @@ class Change:
         assignments = "annotation = :annotation, edited = edited OR :edited"
         for sample in map(int, ids):
             for (stored,) in self.db.execute("SELECT annotation FROM samples WHERE id = ?", (sample,)).fetchall():
-                record = Record("")  # the mask's path stays as it is stored
-                record.annotate(stored)
+                record = Record.labelled(None, stored)  # the mask's path stays as it is stored
                 before = record.annotation()
                 alter(record)
                 if (after := record.annotation()) != before:
@@ -75,8 +76,17 @@ def editing(project: Project, title: str) -> Iterator[Change]:
         change = Change(project, db, number)
         before = change.state()
         yield change
-        same = f"EXISTS (SELECT 1 FROM samples WHERE id = sample AND ({_STATE}) IS ({_of('edit_rows')}))"
-        db.execute(f"DELETE FROM edit_rows WHERE edit = ? AND {same}", (number,))
+        differs = " + ".join(
+            f"{bit} * (({_of('samples', columns)}) IS NOT ({_of('edit_rows', columns)}))"
+            for bit, columns in _PARTS.items()
+        )
+        db.execute(f"UPDATE edit_rows SET changed = {differs} FROM samples WHERE edit = ? AND id = sample", (number,))
+        db.execute("DELETE FROM edit_rows WHERE edit = ? AND NOT changed", (number,))
+        db.execute(
+            """UPDATE samples SET given = json_array(was.label, was.annotation) FROM edit_rows AS was
+               WHERE edit = ? AND id = sample AND changed & 1 AND NOT was.edited AND given IS NULL""",
+            (number,),
+        )
         changed = {name: part for name, part in change.state().items() if part != before[name]}
         if not changed and not db.execute("SELECT 1 FROM edit_rows WHERE edit = ?", (number,)).fetchone():
             db.rollback()
@@ -85,7 +95,9 @@ def editing(project: Project, title: str) -> Iterator[Change]:
         old += f" ORDER BY id DESC LIMIT -1 OFFSET {DEPTH})"
         db.execute(f"DELETE FROM edit_rows WHERE edit IN ({old})")
         db.execute(f"DELETE FROM edits WHERE id IN ({old})")
-        db.execute("UPDATE edits SET project = ? WHERE id = ?", (json.dumps({k: before[k] for k in changed}), number))
+        if "settings" in changed:
+            changed["settings"] = {k: value for k, value in change.settings.items() if value != before["settings"][k]}
+        _remember(db, number, before, changed)
         _store(project, db, changed)
 
 
@@ -106,25 +118,72 @@ def next_steps(project: Project) -> tuple[str | None, str | None]:
 
 
 def _swap(project: Project, which: str) -> str | None:
-    """Exchange the present state for the one that an edit remembers, which serves both directions."""
+    """Exchange what an edit changed for what it remembers, which serves both directions. The rest stays as it is."""
     with project.transaction() as db:
         edit = db.execute(f"SELECT id, title, project FROM edits {which} LIMIT 1").fetchone()
         if edit is None:
             return None
         number, title, stored = edit
         wanted, present = json.loads(stored), Change(project, db, number).state()
-        rows = "id IN (SELECT sample FROM edit_rows WHERE edit = ?1)"
-        db.execute(f"INSERT INTO edit_rows SELECT -1, id, {_STATE}, 7 FROM samples WHERE {rows}", (number,))
-        remembered = f"SELECT {_of('edit_rows')} FROM edit_rows WHERE edit = ?1 AND sample = id"
-        db.execute(f"UPDATE samples SET ({_STATE}) = ({remembered}) WHERE {rows}", (number,))
-        db.execute("DELETE FROM edit_rows WHERE edit = ?", (number,))
-        db.execute("UPDATE edit_rows SET edit = ? WHERE edit = -1", (number,))
-        kept = json.dumps({name: present[name] for name in wanted})
-        db.execute("UPDATE edits SET undone = NOT undone, project = ? WHERE id = ?", (kept, number))
-        if "classes" in wanted:  # an import since then may have brought more
-            wanted["classes"] += [c for c in present["classes"] if c not in wanted["classes"] and in_use(db, c)]
+        left = wanted.pop("classes left", present["classes"])  # as the edit left them; imports may have changed them
+        _swap_rows(db, number)
         _store(project, db, wanted)
+        _catch_up(project, number, "renames" in wanted)
+        if "classes" in wanted:
+            then, now = wanted["classes"], present["classes"]
+            kept = [name for name in then if name in now or name not in left or in_use(db, name)]
+            wanted["classes"] = kept + [c for c in now if c not in then and (c not in left or in_use(db, c))]
+            project.update(classes=wanted["classes"])
+        db.execute("UPDATE edits SET undone = NOT undone WHERE id = ?", (number,))
+        _remember(db, number, present, wanted)
         return title
+
+
+def _remember(db: sqlite3.Connection, number: int, before: dict[str, Any], changed: dict[str, Any]) -> None:
+    state = {name: before[name] for name in changed}
+    if "settings" in changed:
+        state["settings"] = {name: before["settings"][name] for name in changed["settings"]}
+    if "classes" in changed:
+        state["classes left"] = changed["classes"]
+    db.execute("UPDATE edits SET project = ? WHERE id = ?", (json.dumps(state), number))
+
+
+def _swap_rows(db: sqlite3.Connection, number: int) -> None:
+    for table in ("samples", "parked"):
+        rows = f"edit = {number} AND sample = {table}.id"
+        present = f"SELECT -1, id, {_of(table, _STATE.split(', '))}, changed FROM edit_rows, {table} WHERE {rows}"
+        db.execute(f"INSERT INTO edit_rows {present}")
+        db.execute(f"UPDATE {table} SET given = {GIVEN} WHERE {_changed_by(number, 1)}")
+        assignments = ", ".join(
+            f"{column} = iif(changed & {bit}, was.{column}, {table}.{column})"
+            for bit, columns in _PARTS.items()
+            for column in columns
+        )
+        db.execute(f"UPDATE {table} SET {assignments} FROM edit_rows AS was WHERE {rows}")
+    db.execute("DELETE FROM edit_rows WHERE edit = ?", (number,))
+    db.execute("UPDATE edit_rows SET edit = ? WHERE edit = -1", (number,))
+
+
+def _catch_up(project: Project, number: int, renamed: bool) -> None:
+    """Where the user's say is taken back, the source's holds, as it was last imported."""
+    db = project.index.db
+    if renamed:  # also in the samples that have come since
+        db.execute(
+            f"""UPDATE samples SET given = {GIVEN} WHERE given IS NULL AND (label IN (SELECT old FROM renames)
+                OR id IN (SELECT sample FROM members WHERE class IN (SELECT old FROM renames)))"""
+        )
+    take_given_labels(project, "1" if renamed else _changed_by(number, 1))
+    rows = _changed_by(number, 7)
+    apply_given_splits(db, f"{rows} AND {LABELLED}")
+    db.execute(f"UPDATE samples SET split = NULL WHERE {rows} AND split NOT NULL AND {MOVABLE} AND NOT {LABELLED}")
+    waiting = {row[0] for row in db.execute(f"SELECT id FROM samples WHERE {rows} AND {WAITING}")}
+    if waiting and not db.execute("SELECT 1 FROM sources WHERE NOT checked").fetchone():
+        moves = [move for move in placements(db, project.config.datasets) if move[1] in waiting]
+        db.executemany("UPDATE samples SET split = ? WHERE id = ?", moves)
+
+
+def _changed_by(number: int, parts: int) -> str:
+    return f"id IN (SELECT sample FROM edit_rows WHERE edit = {number} AND changed & {parts})"
 
 
 def in_use(db: sqlite3.Connection, name: str) -> bool:
@@ -144,5 +203,5 @@ def _store(project: Project, db: sqlite3.Connection, state: dict[str, Any]) -> N
         project.configure({f"datasets.{name}": value for name, value in state["settings"].items()})
 
 
-def _of(table: str) -> str:
-    return ", ".join(f"{table}.{column}" for column in _STATE.split(", "))
+def _of(table: str, columns: Iterable[str]) -> str:
+    return ", ".join(f"{table}.{column}" for column in columns)

@@ -58,6 +58,13 @@ class Record:
     digest: bytes | None = field(default=None, compare=False, repr=False)  # the first 16 bytes of the file's SHA-256
     fingerprint: bytes | None = field(default=None, compare=False, repr=False)  # see duplicates.py
 
+    @classmethod
+    def labelled(cls, label: str | None, annotation: str | None) -> "Record":
+        """Nothing but labels, as the index stores them."""
+        record = cls("", label=label)
+        record.annotate(annotation)
+        return record
+
     @property
     def classes(self) -> set[str]:
         names = {self.label, *(shape.label for shape in self.shapes or ())}

@@ -80,8 +80,10 @@ def _move_source(project: Project, source: int, root: Path) -> None:
 def _lost(project: Project) -> Iterator[tuple[int, Path, list[str]]]:
     db = project.index.db
     for source, root in project.index.roots().items():
-        query = f"SELECT path FROM samples WHERE source = ? ORDER BY path {{}} LIMIT {_PROBES // 2}"
-        probes = [row[0] for order in ("ASC", "DESC") for row in db.execute(query.format(order), (source,))]
+        query = "SELECT path FROM samples WHERE source = ? AND path NOT GLOB '<*' ORDER BY path {} LIMIT ?"
+        probes = [
+            row[0] for order in ("ASC", "DESC") for row in db.execute(query.format(order), (source, _PROBES // 2))
+        ]
         if probes and not _present(Path(root), probes):
             yield source, Path(root), probes
 

@@ -50,6 +50,17 @@ def assign_splits(project: Project, progress: Progress = silent) -> None:
         db.executemany("UPDATE samples SET split = ? WHERE id = ?", placements(db, project.config.datasets))
 
 
+def apply_given_splits(db: sqlite3.Connection, condition: str = "1") -> None:
+    """Honour the sources' splits, unless they would leave nothing to train on, as a lone test set does."""
+    trainable = db.execute("SELECT 1 FROM samples WHERE coalesce(given_split, 'train') = 'train'").fetchone()
+    given = "given_split" if trainable else "NULL"
+    db.execute(
+        f"""UPDATE samples SET split = {given}, split_by = iif({given} IS NULL, 'auto', 'source')
+            WHERE {condition} AND ((split_by = 'source' AND split IS NOT {given})
+            OR (split_by = 'auto' AND {given} IS NOT NULL) OR (split_by = 'carved' AND {given} IS NOT 'train'))"""
+    )
+
+
 def placements(db: sqlite3.Connection, settings: Datasets) -> list[tuple[str, int]]:
     """(split, id) for the samples that wait for a split, and for automatic ones that a tie pulls across."""
     rendered = only_for_training(db)

@@ -42,7 +42,7 @@ def test_new_labels_arrive_except_where_the_user_edited(load, data):
     edits.set_shapes(first.project, [first.records["a.jpg"].id], [])
     files(data, {"a.xml": voc(("y", 2, 2, 9, 9)), "b.xml": voc(("y", 2, 2, 9, 9))})
     again = Imported(data, first.project.folder)
-    assert (again.boxes("a.jpg"), again.boxes("b.jpg"), again.classes) == ([], [("y", 2, 2, 9, 9)], ["y"])
+    assert (again.boxes("a.jpg"), again.boxes("b.jpg"), again.classes) == ([], [("y", 1, 1, 9, 9)], ["y"])
 
 
 def test_an_excluded_row_stays_excluded_when_rows_move(load, data):
