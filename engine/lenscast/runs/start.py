@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,7 +11,8 @@ from lenscast.config.layers import split_live, stack
 from lenscast.errors import LenscastError
 from lenscast.processes import module_command
 from lenscast.project import Project
-from lenscast.runs.places import add_place, run_places
+from lenscast.runs.names import claim_run
+from lenscast.runs.places import add_place
 from lenscast.runs.run import FILE, Run, RunRecord
 from lenscast.tasks import TASKS
 
@@ -41,7 +41,7 @@ def create_run(
     if live and config.core.world_size > 1:
         raise LenscastError("Several processes cannot share this program's objects. Give them in a config.py.")
     kind = config.core.preset if config.core.minutes is None else f"{config.core.minutes:g}min"
-    folder = _claim_name(project, parent or add_place(project, config.core.output_dir), kind)
+    folder = claim_run(project, parent or add_place(project, config.core.output_dir), kind)
     record = RunRecord(
         created=datetime.now(UTC).isoformat(),
         project=relative(project.folder, folder),
@@ -76,16 +76,3 @@ def relative(path: Path, start: Path) -> str:
         return Path(os.path.relpath(path, start)).as_posix()
     except ValueError:  # on another drive
         return str(path)
-
-
-def _claim_name(project: Project, parent: Path, kind: str) -> Path:
-    """A number that no run has, and that no deleted run has left in the name of an export."""
-    with project.transaction():  # nobody else counts meanwhile
-        places = {parent, project.folder / "exports", *run_places(project)}
-        numbers = [path.name.partition("-")[0] for place in places for path in place.glob("*")]
-        number = 1 + max((int(text) for text in numbers if text.isdecimal()), default=0)
-        while True:
-            with suppress(FileExistsError):  # another project may keep its runs here too
-                (folder := parent / f"{number:03}-{kind}").mkdir(parents=True)
-                return folder
-            number += 1
