@@ -1,6 +1,5 @@
 """For processes of our own. A program that imports Lenscast keeps its own settings."""
 
-import atexit
 import gc
 import io
 import os
@@ -9,9 +8,8 @@ from typing import Any, TextIO
 
 
 def collect_seldom() -> None:
-    """Torch brings a million lasting objects, and sweeping them while it loads and at the exit takes seconds."""
+    """Torch brings a million lasting objects, and sweeping them while it loads takes seconds."""
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
 
 
 def open_standard_streams() -> None:

@@ -1,6 +1,5 @@
 """Warnings about a chain that is likely to harm, from what its steps are and from what they did to some draws."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -9,6 +8,7 @@ import cv2
 import numpy as np
 
 from lenscast.aug.chain import Chain
+from lenscast.aug.defaults import SIDED, words_in
 from lenscast.aug.editing import node_at
 from lenscast.aug.op import ColourOp, GeometricOp, MixingOp, Op
 from lenscast.aug.ops.colour import ColorJitter, Grey, Hue, Invert
@@ -47,7 +47,7 @@ def advise(
 
 
 def _harm(op: Op, task: str, classes: Sequence[str], samples: Sequence[Sample]) -> str | None:
-    words = {word for name in classes for word in re.findall(r"[^\W\d_]+", name.casefold())}
+    words = words_in(classes)
     mirrors = isinstance(op, Flip | VerticalFlip)
     if mirrors or isinstance(op, QuarterTurn) or (isinstance(op, Rotate) and op.degrees > 60):
         verb = "mirrors" if mirrors else "overturns"
@@ -55,7 +55,7 @@ def _harm(op: Op, task: str, classes: Sequence[str], samples: Sequence[Sample]) 
             return f"{verb} text, which the model will not meet that way."
         if task == "classify" and len(classes) >= 10 and all(len(name) == 1 for name in classes):
             return f"{verb} what look like digits or letters, which can turn one class into another."
-        if isinstance(op, Flip) and {"left", "right"} <= words:
+        if isinstance(op, Flip) and any(pair <= words for pair in SIDED):
             return "swaps left and right, which the class names tell apart."
         unpaired = any(s.points is not None and s.points.shape[1] > 1 and not s.mirror for s in samples)
         if mirrors and unpaired and not isinstance(op, FaceFlip):

@@ -1,6 +1,14 @@
 """The chain that each task starts with."""
 
+import re
+from collections.abc import Iterable
+
 from lenscast.tasks import elder
+
+_TURNING = {"cw", "ccw"}, {"clockwise", "anticlockwise"}, {"clockwise", "counterclockwise"}
+SIDED = {"left", "right"}, {"east", "west"}, *_TURNING
+UPRIGHT = {"up", "down"}, {"top", "bottom"}, {"upper", "lower"}, {"north", "south"}, *_TURNING
+"""Words of class names that a mirror swaps: across, and down."""
 
 _CHAINS = {
     "classify": "ResizedCrop(min_area=0.35) => Flip@0.5 => Rotate(degrees=10) => ColorJitter",
@@ -14,3 +22,9 @@ _CHAINS = {
 
 def default_chain(task: str) -> str:
     return _CHAINS.get(elder(task), "")
+
+
+def words_in(classes: Iterable[str]) -> set[str]:
+    """In lower case, whether they are written `left_hand`, `Left hand` or `leftHand`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", " ".join(classes))
+    return set(re.findall(r"[^\W\d_]+", spaced.casefold()))

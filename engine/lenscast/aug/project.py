@@ -3,6 +3,7 @@
 import hashlib
 import re
 import sys
+from collections.abc import Sequence
 from itertools import islice
 from types import ModuleType
 from typing import Any
@@ -10,10 +11,11 @@ from typing import Any
 from lenscast import trust
 from lenscast.aug.catalog import REGISTERED, Catalog, is_step_class
 from lenscast.aug.chain import Chain
-from lenscast.aug.defaults import default_chain
+from lenscast.aug.defaults import SIDED, UPRIGHT, default_chain, words_in
 from lenscast.aug.plan import whereabouts
 from lenscast.config import Config
 from lenscast.config.script import read_script
+from lenscast.datasets.records import Record
 from lenscast.errors import LenscastError
 from lenscast.project import Project
 from lenscast.tasks import elder
@@ -30,18 +32,21 @@ def project_chain(project: Project, config: Config | None = None, text: str | No
 
 
 def starting_chain(project: Project) -> str:
-    """The task's default, with the flips that suit the data."""
-    text, mirror = default_chain(project.task), list(project.details.get("mirror", ()))
-    if "keypoints" in project.details and mirror == sorted(mirror):  # nothing says which landmarks would swap
-        return text.replace(_FLIP, "")
-    if elder(project.task) == "segment" and _looks_like_defects(project):
-        return text.replace(_FLIP, f"{_FLIP} => VerticalFlip@0.5")
-    return text
+    """The task's default, with the flips that suit the labels. Training then checks it against the pictures."""
+    records, mirror = list(islice(project.index.records(), _LOOKED_AT)), list(project.details.get("mirror", ()))
+    words, flips = words_in(project.classes), _FLIP
+    if elder(project.task) == "segment" and _looks_like_defects(records) and not any(pair <= words for pair in UPRIGHT):
+        flips += " => VerticalFlip@0.5"
+    if any(pair <= words for pair in SIDED):
+        flips = flips.removeprefix(_FLIP)
+    has_points = "keypoints" in project.details or any(shape.points for each in records for shape in each.shapes or ())
+    if has_points and mirror == sorted(mirror):  # nothing says which landmarks would swap
+        flips = ""
+    return default_chain(project.task).replace(_FLIP, flips)
 
 
-def _looks_like_defects(project: Project) -> bool:
+def _looks_like_defects(records: Sequence[Record]) -> bool:
     """Whether the labels cover little of the pictures. A scene, which has an up, is mostly labelled."""
-    records = list(islice(project.index.records(), _LOOKED_AT))
     covered = sum(sum((record.mask.areas or {}).values()) for record in records if record.mask)
     boxes = (shape.box for record in records for shape in record.shapes or ())
     covered += sum(round((right - left) * (bottom - top)) for left, top, right, bottom in boxes)

@@ -10,17 +10,14 @@ from torch import Tensor
 
 from lenscast.aug import Chain
 from lenscast.aug.luck import keyed_rng
-from lenscast.aug.ops.geometry import Flip, VerticalFlip
 from lenscast.datasets.loader import Picks
 from lenscast.runs.plan import FineTuning
 from lenscast.training.data import ImageData
-from lenscast.training.jolting import Seen, jolted
+from lenscast.training.jolting import Jolts, Seen, jolted
 from lenscast.training.loop import Batch
 from lenscast.training.order import Order
 from lenscast.training.pace import seed_step
 from lenscast.training.session import Session
-
-_DRAWS = 50  # of a chain, to learn what it does
 
 
 class Batches:
@@ -53,15 +50,13 @@ class Batches:
 
     def _on_maps(self, picks: Picks, steps: Iterator[int]) -> Generator[tuple[Tensor, Tensor], None, None]:
         session, data = self.session, cast(ImageData, self.session.train)
-        ops = [op for draw in range(_DRAWS) for op in self.chain.plan(keyed_rng(draw))]
-        moves = any(op.moves for op in ops)  # where the user's chain keeps things in place, they stay there
-        mirrors = any(isinstance(op, Flip) for op in ops), any(isinstance(op, VerticalFlip) for op in ops)
+        jolts = Jolts.of(self.chain)
         with closing(data.drawn(picks, self.chain)) as drawn:
             for step, (pixels, samples) in zip(steps, drawn, strict=False):
                 seen = Seen(pixels, session.network.backbone(pixels).maps)
-                if moves:
+                if jolts:
                     rng = keyed_rng(session.config.core.seed, step, session.team.rank)
-                    seen, samples = jolted(seen, samples, rng, mirrors)
+                    seen, samples = jolted(seen, samples, rng, jolts)
                 yield cast(Tensor, seen), data.targets_of(samples)
 
 

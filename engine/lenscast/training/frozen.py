@@ -2,12 +2,12 @@
 
 from lenscast.aug import Chain
 from lenscast.training import allowance
+from lenscast.training.aug_check import checked_chain, forwards_needed
 from lenscast.training.detail_stage import WEAK, fit_detail
 from lenscast.training.head_stage import HeadStage
-from lenscast.training.probing import forwards_needed, without_harm
 from lenscast.training.session import Session
 
-_REFINING_SECONDS, _LEAST_DETAIL_SECONDS = 0.7, 3
+_REFINING_SECONDS, _CHECKING_SECONDS, _LEAST_DETAIL_SECONDS = 0.7, 2, 3
 _OWN_CHAIN_GRACE = 0.01  # clean validation pictures cannot show what the user's augmentation is for
 
 
@@ -21,9 +21,10 @@ def fit_frozen(session: Session, chain: Chain) -> Chain | None:
     left = session.seconds_left()
     if not goes_on and chain.steps and (own_chain or left is not None):
         until = None if left is None else max(_REFINING_SECONDS, 0.9 * left if detail else 0)
-        if not own_chain and left and until and left - until > 3 * forwards_needed(chain) * session.seconds_per_forward:
-            chain = without_harm(session, chain, stage.positions)
-        stage.add_views(chain, until)
+        spare = left - until if left and until else 0
+        if own_chain or spare > _CHECKING_SECONDS:
+            asks_head = spare > 3 * forwards_needed(chain) * session.seconds_per_forward
+            stage.add_views(checked_chain(session, chain, stage.positions if asks_head else None), until)
     stage.refine(_OWN_CHAIN_GRACE if own_chain and not goes_on else 0)
 
     left = session.seconds_left()
@@ -33,7 +34,7 @@ def fit_frozen(session: Session, chain: Chain) -> Chain | None:
         if left is None and not own_chain and session.config.core.epoch_num is None:
             session.journal.notice(_why_not(session, stage.score))
         return None
-    return chain if own_chain else without_harm(session, chain, stage.positions)
+    return checked_chain(session, chain, stage.positions)
 
 
 def _why_not(session: Session, score: float) -> str:

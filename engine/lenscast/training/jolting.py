@@ -7,18 +7,62 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lenscast.aug import Chain
 from lenscast.aug.draft import Draft
+from lenscast.aug.luck import keyed_rng
 from lenscast.aug.matrices import about, place
 from lenscast.aug.op import Rng
+from lenscast.aug.ops.colour import Brightness, ColorJitter, levels
+from lenscast.aug.ops.geometry import Affine, Flip, QuarterTurn, Rotate, VerticalFlip
 from lenscast.backbones.base import Features
 from lenscast.sample import Sample
 from lenscast.tasks.network import Network
 
 _ZOOM, _STRETCH, _SHIFT = 0.2, 0.08, 0.08  # the first two as logarithms
 _LIGHT = 0.2  # of the gain, as a logarithm, and of the level, in standard deviations
+_MEAN, _SPREAD = 115, 58  # the levels that inputs are usually normalised by
+_DRAWS = 50  # of a chain, to learn what it does
+
+
+@dataclass(frozen=True)
+class Jolts:
+    """The ways in which kept views are varied further. They are only those in which the chain varies pictures."""
+
+    mirrors: tuple[bool, bool]  # across, and down
+    zoom: bool = True
+    shift: bool = True
+    light: bool = True
+
+    @classmethod
+    def of(cls, chain: Chain) -> "Jolts | None":
+        """None for a chain that keeps things in place."""
+        ops = [op for draw in range(_DRAWS) for op in chain.plan(keyed_rng(draw))]
+        if not any(op.moves for op in ops):
+            return None
+        framing = [op for op in ops if op.moves and not isinstance(op, Flip | VerticalFlip | QuarterTurn | Rotate)]
+        return cls(
+            (any(isinstance(op, Flip) for op in ops), any(isinstance(op, VerticalFlip) for op in ops)),
+            zoom=any(not isinstance(op, Affine) or op.scale for op in framing),
+            shift=any(not isinstance(op, Affine) or op.translate for op in framing),
+            light=any(isinstance(op, Brightness) or (isinstance(op, ColorJitter) and op.brightness) for op in ops),
+        )
+
+    def draw(self, count: int, rng: Rng) -> tuple[NDArray[np.float64], ...]:
+        """Scales, and shifts as shares of the sides, each across and down; then gains and levels. All are N, 2."""
+        zooms = rng.uniform(-_ZOOM, _ZOOM, (count, 1)) + rng.uniform(-_STRETCH, _STRETCH, (count, 2))
+        signs = np.where(np.array(self.mirrors) & (rng.random((count, 2)) < 0.5), -1, 1)
+        shifts, light = rng.uniform(-_SHIFT, _SHIFT, (count, 2)), rng.uniform(-_LIGHT, _LIGHT, (2, count)).T
+        return signs * np.exp(self.zoom * zooms), self.shift * shifts, self.light * light
+
+    def apply(self, draft: Draft, rng: Rng) -> None:
+        """To a picture without maps."""
+        scale, shift, (gain, level) = (each[0] for each in self.draw(1, rng))
+        _move(draft, scale, shift)
+        draft.recolour(levels(np.exp(gain), (1 - np.exp(gain)) * _MEAN + level * _SPREAD))
 
 
 @dataclass
@@ -44,25 +88,27 @@ class HeadAlone(nn.Module):
         return self.head(Features(seen.pixels[:, :0], seen.maps), seen.pixels)
 
 
-def jolted(seen: Seen, samples: list[Sample], rng: Rng, mirrors: tuple[bool, bool]) -> tuple[Seen, list[Sample]]:
-    """`mirrors` says whether it may be flipped across, and down."""
-    count, (height, width) = len(seen), seen.pixels.shape[2:]
-    scales = np.exp(rng.uniform(-_ZOOM, _ZOOM, (count, 1)) + rng.uniform(-_STRETCH, _STRETCH, (count, 2)))
-    scales *= np.where(np.array(mirrors) & (rng.random((count, 2)) < 0.5), -1, 1)
-    shifts = rng.uniform(-_SHIFT, _SHIFT, (count, 2))  # of the sides
+def jolted(seen: Seen, samples: list[Sample], rng: Rng, jolts: Jolts) -> tuple[Seen, list[Sample]]:
+    height, width = seen.pixels.shape[2:]
+    scales, shifts, light = jolts.draw(len(seen), rng)
     moved = []
-    for sample, (across, down), shift in zip(samples, scales, shifts, strict=True):
+    for sample, scale, shift in zip(samples, scales, shifts, strict=True):
         draft = Draft(sample)
-        draft.move(place(*shift * (width, height)) @ about(width / 2, height / 2, across, 0, 0, down), width, height)
+        _move(draft, scale, shift)
         moved.append(draft.labels((width, height)))
 
     back = seen.pixels.new_tensor(np.stack([1 / scales, -2 * shifts / scales], 2))  # N, axis, (factor, offset)
     theta = torch.cat([back[..., 0].diag_embed(), back[..., 1:]], 2)
     grid = functional.affine_grid(theta, list(seen.pixels.shape), align_corners=False)
-    gain, level = seen.pixels.new_tensor(rng.uniform(-_LIGHT, _LIGHT, (2, count, 1, 1, 1)))
+    gain, level = seen.pixels.new_tensor(light.T)[..., None, None, None]
     pixels = functional.grid_sample(torch.addcmul(level, seen.pixels, gain.exp()), grid, align_corners=False)
     maps = [_resampled(each, back) for each in seen.maps]
     return Seen(pixels.contiguous(memory_format=torch.channels_last), maps), moved
+
+
+def _move(draft: Draft, scale: NDArray[np.float64], shift: NDArray[np.float64]) -> None:
+    width, height = draft.width, draft.height
+    draft.move(place(*shift * (width, height)) @ about(width / 2, height / 2, scale[0], 0, 0, scale[1]), width, height)
 
 
 def _resampled(maps: Tensor, back: Tensor) -> Tensor:

@@ -4,7 +4,6 @@ import logging
 import os
 import signal
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from urllib.parse import unquote
 
 import torch
 
+from lenscast import storage
 from lenscast.config import Config
 from lenscast.datasets.parallel import cores
 from lenscast.errors import Crashed, LenscastError
@@ -72,7 +72,7 @@ def _launch(run: Run, size: int) -> str | None:
 
     logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
     os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"  # they meet in a file, so no port is opened to the network
-    with tempfile.TemporaryDirectory(prefix="lenscast-") as folder:
+    with storage.Scratch() as folder:
         meeting = unquote(Path(folder, "team").as_uri())  # torch takes the path as it stands
         variables = {MEETING: meeting, "OMP_NUM_THREADS": str(max(1, cores() // size))}
         if sys.platform == "linux":
@@ -81,7 +81,7 @@ def _launch(run: Run, size: int) -> str | None:
             1,
             1,
             size,
-            logs_specs=torch.distributed.elastic.multiprocessing.DefaultLogsSpecs(folder),
+            logs_specs=torch.distributed.elastic.multiprocessing.DefaultLogsSpecs(str(folder)),
             run_id=run.name,
             rdzv_backend="c10d",
             rdzv_endpoint=str(Path(folder, "agent")),

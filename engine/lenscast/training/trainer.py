@@ -12,6 +12,7 @@ from lenscast.loss.choice import Criterion
 from lenscast.runs.events import Started
 from lenscast.runs.plan import FineTuning
 from lenscast.training import allowance, preflight
+from lenscast.training.aug_check import checked_chain
 from lenscast.training.averaging import Averaging
 from lenscast.training.batches import Batches
 from lenscast.training.checkpoints import Checkpoints, saved_best
@@ -116,7 +117,7 @@ class Trainer:
         if session.preset.in_steps:
             for warning in session.train.warnings():
                 session.journal.notice(warning)
-            head, plan = Stages(session, str(self._chain), origin).plan()
+            head, plan = Stages(session, str(checked_chain(session, self._chain)), origin).plan()
         else:
             head, plan = None, self._fit()
         earlier = origin.run and origin.run.record.plan
@@ -129,7 +130,7 @@ class Trainer:
     def _fit(self) -> FineTuning | None:
         """Fits a head at once where that can be done, and plans the fine-tuning, if there is to be any."""
         session, core, origin = self._session, self.config.core, self._opening.origin
-        chain = fit_frozen(session, self._chain) if session.plan.fitted else self._chain
+        chain = fit_frozen(session, self._chain) if session.plan.fitted else checked_chain(session, self._chain)
         if core.epoch_num == 0 and not (session.plan.fitted or origin.whole):
             raise LenscastError("This network has no head that can be fitted alone. Set core.epoch_num to 1 or more.")
         return None if chain is None else allowance.plan_fine_tuning(session, str(chain), origin.pretrained)
