@@ -39,6 +39,7 @@ BENCHMARKS = {
     "housing": Benchmark("hard_cases.py --only housing", 0.4),
     "loop": Benchmark("loop.py overhead", 1),
     "memory": Benchmark("loop.py memory", 1.5),
+    "head-memory": Benchmark("head_memory.py", 2),
     "serve-overhead": Benchmark("serve_overhead.py", 0.3),
     "serve-ppocr": Benchmark("serve_ppocr.py", 1.5),
     "serve-soak": Benchmark("serve_soak.py", 2),

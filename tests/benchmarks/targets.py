@@ -65,6 +65,7 @@ TARGETS = [
     Target("On a GPU, 95% busy: throughput, times the yardstick's", "≥ 3", "none yet", at("gpu", "ratio")),
     Target("Loop and window: percent slower than a bare loop", "< 3", "loop", at("overhead", "percent_slower")),
     Target("Memory over ten times the epochs: last over first", FLAT, "memory", growth("memory", "mb_at_every_8th")),
+    Target("Memory with 10,000 pictures over 1,000", "≤ 1.25", "head-memory", growth("head_memory", "peak_mb")),
     Target("`housing.csv`: validation RMSE", "< 51,000", "housing", at("housing", "val", "rmse")),
     Target("`bccd`: mAP50", "≥ 0.90", "tasks", at("bccd", "metrics", "map50")),
     Target("`magnetic-tile`: IoU of defect pixels", "≥ 0.60", "tasks", at("magnetic-tile", "metrics", "defect_iou")),

@@ -12,7 +12,7 @@ from lenscast.tasks.adam import Adam
 from lenscast.tasks.colours import Colours
 from lenscast.tasks.detail import Detail, strongest
 from lenscast.tasks.network import PooledHead
-from lenscast.tasks.ridge import fit_ridge, weigh_groups
+from lenscast.tasks.ridge import SEARCH_SAMPLES, fit_ridge, weigh_groups
 
 
 class ClassHead(PooledHead):
@@ -60,13 +60,14 @@ class ClassHead(PooledHead):
     def fit(self, pooled: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
         mean, spread = pooled.mean(0), pooled.std(0, correction=0)
         scale = torch.cat([_unit_scale(spread[span]) for span in self.spans])
-        standard = (pooled - mean) * scale
+        standard = (pooled[:SEARCH_SAMPLES] - mean) * scale
         shares = weigh_groups([standard[:, span] for span in self.spans], targets, weights)
         emphasis = torch.cat(
             [torch.full_like(mean[span], share**0.5) for span, share in zip(self.spans, shares, strict=True)]
         )
         used = emphasis > 0
-        ridge = fit_ridge((standard * emphasis)[:, used], targets, weights)
+        inputs = pooled[:, used].sub_(mean[used]).mul_((scale * emphasis)[used])
+        ridge = fit_ridge(inputs, targets, weights, overwrite=True)
         gain, offset = _calibrate(ridge.held_out, targets, weights, self.multi_label)
         weight = torch.zeros(self.weight.shape)
         weight[:, used] = gain * ridge.weight

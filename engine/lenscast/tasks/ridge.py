@@ -1,12 +1,14 @@
 """Ridge regression with exact leave-one-out predictions, which choose its settings without any validation data."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-_PENALTIES = torch.logspace(-2.5, 2, 10).tolist()  # times the mean eigenvalue
-_SEARCH_SAMPLES = 800
+_PENALTIES = torch.logspace(-2.5, 2, 10)  # times the mean eigenvalue
+SEARCH_SAMPLES = 800
+_ROWS = 1000  # worked on at once, so that no second copy of all the samples is needed
 _SHARES = (0.4, 2.0, 12.0)  # of a new group, against all those taken so far
 _CLEAR_GAIN = 0.97  # a group must cut the error to this, or it is noise
 
@@ -17,24 +19,28 @@ class Ridge(NamedTuple):
     held_out: Tensor  # samples, outputs
 
 
-def fit_ridge(inputs: Tensor, targets: Tensor, weights: Tensor) -> Ridge:
-    """`weights` has a mean of 1."""
+def fit_ridge(inputs: Tensor, targets: Tensor, weights: Tensor, overwrite: bool = False) -> Ridge:
+    """`weights` has a mean of 1. With `overwrite`, `inputs` is used as working memory."""
     root = weights.sqrt()[:, None]
     centre, level = weights @ inputs / len(inputs), weights @ targets / len(inputs)
-    x, y = (inputs - centre) * root, (targets - level) * root
+    x, y = (inputs if overwrite else inputs.clone()).sub_(centre).mul_(root), (targets - level) * root
     if len(x) <= x.shape[1]:
-        values, basis = torch.linalg.eigh(x @ x.T)
+        values, basis = _eigh(x @ x.T)
+        loadings = basis.T @ x
     else:
-        values, directions = torch.linalg.eigh(x.T @ x)
-        basis = x @ directions / values.clamp(min=1e-6 * values[-1].item() + 1e-12).sqrt()
+        values, directions = _eigh(x.T @ x)
+        lengths = values.clamp(min=1e-6 * values[-1].item() + 1e-12).sqrt()
+        basis, loadings = x, (directions * (values / lengths)).T
+        for rows in basis.split(_ROWS):
+            rows.copy_(rows @ directions / lengths)
     _, penalty, residuals = _best_penalty(values, basis, y, weights)
-    weight = ((basis.T @ y) / (values.clamp(min=0) + penalty)[:, None]).T @ (basis.T @ x)
+    weight = ((basis.T @ y) / (values + penalty)[:, None]).T @ loadings
     return Ridge(weight, level - weight @ centre, targets - residuals / root)
 
 
 def weigh_groups(groups: list[Tensor], targets: Tensor, weights: Tensor) -> list[float]:
     """How much each group of columns should count. The first always does; the others only where they help."""
-    rows = slice(_SEARCH_SAMPLES)
+    rows = slice(SEARCH_SAMPLES)
     weights = weights[rows] / weights[rows].mean()
     root = weights.sqrt()[:, None]
 
@@ -42,7 +48,7 @@ def weigh_groups(groups: list[Tensor], targets: Tensor, weights: Tensor) -> list
         return (values[rows] - weights @ values[rows] / len(weights)) * root
 
     def error_of(gram: Tensor) -> float:
-        values, basis = torch.linalg.eigh(gram)
+        values, basis = _eigh(gram)
         return _best_penalty(values, basis, y, weights)[0]
 
     y, grams = centred(targets), [x @ x.T for x in map(centred, groups)]
@@ -60,14 +66,27 @@ def weigh_groups(groups: list[Tensor], targets: Tensor, weights: Tensor) -> list
     return [share / sum(shares) for share in shares]
 
 
+def _eigh(gram: Tensor) -> tuple[Tensor, Tensor]:
+    """Eigenvalues, none below 0, and eigenvectors. Features that never vary give hundreds of zero eigenvalues, on which
+    LAPACK fails or gives NaN; moved away from zero they are harmless."""
+    shift = gram.diagonal().mean() + 1e-12
+    shifted = gram + shift * torch.eye(len(gram))
+    with suppress(torch.linalg.LinAlgError):
+        values, vectors = torch.linalg.eigh(shifted)
+        if values.isfinite().all() and vectors.isfinite().all():
+            return (values - shift).clamp(min=0), vectors
+    vectors, values, _ = torch.linalg.svd(gram.double())  # slower, and by another algorithm
+    return values.flip(0).to(gram), vectors.flip(1).to(gram)
+
+
 def _best_penalty(values: Tensor, basis: Tensor, y: Tensor, weights: Tensor) -> tuple[float, float, Tensor]:
     """The least leave-one-out error, its penalty and its residuals."""
-    values = values.clamp(min=0)
-    projected, squares, unit = basis.T @ y, basis * basis, values.sum().item() / len(y) + 1e-9
-    trials = []
-    for factor in _PENALTIES:
-        kept = values / (values + factor * unit)
-        leverage = (squares @ kept + weights / len(y)).clamp(max=1 - 1e-4)
-        residuals = (y - basis @ (kept[:, None] * projected)) / (1 - leverage)[:, None]
-        trials.append((residuals.square().mean().item(), factor * unit, residuals))
-    return min(trials, key=lambda trial: trial[0])
+    projected, penalties = basis.T @ y, _PENALTIES * (values.sum() / len(y) + 1e-9)
+    kept = values / (values + penalties[:, None])  # penalties, eigenvalues
+    leverages = torch.cat([kept @ rows.square().T for rows in basis.split(_ROWS)], 1) + weights / len(y)
+
+    def trial(number: int) -> tuple[float, float, Tensor]:
+        residuals = (y - basis @ (kept[number, :, None] * projected)) / (1 - leverages[number, :, None]).clamp(min=1e-4)
+        return residuals.square().mean().item(), penalties[number].item(), residuals
+
+    return min(map(trial, range(len(penalties))), key=lambda each: each[0])

@@ -1,6 +1,6 @@
 """Takes out of the default chain whatever erases the difference between two classes, such as a flip of arrows.
 
-Labelled patches are put through the chain, and a small classifier says how well each two classes can still be told apart.
+Labelled patches are put through the chain, and a small classifier says which classes can still be told apart.
 """
 
 import math
@@ -190,6 +190,6 @@ def _as_the_model_allows(session: Session, chain: Chain, positions: list[int]) -
             kept.append(step)
         else:
             session.journal.notice(
-                f"Left {step} out of the default chain: {session.decoder.metric} falls by {100 * lost:.0f} points with it."
+                f"Left {step} out of the default chain: {session.decoder.metric} falls by {100 * lost:.0f} points."
             )
     return chain.only(kept)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -58,8 +58,8 @@ class Data(ABC):
         return self.task.targets([self.task.label_only(self.records[at]) for at in positions], self.signature)
 
     @abstractmethod
-    def plain(self, batches: Iterable[Sequence[int]]) -> Generator[Tensor, None, None]:
-        """Inputs just as a runtime makes them."""
+    def plain(self, batches: Iterable[Sequence[int]], keep: bool = True) -> Generator[Tensor, None, None]:
+        """Inputs just as a runtime makes them. With `keep` they stay in memory for the next time, if there is room."""
 
     @abstractmethod
     def augmented(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, Tensor], None, None]:
@@ -81,10 +81,10 @@ class ImageData(Data):
     def rows(self) -> int:
         return sum(len(self.input.windows((record.width, record.height))) for record in self.records)
 
-    def plain(self, batches: Iterable[Sequence[int]]) -> Generator[Tensor, None, None]:
+    def plain(self, batches: Iterable[Sequence[int]], keep: bool = True) -> Generator[Tensor, None, None]:
         workers = cores() if self.config.core.num_workers is None else self.config.core.num_workers
         mean, std = (torch.tensor(v, device=self.device)[:, None, None] for v in (self.input.mean, self.input.std))
-        with closing(ordered_map(self._stacked, batches, workers)) as stacks:
+        with closing(ordered_map(partial(self._stacked, keep=keep), batches, workers)) as stacks:
             for stack, widths in stacks:
                 inputs = torch.from_numpy(stack).to(self.device).permute(0, 3, 1, 2).float()
                 for row, width in zip(inputs.div_(255).sub_(mean).div_(std), widths, strict=True):
@@ -112,14 +112,14 @@ class ImageData(Data):
             self._loader = Loader(self.project, self.records, self.config, size, chain, self.task.classes, framing)
         return self._loader.with_chain(chain)
 
-    def _stacked(self, batch: Sequence[int]) -> tuple[NDArray[np.uint8], list[int]]:
-        pictures = [picture for position in batch for picture in self._pixels(position)]
+    def _stacked(self, batch: Sequence[int], keep: bool) -> tuple[NDArray[np.uint8], list[int]]:
+        pictures = [picture for position in batch for picture in self._pixels(position, keep)]
         stack = np.empty((len(pictures), self.input.height, self.input.width, 3), np.uint8)
         for row, picture in zip(stack, pictures, strict=True):
             row[:, : picture.shape[1]] = picture
         return stack, [picture.shape[1] for picture in pictures]
 
-    def _pixels(self, position: int) -> list[NDArray[np.uint8]]:
+    def _pixels(self, position: int, keep: bool) -> list[NDArray[np.uint8]]:
         """Of each window."""
         kept = self._kept
         if position in kept:
@@ -129,7 +129,8 @@ class ImageData(Data):
         whole = record.split == "train" and not (spec.region or spec.tiles)
         image = read_image(record.path, spec.intensity, 2 * max(spec.width, spec.height) if whole else 0)
         pictures = [spec.pixels(image, window).copy() for window in spec.windows((image.shape[1], image.shape[0]))]
-        if len(kept) * sum(each.nbytes for each in pictures) < self.config.datasets.memory_cache_mb * 2**20 / 4:
+        room = self.config.datasets.memory_cache_mb * 2**20 / 4
+        if keep and len(kept) * sum(each.nbytes for each in pictures) < room:
             kept[position] = pictures
         return pictures
 
@@ -137,7 +138,7 @@ class ImageData(Data):
 class TableData(Data):
     _tensors: tuple[Tensor, Tensor] | None = None
 
-    def plain(self, batches: Iterable[Sequence[int]]) -> Generator[Tensor, None, None]:
+    def plain(self, batches: Iterable[Sequence[int]], keep: bool = True) -> Generator[Tensor, None, None]:
         yield from (self._all()[0][torch.as_tensor(batch)] for batch in batches)
 
     def augmented(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, Tensor], None, None]:

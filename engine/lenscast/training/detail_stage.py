@@ -29,7 +29,8 @@ def fit_detail(session: Session, stage: HeadStage, detail: Detail, spare: float 
 
     def batches() -> Iterator[Batch]:
         ours, theirs = itertools.tee(rows for _, rows in order.steps())
-        with closing(session.train.plain([stage.positions[at] for at in rows] for rows in theirs)) as pictures:
+        picks = ([stage.positions[at] for at in rows] for rows in theirs)
+        with closing(session.train.plain(picks, stage.keeps_pixels)) as pictures:
             for rows, inputs in zip(ours, pictures, strict=False):
                 session.check_stop()
                 yield Batch(inputs, aims[rows])
@@ -44,7 +45,7 @@ def fit_detail(session: Session, stage: HeadStage, detail: Detail, spare: float 
     detail.requires_grad_(False).eval()
 
     with torch.no_grad():
-        pictures = session.val.plain(in_batches(stage.val_positions, _BATCH))
+        pictures = session.val.plain(in_batches(stage.val_positions, _BATCH), stage.keeps_pixels)
         outputs = stage.val_outputs() + torch.cat([detail(inputs) for inputs in pictures]).cpu()
     detail.active.fill_(True)
     kept = session.validate("detail", outputs, positions=stage.val_positions)

@@ -16,7 +16,7 @@ from lenscast.runs.events import Stepped
 from lenscast.tasks.adam import Adam
 from lenscast.tasks.network import PooledHead
 from lenscast.training.features import Extractor
-from lenscast.training.loop import Batch, Loop
+from lenscast.training.loop import Batch, Diverged, Loop
 from lenscast.training.order import Order, in_batches, mixed
 from lenscast.training.pace import Pace, Reporter
 from lenscast.training.session import Session
@@ -24,6 +24,7 @@ from lenscast.training.session import Session
 MAX_SAMPLES = 10_000  # a linear head gains little from more, and their features must fit in memory
 _BATCH = 12  # keeps the activations in the processor's cache
 _FIRST_FIT = 32
+_REVISITED = 1000  # of more pictures, the next stage sees each too seldom for its pixels to be worth keeping
 _REFINING_STEPS, _REFINING_BATCH = 120, 128
 _FITTING_SECONDS = 3.0  # kept back from a time budget
 
@@ -33,8 +34,9 @@ class HeadStage:
         self.session, self.head = session, cast(PooledHead, session.network.head)
         self.positions = mixed(session.labelled)[:MAX_SAMPLES]  # among the training records
         self.pooled, self.held_out, self.val_pooled = torch.empty(0), torch.empty(0), torch.empty(0)
+        self.keeps_pixels = len(self.positions) <= _REVISITED
         self.score = 0.0  # on the validation samples and the held-out training samples together
-        self._views: list[tuple[Tensor, Tensor]] = []
+        self._augmented: tuple[Tensor, Tensor] | None = None  # features and targets: the clean ones, then the views'
 
     def fit(self) -> None:
         """Fits again each time the samples seen have doubled, so that a usable model exists within seconds."""
@@ -47,8 +49,8 @@ class HeadStage:
         with closing(self._features(val_order)) as so_far:
             for train, val in so_far:
                 session.step += 1
-                seen, left = sum(map(len, train)), session.seconds_left()
-                done = seen + sum(map(len, val))
+                seen, left = len(train), session.seconds_left()
+                done = seen + len(val)
                 session.images_per_s = rate = done / (time.monotonic() - began)
                 message = f"Fitting the head: {done:,} of {total:,} images"
                 session.working(message, done / total, (total - done) / rate, images_per_s=rate)
@@ -56,10 +58,10 @@ class HeadStage:
                     break
                 if due <= seen < 0.7 * len(self.positions) and not again:
                     due = 2 * seen
-                    self._fit(torch.cat(train), torch.cat(val), val_order)
+                    self._fit(train, val, val_order)
         if again:
             session.check_stop()
-        self._fit(torch.cat(train), torch.cat(val), val_order)
+        self._fit(train, val, val_order)
         self.extract.store.trim()
         session.check_stop()
         if done < total:
@@ -79,6 +81,8 @@ class HeadStage:
             left = session.seconds_left()
             return left is None or until_left is None or left - self.extract.lag(_BATCH) > until_left
 
+        all_pooled, all_targets = _Rows(count + steps * _BATCH), _Rows(count + steps * _BATCH)
+        self._augmented = all_pooled.add(self.pooled), all_targets.add(session.train.targets(self.positions))
         with closing(session.train.augmented(picks, chain)) as batches:
             ours, theirs = itertools.tee(itertools.takewhile(in_time, batches))
             with closing(self.extract.map((inputs for inputs, _ in theirs), cached=False)) as features:
@@ -86,13 +90,13 @@ class HeadStage:
                     session.check_stop()
                     left = (steps - done) * session.seconds_per_forward * len(pooled)
                     session.working("Adding augmented images", done / steps, left)
-                    self._views.append((pooled, targets.cpu()))
+                    self._augmented = all_pooled.add(pooled), all_targets.add(targets)
 
     def refine(self, grace: float = 0) -> None:
         """Goes on from the least-squares fit with the loss that was asked for, and keeps what validation prefers."""
         session, head = self.session, self.head
-        clean = self.pooled, session.train.targets(self.positions)
-        inputs, targets = (torch.cat(parts).to(session.device) for parts in zip(clean, *self._views, strict=True))
+        both = self._augmented or (self.pooled, session.train.targets(self.positions))
+        inputs, targets = (each.to(session.device) for each in both)
         weights = None
         if session.config.datasets.balance:
             weights = (targets / targets.sum(0).clamp(min=1)).sum(1).cpu().double().numpy()
@@ -112,7 +116,7 @@ class HeadStage:
         with torch.no_grad():
             return self.head.answer(self.val_pooled.to(self.session.device)).cpu()
 
-    def _features(self, val_order: list[int]) -> Generator[tuple[list[Tensor], list[Tensor]], None, None]:
+    def _features(self, val_order: list[int]) -> Generator[list[Tensor], None, None]:
         """After each training batch, all features so far. Those of validation come first, and then keep pace."""
         session = self.session
         size = _BATCH if session.device.type == "cpu" else session.val_batch_size
@@ -121,14 +125,16 @@ class HeadStage:
             [((at + 1) / len(train_batches), False) for at in range(len(train_batches))]
             + [(at / len(val_batches), True) for at in range(len(val_batches))]
         )
-        so_far: tuple[list[Tensor], list[Tensor]] = [], []
+        rows, so_far = (_Rows(len(self.positions)), _Rows(len(val_order))), [torch.empty(0)] * 2
         with (
-            closing(session.train.plain(train_batches)) as train,
-            closing(session.val.plain(val_batches)) as val,
+            closing(session.train.plain(train_batches, self.keeps_pixels)) as train,
+            closing(session.val.plain(val_batches, self.keeps_pixels)) as val,
             closing(self.extract.map(next(val if is_val else train) for _, is_val in turns)) as features,
         ):
             for (_, is_val), pooled in zip(turns, features, strict=True):
-                so_far[is_val].append(pooled)
+                if not pooled.isfinite().all():
+                    raise Diverged("The backbone gives features that are not numbers. Check its code and its weights.")
+                so_far[is_val] = rows[is_val].add(pooled)
                 if not is_val:
                     yield so_far
 
@@ -155,6 +161,21 @@ def head_rate(head: nn.Module) -> float:
     """A learning rate in proportion to the weights that the fit gave."""
     weight = next(head.parameters()).detach()
     return 0.02 * weight[weight != 0].square().mean().sqrt().nan_to_num(0.01).item()
+
+
+class _Rows:
+    """Batches joined in one block. Kept singly, each would pin a hole in the heap as large as its activations were."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._count, self._block = most, 0, torch.empty(0)
+
+    def add(self, batch: Tensor) -> Tensor:
+        """All rows so far."""
+        if not self._count:
+            self._block = torch.empty(self._most, *batch.shape[1:])
+        self._count += len(batch)
+        self._block[self._count - len(batch) : self._count] = batch
+        return self._block[: self._count]
 
 
 class _Answering(nn.Module):

@@ -146,7 +146,7 @@ def _cut(sample: Sample, thing: _Thing, picture: int) -> Patch:
 
 
 def describe(patches: Sequence[Patch], drafts: Sequence[Draft]) -> list[Tensor]:
-    """Each patch as its draft now shows it, in several ways: by shape, texture, colour, size and place. Each is N, D."""
+    """Each patch as its draft now shows it, by shape, texture, colour, size and place. Each is N, D."""
     views = map(partial(_view, rng=np.random.default_rng(0)), patches, drafts)
     pixels, masks, boxes = (torch.from_numpy(np.stack(each)) for each in zip(*views, strict=True))
     pixels, masks, boxes = pixels.permute(0, 3, 1, 2).float(), masks[:, None].float() + 1e-4, boxes.float()
