@@ -15,8 +15,8 @@ _SCARCE = 20  # validation samples
 _NOTHING = 0.02  # a score
 _NOISE = 0.1  # a loss near zero doubles by chance, so a rise must also be this large
 _TOO_SMALL = (
-    "If what it should find is small beside the picture, set datasets.tile or datasets.region, or raise "
-    "core.image_size. Otherwise check the labels, or give it more time."
+    "If what it should find is small beside the picture, set a smaller datasets.tile or a datasets.region, or "
+    "raise core.image_size. Otherwise check the labels, or give it more time."
 )
 _ADVICE = dict.fromkeys(("map50", "miou", "hmean"), _TOO_SMALL) | {
     "word_accuracy": "Check that each picture is one upright line that its text fits, or give it more time."

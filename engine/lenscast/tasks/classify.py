@@ -53,7 +53,7 @@ class Classify(Task):
         return backbone, Signature(
             task="classify",
             classes=self._outputs,
-            input=self.image_input(backbone, side, side),
+            input=self.padded_input(backbone, side, side, train),
             thresholds={"score": 0.5} if self.multi_label else {},
             details={"multi_label": True} if self.multi_label else {},
         )

@@ -107,8 +107,8 @@ class ImageData(Data):
 
     def loader(self, chain: Chain) -> Loader:
         if self._loader is None:
-            size = self.crop or (self.input.width, self.input.height)
-            framing = Framing(self.input, size) if self.crop or self.input.region or self.input.tiles else None
+            spec, size = self.input, self.crop or (self.input.width, self.input.height)
+            framing = Framing(spec, size) if self.crop or spec.region or spec.tiles or spec.padding else None
             self._loader = Loader(self.project, self.records, self.config, size, chain, self.task.classes, framing)
         return self._loader.with_chain(chain)
 

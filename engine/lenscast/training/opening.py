@@ -15,6 +15,7 @@ from lenscast.datasets.import_warnings import partial_imports
 from lenscast.datasets.old_names import old_names, under_old_names
 from lenscast.datasets.records import Record
 from lenscast.errors import LenscastError
+from lenscast.runs.holdout import hold_out, in_own_splits
 from lenscast.runs.places import misplaced
 from lenscast.runs.plan import Plan
 from lenscast.runs.presets import load_preset
@@ -136,7 +137,7 @@ class Opening:
                 f"The class '{min(gone)}' has been merged or removed since {self.run.name} began. Undo that to resume "
                 "it, or train a new run."
             )
-        for record in under_old_names(self.project, classes, self.project.index.records()):
+        for record in under_old_names(self.project, classes, in_own_splits(self.run, self.project.index.records())):
             if self.task.is_labelled(self.project, record):
                 if record.split != "test":
                     (samples.val if record.split == "val" else samples.train).append(record)
@@ -146,11 +147,11 @@ class Opening:
             raise LenscastError("The project has no labelled samples to train on. Label some, or import labelled data.")
         for warning in self.task.check(samples.train):
             self.journal.notice(warning)
-        if not samples.val:
-            samples.val = samples.train
-            self.journal.notice(
-                "There are no validation samples, so the scores are those of training samples and flatter the model."
-            )
+        learnt = samples.train + samples.unlabelled
+        val, notice = hold_out(self.run, self.config, learnt, samples.val, store=self.team.is_chief)
+        samples.val = val or samples.train
+        if notice:
+            self.journal.notice(notice)
         return samples
 
     def _plan(self, samples: _Samples) -> Plan:
