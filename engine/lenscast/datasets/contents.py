@@ -1,8 +1,5 @@
 """All that a source, a list or a project holds, read at once for a program of the user's."""
 
-import os
-import shutil
-import tempfile
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +21,7 @@ from lenscast.images import Intensity, is_image
 from lenscast.progress import silent
 from lenscast.project import Project
 from lenscast.sample import Sample
+from lenscast.storage import Scratch
 
 _ENOUGH = 20  # lines, to tell texts from classes by how seldom they repeat
 
@@ -60,26 +58,20 @@ def read_source(
     """Read without a project. What has to be unpacked is kept in a temporary folder while the result lives."""
     choices = Choices(task, format, target, masks)
     (origin,) = checked_origins(source, choices)
-    media = Path(tempfile.mkdtemp(prefix="lenscast-")).resolve()
+    scratch = Scratch()
     try:
-        opened = begin(survey(origin, media, choices, (), silent), task, media)
-        records, notes = list(opened.records), opened.notes
+        opened = begin(survey(origin, scratch.path, choices, (), silent), task, scratch.path)
+        return _contents(opened.reading.task, opened.reading.format, list(opened.records), opened.notes, scratch)
     except BaseException:
-        shutil.rmtree(media)
+        scratch.close()
         raise
-    contents = _contents(opened.reading.task, opened.reading.format, records, notes)
-    weakref.finalize(contents, _remove, media, os.getpid())
-    return contents
 
 
-def _remove(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:  # and not a loader's forked worker
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _contents(task: str, format: str, records: list[Record], notes: Notes) -> Contents:
+def _contents(task: str, format: str, records: list[Record], notes: Notes, scratch: Scratch) -> Contents:
     classes = ordered_classes(notes, set().union(*(record.classes for record in records)))
-    return Contents(task, format, classes, notes.details, records, notes.skipped, notes.sentences())
+    contents = Contents(task, format, classes, notes.details, records, notes.skipped, notes.sentences())
+    weakref.finalize(contents, scratch.__exit__)
+    return contents
 
 
 def read_project(project: Project) -> Contents:
@@ -102,7 +94,8 @@ def read_file_lines(
             raise LenscastError(f"{file}, line {entry.line}: {entry.path} does not exist. Check sample_path_prefix.")
         if not entry.value:
             raise LenscastError(f"{file}, line {entry.line} has no label.")
-    task, notes = task or _task_of([entry.value for entry in entries], classes), Notes(file.parent)
+    scratch = Scratch()
+    task, notes = task or _task_of([entry.value for entry in entries], classes), Notes(scratch.path)
     if task == "classify":
         records = _classified(entries, classes, notes)
     elif task == "text-recognize":
@@ -113,7 +106,7 @@ def read_file_lines(
         records = list(mask_records(tree, pairs, None, notes))
     else:
         raise LenscastError(f"A list of lines is for classify, segment or text-recognize, not for {task}.")
-    return _contents(task, "list", records, notes)
+    return _contents(task, "list", records, notes, scratch)
 
 
 def _task_of(values: list[str], classes: Sequence[str] | None) -> str:

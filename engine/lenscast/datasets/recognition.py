@@ -1,15 +1,19 @@
 """Chooses among the ways in which the formats could read a source."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from lenscast.datasets.accounting import never_read
 from lenscast.datasets.formats import FORMATS
 from lenscast.datasets.formats.folders import has_classes
-from lenscast.datasets.formats.foreign import foreign_file, foreign_labels
+from lenscast.datasets.formats.foreign import foreign_labels
+from lenscast.datasets.formats.names import suffix_of
 from lenscast.datasets.formats.reading import ChoiceNeeded, Choices, Reading
 from lenscast.datasets.formats.tree import Tree
 from lenscast.errors import Cancelled, LenscastError
+from lenscast.images import SUFFIXES
 from lenscast.project import Project
 from lenscast.tasks import TASKS
 
@@ -71,7 +75,11 @@ class Recognition:
             return LenscastError(f"{self.origin} is a Lenscast project. Open it, or import the data that it came from.")
         if not self.tree.paths and not self.tree.unreadable:
             return LenscastError(f"{self.origin} is empty. Choose a folder with images or a table in it.")
-        return LenscastError(f"{self.origin} holds no images or data that Lenscast can read.{foreign_file(self.tree)}")
+        causes = itertools.chain(
+            (f" {item.path} was left out: {item.reason}." for item in self.tree.unreadable),
+            (f" {path} is {what}." for path in self.tree.paths if (what := never_read(path))),
+        )
+        return LenscastError(f"{self.origin} holds no images or data that Lenscast can read.{next(causes, '')}")
 
 
 def recognise(origin: Path, tree: Tree, choices: Choices) -> Recognition:
@@ -79,7 +87,10 @@ def recognise(origin: Path, tree: Tree, choices: Choices) -> Recognition:
     tree.progress("Listing files", len(tree.paths), 0)  # a folder that cannot be listed is no format's failure
     for name in [choices.format] if choices.format else FORMATS:
         try:
-            found.readings += FORMATS[name](tree, choices)
+            tree.used = set()
+            readings = list(FORMATS[name](tree, choices))
+            files = frozenset(path for path in tree.used if suffix_of(path) not in SUFFIXES)
+            found.readings += [replace(reading, files=files) for reading in readings]
         except Cancelled:
             raise
         except LenscastError as error:

@@ -1,4 +1,4 @@
-"""Opens a folder, a zip or a file, and begins to read it."""
+"""Opens a folder, an archive or a file, and begins to read it."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -7,9 +7,11 @@ from os import PathLike
 from pathlib import Path
 
 from lenscast import storage
-from lenscast.datasets import archives
+from lenscast.datasets import archives, limits
+from lenscast.datasets.accounting import accounted
 from lenscast.datasets.formats import FORMATS
 from lenscast.datasets.formats.names import natural
+from lenscast.datasets.formats.pages import paged
 from lenscast.datasets.formats.reading import MASK_READINGS, Choices, Notes, Reading
 from lenscast.datasets.formats.tree import Tree
 from lenscast.datasets.formats.unpacking import folder_for
@@ -44,7 +46,7 @@ def checked_origins(sources: PathName | Sequence[PathName], choices: Choices) ->
     given = [sources] if isinstance(sources, str | PathLike) else sources
     origins = list(dict.fromkeys(Path(source).expanduser().resolve() for source in given))
     if not origins:
-        raise LenscastError("Name a folder, a zip or a file to import.")
+        raise LenscastError("Name a folder, an archive or a file to import.")
     if choices.task:
         TASKS.check(choices.task)
     if choices.masks:
@@ -60,18 +62,16 @@ def checked_origins(sources: PathName | Sequence[PathName], choices: Choices) ->
 
 
 def survey(origin: Path, media: Path, choices: Choices, others: Sequence[Path], progress: Progress) -> Recognition:
-    """Unpack a zip into `media`, and find the readings. `others` are the folders of the other sources."""
+    """Unpack an archive into `media`, and find the readings. `others` are the folders of the other sources."""
     if origin.is_dir():
         tree = Tree(origin, None, progress, others)
-    elif origin.suffix.lower() != ".zip":
+    elif not archives.is_archive(origin):
         tree = Tree(origin.parent, origin.name, progress, others)
     else:
         folder = folder_for(origin, media)
         with storage.atomic_folder(folder, replace=True) as draft:
-            damaged = archives.unpack(origin, draft, progress)
-        inside = list(itertools.islice(folder.iterdir(), 2))
-        wrapped = len(inside) == 1 and inside[0].is_dir() and inside[0].name.casefold() == origin.stem.casefold()
-        tree = Tree(inside[0] if wrapped else folder, None, progress, others)
+            damaged = archives.unpack(origin, draft, progress, limits.INNER_ARCHIVES)
+        tree = Tree(archives.unwrapped(folder, origin), None, progress, others)
         tree.unreadable += damaged
     return recognise(origin, tree, choices)
 
@@ -80,7 +80,8 @@ def begin(found: Recognition, task: str | None, media: Path) -> Source:
     notes = Notes(media)
     reading, notes.warnings = found.choose(task)
     notes.skipped += found.tree.unreadable
-    records = iter(reading.read(notes))
+    found.tree.used = set(reading.files)
+    records = paged(accounted(reading.read(notes), found.tree, reading, notes), found.tree, notes)
     if (first := next(records, None)) is None:
         raise nothing_usable(f"{found.origin}, read as {reading.format},", notes.skipped)
     # Paths into the project start from a folder in it, so that they survive its move.

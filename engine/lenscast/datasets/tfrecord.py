@@ -4,6 +4,7 @@ A record is its length (8 bytes), a checksum of the length, its data, and a chec
 """
 
 import gzip
+import io
 import itertools
 import struct
 import zlib
@@ -42,15 +43,43 @@ def _is_head(head: bytes) -> bool:
     return head[8:] == _checksum(head[:8])
 
 
+class _ZlibFile(io.RawIOBase):
+    """What TensorFlow's compression type ZLIB writes: one bare stream, for which Python has no file class."""
+
+    def __init__(self, path: Path) -> None:
+        self._file, self._inflater = path.open("rb"), zlib.decompressobj()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = b""
+        while not data and not self._inflater.eof:
+            packed = self._inflater.unconsumed_tail or self._file.read(2**16)
+            if not (data := self._inflater.decompress(packed, len(buffer))) and not packed:
+                raise EOFError("it is cut short")
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
 def _open(path: Path) -> Any:
     with path.open("rb") as file:
         head = file.read(_HEAD)
-    # The length of a first record can begin with gzip's two bytes, so the checksum decides.
-    return gzip.open(path) if head.startswith(b"\x1f\x8b") and not _is_head(head) else path.open("rb")
+    # The length of a first record can begin like a compressed file, so the checksum decides.
+    if len(head) > 1 and not _is_head(head):
+        if head.startswith(b"\x1f\x8b"):
+            return gzip.open(path)
+        if head[0] & 0x8F == 8 and not int.from_bytes(head[:2]) % 31:  # RFC 1950
+            return io.BufferedReader(_ZlibFile(path))
+    return path.open("rb")
 
 
 def is_tfrecord(path: str | PathLike[str]) -> bool:
-    """Whether the file, gzipped or not, begins with a record."""
+    """Whether the file, compressed or not, begins with a record."""
     try:
         with _open(Path(path)) as file:
             return _is_head(file.read(_HEAD))
@@ -59,7 +88,7 @@ def is_tfrecord(path: str | PathLike[str]) -> bool:
 
 
 def read_records(path: str | PathLike[str]) -> Generator[bytes, None, None]:
-    """The data of each record, with both checksums verified. The file may be gzipped."""
+    """The data of each record, with both checksums verified. The file may be compressed by GZIP or ZLIB."""
 
     def damaged(reason: str) -> LenscastError:
         return LenscastError(f"{path}, record {number} {reason}. Copy the file again from its source.")

@@ -11,7 +11,6 @@ from lenscast.datasets.formats.names import (
     natural,
     safe_name,
     split_of,
-    suffix_of,
 )
 from lenscast.datasets.formats.reading import Choices, Notes, Reading
 from lenscast.datasets.formats.split_lists import listed_splits
@@ -20,8 +19,6 @@ from lenscast.datasets.records import Record
 
 Branch = dict[str, "Branch"]  # the folders under a folder, as far as they lead to images
 Places = dict[str, tuple[str | None, str | None]]  # a folder's class and split
-
-_UNREAD = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng", ".cr2", ".nef", ".arw", ".dcm", ".exr", ".psd", ".svg")
 
 
 def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
@@ -67,11 +64,6 @@ def _within_class(branch: Branch, path: str, label: str, split: str | None) -> I
         yield from _within_class(below, f"{path}{name}/", label, split or exact_split(name))
 
 
-def note_unread_pictures(tree: Tree, notes: Notes) -> None:
-    for path in tree.ending(*_UNREAD):
-        notes.skip(tree.absolute(path), f"{suffix_of(path)} files are not read; convert it to JPEG or PNG")
-
-
 def _read(tree: Tree, found: Places, notes: Notes) -> Iterator[Record]:
     listed = {safe_name(name): name for name in class_list(tree).names.values()}
     for folder in found:  # a class that a list names is a class, even if it is called 'test'
@@ -82,7 +74,6 @@ def _read(tree: Tree, found: Places, notes: Notes) -> Iterator[Record]:
     if not listed.keys() >= set(labels):
         listed = {label: notes.spelled(label) or label for label in labels}
     notes.classes = list(listed.values())
-    note_unread_pictures(tree, notes)
     splits = listed_splits(tree)
     for path in tree.images:
         label, split = found[folder_of(path)]

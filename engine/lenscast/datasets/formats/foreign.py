@@ -28,28 +28,11 @@ _BY_HEAD = {
         "DOTA labels": r"(?m)^(-?[\d.]+ ){8}[A-Za-z][\w-]* [012]$",
     },
 }
-_BY_SUFFIX = {
-    "an archive other than zip. Unpack it and import the folder": (".tar", ".tgz", ".tar.gz", ".7z", ".rar", ".tar.xz"),
-    "a zip. Import the zip itself": (".zip",),
-    "a workbook. Save it as CSV UTF-8": (".xlsx", ".xls", ".ods"),
-    "a pickle, which could run code and is never loaded": (".pkl", ".pickle", ".pt", ".pth"),
-    "Parquet, HDF5, LMDB or MATLAB data, which Lenscast does not read": (".parquet", ".h5", ".hdf5", ".mdb", ".mat"),
-    "a video. Save its frames as images": (".mp4", ".avi", ".mov", ".mkv"),
-    "an image format that Lenscast does not read. Convert it to JPEG or PNG": (".heic", ".avif", ".dcm", ".jxl"),
-}
 
 
 def foreign_labels(tree: Tree) -> dict[str, str]:
     """A file for each such format in the source."""
     return dict(_labels(tree))
-
-
-def foreign_file(tree: Tree) -> str:
-    """A sentence about what a source holds instead of data that can be read; '' if nothing is known."""
-    for what, suffixes in _BY_SUFFIX.items():
-        if path := next((path for path in tree.paths if path.lower().endswith(suffixes)), None):
-            return f" {path} is {what}."
-    return ""
 
 
 def _labels(tree: Tree) -> Iterator[tuple[str, str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from lenscast.datasets.formats.folders import note_unread_pictures, places
+from lenscast.datasets.formats.folders import places
 from lenscast.datasets.formats.names import folder_of
 from lenscast.datasets.formats.placing import classes_for
 from lenscast.datasets.formats.reading import Choices, Notes, Reading
@@ -22,7 +22,6 @@ def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
 
 def _read(tree: Tree, task: str, notes: Notes) -> Iterator[Record]:
     notes.classes = classes_for(task, ["text"] if task == "text-detect" else [])
-    note_unread_pictures(tree, notes)
     found = places(tree.images)
     for path in tree.images:
         yield Record(tree.absolute(path), split=found[folder_of(path)][1])

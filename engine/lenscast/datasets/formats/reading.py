@@ -88,6 +88,7 @@ class Reading:
     read: Callable[[Notes], Iterable[Record]]
     weight: float  # the strength of the evidence, from 0 to 1; the heaviest reading is taken
     fallback: bool = False  # fits nearly any source, so it is not worth naming as an alternative
+    files: frozenset[str] = frozenset()  # of labels, that its format opened to recognise it; `recognise` fills it in
 
 
 def coverage(tree: Tree, labelled: int) -> float:

@@ -56,7 +56,7 @@ def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
 
 def _begins_with_record(tree: Tree, path: str) -> bool:
     try:
-        return is_tfrecord(tree.absolute(path))
+        return is_tfrecord(tree.peek(path))
     except OSError:
         return False
 

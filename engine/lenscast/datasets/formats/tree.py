@@ -38,9 +38,10 @@ class Tree:
         self.root, self.only, self.progress = root, only, progress
         self.others = others  # the folders of the project's other sources, where images may be too
         self._heads: dict[str, str] = {}
-        self._results: dict[Callable[..., Any], Any] = {}
+        self._results: dict[Callable[..., Any], tuple[Any, set[str]]] = {}
         self.prefix = os.path.join(root, "")  # noqa: PTH118 - a million Path objects would take seconds
         self.unreadable: list[Skipped] = []
+        self.used: set[str] = set()  # the paths that `absolute` was asked for, which is how a format opens a file
 
     @cached_property
     def paths(self) -> list[str]:
@@ -87,7 +88,7 @@ class Tree:
         """The start of a file, to recognise it by. A file in another encoding is recognised too, and refused later."""
         if path not in self._heads:
             try:
-                with open(self.absolute(path), "rb") as file:  # noqa: PTH123
+                with open(self.peek(path), "rb") as file:  # noqa: PTH123
                     start = file.read(_HEAD)
             except OSError:
                 start = b""
@@ -107,10 +108,22 @@ class Tree:
     def once(self, function: Callable[["Tree"], T]) -> T:
         """`function(tree)`, for work that several formats share."""
         if function not in self._results:
-            self._results[function] = function(self)
-        return self._results[function]
+            before, self.used = self.used, set()
+            try:
+                self._results[function] = function(self), self.used
+            finally:
+                self.used = before
+        result, used = self._results[function]
+        self.used |= used
+        return result
 
     def absolute(self, path: str) -> str:
+        """The file's place. It now counts as used, and is not reported as passed over."""
+        self.used.add(path)
+        return self.peek(path)
+
+    def peek(self, path: str) -> str:
+        """The file's place, for a look that may come to nothing."""
         inside = path[:1].isalnum() and path[1:2] != ":"  # spares the join, which is slow, for nearly all
         return os.path.normpath(self.prefix + path if inside else os.path.join(self.prefix, path))  # noqa: PTH118
 
@@ -139,6 +152,8 @@ class Tree:
                 elif entry.is_file() or (entry.is_symlink() and not Path(entry).exists()):
                     count += 1
                     yield folder + entry.name
+                else:
+                    self.unreadable.append(Skipped(entry.path, "it is not a plain file"))
             if count > limits.FILES:
                 raise LenscastError(f"{self.root} holds more than {limits.FILES:,} files. Import a part of it.")
 
