@@ -291,6 +291,8 @@ def _rarer_decoders() -> tuple[str, ...]:
     for order, (kind, bits) in itertools.product((b"II", b"MM"), samples):
         TiffImagePlugin.OPEN_INFO.setdefault((order, 1, (kind,), 1, (bits,), ()), ("F", "unsupported"))
         TiffImagePlugin.OPEN_INFO.setdefault((order, 2, (kind,), 1, (bits,) * 3, ()), ("RGB", "unsupported"))
+        for extra in ((), (2,)):
+            TiffImagePlugin.OPEN_INFO.setdefault((order, 2, (kind,), 1, (bits,) * 4, extra), ("RGBA", "unsupported"))
     return "AVIF", "TIFF"
 
 

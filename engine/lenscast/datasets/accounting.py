@@ -12,12 +12,12 @@ from lenscast.images import SUFFIXES
 
 _CLUTTER = re.compile(
     r"(readme|licen[cs]e|copying|citation|changelog|authors|notice)([-_.][\w.-]*)?\.(txt|rst|cff|html?|pdf)"
-    r"|readme|licen[cs]e|copying|changelog|authors|notice|.*\.(md|cache)",
+    r"|readme|licen[cs]e|copying|changelog|authors|notice|(notes|sources|credits|attributions?)\.txt|.*\.(md|cache)",
     re.IGNORECASE,
 )
 _NEVER_READ = {
-    "an archive, which is read only as a source of its own. Import the archive itself, or unpack it": archives.SUFFIXES,
-    "an archive other than zip, tar or 7z. Unpack it and import the folder": (".rar", ".zst", ".001", ".iso", ".dmg"),
+    "an archive, which is not opened as part of a folder. Give the archive itself, or unpack it": archives.SUFFIXES,
+    "an archive other than zip, tar or 7z. Unpack it": (".rar", ".zst", ".001", ".iso", ".dmg"),
     "a pickle, which could run code and is never loaded": (".pkl", ".pickle", ".pt", ".pth"),
     "Parquet, HDF5, LMDB or MATLAB data, which Lenscast does not read": (".parquet", ".h5", ".hdf5", ".mdb", ".mat"),
     "a video. Save its frames as images": (

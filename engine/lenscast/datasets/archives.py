@@ -22,8 +22,8 @@ from lenscast import storage
 from lenscast.datasets import limits
 from lenscast.datasets.formats.names import is_clutter
 from lenscast.datasets.records import Skipped
-from lenscast.errors import Cancelled, LenscastError
-from lenscast.progress import Progress
+from lenscast.errors import LenscastError
+from lenscast.progress import Progress, silent
 
 SUFFIXES = (".zip", ".7z", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tbz", ".tar.xz", ".txz")
 
@@ -78,6 +78,30 @@ def unpack(archive: Path, folder: Path, progress: Progress, depth: int = 0) -> l
     folder.mkdir(parents=True, exist_ok=True)
     quota = _Quota(archive, archive.stat().st_size, shutil.disk_usage(folder).free)
     return _Extraction(archive, folder, quota, progress).run(archive, depth)
+
+
+class Unpacked:
+    """Archives that are unpacked to temporary folders until this is closed. A file in one is called ARCHIVE/PATH."""
+
+    def __init__(self, progress: Progress = silent) -> None:
+        self.skipped: list[Skipped] = []
+        self._progress = progress
+        self._scratches: dict[Path, storage.Scratch] = {}
+
+    def folder(self, archive: Path) -> Path:
+        if archive not in self._scratches:
+            self._scratches[archive] = scratch = storage.Scratch()
+            self.skipped += unpack(archive, scratch.path, self._progress, limits.INNER_ARCHIVES)
+        return self._scratches[archive].path
+
+    def place(self, file: str) -> str:
+        """Where a file can be read, be it in an archive or not."""
+        archive = next((parent for parent in Path(file).parents if is_archive(parent) and parent.is_file()), None)
+        return str(self.folder(archive) / Path(file).relative_to(archive)) if archive else file
+
+    def close(self) -> None:
+        for scratch in self._scratches.values():
+            scratch.close()
 
 
 @dataclass(slots=True)
@@ -289,7 +313,7 @@ def _seven_zip(file: Path, job: _Extraction) -> None:
             job.listed((member.filename, member.uncompressed or 0) for member in members)
             links = {job.checked(member.filename) for member in members if member.is_symlink}
             opened.extractall(factory=factory)
-    except (LenscastError, Cancelled):
+    except LenscastError:
         raise
     except py7zr.PasswordRequired:
         raise _Refused(job.archive, _LOCKED) from None

@@ -11,6 +11,7 @@ from lenscast.datasets.formats.list_files import Entry, read_list
 from lenscast.datasets.formats.mask_legends import mask_records
 from lenscast.datasets.formats.reading import Choices, Notes
 from lenscast.datasets.formats.tree import Tree
+from lenscast.datasets.intensity import estimated_range
 from lenscast.datasets.records import Record, Skipped
 from lenscast.datasets.relocation import require_sources
 from lenscast.datasets.samples import read_sample
@@ -42,8 +43,12 @@ class Contents:
     def _numbers(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.classes)}
 
+    @cached_property
+    def _estimated(self) -> Intensity | None:
+        return estimated_range([record.path for record in self.records if record.values is None])
+
     def sample(self, record: Record) -> Sample:
-        return read_sample(record, self.task, self._numbers, self.details, self.intensity)
+        return read_sample(record, self.task, self._numbers, self.details, self.intensity or self._estimated)
 
 
 def read_source(

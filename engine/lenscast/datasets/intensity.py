@@ -2,19 +2,22 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.images import Intensity, depth_range, extremes
+from lenscast.datasets.formats.tree import probes
+from lenscast.images import ImageError, Intensity, depth_range, extremes, read_header, read_native
 from lenscast.project import Project
 from lenscast.wording import counted
 
 _FILLS = (0, 65535, -9999, -32768, -32767)  # what cameras and maps store where they have no reading
 _HUGE = 1e30  # and so is anything beyond this
 _MARGIN = 0.05  # of a fitted range, on either side, for later pictures
+_PROBES = 200
 _FLAT = 1 / 16  # a picture that stays within this share of the range from black can hardly be seen
 
 
@@ -42,6 +45,22 @@ def fitted_range(low: float, high: float) -> Intensity:
     return (int(black), int(white)) if digits <= 0 else (black, white)
 
 
+def _common_range(bands: list[tuple[float, float]]) -> Intensity:
+    shown = [(low, high) for low, high in bands if low < high or high not in _FILLS]  # blank frames do not count
+    bands = shown if any(low < high for low, high in shown) else bands
+    return fitted_range(min(low for low, _ in bands), max(high for _, high in bands))
+
+
+def estimated_range(paths: Sequence[str]) -> Intensity | None:
+    """From some of the files, for data that no import has measured. None if those are not deep."""
+    bands = []
+    for path in probes(paths, _PROBES):
+        with suppress(ImageError):
+            if read_header(path).deep:
+                bands.append(measure(read_native(path)))
+    return _common_range(bands) if bands else None
+
+
 def set_intensity(project: Project) -> None:
     """One range for the whole project, so that brightness can be compared; a range that the user set stays."""
     db = project.index.db
@@ -49,11 +68,9 @@ def set_intensity(project: Project) -> None:
     current = project.config.datasets.intensity
     if current is not None and not (measured and json.loads(measured[0]) == list(current)):
         return
-    if not (bands := db.execute("SELECT 0, peak FROM samples WHERE peak IS NOT NULL").fetchall()):
+    if not (bands := db.execute("SELECT coalesce(floor, 0), peak FROM samples WHERE peak IS NOT NULL").fetchall()):
         return
-    shown = [(low, high) for low, high in bands if low < high or high not in _FILLS]  # blank frames do not count
-    bands = shown if any(low < high for low, high in shown) else bands
-    intensity = list(fitted_range(min(low for low, _ in bands), max(high for _, high in bands)))
+    intensity = list(_common_range(bands))
     with project.transaction():
         db.execute("INSERT OR REPLACE INTO facts VALUES ('intensity', ?)", (json.dumps(intensity),))
         project.configure({"datasets.intensity": intensity})
@@ -67,7 +84,7 @@ def intensity_warnings(project: Project) -> Iterator[str]:
         f"In images deeper than 8 bits, {black} is shown as black and {white} as white. "
         "The setting datasets.intensity changes that."
     )
-    query = "SELECT count(*), min(path) FROM samples WHERE peak > 1 AND peak <= ? AND NOT excluded"
+    query = "SELECT count(*), min(path) FROM samples WHERE peak > max(floor, 1) AND peak <= ? AND NOT excluded"
     count, example = project.index.db.execute(query, (black + _FLAT * (white - black),)).fetchone()
     if count:
         yield (

@@ -11,7 +11,7 @@ from lenscast.datasets import archives, limits
 from lenscast.datasets.accounting import accounted
 from lenscast.datasets.formats import FORMATS
 from lenscast.datasets.formats.names import natural
-from lenscast.datasets.formats.pages import paged
+from lenscast.datasets.formats.pages import is_page, paged
 from lenscast.datasets.formats.reading import MASK_READINGS, Choices, Notes, Reading
 from lenscast.datasets.formats.tree import Tree
 from lenscast.datasets.formats.unpacking import folder_for
@@ -86,7 +86,7 @@ def begin(found: Recognition, task: str | None, media: Path) -> Source:
         raise nothing_usable(f"{found.origin}, read as {reading.format},", notes.skipped)
     # Paths into the project start from a folder in it, so that they survive its move.
     unpacked = Path(first.path).is_relative_to(media) and not found.tree.root.is_relative_to(media)
-    root = media if unpacked else found.tree.root
+    root = media if unpacked and not is_page(first.path) else found.tree.root
     return Source(found.origin, root, found.tree, found.choices, reading, notes, itertools.chain([first], records))
 
 

@@ -1,25 +1,36 @@
-"""A model's answers for files and folders."""
+"""A model's answers for files, folders and archives."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+import itertools
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from lenscast.datasets.accounting import never_read, only_describes
+from lenscast.datasets.archives import Unpacked, is_archive
 from lenscast.datasets.formats.tree import Tree
-from lenscast.datasets.parallel import cores, ordered_map
-from lenscast.datasets.tables import Table
+from lenscast.datasets.parallel import cores, iterating, ordered_map
+from lenscast.datasets.tables import TABLES
 from lenscast.errors import LenscastError
-from lenscast.images import SUFFIXES, ImageError
+from lenscast.images import SUFFIXES, ImageError, ImageSource, pages_of, read_pages
 from lenscast.progress import Progress
 from lenscast.runtime.model import Model
 from lenscast.runtime.pictures import MaskFiles, is_written
 from lenscast.runtime.prepared import Prepared
 from lenscast.runtime.table_input import TableInput
+from lenscast.runtime.table_rows import rows_in
 from lenscast.sample import Value
 
-Result = dict[str, Any] | ImageError
+Answer = dict[str, Any]
+Result = Answer | ImageError
+Picture = tuple[Path, ImageSource | ImageError]  # a file, and it or one of its pages
+Skipping = Callable[[LenscastError], object] | None
 
 _BATCH = 8
+_FEW = 10  # more files of a kind that is plainly no input, such as labels, are named together
+_log = logging.getLogger(__name__)
 
 
 def answers_for(
@@ -27,29 +38,29 @@ def answers_for(
     paths: Sequence[Path],
     threshold: float | None,
     progress: Progress,
-    skipped: Callable[[LenscastError], object] | None,
+    skipped: Skipping,
     masks: Path | None,
-) -> list[dict[str, Any]]:
+) -> list[Answer]:
     spec = model.signature.input
     if isinstance(spec, TableInput):
-        return [
-            answer
-            for file in files_in(paths, {".csv", ".tsv"}, "CSV files")
-            for answer in _rows(model, spec, file, progress)
-        ]
+
+        def answers(rows: Sequence[dict[str, Value]]) -> Iterable[Answer]:
+            return model.decoder.answers(model.outputs(rows, progress), [(0, 0)] * len(rows))
+
+        return row_answers(answers, spec, paths, progress, skipped)
     size = 1 if spec.tiles else _BATCH  # one picture's tiles may take hundreds of MB
 
-    def prepare(batch: Sequence[Path]) -> list[Prepared | ImageError]:
+    def prepare(batch: Sequence[Picture]) -> list[Prepared | ImageError]:
         prepared: list[Prepared | ImageError] = []
-        for file in batch:
+        for _, source in batch:
             try:
-                prepared.append(spec.prepare(file))
+                prepared.append(source if isinstance(source, ImageError) else spec.prepare(source))
             except ImageError as error:
                 prepared.append(error)
         return prepared
 
-    def results(files: Sequence[Path]) -> Generator[Result, None, None]:
-        chunks = (files[at : at + size] for at in range(0, len(files), size))
+    def results(pictures: Iterator[Picture]) -> Generator[Result, None, None]:
+        chunks = iter(lambda: list(itertools.islice(pictures, size)), [])
         with closing(ordered_map(prepare, chunks, cores())) as batches:
             for batch in batches:
                 good = [each for each in batch if not isinstance(each, ImageError)]
@@ -59,55 +70,111 @@ def answers_for(
     return image_answers(results, paths, progress, skipped, masks)
 
 
-def image_answers(
-    results: Callable[[Sequence[Path]], Generator[Result, None, None]],
+def row_answers(
+    results: Callable[[Sequence[dict[str, Value]]], Iterable[Answer]],
+    spec: TableInput,
     paths: Sequence[Path],
     progress: Progress,
-    skipped: Callable[[LenscastError], object] | None,
-    masks: Path | None,
-) -> list[dict[str, Any]]:
-    """`results` gives one for each image that is found under the paths, in order."""
-    named = set(paths)
-    files = [file for file in files_in(paths, SUFFIXES, "images") if file in named or not is_written(file, masks)]
-    answers, mask_files = [], MaskFiles(masks, len(files))
-    with closing(results(files)) as each:
-        for number, (file, result) in enumerate(zip(files, each, strict=True)):
-            progress("Predicting", number, len(files))
-            if not isinstance(result, ImageError):
-                answers.append(mask_files.stored({"file": str(file), **result}))
-            elif file in named or not skipped:
-                raise result
-            else:
-                skipped(result)
+    skipped: Skipping,
+) -> list[Answer]:
+    """`results` gives one for each row of a table that is found under the paths."""
+    answers: list[Answer] = []
+    with closing(Unpacked(progress)) as unpacked:
+        for shown, file in _files_in(paths, TABLES, "CSV files or workbooks", unpacked, skipped).items():
+            places, rows = zip(*rows_in(file, spec), strict=True)
+            answers += (place | {"file": str(shown)} | each for place, each in zip(places, results(rows), strict=True))
     return answers
 
 
-def files_in(paths: Sequence[Path], suffixes: set[str] | frozenset[str], kind: str) -> list[Path]:
-    found: set[Path] = set()
+def image_answers(
+    results: Callable[[Iterator[Picture]], Generator[Result, None, None]],
+    paths: Sequence[Path],
+    progress: Progress,
+    skipped: Skipping,
+    masks: Path | None,
+) -> list[Answer]:
+    """`results` gives one for each image, or page of one, that is found under the paths, in order."""
+    named, answers, last = set(paths), [], None
+    with closing(Unpacked(progress)) as unpacked:
+        files = _files_in(paths, SUFFIXES, "images", unpacked, skipped)
+        pages = {shown: _pages(file) for shown, file in files.items() if shown in named or not is_written(shown, masks)}
+        places = [(shown, page) for shown, own in pages.items() for page in (isinstance(own, list) and own) or [0]]
+        pictures = ((shown, source) for shown, own in pages.items() for source in _sources(files[shown], own))
+        mask_files = MaskFiles(masks, len(places))
+        with iterating(pictures), closing(results(pictures)) as each:
+            for number, ((shown, page), result) in enumerate(zip(places, each, strict=True)):
+                progress("Predicting", number, len(places))
+                if not isinstance(result, ImageError):
+                    answers.append(
+                        mask_files.stored({"file": str(shown), **({"page": page} if page else {}), **result})
+                    )
+                elif result is not last:
+                    last, error = result, type(result)(f"{shown}, from page {page}," if page else shown, result.reason)
+                    if shown in named or not skipped:
+                        raise error
+                    skipped(error)
+    return answers
+
+
+def _pages(file: Path) -> list[int] | ImageError:
+    try:
+        return pages_of(file)
+    except ImageError as error:
+        return error
+
+
+def _sources(file: Path, pages: list[int] | ImageError) -> Iterator[ImageSource | ImageError]:
+    """One for each page, or for an ordinary file. The pages after a damaged one share its error."""
+    if isinstance(pages, ImageError) or not pages:
+        yield pages if isinstance(pages, ImageError) else file
+        return
+    left = len(pages)
+    try:
+        for page in read_pages(file, pages):
+            yield page
+            left -= 1
+    except ImageError as error:
+        yield from [error] * left
+
+
+def _files_in(
+    paths: Sequence[Path], suffixes: Collection[str], kind: str, unpacked: Unpacked, skipped: Skipping
+) -> dict[Path, Path]:
+    """Where each file is, by the name that it has for the user. The folders' other files are reported."""
+    found: dict[Path, Path] = {}
+    passed: list[str] = []
     for path in paths:
         if not path.exists():
             raise LenscastError(f"{path} does not exist.")
-        found.update((path / name for name in Tree(path).ending(*suffixes)) if path.is_dir() else [path])
+        if path.is_dir() or is_archive(path):
+            tree = Tree(path if path.is_dir() else unpacked.folder(path))
+            found |= {path / name: tree.root / name for name in tree.ending(*suffixes)}
+            passed += _passed_over(path, tree, suffixes, kind, set(paths))
+        elif what := never_read(path.name):
+            raise LenscastError(f"{path} is {what}.")
+        else:
+            found[path] = path
+    passed += (f"{item.path}: {item.reason}." for item in unpacked.skipped)
     if not found:
-        raise LenscastError(f"There are no {kind} in {', '.join(map(str, paths))}.")
-    return sorted(found, key=str)
+        raise LenscastError(" ".join([f"There are no {kind} in {', '.join(map(str, paths))}.", *passed[:1]]))
+    for sentence in dict.fromkeys(passed):
+        skipped(LenscastError(sentence)) if skipped else _log.warning("Skipped: %s", sentence)
+    return {shown: found[shown] for shown in sorted(found, key=str)}
 
 
-def rows_in(file: Path, spec: TableInput) -> dict[int, dict[str, Value]]:
-    """The cells that a model needs, by the number of their row."""
-    table, kinds = Table(file), {**dict.fromkeys(spec.numbers, float), **dict.fromkeys(spec.categories, str)}
-    decode, rows = table.decoder(kinds, dict.fromkeys(kinds), list(kinds)), list(table.cells())
-    if not rows:
-        raise LenscastError(f"{file} has no rows.")
-    spelt = {name: table.column(name) for name in kinds}
-    return {
-        row.number: {name: cells[column] for name, column in spelt.items()}
-        for row, cells in zip(rows, map(decode, rows), strict=True)
-    }
-
-
-def _rows(model: Model, spec: TableInput, file: Path, progress: Progress) -> Iterator[dict[str, Any]]:
-    rows = rows_in(file, spec)
-    answers = model.decoder.answers(model.outputs(list(rows.values()), progress), [(0, 0)] * len(rows))
-    for number, answer in zip(rows, answers, strict=True):
-        yield {"file": str(file), "row": number, **answer}
+def _passed_over(path: Path, tree: Tree, suffixes: Collection[str], kind: str, named: set[Path]) -> Iterator[str]:
+    others = defaultdict(list)
+    for suffix, names in tree.by_suffix.items():
+        for name in () if suffix in suffixes else names:
+            if only_describes(name) or path / name in named:
+                continue
+            if what := never_read(name):
+                yield f"{path / name} is {what}."
+            else:
+                others[suffix].append(path / name)
+    for files in others.values():
+        if len(files) > _FEW:
+            yield f"{files[0]} and {len(files) - 1:,} more of its kind are not {kind}."
+        else:
+            yield from (f"{file} is not among the {kind} that this model takes." for file in files)
+    yield from (f"{item.path}: {item.reason}." for item in tree.unreadable)

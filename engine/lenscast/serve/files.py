@@ -1,14 +1,15 @@
 """A pipeline's answers for files and folders."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lenscast.datasets.parallel import cores, ordered_map
-from lenscast.errors import LenscastError
 from lenscast.images import ImageError
 from lenscast.progress import Progress
-from lenscast.runtime.files import files_in, image_answers, rows_in
+from lenscast.runtime.files import Picture, Skipping, image_answers, row_answers
 from lenscast.runtime.table_input import TableInput
+from lenscast.runtime.table_rows import columns_of
+from lenscast.sample import Value
 from lenscast.serve.call import OpFailed
 from lenscast.serve.findings import Answer
 from lenscast.serve.pipeline import Pipeline
@@ -19,31 +20,23 @@ def pipeline_answers(
     paths: Sequence[Path],
     threshold: float | None,
     progress: Progress,
-    skipped: Callable[[LenscastError], object] | None,
+    skipped: Skipping,
     masks: Path | None,
 ) -> list[Answer]:
-    if pipeline.takes_rows:
-        return [
-            {"file": str(file), "row": number, **pipeline.predict(row, threshold)}
-            for file in files_in(paths, {".csv", ".tsv"}, "CSV files")
-            for number, row in rows_in(file, _columns_of(pipeline)).items()
-        ]
+    def answers(rows: Sequence[dict[str, Value]]) -> Iterator[Answer]:
+        return (pipeline.predict(row, threshold) for row in rows)
 
-    def answer(file: Path) -> Answer | ImageError:
+    if pipeline.takes_rows:
+        spec = columns_of(each.input for each in pipeline.signatures if isinstance(each.input, TableInput))
+        return row_answers(answers, spec, paths, progress, skipped)
+
+    def answer(picture: Picture) -> Answer | ImageError:
+        file, source = picture
         try:
-            return pipeline.predict(file, threshold)
+            return source if isinstance(source, ImageError) else pipeline.predict(source, threshold)
         except ImageError as error:
             return error
         except OpFailed as error:
             raise OpFailed(f"{file}: {error}", error.step) from error
 
-    return image_answers(lambda files: ordered_map(answer, files, cores()), paths, progress, skipped, masks)
-
-
-def _columns_of(pipeline: Pipeline) -> TableInput:
-    """Those that any of its models needs."""
-    inputs = [each.input for each in pipeline.signatures if isinstance(each.input, TableInput)]
-    return TableInput(
-        numbers={name: scale for each in inputs for name, scale in each.numbers.items()},
-        categories={name: known for each in inputs for name, known in each.categories.items()},
-    )
+    return image_answers(lambda pictures: ordered_map(answer, pictures, cores()), paths, progress, skipped, masks)

@@ -14,7 +14,7 @@ _SHOWN = 10  # classes or skipped files, before "and N more"
 
 
 def import_(
-    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE...", help="Folders, zips or single files.")],
+    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE...", help="Folders, archives or single files.")],
     project: Annotated[Path, typer.Option(metavar="DIR", help="A new project, or one to bring up to date.")],
     task: Annotated[str | None, typer.Option(help="Override the task that the content suggests.")] = None,
     format: Annotated[str | None, typer.Option(help="Override the format that the content suggests.")] = None,

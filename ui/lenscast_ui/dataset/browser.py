@@ -205,7 +205,7 @@ class Browser(QWidget):
         if filtered:
             self.nothing.say(f"No {noun(self.project)} matches")
         else:
-            self.nothing.say(f"No {noun(self.project)}s yet", "Drop a folder, a zip or a file of labels here.")
+            self.nothing.say(f"No {noun(self.project)}s yet", "Drop a folder, an archive or a file of labels here.")
         self.clear_button.setVisible(filtered)
         self._stack.setCurrentWidget(self.view if len(ids) else self.nothing)
         if self._partial and len(ids) == _FIRST:

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, Signal
-from PySide6.QtWidgets import QHeaderView, QSpinBox, QTableView, QWidget
+from PySide6.QtCore import QAbstractTableModel, QLocale, QModelIndex, QPersistentModelIndex, Qt, Signal
+from PySide6.QtWidgets import QDoubleSpinBox, QHeaderView, QTableView, QWidget
 
 from lenscast.datasets.records import Skipped
 from lenscast.images import FULL_RANGE
@@ -39,6 +39,19 @@ Index = QModelIndex | QPersistentModelIndex
 _LISTED = 30  # sources and warnings
 
 
+class _Level(QDoubleSpinBox):
+    """A pixel's value, whole or not, with no more digits than it needs."""
+
+    def __init__(self) -> None:
+        super().__init__(decimals=15, minimum=-1e12, maximum=1e12)
+
+    def textFromValue(self, value: float) -> str:
+        return self.locale().toString(value, "f", QLocale.FloatingPointPrecisionOption.FloatingPointShortest)
+
+    def level(self) -> float:
+        return int(self.value()) if self.value().is_integer() else self.value()
+
+
 @dataclass(slots=True)
 class _Facts:
     sources: list[tuple[str, str]]
@@ -52,7 +65,7 @@ class ImportView(QWidget):
     loaded = Signal(int)  # the number of warnings and skipped files
     reimport_asked = Signal(object)  # the importer's choices that change
     reading_asked = Signal(str, str)  # for another task or format of a source: its origin and its present format
-    intensity_chosen = Signal(int, int)
+    intensity_chosen = Signal(object, object)
 
     def __init__(self, project: Project, failed: Callable[[Failure], object]) -> None:
         super().__init__()
@@ -66,7 +79,7 @@ class ImportView(QWidget):
         sources = Card(self._sources, title="Sources")
         sources.header.addWidget(self.again_button)
         self.warning_card = Card(self._warnings, title="Warnings")
-        self.black, self.white = (QSpinBox(minimum=-(2**31), maximum=2**31 - 1) for _ in range(2))
+        self.black, self.white = _Level(), _Level()
         self.black.setAccessibleName("Black")
         self.white.setAccessibleName("White")
         self.intensity_button = Button("Apply", on_click=self._choose_intensity)
@@ -151,7 +164,7 @@ class ImportView(QWidget):
             self.reimport_asked.emit({option: value})
 
     def _choose_intensity(self) -> None:
-        self.intensity_chosen.emit(self.black.value(), self.white.value())
+        self.intensity_chosen.emit(self.black.level(), self.white.level())
 
 
 class _SkippedModel(QAbstractTableModel):

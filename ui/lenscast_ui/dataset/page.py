@@ -277,7 +277,7 @@ class DataPage(Page):
         if len(places := np.flatnonzero(self.browser.view.ids == sample)):
             self.browser.view.go_to(int(places[0]))
 
-    def _set_intensity(self, black: int, white: int) -> None:
+    def _set_intensity(self, black: float, white: float) -> None:
         with self.reporting():
             self.banner.hide()
             self.workspace.configure({"datasets.intensity": [black, white]})

@@ -44,7 +44,7 @@ class WelcomePage(QWidget):
         self.file_button = Button("Choose a file", "file")
         self.options_button = Button("Import as…", "sliders", "quiet", tip="Choose the task or the format yourself")
         self.zone = DropZone(
-            "Drop a folder or a zip here",
+            "Drop a folder or an archive here",
             "One folder for each class is all it takes. COCO, YOLO, VOC, masks, lists and tables open too. "
             "Your files are never changed.",
             self.folder_button,

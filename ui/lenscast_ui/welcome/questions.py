@@ -24,7 +24,9 @@ def choose_folder(parent: QWidget, caption: str) -> list[Path]:
 
 
 def choose_files(parent: QWidget) -> list[Path]:
-    return [Path(name) for name in QFileDialog.getOpenFileNames(parent, "Choose a zip, a table or a list of labels")[0]]
+    return [
+        Path(name) for name in QFileDialog.getOpenFileNames(parent, "Choose an archive, a table or a list of labels")[0]
+    ]
 
 
 def ask_choice(parent: QWidget, message: str, option: str, choices: list[str]) -> str | None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,7 +16,7 @@ from lenscast.datasets.formats.mask_legends import Entry, mask_records
 from lenscast.datasets.formats.names import folder_of, name_of, split_of, words
 from lenscast.datasets.formats.reading import Choices, Notes, Reading
 from lenscast.datasets.formats.tree import Tree
-from lenscast.datasets.formats.unpacking import Unpacker
+from lenscast.datasets.formats.unpacking import Unpacker, encode
 from lenscast.datasets.records import Record
 from lenscast.errors import LenscastError
 
@@ -75,13 +74,6 @@ def array_readings(format: str, tree: Tree, choices: Choices, arrays: list[Array
         yield Reading(format, "regress", partial(_rows, tree, rows), 0.9 * weight, fallback=bool(pictures))
 
 
-def encode(pixels: NDArray[Any]) -> bytes:
-    """A PNG of 8- or 16-bit grey, RGB or RGBA pixels."""
-    if pixels.ndim == 3 and pixels.shape[2] > 2:
-        pixels = pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
-    return cv2.imencode(".png", np.ascontiguousarray(pixels))[1].tobytes()
-
-
 def _labels_of(inputs: Array, arrays: list[Array]) -> Array | None:
     fitting = [
         array
@@ -125,23 +117,25 @@ def _stack(array: Array, tree: Tree) -> NDArray[Any]:
     return np.moveaxis(stack, 1, 3) if stack.ndim == 4 and stack.shape[3] not in (1, 3, 4) else stack
 
 
-def _range(tree: Tree, arrays: list[Array]) -> tuple[float, float]:
-    """What becomes black and white; the same for all, so that the splits look alike."""
+def _stored_as(tree: Tree, arrays: list[Array]) -> tuple[type[np.number[Any]], int]:
+    """The type that keeps the pixels' contrast, and their factor; the same for all, so that the splits look alike."""
     if all(array.dtype == np.uint8 for array in arrays):
-        return 0, 255
+        return np.uint8, 1
     finite = (stack[np.isfinite(stack)] for stack in (array.load(tree) for array in arrays))
-    ends = [(float(values.min(initial=0)), float(values.max(initial=0))) for values in finite]
+    ends = [(float(values.min()), float(values.max())) for values in finite if values.size] or [(0, 0)]
     low, high = min(low for low, _ in ends), max(high for _, high in ends)
-    if low == 0 and high <= 255:
-        return 0, 1 if high <= 1 else 255
-    return (0, 65535) if low == 0 and high <= 65535 else (low, high)
+    whole = low >= 0 and all(array.dtype.kind != "f" for array in arrays)
+    if high <= 255 and (whole or images.depth_range(low, high, 1 / 3)):
+        return np.uint8, 255 if high <= 1 else 1
+    return np.uint16 if whole and high <= 65535 else np.float32, 1
 
 
 def _unpacked(tree: Tree, pairs: list[Pair], notes: Notes) -> Iterator[tuple[Pair, Unpacker, list[str]]]:
-    low, high = _range(tree, [inputs for inputs, _ in pairs])
-    if low or high > 65535:
-        notes.warnings.append(f"The pixels run from {low:g} to {high:g}; those became black and white.")
-    depth = np.uint16 if high > 255 else np.uint8
+    depth, factor = _stored_as(tree, [inputs for inputs, _ in pairs])
+    used = {array.file for pair in pairs for array in pair if array}
+    for file in tree.ending(".npy", ".npz") if not tree.only else ():
+        if file not in used:
+            notes.skip(tree.absolute(file), "it holds neither a stack of images nor the labels of one")
     for pair in pairs:
         array, paths = pair[0], []
         unpacker = Unpacker(tree.absolute(array.file) + (array.key and f"-{name_of(array.key)}"), notes)
@@ -149,12 +143,9 @@ def _unpacked(tree: Tree, pairs: list[Pair], notes: Notes) -> Iterator[tuple[Pai
         for place, pixels in enumerate(stack):
             if not place % 100:
                 tree.progress(f"Unpacking {name_of(array.file)}", place, len(stack))
-            if pixels.dtype != depth:
-                scaled = (
-                    (np.nan_to_num(pixels.astype(float)).clip(low, high) - low) * np.iinfo(depth).max / (high - low)
-                )
-                pixels = np.rint(scaled).astype(depth)
-            paths.append(unpacker.save(f"{place:0{len(str(len(stack)))}}", encode(pixels)))
+            if depth is np.uint8 and pixels.dtype != depth:
+                pixels = np.rint(np.nan_to_num(pixels.astype(float)).clip(0, 255 / factor) * factor)
+            paths.append(unpacker.save(f"{place:0{len(str(len(stack)))}}", encode(pixels.astype(depth))))
         yield pair, unpacker, paths
         unpacker.finish()
 

@@ -1,12 +1,12 @@
 """Each page of a TIFF, and each frame of an animation, becomes a file in the project and a sample of its own."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -14,11 +14,15 @@ from PIL import Image
 from lenscast import images
 from lenscast.datasets.formats.reading import Notes
 from lenscast.datasets.formats.tree import Tree
-from lenscast.datasets.formats.unpacking import Unpacker
+from lenscast.datasets.formats.unpacking import Unpacker, encode
 from lenscast.datasets.parallel import iterating
 from lenscast.datasets.records import Record
 
 Entry = tuple[str, str | None, str | None]  # an image, its mask and its split
+
+
+def is_page(path: str) -> bool:
+    return bool(re.search(r"_page\d{4,}\.(png|tif)$", path))
 
 
 def paged(records: Iterable[Record], tree: Tree, notes: Notes) -> Iterator[Record]:
@@ -79,14 +83,7 @@ def _unpacked(path: str, pages: list[int], tree: Tree, notes: Notes) -> Iterator
 
 
 def _encoded(picture: NDArray[Any] | Image.Image) -> bytes:
-    """Without loss: a PNG, or a TIFF for signed numbers and floats."""
-    if isinstance(picture, Image.Image):
-        picture.save(file := io.BytesIO(), "PNG", compress_level=1)
-        return file.getvalue()
-    pixels = picture.astype(picture.dtype.newbyteorder("="), copy=False)
-    if pixels.ndim == 3:
-        pixels = pixels.take([2, 1, 0, 3][: pixels.shape[2]], axis=2)
-    if pixels.dtype in (np.uint8, np.uint16):
-        return cv2.imencode(".png", pixels)[1].tobytes()
-    plain = [cv2.IMWRITE_TIFF_COMPRESSION, cv2.IMWRITE_TIFF_COMPRESSION_NONE]  # its default for float colour is lossy
-    return cv2.imencode(".tif", pixels, plain)[1].tobytes()
+    if isinstance(picture, np.ndarray):
+        return encode(picture)
+    picture.save(file := io.BytesIO(), "PNG", compress_level=1)
+    return file.getvalue()

@@ -10,7 +10,6 @@ import numpy as np
 
 from lenscast import images
 from lenscast.datasets import limits, masks, rle
-from lenscast.datasets.formats.arrays import encode
 from lenscast.datasets.formats.class_lists import class_list
 from lenscast.datasets.formats.documents import MALFORMED, read_text
 from lenscast.datasets.formats.mask_legends import Entry, mask_records
@@ -18,7 +17,7 @@ from lenscast.datasets.formats.names import name_of, split_of, stem_of
 from lenscast.datasets.formats.placing import UNIT, placed
 from lenscast.datasets.formats.reading import Choices, Notes, Reading
 from lenscast.datasets.formats.tree import Tree, probes
-from lenscast.datasets.formats.unpacking import Unpacker, encoded_suffix
+from lenscast.datasets.formats.unpacking import Unpacker, encode, encoded_suffix
 from lenscast.datasets.parallel import iterating
 from lenscast.datasets.records import Record, Shape
 from lenscast.datasets.tfrecord import Example, is_tfrecord, read_examples

@@ -3,6 +3,11 @@
 import hashlib
 import os
 from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
 
 from lenscast.datasets.formats.names import name_of, safe_name, stem_of
 from lenscast.datasets.formats.reading import Notes
@@ -19,6 +24,17 @@ def folder_for(container: Path, media: Path) -> Path:
 
 def encoded_suffix(data: bytes) -> str | None:
     return next((suffix for start, suffix in _SIGNATURES.items() if data.startswith(start)), None)
+
+
+def encode(pixels: NDArray[Any]) -> bytes:
+    """Grey, RGB or RGBA pixels as a PNG; or as a TIFF, if they are signed numbers or floats."""
+    pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
+    if pixels.ndim == 3 and pixels.shape[2] > 2:
+        pixels = pixels.take([2, 1, 0, 3][: pixels.shape[2]], axis=2)
+    if pixels.dtype in (np.uint8, np.uint16):
+        return cv2.imencode(".png", pixels)[1].tobytes()
+    plain = [cv2.IMWRITE_TIFF_COMPRESSION, cv2.IMWRITE_TIFF_COMPRESSION_NONE]  # its default for float colour is lossy
+    return cv2.imencode(".tif", pixels.astype(np.float32), plain)[1].tobytes()
 
 
 class Unpacker:
