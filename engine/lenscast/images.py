@@ -253,7 +253,7 @@ def extremes(pixels: NDArray[Any]) -> tuple[float, float]:
     values = np.array(pixels, np.float32, order="C")
     finite = np.isfinite(values)
     if not finite.all():
-        values[~finite] = values[finite].mean() if finite.any() else 0
+        values[~finite] = np.median(values[finite]) if finite.any() else 0
     smooth = cv2.medianBlur(values, 3)
     low, high = float(smooth.min()), float(smooth.max())
     if low < high:

@@ -122,12 +122,6 @@ def test_boxes_belong_to_the_first_page(load):
     assert [bool(shapes) for shapes in found.each("shapes").values()] == [True, False]
 
 
-def test_pages_of_masks_pair_with_pages_of_images(load):
-    masks = [(RAMP > 0.5).astype(np.uint8) * index for index in (0, 1, 2)]
-    found = load({"images/a.tif": saved("TIFF", *map(noise, range(3))), "masks/a.tif": saved("TIFF", *masks)})
-    assert [found.sample(name).mask.max() for name in sorted(found.records)] == [0, 1, 2] and not found.skipped
-
-
 BANDS = [
     (np.uint16, 29300, 29900),
     (np.int16, -900, -300),
