@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
@@ -20,9 +19,9 @@ from lenscast.tasks import elder
 _LOOKED_AT, _OF_A_CLASS = 300, 12  # samples
 _MOST_MEASURED = 200  # things of one picture
 _FEWEST = 3  # things of a class, for it to decide; one may be a slip of the mouse
-_TOO_SMALL, _SEEN, _WELL_SEEN = 8, 10, 20  # pixels across, in the network's input
-_PITCH = 2.2  # objects whose centres lie closer than this many times _TOO_SMALL fall into neighbouring cells
-_MASKS_FINER = 1.6  # a segmenter makes out things that are so much thinner than a detector's
+_TOO_SMALL, _SEEN, _WELL_SEEN = 6, 10, 20  # pixels across an object, in the network's input
+_PITCH = _TOO_SMALL / 16  # a detector cannot part centres that lie within two cells of 8 pixels
+_LINE, _REGION = _TOO_SMALL / 8, _TOO_SMALL / 4  # by the least thickness at which each is made out
 _LEAST_GAIN = 1.3  # in sharpness, for tiles to be worth their time
 _STEP = 32
 
@@ -31,21 +30,9 @@ class Thing(NamedTuple):
     """A labelled object, line or region, in its picture's pixels."""
 
     label: str
-    across: float  # how much of it there is to make out: its thickness, or less where things crowd
+    across: float  # the side of a lone object that would be as hard to make out
     length: float
     picture: tuple[int, int]
-
-
-@dataclass(frozen=True, slots=True)
-class TileAdvice:
-    tile: int
-    across: float  # the pixels of the network's input that the small things take without tiles
-
-    def __str__(self) -> str:
-        return (
-            f"Some labelled things would shrink to about {self.across:.1f} pixels, so the model looks at tiles of "
-            f"{self.tile:,} pixels."
-        )
 
 
 def some_records(project: Project) -> list[Record]:
@@ -68,13 +55,13 @@ def things_in(records: Sequence[Record], task: str, ignored: Collection[str] = (
     return [thing for at in sorted(chosen) for thing in measure(records[at]) if thing.label not in ignored]
 
 
-def tile_advice(things: Sequence[Thing], region: Region | None, side: float) -> TileAdvice | None:
-    """Tiles, if half of some class would be too small, or a quarter of all things half as large as that.
+def tile_for(things: Sequence[Thing], region: Region | None, side: float) -> int:
+    """A tile's side, if half of some class would be too small, or a quarter of all things half as large as that; or 0.
 
     `side` is that of the network's input, as a square.
     """
     if not things:
-        return None
+        return 0
     labels, widths, lengths = (np.array(column) for column in list(zip(*things, strict=True))[:3])
     views = np.sqrt([each.width * each.height for each in (window_of(region, *thing.picture) for thing in things)])
     seen = widths / views * side
@@ -84,14 +71,14 @@ def tile_advice(things: Sequence[Thing], region: Region | None, side: float) -> 
     if (tiny := seen < _TOO_SMALL / 2).mean() >= 0.25:
         small.append(tiny)
     if not small:
-        return None
+        return 0
     own = min(small, key=lambda own: float(np.median(seen[own])))
     width = float(np.median(widths[own]))
     coarsest = max(width / _SEEN, 0.5) * side
     sharpest = min(max(width / _WELL_SEEN, 1) * side, coarsest)
     wanted = np.clip(1.25 * np.percentile(lengths, 95), sharpest, coarsest)  # large things had best stay whole
     tile = _STEP * math.ceil(wanted / _STEP)
-    return TileAdvice(tile, float(np.median(seen[own]))) if np.median(views[own]) >= _LEAST_GAIN * tile else None
+    return tile if np.median(views[own]) >= _LEAST_GAIN * tile else 0
 
 
 def objects_outside(records: Sequence[Record], region: Region | None) -> float:
@@ -118,14 +105,14 @@ def _objects(record: Record) -> Iterator[Thing]:
     for number in range(0, len(shapes), len(shapes) // _MOST_MEASURED + 1):
         gaps = np.abs(centres - centres[number]).max(1)
         apart = gaps[gaps > sides[number].min() / 2].min(initial=np.inf)  # no tile parts an object from one within it
-        across = min(sides[number].min(), apart / _PITCH)
+        across = min(sides[number].min(), _PITCH * apart)
         yield Thing(shapes[number].label, across, sides[number].max(), (record.width, record.height))
 
 
 def _lines(record: Record) -> Iterator[Thing]:
     for line in record.shapes or ():
         for outline in () if line.ignore else line.polygons or [corners(line.box)]:
-            yield Thing(line.label, thickness_of(outline), 0, (record.width, record.height))
+            yield Thing(line.label, _LINE * thickness_of(outline), 0, (record.width, record.height))
 
 
 def _regions(record: Record) -> Iterator[Thing]:
@@ -139,7 +126,7 @@ def _regions(record: Record) -> Iterator[Thing]:
             middle = regions[np.searchsorted(areas, areas[-1] / 2)]
             inside = np.pad(middle.inside, 1).view(np.uint8)
             thickness = 2 * float(cv2.distanceTransform(inside, cv2.DIST_L2, 3).max()) - 0.5
-            yield Thing(name, _MASKS_FINER * thickness, 0, (record.width, record.height))
+            yield Thing(name, _REGION * thickness, 0, (record.width, record.height))
 
 
 _MEASURES: dict[str, Callable[[Record], Iterator[Thing]]] = {

@@ -12,7 +12,7 @@ from torch import Tensor
 from lenscast.backbones.base import Backbone, Features
 from lenscast.backbones.build import build_for_maps
 from lenscast.datasets.records import Record
-from lenscast.datasets.tiling import TileAdvice, things_in, tile_advice
+from lenscast.datasets.tiling import things_in, tile_for
 from lenscast.errors import LenscastError
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
@@ -33,7 +33,6 @@ class DenseTask(Task):
     deepest: ClassVar[int] = COARSEST  # the stride after which a convolutional backbone is cut off
     crop: ClassVar[int | None] = None  # it learns from squares of this side, cut from the input
     kind: ClassVar[str]  # the task by whose rule labelled things are measured
-    _advice: TileAdvice | None = None  # that was followed
 
     def outputs(self) -> list[str]:
         """The classes that the model answers with."""
@@ -73,7 +72,11 @@ class DenseTask(Task):
         )
 
     def vet(self, signature: Signature, train: list[Record], val: list[Record]) -> tuple[list[Record], list[str]]:
-        return train, [f"{self._advice} To see each picture whole, set datasets.tile=0."] if self._advice else []
+        notice = (
+            "Some labelled things are too small or too close together to be made out in a whole picture, so the model "
+            f"looks at tiles of {self.tile} pixels. To turn tiles off, set datasets.tile=0."
+        )
+        return train, [notice] if self.tile and self.config.datasets.tile is None else []
 
     def backbone(self, plan: Plan, signature: Signature) -> Backbone:
         _, height, width = signature.input.shape
@@ -100,8 +103,7 @@ class DenseTask(Task):
     def _choose_tile(self, records: Sequence[Record], side: int) -> None:
         if self.tile is None:
             settings = self.config.datasets
-            self._advice = tile_advice(things_in(records, self.kind, settings.ignore_classes), settings.region, side)
-            self.tile = self._advice.tile if self._advice else 0
+            self.tile = tile_for(things_in(records, self.kind, settings.ignore_classes), settings.region, side)
 
     def _usual_shape(self, records: Sequence[Record]) -> Size:
         """On the large side, since shrinking loses what enlarging does not."""

@@ -6,7 +6,7 @@ from PIL import Image
 
 from lenscast.config import resolve
 from lenscast.datasets.records import Mask, Record, Shape
-from lenscast.datasets.tiling import things_in, tile_advice
+from lenscast.datasets.tiling import things_in, tile_for
 from lenscast.tasks import TASKS
 
 
@@ -16,24 +16,24 @@ def squares(side, count=6, label="speck", pitch=300, columns=8):
 
 
 def advice(shapes, task="detect", size=(3000, 2000), region=None):
-    return tile_advice(things_in([Record("a.png", shapes=shapes, width=size[0], height=size[1])], task), region, 352)
+    return tile_for(things_in([Record("a.png", shapes=shapes, width=size[0], height=size[1])], task), region, 352)
 
 
 @pytest.mark.parametrize("task", ["detect", "segment", "text-detect"])
 def test_small_things_get_tiles_in_which_they_are_seen(task):
-    assert 12 * 352 / advice(squares(12), task).tile >= 10
-    assert advice(squares(200), task) is None
-    assert advice(squares(12), task, region=(0, 0, 0.1, 0.1)) is None
+    assert 12 * 352 / advice(squares(12), task) >= 10
+    assert advice(squares(200), task) == 0
+    assert advice(squares(12), task, region=(0, 0, 0.1, 0.1)) == 0
 
 
 def test_a_small_class_counts_beside_large_ones_but_one_stray_box_does_not():
     assert advice(squares(200, 40, "part") + squares(12, 4))
-    assert advice(squares(200, 40, "part") + squares(12, 1)) is None
+    assert advice(squares(200, 40, "part") + squares(12, 1)) == 0
 
 
 def test_objects_too_crowded_for_the_detectors_cells_get_tiles():
     assert advice(squares(20, 600, pitch=25, columns=25), size=(640, 640))
-    assert advice(squares(20, 9, pitch=200, columns=3), size=(640, 640)) is None
+    assert advice(squares(20, 9, pitch=200, columns=3), size=(640, 640)) == 0
 
 
 @pytest.mark.parametrize(("thickness", "tiled"), [(4, True), (120, False)])
@@ -43,7 +43,7 @@ def test_a_crack_is_measured_by_its_thickness(tmp_path, thickness, tiled):
     Image.fromarray(mask).save(tmp_path / "mask.png")
     labels = Mask(str(tmp_path / "mask.png"), "binary", "crack", areas={"crack": int((mask > 0).sum())})
     things = things_in([Record("a.png", mask=labels, width=1500, height=1000)], "segment")
-    assert bool(tile_advice(things, None, 320)) == tiled
+    assert bool(tile_for(things, None, 320)) == tiled
 
 
 @pytest.mark.parametrize(("setting", "tile", "told"), [(None, 352, True), (0, 0, False), (640, 640, False)])

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QSpinBox, QWidget
 from lenscast.config.schema import Datasets
 from lenscast.config.scope import applies
 from lenscast.datasets.records import Record
-from lenscast.datasets.tiling import Thing, TileAdvice, objects_outside, tile_advice
+from lenscast.datasets.tiling import Thing, objects_outside, tile_for
 from lenscast.project import Project
 from lenscast.runtime.windows import Region, tiles_of, window_of
 from lenscast.wording import counted
@@ -24,17 +24,13 @@ _LEAST = 0.001  # of a picture's side
 _MOST_DRAWN = 2000  # tiles
 
 
-def region_words(datasets: Datasets, advice: TileAdvice | None = None) -> tuple[str, str]:
-    """A title and a note."""
+def region_words(datasets: Datasets, advice: int = 0) -> tuple[str, str]:
+    """A title and a note. `advice` is the tile that training would choose."""
     left, top, right, bottom = datasets.region or WHOLE
     part = f"{(right - left) * (bottom - top):.0%} of the picture" if datasets.region else "The whole picture"
     if advice and datasets.tile is None:
-        return part, f"In tiles of {advice.tile:,} px, chosen automatically"
+        return part, f"In tiles of {advice:,} px, chosen automatically"
     return part, f"In tiles of {datasets.tile:,} px" if datasets.tile else "Choose where to look"
-
-
-def advice_words(advice: TileAdvice) -> str:
-    return f"Without tiles, the small things that are labelled shrink to about {advice.across:.1f} pixels."
 
 
 class RegionDialog(Dialog):
@@ -76,8 +72,8 @@ class RegionDialog(Dialog):
         self.resize(1000, 660)
         self._records, self._position, self._side, self._look = records, 0, side, Look.of(project)
         self._region: Region = WHOLE
-        self._things, self._advice = things, tile_advice(things, datasets.region, side)
-        tile = self._advice.tile if self._advice and datasets.tile is None else datasets.tile
+        self._things, self._advice = things, tile_for(things, datasets.region, side)
+        tile = self._advice if datasets.tile is None else datasets.tile
         self._may_tile = applies("datasets.tile", project.task)
         self._loads = FullSize(self, lambda failure: self.text.setText(failure.message), masked=False)
         self.canvas.overlay = self._look.overlay
@@ -99,10 +95,10 @@ class RegionDialog(Dialog):
         for box in self.sides.values():
             box.interpretText()
         tiled = self.tiled.isChecked()
-        tile, automatic = self.tile.value() if tiled else 0, self._advice.tile if self._advice else 0
+        tile = self.tile.value() if tiled else 0
         return {
             "datasets.region": None if self._region == WHOLE else list(self._region),
-            "datasets.tile": None if tile == automatic else tile,
+            "datasets.tile": None if tile == self._advice else tile,
             "datasets.tile_overlap": self.overlap.value() / 100 if tiled else None,
         }
 
@@ -118,9 +114,9 @@ class RegionDialog(Dialog):
         self.left_out.setText(f"About {max(outside, 0.01):.0%} of the labelled objects lie outside.")
         self.left_out.setVisible(outside > 0)
         self.whole.setEnabled(self._region != WHOLE)
-        followed = self._advice and self.tiled.isChecked() and self.tile.value() == self._advice.tile
-        before, self._advice = self._advice, tile_advice(self._things, self._region, self._side)
-        if followed or not (before or self.tiled.isChecked()):  # an automatic choice follows the region
+        automatic = self._advice == (self.tile.value() if self.tiled.isChecked() else 0)
+        self._advice = tile_for(self._things, self._region, self._side)
+        if automatic:
             self._follow_advice()
         self._show()
 
@@ -137,15 +133,15 @@ class RegionDialog(Dialog):
         )
         advice = None if tiled else self._advice
         if advice:
-            self.advice.setText(advice_words(advice))
-            self.follow.set(f"Use tiles of {advice.tile:,} px", "spark")
+            self.advice.setText("Without tiles, some labelled things are too small or too close together.")
+            self.follow.set(f"Use tiles of {advice:,} px", "spark")
         for part in (self.advice, self.follow):
             part.setVisible(bool(advice))
 
     def _follow_advice(self) -> None:
         if self._advice:
-            self.tile.setValue(self._advice.tile)
-        self.tiled.setChecked(self._advice is not None)
+            self.tile.setValue(self._advice)
+        self.tiled.setChecked(bool(self._advice))
 
     def _step(self, by: int) -> None:
         self._position = (self._position + by) % len(self._records)

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QWidget
 from lenscast.config import Config
 from lenscast.config.scope import applies
 from lenscast.datasets.records import Record
-from lenscast.datasets.tiling import Thing, some_records, things_in, tile_advice
+from lenscast.datasets.tiling import Thing, some_records, things_in, tile_for
 from lenscast.project import Project
 from lenscast.runs.presets import load_preset
 from lenscast_ui.dataset.work import Latest
@@ -55,8 +55,8 @@ class Subject(QWidget):
         self._records, self._things, self._side = found
         datasets = self._draft.config.datasets
         self.tile.setEnabled(bool(self._records))
-        advice = tile_advice(self._things, datasets.region, self._side)
-        self.advice.setVisible(advice is not None and datasets.tile == 0)
+        advice = tile_for(self._things, datasets.region, self._side)
+        self.advice.setVisible(bool(advice) and datasets.tile == 0)
         if advice:
             self.tile.say(*region_words(datasets, advice))
 
