@@ -1,18 +1,18 @@
 """A sheet with a box in each row."""
 
+import math
 import re
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 from lenscast import images
-from lenscast.datasets.formats.class_lists import class_list, named
-from lenscast.datasets.formats.documents import number
+from lenscast.datasets.formats.documents import number, rotation
 from lenscast.datasets.formats.finding import finder
 from lenscast.datasets.formats.merging import Part, covered, merged
-from lenscast.datasets.formats.placing import UNIT, Size, box_around, placed
+from lenscast.datasets.formats.placing import UNIT, Size, box_around, placed, turn
 from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
-from lenscast.datasets.formats.sheets import LabelSheet
+from lenscast.datasets.formats.sheets import LabelSheet, class_names
 from lenscast.datasets.formats.tree import Tree, probes
 from lenscast.datasets.records import Record, Shape, Skipped
 from lenscast.datasets.tables import Row
@@ -34,6 +34,7 @@ _SCORE = re.compile(r"0?[.,]\d+|1([.,]0*)?")
 class _Box(NamedTuple):
     label: str
     points: list[float]  # two opposite corners, or all four
+    angle: float  # clockwise about its centre
 
 
 Labels = tuple[Size | None, list[_Box]]
@@ -109,6 +110,7 @@ def _parts(
     tree: Tree, sheet: LabelSheet, layout: str, places: list[int], choices: Choices, faults: list[Skipped]
 ) -> Iterator[Part[Labels]]:
     label, size_places = sheet.label_column(choices.target, places), sheet.size_columns(places)
+    angle = sheet.column("rotation|angle|theta" if layout == "centre" else "rotation")
     # 1.234 may be a thousand and more, unless every coordinate is written so.
     start = [row.cells[place] for row in sheet.rows[:50] for place in places if row.cells[place]]
     fixed = all(re.fullmatch(r"-?\d+[.,]\d{3}", cell) for cell in start)
@@ -128,8 +130,9 @@ def _parts(
                 else:
                     values = [value for place in places if (value := read(row, place)) is not None]
                 size = [read(row, place) or 0 for place in size_places]
+                turned = 0 if angle is None else rotation(row.cells[angle])
                 name = "object" if label is None else row.cells[label]
-                boxes = [_Box(name, _points(layout, values, len(places)))] if values else []
+                boxes = [_Box(name, _points(layout, values, len(places)), turned)] if values else []
             except ValueError as error:
                 cause = str(error).partition(". ")[0]
                 faults.append(Skipped(row.place, f"its box cannot be read: {cause}"))
@@ -162,15 +165,35 @@ def _points(layout: str, values: list[float], columns: int) -> list[float]:
     return [x, y, x + across, y + down]
 
 
+def _to_pixels(path: str, shapes: list[Shape]) -> Size:
+    try:
+        header = images.read_header(path)
+    except images.ImageError:
+        return UNIT
+    size = header.width, header.height
+    for shape in shapes:
+        for flat in (shape.box, *(shape.polygons or ())):
+            flat[:] = [value * size[place % 2] for place, value in enumerate(flat)]
+    return size
+
+
 def _read(tree: Tree, parts: list[Part[Labels]], faults: list[Skipped], notes: Notes) -> Iterator[Record]:
     notes.skipped += faults
-    labels = {box.label for each in parts for _, boxes in each.labels for box in boxes}
-    names = named(labels, class_list(tree, parts[0].file), notes)
+    boxed = [(each.file, boxes) for each in parts for _, boxes in each.labels]
+    names = class_names(tree, ((file, box.label) for file, boxes in boxed for box in boxes), notes)
+    for file, boxes in boxed:
+        boxes[:] = [box._replace(label=names[file, box.label]) for box in boxes]
+    angles = [box.angle for _, boxes in boxed for box in boxes if box.angle]
+    radians = max(map(abs, angles), default=0) <= math.tau and any(angle % 1 for angle in angles)
+    if angles:
+        notes.warnings.append(f"The rotations of the boxes are read as {'radians' if radians else 'degrees'}.")
     for image, split, (size, boxes) in merged(tree, parts, notes):
-        shapes = [
-            Shape(names.get(label) or notes.spelled(label), box_around(points), [points] if points[4:] else None)
-            for label, points in boxes
-        ]
+        shapes = [Shape(label, box_around(points), [points] if points[4:] else None) for label, points, _ in boxes]
+        if any(box.angle for box in boxes):
+            if size == UNIT:  # an angle holds among pixels, not among fractions of two different sides
+                size = _to_pixels(tree.absolute(image), shapes)
+            for shape, box in zip(shapes, boxes, strict=True):
+                turn(shape, 0 if shape.polygons else math.degrees(box.angle) if radians else box.angle)
         if record := placed(tree.absolute(image), shapes, size, notes):
             record.split = split
             yield record

@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from lenscast import images
 from lenscast.datasets import masks, rle
-from lenscast.datasets.formats.class_lists import class_list, named
 from lenscast.datasets.formats.merging import Part, covered, merged
 from lenscast.datasets.formats.names import is_background, natural
 from lenscast.datasets.formats.placing import classes_for, placed
 from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
-from lenscast.datasets.formats.sheets import LabelSheet
+from lenscast.datasets.formats.sheets import LabelSheet, class_names
 from lenscast.datasets.formats.tree import Tree, probes
 from lenscast.datasets.records import Record, Shape, Skipped
 from lenscast.datasets.tables import Row
@@ -161,13 +160,14 @@ def _read(tree: Tree, parts: list[Part[list[_Cell]]], notes: Notes) -> Iterator[
     way = "along the rows" if convention.along_rows else "down the columns"
     start = "the end of the run before" if convention.relative else convention.first
     notes.warnings.append(f"The masks are read as run lengths, counted from {start}, {way}.")
-    rows = [cells for each in parts for cells in each.labels]
-    labels = {cell.label for cells in rows for cell in cells if cell.text or len(cells) > 1} - {""}
-    names = named(labels, class_list(tree, parts[0].file), notes)
-    names = {label: names.get(label) or notes.spelled(label) for label in sorted(labels, key=natural)}
+    rows = [(each.file, cells) for each in parts for cells in each.labels]
+    labels = {(file, cell.label) for file, cells in rows for cell in cells if cell.label and (cell.text or cells[1:])}
+    names = class_names(tree, sorted(labels, key=lambda key: (natural(key[1]), key)), notes)
+    for file, cells in rows:
+        cells[:] = [cell._replace(label=names.get((file, cell.label), "")) for cell in cells]
     notes.classes = classes_for("segment", [*notes.classes, *names.values()])
     # Where an image has several rows of one class, a row is an object. Otherwise it is all of a class.
-    objects = any(count > 1 for cells in rows for count in Counter(c.label for c in cells if c.text).values())
+    objects = any(count > 1 for _, cells in rows for count in Counter(c.label for c in cells if c.text).values())
     for image, split, cells in merged(tree, parts, notes):
         path, shapes, faults = tree.absolute(image), [], []
         try:
@@ -183,7 +183,7 @@ def _read(tree: Tree, parts: list[Part[list[_Cell]]], notes: Notes) -> Iterator[
                 continue
             if not cell.label:
                 faults.append(Skipped(cell.place, "its mask has no class"))
-            elif inside.any() and not is_background(label := names[cell.label]):
+            elif inside.any() and not is_background(label := cell.label):
                 whole = [Shape(label, rle.bounds(inside), rle=rle.encode(inside))] if objects else None
                 shapes += whole or masks.objects_in(inside, label)
         notes.skipped += faults

@@ -3,12 +3,13 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 from unicodedata import normalize
 
+from lenscast.datasets.formats.class_lists import class_list, named
 from lenscast.datasets.formats.finding import finder
 from lenscast.datasets.formats.folders import has_classes
 from lenscast.datasets.formats.merging import Part, part
@@ -73,6 +74,18 @@ class LabelSheet:
         if (column := self.column(SPLIT)) is not None:
             for name in filter(None, (row.cells[column] for row in self.by_split()[None])):
                 notes.tally("Rows whose split is not train, val or test, and was not used", name)
+
+
+def class_names(tree: Tree, labels: Iterable[tuple[str, str]], notes: Notes) -> dict[tuple[str, str], str]:
+    """The class of each (file, label), by the list of classes that is nearest to the file."""
+    keys, groups = dict.fromkeys(labels), defaultdict(list)
+    for file, label in keys:
+        groups[class_list(tree, file).file].append((file, label))
+    given = {}
+    for group in groups.values():
+        names = named({label for _, label in group}, class_list(tree, group[0][0]), notes)
+        given |= {key: names.get(key[1]) for key in group}
+    return {key: given[key] or notes.spelled(key[1]) for key in keys}
 
 
 def label_sheets(tree: Tree) -> list[LabelSheet]:

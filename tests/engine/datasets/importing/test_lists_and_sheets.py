@@ -305,6 +305,21 @@ def test_a_bbox_column_holds_corners_where_sizes_would_not_fit(load):
     assert found.boxes("a.jpg") == [("object", 20, 10, 35, 25), ("object", 30, 2, 38, 9)]
 
 
+@pytest.mark.parametrize("box", ["20,15,20,4,90", "20,15,20,4,1.57079633", "0.5,0.5,0.5,0.13333333,90"])
+def test_a_rotated_box_in_a_sheet(load, box):
+    assert load({"a.jpg": None, "all.csv": f"file,cx,cy,w,h,angle\na.jpg,{box}"}).boxes("a.jpg") == [
+        ("object", 18, 5, 22, 25)
+    ]
+
+
+def test_each_sheet_of_boxes_is_read_with_its_own_list(load):
+    sheets = {f"{name}/all.csv": f"file,class,x1,y1,x2,y2\n{name}.jpg,0,1,1,9,9" for name in "ab"}
+    found = load(
+        sheets | {"a/a.jpg": None, "b/b.jpg": None, "a/classes.txt": "bolt\nnut", "b/classes.txt": "nut\nbolt"}
+    )
+    assert (found.boxes("a.jpg")[0][0], found.boxes("b.jpg")[0][0]) == ("bolt", "nut")
+
+
 def workbook(path, **sheets):
     book = openpyxl.Workbook()
     book.remove(book.active)
