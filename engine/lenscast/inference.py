@@ -6,6 +6,7 @@ from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +36,8 @@ from lenscast.serve.pipeline import Pipeline
 
 PathName = str | PathLike[str]
 
+_FOLDERS: WeakKeyDictionary[Model, Path] = WeakKeyDictionary()  # the run or bundle that each model was loaded from
+
 
 def load(model: PathName) -> Model | Pipeline:
     """The model of a run's or a bundle's folder, or the pipeline of a TOML file or its folder, ready to `predict`."""
@@ -42,6 +45,12 @@ def load(model: PathName) -> Model | Pipeline:
 
 
 def load_model(model: PathName) -> Model:
+    loaded = _read_model(model)
+    _FOLDERS[loaded] = Path(model).expanduser().resolve()
+    return loaded
+
+
+def _read_model(model: PathName) -> Model:
     folder = Path(model).expanduser().resolve()
     if _is_pipeline(folder):
         raise LenscastError(f"{folder} is a pipeline, and this needs one model. Name one of its bundles.")
@@ -65,7 +74,10 @@ def predict(
     progress: Progress = silent,
     skipped: Callable[[LenscastError], object] | None = None,
 ) -> list[dict[str, Any]]:
-    """An answer, with its `file`, for each image or each row of a table. Folders are searched to any depth.
+    """An answer, with its `file`, for each image or each row of a table.
+
+    Folders, and zip, tar and 7z archives, are searched to any depth. Each page of a TIFF or frame of an animation gets
+    an answer, with its `page`. Files that are no input are named, through `skipped` or else in the log.
 
     A damaged image is an error, unless it was found in a folder and `skipped` is there to be told of it.
     A segmenter's masks are written to the folder `masks`, or else to a temporary one that is removed in time.
@@ -82,7 +94,7 @@ def predict(
 
 
 def evaluate(
-    model: PathName,
+    model: Model | PathName,
     source: PathName | Project | None = None,
     split: str | None = None,
     progress: Progress = silent,
@@ -97,9 +109,8 @@ def evaluate(
         )
     from lenscast.datasets.importer import check, import_data
 
-    if isinstance(model, Model | Pipeline):
-        raise LenscastError("A loaded model does not know what it was trained on. Give its run or its bundle.")
-    loaded, folder = _model(model), Path(model).expanduser()
+    loaded = _model(model)
+    folder = _FOLDERS.get(loaded)
     if source is None:
         source = _project_of(folder)
     if isinstance(source, Project) or Project.exists(Path(source).expanduser()):
@@ -129,8 +140,10 @@ def heat_map(model: Model | PathName, file: PathName, label: str | None = None) 
     return heat_of(_model(model), file, label)
 
 
-def _learnt(folder: Path, project: Project) -> TrainedOn | None:
+def _learnt(folder: Path | None, project: Project) -> TrainedOn | None:
     """What the run or the bundle has learnt from. A bundle's run, if it is at hand, also knows copies."""
+    if folder is None:
+        return None
     carried = None
     if Bundle.exists(folder):
         bundle = Bundle(folder)
@@ -178,7 +191,7 @@ def _score(
         evaluation.left_out = seen
         guessed = " An earlier release trained it, so these are all that it may have seen."
         evaluation.notes.insert(0, left_out_note(seen) + guessed * bool(learnt and learnt.estimated))
-    elif not learnt:
+    elif not learnt and model in _FOLDERS:
         evaluation.notes.append("This model has no record of its training samples, so none could be left out.")
     if unlabelled := len(records) - len(labelled):
         evaluation.notes.append(f"Samples without a label are not scored: {unlabelled:,}.")
@@ -195,7 +208,9 @@ def _respelt(theirs: Sequence[str], known: Sequence[str]) -> dict[str, str]:
     return {name: own[0] for name, own in matches.items() if len(own) == 1 and own[0] not in theirs}
 
 
-def _project_of(folder: Path) -> Project:
+def _project_of(folder: Path | None) -> Project:
+    if folder is None:
+        raise LenscastError("This model comes from no run or bundle. Name the data to score it on.")
     if Bundle.exists(folder):
         made = Bundle(folder)
         folder = made.source / made.manifest.run

@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFileDialog
 
 from lenscast.datasets.records import Record
+from lenscast.datasets.tables import TABLES
 from lenscast.images import SUFFIXES
 from lenscast.project import Project
 from lenscast.runtime.evaluation import Outcome
@@ -19,7 +20,6 @@ from lenscast_ui.outcomes.marks import Style
 from lenscast_ui.widgets import Button, DropZone, Line, ProgressStrip, Text, boxed, column, restyle, row
 from lenscast_ui.worker import Worker
 
-_TABLES = frozenset({".csv", ".tsv"})
 _CLOSE_UPS: dict[Answers, type[CloseUp]] = {
     "classes": ClassCloseUp,
     "marks": MarkCloseUp,
@@ -38,11 +38,11 @@ class Inspector(DropZone):
         heading, text, icon = (
             ("Try any picture", "Drop one here, or select a sample to see it up close.", "image")
             if scored.pictures
-            else ("Try any table", "Drop a CSV file here, or select a sample to see its values.", "table")
+            else ("Try any table", "Drop a CSV file or a workbook here, or select a sample to see its values.", "table")
         )
         super().__init__(heading, text, self.choose, icon=icon, wants=self._takes)
         self._project, self._worker, self._scored = project, worker, scored
-        self._suffixes = SUFFIXES if scored.pictures else _TABLES
+        self._suffixes = SUFFIXES if scored.pictures else frozenset(TABLES)
         self._answer: Job | None = None
         self._sample: int | None = None
         self.close_up = _CLOSE_UPS[scored.answers](project, worker)
