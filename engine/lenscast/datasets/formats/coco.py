@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -33,11 +33,17 @@ class Document:
     classes: dict[str, str]  # by id, in the order of the ids
     places: dict[str, list[int]] = field(default_factory=dict)  # of each category's keypoints among all
 
-    @property
+    @cached_property
     def task(self) -> str | None:
         """Lenscast states it, and its own files have no other tool's habits."""
         info = self.content.get("info")
         return info["task"] if isinstance(info, dict) and info.get("task") in _TASKS else None
+
+    @cached_property
+    def used(self) -> set[str]:
+        """The classes that have objects."""
+        ids = {_id(each) for each in {str(item.get("category_id")) for item in self.content["annotations"]}}
+        return {name for each, name in self.classes.items() if each in ids}
 
     @cached_property
     def has_crowds(self) -> bool:
@@ -45,7 +51,7 @@ class Document:
         return bool(self.task) or (self.kind != "stuff" and not all(map(_is_crowd, self.content["annotations"])))
 
 
-Labels = tuple[Document, Size | None, list[dict[str, Any]]]
+Labels = tuple[Document, Size | None, list[dict[str, Any]]]  # of one image
 
 
 def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
@@ -127,27 +133,20 @@ def _read(tree: Tree, found: list[Document], parts: list[Part[Labels]], task: st
         ids = {_id(entry["id"]) for entry in document.content["images"]}
         if lost := sum(_id(item["image_id"]) not in ids for item in document.content["annotations"]):
             notes.tally("Annotations of images that their file does not list, dropped", document.file, lost)
-        used |= {document.classes.get(each) for each in _used(document)}
+        used |= document.used
         _add_keypoints(document, keypoints, notes)
-    for image, split, (document, size, items) in merged(tree, parts, notes):
-        if document.file not in described:
-            described.add(document.file)
-            _describe(document, task, used, notes)
-            notes.details |= keypoints.details() if document.places else {}
-        shapes = []
-        for item in items:
-            if isinstance(box := item.get("bbox"), list) and len(box) > 4 and not _is_scored(item):
-                reason = (
-                    f"the bbox of annotation {item.get('id')} has {len(box)} numbers, and tools disagree on how an "
-                    "angle there turns the box. Give its corners as the segmentation"
-                )
-                raise Unreadable(tree.absolute(document.file), reason)
-            try:
-                shapes.append(shape := _shape(item, document, keypoints))
-            except MALFORMED:
-                notes.tally("Annotations with no valid category, box or mask, dropped", f"{image}, id {item.get('id')}")
-                continue
-            if task == "text-detect" and not document.task and shape.text == UNREADABLE:
+    parts, further = _further_classes(parts) if len(parts) > 1 else (parts, {})
+    for image, split, first in merged(tree, parts, notes):
+        shapes: list[Shape] = []
+        for document, _, items in (first, *further.get(image, ())):
+            if document.file not in described:
+                described.add(document.file)
+                _describe(document, task, used, notes)
+                notes.details |= keypoints.details() if document.places else {}
+            shapes += _shapes(tree, document, image, items, keypoints, notes)
+        document, size, _ = first
+        for shape in shapes if task == "text-detect" and not document.task else ():
+            if shape.text == UNREADABLE:
                 shape.text, shape.ignore = None, True
         path = tree.absolute(image)
         if record := Record(path) if document.kind == "images" else placed(path, shapes, size, notes):
@@ -155,11 +154,31 @@ def _read(tree: Tree, found: list[Document], parts: list[Part[Labels]], task: st
             yield record
 
 
-def _used(document: Document) -> set[str]:
-    return {_id(item.get("category_id")) for item in document.content["annotations"]}
+def _further_classes(parts: list[Part[Labels]]) -> tuple[list[Part[Labels]], dict[str | None, list[Labels]]]:
+    """Where each class was labelled in a file of its own, an image has the objects of all of them.
+
+    Gives the parts without what they add to an image of an earlier one, and that for each image.
+    """
+    labelled: dict[str | None, list[Document]] = defaultdict(list)
+    further = defaultdict(list)
+    kept = []
+    for each in parts:
+        rows = []
+        for name, image, labels in zip(each.names, each.images, each.labels, strict=True):
+            document, others = labels[0], labelled[image]
+            adds = all(other.kind == document.kind and other.used.isdisjoint(document.used) for other in others)
+            if image and others and adds and all(other.used for other in (*others, document)):
+                further[image].append(labels)
+            else:
+                rows.append((name, image, labels))
+            if image and adds:
+                others.append(document)
+        names, paths, own = zip(*rows, strict=True) if rows else ((), (), ())
+        kept.append(replace(each, names=names, images=paths, labels=own))
+    return kept, further
 
 
-def _describe(document: Document, task: str, used: set[str | None], notes: Notes) -> None:
+def _describe(document: Document, task: str, used: set[str], notes: Notes) -> None:
     """`used` are the classes that have objects. Without any, a heading above others or a background is no class."""
     above = {
         _id(category["id"]): class_name(name)
@@ -203,11 +222,26 @@ def _is_scored(item: dict[str, Any]) -> bool:
 
 def _text(item: dict[str, Any]) -> str | None:
     """CVAT keeps it among the attributes."""
-    for holder in (item, item.get("attributes")):
-        for key in _TEXTS:
-            if isinstance(holder, dict) and isinstance(text := holder.get(key), str):
-                return text
-    return None
+    for key in _TEXTS:
+        if key in item and isinstance(item[key], str):
+            return item[key]
+    return _text(item["attributes"]) if isinstance(item.get("attributes"), dict) else None
+
+
+def _shapes(
+    tree: Tree, document: Document, image: str, items: list[dict[str, Any]], keypoints: Keypoints, notes: Notes
+) -> Iterator[Shape]:
+    for item in items:
+        if isinstance(box := item.get("bbox"), list) and len(box) > 4 and not _is_scored(item):
+            reason = (
+                f"the bbox of annotation {item.get('id')} has {len(box)} numbers, and tools disagree on how an "
+                "angle there turns the box. Give its corners as the segmentation"
+            )
+            raise Unreadable(tree.absolute(document.file), reason)
+        try:
+            yield _shape(item, document, keypoints)
+        except MALFORMED:
+            notes.tally("Annotations with no valid category, box or mask, dropped", f"{image}, id {item.get('id')}")
 
 
 def _shape(item: dict[str, Any], document: Document, keypoints: Keypoints) -> Shape:
@@ -241,7 +275,8 @@ def _shape(item: dict[str, Any], document: Document, keypoints: Keypoints) -> Sh
         points = shape.polygons or [point[:2] for point in shape.points or () if point[2]]
         shape.box = box_around([value for line in points for value in line])
     # Once applied, the rotation is no attribute any more, so that it is never applied twice.
-    if not outlined and not document.task and (degrees := rotation(attributes.get("rotation", item.get("rotation")))):
+    angle = attributes.get("rotation", item.get("rotation"))
+    if angle and not outlined and not document.task and (degrees := rotation(angle)):
         attributes.pop("rotation", None)
         turn(shape, degrees)
     shape.attributes = attributes or None

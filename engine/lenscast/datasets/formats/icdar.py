@@ -1,5 +1,6 @@
 """ICDAR's Robust Reading files: `gt_NAME.txt` with the words of a scene, or a list of `word_1.png, "text"`."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -20,6 +21,8 @@ UNREADABLE = "###"
 
 _NUMBER = r"-?\d{1,9}(?:\.\d+)?"
 _QUAD = re.compile(rf"((?:{_NUMBER} *([,;\t]) *){{7}}{_NUMBER}) *(?:\2 *(.*))?")
+_MORE = re.compile(rf"((?:{_NUMBER} *[,;\t] *{_NUMBER} *[,;\t] *){{2,}})(.*)")  # the further corners of a bent line
+_SCRIPT = re.compile(r"(?:Arabic|Bangla|Chinese|Hindi|Japanese|Korean|Latin|Mixed|None|Symbols),")  # in MLT's files
 _BOX = re.compile(r'((?:-?\d{1,9}(?: *([,;\t]) *| +)){3}-?\d{1,9})(?: *[,;\t ] *(".*"|[^\d\s.].*))')
 
 
@@ -48,21 +51,25 @@ def _is_scene(head: str) -> bool:
 
 def _read(tree: Tree, files: list[str], pairs: dict[str, str], notes: Notes) -> Iterator[Record]:
     def parse(file: str, image: str) -> Record | None:
-        shapes = []
+        lines = []
         for number, line in numbered_lines(file):
             if found := _QUAD.fullmatch(line) or _BOX.fullmatch(line):
-                shapes.append(_shape(found))
+                lines.append((found[1], (found[3] or "").strip()))
             elif line.strip(",;") and line[0] != "#":
                 raise Unreadable(file, f"line {number} is not four or eight coordinates and a text")
+        if all(_SCRIPT.match(text) for _, text in lines):
+            lines = [(coordinates, text.partition(",")[2]) for coordinates, text in lines]
+        shapes = list(itertools.starmap(_shape, lines))
         return placed(image, shapes, None, notes)
 
     notes.classes = [TEXT]
     return paired_records(tree, notes, files, pairs, _is_scene, parse, {})
 
 
-def _shape(line: re.Match[str]) -> Shape:
-    outline = [float(value) for value in re.findall(_NUMBER, line[1])]
-    text = (line[3] or "").strip()
+def _shape(coordinates: str, text: str) -> Shape:
+    if more := _MORE.fullmatch(text):
+        coordinates, text = f"{coordinates},{more[1]}", more[2]
+    outline = [float(value) for value in re.findall(_NUMBER, coordinates)]
     if len(text) > 1 and text[0] == text[-1] == '"':
         text = re.sub(r'\\(["\\])', r"\1", text[1:-1]) if "\\" in text else text[1:-1].replace('""', '"')
     return text_shape(outline, text)

@@ -21,6 +21,7 @@ from lenscast.datasets.formats.names import is_background, name_of, stem_of
 from lenscast.datasets.formats.pairing import label_files, pair_by_name, paired_records
 from lenscast.datasets.formats.placing import Size, box_around, classes_for, placed, turn
 from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
+from lenscast.datasets.formats.several_labels import JOINED, joined
 from lenscast.datasets.formats.split_lists import listed_splits
 from lenscast.datasets.formats.tree import Tree, probes
 from lenscast.datasets.formats.unpacking import Unpacker
@@ -77,7 +78,9 @@ def _read(tree: Tree, files: list[str], pairs: dict[str, str], task: str, notes:
         try:
             if task == "classify":
                 marked = [class_name(name) for name, on in (content.get("flags") or {}).items() if on]
-                return Record(image, label=marked[0] if len(marked) == 1 else None)
+                if len(marked) > 1:
+                    notes.tally(JOINED, tree.relative(image))
+                return Record(image, label=joined(marked) or None)
             size = number(content.get("imageWidth") or 0), number(content.get("imageHeight") or 0)
             shapes = _shapes(content["shapes"], size, task, keypoints, name_of(tree.relative(file)), notes)
         except (*MALFORMED, images.ImageError):

@@ -18,6 +18,10 @@ UNIT = (1.0, 1.0)
 """The size of a picture whose coordinates are fractions of the upright image."""
 
 _FAR = 1e7  # pixels
+_OTHER_SHAPE = (
+    "Images that were cropped, stretched or turned since they were labelled, imported as not labelled "
+    "(if they were not, correct the width and height in their labels)"
+)
 
 
 def placed(path: str, shapes: list[Shape], drawn_on: Size | None, notes: Notes) -> Record | None:
@@ -30,8 +34,12 @@ def placed(path: str, shapes: list[Shape], drawn_on: Size | None, notes: Notes) 
     name = name_of(path.replace("\\", "/"))
     width, height = header.width, header.height
     for shape in shapes:
-        _put_in_order(shape)
-    orientation, frame = _frame(header, shapes, drawn_on, notes, name)
+        if shape.polygons or shape.box[0] > shape.box[2] or shape.box[1] > shape.box[3]:
+            _put_in_order(shape)
+    if not (found := _frame(header, shapes, drawn_on, notes, name)):
+        notes.tally(_OTHER_SHAPE, name)
+        return Record(path)
+    orientation, frame = found
     record = Record(path, shapes=[], width=width, height=height)
     kept = []
     for shape in shapes:
@@ -40,7 +48,7 @@ def placed(path: str, shapes: list[Shape], drawn_on: Size | None, notes: Notes) 
         if shape.rle and sum(shape.rle) != width * height:
             notes.tally("Run-length masks of another size than their image, dropped", name)
             shape.rle = None
-        if any(
+        if (shape.polygons or shape.points) and any(
             max(map(abs, numbers), default=0) > _FAR for numbers in (*(shape.polygons or ()), *(shape.points or ()))
         ):
             notes.tally("Objects with a point far outside any image, dropped", name)
@@ -92,10 +100,8 @@ def classes_for(task: str, names: Iterable[str]) -> list[str]:
 
 def _put_in_order(shape: Shape) -> None:
     """A box may be given by any two opposite corners, and a quadrilateral by its four in any order."""
-    if shape.box[0] > shape.box[2] or shape.box[1] > shape.box[3]:
-        shape.box = box_around(shape.box)
-    if shape.polygons:
-        shape.polygons = [_untangled(outline) if len(outline) == 8 else outline for outline in shape.polygons]
+    shape.box = box_around(shape.box)
+    shape.polygons = shape.polygons and [_untangled(line) if len(line) == 8 else line for line in shape.polygons]
 
 
 def _untangled(outline: list[float]) -> list[float]:
@@ -120,17 +126,17 @@ def _side(start: complex, end: complex, point: complex) -> float:
     return ((end - start).conjugate() * (point - start)).imag
 
 
-def _frame(header: images.Header, shapes: list[Shape], size: Size | None, notes: Notes, name: str) -> tuple[int, Size]:
-    """The turn that the labels need, and the size that they refer to after it."""
+def _frame(
+    header: images.Header, shapes: list[Shape], size: Size | None, notes: Notes, name: str
+) -> tuple[int, Size] | None:
+    """The turn that the labels need, and the size that they refer to after it. None if that cannot be known."""
     upright = width, height = header.width, header.height
     if size == UNIT:
         return 1, UNIT
     if not size or min(size) <= 0:
         if header.orientation <= 4:
             return 1, upright
-        reach = max((shape.box[2] for shape in shapes), default=0), max((shape.box[3] for shape in shapes), default=0)
-        only_stored = (reach[0] > width + 1 or reach[1] > height + 1) and reach[0] <= height and reach[1] <= width
-        size = (height, width) if only_stored else upright
+        size = (height, width) if not _fit(shapes, upright) and _fit(shapes, (height, width)) else upright
     if size == upright:
         return 1, upright
     if header.orientation > 4 and same_shape(size[::-1], upright) and not same_shape(size, upright):
@@ -139,8 +145,17 @@ def _frame(header: images.Header, shapes: list[Shape], size: Size | None, notes:
     if same_shape(size, upright):
         notes.tally("Images resized since they were labelled, whose labels were scaled with them", name)
         return 1, size
-    notes.tally("Images of another shape than their labels say; check their boxes", name)
-    return 1, upright
+    # The stated size is a slip if it is nearly right, has its sides swapped, or cannot hold its own boxes.
+    nearly = abs(size[0] - width) <= 0.01 * width and abs(size[1] - height) <= 0.01 * height
+    if not shapes or nearly or (_fit(shapes, upright) and (size == (height, width) or not _fit(shapes, size))):
+        if shapes and not nearly:
+            notes.tally("Images whose labels state a wrong size, which was not used", name)
+        return 1, upright
+    return None
+
+
+def _fit(shapes: list[Shape], size: Size) -> bool:
+    return all(shape.box[2] <= size[0] + 1 and shape.box[3] <= size[1] + 1 for shape in shapes)
 
 
 def same_shape(size: Size, other: Size) -> bool:

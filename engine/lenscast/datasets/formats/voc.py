@@ -65,10 +65,7 @@ def _named_inside(tree: Tree, file: str) -> str | None:
 def _read(tree: Tree, files: list[str], pairs: dict[str, str], notes: Notes) -> Iterator[Record]:
     def parse(file: str, image: str) -> Record | None:
         root = read_xml(file)
-        try:
-            shapes = _shapes(root.findall("object"))
-        except (ValueError, TypeError):
-            raise Unreadable(file, "an object lacks a name or a box of four numbers") from None
+        shapes = _shapes(file, root.findall("object"))
         for shape in shapes:
             if shape.label not in exact:
                 shape.label = notes.spelled(shape.label)
@@ -90,9 +87,15 @@ def _size(root: Element) -> Size | None:
     return width, height
 
 
-def _shapes(elements: list[Element]) -> list[Shape]:
-    shapes = list(map(_shape, elements))
-    boxed = [shape for shape, element in zip(shapes, elements, strict=True) if _has_corners(element)]
+def _shapes(file: str, elements: list[Element]) -> list[Shape]:
+    shapes, boxed = [], []
+    for place, element in enumerate(elements, 1):
+        try:
+            shapes.append(shape := _shape(element))
+        except (ValueError, TypeError):
+            raise Unreadable(file, f"object {place} lacks a name or a box of four numbers") from None
+        if element.find("bndbox") is not None and element.find("robndbox") is None:
+            boxed.append(shape)
     if _are_pixels([shape.box for shape in boxed]):
         for shape in boxed:
             shape.box[:2] = shape.box[0] - 1, shape.box[1] - 1
@@ -101,10 +104,6 @@ def _shapes(elements: list[Element]) -> list[Shape]:
             turn(shape, _take_rotation(shape.attributes))
             shape.attributes = shape.attributes or None
     return shapes
-
-
-def _has_corners(element: Element) -> bool:
-    return element.find("bndbox") is not None and element.find("robndbox") is None
 
 
 def _shape(element: Element) -> Shape:

@@ -191,3 +191,38 @@ def test_each_list_of_labels_is_read_with_its_own_classes(load):
     }
     found = load({"x/a.jpg": None, "y/b.jpg": None} | entries)
     assert (found.classes, found.each("label")) == (["bolt", "nut"], {"a.jpg": "bolt", "b.jpg": "nut"})
+
+
+def test_coco_files_of_one_class_each_are_joined(load):
+    pens, cups = (coco([{"category_id": 1, "bbox": [at, 1, 5, 5]}], {1: name}) for at, name in ((1, "pen"), (9, "cup")))
+    found = load({"a.jpg": None, "1.json": pens, "2.json": cups, "3.json": pens})
+    assert found.boxes("a.jpg") == [("pen", 1, 1, 6, 6), ("cup", 9, 1, 14, 6)] and "3.json" in found.warnings
+
+
+@pytest.mark.parametrize(
+    ("size", "right", "kept"),
+    [((30, 40), 20, True), ((10, 30), 20, True), ((80, 30), 20, False), ((80, 30), 70, False)],
+)
+def test_labels_of_a_picture_of_another_shape_are_used_only_if_the_size_is_a_slip(load, size, right, kept):
+    found = load({"a.jpg": None, "a.xml": voc(("x", 1, 1, right, 9), size=size)})
+    assert found.records["a.jpg"].shapes if kept else found.records["a.jpg"].shapes is None
+    assert ("cropped, stretched or turned" in found.warnings) != kept
+
+
+@pytest.mark.parametrize(
+    ("line", "corners", "text"),
+    [
+        ("1,2,9,2,9,8,1,8,Latin,a,b", 4, "a,b"),
+        ("1,2,9,2,9,8,1,8,Latin,###", 4, None),
+        ("1,2,9,2,9,8,1,8,1,000,000,000", 4, "1,000,000,000"),
+        ("1,2,5,1,9,2,9,8,5,7,1,8,2024", 6, "2024"),
+    ],
+)
+def test_scene_text_with_further_columns(load, line, corners, text):
+    (shape,) = load({"a.jpg": None, "gt_a.txt": line}).records["a.jpg"].shapes
+    assert (len(shape.polygons[0]), shape.text) == (2 * corners, text)
+
+
+def test_several_labelme_flags_are_joined(load):
+    found = load({"a.jpg": None, "a.json": labelme() | {"flags": {"scratch": True, "dent": True}}})
+    assert found.each("label") == {"a.jpg": "dent+scratch"}
