@@ -9,6 +9,7 @@ import jinja2
 
 from lenscast import storage
 from lenscast.errors import LenscastError
+from lenscast.requirements import requirement
 from lenscast.runtime.bundle import Bundle
 from lenscast.serve.bundles import bundle_at
 from lenscast.serve.definition import Definition
@@ -18,9 +19,14 @@ from lenscast_resources import FOLDER
 _REPLICAS = 2
 _LAST_PORT = 65535 - _REPLICAS
 _LONGEST_NAME = 30  # it goes into the name of an nginx variable, and those have a limit
+_SERVER = (
+    *("filelock", "httptools", "Jinja2", "numpy", "opencv-python-headless", "pi-heif", "pillow", "prometheus-client"),
+    *("psutil", "pydantic", "python-multipart", "PyYAML", "starlette", "tomlkit", "typer", "uvicorn", "uvloop"),
+)
 _RUNTIMES = {  # as pip calls them
     "onnx": ["onnxruntime"],
     "onnx-file": ["onnxruntime", "onnx"],
+    "pt2": ["torch"],
     "torchscript": ["torch"],
     "tensorrt": ["tensorrt"],
     "openvino": ["openvino"],
@@ -48,7 +54,7 @@ def write_deployment(folder: Path, definition: Definition, port: int, limits: Li
         "body_bytes": limits.body_bytes,
         "keep_alive": KEEP_ALIVE_S - 15,
         "patience": math.ceil(limits.seconds) + 5,  # seconds; so that the replica's own limit comes first
-        "runtimes": _runtimes(definition),
+        "requirements": [requirement(name) for name in (*_SERVER, *_runtimes(definition))],
     }
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDER / "templates" / "deploy"),

@@ -1,5 +1,6 @@
 """Listens for requests until it is told to stop."""
 
+import atexit
 import errno
 import gc
 import ipaddress
@@ -61,6 +62,7 @@ def serve(
     for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again as it ends, which is no failure
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
     gc.freeze()  # all that has been loaded stays, so no request need wait while it is swept
+    atexit.register(gc.unfreeze)  # or libraries built with nanobind report leaks at the exit
     gc.set_threshold(700)  # Python's own, which the command line raises: a cycle may hold a picture
     with _listening(host, port, may_be_public=bool(token) or no_token) as listener:
         ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")

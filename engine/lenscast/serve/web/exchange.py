@@ -23,7 +23,7 @@ from lenscast.serve.pipeline import Pipeline
 from lenscast.serve.png import png_of
 
 M = TypeVar("M", bound=BaseModel)
-Row = dict[str, int | float | str | None]
+Row = dict[str, bool | int | float | str | None]
 
 LOG_ID_HEADER = "X-Request-ID"
 _LOG_ID = re.compile(r"[ -~]{1,128}")  # nothing that could break a header or forge a line of the log
