@@ -63,7 +63,7 @@ def _holds_corners(tree: Tree, sheet: LabelSheet, place: int) -> bool:
     for row, image in zip(rows, finder(tree).find([row.cells[sheet.image] for row in rows], sheet.file), strict=True):
         try:
             left, top, right, bottom = _in_cell(row.cells[place])
-            header = images.read_header(tree.root / (image or ""))
+            header = images.read_header(tree.peek(image or ""))
         except (ValueError, images.ImageError):
             continue
         if not (left < right <= header.width + 1 and top < bottom <= header.height + 1):

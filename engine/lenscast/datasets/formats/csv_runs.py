@@ -126,7 +126,7 @@ def _convention(tree: Tree, parts: list[Part[list[_Cell]]]) -> _Convention:
     samples = []
     for image, cells in probes(marked, 50):
         try:
-            samples.append((_pairs(max((cell.text for cell in cells), key=len)), _size(str(tree.root / image), cells)))
+            samples.append((_pairs(max((cell.text for cell in cells), key=len)), _size(tree.peek(image), cells)))
         except (ValueError, images.ImageError):
             continue
     several = [pairs for pairs, _ in samples if len(pairs) > 2]

@@ -68,7 +68,7 @@ def are_binary(tree: Tree, pairs: Sequence[tuple[str, str]]) -> bool:
     """Whether no mask of these (image, mask) has regions of two values besides black."""
     for image, mask in probes(pairs, 24):
         with suppress(images.ImageError):
-            survey = survey_of(str(tree.root / image), str(tree.root / mask), False)
+            survey = survey_of(tree.peek(image), tree.peek(mask), False)
             solid = [count for value, count in survey.solid.items() if value]
             if suffix_of(mask) not in LOSSY and sum(count > 0.02 * max(solid) for count in solid) > 1:
                 return False
@@ -80,7 +80,7 @@ def _agreement(tree: Tree, found: Mapping[str, list[str]]) -> float:
     shares = []
     for own in probes([own for own in found.values() if len(own) > 1], 8):
         with suppress(images.ImageError):
-            regions = [masks.resized(_marked(str(tree.root / mask)).view(np.uint8), 256, 256) for mask in own[:4]]
+            regions = [masks.resized(_marked(tree.peek(mask)).view(np.uint8), 256, 256) for mask in own[:4]]
             for one, other in itertools.combinations(regions, 2):
                 if union := np.count_nonzero(one | other):
                     shares.append(np.count_nonzero(one & other) / union)

@@ -14,6 +14,7 @@ from lenscast.datasets import masks
 from lenscast.datasets.formats import names
 from lenscast.datasets.formats.class_lists import ClassList, class_list
 from lenscast.datasets.formats.names import BACKGROUND, folder_of, natural
+from lenscast.datasets.formats.pages import Entry, paged_masks
 from lenscast.datasets.formats.placing import same_shape
 from lenscast.datasets.formats.reading import MASK_READINGS, Notes
 from lenscast.datasets.formats.tree import Tree
@@ -21,8 +22,6 @@ from lenscast.datasets.parallel import cores, iterating, ordered_map
 from lenscast.datasets.records import Mask, Record
 from lenscast.errors import LenscastError
 from lenscast.sample import IGNORE
-
-Entry = tuple[str, str | None, str | None]  # an image, its mask and its split
 
 LOSSY = (".jpg", ".jpeg", ".jpe", ".jfif")
 NO_MASK = "Images with no mask, imported as not labelled"
@@ -41,6 +40,7 @@ class Survey(NamedTuple):
 
 def mask_records(tree: Tree, entries: Sequence[Entry], chosen: str | None, notes: Notes) -> Iterator[Record]:
     """`chosen` is the user's reading, if any. Every mask is decoded before the first record."""
+    entries = paged_masks(tree, entries, notes)
     surveys = _survey_all(tree, entries, chosen == "colours", notes)
     if not surveys:
         return
@@ -174,7 +174,7 @@ def _as_greys(survey: Survey) -> Survey:
 def _grey_reading(pixels: Counter[int], solid: Counter[int], listed: ClassList) -> str:
     between = [value for value in pixels if value not in (0, 255)]
     if not between:
-        return "binary"
+        return "indices" if listed.names and IGNORE not in pixels else "binary"
     if max(between) < max(_LOW, len(listed.names) + 1) or not 200 <= max(pixels) <= 255:
         return "indices"
     soft = sum(solid[value] for value in between) < 0.3 * sum(pixels[value] for value in between)

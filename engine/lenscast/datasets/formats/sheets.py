@@ -68,6 +68,7 @@ class LabelSheet:
         return groups
 
     def part(self, tree: Tree, names: Sequence[str], labels: Sequence[T], split: str | None, rank: int = 0) -> Part[T]:
+        tree.used.add(self.file)
         return part(tree, self.file, names, labels, rank, split or split_of(self.source.name))
 
     def note_unknown_splits(self, notes: Notes) -> None:
@@ -99,7 +100,7 @@ def _heads_shapes(tree: Tree, path: str) -> bool:
 
 def _sheets_in(tree: Tree, file: str) -> Iterator[LabelSheet]:
     try:
-        sources = sheets_in(Path(tree.absolute(file)))
+        sources = sheets_in(Path(tree.peek(file)))
     except LenscastError:  # a workbook that cannot be opened matters where nothing else labels the images
         if tree.images and not has_classes(tree):
             raise

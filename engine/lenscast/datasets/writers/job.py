@@ -11,11 +11,10 @@ from PIL import Image
 
 from lenscast import images
 from lenscast.datasets import masks
-from lenscast.datasets.formats.arrays import encode
 from lenscast.datasets.formats.mask_legends import voc_colour
 from lenscast.datasets.formats.names import safe_name
 from lenscast.datasets.formats.reading import Notes
-from lenscast.datasets.formats.unpacking import encoded_suffix
+from lenscast.datasets.formats.unpacking import encode, encoded_suffix
 from lenscast.datasets.records import Record, Shape
 from lenscast.progress import Progress
 from lenscast.project import Project
@@ -23,6 +22,7 @@ from lenscast.project import Project
 UNLABELLED = "unlabelled"  # stands for the split of samples that have no labels
 
 _PALETTE = b"".join(voc_colour(index).to_bytes(3) for index in range(256))
+_WIDELY_READ = (".jpg", ".png", ".bmp", ".tif", ".webp", ".gif", ".pgm", ".ppm")  # others, such as HEIC, become PNG
 _PARTS = {"polygons": "polygons", "rle": "masks", "points": "keypoints", "text": "texts", "attributes": "attributes"}
 
 
@@ -52,7 +52,9 @@ class Job:
             if not (labelled or unlabelled):
                 self.lose("Images without labels, left out", path.name)
                 continue
-            stem = safe_name(" ".join(path.stem[:100].split())).replace("#", "%23")
+            # In a list, the name would seem to end at an image's suffix within it.
+            stem = images.SUFFIX.sub(lambda found: f"_{found[0][1:]}", path.stem[:100])
+            stem = safe_name(" ".join(stem.split())).replace("#", "%23")
             while stem.casefold() in stems:
                 stem = f"{stem}-{done}"
             stems.add(stem.casefold())
@@ -78,7 +80,7 @@ class Job:
         plain = all(name[0].isalpha() and not any(mark in name for mark in ":,;\t") for name in self.classes)
         quoted = ('"{}"'.format(name.replace('"', '""')) if '"' in name else name for name in self.classes)
         numbered = (f"{number} {name}" for number, name in enumerate(quoted))
-        self.save_lines("classes.txt", self.classes if plain else numbered)
+        self.save_lines("classes.txt", self.classes if plain or len(self.classes) == 1 else numbered)
 
     def mask(self, record: Record) -> NDArray[np.uint8] | None:
         return masks.class_mask(record, self.numbers)
@@ -109,10 +111,10 @@ class Job:
         header = images.read_header(path)
         record.width, record.height = header.width, header.height
         data = path.read_bytes()
-        suffix = encoded_suffix(data) or path.suffix.lower()
+        suffix = encoded_suffix(data) or path.suffix.lower().replace("tiff", "tif")
         # Many tools ignore EXIF, and would put the labels beside their objects.
         turned = header.orientation > 1 and (plain or record.shapes is not None or record.mask)
-        if not turned and not (plain and suffix not in (".jpg", ".png")):
+        if not turned and suffix in ((".jpg", ".png") if plain else _WIDELY_READ):
             return suffix, data
         pixels = images.read_native(data)
         if pixels.dtype not in (np.uint8, np.uint16):
