@@ -130,7 +130,8 @@ def test_the_cpp_example_prepares_a_row_alike(tmp_path):
     ]
     table = fit_columns({"day": "text", "load": "number", "oiled": "text", "zone": "text"}, cells)
     (tmp_path / "a.cpp").write_bytes(
-        b"#include <algorithm>\n#include <cmath>\n#include <iostream>\n#include <map>\n#include <vector>\n"
+        b"#include <algorithm>\n#include <cmath>\n#include <iostream>\n#include <map>\n#include <optional>\n"
+        b"#include <regex>\n#include <vector>\n"
         + render("cpp/table.cpp.jinja", input=table)
         + b"""int main(int, char** w) try {
             for (float x : prepare({{w[1], w[2]}, {w[3], w[4]}, {w[5], w[6]}, {w[7], w[8]}})) std::cout << x << " ";
