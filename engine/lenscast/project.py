@@ -59,6 +59,10 @@ class Project:
         return (folder / FILE).is_file()
 
     @classmethod
+    def of(cls, project: "ProjectOrPath") -> "Project":
+        return project if isinstance(project, Project) else cls(project)
+
+    @classmethod
     def create(cls, folder: str | PathLike[str], task: str) -> "Project":
         folder = Path(folder).expanduser().resolve()
         if cls.exists(folder):
@@ -159,8 +163,14 @@ class Project:
         self.task, self.classes, self.details = stored.task, stored.classes, stored.details
         self.warnings, self.settings, self._format = stored.warnings, stored.config, stored.format_version
 
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
     def __repr__(self) -> str:
         return f"Project({str(self.folder)!r})"
+
+
+ProjectOrPath = Project | str | PathLike[str]
 
 
 def settings_in(path: Path) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from lenscast_ui.elsewhere import Elsewhere
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread
 from lenscast_ui.rail import Rail, task_title
+from lenscast_ui.welcome.condition import pictures_changed
 from lenscast_ui.widgets import Banner, column, row
 from lenscast_ui.workspace import Workspace
 
@@ -109,7 +110,18 @@ class ProjectView(QWidget):
                 self._elsewhere.come_back()
             except LenscastError as error:
                 self.banner.fail(Failure.of(error))
+            else:
+                self.follow_pictures()
         return super().event(event)
+
+    def follow_pictures(self) -> None:
+        """Import again if pictures have changed on disk, or labels would be shown on, and given to, the wrong ones."""
+
+        def answered(changed: bool) -> None:
+            if changed and not self.workspace.importing:
+                self.workspace.import_requested.emit([], {})
+
+        in_thread(self, pictures_changed, self.workspace.project.folder).then(answered, self.banner.fail)
 
     def _build(self, key: str) -> "Page":
         if key not in self.pages:

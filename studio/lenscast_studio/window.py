@@ -95,6 +95,8 @@ class MainWindow(QMainWindow):
         if folder := _project_at(paths[0]):
             if not self._shows(folder) and self.close_project() and self._show_project(folder):
                 self._look_over()
+                assert self.view
+                self.view.follow_pictures()
         elif self.view:
             self._ask_and_import(list(paths))
         else:

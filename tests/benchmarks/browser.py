@@ -56,7 +56,7 @@ def build(folder, samples, task):
                 INSERT INTO samples (source, path, label, annotation, split, digest, fingerprint, width, height, stamp)
                 SELECT 1, printf('batch_%04d/image_%04d.jpg', n / {FILES}, n % {FILES}), {LABELS[task]},
                        iif(n % 5, 'train', 'val'), randomblob(16), randomblob(124), 500, 375,
-                       '100000:1700000000000000000' FROM numbers"""
+                       NULL FROM numbers"""
         )
     project.index.close()
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lenscast.datasets.clips import ensure_clips
 from lenscast.datasets.identity import save_painted
 from lenscast.datasets.journal import Change, editing, in_use, redo, undo
 from lenscast.datasets.journal import next_steps as next_steps
@@ -19,7 +20,7 @@ from lenscast.datasets.renames import background as background
 from lenscast.datasets.renames import renamed
 from lenscast.datasets.splits import LABELLED, MOVABLE, WAITING, group_names
 from lenscast.errors import LenscastError, suggestion
-from lenscast.project import Project
+from lenscast.project import Project, ProjectOrPath
 from lenscast.sample import IGNORE
 
 __all__ = ["exclude", "include", "move_to_split", "redo", "rename_class", "set_label", "set_text", "undo"]
@@ -27,8 +28,9 @@ __all__ = ["exclude", "include", "move_to_split", "redo", "rename_class", "set_l
 Ids = Collection[int] | NDArray[np.int64]
 
 
-def set_label(project: Project, ids: Ids, label: str | None) -> None:
+def set_label(project: ProjectOrPath, ids: Ids, label: str | None) -> None:
     """Give samples a class, which is added if it is new; None makes them unlabelled."""
+    project = Project.of(project)
     what = samples(project, len(ids))
     with editing(project, f"Remove the class of {what}" if label is None else f"Label {what} as {label}") as change:
         name = None if label is None else _add(change, label)
@@ -36,7 +38,8 @@ def set_label(project: Project, ids: Ids, label: str | None) -> None:
         _place(change, ids)
 
 
-def set_text(project: Project, ids: Ids, text: str) -> None:
+def set_text(project: ProjectOrPath, ids: Ids, text: str) -> None:
+    project = Project.of(project)
     with editing(project, f"Set the text of {samples(project, len(ids))}") as change:
         change.annotate(ids, lambda record: setattr(record, "text", text or None))
         _place(change, ids)
@@ -90,20 +93,23 @@ def set_mask(project: Project, sample: int, mask: NDArray[np.uint8], classes: Se
         _place(change, [sample])
 
 
-def exclude(project: Project, ids: Ids) -> None:
+def exclude(project: ProjectOrPath, ids: Ids) -> None:
     """Leave samples out of training, evaluation and written data sets."""
+    project = Project.of(project)
     with editing(project, f"Exclude {samples(project, len(ids))}") as change:
         change.update(ids, "excluded = 1")
 
 
-def include(project: Project, ids: Ids) -> None:
+def include(project: ProjectOrPath, ids: Ids) -> None:
+    project = Project.of(project)
     with editing(project, f"Include {samples(project, len(ids))}") as change:
         change.update(ids, "excluded = 0")
         _place(change, ids)
 
 
-def move_to_split(project: Project, ids: Ids, split: str) -> None:
+def move_to_split(project: ProjectOrPath, ids: Ids, split: str) -> None:
     """Put samples in a split, where no automatic split moves them again. Unlabelled ones stay out of the splits."""
+    project = Project.of(project)
     if split not in SPLITS:
         raise LenscastError(f"There is no split named '{split}'; use {', '.join(SPLITS)}.{suggestion(split, SPLITS)}")
     with editing(project, f"Move {samples(project, len(ids))} to {split}") as change:
@@ -123,6 +129,7 @@ def split_again(project: Project, everything: bool = False, **settings: Any) -> 
             raise LenscastError("Validation and test together would leave nothing to train on. Lower their shares.")
         if chosen.group and next(group_names(change.db, chosen.group), None) is None:
             raise LenscastError(f"The group '{chosen.group}' matches no file's path and is no column's name.")
+        ensure_clips(change.db)
         change.update_where("1" if everything else MOVABLE, "split = NULL" + everything * ", split_by = 'auto'")
         change.deal()
         if everything:  # or importing again would bring the source's splits back
@@ -145,8 +152,9 @@ def remove_class(project: Project, name: str) -> None:
         change.classes.remove(name)
 
 
-def rename_class(project: Project, old: str, new: str) -> None:
+def rename_class(project: ProjectOrPath, old: str, new: str) -> None:
     """Rename a class everywhere, and in later imports too. With the name of another class, merge it into that."""
+    project = Project.of(project)
     new = _checked_name(new)
     merging = new in project.classes
     with editing(project, f"Merge {old} into {new}" if merging else f"Rename {old} to {new}") as change:

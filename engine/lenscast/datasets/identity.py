@@ -87,13 +87,18 @@ def save_painted(project: Path, mask: NDArray[np.uint8]) -> str:
 def compare(old: Look, new: Look) -> tuple[float, Transform]:
     """How much two files differ at best, and after which transform. Up to 1, they hold the same picture."""
     before, after = (old.width, old.height), (new.width, new.height)
-    # Resampling and JPEG's blocks change a small picture more than a large one.
-    coarse = (1 if before in (after, after[::-1]) else 4) / min(*before, *after)
-    differences = turned_distances(old.fingerprint, new.fingerprint) / min(0.03 + 4 * coarse, 0.5)
+    # Resampling and JPEG's blocks change a small picture more than a large one. Resizing or turning also shifts
+    # what is decoded by a fraction of a pixel, which shows at the edges in it.
+    coarse = (2 if before in (after, after[::-1]) else 4) / min(*before, *after)
+    shifted = np.array([before != after, *[True] * 7])
+    allowed = np.minimum(0.03 + 0.05 * shifted + 4 * coarse, 0.5)
+    differences = turned_distances(old.fingerprint, new.fingerprint) / allowed
     if old.thumbnail and new.thumbnail:
-        greys = np.abs(turned_thumbnails(old) - np.frombuffer(new.thumbnail, np.uint8)).max(axis=1)
+        greys = np.frombuffer(new.thumbnail, np.uint8).reshape(_SIDE, _SIDE)
+        edges = cv2.morphologyEx(greys, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).ravel()
+        errors = np.abs(turned_thumbnails(old) - greys.ravel()) / (4 + 150 * coarse + 0.12 * np.outer(shifted, edges))
         blank = max(old.thumbnail) - min(old.thumbnail) <= 1  # its pattern is only noise
-        differences = np.maximum(differences * (not blank), greys / (4 + 150 * coarse))
+        differences = np.maximum(differences * (not blank), errors.max(axis=1))
     same_shape = abs(before[0] * after[1] - before[1] * after[0]) <= max(*before, *after)
     best = int(differences.argmin())
     if differences[0] <= min(1, differences[best] + 0.1) and (same_shape or best < 4):  # a symmetric picture

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from lenscast.datasets.intensity import intensity_warnings
+from lenscast.datasets.splits import whole_class_clips
 from lenscast.project import Project
 from lenscast.wording import counted
 
@@ -70,5 +71,10 @@ def _copies(project: Project) -> Iterator[str]:
 def _settings(project: Project) -> Iterator[str]:
     db = project.index.db
     yield from intensity_warnings(project)
+    if (whole := whole_class_clips(db)) and db.execute("SELECT 1 FROM samples WHERE split_by = 'auto'").fetchone():
+        yield (
+            f"Nearly all images{f' of {min(whole)!r}' * bool(min(whole))} come from one clip or picture, so other "
+            "stretches of it are used for validation. Add another recording for a score that holds on new ones."
+        )
     if db.execute("SELECT 1 FROM samples WHERE given_split != 'train' AND split_by = 'auto'").fetchone():
         yield "The data names no training split, so all of it was split automatically."

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import shutil
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from lenscast import home, storage
+from lenscast.datasets import archives
 from lenscast.datasets.checking import check, renew_changed
 from lenscast.datasets.formats.names import IMAGE_FOLDERS, split_of
 from lenscast.datasets.formats.reading import Choices
@@ -20,6 +22,8 @@ from lenscast.datasets.plain_errors import plain_errors
 from lenscast.datasets.recognition import Recognition
 from lenscast.datasets.records import Record, Skipped
 from lenscast.datasets.relocation import follow_moves, missing_sources, places_of, require_sources
+from lenscast.datasets.renames import renames_in
+from lenscast.datasets.rendered import keep_settings, settings_files
 from lenscast.datasets.sources import PathName, Source, begin, checked_origins, nothing_usable, survey
 from lenscast.datasets.storing import store
 from lenscast.errors import Cancelled, LenscastError
@@ -27,6 +31,8 @@ from lenscast.progress import Progress, silent
 from lenscast.project import Project
 
 _LOCK = ".import.lock"
+_NUMBER = re.compile(r"\d+")
+_UNSORTED = re.compile(r"(?i)(unlabell?ed|unsorted|to.?label|inbox|incoming)([-_ \d].*)?")
 
 
 class ImportSummary(BaseModel):
@@ -125,7 +131,7 @@ def summary(project: Project) -> ImportSummary:
 def project_for(source: PathName) -> Path:
     """The folder for the project of a dropped source: the one that it got before, or else a new one."""
     origin = Path(source).expanduser().resolve()
-    name = (origin.name if origin.is_dir() else origin.stem)[:100] or "data"
+    name = _name(origin)[:100] or "data"
     for folder in sorted(home.projects_folder().glob("*.lenscast")):
         with suppress(LenscastError, sqlite3.Error):
             index = Project(folder).index
@@ -142,26 +148,31 @@ def _scan(origins: list[Path], folder: Path, choices: Choices, progress: Progres
     others = [origin for origin in origins if origin.is_dir()]
     if made:
         follow_moves(made, origins)
+        origins = list(dict.fromkeys([*_first_class_folders(made, origins), *origins]))
         others += map(Path, made.index.roots().values())
     found = []
-    for origin in sorted(origins, key=lambda origin: origin.suffix.lower() != ".zip"):
+    for origin in sorted(origins, key=lambda origin: not archives.is_archive(origin)):
         found.append(survey(origin, folder / "media", _with_earlier(made, origin, choices), others, progress))
         if found[-1].tree.root.is_relative_to(folder):
             others.append(found[-1].tree.root)
     found.sort(key=lambda each: origins.index(each.origin))
     task = _task(made, found, choices.task)
     opened = [begin(each, task, folder / "media") for each in found]
-    made = made or Project.create(folder, task)
+    recipes = [file for source in opened for file in settings_files(source.tree)]
+    is_new, made = made is None, made or Project.create(folder, task)
     with closing(made.index):
         with made.transaction():  # all at once, so that an import that is cut off knows what it has yet to read
             if made.task != task:
                 made.update(task=task, classes=[], details={})
+            labels = _folder_classes(made, opened)
             numbers = [_register(made, source) for source in opened]
         for number, source in zip(numbers, opened, strict=True):
             if len(made.index.roots()) > 1:
-                source.records = _among_several(source, len(opened) > 1, made.classes)
+                source.records = _among_several(source, labels.get(source.origin))
             renew_changed(made, progress, number)
             store(made, number, source, progress)
+        if is_new:
+            keep_settings(made, recipes)
     return made
 
 
@@ -249,11 +260,52 @@ def _register(project: Project, source: Source) -> int:
     ).fetchall()[0][0]
 
 
-def _among_several(source: Source, together: bool, classes: list[str]) -> Iterator[Record]:
-    """A source called `train` or `val.zip` is that split. Plain folders of images, given together, are classes."""
-    name = source.origin.name if source.origin.is_dir() else source.origin.stem
-    split = split_of(name)
-    plain = (source.reading.format, source.reading.task) == ("images", "classify") and not source.tree.only
-    named = not (split or source.choices.format or name.lower() in IMAGE_FOLDERS)
-    label = name if plain and named and (together or name in classes) else None
+def _among_several(source: Source, label: str | None) -> Iterator[Record]:
+    """A source called `train` or `val.zip` is that split."""
+    split = split_of(_name(source.origin))
     return (replace(record, split=record.split or split, label=record.label or label) for record in source.records)
+
+
+def _folder_classes(project: Project, opened: list[Source]) -> dict[Path, str]:
+    """Plain folders of images are classes if they come together, have a class's name, or lie beside a class's."""
+    db = project.index.db
+    known = {Path(origin): json.loads(names) for origin, names in db.execute("SELECT origin, classes FROM sources")}
+    names = {*project.classes, *renames_in(db)}
+    within = [*known, *(origin.parent for origin, classes in known.items() if classes)]
+    new = [source.origin for source in opened if source.origin not in known]
+    together = {*new} if len(new) > 1 else set()
+    together.update(*({earlier, *new} for earlier in _first_class_folders(project, new)))
+
+    def is_class(source: Source) -> bool:
+        origin, name = source.origin, _name(source.origin)
+        plain = (source.reading.format, source.reading.task) == ("images", "classify") and not source.tree.only
+        if not plain or source.choices.format or not _may_be_class(origin):
+            return False
+        if origin in together or name in names or known.get(origin):
+            return True
+        beside = (path for path in origin.parent.iterdir() if path.name in names and path.is_dir())
+        return any(map(origin.parent.is_relative_to, within)) and any(beside)
+
+    return {source.origin: _name(source.origin) for source in opened if is_class(source)}
+
+
+def _first_class_folders(project: Project, origins: list[Path]) -> list[Path]:
+    """A folder that was imported alone and never labelled proves to be a class when its neighbour is added."""
+    db = project.index.db
+    sources = db.execute("SELECT origin, format, json_extract(choices, '$.format') FROM sources").fetchall()
+    if project.task != "classify" or project.classes or [row[1:] for row in sources] != [("images", None)]:
+        return []
+    first = Path(sources[0][0])
+    beside = [origin for origin in origins if origin.parent == first.parent and origin != first and origin.is_dir()]
+    if any(_NUMBER.sub("", _name(origin)) == _NUMBER.sub("", first.name) != "" for origin in beside):  # day1, day2
+        return []
+    return [first] if first.is_dir() and _may_be_class(first) and any(map(_may_be_class, beside)) else []
+
+
+def _may_be_class(origin: Path) -> bool:
+    name = _name(origin)
+    return not (split_of(name) or name.lower() in IMAGE_FOLDERS or _UNSORTED.fullmatch(name))
+
+
+def _name(origin: Path) -> str:
+    return origin.name if origin.is_dir() else archives.stem(origin)

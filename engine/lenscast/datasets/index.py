@@ -84,7 +84,7 @@ class Places:
     def absolute(self, source: int, path: str) -> str:
         if path.startswith(_IN_PROJECT):
             return _absolute(self._project, path.removeprefix(_IN_PROJECT))
-        return self._trees[source].absolute(path)
+        return self._trees[source].peek(path)
 
     def stored(self, source: int, path: str) -> str:
         tree = self._trees[source]

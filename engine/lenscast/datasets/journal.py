@@ -13,7 +13,7 @@ from lenscast.datasets.queries import as_json
 from lenscast.datasets.records import Record
 from lenscast.datasets.renames import GIVEN, renames_in, take_given_labels
 from lenscast.datasets.splits import LABELLED, MOVABLE, WAITING, apply_given_splits, placements
-from lenscast.project import Project
+from lenscast.project import Project, ProjectOrPath
 
 DEPTH = 200  # edits that can be undone
 
@@ -101,12 +101,14 @@ def editing(project: Project, title: str) -> Iterator[Change]:
         _store(project, db, changed)
 
 
-def undo(project: Project) -> str | None:
+def undo(project: ProjectOrPath) -> str | None:
     """Take back the last edit; returns its title, or None if there is none."""
+    project = Project.of(project)
     return _swap(project, "WHERE NOT undone ORDER BY id DESC")
 
 
-def redo(project: Project) -> str | None:
+def redo(project: ProjectOrPath) -> str | None:
+    project = Project.of(project)
     return _swap(project, "WHERE undone ORDER BY id")
 
 

@@ -16,7 +16,7 @@ from lenscast.datasets.browsing_schema import BLANK, UNLABELLED
 from lenscast.datasets.index import Index
 from lenscast.datasets.splits import table_columns
 from lenscast.progress import Progress, silent
-from lenscast.project import Project
+from lenscast.project import Project, ProjectOrPath
 from lenscast.wording import counted
 
 __all__ = ["Query", "select"]
@@ -75,8 +75,9 @@ class Counts:
         return unit, dict(sorted(sizes.items(), key=lambda item: -item[1].total()))
 
 
-def select(project: Project, query: Query | None = None, progress: Progress = silent) -> Ids:
+def select(project: ProjectOrPath, query: Query | None = None, progress: Progress = silent) -> Ids:
     """The ids of the samples that match, in order."""
+    project = Project.of(project)
     query = query or Query()
     where = [STATES[query.state]]
     given: dict[str, Any] = {"label": query.label, "split": query.split, "column": query.column}

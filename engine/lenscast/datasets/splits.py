@@ -1,10 +1,11 @@
-"""The automatic split: stratified, seeded, and with duplicates and named groups kept on one side.
+"""The automatic split: stratified, seeded, and with duplicates, clips and named groups kept on one side.
 
 A sample's `split_by` says who placed it: its `source`, the `user`, or this module, which marks it `auto`, or
 `carved` when it came from the train split of a source that has no validation split.
 """
 
 import hashlib
+import json
 import re
 import sqlite3
 from collections import Counter, defaultdict
@@ -14,6 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lenscast.config.schema import Datasets
+from lenscast.datasets.clips import find_clips, store_clips
 from lenscast.datasets.duplicates import connect, find_copies
 from lenscast.datasets.rendered import only_for_training
 from lenscast.errors import BAD_REGEX, LenscastError
@@ -23,6 +25,9 @@ from lenscast.project import Project
 LABELLED = "(label IS NOT NULL OR annotation IS NOT NULL)"
 MOVABLE = "split_by IN ('auto', 'carved')"
 WAITING = f"excluded = 0 AND split IS NULL AND {MOVABLE} AND {LABELLED}"
+
+_WHOLE = 0.9  # a clip that holds more of a class than this cannot be kept on one side
+_STRETCHES = 10  # into which it is cut
 
 
 @dataclass(slots=True)
@@ -38,8 +43,10 @@ class _Unit:
 def assign_splits(project: Project, progress: Progress = silent) -> None:
     """Find the duplicates, and give a split to each labelled sample that has none. Placed samples stay put."""
     find_copies(project, progress)
+    clips = find_clips(project.index.db, progress)
     progress("Splitting", 0, 0)
     with project.index.transaction() as db:
+        store_clips(db, clips)
         if db.execute("SELECT 1 FROM samples WHERE split = 'val' AND split_by = 'source'").fetchone():
             db.execute("UPDATE samples SET split = 'train', split_by = 'source' WHERE split_by = 'carved'")
         else:
@@ -75,7 +82,10 @@ def placements(db: sqlite3.Connection, settings: Datasets) -> list[tuple[str, in
         # Every class is one family or group. A leak, which Health reports, is better than nothing to validate on.
         units = _units(db, {}, settings.split_seed, {sample for _, sample in moves})
         _deal(units, _placed(db, rendered), settings)
-    return moves + sorted(((unit.split, sample) for unit in units for sample in unit.ids), key=lambda move: move[1])
+    moves += sorted(((unit.split, sample) for unit in units for sample in unit.ids), key=lambda move: move[1])
+    if settings.val_fraction and (rescued := _clips_for_validation(db, ties, moves)):
+        moves = [move for move in moves if move[1] not in rescued] + [("val", sample) for sample in sorted(rescued)]
+    return moves
 
 
 def table_columns(db: sqlite3.Connection) -> list[str]:
@@ -109,13 +119,67 @@ def fixed_samples(project: Project) -> tuple[int, int]:
 
 
 def tied_samples(db: sqlite3.Connection, group: str | None) -> dict[int, int]:
-    """A number for each sample that has a duplicate or a named group; those that must stay together share it."""
+    """A number for each sample that has a duplicate, a clip or a named group; those that stay together share it."""
     links = db.execute("SELECT sample, min(sample) OVER (PARTITION BY family) FROM copies").fetchall()
+    whole = set(whole_class_clips(db).values())
+    frames = defaultdict(list)
+    query = f"SELECT clip, sample, {WAITING} FROM clips CROSS JOIN samples ON id = sample ORDER BY frame"
+    for clip, sample, waiting in db.execute(query):
+        frames[clip].append((sample, waiting))
+    for clip in whole:  # its near duplicates would join the stretches again
+        members, sizes = {sample for sample, _ in frames[clip]}, Counter(first for _, first in links)
+        links = [link for link in links if link[0] not in members or sizes[link[1]] <= _STRETCHES]
+    for clip, rows in frames.items():
+        firsts_of: dict[int, int] = {}
+        samples = [sample for sample, waiting in rows if waiting or clip not in whole]
+        for place, sample in enumerate(samples):
+            links.append((sample, firsts_of.setdefault((clip in whole) * place * _STRETCHES // len(samples), sample)))
     if group:
         firsts: dict[object, int] = {}
         links += [(sample, firsts.setdefault(name, sample)) for sample, name in group_names(db, group)]
     ids, pairs = np.unique(np.array(links, np.int64), return_inverse=True)
     return dict(zip(ids.tolist(), connect(len(ids), pairs.reshape(-1, 2)).tolist(), strict=True))
+
+
+def whole_class_clips(db: sqlite3.Connection) -> dict[str, int]:
+    """The classes that lie nearly all in one clip, with that clip. '' stands for samples that have no class."""
+    query = f"""SELECT coalesce(class, label, ''), clip, count(*) FROM clips CROSS JOIN samples ON id = clips.sample
+                LEFT JOIN members ON members.sample = id WHERE NOT excluded AND {LABELLED} GROUP BY 1, 2"""
+    if not (parts := db.execute(query).fetchall()):
+        return {}
+    query = f"""SELECT coalesce(class, label, ''), count(*) FROM samples LEFT JOIN members ON sample = id
+                WHERE excluded = 0 AND {LABELLED} GROUP BY 1"""
+    totals = dict(db.execute(query))
+    if any(totals):  # pictures that show nothing are no class
+        parts = [part for part in parts if part[0]]
+    return {name: clip for name, clip, count in parts if count > max(1, _WHOLE * totals[name])}
+
+
+def _clips_for_validation(db: sqlite3.Connection, ties: dict[int, int], moves: list[tuple[str, int]]) -> set[int]:
+    """Frames that are labelled one by one follow their clip's first, and so may leave a class nothing to validate on.
+
+    These are the samples of the smallest clip of each such class.
+    """
+    if not db.execute("SELECT 1 FROM clips").fetchone():
+        return set()
+    among = "id IN (SELECT value FROM json_each(?))"
+    query = f"""SELECT coalesce(label, ''), count(*) FROM samples WHERE excluded = 0 AND {LABELLED} GROUP BY 1
+                HAVING NOT total({among} OR split IS 'val' AND NOT {among})"""
+    joining, moving = [sample for split, sample in moves if split == "val"], [sample for _, sample in moves]
+    lacking = dict(db.execute(query, (json.dumps(joining), json.dumps(moving))))
+    members = defaultdict(list)
+    query = f"""SELECT id, coalesce(label, ''), {MOVABLE} AND split IS NOT 'test', id IN (SELECT sample FROM clips)
+                FROM samples WHERE {among} AND NOT excluded AND {LABELLED}"""
+    for row in db.execute(query, (json.dumps(list(ties) if lacking else []),)):
+        members[ties[row[0]]].append(row)
+    rescued: set[int] = set()
+    for rows in sorted(members.values(), key=len):
+        samples, labels, movable, in_clip = zip(*rows, strict=True)
+        sizes = Counter(labels)
+        if all(movable) and any(in_clip) and all(2 * size <= lacking.get(name, 0) for name, size in sizes.items()):
+            rescued.update(samples)
+            lacking = {name: total for name, total in lacking.items() if name not in sizes}
+    return rescued
 
 
 def _follow_ties(db: sqlite3.Connection, ties: dict[int, int]) -> list[tuple[str, int]]:

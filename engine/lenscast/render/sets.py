@@ -6,12 +6,13 @@ from contextlib import closing
 from os import PathLike
 from pathlib import Path
 
+import tomlkit
 from PIL import Image
 from pydantic import BaseModel
 
 from lenscast import storage
 from lenscast.datasets.parallel import cores, ordered_map
-from lenscast.datasets.rendered import NAME
+from lenscast.datasets.rendered import NAME, SETTINGS
 from lenscast.errors import LenscastError
 from lenscast.progress import Progress, silent
 from lenscast.render.recipe import TASKS, USUAL_SIZES, PathName, Recipe, Renderer
@@ -91,6 +92,10 @@ def render(recipe: Recipe, out: PathName, count: int, progress: Progress = silen
         if not lines:
             raise LenscastError("The texts are too long to fit in a scene. Choose a larger size.")
         (draft / "labels.txt").write_text("".join(rows), encoding="utf-8", newline="")
+        if recipe.kind == "lines" and (recipe.pattern or recipe.fonts):
+            fonts = [str(Path(font).expanduser().resolve()) for font in recipe.fonts]
+            settings = {name: value for name, value in (("pattern", recipe.pattern), ("fonts", fonts)) if value}
+            (draft / SETTINGS).write_text(tomlkit.dumps({"datasets": settings}), encoding="utf-8")
     return Rendered(folder=str(folder), task=TASKS[recipe.kind], samples=count, lines=lines, warnings=renderer.warnings)
 
 

@@ -291,3 +291,13 @@ def test_the_manuals_example(tmp_path, monkeypatch):
     page, names = (Path(__file__).resolve().parents[3] / "docs" / "text.md").read_text(encoding="utf-8"), {}
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], names)
     assert (names["project"].task, names["project"].index.count()) == ("text-recognize", 200)
+
+
+def test_a_new_project_keeps_the_pattern_and_the_fonts(tmp_path, dejavu):
+    folder = Path(lenscast.render_lines(tmp_path / "codes", 6, pattern=CODE, fonts=dejavu).folder)
+    for number, source in enumerate([folder, folder / "labels.txt", shutil.make_archive(folder, "zip", folder)]):
+        project = lenscast.import_data(source, tmp_path / str(number))
+        assert (project.config.datasets.pattern, project.index.skipped()) == (CODE, [])
+        assert [*map(Path, project.config.datasets.fonts)] == [Path(dejavu).resolve()]
+    others = lenscast.render_lines(tmp_path / "words", 6, words=["nut", "bolt"], fonts=dejavu).folder
+    assert lenscast.import_data([folder, others], tmp_path / "mixed").config.datasets.pattern is None

@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from PySide6.QtCore import QTimer
@@ -128,6 +129,14 @@ def test_moved_images_are_asked_for(window, project, until, tmp_path, monkeypatc
     click(window.banner.buttons["Find them"])
     until(lambda: window.view is not before)
     assert all(os.path.isfile(record.path) for record in project.index.records())  # noqa: PTH113
+
+
+def test_labels_follow_pictures_that_changed_while_the_project_was_closed(window, project, until):
+    one, other = project.index.get(project.index.ids()[:2])
+    Path(one.path).replace(other.path)
+    window.open(project.folder)
+    until(lambda: [record.path for record in project.index.get([one.id, other.id])] == [other.path])
+    until(lambda: not window.importer.busy)
 
 
 def test_an_import_that_was_cut_off_can_be_finished(window, until, imported, tmp_path):

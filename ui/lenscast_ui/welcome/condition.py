@@ -3,6 +3,7 @@
 The engine's modules are imported late, since the first page does without them.
 """
 
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,3 +36,15 @@ def relocate_to(folder: Path, images: Path) -> Path:
 
     relocate(lenscast.Project(folder), images)
     return folder
+
+
+def pictures_changed(folder: Path) -> bool:
+    """Whether an import is due, and would not pull samples from under a run."""
+    from lenscast.datasets.checking import seems_changed
+
+    project = lenscast.Project(folder)
+    with closing(project.index):
+        if not (project.index.writable and seems_changed(project)):
+            return False
+    missing, unfinished, training = condition_of(folder)
+    return not (missing or unfinished or training)

@@ -9,7 +9,7 @@ from lenscast.datasets.journal import editing
 from lenscast.datasets.queries import Counts, count
 from lenscast.errors import LenscastError
 from lenscast.progress import Progress, silent
-from lenscast.project import Project
+from lenscast.project import Project, ProjectOrPath
 
 __all__ = ["examine", "fix"]
 
@@ -39,8 +39,9 @@ class Report:
     histograms: list[Histogram]
 
 
-def examine(project: Project, progress: Progress = silent) -> Report:
+def examine(project: ProjectOrPath, progress: Progress = silent) -> Report:
     """Look at the index alone; no image is opened."""
+    project = Project.of(project)
     project.reload()
     found = {}
     for done, (name, check) in enumerate(CHECKS.items()):
@@ -51,8 +52,9 @@ def examine(project: Project, progress: Progress = silent) -> Report:
     return Report(dict(gravest), count(project), histograms(project))
 
 
-def fix(project: Project, name: str) -> None:
+def fix(project: ProjectOrPath, name: str) -> None:
     """Apply the remedy of the check with this name, to the data as it is now."""
+    project = Project.of(project)
     if name not in CHECKS:
         raise LenscastError(f"There is no check named '{name}'. Choose from: {', '.join(CHECKS)}.")
     project.reload()

@@ -41,6 +41,8 @@ def leaks(project: Project) -> Finding | None:
     if not len(ids):
         return None
     what = "a duplicate or a member of their group" if group else "a duplicate"
+    if not group and np.isin(ids, numbers(project.index, "SELECT sample AS n FROM clips")).any():
+        what = "a copy or a frame of their clip"
     title = f"{samples(project, len(ids))} have {what} in another split"
     advice = "The model is scored on what it was trained on, so it will look better than it is."
     return Finding("error", title, advice, ids, splitting_anew(ids, "Put in one split"))

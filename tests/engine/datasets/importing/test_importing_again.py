@@ -178,3 +178,18 @@ def test_a_read_only_folder_can_be_a_source_but_not_a_project():
         drop = "os.getuid() or os.setuid(65534)\nimport_data(sys.argv[1], sys.argv[1] + '/../open/project')"
         assert "may not read or write" in run(drop, root / "data", root / "data/project")
         assert Project(root / "open/project").index.count() == 10
+
+
+@pytest.mark.parametrize("first", [["cat", "dog"], ["cat"], [""]])
+def test_a_class_folder_that_is_added_later_is_a_class(load, data, first):
+    found = load([path for path in PETS if first != ["cat"] or "cat" in path], *first)
+    added = Imported(files(data, ["ant/1.png"]) / "ant", found.project.folder)
+    assert all(record.label == Path(record.path).parent.name for record in added.records.values())
+    assert summary(reimport(added.project)).classes == added.classes
+
+
+@pytest.mark.parametrize(("first", "later"), [(["cat", "dog"], "unlabelled"), (["day1"], "day2")])
+def test_more_pictures_to_label_are_no_class(load, data, first, later):
+    found = load([f"{name}/{name}.png" for name in first], *first)
+    added = Imported(files(data, [f"{later}/new.png"]) / later, found.project.folder)
+    assert summary(reimport(added.project)).classes == found.classes
