@@ -49,8 +49,10 @@ def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
     pairs = pair(tree, {file: stem_of(file) for file in files})
     yamls = DataYamls(tree, found, {*tree.images, *pairs})
     pairs |= yamls.label_files()
-    if not files and not any(_LINE.search(tree.head(file)) for file in probes(list(pairs.values()), 60)):
-        return
+    if not files:  # they lie outside the source, or are all empty
+        heads = [tree.head(file) for file in probes(list(pairs.values()), 60)]
+        if not heads or (any(map(str.strip, heads)) and not any(map(_LINE.search, heads))):
+            return
     files = sorted({*files, *pairs.values()})
     used = [file for image, file in pairs.items() if not yamls.leaves_out(image)]
     settings = yamls.used[0] if yamls.used else DataYaml()

@@ -176,3 +176,8 @@ def test_names_may_be_percent_encoded_or_decomposed_on_either_side(load):
     assert {name: len(shapes) for name, shapes in found.each("shapes").items()} == {"xA.jpg": 0} | {
         f"{image}.jpg": 1 for image in names
     }
+
+
+def test_a_data_set_whose_label_files_are_all_empty(load):
+    found = load(labelled("x/images", "y/images", line="") | {"data.yaml": "train: x\nval: y\nnames: [pen]"})
+    assert (found.kind, found.classes, found.records["a.jpg"].shapes) == (("yolo", "detect"), ["pen"], [])
