@@ -1,6 +1,5 @@
 """The examples and limits in the manual are true."""
 
-import csv
 import re
 from pathlib import Path
 
@@ -8,7 +7,8 @@ import pytest
 
 from data_files import files
 from lenscast.datasets import limits, lines, tfrecord
-from lenscast.images import MAX_PIXELS
+from lenscast.datasets.tables.workbook import MAX_CELLS
+from lenscast.images import MAX_PAGE_PIXELS, MAX_PAGES, MAX_PIXELS
 
 DOCS = Path(__file__).resolve().parents[3] / "docs"
 PETS = ["cat/1.jpg", "cat/2.jpg", "dog/3.jpg", "dog/4.jpg"]
@@ -28,6 +28,6 @@ def test_the_examples_run(tmp_path, monkeypatch, page):
 def test_the_limits_are_those_of_the_code():
     text = (DOCS / "data.md").read_text(encoding="utf-8").partition("## Limits")[2]
     units = {"": 1, " MB": 2**20, " GB": 2**30}
-    stated = {int(count.replace(",", "")) * units[unit] for count, unit in re.findall(r"(\d[\d,]*)( [MG]B)?", text)}
+    stated = {int(count.replace(",", "")) * units[unit] for count, unit in re.findall(r"(\d[\d,]*)\b( [MG]B)?", text)}
     own = {value for name, value in vars(limits).items() if name.isupper()}
-    assert stated == own | {MAX_PIXELS, lines.MAX_LINE, tfrecord.MAX_RECORD, csv.field_size_limit(), 255}
+    assert stated == own | {MAX_PIXELS, MAX_PAGES, MAX_PAGE_PIXELS, MAX_CELLS, lines.MAX_LINE, tfrecord.MAX_RECORD, 255}
