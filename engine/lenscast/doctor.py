@@ -8,9 +8,11 @@ from importlib import import_module, metadata
 
 from pydantic import BaseModel
 
+from lenscast.requirements import pip_install
+
 _GPU_BUILD = platform.machine() in ("x86_64", "AMD64") and sys.platform != "darwin"  # as in pyproject.toml
 _RUNTIMES = {  # module: its package, and what it is for
-    "torch": ("torch", "training, and TorchScript bundles"),
+    "torch": ("torch", "training, and PT2 and TorchScript bundles"),
     "timm": ("timm", "backbones other than DINOv2"),
     "onnx": ("onnx", "exporting to ONNX"),
     "onnxruntime": ("onnxruntime-gpu" if _GPU_BUILD else "onnxruntime", "ONNX bundles"),
@@ -35,6 +37,7 @@ class Converter(BaseModel):
     target: str
     title: str
     missing: list[str]  # the packages that `lenscast doctor --install TARGET` would add
+    unavailable: str | None  # why this computer cannot convert to it at all
     absent: str | None  # why an export cannot be run on this computer, and so ends as converted
     tested: bool  # whether we have ever run its runtime
 
@@ -72,7 +75,14 @@ def converters() -> list[Converter]:
     from lenscast.cast.targets import TARGETS
 
     return [
-        Converter(target=each.name, title=each.title, missing=each.missing(), absent=each.absent(), tested=each.tested)
+        Converter(
+            target=each.name,
+            title=each.title,
+            missing=each.missing(),
+            unavailable=each.unavailable(),
+            absent=each.absent(),
+            tested=each.tested,
+        )
         for each in map(TARGETS.__getitem__, TARGETS)
     ]
 
@@ -94,7 +104,7 @@ def checkup() -> Checkup:
             version = str(import_module(module).__version__)
         except (ImportError, OSError) as error:
             version = None
-            missing.append(f"{package}, needed for {use}, does not load ({error}). Run: pip install {package}")
+            missing.append(f"{package}, needed for {use}, does not load ({error}). Run: {pip_install(package)}")
         runtimes.append(Runtime(name=package, use=use, version=version))
     found = devices() if runtimes[0].version else []
     if shutil.which("nvidia-smi") and found and not found[0].name.startswith("cuda"):

@@ -16,3 +16,8 @@ def requirement(package: str) -> str:
 def pip_install(*packages: str) -> str:
     """The command, quoted for any shell."""
     return " ".join(["pip install", *(f'"{requirement(package)}"' for package in packages)])
+
+
+def release(package: str) -> str:
+    """The major and minor version that is installed, such as '2.14'."""
+    return ".".join(metadata.version(package).split(".")[:2])

@@ -54,8 +54,8 @@ def test_it_imports_trains_and_exports_in_one_window(program, shapes, tmp_path):
 def test_it_converts_to_every_target_and_serves(program, app, tmp_path):
     app("import", draw_boxes(tmp_path / "boxes"), "--project", "förms")
     run = app("train", "förms", *SETTINGS, "--set=core.image_size=64")["run"]
-    bundles = app("export", run, "--to", "onnx,torchscript,openvino,ncnn,mnn,tnn,coreml")["bundles"]
-    assert [bundle["status"] for bundle in bundles] == 5 * ["verified"] + 2 * ["converted"], bundles
+    bundles = app("export", run, "--to", "onnx,pt2,torchscript,openvino,ncnn,mnn,tnn,coreml")["bundles"]
+    assert [bundle["status"] for bundle in bundles] == 6 * ["verified"] + 2 * ["converted"], bundles
     assert Path(bundles[0]["path"], "decoding", "objects.py").is_file()
 
     picture = next((tmp_path / "boxes" / "images").iterdir())

@@ -32,7 +32,7 @@ def standing(folder: Path) -> dict[str, Standing]:
         "train": Standing(counted(len(runs), "run") if runs else "Not started", any(run.has_model for run in runs)),
         "evaluate": Standing("No model yet"),
         "export": Standing("Nothing exported"),
-        "serve": Standing("Ready" if any(each.status == "verified" for each in exports) else "Nothing to serve"),
+        "serve": Standing("Ready" if any(each.runs for each in exports) else "Nothing to serve"),
     }
     if project.task == "regress":
         steps["augment"] = Standing("Not for tables")

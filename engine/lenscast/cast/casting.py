@@ -20,6 +20,7 @@ from lenscast.cast.job import ConversionError, Job, convert
 from lenscast.cast.kit import Case, fill
 from lenscast.cast.reference import Reference, middle_row
 from lenscast.cast.result import Exported
+from lenscast.cast.samples import Samples
 from lenscast.cast.target import Target
 from lenscast.cast.tracing import Tracer
 from lenscast.cast.verdict import judged
@@ -35,19 +36,11 @@ _CASES = 3
 
 
 class Casting:
-    def __init__(
-        self,
-        checkpoint: Model,
-        tracer: Tracer,
-        train: Sequence[Record],
-        val: Sequence[Record],
-        aware: bool,
-        progress: Progress,
-    ) -> None:
-        self.checkpoint, self.tracer, self.train, self.progress = checkpoint, tracer, train, progress
+    def __init__(self, checkpoint: Model, tracer: Tracer, samples: Samples, aware: bool, progress: Progress) -> None:
+        self.checkpoint, self.tracer, self.samples, self.progress = checkpoint, tracer, samples, progress
         self.settings, self.aware = tracer.settings, aware  # whether training was quantisation-aware
-        self.reference = Reference.of(checkpoint, val or train, train, progress)
-        self.validated, self._shared = bool(val), Caller(self.settings.time_limit, progress, "shared")
+        self.reference = Reference.of(checkpoint, samples.scored, samples.calibrating, progress)
+        self._shared = Caller(self.settings.time_limit, progress, "shared")
 
     def bundle(self, target: Target, precision: str, folder: Path, run_name: str, run_folder: str) -> Exported:
         """In `folder`, or FOLDER-2 and so on. One that fails its check is kept, marked, and refuses to load."""
@@ -55,7 +48,7 @@ class Casting:
             target=target.name, precision=precision, path=str(folder), run=run_name, status="failed", message=""
         )
         blank.metric, blank.checkpoint_metrics = self.checkpoint.decoder.metric, self.reference.metrics
-        blank.split = "val" if self.validated else "train"
+        blank.split, blank.left_out = "val" if self.samples.val else "train", self.samples.left_out
         blank.tolerance = tolerances.RELATIVE.get(precision) or tolerances.fp32_tolerance(self.reference.rows)
         manifest = Manifest(
             **dict(self.checkpoint.signature),
@@ -74,6 +67,8 @@ class Casting:
                     result = attempt
             manifest.verification = result.model_dump(exclude={"path"})
             fill(draft, manifest, self._cases(result) if result.status == "converted" else ())
+            if self.samples.learnt:
+                self.samples.learnt.for_bundle().save(draft)
             result.path = str(storage.move_to_unused(draft, folder))
         return result
 
@@ -114,8 +109,9 @@ class Casting:
 
         doing = f"Scoring the {target.title} model"
         if runtime := target.runtime():
+            references = [self.reference, *([] if result.precision == "fp32" else self._further_references)]
             try:
-                result = caller.call(doing, measure, draft, runtime, self.reference, result, doing)
+                result = caller.call(doing, measure, draft, runtime, references, result, doing)
             except ConversionError as error:
                 result.message = f"The {target.title} file was written, but its runtime cannot run it: {error}"
                 return result
@@ -125,8 +121,12 @@ class Casting:
         return self.tracer.write(form, self.settings.time_limit, self.progress)
 
     @cached_property
+    def _further_references(self) -> list[Reference]:
+        return [Reference.of(self.checkpoint, group, (), self.progress) for group in self.samples.further()]
+
+    @cached_property
     def _calibration(self) -> Calibration:
-        graph, rows = self._form("onnx"), _training_rows(self.checkpoint, self.train)
+        graph, rows = self._form("onnx"), _training_rows(self.checkpoint, self.samples.calibrating)
         calibration = self._shared.call("Calibrating", calibrate, graph, rows)
         if not calibration.layers:
             raise ConversionError("It has no convolution or linear layer, other than its last, to compute in INT8.")

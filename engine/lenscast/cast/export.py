@@ -10,14 +10,16 @@ from torch import nn
 from lenscast.cast.casting import Casting
 from lenscast.cast.choices import Choice, choose
 from lenscast.cast.result import Exported
+from lenscast.cast.samples import Samples
 from lenscast.cast.tracing import Tracer
 from lenscast.config import Config, Settings, resolve
 from lenscast.config.layers import stack
 from lenscast.datasets.checking import check
-from lenscast.datasets.old_names import under_old_names
 from lenscast.errors import LenscastError
 from lenscast.progress import Progress, silent
 from lenscast.project import Project
+from lenscast.runs.holdout import trained_on
+from lenscast.runs.names import claim_export
 from lenscast.runs.run import Run
 from lenscast.runs.start import relative
 from lenscast.runtime.model import Model, input_of
@@ -80,22 +82,19 @@ def cast(
     """`checkpoint` runs the network as it is. Bundles are named after the run, or else after the network's class."""
     name, known = (run.name, run.classes) if run else (type(network).__name__, checkpoint.classes)
     check(project, progress)
-    train, val = (
-        list(filter(checkpoint.decoder.can_score, under_old_names(project, known, project.index.records(split))))
-        for split in ("train", "val")
-    )
-    if not (train or val):
+    samples = Samples.of(project, known, checkpoint.decoder, trained_on(run) if run else None)
+    if not (train := samples.calibrating):
         raise LenscastError(f"The data has no samples, of the classes of {name}, to check an export on.")
-    train = train or val
     example = torch.from_numpy(checkpoint.prepare(map(input_of, (train[0], train[-1])))[[0, -1]])
     with Scratch() as scratch:
         tracer = Tracer(network, example, config.cast, scratch, device_for(config))
         tracer.refuse([target for target, _ in chosen])
         parent = parent.expanduser().resolve()
         parent.mkdir(parents=True, exist_ok=True)
-        casting, results = Casting(checkpoint, tracer, train, val, config.core.qat, progress), []
+        casting, results = Casting(checkpoint, tracer, samples, config.core.qat, progress), []
         for target, precision in chosen:
-            folder = parent / f"{name}-{target.name}{'' if precision == 'fp32' else f'-{precision}'}"
+            ending = "" if precision == "fp32" else f"-{precision}"
+            folder = claim_export(project, parent / f"{name}-{target.name}{ending}")
             origin = (run.name, relative(run.folder, folder)) if run else ("", "")
             results.append(casting.bundle(target, precision, folder, *origin))
         return results

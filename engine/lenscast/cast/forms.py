@@ -8,6 +8,7 @@ from pathlib import Path
 import onnx
 import torch
 from torch import Tensor, nn
+from torch.export.passes import move_to_device_pass
 
 from lenscast.cast.graph import INPUT, OUTPUT, folded, run_once
 from lenscast.cast.job import ConversionError
@@ -48,8 +49,12 @@ class Forms:
                 raise ConversionError("At another size it gives other outputs. Turn cast.dynamic_size off.")
         return graph
 
-    def traced(self) -> bytes:
-        return _saved(torch.jit.trace(self.network, self.example[:1], check_trace=False))
+    def program(self) -> bytes:
+        return _saved_program(torch.export.export(self.network, (self.example[:1],)))
+
+    def batched_program(self) -> bytes:
+        free = ({0: torch.export.Dim.DYNAMIC},)
+        return _saved_program(torch.export.export(self.network, (self.example,), dynamic_shapes=free))
 
     def torchscript(self) -> bytes:
         if self.settings.torchscript_mode == "script":
@@ -83,7 +88,8 @@ _FORMS: dict[str, Callable[[Forms], bytes]] = {
     "onnx": Forms.plain_graph,  # for one sample, with every shape fixed and every constant folded
     "chosen-onnx": Forms.chosen_graph,  # with the opset, batch and size that the settings name
     "torchscript": Forms.torchscript,  # traced or scripted, as the settings say
-    "traced": Forms.traced,  # for one sample
+    "program": Forms.program,  # by torch.export, for one sample
+    "batched-program": Forms.batched_program,  # the same, for any number
 }
 
 
@@ -91,7 +97,19 @@ def _rows(example: Tensor, count: int) -> Tensor:
     return example[torch.arange(count) % len(example)]
 
 
-def _saved(module: torch.jit.ScriptModule) -> bytes:
+def _saved_program(program: torch.export.ExportedProgram) -> bytes:
+    """For the CPU, and without the user's samples and the paths of this computer, which torch would store."""
+    program = move_to_device_pass(program, "cpu")
+    program.example_inputs = None
+    for graph in program.graph_module.modules():
+        for node in graph.graph.nodes if isinstance(graph, torch.fx.GraphModule) else ():
+            node.meta.pop("stack_trace", None)
+    written = io.BytesIO()
+    torch.export.save(program, written)
+    return written.getvalue()
+
+
+def _saved(module: "torch.jit.ScriptModule") -> bytes:
     written = io.BytesIO()
     torch.jit.save(module, written)
     return written.getvalue()

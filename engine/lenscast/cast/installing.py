@@ -9,6 +9,7 @@ from lenscast.cast.targets import TARGETS
 from lenscast.errors import LenscastError
 from lenscast.processes import FROZEN, module_command
 from lenscast.progress import Progress, silent
+from lenscast.requirements import requirement
 
 _SILENT_SECONDS = 1800  # pip says nothing during a download
 
@@ -22,7 +23,7 @@ def install(target: str, progress: Progress = silent) -> None:
         raise LenscastError(TARGETS[target].how_to_install())
     doing = f"Installing {' and '.join(packages)}"
     try:
-        Caller(_SILENT_SECONDS, progress).call(doing, _pip, packages)
+        Caller(_SILENT_SECONDS, progress).call(doing, _pip, list(map(requirement, packages)))
     except ConversionError as error:
         raise LenscastError(f"{doing} failed. Check the network and the free disk space. {error}") from error
     importlib.invalidate_caches()

@@ -1,4 +1,4 @@
-"""What the checkpoint gives on the validation samples, which every export is held against."""
+"""What the checkpoint gives on a group of samples, which every export is held against."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _TRAINING_ROWS = 32
 @dataclass
 class Reference:
     records: Sequence[Record]
-    metrics: dict[str, float]
+    metrics: dict[str, float]  # empty for unlabelled samples
     rows: Outputs  # every `stride`-th row of its raw outputs; all of them, unless they are dense and many
     stride: int
     spread: float  # of those, or of some training rows if that is more: a few samples, or one class, have next to none
@@ -44,6 +44,8 @@ class Reference:
 
         metrics = score(checkpoint, records, keep, "Scoring the checkpoint", progress)
         rows = np.stack(kept)
+        if not train:
+            return cls(records, metrics, rows, stride, spread_of(rows))
         positions = mixed(len(train))[: min(_TRAINING_ROWS, max(2, KEPT_BYTES // rows[0].nbytes))]
         others = np.concatenate([checkpoint.run(middle_row(checkpoint, train[at])) for at in positions])
         _require_numbers(others)
@@ -67,8 +69,13 @@ def _require_numbers(outputs: Outputs) -> None:
 def score(
     model: Model, records: Sequence[Record], see: Callable[[int, Outputs], None], doing: str, progress: Progress
 ) -> dict[str, float]:
-    """The task's metrics, from the samples' files. `see` is shown each row of raw outputs, with its number."""
+    """The task's metrics, if the samples have labels. `see` is shown each row of raw outputs, with its number."""
     watched = Model(model.signature, _Watched(model.backend, see))
+    if not model.decoder.can_score(records[0]):
+        for number, record in enumerate(records):
+            progress(doing, number, len(records))
+            watched.run(watched.prepare([input_of(record)]))
+        return {}
     return watched.evaluate(records, lambda _, done, total: progress(doing, done, total)).metrics
 
 

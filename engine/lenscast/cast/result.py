@@ -4,16 +4,21 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from lenscast.wording import listed
+
 
 class Exported(BaseModel):
     target: str
     precision: str
     path: str  # the bundle's folder
     run: str = ""  # the name of the run that it was made from
-    status: Literal["verified", "converted", "failed"]
+    status: Literal["verified", "unproven", "converted", "failed"]
     message: str  # the verdict in plain words
     samples: int = 0  # that went through the real runtime, or its stand-in, from their files
-    split: Literal["val", "train"] = "val"  # of those samples; train where no validation sample can be scored
+    training_samples: int = 0  # FP16 and INT8: of `samples`, the training ones that were added to make enough
+    unlabelled_samples: int = 0  # and likewise the unlabelled ones; neither kind counts in `metrics`
+    split: Literal["val", "train"] = "val"  # of the other samples; train where no validation sample can be scored
+    left_out: int = 0  # samples of the validation split that the model has learnt from, which count as training ones
     max_abs_diff: float | None = None  # of raw outputs, against the checkpoint
     relative_error: float | None = None  # the RMS of those differences, over the spread of the checkpoint's outputs
     tolerance: float | None = None  # for fp32 the largest max_abs_diff allowed, else the largest relative_error
@@ -21,8 +26,27 @@ class Exported(BaseModel):
     metric: str = ""  # the one of `metrics` that decides
     metrics: dict[str, float] = {}
     checkpoint_metrics: dict[str, float] = {}
+    training_loss: float | None = None  # how much of the metric is lost on `training_samples`, as a fraction
+    labelled_agreement: float | None = None  # `agreement` on the labelled samples alone
+    unlabelled_agreement: float | None = None
     float_layers: list[str] = []  # INT8: the sensitive layers that had to stay in float
     latency_ms: float | None = None  # median from file to answer, one at a time; None where it cannot run here
     bytes: int = 0  # of the model's files
     provider: str = ""  # what really ran it, such as CPUExecutionProvider
     computer: str = ""  # where the latency was measured
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    @property
+    def runs(self) -> bool:
+        """Whether its own runtime ran it and showed no fault."""
+        return self.status in ("verified", "unproven")
+
+    @property
+    def compared(self) -> str:
+        """As in '2 validation, 40 training and 8 unlabelled samples'."""
+        counts = {"validation": 0, "training": self.training_samples, "unlabelled": self.unlabelled_samples}
+        counts["validation" if self.split == "val" else "training"] = self.samples - sum(counts.values())
+        kinds = listed(f"{count:,} {kind}" for kind, count in counts.items() if count)
+        return f"{kinds} sample{'s' * (self.samples != 1)}"

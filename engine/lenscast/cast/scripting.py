@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 
-def scripted(network: nn.Module, example: Tensor) -> torch.jit.ScriptModule:
+def scripted(network: nn.Module, example: Tensor) -> "torch.jit.ScriptModule":
     """The whole network if it compiles. Otherwise the largest parts that do, joined by a trace."""
     if (whole := _compiled(network)) is not None:
         return whole
@@ -40,7 +40,7 @@ def _script_parts(module: nn.Module, candidates: set[nn.Module]) -> None:
             _script_parts(part, candidates)
 
 
-def _compiled(module: nn.Module) -> torch.jit.ScriptModule | None:
+def _compiled(module: nn.Module) -> "torch.jit.ScriptModule | None":
     try:
         return torch.jit.script(module)
     except Exception:  # the compiler has no one error for Python that it does not know

@@ -20,9 +20,10 @@ class Target:
     file: str  # of the model, in the bundle
     converter: str  # 'module:function' of (Job, path); imported only when used
     lacks: dict[str, str] = field(default_factory=dict)  # a precision that it does not have, and why
-    needs: dict[str, str] = field(default_factory=dict)  # a module that converting imports, and what pip is asked for
+    needs: dict[str, str] = field(default_factory=dict)  # a module that converting imports, and its package
     source: str = "onnx"  # the form of the network that its converter reads; one of `Forms`
     place: Place = "alone"  # where it is converted and run; other makers' libraries may clash in one process
+    unavailable: Callable[[], str | None] = lambda: None  # why this computer cannot convert to it at all
     absent: Callable[[], str | None] = lambda: None  # why its runtime cannot run on this computer
     runtime_missing: Callable[[], list[str]] = list  # packages with which it could; converting does without them
     stand_in: str | None = None  # another runtime that reads the same file, to check it where its own is absent
@@ -55,7 +56,9 @@ class Target:
         return f"{needs}. Run: lenscast doctor --install {self.name}"
 
     def refusal(self, precision: str, signature: Signature, settings: Cast) -> str | None:
-        """Why this model cannot be exported so, whatever is installed."""
+        """Why this model cannot be exported so, even with its converter installed."""
+        if reason := self.unavailable():
+            return reason
         if precision not in self.precisions:
             why = f" {self.lacks[precision]}" if precision in self.lacks else ""
             return f"{self.title} is exported as {' or '.join(self.precisions)}, not as '{precision}'.{why}"

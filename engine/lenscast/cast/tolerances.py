@@ -12,6 +12,12 @@ RELATIVE = {"fp16": 0.05, "int8": 0.35}
 ON_DEVICE = {"fp32": FP32, "fp16": 0.03, "int8": 0.25}
 """As `FP32`, for the few cases that a converted bundle carries, which are too few to have a spread."""
 
+COMPARED, ENOUGH = 300, 30
+"""How many samples FP16 and INT8 are compared on where the data has them, and the fewest that can prove them."""
+
+CHANGES_PER_LOSS = 5
+"""Rounding changes answers for the better as well as for the worse, so more may change than may be lost."""
+
 
 def fp32_tolerance(expected: NDArray[np.float32]) -> float:
     return FP32 * size_of(expected)

@@ -1,8 +1,9 @@
-"""Reloads a bundle in its real runtime, and holds it against the checkpoint on the validation samples' files."""
+"""Reloads a bundle in its real runtime, and holds it against the checkpoint on the samples' files."""
 
 import math
 import statistics
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,19 +22,31 @@ _TIMED, _WARM_UP, _TIMING_SECONDS = 30, 3, 3
 
 
 def measure(
-    folder: Path, runtime: str, reference: Reference, result: Exported, doing: str, progress: Progress
+    folder: Path, runtime: str, references: Sequence[Reference], result: Exported, doing: str, progress: Progress
 ) -> Exported:
-    """The result with its figures. Only the target's own runtime is timed, and not a stand-in."""
+    """The result with its figures. The first of `references` gives the metrics; any others are of training samples
+    and of unlabelled ones. Only the target's own runtime is timed, and not a stand-in."""
     manifest = Bundle(folder).manifest
     model = Model(manifest, BACKENDS[runtime](folder / manifest.model))
-    differences = _Differences(reference, model.decoder)
-    result.metrics = score(model, reference.records, differences.add, doing, progress)
-    result.samples, result.provider = len(reference.records), model.backend.provider
-    result.max_abs_diff = max(differences.largest)
-    result.relative_error = math.sqrt(statistics.fmean(differences.squares)) / reference.spread
-    result.agreement = statistics.fmean(differences.agreements)
+    first = references[0]
+    groups = [_Differences(reference, model.decoder) for reference in references]
+    for group in groups:
+        reference = group.reference
+        metrics = score(model, reference.records, group.add, doing, progress)
+        if reference is first:
+            result.metrics = metrics
+        elif metrics:
+            result.training_samples = len(reference.records)
+            result.training_loss = model.decoder.points_lost(reference.metrics, metrics)
+        else:
+            result.unlabelled_samples, result.unlabelled_agreement = len(reference.records), _agreement([group])
+    result.samples, result.provider = sum(len(each.records) for each in references), model.backend.provider
+    result.max_abs_diff = max(max(group.largest) for group in groups)
+    result.relative_error = math.sqrt(max(statistics.fmean(group.squares) for group in groups)) / first.spread
+    result.agreement = _agreement(groups)
+    result.labelled_agreement = _agreement([group for group in groups if group.reference.metrics])
     if runtime == result.target:
-        result.latency_ms, result.computer = _latency(model, reference, progress), processor_name()
+        result.latency_ms, result.computer = _latency(model, first, progress), processor_name()
     return result
 
 
@@ -43,21 +56,26 @@ def outputs_of(path: Path, runtime: str, rows: Outputs, progress: Progress) -> O
 
 class _Differences:
     def __init__(self, reference: Reference, decoder: Decoder) -> None:
-        self._reference, self._decoder = reference, decoder
+        self.reference, self._decoder = reference, decoder
         self.largest: list[float] = []
         self.squares: list[float] = []
         self.agreements: list[bool] = []
 
     def add(self, number: int, row: Outputs) -> None:
-        if row.shape != self._reference.rows.shape[1:] or not np.isfinite(row).all():
+        if row.shape != self.reference.rows.shape[1:] or not np.isfinite(row).all():
             raise ConversionError("It gives outputs of the wrong shape, or that are not numbers.")
-        at, skipped = divmod(number, self._reference.stride)
+        at, skipped = divmod(number, self.reference.stride)
         if not skipped:
-            expected = self._reference.rows[at]
+            expected = self.reference.rows[at]
             difference = np.abs(row - expected, dtype=np.float64)
             self.largest.append(float(difference.max()))
             self.squares.append(float(np.square(difference).mean()))
             self.agreements.append(bool(self._decoder.agree(expected[None], row[None])[0]))
+
+
+def _agreement(groups: Sequence[_Differences]) -> float:
+    shares = [statistics.fmean(group.agreements) for group in groups]
+    return statistics.fmean(shares, [len(group.reference.records) for group in groups])
 
 
 def _latency(model: Model, reference: Reference, progress: Progress) -> float:

@@ -240,6 +240,7 @@ class Loss(Section):
 
 class Cast(Section):
     onnx: bool = Field(False, description="Export to ONNX when the run ends.")
+    pt2: bool = Field(False, description="Export to PT2, the format of torch.export, when the run ends.")
     torchscript: bool = Field(False, description="Export to TorchScript when the run ends.")
     tensorrt: bool = Field(False, description="Export for TensorRT when the run ends.")
     openvino: bool = Field(False, description="Export to OpenVINO when the run ends.")

@@ -49,6 +49,9 @@ class Bundle:
             raise LenscastError(f"{self.source / FILE} is damaged. Copy or export the bundle again.") from error
         self._edited = _SEAL in stored and stored.pop(_SEAL) != _seal_of(stored)
 
+    def __fspath__(self) -> str:
+        return str(self.source)
+
     @staticmethod
     def exists(folder: Path) -> bool:
         """Any zip counts, so that opening it can say what is wrong with it."""

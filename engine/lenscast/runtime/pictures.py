@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
 from lenscast import storage
+from lenscast.datasets.archives import Unpacked
 from lenscast.datasets.tables import write_csv
 from lenscast.images import Intensity, each_picture, read_image
 from lenscast.runtime.drawing import draw_answer
@@ -29,10 +31,11 @@ def write_answers(
         if any(key in answer for answer in answers):
             _write_rows(folder / f"{key}.csv", [row for answer in answers for row in _part_rows(answer, key)])
     drawn = [(number, answer) for number, answer in enumerate(answers, 1) if "row" not in answer]
-    sources = each_picture((answer["file"], answer.get("page")) for _, answer in drawn)
-    for (number, answer), source in zip(drawn, sources, strict=True):
-        picture = draw_answer(read_image(source, intensity), answer, classes)
-        picture.save(folder / _name(answer, number, len(answers), _PICTURE), quality=90)
+    with closing(Unpacked()) as unpacked:
+        sources = each_picture((unpacked.place(answer["file"]), answer.get("page")) for _, answer in drawn)
+        for (number, answer), source in zip(drawn, sources, strict=True):
+            picture = draw_answer(read_image(source, intensity), answer, classes)
+            picture.save(folder / _name(answer, number, len(answers), _PICTURE), quality=90)
 
 
 class MaskFiles:

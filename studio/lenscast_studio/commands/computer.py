@@ -33,7 +33,8 @@ def doctor(
     for each in found.converters:
         state = f"converts only. {each.absent}" if each.absent else "converts and verifies"
         untested = "" if each.tested or each.absent else "; its runtime has not been tested by us"
-        rows.append((each.title, f"needs {' and '.join(each.missing)}" if each.missing else state + untested))
+        state = f"needs {' and '.join(each.missing)}" if each.missing else state + untested
+        rows.append((each.title, f"not available. {each.unavailable}" if each.unavailable else state))
     rows.append(("Weights", ", ".join(found.weights) or "none downloaded yet"))
     emit(found, as_json, "\n\n".join([table(rows), *(found.missing or ["Nothing is missing."])]))
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from lenscast.cast.result import Exported
 
 _TARGETS = (
-    "onnx, torchscript, tensorrt, openvino, ncnn, mnn, tnn or coreml. As openvino:int8, one has its own precision."
+    "onnx, pt2, torchscript, tensorrt, openvino, ncnn, mnn, tnn or coreml. As openvino:int8, one has its own precision."
 )
 
 

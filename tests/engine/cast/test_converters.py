@@ -134,7 +134,7 @@ def test_cancelling_leaves_no_process_and_no_folder(fitted_run, tmp_path, change
     assert not list((tmp_path / "out").iterdir())
 
 
-@pytest.mark.parametrize(("driver", "missing"), [(True, ["tensorrt>=10"]), (False, [])])
+@pytest.mark.parametrize(("driver", "missing"), [(True, ["tensorrt"]), (False, [])])
 def test_tensorrt_is_offered_where_there_is_a_driver(driver, missing, monkeypatch):
     monkeypatch.setattr(absence, "nvidia_driver", lambda: driver)
     monkeypatch.setattr(absence, "find_spec", lambda module: None)

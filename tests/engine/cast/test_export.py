@@ -87,7 +87,7 @@ def damage_a_weight(model):
     [
         (lambda model: reorder(model, "input", 1, [2, 1, 0]), "fp32", "does not compute what the checkpoint does"),
         (lambda model: reorder(model, "output", 1, [1, 0, 2]), "fp32", "does not compute what the checkpoint does"),
-        (lambda model: reorder(model, "output", 1, [1, 0, 2]), "int8", "INT8 loses 69.2 points"),
+        (lambda model: reorder(model, "output", 1, [1, 0, 2]), "int8", "INT8 loses"),
         (damage_a_weight, "fp32", "does not compute what the checkpoint does"),
         (lambda model: model.graph.node.pop(), "fp32", "its runtime cannot run it"),
     ],
@@ -121,7 +121,7 @@ def test_dense_outputs_are_compared_on_an_even_share_of_the_rows(fitted_run, bun
     kept = reference.Reference.of(model, records, records, silent)
     assert (kept.stride, kept.metrics) == (4, bundles[0].metrics)
     assert np.array_equal(kept.rows, outputs[::4])
-    assert measure(Path(bundles[0].path), "onnx", kept, bundles[0].model_copy(), "", silent).max_abs_diff == 0
+    assert measure(Path(bundles[0].path), "onnx", [kept], bundles[0].model_copy(), "", silent).max_abs_diff == 0
 
 
 def test_one_validation_sample_does_not_collapse_the_spread(fitted_run, bundles):

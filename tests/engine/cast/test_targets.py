@@ -10,17 +10,19 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from packaging.requirements import Requirement
 
 import lenscast
 from drawing import QUICK, draw_boxes, draw_lines, draw_masks, draw_scenes
 from lenscast import LenscastError
 from lenscast.backbones import dinov2
 from lenscast.cast.targets import TARGETS
+from lenscast.cast.tolerances import ENOUGH
 from lenscast.config.schema import Cast
 from lenscast.runtime.backends.coreml import pixels_of
 from lenscast.runtime.signature import ImageInput
 
-RUNNABLE = ["onnx", "torchscript", "openvino", "ncnn", "mnn"]
+RUNNABLE = ["onnx", "pt2", "torchscript", "openvino", "ncnn", "mnn"]
 EVERY_PAIR = [f"{name}:{precision}" for name in TARGETS for precision in TARGETS[name].precisions]
 TILED = {"datasets.tile": 48, "datasets.region": (0.05, 0, 1, 0.9), "core.image_size": 64}
 JOBS = {
@@ -32,7 +34,9 @@ JOBS = {
 
 
 def assert_proven(bundles):
-    wanted = ["verified" if TARGETS[bundle.target].runs_here() else "converted" for bundle in bundles]
+    """As far as their samples can prove them."""
+    ran = ["verified" if each.precision == "fp32" or each.samples >= ENOUGH else "unproven" for each in bundles]
+    wanted = [own if TARGETS[each.target].runs_here() else "converted" for own, each in zip(ran, bundles, strict=True)]
     failures = [f"{each.target} {each.precision}: {each.message}" for each in bundles if each.status == "failed"]
     assert [bundle.status for bundle in bundles] == wanted, "\n".join(failures)
 
@@ -134,7 +138,7 @@ def test_a_transformer_exports_to_every_target(two_blocks, shapes_project):
     (picture,), (block,) = spec.description.input, spec.mlProgram.functions["main"].block_specializations.values()
     assert (picture.name, picture.type.imageType.width, spec.description.predictedFeatureName) == ("image", 42, "label")
     makers = {result.name: operation for operation in block.operations for result in operation.outputs}
-    assert makers["output"].type == "linear"  # the raw outputs, and not the scores
+    assert makers["output"].type in ("linear", "add")  # the raw outputs, and not the scores; nor cast from 16 bits
     names = makers["label"].inputs["classes"].arguments[0].value.immediateValue.list.values
     assert [name.immediateValue.tensor.strings.values[0] for name in names] == run.classes
 
@@ -147,7 +151,7 @@ def test_a_detector_on_a_transformer_exports(two_blocks, tmp_path):
 @pytest.mark.full
 @pytest.mark.parametrize("task", [*JOBS, "regress"])
 def test_each_task_at_the_other_precisions_and_targets(task, tmp_path):
-    done = [*(f"{name}:fp32" for name in (*RUNNABLE, "tensorrt", "coreml")), "onnx:int8", "tnn:fp16"]
+    done = [*(f"{name}:fp32" for name in (*RUNNABLE, "tensorrt")), "onnx:int8", "tnn:fp16"]
     assert_all_proven(run_of(task, tmp_path), [pair for pair in EVERY_PAIR if pair not in done], 1)
 
 
@@ -155,7 +159,7 @@ def test_each_task_at_the_other_precisions_and_targets(task, tmp_path):
 @pytest.mark.parametrize("task", ["detect", "segment"])
 def test_the_presets_transformer_exports_to_every_target(task, two_blocks, tmp_path):
     run = run_of(task, tmp_path, **{"backbones.name": "dinov2-small", "core.epoch_num": 1})
-    assert_all_proven(run, [*TARGETS, *(f"{name}:int8" for name in RUNNABLE)], 1)
+    assert_all_proven(run, [*TARGETS, *(f"{name}:int8" for name in RUNNABLE if name != "pt2")], 1)
 
 
 def test_each_target_has_a_switch_and_an_extra_that_the_tests_install():
@@ -164,6 +168,6 @@ def test_each_target_has_a_switch_and_an_extra_that_the_tests_install():
     ]
     for target in map(TARGETS.__getitem__, TARGETS):
         assert Cast.model_fields[target.name].default is False
-        assert sorted(target.needs.values()) == sorted(each.partition(";")[0] for each in extras.get(target.name, []))
+        assert set(target.needs.values()) <= {Requirement(each).name for each in extras.get(target.name, [])}
         assert not target.needs or target.name in extras["desktop"][0]
     assert "lenscast[desktop]" in extras["test"]

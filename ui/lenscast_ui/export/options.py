@@ -61,7 +61,7 @@ class Options(QWidget):
             reasons = " ".join(dict.fromkeys(filter(None, refused)))
             note.setText(reasons or f"{described(name)}\n{lacking}".strip())
             if all(refused):
-                self.badges[name].say("Cannot hold this model", "error")
+                self.badges[name].say("Not available", "error")
             elif stock.missing[name]:
                 self.badges[name].say("Not installed", "info")
             elif stock.absent[name]:

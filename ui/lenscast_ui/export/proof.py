@@ -74,7 +74,7 @@ class Proof(Card):
         show = Button("Show the files", "folder", on_click=partial(show_in_folder, folder))
         self.body.addWidget(Divider())
         self.body.addLayout(uses := row((place, 1), copy, card, show))
-        if result.status == "verified":
+        if result.runs:
             self.serve_button = Button("Try and serve it", "serve", on_click=partial(self.serve_requested.emit, folder))
             uses.addWidget(self.serve_button)
             code = QPlainTextEdit(readOnly=True, tabChangesFocus=True)

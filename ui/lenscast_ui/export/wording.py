@@ -9,6 +9,7 @@ from lenscast_ui.wording import file_size
 
 VERDICTS = {  # the words, and their tone
     "verified": ("Verified", "success"),
+    "unproven": ("Not proven", "warning"),
     "converted": ("Converted", "warning"),
     "failed": ("Failed", "error"),
 }

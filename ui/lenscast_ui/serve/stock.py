@@ -16,7 +16,7 @@ from lenscast_ui.serve.calls import Example
 
 
 class Stock(NamedTuple):
-    bundles: dict[Path, str]  # the project's verified ones with their words, newest first
+    bundles: dict[Path, str]  # the project's usable ones with their words, newest first
     elsewhere: dict[str, dict[Path, str]]  # the same for each recent project that has any
     example: Example | None  # one of the project's samples
 
@@ -34,7 +34,7 @@ def stock_of(folder: Path) -> Stock:
 
 
 def _bundles(project: Project) -> dict[Path, str]:
-    return {Path(each.path): _words(each) for each in reversed(exports_of(project)) if each.status == "verified"}
+    return {Path(each.path): _words(each) for each in reversed(exports_of(project)) if each.runs}
 
 
 def _words(export: Exported) -> str:

@@ -54,6 +54,8 @@ def recommend(results: Sequence[Exported]) -> tuple[Exported | None, str]:
         if len(quick) > 1:
             why = "It is the smallest of the fastest that passed their check."
         return min(quick, key=lambda result: result.bytes), why
+    if any(result.status == "unproven" for result in results):
+        return None, "None is proven. Export at FP32, or see below what the proof lacks."
     if converted := [result for result in results if result.status == "converted"]:
         why = "It cannot run on this computer, so run its check on the device before you rely on it."
         return min(converted, key=lambda result: result.bytes), why

@@ -5,6 +5,7 @@ from typing import Any
 
 import jinja2
 
+from lenscast.requirements import pip_install, release
 from lenscast.runtime import review
 from lenscast_resources import FOLDER
 
@@ -40,4 +41,5 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters["literal"] = literal
+    environment.globals.update(pip_install=pip_install, release=release)
     return environment

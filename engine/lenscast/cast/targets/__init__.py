@@ -6,11 +6,13 @@ from lenscast.cast.target import Target
 from lenscast.config import Config
 from lenscast.config.schema import Cast
 from lenscast.registry import Registry
-from lenscast.runtime.backends.absence import tensorrt_to_install, without_coreml, without_tensorrt
+from lenscast.runtime.backends.absence import tensorrt_to_install, without_coreml, without_tensorrt, without_torchscript
 from lenscast.runtime.signature import Signature
 
+_FOR_THE_CPU = "Its bundles are made for the CPU, where PyTorch gains nothing from 16 bits."
 
-def _on_windows(precision: str, signature: Signature, settings: Cast) -> str | None:
+
+def _on_windows() -> str | None:
     return "Apple's converter does not run on Windows. Export on macOS or Linux." if sys.platform == "win32" else None
 
 
@@ -33,14 +35,25 @@ for _target in (
         place="shared",
     ),
     Target(
+        "pt2",
+        "PT2",
+        "Runs with PyTorch. It is the format of torch.export, which replaces TorchScript.",
+        "model.pt2",
+        "lenscast.cast.targets.pt2:convert",
+        lacks={"fp16": _FOR_THE_CPU, "int8": "PyTorch leaves quantising it to torchao."},
+        source="batched-program",
+        place="shared",
+    ),
+    Target(
         "torchscript",
         "TorchScript",
-        "Runs with PyTorch, or with LibTorch from C++.",
+        "For programs that already use it, from Python or LibTorch. PyTorch 2.16 has dropped it.",
         "model.pt",
         "lenscast.cast.targets.torchscript:convert",
-        lacks={"fp16": "Its bundles are made for the CPU, where PyTorch gains nothing from 16 bits."},
+        lacks={"fp16": _FOR_THE_CPU},
         source="torchscript",
         place="shared",
+        unavailable=without_torchscript,
         objection=_scripted_int8,
     ),
     Target(
@@ -61,7 +74,7 @@ for _target in (
         "Made for Intel processors and graphics.",
         "model.xml",
         "lenscast.cast.targets.openvino:convert",
-        needs={"openvino": "openvino>=2026.5"},
+        needs={"openvino": "openvino"},
     ),
     Target(
         "ncnn",
@@ -77,7 +90,7 @@ for _target in (
         "A small runtime for phones and embedded boards, on their CPU or GPU.",
         "model.mnn",
         "lenscast.cast.targets.mnn:convert",
-        needs={"MNN": "MNN>=3.6"},
+        needs={"MNN": "MNN"},
     ),
     Target(
         "tnn",
@@ -96,10 +109,10 @@ for _target in (
         "model.mlpackage",
         "lenscast.cast.targets.coreml:convert",
         lacks={"int8": "Its INT8 can be calibrated only on a Mac; start there from the fp32 bundle."},
-        needs={"coremltools": "coremltools>=9"},
-        source="traced",
+        needs={"coremltools": "coremltools"},
+        source="program",
         absent=without_coreml,
-        objection=_on_windows,
+        unavailable=_on_windows,
         tested=False,
     ),
 ):

@@ -8,6 +8,7 @@ import coremltools
 import numpy as np
 import torch
 from coremltools.converters.mil import Builder, register_torch_op
+from coremltools.converters.mil.frontend.torch.ops import _get_kwinputs
 from coremltools.converters.mil.mil.scope import ScopeSource
 from torch import Tensor, nn
 
@@ -36,19 +37,19 @@ class OnPixels(nn.Module):
 
 
 def convert(job: Job, path: Path) -> None:
-    signature, network = job.signature, torch.jit.load(job.source, map_location="cpu").eval()
+    with job.source.open("rb") as file:
+        signature, network = job.signature, torch.export.unflatten(torch.export.load(file))
     shape, classifier = (1, *signature.input.shape), None
     given, example = coremltools.TensorType(INPUT, shape, dtype=np.float32), torch.zeros(shape)
     outputs = network(example)
     if isinstance(signature.input, ImageInput):
         if outputs.shape == (1, len(signature.classes)) and not signature.details.get("multi_label"):
             classifier = coremltools.ClassifierConfig(signature.classes, "label")  # it takes the last output
-        wrapped = OnPixels(network, signature.input, bool(classifier)).eval()
-        network = torch.jit.trace(wrapped, example, check_trace=False)
+        network = OnPixels(network, signature.input, bool(classifier))
         given = coremltools.ImageType(IMAGE, shape, color_layout=coremltools.colorlayout.RGB)
     halved = coremltools.transform.FP16ComputePrecision(_outside_the_head if outputs.dim() == 2 else None)
     model = coremltools.convert(
-        network,
+        _program(network, example),
         inputs=[given],
         classifier_config=classifier,
         convert_to="mlprogram",
@@ -65,14 +66,23 @@ def convert(job: Job, path: Path) -> None:
     named.save(str(path))
 
 
+def _program(network: nn.Module, example: Tensor) -> torch.export.ExportedProgram:
+    """Of where an operation came from, coremltools keeps only the stack trace. So that is made to name its modules."""
+    program = torch.export.export(network, (example,)).run_decompositions({})
+    for node in program.graph.nodes:
+        node.meta["stack_trace"] = ".".join(path for path, _ in node.meta.get("nn_module_stack", {}).values())
+    return program
+
+
 def _outside_the_head(operation: Any) -> bool:
     """A head that gives one vector stays in float32, as it does in ONNX."""
-    return "head" not in operation.scopes.get(ScopeSource.TORCHSCRIPT_MODULE_NAME, ())
+    return all("head" not in str(path).split(".") for path in operation.scopes.get(ScopeSource.EXIR_STACK_TRACE, ()))
 
 
 @register_torch_op(override=True)
 def addcmul(context: Any, node: Any) -> None:
     """DINOv2 uses it, and coremltools lacks it."""
-    start, first, second, factor = (context[name] for name in node.inputs)
-    product = Builder.mul(x=first, y=Builder.mul(x=second, y=float(factor.val)))
+    start, first, second = (context[name] for name in node.inputs)
+    (factor,) = _get_kwinputs(context, node, "value", default=[1])
+    product = Builder.mul(x=first, y=Builder.mul(x=second, y=float(getattr(factor, "val", factor))))
     context.add(Builder.add(x=start, y=product, name=node.name))

@@ -22,6 +22,7 @@ BACKENDS: Registry[Callable[[Path], Backend]] = Registry(
     "runtime",
     {
         "onnx": "lenscast.runtime.backends.onnx:OnnxBackend",
+        "pt2": "lenscast.runtime.backends.pt2:Pt2Backend",
         "torchscript": "lenscast.runtime.backends.torchscript:TorchScriptBackend",
         "tensorrt": "lenscast.runtime.backends.tensorrt:TensorRtBackend",
         "openvino": "lenscast.runtime.backends.openvino:OpenVinoBackend",

@@ -4,7 +4,10 @@ import sys
 from importlib.util import find_spec
 
 from lenscast.errors import LenscastError
+from lenscast.requirements import pip_install, release
 from lenscast.runtime.backends.cuda import nvidia_driver
+
+_TORCHSCRIPT_REMOVED = (2, 16)
 
 
 def without_tensorrt() -> str | None:
@@ -14,11 +17,25 @@ def without_tensorrt() -> str | None:
 
 
 def tensorrt_to_install() -> list[str]:
-    return ["tensorrt>=10"] if nvidia_driver() and not find_spec("tensorrt") else []
+    return ["tensorrt"] if nvidia_driver() and not find_spec("tensorrt") else []
 
 
 def without_coreml() -> str | None:
     return None if sys.platform == "darwin" else "Core ML runs only on Apple's systems."
+
+
+def without_torchscript() -> str | None:
+    """The window loads no torch, and so goes by its version."""
+    if jit := sys.modules.get("torch.jit"):
+        present = all(hasattr(jit, name) for name in ("trace", "script", "freeze", "save", "load"))
+    else:
+        present = not find_spec("torch") or tuple(map(int, release("torch").split("."))) < _TORCHSCRIPT_REMOVED
+    if present:
+        return None
+    return (
+        f"PyTorch {release('torch')} no longer has TorchScript. Export to pt2, which replaces it, "
+        f"or run: {pip_install('torch', 'torchvision')}"
+    )
 
 
 def require(module: str, target: str, absent: str | None = None) -> None:

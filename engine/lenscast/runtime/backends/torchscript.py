@@ -1,4 +1,4 @@
-"""TorchScript: the one backend that loads torch."""
+"""TorchScript, in a PyTorch that still has it."""
 
 import warnings
 from pathlib import Path
@@ -7,11 +7,16 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from lenscast.errors import LenscastError
+from lenscast.runtime.backends.absence import without_torchscript
+
 
 class TorchScriptBackend:
     provider = "TorchScript on the CPU"
 
     def __init__(self, path: Path) -> None:
+        if absent := without_torchscript():
+            raise LenscastError(f"This bundle cannot be run here. {absent}")
         with warnings.catch_warnings(action="ignore"), path.open("rb") as file:  # deprecated, but working
             self._module = torch.jit.load(file, map_location="cpu").eval()
 

@@ -53,13 +53,21 @@ def test_the_python_example_reads_every_kind_of_picture_as_lenscast_does(python,
     assert "model.onnx is missing or has changed" in python(bundle / "example.py", files[0]).stderr
 
 
-@pytest.mark.parametrize("target", ["ncnn", "mnn", "openvino", pytest.param("torchscript", marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    "target",
+    ["ncnn", "mnn", "openvino", *(pytest.param(name, marks=pytest.mark.full) for name in ("pt2", "torchscript"))],
+)
 def test_each_runtimes_example_gives_lenscasts_answer(target, fitted_run, shapes, tmp_path):
     if missing := TARGETS[target].missing():
         pytest.skip(f"{', '.join(missing)} is not installed")
     (result,) = lenscast.export(fitted_run, target, out=tmp_path)
     (tmp_path / "packages").mkdir()
-    python = only(tmp_path / "packages", "numpy", "cv2", {"mnn": "MNN", "torchscript": "torch"}.get(target, target))
+    python = only(
+        tmp_path / "packages",
+        "numpy",
+        "cv2",
+        {"mnn": "MNN", "pt2": "torch", "torchscript": "torch"}.get(target, target),
+    )
     files = sorted(shapes.glob("*/0-000.png"))
     assert_alike(printed(python(f"{result.path}/example.py", *files)), lenscast.predict(result.path, files))
 
