@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from lenscast.datasets.formats.csv_boxes import box_reading
 from lenscast.datasets.formats.csv_runs import runs_reading
@@ -15,10 +16,15 @@ from lenscast.datasets.formats.mask_legends import without_label_words
 from lenscast.datasets.formats.merging import Part, covered, merged
 from lenscast.datasets.formats.names import suffix_of
 from lenscast.datasets.formats.reading import ChoiceNeeded, Choices, Notes, Reading, coverage
+from lenscast.datasets.formats.several_labels import JOINED, joined
 from lenscast.datasets.formats.sheets import IMAGE, SPLIT, LabelSheet, label_sheets
 from lenscast.datasets.formats.tree import Tree
-from lenscast.datasets.records import Record, Skipped
+from lenscast.datasets.records import JOINER, Record
 from lenscast.images import SUFFIXES
+
+_MARKED = "class columns"  # what the labels are called where each class has a column, with these cells:
+_YES = frozenset({"1", "1.0", "true", "x"})
+_NO = frozenset({"0", "0.0", "false", ""})
 
 
 def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
@@ -37,18 +43,25 @@ def _readings(tree: Tree, sheets: list[LabelSheet], choices: Choices) -> Iterato
     ]
     yield from shaped
     if sheets and not any(reading.task == "detect" or not choices.target for reading in shaped):
-        faults: list[Skipped] = []
         parts, hint = [], ""
         for sheet in sheets:
-            values, name = _values(tree, sheet, choices.target, faults)
+            values, name = _values(tree, sheet, choices.target)
             hint = hint or name
             for split, rows in sheet.by_split().items():
                 labels = [values[row.number] for row in rows]
                 parts.append(sheet.part(tree, [row.cells[sheet.image] for row in rows], labels, split, not any(labels)))
-        yield from value_readings("csv", 0.6 if shaped else 0.7, tree, choices, parts, faults, hint)
+        for reading in value_readings("csv", 0.6 if shaped else 0.7, tree, choices, parts, [], hint):
+            yield replace(reading, read=partial(_noting_joined, reading)) if hint == _MARKED else reading
 
 
-def _values(tree: Tree, sheet: LabelSheet, target: str | None, faults: list[Skipped]) -> tuple[dict[int, str], str]:
+def _noting_joined(reading: Reading, notes: Notes) -> Iterator[Record]:
+    for record in reading.read(notes):
+        if JOINER in (record.label or ""):
+            notes.tally(JOINED, Path(record.path).name)
+        yield record
+
+
+def _values(tree: Tree, sheet: LabelSheet, target: str | None) -> tuple[dict[int, str], str]:
     """The label in each row, and what the sheet calls it."""
     place = sheet.label_column(target)
     others = [at for at in range(len(sheet.headers)) if at not in (sheet.image, sheet.column(SPLIT))]
@@ -57,18 +70,13 @@ def _values(tree: Tree, sheet: LabelSheet, target: str | None, faults: list[Skip
         place = others[0]
     if place is not None:
         return {row.number: row.cells[place] for row in sheet.rows}, sheet.headers[place]
-    names, marks = sheet.table.columns, {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
-    if any(row.cells[at].lower() not in marks for row in sheet.rows for at in others):
+    names = sheet.table.columns
+    if any(row.cells[at].lower() not in _YES | _NO for row in sheet.rows for at in others):
         choices = [names[at] for at in others]
         message = f"Say which column of {sheet.file} holds the labels, with --target: {', '.join(choices)}."
         raise ChoiceNeeded(message, "target", choices)
-    values = {}
-    for row in sheet.rows:  # a column for each class
-        marked = [names[at] for at in others if marks[row.cells[at].lower()]]
-        if len(marked) > 1:
-            faults.append(Skipped(row.place, "it marks several classes. Give them in one column, as in a+b"))
-        values[row.number] = marked[0] if len(marked) == 1 else ""
-    return values, "class"
+    marked = {row.number: [names[at] for at in others if row.cells[at].lower() in _YES] for row in sheet.rows}
+    return {number: joined(classes) for number, classes in marked.items()}, _MARKED
 
 
 def _measures(sheet: LabelSheet, place: int) -> bool:

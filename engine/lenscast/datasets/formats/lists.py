@@ -26,6 +26,8 @@ def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
 def kind(file: ListFile) -> str:
     """What follows the paths: 'values', 'polygons' as PaddleOCR writes them, or 'boxes'."""
     values = [line.value for line in probes(file.lines, 50) if line.value]
+    if file.file.endswith("_text.txt") and not any('"points"' in value for value in values):  # as Lenscast writes texts
+        return "values"
     if values and all(re.match(r'"?\[\s*(\{|])', value) for value in values):
         return "polygons"
     return "boxes" if values and all(map(_BOXES.search, values)) else "values"

@@ -1,6 +1,7 @@
 """What every writer needs: the samples under names of their own, their images, and a tally of what is lost."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -78,7 +79,9 @@ class Job:
     def save_classes(self) -> None:
         """Numbered, if part of a name could pass for a number or a colour."""
         plain = all(name[0].isalpha() and not any(mark in name for mark in ":,;\t") for name in self.classes)
-        quoted = ('"{}"'.format(name.replace('"', '""')) if '"' in name else name for name in self.classes)
+        quoted = (
+            '"{}"'.format(name.replace('"', '""')) if re.search('[":,;]', name) else name for name in self.classes
+        )
         numbered = (f"{number} {name}" for number, name in enumerate(quoted))
         self.save_lines("classes.txt", self.classes if plain or len(self.classes) == 1 else numbered)
 

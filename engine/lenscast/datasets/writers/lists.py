@@ -46,6 +46,8 @@ def _polygons(job: Job, item: Item) -> str:
             job.lose("Lines in several pieces, written as the box around them", item.name)
             outlines = [masks.corners(shape.box)]
         outline = list(map(compact, outlines[0]))
+        if shape.text in ("*", UNREADABLE) and not shape.ignore:
+            job.lose(f"Lines that read * or {UNREADABLE}, which PaddleOCR ignores", item.name)
         text = shape.text or (UNREADABLE if shape.ignore else "")
         entry = {"transcription": text, "points": list(zip(outline[::2], outline[1::2], strict=True))}
         entries.append(entry | {"difficult": True} if shape.ignore and shape.text else entry)

@@ -121,11 +121,13 @@ def test_an_image_in_two_lists_is_reported_and_kept_once(load):
     assert found.each("split") == {"1.jpg": "train", "2.jpg": "val"} and "in two splits" in found.warnings
 
 
-def test_a_sheet_may_give_splits_and_a_column_for_each_class(load):
-    sheet = "filename, cat, dog, split\n1.jpg,1,0,Train\n2.jpg,0,1,validation\n3.jpg,1,1,train\n"
+@pytest.mark.parametrize("marks", [("1", "0"), ("X", ""), ("TRUE", "FALSE")])
+def test_a_sheet_may_give_splits_and_a_column_for_each_class(load, marks):
+    sheet = "filename, cat, dog, split\n1.jpg,{0},{1},Train\n2.jpg,{1},{0},validation\n3.jpg,{0},{0},train\n"
+    sheet = sheet.format(*marks)
     found = load({"1.jpg": None, "2.jpg": None, "3.jpg": None, "_classes.csv": sheet})
-    assert found.each("label") == {"1.jpg": "cat", "2.jpg": "dog", "3.jpg": None}
-    assert found.records["2.jpg"].split == "val" and "several classes" in found.skipped["_classes.csv, row 4"]
+    assert found.each("label") == {"1.jpg": "cat", "2.jpg": "dog", "3.jpg": "cat+dog"}
+    assert found.records["2.jpg"].split == "val" and "several classes, joined" in found.warnings
 
 
 def test_a_sheet_with_several_possible_columns_asks(load):

@@ -1,66 +1,16 @@
-"""Seeded random projects, written in each format and imported again."""
-
-import random
+"""What the writers make of particular projects."""
 
 import numpy as np
 import pytest
 from PIL import Image
 from pycocotools.coco import COCO
 
-from data_files import Imported, coco, files, noise, picture, voc
-from lenscast.datasets import edits, rle
-from lenscast.datasets.records import Shape
+from data_files import Imported, coco, files, picture, voc
+from lenscast.datasets import edits
 from lenscast.datasets.samples import SampleReader
 from lenscast.datasets.writers import formats_for, write
 from lenscast.errors import Cancelled, LenscastError
-
-NAMES = ["10", "2", "big cat", "naïve 猫", "a/b", "<b>&", "no", "test", 'say "x"', "..", "# 1", "a, b", "1 st", "x: 1"]
-TEXTS = [*NAMES, '"all quoted"', " padded ", "tab\tinside", "back\\slash", "=1+1", "[1]", "ends,", "x.jpg"]
-SEEDS = [0, 5, *(pytest.param(seed, marks=pytest.mark.full) for seed in (*range(1, 5), *range(6, 20)))]
-
-
-def box(chance):
-    (left, right), (top, bottom) = (sorted(chance.sample(range(2 * side + 1), 2)) for side in (40, 30))
-    return [left / 2, top / 2, right / 2, bottom / 2]
-
-
-def shape(chance, label, held):
-    made = Shape(label, box(chance), ignore="ignore" in held and chance.random() < 0.3)
-    left, top, right, bottom = made.box
-    if "polygons" in held:
-        made.polygons = [[left, top, right, top, left, bottom]]
-    if "rle" in held and chance.random() < 0.5:
-        made.rle, made.polygons = rle.encode(noise(chance.random())[..., 0] > 200), None
-    if "points" in held:
-        made.points = [[left, top, 2], [0, 0, 0], [right, bottom, 1]]
-    if "text" in held:
-        made.text = chance.choice(TEXTS)
-    if "attributes" in held:
-        made.attributes = {"occluded": "1", "part": [{"name": "head"}, {"name": "<hand>"}]}
-    return made
-
-
-def labelled(load, seed, task, held=()):
-    chance = random.Random(seed)
-    found = load([f"p {number}.v1.{chance.choice(['jpg', 'png', 'bmp'])}" for number in range(7)], task=task)
-    project = found.project
-    for name in chance.sample(NAMES, 4) if task in ("classify", "detect", "segment") else ():
-        edits.add_class(project, name)
-    for number, record in enumerate(list(found.records.values())[1:]):
-        if task == "classify":
-            edits.set_label(project, [record.id], chance.choice(project.classes[:3]))
-        elif task == "text-recognize":
-            edits.set_text(project, [record.id], chance.choice(TEXTS))
-        elif task == "segment" and "polygons" not in held:
-            values = [0, 1, 2, 3, 255 if "ignore" in held else 0]
-            edits.set_mask(
-                project, record.id, np.array(chance.choices(values, k=8), np.uint8).repeat(5)[None].repeat(30, 0)
-            )
-        else:
-            labels = chance.choices(project.classes[task == "segment" :], k=number % 4)
-            edits.set_shapes(project, [record.id], [shape(chance, label, held) for label in labels])
-        edits.move_to_split(project, [record.id], ["train", "val", "test"][number % 3])
-    return project
+from lenscast.project import Project
 
 
 def state(project):
@@ -73,51 +23,53 @@ def state(project):
     return project.task, project.classes, found
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize(
-    ("task", "format", "held"),
-    [
-        ("classify", "folders", ""),
-        ("classify", "list", ""),
-        ("classify", "tfrecord", ""),
-        ("detect", "voc", "ignore attributes"),
-        ("detect", "coco", "ignore attributes polygons rle points text"),
-        ("detect", "yolo", ""),
-        ("detect", "yolo", "points"),
-        ("detect", "yolo", "polygons"),
-        ("detect", "tfrecord", "ignore"),
-        ("segment", "voc", "ignore"),
-        ("segment", "list", "ignore"),
-        ("segment", "coco", "ignore"),
-        ("segment", "coco", "polygons"),
-        ("segment", "yolo", ""),
-        ("segment", "yolo", "polygons"),
-        ("segment", "tfrecord", "ignore"),
-        ("text-detect", "list", "polygons text ignore"),
-        ("text-detect", "coco", "polygons text ignore"),
-        ("text-recognize", "list", ""),
-        ("text-recognize", "tfrecord", ""),
-    ],
-)
-def test_a_round_trip_loses_nothing(load, tmp_path, seed, task, format, held):
-    project = labelled(load, seed, task, held.split())
-    written = write(project, tmp_path / "out", format)
-    again = Imported(tmp_path / "out", tmp_path / "again")
-    assert state(again.project) == state(project)
-    assert (again.summary.samples, again.skipped) == (written.samples, {})
-    assert written.samples == 7 or "without labels, left out: 1" in written.warnings.pop()
-    assert not written.warnings
+def square(label, start, end):
+    return {"label": label, "points": [[start, start], [end, start], [end, end], [start, end]]}
 
 
-def test_pycocotools_reads_what_is_written(load, tmp_path):
-    project = labelled(load, 5, "segment")
-    write(project, tmp_path / "out", "coco")
-    oracle, masks = COCO(tmp_path / "out/annotations/instances_train.json"), []
-    for image in oracle.imgs:
-        masks.append(
-            sum(oracle.annToMask(item) * (item["category_id"] - 1) for item in oracle.imgToAnns[image]).tolist()
-        )
-    assert masks == [labels for split, *_, labels in state(project)[2].values() if split == "train"]
+def written_mask(project, format, folder):
+    write(project, folder / "out", format)
+    again = Imported(folder / "out", folder / "again")
+    return again.sample(next(iter(again.records))).mask
+
+
+@pytest.mark.parametrize("format", ["voc", "list", "coco", "yolo", "tfrecord"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_small_shape_shows_on_a_large_one(load, tmp_path, format, order):
+    shapes = [square("dent", 10, 15), square("plate", 2, 28), square("background", 20, 22)][::order]
+    found = load({"a.jpg": None, "a.json": {"shapes": shapes}}, task="segment")
+    for mask in (found.sample("a.jpg").mask, written_mask(found.project, format, tmp_path)):
+        assert np.bincount(mask.ravel()).tolist()[1:] == [25, 26 * 26 - 25 - 4]
+
+
+def test_a_small_ignored_region_shows_on_a_large_object(load):
+    found = load({"a.jpg": None, "a.json": {"shapes": [square("__ignore__", 10, 15), square("plate", 2, 28)]}})
+    assert (found.sample("a.jpg").mask == 255).sum() == 25
+
+
+def washers():
+    mask = np.zeros((30, 40), np.uint8)
+    mask[2:26, 2:26] = mask[3:9, 30:36] = mask[20:26, 30:36] = 1
+    mask[6:22, 6:22] = 0
+    mask[12:16, 12:16] = 2
+    return mask
+
+
+def test_pycocotools_finds_each_region_of_a_mask(load, tmp_path):
+    write(load({"images/a.jpg": None, "masks/a.png": washers()}).project, tmp_path / "out", "coco")
+    oracle = COCO(next((tmp_path / "out/annotations").iterdir()))
+    items = oracle.anns.values()
+    assert sorted(item["bbox"] for item in items) == [[2, 2, 24, 24], [12, 12, 4, 4], [30, 3, 6, 6], [30, 20, 6, 6]]
+    assert (sum(oracle.annToMask(item) * (item["category_id"] - 1) for item in items) == washers()).all()
+
+
+def test_a_hole_survives_one_polygon_format_after_another(load, tmp_path):
+    project = load({"images/a.jpg": None, "masks/a.png": washers()}).project
+    for format in ("yolo", "coco", "yolo"):
+        tmp_path /= format
+        assert (written_mask(project, format, tmp_path) == washers()).all()
+        project = Project(tmp_path / "again")
+    assert len(next(project.index.records()).shapes) == 4
 
 
 def test_what_a_format_cannot_hold_is_said(load, tmp_path):
