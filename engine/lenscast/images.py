@@ -142,12 +142,18 @@ def pages_of(path: str | PathLike[str]) -> list[int]:
 
 
 def _may_have_pages(path: str) -> bool:
-    """PNG and WebP say so at their start, which is many times quicker to read than Pillow's header."""
-    if not (name := path.lower()).endswith((".png", ".webp")):
-        return name.endswith(_PAGED)
-    with suppress(OSError), open(path, "rb", buffering=0) as file:  # noqa: PTH123
+    """Told from a few bytes where that can be done, since Pillow's header would make listing ten times as slow."""
+    if not path.lower().endswith(_PAGED):
+        return False
+    with suppress(OSError, struct.error), open(path, "rb", buffering=0) as file:  # noqa: PTH123
         start = file.read(4096)
-        return b"acTL" in start or b"ANIM" in start
+        if start.startswith((b"\x89PNG", b"RIFF")):
+            return b"acTL" in start or b"ANIM" in start
+        if not (order := {b"II*\0": "<", b"MM\0*": ">"}.get(start[:4])):
+            return True
+        file.seek(struct.unpack_from(f"{order}I", start, 4)[0])  # to the first page's tags, of 12 bytes each
+        file.seek(12 * struct.unpack(f"{order}H", file.read(2))[0], io.SEEK_CUR)
+        return any(file.read(4))  # the place of the next page
     return False
 
 

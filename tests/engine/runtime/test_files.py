@@ -62,7 +62,9 @@ def test_a_cut_stack_answers_its_sound_pages(folder):
     assert sum("b.tif, from page 2" in str(error) for error in said) == 1
 
 
-@pytest.mark.parametrize(("factor", "offset", "dtype"), [(16, 0, "u2"), (2, 29300, "u2"), (1, -900, "i2"), (0.01, 20, "f4")])
+@pytest.mark.parametrize(
+    ("factor", "offset", "dtype"), [(16, 0, "u2"), (2, 29300, "u2"), (1, -900, "i2"), (0.01, 20, "f4")]
+)
 def test_a_model_of_8_bit_pictures_finds_objects_in_deep_ones(factor, offset, dtype):
     deep = (np.asarray(square_at(40), float) * factor + offset).astype(dtype)
     assert lefts([colour_model("detect").predict(deep)]) == pytest.approx([40], abs=2)

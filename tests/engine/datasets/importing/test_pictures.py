@@ -12,6 +12,7 @@ from lenscast import images
 from lenscast.datasets.contents import read_source
 from lenscast.datasets.formats.unpacking import encode
 from lenscast.images import read_header, read_image
+from lenscast.project import Project
 
 # Stored 96 by 64, with a red top left quarter, and shown turned clockwise: by its irot box and by EXIF, as phones do.
 HEIC = base64.b64decode(
@@ -120,6 +121,23 @@ def test_a_stack_that_is_cut_or_too_long_says_so(load, monkeypatch):
 def test_boxes_belong_to_the_first_page(load):
     found = load({"a.tif": saved("TIFF", noise(0), noise(1)), "a.xml": voc(("cat", 1, 1, 9, 9))})
     assert [bool(shapes) for shapes in found.each("shapes").values()] == [True, False]
+
+
+def test_pages_of_masks_pair_with_pages_of_images(load):
+    masks = [(RAMP > 0.5).astype(np.uint8) * index for index in (0, 1, 2)]
+    entries = {"images/a.tif": saved("TIFF", *map(noise, range(3))), "masks/a.tif": saved("TIFF", *masks)}
+    found = load(entries)
+    assert [found.sample(name).mask.max() for name in sorted(found.records)] == [0, 1, 2] and not found.skipped
+    found = load({"images/b.tif": saved("TIFF", noise(8), noise(9)), "masks/b.tif": entries["masks/a.tif"]})
+    assert found.skipped == {"b.tif": "it has 3 pages, and its image has 2"}
+
+
+def test_a_project_with_pages_can_move(load, tmp_path):
+    found = load(PETS | {"cat/0.tif": saved("TIFF", noise(0), noise(1))})
+    found.project.index.close()
+    (tmp_path / "elsewhere").mkdir()
+    moved = Project(found.project.folder.rename(tmp_path / "elsewhere/moved"))
+    assert [Path(record.path).is_file() for record in moved.index.records()] == [True] * 6
 
 
 BANDS = [
