@@ -43,6 +43,7 @@ _REDUCED_OR_MASK = 0b101  # bits of a TIFF's subfile type
 _PAGED = (".tif", ".tiff", ".gif", ".webp", ".png", ".avif", ".heic", ".heif", ".hif")  # an MPO's others are previews
 _DAMAGE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError, LookupError, struct.error, cv2.error)
 _FRAMES, _SCAN, _EXIF = (0xFFC0, 0xFFC1, 0xFFC2), 0xFFDA, 0xFFE1  # JPEG markers
+_ITEM_BYTES = 4096  # of an entry in a HEIF's list of items; there are about 21
 _SEGMENTS = 64  # before a JPEG's pixels; there are about ten
 
 
@@ -284,10 +285,21 @@ def _open(source: str | PathLike[str] | bytes) -> Image.Image:
     with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as stream:
         if stream.read(8)[4:] != b"ftyp":
             raise UnidentifiedImageError
+        _check_heif_items(stream.read())
     import pi_heif  # only now, since a device may lack it
 
     pi_heif.register_heif_opener()
     return Image.open(file, formats=["HEIF"])
+
+
+def _check_heif_items(data: bytes) -> None:
+    """Raise `ValueError` if an item's type is not UTF-8, on which pi-heif 1.4 crashes the process."""
+    for entry in re.finditer(rb"infe([\x00-\x03])", data):
+        start = entry.start() - 4
+        if start >= 0 and (size := int.from_bytes(data[start : start + 4])) <= len(data) - start:
+            if not 16 <= size <= _ITEM_BYTES:
+                raise ValueError("not an item's entry")
+            data[start + (18 if entry[1] == b"\x03" else 16) : start + size].decode()
 
 
 @cache

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from lenscast.errors import LenscastError
+from lenscast.images import Intensity
 
 LOG_ID = ContextVar("log_id", default="-")
 
@@ -40,7 +41,7 @@ class Call:
     threshold: float | None = None  # in place of every model's own
     deadline: float = math.inf  # by time.monotonic
     most_pixels: int | None = None  # the server's limit, which also bounds the number of tiles
-    intensity: tuple[int, int] | None = None  # the pipeline's range for deep samples, for an op without its own
+    intensity: Intensity | None = None  # the pipeline's range for deep samples, for an op without its own
     times_ms: dict[str, float] = field(default_factory=dict)  # by op
 
     def check_time(self) -> None:

@@ -51,6 +51,11 @@ def test_pictures_from_phones_are_upright(load):
         assert np.abs(found.sample(name).image - np.rot90(stored, -1).astype(int)).mean() < 4
 
 
+def test_a_heic_with_a_damaged_item_does_not_end_the_process():
+    with pytest.raises(images.ImageError, match="damaged"):
+        read_image(HEIC.replace(b"Exif", b"E\xf9if", 1))
+
+
 @pytest.mark.parametrize(
     "labels",
     [
