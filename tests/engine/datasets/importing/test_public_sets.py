@@ -53,7 +53,9 @@ REFUSED = {
 @pytest.mark.parametrize(("name", "choices", "format", "task", "splits", "objects", "classes"), SETS)
 def test_counts(shared_data, name, choices, format, task, splits, objects, classes):
     found = read_source(shared_data / name, **choices)
-    assert (found.format, found.task, len(found.classes), found.skipped) == (format, task, classes, [])
+    assert (found.format, found.task, len(found.classes)) == (format, task, classes)
+    in_several_formats = name in ("raccoon", "scene-text")
+    assert not [item for item in found.skipped if not (in_several_formats and "has no part" in item.reason)]
     assert Counter(record.split for record in found.records) == splits
     assert sum(len(record.shapes or ()) for record in found.records) == objects
 
