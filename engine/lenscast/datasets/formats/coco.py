@@ -154,7 +154,7 @@ def _read(tree: Tree, found: list[Document], parts: list[Part[Labels]], task: st
             yield record
 
 
-def _further_classes(parts: list[Part[Labels]]) -> tuple[list[Part[Labels]], dict[str | None, list[Labels]]]:
+def _further_classes(parts: list[Part[Labels]]) -> tuple[list[Part[Labels]], dict[str, list[Labels]]]:
     """Where each class was labelled in a file of its own, an image has the objects of all of them.
 
     Gives the parts without what they add to an image of an earlier one, and that for each image.
