@@ -71,7 +71,9 @@ def _ascending(pairs: Pairs) -> bool:
 
 def _columns(sheet: LabelSheet) -> list[int]:
     """Under a header that does not say so, only long lists of ascending runs are taken for runs."""
-    sure, likely, short = [], [], []
+    sure: list[int] = []
+    likely: list[int] = []
+    short: list[int] = []
     for place in sheet.columns(".*", sheet.columns(_TEXT)):
         cells, parsed = probes([text for row in sheet.rows if (text := _text(row, place))], 50), []
         for cell in cells:

@@ -52,8 +52,8 @@ def mask_records(tree: Tree, entries: Sequence[Entry], chosen: str | None, notes
     lists = {folder: class_list(tree, f"{folder}/") for folder in dict.fromkeys(map(folder_of, surveys))}
     groups: dict[str, dict[str, Survey]] = defaultdict(dict)  # the masks that share the nearest list of classes
     keys = {folder: repr((listed.names, listed.colours)) for folder, listed in lists.items()}
-    for mask, survey in surveys.items():
-        groups[keys[folder_of(mask)]][mask] = survey
+    for path, survey in surveys.items():
+        groups[keys[folder_of(path)]][path] = survey
     reading = chosen or _likeliest(surveys, in_colour, max(lists.values(), key=lambda listed: len(listed.names)))
     describers, classes = {}, []
     for key, own in groups.items():

@@ -79,14 +79,16 @@ class LabelSheet:
 
 def class_names(tree: Tree, labels: Iterable[tuple[str, str]], notes: Notes) -> dict[tuple[str, str], str]:
     """The class of each (file, label), by the list of classes that is nearest to the file."""
-    keys, groups = dict.fromkeys(labels), defaultdict(list)
-    for file, label in keys:
-        groups[class_list(tree, file).file].append((file, label))
-    given = {}
-    for group in groups.values():
-        names = named({label for _, label in group}, class_list(tree, group[0][0]), notes)
-        given |= {key: names.get(key[1]) for key in group}
-    return {key: given[key] or notes.spelled(key[1]) for key in keys}
+    # pandas writes class numbers as 1.0 once their column has a blank.
+    meant = {(file, label): re.sub(r"^(\d+)[.,]0+$", r"\1", label) for file, label in labels}
+    groups = defaultdict(list)
+    for key in meant:
+        groups[class_list(tree, key[0]).file].append(key)
+    given: dict[tuple[str, str], str | None] = {}
+    for keys in groups.values():
+        names = named({meant[key] for key in keys}, class_list(tree, keys[0][0]), notes)
+        given |= {key: names.get(meant[key]) for key in keys}
+    return {key: given[key] or notes.spelled(label) for key, label in meant.items()}
 
 
 def label_sheets(tree: Tree) -> list[LabelSheet]:

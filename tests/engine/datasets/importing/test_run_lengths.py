@@ -54,7 +54,7 @@ def test_one_class(load, sheet):
 @pytest.mark.parametrize(
     ("sheet", "classes"),
     [
-        ("ImageId,ClassId,EncodedPixels\na.jpg,3,{crack}\na.jpg,10,{dent}\nb.jpg,,\n", ["3", "10"]),
+        ("ImageId,ClassId,EncodedPixels\na.jpg,3.0,{crack}\na.jpg,10.0,{dent}\nb.jpg,,\n", ["3", "10"]),
         ("ImageId_ClassId,EncodedPixels\na.jpg_1,{crack}\na.jpg_2,{dent}\nb.jpg_1,\nb.jpg_2,\n", ["1", "2"]),
         ("Image_Label,EncodedPixels\na_crack,{crack}\na_dent,{dent}\nb_crack,\n", ["crack", "dent"]),
         ("id,class,segmentation\na,crack,{crack}\na,dent,{dent}\nb,crack,\nb,dent,\n", ["crack", "dent"]),
