@@ -17,7 +17,7 @@ from lenscast.runs.holdout import is_flattered, unseen_validation
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
 from lenscast.runtime.evaluation import Outcome
-from lenscast.runtime.review import has_marks
+from lenscast.runtime.review import has_marks, metric_text
 from lenscast.tasks import TASKS
 
 _CHANCE = 0.05  # a difference that chance would give more often than this is not called one
@@ -38,11 +38,18 @@ class Summary(BaseModel):
     seconds: float
     images_per_s: float
     has_model: bool
+    trained_on: bool = False  # `metrics` count samples that the model has learnt from
     best: bool = False  # among the runs on the same data as the newest
 
     @property
     def score(self) -> float | None:
         return self.metrics.get(self.metric)
+
+    @property
+    def score_text(self) -> str:
+        return (
+            "" if self.score is None else metric_text(self.metric, self.score) + " on training data" * self.trained_on
+        )
 
 
 class Verdict(BaseModel):
@@ -71,10 +78,11 @@ def summarise(runs: Sequence[Run], queue: Sequence[Run] = ()) -> list[Summary]:
                 image_size=record.plan and record.plan.image_size,
                 metric=TASKS[record.task].decoder.metric,
                 has_model=run.has_model,
+                trained_on=bool(record.metrics) and is_flattered(run),
                 **record.model_dump(include={"created", "message", "metrics", "seconds", "images_per_s"}),
             )
             rows.append(row)
-            if row.score is not None and not is_flattered(run):
+            if row.score is not None and not row.trained_on:
                 ranked.append((record.data_digest, record.task, row))
     rivals = [row for digest, _, row in ranked if digest == ranked[-1][0]]
     if len(rivals) > 1:

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from lenscast import storage
-from lenscast.images import ImageError, read_header, read_image
+from lenscast.images import ImageError, Intensity, read_header, read_image
 from lenscast.runs import charts
 from lenscast.runs.compare import setting_text, settings_of
 from lenscast.runs.history import LOSS, RATE, VAL_LOSS, History
@@ -100,7 +100,7 @@ def _tradeoff_chart(tradeoff: Tradeoff | None) -> charts.Chart | None:
     return charts.share_chart("Inspection", "Threshold", curves)
 
 
-def _thumbnail(outcome: Outcome, intensity: tuple[int, int] | None, threshold: float | None) -> str | None:
+def _thumbnail(outcome: Outcome, intensity: Intensity | None, threshold: float | None) -> str | None:
     """As a data URL. A row of a table has none, and nor has an image that is gone."""
     side = _MARKED_THUMBNAIL if outcome.labelled or outcome.found else _THUMBNAIL
     try:

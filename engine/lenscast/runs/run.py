@@ -87,7 +87,7 @@ class Run:
     def all(cls, project: Project | str | PathLike[str]) -> list["Run"]:
         """The project's readable runs, oldest first."""
         runs = []
-        for folder in _folders(project if isinstance(project, Project) else Project(project)):
+        for folder in _folders(Project.of(project)):
             with suppress(LenscastError):
                 runs.append(cls(folder))
         return sorted(runs, key=lambda run: run.record.created)

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from lenscast import storage
-from lenscast.datasets.near_copies import LOOK_BYTES, copies_of
+from lenscast.datasets.duplicates import LOOK_BYTES
+from lenscast.datasets.near_copies import copies_of
 from lenscast.datasets.records import Record
 from lenscast.errors import LenscastError
 from lenscast.runtime.row_features import category_of, meaning_of

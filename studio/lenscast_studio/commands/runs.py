@@ -96,10 +96,8 @@ def queue(
 
 
 def _listing(rows: "list[Summary]") -> str:
-    from lenscast.runtime.review import metric_text
-
     def cells(row: "Summary") -> list[str]:
-        score = "" if row.score is None else metric_text(row.metric, row.score) + " (best)" * row.best
+        score = row.score_text + " (best)" * row.best
         return [row.name, row.status, row.backbone or "", score, f"{row.seconds:,.0f}" if row.seconds else ""]
 
     return table([["run", "status", "network", rows[0].metric, "seconds"], *map(cells, rows)])

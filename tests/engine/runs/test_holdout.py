@@ -127,6 +127,7 @@ def test_scores_of_seen_pictures_choose_no_threshold_and_win_no_comparison(proje
     for run in second, as_released(second):
         assert verdict(fair, run) is None
         assert not any(row.best for row in summaries(project))
+        assert summaries(project)[-1].score_text.endswith("on training data")
         with pytest.raises(LenscastError, match="cannot tell its escapes"):
             lenscast.choose_threshold(run.folder, max_escapes=0.1)
     assert lenscast.choose_threshold(str(fair.folder), max_escapes=0.1).bad

@@ -9,6 +9,7 @@ from sklearn.metrics import precision_score, recall_score
 import lenscast
 from drawing import QUICK, draw_shape, draw_shapes
 from gestures import choose, click, drop, words
+from lenscast.datasets import edits
 
 MISLABELLED = "really a disc.png"
 
@@ -140,3 +141,12 @@ def test_a_regression_is_plotted_against_the_truth(window, open_page, until, tmp
     assert "houses.csv, row" in words(page.results.inspector) and page.results.inspector.close_up.values.rowCount() == 3
     open_tab(page.results, "Worst errors")
     assert page.results.samples.outcomes[0] == max(outcomes, key=lambda outcome: abs(outcome.truth - outcome.answer))
+
+
+def test_pictures_that_were_moved_out_of_training_are_not_scored(page, until):
+    edits.move_to_split(page.project, page.project.index.ids("train")[:5], "test")
+    choose(page.split, "test")
+    until(lambda: "kept aside" in page.subtitle.text())
+    assert page.subtitle.text().startswith("9 images")
+    assert "learnt from, or copies of them, are not scored: 5." in words(page.results)
+    assert not page.results.figures.outdated.isVisible()

@@ -15,7 +15,6 @@ from lenscast.runs.report import write_report
 from lenscast.runs.run import Run
 from lenscast.runs.threshold import choose_threshold, reset_threshold
 from lenscast.runtime.evaluation import Evaluation
-from lenscast.runtime.review import metric_text
 from lenscast.runtime.signature import Signature
 from lenscast.wording import counted
 from lenscast_ui.evaluate.dial import Dial
@@ -271,6 +270,4 @@ def _prepare(
 
 
 def _caption(row: Summary) -> str:
-    return (
-        row.name if row.score is None else f"{row.name} · {metric_text(row.metric, row.score)}" + " · best" * row.best
-    )
+    return " · ".join(filter(None, (row.name, row.score_text, "best" * row.best)))

@@ -8,7 +8,7 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QHeaderView, QTableWidgetItem
 
 from lenscast.runs.compare import Summary
-from lenscast.runtime.review import metric_text, metric_title
+from lenscast.runtime.review import metric_title
 from lenscast_ui.icons import dot
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import Table, plain_tip
@@ -79,7 +79,7 @@ class RunsTable(Table):
         if row.run in self.queue:
             status = f"Queued, no. {self.queue.index(row.run) + 1}"
         network = f"{row.backbone} at {row.image_size} px" if row.image_size else row.backbone or ""
-        score = "" if row.score is None else "★ " * row.best + metric_text(row.metric, row.score)
+        score = "★ " * row.best + row.score_text
         created = datetime.fromisoformat(row.created).astimezone().strftime("%Y-%m-%d %H:%M")
         speed = f"{row.images_per_s:,.0f}" if row.images_per_s else ""
         return [row.name, status, network, score, duration(row.seconds) if row.seconds else "", speed, created]
