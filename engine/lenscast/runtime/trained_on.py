@@ -56,9 +56,8 @@ class TrainedOn:
         """`target` is a table's."""
         rows, pictures = _rows(records), [record for record in records if record.values is None]
         choices = _identifying(rows, target.casefold()) if rows else []
-        looks = b"".join(
-            each.fingerprint[:LOOK_BYTES] for each in pictures if len(each.fingerprint or b"") >= LOOK_BYTES
-        )
+        prints = (each.fingerprint or b"" for each in pictures)
+        looks = b"".join(each[:LOOK_BYTES] for each in prints if len(each) >= LOOK_BYTES)
         return cls(
             np.concatenate([_keys(each.digest or b"" for each in pictures), *(_row_keys(rows, c) for c in choices)]),
             np.frombuffer(looks, np.uint8).reshape(-1, LOOK_BYTES),
@@ -95,7 +94,7 @@ class TrainedOn:
             return seen
         seen = np.isin(_keys(record.digest or b"-" for record in records), self.contents)
         seen |= np.isin(sample_keys(records), self.pictures)
-        rest = [at for at in np.flatnonzero(~seen) if len(records[at].fingerprint or b"") >= LOOK_BYTES]
+        rest = [at for at in np.flatnonzero(~seen).tolist() if len(records[at].fingerprint or b"") >= LOOK_BYTES]
         seen[rest] = copies_of(self.looks, [records[at].fingerprint or b"" for at in rest])
         return seen
 

@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lenscast.datasets.tables.cells import unguarded
 from lenscast.errors import LenscastError
@@ -92,7 +92,7 @@ def _check_size(path: Path) -> None:
 
 
 def _rows(sheet: "CalamineSheet", merges: bool) -> list[Numbered]:
-    grid = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    grid: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges else ():
         if left == right and top < len(grid) and left < len(grid[top]):  # one value that stands for several rows
             for row in grid[top + 1 : bottom + 1]:
