@@ -34,7 +34,8 @@ def test_the_whole_job(lenscast_, shapes, tmp_path):
 
     scored = lenscast_("eval", bundle["path"], "--json")[1]
     assert scored["metrics"] == bundle["metrics"]
-    assert lenscast_("eval", trained["run"], shapes, "--json")[1]["samples"] == 60
+    whole = lenscast_("eval", trained["run"], shapes, "--json")[1]
+    assert (whole["samples"], whole["left_out"]) == (scored["samples"], 60 - scored["samples"])
 
     answers = lenscast_(
         "predict", bundle["path"], shapes / "disc", "--out", tmp_path / "out", "--threshold", "0.5", "--json"
@@ -68,10 +69,8 @@ def test_what_a_script_prints_stays_out_of_the_json(lenscast_, shapes_project, t
 def test_split_keeps_a_test_split_aside(lenscast_, shapes_project, fitted_run):
     splits = lenscast_("split", shapes_project.folder, "--val", "0.1", "--test", "0.3", "--json")[1]["splits"]
     assert splits == pytest.approx({"train": 36, "val": 6, "test": 18}, abs=3)
-    assert (
-        lenscast_("eval", fitted_run.folder, shapes_project.folder, "--split", "test", "--json")[1]["samples"]
-        == splits["test"]
-    )
+    scored = lenscast_("eval", fitted_run.folder, shapes_project.folder, "--split", "test", "--json")[1]
+    assert scored["samples"] + scored["left_out"] == splits["test"] > scored["samples"]
 
 
 def test_an_empty_value_unsets_what_the_project_has_set(lenscast_, shapes_project):

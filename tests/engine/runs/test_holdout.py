@@ -13,7 +13,7 @@ from lenscast.datasets import edits
 from lenscast.datasets.tables import write_csv
 from lenscast.runs.compare import summaries, verdict
 from lenscast.runs.holdout import trained_on
-from lenscast.runtime.trained_on import FILE
+from lenscast.runtime.trained_on import FILE, TrainedOn
 from released import files
 from runs_in_tests import TINY_NET, Watcher, identical, last_state, notices, train_tiny
 
@@ -159,3 +159,15 @@ def test_a_damaged_record_is_named(project):
     (run.folder / FILE).write_bytes((run.folder / FILE).read_bytes()[:200])
     with pytest.raises(LenscastError, match=r"trained-on\.npz is damaged"):
         trained_on(run)
+
+
+def test_a_bundle_that_has_left_its_project(project, tmp_path):
+    run, learnt = train_tiny(project), names(project, "train")
+    edits.split_again(project, val_fraction=0.5, split_seed=7)
+    (made,), val = lenscast.export(run, "onnx"), names(project, "val")
+    assert made.left_out == len(val & learnt)
+    moved = lenscast.Bundle(shutil.move(made.path, tmp_path / "moved"))
+    for model in moved, lenscast.load(moved):
+        assert lenscast.evaluate(model, tmp_path / "data").left_out == len(learnt)
+    assert not TrainedOn.load(moved.folder).looks.size
+    assert lenscast.export(run, "onnx")[0].path == f"{made.path}-2"
