@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from lenscast.aug.chain import Chain
-from lenscast.aug.defaults import SIDED, words_in
+from lenscast.aug.defaults import SIDED, are_characters, words_in
 from lenscast.aug.editing import node_at
 from lenscast.aug.op import ColourOp, GeometricOp, MixingOp, Op
 from lenscast.aug.ops.colour import ColorJitter, Grey, Hue, Invert
@@ -53,7 +53,7 @@ def _harm(op: Op, task: str, classes: Sequence[str], samples: Sequence[Sample]) 
         verb = "mirrors" if mirrors else "overturns"
         if task == "text-recognize" or (task == "text-detect" and mirrors):
             return f"{verb} text, which the model will not meet that way."
-        if task == "classify" and len(classes) >= 10 and all(len(name) == 1 for name in classes):
+        if task == "classify" and are_characters(classes):
             return f"{verb} what look like digits or letters, which can turn one class into another."
         if isinstance(op, Flip) and any(pair <= words for pair in SIDED):
             return "swaps left and right, which the class names tell apart."

@@ -1,7 +1,7 @@
 """The chain that each task starts with."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from lenscast.tasks import elder
 
@@ -22,6 +22,11 @@ _CHAINS = {
 
 def default_chain(task: str) -> str:
     return _CHAINS.get(elder(task), "")
+
+
+def are_characters(classes: Sequence[str]) -> bool:
+    """Whether they look like digits or letters."""
+    return len(classes) >= 10 and all(len(name) == 1 for name in classes)
 
 
 def words_in(classes: Iterable[str]) -> set[str]:

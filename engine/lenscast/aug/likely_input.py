@@ -8,6 +8,7 @@ import numpy as np
 from lenscast.config import Config
 from lenscast.config.scope import applies
 from lenscast.datasets.records import Record
+from lenscast.datasets.tiling import things_in, tile_for
 from lenscast.runs.presets import load_preset
 from lenscast.runtime.signature import ImageInput, Tiles
 
@@ -21,8 +22,11 @@ def likely_input(task: str, config: Config, records: Sequence[Record], samples: 
         preset.size(config.backbones.name or preset.backbone, samples) if preset.sizes else _LEAST_SIDE
     )
     spec = ImageInput(width=side, height=side, mean=(0, 0, 0), std=(1, 1, 1), region=settings.region)
-    if settings.tile and applies("datasets.tile", task):
-        spec.tiles = Tiles(side=settings.tile, overlap=settings.tile_overlap)
+    tile = settings.tile if applies("datasets.tile", task) else 0
+    if tile is None:
+        tile = tile_for(things_in(records, task, settings.ignore_classes), settings.region, side)
+    if tile:
+        spec.tiles = Tiles(side=tile, overlap=settings.tile_overlap)
     windows = [spec.windows((record.width, record.height))[0] for record in records if record.width]
     shapes = np.array([(window.width, window.height) for window in windows] or [(side, side)])
     if applies("datasets.pattern", task):

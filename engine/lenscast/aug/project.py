@@ -11,7 +11,7 @@ from typing import Any
 from lenscast import trust
 from lenscast.aug.catalog import REGISTERED, Catalog, is_step_class
 from lenscast.aug.chain import Chain
-from lenscast.aug.defaults import SIDED, UPRIGHT, default_chain, words_in
+from lenscast.aug.defaults import SIDED, UPRIGHT, are_characters, default_chain, words_in
 from lenscast.aug.plan import whereabouts
 from lenscast.config import Config
 from lenscast.config.script import read_script
@@ -40,7 +40,8 @@ def starting_chain(project: Project) -> str:
     if any(pair <= words for pair in SIDED):
         flips = flips.removeprefix(_FLIP)
     has_points = "keypoints" in project.details or any(shape.points for each in records for shape in each.shapes or ())
-    if has_points and mirror == sorted(mirror):  # nothing says which landmarks would swap
+    unpaired = has_points and mirror == sorted(mirror)  # nothing says which landmarks would swap
+    if unpaired or are_characters(project.classes):
         flips = ""
     return default_chain(project.task).replace(_FLIP, flips)
 

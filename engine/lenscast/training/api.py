@@ -1,6 +1,5 @@
 """Training from Python. The command line goes through here too."""
 
-import shutil
 import time
 from collections.abc import Callable
 from os import PathLike
@@ -10,6 +9,7 @@ from lenscast.config import Config, Settings, resolve
 from lenscast.config.layers import layer_of, stack
 from lenscast.errors import LenscastError
 from lenscast.project import Project, settings_in
+from lenscast.runs.deleting import discard_run
 from lenscast.runs.events import Event, EventReader
 from lenscast.runs.places import add_place
 from lenscast.runs.run import Run
@@ -39,7 +39,7 @@ def resume(run: Run | PathName, *, listener: Callable[[Event], None] | None = No
     """Go on from a run's last checkpoint. Given a project, takes its newest run."""
     began = time.monotonic()
     if not isinstance(run, Run):
-        run = Run.find(Project(run)) if Project.exists(Path(run)) else Run(run)
+        run = Run.find(Project(run)) if Project.exists(Path(run).expanduser()) else Run(run)
     return carry_out(run, listener, began, new=False)
 
 
@@ -84,6 +84,6 @@ def carry_out(run: Run, listener: Callable[[Event], None] | None, began: float, 
         train_run(run, listener, time.monotonic() - began)
     except LenscastError:
         if new and not any(event.kind in ("stepped", "validated") for event in EventReader(run.events_path).read()):
-            shutil.rmtree(run.folder, ignore_errors=True)  # refused before it had anything to keep
+            discard_run(run)  # refused before it had anything to keep
         raise
     return run

@@ -23,7 +23,7 @@ from lenscast.aug.syntax import Node, Step
 from lenscast.training.data import ImageData
 from lenscast.training.jolting import Jolts
 from lenscast.training.order import in_batches
-from lenscast.training.patches import UNLABELLED, Patch, collect_patches, describe
+from lenscast.training.patches import OF_SHAPE, UNLABELLED, Patch, collect_patches, describe
 from lenscast.training.session import Session
 
 _PARAMETERS: dict[type, dict[str, int]] = {
@@ -72,6 +72,7 @@ def keeping_classes_apart(chain: Chain, patches: Sequence[Patch], jolted: bool) 
     pairs, variations, notices = _Pairs(patches, jolted), _variations(chain), []
     mirrors = [each for each in variations if isinstance(chain.ops.get((each.step,)), Flip | VerticalFlip)]
     others = [each for each in variations if each not in mirrors]
+    others.sort(key=lambda each: isinstance(chain.ops.get((each.step,)), ResizedCrop))  # the harshest is tried last
     left_out = set(variations)
 
     def leave_out(variation: _Variation, alike: str) -> None:
@@ -80,10 +81,13 @@ def keeping_classes_apart(chain: Chain, patches: Sequence[Patch], jolted: bool) 
         notices.append(f"Left {what} out of the default chain: it makes {alike} alike.")
 
     # A mirror that swaps two shapes gives wrong labels, even if something else about them happens to differ too.
+    def with_best(accuracy: Tensor) -> Tensor:
+        return torch.cat([accuracy[:OF_SHAPE], accuracy.amax(0, keepdim=True)])
+
     before = pairs.accuracy(_without(chain, left_out))
     for variation in mirrors:
         after = pairs.accuracy(_without(chain, left_out - {variation}))
-        if alike := pairs.confused(before, after, _LEAST_MIRROR_LOSS):
+        if alike := pairs.confused(with_best(before), with_best(after), _LEAST_MIRROR_LOSS):
             leave_out(variation, alike)
         else:
             left_out, before = left_out - {variation}, after

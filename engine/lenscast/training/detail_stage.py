@@ -12,7 +12,7 @@ from lenscast.training.head_stage import HeadStage
 from lenscast.training.loop import Batch, Loop
 from lenscast.training.order import Order, in_batches
 from lenscast.training.pace import Pace, Reporter
-from lenscast.training.session import Session
+from lenscast.training.session import Rows, Session
 
 WEAK = 0.9  # a held-out score under this calls for the stage
 _BATCH, _RATE = 16, 1e-2
@@ -44,9 +44,11 @@ def fit_detail(session: Session, stage: HeadStage, detail: Detail, spare: float 
     Loop(detail, optimizer, loss, session.device, hooks=hooks, notify=session.journal.notice).run(batches())
     detail.requires_grad_(False).eval()
 
+    added = Rows(len(stage.val_positions))
     with torch.no_grad():
-        pictures = session.val.plain(in_batches(stage.val_positions, _BATCH), stage.keeps_pixels)
-        outputs = stage.val_outputs() + torch.cat([detail(inputs) for inputs in pictures]).cpu()
+        for inputs in session.val.plain(in_batches(stage.val_positions, _BATCH), stage.keeps_pixels):
+            added.add(detail(inputs))
+    outputs = stage.val_outputs() + added.joined
     detail.active.fill_(True)
     kept = session.validate("detail", outputs, positions=stage.val_positions)
     detail.active.fill_(kept)

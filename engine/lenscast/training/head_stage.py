@@ -17,9 +17,9 @@ from lenscast.tasks.adam import Adam
 from lenscast.tasks.network import PooledHead
 from lenscast.training.features import Extractor
 from lenscast.training.loop import Batch, Diverged, Loop
-from lenscast.training.order import Order, in_batches, mixed
+from lenscast.training.order import Order, in_batches, mixed, with_every_class
 from lenscast.training.pace import Pace, Reporter
-from lenscast.training.session import Session
+from lenscast.training.session import Rows, Session
 
 MAX_SAMPLES = 10_000  # a linear head gains little from more, and their features must fit in memory
 _BATCH = 12  # keeps the activations in the processor's cache
@@ -32,11 +32,12 @@ _FITTING_SECONDS = 3.0  # kept back from a time budget
 class HeadStage:
     def __init__(self, session: Session) -> None:
         self.session, self.head = session, cast(PooledHead, session.network.head)
-        self.positions = mixed(session.labelled)[:MAX_SAMPLES]  # among the training records
+        labels = [record.label for record in session.train.records[: session.labelled]]
+        self.positions = with_every_class(labels, MAX_SAMPLES)  # among the training records
         self.pooled, self.held_out, self.val_pooled = torch.empty(0), torch.empty(0), torch.empty(0)
         self.keeps_pixels = len(self.positions) <= _REVISITED
         self.score = 0.0  # on the validation samples and the held-out training samples together
-        self._augmented: tuple[Tensor, Tensor] | None = None  # features and targets: the clean ones, then the views'
+        self._augmented: tuple[Rows, Rows] | None = None  # features and targets: the clean ones, then the views'
 
     def fit(self) -> None:
         """Fits again each time the samples seen have doubled, so that a usable model exists within seconds."""
@@ -81,8 +82,9 @@ class HeadStage:
             left = session.seconds_left()
             return left is None or until_left is None or left - self.extract.lag(_BATCH) > until_left
 
-        all_pooled, all_targets = _Rows(count + steps * _BATCH), _Rows(count + steps * _BATCH)
-        self._augmented = all_pooled.add(self.pooled), all_targets.add(session.train.targets(self.positions))
+        self._augmented = all_pooled, all_targets = Rows(count + steps * _BATCH), Rows(count + steps * _BATCH)
+        all_pooled.add(self.pooled)
+        all_targets.add(session.train.targets(self.positions))
         with closing(session.train.augmented(picks, chain)) as batches:
             ours, theirs = itertools.tee(itertools.takewhile(in_time, batches))
             with closing(self.extract.map((inputs for inputs, _ in theirs), cached=False)) as features:
@@ -90,12 +92,14 @@ class HeadStage:
                     session.check_stop()
                     left = (steps - done) * session.seconds_per_forward * len(pooled)
                     session.working("Adding augmented images", done / steps, left)
-                    self._augmented = all_pooled.add(pooled), all_targets.add(targets)
+                    all_pooled.add(pooled)
+                    all_targets.add(targets)
 
     def refine(self, grace: float = 0) -> None:
         """Goes on from the least-squares fit with the loss that was asked for, and keeps what validation prefers."""
         session, head = self.session, self.head
-        both = self._augmented or (self.pooled, session.train.targets(self.positions))
+        clean = self.pooled, session.train.targets(self.positions)
+        both = [rows.joined for rows in self._augmented] if self._augmented else clean
         inputs, targets = (each.to(session.device) for each in both)
         weights = None
         if session.config.datasets.balance:
@@ -116,7 +120,7 @@ class HeadStage:
         with torch.no_grad():
             return self.head.answer(self.val_pooled.to(self.session.device)).cpu()
 
-    def _features(self, val_order: list[int]) -> Generator[list[Tensor], None, None]:
+    def _features(self, val_order: list[int]) -> Generator[tuple[Tensor, Tensor], None, None]:
         """After each training batch, all features so far. Those of validation come first, and then keep pace."""
         session = self.session
         size = _BATCH if session.device.type == "cpu" else session.val_batch_size
@@ -125,7 +129,7 @@ class HeadStage:
             [((at + 1) / len(train_batches), False) for at in range(len(train_batches))]
             + [(at / len(val_batches), True) for at in range(len(val_batches))]
         )
-        rows, so_far = (_Rows(len(self.positions)), _Rows(len(val_order))), [torch.empty(0)] * 2
+        so_far = Rows(len(self.positions)), Rows(len(val_order))
         with (
             closing(session.train.plain(train_batches, self.keeps_pixels)) as train,
             closing(session.val.plain(val_batches, self.keeps_pixels)) as val,
@@ -134,9 +138,9 @@ class HeadStage:
             for (_, is_val), pooled in zip(turns, features, strict=True):
                 if not pooled.isfinite().all():
                     raise Diverged("The backbone gives features that are not numbers. Check its code and its weights.")
-                so_far[is_val] = rows[is_val].add(pooled)
+                so_far[is_val].add(pooled)
                 if not is_val:
-                    yield so_far
+                    yield so_far[0].joined, so_far[1].joined
 
     def _fit(self, pooled: Tensor, val_pooled: Tensor, val_order: Sequence[int]) -> None:
         session = self.session
@@ -161,21 +165,6 @@ def head_rate(head: nn.Module) -> float:
     """A learning rate in proportion to the weights that the fit gave."""
     weight = next(head.parameters()).detach()
     return 0.02 * weight[weight != 0].square().mean().sqrt().nan_to_num(0.01).item()
-
-
-class _Rows:
-    """Batches joined in one block. Kept singly, each would pin a hole in the heap as large as its activations were."""
-
-    def __init__(self, most: int) -> None:
-        self._most, self._count, self._block = most, 0, torch.empty(0)
-
-    def add(self, batch: Tensor) -> Tensor:
-        """All rows so far."""
-        if not self._count:
-            self._block = torch.empty(self._most, *batch.shape[1:])
-        self._count += len(batch)
-        self._block[self._count - len(batch) : self._count] = batch
-        return self._block[: self._count]
 
 
 class _Answering(nn.Module):

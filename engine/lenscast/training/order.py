@@ -1,6 +1,7 @@
 """Which samples each step sees: a function of the seed and the step alone, so that a resumed run sees the same."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -51,3 +52,13 @@ def in_batches(positions: Sequence[int], size: int) -> list[Sequence[int]]:
 def mixed(count: int) -> list[int]:
     """All positions in one fixed order, of which any start is a fair sample."""
     return np.random.default_rng(0).permutation(count).tolist()
+
+
+def with_every_class(labels: Sequence[object], most: int) -> list[int]:
+    """At most so many positions, in `mixed` order. A quarter are shared equally, so that no rare class is missed."""
+    order, seen = mixed(len(labels)), Counter[object]()
+    floor, spare = max(1, most // 4 // len(set(labels))), []
+    for position in order:
+        seen[labels[position]] += 1
+        spare.append(seen[labels[position]] > floor)
+    return [order[at] for at in np.sort(np.argsort(spare, kind="stable")[:most])]

@@ -27,6 +27,9 @@ from lenscast.training.order import mixed
 UNLABELLED = ""
 """The class of things that stand out and have no label, which a detector has to tell from those that have one."""
 
+OF_SHAPE = 3
+"""The descriptors begin with so many of shape."""
+
 _MOST, _OF_A_CLASS, _FEWEST, _CLASSES = 480, 48, 4, 60  # patches; and the classes that are looked at
 _KEPT_SIDE, _SIDE, _MARGIN, _LEAST_SIDE = 96, 48, 0.25, 3  # pixels, but the margin is a share of the box
 _LOOSE, _BLUR = 0.15, (0.7, 2)  # the most that a view adds to each side of a box; sigmas, which hide its resolution
@@ -146,7 +149,7 @@ def _cut(sample: Sample, thing: _Thing, picture: int) -> Patch:
 
 
 def describe(patches: Sequence[Patch], drafts: Sequence[Draft]) -> list[Tensor]:
-    """Each patch as its draft now shows it, by shape, texture, colour, size and place. Each is N, D."""
+    """Each patch as its draft now shows it, by shape, colour, size and place. Each is N, D."""
     views = map(partial(_view, rng=np.random.default_rng(0)), patches, drafts)
     pixels, masks, boxes = (torch.from_numpy(np.stack(each)) for each in zip(*views, strict=True))
     pixels, masks, boxes = pixels.permute(0, 3, 1, 2).float(), masks[:, None].float() + 1e-4, boxes.float()

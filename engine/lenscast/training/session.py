@@ -42,6 +42,23 @@ class Best(NamedTuple):
     loss: float
 
 
+class Rows:
+    """Batches joined in one block. Kept singly, each would pin a hole in the heap as large as its activations were."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._count, self._block = most, 0, torch.empty(0)
+
+    def add(self, batch: Tensor) -> None:
+        if not self._count:
+            self._block = torch.empty(self._most, *batch.shape[1:])
+        self._count += len(batch)
+        self._block[self._count - len(batch) : self._count] = batch
+
+    @property
+    def joined(self) -> Tensor:
+        return self._block[: self._count]
+
+
 @dataclass
 class Session:
     run: Run
@@ -135,13 +152,17 @@ class Session:
     def val_outputs(self) -> Tensor:
         """The network's outputs for the validation samples, each of which one process runs."""
         batches = in_batches(range(len(self.val)), max(1, self.val_batch_size * len(self.val) // self.val.rows))
-        was_training, ours = self.network.training, []
+        was_training, ours, sizes = self.network.training, Rows(self.val.rows), []
         self.network.eval()
         self.team.share(list(self.network.buffers()))
         for inputs in self.val.plain(batches[self.team.rank :: self.team.size]):
-            ours.append(torch.cat([self.infer(self.network, part) for part in inputs.split(self.val_batch_size)]))
+            sizes.append(len(inputs))
+            for part in inputs.split(self.val_batch_size):
+                ours.add(self.infer(self.network, part))
         self.network.train(was_training)
-        parts = self.team.gather(ours)
+        if self.team.size == 1:
+            return ours.joined
+        parts = [outputs.split(counts) for outputs, counts in self.team.gather((ours.joined.clone(), sizes))]
         return torch.cat([parts[number % len(parts)][number // len(parts)] for number in range(len(batches))])
 
     def validate(

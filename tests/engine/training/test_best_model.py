@@ -13,6 +13,7 @@ import lenscast
 from lenscast.errors import LenscastError
 from lenscast.tasks import TASKS
 from lenscast.tasks.ridge import fit_ridge
+from lenscast.training.order import mixed, with_every_class
 from lenscast.training.state import load_state, save_state
 from runs_in_tests import TINY_NET, Watcher, checkpoints, events, tiny_net, train_tiny
 
@@ -21,6 +22,11 @@ from runs_in_tests import TINY_NET, Watcher, checkpoints, events, tiny_net, trai
     ("task", "worse", "better"),
     [
         ("classify", {"accuracy": 0.99, "macro_f1": 0.5}, {"accuracy": 0.985, "macro_f1": 0.8}),
+        ("detect", {"map50": 0.985, "map": 0.635}, {"map50": 0.983, "map": 0.775}),
+        ("detect", {"map50": 1, "map": 0.81, "landmark_error": 0.2}, {"map50": 1, "map": 0.8, "landmark_error": 0.03}),
+        ("text-detect", {"hmean": 1, "hmean_iou": 0.6}, {"hmean": 0.99, "hmean_iou": 0.85}),
+        ("text-detect", {"hmean": 0.8}, {"hmean": 0.81, "hmean_iou": 0.1}),
+        ("text-recognize", {"word_accuracy": 0.01, "cer": 0.4}, {"word_accuracy": 0, "cer": 0.1}),
         ("regress", {"rmse": 2}, {"rmse": 1}),
     ],
 )
@@ -67,6 +73,14 @@ def test_features_that_are_not_numbers_are_named(shapes_project):
     net = nn.Sequential(tiny_net(), nn.Threshold(1e9, torch.nan))
     with pytest.raises(LenscastError, match="features that are not numbers"):
         train_tiny(shapes_project, {"backbones.net": net, "core.epoch_num": 0})
+
+
+def test_a_head_that_sees_a_part_of_the_pictures_sees_all_of_a_rare_class():
+    labels = ["good"] * 5000 + ["cracked"] * 5
+    chosen = with_every_class(labels, 100)
+    assert len(set(chosen)) == 100
+    assert [labels[at] for at in chosen].count("cracked") == 5
+    assert with_every_class(labels, 6000) == mixed(5005)
 
 
 @pytest.mark.parametrize("alive", [0, 90])
