@@ -107,7 +107,9 @@ def _draw_objects(planes: NDArray[np.float32], sample: Sample, points: int, tile
         lengths, half = sample.boxes[:, 2:] - sample.boxes[:, :2], STRIDE * min(planes.shape[1:]) / 2
         large = lengths.min(1) >= half
         if tiled:  # there may be no tile that holds more of a long object, so it has to be found piece by piece
-            large |= (lengths.max(1) >= half * sample.shown) & (lengths.min(1) >= STRIDE / 2)
+            cut = (sample.boxes[:, :2] < 1) | (sample.boxes[:, 2:] > STRIDE * np.array(planes.shape[:0:-1]) - 1)
+            whole = lengths / np.where(cut, np.maximum(sample.shown, 1e-6)[:, None], 1)
+            large |= (whole.max(1) >= half) & (lengths.min(1) >= STRIDE / 2)
         unsure = unsure | ((sample.shown < _MOSTLY_SHOWN) & ~large)
     for left, top, right, bottom in sample.boxes[unsure] / STRIDE:
         planes[boxes.COUNTS, int(top) : math.ceil(bottom), int(left) : math.ceil(right)] = 0
