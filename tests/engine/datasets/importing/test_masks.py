@@ -256,3 +256,8 @@ def test_a_few_masks_among_many_images_are_no_class(load):
 
 def test_photographs_in_a_folder_called_mask_are_a_class(load):
     assert load(["mask/a.jpg", "mask/b.jpg", "bare/c.jpg"]).classes == ["bare", "mask"]
+
+
+def test_masks_of_another_source_that_pair_with_no_image_are_refused(load):
+    with pytest.raises(LenscastError, match="pair with no image"):
+        load({"images/a.jpg": None, "masks/x.png": bands(0, 255)}, "images", "masks")
