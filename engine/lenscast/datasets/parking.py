@@ -196,7 +196,7 @@ def _nearest(olds: dict[int, Look], news: dict[int, Look]) -> dict[int, list[int
 def _restore(project: Project, matches: Iterable[_Match]) -> None:
     with project.transaction() as db:
         cursor, renames, backdrop = db.cursor(), renames_in(db), background(project)
-        cursor.row_factory = sqlite3.Row  # type: ignore[assignment]
+        cursor.row_factory = sqlite3.Row
         since = {old: new for old, new in renames.items() if old not in project.classes}  # while it was parked
         classes = dict.fromkeys(project.classes)
         for parked, sample, transform in matches:

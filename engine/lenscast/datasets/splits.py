@@ -26,6 +26,7 @@ LABELLED = "(label IS NOT NULL OR annotation IS NOT NULL)"
 MOVABLE = "split_by IN ('auto', 'carved')"
 WAITING = f"excluded = 0 AND split IS NULL AND {MOVABLE} AND {LABELLED}"
 
+_AMONG = "id IN (SELECT value FROM json_each(?))"
 _WHOLE = 0.9  # a clip that holds more of a class than this cannot be kept on one side
 _STRETCHES = 10  # into which it is cut
 
@@ -122,18 +123,16 @@ def tied_samples(db: sqlite3.Connection, group: str | None) -> dict[int, int]:
     """A number for each sample that has a duplicate, a clip or a named group; those that stay together share it."""
     links = db.execute("SELECT sample, min(sample) OVER (PARTITION BY family) FROM copies").fetchall()
     whole = set(whole_class_clips(db).values())
-    frames = defaultdict(list)
-    query = f"SELECT clip, sample, {WAITING} FROM clips CROSS JOIN samples ON id = sample ORDER BY frame"
-    for clip, sample, waiting in db.execute(query):
-        frames[clip].append((sample, waiting))
-    for clip in whole:  # its near duplicates would join the stretches again
-        members, sizes = {sample for sample, _ in frames[clip]}, Counter(first for _, first in links)
-        links = [link for link in links if link[0] not in members or sizes[link[1]] <= _STRETCHES]
-    for clip, rows in frames.items():
-        firsts_of: dict[int, int] = {}
-        samples = [sample for sample, waiting in rows if waiting or clip not in whole]
-        for place, sample in enumerate(samples):
-            links.append((sample, firsts_of.setdefault((clip in whole) * place * _STRETCHES // len(samples), sample)))
+    query = f"""SELECT sample, clip, {WAITING} FROM clips CROSS JOIN samples ON id = sample
+                WHERE clip IN (SELECT value FROM json_each(?)) ORDER BY frame"""
+    cut = db.execute(query, (json.dumps(list(whole)),)).fetchall() if whole else []
+    members, sizes = {sample for sample, _, _ in cut}, Counter(first for _, first in links)
+    # A long chain of near duplicates would join the stretches again.
+    links = [link for link in links if link[0] not in members or sizes[link[1]] <= _STRETCHES]
+    for clip in whole:
+        frames = np.array([sample for sample, its, waiting in cut if its == clip and waiting], np.int64)
+        links += [(sample, part[0]) for part in np.array_split(frames, _STRETCHES) for sample in part.tolist()]
+    links += [link for link in db.execute("SELECT sample, clip FROM clips") if link[1] not in whole]
     if group:
         firsts: dict[object, int] = {}
         links += [(sample, firsts.setdefault(name, sample)) for sample, name in group_names(db, group)]
@@ -162,14 +161,13 @@ def _clips_for_validation(db: sqlite3.Connection, ties: dict[int, int], moves: l
     """
     if not db.execute("SELECT 1 FROM clips").fetchone():
         return set()
-    among = "id IN (SELECT value FROM json_each(?))"
     query = f"""SELECT coalesce(label, ''), count(*) FROM samples WHERE excluded = 0 AND {LABELLED} GROUP BY 1
-                HAVING NOT total({among} OR split IS 'val' AND NOT {among})"""
+                HAVING NOT total({_AMONG} OR split IS 'val' AND NOT {_AMONG})"""
     joining, moving = [sample for split, sample in moves if split == "val"], [sample for _, sample in moves]
     lacking = dict(db.execute(query, (json.dumps(joining), json.dumps(moving))))
     members = defaultdict(list)
     query = f"""SELECT id, coalesce(label, ''), {MOVABLE} AND split IS NOT 'test', id IN (SELECT sample FROM clips)
-                FROM samples WHERE {among} AND NOT excluded AND {LABELLED}"""
+                FROM samples WHERE {_AMONG} AND NOT excluded AND {LABELLED}"""
     for row in db.execute(query, (json.dumps(list(ties) if lacking else []),)):
         members[ties[row[0]]].append(row)
     rescued: set[int] = set()
@@ -185,14 +183,14 @@ def _clips_for_validation(db: sqlite3.Connection, ties: dict[int, int], moves: l
 def _follow_ties(db: sqlite3.Connection, ties: dict[int, int]) -> list[tuple[str, int]]:
     """Where a tie has a placed member, the others join it: the user's choice first, then the source's, then train."""
     members: defaultdict[int, list[tuple[int, str, str]]] = defaultdict(list)
-    query = f"SELECT id, split, split_by FROM samples WHERE id = ? AND excluded = 0 AND {LABELLED}"
-    for sample, tie in ties.items():
-        members[tie] += db.execute(query, (sample,))
+    query = f"SELECT id, split, split_by FROM samples WHERE {_AMONG} AND NOT excluded AND {LABELLED}"
+    for row in db.execute(query, (json.dumps(list(ties)),)):
+        members[ties[row[0]]].append(row)
     moves = []
     for rows in members.values():
-        placed = [(by != "user", by != "source", split != "train", split) for _, split, by in rows if split]
-        if not placed:
+        if len({split for _, split, _ in rows}) == 1:
             continue
+        placed = [(by != "user", by != "source", split != "train", split) for _, split, by in rows if split]
         _, chosen_here, _, anchor = min(placed)
         for sample, split, by in rows:
             # What the source put in train never joins the source's own test split.

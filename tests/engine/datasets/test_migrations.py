@@ -14,6 +14,7 @@ import pytest
 from killing import Moment, opening, perform
 from lenscast import Project, project
 from lenscast.datasets import edits, health, migrations
+from lenscast.datasets.importer import reimport
 from lenscast.storage import NewerVersion
 from released import files
 
@@ -107,3 +108,13 @@ def test_a_newer_index_is_refused_and_stays_as_it_is(old):
             use()
     opened.index.close()
     assert contents(old) == before
+
+
+def test_an_edit_that_the_first_release_parked_returns_with_its_file(tmp_path):
+    shutil.unpack_archive(files.ZIPS[0], tmp_path)
+    with connected(tmp_path / "project") as db:
+        disc = "FROM samples WHERE path = 'disc/0-000.png'"
+        db.execute(f"INSERT INTO parked SELECT source, path, part, digest, 'bar', NULL, 'test', 'user', 1, 0 {disc}")
+        db.execute(f"DELETE {disc}")
+    samples = files.samples_in(reimport(Project(tmp_path / "project")))
+    assert [files.PICTURE, "bar", "test", False] in samples
