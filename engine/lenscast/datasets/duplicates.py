@@ -224,6 +224,3 @@ def _close_pairs(
 def unit_patterns(prints: NDArray[np.int8]) -> NDArray[np.float32]:
     patterns = prints[:, _PATTERN].astype(np.float32)
     return patterns / np.maximum(np.linalg.norm(patterns, axis=1, keepdims=True), 1)
-
-
-_SIZE, _unit = LOOK_BYTES, unit_patterns
