@@ -8,8 +8,6 @@ import pytest
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # tests run side by side, so no thread may spin
 
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the slow checks")
@@ -24,9 +22,10 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session")
 def shared_data():
-    if not SHARED_DATA.is_dir():
-        pytest.skip("the public data sets are not in ../shared/data")
-    return SHARED_DATA
+    """The folder of public data sets that docs/figures.md describes."""
+    if not os.environ.get("LENSCAST_DATA"):
+        pytest.skip("set LENSCAST_DATA to the folder of public data sets")
+    return Path(os.environ["LENSCAST_DATA"]).resolve(strict=True)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -18,7 +18,19 @@ def run_all(monkeypatch):
 
 def test_every_script_is_run(run_all):
     scripts = {each.command.split()[0] for each in run_all.BENCHMARKS.values()}
-    assert scripts == {path.name for path in BENCHMARKS.glob("*.py") if "__main__" in path.read_text()} - {"run_all.py"}
+    runnable = {path.name for path in BENCHMARKS.glob("*.py") if "__main__" in path.read_text()}
+    assert scripts == runnable - {"run_all.py", "yardstick.py"}
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+def test_the_yardstick_validates_on_every_fifth_image(shapes, monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    import yardstick
+
+    training, validation = (loader.dataset for loader in yardstick.loaders(shapes)[:2])
+    assert sorted([*training.indices, *validation.indices]) == list(range(len(training.dataset)))
+    assert list(validation.indices[:3]) == [0, 5, 10]
+    assert training[0][0].shape == validation[0][0].shape == (3, 224, 224)
 
 
 def test_it_goes_on_after_a_failure_and_judges_what_was_saved(run_all, tmp_path, monkeypatch, capsys):
@@ -28,6 +40,7 @@ def test_it_goes_on_after_a_failure_and_judges_what_was_saved(run_all, tmp_path,
     commands = {"loader": "loader fails", "accuracy": "{flower_photos}", "serve-chain": "serve_chain", "chain": "chain"}
     benchmarks = {name: run_all.Benchmark(f"{script} {words}", 1) for name, words in commands.items()}
     monkeypatch.setattr(run_all, "BENCHMARKS", benchmarks)
+    monkeypatch.setattr(run_all, "DATA", tmp_path, raising=False)
 
     def verdicts(*arguments):
         monkeypatch.setattr(sys, "argv", ["run_all.py", "results", *arguments])

@@ -1,13 +1,14 @@
 """What the benchmarks share: the real command line and the yardstick, each in a process of its own."""
 
 import json
+import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-SHARED = Path(__file__).resolve().parents[3] / "shared"
-FLOWERS = SHARED / "data" / "flowers"
+DATA = Path(os.environ.get("LENSCAST_DATA") or "$LENSCAST_DATA").resolve()  # if it is unset, errors name the variable
+FLOWERS = DATA / "flowers"
 
 
 def lenscast(*arguments):
@@ -26,14 +27,13 @@ def download_weights(*backbones):
     """So that no download is timed."""
     from lenscast.backbones.catalog import CATALOG
     from lenscast.backbones.download import download
-    from lenscast.progress import silent
 
     for name in backbones:
-        download(CATALOG[name].source, silent)
+        download(CATALOG[name].source, lambda *_: None)
 
 
 def yardstick(*arguments):
-    return json.loads(_output(SHARED / "baselines" / "plain_pytorch.py", *arguments).splitlines()[-1])
+    return json.loads(_output(Path(__file__).with_name("yardstick.py"), *arguments))
 
 
 def sets(settings):

@@ -15,8 +15,8 @@ import cv2
 import numpy as np
 from commands import report
 
+from lenscast import Project
 from lenscast.datasets.duplicates import find_copies, fingerprint
-from lenscast.project import Project
 
 EVERY = 50
 

@@ -79,9 +79,8 @@ def timing(given):
     import lenscast
     from lenscast.cast.history import exports_of
     from lenscast.computer import processor_name
-    from lenscast.runs.run import Run
 
-    run = Run(max((given.out / "project" / "runs").glob("0*")))
+    run = lenscast.Run(max((given.out / "project" / "runs").glob("0*")))
     bundles = {f"{each.target}:{each.precision}": each for each in exports_of(run.project)}
     models = {name: lenscast.load(each.path) for name, each in bundles.items() if each.status == "verified"}
     contenders = {"eager": plain_pytorch(run), "decoding": next(iter(models.values())).prepared}

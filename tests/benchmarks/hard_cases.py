@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from commands import FLOWERS, SHARED, lenscast, report, train
+from commands import DATA, FLOWERS, lenscast, report, train
 from PIL import Image, ImageDraw
 
 
@@ -43,7 +43,7 @@ def shade(part, rng):
 
 def digits(part, rng):
     """MNIST at its own 28 pixels: 1,250 to learn from."""
-    images, labels = (gzip.decompress(path.read_bytes()) for path in sorted((SHARED / "data" / "mnist").glob("*.gz")))
+    images, labels = (gzip.decompress(path.read_bytes()) for path in sorted((DATA / "mnist").glob("*.gz")))
     pixels = np.frombuffer(images, np.uint8, offset=16).reshape(-1, 28, 28)
     for at in range(part == "test", len(pixels), 8):
         yield str(labels[8 + at]), Image.fromarray(pixels[at])
@@ -60,7 +60,7 @@ def drawn(case, folder, options):
 
 def tiles(folder, options):
     """Real defects, by kind. The first exposure of each tile's series is kept for the test."""
-    for path in (SHARED / "data" / "magnetic-tile").glob("**/*.jpg"):
+    for path in (DATA / "magnetic-tile").glob("**/*.jpg"):
         target = folder / ("test" if path.name.startswith("exp1") else "data") / path.parents[1].name
         target.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, target)
@@ -70,7 +70,7 @@ def tiles(folder, options):
 
 def housing(folder, options):
     """Target: a validation RMSE under 51,000."""
-    table = SHARED / "data" / "housing" / "housing.csv"
+    table = DATA / "housing" / "housing.csv"
     return train(table, folder, *options, importing=("--target", "median_house_value")), None
 
 

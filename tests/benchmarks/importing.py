@@ -2,8 +2,8 @@
 
 python tests/benchmarks/importing.py [--sizes 1250 12500] [--formats folders coco] [--data FOLDER]
 
-The pictures are blends of two flowers, so that all differ. `browsable` is `scan`, after which every sample and label is
-in the index; `checked` adds `check`, which decodes each file and assigns the splits. The files are in the page cache.
+The pictures are blends of two flowers, so that all differ. `browsable` ends when every sample and label is in the
+index. `checked` also decodes each file and assigns the splits. The files are in the page cache.
 """
 
 import argparse
@@ -13,12 +13,13 @@ import random
 import statistics
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
 from commands import FLOWERS, report
 
-from lenscast.datasets.importer import check, scan
+from lenscast import import_data
 
 FORMATS = ("folders", "list", "coco", "yolo", "voc")
 WIDTH, HEIGHT = 400, 300  # about the flowers' mean
@@ -71,18 +72,26 @@ def label_files(format, pictures):
         yield from ((f"labels/{path.stem}.xml", f"<annotation>{objects}</annotation>") for path in pictures)
 
 
+class Browsable(Exception):
+    """Stops an import once every sample is in the index."""
+
+
 def seconds(source, count, deep):
-    """Until the first samples can be seen, and until the end."""
+    """Until the first samples can be seen, and until all can be browsed or, if `deep`, are checked."""
     marks = {}
-    with tempfile.TemporaryDirectory() as folder:
+
+    def progress(step, done, total):
+        marks.setdefault(step, time.perf_counter())
+        if step == "Checking images":
+            assert total == count
+            if not deep:
+                raise Browsable
+
+    with tempfile.TemporaryDirectory() as folder, suppress(Browsable):
         began = time.perf_counter()
-        project = scan(source, folder, progress=lambda step, *_: marks.setdefault(step, time.perf_counter()))
-        if deep:
-            check(project)
-        taken = time.perf_counter() - began
-        assert project.index.count() == count
-        project.index.close()
-    return marks["Reading labels"] - began, taken
+        import_data(source, folder, progress=progress)
+        marks["done"] = time.perf_counter()
+    return marks["Reading labels"] - began, marks["done" if deep else "Checking images"] - began
 
 
 def measure(name, sources, deep, repeats):

@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from commands import FLOWERS, SHARED, report
+from commands import DATA, FLOWERS, report
 
 MOVES = 30
 
@@ -58,7 +58,7 @@ def main():
     medians = []
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["LENSCAST_HOME"] = f"{scratch}/home"
-        for source in map(Path, sys.argv[1:] or (FLOWERS, SHARED / "data" / "bccd")):
+        for source in map(Path, sys.argv[1:] or (FLOWERS, DATA / "bccd")):
             project = lenscast.import_data(source, Path(scratch, source.name))
             composer = DetectionComposer if project.task == "detect" else PhotoComposer
             chains = {"default chain": None, composer.__name__: spelled_out(composer)}

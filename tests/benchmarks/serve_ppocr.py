@@ -12,21 +12,20 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from commands import SHARED, report
+from commands import DATA, report
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
 
 import lenscast
 import ppocr
-from lenscast.images import SUFFIXES
 
 
 def main(scratch):
     parser = argparse.ArgumentParser()
-    parser.add_argument("--images", type=Path, default=SHARED / "data" / "scene-text" / "ch4_test_images")
+    parser.add_argument("--images", type=Path, default=DATA / "scene-text" / "ch4_test_images")
     parser.add_argument("--most", type=int, default=25)
     given = parser.parse_args()
-    files = [path for path in sorted(given.images.rglob("*")) if path.suffix.lower() in SUFFIXES][: given.most]
+    files = sorted(given.images.rglob("*.jpg"))[: given.most]
     ppocr.install()
     pipeline, theirs = lenscast.Pipeline(ppocr.pipeline_file(scratch)), ppocr.peer()
 

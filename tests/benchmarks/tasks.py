@@ -10,9 +10,8 @@ import argparse
 import shutil
 from pathlib import Path
 
-from commands import SHARED, lenscast, report, sets
+from commands import DATA, lenscast, report, sets
 
-DATA = SHARED / "data"
 SERIAL = "[A-HJ-NP-Z]{2}[0-9]{4}-[A-HJ-NP-Z0-9]{3}"
 RENDERED = {  # how, and how many to train and to score on
     "scenes": (["scenes"], 600, 150),
