@@ -12,19 +12,20 @@ from numpy.typing import NDArray
 
 from lenscast import storage
 from lenscast.cast import tolerances
+from lenscast.cast.check_inputs import check_inputs
 from lenscast.cast.child import Caller
 from lenscast.cast.int8.calibration import Calibration, calibrate
 from lenscast.cast.int8.layers import Layer
 from lenscast.cast.int8.sensitivity import float_choices, noise_of_layers
 from lenscast.cast.job import ConversionError, Job, convert
 from lenscast.cast.kit import Case, fill
-from lenscast.cast.reference import Reference, middle_row
+from lenscast.cast.reference import Reference
 from lenscast.cast.result import Exported
 from lenscast.cast.samples import Samples
 from lenscast.cast.target import Target
 from lenscast.cast.tracing import Tracer
 from lenscast.cast.verdict import judged
-from lenscast.cast.verification import measure
+from lenscast.cast.verification import measure, outputs_of
 from lenscast.datasets.records import Record
 from lenscast.progress import Progress
 from lenscast.runtime.bundle import Manifest, checksum, write_manifest
@@ -32,7 +33,6 @@ from lenscast.runtime.model import Model, input_of
 from lenscast.training.order import mixed
 
 _CALIBRATION_BYTES, _CALIBRATION_ROWS = 48 << 20, (32, 512)
-_CASES = 3
 
 
 class Casting:
@@ -66,7 +66,8 @@ class Casting:
                 else:
                     result = attempt
             manifest.verification = result.model_dump(exclude={"path"})
-            fill(draft, manifest, self._cases(result) if result.status == "converted" else ())
+            cases = self._cases(target, draft / target.file, precision) if result.status == "converted" else ()
+            fill(draft, manifest, cases)
             if self.samples.learnt:
                 self.samples.learnt.for_bundle().save(draft)
             result.path = str(storage.move_to_unused(draft, folder))
@@ -136,11 +137,16 @@ class Casting:
     def _noise(self) -> dict[Layer, float]:
         return self._shared.call("Weighing the layers", noise_of_layers, self._form("onnx"), self._calibration)
 
-    def _cases(self, result: Exported) -> list[Case]:
-        records = self.reference.records
-        middles = [middle_row(self.checkpoint, records[at]) for at in mixed(len(records))[:_CASES]]
-        allowed = tolerances.ON_DEVICE[result.precision] * tolerances.size_of(self.reference.rows)
-        return [Case(row, self.checkpoint.run(row), max(allowed, 2 * (result.max_abs_diff or 0))) for row in middles]
+    def _cases(self, target: Target, model: Path, precision: str) -> list[Case]:
+        """The device may round twice as much as the stand-in does, which has passed on the real samples."""
+        rows = check_inputs(self.checkpoint, self.reference.records)
+        expected = self.checkpoint.run(rows)
+        size = max(tolerances.size_of(self.reference.rows), tolerances.size_of(expected))
+        allowed = tolerances.ON_DEVICE[precision] * size
+        if target.stand_in and precision != "fp32":
+            outputs = self._shared.call("Preparing the check", outputs_of, model, target.stand_in, rows)
+            allowed = max(allowed, 2 * float(np.abs(outputs - expected).max()))
+        return [Case(row[None], wanted[None], allowed) for row, wanted in zip(rows, expected, strict=True)]
 
 
 def _training_rows(model: Model, train: Sequence[Record]) -> NDArray[np.float32]:

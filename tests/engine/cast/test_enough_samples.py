@@ -1,4 +1,4 @@
-"""A lower precision is called verified only on enough samples, and on none that hide a loss."""
+"""A lower precision is called verified only on enough samples, none of which go into its bundle."""
 
 import numpy as np
 import pytest
@@ -85,3 +85,15 @@ def test_validation_samples_that_were_trained_on_are_not_scored(shapes_project):
     (bundle,) = lenscast.export(run)
     assert (bundle.samples, bundle.left_out) == (unseen, 5)
     assert lenscast.evaluate(bundle.path).samples == unseen
+
+
+def test_the_check_for_the_device_holds_none_of_the_samples(fitted_run, shapes, tmp_path):
+    (bundle,) = lenscast.export(fitted_run, "tnn", out=tmp_path)
+    model = lenscast.load(fitted_run)
+    real = model.prepare(shapes.glob("*/*.png"))
+    for number in range(3):
+        inputs, expected = (
+            np.fromfile(f"{bundle.path}/check/{name}-{number}.bin", "<f4") for name in ("input", "expected")
+        )
+        assert np.corrcoef(inputs, real.reshape(len(real), -1))[0, 1:].max() < 0.7
+        assert model.run(inputs.reshape(1, *real.shape[1:]))[0] == pytest.approx(expected, abs=1e-3)

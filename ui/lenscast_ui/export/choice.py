@@ -50,7 +50,7 @@ class Choice(Card):
         self.notice = Banner(closable=False)
         self.loss = QDoubleSpinBox(decimals=1, singleStep=0.5, maximum=100, suffix=" %" if relative else " points")
         self.loss.setAccessibleName("The accuracy that may be given up")
-        self.loss.setToolTip(plain_tip("An FP16 or INT8 export that loses more on your validation data fails."))
+        self.loss.setToolTip(plain_tip("An FP16 or INT8 export that loses more on your data fails."))
         words = Text("Error may grow by" if relative else "Accuracy may drop by", "muted")
         self._allowance = boxed(row(words, self.loss, 16))
         self._place = Line(_IN_PROJECT)
