@@ -38,7 +38,8 @@ class OnPixels(nn.Module):
 
 def convert(job: Job, path: Path) -> None:
     with job.source.open("rb") as file:
-        signature, network = job.signature, torch.export.unflatten(torch.export.load(file))
+        network: nn.Module = torch.export.unflatten(torch.export.load(file))  # with the names of its modules
+    signature = job.signature
     shape, classifier = (1, *signature.input.shape), None
     given, example = coremltools.TensorType(INPUT, shape, dtype=np.float32), torch.zeros(shape)
     outputs = network(example)
