@@ -35,6 +35,7 @@ _PARAMETERS: dict[type, dict[str, int]] = {
 
 _DISTINCT = 0.85  # the accuracy from which a descriptor tells two classes apart
 _LEAST_LOSS, _LEAST_MIRROR_LOSS = 0.08, 0.2  # of that accuracy; a mirror that swaps two classes costs 0.5
+_MOST_ERRORS = 0.18  # that count towards chance, or a class with few examples could never show a loss
 _PENALTY = 0.03
 _SAMPLES, _HARMFUL = 48, 0.15  # for a fitted model: the pictures that it is shown, and a loss of its metric
 
@@ -93,14 +94,14 @@ def keeping_classes_apart(chain: Chain, patches: Sequence[Patch], jolted: bool) 
             left_out, before = left_out - {variation}, after
 
     # Any other change only hides a cue, which does no harm as long as another is left.
-    def confused_by(added: Collection[_Variation]) -> str | None:
+    def confused_by(added: Collection[_Variation], doubt: float = 1) -> str | None:
         after = pairs.accuracy(_without(chain, left_out - set(added)))
-        return pairs.confused(before.amax(0), after.amax(0), _LEAST_LOSS)
+        return pairs.confused(before.amax(0), after.amax(0), _LEAST_LOSS, doubt)
 
     if not confused_by(others):
         return _without(chain, left_out - set(others)), notices
     for variation in others:
-        if alike := confused_by([variation]):
+        if alike := confused_by([variation], doubt=0.6):  # some of them are known to harm
             leave_out(variation, alike)
         else:
             left_out.remove(variation)
@@ -143,9 +144,8 @@ class _Pairs:
         members = functional.one_hot(self.labels).double()
         counts, pictures = members.sum(0), torch.tensor([patch.picture for patch in patches])
         self.targets, self.same_picture = members / counts, pictures[:, None] == pictures
-        # What chance may take from the accuracy of the unluckiest pair.
-        tries = 10 * math.comb(len(self.names), 2)
-        self.noise = 0.3 * (math.log(tries) * (1 / counts[:, None] + 1 / counts)).sqrt()
+        # As in McNemar's test, chance takes the root of this times the error rates from the unluckiest of the pairs.
+        self.noise = math.log(10 * math.comb(len(self.names), 2)) * (1 / counts[:, None] + 1 / counts) / 2
 
     def accuracy(self, chain: Chain) -> Tensor:
         """Descriptors, classes, classes: the balanced accuracy between each two, with the chain applied."""
@@ -159,9 +159,11 @@ class _Pairs:
         wins = torch.stack([self._wins(each.double()) for each in describe(self.patches, drafts)])
         return (wins + wins.mT) / 2
 
-    def confused(self, before: Tensor, after: Tensor, least: float) -> str | None:
-        """The two classes that have lost the most accuracy, in words, if any have lost more than `least`."""
-        excess = (before - after - self.noise.clamp(min=least)).where(before >= _DISTINCT, 0)
+    def confused(self, before: Tensor, after: Tensor, least: float, doubt: float = 1) -> str | None:
+        """The two classes that have lost the most accuracy, in words, if any have lost more than `least` and more than
+        chance explains. `doubt` scales both."""
+        chance = (self.noise * (2 - before - after).clamp(0, _MOST_ERRORS)).sqrt()
+        excess = (before - after - doubt * chance.clamp(min=least)).where(before >= _DISTINCT, 0)
         if excess.max() <= 0:
             return None
         pair = sorted(self.names[number] for number in torch.unravel_index(excess.argmax(), excess.shape)[-2:])
