@@ -3,6 +3,7 @@
     xvfb-run -a python tests/benchmarks/run_all.py FOLDER [NAME...] [--skip NAME...]
     python tests/benchmarks/run_all.py FOLDER --table
 
+LENSCAST_DATA names the folder of public data sets, which docs/figures.md describes.
 A benchmark writes its figures to FOLDER/NAME.txt as they come, and its messages to FOLDER/NAME.log. One that fails does
 not stop the others. The table is made from all that FOLDER holds, so the benchmarks may be run a few at a time.
 """
@@ -16,6 +17,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from commands import DATA
 from targets import table
 
 from lenscast.processes import kill_tree
@@ -96,6 +98,8 @@ def main():
     given = parser.parse_intermixed_args()
     if unknown := {*given.names, *given.skip} - set(BENCHMARKS):
         parser.error(f"there is no benchmark named {', '.join(sorted(unknown))}; choose from {', '.join(BENCHMARKS)}")
+    if not (given.table or DATA.is_dir()):
+        parser.error("set LENSCAST_DATA to the folder of public data sets; docs/figures.md lists them")
     folder, options = given.folder.resolve(), {key: value for key, value in vars(given).items() if value}
     for name in [] if given.table else given.names or BENCHMARKS:
         if name not in given.skip:
