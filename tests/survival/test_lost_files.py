@@ -13,6 +13,7 @@ from lenscast.datasets import edits
 from lenscast.datasets.checking import check
 from lenscast.datasets.importer import reimport
 from lenscast.errors import Cancelled
+from lenscast.training.api import prepare
 from runs_in_tests import Watcher, notices
 
 
@@ -49,7 +50,7 @@ def test_images_that_vanish_during_a_run_are_named_and_the_run_resumes(data, pro
             path.unlink()
 
     uncached = {"datasets.memory_cache_mb": 0, "datasets.disk_cache_mb": 0, "core.epoch_num": 6, "core.num_workers": 0}
-    run = lenscast.training.api.prepare(project, settings=QUICK | uncached | {"core.hooks": [Watcher(delete)]})
+    run = prepare(project, settings=QUICK | uncached | {"core.hooks": [Watcher(delete)]})
     with pytest.raises(LenscastError, match=r"bar.0-00[0-3]\.png"):
         lenscast.resume(run)
     assert lenscast.resume(run).status == "finished" and "have changed" in notices(run)
