@@ -41,7 +41,7 @@ class Framing:
             start = room * rng.random(2) if spot is None else (spot - part * rng.uniform(0.15, 0.85, 2)).clip(0, room)
             draft.move(place(*-start.round()), *shown.tolist())
         if (part > shown).any():
-            draft.move(place(*(part - shown) / 2), *part.tolist(), fill="grey")
+            draft.move(place(*(part - shown) / 2), float(part[0]), float(part[1]), "grey")
         return draft
 
 

@@ -28,7 +28,7 @@ def judge(labelled: Sequence[Mark], found: Sequence[Mark]) -> None:
         if label.verdict == "ignored":
             continue
         label.verdict = "missed"
-        for at in np.flatnonzero(shared(boxes, np.array(label.box))):
+        for at in np.flatnonzero(shared(boxes, np.array(label.box))).tolist():
             line = found[at]
             overlap = iou(label, line) if line.verdict in ("false", "badly placed") else 0
             if overlap > 0.5:
