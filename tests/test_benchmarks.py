@@ -22,6 +22,15 @@ def test_every_script_is_run(run_all):
     assert scripts == runnable - {"run_all.py", "yardstick.py"}
 
 
+def test_it_asks_for_the_data_before_running_anything(run_all, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(run_all, "DATA", tmp_path / "absent")
+    monkeypatch.setattr(sys, "argv", ["run_all.py", str(tmp_path / "results")])
+    with pytest.raises(SystemExit):
+        run_all.main()
+    assert "set LENSCAST_DATA" in capsys.readouterr().err
+    assert not (tmp_path / "results").exists()
+
+
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
 def test_the_yardstick_validates_on_every_fifth_image(shapes, monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
@@ -40,7 +49,7 @@ def test_it_goes_on_after_a_failure_and_judges_what_was_saved(run_all, tmp_path,
     commands = {"loader": "loader fails", "accuracy": "{flower_photos}", "serve-chain": "serve_chain", "chain": "chain"}
     benchmarks = {name: run_all.Benchmark(f"{script} {words}", 1) for name, words in commands.items()}
     monkeypatch.setattr(run_all, "BENCHMARKS", benchmarks)
-    monkeypatch.setattr(run_all, "DATA", tmp_path, raising=False)
+    monkeypatch.setattr(run_all, "DATA", tmp_path)
 
     def verdicts(*arguments):
         monkeypatch.setattr(sys, "argv", ["run_all.py", "results", *arguments])
