@@ -16,6 +16,7 @@ from lenscast.datasets.importer import import_data, summary
 from lenscast.datasets.records import SPLITS, Shape
 from lenscast.datasets.torch_datasets import ProjectDataset, SourceDataset
 from lenscast.datasets.writers import write
+from lenscast.images import SUFFIX
 
 NAMES = ["10", "2", "0", "big cat", "naïve 猫", "a/b", "<b>&", "no", "test", 'say "x"', "..", "# 1", "a, b", "1 st"]
 NAMES += ["x: 1", "mask", "images", "null", "50%"]
@@ -37,7 +38,10 @@ STEMS = ["p 1.v1", "1", "a_mask", "val", "é", "a,b", "x.png y", "#1", "50%20", 
 typed = st.text(
     st.characters(categories=["L", "N", "P", "S"], max_codepoint=0x24F) | st.just(" "), min_size=1, max_size=6
 )
-class_names = (st.sampled_from(NAMES) | typed.map(plain_name)).filter(lambda name: name and not is_background(name))
+# A list of classes that names an image's suffix is taken for a list of images.
+class_names = (st.sampled_from(NAMES) | typed.map(plain_name)).filter(
+    lambda name: name and not (is_background(name) or SUFFIX.search(name))
+)
 texts = st.sampled_from(TEXTS) | typed.filter(lambda text: text.strip(" #*"))
 
 
