@@ -1,5 +1,6 @@
 """Which part of a picture a step learns from: its region of interest, of that a tile or a crop, and any padding."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -14,6 +15,8 @@ from lenscast.runtime.windows import Window, window_of
 from lenscast.sample import IGNORE
 
 _AIMED = 0.8  # of the parts hold something labelled; by chance, few tiles would hold a small defect
+_SAME_SHAPE, _ODD_SHAPE = 0.02, 0.25  # differences between the logarithms of aspect ratios
+_TELLING = 0.3  # from 0, by chance, to 1: how often the picture nearest in shape is of the same class
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,25 @@ class Framing:
         if (part > shown).any():
             draft.move(place(*(part - shown) / 2), float(part[0]), float(part[1]), "grey")
         return draft
+
+
+def padded_aspect(aspects: Sequence[float], labels: Sequence[str | None]) -> float | None:
+    """The usual width over height, to which a classifier pads its pictures; or None, if it had better stretch them.
+
+    Padding costs accuracy on ordinary photographs: those whose shapes differ a little, and say nothing of the class.
+    """
+    if not aspects:
+        return None
+    shapes = np.log(aspects)
+    order = np.lexsort((np.random.default_rng(0).permutation(len(shapes)), shapes))  # equal shapes in no class's order
+    usual = shapes[order[len(order) // 4 : len(order) - len(order) // 4]].mean()  # a few odd pictures change nothing
+    off, names = np.abs(shapes - usual), np.array(labels, str)[order]
+    telling = any(
+        own.sum() >= 3 and (own[1:] & own[:-1]).sum() / (own.sum() - 1) - own.mean() > _TELLING * (1 - own.mean())
+        for own in (names == name for name in np.unique(names))
+    )
+    alike, varied = (off < _SAME_SHAPE).mean() >= 0.95, (off > _ODD_SHAPE).mean() >= 0.25
+    return round(float(np.exp(usual)), 4) if alike or varied or telling else None
 
 
 def _labelled_spot(draft: Draft, rng: Rng) -> NDArray[np.float32] | None:

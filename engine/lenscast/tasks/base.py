@@ -10,6 +10,7 @@ from torch import Tensor
 
 from lenscast.backbones.base import Backbone, Features
 from lenscast.config import Config
+from lenscast.datasets.framing import padded_aspect
 from lenscast.datasets.records import Record
 from lenscast.errors import LenscastError
 from lenscast.loss.choice import Criterion, choose_loss
@@ -106,11 +107,11 @@ class Task(ABC):
         )
 
     def padded_input(self, backbone: Backbone, width: int, height: int, train: Sequence[Record]) -> ImageInput:
-        """Pictures of the usual shape fill it, and others keep their proportions beside those."""
-        windows = (window_of(self.config.datasets.region, each.width, each.height) for each in train if each.width)
-        shapes = np.sort([np.log(window.width / window.height) for window in windows] or [0])
-        middle = shapes[len(shapes) // 4 : len(shapes) - len(shapes) // 4]  # a few odd pictures change nothing
-        padding = Padding(aspect=round(float(np.exp(middle.mean())), 4))
+        """Pictures of the usual shape fill it, and others keep their proportions beside those if that may matter."""
+        sized = [record for record in train if record.width]
+        windows = (window_of(self.config.datasets.region, record.width, record.height) for record in sized)
+        aspect = padded_aspect([window.width / window.height for window in windows], [each.label for each in sized])
+        padding = Padding(aspect=aspect) if aspect else None
         return self.image_input(backbone, width, height).model_copy(update={"padding": padding})
 
 

@@ -8,7 +8,7 @@ from drawing import COLOURS
 from ideal_outputs import colour_model, signature_of
 from lenscast import Pipeline
 from lenscast.aug.draft import Draft
-from lenscast.datasets.framing import Framing
+from lenscast.datasets.framing import Framing, padded_aspect
 from lenscast.runtime.heat import heat_of
 from lenscast.runtime.model import Model
 from lenscast.runtime.signature import PADDING, Padding
@@ -30,6 +30,21 @@ def test_a_square_is_stretched_alike_in_every_picture(size):
     red, _, blue = spec.prepare(with_square(size)).inputs[0]
     _, _, width, height = cv2.boundingRect((red - blue > 0.5).view(np.uint8))
     assert height / width == pytest.approx(1.5, rel=0.06)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "padded"),
+    [
+        ([1], [1.6, 0.625], True),
+        ([1], [1.15], True),
+        ([0.5, 0.8, 1.2, 2], [0.5, 0.8, 1.2, 2], True),
+        ([1.5], [1.5], True),
+        ([1.33, 1.5] * 4 + [0.75], [1.33, 1.5] * 4 + [0.75], False),
+    ],
+)
+def test_a_classifier_stretches_only_ordinary_photographs(first, second, padded):
+    aspects = [*np.resize(first, 90), *np.resize(second, 90)]
+    assert bool(padded_aspect(aspects, ["a"] * 90 + ["b"] * 90)) == padded
 
 
 def test_a_picture_of_the_usual_shape_fills_the_input():
