@@ -101,7 +101,7 @@ def _things(sample: Sample, record: Record, classes: Sequence[str], rng: np.rand
     """A mask's regions, or the boxes, or else the whole picture."""
     if sample.mask is not None:
         labelled = sample.mask > 0
-        for number in np.flatnonzero(np.bincount(sample.mask.ravel())[:IGNORE]):
+        for number in np.flatnonzero(np.bincount(sample.mask.ravel())[:IGNORE]).tolist():
             yield from _regions(sample.mask == number, classes[number], rng)
     elif sample.boxes is not None and sample.box_labels is not None:
         labelled = np.zeros(sample.image.shape[:2], bool)
@@ -123,7 +123,9 @@ def _things(sample: Sample, record: Record, classes: Sequence[str], rng: np.rand
     for outline in sorted(outlines, key=lambda outline: -math.prod(cv2.boundingRect(outline)[2:]))[:_OF_A_CLASS]:
         x, y, width, height = cv2.boundingRect(outline)
         if min(width, height) >= _LEAST_SIDE and not labelled[y : y + height, x : x + width].any():
-            filled = None if sample.mask is None else cv2.fillPoly(np.zeros_like(sample.mask), [outline], 1)
+            filled = None if sample.mask is None else np.zeros_like(sample.mask)
+            if filled is not None:
+                cv2.fillPoly(filled, [outline], 1)
             yield _Thing(UNLABELLED, np.array((x + 0.5, y + 0.5, x + width - 0.5, y + height - 0.5)), filled)
 
 
@@ -145,7 +147,7 @@ def _cut(sample: Sample, thing: _Thing, picture: int) -> Patch:
         mask = np.pad(np.ones((4, 4), np.uint8), 4) if sample.boxes is not None else np.ones((1, 1), np.uint8)
     else:
         mask = thing.mask[top:bottom, left:right]
-    return Patch(thing.label, picture, frame, thing.box, around, image, cv2.resize(mask, size))
+    return Patch(thing.label, picture, frame, thing.box, around, image, np.asarray(cv2.resize(mask, size), np.uint8))
 
 
 def describe(patches: Sequence[Patch], drafts: Sequence[Draft]) -> list[Tensor]:
