@@ -252,7 +252,7 @@ def test_tiles_are_bounded_and_answer_as_the_bundle_does(tmp_path):
     assert refusal.value.status == 413
 
 
-@pytest.mark.parametrize("value", ["nan", "inf", 1e300, 10**400], ids=lambda value: str(value)[:6])
+@pytest.mark.parametrize("value", ["1,234", "inf", 1e300, 10**400], ids=lambda value: str(value)[:6])
 def test_a_number_that_no_model_can_use(bundles, value):
     with pytest.raises(Refusal, match="'a' should hold numbers"):
         Pipeline(chain([bundles / "regressor"])).predict({"a": value, "b": 1})

@@ -23,6 +23,10 @@ Places = dict[str, tuple[str | None, str | None]]  # a folder's class and split
 
 def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
     found = places(tree.images)
+    for folder in found:  # a class that a list names is a class, even if it is called 'test'
+        above, _, name = folder.partition("/")
+        if name and exact_split(above) and found[folder][0] != name and name in tree.once(_listed):
+            found[folder] = name, exact_split(above)
     if any(label for label, _ in found.values()):
         yield Reading("folders", "classify", partial(_read, tree, found), 0.3, fallback=True)
 
@@ -64,12 +68,13 @@ def _within_class(branch: Branch, path: str, label: str, split: str | None) -> I
         yield from _within_class(below, f"{path}{name}/", label, split or exact_split(name))
 
 
+def _listed(tree: Tree) -> dict[str, str]:
+    """The classes of the source's list, by the names of their folders."""
+    return {safe_name(name): name for name in class_list(tree).names.values()}
+
+
 def _read(tree: Tree, found: Places, notes: Notes) -> Iterator[Record]:
-    listed = {safe_name(name): name for name in class_list(tree).names.values()}
-    for folder in found:  # a class that a list names is a class, even if it is called 'test'
-        above, _, name = folder.partition("/")
-        if name in listed and exact_split(above):
-            found[folder] = name, exact_split(above)
+    listed = tree.once(_listed)
     labels = sorted({label for label, _ in found.values() if label}, key=natural)
     if not listed.keys() >= set(labels):
         listed = {label: notes.spelled(label) or label for label in labels}

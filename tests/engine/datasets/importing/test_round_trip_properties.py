@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from data_files import noise, picture
 from lenscast.datasets import edits, rle
-from lenscast.datasets.formats.names import IMAGE_FOLDERS, is_background, plain_name, split_of
+from lenscast.datasets.formats.names import is_background, plain_name
 from lenscast.datasets.importer import import_data, summary
 from lenscast.datasets.records import SPLITS, Shape
 from lenscast.datasets.torch_datasets import ProjectDataset, SourceDataset
@@ -157,9 +157,6 @@ def test_a_round_trip_loses_nothing(task, format, held, examples):
             expected = state(ProjectDataset(None, project))
             # Masks of nothing but 0 and 255 are read as binary ones.
             assume(task != "segment" or any(set(mask) - {0, 255} for *_, mask in expected[2].values()))
-            # Class folders that are all named like splits or like a folder of images are not recognised as classes.
-            labels = {label for _, label, *_ in expected[2].values()}
-            assume(format != "folders" or any(not split_of(name) and name not in IMAGE_FOLDERS for name in labels))
             written = write(project, folder / "out", format)
             again = import_data(folder / "out", folder / "again")
             try:
