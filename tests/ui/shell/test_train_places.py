@@ -100,7 +100,7 @@ def test_tiles_are_chosen_for_tiny_things_in_large_pictures(tmp_path, train_page
         make_project(tmp_path, records, "detect", pictures={"0.png": np.zeros((1500, 2000, 3), np.uint8)})
     )
     subject = page.choices.subject
-    assert ("chosen automatically" in subject.tile.note) == advised and subject.advice.isHidden()
+    assert ("Automatic tiles" in subject.tile.note) == advised and subject.advice.isHidden()
     if advised:
         answer("Save", lambda dialog: QTest.keyClick(dialog.tiled, Qt.Key.Key_Space))
         click(subject.tile)

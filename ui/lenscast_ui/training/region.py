@@ -29,7 +29,7 @@ def region_words(datasets: Datasets, advice: int = 0) -> tuple[str, str]:
     left, top, right, bottom = datasets.region or WHOLE
     part = f"{(right - left) * (bottom - top):.0%} of the picture" if datasets.region else "The whole picture"
     if advice and datasets.tile is None:
-        return part, f"In tiles of {advice:,} px, chosen automatically"
+        return part, f"Automatic tiles of {advice:,} px"
     return part, f"In tiles of {datasets.tile:,} px" if datasets.tile else "Choose where to look"
 
 
