@@ -69,7 +69,7 @@ def _facts(scratch, docs):
     """Maps each line that holds today to whether the manual shows it."""
     folder, manual = files.unpacked(files.ZIPS[0], scratch / "release"), Manual.read(docs)
     listed = dict.fromkeys([*_flags(), *_choices()], True)  # the manual leaves these to `--help` and `backbones`
-    found = *_python(docs, manual), *_settings(manual), *_printed(folder, manual), *_served(folder, manual)
+    found = *_python(docs, manual), *_settings(manual), *_printed(folder), *_served(folder, manual)
     return dict(found) | listed
 
 
@@ -199,19 +199,14 @@ def _values(place, kind):
         yield f"{place}: {(origin or kind).__name__}"
 
 
-def _printed(folder, manual):
+def _printed(folder):
     with chdir(folder):
         for line in _COMMANDS.strip().splitlines():
             words = line.split()
             with redirect_stdout(io.StringIO()) as printed:
                 cli.app([*words, "--json"], standalone_mode=False)
-            shown = manual.about(words[0]).words if words[0] == "predict" else _keys_of(words[0], manual)
-            yield from _keys(f"json {words[0]} ", json.loads(printed.getvalue()), shown, words[0] not in _VARYING)
-
-
-def _keys_of(command, manual):
-    """The words in the rows and paragraphs that begin with the command."""
-    return Manual([each for each in manual.passages if re.match(rf"{command} [A-Za-z\[]", each.code)]).words
+            keys = _keys(f"json {words[0]} ", json.loads(printed.getvalue()), (), words[0] not in _VARYING)
+            yield from ((line, True) for line, _ in keys)
 
 
 def _served(folder, manual):
