@@ -39,7 +39,7 @@ def own_home(tmp_path_factory):
 @pytest.fixture(scope="session")
 def shapes(tmp_path_factory):
     """Class folders that tests may read but not change."""
-    from drawing import draw_shapes
+    from support.drawing import draw_shapes
 
     return draw_shapes(tmp_path_factory.mktemp("shapes"))
 
@@ -55,7 +55,7 @@ def shapes_project(shapes, tmp_path):
 def fitted_run(shapes, tmp_path_factory):
     """A real run that knows the shapes. Tests may export it, but not change it."""
     import lenscast
-    from drawing import QUICK
+    from support.drawing import QUICK
 
     project = lenscast.import_data(shapes, tmp_path_factory.mktemp("fitted"))
     return lenscast.train(project, settings=QUICK | {"core.epoch_num": 0})

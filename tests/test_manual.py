@@ -11,13 +11,13 @@ import pytest
 import typer
 
 import lenscast
-from drawing import QUICK
-from lenscast.aug.project import project_chain
 from lenscast.config import resolve
 from lenscast.config.script import read_script
+from lenscast.datasets.loading.project_chain import project_chain
 from lenscast_studio.cli import app
-from servers import running
-from tiny_bundles import classifier, encoded, scene
+from support.drawing import QUICK
+from support.servers import running
+from support.tiny_bundles import classifier, encoded, scene
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -7,18 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lenscast.cast.custom_module import export_module
     from lenscast.cast.export import export
-    from lenscast.cast.own_module import export_module
     from lenscast.config import Config
-    from lenscast.datasets.importer import import_data
-    from lenscast.errors import LenscastError
+    from lenscast.core.errors import LenscastError
+    from lenscast.datasets.importing.importer import import_data
+    from lenscast.datasets.synthetic.sets import render_lines, render_scenes
     from lenscast.inference import evaluate, heat_map, load, predict
+    from lenscast.labels.sample import Sample
     from lenscast.project import Project
-    from lenscast.render.sets import render_lines, render_scenes
     from lenscast.runs.run import Run
     from lenscast.runs.threshold import choose_threshold, reset_threshold
     from lenscast.runtime.bundle import Bundle
-    from lenscast.sample import Sample
     from lenscast.serve.pipeline import Pipeline
     from lenscast.training.api import resume, train
     from lenscast.training.loop import Batch, Hook
@@ -51,29 +51,29 @@ __all__ = [
 ]
 
 _HOMES = {
-    "cast.export": ("export",),
-    "cast.own_module": ("export_module",),
-    "config": ("Config",),
-    "datasets.importer": ("import_data",),
-    "errors": ("LenscastError",),
-    "inference": ("evaluate", "heat_map", "load", "predict"),
-    "project": ("Project",),
-    "render.sets": ("render_lines", "render_scenes"),
-    "runs.run": ("Run",),
-    "runs.threshold": ("choose_threshold", "reset_threshold"),
-    "runtime.bundle": ("Bundle",),
-    "sample": ("Sample",),
-    "serve.pipeline": ("Pipeline",),
-    "training.api": ("resume", "train"),
-    "training.loop": ("Batch", "Hook"),
-    "training.trainer": ("Trainer",),
+    "lenscast.cast.custom_module": ("export_module",),
+    "lenscast.cast.export": ("export",),
+    "lenscast.config": ("Config",),
+    "lenscast.core.errors": ("LenscastError",),
+    "lenscast.datasets.importing.importer": ("import_data",),
+    "lenscast.datasets.synthetic.sets": ("render_lines", "render_scenes"),
+    "lenscast.inference": ("evaluate", "heat_map", "load", "predict"),
+    "lenscast.labels.sample": ("Sample",),
+    "lenscast.project": ("Project",),
+    "lenscast.runs.run": ("Run",),
+    "lenscast.runs.threshold": ("choose_threshold", "reset_threshold"),
+    "lenscast.runtime.bundle": ("Bundle",),
+    "lenscast.serve.pipeline": ("Pipeline",),
+    "lenscast.training.api": ("resume", "train"),
+    "lenscast.training.loop": ("Batch", "Hook"),
+    "lenscast.training.trainer": ("Trainer",),
 }
 
 
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"lenscast.{module}"), name)
+            return getattr(import_module(module), name)
     raise AttributeError(f"module 'lenscast' has no attribute '{name}'")
 
 

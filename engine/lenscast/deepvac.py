@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from lenscast import aug
 from lenscast.aug.catalog import Catalog
 from lenscast.aug.deepvac_ops import AugBase, Configured, CvAugBase, CvAugBase2, PilAugBase
-from lenscast.aug.syntax import OR, Group, Step, unparse
+from lenscast.aug.language.syntax import OR, Group, Step, unparse
 from lenscast.config import AttrDict, Config, fork, new
 
 __all__ = [

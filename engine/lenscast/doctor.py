@@ -8,7 +8,7 @@ from importlib import import_module, metadata
 
 from pydantic import BaseModel
 
-from lenscast.requirements import pip_install
+from lenscast.core.requirements import pip_install
 
 _GPU_BUILD = platform.machine() in ("x86_64", "AMD64") and sys.platform != "darwin"  # as in pyproject.toml
 _RUNTIMES = {  # module: its package, and what it is for
@@ -57,7 +57,7 @@ def devices() -> list[Device]:
     """Best first. Loads torch."""
     import torch
 
-    from lenscast.training.device import available, describe, pick_precision
+    from lenscast.models.device import available, describe, pick_precision
 
     return [
         Device(

@@ -11,24 +11,24 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast import storage
-from lenscast.datasets.formats.names import is_background
+from lenscast.core import storage
+from lenscast.core.errors import LenscastError, suggestion
+from lenscast.core.filenames import is_background
+from lenscast.core.progress import Progress, silent
 from lenscast.datasets.old_names import old_names, renamed
-from lenscast.datasets.records import SPLITS
-from lenscast.errors import LenscastError, suggestion
-from lenscast.progress import Progress, silent
+from lenscast.labels.records import SPLITS
 from lenscast.project import Project
 from lenscast.runs.holdout import left_out_note, trained_on, trained_on_note
 from lenscast.runs.run import Run
 from lenscast.runtime.bundle import Bundle
-from lenscast.runtime.evaluation import Evaluation
-from lenscast.runtime.files import answers_for
-from lenscast.runtime.heat import heat_of
-from lenscast.runtime.inspection import Cut, Tradeoff, has_alarms
+from lenscast.runtime.metrics.evaluation import Evaluation
+from lenscast.runtime.metrics.inspection import Cut, Tradeoff, has_alarms
 from lenscast.runtime.model import Model
-from lenscast.runtime.row_features import category_of
-from lenscast.runtime.table_input import TableInput
-from lenscast.runtime.table_rows import settle_dates
+from lenscast.runtime.occlusion import heat_of
+from lenscast.runtime.predict_files import answers_for
+from lenscast.runtime.tables.inputs import TableInput
+from lenscast.runtime.tables.row_features import category_of
+from lenscast.runtime.tables.rows import settle_dates
 from lenscast.runtime.trained_on import TrainedOn
 from lenscast.serve.definition import Definition
 from lenscast.serve.files import pipeline_answers
@@ -60,7 +60,7 @@ def _read_model(model: PathName) -> Model:
         inside = f" Its runs are in {folder / 'runs'}." if Project.exists(folder) else ""
         raise LenscastError(f"{folder} is neither a run's folder nor a bundle's.{inside}")
 
-    from lenscast.training.saved import load_run  # loads torch
+    from lenscast.models.load import load_run  # loads torch
 
     return load_run(model if isinstance(model, Run) else Run(folder))
 
@@ -107,7 +107,7 @@ def evaluate(
         raise LenscastError(
             f"There is no split named '{split}'.{suggestion(split, SPLITS) or ' Choose train, val or test.'}"
         )
-    from lenscast.datasets.importer import check, import_data
+    from lenscast.datasets.importing.importer import check, import_data
 
     loaded = _model(model)
     folder = _FOLDERS.get(loaded)

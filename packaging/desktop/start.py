@@ -12,7 +12,7 @@ def main() -> None:
         _open_standard_streams()
     multiprocessing.freeze_support()
     module = "lenscast_studio"
-    if sys.argv[1:2] == ["-m"] and sys.argv[2:]:  # see lenscast.processes.module_command
+    if sys.argv[1:2] == ["-m"] and sys.argv[2:]:  # see lenscast.core.processes.module_command
         module = sys.argv[2]
         del sys.argv[1:3]
     runpy.run_module(module, run_name="__main__", alter_sys=True)

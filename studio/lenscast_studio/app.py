@@ -9,7 +9,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING
 
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast_studio import system_libraries
 from lenscast_studio.log import start_log
 

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from lenscast.errors import Crashed, explain
-from lenscast.startup import collect_seldom, open_standard_streams, outlive_reader
+from lenscast.core.errors import Crashed, explain
+from lenscast.core.processes import collect_seldom, open_standard_streams, outlive_reader
 from lenscast_studio.commands import (
     bench,
     computer,

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from lenscast.computer import processor_name
+from lenscast.core.computer import processor_name
 from lenscast_studio.log import log_file
 from lenscast_ui.wording import file_size
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from lenscast import home
+from lenscast.core import home
 
 _MOST_BYTES, _OLD_FILES = 1_000_000, 2
 

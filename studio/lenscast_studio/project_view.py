@@ -8,9 +8,9 @@ from PySide6.QtCore import QEvent, Qt, QTimer
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QMenu, QStackedWidget, QTabBar, QWidget
 
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast_studio.loading import load
-from lenscast_ui.elsewhere import Elsewhere
+from lenscast_ui.external_changes import Elsewhere
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread
 from lenscast_ui.rail import Rail, task_title
@@ -21,7 +21,7 @@ from lenscast_ui.workspace import Workspace
 if TYPE_CHECKING:
     from lenscast.project import Project
     from lenscast_ui.page import Page
-    from lenscast_ui.standing import Standing
+    from lenscast_ui.status import Standing
 
 # Pages are named, not imported, so that the window is up before they load.
 PAGES = {
@@ -140,7 +140,7 @@ class ProjectView(QWidget):
             self._stale.start()
         else:
             folder = self.workspace.project.folder
-            self._reading = in_thread(self, lambda: resolve_name("lenscast_ui.standing:standing")(folder))
+            self._reading = in_thread(self, lambda: resolve_name("lenscast_ui.status:standing")(folder))
             self._reading.then(self._show_states)
 
     def _say_state(self, key: str, text: str) -> None:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from lenscast.progress import Progress
+from lenscast.core.progress import Progress
 
 STARTED = time.monotonic()
 

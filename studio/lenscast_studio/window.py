@@ -80,7 +80,7 @@ class MainWindow(QMainWindow):
         first, *others = (module for _, module, _ in PAGES.values())
         settled = QTimer(self, interval=_SETTLING_MS)
         settled.timeout.connect(load_the_rest)
-        self._warming = load(self, "lenscast.project", "lenscast_ui.standing", first)
+        self._warming = load(self, "lenscast.project", "lenscast_ui.status", first)
         self._warming.ended.connect(settled.start)
         self.importer.ended.connect(lambda: settled.start() if settled.isActive() else None)
 

@@ -22,8 +22,9 @@ from commands import FLOWERS, report
 from PIL import Image
 from torchvision.transforms import v2
 
-from lenscast.aug import Chain, default_chain
-from lenscast.images import is_image, read_image
+from lenscast.aug import Chain
+from lenscast.aug.chain import default_chain
+from lenscast.core.images import is_image, read_image
 
 SIZE, IMAGES, ROUNDS = 224, 125, 5
 PEER = "albumentations==2.0.8", "albucore==0.0.24", "stringzilla", "simsimd"

@@ -16,7 +16,8 @@ import numpy as np
 from commands import report
 
 from lenscast import Project
-from lenscast.datasets.duplicates import find_copies, fingerprint
+from lenscast.core.fingerprints import fingerprint
+from lenscast.datasets.duplicates import find_copies
 
 EVERY = 50
 

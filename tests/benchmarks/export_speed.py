@@ -29,7 +29,7 @@ def plain_pytorch(run):
     from PIL import Image
     from torchvision import transforms
 
-    from lenscast.training.saved import load_network
+    from lenscast.models.load import load_network
 
     network, signature = load_network(run)
     seen = signature.input
@@ -78,7 +78,7 @@ def timing(given):
     """In a process that has not trained, since training tunes the allocator, which a plain script does not."""
     import lenscast
     from lenscast.cast.history import exports_of
-    from lenscast.computer import processor_name
+    from lenscast.core.computer import processor_name
 
     run = lenscast.Run(max((given.out / "project" / "runs").glob("0*")))
     bundles = {f"{each.target}:{each.precision}": each for each in exports_of(run.project)}

@@ -16,8 +16,8 @@ import psutil
 from commands import FLOWERS, report
 
 import lenscast
-from lenscast.training.batches import Batches
-from lenscast.training.device import autocast
+from lenscast.models.device import autocast
+from lenscast.training.data.batches import Batches
 
 WARM_UP, STEPS, ROUNDS = 2, 10, 5  # in batches of 12, they all fall within one epoch of the flowers
 WINDOW = """

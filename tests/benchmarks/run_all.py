@@ -20,7 +20,7 @@ from typing import NamedTuple
 from commands import DATA
 from targets import table
 
-from lenscast.processes import kill_tree
+from lenscast.core.processes import kill_tree
 
 
 class Benchmark(NamedTuple):

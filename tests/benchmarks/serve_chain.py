@@ -32,16 +32,16 @@ from tasks import SERIAL
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
 
-import ppocr
 from lenscast import Project, Run, export, render_scenes
-from lenscast.images import read_image
+from lenscast.core.images import read_image
 from lenscast.runtime.pattern import Pattern
 from lenscast.serve import Client
 from lenscast.serve.chain import chain
 from lenscast.serve.definition import Definition
 from lenscast.serve.findings import Item
 from lenscast.serve.ops.crop import Crop
-from servers import running
+from support import ppocr
+from support.servers import running
 
 PAIRS = "fp32", "int8", "pp-ocr"
 COUNT = 8  # pictures of each kind

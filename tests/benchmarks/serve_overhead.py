@@ -17,8 +17,8 @@ sys.path.append(str(Path(__file__).resolve().parents[1]))
 from lenscast import Pipeline
 from lenscast.serve import Client
 from lenscast.serve.chain import chain
-from servers import running
-from tiny_bundles import classifier
+from support.servers import running
+from support.tiny_bundles import classifier
 
 
 def timed(predict, image):

@@ -17,7 +17,7 @@ from commands import DATA, report
 sys.path.append(str(Path(__file__).resolve().parents[1]))
 
 import lenscast
-import ppocr
+from support import ppocr
 
 
 def main(scratch):

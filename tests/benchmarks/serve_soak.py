@@ -13,7 +13,7 @@ from commands import report
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
 
-from soak import soak
+from support.soak import soak
 
 
 def main(scratch):

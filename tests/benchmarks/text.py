@@ -13,9 +13,9 @@ import numpy as np
 from commands import report
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from lenscast.render.fonts import find_fonts
-from lenscast.render.mixing import LineMaker
-from lenscast.render.recipe import Recipe, Renderer
+from lenscast.datasets.synthetic.fonts import find_fonts
+from lenscast.datasets.synthetic.mixing import LineMaker
+from lenscast.datasets.synthetic.recipe import Recipe, Renderer
 from lenscast.runtime.alphabet import Alphabet
 from lenscast.runtime.decoders import decoder_for
 from lenscast.runtime.signature import ImageInput, Signature

@@ -6,10 +6,10 @@ from PIL import Image
 from sklearn import metrics
 
 import lenscast
-from drawing import QUICK, draw_shapes
 from lenscast import LenscastError
-from lenscast.datasets.records import Record
+from lenscast.labels.records import Record
 from lenscast.runtime.decoders import decoder_for
+from support.drawing import QUICK, draw_shapes
 
 
 def test_class_figures_equal_scikit_learns(fitted_run):

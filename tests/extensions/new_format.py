@@ -3,9 +3,9 @@
 from functools import partial
 
 from lenscast.datasets.formats import FORMATS
-from lenscast.datasets.formats.documents import numbered_lines
-from lenscast.datasets.formats.reading import Reading, coverage
-from lenscast.datasets.records import Record
+from lenscast.datasets.parsing.documents import numbered_lines
+from lenscast.datasets.parsing.reading import Reading, coverage
+from lenscast.labels.records import Record
 
 
 def readings(tree, choices):

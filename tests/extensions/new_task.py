@@ -4,12 +4,12 @@ import numpy as np
 import torch
 
 from lenscast.backbones.build import build_backbone
+from lenscast.labels.sample import Sample
+from lenscast.labels.task_spec import TASKS, AnswerKind, LabelKind, RecipeKind, TaskSpec
+from lenscast.models.task import Task
 from lenscast.runtime.decoders.base import Decoder
-from lenscast.runtime.evaluation import Evaluation, Outcome
+from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
 from lenscast.runtime.signature import Signature
-from lenscast.sample import Sample
-from lenscast.tasks import TASKS, Kind
-from lenscast.tasks.base import Task
 from lenscast.tasks.regress import ValueHead
 
 
@@ -62,4 +62,14 @@ class GradeDecoder(Decoder):
         return Evaluation(samples=len(records), metrics={"mae": mae}, outcomes=outcomes)
 
 
-TASKS.add("grade", Kind("Grading", f"{__name__}:Grade", f"{__name__}:GradeDecoder", like="classify"))
+TASKS.add(
+    "grade",
+    TaskSpec(
+        title="Grading",
+        label=LabelKind.CLASS,
+        answer=AnswerKind.VALUE,
+        recipe=RecipeKind.LINEAR_PROBE,
+        task_class=f"{__name__}:Grade",
+        decoder_class=f"{__name__}:GradeDecoder",
+    ),
+)

@@ -11,13 +11,13 @@ import pytest
 from PIL import Image
 
 import lenscast
-from drawing import QUICK
 from lenscast.aug import Chain
 from lenscast.aug.catalog import REGISTERED
 from lenscast.cast.targets import TARGETS
 from lenscast.datasets.formats import FORMATS
+from lenscast.labels.task_spec import TASKS
 from lenscast.runtime.backends import BACKENDS
-from lenscast.tasks import TASKS
+from support.drawing import QUICK
 
 
 @pytest.fixture

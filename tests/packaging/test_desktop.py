@@ -12,8 +12,8 @@ from urllib.request import Request, urlopen
 import pytest
 
 import lenscast
-from drawing import QUICK, draw_boxes
-from installed import do_the_main_job, environment_of_a_stranger, needs_screen, processes_of
+from support.drawing import QUICK, draw_boxes
+from support.installed import do_the_main_job, environment_of_a_stranger, needs_screen, processes_of
 
 RECIPE = Path(__file__).resolve().parents[2] / "packaging" / "desktop"
 SETTINGS = [f"--set={key}={json.dumps(value).strip(chr(34))}" for key, value in QUICK.items()]

@@ -13,8 +13,8 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-import tiny_bundles as tiny
-from installed import do_the_main_job, environment_of_a_stranger, needs_screen, new_environment, pip
+from support import tiny_bundles as tiny
+from support.installed import do_the_main_job, environment_of_a_stranger, needs_screen, new_environment, pip
 
 ROOT = Path(__file__).resolve().parents[2]
 

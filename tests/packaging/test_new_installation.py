@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from drawing import QUICK
-from installed import environment_of_a_stranger
 from lenscast.cast.targets import TARGETS
+from support.drawing import QUICK
+from support.installed import environment_of_a_stranger
 
 ROOT = Path(__file__).resolve().parents[2]
 

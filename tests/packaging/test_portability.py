@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-import tiny_bundles as tiny
-from runs_in_tests import command
+from support import tiny_bundles as tiny
+from support.training import command
 
 ROOT = Path(__file__).resolve().parents[2]
 STRICT_JOB = '''
@@ -31,7 +31,7 @@ sys.addaudithook(refuse_what_is_open)
 warnings.filterwarnings("error", category=EncodingWarning, module="lenscast")
 
 import lenscast
-from drawing import QUICK
+from support.drawing import QUICK
 from lenscast.runs.deleting import delete_run
 
 source, folder = sys.argv[1:]

@@ -12,17 +12,17 @@ import numpy as np
 from PIL import Image
 
 import lenscast
-import tiny_bundles
-from drawing import draw_shapes
 from lenscast import project as project_format
 from lenscast.datasets import edits, queries
+from lenscast.models import state_file as checkpoint_format
+from lenscast.project.trust import trust
 from lenscast.runs import run as run_format
 from lenscast.runtime import bundle as bundle_format
 from lenscast.serve import definition as pipeline_format
-from lenscast.serve.folder import export_pipeline
-from lenscast.training import state as checkpoint_format
-from lenscast.trust import trust
+from lenscast.serve.export import export_pipeline
 from released import networks
+from support import tiny_bundles
+from support.drawing import draw_shapes
 
 HERE = Path(__file__).resolve().parent
 ZIPS = sorted(HERE.glob("*.zip"), key=lambda path: [int(part) for part in path.stem.split(".")])

@@ -8,9 +8,9 @@ import shutil
 import numpy as np
 import torch
 
-import drawing
 import lenscast
-from lenscast.training.state import load_state, save_state
+from lenscast.models.state_file import load_state, save_state
+from support import drawing
 
 _SETTINGS = drawing.QUICK | {"core.epoch_num": 1, "core.device": "cpu", "core.disable_git": True}
 _PERIOD = 53

@@ -19,11 +19,11 @@ from lenscast.backbones.catalog import CATALOG
 from lenscast.cast.targets import TARGETS
 from lenscast.datasets import writers
 from lenscast.datasets.formats import FORMATS
+from lenscast.labels.task_spec import TASKS
 from lenscast.serve.ops import OPS
-from lenscast.tasks import TASKS
 from lenscast_studio import cli
 from released import files
-from servers import running
+from support.servers import running
 
 FILE = files.HERE / "promises.txt"
 _DOCS = files.HERE.parents[1] / "docs"

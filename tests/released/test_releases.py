@@ -7,12 +7,12 @@ import pytest
 
 import lenscast
 from lenscast.datasets import edits, health
-from lenscast.datasets.thumbnails import thumbnail
+from lenscast.datasets.loading.thumbnails import thumbnail
 from lenscast.runs.report import write_report
 from lenscast.serve import Client
 from released import files, networks
 from released.files import BUNDLE, FINISHED, STOPPED
-from servers import running
+from support.servers import running
 
 
 @pytest.fixture(params=files.ZIPS, ids=lambda path: path.stem)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from drawing import QUICK
-from lenscast.datasets.tables import Table
+from lenscast.core.tables.table import Table
 from lenscast.runs.run import Run
 from lenscast.runs.start import create_run
-from runs_in_tests import command
+from support.drawing import QUICK
+from support.training import command
 
 SETS = [f"--set={key}={str(value).lower()}" for key, value in (QUICK | {"core.epoch_num": 0}).items()]
 

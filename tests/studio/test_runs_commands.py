@@ -5,9 +5,9 @@ import pytest
 from typer.testing import CliRunner
 
 from lenscast import Run
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast_studio.cli import app
-from written_runs import waiting_queue, write_run
+from support.written_runs import waiting_queue, write_run
 
 
 def say(*arguments):

@@ -8,19 +8,18 @@ from contextlib import contextmanager
 
 import pytest
 
-import killing
 import lenscast
-import tiny_bundles
-from drawing import QUICK, draw_masks, draw_shapes
-from drawn_projects import state
 from lenscast import Project, Run, import_data
+from lenscast.core.errors import explain
 from lenscast.datasets.writers import write
-from lenscast.errors import explain
 from lenscast.runs.deleting import delete_run
 from lenscast.runs.start import create_run
 from lenscast.serve.definition import Definition, Step
-from lenscast.serve.folder import export_pipeline
-from written_runs import waiting_queue
+from lenscast.serve.export import export_pipeline
+from support import killing, tiny_bundles
+from support.drawing import QUICK, draw_masks, draw_shapes
+from support.drawn_projects import state
+from support.written_runs import waiting_queue
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs a small disk or a limit on file size")
 

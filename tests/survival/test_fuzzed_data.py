@@ -11,12 +11,12 @@ import zipfile
 import numpy as np
 import pytest
 
-from data_files import coco, files, noise, voc
-from fuzzing import fuzz, into, rounds
 from lenscast import import_data
-from lenscast.datasets.contents import read_project, read_source
+from lenscast.datasets.importing.contents import read_project, read_source
 from lenscast.datasets.tfrecord import encode_example, write_records
-from tiny_bundles import encoded
+from support.data_files import coco, files, noise, voc
+from support.fuzzing import fuzz, into, rounds
+from support.tiny_bundles import encoded
 
 PICTURE, MASK = encoded(noise(0)), encoded(np.tri(30, 40, dtype=np.uint8))
 STACK = np.arange(256, dtype=np.uint8).reshape(4, 8, 8)

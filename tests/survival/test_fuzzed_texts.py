@@ -10,28 +10,27 @@ import pytest
 from starlette.datastructures import Headers
 
 import lenscast
-import tiny_bundles
-from drawn_projects import scene
-from fuzzing import fuzz, into, rounds
 from lenscast import Pipeline, Project, Run, Sample
 from lenscast.aug import Chain
 from lenscast.cast.history import exports_of
 from lenscast.config import parse_assignments, resolve
 from lenscast.datasets import edits
-from lenscast.datasets.importer import summary
+from lenscast.datasets.importing.importer import summary
 from lenscast.project import settings_in
 from lenscast.runs import compare
-from lenscast.runs.again import create_run_like
 from lenscast.runs.deleting import delete_run
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.report import write_report
-from lenscast.runs.start import create_run
+from lenscast.runs.start import create_run, create_run_like
 from lenscast.runtime.pattern import Pattern
 from lenscast.serve.limits import Limits
 from lenscast.serve.web import kserve
 from lenscast.serve.web.exchange import Exchange
 from lenscast.serve.web.predict import predict
-from written_runs import write_run
+from support import tiny_bundles
+from support.drawn_projects import scene
+from support.fuzzing import fuzz, into, rounds
+from support.written_runs import write_run
 
 SCENE = tiny_bundles.scene([("red", (16, 16, 64, 64))])
 

@@ -8,16 +8,16 @@ import sys
 import pytest
 from safetensors.numpy import load_file
 
-import killing
-from drawing import QUICK, draw_masks, draw_shapes
-from drawn_projects import by_name, state
-from killing import Moment, perform
 from lenscast import Bundle, Project, Run, import_data, predict
 from lenscast.cast.history import exports_of
 from lenscast.datasets import edits
-from lenscast.datasets.import_warnings import partial_imports
+from lenscast.datasets.importing.warnings import partial_imports
 from lenscast.runs.history import LOSS, History
 from lenscast.runs.start import create_run
+from support import killing
+from support.drawing import QUICK, draw_masks, draw_shapes
+from support.drawn_projects import by_name, state
+from support.killing import Moment, perform
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
 _ENOUGH = 25  # kills, for some to fall in every phase of the work

@@ -5,16 +5,16 @@ import shutil
 import pytest
 
 import lenscast
-from drawing import QUICK, draw_shapes
-from drawn_projects import by_name, state
-from killing import converting_here
 from lenscast import LenscastError, Project, import_data
+from lenscast.core.errors import Cancelled
 from lenscast.datasets import edits
-from lenscast.datasets.checking import check
-from lenscast.datasets.importer import reimport
-from lenscast.errors import Cancelled
+from lenscast.datasets.importing.check import check
+from lenscast.datasets.importing.importer import reimport
 from lenscast.training.api import prepare
-from runs_in_tests import Watcher, notices
+from support.drawing import QUICK, draw_shapes
+from support.drawn_projects import by_name, state
+from support.killing import converting_here
+from support.training import Watcher, notices
 
 
 @pytest.fixture

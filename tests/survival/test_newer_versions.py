@@ -5,13 +5,13 @@ import shutil
 
 import pytest
 
-import tiny_bundles
 from lenscast import Run
+from lenscast.core.storage import NewerVersion
 from lenscast.datasets import edits
 from lenscast.runs.start import create_run
 from lenscast.serve.definition import Definition
-from lenscast.storage import NewerVersion
-from written_runs import waiting_queue, write_run
+from support import tiny_bundles
+from support.written_runs import waiting_queue, write_run
 
 
 def make_newer(path):

@@ -7,15 +7,16 @@ import numpy as np
 import pytest
 
 import lenscast
-from drawing import draw_masks, draw_shapes
-from drawn_projects import by_name
-from killing import converting_here
-from lenscast import LenscastError, Project, Run, import_data, storage
+from lenscast import LenscastError, Project, Run, import_data
+from lenscast.core import storage
 from lenscast.datasets import edits
-from lenscast.datasets.samples import SampleReader
+from lenscast.datasets.loading.samples import SampleReader
 from lenscast.runs.deleting import delete_run
 from lenscast.runs.start import create_run
-from written_runs import waiting_queue
+from support.drawing import draw_masks, draw_shapes
+from support.drawn_projects import by_name
+from support.killing import converting_here
+from support.written_runs import waiting_queue
 
 
 def together(*works):

@@ -2,9 +2,9 @@ import pytest
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
-from gestures import click, words
 from lenscast_ui.theme import theme
 from lenscast_ui.workspace import Workspace
+from support.gestures import click, words
 
 
 @pytest.fixture(autouse=True)

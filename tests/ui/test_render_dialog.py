@@ -8,9 +8,9 @@ from PIL import ImageFont
 from PySide6.QtWidgets import QApplication, QWidget
 
 import lenscast
-from gestures import click, drop, words
 from lenscast_ui.render.dialog import RenderDialog
-from runs_in_tests import command
+from support.gestures import click, drop, words
+from support.training import command
 
 DEJAVU = ImageFont.truetype("DejaVuSans.ttf").path
 

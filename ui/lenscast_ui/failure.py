@@ -3,7 +3,7 @@
 import logging
 import traceback
 
-from lenscast.errors import explain
+from lenscast.core.errors import explain
 
 
 class Failure(Exception):

@@ -12,7 +12,7 @@ from typing import Any
 from PySide6.QtCore import QObject, QSocketNotifier, Qt, Signal
 from shiboken6 import isValid
 
-from lenscast.errors import Cancelled
+from lenscast.core.errors import Cancelled
 from lenscast_ui.failure import Failure
 
 _PROGRESS_INTERVAL = 0.05  # seconds

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication, QWidget
 
-from lenscast.errors import explain
+from lenscast.core.errors import explain
 from lenscast_ui.failure import Failure
 from lenscast_ui.widgets import Banner, Button, Line, Text, column, row
 from lenscast_ui.wording import command_line

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
-from lenscast import trust
-from lenscast.project import Project
+from lenscast.project import Project, trust
 from lenscast_ui.widgets import STRETCH, Button, Dialog, row, show_in_folder
 
 _WARNING = (

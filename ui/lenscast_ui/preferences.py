@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from lenscast import home, storage
+from lenscast.core import home, storage
 
 FORMAT_VERSION = 1
 _MOST_RECENT = 8

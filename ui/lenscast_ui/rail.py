@@ -5,7 +5,7 @@ from functools import partial
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QButtonGroup, QFrame, QMenu
 
-from lenscast.tasks import TASKS
+from lenscast.labels.task_spec import TASKS
 from lenscast_ui.widgets import STRETCH, Button, Divider, ProgressStrip, Tile, column, row
 
 

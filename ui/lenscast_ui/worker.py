@@ -11,8 +11,8 @@ from typing import Any
 
 from PySide6.QtCore import QObject
 
-from lenscast.errors import Cancelled
-from lenscast.processes import kill_tree
+from lenscast.core.errors import Cancelled
+from lenscast.core.processes import kill_tree
 from lenscast_ui.failure import Failure, exit_cause
 from lenscast_ui.jobs import Job
 from lenscast_ui.worker_process import CANCEL, serve

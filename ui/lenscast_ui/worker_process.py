@@ -10,8 +10,8 @@ import time
 from multiprocessing.connection import Connection
 from pkgutil import resolve_name
 
-from lenscast.errors import Cancelled
-from lenscast.processes import give_way, kill_tree
+from lenscast.core.errors import Cancelled
+from lenscast.core.processes import give_way, kill_tree
 from lenscast_ui.failure import Failure
 
 CANCEL = "cancel"

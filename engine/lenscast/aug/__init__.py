@@ -3,9 +3,9 @@
 from lenscast.aug.catalog import register
 from lenscast.aug.chain import Chain
 from lenscast.aug.composers import Composer, DiceComposer, PickOneComposer
-from lenscast.aug.defaults import default_chain as default_chain
+from lenscast.aug.language.syntax import ChainError
 from lenscast.aug.op import ColourOp, GeometricOp, MixingOp, Move, Op, PixelOp, param
-from lenscast.aug.ready_made import (
+from lenscast.aug.presets import (
     DetectionComposer,
     DocumentComposer,
     InspectionComposer,
@@ -13,7 +13,6 @@ from lenscast.aug.ready_made import (
     RetinaAugComposer,
     TextLineComposer,
 )
-from lenscast.aug.syntax import ChainError
 
 __all__ = [
     "Chain",

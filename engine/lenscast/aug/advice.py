@@ -8,16 +8,16 @@ import cv2
 import numpy as np
 
 from lenscast.aug.chain import Chain
-from lenscast.aug.defaults import SIDED, are_characters, words_in
-from lenscast.aug.editing import node_at
+from lenscast.aug.class_hints import SIDED, are_characters, words_in
+from lenscast.aug.language.editing import node_at
+from lenscast.aug.language.syntax import Path, Step
 from lenscast.aug.op import ColourOp, GeometricOp, MixingOp, Op
 from lenscast.aug.ops.colour import ColorJitter, Grey, Hue, Invert
 from lenscast.aug.ops.conversions import RGB2BGR
-from lenscast.aug.ops.framing import BoxCrop, Crop, ResizedCrop
+from lenscast.aug.ops.crop import BoxCrop, Crop, ResizedCrop
 from lenscast.aug.ops.geometry import FaceFlip, Flip, QuarterTurn, Rotate, VerticalFlip
-from lenscast.aug.syntax import Path, Step
-from lenscast.aug.watching import Draw
-from lenscast.sample import IGNORE, Sample
+from lenscast.aug.profiling import Draw
+from lenscast.labels.sample import IGNORE, Sample
 
 _COLOURS = {"red", "green", "blue", "yellow", "orange", "purple", "pink", "brown", "amber"}
 _SLOW_MS = 1.0  # below this no step is worth a warning, whatever its share

@@ -12,12 +12,12 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from lenscast.aug.deepvac_names import ALIASES, LEFT_OUT, translated
+from lenscast.aug.language.syntax import ChainError, Step, parse, spell
 from lenscast.aug.op import Op
 from lenscast.aug.ops import BUILT_IN
 from lenscast.aug.plan import Planner, whereabouts
-from lenscast.aug.syntax import ChainError, Step, parse, spell
 from lenscast.config import Config
-from lenscast.errors import LenscastError, suggestion
+from lenscast.core.errors import LenscastError, suggestion
 
 Kind = TypeVar("Kind", bound=type)
 
@@ -114,7 +114,7 @@ class Catalog:
         settings = self._settings(name)
         if entry is _TORCHVISION:
             shared = {} if name in REGISTERED else settings  # ours has other parameters
-            return resolve_name("lenscast.aug.transforms:by_name")(name, shared | step.params)
+            return resolve_name("lenscast.aug.torchvision_ops:by_name")(name, shared | step.params)
         if isinstance(entry, str):
             first, *more = parse(entry)
             if isinstance(first, Step) and not more:
@@ -149,7 +149,7 @@ def as_planner(name: str, step: Callable[..., Any]) -> Planner:
     """Any callable as a step."""
     if isinstance(step, Planner):
         return step
-    return resolve_name("lenscast.aug.transforms:Transform")(name=name, transform=step)
+    return resolve_name("lenscast.aug.torchvision_ops:Transform")(name=name, transform=step)
 
 
 def _op(kind: type[Op], layers: list[dict[str, Any]], step: Step, text: str) -> Op:

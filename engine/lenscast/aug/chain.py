@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable, Iterator
 
 from lenscast.aug.catalog import Catalog
+from lenscast.aug.language.syntax import OR, Group, Node, Path, Step, parse, unparse, walk
 from lenscast.aug.op import Op, Rng
 from lenscast.aug.plan import Planner
-from lenscast.aug.syntax import OR, Group, Node, Path, Step, parse, unparse, walk
 from lenscast.config import Config
+from lenscast.labels.task_spec import TASKS
 
 
 class Chain(Planner):
@@ -67,3 +68,8 @@ class Chain(Planner):
 
     def __hash__(self) -> int:
         return hash(tuple(node.name for _, node in walk(self.steps) if isinstance(node, Step)))
+
+
+def default_chain(task: str) -> str:
+    """The chain that a task starts with."""
+    return TASKS[task].default_chain if task in TASKS else ""

@@ -9,7 +9,7 @@ from lenscast.aug.chain import Chain
 from lenscast.aug.op import Op, Rng
 from lenscast.aug.plan import Planner
 from lenscast.config import Config
-from lenscast.errors import LenscastError, suggestion
+from lenscast.core.errors import LenscastError, suggestion
 
 
 class Composer(Planner):

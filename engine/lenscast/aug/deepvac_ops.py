@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import Image
 
-from lenscast.aug import forms
-from lenscast.aug.luck import global_luck
+from lenscast.aug import image_types
 from lenscast.aug.op import Op, Rng
 from lenscast.aug.plan import Direct, Planner
+from lenscast.aug.rng import global_luck
 from lenscast.config import AttrDict, Config, fork
-from lenscast.errors import LenscastError
-from lenscast.sample import Sample
+from lenscast.core.errors import LenscastError
+from lenscast.labels.sample import Sample
 
 
 class Configured:
@@ -76,8 +76,8 @@ class AugBase(Configured, Planner):
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         if len(inputs) != 1 or options or isinstance(inputs[0], Sample):
             return super().__call__(*inputs, **options)
-        value = forms.on_image(inputs[0], self.auditImg)
-        return self._forward(value) if self.input_len > 1 else forms.on_image(value, self._forward)
+        value = image_types.on_image(inputs[0], self.auditImg)
+        return self._forward(value) if self.input_len > 1 else image_types.on_image(value, self._forward)
 
     def _forward(self, value: Any) -> Any:
         result = self.forward(value)
@@ -85,11 +85,11 @@ class AugBase(Configured, Planner):
 
     @staticmethod
     def pillow2cv(pillow_img: Image.Image, is_rgb2bgr: bool = True) -> Any:
-        return forms.to_array(forms.to_pixels(pillow_img).copy(), is_rgb2bgr)
+        return image_types.to_array(image_types.to_pixels(pillow_img).copy(), is_rgb2bgr)
 
     @staticmethod
     def cv2pillow(cv_img: Any, is_bgr2rgb: bool = True) -> Image.Image:
-        return Image.fromarray(forms.to_pixels(cv_img, is_bgr2rgb))
+        return Image.fromarray(image_types.to_pixels(cv_img, is_bgr2rgb))
 
     @staticmethod
     def isPil(img: Any) -> bool:
@@ -137,7 +137,7 @@ class Guest(Op):
             return self.op(value)
 
     def apply(self, sample: Sample, rng: Rng) -> Sample:
-        image = forms.to_array(sample.image, bgr=True)
+        image = image_types.to_array(sample.image, bgr=True)
         if self.op.input_len == 1:
             result = _read(self._call(image, rng))
             if result.image.shape != image.shape and (sample.boxes is not None or sample.mask is not None):
@@ -152,7 +152,7 @@ class Guest(Op):
             return replace(sample, image=result.image, mask=result.mask)
         if sample.boxes is None:
             return replace(sample, image=_read(self._call([image, sample.label], rng)).image)
-        result = _read(self._call([image, forms.faces(sample)], rng))
+        result = _read(self._call([image, image_types.faces(sample)], rng))
         if result.boxes is None:
             raise TypeError("it should return [image, [boxes, landmarks, labels]]")
         same = len(result.boxes) == len(sample.boxes)  # otherwise nothing says which objects are left
@@ -175,4 +175,4 @@ def _read(value: Any) -> Sample:
         wide = isinstance(image, np.ndarray) and image.dtype != np.uint8
         return np.rint(image).clip(0, 255).astype(np.uint8) if wide else image
 
-    return forms.to_sample(forms.on_image(value, as_bytes), bgr=True)
+    return image_types.to_sample(image_types.on_image(value, as_bytes), bgr=True)

@@ -7,13 +7,13 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from lenscast.aug.draft import Draft, Fill
-from lenscast.aug.matrices import Matrix
+from lenscast.aug.fusion.lazy_sample import Draft, Fill
+from lenscast.aug.fusion.warp import Pixels, size_of
 from lenscast.aug.plan import Direct, Planner
 from lenscast.aug.plan import Rng as Rng
-from lenscast.aug.warp import Pixels, size_of
-from lenscast.errors import LenscastError
-from lenscast.sample import Sample
+from lenscast.core.errors import LenscastError
+from lenscast.labels.geometry import Matrix
+from lenscast.labels.sample import Sample
 
 
 def param(default: Any, low: float | None = None, high: float | None = None, doc: str = "") -> Any:

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from lenscast.aug import forms
-from lenscast.aug.draft import Draft
-from lenscast.errors import LenscastError
-from lenscast.sample import Sample
+from lenscast.aug import image_types
+from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.core.errors import LenscastError
+from lenscast.labels.sample import Sample
 
 if TYPE_CHECKING:
     from lenscast.aug.op import Op
@@ -97,17 +97,17 @@ def whereabouts(error: BaseException) -> str:
 
 
 def _through(ops: Sequence["Op"], value: Any, rng: Rng, source: Source | None, bgr: bool) -> Any:
-    sample = forms.to_sample(value, bgr)
-    if forms.strangers(value, sample) and (mover := next((op for op in ops if op.moves), None)):
+    sample = image_types.to_sample(value, bgr)
+    if image_types.strangers(value, sample) and (mover := next((op for op in ops if op.moves), None)):
         raise LenscastError(
             f"{mover.title} moves pixels, and cannot tell how the labels in this list should follow. "
             "Give it a Sample, [image, mask] or [image, [boxes, landmarks, labels]]."
         )
-    return forms.like(value, run(ops, Draft(sample), rng, source).finish(), bgr)
+    return image_types.like(value, run(ops, Draft(sample), rng, source).finish(), bgr)
 
 
 def _one_of(others: Sequence[Any], bgr: bool, rng: Rng) -> Draft:
-    return Draft(forms.to_sample(others[int(rng.integers(len(others)))], bgr))
+    return Draft(image_types.to_sample(others[int(rng.integers(len(others)))], bgr))
 
 
 def _partner(ops: Sequence["Op"], position: int, rng: Rng, source: Source) -> Draft:

@@ -2,9 +2,8 @@
 
 from lenscast.backbones.base import Backbone
 from lenscast.backbones.catalog import CATALOG
-from lenscast.backbones.dinov2 import Dinov2
-from lenscast.backbones.dinov2_maps import Dinov2Maps
-from lenscast.backbones.own_net import OwnNet
+from lenscast.backbones.custom_net import OwnNet
+from lenscast.backbones.dinov2 import Dinov2, Dinov2Maps
 from lenscast.config import Config
 
 _DINOV2_WIDTHS = {"dinov2-small": 384, "dinov2-base": 768}

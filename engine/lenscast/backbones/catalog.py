@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from lenscast import home
+from lenscast.core import home
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,4 @@
-"""DINOv2's vision transformer (Oquab et al., 2023).
-
-Written out here, not taken from timm, because the presets use it: importing timm costs seconds of a run that is meant
-to take under a minute. Position embeddings are resampled once, at loading, so the exported graph has no resize in it.
-"""
+"""DINOv2 for feature maps: inputs of any shape, and patches of 16 pixels, so that its maps fit a pyramid."""
 
 import math
 
@@ -22,6 +18,8 @@ _PARTS = {  # ours, and as Hugging Face's copy names it
     "fc1": "mlp.fc1",
     "fc2": "mlp.fc2",
 }
+STRIDE = 16
+_PUBLISHED_GRID = 37
 
 
 class Block(nn.Module):
@@ -103,3 +101,24 @@ def resampled(positions: Tensor, rows: int, columns: int) -> Tensor:
     """The embeddings of a square grid, 1, N, D, for another grid."""
     square = positions.transpose(1, 2).unflatten(2, (math.isqrt(positions.shape[1]), -1))
     return functional.interpolate(square, (rows, columns), mode="bicubic", antialias=True).flatten(2).transpose(1, 2)
+
+
+class Dinov2Maps(Dinov2):
+    def __init__(self, width: int, shape: tuple[int, int], source: str) -> None:
+        super().__init__(width, _PUBLISHED_GRID * PATCH, source)
+        self.size, self._cells = max(shape), (shape[1] // STRIDE, shape[0] // STRIDE)
+        self.patches = nn.Conv2d(3, width, STRIDE, STRIDE)
+        self._folded = False
+
+    def positions_for(self, rows: int, columns: int) -> Tensor:
+        return self.positions if self._folded else resampled(self.positions, rows, columns)
+
+    def load_published(self, weights: dict[str, Tensor]) -> None:
+        """Shrinking a patch to the published 14 pixels is linear, so it becomes a part of the first layer."""
+        shrink = functional.interpolate(torch.eye(STRIDE)[None], PATCH, mode="linear")[0]  # 16, 14
+        name = "embeddings.patch_embeddings.projection.weight"
+        super().load_published({**weights, name: shrink @ weights[name] @ shrink.T})
+
+    def fold(self) -> None:
+        self.positions = nn.Parameter(self.positions_for(*self._cells).detach(), requires_grad=False)
+        self._folded = True

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from lenscast.errors import Cancelled, LenscastError
-from lenscast.progress import Progress
+from lenscast.core.errors import Cancelled, LenscastError
+from lenscast.core.progress import Progress
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 

@@ -6,10 +6,10 @@ import time
 
 import torch
 
-from lenscast import home, storage
 from lenscast.backbones.build import build_backbone
 from lenscast.backbones.catalog import CATALOG, LATENCIES_FILE
-from lenscast.progress import Progress, silent
+from lenscast.core import home, storage
+from lenscast.core.progress import Progress, silent
 
 
 def measure_latencies(progress: Progress = silent) -> dict[str, float]:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from lenscast.backbones.base import Backbone, Features
 from lenscast.backbones.catalog import CATALOG
-from lenscast.errors import LenscastError, suggestion
+from lenscast.core.errors import LenscastError, suggestion
 
 _MAPS = 3  # the deepest stages
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from lenscast.backbones.base import Backbone
 from lenscast.config.schema import Core
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.cast.reference import middle_row
-from lenscast.datasets.records import Record
+from lenscast.datasets.loading.sampler import mixed
+from lenscast.labels.records import Record
 from lenscast.runtime.backends.coreml import pixels_of
 from lenscast.runtime.model import Model
 from lenscast.runtime.signature import ImageInput
-from lenscast.training.order import mixed
 
 _COUNT, _RECTANGLES, _TABLE_ROWS = 3, 60, 64
 

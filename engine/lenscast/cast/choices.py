@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lenscast.cast.target import Target
 from lenscast.cast.targets import TARGETS
 from lenscast.config import Config
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast.runtime.signature import Signature
 
 Choice = tuple[Target, str]

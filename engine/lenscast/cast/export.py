@@ -7,25 +7,25 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from lenscast.cast.casting import Casting
 from lenscast.cast.choices import Choice, choose
+from lenscast.cast.exporter import Casting
 from lenscast.cast.result import Exported
 from lenscast.cast.samples import Samples
 from lenscast.cast.tracing import Tracer
 from lenscast.config import Config, Settings, resolve
 from lenscast.config.layers import stack
-from lenscast.datasets.checking import check
-from lenscast.errors import LenscastError
-from lenscast.progress import Progress, silent
+from lenscast.core.errors import LenscastError
+from lenscast.core.progress import Progress, silent
+from lenscast.core.storage import Scratch
+from lenscast.datasets.importing.check import check
+from lenscast.models.device import pick_device
+from lenscast.models.load import TorchBackend, load_network
 from lenscast.project import Project
 from lenscast.runs.holdout import trained_on
 from lenscast.runs.names import claim_export
 from lenscast.runs.run import Run
 from lenscast.runs.start import relative
 from lenscast.runtime.model import Model, input_of
-from lenscast.storage import Scratch
-from lenscast.training.device import pick_device
-from lenscast.training.saved import TorchBackend, load_network
 
 _DEVICE_KEYS = ("core.cast2cpu", "core.device")
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pydantic import ValidationError
 
 from lenscast.cast.result import Exported
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast.project import Project
 from lenscast.runtime.bundle import FILE, Bundle
 

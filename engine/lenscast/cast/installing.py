@@ -3,13 +3,13 @@
 import importlib
 import subprocess
 
-from lenscast.cast.child import Caller
 from lenscast.cast.job import ConversionError
+from lenscast.cast.subprocess_call import Caller
 from lenscast.cast.targets import TARGETS
-from lenscast.errors import LenscastError
-from lenscast.processes import FROZEN, module_command
-from lenscast.progress import Progress, silent
-from lenscast.requirements import requirement
+from lenscast.core.errors import LenscastError
+from lenscast.core.processes import FROZEN, module_command
+from lenscast.core.progress import Progress, silent
+from lenscast.core.requirements import requirement
 
 _SILENT_SECONDS = 1800  # pip says nothing during a download
 

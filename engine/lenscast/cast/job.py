@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from lenscast.config.schema import Cast
-from lenscast.progress import Progress
+from lenscast.core.progress import Progress
 from lenscast.runtime.signature import Signature
 
 if TYPE_CHECKING:

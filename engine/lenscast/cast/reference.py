@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.cast.tolerances import spread_of
-from lenscast.datasets.records import Record
-from lenscast.errors import LenscastError
-from lenscast.progress import Progress
+from lenscast.core.errors import LenscastError
+from lenscast.core.progress import Progress
+from lenscast.datasets.loading.sampler import mixed
+from lenscast.labels.records import Record
 from lenscast.runtime.backends import Backend
 from lenscast.runtime.decoders.base import Outputs
 from lenscast.runtime.model import Model, input_of
-from lenscast.training.order import mixed
 
 KEPT_BYTES = 256 << 20
 _TRAINING_ROWS = 32

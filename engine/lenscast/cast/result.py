@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from lenscast.wording import listed
+from lenscast.core.wording import listed
 
 
 class Exported(BaseModel):

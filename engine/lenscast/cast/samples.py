@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lenscast.cast.tolerances import COMPARED
+from lenscast.datasets.loading.sampler import mixed
 from lenscast.datasets.old_names import under_old_names
-from lenscast.datasets.records import Record
+from lenscast.labels.records import Record
 from lenscast.project import Project
 from lenscast.runtime.decoders.base import Decoder
 from lenscast.runtime.trained_on import TrainedOn
-from lenscast.training.order import mixed
 
 
 @dataclass

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 
-from lenscast.cast.child import Place
+from lenscast.cast.subprocess_call import Place
 from lenscast.config.schema import Cast
-from lenscast.processes import FROZEN
+from lenscast.core.processes import FROZEN
 from lenscast.runtime.signature import Signature
 
 PRECISIONS = ("fp32", "fp16", "int8")

@@ -14,15 +14,15 @@ import cloudpickle
 import torch
 from torch import Tensor, nn
 
-from lenscast.cast.child import Caller, dismiss, faults_contained
-from lenscast.cast.forms import Forms
+from lenscast.cast.intermediates import Forms
 from lenscast.cast.job import ConversionError
+from lenscast.cast.subprocess_call import Caller, dismiss, faults_contained
 from lenscast.cast.target import Target
 from lenscast.config.schema import Cast
 from lenscast.config.script import MODULE
-from lenscast.errors import LenscastError
-from lenscast.progress import Progress
-from lenscast.tasks.network import Network
+from lenscast.core.errors import LenscastError
+from lenscast.core.progress import Progress
+from lenscast.models.network import Network
 
 _sent: dict[str, type] = {}  # the classes that a shared child may have imported
 

@@ -2,8 +2,8 @@
 
 from lenscast.cast.result import Exported
 from lenscast.cast.tolerances import CHANGES_PER_LOSS, ENOUGH
+from lenscast.core.wording import counted
 from lenscast.runtime.decoders.base import Decoder
-from lenscast.wording import counted
 
 _ADVICE = {
     "fp32": "Try another target.",

@@ -11,8 +11,8 @@ import numpy as np
 from lenscast.cast.job import ConversionError
 from lenscast.cast.reference import Reference, score
 from lenscast.cast.result import Exported
-from lenscast.computer import processor_name
-from lenscast.progress import Progress
+from lenscast.core.computer import processor_name
+from lenscast.core.progress import Progress
 from lenscast.runtime.backends import BACKENDS
 from lenscast.runtime.bundle import Bundle
 from lenscast.runtime.decoders.base import Decoder, Outputs

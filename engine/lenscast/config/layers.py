@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from lenscast import storage
 from lenscast.config.attributes import has_names
 from lenscast.config.schema import FIELDS, SECTIONS, Config, Section, bad_value, unknown_setting
-from lenscast.errors import LenscastError
+from lenscast.core import storage
+from lenscast.core.errors import LenscastError
 
 Settings = Mapping[str, Any]
 """Nested by section, or with dotted keys: {'core': {'seed': 1}} equals {'core.seed': 1}."""

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, field_validator
 
 from lenscast.config.attributes import AttrDict, copy_of, with_attributes
-from lenscast.errors import LenscastError, suggestion
+from lenscast.core.errors import LenscastError, suggestion
 
 
 def _live(description: str) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 from lenscast.config.attributes import copy_of
 from lenscast.config.layers import layer_of
 from lenscast.config.schema import Config, Section, unknown_setting
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 
 MODULE = "lenscast_script"  # what a `config.py` is called while it runs
 

@@ -7,9 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lenscast.datasets.stream.dataset import Stream
-    from lenscast.datasets.stream.plain import AUTOTUNE
-    from lenscast.datasets.torch_datasets import (
+    from lenscast.datasets.loading.torch_datasets import (
         CocoDataset,
         CsvDataset,
         FileLineDataset,
@@ -28,6 +26,8 @@ if TYPE_CHECKING:
         VocDataset,
         YoloDataset,
     )
+    from lenscast.datasets.stream.dataset import Stream
+    from lenscast.datasets.stream.plain import AUTOTUNE
 
 __all__ = [
     "AUTOTUNE",
@@ -55,5 +55,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = {"AUTOTUNE": "stream.plain", "Stream": "stream.dataset"}.get(name, "torch_datasets")
+    module = {"AUTOTUNE": "stream.plain", "Stream": "stream.dataset"}.get(name, "loading.torch_datasets")
     return getattr(import_module(f"{__name__}.{module}"), name)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.datasets.duplicates import LOOK_BYTES, connect, distances_between, turned_pairs
-from lenscast.progress import Progress, silent
+from lenscast.core.fingerprints import LOOK_BYTES, connect, distances_between, turned_pairs
+from lenscast.core.progress import Progress, silent
 
 _ROBOFLOW = re.compile(r"(?:[_.](?:jpe?g|png|bmp|webp|tiff?))*[._]rf[._][0-9a-z]{6,}.*")
 _CHANGE = (

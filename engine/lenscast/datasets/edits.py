@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lenscast.core.errors import LenscastError, suggestion
 from lenscast.datasets.clips import ensure_clips
-from lenscast.datasets.identity import save_painted
+from lenscast.datasets.importing.identity import save_painted
 from lenscast.datasets.journal import Change, editing, in_use, redo, undo
 from lenscast.datasets.journal import next_steps as next_steps
 from lenscast.datasets.queries import samples
-from lenscast.datasets.records import SPLITS, Mask, Record, Shape
 from lenscast.datasets.renames import background as background
 from lenscast.datasets.renames import renamed
 from lenscast.datasets.splits import LABELLED, MOVABLE, WAITING, group_names
-from lenscast.errors import LenscastError, suggestion
+from lenscast.labels.records import SPLITS, Mask, Record, Shape
+from lenscast.labels.sample import IGNORE
 from lenscast.project import Project, ProjectOrPath
-from lenscast.sample import IGNORE
 
 __all__ = ["exclude", "include", "move_to_split", "redo", "rename_class", "set_label", "set_text", "undo"]
 

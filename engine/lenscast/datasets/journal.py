@@ -10,9 +10,9 @@ from typing import Any
 from lenscast.config import resolve
 from lenscast.config.schema import Datasets
 from lenscast.datasets.queries import as_json
-from lenscast.datasets.records import Record
 from lenscast.datasets.renames import GIVEN, renames_in, take_given_labels
 from lenscast.datasets.splits import LABELLED, MOVABLE, WAITING, apply_given_splits, placements
+from lenscast.labels.records import Record
 from lenscast.project import Project, ProjectOrPath
 
 DEPTH = 200  # edits that can be undone

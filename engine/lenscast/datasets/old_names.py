@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from lenscast.datasets.records import Record
+from lenscast.labels.records import Record
 from lenscast.project import Project
 
 

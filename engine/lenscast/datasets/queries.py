@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.datasets.browsing_schema import BLANK, UNLABELLED
-from lenscast.datasets.index import Index
+from lenscast.core.progress import Progress, silent
+from lenscast.core.wording import counted
 from lenscast.datasets.splits import table_columns
-from lenscast.progress import Progress, silent
 from lenscast.project import Project, ProjectOrPath
-from lenscast.wording import counted
+from lenscast.project.index import Index
+from lenscast.project.index.schema import BLANK, UNLABELLED
 
 __all__ = ["Query", "select"]
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
-from lenscast.datasets.records import Record
+from lenscast.labels.records import Record
 from lenscast.project import Project
 
 Renames = Mapping[str, str | None]

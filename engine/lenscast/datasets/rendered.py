@@ -4,7 +4,7 @@ import sqlite3
 from pathlib import Path
 
 from lenscast.config import read_toml, resolve
-from lenscast.datasets.formats.tree import Tree
+from lenscast.core.file_tree import Tree
 from lenscast.project import Project
 from lenscast.runtime.pattern import Pattern
 

@@ -15,11 +15,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from lenscast.config.schema import Datasets
+from lenscast.core.errors import BAD_REGEX, LenscastError
+from lenscast.core.fingerprints import connect
+from lenscast.core.progress import Progress, silent
 from lenscast.datasets.clips import find_clips, store_clips
-from lenscast.datasets.duplicates import connect, find_copies
+from lenscast.datasets.duplicates import find_copies
 from lenscast.datasets.rendered import only_for_training
-from lenscast.errors import BAD_REGEX, LenscastError
-from lenscast.progress import Progress, silent
 from lenscast.project import Project
 
 LABELLED = "(label IS NOT NULL OR annotation IS NOT NULL)"

@@ -19,9 +19,9 @@ import google_crc32c
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
 
-from lenscast import storage
-from lenscast.datasets.parallel import iterating
-from lenscast.errors import LenscastError
+from lenscast.core import storage
+from lenscast.core.errors import LenscastError
+from lenscast.core.parallel import iterating
 
 __all__ = ["decode_example", "encode_example", "read_records", "write_records"]
 

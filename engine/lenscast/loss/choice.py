@@ -6,7 +6,7 @@ from functools import partial
 from torch import Tensor
 
 from lenscast.config.schema import Loss
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast.loss import functions
 
 Criterion = Callable[[Tensor, Tensor], Tensor]

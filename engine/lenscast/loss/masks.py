@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lenscast.sample import IGNORE
+from lenscast.labels.sample import IGNORE
 
 _STEEPNESS = 50  # of the differentiable binarisation
 _HARD_NEGATIVES = 3  # for each positive pixel

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lenscast.runtime.review import metric_text, number_text
+from lenscast.runtime.metrics.review import metric_text, number_text
 
 LEFT, RIGHT, TOP, BOTTOM = 58, 444, 12, 214  # of the plotting area, in a picture of 460 by 250
 _MOST_POINTS = 600

@@ -11,14 +11,14 @@ import numpy as np
 from pydantic import BaseModel
 
 from lenscast.config import merge
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
+from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
 from lenscast.runs.holdout import is_flattered, unseen_validation
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
-from lenscast.runtime.evaluation import Outcome
-from lenscast.runtime.review import has_marks, metric_text
-from lenscast.tasks import TASKS
+from lenscast.runtime.metrics.evaluation import Outcome
+from lenscast.runtime.metrics.review import has_marks, metric_text
 
 _CHANCE = 0.05  # a difference that chance would give more often than this is not called one
 

@@ -4,7 +4,7 @@ import shutil
 import sqlite3
 from contextlib import suppress
 
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast.runs.names import give_back, note_names
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import FILE, Run

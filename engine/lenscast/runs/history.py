@@ -9,7 +9,8 @@ from itertools import groupby, repeat
 from operator import itemgetter
 from os import PathLike
 
-from lenscast.datasets.tables import Cell, write_csv
+from lenscast.core.tables.cells import Cell
+from lenscast.core.tables.writing import write_csv
 from lenscast.runs.diagnosis import Diagnosis
 from lenscast.runs.events import Event, EventReader, Notice, Started, Stepped, Validated
 from lenscast.runs.run import Run

@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from lenscast.config import Config
-from lenscast.datasets.records import Record
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
+from lenscast.labels.records import Record
 from lenscast.project import Project
+from lenscast.runs.folders import run_places
 from lenscast.runs.old_runs import samples_of_old_run
-from lenscast.runs.places import run_places
 from lenscast.runs.run import Run
-from lenscast.runtime.evaluation import Evaluation
+from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.trained_on import TrainedOn, sample_keys
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lenscast.project import Project
-from lenscast.runs.places import run_places
+from lenscast.runs.folders import run_places
 
 _FACT = "name:"  # in the index, which outlives a folder that is deleted by hand
 _REFERENCE = re.compile(r"""(?:runs|exports)[/\\]+([^/\\"'\n]+)""")

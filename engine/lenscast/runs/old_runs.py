@@ -2,12 +2,12 @@
 
 from lenscast.config import resolve
 from lenscast.datasets.old_names import under_old_names
-from lenscast.datasets.records import Record
+from lenscast.labels.records import Record
 from lenscast.project import Project
 from lenscast.runs.events import EventReader, Notice, Started
+from lenscast.runs.provenance import data_digest
 from lenscast.runs.run import Run
 from lenscast.runtime.decoders import decoder_for
-from lenscast.training.provenance import data_digest
 
 _SPLITTING = {"val_fraction", "test_fraction", "split_seed", "group"}
 

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from pydantic import BaseModel, ConfigDict
 
-from lenscast.tasks import elder
+from lenscast.labels.task_spec import TASKS, first_task_with
 
 _FEW = 500  # samples; so few can be looked at more closely in the same time
 
@@ -39,6 +39,6 @@ class Preset(BaseModel):
 
 def load_preset(name: str, task: str, on_gpu: bool) -> Preset:
     text = files("lenscast_resources").joinpath("presets", f"{name}.toml").read_text(encoding="utf-8")
-    values = tomllib.loads(text)[elder(task)]
+    values = tomllib.loads(text)[first_task_with(TASKS[task].label)]
     for_gpu = values.pop("gpu", {})
     return Preset(**{**values, **(for_gpu if on_gpu else {})})

@@ -12,9 +12,9 @@ from typing import Annotated
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field
 
-from lenscast import storage
-from lenscast.errors import LenscastError
-from lenscast.processes import module_command, start_detached
+from lenscast.core import storage
+from lenscast.core.errors import LenscastError
+from lenscast.core.processes import module_command, start_detached
 from lenscast.project import Project
 from lenscast.runs.locks import is_held
 from lenscast.runs.run import Run

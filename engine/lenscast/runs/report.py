@@ -9,18 +9,18 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from lenscast import storage
-from lenscast.images import ImageError, Intensity, read_header, read_image
+from lenscast.core import storage
+from lenscast.core.images import ImageError, Intensity, read_header, read_image
 from lenscast.runs import charts
 from lenscast.runs.compare import setting_text, settings_of
 from lenscast.runs.history import LOSS, RATE, VAL_LOSS, History
 from lenscast.runs.holdout import unseen_validation, validation_of
 from lenscast.runs.run import Run
-from lenscast.runtime import review
 from lenscast.runtime.drawing import draw_outcome
-from lenscast.runtime.evaluation import Evaluation, Outcome
-from lenscast.runtime.inspection import Tradeoff, has_alarms
-from lenscast.runtime.verdicts import VERDICT_COLOURS
+from lenscast.runtime.metrics import review
+from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
+from lenscast.runtime.metrics.inspection import Tradeoff, has_alarms
+from lenscast.runtime.metrics.verdicts import VERDICT_COLOURS
 from lenscast_resources import FOLDER
 
 REPORT, METRICS = "report.html", "metrics.csv"

@@ -11,15 +11,15 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
-from lenscast import storage
 from lenscast.config import Config, resolve
-from lenscast.errors import LenscastError, suggestion
+from lenscast.core import storage
+from lenscast.core.errors import LenscastError, suggestion
 from lenscast.project import Project
 from lenscast.runs.events import Status
+from lenscast.runs.folders import run_places
 from lenscast.runs.locks import is_held
-from lenscast.runs.places import run_places
 from lenscast.runs.plan import Plan
-from lenscast.runtime.evaluation import Evaluation
+from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.signature import Signature
 
 FORMAT_VERSION = 2

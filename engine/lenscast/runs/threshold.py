@@ -2,13 +2,13 @@
 
 from os import PathLike
 
-from lenscast import storage
-from lenscast.errors import LenscastError
+from lenscast.core import storage
+from lenscast.core.errors import LenscastError
 from lenscast.runs.holdout import unseen_validation
 from lenscast.runs.run import Run
 from lenscast.runtime.decoders import decoder_for
-from lenscast.runtime.evaluation import Evaluation
-from lenscast.runtime.inspection import Cut, Tradeoff, good_class, has_alarms
+from lenscast.runtime.metrics.evaluation import Evaluation
+from lenscast.runtime.metrics.inspection import Cut, Tradeoff, good_class, has_alarms
 from lenscast.runtime.signature import Signature
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import Field
 
-from lenscast import storage
-from lenscast.datasets.archives import unpack
-from lenscast.errors import LenscastError
-from lenscast.progress import silent
+from lenscast.core import storage
+from lenscast.core.archives import unpack
+from lenscast.core.errors import LenscastError
+from lenscast.core.progress import silent
 from lenscast.runtime.backends import BACKENDS
 from lenscast.runtime.model import Model
 from lenscast.runtime.signature import Signature

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from lenscast.runtime.evaluation import Mark, Outcome
-from lenscast.runtime.marks import marks_of
-from lenscast.runtime.verdicts import VERDICT_COLOURS, counted
+from lenscast.runtime.metrics.evaluation import Mark, Outcome
+from lenscast.runtime.metrics.marks import marks_of
+from lenscast.runtime.metrics.verdicts import VERDICT_COLOURS, counted
 
 Colour = tuple[int, ...]
 

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.datasets.parallel import cores, ordered_map
-from lenscast.datasets.records import Record
-from lenscast.errors import LenscastError
-from lenscast.images import ImageSource
-from lenscast.progress import Progress, silent
+from lenscast.core.errors import LenscastError
+from lenscast.core.images import ImageSource
+from lenscast.core.parallel import cores, ordered_map
+from lenscast.core.progress import Progress, silent
+from lenscast.labels.records import Record
+from lenscast.labels.sample import Value
 from lenscast.runtime.backends import Backend
 from lenscast.runtime.decoders import decoder_for
 from lenscast.runtime.decoders.base import Outputs
-from lenscast.runtime.evaluation import Evaluation
+from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.prepared import Prepared
 from lenscast.runtime.signature import Signature
-from lenscast.sample import Value
 
 Input = ImageSource | dict[str, Value]
 """An image as a path, encoded bytes, an RGB array or a PIL image; or a row of a table."""

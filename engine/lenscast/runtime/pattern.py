@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 
-from lenscast.errors import BAD_REGEX, LenscastError
+from lenscast.core.errors import BAD_REGEX, LenscastError
 
 _MOST_PLACES = 2000
 _ASCII = "".join(map(chr, range(32, 127)))

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from lenscast.images import ImageError, ImageSource, Intensity, read_image, resize
+from lenscast.core.images import ImageError, ImageSource, Intensity, read_image, resize
 from lenscast.runtime.prepared import Prepared, Size
-from lenscast.runtime.table_input import TableInput
-from lenscast.runtime.windows import Region, Window, tiles_of, window_of, windows_along
+from lenscast.runtime.tables.inputs import TableInput
+from lenscast.runtime.tiles import Region, Window, tiles_of, window_of, windows_along
 
 PADDING = 114  # the grey around a picture that does not fill the input
 MOST_SQUEEZE = 1.2  # a line that is no more than this too wide is squeezed, as training also does

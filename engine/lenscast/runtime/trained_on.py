@@ -13,15 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from lenscast import storage
-from lenscast.datasets.duplicates import LOOK_BYTES
-from lenscast.datasets.near_copies import copies_of
-from lenscast.datasets.records import Record
-from lenscast.errors import LenscastError
-from lenscast.runtime.row_features import category_of, meaning_of
-from lenscast.runtime.table_columns import common_categories, holds_dates
-from lenscast.runtime.table_rows import rewrite_dates
-from lenscast.sample import Value
+from lenscast.core import storage
+from lenscast.core.errors import LenscastError
+from lenscast.core.fingerprints import LOOK_BYTES
+from lenscast.core.near_copies import copies_of
+from lenscast.labels.records import Record
+from lenscast.labels.sample import Value
+from lenscast.runtime.tables.columns import common_categories, holds_dates
+from lenscast.runtime.tables.row_features import category_of, meaning_of
+from lenscast.runtime.tables.rows import rewrite_dates
 
 FORMAT_VERSION = 1
 FILE = "trained-on.npz"

@@ -10,7 +10,7 @@ import sys
 import threading
 from pathlib import Path
 
-from lenscast.errors import explain
+from lenscast.core.errors import explain
 from lenscast.serve.pipeline import Pipeline
 from lenscast.serve.server import log_to_stderr, serve
 

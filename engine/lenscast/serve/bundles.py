@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.errors import LenscastError
-from lenscast.images import to_rgb
+from lenscast.core.errors import LenscastError
+from lenscast.core.images import to_rgb
 from lenscast.runtime.bundle import Bundle
 from lenscast.runtime.prepared import Size
 from lenscast.runtime.signature import ImageInput
+from lenscast.serve.apply_model import Answers
 from lenscast.serve.batches import SharedBatches
 from lenscast.serve.call import Call, Refusal
 from lenscast.serve.findings import Answer
-from lenscast.serve.looking import Answers
 
 _TILES_AT_ONCE = 8
 

@@ -5,8 +5,8 @@ import time
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from lenscast.errors import LenscastError
-from lenscast.images import Intensity
+from lenscast.core.errors import LenscastError
+from lenscast.core.images import Intensity
 
 LOG_ID = ContextVar("log_id", default="-")
 

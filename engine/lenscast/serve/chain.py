@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast.serve.bundles import bundle_at
 from lenscast.serve.definition import Definition, Step, unused_name
 from lenscast.serve.ops import OPS

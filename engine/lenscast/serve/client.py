@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast.serve.limits import LOOPBACK, PORT
 
 

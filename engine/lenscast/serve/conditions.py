@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from lenscast.errors import BAD_REGEX, LenscastError, suggestion
+from lenscast.core.errors import BAD_REGEX, LenscastError, suggestion
 from lenscast.serve.findings import Item
 from lenscast.serve.flow import ANY_KEY, Keys
 

@@ -9,9 +9,9 @@ import tomlkit
 from pydantic import BaseModel, ConfigDict, ValidationError
 from tomlkit.items import AoT
 
-from lenscast import storage
 from lenscast.config.layers import read_toml
-from lenscast.errors import LenscastError, suggestion
+from lenscast.core import storage
+from lenscast.core.errors import LenscastError, suggestion
 
 FORMAT_VERSION = 1
 FILE = "pipeline.toml"

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import jinja2
 
-from lenscast import storage
-from lenscast.errors import LenscastError
-from lenscast.requirements import requirement
+from lenscast.core import storage
+from lenscast.core.errors import LenscastError
+from lenscast.core.requirements import requirement
 from lenscast.runtime.bundle import Bundle
 from lenscast.serve.bundles import bundle_at
 from lenscast.serve.definition import Definition

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from lenscast.datasets.parallel import cores, ordered_map
-from lenscast.images import ImageError
-from lenscast.progress import Progress
-from lenscast.runtime.files import Picture, Skipping, image_answers, row_answers
-from lenscast.runtime.table_input import TableInput
-from lenscast.runtime.table_rows import columns_of
-from lenscast.sample import Value
+from lenscast.core.images import ImageError
+from lenscast.core.parallel import cores, ordered_map
+from lenscast.core.progress import Progress
+from lenscast.labels.sample import Value
+from lenscast.runtime.predict_files import Picture, Skipping, image_answers, row_answers
+from lenscast.runtime.tables.inputs import TableInput
+from lenscast.runtime.tables.rows import columns_of
 from lenscast.serve.call import OpFailed
 from lenscast.serve.findings import Answer
 from lenscast.serve.pipeline import Pipeline

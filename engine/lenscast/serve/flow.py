@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 
 Keys = dict[str, frozenset[str]]
 """The keys of an answer, plain and as OP.KEY, each with the classes that it can name, if it names any."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from lenscast.errors import LenscastError, explain, suggestion
+from lenscast.core.errors import LenscastError, explain, suggestion
 from lenscast.serve.call import StepError
 from lenscast.serve.definition import Definition, Step, complaint
 from lenscast.serve.flow import WORDS, Flow, joined

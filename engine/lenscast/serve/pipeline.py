@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.errors import LenscastError
-from lenscast.images import Intensity, read_native, to_rgb
+from lenscast.core.errors import LenscastError
+from lenscast.core.images import Intensity, read_native, to_rgb
 from lenscast.runtime.model import Input
+from lenscast.serve.apply_model import Runner
 from lenscast.serve.call import Call, OpFailed, Refusal
 from lenscast.serve.definition import Definition
 from lenscast.serve.findings import Answer, Findings, merged
 from lenscast.serve.graph import Node, check, fault_in
-from lenscast.serve.looking import Runner
 from lenscast.serve.ops.models import bundle_of, is_onnx_file
 
 _log = logging.getLogger("lenscast.serve")
@@ -102,7 +102,7 @@ def _started(node: Node) -> Runner:
 
 def _require_trust(definition: Definition) -> None:
     if files := definition.code_files():
-        from lenscast.trust import NotTrusted, vouches_for
+        from lenscast.project.trust import NotTrusted, vouches_for
 
         if unknown := [str(path) for path in files if not vouches_for(path)]:
             raise NotTrusted(

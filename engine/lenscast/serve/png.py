@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lenscast.images import read_native, to_rgb
+from lenscast.core.images import read_native, to_rgb
 
 
 def png_of(image: NDArray[Any] | Image.Image) -> bytes:

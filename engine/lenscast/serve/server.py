@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection
 import uvicorn
 from starlette.types import ASGIApp
 
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast.serve.call import log_id
 from lenscast.serve.limits import KEEP_ALIVE_S, LOOPBACK, PORT, Limits
 from lenscast.serve.pipeline import Pipeline

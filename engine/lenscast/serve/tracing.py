@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.images import to_rgb
+from lenscast.core.images import to_rgb
 from lenscast.runtime.drawing import draw_answer
 from lenscast.runtime.model import Input
 from lenscast.serve.call import Call

@@ -9,17 +9,17 @@ from torch.nn import functional
 
 from lenscast.backbones.base import Backbone, Features
 from lenscast.backbones.build import build_backbone
-from lenscast.backbones.own_net import OwnNet
+from lenscast.backbones.custom_net import OwnNet
 from lenscast.config import Config
-from lenscast.datasets.records import Record
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
+from lenscast.labels.records import Record
+from lenscast.labels.sample import Sample
+from lenscast.models.class_head import ClassHead
+from lenscast.models.task import Task, too_few
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
 from lenscast.runtime.decoders.classify import parts_of
 from lenscast.runtime.signature import Signature
-from lenscast.sample import Sample
-from lenscast.tasks.base import Task, too_few
-from lenscast.tasks.class_head import ClassHead
 
 
 class Classify(Task):

@@ -16,18 +16,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lenscast.backbones.base import Features
-from lenscast.datasets.records import Record
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
+from lenscast.labels.records import Record
+from lenscast.labels.sample import Sample
 from lenscast.loss import boxes
 from lenscast.loss.choice import Criterion, choose_loss
+from lenscast.models.dense import DenseTask, maps_of
+from lenscast.models.network import Head
+from lenscast.models.pyramid import WIDTHS, Pyramid, block
+from lenscast.models.task import too_few
 from lenscast.project import Project
 from lenscast.runtime.prepared import Size
 from lenscast.runtime.signature import ImageInput, Signature
-from lenscast.sample import Sample
-from lenscast.tasks.base import too_few
-from lenscast.tasks.dense import DenseTask, maps_of
-from lenscast.tasks.network import Head
-from lenscast.tasks.pyramid import WIDTHS, Pyramid, block
 
 STRIDE = 8
 _SMALL_OBJECT = 28  # pixels of the input that nine boxes in ten should measure, and half of each class

@@ -9,18 +9,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lenscast.backbones.base import Backbone, Features
-from lenscast.backbones.own_net import OwnNet
+from lenscast.backbones.custom_net import OwnNet
 from lenscast.backbones.table_net import TableNet
-from lenscast.datasets.records import Record
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
+from lenscast.labels.records import Record
+from lenscast.labels.sample import Sample
+from lenscast.models.network import Head
+from lenscast.models.task import Task
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
 from lenscast.runtime.signature import Signature
-from lenscast.runtime.table_columns import fit_columns, left_out
-from lenscast.runtime.table_input import TableInput
-from lenscast.sample import Sample
-from lenscast.tasks.base import Task
-from lenscast.tasks.network import Head
+from lenscast.runtime.tables.columns import fit_columns, left_out
+from lenscast.runtime.tables.inputs import TableInput
 
 
 class ValueHead(Head):

@@ -10,19 +10,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lenscast.backbones.base import Features
-from lenscast.datasets.formats.names import is_background
-from lenscast.datasets.masks import resized
-from lenscast.datasets.records import Record
-from lenscast.errors import LenscastError, suggestion
+from lenscast.core.errors import LenscastError, suggestion
+from lenscast.core.filenames import is_background
+from lenscast.labels.masks import resized
+from lenscast.labels.records import Record
+from lenscast.labels.sample import IGNORE, Sample
 from lenscast.loss.choice import Criterion, choose_loss
 from lenscast.loss.masks import mask_loss, over_known_pixels
+from lenscast.models.dense import DenseTask, maps_of
+from lenscast.models.network import Head
+from lenscast.models.pyramid import WIDTHS, Pyramid
+from lenscast.models.task import too_few
 from lenscast.project import Project
 from lenscast.runtime.signature import Signature
-from lenscast.sample import IGNORE, Sample
-from lenscast.tasks.base import too_few
-from lenscast.tasks.dense import DenseTask, maps_of
-from lenscast.tasks.network import Head
-from lenscast.tasks.pyramid import WIDTHS, Pyramid
 
 STRIDE = 2
 _NO_CLASS = "void", "ignore", "unlabeled", "unlabelled"

@@ -12,19 +12,19 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from lenscast.backbones.base import Features
-from lenscast.datasets.masks import corners
-from lenscast.datasets.records import Record
-from lenscast.datasets.tiling import thickness_of
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
+from lenscast.datasets.loading.tiling import thickness_of
+from lenscast.labels.masks import corners
+from lenscast.labels.records import Record
+from lenscast.labels.sample import Sample
 from lenscast.loss.choice import Criterion, choose_loss
 from lenscast.loss.masks import kernel_loss
+from lenscast.models.dense import DenseTask, maps_of
+from lenscast.models.network import Head
+from lenscast.models.pyramid import WIDTHS, Pyramid
 from lenscast.project import Project
 from lenscast.runtime.prepared import Size
 from lenscast.runtime.signature import Signature
-from lenscast.sample import Sample
-from lenscast.tasks.dense import DenseTask, maps_of
-from lenscast.tasks.network import Head
-from lenscast.tasks.pyramid import WIDTHS, Pyramid
 
 STRIDE = 2
 _FINE = 4

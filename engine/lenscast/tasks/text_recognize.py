@@ -11,21 +11,21 @@ from torch import Tensor, nn
 
 from lenscast.backbones.base import Backbone, Features
 from lenscast.backbones.build import build_for_maps
-from lenscast.datasets.records import Record
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
+from lenscast.labels.records import Record
+from lenscast.labels.sample import Sample
 from lenscast.loss.choice import Criterion, choose_loss
 from lenscast.loss.lines import line_loss
+from lenscast.models.dense import maps_of
+from lenscast.models.network import Head
+from lenscast.models.pyramid import Residual, at_stride
+from lenscast.models.task import Task
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
 from lenscast.runtime.alphabet import Alphabet, steps_needed
 from lenscast.runtime.pattern import Pattern
 from lenscast.runtime.signature import MOST_SQUEEZE, LongLines, Signature
-from lenscast.runtime.windows import window_of
-from lenscast.sample import Sample
-from lenscast.tasks.base import Task
-from lenscast.tasks.dense import maps_of
-from lenscast.tasks.network import Head
-from lenscast.tasks.pyramid import Residual, at_stride
+from lenscast.runtime.tiles import window_of
 
 STRIDE = 4  # pixels of the input for each step of the outputs
 GRAIN = 16  # the sides of an input are multiples of this

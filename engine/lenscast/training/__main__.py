@@ -8,8 +8,8 @@ import sys
 import time
 from contextlib import nullcontext
 
-from lenscast.errors import explain
-from lenscast.startup import collect_seldom, open_standard_streams, outlive_reader
+from lenscast.core.errors import explain
+from lenscast.core.processes import collect_seldom, open_standard_streams, outlive_reader
 
 
 def main(folder: str) -> int:

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from lenscast.config import Config, Settings, resolve
 from lenscast.config.layers import layer_of, stack
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast.project import Project, settings_in
+from lenscast.project.trust import vouch_for
 from lenscast.runs.deleting import discard_run
 from lenscast.runs.events import Event, EventReader
-from lenscast.runs.places import add_place
+from lenscast.runs.folders import add_place
 from lenscast.runs.run import Run
+from lenscast.runs.run_config import run_script
 from lenscast.runs.start import SCRIPT, create_run
-from lenscast.training.settings import run_script
-from lenscast.trust import vouch_for
 
 PathName = str | PathLike[str]
 

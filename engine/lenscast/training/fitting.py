@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lenscast.datasets.parallel import iterating
+from lenscast.core.errors import LenscastError
+from lenscast.core.parallel import iterating
 from lenscast.datasets.stream.nests import leaves, map_leaves
-from lenscast.errors import LenscastError
-from lenscast.training.device import pick_device, pick_precision
+from lenscast.models.device import pick_device, pick_precision
 from lenscast.training.loop import Batch, Hook, Loop
 
 __all__ = ["evaluate", "fit", "predict"]

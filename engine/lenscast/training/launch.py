@@ -11,15 +11,15 @@ from urllib.parse import unquote
 
 import torch
 
-from lenscast import storage
 from lenscast.config import Config
-from lenscast.datasets.parallel import cores
-from lenscast.errors import Crashed, LenscastError
-from lenscast.processes import module_command
+from lenscast.core import storage
+from lenscast.core.errors import Crashed, LenscastError
+from lenscast.core.parallel import cores
+from lenscast.core.processes import module_command
 from lenscast.runs.events import Ended, EventReader
 from lenscast.runs.run import Run
+from lenscast.training.distributed import MEETING, Team
 from lenscast.training.journal import Journal, Listener
-from lenscast.training.team import MEETING, Team
 
 _LOST = ("connection closed", "connection reset", "gloo", "nccl")
 

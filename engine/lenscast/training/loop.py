@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lenscast.errors import LenscastError
-from lenscast.training.device import autocast, is_out_of_memory
+from lenscast.core.errors import LenscastError
+from lenscast.models.device import autocast, is_out_of_memory
 
 _BAD_STEPS = 5  # in a row, before the loop stops taking them for chance
 

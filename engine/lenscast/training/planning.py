@@ -11,11 +11,11 @@ from lenscast.backbones.catalog import CATALOG, FROM_SCRATCH
 from lenscast.backbones.dinov2 import PATCH, Block
 from lenscast.backbones.download import downloaded
 from lenscast.config import Config
-from lenscast.datasets.records import Record
+from lenscast.labels.records import Record
+from lenscast.models.device import autocast
+from lenscast.models.task import useful_size
 from lenscast.runs.plan import Plan
 from lenscast.runs.presets import Preset
-from lenscast.tasks.base import useful_size
-from lenscast.training.device import autocast
 
 SMALL, BASE, OWN, TABLE = "dinov2-small", "dinov2-base", "own network", "table network"
 _LADDER = [*((SMALL, side) for side in (84, 112, 140, 168, 196, 224)), (BASE, 168), (BASE, 196), (BASE, 224)]

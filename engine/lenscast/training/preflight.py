@@ -5,10 +5,10 @@ from contextlib import closing
 
 from lenscast.aug import Chain
 from lenscast.cast.choices import choose
+from lenscast.cast.preflight import trial_fault
 from lenscast.cast.targets import switched_on
-from lenscast.cast.trial import trial_fault
-from lenscast.errors import LenscastError
-from lenscast.training.device import is_out_of_memory
+from lenscast.core.errors import LenscastError
+from lenscast.models.device import is_out_of_memory
 from lenscast.training.planning import is_familiar
 from lenscast.training.session import Session
 

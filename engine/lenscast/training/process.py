@@ -11,18 +11,18 @@ from contextlib import contextmanager, nullcontext, suppress
 from lenscast.cast.export import export
 from lenscast.cast.targets import switched_on
 from lenscast.config import Config
-from lenscast.errors import Cancelled, LenscastError, explain
+from lenscast.core.errors import Cancelled, LenscastError, explain
+from lenscast.models.device import is_out_of_memory
 from lenscast.runs.events import Ended, Status
 from lenscast.runs.report import write_report
 from lenscast.runs.run import Run
+from lenscast.runs.run_config import full_config
 from lenscast.training import launch
-from lenscast.training.control import control_run, report_gain
-from lenscast.training.device import is_out_of_memory
+from lenscast.training.baseline_run import control_run, report_gain
+from lenscast.training.distributed import Team
 from lenscast.training.journal import Journal, Listener
 from lenscast.training.loop import Diverged
-from lenscast.training.opening import Opening
-from lenscast.training.settings import full_config
-from lenscast.training.team import Team
+from lenscast.training.setup import Opening
 from lenscast.training.trainer import Trainer
 
 _KEPT = "The best model so far is kept."

@@ -9,26 +9,26 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lenscast import storage
 from lenscast.config import Config
-from lenscast.errors import Cancelled, LenscastError
+from lenscast.core import storage
+from lenscast.core.errors import Cancelled, LenscastError
+from lenscast.datasets.loading.sampler import in_batches
 from lenscast.loss.choice import Criterion
+from lenscast.models.device import autocast, is_out_of_memory
+from lenscast.models.network import Network
+from lenscast.models.state_file import save_state
+from lenscast.models.task import Task
 from lenscast.project import Project
 from lenscast.runs.events import Validated
-from lenscast.runs.glimpse import write_glimpse
 from lenscast.runs.plan import Plan
 from lenscast.runs.presets import Preset
 from lenscast.runs.run import Run
+from lenscast.runs.val_preview import write_glimpse
 from lenscast.runtime.decoders.base import Decoder
-from lenscast.runtime.evaluation import Evaluation
-from lenscast.tasks.base import Task
-from lenscast.tasks.network import Network
-from lenscast.training.data import Data
-from lenscast.training.device import autocast, is_out_of_memory
+from lenscast.runtime.metrics.evaluation import Evaluation
+from lenscast.training.data.sources import Data
+from lenscast.training.distributed import Team
 from lenscast.training.journal import Journal
-from lenscast.training.order import in_batches
-from lenscast.training.state import save_state
-from lenscast.training.team import Team
 
 _CLOSING_SECONDS = 1.5  # kept back from a time budget for the report and for the process to end
 _TIMED = 8  # samples

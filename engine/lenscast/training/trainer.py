@@ -7,29 +7,29 @@ from typing import Any
 import torch
 
 from lenscast.aug import Chain
-from lenscast.errors import Cancelled, LenscastError
+from lenscast.core.errors import Cancelled, LenscastError
 from lenscast.loss.choice import Criterion
+from lenscast.models.device import describe
+from lenscast.models.state_file import load_state
 from lenscast.runs.events import Started
 from lenscast.runs.plan import FineTuning
-from lenscast.training import allowance, preflight
-from lenscast.training.aug_check import checked_chain
-from lenscast.training.averaging import Averaging
-from lenscast.training.batches import Batches
-from lenscast.training.checkpoints import Checkpoints, saved_best
-from lenscast.training.device import describe
-from lenscast.training.distillation import Distillation, on_labelled
-from lenscast.training.frozen import fit_frozen
-from lenscast.training.frozen_maps import FrozenMaps
-from lenscast.training.jolting import HeadAlone
+from lenscast.training import budget, preflight
+from lenscast.training.data.batches import Batches
+from lenscast.training.data.feature_augment import HeadAlone
+from lenscast.training.hooks.checkpoints import Checkpoints, saved_best
+from lenscast.training.hooks.distillation import Distillation, on_labelled
+from lenscast.training.hooks.ema import Averaging
+from lenscast.training.hooks.qat import Rounding
+from lenscast.training.hooks.schedule import Pace, Reporter, Resting
+from lenscast.training.hooks.validation import Validation
 from lenscast.training.loop import Batch, Diverged, Hook, Loop
-from lenscast.training.opening import Opening
-from lenscast.training.optimiser import freeze, make_optimiser
-from lenscast.training.pace import Pace, Reporter, Resting
+from lenscast.training.optim.optimizer import freeze, make_optimiser
 from lenscast.training.planning import is_familiar
-from lenscast.training.rounding import Rounding
-from lenscast.training.stages import Stages
-from lenscast.training.state import load_state
-from lenscast.training.validation import Validation
+from lenscast.training.recipes.aug_check import checked_chain
+from lenscast.training.recipes.frozen_maps import FrozenMaps
+from lenscast.training.recipes.linear_probe import fit_frozen
+from lenscast.training.recipes.stages import Stages
+from lenscast.training.setup import Opening
 
 
 class Trainer:
@@ -111,7 +111,7 @@ class Trainer:
         session, core, origin = self._session, self.config.core, self._opening.origin
         if core.teacher:
             Distillation(session)  # refuses an unfit teacher now
-        if allowance.is_asked_for(self.config) or not session.plan.fitted:
+        if budget.is_asked_for(self.config) or not session.plan.fitted:
             preflight.try_step(session, self._chain)
         preflight.try_conversions(session)
         if session.preset.in_steps:
@@ -133,7 +133,7 @@ class Trainer:
         chain = fit_frozen(session, self._chain) if session.plan.fitted else checked_chain(session, self._chain)
         if core.epoch_num == 0 and not (session.plan.fitted or origin.whole):
             raise LenscastError("This network has no head that can be fitted alone. Set core.epoch_num to 1 or more.")
-        return None if chain is None else allowance.plan_fine_tuning(session, str(chain), origin.pretrained)
+        return None if chain is None else budget.plan_fine_tuning(session, str(chain), origin.pretrained)
 
     def _learn(self, name: str, saved: dict[str, Any] | None, opens: bool) -> None:
         """One stage, from its checkpoint if there is one. That which `opens` a run takes over from its origin."""

@@ -19,7 +19,7 @@ def load(
 
     opened, settings = Project(project), parse_assignments(assignments or ())
 
-    from lenscast.training.load_timing import time_loader
+    from lenscast.training.data.load_timing import time_loader
 
     with progress_bar() as progress:
         timing = time_loader(opened, settings, progress)

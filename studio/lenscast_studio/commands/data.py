@@ -8,7 +8,7 @@ import typer
 from lenscast_studio.terminal import JsonFlag, emit, progress_bar, table
 
 if TYPE_CHECKING:
-    from lenscast.datasets.importer import ImportSummary
+    from lenscast.datasets.importing.importer import ImportSummary
 
 _SHOWN = 10  # classes or skipped files, before "and N more"
 
@@ -23,7 +23,7 @@ def import_(
     as_json: JsonFlag = False,
 ) -> None:
     """Import data sets into a project. The files are referenced and never changed."""
-    from lenscast.datasets.importer import import_data, summary
+    from lenscast.datasets.importing.importer import import_data, summary
 
     with progress_bar() as progress:
         made = import_data(sources, project, task=task, format=format, target=target, masks=masks, progress=progress)
@@ -53,7 +53,7 @@ def relocate(
     as_json: JsonFlag = False,
 ) -> None:
     """Tell a project where its images have moved to."""
-    from lenscast.datasets import relocation
+    from lenscast.datasets.importing import relocation
     from lenscast.project import Project
 
     opened = Project(project)

@@ -11,8 +11,8 @@ import typer
 from lenscast_studio.terminal import JsonFlag, emit, figures, progress_bar, say, table
 
 if TYPE_CHECKING:
-    from lenscast.runtime.evaluation import Evaluation
-    from lenscast.runtime.inspection import Cut
+    from lenscast.runtime.metrics.evaluation import Evaluation
+    from lenscast.runtime.metrics.inspection import Cut
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A run's folder or a bundle's.")]
 
@@ -42,8 +42,8 @@ def predict(
 ) -> None:
     """Give a model's answer for each image, or for each row of a table."""
     from lenscast import inference
+    from lenscast.runtime.answer_files import write_answers
     from lenscast.runtime.model import Model
-    from lenscast.runtime.pictures import write_answers
 
     with progress_bar() as progress:
         loaded = inference.load(model)
@@ -62,7 +62,7 @@ def predict(
 
 
 def _scores(result: "Evaluation", cut: "Cut | None") -> str:
-    from lenscast.runtime.review import class_table
+    from lenscast.runtime.metrics.review import class_table
 
     lines = [f"{result.samples:,} samples: {figures(result.metrics)}"]
     lines += [f"{name}, with 95% confidence: {low:.4g} to {high:.4g}" for name, (low, high) in result.intervals.items()]
@@ -75,7 +75,7 @@ def _scores(result: "Evaluation", cut: "Cut | None") -> str:
 
 
 def _cells(answer: dict[str, Any]) -> list[str]:
-    from lenscast.runtime.verdicts import tally
+    from lenscast.runtime.metrics.verdicts import tally
 
     words: dict[str, Callable[[Any], str]] = {
         "row": "row {}".format,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast_studio.terminal import JsonFlag, emit, progress_bar
 
 
@@ -33,8 +33,8 @@ def render(
     as_json: JsonFlag = False,
 ) -> None:
     """Render labelled text from fonts, as a data set to import."""
-    from lenscast.render import sets
-    from lenscast.render.recipe import USUAL_SIZES, Recipe
+    from lenscast.datasets.synthetic import sets
+    from lenscast.datasets.synthetic.recipe import USUAL_SIZES, Recipe
 
     sides = USUAL_SIZES[kind] if size is None else _sides(size)
     recipe = Recipe(kind.value, sides, pattern, words, fonts=fonts or (), backgrounds=backgrounds, seed=seed)

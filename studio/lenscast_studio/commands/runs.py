@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast_studio.terminal import JsonFlag, SetOption, emit, table
 
 if TYPE_CHECKING:  # the engine is imported by the command that needs it, so that the others start fast
@@ -71,11 +71,10 @@ def queue(
     """Show or change the queue of runs. It trains in the background, one run after another."""
     from lenscast.config import parse_assignments
     from lenscast.project import Project
-    from lenscast.runs.again import create_run_like
     from lenscast.runs.compare import summarise
     from lenscast.runs.queue import RunQueue
     from lenscast.runs.run import Run
-    from lenscast.runs.start import create_run
+    from lenscast.runs.start import create_run, create_run_like
 
     opened, changes = Project(project), parse_assignments(assignments or ())
     if changes and not (add or like):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast.serve.limits import LOOPBACK, PORT, Limits
 from lenscast_studio.terminal import JsonFlag, emit
 
@@ -69,7 +69,7 @@ def serve(
     limits = Limits(max_body_mb, max_megapixels, max_queue, timeout, workers)
     if export:
         from lenscast.serve.deploy import write_deployment
-        from lenscast.serve.folder import export_pipeline
+        from lenscast.serve.export import export_pipeline
 
         folder = export_pipeline(definition, export, lambda draft: write_deployment(draft, definition, port, limits))
         emit({"path": str(folder)}, as_json, f"The pipeline is in {folder}, and what runs its replicas in deploy/.")

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast_studio.terminal import JsonFlag, emit, table
 
 if TYPE_CHECKING:
-    from lenscast.runtime.inspection import Tradeoff
+    from lenscast.runtime.metrics.inspection import Tradeoff
 
 _SHOWN = 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from lenscast.errors import LenscastError
-from lenscast.startup import outlive_reader
+from lenscast.core.errors import LenscastError
+from lenscast.core.processes import outlive_reader
 from lenscast_studio.terminal import STARTED, JsonFlag, SetOption, elapsed, emit, figures, progress_bar, say
 
 

@@ -14,8 +14,8 @@ def trust(
     as_json: JsonFlag = False,
 ) -> None:
     """Let a project's config.py and aug/aug.py, or a pipeline's ops, run. They can do all that you can: read them."""
-    from lenscast import trust as records
     from lenscast.project import Project
+    from lenscast.project import trust as records
     from lenscast.serve.definition import Definition
 
     if not Project.exists(project) and Definition.exists(project):
@@ -29,7 +29,7 @@ def trust(
 
 
 def _trust_ops(pipeline: Path, code: list[Path], revoke: bool, as_json: bool) -> None:
-    from lenscast.trust import stop_vouching_for, vouch_for
+    from lenscast.project.trust import stop_vouching_for, vouch_for
 
     for path in code:
         (stop_vouching_for if revoke else vouch_for)(path)

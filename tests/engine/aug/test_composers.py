@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from drawn_projects import scene
 from lenscast import LenscastError, Sample, aug, deepvac
-from lenscast.aug.ready_made import spelled_out
+from lenscast.aug.presets import spelled_out
+from support.drawn_projects import scene
 
 READY_MADE = [
     aug.PhotoComposer,

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from drawn_projects import scene
 from lenscast import LenscastError, Sample, deepvac
 from lenscast.aug import Chain
 from lenscast.aug.catalog import Catalog
 from lenscast.aug.deepvac_names import ALIASES, LEFT_OUT
 from lenscast.aug.ops import BUILT_IN
 from lenscast.deepvac import AttrDict, AugChain, AugFactory, CvAugBase, CvAugBase2, PilAugBase, new
+from support.drawn_projects import scene
 
 GENERAL = """Speckle Affine Perspect Gaussian Horline Verline LRmotion UDmotion Noisy Distort Stretch Perspective Motion
 Dark HalfDark IPCFace RandomCropDark ColorJitter BrightnessJitter ContrastJitter RandomColorJitter Mosaic"""

@@ -6,15 +6,16 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from drawn_projects import scene
 from lenscast import Sample
-from lenscast.aug import Chain, Op, default_chain
+from lenscast.aug import Chain, Op
 from lenscast.aug.catalog import REGISTERED
-from lenscast.aug.describing import describe
-from lenscast.aug.draft import Draft
+from lenscast.aug.chain import default_chain
+from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.aug.language.syntax import Step
+from lenscast.aug.op_info import describe
 from lenscast.aug.plan import run
-from lenscast.aug.syntax import Step
-from lenscast.sample import IGNORE
+from lenscast.labels.sample import IGNORE
+from support.drawn_projects import scene
 
 OPS = {name: kind for name, kind in REGISTERED.items() if issubclass(kind, Op)}
 GEOMETRIC = [name for name, kind in OPS.items() if kind.moves and kind.family != "Policies"]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from lenscast import LenscastError
 from lenscast.aug import Chain, ChainError
 from lenscast.aug.catalog import Catalog
-from lenscast.aug.syntax import OR, THEN, Group, Step, parse, unparse
+from lenscast.aug.language.syntax import OR, THEN, Group, Step, parse, unparse
 from lenscast.config import new, parse_assignments, resolve
 
 names = st.from_regex(r"[A-Za-zé_][A-Za-z0-9_]{0,5}", fullmatch=True)

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
-from drawn_projects import scene
 from lenscast import LenscastError, Sample
 from lenscast.aug import Chain
-from lenscast.aug.describing import describe
+from lenscast.aug.language.syntax import Step
+from lenscast.aug.op_info import describe
 from lenscast.aug.ops import BUILT_IN
 from lenscast.aug.ops.policies import ExactColour
-from lenscast.aug.syntax import Step
+from support.drawn_projects import scene
 
 NEED_SETTINGS = {"Crop", "Resize", "Cv2Pil", "Pil2Cv", "GatherToList"}
 

@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from drawn_projects import classified, make_project, scene
-from lenscast import LenscastError, Project, Sample, trust
+from lenscast import LenscastError, Project, Sample
 from lenscast.aug import Chain, ChainError, Op, PixelOp, register
 from lenscast.aug.catalog import REGISTERED, Catalog
-from lenscast.aug.preview import Request, palette, preview
-from lenscast.aug.project import project_chain
+from lenscast.datasets.loading.project_chain import project_chain
+from lenscast.project import trust
+from lenscast.training.aug_preview import Request, palette, preview
 from lenscast_studio.cli import app
+from support.drawn_projects import classified, make_project, scene
 
 OPS = '''
 from pathlib import Path

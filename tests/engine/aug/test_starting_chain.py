@@ -3,9 +3,9 @@ import pytest
 from PIL import Image
 
 import lenscast
-from drawn_projects import make_project, scene
-from lenscast.aug.project import project_chain
-from lenscast.datasets.records import Record, Shape
+from lenscast.datasets.loading.project_chain import project_chain
+from lenscast.labels.records import Record, Shape
+from support.drawn_projects import make_project, scene
 
 
 def flips(project):

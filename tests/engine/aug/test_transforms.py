@@ -10,10 +10,10 @@ import torch
 from torchvision import transforms
 from torchvision.transforms import v2
 
-from drawn_projects import scene
 from lenscast import LenscastError, Sample
 from lenscast.aug import Chain, ChainError
 from lenscast.config import new
+from support.drawn_projects import scene
 
 
 def given(transform, text="Mine"):
@@ -80,7 +80,7 @@ def test_built_in_steps_and_mistyped_names_load_no_torch():
     script = """
 import contextlib, sys, numpy
 from lenscast import aug, deepvac
-import lenscast.aug.preview
+import lenscast.training.aug_preview
 aug.Chain("PhotoComposer")(numpy.zeros((9, 9, 3), "u1"))
 with contextlib.suppress(aug.ChainError):
     aug.Chain("RandomCorp")

@@ -12,9 +12,9 @@ from lenscast.backbones.catalog import CATALOG
 from lenscast.backbones.download import NotDownloaded, download
 from lenscast.backbones.weights import load_published
 from lenscast.config import Config
-from lenscast.progress import silent
-from lenscast.training.device import avoid_cpu_crash
-from runs_in_tests import command
+from lenscast.core.progress import silent
+from lenscast.models.device import avoid_cpu_crash
+from support.training import command
 
 LARGE = ("dinov2-base", "resnet50", "convnext", "efficientnet", "regnet", "resnet18")
 

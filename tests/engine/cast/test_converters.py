@@ -17,13 +17,13 @@ from torch import nn
 
 import lenscast
 from lenscast import LenscastError
-from lenscast.cast import child
+from lenscast.cast import subprocess_call
 from lenscast.cast.installing import install
 from lenscast.cast.targets import TARGETS
+from lenscast.core.errors import Cancelled
+from lenscast.core.progress import silent
 from lenscast.doctor import converters
-from lenscast.errors import Cancelled
-from lenscast.progress import silent
-from lenscast.runtime.backends import absence
+from lenscast.runtime.backends import availability
 
 FAULTY = """
 import os, subprocess, sys
@@ -69,7 +69,7 @@ def pid(tmp_path, monkeypatch):
     """The file in which a hanging process names itself. Once it is there, each look at the clock is a minute later."""
     path, minutes = tmp_path / "pid", itertools.count()
     clock = SimpleNamespace(time=time.time, monotonic=lambda: 60 * next(minutes) if path.exists() else 0)
-    monkeypatch.setattr(child, "time", clock)
+    monkeypatch.setattr(subprocess_call, "time", clock)
     return path
 
 
@@ -109,16 +109,16 @@ def test_a_network_that_hangs_onnxs_exporter_is_stopped_once_and_still_traced(sh
 
 def test_the_shared_child_is_used_again_unless_it_has_died(change, tmp_path, monkeypatch):
     def child_pid():
-        return child.Caller(60, silent, "shared").call("Asking", importlib.import_module("faulty").own_pid)
+        return subprocess_call.Caller(60, silent, "shared").call("Asking", importlib.import_module("faulty").own_pid)
 
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(child, "_resting", defaultdict(list))
+    monkeypatch.setattr(subprocess_call, "_resting", defaultdict(list))
     first = child_pid()
     assert child_pid() == first != os.getpid()
     psutil.Process(first).kill()
     psutil.Process(first).wait(5)
     second = child_pid()
-    child.dismiss()
+    subprocess_call.dismiss()
     assert second != first and not psutil.pid_exists(second)
 
 
@@ -136,8 +136,8 @@ def test_cancelling_leaves_no_process_and_no_folder(fitted_run, tmp_path, change
 
 @pytest.mark.parametrize(("driver", "missing"), [(True, ["tensorrt"]), (False, [])])
 def test_tensorrt_is_offered_where_there_is_a_driver(driver, missing, monkeypatch):
-    monkeypatch.setattr(absence, "nvidia_driver", lambda: driver)
-    monkeypatch.setattr(absence, "find_spec", lambda module: None)
+    monkeypatch.setattr(availability, "nvidia_driver", lambda: driver)
+    monkeypatch.setattr(availability, "find_spec", lambda module: None)
     assert TARGETS["tensorrt"].missing() == missing
     assert TARGETS["tensorrt"].converts_here()
 

@@ -7,8 +7,8 @@ from PIL import Image
 from torch import nn
 
 import lenscast
-from drawing import QUICK
-from lenscast.cast.kit.destinations import recommend
+from lenscast.cast.places import recommend
+from support.drawing import QUICK
 
 
 def redder_or_bluer():

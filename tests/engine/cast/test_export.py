@@ -12,19 +12,19 @@ import torch
 from PIL import Image
 
 import lenscast
-from drawing import QUICK
 from lenscast import LenscastError
 from lenscast.cast import reference
-from lenscast.cast.child import Caller
 from lenscast.cast.history import exports_of
 from lenscast.cast.job import convert
+from lenscast.cast.subprocess_call import Caller
 from lenscast.cast.targets import TARGETS
 from lenscast.cast.verification import measure
-from lenscast.progress import silent
+from lenscast.core.progress import silent
+from lenscast.models import load
 from lenscast.runtime.decoders.classify import ClassDecoder
-from lenscast.runtime.evaluation import Evaluation
+from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.model import Model
-from lenscast.training import saved
+from support.drawing import QUICK
 
 
 @pytest.fixture(scope="module")
@@ -151,7 +151,7 @@ def test_a_check_on_training_samples_says_so(fitted_run, tmp_path, monkeypatch):
 
 
 def test_weights_that_do_not_fit_the_network_are_refused(fitted_run, tmp_path, monkeypatch):
-    monkeypatch.setattr(saved, "load_state", lambda path: {"other.weight": torch.zeros(1)})
+    monkeypatch.setattr(load, "load_state", lambda path: {"other.weight": torch.zeros(1)})
     with pytest.raises(LenscastError, match="do not fit its network"):
         lenscast.export(fitted_run, out=tmp_path)
 

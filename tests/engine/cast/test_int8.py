@@ -11,13 +11,13 @@ from PIL import Image
 from torch import nn
 
 import lenscast
-from drawing import QUICK, draw_shapes
-from lenscast.cast.child import Caller
 from lenscast.cast.int8.layers import Layer
 from lenscast.cast.int8.rounding import drift
 from lenscast.cast.int8.sensitivity import float_choices
 from lenscast.cast.job import ConversionError, convert
+from lenscast.cast.subprocess_call import Caller
 from lenscast.cast.targets.ncnn.int8 import quantise
+from support.drawing import QUICK, draw_shapes
 
 
 @pytest.fixture

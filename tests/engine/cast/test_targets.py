@@ -13,7 +13,6 @@ import torch
 from packaging.requirements import Requirement
 
 import lenscast
-from drawing import QUICK, draw_boxes, draw_lines, draw_masks, draw_scenes
 from lenscast import LenscastError
 from lenscast.backbones import dinov2
 from lenscast.cast.targets import TARGETS
@@ -21,6 +20,7 @@ from lenscast.cast.tolerances import ENOUGH
 from lenscast.config.schema import Cast
 from lenscast.runtime.backends.coreml import pixels_of
 from lenscast.runtime.signature import ImageInput
+from support.drawing import QUICK, draw_boxes, draw_lines, draw_masks, draw_scenes
 
 RUNNABLE = ["onnx", "pt2", "torchscript", "openvino", "ncnn", "mnn"]
 EVERY_PAIR = [f"{name}:{precision}" for name in TARGETS for precision in TARGETS[name].precisions]

@@ -14,11 +14,11 @@ from torch.nn import functional
 
 import lenscast
 from lenscast.backbones.dinov2 import Block
+from lenscast.cast.bundle_files.filling import Case
 from lenscast.cast.graph import folded
 from lenscast.cast.job import ConversionError
-from lenscast.cast.kit import Case
 from lenscast.cast.targets.tnn import write
-from small_bundles import assert_alike, only, printed, small_bundle
+from support.small_bundles import assert_alike, only, printed, small_bundle
 
 
 class Everything(nn.Module):

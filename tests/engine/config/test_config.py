@@ -7,8 +7,8 @@ import torch
 import lenscast
 from lenscast import LenscastError
 from lenscast.config import AttrDict, fork, interpret, new, parse_assignments, reference, resolve
-from lenscast.trust import NotTrusted, trust
-from runs_in_tests import TINY_NET
+from lenscast.project.trust import NotTrusted, trust
+from support.training import TINY_NET
 
 
 def test_new_has_the_seven_sections_and_a_trainer_alias():

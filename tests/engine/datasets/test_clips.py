@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 import pytest
 
-from drawn_projects import by_name, make_project, scene
 from lenscast.datasets import edits, health
 from lenscast.datasets.queries import count
-from lenscast.datasets.records import Record, Shape
+from lenscast.labels.records import Record, Shape
+from support.drawn_projects import by_name, make_project, scene
 
 HASH = "0123456789abcdef" * 2
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from drawn_projects import scene
-from lenscast.datasets.duplicates import connect, families, fingerprint
-from lenscast.images import read_image
+from lenscast.core.fingerprints import connect, families, fingerprint
+from lenscast.core.images import read_image
+from support.drawn_projects import scene
 
 
 def found(pictures):

@@ -3,13 +3,14 @@ import random
 import numpy as np
 import pytest
 
-from drawn_projects import boxed, by_name, classified, make_project, scene, state
-from lenscast.datasets import edits, journal, masks
-from lenscast.datasets.importer import import_data
+from lenscast.core.errors import LenscastError
+from lenscast.datasets import edits, journal
+from lenscast.datasets.importing.importer import import_data
 from lenscast.datasets.queries import Query, count, select
-from lenscast.datasets.records import Mask, Record, Shape
-from lenscast.errors import LenscastError
+from lenscast.labels import masks
+from lenscast.labels.records import Mask, Record, Shape
 from lenscast.project import Project
+from support.drawn_projects import boxed, by_name, classified, make_project, scene, state
 
 
 @pytest.fixture

@@ -3,12 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from drawn_projects import boxed, by_name, classified, make_project, scene, state, table
+from lenscast.core.errors import LenscastError
 from lenscast.datasets import edits, health
-from lenscast.datasets.checking import check
-from lenscast.datasets.importer import import_data
-from lenscast.datasets.records import Record, Shape
-from lenscast.errors import LenscastError
+from lenscast.datasets.importing.check import check
+from lenscast.datasets.importing.importer import import_data
+from lenscast.labels.records import Record, Shape
+from support.drawn_projects import boxed, by_name, classified, make_project, scene, state, table
 
 
 def faulty_classes(folder):

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from data_files import files
-from lenscast.datasets import limits, lines, tfrecord
-from lenscast.datasets.tables.workbook import MAX_CELLS
-from lenscast.images import MAX_PAGE_PIXELS, MAX_PAGES, MAX_PIXELS
+from lenscast.core import limits, text_files
+from lenscast.core.images import MAX_PAGE_PIXELS, MAX_PAGES, MAX_PIXELS
+from lenscast.core.tables.workbook import MAX_CELLS
+from lenscast.datasets import tfrecord
+from support.data_files import files
 
 DOCS = Path(__file__).resolve().parents[3] / "docs"
 PETS = ["cat/1.jpg", "cat/2.jpg", "dog/3.jpg", "dog/4.jpg"]
@@ -30,4 +31,12 @@ def test_the_limits_are_those_of_the_code():
     units = {"": 1, " MB": 2**20, " GB": 2**30}
     stated = {int(count.replace(",", "")) * units[unit] for count, unit in re.findall(r"(\d[\d,]*)\b( [MG]B)?", text)}
     own = {value for name, value in vars(limits).items() if name.isupper()}
-    assert stated == own | {MAX_PIXELS, MAX_PAGES, MAX_PAGE_PIXELS, MAX_CELLS, lines.MAX_LINE, tfrecord.MAX_RECORD, 255}
+    assert stated == own | {
+        MAX_PIXELS,
+        MAX_PAGES,
+        MAX_PAGE_PIXELS,
+        MAX_CELLS,
+        text_files.MAX_LINE,
+        tfrecord.MAX_RECORD,
+        255,
+    }

@@ -4,11 +4,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from drawn_projects import boxed, make_project, scene, table
+from lenscast.core.errors import Cancelled
 from lenscast.datasets import edits, queries
 from lenscast.datasets.queries import Query, count, select
-from lenscast.datasets.records import SPLITS, Record
-from lenscast.errors import Cancelled
+from lenscast.labels.records import SPLITS, Record
+from support.drawn_projects import boxed, make_project, scene, table
 
 
 @pytest.fixture(scope="module")

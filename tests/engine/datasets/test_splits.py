@@ -3,10 +3,10 @@ from collections import defaultdict
 
 import pytest
 
-from drawn_projects import by_name, classified, make_project, scene, table
 from lenscast.datasets import edits
 from lenscast.datasets.queries import count
-from lenscast.datasets.records import Record, Shape
+from lenscast.labels.records import Record, Shape
+from support.drawn_projects import by_name, classified, make_project, scene, table
 
 
 def splits(project):

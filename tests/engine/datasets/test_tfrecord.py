@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lenscast.core.errors import LenscastError
 from lenscast.datasets import tfrecord
 from lenscast.datasets.tfrecord import (
     decode_example,
@@ -14,7 +15,6 @@ from lenscast.datasets.tfrecord import (
     read_records,
     write_records,
 )
-from lenscast.errors import LenscastError
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=50)
 

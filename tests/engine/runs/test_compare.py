@@ -5,8 +5,8 @@ from scipy import stats
 from lenscast.runs.compare import differences, summaries, verdict, verdict_on_best
 from lenscast.runs.run import Run
 from lenscast.runs.start import create_run
-from lenscast.runtime.evaluation import Evaluation, Outcome
-from written_runs import write_run
+from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
+from support.written_runs import write_run
 
 
 def test_the_best_is_chosen_among_the_runs_on_the_newest_data(shapes_project):

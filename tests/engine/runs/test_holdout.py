@@ -9,13 +9,13 @@ from PIL import Image
 
 import lenscast
 from lenscast import LenscastError, Run
+from lenscast.core.tables.writing import write_csv
 from lenscast.datasets import edits
-from lenscast.datasets.tables import write_csv
 from lenscast.runs.compare import summaries, verdict
 from lenscast.runs.holdout import trained_on
 from lenscast.runtime.trained_on import FILE, TrainedOn
 from released import files
-from runs_in_tests import TINY_NET, Watcher, identical, last_state, notices, train_tiny
+from support.training import TINY_NET, Watcher, identical, last_state, notices, train_tiny
 
 
 def draw(folder, count, seed=0):

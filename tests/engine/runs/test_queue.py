@@ -3,13 +3,12 @@ import time
 import pytest
 
 import lenscast
-from drawing import QUICK
-from lenscast.errors import LenscastError
-from lenscast.runs.again import create_run_like
+from lenscast.core.errors import LenscastError
 from lenscast.runs.deleting import delete_run
 from lenscast.runs.queue import RunQueue
-from lenscast.runs.start import create_run
-from written_runs import waiting_queue, write_run
+from lenscast.runs.start import create_run, create_run_like
+from support.drawing import QUICK
+from support.written_runs import waiting_queue, write_run
 
 
 def names(queue):

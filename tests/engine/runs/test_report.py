@@ -4,11 +4,11 @@ import re
 from html.parser import HTMLParser
 
 import lenscast
-from drawing import QUICK, draw_shapes
 from lenscast.runs.history import History
 from lenscast.runs.report import write_report
 from lenscast.runs.start import create_run
-from written_runs import log, started, steps, validated
+from support.drawing import QUICK, draw_shapes
+from support.written_runs import log, started, steps, validated
 
 
 class Page(HTMLParser):

@@ -6,12 +6,12 @@ import pytest
 from PIL import Image
 
 import lenscast
-from drawing import COLOURS
-from ideal_outputs import colour_model
 from lenscast import inference
-from lenscast.datasets import rle
-from lenscast.datasets.records import Record, Shape
-from lenscast.runtime.pictures import write_answers
+from lenscast.labels import rle
+from lenscast.labels.records import Record, Shape
+from lenscast.runtime.answer_files import write_answers
+from support.drawing import COLOURS
+from support.ideal_outputs import colour_model
 
 
 def with_square(size=(192, 128), box=(40, 32, 88, 80)):

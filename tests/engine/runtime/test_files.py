@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 
 import lenscast
-from drawing import COLOURS
-from ideal_outputs import colour_model
-from lenscast.runtime.pictures import write_answers
+from lenscast.runtime.answer_files import write_answers
+from support.drawing import COLOURS
+from support.ideal_outputs import colour_model
 
 
 def square_at(left):

@@ -4,16 +4,16 @@ import cv2
 import numpy as np
 import pytest
 
-from drawing import COLOURS
-from ideal_outputs import colour_model, signature_of
 from lenscast import Pipeline
-from lenscast.aug.draft import Draft
-from lenscast.datasets.framing import Framing, padded_aspect
-from lenscast.runtime.heat import heat_of
+from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.datasets.loading.framing import Framing, padded_aspect
+from lenscast.labels.sample import Sample
 from lenscast.runtime.model import Model
+from lenscast.runtime.occlusion import heat_of
 from lenscast.runtime.signature import PADDING, Padding
-from lenscast.sample import Sample
-from tiny_bundles import Net
+from support.drawing import COLOURS
+from support.ideal_outputs import colour_model, signature_of
+from support.tiny_bundles import Net
 
 SHAPES = [(300, 200), (200, 300), (400, 100), (90, 90)]
 

@@ -10,15 +10,15 @@ import openpyxl
 import pytest
 
 import lenscast
-from lenscast.cast.kit.templates import render
-from lenscast.datasets.tables import write_csv
-from lenscast.datasets.tables.dates import moment_of, moments, order_of
-from lenscast.errors import LenscastError
+from lenscast.cast.bundle_files.templates import render
+from lenscast.core.errors import LenscastError
+from lenscast.core.tables.dates import moment_of, moments, order_of
+from lenscast.core.tables.writing import write_csv
 from lenscast.runs.history import History
-from lenscast.runtime.table_columns import fit_columns
-from lenscast.runtime.table_rows import rows_in
+from lenscast.runtime.tables.columns import fit_columns
+from lenscast.runtime.tables.rows import rows_in
 from lenscast.serve import Client
-from servers import running
+from support.servers import running
 
 COLUMNS = ["serial", "day", "load", "oiled", "zone", "wear"]
 ROW = {"day": "2024-04-03", "load": 3, "oiled": "true", "zone": "3"}

@@ -1,7 +1,7 @@
 import pytest
 import tomlkit
 
-import tiny_bundles
+from support import tiny_bundles
 
 
 @pytest.fixture(scope="session")

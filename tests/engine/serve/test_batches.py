@@ -8,7 +8,7 @@ import pytest
 from lenscast import Pipeline
 from lenscast.runtime.model import Model
 from lenscast.serve.batches import SharedBatches
-from tiny_bundles import scene
+from support.tiny_bundles import scene
 
 
 def queued_behind_one(rows):

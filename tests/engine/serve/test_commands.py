@@ -13,8 +13,8 @@ from PIL import Image
 
 import lenscast
 from lenscast_studio.cli import main
-from ppocr import MANUAL
-from tiny_bundles import encoded, page, scene
+from support.ppocr import MANUAL
+from support.tiny_bundles import encoded, page, scene
 
 
 @pytest.fixture

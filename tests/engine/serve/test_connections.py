@@ -6,8 +6,8 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from servers import running
-from tiny_bundles import encoded, page
+from support.servers import running
+from support.tiny_bundles import encoded, page
 
 SIGN = encoded(page(["RGB"]))
 HEAD = b"POST /predict HTTP/1.1\r\nHost: localhost\r\n"

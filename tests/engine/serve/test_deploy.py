@@ -22,13 +22,13 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-import tiny_bundles as tiny
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast.serve import Client, ServerError
 from lenscast.serve.chain import chain
 from lenscast.serve.definition import Definition, Step
 from lenscast.serve.deploy import write_deployment
 from lenscast.serve.limits import Limits
+from support import tiny_bundles as tiny
 
 NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
 needs_nginx = pytest.mark.skipif(not NGINX, reason="nginx is not installed")

@@ -1,10 +1,10 @@
 import pytest
 
-import tiny_bundles as tiny
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast.serve import editing
 from lenscast.serve.chain import chain
 from lenscast.serve.graph import faults
+from support import tiny_bundles as tiny
 
 
 @pytest.fixture

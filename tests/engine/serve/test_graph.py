@@ -10,9 +10,9 @@ from lenscast.runtime.bundle import Bundle, write_manifest
 from lenscast.serve.bundles import bundle_at
 from lenscast.serve.chain import chain
 from lenscast.serve.definition import Definition, Step
-from lenscast.serve.folder import export_pipeline
+from lenscast.serve.export import export_pipeline
 from lenscast.serve.graph import GraphError, check, faults
-from tiny_bundles import classifier, scene
+from support.tiny_bundles import classifier, scene
 
 FIND = {"name": "find", "op": "detect", "model": "detector"}
 GRADE = {"name": "grade", "op": "classify", "model": "grader"}

@@ -12,7 +12,7 @@ from lenscast.serve.chain import chain
 from lenscast.serve.findings import Item
 from lenscast.serve.ops.crop import Crop
 from lenscast.serve.tracing import trace
-from tiny_bundles import classifier, detector, encoded, page, scene, segmenter
+from support.tiny_bundles import classifier, detector, encoded, page, scene, segmenter
 
 FIND = {"name": "find", "op": "detect", "model": "detector"}
 GRADE = {"name": "grade", "op": "classify", "model": "grader"}

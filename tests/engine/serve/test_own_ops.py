@@ -5,12 +5,12 @@ import re
 import pytest
 
 from lenscast import LenscastError, Pipeline
+from lenscast.project.trust import NotTrusted, vouch_for
 from lenscast.serve.call import OpFailed
 from lenscast.serve.definition import Definition
 from lenscast.serve.graph import check
-from lenscast.trust import NotTrusted, vouch_for
-from ppocr import MANUAL
-from tiny_bundles import Net, classifier, scene
+from support.ppocr import MANUAL
+from support.tiny_bundles import Net, classifier, scene
 
 FIND = {"op": "detect", "model": "detector"}
 PICTURE = scene([("red", (16, 16, 64, 48))])

@@ -24,10 +24,10 @@ from lenscast import LenscastError, Pipeline
 from lenscast.serve import Client, ServerError
 from lenscast.serve.chain import chain
 from lenscast.serve.server import _listening
-from ppocr import MANUAL
-from servers import running
-from soak import soak
-from tiny_bundles import encoded, page, scene
+from support.ppocr import MANUAL
+from support.servers import running
+from support.soak import soak
+from support.tiny_bundles import encoded, page, scene
 
 SIGN = encoded(page(["RGB", "BR"]))
 JSON, FORM = {"Content-Type": "application/json"}, {"Content-Type": "multipart/form-data; boundary=cut"}

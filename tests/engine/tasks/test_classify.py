@@ -6,13 +6,13 @@ from sklearn.linear_model import RidgeCV
 from torch import nn
 
 import lenscast
-from drawing import QUICK
 from lenscast.backbones.base import Features
-from lenscast.tasks.adam import Adam
-from lenscast.tasks.class_head import ClassHead
-from lenscast.tasks.colours import Colours
-from lenscast.tasks.ridge import fit_ridge
-from runs_in_tests import events, notices
+from lenscast.models.adam import Adam
+from lenscast.models.class_head import ClassHead
+from lenscast.models.colour_histogram import Colours
+from lenscast.models.ridge import fit_ridge
+from support.drawing import QUICK
+from support.training import events, notices
 
 
 @pytest.mark.parametrize("shape", [(30, 50), (80, 10)])

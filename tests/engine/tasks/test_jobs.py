@@ -8,12 +8,12 @@ import pytest
 from PIL import Image
 
 import lenscast
-from drawing import draw_boxes, draw_lines, draw_masks, draw_scenes
 from lenscast import LenscastError, Run
-from lenscast.runs.glimpse import read_glimpse
+from lenscast.models.state_file import load_state
+from lenscast.runs.val_preview import read_glimpse
 from lenscast.tasks.text_recognize import common_length
-from lenscast.training.state import load_state
-from runs_in_tests import Watcher, events, identical, last_state, notices
+from support.drawing import draw_boxes, draw_lines, draw_masks, draw_scenes
+from support.training import Watcher, events, identical, last_state, notices
 
 SMALL = {"backbones.name": "test_resnet", "backbones.pretrained": False, "core.precision": "fp32"}
 JOBS = {  # how to draw it, its settings, its metric, and what that must reach on new pictures

@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from lenscast import Config, Sample
+from lenscast.labels.sample import IGNORE
+from lenscast.labels.task_spec import TASKS
 from lenscast.loss import boxes
 from lenscast.loss.masks import kernel_loss, mask_loss
 from lenscast.runtime.decoders import decoder_for
 from lenscast.runtime.signature import ImageInput, Signature
-from lenscast.sample import IGNORE
-from lenscast.tasks import TASKS
 
 SIZE = 160, 96
 BLANK = np.zeros((96, 160, 3), np.uint8)

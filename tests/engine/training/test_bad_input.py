@@ -6,10 +6,10 @@ import torch
 from torch import nn
 
 import lenscast
-from drawing import QUICK, draw_shapes
 from lenscast import Hook, LenscastError
-from lenscast.training.state import load_state
-from runs_in_tests import events, notices, tiny_net, train_tiny, weights
+from lenscast.models.state_file import load_state
+from support.drawing import QUICK, draw_shapes
+from support.training import events, notices, tiny_net, train_tiny, weights
 
 
 def project_of(tmp_path, counts):

@@ -10,12 +10,12 @@ from sklearn.linear_model import RidgeCV
 from torch import nn
 
 import lenscast
-from lenscast.errors import LenscastError
-from lenscast.tasks import TASKS
-from lenscast.tasks.ridge import fit_ridge
-from lenscast.training.order import mixed, with_every_class
-from lenscast.training.state import load_state, save_state
-from runs_in_tests import TINY_NET, Watcher, checkpoints, events, tiny_net, train_tiny
+from lenscast.core.errors import LenscastError
+from lenscast.datasets.loading.sampler import mixed, with_every_class
+from lenscast.labels.task_spec import TASKS
+from lenscast.models.ridge import fit_ridge
+from lenscast.models.state_file import load_state, save_state
+from support.training import TINY_NET, Watcher, checkpoints, events, tiny_net, train_tiny
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,12 @@ import timm
 import torch
 
 import lenscast
-from drawing import QUICK
 from lenscast import Run
-from lenscast.datasets.records import Record
+from lenscast.labels.records import Record
 from lenscast.runs.plan import Plan
 from lenscast.training import planning
-from runs_in_tests import events
+from support.drawing import QUICK
+from support.training import events
 
 FROZEN = {"backbones.name": "test_resnet", "core.image_size": 32}
 

@@ -7,8 +7,8 @@ from torch import nn
 from torch.nn.functional import cross_entropy, mse_loss
 from torch.utils.data import DataLoader, TensorDataset
 
+from lenscast.core.errors import LenscastError
 from lenscast.datasets import Stream
-from lenscast.errors import LenscastError
 from lenscast.training.fitting import evaluate, fit, predict
 from lenscast.training.loop import Hook
 

@@ -10,10 +10,10 @@ import torch
 from safetensors.torch import load_file
 
 import lenscast
-from drawing import QUICK, draw_shapes
 from lenscast import Hook, LenscastError
-from lenscast.training.state import load_state
-from runs_in_tests import TINY_NET, Watcher, events, last_state, notices, train_tiny, weights
+from lenscast.models.state_file import load_state
+from support.drawing import QUICK, draw_shapes
+from support.training import TINY_NET, Watcher, events, last_state, notices, train_tiny, weights
 
 
 class Seen(Hook):

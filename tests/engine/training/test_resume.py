@@ -12,12 +12,12 @@ import pytest
 import torch
 
 import lenscast
-from drawing import QUICK
 from lenscast import LenscastError, Run
 from lenscast.datasets.edits import rename_class
+from lenscast.models.state_file import load_state
 from lenscast.runs.start import create_run, training_command
-from lenscast.training.state import load_state
-from runs_in_tests import Watcher, checkpoints, events, identical, last_state, notices, tiny_net, train_tiny
+from support.drawing import QUICK
+from support.training import Watcher, checkpoints, events, identical, last_state, notices, tiny_net, train_tiny
 
 EVERYTHING = {
     "core.epoch_num": 4,

@@ -7,9 +7,9 @@ import torch
 from torch import nn
 
 import lenscast
-from drawing import QUICK, draw_shapes
 from lenscast import Hook, LenscastError
-from runs_in_tests import checkpoints, events, identical, last_state, tiny_net, train_tiny
+from support.drawing import QUICK, draw_shapes
+from support.training import checkpoints, events, identical, last_state, tiny_net, train_tiny
 
 
 def test_output_dir_log_dir_and_log_every(shapes_project):

@@ -5,13 +5,13 @@ from PySide6.QtCore import QPoint
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
-from data_gestures import CTRL, LEFT, PLAIN, press, type_text
-from drawn_projects import boxed, classified, make_project, table
-from gestures import click, words
 from lenscast import Project
-from lenscast.aug import default_chain
-from lenscast.datasets.records import Record
+from lenscast.aug.chain import default_chain
+from lenscast.labels.records import Record
 from lenscast_ui.aug import AugmentPage
+from support.data_gestures import CTRL, LEFT, PLAIN, press, type_text
+from support.drawn_projects import boxed, classified, make_project, table
+from support.gestures import click, words
 
 CHAIN = "Flip@0.5 => Rotate => Grey"
 OWN_OP = """

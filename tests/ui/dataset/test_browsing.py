@@ -7,15 +7,15 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLineEdit
 
-from data_gestures import CTRL, LEFT, SHIFT, click_cell, click_choice, press, tile_colour, type_text
-from drawn_projects import by_name, classified, make_project, table
-from gestures import choose, click, words
-from lenscast.datasets.records import Record
-from lenscast.sample import Sample
-from lenscast_ui.dataset import browser as browser_module
+from lenscast.labels.records import Record
+from lenscast.labels.sample import Sample
 from lenscast_ui.dataset import work
+from lenscast_ui.dataset.browse import browser as browser_module
 from lenscast_ui.dataset.overlay import picture
 from lenscast_ui.theme import theme
+from support.data_gestures import CTRL, LEFT, SHIFT, click_cell, click_choice, press, tile_colour, type_text
+from support.drawn_projects import by_name, classified, make_project, table
+from support.gestures import choose, click, words
 
 
 @pytest.fixture

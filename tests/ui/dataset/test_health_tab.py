@@ -1,13 +1,13 @@
 import pytest
 from PySide6.QtWidgets import QApplication
 
-from data_gestures import click_cell, click_choice, open_tab, press
-from drawn_projects import boxed, classified, make_project, scene, table
-from gestures import click, words
-from lenscast.datasets.checking import check
+from lenscast.datasets.importing.check import check
 from lenscast.datasets.queries import families_of
-from lenscast.datasets.records import Shape
+from lenscast.labels.records import Shape
 from lenscast_ui.dataset import work
+from support.data_gestures import click_cell, click_choice, open_tab, press
+from support.drawn_projects import boxed, classified, make_project, scene, table
+from support.gestures import click, words
 
 
 @pytest.fixture

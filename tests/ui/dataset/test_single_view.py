@@ -5,11 +5,11 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
-from data_gestures import LEFT, PLAIN, SHIFT, click_choice, click_image, drag, press, spot, type_text
-from drawn_projects import boxed, classified, make_project, scene
-from gestures import click
-from lenscast.datasets import masks, rle
-from lenscast.datasets.records import Mask, Record, Shape
+from lenscast.labels import masks, rle
+from lenscast.labels.records import Mask, Record, Shape
+from support.data_gestures import LEFT, PLAIN, SHIFT, click_choice, click_image, drag, press, spot, type_text
+from support.drawn_projects import boxed, classified, make_project, scene
+from support.gestures import click
 
 
 @pytest.fixture

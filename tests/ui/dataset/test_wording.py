@@ -1,9 +1,9 @@
 import pytest
 
 import lenscast
-from drawing import draw_masks
-from gestures import words
-from lenscast_ui.dataset.formats import without_flags
+from lenscast_ui.dataset.importing.formats import without_flags
+from support.drawing import draw_masks
+from support.gestures import words
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from PySide6.QtCore import QEvent
 from PySide6.QtWidgets import QApplication
 
 import lenscast
-from drawing import draw_shapes
 from lenscast_studio.window import MainWindow
+from support.drawing import draw_shapes
 
 
 @pytest.fixture(autouse=True)

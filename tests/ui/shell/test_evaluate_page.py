@@ -7,9 +7,9 @@ from PySide6.QtCore import QPointF, Qt
 from sklearn.metrics import precision_score, recall_score
 
 import lenscast
-from drawing import QUICK, draw_shape, draw_shapes
-from gestures import choose, click, drop, words
 from lenscast.datasets import edits
+from support.drawing import QUICK, draw_shape, draw_shapes
+from support.gestures import choose, click, drop, words
 
 MISLABELLED = "really a disc.png"
 

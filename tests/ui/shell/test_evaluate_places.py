@@ -6,14 +6,14 @@ from PySide6.QtCore import QPointF
 from PySide6.QtTest import QTest
 
 import lenscast
-from data_gestures import LEFT, PLAIN, click_cell, click_image, open_tab
-from drawing import QUICK, draw_boxes
-from gestures import click, drop, pick, words
 from lenscast.runs.threshold import choose_threshold, tradeoff_of
 from lenscast_ui.evaluate import EvaluatePage
 from lenscast_ui.outcomes.differences import differences
 from lenscast_ui.outcomes.marks import verdict_colour
-from scored_runs import detector, reader, segmenter
+from support.data_gestures import LEFT, PLAIN, click_cell, click_image, open_tab
+from support.drawing import QUICK, draw_boxes
+from support.gestures import click, drop, pick, words
+from support.scored_runs import detector, reader, segmenter
 
 
 @pytest.fixture

@@ -6,13 +6,13 @@ from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtTest import QTest
 
 import lenscast
-from drawing import QUICK
-from gestures import click, words
 from lenscast.cast.result import Exported
 from lenscast.cast.targets import TARGETS
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
 from lenscast_ui.export.results import Results
+from support.drawing import QUICK
+from support.gestures import click, words
 
 
 @pytest.fixture

@@ -5,14 +5,14 @@ from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtWidgets import QApplication, QCompleter, QLineEdit
 
 import lenscast
-from data_gestures import press
-from gestures import words
 from lenscast.datasets import edits
 from lenscast_studio.project_view import PAGES
 from lenscast_studio.window import MainWindow
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import Button, boxed, clear, column
-from written_runs import write_run
+from support.data_gestures import press
+from support.gestures import words
+from support.written_runs import write_run
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ from importlib import metadata
 
 from PySide6.QtWidgets import QApplication
 
-from gestures import click, words
 from lenscast_studio.log import log_file
+from support.gestures import click, words
 
 
 def test_diagnostics_give_versions_and_the_log_but_not_the_home_folder(window, project, until, tmp_path, monkeypatch):

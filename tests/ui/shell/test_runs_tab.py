@@ -2,10 +2,10 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog
 
-from gestures import choose, click, words
 from lenscast import Run
 from lenscast_ui.runs import RunsPanel
-from written_runs import waiting_queue, write_run
+from support.gestures import choose, click, words
+from support.written_runs import waiting_queue, write_run
 
 
 @pytest.fixture

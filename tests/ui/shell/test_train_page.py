@@ -4,14 +4,14 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
 import lenscast
-from drawing import QUICK
-from gestures import click, words
 from lenscast.config import parse_assignments
 from lenscast.config.layers import KEYS
 from lenscast.runs.events import Ended
 from lenscast.runs.start import create_run
 from lenscast_ui.training import expert, watch
-from written_runs import log, started, steps, validated
+from support.drawing import QUICK
+from support.gestures import click, words
+from support.written_runs import log, started, steps, validated
 
 ENDLESS = QUICK | {"core.epoch_num": 100_000, "core.save_seconds": 0.5}
 

@@ -6,17 +6,17 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 import lenscast
-from data_gestures import CTRL, SHIFT, drag
-from drawn_projects import boxed, make_project
-from gestures import click, words
 from lenscast.config.layers import KEYS
-from lenscast.datasets.records import Record, Shape
+from lenscast.labels.records import Record, Shape
 from lenscast.runs.events import Validated
-from lenscast.runs.glimpse import write_glimpse
-from lenscast.runtime.verdicts import objects_at
+from lenscast.runs.val_preview import write_glimpse
+from lenscast.runtime.metrics.verdicts import objects_at
 from lenscast_ui.training.page import TrainPage
-from scored_runs import detector, reader
-from written_runs import log
+from support.data_gestures import CTRL, SHIFT, drag
+from support.drawn_projects import boxed, make_project
+from support.gestures import click, words
+from support.scored_runs import detector, reader
+from support.written_runs import log
 
 
 @pytest.fixture

@@ -9,14 +9,15 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication, QFileDialog
 
 import lenscast
-from drawing import draw_shapes
-from gestures import choose, click, drop, words
-from lenscast import home, trust
-from lenscast.datasets.importer import scan
-from lenscast.example import draw_example
+from lenscast.core import home
+from lenscast.datasets.importing.importer import scan
+from lenscast.datasets.synthetic.example import draw_example
+from lenscast.project import trust
 from lenscast_ui.preferences import preferences, remember
 from lenscast_ui.welcome.questions import ADD, NEW
 from lenscast_ui.widgets import Select
+from support.drawing import draw_shapes
+from support.gestures import choose, click, drop, words
 
 
 @pytest.fixture

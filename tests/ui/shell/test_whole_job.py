@@ -9,8 +9,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication
 
 import lenscast
-from drawing import QUICK, draw_shape, draw_shapes
-from gestures import click, drop, words
+from support.drawing import QUICK, draw_shape, draw_shapes
+from support.gestures import click, drop, words
 
 
 def test_from_a_dropped_folder_to_a_proven_model(qtbot, window, until, tmp_path):

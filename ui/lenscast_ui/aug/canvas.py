@@ -18,8 +18,8 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from lenscast.aug.preview import DRAWS, Preview
-from lenscast.sample import Sample
+from lenscast.labels.sample import Sample
+from lenscast.training.aug_preview import DRAWS, Preview
 from lenscast_ui.dataset.overlay import picture
 from lenscast_ui.icons import paint_icon
 from lenscast_ui.theme import theme

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QFileSystemWatcher, QObject, QTimer, Signal
 
-from lenscast import trust
-from lenscast.project import Project
+from lenscast.project import Project, trust
 
 
 class CodeWatch(QObject):

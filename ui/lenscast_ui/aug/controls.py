@@ -7,8 +7,8 @@ from PySide6.QtCore import QLocale, QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QLineEdit, QSlider, QStyle, QStyleOptionSlider, QWidget
 
-from lenscast.aug.describing import Parameter
-from lenscast.aug.syntax import ChainError, Step, parse, spell
+from lenscast.aug.language.syntax import ChainError, Step, parse, spell
+from lenscast.aug.op_info import Parameter
 from lenscast_ui.widgets import Line, Select, plain_tip, restyle, row
 
 _LABEL, _NUMBER = 84, 58

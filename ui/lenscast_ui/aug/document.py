@@ -7,9 +7,9 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
-from lenscast.aug import editing
-from lenscast.aug.editing import Steps
-from lenscast.aug.syntax import OR, ChainError, Group, Node, Path, Step, parse, unparse, walk
+from lenscast.aug.language import editing
+from lenscast.aug.language.editing import Steps
+from lenscast.aug.language.syntax import OR, ChainError, Group, Node, Path, Step, parse, unparse, walk
 
 
 class Document(QObject):

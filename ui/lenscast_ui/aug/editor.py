@@ -6,7 +6,7 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QMenu
 
-from lenscast.aug.syntax import OR, THEN, Group
+from lenscast.aug.language.syntax import OR, THEN, Group
 from lenscast_ui.aug.document import Document
 from lenscast_ui.aug.inspector import Inspector
 from lenscast_ui.aug.steps import StepList

@@ -5,8 +5,8 @@ from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
-from lenscast.aug.describing import Description, Parameter
-from lenscast.aug.syntax import OR, THEN, Group, Node, Path, Step
+from lenscast.aug.language.syntax import OR, THEN, Group, Node, Path, Step
+from lenscast.aug.op_info import Description, Parameter
 from lenscast_ui.aug.controls import Control, Number, control_for
 from lenscast_ui.aug.document import Document
 from lenscast_ui.aug.steps import title_of

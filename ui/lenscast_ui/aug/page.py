@@ -6,11 +6,12 @@ from PySide6.QtCore import QPoint, QTimer
 from PySide6.QtGui import QHideEvent, QKeySequence, QShortcut, QShowEvent
 from PySide6.QtWidgets import QMenu
 
-from lenscast import aug, trust
-from lenscast.aug.preview import Preview, Request
-from lenscast.aug.project import starting_chain
-from lenscast.aug.ready_made import spelled_out
-from lenscast.aug.syntax import ChainError, Path, Step, walk
+from lenscast import aug
+from lenscast.aug.language.syntax import ChainError, Path, Step, walk
+from lenscast.aug.presets import spelled_out
+from lenscast.datasets.loading.project_chain import starting_chain
+from lenscast.project import trust
+from lenscast.training.aug_preview import Preview, Request
 from lenscast_ui.aug.code_watch import CodeWatch
 from lenscast_ui.aug.document import Document
 from lenscast_ui.aug.editor import Editor

@@ -16,8 +16,8 @@ from PySide6.QtWidgets import (
 )
 
 from lenscast.aug.deepvac_names import ALIASES
-from lenscast.aug.preview import PaletteEntry
-from lenscast.aug.syntax import Step
+from lenscast.aug.language.syntax import Step
+from lenscast.training.aug_preview import PaletteEntry
 from lenscast_ui.dataset.overlay import as_image
 from lenscast_ui.icons import paint_icon
 from lenscast_ui.theme import theme

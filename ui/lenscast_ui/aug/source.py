@@ -6,7 +6,7 @@ from PySide6.QtCore import QEvent, QSignalBlocker, Qt
 from PySide6.QtGui import QFocusEvent, QKeyEvent, QKeySequence, QSyntaxHighlighter, QTextCharFormat, QTextCursor
 from PySide6.QtWidgets import QPlainTextEdit, QTextEdit
 
-from lenscast.aug.syntax import ChainError
+from lenscast.aug.language.syntax import ChainError
 from lenscast_ui.aug.document import Document
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import restyle

@@ -7,8 +7,8 @@ from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QPoint, QRect, QR
 from PySide6.QtGui import QFont, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QApplication, QListWidget, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
-from lenscast.aug import editing
-from lenscast.aug.syntax import OR, Group, Node, Path, spell, walk
+from lenscast.aug.language import editing
+from lenscast.aug.language.syntax import OR, Group, Node, Path, spell, walk
 from lenscast_ui.aug.document import Document
 from lenscast_ui.icons import paint_icon
 from lenscast_ui.theme import theme

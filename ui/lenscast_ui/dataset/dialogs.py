@@ -5,9 +5,9 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCompleter, QFileDialog, QLineEdit, QWidget
 
-from lenscast import storage
+from lenscast.core import storage
 from lenscast.project import Project
-from lenscast_ui.dataset.formats import format_title
+from lenscast_ui.dataset.importing.formats import format_title
 from lenscast_ui.rail import task_title
 from lenscast_ui.widgets import Button, Dialog, Select, form, row
 

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QMenu, QWidget
 from lenscast.datasets import edits
 from lenscast.datasets.queries import Counts, Ids
 from lenscast.project import Project
-from lenscast_ui.dataset.choice_list import Choice
+from lenscast_ui.dataset.browse.choice_list import Choice
 from lenscast_ui.dataset.dialogs import ask_class
 from lenscast_ui.dataset.work import Editor
 from lenscast_ui.theme import theme

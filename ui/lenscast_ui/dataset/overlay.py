@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QPainter, QPainterPath, QPen, QPolygonF, QTransform
 
-from lenscast.datasets import rle
-from lenscast.datasets.records import Shape
-from lenscast.runtime.evaluation import Mark
-from lenscast.sample import IGNORE, Sample
+from lenscast.labels import rle
+from lenscast.labels.records import Shape
+from lenscast.labels.sample import IGNORE, Sample
+from lenscast.runtime.metrics.evaluation import Mark
 from lenscast_ui.theme import theme
 
 _IGNORED = QColor("#9aa1b0")

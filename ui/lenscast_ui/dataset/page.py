@@ -10,16 +10,16 @@ from PySide6.QtCore import QRectF, QTimer, Signal
 from PySide6.QtGui import QKeySequence, QShortcut, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QTabBar
 
+from lenscast.core.wording import counted
 from lenscast.datasets import edits, queries
 from lenscast.datasets.queries import Counts, Ids
-from lenscast.wording import counted
-from lenscast_ui.dataset.browser import Browser
+from lenscast_ui.dataset.browse.browser import Browser
 from lenscast_ui.dataset.dialogs import ask_destination, ask_reading
-from lenscast_ui.dataset.health_view import HealthView
-from lenscast_ui.dataset.import_view import ImportView, sources_of
+from lenscast_ui.dataset.editor.viewer import Viewer
+from lenscast_ui.dataset.health.view import HealthView
+from lenscast_ui.dataset.importing.view import ImportView, sources_of
 from lenscast_ui.dataset.keys import show_keys
 from lenscast_ui.dataset.labelling import class_choices, has_classes, noun
-from lenscast_ui.dataset.viewer import Viewer
 from lenscast_ui.dataset.work import Editor, Latest
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.page import Page
@@ -209,7 +209,7 @@ class DataPage(Page):
             if choices := ask_reading(self, origin, ways, (format, self.project.task)):
                 self._import_again(choices, Path(origin))
 
-        self._call("Looking at the source", ask, "lenscast.datasets.importer:alternatives", origin)
+        self._call("Looking at the source", ask, "lenscast.datasets.importing.importer:alternatives", origin)
 
     def _catch_up(self) -> None:
         if self._unread:

@@ -7,7 +7,7 @@ import pyqtgraph as pg
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QWidget
 
-from lenscast.runtime import review
+from lenscast.runtime.metrics import review
 from lenscast_ui.evaluate.figures import strength
 from lenscast_ui.evaluate.matrix import Matrix
 from lenscast_ui.evaluate.scored import Scored

@@ -10,11 +10,11 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from lenscast.datasets import edits
-from lenscast.datasets.records import Record
-from lenscast.datasets.thumbnails import thumbnail
+from lenscast.datasets.loading.thumbnails import thumbnail
+from lenscast.labels.records import Record
 from lenscast.project import Project
-from lenscast.runtime.evaluation import Outcome
-from lenscast.runtime.review import number_text
+from lenscast.runtime.metrics.evaluation import Outcome
+from lenscast.runtime.metrics.review import number_text
 from lenscast_ui.evaluate.answer import Picture, Scores, heated
 from lenscast_ui.evaluate.readings import Reading
 from lenscast_ui.evaluate.scored import Scored

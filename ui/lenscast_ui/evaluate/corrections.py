@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lenscast.datasets import edits
-from lenscast.datasets.records import Record, Shape
+from lenscast.labels.records import Record, Shape
 from lenscast.project import Project
-from lenscast.runtime.evaluation import Mark, Outcome
+from lenscast.runtime.metrics.evaluation import Mark, Outcome
 from lenscast_ui.dataset.overlay import box_of, overlap
 from lenscast_ui.outcomes.marks import label_behind
 

@@ -6,9 +6,9 @@ from functools import partial
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QMenu
 
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast.runtime.decoders.classify import wilson
-from lenscast.runtime.inspection import Tradeoff, good_class, has_alarms
+from lenscast.runtime.metrics.inspection import Tradeoff, good_class, has_alarms
 from lenscast_ui.evaluate.choosers import View
 from lenscast_ui.evaluate.dial import ACROSS, Dial
 from lenscast_ui.evaluate.scored import Scored

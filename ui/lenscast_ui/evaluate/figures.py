@@ -1,7 +1,7 @@
 """An evaluation's figures in a row, and a notice when the data has changed since."""
 
-from lenscast.runtime.evaluation import ClassFigures
-from lenscast.runtime.review import metric_text, metric_title
+from lenscast.runtime.metrics.evaluation import ClassFigures
+from lenscast.runtime.metrics.review import metric_text, metric_title
 from lenscast_ui.evaluate.scored import Drift, Scored
 from lenscast_ui.outcomes.metrics import meaning_of
 from lenscast_ui.widgets import STRETCH, Button, Card, Line, Stat, Text, boxed, clear, row

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QWidget
 
 from lenscast.datasets import edits
 from lenscast.project import Project
-from lenscast.runtime.evaluation import Outcome
+from lenscast.runtime.metrics.evaluation import Outcome
 from lenscast_ui.evaluate.scored import Answers
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from PySide6.QtGui import QImage
 
-from lenscast.datasets.records import Record
+from lenscast.labels.records import Record
 from lenscast.project import Project
-from lenscast.runtime.evaluation import Outcome
-from lenscast.runtime.review import answer_text
-from lenscast_ui.dataset.grid import SampleGrid
-from lenscast_ui.dataset.tiles import Tile
+from lenscast.runtime.metrics.evaluation import Outcome
+from lenscast.runtime.metrics.review import answer_text
+from lenscast_ui.dataset.browse.grid import SampleGrid
+from lenscast_ui.dataset.browse.tiles import Tile
 from lenscast_ui.evaluate.scored import Drift, Scored
 from lenscast_ui.outcomes.marks import Marked, Style, mistake_words, mistakes_of, verdict_colour
 

@@ -5,11 +5,11 @@ from pathlib import Path
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFileDialog
 
-from lenscast.datasets.records import Record
-from lenscast.datasets.tables import TABLES
-from lenscast.images import SUFFIXES
+from lenscast.core.images import SUFFIXES
+from lenscast.core.tables.table import TABLES
+from lenscast.labels.records import Record
 from lenscast.project import Project
-from lenscast.runtime.evaluation import Outcome
+from lenscast.runtime.metrics.evaluation import Outcome
 from lenscast_ui.evaluate.close_ups import ClassCloseUp, CloseUp, RowCloseUp, TextCloseUp
 from lenscast_ui.evaluate.mark_close_up import MarkCloseUp
 from lenscast_ui.evaluate.samples import place_of

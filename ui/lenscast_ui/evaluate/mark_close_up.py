@@ -7,16 +7,16 @@ from typing import Any
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QCheckBox
 
-from lenscast.datasets.records import Record
+from lenscast.labels.records import Record
 from lenscast.project import Project
-from lenscast.runtime.evaluation import Mark, Outcome
-from lenscast.runtime.marks import marks_of
-from lenscast.runtime.verdicts import summary
-from lenscast_ui.dataset.choice_list import ROW, Choice, ChoiceList
-from lenscast_ui.dataset.full_size import FullSize, Pixels
+from lenscast.runtime.metrics.evaluation import Mark, Outcome
+from lenscast.runtime.metrics.marks import marks_of
+from lenscast.runtime.metrics.verdicts import summary
+from lenscast_ui.dataset.browse.choice_list import ROW, Choice, ChoiceList
+from lenscast_ui.dataset.browse.pictures import Look
+from lenscast_ui.dataset.editor.full_size import FullSize, Pixels
+from lenscast_ui.dataset.editor.zoom import STEP
 from lenscast_ui.dataset.overlay import box_of
-from lenscast_ui.dataset.pictures import Look
-from lenscast_ui.dataset.zoom import STEP
 from lenscast_ui.evaluate.close_ups import CloseUp
 from lenscast_ui.evaluate.corrections import correct, correction
 from lenscast_ui.evaluate.scored import Scored

@@ -5,8 +5,8 @@ from collections import defaultdict
 from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QButtonGroup
 
-from lenscast.runtime.evaluation import Outcome
-from lenscast.runtime.verdicts import ERRORS
+from lenscast.runtime.metrics.evaluation import Outcome
+from lenscast.runtime.metrics.verdicts import ERRORS
 from lenscast_ui.evaluate.choosers import View
 from lenscast_ui.evaluate.scored import Scored
 from lenscast_ui.icons import dot

@@ -9,14 +9,14 @@ from PySide6.QtCore import QTimer
 from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
+from lenscast.core.wording import counted
 from lenscast.project import Project
 from lenscast.runs.compare import Summary, summaries
 from lenscast.runs.report import write_report
 from lenscast.runs.run import Run
 from lenscast.runs.threshold import choose_threshold, reset_threshold
-from lenscast.runtime.evaluation import Evaluation
+from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.signature import Signature
-from lenscast.wording import counted
 from lenscast_ui.evaluate.dial import Dial
 from lenscast_ui.evaluate.results import Results
 from lenscast_ui.evaluate.scored import Drift, Labels, Scored

@@ -7,10 +7,10 @@ from PySide6.QtGui import QFont, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
 from lenscast.project import Project
-from lenscast.runtime.evaluation import Outcome
-from lenscast_ui.dataset.pictures import Pictures
-from lenscast_ui.dataset.sample_view import SampleView
-from lenscast_ui.dataset.tiles import LEFT, RIGHT, fitted, paint_picture, set_font
+from lenscast.runtime.metrics.evaluation import Outcome
+from lenscast_ui.dataset.browse.pictures import Pictures
+from lenscast_ui.dataset.browse.sample_view import SampleView
+from lenscast_ui.dataset.browse.tiles import LEFT, RIGHT, fitted, paint_picture, set_font
 from lenscast_ui.evaluate.scored import Drift, Scored
 from lenscast_ui.outcomes.differences import differences, paint_text
 from lenscast_ui.outcomes.marks import Style

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from PySide6.QtCore import QRectF, Signal
 from PySide6.QtWidgets import QApplication, QBoxLayout, QTabBar, QWidget
 
-from lenscast.runtime.evaluation import Outcome
+from lenscast.runtime.metrics.evaluation import Outcome
 from lenscast_ui.evaluate.choosers import ClassesView, ErrorsView, MatrixView, ScatterView, SuspectsView, View
 from lenscast_ui.evaluate.escapes import EscapesView
 from lenscast_ui.evaluate.figures import Figures

@@ -5,11 +5,11 @@ from pathlib import PurePath
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
-from lenscast.datasets.records import Record
+from lenscast.core.wording import counted
+from lenscast.labels.records import Record
 from lenscast.project import Project
-from lenscast.runtime.evaluation import Outcome
-from lenscast.runtime.review import answer_text, number_text
-from lenscast.wording import counted
+from lenscast.runtime.metrics.evaluation import Outcome
+from lenscast.runtime.metrics.review import answer_text, number_text
 from lenscast_ui.evaluate.grid import OutcomeGrid
 from lenscast_ui.evaluate.readings import Readings
 from lenscast_ui.evaluate.scored import Drift, Scored

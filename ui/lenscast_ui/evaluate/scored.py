@@ -4,19 +4,19 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Literal
 
-from lenscast.datasets.records import Record
-from lenscast.images import Intensity
+from lenscast.core.images import Intensity
+from lenscast.core.wording import counted
+from lenscast.labels.records import Record
 from lenscast.project import Project
 from lenscast.runs.holdout import validation_of
 from lenscast.runs.run import Run
-from lenscast.runtime import review
 from lenscast.runtime.alphabet import normal
 from lenscast.runtime.decoders import decoder_for
 from lenscast.runtime.decoders.classify import parts_of
-from lenscast.runtime.evaluation import Evaluation, Outcome
+from lenscast.runtime.metrics import review
+from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
 from lenscast.runtime.signature import ImageInput, Signature
-from lenscast.runtime.windows import Region
-from lenscast.wording import counted
+from lenscast.runtime.tiles import Region
 from lenscast_ui.outcomes.marks import as_counted
 
 Answers = Literal["classes", "marks", "texts", "numbers"]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from lenscast.core.wording import counted
 from lenscast.runtime.decoders.classify import wilson
-from lenscast.runtime.evaluation import Evaluation
-from lenscast.runtime.review import OperatingPoint, Thresholds
-from lenscast.wording import counted
+from lenscast.runtime.metrics.evaluation import Evaluation
+from lenscast.runtime.metrics.review import OperatingPoint, Thresholds
 from lenscast_ui.evaluate.choosers import View
 from lenscast_ui.evaluate.dial import ACROSS, Dial
 from lenscast_ui.evaluate.scored import Scored

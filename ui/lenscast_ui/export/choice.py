@@ -6,12 +6,12 @@ from pathlib import Path
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QDoubleSpinBox, QFileDialog
 
-from lenscast.cast.kit.destinations import DESTINATIONS, Pick
+from lenscast.cast.places import DESTINATIONS, Pick
 from lenscast.cast.targets import TARGETS
-from lenscast.wording import listed
+from lenscast.core.wording import listed
+from lenscast_ui.export.inventory import Model, Stock
 from lenscast_ui.export.options import Options
 from lenscast_ui.export.places import Places
-from lenscast_ui.export.stock import Model, Stock
 from lenscast_ui.export.wording import described
 from lenscast_ui.widgets import (
     STRETCH,

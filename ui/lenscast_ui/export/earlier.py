@@ -4,7 +4,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QSizePolicy
 
 from lenscast.cast.result import Exported
-from lenscast.runtime.review import metric_title
+from lenscast.runtime.metrics.review import metric_title
 from lenscast_ui.export.wording import cells_of
 from lenscast_ui.widgets import Card, Table, Text
 

@@ -5,10 +5,10 @@ from collections.abc import Collection
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QCheckBox, QGridLayout, QWidget
 
-from lenscast.cast.kit.destinations import Pick
+from lenscast.cast.places import Pick
 from lenscast.cast.target import PRECISIONS
 from lenscast.cast.targets import TARGETS
-from lenscast_ui.export.stock import Model, Stock
+from lenscast_ui.export.inventory import Model, Stock
 from lenscast_ui.export.wording import described
 from lenscast_ui.widgets import Badge, Text, plain_tip
 

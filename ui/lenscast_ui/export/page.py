@@ -8,15 +8,15 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from lenscast.cast.installing import install
 from lenscast.cast.result import Exported
-from lenscast.progress import Progress
-from lenscast.runs.again import create_run_like
+from lenscast.core.progress import Progress
+from lenscast.labels.task_spec import TASKS
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
-from lenscast.tasks import TASKS
+from lenscast.runs.start import create_run_like
 from lenscast_ui.export.choice import Choice
 from lenscast_ui.export.earlier import Earlier
+from lenscast_ui.export.inventory import Model, Stock, stock_of
 from lenscast_ui.export.results import Results
-from lenscast_ui.export.stock import Model, Stock, stock_of
 from lenscast_ui.export.wording import title_of
 from lenscast_ui.export.working import Working
 from lenscast_ui.failure import Failure

@@ -3,8 +3,8 @@
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QButtonGroup, QGridLayout, QWidget
 
-from lenscast.cast.kit.destinations import DESTINATIONS
-from lenscast_ui.export.stock import Model
+from lenscast.cast.places import DESTINATIONS
+from lenscast_ui.export.inventory import Model
 from lenscast_ui.export.wording import title_of
 from lenscast_ui.widgets import Tile
 

@@ -8,9 +8,9 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QApplication, QPlainTextEdit
 
 from lenscast.cast.result import Exported
+from lenscast.core.wording import counted
 from lenscast.runtime.bundle import CARD
-from lenscast.runtime.review import metric_title
-from lenscast.wording import counted
+from lenscast.runtime.metrics.review import metric_title
 from lenscast_ui.export.wording import VERDICTS, latency_text, score_text, title_of
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import (

@@ -6,10 +6,10 @@ from pathlib import Path
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
-from lenscast.cast.kit.destinations import recommend
+from lenscast.cast.places import recommend
 from lenscast.cast.result import Exported
-from lenscast.runtime.review import metric_title
-from lenscast.wording import listed
+from lenscast.core.wording import listed
+from lenscast.runtime.metrics.review import metric_title
 from lenscast_ui.export.proof import Proof
 from lenscast_ui.export.tradeoff import Tradeoff
 from lenscast_ui.export.wording import cells_of, title_of

@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QFont
 
 from lenscast.cast.result import Exported
-from lenscast.runtime.review import metric_text, metric_title, number_text
+from lenscast.runtime.metrics.review import metric_text, metric_title, number_text
 from lenscast_ui.export.wording import VERDICTS
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets.plot import Plot

@@ -1,10 +1,10 @@
 """An export in a few words."""
 
-from lenscast.cast.kit.destinations import Pick
+from lenscast.cast.places import Pick
 from lenscast.cast.result import Exported
 from lenscast.cast.targets import TARGETS
-from lenscast.runtime.review import metric_text
-from lenscast.wording import listed
+from lenscast.core.wording import listed
+from lenscast.runtime.metrics.review import metric_text
 from lenscast_ui.wording import file_size
 
 VERDICTS = {  # the words, and their tone

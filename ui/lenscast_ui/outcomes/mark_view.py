@@ -3,11 +3,11 @@
 from PySide6.QtCore import QRectF, Qt, Signal
 from PySide6.QtGui import QFont, QMouseEvent, QPainter, QPaintEvent
 
-from lenscast.runtime.evaluation import Mark
-from lenscast.runtime.windows import Region, window_of
+from lenscast.runtime.metrics.evaluation import Mark
+from lenscast.runtime.tiles import Region, window_of
+from lenscast_ui.dataset.browse.tiles import set_font
+from lenscast_ui.dataset.editor.zoom import ZoomView
 from lenscast_ui.dataset.overlay import box_of, paint_tags, shade_outside
-from lenscast_ui.dataset.tiles import set_font
-from lenscast_ui.dataset.zoom import ZoomView
 from lenscast_ui.outcomes.marks import Marked, label_behind
 
 _NAMED = 40  # marks

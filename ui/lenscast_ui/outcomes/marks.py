@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QTransform
 
-from lenscast.datasets.records import Shape
-from lenscast.runtime.evaluation import Evaluation, Mark, Outcome
-from lenscast.runtime.verdicts import ERRORS, VERDICT_COLOURS, counted
+from lenscast.labels.records import Shape
+from lenscast.runtime.metrics.evaluation import Evaluation, Mark, Outcome
+from lenscast.runtime.metrics.verdicts import ERRORS, VERDICT_COLOURS, counted
 from lenscast_ui.dataset.overlay import Overlay, box_of, outline
 from lenscast_ui.theme import theme
 

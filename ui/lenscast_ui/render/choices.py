@@ -3,9 +3,9 @@
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit, QSpinBox, QStackedWidget, QWidget
 
+from lenscast.datasets.synthetic.fonts import SUFFIXES
+from lenscast.datasets.synthetic.recipe import SIDES, TASKS, USUAL_SIZES, Recipe
 from lenscast.project import Project
-from lenscast.render.fonts import SUFFIXES
-from lenscast.render.recipe import SIDES, TASKS, USUAL_SIZES, Recipe
 from lenscast_ui.preferences import preferences
 from lenscast_ui.render.picker import Picker
 from lenscast_ui.theme import theme

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QApplication, QDialog, QWidget
 
-from lenscast import home, storage
+from lenscast.core import home, storage
+from lenscast.datasets.synthetic.recipe import USUAL_SIZES, Recipe, Renderer
+from lenscast.datasets.synthetic.sets import render
+from lenscast.labels.sample import Sample
 from lenscast.project import Project
-from lenscast.render.recipe import USUAL_SIZES, Recipe, Renderer
-from lenscast.render.sets import render
-from lenscast.sample import Sample
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread
 from lenscast_ui.preferences import remember

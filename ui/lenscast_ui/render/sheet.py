@@ -6,7 +6,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QImage, QPainter, QPaintEvent, QPen, QPolygonF
 from PySide6.QtWidgets import QWidget
 
-from lenscast.sample import Sample
+from lenscast.labels.sample import Sample
 from lenscast_ui.dataset.overlay import as_image
 from lenscast_ui.theme import theme
 

@@ -3,10 +3,10 @@
 from PySide6.QtWidgets import QCheckBox, QPlainTextEdit, QWidget
 
 from lenscast.config import parse_assignments
-from lenscast.errors import LenscastError
-from lenscast.runs.again import create_run_like
+from lenscast.core.errors import LenscastError
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
+from lenscast.runs.start import create_run_like
 from lenscast_ui.failure import Failure
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import Dialog, Text

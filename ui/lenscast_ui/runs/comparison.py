@@ -12,7 +12,7 @@ from lenscast.runs import compare
 from lenscast.runs.compare import Summary
 from lenscast.runs.history import LOSS, RATE, VAL_LOSS, History
 from lenscast.runs.run import Run
-from lenscast.runtime.review import metric_title
+from lenscast.runtime.metrics.review import metric_title
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.widgets import STRETCH, Card, Segments, Select, Table, Text, row

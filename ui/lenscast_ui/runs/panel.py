@@ -9,7 +9,8 @@ from PySide6.QtCore import QTimer, QUrl
 from PySide6.QtGui import QDesktopServices, QHideEvent, QShowEvent
 from PySide6.QtWidgets import QFileDialog, QMenu, QStackedWidget, QWidget
 
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
+from lenscast.core.wording import counted
 from lenscast.project import Project
 from lenscast.runs.compare import Summary, summaries
 from lenscast.runs.deleting import delete_run
@@ -17,7 +18,6 @@ from lenscast.runs.history import History
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.report import write_report
 from lenscast.runs.run import Run
-from lenscast.wording import counted
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.permission import may_run_code

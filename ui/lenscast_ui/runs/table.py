@@ -8,7 +8,7 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QHeaderView, QTableWidgetItem
 
 from lenscast.runs.compare import Summary
-from lenscast.runtime.review import metric_title
+from lenscast.runtime.metrics.review import metric_title
 from lenscast_ui.icons import dot
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import Table, plain_tip

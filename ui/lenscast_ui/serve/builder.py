@@ -12,8 +12,8 @@ from lenscast.serve.definition import Step
 from lenscast_ui.aug.steps import milliseconds
 from lenscast_ui.serve.document import Document
 from lenscast_ui.serve.graph import Graph, Look
+from lenscast_ui.serve.inventory import Stock
 from lenscast_ui.serve.menus import offer_bundles, offer_ops
-from lenscast_ui.serve.stock import Stock
 from lenscast_ui.serve.trying import Outcome
 from lenscast_ui.widgets import STRETCH, Button, DropZone, Line, Text, restyle, row
 

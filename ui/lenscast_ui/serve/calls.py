@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from lenscast.sample import Value
+from lenscast.labels.sample import Value
 from lenscast_ui.wording import command_line
 
 Example = Path | dict[str, Value]

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 from PySide6.QtWidgets import QLineEdit, QMenu, QWidget
 
-from lenscast_ui.serve.shelf import Shelf
+from lenscast_ui.serve.pipeline_files import Shelf
 from lenscast_ui.widgets import Button, Dialog, Select, ask, form, row, show_in_folder
 
 

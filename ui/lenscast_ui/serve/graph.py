@@ -9,7 +9,7 @@ from PySide6.QtGui import QFont, QKeyEvent, QMouseEvent, QPainter, QPainterPath,
 from PySide6.QtWidgets import QAbstractButton, QApplication, QScrollArea, QWidget
 
 from lenscast_ui.icons import paint_icon
-from lenscast_ui.serve.arrangement import REQUEST, Place, arrange
+from lenscast_ui.serve.graph_layout import REQUEST, Place, arrange
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import plain_tip
 

@@ -6,8 +6,8 @@ from functools import partial
 
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QMenu
 
-from lenscast.aug.describing import summary_of
-from lenscast.errors import LenscastError
+from lenscast.aug.op_info import summary_of
+from lenscast.core.errors import LenscastError
 from lenscast.runtime.bundle import Bundle
 from lenscast.serve import editing
 from lenscast.serve.definition import Step

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QMenu, QWidget
 
-from lenscast.aug.describing import summary_of
+from lenscast.aug.op_info import summary_of
 from lenscast.serve.ops import OPS
-from lenscast_ui.serve.stock import Stock
+from lenscast_ui.serve.inventory import Stock
 from lenscast_ui.welcome.questions import choose_folder
 from lenscast_ui.widgets import plain_tip
 

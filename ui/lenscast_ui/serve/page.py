@@ -8,10 +8,10 @@ from PySide6.QtCore import QEvent
 from PySide6.QtGui import QKeySequence, QShortcut, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QTabWidget, QWidget
 
-from lenscast import storage
+from lenscast.core import storage
 from lenscast.serve.definition import Definition
 from lenscast.serve.deploy import write_deployment
-from lenscast.serve.folder import export_pipeline
+from lenscast.serve.export import export_pipeline
 from lenscast.serve.limits import PORT, Limits
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.page import Page
@@ -21,10 +21,10 @@ from lenscast_ui.serve.calls import Example
 from lenscast_ui.serve.chooser import Chooser
 from lenscast_ui.serve.document import Document
 from lenscast_ui.serve.inspector import Inspector
+from lenscast_ui.serve.inventory import Stock, stock_of
 from lenscast_ui.serve.monitor import Monitor
+from lenscast_ui.serve.pipeline_files import Shelf
 from lenscast_ui.serve.server import Server
-from lenscast_ui.serve.shelf import Shelf
-from lenscast_ui.serve.stock import Stock, stock_of
 from lenscast_ui.serve.trial import Trial
 from lenscast_ui.welcome.questions import choose_folder
 from lenscast_ui.widgets import Banner, Button, Card, EmptyState, ask, boxed, column, row, show_in_folder

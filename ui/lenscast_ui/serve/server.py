@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, QProcess, QProcessEnvironment, QTimer, Signal
 
-from lenscast.processes import module_command
+from lenscast.core.processes import module_command
 from lenscast.serve import Client
 from lenscast_ui.failure import Failure, exit_cause
 from lenscast_ui.jobs import Job, in_thread

@@ -7,8 +7,8 @@ from PySide6.QtWidgets import QPlainTextEdit, QSizePolicy
 from lenscast.serve.tracing import Stage
 from lenscast_ui.aug.steps import milliseconds
 from lenscast_ui.dataset.overlay import as_image
-from lenscast_ui.serve.gist import gist, in_full
 from lenscast_ui.serve.pictures import Pictures
+from lenscast_ui.serve.summary import gist, in_full
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import Dialog, Line, Text, Tile, column, row
 

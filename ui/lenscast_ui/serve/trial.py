@@ -6,8 +6,8 @@ from pathlib import Path
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QFileDialog
 
-from lenscast import trust
-from lenscast.images import SUFFIXES
+from lenscast.core.images import SUFFIXES
+from lenscast.project import trust
 from lenscast_ui.aug.steps import milliseconds
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.images import resize
-from lenscast.progress import Progress
+from lenscast.core.images import resize
+from lenscast.core.progress import Progress
 from lenscast.serve import Client
 from lenscast.serve.call import StepError
 from lenscast.serve.definition import Definition

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QButtonGroup, QDoubleSpinBox
 
-from lenscast.config.scope import applies
+from lenscast.core.wording import counted
+from lenscast.labels.task_spec import TASKS
 from lenscast.runs.presets import load_preset
-from lenscast.wording import counted
 from lenscast_ui.training.draft import Draft
 from lenscast_ui.training.networks import NetworkDialog, network_words
 from lenscast_ui.training.subject import Subject
@@ -55,7 +55,7 @@ class Choices(Card):
         self._device_note = Text("", "caption", wrap=True)
         self.expert_button = Button("", "sliders", "quiet")
         self.subject = Subject(workspace, draft)
-        self._has_network = applies("backbones.name", workspace.project.task)
+        self._has_network = TASKS[workspace.project.task].reads("backbones.name")
         model = boxed(column(Text("Model", "strong"), self.network, self.subject, gap=6, margin=(0, 8, 0, 0)))
         device = column(Text("Device", "strong"), self.device, self._device_note, gap=6, margin=(0, 6, 0, 0))
         parts = Text("Effort", "strong"), *self.efforts.values(), self.minutes, model, device, STRETCH

@@ -10,9 +10,9 @@ from PySide6.QtWidgets import QCheckBox, QLineEdit, QWidget
 from lenscast.config import parse_assignments
 from lenscast.config.layers import KEYS
 from lenscast.config.reference import choices_of
-from lenscast.config.scope import applies
-from lenscast.errors import LenscastError, explain
-from lenscast.wording import counted
+from lenscast.core.errors import LenscastError, explain
+from lenscast.core.wording import counted
+from lenscast.labels.task_spec import TASKS
 from lenscast_ui.theme import theme
 from lenscast_ui.training.draft import Draft
 from lenscast_ui.widgets import (
@@ -154,7 +154,7 @@ class ExpertForm(Card):
                 heading.setContentsMargins(0, 22 if self._groups else 6, 0, 4)
                 self._groups.append((heading, []))
                 self._rows.insertWidget(self._rows.count() - 1, heading)
-            if not applies(key, self._task):
+            if not TASKS[self._task].reads(key):
                 continue
             field = self.fields[key] = Field(key, self._draft)
             self._groups[-1][1].append(field)

@@ -5,10 +5,10 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 from lenscast.project import Project
 from lenscast.runs.events import Started, Working
 from lenscast.runs.run import Run
-from lenscast.runtime.review import metric_text, metric_title
+from lenscast.runtime.metrics.review import metric_text, metric_title
 from lenscast_ui.outcomes.metrics import meaning_of
-from lenscast_ui.training.glimpse import Glimpse
 from lenscast_ui.training.trainer import News
+from lenscast_ui.training.val_preview import Glimpse
 from lenscast_ui.widgets import (
     STRETCH,
     Badge,

@@ -8,15 +8,14 @@ from typing import Any
 from PySide6.QtWidgets import QStackedWidget, QTabWidget
 
 from lenscast.config import Settings
-from lenscast.config.scope import applies
+from lenscast.labels.task_spec import TASKS
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
-from lenscast.tasks import TASKS
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.page import Page
 from lenscast_ui.permission import may_run_code
-from lenscast_ui.standing import score_of
+from lenscast_ui.status import score_of
 from lenscast_ui.training.choices import Choices
 from lenscast_ui.training.draft import Draft
 from lenscast_ui.training.expert import ExpertForm, text_of
@@ -42,7 +41,7 @@ class TrainPage(Page):
         self._waiting = False  # for the import to end, to train then
         self.watch = Watch(workspace, self)
         self.choices, self.expert = Choices(workspace, self.draft), ExpertForm(self.draft, self.project.task)
-        self.panel = RunPanel(self.watch, self.project, rows=not applies("core.image_size", self.project.task))
+        self.panel = RunPanel(self.watch, self.project, rows=not TASKS[self.project.task].reads("core.image_size"))
         self.pause_button = Button("Pause", "pause", on_click=partial(self._stop, True), tip="Resume at any later time")
         self.stop_button = Button("Stop", "stop", on_click=self._stop, tip="End now, and keep the best model so far")
         self.resume_button = Button("Resume", "play", on_click=self.resume, tip="Go on from the last checkpoint")

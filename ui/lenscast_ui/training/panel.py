@@ -5,7 +5,7 @@ from contextlib import suppress
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QStackedWidget
 
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast.project import Project
 from lenscast.runs.run import Run
 from lenscast_ui.training.monitor import Monitor

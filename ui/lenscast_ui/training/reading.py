@@ -7,8 +7,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QSlider, QWidget
 
 from lenscast.config.schema import Datasets
-from lenscast.datasets.records import Record
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
+from lenscast.labels.records import Record
 from lenscast.runtime.alphabet import normal
 from lenscast.runtime.pattern import Pattern
 from lenscast_ui.theme import theme

@@ -8,14 +8,14 @@ from typing import Any
 from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QSpinBox, QWidget
 
 from lenscast.config.schema import Datasets
-from lenscast.config.scope import applies
-from lenscast.datasets.records import Record
-from lenscast.datasets.tiling import Thing, objects_outside, tile_for
+from lenscast.core.wording import counted
+from lenscast.datasets.loading.tiling import Thing, objects_outside, tile_for
+from lenscast.labels.records import Record
+from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
-from lenscast.runtime.windows import Region, tiles_of, window_of
-from lenscast.wording import counted
-from lenscast_ui.dataset.full_size import FullSize, Pixels
-from lenscast_ui.dataset.pictures import Look
+from lenscast.runtime.tiles import Region, tiles_of, window_of
+from lenscast_ui.dataset.browse.pictures import Look
+from lenscast_ui.dataset.editor.full_size import FullSize, Pixels
 from lenscast_ui.training.region_canvas import WHOLE, RegionCanvas
 from lenscast_ui.widgets import STRETCH, Button, Dialog, Line, Text, boxed, column, form, row
 
@@ -74,7 +74,7 @@ class RegionDialog(Dialog):
         self._region: Region = WHOLE
         self._things, self._advice = things, tile_for(things, datasets.region, side)
         tile = self._advice if datasets.tile is None else datasets.tile
-        self._may_tile = applies("datasets.tile", project.task)
+        self._may_tile = TASKS[project.task].reads("datasets.tile")
         self._loads = FullSize(self, lambda failure: self.text.setText(failure.message), masked=False)
         self.canvas.overlay = self._look.overlay
         tiles.setVisible(self._may_tile)

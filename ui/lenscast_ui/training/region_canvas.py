@@ -3,12 +3,12 @@
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPen
 
-from lenscast.datasets.records import Record, Shape
-from lenscast.runtime.windows import Region, Window, window_of
-from lenscast_ui.dataset.canvas import Canvas
-from lenscast_ui.dataset.full_size import Pixels
+from lenscast.labels.records import Record, Shape
+from lenscast.runtime.tiles import Region, Window, window_of
+from lenscast_ui.dataset.editor.canvas import Canvas
+from lenscast_ui.dataset.editor.full_size import Pixels
+from lenscast_ui.dataset.editor.select_tool import SelectTool
 from lenscast_ui.dataset.overlay import box_of, shade_outside
-from lenscast_ui.dataset.select_tool import SelectTool
 from lenscast_ui.theme import theme
 
 WHOLE: Region = (0, 0, 1, 1)

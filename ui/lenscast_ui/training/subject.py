@@ -5,9 +5,9 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from lenscast.config import Config
-from lenscast.config.scope import applies
-from lenscast.datasets.records import Record
-from lenscast.datasets.tiling import Thing, some_records, things_in, tile_for
+from lenscast.datasets.loading.tiling import Thing, some_records, things_in, tile_for
+from lenscast.labels.records import Record
+from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
 from lenscast.runs.presets import load_preset
 from lenscast_ui.dataset.work import Latest
@@ -26,7 +26,7 @@ class Subject(QWidget):
     def __init__(self, workspace: Workspace, draft: Draft) -> None:
         super().__init__()
         self._project, self._draft = workspace.project, draft
-        self._reads = applies("datasets.pattern", self._project.task)
+        self._reads = TASKS[self._project.task].reads("datasets.pattern")
         self._records: list[Record] = []
         self._things: list[Thing] = []
         self._side = 0.0  # of the network's input
@@ -77,5 +77,5 @@ class Subject(QWidget):
 def _survey(project: Project, config: Config) -> tuple[list[Record], list[Thing], float]:
     records, preset = some_records(project), load_preset(config.core.preset, project.task, on_gpu=False)
     side = config.core.image_size or preset.size(config.backbones.name or preset.backbone, project.index.count())
-    may_tile = applies("datasets.tile", project.task)
+    may_tile = TASKS[project.task].reads("datasets.tile")
     return records, things_in(records, project.task, config.datasets.ignore_classes) if may_tile else [], side

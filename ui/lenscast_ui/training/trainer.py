@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import psutil
 from PySide6.QtCore import QObject, QThread, Signal
 
-from lenscast.processes import give_way, kill_tree, start_detached
+from lenscast.core.processes import give_way, kill_tree, start_detached
 from lenscast.runs.diagnosis import Diagnosis, Finding
 from lenscast.runs.events import Ended, Event, EventReader, Notice, Started, Stepped, Validated, Working
 from lenscast.runs.run import Run

@@ -17,7 +17,7 @@ class Condition(NamedTuple):
 
 
 def condition_of(folder: Path) -> Condition:
-    from lenscast.datasets.relocation import missing_sources
+    from lenscast.datasets.importing.relocation import missing_sources
     from lenscast.runs.run import Run
 
     project = lenscast.Project(folder)
@@ -32,7 +32,7 @@ def origins_of(project: "lenscast.Project") -> list[Path]:
 
 
 def relocate_to(folder: Path, images: Path) -> Path:
-    from lenscast.datasets.relocation import relocate
+    from lenscast.datasets.importing.relocation import relocate
 
     relocate(lenscast.Project(folder), images)
     return folder
@@ -40,7 +40,7 @@ def relocate_to(folder: Path, images: Path) -> Path:
 
 def pictures_changed(folder: Path) -> bool:
     """Whether an import is due, and would not pull samples from under a run."""
-    from lenscast.datasets.checking import seems_changed
+    from lenscast.datasets.importing.check import seems_changed
 
     project = lenscast.Project(folder)
     with closing(project.index):

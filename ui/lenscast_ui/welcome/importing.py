@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtWidgets import QWidget
 
 import lenscast
-from lenscast import home
+from lenscast.core import home
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job
 from lenscast_ui.welcome.questions import ask_choice
@@ -49,12 +49,12 @@ class Importer(QObject):
         if into:
             self._import(sources, choices, into)
             return
-        job = self._worker.call("lenscast.datasets.importer:project_for", sources[0])
+        job = self._worker.call("lenscast.datasets.importing.importer:project_for", sources[0])
         self._follow(job, "Opening", lambda folder: self._import(sources, choices, _beside(folder) if new else folder))
 
     def start_example(self) -> None:
         folder = home.projects_folder() / "Examples" / "machine parts"
-        job = self._worker.call("lenscast.example:draw_example", folder, progress=True)
+        job = self._worker.call("lenscast.datasets.synthetic.example:draw_example", folder, progress=True)
         self._follow(job, "Drawing machine parts", lambda drawn: self.start([drawn], {}))
 
     def abandon(self) -> None:
@@ -64,7 +64,9 @@ class Importer(QObject):
 
     def _import(self, sources: list[Path], choices: dict[str, str], folder: Path) -> None:
         self._folder = folder
-        job = self._worker.call("lenscast.datasets.importer:import_data", sources, folder, progress=True, **choices)
+        job = self._worker.call(
+            "lenscast.datasets.importing.importer:import_data", sources, folder, progress=True, **choices
+        )
         again = partial(self._import, sources)
         self._follow(job, "Importing", lambda _: self._configure(folder), partial(self._fail, again, choices, folder))
         self._timer.start(_LOOK_MS)
@@ -87,8 +89,8 @@ class Importer(QObject):
             self.grew.emit(self._folder)
 
     def _fail(self, again: Callable[..., None], choices: dict[str, str], folder: Path, failure: Failure) -> None:
-        from lenscast.datasets.formats.reading import ChoiceNeeded  # these load OpenCV
-        from lenscast_ui.dataset.formats import without_flags
+        from lenscast.datasets.parsing.reading import ChoiceNeeded  # these load OpenCV
+        from lenscast_ui.dataset.importing.formats import without_flags
 
         self._timer.stop()
         failure = Failure(without_flags(failure.message), failure.details, failure.error)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QFileDialog, QWidget
 
-from lenscast.tasks import TASKS
+from lenscast.labels.task_spec import TASKS
 from lenscast_ui.rail import task_title
 from lenscast_ui.widgets import STRETCH, Button, Dialog, Fold, Line, Select, form, row
 
@@ -44,7 +44,7 @@ class SourceDialog(Dialog):
 
     def __init__(self, parent: QWidget, sources: Sequence[Path], project: str | None) -> None:
         from lenscast.datasets.formats import FORMATS  # it loads OpenCV, which the first page does without
-        from lenscast_ui.dataset.formats import MASK_TITLES, format_title
+        from lenscast_ui.dataset.importing.formats import MASK_TITLES, format_title
 
         self._named = Line()
         self.task = Select({None: "Recognise it", **{task: task_title(task) for task in TASKS}})

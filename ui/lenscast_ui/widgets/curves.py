@@ -8,7 +8,7 @@ from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt, QTimer, Signal
 from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QCheckBox, QSlider, QStackedWidget, QWidget
 
-from lenscast.runtime.review import metric_text, number_text
+from lenscast.runtime.metrics.review import metric_text, number_text
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets.canvas import Canvas, Curve
 from lenscast_ui.widgets.layout import column, row

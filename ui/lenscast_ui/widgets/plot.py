@@ -6,7 +6,7 @@ from collections.abc import Callable
 import pyqtgraph as pg
 from PySide6.QtCore import QRectF, QSize, Qt
 
-from lenscast.runtime.review import number_text
+from lenscast.runtime.metrics.review import number_text
 from lenscast_ui.theme import theme
 
 _GRID = 0.14  # opacity

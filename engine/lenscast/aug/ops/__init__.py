@@ -1,9 +1,9 @@
 """The built-in ops. `BUILT_IN` lists them in the order of the editor's palette."""
 
 from lenscast.aug.op import Op
-from lenscast.aug.ops.bending import Distort, Elastic, Stretch
 from lenscast.aug.ops.colour import Brightness, ColorJitter, Contrast, Grey, Hue, Invert, Saturation
 from lenscast.aug.ops.conversions import BGR2RGB, RGB2BGR, Cv2Pil, GatherToList, Pil2Cv
+from lenscast.aug.ops.crop import BoxCrop, Crop, Letterbox, PadSquare, Resize, ResizedCrop
 from lenscast.aug.ops.degradation import (
     JPEG,
     Defocus,
@@ -16,7 +16,7 @@ from lenscast.aug.ops.degradation import (
     Sharpen,
     Speckle,
 )
-from lenscast.aug.ops.framing import BoxCrop, Crop, Letterbox, PadSquare, Resize, ResizedCrop
+from lenscast.aug.ops.elastic import Distort, Elastic, Stretch
 from lenscast.aug.ops.geometry import Affine, FaceFlip, Flip, Perspective, QuarterTurn, Rotate, VerticalFlip
 from lenscast.aug.ops.light import CLAHE, AutoContrast, Equalize, Gamma, Posterize, Shadow, Solarize, UnevenLight
 from lenscast.aug.ops.mixing import CopyPaste, CutMix, MixUp, Mosaic

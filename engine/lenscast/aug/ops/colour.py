@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from lenscast.aug.draft import Draft
-from lenscast.aug.matrices import Matrix
+from lenscast.aug.fusion.lazy_sample import Draft
 from lenscast.aug.op import ColourOp, Rng, between, param
+from lenscast.labels.geometry import Matrix
 
 LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import Image
 
-from lenscast.aug import forms
-from lenscast.aug.draft import Draft
-from lenscast.aug.matrices import Matrix
+from lenscast.aug import image_types
+from lenscast.aug.fusion.lazy_sample import Draft
 from lenscast.aug.op import ColourOp, Op, Rng
 from lenscast.aug.plan import Direct
+from lenscast.labels.geometry import Matrix
 
 
 class Conversion(Op):
@@ -24,14 +24,18 @@ class Cv2Pil(Conversion):
     """Hand on a PIL image. A sample stays a sample."""
 
     def direct(self, bgr: bool) -> Direct:
-        return lambda value, rng: forms.on_image(value, lambda image: Image.fromarray(forms.to_pixels(image, bgr)))
+        return lambda value, rng: image_types.on_image(
+            value, lambda image: Image.fromarray(image_types.to_pixels(image, bgr))
+        )
 
 
 class Pil2Cv(Conversion):
     """Hand on an array. A sample stays a sample."""
 
     def direct(self, bgr: bool) -> Direct:
-        return lambda value, rng: forms.on_image(value, lambda image: forms.to_array(forms.to_pixels(image, bgr), bgr))
+        return lambda value, rng: image_types.on_image(
+            value, lambda image: image_types.to_array(image_types.to_pixels(image, bgr), bgr)
+        )
 
 
 class GatherToList(Conversion):

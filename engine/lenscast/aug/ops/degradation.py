@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.aug.draft import LEVELS
+from lenscast.aug.fusion.lazy_sample import LEVELS
+from lenscast.aug.fusion.warp import Pixels, size_of
 from lenscast.aug.op import PixelOp, Rng, between, param
-from lenscast.aug.warp import Pixels, size_of
 
 _QUANTILES = np.array([NormalDist().inv_cdf((level + 0.5) / 256) for level in range(256)], np.float32)
 _SMOOTH = np.array(((1, 1, 1), (1, 5, 1), (1, 1, 1)), np.float32) / 13

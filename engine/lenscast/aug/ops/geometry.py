@@ -7,10 +7,9 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
-from lenscast.aug.draft import Draft, Fill
-from lenscast.aug.labels import FACE_MIRROR
-from lenscast.aug.matrices import about, corners, place, turn
+from lenscast.aug.fusion.lazy_sample import Draft, Fill
 from lenscast.aug.op import GeometricOp, Move, Rng, between, param
+from lenscast.labels.geometry import FACE_MIRROR, about, corners, place, turn
 
 FILL = "What shows where the picture does not reach."
 

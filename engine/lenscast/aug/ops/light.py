@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from lenscast.aug.fusion.warp import Pixels, size_of
 from lenscast.aug.op import PixelOp, Rng, between, param
-from lenscast.aug.warp import Pixels, size_of
 
 _LEVELS = np.arange(256, dtype=np.uint8)
 _COARSE = 32  # light varies slowly, so it is worked out on a small grid and enlarged

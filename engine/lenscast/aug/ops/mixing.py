@@ -9,13 +9,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.aug.draft import Draft
-from lenscast.aug.labels import areas, move_objects
-from lenscast.aug.matrices import Size, place
+from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.aug.fusion.warp import Pixels, size_of
 from lenscast.aug.op import MixingOp, Rng, between, param
 from lenscast.aug.ops.degradation import window
-from lenscast.aug.warp import Pixels, size_of
-from lenscast.sample import IGNORE, Sample
+from lenscast.labels.geometry import Size, areas, move_objects, place
+from lenscast.labels.sample import IGNORE, Sample
 
 Draw = Callable[[], Sample]
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
-from lenscast.aug.draft import Draft
-from lenscast.aug.matrices import Matrix, about, place, turn
+from lenscast.aug.fusion.lazy_sample import Draft
 from lenscast.aug.op import ColourOp, GeometricOp, Move, Op, Rng, param
 from lenscast.aug.ops.colour import enhanced
 from lenscast.aug.ops.degradation import Sharpen
 from lenscast.aug.ops.light import AutoContrast, Equalize, Posterize, Solarize
+from lenscast.labels.geometry import Matrix, about, place, turn
 
 
 class Ranges(NamedTuple):

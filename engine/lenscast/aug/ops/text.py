@@ -5,8 +5,8 @@ from typing import ClassVar, Literal
 import cv2
 import numpy as np
 
+from lenscast.aug.fusion.warp import Pixels, size_of
 from lenscast.aug.op import PixelOp, Rng, between, param
-from lenscast.aug.warp import Pixels, size_of
 
 
 def ink_is_dark(image: Pixels) -> bool:

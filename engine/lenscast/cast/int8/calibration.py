@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lenscast.cast.graph import INPUT, watching
 from lenscast.cast.int8.layers import Layer, layers_of
-from lenscast.progress import Progress
+from lenscast.core.progress import Progress
 from lenscast.runtime.backends.onnx import cpu_session
 
 _MAKERS = ("Conv", "Add", "Relu", "Clip", "MaxPool")  # whose results a runtime can keep in INT8

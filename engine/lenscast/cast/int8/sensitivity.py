@@ -11,7 +11,7 @@ from lenscast.cast.graph import INPUT
 from lenscast.cast.int8.calibration import Calibration
 from lenscast.cast.int8.layers import Layer
 from lenscast.cast.int8.qdq import ONNX_RUNTIME, quantised
-from lenscast.progress import Progress
+from lenscast.core.progress import Progress
 from lenscast.runtime.backends.onnx import cpu_session
 
 _NOISE_LEFT = (1 / 2, 1 / 4, 1 / 10)  # after each further try

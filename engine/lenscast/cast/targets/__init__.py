@@ -5,8 +5,13 @@ import sys
 from lenscast.cast.target import Target
 from lenscast.config import Config
 from lenscast.config.schema import Cast
-from lenscast.registry import Registry
-from lenscast.runtime.backends.absence import tensorrt_to_install, without_coreml, without_tensorrt, without_torchscript
+from lenscast.core.registry import Registry
+from lenscast.runtime.backends.availability import (
+    tensorrt_to_install,
+    without_coreml,
+    without_tensorrt,
+    without_torchscript,
+)
 from lenscast.runtime.signature import Signature
 
 _FOR_THE_CPU = "Its bundles are made for the CPU, where PyTorch gains nothing from 16 bits."

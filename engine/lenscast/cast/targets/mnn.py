@@ -15,7 +15,7 @@ from lenscast.cast.graph import readers_of, replace_all
 from lenscast.cast.int8.calibration import Calibration, Channels
 from lenscast.cast.int8.rounding import drift, grid_of, rounded
 from lenscast.cast.job import Job
-from lenscast.storage import Scratch
+from lenscast.core.storage import Scratch
 
 _LEVELS = 64  # seven bits, since eight overflow on x86 processors without VNNI
 

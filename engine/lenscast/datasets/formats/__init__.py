@@ -1,7 +1,7 @@
 """The formats that can be imported. Each looks at a source and says how it could read it."""
 
-from lenscast.datasets.formats.reading import Format
-from lenscast.registry import Registry
+from lenscast.core.registry import Registry
+from lenscast.datasets.parsing.reading import Format
 
 FORMATS: Registry[Format] = Registry("format")
 for _name in (

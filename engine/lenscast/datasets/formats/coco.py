@@ -7,17 +7,17 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
-from lenscast import images
-from lenscast.datasets import rle
-from lenscast.datasets.formats.documents import MALFORMED, Unreadable, class_name, number, numbers, read_json, rotation
+from lenscast.core import images
+from lenscast.core.file_tree import Tree
+from lenscast.core.filenames import is_background, name_of, natural, plain_name, suffix_of
 from lenscast.datasets.formats.icdar import UNREADABLE
-from lenscast.datasets.formats.keypoints import Keypoints, visibility
-from lenscast.datasets.formats.merging import Part, covered, merged, part
-from lenscast.datasets.formats.names import is_background, name_of, natural, plain_name, suffix_of
-from lenscast.datasets.formats.placing import Size, box_around, classes_for, placed, turn
-from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
-from lenscast.datasets.formats.tree import Tree
-from lenscast.datasets.records import Record, Shape
+from lenscast.datasets.parsing.coordinates import Size, box_around, classes_for, placed, turn
+from lenscast.datasets.parsing.documents import MALFORMED, Unreadable, class_name, number, numbers, read_json, rotation
+from lenscast.datasets.parsing.keypoints import Keypoints, visibility
+from lenscast.datasets.parsing.merging import Part, covered, merged, part
+from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
+from lenscast.labels import rle
+from lenscast.labels.records import Record, Shape
 
 _KINDS = ("instances", "keypoints", "stuff", "images")  # where several cover the same images, the first is read
 _TASKS = ("detect", "segment", "text-detect")

@@ -6,21 +6,21 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from lenscast.datasets.formats.csv_boxes import box_reading
-from lenscast.datasets.formats.csv_runs import runs_reading
-from lenscast.datasets.formats.finding import Finder
+from lenscast.core.file_tree import Tree
+from lenscast.core.filenames import suffix_of
+from lenscast.core.images import SUFFIXES
 from lenscast.datasets.formats.folders import has_classes
-from lenscast.datasets.formats.labelled import value_readings
-from lenscast.datasets.formats.mask_layers import Layers, are_binary, layered_records
-from lenscast.datasets.formats.mask_legends import without_label_words
-from lenscast.datasets.formats.merging import Part, covered, merged
-from lenscast.datasets.formats.names import suffix_of
-from lenscast.datasets.formats.reading import ChoiceNeeded, Choices, Notes, Reading, coverage
-from lenscast.datasets.formats.several_labels import JOINED, joined
-from lenscast.datasets.formats.sheets import IMAGE, SPLIT, LabelSheet, label_sheets
-from lenscast.datasets.formats.tree import Tree
-from lenscast.datasets.records import JOINER, Record
-from lenscast.images import SUFFIXES
+from lenscast.datasets.parsing.csv_boxes import box_reading
+from lenscast.datasets.parsing.csv_runs import runs_reading
+from lenscast.datasets.parsing.mask_layers import Layers, are_binary, layered_records
+from lenscast.datasets.parsing.mask_legends import without_label_words
+from lenscast.datasets.parsing.merging import Part, covered, merged
+from lenscast.datasets.parsing.reading import ChoiceNeeded, Choices, Notes, Reading, coverage
+from lenscast.datasets.parsing.resolve_paths import Finder
+from lenscast.datasets.parsing.several_labels import JOINED, joined
+from lenscast.datasets.parsing.sheets import IMAGE, SPLIT, LabelSheet, label_sheets
+from lenscast.datasets.parsing.value_labels import value_readings
+from lenscast.labels.records import JOINER, Record
 
 _MARKED = "class columns"  # what the labels are called where each class has a column, with these cells:
 _YES = frozenset({"1", "1.0", "true", "x"})

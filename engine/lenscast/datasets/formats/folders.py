@@ -3,19 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-from lenscast.datasets.formats.class_lists import class_list
-from lenscast.datasets.formats.names import (
-    IMAGE_FOLDERS,
-    exact_split,
-    folder_of,
-    natural,
-    safe_name,
-    split_of,
-)
-from lenscast.datasets.formats.reading import Choices, Notes, Reading
-from lenscast.datasets.formats.split_lists import listed_splits
-from lenscast.datasets.formats.tree import Tree
-from lenscast.datasets.records import Record
+from lenscast.core.file_tree import Tree
+from lenscast.core.filenames import IMAGE_FOLDERS, exact_split, folder_of, natural, safe_name, split_of
+from lenscast.datasets.parsing.class_lists import class_list
+from lenscast.datasets.parsing.reading import Choices, Notes, Reading
+from lenscast.datasets.parsing.split_lists import listed_splits
+from lenscast.labels.records import Record
 
 Branch = dict[str, "Branch"]  # the folders under a folder, as far as they lead to images
 Places = dict[str, tuple[str | None, str | None]]  # a folder's class and split

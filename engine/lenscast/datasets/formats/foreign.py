@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from lenscast.core.errors import Cancelled, LenscastError
+from lenscast.core.file_tree import Tree, probes
+from lenscast.core.filenames import suffix_of
 from lenscast.datasets.formats import coco
-from lenscast.datasets.formats.list_files import list_files
 from lenscast.datasets.formats.lists import kind
-from lenscast.datasets.formats.names import suffix_of
-from lenscast.datasets.formats.tree import Tree, probes
 from lenscast.datasets.formats.voc import is_labelme_xml
-from lenscast.errors import Cancelled, LenscastError
+from lenscast.datasets.parsing.list_files import list_files
 
 _BY_HEAD = {
     ".xml": {"CVAT XML": r"<annotations>\s*<(version|meta|image|track)\b"},

@@ -5,16 +5,16 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from lenscast.datasets.formats.documents import Unreadable, numbered_lines
-from lenscast.datasets.formats.list_files import list_files
+from lenscast.core.file_tree import Tree
+from lenscast.core.filenames import stem_of
 from lenscast.datasets.formats.lists import list_readings
-from lenscast.datasets.formats.names import stem_of
-from lenscast.datasets.formats.pairing import label_files, pair, paired_records
-from lenscast.datasets.formats.placing import box_around, placed
-from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
-from lenscast.datasets.formats.tree import Tree
-from lenscast.datasets.masks import corners
-from lenscast.datasets.records import Record, Shape
+from lenscast.datasets.parsing.coordinates import box_around, placed
+from lenscast.datasets.parsing.documents import Unreadable, numbered_lines
+from lenscast.datasets.parsing.list_files import list_files
+from lenscast.datasets.parsing.pairing import label_files, pair, paired_records
+from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
+from lenscast.labels.masks import corners
+from lenscast.labels.records import Record, Shape
 
 TEXT = "text"  # the one class
 UNREADABLE = "###"

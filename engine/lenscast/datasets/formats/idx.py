@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.datasets import limits
-from lenscast.datasets.formats.arrays import Array, array_readings
-from lenscast.datasets.formats.documents import Unreadable
-from lenscast.datasets.formats.reading import Choices, Reading
-from lenscast.datasets.formats.tree import Tree
+from lenscast.core import limits
+from lenscast.core.file_tree import Tree
+from lenscast.datasets.parsing.arrays import Array, array_readings
+from lenscast.datasets.parsing.documents import Unreadable
+from lenscast.datasets.parsing.reading import Choices, Reading
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _UNPACKING = (OSError, EOFError, zlib.error)

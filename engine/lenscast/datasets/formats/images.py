@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from functools import partial
 
+from lenscast.core.file_tree import Tree
+from lenscast.core.filenames import folder_of
 from lenscast.datasets.formats.folders import places
-from lenscast.datasets.formats.names import folder_of
-from lenscast.datasets.formats.placing import classes_for
-from lenscast.datasets.formats.reading import Choices, Notes, Reading
-from lenscast.datasets.formats.tree import Tree
-from lenscast.datasets.records import Record
-from lenscast.tasks import TASKS
+from lenscast.datasets.parsing.coordinates import classes_for
+from lenscast.datasets.parsing.reading import Choices, Notes, Reading
+from lenscast.labels.records import Record
+from lenscast.labels.task_spec import TASKS, first_task_with
 
 
 def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
     for task in TASKS if tree.images else ():
-        if task != "regress" and not TASKS[task].like:
+        if task != "regress" and task == first_task_with(TASKS[task].label):
             yield Reading(
                 "images", task, partial(_read, tree, task), 0.1 if task == "classify" else 0.05, fallback=True
             )

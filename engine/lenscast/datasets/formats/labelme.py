@@ -11,21 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from lenscast import images
-from lenscast.datasets import masks, rle
-from lenscast.datasets.formats.class_lists import listed_classes
-from lenscast.datasets.formats.documents import MALFORMED, Unreadable, class_name, number, read_json
+from lenscast.core import images
+from lenscast.core.file_tree import Tree, probes
+from lenscast.core.filenames import is_background, name_of, stem_of
 from lenscast.datasets.formats.icdar import TEXT, UNREADABLE
-from lenscast.datasets.formats.keypoints import Keypoints
-from lenscast.datasets.formats.names import is_background, name_of, stem_of
-from lenscast.datasets.formats.pairing import label_files, pair_by_name, paired_records
-from lenscast.datasets.formats.placing import Size, box_around, classes_for, placed, turn
-from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
-from lenscast.datasets.formats.several_labels import JOINED, joined
-from lenscast.datasets.formats.split_lists import listed_splits
-from lenscast.datasets.formats.tree import Tree, probes
-from lenscast.datasets.formats.unpacking import Unpacker
-from lenscast.datasets.records import Record, Shape
+from lenscast.datasets.parsing.class_lists import listed_classes
+from lenscast.datasets.parsing.coordinates import Size, box_around, classes_for, placed, turn
+from lenscast.datasets.parsing.documents import MALFORMED, Unreadable, class_name, number, read_json
+from lenscast.datasets.parsing.keypoints import Keypoints
+from lenscast.datasets.parsing.pairing import label_files, pair_by_name, paired_records
+from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
+from lenscast.datasets.parsing.several_labels import JOINED, joined
+from lenscast.datasets.parsing.split_lists import listed_splits
+from lenscast.datasets.parsing.unpacking import Unpacker
+from lenscast.labels import masks, rle
+from lenscast.labels.records import Record, Shape
 
 _OPENS = re.compile(r'"shapes"\s*:\s*\[|"image(Path|Data)"\s*:')
 _IGNORE = "__ignore__"

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from lenscast.datasets.formats.labelled import value_readings
-from lenscast.datasets.formats.list_files import ListFile, list_files, parse
-from lenscast.datasets.formats.merging import Part, part
-from lenscast.datasets.formats.names import name_of, split_of
-from lenscast.datasets.formats.reading import Choices, Reading
-from lenscast.datasets.formats.tree import Tree, probes
-from lenscast.datasets.records import Skipped
+from lenscast.core.errors import Skipped
+from lenscast.core.file_tree import Tree, probes
+from lenscast.core.filenames import name_of, split_of
+from lenscast.datasets.parsing.list_files import ListFile, list_files, parse
+from lenscast.datasets.parsing.merging import Part, part
+from lenscast.datasets.parsing.reading import Choices, Reading
+from lenscast.datasets.parsing.value_labels import value_readings
 
 _BOXES = re.compile(r"(?:^|[ ,;\t])(?:-?[\d.]+[ ,;\t]+){3}-?[\d.]+(?:$|[ ,;\t])")
 

@@ -9,21 +9,20 @@ from functools import partial
 
 import numpy as np
 
-from lenscast import images
-from lenscast.datasets.formats import names
-from lenscast.datasets.formats.finding import Finder
+from lenscast.core import filenames, images
+from lenscast.core.errors import LenscastError
+from lenscast.core.file_tree import Tree, probes
+from lenscast.core.filenames import folder_of, split_of, stem_of, suffix_of
 from lenscast.datasets.formats.folders import places
-from lenscast.datasets.formats.mask_layers import layered_records, layers_of
-from lenscast.datasets.formats.mask_legends import mask_records
-from lenscast.datasets.formats.merging import NO_IMAGE
-from lenscast.datasets.formats.names import folder_of, split_of, stem_of, suffix_of
-from lenscast.datasets.formats.pairing import candidates
-from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
-from lenscast.datasets.formats.split_lists import listed_splits
-from lenscast.datasets.formats.tree import Tree, probes
-from lenscast.datasets.masks import resized
-from lenscast.datasets.records import Record
-from lenscast.errors import LenscastError
+from lenscast.datasets.parsing.mask_layers import layered_records, layers_of
+from lenscast.datasets.parsing.mask_legends import mask_records
+from lenscast.datasets.parsing.merging import NO_IMAGE
+from lenscast.datasets.parsing.pairing import candidates
+from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
+from lenscast.datasets.parsing.resolve_paths import Finder
+from lenscast.datasets.parsing.split_lists import listed_splits
+from lenscast.labels.masks import resized
+from lenscast.labels.records import Record
 
 _MARK = "mask|gt|seg|segmentation|labels?|anno?|annotation"
 _MARKED = re.compile(rf"(?:{_MARK})[-_. ](.+)|(.+?)[-_. ](?:{_MARK}|(?-i:L))", re.IGNORECASE)
@@ -117,7 +116,9 @@ def _orphans(tree: Tree) -> list[str]:
         if not wanted or not (others or any(folder != tree.root for folder in tree.others)):
             continue
         if all(_is_flat(tree, path) for path in probes(list(wanted), 8)):
-            parallel = any(names.name_of(folder_of(path)).lower() in names.IMAGE_FOLDERS for path in probes(others))
+            parallel = any(
+                filenames.name_of(folder_of(path)).lower() in filenames.IMAGE_FOLDERS for path in probes(others)
+            )
             if parallel or (_few_values(tree, list(wanted)) and not (others and _few_values(tree, others))):
                 return list(wanted)
     return []
@@ -148,12 +149,14 @@ def _unmarked(path: str) -> str:
 
 def _by_folder(tree: Tree) -> dict[str, str]:
     folders = set(map(folder_of, tree.images))
-    marked = {folder for folder in folders if any(map(names.is_label_folder, folder.split("/")))}
+    marked = {folder for folder in folders if any(map(filenames.is_label_folder, folder.split("/")))}
     if marked == folders:  # the word is in a folder above both, such as 'segmentation/images' and 'segmentation/masks'
-        marked = {folder for folder in folders if names.is_label_folder(names.name_of(folder))}
-    if not marked and names.is_label_folder(tree.root.name) and not tree.only:
-        marked = {folder for folder in folders if not names.skeleton(folder) or split_of(folder)}
-        marked = set() if any(names.name_of(folder).lower() in names.IMAGE_FOLDERS for folder in folders) else marked
+        marked = {folder for folder in folders if filenames.is_label_folder(filenames.name_of(folder))}
+    if not marked and filenames.is_label_folder(tree.root.name) and not tree.only:
+        marked = {folder for folder in folders if not filenames.skeleton(folder) or split_of(folder)}
+        marked = (
+            set() if any(filenames.name_of(folder).lower() in filenames.IMAGE_FOLDERS for folder in folders) else marked
+        )
     if not marked:
         return {}
     others = {stem_of(path).lower() for path in tree.images if folder_of(path) not in marked}
@@ -187,7 +190,7 @@ def _by_look(tree: Tree) -> dict[str, str]:
     """A folder of pictures, and one or more that repeat its names with flat ones. Each may be divided by split."""
     folders = defaultdict(list)
     kinds = {
-        folder: tuple(p for p in folder.split("/") if not names.exact_split(p))
+        folder: tuple(p for p in folder.split("/") if not filenames.exact_split(p))
         for folder in set(map(folder_of, tree.images))
     }
     for path in tree.images:

@@ -14,13 +14,13 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.datasets import limits
-from lenscast.datasets.formats.arrays import Array, array_readings
-from lenscast.datasets.formats.documents import Unreadable
-from lenscast.datasets.formats.names import suffix_of
-from lenscast.datasets.formats.reading import Choices, Reading
-from lenscast.datasets.formats.tree import Tree
-from lenscast.errors import LenscastError
+from lenscast.core import limits
+from lenscast.core.errors import LenscastError
+from lenscast.core.file_tree import Tree
+from lenscast.core.filenames import suffix_of
+from lenscast.datasets.parsing.arrays import Array, array_readings
+from lenscast.datasets.parsing.documents import Unreadable
+from lenscast.datasets.parsing.reading import Choices, Reading
 
 _DAMAGED = "it is cut short, damaged, or not a NumPy file"
 

@@ -4,15 +4,16 @@ import json
 from collections.abc import Iterator
 from functools import partial
 
-from lenscast.datasets.formats.documents import MALFORMED, number
+from lenscast.core.errors import Skipped
+from lenscast.core.file_tree import Tree
 from lenscast.datasets.formats.icdar import TEXT, UNREADABLE, text_shape
-from lenscast.datasets.formats.list_files import list_files
 from lenscast.datasets.formats.lists import faults_of, kind, list_readings, parts_of
-from lenscast.datasets.formats.merging import Part, covered, merged
-from lenscast.datasets.formats.placing import placed
-from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
-from lenscast.datasets.formats.tree import Tree
-from lenscast.datasets.records import Record, Shape, Skipped
+from lenscast.datasets.parsing.coordinates import placed
+from lenscast.datasets.parsing.documents import MALFORMED, number
+from lenscast.datasets.parsing.list_files import list_files
+from lenscast.datasets.parsing.merging import Part, covered, merged
+from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
+from lenscast.labels.records import Record, Shape
 
 
 def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:

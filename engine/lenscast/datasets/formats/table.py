@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from lenscast.datasets.formats.names import split_of
-from lenscast.datasets.formats.reading import ChoiceNeeded, Choices, Notes, Reading
-from lenscast.datasets.formats.tree import Tree
-from lenscast.datasets.parallel import iterating
-from lenscast.datasets.records import Record
-from lenscast.datasets.tables import TABLES, Cell, Row, Sheet, Table, sheets_in
-from lenscast.datasets.tables.cells import MISSING
-from lenscast.datasets.tables.dates import are_dates, moments
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
+from lenscast.core.file_tree import Tree
+from lenscast.core.filenames import split_of
+from lenscast.core.parallel import iterating
+from lenscast.core.tables.cells import MISSING, Cell
+from lenscast.core.tables.dates import are_dates, moments
+from lenscast.core.tables.table import TABLES, Row, Table
+from lenscast.core.tables.workbook import Sheet, sheets_in
+from lenscast.datasets.parsing.reading import ChoiceNeeded, Choices, Notes, Reading
+from lenscast.labels.records import Record
 
 _SUFFIXES = (*TABLES, ".csv.gz", ".tsv.gz")
 _SHEET_ROWS = 10_000_000  # the rows of a workbook's second sheet are numbered from here, and so on

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from lenscast import images
-from lenscast.datasets import limits, masks, rle
-from lenscast.datasets.formats.class_lists import class_list
-from lenscast.datasets.formats.documents import MALFORMED, read_text
-from lenscast.datasets.formats.mask_legends import Entry, mask_records
-from lenscast.datasets.formats.names import name_of, split_of, stem_of
-from lenscast.datasets.formats.placing import UNIT, placed
-from lenscast.datasets.formats.reading import Choices, Notes, Reading
-from lenscast.datasets.formats.tree import Tree, probes
-from lenscast.datasets.formats.unpacking import Unpacker, encode, encoded_suffix
-from lenscast.datasets.parallel import iterating
-from lenscast.datasets.records import Record, Shape
+from lenscast.core import images, limits
+from lenscast.core.errors import LenscastError
+from lenscast.core.file_tree import Tree, probes
+from lenscast.core.filenames import name_of, split_of, stem_of
+from lenscast.core.parallel import iterating
+from lenscast.datasets.parsing.class_lists import class_list
+from lenscast.datasets.parsing.coordinates import UNIT, placed
+from lenscast.datasets.parsing.documents import MALFORMED, read_text
+from lenscast.datasets.parsing.mask_legends import Entry, mask_records
+from lenscast.datasets.parsing.reading import Choices, Notes, Reading
+from lenscast.datasets.parsing.unpacking import Unpacker, encode, encoded_suffix
 from lenscast.datasets.tfrecord import Example, is_tfrecord, read_examples
-from lenscast.errors import LenscastError
+from lenscast.labels import masks, rle
+from lenscast.labels.records import Record, Shape
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 MASK = "image/segmentation/class/encoded"

@@ -7,16 +7,16 @@ from functools import partial
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from lenscast.datasets.formats.class_lists import listed_classes
-from lenscast.datasets.formats.documents import Unreadable, class_name, numbers, read_xml, rotation
+from lenscast.core.file_tree import Tree
+from lenscast.core.filenames import is_background
 from lenscast.datasets.formats.masks import find_masks
-from lenscast.datasets.formats.names import is_background
-from lenscast.datasets.formats.pairing import label_files, pair_by_name, paired_records
-from lenscast.datasets.formats.placing import Size, box_around, placed, turn
-from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
-from lenscast.datasets.formats.split_lists import listed_splits
-from lenscast.datasets.formats.tree import Tree
-from lenscast.datasets.records import Record, Shape
+from lenscast.datasets.parsing.class_lists import listed_classes
+from lenscast.datasets.parsing.coordinates import Size, box_around, placed, turn
+from lenscast.datasets.parsing.documents import Unreadable, class_name, numbers, read_xml, rotation
+from lenscast.datasets.parsing.pairing import label_files, pair_by_name, paired_records
+from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
+from lenscast.datasets.parsing.split_lists import listed_splits
+from lenscast.labels.records import Record, Shape
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 USUAL = {"pose": "Unspecified", "truncated": "0"}  # what tools write when nobody said anything

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from lenscast.datasets.formats.class_lists import class_list, sole_class_list
-from lenscast.datasets.formats.data_yaml import DataYaml, DataYamls, data_yaml_above, data_yamls
-from lenscast.datasets.formats.documents import Unreadable, numbered_lines
-from lenscast.datasets.formats.keypoints import Keypoints
-from lenscast.datasets.formats.names import exact_split, folder_of, skeleton, stem_of, suffix_of
-from lenscast.datasets.formats.pairing import label_files, pair, paired_records
-from lenscast.datasets.formats.placing import UNIT, classes_for, placed
-from lenscast.datasets.formats.reading import Choices, Notes, Reading, coverage
-from lenscast.datasets.formats.split_lists import listed_splits
-from lenscast.datasets.formats.tree import Tree, probes
-from lenscast.datasets.formats.yolo_lines import Layout, layout_of, shape_of, values_of
-from lenscast.datasets.records import Record
+from lenscast.core.file_tree import Tree, probes
+from lenscast.core.filenames import exact_split, folder_of, skeleton, stem_of, suffix_of
+from lenscast.datasets.parsing.class_lists import class_list, sole_class_list
+from lenscast.datasets.parsing.coordinates import UNIT, classes_for, placed
+from lenscast.datasets.parsing.data_yaml import DataYaml, DataYamls, data_yaml_above, data_yamls
+from lenscast.datasets.parsing.documents import Unreadable, numbered_lines
+from lenscast.datasets.parsing.keypoints import Keypoints
+from lenscast.datasets.parsing.pairing import label_files, pair, paired_records
+from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
+from lenscast.datasets.parsing.split_lists import listed_splits
+from lenscast.datasets.parsing.yolo_lines import Layout, layout_of, shape_of, values_of
+from lenscast.labels.records import Record
 
 _FRACTION = r"-?(?:[012](?:[.,]\d*)?|\.\d+|\d(?:\.\d+)?[eE]-\d+)(?:[eE]\+?00?)?"
 _LINE = re.compile(rf"^[ \t]*\d{{1,6}}(?:\.0*(?:e\+0\d)?)?(?:[ \t,;]+{_FRACTION}){{4}}(?:[ \t,;]|$)", re.MULTILINE)

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
+from lenscast.core.errors import LenscastError
+from lenscast.core.progress import Progress, silent
 from lenscast.datasets.health import cells, classes, copies, sizes
 from lenscast.datasets.health.findings import SEVERITIES, Check, Finding
 from lenscast.datasets.health.histograms import Histogram, histograms
 from lenscast.datasets.journal import editing
 from lenscast.datasets.queries import Counts, count
-from lenscast.errors import LenscastError
-from lenscast.progress import Progress, silent
 from lenscast.project import Project, ProjectOrPath
 
 __all__ = ["examine", "fix"]

@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
+from lenscast.core.wording import counted, listed
 from lenscast.datasets.edits import background
 from lenscast.datasets.health.findings import Finding, Remedy, excluding, splitting_anew
 from lenscast.datasets.journal import Change, in_use
 from lenscast.datasets.queries import Ids, Query, count, samples, select
 from lenscast.project import Project
-from lenscast.wording import counted, listed
 
 _RARE = 5  # a class is rare when the largest has this many times its samples
 

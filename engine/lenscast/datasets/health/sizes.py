@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
+from lenscast.core.wording import counted
 from lenscast.datasets.health.findings import Finding, Remedy, excluding
 from lenscast.datasets.health.histograms import OBJECTS, edge, image_sizes
 from lenscast.datasets.journal import Change
 from lenscast.datasets.queries import Ids, numbers, samples
-from lenscast.datasets.records import Record
+from lenscast.labels.records import Record
 from lenscast.project import Project
-from lenscast.wording import counted
 
 _UNUSUAL = 4  # times smaller, or more stretched, than the median image
 _TINY = 3  # pixels

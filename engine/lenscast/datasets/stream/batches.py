@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from lenscast.core.errors import LenscastError
 from lenscast.datasets.stream.graph import Item
 from lenscast.datasets.stream.nests import is_nest, is_tensor, map_leaves
-from lenscast.errors import LenscastError
 
 Stack = Callable[[Sequence[Any]], Any]
 """Joins arrays or numbers of one shape along a new first axis."""

@@ -3,13 +3,13 @@
 import json
 from pathlib import Path
 
-from lenscast import storage
-from lenscast.datasets.parallel import iterating, quit_if_stopped
+from lenscast.core import storage
+from lenscast.core.errors import LenscastError
+from lenscast.core.parallel import iterating, quit_if_stopped
 from lenscast.datasets.stream.graph import Item, Items, Key, Node
 from lenscast.datasets.stream.nests import copied
 from lenscast.datasets.stream.packing import pack, unpack
 from lenscast.datasets.tfrecord import is_tfrecord, read_records, record_writer
-from lenscast.errors import LenscastError
 
 FORMAT_VERSION = 1
 _MARK = b"Lenscast stream cache\n"

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, Literal
 
-from lenscast.datasets.parallel import iterating, ordered_map
+from lenscast.core.parallel import iterating, ordered_map
 
 Item = tuple[Any, str | None]
 """An element, and the file and line that it came from."""

@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 from contextlib import ExitStack, nullcontext
 from itertools import islice
 
-from lenscast.datasets.parallel import threads
+from lenscast.core.parallel import threads
 from lenscast.datasets.stream.graph import Item, Items, Key, Node
 
 

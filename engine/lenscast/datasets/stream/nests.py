@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 
 
 def is_nest(value: Any) -> bool:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from lenscast.core.errors import LenscastError
 from lenscast.datasets.stream.nests import is_tensor
-from lenscast.errors import LenscastError
-from lenscast.sample import Sample
+from lenscast.labels.sample import Sample
 
 _SEQUENCES: dict[str, type] = {"list": list, "tuple": tuple}
 

@@ -10,14 +10,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from lenscast.datasets.parallel import cores, iterating
+from lenscast.core.errors import LenscastError
+from lenscast.core.parallel import cores, iterating
+from lenscast.core.tables.cells import Cell
 from lenscast.datasets.stream import batches, caches, sources, steps
 from lenscast.datasets.stream.graph import Item, Key, Mapped, Node, sliced
 from lenscast.datasets.stream.interleaving import interleaved
 from lenscast.datasets.stream.nests import leaves, map_leaves
 from lenscast.datasets.stream.sources import Files
-from lenscast.datasets.tables import Cell
-from lenscast.errors import LenscastError
 
 AUTOTUNE = -1
 """As a number of threads, one for each core."""

@@ -7,14 +7,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from lenscast.datasets.lines import read_lines
-from lenscast.datasets.parallel import iterating, quit_if_stopped
+from lenscast.core.errors import LenscastError
+from lenscast.core.parallel import iterating, quit_if_stopped
+from lenscast.core.tables.table import Table
+from lenscast.core.text_files import read_lines
 from lenscast.datasets.stream.graph import Item, Items, Key, Node
 from lenscast.datasets.stream.interleaving import interleaved
 from lenscast.datasets.stream.nests import copied, leaves, map_leaves
-from lenscast.datasets.tables import Table
 from lenscast.datasets.tfrecord import read_records
-from lenscast.errors import LenscastError
 
 Files = str | PathLike[str] | Iterable[str | PathLike[str]]
 

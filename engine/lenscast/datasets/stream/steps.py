@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from lenscast.datasets import parallel
+from lenscast.core import parallel
 from lenscast.datasets.stream.graph import Item, Items, Key, Node
 from lenscast.datasets.stream.nests import map_leaves
 

@@ -6,14 +6,13 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from lenscast import storage
-from lenscast.datasets.plain_errors import plain_errors
-from lenscast.datasets.relocation import require_sources
+from lenscast.core import storage
+from lenscast.core.errors import LenscastError, plain_errors
+from lenscast.core.progress import Progress, silent
+from lenscast.core.registry import Registry
+from lenscast.datasets.importing.relocation import require_sources
 from lenscast.datasets.writers.job import Job
-from lenscast.errors import LenscastError
-from lenscast.progress import Progress, silent
 from lenscast.project import Project
-from lenscast.registry import Registry
 
 _FORMATS = {
     "folders": ("Class folders", ("classify",)),

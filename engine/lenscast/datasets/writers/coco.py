@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from lenscast.datasets import masks, rle
-from lenscast.datasets.records import Record, Shape
 from lenscast.datasets.writers.job import UNLABELLED, Job, compact
-from lenscast.sample import IGNORE
+from lenscast.labels import masks, rle
+from lenscast.labels.records import Record, Shape
+from lenscast.labels.sample import IGNORE
 
 
 def write(job: Job) -> None:

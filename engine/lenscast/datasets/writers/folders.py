@@ -1,6 +1,6 @@
 """SPLIT/CLASS/NAME, with the order of the classes in `classes.txt`."""
 
-from lenscast.datasets.formats.names import safe_name
+from lenscast.core.filenames import safe_name
 from lenscast.datasets.writers.job import Job
 
 

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lenscast import images
-from lenscast.datasets import masks
-from lenscast.datasets.formats.mask_legends import voc_colour
-from lenscast.datasets.formats.names import safe_name
-from lenscast.datasets.formats.reading import Notes
-from lenscast.datasets.formats.unpacking import encode, encoded_suffix
-from lenscast.datasets.records import Record, Shape
-from lenscast.progress import Progress
+from lenscast.core import images
+from lenscast.core.filenames import safe_name
+from lenscast.core.progress import Progress
+from lenscast.datasets.parsing.mask_legends import voc_colour
+from lenscast.datasets.parsing.reading import Notes
+from lenscast.datasets.parsing.unpacking import encode, encoded_suffix
+from lenscast.labels import masks
+from lenscast.labels.records import Record, Shape
 from lenscast.project import Project
 
 UNLABELLED = "unlabelled"  # stands for the split of samples that have no labels

@@ -3,9 +3,9 @@
 import json
 from collections import defaultdict
 
-from lenscast.datasets import masks
 from lenscast.datasets.formats.icdar import UNREADABLE
 from lenscast.datasets.writers.job import UNLABELLED, Item, Job, compact
+from lenscast.labels import masks
 
 
 def write(job: Job) -> None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from lenscast.datasets.tables import Cell, write_csv
+from lenscast.core.tables.cells import Cell
+from lenscast.core.tables.writing import write_csv
 from lenscast.datasets.writers.job import Job
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from lenscast.datasets import masks
 from lenscast.datasets.formats.tfrecord import CORNERS, MASK
-from lenscast.datasets.formats.unpacking import encode
+from lenscast.datasets.parsing.unpacking import encode
 from lenscast.datasets.tfrecord import encode_example, record_writer
 from lenscast.datasets.writers.job import Item, Job
+from lenscast.labels import masks
 
 
 def write(job: Job) -> None:

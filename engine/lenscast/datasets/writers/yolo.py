@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import yaml
 
-from lenscast.datasets import masks
-from lenscast.datasets.records import SPLITS, Shape
 from lenscast.datasets.writers.job import UNLABELLED, Item, Job
-from lenscast.sample import IGNORE
+from lenscast.labels import masks
+from lenscast.labels.records import SPLITS, Shape
+from lenscast.labels.sample import IGNORE
 
 
 def write(job: Job) -> None:

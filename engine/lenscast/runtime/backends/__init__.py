@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.registry import Registry
+from lenscast.core.registry import Registry
 
 
 class Backend(Protocol):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lenscast.runtime.backends.absence import require, without_coreml
+from lenscast.runtime.backends.availability import require, without_coreml
 from lenscast.runtime.backends.batches import Rows, in_batches_of
 from lenscast.runtime.signature import ImageInput
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from lenscast.datasets.parallel import cores
-from lenscast.runtime.backends.absence import require
+from lenscast.core.parallel import cores
+from lenscast.runtime.backends.availability import require
 from lenscast.runtime.backends.batches import Rows, in_batches_of
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lenscast.datasets.parallel import cores
-from lenscast.runtime.backends.absence import require
+from lenscast.core.parallel import cores
+from lenscast.runtime.backends.availability import require
 from lenscast.runtime.backends.batches import Rows
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.datasets.parallel import cores
+from lenscast.core.parallel import cores
 from lenscast.runtime.backends.batches import in_batches_of
 from lenscast.runtime.backends.cuda import nvidia_driver
 

@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from lenscast.runtime.backends.absence import require
+from lenscast.runtime.backends.availability import require
 from lenscast.runtime.backends.batches import Rows, in_batches_of
 
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from lenscast import storage
-from lenscast.runtime.backends.absence import require, without_tensorrt
+from lenscast.core import storage
+from lenscast.runtime.backends.availability import require, without_tensorrt
 from lenscast.runtime.backends.batches import Rows, in_batches_of
 from lenscast.runtime.backends.cuda import Gpu
 

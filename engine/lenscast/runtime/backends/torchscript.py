@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lenscast.errors import LenscastError
-from lenscast.runtime.backends.absence import without_torchscript
+from lenscast.core.errors import LenscastError
+from lenscast.runtime.backends.availability import without_torchscript
 
 
 class TorchScriptBackend:

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.datasets.records import Record
-from lenscast.runtime.evaluation import Evaluation
+from lenscast.labels.records import Record
+from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.prepared import Size
 from lenscast.runtime.signature import Signature
 

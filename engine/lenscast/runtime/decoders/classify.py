@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.datasets.records import Record
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
+from lenscast.labels.records import Record
 from lenscast.runtime.decoders.base import Decoder, Outputs
-from lenscast.runtime.evaluation import ClassFigures, Evaluation, Outcome
+from lenscast.runtime.metrics.evaluation import ClassFigures, Evaluation, Outcome
 from lenscast.runtime.prepared import Size
 
 JOINER = "+"

@@ -7,16 +7,16 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.datasets.records import Record, Shape
-from lenscast.runtime.decoders.average_precision import AveragePrecision, Truth, verdicts
+from lenscast.labels.records import Record, Shape
 from lenscast.runtime.decoders.base import Outputs
 from lenscast.runtime.decoders.objects import Objects, areas, clipped, iou, objects_in
 from lenscast.runtime.decoders.pixels import PixelDecoder, Seen, kept_score, size_of
-from lenscast.runtime.decoders.seams import joined
-from lenscast.runtime.evaluation import ClassFigures, Evaluation, Mark, Outcome
+from lenscast.runtime.decoders.tile_merge import joined
+from lenscast.runtime.metrics.average_precision import AveragePrecision, Truth, verdicts
+from lenscast.runtime.metrics.evaluation import ClassFigures, Evaluation, Mark, Outcome
+from lenscast.runtime.metrics.verdicts import objects_at, summary
 from lenscast.runtime.prepared import Size
-from lenscast.runtime.verdicts import objects_at, summary
-from lenscast.runtime.windows import Window
+from lenscast.runtime.tiles import Window
 
 _USUAL = 0.3  # the threshold of a model about which nothing is known
 _USUAL_WEIGHT = 15  # in validation objects

@@ -7,13 +7,13 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from lenscast.datasets.records import Record
-from lenscast.images import read_header
+from lenscast.core.images import read_header
+from lenscast.labels.records import Record
 from lenscast.runtime.decoders.base import Decoder, Outputs
 from lenscast.runtime.decoders.stitching import unpadded, whole_of
 from lenscast.runtime.prepared import Size
 from lenscast.runtime.signature import ImageInput
-from lenscast.runtime.windows import Window
+from lenscast.runtime.tiles import Window
 
 
 class Seen(NamedTuple):

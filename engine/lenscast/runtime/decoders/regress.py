@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.datasets.records import Record
+from lenscast.labels.records import Record
 from lenscast.runtime.decoders.base import Decoder, Outputs
-from lenscast.runtime.evaluation import Evaluation, Outcome
+from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
 from lenscast.runtime.prepared import Size
 
 

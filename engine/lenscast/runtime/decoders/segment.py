@@ -13,16 +13,16 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.datasets.masks import class_mask, resized
-from lenscast.datasets.records import Record
+from lenscast.labels.masks import class_mask, resized
+from lenscast.labels.records import Record
+from lenscast.labels.sample import IGNORE
 from lenscast.runtime.decoders.base import Outputs
 from lenscast.runtime.decoders.pixels import PixelDecoder, Seen, kept_score, size_of
 from lenscast.runtime.decoders.regions import MOST_REGIONS, Region, listed_regions, regions_of
 from lenscast.runtime.decoders.stitching import stitched
-from lenscast.runtime.evaluation import ClassFigures, Evaluation, Mark, Outcome, Verdict
+from lenscast.runtime.metrics.evaluation import ClassFigures, Evaluation, Mark, Outcome, Verdict
+from lenscast.runtime.metrics.verdicts import ERRORS
 from lenscast.runtime.prepared import Size
-from lenscast.runtime.verdicts import ERRORS
-from lenscast.sample import IGNORE
 
 _EVEN = 0.5
 _SPARE_MARKS = 100  # regions that an evaluation judges in a picture, beyond twice those that are labelled

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.runtime.decoders.base import Outputs
-from lenscast.runtime.windows import Window
+from lenscast.runtime.tiles import Window
 
 
 def whole_of(windows: Sequence[Window]) -> Window:

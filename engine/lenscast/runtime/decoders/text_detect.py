@@ -6,17 +6,17 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.datasets.records import Record, Shape
+from lenscast.labels.records import Record, Shape
 from lenscast.runtime.decoders.base import Outputs
 from lenscast.runtime.decoders.classify import wilson
 from lenscast.runtime.decoders.pixels import PixelDecoder, Seen, kept_score, size_of
 from lenscast.runtime.decoders.stitching import stitched
-from lenscast.runtime.decoders.text_matching import iou, judge
 from lenscast.runtime.decoders.text_outlines import KERNEL_FROM, Line, lines_in
-from lenscast.runtime.evaluation import Evaluation, Mark, Outcome
+from lenscast.runtime.metrics.evaluation import Evaluation, Mark, Outcome
+from lenscast.runtime.metrics.text_matching import iou, judge
+from lenscast.runtime.metrics.verdicts import counted, objects_at, summary
 from lenscast.runtime.prepared import Size
-from lenscast.runtime.verdicts import counted, objects_at, summary
-from lenscast.runtime.windows import Window
+from lenscast.runtime.tiles import Window
 
 _LABEL = "text"
 _DOUBT = 0.03  # a line that scores this near the threshold may fall on either side of it

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.runtime.windows import Window
+from lenscast.runtime.tiles import Window
 
 Outline = NDArray[np.float64]
 """N, 2: x and y of each corner."""

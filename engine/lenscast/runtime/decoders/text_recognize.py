@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.datasets.records import Record
+from lenscast.labels.records import Record
 from lenscast.runtime.alphabet import Alphabet, normal
 from lenscast.runtime.decoders.base import Outputs
 from lenscast.runtime.decoders.classify import wilson
 from lenscast.runtime.decoders.pixels import PixelDecoder, Seen, size_of
 from lenscast.runtime.decoders.text_search import Automaton, likeliest, probability, steps_of
-from lenscast.runtime.evaluation import Evaluation, Outcome
+from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
 from lenscast.runtime.pattern import Pattern
 from lenscast.runtime.prepared import Size
 from lenscast.runtime.signature import Signature

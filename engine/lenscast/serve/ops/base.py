@@ -1,9 +1,9 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar, Literal
 
+from lenscast.serve.apply_model import Runner
 from lenscast.serve.definition import Settings, Step
 from lenscast.serve.flow import LISTS, Flow
-from lenscast.serve.looking import Runner
 
 FOUND = *LISTS, "crops"
 ANY_KIND = "picture", "row", *FOUND

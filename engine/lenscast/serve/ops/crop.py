@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from lenscast.serve.apply_model import Runner
 from lenscast.serve.call import Call
 from lenscast.serve.definition import Step
 from lenscast.serve.findings import Findings, Item, View, corners_of
 from lenscast.serve.flow import Flow
-from lenscast.serve.looking import Runner
 from lenscast.serve.ops.base import FOUND, Op
 from lenscast.serve.quads import clockwise
 

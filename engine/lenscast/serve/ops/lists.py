@@ -3,12 +3,12 @@
 import numpy as np
 from pydantic import Field
 
+from lenscast.serve.apply_model import Runner
 from lenscast.serve.call import Call
 from lenscast.serve.conditions import Condition
 from lenscast.serve.definition import Step
 from lenscast.serve.findings import Findings, Item
 from lenscast.serve.flow import Flow, Gives, keys_of
-from lenscast.serve.looking import Runner
 from lenscast.serve.ops.base import ANY_KIND, FOUND, Op
 
 

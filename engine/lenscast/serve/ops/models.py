@@ -8,18 +8,18 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
 from lenscast.runtime.bundle import Bundle
+from lenscast.serve.apply_model import Answers, Runner, looking
 from lenscast.serve.bundles import bundle_answers, bundle_at
 from lenscast.serve.call import Call
 from lenscast.serve.definition import Step
+from lenscast.serve.external_onnx.inputs import InputDescription
+from lenscast.serve.external_onnx.outputs import Boxes, ClassMap, ClassScores, OutputDescription
+from lenscast.serve.external_onnx.text import CtcSteps, TextMap
 from lenscast.serve.findings import Answer, Findings, Item, content_of
 from lenscast.serve.flow import Flow, Gives, keys_of
-from lenscast.serve.looking import Answers, Runner, looking
 from lenscast.serve.ops.base import Op
-from lenscast.serve.wrapping.inputs import InputDescription
-from lenscast.serve.wrapping.outputs import Boxes, ClassMap, ClassScores, OutputDescription
-from lenscast.serve.wrapping.text import CtcSteps, TextMap
 
 
 def is_onnx_file(path: Path | None) -> bool:
@@ -98,7 +98,7 @@ class PictureOp(ModelOp):
 
     def load(self, step: Step) -> tuple[Answers, list[str]]:
         if self.input and step.model:
-            from lenscast.serve.wrapping.network import wrapped_model  # loads ONNX Runtime
+            from lenscast.serve.external_onnx.network import wrapped_model  # loads ONNX Runtime
 
             answers, names = wrapped_model(step.model, self.input, self.output, self.output.names_from(self.names))
         else:

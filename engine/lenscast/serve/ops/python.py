@@ -13,15 +13,15 @@ import numpy as np
 from pydantic import Field
 from pydantic_core import to_jsonable_python
 
-from lenscast.errors import LenscastError, suggestion
-from lenscast.images import Intensity, to_rgb
+from lenscast.core.errors import LenscastError, suggestion
+from lenscast.core.images import Intensity, to_rgb
+from lenscast.serve.apply_model import Runner, looking
 from lenscast.serve.batches import SharedBatches
 from lenscast.serve.bundles import bundle_answers
 from lenscast.serve.call import Call
 from lenscast.serve.definition import Step
 from lenscast.serve.findings import Answer, Findings, Item, content_of
 from lenscast.serve.flow import ANY_KEY, LISTS, Flow, Gives, keys_of
-from lenscast.serve.looking import Runner, looking
 from lenscast.serve.ops.base import ANY_KIND, Op
 from lenscast.serve.ops.models import bundle_of, is_onnx_file, takes_rows
 
@@ -119,7 +119,7 @@ def _model_of(step: Step) -> _Model | None:
     if not step.model:
         return None
     if is_onnx_file(step.model):
-        from lenscast.serve.wrapping.network import Network  # loads ONNX Runtime
+        from lenscast.serve.external_onnx.network import Network  # loads ONNX Runtime
 
         network = Network(step.model)
         batches = SharedBatches(network, network.batch_bytes)

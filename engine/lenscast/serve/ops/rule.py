@@ -2,13 +2,13 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
+from lenscast.serve.apply_model import Runner
 from lenscast.serve.call import Call
 from lenscast.serve.conditions import Condition
 from lenscast.serve.definition import Step
 from lenscast.serve.findings import Findings, Item
 from lenscast.serve.flow import Flow, Gives, keys_of
-from lenscast.serve.looking import Runner
 from lenscast.serve.ops.base import ANY_KIND, Op
 
 

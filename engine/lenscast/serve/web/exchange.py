@@ -14,7 +14,7 @@ from pydantic_core import to_json
 from starlette.datastructures import Headers
 from starlette.responses import Response
 
-from lenscast.images import ImageError, TooManyPixels, read_native
+from lenscast.core.images import ImageError, TooManyPixels, read_native
 from lenscast.serve.call import LOG_ID, Call, Refusal
 from lenscast.serve.definition import complaint
 from lenscast.serve.findings import Answer

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from data_files import Imported, files
+from support.data_files import Imported, files
 
 
 @pytest.fixture

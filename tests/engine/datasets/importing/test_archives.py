@@ -7,11 +7,11 @@ import py7zr
 import pytest
 from PIL import Image
 
-from data_files import Imported, noise
-from lenscast.datasets import limits
-from lenscast.datasets.importer import import_data
+from lenscast.core import limits
+from lenscast.core.errors import LenscastError
+from lenscast.datasets.importing.importer import import_data
 from lenscast.datasets.tfrecord import encode_example, read_records, write_records
-from lenscast.errors import LenscastError
+from support.data_files import Imported, noise
 
 KINDS = [".zip", ".tar", ".tar.gz", ".TGZ", ".tar.bz2", ".tar.xz", ".7z"]
 

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from data_files import Imported, files, voc
-from drawn_projects import scene, state
 from lenscast.datasets import edits
-from lenscast.datasets.checking import check, seems_changed
-from lenscast.datasets.importer import reimport
-from lenscast.datasets.records import Shape
-from lenscast.datasets.samples import SampleReader
+from lenscast.datasets.importing.check import check, seems_changed
+from lenscast.datasets.importing.importer import reimport
+from lenscast.datasets.loading.samples import SampleReader
+from lenscast.labels.records import Shape
+from support.data_files import Imported, files, voc
+from support.drawn_projects import scene, state
 
 noticing = pytest.mark.parametrize("notice", [reimport, check])
 

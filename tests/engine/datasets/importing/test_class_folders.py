@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from data_files import Imported, files, noise, picture
-from lenscast.datasets import limits
-from lenscast.datasets.importer import import_data
-from lenscast.errors import LenscastError
+from lenscast.core import limits
+from lenscast.core.errors import LenscastError
+from lenscast.datasets.importing.importer import import_data
+from support.data_files import Imported, files, noise, picture
 
 PETS = ["cat/1.jpg", "cat/2.jpg", "dog/3.jpg", "dog/4.jpg"]
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from data_files import noise
-from lenscast.datasets.contents import read_source
-from lenscast.datasets.formats.arrays import encode
-from lenscast.datasets.samples import SampleReader
+from lenscast.core.errors import LenscastError
+from lenscast.datasets.importing.contents import read_source
+from lenscast.datasets.loading.samples import SampleReader
+from lenscast.datasets.parsing.arrays import encode
 from lenscast.datasets.tfrecord import encode_example, write_records
-from lenscast.errors import LenscastError
+from support.data_files import noise
 
 STACK = np.stack([noise(number, (8, 8)) for number in range(6)])
 GREY = STACK[..., 0]

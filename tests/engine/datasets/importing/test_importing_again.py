@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from data_files import Imported, coco, files, noise, voc
+from lenscast.core.errors import Cancelled, LenscastError
 from lenscast.datasets import edits
-from lenscast.datasets.importer import check, import_data, project_for, reimport, scan, summary
-from lenscast.datasets.relocation import SourceMissing, missing_sources, relocate
-from lenscast.datasets.samples import SampleReader
-from lenscast.errors import Cancelled, LenscastError
+from lenscast.datasets.importing.importer import check, import_data, project_for, reimport, scan, summary
+from lenscast.datasets.importing.relocation import SourceMissing, missing_sources, relocate
+from lenscast.datasets.loading.samples import SampleReader
 from lenscast.project import Project
+from support.data_files import Imported, coco, files, noise, voc
 
 PETS = [f"{name}/{name}{number}.png" for name in ("cat", "dog") for number in range(5)]
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX limits and permissions")
@@ -145,8 +145,8 @@ def run(setup, source, folder):
     """Import in a process that is limited by `setup`; returns the error."""
     script = f"""
 import os, resource, sys
-from lenscast.datasets.importer import import_data
-from lenscast.errors import LenscastError
+from lenscast.datasets.importing.importer import import_data
+from lenscast.core.errors import LenscastError
 import_data(sys.argv[1], sys.argv[3])  # loads every module while that is still allowed
 assert "torch" not in sys.modules
 {setup}

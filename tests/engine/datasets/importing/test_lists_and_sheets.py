@@ -2,10 +2,10 @@ import numpy as np
 import openpyxl
 import pytest
 
-from data_files import files
-from lenscast.datasets.formats.list_files import read_list
-from lenscast.datasets.formats.reading import ChoiceNeeded
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
+from lenscast.datasets.parsing.list_files import read_list
+from lenscast.datasets.parsing.reading import ChoiceNeeded
+from support.data_files import files
 
 LABELS = {"a 1.jpg": "big cat", "b.v2.jpg": "dog", "é.png": "big cat", "d.jpg": "dog"}
 PICTURES = {f"pics/{name}": None for name in LABELS}

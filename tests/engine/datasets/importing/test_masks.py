@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from data_files import picture
-from lenscast.datasets.importer import reimport
-from lenscast.datasets.samples import SampleReader
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
+from lenscast.datasets.importing.importer import reimport
+from lenscast.datasets.loading.samples import SampleReader
+from support.data_files import picture
 
 
 def bands(*values, size=(40, 30)):

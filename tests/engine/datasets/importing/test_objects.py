@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 from pycocotools import mask as coco_mask
 
-from data_files import coco, noise, picture, voc
-from lenscast.datasets.importer import alternatives
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
+from lenscast.datasets.importing.importer import alternatives
+from support.data_files import coco, noise, picture, voc
 
 
 def test_voc_pairs_whatever_the_names_say(load):

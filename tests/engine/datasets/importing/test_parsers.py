@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from pycocotools import mask as coco_mask
 
-from data_files import coco, files, voc
-from lenscast.datasets import masks, rle
-from lenscast.datasets.contents import read_source
-from lenscast.datasets.formats.list_files import read_list
-from lenscast.datasets.formats.names import is_clutter, safe_name
-from lenscast.datasets.records import Shape
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
+from lenscast.core.filenames import is_clutter, safe_name
+from lenscast.datasets.importing.contents import read_source
+from lenscast.datasets.parsing.list_files import read_list
+from lenscast.labels import masks, rle
+from lenscast.labels.records import Shape
+from support.data_files import coco, files, voc
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 regions = arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=24)) | st.builds(

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from data_files import coco, noise, voc
-from lenscast import images
-from lenscast.datasets.contents import read_source
-from lenscast.datasets.formats.unpacking import encode
-from lenscast.images import read_header, read_image
+from lenscast.core import images
+from lenscast.core.images import read_header, read_image
+from lenscast.datasets.importing.contents import read_source
+from lenscast.datasets.parsing.unpacking import encode
 from lenscast.project import Project
+from support.data_files import coco, noise, voc
 
 # Stored 96 by 64, with a red top left quarter, and shown turned clockwise: by its irot box and by EXIF, as phones do.
 HEIC = base64.b64decode(

@@ -4,10 +4,10 @@ from collections import Counter
 
 import pytest
 
-from data_files import Imported
-from lenscast.datasets.contents import read_source
+from lenscast.core.errors import LenscastError
+from lenscast.datasets.importing.contents import read_source
 from lenscast.datasets.writers import formats_for, write
-from lenscast.errors import LenscastError
+from support.data_files import Imported
 
 SETS = [
     ("flowers", {}, "folders", "classify", {None: 1250}, 0, 5),

@@ -9,14 +9,15 @@ import pytest
 from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
 
-from data_files import noise, picture
-from lenscast.datasets import edits, rle
-from lenscast.datasets.formats.names import is_background, plain_name
-from lenscast.datasets.importer import import_data, summary
-from lenscast.datasets.records import SPLITS, Shape
-from lenscast.datasets.torch_datasets import ProjectDataset, SourceDataset
+from lenscast.core.filenames import is_background, plain_name
+from lenscast.core.images import SUFFIX
+from lenscast.datasets import edits
+from lenscast.datasets.importing.importer import import_data, summary
+from lenscast.datasets.loading.torch_datasets import ProjectDataset, SourceDataset
 from lenscast.datasets.writers import write
-from lenscast.images import SUFFIX
+from lenscast.labels import rle
+from lenscast.labels.records import SPLITS, Shape
+from support.data_files import noise, picture
 
 NAMES = ["10", "2", "0", "big cat", "naïve 猫", "a/b", "<b>&", "no", "test", 'say "x"', "..", "# 1", "a, b", "1 st"]
 NAMES += ["x: 1", "mask", "images", "null", "50%"]

@@ -5,12 +5,12 @@ import pytest
 from PIL import Image
 from pycocotools.coco import COCO
 
-from data_files import Imported, coco, files, picture, voc
+from lenscast.core.errors import Cancelled, LenscastError
 from lenscast.datasets import edits
-from lenscast.datasets.samples import SampleReader
+from lenscast.datasets.loading.samples import SampleReader
 from lenscast.datasets.writers import formats_for, write
-from lenscast.errors import Cancelled, LenscastError
 from lenscast.project import Project
+from support.data_files import Imported, coco, files, picture, voc
 
 
 def state(project):

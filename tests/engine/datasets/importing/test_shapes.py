@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 import pytest
 
-from data_files import coco, files, voc
-from lenscast.datasets.contents import read_source
+from lenscast.core.errors import LenscastError
 from lenscast.datasets.formats.voc import corners_of
-from lenscast.errors import LenscastError
+from lenscast.datasets.importing.contents import read_source
+from support.data_files import coco, files, voc
 
 RUNS = {"size": [30, 40], "counts": [1170, 30]}
 

@@ -1,8 +1,8 @@
 import pytest
 
-from data_files import files
-from lenscast.datasets.contents import read_source
-from lenscast.errors import LenscastError
+from lenscast.core.errors import LenscastError
+from lenscast.datasets.importing.contents import read_source
+from support.data_files import files
 
 BOX = "0 0.5 0.5 0.5 0.2"
 POLYGON = "0 0.1 0.1 0.3 0.1 0.4 0.2 0.3 0.3 0.1 0.3"

@@ -1,7 +1,7 @@
 import pytest
 
-import tiny_bundles as tiny
-from serve_gestures import export
+from support import tiny_bundles as tiny
+from support.serve_gestures import export
 
 SCENE = [("red", (16, 16, 80, 64)), ("green", (112, 32, 176, 128))]
 

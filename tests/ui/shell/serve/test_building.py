@@ -6,17 +6,17 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QPlainTextEdit
 
 import lenscast
-import tiny_bundles as tiny
-from drawing import draw_shapes
-from gestures import click, drop, pick, words
 from lenscast.runtime.bundle import Bundle
 from lenscast.serve.definition import Definition
 from lenscast.serve.graph import faults
 from lenscast.serve.pipeline import Pipeline
 from lenscast_ui.preferences import remember_project
-from lenscast_ui.serve.arrangement import arrange
-from lenscast_ui.serve.gist import gist
-from serve_gestures import export, lines
+from lenscast_ui.serve.graph_layout import arrange
+from lenscast_ui.serve.summary import gist
+from support import tiny_bundles as tiny
+from support.drawing import draw_shapes
+from support.gestures import click, drop, pick, words
+from support.serve_gestures import export, lines
 
 Key = Qt.Key
 

@@ -2,9 +2,9 @@ from PySide6.QtCore import QEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLineEdit
 
-from gestures import choose, click, drop, pick, words
 from lenscast.serve.definition import Definition
-from serve_gestures import lines
+from support.gestures import choose, click, drop, pick, words
+from support.serve_gestures import lines
 
 
 def typing(text):

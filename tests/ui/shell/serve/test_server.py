@@ -12,10 +12,10 @@ import pytest
 from PySide6.QtWidgets import QApplication
 
 import lenscast
-import tiny_bundles as tiny
-from gestures import click, drop, pick, words
 from lenscast.serve import Client
-from serve_gestures import export
+from support import tiny_bundles as tiny
+from support.gestures import click, drop, pick, words
+from support.serve_gestures import export
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from lenscast.cast.graph import INPUT, replace_all, shapes_of
 from lenscast.cast.job import ConversionError, Job
 from lenscast.cast.targets.ncnn.int8 import quantise
-from lenscast.storage import Scratch
+from lenscast.core.storage import Scratch
 
 
 def convert(job: Job, path: Path) -> None:

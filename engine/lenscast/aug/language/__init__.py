@@ -1,0 +1,1 @@
+"""The chain language: its syntax tree, and edits to that tree."""

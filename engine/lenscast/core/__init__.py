@@ -1,0 +1,1 @@
+"""What every other package needs: errors, storage, processes, image decoding, archives and tables."""

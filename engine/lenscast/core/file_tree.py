@@ -1,0 +1,209 @@
+"""The files of a source, listed once for all formats."""
+
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from lenscast.core import archives, limits
+from lenscast.core.errors import LenscastError, Skipped
+from lenscast.core.filenames import folder_of, is_clutter, name_of, suffix_of
+from lenscast.core.images import SUFFIXES
+from lenscast.core.progress import Progress, silent
+
+_PROJECT_FILES = {"project.toml", "index.sqlite"}
+_PROJECT_PARTS = _PROJECT_FILES | {"index.sqlite-wal", "index.sqlite-shm", "cache", "media", "runs", "exports"}
+_HEAD = 4096  # bytes
+_NUMBERED = re.compile(r"\d")
+
+T = TypeVar("T")
+_CLUTTER = re.compile(
+    r"(readme|licen[cs]e|copying|citation|changelog|authors|notice)([-_.][\w.-]*)?\.(txt|rst|cff|html?|pdf)"
+    r"|readme|licen[cs]e|copying|changelog|authors|notice|(notes|sources|credits|attributions?)\.txt|.*\.(md|cache)",
+    re.IGNORECASE,
+)
+_NEVER_READ = {
+    "an archive, which is not opened as part of a folder. Give the archive itself, or unpack it": archives.SUFFIXES,
+    "an archive other than zip, tar or 7z. Unpack it": (".rar", ".zst", ".001", ".iso", ".dmg"),
+    "a pickle, which could run code and is never loaded": (".pkl", ".pickle", ".pt", ".pth"),
+    "Parquet, HDF5, LMDB or MATLAB data, which Lenscast does not read": (".parquet", ".h5", ".hdf5", ".mdb", ".mat"),
+    "a video. Save its frames as images": (
+        *(".mp4", ".m4v", ".avi", ".mov", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg", ".mts", ".flv", ".3gp"),
+    ),
+    "in an image format that Lenscast does not read. Convert it to JPEG or PNG": (
+        *(".jxl", ".jp2", ".dcm", ".exr", ".hdr", ".psd", ".svg", ".tga", ".mpo", ".fits", ".nii", ".nii.gz"),
+        *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".raw"),
+    ),
+}
+
+
+def probes(items: Sequence[T], count: int = 12) -> Sequence[T]:
+    """At most `count` of the items, evenly spread."""
+    return items[:: len(items) // count + 1]
+
+
+class Tree:
+    """A folder, or the one file `only` in it. Paths are relative to `root`, with forward slashes."""
+
+    def __init__(
+        self, root: Path, only: str | None = None, progress: Progress = silent, others: Sequence[Path] = ()
+    ) -> None:
+        self.root, self.only, self.progress = root, only, progress
+        self.others = others  # the folders of the project's other sources, where images may be too
+        self._heads: dict[str, str] = {}
+        self._results: dict[Callable[..., Any], tuple[Any, set[str]]] = {}
+        self.prefix = os.path.join(root, "")  # noqa: PTH118 - a million Path objects would take seconds
+        self.unreadable: list[Skipped] = []
+        self.used: set[str] = set()  # the paths that `absolute` was asked for, which is how a format opens a file
+
+    @cached_property
+    def paths(self) -> list[str]:
+        return [self.only] if self.only else sorted(self.walk())
+
+    @cached_property
+    def by_suffix(self) -> dict[str, list[str]]:
+        groups = defaultdict(list)
+        for path in self.paths:
+            groups[suffix_of(path)].append(path)
+        return dict(groups)
+
+    @cached_property
+    def images(self) -> list[str]:
+        return self.ending(*SUFFIXES)
+
+    def ending(self, *suffixes: str) -> list[str]:
+        return sorted(path for suffix in suffixes for path in self.by_suffix.get(suffix, ()))
+
+    @cached_property
+    def whole(self) -> "Tree":
+        """All of the folder, for a single file that only describes what lies around it."""
+        return Tree(self.root, None, self.progress, self.others) if self.only else self
+
+    @cached_property
+    def documents(self) -> list[list[str]]:
+        """The files that are not images, grouped by folder and suffix."""
+        groups = defaultdict(list)
+        for suffix in self.by_suffix.keys() - SUFFIXES:
+            for path in self.by_suffix[suffix]:
+                groups[folder_of(path), suffix].append(path)
+        return [groups[key] for key in sorted(groups)]
+
+    def beside(self, folder: str) -> list[str]:
+        """The files directly in a folder, which may lie outside the source."""
+        try:
+            with os.scandir(self.absolute(folder)) as listing:
+                names = sorted(entry.name for entry in listing if not is_clutter(entry.name) and entry.is_file())
+        except (OSError, ValueError):
+            return []
+        return [posixpath.join(folder, name) for name in names]
+
+    def head(self, path: str) -> str:
+        """The start of a file, to recognise it by. A file in another encoding is recognised too, and refused later."""
+        if path not in self._heads:
+            try:
+                with open(self.peek(path), "rb") as file:  # noqa: PTH123
+                    start = file.read(_HEAD)
+            except OSError:
+                start = b""
+            if len(self._heads) > 5000:
+                self._heads.clear()
+            self._heads[path] = start.decode("utf-8-sig", "ignore").replace("\0", "").replace("\r", "\n")
+        return self._heads[path]
+
+    def matching(self, test: Callable[[str], object]) -> list[str]:
+        """The documents whose path passes. In a crowd of which none that is tried does, numbered ones are not tried."""
+        found = []
+        for group in self.documents:
+            hopeless = len(group) > 50 and not any(map(test, probes(group)))
+            found += [path for path in group if not (hopeless and _NUMBERED.search(name_of(path))) and test(path)]
+        return found
+
+    def once(self, function: Callable[["Tree"], T]) -> T:
+        """`function(tree)`, for work that several formats share."""
+        if function not in self._results:
+            before, self.used = self.used, set()
+            try:
+                self._results[function] = function(self), self.used
+            finally:
+                self.used = before
+        result, used = self._results[function]
+        self.used |= used
+        return result
+
+    def absolute(self, path: str) -> str:
+        """The file's place. It now counts as used, and is not reported as passed over."""
+        self.used.add(path)
+        return self.peek(path)
+
+    def peek(self, path: str) -> str:
+        """The file's place, for a look that may come to nothing."""
+        inside = path[:1].isalnum() and path[1:2] != ":"  # spares the join, which is slow, for nearly all
+        return os.path.normpath(self.prefix + path if inside else os.path.join(self.prefix, path))  # noqa: PTH118
+
+    def relative(self, path: str) -> str:
+        if path.startswith(self.prefix):
+            return path[len(self.prefix) :].replace(os.sep, "/")
+        try:
+            return Path(os.path.relpath(path, self.root)).as_posix()
+        except ValueError:  # on another drive
+            return Path(path).as_posix()
+
+    def walk(self) -> Iterator[str]:
+        """Every file but clutter and Lenscast's own. Links are followed, though never in a circle."""
+        count = 0
+        waiting: list[tuple[str, tuple[str, ...]]] = [("", (os.path.realpath(self.root),))]
+        while waiting:
+            folder, above = waiting.pop()
+            if len(above) > limits.NESTING:
+                raise LenscastError(f"{self.root} has folders nested more than {limits.NESTING} deep.")
+            self.progress("Listing files", count, 0)
+            for entry in self._entries(folder):
+                if entry.is_dir():
+                    real = os.path.realpath(entry)
+                    if not any(Path(place).is_relative_to(real) for place in above):
+                        waiting.append((f"{folder}{entry.name}/", (*above, real)))
+                elif entry.is_file() or (entry.is_symlink() and not Path(entry).exists()):
+                    count += 1
+                    yield folder + entry.name
+                else:
+                    self.unreadable.append(Skipped(entry.path, "it is not a plain file"))
+            if count > limits.FILES:
+                raise LenscastError(f"{self.root} holds more than {limits.FILES:,} files. Import a part of it.")
+
+    def _entries(self, folder: str) -> Iterator[os.DirEntry[str]]:
+        try:
+            with os.scandir(self.prefix + folder) as listing:
+                entries = {entry.name: entry for entry in listing if not is_clutter(entry.name)}
+        except PermissionError:
+            if not folder:
+                raise
+            self.unreadable.append(Skipped(self.absolute(folder), "Lenscast may not read this folder"))
+            return
+        if entries.keys() >= _PROJECT_FILES:
+            own = _PROJECT_PARTS | ({"masks"} if _holds_painted_masks(self.root) else set())
+            entries = {} if folder else {name: entries[name] for name in entries.keys() - own}
+        for name, entry in entries.items():
+            if name.isascii() or (shown := name.encode(errors="replace").decode()) == name:
+                yield entry
+            else:
+                self.unreadable.append(Skipped(self.absolute(folder + shown), "its name is not UTF-8; rename it"))
+
+
+def _holds_painted_masks(project: Path) -> bool:
+    """A project in its data's own folder may find a folder `masks` there that belongs to the data."""
+    return all(re.fullmatch(r"[0-9a-f]{32}", path.stem) for path in project.glob("masks/*"))
+
+
+def only_describes(path: str) -> bool:
+    """A read-me, a licence or a tool's cache: what comes with data and is none."""
+    return bool(_CLUTTER.fullmatch(name_of(path)))
+
+
+def never_read(path: str) -> str | None:
+    """What a file is, in words that follow 'it is', if its name shows that no format reads it."""
+    name = path.lower()
+    return next((what for what, suffixes in _NEVER_READ.items() if name.endswith(suffixes)), None)

@@ -1,0 +1,1 @@
+"""Reads sources into a project's index, and keeps the index in step with their files."""

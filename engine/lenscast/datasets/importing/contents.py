@@ -1,0 +1,135 @@
+"""All that a source, a list or a project holds, read at once for a program of the user's."""
+
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from lenscast.core import limits
+from lenscast.core.errors import LenscastError, Skipped
+from lenscast.core.file_tree import Tree
+from lenscast.core.images import Intensity, is_image
+from lenscast.core.progress import silent
+from lenscast.core.storage import Scratch
+from lenscast.datasets.importing.intensity import estimated_range
+from lenscast.datasets.importing.relocation import require_sources
+from lenscast.datasets.importing.sources import PathName, begin, checked_origins, ordered_classes, survey
+from lenscast.datasets.loading.samples import read_sample
+from lenscast.datasets.parsing.list_files import Entry, read_list
+from lenscast.datasets.parsing.mask_legends import mask_records
+from lenscast.datasets.parsing.reading import Choices, Notes
+from lenscast.labels.records import Record
+from lenscast.labels.sample import Sample
+from lenscast.project import Project
+
+_ENOUGH = 20  # lines, to tell texts from classes by how seldom they repeat
+
+
+@dataclass
+class Contents:
+    """All that a source holds. Its images have not been checked, and have a split only if the source gives one."""
+
+    task: str
+    format: str
+    classes: list[str]
+    details: dict[str, Any]
+    records: list[Record]
+    skipped: list[Skipped]
+    warnings: list[str]
+    intensity: Intensity | None = None
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.classes)}
+
+    @cached_property
+    def _estimated(self) -> Intensity | None:
+        return estimated_range([record.path for record in self.records if record.values is None])
+
+    def sample(self, record: Record) -> Sample:
+        return read_sample(record, self.task, self._numbers, self.details, self.intensity or self._estimated)
+
+
+def read_source(
+    source: PathName,
+    *,
+    task: str | None = None,
+    format: str | None = None,
+    target: str | None = None,
+    masks: str | None = None,
+) -> Contents:
+    """Read without a project. What has to be unpacked is kept in a temporary folder while the result lives."""
+    choices = Choices(task, format, target, masks)
+    (origin,) = checked_origins(source, choices)
+    scratch = Scratch()
+    try:
+        opened = begin(survey(origin, scratch.path, choices, (), silent), task, scratch.path)
+        return _contents(opened.reading.task, opened.reading.format, list(opened.records), opened.notes, scratch)
+    except BaseException:
+        scratch.close()
+        raise
+
+
+def _contents(task: str, format: str, records: list[Record], notes: Notes, scratch: Scratch) -> Contents:
+    classes = ordered_classes(notes, set().union(*(record.classes for record in records)))
+    contents = Contents(task, format, classes, notes.details, records, notes.skipped, notes.sentences())
+    weakref.finalize(contents, scratch.__exit__)
+    return contents
+
+
+def read_project(project: Project) -> Contents:
+    project.reload()
+    if project.task != "regress":
+        require_sources(project)
+    records, intensity = list(project.index.records()), project.config.datasets.intensity
+    return Contents(project.task, "project", project.classes, project.details, records, [], [], intensity)
+
+
+def read_file_lines(
+    path: PathName, root: PathName | None, delimiter: str | None, task: str | None, classes: Sequence[str] | None
+) -> Contents:
+    """A record for each line of one list. Unlike an import, it keeps repeats and stops at a line that is wrong."""
+    (file,) = checked_origins(path, Choices(task))
+    if not (entries := read_list(file, root, delimiter)):
+        raise LenscastError(f"{file} lists no images.")
+    for entry in entries:
+        if not entry.found:
+            raise LenscastError(f"{file}, line {entry.line}: {entry.path} does not exist. Check sample_path_prefix.")
+        if not entry.value:
+            raise LenscastError(f"{file}, line {entry.line} has no label.")
+    scratch = Scratch()
+    task, notes = task or _task_of([entry.value for entry in entries], classes), Notes(scratch.path)
+    if task == "classify":
+        records = _classified(entries, classes, notes)
+    elif task == "text-recognize":
+        records = [Record(entry.path, text=entry.value) for entry in entries]
+    elif task == "segment":
+        tree = Tree(file.parent, file.name)
+        pairs = [(tree.relative(entry.path), tree.relative(entry.value), None) for entry in entries]
+        records = list(mask_records(tree, pairs, None, notes))
+    else:
+        raise LenscastError(f"A list of lines is for classify, segment or text-recognize, not for {task}.")
+    return _contents(task, "list", records, notes, scratch)
+
+
+def _task_of(values: list[str], classes: Sequence[str] | None) -> str:
+    if all(map(is_image, values)):
+        return "segment"
+    distinct = len(values) >= _ENOUGH and 2 * len(set(values)) > len(values)
+    return "text-recognize" if distinct and classes is None and not all(map(_is_number, values)) else "classify"
+
+
+def _is_number(label: str) -> bool:
+    return label.isdecimal() and len(label) < 9 and int(label) < limits.CLASSES
+
+
+def _classified(entries: list[Entry], classes: Sequence[str] | None, notes: Notes) -> list[Record]:
+    """A number is a place among the classes, so that a list which lacks a class numbers the others alike."""
+    labels = [entry.value for entry in entries]
+    if all(map(_is_number, labels)):
+        numbers = list(map(int, labels))
+        given = list(classes or ())
+        notes.classes = given + list(map(str, range(len(given), max(numbers) + 1)))
+        labels = [notes.classes[number] for number in numbers]
+    return [Record(entry.path, label=label) for entry, label in zip(entries, labels, strict=True)]

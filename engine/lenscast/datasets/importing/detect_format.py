@@ -1,0 +1,110 @@
+"""Chooses among the ways in which the formats could read a source."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from lenscast.core.errors import Cancelled, LenscastError
+from lenscast.core.file_tree import Tree, never_read
+from lenscast.core.filenames import suffix_of
+from lenscast.core.images import SUFFIXES
+from lenscast.datasets.formats import FORMATS
+from lenscast.datasets.formats.folders import has_classes
+from lenscast.datasets.formats.foreign import foreign_labels
+from lenscast.datasets.parsing.reading import ChoiceNeeded, Choices, Reading
+from lenscast.labels.task_spec import TASKS, first_task_with
+from lenscast.project import Project
+
+_TIE = 0.98  # a reading this near the best is as likely
+_GUESSES = ("folders", "images", "masks", "table")  # they go by the files' places, and by no file of labels
+
+
+@dataclass(slots=True)
+class Recognition:
+    origin: Path
+    tree: Tree
+    choices: Choices
+    readings: list[Reading] = field(default_factory=list)  # the likeliest first
+    failures: list[LenscastError] = field(default_factory=list)  # of files that plainly belong to a format
+
+    def choose(self, task: str | None) -> tuple[Reading, list[str]]:
+        """The likeliest reading for a task, and warnings that name the others."""
+        fitting = [reading for reading in self.readings if task in (None, reading.task)]
+        guessed = not fitting or fitting[0].format in _GUESSES
+        in_classes = bool(fitting) and fitting[0].format == "folders" and has_classes(self.tree)
+        way_out = " To take the images alone, give --format images." if self.tree.images else ""
+        way_out = " To take the folders as classes, give --format folders." if in_classes else way_out
+        for failure in self.failures if guessed else ():
+            if not in_classes:
+                raise failure
+            if not isinstance(failure, ChoiceNeeded):  # a sheet with no column of labels only describes the images
+                raise LenscastError(f"{failure}{way_out}") from failure
+        foreign = {} if self.choices.format and fitting else foreign_labels(self.tree)
+        if foreign and guessed:
+            name, file = next(iter(foreign.items()))
+            raise LenscastError(
+                f"{self.tree.absolute(file)} is in a format that Lenscast does not read: {name}. "
+                f"Export the labels as COCO, Pascal VOC or YOLO.{way_out}"
+            )
+        if not fitting:
+            raise self._nothing(task)
+        best = fitting[0]
+        for other in fitting:
+            if other.task != best.task and other.weight >= _TIE * best.weight and not other.fallback:
+                message = f"{self.origin} could be data for {best.task} or for {other.task}. Say which, with --task."
+                raise ChoiceNeeded(message, "task", [best.task, other.task])
+        return best, list(self._warnings(best, foreign))
+
+    def _warnings(self, best: Reading, foreign: dict[str, str]) -> Iterator[str]:
+        others = [other for other in self.readings if other is not best and not other.fallback]
+        if others and not (self.choices.task and self.choices.format):
+            options = ", or ".join(_options(other, best) for other in others)
+            yield f"{self.origin.name} was read as {best.format} for {best.task}. It can also be read with {options}."
+        yield from (f"Not read: {failure}" for failure in self.failures)
+        yield from (f"Not read: {name}, as in {file}." for name, file in foreign.items())
+
+    def _nothing(self, task: str | None) -> LenscastError:
+        if self.readings:
+            tasks = " or ".join(dict.fromkeys(reading.task for reading in self.readings))
+            return LenscastError(f"{self.origin} holds data for {tasks}, and none for {task}.")
+        if self.choices.format:
+            return LenscastError(f"{self.origin} holds nothing in the format {self.choices.format}.")
+        if Project.exists(self.origin):
+            return LenscastError(f"{self.origin} is a Lenscast project. Open it, or import the data that it came from.")
+        if not self.tree.paths and not self.tree.unreadable:
+            return LenscastError(f"{self.origin} is empty. Choose a folder with images or a table in it.")
+        causes = itertools.chain(
+            (f" {item.path} was left out: {item.reason}." for item in self.tree.unreadable),
+            (f" {path} is {what}." for path in self.tree.paths if (what := never_read(path))),
+        )
+        return LenscastError(f"{self.origin} holds no images or data that Lenscast can read.{next(causes, '')}")
+
+
+def recognise(origin: Path, tree: Tree, choices: Choices) -> Recognition:
+    found = Recognition(origin, tree, choices)
+    tree.progress("Listing files", len(tree.paths), 0)  # a folder that cannot be listed is no format's failure
+    for name in [choices.format] if choices.format else FORMATS:
+        try:
+            tree.used = set()
+            readings = list(FORMATS[name](tree, choices))
+            files = frozenset(path for path in tree.used if suffix_of(path) not in SUFFIXES)
+            found.readings += [replace(reading, files=files) for reading in readings]
+        except Cancelled:
+            raise
+        except LenscastError as error:
+            if str(error) not in map(str, found.failures):
+                found.failures.append(error)
+    found.readings += [
+        replace(reading, task=task, weight=reading.weight / 2, fallback=True)  # taken only when it is asked for
+        for task in TASKS
+        for reading in found.readings
+        if task != reading.task == first_task_with(TASKS[task].label)
+    ]
+    found.readings.sort(key=lambda reading: -reading.weight)
+    return found
+
+
+def _options(other: Reading, best: Reading) -> str:
+    options = {"--format": (other.format, best.format), "--task": (other.task, best.task)}
+    return " ".join(f"{option} {value}" for option, (value, taken) in options.items() if value != taken)

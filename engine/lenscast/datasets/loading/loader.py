@@ -1,0 +1,89 @@
+"""A project's records as augmented batches of bytes. Nothing here loads torch."""
+
+import copy
+import math
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import TypeVar
+
+from lenscast.aug import Chain
+from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.aug.op import Rng
+from lenscast.aug.plan import run
+from lenscast.aug.rng import keyed_rng
+from lenscast.config import Config
+from lenscast.core.parallel import cores, ordered_map, quit_if_stopped
+from lenscast.datasets.loading.cache import SampleCache
+from lenscast.datasets.loading.framing import Framing
+from lenscast.labels.geometry import Size
+from lenscast.labels.records import Record
+from lenscast.project import Project
+
+T = TypeVar("T")
+
+Picks = Iterable[tuple[int, Sequence[int]]]
+"""For each batch, its epoch and its positions among the records."""
+
+_ZOOMS = (1.75, 3.5, math.inf)  # how much finer than the result the cached pixels are
+MAX_AHEAD = 12  # batches; each costs its pixels in memory
+
+
+class Loader:
+    """`size` is the width and height of every result. `classes` numbers the labels; unset, the project's do."""
+
+    def __init__(
+        self,
+        project: Project,
+        records: Sequence[Record],
+        config: Config,
+        size: Size,
+        chain: Chain,
+        classes: list[str] | None = None,
+        framing: Framing | None = None,
+    ) -> None:
+        self.framing = framing
+        self.records, self.size, self.seed = records, size, config.core.seed
+        self.workers = cores() if config.core.num_workers is None else config.core.num_workers
+        self.cache = SampleCache(project, records, config, classes)
+        self._take(chain)
+
+    def _take(self, chain: Chain) -> None:
+        """The pixels kept follow from the chain alone, never from the chains that were used before it."""
+        zoom = next(zoom for zoom in _ZOOMS if zoom >= chain.zoom)
+        self.chain, self._limit = chain, (self.size[0] * zoom, self.size[1] * zoom)
+
+    def with_chain(self, chain: Chain) -> "Loader":
+        """A loader that shares this one's cache."""
+        twin = copy.copy(self)
+        twin._take(chain)
+        return twin
+
+    def gather(self, picks: Picks, finish: Callable[[list[Draft]], T]) -> Generator[T, None, None]:
+        """What `finish` makes of each batch's drafts. It runs on the loader's threads, ahead of the caller."""
+        ahead = min(self.workers + 2, MAX_AHEAD)
+        return ordered_map(lambda pick: finish(self.drafts(*pick)), picks, self.workers, ahead)
+
+    def drafts(self, epoch: int, positions: Sequence[int]) -> list[Draft]:
+        drafts, seen = [], dict.fromkeys(positions, 0)
+        for position in positions:
+            quit_if_stopped()
+            rng = self.rng(epoch, position, seen[position])
+            seen[position] += 1  # a balanced epoch repeats the samples of rare classes
+            drafts.append(run(self.chain.plan(rng), self.framed(position, rng), rng, self.any_other))
+        return drafts
+
+    def rng(self, epoch: int, position: int, repeat: int = 0) -> Rng:
+        return keyed_rng(self.seed, epoch, position, repeat)
+
+    def fresh(self, position: int) -> Draft:
+        return Draft(*self.cache.get(position, self._limit), self.size)
+
+    def framed(self, position: int, rng: Rng) -> Draft:
+        """The part of the picture that a step learns from."""
+        if not self.framing:
+            return self.fresh(position)
+        size = self.records[position].width, self.records[position].height
+        across, down = size / self.framing.part(size) * self._limit
+        return self.framing(Draft(*self.cache.get(position, (across, down)), self.size), rng)
+
+    def any_other(self, rng: Rng) -> Draft:
+        return self.framed(int(rng.integers(len(self.records))), rng)

@@ -1,0 +1,69 @@
+"""From a record to a `Sample`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from lenscast.core.images import Intensity, read_image
+from lenscast.labels import masks
+from lenscast.labels.records import Record, Shape
+from lenscast.labels.sample import Sample
+from lenscast.labels.task_spec import TASKS, first_task_with
+from lenscast.project import Project
+
+
+class SampleReader:
+    """Decodes a project's records. Threads may share one."""
+
+    def __init__(self, project: Project, classes: list[str] | None = None) -> None:
+        self.numbers = {name: number for number, name in enumerate(project.classes if classes is None else classes)}
+        self.intensity = project.config.datasets.intensity
+        self.task, self.details = first_task_with(TASKS[project.task].label), project.details
+
+    def __call__(self, record: Record, min_side: int = 0) -> Sample:
+        """With `min_side` the image may come smaller, with no side under that, and its labels scaled to match."""
+        return read_sample(record, self.task, self.numbers, self.details, self.intensity, min_side)
+
+
+def read_sample(
+    record: Record,
+    task: str,
+    numbers: Mapping[str, int],
+    details: Mapping[str, Any],
+    intensity: Intensity | None,
+    min_side: int = 0,
+) -> Sample:
+    label = None if record.label is None else numbers.get(record.label)
+    if record.values is not None:
+        return Sample(label=label, values=record.values)
+    sample = Sample(read_image(record.path, intensity, min_side), label, text=record.text)
+    height, width = sample.image.shape[:2]
+    if (record.mask or task == "segment") and (mask := masks.class_mask(record, numbers)) is not None:
+        sample.mask = masks.resized(mask, width, height)
+    if record.shapes is not None:
+        scale = (width / record.width, height / record.height) if record.width else (1.0, 1.0)
+        _add_objects(sample, [shape for shape in record.shapes if shape.label in numbers], numbers, scale)
+        if sample.points is not None and len(details.get("mirror", ())) == sample.points.shape[1]:
+            sample.mirror = tuple(details["mirror"])
+    return sample
+
+
+def _add_objects(sample: Sample, shapes: list[Shape], numbers: Mapping[str, int], by: tuple[float, float]) -> None:
+    scale = np.array(by, np.float32)
+    sample.boxes = np.array([shape.box for shape in shapes], np.float32).reshape(-1, 4) * np.tile(scale, 2)
+    sample.box_labels = np.array([numbers[shape.label] for shape in shapes], np.int64)
+    sample.ignored = np.array([shape.ignore for shape in shapes], bool)
+    if any(shape.polygons for shape in shapes):
+        sample.polygons = [
+            [np.array(outline, np.float32).reshape(-1, 2) * scale for outline in shape.polygons or ()]
+            for shape in shapes
+        ]
+    if any(shape.text is not None for shape in shapes):
+        sample.texts = [shape.text or "" for shape in shapes]
+    if count := max((len(shape.points or ()) for shape in shapes), default=0):
+        sample.points = np.zeros((len(shapes), count, 3), np.float32)
+        for row, shape in zip(sample.points, shapes, strict=True):
+            if shape.points:
+                row[: len(shape.points)] = shape.points
+        sample.points[..., :2] *= scale

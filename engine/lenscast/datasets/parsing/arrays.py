@@ -1,0 +1,201 @@
+"""Data sets that are arrays: a stack of images or a matrix of numbers, and beside it their labels."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast.core import images, limits
+from lenscast.core.errors import LenscastError
+from lenscast.core.file_tree import Tree
+from lenscast.core.filenames import folder_of, name_of, split_of, words
+from lenscast.datasets.parsing.class_lists import class_list, named
+from lenscast.datasets.parsing.mask_legends import Entry, mask_records
+from lenscast.datasets.parsing.reading import Choices, Notes, Reading
+from lenscast.datasets.parsing.unpacking import Unpacker, encode
+from lenscast.labels.records import Record
+
+_LABEL_WORDS = {"y", "label", "labels", "target", "targets", "mask", "masks", "gt", "text", "texts"}
+_NAME_WORDS = {"classes", "names"}
+
+
+@dataclass(frozen=True, slots=True)
+class Array:
+    file: str
+    key: str  # within the file, if it holds several
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    read: Callable[[], NDArray[Any]]
+
+    @property
+    def words(self) -> set[str]:
+        return set(words(self.key or name_of(self.file)))
+
+    @property
+    def split(self) -> str | None:
+        return split_of(f"{self.file}/{self.key}")
+
+    def load(self, tree: Tree) -> NDArray[Any]:
+        if math.prod(self.shape) * self.dtype.itemsize > limits.ARRAY_BYTES:
+            raise LenscastError(
+                f"{tree.absolute(self.file)} holds an array of more than {limits.ARRAY_BYTES // 2**30} GB. "
+                "Save it in several files."
+            )
+        return self.read()
+
+
+Pair = tuple[Array, Array | None]
+
+
+def array_readings(format: str, tree: Tree, choices: Choices, arrays: list[Array]) -> Iterator[Reading]:
+    """`arrays` include those beside a single file, which are used only where they pair up with it."""
+    arrays = [array for array in arrays if array.shape and min(array.shape) > 0]
+    inputs = [array for array in arrays if len(array.shape) > 1 and not array.words & _LABEL_WORDS]
+    pairs = [(array, _labels_of(array, arrays)) for array in inputs if array.dtype.kind in "buif"]
+    pairs = [pair for pair in pairs if not tree.only or tree.only in {array.file for array in pair if array}]
+    pictures = [pair for pair in pairs if _image_shape(pair[0])]
+    masked = [pair for pair in pictures if pair[1] and len(pair[1].shape) > 2]
+    rows = [
+        (x, y) for x, y in pairs if len(x.shape) == 2 and y and y.dtype.kind in "uif" and math.prod(y.shape[1:]) == 1
+    ]
+    weight = 0.2 if tree.images else 0.52
+    if masked:
+        yield Reading(format, "segment", partial(_masks, tree, masked, choices), weight)
+    elif pictures:
+        yield Reading(format, "classify", partial(_images, tree, pictures, arrays, False), weight)
+        if any(y and y.dtype.kind in "SU" for _, y in pictures):
+            yield Reading(format, "text-recognize", partial(_images, tree, pictures, arrays, True), 0.9 * weight)
+    if rows:
+        yield Reading(format, "regress", partial(_rows, tree, rows), 0.9 * weight, fallback=bool(pictures))
+
+
+def _labels_of(inputs: Array, arrays: list[Array]) -> Array | None:
+    fitting = [
+        array
+        for array in arrays
+        if array is not inputs
+        and (array.shape[0], array.split) == (inputs.shape[0], inputs.split)
+        and (
+            array.file == inputs.file
+            or not (array.key or inputs.key or folder_of(array.file) != folder_of(inputs.file))
+        )
+        and not array.words & _NAME_WORDS
+        and (array.words & _LABEL_WORDS or len(array.shape) == 1)
+    ]
+
+    def likeness(array: Array) -> tuple[bool, int]:
+        own, other = (name_of(each.file) + each.key for each in (array, inputs))
+        same = sum(
+            a == b
+            for text in (slice(None), slice(None, None, -1))
+            for a, b in zip(own[text], other[text], strict=False)
+        )
+        return bool(array.words & _LABEL_WORDS), same
+
+    return max(fitting, key=likeness, default=None)
+
+
+def _image_shape(array: Array) -> tuple[int, ...] | None:
+    """The array's shape as a stack of images, with the channels first or last; None if it is none."""
+    count, *rest = array.shape
+    if len(rest) == 1:  # flat rows, as MNIST often comes
+        side = math.isqrt(rest[0])
+        return (count, side, side) if side >= 8 and side * side == rest[0] else None
+    if len(rest) == 2 and rest[1] == 3 and min(count, rest[0]) >= 8:
+        return 1, *array.shape
+    fits = len(rest) == 2 or (len(rest) == 3 and (rest[2] in (1, 3, 4) or rest[0] in (1, 3, 4)))
+    return array.shape if fits and math.prod(rest) <= 4 * images.MAX_PIXELS else None
+
+
+def _stack(array: Array, tree: Tree) -> NDArray[Any]:
+    stack = array.load(tree).reshape(_image_shape(array) or array.shape)
+    return np.moveaxis(stack, 1, 3) if stack.ndim == 4 and stack.shape[3] not in (1, 3, 4) else stack
+
+
+def _stored_as(tree: Tree, arrays: list[Array]) -> tuple[type[np.number[Any]], int]:
+    """The type that keeps the pixels' contrast, and their factor; the same for all, so that the splits look alike."""
+    if all(array.dtype == np.uint8 for array in arrays):
+        return np.uint8, 1
+    finite = (stack[np.isfinite(stack)] for stack in (array.load(tree) for array in arrays))
+    ends = [(float(values.min()), float(values.max())) for values in finite if values.size] or [(0, 0)]
+    low, high = min(low for low, _ in ends), max(high for _, high in ends)
+    whole = low >= 0 and all(array.dtype.kind != "f" for array in arrays)
+    if high <= 255 and (whole or images.depth_range(low, high, 1 / 3)):
+        return np.uint8, 255 if high <= 1 else 1
+    return np.uint16 if whole and high <= 65535 else np.float32, 1
+
+
+def _unpacked(tree: Tree, pairs: list[Pair], notes: Notes) -> Iterator[tuple[Pair, Unpacker, list[str]]]:
+    depth, factor = _stored_as(tree, [inputs for inputs, _ in pairs])
+    used = {array.file for pair in pairs for array in pair if array}
+    for file in tree.ending(".npy", ".npz") if not tree.only else ():
+        if file not in used:
+            notes.skip(tree.absolute(file), "it holds neither a stack of images nor the labels of one")
+    for pair in pairs:
+        array, paths = pair[0], []
+        unpacker = Unpacker(tree.absolute(array.file) + (array.key and f"-{name_of(array.key)}"), notes)
+        stack = _stack(array, tree)
+        for place, pixels in enumerate(stack):
+            if not place % 100:
+                tree.progress(f"Unpacking {name_of(array.file)}", place, len(stack))
+            if depth is np.uint8 and pixels.dtype != depth:
+                pixels = np.rint(np.nan_to_num(pixels.astype(float)).clip(0, 255 / factor) * factor)
+            paths.append(unpacker.save(f"{place:0{len(str(len(stack)))}}", encode(pixels.astype(depth))))
+        yield pair, unpacker, paths
+        unpacker.finish()
+
+
+def _words(array: Array, tree: Tree) -> list[str]:
+    values = array.load(tree)
+    values = values.reshape(len(values), -1)
+    values = values.argmax(axis=1) if values.shape[1] > 1 else values[:, 0]  # one-hot
+    if values.dtype.kind == "S":
+        return [value.decode(errors="replace") for value in values]
+    return [str(value).removesuffix(".0") if values.dtype.kind == "f" else str(value) for value in values.tolist()]
+
+
+def _images(tree: Tree, pairs: list[Pair], arrays: list[Array], as_text: bool, notes: Notes) -> Iterator[Record]:
+    labels = {inputs: _words(given, tree) for inputs, given in pairs if given}
+    listed = class_list(tree, pairs[0][0].file)
+    for array in arrays:
+        if array.words & _NAME_WORDS and array.dtype.kind in "SU" and array.file == pairs[0][0].file:
+            listed.names = dict(enumerate(_words(array, tree)))
+    names = {} if as_text else named(set().union(*labels.values()), listed, notes)
+    for (inputs, _), _, paths in _unpacked(tree, pairs, notes):
+        values = labels.get(inputs, [])
+        for path, value in zip(paths, values if len(values) == len(paths) else [""] * len(paths), strict=True):
+            said = names.get(value, value) or None
+            yield Record(path, label=None if as_text else said, text=said if as_text else None, split=inputs.split)
+
+
+def _masks(tree: Tree, pairs: list[Pair], choices: Choices, notes: Notes) -> Iterator[Record]:
+    entries: list[Entry] = []
+    for (inputs, given), unpacker, paths in _unpacked(tree, pairs, notes):
+        for place, (path, mask) in enumerate(zip(paths, given.load(tree) if given else (), strict=False)):
+            mask = mask.squeeze(0) if mask.ndim == 3 and len(mask) == 1 else mask
+            mask = mask.argmax(axis=2) if mask.ndim == 3 and mask.shape[2] > 1 and mask.max() <= 1 else mask
+            values = np.where(mask < 0, 255, np.rint(np.nan_to_num(mask.astype(float)))).clip(0, 255).astype(np.uint8)
+            saved = unpacker.save(f"{place}_mask", encode(values))
+            entries.append((tree.relative(path), tree.relative(saved), inputs.split))
+    return mask_records(tree, entries, choices.masks, notes)
+
+
+def _rows(tree: Tree, pairs: list[tuple[Array, Array]], notes: Notes) -> Iterator[Record]:
+    columns = [*(f"x{place}" for place in range(1, pairs[0][0].shape[1] + 1)), "y"]
+    notes.details = {"target": "y", "columns": dict.fromkeys(columns, "number")}
+    part = 0
+    for inputs, targets in pairs:
+        path = tree.absolute(inputs.file)
+        if inputs.shape[1] != len(columns) - 1:
+            raise LenscastError(f"{path} has {inputs.shape[1]} columns, and another array has {len(columns) - 1}.")
+        for place, row in enumerate(np.column_stack([inputs.load(tree), targets.load(tree)]).astype(float), 1):
+            cells = [value if math.isfinite(value) else None for value in row.tolist()]
+            part += 1
+            if cells[-1] is None:
+                notes.skip(f"{path}, row {place}", "its target is not a number")
+            else:
+                yield Record(path, part, split=inputs.split, values=dict(zip(columns, cells, strict=True)))

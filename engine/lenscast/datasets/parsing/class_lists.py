@@ -1,0 +1,135 @@
+"""Files that name the classes: `classes.txt`, `obj.names`, `synsets.txt`, `labelmap.txt` and their kin."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from lenscast.core import limits
+from lenscast.core.file_tree import Tree
+from lenscast.core.filenames import common_start, folder_of, name_of, skeleton
+from lenscast.core.images import SUFFIX
+from lenscast.datasets.parsing.documents import Unreadable, numbered_lines
+from lenscast.datasets.parsing.reading import Notes
+
+_FILE = re.compile(
+    r".*\.(names|labels)|_?(classes|class[-_ ]?(names|list|dict)|labels|label[-_ ]?(list|map|names)|synsets.*|names"
+    r"|categories|predefined_classes)\.(txt|csv)",
+    re.IGNORECASE,
+)
+_COLOURED = re.compile(r"(.*?\S) *[:,;\t]\s*(\d{1,3})[,; \t]+(\d{1,3})[,; \t]+(\d{1,3})(:.*)?")
+_NUMBERED = re.compile(r"(\d{1,6})(?:\s*[:,;]\s*|\s+)(.+)")
+_BOX = re.compile(r"\d+(\s+[\d.]+){4}")  # the labels of an image called names.jpg
+_NUMBER_LAST = re.compile(r"(.*?\S) *[:,;\t]\s*(\d{1,6})")
+
+
+@dataclass(slots=True)
+class ClassList:
+    file: str = ""
+    names: dict[int, str] = field(default_factory=dict)  # by the number that labels use
+    colours: dict[int, str] = field(default_factory=dict)  # by 0xRRGGBB
+
+
+class _Lists:
+    """The class lists of a source, each read once."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree, self.files = tree, _files(tree)
+        self._by_skeleton = defaultdict(list)
+        for file in self.files:
+            self._by_skeleton[skeleton(folder_of(file))].append(file)
+        self._nearest: dict[str, list[str]] = {}
+        self._read: dict[str, ClassList] = {}
+
+    def nearest(self, folder: str) -> list[str]:
+        """Those of the folder, of a parallel one or of one above, before any other; several if they are as near."""
+        if folder not in self._nearest:
+            own = skeleton(folder)
+            above = (self._by_skeleton.get(own[:depth]) for depth in range(len(own), -1, -1))
+            ranks = {
+                file: (common_start(file.split("/")[:-1], folder.split("/")), -file.count("/"))
+                for file in next(filter(None, above), self.files)
+            }
+            best = max(ranks.values(), default=None)
+            self._nearest[folder] = [file for file, rank in ranks.items() if rank == best]
+        return self._nearest[folder]
+
+    def read(self, file: str) -> ClassList:
+        if file not in self._read:
+            self._read[file] = _read(self.tree, file)
+        return self._read[file]
+
+
+def class_list(tree: Tree, near: str = "") -> ClassList:
+    """The list that is nearest to a label file; empty if there is none."""
+    lists = tree.once(_Lists)
+    files = lists.nearest(folder_of(near))
+    return lists.read(files[0]) if files else ClassList()
+
+
+def sole_class_list(tree: Tree, near: str) -> ClassList:
+    """For labels that are only numbers, which mean nothing between two other folders' lists that disagree."""
+    lists, first = tree.once(_Lists), class_list(tree, near)
+    for file in lists.nearest(folder_of(near)):
+        names = lists.read(file).names
+        differ = any(first.names.get(number, name) != name for number, name in names.items())
+        if differ and folder_of(file) != folder_of(first.file):
+            reason = f"{first.file} and {file} number the classes differently. Copy the right one into its folder"
+            raise Unreadable(tree.absolute(near), reason)
+    return first
+
+
+def listed_classes(tree: Tree, files: Iterable[str]) -> list[str]:
+    """The classes of all the lists that are nearest to any of the label files."""
+    lists = [class_list(tree, file) for file in {folder_of(file): file for file in files}.values()]
+    return list(dict.fromkeys(name for listed in lists for name in listed.names.values()))
+
+
+def _read(tree: Tree, file: str) -> ClassList:
+    lines = [line for _, line in numbered_lines(tree.absolute(file), limits.SETTINGS_BYTES)]
+    entries = [line for line in lines if not line.startswith("# ")]
+    coloured = [found for line in entries if (found := _COLOURED.fullmatch(line))]
+    if coloured and len(coloured) >= len(entries) - 1:  # all but a header
+        colours = {int(row[2]) << 16 | int(row[3]) << 8 | int(row[4]): _unquoted(row[1]) for row in coloured}
+        return ClassList(file, dict(enumerate(_unquoted(row[1]) for row in coloured)), colours)
+    for rows in (entries, entries[1:]) if file.lower().endswith(".csv") else (entries,):
+        for pattern, index, name in ((_NUMBERED, 1, 2), (_NUMBER_LAST, 2, 1)):
+            pairs = [found for line in rows if (found := pattern.fullmatch(line))]
+            names = {int(found[index]): _unquoted(found[name]) for found in pairs}
+            if len(names) == len(rows) > 1 and min(names) < 2 and max(names) <= 3 * len(names):
+                return ClassList(file, dict(sorted(names.items())))
+    return ClassList(file, dict(enumerate(line for line in lines if line != "__ignore__")))
+
+
+def named(labels: set[str], listed: ClassList, notes: Notes) -> dict[str, str]:
+    """The class of each label, where the labels are numbers that the list explains. The list joins the classes."""
+    names = listed.names
+    if not names:
+        return {}
+    if not all(label.isdecimal() and len(label) < 9 for label in labels) or labels <= {*names.values()} - _own(names):
+        if labels & set(names.values()):
+            notes.list_classes(dict.fromkeys([*notes.classes, *names.values()]))
+        return {}
+    numbers = set(map(int, labels))
+    for start in (0, 1):
+        if all(number - start in names for number in numbers):
+            notes.list_classes(dict.fromkeys([*notes.classes, *names.values()]))
+            return {label: names[int(label) - start] for label in labels}
+    notes.warnings.append(f"{listed.file} has no name for class {max(numbers)}, so the classes are called by number.")
+    return {}
+
+
+def _unquoted(name: str) -> str:
+    """Only a name that is quoted whole loses its quotes: 12" is a size."""
+    return name[1:-1].replace('""', '"') if len(name) > 1 and name[0] == name[-1] == '"' else name
+
+
+def _own(names: dict[int, str]) -> set[str]:
+    """Names that are numbers within the list's own range, which a label is more likely to be an index into."""
+    return {name for name in names.values() if name.isdecimal() and len(name) < 9 and int(name) in names}
+
+
+def _files(tree: Tree) -> list[str]:
+    paths = tree.beside("") if tree.only else tree.ending(".txt", ".csv", ".names", ".labels")
+    heads = ((path, tree.head(path)) for path in paths if _FILE.fullmatch(name_of(path)))
+    return [path for path, head in heads if head.strip() and not SUFFIX.search(head) and not _BOX.match(head)]

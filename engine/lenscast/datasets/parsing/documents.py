@@ -1,0 +1,121 @@
+"""Label files that are read whole: text, JSON, XML and YAML, within the limits and with nothing run or fetched."""
+
+import json
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError, fromstring
+
+import defusedxml
+import yaml
+from defusedxml import ElementTree
+
+from lenscast.core import limits
+from lenscast.core.errors import LenscastError
+from lenscast.core.filenames import plain_name
+
+MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
+"""What Python raises where a document does not have the shape that its format prescribes."""
+
+
+class Unreadable(LenscastError):
+    """A label file that cannot be used; `reason` is the cause without the file's name."""
+
+    def __init__(self, path: str, reason: str) -> None:
+        super().__init__(f"{path} cannot be read: {reason}.")
+        self.path, self.reason = path, reason
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return type(self), (self.path, self.reason)
+
+
+def read_bytes(path: str, limit: int = limits.LABEL_FILE_BYTES) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - it runs for every image
+            if os.fstat(file.fileno()).st_size > limit:
+                raise Unreadable(path, f"it is larger than {limit // 2**20:,} MB")
+            return file.readall()
+    except OSError as error:
+        raise Unreadable(path, str(error.strerror).lower()) from error
+
+
+def read_text(path: str, limit: int = limits.LABEL_FILE_BYTES) -> str:
+    try:
+        text = read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise Unreadable(path, "it is not UTF-8 text. Save it as UTF-8")
+    return text
+
+
+def numbered_lines(path: str, limit: int = limits.LABEL_FILE_BYTES) -> list[tuple[int, str]]:
+    """The lines that are not blank, without the space around them."""
+    lines = read_text(path, limit).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    return [(number, text) for number, line in enumerate(lines, 1) if (text := line.strip().strip("\ufeff\x1a"))]
+
+
+def read_json(path: str) -> Any:
+    try:
+        return json.loads(read_text(path), strict=False)
+    except json.JSONDecodeError as error:
+        raise Unreadable(path, f"it is not valid JSON ({error.msg}, line {error.lineno})") from None
+    except (RecursionError, ValueError):
+        raise Unreadable(path, "it is nested too deeply, or has a number of thousands of digits") from None
+
+
+def read_xml(path: str) -> Element:
+    data = read_bytes(path).lstrip()
+    # The guarded parser is several times slower. Only '<!' can declare an entity, and UTF-16 could hide that in zeros.
+    parse = ElementTree.fromstring if b"<!" in data or b"\0" in data else fromstring
+    try:
+        return parse(data)
+    except defusedxml.DefusedXmlException:
+        raise Unreadable(path, "it declares XML entities, which Lenscast does not load") from None
+    except (ParseError, ValueError, LookupError) as error:
+        raise Unreadable(path, f"it is not valid XML ({error})") from None
+
+
+def read_yaml(path: str) -> Any:
+    """Every scalar comes as text, so that classes named `no` and `010` keep their names."""
+    try:
+        return yaml.load(read_text(path, limits.SETTINGS_BYTES), yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = f" ({getattr(error, 'problem', '')}, line {mark.line + 1})" if mark else ""
+        raise Unreadable(path, f"it is not valid YAML{cause}") from None
+    except RecursionError:
+        raise Unreadable(path, "it is nested too deeply") from None
+
+
+def number(value: Any) -> float:
+    """A coordinate. A comma can only be a decimal mark here, since no image is thousands of thousands wide."""
+    result = float(value.replace(",", ".") if isinstance(value, str) else value)
+    if not math.isfinite(result):
+        raise ValueError(f"{value} is not a coordinate")
+    return result
+
+
+def numbers(values: Sequence[Any]) -> list[float]:
+    """`number` of each, and several times as fast where none has a comma."""
+    try:
+        if math.isfinite(sum(result := list(map(float, values)))):
+            return result
+    except ValueError:
+        pass
+    return list(map(number, values))
+
+
+def rotation(value: Any) -> float:
+    """The degrees in an attribute of that name; 0 if it holds something else, such as a user's own words."""
+    try:
+        return 0 if isinstance(value, bool) else number(value)
+    except MALFORMED:
+        return 0
+
+
+def class_name(value: Any) -> str:
+    if isinstance(value, (dict, list)) or value is None or not (name := plain_name(str(value))):
+        raise ValueError("a class has no name")
+    return name.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair

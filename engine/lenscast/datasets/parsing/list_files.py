@@ -1,0 +1,161 @@
+"""Text lists: an image on each line, and after it a label, a text or a mask."""
+
+import re
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+from lenscast.core.errors import LenscastError
+from lenscast.core.file_tree import Tree
+from lenscast.core.filenames import folder_of, name_of, suffix_of
+from lenscast.core.images import SUFFIXES
+from lenscast.datasets.parsing.documents import numbered_lines
+from lenscast.datasets.parsing.resolve_paths import Finder, finder
+
+_ENDING = "|".join(sorted(suffix[1:] for suffix in SUFFIXES))
+_PATH_END = re.compile(rf"""\.(?:{_ENDING})(["']?)(?: *([\t,;|]) *|( ) *|$)""", re.IGNORECASE)
+_FIRST_WORD_END = re.compile(r"""(["']?)(?: *([\t,;|]) *|( ) *|$)""")
+_PAIRED = re.compile(r"(.*?)(?<![a-z])(imgs?|images?)((?:\.\w+)?)", re.IGNORECASE)
+_PARTNER = re.compile(r"(.*?)(?<![a-z])(labels?|masks?)((?:\.\w+)?)", re.IGNORECASE)
+_NOT_LABELS = re.compile(r"licen[cs]e|readme|credit|attribution|copying|notice|checksum|md5|sha\d|\.md$|\.log$", re.I)
+_OTHER_KINDS = frozenset({".xml", ".json", ".yaml", ".yml", ".html", ".py", ".ipynb", ".sh", ".toml", ".zip", ".pdf"})
+
+
+class Entry(NamedTuple):
+    line: int
+    path: str  # absolute; where it should be, if it was not found
+    value: str  # a label, a text or a mask's absolute path; '' if the line has none
+    found: bool
+
+
+class Line(NamedTuple):
+    number: int
+    name: str
+    value: str
+
+
+@dataclass(slots=True)
+class ListFile:
+    file: str
+    lines: list[Line]
+    faults: list[int]  # the numbers of lines that name no image
+    separator: str  # that of the last line
+    quoted: bool  # in the manner of ICDAR: word_1.png, "text"
+
+
+def read_list(
+    path: str | PathLike[str], root: str | PathLike[str] | None = None, delimiter: str | None = None
+) -> list[Entry]:
+    """The entries of one list. Images are looked for from `root`, or else around the list."""
+    path = Path(path).expanduser().resolve()
+    own = Tree(path.parent, path.name)
+    listed = parse(own, first_of_pair(own, path.name), delimiter)
+    if listed.faults:
+        raise LenscastError(f"{path}, line {listed.faults[0]} names no image.")
+    tree = own if root is None else Tree(Path(root).expanduser().resolve(), path.name)
+    found = finder(tree).find([line.name for line in listed.lines], path.name)
+    values = [line.value for line in listed.lines]
+    if all(suffix_of(value) in SUFFIXES for value in values):
+        masks = Finder(tree, without=set(found)).find(values, path.name)
+        values = [tree.absolute(mask or value) for mask, value in zip(masks, values, strict=True)]
+    return [
+        Entry(line.number, tree.absolute(image or line.name.replace("\\", "/")), value, image is not None)
+        for line, image, value in zip(listed.lines, found, values, strict=True)
+    ]
+
+
+def list_files(tree: Tree) -> list[ListFile]:
+    """The lists in a source, whatever their extension. Get them through `tree.once`."""
+    files = [first_of_pair(tree, tree.only)] if tree.only else []
+    files = [file for file in files if _is_list(tree, file)] or tree.matching(lambda path: _is_list(tree, path))
+    partners = {partner_of(tree, file) for file in files}
+    return [parse(tree, file) for file in files if file not in partners]
+
+
+def parse(tree: Tree, file: str, delimiter: str | None = None) -> ListFile:
+    rows = [row for row in numbered_lines(tree.absolute(file)) if row[1].strip(",;")]
+    if partner := partner_of(tree, file):
+        return _parse_pair(tree, file, rows, partner)
+    # A list may leave out the suffixes. Then a name ends at the first separator.
+    pattern = _PATH_END if any(_PATH_END.search(text) for _, text in rows[:100]) else _FIRST_WORD_END
+    listed = ListFile(file, [], [], "", False)
+    for number, text in rows:
+        if delimiter and delimiter in text and (delimiter != " " or pattern is _FIRST_WORD_END):
+            name, listed.separator, value = text.partition(delimiter)
+        elif (end := pattern.search(text)) and not text.startswith("# "):
+            name, value = text[: end.start(1)], text[end.end() :]
+            name = name.removeprefix(end[1]) if end[1] else name
+            listed.separator = end[2] or end[3] or listed.separator
+            listed.quoted = end[2] == "," and not end[1] and value.startswith('"')
+            if "\t" in name and not value:  # the label comes first, perhaps after a row number
+                value, name = name.split("\t")[-2:]
+        else:
+            if listed.lines and not text.startswith("#"):  # above the first entry, it is a title or a header
+                listed.faults.append(number)
+            continue
+        listed.lines.append(Line(number, name.strip(), value.strip()))
+    listed.lines = _unquoted(listed)
+    return listed
+
+
+def partner_of(tree: Tree, file: str) -> str | None:
+    """`NAME_label.txt`, for `NAME_img.txt`."""
+    return _counterpart(tree, file, _PAIRED, _PARTNER)
+
+
+def first_of_pair(tree: Tree, file: str) -> str:
+    other = _counterpart(tree, file, _PARTNER, _PAIRED)
+    return other if other and partner_of(tree, other) == file else file
+
+
+def _counterpart(tree: Tree, file: str, own: re.Pattern[str], other: re.Pattern[str]) -> str | None:
+    if not (found := own.fullmatch(name_of(file))):
+        return None
+    for path in tree.beside(folder_of(file)):
+        if (match := other.fullmatch(name_of(path))) and match.group(1, 3) == found.group(1, 3):
+            paths = file if own is _PAIRED else path
+            ends = [_PATH_END.search(line.strip()) for line in tree.head(paths).split("\n")[:-1]]
+            if not any(end and end.end() < len(end.string) for end in ends):  # else it has labels of its own
+                return path
+    return None
+
+
+def _parse_pair(tree: Tree, file: str, rows: list[tuple[int, str]], partner: str) -> ListFile:
+    values = numbered_lines(tree.absolute(partner))
+    if len(values) != len(rows):
+        raise LenscastError(
+            f"{tree.absolute(file)} has {len(rows):,} lines, but {name_of(partner)} has {len(values):,}. "
+            "Paired lists need one label for each image, in the same order."
+        )
+    lines = [Line(number, name.strip('"'), value) for (number, name), (_, value) in zip(rows, values, strict=True)]
+    listed = ListFile(file, lines, [], "", False)
+    listed.lines = _unquoted(listed)
+    return listed
+
+
+def _unquoted(listed: ListFile) -> list[Line]:
+    """Quotation marks are part of a text, unless every line has them or a spreadsheet would have put them there."""
+    values = [line.value for line in listed.lines]
+    if listed.separator in (",", ";") and all(value.endswith(listed.separator) for value in values):
+        values = [value.rstrip(listed.separator) for value in values]  # a spreadsheet's empty columns
+    wrapped = [len(value) > 1 and value[0] == value[-1] == '"' for value in values]
+    always = all(quoted or not value for quoted, value in zip(wrapped, values, strict=True))
+    listed.quoted &= always
+    for place, value in enumerate(values):
+        if wrapped[place] and listed.quoted and "\\" in value:
+            values[place] = re.sub(r'\\(["\\])', r"\1", value[1:-1])
+        elif wrapped[place] and (always or '""' in value or re.search(r'[,;\t]|^"\s|\s"$', value)):
+            values[place] = value[1:-1].replace('""', '"')
+    return [Line(line.number, line.name, value) for line, value in zip(listed.lines, values, strict=True)]
+
+
+def _is_list(tree: Tree, path: str) -> bool:
+    if suffix_of(path) in _OTHER_KINDS | SUFFIXES or (not tree.only and _NOT_LABELS.search(name_of(path))):
+        return False
+    lines = [line.strip() for line in tree.head(path).split("\n") if line.strip(" \t,;") and line[0] != "#"]
+    ends = [end for line in lines if (end := _PATH_END.search(line))]
+    if suffix_of(path) in (".csv", ".tsv") and any(end[2] or re.search("[,;\t]", end.string) for end in ends):
+        return False
+    credits = sum("://" in end.string[end.end() :] for end in ends)
+    return bool(ends) and 2 * len(ends) >= len(lines) - 3 and 2 * credits < len(ends)

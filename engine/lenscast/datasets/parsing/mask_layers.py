@@ -1,0 +1,137 @@
+"""Images that have several binary masks: one for each class, or one for each object."""
+
+import itertools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast.core import filenames, images
+from lenscast.core.errors import LenscastError
+from lenscast.core.file_tree import Tree, probes
+from lenscast.core.filenames import folder_of, natural, stem_of, suffix_of
+from lenscast.core.parallel import cores, iterating, ordered_map
+from lenscast.datasets.parsing.class_lists import class_list, named
+from lenscast.datasets.parsing.coordinates import classes_for
+from lenscast.datasets.parsing.mask_legends import LOSSY, NO_MASK, require_fit, survey_of, without_label_words
+from lenscast.datasets.parsing.reading import Notes
+from lenscast.labels import masks
+from lenscast.labels.records import Record
+from lenscast.labels.sample import IGNORE
+
+Layers = dict[str, str]  # the class of each of an image's masks; '' where nothing names it
+Entry = tuple[str, Layers, str | None]  # an image, its masks and its split
+
+
+def layers_of(tree: Tree, found: Mapping[str, list[str]]) -> dict[str, Layers] | None:
+    """From each image's masks. None if an image needs only one, since it has no more or they are its versions."""
+    pairs = [(image, mask) for image, own in found.items() for mask in own]
+    several = len(pairs) > len(found)
+    labels = {mask: _folder_label(image, mask) for image, mask in pairs}
+    if len(set(labels.values())) < 2:
+        labels = {mask: _name_label(image, mask) for image, mask in pairs}
+        if all(label.isdecimal() or not label for label in labels.values()):  # they count objects
+            labels = dict.fromkeys(labels, "")
+        plain = all(re.fullmatch(r"[^\W\d]+([-_ ][^\W\d]+)*", label) for label in labels.values())
+        if not several and not (plain and 1 < len(set(labels.values())) <= min(50, len(pairs) / 2)):
+            return None
+        if len(set(labels.values())) > max(20, len(pairs) / 2):  # too many to be classes
+            labels = dict.fromkeys(labels, "")
+    elif not several:
+        return None
+    distinct = set(labels.values())
+    if "" in distinct and len(distinct) > 1:  # as in 'masks' and 'masks_old'
+        return None
+    numbered = len({re.sub(r"\d", "", label) for label in distinct}) == 1  # as in 'rater1' and 'rater2'
+    if not are_binary(tree, pairs) or _agreement(tree, found) > (0.5 if numbered else 0.95):
+        return None
+    return {image: {mask: labels[mask] for mask in own} for image, own in found.items()}
+
+
+def _folder_label(image: str, mask: str) -> str:
+    shared = {part.lower() for part in (*image.split("/"), stem_of(image), "..")}
+    parts = (without_label_words(part) for part in folder_of(mask).split("/")[::-1] if part.lower() not in shared)
+    return next((part for part in parts if part and not filenames.exact_split(part)), "")
+
+
+def _name_label(image: str, mask: str) -> str:
+    """'crack', for `a_crack_2.png`, `crack_a.png` or `a/crack.png` beside `a.jpg`."""
+    own = re.escape(stem_of(image))
+    rest = re.sub(rf"(?i)^{own}(?![^\W_])|(?<![^\W_]){own}$", "", stem_of(mask), count=1)
+    return without_label_words(re.sub(r"[-_. ]\(?\d+\)?$", "", rest))
+
+
+def are_binary(tree: Tree, pairs: Sequence[tuple[str, str]]) -> bool:
+    """Whether no mask of these (image, mask) has regions of two values besides black."""
+    for image, mask in probes(pairs, 24):
+        with suppress(images.ImageError):
+            survey = survey_of(tree.peek(image), tree.peek(mask), False)
+            solid = [count for value, count in survey.solid.items() if value]
+            if suffix_of(mask) not in LOSSY and sum(count > 0.02 * max(solid) for count in solid) > 1:
+                return False
+    return True
+
+
+def _agreement(tree: Tree, found: Mapping[str, list[str]]) -> float:
+    """The mean intersection over union of two masks of one image."""
+    shares = []
+    for own in probes([own for own in found.values() if len(own) > 1], 8):
+        with suppress(images.ImageError):
+            regions = [masks.resized(_marked(tree.peek(mask)).view(np.uint8), 256, 256) for mask in own[:4]]
+            for one, other in itertools.combinations(regions, 2):
+                if union := np.count_nonzero(one | other):
+                    shares.append(np.count_nonzero(one & other) / union)
+    return float(np.mean(shares)) if shares else 0
+
+
+def _marked(path: str) -> NDArray[np.bool_]:
+    """The brighter half of a mask's range, so that 0 and 1 mean the same as 0 and 255."""
+    values = masks.codes(masks.stored_values(path), "indices")
+    return values >= (masks.BRIGHT if suffix_of(path) in LOSSY else int(values.max()) // 2 + 1)
+
+
+def layered_records(tree: Tree, entries: Sequence[Entry], notes: Notes) -> Iterator[Record]:
+    """Each connected region becomes an object, so that regions may overlap and the smaller still shows."""
+    labels = {label for _, layers, _ in entries for label in layers.values()}
+    listed = class_list(tree, next((mask for _, layers, _ in entries for mask in layers), ""))
+    given = named(labels - {""}, listed, notes)
+    classes = {label: given.get(label) or (label and notes.spelled(label)) for label in sorted(labels, key=natural)}
+    if "" in classes:
+        single = [name for name in listed.names.values() if not filenames.is_background(name)]
+        classes[""] = single[0] if len(single) == 1 else "foreground"
+    notes.classes = classes_for("segment", [*notes.classes, *classes.values()])
+    if len(notes.classes) > IGNORE:
+        raise LenscastError(f"The names of the masks give {len(notes.classes):,} classes; the limit is {IGNORE}.")
+    notes.warnings.append(
+        "An image may have several masks. Each is read as binary, and its name or folder is its class."
+    )
+
+    def read(entry: Entry) -> Record | images.ImageError:
+        image, layers, split = entry
+        record = Record(tree.absolute(image), split=split, shapes=[] if layers else None)
+        try:
+            for mask, label in layers.items():
+                header, path = images.read_header(record.path), tree.absolute(mask)
+                marked = _marked(path).view(np.uint8)
+                require_fit(path, marked, header)
+                inside = masks.fitted(marked, header) > 0
+                record.width, record.height = header.width, header.height
+                if record.shapes is not None and not filenames.is_background(classes[label]):
+                    record.shapes += masks.objects_in(inside, classes[label])
+        except images.ImageError as error:
+            return error
+        return record
+
+    with iterating(ordered_map(read, entries, cores(), 8 * cores())) as results:
+        for (image, layers, split), record in zip(entries, results, strict=True):
+            if not layers:
+                notes.tally(NO_MASK, image)
+            if isinstance(record, Record):
+                yield record
+                continue
+            notes.skip(record.name, record.reason)
+            if record.name != tree.absolute(image):  # without that mask, what it marks would pass for background
+                notes.tally("Images with a mask that cannot be read, imported as not labelled", image)
+                yield Record(tree.absolute(image), split=split)

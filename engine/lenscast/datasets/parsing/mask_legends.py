@@ -1,0 +1,280 @@
+"""Decides how a source's masks are read, from the values in all of them, and names their classes."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast.core import filenames, images
+from lenscast.core.errors import LenscastError
+from lenscast.core.file_tree import Tree
+from lenscast.core.filenames import BACKGROUND, folder_of, natural
+from lenscast.core.parallel import cores, iterating, ordered_map
+from lenscast.datasets.parsing.class_lists import ClassList, class_list
+from lenscast.datasets.parsing.coordinates import same_shape
+from lenscast.datasets.parsing.pages import Entry, paged_masks
+from lenscast.datasets.parsing.reading import MASK_READINGS, Notes
+from lenscast.labels import masks
+from lenscast.labels.records import Mask, Record
+from lenscast.labels.sample import IGNORE
+
+LOSSY = (".jpg", ".jpeg", ".jpe", ".jfif")
+NO_MASK = "Images with no mask, imported as not labelled"
+
+_LOW = 32  # values below this are indices, even in a region one pixel wide
+_VOID = 0xE0E0C0  # Pascal VOC's colour for 'ignore'
+_CRISP = 32  # a mask of more colours than this has soft edges
+
+
+class Survey(NamedTuple):
+    size: tuple[int, int]  # of the upright image
+    pixels: dict[int, int]  # of each index, grey or colour
+    solid: dict[int, int]  # those among them whose four neighbours are the same
+    coloured: bool
+
+
+def mask_records(tree: Tree, entries: Sequence[Entry], chosen: str | None, notes: Notes) -> Iterator[Record]:
+    """`chosen` is the user's reading, if any. Every mask is decoded before the first record."""
+    entries = paged_masks(tree, entries, notes)
+    surveys = _survey_all(tree, entries, chosen == "colours", notes)
+    if not surveys:
+        return
+    in_colour = chosen == "colours" or any(survey.coloured for survey in surveys.values())
+    if in_colour:  # masks that happen to hold only black, white and grey
+        surveys = {mask: survey if survey.coloured else _as_colours(survey) for mask, survey in surveys.items()}
+    if in_colour and chosen in ("binary", "indices"):
+        surveys, in_colour = {mask: _as_greys(survey) for mask, survey in surveys.items()}, False
+    lists = {folder: class_list(tree, f"{folder}/") for folder in dict.fromkeys(map(folder_of, surveys))}
+    groups: dict[str, dict[str, Survey]] = defaultdict(dict)  # the masks that share the nearest list of classes
+    keys = {folder: repr((listed.names, listed.colours)) for folder, listed in lists.items()}
+    for path, survey in surveys.items():
+        groups[keys[folder_of(path)]][path] = survey
+    reading = chosen or _likeliest(surveys, in_colour, max(lists.values(), key=lambda listed: len(listed.names)))
+    describers, classes = {}, []
+    for key, own in groups.items():
+        describers[key] = _describer(reading, own, lists[folder_of(next(iter(own)))], notes)
+        classes += notes.classes
+    notes.classes = list(dict.fromkeys(classes))
+    if len(notes.classes) > IGNORE:
+        raise LenscastError(
+            f"Read as {reading}, the masks hold {len(notes.classes):,} classes; the limit is {IGNORE}. "
+            "If they show one kind of object, give --masks binary."
+        )
+    others = " or ".join(name for name in MASK_READINGS if name != reading)
+    notes.warnings[-1] += f" To read them as {others}, import again with --masks."
+    notes.details["masks"] = reading
+    for image, mask, split in entries:
+        if mask is None:
+            notes.tally(NO_MASK, image)
+            yield Record(tree.absolute(image), split=split)
+        elif mask in surveys:
+            describe = describers[keys[folder_of(mask)]]
+            described = describe(mask, _as_greys(surveys[mask]) if in_colour and reading == "binary" else surveys[mask])
+            described.path = tree.absolute(mask)
+            width, height = surveys[mask].size
+            yield Record(tree.absolute(image), split=split, mask=described, width=width, height=height)
+
+
+def _totals(surveys: dict[str, Survey]) -> tuple[Counter[int], Counter[int]]:
+    pixels: Counter[int] = Counter()
+    solid: Counter[int] = Counter()
+    for survey in surveys.values():
+        pixels.update(survey.pixels)
+        solid.update(survey.solid)
+    return pixels, solid
+
+
+def _likeliest(surveys: dict[str, Survey], in_colour: bool, listed: ClassList) -> str:
+    pixels, solid = _totals(surveys)
+    if all(filenames.suffix_of(mask) in LOSSY for mask in surveys):
+        return "binary"
+    folders = set(_class_folders(surveys, listed).values()) if len(pixels.keys() - {0}) == 1 else set()
+    if folders and (not listed.names or folders <= set(listed.names.values())):
+        return "binary"
+    return "colours" if in_colour else _grey_reading(pixels, solid, listed)
+
+
+def _describer(
+    reading: str, surveys: dict[str, Survey], listed: ClassList, notes: Notes
+) -> Callable[[str, Survey], Mask]:
+    if reading == "binary":
+        greys = {mask: _as_greys(survey) if survey.coloured else survey for mask, survey in surveys.items()}
+        return _binary(greys, listed, notes)
+    pixels, solid = _totals(surveys)
+    if reading == "indices":
+        return partial(_by_legend, reading, _index_legend(pixels, listed, notes))
+    soft = any(len(survey.pixels) > _CRISP for survey in surveys.values())
+    return partial(_by_legend, reading, _colour_legend(solid if soft else pixels, listed, notes))
+
+
+def _survey_all(tree: Tree, entries: Sequence[Entry], colours: bool, notes: Notes) -> dict[str, Survey]:
+    def survey(entry: tuple[str, str]) -> Survey | images.ImageError:
+        try:
+            return survey_of(tree.absolute(entry[0]), tree.absolute(entry[1]), colours)
+        except images.ImageError as error:
+            return error
+
+    paired = [(image, mask) for image, mask, _ in entries if mask]
+    surveys = {}
+    with iterating(ordered_map(survey, paired, cores(), 8 * cores())) as results:
+        for done, ((_, mask), found) in enumerate(zip(paired, results, strict=True)):
+            tree.progress("Reading masks", done, len(paired))
+            if isinstance(found, images.ImageError):
+                notes.skip(found.name, found.reason)
+            else:
+                surveys[mask] = found
+    return surveys
+
+
+def survey_of(image: str, mask: str, colours: bool) -> Survey:
+    header, values = images.read_header(image), masks.stored_values(mask, colours)
+    require_fit(mask, values, header)
+    codes = masks.codes(values, "colours")
+    pixels, solid = _histogram(codes), {}
+    if len(pixels) > 1:
+        middle = codes[1:-1, 1:-1]
+        same = (middle == codes[:-2, 1:-1]) & (middle == codes[2:, 1:-1])
+        solid = _histogram(middle[same & (middle == codes[1:-1, :-2]) & (middle == codes[1:-1, 2:])])
+    return Survey((header.width, header.height), pixels, solid if len(pixels) > 1 else pixels, values.ndim == 3)
+
+
+def require_fit(path: str, values: NDArray[Any], header: images.Header) -> None:
+    """A mask may have another size than its image, but not other proportions."""
+    size, own = (header.width, header.height), (values.shape[1], values.shape[0])
+    if not (same_shape(own, size) or (header.orientation > 4 and same_shape(own[::-1], size))):
+        raise images.ImageError(path, f"it is {own[0]} x {own[1]}, and its image is {size[0]} x {size[1]}")
+
+
+def _histogram(codes: NDArray[Any]) -> dict[int, int]:
+    marked = codes[codes != 0]  # most of a mask is background, and sorting is slow
+    values, counts = np.unique(marked, return_counts=True)
+    background = {0: codes.size - marked.size} if marked.size < codes.size else {}
+    return background | dict(zip(values.tolist(), counts.tolist(), strict=True))
+
+
+def _as_colours(survey: Survey) -> Survey:
+    pixels, solid = (
+        {min(grey, 255) * 0x010101: n for grey, n in part.items()} for part in (survey.pixels, survey.solid)
+    )
+    return Survey(survey.size, pixels, solid, True)
+
+
+def _as_greys(survey: Survey) -> Survey:
+    pixels: Counter[int] = Counter()
+    for colour, count in survey.pixels.items():
+        pixels[max(colour.to_bytes(3))] += count
+    return Survey(survey.size, pixels, {}, False)
+
+
+def _grey_reading(pixels: Counter[int], solid: Counter[int], listed: ClassList) -> str:
+    between = [value for value in pixels if value not in (0, 255)]
+    if not between:
+        return "indices" if listed.names and IGNORE not in pixels else "binary"
+    if max(between) < max(_LOW, len(listed.names) + 1) or not 200 <= max(pixels) <= 255:
+        return "indices"
+    soft = sum(solid[value] for value in between) < 0.3 * sum(pixels[value] for value in between)
+    return "binary" if soft else "indices"
+
+
+def _binary(surveys: dict[str, Survey], listed: ClassList, notes: Notes) -> Callable[[str, Survey], Mask]:
+    """Each mask shows one class: that of its folder, if the folders tell classes apart."""
+    bright = any(value >= masks.BRIGHT for survey in surveys.values() for value in survey.pixels)
+    start = masks.BRIGHT if bright else 1
+    by_folder = _class_folders(surveys, listed)
+    given = [name for name in listed.names.values() if not filenames.is_background(name)]
+    single = given[0] if len(given) == 1 else "foreground"
+    areas = {mask: sum(n for value, n in survey.pixels.items() if value >= start) for mask, survey in surveys.items()}
+    labels = {mask: by_folder.get(folder_of(mask), single) for mask in surveys if areas[mask]}
+    used = set(labels.values()) or {single}
+    notes.classes = [BACKGROUND, *(given if used <= set(given) else sorted(used, key=natural))]
+    named = "the class that their folder names" if by_folder else f"'{single}'"
+    notes.warnings.append(f"The masks are read as binary: values from {start} up are {named}.")
+
+    def describe(mask: str, survey: Survey) -> Mask:
+        label = labels.get(mask)
+        found = Mask(mask, "binary", label, areas={label: areas[mask]} if label else {})
+        if not bright:
+            found.reading = "indices"
+            found.legend = {str(value): label if value else BACKGROUND for value in survey.pixels}
+        return found
+
+    return describe
+
+
+def _class_folders(surveys: dict[str, Survey], listed: ClassList) -> dict[str, str]:
+    """The class of each folder of masks; empty unless their names differ in more than a number."""
+    given = {name for name in listed.names.values() if not filenames.is_background(name)}
+    for meaning in (lambda part: "" if filenames.is_label_folder(part) else part, without_label_words):
+        folders = {folder: _class_folder(folder, meaning) for folder in set(map(folder_of, surveys))}
+        found = set(folders.values())
+        kinds = {re.sub(r"[\d\W_]", "", name) for name in found}
+        if 1 < len(kinds) == len(found) <= 50 and all(kinds) and len(given) != 1:
+            return folders
+    return {}
+
+
+def _class_folder(folder: str, meaning: Callable[[str], str]) -> str:
+    parts = (meaning(part) for part in folder.split("/")[::-1] if not filenames.split_of(part) and part != "..")
+    return next((part for part in parts if part and part.lower() not in filenames.IMAGE_FOLDERS), "")
+
+
+def without_label_words(name: str) -> str:
+    """What a name says besides 'mask' and its like: 'crack', for `crack_masks` or `CrackGT`."""
+    if filenames.is_label_folder(name):
+        name = re.sub(r"(?i)ground[-_ ]?truth", "", name)
+        word = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"
+        name = re.sub(word, lambda found: "" if found[0].lower() in filenames.LABEL_WORDS else found[0], name)
+    return name.strip("-_. ")
+
+
+def _index_legend(pixels: Counter[int], listed: ClassList, notes: Notes) -> dict[int, str | None]:
+    values = sorted(pixels.keys() - {0, IGNORE})
+    top = max(values, default=0)
+    known = dict(listed.names)
+    if known and min(known) == 0 and top == len(known) and not filenames.is_background(known[0]):
+        known = {index + 1: name for index, name in known.items()}  # the list leaves out the background
+    greys = bool(values) and values[0] >= _LOW and not known.keys() >= set(values)  # spread out to be seen
+    if greys or top >= IGNORE:
+        values = sorted(pixels.keys() - {0})
+        given = [name for name in known.values() if not filenames.is_background(name)]
+        known = dict(zip(values, given, strict=True)) if len(given) == len(values) else {}
+        known = {value: listed.colours.get(value * 0x010101) or known.get(value, str(value)) for value in values}
+    else:
+        known = {index: known.get(index, str(index)) for index in range(not known.get(0), max([top, *known]) + 1)}
+    known = {0: BACKGROUND} | known
+    notes.classes = list(dict.fromkeys(known.values()))
+    ignored = f"; {IGNORE} means ignore" if IGNORE in pixels and IGNORE not in known else ""
+    notes.warnings.append(f"The masks are read as indices: each value is a class, and 0 is '{known[0]}'{ignored}.")
+    return {IGNORE: None} | known
+
+
+def _colour_legend(pixels: Counter[int], listed: ClassList, notes: Notes) -> dict[int, str | None]:
+    known = dict(listed.colours)
+    by_index = {voc_colour(index): name for index, name in listed.names.items() if index < IGNORE}
+    if not known and pixels.keys() - {_VOID, 0} <= by_index.keys() and filenames.is_background(by_index.get(0, "")):
+        known = by_index
+    known |= {colour: f"#{colour:06x}" for colour in sorted(pixels.keys() - known.keys() - {0, _VOID})}
+    first = next(filter(filenames.is_background, known.values()), known.get(0, BACKGROUND))
+    known.setdefault(0, first)
+    notes.classes = list(dict.fromkeys([first, *known.values()]))
+    notes.warnings.append(f"The masks are read as colours: each colour is a class, and black is '{known[0]}'.")
+    return dict(known)
+
+
+def _by_legend(reading: str, legend: dict[int, str | None], mask: str, survey: Survey) -> Mask:
+    present = {value: legend[value] for value in survey.pixels if value in legend}
+    areas: Counter[str] = Counter()
+    for value, name in present.items():
+        if name and name != legend[0]:
+            areas[name] += survey.pixels[value]
+    keys = {f"#{value:06x}" if reading == "colours" else str(value): name for value, name in present.items()}
+    return Mask(mask, reading, legend=keys, areas=dict(areas))
+
+
+def voc_colour(index: int) -> int:
+    """Pascal VOC deals the bits of an index to red, green and blue in turn, from their highest bit down."""
+    return sum((index >> bit & 1) << (23 - 8 * (bit % 3) - bit // 3) for bit in range(8))

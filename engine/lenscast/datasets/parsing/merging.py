@@ -1,0 +1,66 @@
+"""Joins label files that each cover many images: one for each split, and often one more with everything."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from lenscast.core.file_tree import Tree
+from lenscast.core.filenames import folder_of, split_of
+from lenscast.datasets.parsing.reading import Notes
+from lenscast.datasets.parsing.resolve_paths import finder
+from lenscast.labels.records import SPLITS
+
+T = TypeVar("T")
+
+NO_IMAGE = "its image was not found"
+
+
+@dataclass(slots=True)
+class Part(Generic[T]):
+    """What one file says: for each name, where its image is and its labels."""
+
+    file: str
+    names: Sequence[str]
+    images: Sequence[str | None]
+    labels: Sequence[T]
+    rank: int = 0  # where files cover the same images, the lowest is read
+    split: str | None = None
+
+
+def part(
+    tree: Tree, file: str, names: Sequence[str], labels: Sequence[T], rank: int = 0, split: str | None = None
+) -> Part[T]:
+    return Part(file, names, finder(tree).find(names, file), labels, rank, split or split_of(file))
+
+
+def covered(parts: Iterable[Part[T]]) -> int:
+    return len({image for each in parts for image in each.images} - {None})
+
+
+def merged(
+    tree: Tree, parts: Sequence[Part[T]], notes: Notes, masks: Collection[str | None] = ()
+) -> Iterator[tuple[str, str | None, T]]:
+    """Each image once, with its split and labels. `masks` are the pictures that are labels themselves."""
+    seen: dict[str, tuple[str | None, T]] = {}
+    for each in sorted(parts, key=_precedence):
+        split = each.split
+        repeats = any(each.images) and all(image is None or image in seen for image in each.images)
+        if repeats and (not split or all(seen[image][0] == split for image in each.images if image)):
+            notes.tally("Label files that were passed over, since others label the same images", each.file)
+            continue
+        for name, image, labels in zip(each.names, each.images, each.labels, strict=True):
+            if image is None:
+                notes.skip(f"{tree.absolute(each.file)}: {name}", NO_IMAGE)
+            elif image not in seen:
+                seen[image] = split or split_of(folder_of(image)), labels
+                yield image, *seen[image]
+            elif split and seen[image][0] != split:
+                notes.tally("Images that are listed in two splits, and were kept in the first", image)
+            elif labels and seen[image][1] != labels:
+                notes.tally("Images that are listed twice with different labels, and got the first", image)
+    if unnamed := [image for image in tree.images if image not in seen and image not in masks]:
+        notes.tally("Images that no label file names, left out", unnamed[0], len(unnamed))
+
+
+def _precedence(each: Part[T]) -> tuple[int, int, int, str]:
+    return each.rank, SPLITS.index(each.split) if each.split else len(SPLITS), each.images.count(None), each.file

@@ -1,0 +1,160 @@
+"""Finds the CSV files and the sheets of workbooks that have a column of images."""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+from unicodedata import normalize
+
+from lenscast.core.errors import LenscastError
+from lenscast.core.file_tree import Tree
+from lenscast.core.filenames import name_of, split_of, suffix_of
+from lenscast.core.images import SUFFIX, SUFFIXES
+from lenscast.core.tables.table import TABLES, Row, Table
+from lenscast.core.tables.workbook import Sheet, sheets_in
+from lenscast.datasets.formats.folders import has_classes
+from lenscast.datasets.parsing.class_lists import class_list, named
+from lenscast.datasets.parsing.merging import Part, part
+from lenscast.datasets.parsing.reading import Notes
+from lenscast.datasets.parsing.resolve_paths import finder
+
+T = TypeVar("T")
+
+# Headers in lower case and without punctuation.
+IMAGE = re.compile(r"(image|img|file|picture|photo)(name|path|id|file|filename)?s?|path|name|id|idcode")
+SPLIT = re.compile(r"split|set|subset|dataset|partition|usage")
+_LABEL = re.compile(r"(label|class|category|mask)(name|path|file)?s?|text|transcription|words?|target|species|breed")
+_LABEL_NUMBER = re.compile(r"(label|class|category)(id|index)|cls|name|type|y")
+_OBJECT_LABEL = re.compile(r"(object|defect|damage|cell)(type|class|name|label)|defect|object|organ|tag|kind")
+_IMAGE_AND_LABEL = re.compile(r"(image|img|file)(name|id)?(label|class|category)(id|name)?")
+
+
+@dataclass(slots=True)
+class LabelSheet:
+    file: str
+    source: Sheet
+    table: Table
+    headers: list[str]
+    image: int  # the place of the column of images
+    rows: list[Row]
+
+    def columns(self, pattern: str | re.Pattern[str], used: Collection[int] = ()) -> list[int]:
+        places = (place for place, name in enumerate(self.headers) if re.fullmatch(pattern, name))
+        return [place for place in places if place != self.image and place not in used]
+
+    def column(self, pattern: str | re.Pattern[str], used: Collection[int] = ()) -> int | None:
+        return next(iter(self.columns(pattern, used)), None)
+
+    def label_column(self, target: str | None, shapes: Collection[int] = ()) -> int | None:
+        """`shapes` are the columns that give each row's box or mask, if the sheet has those."""
+        if target and len(self.headers) == 1:
+            return None
+        if target and (place := self.table.columns.index(self.table.column(target))) not in shapes:
+            return place
+        found = (self.column(pattern, shapes) for pattern in (_LABEL, _LABEL_NUMBER, *[_OBJECT_LABEL] * bool(shapes)))
+        return next((place for place in found if place is not None), None)
+
+    def size_columns(self, used: Collection[int] = ()) -> list[int]:
+        """Those of the image's width and height, or none."""
+        sides = [self.column(f"(image|img)?{side}|(image|img){side[0]}", used) for side in ("width", "height")]
+        return [] if None in sides else [place for place in sides if place is not None]
+
+    def by_split(self) -> dict[str | None, list[Row]]:
+        column, groups = self.column(SPLIT), defaultdict(list)
+        for row in self.rows:
+            groups[None if column is None else split_of(normalize("NFKC", row.cells[column]))].append(row)
+        return groups
+
+    def part(self, tree: Tree, names: Sequence[str], labels: Sequence[T], split: str | None, rank: int = 0) -> Part[T]:
+        tree.used.add(self.file)
+        return part(tree, self.file, names, labels, rank, split or split_of(self.source.name))
+
+    def note_unknown_splits(self, notes: Notes) -> None:
+        if (column := self.column(SPLIT)) is not None:
+            for name in filter(None, (row.cells[column] for row in self.by_split()[None])):
+                notes.tally("Rows whose split is not train, val or test, and was not used", name)
+
+
+def class_names(tree: Tree, labels: Iterable[tuple[str, str]], notes: Notes) -> dict[tuple[str, str], str]:
+    """The class of each (file, label), by the list of classes that is nearest to the file."""
+    # pandas writes class numbers as 1.0 once their column has a blank.
+    meant = {(file, label): re.sub(r"^(\d+)[.,]0+$", r"\1", label) for file, label in labels}
+    groups = defaultdict(list)
+    for key in meant:
+        groups[class_list(tree, key[0]).file].append(key)
+    given: dict[tuple[str, str], str | None] = {}
+    for keys in groups.values():
+        names = named({meant[key] for key in keys}, class_list(tree, keys[0][0]), notes)
+        given |= {key: names.get(meant[key]) for key in keys}
+    return {key: given[key] or notes.spelled(label) for key, label in meant.items()}
+
+
+def label_sheets(tree: Tree) -> list[LabelSheet]:
+    files = tree.matching(lambda path: suffix_of(path) in TABLES or _heads_shapes(tree, path))
+    return [sheet for file in files if "submission" not in name_of(file).lower() for sheet in _sheets_in(tree, file)]
+
+
+def _heads_shapes(tree: Tree, path: str) -> bool:
+    return suffix_of(path) == ".txt" and bool(re.search(r"(?i)(x_?min.*y_?min|encoded_?pixels).*\n", tree.head(path)))
+
+
+def _sheets_in(tree: Tree, file: str) -> Iterator[LabelSheet]:
+    try:
+        sources = sheets_in(Path(tree.peek(file)))
+    except LenscastError:  # a workbook that cannot be opened matters where nothing else labels the images
+        if tree.images and not has_classes(tree):
+            raise
+        return
+    for source in sources:
+        lines = (" ".join(cells) for _, cells in (source.rows or [])[:50])
+        head = tree.head(file) if source.rows is None else "\n".join(lines)
+        sure = SUFFIX.search(head)
+        if not (sure or tree.images or (tree.only and re.search(r"(?i)image|img|file", head))):
+            continue
+        try:
+            table = Table(source)
+            start = list(itertools.islice(table.cells(), 50))
+        except LenscastError:
+            if sure and (source.rows is None or 2 * len(SUFFIX.findall(head)) > head.count("\n")):
+                raise
+            continue
+        prose = (
+            source.name
+            and len(table.columns) == 1
+            and not any(finder(tree).find([row.cells[0] for row in start], file))
+        )
+        if not prose and (sheet := _label_sheet(tree, file, source, table, start)):
+            yield sheet
+
+
+def _label_sheet(tree: Tree, file: str, source: Sheet, table: Table, start: list[Row]) -> LabelSheet | None:
+    headers = [re.sub(r"[\W_]|^b?box|\(.*\)$", "", name.lower()) or name.lower() for name in table.columns]
+    columns = [[row.cells[place] for row in start if row.cells[place]] for place in range(len(headers))]
+    places = [at for at, cells in enumerate(columns) if 2 * sum(suffix_of(c) in SUFFIXES for c in cells) > len(cells)]
+    for place, cells in enumerate(columns) if not places else ():
+        joined = cells and all(_image_and_label(cell, False)[1] for cell in cells)
+        if joined or (_IMAGE_AND_LABEL.fullmatch(headers[place]) and "_" in "".join(cells)):
+            rows = [row for row in table.cells() if row.cells[place]]
+            for row in rows:
+                row.cells[place], label = _image_and_label(row.cells[place], True)
+                row.cells.append(label)
+            return LabelSheet(file, source, table, [*headers, "class"], place, rows)
+        named_so = IMAGE.fullmatch(headers[place]) or place == 0
+        if named_so and 2 * sum(map(bool, finder(tree).find(cells, file))) > len(cells):
+            places.append(place)
+    if not places or (len(headers) == 1 and " " in "".join(columns[0]) and not table.has_header):
+        return None
+    image = min(places, key=lambda place: ("mask" in headers[place], not IMAGE.fullmatch(headers[place])))
+    return LabelSheet(file, source, table, headers, image, [row for row in table.cells() if row.cells[image]])
+
+
+def _image_and_label(cell: str, sure: bool) -> tuple[str, str]:
+    """Kaggle joins them, as in `a.jpg_crack`. Where that is `sure`, the image's name may lack its suffix."""
+    for found in re.finditer(r"(\.[A-Za-z]+)_", cell):
+        if found[1].lower() in SUFFIXES:
+            return cell[: found.end(1)], cell[found.end() :]
+    name, _, label = cell.rpartition("_")
+    return (name, label) if name and sure else (cell, "")

@@ -1,0 +1,64 @@
+"""Images that live inside another file become files in the project, so that every sample is read in one way."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast.core.filenames import name_of, safe_name, stem_of
+from lenscast.datasets.parsing.reading import Notes
+
+_SIGNATURES = {b"\xff\xd8\xff": ".jpg", b"\x89PNG": ".png", b"GIF8": ".gif", b"BM": ".bmp", b"RIFF": ".webp"}
+_SIGNATURES |= {b"II*\0": ".tif", b"MM\0*": ".tif"}
+
+
+def folder_for(container: Path, media: Path) -> Path:
+    """The same folder for the same file, whichever source led to it and wherever the project has moved."""
+    identity = container.relative_to(media) if container.is_relative_to(media) else container
+    return media / f"{safe_name(container.stem[:40])}-{hashlib.sha256(bytes(identity)).hexdigest()[:8]}"
+
+
+def encoded_suffix(data: bytes) -> str | None:
+    return next((suffix for start, suffix in _SIGNATURES.items() if data.startswith(start)), None)
+
+
+def encode(pixels: NDArray[Any]) -> bytes:
+    """Grey, RGB or RGBA pixels as a PNG; or as a TIFF, if they are signed numbers or floats."""
+    pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
+    if pixels.ndim == 3 and pixels.shape[2] > 2:
+        pixels = pixels.take([2, 1, 0, 3][: pixels.shape[2]], axis=2)
+    if pixels.dtype in (np.uint8, np.uint16):
+        return cv2.imencode(".png", pixels)[1].tobytes()
+    plain = [cv2.IMWRITE_TIFF_COMPRESSION, cv2.IMWRITE_TIFF_COMPRESSION_NONE]  # its default for float colour is lossy
+    return cv2.imencode(".tif", pixels.astype(np.float32), plain)[1].tobytes()
+
+
+class Unpacker:
+    """Fills the folder of one container. A file that has not changed is not written, and so not checked again."""
+
+    def __init__(self, container: str, notes: Notes) -> None:
+        self.folder = folder_for(Path(container), notes.media)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._stale = set(os.listdir(self.folder))  # noqa: PTH208
+        self._stems: set[str] = set()
+
+    def save(self, name: str, data: bytes) -> str:
+        """`name` comes from the container, so only its last part is used. Returns the file's path."""
+        stem = safe_name(stem_of(name_of(name.replace("\\", "/")))[-60:]) or "image"
+        while stem.lower() in self._stems:
+            stem = f"{stem}-{len(self._stems)}"
+        self._stems.add(stem.lower())
+        path = self.folder / (stem + (encoded_suffix(data) or ".png"))
+        if path.name not in self._stale or path.read_bytes() != data:
+            path.write_bytes(data)
+        self._stale.discard(path.name)
+        return str(path)
+
+    def finish(self) -> None:
+        """Remove what the container no longer holds."""
+        for name in self._stale:
+            (self.folder / name).unlink()

@@ -1,0 +1,1 @@
+"""Samples, their labels and geometry, and the specification of each task."""

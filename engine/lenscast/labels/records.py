@@ -1,0 +1,95 @@
+"""What a project knows about a sample without opening its image."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from lenscast.labels.sample import Value
+
+SPLITS = ("train", "val", "test")
+JOINER = "+"
+"""For a multi-label model, the class 'dent+scratch' means both."""
+
+_COMPACT = json.JSONEncoder(separators=(",", ":"), check_circular=False)
+
+
+@dataclass(slots=True)
+class Shape:
+    """One object, in pixels of the upright image."""
+
+    label: str
+    box: list[float]  # x1, y1, x2, y2
+    polygons: list[list[float]] | None = None  # outlines, each x1, y1, x2, y2, ...
+    rle: list[int] | None = None  # lengths of runs down the image's columns, background first, as in COCO
+    points: list[list[float]] | None = None  # each x, y, visibility (0 not labelled, 1 hidden, 2 visible)
+    text: str | None = None
+    ignore: bool = False  # a crowd, or unreadable text
+    attributes: dict[str, Any] | None = None  # what else the source said, kept for writing it back
+
+
+@dataclass(slots=True)
+class Mask:
+    """A mask file and how to read it."""
+
+    path: str
+    reading: str  # 'indices', 'binary' or 'colours'
+    label: str | None = None  # binary: the class of the bright pixels
+    legend: dict[str, str | None] | None = None  # a stored index or '#rrggbb' to its class; None means ignore
+    areas: dict[str, int] | None = None  # the pixels of each class that it holds, other than the background
+    painted: bool = False  # the user made it, so it is stored in the project and not with the source
+
+
+@dataclass(slots=True)
+class Record:
+    """A sample: an image file, or row `part` of a table file. Classes are given by name."""
+
+    path: str  # absolute
+    part: int = 0
+    label: str | None = None
+    split: str | None = None
+    shapes: list[Shape] | None = None  # None is 'not labelled'; an empty list is 'nothing in the picture'
+    mask: Mask | None = None
+    text: str | None = None
+    values: dict[str, Value] | None = None
+    width: int = 0  # upright; 0 until known
+    height: int = 0
+    excluded: bool = False
+    id: int = field(default=0, compare=False)  # its row in the index
+    digest: bytes | None = field(default=None, compare=False, repr=False)  # the first 16 bytes of the file's SHA-256
+    fingerprint: bytes | None = field(default=None, compare=False, repr=False)  # see duplicates.py
+
+    @classmethod
+    def labelled(cls, label: str | None, annotation: str | None) -> "Record":
+        """Nothing but labels, as the index stores them."""
+        record = cls("", label=label)
+        record.annotate(annotation)
+        return record
+
+    @property
+    def classes(self) -> set[str]:
+        names = {self.label, *(shape.label for shape in self.shapes or ())}
+        if self.mask:
+            names.update((self.mask.legend or {}).values(), [self.mask.label])
+        return {name for name in names if name}
+
+    def annotation(self) -> str | None:
+        """The labels other than `label`, as the index stores them."""
+        parts = {
+            "shapes": None if self.shapes is None else [_given(shape) for shape in self.shapes],
+            "mask": self.mask and _given(self.mask),
+            "text": self.text,
+            "values": self.values,
+        }
+        given = {name: part for name, part in parts.items() if part is not None}
+        return _COMPACT.encode(given) if given else None
+
+    def annotate(self, annotation: str | None) -> None:
+        """The reverse of `annotation`."""
+        parts = json.loads(annotation) if annotation else {}
+        self.shapes = [Shape(**shape) for shape in parts["shapes"]] if "shapes" in parts else None
+        self.mask = Mask(**parts["mask"]) if "mask" in parts else None
+        self.text, self.values = parts.get("text"), parts.get("values")
+
+
+def _given(item: Shape | Mask) -> dict[str, Any]:
+    return {name: value for name in item.__slots__ if (value := getattr(item, name)) is not None and value is not False}

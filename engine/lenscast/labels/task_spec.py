@@ -1,0 +1,162 @@
+"""What differs between tasks, told without torch. Other code asks for a task's kinds, and never for its name."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from lenscast.core.registry import Registry
+
+if TYPE_CHECKING:
+    from lenscast.config import Config
+    from lenscast.models.task import Task
+    from lenscast.runtime.decoders.base import Decoder
+
+
+class InputKind(StrEnum):
+    IMAGE = "image"
+    TEXT_LINE = "text line"  # an image of one line of text, of any width
+    TABLE = "table"  # a row of one
+
+
+class LabelKind(StrEnum):
+    CLASS = "class"  # of the whole image
+    BOXES = "boxes"  # with a class each, and perhaps keypoints
+    MASK = "mask"  # a class for each pixel, painted or from polygons
+    TEXT_LINES = "text lines"  # polygons, each perhaps with its text
+    TEXT = "text"  # of the whole image
+    VALUE = "value"  # a number in the target column
+
+
+class AnswerKind(StrEnum):
+    CLASS = "class"
+    OBJECTS = "objects"
+    MASK = "mask"
+    LINES = "lines"
+    TEXT = "text"
+    VALUE = "value"
+
+
+class RecipeKind(StrEnum):
+    LINEAR_PROBE = "linear probe"  # the head is fitted on pooled frozen features, and then the network is fine-tuned
+    CACHED_MAPS = "cached maps"  # the head is trained on cached feature maps, and then the network is fine-tuned
+    END_TO_END = "end to end"  # the backbone and the head are trained together from the first step
+
+
+_TEACHER = "core.teacher", "core.teacher_weight", "core.teacher_control"
+_TILES = "datasets.tile", "datasets.tile_overlap"
+_IMAGE_SETTINGS = frozenset(
+    {
+        *("core.image_size", "aug.chain"),
+        *("datasets.intensity", "datasets.region", "datasets.memory_cache_mb", "datasets.disk_cache_mb"),
+        *("backbones.name", "backbones.pretrained", "backbones.weights", "backbones.trainable"),
+    }
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskSpec:
+    title: str
+    input: InputKind = InputKind.IMAGE
+    label: LabelKind
+    answer: AnswerKind
+    recipe: RecipeKind
+    task_class: str  # 'module:class' of its `Task`, which may load torch
+    decoder_class: str  # and of its `Decoder`, which must not
+    default_chain: str = ""
+    settings: tuple[str, ...] = ()  # those that it reads and other tasks may not
+
+    def task(self, config: "Config", classes: list[str]) -> "Task":
+        return resolve_name(self.task_class)(config, classes)
+
+    @property
+    def decoder(self) -> type["Decoder"]:
+        return resolve_name(self.decoder_class)
+
+    def reads(self, setting: str) -> bool:
+        """Whether a setting, such as 'datasets.tile', has any effect on this task."""
+        if setting in _IMAGE_SETTINGS:
+            return self.input != InputKind.TABLE
+        return setting in self.settings or not any(setting in TASKS[name].settings for name in TASKS)
+
+
+TASKS: Registry[TaskSpec] = Registry(
+    "task",
+    {
+        "classify": TaskSpec(
+            title="Classification",
+            label=LabelKind.CLASS,
+            answer=AnswerKind.CLASS,
+            recipe=RecipeKind.LINEAR_PROBE,
+            task_class="lenscast.tasks.classify:Classify",
+            decoder_class="lenscast.runtime.decoders.classify:ClassDecoder",
+            default_chain="ResizedCrop(min_area=0.35) => Flip@0.5 => Rotate(degrees=10) => ColorJitter",
+            settings=(
+                *_TEACHER,
+                "core.temperature",
+                "datasets.balance",
+                "loss.name",
+                "loss.label_smoothing",
+                "loss.gamma",
+                "loss.margin",
+            ),
+        ),
+        "detect": TaskSpec(
+            title="Object detection",
+            label=LabelKind.BOXES,
+            answer=AnswerKind.OBJECTS,
+            recipe=RecipeKind.CACHED_MAPS,
+            task_class="lenscast.tasks.detect:Detect",
+            decoder_class="lenscast.runtime.decoders.detect:BoxDecoder",
+            default_chain="Affine(degrees=0, scale=0.25, shear=0, translate=0.1, fill=grey) => Flip@0.5 => ColorJitter",
+            settings=(*_TILES, "datasets.balance"),
+        ),
+        "segment": TaskSpec(
+            title="Segmentation",
+            label=LabelKind.MASK,
+            answer=AnswerKind.MASK,
+            recipe=RecipeKind.CACHED_MAPS,
+            task_class="lenscast.tasks.segment:Segment",
+            decoder_class="lenscast.runtime.decoders.segment:MaskDecoder",
+            default_chain="Affine(degrees=5, scale=0.2, shear=0, translate=0.1) => Flip@0.5 => ColorJitter",
+            settings=(*_TILES, "datasets.balance", "datasets.ignore_classes", "loss.name", "loss.gamma"),
+        ),
+        "text-detect": TaskSpec(
+            title="Text detection",
+            label=LabelKind.TEXT_LINES,
+            answer=AnswerKind.LINES,
+            recipe=RecipeKind.END_TO_END,
+            task_class="lenscast.tasks.text_detect:TextDetect",
+            decoder_class="lenscast.runtime.decoders.text_detect:LineDecoder",
+            default_chain="Affine(degrees=8, scale=0.25, shear=5, translate=0) => ColorJitter",
+            settings=_TILES,
+        ),
+        "text-recognize": TaskSpec(
+            title="Text recognition",
+            input=InputKind.TEXT_LINE,
+            label=LabelKind.TEXT,
+            answer=AnswerKind.TEXT,
+            recipe=RecipeKind.END_TO_END,
+            task_class="lenscast.tasks.text_recognize:TextRecognize",
+            decoder_class="lenscast.runtime.decoders.text_recognize:TextDecoder",
+            default_chain="Affine(degrees=1, scale=0.03, shear=10, translate=0.01)@0.7 => ColorJitter => Invert@0.2",
+            settings=("datasets.rendered", "datasets.fonts", "datasets.pattern", "datasets.match_case"),
+        ),
+        "regress": TaskSpec(
+            title="Regression",
+            input=InputKind.TABLE,
+            label=LabelKind.VALUE,
+            answer=AnswerKind.VALUE,
+            recipe=RecipeKind.LINEAR_PROBE,
+            task_class="lenscast.tasks.regress:Regress",
+            decoder_class="lenscast.runtime.decoders.regress:ValueDecoder",
+            default_chain="ColorJitter(brightness=0.1, contrast=0.1, saturation=0.1)",
+            settings=(*_TEACHER, "loss.name", "loss.delta"),
+        ),
+    },
+)
+
+
+def first_task_with(label: LabelKind) -> str:
+    """The built-in task for a kind of label. Formats are read for it, and its presets serve tasks that have none."""
+    return next(name for name in TASKS if TASKS[name].label == label)

@@ -1,0 +1,125 @@
+"""A linear classifier over whichever features the data turns out to need."""
+
+from itertools import accumulate, pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lenscast.backbones.base import Features
+from lenscast.loss.functions import COSINE_SCALE
+from lenscast.models.adam import Adam
+from lenscast.models.colour_histogram import Colours
+from lenscast.models.detail import Detail, strongest
+from lenscast.models.network import PooledHead
+from lenscast.models.ridge import SEARCH_SAMPLES, fit_ridge, weigh_groups
+
+
+class ClassHead(PooledHead):
+    """The groups of features are the backbone's summary; the mean and peak of each map, deepest first, which tell
+    strokes and textures apart; and a histogram of colours. Those that `fit` leaves out are never computed again."""
+
+    mean: Tensor
+    scale: Tensor  # 0 for a group that is left out
+    columns: Tensor
+
+    def __init__(self, features: Features, classes: int, multi_label: bool, cosine: bool) -> None:
+        super().__init__()
+        self.multi_label, self.cosine = multi_label, cosine
+        widths = [features.summary.shape[1], *(2 * part.shape[1] for part in reversed(features.maps)), Colours.width]
+        self.spans = [slice(*ends) for ends in pairwise([0, *accumulate(widths)])]
+        self.colours, self.detail = Colours(), Detail(classes)
+        self.weight = nn.Parameter(torch.randn(classes, sum(widths)) * 0.01)
+        self.bias = nn.Parameter(torch.zeros(classes), requires_grad=not cosine)
+        self.register_buffer("mean", torch.zeros(sum(widths)))
+        self.register_buffer("scale", (torch.arange(sum(widths)) < widths[0]).float())
+        self.refresh()
+        self.register_load_state_dict_post_hook(_refresh)
+
+    def refresh(self) -> None:
+        """Note which parts the buffers say are in use."""
+        self.used = [number for number, span in enumerate(self.spans) if self.scale[span].any()]
+        self.register_buffer("columns", self.scale.nonzero()[:, 0], persistent=False)
+        self.with_detail = bool(self.detail and self.detail.active)
+
+    def forward(self, features: Features, inputs: Tensor) -> Tensor:
+        with torch.autocast(inputs.device.type, enabled=False):  # small differences between large means matter here
+            outputs = self._linear(torch.cat([self._group(number, features, inputs) for number in self.used], 1))
+            return outputs + self.detail(inputs) if self.detail and self.with_detail else outputs
+
+    def look_at(self, inputs: Tensor) -> None:
+        self.colours.place_bins(inputs)
+
+    def pool(self, features: Features, inputs: Tensor) -> Tensor:
+        return torch.cat([self._group(number, features, inputs) for number in range(len(self.spans))], 1)
+
+    def answer(self, pooled: Tensor) -> Tensor:
+        return self._linear(pooled[:, self.columns])
+
+    @torch.no_grad()
+    def fit(self, pooled: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        mean, spread = pooled.mean(0), pooled.std(0, correction=0)
+        scale = torch.cat([_unit_scale(spread[span]) for span in self.spans])
+        standard = (pooled[:SEARCH_SAMPLES] - mean) * scale
+        shares = weigh_groups([standard[:, span] for span in self.spans], targets, weights)
+        emphasis = torch.cat(
+            [torch.full_like(mean[span], share**0.5) for span, share in zip(self.spans, shares, strict=True)]
+        )
+        used = emphasis > 0
+        inputs = pooled[:, used].sub_(mean[used]).mul_((scale * emphasis)[used])
+        ridge = fit_ridge(inputs, targets, weights, overwrite=True)
+        gain, offset = _calibrate(ridge.held_out, targets, weights, self.multi_label)
+        weight = torch.zeros(self.weight.shape)
+        weight[:, used] = gain * ridge.weight
+        # Inputs near 1 and small weights, as the optimiser's rates expect.
+        spread_out = used.sum().sqrt()
+        self.mean.copy_(mean)
+        self.scale.copy_(scale * emphasis * spread_out)
+        self.weight.copy_(weight / spread_out)
+        self.bias.copy_(gain * ridge.bias + offset)
+        self.refresh()
+        return gain * ridge.held_out + offset
+
+    def _group(self, number: int, features: Features, inputs: Tensor) -> Tensor:
+        if number == 0:
+            return features.summary.float()
+        if number > len(features.maps):
+            return self.colours(inputs)
+        maps = features.maps[-number].float()
+        return torch.cat([maps.mean((2, 3)), strongest(maps)], 1)
+
+    def _linear(self, pooled: Tensor) -> Tensor:
+        standard = (pooled - self.mean[self.columns]) * self.scale[self.columns]
+        weight = self.weight.index_select(1, self.columns)
+        if self.cosine:
+            return COSINE_SCALE * functional.linear(functional.normalize(standard), functional.normalize(weight))
+        return functional.linear(standard, weight, self.bias)
+
+
+def _refresh(head: ClassHead, _: object) -> None:
+    head.refresh()
+
+
+def _unit_scale(spread: Tensor) -> Tensor:
+    """Gives a group a length of about 1, without blowing up the columns that hardly vary."""
+    return 1 / ((spread + 0.1 * spread.mean() + 1e-3) * len(spread) ** 0.5)
+
+
+@torch.enable_grad()
+def _calibrate(scores: Tensor, targets: Tensor, weights: Tensor, multi_label: bool) -> tuple[Tensor, Tensor]:
+    """The gain and the offsets that turn held-out ridge scores into logits whose confidence is honest."""
+    doubt = 1 / (len(scores) + 2)  # so that a perfect fit stays finite
+    targets = targets * (1 - doubt) + doubt / (2 if multi_label else targets.shape[1])
+    log_gain, shift = torch.tensor(2.0, requires_grad=True), torch.zeros(targets.shape[1], requires_grad=True)
+    middle = 0.5 if multi_label else 0
+    loss_of = functional.binary_cross_entropy_with_logits if multi_label else functional.cross_entropy
+    search = Adam([log_gain, shift], 0)
+    for rate in torch.linspace(0.3, 0, 80).tolist():
+        search.zero_grad()
+        losses = loss_of(log_gain.exp() * (scores - middle) + shift, targets, reduction="none")
+        pull = doubt * ((log_gain - 2).square() + shift.square().sum() / 2)
+        ((losses.reshape(len(scores), -1).sum(1) * weights).mean() + pull).backward()
+        search.param_groups[0]["lr"] = rate
+        search.step()
+    gain = log_gain.detach().exp()
+    return gain, shift.detach() - gain * middle

@@ -1,0 +1,68 @@
+"""A run's best model, loaded again."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from lenscast.config import Config
+from lenscast.core.errors import LenscastError
+from lenscast.labels.task_spec import TASKS
+from lenscast.models.device import describe, pick_device, tune
+from lenscast.models.network import Network, try_backbone
+from lenscast.models.state_file import load_state
+from lenscast.project import Project
+from lenscast.runs.folders import run_places
+from lenscast.runs.run import Run
+from lenscast.runs.run_config import full_config
+from lenscast.runtime.model import Model
+from lenscast.runtime.signature import Signature
+
+
+def blank_network(run: Run, config: Config) -> tuple[Network, Signature]:
+    """The run's network, before any weights are loaded into it."""
+    record = run.record
+    if not (record.plan and record.signature):
+        raise LenscastError(f"{run.name} has not started training yet.")
+    task = TASKS[run.task].task(config, run.classes)
+    backbone = task.backbone(record.plan, record.signature)
+    features, _ = try_backbone(backbone, record.signature.input.shape)
+    return Network(backbone, task.head(features, record.signature)), record.signature
+
+
+def load_network(run: Run) -> tuple[Network, Signature]:
+    if not run.has_model:
+        raise LenscastError(f"{run.name} has no model yet. Train it, or resume it with --resume.")
+    network, signature = blank_network(run, full_config(run, needs=("backbones.net",)))
+    state = load_state(run.model_path)
+    try:
+        network.load_state_dict(state)
+    except RuntimeError as error:
+        raise LenscastError(
+            f"The weights of {run.name} do not fit its network, which has changed since it was trained. Put back the "
+            "code and the settings that it was trained with, or train again."
+        ) from error
+    return network.eval().requires_grad_(False), signature
+
+
+class TorchBackend:
+    def __init__(self, network: Network, device: torch.device) -> None:
+        tune(device)
+        self.network, self.device = network.place(device), device
+        self.provider = f"PyTorch on {describe(device)}"
+
+    def __call__(self, batch: NDArray[np.float32]) -> NDArray[np.float32]:
+        with torch.inference_mode():
+            return self.network(torch.from_numpy(batch).to(self.device)).cpu().numpy()
+
+
+def load_run(run: Run, device: str = "auto") -> Model:
+    network, signature = load_network(run)
+    return Model(signature, TorchBackend(network, pick_device(device)))
+
+
+def locate(name: str, project: Project) -> Path:
+    """What a setting means by a run's name or a path: looked for among the runs, in the project, and as it stands."""
+    places = [place / name for place in (*sorted(run_places(project)), project.folder)] + [Path(name).expanduser()]
+    return next((place for place in places if place.exists()), places[-1]).resolve()

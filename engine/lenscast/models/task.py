@@ -1,0 +1,126 @@
+import statistics
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from lenscast.backbones.base import Backbone, Features
+from lenscast.config import Config
+from lenscast.core.errors import LenscastError
+from lenscast.datasets.loading.framing import padded_aspect
+from lenscast.labels.records import Record
+from lenscast.labels.sample import Sample
+from lenscast.loss.choice import Criterion, choose_loss
+from lenscast.models.network import Head
+from lenscast.project import Project
+from lenscast.runs.plan import Plan
+from lenscast.runtime.signature import ImageInput, Padding, Signature, Tiles
+from lenscast.runtime.tiles import window_of
+
+_ENOUGH = 5  # training examples of a class
+_SMALLEST = 112  # tiny pictures are enlarged to this, so that a backbone's patches are smaller than their strokes
+
+
+class Task(ABC):
+    """All that differs between one kind of job and another; the trainer and the exporters know none of it."""
+
+    losses: ClassVar[tuple[str, ...]] = ()  # those that suit it; unless it has its own, the first is its default
+    batch_size: ClassVar[int]
+    data: ClassVar[str] = "image"  # how its batches are made: a key of `training.opening.DATA`
+    distils: ClassVar[bool] = False  # it has an `imitation`
+
+    def __init__(self, config: Config, classes: list[str]) -> None:
+        self.config = config
+        self.classes = classes  # as samples number them
+        self.tile = config.datasets.tile  # None until it is chosen, and 0 for no tiles
+        if config.core.teacher and not self.distils:
+            raise LenscastError("Only classifiers and models of tables can learn from a teacher. Unset core.teacher.")
+        if config.datasets.tile and self.data != "dense":
+            raise LenscastError("Tiles are for tasks that say where things are. Unset datasets.tile.")
+
+    @abstractmethod
+    def is_labelled(self, project: Project, record: Record) -> bool: ...
+
+    @abstractmethod
+    def check(self, train: Sequence[Record]) -> list[str]:
+        """Refuse training data that cannot work; give warnings about data that may work badly."""
+
+    def choose_size(self, records: Sequence[Record], affordable: int, earlier: Plan | None) -> int:
+        """`core.image_size` where that is unset, if a square of this side can be paid for."""
+        return (earlier and earlier.image_size) or min(affordable, useful_size(records))
+
+    @abstractmethod
+    def start(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
+        """A new backbone, and what the model will take and give."""
+
+    def vet(self, signature: Signature, train: list[Record], val: list[Record]) -> tuple[list[Record], list[str]]:
+        """The training records that such a model can learn, and warnings about those that it cannot."""
+        return train, []
+
+    @abstractmethod
+    def backbone(self, plan: Plan, signature: Signature) -> Backbone:
+        """The same backbone again, to load saved weights into."""
+
+    @abstractmethod
+    def head(self, features: Features, signature: Signature) -> Head:
+        """A new head for features like these."""
+
+    @abstractmethod
+    def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor: ...
+
+    def label_only(self, record: Record) -> Sample:
+        """A sample with all that `targets` needs and no pixels, where the labels do not lie at places."""
+        return Sample(text=record.text, values=record.values)
+
+    def shares(self, records: Sequence[Record]) -> NDArray[np.float64] | None:
+        """How often each is drawn, with a mean of 1; None if all equally."""
+        if not self.config.datasets.balance:
+            return None
+        counts = Counter(record.label for record in records)
+        return np.array([len(records) / len(counts) / counts[record.label] for record in records])
+
+    def lengths(self, records: Sequence[Record]) -> NDArray[np.float64] | None:
+        """Where a batch is padded to its longest sample, so that those of like length had best go together."""
+        return None
+
+    def imitation(self, outputs: Tensor, teacher: Tensor) -> Tensor:
+        """How far a student's outputs are from its teacher's."""
+        raise NotImplementedError
+
+    def criterion(self) -> Criterion:
+        return choose_loss(self.config.loss, self.losses)
+
+    def image_input(self, backbone: Backbone, width: int, height: int) -> ImageInput:
+        settings = self.config.datasets
+        return ImageInput(
+            width=width,
+            height=height,
+            mean=backbone.mean,
+            std=backbone.std,
+            intensity=settings.intensity,
+            region=settings.region,
+            tiles=Tiles(side=self.tile, overlap=settings.tile_overlap) if self.tile else None,
+        )
+
+    def padded_input(self, backbone: Backbone, width: int, height: int, train: Sequence[Record]) -> ImageInput:
+        """Pictures of the usual shape fill it, and others keep their proportions beside those if that may matter."""
+        sized = [record for record in train if record.width]
+        windows = (window_of(self.config.datasets.region, record.width, record.height) for record in sized)
+        aspect = padded_aspect([window.width / window.height for window in windows], [each.label for each in sized])
+        padding = Padding(aspect=aspect) if aspect else None
+        return self.image_input(backbone, width, height).model_copy(update={"padding": padding})
+
+
+def useful_size(records: Sequence[Record]) -> int:
+    sides = [max(record.width, record.height) for record in records if record.width]
+    return max(_SMALLEST, 2 * int(statistics.median(sides))) if sides else 4096
+
+
+def too_few(things: str, classes: Sequence[str], counts: Mapping[str, int]) -> list[str]:
+    few = [f"'{name}' ({counts.get(name, 0)})" for name in classes if counts.get(name, 0) < _ENOUGH]
+    more = f" and {len(few) - 5} more" if len(few) > 5 else ""
+    return [f"Too few training {things} to learn well: {', '.join(few[:5])}{more}."] if few else []

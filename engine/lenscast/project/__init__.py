@@ -1,0 +1,196 @@
+"""A project on disk: `project.toml`, the index, and the folders for its cache, runs and exports."""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from lenscast.config import Config, Settings, merge, read_toml, resolve
+from lenscast.core import storage
+from lenscast.core.errors import LenscastError, suggestion
+from lenscast.labels.task_spec import TASKS
+from lenscast.project.index import Index, migrations
+
+FORMAT_VERSION = 2  # from 2 on, the index has a version of its own
+FILE = "project.toml"
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    format_version: int = FORMAT_VERSION
+    task: str = "classify"
+    classes: list[str] = []
+    details: dict[str, Any] = {}
+    warnings: list[str] = []
+    config: dict[str, Any] = {}
+
+
+class Project:
+    """Opens the project in a folder. `reload` picks up what another process has changed."""
+
+    task: str
+    classes: list[str]  # in the order that models number them
+    details: dict[str, Any]  # what else the task needs, such as a table's target column
+    warnings: list[str]  # from importing
+    settings: dict[str, Any]  # the part of the config that the user has set
+
+    def __init__(self, folder: str | PathLike[str]) -> None:
+        self.folder = Path(folder).expanduser().resolve()
+        if not self.exists(self.folder):
+            raise LenscastError(f"{self.folder} is not a Lenscast project. Make one with 'lenscast import'.")
+        self._read(self.folder / FILE)  # first, since a later release's index is not to be touched
+        self.index, self._draft = Index(self.folder / "index.sqlite"), self.folder / f".{FILE}.next"
+        if not self.index.path.is_file():
+            raise LenscastError(f"{self.folder} has lost its index.sqlite. Restore it, or import into a new project.")
+        self._upgrade()
+        if self._draft.exists():
+            self.reload()
+
+    @staticmethod
+    def exists(folder: Path) -> bool:
+        return (folder / FILE).is_file()
+
+    @classmethod
+    def of(cls, project: "ProjectOrPath") -> "Project":
+        return project if isinstance(project, Project) else cls(project)
+
+    @classmethod
+    def create(cls, folder: str | PathLike[str], task: str) -> "Project":
+        folder = Path(folder).expanduser().resolve()
+        if cls.exists(folder):
+            raise LenscastError(f"{folder} already holds a project.")
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "index.sqlite").unlink(missing_ok=True)  # left by a creation that was cut off
+        Index.create(folder / "index.sqlite")
+        storage.write_text(folder / FILE, tomlkit.dumps({"format_version": FORMAT_VERSION, "task": task}))
+        return cls(folder)
+
+    @property
+    def name(self) -> str:
+        return self.folder.name.removesuffix(".lenscast")
+
+    @property
+    def config(self) -> Config:
+        """The project's settings over the defaults. Change them with `configure`."""
+        return resolve(self.settings)
+
+    @property
+    def cache(self) -> Path:
+        return self.folder / "cache"
+
+    def reload(self) -> None:
+        if self._draft.exists() and not self.index.in_transaction and self.index.writable:
+            with self.index.transaction():
+                self._settle()
+        self._read(self._current())
+
+    def configure(self, settings: Settings) -> None:
+        """Check and save settings, as in `configure({"core.seed": 1})`; None takes one back to its default."""
+        with self.transaction():
+            merged = merge(self.settings, settings)
+            resolve(merged)
+            self.update(config=merged)
+
+    def update(self, **entries: Any) -> None:
+        """Replace top-level entries of `project.toml`, keeping the others and their comments."""
+        with self.transaction() as db:
+            before = self._current().read_text(encoding="utf-8-sig")
+            document = tomlkit.parse(before)
+            document.update(entries)
+            if (text := tomlkit.dumps(document)) != before:
+                storage.write_text(self._draft, text)
+                db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (FILE, self._draft_digest()))
+                self.reload()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """The block sees the project as it is now, and nobody else changes it meanwhile.
+
+        What it writes to the index and to `project.toml` is saved together or not at all: the file is first a draft,
+        whose digest is committed with the index. Whoever then finds a draft puts it in place, or drops it.
+        """
+        if self.index.in_transaction:
+            yield self.index.db
+            return
+        try:
+            with self.index.transaction() as db:
+                self._settle()
+                self.reload()
+                yield db
+        finally:
+            self.reload()
+
+    def _upgrade(self) -> None:
+        """Migrate the index, and raise the format in the same transaction, so that earlier releases refuse it."""
+        with closing(self.index):
+            try:
+                due = self.index.needs_migration()
+            except sqlite3.DatabaseError:  # its first use says what is wrong, and the runs can be read without it
+                return
+            if not self.index.writable:
+                if due:
+                    self.index.read_migrated_copy()
+            elif due or self._format < FORMAT_VERSION:
+                with self.transaction() as db:
+                    migrations.migrate(db)
+                    self.update(format_version=FORMAT_VERSION)
+
+    def _settle(self) -> None:
+        if self._draft.exists():
+            self._read(self.folder / FILE)  # a later release's draft is not ours to judge
+            query = "SELECT 1 FROM facts WHERE name = ? AND value = ?"
+            committed = self.index.db.execute(query, (FILE, self._draft_digest())).fetchall()
+            storage.patiently(self._draft.replace, self.folder / FILE) if committed else self._draft.unlink()
+
+    def _draft_digest(self) -> str:
+        return hashlib.sha256(self._draft.read_bytes()).hexdigest()
+
+    def _current(self) -> Path:
+        return self._draft if self.index.in_transaction and self._draft.exists() else self.folder / FILE
+
+    def _read(self, path: Path) -> None:
+        found = read_toml(path)
+        storage.check_version(found.get("format_version"), FORMAT_VERSION, path)
+        stored = _checked(found, path)
+        self.task, self.classes, self.details = stored.task, stored.classes, stored.details
+        self.warnings, self.settings, self._format = stored.warnings, stored.config, stored.format_version
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"Project({str(self.folder)!r})"
+
+
+ProjectOrPath = Project | str | PathLike[str]
+
+
+def settings_in(path: Path) -> dict[str, Any]:
+    """Those in a TOML file of sections, or in a `project.toml`."""
+    found = read_toml(path)
+    return _checked(found, path).config if "format_version" in found or "config" in found else found
+
+
+def _checked(found: dict[str, Any], path: Path) -> _Stored:
+    storage.check_version(found.get("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
+    if stray := next((name for name in Config.model_fields if name in found), None):
+        raise LenscastError(f"{path} has settings under [{stray}]. Put them under [config.{stray}].")
+    known = [*_Stored.model_fields, *(f"config.{name}" for name in Config.model_fields)]
+    for name in sorted(found.keys() - _Stored.model_fields.keys()):
+        if (hint := suggestion(name, known)) or not isinstance(found[name], str):  # a text may be the user's own note
+            raise LenscastError(f"{path} has an unknown entry '{name}'.{hint or ' Settings go under [config].'}")
+    if (task := str(found.get("task", "classify"))) not in TASKS:
+        hint = suggestion(task, TASKS) or f" Choose from: {', '.join(TASKS)}."
+        raise LenscastError(f"{path} names the unknown task '{task}'.{hint}")
+    try:
+        return _Stored.model_validate(found)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise LenscastError(f"In {path}, '{fault['loc'][0]}' is wrong: {fault['msg'].lower()}.") from None

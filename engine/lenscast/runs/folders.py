@@ -1,0 +1,61 @@
+"""The folders that hold a project's runs: `runs`, and any that `core.output_dir` has named."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from lenscast.config import Config
+from lenscast.core import storage
+from lenscast.project import Project
+
+FORMAT_VERSION = 1
+_FILE = "runs/elsewhere.json"
+
+
+class _Stored(BaseModel):
+    format_version: int = FORMAT_VERSION
+    folders: list[Annotated[str, Field(pattern=r"^[^\x00]+$")]]
+
+
+def run_places(project: Project) -> set[Path]:
+    return {(project.folder / name).resolve() for name in ("runs", *_elsewhere(project))}
+
+
+def add_place(project: Project, output_dir: str) -> Path:
+    place = _place(project, output_dir)
+    place.mkdir(parents=True, exist_ok=True)
+    with project.transaction():
+        if place not in run_places(project):
+            (project.folder / "runs").mkdir(exist_ok=True)
+            stored = _Stored(folders=[*_elsewhere(project), from_project(project, place)])
+            storage.write_text(project.folder / _FILE, stored.model_dump_json())
+    return place
+
+
+def misplaced(project: Project, folder: Path, config: Config) -> list[str]:
+    """A warning for a run that is not where `core.output_dir` says, since it was made before its Python files ran."""
+    if folder.is_relative_to(_place(project, config.core.output_dir)):
+        return []
+    return [
+        f"This run is in {folder.parent}, since the window and the queue cannot take core.output_dir from a Python "
+        "file. Set it on the Train page or in project.toml."
+    ]
+
+
+def from_project(project: Project, path: Path) -> str:
+    """Relative if the path lies in the project, so that both can move together."""
+    return path.relative_to(project.folder).as_posix() if path.is_relative_to(project.folder) else os.fspath(path)
+
+
+def _place(project: Project, output_dir: str) -> Path:
+    return (project.folder / Path(output_dir).expanduser()).resolve()
+
+
+def _elsewhere(project: Project) -> list[str]:
+    path = project.folder / _FILE
+    if not path.is_file():
+        return []
+    remedy = f"Delete it; runs outside {path.parent} are listed again once another run goes to their folder."
+    return storage.read_json(path, FORMAT_VERSION, _Stored.model_validate, remedy).folders

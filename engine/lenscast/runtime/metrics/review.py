@@ -1,0 +1,210 @@
+"""Ways into an `Evaluation`: its worst errors, labels that are likely wrong, and what a threshold would do."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast.runtime.decoders.classify import parts_of, wilson
+from lenscast.runtime.metrics.evaluation import ClassFigures, Evaluation, Outcome
+from lenscast.runtime.metrics.verdicts import ERRORS, counted
+
+_FRACTIONS = {
+    *("accuracy", "macro_f1", "precision", "recall", "map50", "map", "ap50", "ap", "landmark_error"),
+    *("miou", "iou", "defect_iou", "pixel_accuracy", "hmean", "hmean_iou", "word_accuracy", "cer"),
+}
+_TITLES = {
+    "macro_f1": "Macro F1",
+    "rmse": "RMSE",
+    "mae": "Mean error",
+    "r2": "R²",
+    "map50": "mAP 50",
+    "map": "mAP",
+    "ap50": "AP 50",
+    "ap": "AP",
+    "miou": "Mean IoU",
+    "iou": "IoU",
+    "defect_iou": "Defect IoU",
+    "hmean": "H-mean",
+    "hmean_iou": "H-mean by IoU",
+    "cer": "Character errors",
+}
+_SURE_AT_LEAST = 0.5
+_SURE_MARKS = 5  # right marks of a class, from which on their mean score is a bar
+
+
+def metric_title(name: str) -> str:
+    return _TITLES.get(name, name.replace("_", " ").capitalize())
+
+
+def metric_text(name: str, value: float) -> str:
+    return f"{value:.1%}" if name in _FRACTIONS else number_text(value)
+
+
+def number_text(value: str | float) -> str:
+    if isinstance(value, str):
+        return value
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def answer_text(outcome: Outcome) -> str:
+    return number_text(outcome.answer) + ("" if outcome.score is None else f" ({outcome.score:.0%})")
+
+
+def has_marks(evaluation: Evaluation) -> bool:
+    """Whether its task answers with places in the picture."""
+    return any(outcome.labelled or outcome.found for outcome in evaluation.outcomes)
+
+
+def is_wrong(outcome: Outcome, threshold: float | None) -> bool:
+    if not (outcome.labelled or outcome.found):
+        return outcome.answer != outcome.truth
+    return any(mark.verdict in ERRORS for mark in (*outcome.labelled, *counted(outcome.found, threshold)))
+
+
+def worst_errors(evaluation: Evaluation) -> list[Outcome]:
+    """The samples that the model got wrong, the one with the largest loss first."""
+    wrong = [outcome for outcome in evaluation.outcomes if is_wrong(outcome, evaluation.threshold)]
+    return sorted(wrong, key=lambda outcome: -outcome.loss)
+
+
+def outcomes_of(evaluation: Evaluation, truth: str, answer: str | None = None) -> list[Outcome]:
+    """The samples of a class, or those of them that got one answer; the worst first.
+
+    Where there are marks, a sample is of every class that is labelled or found in it.
+    """
+    names, marked = {figures.name for figures in evaluation.classes}, has_marks(evaluation)
+
+    def belongs(outcome: Outcome) -> bool:
+        if not marked:
+            return truth in _classes(outcome.truth, names) and answer in (None, outcome.answer)
+        labelled, found = (
+            {m.label for m in counted(ms, evaluation.threshold)} for ms in (outcome.labelled, outcome.found)
+        )
+        if answer is None:
+            return truth in unmarked | labelled | found
+        return truth in unmarked | labelled and answer in unmarked | found
+
+    unmarked = {figures.name for figures in evaluation.classes if marked and figures.samples}  # the background
+    unmarked -= {mark.label for outcome in evaluation.outcomes for mark in outcome.labelled}
+    return sorted(filter(belongs, evaluation.outcomes), key=lambda outcome: -outcome.loss)
+
+
+def likely_wrong_labels(evaluation: Evaluation) -> list[Outcome]:
+    """The errors in which the model is as sure of another class as it is, on average, of that class's own samples.
+
+    The bar is set for each class, since a model is surer of some than of others. The clearest case comes first.
+    """
+    if has_marks(evaluation):
+        return _doubted_marks(evaluation)
+    own_scores = defaultdict(list)
+    for outcome in evaluation.outcomes:
+        if isinstance(outcome.truth, str) and outcome.truth in outcome.scores:
+            own_scores[outcome.truth].append(outcome.scores[outcome.truth])
+    bars: dict[str | float, float] = {name: max(fmean(own), _SURE_AT_LEAST) for name, own in own_scores.items()}
+    # A score that is a little under the class's mean is still an ordinary one for it.
+    return [o for o in worst_errors(evaluation) if o.answer in bars and (o.score or 0) >= 0.9 * bars[o.answer]]
+
+
+def _doubted_marks(evaluation: Evaluation) -> list[Outcome]:
+    """The pictures with something false, or of another class, that the model is as sure of as of what it gets right."""
+    own_scores = defaultdict(list)
+    for mark in (mark for outcome in evaluation.outcomes for mark in counted(outcome.found, evaluation.threshold)):
+        if mark.verdict == "right" and mark.score is not None:
+            own_scores[mark.label].append(mark.score)
+    bars = {name: max(0.95 * fmean(own), _SURE_AT_LEAST) for name, own in own_scores.items() if len(own) >= _SURE_MARKS}
+
+    def lead(outcome: Outcome) -> float:
+        doubted = (m for m in outcome.found if m.verdict in ("false", "wrong class") and m.label in bars)
+        return max(
+            ((mark.score or 0) - bars[mark.label] for mark in counted(doubted, evaluation.threshold)), default=-1
+        )
+
+    return sorted((outcome for outcome in evaluation.outcomes if lead(outcome) >= 0), key=lead, reverse=True)
+
+
+def common_confusions(evaluation: Evaluation) -> list[tuple[int, int, int]]:
+    """(true class, answer, count) for each kind of error, the commonest first."""
+    counts = np.array(evaluation.confusion, int, ndmin=2)
+    cells = [(int(row), int(at), int(counts[row, at])) for row, at in np.argwhere(counts) if row != at]
+    return sorted(cells, key=lambda cell: -cell[2])
+
+
+def class_table(evaluation: Evaluation) -> tuple[list[str], list[list[str]]]:
+    """Headings, and a row for each class."""
+    own = list(evaluation.classes[0].metrics) if evaluation.classes else []
+    unit = "Pictures" if "iou" in own else "Objects" if own else "Samples"
+    headings = ["Class", unit, "Precision", "Recall", "95% interval of recall", "F1", *map(metric_title, own)]
+    rows = [
+        [
+            each.name,
+            *class_cells(each),
+            *(metric_text(name, each.metrics[name]) if each.samples else "–" for name in own),
+        ]
+        for each in evaluation.classes
+    ]
+    if unit == "Pictures":  # its recall is of pixels, which are far from independent
+        for row in (headings, *rows):
+            del row[4]
+    return headings, rows
+
+
+def class_cells(figures: ClassFigures) -> list[str]:
+    """Samples, precision, recall, the 95% interval of recall, and F1. A class with no samples has no figures."""
+    if not figures.samples:
+        return ["0", "–", "–", "–", "–"]
+    low, high = wilson(round(figures.recall * figures.samples), figures.samples)
+    precision, recall, f1 = (f"{value:.1%}" for value in (figures.precision, figures.recall, figures.f1))
+    return [f"{figures.samples:,}", precision, recall, f"{100 * low:.0f}–{high:.0%}", f1]
+
+
+@dataclass(frozen=True, slots=True)
+class OperatingPoint:
+    threshold: float
+    accepted: int  # samples whose score reaches it
+    right: int  # of those
+    positives: int  # that could have been accepted rightly
+
+    @property
+    def precision(self) -> float | None:
+        return self.right / self.accepted if self.accepted else None
+
+    @property
+    def recall(self) -> float | None:
+        return self.right / self.positives if self.positives else None
+
+
+class Thresholds:
+    """Precision and recall when only scores that reach a threshold count.
+
+    With a class, a sample is accepted by its score for that class. With none, the model's own answer is accepted by
+    its score, and the rest are left for a person to decide.
+    """
+
+    def __init__(self, evaluation: Evaluation, name: str | None = None) -> None:
+        outcomes, names = evaluation.outcomes, {figures.name for figures in evaluation.classes}
+        if name is None:
+            scores, right = [o.score or 0 for o in outcomes], [o.answer == o.truth for o in outcomes]
+        else:
+            scores = [o.scores.get(name, 0) for o in outcomes]
+            right = [name in _classes(o.truth, names) for o in outcomes]
+        order = np.argsort(scores)
+        self._scores = np.array(scores, float)[order]
+        self._right_from = np.append(np.cumsum(np.array(right, int)[order][::-1])[::-1], 0)
+        self._positives = len(outcomes) if name is None else sum(right)
+
+    def at(self, threshold: float) -> OperatingPoint:
+        first = int(np.searchsorted(self._scores, threshold))
+        return OperatingPoint(threshold, len(self._scores) - first, int(self._right_from[first]), self._positives)
+
+    def curves(self, thresholds: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Precision and recall at each threshold; NaN where there is none."""
+        points = [self.at(threshold) for threshold in thresholds]
+        return np.array([p.precision for p in points], float), np.array([p.recall for p in points], float)
+
+
+def _classes(label: str | float, names: set[str]) -> list[str]:
+    """A label that is not a class itself joins several."""
+    return [str(label)] if label in names else parts_of(str(label))

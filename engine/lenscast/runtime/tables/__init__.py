@@ -1,0 +1,1 @@
+"""Turns the rows of a table into a network's inputs."""

@@ -1,0 +1,57 @@
+"""How a row of a table becomes a network's input."""
+
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from lenscast.core.errors import LenscastError
+from lenscast.labels.sample import Value
+from lenscast.runtime.prepared import Prepared
+from lenscast.runtime.tables.row_features import features_of
+
+
+class Scale(BaseModel):
+    mean: float
+    std: float
+
+
+class DateColumn(BaseModel):
+    order: str | None = None  # dmy, mdy or ymd: how training read a date such as 03/04/2024
+    parts: dict[Literal["days", "hour", "weekday", "month"], Scale]  # days since 1970; Monday is 0, January is 1
+
+
+class TableInput(BaseModel):
+    """Each number, then each part of each date, as (value - mean) / std, with a blank as 0; then a 1 among zeros for
+    each text column's category."""
+
+    kind: Literal["table"] = "table"
+    numbers: dict[str, Scale]
+    dates: dict[str, DateColumn] = {}
+    categories: dict[str, list[str]]  # as `category_of` spells them; any other value gives all zeros
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.numbers, *self.dates, *self.categories]
+
+    @property
+    def continuous(self) -> int:
+        """How many of the inputs come before the categories'."""
+        return len(self.numbers) + sum(len(column.parts) for column in self.dates.values())
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.continuous + sum(map(len, self.categories.values())),)
+
+    def prepare(self, row: dict[str, Value]) -> Prepared:
+        if not isinstance(row, dict):
+            raise LenscastError("This model takes rows of a table, not images.")
+        try:
+            return Prepared(np.array([features_of(row, self._plain)], np.float32), (0, 0))
+        except ValueError as error:
+            raise LenscastError(str(error)) from None
+
+    @cached_property
+    def _plain(self) -> dict[str, Any]:
+        return self.model_dump()

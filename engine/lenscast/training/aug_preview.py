@@ -1,0 +1,219 @@
+"""Draws of a chain for the editor. They are made in a process that stays alive, so decoded pictures are kept."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path as FilePath
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from lenscast.aug.advice import Advice, advise
+from lenscast.aug.catalog import REGISTERED, Catalog
+from lenscast.aug.chain import Chain
+from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.aug.fusion.warp import Pixels, size_of
+from lenscast.aug.language.syntax import Path, Step, walk
+from lenscast.aug.op_info import Description, describe, summary_of
+from lenscast.aug.plan import Rng, run
+from lenscast.aug.profiling import costs_of, watch
+from lenscast.config import Config, resolve
+from lenscast.core.errors import LenscastError
+from lenscast.datasets.loading.framing import Framing
+from lenscast.datasets.loading.loader import Loader
+from lenscast.datasets.loading.project_chain import project_catalog, script_settings
+from lenscast.datasets.loading.tiling import things_in, tile_for
+from lenscast.labels.geometry import Size
+from lenscast.labels.records import Record
+from lenscast.labels.sample import Sample
+from lenscast.labels.task_spec import TASKS
+from lenscast.project import Project, trust
+from lenscast.runs.presets import load_preset
+from lenscast.runtime.signature import ImageInput, Tiles
+
+_LEAST_SIDE, _LONGEST_LINE = 224, 8  # pixels; heights
+DRAWS = 12
+_POOL = 240  # samples that re-rolling goes through
+_LARGEST = 288  # pixels along a side of what is handed to the window
+_THUMBNAIL = (80, 80)
+_THUMBNAIL_FRAME = (448, 320)  # the size that ops take it for, at which crops and pads show
+
+
+def likely_input(task: str, config: Config, records: Sequence[Record], samples: int) -> ImageInput:
+    """A square for classes, a line for reading, and otherwise the shape of the usual picture, region or tile."""
+    preset, settings = load_preset(config.core.preset, task, on_gpu=False), config.datasets
+    side = config.core.image_size or (
+        preset.size(config.backbones.name or preset.backbone, samples) if preset.sizes else _LEAST_SIDE
+    )
+    spec = ImageInput(width=side, height=side, mean=(0, 0, 0), std=(1, 1, 1), region=settings.region)
+    tile = settings.tile if TASKS[task].reads("datasets.tile") else 0
+    if tile is None:
+        tile = tile_for(things_in(records, task, settings.ignore_classes), settings.region, side)
+    if tile:
+        spec.tiles = Tiles(side=tile, overlap=settings.tile_overlap)
+    windows = [spec.windows((record.width, record.height))[0] for record in records if record.width]
+    shapes = np.array([(window.width, window.height) for window in windows] or [(side, side)])
+    if TASKS[task].reads("datasets.pattern"):
+        length = np.percentile(shapes[:, 0] / shapes[:, 1], 90).clip(1, _LONGEST_LINE)
+        spec.fit, spec.width = "line", round(side * length)
+    elif TASKS[task].reads("datasets.tile"):
+        usual = np.percentile(shapes, 75, 0)
+        across = math.sqrt(usual.prod())
+        scale = side / usual.max() if config.core.image_size else min(max(across, _LEAST_SIDE), side) / across
+        spec.width, spec.height = (max(round(scale * length), 8) for length in usual)
+    return spec
+
+
+@dataclass(frozen=True)
+class Request:
+    folder: FilePath
+    revision: int  # a new number says that the project's data or settings have changed
+    text: str
+    roll: int = 0
+    originals: int = 4
+    pinned: int | None = None  # the id of the one sample to draw from
+    stop: Path | None = None
+
+
+class Original(NamedTuple):
+    id: int
+    name: str
+    sample: Sample
+
+
+@dataclass
+class Preview:
+    request: Request
+    size: Size
+    originals: list[Original]
+    draws: list[Sample]  # of the first original, then of the second, ...
+    steps: list[list[str]]  # the ops that each draw ran
+    descriptions: dict[Path, Description]
+    ms: dict[Path, float]  # for each step that is on, its usual time when it runs
+    total_ms: float  # of a mean draw
+    advice: list[Advice]
+
+
+class PaletteEntry(NamedTuple):
+    step: Step
+    family: str
+    summary: str
+    thumbnail: Pixels | None
+
+
+class _Bench:
+    def __init__(self, folder: FilePath) -> None:
+        cv2.setNumThreads(1)  # as in a loader, whose own threads fill the cores
+        self.project = project = Project(folder)
+        self.script: dict[str, Any] = {}
+        with suppress(trust.NotTrusted):  # training refuses; looking at a chain needs none of that code
+            self.script = script_settings(project)
+        config = resolve(project.settings, self.script, {"datasets": {"memory_cache_mb": 256, "disk_cache_mb": 0}})
+        self.catalog: Catalog = project_catalog(project, config)
+        ids = project.index.ids("train") or project.index.ids()
+        if not ids:
+            raise LenscastError(f"{project.name} has no images to show.")
+        records = project.index.get(np.random.default_rng(0).permutation(ids)[:_POOL].tolist())
+        self.input = spec = likely_input(project.task, config, records, len(ids))
+        size, parted = (spec.width, spec.height), (spec.region or spec.tiles) and all(each.width for each in records)
+        self.loader = Loader(project, records, config, size, Chain(), framing=Framing(spec, size) if parted else None)
+        self._seconds: dict[str, float] = {}
+        self.original = lru_cache(DRAWS)(self._original)
+
+    def _original(self, position: int) -> Original:
+        record = self.loader.records[position]
+        return Original(record.id, FilePath(record.path).name, _shown(self.loader.fresh(position)))
+
+    def draft(self, loader: Loader, position: int, rng: Rng) -> Draft:
+        """As training starts from it: cut to the region or a tile, and a line at its own width."""
+        draft = loader.framed(position, rng)
+        draft.target = self.input.fitted_width(draft.width, draft.height), self.input.height
+        return draft
+
+    def seconds_alone(self, loader: Loader, position: int, step: Step) -> float:
+        """Tries a step that chance left out of the draws, which also finds its faults before training does."""
+        if str(step) not in self._seconds:
+            draw = watch(loader.chain.only([step]), loader.fresh(position), loader.rng(0, position), loader.any_other)
+            self._seconds[str(step)] = draw.seconds.get((0,), 0)
+        return self._seconds[str(step)]
+
+
+def preview(request: Request) -> Preview:
+    bench = _bench(request.folder, request.revision)
+    chain = Chain(request.text, catalog=bench.catalog)
+    loader, project = bench.loader.with_chain(chain), bench.project
+    records = loader.records
+    positions = [position for position, record in enumerate(records) if record.id == request.pinned] or [
+        (request.roll * request.originals + offset) % len(records)
+        for offset in range(min(request.originals, len(records)))
+    ]
+    each = DRAWS // len(positions)
+    draws = [
+        watch(chain, bench.draft(loader, position, rng), rng, loader.any_other, request.stop)
+        for position in positions
+        for rng in (loader.rng(request.roll * DRAWS + turn, position) for turn in range(each))
+    ]
+    costs = costs_of(chain.steps, draws, partial(bench.seconds_alone, loader, positions[0]))
+    advice = advise(chain, project.task, project.classes, draws, costs.mean)
+    if bench.script.get("aug", {}).get("chain") is not None:
+        advice.insert(0, Advice((), "config.py sets aug.chain, so training uses that chain in place of this one."))
+    return Preview(
+        request,
+        loader.size,
+        [bench.original(position) for position in positions],
+        [_shown(Draft(draw.after)) if max(loader.size) > _LARGEST else draw.after for draw in draws],
+        [[op.title for _, op in draw.ops] for draw in draws],
+        {path: describe(node, chain.ops[path]) for path, node in walk(chain.steps) if isinstance(node, Step)},
+        costs.each,
+        costs.total,
+        advice,
+    )
+
+
+def palette(folder: FilePath, revision: int) -> list[PaletteEntry]:
+    """Every op that a chain of this project can name, its own first, each tried on one of the project's pictures."""
+    bench = _bench(folder, revision)
+    given = {name: value for name, value in bench.catalog.options.items() if callable(value)}
+    own = {name: kind for name, kind in bench.catalog.own.items() if not isinstance(kind, LenscastError)}
+    fresh = [bench.loader.fresh(at) for at in range(min(4, len(bench.loader.records)))]
+    samples = [draft.settle(_THUMBNAIL) for draft in fresh]
+    entries = []
+    for name in {**own, **given, **REGISTERED}:
+        kind = own.get(name) or given.get(name) or REGISTERED[name]
+        thumbnail = None
+        with suppress(LenscastError):  # adding the step shows why
+            tries = _tries(Chain(name, catalog=bench.catalog), samples)
+            thumbnail = max(tries, key=lambda image: cv2.norm(image, samples[0].image, cv2.NORM_L1))
+        family = "Your ops" if name in own or name in given else kind.family
+        entries.append(
+            PaletteEntry(Step(name, p=getattr(kind, "usual_chance", 1.0)), family, summary_of(kind), thumbnail)
+        )
+    return entries
+
+
+def _tries(chain: Chain, samples: list[Sample]) -> Iterator[Pixels]:
+    def other(rng: Rng) -> Draft:
+        return Draft(samples[-1 - rng.integers(len(samples))], _THUMBNAIL_FRAME, _THUMBNAIL)
+
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        yield run(chain.plan(rng), Draft(samples[0], _THUMBNAIL_FRAME, _THUMBNAIL), rng, other).finish().image
+
+
+def _shown(draft: Draft) -> Sample:
+    scale = min(
+        1, _LARGEST / max(draft.width, draft.height), max(size_of(draft.sample.image)) / max(draft.width, draft.height)
+    )
+    return draft.settle((max(1, round(draft.width * scale)), max(1, round(draft.height * scale))))
+
+
+def _bench(folder: FilePath, revision: int) -> _Bench:
+    return _kept(folder, revision, *trust.code_stamps(folder).values())
+
+
+@lru_cache(maxsize=1)
+def _kept(folder: FilePath, *state: int) -> _Bench:
+    return _Bench(folder)

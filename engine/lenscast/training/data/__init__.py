@@ -1,0 +1,1 @@
+"""A run's records as batches of tensors."""

@@ -1,0 +1,94 @@
+"""Batches of text lines: each at its own width, padded to the widest, and with rendered lines among them."""
+
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lenscast.aug import Chain
+from lenscast.aug.plan import run
+from lenscast.aug.rng import keyed_rng
+from lenscast.core.images import resize
+from lenscast.core.parallel import ordered_map
+from lenscast.datasets.loading.loader import Loader, Picks
+from lenscast.datasets.synthetic.mixing import LineMaker
+from lenscast.labels.sample import Sample
+from lenscast.runtime.alphabet import Alphabet, steps_needed
+from lenscast.runtime.tiles import window_of
+from lenscast.tasks.text_recognize import STRIDE, in_grains, learnable
+from lenscast.training.data.sources import ImageData
+
+_STRETCH = 0.15  # the most that a line's width changes, as a logarithm
+_MARGIN = 8  # pixels of padding after the widest line, since an exported model sees padding after nearly every line
+_LINES_FOR_HALF = 5000  # with fewer real lines, more than half of a batch is rendered, or they would be learnt by heart
+_MOST_RENDERED = 0.85
+
+
+class LineData(ImageData):
+    @cached_property
+    def rendered(self) -> float:
+        """The share of a batch."""
+        share = self.config.datasets.rendered
+        if share is None:
+            share = min(max(1 - len(self) / _LINES_FOR_HALF / 2, 0.5), _MOST_RENDERED)
+        return share if share and self._maker.usable else 0
+
+    @cached_property
+    def _maker(self) -> LineMaker:
+        settings, texts = self.config.datasets, [record.text for record in self.records if record.text]
+        fonts = [str(self.project.folder / path) for path in settings.fonts]
+        return LineMaker(texts, settings.pattern, fonts, self.input.height)
+
+    @cached_property
+    def _alphabet(self) -> Alphabet:
+        return Alphabet.from_details(self.signature.details)
+
+    def warnings(self) -> list[str]:
+        if self.rendered or self.config.datasets.rendered == 0:
+            return []
+        return ["No font at hand can write these texts, so no rendered lines are mixed in. See datasets.fonts."]
+
+    def targets(self, positions: Iterable[int]) -> Tensor:
+        """A row for each window. Which characters of a long line lie in which window is unknown, so those have none."""
+        lines = []
+        for record in (self.records[at] for at in positions):
+            count = len(self.input.windows((record.width, record.height)))
+            lines += [self.task.label_only(record)] if count == 1 else [Sample(text="")] * count
+        return self.task.targets(lines, self.signature)
+
+    def drawn(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, list[Sample]], None, None]:
+        loader, share = self.loader(chain), self.rendered
+
+        def batch_of(pick: tuple[int, Sequence[int]]) -> tuple[Tensor, list[Sample]]:
+            return self._padded([self._line(loader, pick[0], at, number, share) for number, at in enumerate(pick[1])])
+
+        with closing(ordered_map(batch_of, picks, loader.workers)) as batches:
+            for inputs, lines in batches:
+                yield inputs.to(self.device), lines
+
+    def _line(self, loader: Loader, epoch: int, position: int, number: int, share: float) -> Sample:
+        """The record's line, or a rendered one of about its length; at the input's height."""
+        spec, rng, record = self.input, keyed_rng(loader.seed, epoch, position, number), self.records[position]
+        window = window_of(spec.region, record.width, record.height)
+        width = spec.fitted_width(window.width * np.exp(rng.uniform(-_STRETCH, _STRETCH)), window.height)
+        if rng.random() < share:
+            line = self._maker(rng, max(1, len(record.text or "")))
+            if learnable(line.text or "", self._alphabet, spec.width // STRIDE) is not None:
+                natural = spec.fitted_width(line.image.shape[1], line.image.shape[0])
+                width = max(min(natural, round(1.2 * width)), natural * 2 // 3)  # so that it pads the batch little
+                return Sample(resize(line.image, width, spec.height), text=line.text)
+        draft = loader.framed(position, rng)
+        draft.target = width, spec.height
+        return run(loader.chain.plan(rng), draft, rng, loader.any_other).finish()
+
+    def _least_width(self, line: Sample) -> int:
+        return STRIDE * steps_needed(self._alphabet.encode(line.text or ""))
+
+    def _padded(self, lines: list[Sample]) -> tuple[Tensor, list[Sample]]:
+        widest = max(max(line.image.shape[1] + _MARGIN, self._least_width(line)) for line in lines)
+        narrow = self.input.model_copy(update={"width": min(in_grains(widest), self.input.width)})
+        inputs = torch.from_numpy(narrow.normalised([line.image for line in lines]))
+        return inputs.contiguous(memory_format=torch.channels_last), lines

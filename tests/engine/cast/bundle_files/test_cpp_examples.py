@@ -1,0 +1,43 @@
+"""These need g++, and pkg-config has to find opencv4 and the runtime: libonnxruntime, or ncnn."""
+
+import shlex
+import shutil
+import subprocess
+
+import pytest
+
+import lenscast
+from support.small_bundles import KINDS, ROW, arguments_for, assert_alike, printed, save_turned, scene, small_bundle
+
+pytestmark = pytest.mark.full
+
+
+def built(bundle, library):
+    if not (shutil.which("g++") and shutil.which("pkg-config")):
+        pytest.skip("g++ or pkg-config is not installed")
+    flags = subprocess.run(["pkg-config", "--cflags", "--libs", "opencv4", library], capture_output=True, text=True)
+    if flags.returncode:
+        pytest.skip(f"pkg-config finds no C++ headers for opencv4 and {library}, and pip's packages have none")
+    command = ["g++", "-std=c++17", "example.cpp", "-o", "example", *shlex.split(flags.stdout)]
+    subprocess.run(command, cwd=bundle, check=True)
+    return lambda *arguments: printed(
+        subprocess.run([f"{bundle}/example", bundle, *arguments], capture_output=True, text=True)
+    )
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "hebrew"])  # which it leaves in the page's order
+def test_the_onnx_example_gives_lenscasts_answer(kind, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    bundle, picture = small_bundle(tmp_path / "bundle ü", kind), save_turned(scene(), tmp_path / "a ü.jpg", quality=95)
+    (found,) = built(bundle, "libonnxruntime")(*arguments_for(kind, picture))
+    expected = lenscast.load(bundle).predict(ROW if kind == "regress" else picture)
+    assert found.keys() - {"file"} >= expected.keys() - {"scores", "regions", "confident", "labels", "areas"}
+    simpler = kind == "detect tiles" or kind.startswith("text-detect")
+    assert_alike(found, expected, pixels=6 if simpler else 0.02)
+
+
+def test_the_ncnn_example_gives_lenscasts_answer(fitted_run, shapes, tmp_path):
+    pytest.importorskip("ncnn")
+    (result,) = lenscast.export(fitted_run, "ncnn", out=tmp_path)
+    files = sorted(shapes.glob("*/0-000.png"))
+    assert_alike(built(result.path, "ncnn")(*files), lenscast.predict(result.path, files))

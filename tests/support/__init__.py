@@ -1,0 +1,1 @@
+"""What tests share: drawn data, small bundles, gestures and servers."""

@@ -1,0 +1,55 @@
+"""What a perfect network would give, and networks without weights that find drawn things by their colour."""
+
+import cv2
+import numpy as np
+
+from lenscast.runtime.model import Model
+from lenscast.runtime.signature import ImageInput, Signature
+from support.drawing import COLOURS
+
+
+def signature_of(task, size=(96, 64), classes=tuple(COLOURS), details=None, **input_settings):
+    spec = ImageInput(width=size[0], height=size[1], mean=(0, 0, 0), std=(1, 1, 1), **input_settings)
+    if task == "segment" and details is None:
+        classes, details = ("background", *classes), {"background": "background"}
+    return Signature(task=task, classes=list(classes), input=spec, thresholds={"score": 0.5}, details=details or {})
+
+
+def detector_row(objects, size, classes=2, landmarks=0):
+    """Each object is a box in pixels of the input, a class, a score, and its landmarks if there are any."""
+    row = np.zeros((5 + classes + 2 * landmarks, size[1] // 8, size[0] // 8), np.float32)
+    row[0] = -20
+    for box, label, score, *points in objects:
+        left, top, right, bottom = np.array(box) / 8
+        x, y = int((left + right) / 2) + 0.5, int((top + bottom) / 2) + 0.5
+        offsets = (np.reshape(points, (-1, 2)) / 8 - (x, y)) / (right - left, bottom - top)
+        reach = np.log1p([x - left, y - top, right - x, bottom - y])
+        row[:, int(y), int(x)] = [np.log(score / (1 - score)), *30 * np.eye(classes)[label], *reach, *offsets.ravel()]
+    return row
+
+
+def colour_model(task, **settings):
+    """It finds what `draw_boxes` and `draw_masks` draw, and only sees as much of each as a window shows."""
+
+    def backend(batch):
+        return np.stack([(_boxes if task == "detect" else _logits)(planes) for planes in batch])
+
+    return Model(signature_of(task, **settings), backend)
+
+
+def _redness_and_blueness(planes):
+    return planes[0] - planes[2] - 0.35, planes[2] - planes[0] - 0.35
+
+
+def _logits(planes):
+    maps = 20 * np.stack([np.zeros_like(planes[0]), *_redness_and_blueness(planes)])
+    return maps.reshape(3, maps.shape[1] // 2, 2, -1, 2).mean((2, 4))
+
+
+def _boxes(planes):
+    objects = [
+        ([x, y, x + width, y + height], label, 0.9)
+        for label, plane in enumerate(_redness_and_blueness(planes))
+        for x, y, width, height, _ in cv2.connectedComponentsWithStats((plane > 0).view(np.uint8))[2][1:]
+    ]
+    return detector_row(objects, planes.shape[:0:-1])

@@ -1,0 +1,1 @@
+"""The Browse tab: filters, the grid and the table."""

@@ -1,0 +1,259 @@
+"""The Browse tab: filters, the grid or the table, and what can be done to the selection."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from PySide6.QtCore import QPoint, Qt, QTimer, Signal
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QLineEdit, QMenu, QSlider, QStackedWidget, QWidget
+
+from lenscast.core.wording import counted
+from lenscast.datasets import edits
+from lenscast.datasets.queries import Counts, Ids, Query, select
+from lenscast_ui.dataset.browse.grid import SampleGrid, first_sizes
+from lenscast_ui.dataset.browse.rows import RowTable
+from lenscast_ui.dataset.browse.sidebar import Sidebar
+from lenscast_ui.dataset.labelling import Labelling, has_classes, noun
+from lenscast_ui.dataset.work import LARGE, Editor, Latest
+from lenscast_ui.failure import Failure
+from lenscast_ui.jobs import Job, in_thread
+from lenscast_ui.widgets import Banner, Button, Card, Divider, EmptyState, Line, Select, plain_tip, row
+
+_SORTS = {"name": "By name", "class": "By label", "split": "By split", "size": "By size", "likeness": "By copies"}
+_BEGINNINGS = {
+    "classify": "Add a class, select images and press its key. For boxes or masks, change the task.",
+    "detect": "Open an image, add a class and draw boxes.",
+    "segment": "Open an image, add a class and paint with the brush.",
+    "text-detect": "Open an image, draw around each word and type it.",
+    "text-recognize": "Select an image, press F2 and type its text.",
+}
+_FIRST = 300  # samples
+_TINY = 64  # pixels; such images gain nothing from a large tile
+_SEARCH_TIP = "Words in names, labels and cells, or a comparison such as width < 64, objects > 10 or COLUMN >= 5"
+
+
+class Browser(QWidget):
+    task_asked = Signal()
+
+    def __init__(self, editor: Editor, failed: Callable[[Failure], object]) -> None:
+        super().__init__()
+        self._editor, self.project = editor, editor.project
+        self._queries = Latest(self, failed)
+        self._among: Ids | None = None
+        self._from_top, self._partial = True, False
+        self.sidebar = Sidebar(editor)
+        self.view = RowTable(self.project) if self.project.task == "regress" else SampleGrid(self.project)
+        self.labelling = Labelling(self, editor, self.view.selected_ids, self.assign)
+        self.scope, self.beginning = Banner(closable=False), Banner(closable=False)
+        self.clear_button = Button("Clear the filters", on_click=self.show_among)
+        self.nothing = EmptyState("search", "", "", self.clear_button)
+        self._stack = QStackedWidget()
+        self._stack.addWidget(self.view)
+        self._stack.addWidget(self.nothing)
+        card = Card(gap=8, margin=(10, 10, 6, 8))
+        self.setLayout(row(self.sidebar, (card, 1), gap=12))
+        for part in (self._tool_bar(), self.beginning, self.scope, self._stack, Divider(), self._selection_bar()):
+            card.body.addWidget(part, int(part is self._stack))
+        self.sidebar.changed.connect(self._ask_anew)
+        self.view.selection_changed.connect(self._show_selection)
+        self.view.menu_requested.connect(self._open_menu)
+        self._show_selection()
+
+    def query(self) -> Query:
+        sort, by_column = self.sort.value(), isinstance(self.sort.value(), tuple)
+        if sort == "name" and self.sidebar.states.value() == "duplicates":
+            sort = "likeness"  # copies are compared side by side
+        return Query(
+            self.search.text(),
+            self.sidebar.classes.value(),
+            self.sidebar.splits.value(),
+            self.sidebar.states.value(),
+            "name" if by_column else sort,
+            sort[0] if by_column else None,
+            self.order_button.isChecked(),
+            self._among,
+        )
+
+    def busy(self) -> bool:
+        return self._queries.busy or self._typing.isActive()
+
+    def refresh(self) -> None:
+        self.view.refresh()
+        self._queries.run(self._start, self._show)
+
+    def show_counts(self, counts: Counts) -> None:
+        self.sidebar.show_counts(counts)
+        if not 0 < counts.states["unlabelled"] == counts.states["in use"]:
+            self.beginning.hide()
+        elif self.beginning.isHidden():
+            words = f"No image has a label yet. {_BEGINNINGS.get(self.project.task, '')}"
+            self.beginning.say(words, actions={"Change the task…": self.task_asked.emit})
+
+    def show_among(self, ids: Ids | None = None, title: str = "", actions: dict[str, Callable] | None = None) -> None:
+        """Drop the filters, and show only these samples if some are given."""
+        self._among = ids
+        self.sidebar.reset()
+        self.search.clear()
+        self.sort.set_value("name")
+        self.order_button.setChecked(False)
+        self.scope.hide()
+        if ids is not None:
+            self.scope.say(title, actions={**(actions or {}), "Show all": self.show_among})
+        self._ask_anew()
+
+    def assign(self, name: str) -> None:
+        if self.project.task == "classify":
+            self.labelling.apply(edits.set_label, name)
+        else:
+            self.labelling.apply(edits.relabel_objects, self.sidebar.classes.value(), name)
+        self._step_on()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() in (Qt.Key.Key_Delete, Qt.Key.Key_Backspace) and self.view.hasFocus():
+            self.labelling.apply(edits.exclude)
+        elif event.key() == Qt.Key.Key_F2 and self.text.isVisible():
+            self.text.setFocus(Qt.FocusReason.ShortcutFocusReason)
+        elif event.key() == Qt.Key.Key_H and self.labels_button.isVisible():
+            self.labels_button.click()
+        elif event.key() == Qt.Key.Key_Escape:
+            self.view.setFocus()
+        elif not self.labelling.take_key(event):
+            super().keyPressEvent(event)
+
+    def _tool_bar(self) -> QWidget:
+        self.search = QLineEdit(placeholderText="Search", clearButtonEnabled=True)
+        self.search.setAccessibleName("Search")
+        self.search.setToolTip(plain_tip(_SEARCH_TIP))
+        self._typing = QTimer(self, singleShot=True, interval=150)
+        self._typing.timeout.connect(self._ask_anew)
+        self.search.textChanged.connect(lambda: self._typing.start())
+        drawn = self.project.task in ("detect", "segment", "text-detect")
+        self.sort = Select(_SORTS | ({"objects": "By objects"} if drawn else {}), "Sort")
+        self.sort.chosen.connect(self._ask_anew)
+        self.order_button = Button("", "sort-up", "quiet", self._ask_anew, tip="Reverse the order")
+        self.order_button.setCheckable(True)
+        self.labels_button = Button("", "eye", "quiet", self._toggle_labels, tip="Hide or show the labels (H)")
+        self.size_slider = QSlider(Qt.Orientation.Horizontal)
+        self.size_slider.setRange(84, 360)
+        self.size_slider.setSingleStep(12)
+        tiny = 0 < max(map(max, first_sizes(self.project)), default=0) <= _TINY
+        self.size_slider.setValue(96 if tiny else 144)
+        self.size_slider.setAccessibleName("Size of the thumbnails")
+        self.size_slider.setToolTip("Size of the thumbnails")
+        self.size_slider.setFixedWidth(96)
+        bar = QWidget()
+        parts = (self.search, 1), self.sort, self.order_button, self.labels_button, self.size_slider
+        bar.setLayout(row(*parts, margin=(4, 0, 8, 0)))
+        self.labels_button.setVisible(drawn)
+        if isinstance(self.view, SampleGrid):
+            self.size_slider.valueChanged.connect(self.view.set_tile)
+            self.view.set_tile(self.size_slider.value())
+        else:
+            self.size_slider.hide()
+            self.sort.setMinimumContentsLength(18)
+            self.view.sort_asked.connect(self._sort_by)
+        return bar
+
+    def _selection_bar(self) -> QWidget:
+        self.status = Line("", "muted")
+        self.text = QLineEdit(placeholderText="Text, then Enter")
+        self.text.setAccessibleName("Text of the selected images")
+        self.text.returnPressed.connect(self._save_text)
+        self.class_button, self.split_button = Button("Class", "tag"), Button("Move to", "chevron-down")
+        self.class_button.setMenu(self.labelling.class_menu)
+        self.split_button.setMenu(self.labelling.split_menu)
+        self.exclude_button = Button("Exclude", "eye-off", on_click=self.labelling.toggle_excluded)
+        self._commands = self.text, self.class_button, self.split_button, self.exclude_button
+        bar = QWidget()
+        bar.setLayout(row((self.status, 1), (self.text, 1), *self._commands[1:], margin=(6, 0, 4, 0)))
+        self.text.setVisible(self.project.task == "text-recognize")
+        self.class_button.setVisible(has_classes(self.project))
+        return bar
+
+    def _ask_anew(self) -> None:
+        self._typing.stop()
+        self._from_top = True
+        self.order_button.set("", "sort-down" if self.order_button.isChecked() else "sort-up")
+        self._queries.cancel()
+        self._queries.run(self._start, self._show)
+
+    def _start(self) -> Job:
+        self._asked_from_top, self._from_top = self._from_top, False
+        query, awaited = self.query(), self._asked_from_top or self._partial
+        # In the index's own order the first screens are found at once, so a large project shows them before the rest.
+        ordered = (query.sort, query.column, query.label, query.descending) == ("name", None, None, False)
+        self._partial = self._asked_from_top and ordered and query.among is None and self._editor.size() > LARGE
+        job = in_thread(
+            self, select, self.project, replace(query, limit=_FIRST if self._partial else -1), progress=True
+        )
+        if awaited:
+            job.progressed.connect(lambda words, *_: self.status.setText(f"{words}…"))
+        return job
+
+    def _show(self, ids: Ids) -> None:
+        self.view.show_ids(ids, self._asked_from_top)
+        query = self.query()
+        if isinstance(self.view, RowTable):
+            if self.sort.count() != len(self.view.names) + 2 or self.sort.itemText(0) == _SORTS["name"]:
+                columns = {(name,): f"By {name}" for name in self.view.names}
+                self.sort.set_choices({"name": "As in the file", "split": _SORTS["split"], **columns})
+            self.view.show_sort(self.sort.value(), query.descending)
+        else:
+            self.view.families_shown = query.sort == "likeness" or self._among is not None
+        filtered = bool(query.text or query.label or query.split or query.state != "in use" or self._among is not None)
+        if filtered:
+            self.nothing.say(f"No {noun(self.project)} matches")
+        else:
+            self.nothing.say(f"No {noun(self.project)}s yet", "Drop a folder, an archive or a file of labels here.")
+        self.clear_button.setVisible(filtered)
+        self._stack.setCurrentWidget(self.view if len(ids) else self.nothing)
+        if self._partial and len(ids) == _FIRST:
+            self.status.setText("Searching…")
+            self._queries.run(self._start, self._show)
+
+    def _show_selection(self) -> None:
+        number, total = int(self.view.chosen.sum()), counted(self.view.count(), noun(self.project))
+        self.status.setText(f"{number:,} of {total} selected" if number else total)
+        for command in self._commands:
+            command.setEnabled(bool(number))
+        excluded = self.sidebar.states.value() == "excluded"
+        self.exclude_button.set(*(("Include", "eye") if excluded else ("Exclude", "eye-off")))
+        if self.project.task == "text-recognize":
+            record = self.view.record(int(self.view.chosen.argmax())) if number == 1 else None
+            if not (self.text.isModified() and self.text.hasFocus()):
+                self.text.setText((record and record.text) or "")
+                if self.text.hasFocus():
+                    self.text.selectAll()
+
+    def _save_text(self) -> None:
+        if self.text.isModified():
+            self.labelling.apply(edits.set_text, self.text.text())
+        self.text.setModified(False)
+        self._step_on()
+
+    def _step_on(self) -> None:
+        """After one image is labelled the next is selected, so that labelling takes a key an image."""
+        if self.view.chosen.sum() == 1:
+            self.view.go_to(int(self.view.chosen.argmax()) + 1)
+
+    def _sort_by(self, sort: str | tuple[str]) -> None:
+        self.order_button.setChecked(self.sort.value() == sort and not self.order_button.isChecked())
+        self.sort.set_value(sort)
+        self._ask_anew()
+
+    def _toggle_labels(self) -> None:
+        if isinstance(self.view, SampleGrid):
+            self.view.show_labels(not self.view.pictures.labels_shown)
+            self.labels_button.set("", "eye" if self.view.pictures.labels_shown else "eye-off")
+
+    def _open_menu(self, place: QPoint) -> None:
+        menu = QMenu(self)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        if isinstance(self.view, SampleGrid):
+            menu.addAction("Open\tEnter", partial(self.view.activated.emit, self.view.current))
+        if has_classes(self.project):
+            menu.addMenu(self.labelling.class_menu)
+        menu.addMenu(self.labelling.split_menu)
+        menu.addAction(f"{self.exclude_button.text()}\tX", self.labelling.toggle_excluded)
+        menu.popup(place)

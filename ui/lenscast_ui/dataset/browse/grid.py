@@ -1,0 +1,93 @@
+"""The grid of a project's thumbnails."""
+
+import statistics
+from collections.abc import Iterable
+from pathlib import PurePath
+
+from PySide6.QtCore import QSize
+from PySide6.QtGui import QImage, QPainter
+
+from lenscast.core.wording import counted
+from lenscast.datasets.queries import families_of
+from lenscast.labels.records import Record
+from lenscast.project import Project
+from lenscast_ui.dataset.browse.pictures import Look, Pictures
+from lenscast_ui.dataset.browse.sample_view import SampleView
+from lenscast_ui.dataset.browse.tiles import Tile, Tiling
+
+
+class SampleGrid(SampleView):
+    def __init__(self, project: Project) -> None:
+        self.tiling = Tiling(self)
+        super().__init__(project, "Images")
+        self.pictures = Pictures(self, project)
+        self.pictures.arrived.connect(self.viewport().update)
+        self.families_shown = False
+
+    def show_labels(self, shown: bool) -> None:
+        self.pictures.labels_shown = shown
+        self.viewport().update()
+
+    def refresh(self) -> None:
+        self.pictures.look = Look.of(self.project)
+        self.tiling.aspect = _usual_aspect(first_sizes(self.project))
+        super().refresh()
+
+    def columns(self) -> int:
+        return self.tiling.columns()
+
+    def cell_size(self) -> QSize:
+        return self.tiling.cell()
+
+    def set_tile(self, width: int) -> None:
+        self.tiling.set_width(width)
+
+    def paint_cells(self, painter: QPainter, positions: range) -> None:
+        records = self.records(positions)
+        size = self.tiling.picture()
+        images = self.pictures.get(records.values(), size, self.devicePixelRatioF())
+        families = families_of(self.project, [record.id for record in records.values()]) if self.families_shown else {}
+        tiles = {position: self.tile(record, images.get(record.id)) for position, record in records.items()}
+        for position, record in records.items():
+            tiles[position].family = families.get(record.id, 0)
+        self.tiling.paint(painter, tiles)
+
+    def tile(self, record: Record, image: QImage | None) -> Tile:
+        names = sorted(record.mask.areas if record.mask and record.mask.areas is not None else record.classes)
+        tile = Tile(image, self.caption(record), [self.pictures.look.overlay.colour(name) for name in names])
+        tile.note, tile.corner = PurePath(record.path).name, "excluded" if record.excluded else record.split or ""
+        tile.quiet, tile.faded = not names and record.text is None, record.excluded
+        return tile
+
+    def caption(self, record: Record) -> str:
+        return caption(record)
+
+    def describe(self, position: int) -> str:
+        if not (record := self.record(position)):
+            return ""
+        facts = [self.caption(record), record.split, record.width and f"{record.width} × {record.height}"]
+        return f"{' · '.join(map(str, filter(None, facts)))}\n{record.path}"
+
+
+def caption(record: Record) -> str:
+    """A sample's labels in a few words."""
+    if said := record.label or record.text:
+        return said
+    if record.mask:
+        areas = record.mask.areas
+        return (record.mask.label or "Mask") if areas is None else ", ".join(sorted(areas)) or "Background only"
+    if record.shapes is None:
+        return "No label"
+    if len(record.shapes) == 1:
+        return record.shapes[0].text or record.shapes[0].label
+    return counted(len(record.shapes), "object") if record.shapes else "No objects"
+
+
+def first_sizes(project: Project) -> list[tuple[int, int]]:
+    """The width and the height of a few images."""
+    return project.index.db.execute("SELECT width, height FROM samples LIMIT 100").fetchall()
+
+
+def _usual_aspect(sizes: Iterable[tuple[int, int]]) -> float:
+    aspects = [height / width for width, height in sizes if width]
+    return min(max(statistics.median(aspects), 0.35), 1) if aspects else 0.75

@@ -1,0 +1,65 @@
+"""A virtual view whose cells are samples of a project."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from PySide6.QtCore import Signal
+
+from lenscast.datasets.queries import Ids
+from lenscast.labels.records import Record
+from lenscast.project import Project
+from lenscast_ui.dataset.browse.virtual import VirtualView
+
+_REMEMBERED = 2000  # records
+
+
+class SampleView(VirtualView):
+    """Holds ids alone, and reads from the index the records that are on the screen."""
+
+    opened = Signal(int)  # a sample's id
+
+    def __init__(self, project: Project, name: str) -> None:
+        super().__init__(name)
+        self.project = project
+        self.ids: Ids = np.zeros(0, np.int64)
+        self._records: dict[int, Record | None] = {}
+        self.activated.connect(self._open)
+
+    def show_ids(self, ids: Iterable[int], from_top: bool = False) -> None:
+        """Samples that were shown before stay selected."""
+        ids = np.asarray(ids if isinstance(ids, np.ndarray) else list(ids), np.int64)
+        was_chosen = np.zeros(max(ids.max(initial=0), self.ids.max(initial=0)) + 1, bool)
+        was_chosen[self.selected_ids()] = True
+        chosen, had_one = was_chosen[ids], np.count_nonzero(self.chosen) == 1
+        same = np.flatnonzero(ids == self.ids[self.current]) if self.count() else ids[:0]
+        current = 0 if from_top else int(same[0]) if len(same) else min(self.current, len(ids) - 1)
+        if had_one and not from_top and len(ids) and not chosen.any():
+            chosen[current] = True  # one that was labelled and left the filter hands the selection to the next
+        self.ids, self.chosen = ids, chosen
+        self.refresh()
+        self.set_cells(chosen, current)
+        if from_top:
+            self.verticalScrollBar().setValue(0)
+
+    def refresh(self) -> None:
+        """Read the labels again."""
+        self._records.clear()
+        self.viewport().update()
+
+    def selected_ids(self) -> Ids:
+        return self.ids[self.chosen]
+
+    def records(self, positions: range) -> dict[int, Record]:
+        """By position; a sample that has left the index is missing."""
+        ids = self.ids[positions.start : positions.stop].tolist()
+        if len(self._records) > _REMEMBERED:
+            self._records.clear()
+        if unknown := [sample for sample in ids if sample not in self._records]:
+            self._records |= dict.fromkeys(unknown) | {record.id: record for record in self.project.index.get(unknown)}
+        return {place: record for place, sample in enumerate(ids, positions.start) if (record := self._records[sample])}
+
+    def record(self, position: int) -> Record | None:
+        return self.records(range(position, position + 1)).get(position)
+
+    def _open(self, position: int) -> None:
+        self.opened.emit(int(self.ids[position]))

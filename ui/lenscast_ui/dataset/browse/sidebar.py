@@ -1,0 +1,114 @@
+"""The filters beside the grid, with their counts, and the commands on classes."""
+
+from PySide6.QtCore import QPoint, Qt, Signal
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QMenu
+
+from lenscast.datasets import edits
+from lenscast.datasets.queries import Counts
+from lenscast.datasets.splits import fixed_samples
+from lenscast_ui.dataset.browse.choice_list import ROW, Choice, ChoiceList
+from lenscast_ui.dataset.browse.split_dialog import SplitDialog
+from lenscast_ui.dataset.dialogs import ask_class
+from lenscast_ui.dataset.labelling import SPLIT_NAMES, class_choices, has_classes, noun
+from lenscast_ui.dataset.work import Editor
+from lenscast_ui.jobs import in_thread
+from lenscast_ui.widgets import STRETCH, Button, Card, Text, ask, boxed, column, row
+
+_STATES = {
+    "unlabelled": "No label",
+    "empty": "No objects",
+    "duplicates": "Duplicates",
+    "edited": "Edited",
+    "excluded": "Excluded",
+}
+
+
+class Sidebar(Card):
+    changed = Signal()
+
+    def __init__(self, editor: Editor) -> None:
+        super().__init__(gap=2, margin=8)
+        self._editor, self.project = editor, editor.project
+        self.states = ChoiceList("Show")
+        self.splits = ChoiceList("Splits", optional=True)
+        self.classes = ChoiceList("Classes", optional=True)
+        self.split_button = Button("", "sliders", "quiet", self.split_again, tip="Split again…")
+        self.add_button = Button("", "plus", "quiet", self.add_class, tip="Add a class…")
+        self.more_button = Button("", "more", "quiet", self._open_menu, tip="Rename, merge or remove the chosen class")
+        self.menu = QMenu(self)
+        self.menu.addAction("Rename…\tF2", self.rename_class)
+        self.menu.addAction("Merge into…", self.merge_class)
+        self.menu.addAction("Remove", lambda: editor.apply(edits.remove_class, self.classes.value()))
+        heading = row(8, Text("Classes", "caption"), STRETCH, self.more_button, self.add_button, gap=0)
+        self._no_classes = Text("None yet. Each class that you add gets a key to label with.", "muted", wrap=True)
+        self._no_classes.setContentsMargins(8, 0, 8, 0)
+        self._class_part = boxed(column(heading, self._no_classes, (self.classes, 1), gap=2))
+        self.body.addWidget(self.states)
+        self.body.addSpacing(6)
+        self.body.addLayout(row(8, Text("Splits", "caption"), STRETCH, self.split_button, gap=0))
+        self.body.addWidget(self.splits)
+        self.body.addSpacing(6)
+        self.body.addWidget(self._class_part, 1000)
+        self.body.addStretch(1)
+        self.setFixedWidth(216)
+        for choices in (self.states, self.splits, self.classes):
+            choices.picked.connect(self.changed)
+        self.classes.menu_requested.connect(self.menu.popup)
+        self.classes.selection_changed.connect(lambda: self.more_button.setEnabled(bool(self.classes.values())))
+        self.show_counts(Counts())
+
+    def show_counts(self, counts: Counts) -> None:
+        state, label = self.states.value() or "in use", self.classes.value()
+        names = {"in use": f"All {noun(self.project)}s"}
+        names |= {name: text for name, text in _STATES.items() if counts.states[name] or name == state}
+        self.states.set_choices([Choice(name, text, f"{counts.states[name]:,}") for name, text in names.items()], state)
+        splits = [Choice(split, name, f"{counts.splits[split]:,}") for split, name in SPLIT_NAMES.items()]
+        self.splits.set_choices(splits, self.splits.value())
+        for choices in (self.states, self.splits):
+            choices.setFixedHeight(ROW * choices.count())
+        self.classes.set_choices(class_choices(self.project, counts), label)
+        self._no_classes.setVisible(not self.classes.count())
+        self._class_part.setVisible(has_classes(self.project))
+        if label != self.classes.value():  # it was renamed, merged or removed
+            self.changed.emit()
+
+    def reset(self) -> None:
+        self.states.set_values("in use")
+        self.splits.set_values()
+        self.classes.set_values()
+
+    def split_again(self) -> None:
+        self.split_button.setEnabled(False)
+        job = in_thread(self, fixed_samples, self.project).then(self._ask_split, self._editor.failed.emit)
+        job.ended.connect(lambda: self.split_button.setEnabled(True))
+
+    def add_class(self) -> None:
+        if name := ask_class(self, "Add a class", "", self.project, answer="Add"):
+            self._editor.apply(edits.add_class, name)
+
+    def rename_class(self) -> None:
+        old = self.classes.value()
+        new = ask_class(self, f"Rename {old}", "", self.project, old, "Rename")
+        taken = new != old and new in self.project.classes
+        if new and (not taken or ask(self, f"There is a class named {new}", f"Merge {old} into it?", "Merge")):
+            self._editor.apply(edits.rename_class, old, new)
+
+    def merge_class(self) -> None:
+        old = self.classes.value()
+        if new := ask_class(self, f"Merge {old} into", "Its samples take this class.", self.project, answer="Merge"):
+            self._editor.apply(edits.rename_class, old, new)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_F2 and self.classes.values():
+            self.rename_class()
+        else:
+            super().keyPressEvent(event)
+
+    def _ask_split(self, numbers: tuple[int, int]) -> None:
+        dialog = SplitDialog(self, self.project, *numbers)
+        if dialog.ask():
+            self._editor.apply(edits.split_again, **dialog.settings())
+
+    def _open_menu(self) -> None:
+        self.menu.popup(self.more_button.mapToGlobal(QPoint(0, self.more_button.height())))

@@ -1,0 +1,151 @@
+"""How one tile of a grid looks, and how many fit a row."""
+
+from dataclasses import dataclass, field
+
+from PySide6.QtCore import QPointF, QRectF, QSize, QSizeF, Qt
+from PySide6.QtGui import QBrush, QColor, QFont, QImage, QPainter, QPen, QPixmap, QTransform
+
+from lenscast_ui.dataset.browse.virtual import VirtualView
+from lenscast_ui.icons import paint_icon
+from lenscast_ui.theme import theme
+
+_PAD, _LINE = 5, 17
+LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+
+
+@dataclass(slots=True)
+class Tile:
+    image: QImage | None  # None while it is being made, and null if it cannot be
+    caption: str
+    dots: list[QColor] = field(default_factory=list)
+    note: str = ""
+    corner: str = ""  # right of the note
+    family: int = 0  # the number that it shares with its duplicates
+    quiet: bool = False  # the caption says that there is no label
+    faded: bool = False
+
+
+@dataclass(slots=True)
+class Tiling:
+    view: VirtualView
+    width: int = 150  # the least that a tile gets; tiles widen to fill the row
+    aspect: float = 1  # of the picture's place: height over width
+    _drawn: dict[int, tuple[tuple, QPixmap]] = field(default_factory=dict)  # by position, with all that each shows
+
+    def set_width(self, width: int) -> None:
+        self.width = width
+        self.view.lay_out()
+
+    def columns(self) -> int:
+        return max(1, self.view.viewport().width() // self.width)
+
+    def cell(self) -> QSize:
+        picture = self.picture()
+        return QSize(picture.width() + 2 * _PAD + 2, picture.height() + 2 * _PAD + 2 * _LINE + 8)
+
+    def picture(self) -> QSize:
+        width = max(self.view.viewport().width() // self.columns() - 2 * _PAD - 2, 8)
+        return QSize(width, round(width * self.aspect))
+
+    def paint(self, painter: QPainter, tiles: dict[int, Tile]) -> None:
+        """By position. A tile that was in the last paint is only copied, which is what makes scrolling smooth."""
+        view, size, columns, drawn = self.view, self.cell(), self.columns(), {}
+        ratio, top = view.devicePixelRatioF(), view.verticalScrollBar().value()
+        for position, tile in tiles.items():
+            chosen, focused = bool(view.chosen[position]), view.keyboard_at(position)
+            key = tile, chosen, focused, size, ratio, theme.scheme
+            known, pixmap = self._drawn.get(position, (None, None))
+            if pixmap is None or known != key:
+                pixmap = QPixmap(size * ratio)
+                pixmap.setDevicePixelRatio(ratio)
+                pixmap.fill(Qt.GlobalColor.transparent)
+                with QPainter(pixmap) as own:
+                    own.setRenderHints(painter.renderHints())
+                    own.setFont(view.font())
+                    _paint_tile(own, QRectF(1, 1, size.width() - 2, size.height() - 2), tile, chosen, focused)
+            drawn[position] = key, pixmap
+            line, place = divmod(position, columns)
+            painter.drawPixmap(place * size.width(), line * size.height() - top, pixmap)
+        self._drawn = drawn
+
+
+def _paint_tile(painter: QPainter, frame: QRectF, tile: Tile, chosen: bool, focused: bool) -> None:
+    if chosen or focused:
+        pen = QPen(theme.colour("accent_text" if focused else "accent"), 1.5 if focused and chosen else 1)
+        pen.setStyle(Qt.PenStyle.SolidLine if chosen else Qt.PenStyle.DotLine)
+        painter.setPen(pen)
+        painter.setBrush(theme.colour("accent_soft", chosen))
+        painter.drawRoundedRect(frame, 9, 9)
+    place = frame.adjusted(_PAD, _PAD, -_PAD, -_PAD - 2 * _LINE - 6)
+    painter.setOpacity(0.4 if tile.faded else 1)
+    paint_picture(painter, place, tile.image)
+    painter.setOpacity(1)
+    if tile.family:
+        _paint_family(painter, place.topLeft() + QPointF(5, 5), f"Set {tile.family:,}")
+    line = QRectF(place.left() + 2, place.bottom() + 5, place.width() - 4, _LINE)
+    _paint_caption(painter, QRectF(line), tile)
+    _paint_note(painter, line.translated(0, _LINE), tile)
+
+
+def paint_picture(painter: QPainter, place: QRectF, image: QImage | None) -> None:
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(theme.colour("border", 0.55))
+    painter.drawRoundedRect(place, 6, 6)
+    if image is None:
+        return
+    if image.isNull():
+        paint_icon(painter, "warning", QRectF(place.center() - QPointF(11, 11), QSizeF(22, 22)), "faint")
+        return
+    size = QSizeF(image.size()).scaled(place.size(), Qt.AspectRatioMode.KeepAspectRatio)
+    spare = place.size() - size
+    area = QRectF(place.topLeft() + QPointF(spare.width() // 2, spare.height() // 2), size)
+    brush = QBrush(image)  # a brush, unlike a clip, gives smooth corners
+    scale = area.width() / image.width(), area.height() / image.height()
+    brush.setTransform(QTransform.fromTranslate(area.left(), area.top()).scale(*scale))
+    painter.setBrush(brush)
+    radius = 6 if max(spare.width(), spare.height()) < 10 else 1
+    painter.drawRoundedRect(area, radius, radius)
+
+
+def _paint_family(painter: QPainter, corner: QPointF, number: str) -> None:
+    set_font(painter, 11, QFont.Weight.DemiBold)
+    pill = QRectF(corner, QSizeF(painter.fontMetrics().horizontalAdvance(number) + 28, 20))
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(theme.colour("surface", 0.92))
+    painter.drawRoundedRect(pill, 5, 5)
+    paint_icon(painter, "copy", QRectF(corner + QPointF(5, 3), QSizeF(14, 14)), "text")
+    painter.setPen(theme.colour("text"))
+    painter.drawText(pill.adjusted(22, 0, 0, 0), LEFT, number)
+
+
+def _paint_caption(painter: QPainter, line: QRectF, tile: Tile) -> None:
+    painter.setPen(Qt.PenStyle.NoPen)
+    for colour in tile.dots[:4]:
+        painter.setBrush(colour)
+        painter.drawEllipse(QPointF(line.left() + 4, line.center().y()), 4, 4)
+        line.setLeft(line.left() + 10)
+    line.setLeft(line.left() + 3 * bool(tile.dots))
+    set_font(painter, 12, QFont.Weight.Medium)
+    painter.setPen(theme.colour("muted" if tile.quiet else "text"))
+    painter.drawText(line, LEFT, fitted(painter, tile.caption, line.width()))
+
+
+def _paint_note(painter: QPainter, line: QRectF, tile: Tile) -> None:
+    set_font(painter, 11, QFont.Weight.Normal)
+    painter.setPen(theme.colour("muted" if tile.corner == "train" else "accent_text"))
+    painter.drawText(line, RIGHT, tile.corner)
+    room = line.width() - painter.fontMetrics().horizontalAdvance(tile.corner) - 8
+    painter.setPen(theme.colour("muted"))
+    painter.drawText(line, LEFT, fitted(painter, tile.note, room, Qt.TextElideMode.ElideMiddle))
+
+
+def fitted(painter: QPainter, text: str, width: float, mode: Qt.TextElideMode = Qt.TextElideMode.ElideRight) -> str:
+    return painter.fontMetrics().elidedText(text[:300].replace("\n", " "), mode, int(width))
+
+
+def set_font(painter: QPainter, size: int, weight: QFont.Weight) -> None:
+    font = painter.font()
+    font.setPixelSize(size)
+    font.setWeight(weight)
+    painter.setFont(font)

@@ -1,0 +1,1 @@
+"""The label editor: one picture at full size, with its tools."""

@@ -1,0 +1,222 @@
+"""One image with its labels, which the tools change in place. Saving them is its owner's job."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from PySide6.QtCore import QEvent, QPointF, QRect, QRectF, Qt, Signal
+from PySide6.QtGui import QFont, QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPaintEvent
+
+from lenscast.labels.records import Shape
+from lenscast_ui.dataset.browse.tiles import set_font
+from lenscast_ui.dataset.editor import geometry
+from lenscast_ui.dataset.editor.key_pointer import ARROWS, KeyPointer
+from lenscast_ui.dataset.editor.zoom import ZoomView
+from lenscast_ui.dataset.overlay import Overlay, as_layer, mask_colours
+from lenscast_ui.theme import theme
+
+Key = Qt.Key
+_NAMED = 40  # with more objects than this, only the selected ones show their names
+
+
+class Tool:
+    """What the left button does. Points are in the image's pixels. This one pans."""
+
+    hint = "The wheel zooms, and dragging pans."
+    cursor = Qt.CursorShape.OpenHandCursor
+
+    def __init__(self, canvas: "Canvas") -> None:
+        self.canvas = canvas
+        self.active = False  # in the middle of a gesture
+
+    def press(self, point: QPointF, event: QMouseEvent) -> None: ...
+
+    def drag(self, point: QPointF, event: QMouseEvent) -> None:
+        self.canvas.drag_view(event)
+
+    def release(self, point: QPointF) -> None: ...
+
+    def hover(self, point: QPointF) -> None: ...
+
+    def double_click(self, point: QPointF, event: QMouseEvent) -> None:
+        self.press(point, event)
+
+    def take_key(self, key: int) -> bool:
+        return False
+
+    def cancel(self) -> None:
+        self.active = False
+
+    def paint(self, painter: QPainter) -> None: ...
+
+
+class Canvas(ZoomView):
+    shapes_edited = Signal(str)  # the edit's title
+    mask_edited = Signal()
+    selection_changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.overlay = Overlay(())
+        self.shapes: list[Shape] = []
+        self.selected: list[int] = []
+        self.mask_numbers: NDArray[np.uint8] | None = None
+        self.label = ""  # the class that new objects and the brush get
+        self.labels_shown = True
+        self.ready = False  # false while the picture on show is not yet the sample's
+        self.message = ""
+        self.pointer: QPointF | None = None
+        self.tool, self.keys = Tool(self), KeyPointer(self)
+        self._colours: NDArray[np.uint32] | None = None
+        self.setAccessibleName("Image")
+
+    def set_tool(self, tool: Tool) -> None:
+        self.tool.cancel()
+        self.tool = tool
+        self.setCursor(tool.cursor)
+        self.update()
+
+    def set_shapes(self, shapes: list[Shape]) -> None:
+        same = len(shapes) == len(self.shapes)
+        self.shapes = list(shapes)
+        self.select(self.selected if same else [])
+
+    def set_mask(self, numbers: NDArray[np.uint8] | None, colours: NDArray[np.uint32] | None) -> None:
+        self.mask_numbers, self._colours = numbers, colours
+        self.update()
+
+    def draw_on_mask(self, area: QRectF, draw: Callable[[NDArray[np.uint8]], object]) -> None:
+        """Let `draw` change the mask, within `area`."""
+        if self.mask_numbers is None or self._colours is None:
+            shape = self.image_size()[::-1]
+            self.mask_numbers, self._colours = np.zeros(shape, np.uint8), np.zeros(shape, np.uint32)
+        draw(self.mask_numbers)
+        dirty: QRect = area.toAlignedRect().adjusted(-2, -2, 2, 2) & self.image.rect()
+        part = np.s_[dirty.top() : dirty.bottom() + 1, dirty.left() : dirty.right() + 1]
+        self._colours[part] = mask_colours(self.mask_numbers[part])
+        self.update()
+
+    def select(self, rows: Iterable[int]) -> None:
+        self.selected = sorted(rows)
+        self.selection_changed.emit()
+        self.update()
+
+    def add(self, shape: Shape, title: str) -> None:
+        if geometry.has_area(shape):
+            self.shapes.append(shape)
+            self.select([len(self.shapes) - 1])
+            self.shapes_edited.emit(title)
+
+    def alter(self, title: str, **changes: object) -> None:
+        """Change fields of the selected objects."""
+        self._replace(title, [replace(self.shapes[row], **changes) for row in self.selected])  # type: ignore[arg-type]
+
+    def remove_selected(self) -> None:
+        if self.selected and self.ready:
+            self.tool.cancel()
+            self.shapes = [shape for row, shape in enumerate(self.shapes) if row not in self.selected]
+            self.select([])
+            self.shapes_edited.emit("Remove objects")
+
+    def paint_mask(self, painter: QPainter) -> None:
+        if self._colours is not None:
+            painter.drawImage(self.view().mapRect(QRectF(self.image.rect())), as_layer(self._colours))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            self.paint_image(painter)
+            if self.message:
+                painter.setPen(theme.colour("muted"))
+                flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
+                painter.drawText(self.rect().adjusted(40, 0, -40, 0), flags, self.message)
+                return
+            if self.labels_shown:
+                self._paint_labels(painter)
+            self.tool.paint(painter)
+            self.keys.paint(painter)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        super().mousePressEvent(event)
+        if self._uses_tool(event.button()):
+            self.tool.press(self.to_image(event.position()), event)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        super().mousePressEvent(event)
+        if self._uses_tool(event.button()):
+            self.tool.double_click(self.to_image(event.position()), event)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        super().mouseMoveEvent(event)
+        if event.spontaneous():
+            self.keys.put_away()
+        self.pointer = self.to_image(event.position())
+        if self._uses_tool(event.buttons()):
+            self.tool.drag(self.pointer, event)
+        else:
+            self.tool.hover(self.pointer)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        if self._uses_tool(event.button()):
+            self.tool.release(self.to_image(event.position()))
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self.pointer = None
+        self.update()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        key = event.key()
+        self.update()
+        if self.tool.take_key(key) or self.keys.take_press(event):
+            return
+        if key == Key.Key_Escape and self.tool.active:
+            self.tool.cancel()
+        elif key == Key.Key_Escape and self.keys.place is not None:
+            self.keys.put_away()
+            self.pointer = None
+        elif key == Key.Key_Escape and self.selected:
+            self.select([])
+        elif key in (Key.Key_Delete, Key.Key_Backspace):
+            self.remove_selected()
+        elif key in ARROWS and self.selected:
+            self._nudge(*ARROWS[key], event.modifiers())
+        elif key in ARROWS and event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+            self.pan(QPointF(*ARROWS[key]) * -60)
+        elif key == Key.Key_N and self.shapes:
+            self.select([(max(self.selected, default=-1) + 1) % len(self.shapes)])
+        elif event.matches(QKeySequence.StandardKey.SelectAll):
+            self.select(range(len(self.shapes)))
+        else:
+            super().keyPressEvent(event)
+
+    def keyReleaseEvent(self, event: QKeyEvent) -> None:
+        self.keys.take_release(event)
+
+    def _uses_tool(self, buttons: Qt.MouseButton) -> bool:
+        self.update()
+        return self.ready and bool(buttons & Qt.MouseButton.LeftButton)
+
+    def _nudge(self, dx: int, dy: int, modifiers: Qt.KeyboardModifier) -> None:
+        step = 10 if modifiers & Qt.KeyboardModifier.ControlModifier else 1
+        shapes, by = [self.shapes[row] for row in self.selected], (dx * step, dy * step, self.image_size())
+        if modifiers & Qt.KeyboardModifier.ShiftModifier:
+            self._replace("Resize objects", [geometry.stretched(shape, (2, 3), *by) for shape in shapes])
+        else:
+            self._replace("Move objects", geometry.shifted(shapes, *by))
+
+    def _replace(self, title: str, shapes: list[Shape]) -> None:
+        if self.ready and shapes != [self.shapes[row] for row in self.selected]:
+            for row, shape in zip(self.selected, shapes, strict=True):
+                self.shapes[row] = shape
+            self.select(self.selected)
+            self.shapes_edited.emit(title)
+
+    def _paint_labels(self, painter: QPainter) -> None:
+        view, size = self.view(), self.image_size()
+        self.paint_mask(painter)
+        chosen = [self.shapes[row] for row in self.selected]
+        self.overlay.paint(painter, self.shapes, size, view)
+        self.overlay.paint(painter, chosen, size, view, 2.5)
+        set_font(painter, 11, QFont.Weight.Medium)
+        others = [shape for row, shape in enumerate(self.shapes) if row not in self.selected]
+        self.overlay.paint_names(painter, chosen, others if len(others) <= _NAMED else [], view, QRectF(self.rect()))

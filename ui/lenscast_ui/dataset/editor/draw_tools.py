@@ -1,0 +1,168 @@
+"""The tools that make new labels: boxes, polygons and brush strokes."""
+
+import cv2
+import numpy as np
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen, QPolygonF
+
+from lenscast.labels import masks
+from lenscast.labels.records import Shape
+from lenscast.labels.sample import IGNORE
+from lenscast_ui.dataset.editor import geometry
+from lenscast_ui.dataset.editor.canvas import Canvas, Tool
+from lenscast_ui.dataset.editor.select_tool import REACH
+
+_LEAST = 4  # pixels of the screen; a smaller box was a click
+
+
+class BoxTool(Tool):
+    hint = "Drag to draw a box. A number key gives it a class."
+    cursor = Qt.CursorShape.CrossCursor
+
+    def press(self, point: QPointF, event: QMouseEvent) -> None:
+        self.active = True
+        self._start = self._end = self.canvas.inside(point)
+
+    def drag(self, point: QPointF, event: QMouseEvent) -> None:
+        self._end = self.canvas.inside(point)
+
+    def release(self, point: QPointF) -> None:
+        if self.active:
+            self.active = False
+            box = QRectF(self._start, self.canvas.inside(point)).normalized()
+            if min(box.width(), box.height()) * self.canvas.scale >= _LEAST:
+                self.add(box)
+
+    def add(self, box: QRectF) -> None:
+        edges = [round(edge, 2) for edge in (box.left(), box.top(), box.right(), box.bottom())]
+        self.canvas.add(Shape(self.canvas.label, edges), "Draw a box")
+
+    def paint(self, painter: QPainter) -> None:
+        canvas = self.canvas
+        if self.active:
+            _use_class_colour(painter, canvas)
+            painter.drawRect(canvas.view().mapRect(QRectF(self._start, self._end).normalized()))
+        elif canvas.pointer is not None:  # guides, to line the first corner up with the object's edges
+            at = canvas.view().map(canvas.pointer)
+            painter.setPen(QPen(canvas.overlay.colour(canvas.label), 1, Qt.PenStyle.DashLine))
+            painter.drawLines([QLineF(0, at.y(), canvas.width(), at.y()), QLineF(at.x(), 0, at.x(), canvas.height())])
+
+
+class PolygonTool(Tool):
+    """With `fills`, the polygon goes into the mask and not among the objects."""
+
+    hint = "Click each corner. The first one, Enter or a double click closes it; Backspace takes one back."
+    cursor = Qt.CursorShape.CrossCursor
+
+    def __init__(self, canvas: Canvas) -> None:
+        super().__init__(canvas)
+        self.fills = False
+        self._corners: list[QPointF] = []
+
+    def press(self, point: QPointF, event: QMouseEvent) -> None:
+        if len(self._corners) > 2 and QLineF(self._corners[0], point).length() * self.canvas.scale <= REACH:
+            self._close()
+        elif self.canvas.inside(point) not in self._corners:
+            self.active = True
+            self._corners.append(self.canvas.inside(point))
+
+    def drag(self, point: QPointF, event: QMouseEvent) -> None:
+        """Only clicks count."""
+
+    def double_click(self, point: QPointF, event: QMouseEvent) -> None:
+        self._close()
+
+    def take_key(self, key: int) -> bool:
+        if self.active and key in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self._close()
+        elif self.active and key in (Qt.Key.Key_Backspace, Qt.Key.Key_Delete):
+            self._corners.pop()
+            self.active = bool(self._corners)
+        else:
+            return False
+        return True
+
+    def cancel(self) -> None:
+        self.active, self._corners = False, []
+
+    def paint(self, painter: QPainter) -> None:
+        if self.active:
+            view, pointer = self.canvas.view(), self.canvas.pointer
+            _use_class_colour(painter, self.canvas)
+            painter.drawPolygon(view.map(QPolygonF(self._corners + ([] if pointer is None else [pointer]))))
+            painter.setBrush(Qt.GlobalColor.white)
+            for number, corner in enumerate(self._corners):
+                painter.drawEllipse(view.map(corner), *[3 if number else 5] * 2)
+
+    def _close(self) -> None:
+        canvas, corners = self.canvas, self._corners
+        if len(corners) < 3:
+            return
+        self.cancel()
+        flat = [number for corner in corners for number in (corner.x(), corner.y())]
+        shape = geometry.with_polygons(Shape(canvas.label, []), [flat])
+        if not self.fills:
+            canvas.add(shape, "Draw a polygon")
+        elif (number := _class_number(canvas)) is not None:
+            inside = masks.region(shape, *canvas.image_size())
+            canvas.draw_on_mask(QPolygonF(corners).boundingRect(), lambda mask: np.putmask(mask, inside, number))
+            canvas.mask_edited.emit()
+
+
+class BrushTool(Tool):
+    hint = "Drag to paint the chosen class. [ and ] change the size."
+    cursor = Qt.CursorShape.CrossCursor
+
+    def __init__(self, canvas: Canvas) -> None:
+        super().__init__(canvas)
+        self.width = 24  # pixels of the screen, so zooming in gives a finer brush
+
+    def number(self) -> int | None:
+        return _class_number(self.canvas)
+
+    def press(self, point: QPointF, event: QMouseEvent) -> None:
+        self.active, self._last = self.number() is not None, point
+        self.drag(point, event)
+
+    def drag(self, point: QPointF, event: QMouseEvent) -> None:
+        if self.active:
+            width, colour = max(1, round(self.width / self.canvas.scale)), (self.number() or 0,)
+            start, end = ((int(place.x() // 1), int(place.y() // 1)) for place in (self._last, point))
+            area = QRectF(self._last, point).normalized().adjusted(-width, -width, width, width)
+            self.canvas.draw_on_mask(area, lambda mask: cv2.line(mask, start, end, colour, width))
+            self._last = point
+
+    def release(self, point: QPointF) -> None:
+        self.cancel()
+
+    def cancel(self) -> None:
+        """What is painted is kept; undo takes it back."""
+        if self.active:
+            self.active = False
+            self.canvas.mask_edited.emit()
+
+    def paint(self, painter: QPainter) -> None:
+        if self.canvas.pointer is not None:
+            painter.setBrush(Qt.BrushStyle.NoBrush)
+            for colour, line in ((QColor(0, 0, 0, 150), 3), (QColor("white"), 1.2)):  # shows on any picture
+                painter.setPen(QPen(colour, line))
+                painter.drawEllipse(self.canvas.view().map(self.canvas.pointer), self.width / 2, self.width / 2)
+
+
+class EraserTool(BrushTool):
+    hint = "Drag to paint the background. [ and ] change the size."
+
+    def number(self) -> int | None:
+        return 0
+
+
+def _class_number(canvas: Canvas) -> int | None:
+    classes = canvas.overlay.classes[:IGNORE]
+    return classes.index(canvas.label) if canvas.label in classes else None
+
+
+def _use_class_colour(painter: QPainter, canvas: Canvas) -> None:
+    colour = canvas.overlay.colour(canvas.label)
+    painter.setPen(QPen(colour, 2))
+    colour.setAlphaF(0.2)
+    painter.setBrush(colour)

@@ -1,0 +1,60 @@
+"""Moving and resizing objects. Each function makes a new shape, within an image of `size` (width, height)."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from lenscast.labels import rle
+from lenscast.labels.records import Shape
+
+Size = tuple[int, int]
+
+
+def shifted(shapes: list[Shape], dx: float, dy: float, size: Size) -> list[Shape]:
+    """Together, and only as far as the image's edge."""
+    boxes = np.array([shape.box for shape in shapes], float).reshape(-1, 2, 2)
+    shift = np.clip((dx, dy), -boxes.min(axis=(0, 1)), size - boxes.max(axis=(0, 1)))
+    return [_mapped(shape, (box + shift).ravel().tolist(), size) for shape, box in zip(shapes, boxes, strict=True)]
+
+
+def stretched(shape: Shape, edges: tuple[int, ...], dx: float, dy: float, size: Size) -> Shape:
+    """With these edges of its box moved; an edge stops a pixel short of the opposite one."""
+    box = list(shape.box)
+    for edge in edges:
+        low, high = (0, box[edge + 2] - 1) if edge < 2 else (box[edge - 2] + 1, size[edge % 2])
+        box[edge] = min(max(box[edge] + (dx, dy)[edge % 2], low, 0), max(high, 0), size[edge % 2])
+    return _mapped(shape, box, size)
+
+
+def with_polygons(shape: Shape, polygons: list[list[float]]) -> Shape:
+    corners = np.concatenate(polygons).reshape(-1, 2)
+    box = _rounded([*corners.min(axis=0), *corners.max(axis=0)])
+    return replace(shape, polygons=[_rounded(flat) for flat in polygons], box=box, rle=None)
+
+
+def has_area(shape: Shape) -> bool:
+    return shape.box[0] < shape.box[2] and shape.box[1] < shape.box[3]
+
+
+def _mapped(shape: Shape, box: list[float], size: Size) -> Shape:
+    """With a new box, and all that it holds following."""
+    old, new = np.reshape(shape.box, (2, 2)), np.reshape(box, (2, 2))
+    scale = (new[1] - new[0]) / np.maximum(old[1] - old[0], 1e-6)
+    shift = new[0] - old[0] * scale
+
+    def moved(flat: list[float]) -> list[float]:
+        return _rounded((np.reshape(flat, (-1, 2)) * scale + shift).ravel().tolist())
+
+    result = replace(shape, box=_rounded(box))
+    result.polygons = shape.polygons and [moved(flat) for flat in shape.polygons]
+    result.points = shape.points and [[*moved(point[:2]), point[2]] if point[2] else point for point in shape.points]
+    if shape.rle:
+        matrix = np.column_stack([np.diag(scale), shift + (scale - 1) / 2])  # OpenCV counts from pixel centres
+        region = np.ascontiguousarray(rle.decode(shape.rle, *size), np.uint8)
+        result.rle = rle.encode(cv2.warpAffine(region, matrix, size, flags=cv2.INTER_NEAREST) > 0)
+    return result
+
+
+def _rounded(numbers: list[float]) -> list[float]:
+    return [round(float(number), 2) for number in numbers]

@@ -1,0 +1,104 @@
+"""Beside the single view: the classes to label with, the objects, the text, and the sample's facts."""
+
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QCheckBox, QLineEdit
+
+from lenscast.labels.records import Record
+from lenscast.project import Project
+from lenscast_ui.dataset.browse.choice_list import ROW, Choice, ChoiceList
+from lenscast_ui.dataset.editor.canvas import Canvas
+from lenscast_ui.dataset.labelling import SPLIT_NAMES, class_choices, has_classes
+from lenscast_ui.widgets import STRETCH, Button, Card, Divider, Line, Select, Text, boxed, column, row, show_in_folder
+
+_CLASS_ROWS = 6  # at most, where objects need room too
+
+
+class Inspector(Card):
+    """Shows; the viewer connects its controls."""
+
+    def __init__(self, project: Project, canvas: Canvas) -> None:
+        super().__init__(gap=6, margin=8)
+        self.project, self._canvas, self._path = project, canvas, Path()
+        self.classes, self.objects = ChoiceList("Classes"), ChoiceList("Objects", several=True)
+        self.new_class_button = Button("", "plus", "quiet", tip="Another class… (L)")
+        self.remove_button = Button("", "trash", "quiet", canvas.remove_selected, tip="Remove the selected objects")
+        self.empty_button = Button("Nothing in this image")
+        self.text = QLineEdit(placeholderText="Text, then Enter")
+        self.text.setAccessibleName("Text")
+        self.ignore = QCheckBox("Unreadable" if project.task == "text-detect" else "Crowd: ignore in scoring")
+        self.split = Select({None: "No split", **SPLIT_NAMES}, "Split")
+        self.split.setMinimumContentsLength(5)
+        self.exclude_button = Button("Exclude")
+        self._facts, self._object_heading = Line("", "caption"), Text("", "caption")
+        folder = Button("", "folder", "quiet", lambda: show_in_folder(self._path), tip="Open the file's folder")
+        self._class_part = boxed(
+            column(row(8, Text("Classes", "caption"), STRETCH, self.new_class_button, gap=0), (self.classes, 1), gap=2)
+        )
+        heading = row(8, self._object_heading, STRETCH, self.remove_button, gap=0)
+        self._object_part = boxed(column(heading, self.empty_button, (self.objects, 1), 4, row(8, self.ignore), gap=4))
+        self._text_part = boxed(column(Text("Text", "caption"), self.text, margin=4, gap=6))
+        parts = column(
+            (self._class_part, 1000 if project.task != "detect" else 0),
+            (self._object_part, 1000),
+            self._text_part,
+            Divider(),
+            row(8, (self._facts, 1), folder, gap=0),
+            row((self.split, 1), self.exclude_button, margin=(4, 0, 4, 4)),
+            gap=6,
+        )
+        parts.insertStretch(3, 1)
+        self.body.addLayout(parts)
+        self.setFixedWidth(244)
+        self._class_part.setVisible(has_classes(project))
+        self._text_part.setVisible(project.task.startswith("text"))
+        self.objects.picked.connect(lambda: canvas.select(self.objects.values()))
+
+    def show_record(self, record: Record) -> None:
+        self._path = Path(record.path)
+        classify = self.project.task == "classify"
+        self.classes.set_choices(class_choices(self.project), record.label if classify else self._canvas.label)
+        if self.project.task == "detect":
+            self.classes.setFixedHeight(ROW * max(1, min(self.classes.count(), _CLASS_ROWS)))
+        self._facts.setText(f"{record.width:,} × {record.height:,} pixels" if record.width else "")
+        self.split.set_value(record.split)
+        self.exclude_button.set("Include" if record.excluded else "Exclude")
+        self.empty_button.setVisible(record.shapes is None and self.project.task != "segment")
+        if self.project.task == "text-recognize":
+            self._show_text(record.text or "")
+        self.show_objects()
+
+    def show_objects(self) -> None:
+        canvas = self._canvas
+        choices = []
+        for number, shape in enumerate(canvas.shapes):
+            left, top, right, bottom = shape.box
+            name = "Unreadable" if shape.ignore and self.project.task == "text-detect" else shape.text or shape.label
+            colour = canvas.overlay.colour(None if shape.ignore else shape.label)
+            choices.append(Choice(number, name, f"{right - left:.0f} × {bottom - top:.0f}", colour))
+        self.objects.set_choices(choices, *canvas.selected)
+        if len(canvas.selected) == 1:
+            self.objects.scroll_to(canvas.selected[0])
+        self._object_heading.setText(f"Objects ({len(choices):,})")
+        self._object_part.setVisible(bool(choices) or self.project.task in ("detect", "text-detect"))
+        chosen = [canvas.shapes[row] for row in canvas.selected]
+        if len({shape.label for shape in chosen}) == 1 and chosen[0].label in self.project.classes:
+            canvas.label = chosen[0].label  # the list shows the selection's class, and the next object gets it too
+            self.classes.set_values(canvas.label)
+        self.remove_button.setEnabled(bool(chosen))
+        self.ignore.setEnabled(bool(chosen))
+        self.ignore.setChecked(bool(chosen) and all(shape.ignore for shape in chosen))
+        if self.project.task == "text-detect":
+            self.text.setEnabled(bool(chosen))
+            self._show_text(chosen[0].text or "" if len(chosen) == 1 else "")
+
+    def focus_text(self) -> None:
+        if self.text.isVisible():
+            self.text.setFocus(Qt.FocusReason.ShortcutFocusReason)
+
+    def _show_text(self, text: str) -> None:
+        if not (self.text.isModified() and self.text.hasFocus()) and text != self.text.text():
+            self.text.setText(text)
+            if self.text.hasFocus():
+                self.text.selectAll()

@@ -1,0 +1,95 @@
+"""The buttons that choose the single view's tool."""
+
+from functools import partial
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QSlider, QWidget
+
+from lenscast_ui.dataset.editor.canvas import Canvas, Tool
+from lenscast_ui.dataset.editor.draw_tools import BoxTool, BrushTool, EraserTool, PolygonTool
+from lenscast_ui.dataset.editor.point_tool import PointTool
+from lenscast_ui.dataset.editor.select_tool import SelectTool
+from lenscast_ui.widgets import Button, Line, row
+
+_TOOLS = {  # by icon: the name and the key
+    "pointer": ("Select", "S"),
+    "box": ("Box", "B"),
+    "polygon": ("Polygon", "P"),
+    "landmarks": ("Landmarks", "K"),
+    "brush": ("Brush", "M"),
+    "eraser": ("Eraser", "E"),
+}
+_OFFERED = {
+    "detect": ("pointer", "box", "polygon", "landmarks"),
+    "text-detect": ("pointer", "box", "polygon"),
+    "segment": ("brush", "eraser", "polygon", "pointer"),
+}
+
+
+class Toolbox(QWidget):
+    names_needed = Signal()  # for landmarks, of which the project has none
+
+    def __init__(self, task: str, canvas: Canvas) -> None:
+        super().__init__()
+        self._canvas = canvas
+        self.box, self.polygon, self.landmarks = BoxTool(canvas), PolygonTool(canvas), PointTool(canvas)
+        self._brushes = BrushTool(canvas), EraserTool(canvas)
+        tools = SelectTool(canvas), self.box, self.polygon, self.landmarks, *self._brushes
+        self._tools: dict[str, Tool] = dict(zip(_TOOLS, tools, strict=True))
+        self.hint = Line(canvas.tool.hint, "caption")
+        self.buttons = {
+            name: Button("", name, "quiet", partial(self.choose, name), tip="{} ({})".format(*_TOOLS[name]))
+            for name in _TOOLS
+            if name in _OFFERED.get(task, ())
+        }
+        self.width_slider = QSlider(Qt.Orientation.Horizontal)
+        self.width_slider.setRange(2, 120)
+        self.width_slider.setValue(self._brushes[0].width)
+        self.width_slider.setAccessibleName("Size of the brush")
+        self.width_slider.setFixedWidth(80)
+        self.width_slider.valueChanged.connect(self._set_width)
+        self.labels_button = Button("", "eye", "quiet", self._toggle_labels, tip="Hide or show the labels (H)")
+        self.setLayout(
+            row(*self.buttons.values(), 4, self.width_slider, self.landmarks.next, 4, self.labels_button, gap=2)
+        )
+        self.landmarks.next.hide()
+        self.width_slider.setVisible("brush" in self.buttons)
+        self.labels_button.setVisible(bool(self.buttons))
+        for button in self.buttons.values():
+            button.setCheckable(True)
+        canvas.set_tool(canvas.tool)
+        if self.buttons:
+            self.choose(_OFFERED[task][0])
+
+    def choose(self, name: str) -> None:
+        if name == "landmarks" and not self.landmarks.next.count():
+            self.names_needed.emit()
+            name = name if self.landmarks.next.count() else "pointer"
+        self.landmarks.next.setVisible(name == "landmarks")
+        for other, button in self.buttons.items():
+            button.setChecked(other == name)
+        self._canvas.set_tool(self._tools[name])
+        self._canvas.setFocus()
+        self.hint.setText(self._tools[name].hint)
+
+    def take_key(self, key: int) -> bool:
+        if name := next((name for name in self.buttons if ord(_TOOLS[name][1]) == key), None):
+            self.choose(name)
+        elif key == Qt.Key.Key_H and self.buttons:
+            self._toggle_labels()
+        elif key in (Qt.Key.Key_BracketLeft, Qt.Key.Key_BracketRight):
+            width = self.width_slider.value()
+            self.width_slider.setValue(width + max(1, width // 5) * (1 if key == Qt.Key.Key_BracketRight else -1))
+        else:
+            return False
+        return True
+
+    def _set_width(self, width: int) -> None:
+        for brush in self._brushes:
+            brush.width = width
+        self._canvas.update()
+
+    def _toggle_labels(self) -> None:
+        self._canvas.labels_shown ^= True
+        self.labels_button.set("", "eye" if self._canvas.labels_shown else "eye-off")
+        self._canvas.update()

@@ -1,0 +1,250 @@
+"""The single view: one sample at full size, with the tools of its task."""
+
+from collections.abc import Callable
+from pathlib import PurePath
+
+import numpy as np
+from PySide6.QtCore import QRectF, Qt, Signal
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QWidget
+
+from lenscast.datasets import edits
+from lenscast.datasets.parsing.keypoints import mirror_of
+from lenscast.datasets.queries import Ids
+from lenscast.labels.records import Record
+from lenscast_ui.dataset.browse.pictures import Look
+from lenscast_ui.dataset.dialogs import ask_landmarks
+from lenscast_ui.dataset.editor.canvas import Canvas
+from lenscast_ui.dataset.editor.full_size import FullSize, Pixels
+from lenscast_ui.dataset.editor.inspector import Inspector
+from lenscast_ui.dataset.editor.toolbox import Toolbox
+from lenscast_ui.dataset.editor.zoom import STEP
+from lenscast_ui.dataset.labelling import Labelling, class_choices
+from lenscast_ui.dataset.overlay import box_of, overlap
+from lenscast_ui.dataset.work import Editor
+from lenscast_ui.failure import Failure
+from lenscast_ui.widgets import Badge, Button, Card, Line, Text, row
+
+Key = Qt.Key
+_STEPS: dict[int, int] = {
+    Key.Key_Left: -1,
+    Key.Key_A: -1,
+    Key.Key_PageUp: -1,
+    Key.Key_Right: 1,
+    Key.Key_D: 1,
+    Key.Key_PageDown: 1,
+}
+
+
+class Viewer(QWidget):
+    """Steps through the samples that it was opened with, which stay in place while they are edited."""
+
+    closed = Signal(int)  # the id of the last sample shown
+
+    def __init__(self, editor: Editor, failed: Callable[[Failure], object]) -> None:
+        super().__init__()
+        self._editor, self.project = editor, editor.project
+        self._loads = FullSize(self, failed, masked=self.project.task == "segment")
+        self._ids: Ids = np.zeros(0, np.int64)
+        self._position = 0
+        self._wanted: object = None  # what the pixels on show, or on their way, are of
+        self._place: QRectF | None = None  # to go to, once the picture has come
+        self._class_chosen = False  # by the user, since the view was opened
+        self.record: Record | None = None
+        self.canvas = canvas = Canvas()
+        self.inspector = inspector = Inspector(self.project, canvas)
+        self.labelling = Labelling(self, editor, self._own_id, self.assign)
+        self.toolbox = Toolbox(self.project.task, canvas)
+        self.title, self.place = Line("", "strong", Qt.TextElideMode.ElideMiddle), Text("", "muted")
+        self.excluded = Badge("Excluded", "warning")
+        self.back_button = Button("Back", "chevron-left", "quiet", self.leave, tip="Back to the grid (Esc)")
+        self.previous_button = Button("", "chevron-left", "quiet", lambda: self.step(-1), tip="Previous image (A)")
+        self.next_button = Button("", "chevron-right", "quiet", lambda: self.step(1), tip="Next image (D)")
+        self.zoom_text = Text("", "caption", centred=True)
+        self.zoom_text.setFixedWidth(44)
+        zoom_out = Button("", "zoom-out", "quiet", lambda: canvas.zoom(1 / STEP), tip="Zoom out (-)")
+        zoom_in = Button("", "zoom-in", "quiet", lambda: canvas.zoom(STEP), tip="Zoom in (+)")
+        fit = Button("", "fit", "quiet", canvas.fit, tip="Fit to the window (F)")
+        top = row(
+            self.back_button,
+            4,
+            (self.title, 1),
+            self.excluded,
+            self.toolbox,
+            8,
+            self.previous_button,
+            self.place,
+            self.next_button,
+            gap=4,
+        )
+        bottom = row(6, (self.toolbox.hint, 1), zoom_out, self.zoom_text, zoom_in, fit, gap=0)
+        self.setLayout(row((Card(top, (canvas, 1), bottom, gap=6, margin=8), 1), inspector, gap=12))
+        self.setFocusProxy(canvas)
+        canvas.zoomed.connect(lambda: self.zoom_text.setText(f"{canvas.scale:.0%}"))
+        canvas.selection_changed.connect(inspector.show_objects)
+        canvas.shapes_edited.connect(self._save_shapes)
+        canvas.mask_edited.connect(self._save_mask)
+        self.toolbox.names_needed.connect(self._name_landmarks)
+        inspector.classes.picked.connect(lambda: self.assign(inspector.classes.value(), step=False))
+        inspector.new_class_button.clicked.connect(self.labelling.choose_class)
+        inspector.empty_button.clicked.connect(lambda: self.labelling.apply(edits.set_shapes, [], "Mark as empty"))
+        inspector.exclude_button.clicked.connect(self.labelling.toggle_excluded)
+        inspector.split.chosen.connect(lambda split: self.labelling.move(split) if split else self.refresh())
+        inspector.ignore.clicked.connect(lambda ignore: canvas.alter("Ignore objects, or not", ignore=ignore))
+        inspector.text.editingFinished.connect(self._save_text)
+        inspector.text.returnPressed.connect(self._after_text)
+
+    def open(self, ids: Ids, position: int, place: QRectF | None = None) -> None:
+        """With `place`, it zooms to that part and selects the object that lies there."""
+        self._ids, self._class_chosen = ids, False
+        self._go(position)
+        self._place = place
+
+    def step(self, by: int) -> None:
+        if 0 <= self._position + by < len(self._ids):
+            self._go(self._position + by)
+
+    def leave(self) -> None:
+        self.settle()
+        self.closed.emit(int(self._ids[self._position]))
+
+    def settle(self) -> None:
+        """Save or drop whatever is half done."""
+        self.canvas.tool.cancel()
+        self._save_text()
+
+    def refresh(self) -> None:
+        """Show what the index holds, unless the canvas is ahead of it."""
+        if len(self._ids) and not self._editor.busy and not self.canvas.tool.active:
+            self._show()
+
+    def busy(self) -> bool:
+        return self._loads.busy
+
+    def assign(self, name: str, step: bool = True) -> None:
+        if self.project.task == "classify":
+            self.labelling.apply(edits.set_label, name)
+            if step:
+                self.step(1)
+            return
+        if name not in self.project.classes:
+            self._editor.apply(edits.add_class, name)
+        self.canvas.label, self._class_chosen = name, True
+        self.inspector.classes.set_values(name)
+        self.canvas.alter(f"Change objects to {name}", label=name)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        key = event.key()
+        if event.modifiers() & (Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.AltModifier):
+            super().keyPressEvent(event)
+        elif key == Key.Key_Escape:
+            self.leave() if self.canvas.hasFocus() else self.canvas.setFocus()
+        elif key in _STEPS:
+            self.step(_STEPS[key])
+        elif key == Key.Key_F2:
+            self.inspector.focus_text()
+        elif key == Key.Key_Delete:
+            self.canvas.remove_selected()
+        elif key == Key.Key_Insert and self.canvas.ready and "box" in self.toolbox.buttons:
+            seen = self.canvas.view().inverted()[0].mapRect(QRectF(self.canvas.rect())) & QRectF(
+                self.canvas.image.rect()
+            )
+            x, y = seen.width() * 0.4, seen.height() * 0.4
+            self.toolbox.box.add(seen.adjusted(x, y, -x, -y))
+        elif not (self.toolbox.take_key(key) or self.labelling.take_key(event)):
+            super().keyPressEvent(event)
+
+    def _own_id(self) -> Ids:
+        return self._ids[self._position : self._position + 1]
+
+    def _go(self, position: int) -> None:
+        self.settle()
+        self._position, self._wanted, self._place, self.canvas.ready = position, None, None, False
+        self.canvas.select([])
+        self.place.setText(f"{position + 1:,} of {len(self._ids):,}")
+        self.previous_button.setEnabled(position > 0)
+        self.next_button.setEnabled(position < len(self._ids) - 1)
+        self._show()
+
+    def _show(self) -> None:
+        canvas = self.canvas
+        self.record = record = next(iter(self.project.index.get(self._own_id())), None)
+        if record is None:
+            self._take(Pixels(problem="This image is no longer in the project."), self._wanted)
+            return
+        look = Look.of(self.project)
+        canvas.overlay = look.overlay
+        if canvas.label not in self.project.classes:
+            fallback = "text" if self.project.task == "text-detect" else "object"
+            canvas.label = next((choice.value for choice in class_choices(self.project)), fallback)
+        segment = self.project.task == "segment"
+        self.toolbox.polygon.fills = segment and (record.mask is not None or not record.shapes)
+        self.toolbox.landmarks.set_names(self.project.details.get("keypoints", []))
+        self.title.setText(PurePath(record.path).name)
+        self.excluded.setVisible(record.excluded)
+        if canvas.ready:
+            canvas.set_shapes(record.shapes or [])
+        self.inspector.show_record(record)
+        wanted = self._loads.key(record, look)
+        if wanted != self._wanted:
+            self._wanted = wanted
+            self._loads.get(record, look, lambda got: self._take(got, wanted))
+
+    def _take(self, pixels: Pixels, wanted: object) -> None:
+        canvas = self.canvas
+        if wanted is not self._wanted:
+            return
+        if canvas.ready and (self._editor.busy or canvas.tool.active):
+            self._wanted = None  # the canvas is ahead; the next refresh loads again
+            return
+        canvas.message = pixels.problem
+        canvas.set_image(pixels.image, pixels.reduced)
+        canvas.set_mask(pixels.mask, pixels.colours)
+        if not (canvas.ready or self._class_chosen):
+            self._offer_class(pixels.present)
+        canvas.set_shapes((self.record and self.record.shapes) or [])
+        if self._place is not None:
+            canvas.show_part(self._place)
+            canvas.select(row for row, shape in enumerate(canvas.shapes) if overlap(box_of(shape), self._place) > 0.95)
+            self._place = None
+        # Edits that are still being saved may be of this very sample, and drawing on the old state would lose them.
+        canvas.ready = not pixels.problem
+        if self._editor.busy and self.project.task not in ("classify", "text-recognize"):
+            canvas.ready, self._wanted = False, None
+        for following in self.project.index.get(self._ids[self._position + 1 : self._position + 2]):
+            self._loads.read_ahead(following, Look.of(self.project))
+
+    def _offer_class(self, present: list[str]) -> None:
+        """A mask is mostly corrected in a class that it has, so that is the brush's until the user chooses one."""
+        if present and self.canvas.label not in present:
+            self.canvas.label = present[0]
+            self.inspector.classes.set_values(present[0])
+
+    def _name_landmarks(self) -> None:
+        if names := ask_landmarks(self):
+            self.project.update(details=self.project.details | {"keypoints": names, "mirror": mirror_of(names)})
+            self.toolbox.landmarks.set_names(names)
+
+    def _save_shapes(self, title: str) -> None:
+        self.labelling.apply(edits.set_shapes, list(self.canvas.shapes), title)
+        if self.project.task == "text-detect" and title.startswith("Draw"):
+            self.inspector.focus_text()
+
+    def _save_mask(self) -> None:
+        if self.canvas.mask_numbers is not None:
+            self._wanted = None
+            mask, classes = self.canvas.mask_numbers.copy(), self.canvas.overlay.classes
+            self._editor.apply(edits.set_mask, int(self._own_id()[0]), mask, classes)
+
+    def _save_text(self) -> None:
+        field = self.inspector.text
+        if field.isModified():
+            field.setModified(False)
+            if self.project.task == "text-detect":
+                self.canvas.alter("Type a text", text=field.text() or None)
+            else:
+                self.labelling.apply(edits.set_text, field.text())
+
+    def _after_text(self) -> None:
+        self._save_text()
+        self.canvas.setFocus() if self.project.task == "text-detect" else self.step(1)

@@ -1,0 +1,175 @@
+"""The Health tab: findings with their images and their fixes, beside the charts."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import QRectF, QSize, Qt, Signal
+from PySide6.QtGui import QPainter, QPaintEvent, QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from lenscast.datasets import health
+from lenscast.datasets.health.findings import Finding
+from lenscast.datasets.queries import Ids
+from lenscast.project import Project
+from lenscast_ui.dataset.browse.pictures import Pictures
+from lenscast_ui.dataset.browse.tiles import paint_picture
+from lenscast_ui.dataset.health.charts import BalanceChart, HistogramChart
+from lenscast_ui.dataset.labelling import has_classes
+from lenscast_ui.dataset.work import LARGE, Editor, Latest
+from lenscast_ui.failure import Failure
+from lenscast_ui.jobs import Job
+from lenscast_ui.widgets import (
+    STRETCH,
+    Button,
+    Card,
+    EmptyState,
+    Glyph,
+    Line,
+    ProgressStrip,
+    Text,
+    clear,
+    column,
+    row,
+    scrolling,
+)
+
+_SIDE = 52  # of a finding's thumbnails
+_IMAGES = "Checked: damaged files, duplicates, conflicting labels, leaks between splits, class balance and sizes."
+_ROWS = "Checked: unusable rows, duplicates, leaks between splits, blank cells and a capped target."
+
+
+class HealthView(QWidget):
+    examined = Signal(int)  # the number of findings
+    samples_asked = Signal(object, str, object)  # ids, a title, and the actions to offer with them
+    class_asked = Signal(str)
+    skipped_asked = Signal()
+    import_asked = Signal()
+
+    def __init__(self, editor: Editor, failed: Callable[[Failure], object]) -> None:
+        super().__init__()
+        self._editor, self.project = editor, editor.project
+        self._reports = Latest(self, failed)
+        self.report: health.Report | None = None
+        self._shown: health.Report | None = None
+        self.cards: dict[str, FindingCard] = {}
+        self.charts: dict[str, BalanceChart | HistogramChart] = {}
+        self._findings, self._charts = column(gap=10), column(gap=10)
+        self.progress = ProgressStrip(cancellable=False)
+        self._waiting = EmptyState("search", "Examining the data", "The findings appear once the import has ended.")
+        self._findings.addWidget(Card(self._waiting))
+        self._chart_part = scrolling(self._charts)
+        parts = row((scrolling(self._findings), 3), (self._chart_part, 2), gap=12)
+        self.setLayout(column(self.progress, (parts, 1), gap=12))
+        self._chart_part.hide()
+        editor.busy_changed.connect(self._give_way)
+
+    def examine(self) -> None:
+        self._reports.run(self._start, self._take)
+
+    def busy(self) -> bool:
+        return self._reports.busy
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._show()
+
+    def _give_way(self, editing: bool) -> None:
+        if editing:  # an edit outdates a report in the making, and must not wait for it
+            self._reports.cancel()
+
+    def _start(self) -> Job:
+        job = self._editor.start(health.examine, progress=True)
+        if self.report is None:
+            self._waiting.say("Examining the data")
+        return self.progress.follow(job, "Examining the data") if self._editor.size() > LARGE else job
+
+    def _take(self, report: health.Report) -> None:
+        self.report = report
+        if self.isVisible():
+            self._show()
+        self.examined.emit(len(report.findings))
+
+    def _show(self) -> None:
+        report = self.report
+        if report is None or report is self._shown:
+            return
+        self._shown = report
+        clear(self._findings)
+        clear(self._charts)
+        self.cards = {name: self._card(name, finding) for name, finding in report.findings.items()}
+        for card in self.cards.values():
+            self._findings.addWidget(card)
+        checked = _ROWS if self.project.task == "regress" else _IMAGES
+        if self.cards:
+            self._findings.addWidget(Text(checked, "caption", wrap=True))
+            self._findings.addStretch(1)
+        else:
+            self._findings.addWidget(Card(EmptyState("success", "Nothing wrong was found", checked)))
+        self.charts = {}
+        if has_classes(self.project) and (balance := BalanceChart(report.counts, list(report.counts.classes))).names:
+            balance.activated.connect(lambda position: self.class_asked.emit(balance.names[position]))
+            self._add_chart("Class balance", f"{balance.unit} in train, validation, test", balance)
+        for histogram in report.histograms:
+            if histogram.note:
+                self._charts.addWidget(Card(Text(histogram.note, "muted"), title=histogram.title, margin=14))
+                continue
+            chart = HistogramChart(histogram)
+            chart.activated.connect(partial(self._open_bar, chart))
+            self._add_chart(histogram.title, histogram.unit, chart)
+        self._chart_part.setVisible(bool(self._charts.count()))
+        self._charts.addStretch(1)
+
+    def _card(self, name: str, finding: Finding) -> "FindingCard":
+        fixes = {finding.remedy.title: partial(self._editor.apply, health.fix, name)} if finding.remedy else {}
+        actions: dict[str, Callable[[], object]] = {}
+        if len(finding.ids):
+            actions["Show"] = partial(self.samples_asked.emit, finding.ids, finding.title, fixes)
+        elif name == "damaged":
+            actions = {"Show": self.skipped_asked.emit, "Import again": self.import_asked.emit}
+        if not fixes and len(finding.ids):  # only more data helps
+            actions["Add data"] = self._editor.workspace.source_requested.emit
+        return FindingCard(self.project, finding, actions | fixes)
+
+    def _add_chart(self, title: str, unit: str, chart: BalanceChart | HistogramChart) -> None:
+        self.charts[title] = chart
+        card = Card(chart, title=title, margin=14)
+        card.header.addWidget(Line(unit, "caption"))
+        self._charts.addWidget(card)
+
+    def _open_bar(self, chart: HistogramChart, position: int) -> None:
+        if len(ids := chart.histogram.bars[position].ids):
+            self.samples_asked.emit(ids, chart.describe(position), {})
+
+
+class FindingCard(Card):
+    def __init__(self, project: Project, finding: Finding, actions: dict[str, Callable[[], object]]) -> None:
+        super().__init__(margin=14)
+        self.buttons = {text: Button(text, on_click=action) for text, action in actions.items()}
+        strip = (_Strip(project, finding.ids), 1) if len(finding.ids) and project.task != "regress" else STRETCH
+        bottom = row(strip)
+        for button in self.buttons.values():
+            bottom.addWidget(button, 0, Qt.AlignmentFlag.AlignBottom)
+        words = column(
+            Text(finding.title, "strong", wrap=True), Text(finding.advice, "muted", wrap=True), 6, bottom, gap=4
+        )
+        glyph = Glyph(finding.severity, "accent_text" if finding.severity == "info" else finding.severity)
+        self.body.addLayout(row(column(glyph, STRETCH), (words, 1), gap=10))
+
+
+class _Strip(QWidget):
+    """The first few images of a finding."""
+
+    def __init__(self, project: Project, ids: Ids) -> None:
+        super().__init__()
+        self._records = project.index.get(ids[:8])
+        self._pictures = Pictures(self, project)
+        self._pictures.labels_shown = project.task == "segment"  # boxes would cover so small a picture
+        self._pictures.arrived.connect(self.update)
+        self.setFixedHeight(_SIDE)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        records = self._records[: self.width() // (_SIDE + 4)]
+        images = self._pictures.get(records, QSize(_SIDE, _SIDE), self.devicePixelRatioF())
+        with QPainter(self) as painter:
+            painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
+            for place, record in enumerate(records):
+                paint_picture(painter, QRectF(place * (_SIDE + 4), 0, _SIDE, _SIDE), images.get(record.id))

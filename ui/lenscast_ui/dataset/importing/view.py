@@ -1,0 +1,221 @@
+"""The Import tab: where the data came from, how it is read, its warnings, and the files that were left out."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QAbstractTableModel, QLocale, QModelIndex, QPersistentModelIndex, Qt, Signal
+from PySide6.QtWidgets import QDoubleSpinBox, QHeaderView, QTableView, QWidget
+
+from lenscast.core.errors import Skipped
+from lenscast.core.images import FULL_RANGE
+from lenscast.project import Project
+from lenscast_ui.dataset.importing.formats import MASK_TITLES, format_title, without_flags
+from lenscast_ui.dataset.work import Latest
+from lenscast_ui.failure import Failure
+from lenscast_ui.jobs import in_thread
+from lenscast_ui.rail import task_title
+from lenscast_ui.widgets import (
+    STRETCH,
+    Button,
+    Card,
+    EmptyState,
+    Glyph,
+    Line,
+    Select,
+    Text,
+    clear,
+    column,
+    plain_tip,
+    row,
+    scrolling,
+    show_in_folder,
+)
+
+Index = QModelIndex | QPersistentModelIndex
+_LISTED = 30  # sources and warnings
+
+
+class _Level(QDoubleSpinBox):
+    """A pixel's value, whole or not, with no more digits than it needs."""
+
+    def __init__(self) -> None:
+        super().__init__(decimals=15, minimum=-1e12, maximum=1e12)
+
+    def textFromValue(self, value: float) -> str:
+        return self.locale().toString(value, "f", QLocale.FloatingPointPrecisionOption.FloatingPointShortest)
+
+    def level(self) -> float:
+        return int(self.value()) if self.value().is_integer() else self.value()
+
+
+@dataclass(slots=True)
+class _Facts:
+    sources: list[tuple[str, str]]
+    skipped: list[Skipped]
+    deep: bool
+    warnings: list[str]
+    numeric: list[str]  # a table's columns that could be its target
+
+
+class ImportView(QWidget):
+    loaded = Signal(int)  # the number of warnings and skipped files
+    reimport_asked = Signal(object)  # the importer's choices that change
+    reading_asked = Signal(str, str)  # for another task or format of a source: its origin and its present format
+    intensity_chosen = Signal(object, object)
+
+    def __init__(self, project: Project, failed: Callable[[Failure], object]) -> None:
+        super().__init__()
+        self.project = project
+        self._loads = Latest(self, failed)
+        self._facts: _Facts | None = None
+        self._allowed = True
+        self.again_button = Button("Import again", "refresh", on_click=lambda: self.reimport_asked.emit({}))
+        self.again_button.setToolTip("Picks up new, changed and repaired files, and keeps your edits")
+        self._sources, self._warnings = column(gap=10), column(gap=10)
+        sources = Card(self._sources, title="Sources")
+        sources.header.addWidget(self.again_button)
+        self.warning_card = Card(self._warnings, title="Warnings")
+        self.black, self.white = _Level(), _Level()
+        self.black.setAccessibleName("Black")
+        self.white.setAccessibleName("White")
+        self.intensity_button = Button("Apply", on_click=self._choose_intensity)
+        text = Text("In images deeper than 8 bits, these values become black and white.", "muted", wrap=True)
+        fields = row(Text("Black"), (self.black, 1), Text("White"), (self.white, 1), self.intensity_button)
+        self.intensity_card = Card(text, fields, title="Intensity range")
+        self.masks = Select(MASK_TITLES, "Masks are read as")
+        self.masks.chosen.connect(partial(self._choose, "masks"))
+        text = Text("What the pixels of the mask files mean. A change reads them again.", "muted", wrap=True)
+        self.mask_card = Card(text, self.masks, title="Masks")
+        self.target = Select({}, "Column to predict")
+        self.target.chosen.connect(partial(self._choose, "target"))
+        text = Text("The column that the model learns to predict from the others.", "muted", wrap=True)
+        self.target_card = Card(text, self.target, title="Target")
+        self._reading_buttons: list[Button] = []
+        self.skipped = _SkippedModel(self)
+        self.table = _table(self.skipped)
+        self._none = EmptyState("success", "No file was left out")
+        self.skipped_card = Card((self.table, 1), (self._none, 1), title="Skipped files")
+        cards = self.intensity_card, self.mask_card, self.target_card, self.warning_card
+        left = column(sources, *cards, STRETCH, gap=10)
+        self.setLayout(row((scrolling(left), 1), (self.skipped_card, 1), gap=12))
+        for part in (*cards, self.table):
+            part.hide()
+
+    def refresh(self) -> None:
+        self._loads.run(lambda: in_thread(self, _read, self.project), self._show)
+
+    def busy(self) -> bool:
+        return self._loads.busy
+
+    def allow_import(self, allowed: bool) -> None:
+        self._allowed = allowed
+        for control in (self.again_button, self.masks, self.target, *self._reading_buttons):
+            control.setEnabled(allowed)
+
+    def _show(self, facts: _Facts) -> None:
+        intensity = self.project.config.datasets.intensity
+        self.intensity_card.setVisible(facts.deep or intensity is not None)
+        for field, value in zip((self.black, self.white), intensity or FULL_RANGE, strict=True):
+            if not (self.black.hasFocus() or self.white.hasFocus()):
+                field.setValue(value)
+        self.mask_card.setVisible(self.project.details.get("masks") in MASK_TITLES)
+        self.masks.set_value(self.project.details.get("masks"))
+        self.target_card.setVisible(bool(facts.numeric))
+        self.target.set_choices({name: name for name in facts.numeric})
+        self.target.set_value(self.project.details.get("target"))
+        if facts != self._facts:
+            self._facts = facts
+            self._list(facts)
+        self.loaded.emit(len(facts.warnings) + len(facts.skipped))
+
+    def _list(self, facts: _Facts) -> None:
+        clear(self._sources)
+        clear(self._warnings)
+        self._reading_buttons = []
+        for origin, format in facts.sources[:_LISTED]:
+            button = Button("Change…", on_click=partial(self.reading_asked.emit, origin, format))
+            button.setToolTip("Read it for another task, or in another format")
+            self._reading_buttons.append(button)
+            how = Line(f"{task_title(self.project.task)}: {format_title(format)}")
+            words = column(how, Line(origin, "muted", Qt.TextElideMode.ElideMiddle), gap=2)
+            self._sources.addLayout(row((words, 1), button))
+        self.allow_import(self._allowed)
+        for warning in facts.warnings[:_LISTED]:
+            text = Text(without_flags(warning), wrap=True)
+            text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+            self._warnings.addLayout(row(column(Glyph("warning", "warning", 16), STRETCH), (text, 1), gap=10))
+        for layout, number in ((self._sources, len(facts.sources)), (self._warnings, len(facts.warnings))):
+            if number > _LISTED:
+                layout.addWidget(Text(f"And {number - _LISTED:,} more", "muted"))
+        self.warning_card.setVisible(bool(facts.warnings))
+        self.skipped.show(facts.skipped, facts.sources[0][0] if len(facts.sources) == 1 else "")
+        self.table.setVisible(bool(facts.skipped))
+        self._none.setVisible(not facts.skipped)
+        self.skipped_card.heading.setText(
+            f"Skipped files ({len(facts.skipped):,})" if facts.skipped else "Skipped files"
+        )
+
+    def _choose(self, option: str, value: str) -> None:
+        if value != self.project.details.get(option):
+            self.reimport_asked.emit({option: value})
+
+    def _choose_intensity(self) -> None:
+        self.intensity_chosen.emit(self.black.level(), self.white.level())
+
+
+class _SkippedModel(QAbstractTableModel):
+    files: list[Skipped] = []  # noqa: RUF012 - replaced, never changed
+    _origin = ""
+
+    def show(self, files: list[Skipped], origin: str) -> None:
+        self.beginResetModel()
+        self.files, self._origin = files, origin
+        self.endResetModel()
+
+    def rowCount(self, parent: Index | None = None) -> int:
+        return len(self.files)
+
+    def columnCount(self, parent: Index | None = None) -> int:
+        return 2
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
+        return ("File", "Reason")[section % 2] if role == Qt.ItemDataRole.DisplayRole else None
+
+    def data(self, index: Index, role: int = 0) -> Any:
+        file = self.files[index.row()]
+        if role == Qt.ItemDataRole.DisplayRole:
+            return file.reason if index.column() else file.path.removeprefix(self._origin and self._origin + os.sep)
+        return plain_tip(f"{file.path}\n{file.reason}") if role == Qt.ItemDataRole.ToolTipRole else None
+
+
+def _table(model: _SkippedModel) -> QTableView:
+    table = QTableView(showGrid=False)
+    table.setTabKeyNavigation(False)
+    table.setAccessibleName("Skipped files")
+    table.setModel(model)
+    table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+    table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
+    table.verticalHeader().hide()
+    table.verticalHeader().setDefaultSectionSize(44)  # two lines
+    table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+    table.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
+    table.activated.connect(lambda index: show_in_folder(Path(model.files[index.row()].path)))
+    return table
+
+
+def sources_of(project: Project) -> list[tuple[str, str]]:
+    """Each source's origin and format."""
+    return project.index.db.execute("SELECT origin, format FROM sources ORDER BY id").fetchall()
+
+
+def _read(project: Project) -> _Facts:
+    db = project.index.db
+    deep = db.execute("SELECT 1 FROM facts WHERE name = 'intensity'").fetchone() is not None
+    query = """SELECT key FROM (SELECT annotation FROM samples LIMIT 100), json_each(annotation, '$.values')
+               WHERE type IN ('integer', 'real')"""
+    numeric = list(dict.fromkeys(name for (name,) in db.execute(query)))
+    return _Facts(sources_of(project), project.index.skipped(), deep, project.warnings, numeric)

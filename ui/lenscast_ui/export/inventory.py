@@ -1,0 +1,53 @@
+"""What there is to export, what has been, and what this computer lacks. It reads the disk, so call it on a thread."""
+
+from importlib import invalidate_caches
+from pathlib import Path
+from typing import NamedTuple
+
+from lenscast.cast.history import exports_of
+from lenscast.cast.places import DESTINATIONS, Pick, picks_for
+from lenscast.cast.result import Exported
+from lenscast.cast.target import PRECISIONS
+from lenscast.cast.targets import TARGETS
+from lenscast.project import Project
+from lenscast.runs.compare import summarise
+from lenscast.runs.run import Run
+from lenscast_ui.status import score_of
+
+
+class Model(NamedTuple):
+    words: str
+    picks: dict[str, list[Pick]]  # for each destination
+    refusals: dict[Pick, str]
+    max_loss: float
+    trained_for_int8: bool
+
+
+class Stock(NamedTuple):
+    models: dict[Path, Model]  # by the run's folder, newest first
+    exports: list[Exported]  # newest first
+    missing: dict[str, list[str]]  # for each target, the packages to install
+    absent: dict[str, str | None]  # for each target, why it cannot be run here
+
+
+def stock_of(folder: Path) -> Stock:
+    project, models = Project(folder), {}
+    runs = Run.all(project)
+    best = {row.run for row in summarise(runs) if row.best}
+    for run in reversed(runs):
+        record, config = run.record, run.config
+        if (score := score_of(run)) and (signature := record.signature):
+            words = [run.name, record.plan.backbone if record.plan else "", score, "best" * (run.folder in best)]
+            refusals = {
+                Pick(name, precision): reason
+                for name in TARGETS
+                for precision in PRECISIONS
+                if (reason := TARGETS[name].refusal(precision, signature, config.cast))
+            }
+            picks = {name: picks_for(name, signature, config) for name in DESTINATIONS}
+            models[run.folder] = Model(
+                " · ".join(filter(None, words)), picks, refusals, config.cast.max_loss, config.core.qat
+            )
+    invalidate_caches()  # a converter may just have been installed
+    missing = {name: TARGETS[name].missing() for name in TARGETS}
+    return Stock(models, exports_of(project)[::-1], missing, {name: TARGETS[name].absent() for name in TARGETS})
