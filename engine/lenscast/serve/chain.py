@@ -1,4 +1,4 @@
-"""The pipeline that `--model` and `--op` describe: bundles in a row."""
+"""Builds the linear pipeline that `--model` and `--op` describe."""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -6,36 +6,48 @@ from pathlib import Path
 from typing import Any
 
 from lenscast.core.errors import LenscastError
+from lenscast.labels.task_spec import TASKS, AnswerKind
+from lenscast.runtime.bundle import Bundle
 from lenscast.serve.bundles import bundle_at
 from lenscast.serve.definition import Definition, Step, unused_name
 from lenscast.serve.ops import OPS
+from lenscast.serve.ops.models import MODEL_OPS
 
 
 def chain(bundles: Sequence[str | PathLike[str]], ops: Sequence[str] = ()) -> Definition:
     """Each bundle's task is its op, unless `ops` are named. Crops and the reading order of text are implied."""
-    waiting = [bundle_at(folder) for folder in bundles]
-    ops = ops or [bundle.manifest.task for bundle in waiting]
-    with_model = [op for op in ops if op not in OPS or OPS[op].uses_model == "always"]
-    if len(with_model) != len(waiting):
-        raise LenscastError(f"Name one op for each model: there are {len(waiting)} models and {len(with_model)} ops.")
+    remaining = [bundle_at(folder) for folder in bundles]
+    ops = ops or [bundle.manifest.task for bundle in remaining]
+    model_ops = [op for op in ops if op not in OPS or op in TASKS]
+    if len(model_ops) != len(remaining):
+        raise LenscastError(f"Name one op for each model: there are {len(remaining)} models and {len(model_ops)} ops.")
     steps: list[Step] = []
 
     def add(op: str, model: Path | None = None, **settings: Any) -> None:
         after = [step.name for step in steps[-1:]]
         steps.append(Step(name=unused_name(op, steps), op=op, after=after, model=model, settings=settings))
 
-    uncropped, reader = False, None
+    needs_crop, recognizer = False, None
     for op in ops:
-        if op not in with_model:
+        if op not in model_ops:
             add(op)
-            uncropped &= op != "crop"
+            needs_crop &= op != "crop"
             continue
-        if uncropped:
+        if needs_crop:
             add("crop")
-        bundle = waiting.pop(0)
+        bundle, kind = remaining.pop(0), answer_kind(op)
         add(op, bundle.source)
-        uncropped = op in ("detect", "segment", "text-detect")
-        reader = bundle if op == "text-recognize" else reader
-    if reader and "text-detect" in ops and "reading-order" not in ops:
-        add("reading-order", right_to_left=bool(reader.manifest.details.get("right_to_left")))
+        needs_crop = bool(kind and MODEL_OPS[kind].gives(()).items)
+        recognizer = bundle if kind == AnswerKind.TEXT else recognizer
+    if recognizer and AnswerKind.LINES in map(answer_kind, ops) and "reading-order" not in ops:
+        add("reading-order", right_to_left=reads_right_to_left(recognizer))
     return Definition(steps=steps)
+
+
+def answer_kind(op: str) -> AnswerKind | None:
+    """Return the kind of answer of a task's op, or None for any other op."""
+    return TASKS[op].answer if op in TASKS else None
+
+
+def reads_right_to_left(recognizer: Bundle) -> bool:
+    return bool(recognizer.manifest.details.get("right_to_left"))

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 from lenscast.cast.installing import install
 from lenscast.cast.result import Exported
 from lenscast.core.progress import Progress
-from lenscast.labels.task_spec import TASKS
+from lenscast.labels.task_spec import TASKS, InputKind
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
 from lenscast.runs.start import create_run_like
@@ -56,9 +56,10 @@ class ExportPage(Page):
         self._wanted: Path | None = None  # the run that the user has asked for, else the newest is offered
         self._proven: Path | None = None  # the run whose results are shown
         self._worker = Worker(self)
-        decoder = TASKS[self.project.task].decoder
+        spec = TASKS[self.project.task]
+        decoder = spec.decoder
         self.choice, self.earlier = Choice(relative=not decoder.higher_is_better), Earlier(decoder.metric)
-        self.working, self.results = Working(), Results(decoder.metric, self.project.task == "regress")
+        self.working, self.results = Working(), Results(decoder.metric, spec.input == InputKind.TABLE)
         train = Button("Go to Train", on_click=partial(workspace.go, "train"))
         self._pages = {
             "loading": QWidget(),

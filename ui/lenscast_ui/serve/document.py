@@ -5,12 +5,16 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
+from lenscast.labels.task_spec import AnswerKind
 from lenscast.runtime.bundle import Bundle
 from lenscast.serve import editing
 from lenscast.serve.bundles import bundle_at
+from lenscast.serve.chain import answer_kind, reads_right_to_left
 from lenscast.serve.definition import Definition, Step
 from lenscast.serve.flow import Flow
 from lenscast.serve.graph import faults
+
+_OCR_PAIR = {AnswerKind.LINES, AnswerKind.TEXT}
 
 
 class Document(QObject):
@@ -55,7 +59,7 @@ class Document(QObject):
         step = editing.new_step(self.definition, what)
         if beside and self.selected is not None:
             definition = editing.branched(self.definition, step, self.selected)
-        elif self.step and {step.op, self.step.op} == {"text-detect", "text-recognize"}:
+        elif self.step and {answer_kind(step.op), answer_kind(self.step.op)} == _OCR_PAIR:
             definition = _reading(self.definition, step, self.step)
         else:
             definition = editing.appended(self.definition, step, self.selected)
@@ -112,7 +116,7 @@ class Document(QObject):
 
 def _reading(definition: Definition, new: Step, known: Step) -> Definition:
     """Finds, crops, reads and orders the lines, whichever of the text detector and the reader came first."""
-    if new.op == "text-recognize":
+    if answer_kind(new.op) == AnswerKind.TEXT:
         reader, definition = new, editing.appended(definition, new, known.name)
     else:
         reader, definition = known, editing.appended(definition, new, next(iter(known.after), None))
@@ -120,6 +124,6 @@ def _reading(definition: Definition, new: Step, known: Step) -> Definition:
     if any(step.op == "reading-order" for step in definition.steps):
         return definition
     order = editing.new_step(definition, "reading-order")
-    if reader.model and Bundle.exists(reader.model) and bundle_at(reader.model).manifest.details.get("right_to_left"):
+    if reader.model and Bundle.exists(reader.model) and reads_right_to_left(bundle_at(reader.model)):
         order = order.model_copy(update={"settings": {"right_to_left": True}})
     return editing.appended(definition, order, reader.name)

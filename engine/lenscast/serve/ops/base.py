@@ -13,7 +13,6 @@ class Op(Settings, ABC):
     """An op's fields are its settings."""
 
     takes: ClassVar[tuple[str, ...]]  # kinds of Flow
-    result: ClassVar[str]  # what it gives, in words
     uses_model: ClassVar[Literal["always", "optional", "never"]] = "never"
 
     def accepts(self, step: Step) -> tuple[str, ...]:

@@ -21,7 +21,6 @@ class Crop(Op):
     """Cuts out each object or region, or each line, rectified."""
 
     takes = FOUND
-    result = "a crop of each"
 
     margin: float = Field(0, ge=0, le=2, description="Added on every side, as a share of the shorter side.")
     turn_tall: bool = Field(False, description="Turn a line that is much taller than wide, to read it downwards.")

@@ -16,7 +16,6 @@ class Filter(Op):
     """Keeps the objects, lines, regions or crops that meet every condition."""
 
     takes = FOUND
-    result = "those that it keeps"
 
     keep: list[str] = Field([], description="Conditions, such as score >= 0.5, or label in dent, scratch.")
     most: int | None = Field(None, ge=1, description="Keep only this many, those with the highest scores.")
@@ -42,7 +41,6 @@ class ReadingOrder(Op):
     """Sorts lines or objects as they are read, row by row, and joins their texts."""
 
     takes = FOUND
-    result = "the same in order, and the whole text"
 
     right_to_left: bool = Field(False, description="Begin each row on the right.")
 
@@ -83,7 +81,6 @@ class Join(Op):
     """Gathers its branches into one answer, and leaves their crops behind."""
 
     takes = ANY_KIND
-    result = "all that its branches found"
 
     def fit(self, step: Step, flow: Flow) -> Flow:
         return flow.uncropped()

@@ -1,4 +1,4 @@
-"""An op for each task. Its model is a bundle, or somebody else's ONNX file with a description."""
+"""One op class for each kind of answer. The model is a bundle, or a third-party ONNX file with a description."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from lenscast.core.errors import LenscastError
+from lenscast.labels.task_spec import AnswerKind
 from lenscast.runtime.bundle import Bundle
 from lenscast.serve.apply_model import Answers, Runner, looking
 from lenscast.serve.bundles import bundle_answers, bundle_at
@@ -44,8 +45,9 @@ class ModelOp(Op):
     def accepts(self, step: Step) -> tuple[str, ...]:
         return ("row",) if takes_rows(step) else self.takes
 
+    @staticmethod
     @abstractmethod
-    def gives(self, classes: Sequence[str]) -> Gives: ...
+    def gives(classes: Sequence[str]) -> Gives: ...
 
     def all_that_it_gives(self, step: Step, classes: Sequence[str]) -> Gives:
         """With the keys that only some models have, so that a condition on a missing one is refused at load."""
@@ -113,30 +115,30 @@ class PictureOp(ModelOp):
 class Classify(PictureOp):
     """Names the class of the picture, or of each crop."""
 
-    result = "a label and a score"
     output: ClassScores = ClassScores()
 
-    def gives(self, classes: Sequence[str]) -> Gives:
+    @staticmethod
+    def gives(classes: Sequence[str]) -> Gives:
         return Gives(keys_of("label", "scores", classes=classes) | keys_of("score"))
 
 
 class Detect(PictureOp):
     """Finds objects in the picture, or in each crop."""
 
-    result = "objects"
     output: Boxes = Boxes()
 
-    def gives(self, classes: Sequence[str]) -> Gives:
+    @staticmethod
+    def gives(classes: Sequence[str]) -> Gives:
         return Gives({}, "objects", keys_of("label", classes=classes) | keys_of("score"))
 
 
 class Segment(PictureOp):
     """Gives a class to each pixel of the picture, or of each crop."""
 
-    result = "a mask, and its regions"
     output: ClassMap = ClassMap()
 
-    def gives(self, classes: Sequence[str]) -> Gives:
+    @staticmethod
+    def gives(classes: Sequence[str]) -> Gives:
         return Gives(
             keys_of("mask") | keys_of("areas", classes=classes),
             "regions",
@@ -148,28 +150,36 @@ class Segment(PictureOp):
 class TextDetect(PictureOp):
     """Finds lines of text in the picture, or in each crop."""
 
-    result = "lines"
     output: TextMap = TextMap()
 
-    def gives(self, classes: Sequence[str]) -> Gives:
+    @staticmethod
+    def gives(classes: Sequence[str]) -> Gives:
         return Gives({}, "lines", keys_of("score"))
 
 
 class TextRecognize(PictureOp):
     """Reads the picture, or each crop, as one line of text."""
 
-    result = "a text and a score"
     output: CtcSteps = CtcSteps()
 
-    def gives(self, classes: Sequence[str]) -> Gives:
+    @staticmethod
+    def gives(classes: Sequence[str]) -> Gives:
         return Gives(keys_of("text", "score"))
 
 
 class Regress(ModelOp):
-    """Predicts a number from a row of a table."""
+    """Predicts a number from a row of a table, an image, or each crop."""
 
-    takes = ("row",)
-    result = "a value"
-
-    def gives(self, classes: Sequence[str]) -> Gives:
+    @staticmethod
+    def gives(classes: Sequence[str]) -> Gives:
         return Gives(keys_of("value"))
+
+
+MODEL_OPS: dict[AnswerKind, type[ModelOp]] = {
+    AnswerKind.CLASS: Classify,
+    AnswerKind.OBJECTS: Detect,
+    AnswerKind.MASK: Segment,
+    AnswerKind.LINES: TextDetect,
+    AnswerKind.TEXT: TextRecognize,
+    AnswerKind.VALUE: Regress,
+}

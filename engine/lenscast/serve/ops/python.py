@@ -33,7 +33,6 @@ class Python(Op):
     """Runs a class of your own on the picture, or on each crop."""
 
     takes = ANY_KIND
-    result = "the keys that it declares"
     uses_model = "optional"
 
     code: str = Field(description="The Python file.")

@@ -16,7 +16,6 @@ class Rule(Op):
     """Passes or fails the picture, and says why."""
 
     takes = ANY_KIND
-    result = "passes, and the reasons if not"
 
     require: list[str] = Field([], description="Conditions on the whole picture's answer, such as label == good.")
     each: list[str] = Field([], description="Conditions that each thing found must meet.")
