@@ -1,6 +1,5 @@
 """The Help menu, of the welcome page and of the rail."""
 
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QApplication, QMenu
@@ -24,7 +23,13 @@ class HelpMenu(QMenu):
         screen, view = self._window.screen(), self._window.view
         size = f"{screen.size().width()}×{screen.size().height()} at {screen.devicePixelRatio():.0%}"
         facts = f"{size}, {QApplication.platformName()}", view.workspace.project.folder if view else None
-        job = in_thread(self, lambda: resolve_name("lenscast_studio.diagnostics:diagnostics")(*facts))
+
+        def gather() -> str:
+            from lenscast_studio.diagnostics import diagnostics  # not needed to open the window
+
+            return diagnostics(*facts)
+
+        job = in_thread(self, gather)
         job.then(self._copy, lambda failure: self._window.banner.fail(failure))
 
     def _copy(self, text: str) -> None:

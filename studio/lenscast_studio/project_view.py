@@ -1,7 +1,7 @@
 """An open project: the rail and its pages."""
 
 from functools import partial
-from pkgutil import resolve_name
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QEvent, Qt, QTimer
@@ -9,7 +9,7 @@ from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QMenu, QStackedWidget, QTabBar, QWidget
 
 from lenscast.core.errors import LenscastError
-from lenscast_studio.loading import load
+from lenscast_studio.pages import PAGES, preload
 from lenscast_ui.external_changes import Elsewhere
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread
@@ -23,16 +23,6 @@ if TYPE_CHECKING:
     from lenscast_ui.page import Page
     from lenscast_ui.status import Standing
 
-# Pages are named, not imported, so that the window is up before they load.
-PAGES = {
-    "data": ("Data", "lenscast_ui.dataset", "DataPage"),
-    "augment": ("Augment", "lenscast_ui.aug", "AugmentPage"),
-    "train": ("Train", "lenscast_ui.training.page", "TrainPage"),
-    "evaluate": ("Evaluate", "lenscast_ui.evaluate", "EvaluatePage"),
-    "export": ("Export", "lenscast_ui.export.page", "ExportPage"),
-    "serve": ("Serve", "lenscast_ui.serve.page", "ServePage"),
-}
-
 
 class ProjectView(QWidget):
     def __init__(self, project: "Project", menu: QMenu, appearance: QMenu, help_menu: QMenu) -> None:
@@ -42,7 +32,7 @@ class ProjectView(QWidget):
         self._elsewhere = Elsewhere(workspace)
         self.task = project.task
         self.pages: dict[str, Page] = {}
-        self.rail = Rail({key: title for key, (title, *_) in PAGES.items()}, menu, appearance, help_menu)
+        self.rail = Rail({key: page.title for key, page in PAGES.items()}, menu, appearance, help_menu)
         self.rail.project.say(project.name, task_title(project.task))
         self.banner = Banner()  # for what concerns the whole project, so it stays from page to page
         self.banner.setProperty("flush", True)
@@ -97,7 +87,7 @@ class ProjectView(QWidget):
         if key in self.pages:
             self.go(key)
         else:
-            load(self, PAGES[key][1]).then(lambda _: build(), self.banner.fail)
+            preload(self, PAGES[key].page_class).then(lambda _: build(), self.banner.fail)
 
     def may_close(self) -> bool:
         return all(page.may_close() for page in self.pages.values())
@@ -125,7 +115,7 @@ class ProjectView(QWidget):
 
     def _build(self, key: str) -> "Page":
         if key not in self.pages:
-            self.pages[key] = resolve_name(":".join(PAGES[key][1:]))(self.workspace)
+            self.pages[key] = PAGES[key].page_class()(self.workspace)
             self.pages[key].hide()
         return self.pages[key]
 
@@ -139,9 +129,7 @@ class ProjectView(QWidget):
         if self._reading and self._reading.running:
             self._stale.start()
         else:
-            folder = self.workspace.project.folder
-            self._reading = in_thread(self, lambda: resolve_name("lenscast_ui.status:standing")(folder))
-            self._reading.then(self._show_states)
+            self._reading = in_thread(self, _read_status, self.workspace.project.folder).then(self._show_states)
 
     def _say_state(self, key: str, text: str) -> None:
         self._said[key] = text
@@ -152,3 +140,9 @@ class ProjectView(QWidget):
         for key in PAGES:
             text, done = standing.get(key, ("", False))
             self.rail.show_state(key, self._said.get(key) or text, done)
+
+
+def _read_status(folder: Path) -> dict[str, "Standing"]:
+    from lenscast_ui.status import standing  # it loads the engine, so it is imported on the thread
+
+    return standing(folder)

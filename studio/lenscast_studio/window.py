@@ -15,8 +15,8 @@ from PySide6.QtWidgets import QMainWindow, QMenu, QStackedWidget
 
 import lenscast
 from lenscast_studio.help_menu import HelpMenu
-from lenscast_studio.loading import load
-from lenscast_studio.project_view import PAGES, ProjectView
+from lenscast_studio.pages import PAGES, import_runs_panel, import_status, preload
+from lenscast_studio.project_view import ProjectView
 from lenscast_ui.failure import Failure
 from lenscast_ui.icons import icon
 from lenscast_ui.jobs import Job, in_thread
@@ -75,12 +75,12 @@ class MainWindow(QMainWindow):
         def load_the_rest() -> None:
             if not self.importer.busy:  # or it would take the GIL from the grid that is filling
                 settled.stop()
-                load(self, *others, "lenscast_ui.runs")
+                preload(self, *others, import_runs_panel)
 
-        first, *others = (module for _, module, _ in PAGES.values())
+        first, *others = (page.page_class for page in PAGES.values())
         settled = QTimer(self, interval=_SETTLING_MS)
         settled.timeout.connect(load_the_rest)
-        self._warming = load(self, "lenscast.project", "lenscast_ui.status", first)
+        self._warming = preload(self, import_status, first)
         self._warming.ended.connect(settled.start)
         self.importer.ended.connect(lambda: settled.start() if settled.isActive() else None)
 

@@ -1,3 +1,4 @@
+import math
 import os
 import threading
 import time
@@ -5,7 +6,7 @@ import time
 import psutil
 from PySide6.QtCore import QObject
 
-from lenscast_ui.jobs import in_thread
+from lenscast_ui.jobs import in_thread, job_progress
 from lenscast_ui.worker import Worker
 
 
@@ -30,7 +31,7 @@ def test_cancelling_ends_a_thread_at_its_next_report(qtbot):
             time.sleep(0.005)
 
     owner = QObject()
-    job = in_thread(owner, endless, progress=True)
+    job = in_thread(owner, endless, progress=job_progress)
     assert outcome(qtbot, job, "progressed") == "Working"
     job.cancel()
     outcome(qtbot, job, "cancelled")
@@ -39,20 +40,20 @@ def test_cancelling_ends_a_thread_at_its_next_report(qtbot):
 def test_a_worker_tells_the_users_errors_from_faults_and_survives_a_crash(qtbot, tmp_path):
     owner = QObject()
     worker = Worker(owner, stay_alive=True)
-    first = outcome(qtbot, worker.call("os:getpid"))
+    first = outcome(qtbot, worker.call(os.getpid))
     assert first != os.getpid()
 
-    failure = outcome(qtbot, worker.call("os:listdir", tmp_path / "gone"), "failed")
+    failure = outcome(qtbot, worker.call(os.listdir, tmp_path / "gone"), "failed")
     assert "gone" in failure.message and not failure.details
-    failure = outcome(qtbot, worker.call("math:sqrt", -1), "failed")
+    failure = outcome(qtbot, worker.call(math.sqrt, -1), "failed")
     assert "ValueError" in failure.message and "Traceback" in failure.details
-    assert outcome(qtbot, worker.call("os:getpid")) == first
+    assert outcome(qtbot, worker.call(os.getpid)) == first
 
-    assert "exit status 3" in outcome(qtbot, worker.call("os:_exit", 3), "failed").message
-    second = outcome(qtbot, worker.call("os:getpid"))
+    assert "exit status 3" in outcome(qtbot, worker.call(os._exit, 3), "failed").message
+    second = outcome(qtbot, worker.call(os.getpid))
     assert second != first
 
-    job = worker.call("time:sleep", 60)
+    job = worker.call(time.sleep, 60)
     worker.stop()
     outcome(qtbot, job, "cancelled")
     qtbot.waitUntil(lambda: not psutil.pid_exists(second) or psutil.Process(second).status() == "zombie")
@@ -62,7 +63,7 @@ def test_a_call_straight_after_a_stop_gets_a_fresh_process(qtbot):
     owner = QObject()
     worker, answers = Worker(owner, stay_alive=True), []
     for count in (1, 2, 3):
-        worker.call("os:getpid").then(answers.append, answers.append)
+        worker.call(os.getpid).then(answers.append, answers.append)
         qtbot.waitUntil(lambda count=count: len(answers) == count, timeout=60_000)
         worker.stop()
     assert len({answer for answer in answers if isinstance(answer, int)}) == 3

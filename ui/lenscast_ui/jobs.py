@@ -7,18 +7,21 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Generic, ParamSpec, TypeVar
 
 from PySide6.QtCore import QObject, QSocketNotifier, Qt, Signal
 from shiboken6 import isValid
 
 from lenscast.core.errors import Cancelled
 from lenscast_ui.failure import Failure
+from lenscast_ui.worker_process import job_progress
 
 _PROGRESS_INTERVAL = 0.05  # seconds
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
-class Job(QObject):
+class Job(QObject, Generic[T]):
     """Ends with one of `succeeded`, `failed` and `cancelled`, then `ended`. It is silent once its owner is gone."""
 
     progressed = Signal(str, "qlonglong", "qlonglong")  # type: ignore[arg-type]  # bytes can pass 2**31
@@ -35,7 +38,7 @@ class Job(QObject):
         self._reported = ("", 0.0)
         self.destroyed.connect(lambda _=None, flag=self.cancelling: flag.set())
 
-    def then(self, succeeded: Callable[..., object], failed: Callable[..., object] | None = None) -> "Job":
+    def then(self, succeeded: Callable[[T], object], failed: Callable[[Failure], object] | None = None) -> "Job[T]":
         self.succeeded.connect(succeeded)
         if failed:
             self.failed.connect(failed)
@@ -58,7 +61,7 @@ class Job(QObject):
             self._reported = (message, now)
             self._send(self, lambda: self.progressed.emit(message, done, total))
 
-    def perform(self, work: Callable[[], Any]) -> None:
+    def perform(self, work: Callable[[], T]) -> None:
         """Do the work on the calling thread."""
         result = failure = None
         try:
@@ -83,10 +86,10 @@ class Job(QObject):
             self.deleteLater()
 
 
-def in_thread(owner: QObject, function: Callable[..., Any], *args: Any, progress: bool = False, **kwargs: Any) -> Job:
-    """Call a function on a thread of its own; with `progress`, it is given a `progress=` callback."""
-    job = Job(owner)
-    if progress:
+def in_thread(owner: QObject, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Job[T]:
+    """Call a function on a thread of its own. With `progress=job_progress`, the job reports its progress."""
+    job: Job[T] = Job(owner)
+    if kwargs.get("progress") in (job_progress, True):
         kwargs["progress"] = job.report
     threading.Thread(target=job.perform, args=(lambda: function(*args, **kwargs),), daemon=True).start()
     return job

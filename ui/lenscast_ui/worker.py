@@ -5,6 +5,7 @@ import contextlib
 import multiprocessing
 import threading
 import time
+from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 from queue import SimpleQueue
 from typing import Any
@@ -14,7 +15,7 @@ from PySide6.QtCore import QObject
 from lenscast.core.errors import Cancelled
 from lenscast.core.processes import kill_tree
 from lenscast_ui.failure import Failure, exit_cause
-from lenscast_ui.jobs import Job
+from lenscast_ui.jobs import Job, P, T
 from lenscast_ui.worker_process import CANCEL, serve
 
 _GRACE = 3  # seconds that cancelled work has to tidy up before its process is killed
@@ -28,10 +29,13 @@ class Worker(QObject):
         self._line = _Line(stay_alive)
         self.destroyed.connect(lambda _=None, line=self._line: line.close())
 
-    def call(self, function: str, *args: Any, progress: bool = False, **kwargs: Any) -> Job:
-        """Call 'module:function' with arguments that pickle; with `progress`, it is given a `progress=` callback."""
-        job = Job(self)
-        self._line.add(job, (function, args, kwargs, progress))
+    def call(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Job[T]:
+        """Call a top-level function, from a module that loads no Qt, with arguments that pickle.
+
+        With `progress=job_progress`, the job reports the function's progress.
+        """
+        job: Job[T] = Job(self)
+        self._line.add(job, (function, args, kwargs))
         return job
 
     def stop(self) -> None:
@@ -95,7 +99,7 @@ class _Line:
         while True:
             if job.cancelling.is_set() and deadline is None:
                 deadline = time.monotonic() + _GRACE
-                self._pipe.send(CANCEL)
+                self._pipe.send_bytes(CANCEL)
             if deadline and time.monotonic() > deadline:
                 self.kill()
             if self._pipe.poll(0.1):

@@ -14,7 +14,11 @@ from lenscast.core.errors import Cancelled
 from lenscast.core.processes import give_way, kill_tree
 from lenscast_ui.failure import Failure
 
-CANCEL = "cancel"
+CANCEL = b"cancel"
+
+
+def job_progress(message: str, done: int, total: int) -> None:
+    """Pass this as `progress=` to `in_thread` or `Worker.call`, which replace it with the job's own callback."""
 
 
 def serve(window: Connection) -> None:
@@ -24,12 +28,12 @@ def serve(window: Connection) -> None:
     threading.Thread(target=_end_with_the_window, daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            request = window.recv()
+            request = window.recv_bytes()
             if request != CANCEL:  # one that came too late
-                _answer(window, *request)
+                _answer(window, request)
 
 
-def _answer(window: Connection, name: str, args: tuple, kwargs: dict, watched: bool) -> None:
+def _answer(window: Connection, request: bytes) -> None:
     lock, last = threading.Lock(), 0.0
 
     def progress(message: str, done: int, total: int) -> None:
@@ -43,8 +47,11 @@ def _answer(window: Connection, name: str, args: tuple, kwargs: dict, watched: b
             window.send(("progress", (message, done, total)))
 
     try:
-        result = resolve_name(name)(*args, **kwargs, **({"progress": progress} if watched else {}))
-        window.send(("result", result))
+        function, args, kwargs = pickle.loads(request)  # this imports the function's module, which can fail
+        function = resolve_name(function) if isinstance(function, str) else function
+        if kwargs.get("progress") in (job_progress, True):
+            kwargs["progress"] = progress
+        window.send(("result", function(*args, **kwargs)))
     except Exception as error:
         failure = Failure.of(error)
         try:

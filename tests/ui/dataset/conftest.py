@@ -1,6 +1,6 @@
 import pytest
 
-from lenscast_ui.dataset import DataPage
+from lenscast_ui.dataset.page import DataPage
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QApplication, QCompleter, QLineEdit
 
 import lenscast
 from lenscast.datasets import edits
-from lenscast_studio.project_view import PAGES
+from lenscast_studio.pages import PAGES
 from lenscast_studio.window import MainWindow
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import Button, boxed, clear, column

@@ -76,7 +76,7 @@ import sys
 from pathlib import Path
 from PySide6.QtWidgets import QApplication
 from lenscast_studio.app import open_window
-from lenscast_studio.project_view import PAGES
+from lenscast_studio.pages import PAGES
 
 app = QApplication([])
 import lenscast_studio.window

@@ -13,6 +13,7 @@ from PySide6.QtWidgets import QStackedWidget, QTabBar
 from lenscast.core.wording import counted
 from lenscast.datasets import edits, queries
 from lenscast.datasets.queries import Counts, Ids
+from lenscast_ui import engine_calls
 from lenscast_ui.dataset.browse.browser import Browser
 from lenscast_ui.dataset.dialogs import ask_destination, ask_reading
 from lenscast_ui.dataset.editor.viewer import Viewer
@@ -21,7 +22,7 @@ from lenscast_ui.dataset.importing.view import ImportView, sources_of
 from lenscast_ui.dataset.keys import show_keys
 from lenscast_ui.dataset.labelling import class_choices, has_classes, noun
 from lenscast_ui.dataset.work import Editor, Latest
-from lenscast_ui.jobs import in_thread
+from lenscast_ui.jobs import Job, T, in_thread, job_progress
 from lenscast_ui.page import Page
 from lenscast_ui.widgets import STRETCH, Button, Line, ProgressStrip, plain_tip, row, show_in_folder
 from lenscast_ui.worker import Worker
@@ -133,7 +134,8 @@ class DataPage(Page):
 
         if answer := ask_destination(self, self.project, writers.formats_for(self.project)):
             self.editor.finish()
-            self._call("Writing", self._show_written, "lenscast.datasets.writers:write", self.project, *answer)
+            job = self._worker.call(writers.write, self.project, *answer, progress=job_progress)
+            self._follow(job, "Writing", self._show_written)
 
     def take_focus(self) -> None:
         if shown := self._stack.currentWidget():
@@ -186,10 +188,8 @@ class DataPage(Page):
         self.render_button.setEnabled(free)
         self._freed.emit(free)
 
-    def _call(self, words: str, then: Callable[..., object], function: str, *args: Any) -> None:
-        """Run a function of the engine in another process, and show its progress."""
+    def _follow(self, job: Job[T], words: str, then: Callable[[T], object]) -> None:
         self.banner.hide()
-        job = self._worker.call(function, *args, progress=True)
         self.progress.follow(job.then(then, self.banner.fail), words).ended.connect(self._enable)
         self._enable()
 
@@ -198,7 +198,7 @@ class DataPage(Page):
         self.workspace.import_requested.emit(list(sources), choices)
 
     def _render(self) -> None:
-        from lenscast_ui.render import ask_and_render  # not needed to open the page
+        from lenscast_ui.render.dialog import ask_and_render  # not needed to open the page
 
         if rendered := ask_and_render(self, self.project):
             self._import_again({}, rendered[0])
@@ -209,7 +209,8 @@ class DataPage(Page):
             if choices := ask_reading(self, origin, ways, (format, self.project.task)):
                 self._import_again(choices, Path(origin))
 
-        self._call("Looking at the source", ask, "lenscast.datasets.importing.importer:alternatives", origin)
+        job = self._worker.call(engine_calls.alternatives, origin, progress=job_progress)
+        self._follow(job, "Detecting formats", ask)
 
     def _catch_up(self) -> None:
         if self._unread:

@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Concatenate
 
 from PySide6.QtCore import QEventLoop, QObject, Signal
 
+from lenscast.project import Project
 from lenscast_ui.failure import Failure
-from lenscast_ui.jobs import Job, in_thread
+from lenscast_ui.jobs import Job, P, T, in_thread
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
@@ -24,7 +25,7 @@ class Latest(QObject):
         self._job: Job | None = None
         self._next: tuple[Callable[[], Job], Callable[..., object]] | None = None
 
-    def run(self, start: Callable[[], Job], succeeded: Callable[..., object]) -> None:
+    def run(self, start: Callable[[], Job[T]], succeeded: Callable[[T], object]) -> None:
         self._next = start, succeeded
         if not self.busy:
             self._advance()
@@ -55,16 +56,16 @@ class Editor(QObject):
         self._waiting: deque[tuple[Callable[..., object], tuple, dict[str, Any]]] = deque()
         self._worker = Worker(self, stay_alive=True)
 
-    def apply(self, edit: Callable[..., object], *args: Any, **kwargs: Any) -> None:
+    def apply(self, edit: Callable[Concatenate[Project, P], object], /, *args: P.args, **kwargs: P.kwargs) -> None:
         """`edit` is a function of the engine that takes the project first."""
         self._waiting.append((edit, args, kwargs))
         if not self.busy:
             self._advance()
 
-    def start(self, function: Callable[..., object], *args: Any, **kwargs: Any) -> Job:
+    def start(self, function: Callable[Concatenate[Project, P], T], /, *args: P.args, **kwargs: P.kwargs) -> Job[T]:
         """Call an engine function on the project: on a thread, or for a large project in another process."""
         if self.size() > LARGE:
-            return self._worker.call(f"{function.__module__}:{function.__name__}", self.project, *args, **kwargs)
+            return self._worker.call(function, self.project, *args, **kwargs)
         return in_thread(self, function, self.project, *args, **kwargs)
 
     def size(self) -> int:

@@ -11,7 +11,7 @@ from lenscast.datasets.synthetic.sets import render
 from lenscast.labels.sample import Sample
 from lenscast.project import Project
 from lenscast_ui.failure import Failure
-from lenscast_ui.jobs import Job, in_thread
+from lenscast_ui.jobs import Job, in_thread, job_progress
 from lenscast_ui.preferences import remember
 from lenscast_ui.render.choices import Choices
 from lenscast_ui.render.sheet import Sheet
@@ -115,7 +115,9 @@ class RenderDialog(QDialog):
 
     def _render(self) -> None:
         if recipe := self.choices.recipe(self._seed):
-            self._job = in_thread(self, render, recipe, self._out(recipe), self.choices.count.value(), progress=True)
+            self._job = in_thread(
+                self, render, recipe, self._out(recipe), self.choices.count.value(), progress=job_progress
+            )
             self.progress.follow(self._job).then(lambda result: self._rendered(Path(result.folder)), self.banner.fail)
             self._job.ended.connect(self._ended)
             self._buttons.hide()

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QButtonGroup, QDoubleSpinBox
 from lenscast.core.wording import counted
 from lenscast.labels.task_spec import TASKS
 from lenscast.runs.presets import load_preset
+from lenscast_ui import engine_calls
 from lenscast_ui.training.draft import Draft
 from lenscast_ui.training.networks import NetworkDialog, network_words
 from lenscast_ui.training.subject import Subject
@@ -110,7 +111,7 @@ class Choices(Card):
         if training:
             self._worker.stop()  # the run needs the processor more, and names its device itself
         elif not _known_devices:
-            self._worker.call("lenscast.doctor:devices").then(self._keep_devices)
+            self._worker.call(engine_calls.devices).then(self._keep_devices)
 
     def _keep_devices(self, devices: list["Device"]) -> None:
         _known_devices.update({device.name: device for device in devices})

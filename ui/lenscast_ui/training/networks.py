@@ -7,6 +7,8 @@ from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
 
 from lenscast.backbones.catalog import CATALOG, FROM_SCRATCH, known_latencies
 from lenscast.config.schema import Backbones
+from lenscast_ui import engine_calls
+from lenscast_ui.jobs import job_progress
 from lenscast_ui.widgets import Button, Dialog, Line, ProgressStrip, Segments, Table, Text, form, row
 from lenscast_ui.worker import Worker
 
@@ -87,7 +89,7 @@ class NetworkDialog(Dialog):
 
     def _time(self) -> None:
         self.time_button.setEnabled(False)
-        job = self._worker.call("lenscast.backbones.timing:measure_latencies", progress=True)
+        job = self._worker.call(engine_calls.measure_latencies, progress=job_progress)
         self.progress.follow(job, "Timing the networks").then(self._fill, lambda fault: self.text.setText(str(fault)))
         job.ended.connect(lambda: self.time_button.setEnabled(True))
 

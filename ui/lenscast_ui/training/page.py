@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from pkgutil import resolve_name
 from typing import Any
 
 from PySide6.QtWidgets import QStackedWidget, QTabWidget
@@ -191,7 +190,9 @@ class TrainPage(Page):
 
     def _build_runs(self, tab: int) -> None:
         if tab == 2 and not self._runs.count():
-            self._runs.addWidget(resolve_name("lenscast_ui.runs:RunsPanel")(self.workspace))
+            from lenscast_ui.runs.panel import RunsPanel  # not needed to open the page
+
+            self._runs.addWidget(RunsPanel(self.workspace))
 
 
 def _learnt_nothing(run: Run) -> bool:

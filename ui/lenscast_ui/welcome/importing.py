@@ -10,8 +10,9 @@ from PySide6.QtWidgets import QWidget
 
 import lenscast
 from lenscast.core import home
+from lenscast_ui import engine_calls
 from lenscast_ui.failure import Failure
-from lenscast_ui.jobs import Job
+from lenscast_ui.jobs import Job, T, job_progress
 from lenscast_ui.welcome.questions import ask_choice
 from lenscast_ui.worker import Worker
 
@@ -49,12 +50,12 @@ class Importer(QObject):
         if into:
             self._import(sources, choices, into)
             return
-        job = self._worker.call("lenscast.datasets.importing.importer:project_for", sources[0])
+        job = self._worker.call(engine_calls.project_for, sources[0])
         self._follow(job, "Opening", lambda folder: self._import(sources, choices, _beside(folder) if new else folder))
 
     def start_example(self) -> None:
         folder = home.projects_folder() / "Examples" / "machine parts"
-        job = self._worker.call("lenscast.datasets.synthetic.example:draw_example", folder, progress=True)
+        job = self._worker.call(engine_calls.draw_example, folder, progress=job_progress)
         self._follow(job, "Drawing machine parts", lambda drawn: self.start([drawn], {}))
 
     def abandon(self) -> None:
@@ -64,21 +65,21 @@ class Importer(QObject):
 
     def _import(self, sources: list[Path], choices: dict[str, str], folder: Path) -> None:
         self._folder = folder
-        job = self._worker.call(
-            "lenscast.datasets.importing.importer:import_data", sources, folder, progress=True, **choices
-        )
+        job = self._worker.call(engine_calls.import_data, sources, folder, choices, progress=job_progress)
         again = partial(self._import, sources)
         self._follow(job, "Importing", lambda _: self._configure(folder), partial(self._fail, again, choices, folder))
         self._timer.start(_LOOK_MS)
 
     def _configure(self, folder: Path) -> None:
         if self._settings:
-            job = self._worker.call("lenscast:Project.configure", lenscast.Project(folder), self._settings)
+            job = self._worker.call(lenscast.Project.configure, lenscast.Project(folder), self._settings)
             self._follow(job, "Importing", lambda _: self._end())
         else:
             self._end()
 
-    def _follow(self, job: Job, words: str, then: Callable[..., object], failed: Callable | None = None) -> None:
+    def _follow(
+        self, job: Job[T], words: str, then: Callable[[T], object], failed: Callable[[Failure], object] | None = None
+    ) -> None:
         self.busy = True
         job.then(then, failed or self._end).cancelled.connect(self._end)
         self.began.emit(job, words)

@@ -1,9 +1,7 @@
 """What the window shows while no project is open."""
 
 from functools import partial
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QWidget
@@ -97,13 +95,18 @@ class WelcomePage(QWidget):
             self._recent.addLayout(row(Text("None yet", "muted"), margin=(11, 4, 0, 0)))
 
     def _render(self) -> None:
-        def ask(render: ModuleType) -> None:
+        def load() -> None:
+            import lenscast_ui.render.dialog  # noqa: F401  (it loads the engine, which is slow)
+
+        def ask(_: None) -> None:
+            from lenscast_ui.render.dialog import ask_and_render
+
             self.render_button.setEnabled(True)
-            if rendered := render.ask_and_render(self, None):
+            if rendered := ask_and_render(self, None):
                 self.rendered.emit(*rendered)
 
         self.render_button.setEnabled(False)
-        in_thread(self, import_module, "lenscast_ui.render").then(ask, self.banner.fail)  # it loads the engine
+        in_thread(self, load).then(ask, self.banner.fail)
 
     def _open_recent(self, folder: Path, checked: bool = False) -> None:
         if folder.is_dir():

@@ -5,7 +5,7 @@ import time
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QProgressBar, QWidget
 
-from lenscast_ui.jobs import Job
+from lenscast_ui.jobs import Job, T
 from lenscast_ui.widgets.buttons import Button
 from lenscast_ui.widgets.layout import column, row
 from lenscast_ui.widgets.text import Line, Text
@@ -34,7 +34,7 @@ class ProgressStrip(QWidget):
         self.cancel_button.setVisible(cancellable)
         self.hide()
 
-    def follow(self, job: Job, message: str = "Starting") -> Job:
+    def follow(self, job: Job[T], message: str = "Starting") -> Job[T]:
         """Show the job until it ends."""
         self._job = job
         self.cancel_button.setEnabled(True)

@@ -17,7 +17,7 @@ from lenscast_ui.dataset.browse.sidebar import Sidebar
 from lenscast_ui.dataset.labelling import Labelling, has_classes, noun
 from lenscast_ui.dataset.work import LARGE, Editor, Latest
 from lenscast_ui.failure import Failure
-from lenscast_ui.jobs import Job, in_thread
+from lenscast_ui.jobs import Job, in_thread, job_progress
 from lenscast_ui.widgets import Banner, Button, Card, Divider, EmptyState, Line, Select, plain_tip, row
 
 _SORTS = {"name": "By name", "class": "By label", "split": "By split", "size": "By size", "likeness": "By copies"}
@@ -185,7 +185,7 @@ class Browser(QWidget):
         ordered = (query.sort, query.column, query.label, query.descending) == ("name", None, None, False)
         self._partial = self._asked_from_top and ordered and query.among is None and self._editor.size() > LARGE
         job = in_thread(
-            self, select, self.project, replace(query, limit=_FIRST if self._partial else -1), progress=True
+            self, select, self.project, replace(query, limit=_FIRST if self._partial else -1), progress=job_progress
         )
         if awaited:
             job.progressed.connect(lambda words, *_: self.status.setText(f"{words}…"))

@@ -17,7 +17,7 @@ from lenscast_ui.dataset.health.charts import BalanceChart, HistogramChart
 from lenscast_ui.dataset.labelling import has_classes
 from lenscast_ui.dataset.work import LARGE, Editor, Latest
 from lenscast_ui.failure import Failure
-from lenscast_ui.jobs import Job
+from lenscast_ui.jobs import Job, job_progress
 from lenscast_ui.widgets import (
     STRETCH,
     Button,
@@ -77,7 +77,7 @@ class HealthView(QWidget):
             self._reports.cancel()
 
     def _start(self) -> Job:
-        job = self._editor.start(health.examine, progress=True)
+        job = self._editor.start(health.examine, progress=job_progress)
         if self.report is None:
             self._waiting.say("Examining the data")
         return self.progress.follow(job, "Examining the data") if self._editor.size() > LARGE else job
