@@ -15,9 +15,9 @@ from lenscast.core.progress import Progress, silent
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Value
 from lenscast.runtime.backends import Backend
-from lenscast.runtime.decoders import decoder_for
-from lenscast.runtime.decoders.base import Outputs
+from lenscast.runtime.decoders.outputs import Outputs, concatenate, named
 from lenscast.runtime.metrics.evaluation import Evaluation
+from lenscast.runtime.metrics.evaluator import evaluator_for
 from lenscast.runtime.prepared import Prepared
 from lenscast.runtime.signature import Signature
 
@@ -37,7 +37,7 @@ class Model:
     def __init__(self, signature: Signature, backend: Backend) -> None:
         self.signature = signature
         self.backend = backend
-        self.decoder = decoder_for(signature)
+        self.decoder = self.evaluator = evaluator_for(signature)
 
     @property
     def classes(self) -> list[str]:
@@ -63,17 +63,17 @@ class Model:
         size = self._batch_size
         if len(inputs) <= size:
             return self.backend(inputs)
-        return np.concatenate([self.backend(inputs[start : start + size]) for start in range(0, len(inputs), size)])
+        return concatenate([self.backend(inputs[start : start + size]) for start in range(0, len(inputs), size)])
 
     def outputs(self, items: Sequence[Input], progress: Progress = silent, message: str = "Predicting") -> Outputs:
-        return np.array(list(self._rows(items, progress, message)))
+        return concatenate(self._rows(items, progress, message))
 
     def evaluate(self, records: Iterable[Record], progress: Progress = silent) -> Evaluation:
         labelled = [record for record in records if self.decoder.is_labelled(record)]
         if not labelled:
             raise LenscastError("There are no labelled samples to score.")
         with closing(self._rows(list(map(input_of, labelled)), progress, "Scoring")) as rows:
-            return self.decoder.evaluate(labelled, rows)
+            return self.decoder.evaluate(labelled, map(named, rows))
 
     @property
     def _batch_size(self) -> int:
@@ -85,5 +85,5 @@ class Model:
         with closing(ordered_map(self.prepare, chunks, cores())) as batches:
             for number, batch in enumerate(batches):
                 progress(message, number * size, len(items))
-                yield from self.run(batch)
+                yield self.run(batch)
         progress(message, len(items), len(items))

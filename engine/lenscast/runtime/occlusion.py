@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from lenscast.core.errors import LenscastError, suggestion
 from lenscast.core.images import ImageSource
+from lenscast.runtime.decoders.outputs import OUTPUT, named
 from lenscast.runtime.model import Model
 from lenscast.runtime.signature import ImageInput
 
@@ -23,7 +24,10 @@ def heat_of(model: Model, image: ImageSource, label: str | None = None) -> NDArr
         raise LenscastError("Only a model that classifies pictures has a heat map.")
     prepared = spec.prepare(image)
     whole, (left, top, right, bottom) = prepared.inputs, spec.place(spec.windows(prepared.size)[0])
-    outputs, plain = model.backend(whole), np.median(whole[0, :, top:bottom, left:right], (1, 2), keepdims=True)
+    outputs, plain = (
+        named(model.backend(whole))[OUTPUT],
+        np.median(whole[0, :, top:bottom, left:right], (1, 2), keepdims=True),
+    )
     chosen = int(outputs.argmax()) if label is None else model.classes.index(label)
 
     def lead(rows: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -36,7 +40,7 @@ def heat_of(model: Model, image: ImageSource, label: str | None = None) -> NDArr
         covered = whole.repeat(len(starts), 0)
         for x in starts:
             covered[x, :, ys[y] : ys[y + _COVER], xs[x] : xs[x + _COVER]] = plain
-        for x, drop in zip(starts, lead(outputs) - lead(model.backend(covered)), strict=True):
+        for x, drop in zip(starts, lead(outputs) - lead(named(model.backend(covered))[OUTPUT]), strict=True):
             total[y : y + _COVER, x : x + _COVER] += drop
             counts[y : y + _COVER, x : x + _COVER] += 1
     heat = (total / counts).clip(min=0)

@@ -7,9 +7,11 @@ from typing import Annotated, Any, Literal
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
 
+from lenscast.core.errors import LenscastError
 from lenscast.core.images import ImageError, ImageSource, Intensity, read_image, resize
+from lenscast.labels.task_spec import TASKS
 from lenscast.runtime.prepared import Prepared, Size
 from lenscast.runtime.tables.inputs import TableInput
 from lenscast.runtime.tiles import Region, Window, tiles_of, window_of, windows_along
@@ -127,9 +129,69 @@ def _centred(side: int, share: float, multiple: int) -> tuple[int, int]:
     return start, start + length
 
 
+class Details(BaseModel):
+    """What a head and its decoder need besides the classes. A task from elsewhere may add keys of its own."""
+
+    model_config = ConfigDict(extra="allow")
+
+    inspects: bool = False  # the user has chosen a threshold by which images pass or are rejected
+    good: str | None = None  # the class of the images that pass
+    multi_label: bool = False
+    points: list[str] = []  # the names of an object's keypoints
+    background: str | None = None  # the first class of a mask, if it means that nothing is there
+    unpainted: Literal["ignored"] | None = None  # otherwise, unlabelled pixels belong to the first class
+    alphabet: list[str] = []
+    right_to_left: bool = False
+    pattern: str | None = None  # a regular expression that every text matches
+    match_case: bool = False
+    target: str = ""  # a table's target column, which the network gives standardised
+    target_mean: float = 0
+    target_std: float = 1
+
+    @model_serializer(mode="wrap")
+    def _only_given_keys(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in serialize(self).items() if key in self.model_fields_set}
+
+    def __getitem__(self, key: str) -> Any:
+        """A bundle's manifest can be read by the keys of `bundle.json`."""
+        return self.model_dump()[key]
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.model_fields_set
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self.model_dump().get(key, default)
+
+    def items(self) -> Any:
+        return self.model_dump().items()
+
+    def __or__(self, other: dict[str, Any]) -> "Details":
+        return Details(**self.model_dump() | other)
+
+    def with_inspection(self, good: str | None) -> "Details":
+        return self.model_copy(update={"inspects": True} | ({"good": good} if good else {}))
+
+    def without_inspection(self) -> "Details":
+        return Details(**{key: value for key, value in self.model_dump().items() if key not in ("inspects", "good")})
+
+
 class Signature(BaseModel):
     task: str
+    head_version: int = Field(1, ge=1)
     classes: list[str] = []  # in the order of the model's outputs
     input: Annotated[ImageInput | TableInput, Field(discriminator="kind")]
     thresholds: dict[str, float] = {}
-    details: dict[str, Any] = {}  # what else the task's decoder needs
+    details: Details = Details()
+
+    def model_copy(self, *, update: Any = None, deep: bool = False) -> Any:
+        if isinstance((update or {}).get("details"), dict):
+            update = update | {"details": Details(**update["details"])}
+        return super().model_copy(update=update, deep=deep)
+
+    def check_head_version(self) -> None:
+        newest = getattr(TASKS[self.task], "head_version", 1)
+        if self.head_version > newest:
+            raise LenscastError(
+                f"This model was made by a newer release of Lenscast: its {self.task} head has version "
+                f"{self.head_version}, and this release reads up to version {newest}. Update Lenscast to use it."
+            )

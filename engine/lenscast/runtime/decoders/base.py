@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.labels.records import Record
+from lenscast.runtime.decoders.outputs import OUTPUT, named
 from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.prepared import Size
 from lenscast.runtime.signature import Signature
@@ -24,6 +25,12 @@ class Decoder(ABC):
 
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
+        answers, evaluate, agree = self.answers, self.evaluate, self.agree
+        self.answers = lambda outputs, *rest, **more: answers(named(outputs)[OUTPUT], *rest, **more)  # type: ignore
+        self.agree = lambda first, second: agree(named(first)[OUTPUT], named(second)[OUTPUT])  # type: ignore
+        self.evaluate = lambda records, outputs: evaluate(  # type: ignore
+            records, (row for each in outputs for row in (each[OUTPUT] if isinstance(each, Mapping) else [each]))
+        )
 
     @classmethod
     def fitness(cls, *models: Mapping[str, float]) -> list[float]:
@@ -49,15 +56,15 @@ class Decoder(ABC):
         return self.is_labelled(record)
 
     @abstractmethod
-    def answers(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> list[dict[str, Any]]:
+    def answers(self, outputs: Any, sizes: Sequence[Size], threshold: float | None = None) -> list[dict[str, Any]]:
         """The task's keys of `predict`, for each sample."""
 
     @abstractmethod
-    def evaluate(self, records: Sequence[Record], outputs: Iterable[Outputs]) -> Evaluation:
+    def evaluate(self, records: Sequence[Record], outputs: Iterable[Any]) -> Evaluation:
         """`outputs` gives the rows one by one, so that large ones need not all be held."""
 
     @abstractmethod
-    def agree(self, first: Outputs, second: Outputs) -> NDArray[np.bool_]:
+    def agree(self, first: Any, second: Any) -> NDArray[np.bool_]:
         """For each row, whether two models gave the same answer."""
 
     def best_thresholds(self, evaluation: Evaluation) -> dict[str, float]:
