@@ -18,6 +18,7 @@ from lenscast.aug.ops.crop import BoxCrop, Crop, ResizedCrop
 from lenscast.aug.ops.geometry import FaceFlip, Flip, QuarterTurn, Rotate, VerticalFlip
 from lenscast.aug.profiling import Draw
 from lenscast.labels.sample import IGNORE, Sample
+from lenscast.labels.task_spec import LabelKind, TaskSpec
 
 _COLOURS = {"red", "green", "blue", "yellow", "orange", "purple", "pink", "brown", "amber"}
 _SLOW_MS = 1.0  # below this no step is worth a warning, whatever its share
@@ -29,7 +30,7 @@ class Advice(NamedTuple):
 
 
 def advise(
-    chain: Chain, task: str, classes: Sequence[str], draws: Sequence[Draw], mean_ms: Mapping[Path, float]
+    chain: Chain, task: TaskSpec, classes: Sequence[str], draws: Sequence[Draw], mean_ms: Mapping[Path, float]
 ) -> list[Advice]:
     rng = np.random.default_rng(0)
     traces = [chain.trace(rng) for _ in range(40)]  # many more than were drawn, so that rare steps show up
@@ -46,23 +47,23 @@ def advise(
     return [*map(Advice._make, found.items()), *_losses(chain, draws), *_slowness(chain, mean_ms)]
 
 
-def _harm(op: Op, task: str, classes: Sequence[str], samples: Sequence[Sample]) -> str | None:
+def _harm(op: Op, task: TaskSpec, classes: Sequence[str], samples: Sequence[Sample]) -> str | None:
     words = words_in(classes)
     mirrors = isinstance(op, Flip | VerticalFlip)
     if mirrors or isinstance(op, QuarterTurn) or (isinstance(op, Rotate) and op.degrees > 60):
         verb = "mirrors" if mirrors else "overturns"
-        if task == "text-recognize" or (task == "text-detect" and mirrors):
+        if task.label == LabelKind.TEXT or (task.label == LabelKind.TEXT_LINES and mirrors):
             return f"{verb} text, which the model will not meet that way."
-        if task == "classify" and are_characters(classes):
+        if task.label == LabelKind.CLASS and are_characters(classes):
             return f"{verb} what look like digits or letters, which can turn one class into another."
         if isinstance(op, Flip) and any(pair <= words for pair in SIDED):
             return "swaps left and right, which the class names tell apart."
         unpaired = any(s.points is not None and s.points.shape[1] > 1 and not s.mirror for s in samples)
         if mirrors and unpaired and not isinstance(op, FaceFlip):
             return "mirrors points, but the data does not say which of them are left and right pairs."
-    if task == "text-recognize" and isinstance(op, ResizedCrop | BoxCrop | Crop):
+    if task.label == LabelKind.TEXT and isinstance(op, ResizedCrop | BoxCrop | Crop):
         return "cuts off letters that the label still holds."
-    if task in ("text-recognize", "regress") and isinstance(op, MixingOp):
+    if task.label in (LabelKind.TEXT, LabelKind.VALUE) and isinstance(op, MixingOp):
         return "mixes pictures, but their texts or values cannot be mixed."
     shifts_hue = (isinstance(op, Hue) and op.degrees > 15) or (isinstance(op, ColorJitter) and op.hue > 0.04)
     if (shifts_hue or isinstance(op, Grey | Invert)) and len(words & _COLOURS) > 1:

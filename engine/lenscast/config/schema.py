@@ -256,7 +256,9 @@ class Cast(Section):
     batch_size: int | None = Field(None, ge=1, le=256, description="ONNX: a fixed batch size. Unset, it is free.")
     dynamic_size: bool = Field(False, description="ONNX: leave the input's height and width free.")
     torchscript_mode: Literal["trace", "script"] = Field(
-        "trace", description="TorchScript: script keeps the branches and loops that depend on the input."
+        "trace",
+        description="TorchScript: script always compiles the network; trace does so only where it branches "
+        "on its input.",
     )
     time_limit: float = Field(600, gt=0, description="Seconds that a converter may work without progress.")
 

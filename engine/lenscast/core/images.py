@@ -44,6 +44,7 @@ _PAGED = (".tif", ".tiff", ".gif", ".webp", ".png", ".avif", ".heic", ".heif", "
 _DAMAGE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError, LookupError, struct.error, cv2.error)
 _FRAMES, _SCAN, _EXIF = (0xFFC0, 0xFFC1, 0xFFC2), 0xFFDA, 0xFFE1  # JPEG markers
 _ITEM_BYTES = 4096  # of an entry in a HEIF's list of items; there are about 21
+_MAX_PYRAMID_LEVELS = 32
 _SEGMENTS = 64  # before a JPEG's pixels; there are about ten
 
 
@@ -131,7 +132,7 @@ def pages_of(path: str | PathLike[str]) -> list[int]:
     try:
         with _opened(path) as image:
             if getattr(image, "is_animated", False):
-                for page, pixels in enumerate(itertools.accumulate(_page_sizes(image, pages)), 1):
+                for page, pixels in enumerate(itertools.accumulate(_page_sizes(path, image, pages)), 1):
                     if page > MAX_PAGES or pixels > MAX_PAGE_PIXELS:
                         reason = f"it has more than {MAX_PAGES:,} pages, or {MAX_PAGE_PIXELS:,} pixels in all"
                         raise TooManyPixels(path, reason)
@@ -140,6 +141,26 @@ def pages_of(path: str | PathLike[str]) -> list[int]:
     except ImageError:  # reading the page after the last sound one will name the damage
         pages += [pages[-1] + 1] if pages else []
     return [] if pages == [1] else pages
+
+
+def require_single_page(source: ImageSource) -> None:
+    """Refuse a file of several pages or frames where one answer is due, since a defect could be on any of them."""
+    if isinstance(source, np.ndarray | Image.Image):
+        return
+    if source.startswith(b"\xff\xd8") if isinstance(source, bytes) else not _may_have_pages(str(source)):
+        return  # the other frames of a JPEG are previews
+    pages: list[int] = []
+    with _opened(source) as image:
+        if image.format == "MPO" or not getattr(image, "is_animated", False):
+            return
+        sizes = enumerate(_page_sizes(source, image, pages))
+        several = any(len(pages) > 1 or index >= _MAX_PYRAMID_LEVELS for index, _ in sizes)
+    if several or pages != [1]:
+        raise ImageError(
+            "The image" if isinstance(source, bytes) else source,
+            "it has several pages or frames. Send each one as its own image, or use `lenscast predict`, "
+            "which answers every page",
+        )
 
 
 def _may_have_pages(path: str) -> bool:
@@ -158,7 +179,7 @@ def _may_have_pages(path: str) -> bool:
     return False
 
 
-def _page_sizes(image: Any, pages: list[int]) -> Iterator[int]:
+def _page_sizes(source: str | PathLike[str] | bytes, image: Any, pages: list[int]) -> Iterator[int]:
     """Yield the pixels of each page, and add its number to `pages` unless it is a small copy of another."""
     full = None  # the last page that is no copy: its place and size
     for place in itertools.count() if image.format == "TIFF" else range(image.n_frames):
@@ -167,7 +188,7 @@ def _page_sizes(image: Any, pages: list[int]) -> Iterator[int]:
                 image.seek(place)
             except EOFError:
                 return
-            if image.tag_v2.get(_SUBFILE_TYPE, 0) & _REDUCED_OR_MASK or (full and _is_reduction(image, *full)):
+            if image.tag_v2.get(_SUBFILE_TYPE, 0) & _REDUCED_OR_MASK or (full and _is_reduction(source, image, *full)):
                 yield 0
                 continue
             full = place, image.size
@@ -175,7 +196,7 @@ def _page_sizes(image: Any, pages: list[int]) -> Iterator[int]:
         yield image.width * image.height
 
 
-def _is_reduction(image: Image.Image, full: int, size: tuple[int, int]) -> bool:
+def _is_reduction(source: str | PathLike[str] | bytes, image: Image.Image, full: int, size: tuple[int, int]) -> bool:
     """Whether the current page is page `full` made smaller. Many writers of pyramids do not mark their levels."""
     width, height = image.size
     if width >= size[0] or abs(width * size[1] - height * size[0]) > max(size) or size[0] * size[1] > MAX_PIXELS:
@@ -183,7 +204,7 @@ def _is_reduction(image: Image.Image, full: int, size: tuple[int, int]) -> bool:
     looks = []
     for place in (image.tell(), full):
         image.seek(place)
-        looks.append(resize(to_rgb(_page(image.filename, image, native=True)), 8, 8))  # type: ignore[attr-defined]
+        looks.append(resize(to_rgb(_page(source, image, native=True)), 8, 8))
     return bool(np.abs(np.subtract(*looks, dtype=int)).mean() < 4)
 
 
@@ -197,9 +218,9 @@ def read_pages(path: str | PathLike[str], pages: Sequence[int]) -> Generator[NDA
             yield _page(path, image, native=image.mode not in ("P", "L", "1"))
 
 
-def _page(path: str | PathLike[str], image: Image.Image, native: bool) -> Any:
+def _page(source: str | PathLike[str] | bytes, image: Image.Image, native: bool) -> Any:
     if _needs_opencv(image):
-        return _by_opencv(path, image)
+        return _by_opencv(source, image)
     upright = ImageOps.exif_transpose(image)
     return _pixels(upright) if native else upright
 

@@ -2,7 +2,6 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean, median
 from typing import Literal
@@ -139,10 +138,3 @@ class Diagnosis:
             f"There is too little data to trust the score: it rests on {self._started.val_samples} of the samples, "
             "so a single one moves it far. Add more samples.",
         )
-
-
-def diagnose(events: Iterable[Event]) -> list[Finding]:
-    diagnosis = Diagnosis()
-    for event in events:
-        diagnosis.add(event)
-    return diagnosis.findings()

@@ -53,7 +53,7 @@ class RunQueue:
                 f"{run.name} has settings that are Python objects, which cannot wait in a queue. "
                 "Set them in the project's config.py."
             )
-        if run.status not in ("new", "stopped", "failed", "interrupted"):
+        if run.status != "new" and not run.resumable:
             raise LenscastError(f"{run.name} is {run.status}, so there is nothing to queue.")
         with self._editing() as folders:
             if run.folder not in folders:

@@ -29,7 +29,7 @@ from lenscast.datasets.loading.tiling import things_in, tile_for
 from lenscast.labels.geometry import Size
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
-from lenscast.labels.task_spec import TASKS
+from lenscast.labels.task_spec import TASKS, InputKind
 from lenscast.project import Project, trust
 from lenscast.runs.presets import load_preset
 from lenscast.runtime.signature import ImageInput, Tiles
@@ -51,12 +51,12 @@ def likely_input(task: str, config: Config, records: Sequence[Record], samples: 
     spec = ImageInput(width=side, height=side, mean=(0, 0, 0), std=(1, 1, 1), region=settings.region)
     tile = settings.tile if TASKS[task].reads("datasets.tile") else 0
     if tile is None:
-        tile = tile_for(things_in(records, task, settings.ignore_classes), settings.region, side)
+        tile = tile_for(things_in(records, TASKS[task].label, settings.ignore_classes), settings.region, side)
     if tile:
         spec.tiles = Tiles(side=tile, overlap=settings.tile_overlap)
     windows = [spec.windows((record.width, record.height))[0] for record in records if record.width]
     shapes = np.array([(window.width, window.height) for window in windows] or [(side, side)])
-    if TASKS[task].reads("datasets.pattern"):
+    if TASKS[task].input == InputKind.TEXT_LINE:
         length = np.percentile(shapes[:, 0] / shapes[:, 1], 90).clip(1, _LONGEST_LINE)
         spec.fit, spec.width = "line", round(side * length)
     elif TASKS[task].reads("datasets.tile"):
@@ -157,7 +157,7 @@ def preview(request: Request) -> Preview:
         for rng in (loader.rng(request.roll * DRAWS + turn, position) for turn in range(each))
     ]
     costs = costs_of(chain.steps, draws, partial(bench.seconds_alone, loader, positions[0]))
-    advice = advise(chain, project.task, project.classes, draws, costs.mean)
+    advice = advise(chain, TASKS[project.task], project.classes, draws, costs.mean)
     if bench.script.get("aug", {}).get("chain") is not None:
         advice.insert(0, Advice((), "config.py sets aug.chain, so training uses that chain in place of this one."))
     return Preview(

@@ -3,8 +3,15 @@ import math
 import numpy as np
 import pytest
 
-from lenscast.runs.diagnosis import diagnose
+from lenscast.runs.diagnosis import Diagnosis
 from lenscast.runs.events import Started, Stepped, Validated, Working
+
+
+def diagnose(events):
+    diagnosis = Diagnosis()
+    for event in events:
+        diagnosis.add(event)
+    return diagnosis.findings()
 
 
 def started(step=0, val_samples=200):

@@ -9,6 +9,7 @@ from lenscast.aug.catalog import REGISTERED
 from lenscast.aug.chain import default_chain
 from lenscast.datasets.loading.loader import Loader
 from lenscast.labels.records import Record
+from lenscast.labels.task_spec import TASKS
 from lenscast.training.aug_preview import Request, palette, preview
 from support.drawn_projects import boxed, classified, make_project
 
@@ -82,19 +83,19 @@ def test_objects_cropped_away_are_blamed_on_their_step(parts):
     ],
 )
 def test_a_harmful_step_is_warned_of(task, classes, text, words):
-    ((_, message),) = advise(Chain(text), task, classes, [], {})
+    ((_, message),) = advise(Chain(text), TASKS[task], classes, [], {})
     assert words in message
-    assert advise(Chain(f"!({text})"), task, classes, [], {}) == []
+    assert advise(Chain(f"!({text})"), TASKS[task], classes, [], {}) == []
 
 
 @pytest.mark.parametrize("task", ["classify", "detect", "segment", "text-detect", "text-recognize", "regress"])
 def test_the_default_chains_draw_no_warning(task):
-    assert advise(Chain(default_chain(task)), task, ["cat", "dog"], [], {}) == []
+    assert advise(Chain(default_chain(task)), TASKS[task], ["cat", "dog"], [], {}) == []
 
 
 def test_a_step_that_dominates_the_time_is_named():
     def warnings(flip_ms, defocus_ms):
-        return advise(Chain("Flip => Defocus"), "classify", [], [], {(0,): flip_ms, (1,): defocus_ms})
+        return advise(Chain("Flip => Defocus"), TASKS["classify"], [], [], {(0,): flip_ms, (1,): defocus_ms})
 
     ((path, message),) = warnings(1, 9)
     assert (path, message.startswith("Defocus takes 90%")) == ((1,), True)

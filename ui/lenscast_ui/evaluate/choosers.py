@@ -7,6 +7,7 @@ import pyqtgraph as pg
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QWidget
 
+from lenscast.labels.task_spec import AnswerKind
 from lenscast.runtime.metrics import review
 from lenscast_ui.evaluate.figures import strength
 from lenscast_ui.evaluate.matrix import Matrix
@@ -51,7 +52,7 @@ class MatrixView(View):
 
     @staticmethod
     def title(scored: Scored) -> str | None:
-        title = "Confused pixels" if scored.answers == "marks" else "Confusion matrix"
+        title = "Confused pixels" if scored.has_marks else "Confusion matrix"
         return title if scored.evaluation.confusion else None
 
     def present(self, scored: Scored) -> None:
@@ -167,7 +168,7 @@ class ErrorsView(View):
 
     @staticmethod
     def title(scored: Scored) -> str | None:
-        return "Worst errors" if scored.evaluation.outcomes and scored.answers != "marks" else None
+        return "Worst errors" if scored.evaluation.outcomes and not scored.has_marks else None
 
     def present(self, scored: Scored) -> None:
         self.picked.emit("Errors, worst first", scored.errors)
@@ -180,7 +181,7 @@ class SuspectsView(View):
     @staticmethod
     def title(scored: Scored) -> str | None:
         count = f" ({len(scored.suspects):,})" if scored.suspects else ""
-        offered = scored.suspects or (scored.answers == "classes" and scored.evaluation.outcomes)
+        offered = scored.suspects or (scored.kind == AnswerKind.CLASS and scored.evaluation.outcomes)
         return f"Likely wrong labels{count}" if offered else None
 
     def present(self, scored: Scored) -> None:

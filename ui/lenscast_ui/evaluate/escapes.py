@@ -7,6 +7,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QMenu
 
 from lenscast.core.errors import LenscastError
+from lenscast.labels.task_spec import AnswerKind
 from lenscast.runtime.decoders.classify import wilson
 from lenscast.runtime.metrics.inspection import Tradeoff, good_class, has_alarms
 from lenscast_ui.evaluate.choosers import View
@@ -44,13 +45,13 @@ class EscapesView(View):
 
     @staticmethod
     def title(scored: Scored) -> str | None:
-        one_class_each = scored.answers == "classes" and scored.evaluation.confusion and scored.evaluation.outcomes
+        one_class_each = scored.kind == AnswerKind.CLASS and scored.evaluation.confusion and scored.evaluation.outcomes
         return "Pass or reject" if one_class_each or has_alarms(scored.evaluation) else None
 
     def present(self, scored: Scored) -> None:
         self._evaluation = scored.evaluation
         classes = (
-            sorted(scored.evaluation.classes, key=lambda each: -each.samples) if scored.answers == "classes" else []
+            sorted(scored.evaluation.classes, key=lambda each: -each.samples) if scored.kind == AnswerKind.CLASS else []
         )
         names = [figures.name for figures in classes]
         self.good.set_choices({name: name for name in names})

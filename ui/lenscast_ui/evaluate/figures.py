@@ -1,5 +1,6 @@
 """An evaluation's figures in a row, and a notice when the data has changed since."""
 
+from lenscast.labels.task_spec import AnswerKind
 from lenscast.runtime.metrics.evaluation import ClassFigures
 from lenscast.runtime.metrics.review import metric_text, metric_title
 from lenscast_ui.evaluate.scored import Drift, Scored
@@ -21,7 +22,7 @@ class Figures(Card):
             note = f"95% interval {bounds}" if bounds else meaning_of(name)
             stats.append(Stat(metric_title(name), metric_text(name, value), note))
             stats[-1].setToolTip(meaning_of(name))
-        if scored.answers in ("classes", "texts"):
+        if scored.kind in (AnswerKind.CLASS, AnswerKind.TEXT):
             stats.append(Stat("Errors", f"{len(scored.errors):,}", f"of {evaluation.samples:,}"))
         if len(evaluation.classes) > 1:
             weakest = min(evaluation.classes, key=strength)

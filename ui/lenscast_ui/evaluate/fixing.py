@@ -8,9 +8,9 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from lenscast.datasets import edits
+from lenscast.labels.task_spec import AnswerKind
 from lenscast.project import Project
 from lenscast.runtime.metrics.evaluation import Outcome
-from lenscast_ui.evaluate.scored import Answers
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.widgets import STRETCH, Button, Select, row
@@ -22,7 +22,7 @@ Edit = Callable[[], object]
 class FixBar(QWidget):
     failed = Signal(Failure)
 
-    def __init__(self, workspace: Workspace, answers: Answers) -> None:
+    def __init__(self, workspace: Workspace, kind: AnswerKind) -> None:
         super().__init__()
         self._workspace, self._project = workspace, workspace.project
         self._chosen: list[Outcome] = []
@@ -38,10 +38,11 @@ class FixBar(QWidget):
         self.undo = Button("Undo", "undo", "quiet", self._undo)
         self.browse = Button("Open in Data", "data", "quiet", self._browse)
         self.setLayout(row(self.accept, self.label, self.exclude, self.undo, STRETCH, self.browse))
-        self._set = edits.set_text if answers == "texts" else edits.set_label
-        for part, offered in ((self.accept, ("classes", "texts")), (self.label, ("classes",))):
-            if answers not in offered:
-                part.hide()
+        self._set = edits.set_text if kind == AnswerKind.TEXT else edits.set_label
+        if kind not in (AnswerKind.CLASS, AnswerKind.TEXT):
+            self.accept.hide()
+        if kind != AnswerKind.CLASS:
+            self.label.hide()
         self.label.chosen.connect(self._relabel)
         workspace.data_changed.connect(self._refresh)
         self._refresh()

@@ -8,23 +8,23 @@ from PySide6.QtWidgets import QFileDialog
 from lenscast.core.images import SUFFIXES
 from lenscast.core.tables.table import TABLES
 from lenscast.labels.records import Record
+from lenscast.labels.task_spec import AnswerKind
 from lenscast.project import Project
 from lenscast.runtime.metrics.evaluation import Outcome
 from lenscast_ui.evaluate.close_ups import ClassCloseUp, CloseUp, RowCloseUp, TextCloseUp
 from lenscast_ui.evaluate.mark_close_up import MarkCloseUp
 from lenscast_ui.evaluate.samples import place_of
-from lenscast_ui.evaluate.scored import Answers, Scored
+from lenscast_ui.evaluate.scored import Scored
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job
 from lenscast_ui.outcomes.marks import Style
 from lenscast_ui.widgets import Button, DropZone, Line, ProgressStrip, Text, boxed, column, restyle, row
 from lenscast_ui.worker import Worker
 
-_CLOSE_UPS: dict[Answers, type[CloseUp]] = {
-    "classes": ClassCloseUp,
-    "marks": MarkCloseUp,
-    "texts": TextCloseUp,
-    "numbers": RowCloseUp,
+_CLOSE_UPS: dict[AnswerKind, type[CloseUp]] = {
+    AnswerKind.CLASS: ClassCloseUp,
+    AnswerKind.TEXT: TextCloseUp,
+    AnswerKind.VALUE: RowCloseUp,
 }
 _ASKING = "Asking the model"
 _NARROW, _ROOMY, _UNLIMITED = 276, 372, 2**24 - 1
@@ -45,7 +45,7 @@ class Inspector(DropZone):
         self._suffixes = SUFFIXES if scored.pictures else frozenset(TABLES)
         self._answer: Job | None = None
         self._sample: int | None = None
-        self.close_up = _CLOSE_UPS[scored.answers](project, worker)
+        self.close_up = (MarkCloseUp if scored.has_marks else _CLOSE_UPS[scored.kind])(project, worker)
         self.name, self.verdict = Line("", "muted", Qt.TextElideMode.ElideMiddle), Line("", "heading")
         self.problem, self.progress = Text("", "error", wrap=True), ProgressStrip(cancellable=False)
         self.previous = Button("", "chevron-left", "quiet", lambda: self.stepped.emit(-1), "Previous picture")

@@ -5,6 +5,7 @@ from collections import defaultdict
 from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QButtonGroup
 
+from lenscast.labels.task_spec import AnswerKind
 from lenscast.runtime.metrics.evaluation import Outcome
 from lenscast.runtime.metrics.verdicts import ERRORS
 from lenscast_ui.evaluate.choosers import View
@@ -44,7 +45,7 @@ class MistakesView(View):
 
     @staticmethod
     def title(scored: Scored) -> str | None:
-        return "Mistakes" if scored.answers == "marks" else None
+        return "Mistakes" if scored.has_marks else None
 
     def present(self, scored: Scored) -> None:
         self._scored = scored
@@ -80,7 +81,7 @@ class CharactersView(View):
 
     @staticmethod
     def title(scored: Scored) -> str | None:
-        return "Characters" if scored.answers == "texts" and scored.errors else None
+        return "Characters" if scored.kind == AnswerKind.TEXT and scored.errors else None
 
     def present(self, scored: Scored) -> None:
         lines: dict[str, list[Outcome]] = defaultdict(list)

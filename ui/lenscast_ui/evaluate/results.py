@@ -55,7 +55,7 @@ class Results(QWidget):
         self.samples = Samples(project, scored)
         self._content.addWidget(self.samples)
         yield self.samples
-        self.fixes = FixBar(self._workspace, scored.answers)
+        self.fixes = FixBar(self._workspace, scored.kind)
         self._main.body.addWidget(self.fixes)
         yield self.fixes
         self.inspector = inspector = Inspector(project, self._worker, scored)

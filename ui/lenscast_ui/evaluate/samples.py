@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from lenscast.core.wording import counted
 from lenscast.labels.records import Record
+from lenscast.labels.task_spec import AnswerKind
 from lenscast.project import Project
 from lenscast.runtime.metrics.evaluation import Outcome
 from lenscast.runtime.metrics.review import answer_text, number_text
@@ -28,9 +29,7 @@ class Samples(QWidget):
         self.heading, self.count = Line("", "strong"), Text("", "muted")
         self.view: OutcomeGrid | Readings | Rows
         if scored.pictures:
-            self.view = (
-                Readings(project) if scored.answers == "texts" else OutcomeGrid(project, scored.answers == "marks")
-            )
+            self.view = Readings(project) if scored.kind == AnswerKind.TEXT else OutcomeGrid(project, scored.has_marks)
             self.view.opened.connect(self.opened)
         else:
             self.view = Rows(project)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Literal
 
 from lenscast.core.images import Intensity
 from lenscast.core.wording import counted
 from lenscast.labels.records import Record
+from lenscast.labels.task_spec import TASKS, AnswerKind
 from lenscast.project import Project
 from lenscast.runs.holdout import validation_of
 from lenscast.runs.run import Run
@@ -15,11 +15,11 @@ from lenscast.runtime.decoders import decoder_for
 from lenscast.runtime.decoders.classify import parts_of
 from lenscast.runtime.metrics import review
 from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
-from lenscast.runtime.signature import ImageInput, Signature
+from lenscast.runtime.signature import Signature
 from lenscast.runtime.tiles import Region
 from lenscast_ui.outcomes.marks import as_counted
 
-Answers = Literal["classes", "marks", "texts", "numbers"]
+_LOCATED = AnswerKind.OBJECTS, AnswerKind.MASK, AnswerKind.LINES
 Labels = dict[int, int]
 """By id, a hash of a sample's objects and mask when the page first showed its outcome."""
 
@@ -32,7 +32,7 @@ class Scored:
     evaluation: Evaluation  # without the marks that are too faint to count
     errors: list[Outcome]
     suspects: list[Outcome]
-    answers: Answers
+    kind: AnswerKind
 
     @classmethod
     def of(cls, run: Run, whole: Evaluation | None = None) -> "Scored | None":
@@ -44,7 +44,12 @@ class Scored:
             whole = decoder_for(signature).at_threshold(whole, signature.thresholds["score"])
         evaluation = as_counted(whole)
         errors, suspects = review.worst_errors(evaluation), review.likely_wrong_labels(evaluation)
-        return cls(run, signature, whole, evaluation, errors, suspects, _answers(signature, whole))
+        return cls(run, signature, whole, evaluation, errors, suspects, TASKS[run.task].answer)
+
+    @property
+    def has_marks(self) -> bool:
+        """Whether the answers are places in the image: objects, regions or lines of text."""
+        return self.kind in _LOCATED
 
     @property
     def pictures(self) -> bool:
@@ -67,14 +72,6 @@ class Scored:
         return bool(self.signature.details.get("match_case"))
 
 
-def _answers(signature: Signature, evaluation: Evaluation) -> Answers:
-    if not isinstance(signature.input, ImageInput):
-        return "numbers"
-    if "alphabet" in signature.details:
-        return "texts"
-    return "marks" if evaluation.errors else "classes"
-
-
 @dataclass(frozen=True, slots=True)
 class Drift:
     """How the project's data has moved on since an evaluation."""
@@ -95,7 +92,7 @@ class Drift:
             record = records.get(outcome.id)
             if record is None or PurePath(record.path).name != PurePath(outcome.file).name:
                 strangers.add(outcome.id)
-            elif change := _change(scored.answers, record, str(outcome.truth), labels):
+            elif change := _change(scored, record, str(outcome.truth), labels):
                 relabelled[outcome.id] = change
         gone = len(strangers.union(left))
         unscored = len(present) - (len(outcomes) - gone) - scored.evaluation.left_out if outcomes else 0
@@ -110,12 +107,12 @@ class Drift:
         return cls(relabelled, strangers, words or ("" if used in (None, kept) else "The threshold has changed"))
 
 
-def _change(answers: Answers, record: Record, truth: str, labels: Labels) -> str | None:
-    match answers:
-        case "classes" if set(parts_of(record.label or "")) != set(parts_of(truth)):
+def _change(scored: Scored, record: Record, truth: str, labels: Labels) -> str | None:
+    match scored.kind:
+        case AnswerKind.CLASS if set(parts_of(record.label or "")) != set(parts_of(truth)):
             return f"Now {record.label or 'unlabelled'}"
-        case "texts" if normal(record.text or "") != truth:
+        case AnswerKind.TEXT if normal(record.text or "") != truth:
             return f"Now {record.text or 'unlabelled'}"
-        case "marks" if labels.setdefault(record.id, now := hash(record.annotation())) != now:
+        case _ if scored.has_marks and labels.setdefault(record.id, now := hash(record.annotation())) != now:
             return "Labels changed"  # marks are cut to a region or traced from a mask, so they cannot be compared
     return None

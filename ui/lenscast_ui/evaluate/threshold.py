@@ -35,7 +35,7 @@ class ThresholdView(View):
         return "Threshold" if objects or (outcomes and outcomes[0].score is not None) else None
 
     def present(self, scored: Scored) -> None:
-        self._scored, self._marks = scored, scored.answers == "marks"
+        self._scored, self._marks = scored, scored.has_marks
         names = {each.name: each.name for each in scored.evaluation.classes}
         self.subject.set_choices({None: "All classes" if self._marks else "Any answer", **names})
         self.subject.setVisible(len(names) > 1)

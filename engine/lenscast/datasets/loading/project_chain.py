@@ -16,7 +16,7 @@ from lenscast.config import Config
 from lenscast.config.script import read_script
 from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
-from lenscast.labels.task_spec import TASKS, first_task_with
+from lenscast.labels.task_spec import TASKS, LabelKind
 from lenscast.project import Project, trust
 
 _FLIP = " => Flip@0.5"
@@ -35,7 +35,7 @@ def starting_chain(project: Project) -> str:
     records, mirror = list(islice(project.index.records(), _LOOKED_AT)), list(project.details.get("mirror", ()))
     words, flips = words_in(project.classes), _FLIP
     if (
-        first_task_with(TASKS[project.task].label) == "segment"
+        TASKS[project.task].label == LabelKind.MASK
         and _looks_like_defects(records)
         and not any(pair <= words for pair in UPRIGHT)
     ):

@@ -9,7 +9,7 @@ from lenscast.core.images import Intensity, read_image
 from lenscast.labels import masks
 from lenscast.labels.records import Record, Shape
 from lenscast.labels.sample import Sample
-from lenscast.labels.task_spec import TASKS, first_task_with
+from lenscast.labels.task_spec import TASKS, LabelKind
 from lenscast.project import Project
 
 
@@ -19,7 +19,7 @@ class SampleReader:
     def __init__(self, project: Project, classes: list[str] | None = None) -> None:
         self.numbers = {name: number for number, name in enumerate(project.classes if classes is None else classes)}
         self.intensity = project.config.datasets.intensity
-        self.task, self.details = first_task_with(TASKS[project.task].label), project.details
+        self.task, self.details = project.task, project.details
 
     def __call__(self, record: Record, min_side: int = 0) -> Sample:
         """With `min_side` the image may come smaller, with no side under that, and its labels scaled to match."""
@@ -39,7 +39,8 @@ def read_sample(
         return Sample(label=label, values=record.values)
     sample = Sample(read_image(record.path, intensity, min_side), label, text=record.text)
     height, width = sample.image.shape[:2]
-    if (record.mask or task == "segment") and (mask := masks.class_mask(record, numbers)) is not None:
+    has_mask = record.mask or (record.shapes is not None and TASKS[task].label == LabelKind.MASK)
+    if has_mask and (mask := masks.class_mask(record, numbers)) is not None:
         sample.mask = masks.resized(mask, width, height)
     if record.shapes is not None:
         scale = (width / record.width, height / record.height) if record.width else (1.0, 1.0)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from lenscast.labels.masks import class_mask, corners
 from lenscast.labels.records import Record
-from lenscast.labels.task_spec import TASKS, first_task_with
+from lenscast.labels.task_spec import TASKS, LabelKind
 from lenscast.project import Project
 from lenscast.runtime.decoders.regions import regions_of
 from lenscast.runtime.tiles import Region, window_of
@@ -44,14 +44,14 @@ def some_records(project: Project) -> list[Record]:
     )
 
 
-def things_in(records: Sequence[Record], task: str, ignored: Collection[str] = ()) -> list[Thing]:
+def things_in(records: Sequence[Record], kind: LabelKind | str, ignored: Collection[str] = ()) -> list[Thing]:
     """From some pictures of each class, spread over the records."""
     holding: defaultdict[str, list[int]] = defaultdict(list)
     for number, record in enumerate(records):
         for name in (record.mask.areas or ()) if record.mask else {shape.label for shape in record.shapes or ()}:
             holding[name].append(number)
     chosen = {at for numbers in holding.values() for at in numbers[:: math.ceil(len(numbers) / _OF_A_CLASS)]}
-    measure = _MEASURES[first_task_with(TASKS[task].label)]
+    measure = _MEASURES[kind if isinstance(kind, LabelKind) else TASKS[kind].label]
     return [thing for at in sorted(chosen) for thing in measure(records[at]) if thing.label not in ignored]
 
 
@@ -129,8 +129,8 @@ def _regions(record: Record) -> Iterator[Thing]:
             yield Thing(name, _REGION * thickness, 0, (record.width, record.height))
 
 
-_MEASURES: dict[str, Callable[[Record], Iterator[Thing]]] = {
-    "detect": _objects,
-    "segment": _regions,
-    "text-detect": _lines,
+_MEASURES: dict[LabelKind, Callable[[Record], Iterator[Thing]]] = {
+    LabelKind.BOXES: _objects,
+    LabelKind.MASK: _regions,
+    LabelKind.TEXT_LINES: _lines,
 }

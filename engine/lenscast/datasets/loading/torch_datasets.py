@@ -22,6 +22,7 @@ from lenscast.datasets.importing.contents import Contents, read_file_lines, read
 from lenscast.datasets.importing.sources import PathName
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample, Value
+from lenscast.labels.task_spec import TASKS, LabelKind
 from lenscast.project import Project
 
 Step = Callable[..., Any]
@@ -122,13 +123,14 @@ class ReaderDataset(Dataset[tuple[Any, Any]]):
 
     def target(self, sample: Sample, index: int) -> Any:
         """`sample` has been through the transforms."""
-        if self.task == "classify":
+        kind = TASKS[self.task].label
+        if kind == LabelKind.CLASS:
             return torch.tensor(sample.label, dtype=torch.long)
-        if self.task == "segment":
+        if kind == LabelKind.MASK:
             return torch.tensor(sample.mask, dtype=torch.long)
-        if self.task == "regress":
+        if kind == LabelKind.VALUE:
             return torch.tensor((self.records[index].values or {})[self._contents.details["target"]])
-        return sample.text if self.task == "text-recognize" else objects_of(sample)
+        return sample.text if kind == LabelKind.TEXT else objects_of(sample)
 
     def _usable(self, record: Record) -> bool:
         return any(part is not None for part in (record.label, record.shapes, record.mask, record.text, record.values))

@@ -7,7 +7,7 @@ from PIL import Image
 from lenscast.config import resolve
 from lenscast.datasets.loading.tiling import things_in, tile_for
 from lenscast.labels.records import Mask, Record, Shape
-from lenscast.labels.task_spec import TASKS
+from lenscast.labels.task_spec import TASKS, LabelKind
 
 
 def squares(side, count=6, label="speck", pitch=300, columns=8):
@@ -16,7 +16,9 @@ def squares(side, count=6, label="speck", pitch=300, columns=8):
 
 
 def advice(shapes, task="detect", size=(3000, 2000), region=None):
-    return tile_for(things_in([Record("a.png", shapes=shapes, width=size[0], height=size[1])], task), region, 352)
+    return tile_for(
+        things_in([Record("a.png", shapes=shapes, width=size[0], height=size[1])], TASKS[task].label), region, 352
+    )
 
 
 @pytest.mark.parametrize("task", ["detect", "segment", "text-detect"])
@@ -42,7 +44,7 @@ def test_a_crack_is_measured_by_its_thickness(tmp_path, thickness, tiled):
     mask[500 : 500 + thickness] = mask[10:400:20, 10] = 255  # and some stray pixels
     Image.fromarray(mask).save(tmp_path / "mask.png")
     labels = Mask(str(tmp_path / "mask.png"), "binary", "crack", areas={"crack": int((mask > 0).sum())})
-    things = things_in([Record("a.png", mask=labels, width=1500, height=1000)], "segment")
+    things = things_in([Record("a.png", mask=labels, width=1500, height=1000)], LabelKind.MASK)
     assert bool(tile_for(things, None, 320)) == tiled
 
 
