@@ -83,6 +83,9 @@ class _Eager:
     def __call__(self, batch: NDArray[np.float32]) -> NDArray[np.float32]:
         return self._network(torch.from_numpy(batch)).numpy()
 
+    def run(self, batch: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
+        return {"output": self(batch)}
+
 
 @torch.no_grad()
 def _try(network: nn.Module, signature: Signature) -> None:

@@ -91,3 +91,6 @@ class _Watched:
             self._see(self._count, row)
             self._count += 1
         return outputs
+
+    def run(self, batch: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
+        return {"output": self(batch)}

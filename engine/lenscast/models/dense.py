@@ -14,6 +14,7 @@ from lenscast.backbones.build import build_for_maps
 from lenscast.core.errors import LenscastError
 from lenscast.datasets.loading.tiling import things_in, tile_for
 from lenscast.labels.records import Record
+from lenscast.labels.task_spec import first_task_with
 from lenscast.models.pyramid import COARSEST
 from lenscast.models.task import Task
 from lenscast.project import Project
@@ -32,7 +33,6 @@ class DenseTask(Task):
     batch_size = 8
     deepest: ClassVar[int] = COARSEST  # the stride after which a convolutional backbone is cut off
     crop: ClassVar[int | None] = None  # it learns from squares of this side, cut from the input
-    kind: ClassVar[str]  # the task by whose rule labelled things are measured
 
     def outputs(self) -> list[str]:
         """The classes that the model answers with."""
@@ -82,7 +82,7 @@ class DenseTask(Task):
         _, height, width = signature.input.shape
         return build_for_maps(self.config, plan.backbone, (width, height), self.deepest)
 
-    def shares(self, records: Sequence[Record]) -> NDArray[np.float64]:
+    def sample_weights(self, records: Sequence[Record]) -> NDArray[np.float64]:
         """A picture is drawn more often the rarer its rarest class is. Those with nothing in them are one class."""
         held = [self.classes_in(record) or {""} for record in records]
         counts = Counter(name for names in held for name in names)
@@ -103,7 +103,9 @@ class DenseTask(Task):
     def _choose_tile(self, records: Sequence[Record], side: int) -> None:
         if self.tile is None:
             settings = self.config.datasets
-            self.tile = tile_for(things_in(records, self.kind, settings.ignore_classes), settings.region, side)
+            self.tile = tile_for(
+                things_in(records, first_task_with(self.spec.label), settings.ignore_classes), settings.region, side
+            )
 
     def _usual_shape(self, records: Sequence[Record]) -> Size:
         """On the large side, since shrinking loses what enlarging does not."""

@@ -2,20 +2,19 @@
 
 from pathlib import Path
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from lenscast.config import Config
 from lenscast.core.errors import LenscastError
 from lenscast.labels.task_spec import TASKS
 from lenscast.models.device import describe, pick_device, tune
-from lenscast.models.network import Network, try_backbone
+from lenscast.models.network import Network, named_outputs, try_backbone
 from lenscast.models.state_file import load_state
 from lenscast.project import Project
 from lenscast.runs.folders import run_places
 from lenscast.runs.run import Run
 from lenscast.runs.run_config import full_config
+from lenscast.runtime.backends.base import Array, Outputs
 from lenscast.runtime.model import Model
 from lenscast.runtime.signature import Signature
 
@@ -28,7 +27,7 @@ def blank_network(run: Run, config: Config) -> tuple[Network, Signature]:
     task = TASKS[run.task].task(config, run.classes)
     backbone = task.backbone(record.plan, record.signature)
     features, _ = try_backbone(backbone, record.signature.input.shape)
-    return Network(backbone, task.head(features, record.signature)), record.signature
+    return Network(backbone, task.build_head(features, record.signature)), record.signature
 
 
 def load_network(run: Run) -> tuple[Network, Signature]:
@@ -52,9 +51,13 @@ class TorchBackend:
         self.network, self.device = network.place(device), device
         self.provider = f"PyTorch on {describe(device)}"
 
-    def __call__(self, batch: NDArray[np.float32]) -> NDArray[np.float32]:
+    def __call__(self, batch: Array) -> Array:  # TRANSITION
+        return next(iter(self.run(batch).values()))
+
+    def run(self, batch: Array) -> Outputs:
         with torch.inference_mode():
-            return self.network(torch.from_numpy(batch).to(self.device)).cpu().numpy()
+            outputs = named_outputs(self.network(torch.from_numpy(batch).to(self.device)))
+        return {name: values.cpu().numpy() for name, values in outputs.items()}
 
 
 def load_run(run: Run, device: str = "auto") -> Model:

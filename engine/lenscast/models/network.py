@@ -1,5 +1,6 @@
 """A backbone with a head: what is trained, saved and exported."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -7,10 +8,23 @@ from torch import Tensor, nn
 
 from lenscast.backbones.base import Backbone, Features
 from lenscast.models.detail import Detail
+from lenscast.runtime.backends import base
+
+NetworkOutput = Tensor | dict[str, Tensor]
+"""Several outputs by name, or a single one, which is called `output`."""
+
+
+def named_outputs(result: NetworkOutput) -> dict[str, Tensor]:
+    return base.named_outputs(result)
+
+
+def map_outputs(function: Callable[[Tensor], Tensor], result: NetworkOutput) -> NetworkOutput:
+    """Applies a function to each output, and keeps the form of the result."""
+    return function(result) if isinstance(result, Tensor) else {name: function(each) for name, each in result.items()}
 
 
 class Head(nn.Module):
-    """Its `forward` takes `Features` and the network's inputs, and gives the raw outputs.
+    """Its `forward` takes `Features` and the network's inputs, and returns a `NetworkOutput`.
 
     A run that starts from one with other classes takes over all of a head that has a `classes` layer, but that layer.
     """

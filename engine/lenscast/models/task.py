@@ -14,6 +14,7 @@ from lenscast.core.errors import LenscastError
 from lenscast.datasets.loading.framing import padded_aspect
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
+from lenscast.labels.task_spec import TASKS, TaskSpec
 from lenscast.loss.choice import Criterion, choose_loss
 from lenscast.models.network import Head
 from lenscast.project import Project
@@ -30,28 +31,45 @@ class Task(ABC):
 
     losses: ClassVar[tuple[str, ...]] = ()  # those that suit it; unless it has its own, the first is its default
     batch_size: ClassVar[int]
-    data: ClassVar[str] = "image"  # how its batches are made: a key of `training.opening.DATA`
-    distils: ClassVar[bool] = False  # it has an `imitation`
+    data: ClassVar[str] = "image"  # TRANSITION
+    head_version: ClassVar[int] = 1
+    """New runs get this version. To change a head, raise it, and keep building the older ones in `head`."""
 
-    def __init__(self, config: Config, classes: list[str]) -> None:
-        self.config = config
+    def __init__(self, config: Config, classes: list[str], spec: TaskSpec | None = None) -> None:
+        own = f"{type(self).__module__}:{type(self).__name__}"  # TRANSITION
+        spec = spec or next(TASKS[name] for name in TASKS if TASKS[name].task_class == own)  # TRANSITION
+        self.config, self.spec = config, spec
         self.classes = classes  # as samples number them
         self.tile = config.datasets.tile  # None until it is chosen, and 0 for no tiles
-        if config.core.teacher and not self.distils:
+        if config.core.teacher and not spec.reads("core.teacher"):
             raise LenscastError("Only classifiers and models of tables can learn from a teacher. Unset core.teacher.")
-        if config.datasets.tile and self.data != "dense":
+        if config.datasets.tile and not spec.reads("datasets.tile"):
             raise LenscastError("Tiles are for tasks that say where things are. Unset datasets.tile.")
 
     @abstractmethod
     def is_labelled(self, project: Project, record: Record) -> bool: ...
 
-    @abstractmethod
-    def check(self, train: Sequence[Record]) -> list[str]:
-        """Refuse training data that cannot work; give warnings about data that may work badly."""
+    def check(self, train: Sequence[Record]) -> list[str]:  # TRANSITION
+        return self.check_data(train)
+
+    def shares(self, records: Sequence[Record]) -> NDArray[np.float64] | None:  # TRANSITION
+        return self.sample_weights(records)
+
+    def lengths(self, records: Sequence[Record]) -> NDArray[np.float64] | None:  # TRANSITION
+        return self.aspect_ratios(records)
+
+    def check_data(self, train: Sequence[Record]) -> list[str]:
+        """Refuses training data that cannot work, and returns warnings about data that may work badly."""
+        return []
 
     def choose_size(self, records: Sequence[Record], affordable: int, earlier: Plan | None) -> int:
         """`core.image_size` where that is unset, if a square of this side can be paid for."""
         return (earlier and earlier.image_size) or min(affordable, useful_size(records))
+
+    def new_model(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
+        """The backbone and the signature of a new run, which records the current version of the head."""
+        backbone, signature = self.start(project, plan, train)
+        return backbone, signature.model_copy(update={"head_version": self.head_version})
 
     @abstractmethod
     def start(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
@@ -65,9 +83,14 @@ class Task(ABC):
     def backbone(self, plan: Plan, signature: Signature) -> Backbone:
         """The same backbone again, to load saved weights into."""
 
+    def build_head(self, features: Features, signature: Signature) -> Head:
+        if getattr(signature, "head_version", 1) > self.head_version:
+            raise LenscastError("This model was trained by a newer release of Lenscast. Upgrade to use it.")
+        return self.head(features, signature)
+
     @abstractmethod
     def head(self, features: Features, signature: Signature) -> Head:
-        """A new head for features like these."""
+        """An untrained head of version `signature.head_version`, for features of these shapes."""
 
     @abstractmethod
     def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor: ...
@@ -76,14 +99,14 @@ class Task(ABC):
         """A sample with all that `targets` needs and no pixels, where the labels do not lie at places."""
         return Sample(text=record.text, values=record.values)
 
-    def shares(self, records: Sequence[Record]) -> NDArray[np.float64] | None:
+    def sample_weights(self, records: Sequence[Record]) -> NDArray[np.float64] | None:
         """How often each is drawn, with a mean of 1; None if all equally."""
         if not self.config.datasets.balance:
             return None
         counts = Counter(record.label for record in records)
         return np.array([len(records) / len(counts) / counts[record.label] for record in records])
 
-    def lengths(self, records: Sequence[Record]) -> NDArray[np.float64] | None:
+    def aspect_ratios(self, records: Sequence[Record]) -> NDArray[np.float64] | None:
         """Where a batch is padded to its longest sample, so that those of like length had best go together."""
         return None
 

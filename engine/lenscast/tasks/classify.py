@@ -14,6 +14,7 @@ from lenscast.config import Config
 from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
+from lenscast.labels.task_spec import TaskSpec
 from lenscast.models.class_head import ClassHead
 from lenscast.models.task import Task, too_few
 from lenscast.project import Project
@@ -25,10 +26,9 @@ from lenscast.runtime.signature import Signature
 class Classify(Task):
     losses = ("cross-entropy", "binary", "focal", "arcface", "dice", "iou")
     batch_size = 32
-    distils = True
 
-    def __init__(self, config: Config, classes: list[str]) -> None:
-        super().__init__(config, classes)
+    def __init__(self, config: Config, classes: list[str], spec: TaskSpec | None = None) -> None:
+        super().__init__(config, classes, spec)
         self.multi_label = config.loss.name == "binary"
         self._numbers = {name: number for number, name in enumerate(classes)}
         meanings = [parts_of(name) if self.multi_label else [name] for name in classes]
@@ -38,7 +38,7 @@ class Classify(Task):
     def is_labelled(self, project: Project, record: Record) -> bool:
         return record.label in self._numbers
 
-    def check(self, train: Sequence[Record]) -> list[str]:
+    def check_data(self, train: Sequence[Record]) -> list[str]:
         counts = Counter(record.label or "" for record in train)
         if len(counts) < 2:
             raise LenscastError(
@@ -51,7 +51,7 @@ class Classify(Task):
         backbone = self._build(plan)
         side = backbone.size or 224
         return backbone, Signature(
-            task="classify",
+            task=project.task,
             classes=self._outputs,
             input=self.padded_input(backbone, side, side, train),
             thresholds={"score": 0.5} if self.multi_label else {},

@@ -55,9 +55,7 @@ class BoxHead(Head):
 
 
 class Detect(DenseTask):
-    kind = "detect"
-
-    def check(self, train: Sequence[Record]) -> list[str]:
+    def check_data(self, train: Sequence[Record]) -> list[str]:
         counts = Counter(shape.label for record in train for shape in record.shapes or () if not shape.ignore)
         if not counts:
             raise LenscastError("No training image has a box. Draw some on the Data page, or import labelled data.")

@@ -36,13 +36,9 @@ class Regress(Task):
     losses = ("mse", "huber")
     batch_size = 256
     data = "table"
-    distils = True
 
     def is_labelled(self, project: Project, record: Record) -> bool:
         return isinstance((record.values or {}).get(project.details.get("target", "")), int | float)
-
-    def check(self, train: Sequence[Record]) -> list[str]:
-        return []
 
     def start(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
         target, rows = project.details["target"], [record.values or {} for record in train]
@@ -52,7 +48,7 @@ class Regress(Task):
         if not table.columns:
             raise LenscastError(f"The table has no column besides '{target}' to learn from.")
         details = {"target": target, "target_mean": scale.mean, "target_std": scale.std}
-        signature = Signature(task="regress", input=table, details=details)
+        signature = Signature(task=project.task, input=table, details=details)
         return self.backbone(plan, signature), signature
 
     def vet(self, signature: Signature, train: list[Record], val: list[Record]) -> tuple[list[Record], list[str]]:

@@ -48,7 +48,6 @@ class MaskHead(Head):
 
 
 class Segment(DenseTask):
-    kind = "segment"
     losses = ("cross-entropy", "focal", "dice", "iou")
 
     def outputs(self) -> list[str]:
@@ -61,7 +60,7 @@ class Segment(DenseTask):
         held = set(record.mask.areas or ()) if record.mask else super().classes_in(record)
         return held - set(self.config.datasets.ignore_classes)
 
-    def check(self, train: Sequence[Record]) -> list[str]:
+    def check_data(self, train: Sequence[Record]) -> list[str]:
         for name in self.config.datasets.ignore_classes:
             if name not in self.classes:
                 hint = suggestion(name, self.classes)

@@ -46,10 +46,9 @@ class KernelHead(Head):
 
 
 class TextDetect(DenseTask):
-    kind = "text-detect"
     deepest, crop = 16, 256
 
-    def check(self, train: Sequence[Record]) -> list[str]:
+    def check_data(self, train: Sequence[Record]) -> list[str]:
         if not any(map(self.classes_in, train)):
             raise LenscastError("No training image has readable text marked. Draw some outlines, or render scenes.")
         return []

@@ -65,7 +65,7 @@ class TextRecognize(Task):
     def is_labelled(self, project: Project, record: Record) -> bool:
         return record.text is not None
 
-    def check(self, train: Sequence[Record]) -> list[str]:
+    def check_data(self, train: Sequence[Record]) -> list[str]:
         if not any(record.text for record in train):
             raise LenscastError("Every training text is empty. Type what the pictures say on the Data page.")
         return []
@@ -107,7 +107,7 @@ class TextRecognize(Task):
         allowed = Pattern(settings.pattern, known="".join(texts)).characters if settings.pattern else ""
         alphabet = Alphabet.of([*texts, *allowed])
         height = max(1, round((plan.image_size or 0) / GRAIN)) * GRAIN
-        widths = height * self.lengths(train)
+        widths = height * self.aspect_ratios(train)
         steps = [count for text in texts if (count := steps_needed(alphabet.encode(text))) <= _LONGEST_TEXT]
         length = common_length(texts)
         wanted = max(np.median(widths), height / 2 * length) if length else np.percentile(widths, 98)
@@ -121,7 +121,7 @@ class TextRecognize(Task):
         usual, widest = np.percentile(widths, (50, 98)) / height
         aspect = max(usual, 1) if length else max(usual, width / height)
         spec.long_lines = LongLines(beyond=round(MOST_SQUEEZE * max(aspect, widest), 4), aspect=round(aspect, 4))
-        return backbone, Signature(task="text-recognize", input=spec, details=details)
+        return backbone, Signature(task=project.task, input=spec, details=details)
 
     def backbone(self, plan: Plan, signature: Signature) -> Backbone:
         return self._build(plan, signature.input.shape[2], signature.input.shape[1])
@@ -135,7 +135,7 @@ class TextRecognize(Task):
     def head(self, features: Features, signature: Signature) -> LineHead:
         return LineHead(maps_of(features)[-1], signature.input.shape[1:], len(signature.details["alphabet"]))
 
-    def lengths(self, records: Sequence[Record]) -> NDArray[np.float64]:
+    def aspect_ratios(self, records: Sequence[Record]) -> NDArray[np.float64]:
         """Each line's width over its height."""
         windows = (window_of(self.config.datasets.region, record.width, record.height) for record in records)
         return np.array([window.width / window.height for window in windows])

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
 from lenscast.core.registry import Registry
+from lenscast.runtime.backends.base import Array, Outputs
 
 
 class Backend(Protocol):
     @property
     def provider(self) -> str:
-        """What really runs the model."""
+        """The runtime and the device that run the model."""
 
-    def __call__(self, batch: NDArray[np.float32]) -> NDArray[np.float32]: ...
+    def __call__(self, batch: Array) -> Array: ...  # TRANSITION
+
+    def run(self, batch: Array) -> Outputs: ...
 
 
 BACKENDS: Registry[Callable[[Path], Backend]] = Registry(

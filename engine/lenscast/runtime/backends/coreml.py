@@ -7,15 +7,15 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from lenscast.runtime.backends.availability import require, without_coreml
-from lenscast.runtime.backends.batches import Rows, in_batches_of
+from lenscast.runtime.backends.base import INPUT, Array, Outputs, run_in_batches
 from lenscast.runtime.signature import ImageInput
 
 IMAGE = "image"
 
 
-def pixels_of(row: Rows, seen: ImageInput) -> NDArray[np.uint8]:
-    """A prepared batch of one as the picture that the model takes, since it normalises for itself."""
-    return np.rint(255 * (row[0].transpose(1, 2, 0) * seen.std + seen.mean)).clip(0, 255).astype(np.uint8)
+def pixels_of(row: Array, spec: ImageInput) -> NDArray[np.uint8]:
+    """Turns a normalised batch of one back into pixels, since a Core ML model normalises its own input."""
+    return np.rint(255 * (row[0].transpose(1, 2, 0) * spec.std + spec.mean)).clip(0, 255).astype(np.uint8)
 
 
 class CoreMlBackend:
@@ -26,13 +26,20 @@ class CoreMlBackend:
         import coremltools
 
         self._model = coremltools.models.MLModel(str(path))
-        self._described = self._model.user_defined_metadata["input"]
+        self._input_json = self._model.user_defined_metadata["input"]
+        outputs = self._model.get_spec().description.output  # a classifier's label and scores are not arrays
+        self._names = [output.name for output in outputs if output.type.HasField("multiArrayType")]
 
-    def __call__(self, batch: Rows) -> Rows:
-        return in_batches_of(1, self._run, batch)
+    def __call__(self, batch: Array) -> Array:  # TRANSITION
+        return next(iter(self.run(batch).values()))
 
-    def _run(self, row: Rows) -> Rows:
+    def run(self, batch: Array) -> Outputs:
+        return run_in_batches(1, self._run, batch)
+
+    def _run(self, row: Array) -> Outputs:
         if row.ndim == 2:
-            return np.asarray(self._model.predict({"input": row})["output"], np.float32)
-        pixels = pixels_of(row, ImageInput.model_validate_json(self._described))
-        return np.asarray(self._model.predict({IMAGE: Image.fromarray(pixels)})["output"], np.float32)
+            outputs = self._model.predict({INPUT: row})
+        else:
+            pixels = pixels_of(row, ImageInput.model_validate_json(self._input_json))
+            outputs = self._model.predict({IMAGE: Image.fromarray(pixels)})
+        return {name: np.asarray(outputs[name], np.float32) for name in self._names}

@@ -7,7 +7,7 @@ from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 
 import numpy as np
 
-from lenscast.runtime.backends.batches import Rows
+from lenscast.runtime.backends.base import Array
 
 
 def nvidia_driver() -> ctypes.CDLL | None:
@@ -40,10 +40,10 @@ class Gpu:
         weakref.finalize(self, self._driver.cuMemFree_v2, address)
         return address.value
 
-    def upload(self, values: Rows, address: int) -> None:
+    def upload(self, values: Array, address: int) -> None:
         self._call("cuMemcpyHtoD_v2", c_uint64(address), c_void_p(values.ctypes.data), c_size_t(values.nbytes))
 
-    def download(self, address: int, shape: tuple[int, ...]) -> Rows:
+    def download(self, address: int, shape: tuple[int, ...]) -> Array:
         values = np.empty(shape, np.float32)
         self._call("cuMemcpyDtoH_v2", c_void_p(values.ctypes.data), c_uint64(address), c_size_t(values.nbytes))
         return values

@@ -13,7 +13,7 @@ import numpy as np
 
 from lenscast.core.parallel import cores
 from lenscast.runtime.backends.availability import require
-from lenscast.runtime.backends.batches import Rows, in_batches_of
+from lenscast.runtime.backends.base import INPUT, Array, Outputs, output_names, run_in_batches
 
 
 class MnnBackend:
@@ -21,33 +21,39 @@ class MnnBackend:
 
     def __init__(self, path: Path) -> None:
         require("MNN", "mnn")
-        with _printing_aside():
+        with _stdout_to_stderr():
             import MNN
 
-            self._mnn, self._net, self._turn = MNN, MNN.Interpreter(str(path)), threading.Lock()
+            self._mnn, self._net, self._lock = MNN, MNN.Interpreter(str(path)), threading.Lock()
             self._session = self._net.createSession({"numThread": cores(), "precision": "high"})
-        self._input = self._net.getSessionInput(self._session, "input")
-        self._output = self._net.getSessionOutput(self._session, "output")
+        self._input = self._net.getSessionInput(self._session, INPUT)
+        self._outputs = self._net.getSessionOutputAll(self._session)
 
-    def __call__(self, batch: Rows) -> Rows:
-        with self._turn:
-            return in_batches_of(1, self._run, batch)
+    def __call__(self, batch: Array) -> Array:  # TRANSITION
+        return next(iter(self.run(batch).values()))
 
-    def _run(self, row: Rows) -> Rows:
-        self._input.copyFrom(self._plain(row))
+    def run(self, batch: Array) -> Outputs:
+        with self._lock:
+            return run_in_batches(1, self._run, batch)
+
+    def _run(self, row: Array) -> Outputs:
+        self._input.copyFrom(self._host_tensor(row))
         if code := self._net.runSession(self._session):
             raise RuntimeError(f"MNN ended with the code {code}.")
-        outputs = self._plain(np.zeros(self._output.getShape(), np.float32))
-        self._output.copyToHostTensor(outputs)
-        return np.array(outputs.getNumpyData())
+        return dict(zip(output_names(self._outputs), map(self._read, self._outputs.values()), strict=True))
 
-    def _plain(self, values: Rows) -> Any:
+    def _read(self, output: Any) -> Array:
+        host = self._host_tensor(np.zeros(output.getShape(), np.float32))
+        output.copyToHostTensor(host)
+        return np.array(host.getNumpyData())
+
+    def _host_tensor(self, values: Array) -> Any:
         """A tensor with its channels first; MNN's own may pack them in fours."""
         return self._mnn.Tensor(values.shape, self._mnn.Halide_Type_Float, values, self._mnn.Tensor_DimensionType_Caffe)
 
 
 @contextmanager
-def _printing_aside() -> Iterator[None]:
+def _stdout_to_stderr() -> Iterator[None]:
     """MNN describes the processor on C's standard output, whose buffer would come out after a command's JSON."""
     kept = os.dup(1)
     os.dup2(2, 1)

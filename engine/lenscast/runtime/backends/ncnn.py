@@ -6,7 +6,7 @@ import numpy as np
 
 from lenscast.core.parallel import cores
 from lenscast.runtime.backends.availability import require
-from lenscast.runtime.backends.batches import Rows
+from lenscast.runtime.backends.base import Array, Outputs, output_names, run_in_batches
 
 
 class NcnnBackend:
@@ -19,19 +19,27 @@ class NcnnBackend:
         self._net, self._wrap = ncnn.Net(), ncnn.Mat
         options = self._net.opt
         options.num_threads, options.use_vulkan_compute = cores(), False
-        # Left alone, it computes any model in 16 bits where the processor can.
+        # By default it computes any model in 16 bits where the processor can.
         options.use_fp16_packed = options.use_fp16_storage = options.use_fp16_arithmetic = False
         options.use_bf16_storage = False
         if self._net.load_param(str(path)) or self._net.load_model(str(path.with_suffix(".bin"))):
             raise RuntimeError(f"NCNN cannot load {path.name}.")
+        blobs = self._net.output_names()
+        self._blobs = dict(zip(output_names(blobs), blobs, strict=True))
 
-    def __call__(self, batch: Rows) -> Rows:
-        return np.stack([self._run(np.ascontiguousarray(row)) for row in batch])
+    def __call__(self, batch: Array) -> Array:  # TRANSITION
+        return next(iter(self.run(batch).values()))
 
-    def _run(self, row: Rows) -> Rows:
+    def run(self, batch: Array) -> Outputs:
+        return run_in_batches(1, self._run, batch)
+
+    def _run(self, row: Array) -> Outputs:
+        outputs = {}
         with self._net.create_extractor() as extractor:
-            extractor.input("in0", self._wrap(row).clone())  # the clone's channels are aligned
-            failed, outputs = extractor.extract("out0")
-            if failed:
-                raise RuntimeError(f"NCNN ended with the code {failed}.")
-            return np.array(outputs)
+            extractor.input("in0", self._wrap(row[0]).clone())  # the clone's channels are aligned
+            for name, blob in self._blobs.items():
+                code, values = extractor.extract(blob)
+                if code:
+                    raise RuntimeError(f"NCNN ended with the code {code}.")
+                outputs[name] = np.array(values)[None]
+        return outputs

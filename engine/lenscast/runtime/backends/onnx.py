@@ -3,11 +3,8 @@
 import os
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 from lenscast.core.parallel import cores
-from lenscast.runtime.backends.batches import in_batches_of
+from lenscast.runtime.backends.base import Array, Outputs, output_names, run_in_batches
 from lenscast.runtime.backends.cuda import nvidia_driver
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -21,20 +18,25 @@ class OnnxBackend:
         if "CUDAExecutionProvider" in onnxruntime.get_available_providers() and nvidia_driver():
             getattr(onnxruntime, "preload_dlls", lambda: None)()  # finds the CUDA libraries that came with torch
             providers.insert(0, "CUDAExecutionProvider")
-        tuning = [{"use_tf32": "0"} if name.startswith("CUDA") else {} for name in providers]  # true fp32
-        self._session = onnxruntime.InferenceSession(str(path), _options(), providers, tuning)
-        (given,) = self._session.get_inputs()
-        self._input, self._rows = given.name, given.shape[0]  # a name, where the batch size is free
+        settings = [{"use_tf32": "0"} if name.startswith("CUDA") else {} for name in providers]  # true fp32
+        self._session = onnxruntime.InferenceSession(str(path), _options(), providers, settings)
+        (model_input,) = self._session.get_inputs()
+        self._input, self._batch_size = model_input.name, model_input.shape[0]  # a name, if the batch size is dynamic
+        self._names = output_names([output.name for output in self._session.get_outputs()])
 
     @property
     def provider(self) -> str:
         return self._session.get_providers()[0]  # it falls back to the CPU silently
 
-    def __call__(self, batch: NDArray[np.float32]) -> NDArray[np.float32]:
-        return in_batches_of(self._rows, self._run, batch) if isinstance(self._rows, int) else self._run(batch)
+    def __call__(self, batch: Array) -> Array:  # TRANSITION
+        return next(iter(self.run(batch).values()))
 
-    def _run(self, batch: NDArray[np.float32]) -> NDArray[np.float32]:
-        return self._session.run(None, {self._input: batch})[0]
+    def run(self, batch: Array) -> Outputs:
+        size = self._batch_size
+        return run_in_batches(size, self._run, batch) if isinstance(size, int) else self._run(batch)
+
+    def _run(self, batch: Array) -> Outputs:
+        return dict(zip(self._names, self._session.run(None, {self._input: batch}), strict=True))
 
 
 def cpu_session(model: bytes, optimise: bool = True) -> onnxruntime.InferenceSession:
@@ -48,6 +50,6 @@ def _options() -> onnxruntime.SessionOptions:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    options.intra_op_num_threads = cores()  # left alone, it pins threads to cores that this process may not use
+    options.intra_op_num_threads = cores()  # by default it pins threads to cores that this process may not use
     options.add_session_config_entry("session.force_spinning_stop", "1")  # frees the cores for decoding
     return options

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lenscast.runtime.backends.availability import require
-from lenscast.runtime.backends.batches import Rows, in_batches_of
+from lenscast.runtime.backends.base import Array, Outputs, output_names, run_in_batches
 
 
 def load_openvino() -> Any:
@@ -26,9 +26,16 @@ class OpenVinoBackend:
             "INFERENCE_PRECISION_HINT": "f32",  # it would take bfloat16 where the processor has it
             "ENABLE_CPU_PINNING": False,  # other models, and decoding, share these cores
         }
-        self._request = load_openvino().Core().compile_model(path, "CPU", options).create_infer_request()
-        self._turn = threading.Lock()
+        model = load_openvino().Core().compile_model(path, "CPU", options)
+        self._request, self._names = model.create_infer_request(), output_names([out.any_name for out in model.outputs])
+        self._lock = threading.Lock()
 
-    def __call__(self, batch: Rows) -> Rows:
-        with self._turn:
-            return in_batches_of(1, lambda row: self._request.infer(row)[0], batch)
+    def __call__(self, batch: Array) -> Array:  # TRANSITION
+        return next(iter(self.run(batch).values()))
+
+    def run(self, batch: Array) -> Outputs:
+        with self._lock:
+            return run_in_batches(1, self._run, batch)
+
+    def _run(self, row: Array) -> Outputs:
+        return dict(zip(self._names, self._request.infer(row).to_tuple(), strict=True))

@@ -3,9 +3,9 @@
 import warnings
 from pathlib import Path
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
+
+from lenscast.runtime.backends.base import Array, Outputs, named_outputs
 
 
 class Pt2Backend:
@@ -15,6 +15,10 @@ class Pt2Backend:
         with warnings.catch_warnings(action="ignore"), path.open("rb") as file:  # it warns of its own read-only buffers
             self._module = torch.export.load(file).module()
 
-    def __call__(self, batch: NDArray[np.float32]) -> NDArray[np.float32]:
+    def __call__(self, batch: Array) -> Array:  # TRANSITION
+        return next(iter(self.run(batch).values()))
+
+    def run(self, batch: Array) -> Outputs:
         with torch.inference_mode():
-            return self._module(torch.from_numpy(batch)).numpy()
+            outputs = named_outputs(self._module(torch.from_numpy(batch)))
+        return {name: values.numpy() for name, values in outputs.items()}

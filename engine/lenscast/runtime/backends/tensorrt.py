@@ -11,7 +11,7 @@ from typing import Any
 
 from lenscast.core import storage
 from lenscast.runtime.backends.availability import require, without_tensorrt
-from lenscast.runtime.backends.batches import Rows, in_batches_of
+from lenscast.runtime.backends.base import INPUT, Array, Outputs, run_in_batches
 from lenscast.runtime.backends.cuda import Gpu
 
 
@@ -21,7 +21,7 @@ class TensorRtBackend:
         import tensorrt
 
         self.provider = f"TensorRT {tensorrt.__version__}"
-        self._gpu, self._turn = Gpu(), threading.Lock()
+        self._gpu, self._lock = Gpu(), threading.Lock()
         self._log = tensorrt.Logger(tensorrt.Logger.ERROR)
         self._runtime, kept = tensorrt.Runtime(self._log), path.with_suffix(".engine")
         # One that another GPU or version built is refused, as None.
@@ -36,16 +36,20 @@ class TensorRtBackend:
         self._shapes = {name: tuple(self._engine.get_tensor_shape(name)) for name in names}
         self._memory = {name: self._gpu.allocate(4 * math.prod(shape)) for name, shape in self._shapes.items()}
 
-    def __call__(self, batch: Rows) -> Rows:
-        with self._turn:
-            self._gpu.use()
-            return in_batches_of(1, self._run, batch)
+    def __call__(self, batch: Array) -> Array:  # TRANSITION
+        return next(iter(self.run(batch).values()))
 
-    def _run(self, row: Rows) -> Rows:
-        self._gpu.upload(row, self._memory["input"])
+    def run(self, batch: Array) -> Outputs:
+        with self._lock:
+            self._gpu.use()
+            return run_in_batches(1, self._run, batch)
+
+    def _run(self, row: Array) -> Outputs:
+        self._gpu.upload(row, self._memory[INPUT])
         if not self._context.execute_v2(list(self._memory.values())):
             raise RuntimeError("TensorRT could not run the engine.")
-        return self._gpu.download(self._memory["output"], self._shapes["output"])
+        outputs = [name for name in self._memory if name != INPUT]
+        return {name: self._gpu.download(self._memory[name], self._shapes[name]) for name in outputs}
 
 
 def _build(tensorrt: Any, path: Path, log: Any) -> bytes:

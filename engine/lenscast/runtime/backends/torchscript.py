@@ -3,12 +3,11 @@
 import warnings
 from pathlib import Path
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from lenscast.core.errors import LenscastError
 from lenscast.runtime.backends.availability import without_torchscript
+from lenscast.runtime.backends.base import Array, Outputs, named_outputs
 
 
 class TorchScriptBackend:
@@ -20,6 +19,10 @@ class TorchScriptBackend:
         with warnings.catch_warnings(action="ignore"), path.open("rb") as file:  # deprecated, but working
             self._module = torch.jit.load(file, map_location="cpu").eval()
 
-    def __call__(self, batch: NDArray[np.float32]) -> NDArray[np.float32]:
+    def __call__(self, batch: Array) -> Array:  # TRANSITION
+        return next(iter(self.run(batch).values()))
+
+    def run(self, batch: Array) -> Outputs:
         with torch.inference_mode():
-            return self._module(torch.from_numpy(batch)).numpy()
+            outputs = named_outputs(self._module(torch.from_numpy(batch)))
+        return {name: values.numpy() for name, values in outputs.items()}
