@@ -12,12 +12,12 @@ from pydantic import BaseModel
 
 from lenscast.config import merge
 from lenscast.core.errors import LenscastError
-from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
 from lenscast.runs.holdout import is_flattered, unseen_validation
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
 from lenscast.runtime.metrics.evaluation import Outcome
+from lenscast.runtime.metrics.evaluator import evaluator_class
 from lenscast.runtime.metrics.review import has_marks, metric_text
 
 _CHANCE = 0.05  # a difference that chance would give more often than this is not called one
@@ -76,7 +76,7 @@ def summarise(runs: Sequence[Run], queue: Sequence[Run] = ()) -> list[Summary]:
                 status="queued" if run.folder in queued and status != "running" else status,
                 backbone=record.plan and record.plan.backbone,
                 image_size=record.plan and record.plan.image_size,
-                metric=TASKS[record.task].decoder.metric,
+                metric=evaluator_class(record.task).metric,
                 has_model=run.has_model,
                 trained_on=bool(record.metrics) and is_flattered(run),
                 **record.model_dump(include={"created", "message", "metrics", "seconds", "images_per_s"}),
@@ -168,7 +168,7 @@ def verdict(first: Run, second: Run) -> Verdict | None:
 
 def _best_first(task: str, metrics: Sequence[Mapping[str, float]]) -> list[int]:
     """Their positions, by the figure that chooses a run's own best checkpoint."""
-    fitness = TASKS[task].decoder.fitness(*metrics)
+    fitness = evaluator_class(task).fitness(*metrics)
     return sorted(range(len(metrics)), key=lambda at: -fitness[at])
 
 

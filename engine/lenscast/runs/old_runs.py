@@ -7,7 +7,7 @@ from lenscast.project import Project
 from lenscast.runs.events import EventReader, Notice, Started
 from lenscast.runs.provenance import data_digest
 from lenscast.runs.run import Run
-from lenscast.runtime.decoders import decoder_for
+from lenscast.runtime.metrics.evaluator import evaluator_for
 
 _SPLITTING = {"val_fraction", "test_fraction", "split_seed", "group"}
 
@@ -16,7 +16,7 @@ def samples_of_old_run(run: Run, project: Project) -> tuple[list[Record], list[R
     """Its training and validation samples, and whether they are certain. If not, the first are all that may be."""
     record, evaluation, events = run.record, run.evaluation(), EventReader(run.events_path).read()
     assert record.signature
-    is_labelled, taught = decoder_for(record.signature).is_labelled, bool(run.config.core.teacher)
+    is_labelled, taught = evaluator_for(record.signature).is_labelled, bool(run.config.core.teacher)
     starts = [event for event in events if isinstance(event, Started)]
     notices = " ".join(event.message for event in events if isinstance(event, Notice))
     held_out = evaluation and "There are no validation samples" not in notices

@@ -41,7 +41,7 @@ def render_report(run: Run, history: History) -> str:
     evaluation = validation_of(run) or Evaluation(samples=0, metrics=record.metrics)
     intensity = getattr(record.signature and record.signature.input, "intensity", None)
     errors = review.worst_errors(evaluation)
-    marked, good = review.has_marks(evaluation), record.signature.details.get("good") if record.signature else None
+    marked, good = review.has_marks(evaluation), record.signature.details.good if record.signature else None
     unseen = unseen_validation(run) if evaluation.trained_on else evaluation
     tradeoff = Tradeoff(unseen, good) if unseen and (good or has_alarms(unseen)) else None
     threshold = record.signature.thresholds.get("score", evaluation.threshold) if record.signature else None

@@ -6,8 +6,8 @@ from lenscast.core import storage
 from lenscast.core.errors import LenscastError
 from lenscast.runs.holdout import unseen_validation
 from lenscast.runs.run import Run
-from lenscast.runtime.decoders import decoder_for
 from lenscast.runtime.metrics.evaluation import Evaluation
+from lenscast.runtime.metrics.evaluator import evaluator_for
 from lenscast.runtime.metrics.inspection import Cut, Tradeoff, good_class, has_alarms
 from lenscast.runtime.signature import Signature
 
@@ -40,7 +40,7 @@ def choose_threshold(
             threshold = (tradeoff.for_false_rejects if max_escapes is None else tradeoff.for_escapes)(given[0])
         assert threshold is not None
         trained = run.record.trained_thresholds
-        details = signature.details | {"inspects": True} | ({"good": good} if good else {})
+        details = signature.details.with_inspection(good)
         chosen = signature.model_copy(
             update={"thresholds": signature.thresholds | {"score": threshold}, "details": details}
         )
@@ -54,7 +54,7 @@ def reset_threshold(run: Run | str | PathLike[str]) -> None:
     with run.claim():
         signature, evaluation = _scored(run)
         if (trained := run.record.trained_thresholds) is not None:
-            details = {key: value for key, value in signature.details.items() if key not in ("inspects", "good")}
+            details = signature.details.without_inspection()
             _keep(run, signature.model_copy(update={"thresholds": trained, "details": details}), evaluation, None)
 
 
@@ -86,11 +86,11 @@ def _scored(run: Run) -> tuple[Signature, Evaluation]:
 
 
 def _good_of(signature: Signature, evaluation: Evaluation, named: str | None) -> str | None:
-    if signature.details.get("multi_label") or not any(outcome.scores for outcome in evaluation.outcomes):
+    if signature.details.multi_label or not any(outcome.scores for outcome in evaluation.outcomes):
         if named is not None:
             raise LenscastError("Only a classifier that gives each picture one class has a good class.")
         return None
-    if good := named or signature.details.get("good") or good_class(signature.classes):
+    if good := named or signature.details.good or good_class(signature.classes):
         return good
     raise LenscastError(f"Name the class of good pictures with --good: one of {', '.join(signature.classes)}.")
 
@@ -104,6 +104,6 @@ def _no_inspector(run: Run) -> LenscastError:
 
 def _keep(run: Run, signature: Signature, evaluation: Evaluation, trained: dict[str, float] | None) -> None:
     if "score" in signature.thresholds:
-        evaluation = decoder_for(signature).at_threshold(evaluation, signature.thresholds["score"])
+        evaluation = evaluator_for(signature).at_threshold(evaluation, signature.thresholds["score"])
     run.update(signature=signature, trained_thresholds=trained, metrics=run.metrics | evaluation.metrics)
     storage.write_text(run.evaluation_path, evaluation.model_dump_json(exclude_defaults=True))

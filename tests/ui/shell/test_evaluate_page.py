@@ -103,7 +103,7 @@ def test_a_classifier_passes_the_class_that_is_chosen_as_good(page, until):
     assert MISLABELLED in files_shown(page.results) and view.escapes.note.text().endswith("of 17 bad pictures")
     click(view.dial.keep)
     until(lambda: view.dial.keep.text() == "Kept")
-    assert run.record.signature.details["good"] == view.good.value() == "disc"
+    assert run.record.signature.details.good == view.good.value() == "disc"
 
 
 def test_a_dropped_picture_is_answered_and_another_split_scored(window, page, until, tmp_path):

@@ -121,7 +121,7 @@ def test_a_threshold_is_dragged_kept_with_the_run_and_reset(tmp_path, evaluated,
     assert f"At {chosen:g}," in (run.folder / "report.html").read_text(encoding="utf-8")
     click(view.dial.reset)
     until(lambda: view.dial.value == 0.5)
-    assert "inspects" not in run.record.signature.details
+    assert not run.record.signature.details.inspects
 
 
 @pytest.mark.parametrize(("button", "carried"), [("Keep it and export", 0.8), ("Export without it", 0.5)])

@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QObject, Signal
 
-from lenscast.training.aug_preview import Preview, Request
+from lenscast.training.aug_preview import Preview, Request, palette, preview
 from lenscast_ui.failure import Failure
 from lenscast_ui.worker import Worker
 
@@ -42,16 +42,14 @@ class Previewer(QObject):
         self._waiting = None
         if request is None:
             return
-        self._worker.call("lenscast.training.aug_preview:preview", request).then(self._succeeded, self._failed)
+        self._worker.call(preview, request).then(self._succeeded, self._failed)
         if self._listed != request.revision:
             self._listed = request.revision
-            self._worker.call("lenscast.training.aug_preview:palette", request.folder, request.revision).then(
-                self.listed.emit
-            )
+            self._worker.call(palette, request.folder, request.revision).then(self.listed.emit)
 
-    def _succeeded(self, preview: Preview) -> None:
+    def _succeeded(self, result: Preview) -> None:
         self._next()
-        self.drawn.emit(preview)
+        self.drawn.emit(result)
 
     def _failed(self, failure: Failure) -> None:
         request = self._running

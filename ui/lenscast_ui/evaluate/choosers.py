@@ -147,7 +147,7 @@ class ScatterView(View):
         self.dots.setData(truth, answers)
         self._recolour()
         self.plot.view.autoRange()
-        self.plot.bottom.set_title(f"True {scored.signature.details.get('target', 'value')}")
+        self.plot.bottom.set_title(f"True {scored.signature.details.target or 'value'}")
         self._ring.setData([], [])
         self.picked.emit("", [])
 

@@ -15,6 +15,7 @@ from lenscast.labels.records import Record
 from lenscast.project import Project
 from lenscast.runtime.metrics.evaluation import Outcome
 from lenscast.runtime.metrics.review import number_text
+from lenscast_ui import engine_calls
 from lenscast_ui.evaluate.answer import Picture, Scores, heated
 from lenscast_ui.evaluate.readings import Reading
 from lenscast_ui.evaluate.scored import Scored
@@ -93,7 +94,7 @@ class ClassCloseUp(CloseUp):
     def _show_view(self) -> None:
         wanted = self.view.value() == "heat"
         if wanted and "heat" not in self._jobs:
-            job = self._worker.call("lenscast.inference:heat_map", self._scored.run.folder, self._file)
+            job = self._worker.call(engine_calls.heat_map, self._scored.run.folder, self._file)
             self._start("heat", job, self._keep_heat)
             self.asking.emit(job)
         pixels, heat = self._pixels, self._heat if wanted else None

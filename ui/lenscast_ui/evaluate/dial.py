@@ -71,7 +71,7 @@ class Dial(QObject):
     def begin(self, scored: Scored, may_keep: bool) -> None:
         """At the threshold that the model answers by. It sends no `moved`."""
         self._present = present = scored.signature.thresholds.get("score", 0.5)
-        self._kept = present if scored.signature.details.get("inspects") else None
+        self._kept = present if scored.signature.details.inspects else None
         self.keep.setVisible(may_keep)
         self.reset.setVisible(may_keep and self._kept is not None)
         self.blockSignals(True)

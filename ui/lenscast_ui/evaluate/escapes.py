@@ -55,7 +55,7 @@ class EscapesView(View):
         )
         names = [figures.name for figures in classes]
         self.good.set_choices({name: name for name in names})
-        self.good.set_value(scored.signature.details.get("good") or good_class(names))
+        self.good.set_value(scored.signature.details.good or good_class(names))
         self._good_part.setVisible(bool(names))
         self.dial.begin(scored, may_keep=True)
         self._draw()

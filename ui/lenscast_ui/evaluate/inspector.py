@@ -11,6 +11,7 @@ from lenscast.labels.records import Record
 from lenscast.labels.task_spec import AnswerKind
 from lenscast.project import Project
 from lenscast.runtime.metrics.evaluation import Outcome
+from lenscast_ui import engine_calls
 from lenscast_ui.evaluate.close_ups import ClassCloseUp, CloseUp, RowCloseUp, TextCloseUp
 from lenscast_ui.evaluate.mark_close_up import MarkCloseUp
 from lenscast_ui.evaluate.samples import place_of
@@ -90,7 +91,7 @@ class Inspector(DropZone):
         self._begin(str(path))
         self.verdict.setText(_ASKING)
         masks = self._project.cache / "tried"
-        self._answer = self._worker.call("lenscast.inference:predict", self._scored.run.folder, [path], masks=masks)
+        self._answer = self._worker.call(engine_calls.predict, self._scored.run.folder, path, masks)
         self._follow(self._answer.then(self.close_up.show_answers, self._fail))
 
     def _takes(self, path: Path) -> bool:

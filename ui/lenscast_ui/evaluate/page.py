@@ -17,11 +17,12 @@ from lenscast.runs.run import Run
 from lenscast.runs.threshold import choose_threshold, reset_threshold
 from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.signature import Signature
+from lenscast_ui import engine_calls
 from lenscast_ui.evaluate.dial import Dial
 from lenscast_ui.evaluate.results import Results
 from lenscast_ui.evaluate.scored import Drift, Labels, Scored
 from lenscast_ui.failure import Failure
-from lenscast_ui.jobs import Job, in_thread
+from lenscast_ui.jobs import Job, in_thread, job_progress
 from lenscast_ui.page import Page
 from lenscast_ui.widgets import Button, Card, EmptyState, ProgressStrip, Select, ask
 from lenscast_ui.worker import Worker
@@ -142,7 +143,7 @@ class EvaluatePage(Page):
         self._subject = folder, _, split = subject = self._chosen()
         self.banner.hide()
         self._say(f"Scoring the {_SPLITS[split].lower()} split")
-        job = self._worker.call("lenscast.inference:evaluate", folder, split=split, progress=True)
+        job = self._worker.call(engine_calls.evaluate, folder, split, progress=job_progress)
         self._start("results", self.progress.follow(job, "Loading the model"))
         job.then(lambda evaluation: self._keep(subject, evaluation), self._fail)
         job.cancelled.connect(lambda: self._say_unscored() if self._jobs["results"] is job else None)

@@ -11,10 +11,10 @@ from lenscast.project import Project
 from lenscast.runs.holdout import validation_of
 from lenscast.runs.run import Run
 from lenscast.runtime.alphabet import normal
-from lenscast.runtime.decoders import decoder_for
 from lenscast.runtime.decoders.classify import parts_of
 from lenscast.runtime.metrics import review
 from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
+from lenscast.runtime.metrics.evaluator import evaluator_for
 from lenscast.runtime.signature import Signature
 from lenscast.runtime.tiles import Region
 from lenscast_ui.outcomes.marks import as_counted
@@ -41,7 +41,7 @@ class Scored:
         if whole is None or signature is None:
             return None
         if whole.threshold is not None and whole.threshold != signature.thresholds.get("score", whole.threshold):
-            whole = decoder_for(signature).at_threshold(whole, signature.thresholds["score"])
+            whole = evaluator_for(signature).at_threshold(whole, signature.thresholds["score"])
         evaluation = as_counted(whole)
         errors, suspects = review.worst_errors(evaluation), review.likely_wrong_labels(evaluation)
         return cls(run, signature, whole, evaluation, errors, suspects, TASKS[run.task].answer)
@@ -69,7 +69,7 @@ class Scored:
 
     @property
     def match_case(self) -> bool:
-        return bool(self.signature.details.get("match_case"))
+        return self.signature.details.match_case
 
 
 @dataclass(frozen=True, slots=True)
