@@ -17,7 +17,7 @@ from lenscast.core.wording import counted
 from lenscast.datasets.splits import table_columns
 from lenscast.project import Project, ProjectOrPath
 from lenscast.project.index import Index
-from lenscast.project.index.schema import BLANK, UNLABELLED
+from lenscast.project.index.schema import MAYBE_EMPTY, UNLABELLED
 
 __all__ = ["Query", "select"]
 
@@ -27,7 +27,7 @@ _IN_USE = "id NOT IN (SELECT id FROM samples WHERE excluded = 1)"  # unlike `NOT
 STATES = {
     "in use": _IN_USE,
     "unlabelled": f"excluded = 0 AND {UNLABELLED}",
-    "empty": f"excluded = 0 AND {BLANK} AND NOT EXISTS (SELECT 1 FROM members WHERE sample = id)",
+    "empty": f"excluded = 0 AND {MAYBE_EMPTY} AND NOT EXISTS (SELECT 1 FROM members WHERE sample = id)",
     "duplicates": f"id IN (SELECT sample FROM copies) AND {_IN_USE}",
     "edited": "excluded = 0 AND edited",
     "excluded": "excluded = 1",

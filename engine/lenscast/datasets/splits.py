@@ -114,6 +114,10 @@ def group_names(db: sqlite3.Connection, group: str, first: int = -1) -> Iterator
     return ((sample, " ".join(match.groups("")) or match[0]) for sample, match in matches if match)
 
 
+def sample_groups(project: Project, group: str, limit: int = -1) -> Iterator[tuple[int, object]]:
+    return group_names(project.index.db, group, limit)
+
+
 def fixed_samples(project: Project) -> tuple[int, int]:
     """Of the samples that are in a split, how many a source or the user put there, and how many there are."""
     query = f"SELECT count(*) FILTER (WHERE NOT {MOVABLE}), count(*) FROM samples WHERE NOT excluded AND split NOT NULL"

@@ -15,13 +15,13 @@ from lenscast.config import Config, Settings, merge, read_toml, resolve
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError, suggestion
 from lenscast.labels.task_spec import TASKS
-from lenscast.project.index import Index, migrations
+from lenscast.project.index import Index
 
 FORMAT_VERSION = 2  # from 2 on, the index has a version of its own
 FILE = "project.toml"
 
 
-class _Stored(BaseModel):
+class _ProjectFile(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     format_version: int = FORMAT_VERSION
@@ -88,8 +88,8 @@ class Project:
     def reload(self) -> None:
         if self._draft.exists() and not self.index.in_transaction and self.index.writable:
             with self.index.transaction():
-                self._settle()
-        self._read(self._current())
+                self._resolve_draft()
+        self._read(self._current_file())
 
     def configure(self, settings: Settings) -> None:
         """Check and save settings, as in `configure({"core.seed": 1})`; None takes one back to its default."""
@@ -100,13 +100,13 @@ class Project:
 
     def update(self, **entries: Any) -> None:
         """Replace top-level entries of `project.toml`, keeping the others and their comments."""
-        with self.transaction() as db:
-            before = self._current().read_text(encoding="utf-8-sig")
+        with self.transaction():
+            before = self._current_file().read_text(encoding="utf-8-sig")
             document = tomlkit.parse(before)
             document.update(entries)
             if (text := tomlkit.dumps(document)) != before:
                 storage.write_text(self._draft, text)
-                db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (FILE, self._draft_digest()))
+                self.index.facts.set_draft_digest(self._draft_digest())
                 self.reload()
 
     @contextmanager
@@ -121,7 +121,7 @@ class Project:
             return
         try:
             with self.index.transaction() as db:
-                self._settle()
+                self._resolve_draft()
                 self.reload()
                 yield db
         finally:
@@ -130,35 +130,32 @@ class Project:
     def _upgrade(self) -> None:
         """Migrate the index, and raise the format in the same transaction, so that earlier releases refuse it."""
         with closing(self.index):
-            try:
-                due = self.index.needs_migration()
-            except sqlite3.DatabaseError:  # its first use says what is wrong, and the runs can be read without it
-                return
+            if (due := self.index.needs_migration()) is None:
+                return  # the first use of the index reports the damage, and the runs can be read without it
             if not self.index.writable:
                 if due:
-                    self.index.read_migrated_copy()
+                    self.index.use_migrated_copy()
             elif due or self._format < FORMAT_VERSION:
-                with self.transaction() as db:
-                    migrations.migrate(db)
+                with self.transaction():
+                    self.index.migrate()
                     self.update(format_version=FORMAT_VERSION)
 
-    def _settle(self) -> None:
+    def _resolve_draft(self) -> None:
         if self._draft.exists():
-            self._read(self.folder / FILE)  # a later release's draft is not ours to judge
-            query = "SELECT 1 FROM facts WHERE name = ? AND value = ?"
-            committed = self.index.db.execute(query, (FILE, self._draft_digest())).fetchall()
+            self._read(self.folder / FILE)  # raises for a later release's project, whose draft must stay
+            committed = self.index.facts.draft_digest() == self._draft_digest()
             storage.patiently(self._draft.replace, self.folder / FILE) if committed else self._draft.unlink()
 
     def _draft_digest(self) -> str:
         return hashlib.sha256(self._draft.read_bytes()).hexdigest()
 
-    def _current(self) -> Path:
+    def _current_file(self) -> Path:
         return self._draft if self.index.in_transaction and self._draft.exists() else self.folder / FILE
 
     def _read(self, path: Path) -> None:
         found = read_toml(path)
         storage.check_version(found.get("format_version"), FORMAT_VERSION, path)
-        stored = _checked(found, path)
+        stored = _validated(found, path)
         self.task, self.classes, self.details = stored.task, stored.classes, stored.details
         self.warnings, self.settings, self._format = stored.warnings, stored.config, stored.format_version
 
@@ -175,22 +172,22 @@ ProjectOrPath = Project | str | PathLike[str]
 def settings_in(path: Path) -> dict[str, Any]:
     """Those in a TOML file of sections, or in a `project.toml`."""
     found = read_toml(path)
-    return _checked(found, path).config if "format_version" in found or "config" in found else found
+    return _validated(found, path).config if "format_version" in found or "config" in found else found
 
 
-def _checked(found: dict[str, Any], path: Path) -> _Stored:
+def _validated(found: dict[str, Any], path: Path) -> _ProjectFile:
     storage.check_version(found.get("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
     if stray := next((name for name in Config.model_fields if name in found), None):
         raise LenscastError(f"{path} has settings under [{stray}]. Put them under [config.{stray}].")
-    known = [*_Stored.model_fields, *(f"config.{name}" for name in Config.model_fields)]
-    for name in sorted(found.keys() - _Stored.model_fields.keys()):
+    known = [*_ProjectFile.model_fields, *(f"config.{name}" for name in Config.model_fields)]
+    for name in sorted(found.keys() - _ProjectFile.model_fields.keys()):
         if (hint := suggestion(name, known)) or not isinstance(found[name], str):  # a text may be the user's own note
             raise LenscastError(f"{path} has an unknown entry '{name}'.{hint or ' Settings go under [config].'}")
     if (task := str(found.get("task", "classify"))) not in TASKS:
         hint = suggestion(task, TASKS) or f" Choose from: {', '.join(TASKS)}."
         raise LenscastError(f"{path} names the unknown task '{task}'.{hint}")
     try:
-        return _Stored.model_validate(found)
+        return _ProjectFile.model_validate(found)
     except ValidationError as error:
         fault = error.errors()[0]
         raise LenscastError(f"In {path}, '{fault['loc'][0]}' is wrong: {fault['msg'].lower()}.") from None

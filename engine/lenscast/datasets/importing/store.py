@@ -14,7 +14,7 @@ from lenscast.datasets.parsing.reading import Notes
 from lenscast.datasets.renames import Renames, background, renamed, renames_in
 from lenscast.labels.records import Record
 from lenscast.project import Project
-from lenscast.project.index import Places
+from lenscast.project.index.sources import PathResolver
 
 _CHUNKS = (100, 400, 1500)  # rows a commit: few at first, so that a grid fills at once
 _CHUNK = 5000
@@ -101,7 +101,7 @@ def store_labels_of_changed(project: Project, source: int, opened: Source) -> No
         _set_classes(project, _given_classes(opened.notes, used, renames), set(), opened.notes)
 
 
-def _row(project: Project, places: Places, source: int, record: Record, renames: Renames) -> tuple[object, ...]:
+def _row(project: Project, places: PathResolver, source: int, record: Record, renames: Renames) -> tuple[object, ...]:
     """The values for `_UPSERT` that follow the path."""
     if record.mask:
         record = replace(record, mask=replace(record.mask, path=places.stored(source, record.mask.path)))
@@ -113,7 +113,7 @@ def _row(project: Project, places: Places, source: int, record: Record, renames:
     return record.part, *labels, record.split, record.width, record.height, kept
 
 
-def _in_other_sources(db: sqlite3.Connection, places: Places, source: int) -> dict[tuple[str, int], int]:
+def _in_other_sources(db: sqlite3.Connection, places: PathResolver, source: int) -> dict[tuple[str, int], int]:
     """A file that two sources name is one sample, and belongs to the last that labelled it."""
     rows = db.execute("SELECT source, path, part, id FROM samples WHERE source < ?1 OR source > ?1", (source,))
     return {(places.absolute(other, path), part): sample for other, path, part, sample in rows}

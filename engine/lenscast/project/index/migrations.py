@@ -1,7 +1,7 @@
 """Brings the index of an earlier release up to date.
 
-SQLite's `user_version` counts the steps that an index has been through. To change the schema, change it in `index.py`
-or `browsing_schema.py`, and append a step that does the same to an old index. A released step is never changed, and
+SQLite's `user_version` counts the steps that an index has been through. To change the schema, change it in `schema.py`,
+and append a step that does the same to an old index. A released step is never changed, and
 uses none of today's code.
 """
 

@@ -1,4 +1,12 @@
-"""The tables of the index that browsing, editing and the split rely on."""
+"""The tables, indexes and triggers of a new index, and the SQL expressions that several modules share."""
+
+AMONG = "id IN (SELECT value FROM json_each(?))"  # its parameter comes from `as_json`
+LABELLED = "(label IS NOT NULL OR annotation IS NOT NULL)"
+UNLABELLED = "label IS NULL AND annotation IS NULL"
+MAYBE_EMPTY = """(instr(annotation, '"shapes":[]') OR instr(annotation, '"areas":{}'))"""
+MOVABLE = "split_by IN ('auto', 'carved')"  # the automatic split may move the sample
+UNASSIGNED = f"excluded = 0 AND split IS NULL AND {MOVABLE} AND {LABELLED}"  # it still needs a split
+SOURCE_LABELS = "coalesce(given, iif(edited, NULL, json_array(label, annotation)))"  # as JSON
 
 _MEMBERS = """
     INSERT INTO members SELECT new.id, class, sum(objects) FROM (
@@ -13,18 +21,64 @@ _TALLY = """
     FROM members WHERE sample = {row}.id AND NOT {row}.excluded
     ON CONFLICT DO UPDATE SET samples = samples + excluded.samples, objects = objects + excluded.objects;
 """
-_COUNT, _DISCOUNT = _TALLY.format(row="new", sign="+"), _TALLY.format(row="old", sign="-")
-_DRAWN = """(instr({0}.annotation, '"shapes":') OR instr({0}.annotation, '"mask":'))"""
+_ADD, _SUBTRACT = _TALLY.format(row="new", sign="+"), _TALLY.format(row="old", sign="-")
+_HAS_GEOMETRY = """(instr({0}.annotation, '"shapes":') OR instr({0}.annotation, '"mask":'))"""
 
-UNLABELLED = "label IS NULL AND annotation IS NULL"
-BLANK = """(instr(annotation, '"shapes":[]') OR instr(annotation, '"areas":{}'))"""  # true of all that are empty
-
-BROWSING = f"""
+SCHEMA = f"""
+CREATE TABLE sources (
+    id INTEGER PRIMARY KEY,
+    root TEXT NOT NULL,              -- the folder that paths start from; relative when it is inside the project
+    beside TEXT,                     -- the root relative to the project, for when both are moved together
+    origin TEXT NOT NULL UNIQUE,     -- the folder, zip or file that the user gave
+    format TEXT NOT NULL,
+    choices TEXT NOT NULL DEFAULT '{{}}',   -- JSON: the format, task and so on that the user chose for it
+    classes TEXT NOT NULL DEFAULT '[]',   -- JSON: the classes that it contains
+    warnings TEXT NOT NULL DEFAULT '[]',  -- JSON: from reading it
+    partial INTEGER NOT NULL DEFAULT 0,   -- reading it has started and not finished
+    checked INTEGER NOT NULL DEFAULT 0    -- its images have been verified since it was read
+);
+CREATE TABLE samples (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,  -- never used again, so that undo cannot reach another sample
+    source INTEGER NOT NULL REFERENCES sources,
+    path TEXT NOT NULL,              -- from the source's root, with forward slashes; see `PathResolver`
+    part INTEGER NOT NULL DEFAULT 0, -- the row, in a table
+    label TEXT,
+    annotation TEXT,                 -- JSON; see Record.annotation
+    split TEXT,
+    split_by TEXT NOT NULL DEFAULT 'auto',  -- auto, carved, source or user; see datasets/splits.py
+    given_split TEXT,                       -- the split in the source
+    edited INTEGER NOT NULL DEFAULT 0,      -- the user changed its labels, so importing again leaves them
+    excluded INTEGER NOT NULL DEFAULT 0,
+    width INTEGER NOT NULL DEFAULT 0,
+    height INTEGER NOT NULL DEFAULT 0,
+    stamp TEXT,                      -- the file's size and time when it was last decoded; NULL until then
+    digest BLOB,                     -- of the file's bytes
+    fingerprint BLOB,                -- a perceptual hash, for near duplicates
+    peak INTEGER,                    -- the brightest value of an image deeper than 8 bits
+    floor REAL,                      -- and its darkest
+    thumbnail BLOB,                  -- 8 x 8 greys, to tell a re-encoded picture from another one
+    given TEXT,                      -- JSON: the source's label and annotation, if edits or renames have changed them
+    outdated TEXT,                   -- the source's annotation, if it predates the picture's resizing or turning
+    UNIQUE (source, path, part)
+);
+CREATE INDEX samples_by_label ON samples (excluded, label, split);
+CREATE TABLE skipped (path TEXT PRIMARY KEY, source INTEGER NOT NULL REFERENCES sources, reason TEXT NOT NULL);
+-- Classes that the user renamed, merged or (with NULL) removed; importing again applies them.
+CREATE TABLE renames (old TEXT PRIMARY KEY, new TEXT);
+-- Samples whose picture has gone from its path, until it is found again. The columns are those of `samples`.
+CREATE TABLE parked (
+    id INTEGER PRIMARY KEY, source INTEGER NOT NULL REFERENCES sources, path TEXT NOT NULL, part INTEGER NOT NULL,
+    label TEXT, annotation TEXT, split TEXT, split_by TEXT NOT NULL, edited INTEGER NOT NULL, excluded INTEGER NOT NULL,
+    given TEXT, outdated TEXT, width INTEGER NOT NULL DEFAULT 0, height INTEGER NOT NULL DEFAULT 0,
+    digest BLOB, fingerprint BLOB, thumbnail BLOB,
+    since INTEGER NOT NULL DEFAULT 0  -- the fact 'last checked', the highest id checked, when it was parked
+);
+CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 -- Small indexes, so that counting a million samples' states reads none of their rows.
 CREATE INDEX samples_unlabelled ON samples (excluded, label, annotation) WHERE {UNLABELLED};
-CREATE INDEX samples_blank ON samples (excluded) WHERE {BLANK};
+CREATE INDEX samples_blank ON samples (excluded) WHERE {MAYBE_EMPTY};
 CREATE INDEX samples_edited ON samples (excluded) WHERE edited;
--- The classes in each sample's objects and mask. Triggers keep it true, whoever writes the annotation.
+-- The classes in each sample's objects and mask. Triggers keep it up to date, whoever writes the annotation.
 CREATE TABLE members (
     sample INTEGER NOT NULL, class TEXT NOT NULL, objects INTEGER NOT NULL, PRIMARY KEY (sample, class)
 ) WITHOUT ROWID;
@@ -34,16 +88,16 @@ CREATE TABLE tallies (
     class TEXT NOT NULL, split TEXT NOT NULL, samples INTEGER NOT NULL, objects INTEGER NOT NULL,
     PRIMARY KEY (class, split)
 ) WITHOUT ROWID;
-CREATE TRIGGER sample_added AFTER INSERT ON samples WHEN {_DRAWN.format("new")} BEGIN {_MEMBERS} {_COUNT} END;
+CREATE TRIGGER sample_added AFTER INSERT ON samples WHEN {_HAS_GEOMETRY.format("new")} BEGIN {_MEMBERS} {_ADD} END;
 CREATE TRIGGER sample_annotated AFTER UPDATE OF annotation ON samples WHEN new.annotation IS NOT old.annotation BEGIN
-    {_DISCOUNT} DELETE FROM members WHERE sample = old.id; {_MEMBERS} {_COUNT}
+    {_SUBTRACT} DELETE FROM members WHERE sample = old.id; {_MEMBERS} {_ADD}
 END;
 CREATE TRIGGER sample_moved AFTER UPDATE OF label, split, excluded ON samples
-WHEN new.annotation = old.annotation AND {_DRAWN.format("new")} BEGIN {_DISCOUNT} {_COUNT} END;
--- Samples that have an exact or a near duplicate; those of one picture share a family.
+WHEN new.annotation = old.annotation AND {_HAS_GEOMETRY.format("new")} BEGIN {_SUBTRACT} {_ADD} END;
+-- Samples that have an exact or a near duplicate; `family` numbers the duplicate groups.
 CREATE TABLE copies (sample INTEGER PRIMARY KEY, family INTEGER NOT NULL);
 CREATE INDEX copies_by_family ON copies (family);
--- Samples that an automatic split keeps together though they are no duplicates; see clips.py.
+-- Samples that an automatic split keeps together although they are not duplicates; see datasets/clips.py.
 CREATE TABLE clips (sample INTEGER PRIMARY KEY, clip INTEGER NOT NULL, frame INTEGER NOT NULL);
 -- The journal. An edit holds the state that undoing it, or redoing it once undone, brings back.
 CREATE TABLE edits (
@@ -57,7 +111,7 @@ CREATE TABLE edit_rows (
     PRIMARY KEY (edit, sample)
 ) WITHOUT ROWID;
 CREATE TRIGGER sample_removed AFTER DELETE ON samples BEGIN
-    {_DISCOUNT}
+    {_SUBTRACT}
     DELETE FROM members WHERE sample = old.id;
     DELETE FROM copies WHERE sample = old.id;
 END;

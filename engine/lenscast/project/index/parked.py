@@ -1,0 +1,137 @@
+"""Parked samples: those whose image has left its path. They keep their edits until the image is found again."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lenscast.project.index.database import Repository, as_json
+from lenscast.project.index.journal import EXCLUSION_BIT, LABEL_BIT
+from lenscast.project.index.schema import AMONG, SOURCE_LABELS
+
+LAST_CHECKED = "coalesce((SELECT CAST(value AS INTEGER) FROM facts WHERE name = 'last checked'), 0)"
+"""The highest id that the last finished check has seen."""
+
+_USER_CHANGED = f"""(edited OR excluded OR split_by = 'user'
+                     OR id IN (SELECT sample FROM edit_rows WHERE changed & {LABEL_BIT | EXCLUSION_BIT}))"""
+_KEPT = """id, source, path, part, label, annotation, split, split_by, edited, excluded, given, outdated, width, height,
+           digest, fingerprint, thumbnail"""
+_FILE_COLUMNS = "source, path, part, given_split, width, height, stamp, digest, fingerprint, peak, floor, thumbnail"
+_STATE_COLUMNS = "id, label, annotation, split, split_by, edited, excluded, outdated"
+
+
+class SampleFile(NamedTuple):
+    id: int
+    source: int
+    path: str
+    part: int
+    content: bytes | str | None  # an image's digest, or a table row's cells
+
+
+class Appearance(NamedTuple):
+    width: int
+    height: int
+    fingerprint: bytes
+    thumbnail: bytes | None  # None for images that release 0.1.0 indexed
+
+
+@dataclass(slots=True)
+class SampleState:
+    """The part of a sample that belongs to its image, and not to its file."""
+
+    id: int  # negative for a sample that release 0.1.0 parked
+    label: str | None
+    annotation: str | None
+    split: str | None
+    split_by: str
+    edited: bool
+    excluded: bool
+    outdated: str | None
+    source_label: str | None
+    source_annotation: str | None
+
+
+class ParkedSamples(Repository):
+    def park(self, ids: Iterable[int]) -> None:
+        """Remove samples. Those that can be recognised again, or that the user changed, are kept as parked."""
+        among = (as_json(ids),)
+        self._db.execute(
+            f"""INSERT OR REPLACE INTO parked ({_KEPT}, since) SELECT {_KEPT}, {LAST_CHECKED} FROM samples
+                WHERE {AMONG} AND (digest IS NOT NULL OR {_USER_CHANGED})""",
+            among,
+        )
+        self._db.execute(f"DELETE FROM samples WHERE {AMONG}", among)
+
+    def park_user_changed(self, source: int) -> None:
+        self.park(self._column(f"SELECT id FROM samples WHERE source = ? AND {_USER_CHANGED}", source))
+
+    def park_and_replace(self, ids: list[int]) -> None:
+        """Park samples, and add a new one for each path. It has the source's labels in `given` only."""
+        query = f"SELECT source, path, part, {SOURCE_LABELS}, given_split FROM samples WHERE {AMONG}"
+        rows = self._rows(query, as_json(ids))
+        self.park(ids)
+        self._db.executemany(
+            "INSERT INTO samples (source, path, part, given, given_split) VALUES (?, ?, ?, ?, ?)", rows
+        )
+
+    def images(self) -> dict[int, SampleFile]:
+        return self._files("parked", "digest", "1")
+
+    def new_images(self) -> dict[int, SampleFile]:
+        """The samples verified since the last check. An older copy must not inherit the edits of a deleted one."""
+        return self._files("samples", "digest", f"id > {LAST_CHECKED} AND digest IS NOT NULL")
+
+    def table_rows(self, source: int) -> dict[int, SampleFile]:
+        return self._files("parked", "annotation", f"source = {source:d}")
+
+    def matching_table_rows(self, source: int) -> dict[int, SampleFile]:
+        """The source's rows that have the cells of a parked one."""
+        condition = f"source = {source:d} AND annotation IN (SELECT annotation FROM parked)"
+        return self._files("samples", "annotation", condition)
+
+    def recently_parked_user_changed(self) -> set[int]:
+        """The samples that the user changed, among those parked since the last check."""
+        return set(self._column(f"SELECT id FROM parked WHERE since = {LAST_CHECKED} AND {_USER_CHANGED}"))
+
+    def appearances(self, ids: Iterable[int], parked: bool) -> dict[int, Appearance]:
+        query = f"""SELECT id, width, height, fingerprint, thumbnail FROM {"parked" if parked else "samples"}
+                    WHERE fingerprint IS NOT NULL AND {AMONG}"""
+        return {row[0]: Appearance(*row[1:]) for row in self._db.execute(query, (as_json(ids),))}
+
+    def state(self, sample: int, parked: bool) -> SampleState | None:
+        query = f"SELECT {SOURCE_LABELS}, {_STATE_COLUMNS} FROM {'parked' if parked else 'samples'} WHERE id = ?"
+        rows = self._rows(query, sample)
+        return next((SampleState(*row, *json.loads(given or "[null, null]")) for given, *row in rows), None)
+
+    def restore(self, parked: int | None, sample: int, state: SampleState) -> None:
+        """Give `state`, with its id, to the file of `sample`, and drop the parked sample that it comes from."""
+        (file,) = self._rows(f"SELECT {_FILE_COLUMNS} FROM samples WHERE id = ?", sample)
+        original = state.source_label, state.source_annotation
+        given = json.dumps(original) if state.edited or (state.label, state.annotation) != original else None
+        values = *file, *(getattr(state, column) for column in _STATE_COLUMNS.split(", ")), given
+        self._db.execute("DELETE FROM parked WHERE id = ?", (parked,))
+        self._db.execute("DELETE FROM samples WHERE id = ?", (sample,))
+        placeholders = ", ".join("?" * len(values))
+        self._db.execute(
+            f"INSERT INTO samples ({_FILE_COLUMNS}, {_STATE_COLUMNS}, given) VALUES ({placeholders})", values
+        )
+
+    def mark_checked(self) -> None:
+        """From now on, the samples that have been verified no longer count as new."""
+        self._db.execute(
+            f"""INSERT OR REPLACE INTO facts SELECT 'last checked', max({LAST_CHECKED}, coalesce(
+                    (SELECT min(id) - 1 FROM samples WHERE id > {LAST_CHECKED} AND digest IS NULL),
+                    (SELECT seq FROM sqlite_sequence WHERE name = 'samples'), 0))"""
+        )
+
+    def replaced_edits(self) -> tuple[int, str | None]:
+        """The number of paths that hold another image than the one that the user labelled, and the first of them."""
+        query = """SELECT count(*), min(path) FROM parked JOIN samples USING (source, path, part)
+                   WHERE parked.edited AND NOT samples.edited"""
+        return self._rows(query)[0]
+
+    def _files(self, table: str, content: str, condition: str) -> dict[int, SampleFile]:
+        """Of the parked copies of one image, the one that was last in use comes first."""
+        order = "since DESC, excluded, edited DESC, id" if table == "parked" else "id"
+        query = f"SELECT id, source, path, part, {content} FROM {table} WHERE {condition} ORDER BY {order}"
+        return {row[0]: SampleFile(*row) for row in self._db.execute(query)}
