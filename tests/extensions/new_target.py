@@ -21,7 +21,11 @@ class OrtBackend:
         self._session = onnxruntime.InferenceSession(path, providers=[self.provider])
 
     def __call__(self, batch):
-        return self._session.run(None, {self._session.get_inputs()[0].name: batch})[0]
+        return self.run(batch)["output"]
+
+    def run(self, batch):
+        names = [output.name for output in self._session.get_outputs()]
+        return dict(zip(names, self._session.run(names, {"input": batch}), strict=True))
 
 
 LACKS = dict.fromkeys(("fp16", "int8"), "Its converter only repacks the graph.")

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lenscast.runtime.decoders.outputs import OUTPUT, Outputs, row_count, take_rows
+
 _MOST_BYTES = 4 << 20  # a larger batch is no faster, and keeps its first request waiting
 
 
 @dataclass(slots=True, eq=False)
 class _Share:
     rows: NDArray[Any]
-    result: NDArray[Any] | Exception | None = None
+    result: Outputs | Exception | None = None
 
 
 class SharedBatches:
@@ -23,13 +25,13 @@ class SharedBatches:
     So the model runs on one thread at a time, which most runtimes need.
     """
 
-    def __init__(self, run: Callable[[NDArray[Any]], NDArray[Any]], most_bytes: int = _MOST_BYTES) -> None:
+    def __init__(self, run: Callable[[NDArray[Any]], Outputs], most_bytes: int = _MOST_BYTES) -> None:
         self._run, self._most_bytes = run, most_bytes
         self._changed = threading.Condition(threading.Lock())
         self._waiting: list[_Share] = []
         self._busy = False
 
-    def __call__(self, rows: NDArray[Any]) -> NDArray[Any]:
+    def __call__(self, rows: NDArray[Any]) -> Outputs:
         share = _Share(rows)
         with self._changed:
             self._waiting.append(share)
@@ -40,7 +42,7 @@ class SharedBatches:
                 with self._changed:
                     self._busy = False
                     self._changed.notify_all()
-        if not isinstance(share.result, np.ndarray):
+        if share.result is None or isinstance(share.result, Exception):
             raise share.result or RuntimeError("The batch was interrupted.")
         return share.result
 
@@ -52,7 +54,7 @@ class SharedBatches:
             for start in range(0, len(numbers), size):
                 some = numbers[start : start + size]
                 batch = np.stack([rows[number] for number in some]) if some[1:] else rows[some[0]][None]
-                yield from zip(some, self(batch), strict=True)
+                yield from zip(some, self(batch)[OUTPUT], strict=True)
 
     def _turn(self, own: _Share) -> list[_Share]:
         """The oldest share and those that fit with it, once the model is free; none once `own` has been run."""
@@ -74,8 +76,8 @@ class SharedBatches:
         rows = np.concatenate([share.rows for share in batch]) if batch[1:] else batch[0].rows
         try:
             outputs = self._run(rows)
-            if len(outputs) != len(rows):
-                raise ValueError(f"the model gave {len(outputs)} outputs for {len(rows)} inputs")
+            if row_count(outputs) != len(rows):
+                raise ValueError(f"the model gave {row_count(outputs)} outputs for {len(rows)} inputs")
         except Exception as error:
             if len(batch) == 1:
                 batch[0].result = error
@@ -85,5 +87,5 @@ class SharedBatches:
             return
         start = 0
         for share in batch:
-            share.result = outputs[start : start + len(share.rows)]
+            share.result = take_rows(outputs, slice(start, start + len(share.rows)))
             start += len(share.rows)

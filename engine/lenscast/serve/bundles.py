@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from lenscast.core.errors import LenscastError
 from lenscast.core.images import to_rgb
 from lenscast.runtime.bundle import Bundle
+from lenscast.runtime.decoders.outputs import concatenate, named
 from lenscast.runtime.prepared import Size
 from lenscast.runtime.signature import ImageInput
 from lenscast.serve.apply_model import Answers
@@ -37,7 +38,7 @@ def _unpacked(path: Path, stamp: int) -> Bundle:
 
 def bundle_answers(bundle: Bundle) -> Answers:
     model = bundle.load()
-    batches, given = SharedBatches(model.run), model.signature.input
+    batches, given = SharedBatches(lambda inputs: named(model.run(inputs))), model.signature.input
 
     def whole(contents: Sequence[Any], call: Call) -> list[Answer]:
         try:
@@ -57,7 +58,7 @@ def bundle_answers(bundle: Bundle) -> Answers:
         while some := list(islice(tiles, _TILES_AT_ONCE)):
             call.check_time()
             outputs.append(batches(given.normalised(some)))
-        return model.decoder.answers(np.concatenate(outputs), sizes, call.threshold)
+        return model.decoder.answers(concatenate(outputs), sizes, call.threshold)
 
     return tiled
 

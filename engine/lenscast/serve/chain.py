@@ -50,4 +50,4 @@ def answer_kind(op: str) -> AnswerKind | None:
 
 
 def reads_right_to_left(recognizer: Bundle) -> bool:
-    return bool(recognizer.manifest.details.get("right_to_left"))
+    return recognizer.manifest.details.right_to_left

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.core.errors import LenscastError
-from lenscast.core.images import Intensity, read_native, to_rgb
+from lenscast.core.images import Intensity, read_native, require_single_page, to_rgb
 from lenscast.runtime.model import Input
 from lenscast.serve.apply_model import Runner
 from lenscast.serve.call import Call, OpFailed, Refusal
@@ -68,6 +68,8 @@ class Pipeline:
             raise Refusal(f"This pipeline takes {'a row of a table' if self.takes_rows else 'an image'}.")
         call.intensity = self.intensity
         start = Findings.of(item if isinstance(item, dict) else self._workable(read_native(item)))
+        if not isinstance(item, dict):
+            require_single_page(item)
         outputs: dict[str, Findings] = {}
         for node, run in zip(self.nodes, self._runners, strict=True):
             call.check_time()

@@ -20,7 +20,7 @@ def queued_behind_one(rows):
         release.wait()
         if (batch < 0).any():
             raise ValueError("negative")
-        return 2 * batch
+        return {"output": 2 * batch, "half": batch}
 
     batches = SharedBatches(run)
     with ThreadPoolExecutor(len(rows) + 1) as pool:
@@ -37,20 +37,20 @@ def queued_behind_one(rows):
 def test_those_that_wait_share_a_batch_if_their_shapes_agree():
     rows = [[[1]], [[2], [3]], [[4, 5]], [[6]]]
     futures, sizes = queued_behind_one(rows)
-    assert [(future.result() / 2).tolist() for future in futures] == rows
+    assert [future.result()["half"].tolist() for future in futures] == rows
     assert sorted(sizes) == [1, 4]
 
 
 def test_one_that_fails_takes_no_other_with_it():
     (first, bad, last), _ = queued_behind_one([[[1]], [[-1]], [[3]]])
-    assert (first.result().item(), last.result().item()) == (2, 6)
+    assert (first.result()["output"].item(), last.result()["output"].item()) == (2, 6)
     with pytest.raises(ValueError, match="negative"):
         bad.result()
 
 
 def test_single_rows_go_by_shape_in_batches_of_a_bounded_size():
     shapes = []
-    batches = SharedBatches(lambda batch: shapes.append(batch.shape) or -batch, most_bytes=4)
+    batches = SharedBatches(lambda batch: shapes.append(batch.shape) or {"output": -batch}, most_bytes=4)
     rows = [np.full(width, number, np.int8) for number, width in enumerate([2, 9, 2, 2, 9])]
     assert {number: output[0] for number, output in batches.each(rows)} == {0: 0, 1: -1, 2: -2, 3: -3, 4: -4}
     assert shapes == [(2, 2), (1, 2), (1, 9), (1, 9)]

@@ -13,6 +13,8 @@ from lenscast.labels.task_spec import TASKS, InputKind
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
 from lenscast.runs.start import create_run_like
+from lenscast.runtime.metrics.evaluator import evaluator_class
+from lenscast_ui import engine_calls
 from lenscast_ui.export.choice import Choice
 from lenscast_ui.export.earlier import Earlier
 from lenscast_ui.export.inventory import Model, Stock, stock_of
@@ -20,7 +22,7 @@ from lenscast_ui.export.results import Results
 from lenscast_ui.export.wording import title_of
 from lenscast_ui.export.working import Working
 from lenscast_ui.failure import Failure
-from lenscast_ui.jobs import Job, in_thread
+from lenscast_ui.jobs import Job, in_thread, job_progress
 from lenscast_ui.page import Page
 from lenscast_ui.permission import may_run_code
 from lenscast_ui.widgets import (
@@ -56,10 +58,9 @@ class ExportPage(Page):
         self._wanted: Path | None = None  # the run that the user has asked for, else the newest is offered
         self._proven: Path | None = None  # the run whose results are shown
         self._worker = Worker(self)
-        spec = TASKS[self.project.task]
-        decoder = spec.decoder
-        self.choice, self.earlier = Choice(relative=not decoder.higher_is_better), Earlier(decoder.metric)
-        self.working, self.results = Working(), Results(decoder.metric, spec.input == InputKind.TABLE)
+        spec, evaluator = TASKS[self.project.task], evaluator_class(self.project.task)
+        self.choice, self.earlier = Choice(relative=not evaluator.higher_is_better), Earlier(evaluator.metric)
+        self.working, self.results = Working(), Results(evaluator.metric, spec.input == InputKind.TABLE)
         train = Button("Go to Train", on_click=partial(workspace.go, "train"))
         self._pages = {
             "loading": QWidget(),
@@ -133,13 +134,15 @@ class ExportPage(Page):
             if then_export and not self.choice.uninstalled():
                 self._export()
 
-        job = in_thread(self, _install, self.choice.uninstalled(), self.project.folder, progress=True)
+        job = in_thread(self, _install, self.choice.uninstalled(), self.project.folder, progress=job_progress)
         self._follow(job.then(installed, self._fail), "Installing", _INSTALLING, "Asking for the packages")
 
     def _export(self) -> None:
         if may_run_code(self, self.project):
-            run, request = self.choice.run.value(), {"out": self.choice.out, "settings": self._settings()}
-            job = self._worker.call("lenscast:export", run, self._targets(), progress=True, **request)
+            run, out = self.choice.run.value(), self.choice.out
+            job = self._worker.call(
+                engine_calls.export, run, self._targets(), out, self._settings(), progress=job_progress
+            )
             job.then(partial(self._finish, run), self._fail)
             self._follow(job, f"Exporting to {title_of(*self.choice.picks())}", _EXPORTING, "Loading the run")
 

@@ -12,10 +12,10 @@ from PySide6.QtWidgets import QApplication, QSpinBox
 
 from lenscast.serve.limits import PORT
 from lenscast_ui.aug.steps import milliseconds
-from lenscast_ui.jobs import Job
+from lenscast_ui.jobs import Job, job_progress
 from lenscast_ui.serve.calls import Example, curl_call, python_call
 from lenscast_ui.serve.server import Server
-from lenscast_ui.serve.trying import CALLERS, SECONDS
+from lenscast_ui.serve.trying import CALLERS, SECONDS, send_requests
 from lenscast_ui.widgets import Badge, Button, Card, Line, Stat, row
 from lenscast_ui.widgets.curves import CurvePlot
 from lenscast_ui.worker import Worker
@@ -102,7 +102,7 @@ class Monitor(Card):
             self._testing.cancel()
             return
         request = self._server.url, self._example()
-        self._testing = self._worker.call("lenscast_ui.serve.trying:send_requests", *request, progress=True)
+        self._testing = self._worker.call(send_requests, *request, progress=job_progress)
         self._testing.failed.connect(self._fail)
         self._testing.ended.connect(self._end_test)
         self.test.set("Stop the test", "stop")

@@ -15,7 +15,7 @@ from lenscast_ui.permission import may_run_files
 from lenscast_ui.serve.calls import Example
 from lenscast_ui.serve.document import Document
 from lenscast_ui.serve.stage_card import StageCard
-from lenscast_ui.serve.trying import Outcome
+from lenscast_ui.serve.trying import Outcome, stages_of
 from lenscast_ui.widgets import STRETCH, Button, DropZone, Line, Text, boxed, clear, column, restyle, row, scrolling
 from lenscast_ui.worker import Worker
 
@@ -110,8 +110,9 @@ class Trial(DropZone):
                 Outcome([], {}), "The pipeline has code that you have yet to trust. Try it again to do so.", "muted"
             )
         else:
+            assert self.example is not None
             self.status.setText("Running")
-            self._job = self._worker.call("lenscast_ui.serve.trying:stages_of", definition, self.example)
+            self._job = self._worker.call(stages_of, definition, self.example)
             self._job.then(self._show, self._fail)
 
     def _fail(self, failure: Failure) -> None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError, suggestion
 from lenscast.runtime.backends import BACKENDS
+from lenscast.runtime.decoders.outputs import OUTPUT, Outputs
 from lenscast.serve.apply_model import Answers
 from lenscast.serve.batches import SharedBatches
 from lenscast.serve.call import Call
@@ -51,8 +52,9 @@ class Network:
             raise LenscastError(f"ONNX Runtime cannot load {path}: {error}") from error
         self.batch_bytes = _CPU_BATCH_BYTES if self._backend.provider.startswith("CPU") else _GPU_BATCH_BYTES
 
-    def __call__(self, rows: NDArray[Any]) -> NDArray[Any]:
-        return self._backend(rows.astype(self._type, copy=False))
+    def __call__(self, rows: NDArray[Any]) -> Outputs:
+        first, *_ = self._backend.run(rows.astype(self._type, copy=False)).values()
+        return {OUTPUT: first}
 
 
 def _zero_negligible(model: onnx.ModelProto) -> bool:

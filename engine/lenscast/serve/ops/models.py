@@ -11,6 +11,7 @@ from pydantic import Field
 from lenscast.core.errors import LenscastError
 from lenscast.labels.task_spec import AnswerKind
 from lenscast.runtime.bundle import Bundle
+from lenscast.runtime.signature import Details
 from lenscast.serve.apply_model import Answers, Runner, looking
 from lenscast.serve.bundles import bundle_answers, bundle_at
 from lenscast.serve.call import Call
@@ -90,9 +91,9 @@ class PictureOp(ModelOp):
 
     def all_that_it_gives(self, step: Step, classes: Sequence[str]) -> Gives:
         gives = self.gives(classes)
-        details = {} if is_onnx_file(step.model) else bundle_of(step).manifest.details
-        more = keys_of("labels", classes=classes) if details.get("multi_label") else {}
-        if details.get("inspects") and (gives.items in ("objects", "regions") or details.get("good")):
+        details = Details() if is_onnx_file(step.model) else bundle_of(step).manifest.details
+        more = keys_of("labels", classes=classes) if details.multi_label else {}
+        if details.inspects and (gives.items in ("objects", "regions") or details.good):
             more |= keys_of("passes")
         elif self.threshold is not None and not gives.items:
             more |= keys_of("confident")

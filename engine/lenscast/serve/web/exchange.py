@@ -14,7 +14,7 @@ from pydantic_core import to_json
 from starlette.datastructures import Headers
 from starlette.responses import Response
 
-from lenscast.core.images import ImageError, TooManyPixels, read_native
+from lenscast.core.images import ImageError, TooManyPixels, read_native, require_single_page
 from lenscast.serve.call import LOG_ID, Call, Refusal
 from lenscast.serve.definition import complaint
 from lenscast.serve.findings import Answer
@@ -57,8 +57,11 @@ class Exchange:
     def answer(self, item: bytes | NDArray[np.uint8] | Row) -> Answer:
         """Never for a string, which the pipeline would take for a path."""
         try:
-            given = read_native(item, max_pixels=self.limits.pixels) if isinstance(item, bytes) else item
-            return self.pipeline.answer(given, self.call)
+            if not isinstance(item, bytes):
+                return self.pipeline.answer(item, self.call)
+            pixels = read_native(item, max_pixels=self.limits.pixels)
+            require_single_page(item)
+            return self.pipeline.answer(pixels, self.call)
         except ImageError as error:
             raise Refusal(str(error), 413 if isinstance(error, TooManyPixels) else 400) from None
 
