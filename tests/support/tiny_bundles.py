@@ -114,7 +114,9 @@ def segmenter(folder, **given):
     net = Net("n", 3, HEIGHT, WIDTH)
     net.mix(net.pool("x", 2, 2), [[0, 0, 0], *(20 * np.eye(3))], [10, 0, 0, 0])
     classes = ["background", *COLOURS]
-    return _bundle(folder, net, "segment", _image(WIDTH, HEIGHT, **given), classes, {"score": 0.5}, {"background": 0})
+    return _bundle(
+        folder, net, "segment", _image(WIDTH, HEIGHT, **given), classes, {"score": 0.5}, {"background": classes[0]}
+    )
 
 
 def line_finder(folder):
