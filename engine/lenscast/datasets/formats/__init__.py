@@ -1,12 +1,66 @@
-"""The formats that can be imported. Each looks at a source and says how it could read it."""
+"""The data set formats. Each has a module or package here with its reader and writer, and an entry in `FORMATS`."""
+
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 from lenscast.core.registry import Registry
-from lenscast.datasets.parsing.reading import Format
+from lenscast.labels.task_spec import LabelKind
 
-FORMATS: Registry[Format] = Registry("format")
-for _name in (
-    *("folders", "images", "list", "masks", "csv", "voc", "coco", "yolo", "labelme", "icdar", "paddleocr"),
-    *("tfrecord", "numpy", "idx", "table"),
-):
-    _module = {"list": "lists", "csv": "csv_labels", "numpy": "npy"}.get(_name, _name)
-    FORMATS.add(_name, f"{__name__}.{_module}:readings")
+if TYPE_CHECKING:
+    from lenscast.core.file_tree import Tree
+    from lenscast.datasets.formats.write_job import WriteJob
+    from lenscast.datasets.parsing.reading import Choices, Reading
+
+
+@dataclass(frozen=True)
+class Format:
+    """The reader and the writer are given as 'module:function', so that listing the formats imports neither."""
+
+    title: str
+    labels: tuple[LabelKind, ...]  # the kinds of label that it can hold
+    reader: str
+    writer: str | None = None
+
+    def detect(self, tree: "Tree", choices: "Choices") -> list["Reading"]:
+        """Return each way in which this format could read the source."""
+        return list(resolve_name(self.reader)(tree, choices))
+
+    __call__ = detect
+
+    def can_write(self, label: LabelKind) -> bool:
+        return self.writer is not None and label in self.labels
+
+    def write(self, job: "WriteJob") -> None:
+        assert self.writer
+        resolve_name(self.writer)(job)
+
+
+_CLASS, _BOXES, _MASK = LabelKind.CLASS, LabelKind.BOXES, LabelKind.MASK
+_LINES, _TEXT, _VALUE = LabelKind.TEXT_LINES, LabelKind.TEXT, LabelKind.VALUE
+
+
+def _built_in(title: str, labels: tuple[LabelKind, ...], reader: str, writer: str | None = None) -> Format:
+    return Format(title, labels, f"{__name__}.{reader}:detect", writer and f"{__name__}.{writer}:write")
+
+
+FORMATS: Registry[Format] = Registry(
+    "format",
+    {
+        "folders": _built_in("Class folders", (_CLASS,), "folders", "folders"),
+        "images": _built_in("Images without labels", (), "images"),
+        "list": _built_in("Text lists", (_CLASS, _MASK, _LINES, _TEXT), "lists", "lists"),
+        "masks": _built_in("Images with masks", (_MASK,), "masks"),
+        "csv": _built_in("CSV of labels", (_CLASS, _BOXES, _MASK, _TEXT), "csv.reader"),
+        "voc": _built_in("Pascal VOC", (_BOXES, _MASK), "voc", "voc"),
+        "coco": _built_in("COCO", (_BOXES, _MASK, _LINES), "coco", "coco"),
+        "yolo": _built_in("YOLO", (_BOXES, _MASK), "yolo.reader", "yolo.writer"),
+        "labelme": _built_in("labelme", (_CLASS, _BOXES, _MASK, _LINES), "labelme"),
+        "icdar": _built_in("ICDAR", (_LINES, _TEXT), "icdar"),
+        "paddleocr": _built_in("PaddleOCR", (_LINES, _TEXT), "paddleocr"),
+        "tfrecord": _built_in("TFRecord", (_CLASS, _BOXES, _MASK, _TEXT), "tfrecord", "tfrecord"),
+        "numpy": _built_in("NumPy arrays", (_CLASS, _MASK, _TEXT, _VALUE), "npy"),
+        "idx": _built_in("IDX", (_CLASS, _MASK, _TEXT, _VALUE), "idx"),
+        "table": _built_in("Table", (_VALUE,), "table", "table"),
+    },
+)

@@ -1,20 +1,21 @@
-"""A folder for each class, perhaps under a folder for each split."""
+"""Class folders, as `CLASS/NAME` or `SPLIT/CLASS/NAME`. A `classes.txt` may give the order of the classes."""
 
 from collections.abc import Iterator
 from functools import partial
 
 from lenscast.core.file_tree import Tree
 from lenscast.core.filenames import IMAGE_FOLDERS, exact_split, folder_of, natural, safe_name, split_of
+from lenscast.datasets.formats.write_job import WriteJob
 from lenscast.datasets.parsing.class_lists import class_list
+from lenscast.datasets.parsing.list_files import listed_splits
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading
-from lenscast.datasets.parsing.split_lists import listed_splits
 from lenscast.labels.records import Record
 
 Branch = dict[str, "Branch"]  # the folders under a folder, as far as they lead to images
 Places = dict[str, tuple[str | None, str | None]]  # a folder's class and split
 
 
-def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     found = places(tree.images)
     for folder in found:  # a class that a list names is a class, even if it is called 'test'
         above, _, name = folder.partition("/")
@@ -78,3 +79,10 @@ def _read(tree: Tree, found: Places, notes: Notes) -> Iterator[Record]:
         if label is None:
             notes.tally("Images outside any class folder, imported without a label", path)
         yield Record(tree.absolute(path), label=label and listed[label], split=split or splits.get(path))
+
+
+def write(job: WriteJob) -> None:
+    for item in job.items():
+        label = item.record.label
+        job.save(f"{item.split}/{safe_name(label)}/{item.name}" if label else f"{item.split}/{item.name}", item.data)
+    job.save_classes()

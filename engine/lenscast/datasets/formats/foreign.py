@@ -7,9 +7,8 @@ from lenscast.core.errors import Cancelled, LenscastError
 from lenscast.core.file_tree import Tree, probes
 from lenscast.core.filenames import suffix_of
 from lenscast.datasets.formats import coco
-from lenscast.datasets.formats.lists import kind
 from lenscast.datasets.formats.voc import is_labelme_xml
-from lenscast.datasets.parsing.list_files import list_files
+from lenscast.datasets.parsing.list_files import list_files, list_kind
 
 _BY_HEAD = {
     ".xml": {"CVAT XML": r"<annotations>\s*<(version|meta|image|track)\b"},
@@ -45,7 +44,7 @@ def _labels(tree: Tree) -> Iterator[tuple[str, str]]:
                 yield "LabelMe XML (of the MIT web tool, not the labelme app)", path
     try:
         yield from ((found.kind, found.file) for found in tree.once(coco.documents) if found.kind.startswith("COCO"))
-        yield from (("lists of boxes", file.file) for file in tree.once(list_files) if kind(file) == "boxes")
+        yield from (("lists of boxes", file.file) for file in tree.once(list_files) if list_kind(file) == "boxes")
     except Cancelled:
         raise
     except LenscastError:

@@ -7,10 +7,9 @@ from functools import partial
 
 from lenscast.core.file_tree import Tree
 from lenscast.core.filenames import stem_of
-from lenscast.datasets.formats.lists import list_readings
 from lenscast.datasets.parsing.coordinates import box_around, placed
 from lenscast.datasets.parsing.documents import Unreadable, numbered_lines
-from lenscast.datasets.parsing.list_files import list_files
+from lenscast.datasets.parsing.list_files import list_files, list_readings
 from lenscast.datasets.parsing.pairing import label_files, pair, paired_records
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
 from lenscast.labels.masks import corners
@@ -26,7 +25,7 @@ _SCRIPT = re.compile(r"(?:Arabic|Bangla|Chinese|Hindi|Japanese|Korean|Latin|Mixe
 _BOX = re.compile(r'((?:-?\d{1,9}(?: *([,;\t]) *| +)){3}-?\d{1,9})(?: *[,;\t ] *(".*"|[^\d\s.].*))')
 
 
-def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     if files := label_files(tree, ".txt", _is_scene):
         pairs = pair(tree, {file: re.sub(r"(?i)^gt_|_gt$", "", stem_of(file)) for file in files})
         yield Reading("icdar", "text-detect", partial(_read, tree, files, pairs), 0.8 * coverage(tree, len(pairs)))

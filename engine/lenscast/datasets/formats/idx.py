@@ -22,7 +22,7 @@ _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: "
 _UNPACKING = (OSError, EOFError, zlib.error)
 
 
-def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     files = tree.matching(partial(_array, tree))
     if tree.only and files:
         files = tree.beside("")

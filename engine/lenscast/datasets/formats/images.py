@@ -12,7 +12,7 @@ from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS, first_task_with
 
 
-def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     for task in TASKS if tree.images else ():
         if task != "regress" and task == first_task_with(TASKS[task].label):
             yield Reading(

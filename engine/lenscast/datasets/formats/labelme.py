@@ -15,14 +15,13 @@ from lenscast.core import images
 from lenscast.core.file_tree import Tree, probes
 from lenscast.core.filenames import is_background, name_of, stem_of
 from lenscast.datasets.formats.icdar import TEXT, UNREADABLE
-from lenscast.datasets.parsing.class_lists import listed_classes
+from lenscast.datasets.parsing.class_lists import JOINED, joined, listed_classes
 from lenscast.datasets.parsing.coordinates import Size, box_around, classes_for, placed, turn
 from lenscast.datasets.parsing.documents import MALFORMED, Unreadable, class_name, number, read_json
 from lenscast.datasets.parsing.keypoints import Keypoints
+from lenscast.datasets.parsing.list_files import listed_splits
 from lenscast.datasets.parsing.pairing import label_files, pair_by_name, paired_records
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
-from lenscast.datasets.parsing.several_labels import JOINED, joined
-from lenscast.datasets.parsing.split_lists import listed_splits
 from lenscast.datasets.parsing.unpacking import Unpacker
 from lenscast.labels import masks, rle
 from lenscast.labels.records import Record, Shape
@@ -33,7 +32,7 @@ _POINTS = ("point", "points")
 _OUTLINES = ("polygon", "circle", "rotation", "oriented_rectangle")
 
 
-def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     if not (files := label_files(tree, ".json", _OPENS.search)):
         return
     pairs = pair_by_name(tree, files, partial(_field, tree, "imagePath"))

@@ -1,57 +1,74 @@
-"""Text lists of `path label`, `path text` or `image mask`, and pairs of lists."""
+"""Text lists with `path label`, `path text` or `image mask` on each line. Text lines are written as PaddleOCR's."""
 
-import re
-from collections.abc import Iterator, Sequence
+import json
+from collections import defaultdict
+from collections.abc import Iterator
 
-from lenscast.core.errors import Skipped
-from lenscast.core.file_tree import Tree, probes
+from lenscast.core.file_tree import Tree
 from lenscast.core.filenames import name_of, split_of
-from lenscast.datasets.parsing.list_files import ListFile, list_files, parse
-from lenscast.datasets.parsing.merging import Part, part
+from lenscast.datasets.formats.icdar import UNREADABLE
+from lenscast.datasets.formats.write_job import UNLABELLED, OutputImage, WriteJob, compact_number
+from lenscast.datasets.parsing.list_files import list_files, list_kind, list_readings, parse
 from lenscast.datasets.parsing.reading import Choices, Reading
-from lenscast.datasets.parsing.value_labels import value_readings
+from lenscast.labels import masks
+from lenscast.labels.task_spec import LabelKind
 
-_BOXES = re.compile(r"(?:^|[ ,;\t])(?:-?[\d.]+[ ,;\t]+){3}-?[\d.]+(?:$|[ ,;\t])")
 
-
-def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     files = tree.once(list_files)
     if choices.format and not files:  # the names have no suffixes, so nothing showed that these are lists
         files = [parse(tree, path) for path in tree.paths if tree.only or split_of(name_of(path))]
     elif not choices.format:
         files = [file for file in files if not file.quoted]
-    yield from list_readings("list", tree, choices, [file for file in files if kind(file) == "values"])
+    yield from list_readings("list", tree, choices, [file for file in files if list_kind(file) == "values"])
 
 
-def kind(file: ListFile) -> str:
-    """What follows the paths: 'values', 'polygons' as PaddleOCR writes them, or 'boxes'."""
-    values = [line.value for line in probes(file.lines, 50) if line.value]
-    if file.file.endswith("_text.txt") and not any('"points"' in value for value in values):  # as Lenscast writes texts
-        return "values"
-    if values and all(re.match(r'"?\[\s*(\{|])', value) for value in values):
-        return "polygons"
-    return "boxes" if values and all(map(_BOXES.search, values)) else "values"
+def write(job: WriteJob) -> None:
+    lists = defaultdict(list)
+    value = {
+        LabelKind.CLASS: _class_field,
+        LabelKind.MASK: _mask_field,
+        LabelKind.TEXT_LINES: _polygons_field,
+        LabelKind.TEXT: _text_field,
+    }[job.label_kind]
+    for item in job.items(unlabelled=job.label_kind != LabelKind.TEXT_LINES):
+        path = job.save(f"images/{item.name}", item.data)
+        lists[item.split].append(path if item.split == UNLABELLED else path + value(job, item))
+    for split, lines in lists.items():
+        job.save_lines(f"{split}_text.txt" if job.label_kind == LabelKind.TEXT else f"{split}.txt", lines)
+    if job.label_kind in (LabelKind.CLASS, LabelKind.MASK):
+        job.save_classes()
 
 
-def list_readings(
-    format: str, tree: Tree, choices: Choices, files: list[ListFile], hint: str = ""
-) -> Iterator[Reading]:
-    if files := [file for file in files if file.lines]:
-        hint = hint or " ".join(name_of(file.file) for file in files)
-        yield from value_readings(format, 0.65, tree, choices, parts_of(tree, files), faults_of(tree, files), hint)
+def _class_field(job: WriteJob, item: OutputImage) -> str:
+    return f" {job.numbers[item.record.label or '']}"
 
 
-def parts_of(tree: Tree, files: Sequence[ListFile]) -> list[Part[str]]:
-    parts = []
-    for file in files:
-        values = [line.value for line in file.lines]
-        parts.append(part(tree, file.file, [line.name for line in file.lines], values, rank=not any(values)))
-    return parts
+def _mask_field(job: WriteJob, item: OutputImage) -> str:
+    return " " + job.save(f"masks/{item.stem}.png", job.mask_png(item.record, palette=True) or b"")
 
 
-def faults_of(tree: Tree, files: Sequence[ListFile]) -> list[Skipped]:
-    return [
-        Skipped(f"{tree.absolute(file.file)}, line {number}", "it names no image")
-        for file in files
-        for number in file.faults
-    ]
+def _text_field(job: WriteJob, item: OutputImage) -> str:
+    text = " ".join((item.record.text or "").splitlines())
+    if text != item.record.text:
+        job.lose("Texts of several lines, joined into one", item.name)
+    # Quoted, as a spreadsheet would, only where the text would otherwise be read as something else.
+    quoted = text != text.strip() or text[:1] == text[-1:] == '"'
+    return '\t"' + text.replace('"', '""') + '"' if quoted else f"\t{text}"
+
+
+def _polygons_field(job: WriteJob, item: OutputImage) -> str:
+    entries = []
+    for shape in item.record.shapes or ():
+        job.keep_only(item, shape, "polygons", "rle", "text")
+        outlines = masks.polygons_of(shape, item.record.width, item.record.height)
+        if len(outlines) != 1:  # a line has one polygon
+            job.lose("Lines in several pieces, written as the box around them", item.name)
+            outlines = [masks.corners(shape.box)]
+        outline = list(map(compact_number, outlines[0]))
+        if shape.text in ("*", UNREADABLE) and not shape.ignore:
+            job.lose(f"Lines that read * or {UNREADABLE}, which PaddleOCR ignores", item.name)
+        text = shape.text or (UNREADABLE if shape.ignore else "")
+        entry = {"transcription": text, "points": list(zip(outline[::2], outline[1::2], strict=True))}
+        entries.append(entry | {"difficult": True} if shape.ignore and shape.text else entry)
+    return "\t" + json.dumps(entries, ensure_ascii=False)

@@ -14,13 +14,13 @@ from lenscast.core.errors import LenscastError
 from lenscast.core.file_tree import Tree, probes
 from lenscast.core.filenames import folder_of, split_of, stem_of, suffix_of
 from lenscast.datasets.formats.folders import places
+from lenscast.datasets.parsing.list_files import listed_splits
 from lenscast.datasets.parsing.mask_layers import layered_records, layers_of
 from lenscast.datasets.parsing.mask_legends import mask_records
 from lenscast.datasets.parsing.merging import NO_IMAGE
 from lenscast.datasets.parsing.pairing import candidates
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
 from lenscast.datasets.parsing.resolve_paths import Finder
-from lenscast.datasets.parsing.split_lists import listed_splits
 from lenscast.labels.masks import resized
 from lenscast.labels.records import Record
 
@@ -33,7 +33,7 @@ _OVER_FOLDERS = 0.32  # a weight just above that of class folders, where the mas
 _PHOTO = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp")
 
 
-def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     found = tree.once(find_masks)
     if choices.format and not found:
         found = _paired(tree, sure=True)

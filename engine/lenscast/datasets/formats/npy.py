@@ -25,7 +25,7 @@ from lenscast.datasets.parsing.reading import Choices, Reading
 _DAMAGED = "it is cut short, damaged, or not a NumPy file"
 
 
-def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     arrays: list[Array] = []
     files = tree.ending(".npy", ".npz")
     if tree.only and suffix_of(tree.only) == ".npy":

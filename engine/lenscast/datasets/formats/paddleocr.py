@@ -7,24 +7,25 @@ from functools import partial
 from lenscast.core.errors import Skipped
 from lenscast.core.file_tree import Tree
 from lenscast.datasets.formats.icdar import TEXT, UNREADABLE, text_shape
-from lenscast.datasets.formats.lists import faults_of, kind, list_readings, parts_of
 from lenscast.datasets.parsing.coordinates import placed
 from lenscast.datasets.parsing.documents import MALFORMED, number
-from lenscast.datasets.parsing.list_files import list_files
+from lenscast.datasets.parsing.list_files import list_files, list_kind, list_parts, list_readings, skipped_lines
 from lenscast.datasets.parsing.merging import Part, covered, merged
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
 from lenscast.labels.records import Record, Shape
 
 
-def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     files = tree.once(list_files)
     # PPOCRLabel keeps what it has detected, and nobody has confirmed, in Cache.cach.
-    if scenes := [file for file in files if kind(file) == "polygons" and not file.file.endswith("Cache.cach")]:
-        parts = parts_of(tree, scenes)
-        read = partial(_read, tree, parts, faults_of(tree, scenes))
+    if scenes := [file for file in files if list_kind(file) == "polygons" and not file.file.endswith("Cache.cach")]:
+        parts = list_parts(tree, scenes)
+        read = partial(_read, tree, parts, skipped_lines(tree, scenes))
         yield Reading("paddleocr", "text-detect", read, 0.75 * coverage(tree, covered(parts)))
     if choices.format:  # otherwise these are plain lists
-        yield from list_readings("paddleocr", tree, choices, [file for file in files if kind(file) == "values"], "text")
+        yield from list_readings(
+            "paddleocr", tree, choices, [file for file in files if list_kind(file) == "values"], "text"
+        )
 
 
 def _read(tree: Tree, parts: list[Part[str]], faults: list[Skipped], notes: Notes) -> Iterator[Record]:

@@ -1,4 +1,4 @@
-"""A table of numbers and categories, in one CSV file or workbook or in many shards."""
+"""A table of numbers and categories, in CSV files or workbooks. It is written as one CSV file for each split."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -14,6 +14,8 @@ from lenscast.core.tables.cells import MISSING, Cell
 from lenscast.core.tables.dates import are_dates, moments
 from lenscast.core.tables.table import TABLES, Row, Table
 from lenscast.core.tables.workbook import Sheet, sheets_in
+from lenscast.core.tables.writing import write_csv
+from lenscast.datasets.formats.write_job import WriteJob
 from lenscast.datasets.parsing.reading import ChoiceNeeded, Choices, Notes, Reading
 from lenscast.labels.records import Record
 
@@ -22,7 +24,7 @@ _SHEET_ROWS = 10_000_000  # the rows of a workbook's second sheet are numbered f
 _FAULTY = 0.05  # with more than this share of rows unreadable, the rest would not stand for the table
 
 
-def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     files = [path for path in tree.ending(*TABLES, ".gz") if path.lower().endswith(_SUFFIXES)]
     if not files and (choices.target or choices.format):
         files = [tree.only] if tree.only else tree.ending(".txt", ".data", ".dat")
@@ -113,3 +115,20 @@ def _read(tree: Tree, files: list[str], target: str | None, notes: Notes) -> Ite
                 yield Record(path, start + row.number, split=split, values=dict(values))
     if len(faults) > max(1, _FAULTY * count):
         raise LenscastError(f"{len(faults):,} of {count:,} rows cannot be read. The first is {faults[0]}")
+
+
+def write(job: WriteJob) -> None:
+    columns, total = list(job.project.details["columns"]), job.project.index.count()
+
+    def rows(split: str) -> Iterator[list[Cell]]:
+        for record in job.project.index.records(split):
+            job.written += 1
+            job.progress("Writing rows", job.written, total)
+            cells = map((record.values or {}).get, columns)
+            yield [
+                int(cell) if isinstance(cell, float) and abs(cell) < 1e15 and cell.is_integer() else cell
+                for cell in cells
+            ]
+
+    for split in job.project.index.split_counts():
+        write_csv(job.folder / f"{split}.csv", columns, rows(split))

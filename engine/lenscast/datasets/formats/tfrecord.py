@@ -1,8 +1,10 @@
-"""TFRecord files of images, with the feature names of TensorFlow's Object Detection API, Slim and its tutorials."""
+"""TFRecord files of images, with the feature names of TensorFlow's Object Detection API, Slim and DeepLab."""
 
+import hashlib
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -13,15 +15,17 @@ from lenscast.core.errors import LenscastError
 from lenscast.core.file_tree import Tree, probes
 from lenscast.core.filenames import name_of, split_of, stem_of
 from lenscast.core.parallel import iterating
+from lenscast.datasets.formats.write_job import OutputImage, WriteJob
 from lenscast.datasets.parsing.class_lists import class_list
 from lenscast.datasets.parsing.coordinates import UNIT, placed
 from lenscast.datasets.parsing.documents import MALFORMED, read_text
 from lenscast.datasets.parsing.mask_legends import Entry, mask_records
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading
 from lenscast.datasets.parsing.unpacking import Unpacker, encode, encoded_suffix
-from lenscast.datasets.tfrecord import Example, is_tfrecord, read_examples
+from lenscast.datasets.tfrecord import Example, encode_example, is_tfrecord, read_examples, record_writer
 from lenscast.labels import masks, rle
 from lenscast.labels.records import Record, Shape
+from lenscast.labels.task_spec import LabelKind
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 MASK = "image/segmentation/class/encoded"
@@ -34,7 +38,7 @@ _MASK = (MASK, "mask", "mask_raw", "segmentation_mask")
 _SUFFIX = re.compile(r"\.(tfrecords?|records?|tfrec)(\b|_)", re.IGNORECASE)
 
 
-def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     files = tree.matching(lambda path: _SUFFIX.search(name_of(path)) or _begins_with_record(tree, path))
     if not (files := [file for file in files if "tfevents" not in file]):
         return
@@ -142,3 +146,61 @@ def _label_map(tree: Tree) -> dict[int, str]:
         if index and name:
             names[int(index[1])] = re.sub(r"\\(.)", r"\1", name[2])
     return dict(sorted(names.items()))
+
+
+def write(job: WriteJob) -> None:
+    writers: dict[str, Callable[[bytes], None]] = {}
+    with ExitStack() as stack:
+        # To the Object Detection API, an image with no boxes is background.
+        for item in job.items(unlabelled=job.label_kind != LabelKind.BOXES, plain=True):
+            if item.split not in writers:
+                writers[item.split] = stack.enter_context(record_writer(job.folder / f"{item.split}.tfrecord"))
+            writers[item.split](encode_example(_image_features(item) | _label_features(job, item)))
+    if job.label_kind == LabelKind.BOXES:
+        escaped = (name.replace("\\", "\\\\").replace('"', '\\"') for name in job.classes)
+        items = (f'item {{\n  id: {number}\n  name: "{name}"\n}}' for number, name in enumerate(escaped, 1))
+        job.save_lines("label_map.pbtxt", items)
+    elif job.classes:
+        job.save_classes()
+
+
+def _image_features(item: OutputImage) -> dict[str, Any]:
+    return {
+        "image/encoded": item.data,
+        "image/format": "png" if item.name.endswith(".png") else "jpeg",
+        "image/filename": item.name,
+        "image/source_id": item.stem,
+        "image/key/sha256": hashlib.sha256(item.data).hexdigest(),
+        "image/width": item.record.width,
+        "image/height": item.record.height,
+    }
+
+
+def _label_features(job: WriteJob, item: OutputImage) -> dict[str, Any]:
+    record = item.record
+    if job.label_kind == LabelKind.BOXES:
+        return _object_features(job, item)
+    if job.label_kind == LabelKind.MASK:
+        png = job.mask_png(record, palette=False)  # TensorFlow would turn a palette into colours
+        return {MASK: png, "image/segmentation/class/format": "png"} if png else {}
+    if record.label:
+        return {"image/class/label": job.numbers[record.label], "image/class/text": record.label}
+    return {"image/text": record.text} if record.text else {}
+
+
+def _object_features(job: WriteJob, item: OutputImage) -> dict[str, Any]:
+    record, shapes = item.record, item.record.shapes or []
+    boxes = np.array([shape.box for shape in shapes], float).reshape(-1, 4) / ([record.width, record.height] * 2)
+    features: dict[str, Any] = {f"bbox/{corner}": column for corner, column in zip(CORNERS, boxes.T, strict=True)}
+    features["class/label"] = np.array([job.numbers[shape.label] + 1 for shape in shapes], int)
+    features["class/text"] = [shape.label for shape in shapes]
+    features["is_crowd"] = np.array([shape.ignore for shape in shapes], int)
+    if any(shape.rle for shape in shapes):
+        # Every object needs one. That of a plain box is empty, so that it stays a box.
+        regions = (
+            masks.region(shape, record.width, record.height) & bool(shape.rle or shape.polygons) for shape in shapes
+        )
+        features["mask"] = [encode(region.astype(np.uint8)) for region in regions]
+    for shape in shapes:
+        job.keep_only(item, shape, "rle")
+    return {f"image/object/{name}": values for name, values in features.items()}

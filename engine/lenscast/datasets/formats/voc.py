@@ -1,31 +1,36 @@
-"""Pascal VOC: an XML file for each image, lists in `ImageSets`, and masks in `SegmentationClass`."""
+"""Pascal VOC: an XML file for each image, split lists in `ImageSets`, and masks in `SegmentationClass`."""
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from lenscast.core.file_tree import Tree
 from lenscast.core.filenames import is_background
 from lenscast.datasets.formats.masks import find_masks
+from lenscast.datasets.formats.write_job import UNLABELLED, OutputImage, WriteJob, compact_number
 from lenscast.datasets.parsing.class_lists import listed_classes
 from lenscast.datasets.parsing.coordinates import Size, box_around, placed, turn
 from lenscast.datasets.parsing.documents import Unreadable, class_name, numbers, read_xml, rotation
+from lenscast.datasets.parsing.list_files import listed_splits
 from lenscast.datasets.parsing.pairing import label_files, pair_by_name, paired_records
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
-from lenscast.datasets.parsing.split_lists import listed_splits
 from lenscast.labels.records import Record, Shape
+from lenscast.labels.task_spec import LabelKind
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 USUAL = {"pose": "Unspecified", "truncated": "0"}  # what tools write when nobody said anything
 
 _READ = ("name", "bndbox", "robndbox", "polygon")
 _DEPTH = 8  # of the elements within an object that are kept
+_TAG = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*")
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")  # XML has no way to write them
 
 
-def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     weight = 0.6
     if files := label_files(tree, ".xml", _is_voc):
         pairs = pair_by_name(tree, files, partial(_named_inside, tree))
@@ -147,3 +152,44 @@ def _children(element: Iterable[Element], depth: int) -> dict[str, Any]:
         value = _children(child, depth - 1) if len(child) and depth else (child.text or "").strip()
         found.setdefault(child.tag, []).append(value)
     return {tag: values if len(values) > 1 else values[0] for tag, values in found.items()}
+
+
+def write(job: WriteJob) -> None:
+    lists = defaultdict(list)
+    for item in job.items():
+        job.save(f"JPEGImages/{item.name}", item.data)
+        if item.split == UNLABELLED:
+            continue
+        lists[item.split].append(item.stem)
+        if job.label_kind == LabelKind.MASK:
+            job.save(f"SegmentationClass/{item.stem}.png", job.mask_png(item.record, palette=True) or b"")
+        else:
+            job.save(f"Annotations/{item.stem}.xml", _annotation_xml(job, item))
+    for split, stems in lists.items():
+        job.save_lines(f"ImageSets/{'Segmentation' if job.label_kind == LabelKind.MASK else 'Main'}/{split}.txt", stems)
+    job.save_classes()
+
+
+def _annotation_xml(job: WriteJob, item: OutputImage) -> bytes:
+    root = Element("annotation")
+    size = {"width": item.record.width, "height": item.record.height, "depth": 3}
+    _add_elements(root, {"folder": "JPEGImages", "filename": item.name, "size": size, "segmented": 0})
+    shapes = item.record.shapes or []
+    boxes = corners_of([list(map(compact_number, shape.box)) for shape in shapes])
+    for shape, corners in zip(shapes, boxes, strict=True):
+        job.keep_only(item, shape, "attributes")
+        box = dict(zip(CORNERS, map(compact_number, corners), strict=True))
+        own = {"name": shape.label, "difficult": int(shape.ignore), "bndbox": box}
+        _add_elements(root, {"object": {"name": None} | USUAL | (shape.attributes or {}) | own})
+    indent(root)
+    return tostring(root, "utf-8")
+
+
+def _add_elements(parent: Element, children: dict[str, Any]) -> None:
+    for tag, given in children.items():
+        for value in given if isinstance(given, list) else [given]:
+            child = SubElement(parent, tag if _TAG.fullmatch(tag) else "_" + re.sub(r"[^A-Za-z0-9]", "_", tag))
+            if isinstance(value, dict):
+                _add_elements(child, value)
+            else:
+                child.text = _CONTROL.sub("", str(int(value) if isinstance(value, bool) else value))

@@ -1,4 +1,4 @@
-"""Files that name the classes: `classes.txt`, `obj.names`, `synsets.txt`, `labelmap.txt` and their kin."""
+"""Reads the files that name the classes, such as `classes.txt`, and resolves labels to class names with them."""
 
 import re
 from collections import defaultdict
@@ -11,6 +11,7 @@ from lenscast.core.filenames import common_start, folder_of, name_of, skeleton
 from lenscast.core.images import SUFFIX
 from lenscast.datasets.parsing.documents import Unreadable, numbered_lines
 from lenscast.datasets.parsing.reading import Notes
+from lenscast.labels.records import JOINER
 
 _FILE = re.compile(
     r".*\.(names|labels)|_?(classes|class[-_ ]?(names|list|dict)|labels|label[-_ ]?(list|map|names)|synsets.*|names"
@@ -21,6 +22,9 @@ _COLOURED = re.compile(r"(.*?\S) *[:,;\t]\s*(\d{1,3})[,; \t]+(\d{1,3})[,; \t]+(\
 _NUMBERED = re.compile(r"(\d{1,6})(?:\s*[:,;]\s*|\s+)(.+)")
 _BOX = re.compile(r"\d+(\s+[\d.]+){4}")  # the labels of an image called names.jpg
 _NUMBER_LAST = re.compile(r"(.*?\S) *[:,;\t]\s*(\d{1,6})")
+JOINED = f"Images with several classes, joined as in a{JOINER}b (set loss.name to binary to learn each by itself)"
+_DOUBTFUL = f"Labels that look like several classes, but were taken as one (write several as a{JOINER}b)"
+_LABEL_SEPARATOR = re.compile(r"\s*[,;|\t]\s*")
 
 
 @dataclass(slots=True)
@@ -133,3 +137,30 @@ def _files(tree: Tree) -> list[str]:
     paths = tree.beside("") if tree.only else tree.ending(".txt", ".csv", ".names", ".labels")
     heads = ((path, tree.head(path)) for path in paths if _FILE.fullmatch(name_of(path)))
     return [path for path, head in heads if head.strip() and not SUFFIX.search(head) and not _BOX.match(head)]
+
+
+def classes_in(values: set[str], listed: ClassList, notes: Notes) -> dict[str, list[str]]:
+    """The classes that each value names. It is split only into classes that also occur alone, or are listed."""
+    names = set(listed.names.values())
+    pieces = {
+        value: _LABEL_SEPARATOR.split(value) if _LABEL_SEPARATOR.search(value) else value.split()
+        for value in sorted(values)
+    }
+    alone = {value for value, parts in pieces.items() if len(parts) == 1}
+    # Where no line has one label, the numbers may as well be columns, such as a class and a camera.
+    known = alone | names | (set(map(str, listed.names)) if alone else set())
+    numbered = bool(alone) and all(map(str.isdecimal, alone))
+    found = {value: [value] for value in values}
+    for value, parts in pieces.items():
+        if len(parts) == 1 or value in names:
+            continue
+        if known.issuperset(parts) or (numbered and all(map(str.isdecimal, parts))):
+            found[value] = parts
+        elif all(map(str.isdecimal, parts)) or (_LABEL_SEPARATOR.search(value) and not known.isdisjoint(parts)):
+            notes.tally(_DOUBTFUL, value)
+    return found
+
+
+def joined(classes: list[str]) -> str:
+    """In one order, whichever the line had."""
+    return JOINER.join(sorted(set(classes)))

@@ -1,17 +1,21 @@
-"""Text lists: an image on each line, and after it a label, a text or a mask."""
+"""Parses text files with an image on each line: label lists, and split lists such as `ImageSets/Main/val.txt`."""
 
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from lenscast.core.errors import LenscastError
-from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import folder_of, name_of, suffix_of
+from lenscast.core.errors import LenscastError, Skipped
+from lenscast.core.file_tree import Tree, probes
+from lenscast.core.filenames import exact_split, folder_of, name_of, suffix_of
 from lenscast.core.images import SUFFIXES
 from lenscast.datasets.parsing.documents import numbered_lines
+from lenscast.datasets.parsing.merging import Part, part
+from lenscast.datasets.parsing.reading import Choices, Reading
 from lenscast.datasets.parsing.resolve_paths import Finder, finder
+from lenscast.datasets.parsing.value_labels import value_readings
 
 _ENDING = "|".join(sorted(suffix[1:] for suffix in SUFFIXES))
 _PATH_END = re.compile(rf"""\.(?:{_ENDING})(["']?)(?: *([\t,;|]) *|( ) *|$)""", re.IGNORECASE)
@@ -20,6 +24,8 @@ _PAIRED = re.compile(r"(.*?)(?<![a-z])(imgs?|images?)((?:\.\w+)?)", re.IGNORECAS
 _PARTNER = re.compile(r"(.*?)(?<![a-z])(labels?|masks?)((?:\.\w+)?)", re.IGNORECASE)
 _NOT_LABELS = re.compile(r"licen[cs]e|readme|credit|attribution|copying|notice|checksum|md5|sha\d|\.md$|\.log$", re.I)
 _OTHER_KINDS = frozenset({".xml", ".json", ".yaml", ".yml", ".html", ".py", ".ipynb", ".sh", ".toml", ".zip", ".pdf"})
+_BOXES = re.compile(r"(?:^|[ ,;\t])(?:-?[\d.]+[ ,;\t]+){3}-?[\d.]+(?:$|[ ,;\t])")
+_SPLIT_LIST_NAME = re.compile(r"([a-z]+?)[-_ ]?(?:list|set|files|images|ids)?\d*\.txt", re.IGNORECASE)
 
 
 class Entry(NamedTuple):
@@ -159,3 +165,60 @@ def _is_list(tree: Tree, path: str) -> bool:
         return False
     credits = sum("://" in end.string[end.end() :] for end in ends)
     return bool(ends) and 2 * len(ends) >= len(lines) - 3 and 2 * credits < len(ends)
+
+
+def list_kind(file: ListFile) -> str:
+    """What follows the paths: 'values', 'polygons' as PaddleOCR writes them, or 'boxes'."""
+    values = [line.value for line in probes(file.lines, 50) if line.value]
+    if file.file.endswith("_text.txt") and not any('"points"' in value for value in values):  # as Lenscast writes texts
+        return "values"
+    if values and all(re.match(r'"?\[\s*(\{|])', value) for value in values):
+        return "polygons"
+    return "boxes" if values and all(map(_BOXES.search, values)) else "values"
+
+
+def list_readings(
+    format: str, tree: Tree, choices: Choices, files: list[ListFile], hint: str = ""
+) -> Iterator[Reading]:
+    if files := [file for file in files if file.lines]:
+        hint = hint or " ".join(name_of(file.file) for file in files)
+        yield from value_readings(
+            format, 0.65, tree, choices, list_parts(tree, files), skipped_lines(tree, files), hint
+        )
+
+
+def list_parts(tree: Tree, files: Sequence[ListFile]) -> list[Part[str]]:
+    parts = []
+    for file in files:
+        values = [line.value for line in file.lines]
+        parts.append(part(tree, file.file, [line.name for line in file.lines], values, rank=not any(values)))
+    return parts
+
+
+def skipped_lines(tree: Tree, files: Sequence[ListFile]) -> list[Skipped]:
+    return [
+        Skipped(f"{tree.absolute(file.file)}, line {number}", "it names no image")
+        for file in files
+        for number in file.faults
+    ]
+
+
+def listed_splits(tree: Tree, prefer: str = "Main", among: Finder | None = None) -> dict[str, str]:
+    """The split of each listed image. Where lists disagree, those in the folder named `prefer` win."""
+    lists = []
+    for path in tree.ending(".txt"):
+        if (found := _SPLIT_LIST_NAME.fullmatch(name_of(path))) and (
+            exact_split(found[1]) or found[1].lower() == "trainval"
+        ):
+            split = exact_split(found[1])
+            lists.append((name_of(folder_of(path)) != prefer, split is None, split != "train", path, split or "train"))
+    splits: dict[str, str] = {}
+    for *_, path, split in sorted(lists):
+        for image in images_in(tree, path, among):
+            splits.setdefault(image, split)
+    return splits
+
+
+def images_in(tree: Tree, file: str, among: Finder | None = None) -> list[str]:
+    names = [line.strip('"') for _, line in numbered_lines(tree.absolute(file))]
+    return list(filter(None, (among or finder(tree)).find(names, file)))

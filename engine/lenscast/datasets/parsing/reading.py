@@ -94,6 +94,3 @@ class Reading:
 def coverage(tree: Tree, labelled: int) -> float:
     """The factor for a weight: labels for a few of the images say less about a source than labels for all."""
     return 0.25 + 0.75 * min(1, labelled / len(tree.images)) ** 0.5 if tree.images and labelled else 1
-
-
-Format = Callable[[Tree, Choices], Iterable[Reading]]

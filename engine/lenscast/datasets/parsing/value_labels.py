@@ -12,13 +12,12 @@ from lenscast.core.file_tree import Tree
 from lenscast.core.filenames import folder_of, name_of, suffix_of, words
 from lenscast.core.images import SUFFIXES
 from lenscast.core.tables.cells import MISSING
-from lenscast.datasets.parsing.class_lists import class_list, listed_classes, named
+from lenscast.datasets.parsing.class_lists import JOINED, class_list, classes_in, joined, listed_classes, named
 from lenscast.datasets.parsing.documents import number
 from lenscast.datasets.parsing.mask_legends import mask_records
 from lenscast.datasets.parsing.merging import Part, covered, merged
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
 from lenscast.datasets.parsing.resolve_paths import Finder
-from lenscast.datasets.parsing.several_labels import JOINED, classes_in, joined
 from lenscast.labels.records import Record
 
 _TEXT_WORDS = {"text", "texts", "rec", "ocr", "transcription", "transcriptions", "transcript", "word", "words"}

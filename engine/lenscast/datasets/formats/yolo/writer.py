@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import yaml
 
-from lenscast.datasets.writers.job import UNLABELLED, Item, Job
+from lenscast.datasets.formats.write_job import UNLABELLED, OutputImage, WriteJob
 from lenscast.labels import masks
 from lenscast.labels.records import SPLITS, Shape
 from lenscast.labels.sample import IGNORE
+from lenscast.labels.task_spec import LabelKind
 
 
-def write(job: Job) -> None:
+def write(job: WriteJob) -> None:
     points, outlined, plain = 0, False, False
     for record in job.project.index.records():
         for shape in record.shapes or ():
@@ -22,8 +23,16 @@ def write(job: Job) -> None:
                 plain or len(shape.polygons or ()) != 1 or bool(shape.rle),
             )
     # A data set has one kind of line: a pose, a polygon or a box.
-    kind = "segment" if job.task == "segment" else "pose" if points else "outline" if outlined and not plain else "box"
-    first = int(job.task == "segment")  # YOLO has no class for the background
+    kind = (
+        "segment"
+        if job.label_kind == LabelKind.MASK
+        else "pose"
+        if points
+        else "outline"
+        if outlined and not plain
+        else "box"
+    )
+    first = int(job.label_kind == LabelKind.MASK)  # YOLO has no class for the background
     splits = set()
     for item in job.items():
         job.save(f"images/{item.split}/{item.name}", item.data)
@@ -33,7 +42,10 @@ def write(job: Job) -> None:
             lines = (" ".join([str(number), *map(_decimal, values)]) for number, values in objects)
             job.save_lines(f"labels/{item.split}/{item.stem}.txt", lines)
     settings: dict[str, Any] = {split: f"images/{split}" for split in SPLITS if split in splits}
-    settings |= {"names": dict(enumerate(job.classes[first:])), "task": "pose" if kind == "pose" else job.task}
+    settings |= {
+        "names": dict(enumerate(job.classes[first:])),
+        "task": kind if kind in ("pose", "segment") else "detect",
+    }
     if kind == "pose":
         details = job.project.details
         settings |= {"kpt_shape": [points, 3], "flip_idx": details.get("mirror") or list(range(points))}
@@ -42,7 +54,7 @@ def write(job: Job) -> None:
     job.save("data.yaml", yaml.safe_dump(settings, allow_unicode=True, sort_keys=False))
 
 
-def _objects(job: Job, item: Item, kind: str, points: int) -> Iterator[tuple[str, list[float]]]:
+def _objects(job: WriteJob, item: OutputImage, kind: str, points: int) -> Iterator[tuple[str, list[float]]]:
     record = item.record
     size, shapes = np.array([record.width, record.height]), []
     for shape in () if record.mask else record.shapes or ():
@@ -61,7 +73,7 @@ def _objects(job: Job, item: Item, kind: str, points: int) -> Iterator[tuple[str
             yield shape.label, (np.reshape(shape.polygons or [], (-1, 2)) / size).ravel().tolist()
 
 
-def _regions(job: Job, item: Item, shapes: list[Shape]) -> list[Shape]:
+def _regions(job: WriteJob, item: OutputImage, shapes: list[Shape]) -> list[Shape]:
     """Objects of one polygon each that give the sample's mask."""
     record = item.record
     size = record.width, record.height
@@ -87,7 +99,7 @@ def _regions(job: Job, item: Item, shapes: list[Shape]) -> list[Shape]:
     ]
 
 
-def _outlines(job: Job, item: Item, shape: Shape) -> list[list[float]]:
+def _outlines(job: WriteJob, item: OutputImage, shape: Shape) -> list[list[float]]:
     outlines = masks.polygons_of(shape, item.record.width, item.record.height)
     if len(outlines) > 1:
         job.lose("Objects in several pieces, each of which became an object", item.name)

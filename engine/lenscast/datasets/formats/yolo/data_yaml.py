@@ -23,11 +23,11 @@ from lenscast.core.filenames import (
     suffix_of,
 )
 from lenscast.core.images import SUFFIXES
+from lenscast.datasets.formats.yolo.lines import Pose
 from lenscast.datasets.parsing.documents import MALFORMED, Unreadable, class_name, read_yaml
+from lenscast.datasets.parsing.list_files import images_in
 from lenscast.datasets.parsing.reading import Notes
 from lenscast.datasets.parsing.resolve_paths import finder, folded
-from lenscast.datasets.parsing.split_lists import images_in
-from lenscast.datasets.parsing.yolo_lines import Pose
 from lenscast.labels.records import SPLITS
 
 _KEY = re.compile(r"""(?m)(^|[{,]\s*)["']?(names|train|nc)["']?\s*:""")

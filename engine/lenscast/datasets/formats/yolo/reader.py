@@ -10,15 +10,15 @@ from typing import Any
 
 from lenscast.core.file_tree import Tree, probes
 from lenscast.core.filenames import exact_split, folder_of, skeleton, stem_of, suffix_of
+from lenscast.datasets.formats.yolo.data_yaml import DataYaml, DataYamls, data_yaml_above, data_yamls
+from lenscast.datasets.formats.yolo.lines import Layout, layout_of, shape_of, values_of
 from lenscast.datasets.parsing.class_lists import class_list, sole_class_list
 from lenscast.datasets.parsing.coordinates import UNIT, classes_for, placed
-from lenscast.datasets.parsing.data_yaml import DataYaml, DataYamls, data_yaml_above, data_yamls
 from lenscast.datasets.parsing.documents import Unreadable, numbered_lines
 from lenscast.datasets.parsing.keypoints import Keypoints
+from lenscast.datasets.parsing.list_files import listed_splits
 from lenscast.datasets.parsing.pairing import label_files, pair, paired_records
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
-from lenscast.datasets.parsing.split_lists import listed_splits
-from lenscast.datasets.parsing.yolo_lines import Layout, layout_of, shape_of, values_of
 from lenscast.labels.records import Record
 
 _FRACTION = r"-?(?:[012](?:[.,]\d*)?|\.\d+|\d(?:\.\d+)?[eE]-\d+)(?:[eE]\+?00?)?"
@@ -34,7 +34,7 @@ class _Labels:
     layout: Layout
 
 
-def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     if tree.only and suffix_of(tree.only) not in (".yaml", ".yml", ".data", ".names"):
         return
     found = data_yamls(tree)

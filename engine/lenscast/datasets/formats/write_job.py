@@ -18,6 +18,7 @@ from lenscast.datasets.parsing.reading import Notes
 from lenscast.datasets.parsing.unpacking import encode, encoded_suffix
 from lenscast.labels import masks
 from lenscast.labels.records import Record, Shape
+from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
 
 UNLABELLED = "unlabelled"  # stands for the split of samples that have no labels
@@ -27,7 +28,7 @@ _WIDELY_READ = (".jpg", ".png", ".bmp", ".tif", ".webp", ".gif", ".pgm", ".ppm")
 _PARTS = {"polygons": "polygons", "rle": "masks", "points": "keypoints", "text": "texts", "attributes": "attributes"}
 
 
-class Item(NamedTuple):
+class OutputImage(NamedTuple):
     record: Record
     split: str
     stem: str  # no other item has it
@@ -35,15 +36,15 @@ class Item(NamedTuple):
     data: bytes  # the image file
 
 
-class Job:
+class WriteJob:
     def __init__(self, project: Project, folder: Path, progress: Progress) -> None:
         self.project, self.folder, self.progress = project, folder, progress
-        self.task, self.classes = project.task, project.classes
+        self.label_kind, self.classes = TASKS[project.task].label, project.classes
         self.numbers = {name: number for number, name in enumerate(self.classes)}
         self.written = 0
         self._notes = Notes(folder)
 
-    def items(self, unlabelled: bool = True, plain: bool = False) -> Iterator[Item]:
+    def items(self, unlabelled: bool = True, plain: bool = False) -> Iterator[OutputImage]:
         """With `plain`, for readers that know only JPEG and PNG."""
         total, stems = self.project.index.count(), set[str]()
         for done, record in enumerate(self.project.index.records()):
@@ -65,7 +66,7 @@ class Job:
                 self.lose("Images that can no longer be read, left out", f"{path}: {error.reason}")
                 continue
             self.written += 1
-            yield Item(record, (record.split or "train") if labelled else UNLABELLED, stem, stem + suffix, data)
+            yield OutputImage(record, (record.split or "train") if labelled else UNLABELLED, stem, stem + suffix, data)
 
     def save(self, path: str, content: bytes | str) -> str:
         file = self.folder / path
@@ -101,7 +102,7 @@ class Job:
     def lose(self, what: str, example: str) -> None:
         self._notes.tally(what, example)
 
-    def keep_only(self, item: Item, shape: Shape, *held: str) -> None:
+    def keep_only(self, item: OutputImage, shape: Shape, *held: str) -> None:
         """Note the parts of an object that the format cannot hold."""
         for part, words in _PARTS.items():
             if part not in held and getattr(shape, part):
@@ -125,5 +126,5 @@ class Job:
         return ".png", encode(pixels)
 
 
-def compact(value: float) -> int | float:
+def compact_number(value: float) -> int | float:
     return int(value) if value == int(value) else round(value, 6)

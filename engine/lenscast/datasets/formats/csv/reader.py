@@ -9,16 +9,16 @@ from pathlib import Path
 from lenscast.core.file_tree import Tree
 from lenscast.core.filenames import suffix_of
 from lenscast.core.images import SUFFIXES
+from lenscast.datasets.formats.csv.boxes import box_reading
+from lenscast.datasets.formats.csv.run_lengths import runs_reading
+from lenscast.datasets.formats.csv.sheets import IMAGE, SPLIT, LabelSheet, label_sheets
 from lenscast.datasets.formats.folders import has_classes
-from lenscast.datasets.parsing.csv_boxes import box_reading
-from lenscast.datasets.parsing.csv_runs import runs_reading
+from lenscast.datasets.parsing.class_lists import JOINED, joined
 from lenscast.datasets.parsing.mask_layers import Layers, are_binary, layered_records
 from lenscast.datasets.parsing.mask_legends import without_label_words
 from lenscast.datasets.parsing.merging import Part, covered, merged
 from lenscast.datasets.parsing.reading import ChoiceNeeded, Choices, Notes, Reading, coverage
 from lenscast.datasets.parsing.resolve_paths import Finder
-from lenscast.datasets.parsing.several_labels import JOINED, joined
-from lenscast.datasets.parsing.sheets import IMAGE, SPLIT, LabelSheet, label_sheets
 from lenscast.datasets.parsing.value_labels import value_readings
 from lenscast.labels.records import JOINER, Record
 
@@ -27,7 +27,7 @@ _YES = frozenset({"1", "1.0", "true", "x"})
 _NO = frozenset({"0", "0.0", "false", ""})
 
 
-def readings(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     def read(reading: Reading, notes: Notes) -> Iterable[Record]:
         for sheet in sheets:
             sheet.note_unknown_splits(notes)
