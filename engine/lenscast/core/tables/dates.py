@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import lru_cache
 
-from lenscast.core.tables.cells import MISSING
+from .cells import MISSING
 
 EPOCH = datetime(1970, 1, 1)
 """A time without a date lies on this day."""
