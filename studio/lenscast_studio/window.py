@@ -14,6 +14,7 @@ from PySide6.QtGui import QActionGroup, QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QMainWindow, QMenu, QStackedWidget
 
 import lenscast
+from lenscast.labels.task_spec import TASKS
 from lenscast_studio.help_menu import HelpMenu
 from lenscast_studio.pages import PAGES, import_runs_panel, import_status, preload
 from lenscast_studio.project_view import ProjectView
@@ -163,10 +164,10 @@ class MainWindow(QMainWindow):
         elif answer and self.close_project():
             self.importer.start(sources, choices, new=bool(project or choices))
 
-    def _import_rendered(self, folder: Path, settings: dict[str, object]) -> None:
+    def _import_rendered(self, folder: Path) -> None:
         if not self._is_busy():
             self.banner.hide()
-            self.importer.start([folder], {}, settings=settings)
+            self.importer.start([folder], {})
 
     def _try_example(self) -> None:
         if not self._is_busy():
@@ -183,7 +184,7 @@ class MainWindow(QMainWindow):
     def _show_project(self, folder: Path, importing: bool = False) -> bool:
         try:
             project = lenscast.Project(folder)
-            project.config, project.index.roots()
+            project.config, project.index.roots(), TASKS[project.task]  # each raises if the project cannot be used
         except Exception as error:
             failure = Failure.of(error)
             failure.log()

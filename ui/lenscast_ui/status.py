@@ -8,8 +8,10 @@ from lenscast.cast.targets import TARGETS
 from lenscast.core.wording import counted
 from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
+from lenscast.runs.holdout import is_flattered
 from lenscast.runs.run import Run
 from lenscast.runtime.metrics.review import metric_text, metric_title
+from lenscast_ui.dataset.label_editing import sample_noun
 
 
 class Standing(NamedTuple):
@@ -22,7 +24,7 @@ def standing(folder: Path) -> dict[str, Standing]:
     project = Project(folder)
     samples, runs, exports = project.index.count(), Run.all(project), exports_of(project)
     project.index.close()
-    data = counted(samples, "row" if project.task == "regress" else "image")
+    data = counted(samples, sample_noun(project))
     chain = project.config.aug.chain
     steps = {
         "data": Standing(
@@ -34,10 +36,12 @@ def standing(folder: Path) -> dict[str, Standing]:
         "export": Standing("Nothing exported"),
         "serve": Standing("Ready" if any(each.runs for each in exports) else "Nothing to serve"),
     }
-    if project.task == "regress":
+    if not TASKS[project.task].reads("aug.chain"):
         steps["augment"] = Standing("Not for tables")
-    if score := next(filter(None, (score_of(run) for run in reversed(runs))), None):
-        steps["evaluate"] = Standing(score, True)
+    if scored := next(filter(score_of, reversed(runs)), None):
+        score = score_of(scored)
+        # The warning comes first, since the rail cuts a long line short.
+        steps["evaluate"] = Standing(f"Training data: {score}") if is_flattered(scored) else Standing(score, True)
     if exports:
         last = exports[-1]
         title = TARGETS[last.target].title if last.target in TARGETS else last.target

@@ -273,5 +273,5 @@ def test_a_samples_labels_are_drawn_on_its_picture():
 
 
 def test_the_page_loads_no_torch():
-    script = "import sys, lenscast_ui.dataset, lenscast.datasets.writers; sys.exit('torch' in sys.modules)"
+    script = "import sys, lenscast_ui.dataset.page, lenscast.datasets.writers; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -12,6 +12,7 @@ from lenscast.datasets.queries import Counts, Ids
 from lenscast.project import Project
 from lenscast_ui.dataset.browse.choice_list import Choice
 from lenscast_ui.dataset.dialogs import ask_class
+from lenscast_ui.dataset.label_editing import label_editing
 from lenscast_ui.dataset.work import Editor
 from lenscast_ui.theme import theme
 
@@ -21,17 +22,9 @@ _CLASS_KEYS = "1234567890"
 _IN_MENU = 20  # classes
 
 
-def has_classes(project: Project) -> bool:
-    return project.task in ("classify", "detect", "segment")
-
-
-def noun(project: Project) -> str:
-    return "row" if project.task == "regress" else "image"
-
-
 def class_keys(project: Project) -> dict[str, str]:
     """Each key's class. A class that is named by a digit has that key."""
-    if not has_classes(project):
+    if not label_editing(project).classes:
         return {}
     backdrop = edits.background(project)
     keys = {key: key for key in _CLASS_KEYS if key in project.classes and key != backdrop}
@@ -75,7 +68,7 @@ class Labelling(QObject):
             return False
         if name := class_keys(self.project).get(event.text()):
             self._assign(name)
-        elif event.key() == Qt.Key.Key_L and has_classes(self.project):
+        elif event.key() == Qt.Key.Key_L and label_editing(self.project).classes:
             self.choose_class()
         elif event.key() == Qt.Key.Key_T:
             self.move("test" if event.modifiers() & modifiers.ShiftModifier else "train")
@@ -103,6 +96,7 @@ class Labelling(QObject):
             self._editor.apply(edit, ids, *args)
 
     def _fill_class_menu(self) -> None:
+        editing = label_editing(self.project)
         self.class_menu.clear()
         for choice in class_choices(self.project)[:_IN_MENU]:
             self.class_menu.addAction(
@@ -110,7 +104,7 @@ class Labelling(QObject):
             )
         self.class_menu.addSeparator()
         self.class_menu.addAction("Another class…\tL", self.choose_class)
-        if self.project.task == "classify":
+        if editing.classes == "sample":
             self.class_menu.addAction("No class", partial(self.apply, edits.set_label, None))
-        elif self.project.task == "detect":
+        elif editing.draws_objects:
             self.class_menu.addAction("No objects", partial(self.apply, edits.set_shapes, [], "Mark as empty"))

@@ -19,8 +19,9 @@ from lenscast_ui.dataset.dialogs import ask_destination, ask_reading
 from lenscast_ui.dataset.editor.viewer import Viewer
 from lenscast_ui.dataset.health.view import HealthView
 from lenscast_ui.dataset.importing.view import ImportView, sources_of
-from lenscast_ui.dataset.keys import show_keys
-from lenscast_ui.dataset.labelling import class_choices, has_classes, noun
+from lenscast_ui.dataset.keys import show_shortcuts
+from lenscast_ui.dataset.label_editing import is_tabular, label_editing, sample_noun
+from lenscast_ui.dataset.labelling import class_choices
 from lenscast_ui.dataset.work import Editor, Latest
 from lenscast_ui.jobs import Job, T, in_thread, job_progress
 from lenscast_ui.page import Page
@@ -56,7 +57,7 @@ class DataPage(Page):
         self.last_edit = Line("", "caption")
         self.undo_button = Button("", "undo", "quiet", lambda: self.edit(edits.undo), tip="Undo")
         self.redo_button = Button("", "redo", "quiet", lambda: self.edit(edits.redo), tip="Redo")
-        keys = Button("", "keyboard", "quiet", lambda: show_keys(self, self.project.task), tip="Keys")
+        keys = Button("", "keyboard", "quiet", lambda: show_shortcuts(self, self.project), tip="Keyboard shortcuts")
         self.body.addWidget(self.progress)
         self.body.addLayout(row(self.tabs, STRETCH, self.last_edit, 6, self.undo_button, self.redo_button, keys, gap=2))
         self.body.addWidget(self._stack, 1)
@@ -67,7 +68,7 @@ class DataPage(Page):
             "Render text…", "text", on_click=self._render, tip="Add labelled text made from fonts"
         )
         self.tools.addWidget(self.render_button)
-        self.render_button.setVisible(self.project.task.startswith("text"))
+        self.render_button.setVisible(bool(label_editing(self.project).text))
         self.tools.addWidget(self.write_button)
         self.tools.addWidget(self.add_button)
         self.primary.set("Continue to Train")
@@ -112,7 +113,7 @@ class DataPage(Page):
 
     def reveal(self, **request: Any) -> None:
         """`ids` with a `title` shows those samples; `sample` opens one, at the rectangle `place` if that is given."""
-        if "sample" in request and self.project.task != "regress":
+        if "sample" in request and not is_tabular(self.project):
             self._show_tab(BROWSE)
             self._open(np.array([request["sample"]]), 0, request.get("place"))
         else:
@@ -159,7 +160,7 @@ class DataPage(Page):
         self.editor.failed.connect(self.banner.fail)
         self.tabs.tabBarClicked.connect(self._show_tab)  # also leaves the single view
         self.tabs.currentChanged.connect(self._show_tab)
-        if self.project.task != "regress":
+        if not is_tabular(self.project):
             browser.view.activated.connect(lambda position: self._open(browser.view.ids, position))
         browser.task_asked.connect(lambda: self._find_readings(*sources_of(self.project)[0]))
         standard = QKeySequence.StandardKey
@@ -201,7 +202,7 @@ class DataPage(Page):
         from lenscast_ui.render.dialog import ask_and_render  # not needed to open the page
 
         if rendered := ask_and_render(self, self.project):
-            self._import_again({}, rendered[0])
+            self._import_again({}, rendered)
 
     def _find_readings(self, origin: str, format: str) -> None:
         def ask(ways: list[tuple[str, str]]) -> None:
@@ -223,8 +224,8 @@ class DataPage(Page):
 
     def _show_counts(self, counts: Counts) -> None:
         self.browser.show_counts(counts)
-        parts = [counted(counts.states["in use"], noun(self.project))]
-        if has_classes(self.project):
+        parts = [counted(counts.states["in use"], sample_noun(self.project))]
+        if label_editing(self.project).classes:
             parts.append(counted(len(class_choices(self.project)), "class", "classes"))
         if counts.objects:
             parts.append(counted(sum(splits.total() for splits in counts.objects.values()), "object"))
@@ -285,7 +286,7 @@ class DataPage(Page):
 
     def _show_written(self, written: Any) -> None:
         message = " ".join(
-            [f"Wrote {counted(written.samples, noun(self.project))} to {written.folder}.", *written.warnings]
+            [f"Wrote {counted(written.samples, sample_noun(self.project))} to {written.folder}.", *written.warnings]
         )
         actions = {"Show": lambda: show_in_folder(Path(written.folder))}
         self.banner.say(message, "warning" if written.warnings else "success", actions)

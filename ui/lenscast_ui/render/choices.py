@@ -4,8 +4,9 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit, QSpinBox, QStackedWidget, QWidget
 
 from lenscast.datasets.synthetic.fonts import SUFFIXES
-from lenscast.datasets.synthetic.recipe import SIDES, TASKS, USUAL_SIZES, Recipe
+from lenscast.datasets.synthetic.recipe import SIDES, USUAL_SIZES, Recipe
 from lenscast.project import Project
+from lenscast_ui.dataset.label_editing import label_editing
 from lenscast_ui.preferences import preferences
 from lenscast_ui.render.picker import Picker
 from lenscast_ui.theme import theme
@@ -91,15 +92,9 @@ class Choices(QWidget):
             seed=seed,
         )
 
-    def settings(self) -> dict[str, object]:
-        """A reader answers by the pattern, and renders more lines with it and the fonts while it trains."""
-        pattern = self.pattern.text() if self.source.value() == "pattern" else ""
-        settings = {"datasets.pattern": pattern, "datasets.fonts": list(map(str, self.fonts.paths))}
-        return {key: value for key, value in settings.items() if value and self.kind.value() == "lines"}
-
     def _take_from(self, project: Project) -> None:
         datasets = project.config.datasets
-        self.kind.set_value(next(kind for kind, task in TASKS.items() if task == project.task))
+        self.kind.set_value("lines" if label_editing(project).text == "sample" else "scenes")
         self.pattern.setText(datasets.pattern or "")
         self.fonts.set([project.folder / font for font in datasets.fonts])
         if self._labels and not datasets.pattern:

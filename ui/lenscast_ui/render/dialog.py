@@ -29,12 +29,12 @@ _ADDED = (
 )
 
 
-def ask_and_render(parent: QWidget, project: Project | None) -> tuple[Path, dict[str, object]] | None:
-    """The folder that was rendered, ready to import, and the settings for a project of it; None is a cancel."""
+def ask_and_render(parent: QWidget, project: Project | None) -> Path | None:
+    """The folder that was rendered, ready to import, or None if the user cancels."""
     dialog = RenderDialog(parent, project)
     dialog.exec()
     dialog.deleteLater()
-    return (dialog.folder, dialog.choices.settings()) if dialog.folder else None
+    return dialog.folder
 
 
 class RenderDialog(QDialog):

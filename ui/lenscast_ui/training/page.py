@@ -8,8 +8,10 @@ from PySide6.QtWidgets import QStackedWidget, QTabWidget
 
 from lenscast.config import Settings
 from lenscast.labels.task_spec import TASKS
+from lenscast.runs.holdout import is_flattered
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
+from lenscast_ui.dataset.label_editing import is_tabular
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.page import Page
@@ -40,7 +42,7 @@ class TrainPage(Page):
         self._waiting = False  # for the import to end, to train then
         self.watch = Watch(workspace, self)
         self.choices, self.expert = Choices(workspace, self.draft), ExpertForm(self.draft, self.project.task)
-        self.panel = RunPanel(self.watch, self.project, rows=not TASKS[self.project.task].reads("core.image_size"))
+        self.panel = RunPanel(self.watch, self.project, rows=is_tabular(self.project))
         self.pause_button = Button("Pause", "pause", on_click=partial(self._stop, True), tip="Resume at any later time")
         self.stop_button = Button("Stop", "stop", on_click=self._stop, tip="End now, and keep the best model so far")
         self.resume_button = Button("Resume", "play", on_click=self.resume, tip="Go on from the last checkpoint")
@@ -149,9 +151,12 @@ class TrainPage(Page):
         elif seen and state != "paused" and (score := score_of(run)):
             onward = {page.capitalize(): partial(self.workspace.go, page, run=run) for page in ("evaluate", "export")}
             kept = "has finished" if state == "finished" else "was stopped, and its best model is kept"
-            message = f"{run.name} {kept}. {score} on validation data."
+            flattered = is_flattered(run)
+            message = f"{run.name} {kept}. {score} on {'training' if flattered else 'validation'} data."
             if _learnt_nothing(run):
                 self.banner.say(f"{message} It gets next to nothing right yet: give it more time.", "warning", onward)
+            elif flattered:
+                self.banner.say(f"{message} Add validation samples to see how it does on new ones.", "warning", onward)
             else:
                 self.banner.say(message, "success", onward)
 

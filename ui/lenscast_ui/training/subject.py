@@ -77,5 +77,6 @@ class Subject(QWidget):
 def _survey(project: Project, config: Config) -> tuple[list[Record], list[Thing], float]:
     records, preset = some_records(project), load_preset(config.core.preset, project.task, on_gpu=False)
     side = config.core.image_size or preset.size(config.backbones.name or preset.backbone, project.index.count())
-    may_tile = TASKS[project.task].reads("datasets.tile")
-    return records, things_in(records, project.task, config.datasets.ignore_classes) if may_tile else [], side
+    spec = TASKS[project.task]
+    may_tile = spec.reads("datasets.tile")
+    return records, things_in(records, spec.label, config.datasets.ignore_classes) if may_tile else [], side

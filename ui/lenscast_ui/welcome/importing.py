@@ -32,21 +32,12 @@ class Importer(QObject):
         self.busy = False
         self._window = window
         self._folder: Path | None = None
-        self._settings: dict[str, object] = {}  # for the project, once its data is in
         self._worker = Worker(self, stay_alive=True)
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._look)
 
-    def start(
-        self,
-        sources: list[Path],
-        choices: dict[str, str],
-        into: Path | None = None,
-        new: bool = False,
-        settings: dict[str, object] | None = None,
-    ) -> None:
+    def start(self, sources: list[Path], choices: dict[str, str], into: Path | None = None, new: bool = False) -> None:
         """Without `into`, data goes to the project that it had before, or with `new` always to another."""
-        self._settings = settings or {}
         if into:
             self._import(sources, choices, into)
             return
@@ -67,15 +58,8 @@ class Importer(QObject):
         self._folder = folder
         job = self._worker.call(engine_calls.import_data, sources, folder, choices, progress=job_progress)
         again = partial(self._import, sources)
-        self._follow(job, "Importing", lambda _: self._configure(folder), partial(self._fail, again, choices, folder))
+        self._follow(job, "Importing", lambda _: self._end(), partial(self._fail, again, choices, folder))
         self._timer.start(_LOOK_MS)
-
-    def _configure(self, folder: Path) -> None:
-        if self._settings:
-            job = self._worker.call(lenscast.Project.configure, lenscast.Project(folder), self._settings)
-            self._follow(job, "Importing", lambda _: self._end())
-        else:
-            self._end()
 
     def _follow(
         self, job: Job[T], words: str, then: Callable[[T], object], failed: Callable[[Failure], object] | None = None

@@ -34,7 +34,7 @@ _WAY = (
 
 class WelcomePage(QWidget):
     opened = Signal(list)  # paths: a project, or data for one
-    rendered = Signal(Path, object)  # a folder, and the settings that its project gets
+    rendered = Signal(Path)  # a folder to import
 
     def __init__(self) -> None:
         super().__init__()
@@ -103,7 +103,7 @@ class WelcomePage(QWidget):
 
             self.render_button.setEnabled(True)
             if rendered := ask_and_render(self, None):
-                self.rendered.emit(*rendered)
+                self.rendered.emit(rendered)
 
         self.render_button.setEnabled(False)
         in_thread(self, load).then(ask, self.banner.fail)

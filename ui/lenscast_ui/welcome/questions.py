@@ -14,7 +14,7 @@ _QUESTIONS = {
     "target": ("What should the model predict?", "Column"),
     "format": ("Which format is this?", "Format"),
     "task": ("What should the model do?", "Task"),
-    "masks": ("How should the masks be read?", "Reading"),
+    "masks": ("How should the masks be read?", "Masks"),
 }
 
 
@@ -47,9 +47,9 @@ class SourceDialog(Dialog):
         from lenscast_ui.dataset.importing.formats import MASK_TITLES, format_title
 
         self._named = Line()
-        self.task = Select({None: "Recognise it", **{task: task_title(task) for task in TASKS}})
-        self.format = Select({None: "Recognise it", **{name: format_title(name) for name in FORMATS}})
-        self.masks = Select({None: "Recognise them", **MASK_TITLES})
+        self.task = Select({None: "Detect automatically", **{task: task_title(task) for task in TASKS}})
+        self.format = Select({None: "Detect automatically", **{name: format_title(name) for name in FORMATS}})
+        self.masks = Select({None: "Detect automatically", **MASK_TITLES})
         fields = form(("Task", self.task), ("Format", self.format), ("Masks", self.masks))
         choosers = row(
             Button("Choose a folder", "folder", on_click=lambda: self.take(choose_folder(self, "Choose the data"))),

@@ -14,20 +14,14 @@ from lenscast.datasets.queries import Counts, Ids, Query, select
 from lenscast_ui.dataset.browse.grid import SampleGrid, first_sizes
 from lenscast_ui.dataset.browse.rows import RowTable
 from lenscast_ui.dataset.browse.sidebar import Sidebar
-from lenscast_ui.dataset.labelling import Labelling, has_classes, noun
+from lenscast_ui.dataset.label_editing import is_tabular, label_editing, sample_noun
+from lenscast_ui.dataset.labelling import Labelling
 from lenscast_ui.dataset.work import LARGE, Editor, Latest
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread, job_progress
 from lenscast_ui.widgets import Banner, Button, Card, Divider, EmptyState, Line, Select, plain_tip, row
 
 _SORTS = {"name": "By name", "class": "By label", "split": "By split", "size": "By size", "likeness": "By copies"}
-_BEGINNINGS = {
-    "classify": "Add a class, select images and press its key. For boxes or masks, change the task.",
-    "detect": "Open an image, add a class and draw boxes.",
-    "segment": "Open an image, add a class and paint with the brush.",
-    "text-detect": "Open an image, draw around each word and type it.",
-    "text-recognize": "Select an image, press F2 and type its text.",
-}
 _FIRST = 300  # samples
 _TINY = 64  # pixels; such images gain nothing from a large tile
 _SEARCH_TIP = "Words in names, labels and cells, or a comparison such as width < 64, objects > 10 or COLUMN >= 5"
@@ -39,11 +33,12 @@ class Browser(QWidget):
     def __init__(self, editor: Editor, failed: Callable[[Failure], object]) -> None:
         super().__init__()
         self._editor, self.project = editor, editor.project
+        self._editing = label_editing(self.project)
         self._queries = Latest(self, failed)
         self._among: Ids | None = None
         self._from_top, self._partial = True, False
         self.sidebar = Sidebar(editor)
-        self.view = RowTable(self.project) if self.project.task == "regress" else SampleGrid(self.project)
+        self.view = RowTable(self.project) if is_tabular(self.project) else SampleGrid(self.project)
         self.labelling = Labelling(self, editor, self.view.selected_ids, self.assign)
         self.scope, self.beginning = Banner(closable=False), Banner(closable=False)
         self.clear_button = Button("Clear the filters", on_click=self.show_among)
@@ -87,7 +82,7 @@ class Browser(QWidget):
         if not 0 < counts.states["unlabelled"] == counts.states["in use"]:
             self.beginning.hide()
         elif self.beginning.isHidden():
-            words = f"No image has a label yet. {_BEGINNINGS.get(self.project.task, '')}"
+            words = f"No {sample_noun(self.project)} has a label yet. {self._editing.first_step}"
             self.beginning.say(words, actions={"Change the task…": self.task_asked.emit})
 
     def show_among(self, ids: Ids | None = None, title: str = "", actions: dict[str, Callable] | None = None) -> None:
@@ -103,7 +98,7 @@ class Browser(QWidget):
         self._ask_anew()
 
     def assign(self, name: str) -> None:
-        if self.project.task == "classify":
+        if self._editing.classes == "sample":
             self.labelling.apply(edits.set_label, name)
         else:
             self.labelling.apply(edits.relabel_objects, self.sidebar.classes.value(), name)
@@ -128,7 +123,7 @@ class Browser(QWidget):
         self._typing = QTimer(self, singleShot=True, interval=150)
         self._typing.timeout.connect(self._ask_anew)
         self.search.textChanged.connect(lambda: self._typing.start())
-        drawn = self.project.task in ("detect", "segment", "text-detect")
+        drawn = bool(self._editing.tools)
         self.sort = Select(_SORTS | ({"objects": "By objects"} if drawn else {}), "Sort")
         self.sort.chosen.connect(self._ask_anew)
         self.order_button = Button("", "sort-up", "quiet", self._ask_anew, tip="Reverse the order")
@@ -167,8 +162,8 @@ class Browser(QWidget):
         self._commands = self.text, self.class_button, self.split_button, self.exclude_button
         bar = QWidget()
         bar.setLayout(row((self.status, 1), (self.text, 1), *self._commands[1:], margin=(6, 0, 4, 0)))
-        self.text.setVisible(self.project.task == "text-recognize")
-        self.class_button.setVisible(has_classes(self.project))
+        self.text.setVisible(self._editing.text == "sample")
+        self.class_button.setVisible(bool(self._editing.classes))
         return bar
 
     def _ask_anew(self) -> None:
@@ -203,9 +198,11 @@ class Browser(QWidget):
             self.view.families_shown = query.sort == "likeness" or self._among is not None
         filtered = bool(query.text or query.label or query.split or query.state != "in use" or self._among is not None)
         if filtered:
-            self.nothing.say(f"No {noun(self.project)} matches")
+            self.nothing.say(f"No {sample_noun(self.project)} matches")
         else:
-            self.nothing.say(f"No {noun(self.project)}s yet", "Drop a folder, an archive or a file of labels here.")
+            self.nothing.say(
+                f"No {sample_noun(self.project)}s yet", "Drop a folder, an archive or a file of labels here."
+            )
         self.clear_button.setVisible(filtered)
         self._stack.setCurrentWidget(self.view if len(ids) else self.nothing)
         if self._partial and len(ids) == _FIRST:
@@ -213,13 +210,13 @@ class Browser(QWidget):
             self._queries.run(self._start, self._show)
 
     def _show_selection(self) -> None:
-        number, total = int(self.view.chosen.sum()), counted(self.view.count(), noun(self.project))
+        number, total = int(self.view.chosen.sum()), counted(self.view.count(), sample_noun(self.project))
         self.status.setText(f"{number:,} of {total} selected" if number else total)
         for command in self._commands:
             command.setEnabled(bool(number))
         excluded = self.sidebar.states.value() == "excluded"
         self.exclude_button.set(*(("Include", "eye") if excluded else ("Exclude", "eye-off")))
-        if self.project.task == "text-recognize":
+        if self._editing.text == "sample":
             record = self.view.record(int(self.view.chosen.argmax())) if number == 1 else None
             if not (self.text.isModified() and self.text.hasFocus()):
                 self.text.setText((record and record.text) or "")
@@ -252,7 +249,7 @@ class Browser(QWidget):
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         if isinstance(self.view, SampleGrid):
             menu.addAction("Open\tEnter", partial(self.view.activated.emit, self.view.current))
-        if has_classes(self.project):
+        if self._editing.classes:
             menu.addMenu(self.labelling.class_menu)
         menu.addMenu(self.labelling.split_menu)
         menu.addAction(f"{self.exclude_button.text()}\tX", self.labelling.toggle_excluded)

@@ -10,7 +10,8 @@ from lenscast.datasets.splits import fixed_samples
 from lenscast_ui.dataset.browse.choice_list import ROW, Choice, ChoiceList
 from lenscast_ui.dataset.browse.split_dialog import SplitDialog
 from lenscast_ui.dataset.dialogs import ask_class
-from lenscast_ui.dataset.labelling import SPLIT_NAMES, class_choices, has_classes, noun
+from lenscast_ui.dataset.label_editing import label_editing, sample_noun
+from lenscast_ui.dataset.labelling import SPLIT_NAMES, class_choices
 from lenscast_ui.dataset.work import Editor
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.widgets import STRETCH, Button, Card, Text, ask, boxed, column, row
@@ -60,7 +61,7 @@ class Sidebar(Card):
 
     def show_counts(self, counts: Counts) -> None:
         state, label = self.states.value() or "in use", self.classes.value()
-        names = {"in use": f"All {noun(self.project)}s"}
+        names = {"in use": f"All {sample_noun(self.project)}s"}
         names |= {name: text for name, text in _STATES.items() if counts.states[name] or name == state}
         self.states.set_choices([Choice(name, text, f"{counts.states[name]:,}") for name, text in names.items()], state)
         splits = [Choice(split, name, f"{counts.splits[split]:,}") for split, name in SPLIT_NAMES.items()]
@@ -69,7 +70,7 @@ class Sidebar(Card):
             choices.setFixedHeight(ROW * choices.count())
         self.classes.set_choices(class_choices(self.project, counts), label)
         self._no_classes.setVisible(not self.classes.count())
-        self._class_part.setVisible(has_classes(self.project))
+        self._class_part.setVisible(bool(label_editing(self.project).classes))
         if label != self.classes.value():  # it was renamed, merged or removed
             self.changed.emit()
 

@@ -8,7 +8,7 @@ from lenscast.core.errors import LenscastError
 from lenscast.core.wording import counted
 from lenscast.datasets.splits import group_names, table_columns
 from lenscast.project import Project
-from lenscast_ui.dataset.labelling import noun
+from lenscast_ui.dataset.label_editing import sample_noun
 from lenscast_ui.widgets import Dialog, Select, Text, form
 
 _PATTERNS = {r"^.*/": "Files in the same folder", r"([^/]+)[-_][^/]*$": "Names alike up to the last _ or -"}
@@ -32,7 +32,7 @@ class SplitDialog(Dialog):
         self.group.set_value(now.group if now.group in groups else _OTHER)
         self.pattern = QLineEdit(now.group or "", placeholderText=r"A regular expression, such as patient\d+")
         self.outcome = Text("", "muted", wrap=True)
-        whose = f"Also move the {counted(fixed, noun(project))} placed by the source or by hand"
+        whose = f"Also move the {counted(fixed, sample_noun(project))} placed by the source or by hand"
         self.everything = QCheckBox(whose)
         self.everything.setChecked(0 < fixed == placed)  # or nothing at all would move
         self._fields = form(
@@ -75,5 +75,5 @@ class SplitDialog(Dialog):
         names = [name for _, name in group_names(self._project.index.db, group, _TRIED)]
         if not names:
             return "The pattern matches none of the first paths."
-        among = f"{'the first ' * (len(names) == _TRIED)}{counted(len(names), noun(self._project))}"
+        among = f"{'the first ' * (len(names) == _TRIED)}{counted(len(names), sample_noun(self._project))}"
         return f"{counted(len(set(names)), 'group')} in {among}, such as “{names[0]}”."

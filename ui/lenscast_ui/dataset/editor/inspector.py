@@ -9,7 +9,8 @@ from lenscast.labels.records import Record
 from lenscast.project import Project
 from lenscast_ui.dataset.browse.choice_list import ROW, Choice, ChoiceList
 from lenscast_ui.dataset.editor.canvas import Canvas
-from lenscast_ui.dataset.labelling import SPLIT_NAMES, class_choices, has_classes
+from lenscast_ui.dataset.label_editing import label_editing
+from lenscast_ui.dataset.labelling import SPLIT_NAMES, class_choices
 from lenscast_ui.widgets import STRETCH, Button, Card, Divider, Line, Select, Text, boxed, column, row, show_in_folder
 
 _CLASS_ROWS = 6  # at most, where objects need room too
@@ -21,13 +22,14 @@ class Inspector(Card):
     def __init__(self, project: Project, canvas: Canvas) -> None:
         super().__init__(gap=6, margin=8)
         self.project, self._canvas, self._path = project, canvas, Path()
+        self._editing = editing = label_editing(project)
         self.classes, self.objects = ChoiceList("Classes"), ChoiceList("Objects", several=True)
         self.new_class_button = Button("", "plus", "quiet", tip="Another class… (L)")
         self.remove_button = Button("", "trash", "quiet", canvas.remove_selected, tip="Remove the selected objects")
         self.empty_button = Button("Nothing in this image")
         self.text = QLineEdit(placeholderText="Text, then Enter")
         self.text.setAccessibleName("Text")
-        self.ignore = QCheckBox("Unreadable" if project.task == "text-detect" else "Crowd: ignore in scoring")
+        self.ignore = QCheckBox(editing.ignore_title)
         self.split = Select({None: "No split", **SPLIT_NAMES}, "Split")
         self.split.setMinimumContentsLength(5)
         self.exclude_button = Button("Exclude")
@@ -40,7 +42,7 @@ class Inspector(Card):
         self._object_part = boxed(column(heading, self.empty_button, (self.objects, 1), 4, row(8, self.ignore), gap=4))
         self._text_part = boxed(column(Text("Text", "caption"), self.text, margin=4, gap=6))
         parts = column(
-            (self._class_part, 1000 if project.task != "detect" else 0),
+            (self._class_part, 0 if editing.draws_objects else 1000),
             (self._object_part, 1000),
             self._text_part,
             Divider(),
@@ -51,21 +53,21 @@ class Inspector(Card):
         parts.insertStretch(3, 1)
         self.body.addLayout(parts)
         self.setFixedWidth(244)
-        self._class_part.setVisible(has_classes(project))
-        self._text_part.setVisible(project.task.startswith("text"))
+        self._class_part.setVisible(bool(editing.classes))
+        self._text_part.setVisible(bool(editing.text))
         self.objects.picked.connect(lambda: canvas.select(self.objects.values()))
 
     def show_record(self, record: Record) -> None:
         self._path = Path(record.path)
-        classify = self.project.task == "classify"
-        self.classes.set_choices(class_choices(self.project), record.label if classify else self._canvas.label)
-        if self.project.task == "detect":
+        label = record.label if self._editing.classes == "sample" else self._canvas.label
+        self.classes.set_choices(class_choices(self.project), label)
+        if self._editing.draws_objects:
             self.classes.setFixedHeight(ROW * max(1, min(self.classes.count(), _CLASS_ROWS)))
         self._facts.setText(f"{record.width:,} × {record.height:,} pixels" if record.width else "")
         self.split.set_value(record.split)
         self.exclude_button.set("Include" if record.excluded else "Exclude")
-        self.empty_button.setVisible(record.shapes is None and self.project.task != "segment")
-        if self.project.task == "text-recognize":
+        self.empty_button.setVisible(record.shapes is None and self._editing.draws_objects)
+        if self._editing.text == "sample":
             self._show_text(record.text or "")
         self.show_objects()
 
@@ -74,14 +76,14 @@ class Inspector(Card):
         choices = []
         for number, shape in enumerate(canvas.shapes):
             left, top, right, bottom = shape.box
-            name = "Unreadable" if shape.ignore and self.project.task == "text-detect" else shape.text or shape.label
+            name = "Unreadable" if shape.ignore and self._editing.text else shape.text or shape.label
             colour = canvas.overlay.colour(None if shape.ignore else shape.label)
             choices.append(Choice(number, name, f"{right - left:.0f} × {bottom - top:.0f}", colour))
         self.objects.set_choices(choices, *canvas.selected)
         if len(canvas.selected) == 1:
             self.objects.scroll_to(canvas.selected[0])
         self._object_heading.setText(f"Objects ({len(choices):,})")
-        self._object_part.setVisible(bool(choices) or self.project.task in ("detect", "text-detect"))
+        self._object_part.setVisible(bool(choices) or self._editing.draws_objects)
         chosen = [canvas.shapes[row] for row in canvas.selected]
         if len({shape.label for shape in chosen}) == 1 and chosen[0].label in self.project.classes:
             canvas.label = chosen[0].label  # the list shows the selection's class, and the next object gets it too
@@ -89,7 +91,7 @@ class Inspector(Card):
         self.remove_button.setEnabled(bool(chosen))
         self.ignore.setEnabled(bool(chosen))
         self.ignore.setChecked(bool(chosen) and all(shape.ignore for shape in chosen))
-        if self.project.task == "text-detect":
+        if self._editing.text == "object":
             self.text.setEnabled(bool(chosen))
             self._show_text(chosen[0].text or "" if len(chosen) == 1 else "")
 

@@ -1,6 +1,7 @@
 """The buttons that choose the single view's tool."""
 
 from functools import partial
+from typing import NamedTuple
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QSlider, QWidget
@@ -9,38 +10,40 @@ from lenscast_ui.dataset.editor.canvas import Canvas, Tool
 from lenscast_ui.dataset.editor.draw_tools import BoxTool, BrushTool, EraserTool, PolygonTool
 from lenscast_ui.dataset.editor.point_tool import PointTool
 from lenscast_ui.dataset.editor.select_tool import SelectTool
+from lenscast_ui.dataset.label_editing import ToolName
 from lenscast_ui.widgets import Button, Line, row
 
-_TOOLS = {  # by icon: the name and the key
-    "pointer": ("Select", "S"),
-    "box": ("Box", "B"),
-    "polygon": ("Polygon", "P"),
-    "landmarks": ("Landmarks", "K"),
-    "brush": ("Brush", "M"),
-    "eraser": ("Eraser", "E"),
-}
-_OFFERED = {
-    "detect": ("pointer", "box", "polygon", "landmarks"),
-    "text-detect": ("pointer", "box", "polygon"),
-    "segment": ("brush", "eraser", "polygon", "pointer"),
+
+class ToolButton(NamedTuple):
+    title: str
+    key: str
+
+
+TOOLS: dict[ToolName, ToolButton] = {
+    "pointer": ToolButton("Select", "S"),
+    "box": ToolButton("Box", "B"),
+    "polygon": ToolButton("Polygon", "P"),
+    "landmarks": ToolButton("Landmarks", "K"),
+    "brush": ToolButton("Brush", "M"),
+    "eraser": ToolButton("Eraser", "E"),
 }
 
 
 class Toolbox(QWidget):
     names_needed = Signal()  # for landmarks, of which the project has none
 
-    def __init__(self, task: str, canvas: Canvas) -> None:
+    def __init__(self, offered: tuple[ToolName, ...], canvas: Canvas) -> None:
         super().__init__()
         self._canvas = canvas
         self.box, self.polygon, self.landmarks = BoxTool(canvas), PolygonTool(canvas), PointTool(canvas)
         self._brushes = BrushTool(canvas), EraserTool(canvas)
         tools = SelectTool(canvas), self.box, self.polygon, self.landmarks, *self._brushes
-        self._tools: dict[str, Tool] = dict(zip(_TOOLS, tools, strict=True))
+        self._tools: dict[ToolName, Tool] = dict(zip(TOOLS, tools, strict=True))
         self.hint = Line(canvas.tool.hint, "caption")
         self.buttons = {
-            name: Button("", name, "quiet", partial(self.choose, name), tip="{} ({})".format(*_TOOLS[name]))
-            for name in _TOOLS
-            if name in _OFFERED.get(task, ())
+            name: Button("", name, "quiet", partial(self.choose, name), tip="{} ({})".format(*TOOLS[name]))
+            for name in TOOLS
+            if name in offered
         }
         self.width_slider = QSlider(Qt.Orientation.Horizontal)
         self.width_slider.setRange(2, 120)
@@ -59,9 +62,9 @@ class Toolbox(QWidget):
             button.setCheckable(True)
         canvas.set_tool(canvas.tool)
         if self.buttons:
-            self.choose(_OFFERED[task][0])
+            self.choose(offered[0])
 
-    def choose(self, name: str) -> None:
+    def choose(self, name: ToolName) -> None:
         if name == "landmarks" and not self.landmarks.next.count():
             self.names_needed.emit()
             name = name if self.landmarks.next.count() else "pointer"
@@ -73,7 +76,7 @@ class Toolbox(QWidget):
         self.hint.setText(self._tools[name].hint)
 
     def take_key(self, key: int) -> bool:
-        if name := next((name for name in self.buttons if ord(_TOOLS[name][1]) == key), None):
+        if name := next((name for name in self.buttons if ord(TOOLS[name].key) == key), None):
             self.choose(name)
         elif key == Qt.Key.Key_H and self.buttons:
             self._toggle_labels()

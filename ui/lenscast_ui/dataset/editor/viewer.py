@@ -1,4 +1,4 @@
-"""The single view: one sample at full size, with the tools of its task."""
+"""The single view: one sample at full size, with the tools for its kind of label."""
 
 from collections.abc import Callable
 from pathlib import PurePath
@@ -19,6 +19,7 @@ from lenscast_ui.dataset.editor.full_size import FullSize, Pixels
 from lenscast_ui.dataset.editor.inspector import Inspector
 from lenscast_ui.dataset.editor.toolbox import Toolbox
 from lenscast_ui.dataset.editor.zoom import STEP
+from lenscast_ui.dataset.label_editing import label_editing
 from lenscast_ui.dataset.labelling import Labelling, class_choices
 from lenscast_ui.dataset.overlay import box_of, overlap
 from lenscast_ui.dataset.work import Editor
@@ -44,7 +45,8 @@ class Viewer(QWidget):
     def __init__(self, editor: Editor, failed: Callable[[Failure], object]) -> None:
         super().__init__()
         self._editor, self.project = editor, editor.project
-        self._loads = FullSize(self, failed, masked=self.project.task == "segment")
+        self._editing = label_editing(self.project)
+        self._loads = FullSize(self, failed, masked=self._editing.paints_mask)
         self._ids: Ids = np.zeros(0, np.int64)
         self._position = 0
         self._wanted: object = None  # what the pixels on show, or on their way, are of
@@ -54,7 +56,7 @@ class Viewer(QWidget):
         self.canvas = canvas = Canvas()
         self.inspector = inspector = Inspector(self.project, canvas)
         self.labelling = Labelling(self, editor, self._own_id, self.assign)
-        self.toolbox = Toolbox(self.project.task, canvas)
+        self.toolbox = Toolbox(self._editing.tools, canvas)
         self.title, self.place = Line("", "strong", Qt.TextElideMode.ElideMiddle), Text("", "muted")
         self.excluded = Badge("Excluded", "warning")
         self.back_button = Button("Back", "chevron-left", "quiet", self.leave, tip="Back to the grid (Esc)")
@@ -122,7 +124,7 @@ class Viewer(QWidget):
         return self._loads.busy
 
     def assign(self, name: str, step: bool = True) -> None:
-        if self.project.task == "classify":
+        if self._editing.classes == "sample":
             self.labelling.apply(edits.set_label, name)
             if step:
                 self.step(1)
@@ -145,7 +147,7 @@ class Viewer(QWidget):
             self.inspector.focus_text()
         elif key == Key.Key_Delete:
             self.canvas.remove_selected()
-        elif key == Key.Key_Insert and self.canvas.ready and "box" in self.toolbox.buttons:
+        elif key == Key.Key_Insert and self.canvas.ready and self._editing.draws_objects:
             seen = self.canvas.view().inverted()[0].mapRect(QRectF(self.canvas.rect())) & QRectF(
                 self.canvas.image.rect()
             )
@@ -175,10 +177,8 @@ class Viewer(QWidget):
         look = Look.of(self.project)
         canvas.overlay = look.overlay
         if canvas.label not in self.project.classes:
-            fallback = "text" if self.project.task == "text-detect" else "object"
-            canvas.label = next((choice.value for choice in class_choices(self.project)), fallback)
-        segment = self.project.task == "segment"
-        self.toolbox.polygon.fills = segment and (record.mask is not None or not record.shapes)
+            canvas.label = next((choice.value for choice in class_choices(self.project)), self._editing.default_class)
+        self.toolbox.polygon.fills = self._editing.paints_mask and (record.mask is not None or not record.shapes)
         self.toolbox.landmarks.set_names(self.project.details.get("keypoints", []))
         self.title.setText(PurePath(record.path).name)
         self.excluded.setVisible(record.excluded)
@@ -209,7 +209,7 @@ class Viewer(QWidget):
             self._place = None
         # Edits that are still being saved may be of this very sample, and drawing on the old state would lose them.
         canvas.ready = not pixels.problem
-        if self._editor.busy and self.project.task not in ("classify", "text-recognize"):
+        if self._editor.busy and self._editing.tools:
             canvas.ready, self._wanted = False, None
         for following in self.project.index.get(self._ids[self._position + 1 : self._position + 2]):
             self._loads.read_ahead(following, Look.of(self.project))
@@ -227,7 +227,7 @@ class Viewer(QWidget):
 
     def _save_shapes(self, title: str) -> None:
         self.labelling.apply(edits.set_shapes, list(self.canvas.shapes), title)
-        if self.project.task == "text-detect" and title.startswith("Draw"):
+        if self._editing.text == "object" and title.startswith("Draw"):
             self.inspector.focus_text()
 
     def _save_mask(self) -> None:
@@ -240,11 +240,11 @@ class Viewer(QWidget):
         field = self.inspector.text
         if field.isModified():
             field.setModified(False)
-            if self.project.task == "text-detect":
+            if self._editing.text == "object":
                 self.canvas.alter("Type a text", text=field.text() or None)
             else:
                 self.labelling.apply(edits.set_text, field.text())
 
     def _after_text(self) -> None:
         self._save_text()
-        self.canvas.setFocus() if self.project.task == "text-detect" else self.step(1)
+        self.canvas.setFocus() if self._editing.text == "object" else self.step(1)

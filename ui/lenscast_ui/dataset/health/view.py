@@ -14,7 +14,7 @@ from lenscast.project import Project
 from lenscast_ui.dataset.browse.pictures import Pictures
 from lenscast_ui.dataset.browse.tiles import paint_picture
 from lenscast_ui.dataset.health.charts import BalanceChart, HistogramChart
-from lenscast_ui.dataset.labelling import has_classes
+from lenscast_ui.dataset.label_editing import is_tabular, label_editing
 from lenscast_ui.dataset.work import LARGE, Editor, Latest
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, job_progress
@@ -98,14 +98,15 @@ class HealthView(QWidget):
         self.cards = {name: self._card(name, finding) for name, finding in report.findings.items()}
         for card in self.cards.values():
             self._findings.addWidget(card)
-        checked = _ROWS if self.project.task == "regress" else _IMAGES
+        checked = _ROWS if is_tabular(self.project) else _IMAGES
         if self.cards:
             self._findings.addWidget(Text(checked, "caption", wrap=True))
             self._findings.addStretch(1)
         else:
             self._findings.addWidget(Card(EmptyState("success", "Nothing wrong was found", checked)))
         self.charts = {}
-        if has_classes(self.project) and (balance := BalanceChart(report.counts, list(report.counts.classes))).names:
+        has_classes = label_editing(self.project).classes
+        if has_classes and (balance := BalanceChart(report.counts, list(report.counts.classes))).names:
             balance.activated.connect(lambda position: self.class_asked.emit(balance.names[position]))
             self._add_chart("Class balance", f"{balance.unit} in train, validation, test", balance)
         for histogram in report.histograms:
@@ -144,7 +145,7 @@ class FindingCard(Card):
     def __init__(self, project: Project, finding: Finding, actions: dict[str, Callable[[], object]]) -> None:
         super().__init__(margin=14)
         self.buttons = {text: Button(text, on_click=action) for text, action in actions.items()}
-        strip = (_Strip(project, finding.ids), 1) if len(finding.ids) and project.task != "regress" else STRETCH
+        strip = (_Strip(project, finding.ids), 1) if len(finding.ids) and not is_tabular(project) else STRETCH
         bottom = row(strip)
         for button in self.buttons.values():
             bottom.addWidget(button, 0, Qt.AlignmentFlag.AlignBottom)
@@ -162,7 +163,7 @@ class _Strip(QWidget):
         super().__init__()
         self._records = project.index.get(ids[:8])
         self._pictures = Pictures(self, project)
-        self._pictures.labels_shown = project.task == "segment"  # boxes would cover so small a picture
+        self._pictures.labels_shown = label_editing(project).paints_mask  # boxes would cover so small a picture
         self._pictures.arrived.connect(self.update)
         self.setFixedHeight(_SIDE)
 

@@ -1,0 +1,69 @@
+"""What the Data page offers for each kind of label and of input. A task that reuses a kind needs nothing here."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from lenscast.labels.task_spec import TASKS, InputKind, LabelKind
+from lenscast.project import Project
+
+Scope = Literal["sample", "object"]
+ToolName = Literal["pointer", "box", "polygon", "landmarks", "brush", "eraser"]  # each is also the name of an icon
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelEditing:
+    """How one kind of label is edited."""
+
+    first_step: str = ""  # shown while no sample has a label
+    classes: Scope | None = None  # what a class is assigned to; a brush stroke counts as an object
+    text: Scope | None = None  # what a text is typed for
+    tools: tuple[ToolName, ...] = ()  # the first is the default
+    default_class: str = "object"  # of new objects, while the project has no class
+    ignore_title: str = "Crowd: ignore in scoring"  # of the check box that sets an object's `ignore`
+
+    @property
+    def paints_mask(self) -> bool:
+        return "brush" in self.tools
+
+    @property
+    def draws_objects(self) -> bool:
+        return "box" in self.tools
+
+
+_EDITING = {
+    LabelKind.CLASS: LabelEditing(
+        first_step="Add a class, select images and press its key. For boxes or masks, change the task.",
+        classes="sample",
+    ),
+    LabelKind.BOXES: LabelEditing(
+        first_step="Open an image, add a class and draw boxes.",
+        classes="object",
+        tools=("pointer", "box", "polygon", "landmarks"),
+    ),
+    LabelKind.MASK: LabelEditing(
+        first_step="Open an image, add a class and paint with the brush.",
+        classes="object",
+        tools=("brush", "eraser", "polygon", "pointer"),
+    ),
+    LabelKind.TEXT_LINES: LabelEditing(
+        first_step="Open an image, draw around each word and type it.",
+        text="object",
+        tools=("pointer", "box", "polygon"),
+        default_class="text",
+        ignore_title="Unreadable",
+    ),
+    LabelKind.TEXT: LabelEditing(first_step="Select an image, press F2 and type its text.", text="sample"),
+    LabelKind.VALUE: LabelEditing(),
+}
+
+
+def label_editing(project: Project) -> LabelEditing:
+    return _EDITING[TASKS[project.task].label]
+
+
+def is_tabular(project: Project) -> bool:
+    return TASKS[project.task].input == InputKind.TABLE
+
+
+def sample_noun(project: Project) -> str:
+    return "row" if is_tabular(project) else "image"
