@@ -23,7 +23,7 @@ from lenscast_ui.icons import icon
 from lenscast_ui.jobs import Job, in_thread
 from lenscast_ui.preferences import preferences, remember, remember_project
 from lenscast_ui.theme import theme
-from lenscast_ui.welcome.condition import Condition, condition_of, origins_of, relocate_to
+from lenscast_ui.welcome.condition import Condition, condition_of, relocate_to
 from lenscast_ui.welcome.importing import Importer
 from lenscast_ui.welcome.page import WelcomePage
 from lenscast_ui.welcome.questions import ADD, SourceDialog, choose_files, choose_folder
@@ -111,7 +111,8 @@ class MainWindow(QMainWindow):
         if self.view and not self._is_busy():
             project = self.view.workspace.project
             self.banner.hide()
-            self.importer.start(sources or origins_of(project), choices or {}, project.folder)
+            sources = sources or [source.origin for source in project.index.sources.all()]
+            self.importer.start(sources, choices or {}, project.folder)
 
     def close_project(self) -> bool:
         if self.importer.busy:
@@ -184,7 +185,11 @@ class MainWindow(QMainWindow):
     def _show_project(self, folder: Path, importing: bool = False) -> bool:
         try:
             project = lenscast.Project(folder)
-            project.config, project.index.roots(), TASKS[project.task]  # each raises if the project cannot be used
+            (
+                project.config,
+                project.index.sources.roots(),
+                TASKS[project.task],
+            )  # each raises if the project cannot be used
         except Exception as error:
             failure = Failure.of(error)
             failure.log()

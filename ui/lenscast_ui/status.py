@@ -10,6 +10,7 @@ from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
 from lenscast.runs.holdout import is_flattered
 from lenscast.runs.run import Run
+from lenscast.runtime.metrics.evaluator import evaluator_class
 from lenscast.runtime.metrics.review import metric_text, metric_title
 from lenscast_ui.dataset.label_editing import sample_noun
 
@@ -55,5 +56,5 @@ def score_of(run: Run) -> str:
     """As in 'Accuracy 96.4%', or '' for a run that has no model."""
     if not run.has_model:
         return ""
-    metric, metrics = TASKS[run.task].decoder.metric, run.metrics
+    metric, metrics = evaluator_class(run.task).metric, run.metrics
     return f"{metric_title(metric)} {metric_text(metric, metrics[metric])}" if metric in metrics else ""

@@ -2,7 +2,6 @@ import pytest
 from PySide6.QtWidgets import QApplication
 
 from lenscast.datasets.importing.check import check
-from lenscast.datasets.queries import families_of
 from lenscast.labels.records import Shape
 from lenscast_ui.dataset import work
 from support.data_gestures import click_cell, click_choice, open_tab, press
@@ -71,7 +70,7 @@ def test_copies_stand_side_by_side_under_one_number(tmp_path, data_page, settle)
     ids = page.browser.view.ids.tolist()
     assert sorted([ids[:2], ids[2:]]) == [[1, 5], [2, 6]]
     assert page.browser.view.families_shown
-    assert [families_of(project, ids)[sample] for sample in ids] == [1, 1, 2, 2]
+    assert [project.index.duplicates.groups_of(ids)[sample] for sample in ids] == [1, 1, 2, 2]
 
 
 def test_damaged_files_lead_to_their_list_and_to_another_import(qtbot, tmp_path, health_tab, settle):

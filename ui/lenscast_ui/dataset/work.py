@@ -70,7 +70,7 @@ class Editor(QObject):
 
     def size(self) -> int:
         """The number of samples, near enough and at once."""
-        return self.project.index.db.execute("SELECT coalesce(max(id), 0) FROM samples").fetchone()[0]
+        return self.project.index.samples.last_id()
 
     def finish(self) -> None:
         """Return when every edit is saved."""

@@ -7,10 +7,10 @@ from typing import Any
 from PySide6.QtWidgets import QStackedWidget, QTabWidget
 
 from lenscast.config import Settings
-from lenscast.labels.task_spec import TASKS
 from lenscast.runs.holdout import is_flattered
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
+from lenscast.runtime.metrics.evaluator import evaluator_class
 from lenscast_ui.dataset.label_editing import is_tabular
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
@@ -202,5 +202,5 @@ class TrainPage(Page):
 
 def _learnt_nothing(run: Run) -> bool:
     """A segmenter's mean IoU is far from 0 even if it sees only background."""
-    decoder = TASKS[run.task].decoder
-    return decoder.higher_is_better and run.metrics.get("defect_iou", run.metrics[decoder.metric]) < _NOTHING
+    evaluator = evaluator_class(run.task)
+    return evaluator.higher_is_better and run.metrics.get("defect_iou", run.metrics[evaluator.metric]) < _NOTHING

@@ -21,14 +21,9 @@ def condition_of(folder: Path) -> Condition:
     from lenscast.runs.run import Run
 
     project = lenscast.Project(folder)
-    unfinished = project.index.db.execute("SELECT 1 FROM sources WHERE NOT checked").fetchone()
+    unfinished = not project.index.sources.all_checked()
     training = any(run.status == "running" for run in Run.all(project))
-    return Condition(missing_sources(project), bool(unfinished), training)
-
-
-def origins_of(project: "lenscast.Project") -> list[Path]:
-    """The folders, zips and files that were imported."""
-    return [Path(row[0]) for row in project.index.db.execute("SELECT origin FROM sources ORDER BY id")]
+    return Condition(missing_sources(project), unfinished, training)
 
 
 def relocate_to(folder: Path, images: Path) -> Path:

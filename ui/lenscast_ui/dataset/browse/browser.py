@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QLineEdit, QMenu, QSlider, QStackedWidget, QWidget
 from lenscast.core.wording import counted
 from lenscast.datasets import edits
 from lenscast.datasets.queries import Counts, Ids, Query, select
-from lenscast_ui.dataset.browse.grid import SampleGrid, first_sizes
+from lenscast_ui.dataset.browse.grid import SampleGrid
 from lenscast_ui.dataset.browse.rows import RowTable
 from lenscast_ui.dataset.browse.sidebar import Sidebar
 from lenscast_ui.dataset.label_editing import is_tabular, label_editing, sample_noun
@@ -132,7 +132,7 @@ class Browser(QWidget):
         self.size_slider = QSlider(Qt.Orientation.Horizontal)
         self.size_slider.setRange(84, 360)
         self.size_slider.setSingleStep(12)
-        tiny = 0 < max(map(max, first_sizes(self.project)), default=0) <= _TINY
+        tiny = 0 < max(map(max, self.project.index.samples.first_sizes(100)), default=0) <= _TINY
         self.size_slider.setValue(96 if tiny else 144)
         self.size_slider.setAccessibleName("Size of the thumbnails")
         self.size_slider.setToolTip("Size of the thumbnails")

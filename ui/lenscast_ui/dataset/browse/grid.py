@@ -8,7 +8,6 @@ from PySide6.QtCore import QSize
 from PySide6.QtGui import QImage, QPainter
 
 from lenscast.core.wording import counted
-from lenscast.datasets.queries import families_of
 from lenscast.labels.records import Record
 from lenscast.project import Project
 from lenscast_ui.dataset.browse.pictures import Look, Pictures
@@ -30,7 +29,7 @@ class SampleGrid(SampleView):
 
     def refresh(self) -> None:
         self.pictures.look = Look.of(self.project)
-        self.tiling.aspect = _usual_aspect(first_sizes(self.project))
+        self.tiling.aspect = _usual_aspect(self.project.index.samples.first_sizes(100))
         super().refresh()
 
     def columns(self) -> int:
@@ -46,7 +45,8 @@ class SampleGrid(SampleView):
         records = self.records(positions)
         size = self.tiling.picture()
         images = self.pictures.get(records.values(), size, self.devicePixelRatioF())
-        families = families_of(self.project, [record.id for record in records.values()]) if self.families_shown else {}
+        ids = [record.id for record in records.values()]
+        families = self.project.index.duplicates.groups_of(ids) if self.families_shown else {}
         tiles = {position: self.tile(record, images.get(record.id)) for position, record in records.items()}
         for position, record in records.items():
             tiles[position].family = families.get(record.id, 0)
@@ -81,11 +81,6 @@ def caption(record: Record) -> str:
     if len(record.shapes) == 1:
         return record.shapes[0].text or record.shapes[0].label
     return counted(len(record.shapes), "object") if record.shapes else "No objects"
-
-
-def first_sizes(project: Project) -> list[tuple[int, int]]:
-    """The width and the height of a few images."""
-    return project.index.db.execute("SELECT width, height FROM samples LIMIT 100").fetchall()
 
 
 def _usual_aspect(sizes: Iterable[tuple[int, int]]) -> float:

@@ -6,7 +6,6 @@ from PySide6.QtCore import QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QFont, QFontMetrics, QPainter, QStandardItemModel
 from PySide6.QtWidgets import QHeaderView
 
-from lenscast.datasets.splits import table_columns
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Value
 from lenscast.project import Project
@@ -39,7 +38,7 @@ class RowTable(SampleView):
     def refresh(self) -> None:
         super().refresh()
         target = self.project.details.get("target")
-        names = sorted(table_columns(self.project.index.db), key=lambda name: name != target)
+        names = sorted(self.project.index.samples.columns(), key=lambda name: name != target)
         if names != self.names and (first := list(self.records(range(50)).values())):
             self.names = names
             self._fit_columns(first)

@@ -6,7 +6,6 @@ from PySide6.QtWidgets import QMenu
 
 from lenscast.datasets import edits
 from lenscast.datasets.queries import Counts
-from lenscast.datasets.splits import fixed_samples
 from lenscast_ui.dataset.browse.choice_list import ROW, Choice, ChoiceList
 from lenscast_ui.dataset.browse.split_dialog import SplitDialog
 from lenscast_ui.dataset.dialogs import ask_class
@@ -81,7 +80,7 @@ class Sidebar(Card):
 
     def split_again(self) -> None:
         self.split_button.setEnabled(False)
-        job = in_thread(self, fixed_samples, self.project).then(self._ask_split, self._editor.failed.emit)
+        job = in_thread(self, self.project.index.splits.fixed_count).then(self._ask_split, self._editor.failed.emit)
         job.ended.connect(lambda: self.split_button.setEnabled(True))
 
     def add_class(self) -> None:

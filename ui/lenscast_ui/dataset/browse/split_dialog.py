@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QCheckBox, QLineEdit, QSpinBox, QWidget
 
 from lenscast.core.errors import LenscastError
 from lenscast.core.wording import counted
-from lenscast.datasets.splits import group_names, table_columns
+from lenscast.datasets.splits import sample_groups
 from lenscast.project import Project
 from lenscast_ui.dataset.label_editing import sample_noun
 from lenscast_ui.widgets import Dialog, Select, Text, form
@@ -25,7 +25,7 @@ class SplitDialog(Dialog):
         self.val = QSpinBox(minimum=1, maximum=90, suffix="%", value=round(now.val_fraction * 100))
         self.test = QSpinBox(minimum=0, maximum=90, suffix="%", value=round(now.test_fraction * 100))
         self.seed = QSpinBox(maximum=2**31 - 1, value=min(now.split_seed, 2**31 - 1))
-        columns = {name: f"Rows with the same {name}" for name in table_columns(project.index.db)}
+        columns = {name: f"Rows with the same {name}" for name in project.index.samples.columns()}
         groups: dict[str | None, str] = {None: "Duplicates only"}
         groups.update((columns or _PATTERNS).items())
         self.group = Select({**groups, _OTHER: "Paths that share a match of a pattern"})
@@ -72,7 +72,7 @@ class SplitDialog(Dialog):
         self.buttons["Split"].setEnabled(possible)
 
     def _groups(self, group: str) -> str:
-        names = [name for _, name in group_names(self._project.index.db, group, _TRIED)]
+        names = [name for _, name in sample_groups(self._project, group, _TRIED)]
         if not names:
             return "The pattern matches none of the first paths."
         among = f"{'the first ' * (len(names) == _TRIED)}{counted(len(names), sample_noun(self._project))}"

@@ -208,14 +208,11 @@ def _table(model: _SkippedModel) -> QTableView:
 
 
 def sources_of(project: Project) -> list[tuple[str, str]]:
-    """Each source's origin and format."""
-    return project.index.db.execute("SELECT origin, format FROM sources ORDER BY id").fetchall()
+    """The origin and the format of each source."""
+    return [(str(source.origin), source.format) for source in project.index.sources.all()]
 
 
 def _read(project: Project) -> _Facts:
-    db = project.index.db
-    deep = db.execute("SELECT 1 FROM facts WHERE name = 'intensity'").fetchone() is not None
-    query = """SELECT key FROM (SELECT annotation FROM samples LIMIT 100), json_each(annotation, '$.values')
-               WHERE type IN ('integer', 'real')"""
-    numeric = list(dict.fromkeys(name for (name,) in db.execute(query)))
-    return _Facts(sources_of(project), project.index.skipped(), deep, project.warnings, numeric)
+    index = project.index
+    deep = index.facts.intensity() is not None
+    return _Facts(sources_of(project), index.skipped(), deep, project.warnings, index.samples.numeric_columns())
