@@ -1,6 +1,6 @@
-"""DeepVAC's spelling: `from deepvac.aug import X` becomes `from lenscast.deepvac import X`.
+"""DeepVAC's augmentation API: `from deepvac.aug import X` becomes `from lenscast.deepvac import X`.
 
-As there, arrays are in OpenCV's order, BGR. Built-in ops can be imported too, as in `import SpeckleAug`.
+As in DeepVAC, arrays are BGR. Built-in ops can be imported by their DeepVAC names, such as `SpeckleAug`.
 """
 
 from collections.abc import Callable, Mapping
@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from lenscast import aug
 from lenscast.aug.catalog import Catalog
-from lenscast.aug.deepvac_ops import AugBase, Configured, CvAugBase, CvAugBase2, PilAugBase
+from lenscast.aug.deepvac_ops import AugBase, ConfigMixin, CvAugBase, CvAugBase2, PilAugBase
 from lenscast.aug.language.syntax import OR, Group, Step, unparse
 from lenscast.config import AttrDict, Config, fork, new
 
@@ -32,7 +32,7 @@ __all__ = [
 ]
 
 
-class AugFactory(Configured, aug.Chain):
+class AugFactory(ConfigMixin, aug.Chain):
     """A chain that also knows what `initProducts` adds, and the transforms in `config.aug.<ClassName>`."""
 
     bgr: ClassVar[bool] = True
@@ -44,10 +44,10 @@ class AugFactory(Configured, aug.Chain):
         super().__init__(syntax, catalog=Catalog(self.deepvac_config, {**self.config, **self.factory_dict}))
 
     def initProducts(self) -> None:
-        """The place to call `addProduct`. The built-in ops are always known."""
+        """Override this to call `addProduct`. The built-in ops are always available."""
 
     def addProduct(self, name: str, product: Any) -> None:
-        """`product` is a class, which is made with the config."""
+        """Register a class under a name. It is instantiated with the config."""
         self.factory_dict[name] = product(self.deepvac_config) if isinstance(product, partial) else product
 
     def addOp(self, op: Callable[..., Any], p: float = 1) -> None:
@@ -63,7 +63,7 @@ class AugFactory(Configured, aug.Chain):
 AugChain = AugFactory
 
 
-class Composer(Configured, aug.Composer):
+class Composer(ConfigMixin, aug.Composer):
     bgr: ClassVar[bool] = True
 
     def __init__(self, deepvac_config: Config | None = None) -> None:
@@ -92,15 +92,15 @@ class PickOneComposer(Composer, aug.PickOneComposer):
 
 
 class RetinaAugComposer(PickOneComposer):
-    recipe = aug.RetinaAugComposer.recipe
+    default_chains = aug.RetinaAugComposer.default_chains
 
 
 class OcrAugComposer(Composer):
-    recipe = aug.TextLineComposer.recipe
+    default_chains = aug.TextLineComposer.default_chains
 
 
 class FaceAugComposer(Composer):
-    recipe: ClassVar[Mapping[str, tuple[str, float]]] = {
+    default_chains: ClassVar[Mapping[str, tuple[str, float]]] = {
         "colour": ("ColorJitter(brightness=0.45, contrast=0.5, saturation=0.25)", 0.5),
         "resolution": ("Pixelate(size=2)", 0.5),
         "camera": ("Shadow(darkness=0.4)@0.5 => Motion(length=18)", 0.5),

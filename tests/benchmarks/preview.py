@@ -50,7 +50,7 @@ def main():
 
     import lenscast
     from lenscast.aug import DetectionComposer, PhotoComposer
-    from lenscast.aug.presets import spelled_out
+    from lenscast.aug.composers import spelled_out
     from lenscast_ui.theme import theme
 
     _app = QApplication([])

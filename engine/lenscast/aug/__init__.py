@@ -1,18 +1,20 @@
-"""Augmentation: a chain language, its ops, and composers."""
+"""Data augmentation: the chain language, its ops, and composers."""
 
 from lenscast.aug.catalog import register
 from lenscast.aug.chain import Chain
-from lenscast.aug.composers import Composer, DiceComposer, PickOneComposer
-from lenscast.aug.language.syntax import ChainError
-from lenscast.aug.op import ColourOp, GeometricOp, MixingOp, Move, Op, PixelOp, param
-from lenscast.aug.presets import (
+from lenscast.aug.composers import (
+    Composer,
     DetectionComposer,
+    DiceComposer,
     DocumentComposer,
     InspectionComposer,
     PhotoComposer,
+    PickOneComposer,
     RetinaAugComposer,
     TextLineComposer,
 )
+from lenscast.aug.language.syntax import ChainError
+from lenscast.aug.op import ColourOp, GeometricOp, MixingOp, Move, Op, PixelOp, param
 
 __all__ = [
     "Chain",

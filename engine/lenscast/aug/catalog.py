@@ -1,4 +1,4 @@
-"""From a step's name and parameters to the op that runs."""
+"""Looks up the name of a chain's step, and builds its op from the parameters and the config."""
 
 import importlib.util
 import re
@@ -11,30 +11,30 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from lenscast.aug.deepvac_names import ALIASES, LEFT_OUT, translated
+from lenscast.aug.deepvac_names import ALIASES, UNSUPPORTED, translate_params
 from lenscast.aug.language.syntax import ChainError, Step, parse, spell
 from lenscast.aug.op import Op
 from lenscast.aug.ops import BUILT_IN
-from lenscast.aug.plan import Planner, whereabouts
+from lenscast.aug.plan import Augmentation, describe_error
 from lenscast.config import Config
 from lenscast.core.errors import LenscastError, suggestion
 
-Kind = TypeVar("Kind", bound=type)
+StepClass = TypeVar("StepClass", bound=type)
 
 REGISTERED: dict[str, Any] = {op.__name__: op for op in BUILT_IN}
-"""Classes of ops and composers, by name."""
+"""The op and composer classes, by name."""
 
 _SPELLINGS = {"Gray": "Grey", "ColourJitter": "ColorJitter", "HorizontalFlip": "Flip"}
 _TORCHVISION = "torchvision."
-_building: ContextVar["Catalog | None"] = ContextVar("building", default=None)
+_current_catalog: ContextVar["Catalog | None"] = ContextVar("building", default=None)
 
 
-def register(kind: Kind) -> Kind:
-    """A decorator that lets every chain in this process name a class of op or composer."""
-    if not is_step_class(kind):
-        raise LenscastError(f"{getattr(kind, '__name__', kind)} should be a subclass of Op or Composer.")
-    REGISTERED[kind.__name__] = kind
-    return kind
+def register(op_class: StepClass) -> StepClass:
+    """Class decorator that makes an op or a composer available to every chain in this process."""
+    if not is_step_class(op_class):
+        raise LenscastError(f"{getattr(op_class, '__name__', op_class)} should be a subclass of Op or Composer.")
+    REGISTERED[op_class.__name__] = op_class
+    return op_class
 
 
 def is_step_class(value: object) -> bool:
@@ -43,7 +43,7 @@ def is_step_class(value: object) -> bool:
 
 @cache
 def torchvision_names() -> frozenset[str]:
-    """Read from its source, since loading torch for a mistyped name would take seconds."""
+    """Read the transforms' names from torchvision's source, because importing torch would take seconds."""
     spec = importlib.util.find_spec("torchvision")
     source = Path(spec.origin).parent / "transforms" / "v2" / "__init__.py" if spec and spec.origin else None
     text = source.read_text(encoding="utf-8") if source and source.is_file() else ""
@@ -51,13 +51,13 @@ def torchvision_names() -> frozenset[str]:
 
 
 class Catalog:
-    """Names are looked for among `own`, the config's objects, the registered ops, DeepVAC's and torchvision's.
+    """Resolves step names. It searches `own`, the config, the registered ops, DeepVAC's names and torchvision.
 
-    A value in `own` is a class, a ready step, or the error to raise if it is named.
+    A value in `own` is a class, a step that is already built, or the error to raise if a chain names it.
     """
 
     def __init__(self, config: Config | None = None, own: Mapping[str, Any] | None = None) -> None:
-        outer = _building.get()  # a composer's chains know the ops of the chain that names the composer
+        outer = _current_catalog.get()  # a composer's chains know the ops of the chain that names the composer
         self.config = config or Config()
         self.own: dict[str, Any] = {**(outer.own if outer else {}), **(own or {})}
 
@@ -66,18 +66,18 @@ class Catalog:
         return self.config.aug.model_extra or {}
 
     def find(self, name: str) -> tuple[str, Any] | None:
-        """The proper spelling of a name, and a class, a ready step, or the text that the name stands for."""
+        """Return the canonical name and its class, built step or alias text. Return None for an unknown name."""
         given = {key: value for key, value in self.options.items() if callable(value)}
         own = {**self.options.get("AugFactory", {}), **given, **self.own}
         bare = name.removesuffix("Aug")
-        places = [(own, name), (own, bare), (own, f"{name}Aug"), (REGISTERED, name), (ALIASES, name)]
-        places += [
+        lookups = [(own, name), (own, bare), (own, f"{name}Aug"), (REGISTERED, name), (ALIASES, name)]
+        lookups += [
             (REGISTERED, bare),
             (REGISTERED, f"{name}Aug"),
             (ALIASES, bare),
             (REGISTERED, _SPELLINGS.get(bare, "")),
         ]
-        for names, key in places:
+        for names, key in lookups:
             if key in names:
                 return key, names[key]
         transform = name.removeprefix(_TORCHVISION)
@@ -88,45 +88,45 @@ class Catalog:
         return [*torchvision_names(), *ALIASES, *REGISTERED, *given, *self.own]
 
     def check_options(self, also: set[str]) -> None:
-        """Refuse settings under a name that is neither a step's nor in `also`."""
+        """Refuse `aug.<Name>` settings whose name is neither a step nor in `also`."""
         for name, value in self.options.items():
             if value and name not in also | {"AugFactory"} and not self.find(name):
                 raise LenscastError(f"The setting aug.{name} names no op.{suggestion(name, self.names())}")
 
-    def build(self, step: Step, text: str) -> Planner:
+    def build(self, step: Step, text: str) -> Augmentation:
         found = self.find(step.name)
         if found is None:
-            raise ChainError(self._unknown(step.name), text, step.offset)
+            raise ChainError(self._unknown_name_message(step.name), text, step.offset)
         name, entry = found
         if isinstance(entry, LenscastError):
             raise entry
-        token = _building.set(self)
+        token = _current_catalog.set(self)
         try:
             return self._make(name, entry, step, text)
-        except Exception as error:  # the user's class or torchvision's may refuse in any way
+        except Exception as error:  # user code and torchvision can raise anything
             if isinstance(error, ChainError) and error.text is text:
                 raise
-            raise ChainError(f"{step.name} could not be set up{whereabouts(error)}", text, step.offset) from error
+            raise ChainError(f"{step.name} could not be set up{describe_error(error)}", text, step.offset) from error
         finally:
-            _building.reset(token)
+            _current_catalog.reset(token)
 
-    def _make(self, name: str, entry: Any, step: Step, text: str) -> Planner:
+    def _make(self, name: str, entry: Any, step: Step, text: str) -> Augmentation:
         settings = self._settings(name)
         if entry is _TORCHVISION:
             shared = {} if name in REGISTERED else settings  # ours has other parameters
-            return resolve_name("lenscast.aug.torchvision_ops:by_name")(name, shared | step.params)
+            return resolve_name("lenscast.aug.torchvision_ops:build_transform")(name, shared | step.params)
         if isinstance(entry, str):
             first, *more = parse(entry)
             if isinstance(first, Step) and not more:
-                return _op(REGISTERED[first.name], [first.params, settings, step.params], step, text)
+                return _build_op(REGISTERED[first.name], [first.params, settings, step.params], step, text)
             entry = resolve_name("lenscast.aug.chain:Chain")(entry)
         if isinstance(entry, type) and issubclass(entry, Op):
-            return _op(entry, [settings, step.params], step, text)
+            return _build_op(entry, [settings, step.params], step, text)
         if is_step_class(entry):
             return entry.as_step(self.config, step.params)
         if step.params:
             raise ChainError(f"{step.name} takes no parameters.", text, min(step.param_offsets.values(), default=0))
-        return as_planner(name, entry)
+        return as_augmentation(name, entry)
 
     def _settings(self, name: str) -> dict[str, Any]:
         bare = name.removesuffix("Aug")
@@ -137,36 +137,36 @@ class Catalog:
             raise LenscastError(f"aug.{name} should hold parameters by name, as aug.Rotate.degrees does.")
         return {key: value for layer in layers for key, value in layer.items() if value is not None}
 
-    def _unknown(self, name: str) -> str:
+    def _unknown_name_message(self, name: str) -> str:
         bare = name.removeprefix(_TORCHVISION).removesuffix("Aug")
-        if bare in LEFT_OUT:
-            return f"DeepVAC's {bare}Aug has no counterpart here. {LEFT_OUT[bare]}"
+        if bare in UNSUPPORTED:
+            return f"DeepVAC's {bare}Aug has no counterpart here. {UNSUPPORTED[bare]}"
         ours = [known for known in self.names() if known not in torchvision_names() or known in REGISTERED]
         return f"there is no op named '{name}'.{suggestion(bare, ours) or suggestion(bare, torchvision_names())}"
 
 
-def as_planner(name: str, step: Callable[..., Any]) -> Planner:
-    """Any callable as a step."""
-    if isinstance(step, Planner):
+def as_augmentation(name: str, step: Callable[..., Any]) -> Augmentation:
+    """Wrap any callable so that it can be a step of a chain."""
+    if isinstance(step, Augmentation):
         return step
-    return resolve_name("lenscast.aug.torchvision_ops:Transform")(name=name, transform=step)
+    return resolve_name("lenscast.aug.torchvision_ops:TransformAdapter")(name=name, transform=step)
 
 
-def _op(kind: type[Op], layers: list[dict[str, Any]], step: Step, text: str) -> Op:
-    name = kind.__name__ if kind in BUILT_IN else ""
+def _build_op(op_class: type[Op], layers: list[dict[str, Any]], step: Step, text: str) -> Op:
+    name = op_class.__name__ if op_class in BUILT_IN else ""
     try:
-        return kind(**{key: value for layer in layers for key, value in translated(name, layer).items()})
+        return op_class(**{key: value for layer in layers for key, value in translate_params(name, layer).items()})
     except ValidationError as error:
-        fault = error.errors()[0]
-        key, known = str(next(iter(fault["loc"]), "")), list(kind.model_fields)
-        reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        if fault["type"] == "extra_forbidden":
+        detail = error.errors()[0]
+        key, known = str(next(iter(detail["loc"]), "")), list(op_class.model_fields)
+        reason = detail["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if detail["type"] == "extra_forbidden":
             hint = suggestion(key, known) or (f" It has {', '.join(known)}." if known else "")
             reason = f"{step.name} has no parameter '{key}'.{hint}"
-        elif fault["type"] == "missing":
+        elif detail["type"] == "missing":
             reason = f"{step.name} needs a value for '{key}'."
         else:
-            reason = f"{step.name}.{key} cannot be {spell(fault['input'])}: {reason}." if key else f"{reason}."
+            reason = f"{step.name}.{key} cannot be {spell(detail['input'])}: {reason}." if key else f"{reason}."
         if key not in step.params and key in layers[-2]:
             reason += f" It is set in aug.{step.name}."
         raise ChainError(reason, text, step.param_offsets.get(key, step.offset)) from None

@@ -1,4 +1,4 @@
-"""A chain: text in the chain language, bound to the ops that it names."""
+"""Parses the text of a chain and binds each step to its op."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -6,23 +6,26 @@ from collections.abc import Iterable, Iterator
 from lenscast.aug.catalog import Catalog
 from lenscast.aug.language.syntax import OR, Group, Node, Path, Step, parse, unparse, walk
 from lenscast.aug.op import Op, Rng
-from lenscast.aug.plan import Planner
+from lenscast.aug.plan import Augmentation
 from lenscast.config import Config
 from lenscast.labels.task_spec import TASKS
 
 
-class Chain(Planner):
-    """`Chain("Flip@0.5 => (Motion || Gaussian)@0.3")`. Parameters not in the text come from `config.aug.<OpName>`."""
+class Chain(Augmentation):
+    """An augmentation pipeline, such as `Chain("Flip@0.5 => (Motion || Gaussian)@0.3")`.
+
+    Parameters that the text leaves out come from `config.aug.<OpName>`.
+    """
 
     def __init__(self, text: str = "", config: Config | None = None, *, catalog: Catalog | None = None) -> None:
         self.catalog = catalog or Catalog(config)
         self.steps: tuple[Node, ...] = parse(text)
-        self.ops: dict[Path, Planner] = {
+        self.ops: dict[Path, Augmentation] = {
             path: self.catalog.build(node, text) for path, node in walk(self.steps) if isinstance(node, Step)
         }
 
     def only(self, steps: Iterable[Node]) -> "Chain":
-        """A chain of some of `steps`, with the same settings."""
+        """Return a chain of the given steps that shares this chain's settings."""
         return Chain(unparse(tuple(steps)), catalog=self.catalog)
 
     @property
@@ -33,11 +36,11 @@ class Chain(Planner):
         return [op for _, op in self.trace(rng)]
 
     def trace(self, rng: Rng) -> list[tuple[Path, Op]]:
-        """`plan`, with the step that each op comes from."""
-        return [pick for position, node in enumerate(self.steps) for pick in self._pick(node, (position,), rng)]
+        """Sample the ops as `plan` does, and pair each with the path of its step."""
+        return [pick for position, node in enumerate(self.steps) for pick in self._sample_ops(node, (position,), rng)]
 
-    def _pick(self, node: Node, path: Path, rng: Rng) -> Iterator[tuple[Path, Op]]:
-        if rng.random() >= node.p or node.off:  # always one draw, so that editing a step leaves the others' luck alone
+    def _sample_ops(self, node: Node, path: Path, rng: Rng) -> Iterator[tuple[Path, Op]]:
+        if rng.random() >= node.p or node.off:  # always draw, so that an edit does not shift later draws
             return
         if isinstance(node, Step):
             yield from ((path, op) for op in self.ops[path].plan(rng))
@@ -47,7 +50,7 @@ class Chain(Planner):
             choices = [position for position in positions if not node.steps[position].off]
             positions = [choices[int(rng.random() * len(choices))]] if choices else []
         for position in positions:
-            yield from self._pick(node.steps[position], (*path, position), rng)
+            yield from self._sample_ops(node.steps[position], (*path, position), rng)
 
     def _zoom(self, node: Node, path: Path) -> float:
         if node.off or not node.p:
@@ -71,5 +74,5 @@ class Chain(Planner):
 
 
 def default_chain(task: str) -> str:
-    """The chain that a task starts with."""
+    """Return the text of a task's default chain."""
     return TASKS[task].default_chain if task in TASKS else ""

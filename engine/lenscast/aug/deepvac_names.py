@@ -1,4 +1,4 @@
-"""DeepVAC's names for ops and their settings, in terms of ours. Names are listed without their `Aug`."""
+"""Maps DeepVAC's op names and parameters to Lenscast's. Names are listed without the `Aug` suffix."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -45,7 +45,7 @@ ALIASES = {
     "TextRendererReverse": "Invert",
 }
 
-LEFT_OUT = {
+UNSUPPORTED = {
     "List0": "Take the first item of the result yourself.",
     "TextRendererEmboss": "Sharpen comes nearest.",
     "ImageWithMasksRandom4TextCrop": "Use BoxCrop.",
@@ -62,47 +62,49 @@ def _fill(colour: Any) -> dict[str, Any]:
     return {"fill": ("black", "grey", "white")[round(float(np.mean(colour)) / 127.5)]}
 
 
-def _as(name: str) -> Callable[[Any], dict[str, Any]]:
+def _renamed(name: str) -> Callable[[Any], dict[str, Any]]:
     return lambda value: {name: value}
 
 
-def _no_counterpart(value: Any) -> dict[str, Any]:
+def _dropped(value: Any) -> dict[str, Any]:
     return {}
 
 
-_SETTINGS: dict[str, dict[str, Callable[[Any], dict[str, Any]]]] = {
+_PARAM_CONVERTERS: dict[str, dict[str, Callable[[Any], dict[str, Any]]]] = {
     "Affine": {
         "shear_x": lambda percent: {"shear": math.degrees(math.atan(percent / 100))},
         "shear_y": lambda percent: {"degrees": math.degrees(math.atan(percent / 100))},
         "borderValue": _fill,
     },
     "Perspective": {"borderValue": _fill, "sh_lower": lambda parts: {"amount": 1 / parts}}
-    | dict.fromkeys(("sh_upper", "sw_lower", "sw_upper", "max_x", "max_y", "max_z"), _no_counterpart),
-    "Rotate": {"max_angle": _as("degrees")} | dict.fromkeys(("label_bg_color", "input_len"), _no_counterpart),
+    | dict.fromkeys(("sh_upper", "sw_lower", "sw_upper", "max_x", "max_y", "max_z"), _dropped),
+    "Rotate": {"max_angle": _renamed("degrees")} | dict.fromkeys(("label_bg_color", "input_len"), _dropped),
     "Gaussian": {"ks": lambda sizes: {"sigma": 0.15 * float(np.max(sizes)) + 0.35}},  # OpenCV's rule for a kernel
-    "Motion": {"ks": lambda sizes: {"length": int(np.max(sizes))}, "degree": _as("length")},
+    "Motion": {"ks": lambda sizes: {"length": int(np.max(sizes))}, "degree": _renamed("length")},
     "Stripes": {"color": lambda colour: {"level": round(float(np.mean(colour)))}},
-    "Noise": {"mean": _no_counterpart},
-    "Stretch": {"segment": _as("segments")},
-    "Distort": {"segment": _as("segments")},
+    "Noise": {"mean": _dropped},
+    "Stretch": {"segment": _renamed("segments")},
+    "Distort": {"segment": _renamed("segments")},
     "Gamma": {"gamma": lambda gamma: {"low": gamma, "high": gamma}},
     "Shadow": {"gamma": lambda gamma: {"darkness": 1 - 0.5 ** (gamma - 1)}},  # what that exponent does to middle grey
-    "Pixelate": {"neighbor": _as("size")},
-    "StrayLines": {"offset": _no_counterpart},
-    "ColorJitter": {"hgain": _as("hue"), "sgain": _as("saturation"), "vgain": _as("brightness")},
-    "BoxCrop": {"img_dim": _no_counterpart},
+    "Pixelate": {"neighbor": _renamed("size")},
+    "StrayLines": {"offset": _dropped},
+    "ColorJitter": {"hgain": _renamed("hue"), "sgain": _renamed("saturation"), "vgain": _renamed("brightness")},
+    "BoxCrop": {"img_dim": _dropped},
     "PadSquare": {"rgb_means": _fill},
     "Resize": {
         "img_dim": lambda side: {"width": side, "height": side},
-        "w": _as("width"),
-        "h": _as("height"),
-        "rgb_means": _no_counterpart,
+        "w": _renamed("width"),
+        "h": _renamed("height"),
+        "rgb_means": _dropped,
     },
 }
 
 
-def translated(op: str, params: Mapping[str, Any]) -> dict[str, Any]:
-    """An op's parameters under our names. Where both spellings are given, ours wins."""
-    theirs = _SETTINGS.get(op, {})
-    ours = {name: value for name, value in params.items() if name not in theirs}
-    return {key: new for name in params if name in theirs for key, new in theirs[name](params[name]).items()} | ours
+def translate_params(op: str, params: Mapping[str, Any]) -> dict[str, Any]:
+    """Convert DeepVAC's parameters of an op. If a parameter is given in both spellings, Lenscast's wins."""
+    converters = _PARAM_CONVERTERS.get(op, {})
+    native = {name: value for name, value in params.items() if name not in converters}
+    return {
+        key: new for name in params if name in converters for key, new in converters[name](params[name]).items()
+    } | native

@@ -1,4 +1,4 @@
-"""Base classes for ops in DeepVAC's spelling, and the adapter that makes a step of one."""
+"""Base classes for DeepVAC-style ops, and the adapter that runs such an op in a chain."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,15 +9,15 @@ from PIL import Image
 
 from lenscast.aug import image_types
 from lenscast.aug.op import Op, Rng
-from lenscast.aug.plan import Direct, Planner
-from lenscast.aug.rng import global_luck
+from lenscast.aug.plan import Augmentation, DirectCall
+from lenscast.aug.rng import seed_global_rngs
 from lenscast.config import AttrDict, Config, fork
 from lenscast.core.errors import LenscastError
 from lenscast.labels.sample import Sample
 
 
-class Configured:
-    """Holds `config.aug.<ClassName>` as `self.config`."""
+class ConfigMixin:
+    """Exposes `config.aug.<ClassName>` as `self.config`."""
 
     def _configure(self, deepvac_config: Config | None) -> None:
         self.deepvac_config = deepvac_config or Config()
@@ -29,7 +29,7 @@ class Configured:
         return type(self).__name__
 
     def auditConfig(self) -> None:
-        """The place to check settings and to give them defaults."""
+        """Override this to validate settings and give them defaults."""
 
     def addUserConfig(
         self, config_name: str, user_give: Any = None, developer_give: Any = None, is_user_mandatory: bool = False
@@ -46,8 +46,8 @@ class Configured:
         return self.config[key]
 
 
-class AugBase(Configured, Planner):
-    """`forward` gets the picture, or with an `input_len` above 1 a list of the picture and its labels."""
+class AugBase(ConfigMixin, Augmentation):
+    """`forward` receives the image or, if `input_len` is above 1, a list of the image and its labels."""
 
     bgr: ClassVar[bool] = True
     family: ClassVar[str] = "Your ops"
@@ -57,10 +57,10 @@ class AugBase(Configured, Planner):
         self._configure(deepvac_config)
 
     @classmethod
-    def as_step(cls, config: Config, params: Mapping[str, Any]) -> Planner:
+    def as_step(cls, config: Config, params: Mapping[str, Any]) -> Augmentation:
         if not params:
             return cls(config)
-        config = fork(config, "aug")  # brackets set this step alone
+        config = fork(config, "aug")  # parameters in the text apply to this step only
         getattr(config.aug, cls.__name__).update(params)
         return cls(config)
 
@@ -71,17 +71,17 @@ class AugBase(Configured, Planner):
         return img
 
     def plan(self, rng: Rng) -> Sequence[Op]:
-        return [Guest(op=self)]
+        return [DeepvacAdapter(op=self)]
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         if len(inputs) != 1 or options or isinstance(inputs[0], Sample):
             return super().__call__(*inputs, **options)
-        value = image_types.on_image(inputs[0], self.auditImg)
-        return self._forward(value) if self.input_len > 1 else image_types.on_image(value, self._forward)
+        value = image_types.map_image(inputs[0], self.auditImg)
+        return self._forward(value) if self.input_len > 1 else image_types.map_image(value, self._forward)
 
     def _forward(self, value: Any) -> Any:
         result = self.forward(value)
-        return value if result is None else result  # it only looked, or drew in place
+        return value if result is None else result  # None means that the op worked in place
 
     @staticmethod
     def pillow2cv(pillow_img: Image.Image, is_rgb2bgr: bool = True) -> Any:
@@ -120,7 +120,7 @@ class PilAugBase(AugBase):
         return self.cv2pillow(img) if self.isNumpy(img) else img
 
 
-class Guest(Op):
+class DeepvacAdapter(Op):
     """Runs an `AugBase` in a chain."""
 
     op: Any
@@ -129,33 +129,33 @@ class Guest(Op):
     def title(self) -> str:
         return self.op.name()
 
-    def direct(self, bgr: bool) -> Direct | None:
+    def direct(self, bgr: bool) -> DirectCall | None:
         return self._call if bgr else None
 
     def _call(self, value: Any, rng: Rng) -> Any:
-        with global_luck(rng):
+        with seed_global_rngs(rng):
             return self.op(value)
 
     def apply(self, sample: Sample, rng: Rng) -> Sample:
         image = image_types.to_array(sample.image, bgr=True)
         if self.op.input_len == 1:
-            result = _read(self._call(image, rng))
+            result = _result_to_sample(self._call(image, rng))
             if result.image.shape != image.shape and (sample.boxes is not None or sample.mask is not None):
                 raise TypeError("it changes the picture's size and leaves its labels behind; derive it from CvAugBase2")
             return replace(sample, image=result.image)
         if sample.mask is not None:
-            result = _read(self._call([image, sample.mask.copy()], rng))
+            result = _result_to_sample(self._call([image, sample.mask.copy()], rng))
             if result.mask is None:
                 raise TypeError("it should return [image, mask], both of one size")
             if sample.boxes is not None and not np.array_equal(result.mask, sample.mask):
-                sample = sample.with_objects(np.zeros(len(sample.boxes), bool))  # nothing says where they went
+                sample = sample.with_objects(np.zeros(len(sample.boxes), bool))  # their new positions are unknown
             return replace(sample, image=result.image, mask=result.mask)
         if sample.boxes is None:
-            return replace(sample, image=_read(self._call([image, sample.label], rng)).image)
-        result = _read(self._call([image, image_types.faces(sample)], rng))
+            return replace(sample, image=_result_to_sample(self._call([image, sample.label], rng)).image)
+        result = _result_to_sample(self._call([image, image_types.to_face_labels(sample)], rng))
         if result.boxes is None:
             raise TypeError("it should return [image, [boxes, landmarks, labels]]")
-        same = len(result.boxes) == len(sample.boxes)  # otherwise nothing says which objects are left
+        same = len(result.boxes) == len(sample.boxes)  # otherwise it is unknown which objects remain
         return replace(
             sample,
             image=result.image,
@@ -168,11 +168,11 @@ class Guest(Op):
         )
 
 
-def _read(value: Any) -> Sample:
-    """Arithmetic on an OpenCV image gives other types of number, which still run from 0 to 255."""
+def _result_to_sample(value: Any) -> Sample:
+    """Convert an op's result. Arithmetic may have changed the image's dtype, but its range is still 0 to 255."""
 
     def as_bytes(image: Any) -> Any:
         wide = isinstance(image, np.ndarray) and image.dtype != np.uint8
         return np.rint(image).clip(0, 255).astype(np.uint8) if wide else image
 
-    return image_types.to_sample(image_types.on_image(value, as_bytes), bgr=True)
+    return image_types.to_sample(image_types.map_image(value, as_bytes), bgr=True)

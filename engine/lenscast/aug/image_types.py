@@ -1,7 +1,7 @@
-"""The forms in which a picture may be given to a chain, and how each becomes a `Sample` and back.
+"""Converts the input types that a chain accepts to a `Sample` and back.
 
-They are an array, a PIL image, a tensor (channels first), or a list that starts with one of these and goes on with
-a mask, or with faces as `[boxes, landmarks, labels]`. With `bgr`, arrays are in OpenCV's order.
+They are an array, a PIL image, a tensor (channels first), `[image, mask]` and `[image, [boxes, landmarks, labels]]`.
+With `bgr`, arrays are in OpenCV's channel order.
 """
 
 from collections.abc import Callable
@@ -17,15 +17,15 @@ from lenscast.core.errors import LenscastError
 from lenscast.labels.geometry import FACE_MIRROR
 from lenscast.labels.sample import Sample
 
-NORMALISED = "Lenscast normalises pictures for the network itself, after the chain: leave Normalize out."
+NORMALIZE_HINT = "Lenscast normalises pictures for the network itself, after the chain: leave Normalize out."
 
 
-def on_image(value: Any, change: Callable[[Any], Any]) -> Any:
+def map_image(value: Any, change: Callable[[Any], Any]) -> Any:
     return [change(value[0]), *value[1:]] if isinstance(value, list | tuple) else change(value)
 
 
 def is_tensor(value: Any) -> bool:
-    return hasattr(value, "new_tensor")  # asking torch would load it
+    return hasattr(value, "new_tensor")  # an isinstance check would import torch
 
 
 def to_pixels(image: Any, bgr: bool = False) -> Pixels:
@@ -37,13 +37,14 @@ def to_pixels(image: Any, bgr: bool = False) -> Pixels:
         raise LenscastError(f"Expected an array, a PIL image, a tensor or a Sample, not {type(image).__name__}.")
     if image.dtype.kind == "f" and image.size and (image.min() < -0.05 or image.max() > 1.05):
         raise LenscastError(
-            f"A picture of floats should run from 0 to 1, not from {image.min():.3g} to {image.max():.3g}. {NORMALISED}"
+            f"A picture of floats should run from 0 to 1, not from {image.min():.3g} to {image.max():.3g}. "
+            + NORMALIZE_HINT
         )
     return to_array(images.to_rgb(image), bgr)
 
 
 def to_array(pixels: Pixels, bgr: bool) -> Pixels:
-    """Always a new array if `bgr`."""
+    """Return the pixels in the requested channel order. With `bgr`, the result is always a copy."""
     return cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if bgr else pixels
 
 
@@ -54,7 +55,7 @@ def to_sample(value: Any, bgr: bool = False) -> Sample:
     sample = Sample(to_pixels(image, bgr))
     if rest and _is_mask(rest[0], sample.image):
         sample.mask = np.asarray(rest[0]).astype(np.uint8)
-    elif rest and _is_faces(rest[0]):
+    elif rest and _is_face_labels(rest[0]):
         boxes, landmarks, labels = rest[0]
         xy = landmarks.reshape(len(boxes), landmarks.shape[1] // 2, 2)
         sample.boxes, sample.box_labels = boxes.astype(np.float32), labels.astype(np.int64)
@@ -63,15 +64,15 @@ def to_sample(value: Any, bgr: bool = False) -> Sample:
     return sample
 
 
-def strangers(value: Any, sample: Sample) -> bool:
-    """Whether a list holds what may be places in the picture, in a form that `to_sample` could not read."""
+def has_unknown_labels(value: Any, sample: Sample) -> bool:
+    """Return whether a list may hold coordinates in a layout that `to_sample` could not read."""
     read = 1 + (sample.mask is not None or sample.boxes is not None)
     rest = value[read:] if isinstance(value, list | tuple) else ()
     return any(isinstance(item, list | tuple | Image.Image) or getattr(item, "ndim", 0) > 1 for item in rest)
 
 
-def like(value: Any, sample: Sample, bgr: bool = False) -> Any:
-    """A sample in the form that `value` came in."""
+def from_sample(value: Any, sample: Sample, bgr: bool = False) -> Any:
+    """Convert a sample back to the type of `value`."""
     if isinstance(value, Sample):
         return sample
     if not isinstance(value, list | tuple):
@@ -81,12 +82,12 @@ def like(value: Any, sample: Sample, bgr: bool = False) -> Any:
         is_pil = isinstance(value[1], Image.Image)
         result[1] = Image.fromarray(sample.mask) if is_pil else sample.mask.astype(value[1].dtype)
     elif sample.boxes is not None:
-        result[1] = faces(sample)
+        result[1] = to_face_labels(sample)
     return tuple(result) if isinstance(value, tuple) else result
 
 
-def faces(sample: Sample) -> list[Any]:
-    """`[boxes, landmarks, labels]`, where -1 marks a landmark that is not labelled."""
+def to_face_labels(sample: Sample) -> list[Any]:
+    """Return `[boxes, landmarks, labels]`, where -1 marks an unlabelled landmark."""
     boxes = np.array(sample.boxes, np.float32)
     points = np.zeros((len(boxes), 0, 3), np.float32) if sample.points is None else sample.points
     landmarks = np.where(points[..., 2:] > 0, points[..., :2], np.float32(-1)).reshape(len(boxes), 2 * points.shape[1])
@@ -114,6 +115,6 @@ def _is_mask(item: Any, image: Pixels) -> bool:
     return mask.shape in (image.shape[:2], image.shape) and np.array_equal(mask, mask.astype(np.uint8))
 
 
-def _is_faces(item: Any) -> bool:
+def _is_face_labels(item: Any) -> bool:
     shapes: list[Any] = [getattr(part, "shape", ()) for part in item] if isinstance(item, list | tuple) else []
     return [len(shape) for shape in shapes] == [2, 2, 1] and shapes[0][1] == 4

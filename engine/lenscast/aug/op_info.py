@@ -1,4 +1,4 @@
-"""What the editor needs to know about a step, as plain data that can cross between processes."""
+"""Describes a step and its parameters for the editor, as plain data that can be sent between processes."""
 
 import inspect
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from lenscast.aug.composers import Composer, DiceComposer
 from lenscast.aug.deepvac_ops import AugBase
 from lenscast.aug.language.syntax import Step
 from lenscast.aug.op import Op
-from lenscast.aug.plan import Planner
+from lenscast.aug.plan import Augmentation
 
 
 @dataclass(frozen=True)
@@ -28,24 +28,24 @@ class Description:
 
 
 def summary_of(kind: object) -> str:
-    doc = vars(kind).get("__doc__") if isinstance(kind, type) else None  # a base class's says nothing of this one
+    doc = vars(kind).get("__doc__") if isinstance(kind, type) else None  # never an inherited docstring
     return " ".join(inspect.cleandoc(doc or "").partition("\n\n")[0].split())
 
 
-def describe(step: Step, made: Planner) -> Description:
-    if isinstance(made, Op) and not hasattr(made, "transform"):
-        parameters = [_field(made, name) for name in type(made).model_fields]
-    elif isinstance(made, Composer) and not isinstance(made, DiceComposer):
+def describe(step: Step, built: Augmentation) -> Description:
+    if isinstance(built, Op) and not hasattr(built, "transform"):
+        parameters = [_field(built, name) for name in type(built).model_fields]
+    elif isinstance(built, Composer) and not isinstance(built, DiceComposer):
         parameters = [
-            Parameter(name, float(p), f"The chance of {chain}", 0, 1)
-            for name, (chain, p) in made.chains.items()
+            Parameter(name, float(p), f"The probability of {chain}", 0, 1)
+            for name, (chain, p) in built.chains.items()
             if name.isidentifier()
         ]
     else:
-        values = made.config if isinstance(made, AugBase) else step.params
+        values = built.config if isinstance(built, AugBase) else step.params
         parameters = [Parameter(name, value) for name, value in values.items()]
     plain = [parameter for parameter in parameters if _is_plain(parameter.value)]
-    return Description(summary_of(type(made)) if not hasattr(made, "steps") else f"Stands for {made}", tuple(plain))
+    return Description(summary_of(type(built)) if not hasattr(built, "steps") else f"Stands for {built}", tuple(plain))
 
 
 def _field(op: Op, name: str) -> Parameter:

@@ -1,4 +1,4 @@
-"""One draw of a chain: first chance picks a flat list of ops, then they run."""
+"""Runs one draw of a chain: a flat list of ops is sampled first, and then the ops are applied in order."""
 
 import random
 import traceback
@@ -20,25 +20,25 @@ if TYPE_CHECKING:
 
 Rng = np.random.Generator
 
-Source = Callable[[Rng], Draft]
-"""Draws a fresh sample for a mixing op."""
+SampleSource = Callable[[Rng], Draft]
+"""Draws another sample for a mixing op."""
 
-Direct = Callable[[Any, Rng], Any]
-"""A step that takes and gives a picture in a form of its own choosing."""
+DirectCall = Callable[[Any, Rng], Any]
+"""A step that takes and returns an image in a type of its own choice."""
 
 
-class Planner:
-    """What can be a step, and can be called: an op, a chain or a composer."""
+class Augmentation:
+    """The base class of ops, chains and composers. Each can be called, and can be a step of a chain."""
 
     bgr: ClassVar[bool] = False  # whether the arrays that it is called on are in OpenCV's order
 
     @property
     def zoom(self) -> float:
-        """The most that a draw magnifies the picture, which decides how much resolution is kept for it."""
+        """The largest magnification of a draw. It decides at what resolution the loader caches images."""
         return 1.0
 
     def plan(self, rng: Rng) -> Sequence["Op"]:
-        """The ops that chance picks for one draw."""
+        """Sample the ops for one draw."""
         raise NotImplementedError
 
     def __call__(self, *inputs: Any, rng: Rng | None = None, others: Sequence[Any] = ()) -> Any:
@@ -51,13 +51,13 @@ class Planner:
             inputs, rng = inputs[:-1], inputs[-1]
         rng = rng or np.random.default_rng(random.getrandbits(64))
         value = inputs[0] if len(inputs) == 1 else list(inputs)
-        source = partial(_one_of, others, self.bgr) if len(others) else None
+        source = partial(_random_other, others, self.bgr) if len(others) else None
         ops = self.plan(rng)
         if isinstance(value, Sample):
             return run(ops, Draft(value), rng, source).finish()
         for fusing, group in groupby(ops, lambda op: op.direct(self.bgr) is None):
             if fusing:
-                value = _through(list(group), value, rng, source, self.bgr)
+                value = _run_on_value(list(group), value, rng, source, self.bgr)
                 continue
             for op in group:
                 if step := op.direct(self.bgr):
@@ -65,50 +65,52 @@ class Planner:
         return value
 
 
-def run(ops: Sequence["Op"], draft: Draft, rng: Rng, source: Source | None = None, stop: int | None = None) -> Draft:
-    """Put a draft through the ops, or through those before position `stop`."""
+def run(
+    ops: Sequence["Op"], lazy: Draft, rng: Rng, source: SampleSource | None = None, stop: int | None = None
+) -> Draft:
+    """Apply the ops, or only those before index `stop`."""
     for position in range(len(ops) if stop is None else stop):
-        run_one(ops, position, draft, rng, source)
-    return draft
+        run_op(ops, position, lazy, rng, source)
+    return lazy
 
 
-def run_one(ops: Sequence["Op"], position: int, draft: Draft, rng: Rng, source: Source | None) -> None:
-    draft.ahead = ops[position:]
-    draft.partner = source and partial(_partner, ops, position, rng, source)
+def run_op(ops: Sequence["Op"], position: int, lazy: Draft, rng: Rng, source: SampleSource | None) -> None:
+    lazy.remaining_ops = ops[position:]
+    lazy.draw_partner = source and partial(_draw_partner, ops, position, rng, source)
     try:
-        ops[position].run(draft, rng)
+        ops[position].run(lazy, rng)
     except (LenscastError, MemoryError):
         raise
-    except Exception as error:  # ops may be the user's own, or be set beyond what a picture allows
-        raise LenscastError(f"The step {ops[position].title} failed{whereabouts(error)}") from error
+    except Exception as error:  # user code, or parameters that do not suit the image
+        raise LenscastError(f"The step {ops[position].title} failed{describe_error(error)}") from error
 
 
-def whereabouts(error: BaseException) -> str:
-    """The end of a sentence about an error: the line of the user's code that it came through, and its message."""
-    own = Path(__file__).parents[1]
+def describe_error(error: BaseException) -> str:
+    """Return the end of a sentence about an error: the last line of user code in its traceback, and its message."""
+    package = Path(__file__).parents[1]
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not Path(frame.filename).is_relative_to(own) and "site-packages" not in frame.filename
+        if not Path(frame.filename).is_relative_to(package) and "site-packages" not in frame.filename
         if Path(frame.filename).is_absolute() and not Path(frame.filename).is_relative_to(Path(random.__file__).parent)
     ]
     place = f" at line {frames[-1].lineno} of {frames[-1].filename}" if frames else ""
     return f"{place}: {error}" if isinstance(error, LenscastError) else f"{place}: {type(error).__name__}: {error}"
 
 
-def _through(ops: Sequence["Op"], value: Any, rng: Rng, source: Source | None, bgr: bool) -> Any:
+def _run_on_value(ops: Sequence["Op"], value: Any, rng: Rng, source: SampleSource | None, bgr: bool) -> Any:
     sample = image_types.to_sample(value, bgr)
-    if image_types.strangers(value, sample) and (mover := next((op for op in ops if op.moves), None)):
+    if image_types.has_unknown_labels(value, sample) and (moving_op := next((op for op in ops if op.moves), None)):
         raise LenscastError(
-            f"{mover.title} moves pixels, and cannot tell how the labels in this list should follow. "
+            f"{moving_op.title} moves pixels, and cannot tell how the labels in this list should follow. "
             "Give it a Sample, [image, mask] or [image, [boxes, landmarks, labels]]."
         )
-    return image_types.like(value, run(ops, Draft(sample), rng, source).finish(), bgr)
+    return image_types.from_sample(value, run(ops, Draft(sample), rng, source).finish(), bgr)
 
 
-def _one_of(others: Sequence[Any], bgr: bool, rng: Rng) -> Draft:
+def _random_other(others: Sequence[Any], bgr: bool, rng: Rng) -> Draft:
     return Draft(image_types.to_sample(others[int(rng.integers(len(others)))], bgr))
 
 
-def _partner(ops: Sequence["Op"], position: int, rng: Rng, source: Source) -> Draft:
+def _draw_partner(ops: Sequence["Op"], position: int, rng: Rng, source: SampleSource) -> Draft:
     return run(ops, source(rng), rng, source, position)

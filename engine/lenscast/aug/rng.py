@@ -1,4 +1,4 @@
-"""Generators by which one seed gives one result."""
+"""Random generators that make augmentation reproducible from one seed."""
 
 import hashlib
 import random
@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from lenscast.aug.plan import Rng
 
-_turn = threading.RLock()
+_global_rng_lock = threading.RLock()
 
 
-class _Hashed(ISeedSequence):
+class _HashedSeed(ISeedSequence):
     def __init__(self, key: bytes) -> None:
         self.key = key
 
@@ -25,15 +25,15 @@ class _Hashed(ISeedSequence):
 
 
 def keyed_rng(*key: int) -> Rng:
-    """As `default_rng(key)`, whose own hashing would cost each sample as much as two of its steps."""
-    return Rng(np.random.PCG64(_Hashed(b"%d " * len(key) % key)))  # type: ignore[arg-type]  # stubs ask for more
+    """Return a generator seeded by `key`. NumPy's own seed hashing would cost as much as two augmentation steps."""
+    return Rng(np.random.PCG64(_HashedSeed(b"%d " * len(key) % key)))  # type: ignore[arg-type]  # stubs ask for more
 
 
 @contextmanager
-def global_luck(rng: Rng) -> Iterator[None]:
-    """Threads take turns, each with `random` and `numpy.random` seeded for its sample."""
+def seed_global_rngs(rng: Rng) -> Iterator[None]:
+    """Seed `random` and `numpy.random` for one sample and restore them afterwards. Threads take turns."""
     seed = int(rng.integers(2**32))
-    with _turn:
+    with _global_rng_lock:
         states = random.getstate(), np.random.get_state()
         random.seed(seed)
         np.random.seed(seed)

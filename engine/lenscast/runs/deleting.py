@@ -1,10 +1,9 @@
 """Removes a run for good."""
 
 import shutil
-import sqlite3
 from contextlib import suppress
 
-from lenscast.core.errors import LenscastError
+from lenscast.core.errors import LenscastError, plain_errors
 from lenscast.runs.names import give_back, note_names
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import FILE, Run
@@ -12,7 +11,7 @@ from lenscast.runs.run import FILE, Run
 
 def discard_run(run: Run) -> None:
     """One that was refused before it had anything to keep. The next run takes its number."""
-    with suppress(sqlite3.OperationalError, LenscastError):
+    with suppress(LenscastError), plain_errors():
         give_back(run.project, run.name)
     shutil.rmtree(run.folder, ignore_errors=True)
 
@@ -20,7 +19,7 @@ def discard_run(run: Run) -> None:
 def delete_run(run: Run) -> None:
     """A run that is training is refused."""
     queue = RunQueue(run.project)
-    with suppress(sqlite3.OperationalError):  # on a full disk, deleting a run is the way out
+    with suppress(LenscastError), plain_errors():  # on a full disk, deleting a run is the way out
         note_names(run.project)
     with run.claim():
         (run.folder / FILE).unlink()  # from here on it is no run, even if some file cannot be removed

@@ -2,27 +2,25 @@
 
 import itertools
 import re
-import sqlite3
 from contextlib import suppress
 from pathlib import Path
 
 from lenscast.project import Project
 from lenscast.runs.folders import run_places
 
-_FACT = "name:"  # in the index, which outlives a folder that is deleted by hand
 _REFERENCE = re.compile(r"""(?:runs|exports)[/\\]+([^/\\"'\n]+)""")
 
 
 def claim_run(project: Project, parent: Path, kind: str) -> Path:
     """A new folder, with a higher number than any run has had."""
-    with project.transaction() as db:  # nobody else counts meanwhile
+    with project.transaction():  # nobody else counts meanwhile
         numbers = (name.partition("-")[0] for name in {*note_names(project), *(p.name for p in parent.glob("*"))})
         number = 1 + max((int(text) for text in numbers if text.isdecimal()), default=0)
         while True:
             with suppress(FileExistsError):  # another project may keep its runs here too
                 (folder := parent / f"{number:03}-{kind}").mkdir(parents=True)
                 if parent in run_places(project):  # a student's control run is not listed, and takes no number
-                    _note(db, folder.name)
+                    project.index.facts.reserve_names([folder.name])
                 return folder
             number += 1
 
@@ -31,10 +29,11 @@ def claim_export(project: Project, folder: Path) -> Path:
     """In the project's `exports`, the first of NAME, NAME-2, ... that no export has had. Elsewhere, `folder`."""
     if folder.parent != (project.folder / "exports").resolve():
         return folder
-    with project.transaction() as db:
+    with project.transaction():
         taken = note_names(project)
         names = itertools.chain([folder.name], (f"{folder.name}-{number}" for number in itertools.count(2)))
-        _note(db, name := next(name for name in names if name not in taken))
+        name = next(name for name in names if name not in taken)
+        project.index.facts.reserve_names([name])
     return folder.with_name(name)
 
 
@@ -44,16 +43,12 @@ def note_names(project: Project) -> set[str]:
     found = {path.name for place in places for path in place.glob("[!.]*") if path.is_dir()}
     for pipeline in filter(Path.is_file, project.folder.glob("pipelines/*.toml")):
         found.update(_REFERENCE.findall(pipeline.read_text("utf-8", errors="replace")))
-    with project.transaction() as db:
-        _note(db, *(name.encode(errors="replace").decode() for name in found))
-        return {name for (name,) in db.execute("SELECT value FROM facts WHERE name GLOB ?", (f"{_FACT}*",))}
+    with project.transaction():
+        project.index.facts.reserve_names(name.encode(errors="replace").decode() for name in found)
+        return project.index.facts.reserved_names()
 
 
 def give_back(project: Project, name: str) -> None:
     """For a run that was refused before it began, to which nothing can refer."""
-    with project.transaction() as db:
-        db.execute("DELETE FROM facts WHERE name = ?", (_FACT + name,))
-
-
-def _note(db: sqlite3.Connection, *names: str) -> None:
-    db.executemany("INSERT OR IGNORE INTO facts VALUES (?, ?)", [(_FACT + name, name) for name in names])
+    with project.transaction():
+        project.index.facts.release_name(name)

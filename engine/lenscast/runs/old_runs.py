@@ -44,7 +44,5 @@ def samples_of_old_run(run: Run, project: Project) -> tuple[list[Record], list[R
         config.datasets.model_dump(include=_SPLITTING) for config in (resolve(record.settings), project.config)
     )
     same_draw = then == now and bool(val) and all(each.split == "val" for each in val) and not changed
-    query = """SELECT id FROM samples WHERE NOT (coalesce(split, 'train') != 'train' AND (
-                   split_by = 'source' OR (? AND split = 'test' AND split_by != 'user')))"""
-    ids = [sample for (sample,) in project.index.db.execute(query, (same_draw,)) if sample not in validated]
+    ids = [sample for sample in project.index.splits.possibly_trained_on(same_draw) if sample not in validated]
     return [each for each in project.index.get(ids) if taught or is_labelled(each) or each.excluded], val, False

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from lenscast import LenscastError, Sample, aug, deepvac
-from lenscast.aug.presets import spelled_out
+from lenscast.aug.composers import spelled_out
 from support.drawn_projects import scene
 
 READY_MADE = [
@@ -106,9 +106,9 @@ def test_text_is_never_mirrored():
 
 def test_a_face_stays_whole_with_its_eyes_on_their_sides():
     landmarks = np.float32([[34, 26, 46, 26, 40, 31, 35, 36, 45, 36]])
-    faces, rng = [np.float32([[30, 20, 50, 40]]), landmarks, np.array([1])], np.random.default_rng(0)
+    to_face_labels, rng = [np.float32([[30, 20, 50, 40]]), landmarks, np.array([1])], np.random.default_rng(0)
     for _ in range(30):
-        image, (boxes, points, labels) = aug.RetinaAugComposer()([scene(0), faces], rng)
+        image, (boxes, points, labels) = aug.RetinaAugComposer()([scene(0), to_face_labels], rng)
         x = points[0, ::2]
         assert (image.shape[0], labels.tolist()) == (image.shape[1], [1])
         assert boxes[0, 0] < x[0] < x[3] < x[2] < x[4] < x[1] < boxes[0, 2]

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from lenscast import LenscastError, Sample, deepvac
 from lenscast.aug import Chain
 from lenscast.aug.catalog import Catalog
-from lenscast.aug.deepvac_names import ALIASES, LEFT_OUT
+from lenscast.aug.deepvac_names import ALIASES, UNSUPPORTED
 from lenscast.aug.ops import BUILT_IN
 from lenscast.deepvac import AttrDict, AugChain, AugFactory, CvAugBase, CvAugBase2, PilAugBase, new
 from support.drawn_projects import scene
@@ -48,21 +48,21 @@ class Factory(AugFactory):
             self.addProduct(kind.__name__, kind)
 
 
-def faces():
+def to_face_labels():
     return [np.float32([[30, 20, 50, 40]]), np.float32([[34, 26, 46, 26, 40, 31, 35, 36, 45, 36]]), np.array([1])]
 
 
 @pytest.mark.parametrize("name", [*GENERAL.split(), *FACE.split()])
 def test_general_and_face_names_resolve_and_can_be_imported(name):
     assert Chain(f"{name}Aug")(scene(0)).dtype == np.uint8
-    image, (boxes, landmarks, _) = getattr(deepvac, f"{name}Aug")(new())([scene(0), faces()])
+    image, (boxes, landmarks, _) = getattr(deepvac, f"{name}Aug")(new())([scene(0), to_face_labels()])
     assert (image.shape[2], boxes.shape, landmarks.shape) == (3, (1, 4), (1, 10))
 
 
 def test_the_manual_lists_every_op_and_every_name():
     docs = Path(__file__).parents[3] / "docs"
     manual = "".join((docs / page).read_text(encoding="utf-8") for page in ("augmentation.md", "deepvac.md"))
-    theirs = [f"{name.removesuffix('Aug')}Aug" for name in (*GENERAL.split(), *ALIASES, *LEFT_OUT)]
+    theirs = [f"{name.removesuffix('Aug')}Aug" for name in (*GENERAL.split(), *ALIASES, *UNSUPPORTED)]
     assert [name for name in (*theirs, *(kind.__name__ for kind in BUILT_IN)) if f"`{name}`" not in manual] == []
     for name, text in ALIASES.items():
         assert f"`{text}`" in manual
@@ -77,7 +77,7 @@ def test_their_settings_are_translated():
     config.aug.CropFacialWithBoxesAndLmksAug = AttrDict(img_dim=96)
     motion, lines = AugChain("MotionAug => HorlineAug", config).ops.values()
     assert (motion.length, lines.space, lines.level) == (5, 9, 255)
-    assert deepvac.RetinaAugComposer(config)([scene(0), faces()])[0].shape == (96, 96, 3)
+    assert deepvac.RetinaAugComposer(config)([scene(0), to_face_labels()])[0].shape == (96, 96, 3)
 
 
 def test_a_users_op_gets_bgr_or_pil_whatever_comes_before():

@@ -118,8 +118,8 @@ def test_every_geometric_op_moves_boxes_points_polygons_and_masks(name, data, si
         text = " => ".join(data.draw(st.lists(st.sampled_from(GEOMETRIC), min_size=2, max_size=4)))
     else:
         text = data.draw(steps_of(name)) if name in OPS else name
-    rng, draft = np.random.default_rng(seed), Draft(painted(*size), target=(160, 128) if fitted else None)
-    result = run(Chain(text).plan(rng), draft, rng).finish()
+    rng, lazy = np.random.default_rng(seed), Draft(painted(*size), target=(160, 128) if fitted else None)
+    result = run(Chain(text).plan(rng), lazy, rng).finish()
     assert not fitted or result.image.shape == (128, 160, 3)
     assert_labels_lie_on_their_pixels(result)
 
@@ -162,9 +162,9 @@ def test_whole_pixel_moves_are_exact(text, same):
 
 def test_neighbours_fuse_into_one_warp_and_one_colour_matrix():
     rng, sample = np.random.default_rng(0), Sample(scene(0))
-    draft = run(Chain(f"{default_chain('classify')} => Hue => Affine").plan(rng), Draft(sample, target=(64, 64)), rng)
-    assert draft.sample.image is sample.image, "no pixel has been touched yet"
-    assert draft.finish().image.shape == (64, 64, 3)
+    lazy = run(Chain(f"{default_chain('classify')} => Hue => Affine").plan(rng), Draft(sample, target=(64, 64)), rng)
+    assert lazy.sample.image is sample.image, "no pixel has been touched yet"
+    assert lazy.finish().image.shape == (64, 64, 3)
 
 
 def test_a_resized_crop_keeps_the_picture_s_size():

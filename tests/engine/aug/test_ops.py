@@ -10,7 +10,7 @@ from lenscast.aug import Chain
 from lenscast.aug.language.syntax import Step
 from lenscast.aug.op_info import describe
 from lenscast.aug.ops import BUILT_IN
-from lenscast.aug.ops.policies import ExactColour
+from lenscast.aug.ops.policies import FixedColour
 from support.drawn_projects import scene
 
 NEED_SETTINGS = {"Crop", "Resize", "Cv2Pil", "Pil2Cv", "GatherToList"}
@@ -65,9 +65,9 @@ def test_an_op_works_at_both_ends_of_every_slider_on_any_shape(kind):
 @pytest.mark.parametrize(
     ("op", "oracle"),
     [
-        (ExactColour(light=1.3), lambda image: ImageEnhance.Brightness(image).enhance(1.3)),
-        (ExactColour(harshness=0.6), lambda image: ImageEnhance.Contrast(image).enhance(0.6)),
-        (ExactColour(strength=1.4), lambda image: ImageEnhance.Color(image).enhance(1.4)),
+        (FixedColour(light=1.3), lambda image: ImageEnhance.Brightness(image).enhance(1.3)),
+        (FixedColour(harshness=0.6), lambda image: ImageEnhance.Contrast(image).enhance(0.6)),
+        (FixedColour(strength=1.4), lambda image: ImageEnhance.Color(image).enhance(1.4)),
         (Chain("Grey"), lambda image: image.convert("L").convert("RGB")),
         (Chain("Invert"), ImageOps.invert),
         (Chain("AutoContrast"), ImageOps.autocontrast),

@@ -67,21 +67,21 @@ class Document(QObject):
         *above, position = max(self.selection, default=(len(self.steps) - 1,))
         self.place([step], (*above, position + 1))
 
-    def place(self, nodes: Sequence[Node], gap: Path, taken: Sequence[Path] = ()) -> None:
-        steps = editing.placed(self.steps, nodes, gap, taken)
+    def place(self, nodes: Sequence[Node], before: Path, removed: Sequence[Path] = ()) -> None:
+        steps = editing.insert_nodes(self.steps, nodes, before, removed)
         self._edit(steps, editing.paths_of(steps, nodes))
 
-    def join(self, nodes: Sequence[Node], host: Path, taken: Sequence[Path] = (), kind: str = OR) -> None:
-        steps = editing.grouped(self.steps, nodes, host, kind, taken)
+    def join(self, nodes: Sequence[Node], target: Path, removed: Sequence[Path] = (), kind: str = OR) -> None:
+        steps = editing.group_nodes(self.steps, nodes, target, kind, removed)
         if steps is not self.steps:
             self._edit(steps, [path[:-1] for path in editing.paths_of(steps, nodes[:1])])
 
     def group(self, kind: str) -> None:
-        host, *rest = editing.outermost(self.selection)
-        self.join(self.selected[1:], host, rest, kind)
+        target, *rest = editing.outermost(self.selection)
+        self.join(self.selected[1:], target, rest, kind)
 
     def ungroup(self) -> None:
-        self._each(editing.unwrapped, self.selection[:1])
+        self._each(editing.ungroup_node, self.selection[:1])
 
     def shift(self, by: int) -> None:
         """One place up or down; from the end of a group, out of it."""
@@ -101,12 +101,14 @@ class Document(QObject):
     def remove(self) -> None:
         if self.selection:
             *above, position = min(self.selection)
-            steps = editing.changed(self.steps, self.selection, lambda _: ())
+            steps = editing.replace_nodes(self.steps, self.selection, lambda _: ())
             near = [(*above, position), (*above, position - 1), tuple(above)]
             self._edit(steps, [path for path in near if editing.node_at(steps, path)][:1])
 
     def toggle(self, paths: Sequence[Path]) -> None:
-        self._edit(editing.changed(self.steps, paths, lambda node: [replace(node, off=not node.off)]), self.selection)
+        self._edit(
+            editing.replace_nodes(self.steps, paths, lambda node: [replace(node, off=not node.off)]), self.selection
+        )
 
     def set_chance(self, p: float) -> None:
         self._each(lambda node: [replace(node, p=p)], self.selection, gesture="chance")
@@ -124,7 +126,7 @@ class Document(QObject):
         self._each(lambda node: [replace(node, params={}) if isinstance(node, Step) else node], self.selection)
 
     def _each(self, change: Callable[[Node], Sequence[Node]], selection: list[Path], gesture: Hashable = None) -> None:
-        self._edit(editing.changed(self.steps, self.selection, change), selection, gesture)
+        self._edit(editing.replace_nodes(self.steps, self.selection, change), selection, gesture)
 
     def _edit(self, steps: Steps, selection: list[Path], gesture: Hashable = None) -> None:
         if steps != self.steps:

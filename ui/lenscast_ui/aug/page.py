@@ -7,8 +7,8 @@ from PySide6.QtGui import QHideEvent, QKeySequence, QShortcut, QShowEvent
 from PySide6.QtWidgets import QMenu
 
 from lenscast import aug
+from lenscast.aug.composers import spelled_out
 from lenscast.aug.language.syntax import ChainError, Path, Step, walk
-from lenscast.aug.presets import spelled_out
 from lenscast.datasets.loading.project_chain import starting_chain
 from lenscast.project import trust
 from lenscast.training.aug_preview import Preview, Request
@@ -135,8 +135,7 @@ class AugmentPage(Page):
     def _refresh(self) -> None:
         self._outdated = False
         self._revision += 1
-        first = self.project.index.db.execute("SELECT id FROM samples WHERE NOT excluded LIMIT 1").fetchall()
-        records = self.project.index.get(number for (number,) in first)
+        records = self.project.index.get(self.project.index.samples.first_ids(1))
         usable = bool(records) and records[0].values is None
         if records:
             self.empty.say("Tables are not augmented", "Augmentation changes pictures. Continue to Train.")

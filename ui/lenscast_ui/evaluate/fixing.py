@@ -60,7 +60,7 @@ class FixBar(QWidget):
     def _refresh(self) -> None:
         self.label.set_choices({name: name for name in self._project.classes})
         self.label.setCurrentIndex(-1)
-        self.undo.setVisible(bool(self._made) and self._made[-1][-1] == _last_edit(self._project))
+        self.undo.setVisible(bool(self._made) and self._made[-1][-1] == self._project.index.journal.last_edit())
 
     def _ids(self) -> list[int]:
         return [outcome.id for outcome in self._chosen]
@@ -102,20 +102,18 @@ class FixBar(QWidget):
         self._workspace.announce_data()
 
 
-def _last_edit(project: Project) -> int | None:
-    return project.index.db.execute("SELECT max(id) FROM edits WHERE NOT undone").fetchone()[0]
-
-
 def _numbered(project: Project, steps: tuple[Edit, ...]) -> list[int]:
-    before, made = _last_edit(project), []
+    before, made = project.index.journal.last_edit(), []
     for step in steps:
         step()
-        if (number := _last_edit(project)) and number != before and number not in made:  # or it changed nothing
+        if (
+            (number := project.index.journal.last_edit()) and number != before and number not in made
+        ):  # or it changed nothing
             made.append(number)
     return made
 
 
 def _take_back(project: Project, made: list[int]) -> None:
     for number in reversed(made):
-        if _last_edit(project) == number:
+        if project.index.journal.last_edit() == number:
             edits.undo(project)

@@ -1,1 +1,1 @@
-"""Fuses neighbouring geometric and colour ops into one pass over the pixels."""
+"""Fuses consecutive geometric and colour ops into one pass over the pixels."""

@@ -1,6 +1,6 @@
-"""A sample on its way through a chain, with the geometry and colour changes that it is still owed.
+"""A sample plus its pending affine and colour transforms.
 
-Neighbouring steps only multiply matrices; the pixels are touched once, when a step needs them or at the end.
+Consecutive steps only multiply matrices. The pixels are resampled once, when a step needs them or at the end.
 """
 
 import math
@@ -22,53 +22,54 @@ if TYPE_CHECKING:
 
 Fill = Literal["edge", "black", "grey", "white"]
 
-LEVELS: dict[Fill, int | None] = {"edge": None, "black": 0, "grey": 114, "white": 255}
+FILL_LEVELS: dict[Fill, int | None] = {"edge": None, "black": 0, "grey": 114, "white": 255}
 
 _MEAN_ROWS = 16
 
 
 class Draft:
-    """`width` and `height` are those of the picture as a step sees it, whatever resolution it is held at.
+    """A sample whose transforms are applied lazily.
 
-    `frame` is the picture's true size, if `sample` is a shrunken copy. `target` is the size of the result.
+    `width` and `height` are the image's size as an op sees it, whatever the resolution at which it is stored.
+    `full_size` is the original size if `sample` was downscaled, and `target` is the size of the final result.
     """
 
-    def __init__(self, sample: Sample, frame: Size | None = None, target: Size | None = None) -> None:
+    def __init__(self, sample: Sample, full_size: Size | None = None, target: Size | None = None) -> None:
         self.target = target
-        self.ahead: Sequence[Op] = ()  # the running op and those after it
-        self.partner: Callable[[], Draft] | None = None  # another sample that has come as far
+        self.remaining_ops: Sequence[Op] = ()  # the running op and those after it
+        self.draw_partner: Callable[[], Draft] | None = None  # draws a sample that has had the same steps
         self.width: float
         self.height: float
-        self.width, self.height = frame or size_of(sample.image)
-        self._hold(sample)
+        self.width, self.height = full_size or size_of(sample.image)
+        self._reset(sample)
 
-    def _hold(self, sample: Sample) -> None:
-        held_width, held_height = size_of(sample.image)
+    def _reset(self, sample: Sample) -> None:
+        stored_width, stored_height = size_of(sample.image)
         self.sample = sample
-        self.matrix = place(0, 0, self.width / held_width, self.height / held_height)
+        self.matrix = place(0, 0, self.width / stored_width, self.height / stored_height)
         self.colour: Matrix | None = None
         self.fill: Fill = "edge"
 
     def move(self, matrix: Matrix, width: float, height: float, fill: Fill = "edge") -> None:
         if fill != "edge":
-            self.seal(fill)
+            self.prepare_fill(fill)
         self.matrix = matrix @ self.matrix
         self.width, self.height = width, height
 
     def recolour(self, matrix: Matrix) -> None:
         self.colour = matrix if self.colour is None else matrix @ self.colour
 
-    def seal(self, fill: Fill) -> None:
-        """Before filling: what was cropped away must not come back, nor may earlier steps colour the fill."""
+    def prepare_fill(self, fill: Fill) -> None:
+        """Apply the pending transforms if padding would reveal cropped pixels or get the pending colour change."""
         outline = project(self.matrix, corners(*size_of(self.sample.image)))
         gaps = np.concatenate([outline.min(0), (self.width, self.height) - outline.max(0)])
-        whole = np.abs(outline * (outline - (self.width, self.height))).max() < 0.01  # every corner on a corner
-        if self.colour is not None or gaps.min() < -0.01 or (fill != self.fill and not whole):
-            self.settle()
+        is_aligned = np.abs(outline * (outline - (self.width, self.height))).max() < 0.01  # every corner on a corner
+        if self.colour is not None or gaps.min() < -0.01 or (fill != self.fill and not is_aligned):
+            self.materialize()
         self.fill = fill
 
     def boxes(self) -> NDArray[np.float32]:
-        """Where the objects that count now lie."""
+        """Return the current boxes (N, 4) of the objects that are not ignored."""
         if self.sample.boxes is None:
             return np.zeros((0, 4), np.float32)
         boxes = self.sample.boxes if self.sample.ignored is None else self.sample.boxes[~self.sample.ignored]
@@ -76,35 +77,35 @@ class Draft:
         return boxes if moved is None else moved
 
     def mean(self) -> Sequence[float]:
-        """The whole picture's mean R, G and B as they now are, estimated from some of its rows."""
-        step = len(self.sample.image) // _MEAN_ROWS | 1  # odd, so that it does not fall in step with a fine pattern
+        """Return the image's current mean R, G and B, estimated from a subset of its rows."""
+        step = len(self.sample.image) // _MEAN_ROWS | 1  # odd, to avoid aliasing with a fine pattern
         mean = cv2.mean(self.sample.image[step // 2 :: step])[:3]
         return mean if self.colour is None else (self.colour[:3] @ (*mean, 1)).tolist()
 
-    def settle(self, size: Size | None = None) -> Sample:
-        """Pay what is owed, at no more resolution than the steps ahead can use."""
+    def materialize(self, size: Size | None = None) -> Sample:
+        """Apply the pending transforms, at no higher resolution than the remaining ops can use."""
         size = size or self._working_size()
-        self._hold(replace(self.labels(size), image=self.warp(size).render()))
+        self._reset(replace(self.labels(size), image=self.warp(size).render()))
         return self.sample
 
     def update(self, sample: Sample) -> None:
-        """Take what an op made of the settled sample."""
+        """Replace the materialised sample with an op's result."""
         (old_width, old_height), (width, height) = size_of(self.sample.image), size_of(sample.image)
         self.width, self.height = self.width * width / old_width, self.height * height / old_height
         if sample.shown is not None and (sample.boxes is None or len(sample.boxes) != len(sample.shown)):
-            sample = replace(sample, shown=None)  # the op has added or dropped boxes by hand
-        self._hold(sample)
+            sample = replace(sample, shown=None)  # the op has added or removed boxes itself
+        self._reset(sample)
 
     def finish(self) -> Sample:
-        self.ahead = ()
-        return self.settle()
+        self.remaining_ops = ()
+        return self.materialize()
 
     def labels(self, size: Size) -> Sample:
-        """The sample with its labels where they lie in a result of this size; its image is not yet changed."""
+        """Return the sample with its labels transformed to a result of this size. Its image is unchanged."""
         sample = self.sample
         if sample.boxes is None and sample.mask is None:
             return sample
-        matrix = self._onto(size)
+        matrix = self._matrix_to(size)
         mirrored = matrix[0, 0] * matrix[1, 1] < matrix[0, 1] * matrix[1, 0]
         sample = move_objects(sample, partial(project, matrix), *size, mirrored=mirrored)
         if sample.mask is not None:
@@ -112,17 +113,17 @@ class Draft:
         return sample
 
     def warp(self, size: Size) -> Warp:
-        return Warp.of(self.sample.image, self._onto(size), size, LEVELS[self.fill], self.colour)
+        return Warp.of(self.sample.image, self._matrix_to(size), size, FILL_LEVELS[self.fill], self.colour)
 
-    def _onto(self, size: Size) -> Matrix:
+    def _matrix_to(self, size: Size) -> Matrix:
         return place(0, 0, size[0] / self.width, size[1] / self.height) @ self.matrix
 
     def _working_size(self) -> Size:
         scale = 1.0
         if self.target:
-            if not any(op.moves for op in self.ahead):
+            if not any(op.moves for op in self.remaining_ops):
                 return self.target
             fit = max(self.target[0] / self.width, self.target[1] / self.height)
             fit = min(fit, 2 * math.sqrt(self.target[0] * self.target[1] / (self.width * self.height)))  # long strips
-            scale = max(fit, min(1, fit * math.prod(op.zoom for op in self.ahead)))
+            scale = max(fit, min(1, fit * math.prod(op.zoom for op in self.remaining_ops)))
         return max(1, round(self.width * scale)), max(1, round(self.height * scale))

@@ -1,4 +1,4 @@
-"""The chain language as a tree: parsing and printing. Nothing here knows which ops exist.
+"""Parses and prints the chain language. This module does not know which ops exist.
 
 chain := step ('=>' step)*  |  step ('||' step)*
 step  := ['!'] (NAME ['(' NAME '=' value, ... ')']  |  '(' chain ')') ['@' NUMBER]
@@ -19,7 +19,7 @@ MAX_DEPTH = 32
 T = TypeVar("T")
 
 Path = tuple[int, ...]
-"""A step's position in the chain, and in each group on the way to it."""
+"""The index of a step in the chain, followed by its index in each nested group."""
 
 _NAME = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
 _TOKEN = re.compile(
@@ -30,7 +30,7 @@ _TOKEN = re.compile(
     |(?P<sign>=>|\|\||->|[^"'])""",
     re.VERBOSE,
 )
-_WORDS = {"true": True, "false": False, "none": None}
+_KEYWORDS = {"true": True, "false": False, "none": None}
 _HINTS = {
     "->": " Write '=>' to apply steps in order.",
     ">": " Write '=>' to apply steps in order.",
@@ -42,7 +42,7 @@ _HINTS = {
 
 
 class ChainError(LenscastError):
-    """A fault in a chain's text, at character `offset` (from 0); `line` and `column` count from 1."""
+    """An error in a chain's text. `offset` counts characters from 0; `line` and `column` count from 1."""
 
     def __init__(self, reason: str, text: str, offset: int) -> None:
         self.reason, self.text, self.offset = reason, text, offset
@@ -59,7 +59,7 @@ class ChainError(LenscastError):
 
 @dataclass(frozen=True)
 class Step:
-    """One op by name, with the parameters that the text gives it."""
+    """A named op with the parameters given in the text."""
 
     name: str
     params: dict[str, Any] = field(default_factory=dict)
@@ -70,7 +70,7 @@ class Step:
 
     def __str__(self) -> str:
         params = ", ".join(f"{name}={spell(value)}" for name, value in self.params.items())
-        return _marked(self, f"{self.name}({params})" if params else self.name)
+        return _with_modifiers(self, f"{self.name}({params})" if params else self.name)
 
 
 @dataclass(frozen=True)
@@ -83,20 +83,20 @@ class Group:
     off: bool = False
 
     def __str__(self) -> str:
-        return _marked(self, f"({f' {self.kind} '.join(map(str, self.steps))})")
+        return _with_modifiers(self, f"({f' {self.kind} '.join(map(str, self.steps))})")
 
 
 Node = Step | Group
 
 
 def parse(text: str) -> tuple[Node, ...]:
-    """The steps that a chain applies in order; `A || B` is one step."""
+    """Return the top-level steps of a chain. `A || B` counts as one step."""
     parser = _Parser(text)
     if parser.next.kind == "end":
         return ()
     group = parser.chain(0)
     if parser.next.text == ")":
-        raise parser.fault("this bracket closes nothing.")
+        raise parser.error("this bracket closes nothing.")
     if parser.next.kind != "end":
         raise parser.expected("'=>' or '||'")
     return group.steps if group.kind == THEN else (group,)
@@ -108,27 +108,27 @@ def unparse(steps: tuple[Node, ...]) -> str:
     return text[1:-1] if bare else text
 
 
-def walk(steps: tuple[Node, ...], above: Path = ()) -> Iterator[tuple[Path, Node]]:
-    """Every node with its path of positions, in the order of the text."""
+def walk(steps: tuple[Node, ...], parent: Path = ()) -> Iterator[tuple[Path, Node]]:
+    """Yield every node with its path, in the order of the text."""
     for position, node in enumerate(steps):
-        yield (*above, position), node
+        yield (*parent, position), node
         if isinstance(node, Group):
-            yield from walk(node.steps, (*above, position))
+            yield from walk(node.steps, (*parent, position))
 
 
 def spell(value: Any) -> str:
-    """A parameter's value as the language writes it."""
+    """Format a parameter's value in the chain language."""
     if value is None or isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str):
-        bare = re.fullmatch(_NAME, value) and value.lower() not in _WORDS
+        bare = re.fullmatch(_NAME, value) and value.lower() not in _KEYWORDS
         return value if bare else '"' + value.replace('"', '""') + '"'
     if isinstance(value, tuple | list):
         return f"({', '.join(map(spell, value))})"
     return repr(value)
 
 
-def _marked(node: Node, text: str) -> str:
+def _with_modifiers(node: Node, text: str) -> str:
     return f"{'!' * node.off}{text}{'' if node.p == 1 else f'@{node.p!r}'}"
 
 
@@ -155,19 +155,19 @@ class _Parser:
             offset = match.end()
         yield _Token("end", "", len(self.text.rstrip()))
 
-    def take(self) -> _Token:
+    def advance(self) -> _Token:
         token, self.next = self.next, next(self.tokens, self.next)
         return token
 
     def accept(self, sign: str) -> bool:
-        return self.next.text == sign and bool(self.take())
+        return self.next.text == sign and bool(self.advance())
 
-    def fault(self, reason: str, token: _Token | None = None) -> ChainError:
+    def error(self, reason: str, token: _Token | None = None) -> ChainError:
         return ChainError(reason, self.text, (token or self.next).offset)
 
     def expected(self, what: str) -> ChainError:
         found = f"found '{self.next.text}'" if self.next.text else "the chain ends"
-        return self.fault(f"expected {what}, but {found}.{_HINTS.get(self.next.text, '')}")
+        return self.error(f"expected {what}, but {found}.{_HINTS.get(self.next.text, '')}")
 
     def chain(self, depth: int) -> Group:
         steps = [self.step(depth)]
@@ -175,7 +175,7 @@ class _Parser:
         while self.accept(kind):
             steps.append(self.step(depth))
         if self.next.text in (THEN, OR):
-            raise self.fault("'=>' and '||' cannot be mixed without brackets. Write A => (B || C) or (A => B) || C.")
+            raise self.error("'=>' and '||' cannot be mixed without brackets. Write A => (B || C) or (A => B) || C.")
         return Group(kind, tuple(steps))
 
     def step(self, depth: int) -> Node:
@@ -183,15 +183,15 @@ class _Parser:
         first = self.next
         node: Node
         if depth > MAX_DEPTH:
-            raise self.fault("the brackets are nested too deeply.")
+            raise self.error("the brackets are nested too deeply.")
         if self.accept("("):
             node = self.chain(depth + 1)
             self.close(first, ")", "'=>', '||' or ')'")
         elif first.kind == "name":
-            node = Step(self.take().text, offset=first.offset)
+            node = Step(self.advance().text, offset=first.offset)
             if self.next.text == "(":
                 step = node
-                self.listed(lambda: self.parameter(step))
+                self.bracketed_list(lambda: self.parameter(step))
         else:
             raise self.expected("the name of an op")
         return replace(node, off=off, p=self.probability() if self.accept("@") else 1.0)
@@ -200,32 +200,32 @@ class _Parser:
         if self.next.kind != "number":
             raise self.expected("a probability, as in Flip@0.5")
         if not 0 <= float(self.next.text) <= 1:
-            raise self.fault(f"a probability runs from 0 to 1, so it cannot be {self.next.text}.")
-        return float(self.take().text)
+            raise self.error(f"a probability runs from 0 to 1, so it cannot be {self.next.text}.")
+        return float(self.advance().text)
 
     def parameter(self, step: Step) -> None:
-        name = self.take()
+        name = self.advance()
         if name.kind != "name" or not self.accept("="):
-            raise self.fault("a parameter is written name=value, as in Rotate(degrees=15).", name)
+            raise self.error("a parameter is written name=value, as in Rotate(degrees=15).", name)
         if name.text in step.params:
-            raise self.fault(f"'{name.text}' is given twice.", name)
+            raise self.error(f"'{name.text}' is given twice.", name)
         step.params[name.text], step.param_offsets[name.text] = self.value(0), name.offset
 
     def value(self, depth: int) -> Any:
         kind, text, _ = self.next
         if text in ("(", "[") and depth < MAX_DEPTH:
-            return tuple(self.listed(lambda: self.value(depth + 1)))
+            return tuple(self.bracketed_list(lambda: self.value(depth + 1)))
         if kind not in ("number", "name", "text"):
             raise self.expected("a value")
         if kind == "number" and not math.isfinite(float(text)):
-            raise self.fault("this number is too large.")
-        self.take()
+            raise self.error("this number is too large.")
+        self.advance()
         if kind == "number":
             return int(text) if text.lstrip("+-").isdigit() else float(text)
-        return _WORDS.get(text.lower(), text) if kind == "name" else text[1:-1].replace(text[0] * 2, text[0])
+        return _KEYWORDS.get(text.lower(), text) if kind == "name" else text[1:-1].replace(text[0] * 2, text[0])
 
-    def listed(self, item: Callable[[], T]) -> list[T]:
-        opening = self.take()
+    def bracketed_list(self, item: Callable[[], T]) -> list[T]:
+        opening = self.advance()
         closing = ")" if opening.text == "(" else "]"
         items = []
         while self.next.text not in (closing, ""):
@@ -237,6 +237,6 @@ class _Parser:
 
     def close(self, opening: _Token, closing: str, what: str) -> None:
         if self.next.kind == "end":
-            raise self.fault("this bracket is never closed.", opening)
+            raise self.error("this bracket is never closed.", opening)
         if not self.accept(closing):
             raise self.expected(what)

@@ -1,4 +1,4 @@
-"""Colour changes that are one matrix each."""
+"""Colour ops that are each a single matrix."""
 
 import math
 from typing import ClassVar
@@ -11,10 +11,10 @@ from lenscast.labels.geometry import Matrix
 
 LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 
-_SAME = np.eye(4)
+_IDENTITY = np.eye(4)
 _GREY = np.array([(*LUMA, 0)] * 3 + [(0, 0, 0, 1)])
 _AROUND_GREY = np.array(((0, -1, 1, 0), (1, 0, -1, 0), (-1, 1, 0, 0), (0, 0, 0, 0))) / math.sqrt(3)
-_QUARTER_HUE = (_SAME - _GREY) @ _AROUND_GREY  # the first factor keeps the brightness
+_QUARTER_HUE = (_IDENTITY - _GREY) @ _AROUND_GREY  # the first factor keeps the brightness
 
 
 def levels(gain: float, offset: float = 0, saturation: float = 1) -> Matrix:
@@ -23,14 +23,14 @@ def levels(gain: float, offset: float = 0, saturation: float = 1) -> Matrix:
     return np.array(((r + own, g, b, offset), (r, g + own, b, offset), (r, g, b + own, offset), (0.0, 0.0, 0.0, 1.0)))
 
 
-def enhanced(picture: Draft, brightness: float = 1, contrast: float = 1, saturation: float = 1) -> Matrix:
-    """Each factor means what it does in Pillow and torchvision."""
+def enhance_matrix(picture: Draft, brightness: float = 1, contrast: float = 1, saturation: float = 1) -> Matrix:
+    """Return a colour matrix. Each factor has the same meaning as in Pillow and torchvision."""
     red, green, blue = picture.mean() if contrast != 1 else (0, 0, 0)
-    middle = red * LUMA[0] + green * LUMA[1] + blue * LUMA[2]
-    return levels(brightness * contrast, brightness * (1 - contrast) * middle, saturation)
+    mean_luma = red * LUMA[0] + green * LUMA[1] + blue * LUMA[2]
+    return levels(brightness * contrast, brightness * (1 - contrast) * mean_luma, saturation)
 
 
-def hue(degrees: float) -> Matrix:
+def hue_matrix(degrees: float) -> Matrix:
     return levels(1, 0, math.cos(math.radians(degrees))) + math.sin(math.radians(degrees)) * _QUARTER_HUE
 
 
@@ -39,40 +39,40 @@ class Colour(ColourOp):
 
 
 class Brightness(Colour):
-    """Make it lighter or darker."""
+    """Change the brightness."""
 
     amount: float = param(0.2, 0, 1, "The largest change, as a share of the brightness.")
-    shift: float = param(0, 0, 128, "The most levels that are added or taken away besides.")
+    shift: float = param(0, 0, 128, "The largest additional offset, in grey levels.")
 
     def colours(self, picture: Draft, rng: Rng) -> Matrix:
         return levels(1 + self.amount * between(rng, -1, 1), self.shift * between(rng, -1, 1))
 
 
 class Contrast(Colour):
-    """Make it flatter or harsher."""
+    """Change the contrast."""
 
     amount: float = param(0.2, 0, 1, "The largest change, as a share of the contrast.")
 
     def colours(self, picture: Draft, rng: Rng) -> Matrix:
-        return enhanced(picture, contrast=1 + self.amount * between(rng, -1, 1))
+        return enhance_matrix(picture, contrast=1 + self.amount * between(rng, -1, 1))
 
 
 class Saturation(Colour):
-    """Make colours paler or stronger."""
+    """Change the saturation."""
 
     amount: float = param(0.2, 0, 1, "The largest change, as a share of the saturation.")
 
     def colours(self, picture: Draft, rng: Rng) -> Matrix:
-        return enhanced(picture, saturation=1 + self.amount * between(rng, -1, 1))
+        return enhance_matrix(picture, saturation=1 + self.amount * between(rng, -1, 1))
 
 
 class Hue(Colour):
-    """Turn colours around the colour wheel."""
+    """Shift the hue."""
 
-    degrees: float = param(18, 0, 180, "The largest turn, either way.")
+    degrees: float = param(18, 0, 180, "The largest hue shift, either way.")
 
     def colours(self, picture: Draft, rng: Rng) -> Matrix:
-        return hue(self.degrees * between(rng, -1, 1))
+        return hue_matrix(self.degrees * between(rng, -1, 1))
 
 
 class ColorJitter(Colour):
@@ -81,27 +81,29 @@ class ColorJitter(Colour):
     brightness: float = param(0.2, 0, 1, "The largest change, as a share of the brightness.")
     contrast: float = param(0.2, 0, 1, "The largest change, as a share of the contrast.")
     saturation: float = param(0.2, 0, 1, "The largest change, as a share of the saturation.")
-    hue: float = param(0, 0, 0.5, "The largest turn, as a share of the colour wheel.")
+    hue: float = param(0, 0, 0.5, "The largest hue shift, as a share of the colour wheel.")
 
     def colours(self, picture: Draft, rng: Rng) -> Matrix:
-        light, harsh, strong, turn = (between(rng, -1, 1) for _ in range(4))
-        matrix = enhanced(picture, 1 + light * self.brightness, 1 + harsh * self.contrast, 1 + strong * self.saturation)
-        return hue(360 * turn * self.hue) @ matrix if self.hue else matrix
+        brightness, contrast, saturation, rotation = (between(rng, -1, 1) for _ in range(4))
+        matrix = enhance_matrix(
+            picture, 1 + brightness * self.brightness, 1 + contrast * self.contrast, 1 + saturation * self.saturation
+        )
+        return hue_matrix(360 * rotation * self.hue) @ matrix if self.hue else matrix
 
 
 class Grey(Colour):
-    """Take the colour away."""
+    """Convert to greyscale."""
 
-    usual_chance: ClassVar[float] = 0.5
+    default_probability: ClassVar[float] = 0.5
 
     def colours(self, picture: Draft, rng: Rng) -> Matrix:
         return _GREY
 
 
 class Invert(Colour):
-    """Make a negative, such as light text on a dark ground."""
+    """Invert the colours, for example to get light text on a dark background."""
 
-    usual_chance: ClassVar[float] = 0.5
+    default_probability: ClassVar[float] = 0.5
 
     def colours(self, picture: Draft, rng: Rng) -> Matrix:
         return levels(-1, 255)

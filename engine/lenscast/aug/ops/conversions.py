@@ -1,4 +1,4 @@
-"""Steps that change the form of a picture. Built-in steps need none; a direct call returns what the last one made."""
+"""Steps that convert between image types. They matter only when a chain is called directly on an image."""
 
 from typing import Any, ClassVar
 
@@ -8,7 +8,7 @@ from PIL import Image
 from lenscast.aug import image_types
 from lenscast.aug.fusion.lazy_sample import Draft
 from lenscast.aug.op import ColourOp, Op, Rng
-from lenscast.aug.plan import Direct
+from lenscast.aug.plan import DirectCall
 from lenscast.labels.geometry import Matrix
 
 
@@ -16,32 +16,32 @@ class Conversion(Op):
     family: ClassVar[str] = "Conversions"
     moves: ClassVar[bool] = False
 
-    def run(self, draft: Draft, rng: Rng) -> None:
-        """A sample has only one form."""
+    def run(self, lazy: Draft, rng: Rng) -> None:
+        """Do nothing, because a `Sample` has only one representation."""
 
 
 class Cv2Pil(Conversion):
-    """Hand on a PIL image. A sample stays a sample."""
+    """Convert to a PIL image. A Sample is left unchanged."""
 
-    def direct(self, bgr: bool) -> Direct:
-        return lambda value, rng: image_types.on_image(
+    def direct(self, bgr: bool) -> DirectCall:
+        return lambda value, rng: image_types.map_image(
             value, lambda image: Image.fromarray(image_types.to_pixels(image, bgr))
         )
 
 
 class Pil2Cv(Conversion):
-    """Hand on an array. A sample stays a sample."""
+    """Convert to an array. A Sample is left unchanged."""
 
-    def direct(self, bgr: bool) -> Direct:
-        return lambda value, rng: image_types.on_image(
+    def direct(self, bgr: bool) -> DirectCall:
+        return lambda value, rng: image_types.map_image(
             value, lambda image: image_types.to_array(image_types.to_pixels(image, bgr), bgr)
         )
 
 
 class GatherToList(Conversion):
-    """Hand on several inputs as one list. A sample stays a sample."""
+    """Collect several inputs into one list. A Sample is left unchanged."""
 
-    def direct(self, bgr: bool) -> Direct:
+    def direct(self, bgr: bool) -> DirectCall:
         def gather(value: Any, rng: Rng) -> list[Any]:
             return list(value) if isinstance(value, list | tuple) else [value]
 

@@ -1,4 +1,4 @@
-"""Crops, pads and resizes: ops that change the frame."""
+"""Ops that crop, pad and resize."""
 
 import math
 
@@ -6,18 +6,18 @@ import numpy as np
 
 from lenscast.aug.fusion.lazy_sample import Draft, Fill
 from lenscast.aug.op import Move, Rng, between, param
-from lenscast.aug.ops.geometry import FILL, Geometry
+from lenscast.aug.ops.geometry import FILL_DOC, Geometry
 from lenscast.labels.geometry import place
 
 MAX_SIDE = 4096
 
 
 class ResizedCrop(Geometry):
-    """Show a random part of the picture, enlarged to the size of the whole."""
+    """Crop a random part of the picture and resize it to the full size."""
 
     min_area: float = param(0.35, 0.02, 1, "The smallest share of the picture that is kept.")
     max_area: float = param(1, 0.02, 1, "The largest share of the picture that is kept.")
-    stretch: float = param(1.33, 1, 3, "The most that the part's shape differs from the picture's.")
+    stretch: float = param(1.33, 1, 3, "The largest change of the aspect ratio, as a factor.")
 
     @property
     def zoom(self) -> float:
@@ -43,15 +43,15 @@ class BoxCrop(Geometry):
         return 1 / self.min_side
 
     def move(self, picture: Draft, rng: Rng) -> Move:
-        whole = np.array((picture.width, picture.height), np.float64)
-        sides = between(rng, self.min_side, 1) * (np.full(2, whole.min()) if self.square else whole)
+        image_size = np.array((picture.width, picture.height), np.float64)
+        sides = between(rng, self.min_side, 1) * (np.full(2, image_size.min()) if self.square else image_size)
         boxes, pick, where = picture.boxes(), rng.random(), rng.random(2)
-        first, last = np.zeros(2), whole - sides  # where the crop may start
+        first, last = np.zeros(2), image_size - sides  # where the crop may start
         if len(boxes):
             kept = boxes if self.keep_all else boxes[[int(pick * len(boxes))]]
             low, high = kept[:, :2].min(0), kept[:, 2:].max(0)
-            sides = np.minimum(sides * max(1, ((high - low) / sides).max()), whole)
-            first, last = np.maximum(high - sides, 0), np.minimum(low, whole - sides)
+            sides = np.minimum(sides * max(1, ((high - low) / sides).max()), image_size)
+            first, last = np.maximum(high - sides, 0), np.minimum(low, image_size - sides)
         x, y = first + (last - first) * where
         return Move(place(-x, -y), *sides.tolist())
 
@@ -77,26 +77,26 @@ class Crop(Geometry):
 class Resize(Geometry):
     """Stretch to a size."""
 
-    width: int = param(0, 0, MAX_SIDE, "In pixels; 0 keeps the shape, or takes the network's size if both are 0.")
-    height: int = param(0, 0, MAX_SIDE, "In pixels; 0 keeps the shape, or takes the network's size if both are 0.")
+    width: int = param(0, 0, MAX_SIDE, "In pixels; 0 keeps the aspect ratio. If both are 0, the input size is used.")
+    height: int = param(0, 0, MAX_SIDE, "In pixels; 0 keeps the aspect ratio. If both are 0, the input size is used.")
 
     def move(self, picture: Draft, rng: Rng) -> Move:
-        width, height = _asked(self.width, self.height, picture.width / picture.height, picture)
+        width, height = _output_size(self.width, self.height, picture.width / picture.height, picture)
         return Move(place(0, 0, width / picture.width, height / picture.height), width, height)
 
 
-class Padding(Geometry):
-    def run(self, draft: Draft, rng: Rng) -> None:
-        move = self.move(draft, rng)
-        draft.seal(move.fill)  # even for repeated edges, which other ops let the cropped parts stand in for
-        draft.move(*move)
+class PadOp(Geometry):
+    def run(self, lazy: Draft, rng: Rng) -> None:
+        move = self.move(lazy, rng)
+        lazy.prepare_fill(move.fill)  # even for "edge", so that cropped pixels never show in the padding
+        lazy.move(*move)
 
 
-class PadSquare(Padding):
+class PadSquare(PadOp):
     """Pad the shorter side until the picture is square."""
 
     centre: bool = param(True, doc="Pad both sides, not only the right or the bottom.")
-    fill: Fill = param("grey", doc=FILL)
+    fill: Fill = param("grey", doc=FILL_DOC)
 
     def move(self, picture: Draft, rng: Rng) -> Move:
         side = max(picture.width, picture.height)
@@ -104,21 +104,21 @@ class PadSquare(Padding):
         return Move(place(x, y) if self.centre else place(), side, side, self.fill)
 
 
-class Letterbox(Padding):
+class Letterbox(PadOp):
     """Fit the picture into a size without stretching it, and pad the rest."""
 
     width: int = param(0, 0, MAX_SIDE, "In pixels; 0 takes the height, or the network's size if both are 0.")
     height: int = param(0, 0, MAX_SIDE, "In pixels; 0 takes the width, or the network's size if both are 0.")
-    fill: Fill = param("grey", doc=FILL)
+    fill: Fill = param("grey", doc=FILL_DOC)
 
     def move(self, picture: Draft, rng: Rng) -> Move:
-        width, height = _asked(self.width, self.height, 1, picture)
+        width, height = _output_size(self.width, self.height, 1, picture)
         scale = min(width / picture.width, height / picture.height)
         x, y = (width - picture.width * scale) // 2, (height - picture.height * scale) // 2
         return Move(place(max(x, 0), max(y, 0), scale, scale), width, height, self.fill)
 
 
-def _asked(width: float, height: float, aspect: float, picture: Draft) -> tuple[float, float]:
+def _output_size(width: float, height: float, aspect: float, picture: Draft) -> tuple[float, float]:
     if not width and not height:
         if picture.target:
             return picture.target

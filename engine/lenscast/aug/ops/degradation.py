@@ -1,4 +1,4 @@
-"""What optics, sensors and compression do to a picture."""
+"""Ops that imitate blur, sensor noise, compression and occlusion."""
 
 import math
 from statistics import NormalDist
@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.aug.fusion.lazy_sample import LEVELS
+from lenscast.aug.fusion.lazy_sample import FILL_LEVELS
 from lenscast.aug.fusion.warp import Pixels, size_of
 from lenscast.aug.op import PixelOp, Rng, between, param
 
@@ -21,22 +21,22 @@ def random_bytes(shape: tuple[int, ...], rng: Rng) -> Pixels:
     return rng.bit_generator.random_raw(count // 8 + 1).view(np.uint8)[:count].reshape(shape)
 
 
-def normal(shape: tuple[int, ...], sigma: float, rng: Rng) -> NDArray[Any]:
-    """Looked up from random bytes, which is several times faster than drawing floats, and as fine as 8 bits show."""
+def gaussian_noise(shape: tuple[int, ...], sigma: float, rng: Rng) -> NDArray[Any]:
+    """Look the noise up from random bytes. That is several times faster than drawing floats, and enough for 8 bits."""
     return cv2.LUT(random_bytes(shape, rng), _QUANTILES * np.float32(sigma))
 
 
-def added(image: Pixels, noise: NDArray[Any]) -> Pixels:
+def add_noise(image: Pixels, noise: NDArray[Any]) -> Pixels:
     return cv2.add(image, noise if noise.ndim == 3 else cv2.merge([noise] * 3), dtype=cv2.CV_8U)
 
 
 class Degradation(PixelOp):
     family: ClassVar[str] = "Degradation"
-    usual_chance: ClassVar[float] = 0.5
+    default_probability: ClassVar[float] = 0.5
 
 
 class Gaussian(Degradation):
-    """Blur evenly."""
+    """Apply a Gaussian blur."""
 
     sigma: float = param(1.5, 0, 8, "The widest blur, in pixels.")
 
@@ -46,18 +46,18 @@ class Gaussian(Degradation):
 
 
 class Motion(Degradation):
-    """Smear along a line, as a moving part or camera does."""
+    """Apply motion blur, as a moving part or camera causes."""
 
-    length: int = param(9, 1, 41, "The longest smear, in pixels.")
+    length: int = param(9, 1, 41, "The longest blur, in pixels.")
     angle: float = param(0, -180, 180, "Its direction, in degrees clockwise from the horizontal.")
     spread: float = param(90, 0, 90, "How far the direction varies, either way; 90 is any direction.")
 
     def pixels(self, image: Pixels, rng: Rng) -> Pixels:
-        reach = (self.length - 1) / 2 * between(rng, 0.4, 1)
+        radius = (self.length - 1) / 2 * between(rng, 0.4, 1)
         angle = math.radians(self.angle + self.spread * between(rng, -1, 1))
-        x, y = _offsets(reach)
+        x, y = _kernel_grid(radius)
         along, across = x * math.cos(angle) + y * math.sin(angle), y * math.cos(angle) - x * math.sin(angle)
-        return _filtered(image, (1 - np.abs(across)).clip(0) * (reach + 1 - np.abs(along)).clip(0, 1))
+        return _convolve(image, (1 - np.abs(across)).clip(0) * (radius + 1 - np.abs(along)).clip(0, 1))
 
 
 class Defocus(Degradation):
@@ -67,11 +67,11 @@ class Defocus(Degradation):
 
     def pixels(self, image: Pixels, rng: Rng) -> Pixels:
         radius = self.radius * between(rng, 0.4, 1)
-        return _filtered(image, (radius + 1 - np.hypot(*_offsets(radius))).clip(0, 1))
+        return _convolve(image, (radius + 1 - np.hypot(*_kernel_grid(radius))).clip(0, 1))
 
 
 class Sharpen(Degradation):
-    """Harden edges, as many cameras do."""
+    """Sharpen edges, as many cameras do."""
 
     amount: float = param(1, -1, 4, "How much detail is added; below 0 it is taken away.")
 
@@ -82,14 +82,14 @@ class Sharpen(Degradation):
 
 
 class Noise(Degradation):
-    """Add a sensor's grain."""
+    """Add Gaussian sensor noise."""
 
     sigma: float = param(12, 0, 80, "The strongest noise, in levels.")
     colour: bool = param(True, doc="Each channel gets its own noise; off for a grey camera.")
 
     def pixels(self, image: Pixels, rng: Rng) -> Pixels:
         sigma = self.sigma * between(rng, 0.3, 1)
-        return added(image, normal(image.shape if self.colour else image.shape[:2], sigma, rng))
+        return add_noise(image, gaussian_noise(image.shape if self.colour else image.shape[:2], sigma, rng))
 
 
 class Speckle(Degradation):
@@ -99,12 +99,12 @@ class Speckle(Degradation):
     size: float = param(1, 0.5, 5, "The blotches' radius, in pixels.")
 
     def pixels(self, image: Pixels, rng: Rng) -> Pixels:
-        noise = normal(image.shape[:2], self.severity * self.size * between(rng, 0.2, 1), rng)
-        return added(image, cv2.GaussianBlur(noise, (0, 0), self.size))
+        noise = gaussian_noise(image.shape[:2], self.severity * self.size * between(rng, 0.2, 1), rng)
+        return add_noise(image, cv2.GaussianBlur(noise, (0, 0), self.size))
 
 
 class JPEG(Degradation):
-    """Compress with loss."""
+    """Add JPEG compression artefacts."""
 
     min_quality: int = param(30, 1, 100, "The lowest quality.")
     max_quality: int = param(90, 1, 100, "The highest quality.")
@@ -116,12 +116,12 @@ class JPEG(Degradation):
 
 
 class LowResolution(Degradation):
-    """Shrink and enlarge again, as with a distant object."""
+    """Downscale and upscale again, to imitate a distant object."""
 
-    factor: float = param(3, 1, 10, "The most that it is shrunk.")
+    factor: float = param(3, 1, 10, "The largest downscaling factor.")
 
     def pixels(self, image: Pixels, rng: Rng) -> Pixels:
-        return _resampled(image, 1 + (self.factor - 1) * between(rng, 0.3, 1), cv2.INTER_LINEAR)
+        return _downscale_upscale(image, 1 + (self.factor - 1) * between(rng, 0.3, 1), cv2.INTER_LINEAR)
 
 
 class Pixelate(Degradation):
@@ -130,26 +130,26 @@ class Pixelate(Degradation):
     size: int = param(4, 1, 32, "The squares' side, in pixels.")
 
     def pixels(self, image: Pixels, rng: Rng) -> Pixels:
-        return _resampled(image, self.size, cv2.INTER_NEAREST_EXACT)
+        return _downscale_upscale(image, self.size, cv2.INTER_NEAREST_EXACT)
 
 
 class Erase(Degradation):
-    """Cover rectangles, as things in the way do. Labels stay."""
+    """Erase random rectangles to imitate occlusion. Labels are unchanged."""
 
     area: float = param(0.15, 0.01, 0.6, "The largest share of the picture that they cover together.")
-    count: int = param(1, 1, 16, "How many rectangles.")
+    count: int = param(1, 1, 16, "The number of rectangles.")
     fill: Literal["noise", "black", "grey", "white"] = param("noise", doc="What covers them.")
 
     def pixels(self, image: Pixels, rng: Rng) -> Pixels:
         image = image.copy()
         for _ in range(self.count):
-            hole = image[window(size_of(image), self.area * between(rng, 0.2, 1) / self.count, 3, rng)]
-            hole[:] = random_bytes(hole.shape, rng) if self.fill == "noise" else LEVELS[self.fill] or 0
+            hole = image[random_rectangle(size_of(image), self.area * between(rng, 0.2, 1) / self.count, 3, rng)]
+            hole[:] = random_bytes(hole.shape, rng) if self.fill == "noise" else FILL_LEVELS[self.fill] or 0
         return image
 
 
-def window(size: tuple[int, int], area: float, stretch: float, rng: Rng) -> tuple[slice, slice]:
-    """The rows and columns of a random rectangle with this share of a picture."""
+def random_rectangle(size: tuple[int, int], area: float, stretch: float, rng: Rng) -> tuple[slice, slice]:
+    """Return the rows and columns of a random rectangle that covers the fraction `area` of an image."""
     ratio = stretch ** between(rng, -1, 1)
     width = min(size[0], max(1, round(size[0] * math.sqrt(area * ratio))))
     height = min(size[1], max(1, round(size[1] * math.sqrt(area / ratio))))
@@ -157,16 +157,18 @@ def window(size: tuple[int, int], area: float, stretch: float, rng: Rng) -> tupl
     return slice(y, y + height), slice(x, x + width)
 
 
-def _offsets(reach: float) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    steps = np.arange(-math.ceil(reach), math.ceil(reach) + 1, dtype=np.float32)
+def _kernel_grid(radius: float) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    steps = np.arange(-math.ceil(radius), math.ceil(radius) + 1, dtype=np.float32)
     return steps[None], steps[:, None]
 
 
-def _filtered(image: Pixels, kernel: NDArray[np.floating]) -> Pixels:
+def _convolve(image: Pixels, kernel: NDArray[np.floating]) -> Pixels:
     return cv2.filter2D(image, -1, kernel / kernel.sum())
 
 
-def _resampled(image: Pixels, factor: float, enlarging: int) -> Pixels:
+def _downscale_upscale(image: Pixels, factor: float, interpolation: int) -> Pixels:
     width, height = size_of(image)
     small = max(1, round(width / factor)), max(1, round(height / factor))
-    return cv2.resize(cv2.resize(image, small, interpolation=cv2.INTER_AREA), (width, height), interpolation=enlarging)
+    return cv2.resize(
+        cv2.resize(image, small, interpolation=cv2.INTER_AREA), (width, height), interpolation=interpolation
+    )

@@ -1,4 +1,4 @@
-"""Flips, turns and warps that keep the picture's content."""
+"""Flips, rotations, and affine and perspective warps."""
 
 import math
 from dataclasses import replace
@@ -11,7 +11,7 @@ from lenscast.aug.fusion.lazy_sample import Draft, Fill
 from lenscast.aug.op import GeometricOp, Move, Rng, between, param
 from lenscast.labels.geometry import FACE_MIRROR, about, corners, place, turn
 
-FILL = "What shows where the picture does not reach."
+FILL_DOC = "The fill for areas outside the picture."
 
 
 class Geometry(GeometricOp):
@@ -19,37 +19,37 @@ class Geometry(GeometricOp):
 
 
 class Flip(Geometry):
-    """Mirror left and right."""
+    """Flip horizontally (mirror left and right)."""
 
-    usual_chance: ClassVar[float] = 0.5
+    default_probability: ClassVar[float] = 0.5
 
     def move(self, picture: Draft, rng: Rng) -> Move:
         return Move(place(picture.width, 0, -1, 1), picture.width, picture.height)
 
 
 class FaceFlip(Flip):
-    """Mirror a face. Five landmarks swap as eyes, nose and mouth corners do, unless the data says otherwise."""
+    """Flip a face horizontally and swap its five landmarks, unless the data defines its own pairs."""
 
-    def run(self, draft: Draft, rng: Rng) -> None:
-        sample = draft.sample
+    def run(self, lazy: Draft, rng: Rng) -> None:
+        sample = lazy.sample
         if sample.points is not None and sample.mirror is None and sample.points.shape[1] == len(FACE_MIRROR):
-            draft.sample = replace(sample, mirror=FACE_MIRROR)
-        super().run(draft, rng)
+            lazy.sample = replace(sample, mirror=FACE_MIRROR)
+        super().run(lazy, rng)
 
 
 class VerticalFlip(Geometry):
-    """Mirror top and bottom."""
+    """Flip vertically (mirror top and bottom)."""
 
-    usual_chance: ClassVar[float] = 0.5
+    default_probability: ClassVar[float] = 0.5
 
     def move(self, picture: Draft, rng: Rng) -> Move:
         return Move(place(0, picture.height, 1, -1), picture.width, picture.height)
 
 
 class QuarterTurn(Geometry):
-    """Turn by a random number of quarters, for things that have no upright."""
+    """Rotate by a random multiple of 90 degrees, for objects that have no fixed orientation."""
 
-    turns: int = param(0, 0, 3, "Clockwise quarters; 0 draws any of the four positions.")
+    turns: int = param(0, 0, 3, "Clockwise quarter turns; 0 picks one of the four orientations at random.")
 
     def move(self, picture: Draft, rng: Rng) -> Move:
         matrix, width, height = place(), picture.width, picture.height
@@ -59,11 +59,11 @@ class QuarterTurn(Geometry):
 
 
 class Rotate(Geometry):
-    """Turn about the centre."""
+    """Rotate about the centre."""
 
     degrees: float = param(10, 0, 180, "The largest angle, either way.")
     expand: bool = param(False, doc="Grow the frame so that no corner is lost.")
-    fill: Fill = param("edge", doc=FILL)
+    fill: Fill = param("edge", doc=FILL_DOC)
 
     def move(self, picture: Draft, rng: Rng) -> Move:
         width, height = picture.width, picture.height
@@ -75,13 +75,13 @@ class Rotate(Geometry):
 
 
 class Affine(Geometry):
-    """Turn, scale, slant and shift."""
+    """Rotate, scale, shear and translate."""
 
     degrees: float = param(5, 0, 180, "The largest angle, either way.")
-    scale: float = param(0.1, 0, 0.9, "The most that it grows or shrinks, as a share of its size.")
-    shear: float = param(5, 0, 45, "The largest sideways slant, in degrees.")
+    scale: float = param(0.1, 0, 0.9, "The largest change of size, as a share of the size.")
+    shear: float = param(5, 0, 45, "The largest horizontal shear, in degrees.")
     translate: float = param(0.05, 0, 0.5, "The largest shift, as a share of each side.")
-    fill: Fill = param("edge", doc=FILL)
+    fill: Fill = param("edge", doc=FILL_DOC)
 
     @property
     def zoom(self) -> float:
@@ -89,18 +89,18 @@ class Affine(Geometry):
 
     def move(self, picture: Draft, rng: Rng) -> Move:
         width, height = picture.width, picture.height
-        angle, growth, slant, right, down = rng.uniform(-1, 1, 5).tolist()
+        angle, scale, shear, right, down = rng.uniform(-1, 1, 5).tolist()
         shift = place(right * self.translate * width, down * self.translate * height)
-        turned = turn(width / 2, height / 2, angle * self.degrees, 1 + growth * self.scale)
-        slanted = about(width / 2, height / 2, 1, math.tan(math.radians(slant * self.shear)), 0, 1)
-        return Move(shift @ turned @ slanted, width, height, self.fill)
+        rotated = turn(width / 2, height / 2, angle * self.degrees, 1 + scale * self.scale)
+        sheared = about(width / 2, height / 2, 1, math.tan(math.radians(shear * self.shear)), 0, 1)
+        return Move(shift @ rotated @ sheared, width, height, self.fill)
 
 
 class Perspective(Geometry):
-    """Look at the picture from an angle."""
+    """Apply a random perspective warp."""
 
     amount: float = param(0.1, 0, 0.3, "The most that a corner moves inwards, as a share of each side.")
-    fill: Fill = param("edge", doc=FILL)
+    fill: Fill = param("edge", doc=FILL_DOC)
 
     def move(self, picture: Draft, rng: Rng) -> Move:
         frame = corners(picture.width, picture.height)

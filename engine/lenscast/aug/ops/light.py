@@ -1,4 +1,4 @@
-"""Changes of tone and light that no single colour matrix gives."""
+"""Tone and lighting ops that cannot be written as a colour matrix."""
 
 import math
 from typing import ClassVar
@@ -11,12 +11,12 @@ from lenscast.aug.fusion.warp import Pixels, size_of
 from lenscast.aug.op import PixelOp, Rng, between, param
 
 _LEVELS = np.arange(256, dtype=np.uint8)
-_COARSE = 32  # light varies slowly, so it is worked out on a small grid and enlarged
-_ACROSS, _DOWN = np.meshgrid(*[np.linspace(-1, 1, _COARSE, dtype=np.float32)] * 2)
+_GRID_SIZE = 32  # light varies slowly, so it is worked out on a small grid and enlarged
+_GRID_X, _GRID_Y = np.meshgrid(*[np.linspace(-1, 1, _GRID_SIZE, dtype=np.float32)] * 2)
 
 
-def lit(image: Pixels, gains: NDArray[np.floating]) -> Pixels:
-    """The image under a coarse map of gains from 0 to 2."""
+def apply_gain(image: Pixels, gains: NDArray[np.floating]) -> Pixels:
+    """Multiply the image by a low-resolution map of gains from 0 to 2."""
     coarse = np.rint(gains * 128).clip(0, 255).astype(np.uint8)
     fine = cv2.cvtColor(cv2.resize(coarse, size_of(image)), cv2.COLOR_GRAY2RGB)
     return cv2.multiply(image, fine, scale=1 / 128)
@@ -24,11 +24,11 @@ def lit(image: Pixels, gains: NDArray[np.floating]) -> Pixels:
 
 class Light(PixelOp):
     family: ClassVar[str] = "Colour and light"
-    usual_chance: ClassVar[float] = 0.5
+    default_probability: ClassVar[float] = 0.5
 
 
 class Gamma(Light):
-    """Lighten or darken the middle tones, as another camera would."""
+    """Apply a random gamma curve, which lightens or darkens the middle tones."""
 
     low: float = param(0.7, 0.2, 4, "The smallest exponent; below 1 lightens.")
     high: float = param(1.4, 0.2, 4, "The largest exponent; above 1 darkens.")
@@ -39,9 +39,9 @@ class Gamma(Light):
 
 
 class CLAHE(Light):
-    """Bring out local contrast."""
+    """Raise local contrast by adaptive histogram equalisation."""
 
-    limit: float = param(3, 1, 10, "The most that contrast is raised.")
+    limit: float = param(3, 1, 10, "The largest clip limit.")
     tiles: int = param(8, 1, 16, "Regions along each side.")
 
     def pixels(self, image: Pixels, rng: Rng) -> Pixels:
@@ -58,8 +58,8 @@ class Shadow(Light):
     softness: float = param(0.1, 0.02, 1, "The width of its edge, as a share of the picture.")
 
     def pixels(self, image: Pixels, rng: Rng) -> Pixels:
-        depth = (_slope(rng) - between(rng, -0.4, 0.5)) / (2 * self.softness)
-        return lit(image, 1 - self.darkness * between(rng, 0.5, 1) * (depth + 0.5).clip(0, 1))
+        depth = (_random_gradient(rng) - between(rng, -0.4, 0.5)) / (2 * self.softness)
+        return apply_gain(image, 1 - self.darkness * between(rng, 0.5, 1) * (depth + 0.5).clip(0, 1))
 
 
 class UnevenLight(Light):
@@ -69,13 +69,13 @@ class UnevenLight(Light):
 
     def pixels(self, image: Pixels, rng: Rng) -> Pixels:
         x, y, spread, strength = rng.uniform((-1, -1, 0.6, 0.5), (1, 1, 1.5, 1)).tolist()
-        glow = np.exp(-((_ACROSS - x) ** 2 + (_DOWN - y) ** 2) / spread**2)
+        glow = np.exp(-((_GRID_X - x) ** 2 + (_GRID_Y - y) ** 2) / spread**2)
         glow -= glow.mean()
-        return lit(image, 1 + self.amount * strength * glow / np.abs(glow).max())
+        return apply_gain(image, 1 + self.amount * strength * glow / np.abs(glow).max())
 
 
 class AutoContrast(Light):
-    """Spread each channel from black to white."""
+    """Stretch each channel to the full range from black to white."""
 
     def pixels(self, image: Pixels, rng: Rng) -> Pixels:
         planes = cv2.split(image)
@@ -83,14 +83,14 @@ class AutoContrast(Light):
 
 
 class Equalize(Light):
-    """Make every level equally common."""
+    """Equalise the histogram of each channel."""
 
     def pixels(self, image: Pixels, rng: Rng) -> Pixels:
         return cv2.merge([cv2.equalizeHist(plane) for plane in cv2.split(image)])
 
 
 class Posterize(Light):
-    """Keep fewer levels of each colour."""
+    """Reduce the number of bits in each channel."""
 
     bits: int = param(4, 1, 8, "Bits kept of each channel.")
 
@@ -107,6 +107,6 @@ class Solarize(Light):
         return cv2.LUT(image, np.where(np.arange(256) < self.threshold, _LEVELS, 255 - _LEVELS))
 
 
-def _slope(rng: Rng) -> NDArray[np.float32]:
+def _random_gradient(rng: Rng) -> NDArray[np.float32]:
     angle = between(rng, 0, math.tau)
-    return _ACROSS * math.cos(angle) + _DOWN * math.sin(angle)
+    return _GRID_X * math.cos(angle) + _GRID_Y * math.sin(angle)

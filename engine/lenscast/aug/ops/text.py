@@ -1,4 +1,4 @@
-"""What print, pens and paper do to writing."""
+"""Ops that imitate defects of print, pens and paper."""
 
 from typing import ClassVar, Literal
 
@@ -10,17 +10,17 @@ from lenscast.aug.op import PixelOp, Rng, between, param
 
 
 def ink_is_dark(image: Pixels) -> bool:
-    """Ink covers less than paper does, so it pulls the mean away from the median, to its own side."""
+    """Ink covers less area than paper, so it pulls the mean away from the median towards its own level."""
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)[::2, ::2]
     return bool(grey.mean() <= np.median(grey))
 
 
-class Writing(PixelOp):
+class TextOp(PixelOp):
     family: ClassVar[str] = "Text"
-    usual_chance: ClassVar[float] = 0.5
+    default_probability: ClassVar[float] = 0.5
 
 
-class StrayLines(Writing):
+class StrayLines(TextOp):
     """Draw lines across the picture, like underlining, table borders or scratches."""
 
     count: int = param(2, 1, 10, "The most lines.")
@@ -38,7 +38,7 @@ class StrayLines(Writing):
         return image
 
 
-class Stripes(Writing):
+class Stripes(TextOp):
     """Rule the picture with evenly spaced lines, like a worn print head."""
 
     direction: Literal["horizontal", "vertical"] = param("horizontal", doc="The way that the lines run.")
@@ -53,26 +53,26 @@ class Stripes(Writing):
         return image
 
 
-class Stroke(Writing):
+class StrokeOp(TextOp):
     grows: ClassVar[bool]
 
     amount: float = param(0.8, 0, 4, "The most that each edge of a stroke moves, in pixels.")
 
     def pixels(self, image: Pixels, rng: Rng) -> Pixels:
-        spread = cv2.erode if ink_is_dark(image) == self.grows else cv2.dilate
+        morph = cv2.erode if ink_is_dark(image) == self.grows else cv2.dilate
         whole, part = divmod(self.amount * between(rng, 0.5, 1), 1)
         cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-        image = spread(image, cross, iterations=int(whole))
-        return cv2.addWeighted(image, 1 - part, spread(image, cross), part, 0)
+        image = morph(image, cross, iterations=int(whole))
+        return cv2.addWeighted(image, 1 - part, morph(image, cross), part, 0)
 
 
-class Thin(Stroke):
+class Thin(StrokeOp):
     """Make strokes thinner, whether the ink is dark or light."""
 
     grows: ClassVar[bool] = False
 
 
-class Thicken(Stroke):
+class Thicken(StrokeOp):
     """Make strokes bolder, whether the ink is dark or light."""
 
     grows: ClassVar[bool] = True

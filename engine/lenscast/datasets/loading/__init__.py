@@ -1,1 +1,1 @@
-"""Turns records into decoded, augmented batches."""
+"""Decodes, caches and augments records, and groups them into batches."""

@@ -1,4 +1,4 @@
-"""Decoded samples, shrunk to what training can use: in memory first, then on disk, each within its bound."""
+"""Caches decoded and downscaled samples in memory, and on disk once the memory budget is used up."""
 
 import hashlib
 import json
@@ -31,29 +31,29 @@ MB = 2**20
 SPARE_DISK = 512 * MB  # checkpoints matter more than a cache
 
 _OVERHEAD = 1024  # bytes: the objects around the pixels, which count when pictures are tiny
-_ARRAYS = ("image", "mask", "boxes", "box_labels", "ignored", "points")
-_PLAIN = ("label", "mirror", "texts", "text", "values")
+_ARRAY_FIELDS = ("image", "mask", "boxes", "box_labels", "ignored", "points")
+_JSON_FIELDS = ("label", "mirror", "texts", "text", "values")
 
-Limit = tuple[float, float]
-"""The greatest width and height at which a picture is kept."""
+MaxSize = tuple[float, float]
+"""The largest width and height at which an image is cached."""
 
 
 class Decoded(NamedTuple):
     sample: Sample  # possibly shrunk, by another factor on each axis, with its labels scaled to match
-    frame: Size  # the picture's true size
+    full_size: Size  # the picture's true size
 
 
-class _Kept(NamedTuple):
+class _Entry(NamedTuple):
     decoded: Decoded
-    limit: Limit
+    limit: MaxSize
     cost: int  # bytes
 
 
-def decode(reader: SampleReader, record: Record, limit: Limit) -> Decoded:
+def decode(reader: SampleReader, record: Record, limit: MaxSize) -> Decoded:
     side = max(limit)
     sample = reader(record, math.ceil(side) if math.isfinite(side) else 0)
     height, width = sample.image.shape[:2]
-    frame = (record.width, record.height) if record.width else (width, height)
+    full_size = (record.width, record.height) if record.width else (width, height)
     size = round(min(width, limit[0])), round(min(height, limit[1]))
     if size != (width, height):
         scale = np.array((size[0] / width, size[1] / height), np.float32)
@@ -62,14 +62,14 @@ def decode(reader: SampleReader, record: Record, limit: Limit) -> Decoded:
         )
         if sample.mask is not None:
             sample.mask = masks.resized(sample.mask, *size)
-    return Decoded(sample, frame)
+    return Decoded(sample, full_size)
 
 
 class SampleCache:
-    """Gives the same sample whether it comes from its file, memory or disk. Threads may share one.
+    """Returns the same sample whether it comes from its file, from memory or from disk. It is thread-safe.
 
-    Memory holds each sample at the limit last asked for. One sample never evicts another: in a shuffled epoch every
-    sample is as likely to come next.
+    Memory holds each sample at the size last requested. Nothing is evicted, because in a shuffled epoch every sample is
+    equally likely to come next.
     """
 
     def __init__(
@@ -79,54 +79,62 @@ class SampleCache:
         self.reader = SampleReader(project, classes)
         self.reader.intensity = config.datasets.intensity
         self.memory_left = min(config.datasets.memory_cache_mb * MB, psutil.virtual_memory().available // 2)
-        self.disk = _Disk(project.cache / "decoded", config.datasets.disk_cache_mb * MB)
+        self.disk = _DiskCache(project.cache / "decoded", config.datasets.disk_cache_mb * MB)
         self._settings = repr((FORMAT_VERSION, self.reader.intensity, self.reader.numbers, project.details))
-        self._memory: dict[int, _Kept] = {}
+        self._memory: dict[int, _Entry] = {}
         self._lock = threading.Lock()
 
-    def get(self, position: int, limit: Limit) -> Decoded:
-        kept = self._memory.get(position)
-        if kept and kept.limit == limit:
-            return kept.decoded
+    def get(self, position: int, limit: MaxSize) -> Decoded:
+        entry = self._memory.get(position)
+        if entry and entry.limit == limit:
+            return entry.decoded
         record = self.records[position]
         key = self._key(record, limit)
         stored = self.disk.read(key)
         decoded = stored or decode(self.reader, record, limit)
         arrays = _arrays(decoded.sample)
         for array in arrays.values():
-            array.flags.writeable = False  # an op that writes into its input fails at once, and spoils no later epoch
+            array.flags.writeable = False  # an op that modifies its input must fail, not corrupt the cache
         cost = sum(array.nbytes for array in arrays.values()) + _OVERHEAD
-        if not self._remember(position, _Kept(decoded, limit, cost)) and not stored:
+        if not self._store_in_memory(position, _Entry(decoded, limit, cost)) and not stored:
             self.disk.write(key, decoded)
         return decoded
 
-    def _remember(self, position: int, kept: _Kept) -> bool:
+    def _store_in_memory(self, position: int, entry: _Entry) -> bool:
         with self._lock:
             if old := self._memory.pop(position, None):
                 self.memory_left += old.cost
-            if kept.cost > self.memory_left:
+            if entry.cost > self.memory_left:
                 return False
-            self._memory[position] = kept
-            self.memory_left -= kept.cost
+            self._memory[position] = entry
+            self.memory_left -= entry.cost
             return True
 
-    def _key(self, record: Record, limit: Limit) -> str:
-        stamps = []
+    def _key(self, record: Record, limit: MaxSize) -> str:
+        file_stats = []
         for path in (record.path, *([record.mask.path] if record.mask else [])):
-            with suppress(OSError):  # the reader has the words for a missing file
+            with suppress(OSError):  # the reader reports a missing file
                 stat = Path(path).stat()
-                stamps.append((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
-        facts = (record.path, record.part, record.label, record.annotation(), record.width, record.height, stamps)
-        return hashlib.blake2b(f"{self._settings}{limit}{facts!a}".encode(), digest_size=16).hexdigest()
+                file_stats.append((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+        identity = (
+            record.path,
+            record.part,
+            record.label,
+            record.annotation(),
+            record.width,
+            record.height,
+            file_stats,
+        )
+        return hashlib.blake2b(f"{self._settings}{limit}{identity!a}".encode(), digest_size=16).hexdigest()
 
 
-class _Disk:
-    """One file a sample. Whatever goes wrong here only costs a decode."""
+class _DiskCache:
+    """Stores one file for each sample. Errors are ignored, because the sample can be decoded again."""
 
-    def __init__(self, folder: Path, bound: int) -> None:
-        self.folder, self.bound = folder, bound
-        self._room: int | None = None  # measured at the first write
-        self._older: dict[str, int] = {}  # sizes of the files that earlier runs left, newest first
+    def __init__(self, folder: Path, capacity: int) -> None:
+        self.folder, self.capacity = folder, capacity
+        self._free: int | None = None  # measured at the first write
+        self._evictable: dict[str, int] = {}  # sizes of the files that earlier runs left, newest first
         self._used: set[str] = set()
         self._lock = threading.Lock()
 
@@ -139,37 +147,37 @@ class _Disk:
         return decoded
 
     def write(self, key: str, decoded: Decoded) -> None:
-        if self._room is not None and self._room < decoded.sample.image.nbytes and not self._older:
+        if self._free is not None and self._free < decoded.sample.image.nbytes and not self._evictable:
             return
         data = _pack(decoded)
-        draft = self.folder / f"{key}.{os.getpid()}.{threading.get_ident()}"
+        temporary = self.folder / f"{key}.{os.getpid()}.{threading.get_ident()}"
         try:
             if self._reserve(len(data)):
                 self._used.add(key)
-                draft.write_bytes(data)
-                draft.replace(self.folder / key)
+                temporary.write_bytes(data)
+                temporary.replace(self.folder / key)
         except OSError:
             with self._lock:
-                self._room, self._older = 0, {}
+                self._free, self._evictable = 0, {}
             with suppress(OSError):
-                draft.unlink()
+                temporary.unlink()
 
     def _reserve(self, size: int) -> bool:
         with self._lock:
-            if self._room is None:
+            if self._free is None:
                 self.folder.mkdir(parents=True, exist_ok=True)
                 files = sorted(os.scandir(self.folder), key=lambda file: -file.stat().st_mtime)
-                self._older = {file.name: file.stat().st_size for file in files if _is_entry(file.name)}
+                self._evictable = {file.name: file.stat().st_size for file in files if _is_entry(file.name)}
                 free = psutil.disk_usage(str(self.folder)).free - SPARE_DISK
-                self._room = min(self.bound - sum(self._older.values()), free)
-            while self._room < size and self._older:
-                name, freed = self._older.popitem()
+                self._free = min(self.capacity - sum(self._evictable.values()), free)
+            while self._free < size and self._evictable:
+                name, freed = self._evictable.popitem()
                 if name not in self._used:
                     (self.folder / name).unlink(missing_ok=True)
-                    self._room += freed
-            if self._room < size:
+                    self._free += freed
+            if self._free < size:
                 return False
-            self._room -= size
+            self._free -= size
             return True
 
 
@@ -179,16 +187,21 @@ def _is_entry(name: str) -> bool:
 
 
 def _arrays(sample: Sample) -> dict[str, Any]:
-    return {name: array for name in _ARRAYS if (array := getattr(sample, name)) is not None}
+    return {name: array for name in _ARRAY_FIELDS if (array := getattr(sample, name)) is not None}
 
 
 def _pack(decoded: Decoded) -> bytes:
-    """Safetensors and JSON, never pickle: a cache may arrive inside somebody else's project."""
+    """Serialise with safetensors and JSON.
+
+    Pickle would be unsafe, because a cache can arrive in somebody else's project.
+    """
     sample = decoded.sample
-    plain = {name: getattr(sample, name) for name in _PLAIN}
+    plain = {name: getattr(sample, name) for name in _JSON_FIELDS}
     plain["polygons"] = sample.polygons and [[part.tolist() for part in parts] for parts in sample.polygons]
     arrays = {name: np.ascontiguousarray(array) for name, array in _arrays(sample).items()}
-    return safetensors.numpy.save({**arrays, "plain": np.frombuffer(json.dumps([decoded.frame, plain]).encode(), "u1")})
+    return safetensors.numpy.save(
+        {**arrays, "plain": np.frombuffer(json.dumps([decoded.full_size, plain]).encode(), "u1")}
+    )
 
 
 def _unpack(data: bytes) -> Decoded:

@@ -1,4 +1,4 @@
-"""Which part of a picture a step learns from: its region of interest, of that a tile or a crop, and any padding."""
+"""Chooses the part of an image that a training step sees: the region of interest, a tile or crop, and padding."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ from lenscast.labels.sample import IGNORE
 from lenscast.runtime.signature import ImageInput
 from lenscast.runtime.tiles import Window, window_of
 
-_AIMED = 0.8  # of the parts hold something labelled; by chance, few tiles would hold a small defect
-_SAME_SHAPE, _ODD_SHAPE = 0.02, 0.25  # differences between the logarithms of aspect ratios
-_TELLING = 0.3  # from 0, by chance, to 1: how often the picture nearest in shape is of the same class
+_FOREGROUND_RATE = 0.8  # share of crops placed on a label; random tiles would rarely hold a small defect
+_SAME_ASPECT, _UNUSUAL_ASPECT = 0.02, 0.25  # differences between the logarithms of aspect ratios
+_MIN_CLASS_CORRELATION = 0.3  # how often the nearest aspect ratio has the same class; 0 is chance
 
 
 @dataclass(frozen=True)
@@ -25,56 +25,64 @@ class Framing:
     crop: Size  # in the input's pixels
 
     def part(self, size: Size) -> NDArray[np.float64]:
-        """The width and height of what a step sees of a picture, padding included, in that picture's pixels."""
+        """Return the width and height of the crop, including padding, in the image's own pixels."""
         whole = window_of(self.spec.region, *size)
         side = self.spec.tiles.side if self.spec.tiles else max(whole.width, whole.height)
         seen = Window(0, 0, min(whole.width, side), min(whole.height, side))
         filled = self.spec.place(seen)
         return np.multiply(seen[2:], self.crop) / (filled.width, filled.height)
 
-    def __call__(self, draft: Draft, rng: Rng) -> Draft:
-        size = round(draft.width), round(draft.height)
+    def __call__(self, lazy: Draft, rng: Rng) -> Draft:
+        size = round(lazy.width), round(lazy.height)
         whole, part = window_of(self.spec.region, *size), self.part(size)
         if self.spec.region:
-            draft.move(place(-whole.left, -whole.top), whole.width, whole.height)
+            lazy.move(place(-whole.left, -whole.top), whole.width, whole.height)
         shown = np.minimum(part, (whole.width, whole.height))
-        room = (whole.width, whole.height) - shown
-        if room.max() >= 1:
-            spot = _labelled_spot(draft, rng) if rng.random() < _AIMED else None
-            start = room * rng.random(2) if spot is None else (spot - part * rng.uniform(0.15, 0.85, 2)).clip(0, room)
-            draft.move(place(*-start.round()), *shown.tolist())
+        slack = (whole.width, whole.height) - shown
+        if slack.max() >= 1:
+            point = _foreground_point(lazy, rng) if rng.random() < _FOREGROUND_RATE else None
+            start = (
+                slack * rng.random(2) if point is None else (point - part * rng.uniform(0.15, 0.85, 2)).clip(0, slack)
+            )
+            lazy.move(place(*-start.round()), *shown.tolist())
         if (part > shown).any():
-            draft.move(place(*(part - shown) / 2), float(part[0]), float(part[1]), "grey")
-        return draft
+            lazy.move(place(*(part - shown) / 2), float(part[0]), float(part[1]), "grey")
+        return lazy
 
 
 def padded_aspect(aspects: Sequence[float], labels: Sequence[str | None]) -> float | None:
-    """The usual width over height, to which a classifier pads its pictures; or None, if it had better stretch them.
+    """Return the typical aspect ratio, to which a classifier pads its images, or None if it should stretch them.
 
-    Padding costs accuracy on ordinary photographs: those whose shapes differ a little, and say nothing of the class.
+    Padding costs accuracy on ordinary photographs, whose aspect ratios vary slightly and do not predict the class.
     """
     if not aspects:
         return None
-    shapes = np.log(aspects)
-    order = np.lexsort((np.random.default_rng(0).permutation(len(shapes)), shapes))  # equal shapes in no class's order
-    usual = shapes[order[len(order) // 4 : len(order) - len(order) // 4]].mean()  # a few odd pictures change nothing
-    off, names = np.abs(shapes - usual), np.array(labels, str)[order]
-    telling = any(
-        own.sum() >= 3 and (own[1:] & own[:-1]).sum() / (own.sum() - 1) - own.mean() > _TELLING * (1 - own.mean())
-        for own in (names == name for name in np.unique(names))
+    log_aspects = np.log(aspects)
+    order = np.lexsort(
+        (np.random.default_rng(0).permutation(len(log_aspects)), log_aspects)
+    )  # equal shapes in no class's order
+    typical = log_aspects[
+        order[len(order) // 4 : len(order) - len(order) // 4]
+    ].mean()  # a few odd pictures change nothing
+    deviation, names = np.abs(log_aspects - typical), np.array(labels, str)[order]
+    predicts_class = any(
+        in_class.sum() >= 3
+        and (in_class[1:] & in_class[:-1]).sum() / (in_class.sum() - 1) - in_class.mean()
+        > _MIN_CLASS_CORRELATION * (1 - in_class.mean())
+        for in_class in (names == name for name in np.unique(names))
     )
-    alike, varied = (off < _SAME_SHAPE).mean() >= 0.95, (off > _ODD_SHAPE).mean() >= 0.25
-    return round(float(np.exp(usual)), 4) if alike or varied or telling else None
+    alike, varied = (deviation < _SAME_ASPECT).mean() >= 0.95, (deviation > _UNUSUAL_ASPECT).mean() >= 0.25
+    return round(float(np.exp(typical)), 4) if alike or varied or predicts_class else None
 
 
-def _labelled_spot(draft: Draft, rng: Rng) -> NDArray[np.float32] | None:
-    """The centre of an object; or a pixel of a mask's class, with a speck's class as likely as a stain's."""
-    if len(boxes := draft.boxes()):
+def _foreground_point(lazy: Draft, rng: Rng) -> NDArray[np.float32] | None:
+    """Pick an object's centre or a labelled pixel of the mask. Classes are sampled equally, whatever their area."""
+    if len(boxes := lazy.boxes()):
         return rng.choice(boxes).reshape(2, 2).mean(0)
-    if (mask := draft.sample.mask) is None:
+    if (mask := lazy.sample.mask) is None:
         return None
     present = np.flatnonzero(cv2.calcHist([mask], [0], None, [256], [0, 256]).ravel()[1:IGNORE]) + 1
     if not len(present):
         return None
     row, column = divmod(rng.choice(np.flatnonzero(mask == rng.choice(present))), mask.shape[1])
-    return project(draft.matrix, np.array((column + 0.5, row + 0.5)))
+    return project(lazy.matrix, np.array((column + 0.5, row + 0.5)))

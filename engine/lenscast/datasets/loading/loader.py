@@ -1,4 +1,4 @@
-"""A project's records as augmented batches of bytes. Nothing here loads torch."""
+"""Loads a project's records as augmented uint8 batches on threads. This module does not import torch."""
 
 import copy
 import math
@@ -21,14 +21,14 @@ from lenscast.project import Project
 T = TypeVar("T")
 
 Picks = Iterable[tuple[int, Sequence[int]]]
-"""For each batch, its epoch and its positions among the records."""
+"""The epoch and the record indices of each batch."""
 
 _ZOOMS = (1.75, 3.5, math.inf)  # how much finer than the result the cached pixels are
-MAX_AHEAD = 12  # batches; each costs its pixels in memory
+MAX_PREFETCH = 12  # batches; each costs its pixels in memory
 
 
 class Loader:
-    """`size` is the width and height of every result. `classes` numbers the labels; unset, the project's do."""
+    """`size` is the width and height of every result. `classes` numbers the labels, and defaults to the project's."""
 
     def __init__(
         self,
@@ -44,45 +44,48 @@ class Loader:
         self.records, self.size, self.seed = records, size, config.core.seed
         self.workers = cores() if config.core.num_workers is None else config.core.num_workers
         self.cache = SampleCache(project, records, config, classes)
-        self._take(chain)
+        self._set_chain(chain)
 
-    def _take(self, chain: Chain) -> None:
-        """The pixels kept follow from the chain alone, never from the chains that were used before it."""
+    def _set_chain(self, chain: Chain) -> None:
+        """The cached resolution depends on this chain alone, so that earlier chains cannot change the results."""
         zoom = next(zoom for zoom in _ZOOMS if zoom >= chain.zoom)
-        self.chain, self._limit = chain, (self.size[0] * zoom, self.size[1] * zoom)
+        self.chain, self._max_size = chain, (self.size[0] * zoom, self.size[1] * zoom)
 
     def with_chain(self, chain: Chain) -> "Loader":
-        """A loader that shares this one's cache."""
-        twin = copy.copy(self)
-        twin._take(chain)
-        return twin
+        """Return a loader with another chain that shares this loader's cache."""
+        loader = copy.copy(self)
+        loader._set_chain(chain)
+        return loader
 
     def gather(self, picks: Picks, finish: Callable[[list[Draft]], T]) -> Generator[T, None, None]:
-        """What `finish` makes of each batch's drafts. It runs on the loader's threads, ahead of the caller."""
-        ahead = min(self.workers + 2, MAX_AHEAD)
+        """Yield the result of `finish` for each batch of samples.
+
+        It runs on the loader's threads, ahead of the caller.
+        """
+        ahead = min(self.workers + 2, MAX_PREFETCH)
         return ordered_map(lambda pick: finish(self.drafts(*pick)), picks, self.workers, ahead)
 
     def drafts(self, epoch: int, positions: Sequence[int]) -> list[Draft]:
-        drafts, seen = [], dict.fromkeys(positions, 0)
+        drafts, repeats = [], dict.fromkeys(positions, 0)
         for position in positions:
             quit_if_stopped()
-            rng = self.rng(epoch, position, seen[position])
-            seen[position] += 1  # a balanced epoch repeats the samples of rare classes
+            rng = self.rng(epoch, position, repeats[position])
+            repeats[position] += 1  # a balanced epoch repeats the samples of rare classes
             drafts.append(run(self.chain.plan(rng), self.framed(position, rng), rng, self.any_other))
         return drafts
 
     def rng(self, epoch: int, position: int, repeat: int = 0) -> Rng:
         return keyed_rng(self.seed, epoch, position, repeat)
 
-    def fresh(self, position: int) -> Draft:
-        return Draft(*self.cache.get(position, self._limit), self.size)
+    def load(self, position: int) -> Draft:
+        return Draft(*self.cache.get(position, self._max_size), self.size)
 
     def framed(self, position: int, rng: Rng) -> Draft:
-        """The part of the picture that a step learns from."""
+        """Load a sample and crop it to the part that a training step sees."""
         if not self.framing:
-            return self.fresh(position)
+            return self.load(position)
         size = self.records[position].width, self.records[position].height
-        across, down = size / self.framing.part(size) * self._limit
+        across, down = size / self.framing.part(size) * self._max_size
         return self.framing(Draft(*self.cache.get(position, (across, down)), self.size), rng)
 
     def any_other(self, rng: Rng) -> Draft:

@@ -1,4 +1,4 @@
-"""The chain that a project trains with, and the project's own ops."""
+"""Builds a project's augmentation chain, and loads its custom ops from `aug/aug.py`."""
 
 import hashlib
 import re
@@ -8,10 +8,10 @@ from itertools import islice
 from types import ModuleType
 from typing import Any
 
+from lenscast.aug.advice import HORIZONTAL_PAIRS, VERTICAL_PAIRS, are_characters, class_words
 from lenscast.aug.catalog import REGISTERED, Catalog, is_step_class
 from lenscast.aug.chain import Chain, default_chain
-from lenscast.aug.class_hints import SIDED, UPRIGHT, are_characters, words_in
-from lenscast.aug.plan import whereabouts
+from lenscast.aug.plan import describe_error
 from lenscast.config import Config
 from lenscast.config.script import read_script
 from lenscast.core.errors import LenscastError
@@ -20,27 +20,27 @@ from lenscast.labels.task_spec import TASKS, LabelKind
 from lenscast.project import Project, trust
 
 _FLIP = " => Flip@0.5"
-_SPARSE, _LOOKED_AT = 0.1, 500  # a share of the pixels; samples
+_SPARSE_COVERAGE, _MAX_SAMPLES = 0.1, 500  # a share of the pixels; samples
 
 
 def project_chain(project: Project, config: Config | None = None, text: str | None = None) -> Chain:
-    """`text`, or else the config's chain, or else the task's default. It may name the ops in `aug/aug.py`."""
+    """Build the chain from `text`, or else from the config, or else from the task's default."""
     config = config or project.config
     text = config.aug.chain if text is None else text
     return Chain(starting_chain(project) if text is None else text, catalog=project_catalog(project, config))
 
 
 def starting_chain(project: Project) -> str:
-    """The task's default, with the flips that suit the labels. Training then checks it against the pictures."""
-    records, mirror = list(islice(project.index.records(), _LOOKED_AT)), list(project.details.get("mirror", ()))
-    words, flips = words_in(project.classes), _FLIP
+    """Return the task's default chain with the flips that suit the labels."""
+    records, mirror = list(islice(project.index.records(), _MAX_SAMPLES)), list(project.details.get("mirror", ()))
+    words, flips = class_words(project.classes), _FLIP
     if (
         TASKS[project.task].label == LabelKind.MASK
         and _looks_like_defects(records)
-        and not any(pair <= words for pair in UPRIGHT)
+        and not any(pair <= words for pair in VERTICAL_PAIRS)
     ):
         flips += " => VerticalFlip@0.5"
-    if any(pair <= words for pair in SIDED):
+    if any(pair <= words for pair in HORIZONTAL_PAIRS):
         flips = flips.removeprefix(_FLIP)
     has_points = "keypoints" in project.details or any(shape.points for each in records for shape in each.shapes or ())
     unpaired = has_points and mirror == sorted(mirror)  # nothing says which landmarks would swap
@@ -50,16 +50,16 @@ def starting_chain(project: Project) -> str:
 
 
 def _looks_like_defects(records: Sequence[Record]) -> bool:
-    """Whether the labels cover little of the pictures. A scene, which has an up, is mostly labelled."""
+    """Return whether labels cover only a small part of the images. Scenes, which have an up, are mostly labelled."""
     covered = sum(sum((record.mask.areas or {}).values()) for record in records if record.mask)
     boxes = (shape.box for record in records for shape in record.shapes or ())
     covered += sum(round((right - left) * (bottom - top)) for left, top, right, bottom in boxes)
     labelled = (record for record in records if record.mask or record.shapes is not None)
-    return 0 < covered < _SPARSE * sum(record.width * record.height for record in labelled)
+    return 0 < covered < _SPARSE_COVERAGE * sum(record.width * record.height for record in labelled)
 
 
 def project_catalog(project: Project, config: Config) -> Catalog:
-    classes = _own_classes(project)
+    classes = _custom_classes(project)
     steps = {name: kind for name, kind in classes.items() if is_step_class(kind) or isinstance(kind, LenscastError)}
     catalog = Catalog(config, steps)
     catalog.check_options(also=set(classes))
@@ -67,7 +67,7 @@ def project_catalog(project: Project, config: Config) -> Catalog:
 
 
 def script_settings(project: Project) -> dict[str, Any]:
-    """What the project's `config.py` sets. It runs only if it is trusted."""
+    """Run the project's `config.py` and return its settings. The project must be trusted."""
     script = project.folder / "config.py"
     if not script.is_file():
         return {}
@@ -75,22 +75,22 @@ def script_settings(project: Project) -> dict[str, Any]:
     return read_script(script, project.folder)
 
 
-def _own_classes(project: Project) -> dict[str, Any]:
-    """Each class in `aug/aug.py`. Untrusted, the file is only read, and each name stands for the refusal."""
+def _custom_classes(project: Project) -> dict[str, Any]:
+    """Return the classes in `aug/aug.py`. An untrusted file is not run, and each name maps to the trust error."""
     path = project.folder / "aug" / "aug.py"
     if not path.is_file():
         return {}
     source = path.read_bytes()
     try:
         trust.require_trust(project)
-    except trust.NotTrusted as refusal:
-        return {name.decode(): refusal for name in re.findall(rb"\bclass +(\w+)", source)}
+    except trust.NotTrusted as error:
+        return {name.decode(): error for name in re.findall(rb"\bclass +(\w+)", source)}
     module = ModuleType(f"project_ops_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}")
     if module.__name__ not in sys.modules:
         module.__file__ = str(path)
         if str(project.folder) not in sys.path:
             sys.path.append(str(project.folder))
-        _run(module, source)
+        _execute(module, source)
     return {
         name: value
         for name, value in vars(sys.modules[module.__name__]).items()
@@ -98,14 +98,14 @@ def _own_classes(project: Project) -> dict[str, Any]:
     }
 
 
-def _run(module: ModuleType, source: bytes) -> None:
+def _execute(module: ModuleType, source: bytes) -> None:
     before = dict(REGISTERED)
     sys.modules[module.__name__] = module  # where pydantic looks up the names in annotations
     try:
         exec(compile(source, str(module.__file__), "exec"), vars(module))
     except Exception as error:
         del sys.modules[module.__name__]
-        raise LenscastError(f"aug/aug.py could not be loaded{whereabouts(error)}") from error
-    finally:  # what one project registers is not for the next
+        raise LenscastError(f"aug/aug.py could not be loaded{describe_error(error)}") from error
+    finally:  # one project's ops must not leak into the next
         REGISTERED.clear()
         REGISTERED.update(before)

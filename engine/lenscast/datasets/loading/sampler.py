@@ -1,4 +1,4 @@
-"""Which samples each step sees: a function of the seed and the step alone, so that a resumed run sees the same."""
+"""Chooses the samples of each step. The order depends only on the seed and the step, so a resume repeats it."""
 
 import math
 from collections import Counter
@@ -23,7 +23,7 @@ class Order:
         return math.ceil(self.count / self.batch_size)
 
     def steps(self, first: int = 0) -> Iterator[tuple[int, list[int]]]:
-        """Endless (epoch, positions). An epoch's batches are evened out, so that its last is never a stray sample."""
+        """Yield (epoch, indices) endlessly. An epoch's batches have near-equal sizes, so the last is never tiny."""
         epoch, skipped = divmod(first, self.steps_per_epoch)
         while True:
             for batch in self._batches(epoch)[skipped:]:
@@ -40,8 +40,8 @@ class Order:
         drawn = rng.permutation(drawn)
         if self.lengths is None:
             return np.array_split(drawn, self.steps_per_epoch)
-        roughly = self.lengths[drawn] * rng.uniform(0.85, 1.15, self.count)  # or a batch would always be the same
-        batches = np.array_split(drawn[roughly.argsort()], self.steps_per_epoch)
+        jittered = self.lengths[drawn] * rng.uniform(0.85, 1.15, self.count)  # or a batch would always be the same
+        batches = np.array_split(drawn[jittered.argsort()], self.steps_per_epoch)
         return [batches[at] for at in rng.permutation(len(batches))]
 
 
@@ -50,15 +50,18 @@ def in_batches(positions: Sequence[int], size: int) -> list[Sequence[int]]:
 
 
 def mixed(count: int) -> list[int]:
-    """All positions in one fixed order, of which any start is a fair sample."""
+    """Return a fixed permutation of the indices, so that any prefix is a random sample."""
     return np.random.default_rng(0).permutation(count).tolist()
 
 
 def with_every_class(labels: Sequence[object], most: int) -> list[int]:
-    """At most so many positions, in `mixed` order. A quarter are shared equally, so that no rare class is missed."""
+    """Return at most `most` shuffled indices.
+
+    A quarter are divided equally among the classes, so that none is missed.
+    """
     order, seen = mixed(len(labels)), Counter[object]()
-    floor, spare = max(1, most // 4 // len(set(labels))), []
+    quota, is_surplus = max(1, most // 4 // len(set(labels))), []
     for position in order:
         seen[labels[position]] += 1
-        spare.append(seen[labels[position]] > floor)
-    return [order[at] for at in np.sort(np.argsort(spare, kind="stable")[:most])]
+        is_surplus.append(seen[labels[position]] > quota)
+    return [order[at] for at in np.sort(np.argsort(is_surplus, kind="stable")[:most])]

@@ -1,4 +1,4 @@
-"""From a record to a `Sample`."""
+"""Decodes a record's image and labels into a `Sample`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,7 @@ from lenscast.project import Project
 
 
 class SampleReader:
-    """Decodes a project's records. Threads may share one."""
+    """Decodes a project's records. It is thread-safe."""
 
     def __init__(self, project: Project, classes: list[str] | None = None) -> None:
         self.numbers = {name: number for number, name in enumerate(project.classes if classes is None else classes)}
@@ -22,7 +22,7 @@ class SampleReader:
         self.task, self.details = project.task, project.details
 
     def __call__(self, record: Record, min_side: int = 0) -> Sample:
-        """With `min_side` the image may come smaller, with no side under that, and its labels scaled to match."""
+        """With `min_side`, the image and its labels may be downscaled, but no side becomes shorter than that."""
         return read_sample(record, self.task, self.numbers, self.details, self.intensity, min_side)
 
 

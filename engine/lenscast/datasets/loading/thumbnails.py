@@ -1,4 +1,4 @@
-"""Small pictures of samples. Those of large files are kept in the project's cache, which is safe to delete."""
+"""Makes thumbnails. Those of large files are stored in the project's cache, which is safe to delete."""
 
 import hashlib
 from contextlib import suppress
@@ -14,33 +14,33 @@ from lenscast.core.images import Intensity, read_image, resize
 
 SIDE = 512  # of the longer edge: the largest tile on a screen at 200%
 _VERSION = 1
-_WORTH_KEEPING = 300_000  # bytes; a smaller file decodes about as fast as its thumbnail would
+_MIN_CACHED_BYTES = 300_000  # bytes; a smaller file decodes about as fast as its thumbnail would
 
 
 def thumbnail(path: str, cache: Path, intensity: Intensity | None = None) -> NDArray[np.uint8]:
-    """The upright RGB picture, with no edge over `SIDE`. Threads may call it at once."""
-    kept = _place(path, cache, intensity)
-    if kept:
+    """Return the upright RGB image with no side longer than `SIDE`. It is thread-safe."""
+    cached = _cache_path(path, cache, intensity)
+    if cached:
         with suppress(LenscastError):  # not there yet, or damaged
-            return read_image(kept)
+            return read_image(cached)
     image = read_image(path, intensity, SIDE // 2)
     height, width = image.shape[:2]
     scale = min(1, SIDE / max(height, width))
     image = resize(image, max(1, round(width * scale)), max(1, round(height * scale)))
-    if kept:
+    if cached:
         data = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 90])[1]
         with suppress(OSError):  # a full or read-only disk only makes browsing slower
-            kept.parent.mkdir(parents=True, exist_ok=True)
-            storage.write_bytes(kept, data.tobytes())
+            cached.parent.mkdir(parents=True, exist_ok=True)
+            storage.write_bytes(cached, data.tobytes())
     return image
 
 
-def _place(path: str, cache: Path, intensity: Intensity | None) -> Path | None:
+def _cache_path(path: str, cache: Path, intensity: Intensity | None) -> Path | None:
     try:
         status = Path(path).stat()
     except OSError:
         return None
-    if status.st_size < _WORTH_KEEPING:
+    if status.st_size < _MIN_CACHED_BYTES:
         return None
     name = hashlib.sha256(ascii((_VERSION, path, status.st_size, status.st_mtime_ns, intensity)).encode()).hexdigest()
     return cache / "thumbnails" / name[:2] / f"{name[2:32]}.jpg"

@@ -1,4 +1,4 @@
-"""Whether a project's labelled things are too small to be seen without tiles, and what a region would leave out."""
+"""Measures labelled objects to decide whether a model needs tiles, and how large the tiles should be."""
 
 import math
 from collections import defaultdict
@@ -16,73 +16,73 @@ from lenscast.project import Project
 from lenscast.runtime.decoders.regions import regions_of
 from lenscast.runtime.tiles import Region, window_of
 
-_LOOKED_AT, _OF_A_CLASS = 300, 12  # samples
-_MOST_MEASURED = 200  # things of one picture
-_FEWEST = 3  # things of a class, for it to decide; one may be a slip of the mouse
-_TOO_SMALL, _SEEN, _WELL_SEEN = 6, 10, 20  # pixels across an object, in the network's input
-_PITCH = _TOO_SMALL / 16  # a detector cannot part centres that lie within two cells of 8 pixels
-_LINE, _REGION = _TOO_SMALL / 8, _TOO_SMALL / 4  # by the least thickness at which each is made out
-_LEAST_GAIN = 1.3  # in sharpness, for tiles to be worth their time
-_STEP = 32
+_MAX_SAMPLES, _SAMPLES_PER_CLASS = 300, 12  # samples
+_MAX_OBJECTS = 200  # measured in one image
+_MIN_OBJECTS = 3  # of a class before it counts; a single one may be a labelling slip
+_TOO_SMALL, _VISIBLE, _CLEARLY_VISIBLE = 6, 10, 20  # pixels across an object, in the network's input
+_SPACING_SCALE = _TOO_SMALL / 16  # a detector cannot separate centres that lie within two cells of 8 pixels
+_LINE_SCALE, _REGION_SCALE = _TOO_SMALL / 8, _TOO_SMALL / 4  # from the least thickness at which each is detected
+_MIN_GAIN = 1.3  # in resolution, for tiles to be worth their time
+_TILE_MULTIPLE = 32
 
 
 class Thing(NamedTuple):
-    """A labelled object, line or region, in its picture's pixels."""
+    """The size of a labelled object, line or region, in its image's pixels."""
 
     label: str
-    across: float  # the side of a lone object that would be as hard to make out
+    min_side: float  # the side of an isolated object that would be equally hard to detect
     length: float
-    picture: tuple[int, int]
+    image_size: tuple[int, int]
 
 
 def some_records(project: Project) -> list[Record]:
-    """Scattered over the pictures in use, always alike, and with the labelled ones first."""
-    query = "SELECT id FROM samples WHERE NOT excluded AND width ORDER BY id * 2654435761 % 4294967296 LIMIT ?"
-    records = project.index.get(sorted(sample for (sample,) in project.index.db.execute(query, (_LOOKED_AT,))))
+    """Return a fixed sample of the project's images, the labelled ones first."""
+    records = project.index.get(project.index.samples.scattered_ids(_MAX_SAMPLES))
     return sorted(
         records, key=lambda record: not (record.label or record.shapes or (record.mask and record.mask.areas))
     )
 
 
 def things_in(records: Sequence[Record], kind: LabelKind | str, ignored: Collection[str] = ()) -> list[Thing]:
-    """From some pictures of each class, spread over the records."""
-    holding: defaultdict[str, list[int]] = defaultdict(list)
+    """Measure the objects in a few images of each class, spread over the records."""
+    by_class: defaultdict[str, list[int]] = defaultdict(list)
     for number, record in enumerate(records):
         for name in (record.mask.areas or ()) if record.mask else {shape.label for shape in record.shapes or ()}:
-            holding[name].append(number)
-    chosen = {at for numbers in holding.values() for at in numbers[:: math.ceil(len(numbers) / _OF_A_CLASS)]}
+            by_class[name].append(number)
+    chosen = {at for numbers in by_class.values() for at in numbers[:: math.ceil(len(numbers) / _SAMPLES_PER_CLASS)]}
     measure = _MEASURES[kind if isinstance(kind, LabelKind) else TASKS[kind].label]
-    return [thing for at in sorted(chosen) for thing in measure(records[at]) if thing.label not in ignored]
+    return [item for at in sorted(chosen) for item in measure(records[at]) if item.label not in ignored]
 
 
-def tile_for(things: Sequence[Thing], region: Region | None, side: float) -> int:
-    """A tile's side, if half of some class would be too small, or a quarter of all things half as large as that; or 0.
+def tile_for(objects: Sequence[Thing], region: Region | None, side: float) -> int:
+    """Return the side of a tile, or 0 if no tiles are needed.
 
-    `side` is that of the network's input, as a square.
+    Tiles are needed if half of some class would be too small, or a quarter of all objects would be under half that
+    size. `side` is the side of a square with the area of the network's input.
     """
-    if not things:
+    if not objects:
         return 0
-    labels, widths, lengths = (np.array(column) for column in list(zip(*things, strict=True))[:3])
-    views = np.sqrt([each.width * each.height for each in (window_of(region, *thing.picture) for thing in things)])
-    seen = widths / views * side
+    labels, widths, lengths = (np.array(column) for column in list(zip(*objects, strict=True))[:3])
+    views = np.sqrt([each.width * each.height for each in (window_of(region, *item.image_size) for item in objects)])
+    input_widths = widths / views * side
     classes = (labels == name for name in np.unique(labels))
-    groups = [own for own in classes if own.sum() >= min(_FEWEST, len(things))]
-    small = [own for own in groups if np.median(seen[own]) < _TOO_SMALL]
-    if (tiny := seen < _TOO_SMALL / 2).mean() >= 0.25:
+    groups = [members for members in classes if members.sum() >= min(_MIN_OBJECTS, len(objects))]
+    small = [members for members in groups if np.median(input_widths[members]) < _TOO_SMALL]
+    if (tiny := input_widths < _TOO_SMALL / 2).mean() >= 0.25:
         small.append(tiny)
     if not small:
         return 0
-    own = min(small, key=lambda own: float(np.median(seen[own])))
-    width = float(np.median(widths[own]))
-    coarsest = max(width / _SEEN, 0.5) * side
-    sharpest = min(max(width / _WELL_SEEN, 1) * side, coarsest)
-    wanted = np.clip(1.25 * np.percentile(lengths, 95), sharpest, coarsest)  # large things had best stay whole
-    tile = _STEP * math.ceil(wanted / _STEP)
-    return tile if np.median(views[own]) >= _LEAST_GAIN * tile else 0
+    members = min(small, key=lambda members: float(np.median(input_widths[members])))
+    width = float(np.median(widths[members]))
+    coarsest = max(width / _VISIBLE, 0.5) * side
+    sharpest = min(max(width / _CLEARLY_VISIBLE, 1) * side, coarsest)
+    wanted = np.clip(1.25 * np.percentile(lengths, 95), sharpest, coarsest)  # keep large objects whole if possible
+    tile = _TILE_MULTIPLE * math.ceil(wanted / _TILE_MULTIPLE)
+    return tile if np.median(views[members]) >= _MIN_GAIN * tile else 0
 
 
 def objects_outside(records: Sequence[Record], region: Region | None) -> float:
-    """The share of the objects whose middle the region leaves out."""
+    """Return the fraction of objects whose centre lies outside the region."""
     inside = []
     for record in records:
         left, top, right, bottom = window_of(region, record.width, record.height)
@@ -92,45 +92,45 @@ def objects_outside(records: Sequence[Record], region: Region | None) -> float:
 
 
 def thickness_of(outline: ArrayLike) -> float:
-    """The shorter side of a rectangle with the same area and perimeter, which suits bent things too."""
+    """Return the shorter side of a rectangle with the same area and perimeter. This also suits curved shapes."""
     points = np.asarray(outline, np.float32).reshape(-1, 2)
     area, length = cv2.contourArea(points), cv2.arcLength(points, True)
     return (length - math.sqrt(max(length**2 - 16 * area, 0))) / 4
 
 
-def _objects(record: Record) -> Iterator[Thing]:
+def _measure_boxes(record: Record) -> Iterator[Thing]:
     shapes = [shape for shape in record.shapes or () if not shape.ignore]
     boxes = np.array([shape.box for shape in shapes]).reshape(-1, 2, 2)
     centres, sides = boxes.mean(1), boxes[:, 1] - boxes[:, 0]
-    for number in range(0, len(shapes), len(shapes) // _MOST_MEASURED + 1):
+    for number in range(0, len(shapes), len(shapes) // _MAX_OBJECTS + 1):
         gaps = np.abs(centres - centres[number]).max(1)
-        apart = gaps[gaps > sides[number].min() / 2].min(initial=np.inf)  # no tile parts an object from one within it
-        across = min(sides[number].min(), _PITCH * apart)
-        yield Thing(shapes[number].label, across, sides[number].max(), (record.width, record.height))
+        spacing = gaps[gaps > sides[number].min() / 2].min(initial=np.inf)  # nested objects do not count
+        min_side = min(sides[number].min(), _SPACING_SCALE * spacing)
+        yield Thing(shapes[number].label, min_side, sides[number].max(), (record.width, record.height))
 
 
-def _lines(record: Record) -> Iterator[Thing]:
+def _measure_lines(record: Record) -> Iterator[Thing]:
     for line in record.shapes or ():
         for outline in () if line.ignore else line.polygons or [corners(line.box)]:
-            yield Thing(line.label, _LINE * thickness_of(outline), 0, (record.width, record.height))
+            yield Thing(line.label, _LINE_SCALE * thickness_of(outline), 0, (record.width, record.height))
 
 
-def _regions(record: Record) -> Iterator[Thing]:
-    """One for each class: the region that its middle pixel lies in, so that stray pixels count for nothing."""
+def _measure_regions(record: Record) -> Iterator[Thing]:
+    """Measure each class by the region that holds its median pixel, so that stray pixels do not count."""
     names = sorted((record.mask.areas or ()) if record.mask else {shape.label for shape in record.shapes or ()})
     numbers = {name: number for number, name in enumerate(names, 1)}
     mask = class_mask(record, numbers)
     for name, number in numbers.items():
-        if mask is not None and (regions := regions_of(mask, [number], _MOST_MEASURED)):
+        if mask is not None and (regions := regions_of(mask, [number], _MAX_OBJECTS)):
             areas = np.cumsum([region.inside.sum() for region in regions])
             middle = regions[np.searchsorted(areas, areas[-1] / 2)]
             inside = np.pad(middle.inside, 1).view(np.uint8)
             thickness = 2 * float(cv2.distanceTransform(inside, cv2.DIST_L2, 3).max()) - 0.5
-            yield Thing(name, _REGION * thickness, 0, (record.width, record.height))
+            yield Thing(name, _REGION_SCALE * thickness, 0, (record.width, record.height))
 
 
 _MEASURES: dict[LabelKind, Callable[[Record], Iterator[Thing]]] = {
-    LabelKind.BOXES: _objects,
-    LabelKind.MASK: _regions,
-    LabelKind.TEXT_LINES: _lines,
+    LabelKind.BOXES: _measure_boxes,
+    LabelKind.MASK: _measure_regions,
+    LabelKind.TEXT_LINES: _measure_lines,
 }

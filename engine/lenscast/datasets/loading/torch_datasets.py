@@ -1,4 +1,4 @@
-"""A `torch.utils.data.Dataset` for each reader."""
+"""A `torch.utils.data.Dataset` for each data format, with the transforms that DeepVAC's config attaches."""
 
 import math
 import warnings
@@ -15,7 +15,7 @@ from torchvision import transforms
 from torchvision.transforms import v2
 
 from lenscast.aug import image_types
-from lenscast.aug.catalog import as_planner
+from lenscast.aug.catalog import as_augmentation
 from lenscast.config import AttrDict, Config
 from lenscast.core.errors import LenscastError
 from lenscast.datasets.importing.contents import Contents, read_file_lines, read_project, read_source
@@ -25,22 +25,22 @@ from lenscast.labels.sample import Sample, Value
 from lenscast.labels.task_spec import TASKS, LabelKind
 from lenscast.project import Project
 
-Step = Callable[..., Any]
+TransformStep = Callable[..., Any]
 
-# They change how pixels are held, and move none.
+# These transforms change the type of an image and move no pixels.
 _CONVERSIONS = {"ToTensor", "PILToTensor", "ToImage", "ToDtype", "ConvertImageDtype", "ToPureTensor", "Normalize"}
 
 
-class Objects(dict[str, Any]):
-    """The objects in one image. A batch holds a list of these, as torchvision's detectors take it."""
+class ObjectTargets(dict[str, Any]):
+    """The objects in one image. A batch is a list of these, as torchvision's detectors expect."""
 
 
-default_collate_fn_map[Objects] = lambda batch, **_: list(batch)  # the way that default_collate's manual gives
+default_collate_fn_map[ObjectTargets] = lambda batch, **_: list(batch)  # as default_collate documents
 
 
-def objects_of(sample: Sample) -> Objects:
+def objects_of(sample: Sample) -> ObjectTargets:
     arrays = {"boxes": sample.boxes, "labels": sample.box_labels, "iscrowd": sample.ignored, "keypoints": sample.points}
-    objects = Objects({name: torch.tensor(array) for name, array in arrays.items() if array is not None})
+    objects = ObjectTargets({name: torch.tensor(array) for name, array in arrays.items() if array is not None})
     if sample.polygons is not None:
         objects["polygons"] = [list(map(torch.tensor, outlines)) for outlines in sample.polygons]
     if sample.texts is not None:
@@ -48,16 +48,16 @@ def objects_of(sample: Sample) -> Objects:
     return objects
 
 
-def steps_of(config: AttrDict) -> list[Step]:
-    return list(_flat([config.transform, config.composer]))
+def steps_of(config: AttrDict) -> list[TransformStep]:
+    return list(_flatten([config.transform, config.composer]))
 
 
-def _flat(step: Any) -> Iterator[Step]:
+def _flatten(step: Any) -> Iterator[TransformStep]:
     if type(step) in (transforms.Compose, v2.Compose):
         step = step.transforms
     if isinstance(step, list | tuple):
         for part in step:
-            yield from _flat(part)
+            yield from _flatten(part)
     elif callable(step) and not isinstance(step, type):
         yield step
     elif step is not None:
@@ -66,14 +66,14 @@ def _flat(step: Any) -> Iterator[Step]:
         )
 
 
-def transformed(sample: Sample, steps: Sequence[Step], others: Sequence[Sample]) -> tuple[Any, Sample]:
-    """The network's input, and the sample with its labels moved to match. `others` are for mixing ops."""
+def apply_transforms(sample: Sample, steps: Sequence[TransformStep], others: Sequence[Sample]) -> tuple[Any, Sample]:
+    """Return the network's input and the sample with its labels moved to match. Mixing ops draw from `others`."""
     inputs: Any = Image.fromarray(sample.image) if sample.values is None else sample.values
-    placed = sample.boxes is not None or sample.mask is not None
+    has_geometry = sample.boxes is not None or sample.mask is not None
     for step in steps:
         name = type(step).__name__
-        if placed and name not in _CONVERSIONS:
-            sample = as_planner(name, step)(replace(sample, image=image_types.to_pixels(inputs)), others=others)
+        if has_geometry and name not in _CONVERSIONS:
+            sample = as_augmentation(name, step)(replace(sample, image=image_types.to_pixels(inputs)), others=others)
             inputs = Image.fromarray(sample.image)
             continue
         inputs = step(inputs)
@@ -85,9 +85,9 @@ def transformed(sample: Sample, steps: Sequence[Step], others: Sequence[Sample])
 
 
 class ReaderDataset(Dataset[tuple[Any, Any]]):
-    """Gives (image, target). A subclass changes what is read in `read`, and what is given in `target`.
+    """Yields (image, target). A subclass can override `read` and `target`.
 
-    In between come `config.datasets.<ClassName>.transform`, and then `.composer`.
+    Between the two, `config.datasets.<ClassName>.transform` is applied, and then `.composer`.
     """
 
     def __init__(
@@ -97,7 +97,7 @@ class ReaderDataset(Dataset[tuple[Any, Any]]):
         name = type(self).__name__
         self.config: AttrDict = getattr(config.datasets, name) if config.datasets.accepts(name) else AttrDict()
         self.task, self.classes = contents.task, list(contents.classes if classes is None else classes)
-        self.records = [record for record in _of_split(contents, split) if self._usable(record)]
+        self.records = [record for record in _records_in_split(contents, split) if self._usable(record)]
         if not self.records:
             raise LenscastError("None of the images has a label. ImagesDataset reads them without.")
         if unknown := set().union(*(record.classes for record in self.records)).difference(self.classes):
@@ -112,17 +112,17 @@ class ReaderDataset(Dataset[tuple[Any, Any]]):
         return len(self.records)
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
-        inputs, sample = transformed(self.read(index), steps_of(self.config), _Samples(self))
+        inputs, sample = apply_transforms(self.read(index), steps_of(self.config), _MixingSource(self))
         return inputs, self.target(sample, index)
 
     def read(self, index: int) -> Sample:
         sample = self._contents.sample(self.records[index])
         if sample.values is not None:
-            sample.values = _inputs(sample.values, self._contents.details)
+            sample.values = _input_cells(sample.values, self._contents.details)
         return sample
 
     def target(self, sample: Sample, index: int) -> Any:
-        """`sample` has been through the transforms."""
+        """Return the target of a sample that has been through the transforms."""
         kind = TASKS[self.task].label
         if kind == LabelKind.CLASS:
             return torch.tensor(sample.label, dtype=torch.long)
@@ -136,8 +136,8 @@ class ReaderDataset(Dataset[tuple[Any, Any]]):
         return any(part is not None for part in (record.label, record.shapes, record.mask, record.text, record.values))
 
 
-class _Samples(Sequence[Sample]):
-    """What a mixing op, such as a mosaic, draws from."""
+class _MixingSource(Sequence[Sample]):
+    """The untransformed samples from which a mixing op, such as a mosaic, draws."""
 
     def __init__(self, dataset: ReaderDataset) -> None:
         self.dataset = dataset
@@ -149,8 +149,8 @@ class _Samples(Sequence[Sample]):
         return self.dataset.read(index)
 
 
-def _inputs(row: dict[str, Value], details: dict[str, Any]) -> dict[str, Value]:
-    """The cells but the target. A batch cannot hold None, so a blank is NaN or an empty text."""
+def _input_cells(row: dict[str, Value], details: dict[str, Any]) -> dict[str, Value]:
+    """Return every cell except the target. A batch cannot hold None, so a blank becomes NaN or an empty string."""
     blanks: dict[str, Value] = {"number": math.nan, "text": ""}
     return {
         column: blanks[kind] if row[column] is None else row[column]
@@ -159,7 +159,7 @@ def _inputs(row: dict[str, Value], details: dict[str, Any]) -> dict[str, Value]:
     }
 
 
-def _of_split(contents: Contents, split: str | None) -> list[Record]:
+def _records_in_split(contents: Contents, split: str | None) -> list[Record]:
     records = [record for record in contents.records if split in (None, record.split)]
     if split and not records:
         given = ", ".join(sorted({record.split for record in contents.records if record.split}))
@@ -169,7 +169,7 @@ def _of_split(contents: Contents, split: str | None) -> list[Record]:
 
 
 class SourceDataset(ReaderDataset):
-    """A folder, a zip or a file, in whichever format it is. Give `classes` to number them as another data set does."""
+    """A folder, archive or file in any format. Pass `classes` to number them as another data set does."""
 
     format: ClassVar[str | None] = None
 

@@ -34,7 +34,7 @@ def cache_of(project, **datasets):
 
 
 def finished(drafts):
-    return [draft.finish() for draft in drafts]
+    return [lazy.finish() for lazy in drafts]
 
 
 def seen(loader, epochs=(0, 1), batch=3):
@@ -86,9 +86,9 @@ def test_a_result_does_not_depend_on_the_chains_used_before(project):
 def test_a_shrunken_copy_gives_the_labels_and_pixel_sizes_of_the_original(tmp_path):
     record = Record("a.jpg", shapes=[Shape("nut", [200, 300, 600, 900])])
     project = make_project(tmp_path, [record], "detect", pictures={"a.jpg": scene(0, 1600, 1200)})
-    (draft,) = loader_of(project, "Flip").drafts(0, [0])
-    assert (draft.sample.image.shape, draft.width, draft.height) == ((42, 56, 3), 1600, 1200)
-    assert draft.finish().boxes[0] == pytest.approx([20, 6, 28, 18])
+    (lazy,) = loader_of(project, "Flip").drafts(0, [0])
+    assert (lazy.sample.image.shape, lazy.width, lazy.height) == ((42, 56, 3), 1600, 1200)
+    assert lazy.finish().boxes[0] == pytest.approx([20, 6, 28, 18])
 
 
 def test_a_sample_is_decoded_once_and_cannot_be_written_into(project):
@@ -98,7 +98,7 @@ def test_a_sample_is_decoded_once_and_cannot_be_written_into(project):
         Image.new("RGB", (80, 60)).save(record.path)
     assert (seen(loader), on_disk(project)) == (expected, [])
     with pytest.raises(ValueError, match="read-only"):
-        loader.fresh(0).sample.image[0] = 0
+        loader.load(0).sample.image[0] = 0
 
 
 def test_memory_then_disk_each_stay_within_their_bound(large):
