@@ -65,9 +65,9 @@ def test_an_op_works_at_both_ends_of_every_slider_on_any_shape(kind):
 @pytest.mark.parametrize(
     ("op", "oracle"),
     [
-        (FixedColour(light=1.3), lambda image: ImageEnhance.Brightness(image).enhance(1.3)),
-        (FixedColour(harshness=0.6), lambda image: ImageEnhance.Contrast(image).enhance(0.6)),
-        (FixedColour(strength=1.4), lambda image: ImageEnhance.Color(image).enhance(1.4)),
+        (FixedColour(brightness=1.3), lambda image: ImageEnhance.Brightness(image).enhance(1.3)),
+        (FixedColour(contrast=0.6), lambda image: ImageEnhance.Contrast(image).enhance(0.6)),
+        (FixedColour(saturation=1.4), lambda image: ImageEnhance.Color(image).enhance(1.4)),
         (Chain("Grey"), lambda image: image.convert("L").convert("RGB")),
         (Chain("Invert"), ImageOps.invert),
         (Chain("AutoContrast"), ImageOps.autocontrast),

@@ -71,8 +71,13 @@ class Loader:
             quit_if_stopped()
             rng = self.rng(epoch, position, repeats[position])
             repeats[position] += 1  # a balanced epoch repeats the samples of rare classes
+            # The ops are sampled before the crop. That order of random draws is what a resumed run repeats.
             drafts.append(run(self.chain.plan(rng), self.framed(position, rng), rng, self.any_other))
         return drafts
+
+    def augment(self, lazy: Draft, rng: Rng) -> Draft:
+        """Apply the chain to a sample that is already loaded."""
+        return run(self.chain.plan(rng), lazy, rng, self.any_other)
 
     def rng(self, epoch: int, position: int, repeat: int = 0) -> Rng:
         return keyed_rng(self.seed, epoch, position, repeat)
