@@ -17,7 +17,6 @@ import lenscast
 from lenscast.aug.catalog import REGISTERED
 from lenscast.backbones.catalog import CATALOG
 from lenscast.cast.targets import TARGETS
-from lenscast.datasets import writers
 from lenscast.datasets.formats import FORMATS
 from lenscast.labels.task_spec import TASKS
 from lenscast.serve.ops import OPS
@@ -159,7 +158,8 @@ def _flags(command=None, place="command lenscast"):
 
 
 def _choices():
-    named = {"task": TASKS, "target": TARGETS, "format": FORMATS, "written format": writers._WRITERS}
+    written = [name for name in FORMATS if FORMATS[name].writer]
+    named = {"task": TASKS, "target": TARGETS, "format": FORMATS, "written format": written}
     yield from (f"{kind} {name}" for kind, names in (named | {"backbone": CATALOG}).items() for name in names)
 
 

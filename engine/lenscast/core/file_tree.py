@@ -55,10 +55,10 @@ class Tree:
         self.root, self.only, self.progress = root, only, progress
         self.others = others  # the folders of the project's other sources, where images may be too
         self._heads: dict[str, str] = {}
-        self._results: dict[Callable[..., Any], tuple[Any, set[str]]] = {}
+        self._results: dict[Callable[..., Any], Any] = {}
         self.prefix = os.path.join(root, "")  # noqa: PTH118 - a million Path objects would take seconds
         self.unreadable: list[Skipped] = []
-        self.used: set[str] = set()  # the paths that `absolute` was asked for, which is how a format opens a file
+        self.used: set[str] = set()  # the files that the import took data from; it reports all others as skipped
 
     @cached_property
     def paths(self) -> list[str]:
@@ -125,19 +125,17 @@ class Tree:
     def once(self, function: Callable[["Tree"], T]) -> T:
         """`function(tree)`, for work that several formats share."""
         if function not in self._results:
-            before, self.used = self.used, set()
-            try:
-                self._results[function] = function(self), self.used
-            finally:
-                self.used = before
-        result, used = self._results[function]
-        self.used |= used
-        return result
+            self._results[function] = function(self)
+        return self._results[function]
 
     def absolute(self, path: str) -> str:
-        """The file's place. It now counts as used, and is not reported as passed over."""
+        """Return a file's absolute path, and mark it as used. Use `peek` for a file that may yet be rejected."""
         self.used.add(path)
         return self.peek(path)
+
+    def mark_used(self, *paths: str) -> None:
+        """Mark files that were parsed while the format was detected, when being opened does not count as use."""
+        self.used.update(paths)
 
     def peek(self, path: str) -> str:
         """The file's place, for a look that may come to nothing."""

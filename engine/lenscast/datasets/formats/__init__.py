@@ -24,7 +24,9 @@ class Format:
 
     def detect(self, tree: "Tree", choices: "Choices") -> list["Reading"]:
         """Return each way in which this format could read the source."""
-        return list(resolve_name(self.reader)(tree, choices))
+        candidates = list(resolve_name(self.reader)(tree, choices))
+        tree.used.clear()  # a file that was only inspected has not been used
+        return candidates
 
     __call__ = detect
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -111,7 +111,8 @@ def _kind(file: str, content: dict[str, Any]) -> str:
         return "COCO panoptic"
     if keys.isdisjoint(("bbox", "segmentation", "keypoints")):
         return "COCO captions" if "caption" in keys else "COCO image labels"
-    return "stuff" if "stuff" in name_of(file) else "keypoints" if "keypoints" in name_of(file) else "instances"
+    by_name = next((kind for kind in ("stuff", "keypoints", "instances") if kind in name_of(file)), None)
+    return by_name or ("keypoints" if all("keypoints" in item for item in content["annotations"]) else "instances")
 
 
 def _part(tree: Tree, document: Document) -> Part[Labels]:
@@ -141,15 +142,21 @@ def _read(tree: Tree, found: list[Document], parts: list[Part[Labels]], task: st
             notes.tally("Annotations of images that their file does not list, dropped", document.file, lost)
         used |= document.used
         _add_keypoints(document, keypoints, notes)
+    parts, poses = _separate_keypoints(parts)
+    notes.details |= keypoints.details() if poses else {}
     parts, further = _further_classes(parts) if len(parts) > 1 else (parts, {})
     for image, split, first in merged(tree, parts, notes):
-        shapes: list[Shape] = []
+        objects: list[tuple[str, Shape]] = []
         for document, _, items in (first, *further.get(image, ())):
             if document.file not in described:
                 described.add(document.file)
                 _describe(document, task, used, notes)
                 notes.details |= keypoints.details() if document.places else {}
-            shapes += _shapes(tree, document, image, items, keypoints, notes)
+            objects += _shapes(tree, document, image, items, keypoints, notes)
+        for document, _, items in poses.get(image, ()):
+            if lost := _join_keypoints(objects, _shapes(tree, document, image, items, keypoints, notes)):
+                notes.tally("Keypoints that belong to no object of the instances file, dropped", image, lost)
+        shapes = [shape for _, shape in objects]
         document, size, _ = first
         for shape in shapes if task == "text-detect" and not document.task else ():
             if shape.text == UNREADABLE:
@@ -160,28 +167,67 @@ def _read(tree: Tree, found: list[Document], parts: list[Part[Labels]], task: st
             yield record
 
 
-def _further_classes(parts: list[Part[Labels]]) -> tuple[list[Part[Labels]], dict[str, list[Labels]]]:
-    """Where each class was labelled in a file of its own, an image has the objects of all of them.
-
-    Gives the parts without what they add to an image of an earlier one, and that for each image.
-    """
-    labelled: dict[str | None, list[Document]] = defaultdict(list)
-    further = defaultdict(list)
-    kept = []
+def _separate(
+    parts: list[Part[Labels]], adds: Callable[[str, Document], bool]
+) -> tuple[list[Part[Labels]], dict[str, list[Labels]]]:
+    """Take out the labels that only add to an image of another file, and return them by image."""
+    kept, additions = [], defaultdict(list)
     for each in parts:
         rows = []
         for name, image, labels in zip(each.names, each.images, each.labels, strict=True):
-            document, others = labels[0], labelled[image]
-            adds = all(other.kind == document.kind and other.used.isdisjoint(document.used) for other in others)
-            if image and others and adds and all(other.used for other in (*others, document)):
-                further[image].append(labels)
+            if image and adds(image, labels[0]):
+                additions[image].append(labels)
             else:
                 rows.append((name, image, labels))
-            if image and adds:
-                others.append(document)
         names, paths, own = zip(*rows, strict=True) if rows else ((), (), ())
         kept.append(replace(each, names=names, images=paths, labels=own))
-    return kept, further
+    return kept, additions
+
+
+def _further_classes(parts: list[Part[Labels]]) -> tuple[list[Part[Labels]], dict[str, list[Labels]]]:
+    """Where each class was labelled in a file of its own, an image gets the objects of all the files."""
+    labelled: dict[str, list[Document]] = defaultdict(list)
+
+    def adds(image: str, document: Document) -> bool:
+        others = labelled[image]
+        if not all(other.kind == document.kind and other.used.isdisjoint(document.used) for other in others):
+            return False
+        others.append(document)
+        return len(others) > 1 and all(other.used for other in others)
+
+    return _separate(parts, adds)
+
+
+def _separate_keypoints(parts: list[Part[Labels]]) -> tuple[list[Part[Labels]], dict[str, list[Labels]]]:
+    """COCO keeps keypoints in a second file, which repeats some objects of the instances file."""
+    if all(each.rank != _KINDS.index("keypoints") for each in parts):
+        return parts, {}
+    labelled = {image for each in parts if each.rank == _KINDS.index("instances") for image in each.images}
+    return _separate(parts, lambda image, document: document.kind == "keypoints" and image in labelled)
+
+
+def _join_keypoints(objects: list[tuple[str, Shape]], poses: Iterable[tuple[str, Shape]]) -> int:
+    """Give each pose to the object of its class with the same box, or else the same id. Return how many have none."""
+    by_box, by_id = defaultdict(list), dict(objects)
+    for _, shape in objects:
+        by_box[shape.label, *map(round, shape.box)].append(shape)
+    lost = 0
+    for key, pose in poses:
+        if not pose.points:
+            continue
+        owners = by_box[pose.label, *map(round, pose.box)]
+        # Two files may number their annotations independently, so an id counts only where the boxes agree.
+        if (twin := by_id.get(key)) and twin.label == pose.label and _holds_centre(twin.box, pose.box):
+            owners = [*owners, twin]
+        if owner := next((shape for shape in owners if not shape.points), None):
+            owner.points = pose.points
+        elif not owners and any(seen for *_, seen in pose.points):
+            lost += 1
+    return lost
+
+
+def _holds_centre(box: list[float], other: list[float]) -> bool:
+    return box[0] <= (other[0] + other[2]) / 2 <= box[2] and box[1] <= (other[1] + other[3]) / 2 <= box[3]
 
 
 def _describe(document: Document, task: str, used: set[str], notes: Notes) -> None:
@@ -236,7 +282,8 @@ def _text(item: dict[str, Any]) -> str | None:
 
 def _shapes(
     tree: Tree, document: Document, image: str, items: list[dict[str, Any]], keypoints: Keypoints, notes: Notes
-) -> Iterator[Shape]:
+) -> Iterator[tuple[str, Shape]]:
+    """Yield each annotation's id and object."""
     for item in items:
         if isinstance(box := item.get("bbox"), list) and len(box) > 4 and not _is_scored(item):
             reason = (
@@ -245,7 +292,7 @@ def _shapes(
             )
             raise Unreadable(tree.absolute(document.file), reason)
         try:
-            yield _shape(item, document, keypoints)
+            yield _id(item.get("id")), _shape(item, document, keypoints)
         except MALFORMED:
             notes.tally("Annotations with no valid category, box or mask, dropped", f"{image}, id {item.get('id')}")
 

@@ -68,9 +68,10 @@ def _listed(tree: Tree) -> dict[str, str]:
 
 
 def _read(tree: Tree, found: Places, notes: Notes) -> Iterator[Record]:
-    listed = tree.once(_listed)
+    listed = _listed(tree)
     labels = sorted({label for label, _ in found.values() if label}, key=natural)
     if not listed.keys() >= set(labels):
+        tree.used.discard(class_list(tree).file)  # it does not describe these folders
         listed = {label: notes.spelled(label) or label for label in labels}
     notes.classes = list(listed.values())
     splits = listed_splits(tree)

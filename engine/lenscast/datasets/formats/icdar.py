@@ -10,7 +10,7 @@ from lenscast.core.filenames import stem_of
 from lenscast.datasets.parsing.coordinates import box_around, placed
 from lenscast.datasets.parsing.documents import Unreadable, numbered_lines
 from lenscast.datasets.parsing.list_files import list_files, list_readings
-from lenscast.datasets.parsing.pairing import label_files, pair, paired_records
+from lenscast.datasets.parsing.pairing import empty_label_files, label_files, pair, paired_records
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
 from lenscast.labels.masks import corners
 from lenscast.labels.records import Record, Shape
@@ -18,6 +18,7 @@ from lenscast.labels.records import Record, Shape
 TEXT = "text"  # the one class
 UNREADABLE = "###"
 
+_GT = re.compile(r"^gt_|_gt$", re.IGNORECASE)
 _NUMBER = r"-?\d{1,9}(?:\.\d+)?"
 _QUAD = re.compile(rf"((?:{_NUMBER} *([,;\t]) *){{7}}{_NUMBER}) *(?:\2 *(.*))?")
 _MORE = re.compile(rf"((?:{_NUMBER} *[,;\t] *{_NUMBER} *[,;\t] *){{2,}})(.*)")  # the further corners of a bent line
@@ -26,10 +27,12 @@ _BOX = re.compile(r'((?:-?\d{1,9}(?: *([,;\t]) *| +)){3}-?\d{1,9})(?: *[,;\t ] *
 
 
 def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
-    if files := label_files(tree, ".txt", _is_scene):
-        pairs = pair(tree, {file: re.sub(r"(?i)^gt_|_gt$", "", stem_of(file)) for file in files})
+    scenes = label_files(tree, ".txt", _is_scene)
+    files = scenes or empty_label_files(tree, [file for file in tree.ending(".txt") if _GT.search(stem_of(file))])
+    pairs = pair(tree, {file: _GT.sub("", stem_of(file)) for file in files})
+    if scenes or pairs:
         yield Reading("icdar", "text-detect", partial(_read, tree, files, pairs), 0.8 * coverage(tree, len(pairs)))
-    crops = [file for file in tree.once(list_files) if file.quoted or (choices.format and not files)]
+    crops = [file for file in tree.once(list_files) if file.quoted or (choices.format and not scenes)]
     yield from list_readings("icdar", tree, choices, crops, "text")
 
 

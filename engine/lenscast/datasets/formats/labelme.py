@@ -67,7 +67,7 @@ def _description(item: dict[str, Any]) -> str | None:
 
 def _field(tree: Tree, name: str, file: str) -> str | None:
     with suppress(Unreadable, *MALFORMED):
-        return value if isinstance(value := read_json(tree.absolute(file))[name], str) else None
+        return value if isinstance(value := read_json(tree.peek(file))[name], str) else None
     return None
 
 
@@ -95,7 +95,7 @@ def _read(tree: Tree, files: list[str], pairs: dict[str, str], task: str, notes:
         found, objects = Keypoints(), set()
         for file in files:
             with suppress(Unreadable, *MALFORMED):
-                items = read_json(tree.absolute(file))["shapes"]
+                items = read_json(tree.peek(file))["shapes"]
                 objects |= {class_name(item["label"]) for item in items if _kind(item) not in _POINTS}
                 for points in _owned_points(items).values():
                     found.add(name for name, _ in points)

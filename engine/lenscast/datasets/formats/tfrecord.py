@@ -13,10 +13,10 @@ import numpy as np
 from lenscast.core import images, limits
 from lenscast.core.errors import LenscastError
 from lenscast.core.file_tree import Tree, probes
-from lenscast.core.filenames import name_of, split_of, stem_of
+from lenscast.core.filenames import name_of, split_of, stem_of, suffix_of
 from lenscast.core.parallel import iterating
 from lenscast.datasets.formats.write_job import OutputImage, WriteJob
-from lenscast.datasets.parsing.class_lists import class_list
+from lenscast.datasets.parsing.class_lists import ClassList, ClassLists
 from lenscast.datasets.parsing.coordinates import UNIT, placed
 from lenscast.datasets.parsing.documents import MALFORMED, read_text
 from lenscast.datasets.parsing.mask_legends import Entry, mask_records
@@ -65,12 +65,13 @@ def _begins_with_record(tree: Tree, path: str) -> bool:
 
 
 def _read(tree: Tree, files: list[str], task: str, choices: Choices, notes: Notes) -> Iterator[Record]:
-    names = _label_map(tree) or class_list(tree, files[0]).names
-    notes.classes = list(names.values()) if task in ("classify", "detect") else []
+    lists = ClassLists(tree, _label_maps(tree))
     masked: list[Entry] = []
     for file in files:
         path = tree.absolute(file)
         unpacker, split = Unpacker(path, notes), split_of(file)
+        names = lists.near(file).names if task in ("classify", "detect") else {}
+        notes.classes = list(dict.fromkeys([*notes.classes, *names.values()]))
         for place, example in enumerate(read_examples(path), 1):
             tree.progress(f"Unpacking {name_of(file)}", place, 0)
             try:
@@ -135,17 +136,22 @@ def _encoded(example: Example, data: bytes) -> bytes:
     return encode(np.frombuffer(data, np.uint8).reshape(height, width, -1))
 
 
-def _label_map(tree: Tree) -> dict[int, str]:
-    files = [path for path in (tree.beside("") if tree.only else tree.paths) if path.lower().endswith(".pbtxt")]
+def _label_maps(tree: Tree) -> list[ClassList]:
+    files = [path for path in (tree.beside("") if tree.only else tree.paths) if suffix_of(path) == ".pbtxt"]
+    maps = (_label_map(tree, file) for file in files if re.search(r"\bitem\s*:?\s*\{", tree.head(file)))
+    return [listed for listed in maps if listed.names]
+
+
+def _label_map(tree: Tree, file: str) -> ClassList:
     names = {}
     quoted = r"""(["'])((?:\\.|(?!\1)[^\\\n])*)\1"""
-    text = read_text(tree.absolute(files[0]), limits.SETTINGS_BYTES) if files else ""
+    text = read_text(tree.peek(file), limits.SETTINGS_BYTES)
     for item in re.split(r"(?:^|[\n}])[ \t]*item\s*:?\s*\{", text):
         index = re.search(r"(?m)(?:^|[\s,])id\s*:\s*(\d{1,9})\b", re.sub(quoted, "", item))
         name = re.search(rf"\bdisplay_name\s*:\s*{quoted}", item) or re.search(rf"\bname\s*:\s*{quoted}", item)
         if index and name:
             names[int(index[1])] = re.sub(r"\\(.)", r"\1", name[2])
-    return dict(sorted(names.items()))
+    return ClassList(file, dict(sorted(names.items())))
 
 
 def write(job: WriteJob) -> None:

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from lenscast.core import images
 from lenscast.core.filenames import safe_name
 from lenscast.core.progress import Progress
-from lenscast.datasets.parsing.mask_legends import voc_colour
+from lenscast.datasets.parsing.mask_legends import INDEX_MASK_COMMENT, voc_colour
 from lenscast.datasets.parsing.reading import Notes
 from lenscast.datasets.parsing.unpacking import encode, encoded_suffix
 from lenscast.labels import masks
@@ -96,7 +97,9 @@ class WriteJob:
         image, file = Image.fromarray(mask), io.BytesIO()
         if palette:
             image.putpalette(_PALETTE)
-        image.save(file, "PNG")
+        text = PngInfo()
+        text.add_text("Comment", INDEX_MASK_COMMENT)
+        image.save(file, "PNG", pnginfo=text)
         return file.getvalue()
 
     def lose(self, what: str, example: str) -> None:

@@ -13,7 +13,7 @@ from lenscast.core import images, limits
 from lenscast.core.errors import LenscastError
 from lenscast.core.file_tree import Tree
 from lenscast.core.filenames import folder_of, name_of, split_of, words
-from lenscast.datasets.parsing.class_lists import class_list, named
+from lenscast.datasets.parsing.class_lists import ClassList, ClassLists, named
 from lenscast.datasets.parsing.mask_legends import Entry, mask_records
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading
 from lenscast.datasets.parsing.unpacking import Unpacker, encode
@@ -45,6 +45,7 @@ class Array:
                 f"{tree.absolute(self.file)} holds an array of more than {limits.ARRAY_BYTES // 2**30} GB. "
                 "Save it in several files."
             )
+        tree.mark_used(self.file)
         return self.read()
 
 
@@ -160,15 +161,23 @@ def _words(array: Array, tree: Tree) -> list[str]:
 
 def _images(tree: Tree, pairs: list[Pair], arrays: list[Array], as_text: bool, notes: Notes) -> Iterator[Record]:
     labels = {inputs: _words(given, tree) for inputs, given in pairs if given}
-    listed = class_list(tree, pairs[0][0].file)
-    for array in arrays:
-        if array.words & _NAME_WORDS and array.dtype.kind in "SU" and array.file == pairs[0][0].file:
-            listed.names = dict(enumerate(_words(array, tree)))
-    names = {} if as_text else named(set().union(*labels.values()), listed, notes)
+    files = {inputs.file for inputs, _ in pairs}
+    embedded = {
+        array.file: ClassList(array.file, dict(enumerate(_words(array, tree))))
+        for array in arrays
+        if array.words & _NAME_WORDS and array.dtype.kind in "SU" and array.file in files
+    }
+    # A file's own names come first. Those in another file count as a class list in its folder.
+    lists = ClassLists(tree, list(embedded.values()))
+    nearest = {inputs: embedded.get(inputs.file) or lists.near(inputs.file) for inputs in labels if not as_text}
+    names: dict[Array, dict[str, str]] = {}
+    for file, listed in {listed.file: listed for listed in nearest.values()}.items():
+        sharing = [inputs for inputs in nearest if nearest[inputs].file == file]
+        names |= dict.fromkeys(sharing, named({value for each in sharing for value in labels[each]}, listed, notes))
     for (inputs, _), _, paths in _unpacked(tree, pairs, notes):
         values = labels.get(inputs, [])
         for path, value in zip(paths, values if len(values) == len(paths) else [""] * len(paths), strict=True):
-            said = names.get(value, value) or None
+            said = names.get(inputs, {}).get(value, value) or None
             yield Record(path, label=None if as_text else said, text=said if as_text else None, split=inputs.split)
 
 

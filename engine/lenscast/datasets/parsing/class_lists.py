@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from lenscast.core import limits
@@ -11,6 +11,7 @@ from lenscast.core.filenames import common_start, folder_of, name_of, skeleton
 from lenscast.core.images import SUFFIX
 from lenscast.datasets.parsing.documents import Unreadable, numbered_lines
 from lenscast.datasets.parsing.reading import Notes
+from lenscast.datasets.parsing.resolve_paths import finder
 from lenscast.labels.records import JOINER
 
 _FILE = re.compile(
@@ -18,6 +19,7 @@ _FILE = re.compile(
     r"|categories|predefined_classes)\.(txt|csv)",
     re.IGNORECASE,
 )
+_MAY_LIST_IMAGES = re.compile(r"^_?(label|names)|\.(labels|csv)$", re.IGNORECASE)
 _COLOURED = re.compile(r"(.*?\S) *[:,;\t]\s*(\d{1,3})[,; \t]+(\d{1,3})[,; \t]+(\d{1,3})(:.*)?")
 _NUMBERED = re.compile(r"(\d{1,6})(?:\s*[:,;]\s*|\s+)(.+)")
 _BOX = re.compile(r"\d+(\s+[\d.]+){4}")  # the labels of an image called names.jpg
@@ -34,16 +36,17 @@ class ClassList:
     colours: dict[int, str] = field(default_factory=dict)  # by 0xRRGGBB
 
 
-class _Lists:
+class ClassLists:
     """The class lists of a source, each read once."""
 
-    def __init__(self, tree: Tree) -> None:
-        self.tree, self.files = tree, _files(tree)
+    def __init__(self, tree: Tree, parsed: Sequence[ClassList] = ()) -> None:
+        """`parsed` are lists in a format's own syntax. They are preferred to others that are as near."""
+        self.tree, self.files = tree, [*(listed.file for listed in parsed), *class_list_files(tree)]
         self._by_skeleton = defaultdict(list)
         for file in self.files:
             self._by_skeleton[skeleton(folder_of(file))].append(file)
         self._nearest: dict[str, list[str]] = {}
-        self._read: dict[str, ClassList] = {}
+        self._read = {listed.file: listed for listed in parsed}
 
     def nearest(self, folder: str) -> list[str]:
         """Those of the folder, of a parallel one or of one above, before any other; several if they are as near."""
@@ -63,17 +66,22 @@ class _Lists:
             self._read[file] = _read(self.tree, file)
         return self._read[file]
 
+    def near(self, file: str) -> ClassList:
+        """Return the list that is nearest to a label file, or an empty one."""
+        if not (nearest := self.nearest(folder_of(file))):
+            return ClassList()
+        self.tree.mark_used(nearest[0])
+        return self.read(nearest[0])
+
 
 def class_list(tree: Tree, near: str = "") -> ClassList:
     """The list that is nearest to a label file; empty if there is none."""
-    lists = tree.once(_Lists)
-    files = lists.nearest(folder_of(near))
-    return lists.read(files[0]) if files else ClassList()
+    return tree.once(ClassLists).near(near)
 
 
 def sole_class_list(tree: Tree, near: str) -> ClassList:
     """For labels that are only numbers, which mean nothing between two other folders' lists that disagree."""
-    lists, first = tree.once(_Lists), class_list(tree, near)
+    lists, first = tree.once(ClassLists), class_list(tree, near)
     for file in lists.nearest(folder_of(near)):
         names = lists.read(file).names
         differ = any(first.names.get(number, name) != name for number, name in names.items())
@@ -90,7 +98,7 @@ def listed_classes(tree: Tree, files: Iterable[str]) -> list[str]:
 
 
 def _read(tree: Tree, file: str) -> ClassList:
-    lines = [line for _, line in numbered_lines(tree.absolute(file), limits.SETTINGS_BYTES)]
+    lines = [line for _, line in numbered_lines(tree.peek(file), limits.SETTINGS_BYTES)]
     entries = [line for line in lines if not line.startswith("# ")]
     coloured = [found for line in entries if (found := _COLOURED.fullmatch(line))]
     if coloured and len(coloured) >= len(entries) - 1:  # all but a header
@@ -133,10 +141,25 @@ def _own(names: dict[int, str]) -> set[str]:
     return {name for name in names.values() if name.isdecimal() and len(name) < 9 and int(name) in names}
 
 
-def _files(tree: Tree) -> list[str]:
+def class_list_files(tree: Tree) -> list[str]:
     paths = tree.beside("") if tree.only else tree.ending(".txt", ".csv", ".names", ".labels")
-    heads = ((path, tree.head(path)) for path in paths if _FILE.fullmatch(name_of(path)))
-    return [path for path, head in heads if head.strip() and not SUFFIX.search(head) and not _BOX.match(head)]
+    return [path for path in paths if is_class_list(tree, path)]
+
+
+def is_class_list(tree: Tree, path: str) -> bool:
+    """Tell a list of classes from the labels of images, which may have the same file name."""
+    if not _FILE.fullmatch(name_of(path)) or not (head := tree.head(path)).strip() or _BOX.match(head):
+        return False
+    lines = [line.strip() for line in head.split("\n") if line.strip()]
+    suffixes = [found for line in lines if (found := SUFFIX.search(line))]
+    if not suffixes:
+        return True
+    # A class may be called 'x.jpg', so the suffix alone does not make the line an image's.
+    images = finder(tree).find([found.string[: found.end()].lstrip("\"'") for found in suffixes], path)
+    if _MAY_LIST_IMAGES.search(name_of(path)):
+        return not any(images) and 2 * len(suffixes) < len(lines)
+    labelled = [image for image, found in zip(images, suffixes, strict=True) if image and found.string[found.end() :]]
+    return 2 * len(labelled) <= len(lines)
 
 
 def classes_in(values: set[str], listed: ClassList, notes: Notes) -> dict[str, list[str]]:
@@ -164,3 +187,17 @@ def classes_in(values: set[str], listed: ClassList, notes: Notes) -> dict[str, l
 def joined(classes: list[str]) -> str:
     """In one order, whichever the line had."""
     return JOINER.join(sorted(set(classes)))
+
+
+def class_names(tree: Tree, labels: Iterable[tuple[str, str]], notes: Notes) -> dict[tuple[str, str], str]:
+    """The class of each (file, label), by the list of classes that is nearest to the file."""
+    # pandas writes class numbers as 1.0 once their column has a blank.
+    meant = {(file, label): re.sub(r"^(\d+)[.,]0+$", r"\1", label) for file, label in labels}
+    groups = defaultdict(list)
+    for key in meant:
+        groups[class_list(tree, key[0]).file].append(key)
+    given: dict[tuple[str, str], str | None] = {}
+    for keys in groups.values():
+        names = named({meant[key] for key in keys}, class_list(tree, keys[0][0]), notes)
+        given |= {key: names.get(meant[key]) for key in keys}
+    return {key: given[key] or notes.spelled(label) for key, label in meant.items()}

@@ -11,6 +11,7 @@ from lenscast.core.errors import LenscastError, Skipped
 from lenscast.core.file_tree import Tree, probes
 from lenscast.core.filenames import exact_split, folder_of, name_of, suffix_of
 from lenscast.core.images import SUFFIXES
+from lenscast.datasets.parsing.class_lists import is_class_list
 from lenscast.datasets.parsing.documents import numbered_lines
 from lenscast.datasets.parsing.merging import Part, part
 from lenscast.datasets.parsing.reading import Choices, Reading
@@ -48,6 +49,7 @@ class ListFile:
     faults: list[int]  # the numbers of lines that name no image
     separator: str  # that of the last line
     quoted: bool  # in the manner of ICDAR: word_1.png, "text"
+    companion: str | None = None  # the second file of a pair of lists, which has the labels
 
 
 def read_list(
@@ -135,7 +137,7 @@ def _parse_pair(tree: Tree, file: str, rows: list[tuple[int, str]], partner: str
             "Paired lists need one label for each image, in the same order."
         )
     lines = [Line(number, name.strip('"'), value) for (number, name), (_, value) in zip(rows, values, strict=True)]
-    listed = ListFile(file, lines, [], "", False)
+    listed = ListFile(file, lines, [], "", False, partner)
     listed.lines = _unquoted(listed)
     return listed
 
@@ -158,6 +160,8 @@ def _unquoted(listed: ListFile) -> list[Line]:
 
 def _is_list(tree: Tree, path: str) -> bool:
     if suffix_of(path) in _OTHER_KINDS | SUFFIXES or (not tree.only and _NOT_LABELS.search(name_of(path))):
+        return False
+    if is_class_list(tree, path):
         return False
     lines = [line.strip() for line in tree.head(path).split("\n") if line.strip(" \t,;") and line[0] != "#"]
     ends = [end for line in lines if (end := _PATH_END.search(line))]
@@ -192,6 +196,7 @@ def list_parts(tree: Tree, files: Sequence[ListFile]) -> list[Part[str]]:
     for file in files:
         values = [line.value for line in file.lines]
         parts.append(part(tree, file.file, [line.name for line in file.lines], values, rank=not any(values)))
+        parts[-1].companion = file.companion
     return parts
 
 
@@ -216,9 +221,10 @@ def listed_splits(tree: Tree, prefer: str = "Main", among: Finder | None = None)
     for *_, path, split in sorted(lists):
         for image in images_in(tree, path, among):
             splits.setdefault(image, split)
+            tree.mark_used(path)
     return splits
 
 
 def images_in(tree: Tree, file: str, among: Finder | None = None) -> list[str]:
-    names = [line.strip('"') for _, line in numbered_lines(tree.absolute(file))]
+    names = [line.strip('"') for _, line in numbered_lines(tree.peek(file))]
     return list(filter(None, (among or finder(tree)).find(names, file)))

@@ -13,9 +13,16 @@ from lenscast.core.errors import LenscastError
 from lenscast.core.file_tree import Tree, probes
 from lenscast.core.filenames import folder_of, natural, stem_of, suffix_of
 from lenscast.core.parallel import cores, iterating, ordered_map
-from lenscast.datasets.parsing.class_lists import class_list, named
+from lenscast.datasets.parsing.class_lists import class_list, class_names
 from lenscast.datasets.parsing.coordinates import classes_for
-from lenscast.datasets.parsing.mask_legends import LOSSY, NO_MASK, require_fit, survey_of, without_label_words
+from lenscast.datasets.parsing.mask_legends import (
+    LOSSY,
+    NO_MASK,
+    foreground_class,
+    require_fit,
+    survey_of,
+    without_label_words,
+)
 from lenscast.datasets.parsing.reading import Notes
 from lenscast.labels import masks
 from lenscast.labels.records import Record
@@ -94,13 +101,10 @@ def _marked(path: str) -> NDArray[np.bool_]:
 
 def layered_records(tree: Tree, entries: Sequence[Entry], notes: Notes) -> Iterator[Record]:
     """Each connected region becomes an object, so that regions may overlap and the smaller still shows."""
-    labels = {label for _, layers, _ in entries for label in layers.values()}
-    listed = class_list(tree, next((mask for _, layers, _ in entries for mask in layers), ""))
-    given = named(labels - {""}, listed, notes)
-    classes = {label: given.get(label) or (label and notes.spelled(label)) for label in sorted(labels, key=natural)}
-    if "" in classes:
-        single = [name for name in listed.names.values() if not filenames.is_background(name)]
-        classes[""] = single[0] if len(single) == 1 else "foreground"
+    labels = {(f"{folder_of(mask)}/", label) for _, layers, _ in entries for mask, label in layers.items()}
+    ordered = sorted(labels, key=lambda key: (natural(key[1]), key))
+    given = class_names(tree, [(folder, label) for folder, label in ordered if label], notes)
+    classes = {key: given.get(key) or foreground_class(class_list(tree, key[0])) for key in ordered}
     notes.classes = classes_for("segment", [*notes.classes, *classes.values()])
     if len(notes.classes) > IGNORE:
         raise LenscastError(f"The names of the masks give {len(notes.classes):,} classes; the limit is {IGNORE}.")
@@ -118,8 +122,9 @@ def layered_records(tree: Tree, entries: Sequence[Entry], notes: Notes) -> Itera
                 require_fit(path, marked, header)
                 inside = masks.fitted(marked, header) > 0
                 record.width, record.height = header.width, header.height
-                if record.shapes is not None and not filenames.is_background(classes[label]):
-                    record.shapes += masks.objects_in(inside, classes[label])
+                name = classes[f"{folder_of(mask)}/", label]
+                if record.shapes is not None and not filenames.is_background(name):
+                    record.shapes += masks.objects_in(inside, name)
         except images.ImageError as error:
             return error
         return record

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from lenscast.core import filenames, images
 from lenscast.core.errors import LenscastError
-from lenscast.core.file_tree import Tree
+from lenscast.core.file_tree import Tree, probes
 from lenscast.core.filenames import BACKGROUND, folder_of, natural
 from lenscast.core.parallel import cores, iterating, ordered_map
 from lenscast.datasets.parsing.class_lists import ClassList, class_list
@@ -23,6 +24,7 @@ from lenscast.labels.records import Mask, Record
 from lenscast.labels.sample import IGNORE
 
 LOSSY = (".jpg", ".jpeg", ".jpe", ".jfif")
+INDEX_MASK_COMMENT = "Class indices; 255 is ignored"  # in the PNG masks that Lenscast writes
 NO_MASK = "Images with no mask, imported as not labelled"
 
 _LOW = 32  # values below this are indices, even in a region one pixel wide
@@ -48,11 +50,15 @@ def mask_records(tree: Tree, entries: Sequence[Entry], chosen: str | None, notes
         surveys = {mask: survey if survey.coloured else _as_colours(survey) for mask, survey in surveys.items()}
     if in_colour and chosen in ("binary", "indices"):
         surveys, in_colour = {mask: _as_greys(survey) for mask, survey in surveys.items()}, False
-    lists = {folder: class_list(tree, f"{folder}/") for folder in dict.fromkeys(map(folder_of, surveys))}
+    lists = {folder: _class_list_of(tree, folder, notes) for folder in dict.fromkeys(map(folder_of, surveys))}
     groups: dict[str, dict[str, Survey]] = defaultdict(dict)  # the masks that share the nearest list of classes
     keys = {folder: repr((listed.names, listed.colours)) for folder, listed in lists.items()}
     for path, survey in surveys.items():
         groups[keys[folder_of(path)]][path] = survey
+    # Values alone cannot tell a binary mask from one of only background and ignored pixels.
+    ambiguous = not (chosen or in_colour) and any(IGNORE in survey.pixels for survey in surveys.values())
+    if ambiguous and all(_declares_indices(tree.peek(mask)) for mask in probes(list(surveys))):
+        chosen = "indices"
     reading = chosen or _likeliest(surveys, in_colour, max(lists.values(), key=lambda listed: len(listed.names)))
     describers, classes = {}, []
     for key, own in groups.items():
@@ -77,6 +83,21 @@ def mask_records(tree: Tree, entries: Sequence[Entry], chosen: str | None, notes
             described.path = tree.absolute(mask)
             width, height = surveys[mask].size
             yield Record(tree.absolute(image), split=split, mask=described, width=width, height=height)
+
+
+def _class_list_of(tree: Tree, folder: str, notes: Notes) -> ClassList:
+    """Masks that were unpacked into the project use the list that is nearest to their container."""
+    container = notes.containers.get(tree.peek(folder))
+    return class_list(tree, tree.relative(container) if container else f"{folder}/")
+
+
+def _declares_indices(path: str) -> bool:
+    """Whether a mask says that its values are class indices: by Lenscast's comment, or by Pascal VOC's palette."""
+    with Image.open(path) as image:
+        palette = image.getpalette() if image.mode == "P" else None
+        return image.info.get("Comment") == INDEX_MASK_COMMENT or bytes(
+            (palette or [])[3 * IGNORE :]
+        ) == _VOID.to_bytes(3)
 
 
 def _totals(surveys: dict[str, Survey]) -> tuple[Counter[int], Counter[int]]:
@@ -186,7 +207,7 @@ def _binary(surveys: dict[str, Survey], listed: ClassList, notes: Notes) -> Call
     start = masks.BRIGHT if bright else 1
     by_folder = _class_folders(surveys, listed)
     given = [name for name in listed.names.values() if not filenames.is_background(name)]
-    single = given[0] if len(given) == 1 else "foreground"
+    single = foreground_class(listed)
     areas = {mask: sum(n for value, n in survey.pixels.items() if value >= start) for mask, survey in surveys.items()}
     labels = {mask: by_folder.get(folder_of(mask), single) for mask in surveys if areas[mask]}
     used = set(labels.values()) or {single}
@@ -203,6 +224,12 @@ def _binary(surveys: dict[str, Survey], listed: ClassList, notes: Notes) -> Call
         return found
 
     return describe
+
+
+def foreground_class(listed: ClassList) -> str:
+    """Return the class of a binary mask that nothing else names."""
+    names = [name for name in listed.names.values() if not filenames.is_background(name)]
+    return names[0] if len(names) == 1 else "foreground"
 
 
 def _class_folders(surveys: dict[str, Survey], listed: ClassList) -> dict[str, str]:

@@ -11,6 +11,7 @@ from lenscast.datasets.parsing.resolve_paths import finder
 from lenscast.labels.records import SPLITS
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 NO_IMAGE = "its image was not found"
 
@@ -25,6 +26,10 @@ class Part(Generic[T]):
     labels: Sequence[T]
     rank: int = 0  # where files cover the same images, the lowest is read
     split: str | None = None
+    companion: str | None = None  # the file with the labels, if `file` only names the images
+
+    def with_labels(self, labels: Sequence[U]) -> "Part[U]":
+        return Part(self.file, self.names, self.images, labels, self.rank, self.split, self.companion)
 
 
 def part(
@@ -42,12 +47,15 @@ def merged(
 ) -> Iterator[tuple[str, str | None, T]]:
     """Each image once, with its split and labels. `masks` are the pictures that are labels themselves."""
     seen: dict[str, tuple[str | None, T]] = {}
+    passed_over = []
     for each in sorted(parts, key=_precedence):
         split = each.split
         repeats = any(each.images) and all(image is None or image in seen for image in each.images)
         if repeats and (not split or all(seen[image][0] == split for image in each.images if image)):
             notes.tally("Label files that were passed over, since others label the same images", each.file)
+            passed_over.append(each.file)
             continue
+        tree.mark_used(each.file, each.companion or each.file)
         for name, image, labels in zip(each.names, each.images, each.labels, strict=True):
             if image is None:
                 notes.skip(f"{tree.absolute(each.file)}: {name}", NO_IMAGE)
@@ -58,6 +66,9 @@ def merged(
                 notes.tally("Images that are listed in two splits, and were kept in the first", image)
             elif labels and seen[image][1] != labels:
                 notes.tally("Images that are listed twice with different labels, and got the first", image)
+    for file in dict.fromkeys(passed_over):
+        if file not in tree.used:  # another of its sheets or splits may have been read
+            notes.skip(tree.peek(file), "other files label the same images")
     if unnamed := [image for image in tree.images if image not in seen and image not in masks]:
         notes.tally("Images that no label file names, left out", unnamed[0], len(unnamed))
 

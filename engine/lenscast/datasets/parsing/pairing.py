@@ -27,6 +27,11 @@ def label_files(tree: Tree, suffix: str, test: Test) -> list[str]:
     return sorted(passed + blank) if passed else []
 
 
+def empty_label_files(tree: Tree, files: list[str]) -> list[str]:
+    """Return the files if all are empty, as when no image has an object. Only their names then show the format."""
+    return [] if any(tree.head(file).strip() for file in probes(files, 60)) else files
+
+
 def pair(tree: Tree, wanted: Mapping[str, str], among: Finder | None = None) -> dict[str, str]:
     """The label file of each image, given the name of the image that each label file wants."""
     return {image: files[0] for image, files in candidates(tree, wanted, among).items()}

@@ -47,6 +47,7 @@ class Notes:
     skipped: list[Skipped] = field(default_factory=list)
     tallies: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
+    containers: dict[str, str] = field(default_factory=dict)  # the file that each folder in `media` was unpacked from
     _spellings: dict[str, str] = field(default_factory=dict)
 
     def list_classes(self, classes: Iterable[str]) -> None:

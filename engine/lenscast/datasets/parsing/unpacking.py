@@ -43,6 +43,7 @@ class Unpacker:
     def __init__(self, container: str, notes: Notes) -> None:
         self.folder = folder_for(Path(container), notes.media)
         self.folder.mkdir(parents=True, exist_ok=True)
+        notes.containers[str(self.folder)] = container
         self._stale = set(os.listdir(self.folder))  # noqa: PTH208
         self._stems: set[str] = set()
 

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from unicodedata import normalize
 
@@ -58,7 +57,7 @@ def _as_classes(parts: list[Part[str]]) -> list[Part[str]]:
     numbers = {value: _whole(value) for value in values - blanks - meant.keys()}
     if numbers and all(numbers.values()):
         meant |= numbers | dict.fromkeys(blanks, "")
-    return [replace(each, labels=[meant.get(value, value) for value in each.labels]) for each in parts]
+    return [each.with_labels([meant.get(value, value) for value in each.labels]) for each in parts]
 
 
 def _whole(value: str) -> str:
@@ -99,7 +98,7 @@ def _classes(tree: Tree, parts: list[Part[str]], faults: list[Skipped], notes: N
         meant = {value: [names.get(name, name) for name in classes] for value, classes in meant.items()}
         for each in group:
             labels = [meant.get(value, []) for value in each.labels]
-            resolved.append(Part(each.file, each.names, each.images, labels, each.rank, each.split))
+            resolved.append(each.with_labels(labels))
     exact = set(notes.classes)
     for image, split, given in merged(tree, resolved, notes):
         if not given:
@@ -126,7 +125,7 @@ def _masks(
     found = []
     for each in parts:
         masks = list(zip(each.labels, among.find(each.labels, each.file), strict=True))
-        found.append(Part(each.file, each.names, each.images, masks, each.rank, each.split))
+        found.append(each.with_labels(masks))
     entries = []
     for image, split, (name, mask) in merged(tree, found, notes, {mask for each in found for _, mask in each.labels}):
         if name and not mask:

@@ -14,8 +14,6 @@ from lenscast.datasets.importing.relocation import require_sources
 from lenscast.labels.task_spec import TASKS, InputKind
 from lenscast.project import Project
 
-_WRITERS = [name for name in FORMATS if FORMATS[name].writer]
-
 
 class Written(BaseModel):
     folder: str

@@ -10,7 +10,6 @@ from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from lenscast.core.filenames import is_background, plain_name
-from lenscast.core.images import SUFFIX
 from lenscast.datasets import edits
 from lenscast.datasets.importing.importer import import_data, summary
 from lenscast.datasets.loading.torch_datasets import ProjectDataset, SourceDataset
@@ -39,10 +38,7 @@ STEMS = ["p 1.v1", "1", "a_mask", "val", "é", "a,b", "x.png y", "#1", "50%20", 
 typed = st.text(
     st.characters(categories=["L", "N", "P", "S"], max_codepoint=0x24F) | st.just(" "), min_size=1, max_size=6
 )
-# A list of classes that names an image's suffix is taken for a list of images.
-class_names = (st.sampled_from(NAMES) | typed.map(plain_name)).filter(
-    lambda name: name and not (is_background(name) or SUFFIX.search(name))
-)
+class_names = (st.sampled_from(NAMES) | typed.map(plain_name)).filter(lambda name: name and not is_background(name))
 texts = st.sampled_from(TEXTS) | typed.filter(lambda text: text.strip(" #*"))
 
 

@@ -10,7 +10,8 @@ from lenscast.core import images
 from lenscast.core.errors import Skipped
 from lenscast.core.file_tree import Tree, probes
 from lenscast.core.tables.table import Row
-from lenscast.datasets.formats.csv.sheets import LabelSheet, class_names
+from lenscast.datasets.formats.csv.sheets import LabelSheet
+from lenscast.datasets.parsing.class_lists import class_names
 from lenscast.datasets.parsing.coordinates import UNIT, Size, box_around, placed, turn
 from lenscast.datasets.parsing.documents import number, rotation
 from lenscast.datasets.parsing.merging import Part, covered, merged

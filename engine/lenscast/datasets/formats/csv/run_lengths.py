@@ -15,7 +15,8 @@ from lenscast.core.file_tree import Tree, probes
 from lenscast.core.filenames import is_background, natural
 from lenscast.core.tables.cells import MISSING
 from lenscast.core.tables.table import Row
-from lenscast.datasets.formats.csv.sheets import LabelSheet, class_names
+from lenscast.datasets.formats.csv.sheets import LabelSheet
+from lenscast.datasets.parsing.class_lists import class_names
 from lenscast.datasets.parsing.coordinates import classes_for, placed
 from lenscast.datasets.parsing.merging import Part, covered, merged
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -16,7 +16,6 @@ from lenscast.core.images import SUFFIX, SUFFIXES
 from lenscast.core.tables.table import TABLES, Row, Table
 from lenscast.core.tables.workbook import Sheet, sheets_in
 from lenscast.datasets.formats.folders import has_classes
-from lenscast.datasets.parsing.class_lists import class_list, named
 from lenscast.datasets.parsing.merging import Part, part
 from lenscast.datasets.parsing.reading import Notes
 from lenscast.datasets.parsing.resolve_paths import finder
@@ -69,27 +68,12 @@ class LabelSheet:
         return groups
 
     def part(self, tree: Tree, names: Sequence[str], labels: Sequence[T], split: str | None, rank: int = 0) -> Part[T]:
-        tree.used.add(self.file)
         return part(tree, self.file, names, labels, rank, split or split_of(self.source.name))
 
     def note_unknown_splits(self, notes: Notes) -> None:
         if (column := self.column(SPLIT)) is not None:
             for name in filter(None, (row.cells[column] for row in self.by_split()[None])):
                 notes.tally("Rows whose split is not train, val or test, and was not used", name)
-
-
-def class_names(tree: Tree, labels: Iterable[tuple[str, str]], notes: Notes) -> dict[tuple[str, str], str]:
-    """The class of each (file, label), by the list of classes that is nearest to the file."""
-    # pandas writes class numbers as 1.0 once their column has a blank.
-    meant = {(file, label): re.sub(r"^(\d+)[.,]0+$", r"\1", label) for file, label in labels}
-    groups = defaultdict(list)
-    for key in meant:
-        groups[class_list(tree, key[0]).file].append(key)
-    given: dict[tuple[str, str], str | None] = {}
-    for keys in groups.values():
-        names = named({meant[key] for key in keys}, class_list(tree, keys[0][0]), notes)
-        given |= {key: names.get(meant[key]) for key in keys}
-    return {key: given[key] or notes.spelled(label) for key, label in meant.items()}
 
 
 def label_sheets(tree: Tree) -> list[LabelSheet]:

@@ -46,6 +46,7 @@ class DataYaml:
     task: str = ""
     home: str = ""
     splits: dict[str, str] = field(default_factory=dict)  # of each image that it names
+    lists: list[str] = field(default_factory=list)  # the text files that its entries lead to
     missing: list[tuple[str, str]] = field(default_factory=list)  # the entries that lead to no image
 
     @property
@@ -136,6 +137,7 @@ class DataYamls:
 
     def report(self, notes: Notes) -> None:
         for settings in self.used:
+            self.tree.mark_used(settings.file, *settings.lists)
             if settings.folder != ".." and (settings in self._scopes or not settings.splits):
                 notes.warnings += [
                     f"{settings.file} names {entry} for {split}, where there are no images."
@@ -143,7 +145,7 @@ class DataYamls:
                 ]
         for file in self.tree.ending(".yaml", ".yml") if self.used else ():
             if all(file != settings.file for settings in self.used):
-                notes.skip(self.tree.absolute(file), f"the data is read as {self.used[0].file} describes it")
+                notes.skip(self.tree.peek(file), f"the data is read as {self.used[0].file} describes it")
 
 
 def _chosen(tree: Tree, rivals: list[DataYaml]) -> list[DataYaml]:
@@ -191,7 +193,8 @@ def _resolve(tree: Tree, settings: DataYaml, images: Collection[str]) -> None:
         found = outside.get(entry, [])
         if (match := matches.get(entry)) and match[0] == best[match[1]]:
             found = held[match[1]]
-            found = images_in(tree, found[0]) if suffix_of(found[0]) == ".txt" else found
+            if suffix_of(file := found[0]) == ".txt" and (found := images_in(tree, file)):
+                settings.lists.append(file)
         if found:
             named.append((len(found), SPLITS.index(split), found))
         else:

@@ -12,12 +12,12 @@ from lenscast.core.file_tree import Tree, probes
 from lenscast.core.filenames import exact_split, folder_of, skeleton, stem_of, suffix_of
 from lenscast.datasets.formats.yolo.data_yaml import DataYaml, DataYamls, data_yaml_above, data_yamls
 from lenscast.datasets.formats.yolo.lines import Layout, layout_of, shape_of, values_of
-from lenscast.datasets.parsing.class_lists import class_list, sole_class_list
+from lenscast.datasets.parsing.class_lists import class_list, class_list_files, sole_class_list
 from lenscast.datasets.parsing.coordinates import UNIT, classes_for, placed
 from lenscast.datasets.parsing.documents import Unreadable, numbered_lines
 from lenscast.datasets.parsing.keypoints import Keypoints
 from lenscast.datasets.parsing.list_files import listed_splits
-from lenscast.datasets.parsing.pairing import label_files, pair, paired_records
+from lenscast.datasets.parsing.pairing import empty_label_files, label_files, pair, paired_records
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
 from lenscast.labels.records import Record
 
@@ -45,7 +45,9 @@ def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     if files and not found and (not tree.images or exact_split(tree.root.name)):
         found = data_yaml_above(tree)
     if not files and not found:
-        return
+        files = _empty_labels(tree)
+        if not files:
+            return
     pairs = pair(tree, {file: stem_of(file) for file in files})
     yamls = DataYamls(tree, found, {*tree.images, *pairs})
     pairs |= yamls.label_files()
@@ -68,6 +70,14 @@ def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
         yield Reading(
             "yolo", task, partial(_read, labels, task), weight * (1 if segments == (task == "segment") else 0.9)
         )
+
+
+def _empty_labels(tree: Tree) -> list[str]:
+    """Find the label files of a set with no objects, which only a `labels` folder or a class list identifies."""
+    texts, listed = tree.ending(".txt"), class_list_files(tree)
+    stems = set(map(stem_of, tree.images)) if texts else set()
+    files = [file for file in texts if stem_of(file) in stems and (listed or "labels" in file.lower().split("/"))]
+    return empty_label_files(tree, files)
 
 
 def _rows(tree: Tree, files: Iterable[str]) -> Iterator[list[float]]:
