@@ -63,11 +63,12 @@ class TaskSpec:
     recipe: RecipeKind
     task_class: str  # 'module:class' of its `Task`, which may load torch
     decoder_class: str  # and of its `Decoder`, which must not
+    head_version: int = 1  # of the heads that it builds now; a stored model records its own
     default_chain: str = ""
     settings: tuple[str, ...] = ()  # those that it reads and other tasks may not
 
     def task(self, config: "Config", classes: list[str]) -> "Task":
-        return resolve_name(self.task_class)(config, classes)
+        return resolve_name(self.task_class)(config, classes, self)
 
     @property
     def decoder(self) -> type["Decoder"]:
