@@ -110,7 +110,7 @@ def exporting(folder):
 
 def converting_here():
     """Without the converter's own process, which would spend seconds on loading torch."""
-    from lenscast.cast.subprocess_call import Caller
+    from lenscast.cast.isolation import IsolatedCaller
 
-    call = Caller.call
-    return mock.patch.object(Caller, "call", lambda self, *given: call(replace(self, place="here"), *given))
+    call = IsolatedCaller.call
+    return mock.patch.object(IsolatedCaller, "call", lambda self, *given: call(replace(self, place="here"), *given))

@@ -1,6 +1,14 @@
+"""The interface of a backbone, the wrapper for a user's own module, and the network for tables."""
+
+import copy
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
+
+from lenscast.core.errors import LenscastError
+
+_FREQUENCIES, _WIDTH, _CLIP = 8, 256, 6.0
 
 
 class Features(NamedTuple):
@@ -24,11 +32,56 @@ class Backbone(nn.Module):
         return [group for group in groups if group]
 
     def load_published(self, weights: dict[str, Tensor]) -> None:
-        """Take weights under the names that their publisher gave them; raise KeyError or RuntimeError on a misfit."""
+        """Loads weights under their publisher's names. Raises KeyError or RuntimeError if they do not fit."""
         self.load_state_dict(weights)
 
     def keep_columns(self) -> None:
-        """Where it can, give a deepest map that is twice as wide, with the same weights."""
+        """Halves the horizontal stride of the deepest map if it can, without changing any weight."""
 
     def fold(self) -> None:
-        """Merge what only training needs apart, in place, before an export."""
+        """Reparameterises the network in place for inference, before an export."""
+
+
+class CustomBackbone(Backbone):
+    lr = 1e-3
+
+    def __init__(self, net: nn.Module, size: int | None) -> None:
+        super().__init__()
+        if not isinstance(net, nn.Module):
+            raise LenscastError(f"backbones.net should be a torch.nn.Module, not {type(net).__name__}.")
+        self.net, self.size = copy.deepcopy(net), size  # the same config then gives the same run again
+
+    def forward(self, inputs: Tensor) -> Features:
+        outputs = self.net(inputs)
+        parts = list(outputs) if isinstance(outputs, list | tuple) else [outputs]
+        if not all(isinstance(part, Tensor) and part.dim() in (2, 4) for part in parts):
+            raise LenscastError("backbones.net should give a tensor of N, D or of N, C, H, W, or a list of such.")
+        summary = parts[-1] if parts[-1].dim() == 2 else parts[-1].mean((2, 3))
+        return Features(summary, [part for part in parts if part.dim() == 4])
+
+    def load_published(self, weights: dict[str, Tensor]) -> None:
+        self.net.load_state_dict(weights)
+
+
+class TableMlp(Backbone):
+    """Each number also enters as sines and cosines of learnt frequencies (Gorishniy et al., 2022), which lets
+    two hidden layers follow sharp changes, such as those of a price along a coordinate."""
+
+    lr = 3e-3
+
+    def __init__(self, numbers: int, inputs: int) -> None:
+        super().__init__()
+        self.numbers = numbers
+        self.frequencies = nn.Parameter(torch.randn(numbers, _FREQUENCIES))
+        self.net = nn.Sequential(
+            nn.Linear(inputs + 2 * _FREQUENCIES * numbers, _WIDTH),
+            nn.ReLU(),
+            nn.Dropout(0.1),
+            nn.Linear(_WIDTH, _WIDTH),
+            nn.ReLU(),
+        )
+
+    def forward(self, rows: Tensor) -> Features:
+        rows = rows / torch.sqrt(1 + (rows / _CLIP) ** 2)  # tames outliers smoothly
+        angles = (rows[:, : self.numbers, None] * self.frequencies).flatten(1)
+        return Features(self.net(torch.cat([rows, angles.sin(), angles.cos()], 1)), [])

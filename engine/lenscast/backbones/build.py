@@ -1,8 +1,7 @@
 """From a name to a backbone."""
 
-from lenscast.backbones.base import Backbone
+from lenscast.backbones.base import Backbone, CustomBackbone
 from lenscast.backbones.catalog import CATALOG
-from lenscast.backbones.custom_net import OwnNet
 from lenscast.backbones.dinov2 import Dinov2, Dinov2Maps
 from lenscast.config import Config
 
@@ -14,15 +13,15 @@ def build_backbone(name: str, size: int) -> Backbone:
     if name in _DINOV2_WIDTHS:
         return Dinov2(_DINOV2_WIDTHS[name], size, CATALOG[name].source)
 
-    from lenscast.backbones.timm_net import TimmNet  # slow to import
+    from lenscast.backbones.timm_net import TimmBackbone  # slow to import
 
-    return TimmNet(_timm_name(name), size)
+    return TimmBackbone(_timm_name(name), size)
 
 
 def build_for_maps(config: Config, name: str, shape: tuple[int, int], deepest: int) -> Backbone:
     """For inputs of this width and height. Stages with a longer stride than `deepest` are left out."""
     if config.backbones.net is not None:
-        return OwnNet(config.backbones.net, max(shape))
+        return CustomBackbone(config.backbones.net, max(shape))
     if name in _DINOV2_WIDTHS:
         return Dinov2Maps(_DINOV2_WIDTHS[name], shape, CATALOG[name].source)
 

@@ -7,7 +7,7 @@ from lenscast.core import home
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogEntry:
     name: str
     title: str
     use: str
@@ -20,7 +20,7 @@ class Entry:
 CATALOG = {
     entry.name: entry
     for entry in (
-        Entry(
+        CatalogEntry(
             "dinov2-small",
             "DINOv2 small",
             "The best from few images",
@@ -29,15 +29,19 @@ CATALOG = {
             "Apache-2.0",
             True,
         ),
-        Entry("dinov2-base", "DINOv2 base", "The most accurate", "facebook/dinov2-base", 85.7, "Apache-2.0", True),
-        Entry("resnet18", "ResNet-18", "Runs everywhere", "timm/resnet18.a1_in1k", 11.2, "Apache-2.0", True),
-        Entry("resnet50", "ResNet-50", "The usual reference", "timm/resnet50.a1_in1k", 23.5, "Apache-2.0", True),
-        Entry(
+        CatalogEntry(
+            "dinov2-base", "DINOv2 base", "The most accurate", "facebook/dinov2-base", 85.7, "Apache-2.0", True
+        ),
+        CatalogEntry("resnet18", "ResNet-18", "Runs everywhere", "timm/resnet18.a1_in1k", 11.2, "Apache-2.0", True),
+        CatalogEntry("resnet50", "ResNet-50", "The usual reference", "timm/resnet50.a1_in1k", 23.5, "Apache-2.0", True),
+        CatalogEntry(
             "mobilenetv3", "MobileNetV3", "For phones", "timm/mobilenetv3_large_100.ra_in1k", 4.2, "Apache-2.0", True
         ),
-        Entry("repvgg", "RepVGG-A0", "Plain 3×3 layers once exported", "timm/repvgg_a0.rvgg_in1k", 7.8, "MIT", False),
-        Entry("regnet", "RegNetY-400MF", "Small and regular", "timm/regnety_004.pycls_in1k", 3.9, "MIT", False),
-        Entry(
+        CatalogEntry(
+            "repvgg", "RepVGG-A0", "Plain 3×3 layers once exported", "timm/repvgg_a0.rvgg_in1k", 7.8, "MIT", False
+        ),
+        CatalogEntry("regnet", "RegNetY-400MF", "Small and regular", "timm/regnety_004.pycls_in1k", 3.9, "MIT", False),
+        CatalogEntry(
             "efficientnet",
             "EfficientNet-B0",
             "Accurate for its size",
@@ -46,7 +50,7 @@ CATALOG = {
             "Apache-2.0",
             True,
         ),
-        Entry(
+        CatalogEntry(
             "convnext",
             "ConvNeXt nano",
             "A modern convolutional network",

@@ -1,4 +1,4 @@
-"""DINOv2 for feature maps: inputs of any shape, and patches of 16 pixels, so that its maps fit a pyramid."""
+"""DINOv2, the vision transformer, with the conversion of its published weights."""
 
 import math
 
@@ -79,31 +79,37 @@ class Dinov2(Backbone):
 
     def load_published(self, weights: dict[str, Tensor]) -> None:
         positions = weights["embeddings.position_embeddings"]
-        ours = {
-            "positions": resampled(positions[:, 1:], self.grid, self.grid),
+        state = {
+            "positions": resample_positions(positions[:, 1:], self.grid, self.grid),
             "class_token": weights["embeddings.cls_token"] + positions[:, :1],
         }
         for kind in ("weight", "bias"):
-            ours[f"patches.{kind}"] = weights[f"embeddings.patch_embeddings.projection.{kind}"]
-            ours[f"norm.{kind}"] = weights[f"layernorm.{kind}"]
+            state[f"patches.{kind}"] = weights[f"embeddings.patch_embeddings.projection.{kind}"]
+            state[f"norm.{kind}"] = weights[f"layernorm.{kind}"]
         for number in range(_DEPTH):
-            block, theirs = f"blocks.{number}", f"encoder.layer.{number}"
+            block, published = f"blocks.{number}", f"encoder.layer.{number}"
             for gain in "12":
-                ours[f"{block}.gain{gain}"] = weights[f"{theirs}.layer_scale{gain}.lambda1"]
+                state[f"{block}.gain{gain}"] = weights[f"{published}.layer_scale{gain}.lambda1"]
             for kind in ("weight", "bias"):
-                ours |= {f"{block}.{part}.{kind}": weights[f"{theirs}.{name}.{kind}"] for part, name in _PARTS.items()}
-                projections = [weights[f"{theirs}.attention.attention.{p}.{kind}"] for p in ("query", "key", "value")]
-                ours[f"{block}.qkv.{kind}"] = torch.cat(projections)
-        self.load_state_dict(ours)
+                state |= {
+                    f"{block}.{part}.{kind}": weights[f"{published}.{name}.{kind}"] for part, name in _PARTS.items()
+                }
+                projections = [
+                    weights[f"{published}.attention.attention.{p}.{kind}"] for p in ("query", "key", "value")
+                ]
+                state[f"{block}.qkv.{kind}"] = torch.cat(projections)
+        self.load_state_dict(state)
 
 
-def resampled(positions: Tensor, rows: int, columns: int) -> Tensor:
+def resample_positions(positions: Tensor, rows: int, columns: int) -> Tensor:
     """The embeddings of a square grid, 1, N, D, for another grid."""
     square = positions.transpose(1, 2).unflatten(2, (math.isqrt(positions.shape[1]), -1))
     return functional.interpolate(square, (rows, columns), mode="bicubic", antialias=True).flatten(2).transpose(1, 2)
 
 
 class Dinov2Maps(Dinov2):
+    """For feature maps: it takes inputs of any shape, in patches of 16 pixels, so that its maps fit a pyramid."""
+
     def __init__(self, width: int, shape: tuple[int, int], source: str) -> None:
         super().__init__(width, _PUBLISHED_GRID * PATCH, source)
         self.size, self._cells = max(shape), (shape[1] // STRIDE, shape[0] // STRIDE)
@@ -111,7 +117,7 @@ class Dinov2Maps(Dinov2):
         self._folded = False
 
     def positions_for(self, rows: int, columns: int) -> Tensor:
-        return self.positions if self._folded else resampled(self.positions, rows, columns)
+        return self.positions if self._folded else resample_positions(self.positions, rows, columns)
 
     def load_published(self, weights: dict[str, Tensor]) -> None:
         """Shrinking a patch to the published 14 pixels is linear, so it becomes a part of the first layer."""

@@ -1,4 +1,4 @@
-"""Any network of timm's."""
+"""Any timm model as a backbone."""
 
 import sys
 
@@ -12,22 +12,22 @@ from lenscast.core.errors import LenscastError, suggestion
 _MAPS = 3  # the deepest stages
 
 
-class TimmNet(Backbone):
+class TimmBackbone(Backbone):
     def __init__(self, name: str, size: int) -> None:
         super().__init__()
         try:
-            card = timm.models.get_pretrained_cfg(name, allow_unregistered=False)
+            cfg = timm.models.get_pretrained_cfg(name, allow_unregistered=False)
         except RuntimeError:
             hint = suggestion(name, [*CATALOG, *timm.list_models()])
             raise LenscastError(f"There is no backbone named '{name}'.{hint}") from None
-        self.mean, self.std = tuple(card.mean), tuple(card.std)
-        self.source = card.hf_hub_id and (
-            f"timm/{card.architecture}.{card.tag}" if card.hf_hub_id == "timm/" else card.hf_hub_id
+        self.mean, self.std = tuple(cfg.mean), tuple(cfg.std)
+        self.source = cfg.hf_hub_id and (
+            f"timm/{cfg.architecture}.{cfg.tag}" if cfg.hf_hub_id == "timm/" else cfg.hf_hub_id
         )
         self.size = max(32, size)
         self.net = timm.create_model(name, num_classes=0)
-        if card.fixed_input_size:
-            self.lr, self.size = 5e-5, card.input_size[-1]
+        if cfg.fixed_input_size:
+            self.lr, self.size = 5e-5, cfg.input_size[-1]
             if isinstance(self.net, timm.models.VisionTransformer):  # its position embeddings can be resampled
                 patch = self.net.patch_embed.patch_size[0]
                 self.size = max(1, round(size / patch)) * patch
@@ -56,7 +56,7 @@ class TimmNet(Backbone):
         self.net = timm.utils.reparameterize_model(self.net, inplace=True)
 
 
-class TimmMaps(TimmNet):
+class TimmMaps(TimmBackbone):
     """For feature maps alone: from a stride of 4, and no deeper than a task needs."""
 
     def __init__(self, name: str, shape: tuple[int, int], deepest: int) -> None:
@@ -74,9 +74,9 @@ class TimmMaps(TimmNet):
         """Its last stage then halves only the height, if it halves by convolutions that can do that."""
         stage = self.net.get_submodule(self.net.feature_info[self.stages[-1]]["module"])
         leaves = (layer for layer in stage.modules() if not any(layer.children()))
-        halving = [layer for layer in leaves if getattr(layer, "stride", 1) in (2, (2, 2))]
-        layers = [layer for layer in halving if type(layer) is nn.Conv2d and layer.kernel_size[1] % 2]
-        if layers == halving:
+        strided = [layer for layer in leaves if getattr(layer, "stride", 1) in (2, (2, 2))]
+        layers = [layer for layer in strided if type(layer) is nn.Conv2d and layer.kernel_size[1] % 2]
+        if layers == strided:
             for layer in layers:
                 layer.stride = 2, 1
 

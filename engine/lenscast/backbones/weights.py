@@ -52,19 +52,20 @@ def load_matching(net: nn.Module, weights: dict[str, Tensor], core: Core, path: 
                 f"{path} lacks {len(missing)} of the network's weights, such as '{missing[0]}'. List them in "
                 "core.net_omit_keys, or set core.model_reinterpret_cast to match weights by their order."
             )
-    taken = {}
-    for ours, theirs in pairs:
-        if wanted[ours].shape == weights[theirs].shape:
-            taken[ours] = weights[theirs]
+    matched = {}
+    for own_name, stored_name in pairs:
+        if wanted[own_name].shape == weights[stored_name].shape:
+            matched[own_name] = weights[stored_name]
         elif core.cast_state_dict_strict:
             raise LenscastError(
-                f"'{theirs}' in {path} has the shape {tuple(weights[theirs].shape)}, but the network's '{ours}' has "
-                f"{tuple(wanted[ours].shape)}. Set core.cast_state_dict_strict=false to pass over such weights."
+                f"'{stored_name}' in {path} has the shape {tuple(weights[stored_name].shape)}, but the network's "
+                f"'{own_name}' has {tuple(wanted[own_name].shape)}. Set core.cast_state_dict_strict=false to pass "
+                "over such weights."
             )
-    if not taken:
+    if not matched:
         raise LenscastError(f"None of the weights in {path} fits the network.")
-    net.load_state_dict(taken, strict=False)
-    return len(taken)
+    net.load_state_dict(matched, strict=False)
+    return len(matched)
 
 
 def _omitted(name: str, core: Core) -> bool:

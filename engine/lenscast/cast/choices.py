@@ -15,15 +15,15 @@ def choose(targets: str | Sequence[str], precision: str | None, signature: Signa
     """Each of `targets` is a name, or 'name:precision'."""
     chosen: dict[tuple[str, str], Choice] = {}
     for entry in filter(str.strip, targets.split(",") if isinstance(targets, str) else targets):
-        name, _, own = (part.strip() for part in entry.lower().partition(":"))
+        name, _, requested = (part.strip() for part in entry.lower().partition(":"))
         target = TARGETS[name]
-        usual = "int8" if config.core.qat and "int8" in target.precisions else "fp32"
-        bits = own or (precision or config.cast.precision or usual).lower()
-        if refusal := target.refusal(bits, signature, config.cast):
+        default = "int8" if config.core.qat and "int8" in target.precisions else "fp32"
+        selected = requested or (precision or config.cast.precision or default).lower()
+        if refusal := target.refusal(selected, signature, config.cast):
             raise LenscastError(refusal)
         if not target.converts_here():
             raise LenscastError(target.how_to_install())
-        chosen[name, bits] = target, bits
+        chosen[name, selected] = target, selected
     if not chosen:
         raise LenscastError(f"Name a target to export to: {', '.join(TARGETS)}.")
     return list(chosen.values())

@@ -1,31 +1,38 @@
 """Exports a module that Lenscast did not train."""
 
 import copy
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import nn
 
 from lenscast.backbones.base import Backbone
 from lenscast.cast.choices import choose
-from lenscast.cast.custom_signature import OUTPUTS, for_pictures, for_table
-from lenscast.cast.export import cast
-from lenscast.cast.job import first_line
+from lenscast.cast.export import export_network
+from lenscast.cast.isolation import first_line
 from lenscast.cast.result import Exported
 from lenscast.config import Settings, resolve
 from lenscast.core.errors import LenscastError
 from lenscast.core.progress import Progress, silent
 from lenscast.core.storage import Scratch
 from lenscast.datasets.importing.importer import import_data
-from lenscast.labels.task_spec import TASKS
+from lenscast.labels.task_spec import TASKS, AnswerKind, InputKind
+from lenscast.models.dense import DenseTask
+from lenscast.models.load import TorchBackend
+from lenscast.models.network import named_outputs
+from lenscast.models.task import Task
 from lenscast.project import Project
+from lenscast.runtime.alphabet import Alphabet
+from lenscast.runtime.decoders.outputs import OUTPUT
 from lenscast.runtime.model import Model
-from lenscast.runtime.signature import ImageInput, Signature
+from lenscast.runtime.signature import Details, ImageInput, Signature
+from lenscast.runtime.tables.inputs import Scale, TableInput
+
+_RESERVED_NAMES = "input", "image", "label", "label_probs", "in0", "out0"  # some target has a tensor of each name
 
 
 def export_module(
@@ -42,9 +49,9 @@ def export_module(
     progress: Progress = silent,
     settings: Settings | None = None,
 ) -> list[Exported]:
-    """As `export`, for a module that gives the raw outputs of the data's task. The module is not changed.
+    """Like `export`, for a module that gives the raw outputs of the data's task. The module is not changed.
 
-    `data` is a project or a labelled data set, whose training split calibrates and whose validation split judges.
+    `data` is a project or a labelled data set, on which the export is calibrated and verified.
     `size` is a side, or the width and height; a table has none. `classes`, or a reader's characters, are in the order
     of the outputs; unless given, the data's.
     """
@@ -59,53 +66,95 @@ def export_module(
         else:
             project = import_data(data, stack.enter_context(Scratch()), progress=progress)
             stack.enter_context(closing(project.index))
-        if project.task == "regress":
-            signature = for_table(project)
+        if TASKS[project.task].input == InputKind.TABLE:
+            signature = _table_signature(project)
         elif size:
             width, height = (size, size) if isinstance(size, int) else size
-            own = {"mean": mean, "std": std, "intensity": project.config.datasets.intensity}
-            seen = TASKS[project.task].task(config, []).image_input(Backbone(), width, height)
-            signature = for_pictures(project, config, ImageInput(**dict(seen) | own), classes)
+            task = TASKS[project.task].task(config, list(classes or project.classes))
+            overrides = {"mean": mean, "std": std, "intensity": project.config.datasets.intensity}
+            spec = ImageInput(**dict(task.image_input(Backbone(), width, height)) | overrides)
+            signature = _image_signature(project, task, spec, classes)
         else:
             raise LenscastError("Give `size`: the side, or the width and height, of the pictures that it takes.")
         chosen, network = choose(targets, precision, signature, config), copy.deepcopy(module).cpu().eval()
-        _try(network, signature)
-        return cast(network, Model(signature, _Eager(network)), project, chosen, config, Path(out), None, progress)
+        _check_outputs(network, signature)
+        model = Model(signature, TorchBackend(network, torch.device("cpu")))
+        return export_network(network, model, project, chosen, config, Path(out), None, progress)
 
 
-class _Eager:
-    provider = "PyTorch"
+def _image_signature(project: Project, task: Task, spec: ImageInput, characters: Sequence[str] | None) -> Signature:
+    train = list(project.index.records("train"))
+    if task.spec.answer == AnswerKind.TEXT:
+        alphabet, settings = Alphabet.of(record.text or "" for record in train), task.config.datasets
+        details = Details(
+            alphabet=list(characters or alphabet.characters),
+            right_to_left=alphabet.right_to_left,
+            pattern=settings.pattern,
+            match_case=settings.match_case,
+        )
+        return Signature(task=project.task, input=spec.model_copy(update={"fit": "line"}), details=details)
+    if isinstance(task, DenseTask):
+        fields = task.signature_fields(project, train)
+        return Signature(task=project.task, classes=task.output_classes(), input=spec, **fields)
+    return Signature(task=project.task, classes=task.classes, input=spec)
 
-    def __init__(self, network: nn.Module) -> None:
-        self._network = network
 
-    @torch.no_grad()
-    def __call__(self, batch: NDArray[np.float32]) -> NDArray[np.float32]:
-        return self._network(torch.from_numpy(batch)).numpy()
+def _table_signature(project: Project) -> Signature:
+    """The numeric columns go in unscaled, and the target comes out in its own unit."""
+    target, columns = project.details["target"], project.details["columns"]
+    numbers = {name: Scale(mean=0, std=1) for name, kind in columns.items() if kind == "number" and name != target}
+    details = Details(target=target, target_mean=0, target_std=1)
+    return Signature(task=project.task, input=TableInput(numbers=numbers, categories={}), details=details)
 
-    def run(self, batch: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
-        return {"output": self(batch)}
+
+def _expected_layout(signature: Signature) -> tuple[str, tuple[int | str, ...]]:
+    """What the main output means, and its shape after the batch axis. A named axis may have any length."""
+    classes, details, sides = len(signature.classes), signature.details, ("height", "width")
+    layouts: dict[AnswerKind, tuple[str, tuple[int | str, ...]]] = {
+        AnswerKind.CLASS: ("a logit for each class", (classes,)),
+        AnswerKind.MASK: ("a map of logits for each class", (classes, *sides)),
+        AnswerKind.OBJECTS: (
+            "maps of centres, classes, sides and landmarks",
+            (5 + classes + 2 * len(details.points), *sides),
+        ),
+        AnswerKind.LINES: ("a map of logits for the kernels of lines", (1, *sides)),
+        AnswerKind.TEXT: ("logits for CTC's blank and then each character", (1 + len(details.alphabet), "steps")),
+        AnswerKind.VALUE: ("the target's value", (1,)),
+    }
+    return layouts[TASKS[signature.task].answer]
 
 
 @torch.no_grad()
-def _try(network: nn.Module, signature: Signature) -> None:
-    inputs, kind = torch.zeros(2, *signature.input.shape), OUTPUTS[signature.task]
+def _check_outputs(network: nn.Module, signature: Signature) -> None:
+    inputs = torch.zeros(2, *signature.input.shape)
     try:
-        outputs = network(inputs)
+        result = network(inputs)
     except Exception as error:  # the user's code may raise anything
         raise LenscastError(
             f"The module fails on a batch of shape {tuple(inputs.shape)}: {first_line(error)}"
         ) from error
-    wanted = 2, kind.channels(signature), *kind.axes
-    if torch.is_tensor(outputs) and (outputs.shape[:2], outputs.dim()) == (wanted[:2], len(wanted)):
-        return
-    if not torch.is_tensor(outputs):
-        given = f"a {type(outputs).__name__}. Wrap it in a module that returns that tensor alone"
-    elif signature.classes or "alphabet" in signature.details:
-        given = f"{tuple(outputs.shape)}. If it knows other classes than the data has, name them all in `classes`"
+    outputs, (meaning, layout) = named_outputs(result), _expected_layout(signature)
+    main, expected = outputs.pop(OUTPUT, None), (2, *layout)
+    if not isinstance(main, torch.Tensor):
+        given = f"a {type(result).__name__}. Wrap it in a module that returns that tensor, alone or under '{OUTPUT}'"
+    elif (main.shape[:2], main.dim()) == (expected[:2], len(expected)):
+        return _check_extra_outputs(outputs)
+    elif signature.classes or signature.details.alphabet:
+        given = f"{tuple(main.shape)}. If it knows other classes than the data has, name them all in `classes`"
     else:
-        given = str(tuple(outputs.shape))
+        given = str(tuple(main.shape))
     raise LenscastError(
-        f"For 2 samples the module should give {kind.meaning}, in a tensor of shape ({', '.join(map(str, wanted))}), "
+        f"For 2 samples the module should give {meaning}, in a tensor of shape ({', '.join(map(str, expected))}), "
         f"and gives {given}."
     )
+
+
+def _check_extra_outputs(outputs: Mapping[str, object]) -> None:
+    for name, values in outputs.items():
+        if not re.fullmatch(r"[A-Za-z]\w*", str(name), re.ASCII) or name in _RESERVED_NAMES:
+            raise LenscastError(
+                f"An output cannot be called {name!r}. Use a letter and then letters, digits or underscores, and none "
+                f"of these names: {', '.join(_RESERVED_NAMES)}."
+            )
+        if not (isinstance(values, torch.Tensor) and values.dtype == torch.float32 and values.shape[:1] == (2,)):
+            raise LenscastError(f"The output '{name}' should be a float32 tensor with one row for each sample.")

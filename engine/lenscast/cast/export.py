@@ -1,4 +1,4 @@
-"""From a run to bundles, each proven in its runtime."""
+"""Exports a run to bundles, and verifies each in its runtime."""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -8,9 +8,9 @@ import torch
 from torch import nn
 
 from lenscast.cast.choices import Choice, choose
-from lenscast.cast.exporter import Casting
+from lenscast.cast.exporter import Exporter
+from lenscast.cast.reference import ExportSamples
 from lenscast.cast.result import Exported
-from lenscast.cast.samples import Samples
 from lenscast.cast.tracing import Tracer
 from lenscast.config import Config, Settings, resolve
 from lenscast.config.layers import stack
@@ -52,7 +52,7 @@ def export(
     chosen = choose(targets, precision, signature, config)
     checkpoint = Model(signature, TorchBackend(network, device_for(config)))
     parent = Path(out or project.folder / "exports")
-    return cast(network, checkpoint, project, chosen, config, parent, run, progress)
+    return export_network(network, checkpoint, project, chosen, config, parent, run, progress)
 
 
 def _refuse_training_settings(settings: Settings) -> None:
@@ -69,7 +69,7 @@ def device_for(config: Config) -> torch.device:
     return pick_device("cpu" if config.core.cast2cpu else config.core.device)
 
 
-def cast(
+def export_network(
     network: nn.Module,
     checkpoint: Model,
     project: Project,
@@ -80,21 +80,21 @@ def cast(
     progress: Progress,
 ) -> list[Exported]:
     """`checkpoint` runs the network as it is. Bundles are named after the run, or else after the network's class."""
-    name, known = (run.name, run.classes) if run else (type(network).__name__, checkpoint.classes)
+    name, classes = (run.name, run.classes) if run else (type(network).__name__, checkpoint.classes)
     check(project, progress)
-    samples = Samples.of(project, known, checkpoint.decoder, trained_on(run) if run else None)
-    if not (train := samples.calibrating):
+    samples = ExportSamples.of(project, classes, checkpoint.evaluator, trained_on(run) if run else None)
+    if not (train := samples.for_calibration):
         raise LenscastError(f"The data has no samples, of the classes of {name}, to check an export on.")
     example = torch.from_numpy(checkpoint.prepare(map(input_of, (train[0], train[-1])))[[0, -1]])
     with Scratch() as scratch:
         tracer = Tracer(network, example, config.cast, scratch, device_for(config))
-        tracer.refuse([target for target, _ in chosen])
+        tracer.check_settings([target for target, _ in chosen])
         parent = parent.expanduser().resolve()
         parent.mkdir(parents=True, exist_ok=True)
-        casting, results = Casting(checkpoint, tracer, samples, config.core.qat, progress), []
+        exporter, results = Exporter(checkpoint, tracer, samples, config.core.qat, progress), []
         for target, precision in chosen:
-            ending = "" if precision == "fp32" else f"-{precision}"
-            folder = claim_export(project, parent / f"{name}-{target.name}{ending}")
+            suffix = "" if precision == "fp32" else f"-{precision}"
+            folder = claim_export(project, parent / f"{name}-{target.name}{suffix}")
             origin = (run.name, relative(run.folder, folder)) if run else ("", "")
-            results.append(casting.bundle(target, precision, folder, *origin))
+            results.append(exporter.bundle(target, precision, folder, *origin))
         return results

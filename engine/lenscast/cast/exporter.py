@@ -1,4 +1,4 @@
-"""One network on its way to several bundles, with the work that they share done once."""
+"""Converts one network to several bundles, and does the work that they share only once."""
 
 import math
 import shutil
@@ -12,44 +12,43 @@ from numpy.typing import NDArray
 
 from lenscast.cast import tolerances
 from lenscast.cast.bundle_files.filling import Case, fill
-from lenscast.cast.check_inputs import check_inputs
-from lenscast.cast.int8.calibration import Calibration, calibrate
-from lenscast.cast.int8.layers import Layer
-from lenscast.cast.int8.sensitivity import float_choices, noise_of_layers
-from lenscast.cast.job import ConversionError, Job, convert
-from lenscast.cast.reference import Reference
+from lenscast.cast.int8.calibration import Calibration, QuantizableLayer, calibrate
+from lenscast.cast.int8.sensitivity import float_fallbacks, layer_sensitivity
+from lenscast.cast.isolation import ConversionError, IsolatedCaller
+from lenscast.cast.reference import ExportSamples, Reference, synthetic_inputs
 from lenscast.cast.result import Exported
-from lenscast.cast.samples import Samples
-from lenscast.cast.subprocess_call import Caller
-from lenscast.cast.target import Target
+from lenscast.cast.target import ConversionJob, Target, convert
 from lenscast.cast.tracing import Tracer
-from lenscast.cast.verdict import judged
-from lenscast.cast.verification import measure, outputs_of
+from lenscast.cast.verification import measure, run_model_file, with_verdict
 from lenscast.core import storage
 from lenscast.core.progress import Progress
 from lenscast.datasets.loading.sampler import mixed
 from lenscast.labels.records import Record
 from lenscast.runtime.bundle import Manifest, checksum, write_manifest
+from lenscast.runtime.decoders.outputs import OUTPUT, take_rows
 from lenscast.runtime.model import Model, input_of
 
 _CALIBRATION_BYTES, _CALIBRATION_ROWS = 48 << 20, (32, 512)
 
 
-class Casting:
-    def __init__(self, checkpoint: Model, tracer: Tracer, samples: Samples, aware: bool, progress: Progress) -> None:
+class Exporter:
+    def __init__(
+        self, checkpoint: Model, tracer: Tracer, samples: ExportSamples, qat: bool, progress: Progress
+    ) -> None:
         self.checkpoint, self.tracer, self.samples, self.progress = checkpoint, tracer, samples, progress
-        self.settings, self.aware = tracer.settings, aware  # whether training was quantisation-aware
-        self.reference = Reference.of(checkpoint, samples.scored, samples.calibrating, progress)
-        self._shared = Caller(self.settings.time_limit, progress, "shared")
+        self.settings, self.qat = tracer.settings, qat
+        self.reference = Reference.of(checkpoint, samples.for_metrics, samples.for_calibration, progress)
+        self._shared = IsolatedCaller(self.settings.time_limit, progress, "shared")
 
     def bundle(self, target: Target, precision: str, folder: Path, run_name: str, run_folder: str) -> Exported:
-        """In `folder`, or FOLDER-2 and so on. One that fails its check is kept, marked, and refuses to load."""
-        blank = Exported(
+        """Writes `folder`, or FOLDER-2 and so on. A bundle that fails its check is kept, and refuses to load."""
+        initial = Exported(
             target=target.name, precision=precision, path=str(folder), run=run_name, status="failed", message=""
         )
-        blank.metric, blank.checkpoint_metrics = self.checkpoint.decoder.metric, self.reference.metrics
-        blank.split, blank.left_out = "val" if self.samples.val else "train", self.samples.left_out
-        blank.tolerance = tolerances.RELATIVE.get(precision) or tolerances.fp32_tolerance(self.reference.rows)
+        initial.metric, initial.checkpoint_metrics = self.checkpoint.evaluator.metric, self.reference.metrics
+        initial.split, initial.left_out = "val" if self.samples.val else "train", self.samples.left_out
+        main_output = self.reference.outputs[OUTPUT]
+        initial.tolerance = tolerances.RELATIVE.get(precision, tolerances.FP32 * tolerances.magnitude(main_output))
         manifest = Manifest(
             **dict(self.checkpoint.signature),
             target=target.name,
@@ -59,100 +58,111 @@ class Casting:
             run=run_folder,
         )
         with storage.draft_folder(folder) as draft:
-            result = blank
-            for attempt in self._attempts(target, draft, manifest, blank):
+            result = initial
+            for attempt in self._attempts(target, draft, manifest, initial):
                 if result.samples and attempt.status == "failed" and not attempt.samples:
                     result.message += f" Keeping more layers in float was tried. {attempt.message}"
                 else:
                     result = attempt
             manifest.verification = result.model_dump(exclude={"path"})
-            cases = self._cases(target, draft / target.file, precision) if result.status == "converted" else ()
+            cases = self._test_cases(target, draft / target.file, precision) if result.status == "converted" else ()
             fill(draft, manifest, cases)
-            if self.samples.learnt:
-                self.samples.learnt.for_bundle().save(draft)
+            if self.samples.trained_on:
+                self.samples.trained_on.for_bundle().save(draft)
             result.path = str(storage.move_to_unused(draft, folder))
         return result
 
-    def _attempts(self, target: Target, draft: Path, manifest: Manifest, blank: Exported) -> Iterator[Exported]:
-        """Until one holds, or cannot be measured."""
+    def _attempts(self, target: Target, draft: Path, manifest: Manifest, initial: Exported) -> Iterator[Exported]:
+        """Keeps ever more layers in float, until an attempt passes or cannot be measured."""
         try:
-            for kept in self._float_layers(blank.precision):
-                result = self._attempt(target, kept, draft, manifest, blank.model_copy())
+            for float_layers in self._float_layers(initial.precision):
+                result = self._attempt(target, float_layers, draft, manifest, initial.model_copy())
                 inexact = result.status == "failed" and result.samples
-                if inexact and blank.precision == "int8" and self._calibration.blank:
+                if inexact and initial.precision == "int8" and self._calibration.constant_inputs:
                     result.message += " The training samples that it was calibrated on are all alike: look at them."
                 yield result
                 if not inexact:
                     return
         except ConversionError as error:
-            yield blank.model_copy(update={"message": f"The network could not be converted to {target.title}. {error}"})
+            yield initial.model_copy(
+                update={"message": f"The network could not be converted to {target.title}. {error}"}
+            )
 
-    def _float_layers(self, precision: str) -> Iterator[list[Layer]]:
+    def _float_layers(self, precision: str) -> Iterator[list[QuantizableLayer]]:
         yield []
-        if precision == "int8" and not self._calibration.blank:
-            yield from float_choices(self._noise)
+        if precision == "int8" and not self._calibration.constant_inputs:
+            yield from float_fallbacks(self._sensitivity)
 
     def _attempt(
-        self, target: Target, kept: list[Layer], draft: Path, manifest: Manifest, result: Exported
+        self, target: Target, float_layers: list[QuantizableLayer], draft: Path, manifest: Manifest, result: Exported
     ) -> Exported:
         shutil.rmtree(draft)
         draft.mkdir()
         manifest.checksums = {}
         caller = replace(self._shared, place=target.place)
-        job = Job(self._form(target.source), self.checkpoint.signature, self.settings, result.precision)
+        job = ConversionJob(
+            self._intermediate(target.source), self.checkpoint.signature, self.settings, result.precision
+        )
         if result.precision == "int8":
-            job.calibration = self._calibration.of([layer for layer in self._calibration.layers if layer not in kept])
+            job.calibration = self._calibration.only(
+                [layer for layer in self._calibration.layers if layer not in float_layers]
+            )
         caller.call(f"Converting to {target.title}", convert, target.converter, job, draft / target.file)
         files = sorted(path for path in draft.rglob("*") if path.is_file())
         manifest.checksums = {path.relative_to(draft).as_posix(): checksum(path) for path in files}
-        result.bytes, result.float_layers = sum(path.stat().st_size for path in files), [layer.title for layer in kept]
+        result.bytes = sum(path.stat().st_size for path in files)
+        result.float_layers = [layer.title for layer in float_layers]
         write_manifest(draft, manifest)
 
-        doing = f"Scoring the {target.title} model"
+        message = f"Scoring the {target.title} model"
         if runtime := target.runtime():
-            references = [self.reference, *([] if result.precision == "fp32" else self._further_references)]
+            references = [self.reference, *([] if result.precision == "fp32" else self._extra_references)]
             try:
-                result = caller.call(doing, measure, draft, runtime, references, result, doing)
+                result = caller.call(message, measure, draft, runtime, references, result, message)
             except ConversionError as error:
                 result.message = f"The {target.title} file was written, but its runtime cannot run it: {error}"
                 return result
-        return judged(result, self.checkpoint.decoder, self.settings.max_loss, target.absent())
+        return with_verdict(result, self.checkpoint.evaluator, self.settings.max_loss, target.absent())
 
-    def _form(self, form: str) -> Path:
-        return self.tracer.write(form, self.settings.time_limit, self.progress)
+    def _intermediate(self, kind: str) -> Path:
+        return self.tracer.write(kind, self.settings.time_limit, self.progress)
 
     @cached_property
-    def _further_references(self) -> list[Reference]:
-        return [Reference.of(self.checkpoint, group, (), self.progress) for group in self.samples.further()]
+    def _extra_references(self) -> list[Reference]:
+        return [Reference.of(self.checkpoint, group, (), self.progress) for group in self.samples.extra_groups()]
 
     @cached_property
     def _calibration(self) -> Calibration:
-        graph, rows = self._form("onnx"), _training_rows(self.checkpoint, self.samples.calibrating)
+        graph, rows = self._intermediate("onnx"), _calibration_inputs(self.checkpoint, self.samples.for_calibration)
         calibration = self._shared.call("Calibrating", calibrate, graph, rows)
         if not calibration.layers:
             raise ConversionError("It has no convolution or linear layer, other than its last, to compute in INT8.")
-        return replace(calibration, aware=self.aware)
+        return replace(calibration, qat=self.qat)
 
     @cached_property
-    def _noise(self) -> dict[Layer, float]:
-        return self._shared.call("Weighing the layers", noise_of_layers, self._form("onnx"), self._calibration)
+    def _sensitivity(self) -> dict[QuantizableLayer, float]:
+        return self._shared.call(
+            "Measuring the sensitivity of the layers", layer_sensitivity, self._intermediate("onnx"), self._calibration
+        )
 
-    def _cases(self, target: Target, model: Path, precision: str) -> list[Case]:
-        """The device may round twice as much as the stand-in does, which has passed on the real samples."""
-        rows = check_inputs(self.checkpoint, self.reference.records)
-        expected = self.checkpoint.run(rows)
-        size = max(tolerances.size_of(self.reference.rows), tolerances.size_of(expected))
-        allowed = tolerances.ON_DEVICE[precision] * size
+    def _test_cases(self, target: Target, model: Path, precision: str) -> list[Case]:
+        """The device may differ twice as much as the stand-in runtime, which has passed on the real samples."""
+        inputs = synthetic_inputs(self.checkpoint, self.reference.records)
+        expected, allowed = self.checkpoint.backend.run(inputs), {}
+        for name, values in expected.items():
+            magnitude = max(map(tolerances.magnitude, (values, self.reference.outputs[name])))
+            allowed[name] = tolerances.ON_DEVICE[precision] * magnitude
         if target.stand_in and precision != "fp32":
-            outputs = self._shared.call("Preparing the check", outputs_of, model, target.stand_in, rows)
-            allowed = max(allowed, 2 * float(np.abs(outputs - expected).max()))
-        return [Case(row[None], wanted[None], allowed) for row, wanted in zip(rows, expected, strict=True)]
+            outputs = self._shared.call("Preparing the check", run_model_file, model, target.stand_in, inputs)
+            for name, values in expected.items():
+                allowed[name] = max(allowed[name], 2 * float(np.abs(outputs[name] - values).max()))
+        return [Case(inputs[[row]], take_rows(expected, [row])[OUTPUT], allowed[OUTPUT]) for row in range(len(inputs))]
 
 
-def _training_rows(model: Model, train: Sequence[Record]) -> NDArray[np.float32]:
-    """From as many samples as there is room for; with tiles, from any part of each."""
-    fitting = _CALIBRATION_BYTES // (4 * math.prod(model.signature.input.shape))
-    wanted, rng = int(np.clip(fitting, *_CALIBRATION_ROWS)), np.random.default_rng(0)
+def _calibration_inputs(model: Model, train: Sequence[Record]) -> NDArray[np.float32]:
+    """Inputs from as many samples as fit the memory budget. With tiles, each sample gives random ones."""
+    capacity = _CALIBRATION_BYTES // (4 * math.prod(model.signature.input.shape))
+    wanted, rng = int(np.clip(capacity, *_CALIBRATION_ROWS)), np.random.default_rng(0)
     positions = mixed(len(train))[:wanted]
     shuffled = (rng.permutation(model.prepare([input_of(train[at])])) for at in positions)
     return rng.permutation(np.concatenate([rows[: wanted // len(positions)].copy() for rows in shuffled]))

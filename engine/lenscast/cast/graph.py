@@ -1,4 +1,4 @@
-"""Puts an ONNX graph into the plain form that converters and the quantiser read."""
+"""Constant folding and other operations on ONNX graphs, for the converters and the quantiser."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,44 +8,46 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from lenscast.runtime.backends.base import INPUT
 from lenscast.runtime.backends.onnx import cpu_session
 
-INPUT, OUTPUT = "input", "output"
 
-
-def folded(model: onnx.ModelProto, shape: Sequence[int] | None = None) -> onnx.ModelProto:
-    """A copy in which all that does not depend on the input's values is an initializer.
+def fold_constants(model: onnx.ModelProto, shape: Sequence[int] | None = None) -> onnx.ModelProto:
+    """Returns a copy in which every tensor that does not depend on the input's values is an initializer.
 
     With a `shape` for the input, that includes every size, and each tensor's shape is in `value_info`.
     """
-    model = copy_of(model)
+    model = copy_model(model)
     graph, varying, kept = model.graph, {INPUT}, []
     for node in graph.node:
-        if (varying.intersection(node.input) and not (shape and node.op_type in ("Shape", "Size"))) or _branches(node):
+        if (varying.intersection(node.input) and not (shape and node.op_type in ("Shape", "Size"))) or _has_subgraph(
+            node
+        ):
             varying.update(node.output)
             kept.append(node)
-    if any(map(_branches, kept)):  # their bodies read tensors that no node names
+    if any(map(_has_subgraph, kept)):  # their bodies read tensors that no node names
         return model
     needed = {name for node in kept for name in node.input if name} - varying
-    stored = {tensor.name: tensor for tensor in graph.initializer}
+    constants = {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:
         if node.op_type == "Constant" and node.attribute[0].name == "value":
-            stored[node.output[0]] = node.attribute[0].t
-    tensors = [_renamed(stored[name], name) for name in sorted(needed & stored.keys())]
-    if computed := sorted(needed - stored.keys()):
-        probe = watching(model, computed)
+            constants[node.output[0]] = node.attribute[0].t
+    tensors = [_with_name(constants[name], name) for name in sorted(needed & constants.keys())]
+    if computed := sorted(needed - constants.keys()):
+        probe_model = with_outputs(model, computed)
         feed = {INPUT: np.zeros(shape, np.float32)} if shape else {}
         if not shape:
-            prune(probe.graph)
-            del probe.graph.input[:]
-        tensors += map(numpy_helper.from_array, run_once(probe, feed), computed)
+            prune(probe_model.graph)
+            del probe_model.graph.input[:]
+        tensors += map(numpy_helper.from_array, run_once(probe_model, feed), computed)
     replace_all(graph.node, kept)
     replace_all(graph.initializer, tensors)
     prune(graph)
     if not shape:
         return model
     graph.input[0].CopyFrom(onnx.helper.make_tensor_value_info(INPUT, onnx.TensorProto.FLOAT, shape))
-    graph.output[0].type.tensor_type.ClearField("shape")
+    for output in graph.output:
+        output.type.tensor_type.ClearField("shape")
     del graph.value_info[:]
     return onnx.shape_inference.infer_shapes(model)
 
@@ -57,7 +59,11 @@ def shapes_of(model: onnx.ModelProto) -> dict[str, list[int]]:
     return found | {tensor.name: list(tensor.dims) for tensor in graph.initializer}
 
 
-def readers_of(graph: onnx.GraphProto) -> dict[str, list[onnx.NodeProto]]:
+def names_of_outputs(graph: onnx.GraphProto) -> list[str]:
+    return [output.name for output in graph.output]
+
+
+def consumers_of(graph: onnx.GraphProto) -> dict[str, list[onnx.NodeProto]]:
     readers = defaultdict(list)
     for node in graph.node:
         for name in node.input:
@@ -65,9 +71,9 @@ def readers_of(graph: onnx.GraphProto) -> dict[str, list[onnx.NodeProto]]:
     return readers
 
 
-def watching(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProto:
-    """A copy that gives these tensors in place of its output."""
-    model = copy_of(model)
+def with_outputs(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProto:
+    """Returns a copy whose outputs are these tensors."""
+    model = copy_model(model)
     replace_all(model.graph.output, [onnx.ValueInfoProto(name=name) for name in names])
     return model
 
@@ -89,17 +95,17 @@ def prune(graph: onnx.GraphProto) -> None:
             del graph.initializer[at]
 
 
-def copy_of(model: onnx.ModelProto) -> onnx.ModelProto:
-    twin = onnx.ModelProto()
-    twin.CopyFrom(model)
-    return twin
+def copy_model(model: onnx.ModelProto) -> onnx.ModelProto:
+    duplicate = onnx.ModelProto()
+    duplicate.CopyFrom(model)
+    return duplicate
 
 
-def _branches(node: onnx.NodeProto) -> bool:
+def _has_subgraph(node: onnx.NodeProto) -> bool:
     return node.op_type in ("If", "Loop", "Scan")
 
 
-def _renamed(tensor: onnx.TensorProto, name: str) -> onnx.TensorProto:
+def _with_name(tensor: onnx.TensorProto, name: str) -> onnx.TensorProto:
     tensor.name = name
     return tensor
 

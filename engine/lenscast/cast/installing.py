@@ -3,8 +3,7 @@
 import importlib
 import subprocess
 
-from lenscast.cast.job import ConversionError
-from lenscast.cast.subprocess_call import Caller
+from lenscast.cast.isolation import ConversionError, IsolatedCaller
 from lenscast.cast.targets import TARGETS
 from lenscast.core.errors import LenscastError
 from lenscast.core.processes import FROZEN, module_command
@@ -21,16 +20,16 @@ def install(target: str, progress: Progress = silent) -> None:
         return
     if FROZEN:
         raise LenscastError(TARGETS[target].how_to_install())
-    doing = f"Installing {' and '.join(packages)}"
+    message = f"Installing {' and '.join(packages)}"
     try:
-        Caller(_SILENT_SECONDS, progress).call(doing, _pip, list(map(requirement, packages)))
+        IsolatedCaller(_SILENT_SECONDS, progress).call(message, _pip, list(map(requirement, packages)))
     except ConversionError as error:
-        raise LenscastError(f"{doing} failed. Check the network and the free disk space. {error}") from error
+        raise LenscastError(f"{message} failed. Check the network and the free disk space. {error}") from error
     importlib.invalidate_caches()
 
 
 def _pip(packages: list[str], progress: Progress) -> None:
     command = module_command("pip", "install", "--disable-pip-version-check", "--no-input", *packages)
-    done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
-    if done.returncode:
-        raise ConversionError("pip said: " + done.stderr.strip().rpartition("\n")[2])
+    process = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
+    if process.returncode:
+        raise ConversionError("pip said: " + process.stderr.strip().rpartition("\n")[2])

@@ -1,4 +1,4 @@
-"""From where a model will run to what it should be exported as, and from the results to the one to use."""
+"""Chooses the targets and precisions for where a model will run, and recommends one of the results."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from lenscast.cast.targets import TARGETS
 from lenscast.config import Config
 from lenscast.runtime.signature import Signature
 
-_AS_FAST = 1.1  # latencies within this ratio are noise apart
+_LATENCY_NOISE = 1.1  # latencies within this ratio count as equal
 
 
 class Pick(NamedTuple):
@@ -18,7 +18,7 @@ class Pick(NamedTuple):
 
 class Destination(NamedTuple):
     title: str
-    targets: tuple[str, ...]  # best first; the last holds every model
+    targets: tuple[str, ...]  # best first; the last supports every model
     precisions: tuple[str, ...]  # INT8 never stands alone, since it may fail
 
 
@@ -34,7 +34,7 @@ DESTINATIONS = {
 
 
 def picks_for(destination: str, signature: Signature, config: Config) -> list[Pick]:
-    """The first of its targets that can hold the model. One that was trained for INT8 gets that, where it can."""
+    """Picks the first target that supports the model. A quantisation-aware run gets INT8 where that is possible."""
     place = DESTINATIONS[destination]
     options = (
         [Pick(name, each) for each in precisions if not TARGETS[name].refusal(each, signature, config.cast)]
@@ -45,18 +45,18 @@ def picks_for(destination: str, signature: Signature, config: Config) -> list[Pi
 
 
 def recommend(results: Sequence[Exported]) -> tuple[Exported | None, str]:
-    """The one to use, if any, and why. Every result that did not fail has kept the accuracy that was asked for."""
+    """Returns the result to use, if any, and the reason. All that did not fail are accurate enough."""
     verified = [result for result in results if result.status == "verified"]
     timed = {at: each.latency_ms or 0 for at, each in enumerate(verified) if each.computer == verified[0].computer}
     if timed:
-        quick = [verified[at] for at, latency in timed.items() if latency <= _AS_FAST * min(timed.values())]
-        why = "It passed its check." if len(timed) == 1 else "It is the fastest of those that passed their check."
-        if len(quick) > 1:
-            why = "It is the smallest of the fastest that passed their check."
-        return min(quick, key=lambda result: result.bytes), why
+        fastest = [verified[at] for at, latency in timed.items() if latency <= _LATENCY_NOISE * min(timed.values())]
+        reason = "It passed its check." if len(timed) == 1 else "It is the fastest of those that passed their check."
+        if len(fastest) > 1:
+            reason = "It is the smallest of the fastest that passed their check."
+        return min(fastest, key=lambda result: result.bytes), reason
     if any(result.status == "unproven" for result in results):
         return None, "None is proven. Export at FP32, or see below what the proof lacks."
     if converted := [result for result in results if result.status == "converted"]:
-        why = "It cannot run on this computer, so run its check on the device before you rely on it."
-        return min(converted, key=lambda result: result.bytes), why
+        reason = "It cannot run on this computer, so run its check on the device before you rely on it."
+        return min(converted, key=lambda result: result.bytes), reason
     return None, "Nothing passed its check."

@@ -1,4 +1,4 @@
-"""What an export found."""
+"""The result of an export."""
 
 from typing import Literal
 
@@ -18,7 +18,7 @@ class Exported(BaseModel):
     training_samples: int = 0  # FP16 and INT8: of `samples`, the training ones that were added to make enough
     unlabelled_samples: int = 0  # and likewise the unlabelled ones; neither kind counts in `metrics`
     split: Literal["val", "train"] = "val"  # of the other samples; train where no validation sample can be scored
-    left_out: int = 0  # samples of the validation split that the model has learnt from, which count as training ones
+    left_out: int = 0  # samples of the validation split that the model was trained on, which count as training ones
     max_abs_diff: float | None = None  # of raw outputs, against the checkpoint
     relative_error: float | None = None  # the RMS of those differences, over the spread of the checkpoint's outputs
     tolerance: float | None = None  # for fp32 the largest max_abs_diff allowed, else the largest relative_error
@@ -32,7 +32,7 @@ class Exported(BaseModel):
     float_layers: list[str] = []  # INT8: the sensitive layers that had to stay in float
     latency_ms: float | None = None  # median from file to answer, one at a time; None where it cannot run here
     bytes: int = 0  # of the model's files
-    provider: str = ""  # what really ran it, such as CPUExecutionProvider
+    provider: str = ""  # the provider that ran it, such as CPUExecutionProvider
     computer: str = ""  # where the latency was measured
 
     def __fspath__(self) -> str:

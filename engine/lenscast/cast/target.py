@@ -1,15 +1,49 @@
-"""What Lenscast knows of a deployment target before it loads any converter."""
+"""What Lenscast knows of a deployment target before it loads any converter, and what a converter is given."""
 
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.util import find_spec
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
-from lenscast.cast.subprocess_call import Place
+from lenscast.cast.isolation import ConversionError, Isolation
 from lenscast.config.schema import Cast
 from lenscast.core.processes import FROZEN
+from lenscast.core.progress import Progress
 from lenscast.runtime.signature import Signature
 
+if TYPE_CHECKING:
+    import onnx
+
+    from lenscast.cast.int8.calibration import Calibration
 PRECISIONS = ("fp32", "fp16", "int8")
+
+
+@dataclass
+class ConversionJob:
+    source: Path  # the network, in the form that the target asks for
+    signature: Signature
+    settings: Cast
+    precision: str = "fp32"
+    calibration: "Calibration | None" = None  # for INT8 only
+
+    def graph(self) -> "onnx.ModelProto":
+        import onnx
+
+        return onnx.load(self.source)
+
+
+def convert(converter: str, job: ConversionJob, path: Path, progress: Progress) -> None:
+    resolve_name(converter)(job, path)
+    if not path.exists():
+        raise ConversionError("The converter wrote no file.")
+
+
+def copy_source(job: ConversionJob, path: Path) -> None:
+    """The converter of a target whose file is an intermediate format."""
+    shutil.copyfile(job.source, path)
 
 
 @dataclass(frozen=True)
@@ -21,8 +55,8 @@ class Target:
     converter: str  # 'module:function' of (Job, path); imported only when used
     lacks: dict[str, str] = field(default_factory=dict)  # a precision that it does not have, and why
     needs: dict[str, str] = field(default_factory=dict)  # a module that converting imports, and its package
-    source: str = "onnx"  # the form of the network that its converter reads; one of `Forms`
-    place: Place = "alone"  # where it is converted and run; other makers' libraries may clash in one process
+    source: str = "onnx"  # the intermediate format that its converter reads; see `cast.intermediates`
+    place: Isolation = "alone"  # where it is converted and run; other makers' libraries may clash in one process
     unavailable: Callable[[], str | None] = lambda: None  # why this computer cannot convert to it at all
     absent: Callable[[], str | None] = lambda: None  # why its runtime cannot run on this computer
     runtime_missing: Callable[[], list[str]] = list  # packages with which it could; converting does without them
@@ -46,7 +80,7 @@ class Target:
         return self.absent() is None
 
     def runtime(self) -> str | None:
-        """The one that an export is checked in on this computer."""
+        """The runtime that checks an export on this computer."""
         return self.name if self.runs_here() else self.stand_in
 
     def how_to_install(self) -> str:
@@ -56,7 +90,7 @@ class Target:
         return f"{needs}. Run: lenscast doctor --install {self.name}"
 
     def refusal(self, precision: str, signature: Signature, settings: Cast) -> str | None:
-        """Why this model cannot be exported so, even with its converter installed."""
+        """Why this model cannot be exported at this precision, even with its converter installed."""
         if reason := self.unavailable():
             return reason
         if precision not in self.precisions:

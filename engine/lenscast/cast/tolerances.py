@@ -1,34 +1,40 @@
-"""How far an export's raw outputs may lie from the checkpoint's."""
+"""How far an export's raw outputs may differ from the checkpoint's. Each output is judged on its own scale."""
 
 import numpy as np
-from numpy.typing import NDArray
+
+from lenscast.runtime.backends.base import Array
+from lenscast.runtime.decoders.outputs import Outputs
 
 FP32 = 1e-3
-"""The largest difference, as a share of the largest output, or of 1 if that is less."""
+"""The largest difference allowed, as a fraction of the output's `magnitude`."""
 
 RELATIVE = {"fp16": 0.05, "int8": 0.35}
-"""The RMS difference, as a share of the outputs' spread. A model that ignores its input has 1 or more."""
+"""The RMS difference allowed, as a fraction of the output's `spread`. A model that ignores its input has 1 or more."""
 
 ON_DEVICE = {"fp32": FP32, "fp16": 0.03, "int8": 0.25}
-"""As `FP32`, for the few cases that a converted bundle carries, which are too few to have a spread."""
+"""Like `FP32`, for the test cases in a converted bundle, which are too few to have a spread."""
 
-COMPARED, ENOUGH = 300, 30
-"""How many samples FP16 and INT8 are compared on where the data has them, and the fewest that can prove them."""
+WANTED_SAMPLES, MIN_SAMPLES = 300, 30
+"""FP16 and INT8 are compared on this many samples if the data has them, and cannot be verified on fewer than this."""
 
 CHANGES_PER_LOSS = 5
-"""Rounding changes answers for the better as well as for the worse, so more may change than may be lost."""
+"""Quantisation changes answers for the better as well as for the worse, so more may change than may be lost."""
 
 
-def fp32_tolerance(expected: NDArray[np.float32]) -> float:
-    return FP32 * size_of(expected)
+def magnitude(values: Array) -> float:
+    """The largest absolute value, and at least 1."""
+    return max(1.0, float(values.max()), -float(values.min()))
 
 
-def size_of(expected: NDArray[np.float32]) -> float:
-    return max(1.0, float(expected.max()), -float(expected.min()))
-
-
-def spread_of(expected: NDArray[np.float32]) -> float:
-    """The RMS distance of outputs from their channel's mean, so that a large bias does not hide an error."""
-    channels = [expected[:, number] for number in range(expected.shape[1])]
+def spread(values: Array) -> float:
+    """The RMS distance of values from their channel's mean, so that a large bias does not hide an error."""
+    channels = np.moveaxis(values, 1, 0) if values.ndim > 1 else [values]
     variance, means = np.mean([each.var() for each in channels]), np.array([each.mean() for each in channels])
     return float(max(np.sqrt(variance), 0.02 * np.sqrt(np.mean(means**2)), 1e-6))  # one sample has no variance
+
+
+def match_at_fp32(outputs: Outputs, expected: Outputs) -> bool:
+    return outputs.keys() == expected.keys() and all(
+        outputs[name].shape == values.shape and np.abs(outputs[name] - values).max() <= FP32 * magnitude(values)
+        for name, values in expected.items()
+    )

@@ -1,4 +1,4 @@
-"""Hands a live network to a child process, which writes the forms of it that converters ask for."""
+"""Hands a live network to a child process, which writes it in the intermediate formats that converters ask for."""
 
 import copy
 import linecache
@@ -14,9 +14,8 @@ import cloudpickle
 import torch
 from torch import Tensor, nn
 
-from lenscast.cast.intermediates import Forms
-from lenscast.cast.job import ConversionError
-from lenscast.cast.subprocess_call import Caller, dismiss, faults_contained
+from lenscast.cast.intermediates import Intermediates
+from lenscast.cast.isolation import ConversionError, IsolatedCaller, as_conversion_error, stop_idle_children
 from lenscast.cast.target import Target
 from lenscast.config.schema import Cast
 from lenscast.config.script import MODULE
@@ -24,11 +23,11 @@ from lenscast.core.errors import LenscastError
 from lenscast.core.progress import Progress
 from lenscast.models.network import Network
 
-_sent: dict[str, type] = {}  # the classes that a shared child may have imported
+_sent_classes: dict[str, type] = {}  # the classes that a shared child may have imported
 
 
 class Tracer:
-    """Each form is made when first asked for, and once."""
+    """Each intermediate file is written once, when it is first asked for."""
 
     def __init__(self, network: nn.Module, example: Tensor, settings: Cast, folder: Path, device: torch.device) -> None:
         """`example` is two real inputs."""
@@ -41,32 +40,39 @@ class Tracer:
                 module.weight, module.bias = nn.Parameter(ones, False), nn.Parameter(0 * ones, False)
         for parameter in self.network.parameters():
             parameter.requires_grad_(False).data = parameter.data.contiguous()
-        self.settings, self._forms = settings, Forms(self.network, example.to(device).contiguous(), settings, folder)
-        self._faults: dict[str, ConversionError | None] = {}
+        self.settings, self._intermediates = (
+            settings,
+            Intermediates(self.network, example.to(device).contiguous(), settings, folder),
+        )
+        self._errors: dict[str, ConversionError | None] = {}
 
-    def write(self, form: str, limit: float | None, progress: Progress) -> Path:
-        """In this process if there is no time limit, or if the network cannot be copied to another."""
-        if form not in self._faults:
-            doing, self._faults[form] = "Tracing the network", None
+    def write(self, kind: str, limit: float | None, progress: Progress) -> Path:
+        """Works in this process if there is no time limit, or if the network cannot be copied to another."""
+        if kind not in self._errors:
+            message, self._errors[kind] = "Tracing the network", None
             try:
-                sent = limit and self._parcel
-                if not (limit and sent and Caller(limit, progress, "shared").call(doing, _write, *sent, form)):
-                    Caller(0, progress, "here").call(doing, self._forms.write, form)
+                pickled = limit and self._pickled
+                if not (
+                    limit
+                    and pickled
+                    and IsolatedCaller(limit, progress, "shared").call(message, _write, *pickled, kind)
+                ):
+                    IsolatedCaller(0, progress, "here").call(message, self._intermediates.write, kind)
             except ConversionError as error:
-                self._faults[form] = error
-        if fault := self._faults[form]:
-            raise fault
-        return self._forms.folder / form
+                self._errors[kind] = error
+        if failure := self._errors[kind]:
+            raise failure
+        return self._intermediates.folder / kind
 
-    def refuse(self, targets: list[Target]) -> None:
-        """Raises if the settings ask of these targets what the network cannot give."""
+    def check_settings(self, targets: list[Target]) -> None:
+        """Refuses `cast.dynamic_size` for a network that takes only one size."""
         if not self.settings.dynamic_size or all(target.source != "chosen-onnx" for target in targets):
             return
-        if self._forms.example.dim() != 4:
+        if self._intermediates.example.dim() != 4:
             raise LenscastError("cast.dynamic_size is for images, and this model takes the rows of a table.")
         try:
-            with faults_contained(), torch.no_grad():
-                self.network(self._forms.larger())
+            with as_conversion_error(), torch.no_grad():
+                self.network(self._intermediates.enlarged_example())
         except ConversionError as error:
             raise LenscastError(
                 "cast.dynamic_size needs a network that takes pictures of any size, and this one takes only its own, "
@@ -74,18 +80,20 @@ class Tracer:
             ) from error
 
     @cached_property
-    def _parcel(self) -> tuple[Path, list[str], dict[str, Any]] | None:
+    def _pickled(self) -> tuple[Path, list[str], dict[str, Any]] | None:
         """The pickled network, where its modules are found, and the source of a notebook's cells, for scripting."""
-        kinds = {repr(type(part)): type(part) for part in self.network.modules()}
-        if any(_sent.get(name, kind) is not kind for name, kind in kinds.items()):  # it was edited and loaded again
-            dismiss()
-        _sent.update(kinds)
+        classes = {repr(type(part)): type(part) for part in self.network.modules()}
+        if any(
+            _sent_classes.get(name, cls) is not cls for name, cls in classes.items()
+        ):  # it was edited and loaded again
+            stop_idle_children()
+        _sent_classes.update(classes)
         if script := sys.modules.get(MODULE):
             cloudpickle.register_pickle_by_value(script)
-        path = self._forms.folder / "network"
+        path = self._intermediates.folder / "network"
         try:
-            with faults_contained(), path.open("wb") as file:
-                _Pickler(file).dump(self._forms)
+            with as_conversion_error(), path.open("wb") as file:
+                _Pickler(file).dump(self._intermediates)
         except ConversionError:
             return None
         cells = {name: entry for name, entry in list(linecache.cache.items()) if entry[1:2] == (None,)}
@@ -98,14 +106,14 @@ class _Pickler(cloudpickle.Pickler):
         return (marshal.loads, (marshal.dumps(obj),)) if isinstance(obj, CodeType) else super().reducer_override(obj)
 
 
-def _write(parcel: Path, folders: list[str], cells: dict[str, Any], form: str, progress: Progress) -> bool:
-    """Whether the network arrived."""
+def _write(pickled: Path, folders: list[str], cells: dict[str, Any], kind: str, progress: Progress) -> bool:
+    """Runs in the child. Returns False if the network cannot be unpickled there."""
     sys.path[:] = folders
     linecache.cache.update(cells)
     try:
-        with faults_contained(), parcel.open("rb") as file:
-            forms = pickle.load(file)
+        with as_conversion_error(), pickled.open("rb") as file:
+            intermediates = pickle.load(file)
     except ConversionError:
         return False
-    forms.write(form, progress)
+    intermediates.write(kind, progress)
     return True

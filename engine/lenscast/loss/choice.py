@@ -12,17 +12,17 @@ from lenscast.loss import functions
 Criterion = Callable[[Tensor, Tensor], Tensor]
 
 
-def choose_loss(settings: Loss, fitting: Sequence[str], own: Criterion | None = None) -> Criterion:
-    """`fitting` names the losses that suit the task. Its default is its `own`, or else the first of those."""
+def choose_loss(settings: Loss, allowed: Sequence[str], default: Criterion | None = None) -> Criterion:
+    """`allowed` names the losses that suit the task. Without a `default`, the first of them is the default."""
     if settings.criterion is not None:
         if not callable(settings.criterion):
             raise LenscastError("loss.criterion should be a function of outputs and targets.")
         return settings.criterion
-    if own and not settings.name:
-        return own
-    name = settings.name or fitting[0]
-    if name not in fitting:
-        advice = f"Choose from: {', '.join(fitting)}." if fitting else "Unset loss.name."
+    if default and not settings.name:
+        return default
+    name = settings.name or allowed[0]
+    if name not in allowed:
+        advice = f"Choose from: {', '.join(allowed)}." if allowed else "Unset loss.name."
         raise LenscastError(f"The loss '{name}' does not suit this task. {advice}")
     function = getattr(functions, name.replace("-", "_"))
     return partial(function, **{key: value for key, value in settings if key in function.__annotations__})

@@ -16,28 +16,28 @@ def cross_entropy(logits: Tensor, targets: Tensor, label_smoothing: float = 0) -
 
 def binary(logits: Tensor, targets: Tensor) -> Tensor:
     """Each class is its own yes-or-no question, so a sample may have several."""
-    return functional.binary_cross_entropy_with_logits(logits, _shares(logits, targets))
+    return functional.binary_cross_entropy_with_logits(logits, _soft_targets(logits, targets))
 
 
 def focal(logits: Tensor, targets: Tensor, gamma: float = 2) -> Tensor:
-    logs = logits.log_softmax(1)
-    return -(_shares(logits, targets) * (1 - logs.exp()).clamp(min=1e-6) ** gamma * logs).sum(1).mean()
+    log_probs = logits.log_softmax(1)
+    return -(_soft_targets(logits, targets) * (1 - log_probs.exp()).clamp(min=1e-6) ** gamma * log_probs).sum(1).mean()
 
 
 def arcface(logits: Tensor, targets: Tensor, margin: float = 0.3) -> Tensor:
-    shares = _shares(logits, targets)
+    soft = _soft_targets(logits, targets)
     angles = (logits / COSINE_SCALE).clamp(-1 + 1e-6, 1 - 1e-6).acos()
-    return functional.cross_entropy(COSINE_SCALE * (angles + margin * shares).clamp(max=torch.pi).cos(), shares)
+    return functional.cross_entropy(COSINE_SCALE * (angles + margin * soft).clamp(max=torch.pi).cos(), soft)
 
 
 def dice(logits: Tensor, targets: Tensor) -> Tensor:
-    both, total = _overlap(logits, targets)
-    return 1 - ((2 * both + 1) / (total + 1)).mean()
+    intersection, total = _overlap(logits, targets)
+    return 1 - ((2 * intersection + 1) / (total + 1)).mean()
 
 
 def iou(logits: Tensor, targets: Tensor) -> Tensor:
-    both, total = _overlap(logits, targets)
-    return 1 - ((both + 1) / (total - both + 1)).mean()
+    intersection, total = _overlap(logits, targets)
+    return 1 - ((intersection + 1) / (total - intersection + 1)).mean()
 
 
 def ctc(logits: Tensor, targets: Sequence[Sequence[int]] | Tensor) -> Tensor:
@@ -50,8 +50,8 @@ def ctc(logits: Tensor, targets: Sequence[Sequence[int]] | Tensor) -> Tensor:
         if needed > steps:
             raise ValueError(f"A target needs {needed} steps, but the network gives {steps}.")
     symbols = torch.tensor([symbol for row in rows for symbol in row], dtype=torch.long, device=logits.device)
-    logs = logits.log_softmax(1).permute(2, 0, 1)
-    return functional.ctc_loss(logs, symbols, (steps,) * len(rows), tuple(map(len, rows)))  # type: ignore[arg-type]
+    log_probs = logits.log_softmax(1).permute(2, 0, 1)
+    return functional.ctc_loss(log_probs, symbols, (steps,) * len(rows), tuple(map(len, rows)))  # type: ignore[arg-type]
 
 
 def mse(outputs: Tensor, targets: Tensor) -> Tensor:
@@ -62,13 +62,13 @@ def huber(outputs: Tensor, targets: Tensor, delta: float = 1) -> Tensor:
     return functional.huber_loss(outputs, targets.reshape(outputs.shape), delta=delta)
 
 
-def _shares(logits: Tensor, targets: Tensor) -> Tensor:
+def _soft_targets(logits: Tensor, targets: Tensor) -> Tensor:
     if targets.is_floating_point():
         return targets
     return functional.one_hot(targets, logits.shape[1]).movedim(-1, 1).to(logits.dtype)
 
 
 def _overlap(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """For each class, over the whole batch: what answer and target share, and their sum."""
-    scores, shares = (values.movedim(1, 0).flatten(1) for values in (logits.softmax(1), _shares(logits, targets)))
-    return (scores * shares).sum(1), (scores + shares).sum(1)
+    """For each class, over the whole batch: the intersection of scores and targets, and their sum."""
+    scores, soft = (values.movedim(1, 0).flatten(1) for values in (logits.softmax(1), _soft_targets(logits, targets)))
+    return (scores * soft).sum(1), (scores + soft).sum(1)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 
 class Adam:
-    """As much of an optimiser as `Loop` needs when it saves nothing."""
+    """A minimal Adam for a head's few weights. The first use of `torch.optim` costs seconds of imports."""
 
     def __init__(self, parameters: Iterable[Tensor], lr: float) -> None:
         self._parameters, self._steps = list(parameters), 0

@@ -1,4 +1,4 @@
-"""A linear classifier over whichever features the data turns out to need."""
+"""The classification head: a linear layer over the groups of features that help on the data."""
 
 from itertools import accumulate, pairwise
 
@@ -9,10 +9,47 @@ from torch.nn import functional
 from lenscast.backbones.base import Features
 from lenscast.loss.functions import COSINE_SCALE
 from lenscast.models.adam import Adam
-from lenscast.models.colour_histogram import Colours
-from lenscast.models.detail import Detail, strongest
+from lenscast.models.detail import Detail, global_max_pool
 from lenscast.models.network import PooledHead
 from lenscast.models.ridge import SEARCH_SAMPLES, fit_ridge, weigh_groups
+
+_BINS, _CELLS = 256, 40  # colours; and about how many cells across the picture is averaged into
+_NEIGHBOUR, _MIN_RADIUS = 4, 0.06  # a bin reaches to its fourth neighbour, and no less than some 3 grey levels
+
+
+class ColourHistogram(nn.Module):
+    """A soft histogram whose bins follow the data's colours. Pretrained networks learn to ignore shades of colour."""
+
+    width = _BINS
+    centres: Tensor
+    sharpness: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("centres", torch.zeros(_BINS, 3))
+        self.register_buffer("sharpness", torch.ones(_BINS))
+        self._step = 0  # pixels of a cell; that of the first input stays, as it does in an export
+
+    def fit_bins(self, pixels: Tensor) -> None:
+        cells = self._cells(pixels).flatten(0, 1)
+        chosen = torch.randint(len(cells), (_BINS,), generator=torch.Generator().manual_seed(0))
+        self.centres.copy_(cells[chosen])
+        radius = torch.cdist(self.centres, self.centres).sort(1).values[:, _NEIGHBOUR].clamp(min=_MIN_RADIUS)
+        self.sharpness.copy_(0.5 / radius**2)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        cells = self._cells(pixels)
+        # -sharpness * |cell - centre|², multiplied out so that it is one product of matrices.
+        terms = torch.cat([2 * self.centres, -torch.ones_like(self.centres)], 1) * self.sharpness[:, None]
+        offset = -self.centres.square().sum(1) * self.sharpness
+        with torch.autocast(pixels.device.type, enabled=False):
+            log_weights = functional.linear(torch.cat([cells, cells * cells], 2), terms, offset)
+        # Below -30 the exponential is a denormal number, which is slow.
+        return (log_weights.clamp(min=-30).exp().mean(1) + 1e-4).sqrt()
+
+    def _cells(self, pixels: Tensor) -> Tensor:
+        self._step = self._step or max(1, round(int(pixels.shape[-1]) / _CELLS))
+        return functional.avg_pool2d(pixels, self._step).flatten(2).transpose(1, 2)
 
 
 class ClassHead(PooledHead):
@@ -26,9 +63,13 @@ class ClassHead(PooledHead):
     def __init__(self, features: Features, classes: int, multi_label: bool, cosine: bool) -> None:
         super().__init__()
         self.multi_label, self.cosine = multi_label, cosine
-        widths = [features.summary.shape[1], *(2 * part.shape[1] for part in reversed(features.maps)), Colours.width]
+        widths = [
+            features.summary.shape[1],
+            *(2 * part.shape[1] for part in reversed(features.maps)),
+            ColourHistogram.width,
+        ]
         self.spans = [slice(*ends) for ends in pairwise([0, *accumulate(widths)])]
-        self.colours, self.detail = Colours(), Detail(classes)
+        self.colours, self.detail = ColourHistogram(), Detail(classes)
         self.weight = nn.Parameter(torch.randn(classes, sum(widths)) * 0.01)
         self.bias = nn.Parameter(torch.zeros(classes), requires_grad=not cosine)
         self.register_buffer("mean", torch.zeros(sum(widths)))
@@ -37,7 +78,7 @@ class ClassHead(PooledHead):
         self.register_load_state_dict_post_hook(_refresh)
 
     def refresh(self) -> None:
-        """Note which parts the buffers say are in use."""
+        """Reads from the buffers which groups of features are in use."""
         self.used = [number for number, span in enumerate(self.spans) if self.scale[span].any()]
         self.register_buffer("columns", self.scale.nonzero()[:, 0], persistent=False)
         self.with_detail = bool(self.detail and self.detail.active)
@@ -48,7 +89,7 @@ class ClassHead(PooledHead):
             return outputs + self.detail(inputs) if self.detail and self.with_detail else outputs
 
     def look_at(self, inputs: Tensor) -> None:
-        self.colours.place_bins(inputs)
+        self.colours.fit_bins(inputs)
 
     def pool(self, features: Features, inputs: Tensor) -> Tensor:
         return torch.cat([self._group(number, features, inputs) for number in range(len(self.spans))], 1)
@@ -58,24 +99,27 @@ class ClassHead(PooledHead):
 
     @torch.no_grad()
     def fit(self, pooled: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-        mean, spread = pooled.mean(0), pooled.std(0, correction=0)
-        scale = torch.cat([_unit_scale(spread[span]) for span in self.spans])
+        mean, std = pooled.mean(0), pooled.std(0, correction=0)
+        scale = torch.cat([_unit_scale(std[span]) for span in self.spans])
         standard = (pooled[:SEARCH_SAMPLES] - mean) * scale
-        shares = weigh_groups([standard[:, span] for span in self.spans], targets, weights)
-        emphasis = torch.cat(
-            [torch.full_like(mean[span], share**0.5) for span, share in zip(self.spans, shares, strict=True)]
+        group_weights = weigh_groups([standard[:, span] for span in self.spans], targets, weights)
+        column_weights = torch.cat(
+            [
+                torch.full_like(mean[span], group_weight**0.5)
+                for span, group_weight in zip(self.spans, group_weights, strict=True)
+            ]
         )
-        used = emphasis > 0
-        inputs = pooled[:, used].sub_(mean[used]).mul_((scale * emphasis)[used])
+        used = column_weights > 0
+        inputs = pooled[:, used].sub_(mean[used]).mul_((scale * column_weights)[used])
         ridge = fit_ridge(inputs, targets, weights, overwrite=True)
         gain, offset = _calibrate(ridge.held_out, targets, weights, self.multi_label)
         weight = torch.zeros(self.weight.shape)
         weight[:, used] = gain * ridge.weight
         # Inputs near 1 and small weights, as the optimiser's rates expect.
-        spread_out = used.sum().sqrt()
+        norm = used.sum().sqrt()
         self.mean.copy_(mean)
-        self.scale.copy_(scale * emphasis * spread_out)
-        self.weight.copy_(weight / spread_out)
+        self.scale.copy_(scale * column_weights * norm)
+        self.weight.copy_(weight / norm)
         self.bias.copy_(gain * ridge.bias + offset)
         self.refresh()
         return gain * ridge.held_out + offset
@@ -86,7 +130,7 @@ class ClassHead(PooledHead):
         if number > len(features.maps):
             return self.colours(inputs)
         maps = features.maps[-number].float()
-        return torch.cat([maps.mean((2, 3)), strongest(maps)], 1)
+        return torch.cat([maps.mean((2, 3)), global_max_pool(maps)], 1)
 
     def _linear(self, pooled: Tensor) -> Tensor:
         standard = (pooled - self.mean[self.columns]) * self.scale[self.columns]
@@ -100,26 +144,26 @@ def _refresh(head: ClassHead, _: object) -> None:
     head.refresh()
 
 
-def _unit_scale(spread: Tensor) -> Tensor:
+def _unit_scale(std: Tensor) -> Tensor:
     """Gives a group a length of about 1, without blowing up the columns that hardly vary."""
-    return 1 / ((spread + 0.1 * spread.mean() + 1e-3) * len(spread) ** 0.5)
+    return 1 / ((std + 0.1 * std.mean() + 1e-3) * len(std) ** 0.5)
 
 
 @torch.enable_grad()
 def _calibrate(scores: Tensor, targets: Tensor, weights: Tensor, multi_label: bool) -> tuple[Tensor, Tensor]:
-    """The gain and the offsets that turn held-out ridge scores into logits whose confidence is honest."""
-    doubt = 1 / (len(scores) + 2)  # so that a perfect fit stays finite
-    targets = targets * (1 - doubt) + doubt / (2 if multi_label else targets.shape[1])
+    """The gain and the offsets that turn held-out ridge scores into calibrated logits."""
+    smoothing = 1 / (len(scores) + 2)  # so that a perfect fit stays finite
+    targets = targets * (1 - smoothing) + smoothing / (2 if multi_label else targets.shape[1])
     log_gain, shift = torch.tensor(2.0, requires_grad=True), torch.zeros(targets.shape[1], requires_grad=True)
     middle = 0.5 if multi_label else 0
     loss_of = functional.binary_cross_entropy_with_logits if multi_label else functional.cross_entropy
-    search = Adam([log_gain, shift], 0)
+    optimizer = Adam([log_gain, shift], 0)
     for rate in torch.linspace(0.3, 0, 80).tolist():
-        search.zero_grad()
+        optimizer.zero_grad()
         losses = loss_of(log_gain.exp() * (scores - middle) + shift, targets, reduction="none")
-        pull = doubt * ((log_gain - 2).square() + shift.square().sum() / 2)
-        ((losses.reshape(len(scores), -1).sum(1) * weights).mean() + pull).backward()
-        search.param_groups[0]["lr"] = rate
-        search.step()
+        penalty = smoothing * ((log_gain - 2).square() + shift.square().sum() / 2)
+        ((losses.reshape(len(scores), -1).sum(1) * weights).mean() + penalty).backward()
+        optimizer.param_groups[0]["lr"] = rate
+        optimizer.step()
     gain = log_gain.detach().exp()
     return gain, shift.detach() - gain * middle

@@ -8,7 +8,10 @@ _LAYERS = ((3, 16, 5), (16, 32, 3), (32, 32, 3))  # channels in, channels out, k
 
 
 class Detail(nn.Module):
-    """Three convolutions, whose strongest responses anywhere in the picture are added to the head's outputs."""
+    """Three convolutions with global max pooling, whose logits are added to the head's.
+
+    Pretrained networks learn to ignore specks and scratches. This one is small enough to learn them from scratch.
+    """
 
     active: Tensor
 
@@ -27,12 +30,12 @@ class Detail(nn.Module):
         peaks = []
         for layer in self.layers:
             pixels = layer(pixels)
-            peaks.append(strongest(pixels))
+            peaks.append(global_max_pool(pixels))
         return self.linear(self.norm(torch.cat(peaks, 1)))
 
 
-def strongest(maps: Tensor) -> Tensor:
-    """Each channel's largest value. Pooling keeps its place, which makes the backward pass cheap."""
+def global_max_pool(maps: Tensor) -> Tensor:
+    """Each channel's largest value. Pooling remembers its index, which makes the backward pass cheap."""
     if maps.requires_grad:
         return functional.adaptive_max_pool2d(maps, 1).flatten(1)
     return maps.amax((2, 3))

@@ -39,7 +39,7 @@ def describe(device: torch.device) -> str:
 
 
 def pick_precision(device: torch.device, wanted: str = "auto") -> str:
-    """Asks what the hardware can do, and never times it, so that one computer always gives one result."""
+    """Goes by the hardware's features and not by timing, so that one computer always gives the same result."""
     if wanted != "auto":
         return wanted
     if device.type == "cuda":
@@ -72,11 +72,11 @@ def avoid_cpu_crash(network: nn.Module) -> None:
         if not isinstance(layer, nn.Conv2d) or layer.in_channels >= 16:
             continue
         if layer.kernel_size == (1, 1) and layer.padding == (0, 0) and layer.stride != (1, 1):
-            layer.register_forward_pre_hook(partial(_skipping, layer.stride))
+            layer.register_forward_pre_hook(partial(_subsample, layer.stride))
             layer.stride = 1, 1
 
 
-def _skipping(stride: tuple[int, ...], layer: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+def _subsample(stride: tuple[int, ...], layer: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
     return inputs[0][..., :: stride[0], :: stride[1]]
 
 

@@ -1,25 +1,27 @@
-"""A run's best model, loaded again."""
+"""Loads a run's best model, and runs it in PyTorch."""
 
 from pathlib import Path
 
 import torch
+from torch import nn
 
 from lenscast.config import Config
 from lenscast.core.errors import LenscastError
 from lenscast.labels.task_spec import TASKS
 from lenscast.models.device import describe, pick_device, tune
-from lenscast.models.network import Network, named_outputs, try_backbone
+from lenscast.models.network import Network, run_network, try_backbone
 from lenscast.models.state_file import load_state
 from lenscast.project import Project
 from lenscast.runs.folders import run_places
 from lenscast.runs.run import Run
 from lenscast.runs.run_config import full_config
-from lenscast.runtime.backends.base import Array, Outputs
+from lenscast.runtime.backends.base import Array
+from lenscast.runtime.decoders.outputs import Outputs
 from lenscast.runtime.model import Model
 from lenscast.runtime.signature import Signature
 
 
-def blank_network(run: Run, config: Config) -> tuple[Network, Signature]:
+def build_network(run: Run, config: Config) -> tuple[Network, Signature]:
     """The run's network, before any weights are loaded into it."""
     record = run.record
     if not (record.plan and record.signature):
@@ -33,7 +35,7 @@ def blank_network(run: Run, config: Config) -> tuple[Network, Signature]:
 def load_network(run: Run) -> tuple[Network, Signature]:
     if not run.has_model:
         raise LenscastError(f"{run.name} has no model yet. Train it, or resume it with --resume.")
-    network, signature = blank_network(run, full_config(run, needs=("backbones.net",)))
+    network, signature = build_network(run, full_config(run, needs=("backbones.net",)))
     state = load_state(run.model_path)
     try:
         network.load_state_dict(state)
@@ -46,18 +48,17 @@ def load_network(run: Run) -> tuple[Network, Signature]:
 
 
 class TorchBackend:
-    def __init__(self, network: Network, device: torch.device) -> None:
+    def __init__(self, network: nn.Module, device: torch.device) -> None:
         tune(device)
-        self.network, self.device = network.place(device), device
+        self.network = network.place(device) if isinstance(network, Network) else network.to(device)
+        self.device = device
         self.provider = f"PyTorch on {describe(device)}"
 
     def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return next(iter(self.run(batch).values()))
+        return self.run(batch)["output"]
 
     def run(self, batch: Array) -> Outputs:
-        with torch.inference_mode():
-            outputs = named_outputs(self.network(torch.from_numpy(batch).to(self.device)))
-        return {name: values.cpu().numpy() for name, values in outputs.items()}
+        return run_network(self.network, torch.from_numpy(batch).to(self.device))
 
 
 def load_run(run: Run, device: str = "auto") -> Model:
@@ -66,6 +67,6 @@ def load_run(run: Run, device: str = "auto") -> Model:
 
 
 def locate(name: str, project: Project) -> Path:
-    """What a setting means by a run's name or a path: looked for among the runs, in the project, and as it stands."""
+    """Resolves a run's name or a path: among the runs, then in the project, then from the working directory."""
     places = [place / name for place in (*sorted(run_places(project)), project.folder)] + [Path(name).expanduser()]
     return next((place for place in places if place.exists()), places[-1]).resolve()

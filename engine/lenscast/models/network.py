@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from lenscast.backbones.base import Backbone, Features
 from lenscast.models.detail import Detail
 from lenscast.runtime.backends import base
+from lenscast.runtime.decoders.outputs import Outputs
 
 NetworkOutput = Tensor | dict[str, Tensor]
 """Several outputs by name, or a single one, which is called `output`."""
@@ -16,6 +17,11 @@ NetworkOutput = Tensor | dict[str, Tensor]
 
 def named_outputs(result: NetworkOutput) -> dict[str, Tensor]:
     return base.named_outputs(result)
+
+
+def run_network(network: nn.Module, inputs: Tensor) -> Outputs:
+    with torch.inference_mode():
+        return {name: values.cpu().numpy() for name, values in named_outputs(network(inputs)).items()}
 
 
 def map_outputs(function: Callable[[Tensor], Tensor], result: NetworkOutput) -> NetworkOutput:
@@ -26,7 +32,7 @@ def map_outputs(function: Callable[[Tensor], Tensor], result: NetworkOutput) -> 
 class Head(nn.Module):
     """Its `forward` takes `Features` and the network's inputs, and returns a `NetworkOutput`.
 
-    A run that starts from one with other classes takes over all of a head that has a `classes` layer, but that layer.
+    If it has a `classes` layer, a run with other classes can start from all of its other weights.
     """
 
 
@@ -36,7 +42,7 @@ class PooledHead(Head):
     detail: Detail | None
 
     def look_at(self, inputs: Tensor) -> None:
-        """See a first batch, before anything is pooled."""
+        """Initialises what depends on the data from a first batch, before anything is pooled."""
 
     def pool(self, features: Features, inputs: Tensor) -> Tensor:
         """One vector for each sample, to be cached."""
@@ -46,7 +52,7 @@ class PooledHead(Head):
         raise NotImplementedError
 
     def fit(self, pooled: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-        """Fit at once, and give each sample's outputs as they would be had it been left out."""
+        """Fits in closed form, and returns the leave-one-out outputs of each sample."""
         raise NotImplementedError
 
 
@@ -55,12 +61,12 @@ class Network(nn.Module):
         super().__init__()
         self.backbone, self.head = backbone, head
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor) -> NetworkOutput:
         if self.training:
             for module in self.modules():
                 if isinstance(module, nn.modules.batchnorm._BatchNorm):
                     module.training = module.weight is None or module.weight.requires_grad  # or it keeps its statistics
-            if len(inputs) == 1:  # which may have none to give, unless a head looks at whole maps
+            if len(inputs) == 1:  # one sample has no batch statistics, except over the maps of a dense head
                 for module in (self if isinstance(self.head, PooledHead) else self.backbone).modules():
                     module.training &= not isinstance(module, nn.modules.batchnorm._BatchNorm)
         return self.head(self.backbone(inputs), inputs)
@@ -74,12 +80,12 @@ class Network(nn.Module):
 
 
 def try_backbone(backbone: Backbone, shape: tuple[int, ...]) -> tuple[Features, float]:
-    """Its features for a blank sample, and the GFLOP that its layers spend on it."""
+    """Returns its features for a blank sample, and their cost in GFLOP."""
     return tried(backbone, torch.zeros(1, *shape))
 
 
 def tried(module: nn.Module, *arguments: object) -> tuple[Any, float]:
-    """What it gives, and the GFLOP that its linear layers and convolutions spend on that."""
+    """Calls a module. Returns its result, and the GFLOP of its linear layers and convolutions."""
     flop = 0.0
 
     def count(layer: nn.Linear | nn.Conv2d, inputs: object, outputs: Tensor) -> None:

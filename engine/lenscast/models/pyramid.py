@@ -11,24 +11,26 @@ COARSEST = 32
 
 WIDTHS = {2: 16, 4: 32, 8: 64, 16: 128, 32: 128}  # channels by stride, so that each level costs about the same
 _DEPTHS = {4: 1, 8: 1, 32: 2}  # further layers of a level that is made here; the last must span large objects
-_DROPOUT = 0.3  # of the backbone's channels; frozen features of a few hundred pictures are soon learnt by heart
+_DROPOUT = 0.3  # of the backbone's channels; frozen features of a few hundred pictures are soon overfitted
 
 
-def block(inputs: int, outputs: int, kernel: int | tuple[int, int] = 3, stride: int = 1) -> nn.Sequential:
+def conv_bn_relu(inputs: int, outputs: int, kernel: int | tuple[int, int] = 3, stride: int = 1) -> nn.Sequential:
     rows, columns = (kernel, kernel) if isinstance(kernel, int) else kernel
     convolution = nn.Conv2d(inputs, outputs, (rows, columns), stride, (rows // 2, columns // 2), bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
-def _entry(inputs: int, outputs: int) -> nn.Sequential:
+def _lateral(inputs: int, outputs: int) -> nn.Sequential:
     """Standardises first: a few of a transformer's channels are huge and all but constant."""
-    return nn.Sequential(nn.BatchNorm2d(inputs, affine=False), nn.Dropout2d(_DROPOUT), *block(inputs, outputs, 1))
+    return nn.Sequential(
+        nn.BatchNorm2d(inputs, affine=False), nn.Dropout2d(_DROPOUT), *conv_bn_relu(inputs, outputs, 1)
+    )
 
 
 class Residual(nn.Module):
     def __init__(self, width: int, kernel: int | tuple[int, int] = 3) -> None:
         super().__init__()
-        self.change = block(width, width, kernel)
+        self.change = conv_bn_relu(width, width, kernel)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return inputs + self.change(inputs)
@@ -39,14 +41,14 @@ def stride_of(feature_map: Tensor, height: int) -> int:
     return 2 ** round(math.log2(height / feature_map.shape[2]))
 
 
-def at_stride(feature_map: Tensor, inputs: Tensor, down: int, across: int) -> Tensor:
-    """Untouched, unless the backbone's patches or padding give it another size than these strides say."""
+def resize_to_stride(feature_map: Tensor, inputs: Tensor, down: int, across: int) -> Tensor:
+    """Resizes a map to these strides, if the backbone's patches or padding gave it another size."""
     size = int(inputs.shape[2]) // down, int(inputs.shape[3]) // across
     fits = (int(feature_map.shape[2]), int(feature_map.shape[3])) == size
     return feature_map if fits else functional.interpolate(feature_map, size, mode="bilinear")
 
 
-class Pyramid(nn.Module):
+class FeaturePyramid(nn.Module):
     """Levels that the backbone lacks are made: finer ones from the pixels, coarser ones from the level below."""
 
     def __init__(self, maps: list[Tensor], height: int, finest: int) -> None:
@@ -59,9 +61,9 @@ class Pyramid(nn.Module):
         self.makers, self.narrowers, self.mixers = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleDict()
         for stride in self.strides:
             width, key = WIDTHS[stride], str(stride)
-            given = sum(each.shape[1] for each, source in zip(maps, self.sources, strict=True) if source == stride)
-            maker = _entry(given, width) if given else block(WIDTHS.get(stride // 2, 3), width, 3, 2)
-            self.makers[key] = maker.extend(Residual(width) for _ in range(0 if given else _DEPTHS.get(stride, 0)))
+            channels = sum(each.shape[1] for each, source in zip(maps, self.sources, strict=True) if source == stride)
+            maker = _lateral(channels, width) if channels else conv_bn_relu(WIDTHS.get(stride // 2, 3), width, 3, 2)
+            self.makers[key] = maker.extend(Residual(width) for _ in range(0 if channels else _DEPTHS.get(stride, 0)))
             if stride >= finest:
                 self.mixers[key] = Residual(width)
             if finest <= stride < COARSEST:
@@ -71,8 +73,12 @@ class Pyramid(nn.Module):
         """By stride, from `finest` up; each level has seen those above it."""
         levels, below = {}, inputs
         for stride in self.strides:
-            given = [at_stride(each, inputs, s, s) for each, s in zip(maps, self.sources, strict=True) if s == stride]
-            source = torch.cat(given, 1) if len(given) > 1 else given[0] if given else below
+            backbone_maps = [
+                resize_to_stride(each, inputs, s, s) for each, s in zip(maps, self.sources, strict=True) if s == stride
+            ]
+            source = (
+                torch.cat(backbone_maps, 1) if len(backbone_maps) > 1 else backbone_maps[0] if backbone_maps else below
+            )
             levels[stride] = below = self.makers[str(stride)](source)
         for stride in reversed(self.strides):
             if stride >= self.finest:

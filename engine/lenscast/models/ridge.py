@@ -9,8 +9,8 @@ from torch import Tensor
 _PENALTIES = torch.logspace(-2.5, 2, 10)  # times the mean eigenvalue
 SEARCH_SAMPLES = 800
 _ROWS = 1000  # worked on at once, so that no second copy of all the samples is needed
-_SHARES = (0.4, 2.0, 12.0)  # of a new group, against all those taken so far
-_CLEAR_GAIN = 0.97  # a group must cut the error to this, or it is noise
+_GROUP_WEIGHTS = (0.4, 2.0, 12.0)  # of a new group, against all those taken so far
+_MIN_GAIN = 0.97  # a group must cut the error to this, or it is noise
 
 
 class Ridge(NamedTuple):
@@ -22,8 +22,8 @@ class Ridge(NamedTuple):
 def fit_ridge(inputs: Tensor, targets: Tensor, weights: Tensor, overwrite: bool = False) -> Ridge:
     """`weights` has a mean of 1. With `overwrite`, `inputs` is used as working memory."""
     root = weights.sqrt()[:, None]
-    centre, level = weights @ inputs / len(inputs), weights @ targets / len(inputs)
-    x, y = (inputs if overwrite else inputs.clone()).sub_(centre).mul_(root), (targets - level) * root
+    input_mean, target_mean = weights @ inputs / len(inputs), weights @ targets / len(inputs)
+    x, y = (inputs if overwrite else inputs.clone()).sub_(input_mean).mul_(root), (targets - target_mean) * root
     if len(x) <= x.shape[1]:
         values, basis = _eigh(x @ x.T)
         loadings = basis.T @ x
@@ -35,7 +35,7 @@ def fit_ridge(inputs: Tensor, targets: Tensor, weights: Tensor, overwrite: bool 
             rows.copy_(rows @ directions / lengths)
     _, penalty, residuals = _best_penalty(values, basis, y, weights)
     weight = ((basis.T @ y) / (values + penalty)[:, None]).T @ loadings
-    return Ridge(weight, level - weight @ centre, targets - residuals / root)
+    return Ridge(weight, target_mean - weight @ input_mean, targets - residuals / root)
 
 
 def weigh_groups(groups: list[Tensor], targets: Tensor, weights: Tensor) -> list[float]:
@@ -56,12 +56,12 @@ def weigh_groups(groups: list[Tensor], targets: Tensor, weights: Tensor) -> list
     error = error_of(taken)
     for number in range(1, len(groups)):
         best, best_error = 0.0, error
-        for share in _SHARES:
+        for share in _GROUP_WEIGHTS:
             trial = error_of(taken + share * sum(shares) * grams[number])
             if trial >= best_error:
                 break
             best, best_error = share * sum(shares), trial
-        if best_error < _CLEAR_GAIN * error:
+        if best_error < _MIN_GAIN * error:
             shares[number], error, taken = best, best_error, taken + best * grams[number]
     return [share / sum(shares) for share in shares]
 

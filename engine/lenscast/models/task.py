@@ -1,3 +1,5 @@
+"""The interface between a task and training: its input, head, targets and loss."""
+
 import statistics
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -14,7 +16,7 @@ from lenscast.core.errors import LenscastError
 from lenscast.datasets.loading.framing import padded_aspect
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
-from lenscast.labels.task_spec import TASKS, TaskSpec
+from lenscast.labels.task_spec import TaskSpec
 from lenscast.loss.choice import Criterion, choose_loss
 from lenscast.models.network import Head
 from lenscast.project import Project
@@ -22,22 +24,18 @@ from lenscast.runs.plan import Plan
 from lenscast.runtime.signature import ImageInput, Padding, Signature, Tiles
 from lenscast.runtime.tiles import window_of
 
-_ENOUGH = 5  # training examples of a class
-_SMALLEST = 112  # tiny pictures are enlarged to this, so that a backbone's patches are smaller than their strokes
+_MIN_EXAMPLES = 5  # training examples of a class
+_MIN_SIDE = 112  # tiny pictures are enlarged to this, so that a backbone's patches are smaller than their strokes
 
 
 class Task(ABC):
-    """All that differs between one kind of job and another; the trainer and the exporters know none of it."""
+    """The part of a task that needs torch. Its `TaskSpec` holds the rest."""
 
-    losses: ClassVar[tuple[str, ...]] = ()  # those that suit it; unless it has its own, the first is its default
+    losses: ClassVar[tuple[str, ...]] = ()  # the allowed values of `loss.name`; the first is the default
     batch_size: ClassVar[int]
     data: ClassVar[str] = "image"  # TRANSITION
-    head_version: ClassVar[int] = 1
-    """New runs get this version. To change a head, raise it, and keep building the older ones in `head`."""
 
-    def __init__(self, config: Config, classes: list[str], spec: TaskSpec | None = None) -> None:
-        own = f"{type(self).__module__}:{type(self).__name__}"  # TRANSITION
-        spec = spec or next(TASKS[name] for name in TASKS if TASKS[name].task_class == own)  # TRANSITION
+    def __init__(self, config: Config, classes: list[str], spec: TaskSpec) -> None:
         self.config, self.spec = config, spec
         self.classes = classes  # as samples number them
         self.tile = config.datasets.tile  # None until it is chosen, and 0 for no tiles
@@ -63,55 +61,57 @@ class Task(ABC):
         return []
 
     def choose_size(self, records: Sequence[Record], affordable: int, earlier: Plan | None) -> int:
-        """`core.image_size` where that is unset, if a square of this side can be paid for."""
+        """The default of `core.image_size`, if the compute budget allows a square with a side of `affordable`."""
         return (earlier and earlier.image_size) or min(affordable, useful_size(records))
 
     def new_model(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
         """The backbone and the signature of a new run, which records the current version of the head."""
         backbone, signature = self.start(project, plan, train)
-        return backbone, signature.model_copy(update={"head_version": self.head_version})
+        return backbone, signature.model_copy(update={"head_version": self.spec.head_version})
 
     @abstractmethod
     def start(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
-        """A new backbone, and what the model will take and give."""
+        """Builds a new backbone, and the signature that suits the training data."""
 
     def vet(self, signature: Signature, train: list[Record], val: list[Record]) -> tuple[list[Record], list[str]]:
-        """The training records that such a model can learn, and warnings about those that it cannot."""
+        """Returns the training records that this model can learn, and warnings about the others."""
         return train, []
 
     @abstractmethod
     def backbone(self, plan: Plan, signature: Signature) -> Backbone:
-        """The same backbone again, to load saved weights into."""
+        """Builds a stored run's backbone again, to load its weights into."""
 
     def build_head(self, features: Features, signature: Signature) -> Head:
-        if getattr(signature, "head_version", 1) > self.head_version:
-            raise LenscastError("This model was trained by a newer release of Lenscast. Upgrade to use it.")
+        signature.check_head_version()
         return self.head(features, signature)
 
     @abstractmethod
     def head(self, features: Features, signature: Signature) -> Head:
-        """An untrained head of version `signature.head_version`, for features of these shapes."""
+        """An untrained head of version `signature.head_version`, for features of these shapes.
+
+        To change a head, raise `TaskSpec.head_version`, and keep building the older versions for stored runs.
+        """
 
     @abstractmethod
     def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor: ...
 
     def label_only(self, record: Record) -> Sample:
-        """A sample with all that `targets` needs and no pixels, where the labels do not lie at places."""
+        """A sample without pixels, which is enough for `targets` if the labels have no coordinates."""
         return Sample(text=record.text, values=record.values)
 
     def sample_weights(self, records: Sequence[Record]) -> NDArray[np.float64] | None:
-        """How often each is drawn, with a mean of 1; None if all equally."""
+        """How often each record is sampled, with a mean of 1. None means equally often."""
         if not self.config.datasets.balance:
             return None
         counts = Counter(record.label for record in records)
         return np.array([len(records) / len(counts) / counts[record.label] for record in records])
 
     def aspect_ratios(self, records: Sequence[Record]) -> NDArray[np.float64] | None:
-        """Where a batch is padded to its longest sample, so that those of like length had best go together."""
+        """Each record's width over its height, if batches are padded and so should group similar widths."""
         return None
 
     def imitation(self, outputs: Tensor, teacher: Tensor) -> Tensor:
-        """How far a student's outputs are from its teacher's."""
+        """The loss between a student's outputs and its teacher's, for a task that reads `core.teacher`."""
         raise NotImplementedError
 
     def criterion(self) -> Criterion:
@@ -130,7 +130,7 @@ class Task(ABC):
         )
 
     def padded_input(self, backbone: Backbone, width: int, height: int, train: Sequence[Record]) -> ImageInput:
-        """Pictures of the usual shape fill it, and others keep their proportions beside those if that may matter."""
+        """An input that images of the typical shape fill. Others are padded, if their proportions may matter."""
         sized = [record for record in train if record.width]
         windows = (window_of(self.config.datasets.region, record.width, record.height) for record in sized)
         aspect = padded_aspect([window.width / window.height for window in windows], [each.label for each in sized])
@@ -140,10 +140,10 @@ class Task(ABC):
 
 def useful_size(records: Sequence[Record]) -> int:
     sides = [max(record.width, record.height) for record in records if record.width]
-    return max(_SMALLEST, 2 * int(statistics.median(sides))) if sides else 4096
+    return max(_MIN_SIDE, 2 * int(statistics.median(sides))) if sides else 4096
 
 
-def too_few(things: str, classes: Sequence[str], counts: Mapping[str, int]) -> list[str]:
-    few = [f"'{name}' ({counts.get(name, 0)})" for name in classes if counts.get(name, 0) < _ENOUGH]
+def rare_class_warnings(things: str, classes: Sequence[str], counts: Mapping[str, int]) -> list[str]:
+    few = [f"'{name}' ({counts.get(name, 0)})" for name in classes if counts.get(name, 0) < _MIN_EXAMPLES]
     more = f" and {len(few) - 5} more" if len(few) > 5 else ""
     return [f"Too few training {things} to learn well: {', '.join(few[:5])}{more}."] if few else []

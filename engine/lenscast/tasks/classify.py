@@ -7,36 +7,35 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lenscast.backbones.base import Backbone, Features
+from lenscast.backbones.base import Backbone, CustomBackbone, Features
 from lenscast.backbones.build import build_backbone
-from lenscast.backbones.custom_net import OwnNet
 from lenscast.config import Config
 from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
 from lenscast.labels.task_spec import TaskSpec
 from lenscast.models.class_head import ClassHead
-from lenscast.models.task import Task, too_few
+from lenscast.models.task import Task, rare_class_warnings
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
 from lenscast.runtime.decoders.classify import parts_of
-from lenscast.runtime.signature import Signature
+from lenscast.runtime.signature import Details, Signature
 
 
 class Classify(Task):
     losses = ("cross-entropy", "binary", "focal", "arcface", "dice", "iou")
     batch_size = 32
 
-    def __init__(self, config: Config, classes: list[str], spec: TaskSpec | None = None) -> None:
+    def __init__(self, config: Config, classes: list[str], spec: TaskSpec) -> None:
         super().__init__(config, classes, spec)
         self.multi_label = config.loss.name == "binary"
-        self._numbers = {name: number for number, name in enumerate(classes)}
-        meanings = [parts_of(name) if self.multi_label else [name] for name in classes]
-        self._outputs = list(dict.fromkeys(part for parts in meanings for part in parts))
-        self._columns = [[self._outputs.index(part) for part in parts] for parts in meanings]
+        self._indices = {name: index for index, name in enumerate(classes)}
+        labels = [parts_of(name) if self.multi_label else [name] for name in classes]
+        self._outputs = list(dict.fromkeys(part for parts in labels for part in parts))
+        self._columns = [[self._outputs.index(part) for part in parts] for parts in labels]
 
     def is_labelled(self, project: Project, record: Record) -> bool:
-        return record.label in self._numbers
+        return record.label in self._indices
 
     def check_data(self, train: Sequence[Record]) -> list[str]:
         counts = Counter(record.label or "" for record in train)
@@ -45,7 +44,7 @@ class Classify(Task):
                 f"All the training images are of one class, '{train[0].label}'. A classifier needs at least two: add "
                 "a folder of images that are not of that class, and import again."
             )
-        return too_few("images", self.classes, counts)
+        return rare_class_warnings("images", self.classes, counts)
 
     def start(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
         backbone = self._build(plan)
@@ -55,7 +54,7 @@ class Classify(Task):
             classes=self._outputs,
             input=self.padded_input(backbone, side, side, train),
             thresholds={"score": 0.5} if self.multi_label else {},
-            details={"multi_label": True} if self.multi_label else {},
+            details=Details(multi_label=True) if self.multi_label else Details(),
         )
 
     def backbone(self, plan: Plan, signature: Signature) -> Backbone:
@@ -65,10 +64,10 @@ class Classify(Task):
         return ClassHead(features, len(signature.classes), self.multi_label, self.config.loss.name == "arcface")
 
     def label_only(self, record: Record) -> Sample:
-        return Sample(label=self._numbers.get(record.label or ""))
+        return Sample(label=self._indices.get(record.label or ""))
 
     def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
-        """Each class's share of the sample; NaN for a sample without a label."""
+        """Soft labels: each class's share of the sample, or NaN for an unlabelled sample."""
         targets = torch.zeros(len(samples), len(self._outputs))
         rows = targets.numpy()
         for row, sample in zip(rows, samples, strict=True):
@@ -80,13 +79,20 @@ class Classify(Task):
         return targets
 
     def imitation(self, outputs: Tensor, teacher: Tensor) -> Tensor:
-        heat = self.config.core.temperature
+        temperature = self.config.core.temperature
         if self.multi_label:
-            return heat**2 * functional.binary_cross_entropy_with_logits(outputs / heat, (teacher / heat).sigmoid())
-        ours, theirs = (outputs / heat).log_softmax(1), (teacher / heat).log_softmax(1)
-        return heat**2 * functional.kl_div(ours, theirs, reduction="batchmean", log_target=True)
+            return temperature**2 * functional.binary_cross_entropy_with_logits(
+                outputs / temperature, (teacher / temperature).sigmoid()
+            )
+        student_log_probs, teacher_log_probs = (
+            (outputs / temperature).log_softmax(1),
+            (teacher / temperature).log_softmax(1),
+        )
+        return temperature**2 * functional.kl_div(
+            student_log_probs, teacher_log_probs, reduction="batchmean", log_target=True
+        )
 
     def _build(self, plan: Plan) -> Backbone:
         if self.config.backbones.net is not None:
-            return OwnNet(self.config.backbones.net, plan.image_size)
+            return CustomBackbone(self.config.backbones.net, plan.image_size)
         return build_backbone(plan.backbone, plan.image_size or 224)

@@ -8,9 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lenscast.backbones.base import Backbone, Features
-from lenscast.backbones.custom_net import OwnNet
-from lenscast.backbones.table_net import TableNet
+from lenscast.backbones.base import Backbone, CustomBackbone, Features, TableMlp
 from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
@@ -18,7 +16,7 @@ from lenscast.models.network import Head
 from lenscast.models.task import Task
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
-from lenscast.runtime.signature import Signature
+from lenscast.runtime.signature import Details, Signature
 from lenscast.runtime.tables.columns import fit_columns, left_out
 from lenscast.runtime.tables.inputs import TableInput
 
@@ -47,27 +45,27 @@ class Regress(Task):
         scale = table.numbers.pop(target)
         if not table.columns:
             raise LenscastError(f"The table has no column besides '{target}' to learn from.")
-        details = {"target": target, "target_mean": scale.mean, "target_std": scale.std}
+        details = Details(target=target, target_mean=scale.mean, target_std=scale.std)
         signature = Signature(task=project.task, input=table, details=details)
         return self.backbone(plan, signature), signature
 
     def vet(self, signature: Signature, train: list[Record], val: list[Record]) -> tuple[list[Record], list[str]]:
         table = cast(TableInput, signature.input)
-        return train, left_out(table, signature.details["target"], [record.values or {} for record in train])
+        return train, left_out(table, signature.details.target, [record.values or {} for record in train])
 
     def backbone(self, plan: Plan, signature: Signature) -> Backbone:
         if self.config.backbones.net is not None:
-            return OwnNet(self.config.backbones.net, None)
+            return CustomBackbone(self.config.backbones.net, None)
         table = cast(TableInput, signature.input)
-        return TableNet(table.continuous, table.shape[0])
+        return TableMlp(table.continuous, table.shape[0])
 
     def head(self, features: Features, signature: Signature) -> ValueHead:
         return ValueHead(features.summary.shape[1])
 
     def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
         details = signature.details
-        values = np.array([(sample.values or {}).get(details["target"]) for sample in samples], np.float64)
-        return torch.from_numpy((values - details["target_mean"]) / details["target_std"]).float()[:, None]
+        values = np.array([(sample.values or {}).get(details.target) for sample in samples], np.float64)
+        return torch.from_numpy((values - details.target_mean) / details.target_std).float()[:, None]
 
     def imitation(self, outputs: Tensor, teacher: Tensor) -> Tensor:
         return functional.mse_loss(outputs, teacher)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn import functional
 
 from lenscast.backbones.base import Features
 from lenscast.core.errors import LenscastError
@@ -18,10 +19,9 @@ from lenscast.labels.masks import corners
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
 from lenscast.loss.choice import Criterion, choose_loss
-from lenscast.loss.masks import kernel_loss
-from lenscast.models.dense import DenseTask, maps_of
+from lenscast.models.dense import DenseTask, feature_maps
 from lenscast.models.network import Head
-from lenscast.models.pyramid import WIDTHS, Pyramid
+from lenscast.models.pyramid import WIDTHS, FeaturePyramid
 from lenscast.project import Project
 from lenscast.runtime.prepared import Size
 from lenscast.runtime.signature import Signature
@@ -29,7 +29,9 @@ from lenscast.runtime.signature import Signature
 STRIDE = 2
 _FINE = 4
 _THIN_LINE = 16  # pixels of the input that all but the thinnest fifth of the lines should measure
-_LEAST_THICKNESS = 2.5  # cells; a thinner line has no kernel to speak of, and is ignored
+_MIN_THICKNESS = 2.5  # cells; a thinner line has no kernel to speak of, and is ignored
+_STEEPNESS = 50  # of the differentiable binarisation
+_HARD_NEGATIVES = 3  # for each positive pixel
 
 Outline = NDArray[np.floating]  # M, 2
 
@@ -37,7 +39,7 @@ Outline = NDArray[np.floating]  # M, 2
 class KernelHead(Head):
     def __init__(self, maps: list[Tensor], height: int) -> None:
         super().__init__()
-        self.pyramid, self.kernels = Pyramid(maps, height, _FINE), nn.ConvTranspose2d(WIDTHS[_FINE], 2, 2, 2)
+        self.pyramid, self.kernels = FeaturePyramid(maps, height, _FINE), nn.ConvTranspose2d(WIDTHS[_FINE], 2, 2, 2)
         nn.init.normal_(self.kernels.weight, std=0.01)
         self.kernels.bias = nn.Parameter(torch.tensor([-2.0, 0.0]))
 
@@ -54,20 +56,20 @@ class TextDetect(DenseTask):
         return []
 
     def scale_needed(self, train: Sequence[Record], shape: Size) -> float:
-        shares = [
+        thicknesses = [
             thickness_of(outline) / math.sqrt(math.prod(self.window_size(record)))
             for record in train
             for line in record.shapes or ()
             if not line.ignore
             for outline in line.polygons or [corners(line.box)]
         ]
-        return _THIN_LINE / max(float(np.percentile(shares, 20)), 1e-3) / math.sqrt(math.prod(shape))
+        return _THIN_LINE / max(float(np.percentile(thicknesses, 20)), 1e-3) / math.sqrt(math.prod(shape))
 
-    def particulars(self, project: Project, train: Sequence[Record]) -> dict[str, Any]:
+    def signature_fields(self, project: Project, train: Sequence[Record]) -> dict[str, Any]:
         return {"thresholds": {"score": 0.5}}
 
     def head(self, features: Features, signature: Signature) -> KernelHead:
-        return KernelHead(maps_of(features), signature.input.shape[1])
+        return KernelHead(feature_maps(features), signature.input.shape[1])
 
     def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
         """Laid out as `kernel_loss` says."""
@@ -78,7 +80,7 @@ class TextDetect(DenseTask):
             for number, box in enumerate(() if sample.boxes is None else sample.boxes):
                 outlines = sample.polygons[number] if sample.polygons else []
                 for outline in outlines or [np.array(corners(box), np.float32).reshape(4, 2)]:
-                    _draw_line(planes, outline / STRIDE, sample.ignored is not None and sample.ignored[number])
+                    _encode_line(planes, outline / STRIDE, sample.ignored is not None and sample.ignored[number])
         targets[:, 2] = 0.3 + 0.4 * targets[:, 2]
         return torch.from_numpy(targets)
 
@@ -86,22 +88,22 @@ class TextDetect(DenseTask):
         return choose_loss(self.config.loss, (), kernel_loss)
 
 
-def _draw_line(planes: NDArray[np.float32], outline: Outline, ignored: bool) -> None:
+def _encode_line(planes: NDArray[np.float32], outline: Outline, ignored: bool) -> None:
     thickness = thickness_of(outline)
     inset = thickness / 4
     left, top = np.maximum(outline.min(0) - inset, 0).astype(int)
     right, bottom = np.ceil(outline.max(0) + inset).astype(int)
-    kernel, counts, nearness, border = planes[:, top:bottom, left:right]
+    kernel, valid, threshold, border = planes[:, top:bottom, left:right]
     if not kernel.size:
         return
     local = outline - (left + 0.5, top + 0.5)  # from the first cell's centre
     inside = cv2.fillPoly(np.zeros(kernel.shape, np.uint8), [(16 * local).round().astype(np.int32)], 1, shift=4) > 0
-    if ignored or thickness < _LEAST_THICKNESS:
-        counts[inside] = 0
+    if ignored or thickness < _MIN_THICKNESS:
+        valid[inside] = 0
         return
     distance = _distance_to(local, *kernel.shape)
     np.maximum(kernel, (distance - inset + 0.5).clip(0, 1) * inside, out=kernel)
-    np.maximum(nearness, (1 - distance / inset).clip(0, 1), out=nearness)
+    np.maximum(threshold, (1 - distance / inset).clip(0, 1), out=threshold)
     border[inside | (distance < inset)] = 1
 
 
@@ -111,3 +113,18 @@ def _distance_to(outline: NDArray[np.floating], height: int, width: int) -> NDAr
     offsets = (np.arange(width) + 1j * np.arange(height)[:, None]).astype(np.complex64) - starts[:, None, None]
     along = ((offsets * edges.conj()).real / np.maximum(np.abs(edges) ** 2, 1e-6)).clip(0, 1)
     return np.abs(offsets - along * edges).min(0)
+
+
+def kernel_loss(outputs: Tensor, targets: Tensor) -> Tensor:
+    """Differentiable binarisation (Liao et al., 2020). Targets are the kernel, its mask, the threshold, its mask."""
+    logits, threshold = outputs[:, 0], outputs[:, 1].sigmoid()
+    kernel, valid, target_threshold, border = targets.unbind(1)
+    entropy = functional.binary_cross_entropy_with_logits(logits, kernel, reduction="none") * valid
+    inside = kernel > 0
+    positives = int((inside * valid).sum())
+    negatives = min(max(_HARD_NEGATIVES * positives, kernel.numel() // 100), kernel.numel())
+    hardest = (entropy * ~inside).flatten().topk(negatives, sorted=False).values
+    binary = torch.sigmoid(_STEEPNESS * (logits.sigmoid() - threshold)) * valid
+    dice = 1 - (2 * (binary * kernel).sum() + 1) / (binary.sum() + (kernel * valid).sum() + 1)
+    threshold_error = ((threshold - target_threshold).abs() * border).sum() / border.sum().clamp(min=1)
+    return 3 * ((entropy * inside).sum() + hardest.sum()) / (positives + negatives) + dice + 3 * threshold_error

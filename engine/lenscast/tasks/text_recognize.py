@@ -15,45 +15,67 @@ from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
 from lenscast.loss.choice import Criterion, choose_loss
-from lenscast.loss.lines import line_loss
-from lenscast.models.dense import maps_of
+from lenscast.loss.functions import ctc
+from lenscast.models.dense import feature_maps
 from lenscast.models.network import Head
-from lenscast.models.pyramid import Residual, at_stride
+from lenscast.models.pyramid import Residual, resize_to_stride
 from lenscast.models.task import Task
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
 from lenscast.runtime.alphabet import Alphabet, steps_needed
 from lenscast.runtime.pattern import Pattern
-from lenscast.runtime.signature import MOST_SQUEEZE, LongLines, Signature
+from lenscast.runtime.signature import MOST_SQUEEZE, Details, LongLines, Signature
 from lenscast.runtime.tiles import window_of
 
+_ALIGNMENT_WEIGHT = 0.5
+_SLACK, _SLACK_PER_SYMBOL = 0.6, 0.04  # how far, in symbols, a symbol may lie from where even spacing would put it
 STRIDE = 4  # pixels of the input for each step of the outputs
-GRAIN = 16  # the sides of an input are multiples of this
+SIZE_MULTIPLE = 16  # the sides of an input are multiples of this
 _DEEPEST, _WIDTH, _BLOCKS = 8, 192, 3
-_LONGEST = 1280  # pixels; each line pays for the input's whole width once exported
-_LONGEST_TEXT = _LONGEST // STRIDE
-_ALIKE = 0.8  # the shortest text over the longest, from which they count as codes of one length
+_MAX_WIDTH = 1280  # pixels; each line pays for the input's whole width once exported
+_MAX_STEPS = _MAX_WIDTH // STRIDE
+_FIXED_LENGTH_RATIO = 0.8  # the shortest text over the longest, from which they count as codes of one length
+
+
+def line_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """CTC with an alignment prior. A target is the number of steps that the line covers, and then its symbols.
+
+    CTC alone needs thousands of lines to learn where the symbols are. So each step is also trained to give, blank
+    aside, one of the symbols that even spacing would put near it.
+    """
+    covered, symbols = targets[:, :1, None], targets[:, 1:]
+    count = (symbols > 0).sum(1)[:, None, None]
+    steps = torch.arange(logits.shape[2], device=logits.device) + 0.5
+    positions = torch.arange(symbols.shape[1], device=logits.device)[:, None] + 0.5
+    distance = (steps / covered.clamp(min=1) * count - positions) / (
+        _SLACK + _SLACK_PER_SYMBOL * count
+    )  # N, symbols, steps
+    log_prior = -(distance.abs() - 1).clamp(min=0).square() - 1e4 * (symbols == 0)[..., None]
+    log_probs = logits[:, 1:].log_softmax(1).gather(1, (symbols - 1).clamp(min=0)[..., None].expand_as(distance))
+    supervised = (steps < covered)[:, 0] & (count[:, 0] > 0)
+    alignment = -((log_probs + log_prior).logsumexp(1).clamp(max=0) * supervised).sum() / supervised.sum().clamp(min=1)
+    return ctc(logits, symbols) + _ALIGNMENT_WEIGHT * alignment
 
 
 class LineHead(Head):
     def __init__(self, deepest: Tensor, sides: Sequence[int], symbols: int) -> None:
         """`sides` are the input's height and width."""
         super().__init__()
-        shrunk = (2 ** round(math.log2(side / cells)) for side, cells in zip(sides, deepest.shape[2:], strict=True))
-        self.down, self.across = (min(max(stride, STRIDE), GRAIN) for stride in shrunk)
+        strides = (2 ** round(math.log2(side / cells)) for side, cells in zip(sides, deepest.shape[2:], strict=True))
+        self.down, self.across = (min(max(stride, STRIDE), SIZE_MULTIPLE) for stride in strides)
         columns = nn.Conv2d(deepest.shape[1], _WIDTH, (sides[0] // self.down, 1), bias=False)
         self.columns = nn.Sequential(columns, nn.BatchNorm2d(_WIDTH), nn.ReLU(inplace=True))
         self.context = nn.Sequential(*(Residual(_WIDTH, (1, 3)) for _ in range(_BLOCKS)))
         self.steps = nn.Sequential()
         if self.across > STRIDE:
             steps = 1, self.across // STRIDE
-            spread = nn.ConvTranspose2d(_WIDTH, _WIDTH, steps, steps, bias=False)
-            self.steps.extend([spread, nn.BatchNorm2d(_WIDTH), nn.ReLU(inplace=True)])
+            upsample = nn.ConvTranspose2d(_WIDTH, _WIDTH, steps, steps, bias=False)
+            self.steps.extend([upsample, nn.BatchNorm2d(_WIDTH), nn.ReLU(inplace=True)])
         self.classes = nn.Conv2d(_WIDTH, 1 + symbols, 1)
         self.classes.bias = nn.Parameter((1 + math.log(symbols)) * (torch.arange(1 + symbols) == 0))  # mostly blanks
 
     def forward(self, features: Features, inputs: Tensor) -> Tensor:
-        columns = self.columns(at_stride(features.maps[-1], inputs, self.down, self.across))
+        columns = self.columns(resize_to_stride(features.maps[-1], inputs, self.down, self.across))
         return self.classes(self.steps(self.context(columns))).flatten(2)
 
 
@@ -71,7 +93,7 @@ class TextRecognize(Task):
         return []
 
     def vet(self, signature: Signature, train: list[Record], val: list[Record]) -> tuple[list[Record], list[str]]:
-        alphabet, steps = Alphabet.from_details(signature.details), signature.input.shape[2] // STRIDE
+        alphabet, steps = _alphabet_of(signature), signature.input.shape[2] // STRIDE
         usable: list[Record] = []
         left_out: list[Record] = []
         for record in train:
@@ -85,12 +107,12 @@ class TextRecognize(Task):
                 f"{len(left_out)} (first: {Path(left_out[0].path).name}). Cut long lines into shorter ones."
             )
         pattern = (
-            Pattern(source, "".join(signature.details["alphabet"]))
-            if (source := signature.details["pattern"])
-            else None
+            Pattern(source, "".join(signature.details.alphabet)) if (source := signature.details.pattern) else None
         )
-        if pattern and (odd := [record for record in usable if not pattern.matches(record.text or "")]):
-            warnings.append(f"Training texts that do not match datasets.pattern: {len(odd)} (first: '{odd[0].text}').")
+        if pattern and (mismatched := [record for record in usable if not pattern.matches(record.text or "")]):
+            warnings.append(
+                f"Training texts that do not match datasets.pattern: {len(mismatched)} (first: '{mismatched[0].text}')."
+            )
         if unknown := sorted({symbol for record in val for symbol in alphabet.unknown(record.text or "")}):
             warnings.append(
                 "Validation texts have characters that no training text has, so they cannot be read: "
@@ -106,15 +128,20 @@ class TextRecognize(Task):
         settings, texts = self.config.datasets, [record.text or "" for record in train]
         allowed = Pattern(settings.pattern, known="".join(texts)).characters if settings.pattern else ""
         alphabet = Alphabet.of([*texts, *allowed])
-        height = max(1, round((plan.image_size or 0) / GRAIN)) * GRAIN
+        height = max(1, round((plan.image_size or 0) / SIZE_MULTIPLE)) * SIZE_MULTIPLE
         widths = height * self.aspect_ratios(train)
-        steps = [count for text in texts if (count := steps_needed(alphabet.encode(text))) <= _LONGEST_TEXT]
-        length = common_length(texts)
+        steps = [count for text in texts if (count := steps_needed(alphabet.encode(text))) <= _MAX_STEPS]
+        length = fixed_length(texts)
         wanted = max(np.median(widths), height / 2 * length) if length else np.percentile(widths, 98)
-        width = min(in_grains(max(wanted, STRIDE * max(steps, default=0))), _LONGEST)
+        width = min(in_grains(max(wanted, STRIDE * max(steps, default=0))), _MAX_WIDTH)
         plan.seen = 1 if length else min(in_grains(widths.mean()) / width, 1)
         backbone = self._build(plan, width, height)
-        details = alphabet.details | {"pattern": settings.pattern, "match_case": settings.match_case}
+        details = Details(
+            alphabet=alphabet.characters,
+            right_to_left=alphabet.right_to_left,
+            pattern=settings.pattern,
+            match_case=settings.match_case,
+        )
         spec = self.image_input(backbone, width, height)
         spec.fit = "stretch" if length else "line"
         # The windows of a long line are squeezed or stretched as much as the training lines were.
@@ -133,7 +160,7 @@ class TextRecognize(Task):
         return backbone
 
     def head(self, features: Features, signature: Signature) -> LineHead:
-        return LineHead(maps_of(features)[-1], signature.input.shape[1:], len(signature.details["alphabet"]))
+        return LineHead(feature_maps(features)[-1], signature.input.shape[1:], len(signature.details.alphabet))
 
     def aspect_ratios(self, records: Sequence[Record]) -> NDArray[np.float64]:
         """Each line's width over its height."""
@@ -141,8 +168,8 @@ class TextRecognize(Task):
         return np.array([window.width / window.height for window in windows])
 
     def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
-        """Laid out as `loss.lines` says, and padded with 0. A validation text that cannot be read counts as empty."""
-        alphabet, steps = Alphabet.from_details(signature.details), signature.input.shape[2] // STRIDE
+        """Laid out as `line_loss` says, and padded with 0. A validation text that cannot be read counts as empty."""
+        alphabet, steps = _alphabet_of(signature), signature.input.shape[2] // STRIDE
         rows = []
         for sample in samples:
             numbers = learnable(sample.text or "", alphabet, steps) or []
@@ -154,14 +181,18 @@ class TextRecognize(Task):
         return chosen if chosen is line_loss else lambda logits, targets: chosen(logits, targets[:, 1:])
 
 
-def common_length(texts: Sequence[str]) -> int | None:
-    """That of codes. Stretched to one width, their characters have one pitch in any font, which is easier to learn."""
+def _alphabet_of(signature: Signature) -> Alphabet:
+    return Alphabet(signature.details.alphabet, signature.details.right_to_left)
+
+
+def fixed_length(texts: Sequence[str]) -> int | None:
+    """The length of the texts, if they are codes of about one length, which are easiest to learn at one width."""
     shortest, longest = np.percentile([len(text) for text in texts if text], (2, 98))
-    return round(longest) if shortest >= _ALIKE * longest else None
+    return round(longest) if shortest >= _FIXED_LENGTH_RATIO * longest else None
 
 
 def learnable(text: str, alphabet: Alphabet, steps: int) -> list[int] | None:
-    """Its numbers, if the alphabet has them all and so many steps can hold them."""
+    """The encoded text, or None if it has unknown characters or needs more than `steps` steps."""
     if alphabet.unknown(text):
         return None
     numbers = alphabet.encode(text)
@@ -169,4 +200,4 @@ def learnable(text: str, alphabet: Alphabet, steps: int) -> list[int] | None:
 
 
 def in_grains(width: float) -> int:
-    return math.ceil(width / GRAIN) * GRAIN
+    return math.ceil(width / SIZE_MULTIPLE) * SIZE_MULTIPLE

@@ -17,7 +17,7 @@ from torch import nn
 
 import lenscast
 from lenscast import LenscastError
-from lenscast.cast import subprocess_call
+from lenscast.cast import isolation
 from lenscast.cast.installing import install
 from lenscast.cast.targets import TARGETS
 from lenscast.core.errors import Cancelled
@@ -69,7 +69,7 @@ def pid(tmp_path, monkeypatch):
     """The file in which a hanging process names itself. Once it is there, each look at the clock is a minute later."""
     path, minutes = tmp_path / "pid", itertools.count()
     clock = SimpleNamespace(time=time.time, monotonic=lambda: 60 * next(minutes) if path.exists() else 0)
-    monkeypatch.setattr(subprocess_call, "time", clock)
+    monkeypatch.setattr(isolation, "time", clock)
     return path
 
 
@@ -109,16 +109,16 @@ def test_a_network_that_hangs_onnxs_exporter_is_stopped_once_and_still_traced(sh
 
 def test_the_shared_child_is_used_again_unless_it_has_died(change, tmp_path, monkeypatch):
     def child_pid():
-        return subprocess_call.Caller(60, silent, "shared").call("Asking", importlib.import_module("faulty").own_pid)
+        return isolation.IsolatedCaller(60, silent, "shared").call("Asking", importlib.import_module("faulty").own_pid)
 
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(subprocess_call, "_resting", defaultdict(list))
+    monkeypatch.setattr(isolation, "_idle_children", defaultdict(list))
     first = child_pid()
     assert child_pid() == first != os.getpid()
     psutil.Process(first).kill()
     psutil.Process(first).wait(5)
     second = child_pid()
-    subprocess_call.dismiss()
+    isolation.stop_idle_children()
     assert second != first and not psutil.pid_exists(second)
 
 

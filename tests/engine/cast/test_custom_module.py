@@ -9,6 +9,7 @@ from torch import nn
 
 import lenscast
 from lenscast import LenscastError
+from lenscast.cast.scripting import branches_on_input
 from lenscast.config.script import read_script
 from support.drawing import draw_boxes, draw_lines, draw_masks, draw_scenes
 
@@ -28,16 +29,64 @@ class Branching(nn.Module):
         return torch.stack(rows)
 
 
-def test_scripting_keeps_the_branch_that_a_trace_loses(shapes, tmp_path):
+@pytest.mark.parametrize("mode", ["trace", "script"])
+def test_a_branch_that_a_trace_would_lose_is_kept(shapes, tmp_path, mode):
     module, options = Branching(), {"out": tmp_path, "size": (24, 16), "classes": ["disc", "bar", "dash"]}
-    (traced,) = lenscast.export_module(module, shapes, "torchscript", **options)
-    (scripted,) = lenscast.export_module(
-        module, shapes, "torchscript", **options, settings={"cast.torchscript_mode": "script"}
+    (bundle,) = lenscast.export_module(
+        module, shapes, "torchscript", **options, settings={"cast.torchscript_mode": mode}
     )
-    assert (traced.status, scripted.status) == ("failed", "verified")
+    assert bundle.status == "verified"
     assert module.training and module.linear.weight.requires_grad
-    model = lenscast.load(scripted.path)
+    model = lenscast.load(bundle.path)
     assert (model.classes, model.signature.input.shape) == (options["classes"], (3, 16, 24))
+
+
+class RareBranch(nn.Module):
+    """No picture takes the first branch, so verification cannot see that it is lost."""
+
+    def forward(self, images):
+        means = images.mean((2, 3))
+        if bool(means.max() > 50):
+            return -means
+        return means
+
+
+class RareBranchInNumpy(nn.Module):
+    def forward(self, images):
+        means = images.mean((2, 3))
+        return -means if np.max(means.numpy()) > 50 else means
+
+
+def test_a_branch_that_no_sample_takes_is_kept_or_refused(shapes_project, tmp_path):
+    for bundle in lenscast.export_module(RareBranch(), shapes_project, "torchscript,onnx", out=tmp_path, size=8):
+        assert bundle.status == "verified", bundle.message
+        outputs = lenscast.load(bundle.path).backend.run(np.full((1, 3, 8, 8), 99, np.float32))
+        assert outputs["output"].tolist() == [[-99] * 3]
+    for bundle in lenscast.export_module(RareBranchInNumpy(), shapes_project, "torchscript,onnx", out=tmp_path, size=8):
+        assert bundle.status == "failed" and "branches on the values of its input" in bundle.message
+
+
+def written_into_zeros(images):
+    zeros = torch.zeros(2)
+    zeros[0] = images.sum()
+    return zeros.tolist()
+
+
+@pytest.mark.parametrize(
+    ("forward", "branches"),
+    [
+        (lambda images: images * images.max().item(), True),
+        (lambda images: torch.equal(images[0], images[1]), True),
+        (lambda images: len(images[images > 0]), True),
+        (lambda images: (images.nonzero() + 1).shape[0], True),
+        (written_into_zeros, True),
+        (lambda images: images if images.shape[1] == 3 and int(images.size(2)) > len(images) else None, False),
+        (lambda images: images if torch.ones(1).sum() > 0 else None, False),
+        (lambda images: torch.where(images > 0, images, 0)[images > 1].sum(), False),
+    ],
+)
+def test_only_reading_the_inputs_values_counts_as_a_branch(forward, branches):
+    assert branches_on_input(forward, torch.randn(2, 3, 4, 4)) == branches
 
 
 def painter():
@@ -140,9 +189,7 @@ def test_a_module_that_cannot_be_pickled_is_exported_all_the_same(shapes_project
 
 def test_a_branch_inside_a_trained_network_is_kept_too(shapes_project):
     settings = {"backbones.net": Branching(), "core.image_size": 16, "core.epoch_num": 0}
-    run = lenscast.train(
-        shapes_project, settings=settings | {"cast.torchscript": True, "cast.torchscript_mode": "script"}
-    )
+    run = lenscast.train(shapes_project, settings=settings | {"cast.torchscript": True})
     assert [bundle["status"] for bundle in run.record.findings["bundles"]] == ["verified"]
 
 

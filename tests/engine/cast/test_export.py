@@ -15,8 +15,8 @@ import lenscast
 from lenscast import LenscastError
 from lenscast.cast import reference
 from lenscast.cast.history import exports_of
-from lenscast.cast.job import convert
-from lenscast.cast.subprocess_call import Caller
+from lenscast.cast.isolation import IsolatedCaller
+from lenscast.cast.target import convert
 from lenscast.cast.targets import TARGETS
 from lenscast.cast.verification import measure
 from lenscast.core.progress import silent
@@ -51,7 +51,7 @@ def test_lower_precisions_are_smaller_and_hold(fitted_run, bundles, tmp_path, pr
 
 def spoil(monkeypatch, change):
     """The real converter runs, and its file is then changed as a faulty converter would."""
-    call = Caller.call
+    call = IsolatedCaller.call
 
     def faulty(self, doing, function, *arguments):
         result = call(self, doing, function, *arguments)
@@ -61,7 +61,7 @@ def spoil(monkeypatch, change):
             onnx.save(model, arguments[-1])
         return result
 
-    monkeypatch.setattr(Caller, "call", faulty)
+    monkeypatch.setattr(IsolatedCaller, "call", faulty)
 
 
 def reorder(model, name, axis, order):
@@ -117,28 +117,30 @@ def nothing_right(rows):
 def test_dense_outputs_are_compared_on_an_even_share_of_the_rows(fitted_run, bundles, monkeypatch):
     model, records = lenscast.load(bundles[0].path), list(fitted_run.project.index.records("val"))
     outputs = model.outputs([record.path for record in records])
-    monkeypatch.setattr(reference, "KEPT_BYTES", outputs[:4].nbytes)
+    monkeypatch.setattr(reference, "KEPT_BYTES", outputs["output"][:4].nbytes)
     kept = reference.Reference.of(model, records, records, silent)
     assert (kept.stride, kept.metrics) == (4, bundles[0].metrics)
-    assert np.array_equal(kept.rows, outputs[::4])
+    assert np.array_equal(kept.outputs["output"], outputs["output"][::4])
     assert measure(Path(bundles[0].path), "onnx", [kept], bundles[0].model_copy(), "", silent).max_abs_diff == 0
 
 
 def test_one_validation_sample_does_not_collapse_the_spread(fitted_run, bundles):
     model, index = lenscast.load(bundles[0].path), fitted_run.project.index
     train, val = list(index.records("train")), list(index.records("val"))
-    one, every = (reference.Reference.of(model, records, train, silent).spread for records in (val[:1], val))
+    one, every = (reference.Reference.of(model, records, train, silent).spreads["output"] for records in (val[:1], val))
     assert one > 0.7 * every
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_checkpoint_that_gives_no_numbers_is_refused(fitted_run, value):
-    def backend(batch):
-        return np.full((len(batch), 3), value, np.float32)
-
-    backend.provider, records = "", list(fitted_run.project.index.records("val"))
+    network, signature = load.load_network(fitted_run)
+    network.head.bias.fill_(value)
+    model, records = (
+        Model(signature, load.TorchBackend(network, torch.device("cpu"))),
+        list(fitted_run.project.index.records("val")),
+    )
     with pytest.raises(LenscastError, match="NaN or infinite"):
-        reference.Reference.of(Model(fitted_run.record.signature, backend), records, records, silent)
+        reference.Reference.of(model, records, records, silent)
 
 
 def test_a_check_on_training_samples_says_so(fitted_run, tmp_path, monkeypatch):

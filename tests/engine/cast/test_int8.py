@@ -11,12 +11,12 @@ from PIL import Image
 from torch import nn
 
 import lenscast
-from lenscast.cast.int8.layers import Layer
-from lenscast.cast.int8.rounding import drift
-from lenscast.cast.int8.sensitivity import float_choices
-from lenscast.cast.job import ConversionError, convert
-from lenscast.cast.subprocess_call import Caller
-from lenscast.cast.targets.ncnn.int8 import quantise
+from lenscast.cast.int8.calibration import QuantizableLayer
+from lenscast.cast.int8.qdq import bias_correction
+from lenscast.cast.int8.sensitivity import float_fallbacks
+from lenscast.cast.isolation import ConversionError, IsolatedCaller
+from lenscast.cast.target import convert
+from lenscast.cast.targets.ncnn import quantize_files
 from support.drawing import QUICK, draw_shapes
 
 
@@ -64,8 +64,8 @@ def test_a_later_attempt_that_breaks_leaves_the_figure(colours, tmp_path, monkey
             raise ConversionError("It broke.")
         return call(self, doing, function, *arguments)
 
-    call, tries = Caller.call, itertools.count()
-    monkeypatch.setattr(Caller, "call", only_once)
+    call, tries = IsolatedCaller.call, itertools.count()
+    monkeypatch.setattr(IsolatedCaller, "call", only_once)
     (bundle,) = lenscast.export_module(RedOrBlue(), colours, "onnx", "int8", out=tmp_path / "out", size=8)
     assert (bundle.status, bundle.metrics["accuracy"]) == ("failed", 0.5)
     assert bundle.message.startswith("INT8 loses 50.0 points") and bundle.message.endswith("It broke.")
@@ -87,7 +87,7 @@ def test_a_model_that_stays_in_float_is_no_int8(colours, tmp_path):
     (tmp_path / "model.param").write_text("7767517\n1 1\nInput in0 0 1 in0\n")
     (tmp_path / "model.bin").touch()
     with pytest.raises(ConversionError, match="None of its layers"):
-        quantise(tmp_path / "model.param", tmp_path / "model.bin", onnx.GraphProto(), SimpleNamespace(layers=[]))
+        quantize_files(tmp_path / "model.param", tmp_path / "model.bin", onnx.GraphProto(), SimpleNamespace(layers=[]))
 
 
 def test_calibrating_on_black_images_fails_with_the_figure(tmp_path):
@@ -103,13 +103,14 @@ def test_calibrating_on_black_images_fails_with_the_figure(tmp_path):
 
 def test_at_most_half_of_the_work_goes_back_to_float():
     noise = {
-        Layer(name, "Conv", "", 0, work): size for name, work, size in [("a", 10, 6), ("b", 70, 3), ("c", 20, 0.5)]
+        QuantizableLayer(name, "Conv", "", 0, work): size
+        for name, work, size in [("a", 10, 6), ("b", 70, 3), ("c", 20, 0.5)]
     }
-    assert [[layer.name for layer in kept] for kept in float_choices(noise)] == [["a"], ["a", "c"]]
+    assert [[layer.name for layer in kept] for kept in float_fallbacks(noise)] == [["a"], ["a", "c"]]
 
 
 @pytest.mark.parametrize("groups", [1, 2, 4])
 def test_drift_is_what_the_error_in_the_weights_does_to_a_mean_input(groups):
     error, means = torch.randn(8, 4 // groups, 3, 3), torch.randn(4)
     moved = nn.functional.conv2d(means[None, :, None, None].expand(1, 4, 3, 3), error, groups=groups)
-    assert drift(error.numpy(), means.numpy()) == pytest.approx(moved.flatten().numpy(), abs=1e-4)
+    assert bias_correction(error.numpy(), means.numpy()) == pytest.approx(moved.flatten().numpy(), abs=1e-4)

@@ -15,9 +15,9 @@ from torch.nn import functional
 import lenscast
 from lenscast.backbones.dinov2 import Block
 from lenscast.cast.bundle_files.filling import Case
-from lenscast.cast.graph import folded
-from lenscast.cast.job import ConversionError
-from lenscast.cast.targets.tnn import write
+from lenscast.cast.graph import fold_constants
+from lenscast.cast.isolation import ConversionError
+from lenscast.cast.targets.tnn.converter import write
 from support.small_bundles import assert_alike, only, printed, small_bundle
 
 
@@ -57,7 +57,7 @@ class Everything(nn.Module):
 def graph_of(network, example, folder):
     names = {"input_names": ["input"], "output_names": ["output"]}
     torch.onnx.export(network.eval(), (example,), folder / "net.onnx", opset_version=17, dynamo=False, **names)
-    return folded(onnx.load(folder / "net.onnx"), example.shape)
+    return fold_constants(onnx.load(folder / "net.onnx"), example.shape)
 
 
 @pytest.fixture(scope="module")

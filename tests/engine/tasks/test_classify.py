@@ -8,8 +8,7 @@ from torch import nn
 import lenscast
 from lenscast.backbones.base import Features
 from lenscast.models.adam import Adam
-from lenscast.models.class_head import ClassHead
-from lenscast.models.colour_histogram import Colours
+from lenscast.models.class_head import ClassHead, ColourHistogram
 from lenscast.models.ridge import fit_ridge
 from support.drawing import QUICK
 from support.training import events, notices
@@ -43,7 +42,7 @@ def test_a_fitted_heads_confidence_is_honest(prior):
     labels = (torch.rand(600) < prior).long()
     summary = torch.randn(600, 4) + labels[:, None]
     head = ClassHead(Features(summary, []), 2, multi_label=False, cosine=False)
-    pooled = torch.cat([summary, torch.zeros(600, Colours.width)], 1)
+    pooled = torch.cat([summary, torch.zeros(600, ColourHistogram.width)], 1)
     chance = head.fit(pooled, nn.functional.one_hot(labels).float(), torch.ones(600)).softmax(1)[:, 1]
     exact = (summary.sum(1) - 2 + np.log(prior / (1 - prior))).sigmoid()  # Bayes' rule for these two Gaussians
     assert (chance - exact).abs().mean() < 0.04

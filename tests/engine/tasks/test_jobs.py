@@ -11,7 +11,7 @@ import lenscast
 from lenscast import LenscastError, Run
 from lenscast.models.state_file import load_state
 from lenscast.runs.val_preview import read_glimpse
-from lenscast.tasks.text_recognize import common_length
+from lenscast.tasks.text_recognize import fixed_length
 from support.drawing import draw_boxes, draw_lines, draw_masks, draw_scenes
 from support.training import Watcher, events, identical, last_state, notices
 
@@ -185,7 +185,7 @@ def test_texts_that_cannot_be_learnt_or_read_are_reported_first(tmp_path):
     [(["AB12-X", "CD34-Y"], 6), (["AB123", "CD3456", ""], 6), (["an", "orange"], None), (["AB12"] * 99 + ["A"], 4)],
 )
 def test_only_texts_of_about_one_length_count_as_codes(texts, length):
-    assert common_length(texts) == length
+    assert fixed_length(texts) == length
 
 
 def test_a_run_with_another_alphabet_lends_all_but_its_last_layer(tmp_path):

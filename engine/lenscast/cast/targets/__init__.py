@@ -1,4 +1,4 @@
-"""What a network can be exported to. A target is a file with a `convert` function, an entry here, and a switch."""
+"""What a network can be exported to. A target is a converter function, an entry here, and a switch."""
 
 import sys
 
@@ -44,7 +44,7 @@ for _target in (
         "PT2",
         "Runs with PyTorch. It is the format of torch.export, which replaces TorchScript.",
         "model.pt2",
-        "lenscast.cast.targets.pt2:convert",
+        "lenscast.cast.target:copy_source",
         lacks={"fp16": _FOR_THE_CPU, "int8": "PyTorch leaves quantising it to torchao."},
         source="batched-program",
         place="shared",
@@ -66,7 +66,7 @@ for _target in (
         "TensorRT",
         "The fastest on NVIDIA GPUs and Jetsons. The engine is built on the GPU that will run it.",
         "model.onnx",
-        "lenscast.cast.targets.tensorrt:convert",
+        "lenscast.cast.targets.onnx:convert_for_tensorrt",
         place="shared",
         absent=without_tensorrt,
         runtime_missing=tensorrt_to_install,
@@ -78,7 +78,7 @@ for _target in (
         "OpenVINO",
         "Made for Intel processors and graphics.",
         "model.xml",
-        "lenscast.cast.targets.openvino:convert",
+        "lenscast.cast.targets.onnx:convert_to_openvino",
         needs={"openvino": "openvino"},
     ),
     Target(
@@ -102,7 +102,7 @@ for _target in (
         "TNN",
         "For phone apps that already use Tencent's TNN.",
         "model.tnnproto",
-        "lenscast.cast.targets.tnn:convert",
+        "lenscast.cast.targets.tnn.converter:convert",
         lacks={"int8": "TNN's own tool quantises a model, starting from the fp32 bundle."},
         place="shared",
         absent=lambda: "TNN has no Python package.",

@@ -11,22 +11,22 @@ import _tools
 import onnx
 from onnx import helper, numpy_helper
 
-from lenscast.cast.graph import readers_of, replace_all
-from lenscast.cast.int8.calibration import Calibration, Channels
-from lenscast.cast.int8.rounding import drift, grid_of, rounded
-from lenscast.cast.job import Job
+from lenscast.cast.graph import consumers_of, replace_all
+from lenscast.cast.int8.calibration import Calibration, ChannelStats
+from lenscast.cast.int8.qdq import bias_correction, quantize_weight, scale_and_zero_point
+from lenscast.cast.target import ConversionJob
 from lenscast.core.storage import Scratch
 
 _LEVELS = 64  # seven bits, since eight overflow on x86 processors without VNNI
 
 
-def convert(job: Job, path: Path) -> None:
+def convert(job: ConversionJob, path: Path) -> None:
     model, options = job.graph(), []
     with Scratch() as scratch:
-        source, recipe = Path(scratch, "model.onnx"), Path(scratch, "int8.json")
+        source, params = Path(scratch, "model.onnx"), Path(scratch, "int8.json")
         if job.calibration:
-            recipe.write_text(json.dumps(_recipe(model.graph, job.calibration)), encoding="utf-8")
-            options = ["--compressionParamsFile", str(recipe)]
+            params.write_text(json.dumps(_compression_params(model.graph, job.calibration)), encoding="utf-8")
+            options = ["--compressionParamsFile", str(params)]
         elif job.precision == "fp16":
             options = ["--fp16"]
         else:
@@ -51,10 +51,10 @@ def _keep_gelu_exact(graph: onnx.GraphProto) -> None:
     replace_all(graph.node, nodes)
 
 
-def _recipe(graph: onnx.GraphProto, calibration: Calibration) -> dict[str, Any]:
+def _compression_params(graph: onnx.GraphProto, calibration: Calibration) -> dict[str, Any]:
     """MNN's compression parameters. Convolutions are computed in INT8; linear layers only store their weights so."""
-    nodes, readers = {node.name: node for node in graph.node}, readers_of(graph)
-    stored = {tensor.name: tensor for tensor in graph.initializer}
+    nodes, readers = {node.name: node for node in graph.node}, consumers_of(graph)
+    constants = {tensor.name: tensor for tensor in graph.initializer}
     entries: list[dict[str, Any]] = []
     for layer in calibration.layers:
         node = nodes[layer.name]
@@ -65,30 +65,32 @@ def _recipe(graph: onnx.GraphProto, calibration: Calibration) -> dict[str, Any]:
             names = [f"{result}{end}" for result in results for end in ("", "__matmul_converted")]
             entries += [{"opName": name, "weight": [{"name": name, "bits": 8, "blockSize": -1}]} for name in names]
             continue
-        weight, seen = numpy_helper.to_array(stored[node.input[1]]), calibration.tensors[layer.source]
-        whole, steps = rounded(weight, 0, _LEVELS)
+        weight, stats = numpy_helper.to_array(constants[node.input[1]]), calibration.tensors[layer.source]
+        integers, scales = quantize_weight(weight, 0, _LEVELS)
         if len(node.input) > 2:
-            bias = numpy_helper.to_array(stored[node.input[2]]) - drift(whole * steps - weight, seen.mean)
-            stored[node.input[2]].CopyFrom(numpy_helper.from_array(bias, node.input[2]))
+            bias = numpy_helper.to_array(constants[node.input[2]]) - bias_correction(
+                integers * scales - weight, stats.mean
+            )
+            constants[node.input[2]].CopyFrom(numpy_helper.from_array(bias, node.input[2]))
         weights = {
             "name": node.input[1],
             "bits": 8,
-            "scales": steps.ravel().tolist(),
+            "scales": scales.ravel().tolist(),
             "clampMin": -127,
             "clampMax": 127,
         }
         entries += [
             {
-                "input": [_grid(layer.source, seen)],
+                "input": [_activation_params(layer.source, stats)],
                 "weight": [weights],
-                "output": [_grid(name, calibration.tensors[name])],
+                "output": [_activation_params(name, calibration.tensors[name])],
             }
             for name in results
         ]
     return {"version": "3.0.0", "algo": [{"type": "QUANTIZE", "quantParams": {"layer": entries}}]}
 
 
-def _grid(name: str, seen: Channels) -> dict[str, Any]:
+def _activation_params(name: str, stats: ChannelStats) -> dict[str, Any]:
     """Centred on zero: with any other zero point, MNN's pooling gives wrong maxima on x86."""
-    step, _ = grid_of(seen.span, symmetric=True)
-    return {"name": name, "bits": 8, "scales": [float(step)], "zeroPoint": 0, "clampMin": -127, "clampMax": 127}
+    scale, _ = scale_and_zero_point(stats.span, symmetric=True)
+    return {"name": name, "bits": 8, "scales": [float(scale)], "zeroPoint": 0, "clampMin": -127, "clampMax": 127}

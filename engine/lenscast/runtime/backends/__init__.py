@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Protocol
 
 from lenscast.core.registry import Registry
-from lenscast.runtime.backends.base import Array, Outputs
+from lenscast.runtime.backends.base import Array
+from lenscast.runtime.decoders.outputs import Outputs
 
 
 class Backend(Protocol):

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-INPUT, OUTPUT = "input", "output"
-"""The names of a model's input, and of its output if it has only one."""
+from lenscast.runtime.decoders.outputs import OUTPUT, Outputs, concatenate, take_rows
+
+INPUT = "input"
 
 Array = NDArray[np.float32]
-Outputs = Mapping[str, Array]
-"""A model's raw outputs by name. The first axis of each is the batch."""
 
 
 def named_outputs(result: Any) -> dict[str, Any]:
@@ -24,10 +23,6 @@ def output_names(stored: Sequence[str]) -> list[str]:
     return list(stored) if len(stored) > 1 else [OUTPUT]
 
 
-def concatenate(batches: Sequence[Outputs]) -> dict[str, Array]:
-    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
-
-
 def run_in_batches(size: int, run: Callable[[Array], Outputs], inputs: Array) -> Outputs:
     """The outputs for any number of inputs. The last batch is padded with zeros."""
     count = len(inputs)
@@ -35,4 +30,4 @@ def run_in_batches(size: int, run: Callable[[Array], Outputs], inputs: Array) ->
         inputs = np.concatenate([inputs, np.zeros((-count % size, *inputs.shape[1:]), np.float32)])
     inputs = np.ascontiguousarray(inputs)
     outputs = concatenate([run(inputs[start : start + size]) for start in range(0, count, size)])
-    return {name: values[:count] for name, values in outputs.items()}
+    return take_rows(outputs, slice(count))

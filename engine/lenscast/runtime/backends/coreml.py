@@ -7,13 +7,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from lenscast.runtime.backends.availability import require, without_coreml
-from lenscast.runtime.backends.base import INPUT, Array, Outputs, run_in_batches
+from lenscast.runtime.backends.base import INPUT, Array, run_in_batches
+from lenscast.runtime.decoders.outputs import Outputs
 from lenscast.runtime.signature import ImageInput
 
 IMAGE = "image"
 
 
-def pixels_of(row: Array, spec: ImageInput) -> NDArray[np.uint8]:
+def denormalise(row: Array, spec: ImageInput) -> NDArray[np.uint8]:
     """Turns a normalised batch of one back into pixels, since a Core ML model normalises its own input."""
     return np.rint(255 * (row[0].transpose(1, 2, 0) * spec.std + spec.mean)).clip(0, 255).astype(np.uint8)
 
@@ -31,7 +32,7 @@ class CoreMlBackend:
         self._names = [output.name for output in outputs if output.type.HasField("multiArrayType")]
 
     def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return next(iter(self.run(batch).values()))
+        return self.run(batch)["output"]
 
     def run(self, batch: Array) -> Outputs:
         return run_in_batches(1, self._run, batch)
@@ -40,6 +41,6 @@ class CoreMlBackend:
         if row.ndim == 2:
             outputs = self._model.predict({INPUT: row})
         else:
-            pixels = pixels_of(row, ImageInput.model_validate_json(self._input_json))
+            pixels = denormalise(row, ImageInput.model_validate_json(self._input_json))
             outputs = self._model.predict({IMAGE: Image.fromarray(pixels)})
         return {name: np.asarray(outputs[name], np.float32) for name in self._names}

@@ -19,7 +19,7 @@ def nvidia_driver() -> ctypes.CDLL | None:
     return driver if driver.cuInit(0) == 0 else None
 
 
-class Gpu:
+class CudaDevice:
     """The first GPU. Its memory is freed with this object."""
 
     def __init__(self) -> None:

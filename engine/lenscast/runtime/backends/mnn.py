@@ -13,7 +13,8 @@ import numpy as np
 
 from lenscast.core.parallel import cores
 from lenscast.runtime.backends.availability import require
-from lenscast.runtime.backends.base import INPUT, Array, Outputs, output_names, run_in_batches
+from lenscast.runtime.backends.base import INPUT, Array, output_names, run_in_batches
+from lenscast.runtime.decoders.outputs import Outputs
 
 
 class MnnBackend:
@@ -30,7 +31,7 @@ class MnnBackend:
         self._outputs = self._net.getSessionOutputAll(self._session)
 
     def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return next(iter(self.run(batch).values()))
+        return self.run(batch)["output"]
 
     def run(self, batch: Array) -> Outputs:
         with self._lock:

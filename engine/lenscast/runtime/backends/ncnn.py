@@ -6,7 +6,8 @@ import numpy as np
 
 from lenscast.core.parallel import cores
 from lenscast.runtime.backends.availability import require
-from lenscast.runtime.backends.base import Array, Outputs, output_names, run_in_batches
+from lenscast.runtime.backends.base import Array, run_in_batches
+from lenscast.runtime.decoders.outputs import OUTPUT, Outputs
 
 
 class NcnnBackend:
@@ -24,11 +25,10 @@ class NcnnBackend:
         options.use_bf16_storage = False
         if self._net.load_param(str(path)) or self._net.load_model(str(path.with_suffix(".bin"))):
             raise RuntimeError(f"NCNN cannot load {path.name}.")
-        blobs = self._net.output_names()
-        self._blobs = dict(zip(output_names(blobs), blobs, strict=True))
+        self._blobs = {OUTPUT if blob == "out0" else blob: blob for blob in self._net.output_names()}
 
     def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return next(iter(self.run(batch).values()))
+        return self.run(batch)["output"]
 
     def run(self, batch: Array) -> Outputs:
         return run_in_batches(1, self._run, batch)

@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 from lenscast.core.parallel import cores
-from lenscast.runtime.backends.base import Array, Outputs, output_names, run_in_batches
+from lenscast.runtime.backends.base import Array, output_names, run_in_batches
 from lenscast.runtime.backends.cuda import nvidia_driver
+from lenscast.runtime.decoders.outputs import Outputs
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
@@ -29,7 +30,7 @@ class OnnxBackend:
         return self._session.get_providers()[0]  # it falls back to the CPU silently
 
     def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return next(iter(self.run(batch).values()))
+        return self.run(batch)["output"]
 
     def run(self, batch: Array) -> Outputs:
         size = self._batch_size

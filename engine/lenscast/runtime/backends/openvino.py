@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from lenscast.runtime.backends.availability import require
-from lenscast.runtime.backends.base import Array, Outputs, output_names, run_in_batches
+from lenscast.runtime.backends.base import Array, output_names, run_in_batches
+from lenscast.runtime.decoders.outputs import Outputs
 
 
 def load_openvino() -> Any:
@@ -31,7 +32,7 @@ class OpenVinoBackend:
         self._lock = threading.Lock()
 
     def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return next(iter(self.run(batch).values()))
+        return self.run(batch)["output"]
 
     def run(self, batch: Array) -> Outputs:
         with self._lock:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import torch
 
-from lenscast.runtime.backends.base import Array, Outputs, named_outputs
+from lenscast.runtime.backends.base import Array, named_outputs
+from lenscast.runtime.decoders.outputs import Outputs
 
 
 class Pt2Backend:
@@ -16,7 +17,7 @@ class Pt2Backend:
             self._module = torch.export.load(file).module()
 
     def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return next(iter(self.run(batch).values()))
+        return self.run(batch)["output"]
 
     def run(self, batch: Array) -> Outputs:
         with torch.inference_mode():

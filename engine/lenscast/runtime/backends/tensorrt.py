@@ -11,8 +11,9 @@ from typing import Any
 
 from lenscast.core import storage
 from lenscast.runtime.backends.availability import require, without_tensorrt
-from lenscast.runtime.backends.base import INPUT, Array, Outputs, run_in_batches
-from lenscast.runtime.backends.cuda import Gpu
+from lenscast.runtime.backends.base import INPUT, Array, run_in_batches
+from lenscast.runtime.backends.cuda import CudaDevice
+from lenscast.runtime.decoders.outputs import Outputs
 
 
 class TensorRtBackend:
@@ -21,7 +22,7 @@ class TensorRtBackend:
         import tensorrt
 
         self.provider = f"TensorRT {tensorrt.__version__}"
-        self._gpu, self._lock = Gpu(), threading.Lock()
+        self._gpu, self._lock = CudaDevice(), threading.Lock()
         self._log = tensorrt.Logger(tensorrt.Logger.ERROR)
         self._runtime, kept = tensorrt.Runtime(self._log), path.with_suffix(".engine")
         # One that another GPU or version built is refused, as None.
@@ -37,7 +38,7 @@ class TensorRtBackend:
         self._memory = {name: self._gpu.allocate(4 * math.prod(shape)) for name, shape in self._shapes.items()}
 
     def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return next(iter(self.run(batch).values()))
+        return self.run(batch)["output"]
 
     def run(self, batch: Array) -> Outputs:
         with self._lock:

@@ -7,7 +7,8 @@ import torch
 
 from lenscast.core.errors import LenscastError
 from lenscast.runtime.backends.availability import without_torchscript
-from lenscast.runtime.backends.base import Array, Outputs, named_outputs
+from lenscast.runtime.backends.base import Array, named_outputs
+from lenscast.runtime.decoders.outputs import Outputs
 
 
 class TorchScriptBackend:
@@ -20,7 +21,7 @@ class TorchScriptBackend:
             self._module = torch.jit.load(file, map_location="cpu").eval()
 
     def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return next(iter(self.run(batch).values()))
+        return self.run(batch)["output"]
 
     def run(self, batch: Array) -> Outputs:
         with torch.inference_mode():

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.cast.targets.tnn.node import Value
+from lenscast.cast.targets.tnn.nodes import Operand
 
 _MAGIC = 0xFABC0004
 _FLOAT, _HALF = 0, 1  # TNN's numbers for its data types
 
 
-class Net:
+class TnnWriter:
     def __init__(self, half: bool) -> None:
         self._half = half
         self._layers: list[tuple[str, list[str], str, Sequence[float]]] = []
@@ -21,7 +21,12 @@ class Net:
         self._constants: dict[str, bytes] = {}
 
     def add(
-        self, kind: str, inputs: Sequence[Value], output: str = "", settings: Sequence[float] = (), weights: bytes = b""
+        self,
+        kind: str,
+        inputs: Sequence[Operand],
+        output: str = "",
+        settings: Sequence[float] = (),
+        weights: bytes = b"",
     ) -> str:
         """Adds a layer, and gives the name of its output, which is made up if none is asked for."""
         name = _layer_name(len(self._layers))
@@ -30,18 +35,18 @@ class Net:
         self._layers.append((kind, [self._named(value) for value in inputs], output or f"<{name}>", settings))
         return output or f"<{name}>"
 
-    def large(self, weights: NDArray[Any]) -> bytes:
+    def layer_weights(self, weights: NDArray[Any]) -> bytes:
         """For the weights of convolutions and matrix products, which every device widens as it loads them."""
         return tensor(weights, self._half and bool(np.abs(weights).max() <= np.finfo(np.float16).max))
 
-    def proto(self, given: str, shape: Sequence[int], output: str) -> bytes:
+    def proto(self, input_name: str, shape: Sequence[int], outputs: Sequence[str]) -> bytes:
         # Spaces, commas, colons and quotes have meanings here, and ONNX's names may hold any of them.
-        names = {given: "input", output: "output"} | {name: name for name in self._constants}
+        names = {input_name: "input"} | {name: name for name in (*outputs, *self._constants)}
         lines: list[Iterable[object]] = []
-        for number, (kind, inputs, made, settings) in enumerate(self._layers):
-            names.setdefault(made, f"t{number}")
-            lines.append([kind, _layer_name(number), len(inputs), 1, *map(names.get, (*inputs, made)), *settings])
-        lines[:0] = [1, len(names), 1, _MAGIC], ["input", len(shape), *shape, _FLOAT], names.values(), ["output"]
+        for number, (kind, inputs, output, settings) in enumerate(self._layers):
+            names.setdefault(output, f"_{number}")
+            lines.append([kind, _layer_name(number), len(inputs), 1, *map(names.get, (*inputs, output)), *settings])
+        lines[:0] = [1, len(names), 1, _MAGIC], ["input", len(shape), *shape, _FLOAT], names.values(), outputs
         lines.insert(4, [len(self._layers)])
         return "".join(f'"{" ".join(map(str, line))} ,"\n' for line in lines).encode()
 
@@ -51,7 +56,7 @@ class Net:
             part for parts in (self._weights, constants) for part in (integer(_MAGIC), integer(len(parts)), *parts)
         )
 
-    def _named(self, value: Value) -> str:
+    def _named(self, value: Operand) -> str:
         if isinstance(value, str):
             return value
         name = f"constant{len(self._constants)}"
