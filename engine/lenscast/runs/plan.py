@@ -1,20 +1,25 @@
-"""What was chosen for a run where its config was silent. It is saved, so that a resumed run chooses the same."""
+"""The choices made for a run where its config left them open. They are saved, so that a resumed run keeps them."""
+
+from typing import Literal
 
 from pydantic import BaseModel
 
+StageName = Literal["head", "fine-tune"]
+"""The stages that run in the training loop and can be resumed, as events and checkpoints name them."""
 
-class FineTuning(BaseModel):
-    steps: int  # with a time budget, a first guess that the loop corrects
-    trainable: float
+
+class StagePlan(BaseModel):
+    steps: int  # with a time budget, this is an estimate that the loop corrects
+    trainable: float  # the fraction of the backbone's layers that learn
     lr: float
     chain: str
     validate_every: int  # steps
     pretrained: bool = True
     optimizer: str = "adamw"
-    head_lr: float | None = None  # of a head that is trained in steps
-    views: int = 0  # augmented pictures of each sample, whose frozen features are kept; 0 draws new ones for ever
-    samples: int | None = None  # how many of the training samples there is time for, if not all
-    share: float = 1  # of a time budget, by which it ends
+    head_lr: float | None = None  # if it differs from `lr`
+    views: int = 0  # cached augmented views of each sample; with 0, every epoch has new ones
+    samples: int | None = None  # the number of training samples used, if not all
+    share: float = 1  # the stage ends when this fraction of a time budget is used
 
 
 class Plan(BaseModel):
@@ -22,20 +27,23 @@ class Plan(BaseModel):
     image_size: int | None = None
     precision: str
     batch_size: int  # for each process
-    processes: int = 1  # that it began with; a step stays as large if it is resumed with fewer or more
-    fitted: bool = False  # the head is fitted on frozen features first
-    gflop: float = 0  # of one forward pass over one sample
-    head_gflop: float = 0  # the same for a head that is trained in steps
-    maps_mb: float = 0  # of one sample's feature maps, as they are kept
-    speed: float = 0  # GFLOP a second, measured only for a time budget
-    crop: tuple[int, int] | None = None  # the width and height that a step learns from, if not the whole input
-    seen: float = 1  # the share of an input's area that a step usually pays for
-    val_samples: int = 0  # of very many, or with a time budget, only some
-    head_training: FineTuning | None = None  # on frozen features, for a head that cannot be fitted at once
-    fine_tuning: FineTuning | None = None  # settled once the head has been fitted
+    processes: int = 1  # at the start; the global batch size stays the same if the run is resumed with another number
+    fitted: bool = False  # whether the head is fitted by linear probing first
+    gflop: float = 0  # the cost of the backbone's forward pass for one sample
+    head_gflop: float = 0  # the same for the head, if the recipe counts it
+    maps_mb: float = 0  # the size of one sample's cached feature maps
+    speed: float = 0  # GFLOP per second, measured only for a time budget
+    crop: tuple[int, int] | None = None  # the width and height that a step trains on, if not the whole input
+    seen: float = 1  # the fraction of an input's area that a step processes on average
+    val_samples: int = 0  # the number of validation samples used
+    head_training: StagePlan | None = None
+    fine_tuning: StagePlan | None = None
 
     @property
-    def stages(self) -> dict[str, FineTuning]:
-        """Those that are taken in steps and can be resumed, in order, by the name that their events bear."""
-        stages = {"head": self.head_training, "fine-tune": self.fine_tuning}
+    def stages(self) -> dict[StageName, StagePlan]:
+        """The planned stages in order. There are none until the recipe has planned them."""
+        stages: dict[StageName, StagePlan | None] = {"head": self.head_training, "fine-tune": self.fine_tuning}
         return {name: stage for name, stage in stages.items() if stage}
+
+    def set_stages(self, stages: dict[StageName, StagePlan]) -> None:
+        self.head_training, self.fine_tuning = stages.get("head"), stages.get("fine-tune")

@@ -1,13 +1,14 @@
-"""What a preset chooses where the config is silent."""
+"""A preset gives the backbone, the input size and the compute budget of a run whose config does not."""
 
 import tomllib
+from collections.abc import Iterable
 from importlib.resources import files
 
 from pydantic import BaseModel, ConfigDict
 
-from lenscast.labels.task_spec import TASKS, first_task_with
+from lenscast.labels.task_spec import TASKS, InputKind
 
-_FEW = 500  # samples; so few can be looked at more closely in the same time
+_FEW_SAMPLES = 500  # so few can have a larger input in the same time
 
 
 class Preset(BaseModel):
@@ -16,29 +17,39 @@ class Preset(BaseModel):
     backbone: str = ""
     sizes: dict[str, int] = {}  # input sides, by the start of the backbone's name
     sizes_for_few: dict[str, int] = {}
-    gflop_per_sample: float = 0  # the arithmetic that fine-tuning may cost,
-    min_tflop: float = 0  # or this much in all if that is more
-    good_enough: float = 1  # a head whose held-out score reaches this is not fine-tuned
-    epochs: int  # from scratch; and the most that fine-tuning takes
-    min_steps: int = 100  # from scratch
-    tflop: float = 0  # all the arithmetic of a run whose head is trained in steps
     optimizer: str = "adamw"
-    frozen_first: bool = True  # such a head starts on frozen features
-    trainable: float = 1  # the share of a pretrained backbone that is fine-tuned with it,
-    haste: float = 1  # and at how many times the backbone's usual rate
+    epochs: int  # the length of training from scratch, and the limit for fine-tuning
+    min_steps: int = 100  # a small data set gets more epochs, to reach this many steps
 
-    @property
-    def in_steps(self) -> bool:
-        """Whether the head is trained in steps within `tflop`, and not fitted at once."""
-        return self.tflop > 0
+    # The linear-probe recipe reads these.
+    gflop_per_sample: float = 0  # the compute budget of fine-tuning
+    min_tflop: float = 0  # the least that this budget is in total
+    target_score: float = 1  # a probe whose held-out score reaches this is not fine-tuned
+
+    # The cached-maps and end-to-end recipes read these.
+    tflop: float = 0  # the compute budget of a run
+    trainable: float = 1  # the fraction of a pretrained backbone that is fine-tuned
+    lr_multiplier: float = 1  # of the backbone's default learning rate
 
     def size(self, backbone: str, samples: int) -> int:
-        sizes = (samples <= _FEW and self.sizes_for_few) or self.sizes
+        sizes = (samples <= _FEW_SAMPLES and self.sizes_for_few) or self.sizes
         return sizes.get(backbone.partition("-")[0], sizes["other"])
 
 
 def load_preset(name: str, task: str, on_gpu: bool) -> Preset:
-    text = files("lenscast_resources").joinpath("presets", f"{name}.toml").read_text(encoding="utf-8")
-    values = tomllib.loads(text)[first_task_with(TASKS[task].label)]
+    tables = tomllib.loads(files("lenscast_resources").joinpath("presets", f"{name}.toml").read_text(encoding="utf-8"))
+    values = tables[task if task in tables else _closest_task(task, tables)]
     for_gpu = values.pop("gpu", {})
     return Preset(**{**values, **(for_gpu if on_gpu else {})})
+
+
+def _closest_task(task: str, candidates: Iterable[str]) -> str:
+    """Returns the first candidate with the same recipe, then input, then label. Tables never get presets for images."""
+    spec = TASKS[task]
+
+    def similarity(name: str) -> tuple[bool, ...]:
+        other = TASKS[name]
+        usable = (other.input == InputKind.TABLE) == (spec.input == InputKind.TABLE)
+        return usable, other.recipe == spec.recipe, other.input == spec.input, other.label == spec.label
+
+    return max(candidates, key=similarity)

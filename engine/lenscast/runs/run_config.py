@@ -1,4 +1,4 @@
-"""A run's config, with its Python files run. Only processes that may load torch come here."""
+"""Resolves a run's config, including its Python files. Only processes that may load torch call this."""
 
 from pathlib import Path
 from typing import Any
@@ -31,7 +31,7 @@ def full_config(run: Run, needs: tuple[str, ...] | None = None) -> Config:
     if not record.config:
         return resolve(record.settings, *scripts, record.overrides, run.live)
     live = merge(*(split_live(merge(script))[1] for script in scripts), run.live)
-    if missing := [key for key in wanted if key not in dotted(live)]:
+    if missing := [key for key in wanted if key not in _dotted_keys(live)]:
         raise LenscastError(
             f"{run.name} was trained with a Python object for {missing[0]}, which only the program that started it "
             "had. Give such objects in the project's config.py, and any process can load the run."
@@ -40,7 +40,7 @@ def full_config(run: Run, needs: tuple[str, ...] | None = None) -> Config:
 
 
 def run_script(project: Project, path: Path, origin: Path, seed: int) -> dict[str, Any]:
-    """The settings of the script that the user wrote at `origin`, of which `path` may be a run's copy."""
+    """Runs a config script and returns its settings. `path` may be a run's copy of the file at `origin`."""
     import torch
 
     require_leave_to_run(project, path, origin)
@@ -49,15 +49,15 @@ def run_script(project: Project, path: Path, origin: Path, seed: int) -> dict[st
 
 
 def stored_form(config: Config) -> dict[str, Any]:
-    """The entries of `run.json` that pin a config."""
+    """Returns the entries of `run.json` that store a config."""
     given, live = split_live(merge(layer_of(config)))
     dumped = config.model_dump(exclude={"feature"})
     return {
         "config": split_live(merge(dumped, given))[0],
-        "given_keys": dotted(given),
-        "live_keys": dotted(live),
+        "given_keys": _dotted_keys(given),
+        "live_keys": _dotted_keys(live),
     }
 
 
-def dotted(layer: dict[str, Any]) -> list[str]:
+def _dotted_keys(layer: dict[str, Any]) -> list[str]:
     return [f"{section}.{key}" for section, values in layer.items() for key in values]

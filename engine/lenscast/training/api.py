@@ -30,17 +30,17 @@ def train(
     listener: Callable[[Event], None] | None = None,
 ) -> Run:
     """Train a new run in this process. `config` is a `Config`, a TOML file or a Python file; `settings` win over it."""
-    began = time.monotonic()
+    started_at = time.monotonic()
     run = prepare(project, preset, minutes=minutes, config=config, settings=settings)
-    return carry_out(run, listener, began)
+    return carry_out(run, listener, started_at)
 
 
 def resume(run: Run | PathName, *, listener: Callable[[Event], None] | None = None) -> Run:
-    """Go on from a run's last checkpoint. Given a project, takes its newest run."""
-    began = time.monotonic()
+    """Continue from a run's last checkpoint. Given a project, it resumes the newest run."""
+    started_at = time.monotonic()
     if not isinstance(run, Run):
         run = Run.find(Project(run)) if Project.exists(Path(run).expanduser()) else Run(run)
-    return carry_out(run, listener, began, new=False)
+    return carry_out(run, listener, started_at, new=False)
 
 
 def prepare(
@@ -51,7 +51,7 @@ def prepare(
     config: Config | PathName | None = None,
     settings: Settings | None = None,
 ) -> Run:
-    """A run that has yet to be trained."""
+    """Create a run without training it."""
     project = project if isinstance(project, Project) else Project(project)
     layer, script = {}, None
     if isinstance(config, Config):
@@ -75,13 +75,13 @@ def prepare(
     return run
 
 
-def carry_out(run: Run, listener: Callable[[Event], None] | None, began: float, new: bool = True) -> Run:
+def carry_out(run: Run, listener: Callable[[Event], None] | None, started_at: float, new: bool = True) -> Run:
     if not new and run.status != "running":
         run.withdraw_stop()
     from lenscast.training.process import train_run  # loads torch, so the config has been audited by now
 
     try:
-        train_run(run, listener, time.monotonic() - began)
+        train_run(run, listener, time.monotonic() - started_at)
     except LenscastError:
         if new and not any(event.kind in ("stepped", "validated") for event in EventReader(run.events_path).read()):
             discard_run(run)  # refused before it had anything to keep

@@ -1,4 +1,4 @@
-"""What a student gains from its teacher, against a control: the same student, trained as long without one."""
+"""Measures the gain of distillation against a baseline: the same student, trained as long without a teacher."""
 
 import math
 
@@ -7,13 +7,13 @@ from lenscast.config.layers import layer_of, split_live
 from lenscast.models.load import locate
 from lenscast.runs.run import Run
 from lenscast.runs.start import create_run
-from lenscast.runtime.decoders import decoder_for
+from lenscast.runtime.metrics.evaluator import evaluator_for
 
 _FOLDER = "without-teacher"
 
 
-def control_run(run: Run, config: Config) -> Run | None:
-    """It lies in the student's folder. A time budget has no room for it."""
+def baseline_run(run: Run, config: Config) -> Run | None:
+    """Returns the baseline, which lies in the student's folder. A run with a time budget has none."""
     plan, project = run.record.plan, run.project
     if config.core.minutes or not config.core.teacher_control or not (plan and plan.fine_tuning):
         return None
@@ -29,26 +29,26 @@ def control_run(run: Run, config: Config) -> Run | None:
         "cast": {name: False for name, value in config.cast if value is True},
     }
     settings = merge(layer_of(config), same)
-    if begun := next((run.folder / _FOLDER).glob("*/run.json"), None):
-        control = Run(begun.parent)
-        control.live = split_live(settings)[1]
-        control.withdraw_stop()
-        return control
+    if existing := next((run.folder / _FOLDER).glob("*/run.json"), None):
+        baseline = Run(existing.parent)
+        baseline.live = split_live(settings)[1]
+        baseline.withdraw_stop()
+        return baseline
     return create_run(project, settings, base=run.record.settings, parent=run.folder / _FOLDER)
 
 
-def report_gain(run: Run, config: Config, control: Run | None) -> str:
-    """Stores the scores in the run, and gives them in words."""
+def report_gain(run: Run, config: Config, baseline: Run | None) -> str:
+    """Stores the scores in the run, and returns a message that states them."""
     signature = run.record.signature
     assert signature
-    decoder, teacher = decoder_for(signature), Run(locate(config.core.teacher or "", run.project))
-    metric = decoder.metric
-    ours, theirs = run.metrics[metric], teacher.metrics[metric]
-    found = {"metric": metric, "teacher": theirs, "student": ours}
-    words = f"The student's {metric} is {ours:.4g}, and its teacher's {theirs:.4g}."
-    if control:
-        gain = (ours - control.metrics[metric]) * (1 if decoder.higher_is_better else -1)
-        found |= {"without_teacher": control.metrics[metric], "gain": gain}
-        words += f" Without the teacher it reaches {control.metrics[metric]:.4g}: a gain of {gain:+.4g}."
-    run.update(findings={**run.record.findings, "distillation": found})
-    return words
+    evaluator, teacher = evaluator_for(signature), Run(locate(config.core.teacher or "", run.project))
+    metric = evaluator.metric
+    student_score, teacher_score = run.metrics[metric], teacher.metrics[metric]
+    findings = {"metric": metric, "teacher": teacher_score, "student": student_score}
+    message = f"The student's {metric} is {student_score:.4g}, and its teacher's {teacher_score:.4g}."
+    if baseline:
+        gain = (student_score - baseline.metrics[metric]) * (1 if evaluator.higher_is_better else -1)
+        findings |= {"without_teacher": baseline.metrics[metric], "gain": gain}
+        message += f" Without the teacher it reaches {baseline.metrics[metric]:.4g}: a gain of {gain:+.4g}."
+    run.update(findings={**run.record.findings, "distillation": findings})
+    return message

@@ -14,12 +14,12 @@ from lenscast.project import Project
 from lenscast.runs.folders import from_project, run_places
 from lenscast.runs.run import Run
 from lenscast.runtime.signature import Signature
-from lenscast.training.journal import Journal
+from lenscast.training.run_log import RunLog
 
-_IN_CHECKPOINTS = {"lr", "weight_decay", "layer_decay", "optimizer", "precision"}
+_OPTIMIZER_SETTINGS = {"lr", "weight_decay", "layer_decay", "optimizer", "precision"}
 
 
-class Origin:
+class InitialWeights:
     def __init__(self, project: Project, config: Config) -> None:
         self.project, self.config = project, config
         self.checkpoint = _find_checkpoint(project, config) if config.core.checkpoint_suffix else None
@@ -29,17 +29,17 @@ class Origin:
             self.run = Run(self.file)
             self.file = self.run.model_path
         if self.checkpoint and self.run:
-            _check_same_optimiser(self.run, config)
-        self.pretrained = False  # the backbone has learnt something
-        self.whole = bool(self.checkpoint)  # and so has the head
+            _check_same_optimizer(self.run, config)
+        self.pretrained = False  # whether the backbone has been trained before
+        self.includes_head = bool(self.checkpoint)  # whether the head has too
 
-    def load(self, network: Network, name: str, signature: Signature, journal: Journal) -> None:
+    def load(self, network: Network, name: str, signature: Signature, log: RunLog) -> None:
         backbone, settings = network.backbone, self.config.backbones
         if settings.weights:
             load_published(backbone, name, locate(settings.weights, self.project))
             self.pretrained = True
         elif settings.pretrained and backbone.source and not (self.run or self.file):
-            load_published(backbone, name, _fetch(backbone.source, journal))
+            load_published(backbone, name, _fetch(backbone.source, log))
             self.pretrained = True
         if self.file:
             self._load_file(self.file, network, signature)
@@ -51,27 +51,34 @@ class Origin:
             load_matching(getattr(network.backbone, "net", network.backbone), weights, core, path)
             return
         earlier = self.run.record.signature if self.run else None
-        self.whole = earlier is not None and _meaning(earlier) == _meaning(signature)
-        if not self.whole:  # other classes need a new head, or at least a new last layer
-            alike = earlier is not None and earlier.task == signature.task and hasattr(network.head, "classes")
+        self.includes_head = earlier is not None and _output_meaning(earlier) == _output_meaning(signature)
+        if not self.includes_head:  # other classes need a new head, or at least a new last layer
+            same_architecture = (
+                earlier is not None
+                and _head_type(earlier) == _head_type(signature)
+                and hasattr(network.head, "classes")
+            )
             for name, value in network.head.state_dict(prefix="head.").items():
                 fits = name in weights and weights[name].shape == value.shape
-                if not (alike and fits) or name.startswith("head.classes."):
+                if not (same_architecture and fits) or name.startswith("head.classes."):
                     weights[name] = value
         load_matching(network, weights, core, path)
 
 
-def _meaning(signature: Signature) -> object:
-    """Of the outputs."""
-    return signature.task, signature.classes, signature.details.get("alphabet"), signature.details.get("points")
+def _head_type(signature: Signature) -> tuple[str, int]:
+    return signature.task, signature.head_version
 
 
-def _fetch(source: str, journal: Journal) -> Path:
-    began = time.monotonic()
+def _output_meaning(signature: Signature) -> object:
+    return _head_type(signature), signature.classes, signature.details.alphabet, signature.details.points
+
+
+def _fetch(source: str, log: RunLog) -> Path:
+    started_at = time.monotonic()
     try:
-        return download(source, journal.progress)
+        return download(source, log.progress)
     finally:
-        journal.discount(time.monotonic() - began)
+        log.exclude_time(time.monotonic() - started_at)
 
 
 def _find_checkpoint(project: Project, config: Config) -> Path:
@@ -82,9 +89,9 @@ def _find_checkpoint(project: Project, config: Config) -> Path:
     raise LenscastError(f"No run of {project.name} has a checkpoint named {name}. See core.checkpoint_suffix.")
 
 
-def _check_same_optimiser(earlier: Run, config: Config) -> None:
+def _check_same_optimizer(earlier: Run, config: Config) -> None:
     theirs = earlier.config.core
-    for key in sorted(config.core.model_fields_set & _IN_CHECKPOINTS):
+    for key in sorted(config.core.model_fields_set & _OPTIMIZER_SETTINGS):
         if getattr(config.core, key) != getattr(theirs, key):
             raise LenscastError(
                 f"A checkpoint brings its optimiser with it, so core.{key} cannot change. To take only the weights, "
@@ -93,7 +100,7 @@ def _check_same_optimiser(earlier: Run, config: Config) -> None:
 
 
 def pin_paths(project: Project, config: Config) -> None:
-    """Spell the files that a config names so that they are found from any working folder."""
+    """Rewrites the paths in a config so that they are found from any working folder."""
     for section, key in (config.core, "model_path"), (config.core, "teacher"), (config.backbones, "weights"):
         if name := getattr(section, key):
             setattr(section, key, from_project(project, locate(name, project)))

@@ -18,13 +18,13 @@ from lenscast.core.parallel import cores
 from lenscast.core.processes import module_command
 from lenscast.runs.events import Ended, EventReader
 from lenscast.runs.run import Run
-from lenscast.training.distributed import MEETING, Team
-from lenscast.training.journal import Journal, Listener
+from lenscast.training.distributed import RENDEZVOUS_VARIABLE, DistributedGroup
+from lenscast.training.run_log import Listener, RunLog
 
-_LOST = ("connection closed", "connection reset", "gloo", "nccl")
+_CONNECTION_ERRORS = ("connection closed", "connection reset", "gloo", "nccl")
 
 
-def train_as_team(run: Run, config: Config, listener: Listener | None) -> None:
+def train_distributed(run: Run, config: Config, listener: Listener | None) -> None:
     for path in run.folder.glob("failure-*.txt"):
         path.unlink()
     events = EventReader(run.events_path)
@@ -33,48 +33,52 @@ def train_as_team(run: Run, config: Config, listener: Listener | None) -> None:
     with ThreadPoolExecutor(1) as pool:  # off the main thread, the launcher leaves the signals to us
         ended = pool.submit(_launch, run, config.core.world_size)
         while True:
-            over = bool(wait([ended], 0.1).done)
+            finished = bool(wait([ended], 0.1).done)
             for event in events.read():
                 if listener and not (isinstance(event, Ended) and event.status == "failed"):
                     listener(event)
-            if over:
+            if finished:
                 break
-    if (death := ended.result()) is None:
+    if (killed := ended.result()) is None:
         return
     record = run.record
-    message = death or (record.message if record.status == "failed" else "") or reason_left(run) or "A process failed."
+    message = (
+        killed or (record.message if record.status == "failed" else "") or read_failure(run) or "A process failed."
+    )
     if message != record.message:
         run.withdraw_stop()
         run.update(status="failed", message=message)
-        Journal(run).write(Ended(status="failed", message=message))
-    raise (Crashed if death or reason_left(run) else LenscastError)(message)
+        RunLog(run).write(Ended(status="failed", message=message))
+    raise (Crashed if killed or read_failure(run) else LenscastError)(message)
 
 
-def leave_reason(run: Run, team: Team, reason: str) -> None:
-    if not any(word in reason.lower() for word in _LOST):  # that would be the effect of another's death
+def write_failure(run: Run, group: DistributedGroup, reason: str) -> None:
+    if not any(
+        word in reason.lower() for word in _CONNECTION_ERRORS
+    ):  # those only mean that another process has failed
         with suppress(OSError):
-            path = run.folder / f"failure-{team.rank}.txt"
-            path.write_text(f"The process of rank {team.rank} failed. {reason}", encoding="utf-8")
+            path = run.folder / f"failure-{group.rank}.txt"
+            path.write_text(f"The process of rank {group.rank} failed. {reason}", encoding="utf-8")
 
 
-def reason_left(run: Run) -> str:
+def read_failure(run: Run) -> str:
     return " ".join(path.read_text(encoding="utf-8") for path in sorted(run.folder.glob("failure-*.txt"))[:1])
 
 
-def is_lost_contact(error: BaseException) -> bool:
-    return isinstance(error, RuntimeError) and any(word in str(error).lower() for word in _LOST)
+def is_connection_error(error: BaseException) -> bool:
+    return isinstance(error, RuntimeError) and any(word in str(error).lower() for word in _CONNECTION_ERRORS)
 
 
 def _launch(run: Run, size: int) -> str | None:
-    """None if all went well; else which process was killed, or '' if none was."""
+    """Returns None on success. After a failure, it returns a message if a process was killed, and '' otherwise."""
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
     from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
     logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
     os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"  # they meet in a file, so no port is opened to the network
     with storage.Scratch() as folder:
-        meeting = unquote(Path(folder, "team").as_uri())  # torch takes the path as it stands
-        variables = {MEETING: meeting, "OMP_NUM_THREADS": str(max(1, cores() // size))}
+        rendezvous = unquote(Path(folder, "rendezvous").as_uri())  # torch takes the path as it stands
+        variables = {RENDEZVOUS_VARIABLE: rendezvous, "OMP_NUM_THREADS": str(max(1, cores() // size))}
         if sys.platform == "linux":
             variables["GLOO_SOCKET_IFNAME"] = os.environ.get("GLOO_SOCKET_IFNAME", "lo")
         settings = LaunchConfig(

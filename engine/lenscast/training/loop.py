@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from lenscast.core.errors import LenscastError
 from lenscast.models.device import autocast, is_out_of_memory
 
-_BAD_STEPS = 5  # in a row, before the loop stops taking them for chance
+_MAX_SKIPPED_STEPS = 5  # in a row; then the loop falls back to fp32, or gives up
 
 
 class Diverged(LenscastError):
@@ -38,17 +38,20 @@ class Batch:
 class Hook:
     """Override what you need. What `state_dict` gives (tensors and JSON values) is saved in every checkpoint."""
 
+    _state_key: ClassVar[str] = ""  # its name in checkpoints, if that is not the name of its class
+
     def before_training(self, loop: "Loop") -> None: ...
 
     def before_step(self, loop: "Loop") -> None: ...
 
-    def adjust_loss(self, loop: "Loop", loss: Tensor, batch: Batch, outputs: Tensor) -> Tensor:
+    def adjust_loss(self, loop: "Loop", loss: Tensor, batch: Batch, outputs: Any) -> Tensor:
+        """`outputs` is a tensor, or a dict of tensors if the network has several outputs."""
         return loss
 
     def after_step(self, loop: "Loop") -> None: ...
 
     def validating(self) -> AbstractContextManager[object]:
-        """Within this, the network has the weights that are to be validated and kept."""
+        """Inside this context, the network has the weights that are to be validated and kept."""
         return nullcontext()
 
     def after_validation(self, loop: "Loop", metrics: dict[str, float]) -> None: ...
@@ -66,24 +69,26 @@ class Loop:
         self,
         model: nn.Module,
         optimizer: torch.optim.Optimizer,
-        criterion: Callable[[Tensor, Any], Tensor],
+        criterion: Callable[[Any, Any], Tensor],
         device: torch.device,
         *,
         precision: str = "fp32",
         hooks: Sequence[Hook] = (),
         clip: float = 0,
-        chunk: int | None = None,
+        micro_batch_size: int | None = None,
         notify: Callable[[str], None] = lambda message: None,
     ) -> None:
         self.model, self.optimizer, self.criterion, self.device = model, optimizer, criterion, device
         self.precision, self.hooks, self.clip, self.notify = precision, list(hooks), clip, notify
-        self.chunk = chunk  # the most samples in one pass; a larger batch accumulates its gradient
+        self.micro_batch_size = (
+            micro_batch_size  # the most samples in one pass; a larger batch accumulates its gradient
+        )
         self.scaler = torch.amp.GradScaler(device.type, init_scale=2.0**12, enabled=precision == "fp16")
         self.step = 0  # steps taken
         self.loss = math.nan  # of the last step; NaN if it was skipped
         self.samples = 0  # in the last step
         self.done = False  # a hook sets this to end the loop
-        self._bad_steps = 0
+        self._skipped_steps = 0
         self._parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
     def run(self, batches: Iterable[Batch]) -> None:
@@ -102,9 +107,9 @@ class Loop:
             hook.after_training(self)
 
     def take_step(self, batch: Batch) -> None:
-        statistics = [(buffer, buffer.clone()) for buffer in self.model.buffers()]  # a failed pass would spoil them
+        buffers = [(buffer, buffer.clone()) for buffer in self.model.buffers()]  # a failed pass corrupts them
         while (loss := self._try_backward(batch)) is None:
-            _restore(statistics)
+            _restore(buffers)
         self.scaler.unscale_(self.optimizer)
         gradients = [parameter.grad for parameter in self._parameters if parameter.grad is not None]
         norm = nn.utils.get_total_norm(gradients).to(loss.device)
@@ -115,25 +120,25 @@ class Loop:
                 torch._foreach_mul_(gradients, self.clip / norm_value)
             self.scaler.step(self.optimizer)
             self.scaler.update()
-            self.loss, self._bad_steps = loss_value, 0
+            self.loss, self._skipped_steps = loss_value, 0
         else:
-            _restore(statistics)
+            _restore(buffers)
             self.scaler.update()
             self._skip()
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "own": [self.step, self.precision, self.chunk, self._bad_steps],
+            "own": [self.step, self.precision, self.micro_batch_size, self._skipped_steps],
             "optimizer": self.optimizer.state_dict(),
             "scaler": self.scaler.state_dict(),
             "hooks": {name: hook.state_dict() for name, hook in self._named_hooks().items()},
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.step, self.precision, self.chunk, self._bad_steps = state["own"]
+        self.step, self.precision, self.micro_batch_size, self._skipped_steps = state["own"]
         self.optimizer.load_state_dict(state["optimizer"])
         for parameter, moments in self.optimizer.state.items():
-            for name, moment in moments.items():  # a fused optimiser takes for granted that they lie as it does
+            for name, moment in moments.items():  # a fused optimiser assumes the parameter's memory layout
                 if isinstance(moment, Tensor) and moment.dim() == parameter.dim() == 4:
                     moments[name] = torch.empty_like(parameter).copy_(moment)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
@@ -143,12 +148,12 @@ class Loop:
                 hook.load_state_dict(state["hooks"][name])
 
     def _named_hooks(self) -> dict[str, Hook]:
-        kinds = [type(hook).__name__ for hook in self.hooks]
+        kinds = [hook._state_key or type(hook).__name__ for hook in self.hooks]
         return {f"{kinds[at]}{kinds[:at].count(kinds[at])}": hook for at, hook in enumerate(self.hooks)}
 
     def _try_backward(self, batch: Batch) -> Tensor | None:
-        """The batch's loss; or None after running out of memory, with `chunk` made smaller."""
-        size = min(self.chunk or len(batch), len(batch))
+        """Returns the batch's loss. If memory runs out, it halves `micro_batch_size` and returns None."""
+        size = min(self.micro_batch_size or len(batch), len(batch))
         try:
             return self._backward(batch, math.ceil(len(batch) / size))
         except (RuntimeError, MemoryError) as error:
@@ -158,8 +163,8 @@ class Loop:
                 raise LenscastError(
                     "Out of memory even with one sample at a time. Lower core.image_size or take a smaller backbone."
                 ) from None
-        self.chunk = size // 2
-        self.notify(f"Out of memory with {size} samples at a time; going on with a smaller batch of {self.chunk}.")
+        self.micro_batch_size = size // 2
+        self.notify(f"Out of memory with {size} samples at a time; going on with a smaller batch of {size // 2}.")
         return None
 
     def _backward(self, batch: Batch, passes: int) -> Tensor:
@@ -167,11 +172,11 @@ class Loop:
         total = torch.zeros((), device=self.device)
         for number in range(passes):
             part = batch[number * len(batch) // passes : (number + 1) * len(batch) // passes] if passes > 1 else batch
-            exchange_later = number + 1 < passes and hasattr(self.model, "no_sync")
-            with self.model.no_sync() if exchange_later else nullcontext():  # type: ignore[operator]
+            defer_sync = number + 1 < passes and hasattr(self.model, "no_sync")
+            with self.model.no_sync() if defer_sync else nullcontext():  # type: ignore[operator]
                 with autocast(self.device, self.precision):
                     outputs = self.model(part.inputs)
-                outputs = outputs.float() if isinstance(outputs, Tensor) else outputs
+                outputs = _as_float32(outputs)
                 loss = self.criterion(outputs, part.targets)
                 for hook in self.hooks:
                     loss = hook.adjust_loss(self, loss, part, outputs)
@@ -181,19 +186,30 @@ class Loop:
 
     def _skip(self) -> None:
         self.loss = math.nan
-        self._bad_steps += 1
-        if self._bad_steps < _BAD_STEPS:
+        self._skipped_steps += 1
+        if self._skipped_steps < _MAX_SKIPPED_STEPS:
             return
         if self.precision == "fp32":
             raise Diverged(
-                f"Training diverged: the loss was not a number for {_BAD_STEPS} steps in a row. "
+                f"Training diverged: the loss was not a number for {_MAX_SKIPPED_STEPS} steps in a row. "
                 "Lower core.lr and train again."
             )
-        self.notify(f"The loss overflowed {_BAD_STEPS} times in a row in {self.precision}; going on in fp32.")
-        self.precision, self._bad_steps = "fp32", 0
+        self.notify(f"The loss overflowed {_MAX_SKIPPED_STEPS} times in a row in {self.precision}; going on in fp32.")
+        self.precision, self._skipped_steps = "fp32", 0
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=False)
 
 
-def _restore(statistics: list[tuple[Tensor, Tensor]]) -> None:
-    for buffer, saved in statistics:
+def _as_float32(outputs: Any) -> Any:
+    if isinstance(outputs, Tensor):
+        return outputs.float()
+    if type(outputs) is dict:
+        return {
+            name: each.float() if torch.is_tensor(each) and each.is_floating_point() else each
+            for name, each in outputs.items()
+        }
+    return outputs
+
+
+def _restore(buffers: list[tuple[Tensor, Tensor]]) -> None:
+    for buffer, saved in buffers:
         buffer.copy_(saved)

@@ -3,23 +3,23 @@
 import copy
 from contextlib import closing
 
-from lenscast.aug import Chain
 from lenscast.cast.choices import choose
 from lenscast.cast.preflight import trial_fault
 from lenscast.cast.targets import switched_on
 from lenscast.core.errors import LenscastError
+from lenscast.loss.choice import Criterion
 from lenscast.models.device import is_out_of_memory
-from lenscast.training.planning import is_familiar
-from lenscast.training.session import Session
+from lenscast.training.context import RunContext
+from lenscast.training.planning import is_builtin_backbone
 
 
-def try_step(session: Session, chain: Chain) -> None:
-    session.journal.working("Trying a step")
-    network = copy.deepcopy(session.network).train()
+def try_step(context: RunContext, criterion: Criterion) -> None:
+    context.log.working("Trying a step")
+    network = copy.deepcopy(context.network).train()
     try:
-        with closing(session.train.augmented([(0, [0, session.labelled - 1])], chain)) as batches:
+        with closing(context.train.augmented([(0, [0, context.labelled_count - 1])], context.chain)) as batches:
             inputs, targets = next(batches)
-        session.criterion(network(inputs), targets).backward()
+        criterion(network(inputs), targets).backward()
     except Exception as error:  # the user's network, op or loss may raise anything
         if isinstance(error, LenscastError | OSError):
             raise
@@ -27,17 +27,17 @@ def try_step(session: Session, chain: Chain) -> None:
             raise LenscastError(f"A trial step failed. {type(error).__name__}: {error}") from error
 
 
-def try_conversions(session: Session) -> None:
-    """A target that the config names must work. An unfamiliar network is tried with ONNX, for a warning only."""
-    chosen = switched_on(session.config)
-    if not chosen and is_familiar(session.plan):
+def try_conversions(context: RunContext) -> None:
+    """A target that the config names must work. A custom network is also tried with ONNX, for a warning only."""
+    chosen = switched_on(context.config)
+    if not chosen and is_builtin_backbone(context.plan):
         return
-    signature = session.decoder.signature
-    for target, _ in choose(chosen or "onnx", None, signature, session.config):
-        session.journal.working(f"Trying a conversion to {target.title}")
-        with closing(session.train.plain([[0, session.labelled - 1, 0]])) as batches:
-            fault = trial_fault(target, session.network, signature, next(batches).cpu(), session.config.cast)
+    signature = context.evaluator.signature
+    for target, _ in choose(chosen or "onnx", None, signature, context.config):
+        context.log.working(f"Trying a conversion to {target.title}")
+        with closing(context.train.inputs([[0, context.labelled_count - 1, 0]])) as batches:
+            fault = trial_fault(target, context.network, signature, next(batches).cpu(), context.config.cast)
         if fault and chosen:
             raise LenscastError(f"This network cannot be exported to {target.title}, so it was not trained. {fault}")
         if fault:
-            session.journal.notice(f"This network will not export to {target.title}. {fault}")
+            context.log.notice(f"This network will not export to {target.title}. {fault}")

@@ -1,12 +1,11 @@
-"""From a run and its config to a session: the samples, the plan and the network. All that can be refused is, here."""
+"""Builds a run's samples, plan and network from its config, and refuses whatever cannot work before training starts."""
 
-import statistics
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 import torch
 
+from lenscast.backbones.base import Features
 from lenscast.backbones.download import NotDownloaded
 from lenscast.config import Config, resolve
 from lenscast.core.errors import LenscastError
@@ -16,9 +15,9 @@ from lenscast.datasets.loading.project_chain import project_chain
 from lenscast.datasets.loading.sampler import mixed
 from lenscast.datasets.old_names import old_names, under_old_names
 from lenscast.labels.records import Record
-from lenscast.labels.task_spec import TASKS
+from lenscast.labels.task_spec import TASKS, InputKind, LabelKind, TaskSpec
 from lenscast.models.device import avoid_cpu_crash, pick_device, pick_precision, tune
-from lenscast.models.network import Network, PooledHead, tried, try_backbone
+from lenscast.models.network import Network, try_backbone
 from lenscast.runs.folders import misplaced
 from lenscast.runs.holdout import hold_out, in_own_splits
 from lenscast.runs.plan import Plan
@@ -26,113 +25,105 @@ from lenscast.runs.presets import load_preset
 from lenscast.runs.provenance import data_digest, git_state
 from lenscast.runs.run import Run
 from lenscast.runs.run_config import stored_form
-from lenscast.runtime.decoders import decoder_for
-from lenscast.runtime.signature import ImageInput, Signature
-from lenscast.training import planning
-from lenscast.training.data.dense import DenseData
-from lenscast.training.data.sources import Data, ImageData, TableData
-from lenscast.training.data.text_lines import LineData
-from lenscast.training.distributed import Team
+from lenscast.runtime.metrics.evaluator import evaluator_for
+from lenscast.runtime.signature import Signature
+from lenscast.training.context import RunContext
+from lenscast.training.data.sources import DenseData, ImageData, SplitData, TableData
+from lenscast.training.data.text_lines import TextLineData
+from lenscast.training.distributed import DistributedGroup
 from lenscast.training.hooks.checkpoints import newest_checkpoint
-from lenscast.training.initial_weights import Origin, pin_paths
-from lenscast.training.journal import Journal
-from lenscast.training.recipes import stages
-from lenscast.training.session import Session
+from lenscast.training.initial_weights import InitialWeights, pin_paths
+from lenscast.training.planning import DINOV2_BASE, DINOV2_SMALL, choose_backbone, measure_gflop_per_second
+from lenscast.training.recipes import RECIPES
+from lenscast.training.run_log import RunLog
 
-DATA: dict[str, type[Data]] = {"image": ImageData, "table": TableData, "dense": DenseData, "line": LineData}
-
-_MOST_VALIDATED = 5000  # they tell accuracy to within a point, and their features fit in memory
-_SPLITTING = "val_fraction", "test_fraction", "split_seed", "group"
+_MAX_VAL_IMAGES = 5000  # they give accuracy to within a point, and their features fit in memory
+_SPLIT_SETTINGS = "val_fraction", "test_fraction", "split_seed", "group"
 
 
-@dataclass
-class _Samples:
+class _RunRecords(NamedTuple):
     train: list[Record]
     val: list[Record]
     unlabelled: list[Record]
 
 
-class Opening:
-    def __init__(self, run: Run, config: Config, team: Team, journal: Journal) -> None:
-        self.run, self.config, self.team, self.journal = run, config, team, journal
-        self.project = run.project
+class RunSetup:
+    def __init__(self, run: Run, config: Config, group: DistributedGroup, log: RunLog) -> None:
+        self.run, self.config, self.group, self.log = run, config, group, log
+        self.project, self.spec = run.project, TASKS[run.task]
         if not run.record.plan:
-            _check_splits(run, config)
+            _check_split_settings(run, config)
             pin_paths(self.project, config)
-            run.classes = self.project.classes  # they may have changed while it was queued
-        self.device = pick_device(config.core.device, team.local_rank)
-        self.task = TASKS[run.task].task(config, run.classes)
+            run.classes = self.project.classes  # they may have changed while the run was queued
+        self.device = pick_device(config.core.device, group.local_rank)
+        self.task = self.spec.task(config, run.classes)
+        self.task.criterion()  # refuses an unsuitable loss before any work
         self.preset = load_preset(config.core.preset, run.task, self.device.type != "cpu")
-        self.criterion = self.task.criterion()
+        self.recipe = RECIPES[self.spec.recipe](config, self.preset)
         self.chain = project_chain(self.project, config)
-        self._outputs = 0  # numbers that the network gives for one input
-        self.saved: dict[str, Any] | None = None  # the checkpoint to go on from
+        self.checkpoint: dict[str, Any] | None = None  # to resume from
 
     @cached_property
-    def origin(self) -> Origin:
-        """Not to be asked for when there is a checkpoint, since those files may be gone by then."""
-        return Origin(self.project, self.config)
+    def initial_weights(self) -> InitialWeights:
+        """Do not use this when resuming from a checkpoint, because its files may be gone by then."""
+        return InitialWeights(self.project, self.config)
 
-    def session(self) -> Session:
-        """The chief goes first, and settles the plan that the others follow."""
+    def build_context(self) -> RunContext:
+        """The main process goes first, and saves the plan that the others follow."""
         tune(self.device)
-        if not self.team.is_chief:
-            self.team.from_chief(None)
-        samples, record = self._samples(), self.run.record
-        digest = data_digest(samples.train, samples.val, samples.unlabelled)
-        plan = record.plan or self._plan(samples)
-        self.saved = newest_checkpoint(self.run, self.team, self.journal) if plan.stages else None
+        if not self.group.is_main:
+            self.group.barrier()
+        records, stored = self._select_records(), self.run.record
+        digest = data_digest(*records)
+        plan = stored.plan or self._new_plan(records)
+        self.checkpoint = newest_checkpoint(self.run, self.group, self.log) if plan.stages else None
         try:
-            network, signature = self._network(plan, samples.train, record.signature)
+            network, features, signature = self._build_network(plan, records.train, stored.signature)
         except NotDownloaded:
-            if record.plan or self.config.backbones.name or plan.backbone != planning.BASE:
+            if stored.plan or self.config.backbones.name or plan.backbone != DINOV2_BASE:
                 raise
-            plan.backbone = planning.SMALL
-            network, signature = self._network(plan, samples.train, None)
-            self.journal.notice(f"The weights of {planning.BASE} could not be downloaded; using {planning.SMALL}.")
-        samples.train, warnings = self.task.vet(signature, samples.train, samples.val)
-        if not record.plan:
-            if self.preset.in_steps:
-                self._weigh(plan, signature, samples.val)
-            if plan.val_samples < len(samples.val):
-                warnings.append(f"Training validates on {plan.val_samples:,} of the {len(samples.val):,} pictures.")
+            plan.backbone = DINOV2_SMALL
+            network, features, signature = self._build_network(plan, records.train, None)
+            self.log.notice(f"The weights of {DINOV2_BASE} could not be downloaded; using {DINOV2_SMALL}.")
+        train, warnings = self.task.vet(signature, records.train, records.val)
+        if not stored.plan:
+            self.recipe.complete_plan(plan, network, features, signature, records.val, self.initial_weights)
+            if plan.val_samples < len(records.val):
+                warnings.append(f"Training validates on {plan.val_samples:,} of the {len(records.val):,} pictures.")
             warnings += partial_imports(self.project) + misplaced(self.project, self.run.folder, self.config)
             for warning in warnings:
-                self.journal.notice(warning)
+                self.log.notice(warning)
             git = None if self.config.core.disable_git else git_state(self.project.folder)
             settled = {"plan": plan, "signature": signature, "classes": self.run.classes, **stored_form(self.config)}
             self.run.update(data_digest=digest, git=git, **settled)
-        elif digest != record.data_digest:
-            self.journal.notice("The project's samples, labels or splits have changed since this run began.")
-        if self.team.is_chief:
-            self.team.from_chief(None)
+        elif digest != stored.data_digest:
+            self.log.notice("The project's samples, labels or splits have changed since this run began.")
+        if self.group.is_main:
+            self.group.barrier()
 
-        val = [samples.val[at] for at in sorted(mixed(len(samples.val))[: plan.val_samples])]
-        data = DATA[self.task.data]
-        common = self.project, self.config, self.task, signature
-        return Session(
+        val = [records.val[at] for at in sorted(mixed(len(records.val))[: plan.val_samples])]
+        data, shared = _data_class(self.spec), (self.project, self.config, self.task, signature)
+        return RunContext(
             run=self.run,
             project=self.project,
             config=self.config,
-            preset=self.preset,
             plan=plan,
             task=self.task,
-            decoder=decoder_for(signature),
+            evaluator=evaluator_for(signature),
             network=network.place(self.device),
-            train=data(*common, samples.train + samples.unlabelled, self.device, plan.crop),
-            labelled=len(samples.train),
-            val=data(*common, val, self.device),
+            chain=self.chain,
+            train=data(*shared, train + records.unlabelled, self.device, plan.crop),
+            labelled_count=len(train),
+            val=data(*shared, val, self.device),
             device=self.device,
-            team=self.team,
-            journal=self.journal,
-            criterion=self.criterion,
+            group=self.group,
+            log=self.log,
         )
 
-    def _samples(self) -> _Samples:
-        if self.team.is_chief:
-            check(self.project, self.journal.progress)  # finishes an import that was cut off; leaves out damaged files
-        samples = _Samples([], [], [])
-        classes = self.run.classes
+    def _select_records(self) -> _RunRecords:
+        if self.group.is_main:
+            check(self.project, self.log.progress)  # finishes an interrupted import, and excludes damaged files
+        (train, val, unlabelled), classes = _RunRecords([], [], []), self.run.classes
         if gone := set(classes) - set(self.project.classes) - set(old_names(self.project, classes).values()):
             raise LenscastError(
                 f"The class '{min(gone)}' has been merged or removed since {self.run.name} began. Undo that to resume "
@@ -141,82 +132,76 @@ class Opening:
         for record in under_old_names(self.project, classes, in_own_splits(self.run, self.project.index.records())):
             if self.task.is_labelled(self.project, record):
                 if record.split != "test":
-                    (samples.val if record.split == "val" else samples.train).append(record)
+                    (val if record.split == "val" else train).append(record)
             elif self.config.core.teacher and record.split not in ("val", "test"):
-                samples.unlabelled.append(record)
-        if not samples.train:
+                unlabelled.append(record)
+        if not train:
             raise LenscastError("The project has no labelled samples to train on. Label some, or import labelled data.")
-        for warning in self.task.check(samples.train):
-            self.journal.notice(warning)
-        learnt = samples.train + samples.unlabelled
-        val, notice = hold_out(self.run, self.config, learnt, samples.val, store=self.team.is_chief)
-        samples.val = val or samples.train
+        for warning in self.task.check_data(train):
+            self.log.notice(warning)
+        val, notice = hold_out(self.run, self.config, train + unlabelled, val, store=self.group.is_main)
         if notice:
-            self.journal.notice(notice)
-        return samples
+            self.log.notice(notice)
+        return _RunRecords(train, val or train, unlabelled)
 
-    def _plan(self, samples: _Samples) -> Plan:
-        core, earlier = self.config.core, self.origin.run.record.plan if self.origin.run else None
-        backbone = planning.choose_backbone(self.config, self.preset, earlier)
+    def _new_plan(self, records: _RunRecords) -> Plan:
+        core, earlier_run = self.config.core, self.initial_weights.run
+        earlier = earlier_run.record.plan if earlier_run else None
         plan = Plan(
-            backbone=backbone,
+            backbone=choose_backbone(self.config, self.preset, earlier),
             precision=pick_precision(self.device, core.precision),
             batch_size=core.train_batch_size or self.task.batch_size,
-            processes=self.team.size,
-            val_samples=len(samples.val),
+            processes=self.group.size,
+            val_samples=len(records.val),
         )
         if core.minutes:
-            plan.speed = planning.gflop_per_second(self.device, plan.precision)
-        if self.preset.sizes:
-            records = samples.train + samples.val
-            affordable = planning.affordable_size(plan, self.config, self.preset, len(records))
-            plan.image_size = core.image_size or self.task.choose_size(records, affordable, earlier)
-        if plan.image_size and plan.val_samples > _MOST_VALIDATED:
-            plan.val_samples = _MOST_VALIDATED
-        if not plan.image_size and core.precision == "auto":
-            plan.precision = "fp32"  # a table's network is too small to gain, and its numbers need their digits
-        if core.minutes and not self.preset.in_steps:
-            planning.fit_to_budget(plan, self.config, samples.train, 60 * core.minutes - self.journal.seconds)
+            plan.speed = measure_gflop_per_second(self.device, plan.precision)
+        if self.spec.input != InputKind.TABLE:
+            labelled = records.train + records.val
+            affordable = self.recipe.affordable_size(plan, len(labelled))
+            plan.image_size = core.image_size or self.task.choose_size(labelled, affordable, earlier)
+            plan.val_samples = min(plan.val_samples, _MAX_VAL_IMAGES)
+        elif core.precision == "auto":
+            plan.precision = "fp32"  # a table's network is too small to get faster, and its inputs need their digits
+        if core.minutes:
+            self.recipe.adapt_to_time(plan, records.train, 60 * core.minutes - self.log.seconds)
         return plan
 
-    def _network(self, plan: Plan, train: list[Record], signature: Signature | None) -> tuple[Network, Signature]:
+    def _build_network(
+        self, plan: Plan, train: list[Record], signature: Signature | None
+    ) -> tuple[Network, Features, Signature]:
         torch.manual_seed(self.config.core.seed)
-        earlier = None if signature else self.origin.run and self.origin.run.record.signature
-        if isinstance(earlier, Signature) and earlier.input.kind == "table":
-            signature = earlier  # its weights only make sense with its own standardisation
+        if not signature and self.initial_weights.run:
+            earlier = self.initial_weights.run.record.signature
+            if earlier and earlier.input.kind == "table":
+                signature = earlier  # its weights only make sense with its own standardisation
         if signature:
             backbone = self.task.backbone(plan, signature)
         else:
-            backbone, signature = self.task.start(self.project, plan, train)
+            backbone, signature = self.task.new_model(self.project, plan, train)
         plan.image_size = backbone.size
         try:
             features, plan.gflop = try_backbone(backbone, signature.input.shape)
         except (RuntimeError, ValueError, TypeError, AssertionError) as error:
             shape = "×".join(map(str, signature.input.shape))
             raise LenscastError(f"The backbone ({plan.backbone}) cannot take an input of {shape}: {error}") from error
-        network = Network(backbone, self.task.head(features, signature))
-        if self.preset.in_steps:
-            outputs, plan.head_gflop = tried(network.head, features, torch.zeros(1, *signature.input.shape))
-            plan.maps_mb, self._outputs = sum(each.numel() for each in features.maps) / 2**19, outputs.numel()
+        network = Network(backbone, self.task.build_head(features, signature))
         avoid_cpu_crash(network)
-        if self.saved:
-            return network, signature
-        self.origin.load(network, plan.backbone, signature, self.journal)
-        frozen_only = self.config.core.epoch_num == 0 or self.config.backbones.trainable == 0
-        learnt = self.origin.pretrained or frozen_only
-        plan.fitted = isinstance(network.head, PooledHead) and learnt and not self.origin.whole
-        return network, signature
-
-    def _weigh(self, plan: Plan, signature: Signature, val: list[Record]) -> None:
-        spec = cast(ImageInput, signature.input)
-        rows = statistics.mean(len(spec.windows((record.width, record.height))) for record in val[:100])
-        plan.val_samples = stages.validated(plan, self.config, self.preset, rows, self._outputs)
+        if not self.checkpoint:
+            self.initial_weights.load(network, plan.backbone, signature, self.log)
+        return network, features, signature
 
 
-def _check_splits(run: Run, config: Config) -> None:
-    settled = resolve(run.record.settings).datasets
-    for key in _SPLITTING:
-        if getattr(config.datasets, key) != getattr(settled, key):
+def _data_class(spec: TaskSpec) -> type[SplitData]:
+    if spec.input == InputKind.IMAGE:
+        return DenseData if spec.label in (LabelKind.BOXES, LabelKind.MASK, LabelKind.TEXT_LINES) else ImageData
+    return TableData if spec.input == InputKind.TABLE else TextLineData
+
+
+def _check_split_settings(run: Run, config: Config) -> None:
+    of_project = resolve(run.record.settings).datasets
+    for key in _SPLIT_SETTINGS:
+        if getattr(config.datasets, key) != getattr(of_project, key):
             raise LenscastError(
                 f"Splits belong to the project, so a run cannot set datasets.{key}. Use 'lenscast split', or Split "
                 "again on the Data page."

@@ -1,35 +1,29 @@
-"""The trainer: the head first, then as much fine-tuning as the run is allowed."""
+"""The trainer runs the stages that a run's recipe plans, and resumes them from checkpoints."""
 
-from collections.abc import Callable
-from contextlib import closing, nullcontext
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 import torch
 
-from lenscast.aug import Chain
 from lenscast.core.errors import Cancelled, LenscastError
 from lenscast.loss.choice import Criterion
 from lenscast.models.device import describe
 from lenscast.models.state_file import load_state
 from lenscast.runs.events import Started
-from lenscast.runs.plan import FineTuning
-from lenscast.training import budget, preflight
-from lenscast.training.data.batches import Batches
-from lenscast.training.data.feature_augment import HeadAlone
-from lenscast.training.hooks.checkpoints import Checkpoints, saved_best
-from lenscast.training.hooks.distillation import Distillation, on_labelled
-from lenscast.training.hooks.ema import Averaging
-from lenscast.training.hooks.qat import Rounding
-from lenscast.training.hooks.schedule import Pace, Reporter, Resting
-from lenscast.training.hooks.validation import Validation
+from lenscast.runs.plan import StageName, StagePlan
+from lenscast.training import preflight
+from lenscast.training.hooks.checkpoints import Checkpointer
+from lenscast.training.hooks.distillation import Distillation
+from lenscast.training.hooks.ema import ModelEma
+from lenscast.training.hooks.qat import FakeQuantization
+from lenscast.training.hooks.schedule import DataWaitTimer, ProgressReporter, Scheduler
 from lenscast.training.loop import Batch, Diverged, Hook, Loop
-from lenscast.training.optim.optimizer import freeze, make_optimiser
-from lenscast.training.planning import is_familiar
-from lenscast.training.recipes.aug_check import checked_chain
-from lenscast.training.recipes.frozen_maps import FrozenMaps
-from lenscast.training.recipes.linear_probe import fit_frozen
-from lenscast.training.recipes.stages import Stages
-from lenscast.training.setup import Opening
+from lenscast.training.optim.optimizer import freeze_backbone
+from lenscast.training.planning import is_builtin_backbone
+from lenscast.training.recipes.base import Stage
+from lenscast.training.setup import RunSetup
+from lenscast.training.validation import ValidationHook, Validator
 
 
 class Trainer:
@@ -38,174 +32,184 @@ class Trainer:
     Those methods may use `config`, `network` and `device`.
     """
 
-    _stage: FineTuning  # the one under way
+    _stage: Stage  # the current one
+    _validator: Validator
 
-    def __init__(self, opening: Opening) -> None:
-        self._session, self._opening, self._chain = opening.session(), opening, opening.chain
-        self.config, self.network, self.device = self._session.config, self._session.network, self._session.device
-        self._learning = {parameter for parameter in self.network.parameters() if parameter.requires_grad}
+    def __init__(self, setup: RunSetup) -> None:
+        self._setup, self._context = setup, setup.build_context()
+        self.config, self.network, self.device = self._context.config, self._context.network, self._context.device
+        self._unfrozen = {parameter for parameter in self.network.parameters() if parameter.requires_grad}
 
     def criterion(self) -> Criterion:
-        """The loss, as a function of a batch's outputs and targets."""
-        return self._session.task.criterion()
+        """Returns the loss, as a function of a batch's outputs and targets."""
+        return self._context.task.criterion()
 
     def optimizer(self) -> torch.optim.Optimizer:
-        """For each stage that is taken in steps. The schedule scales each group's rate."""
-        return make_optimiser(self._session, self._stage)
+        """Returns a new optimiser for the current stage. The schedule scales each group's learning rate."""
+        return self._stage.optimizer()
 
     def hooks(self) -> list[Hook]:
-        """Those that the config switches on."""
+        """Returns the hooks that the config switches on."""
         core = self.config.core
-        own = core.hooks or []
-        if not isinstance(own, list | tuple) or not all(isinstance(hook, Hook) for hook in own):
+        custom = core.hooks or []
+        if not isinstance(custom, list | tuple) or not all(isinstance(hook, Hook) for hook in custom):
             raise LenscastError("core.hooks should be a list of lenscast.Hook objects, as in [MyHook()].")
-        hooks: list[Hook] = [Distillation(self._session)] if core.teacher else []
-        if core.qat and self._stage.trainable:
-            hooks.append(Rounding(self.network.backbone))
+        hooks: list[Hook] = [Distillation(self._context)] if core.teacher else []
+        if core.qat and self._stage.plan.trainable:
+            hooks.append(FakeQuantization(self.network.backbone))
         if core.ema:
-            hooks.append(Averaging(self.network, core.ema_decay))
-        return [*hooks, *own]
+            hooks.append(ModelEma(self.network, core.ema_decay))
+        return [*hooks, *custom]
 
     def prepare(self, batch: Batch) -> Batch:
-        """Sees each batch of fine-tuning just before its step."""
+        """Receives each batch of fine-tuning just before its step."""
         return batch
 
     def train(self) -> None:
-        session = self._session
-        saved, criterion = self._opening.saved, self.criterion()
-        session.criterion = criterion.to(self.device) if isinstance(criterion, torch.nn.Module) else criterion
-        self._announce(saved["step"] if saved else 0)
+        context, checkpoint, criterion = self._context, self._setup.checkpoint, self.criterion()
+        if isinstance(criterion, torch.nn.Module):
+            criterion = criterion.to(self.device)
+        self._validator = Validator(context, criterion, self._publish_score)
+        self._log_start(checkpoint["step"] if checkpoint else 0)
         try:
-            if not saved:
-                session.plan.head_training, session.plan.fine_tuning = session.team.by_chief(self._begin)
-            stages = list(session.plan.stages.items())
-            first = list(session.plan.stages).index(saved.get("stage", "fine-tune")) if saved else 0
-            for number, (name, self._stage) in enumerate(stages[first:], first):
-                self._learn(name, saved if number == first else None, opens=number == 0 and not saved)
-            if not session.team.from_chief(session.run.has_model):
+            if not checkpoint:
+                context.plan.set_stages(context.group.run_on_main(self._start_recipe))
+            stages = list(context.plan.stages.items())
+            first = list(context.plan.stages).index(checkpoint.get("stage", "fine-tune")) if checkpoint else 0
+            for number, (name, plan) in enumerate(stages[first:], first):
+                if checkpoint and number == first:
+                    self._run_stage(name, plan, checkpoint, resumed=True)
+                else:
+                    self._run_stage(name, plan, self._take_initial_weights() if number == 0 else None)
+            if not context.group.broadcast(context.run.has_model):
                 raise Diverged("The validation loss was never a number. Check the loss function, or lower core.lr.")
-            if session.team.is_chief:
-                session.settle_thresholds()
+            if context.group.is_main:
+                self._validator.tune_thresholds()
         finally:
-            if session.team.is_chief and session.images_per_s:
-                session.run.update(images_per_s=session.images_per_s)
+            if context.group.is_main and context.log.images_per_s:
+                context.run.update(images_per_s=context.log.images_per_s)
 
-    def _announce(self, step: int) -> None:
-        session, plan = self._session, self._session.plan
-        team = f"{session.team.size} × " if session.team.size > 1 else ""
+    def _publish_score(self, score: float) -> None:
+        """Users' hooks read the latest score from `core.acc`. Training itself never does."""
+        self.config.core.acc = score
+
+    def _log_start(self, step: int) -> None:
+        context, plan = self._context, self._context.plan
+        processes = f"{context.group.size} × " if context.group.size > 1 else ""
         started = Started(
             step=step,
-            device=team + describe(self.device),
+            device=processes + describe(self.device),
             precision=plan.precision,
             backbone=plan.backbone,
             image_size=plan.image_size,
-            metric=session.decoder.metric,
-            higher_is_better=session.decoder.higher_is_better,
-            train_samples=len(session.train),
-            val_samples=len(session.val),
+            metric=context.evaluator.metric,
+            higher_is_better=context.evaluator.higher_is_better,
+            train_samples=len(context.train),
+            val_samples=len(context.val),
         )
-        session.journal.write(started)
+        context.log.write(started)
 
-    def _begin(self) -> tuple[FineTuning | None, FineTuning | None]:
-        """The chief's work before the stages that are taken in steps, and its plans for those."""
-        session, core, origin = self._session, self.config.core, self._opening.origin
-        if core.teacher:
-            Distillation(session)  # refuses an unfit teacher now
-        if budget.is_asked_for(self.config) or not session.plan.fitted:
-            preflight.try_step(session, self._chain)
-        preflight.try_conversions(session)
-        if session.preset.in_steps:
-            for warning in session.train.warnings():
-                session.journal.notice(warning)
-            head, plan = Stages(session, str(checked_chain(session, self._chain)), origin).plan()
-        else:
-            head, plan = None, self._fit()
-        earlier = origin.run and origin.run.record.plan
-        if plan and origin.checkpoint and earlier and earlier.fine_tuning:
-            plan.trainable = earlier.fine_tuning.trainable  # the optimiser's state is that of those layers
-        session.plan.head_training, session.plan.fine_tuning = head, plan
-        session.run.update(plan=session.plan)
-        return head, plan
+    def _start_recipe(self) -> dict[StageName, StagePlan]:
+        """Runs the checks and all fitting that needs no loop, and saves the plans of the stages that follow."""
+        context, recipe, initial = self._context, self._setup.recipe, self._setup.initial_weights
+        if self.config.core.teacher:
+            Distillation(context)  # refuses an unsuitable teacher before any work
+        if recipe.needs_gradients(context.plan):
+            preflight.try_step(context, self._validator.criterion)
+        preflight.try_conversions(context)
+        for warning in context.train.warnings():
+            context.log.notice(warning)
+        context.plan.set_stages(recipe.fit(context, self._validator, initial))
+        tuning, earlier = context.plan.fine_tuning, initial.run and initial.run.record.plan
+        if tuning and initial.checkpoint and earlier and earlier.fine_tuning:
+            tuning.trainable = earlier.fine_tuning.trainable  # the optimiser's state belongs to those layers
+        context.run.update(plan=context.plan)
+        return context.plan.stages
 
-    def _fit(self) -> FineTuning | None:
-        """Fits a head at once where that can be done, and plans the fine-tuning, if there is to be any."""
-        session, core, origin = self._session, self.config.core, self._opening.origin
-        chain = fit_frozen(session, self._chain) if session.plan.fitted else checked_chain(session, self._chain)
-        if core.epoch_num == 0 and not (session.plan.fitted or origin.whole):
-            raise LenscastError("This network has no head that can be fitted alone. Set core.epoch_num to 1 or more.")
-        return None if chain is None else budget.plan_fine_tuning(session, str(chain), origin.pretrained)
-
-    def _learn(self, name: str, saved: dict[str, Any] | None, opens: bool) -> None:
-        """One stage, from its checkpoint if there is one. That which `opens` a run takes over from its origin."""
-        session, core, plan = self._session, self.config.core, self._stage
-        origin = self._opening.origin if opens else None
-        continued = load_state(origin.checkpoint) if origin and origin.checkpoint else None
-        if state := saved or continued:
-            self._fitting(lambda: self.network.load_state_dict(state["network"]))
-        elif session.team.size > 1 and opens:
+    def _take_initial_weights(self) -> dict[str, Any] | None:
+        """Gives every process the weights that the first stage starts from, and returns their checkpoint, if any."""
+        group, initial = self._context.group, self._setup.initial_weights
+        state = load_state(initial.checkpoint) if initial.checkpoint else None
+        if state:
+            with _explaining_mismatch():
+                self.network.load_state_dict(state["network"])
+        elif group.size > 1:
             weights = {name: value.cpu() for name, value in self.network.state_dict().items()}
-            weights, session.best, core.acc = session.team.from_chief((weights, session.best, core.acc))
+            weights, scores = group.broadcast((weights, self._validator.state_dict()))
             self.network.load_state_dict(weights)
-        if origin and origin.whole:
-            session.validate("start", session.val_outputs())
-        if core.epoch_num == 0 and name != "head":
-            return
-        freeze(session, plan.trainable, self._learning)
+            self._validator.load_state_dict(scores)
+        if initial.includes_head:
+            self._validator.validate("start")
+        return state
 
-        batches = Batches(session, plan, Chain(plan.chain, catalog=self._chain.catalog))
-        maps = FrozenMaps(session, plan.views * len(batches.chosen) + session.val.rows) if plan.views else None
-        spare = None if core.minutes is None else 0 if maps else session.val.rows * session.time_forward()
-        pace = Pace(session, plan.steps, core.schedule, core.warmup, spare, fill=core.epoch_num in (None, 0))
-        pace.share = plan.share
-        if maps:
-            pace.aside = lambda: (maps.seconds, maps.seconds_due)
-        message = "Training the head" if maps else "Fine-tuning" if plan.pretrained else "Training"
-        reporter = Reporter(session, pace, name, message, core.log_every)
-        validation = Validation(session, pace, name, plan.validate_every)
-        checkpoints = Checkpoints(session, name, batches.order.steps_per_epoch, plan.validate_every)
+    def _run_stage(self, name: StageName, plan: StagePlan, state: dict[str, Any] | None, resumed: bool = False) -> None:
+        """`state` is a checkpoint: this run's own if it is `resumed`, or else that of the run which it continues."""
+        context, validator, core = self._context, self._validator, self.config.core
+        if state and resumed:
+            with _explaining_mismatch():
+                self.network.load_state_dict(state["network"])
+        self._stage = stage = self._setup.recipe.stages[name](context, plan)
+        if stage.is_skipped:
+            return
+        freeze_backbone(self.network.backbone, plan.trainable, self._unfrozen)
+
+        scheduler = Scheduler(
+            context,
+            plan.steps,
+            core.schedule,
+            core.warmup,
+            reserve=None if core.minutes is None else stage.validation_seconds(validator.inference),
+            fill=not core.epoch_num,
+            share=plan.share,
+            overhead=stage.overhead,
+        )
+        reporter = ProgressReporter(scheduler, name, stage.title, core.log_every)
+        validation = ValidationHook(validator, scheduler, name, plan.validate_every)
+        checkpointer = Checkpointer(validator, name, stage.batches.order.steps_per_epoch, plan.validate_every)
         self.network.train()
         loop = Loop(
-            session.team.wrap(
-                HeadAlone(self.network) if maps else self.network, self.device, not is_familiar(session.plan)
-            ),
+            context.group.wrap(stage.model(), self.device, not is_builtin_backbone(context.plan)),
             self.optimizer(),
-            on_labelled(session.criterion) if session.labelled < len(session.train) else session.criterion,
+            stage.criterion(validator.criterion),
             self.device,
-            precision=session.plan.precision,
-            hooks=[pace, reporter, *self.hooks(), validation, checkpoints, Resting(reporter)],
+            precision=context.plan.precision,
+            hooks=[scheduler, reporter, *self.hooks(), validation, checkpointer, DataWaitTimer(reporter)],
             clip=core.clip_grad,
-            chunk=session.plan.batch_size,
-            notify=session.journal.notice,
+            micro_batch_size=context.plan.batch_size,
+            notify=context.log.notice,
         )
         if state:
-            self._fitting(lambda: loop.load_state_dict(state["loop"]))
-        if saved:
-            loop.done, session.step, core.acc = (saved[key] for key in ("done", "step", "acc"))
-            session.best = saved_best(saved, session.run)
-        elif core.qat and plan.trainable:
-            session.best = None  # only a model that was trained for INT8 will do
-        if state:
-            state.clear()  # as large as the network and the optimiser together
-        if not saved and session.plan.fitted:
-            checkpoints.save(loop)
+            with _explaining_mismatch():
+                loop.load_state_dict(state["loop"])
+            if resumed:
+                loop.done, context.log.step = state["done"], state["step"]
+                validator.load_state_dict(state)
+            state.clear()  # it is as large as the network and the optimiser together
+        if not resumed:
+            if core.qat and plan.trainable:
+                validator.best = None  # only a model that was trained for INT8 may be kept
+            if stage.starts_with_checkpoint:
+                checkpointer.save(loop)
 
-        before = session.best
-        with maps.standing_in() if maps else nullcontext():
-            with closing(batches.starting_at(loop.step)) as coming:
-                loop.run(coming if maps else map(self.prepare, coming))
-            if checkpoints.stopped and not session.team.from_chief(session.run.has_model):
-                validation.validate(loop)  # after the checkpoint, so that it has no bearing on a resumed run
-        session.images_per_s = reporter.images_per_s or session.images_per_s
-        if checkpoints.stopped:
+        earlier_best = validator.best
+        with stage.running():
+            with closing(stage.batches.starting_at(loop.step)) as batches:
+                loop.run(map(self.prepare, batches) if stage.feeds_network else batches)
+            if checkpointer.stopped and not context.group.broadcast(context.run.has_model):
+                validation.validate(loop)  # after the checkpoint, so that it does not affect a resumed run
+        context.log.images_per_s = reporter.images_per_s or context.log.images_per_s
+        if checkpointer.stopped:
             raise Cancelled
-        if before and session.best is before and not saved:
-            session.journal.notice("Validation did not prefer the fine-tuned weights, so the earlier ones are kept.")
+        if earlier_best and validator.best is earlier_best and not resumed:
+            context.log.notice("Validation did not prefer the fine-tuned weights, so the earlier ones are kept.")
 
-    def _fitting(self, load: Callable[[], object]) -> None:
-        try:
-            load()
-        except (RuntimeError, ValueError, KeyError) as error:
-            raise LenscastError(
-                "The checkpoint does not fit this network and optimiser. To take only its weights, set core.model_path "
-                f"to its run. ({str(error).splitlines()[-1].strip()})"
-            ) from error
+
+@contextmanager
+def _explaining_mismatch() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError, KeyError) as error:
+        raise LenscastError(
+            "The checkpoint does not fit this network and optimiser. To take only its weights, set core.model_path "
+            f"to its run. ({str(error).splitlines()[-1].strip()})"
+        ) from error

@@ -8,7 +8,8 @@ import lenscast
 from lenscast import Run
 from lenscast.labels.records import Record
 from lenscast.runs.plan import Plan
-from lenscast.training import planning
+from lenscast.runs.presets import load_preset
+from lenscast.training.recipes.linear_probe import LinearProbeRecipe
 from support.drawing import QUICK
 from support.training import events
 
@@ -52,5 +53,5 @@ def test_a_run_that_starts_over_has_its_whole_budget_again(shapes_project, resne
 def test_a_short_budget_takes_fewer_pictures_unless_a_class_needs_them_all(rarest, seconds, side):
     train = [Record("", label=str(number < rarest), width=500, height=400) for number in range(1000)]
     plan = Plan(backbone="dinov2-small", precision="fp32", batch_size=32, val_samples=250, speed=80)
-    planning.fit_to_budget(plan, lenscast.Config(), train, seconds)
+    LinearProbeRecipe(lenscast.Config(), load_preset("fast", "classify", False)).adapt_to_time(plan, train, seconds)
     assert (plan.backbone, plan.image_size) == ("dinov2-small", side)

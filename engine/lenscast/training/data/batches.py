@@ -1,69 +1,55 @@
-"""The batches of a stage: a function of the seed and the step alone, so that a resumed run sees the same."""
+"""The batches of a stage. They depend only on the seed and the step, so a resumed run gets the same ones."""
 
 import itertools
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
-from typing import cast
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from lenscast.aug import Chain
-from lenscast.aug.rng import keyed_rng
 from lenscast.datasets.loading.loader import Picks
 from lenscast.datasets.loading.sampler import Order
-from lenscast.runs.plan import FineTuning
-from lenscast.training.data.feature_augment import Jolts, Seen, jolted
-from lenscast.training.data.sources import ImageData
-from lenscast.training.hooks.schedule import seed_step
+from lenscast.runs.plan import StagePlan
+from lenscast.training.context import RunContext
 from lenscast.training.loop import Batch
-from lenscast.training.session import Session
 
 
-class Batches:
-    def __init__(self, session: Session, stage: FineTuning, chain: Chain) -> None:
-        self.session, self.views, self.chain = session, stage.views, chain
-        self.chosen = _fair_part(session, stage.samples or len(session.train))
-        records, core, task = [session.train.records[at] for at in self.chosen], session.config.core, session.task
-        self.order = Order(
-            len(records), session.step_size, core.seed, core.shuffle, task.shares(records), task.lengths(records)
-        )
+class StageBatches:
+    """Chooses each step's samples. The run's `SplitData` has them loaded and augmented by `datasets.loading`."""
 
-    def starting_at(self, first: int) -> Generator[Batch, None, None]:
-        session, team = self.session, self.session.team
-        ours, loaders = itertools.tee(enumerate(self.order.steps(first), first))
+    def __init__(self, context: RunContext, plan: StagePlan) -> None:
+        self.context, self.plan, self.chain = context, plan, Chain(plan.chain, catalog=context.chain.catalog)
+        self.positions = _weighted_subset(context, plan.samples or len(context.train))
+        records, core, task = [context.train.records[at] for at in self.positions], context.config.core, context.task
+        weights, lengths = task.sample_weights(records), task.aspect_ratios(records)
+        self.order = Order(len(records), context.global_batch_size, core.seed, core.shuffle, weights, lengths)
+
+    def starting_at(self, first_step: int) -> Generator[Batch, None, None]:
+        rank, size = self.context.group.rank, self.context.group.size
+        steps, for_loader = itertools.tee(enumerate(self.order.steps(first_step), first_step))
         picks = (
-            (self._draw(step, epoch), [self.chosen[at] for at in positions[team.rank :: team.size] or positions[:1]])
-            for step, (epoch, positions) in loaders
+            (self._augmentation_key(step, epoch), [self.positions[at] for at in rows[rank::size] or rows[:1]])
+            for step, (epoch, rows) in for_loader
         )
-        made = (
-            self._on_maps(picks, itertools.count(first)) if self.views else session.train.augmented(picks, self.chain)
-        )
-        with closing(made) as loaded:
-            for (step, (_, positions)), (inputs, targets) in zip(ours, loaded, strict=False):
-                seed_step(session, step, purpose=1)
-                yield Batch(inputs, targets, len(positions[team.rank :: team.size]) * team.size / len(positions))
+        with closing(self._load(picks, first_step)) as loaded:
+            for (step, (_, rows)), (inputs, targets) in zip(steps, loaded, strict=False):
+                self.context.seed_step(step, stream=1)
+                yield Batch(inputs, targets, len(rows[rank::size]) * size / len(rows))
 
-    def _draw(self, step: int, epoch: int) -> int:
-        """A sample that is drawn several times in an epoch should look different each time, unless views are kept."""
-        return epoch % self.views if self.views else epoch if self.order.weights is None else step
+    def _augmentation_key(self, step: int, epoch: int) -> int:
+        """Weighted sampling may draw a sample several times in an epoch, and it should look different each time."""
+        return epoch if self.order.weights is None else step
 
-    def _on_maps(self, picks: Picks, steps: Iterator[int]) -> Generator[tuple[Tensor, Tensor], None, None]:
-        session, data = self.session, cast(ImageData, self.session.train)
-        jolts = Jolts.of(self.chain)
-        with closing(data.drawn(picks, self.chain)) as drawn:
-            for step, (pixels, samples) in zip(steps, drawn, strict=False):
-                seen = Seen(pixels, session.network.backbone(pixels).maps)
-                if jolts:
-                    rng = keyed_rng(session.config.core.seed, step, session.team.rank)
-                    seen, samples = jolted(seen, samples, rng, jolts)
-                yield cast(Tensor, seen), data.targets_of(samples)
+    def _load(self, picks: Picks, first_step: int) -> Generator[tuple[Any, Tensor], None, None]:
+        return self.context.train.augmented(picks, self.chain)
 
 
-def _fair_part(session: Session, count: int) -> list[int]:
-    """So many positions among the training records, those of rare classes the likelier."""
-    if count >= len(session.train):
-        return list(range(len(session.train)))
-    shares = session.task.shares(session.train.records)
-    waits = np.random.default_rng(0).exponential(size=len(session.train)) / (1 if shares is None else shares)
-    return sorted(waits.argsort()[:count].tolist())
+def _weighted_subset(context: RunContext, count: int) -> list[int]:
+    """Returns `count` positions among the training records, sampled without replacement in favour of rare classes."""
+    if count >= len(context.train):
+        return list(range(len(context.train)))
+    weights = context.task.sample_weights(context.train.records)
+    keys = np.random.default_rng(0).exponential(size=len(context.train)) / (1 if weights is None else weights)
+    return sorted(keys.argsort()[:count].tolist())

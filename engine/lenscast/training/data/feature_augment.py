@@ -1,6 +1,6 @@
-"""Augmentation that costs no pass through the backbone: a picture, its kept feature maps and its labels move together.
+"""Augmentation that costs no pass through the backbone: an image, its cached maps and its labels move together.
 
-A head learns a few kept views by heart within a few epochs. Moved, they never come twice.
+Without it, a head would memorise the few cached views within a few epochs.
 """
 
 from dataclasses import dataclass
@@ -20,27 +20,27 @@ from lenscast.aug.rng import keyed_rng
 from lenscast.backbones.base import Features
 from lenscast.labels.geometry import about, place
 from lenscast.labels.sample import Sample
-from lenscast.models.network import Network
+from lenscast.models.network import Network, NetworkOutput
 
 _ZOOM, _STRETCH, _SHIFT = 0.2, 0.08, 0.08  # the first two as logarithms
-_LIGHT = 0.2  # of the gain, as a logarithm, and of the level, in standard deviations
-_MEAN, _SPREAD = 115, 58  # the levels that inputs are usually normalised by
-_DRAWS = 50  # of a chain, to learn what it does
+_BRIGHTNESS = 0.2  # of the gain, as a logarithm, and of the level, in standard deviations
+_MEAN, _STD = 115, 58  # the levels that inputs are usually normalised by
+_CHAIN_SAMPLES = 50  # of a chain, to learn what it does
 
 
 @dataclass(frozen=True)
-class Jolts:
-    """The ways in which kept views are varied further. They are only those in which the chain varies pictures."""
+class FeatureAugment:
+    """The transforms that are applied to cached views. They are limited to those that the chain applies to images."""
 
-    mirrors: tuple[bool, bool]  # across, and down
+    flips: tuple[bool, bool]  # horizontal and vertical
     zoom: bool = True
     shift: bool = True
-    light: bool = True
+    brightness: bool = True
 
     @classmethod
-    def of(cls, chain: Chain) -> "Jolts | None":
-        """None for a chain that keeps things in place."""
-        ops = [op for draw in range(_DRAWS) for op in chain.plan(keyed_rng(draw))]
+    def of(cls, chain: Chain) -> "FeatureAugment | None":
+        """Returns None for a chain without geometric transforms."""
+        ops = [op for draw in range(_CHAIN_SAMPLES) for op in chain.plan(keyed_rng(draw))]
         if not any(op.moves for op in ops):
             return None
         framing = [op for op in ops if op.moves and not isinstance(op, Flip | VerticalFlip | QuarterTurn | Rotate)]
@@ -48,26 +48,29 @@ class Jolts:
             (any(isinstance(op, Flip) for op in ops), any(isinstance(op, VerticalFlip) for op in ops)),
             zoom=any(not isinstance(op, Affine) or op.scale for op in framing),
             shift=any(not isinstance(op, Affine) or op.translate for op in framing),
-            light=any(isinstance(op, Brightness) or (isinstance(op, ColorJitter) and op.brightness) for op in ops),
+            brightness=any(isinstance(op, Brightness) or (isinstance(op, ColorJitter) and op.brightness) for op in ops),
         )
 
-    def draw(self, count: int, rng: Rng) -> tuple[NDArray[np.float64], ...]:
-        """Scales, and shifts as shares of the sides, each across and down; then gains and levels. All are N, 2."""
+    def sample(self, count: int, rng: Rng) -> tuple[NDArray[np.float64], ...]:
+        """Returns scales (x, y), shifts as fractions of the sides (x, y), and (gain, offset). Each is N, 2."""
         zooms = rng.uniform(-_ZOOM, _ZOOM, (count, 1)) + rng.uniform(-_STRETCH, _STRETCH, (count, 2))
-        signs = np.where(np.array(self.mirrors) & (rng.random((count, 2)) < 0.5), -1, 1)
-        shifts, light = rng.uniform(-_SHIFT, _SHIFT, (count, 2)), rng.uniform(-_LIGHT, _LIGHT, (2, count)).T
-        return signs * np.exp(self.zoom * zooms), self.shift * shifts, self.light * light
+        signs = np.where(np.array(self.flips) & (rng.random((count, 2)) < 0.5), -1, 1)
+        shifts, brightness = (
+            rng.uniform(-_SHIFT, _SHIFT, (count, 2)),
+            rng.uniform(-_BRIGHTNESS, _BRIGHTNESS, (2, count)).T,
+        )
+        return signs * np.exp(self.zoom * zooms), self.shift * shifts, self.brightness * brightness
 
-    def apply(self, draft: Draft, rng: Rng) -> None:
-        """To a picture without maps."""
-        scale, shift, (gain, level) = (each[0] for each in self.draw(1, rng))
+    def apply_to_image(self, draft: Draft, rng: Rng) -> None:
+        """Applies one random transform to an image that has no maps."""
+        scale, shift, (gain, level) = (each[0] for each in self.sample(1, rng))
         _move(draft, scale, shift)
-        draft.recolour(levels(np.exp(gain), (1 - np.exp(gain)) * _MEAN + level * _SPREAD))
+        draft.recolour(levels(np.exp(gain), (1 - np.exp(gain)) * _MEAN + level * _STD))
 
 
 @dataclass
-class Seen:
-    """A batch with its feature maps, sliced as a tensor is."""
+class FeatureBatch:
+    """A batch of images with their feature maps. It can be sliced like a tensor."""
 
     pixels: Tensor
     maps: list[Tensor]
@@ -75,35 +78,37 @@ class Seen:
     def __len__(self) -> int:
         return len(self.pixels)
 
-    def __getitem__(self, rows: slice) -> "Seen":
-        return Seen(self.pixels[rows], [each[rows] for each in self.maps])
+    def __getitem__(self, rows: slice) -> "FeatureBatch":
+        return FeatureBatch(self.pixels[rows], [each[rows] for each in self.maps])
 
 
-class HeadAlone(nn.Module):
+class HeadOnly(nn.Module):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.head = network.head
 
-    def forward(self, seen: Seen) -> Tensor:
-        return self.head(Features(seen.pixels[:, :0], seen.maps), seen.pixels)
+    def forward(self, batch: FeatureBatch) -> NetworkOutput:
+        return self.head(Features(batch.pixels[:, :0], batch.maps), batch.pixels)
 
 
-def jolted(seen: Seen, samples: list[Sample], rng: Rng, jolts: Jolts) -> tuple[Seen, list[Sample]]:
-    height, width = seen.pixels.shape[2:]
-    scales, shifts, light = jolts.draw(len(seen), rng)
+def augment_features(
+    batch: FeatureBatch, samples: list[Sample], rng: Rng, augment: FeatureAugment
+) -> tuple[FeatureBatch, list[Sample]]:
+    height, width = batch.pixels.shape[2:]
+    scales, shifts, brightness = augment.sample(len(batch), rng)
     moved = []
     for sample, scale, shift in zip(samples, scales, shifts, strict=True):
         draft = Draft(sample)
         _move(draft, scale, shift)
         moved.append(draft.labels((width, height)))
 
-    back = seen.pixels.new_tensor(np.stack([1 / scales, -2 * shifts / scales], 2))  # N, axis, (factor, offset)
-    theta = torch.cat([back[..., 0].diag_embed(), back[..., 1:]], 2)
-    grid = functional.affine_grid(theta, list(seen.pixels.shape), align_corners=False)
-    gain, level = seen.pixels.new_tensor(light.T)[..., None, None, None]
-    pixels = functional.grid_sample(torch.addcmul(level, seen.pixels, gain.exp()), grid, align_corners=False)
-    maps = [_resampled(each, back) for each in seen.maps]
-    return Seen(pixels.contiguous(memory_format=torch.channels_last), maps), moved
+    inverse = batch.pixels.new_tensor(np.stack([1 / scales, -2 * shifts / scales], 2))  # N, axis, (factor, offset)
+    theta = torch.cat([inverse[..., 0].diag_embed(), inverse[..., 1:]], 2)
+    grid = functional.affine_grid(theta, list(batch.pixels.shape), align_corners=False)
+    gain, level = batch.pixels.new_tensor(brightness.T)[..., None, None, None]
+    pixels = functional.grid_sample(torch.addcmul(level, batch.pixels, gain.exp()), grid, align_corners=False)
+    maps = [_resampled(each, inverse) for each in batch.maps]
+    return FeatureBatch(pixels.contiguous(memory_format=torch.channels_last), maps), moved
 
 
 def _move(draft: Draft, scale: NDArray[np.float64], shift: NDArray[np.float64]) -> None:
@@ -111,18 +116,18 @@ def _move(draft: Draft, scale: NDArray[np.float64], shift: NDArray[np.float64]) 
     draft.move(place(*shift * (width, height)) @ about(width / 2, height / 2, scale[0], 0, 0, scale[1]), width, height)
 
 
-def _resampled(maps: Tensor, back: Tensor) -> Tensor:
-    """Bilinearly, an axis at a time by a product of matrices: over hundreds of channels that beats `grid_sample`."""
+def _resampled(maps: Tensor, inverse: Tensor) -> Tensor:
+    """Interpolates each axis by a matrix product, which is faster than `grid_sample` over hundreds of channels."""
     count, channels, rows, columns = maps.shape
     values = maps.permute(0, 2, 3, 1).reshape(count, rows, -1)
-    values = (_weights(rows, back[:, 1]) @ values).view(count, rows, columns, channels)
-    return (_weights(columns, back[:, 0])[:, None] @ values).permute(0, 3, 1, 2)
+    values = (_interpolation_weights(rows, inverse[:, 1]) @ values).view(count, rows, columns, channels)
+    return (_interpolation_weights(columns, inverse[:, 0])[:, None] @ values).permute(0, 3, 1, 2)
 
 
-def _weights(cells: int, back: Tensor) -> Tensor:
-    """N, new, old. What lies outside the picture gets the mean."""
-    centres = (2 * torch.arange(cells, device=back.device) + 1) / cells - 1
-    sources = centres * back[:, :1] + back[:, 1:]
+def _interpolation_weights(cells: int, inverse: Tensor) -> Tensor:
+    """Returns weights of shape N, new cells, old cells. A cell outside the image gets the mean."""
+    centres = (2 * torch.arange(cells, device=inverse.device) + 1) / cells - 1
+    sources = centres * inverse[:, :1] + inverse[:, 1:]
     inside = sources.abs() <= 1
     sources = sources.clamp(centres[0], centres[-1])
     weights = (1 - (sources[..., None] - centres).abs() * cells / 2).clamp(min=0)

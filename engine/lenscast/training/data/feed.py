@@ -1,4 +1,4 @@
-"""From the loader's drafts to normalised batches on the device."""
+"""Renders the loader's augmented samples into normalised batches on the device."""
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
@@ -13,26 +13,28 @@ from lenscast.aug.fusion.lazy_sample import Draft
 from lenscast.datasets.loading.loader import Loader, Picks
 from lenscast.labels.sample import Sample
 
-Batch = tuple[Tensor, list[Sample]]
-Batches = Generator[Batch, None, None]
+ImageBatch = tuple[Tensor, list[Sample]]
+ImageBatches = Generator[ImageBatch, None, None]
 
 
-def feed(loader: Loader, picks: Picks, device: torch.device, mean: Sequence[float], std: Sequence[float]) -> Batches:
-    """Channels-last floats, N, 3, H, W, and samples whose labels match them, though their images do not.
+def device_batches(
+    loader: Loader, picks: Picks, device: torch.device, mean: Sequence[float], std: Sequence[float]
+) -> ImageBatches:
+    """Yields channels-last floats of shape N, 3, H, W, and samples that hold their labels but not their pixels.
 
     `mean` and `std` run from 0 to 1.
     """
-    way = made_on_device if device.type == "cuda" else made_on_host
-    return way(loader, picks, device, mean, std)
+    normalise = normalise_on_device if device.type == "cuda" else normalise_on_host
+    return normalise(loader, picks, device, mean, std)
 
 
-def made_on_host(
+def normalise_on_host(
     loader: Loader, picks: Picks, device: torch.device, mean: Sequence[float], std: Sequence[float]
-) -> Batches:
+) -> ImageBatches:
     normalise = np.c_[np.eye(3) / 255, np.negative(mean)] / np.reshape(std, (3, 1))  # faster than a table of levels
     width, height = loader.size
 
-    def finish(drafts: list[Draft]) -> Batch:
+    def finish(drafts: list[Draft]) -> ImageBatch:
         batch, warps = torch.empty(len(drafts), height, width, 3), [draft.warp(loader.size) for draft in drafts]
         for row, warp in zip(batch.numpy(), warps, strict=True):
             cv2.transform(warp.render().astype(np.float32), normalise, row)  # while it is in the processor's cache
@@ -43,11 +45,11 @@ def made_on_host(
             yield batch.to(device), samples
 
 
-def made_on_device(
+def normalise_on_device(
     loader: Loader, picks: Picks, device: torch.device, mean: Sequence[float], std: Sequence[float]
-) -> Batches:
-    """Pinned bytes travel; the last warp and colour matrix, and the normalising, happen on the device."""
-    centre, spread = (255 * torch.tensor(values, device=device) for values in (mean, std))
+) -> ImageBatches:
+    """Copies pinned bytes to the device, and applies the last warp, colour matrix and normalisation there."""
+    offset, scale = (255 * torch.tensor(values, device=device) for values in (mean, std))
 
     def finish(drafts: list[Draft]) -> tuple[WarpBatch, list[Sample]]:
         warps = WarpBatch.of([draft.warp(loader.size) for draft in drafts], pinned=device.type == "cuda")
@@ -55,4 +57,4 @@ def made_on_device(
 
     with closing(loader.gather(picks, finish)) as batches:
         for warps, samples in batches:
-            yield warps.render(device).sub_(centre).div_(spread).permute(0, 3, 1, 2), samples
+            yield warps.render(device).sub_(offset).div_(scale).permute(0, 3, 1, 2), samples

@@ -15,10 +15,10 @@ from lenscast.datasets.loading.project_chain import project_chain, script_settin
 from lenscast.datasets.loading.sampler import Order
 from lenscast.models.device import pick_device, tune
 from lenscast.project import Project
-from lenscast.training.data.feed import feed
+from lenscast.training.data.feed import device_batches
 
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_MOST_SAMPLES = 10_000  # so that warming up ends soon on a large project
+_MAX_SAMPLES = 10_000  # so that warming up ends soon on a large project
 _SECONDS = 3
 
 
@@ -36,7 +36,7 @@ def time_loader(project: Project, settings: Settings, progress: Progress = silen
     """One pass fills the cache; then batches are counted for a few seconds. The size is 224 unless it is set."""
     config = resolve(project.settings, script_settings(project), settings)
     chain = project_chain(project, config)
-    records = project.index.get((project.index.ids("train") or project.index.ids())[:_MOST_SAMPLES])
+    records = project.index.get((project.index.ids("train") or project.index.ids())[:_MAX_SAMPLES])
     if not records or records[0].values is not None:
         raise LenscastError(f"{project.name} has no images to load.")
     side, device = config.core.image_size or 224, pick_device(config.core.device)
@@ -47,7 +47,7 @@ def time_loader(project: Project, settings: Settings, progress: Progress = silen
     def rate(steps: int | None, message: str) -> float:
         start, count = time.perf_counter(), 0
         picks = islice(order.steps(0 if steps else order.steps_per_epoch), steps)
-        with closing(feed(loader, picks, device, _MEAN, _STD)) as batches:
+        with closing(device_batches(loader, picks, device, _MEAN, _STD)) as batches:
             for inputs, _ in batches:
                 count += len(inputs)
                 progress(message, count if steps else 0, len(records) if steps else 0)

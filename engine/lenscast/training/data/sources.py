@@ -1,10 +1,10 @@
-"""A project's records as batches of tensors."""
+"""Turns the records of a training or validation split into batches of tensors, with a class for each kind of input."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -13,11 +13,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lenscast.aug import Chain
+from lenscast.aug.fusion.lazy_sample import Draft
 from lenscast.config import Config
 from lenscast.core.images import read_image
 from lenscast.core.parallel import cores, ordered_map
 from lenscast.datasets.loading.framing import Framing
-from lenscast.datasets.loading.loader import Loader, Picks
+from lenscast.datasets.loading.loader import MAX_AHEAD, Loader, Picks
+from lenscast.datasets.loading.samples import SampleReader
+from lenscast.labels.geometry import place
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
 from lenscast.models.task import Task
@@ -25,10 +28,10 @@ from lenscast.project import Project
 from lenscast.runtime.prepared import Size
 from lenscast.runtime.signature import ImageInput, Signature
 from lenscast.runtime.tables.inputs import TableInput
-from lenscast.training.data.feed import feed
+from lenscast.training.data.feed import device_batches
 
 
-class Data(ABC):
+class SplitData(ABC):
     def __init__(
         self,
         project: Project,
@@ -39,7 +42,7 @@ class Data(ABC):
         device: torch.device,
         crop: Size | None = None,
     ) -> None:
-        """`crop` is how much of an input a step learns from."""
+        """`crop` is the size of the part of an input that a step trains on."""
         self.project, self.config, self.task, self.signature = project, config, task, signature
         self.records, self.device, self.crop = records, device, crop
 
@@ -48,7 +51,7 @@ class Data(ABC):
 
     @property
     def rows(self) -> int:
-        """Of inputs; with tiles there are more than records."""
+        """The number of network inputs. With tiles, a record has several."""
         return len(self)
 
     def warnings(self) -> list[str]:
@@ -58,19 +61,19 @@ class Data(ABC):
         return self.task.targets([self.task.label_only(self.records[at]) for at in positions], self.signature)
 
     @abstractmethod
-    def plain(self, batches: Iterable[Sequence[int]], keep: bool = True) -> Generator[Tensor, None, None]:
-        """Inputs just as a runtime makes them. With `keep` they stay in memory for the next time, if there is room."""
+    def inputs(self, batches: Iterable[Sequence[int]], keep: bool = True) -> Generator[Tensor, None, None]:
+        """Yields inputs without augmentation, made by the runtime's own code. `keep` caches them in memory."""
 
     @abstractmethod
     def augmented(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, Tensor], None, None]:
-        """Inputs and targets to learn from."""
+        """Yields augmented inputs with their targets."""
 
 
-class ImageData(Data):
+class ImageData(SplitData):
     _loader: Loader | None = None
 
     @cached_property
-    def _kept(self) -> dict[int, list[NDArray[np.uint8]]]:
+    def _pixel_cache(self) -> dict[int, list[NDArray[np.uint8]]]:
         return {}
 
     @property
@@ -81,26 +84,26 @@ class ImageData(Data):
     def rows(self) -> int:
         return sum(len(self.input.windows((record.width, record.height))) for record in self.records)
 
-    def plain(self, batches: Iterable[Sequence[int]], keep: bool = True) -> Generator[Tensor, None, None]:
+    def inputs(self, batches: Iterable[Sequence[int]], keep: bool = True) -> Generator[Tensor, None, None]:
         workers = cores() if self.config.core.num_workers is None else self.config.core.num_workers
-        mean, std = (torch.tensor(v, device=self.device)[:, None, None] for v in (self.input.mean, self.input.std))
-        with closing(ordered_map(partial(self._stacked, keep=keep), batches, workers)) as stacks:
-            for stack, widths in stacks:
-                inputs = torch.from_numpy(stack).to(self.device).permute(0, 3, 1, 2).float()
-                for row, width in zip(inputs.div_(255).sub_(mean).div_(std), widths, strict=True):
-                    row[..., width:] = 0
-                yield inputs
+
+        def load(batch: Sequence[int]) -> NDArray[np.float32]:
+            return self.input.normalised([window for position in batch for window in self._pixels(position, keep)])
+
+        with closing(ordered_map(load, batches, workers, min(workers + 2, MAX_AHEAD))) as arrays:
+            for array in arrays:
+                yield torch.from_numpy(array).to(self.device).contiguous(memory_format=torch.channels_last)
 
     def augmented(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, Tensor], None, None]:
-        with closing(self.drawn(picks, chain)) as batches:
+        with closing(self.augmented_samples(picks, chain)) as batches:
             for inputs, samples in batches:
                 yield inputs, self.targets_of(samples)
 
-    def drawn(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, list[Sample]], None, None]:
+    def augmented_samples(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, list[Sample]], None, None]:
         loader = self.loader(chain)
-        with closing(feed(loader, picks, self.device, self.input.mean, self.input.std)) as batches:
+        with closing(device_batches(loader, picks, self.device, self.input.mean, self.input.std)) as batches:
             for inputs, samples in batches:
-                yield inputs, [at_size(sample, loader.size) for sample in samples]
+                yield inputs, [with_blank_image(sample, loader.size) for sample in samples]
 
     def targets_of(self, samples: Sequence[Sample]) -> Tensor:
         return self.task.targets(samples, self.signature).to(self.device, non_blocking=True)
@@ -112,16 +115,9 @@ class ImageData(Data):
             self._loader = Loader(self.project, self.records, self.config, size, chain, self.task.classes, framing)
         return self._loader.with_chain(chain)
 
-    def _stacked(self, batch: Sequence[int], keep: bool) -> tuple[NDArray[np.uint8], list[int]]:
-        pictures = [picture for position in batch for picture in self._pixels(position, keep)]
-        stack = np.empty((len(pictures), self.input.height, self.input.width, 3), np.uint8)
-        for row, picture in zip(stack, pictures, strict=True):
-            row[:, : picture.shape[1]] = picture
-        return stack, [picture.shape[1] for picture in pictures]
-
     def _pixels(self, position: int, keep: bool) -> list[NDArray[np.uint8]]:
-        """Of each window."""
-        kept = self._kept
+        """Returns the resized pixels of each window of a record."""
+        kept = self._pixel_cache
         if position in kept:
             return kept[position]
         record, spec = self.records[position], self.input
@@ -135,10 +131,38 @@ class ImageData(Data):
         return pictures
 
 
-class TableData(Data):
+class DenseData(ImageData):
+    """Serves tasks whose labels have positions in the image."""
+
+    @cached_property
+    def _targets(self) -> dict[int, Tensor]:
+        return {}
+
+    def targets(self, positions: Iterable[int]) -> Tensor:
+        """Returns a row for each window."""
+        return torch.cat([self._window_targets(position) for position in positions])
+
+    def _window_targets(self, position: int) -> Tensor:
+        if position not in self._targets:
+            record, size = self.records[position], (self.input.width, self.input.height)
+            sample, samples = SampleReader(self.project, self.task.classes)(record, max(size)), []
+            for window in self.input.windows((record.width, record.height)):
+                draft = Draft(sample, (record.width, record.height))
+                draft.move(place(-window.left, -window.top), window.width, window.height)
+                filled = self.input.place(window)
+                draft = Draft(
+                    with_blank_image(draft.labels((filled.width, filled.height)), (filled.width, filled.height))
+                )
+                draft.move(place(filled.left, filled.top), *size)
+                samples.append(with_blank_image(draft.labels(size), size))
+            self._targets[position] = self.task.targets(samples, self.signature)
+        return self._targets[position]
+
+
+class TableData(SplitData):
     _tensors: tuple[Tensor, Tensor] | None = None
 
-    def plain(self, batches: Iterable[Sequence[int]], keep: bool = True) -> Generator[Tensor, None, None]:
+    def inputs(self, batches: Iterable[Sequence[int]], keep: bool = True) -> Generator[Tensor, None, None]:
         yield from (self._all()[0][torch.as_tensor(batch)] for batch in batches)
 
     def augmented(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, Tensor], None, None]:
@@ -155,6 +179,6 @@ class TableData(Data):
         return self._tensors
 
 
-def at_size(sample: Sample, size: Size) -> Sample:
-    """With a blank picture that costs no memory, and tells `Task.targets` the frame that the labels lie in."""
+def with_blank_image(sample: Sample, size: Size) -> Sample:
+    """The blank image takes no memory, and tells `Task.targets` the size of the labels' coordinate frame."""
     return replace(sample, image=np.broadcast_to(np.uint8(0), (size[1], size[0], 3)))

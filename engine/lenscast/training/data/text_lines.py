@@ -21,19 +21,19 @@ from lenscast.runtime.tiles import window_of
 from lenscast.tasks.text_recognize import STRIDE, in_grains, learnable
 from lenscast.training.data.sources import ImageData
 
-_STRETCH = 0.15  # the most that a line's width changes, as a logarithm
+_MAX_LOG_STRETCH = 0.15  # the most that a line's width changes, as a logarithm
 _MARGIN = 8  # pixels of padding after the widest line, since an exported model sees padding after nearly every line
 _LINES_FOR_HALF = 5000  # with fewer real lines, more than half of a batch is rendered, or they would be learnt by heart
-_MOST_RENDERED = 0.85
+_MAX_RENDERED_SHARE = 0.85
 
 
-class LineData(ImageData):
+class TextLineData(ImageData):
     @cached_property
     def rendered(self) -> float:
-        """The share of a batch."""
+        """The fraction of a batch that consists of rendered lines."""
         share = self.config.datasets.rendered
         if share is None:
-            share = min(max(1 - len(self) / _LINES_FOR_HALF / 2, 0.5), _MOST_RENDERED)
+            share = min(max(1 - len(self) / _LINES_FOR_HALF / 2, 0.5), _MAX_RENDERED_SHARE)
         return share if share and self._maker.usable else 0
 
     @cached_property
@@ -44,12 +44,12 @@ class LineData(ImageData):
 
     @cached_property
     def _alphabet(self) -> Alphabet:
-        return Alphabet.from_details(self.signature.details)
+        return Alphabet(self.signature.details.alphabet, self.signature.details.right_to_left)
 
     def warnings(self) -> list[str]:
         if self.rendered or self.config.datasets.rendered == 0:
             return []
-        return ["No font at hand can write these texts, so no rendered lines are mixed in. See datasets.fonts."]
+        return ["No available font can write these texts, so no rendered lines are mixed in. See datasets.fonts."]
 
     def targets(self, positions: Iterable[int]) -> Tensor:
         """A row for each window. Which characters of a long line lie in which window is unknown, so those have none."""
@@ -59,7 +59,7 @@ class LineData(ImageData):
             lines += [self.task.label_only(record)] if count == 1 else [Sample(text="")] * count
         return self.task.targets(lines, self.signature)
 
-    def drawn(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, list[Sample]], None, None]:
+    def augmented_samples(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, list[Sample]], None, None]:
         loader, share = self.loader(chain), self.rendered
 
         def batch_of(pick: tuple[int, Sequence[int]]) -> tuple[Tensor, list[Sample]]:
@@ -70,10 +70,12 @@ class LineData(ImageData):
                 yield inputs.to(self.device), lines
 
     def _line(self, loader: Loader, epoch: int, position: int, number: int, share: float) -> Sample:
-        """The record's line, or a rendered one of about its length; at the input's height."""
+        """Returns the record's line, or a rendered one of about the same length, at the input's height."""
         spec, rng, record = self.input, keyed_rng(loader.seed, epoch, position, number), self.records[position]
         window = window_of(spec.region, record.width, record.height)
-        width = spec.fitted_width(window.width * np.exp(rng.uniform(-_STRETCH, _STRETCH)), window.height)
+        width = spec.fitted_width(
+            window.width * np.exp(rng.uniform(-_MAX_LOG_STRETCH, _MAX_LOG_STRETCH)), window.height
+        )
         if rng.random() < share:
             line = self._maker(rng, max(1, len(record.text or "")))
             if learnable(line.text or "", self._alphabet, spec.width // STRIDE) is not None:
@@ -84,11 +86,11 @@ class LineData(ImageData):
         draft.target = width, spec.height
         return run(loader.chain.plan(rng), draft, rng, loader.any_other).finish()
 
-    def _least_width(self, line: Sample) -> int:
+    def _min_width(self, line: Sample) -> int:
         return STRIDE * steps_needed(self._alphabet.encode(line.text or ""))
 
     def _padded(self, lines: list[Sample]) -> tuple[Tensor, list[Sample]]:
-        widest = max(max(line.image.shape[1] + _MARGIN, self._least_width(line)) for line in lines)
+        widest = max(max(line.image.shape[1] + _MARGIN, self._min_width(line)) for line in lines)
         narrow = self.input.model_copy(update={"width": min(in_grains(widest), self.input.width)})
         inputs = torch.from_numpy(narrow.normalised([line.image for line in lines]))
         return inputs.contiguous(memory_format=torch.channels_last), lines

@@ -1,4 +1,4 @@
-"""A student learns to answer as another run does, on unlabelled samples too."""
+"""Knowledge distillation: a student learns to match another run's outputs, on unlabelled samples too."""
 
 from typing import cast
 
@@ -12,35 +12,37 @@ from lenscast.models.device import autocast
 from lenscast.models.load import load_network, locate
 from lenscast.runs.run import Run
 from lenscast.runtime.signature import ImageInput
+from lenscast.training.context import RunContext
 from lenscast.training.loop import Batch, Hook, Loop
-from lenscast.training.session import Session
 
 
 class Distillation(Hook):
-    """The teacher sees the very picture that the student does, augmentation included."""
+    """The teacher gets the same augmented image as the student."""
 
-    def __init__(self, session: Session) -> None:
-        self.session, core = session, session.config.core
-        self.run = Run(locate(core.teacher or "", session.project))
-        network, self._theirs = load_network(self.run)
-        self._teacher, self._ours = network.place(session.device), session.decoder.signature
-        if self._theirs.task != self._ours.task or sorted(self._theirs.classes) != sorted(self._ours.classes):
-            theirs, ours = (", ".join(each.classes) or each.task for each in (self._theirs, self._ours))
+    def __init__(self, context: RunContext) -> None:
+        self.context, core = context, context.config.core
+        self.run = Run(locate(core.teacher or "", context.project))
+        network, self._teacher_signature = load_network(self.run)
+        self._teacher, self._signature = network.place(context.device), context.evaluator.signature
+        if self._teacher_signature.task != self._signature.task or sorted(self._teacher_signature.classes) != sorted(
+            self._signature.classes
+        ):
+            theirs, ours = (", ".join(each.classes) or each.task for each in (self._teacher_signature, self._signature))
             raise LenscastError(f"{self.run.name} cannot teach this run: it knows {theirs}, not {ours}.")
-        if self._ours.input.kind == "table" and self._theirs != self._ours:
+        if self._signature.input.kind == "table" and self._teacher_signature != self._signature:
             raise LenscastError(f"{self.run.name} cannot teach this run: it was trained on other rows.")
-        self._columns = [self._theirs.classes.index(name) for name in self._ours.classes] or slice(None)
+        self._columns = [self._teacher_signature.classes.index(name) for name in self._signature.classes] or slice(None)
 
     def adjust_loss(self, loop: Loop, loss: Tensor, batch: Batch, outputs: Tensor) -> Tensor:
         with torch.no_grad(), autocast(loop.device, loop.precision):
-            answers = self._teacher(self._for_teacher(batch.inputs)).float()[:, self._columns]
-        weight = self.session.config.core.teacher_weight
-        return (1 - weight) * loss + weight * self.session.task.imitation(outputs, answers)
+            teacher_outputs = self._teacher(self._for_teacher(batch.inputs)).float()[:, self._columns]
+        weight = self.context.config.core.teacher_weight
+        return (1 - weight) * loss + weight * self.context.task.imitation(outputs, teacher_outputs)
 
     def _for_teacher(self, inputs: Tensor) -> Tensor:
-        if self._theirs.input == self._ours.input:
+        if self._teacher_signature.input == self._signature.input:
             return inputs
-        ours, theirs = cast(ImageInput, self._ours.input), cast(ImageInput, self._theirs.input)
+        ours, theirs = cast(ImageInput, self._signature.input), cast(ImageInput, self._teacher_signature.input)
         mean, std, new_mean, new_std = inputs.new_tensor([ours.mean, ours.std, theirs.mean, theirs.std])[
             ..., None, None
         ]
@@ -48,8 +50,8 @@ class Distillation(Hook):
         return (resized * std + mean - new_mean) / new_std
 
 
-def on_labelled(criterion: Criterion) -> Criterion:
-    """The loss over a batch in which the samples without a label, whose targets are NaN, count for nothing."""
+def ignoring_unlabelled(criterion: Criterion) -> Criterion:
+    """Wraps a loss so that unlabelled samples, whose targets are NaN, contribute zero."""
 
     def loss(outputs: Tensor, targets: Tensor) -> Tensor:
         known = ~targets.flatten(1).isnan().any(1)

@@ -10,23 +10,25 @@ from torch import Tensor, nn
 from lenscast.training.loop import Hook, Loop
 
 
-class Averaging(Hook):
+class ModelEma(Hook):
+    _state_key = "Averaging"
+
     def __init__(self, network: nn.Module, decay: float) -> None:
         self.decay = decay
         tensors = network.state_dict(keep_vars=True)
-        self._live = {
+        self._current = {
             name: tensor.detach()
             for name, tensor in tensors.items()
             if tensor.requires_grad or name.endswith(("running_mean", "running_var"))
         }
-        self.average = {name: tensor.clone() for name, tensor in self._live.items()}
+        self.average = {name: tensor.clone() for name, tensor in self._current.items()}
 
     def after_step(self, loop: Loop) -> None:
         decay = min(self.decay, (1 + loop.step) / (10 + loop.step))  # so that a short run forgets its first weights
-        torch._foreach_lerp_(list(self.average.values()), list(self._live.values()), 1 - decay)
+        torch._foreach_lerp_(list(self.average.values()), list(self._current.values()), 1 - decay)
 
     def validating(self) -> AbstractContextManager[object]:
-        return replaced(list(self._live.values()), list(self.average.values()))
+        return temporary_values(list(self._current.values()), list(self.average.values()))
 
     def state_dict(self) -> dict[str, Any]:
         return self.average
@@ -37,7 +39,7 @@ class Averaging(Hook):
 
 
 @contextmanager
-def replaced(tensors: Sequence[Tensor], values: Sequence[Tensor]) -> Iterator[None]:
+def temporary_values(tensors: Sequence[Tensor], values: Sequence[Tensor]) -> Iterator[None]:
     before = [tensor.clone() for tensor in tensors]
     try:
         for tensor, value in zip(tensors, values, strict=True):

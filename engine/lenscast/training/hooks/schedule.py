@@ -1,26 +1,32 @@
-"""Hooks that every stage's loop has: its length, its learning rate, its randomness and its curves."""
+"""Hooks that every loop of a run has. They set its length and learning rate, and report its progress."""
 
 import math
 import sys
 import time
 from collections import deque
 from collections.abc import Callable
-
-import torch
+from typing import NamedTuple
 
 from lenscast.runs.events import Stepped
+from lenscast.training.context import RunContext
 from lenscast.training.loop import Hook, Loop
-from lenscast.training.session import Session
 
-_MOST_ASIDE = 0.7  # of the time left; a wrong forecast of other work must not end the loop
+_MAX_OVERHEAD_SHARE = 0.7  # of the time left, so that a wrong forecast of overhead cannot end the loop
 
 
-def rate_factor(schedule: str, warmup: float, step: int, steps: int) -> float:
-    """The share of the peak learning rate at a step."""
-    rising = math.ceil(warmup * steps)
-    if step < rising:
-        return (step + 1) / (rising + 1)
-    progress = min(1, (step - rising) / max(1, steps - rising))
+class Overhead(NamedTuple):
+    """Seconds of one-off work during a loop, such as filling a feature cache. They do not count as step time."""
+
+    spent: float = 0
+    remaining: float = 0
+
+
+def lr_factor(schedule: str, warmup: float, step: int, steps: int) -> float:
+    """Returns the learning rate at a step, as a fraction of the peak rate."""
+    warmup_steps = math.ceil(warmup * steps)
+    if step < warmup_steps:
+        return (step + 1) / (warmup_steps + 1)
+    progress = min(1, (step - warmup_steps) / max(1, steps - warmup_steps))
     return {
         "cosine": (1 + math.cos(math.pi * progress)) / 2,
         "linear": 1 - progress,
@@ -29,111 +35,124 @@ def rate_factor(schedule: str, warmup: float, step: int, steps: int) -> float:
     }[schedule]
 
 
-def seed_step(session: Session, step: int, purpose: int = 0) -> None:
-    """Torch's randomness, as in dropout, then needs no saved state."""
-    seed = hash((session.config.core.seed, step, session.team.rank, purpose)) % 2**32
-    (torch.default_generator.manual_seed if session.device.type == "cpu" else torch.manual_seed)(seed)
+class Scheduler(Hook):
+    """Schedules the learning rate, and ends the loop after `steps`.
 
+    Given a `reserve`, the loop also ends when that many seconds are left of its `share` of the time budget. With
+    `fill`, it then runs until that moment however many steps it takes.
+    """
 
-class Pace(Hook):
-    """Runs the loop for `steps`. With a time budget it ends when `spare` seconds are left, if that comes first; and
-    if it is to `fill` the time, not before."""
+    _state_key = "Pace"
 
     def __init__(
-        self, session: Session, steps: int, schedule: str, warmup: float, spare: float | None = None, fill: bool = False
+        self,
+        context: RunContext,
+        steps: int,
+        schedule: str,
+        warmup: float,
+        *,
+        reserve: float | None = None,
+        fill: bool = False,
+        share: float = 1,
+        overhead: Callable[[], Overhead] = Overhead,
     ) -> None:
-        self.session, self.steps, self.schedule, self.warmup, self.spare = session, steps, schedule, warmup, spare
-        self.share = 1.0  # of a time budget, by which it ends
-        self._most = sys.maxsize if fill and spare is not None else steps
-        self._marks: deque[tuple[int, float]] = deque()
-        self.aside: Callable[[], tuple[float, float]] = lambda: (0, 0)  # seconds spent, and due, on other work
+        self.context, self.steps, self.schedule, self.warmup = context, steps, schedule, warmup
+        self.reserve, self.share, self.overhead = reserve, share, overhead
+        self._max_steps = sys.maxsize if fill and reserve is not None else steps
+        self._timestamps: deque[tuple[int, float]] = deque()  # of the first step and the latest
 
     def before_training(self, loop: Loop) -> None:
-        loop.done = loop.done or loop.step >= self._most
+        loop.done = loop.done or loop.step >= self._max_steps
         self.steps = max(self.steps, loop.step + 1)
         for group in loop.optimizer.param_groups:
             group.setdefault("peak_lr", group["lr"])
 
     def before_step(self, loop: Loop) -> None:
-        factor = rate_factor(self.schedule, self.warmup, loop.step, self.steps)
+        factor = lr_factor(self.schedule, self.warmup, loop.step, self.steps)
         for group in loop.optimizer.param_groups:
             group["lr"] = group["peak_lr"] * factor
-        seed_step(self.session, loop.step)
+        self.context.seed_step(loop.step)
 
     def after_step(self, loop: Loop) -> None:
-        if len(self._marks) == 2:
-            self._marks.pop()
-        spent, due = self.aside()
-        self._marks.append((loop.step, time.monotonic() - spent))
-        left = self.session.seconds_left(self.share)
-        if self.spare is not None and left is not None:
-            left, each = left - self.spare - min(due, _MOST_ASIDE * left), self.seconds_per_step
-            fitting = (
-                loop.step + round(left / each) if each else loop.step if left <= 0 else max(self.steps, loop.step + 1)
-            )
-            self.steps = self.session.team.from_chief(min(self._most, max(loop.step, fitting)))
+        if len(self._timestamps) == 2:
+            self._timestamps.pop()
+        overhead = self.overhead()
+        self._timestamps.append((loop.step, time.monotonic() - overhead.spent))
+        left = self.context.budget.seconds_left(self.share)
+        if self.reserve is not None and left is not None:
+            left -= self.reserve + min(overhead.remaining, _MAX_OVERHEAD_SHARE * left)
+            if seconds := self.seconds_per_step:
+                affordable = loop.step + round(left / seconds)
+            else:
+                affordable = loop.step if left <= 0 else max(self.steps, loop.step + 1)
+            self.steps = self.context.group.broadcast(min(self._max_steps, max(loop.step, affordable)))
         loop.done = loop.done or loop.step >= self.steps
 
     @property
     def seconds_per_step(self) -> float | None:
-        """Since the first step, which is slow, and with all that happens between steps."""
-        if len(self._marks) < 2:
+        """The mean after the first step, which is slow. It includes all that happens between steps."""
+        if len(self._timestamps) < 2:
             return None
-        (first, then), (last, now) = self._marks
+        (first, then), (last, now) = self._timestamps
         return (now - then) / (last - first) or None
 
 
-class Reporter(Hook):
-    """Put it straight after `Pace`, so that the time of validation is not taken for that of a step."""
+class ProgressReporter(Hook):
+    """Logs the loss and the throughput. It follows `Scheduler` directly, so that validation is not timed as a step."""
 
-    def __init__(self, session: Session, pace: Pace, stage: str, message: str, every: int = 1) -> None:
-        self.session, self.pace, self.stage, self.message, self.every = session, pace, stage, message, every
-        self.images = self.busy = self.waited = 0.0
+    _state_key = "Reporter"
+
+    def __init__(self, scheduler: Scheduler, stage: str, message: str, every: int = 1) -> None:
+        self.scheduler, self.stage, self.message, self.every = scheduler, stage, message, every
+        self._images = self._compute_seconds = self._data_seconds = 0.0
         self._losses: list[float] = []
-        self._began = self._idle_since = self._aside = 0.0
+        self._step_started = self._wait_started = self._overhead = 0.0
 
     def before_training(self, loop: Loop) -> None:
-        self.resting(loop)
+        self.start_data_wait()
 
-    def resting(self, loop: Loop) -> None:
-        """The hooks are done, and from now on the loop waits for data."""
-        self._idle_since, self._aside = time.monotonic(), self.pace.aside()[0]
+    def start_data_wait(self) -> None:
+        self._wait_started, self._overhead = time.monotonic(), self.scheduler.overhead().spent
 
     def before_step(self, loop: Loop) -> None:
-        self._began = time.monotonic()
-        computing = self.pace.aside()[0] - self._aside  # a frozen backbone's work is no wait for data
-        self.waited += self._began - self._idle_since - computing
-        self.busy += computing
+        self._step_started = time.monotonic()
+        overhead = self.scheduler.overhead().spent - self._overhead  # a frozen backbone's work is not a wait for data
+        self._data_seconds += self._step_started - self._wait_started - overhead
+        self._compute_seconds += overhead
 
     def after_step(self, loop: Loop) -> None:
-        session, pace = self.session, self.pace
-        session.step += 1
-        self.busy += time.monotonic() - self._began
-        self.images += loop.samples * session.team.size
+        scheduler, context = self.scheduler, self.scheduler.context
+        context.log.step += 1
+        self._compute_seconds += time.monotonic() - self._step_started
+        self._images += loop.samples * context.group.size
         if math.isfinite(loop.loss):
             self._losses.append(loop.loss)
         if self._losses and (loop.step % self.every == 0 or loop.done):
             loss, lr = sum(self._losses) / len(self._losses), loop.optimizer.param_groups[-1]["lr"]
-            session.journal.write(Stepped(stage=self.stage, step=session.step, loss=loss, lr=lr))
+            context.log.write(Stepped(stage=self.stage, step=context.log.step, loss=loss, lr=lr))
             self._losses.clear()
-        left = pace.seconds_per_step and (pace.steps - loop.step) * pace.seconds_per_step + pace.aside()[1]
-        waiting = self.waited / (self.busy + self.waited or 1) if loop.step > 5 else None
-        session.working(self.message, loop.step / pace.steps, left, images_per_s=self.images_per_s, waiting=waiting)
-        self.resting(loop)
+        seconds = scheduler.seconds_per_step
+        left = seconds and (scheduler.steps - loop.step) * seconds + scheduler.overhead().remaining
+        waiting = self._data_seconds / (self._compute_seconds + self._data_seconds or 1) if loop.step > 5 else None
+        fraction = loop.step / scheduler.steps
+        context.budget.report(self.message, fraction, left, images_per_s=self.images_per_s, waiting=waiting)
+        self.start_data_wait()
 
     @property
     def images_per_s(self) -> float:
-        return self.images / (self.busy + self.waited or 1)
+        return self._images / (self._compute_seconds + self._data_seconds or 1)
 
 
-class Resting(Hook):
-    """The last hook of a loop that has slow ones."""
+class DataWaitTimer(Hook):
+    """Goes last in a loop that has slow hooks, so that their time is not reported as a wait for data."""
 
-    def __init__(self, reporter: Reporter) -> None:
+    _state_key = "Resting"
+
+    def __init__(self, reporter: ProgressReporter) -> None:
         self.reporter = reporter
 
     def before_training(self, loop: Loop) -> None:
-        self.reporter.resting(loop)
+        self.reporter.start_data_wait()
 
     def after_step(self, loop: Loop) -> None:
-        self.reporter.resting(loop)
+        self.reporter.start_data_wait()

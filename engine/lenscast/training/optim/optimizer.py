@@ -1,4 +1,4 @@
-"""Which weights learn, and how fast."""
+"""Freezes layers, and builds a stage's optimiser with its parameter groups."""
 
 from collections.abc import Collection
 from typing import Any
@@ -6,32 +6,28 @@ from typing import Any
 import torch
 from torch import nn
 
+from lenscast.backbones.base import Backbone
 from lenscast.models.network import Network, PooledHead
-from lenscast.runs.plan import FineTuning
-from lenscast.training.optim.muon import Muon
-from lenscast.training.recipes.head_stage import head_rate
-from lenscast.training.session import Session
+from lenscast.runs.plan import StagePlan
+from lenscast.training.context import RunContext
+from lenscast.training.optim.muon import USE_MUON, Muon
 
-_LEAST_RANK = 16
+_MIN_RANK = 16
 
 
-def freeze(session: Session, trainable: float, learning: Collection[nn.Parameter]) -> None:
-    """`learning` are those that the backbone's maker left free."""
-    layers = session.network.backbone.layers()
+def freeze_backbone(backbone: Backbone, trainable: float, unfrozen: Collection[nn.Parameter]) -> None:
+    """Freezes all but the last `trainable` fraction of the layers. Parameters outside `unfrozen` stay frozen."""
+    layers = backbone.layers()
     for depth, layer in enumerate(layers):
         for parameter in layer:
-            parameter.requires_grad_(depth >= len(layers) - round(trainable * len(layers)) and parameter in learning)
+            parameter.requires_grad_(depth >= len(layers) - round(trainable * len(layers)) and parameter in unfrozen)
 
 
-def make_optimiser(session: Session, plan: FineTuning) -> torch.optim.Optimizer:
-    """The last group has the rate that the curves show."""
-    core, network = session.config.core, session.network
-    adam = plan.optimizer != "sgd"
-    decay = core.weight_decay if core.weight_decay is not None else 0.05 if adam else 1e-4
-    head_lr = plan.head_lr or plan.lr
-    if session.plan.fitted:  # it is near its best already, and its weights are of another scale than the backbone's
-        head_lr = head_rate(network.head) / 4 if adam else plan.lr / 10
-    layers, turning = network.backbone.layers(), _matrices(network) if plan.optimizer == "muon" else set()
+def build_optimizer(context: RunContext, plan: StagePlan, head_lr: float) -> torch.optim.Optimizer:
+    """The last parameter group has the learning rate that the curves show."""
+    core, network, is_sgd = context.config.core, context.network, plan.optimizer == "sgd"
+    decay = core.weight_decay if core.weight_decay is not None else 1e-4 if is_sgd else 0.05
+    layers, for_muon = network.backbone.layers(), _hidden_matrices(network) if plan.optimizer == "muon" else set()
     rates = [plan.lr * core.layer_decay ** (len(layers) - 1 - depth) for depth in range(len(layers))]
     groups: dict[tuple[bool, float, float, bool], list[nn.Parameter]] = {}
     for number, (lr, layer) in enumerate(
@@ -39,25 +35,25 @@ def make_optimiser(session: Session, plan: FineTuning) -> torch.optim.Optimizer:
     ):
         for parameter in layer:
             if parameter.requires_grad:  # gains and biases are not decayed
-                key = number == 0, lr, decay if parameter.dim() > 1 else 0, parameter in turning
+                key = number == 0, lr, decay if parameter.dim() > 1 else 0, parameter in for_muon
                 groups.setdefault(key, []).append(parameter)
     options: list[dict[str, Any]] = [
-        {"params": group, "lr": lr, "weight_decay": wd, "turning": turns}
-        for (_, lr, wd, turns), group in groups.items()
+        {"params": group, "lr": lr, "weight_decay": weight_decay, USE_MUON: use_muon}
+        for (_, lr, weight_decay, use_muon), group in groups.items()
     ]
-    if turning:
+    if for_muon:
         return Muon(options, foreach=True)
-    if adam:
-        return torch.optim.AdamW(options, fused=True)
-    return torch.optim.SGD(options, momentum=0.9, nesterov=True, fused=True)
+    if is_sgd:
+        return torch.optim.SGD(options, momentum=0.9, nesterov=True, fused=True)
+    return torch.optim.AdamW(options, fused=True)
 
 
-def _matrices(network: Network) -> set[nn.Parameter]:
-    """The weights of hidden layers. Those that give outputs have to be free to grow."""
+def _hidden_matrices(network: Network) -> set[nn.Parameter]:
+    """Output layers are excluded, because Muon would keep their weights from growing."""
     hidden = network.backbone if isinstance(network.head, PooledHead) else network
     return {
         layer.weight
         for name, layer in hidden.named_modules()
         if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d) and isinstance(layer.weight, nn.Parameter)
-        if (layer.bias is None or not name.startswith("head.")) and min(layer.weight.flatten(1).shape) >= _LEAST_RANK
+        if (layer.bias is None or not name.startswith("head.")) and min(layer.weight.flatten(1).shape) >= _MIN_RANK
     }

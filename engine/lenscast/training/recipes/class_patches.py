@@ -27,24 +27,24 @@ from lenscast.labels.sample import IGNORE, Sample
 UNLABELLED = ""
 """The class of things that stand out and have no label, which a detector has to tell from those that have one."""
 
-OF_SHAPE = 3
-"""The descriptors begin with so many of shape."""
+SHAPE_DESCRIPTORS = 3
+"""The number of descriptors, at the start of the list, that describe shape."""
 
-_MOST, _OF_A_CLASS, _FEWEST, _CLASSES = 480, 48, 4, 60  # patches; and the classes that are looked at
-_KEPT_SIDE, _SIDE, _MARGIN, _LEAST_SIDE = 96, 48, 0.25, 3  # pixels, but the margin is a share of the box
-_LOOSE, _BLUR = 0.15, (0.7, 2)  # the most that a view adds to each side of a box; sigmas, which hide its resolution
-_DIRECTIONS, _LEVELS = 24, 6  # bins of a gradient's angle, and of each colour channel
+_MAX_PATCHES, _MAX_PER_CLASS, _MIN_PER_CLASS, _MAX_CLASSES = 480, 48, 4, 60
+_STORED_SIDE, _SIDE, _MARGIN, _MIN_SIDE = 96, 48, 0.25, 3  # pixels, but the margin is a share of the box
+_BOX_JITTER, _BLUR_SIGMAS = 0.15, (0.7, 2)  # the blur hides a patch's original resolution
+_ANGLE_BINS, _COLOUR_BINS = 24, 6
 
 Box = NDArray[np.float64]  # x1, y1, x2, y2
 
 
 @dataclass
-class Patch:
+class ClassPatch:
     label: str
     picture: int  # its position among the records
     frame: Size  # of the network's input
     box: Box  # in the frame
-    around: Box  # the part of the frame that `image` shows
+    crop: Box  # the part of the frame that `image` shows
     image: NDArray[np.uint8]
     mask: NDArray[np.uint8]  # 1 on the thing itself
 
@@ -54,22 +54,22 @@ class Patch:
 
     def draft(self) -> Draft:
         """The frame, of which only the patch has pixels."""
-        draft = Draft(Sample(self.image), tuple(self.around[2:] - self.around[:2]))
-        draft.move(place(*self.around[:2]), *self.frame)
+        draft = Draft(Sample(self.image), tuple(self.crop[2:] - self.crop[:2]))
+        draft.move(place(*self.crop[:2]), *self.frame)
         return draft
 
 
-class _Thing(NamedTuple):
+class _LabelledArea(NamedTuple):
     label: str
     box: Box
     mask: NDArray[np.uint8] | None = None  # of the whole picture
 
 
-def collect_patches(loader: Loader, count: int, classes: Sequence[str]) -> list[Patch]:
-    """From the first `count` records, as training sees them: about as many of each class, from many pictures."""
+def collect_patches(loader: Loader, count: int, classes: Sequence[str]) -> list[ClassPatch]:
+    """Samples about equally many patches of each class from the first `count` records, framed as in training."""
     pictures = Counter(name for record in loader.records[:count] for name in _labels(record))
-    names = [name for name, _ in pictures.most_common(_CLASSES)]
-    quota = min(_OF_A_CLASS, _MOST // max(len(names), 1))
+    names = [name for name, _ in pictures.most_common(_MAX_CLASSES)]
+    quota = min(_MAX_PER_CLASS, _MAX_PATCHES // max(len(names), 1))
     wanted, positions = Counter(dict.fromkeys(names, quota)), []
     for position in mixed(count):
         if any(wanted[name] > 0 for name in _labels(loader.records[position])):
@@ -77,27 +77,29 @@ def collect_patches(loader: Loader, count: int, classes: Sequence[str]) -> list[
             wanted.subtract(_labels(loader.records[position]))
     pictures[UNLABELLED] = len(positions)
 
-    def patches_of(position: int) -> list[Patch]:
+    def patches_of(position: int) -> list[ClassPatch]:
         rng = np.random.default_rng(position)
         sample, taken, patches = loader.framed(position, rng).finish(), Counter[str](), []
-        for thing in _things(sample, loader.records[position], classes, rng):
-            taken[thing.label] += 1
-            if thing.label in (*names, UNLABELLED) and taken[thing.label] <= math.ceil(quota / pictures[thing.label]):
-                patches.append(_cut(sample, thing, position))
+        for area in _labelled_areas(sample, loader.records[position], classes, rng):
+            taken[area.label] += 1
+            if area.label in (*names, UNLABELLED) and taken[area.label] <= math.ceil(quota / pictures[area.label]):
+                patches.append(_crop_patch(sample, area, position))
         return patches
 
-    by_class: dict[str, list[Patch]] = {}
+    by_class: dict[str, list[ClassPatch]] = {}
     for patches in ordered_map(patches_of, positions, loader.workers):
         for patch in patches:
             by_class.setdefault(patch.label, []).append(patch)
-    return [patch for patches in by_class.values() if len(patches) >= _FEWEST for patch in patches[:quota]]
+    return [patch for patches in by_class.values() if len(patches) >= _MIN_PER_CLASS for patch in patches[:quota]]
 
 
 def _labels(record: Record) -> list[str]:
     return [record.text] if record.text else sorted(record.classes)
 
 
-def _things(sample: Sample, record: Record, classes: Sequence[str], rng: np.random.Generator) -> Iterator[_Thing]:
+def _labelled_areas(
+    sample: Sample, record: Record, classes: Sequence[str], rng: np.random.Generator
+) -> Iterator[_LabelledArea]:
     """A mask's regions, or the boxes, or else the whole picture."""
     if sample.mask is not None:
         labelled = sample.mask > 0
@@ -114,52 +116,59 @@ def _things(sample: Sample, record: Record, classes: Sequence[str], rng: np.rand
                 and min(right - left, bottom - top) >= 1
                 and not (sample.ignored is not None and sample.ignored[row])
             ):
-                yield _Thing(classes[sample.box_labels[row]], box)
+                yield _LabelledArea(classes[sample.box_labels[row]], box)
     else:
-        yield _Thing(_labels(record)[0], np.array((0, 0, *size_of(sample.image)), np.float64))
+        yield _LabelledArea(_labels(record)[0], np.array((0, 0, *size_of(sample.image)), np.float64))
         return
     edges = cv2.morphologyEx(cv2.Canny(sample.image, 80, 160), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
     outlines, _ = cv2.findContours(edges, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    for outline in sorted(outlines, key=lambda outline: -math.prod(cv2.boundingRect(outline)[2:]))[:_OF_A_CLASS]:
+    for outline in sorted(outlines, key=lambda outline: -math.prod(cv2.boundingRect(outline)[2:]))[:_MAX_PER_CLASS]:
         x, y, width, height = cv2.boundingRect(outline)
-        if min(width, height) >= _LEAST_SIDE and not labelled[y : y + height, x : x + width].any():
+        if min(width, height) >= _MIN_SIDE and not labelled[y : y + height, x : x + width].any():
             filled = None if sample.mask is None else np.zeros_like(sample.mask)
             if filled is not None:
                 cv2.fillPoly(filled, [outline], 1)
-            yield _Thing(UNLABELLED, np.array((x + 0.5, y + 0.5, x + width - 0.5, y + height - 0.5)), filled)
+            yield _LabelledArea(UNLABELLED, np.array((x + 0.5, y + 0.5, x + width - 0.5, y + height - 0.5)), filled)
 
 
-def _regions(where: NDArray[np.bool_], label: str, rng: np.random.Generator) -> Iterator[_Thing]:
+def _regions(where: NDArray[np.bool_], label: str, rng: np.random.Generator) -> Iterator[_LabelledArea]:
     count, parts, figures, _ = cv2.connectedComponentsWithStats(where.view(np.uint8))
-    for part in 1 + rng.permutation(count - 1)[:_OF_A_CLASS]:
+    for part in 1 + rng.permutation(count - 1)[:_MAX_PER_CLASS]:
         x, y, width, height, _ = figures[part]
-        if max(width, height) >= _LEAST_SIDE:
-            yield _Thing(label, np.array((x, y, x + width, y + height), np.float64), (parts == part).view(np.uint8))
+        if max(width, height) >= _MIN_SIDE:
+            yield _LabelledArea(
+                label, np.array((x, y, x + width, y + height), np.float64), (parts == part).view(np.uint8)
+            )
 
 
-def _cut(sample: Sample, thing: _Thing, picture: int) -> Patch:
-    frame, margin = size_of(sample.image), _MARGIN * (thing.box[2:] - thing.box[:2])
-    around = np.r_[np.floor(thing.box[:2] - margin), np.ceil(thing.box[2:] + margin)].clip(0, frame * 2)
-    left, top, right, bottom = around.astype(int).tolist()
-    size = min(right - left, _KEPT_SIDE), min(bottom - top, _KEPT_SIDE)
+def _crop_patch(sample: Sample, area: _LabelledArea, picture: int) -> ClassPatch:
+    frame, margin = size_of(sample.image), _MARGIN * (area.box[2:] - area.box[:2])
+    crop = np.r_[np.floor(area.box[:2] - margin), np.ceil(area.box[2:] + margin)].clip(0, frame * 2)
+    left, top, right, bottom = crop.astype(int).tolist()
+    size = min(right - left, _STORED_SIDE), min(bottom - top, _STORED_SIDE)
     image = resize(sample.image[top:bottom, left:right], *size).copy()
-    if thing.mask is None:  # the middle of a box is mostly the object
+    if area.mask is None:  # the middle of a box is mostly the object
         mask = np.pad(np.ones((4, 4), np.uint8), 4) if sample.boxes is not None else np.ones((1, 1), np.uint8)
     else:
-        mask = thing.mask[top:bottom, left:right]
-    return Patch(thing.label, picture, frame, thing.box, around, image, np.asarray(cv2.resize(mask, size), np.uint8))
+        mask = area.mask[top:bottom, left:right]
+    return ClassPatch(area.label, picture, frame, area.box, crop, image, np.asarray(cv2.resize(mask, size), np.uint8))
 
 
-def describe(patches: Sequence[Patch], drafts: Sequence[Draft]) -> list[Tensor]:
-    """Each patch as its draft now shows it, by shape, colour, size and place. Each is N, D."""
+def compute_descriptors(patches: Sequence[ClassPatch], drafts: Sequence[Draft]) -> list[Tensor]:
+    """Returns descriptors of shape, colour, size and position for the augmented patches. Each is N, D."""
     views = map(partial(_view, rng=np.random.default_rng(0)), patches, drafts)
     pixels, masks, boxes = (torch.from_numpy(np.stack(each)) for each in zip(*views, strict=True))
     pixels, masks, boxes = pixels.permute(0, 3, 1, 2).float(), masks[:, None].float() + 1e-4, boxes.float()
     masks /= masks.sum((2, 3), keepdim=True)
     colour = (pixels * masks).sum((2, 3))
     spread = ((pixels - colour[..., None, None]).square() * masks).sum((2, 3)).sqrt()
-    bins = (pixels * (_LEVELS / 256)).long().mul(torch.tensor([1, _LEVELS, _LEVELS**2])[:, None, None]).sum(1)
-    histogram = torch.zeros(len(pixels), _LEVELS**3).scatter_add_(1, bins.flatten(1), masks.flatten(1))
+    bins = (
+        (pixels * (_COLOUR_BINS / 256))
+        .long()
+        .mul(torch.tensor([1, _COLOUR_BINS, _COLOUR_BINS**2])[:, None, None])
+        .sum(1)
+    )
+    histogram = torch.zeros(len(pixels), _COLOUR_BINS**3).scatter_add_(1, bins.flatten(1), masks.flatten(1))
 
     grey = pixels.mean(1, keepdim=True)
     layout = functional.avg_pool2d(grey - grey.mean((2, 3), keepdim=True), _SIDE // 8).flatten(1)
@@ -182,7 +191,9 @@ def describe(patches: Sequence[Patch], drafts: Sequence[Draft]) -> list[Tensor]:
     ]
 
 
-def _view(patch: Patch, draft: Draft, rng: np.random.Generator) -> tuple[NDArray[np.uint8], NDArray[np.bool_], Box]:
+def _view(
+    patch: ClassPatch, draft: Draft, rng: np.random.Generator
+) -> tuple[NDArray[np.uint8], NDArray[np.bool_], Box]:
     """The pixels and the mask of what the frame still shows of the box, and where that lies, in sides of the frame."""
     to_image = np.linalg.inv(patch.draft().matrix)
     corners = project(draft.matrix @ to_image, patch.box[[[0, 1], [2, 1], [2, 3], [0, 3]]])
@@ -190,11 +201,11 @@ def _view(patch: Patch, draft: Draft, rng: np.random.Generator) -> tuple[NDArray
     high = corners.max(0).clip(low + 1, patch.frame)
     box, size = np.r_[low, high] / (patch.frame * 2), (_SIDE, _SIDE)
     if patch.is_part:  # or traces of how it was drawn, such as half a pixel more in its box, would pass for a cue
-        low, high = (low, high) + (high - low) * [[-1], [1]] * rng.uniform(0, _LOOSE, (2, 2))
+        low, high = (low, high) + (high - low) * [[-1], [1]] * rng.uniform(0, _BOX_JITTER, (2, 2))
     draft.move(place(*-low), *(high - low).tolist())
     mask = warp_mask(patch.mask, place(0, 0, *_SIDE / (high - low)) @ draft.matrix, size) == 1
     pixels = draft.warp(size).render()
-    return np.asarray(cv2.GaussianBlur(pixels, (0, 0), rng.uniform(*_BLUR)), np.uint8), mask, box
+    return np.asarray(cv2.GaussianBlur(pixels, (0, 0), rng.uniform(*_BLUR_SIGMAS)), np.uint8), mask, box
 
 
 def _gradients(pixels: Tensor) -> tuple[Tensor, Tensor]:
@@ -202,10 +213,10 @@ def _gradients(pixels: Tensor) -> tuple[Tensor, Tensor]:
     padded = functional.pad(pixels, (1, 1, 1, 1), "replicate")
     across, down = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2], padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
     energy, channel = (across.square() + down.square()).max(1, keepdim=True)
-    angle = torch.atan2(down.gather(1, channel), across.gather(1, channel)) * (_DIRECTIONS / math.tau)
+    angle = torch.atan2(down.gather(1, channel), across.gather(1, channel)) * (_ANGLE_BINS / math.tau)
     cell = torch.arange(_SIDE) * 4 // _SIDE
-    total = torch.zeros(len(pixels), _DIRECTIONS * 16)
+    total = torch.zeros(len(pixels), _ANGLE_BINS * 16)
     for direction, share in (angle.floor(), 1 - angle % 1), (angle.floor() + 1, angle % 1):
-        bins = direction.long() % _DIRECTIONS * 16 + 4 * cell[:, None] + cell
+        bins = direction.long() % _ANGLE_BINS * 16 + 4 * cell[:, None] + cell
         total.scatter_add_(1, bins.flatten(1), (energy * share).flatten(1))
-    return total.unflatten(1, (_DIRECTIONS, 4, 4)), energy[:, 0]
+    return total.unflatten(1, (_ANGLE_BINS, 4, 4)), energy[:, 0]

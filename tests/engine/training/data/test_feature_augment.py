@@ -3,7 +3,7 @@ import torch
 from torch.nn import functional
 
 from lenscast import Sample
-from lenscast.training.data.feature_augment import Jolts, Seen, jolted
+from lenscast.training.data.feature_augment import FeatureAugment, FeatureBatch, augment_features
 
 
 def test_pixels_maps_boxes_and_masks_move_as_one():
@@ -11,8 +11,11 @@ def test_pixels_maps_boxes_and_masks_move_as_one():
     pixels[..., 32:64, 32:64] = 100
     mask = (pixels[0, 0] > 0).numpy().astype(np.uint8)
     sample = Sample(np.zeros((96, 128, 3), np.uint8), boxes=np.array([[32, 32, 64, 64]], np.float32), mask=mask)
-    seen, samples = jolted(
-        Seen(pixels, [functional.avg_pool2d(pixels, 8)]), [sample] * 12, np.random.default_rng(0), Jolts((True, False))
+    seen, samples = augment_features(
+        FeatureBatch(pixels, [functional.avg_pool2d(pixels, 8)]),
+        [sample] * 12,
+        np.random.default_rng(0),
+        FeatureAugment((True, False)),
     )
     for picture, cells, moved in zip(seen.pixels[:, 0], seen.maps[0][:, 0], samples, strict=True):
         bright = picture > picture.max() / 2

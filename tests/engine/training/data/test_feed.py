@@ -11,7 +11,7 @@ from lenscast import LenscastError
 from lenscast.aug import Chain
 from lenscast.aug.chain import default_chain
 from lenscast.datasets.loading.loader import Loader
-from lenscast.training.data.feed import made_on_device, made_on_host
+from lenscast.training.data.feed import normalise_on_device, normalise_on_host
 from lenscast.training.data.load_timing import time_loader
 from lenscast_studio.cli import app
 from support.drawn_projects import boxed, make_project, scene, table
@@ -43,7 +43,7 @@ def levels(batch):
 
 def test_batches_are_the_samples_normalised_and_channels_last(project):
     text = default_chain("classify")
-    for epoch, (batch, labels) in enumerate(batches(made_on_host, project, text)):
+    for epoch, (batch, labels) in enumerate(batches(normalise_on_host, project, text)):
         samples = [draft.finish() for draft in loader_of(project, text).drafts(epoch, range(4))]
         assert [each.boxes.tolist() for each in labels] == [each.boxes.tolist() for each in samples]
         assert (batch.shape, batch.dtype) == ((4, 3, 48, 64), torch.float32)
@@ -66,7 +66,9 @@ def test_batches_are_the_samples_normalised_and_channels_last(project):
 def test_whole_batches_on_the_device_agree_with_the_cpu(project, text, device):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("there is no CUDA device")
-    pairs = zip(batches(made_on_host, project, text), batches(made_on_device, project, text, device), strict=True)
+    pairs = zip(
+        batches(normalise_on_host, project, text), batches(normalise_on_device, project, text, device), strict=True
+    )
     for (expected, samples), (batch, labels) in pairs:
         assert batch.is_contiguous(memory_format=torch.channels_last)
         gaps = np.abs(levels(batch) - levels(expected))

@@ -9,8 +9,8 @@ from lenscast.aug import Chain
 from lenscast.datasets.loading.loader import Loader
 from lenscast.datasets.loading.project_chain import project_chain
 from lenscast.labels.records import Record, Shape
-from lenscast.training.data.feature_augment import Jolts
-from lenscast.training.recipes.aug_check import keeping_classes_apart
+from lenscast.training.data.feature_augment import FeatureAugment
+from lenscast.training.recipes.aug_check import remove_confusing_parts
 from lenscast.training.recipes.class_patches import collect_patches
 from support.drawing import QUICK
 from support.drawn_projects import make_project, scene
@@ -66,7 +66,7 @@ def checked(project):
     patches = collect_patches(
         Loader(project, records, project.config, (SIDE, SIDE), chain), len(records), project.classes
     )
-    kept, said = keeping_classes_apart(chain, patches, jolted=project.task != "classify")
+    kept, said = remove_confusing_parts(chain, patches, augments_features=project.task != "classify")
     return kept, [notice.split(" out of")[0].removeprefix("Left ") for notice in said]
 
 
@@ -111,9 +111,11 @@ def test_names_that_a_mirror_would_swap_switch_the_flip_off(tmp_path, classes):
 
 
 def test_kept_views_vary_only_as_the_chain_does():
-    assert Jolts.of(Chain("ColorJitter")) is None
-    assert Jolts.of(Chain("VerticalFlip@0.5")) == Jolts((False, True), zoom=False, shift=False, light=False)
-    assert Jolts.of(Chain("Affine(scale=0) => ColorJitter")) == Jolts((False, False), zoom=False)
+    assert FeatureAugment.of(Chain("ColorJitter")) is None
+    assert FeatureAugment.of(Chain("VerticalFlip@0.5")) == FeatureAugment(
+        (False, True), zoom=False, shift=False, brightness=False
+    )
+    assert FeatureAugment.of(Chain("Affine(scale=0) => ColorJitter")) == FeatureAugment((False, False), zoom=False)
 
 
 @pytest.mark.parametrize("task", ["classify", "detect"])
