@@ -53,9 +53,8 @@ def train_distributed(run: Run, config: Config, listener: Listener | None) -> No
 
 
 def write_failure(run: Run, group: DistributedGroup, reason: str) -> None:
-    if not any(
-        word in reason.lower() for word in _CONNECTION_ERRORS
-    ):  # those only mean that another process has failed
+    """A connection error is not recorded, because it only means that another process has failed."""
+    if not any(word in reason.lower() for word in _CONNECTION_ERRORS):
         with suppress(OSError):
             path = run.folder / f"failure-{group.rank}.txt"
             path.write_text(f"The process of rank {group.rank} failed. {reason}", encoding="utf-8")

@@ -18,7 +18,7 @@ from lenscast.config import Config
 from lenscast.core.images import read_image
 from lenscast.core.parallel import cores, ordered_map
 from lenscast.datasets.loading.framing import Framing
-from lenscast.datasets.loading.loader import MAX_AHEAD, Loader, Picks
+from lenscast.datasets.loading.loader import MAX_PREFETCH, Loader, Picks
 from lenscast.datasets.loading.samples import SampleReader
 from lenscast.labels.geometry import place
 from lenscast.labels.records import Record
@@ -90,7 +90,7 @@ class ImageData(SplitData):
         def load(batch: Sequence[int]) -> NDArray[np.float32]:
             return self.input.normalised([window for position in batch for window in self._pixels(position, keep)])
 
-        with closing(ordered_map(load, batches, workers, min(workers + 2, MAX_AHEAD))) as arrays:
+        with closing(ordered_map(load, batches, workers, min(workers + 2, MAX_PREFETCH))) as arrays:
             for array in arrays:
                 yield torch.from_numpy(array).to(self.device).contiguous(memory_format=torch.channels_last)
 

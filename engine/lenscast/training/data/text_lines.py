@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from lenscast.aug import Chain
-from lenscast.aug.plan import run
 from lenscast.aug.rng import keyed_rng
 from lenscast.core.images import resize
 from lenscast.core.parallel import ordered_map
@@ -84,7 +83,7 @@ class TextLineData(ImageData):
                 return Sample(resize(line.image, width, spec.height), text=line.text)
         draft = loader.framed(position, rng)
         draft.target = width, spec.height
-        return run(loader.chain.plan(rng), draft, rng, loader.any_other).finish()
+        return loader.augment(draft, rng).finish()
 
     def _min_width(self, line: Sample) -> int:
         return STRIDE * steps_needed(self._alphabet.encode(line.text or ""))

@@ -5,7 +5,7 @@ import itertools
 import math
 import statistics
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from typing import cast
 
@@ -235,7 +235,7 @@ def fit_detail(probe: LinearProbe, detail: Detail, reserve: float | None, fill: 
     # The head has nearly memorised the training samples, so its leave-one-out outputs are used in its place.
     pairs = torch.stack([probe.held_out, context.train.targets(probe.positions)], 1).to(context.device)
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Generator[Batch, None, None]:
         for_targets, for_inputs = itertools.tee(rows for _, rows in order.steps())
         picks = ([probe.positions[at] for at in rows] for rows in for_inputs)
         with closing(context.train.inputs(picks, probe.caches_pixels)) as images:
