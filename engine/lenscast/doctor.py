@@ -1,4 +1,4 @@
-"""What this computer can do, what is missing, and how to get it."""
+"""Reports this computer's devices, runtimes and converters, and how to install what is missing."""
 
 import os
 import platform
@@ -27,13 +27,13 @@ class Device(BaseModel):
     tested: bool  # whether we have run training on this kind of device
 
 
-class Runtime(BaseModel):
+class RuntimeStatus(BaseModel):
     name: str
     use: str
     version: str | None  # None if it does not load
 
 
-class Converter(BaseModel):
+class ConverterStatus(BaseModel):
     target: str
     title: str
     missing: list[str]  # the packages that `lenscast doctor --install TARGET` would add
@@ -42,19 +42,19 @@ class Converter(BaseModel):
     tested: bool  # whether we have ever run its runtime
 
 
-class Checkup(BaseModel):
+class SystemReport(BaseModel):
     lenscast: str
     python: str
     system: str
     devices: list[Device]  # best first
-    runtimes: list[Runtime]
-    converters: list[Converter]
+    runtimes: list[RuntimeStatus]
+    converters: list[ConverterStatus]
     weights: list[str]  # the backbones that need no download
     missing: list[str]  # each says how to get it
 
 
 def devices() -> list[Device]:
-    """Best first. Loads torch."""
+    """Return the devices, best first. This imports torch."""
     import torch
 
     from lenscast.models.device import available, describe, pick_precision
@@ -70,12 +70,12 @@ def devices() -> list[Device]:
     ]
 
 
-def converters() -> list[Converter]:
-    """Loads none of them."""
+def converters() -> list[ConverterStatus]:
+    """Return each export target's status, without importing its converter."""
     from lenscast.cast.targets import TARGETS
 
     return [
-        Converter(
+        ConverterStatus(
             target=each.name,
             title=each.title,
             missing=each.missing(),
@@ -94,7 +94,7 @@ def _weights() -> list[str]:
     return [name for name, entry in CATALOG.items() if downloaded(entry.source)]
 
 
-def checkup() -> Checkup:
+def system_report() -> SystemReport:
     from lenscast.cast.targets import TARGETS
 
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -105,7 +105,7 @@ def checkup() -> Checkup:
         except (ImportError, OSError) as error:
             version = None
             missing.append(f"{package}, needed for {use}, does not load ({error}). Run: {pip_install(package)}")
-        runtimes.append(Runtime(name=package, use=use, version=version))
+        runtimes.append(RuntimeStatus(name=package, use=use, version=version))
     found = devices() if runtimes[0].version else []
     if shutil.which("nvidia-smi") and found and not found[0].name.startswith("cuda"):
         missing.append(
@@ -119,7 +119,7 @@ def checkup() -> Checkup:
             "The default backbone's weights (88 MB) are downloaded by the first run. Offline, set backbones.weights to "
             "a copy of facebook/dinov2-small's model.safetensors, or backbones.pretrained=false."
         )
-    return Checkup(
+    return SystemReport(
         lenscast=metadata.version("lenscast"),
         python=platform.python_version(),
         system=platform.platform(),

@@ -10,21 +10,8 @@ import typer
 
 from lenscast.core.errors import Crashed, explain
 from lenscast.core.processes import collect_seldom, open_standard_streams, outlive_reader
-from lenscast_studio.commands import (
-    bench,
-    computer,
-    data,
-    export,
-    models,
-    render,
-    runs,
-    serve,
-    split,
-    threshold,
-    train,
-    trust,
-)
-from lenscast_studio.terminal import say
+from lenscast_studio.commands import data, export, models, runs, serve, system, train
+from lenscast_studio.terminal import print_message
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -55,29 +42,29 @@ def open_(
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "import": data.import_,
-    "split": split.split,
+    "split": data.split,
     "write": data.write,
     "relocate": data.relocate,
-    "render": render.render,
+    "render": data.render,
     "train": train.train,
     "eval": models.evaluate,
     "predict": models.predict,
-    "threshold": threshold.threshold,
+    "threshold": models.threshold,
     "export": export.export,
     "runs": runs.runs,
     "compare": runs.compare,
     "queue": runs.queue,
     "report": runs.report,
-    "trust": trust.trust,
-    "backbones": computer.backbones,
-    "doctor": computer.doctor,
+    "trust": system.trust,
+    "backbones": system.backbones,
+    "doctor": system.doctor,
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)
 app.command("serve", cls=serve.ServeCommand)(serve.serve)
 
 _bench = typer.Typer(help="Time a part of Lenscast on a project.", rich_markup_mode=None, no_args_is_help=True)
-_bench.command("load")(bench.load)
+_bench.command("load")(system.bench_load)
 app.add_typer(_bench, name="bench")
 
 
@@ -89,10 +76,12 @@ def main() -> None:
             open_(None)
         app(prog_name="lenscast")
     except ModuleNotFoundError as error:
-        say(f"This needs the module '{error.name}'. Install its package, or install Lenscast again without --no-deps.")
+        print_message(
+            f"This needs the module '{error.name}'. Install its package, or install Lenscast again without --no-deps."
+        )
         sys.exit(2)
     except Exception as error:
         if not (message := explain(error)):
             raise
-        say(message)
+        print_message(message)
         sys.exit(1 if isinstance(error, Crashed) else 2)

@@ -1,4 +1,4 @@
-"""What every command shares: results go to standard output, and progress to standard error."""
+"""Output for all commands. Results go to standard output, and messages and progress to standard error."""
 
 import json
 import os
@@ -21,12 +21,12 @@ SetOption = Annotated[
 
 
 def elapsed() -> float:
-    """Seconds since the command began."""
+    """Return the seconds since the command started."""
     return round(time.monotonic() - STARTED, 2)
 
 
 def emit(value: Any, as_json: bool, show: Callable[[], object] | str) -> None:
-    """Print `value` (plain data or a pydantic model) as JSON, or else `show`: text, or a function that prints."""
+    """Print `value` (plain data or pydantic models) as JSON, or else `show`: a text, or a function that makes one."""
     if as_json:
         print(json.dumps(value, indent=2, default=lambda model: model.model_dump(mode="json")))
     elif (text := show if isinstance(show, str) else show()) is not None:
@@ -34,23 +34,23 @@ def emit(value: Any, as_json: bool, show: Callable[[], object] | str) -> None:
         print(str(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
-def table(rows: Sequence[Sequence[object]]) -> str:
+def format_table(rows: Sequence[Sequence[object]]) -> str:
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def figures(metrics: dict[str, float]) -> str:
+def format_metrics(metrics: dict[str, float]) -> str:
     return ", ".join(f"{name} {value:,.{0 if abs(value) >= 1000 else 4}f}" for name, value in metrics.items())
 
 
-def say(message: str) -> None:
+def print_message(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """Around a command's work. What a project's code, a library or a child process prints goes to standard error."""
+    """Show progress, and meanwhile send whatever other code or a child process prints to standard error."""
     sys.stdout.flush()
     kept = os.dup(1)
     os.dup2(2, 1)
@@ -64,7 +64,7 @@ def progress_bar() -> Iterator[Progress]:
 
 @contextmanager
 def _bar() -> Iterator[Progress]:
-    """A live bar on a terminal; in a log, a line every few seconds."""
+    """Draw a live bar on a terminal. Elsewhere, log a line every few seconds."""
     if not sys.stderr.isatty():
         last = time.monotonic()
 
@@ -72,7 +72,7 @@ def _bar() -> Iterator[Progress]:
             nonlocal last
             if time.monotonic() - last >= 5:
                 last = time.monotonic()
-                say(f"{message} ({done / total:.0%})" if total else message)
+                print_message(f"{message} ({done / total:.0%})" if total else message)
 
         yield log
         return

@@ -38,8 +38,8 @@ from lenscast.runtime.pattern import Pattern
 from lenscast.serve import Client
 from lenscast.serve.chain import chain
 from lenscast.serve.definition import Definition
-from lenscast.serve.findings import Item
-from lenscast.serve.ops.crop import Crop
+from lenscast.serve.ops.crop import CropOp
+from lenscast.serve.state import Roi
 from support import ppocr
 from support.servers import running
 
@@ -95,7 +95,7 @@ def ways_to_read(both, finder, reader, crop):
     def crops_of(image):
         lines = ask(finder, image)["lines"]
         picture = read_image(image) if lines else None
-        return [crop.view(picture, Item(("", 0), {"": line})).content for line in lines]
+        return [crop.view(picture, Roi(("", 0), {"": line})).content for line in lines]
 
     def one_service(image):
         return [line["text"] for line in ask(both, image)["lines"]]
@@ -163,7 +163,7 @@ def main(scratch):
             served([find], scratch / "finder.toml") as finder,
             served([read], scratch / "reader.toml") as reader,
         ):
-            ways = ways_to_read(both, finder, reader, Crop(**crop.settings))
+            ways = ways_to_read(both, finder, reader, CropOp(**crop.settings))
             for kind, images in kinds.items():
                 results.append(compare(ways, images, given.clients, given.seconds))
                 report(f"{pair} on {kind}", **results[-1])

@@ -14,5 +14,5 @@ def export(project, name, make, status="verified"):
     return bundle.folder
 
 
-def lines(page):
-    return {name: node.look.after for name, node in page.builder.graph.nodes.items()}
+def edges(page):
+    return {name: node.appearance.after for name, node in page.builder.graph.nodes.items()}

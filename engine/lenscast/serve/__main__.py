@@ -1,6 +1,6 @@
-"""The server as a child of the window: `python -m lenscast.serve PIPELINE PORT`.
+"""Runs the server as a child of the window: `python -m lenscast.serve PIPELINE PORT`.
 
-It prints one line of JSON, with `url` or with `error`. It ends when its standard input does, and so with its parent.
+It prints one line of JSON, with `url` or `error`. It exits when its standard input closes, and so with its parent.
 """
 
 import json

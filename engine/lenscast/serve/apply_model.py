@@ -1,4 +1,4 @@
-"""Runs a model or a user's op on the picture or on each crop, and maps what it says back to the picture's pixels."""
+"""Runs a model on the image or on each crop, and maps its answers back to the image's coordinates."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,84 +8,88 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.labels.sample import IGNORE
-from lenscast.serve.call import Call
-from lenscast.serve.findings import Answer, Findings, Item, corners_of
-from lenscast.serve.flow import Flow, Gives
+from lenscast.serve.context import RequestContext
+from lenscast.serve.schema import OpOutputs, Schema
+from lenscast.serve.state import Answer, RequestState, Roi, corners_of
 
-Answers = Callable[[Sequence[Any], Call], list[Answer]]
-"""A model: an answer for each picture or row."""
+Predictor = Callable[[Sequence[Any], RequestContext], list[Answer]]
+"""Returns an answer for each image or table row."""
 
-Look = Callable[[Sequence[Item], Findings, Call], list[Answer]]
-"""An answer for each item's view, in that view's pixels."""
+RoiPredictor = Callable[[Sequence[Roi], RequestState, RequestContext], list[Answer]]
+"""Returns an answer for each ROI, in the coordinates of that ROI's crop."""
 
-Runner = Callable[[Findings, Call], Findings]
+Runner = Callable[[RequestState, RequestContext], RequestState]
 
-_CHUNK = 32  # crops whose inputs are held at once
+_CHUNK_SIZE = 32  # the number of crops whose inputs are in memory at once
 
 
-def looking(op: str, look: Look, flow: Flow, gives: Gives) -> Runner:
-    def at_picture(findings: Findings, call: Call) -> Findings:
-        (answer,) = look([findings.whole], findings, call)
-        if gives.items:
-            found = [Item((op, number), {op: each}) for number, each in enumerate(answer.pop(gives.items))]
-            findings = findings.with_list(gives.items, found)
-        return Findings(_told(findings.whole, op, answer), findings.lists)
+def make_runner(op: str, predict: RoiPredictor, schema: Schema, outputs: OpOutputs) -> Runner:
+    def run_on_image(state: RequestState, context: RequestContext) -> RequestState:
+        (answer,) = predict([state.root], state, context)
+        if outputs.list_name:
+            found = [Roi((op, index), {op: each}) for index, each in enumerate(answer.pop(outputs.list_name))]
+            state = state.with_list(outputs.list_name, found)
+        return RequestState(_with_answer(state.root, op, answer), state.lists)
 
-    def at_crops(findings: Findings, call: Call) -> Findings:
-        crops, whole, size = findings.lists[flow.items], findings.whole, findings.picture.shape[1::-1]
-        mask = np.zeros(size[::-1], np.uint8) if "mask" in gives.keys else None
-        told: list[Item] = []
-        found: list[Item] = []
-        for start in range(0, len(crops), _CHUNK):
-            call.check_time()
-            chunk = crops[start : start + _CHUNK]
-            for crop, answer in zip(chunk, look(chunk, findings, call), strict=True):
+    def run_on_crops(state: RequestState, context: RequestContext) -> RequestState:
+        crops, size = state.lists[schema.list_name], state.image.shape[1::-1]
+        mask = np.zeros(size[::-1], np.uint8) if "mask" in outputs.keys else None
+        answered: list[Roi] = []
+        found: list[Roi] = []
+        for start in range(0, len(crops), _CHUNK_SIZE):
+            context.check_deadline()
+            chunk = crops[start : start + _CHUNK_SIZE]
+            for crop, answer in zip(chunk, predict(chunk, state, context), strict=True):
                 assert crop.view and crop.view.matrix is not None
-                inside = answer.pop(gives.items, ())
+                matrix, children = crop.view.matrix, answer.pop(outputs.list_name, ())
                 if mask is not None:
-                    _paste(answer.pop("mask"), crop.view.matrix, mask)
-                told.append(_told(crop, op, _moved(answer, crop.view.matrix, size)))
-                for each in inside:
-                    found.append(Item((op, len(found)), {op: _moved(each, crop.view.matrix, size)}, None, told[-1]))
-        lists = {**findings.lists, flow.items: told} | ({gives.items: found} if gives.items else {})
-        overall: Answer = {"passes": all(crop.get("passes", op) for crop in told)} if "passes" in gives.keys else {}
+                    _paste_mask(answer.pop("mask"), matrix, mask)
+                answered.append(_with_answer(crop, op, _to_image_coordinates(answer, matrix, size)))
+                for child in children:
+                    answers = {op: _to_image_coordinates(child, matrix, size)}
+                    found.append(Roi((op, len(found)), answers, parent=answered[-1]))
+        lists = {**state.lists, schema.list_name: answered} | ({outputs.list_name: found} if outputs.list_name else {})
+        overall: Answer = {}
+        if "passes" in outputs.keys:
+            overall["passes"] = all(crop.get("passes", op) for crop in answered)
         if mask is not None:
-            overall |= {"mask": mask} | ({"areas": _areas(mask, gives)} if gives.classes else {})
-        return Findings(whole.told(op, overall), lists)
+            overall |= {"mask": mask} | ({"areas": _class_areas(mask, outputs.classes)} if outputs.classes else {})
+        return RequestState(state.root.with_answer(op, overall), lists)
 
-    return at_crops if flow.kind == "crops" else at_picture
-
-
-def _told(item: Item, op: str, answer: Answer) -> Item:
-    if item.view and "picture" in answer:
-        item = item._replace(view=item.view._replace(content=answer.pop("picture")))
-    return item.told(op, answer)
+    return run_on_crops if schema.kind == "crops" else run_on_image
 
 
-def _moved(answer: Answer, matrix: NDArray[np.float64], size: Sequence[int]) -> Answer:
-    def mapped(points: Any) -> NDArray[np.float64]:
+def _with_answer(roi: Roi, op: str, answer: Answer) -> Roi:
+    """A Python op may replace the pixels that later models see, under the key 'picture'."""
+    if roi.view and "picture" in answer:
+        roi = roi._replace(view=roi.view._replace(content=answer.pop("picture")))
+    return roi.with_answer(op, answer)
+
+
+def _to_image_coordinates(answer: Answer, matrix: NDArray[np.float64], size: Sequence[int]) -> Answer:
+    def project(points: Any) -> NDArray[np.float64]:
         pairs = np.array(points, np.float64).reshape(-1, 2)
         projected = pairs @ matrix[:, :2].T + matrix[:, 2]
         return (projected[:, :2] / projected[:, 2:]).clip(0, size).round(2)
 
-    def in_its_form(points: Any) -> Any:
-        return mapped(points).reshape(np.shape(points)).tolist()
+    def project_list(points: Any) -> Any:
+        return project(points).reshape(np.shape(points)).tolist()
 
-    moved: Answer = {key: in_its_form(answer[key]) for key in ("polygon", "points") if key in answer}
+    mapped: Answer = {key: project_list(answer[key]) for key in ("polygon", "points") if key in answer}
     if "polygons" in answer:
-        moved["polygons"] = list(map(in_its_form, answer["polygons"]))
+        mapped["polygons"] = list(map(project_list, answer["polygons"]))
     if "box" in answer:
-        corners = mapped(corners_of(answer["box"]))
-        moved["box"] = [*corners.min(0).tolist(), *corners.max(0).tolist()]
-    return answer | moved
+        corners = project(corners_of(answer["box"]))
+        mapped["box"] = [*corners.min(0).tolist(), *corners.max(0).tolist()]
+    return answer | mapped
 
 
-def _areas(mask: NDArray[Any], gives: Gives) -> dict[str, int]:
-    return dict(zip(gives.classes, np.bincount(mask.ravel(), minlength=len(gives.classes)).tolist(), strict=False))
+def _class_areas(mask: NDArray[Any], classes: Sequence[str]) -> dict[str, int]:
+    return dict(zip(classes, np.bincount(mask.ravel(), minlength=len(classes)).tolist(), strict=False))
 
 
-def _paste(part: NDArray[Any], matrix: NDArray[np.float64], mask: NDArray[Any]) -> None:
-    """Class 0 is left out, so that a crop does not wipe out what its neighbour holds."""
+def _paste_mask(part: NDArray[Any], matrix: NDArray[np.float64], mask: NDArray[Any]) -> None:
+    """Paste a crop's mask into the image's. Class 0 is skipped, so that a crop cannot erase its neighbour's pixels."""
     corners = cv2.perspectiveTransform(corners_of((0, 0, *part.shape[::-1]))[None], matrix)[0]
     left, top = np.floor(corners.min(0)).clip(0).astype(int)
     right, bottom = np.ceil(corners.max(0)).clip(0).astype(int)

@@ -1,4 +1,4 @@
-"""A bundle as an op's model."""
+"""Opens bundles, and wraps their models for use in ops."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -17,62 +17,62 @@ from lenscast.runtime.bundle import Bundle
 from lenscast.runtime.decoders.outputs import concatenate, named
 from lenscast.runtime.prepared import Size
 from lenscast.runtime.signature import ImageInput
-from lenscast.serve.apply_model import Answers
-from lenscast.serve.batches import SharedBatches
-from lenscast.serve.call import Call, Refusal
-from lenscast.serve.findings import Answer
+from lenscast.serve.apply_model import Predictor
+from lenscast.serve.batching import DynamicBatcher
+from lenscast.serve.context import RequestContext, RequestError
+from lenscast.serve.state import Answer
 
-_TILES_AT_ONCE = 8
+_TILES_PER_BATCH = 8
 
 
-def bundle_at(source: str | PathLike[str]) -> Bundle:
-    """A zip is unpacked once, for as long as it stays the same."""
+def open_bundle(source: str | PathLike[str]) -> Bundle:
+    """Open a bundle. A zip is unpacked only once, until the file changes."""
     path = Path(source).expanduser().resolve()
-    return _unpacked(path, path.stat().st_mtime_ns) if path.is_file() else Bundle(path)
+    return _open_zip(path, path.stat().st_mtime_ns) if path.is_file() else Bundle(path)
 
 
 @lru_cache(16)
-def _unpacked(path: Path, stamp: int) -> Bundle:
+def _open_zip(path: Path, mtime_ns: int) -> Bundle:
     return Bundle(path)
 
 
-def bundle_answers(bundle: Bundle) -> Answers:
+def bundle_predictor(bundle: Bundle) -> Predictor:
     model = bundle.load()
-    batches, given = SharedBatches(lambda inputs: named(model.run(inputs))), model.signature.input
+    batcher, spec = DynamicBatcher(lambda inputs: named(model.run(inputs))), model.signature.input
 
-    def whole(contents: Sequence[Any], call: Call) -> list[Answer]:
+    def predict(contents: Sequence[Any], context: RequestContext) -> list[Answer]:
         try:
             prepared = list(map(model.prepared, contents))
         except LenscastError as error:  # such as a row without a column
-            raise Refusal(str(error)) from error
-        outputs = batches(np.concatenate([each.inputs for each in prepared]))
-        return model.decoder.answers(outputs, [each.size for each in prepared], call.threshold)
+            raise RequestError(str(error)) from error
+        outputs = batcher(np.concatenate([each.inputs for each in prepared]))
+        return model.decoder.answers(outputs, [each.size for each in prepared], context.threshold)
 
-    if not (isinstance(given, ImageInput) and given.tiles):
-        return whole
+    if not (isinstance(spec, ImageInput) and spec.tiles):
+        return predict
 
-    def tiled(contents: Sequence[Any], call: Call) -> list[Answer]:
+    def predict_tiled(contents: Sequence[Any], context: RequestContext) -> list[Answer]:
         sizes = [(pixels.shape[1], pixels.shape[0]) for pixels in contents]
-        _check_tiles(given, sizes, call)
-        tiles, outputs = _tiles(given, contents), []
-        while some := list(islice(tiles, _TILES_AT_ONCE)):
-            call.check_time()
-            outputs.append(batches(given.normalised(some)))
-        return model.decoder.answers(concatenate(outputs), sizes, call.threshold)
+        _check_tiles(spec, sizes, context)
+        tiles, outputs = _tiles(spec, contents), []
+        while chunk := list(islice(tiles, _TILES_PER_BATCH)):
+            context.check_deadline()
+            outputs.append(batcher(spec.normalised(chunk)))
+        return model.decoder.answers(concatenate(outputs), sizes, context.threshold)
 
-    return tiled
+    return predict_tiled
 
 
-def _tiles(given: ImageInput, contents: Sequence[Any]) -> Iterator[NDArray[np.uint8]]:
+def _tiles(spec: ImageInput, contents: Sequence[Any]) -> Iterator[NDArray[np.uint8]]:
     for pixels in contents:
-        image = to_rgb(pixels, given.intensity)
-        yield from (given.pixels(image, window) for window in given.windows((image.shape[1], image.shape[0])))
+        image = to_rgb(pixels, spec.intensity)
+        yield from (spec.pixels(image, window) for window in spec.windows((image.shape[1], image.shape[0])))
 
 
-def _check_tiles(given: ImageInput, sizes: Sequence[Size], call: Call) -> None:
-    """A sliver has few pixels, and yet any number of tiles. It may have twice those of the largest square."""
-    if call.most_pixels:
-        side = math.isqrt(call.most_pixels)
-        most = 2 * len(given.windows((side, side)))
-        if any(len(given.windows(size)) > most for size in sizes):
-            raise Refusal(f"The image would be cut into more than the limit of {most:,} tiles.", 413)
+def _check_tiles(spec: ImageInput, sizes: Sequence[Size], context: RequestContext) -> None:
+    """A long, thin image has few pixels but many tiles. Allow twice the tiles of the largest square image."""
+    if context.max_pixels:
+        side = math.isqrt(context.max_pixels)
+        limit = 2 * len(spec.windows((side, side)))
+        if any(len(spec.windows(size)) > limit for size in sizes):
+            raise RequestError(f"The image would be cut into more than the limit of {limit:,} tiles.", 413)

@@ -8,7 +8,7 @@ from typing import Any
 from lenscast.core.errors import LenscastError
 from lenscast.labels.task_spec import TASKS, AnswerKind
 from lenscast.runtime.bundle import Bundle
-from lenscast.serve.bundles import bundle_at
+from lenscast.serve.bundles import open_bundle
 from lenscast.serve.definition import Definition, Step, unused_name
 from lenscast.serve.ops import OPS
 from lenscast.serve.ops.models import MODEL_OPS
@@ -16,7 +16,7 @@ from lenscast.serve.ops.models import MODEL_OPS
 
 def chain(bundles: Sequence[str | PathLike[str]], ops: Sequence[str] = ()) -> Definition:
     """Each bundle's task is its op, unless `ops` are named. Crops and the reading order of text are implied."""
-    remaining = [bundle_at(folder) for folder in bundles]
+    remaining = [open_bundle(folder) for folder in bundles]
     ops = ops or [bundle.manifest.task for bundle in remaining]
     model_ops = [op for op in ops if op not in OPS or op in TASKS]
     if len(model_ops) != len(remaining):
@@ -37,7 +37,7 @@ def chain(bundles: Sequence[str | PathLike[str]], ops: Sequence[str] = ()) -> De
             add("crop")
         bundle, kind = remaining.pop(0), answer_kind(op)
         add(op, bundle.source)
-        needs_crop = bool(kind and MODEL_OPS[kind].gives(()).items)
+        needs_crop = bool(kind and MODEL_OPS[kind].outputs_for(()).list_name)
         recognizer = bundle if kind == AnswerKind.TEXT else recognizer
     if recognizer and AnswerKind.LINES in map(answer_kind, ops) and "reading-order" not in ops:
         add("reading-order", right_to_left=reads_right_to_left(recognizer))

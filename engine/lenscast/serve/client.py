@@ -16,7 +16,7 @@ from lenscast.serve.limits import LOOPBACK, PORT
 
 
 class ServerError(LenscastError):
-    """`status` is HTTP's, or 0 if no answer came."""
+    """`status` is the HTTP status, or 0 if the server did not reply."""
 
     def __init__(self, message: str, status: int = 0, log_id: str | None = None) -> None:
         super().__init__(message)
@@ -30,20 +30,20 @@ class Client:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise LenscastError(f"'{url}' should be an address such as http://127.0.0.1:{PORT}.")
-        kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
+        connection_class = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
         self.url, self._root = url, parts.path.rstrip("/")
-        self._connection = kind(parts.netloc, timeout=timeout)
+        self._connection = connection_class(parts.netloc, timeout=timeout)
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
 
     def predict(self, item: Any, threshold: float | None = None, *, log_id: str | None = None) -> dict[str, Any]:
-        """The answer for a path, encoded bytes, an RGB array, a PIL image, or a row as a dict. A mask is an array."""
+        """Return the answer for a path, encoded bytes, an RGB array, a PIL image or a row. A mask is an array."""
         headers = {"Content-Type": "application/json" if isinstance(item, dict) else "application/octet-stream"}
         if log_id:
             if not (log_id.isascii() and log_id.isprintable()):
                 raise LenscastError(f"The log id {log_id!r} should be printable ASCII, since it travels in a header.")
             headers["X-Request-ID"] = log_id
         path = "/predict" if threshold is None else f"/predict?threshold={float(threshold)}"
-        return self._request("POST", path, _body_of(item), headers)
+        return self._request("POST", path, _encode_body(item), headers)
 
     def ready(self) -> bool:
         try:
@@ -52,7 +52,7 @@ class Client:
             return False
 
     def stats(self) -> dict[str, Any]:
-        """The server's counts, and its rate and latency over the last seconds."""
+        """Return the server's request counts, and its recent throughput and latency."""
         return self._request("GET", "/stats")
 
     def close(self) -> None:
@@ -71,15 +71,15 @@ class Client:
         except (OSError, http.client.HTTPException) as error:
             self.close()
             raise ServerError(f"{self.url} gave no answer: {error}.") from error
-        ours = response.headers.get_content_type() == "application/json"  # a proxy's errors are not
-        reply = json.loads(data, object_hook=_with_mask if b'"mask"' in data else None) if ours else {}
-        if response.status != 200 or not ours:
+        is_json = response.headers.get_content_type() == "application/json"  # a proxy's errors are not
+        reply = json.loads(data, object_hook=_decode_mask if b'"mask"' in data else None) if is_json else {}
+        if response.status != 200 or not is_json:
             message = reply.get("error", f"{self.url} answered {response.status} {response.reason}, without an answer.")
             raise ServerError(message, response.status, response.headers["X-Request-ID"])
         return reply
 
     def _response(self, *request: Any) -> http.client.HTTPResponse:
-        """A server may close an idle connection at any moment. No request changes anything, so it can go again."""
+        """Retry once, since a server may close an idle connection at any moment and requests are idempotent."""
         connection = self._connection
         if connection.sock:
             with suppress(ConnectionError, ssl.SSLEOFError):
@@ -90,19 +90,29 @@ class Client:
         return connection.getresponse()
 
 
-def _body_of(item: Any) -> bytes:
+def _encode_body(item: Any) -> bytes:
     if isinstance(item, bytes):
         return item
     if isinstance(item, str | PathLike):
         return Path(item).expanduser().read_bytes()
     if isinstance(item, dict):
-        return json.dumps({"row": item}, default=str).encode()  # the text of a date or a NumPy number says the same
-    from lenscast.serve.png import png_of
-
-    return png_of(item)
+        return json.dumps({"row": item}, default=str).encode()  # dates and NumPy numbers are sent as text
+    return encode_png(item)
 
 
-def _with_mask(answer: dict[str, Any]) -> dict[str, Any]:
+def encode_png(image: Any) -> bytes:
+    """Encode an array or a PIL image without loss. Greyscale stays greyscale, and 16 bits stay 16 bits."""
+    import cv2
+
+    from lenscast.core.images import read_native, to_rgb
+
+    pixels = read_native(image)
+    if not (pixels.dtype in ("uint8", "uint16") and pixels.size and pixels.shape[2:] in ((), (3,)) and pixels.ndim > 1):
+        pixels = to_rgb(pixels)
+    return cv2.imencode(".png", pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes()
+
+
+def _decode_mask(answer: dict[str, Any]) -> dict[str, Any]:
     if isinstance(answer.get("mask"), str):
         import numpy as np
         from PIL import Image

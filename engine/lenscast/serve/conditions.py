@@ -10,45 +10,47 @@ import cv2
 import numpy as np
 
 from lenscast.core.errors import BAD_REGEX, LenscastError, suggestion
-from lenscast.serve.findings import Item
-from lenscast.serve.flow import ANY_KEY, Keys
+from lenscast.serve.schema import ANY_KEY, Keys
+from lenscast.serve.state import Roi
 
-_FORM = re.compile(r"(.+?)(?:\s*(==|!=|<=|>=|<|>|=)|\s+(not in|in|matches)\s)\s*(.+)", re.DOTALL)
-_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_SYNTAX = re.compile(r"(.+?)(?:\s*(==|!=|<=|>=|<|>|=)|\s+(not in|in|matches)\s)\s*(.+)", re.DOTALL)
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 class Condition:
     def __init__(self, text: str, keys: Keys) -> None:
         self.text = text.strip()
-        if not (match := _FORM.fullmatch(self.text)):
+        if not (match := _SYNTAX.fullmatch(self.text)):
             raise LenscastError(
                 f"The condition '{text}' should be a key, one of == != < <= > >= in, not in, matches, and a value."
             )
-        self.subject, sign, value = str(match[1]), match[2] or match[3], match[4]
+        self.subject, comparison, value = str(match[1]), match[2] or match[3], match[4]
         first, _, rest = self.subject.partition(".")
         self._op = first if rest and any(key.startswith(f"{first}.") for key in keys) else ""
         self._key, _, self._entry = (rest if self._op else self.subject).partition(".")
         self._classes = self._classes_in(keys)
         if self._entry:
             self._check_class(self._entry)
-        self._test, self._denies = self._test_for(sign, value), sign in ("!=", "not in")
+        self._test, self._negated = self._test_for(comparison, value), comparison in ("!=", "not in")
 
-    def value_of(self, item: Item) -> Any:
-        said = item.source(self._key, self._op)
-        value = said.get("labels" if self._key == "label" and "labels" in said else self._key)
-        if value is None and not self._op and self._key in ("width", "height", "area") and item.identity[0]:
-            return _measure(item, self._key)
+    def value_of(self, roi: Roi) -> Any:
+        source = roi.source(self._key, self._op)
+        value = source.get("labels" if self._key == "label" and "labels" in source else self._key)
+        if value is None and not self._op and self._key in ("width", "height", "area") and roi.identity[0]:
+            return _measure(roi, self._key)
         if self._entry:
             return value.get(self._entry) if isinstance(value, dict) else None
         return value
 
-    def holds(self, item: Item) -> bool:
-        """Never for an item without the key, as when another branch was the one to give it.
+    def holds(self, roi: Roi) -> bool:
+        """Return whether the ROI meets the condition. It does not if it lacks the key.
 
-        Of a list, such as a multi-label model's classes, one must match; for != and `not in`, none.
+        For a list, such as a multi-label model's classes, one element must match; for != and `not in`, none may.
         """
-        value = self.value_of(item)
-        return value is not None and any(map(self._test, value if isinstance(value, list) else [value])) != self._denies
+        value = self.value_of(roi)
+        return (
+            value is not None and any(map(self._test, value if isinstance(value, list) else [value])) != self._negated
+        )
 
     def _classes_in(self, keys: Keys) -> frozenset[str]:
         prefix = f"{self._op}." if self._op else ""
@@ -63,18 +65,20 @@ class Condition:
             hint = suggestion(name, self._classes) or f" Its classes are: {', '.join(sorted(self._classes)[:20])}."
             raise LenscastError(f"In '{self.text}', the model has no class '{name}'.{hint}")
 
-    def _test_for(self, sign: str, text: str) -> Callable[[Any], bool]:
-        if sign in _ORDERS:
+    def _test_for(self, comparison: str, text: str) -> Callable[[Any], bool]:
+        if comparison in _COMPARISONS:
             if np.isnan(limit := _number(text)):
                 raise LenscastError(f"In '{self.text}', '{text}' should be a number, such as 0.5.")
-            return lambda value: _ORDERS[sign](_number(value), limit)
-        if sign == "matches":
+            return lambda value: _COMPARISONS[comparison](_number(value), limit)
+        if comparison == "matches":
             try:
                 pattern = re.compile(_unquoted(text))
             except BAD_REGEX as error:
                 raise LenscastError(f"In '{self.text}', the pattern is not a regular expression: {error}.") from None
             return lambda value: pattern.fullmatch(str(value)) is not None
-        parts = next(csv.reader([text.replace("\n", " ")], skipinitialspace=True)) if sign.endswith("in") else [text]
+        parts = (
+            next(csv.reader([text.replace("\n", " ")], skipinitialspace=True)) if comparison.endswith("in") else [text]
+        )
         wanted = list(map(_unquoted, parts))
         for name in () if self._entry else wanted:
             self._check_class(name)
@@ -87,7 +91,7 @@ def _unquoted(text: str) -> str:
 
 
 def _number(value: Any) -> float:
-    """Text that spells no number is neither above nor below any."""
+    """Return NaN for text that is not a number, so that every comparison with it is false."""
     try:
         return float(value)
     except (TypeError, ValueError):
@@ -100,9 +104,9 @@ def _equal(value: Any, text: str) -> bool:
     return value == text if isinstance(value, str) else _number(value) == _number(text)
 
 
-def _measure(item: Item, key: str) -> float:
-    """In the picture's pixels. A four-cornered line is measured along and across itself."""
-    outline = item.outline()
+def _measure(roi: Roi, key: str) -> float:
+    """Return a width, height or area in image pixels. A quadrilateral is measured along its own sides."""
+    outline = roi.outline()
     if key == "area":
         return cv2.contourArea(outline.astype(np.float32))
     sides = np.hypot(*np.diff(outline[:3], axis=0).T) if len(outline) == 4 else np.ptp(outline, axis=0)

@@ -1,4 +1,4 @@
-"""A pipeline's file as plain data. It may hold an unsound graph: `graph.check` tells."""
+"""A pipeline's TOML file as plain data. The graph may be invalid until `graph.validate` has accepted it."""
 
 import os
 from os import PathLike
@@ -20,8 +20,8 @@ _TOP_KEYS = "format_version", "name", "ops"
 _FILE_SETTINGS = "code", "names"
 
 
-class Settings(BaseModel):
-    """An op's settings, or a table among them."""
+class OpSettings(BaseModel):
+    """The base of an op's settings, and of the tables nested in them."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -29,12 +29,12 @@ class Settings(BaseModel):
 class Step(BaseModel):
     name: str
     op: str
-    after: list[str] = []  # none: it takes the request's picture; several: a join
+    after: list[str] = []  # its inputs; with none, it takes the request's image
     model: Path | None = None  # a bundle's folder or an ONNX file
     settings: dict[str, Any] = {}
 
     def files(self) -> dict[str, Path]:
-        """The model, and each setting that names a file."""
+        """Return the paths of the model and of each setting that names a file."""
         named = {key: Path(value) for key in _FILE_SETTINGS if isinstance(value := self.settings.get(key), str)}
         return {"model": self.model, **named} if self.model else named
 
@@ -53,7 +53,7 @@ class Definition(BaseModel):
 
     @classmethod
     def load(cls, source: str | PathLike[str]) -> "Definition":
-        """From a TOML file, or from the folder that a pipeline was exported as."""
+        """Read a TOML file, or the folder of an exported pipeline."""
         path = Path(source).expanduser().resolve()
         path = path / FILE if path.is_dir() else path
         if not path.is_file():
@@ -74,12 +74,12 @@ class Definition(BaseModel):
             try:
                 step = _step_of(table, steps)
             except ValidationError as error:
-                raise LenscastError(f"In {path}, op {number}: {complaint(error)}") from None
+                raise LenscastError(f"In {path}, op {number}: {describe_error(error)}") from None
             steps.append(step.with_files({key: _absolute(file, path) for key, file in step.files().items()}))
         return cls(name=str(stored.get("name", path.stem)), steps=steps)
 
     def save(self, path: Path) -> None:
-        """Where a file is there already, its comments are kept."""
+        """Write the TOML file, keeping the comments of an existing one."""
         try:
             document = tomlkit.parse(path.read_text(encoding="utf-8-sig"))
         except (FileNotFoundError, ValueError):
@@ -100,7 +100,7 @@ class Definition(BaseModel):
         return list(dict.fromkeys(files["code"] for step in self.steps if "code" in (files := step.files())))
 
 
-def complaint(error: ValidationError) -> str:
+def describe_error(error: ValidationError) -> str:
     first = error.errors()[0]
     key = ".".join(map(str, first["loc"]))
     if first["type"] == "missing":
@@ -110,7 +110,7 @@ def complaint(error: ValidationError) -> str:
 
 
 def _step_of(table: dict[str, Any], before: list[Step]) -> Step:
-    """Unless the table says otherwise, an op is named for its kind, and follows the one above it."""
+    """By default a step is named after its op, and follows the step above it."""
     settings = dict(table)
     own = {key: settings.pop(key) for key in ("op", "name", "after", "model") if key in settings}
     own.setdefault("name", unused_name(str(own.get("op")), before))
@@ -139,5 +139,5 @@ def _absolute(file: Path, origin: Path) -> Path:
 def _relative(file: Path, origin: Path) -> str:
     try:
         return Path(os.path.relpath(file, origin.resolve().parent)).as_posix()
-    except ValueError:  # on another of Windows' drives
+    except ValueError:  # on another Windows drive
         return file.as_posix()

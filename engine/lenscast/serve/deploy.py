@@ -11,19 +11,19 @@ from lenscast.core import storage
 from lenscast.core.errors import LenscastError
 from lenscast.core.requirements import requirement
 from lenscast.runtime.bundle import Bundle
-from lenscast.serve.bundles import bundle_at
+from lenscast.serve.bundles import open_bundle
 from lenscast.serve.definition import Definition
 from lenscast.serve.limits import KEEP_ALIVE_S, PORT, Limits
 from lenscast_resources import FOLDER
 
 _REPLICAS = 2
 _LAST_PORT = 65535 - _REPLICAS
-_LONGEST_NAME = 30  # it goes into the name of an nginx variable, and those have a limit
-_SERVER = (
+_MAX_NAME_LENGTH = 30  # it goes into the name of an nginx variable, and those have a limit
+_SERVER_PACKAGES = (
     *("filelock", "httptools", "Jinja2", "numpy", "opencv-python-headless", "pi-heif", "pillow", "prometheus-client"),
     *("psutil", "pydantic", "python-multipart", "PyYAML", "starlette", "tomlkit", "typer", "uvicorn", "uvloop"),
 )
-_RUNTIMES = {  # as pip calls them
+_RUNTIME_PACKAGES = {  # by export target
     "onnx": ["onnxruntime"],
     "onnx-file": ["onnxruntime", "onnx"],
     "pt2": ["torch"],
@@ -40,21 +40,21 @@ def write_deployment(folder: Path, definition: Definition, port: int, limits: Li
     """Fill `deploy/` in an exported pipeline's folder. nginx takes `port`, and the replicas the ports after it."""
     if not 0 < port <= _LAST_PORT:
         raise LenscastError(f"Choose a port from 1 to {_LAST_PORT} for the export: its replicas take the next ones.")
-    name = _plain(definition.name)
+    name = _slug(definition.name)
     service, own_code = f"lenscast-{name}", bool(definition.code_files())
-    facts = {
+    variables = {
         "name": name,
         "service": service,
         "log_id": f"log_id_{name.replace('-', '_')}",
         "port": port,
         "replicas": range(port + 1, port + 1 + _REPLICAS),
         "container_port": PORT,
-        "options": _options(limits) + ["--trust"] * own_code,
+        "options": _limit_flags(limits) + ["--trust"] * own_code,
         "own_code": own_code,
         "body_bytes": limits.body_bytes,
         "keep_alive": KEEP_ALIVE_S - 15,
-        "patience": math.ceil(limits.seconds) + 5,  # seconds; so that the replica's own limit comes first
-        "requirements": [requirement(name) for name in (*_SERVER, *_runtimes(definition))],
+        "proxy_timeout": math.ceil(limits.seconds) + 5,  # seconds; so that the replica's own limit comes first
+        "requirements": [requirement(name) for name in (*_SERVER_PACKAGES, *_runtimes(definition))],
     }
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDER / "templates" / "deploy"),
@@ -65,16 +65,16 @@ def write_deployment(folder: Path, definition: Definition, port: int, limits: Li
     renamed = {"unit.service": f"{service}@.service", "nginx.conf": f"{service}.conf"}
     (folder / "deploy").mkdir()
     for file in templates.list_templates():
-        storage.write_text(folder / "deploy" / renamed.get(file, file), templates.get_template(file).render(facts))
+        storage.write_text(folder / "deploy" / renamed.get(file, file), templates.get_template(file).render(variables))
 
 
-def _plain(name: str) -> str:
-    """A name that systemd, nginx, Kubernetes and a shell all take as it is."""
+def _slug(name: str) -> str:
+    """Return a name that needs no quoting in systemd, nginx, Kubernetes or a shell."""
     letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
-    return "-".join(re.findall("[a-z0-9]+", letters))[:_LONGEST_NAME].rstrip("-") or "pipeline"
+    return "-".join(re.findall("[a-z0-9]+", letters))[:_MAX_NAME_LENGTH].rstrip("-") or "pipeline"
 
 
-def _options(limits: Limits) -> list[str]:
+def _limit_flags(limits: Limits) -> list[str]:
     values = {
         "--max-body-mb": limits.body_mb,
         "--max-megapixels": limits.megapixels,
@@ -87,5 +87,5 @@ def _options(limits: Limits) -> list[str]:
 
 def _runtimes(definition: Definition) -> list[str]:
     models = [step.model for step in definition.steps if step.model]
-    targets = {bundle_at(model).manifest.target if Bundle.exists(model) else "onnx-file" for model in models}
-    return sorted({package for target in targets for package in _RUNTIMES.get(target, ())})
+    targets = {open_bundle(model).manifest.target if Bundle.exists(model) else "onnx-file" for model in models}
+    return sorted({package for target in targets for package in _RUNTIME_PACKAGES.get(target, ())})

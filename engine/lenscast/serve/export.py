@@ -1,4 +1,4 @@
-"""Exports a pipeline as one folder that holds all that it needs, and can be moved to any machine."""
+"""Exports a pipeline as one self-contained folder that can be moved to any machine."""
 
 import shutil
 from collections.abc import Callable
@@ -8,14 +8,14 @@ from pathlib import Path
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError
 from lenscast.serve.definition import FILE, Definition
-from lenscast.serve.graph import check
+from lenscast.serve.graph import validate
 
 
 def export_pipeline(
     definition: Definition, folder: str | PathLike[str], fill: Callable[[Path], None] | None = None
 ) -> Path:
-    """`fill` adds files to the draft, so that the folder appears with all of them or not at all."""
-    check(definition)
+    """Write the folder atomically. `fill` may add more files to it before it appears."""
+    validate(definition)
     target = Path(folder).expanduser().resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise LenscastError(f"{target} is not empty. Choose a new folder for the pipeline.")
@@ -37,7 +37,7 @@ def export_pipeline(
 
 
 def _copied(source: Path, folder: Path) -> Path:
-    if source.is_dir():  # not by copytree, which turns a full disk into a list of texts
+    if source.is_dir():  # copytree would hide the errno of a full disk in a list of strings
         for file in filter(Path.is_file, source.rglob("*")):
             (copy := folder / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)

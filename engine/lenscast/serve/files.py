@@ -1,4 +1,4 @@
-"""A pipeline's answers for files and folders."""
+"""Runs a pipeline on files and folders, for `predict`."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,9 +10,9 @@ from lenscast.labels.sample import Value
 from lenscast.runtime.predict_files import Picture, Skipping, image_answers, row_answers
 from lenscast.runtime.tables.inputs import TableInput
 from lenscast.runtime.tables.rows import columns_of
-from lenscast.serve.call import OpFailed
-from lenscast.serve.findings import Answer
+from lenscast.serve.context import OpError
 from lenscast.serve.pipeline import Pipeline
+from lenscast.serve.state import Answer
 
 
 def pipeline_answers(
@@ -30,13 +30,13 @@ def pipeline_answers(
         spec = columns_of(each.input for each in pipeline.signatures if isinstance(each.input, TableInput))
         return row_answers(answers, spec, paths, progress, skipped)
 
-    def answer(picture: Picture) -> Answer | ImageError:
-        file, source = picture
+    def answer(image: Picture) -> Answer | ImageError:
+        file, source = image
         try:
             return source if isinstance(source, ImageError) else pipeline.predict(source, threshold)
         except ImageError as error:
             return error
-        except OpFailed as error:
-            raise OpFailed(f"{file}: {error}", error.step) from error
+        except OpError as error:
+            raise OpError(f"{file}: {error}", error.step) from error
 
-    return image_answers(lambda pictures: ordered_map(answer, pictures, cores()), paths, progress, skipped, masks)
+    return image_answers(lambda images: ordered_map(answer, images, cores()), paths, progress, skipped, masks)

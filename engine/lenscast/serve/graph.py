@@ -1,4 +1,4 @@
-"""Checks a pipeline's graph from its file and its bundles' manifests. It loads no model and runs nobody's code."""
+"""Validates a pipeline's graph from its file and its bundles' manifests, without loading a model or user code."""
 
 import re
 from collections.abc import Iterator
@@ -8,64 +8,64 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from lenscast.core.errors import LenscastError, explain, suggestion
-from lenscast.serve.call import StepError
-from lenscast.serve.definition import Definition, Step, complaint
-from lenscast.serve.flow import WORDS, Flow, joined
+from lenscast.serve.context import StepError
+from lenscast.serve.definition import Definition, Step, describe_error
 from lenscast.serve.ops import OPS
-from lenscast.serve.ops.base import Op
+from lenscast.serve.ops.base import PipelineOp
+from lenscast.serve.schema import KIND_DESCRIPTIONS, Schema, join_schemas
 
 
 class GraphError(StepError):
     """A pipeline that cannot run."""
 
 
-class Node(NamedTuple):
+class PipelineNode(NamedTuple):
     step: Step
-    op: Op
-    inflow: Flow
-    flow: Flow
+    op: PipelineOp
+    input_schema: Schema
+    schema: Schema
 
 
-def check(definition: Definition) -> list[Node]:
-    """The ops in an order in which they can run. The last gives the pipeline's answer."""
-    nodes, found = _examined(definition)
-    if found:
-        raise found[0]
+def validate(definition: Definition) -> list[PipelineNode]:
+    """Return the nodes in topological order, or raise the first error. The last node gives the answer."""
+    nodes, errors = _analyse(definition)
+    if errors:
+        raise errors[0]
     return nodes
 
 
-def faults(definition: Definition) -> list[GraphError]:
-    """All that `check` would refuse, but for what follows from another fault."""
-    return _examined(definition)[1]
+def validation_errors(definition: Definition) -> list[GraphError]:
+    """Return every error in the graph, except those that only follow from another."""
+    return _analyse(definition)[1]
 
 
-def fault_in(step: Step, message: object) -> GraphError:
+def step_error(step: Step, message: object) -> GraphError:
     return GraphError(f"The op '{step.name}': {message}", step.name)
 
 
-def _examined(definition: Definition) -> tuple[list[Node], list[GraphError]]:
+def _analyse(definition: Definition) -> tuple[list[PipelineNode], list[GraphError]]:
     steps = {step.name: step for step in definition.steps}
-    if found := list(_name_faults(definition)):
-        return [], found
+    if errors := list(_name_errors(definition)):
+        return [], errors
     try:
         order = list(TopologicalSorter({name: step.after for name, step in steps.items()}).static_order())
     except CycleError as error:
-        circle = error.args[1]
-        return [], [GraphError(f"The ops form a cycle: {' -> '.join(circle)}.", circle[0])]
-    nodes: dict[str, Node] = {}
+        cycle = error.args[1]
+        return [], [GraphError(f"The ops form a cycle: {' -> '.join(cycle)}.", cycle[0])]
+    nodes: dict[str, PipelineNode] = {}
     for step in map(steps.__getitem__, order):
         try:
-            op = _op_of(step)
+            op = _make_op(step)
             if all(name in nodes for name in step.after):
-                nodes[step.name] = _fitted(step, op, [nodes[name] for name in step.after])
+                nodes[step.name] = _make_node(step, op, [nodes[name] for name in step.after])
         except (LenscastError, OSError) as error:
-            found.append(fault_in(step, explain(error) or error))
+            errors.append(step_error(step, explain(error) or error))
     *unused, last = (name for name in steps if not any(name in step.after for step in steps.values()))
     advice = f"Its output goes nowhere: the answer is that of '{last}'. End both branches in one op, such as join."
-    return list(nodes.values()), found + [fault_in(steps[name], advice) for name in unused]
+    return list(nodes.values()), errors + [step_error(steps[name], advice) for name in unused]
 
 
-def _name_faults(definition: Definition) -> Iterator[GraphError]:
+def _name_errors(definition: Definition) -> Iterator[GraphError]:
     names = [step.name for step in definition.steps]
     if not names:
         yield GraphError("The pipeline has no ops.")
@@ -73,15 +73,15 @@ def _name_faults(definition: Definition) -> Iterator[GraphError]:
         yield GraphError("The pipeline needs a name that is not empty and has no slash, since it is part of a URL.")
     for number, step in enumerate(definition.steps):
         if not re.fullmatch(r"[\w-]+", step.name):
-            yield fault_in(step, "A name may have only letters, digits, '-' and '_'.")
+            yield step_error(step, "A name may have only letters, digits, '-' and '_'.")
         if step.name in names[:number]:
-            yield fault_in(step, "Another op has the same name.")
+            yield step_error(step, "Another op has the same name.")
         for name in step.after:
             if name not in names:
-                yield fault_in(step, f"It comes after '{name}', but no op has that name.{suggestion(name, names)}")
+                yield step_error(step, f"It comes after '{name}', but no op has that name.{suggestion(name, names)}")
 
 
-def _op_of(step: Step) -> Op:
+def _make_op(step: Step) -> PipelineOp:
     kind = OPS.get(step.op)
     if not kind:
         hint = suggestion(step.op, OPS) or f" Choose from: {', '.join(OPS)}."
@@ -98,15 +98,20 @@ def _op_of(step: Step) -> Op:
     try:
         return kind.model_validate(step.settings)
     except ValidationError as error:
-        raise LenscastError(complaint(error)) from None
+        raise LenscastError(describe_error(error)) from None
 
 
-def _fitted(step: Step, op: Op, before: list[Node]) -> Node:
-    takes = op.accepts(step)
-    inflow = joined([node.flow for node in before]) if before else Flow("row" if takes == ("row",) else "picture")
-    if inflow.kind not in takes:
+def _make_node(step: Step, op: PipelineOp, parents: list[PipelineNode]) -> PipelineNode:
+    input_kinds = op.accepted_kinds(step)
+    input_schema = (
+        join_schemas([node.schema for node in parents])
+        if parents
+        else Schema("row" if input_kinds == ("row",) else "image")
+    )
+    if input_schema.kind not in input_kinds:
         source = " and ".join(f"'{name}'" for name in step.after) or "the request"
-        wanted = " or ".join(WORDS.get(kind, kind) for kind in takes)
-        hint = " Put a crop op between them." if inflow.items and "crops" in takes else ""
-        raise LenscastError(f"It takes {wanted}, but gets {WORDS.get(inflow.kind, inflow.kind)} from {source}.{hint}")
-    return Node(step, op, inflow, op.fit(step, inflow))
+        wanted = " or ".join(KIND_DESCRIPTIONS.get(kind, kind) for kind in input_kinds)
+        hint = " Put a crop op between them." if input_schema.list_name and "crops" in input_kinds else ""
+        given = KIND_DESCRIPTIONS.get(input_schema.kind, input_schema.kind)
+        raise LenscastError(f"It takes {wanted}, but gets {given} from {source}.{hint}")
+    return PipelineNode(step, op, input_schema, op.infer_schema(step, input_schema))

@@ -1,4 +1,4 @@
-"""What the server takes on, and no more."""
+"""The server's default address and its limits."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Listens for requests until it is told to stop."""
+"""Runs the HTTP server until it gets a signal to stop."""
 
 import atexit
 import errno
@@ -15,14 +15,14 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from lenscast.core.errors import LenscastError
-from lenscast.serve.call import log_id
+from lenscast.serve.context import log_id
 from lenscast.serve.limits import KEEP_ALIVE_S, LOOPBACK, PORT, Limits
 from lenscast.serve.pipeline import Pipeline
 from lenscast.serve.web.connections import Connections
 from lenscast.serve.web.origins import SameOriginOnly
 from lenscast.serve.web.routes import application
 
-_USUAL = Limits()
+_DEFAULT_LIMITS = Limits()
 
 
 def serve(
@@ -34,13 +34,13 @@ def serve(
     token: str | None = None,
     no_token: bool = False,
     allowed_hosts: Collection[str] = (),
-    limits: Limits = _USUAL,
+    limits: Limits = _DEFAULT_LIMITS,
 ) -> None:
-    """On the main thread. `ready` gets the URL. After SIGTERM or Ctrl+C, it returns once all in flight is answered."""
+    """Serve on the main thread, and pass the URL to `ready`. SIGTERM or Ctrl+C drains the requests and returns."""
     if token and not re.fullmatch(r"[!-~]+", token):
         raise LenscastError("A token should be ASCII letters, digits and signs, without spaces.")
     app: ASGIApp = application(pipeline, limits, token)
-    if not token:  # which no web page knows
+    if not token:  # a token already keeps web pages out
         app = SameOriginOnly(app, host, allowed_hosts, local_network=no_token)
     connections = Connections(limits)
     config = uvicorn.Config(
@@ -61,16 +61,16 @@ def serve(
     server = uvicorn.Server(config)
     for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again as it ends, which is no failure
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
-    gc.freeze()  # all that has been loaded stays, so no request need wait while it is swept
+    gc.freeze()  # long-lived objects are not scanned again, which shortens the collector's pauses
     atexit.register(gc.unfreeze)  # or libraries built with nanobind report leaks at the exit
-    gc.set_threshold(700)  # Python's own, which the command line raises: a cycle may hold a picture
-    with _listening(host, port, may_be_public=bool(token) or no_token) as listener:
+    gc.set_threshold(700)  # the command line raises this default, but a cycle may hold an image
+    with _listen(host, port, may_be_public=bool(token) or no_token) as listener:
         ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         server.run([listener])
 
 
 def log_to_stderr(level: str) -> None:
-    """Each line has the id of its request, also one that a user's op logs."""
+    """Log to standard error. Every line has its request's log id, including lines from a Python op."""
 
     def with_log_id(record: logging.LogRecord) -> bool:
         record.log_id = log_id()
@@ -85,7 +85,7 @@ def log_to_stderr(level: str) -> None:
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # the reply says what was wrong
 
 
-def _listening(host: str, port: int, may_be_public: bool) -> socket.socket:
+def _listen(host: str, port: int, may_be_public: bool) -> socket.socket:
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         family, *_, address = min(found, key=lambda each: each[0] != socket.AF_INET)

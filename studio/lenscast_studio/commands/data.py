@@ -1,16 +1,19 @@
-"""The commands that bring data into a project and write it out again."""
+"""The commands that import, split, write and render data sets."""
 
+import re
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lenscast_studio.terminal import JsonFlag, emit, progress_bar, table
+from lenscast.core.errors import LenscastError
+from lenscast_studio.terminal import JsonFlag, emit, format_table, progress_bar
 
 if TYPE_CHECKING:
     from lenscast.datasets.importing.importer import ImportSummary
 
-_SHOWN = 10  # classes or skipped files, before "and N more"
+_MAX_LISTED = 10  # classes or skipped files, before "and N more"
 
 
 def import_(
@@ -28,7 +31,7 @@ def import_(
     with progress_bar() as progress:
         made = import_data(sources, project, task=task, format=format, target=target, masks=masks, progress=progress)
     result = summary(made)
-    emit(result, as_json, lambda: _describe(result))
+    emit(result, as_json, lambda: _import_report(result))
 
 
 def write(
@@ -63,17 +66,81 @@ def relocate(
     emit({"project": str(opened.folder), "missing": missing}, as_json, text)
 
 
-def _describe(result: "ImportSummary") -> str:
-    more = f" and {len(result.classes) - _SHOWN:,} more" if len(result.classes) > _SHOWN else ""
+def _import_report(result: "ImportSummary") -> str:
+    more = f" and {len(result.classes) - _MAX_LISTED:,} more" if len(result.classes) > _MAX_LISTED else ""
     facts = {
         "Project": result.project,
         "Task": f"{result.task}, from {result.format}",
         "Samples": f"{result.samples:,}" + (f", with {result.objects:,} objects" if result.objects else ""),
         "Splits": ", ".join(f"{split} {count:,}" for split, count in result.splits.items()),
-        "Classes": ", ".join(result.classes[:_SHOWN]) + more,
+        "Classes": ", ".join(result.classes[:_MAX_LISTED]) + more,
     }
-    lines = [table([row for row in facts.items() if row[1]])]
-    lines += [f"Skipped {item.path}: {item.reason}." for item in result.skipped[:_SHOWN]]
-    if len(result.skipped) > _SHOWN:
-        lines.append(f"{len(result.skipped) - _SHOWN:,} more were skipped; --json lists them all.")
+    lines = [format_table([row for row in facts.items() if row[1]])]
+    lines += [f"Skipped {item.path}: {item.reason}." for item in result.skipped[:_MAX_LISTED]]
+    if len(result.skipped) > _MAX_LISTED:
+        lines.append(f"{len(result.skipped) - _MAX_LISTED:,} more were skipped; --json lists them all.")
     return "\n".join(lines + [f"Warning: {warning}" for warning in result.warnings])
+
+
+def split(
+    project: Annotated[Path, typer.Argument(metavar="PROJECT")],
+    val: Annotated[float | None, typer.Option(metavar="SHARE", help="To validate on, as in 0.2.")] = None,
+    test: Annotated[float | None, typer.Option(metavar="SHARE", help="To keep aside for 'eval --split test'.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N")] = None,
+    group: Annotated[
+        str | None,
+        typer.Option(metavar="PATTERN", help="Keep paths that match alike together; or a column."),
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Also move what the source or you placed.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Split a project's samples again. The Data page can undo it."""
+    from lenscast.datasets.edits import split_again
+    from lenscast.project import Project
+
+    opened = Project(project)
+    given = {"val_fraction": val, "test_fraction": test, "split_seed": seed, "group": group}
+    split_again(opened, everything, **{key: value for key, value in given.items() if value is not None})
+    counts = opened.index.split_counts()
+    emit({"splits": counts}, as_json, ", ".join(f"{name} {count:,}" for name, count in counts.items()))
+
+
+class RenderKind(StrEnum):
+    lines = "lines"
+    scenes = "scenes"
+
+
+def render(
+    kind: Annotated[
+        RenderKind, typer.Argument(metavar="lines|scenes", help="Lines to read, or scenes to find text in.")
+    ],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder.")],
+    count: Annotated[int, typer.Option(metavar="N", help="How many images.")] = 1000,
+    pattern: Annotated[str | None, typer.Option(metavar="P", help="A regular expression for the texts.")] = None,
+    words: Annotated[Path | None, typer.Option(metavar="FILE", help="The texts, one on each line.")] = None,
+    fonts: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH", help="A font file or folder. Else, this computer's fonts.")
+    ] = None,
+    backgrounds: Annotated[Path | None, typer.Option(metavar="DIR", help="Photographs without text.")] = None,
+    seed: Annotated[int, typer.Option(metavar="S", help="Another seed gives other images.")] = 0,
+    size: Annotated[
+        str | None, typer.Option(metavar="WxH", help="Scenes: 640x480. Lines: the greatest width, or 0; 0x48.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Render labelled text from fonts, as a data set to import."""
+    from lenscast.datasets.synthetic import sets
+    from lenscast.datasets.synthetic.recipe import USUAL_SIZES, Recipe
+
+    sides = USUAL_SIZES[kind] if size is None else _parse_size(size)
+    recipe = Recipe(kind.value, sides, pattern, words, fonts=fonts or (), backgrounds=backgrounds, seed=seed)
+    with progress_bar() as progress:
+        result = sets.render(recipe, out, count, progress)
+    done = f"Rendered {result.samples:,} images to {result.folder}. They import as {result.task}."
+    emit(result, as_json, "\n".join([done, *(f"Warning: {warning}" for warning in result.warnings)]))
+
+
+def _parse_size(size: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"\s*(\d{1,6})\s*[xX×]\s*(\d{1,6})\s*", size)):
+        raise LenscastError(f"'{size}' is not a size. Give the width and the height, as in 640x480.")
+    return int(found[1]), int(found[2])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lenscast.core.errors import LenscastError
-from lenscast_studio.terminal import JsonFlag, SetOption, emit, table
+from lenscast_studio.terminal import JsonFlag, SetOption, emit, format_table
 
 if TYPE_CHECKING:  # the engine is imported by the command that needs it, so that the others start fast
     from lenscast.runs.compare import Summary
@@ -20,7 +20,7 @@ def runs(project: ProjectArgument, as_json: JsonFlag = False) -> None:
     from lenscast.runs.compare import summaries
 
     rows = summaries(Project(project))
-    emit(rows, as_json, lambda: _listing(rows) if rows else "The project has no runs yet.")
+    emit(rows, as_json, lambda: _runs_table(rows) if rows else "The project has no runs yet.")
 
 
 def compare(
@@ -42,8 +42,10 @@ def compare(
         raise LenscastError("A comparison takes two runs or more.")
     rows, different, verdict = summarise(chosen), differences(chosen), verdict_on_best(chosen)
     lines = [[key, *map(setting_text, values)] for key, values in different.items()]
-    settings = table([["setting", *(run.name for run in chosen)], *lines]) if lines else "Their settings are the same."
-    text = "\n\n".join(filter(None, [_listing(rows), settings, verdict.message if verdict else ""]))
+    settings = (
+        format_table([["setting", *(run.name for run in chosen)], *lines]) if lines else "Their settings are the same."
+    )
+    text = "\n\n".join(filter(None, [_runs_table(rows), settings, verdict.message if verdict else ""]))
     emit({"runs": rows, "differences": different, "verdict": verdict}, as_json, text)
 
 
@@ -91,12 +93,12 @@ def queue(
         waiting.start()
     rows = summarise(waiting.runs(), waiting.runs())
     stalled = "" if add or like or start or waiting.is_working else "\nThe queue is not working; go on with --start."
-    emit(rows, as_json, _listing(rows) + stalled if rows else "The queue is empty.")
+    emit(rows, as_json, _runs_table(rows) + stalled if rows else "The queue is empty.")
 
 
-def _listing(rows: "list[Summary]") -> str:
+def _runs_table(rows: "list[Summary]") -> str:
     def cells(row: "Summary") -> list[str]:
         score = row.score_text + " (best)" * row.best
         return [row.name, row.status, row.backbone or "", score, f"{row.seconds:,.0f}" if row.seconds else ""]
 
-    return table([["run", "status", "network", rows[0].metric, "seconds"], *map(cells, rows)])
+    return format_table([["run", "status", "network", rows[0].metric, "seconds"], *map(cells, rows)])

@@ -19,7 +19,7 @@ from lenscast_studio.terminal import JsonFlag, emit
 if TYPE_CHECKING:
     from lenscast.serve.definition import Definition
 
-_LISTS = "--model", "--op"
+_LIST_OPTIONS = "--model", "--op"
 
 
 class ServeCommand(TyperCommand):
@@ -31,13 +31,13 @@ class ServeCommand(TyperCommand):
         for word in args:
             if word.startswith("-"):
                 flag = word.partition("=")[0]
-            elif flag in _LISTS and spread[-1] != flag:
+            elif flag in _LIST_OPTIONS and spread[-1] != flag:
                 spread.append(flag)
             spread.append(word)
         return super().parse_args(ctx, spread)
 
 
-class Level(StrEnum):
+class LogLevel(StrEnum):
     debug = "debug"
     info = "info"
     warning = "warning"
@@ -60,7 +60,7 @@ def serve(
     max_queue: Annotated[int, typer.Option(min=0, help="With this many waiting, the next gets 503.")] = Limits.queue,
     timeout: Annotated[float, typer.Option(min=0.001, max=86400, help="Seconds until 504.")] = Limits.seconds,
     workers: Annotated[int, typer.Option(min=1, max=256, help="Requests worked on together.")] = Limits.workers,
-    log: Annotated[Level, typer.Option(help="info logs each request, and debug each op.")] = Level.info,
+    log: Annotated[LogLevel, typer.Option(help="info logs each request, and debug each op.")] = LogLevel.info,
     export: Annotated[Path | None, typer.Option(metavar="DIR", help="Write it as one folder; do not serve.")] = None,
     as_json: JsonFlag = False,
 ) -> None:

@@ -8,7 +8,16 @@ import typer
 
 from lenscast.core.errors import LenscastError
 from lenscast.core.processes import outlive_reader
-from lenscast_studio.terminal import STARTED, JsonFlag, SetOption, elapsed, emit, figures, progress_bar, say
+from lenscast_studio.terminal import (
+    STARTED,
+    JsonFlag,
+    SetOption,
+    elapsed,
+    emit,
+    format_metrics,
+    print_message,
+    progress_bar,
+)
 
 
 def train(
@@ -37,7 +46,7 @@ def train(
     if resume:
         run = Run.find(Project(project), run_name)
         if run.status == "finished":
-            say(f"{run.name} has finished already.")
+            print_message(f"{run.name} has finished already.")
     else:
         with progress_bar():  # a config.py may print
             settings = parse_assignments(assignments or ())
@@ -52,7 +61,7 @@ def train(
             if isinstance(event, Working):
                 progress(event.message, round(1000 * (event.fraction or 0)), 0 if event.fraction is None else 1000)
             elif (words := in_words(event)) and getattr(event, "status", "") != "failed":
-                say(words)
+                print_message(words)
 
         api.carry_out(run, show, STARTED, new=not resume)
     record = run.record
@@ -64,8 +73,8 @@ def train(
         "metrics": record.metrics,
         **record.findings,
     }
-    emit(result, as_json, f"{run.folder}\n{figures(record.metrics) or 'No model yet'}, in {elapsed():.0f} s")
+    emit(result, as_json, f"{run.folder}\n{format_metrics(record.metrics) or 'No model yet'}, in {elapsed():.0f} s")
     if record.status == "stopped":
-        say(f'To go on: lenscast train "{project}" --resume {run.name}')
+        print_message(f'To go on: lenscast train "{project}" --resume {run.name}')
     if record.status == "stopped" or any(bundle["status"] == "failed" for bundle in result.get("bundles", ())):
         raise typer.Exit(1)

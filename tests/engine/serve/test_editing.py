@@ -3,7 +3,7 @@ import pytest
 from lenscast.core.errors import LenscastError
 from lenscast.serve import editing
 from lenscast.serve.chain import chain
-from lenscast.serve.graph import faults
+from lenscast.serve.graph import validation_errors
 from support import tiny_bundles as tiny
 
 
@@ -18,29 +18,29 @@ def lines(definition):
 
 def test_a_model_after_a_detector_gets_its_crops_as_on_the_command_line(graded, tmp_path):
     found = chain([tmp_path / "find"])
-    assert editing.appended(found, editing.new_step(found, tmp_path / "name"), "detect") == graded
+    assert editing.insert_step(found, editing.new_step(found, tmp_path / "name"), "detect") == graded
 
 
 def test_an_op_goes_into_a_line_and_out_again(graded):
-    longer = editing.appended(graded, editing.new_step(graded, "filter"), "detect")
+    longer = editing.insert_step(graded, editing.new_step(graded, "filter"), "detect")
     assert lines(longer) == {"detect": [], "filter": ["detect"], "crop": ["filter"], "classify": ["crop"]}
-    assert editing.removed(longer, "filter") == graded
+    assert editing.remove_step(longer, "filter") == graded
 
 
 def test_a_branch_ends_in_one_join_and_leaves_no_line_behind(graded, tmp_path):
-    two = editing.branched(graded, editing.new_step(graded, tmp_path / "name"), "classify")
-    three = editing.branched(two, editing.new_step(two, tmp_path / "name"), "classify-2")
-    assert lines(three)["join"] == ["classify", "classify-2", "classify-3"] and not faults(three)
-    assert editing.removed(three, "classify-3") == two
+    two = editing.add_branch(graded, editing.new_step(graded, tmp_path / "name"), "classify")
+    three = editing.add_branch(two, editing.new_step(two, tmp_path / "name"), "classify-2")
+    assert lines(three)["join"] == ["classify", "classify-2", "classify-3"] and not validation_errors(three)
+    assert editing.remove_step(three, "classify-3") == two
 
 
 def test_a_new_name_reaches_the_ops_that_follow(graded):
-    assert lines(editing.renamed(graded, "crop", "cut")) == {"detect": [], "cut": ["detect"], "classify": ["cut"]}
+    assert lines(editing.rename_step(graded, "crop", "cut")) == {"detect": [], "cut": ["detect"], "classify": ["cut"]}
     for name in ("detect", ""):
         with pytest.raises(LenscastError, match="name"):
-            editing.renamed(graded, "crop", name)
+            editing.rename_step(graded, "crop", name)
 
 
 def test_no_line_closes_a_cycle(graded):
     with pytest.raises(LenscastError, match="comes after"):
-        editing.linked(graded, "classify", "detect", on=True)
+        editing.set_edge(graded, "classify", "detect", connected=True)

@@ -9,7 +9,7 @@ from lenscast import LenscastError, Pipeline
 from lenscast.serve.definition import Definition
 from lenscast.serve.export import export_pipeline
 from lenscast.serve.external_onnx.inputs import InputDescription
-from lenscast.serve.external_onnx.network import Network
+from lenscast.serve.external_onnx.network import OnnxModel
 from support import ppocr
 from support.tiny_bundles import COLOURS, Net, letter_scores, page, scene
 
@@ -139,7 +139,7 @@ def test_only_negligible_weights_become_zero(tmp_path):
     net = Net("n", 3)
     net.Add(net.Mul("x", [1.0, 1e-9, 1e-30]), 1e-35)
     path = net.save(tmp_path / "net.onnx")
-    assert Network(path)(np.ones((1, 3)))["output"][0] == pytest.approx([1, 1e-9, 1e-35], abs=0)
+    assert OnnxModel(path)(np.ones((1, 3)))["output"][0] == pytest.approx([1, 1e-9, 1e-35], abs=0)
     assert onnx.numpy_helper.to_array(onnx.load(path).graph.initializer[0]).all()
 
 

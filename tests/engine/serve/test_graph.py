@@ -7,11 +7,11 @@ import pytest
 
 from lenscast import LenscastError, Pipeline
 from lenscast.runtime.bundle import Bundle, write_manifest
-from lenscast.serve.bundles import bundle_at
+from lenscast.serve.bundles import open_bundle
 from lenscast.serve.chain import chain
 from lenscast.serve.definition import Definition, Step
 from lenscast.serve.export import export_pipeline
-from lenscast.serve.graph import GraphError, check, faults
+from lenscast.serve.graph import GraphError, validate, validation_errors
 from support.tiny_bundles import classifier, scene
 
 FIND = {"name": "find", "op": "detect", "model": "detector"}
@@ -29,8 +29,8 @@ GRADE = {"name": "grade", "op": "classify", "model": "grader"}
         ([FIND | {"after": "grade"}, "crop", GRADE], "find", "cycle: find -> crop -> grade -> find"),
         ([FIND | {"after": "find"}], "find", "cycle"),
         ([FIND, GRADE], "grade", "gets objects from 'find'. Put a crop op between them"),
-        (["crop"], "crop", "gets a whole picture from the request"),
-        ([GRADE, "reading-order"], "reading-order", "gets a whole picture from 'grade'"),
+        (["crop"], "crop", "gets a whole image from the request"),
+        ([GRADE, "reading-order"], "reading-order", "gets a whole image from 'grade'"),
         ([GRADE, {"op": "regress", "model": "regressor"}], "regress", "takes a row of a table"),
         (
             [
@@ -71,12 +71,12 @@ def test_an_unsound_graph_is_refused_at_load(written, ops, step, words):
 
 def test_every_fault_is_listed_but_not_what_follows_from_one(written):
     path = written(FIND | {"threshold": 2}, "crop", GRADE | {"margin": 1})
-    assert [fault.step for fault in faults(Definition.load(path))] == ["find", "grade"]
+    assert [fault.step for fault in validation_errors(Definition.load(path))] == ["find", "grade"]
 
 
 def test_ops_may_be_listed_in_any_order(written):
     path = written(GRADE | {"after": "crop"}, {"op": "crop", "after": "find"}, FIND | {"after": []})
-    assert [node.step.name for node in check(Definition.load(path))] == ["find", "crop", "grade"]
+    assert [node.step.name for node in validate(Definition.load(path))] == ["find", "crop", "grade"]
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_saving_keeps_comments_and_relative_paths(tmp_path):
 
 def test_a_chain_implies_its_crops(bundles):
     def ops(names, given=()):
-        return [node.step.op for node in check(chain([bundles / name for name in names], given))]
+        return [node.step.op for node in validate(chain([bundles / name for name in names], given))]
 
     reading = ["text-detect", "crop", "text-recognize", "reading-order"]
     assert ops(["line_finder", "line_reader"]) == reading
@@ -166,7 +166,7 @@ def test_a_bundle_that_cannot_be_used_is_not_exported(tmp_path, change, words):
 
 def test_a_zip_is_unpacked_again_only_once_it_has_changed(bundles, tmp_path):
     path = shutil.make_archive(tmp_path / "model", "zip", bundles / "grader")
-    assert bundle_at(path).folder == bundle_at(path).folder
+    assert open_bundle(path).folder == open_bundle(path).folder
     shutil.make_archive(tmp_path / "model", "zip", bundles / "detector")
     os.utime(path, (1, 1))
-    assert bundle_at(path).manifest.task == "detect"
+    assert open_bundle(path).manifest.task == "detect"

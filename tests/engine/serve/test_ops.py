@@ -7,11 +7,11 @@ from PIL import Image
 
 import lenscast
 from lenscast import Pipeline
-from lenscast.serve.call import Call, Refusal
 from lenscast.serve.chain import chain
-from lenscast.serve.findings import Item
-from lenscast.serve.ops.crop import Crop
-from lenscast.serve.tracing import trace
+from lenscast.serve.context import RequestContext, RequestError
+from lenscast.serve.ops.crop import CropOp
+from lenscast.serve.pipeline import trace
+from lenscast.serve.state import Roi
 from support.tiny_bundles import classifier, detector, encoded, page, scene, segmenter
 
 FIND = {"name": "find", "op": "detect", "model": "detector"}
@@ -182,18 +182,18 @@ def test_each_model_scales_deep_samples_by_its_own_range(written, tmp_path):
 @pytest.mark.parametrize(
     ("crop", "place", "shape"),
     [
-        (Crop(margin=0.5), {"box": [20, 20, 60, 30]}, (20, 50)),
-        (Crop(), {"box": [-9, 180, 20, 400]}, (12, 20)),
-        (Crop(), {"box": [300, 5, 300, 5]}, (1, 1)),
-        (Crop(), {"polygon": [[5, 5], [9, 5], [30, 5], [7, 5]]}, (1, 25)),
-        (Crop(margin=0.2), {"polygon": [50, 20, 90, 50, 84, 58, 44, 28]}, (14, 54)),
-        (Crop(), {"polygon": [10, 10, 30, 8, 50, 10, 50, 20, 10, 20]}, (12, 40)),
-        (Crop(turn_tall=True), {"polygon": [20, 20, 30, 20, 30, 60, 20, 60]}, (10, 40)),
+        (CropOp(margin=0.5), {"box": [20, 20, 60, 30]}, (20, 50)),
+        (CropOp(), {"box": [-9, 180, 20, 400]}, (12, 20)),
+        (CropOp(), {"box": [300, 5, 300, 5]}, (1, 1)),
+        (CropOp(), {"polygon": [[5, 5], [9, 5], [30, 5], [7, 5]]}, (1, 25)),
+        (CropOp(margin=0.2), {"polygon": [50, 20, 90, 50, 84, 58, 44, 28]}, (14, 54)),
+        (CropOp(), {"polygon": [10, 10, 30, 8, 50, 10, 50, 20, 10, 20]}, (12, 40)),
+        (CropOp(turn_tall=True), {"polygon": [20, 20, 30, 20, 30, 60, 20, 60]}, (10, 40)),
     ],
 )
 def test_a_crops_matrix_leads_back_to_its_pixels(crop, place, shape):
     places = np.dstack(np.meshgrid(np.arange(256), np.arange(192))).astype(np.float32)  # each pixel holds its x and y
-    pixels, matrix = crop.view(places, Item(("", 0), {"": place}))
+    pixels, matrix = crop.view(places, Roi(("", 0), {"": place}))
     assert pixels.shape[:2] == pytest.approx(shape, abs=1)
     for x, y in (0, 0), (pixels.shape[1] - 1, pixels.shape[0] - 1):
         assert cv2.perspectiveTransform(np.array([[[x + 0.5, y + 0.5]]]), matrix)[0, 0] == pytest.approx(
@@ -207,7 +207,7 @@ def test_a_trace_has_each_stages_picture_answer_and_time(written):
     assert (labels(find.answer), grade.answer) == (["red", "green", "blue"], pipeline.predict(picture))
     assert [each.shape[:2] for each in crop.crops] == [(32, 48), (32, 32), (80, 32)]
     assert not find.crops
-    assert not np.array_equal(find.picture, grade.picture)
+    assert not np.array_equal(find.image, grade.image)
     assert min(find.ms, crop.ms, grade.ms) > 0
 
 
@@ -246,13 +246,15 @@ def test_only_the_last_mask_is_kept(bundles):
 def test_tiles_are_bounded_and_answer_as_the_bundle_does(tmp_path):
     folder = segmenter(tmp_path / "tiled", tiles={"side": 64, "overlap": 0.25})
     pipeline, picture = Pipeline(chain([folder])), scene(THINGS)
-    np.testing.assert_equal(pipeline.answer(picture, Call(most_pixels=50_000)), lenscast.load(folder).predict(picture))
-    with pytest.raises(Refusal, match="tiles") as refusal:
-        pipeline.answer(np.zeros((1, 50_000), np.uint8), Call(most_pixels=50_000))
+    np.testing.assert_equal(
+        pipeline.answer(picture, RequestContext(max_pixels=50_000)), lenscast.load(folder).predict(picture)
+    )
+    with pytest.raises(RequestError, match="tiles") as refusal:
+        pipeline.answer(np.zeros((1, 50_000), np.uint8), RequestContext(max_pixels=50_000))
     assert refusal.value.status == 413
 
 
 @pytest.mark.parametrize("value", ["1,234", "inf", 1e300, 10**400], ids=lambda value: str(value)[:6])
 def test_a_number_that_no_model_can_use(bundles, value):
-    with pytest.raises(Refusal, match="'a' should hold numbers"):
+    with pytest.raises(RequestError, match="'a' should hold numbers"):
         Pipeline(chain([bundles / "regressor"])).predict({"a": value, "b": 1})

@@ -6,9 +6,9 @@ import pytest
 
 from lenscast import LenscastError, Pipeline
 from lenscast.project.trust import NotTrusted, vouch_for
-from lenscast.serve.call import OpFailed
+from lenscast.serve.context import OpError
 from lenscast.serve.definition import Definition
-from lenscast.serve.graph import check
+from lenscast.serve.graph import validate
 from support.ppocr import MANUAL
 from support.tiny_bundles import Net, classifier, scene
 
@@ -44,7 +44,7 @@ def test_the_manuals_op(tmp_path):
 def test_code_runs_only_while_it_is_what_was_trusted(written, own, tmp_path):
     path, code = written(own("{}")), tmp_path / "own.py"
     code.write_text(f"{code.read_text()}\nopen(__file__ + '.ran', 'w').close()")
-    check(Definition.load(path))
+    validate(Definition.load(path))
     with pytest.raises(NotTrusted, match=r"own\.py"):
         Pipeline(path)
     assert not (tmp_path / "own.py.ran").exists()
@@ -116,7 +116,7 @@ def test_with_an_onnx_file(written, own, tmp_path):
     ],
 )
 def test_a_bad_answer_names_its_op(written, own, answer, gives, words):
-    with pytest.raises(OpFailed, match=f"The op 'python' failed: .*{words}"):
+    with pytest.raises(OpError, match=f"The op 'python' failed: .*{words}"):
         Pipeline(written(own(answer, gives=gives)), trust=True).predict(PICTURE)
 
 

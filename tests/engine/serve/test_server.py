@@ -23,7 +23,7 @@ from tritonclient.utils import InferenceServerException
 from lenscast import LenscastError, Pipeline
 from lenscast.serve import Client, ServerError
 from lenscast.serve.chain import chain
-from lenscast.serve.server import _listening
+from lenscast.serve.server import _listen
 from support.ppocr import MANUAL
 from support.servers import running
 from support.soak import soak
@@ -294,15 +294,15 @@ def test_another_host_needs_a_token(monkeypatch):
     asked = []
     monkeypatch.setattr(socket, "create_server", lambda address, family: asked.append(address) or socket.socket())
     with pytest.raises(LenscastError, match="--no-token"):
-        _listening("0.0.0.0", 0, may_be_public=False)
+        _listen("0.0.0.0", 0, may_be_public=False)
     assert not asked
-    _listening("0.0.0.0", 0, may_be_public=True).close()  # the stand-in binds nothing
+    _listen("0.0.0.0", 0, may_be_public=True).close()  # the stand-in binds nothing
     assert asked == [("0.0.0.0", 0)]
 
 
 def test_a_port_in_use():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(LenscastError, match="is in use"):
-        _listening("127.0.0.1", taken.getsockname()[1], may_be_public=False)
+        _listen("127.0.0.1", taken.getsockname()[1], may_be_public=False)
 
 
 def test_a_failure_a_full_queue_and_sigterm(gate, tmp_path):

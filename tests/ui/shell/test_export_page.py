@@ -10,7 +10,7 @@ from lenscast.cast.result import Exported
 from lenscast.cast.targets import TARGETS
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
-from lenscast_ui.export.results import Results
+from lenscast_ui.export.results import ExportResults
 from support.drawing import QUICK
 from support.gestures import click, words
 
@@ -24,8 +24,8 @@ def change(monkeypatch, name, **fields):
     monkeypatch.setitem(TARGETS._entries, name, replace(TARGETS[name], **fields))
 
 
-def tick(page, *pick):
-    box = page.choice.options.ticks[pick]
+def checkbox(page, *pick):
+    box = page.form.options.checkboxes[pick]
     click(box, QPoint(8, box.height() // 2))
 
 
@@ -41,23 +41,25 @@ def test_without_a_model_the_page_says_what_to_do(window, project, open_page):
 def test_a_destination_or_an_expert_picks_and_refusals_come_first(window, project, run, open_page, monkeypatch):
     change(monkeypatch, "coreml", objection=lambda *_: "It has <b>no</b> such layer.")
     page = open_page(window, project, "export")
-    choice = page.choice
+    choice = page.form
     assert page.command()[2:] == ["--to", "onnx:fp32"] and not choice.loss.isVisible()
-    click(choice.places.tiles["apple"])
+    click(choice.destinations.tiles["apple"])
     assert page.command()[3] == "onnx:fp16" and "It has <b>no</b> such layer." in words(page)
-    click(choice.places.tiles["server"])
+    click(choice.destinations.tiles["server"])
     choice.loss.selectAll()
     QTest.keyClicks(choice.loss, "3\t")
     assert page.command()[3:] == ["onnx:fp32,onnx:int8", "--set", "cast.max_loss=0.03"]
 
     click(choice.options_button)
     assert "no</b> such layer" in words(page) and TARGETS["torchscript"].lacks["fp16"] in words(page)
-    assert not any(choice.options.ticks[pick].isEnabled() for pick in [("coreml", "fp32"), ("torchscript", "fp16")])
-    tick(page, "onnx", "int8")
-    tick(page, "tnn", "fp32")
+    assert not any(
+        choice.options.checkboxes[pick].isEnabled() for pick in [("coreml", "fp32"), ("torchscript", "fp16")]
+    )
+    checkbox(page, "onnx", "int8")
+    checkbox(page, "tnn", "fp32")
     assert page.command()[3:] == ["onnx:fp32,tnn:fp32"]
-    tick(page, "onnx", "fp32")
-    tick(page, "tnn", "fp32")
+    checkbox(page, "onnx", "fp32")
+    checkbox(page, "tnn", "fp32")
     assert not page.primary.isEnabled()
     click(page.back_button)
     assert page.command()[3] == "onnx:fp32,onnx:int8" and page.primary.isEnabled()
@@ -72,8 +74,8 @@ def test_what_is_missing_is_named_and_installed_on_a_click(
     monkeypatch.syspath_prepend(tmp_path / "site")
     change(monkeypatch, "openvino", needs={"converter_for_a_test": "converter-for-a-test"})
     page = open_page(window, project, "export")
-    notice = page.choice.notice
-    click(page.choice.places.tiles["intel"])
+    notice = page.form.notice
+    click(page.form.destinations.tiles["intel"])
     assert "install converter-for-a-test" in words(notice) and page.primary.text() == "Install and export"
     click(page.primary)
     until(lambda: page.step == "model")
@@ -99,9 +101,9 @@ def test_an_export_can_be_cancelled_and_a_failed_int8_leads_to_training(window, 
     (project.folder / "exports/int8/bundle.json").write_text(manifest.model_dump_json())
     page = open_page(window, project, "export")
     click(page.primary)
-    click(page.working.progress.cancel_button)
+    click(page.progress_card.progress.cancel_button)
     until(lambda: page.step == "model")
-    click_row(page.earlier.table, [each.status for each in page.earlier.results].index("failed"))
+    click_row(page.history.table, [each.status for each in page.history.results].index("failed"))
     assert "It loses 9 points." in words(page) and "Recommended: ONNX FP32" in words(page)
 
     until(page.results.proof.qat_button.isVisible)
@@ -117,10 +119,10 @@ def test_several_exports_go_to_a_chosen_folder_and_a_damaged_run_is_named(
     window, project, run, open_page, until, tmp_path
 ):
     page = open_page(window, project, "export")
-    click(page.choice.options_button)
-    tick(page, "torchscript", "fp32")
-    tick(page, "tnn", "fp16")
-    page.choice.set_out(tmp_path / "out")
+    click(page.form.options_button)
+    checkbox(page, "torchscript", "fp32")
+    checkbox(page, "tnn", "fp16")
+    page.form.set_out(tmp_path / "out")
     click(page.primary)
     until(lambda: page.step != "working")
     assert [page.results.table.item(row, 1).text() for row in range(3)] == ["Verified", "Verified", "Converted"]
@@ -139,7 +141,7 @@ def test_the_table_and_the_plot_compare_and_either_leads_to_a_proof(qtbot):
         figures = {"latency_ms": latency, "bytes": size, "computer": "A <b>chip</b>", "message": f"Of {precision}."}
         return Exported(target=target, precision=precision, path="the/path", status=status, **scores, **figures)
 
-    results = Results("accuracy", rows=False)
+    results = ExportResults("accuracy", rows=False)
     qtbot.addWidget(results)
     results.resize(1000, 600)
     results.show()

@@ -1,4 +1,4 @@
-"""What there is to export, what has been, and what this computer lacks. It reads the disk, so call it on a thread."""
+"""The runs to export, earlier exports and missing converters. It reads the disk, so call it on a thread."""
 
 from importlib import invalidate_caches
 from pathlib import Path
@@ -15,29 +15,29 @@ from lenscast.runs.run import Run
 from lenscast_ui.status import score_of
 
 
-class Model(NamedTuple):
-    words: str
+class ExportableRun(NamedTuple):
+    caption: str
     picks: dict[str, list[Pick]]  # for each destination
     refusals: dict[Pick, str]
     max_loss: float
     trained_for_int8: bool
 
 
-class Stock(NamedTuple):
-    models: dict[Path, Model]  # by the run's folder, newest first
+class ExportInventory(NamedTuple):
+    models: dict[Path, ExportableRun]  # by the run's folder, newest first
     exports: list[Exported]  # newest first
     missing: dict[str, list[str]]  # for each target, the packages to install
     absent: dict[str, str | None]  # for each target, why it cannot be run here
 
 
-def stock_of(folder: Path) -> Stock:
+def load_inventory(folder: Path) -> ExportInventory:
     project, models = Project(folder), {}
     runs = Run.all(project)
     best = {row.run for row in summarise(runs) if row.best}
     for run in reversed(runs):
         record, config = run.record, run.config
         if (score := score_of(run)) and (signature := record.signature):
-            words = [run.name, record.plan.backbone if record.plan else "", score, "best" * (run.folder in best)]
+            caption = [run.name, record.plan.backbone if record.plan else "", score, "best" * (run.folder in best)]
             refusals = {
                 Pick(name, precision): reason
                 for name in TARGETS
@@ -45,9 +45,11 @@ def stock_of(folder: Path) -> Stock:
                 if (reason := TARGETS[name].refusal(precision, signature, config.cast))
             }
             picks = {name: picks_for(name, signature, config) for name in DESTINATIONS}
-            models[run.folder] = Model(
-                " · ".join(filter(None, words)), picks, refusals, config.cast.max_loss, config.core.qat
+            models[run.folder] = ExportableRun(
+                " · ".join(filter(None, caption)), picks, refusals, config.cast.max_loss, config.core.qat
             )
     invalidate_caches()  # a converter may just have been installed
     missing = {name: TARGETS[name].missing() for name in TARGETS}
-    return Stock(models, exports_of(project)[::-1], missing, {name: TARGETS[name].absent() for name in TARGETS})
+    return ExportInventory(
+        models, exports_of(project)[::-1], missing, {name: TARGETS[name].absent() for name in TARGETS}
+    )

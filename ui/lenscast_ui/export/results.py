@@ -1,24 +1,46 @@
-"""The wizard's last page: the exports side by side, the one to use, and the proof of the one that is selected."""
+"""The wizard's last page: a comparison of the exports, a recommendation, and the selected one's verification."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from lenscast.cast.places import recommend
 from lenscast.cast.result import Exported
 from lenscast.core.wording import listed
 from lenscast.runtime.metrics.review import metric_title
-from lenscast_ui.export.proof import Proof
-from lenscast_ui.export.tradeoff import Tradeoff
-from lenscast_ui.export.wording import cells_of, title_of
+from lenscast_ui.export.tradeoff import TradeoffPlot
+from lenscast_ui.export.verification import VerificationCard
+from lenscast_ui.export.wording import table_cells, title_of
 from lenscast_ui.widgets import STRETCH, Card, Line, Table, Text, clear, column, row
 
 _ROW, _ROWS = 32, range(5, 8)  # pixels; and how many the table has room for, with its heading
 
 
-class Results(QWidget):
+class ExportHistory(Card):
+    chosen = Signal(Exported)
+
+    def __init__(self, metric: str) -> None:
+        self.table = Table("Earlier exports", wide=1)
+        self.table.setMinimumHeight(96)
+        self.table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
+        self._none = Text("None yet. Each export is listed here with its proof.", "muted", centred=True)
+        super().__init__((self.table, 1), (self._none, 1), title="Earlier exports", margin=20)
+        self._metric = metric
+        self.results: list[Exported] = []
+        for signal in (self.table.activated, self.table.clicked):
+            signal.connect(lambda index: self.chosen.emit(self.results[index.row()]))
+
+    def fill(self, results: list[Exported]) -> None:
+        self.results = results
+        rows = [[result.run, *table_cells(result, self._metric)] for result in results]
+        self.table.fill(("Run", "Target", "Result", metric_title(self._metric), "Latency", "Size"), rows, (3, 4, 5))
+        self.table.setVisible(bool(results))
+        self._none.setVisible(not results)
+
+
+class ExportResults(QWidget):
     qat_requested = Signal()
     serve_requested = Signal(Path)
 
@@ -26,10 +48,10 @@ class Results(QWidget):
         super().__init__()
         self._metric, self._rows = metric, rows
         self.results: Sequence[Exported] = []
-        self.proof: Proof | None = None
+        self.proof: VerificationCard | None = None
         self._offer_qat = False
         self.advice, self.reason = Text("", "heading"), Line("", "muted")
-        self.table, self.plot = Table("Exports", wide=0), Tradeoff(metric)
+        self.table, self.plot = Table("Exports", wide=0), TradeoffPlot(metric)
         self.computer = Text("", "caption", wrap=True)
         self._proof = column()
         sides = row((self.table, 6), (self.plot, 5), gap=16)
@@ -37,7 +59,7 @@ class Results(QWidget):
             row(self.advice, (self.reason, 1), gap=12), sides, self.computer, margin=(20, 16, 20, 14)
         )
         self.setLayout(column(self._comparison, self._proof, STRETCH, gap=12))
-        self.table.itemSelectionChanged.connect(self._prove)
+        self.table.itemSelectionChanged.connect(self._show_selected)
         self.plot.chosen.connect(self.table.selectRow)
 
     def fill(self, results: Sequence[Exported], offer_qat: bool, selected: Exported | None = None) -> None:
@@ -46,7 +68,7 @@ class Results(QWidget):
         best, reason = recommend(results)
         self.advice.setText(f"Recommended: {title_of(best)}" if best else "No recommendation")
         self.reason.setText(reason)
-        rows = [cells_of(result, self._metric) for result in results]
+        rows = [table_cells(result, self._metric) for result in results]
         for number, cells in enumerate(rows, 1):
             cells[0] = f"{number}   {cells[0]}"  # as in the plot
         self.table.fill(("Target", "Result", metric_title(self._metric), "Latency", "Size"), rows, (2, 3, 4))
@@ -63,10 +85,10 @@ class Results(QWidget):
         )
         self.table.selectRow(results.index(selected or best or results[0]))
 
-    def _prove(self) -> None:
+    def _show_selected(self) -> None:
         for number in self.table.selected_rows():
             clear(self._proof)
-            self.proof = Proof(self.results[number], self._metric, self._rows, self._offer_qat)
+            self.proof = VerificationCard(self.results[number], self._metric, self._rows, self._offer_qat)
             self.proof.qat_requested.connect(self.qat_requested)
             self.proof.serve_requested.connect(self.serve_requested)
             self._proof.addWidget(self.proof)

@@ -17,7 +17,7 @@ _WIDEST, _NARROWEST = 36, 17  # pixels; the number has to fit inside
 _LEAST_SPAN = 0.02  # of the metric, so that a tiny difference does not look large
 
 
-class Tradeoff(Plot):
+class TradeoffPlot(Plot):
     chosen = Signal(int)  # a result's place in the list
 
     def __init__(self, metric: str) -> None:

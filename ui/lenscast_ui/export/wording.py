@@ -1,4 +1,4 @@
-"""An export in a few words."""
+"""Short descriptions of exports, for labels and tables."""
 
 from lenscast.cast.places import Pick
 from lenscast.cast.result import Exported
@@ -24,7 +24,7 @@ def title_of(*picks: Pick | Exported) -> str:
     return ", ".join(f"{title} {listed(names)}" for title, names in precisions.items())
 
 
-def described(target: str) -> str:
+def describe_target(target: str) -> str:
     return TARGETS[target].description + ("" if TARGETS[target].tested else " We have not run it.")
 
 
@@ -36,7 +36,7 @@ def latency_text(result: Exported) -> str:
     return "–" if result.latency_ms is None else f"{result.latency_ms:,.{2 if result.latency_ms < 1 else 1}f} ms"
 
 
-def cells_of(result: Exported, metric: str) -> list[str]:
+def table_cells(result: Exported, metric: str) -> list[str]:
     """Target, verdict, metric, latency and size."""
     size = file_size(result.bytes) if result.bytes else "–"
     return [

@@ -1,4 +1,4 @@
-"""One field for each kind of an op's setting. `edited` is sent only for the user's own change; None is the default."""
+"""A form field for each type of an op's setting. `edited` is emitted only for the user's edits; None is the default."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +13,7 @@ from lenscast_ui.theme import theme
 from lenscast_ui.widgets import Button, Text, column, plain_tip, row
 
 
-class Field(QWidget):
+class SettingField(QWidget):
     edited = Signal(object)
 
     def __init__(self, name: str, info: FieldInfo, entry: QWidget, tall: bool = False) -> None:
@@ -30,19 +30,19 @@ class Field(QWidget):
         raise NotImplementedError
 
 
-def field_for(name: str, info: FieldInfo) -> Field | None:
-    """None for a table, which only the pipeline's file can give."""
+def field_for(name: str, info: FieldInfo) -> SettingField | None:
+    """Return None for a nested table, which can only be edited in the pipeline's file."""
     kind: Any = info.annotation
     if get_origin(kind) in (Union, UnionType):
         kind = get_args(kind)[0]
     if kind in (int, float, str):
-        return Code(name, info) if name == "code" else Typed(name, info, kind)
-    kinds: dict[Any, type[Switch | Lines]] = {bool: Switch, list[str]: Lines}
+        return FileField(name, info) if name == "code" else TextField(name, info, kind)
+    kinds: dict[Any, type[BoolField | ListField]] = {bool: BoolField, list[str]: ListField}
     return kinds[kind](name, info) if kind in kinds else None
 
 
-class Typed(Field):
-    """What is not a number where one is due goes on as text, so that the graph shows the fault."""
+class TextField(SettingField):
+    """Text that should be a number and is not is passed on unchanged, so that validation reports it."""
 
     def __init__(self, name: str, info: FieldInfo, kind: type) -> None:
         self.line, self._kind = QLineEdit(), kind
@@ -67,7 +67,7 @@ class Typed(Field):
         self.edited.emit(self._value())
 
 
-class Code(Field):
+class FileField(SettingField):
     def __init__(self, name: str, info: FieldInfo) -> None:
         self.button = Button("Choose a file", "file", on_click=self._choose)
         super().__init__(name, info, self.button)
@@ -82,7 +82,7 @@ class Code(Field):
             self.edited.emit(chosen)
 
 
-class Lines(Field):
+class ListField(SettingField):
     def __init__(self, name: str, info: FieldInfo) -> None:
         self.text = QPlainTextEdit(tabChangesFocus=True, placeholderText="One on each line")
         super().__init__(name, info, self.text, tall=True)
@@ -99,7 +99,7 @@ class Lines(Field):
         return [line.strip() for line in self.text.toPlainText().splitlines() if line.strip()] or None
 
 
-class Switch(Field):
+class BoolField(SettingField):
     def __init__(self, name: str, info: FieldInfo) -> None:
         self.box = QCheckBox()
         super().__init__(name, info, self.box)

@@ -1,4 +1,4 @@
-"""The selected op: its name, its model, what it takes, and its settings."""
+"""The form for the selected op: its name, model, inputs and settings."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,35 +12,41 @@ from lenscast.runtime.bundle import Bundle
 from lenscast.serve import editing
 from lenscast.serve.definition import Step
 from lenscast.serve.ops import OPS
-from lenscast_ui.serve.document import Document
-from lenscast_ui.serve.fields import Field, Lines, Typed, field_for
+from lenscast_ui.serve.document import PipelineDocument
+from lenscast_ui.serve.fields import ListField, SettingField, TextField, field_for
 from lenscast_ui.widgets import STRETCH, Button, Card, Divider, Line, Text, boxed, clear, column, row, scrolling
 
 _ONLY_IN_FILE = {"names"}  # of a third party's model, like the tables that describe it
 
 
-class Inspector(Card):
-    """`offer_models` fills a menu, given the name of the op that is to get the model."""
+class OpInspector(Card):
+    """`fill_model_menu` fills a menu, given the name of the op that is to get the model."""
 
-    def __init__(self, document: Document, offer_models: Callable[[QMenu, str], None]) -> None:
+    def __init__(self, document: PipelineDocument, fill_model_menu: Callable[[QMenu, str], None]) -> None:
         self.name = QLineEdit()
         self.name.setAccessibleName("The op's name")
         self.remove = Button("", "trash", "quiet", lambda: document.remove(self._shown), "Remove this op (Delete)")
-        self.summary, self.fault = Text("", "caption", wrap=True), Text("", "error", wrap=True)
+        self.summary, self.error = Text("", "caption", wrap=True), Text("", "error", wrap=True)
         self.model, self.change = Line("", "muted"), Button("Change", kind="quiet")
         self._model_row = boxed(row(Text("Model"), 4, (self.model, 1), self.change))
         self._sources, self._form, self._keys = column(gap=0), column(gap=10), Text("", "caption", wrap=True)
-        self._takes = Text("", "caption", wrap=True)
-        parts = self._model_row, self._form, self._keys, Divider(), column(Text("Comes after"), self._takes, gap=3)
+        self._inputs_hint = Text("", "caption", wrap=True)
+        parts = (
+            self._model_row,
+            self._form,
+            self._keys,
+            Divider(),
+            column(Text("Comes after"), self._inputs_hint, gap=3),
+        )
         fields = scrolling(column(self.summary, *parts, self._sources, STRETCH, margin=(0, 0, 8, 0)))
-        head = column(row((self.name, 1), self.remove, gap=4), self.fault, margin=(0, 0, 8, 0))
+        head = column(row((self.name, 1), self.remove, gap=4), self.error, margin=(0, 0, 8, 0))
         super().__init__(head, (fields, 1), gap=8, margin=(14, 12, 4, 12))
         self.document = document
-        self.fields: dict[str, Field] = {}
+        self.fields: dict[str, SettingField] = {}
         self.sources: dict[str, QCheckBox] = {}
         self._shown, self._built = "", object()
         menu = QMenu(self.change)
-        menu.aboutToShow.connect(lambda: offer_models(menu, self._shown))
+        menu.aboutToShow.connect(lambda: fill_model_menu(menu, self._shown))
         self.change.setMenu(menu)
         self.setFixedWidth(272)
         self.name.editingFinished.connect(self._rename)
@@ -53,17 +59,17 @@ class Inspector(Card):
         self._shown = step.name
         self.name.setText(step.name)
         self.summary.setText(summary_of(op) if op else "")
-        self._say_fault(self.document.faults.get(step.name, "").removeprefix(f"The op '{step.name}': "))
+        self._show_error(self.document.errors.get(step.name, "").removeprefix(f"The op '{step.name}': "))
         self.model.setText(step.model.name if step.model else "None")
         self._model_row.setVisible(bool(step.model or (op and op.uses_model != "never")))
         others = [other.name for other in self.document.definition.steps if other.name != step.name]
-        if (shape := (step.name, step.op, others)) != self._built:  # or the field that is typed in has to live on
+        if (shape := (step.name, step.op, others)) != self._built:  # a rebuild would lose the cursor
             self._built = shape
             self._build(step, others)
         for key, field in self.fields.items():
             field.show_value(step.settings.get(key))
-        if isinstance(threshold := self.fields.get("threshold"), Typed):
-            threshold.line.setPlaceholderText(_own_threshold(step))
+        if isinstance(threshold := self.fields.get("threshold"), TextField):
+            threshold.line.setPlaceholderText(_default_threshold(step))
         self._show_sources(step)
 
     def _build(self, step: Step, others: list[str]) -> None:
@@ -80,7 +86,7 @@ class Inspector(Card):
             field.edited.connect(partial(self.document.set_setting, step.name, key))
             self._form.addWidget(field)
         for other, box in self.sources.items():
-            box.clicked.connect(lambda _=False, other=other: self.document.toggle_line(other, step.name))
+            box.clicked.connect(lambda _=False, other=other: self.document.toggle_edge(other, step.name))
             box.setMinimumWidth(40)  # or a long name would widen the form
             self._sources.addWidget(box)
 
@@ -89,11 +95,11 @@ class Inspector(Card):
         for other, box in self.sources.items():
             box.setChecked(other in step.after)
             box.setEnabled(other in step.after or step.name not in editing.upstream(definition, other))
-        self._takes.setText("Tick several to join them." if step.after else "No other op: it takes the request.")
-        flows = filter(None, map(self.document.flows.get, step.after))
-        keys = sorted({key for flow in flows for key in (*flow.whole, *flow.keys) if "." not in key})
+        self._inputs_hint.setText("Tick several to join them." if step.after else "No other op: it takes the request.")
+        schemas = filter(None, map(self.document.schemas.get, step.after))
+        keys = sorted({key for schema in schemas for key in (*schema.root, *schema.keys) if "." not in key})
         self._keys.setText(f"Conditions can name: {', '.join(keys)}.")
-        self._keys.setVisible(bool(keys) and any(isinstance(field, Lines) for field in self.fields.values()))
+        self._keys.setVisible(bool(keys) and any(isinstance(field, ListField) for field in self.fields.values()))
 
     def _rename(self) -> None:
         try:
@@ -101,14 +107,14 @@ class Inspector(Card):
                 self.document.rename(self._shown, self.name.text().strip())
         except LenscastError as error:
             self.name.setText(self._shown)
-            self._say_fault(str(error))
+            self._show_error(str(error))
 
-    def _say_fault(self, fault: str) -> None:
-        self.fault.setText(fault)
-        self.fault.setVisible(bool(fault))
+    def _show_error(self, error: str) -> None:
+        self.error.setText(error)
+        self.error.setVisible(bool(error))
 
 
-def _own_threshold(step: Step) -> str:
+def _default_threshold(step: Step) -> str:
     with suppress(LenscastError, OSError, KeyError):  # the graph shows what is wrong with a bundle
         if step.model and step.model.is_dir():
             return f"{Bundle(step.model).manifest.thresholds['score']:.4g}"

@@ -1,4 +1,4 @@
-"""What the Serve page has to work with. It reads the disk, so call `stock_of` on a thread."""
+"""The bundles and the sample that the Serve page offers. It reads the disk, so call `load_inventory` on a thread."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -12,32 +12,32 @@ from lenscast.project import Project
 from lenscast.runtime.metrics.review import metric_text, metric_title
 from lenscast_ui.preferences import preferences
 from lenscast_ui.rail import task_title
-from lenscast_ui.serve.calls import Example
+from lenscast_ui.serve.worker_jobs import Example
 
 
-class Stock(NamedTuple):
-    bundles: dict[Path, str]  # the project's usable ones with their words, newest first
-    elsewhere: dict[str, dict[Path, str]]  # the same for each recent project that has any
+class ServeInventory(NamedTuple):
+    bundles: dict[Path, str]  # the project's usable bundles with their captions, newest first
+    other_projects: dict[str, dict[Path, str]]  # the same for each recent project that has any
     example: Example | None  # one of the project's samples
 
 
-def stock_of(folder: Path) -> Stock:
-    project, elsewhere = Project(folder), {}
+def load_inventory(folder: Path) -> ServeInventory:
+    project, other_projects = Project(folder), {}
     for recent in preferences().recent:
         with suppress(LenscastError, OSError):
             if recent != folder and (bundles := _bundles(other := Project(recent))):
                 title = f"{other.name} ({task_title(other.task).lower()})"
-                elsewhere[str(recent) if title in elsewhere else title] = bundles
+                other_projects[str(recent) if title in other_projects else title] = bundles
     record = next(project.index.records("val"), None) or next(project.index.records(), None)
     project.index.close()
-    return Stock(_bundles(project), elsewhere, _example(project, record) if record else None)
+    return ServeInventory(_bundles(project), other_projects, _example(project, record) if record else None)
 
 
 def _bundles(project: Project) -> dict[Path, str]:
-    return {Path(each.path): _words(each) for each in reversed(exports_of(project)) if each.runs}
+    return {Path(each.path): _caption(each) for each in reversed(exports_of(project)) if each.runs}
 
 
-def _words(export: Exported) -> str:
+def _caption(export: Exported) -> str:
     name, metric = Path(export.path).name, export.metric
     if metric not in export.metrics:
         return name

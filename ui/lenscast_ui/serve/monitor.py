@@ -1,10 +1,13 @@
-"""The running server: its address, the calls that reach it, and how fast it answers."""
+"""The running server: its address, example requests, throughput and latency."""
 
+import json
 import math
 from collections import deque
 from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from PySide6.QtCore import QTimer, QUrl
 from PySide6.QtGui import QDesktopServices
@@ -13,22 +16,39 @@ from PySide6.QtWidgets import QApplication, QSpinBox
 from lenscast.serve.limits import PORT
 from lenscast_ui.aug.steps import milliseconds
 from lenscast_ui.jobs import Job, job_progress
-from lenscast_ui.serve.calls import Example, curl_call, python_call
-from lenscast_ui.serve.server import Server
-from lenscast_ui.serve.trying import CALLERS, SECONDS, send_requests
+from lenscast_ui.serve.server import ServerProcess
+from lenscast_ui.serve.worker_jobs import CALLERS, SECONDS, Example, send_requests
 from lenscast_ui.widgets import Badge, Button, Card, Line, Stat, row
 from lenscast_ui.widgets.curves import CurvePlot
+from lenscast_ui.wording import command_line
 from lenscast_ui.worker import Worker
 
-_KEPT = 120  # readings, one a second
+_HISTORY_LENGTH = 120  # readings, one a second
 _TONES = {"stopped": "neutral", "starting": "info", "running": "success", "stopping": "info"}
 _LATENCIES = {"median_ms": "median", "p95_ms": "95%"}
 
 
-class Monitor(Card):
-    """`example` gives what a call should send."""
+def curl_call(url: str, example: Example) -> str:
+    """Send the image as the raw body, since curl's -F treats commas and semicolons in a path as syntax."""
+    if isinstance(example, Path):
+        kind, body = "octet-stream", f"@{example}"
+    else:
+        kind, body = "json", json.dumps({"row": example})
+    direct = ["--noproxy", str(urlsplit(url).hostname)]  # or curl would send even this to an office's proxy
+    return command_line(
+        ["curl", f"{url}/predict", *direct, "-H", f"Content-Type: application/{kind}", "--data-binary", body]
+    )
 
-    def __init__(self, server: Server, example: Callable[[], Example], fail: Callable[..., None]) -> None:
+
+def python_call(url: str, example: Example) -> str:
+    argument = str(example) if isinstance(example, Path) else example
+    return f"from lenscast.serve import Client\n\nprint(Client({url!r}).predict({argument!r}))\n"
+
+
+class ServerMonitor(Card):
+    """`example` returns the image or row that an example request sends."""
+
+    def __init__(self, server: ServerProcess, example: Callable[[], Example], fail: Callable[..., None]) -> None:
         self.badge, self.address = Badge(), Line("", "muted")
         self.port = QSpinBox(minimum=0, maximum=65535, value=PORT, prefix="Port ")
         self.port.setSpecialValueText("Any free port")
@@ -47,8 +67,8 @@ class Monitor(Card):
         super().__init__(head, row(*((stat, 1) for stat in stats)), (plots, 1), margin=(16, 12, 16, 10))
         self._server, self._example, self._fail = server, example, fail
         self._worker = Worker(self)
-        self._testing: Job | None = None
-        self._readings: deque[Mapping[str, Any]] = deque(maxlen=_KEPT)
+        self._load_test: Job | None = None
+        self._readings: deque[Mapping[str, Any]] = deque(maxlen=_HISTORY_LENGTH)
         self._seconds = 0
         self.rates.x_name = self.latencies.x_name = "second"
         self.curl.clicked.connect(lambda: self._copy(self.curl, "curl", curl_call))
@@ -64,8 +84,8 @@ class Monitor(Card):
         self.port.setVisible(state == "stopped")
         for button in (self.curl, self.python, self.docs, self.test):
             button.setVisible(state == "running")
-        if self._testing:
-            self._testing.cancel()
+        if self._load_test:
+            self._load_test.cancel()
         if state == "starting":
             self._readings.clear()
             self._seconds = 0
@@ -83,10 +103,10 @@ class Monitor(Card):
         self.failures.set(f"{reading['failed']:,}")
         self._seconds += 1
         seconds = range(self._seconds - len(self._readings), self._seconds)
-        self.rates.set_curve("now", seconds, [past["requests_per_s"] for past in self._readings])
+        self.rates.set_curve("now", seconds, [each["requests_per_s"] for each in self._readings])
         self.latencies.clear()
         for colour, (key, name) in enumerate(_LATENCIES.items()):
-            if any(values := [past[key] for past in self._readings]):
+            if any(values := [each[key] for each in self._readings]):
                 self.latencies.set_curve(name, seconds, [value or math.nan for value in values], colour)
 
     def _copy(self, button: Button, text: str, call: Callable[[str, Example], str]) -> None:
@@ -98,15 +118,15 @@ class Monitor(Card):
         QDesktopServices.openUrl(QUrl(f"{self._server.url}/docs"))
 
     def _toggle_test(self) -> None:
-        if self._testing:
-            self._testing.cancel()
+        if self._load_test:
+            self._load_test.cancel()
             return
         request = self._server.url, self._example()
-        self._testing = self._worker.call(send_requests, *request, progress=job_progress)
-        self._testing.failed.connect(self._fail)
-        self._testing.ended.connect(self._end_test)
+        self._load_test = self._worker.call(send_requests, *request, progress=job_progress)
+        self._load_test.failed.connect(self._fail)
+        self._load_test.ended.connect(self._end_test)
         self.test.set("Stop the test", "stop")
 
     def _end_test(self) -> None:
-        self._testing = None
+        self._load_test = None
         self.test.set("Test the speed", "spark")

@@ -16,16 +16,16 @@ from lenscast.serve.limits import PORT, Limits
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.page import Page
 from lenscast_ui.permission import may_run_files
-from lenscast_ui.serve.builder import Builder
-from lenscast_ui.serve.calls import Example
-from lenscast_ui.serve.chooser import Chooser
-from lenscast_ui.serve.document import Document
-from lenscast_ui.serve.inspector import Inspector
-from lenscast_ui.serve.inventory import Stock, stock_of
-from lenscast_ui.serve.monitor import Monitor
-from lenscast_ui.serve.pipeline_files import Shelf
-from lenscast_ui.serve.server import Server
-from lenscast_ui.serve.trial import Trial
+from lenscast_ui.serve.builder import PipelineBuilder
+from lenscast_ui.serve.document import PipelineDocument
+from lenscast_ui.serve.inspector import OpInspector
+from lenscast_ui.serve.inventory import ServeInventory, load_inventory
+from lenscast_ui.serve.monitor import ServerMonitor
+from lenscast_ui.serve.pipeline_files import PipelineFiles
+from lenscast_ui.serve.preview import PreviewPanel
+from lenscast_ui.serve.selector import PipelineSelector
+from lenscast_ui.serve.server import ServerProcess
+from lenscast_ui.serve.worker_jobs import Example
 from lenscast_ui.welcome.questions import choose_folder
 from lenscast_ui.widgets import Banner, Button, Card, EmptyState, ask, boxed, column, row, show_in_folder
 from lenscast_ui.workspace import Workspace
@@ -44,47 +44,53 @@ class ServePage(Page):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.step = "loading"
-        self.document, self.server = Document(self), Server(self)
-        self.shelf = Shelf(self.project, self.document)
+        self.document, self.server = PipelineDocument(self), ServerProcess(self)
+        self.files = PipelineFiles(self.project, self.document)
         self._served = Definition()
         self._restarting = False
         self._wanted: Path | None = None  # a bundle that the Export page has sent, until it shows
         self._build()
         self.primary.clicked.connect(self._start_or_stop)
         self.document.changed.connect(self._show)
-        self.shelf.changed.connect(self._show)
-        self.shelf.changed.connect(workspace.pipelines_changed)
-        self.shelf.failed.connect(self.banner.fail)
-        self.trial.ended.connect(lambda: self.builder.show_outcome(self.trial.outcome))
+        self.files.changed.connect(self._show)
+        self.files.changed.connect(workspace.pipelines_changed)
+        self.files.failed.connect(self.banner.fail)
+        self.preview.ended.connect(lambda: self.builder.show_trace(self.preview.result))
         self.server.changed.connect(self._follow_server)
         self.server.failed.connect(self.banner.fail)
-        workspace.exports_changed.connect(self._take_stock)
+        workspace.exports_changed.connect(self._load_inventory)
         workspace.closed.connect(self.server.close)
         QShortcut(QKeySequence.StandardKey.Undo, self, self.document.undo)
         QShortcut(QKeySequence.StandardKey.Redo, self, self.document.redo)
         self._show()
 
     def _build(self) -> None:
-        self.chooser, self.builder = Chooser(self.shelf, self.reporting), Builder(self.document, self.reporting)
-        self.inspector = Inspector(self.document, self.builder.offer_models)
-        self.trial, self.monitor = Trial(self.document), Monitor(self.server, self._example, self.banner.fail)
+        self.selector, self.builder = (
+            PipelineSelector(self.files, self.reporting),
+            PipelineBuilder(self.document, self.reporting),
+        )
+        self.inspector = OpInspector(self.document, self.builder.fill_model_menu)
+        self.preview, self.monitor = (
+            PreviewPanel(self.document),
+            ServerMonitor(self.server, self._example, self.banner.fail),
+        )
         self.tabs = QTabWidget()
-        for part, title in ((self.trial, "Try it"), (self.monitor, "Server")):
+        for part, title in ((self.preview, "Try it"), (self.monitor, "Server")):
             self.tabs.addTab(boxed(column(part, margin=(0, 10, 0, 0))), title)
         self.outdated = Banner(closable=False)
         self.export = Button("Export", "export", on_click=self._export, tip="As one folder, for another machine")
         self.subtitle.setText("One model or several, behind one request")
-        self.tools.addWidget(self.chooser)
+        self.tools.addWidget(self.selector)
         self.tools.addWidget(self.export)
         advice = "Export a model, and it will be offered here. A pipeline can also use the bundles of other projects."
         self.go_export = Button("Go to Export", on_click=partial(self.workspace.go, "export"))
-        self.new = Button("New pipeline", "plus", "quiet", self.chooser.create_pipeline)
-        self.trouble = EmptyState("error", "This pipeline cannot be opened")
+        self.new = Button("New pipeline", "plus", "quiet", self.selector.create_pipeline)
+        self.error_view = EmptyState("error", "This pipeline cannot be opened")
         work = column((self.builder, 4), (self.tabs, 6), gap=4)
         self._pages = {
             "loading": QWidget(),
             "empty": Card(EmptyState("serve", "Nothing to serve yet", advice, self.go_export, self.new)),
-            "unreadable": Card(self.trouble),
+            "unreadable": Card(self.error_view),
             "pipeline": boxed(row((work, 1), self.inspector, gap=12)),
         }
         self._stack = QStackedWidget()
@@ -96,44 +102,44 @@ class ServePage(Page):
     def reveal(self, **request: Any) -> None:
         """`bundle` is served alone, in place of the newest export. The project's pipelines stay as they are."""
         self._wanted = request["bundle"]
-        self._take_stock()
+        self._load_inventory()
 
     def command(self) -> list[str]:
-        self.shelf.save()
-        source = [str(self.shelf.path)] if self.shelf.path else ["--model", str(self.shelf.bundle)]
+        self.files.save()
+        source = [str(self.files.path)] if self.files.path else ["--model", str(self.files.bundle)]
         return ["serve", *source, "--port", str(self.monitor.port.value())]
 
     def may_close(self) -> bool:
-        if not self.shelf.save() and not ask(self, "Close without saving?", self.banner.message.text(), "Close"):
+        if not self.files.save() and not ask(self, "Close without saving?", self.banner.message.text(), "Close"):
             return False
         text = "It runs only while this project is open. To keep one running, use the command line."
         return self.server.state != "running" or bool(ask(self, "Stop the server?", text, "Stop the server"))
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._take_stock()
+        self._load_inventory()
 
     def event(self, event: QEvent) -> bool:
         if event.type() == QEvent.Type.WindowActivate and self.isVisible():  # the user may come from an editor
-            self._take_stock()
+            self._load_inventory()
         return super().event(event)
 
-    def _take_stock(self) -> None:
-        in_thread(self, stock_of, self.project.folder).then(self._show_stock, self.banner.fail)
+    def _load_inventory(self) -> None:
+        in_thread(self, load_inventory, self.project.folder).then(self._show_inventory, self.banner.fail)
 
-    def _show_stock(self, stock: Stock) -> None:
-        self.builder.stock, self.shelf.newest = stock, next(iter(stock.bundles), None)
-        self.trial.offer(stock.example)
+    def _show_inventory(self, inventory: ServeInventory) -> None:
+        self.builder.inventory, self.files.newest = inventory, next(iter(inventory.bundles), None)
+        self.preview.offer(inventory.example)
         if self._wanted:
             self.step, wanted, self._wanted = "empty", self._wanted, None
-            self.shelf.open_bundle(wanted)
+            self.files.open_bundle(wanted)
         elif self.step == "loading":
             self.step = "empty"
-            self.shelf.open_last()
+            self.files.open_last()
         else:
-            self.shelf.look_again()
+            self.files.reload()
 
     def _example(self) -> Example:
-        return self.trial.example or self.builder.stock.example or Path("picture.jpg")
+        return self.preview.example or self.builder.inventory.example or Path("picture.jpg")
 
     def _start_or_stop(self) -> None:
         self.banner.hide()
@@ -143,7 +149,7 @@ class ServePage(Page):
         with self.reporting():
             if may_run_files(self, self.document.definition.code_files()):
                 self._served = self.document.definition
-                self.server.start(self.shelf.file_to_run(), self.monitor.port.value())
+                self.server.start(self.files.file_to_run(), self.monitor.port.value())
                 self.tabs.setCurrentIndex(1)
 
     def _restart(self) -> None:
@@ -158,8 +164,8 @@ class ServePage(Page):
             self._start_or_stop()
 
     def _export(self) -> None:
-        for place in choose_folder(self, "Choose where the pipeline's folder goes"):
-            folder = storage.unused(place / (self.shelf.path.stem if self.shelf.path else self.project.name))
+        for parent in choose_folder(self, "Choose where the pipeline's folder goes"):
+            folder = storage.unused(parent / (self.files.path.stem if self.files.path else self.project.name))
             self.banner.say("Exporting")
             definition, port = self.document.definition, self.monitor.port.value() or PORT
             fill = partial(write_deployment, definition=definition, port=port, limits=Limits())
@@ -172,18 +178,18 @@ class ServePage(Page):
     def _show(self) -> None:
         document, state = self.document, self.server.state
         if self.step != "loading":
-            something = document.definition.steps or document.past or self.shelf.path or state != "stopped"
-            self.step = "unreadable" if self.shelf.unreadable else "pipeline" if something else "empty"
+            something = document.definition.steps or document.undo_stack or self.files.path or state != "stopped"
+            self.step = "unreadable" if self.files.unreadable else "pipeline" if something else "empty"
         self._stack.setCurrentWidget(self._pages[self.step])
-        self.trouble.text.setText(self.shelf.unreadable)
-        self.chooser.setVisible(self.step != "loading" and (self.step != "empty" or bool(self.shelf.paths())))
+        self.error_view.text.setText(self.files.unreadable)
+        self.selector.setVisible(self.step != "loading" and (self.step != "empty" or bool(self.files.paths())))
         self.inspector.setVisible(document.step is not None)
         self.primary.set(*_PRIMARY[state])
-        self.primary.setEnabled(document.sound if state == "stopped" else state != "stopping")
-        self.export.setEnabled(document.sound)
-        self.copy_button.setVisible(document.sound)
+        self.primary.setEnabled(document.is_valid if state == "stopped" else state != "stopping")
+        self.export.setEnabled(document.is_valid)
+        self.copy_button.setVisible(document.is_valid)
         if state == "running" and document.definition != self._served:
-            actions = {"Restart it": self._restart} if document.sound else None
+            actions = {"Restart it": self._restart} if document.is_valid else None
             self.outdated.say("The server still runs the pipeline that it was started with.", "info", actions)
         else:
             self.outdated.hide()

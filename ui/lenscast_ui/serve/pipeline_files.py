@@ -1,4 +1,4 @@
-"""A project's pipelines, which are files in its `pipelines` folder, and which of them is open."""
+"""Opens and saves a project's pipelines, which are files in its `pipelines` folder."""
 
 import re
 from itertools import count
@@ -11,16 +11,16 @@ from lenscast.project import Project
 from lenscast.serve.chain import chain
 from lenscast.serve.definition import Definition
 from lenscast_ui.failure import Failure
-from lenscast_ui.serve.document import Document
+from lenscast_ui.serve.document import PipelineDocument
 
 
-class Shelf(QObject):
-    """With no `path`, the pipeline is one `bundle` alone. The first edit gives it a file, and each is saved."""
+class PipelineFiles(QObject):
+    """With no `path`, the pipeline is just `bundle`. The first edit creates a file, and every edit is saved."""
 
     changed = Signal()
     failed = Signal(Failure)
 
-    def __init__(self, project: Project, document: Document) -> None:
+    def __init__(self, project: Project, document: PipelineDocument) -> None:
         super().__init__(document)
         self.path: Path | None = None
         self.folder = project.folder / "pipelines"
@@ -29,13 +29,13 @@ class Shelf(QObject):
         self.unreadable = ""  # why the open file cannot be shown; it is then never written
         self._project, self._document = project, document
         self._stored: Definition | None = None  # what the file is known to hold
-        self._unsaved = QTimer(self, singleShot=True, interval=400)
-        self._unsaved.timeout.connect(self.save)
-        document.edited.connect(self._unsaved.start)
+        self._save_timer = QTimer(self, singleShot=True, interval=400)
+        self._save_timer.timeout.connect(self.save)
+        document.edited.connect(self._save_timer.start)
 
     @property
     def bundle(self) -> Path | None:
-        """The one that was asked for, or else the newest export."""
+        """The bundle that was asked for, or else the newest export."""
         return self._chosen or self.newest
 
     def paths(self) -> list[Path]:
@@ -51,10 +51,10 @@ class Shelf(QObject):
     def open(self, path: Path | None) -> None:
         if self.save():
             self.path, self._stored = path, None
-        self.look_again()
+        self.reload()
 
-    def look_again(self) -> None:
-        """Take what an editor has done to the file, or a newer export."""
+    def reload(self) -> None:
+        """Pick up changes that an editor has made to the file, or a newer export."""
         if self.save():
             self._read()
         self.changed.emit()
@@ -71,7 +71,7 @@ class Shelf(QObject):
             self.path = self.path.rename(self._free_path(name))
             self._document.definition.model_copy(update={"name": name}).save(self.path)
             self._stored = None
-            self.look_again()
+            self.reload()
 
     def delete(self) -> None:
         assert self.path
@@ -87,8 +87,8 @@ class Shelf(QObject):
         return path
 
     def save(self) -> bool:
-        """False if an edit could not be saved."""
-        self._unsaved.stop()
+        """Return False if an edit could not be saved."""
+        self._save_timer.stop()
         definition = self._document.definition
         if self._stored is not None and definition != self._stored and not self.unreadable:
             path = self.path or self._unused_path()
@@ -116,7 +116,7 @@ class Shelf(QObject):
         if fresh:
             self._document.open(definition)
         else:
-            self._document.look_again()
+            self._document.revalidate()
 
     def _unused_path(self) -> Path:
         names = (f"pipeline-{number}" if number > 1 else "pipeline" for number in count(1))

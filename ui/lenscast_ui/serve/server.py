@@ -15,7 +15,7 @@ _GRACE_MS = 5000  # for the requests in flight
 _LOG_BYTES = 20_000
 
 
-class Server(QObject):
+class ServerProcess(QObject):
     """`state` is stopped, starting, running or stopping."""
 
     changed = Signal()
@@ -25,24 +25,24 @@ class Server(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.state, self.url = "stopped", ""
-        self._log, self._refusal = b"", ""
-        self._asking: Job | None = None
+        self._log, self._error = b"", ""
+        self._stats_job: Job | None = None
         self.process = QProcess(self)
         environment = QProcessEnvironment.systemEnvironment()
         environment.remove("LENSCAST_TOKEN")  # it listens on loopback, and the calls to copy carry no token
         self.process.setProcessEnvironment(environment)
-        self.process.readyReadStandardOutput.connect(self._read_news)
+        self.process.readyReadStandardOutput.connect(self._read_status)
         self.process.readyReadStandardError.connect(self._read_log)
-        self.process.finished.connect(self._end)
-        self.process.errorOccurred.connect(self._note_error)
+        self.process.finished.connect(self._on_finished)
+        self.process.errorOccurred.connect(self._on_error)
         self._poll = QTimer(self, interval=_POLL_MS)
-        self._poll.timeout.connect(self._ask)
-        self._deadline = QTimer(self, singleShot=True, interval=_GRACE_MS)
-        self._deadline.timeout.connect(self.process.kill)
+        self._poll.timeout.connect(self._request_stats)
+        self._kill_timer = QTimer(self, singleShot=True, interval=_GRACE_MS)
+        self._kill_timer.timeout.connect(self.process.kill)
 
     def start(self, pipeline: Path, port: int) -> None:
-        self._log, self._refusal = b"", ""
-        self._become("starting")
+        self._log, self._error = b"", ""
+        self._set_state("starting")
         program, *arguments = module_command("lenscast.serve", pipeline, port)
         self.process.start(program, arguments)
 
@@ -51,8 +51,8 @@ class Server(QObject):
             self.process.kill()
         if self.state != "stopped":
             self.process.closeWriteChannel()
-            self._deadline.start()
-            self._become("stopping")
+            self._kill_timer.start()
+            self._set_state("stopping")
 
     def close(self) -> None:
         """Stop, and wait until the process is gone."""
@@ -61,7 +61,7 @@ class Server(QObject):
             self.process.kill()
             self.process.waitForFinished()
 
-    def _become(self, state: str) -> None:
+    def _set_state(self, state: str) -> None:
         self.state = state
         if state == "running":
             self._poll.start()
@@ -69,39 +69,39 @@ class Server(QObject):
             self._poll.stop()
         self.changed.emit()
 
-    def _read_news(self) -> None:
+    def _read_status(self) -> None:
         while self.process.canReadLine():
             line = bytes(self.process.readLine().data())
             if self.state == "starting" and line.startswith((b'{"url"', b'{"error"')):  # a runtime may print too
-                news = json.loads(line)
-                self.url, self._refusal = news.get("url", ""), news.get("error", "")
+                status = json.loads(line)
+                self.url, self._error = status.get("url", ""), status.get("error", "")
                 if self.url:
-                    self._become("running")
+                    self._set_state("running")
 
     def _read_log(self) -> None:
         self._log = (self._log + bytes(self.process.readAllStandardError().data()))[-_LOG_BYTES:]
 
-    def _ask(self) -> None:
-        if not (self._asking and self._asking.running):
-            self._asking = in_thread(self, _stats_of, self.url).then(self._pass_on)
+    def _request_stats(self) -> None:
+        if not (self._stats_job and self._stats_job.running):
+            self._stats_job = in_thread(self, _stats_of, self.url).then(self._emit_stats)
 
-    def _pass_on(self, stats: dict[str, float | None]) -> None:
+    def _emit_stats(self, stats: dict[str, float | None]) -> None:
         if self.state == "running":
             self.measured.emit(stats)
 
-    def _note_error(self, error: QProcess.ProcessError) -> None:
+    def _on_error(self, error: QProcess.ProcessError) -> None:
         if error == QProcess.ProcessError.FailedToStart:  # `finished` does not follow
-            self._refusal = f"The server could not be started: {self.process.errorString()}"
-            self._end(0, QProcess.ExitStatus.NormalExit)
+            self._error = f"The server could not be started: {self.process.errorString()}"
+            self._on_finished(0, QProcess.ExitStatus.NormalExit)
 
-    def _end(self, code: int, status: QProcess.ExitStatus) -> None:
-        asked, self.url = self.state == "stopping", ""
-        self._deadline.stop()
-        self._become("stopped")
-        if not asked:
+    def _on_finished(self, code: int, status: QProcess.ExitStatus) -> None:
+        requested, self.url = self.state == "stopping", ""
+        self._kill_timer.stop()
+        self._set_state("stopped")
+        if not requested:
             cause = exit_cause(-code if status == QProcess.ExitStatus.CrashExit else code)
-            details = "" if self._refusal else self._log.decode(errors="replace")
-            failure = Failure(self._refusal or f"The server {cause}.", details)
+            details = "" if self._error else self._log.decode(errors="replace")
+            failure = Failure(self._error or f"The server {cause}.", details)
             failure.log()
             self.failed.emit(failure)
 

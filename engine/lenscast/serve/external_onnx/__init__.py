@@ -1,1 +1,1 @@
-"""Somebody else's ONNX file as a model, given a description of its input and output."""
+"""Runs a third-party ONNX file as a model, given a description of its input and output."""

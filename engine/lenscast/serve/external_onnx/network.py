@@ -1,4 +1,4 @@
-"""Runs the ONNX file."""
+"""Loads and runs a third-party ONNX file."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,12 +13,12 @@ from lenscast.core import storage
 from lenscast.core.errors import LenscastError, suggestion
 from lenscast.runtime.backends import BACKENDS
 from lenscast.runtime.decoders.outputs import OUTPUT, Outputs
-from lenscast.serve.apply_model import Answers
-from lenscast.serve.batches import SharedBatches
-from lenscast.serve.call import Call
+from lenscast.serve.apply_model import Predictor
+from lenscast.serve.batching import DynamicBatcher
+from lenscast.serve.context import RequestContext
 from lenscast.serve.external_onnx.inputs import InputDescription
 from lenscast.serve.external_onnx.outputs import OutputDescription
-from lenscast.serve.findings import Answer
+from lenscast.serve.state import Answer
 
 _CPU_BATCH_BYTES, _GPU_BATCH_BYTES = 1 << 18, 1 << 24  # a CPU is fastest while a batch's activations stay in its cache
 _NEGLIGIBLE = 1e-15  # of a tensor's largest value; far below what 32 bits can add to it
@@ -31,8 +31,8 @@ def read_graph(path: Path) -> onnx.ModelProto:
         raise LenscastError(f"{path} is not an ONNX file, or is damaged.") from None
 
 
-class Network:
-    """The first output for a batch, which had best be no larger than `batch_bytes`."""
+class OnnxModel:
+    """Returns the file's first output for a batch. `batch_bytes` is the batch size that suits the device."""
 
     def __init__(self, path: Path) -> None:
         model = read_graph(path)
@@ -45,7 +45,7 @@ class Network:
         self._type = onnx.helper.tensor_dtype_to_np_dtype(inputs[0].elem_type)
         try:
             with storage.Scratch() as folder:
-                if changed := _zero_negligible(model):
+                if changed := _flush_denormals(model):
                     onnx.save(model, Path(folder, "model.onnx"))
                 self._backend = BACKENDS["onnx"](Path(folder, "model.onnx") if changed else path)
         except Exception as error:  # ONNX Runtime's errors have no common base
@@ -57,7 +57,7 @@ class Network:
         return {OUTPUT: first}
 
 
-def _zero_negligible(model: onnx.ModelProto) -> bool:
+def _flush_denormals(model: onnx.ModelProto) -> bool:
     """Weight decay leaves dead channels near 1e-38, where a CPU's arithmetic is a hundred times slower.
 
     Returns whether there were any. A model with weights in other files is left as it is.
@@ -77,40 +77,42 @@ def _zero_negligible(model: onnx.ModelProto) -> bool:
     return changed
 
 
-def wrapped_model(
-    path: Path, given: InputDescription, read: OutputDescription, names: list[str]
-) -> tuple[Answers, list[str]]:
-    """With its names. It is tried on a blank picture, so that a description that does not fit is refused at load."""
-    network = Network(path)
-    if key := read.names_key:
+def onnx_predictor(
+    path: Path, spec: InputDescription, postprocess: OutputDescription, names: list[str]
+) -> tuple[Predictor, list[str]]:
+    """Return the predictor and its class names. A blank image is run first, to refuse a wrong description at load."""
+    network = OnnxModel(path)
+    if key := postprocess.names_key:
         if key not in network.metadata:
             raise LenscastError(f"The metadata of {path} has no '{key}'.{suggestion(key, network.metadata)}")
-        names = [name for line in network.metadata[key].split("\n") if (name := read.name_on(line))]
-    across = 3 if given.layout == "nchw" else 2
-    if given.fit == "line" and len(network.shape) == 4 and (width := network.shape[across]) > 0:
-        given = given.model_copy(update={"longer_side": min(given.longer_side, width)})
-    batches = SharedBatches(network, network.batch_bytes)
+        names = [name for line in network.metadata[key].split("\n") if (name := postprocess.parse_name(line))]
+    width_axis = 3 if spec.layout == "nchw" else 2
+    if spec.fit == "line" and len(network.shape) == 4 and (width := network.shape[width_axis]) > 0:
+        spec = spec.model_copy(update={"longer_side": min(spec.longer_side, width)})
+    batcher = DynamicBatcher(network, network.batch_bytes)
 
-    def answers(pictures: Sequence[NDArray[Any]], call: Call) -> list[Answer]:
-        windows = [read.windows((pixels.shape[1], pixels.shape[0]), given) for pixels in pictures]
+    def predict(images: Sequence[NDArray[Any]], context: RequestContext) -> list[Answer]:
+        windows = [postprocess.windows((pixels.shape[1], pixels.shape[0]), spec) for pixels in images]
         owners = [number for number, own in enumerate(windows) for _ in own]
-        parts = (pixels[:, at.left : at.right] for pixels, own in zip(pictures, windows, strict=True) for at in own)
-        rows, fits = zip(*map(given.prepare, parts), strict=True)
-        waiting: list[dict[int, NDArray[Any]]] = [{} for _ in pictures]
+        parts = (pixels[:, at.left : at.right] for pixels, own in zip(images, windows, strict=True) for at in own)
+        rows, fits = zip(*map(spec.prepare, parts), strict=True)
+        pending: list[dict[int, NDArray[Any]]] = [{} for _ in images]
         found = {}
-        for number, output in batches.each(rows):
-            call.check_time()
+        for number, output in batcher.run_rows(rows):
+            context.check_deadline()
             owner = owners[number]
-            waiting[owner][number] = output
-            if len(waiting[owner]) == len(windows[owner]):
-                outputs = [waiting[owner].pop(at) for at in sorted(waiting[owner])]
-                found[owner] = read.answer(read.merged(outputs, windows[owner]), fits[number], names, call.threshold)
-        return [found[number] for number in range(len(pictures))]
+            pending[owner][number] = output
+            if len(pending[owner]) == len(windows[owner]):
+                outputs = [pending[owner].pop(at) for at in sorted(pending[owner])]
+                found[owner] = postprocess.answer(
+                    postprocess.merge_windows(outputs, windows[owner]), fits[number], names, context.threshold
+                )
+        return [found[number] for number in range(len(images))]
 
     try:
-        answers([np.zeros((64, 64, 3), np.uint8)], Call())
+        predict([np.zeros((64, 64, 3), np.uint8)], RequestContext())
     except LenscastError:
         raise
     except Exception as error:
         raise LenscastError(f"{path} does not take the input that is described: {error}") from error
-    return answers, names
+    return predict, names

@@ -1,4 +1,4 @@
-"""The usual outputs of classifiers, detectors and segmenters."""
+"""Postprocessing for the usual outputs of classifiers, detectors and segmenters."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -15,38 +15,38 @@ from lenscast.core.text_files import read_lines
 from lenscast.labels.sample import IGNORE
 from lenscast.runtime.decoders.regions import listed_regions
 from lenscast.runtime.tiles import Window
-from lenscast.serve.definition import Settings
-from lenscast.serve.external_onnx.inputs import Fitted, InputDescription, Size
-from lenscast.serve.findings import Answer
+from lenscast.serve.definition import OpSettings
+from lenscast.serve.external_onnx.inputs import InputDescription, InputSizes, Size
+from lenscast.serve.state import Answer
 
 Output = NDArray[Any]
-"""The model's first output for one picture, without the batch's axis."""
+"""The model's first output for one image, without the batch's axis."""
 
 
-class OutputDescription(Settings, ABC):
+class OutputDescription(OpSettings, ABC):
     names_key: str | None = None  # of the entry in the ONNX file's metadata that has the names, one a line
 
-    def names_from(self, names: list[str] | str | None) -> list[str]:
+    def read_names(self, names: list[str] | str | None) -> list[str]:
         if isinstance(names, str):
-            return [name for line in read_lines(Path(names)) if (name := self.name_on(line))]
+            return [name for line in read_lines(Path(names)) if (name := self.parse_name(line))]
         return names or []
 
-    def name_on(self, line: str) -> str:
+    def parse_name(self, line: str) -> str:
         return line.strip()
 
-    def windows(self, size: Size, given: InputDescription) -> list[Window]:
-        """The parts of a picture that the model is run on."""
+    def windows(self, size: Size, spec: InputDescription) -> list[Window]:
+        """Return the parts of an image that the model is run on."""
         return [Window(0, 0, *size)]
 
-    def merged(self, outputs: Sequence[Output], windows: Sequence[Window]) -> Output:
-        """One output from those for the windows."""
+    def merge_windows(self, outputs: Sequence[Output], windows: Sequence[Window]) -> Output:
+        """Merge the windows' outputs into one."""
         return outputs[0]
 
     @abstractmethod
-    def answer(self, output: Output, fitted: Fitted, names: Sequence[str], threshold: float | None) -> Answer: ...
+    def answer(self, output: Output, sizes: InputSizes, names: Sequence[str], threshold: float | None) -> Answer: ...
 
 
-def expect(output: Output, *shape: int | None, meaning: str) -> None:
+def check_shape(output: Output, *shape: int | None, meaning: str) -> None:
     if output.ndim != len(shape) or any(want not in (None, has) for want, has in zip(shape, output.shape, strict=True)):
         wanted = ", ".join("any" if side is None else str(side) for side in shape)
         raise LenscastError(
@@ -62,8 +62,8 @@ def softmax(logits: Output) -> Output:
 class ClassScores(OutputDescription):
     values: Literal["logits", "probabilities"] = "logits"
 
-    def answer(self, output: Output, fitted: Fitted, names: Sequence[str], threshold: float | None) -> Answer:
-        expect(output.ravel(), len(names), meaning="a score for each of its `names`")
+    def answer(self, output: Output, sizes: InputSizes, names: Sequence[str], threshold: float | None) -> Answer:
+        check_shape(output.ravel(), len(names), meaning="a score for each of its `names`")
         scores = (softmax(output.ravel()) if self.values == "logits" else output.ravel()).tolist()
         best = int(output.argmax())
         confident = {} if threshold is None else {"confident": scores[best] >= threshold}
@@ -76,24 +76,24 @@ class ClassScores(OutputDescription):
 
 
 class Boxes(OutputDescription):
-    """In the input's pixels."""
+    """Boxes in the pixels of the model's input."""
 
     layout: Literal["corners", "centres"] = "corners"
     overlap: float = Field(0.5, gt=0, le=1)  # for centres: the IoU above which the weaker box of a class goes
 
-    def answer(self, output: Output, fitted: Fitted, names: Sequence[str], threshold: float | None) -> Answer:
-        least = 0.25 if threshold is None else threshold
+    def answer(self, output: Output, sizes: InputSizes, names: Sequence[str], threshold: float | None) -> Answer:
+        min_score = 0.25 if threshold is None else threshold
         if self.layout == "corners":
-            expect(output, None, 6, meaning="a row of x1, y1, x2, y2, score and class for each box")
+            check_shape(output, None, 6, meaning="a row of x1, y1, x2, y2, score and class for each box")
             rows = output[np.argsort(-output[:, 4], kind="stable")]
-            rows = rows[rows[:, 4] >= least]
+            rows = rows[rows[:, 4] >= min_score]
         else:
-            expect(output, 4 + len(names), None, meaning="x, y, width, height and a score for each of its `names`")
-            rows = self._distinct(output.T[output[4:].max(0) >= least])
+            check_shape(output, 4 + len(names), None, meaning="x, y, width, height and a score for each of its `names`")
+            rows = self._nms(output.T[output[4:].max(0) >= min_score])
         if not names or (rows[:, 5] >= len(names)).any():
             raise LenscastError(f"The model has more classes than its {len(names)} `names`.")
-        size = np.tile(fitted.picture, 2)
-        boxes = (rows[:, :4] * size / np.tile(fitted.resized, 2)).clip(0, size).round(2).tolist()
+        size = np.tile(sizes.image, 2)
+        boxes = (rows[:, :4] * size / np.tile(sizes.resized, 2)).clip(0, size).round(2).tolist()
         return {
             "objects": [
                 {"label": names[int(number)], "score": score, "box": box}
@@ -101,7 +101,7 @@ class Boxes(OutputDescription):
             ]
         }
 
-    def _distinct(self, rows: Output) -> Output:
+    def _nms(self, rows: Output) -> Output:
         starts, sides, scores, classes = rows[:, :2] - rows[:, 2:4] / 2, rows[:, 2:4], rows[:, 4:].max(1), rows[:, 4:]
         numbers = classes.argmax(1)
         kept = cv2.dnn.NMSBoxesBatched(
@@ -113,14 +113,14 @@ class Boxes(OutputDescription):
 class ClassMap(OutputDescription):
     background: bool = True  # the first class means that nothing is there, and has no regions
 
-    def answer(self, output: Output, fitted: Fitted, names: Sequence[str], threshold: float | None) -> Answer:
-        expect(output, len(names), None, None, meaning="a map of scores for each of its `names`")
+    def answer(self, output: Output, sizes: InputSizes, names: Sequence[str], threshold: float | None) -> Answer:
+        check_shape(output, len(names), None, None, meaning="a map of scores for each of its `names`")
         if len(names) > IGNORE:
             raise LenscastError(f"A mask holds at most {IGNORE} classes.")
-        mask = np.zeros(fitted.picture[::-1], np.uint8)
+        mask = np.zeros(sizes.image[::-1], np.uint8)
         best = np.full(mask.shape, -np.inf, np.float32)
         for number, plane in enumerate(output.astype(np.float32)):  # one at a time, to bound memory
-            scores = _over_picture(plane, fitted)
+            scores = _resize_to_image(plane, sizes)
             mask[scores > best] = number
             np.maximum(best, scores, out=best)
         areas = np.bincount(mask.ravel(), minlength=len(names)).tolist()
@@ -134,12 +134,12 @@ class ClassMap(OutputDescription):
         return {"mask": mask, "areas": dict(zip(names, areas, strict=True)), "regions": regions, **truncated}
 
 
-def _over_picture(plane: Output, fitted: Fitted) -> Output:
-    """A map over the input, at the picture's pixels. The padding may begin within a cell."""
-    if fitted.resized == fitted.padded:
-        return cv2.resize(plane, fitted.picture)
-    cells = np.multiply(plane.shape[::-1], fitted.resized) / fitted.padded
-    (across, down), (width, height) = cells / fitted.picture, np.ceil(cells).astype(int)
+def _resize_to_image(plane: Output, sizes: InputSizes) -> Output:
+    """Resample a score map to the image's size. The padding may begin inside a cell of the map."""
+    if sizes.resized == sizes.padded:
+        return cv2.resize(plane, sizes.image)
+    cells = np.multiply(plane.shape[::-1], sizes.resized) / sizes.padded
+    (across, down), (width, height) = cells / sizes.image, np.ceil(cells).astype(int)
     back = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2]])  # between the centres of pixels
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(plane[:height, :width], back, fitted.picture, None, flags, cv2.BORDER_REPLICATE)
+    return cv2.warpAffine(plane[:height, :width], back, sizes.image, None, flags, cv2.BORDER_REPLICATE)

@@ -1,4 +1,4 @@
-"""The usual outputs of text models: DB's map of shrunken lines, and CTC's steps."""
+"""Postprocessing for the usual outputs of text models: DB's probability map, and CTC's steps."""
 
 import math
 from collections.abc import Sequence
@@ -12,13 +12,12 @@ from pydantic import Field
 from lenscast.runtime.decoders.line_merge import merged_steps
 from lenscast.runtime.signature import MOST_SQUEEZE, check_line
 from lenscast.runtime.tiles import Window, windows_along
-from lenscast.serve.external_onnx.inputs import Fitted, InputDescription, Size
-from lenscast.serve.external_onnx.outputs import Output, OutputDescription, expect, softmax
-from lenscast.serve.findings import Answer
-from lenscast.serve.quads import clockwise
+from lenscast.serve.external_onnx.inputs import InputDescription, InputSizes, Size
+from lenscast.serve.external_onnx.outputs import Output, OutputDescription, check_shape, softmax
+from lenscast.serve.state import Answer, clockwise
 
-_THINNEST = 3  # pixels
-_MOST_STRETCHED = 3  # a reader that stretches every word to its input has seen none squeezed more than this
+_MIN_THICKNESS = 3  # pixels
+_MAX_STRETCH_SQUEEZE = 3  # a reader that stretches every word to its input has seen none squeezed more than this
 _ARC_ERROR = 0.25  # pixels by which the chords of a rounded corner may fall short
 
 
@@ -29,48 +28,48 @@ class TextMap(OutputDescription):
     unclip: float = Field(1.5, gt=0, le=10)  # a kernel grows by this many times its area over its perimeter
     dilate: bool = False
 
-    def answer(self, output: Output, fitted: Fitted, names: Sequence[str], threshold: float | None) -> Answer:
-        expect(output, None, None, None, meaning="a map of probabilities")
-        chances = output[0].astype(np.float32, copy=False)
-        kernels: Any = (chances > self.pixel_threshold).view(np.uint8)
+    def answer(self, output: Output, sizes: InputSizes, names: Sequence[str], threshold: float | None) -> Answer:
+        check_shape(output, None, None, None, meaning="a map of probabilities")
+        probabilities = output[0].astype(np.float32, copy=False)
+        kernels: Any = (probabilities > self.pixel_threshold).view(np.uint8)
         if self.dilate:
             kernels = cv2.dilate(kernels, np.ones((2, 2), np.uint8))
-        size = np.array(fitted.picture)
-        scale = size / fitted.resized * fitted.padded / chances.shape[::-1]
+        size = np.array(sizes.image)
+        scale = size / sizes.resized * sizes.padded / probabilities.shape[::-1]
         lines = []
         for contour in cv2.findContours(kernels, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
             kernel = cv2.minAreaRect(contour)
-            if min(kernel[1]) < _THINNEST:
+            if min(kernel[1]) < _MIN_THICKNESS:
                 continue
             corners = cv2.boxPoints(kernel).astype(np.int32)
-            if (score := _mean_within(chances, corners)) < (0.5 if threshold is None else threshold):
+            if (score := _mean_within(probabilities, corners)) < (0.5 if threshold is None else threshold):
                 continue
-            reach = self.unclip * math.prod(kernel[1]) / (2 * sum(kernel[1]))
-            line = cv2.boxPoints(cv2.minAreaRect(_grown(clockwise(corners), reach)))
+            distance = self.unclip * math.prod(kernel[1]) / (2 * sum(kernel[1]))
+            line = cv2.boxPoints(cv2.minAreaRect(_unclip(clockwise(corners), distance)))
             polygon = clockwise(np.rint(line * scale).clip(0, size)).clip(0, size - 1)
-            if np.hypot(*(polygon[[1, 3]] - polygon[0]).T).min() >= _THINNEST + 1:
+            if np.hypot(*(polygon[[1, 3]] - polygon[0]).T).min() >= _MIN_THICKNESS + 1:
                 lines.append({"polygon": polygon.tolist(), "score": score})
         return {"lines": lines[::-1]}  # contours come from the bottom up
 
 
-def _mean_within(chances: Output, corners: NDArray[np.int32]) -> float:
+def _mean_within(probabilities: Output, corners: NDArray[np.int32]) -> float:
     start = corners.min(0).clip(0)
-    part = chances[start[1] : corners[:, 1].max() + 1, start[0] : corners[:, 0].max() + 1]
+    part = probabilities[start[1] : corners[:, 1].max() + 1, start[0] : corners[:, 0].max() + 1]
     inside = np.zeros(part.shape, np.uint8)
     cv2.fillPoly(inside, [corners - start], 1)
     return cv2.mean(part, inside)[0]
 
 
-def _grown(corners: NDArray[Any], reach: float) -> NDArray[np.int32]:
-    """The outline at that distance, with round corners. It lies on whole pixels, as when such models are published."""
+def _unclip(corners: NDArray[Any], distance: float) -> NDArray[np.int32]:
+    """Offset the outline by `distance`, with round corners and on whole pixels, as DB's reference code does."""
     points = corners @ (1, 1j)
     outwards = np.angle((np.roll(points, -1) - points) * -1j).tolist()  # of the side that each corner begins
-    step = 2 * math.acos(1 - min(_ARC_ERROR / reach, _ARC_ERROR))
+    step = 2 * math.acos(1 - min(_ARC_ERROR / distance, _ARC_ERROR))
     outline = []
     for number, point in enumerate(points):
         start, end = outwards[number - 1], outwards[number]
         chords = max(round((end - start) % math.tau / step), 1)
-        outline.append(point + reach * np.exp(1j * np.append(start + step * np.arange(chords), end)))
+        outline.append(point + distance * np.exp(1j * np.append(start + step * np.arange(chords), end)))
     return np.floor(np.concatenate(outline).view(np.float64) + 0.5).astype(np.int32).reshape(-1, 2)
 
 
@@ -80,33 +79,33 @@ class CtcSteps(OutputDescription):
     values: Literal["logits", "probabilities"] = "logits"
     space: bool = False  # one more output, after the names, is a space
 
-    def name_on(self, line: str) -> str:
+    def parse_name(self, line: str) -> str:
         return line.rstrip("\r\n")  # a space can be a character
 
-    def windows(self, size: Size, given: InputDescription) -> list[Window]:
+    def windows(self, size: Size, spec: InputDescription) -> list[Window]:
         line = Window(0, 0, *size)
-        if given.fit == "scale" or not (given.width and given.height):
+        if spec.fit == "scale" or not (spec.width and spec.height):
             return [line]
-        unpadded = max(given.longer_side // given.multiple * given.multiple, min(given.width, given.longer_side))
-        aspect = (unpadded if given.fit == "line" else given.width) / given.height
-        if line.width <= (_MOST_STRETCHED if given.fit == "stretch" else MOST_SQUEEZE) * aspect * line.height:
+        unpadded = max(spec.longer_side // spec.multiple * spec.multiple, min(spec.width, spec.longer_side))
+        aspect = (unpadded if spec.fit == "line" else spec.width) / spec.height
+        if line.width <= (_MAX_STRETCH_SQUEEZE if spec.fit == "stretch" else MOST_SQUEEZE) * aspect * line.height:
             return [line]
         check_line(line)
         return windows_along(line, aspect)
 
-    def merged(self, outputs: Sequence[Output], windows: Sequence[Window]) -> Output:
+    def merge_windows(self, outputs: Sequence[Output], windows: Sequence[Window]) -> Output:
         if len(outputs) == 1:
             return outputs[0]
         if self.values == "probabilities":
             return merged_steps(outputs, windows)
         return np.log(merged_steps([softmax(each.astype(np.float32)) for each in outputs], windows).clip(1e-30))
 
-    def answer(self, output: Output, fitted: Fitted, names: Sequence[str], threshold: float | None) -> Answer:
-        spelt = f"the blank{', its `names` and a space' if self.space else ' and its `names`'}"
-        expect(output, None, 1 + len(names) + self.space, meaning=f"at each step, a score for {spelt}")
+    def answer(self, output: Output, sizes: InputSizes, names: Sequence[str], threshold: float | None) -> Answer:
+        symbols = f"the blank{', its `names` and a space' if self.space else ' and its `names`'}"
+        check_shape(output, None, 1 + len(names) + self.space, meaning=f"at each step, a score for {symbols}")
         path = output.argmax(1)
         steps = np.flatnonzero((path != 0) & (np.diff(path, prepend=0) != 0))
-        chances = softmax(output[steps]).max(1) if self.values == "logits" else output[steps, path[steps]]
+        probabilities = softmax(output[steps]).max(1) if self.values == "logits" else output[steps, path[steps]]
         text = "".join(names[number - 1] if number <= len(names) else " " for number in path[steps].tolist())
-        score = float(chances.mean()) if text else 0.0
+        score = float(probabilities.mean()) if text else 0.0
         return {"text": text, "score": score} | ({} if threshold is None else {"confident": score >= threshold})

@@ -3,27 +3,27 @@
 from collections.abc import Iterator, Mapping
 
 from lenscast.labels.task_spec import TASKS
-from lenscast.serve.ops.base import Op
-from lenscast.serve.ops.crop import Crop
-from lenscast.serve.ops.lists import Filter, Join, ReadingOrder
+from lenscast.serve.ops.base import PipelineOp
+from lenscast.serve.ops.crop import CropOp
+from lenscast.serve.ops.lists import FilterOp, JoinOp, ReadingOrderOp
 from lenscast.serve.ops.models import MODEL_OPS
-from lenscast.serve.ops.python import Python
-from lenscast.serve.ops.rule import Rule
+from lenscast.serve.ops.python import PythonOp
+from lenscast.serve.ops.rule import RuleOp
 
-_BUILT_IN: dict[str, type[Op]] = {
-    "crop": Crop,
-    "filter": Filter,
-    "reading-order": ReadingOrder,
-    "rule": Rule,
-    "join": Join,
-    "python": Python,
+_BUILT_IN: dict[str, type[PipelineOp]] = {
+    "crop": CropOp,
+    "filter": FilterOp,
+    "reading-order": ReadingOrderOp,
+    "rule": RuleOp,
+    "join": JoinOp,
+    "python": PythonOp,
 }
 
 
-class _OpClasses(Mapping[str, type[Op]]):
+class _OpClasses(Mapping[str, type[PipelineOp]]):
     """A live view, so that a task is an op as soon as it is registered. Its kind of answer decides the class."""
 
-    def __getitem__(self, name: str) -> type[Op]:
+    def __getitem__(self, name: str) -> type[PipelineOp]:
         return MODEL_OPS[TASKS[name].answer] if name in TASKS else _BUILT_IN[name]
 
     def __iter__(self) -> Iterator[str]:

@@ -1,27 +1,29 @@
+"""The interface of a pipeline's ops."""
+
 from abc import ABC, abstractmethod
 from typing import ClassVar, Literal
 
 from lenscast.serve.apply_model import Runner
-from lenscast.serve.definition import Settings, Step
-from lenscast.serve.flow import LISTS, Flow
+from lenscast.serve.definition import OpSettings, Step
+from lenscast.serve.schema import LISTS, Schema
 
-FOUND = *LISTS, "crops"
-ANY_KIND = "picture", "row", *FOUND
+ROI_KINDS = *LISTS, "crops"
+ANY_KIND = "image", "row", *ROI_KINDS
 
 
-class Op(Settings, ABC):
-    """An op's fields are its settings."""
+class PipelineOp(OpSettings, ABC):
+    """The pydantic fields of an op are its settings."""
 
-    takes: ClassVar[tuple[str, ...]]  # kinds of Flow
+    input_kinds: ClassVar[tuple[str, ...]]  # kinds of Schema
     uses_model: ClassVar[Literal["always", "optional", "never"]] = "never"
 
-    def accepts(self, step: Step) -> tuple[str, ...]:
-        return self.takes
+    def accepted_kinds(self, step: Step) -> tuple[str, ...]:
+        return self.input_kinds
 
-    def fit(self, step: Step, flow: Flow) -> Flow:
-        """What it gives for this input, or a LenscastError. No model is loaded, and no code of the user's runs."""
-        return flow
+    def infer_schema(self, step: Step, schema: Schema) -> Schema:
+        """Return the output schema for this input, or raise LenscastError. No model or user code is loaded."""
+        return schema
 
     @abstractmethod
-    def start(self, step: Step, flow: Flow) -> Runner:
-        """Load what it needs. Several threads will call the result at once."""
+    def build(self, step: Step, schema: Schema) -> Runner:
+        """Load what the op needs, and return a function that several threads may call at once."""

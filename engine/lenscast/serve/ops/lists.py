@@ -1,65 +1,65 @@
-"""Ops that choose, order or gather what was found."""
+"""Ops that filter, sort or join results."""
 
 import numpy as np
 from pydantic import Field
 
 from lenscast.serve.apply_model import Runner
-from lenscast.serve.call import Call
 from lenscast.serve.conditions import Condition
+from lenscast.serve.context import RequestContext
 from lenscast.serve.definition import Step
-from lenscast.serve.findings import Findings, Item
-from lenscast.serve.flow import Flow, Gives, keys_of
-from lenscast.serve.ops.base import ANY_KIND, FOUND, Op
+from lenscast.serve.ops.base import ANY_KIND, ROI_KINDS, PipelineOp
+from lenscast.serve.schema import OpOutputs, Schema, keys_of
+from lenscast.serve.state import RequestState, Roi
 
 
-class Filter(Op):
+class FilterOp(PipelineOp):
     """Keeps the objects, lines, regions or crops that meet every condition."""
 
-    takes = FOUND
+    input_kinds = ROI_KINDS
 
     keep: list[str] = Field([], description="Conditions, such as score >= 0.5, or label in dent, scratch.")
     most: int | None = Field(None, ge=1, description="Keep only this many, those with the highest scores.")
 
-    def fit(self, step: Step, flow: Flow) -> Flow:
-        self.start(step, flow)
-        return flow
+    def infer_schema(self, step: Step, schema: Schema) -> Schema:
+        self.build(step, schema)
+        return schema
 
-    def start(self, step: Step, flow: Flow) -> Runner:
-        conditions = [Condition(text, flow.keys) for text in self.keep]
+    def build(self, step: Step, schema: Schema) -> Runner:
+        conditions = [Condition(text, schema.keys) for text in self.keep]
 
-        def run(findings: Findings, call: Call) -> Findings:
-            kept = [item for item in findings.lists[flow.items] if all(each.holds(item) for each in conditions)]
+        def run(state: RequestState, context: RequestContext) -> RequestState:
+            kept = [item for item in state.lists[schema.list_name] if all(each.holds(item) for each in conditions)]
             if self.most:
                 best = sorted(range(len(kept)), key=lambda number: -(kept[number].get("score") or 0))[: self.most]
                 kept = [kept[number] for number in sorted(best)]
-            return findings.with_list(flow.items, kept)
+            return state.with_list(schema.list_name, kept)
 
         return run
 
 
-class ReadingOrder(Op):
+class ReadingOrderOp(PipelineOp):
     """Sorts lines or objects as they are read, row by row, and joins their texts."""
 
-    takes = FOUND
+    input_kinds = ROI_KINDS
 
     right_to_left: bool = Field(False, description="Begin each row on the right.")
 
-    def fit(self, step: Step, flow: Flow) -> Flow:
-        return flow.uncropped().after(step.name, Gives(keys_of("text") if "text" in flow.keys else {}))
+    def infer_schema(self, step: Step, schema: Schema) -> Schema:
+        return schema.uncropped().with_outputs(step.name, OpOutputs(keys_of("text") if "text" in schema.keys else {}))
 
-    def start(self, step: Step, flow: Flow) -> Runner:
-        def run(findings: Findings, call: Call) -> Findings:
-            rows = self._rows(findings.lists[flow.items])
-            findings = findings.with_list(flow.items, [item for row in rows for item in row])
-            if "text" not in flow.keys:
-                return findings
+    def build(self, step: Step, schema: Schema) -> Runner:
+        def run(state: RequestState, context: RequestContext) -> RequestState:
+            rows = self._rows(state.lists[schema.list_name])
+            state = state.with_list(schema.list_name, [item for row in rows for item in row])
+            if "text" not in schema.keys:
+                return state
             texts = (" ".join(str(text) for item in row if (text := item.get("text"))) for row in rows)
-            return findings._replace(whole=findings.whole.told(step.name, {"text": "\n".join(filter(None, texts))}))
+            return state._replace(root=state.root.with_answer(step.name, {"text": "\n".join(filter(None, texts))}))
 
         return run
 
-    def _rows(self, items: list[Item]) -> list[list[Item]]:
-        """Rows follow the slant of the page, which is that of its lines' upper edges."""
+    def _rows(self, items: list[Roi]) -> list[list[Roi]]:
+        """Group the items into rows. The page's skew is estimated from the upper edges of its lines."""
         outlines = [item.outline() @ (1, 1j) for item in items]
         edges = [outline[1] - outline[0] for outline in outlines if len(outline) == 4]
         slant = np.angle(sum(edge for edge in edges if edge.real > abs(edge.imag)))
@@ -77,13 +77,13 @@ class ReadingOrder(Op):
         return [[items[span[3]] for span in sorted(row, key=lambda span: span[2])] for row in rows]
 
 
-class Join(Op):
-    """Gathers its branches into one answer, and leaves their crops behind."""
+class JoinOp(PipelineOp):
+    """Gathers its branches into one answer, and drops their crops."""
 
-    takes = ANY_KIND
+    input_kinds = ANY_KIND
 
-    def fit(self, step: Step, flow: Flow) -> Flow:
-        return flow.uncropped()
+    def infer_schema(self, step: Step, schema: Schema) -> Schema:
+        return schema.uncropped()
 
-    def start(self, step: Step, flow: Flow) -> Runner:
-        return lambda findings, call: findings  # every op gets its branches merged
+    def build(self, step: Step, schema: Schema) -> Runner:
+        return lambda state, context: state  # every op gets its branches merged

@@ -13,7 +13,7 @@ _SPARE_FILES = 96  # for the event loop, the runtimes and the ops, and for conne
 
 
 class Connections:
-    """Those that are open. Uvicorn makes each with `protocol`, and calls `close_overdue` every second."""
+    """The open connections. Uvicorn creates each with `protocol`, and calls `close_overdue` every second."""
 
     def __init__(self, limits: Limits) -> None:
         self.open: set[Connection] = set()
@@ -24,7 +24,7 @@ class Connections:
         return Connection(self, **arguments)
 
     def add(self, connection: "Connection") -> None:
-        """When there is no room, the connection that has waited longest for its client makes some."""
+        """At capacity, drop the connection that has waited longest for its client."""
         self.open.add(connection)
         if len(self.open) > self._capacity:
             min(self.open, key=lambda each: (each.answering, each.since)).abort()
@@ -36,7 +36,7 @@ class Connections:
 
 
 class Connection(HttpToolsProtocol):
-    """At every moment it has a deadline: for the headers, the next part of the body, the reply or the next request."""
+    """A connection that always has a deadline: for the headers, the body, the response or the next request."""
 
     def __init__(self, connections: Connections, **arguments: Any) -> None:
         super().__init__(**arguments)

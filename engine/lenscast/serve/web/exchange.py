@@ -1,4 +1,4 @@
-"""One request and its reply, whichever protocol it speaks."""
+"""One HTTP request and its response, with the encoding that all routes share."""
 
 import base64
 import binascii
@@ -15,12 +15,12 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 
 from lenscast.core.images import ImageError, TooManyPixels, read_native, require_single_page
-from lenscast.serve.call import LOG_ID, Call, Refusal
-from lenscast.serve.definition import complaint
-from lenscast.serve.findings import Answer
+from lenscast.serve.client import encode_png
+from lenscast.serve.context import LOG_ID, RequestContext, RequestError
+from lenscast.serve.definition import describe_error
 from lenscast.serve.limits import Limits
 from lenscast.serve.pipeline import Pipeline
-from lenscast.serve.png import png_of
+from lenscast.serve.state import Answer
 
 M = TypeVar("M", bound=BaseModel)
 Row = dict[str, bool | int | float | str | None]
@@ -32,60 +32,60 @@ _LOG_ID = re.compile(r"[ -~]{1,128}")  # nothing that could break a header or fo
 class Exchange:
     def __init__(self, pipeline: Pipeline, limits: Limits, headers: Headers) -> None:
         self.pipeline, self.limits, self.headers = pipeline, limits, headers
-        self.began = time.monotonic()
-        self.call = Call(deadline=self.began + limits.seconds, most_pixels=limits.pixels)
+        self.started = time.monotonic()
+        self.context = RequestContext(deadline=self.started + limits.seconds, max_pixels=limits.pixels)
         self.log_id = os.urandom(8).hex()
-        self.take_log_id(headers.get(LOG_ID_HEADER))
+        self.set_log_id(headers.get(LOG_ID_HEADER))
 
-    def take_log_id(self, given: object) -> None:
-        """The caller's, if it is usable. Also makes the id known to the thread or task that calls this."""
+    def set_log_id(self, given: object) -> None:
+        """Use the caller's log id if it is valid, and make the id known to the calling thread or task."""
         if given is not None and _LOG_ID.fullmatch(str(given)):
             self.log_id = str(given)
         LOG_ID.set(self.log_id)
 
-    def take_threshold(self, given: Any) -> None:
+    def set_threshold(self, given: Any) -> None:
         if given is None:
             return
         try:
             if 0 <= float(given) <= 1:
-                self.call.threshold = float(given)
+                self.context.threshold = float(given)
                 return
         except (TypeError, ValueError, OverflowError):
             pass
-        raise Refusal("The threshold should be a number from 0 to 1.")
+        raise RequestError("The threshold should be a number from 0 to 1.")
 
     def answer(self, item: bytes | NDArray[np.uint8] | Row) -> Answer:
-        """Never for a string, which the pipeline would take for a path."""
+        """Run the pipeline. `item` must never be a string, which the pipeline would open as a path."""
         try:
             if not isinstance(item, bytes):
-                return self.pipeline.answer(item, self.call)
+                return self.pipeline.answer(item, self.context)
             pixels = read_native(item, max_pixels=self.limits.pixels)
             require_single_page(item)
-            return self.pipeline.answer(pixels, self.call)
+            return self.pipeline.answer(pixels, self.context)
         except ImageError as error:
-            raise Refusal(str(error), 413 if isinstance(error, TooManyPixels) else 400) from None
+            raise RequestError(str(error), 413 if isinstance(error, TooManyPixels) else 400) from None
 
 
-def encoded(value: object) -> bytes:
-    """JSON, in which a mask is a PNG in base64."""
-    return to_json(value, inf_nan_mode="null", fallback=lambda mask: base64.b64encode(png_of(mask)).decode())
+def encode_json(value: object) -> bytes:
+    """Encode a value as JSON, with each mask as a PNG in base64."""
+    return to_json(value, inf_nan_mode="null", fallback=lambda mask: base64.b64encode(encode_png(mask)).decode())
 
 
-def json_reply(value: object, status: int = 200) -> Response:
-    return Response(encoded(value), status, media_type="application/json")
+def json_response(value: object, status: int = 200) -> Response:
+    return Response(encode_json(value), status, media_type="application/json")
 
 
-def parsed(model: type[M], body: bytes) -> M:
+def parse_json(model: type[M], body: bytes) -> M:
     try:
         return model.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
-        raise Refusal(f"The request's JSON: {complaint(error)}") from None
+        raise RequestError(f"The request's JSON: {describe_error(error)}") from None
 
 
 def from_base64(text: str) -> bytes:
-    """Also in lines, or as a data URL."""
+    """Decode base64, which may be wrapped in lines or in a data URL."""
     data = text.partition(",")[2] if text.startswith("data:") else text
     try:
         return binascii.a2b_base64("".join(data.split()), strict_mode=True)
     except ValueError:
-        raise Refusal("The image should be the file's bytes in base64. The server opens no path or URL.") from None
+        raise RequestError("The image should be the file's bytes in base64. The server opens no path or URL.") from None

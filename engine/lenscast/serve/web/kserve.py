@@ -9,16 +9,16 @@ import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt, RootModel
 from starlette.responses import Response
 
-from lenscast.serve.call import Refusal
+from lenscast.serve.context import RequestError
 from lenscast.serve.pipeline import Pipeline
-from lenscast.serve.web.exchange import Exchange, Row, encoded, from_base64, json_reply, parsed
+from lenscast.serve.web.exchange import Exchange, Row, encode_json, from_base64, json_response, parse_json
 
 VERSION = "1"
 _JSON_LENGTH = "Inference-Header-Content-Length"
-_PLAIN = {"label": "BYTES", "text": "BYTES", "score": "FP32", "value": "FP64", "passes": "BOOL"}
+_SCALAR_OUTPUTS = {"label": "BYTES", "text": "BYTES", "score": "FP32", "value": "FP64", "passes": "BOOL"}
 _TYPES = {"FP32": "<f4", "FP64": "<f8", "BOOL": "?"}
 _LENGTH = struct.Struct("<I")  # before each element of a BYTES tensor
-_MOST_ITEMS = 256
+_MAX_ITEMS = 256
 
 
 class _Named(BaseModel):
@@ -52,25 +52,25 @@ def metadata(pipeline: Pipeline) -> dict[str, Any]:
 def infer(exchange: Exchange, body: bytes) -> Response:
     length = exchange.headers.get(_JSON_LENGTH, str(len(body)))
     if not length.isdecimal() or len(length) > 18 or int(length) > len(body):
-        raise Refusal(f"{_JSON_LENGTH} should be the number of bytes of JSON that the body begins with.")
-    request, pipeline = parsed(_Request, body[: int(length)]), exchange.pipeline
-    exchange.take_log_id(request.id)
-    exchange.take_threshold(request.parameters.get("threshold"))
+        raise RequestError(f"{_JSON_LENGTH} should be the number of bytes of JSON that the body begins with.")
+    request, pipeline = parse_json(_Request, body[: int(length)]), exchange.pipeline
+    exchange.set_log_id(request.id)
+    exchange.set_threshold(request.parameters.get("threshold"))
     if [tensor.name for tensor in request.inputs] != [_input_of(pipeline)]:
-        raise Refusal(f"The model has one input, named '{_input_of(pipeline)}'.")
-    kinds = _outputs_of(pipeline)
-    wanted = {each.name: each.parameters for each in request.outputs} or {name: {} for name in kinds}
-    if wanted.keys() - kinds.keys():
-        raise Refusal(f"The model's outputs are: {', '.join(kinds)}.")
-    answers = [exchange.answer(item) for item in _items(exchange, request.inputs[0], body[int(length) :])]
+        raise RequestError(f"The model has one input, named '{_input_of(pipeline)}'.")
+    datatypes = _outputs_of(pipeline)
+    wanted = {each.name: each.parameters for each in request.outputs} or {name: {} for name in datatypes}
+    if wanted.keys() - datatypes.keys():
+        raise RequestError(f"The model's outputs are: {', '.join(datatypes)}.")
+    answers = [exchange.answer(item) for item in _decode_input(exchange, request.inputs[0], body[int(length) :])]
 
     outputs: list[dict[str, Any]] = []
     blobs = []
     for name, parameters in wanted.items():
-        values = [encoded(answer).decode() if name == "answer" else answer[name] for answer in answers]
-        outputs.append({"name": name, "datatype": kinds[name], "shape": [len(values)]})
+        values = [encode_json(answer).decode() if name == "answer" else answer[name] for answer in answers]
+        outputs.append({"name": name, "datatype": datatypes[name], "shape": [len(values)]})
         if parameters.get("binary_data", request.parameters.get("binary_data_output")):
-            blobs.append(_packed(values, kinds[name]))
+            blobs.append(_pack_tensor(values, datatypes[name]))
             outputs[-1]["parameters"] = {"binary_data_size": len(blobs[-1])}
         else:
             outputs[-1]["data"] = values
@@ -78,12 +78,12 @@ def infer(exchange: Exchange, body: bytes) -> Response:
         "model_name": pipeline.name,
         "model_version": VERSION,
         "id": exchange.log_id if request.id is None else request.id,
-        "parameters": {f"{op}_ms": ms for op, ms in exchange.call.times_ms.items()},
+        "parameters": {f"{op}_ms": ms for op, ms in exchange.context.times_ms.items()},
         "outputs": outputs,
     }
     if not blobs:
-        return json_reply(reply)
-    head = encoded(reply)
+        return json_response(reply)
+    head = encode_json(reply)
     return Response(b"".join([head, *blobs]), 200, {_JSON_LENGTH: str(len(head))}, "application/octet-stream")
 
 
@@ -92,54 +92,56 @@ def _input_of(pipeline: Pipeline) -> str:
 
 
 def _outputs_of(pipeline: Pipeline) -> dict[str, str]:
-    """The whole answer as JSON, and as tensors of their own those of its plain keys whose types are certain."""
-    keys = pipeline.nodes[-1].flow.whole
-    own = {key for node in pipeline.nodes for key in node.step.settings.get("gives", ())}
-    plain = {name: kind for name, kind in _PLAIN.items() if name in keys and name not in own}
+    """Return each output tensor's type: `answer` for the whole JSON, and the scalar keys whose types are known."""
+    keys = pipeline.nodes[-1].schema.root
+    from_python_ops = {key for node in pipeline.nodes for key in node.step.settings.get("gives", ())}
+    plain = {name: kind for name, kind in _SCALAR_OUTPUTS.items() if name in keys and name not in from_python_ops}
     return {"answer": "BYTES"} | plain
 
 
-def _items(exchange: Exchange, tensor: _Tensor, binary: bytes) -> Sequence[Any]:
+def _decode_input(exchange: Exchange, tensor: _Tensor, binary: bytes) -> Sequence[Any]:
     if tensor.parameters.get("binary_data_size", 0) != len(binary):
-        raise Refusal(f"The input's binary_data_size should be the {len(binary)} bytes that follow the JSON.")
+        raise RequestError(f"The input's binary_data_size should be the {len(binary)} bytes that follow the JSON.")
     if tensor.datatype == "UINT8" and tensor.name == "image":
-        return _pictures(tensor, binary, exchange.limits.pixels)
+        return _pixel_arrays(tensor, binary, exchange.limits.pixels)
     if tensor.datatype != "BYTES":
-        raise Refusal("The input should be BYTES, each element a whole image file, or else UINT8 pixels.")
-    elements: list[Any] = _unpacked(binary) if binary else _flat(tensor.data)
+        raise RequestError("The input should be BYTES, each element a whole image file, or else UINT8 pixels.")
+    elements: list[Any] = _unpack_bytes(binary) if binary else _flatten(tensor.data)
     if len(elements) != math.prod(tensor.shape) or not all(isinstance(each, str | bytes) for each in elements):
-        raise Refusal(f"The input's data should be as many strings as its shape says, which is {tensor.shape}.")
+        raise RequestError(f"The input's data should be as many strings as its shape says, which is {tensor.shape}.")
     _check_count(len(elements))
     if tensor.name == "row":
-        return [parsed(RootModel[Row], each if binary else each.encode()).root for each in elements]
+        return [parse_json(RootModel[Row], each if binary else each.encode()).root for each in elements]
     return elements if binary else list(map(from_base64, elements))
 
 
-def _pictures(tensor: _Tensor, binary: bytes, most_pixels: int) -> Sequence[Any]:
+def _pixel_arrays(tensor: _Tensor, binary: bytes, max_pixels: int) -> Sequence[Any]:
     shape = [1, *tensor.shape] if len(tensor.shape) == 3 else tensor.shape
     if len(shape) != 4 or shape[3] not in (1, 3):
-        raise Refusal("UINT8 pixels should have the shape H, W, 3 or N, H, W, 3, in RGB; or 1 for grey.")
+        raise RequestError("UINT8 pixels should have the shape H, W, 3 or N, H, W, 3, in RGB; or 1 for grey.")
     _check_count(shape[0])
-    if shape[1] * shape[2] > most_pixels:
-        raise Refusal(f"The image has more than {most_pixels:,} pixels.", 413)
+    if shape[1] * shape[2] > max_pixels:
+        raise RequestError(f"The image has more than {max_pixels:,} pixels.", 413)
     try:
-        return list(np.frombuffer(binary or bytes(_flat(tensor.data)), np.uint8).reshape(shape))
+        return list(np.frombuffer(binary or bytes(_flatten(tensor.data)), np.uint8).reshape(shape))
     except (TypeError, ValueError):
-        raise Refusal(f"The input's data should be numbers from 0 to 255 that fill the shape {tensor.shape}.") from None
+        raise RequestError(
+            f"The input's data should be numbers from 0 to 255 that fill the shape {tensor.shape}."
+        ) from None
 
 
 def _check_count(count: int) -> None:
-    if count > _MOST_ITEMS:
-        raise Refusal(f"A request may hold at most {_MOST_ITEMS} images or rows.", 413)
+    if count > _MAX_ITEMS:
+        raise RequestError(f"A request may hold at most {_MAX_ITEMS} images or rows.", 413)
 
 
-def _flat(data: list[Any]) -> list[Any]:
+def _flatten(data: list[Any]) -> list[Any]:
     while data and all(isinstance(each, list) for each in data):
         data = [value for each in data for value in each]
     return data
 
 
-def _unpacked(binary: bytes) -> list[bytes]:
+def _unpack_bytes(binary: bytes) -> list[bytes]:
     elements, end = [], 0
     while end + _LENGTH.size <= len(binary):
         start = end + _LENGTH.size
@@ -147,11 +149,11 @@ def _unpacked(binary: bytes) -> list[bytes]:
         elements.append(binary[start:end])
         _check_count(len(elements))
     if end != len(binary):
-        raise Refusal("Each element of a binary BYTES input should follow its length, in 4 bytes, little-endian.")
+        raise RequestError("Each element of a binary BYTES input should follow its length, in 4 bytes, little-endian.")
     return elements
 
 
-def _packed(values: Sequence[Any], kind: str) -> bytes:
+def _pack_tensor(values: Sequence[Any], kind: str) -> bytes:
     if kind in _TYPES:
         return np.array(values, _TYPES[kind]).tobytes()
     return b"".join(_LENGTH.pack(len(data)) + data for data in map(str.encode, values))

@@ -1,4 +1,4 @@
-"""What the server has done: for Prometheus, and over the last seconds for a person."""
+"""Request metrics for Prometheus, and recent statistics for `/stats`."""
 
 import time
 from collections import deque
@@ -13,7 +13,7 @@ _RECENT_S = 5
 
 
 class Metrics:
-    """Used from the event loop. Only requests for an answer count."""
+    """Counts inference requests only. It is used from the event loop."""
 
     def __init__(self, in_flight: Callable[[], int]) -> None:
         self._registry = registry = CollectorRegistry()
@@ -25,11 +25,11 @@ class Metrics:
             "lenscast_request_seconds", "The time of answered requests.", buckets=_BUCKETS_S, registry=registry
         )
         Gauge("lenscast_requests_in_flight", "Requests not yet finished.", registry=registry).set_function(in_flight)
-        self._in_flight, self._began = in_flight, time.monotonic()
+        self._in_flight, self._started = in_flight, time.monotonic()
         self._requests = self._failed = 0
         self._recent: deque[tuple[float, float]] = deque()  # when each answer was given, and how long it took
 
-    def note(self, status: int, seconds: float, times_ms: dict[str, float]) -> None:
+    def record(self, status: int, seconds: float, times_ms: dict[str, float]) -> None:
         self._requests += 1
         self._of_status(status).inc()
         if status != 200:
@@ -39,27 +39,27 @@ class Metrics:
         for op, ms in times_ms.items():
             self._of_op(op).observe(ms / 1000)
         self._recent.append((time.monotonic(), seconds))
-        self._forget()
+        self._drop_old()
 
     def exposition(self) -> bytes:
         return generate_latest(self._registry)
 
     def stats(self) -> dict[str, Any]:
-        self._forget()
+        self._drop_old()
         times = sorted(seconds for _, seconds in self._recent)
-        span = min(max(time.monotonic() - self._began, 1), _RECENT_S)
+        span = min(max(time.monotonic() - self._started, 1), _RECENT_S)
         return {
             "requests": self._requests,
             "failed": self._failed,
             "in_flight": self._in_flight(),
             "requests_per_s": round(len(times) / span, 2),
             **{
-                name: round(1000 * times[int(share * len(times))], 3) if times else None
-                for name, share in (("median_ms", 0.5), ("p95_ms", 0.95))
+                name: round(1000 * times[int(quantile * len(times))], 3) if times else None
+                for name, quantile in (("median_ms", 0.5), ("p95_ms", 0.95))
             },
         }
 
-    def _forget(self) -> None:
+    def _drop_old(self) -> None:
         oldest = time.monotonic() - _RECENT_S
         while self._recent and self._recent[0][0] < oldest:
             self._recent.popleft()

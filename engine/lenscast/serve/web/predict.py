@@ -5,10 +5,10 @@ from python_multipart import MultipartParser
 from python_multipart.multipart import parse_options_header
 from starlette.responses import Response
 
-from lenscast.serve.call import Refusal
-from lenscast.serve.web.exchange import Exchange, Row, from_base64, json_reply, parsed
+from lenscast.serve.context import RequestError
+from lenscast.serve.web.exchange import Exchange, Row, from_base64, json_response, parse_json
 
-_MOST_PARTS = 32
+_MAX_PARTS = 32
 
 
 class _Body(BaseModel):
@@ -21,44 +21,46 @@ class _Body(BaseModel):
 
 
 def predict(exchange: Exchange, body: bytes) -> Response:
-    kind = exchange.headers.get("content-type", "")
+    content_type = exchange.headers.get("content-type", "")
     item: bytes | Row = body
-    if kind.lower().startswith("multipart/"):
-        item = _from_form(exchange, kind, body)
-    elif "json" in kind.lower() or body.startswith(b"{"):  # `curl -d` calls everything a form
+    if content_type.lower().startswith("multipart/"):
+        item = _from_form(exchange, content_type, body)
+    elif "json" in content_type.lower() or body.startswith(b"{"):  # `curl -d` calls everything a form
         item = _from_json(exchange, body)
     answer = exchange.answer(item)
-    return json_reply(answer | {"log_id": exchange.log_id, "times_ms": exchange.call.times_ms})
+    return json_response(answer | {"log_id": exchange.log_id, "times_ms": exchange.context.times_ms})
 
 
 def _from_json(exchange: Exchange, body: bytes) -> bytes | Row:
-    given = parsed(_Body, body)
-    exchange.take_log_id(given.log_id)
-    exchange.take_threshold(given.threshold)
+    given = parse_json(_Body, body)
+    exchange.set_log_id(given.log_id)
+    exchange.set_threshold(given.threshold)
     if given.image is not None:
         return from_base64(given.image)
     if given.row is None:
-        raise Refusal("The JSON should have 'image', with the file's bytes in base64, or 'row' for a table's model.")
+        raise RequestError(
+            "The JSON should have 'image', with the file's bytes in base64, or 'row' for a table's model."
+        )
     return given.row
 
 
-def _from_form(exchange: Exchange, kind: str, body: bytes) -> bytes:
+def _from_form(exchange: Exchange, content_type: str, body: bytes) -> bytes:
     images = []
-    for options, data in _parts(kind, body):
+    for options, data in _parts(content_type, body):
         name = options.get(b"name")
         if name == b"log_id":
-            exchange.take_log_id(data.decode("latin-1"))
+            exchange.set_log_id(data.decode("latin-1"))
         elif name == b"threshold":
-            exchange.take_threshold(data)
+            exchange.set_threshold(data)
         elif name == b"image" or b"filename" in options:
             images.append(data)
     if len(images) != 1:
-        raise Refusal(f"The form should hold one image, in a field such as 'image', but holds {len(images)}.")
+        raise RequestError(f"The form should hold one image, in a field such as 'image', but holds {len(images)}.")
     return images[0]
 
 
-def _parts(kind: str, body: bytes) -> list[tuple[dict[bytes, bytes], bytes]]:
-    """Each with the options of its disposition. All stays in memory: no upload reaches the disk."""
+def _parts(content_type: str, body: bytes) -> list[tuple[dict[bytes, bytes], bytes]]:
+    """Return each part's Content-Disposition options and data. No upload is written to the disk."""
     parts: list[tuple[dict[bytes, bytes], bytes]] = []
     name, value, data = bytearray(), bytearray(), bytearray()
     options: dict[bytes, bytes] = {}
@@ -70,14 +72,14 @@ def _parts(kind: str, body: bytes) -> list[tuple[dict[bytes, bytes], bytes]]:
         value.clear()
 
     def end_part() -> None:
-        if len(parts) == _MOST_PARTS:
-            raise ValueError(f"it has more than {_MOST_PARTS} fields")
+        if len(parts) == _MAX_PARTS:
+            raise ValueError(f"it has more than {_MAX_PARTS} fields")
         parts.append((dict(options), bytes(data)))
         options.clear()
         data.clear()
 
     try:
-        if not (boundary := parse_options_header(kind)[1].get(b"boundary")):
+        if not (boundary := parse_options_header(content_type)[1].get(b"boundary")):
             raise ValueError("its Content-Type names no boundary")
         MultipartParser(
             boundary,
@@ -90,5 +92,5 @@ def _parts(kind: str, body: bytes) -> list[tuple[dict[bytes, bytes], bytes]]:
             },
         ).write(body)
     except ValueError as error:
-        raise Refusal(f"The form cannot be read: {error}.") from None
+        raise RequestError(f"The form cannot be read: {error}.") from None
     return parts

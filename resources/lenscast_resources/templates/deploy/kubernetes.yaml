@@ -15,7 +15,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: {{ patience + 5 }}
+      terminationGracePeriodSeconds: {{ proxy_timeout + 5 }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname

@@ -4,7 +4,7 @@ from PySide6.QtWidgets import QApplication, QLineEdit
 
 from lenscast.serve.definition import Definition
 from support.gestures import choose, click, drop, pick, words
-from support.serve_gestures import lines
+from support.serve_gestures import edges
 
 
 def typing(text):
@@ -13,27 +13,27 @@ def typing(text):
 
 def test_pipelines_are_made_renamed_and_deleted(window, page, project, answer, open_page):
     answer("Create", typing("../out"))
-    pick(page.chooser.more, "New")
-    assert "letters, digits" in words(page.banner) and not page.shelf.paths()
+    pick(page.selector.more, "New")
+    assert "letters, digits" in words(page.banner) and not page.files.paths()
     answer("Create", typing("Line 2"))
-    pick(page.chooser.more, "New")
+    pick(page.selector.more, "New")
     assert "An empty pipeline" in words(page) and not page.primary.isEnabled()
     pick(page.builder.add, "name")
     answer("Rename", typing("Line 3"))
-    pick(page.chooser.more, "Rename")
-    (path,) = page.shelf.paths()
+    pick(page.selector.more, "Rename")
+    (path,) = page.files.paths()
     assert path.name == "Line 3.toml" and Definition.load(path).name == "Line 3"
     pick(page.builder.add, "Rule")
     assert window.close_project()  # before the pause after which an edit is saved
 
     page = open_page(window, project, "serve")
-    assert list(lines(page)) == ["classify", "rule"]
-    choose(page.chooser.select, None)
-    assert list(lines(page)) == ["detect"]
-    choose(page.chooser.select, path)
+    assert list(edges(page)) == ["classify", "rule"]
+    choose(page.selector.select, None)
+    assert list(edges(page)) == ["detect"]
+    choose(page.selector.select, path)
     answer("Delete")
-    pick(page.chooser.more, "Delete")
-    assert not path.exists() and list(lines(page)) == ["detect"]
+    pick(page.selector.more, "Delete")
+    assert not path.exists() and list(edges(page)) == ["detect"]
 
 
 def test_a_file_from_an_editor_is_shown_and_its_code_runs_only_once_trusted(page, picture, until, answer):
@@ -49,8 +49,8 @@ def test_a_file_from_an_editor_is_shown_and_its_code_runs_only_once_trusted(page
         QApplication.sendEvent(page, QEvent(QEvent.Type.WindowActivate))
 
     come_back_with("format_version = 99")
-    until(lambda: page.chooser.select.count() == 2)
-    choose(page.chooser.select, path)
+    until(lambda: page.selector.select.count() == 2)
+    choose(page.selector.select, path)
     assert "newer Lenscast" in words(page) and page.may_close() and path.read_text() == "format_version = 99"
     come_back_with('[[ops]]\nop = "join"\nafter = "odd"\n[[ops]]\nop = "odd"\n')
     until(lambda: "cycle" in words(page))
@@ -60,12 +60,12 @@ def test_a_file_from_an_editor_is_shown_and_its_code_runs_only_once_trusted(page
     answer("Not now")
     click(page.primary)
     answer("Not now")
-    drop(page.trial, picture)
-    until(lambda: "yet to trust" in words(page.trial))
+    drop(page.preview, picture)
+    until(lambda: "yet to trust" in words(page.preview))
     assert page.server.state == "stopped" and not marker.exists()
     answer("Trust")
-    click(page.trial.again)
-    until(lambda: "ZeroDivisionError" in page.builder.graph.nodes["python"].look.fault)
+    click(page.preview.again)
+    until(lambda: "ZeroDivisionError" in page.builder.graph.nodes["python"].appearance.error)
 
     QTest.keyClicks(page.inspector.fields["gives"].entry, "size")
     until(lambda: "size" in path.read_text())

@@ -44,8 +44,8 @@ def test_the_default_is_served_and_the_copied_calls_work(window, page, picture, 
     click(page.copy_button)
     newest = str(page.project.folder / "exports" / "find")
     assert shlex.split(QApplication.clipboard().text()) == ["lenscast", "serve", "--model", newest, "--port", "9292"]
-    assert drop(page.trial, picture)
-    until(lambda: page.trial.cards)
+    assert drop(page.preview, picture)
+    until(lambda: page.preview.cards)
     process = start(page)
     for reply in run_copied(page):
         assert sorted(found["label"] for found in reply["objects"]) == ["green", "red"]
@@ -72,11 +72,11 @@ def test_a_table_is_tried_and_called_with_a_row(window, open_page, start, until,
     project = lenscast.import_data(tmp_path / "prices.csv", tmp_path / "prices", target="price")
     export(project, "price", tiny.regressor)
     page = open_page(window, project, "serve")
-    click(page.trial.own)
-    (card,) = until(lambda: page.trial.cards)
-    assert page.trial.example.keys() == {"a", "b"}
-    price = 2 * page.trial.example["a"] + 4.5
-    assert float(card.gist.text()) == price
+    click(page.preview.sample_button)
+    (card,) = until(lambda: page.preview.cards)
+    assert page.preview.example.keys() == {"a", "b"}
+    price = 2 * page.preview.example["a"] + 4.5
+    assert float(card.summarize_answer.text()) == price
     start(page)
     assert [reply["value"] for reply in run_copied(page)] == [price] * 2
 
@@ -110,10 +110,10 @@ app = QApplication([])
 page = ServePage(Workspace(Project(sys.argv[1])))
 page.show()
 until(page.primary.isEnabled)
-page.trial.try_example(Path(sys.argv[2]))
+page.preview.try_example(Path(sys.argv[2]))
 page.monitor.port.setValue(0)
 page.primary.click()
-until(lambda: page.trial.cards and page.monitor.answered.value.text() == "0")
+until(lambda: page.preview.cards and page.monitor.answered.value.text() == "0")
 print({"torch", "onnx", "onnxruntime", "starlette"} & sys.modules.keys(), flush=True)
 time.sleep(600)
 """

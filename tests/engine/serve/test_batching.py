@@ -7,7 +7,7 @@ import pytest
 
 from lenscast import Pipeline
 from lenscast.runtime.model import Model
-from lenscast.serve.batches import SharedBatches
+from lenscast.serve.batching import DynamicBatcher
 from support.tiny_bundles import scene
 
 
@@ -22,7 +22,7 @@ def queued_behind_one(rows):
             raise ValueError("negative")
         return {"output": 2 * batch, "half": batch}
 
-    batches = SharedBatches(run)
+    batches = DynamicBatcher(run)
     with ThreadPoolExecutor(len(rows) + 1) as pool:
         pool.submit(batches, np.zeros((1, 1)))
         while not sizes:
@@ -50,9 +50,9 @@ def test_one_that_fails_takes_no_other_with_it():
 
 def test_single_rows_go_by_shape_in_batches_of_a_bounded_size():
     shapes = []
-    batches = SharedBatches(lambda batch: shapes.append(batch.shape) or {"output": -batch}, most_bytes=4)
+    batches = DynamicBatcher(lambda batch: shapes.append(batch.shape) or {"output": -batch}, max_bytes=4)
     rows = [np.full(width, number, np.int8) for number, width in enumerate([2, 9, 2, 2, 9])]
-    assert {number: output[0] for number, output in batches.each(rows)} == {0: 0, 1: -1, 2: -2, 3: -3, 4: -4}
+    assert {number: output[0] for number, output in batches.run_rows(rows)} == {0: 0, 1: -1, 2: -2, 3: -3, 4: -4}
     assert shapes == [(2, 2), (1, 2), (1, 9), (1, 9)]
 
 

@@ -1,4 +1,4 @@
-"""What an export found, with the figures that back it."""
+"""One export's verification result, with its measurements."""
 
 from functools import partial
 from pathlib import Path
@@ -32,8 +32,8 @@ from lenscast_ui.wording import file_size
 _QAT = "Training further, with INT8's rounding in place, can win the accuracy back."
 
 
-class Proof(Card):
-    """`metric` is the one that decides for the task; `table` says that the model reads rows and not images."""
+class VerificationCard(Card):
+    """`metric` is the task's main metric. `table` means that the model reads rows and not images."""
 
     qat_requested = Signal()
     serve_requested = Signal(Path)

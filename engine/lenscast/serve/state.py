@@ -1,0 +1,121 @@
+"""The data that passes from op to op. It is never mutated, since branches share it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Answer = dict[str, Any]
+
+
+class RoiInput(NamedTuple):
+    """The input that a model gets for a region of interest."""
+
+    content: Any  # RGB pixels, high bit-depth pixels that each model scales for itself, or a table row
+    matrix: NDArray[np.float64] | None = None  # from a crop's pixels to the original image's
+
+
+class Roi(NamedTuple):
+    """A region of interest (ROI): the whole image, or an object, line or region that was found in it."""
+
+    identity: tuple[str, int]  # the op that found it, and its number there
+    answers: dict[str, Answer]  # by op, in the order in which they ran
+    view: RoiInput | None = None
+    parent: "Roi | None" = None  # the ROI in whose crop it was found
+
+    def with_answer(self, op: str, answer: Answer) -> "Roi":
+        return Roi(self.identity, {**self.answers, op: answer}, self.view, self.parent)
+
+    def source(self, key: str, op: str = "") -> Answer:
+        """Return the answer of `op`, or else the latest answer that has the key, or else an empty one."""
+        if op:
+            return self.answers.get(op) or (self.parent.source(key, op) if self.parent else {})
+        if key in ("passes", "reasons"):  # these combine the answers of several ops
+            return self.answer()
+        return next((answer for answer in reversed(self.answers.values()) if key in answer), {})
+
+    def get(self, key: str, op: str = "") -> Any:
+        return self.source(key, op).get(key)
+
+    def outline(self) -> NDArray[np.float64]:
+        if (polygon := self.get("polygon")) is not None:
+            return np.array(polygon, np.float64).reshape(-1, 2)
+        return corners_of(self.get("box"))
+
+    def answer(self) -> Answer:
+        """Merge the ops' answers. A later key wins, and the replaced value, unless a mask, is kept under `earlier`.
+
+        Verdicts are combined with AND, except that the first rule (which gives `reasons`) overrides earlier models.
+        """
+        result: Answer = {}
+        source_ops: dict[str, str] = {}
+        for op, answer in self.answers.items():
+            for key, value in answer.items():
+                if key == "passes" and ("reasons" in result or "reasons" not in answer):
+                    value = value and result.get(key, True)
+                elif key == "reasons":
+                    value = [*result.get(key, ()), *value]
+                elif key in source_ops and key != "mask" and result[key] is not None:
+                    result.setdefault("earlier", {}).setdefault(source_ops[key], {})[key] = result[key]
+                result[key], source_ops[key] = value, op
+        if self.parent:
+            result["within"] = self.parent.answer()
+        return result
+
+
+class RequestState(NamedTuple):
+    """All that is known about one request after an op."""
+
+    root: Roi
+    lists: dict[str, list[Roi]]
+
+    @staticmethod
+    def of(content: Any) -> "RequestState":
+        return RequestState(Roi(("", 0), {}, RoiInput(content)), {})
+
+    @property
+    def image(self) -> NDArray[Any]:
+        return content_of(self.root)
+
+    def with_list(self, name: str, items: list[Roi]) -> "RequestState":
+        return RequestState(self.root, {**self.lists, name: items})
+
+    def answer(self) -> Answer:
+        return {name: [item.answer() for item in items] for name, items in self.lists.items()} | self.root.answer()
+
+
+def content_of(item: Roi) -> Any:
+    assert item.view, "the graph lets only images and crops reach a model"
+    return item.view.content
+
+
+def corners_of(box: Sequence[float]) -> NDArray[np.float64]:
+    left, top, right, bottom = box
+    return np.array([[left, top], [right, top], [right, bottom], [left, bottom]], np.float64)
+
+
+def clockwise(corners: NDArray[Any]) -> NDArray[Any]:
+    """Order four corners clockwise from the top left, which is the upper of the two leftmost."""
+    order = np.argsort(corners[:, 0], kind="stable")
+    (top_left, bottom_left), (top_right, bottom_right) = (
+        sorted(pair, key=lambda number: corners[number, 1]) for pair in (order[:2], order[2:])
+    )
+    return corners[[top_left, top_right, bottom_right, bottom_left]]
+
+
+def merge_branches(branches: Sequence[RequestState]) -> RequestState:
+    """Join branches: keep every ROI that any branch kept, with the answers of all branches."""
+    if len(branches) == 1:
+        return branches[0]
+    answers = {op: answer for branch in branches for op, answer in branch.root.answers.items()}
+    lists: dict[str, dict[tuple[str, int], Roi]] = {}
+    for branch in branches:
+        for name, items in branch.lists.items():
+            known = lists.setdefault(name, {})
+            for item in items:
+                first = known.get(item.identity, item)
+                known[item.identity] = first._replace(answers=first.answers | item.answers)
+    return RequestState(
+        branches[0].root._replace(answers=answers), {name: list(lists[name].values()) for name in lists}
+    )
