@@ -2,13 +2,14 @@
 
 from functools import partial
 
-from lenscast.datasets.formats import FORMATS
+from lenscast.datasets.formats import FORMATS, Format
 from lenscast.datasets.parsing.documents import numbered_lines
 from lenscast.datasets.parsing.reading import Reading, coverage
 from lenscast.labels.records import Record
+from lenscast.labels.task_spec import LabelKind
 
 
-def readings(tree, choices):
+def detect(tree, choices):
     """Each way in which it could read the source, with the strength of the evidence."""
     tagged = {path.removesuffix(".tag") for path in tree.paths if path.endswith(".tag")}.intersection(tree.images)
     if tagged:
@@ -21,4 +22,4 @@ def read(tree, tagged, notes):
         yield Record(tree.absolute(image), label=notes.spelled(lines[0]) if lines else None)
 
 
-FORMATS.add("tags", readings)
+FORMATS.add("tags", Format("Tag files", (LabelKind.CLASS,), reader=f"{__name__}:detect"))

@@ -48,7 +48,7 @@ paths:
           description: The keys that the pipeline's ops give, in the upright image's pixels
           content: { application/json: { schema: { $ref: "#/components/schemas/Answer" } } }
         <<: &errors
-          "400": { description: The request or its image cannot be read, content: &error { application/json: { schema: { $ref: "#/components/schemas/Error" } } } }
+          "400": { description: The request or its image cannot be read or has several pages, content: &error { application/json: { schema: { $ref: "#/components/schemas/Error" } } } }
 {% if token %}
           "401": { description: The token is missing or wrong, content: *error }
 {% else %}
