@@ -5,8 +5,11 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
+from lenscast import Project
+from lenscast.core.errors import Cancelled
 from lenscast.datasets.importing.importer import import_data, summary
 from lenscast.datasets.loading.samples import SampleReader
 
@@ -53,6 +56,25 @@ def coco(annotations, categories, names=("a.jpg",), size=(40, 30)):
         "annotations": [{"id": n, "image_id": 0} | item for n, item in enumerate(annotations)],
         "categories": [{"id": number, "name": name} for number, name in categories.items()],
     }
+
+
+def reimport(project, **choices):
+    """Imports the project's sources again, as the window does."""
+    import_data([source.origin for source in project.index.sources.all()], project.folder, **choices).index.close()
+    project.reload()
+    return project
+
+
+def unchecked_import(source, folder):
+    """A project whose import was cancelled after its samples were listed."""
+
+    def cancel(message, done, total):
+        if message == "Checking images":
+            raise Cancelled
+
+    with pytest.raises(Cancelled):
+        import_data(source, folder, progress=cancel)
+    return Project(folder)
 
 
 class Imported:

@@ -58,7 +58,7 @@ def table(count):
 
 def by_name(project):
     """Every record, excluded or not, by its path from the source."""
-    root = project.index.roots()[1]
+    root = project.index.sources.roots()[1]
     ids = [row[0] for row in project.index.db.execute("SELECT id FROM samples")]
     return {Path(record.path).relative_to(root).as_posix(): record for record in project.index.get(ids)}
 

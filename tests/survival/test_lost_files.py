@@ -9,8 +9,8 @@ from lenscast import LenscastError, Project, import_data
 from lenscast.core.errors import Cancelled
 from lenscast.datasets import edits
 from lenscast.datasets.importing.check import check
-from lenscast.datasets.importing.importer import reimport
 from lenscast.training.api import prepare
+from support.data_files import reimport
 from support.drawing import QUICK, draw_shapes
 from support.drawn_projects import by_name, state
 from support.killing import converting_here

@@ -1,6 +1,5 @@
-"""Rendered samples help a model to learn from photographs, but say nothing of how well it reads those."""
+"""The files that mark samples as rendered, and the settings that come with them."""
 
-import sqlite3
 from pathlib import Path
 
 from lenscast.config import read_toml, resolve
@@ -9,33 +8,21 @@ from lenscast.project import Project
 from lenscast.runtime.pattern import Pattern
 
 NAME = "rendered-{:06}.jpg"
-"""They are known by their names, which stay with them however they are copied, zipped or imported."""
+"""Rendered samples are recognised by their names, which survive copying, zipping and importing."""
 
 SETTINGS = "rendered.toml"
-"""Beside rendered lines: the pattern and the fonts, as `[datasets]` settings."""
-
-_RENDERED = "path GLOB '*rendered-[0-9][0-9][0-9][0-9][0-9][0-9]*.jpg'"
-_IN_USE = "excluded = 0 AND annotation IS NOT NULL"
-
-
-def only_for_training(db: sqlite3.Connection) -> list[tuple[int, str, str | None, bool]]:
-    """The id, class and split of each rendered sample, and whether it may be moved; none without real ones to split."""
-    query = f"""SELECT id, coalesce(class, ''), split, split_by IN ('auto', 'carved')
-                FROM samples LEFT JOIN members ON sample = id WHERE {_RENDERED} AND {_IN_USE}"""
-    rendered = db.execute(query).fetchall()
-    second_real = f"SELECT 1 FROM samples WHERE NOT {_RENDERED} AND {_IN_USE} LIMIT 1 OFFSET 1"
-    return rendered if rendered and db.execute(second_real).fetchone() else []
+"""This file lies beside rendered lines, and holds their pattern and fonts as `[datasets]` settings."""
 
 
 def settings_files(tree: Tree) -> list[Path]:
-    """Also the one beside a list that is imported by itself."""
+    """The settings files in a source, including the one beside a list that is imported by itself."""
     found = {SETTINGS, *(path for path in tree.ending(".toml") if path.endswith(f"/{SETTINGS}"))}
     return [Path(tree.absolute(path)) for path in sorted(found) if (tree.root / path).is_file()]
 
 
-def keep_settings(project: Project, files: list[Path]) -> None:
+def adopt_settings(project: Project, files: list[Path]) -> None:
     """Give a new project the fonts of its rendered lines, and their pattern unless a label does not match it."""
-    for file in files if project.task == "text-recognize" else ():
+    for file in files if project.spec.reads("datasets.pattern") else ():
         given = resolve(read_toml(file)).datasets
         if fonts := [str(font) for font in (*project.config.datasets.fonts, *given.fonts) if Path(font).exists()]:
             project.configure({"datasets.fonts": list(dict.fromkeys(fonts))})

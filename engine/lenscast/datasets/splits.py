@@ -1,13 +1,11 @@
-"""The automatic split: stratified, seeded, and with duplicates, clips and named groups kept on one side.
+"""The automatic split: stratified, seeded, and with duplicates, clips and named groups kept in one split.
 
 A sample's `split_by` says who placed it: its `source`, the `user`, or this module, which marks it `auto`, or
 `carved` when it came from the train split of a source that has no validation split.
 """
 
 import hashlib
-import json
 import re
-import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,251 +16,199 @@ from lenscast.config.schema import Datasets
 from lenscast.core.errors import BAD_REGEX, LenscastError
 from lenscast.core.fingerprints import connect
 from lenscast.core.progress import Progress, silent
-from lenscast.datasets.clips import find_clips, store_clips
-from lenscast.datasets.duplicates import find_copies
-from lenscast.datasets.rendered import only_for_training
+from lenscast.datasets.duplicates import find_clips, find_copies
 from lenscast.project import Project
+from lenscast.project.index import Index
+from lenscast.project.index.splits import CLASS_SEPARATOR, RenderedSample
 
-LABELLED = "(label IS NOT NULL OR annotation IS NOT NULL)"
-MOVABLE = "split_by IN ('auto', 'carved')"
-WAITING = f"excluded = 0 AND split IS NULL AND {MOVABLE} AND {LABELLED}"
+Assignment = tuple[str, int]  # a split and a sample
+_ClassCounts = defaultdict[str, Counter[str]]  # samples by class and split
 
-_AMONG = "id IN (SELECT value FROM json_each(?))"
-_WHOLE = 0.9  # a clip that holds more of a class than this cannot be kept on one side
-_STRETCHES = 10  # into which it is cut
+_DOMINANT = 0.9  # a clip that holds more of a class than this cannot be kept in one split
+_SEGMENTS = 10  # such a clip is cut into this many runs of consecutive frames
 
 
 @dataclass(slots=True)
-class _Unit:
+class _SplitGroup:
     """Samples that go to one split together."""
 
-    key: bytes  # drawn from the seed and the files' content, so the same in any project
+    key: bytes  # a hash of the seed and the files' content, so it is the same in any project
     ids: tuple[int, ...]
     classes: tuple[str, ...]  # once for each sample that has the class
     split: str = "train"
 
 
 def assign_splits(project: Project, progress: Progress = silent) -> None:
-    """Find the duplicates, and give a split to each labelled sample that has none. Placed samples stay put."""
+    """Find the duplicates, and give a split to each labelled sample that has none. The others keep theirs."""
+    index = project.index
     find_copies(project, progress)
-    clips = find_clips(project.index.db, progress)
+    clips = find_clips(index, progress)
     progress("Splitting", 0, 0)
-    with project.index.transaction() as db:
-        store_clips(db, clips)
-        if db.execute("SELECT 1 FROM samples WHERE split = 'val' AND split_by = 'source'").fetchone():
-            db.execute("UPDATE samples SET split = 'train', split_by = 'source' WHERE split_by = 'carved'")
-        else:
-            db.execute(
-                "UPDATE samples SET split = NULL, split_by = 'carved' WHERE split = 'train' AND split_by = 'source'"
-            )
-        db.execute(f"UPDATE samples SET split = NULL WHERE split IS NOT NULL AND {MOVABLE} AND NOT {LABELLED}")
-        db.executemany("UPDATE samples SET split = ? WHERE id = ?", placements(db, project.config.datasets))
+    with index.transaction():
+        index.duplicates.set_clips(clips)
+        index.splits.release_source_train_split()
+        index.splits.clear_unlabelled()
+        index.splits.assign(split_assignments(index, project.config.datasets))
 
 
-def apply_given_splits(db: sqlite3.Connection, condition: str = "1") -> None:
-    """Honour the sources' splits, unless they would leave nothing to train on, as a lone test set does."""
-    trainable = db.execute("SELECT 1 FROM samples WHERE coalesce(given_split, 'train') = 'train'").fetchone()
-    given = "given_split" if trainable else "NULL"
-    db.execute(
-        f"""UPDATE samples SET split = {given}, split_by = iif({given} IS NULL, 'auto', 'source')
-            WHERE {condition} AND ((split_by = 'source' AND split IS NOT {given})
-            OR (split_by = 'auto' AND {given} IS NOT NULL) OR (split_by = 'carved' AND {given} IS NOT 'train'))"""
-    )
-
-
-def placements(db: sqlite3.Connection, settings: Datasets) -> list[tuple[str, int]]:
-    """(split, id) for the samples that wait for a split, and for automatic ones that a tie pulls across."""
-    rendered = only_for_training(db)
-    apart = {sample for sample, *_ in rendered}
-    ties = {sample: tie for sample, tie in tied_samples(db, settings.group).items() if sample not in apart}
-    moves = _follow_ties(db, ties) + [("train", n) for n, _, split, free in rendered if free and split != "train"]
-    have = _placed(db, rendered)
-    units = _units(db, ties, settings.split_seed, {sample for _, sample in moves})
-    _deal(units, have, settings)
-    validated = any(counts["val"] for counts in have.values()) or any(split == "val" for split, _ in moves)
-    if not validated and any(len(unit.ids) > 1 for unit in units):
-        # Every class is one family or group. A leak, which Health reports, is better than nothing to validate on.
-        units = _units(db, {}, settings.split_seed, {sample for _, sample in moves})
-        _deal(units, _placed(db, rendered), settings)
-    moves += sorted(((unit.split, sample) for unit in units for sample in unit.ids), key=lambda move: move[1])
-    if settings.val_fraction and (rescued := _clips_for_validation(db, ties, moves)):
-        moves = [move for move in moves if move[1] not in rescued] + [("val", sample) for sample in sorted(rescued)]
-    return moves
-
-
-def table_columns(db: sqlite3.Connection) -> list[str]:
-    """The columns of a project of table rows; none for images."""
-    query = "SELECT key FROM json_each((SELECT annotation FROM samples LIMIT 1), '$.values')"
-    return [name for (name,) in db.execute(query)]
-
-
-def group_names(db: sqlite3.Connection, group: str, first: int = -1) -> Iterator[tuple[int, object]]:
-    """Each sample in a group, with its name. `group` is a table's column, or else a pattern to find in paths.
-
-    With `first`, only so many samples are looked at.
-    """
-    if group in table_columns(db):
-        query = """SELECT row.id, atom FROM (SELECT id, annotation FROM samples LIMIT ?) AS row,
-                   json_each(annotation, '$.values') WHERE key = ? AND atom NOT NULL"""
-        return db.execute(query, (first, group))
-    try:
-        pattern = re.compile(group)
-    except BAD_REGEX as error:
-        raise LenscastError(f"The group '{group}' is not a regular expression: {error}.") from error
-    paths = db.execute("SELECT id, path FROM samples LIMIT ?", (first,))
-    matches = ((sample, pattern.search(path)) for sample, path in paths)
-    return ((sample, " ".join(match.groups("")) or match[0]) for sample, match in matches if match)
+def split_assignments(index: Index, settings: Datasets) -> list[Assignment]:
+    """Splits for the samples that have none, and for automatically placed ones that have to join their group."""
+    rendered = index.splits.rendered_samples()  # they help training, but say nothing about accuracy on photographs
+    train_only = {sample for sample, *_ in rendered}
+    group_of = {sample: n for sample, n in linked_samples(index, settings.group).items() if sample not in train_only}
+    assignments = _join_groups(index, group_of)
+    assignments += [("train", sample) for sample, _, split, movable in rendered if movable and split != "train"]
+    assigned, counts = {sample for _, sample in assignments}, _class_counts(index, rendered)
+    groups = _unassigned_groups(index, group_of, settings.split_seed, assigned)
+    _stratify(groups, counts, settings)
+    has_val = any(splits["val"] for splits in counts.values()) or any(split == "val" for split, _ in assignments)
+    if not has_val and any(len(group.ids) > 1 for group in groups):
+        # Every class is one group. A leak, which Health reports, is better than an empty validation split.
+        groups = _unassigned_groups(index, {}, settings.split_seed, assigned)
+        _stratify(groups, _class_counts(index, rendered), settings)
+    assignments += sorted(((group.split, sample) for group in groups for sample in group.ids), key=lambda pair: pair[1])
+    if settings.val_fraction and (moved := _clips_for_validation(index, group_of, assignments)):
+        return [pair for pair in assignments if pair[1] not in moved] + [("val", sample) for sample in sorted(moved)]
+    return assignments
 
 
 def sample_groups(project: Project, group: str, limit: int = -1) -> Iterator[tuple[int, object]]:
-    return group_names(project.index.db, group, limit)
+    """Each sample in a named group, with the group's name. With `limit`, only the first samples are looked at.
+
+    `group` is a table's column, or else a regular expression to search the paths for.
+    """
+    return _named_groups(project.index, group, limit)
 
 
-def fixed_samples(project: Project) -> tuple[int, int]:
-    """Of the samples that are in a split, how many a source or the user put there, and how many there are."""
-    query = f"SELECT count(*) FILTER (WHERE NOT {MOVABLE}), count(*) FROM samples WHERE NOT excluded AND split NOT NULL"
-    return project.index.db.execute(query).fetchone()
-
-
-def tied_samples(db: sqlite3.Connection, group: str | None) -> dict[int, int]:
-    """A number for each sample that has a duplicate, a clip or a named group; those that stay together share it."""
-    links = db.execute("SELECT sample, min(sample) OVER (PARTITION BY family) FROM copies").fetchall()
-    whole = set(whole_class_clips(db).values())
-    query = f"""SELECT sample, clip, {WAITING} FROM clips CROSS JOIN samples ON id = sample
-                WHERE clip IN (SELECT value FROM json_each(?)) ORDER BY frame"""
-    cut = db.execute(query, (json.dumps(list(whole)),)).fetchall() if whole else []
-    members, sizes = {sample for sample, _, _ in cut}, Counter(first for _, first in links)
-    # A long chain of near duplicates would join the stretches again.
-    links = [link for link in links if link[0] not in members or sizes[link[1]] <= _STRETCHES]
-    for clip in whole:
-        frames = np.array([sample for sample, its, waiting in cut if its == clip and waiting], np.int64)
-        links += [(sample, part[0]) for part in np.array_split(frames, _STRETCHES) for sample in part.tolist()]
-    links += [link for link in db.execute("SELECT sample, clip FROM clips") if link[1] not in whole]
+def linked_samples(index: Index, group: str | None) -> dict[int, int]:
+    """A group number for each sample that has a duplicate, a clip or a named group."""
+    duplicates, dominant = index.duplicates, set(dominant_clips(index).values())
+    links, frames = duplicates.links(), duplicates.frames(dominant) if dominant else []
+    in_dominant, sizes = {sample for sample, _, _ in frames}, Counter(first for _, first in links)
+    # A long chain of near duplicates would join the segments again.
+    links = [link for link in links if link[0] not in in_dominant or sizes[link[1]] <= _SEGMENTS]
+    for clip in dominant:
+        ids = np.array([sample for sample, its_clip, unassigned in frames if its_clip == clip and unassigned], np.int64)
+        links += [(sample, segment[0]) for segment in np.array_split(ids, _SEGMENTS) for sample in segment.tolist()]
+    links += [link for link in duplicates.clip_links() if link[1] not in dominant]
     if group:
         firsts: dict[object, int] = {}
-        links += [(sample, firsts.setdefault(name, sample)) for sample, name in group_names(db, group)]
+        links += [(sample, firsts.setdefault(name, sample)) for sample, name in _named_groups(index, group)]
     ids, pairs = np.unique(np.array(links, np.int64), return_inverse=True)
     return dict(zip(ids.tolist(), connect(len(ids), pairs.reshape(-1, 2)).tolist(), strict=True))
 
 
-def whole_class_clips(db: sqlite3.Connection) -> dict[str, int]:
+def dominant_clips(index: Index) -> dict[str, int]:
     """The classes that lie nearly all in one clip, with that clip. '' stands for samples that have no class."""
-    query = f"""SELECT coalesce(class, label, ''), clip, count(*) FROM clips CROSS JOIN samples ON id = clips.sample
-                LEFT JOIN members ON members.sample = id WHERE NOT excluded AND {LABELLED} GROUP BY 1, 2"""
-    if not (parts := db.execute(query).fetchall()):
+    if not (counts := index.duplicates.clip_class_counts()):
         return {}
-    query = f"""SELECT coalesce(class, label, ''), count(*) FROM samples LEFT JOIN members ON sample = id
-                WHERE excluded = 0 AND {LABELLED} GROUP BY 1"""
-    totals = dict(db.execute(query))
-    if any(totals):  # pictures that show nothing are no class
-        parts = [part for part in parts if part[0]]
-    return {name: clip for name, clip, count in parts if count > max(1, _WHOLE * totals[name])}
+    totals = index.statistics.class_totals()
+    if any(totals):  # background images are not a class
+        counts = [row for row in counts if row[0]]
+    return {name: clip for name, clip, count in counts if count > max(1, _DOMINANT * totals[name])}
 
 
-def _clips_for_validation(db: sqlite3.Connection, ties: dict[int, int], moves: list[tuple[str, int]]) -> set[int]:
-    """Frames that are labelled one by one follow their clip's first, and so may leave a class nothing to validate on.
+def _named_groups(index: Index, group: str, limit: int = -1) -> Iterator[tuple[int, object]]:
+    if group in index.samples.columns():
+        return index.samples.cells(group, limit)
+    try:
+        pattern = re.compile(group)
+    except BAD_REGEX as error:
+        raise LenscastError(f"The group '{group}' is not a regular expression: {error}.") from error
+    matches = ((sample, pattern.search(path)) for sample, path in index.samples.paths(limit))
+    return ((sample, " ".join(match.groups("")) or match[0]) for sample, match in matches if match)
 
-    These are the samples of the smallest clip of each such class.
+
+def _clips_for_validation(index: Index, group_of: dict[int, int], assignments: list[Assignment]) -> set[int]:
+    """The smallest clip of each class that would have no validation sample.
+
+    That happens when frames are labelled one by one, since each follows the first frame of its clip.
     """
-    if not db.execute("SELECT 1 FROM clips").fetchone():
+    if not index.duplicates.any_clip():
         return set()
-    query = f"""SELECT coalesce(label, ''), count(*) FROM samples WHERE excluded = 0 AND {LABELLED} GROUP BY 1
-                HAVING NOT total({_AMONG} OR split IS 'val' AND NOT {_AMONG})"""
-    joining, moving = [sample for split, sample in moves if split == "val"], [sample for _, sample in moves]
-    lacking = dict(db.execute(query, (json.dumps(joining), json.dumps(moving))))
-    members = defaultdict(list)
-    query = f"""SELECT id, coalesce(label, ''), {MOVABLE} AND split IS NOT 'test', id IN (SELECT sample FROM clips)
-                FROM samples WHERE {_AMONG} AND NOT excluded AND {LABELLED}"""
-    for row in db.execute(query, (json.dumps(list(ties) if lacking else []),)):
-        members[ties[row[0]]].append(row)
-    rescued: set[int] = set()
+    missing, members = index.splits.labels_without_validation(assignments), defaultdict(list)
+    for row in index.splits.validation_candidates(group_of if missing else []):
+        members[group_of[row[0]]].append(row)
+    moved: set[int] = set()
     for rows in sorted(members.values(), key=len):
         samples, labels, movable, in_clip = zip(*rows, strict=True)
         sizes = Counter(labels)
-        if all(movable) and any(in_clip) and all(2 * size <= lacking.get(name, 0) for name, size in sizes.items()):
-            rescued.update(samples)
-            lacking = {name: total for name, total in lacking.items() if name not in sizes}
-    return rescued
+        if all(movable) and any(in_clip) and all(2 * size <= missing.get(name, 0) for name, size in sizes.items()):
+            moved.update(samples)
+            missing = {name: total for name, total in missing.items() if name not in sizes}
+    return moved
 
 
-def _follow_ties(db: sqlite3.Connection, ties: dict[int, int]) -> list[tuple[str, int]]:
-    """Where a tie has a placed member, the others join it: the user's choice first, then the source's, then train."""
-    members: defaultdict[int, list[tuple[int, str, str]]] = defaultdict(list)
-    query = f"SELECT id, split, split_by FROM samples WHERE {_AMONG} AND NOT excluded AND {LABELLED}"
-    for row in db.execute(query, (json.dumps(list(ties)),)):
-        members[ties[row[0]]].append(row)
-    moves = []
+def _join_groups(index: Index, group_of: dict[int, int]) -> list[Assignment]:
+    """Samples follow a member of their group that has a split: the user's choice, else the source's, else train."""
+    members = defaultdict(list)
+    for row in index.splits.of(group_of):
+        members[group_of[row[0]]].append(row)
+    assignments = []
     for rows in members.values():
         if len({split for _, split, _ in rows}) == 1:
             continue
-        placed = [(by != "user", by != "source", split != "train", split) for _, split, by in rows if split]
-        _, chosen_here, _, anchor = min(placed)
+        ranked = [(by != "user", by != "source", split != "train", split) for _, split, by in rows if split]
+        _, not_from_source, _, group_split = min(ranked)
         for sample, split, by in rows:
             # What the source put in train never joins the source's own test split.
-            goal = "train" if by == "carved" and not chosen_here else anchor
-            if by in ("auto", "carved") and split != goal:
-                moves.append((goal, sample))
-    return moves
+            target = "train" if by == "carved" and not not_from_source else group_split
+            if by in ("auto", "carved") and split != target:
+                assignments.append((target, sample))
+    return assignments
 
 
-def _placed(
-    db: sqlite3.Connection, rendered: list[tuple[int, str, str | None, bool]]
-) -> defaultdict[str, Counter[str]]:
-    """How many samples of each class are in each split already, other than rendered ones."""
-    have: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    query = """SELECT coalesce(label, ''), split, count(*) FROM samples WHERE excluded = 0 AND split IS NOT NULL
-               AND NOT EXISTS (SELECT 1 FROM members WHERE sample = id) GROUP BY label, split
-               UNION ALL SELECT class, split, samples FROM tallies WHERE split != '' """
-    for name, split, count in db.execute(query):
-        have[name][split] += count
-    for _, name, split, _ in rendered:
-        if split:
-            have[name][split] -= 1
-    return have
+def _class_counts(index: Index, rendered: list[RenderedSample]) -> _ClassCounts:
+    """The samples that are in each split already, other than rendered ones."""
+    counts: _ClassCounts = defaultdict(Counter)
+    for name, split, count in index.splits.class_counts():
+        counts[name][split] += count
+    for _, name, rendered_split, _ in rendered:
+        if rendered_split:
+            counts[name][rendered_split] -= 1
+    return counts
 
 
-def _units(db: sqlite3.Connection, ties: dict[int, int], seed: int, settled: set[int]) -> list[_Unit]:
-    query = f"""SELECT id, coalesce(digest, CAST(path || ':' || part AS BLOB)),
-                coalesce((SELECT group_concat(class, char(31)) FROM members WHERE sample = id), label, '')
-                FROM samples WHERE {WAITING} ORDER BY source, path, part"""
+def _unassigned_groups(index: Index, group_of: dict[int, int], seed: int, assigned: set[int]) -> list[_SplitGroup]:
     salt = f"{seed}:".encode()
-    units: list[_Unit] = []
-    together: defaultdict[int, list[_Unit]] = defaultdict(list)
-    spelled: dict[str, tuple[str, ...]] = {}  # one tuple for a million samples of a class
-    for sample, content, names in db.execute(query):
-        if sample not in settled:
-            classes = spelled.setdefault(names, tuple(names.split("\x1f")))
-            unit = _Unit(hashlib.blake2b(salt + content, digest_size=8).digest(), (sample,), classes)
-            (together[ties[sample]] if sample in ties else units).append(unit)
-    return units + [_joined(parts) for parts in together.values()]
+    singles: list[_SplitGroup] = []
+    linked: defaultdict[int, list[_SplitGroup]] = defaultdict(list)
+    interned: dict[str, tuple[str, ...]] = {}  # one tuple for a million samples of a class
+    for sample, content, names in index.splits.unassigned():
+        if sample not in assigned:
+            classes = interned.setdefault(names, tuple(names.split(CLASS_SEPARATOR)))
+            single = _SplitGroup(hashlib.blake2b(salt + content, digest_size=8).digest(), (sample,), classes)
+            (linked[group_of[sample]] if sample in group_of else singles).append(single)
+    return singles + [_merged(members) for members in linked.values()]
 
 
-def _joined(parts: list[_Unit]) -> _Unit:
-    # Hashed again, since the least of many keys would put large families first, and so all in validation.
-    key = hashlib.blake2b(min(part.key for part in parts), digest_size=8).digest()
-    return _Unit(key, tuple(part.ids[0] for part in parts), tuple(name for part in parts for name in part.classes))
+def _merged(members: list[_SplitGroup]) -> _SplitGroup:
+    # It is hashed again, since the least of many keys would put large groups first, and so all in validation.
+    key = hashlib.blake2b(min(member.key for member in members), digest_size=8).digest()
+    classes = tuple(name for member in members for name in member.classes)
+    return _SplitGroup(key, tuple(member.ids[0] for member in members), classes)
 
 
-def _deal(units: list[_Unit], have: defaultdict[str, Counter[str]], settings: Datasets) -> None:
-    """Fill each class's share of validation and test, rarest class first, in the order of the keys."""
-    left = Counter(name for unit in units for name in unit.classes)
-    totals = {name: count + have[name].total() for name, count in left.items()}
+def _stratify(groups: list[_SplitGroup], counts: _ClassCounts, settings: Datasets) -> None:
+    """Fill each class's quota of validation and test samples, rarest class first, in the order of the keys."""
+    remaining = Counter(name for group in groups for name in group.classes)
+    totals = {name: count + counts[name].total() for name, count in remaining.items()}
     by_rarest = defaultdict(list)
-    for unit in units:
-        by_rarest[min((totals[name], name) for name in unit.classes)].append(unit)
-    for (total, rarest), its_units in sorted(by_rarest.items()):
-        counts = have[rarest]
-        pool = total if settings.test_fraction else total - counts["test"]
-        goals = [("val", pool * settings.val_fraction), ("test", pool * settings.test_fraction)]
-        for unit in sorted(its_units, key=lambda unit: unit.key):
-            size = unit.classes.count(rarest)
-            for name in unit.classes:
-                left[name] -= 1
-            if all(left[name] or have[name]["train"] for name in unit.classes):
-                for split, goal in goals:
-                    first = goal and not counts[split] and 2 * size <= total
-                    if first or counts[split] + size / 2 <= goal:
-                        unit.split = split
+    for group in groups:
+        by_rarest[min((totals[name], name) for name in group.classes)].append(group)
+    for (total, rarest), candidates in sorted(by_rarest.items()):
+        filled = counts[rarest]
+        pool = total if settings.test_fraction else total - filled["test"]
+        quotas = [("val", pool * settings.val_fraction), ("test", pool * settings.test_fraction)]
+        for group in sorted(candidates, key=lambda group: group.key):
+            size = group.classes.count(rarest)
+            for name in group.classes:
+                remaining[name] -= 1
+            if all(remaining[name] or counts[name]["train"] for name in group.classes):
+                for split, quota in quotas:
+                    first = quota and not filled[split] and 2 * size <= total
+                    if first or filled[split] + size / 2 <= quota:
+                        group.split = split
                         break
-            for name in unit.classes:
-                have[name][unit.split] += 1
+            for name in group.classes:
+                counts[name][group.split] += 1

@@ -1,7 +1,6 @@
 """A project on disk: `project.toml`, the index, and the folders for its cache, runs and exports."""
 
 import hashlib
-import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from os import PathLike
@@ -14,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from lenscast.config import Config, Settings, merge, read_toml, resolve
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError, suggestion
-from lenscast.labels.task_spec import TASKS
+from lenscast.labels.task_spec import TASKS, LabelKind, TaskSpec
 from lenscast.project.index import Index
 
 FORMAT_VERSION = 2  # from 2 on, the index has a version of its own
@@ -82,6 +81,15 @@ class Project:
         return resolve(self.settings)
 
     @property
+    def spec(self) -> TaskSpec:
+        return TASKS[self.task]
+
+    @property
+    def background_class(self) -> str | None:
+        """The class of a mask's empty pixels, in a project of masks."""
+        return self.classes[0] if self.classes and self.spec.label == LabelKind.MASK else None
+
+    @property
     def cache(self) -> Path:
         return self.folder / "cache"
 
@@ -110,20 +118,20 @@ class Project:
                 self.reload()
 
     @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self) -> Iterator[None]:
         """The block sees the project as it is now, and nobody else changes it meanwhile.
 
         What it writes to the index and to `project.toml` is saved together or not at all: the file is first a draft,
         whose digest is committed with the index. Whoever then finds a draft puts it in place, or drops it.
         """
         if self.index.in_transaction:
-            yield self.index.db
+            yield
             return
         try:
-            with self.index.transaction() as db:
+            with self.index.transaction():
                 self._resolve_draft()
                 self.reload()
-                yield db
+                yield
         finally:
             self.reload()
 
@@ -170,7 +178,7 @@ ProjectOrPath = Project | str | PathLike[str]
 
 
 def settings_in(path: Path) -> dict[str, Any]:
-    """Those in a TOML file of sections, or in a `project.toml`."""
+    """The settings in a TOML file of sections, or in a `project.toml`."""
     found = read_toml(path)
     return _validated(found, path).config if "format_version" in found or "config" in found else found
 

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from lenscast.core.errors import Cancelled
-from lenscast.datasets import edits, queries
+from lenscast.datasets import edits
 from lenscast.datasets.queries import Query, count, select
 from lenscast.labels.records import SPLITS, Record
+from lenscast.project.index import search
 from support.drawn_projects import boxed, make_project, scene, table
 
 
@@ -103,7 +104,7 @@ def test_a_long_search_can_be_cancelled(project, monkeypatch):
     def cancel(*_):
         raise Cancelled
 
-    monkeypatch.setattr(queries, "_STEPS", 10)
+    monkeypatch.setattr(search, "_PROGRESS_STEPS", 10)
     with pytest.raises(Cancelled):
         select(project, Query("png"), cancel)
     assert len(select(project, Query("png"))) == 4

@@ -14,9 +14,9 @@ import pytest
 from lenscast import Project, project
 from lenscast.core.storage import NewerVersion
 from lenscast.datasets import edits, health
-from lenscast.datasets.importing.importer import reimport
 from lenscast.project.index import migrations
 from released import files
+from support.data_files import reimport
 from support.killing import Moment, opening, perform
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from lenscast.core.errors import LenscastError
 from lenscast.core.progress import Progress, silent
-from lenscast.datasets.health import cells, classes, copies, sizes
+from lenscast.datasets.health import classes, duplicates, samples
 from lenscast.datasets.health.findings import SEVERITIES, Check, Finding
 from lenscast.datasets.health.histograms import Histogram, histograms
 from lenscast.datasets.journal import editing
@@ -14,33 +14,33 @@ from lenscast.project import Project, ProjectOrPath
 __all__ = ["examine", "fix"]
 
 CHECKS: dict[str, Check] = {
-    "conflicts": copies.conflicts,
-    "leaks": copies.leaks,
-    "damaged": sizes.damaged,
-    "exact copies": copies.exact,
-    "near copies": copies.near,
+    "conflicts": duplicates.conflicts,
+    "leaks": duplicates.leaks,
+    "damaged": samples.damaged,
+    "exact copies": duplicates.exact,
+    "near copies": duplicates.near,
     "unvalidated classes": classes.unvalidated,
     "imbalance": classes.imbalance,
     "empty classes": classes.empty,
     "unlabelled": classes.unlabelled,
-    "small images": sizes.small_images,
-    "odd shapes": sizes.odd_shapes,
-    "tiny objects": sizes.tiny_objects,
-    "repeated objects": sizes.repeated_objects,
-    "blanks": cells.blanks,
-    "capped target": cells.capped,
+    "small images": samples.small_images,
+    "odd shapes": samples.unusual_aspect_ratios,
+    "tiny objects": samples.tiny_objects,
+    "repeated objects": samples.repeated_objects,
+    "blanks": samples.blank_cells,
+    "capped target": samples.capped_target,
 }
 
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    findings: dict[str, Finding]  # by the name of their check, the gravest first
+    findings: dict[str, Finding]  # by the name of their check, the most severe first
     counts: Counts
     histograms: list[Histogram]
 
 
 def examine(project: ProjectOrPath, progress: Progress = silent) -> Report:
-    """Look at the index alone; no image is opened."""
+    """Run every check. They read only the index, and open no image."""
     project = Project.of(project)
     project.reload()
     found = {}
@@ -48,8 +48,8 @@ def examine(project: ProjectOrPath, progress: Progress = silent) -> Report:
         progress("Examining the data", done, len(CHECKS) + 1)
         if finding := check(project):
             found[name] = finding
-    gravest = sorted(found.items(), key=lambda item: SEVERITIES.index(item[1].severity))
-    return Report(dict(gravest), count(project), histograms(project))
+    by_severity = sorted(found.items(), key=lambda item: SEVERITIES.index(item[1].severity))
+    return Report(dict(by_severity), count(project), histograms(project))
 
 
 def fix(project: ProjectOrPath, name: str) -> None:

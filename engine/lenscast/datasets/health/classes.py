@@ -5,50 +5,53 @@ from functools import partial
 import numpy as np
 
 from lenscast.core.wording import counted, listed
-from lenscast.datasets.edits import background
-from lenscast.datasets.health.findings import Finding, Remedy, excluding, splitting_anew
-from lenscast.datasets.journal import Change, in_use
-from lenscast.datasets.queries import Ids, Query, count, samples, select
+from lenscast.datasets.health.findings import Finding, Remedy, excluding, resplitting
+from lenscast.datasets.journal import Change
+from lenscast.datasets.queries import Ids, Query, count, counted_samples, select
+from lenscast.labels.task_spec import LabelKind
 from lenscast.project import Project
 
-_RARE = 5  # a class is rare when the largest has this many times its samples
+_IMBALANCE_RATIO = 5  # a class is rare when the largest has this many times its samples
 
 
 def imbalance(project: Project) -> Finding | None:
     unit, classes = count(project).balance()
     sizes = {name: splits.total() for name, splits in classes.items()}
     largest = next(iter(sizes), "")
-    rare = [name for name, size in reversed(sizes.items()) if size * _RARE <= sizes[largest]]
+    rare = [name for name, size in reversed(sizes.items()) if size * _IMBALANCE_RATIO <= sizes[largest]]
     if not rare or project.config.datasets.balance:
         return None
-    title = f"{largest} far outnumbers {_listed(rare)}"
+    title = f"{largest} far outnumbers {_short_list(rare)}"
     advice = f"It has {sizes[largest]:,} {unit}, and {rare[0]} has {sizes[rare[0]]:,}. Rare classes are learnt worse: "
-    if project.task != "classify":
-        return Finding("warning", title, advice + "add images that show them.", _with(project, rare))
+    if project.spec.label != LabelKind.CLASS:
+        return Finding("warning", title, advice + "add images that show them.", _samples_of(project, rare))
     advice += "add images, or have training show every class equally often."
-    return Finding("warning", title, advice, _with(project, rare), Remedy("Balance training", _balance))
+    return Finding("warning", title, advice, _samples_of(project, rare), Remedy("Balance training", _balance))
 
 
 def unvalidated(project: Project) -> Finding | None:
     counts = count(project)
     placed = {name: splits for name, splits in counts.classes.items() if splits.total() > splits[None]}
-    lacking = [name for name, splits in placed.items() if not (splits["train"] and splits["val"])]
-    if not lacking:
+    missing = [name for name, splits in placed.items() if not (splits["train"] and splits["val"])]
+    if not missing:
         return None
-    title = f"{counted(len(lacking), 'class is', 'classes are')} missing from train or validation: {_listed(lacking)}"
+    title = (
+        f"{counted(len(missing), 'class is', 'classes are')} missing from train or validation: {_short_list(missing)}"
+    )
     advice = "A class needs samples in both to be learnt and scored, so at least two."
     # A test split is left as it is, unless the class has nothing else.
-    enough = [name for name in lacking if placed[name]["train"] + placed[name]["val"] > 1]
-    movable = np.setdiff1d(_with(project, enough), select(project, Query(split="test")))
-    remedy = splitting_anew(movable, "Split them again") if len(movable) else None
-    return Finding("warning", title, advice, _with(project, lacking), remedy)
+    enough = [name for name in missing if placed[name]["train"] + placed[name]["val"] > 1]
+    movable = np.setdiff1d(_samples_of(project, enough), select(project, Query(split="test")))
+    remedy = resplitting(movable, "Split them again") if len(movable) else None
+    return Finding("warning", title, advice, _samples_of(project, missing), remedy)
 
 
 def empty(project: Project) -> Finding | None:
-    names = [name for name in project.classes if name != background(project) and not in_use(project.index.db, name)]
+    in_use = project.index.labels.class_in_use
+    names = [name for name in project.classes if name != project.background_class and not in_use(name)]
     if not names or not project.index.split_counts():  # classes come before labels in a new project
         return None
-    title = f"{counted(len(names), 'class has', 'classes have')} no samples: {_listed(names)}"
+    title = f"{counted(len(names), 'class has', 'classes have')} no samples: {_short_list(names)}"
     advice = "The model would have an output that it never learns."
     return Finding(
         "info", title, advice, np.zeros(0, np.int64), Remedy("Remove from the classes", partial(_remove, names))
@@ -58,16 +61,16 @@ def empty(project: Project) -> Finding | None:
 def unlabelled(project: Project) -> Finding | None:
     if not len(ids := select(project, Query(state="unlabelled"))):
         return None
-    title = f"{samples(project, len(ids))} {'has' if len(ids) == 1 else 'have'} no label"
+    title = f"{counted_samples(project, len(ids))} {'has' if len(ids) == 1 else 'have'} no label"
     return Finding("info", title, "They are in no split. Open and label them, or leave them out.", ids, excluding(ids))
 
 
-def _with(project: Project, names: list[str]) -> Ids:
+def _samples_of(project: Project, names: list[str]) -> Ids:
     ids = np.concatenate([np.zeros(0, np.int64), *(select(project, Query(label=name)) for name in names)])
     return ids[np.sort(np.unique(ids, return_index=True)[1])]
 
 
-def _listed(names: list[str]) -> str:
+def _short_list(names: list[str]) -> str:
     return listed(names if len(names) <= 3 else [*names[:2], f"{len(names) - 2:,} more"])
 
 

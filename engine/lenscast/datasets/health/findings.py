@@ -33,15 +33,15 @@ def excluding(ids: Ids, title: str = "") -> Remedy:
     return Remedy(title or f"Exclude {len(ids):,}", partial(_exclude, ids))
 
 
-def splitting_anew(ids: Ids, title: str) -> Remedy:
-    return Remedy(title, partial(_split_anew, ids))
+def resplitting(ids: Ids, title: str) -> Remedy:
+    return Remedy(title, partial(_resplit, ids))
 
 
 def _exclude(ids: Ids, change: Change) -> None:
-    change.update(ids, "excluded = 1")
+    change.samples.set_excluded(ids, True)
 
 
-def _split_anew(ids: Ids, change: Change) -> None:
-    change.update(ids, "split = NULL, split_by = 'auto'")
-    change.deal()
-    change.update(ids, "split_by = iif(given_split IS NULL, 'auto', 'user')")  # so that the next import leaves them
+def _resplit(ids: Ids, change: Change) -> None:
+    change.samples.clear_splits(ids)
+    change.assign_splits()
+    change.samples.override_source_splits(ids)

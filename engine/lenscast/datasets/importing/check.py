@@ -1,166 +1,169 @@
-"""The deep checks of an import: every new or changed file is decoded once."""
+"""Verifies an import: every new or changed file is decoded once."""
 
+import hashlib
 import itertools
-import json
+import os
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from lenscast.core import images
+from lenscast.core.errors import Skipped
 from lenscast.core.fingerprints import fingerprint
 from lenscast.core.parallel import cores, iterating, ordered_map
 from lenscast.core.progress import Progress, silent
+from lenscast.datasets.importing.detect_format import PATH_FORMATS
 from lenscast.datasets.importing.identity import thumbnail
-from lenscast.datasets.importing.intensity import measure, set_intensity
-from lenscast.datasets.importing.parking import digest_of, has_changed, park, renew, restore_pictures, stamp_of
+from lenscast.datasets.importing.intensity import set_intensity, value_range
+from lenscast.datasets.importing.parking import replace_changed, restore_images
 from lenscast.datasets.importing.relocation import require_sources
-from lenscast.datasets.importing.sources import begin, survey
+from lenscast.datasets.importing.sources import open_source, probe_source
 from lenscast.datasets.importing.store import store_labels_of_changed
 from lenscast.datasets.importing.warnings import project_warnings
 from lenscast.datasets.parsing.reading import Choices
-from lenscast.datasets.splits import apply_given_splits, assign_splits
+from lenscast.datasets.splits import assign_splits
+from lenscast.labels.task_spec import InputKind
 from lenscast.project import Project
+from lenscast.project.index.samples import ImageInfo
 
-_CHUNK = 250  # results a commit
-_GLANCE = 2000  # files
-_SMALL = 64  # a JPEG decodes faster at this size, and still shows all damage
+_CHUNK = 250  # results per commit
+_SPOT_CHECKS = 2000  # files that `seems_changed` looks at
+_DECODE_SIZE = 64  # a JPEG decodes faster at this size, and still shows all damage
+_DIGEST_BYTES = 16
 
-
-class _Facts(NamedTuple):
-    width: int
-    height: int
-    stamp: str | None
-    digest: bytes
-    fingerprint: bytes
-    thumbnail: bytes
-    floor: float | None
-    peak: float | None
+_PendingFile = tuple[int, int, str]  # a sample's id, source and absolute path
 
 
 def check(project: Project, progress: Progress = silent) -> None:
-    """Leave out what is damaged, measure the rest, and assign splits. It goes on where it was stopped."""
+    """Leave out damaged files, measure the others, and assign splits. An interrupted check resumes where it stopped."""
     project.reload()
-    index = project.index
-    pending = [] if project.task == "regress" else _pending(project, progress)
-    if pending:
-        index.db.execute("UPDATE sources SET checked = 0")
-        _examine_all(project, pending, progress)
-    elif not index.db.execute("SELECT 1 FROM sources WHERE NOT checked").fetchone():
+    index, has_images = project.index, project.spec.input != InputKind.TABLE
+    if pending := _pending_files(project, progress) if has_images else []:
+        index.sources.set_checked(False)
+        _decode_all(project, pending, progress)
+    elif index.sources.all_checked():
         return
-    if project.task != "regress":
-        restore_pictures(project, progress)
+    if has_images:
+        restore_images(project, progress)
     progress("Assigning splits", 0, 0)
     set_intensity(project)
-    with index.transaction() as db:
-        apply_given_splits(db)
+    with index.transaction():
+        index.splits.apply_source_splits()
     assign_splits(project)
     warnings = project_warnings(project)
-    with project.transaction() as db:
+    with project.transaction():
         project.update(warnings=warnings)
-        db.execute("UPDATE sources SET checked = 1 WHERE NOT partial")
+        index.sources.set_checked(True)
 
 
-def renew_changed(project: Project, progress: Progress, source: int | None = None) -> set[int]:
-    """Make a new sample of each file whose bytes have changed, before any labels are read for it.
+def replace_changed_files(project: Project, progress: Progress, source: int | None = None) -> set[int]:
+    """Make a new sample of each file whose bytes have changed, and return the sources of those files.
 
-    Returns the sources of those files.
+    This has to happen before any labels are read for them.
     """
-    db, places = project.index.db, project.index.places()
-    query = "SELECT id, source, path, stamp, digest FROM samples WHERE stamp NOT NULL AND coalesce(source = ?, 1)"
-    suspects = []
-    for done, (sample, its, path, stamp, digest) in enumerate(db.execute(query, (source,)), 1):
-        if (now := stamp_of(path := places.absolute(its, path))) != stamp:
-            suspects.append((sample, its, path, now, digest))
+    paths, suspects = project.index.sources.resolver(), []
+    for done, (sample, its_source, path, stamp, digest) in enumerate(project.index.samples.verified_files(source), 1):
+        if (current := _stamp(path := paths.absolute(its_source, path))) != stamp:
+            suspects.append((sample, its_source, path, current, digest))
         if not done % 10_000:
             progress("Looking for changed files", done, 0)
-    changed, touched = {}, []
-    with iterating(ordered_map(lambda row: has_changed(row[2], row[4]), suspects, cores(), 8 * cores())) as results:
-        for done, ((sample, its, _, now, _), differs) in enumerate(zip(suspects, results, strict=True)):
+    changed, stamps = {}, {}
+    with iterating(ordered_map(lambda row: _has_changed(row[2], row[4]), suspects, cores(), 8 * cores())) as results:
+        for done, ((sample, its_source, _, current, _), differs) in enumerate(zip(suspects, results, strict=True)):
             progress("Looking for changed files", done, len(suspects))
             if differs:
-                changed[sample] = its
+                changed[sample] = its_source
             else:
-                touched.append((now, sample))  # a missing file has no stamp, and so is examined
+                stamps[sample] = current  # a missing file has no stamp, and so is verified again
     if suspects:
         with project.transaction():
-            db.executemany("UPDATE samples SET stamp = ? WHERE id = ?", touched)
-            renew(project, list(changed))
+            project.index.samples.set_stamps(stamps)
+            replace_changed(project, list(changed))
     return set(changed.values())
 
 
 def seems_changed(project: Project) -> bool:
-    """Whether a picture has changed on disk. Of a large project, only some are looked at."""
-    db, places = project.index.db, project.index.places()
-    last = db.execute("SELECT coalesce(max(id), 0) FROM samples").fetchone()[0]
-    query = "SELECT source, path, stamp, digest FROM samples WHERE id BETWEEN ? AND ? AND stamp NOT NULL LIMIT 1"
-    step, hashed = last // _GLANCE + 1, 0
-    for first in range(1, last + 1, step):
-        for source, path, stamp, digest in db.execute(query, (first, first + step - 1)).fetchall():
-            if stamp_of(path := places.absolute(source, path)) not in (stamp, None):
-                if has_changed(path, digest):
-                    return True
-                if (hashed := hashed + 1) > _GLANCE // 20:  # they were copied, and have new times
-                    return False
+    """Whether an image has changed on disk. In a large project, only some files are looked at."""
+    paths, hashed = project.index.sources.resolver(), 0
+    for _, source, path, stamp, digest in project.index.samples.some_verified_files(_SPOT_CHECKS):
+        if _stamp(path := paths.absolute(source, path)) not in (stamp, None):
+            if _has_changed(path, digest):
+                return True
+            if (hashed := hashed + 1) > _SPOT_CHECKS // 20:  # the files were copied, and only have new times
+                break
     return False
 
 
-def _pending(project: Project, progress: Progress) -> list[tuple[int, int, str]]:
-    """The id, source and path of each file that is new, changed or missing."""
-    require_sources(project)
-    db, places = project.index.db, project.index.places()
-    changed = renew_changed(project, progress)
-    # An import measures again what the first release measured in part.
-    query = """SELECT samples.id, source, path, checked AND digest IS NULL FROM samples JOIN sources
-               ON sources.id = source WHERE stamp IS NULL OR (peak NOT NULL AND floor IS NULL AND NOT checked)"""
-    rows = db.execute(f"{query} ORDER BY samples.id").fetchall()
-    for source in changed | {source for _, source, _, unread in rows if unread}:  # the latter after a kill
-        _read_labels_again(project, source, progress)
-    return [(sample, source, places.absolute(source, path)) for sample, source, path, _ in rows]
-
-
-def _read_labels_again(project: Project, source: int, progress: Progress) -> None:
-    """Files of labels may have changed together with the pictures."""
-    query = "SELECT origin, format, choices FROM sources WHERE id = ?"
-    origin, format, choices = project.index.db.execute(query, (source,)).fetchone()
-    roots, media = project.index.roots(), project.folder / "media"
-    if format not in ("folders", "images") and Path(origin).exists() and not Path(roots[source]).is_relative_to(media):
-        chosen = Choices(**json.loads(choices) | {"format": format})
-        found = survey(Path(origin), media, chosen, [*map(Path, roots.values())], progress)
-        store_labels_of_changed(project, source, begin(found, project.task, media))
-
-
-def _examine(path: str) -> _Facts | str:
-    """What the file holds, or why it cannot be used."""
-    stamp = stamp_of(path)
+def _stamp(path: str) -> str | None:
     try:
-        header = images.read_header(path)  # first, so that a huge file that is no image is not read
+        status = os.stat(path)  # noqa: PTH116 - twice as fast, and it runs for every file
+    except OSError:
+        return None
+    return f"{status.st_size}:{status.st_mtime_ns}"
+
+
+def _has_changed(path: str, digest: bytes | None) -> bool:
+    """Whether the file exists and holds other bytes."""
+    try:
+        with Path(path).open("rb") as file:
+            return digest is not None and hashlib.file_digest(file, "sha256").digest()[:_DIGEST_BYTES] != digest
+    except OSError:
+        return False
+
+
+def _pending_files(project: Project, progress: Progress) -> list[_PendingFile]:
+    """The files that are new, changed or missing."""
+    require_sources(project)
+    changed = replace_changed_files(project, progress)
+    paths, files = project.index.sources.resolver(), project.index.samples.files_to_verify()
+    for source in changed | {source for _, source, _, unread in files if unread}:  # unread: after an interruption
+        _reread_labels(project, source, progress)
+    return [(sample, source, paths.absolute(source, path)) for sample, source, path, _ in files]
+
+
+def _reread_labels(project: Project, source_id: int, progress: Progress) -> None:
+    """Label files may have changed together with the images."""
+    source, roots, media = project.index.sources.get(source_id), project.index.sources.roots(), project.folder / "media"
+    if (
+        source.format not in PATH_FORMATS
+        and source.origin.exists()
+        and not Path(roots[source_id]).is_relative_to(media)
+    ):
+        choices = Choices(**source.choices | {"format": source.format})
+        detected = probe_source(source.origin, media, choices, [*map(Path, roots.values())], progress)
+        store_labels_of_changed(project, source_id, open_source(detected, project.task, media))
+
+
+def _decode(path: str) -> ImageInfo | str:
+    """What the file holds, or why it cannot be used."""
+    stamp = _stamp(path)
+    try:
+        header = images.read_header(path)  # first, so that a huge file that is not an image is not read
         data = Path(path).read_bytes()
-        pixels = images.read_native(data, _SMALL)
+        pixels = images.read_native(data, _DECODE_SIZE)
     except images.ImageError as error:
         return error.reason
     except OSError as error:
         return str(error.strerror).lower()
-    floor, peak = measure(pixels) if pixels.dtype != np.uint8 else (None, None)
-    rgb, size = images.to_rgb(pixels), (header.width, header.height)
-    return _Facts(*size, stamp, digest_of(data), fingerprint(rgb, size), thumbnail(rgb), floor, peak)
+    floor, peak = value_range(pixels) if pixels.dtype != np.uint8 else (None, None)
+    rgb, size, digest = images.to_rgb(pixels), (header.width, header.height), hashlib.sha256(data).digest()
+    return ImageInfo(*size, stamp, digest[:_DIGEST_BYTES], fingerprint(rgb, size), thumbnail(rgb), floor, peak)
 
 
-def _examine_all(project: Project, pending: list[tuple[int, int, str]], progress: Progress) -> None:
-    save = f"UPDATE samples SET {' = ?, '.join(_Facts._fields)} = ? WHERE id = ?"
-    with iterating(ordered_map(_examine, (path for _, _, path in pending), cores(), 8 * cores())) as results:
+def _decode_all(project: Project, pending: list[_PendingFile], progress: Progress) -> None:
+    with iterating(ordered_map(_decode, (path for _, _, path in pending), cores(), 8 * cores())) as results:
         for start in range(0, len(pending), _CHUNK):
-            sound: dict[int, _Facts] = {}
-            damaged: dict[int, tuple[str, int, str]] = {}
-            for (sample, source, path), found in zip(
+            valid: dict[int, ImageInfo] = {}
+            damaged: dict[int, tuple[int, Skipped]] = {}
+            for (sample, source, path), result in zip(
                 pending[start : start + _CHUNK], itertools.islice(results, _CHUNK), strict=True
             ):
-                progress("Checking images", start + len(sound) + len(damaged), len(pending))
-                if isinstance(found, str):
-                    damaged[sample] = path, source, found
+                progress("Checking images", start + len(valid) + len(damaged), len(pending))
+                if isinstance(result, str):
+                    damaged[sample] = source, Skipped(path, result)
                 else:
-                    sound[sample] = found
-            with project.transaction() as db:
-                db.executemany(save, [(*facts, sample) for sample, facts in sound.items()])
-                db.executemany("INSERT OR REPLACE INTO skipped VALUES (?, ?, ?)", damaged.values())
-                park(db, damaged)
+                    valid[sample] = result
+            with project.transaction():
+                project.index.samples.set_image_info(valid)
+                project.index.sources.add_skipped(damaged.values())
+                project.index.parked.park(damaged)

@@ -1,4 +1,4 @@
-"""All that a source, a list or a project holds, read at once for a program of the user's."""
+"""Reads all records of a source, a list or a project at once, for the datasets of the Python API."""
 
 import weakref
 from collections.abc import Sequence
@@ -14,16 +14,17 @@ from lenscast.core.progress import silent
 from lenscast.core.storage import Scratch
 from lenscast.datasets.importing.intensity import estimated_range
 from lenscast.datasets.importing.relocation import require_sources
-from lenscast.datasets.importing.sources import PathName, begin, checked_origins, ordered_classes, survey
+from lenscast.datasets.importing.sources import PathName, open_source, ordered_classes, probe_source, resolve_origins
 from lenscast.datasets.loading.samples import read_sample
 from lenscast.datasets.parsing.list_files import Entry, read_list
 from lenscast.datasets.parsing.mask_legends import mask_records
 from lenscast.datasets.parsing.reading import Choices, Notes
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
+from lenscast.labels.task_spec import TASKS, InputKind, LabelKind, first_task_with
 from lenscast.project import Project
 
-_ENOUGH = 20  # lines, to tell texts from classes by how seldom they repeat
+_MIN_LINES = 20  # needed to tell texts from classes by how seldom they repeat
 
 
 @dataclass
@@ -40,15 +41,17 @@ class Contents:
     intensity: Intensity | None = None
 
     @cached_property
-    def _numbers(self) -> dict[str, int]:
+    def _class_indices(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.classes)}
 
     @cached_property
-    def _estimated(self) -> Intensity | None:
+    def _estimated_intensity(self) -> Intensity | None:
         return estimated_range([record.path for record in self.records if record.values is None])
 
     def sample(self, record: Record) -> Sample:
-        return read_sample(record, self.task, self._numbers, self.details, self.intensity or self._estimated)
+        return read_sample(
+            record, self.task, self._class_indices, self.details, self.intensity or self._estimated_intensity
+        )
 
 
 def read_source(
@@ -61,10 +64,10 @@ def read_source(
 ) -> Contents:
     """Read without a project. What has to be unpacked is kept in a temporary folder while the result lives."""
     choices = Choices(task, format, target, masks)
-    (origin,) = checked_origins(source, choices)
+    (origin,) = resolve_origins(source, choices)
     scratch = Scratch()
     try:
-        opened = begin(survey(origin, scratch.path, choices, (), silent), task, scratch.path)
+        opened = open_source(probe_source(origin, scratch.path, choices, (), silent), task, scratch.path)
         return _contents(opened.reading.task, opened.reading.format, list(opened.records), opened.notes, scratch)
     except BaseException:
         scratch.close()
@@ -80,7 +83,7 @@ def _contents(task: str, format: str, records: list[Record], notes: Notes, scrat
 
 def read_project(project: Project) -> Contents:
     project.reload()
-    if project.task != "regress":
+    if project.spec.input != InputKind.TABLE:
         require_sources(project)
     records, intensity = list(project.index.records()), project.config.datasets.intensity
     return Contents(project.task, "project", project.classes, project.details, records, [], [], intensity)
@@ -90,7 +93,7 @@ def read_file_lines(
     path: PathName, root: PathName | None, delimiter: str | None, task: str | None, classes: Sequence[str] | None
 ) -> Contents:
     """A record for each line of one list. Unlike an import, it keeps repeats and stops at a line that is wrong."""
-    (file,) = checked_origins(path, Choices(task))
+    (file,) = resolve_origins(path, Choices(task))
     if not (entries := read_list(file, root, delimiter)):
         raise LenscastError(f"{file} lists no images.")
     for entry in entries:
@@ -99,12 +102,16 @@ def read_file_lines(
         if not entry.value:
             raise LenscastError(f"{file}, line {entry.line} has no label.")
     scratch = Scratch()
-    task, notes = task or _task_of([entry.value for entry in entries], classes), Notes(scratch.path)
-    if task == "classify":
-        records = _classified(entries, classes, notes)
-    elif task == "text-recognize":
+    task, notes = (
+        task or first_task_with(_infer_label_kind([entry.value for entry in entries], classes)),
+        Notes(scratch.path),
+    )
+    label = TASKS[task].label
+    if label == LabelKind.CLASS:
+        records = _class_records(entries, classes, notes)
+    elif label == LabelKind.TEXT:
         records = [Record(entry.path, text=entry.value) for entry in entries]
-    elif task == "segment":
+    elif label == LabelKind.MASK:
         tree = Tree(file.parent, file.name)
         pairs = [(tree.relative(entry.path), tree.relative(entry.value), None) for entry in entries]
         records = list(mask_records(tree, pairs, None, notes))
@@ -113,19 +120,19 @@ def read_file_lines(
     return _contents(task, "list", records, notes, scratch)
 
 
-def _task_of(values: list[str], classes: Sequence[str] | None) -> str:
+def _infer_label_kind(values: list[str], classes: Sequence[str] | None) -> LabelKind:
     if all(map(is_image, values)):
-        return "segment"
-    distinct = len(values) >= _ENOUGH and 2 * len(set(values)) > len(values)
-    return "text-recognize" if distinct and classes is None and not all(map(_is_number, values)) else "classify"
+        return LabelKind.MASK
+    distinct = len(values) >= _MIN_LINES and 2 * len(set(values)) > len(values)
+    return LabelKind.TEXT if distinct and classes is None and not all(map(_is_number, values)) else LabelKind.CLASS
 
 
 def _is_number(label: str) -> bool:
     return label.isdecimal() and len(label) < 9 and int(label) < limits.CLASSES
 
 
-def _classified(entries: list[Entry], classes: Sequence[str] | None, notes: Notes) -> list[Record]:
-    """A number is a place among the classes, so that a list which lacks a class numbers the others alike."""
+def _class_records(entries: list[Entry], classes: Sequence[str] | None, notes: Notes) -> list[Record]:
+    """A number is a class index, so a list that lacks one class still numbers the others in the same way."""
     labels = [entry.value for entry in entries]
     if all(map(_is_number, labels)):
         numbers = list(map(int, labels))

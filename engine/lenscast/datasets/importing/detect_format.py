@@ -1,4 +1,4 @@
-"""Chooses among the ways in which the formats could read a source."""
+"""Detects a source's format and task."""
 
 import itertools
 from collections.abc import Iterator
@@ -7,8 +7,6 @@ from pathlib import Path
 
 from lenscast.core.errors import Cancelled, LenscastError
 from lenscast.core.file_tree import Tree, never_read
-from lenscast.core.filenames import suffix_of
-from lenscast.core.images import SUFFIXES
 from lenscast.datasets.formats import FORMATS
 from lenscast.datasets.formats.folders import has_classes
 from lenscast.datasets.formats.foreign import foreign_labels
@@ -16,12 +14,13 @@ from lenscast.datasets.parsing.reading import ChoiceNeeded, Choices, Reading
 from lenscast.labels.task_spec import TASKS, first_task_with
 from lenscast.project import Project
 
-_TIE = 0.98  # a reading this near the best is as likely
-_GUESSES = ("folders", "images", "masks", "table")  # they go by the files' places, and by no file of labels
+PATH_FORMATS = ("folders", "images")  # their labels, if any, come from the paths alone
+_TIE = 0.98  # a reading with this fraction of the best weight is equally likely
+_GUESSED_FORMATS = (*PATH_FORMATS, "masks", "table")  # these are detected without a label file
 
 
 @dataclass(slots=True)
-class Recognition:
+class FormatDetection:
     origin: Path
     tree: Tree
     choices: Choices
@@ -30,27 +29,27 @@ class Recognition:
 
     def choose(self, task: str | None) -> tuple[Reading, list[str]]:
         """The likeliest reading for a task, and warnings that name the others."""
-        fitting = [reading for reading in self.readings if task in (None, reading.task)]
-        guessed = not fitting or fitting[0].format in _GUESSES
-        in_classes = bool(fitting) and fitting[0].format == "folders" and has_classes(self.tree)
-        way_out = " To take the images alone, give --format images." if self.tree.images else ""
-        way_out = " To take the folders as classes, give --format folders." if in_classes else way_out
+        candidates = [reading for reading in self.readings if task in (None, reading.task)]
+        guessed = not candidates or candidates[0].format in _GUESSED_FORMATS
+        in_classes = bool(candidates) and candidates[0].format == "folders" and has_classes(self.tree)
+        hint = " To take the images alone, give --format images." if self.tree.images else ""
+        hint = " To take the folders as classes, give --format folders." if in_classes else hint
         for failure in self.failures if guessed else ():
             if not in_classes:
                 raise failure
             if not isinstance(failure, ChoiceNeeded):  # a sheet with no column of labels only describes the images
-                raise LenscastError(f"{failure}{way_out}") from failure
-        foreign = {} if self.choices.format and fitting else foreign_labels(self.tree)
+                raise LenscastError(f"{failure}{hint}") from failure
+        foreign = {} if self.choices.format and candidates else foreign_labels(self.tree)
         if foreign and guessed:
             name, file = next(iter(foreign.items()))
             raise LenscastError(
                 f"{self.tree.absolute(file)} is in a format that Lenscast does not read: {name}. "
-                f"Export the labels as COCO, Pascal VOC or YOLO.{way_out}"
+                f"Export the labels as COCO, Pascal VOC or YOLO.{hint}"
             )
-        if not fitting:
-            raise self._nothing(task)
-        best = fitting[0]
-        for other in fitting:
+        if not candidates:
+            raise self._no_data_error(task)
+        best = candidates[0]
+        for other in candidates:
             if other.task != best.task and other.weight >= _TIE * best.weight and not other.fallback:
                 message = f"{self.origin} could be data for {best.task} or for {other.task}. Say which, with --task."
                 raise ChoiceNeeded(message, "task", [best.task, other.task])
@@ -64,7 +63,7 @@ class Recognition:
         yield from (f"Not read: {failure}" for failure in self.failures)
         yield from (f"Not read: {name}, as in {file}." for name, file in foreign.items())
 
-    def _nothing(self, task: str | None) -> LenscastError:
+    def _no_data_error(self, task: str | None) -> LenscastError:
         if self.readings:
             tasks = " or ".join(dict.fromkeys(reading.task for reading in self.readings))
             return LenscastError(f"{self.origin} holds data for {tasks}, and none for {task}.")
@@ -81,15 +80,12 @@ class Recognition:
         return LenscastError(f"{self.origin} holds no images or data that Lenscast can read.{next(causes, '')}")
 
 
-def recognise(origin: Path, tree: Tree, choices: Choices) -> Recognition:
-    found = Recognition(origin, tree, choices)
+def detect_format(origin: Path, tree: Tree, choices: Choices) -> FormatDetection:
+    found = FormatDetection(origin, tree, choices)
     tree.progress("Listing files", len(tree.paths), 0)  # a folder that cannot be listed is no format's failure
     for name in [choices.format] if choices.format else FORMATS:
         try:
-            tree.used = set()
-            readings = list(FORMATS[name](tree, choices))
-            files = frozenset(path for path in tree.used if suffix_of(path) not in SUFFIXES)
-            found.readings += [replace(reading, files=files) for reading in readings]
+            found.readings += FORMATS[name].detect(tree, choices)
         except Cancelled:
             raise
         except LenscastError as error:

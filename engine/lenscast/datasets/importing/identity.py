@@ -1,9 +1,8 @@
-"""Tells a picture that was re-encoded, resized or turned from another picture, and moves its labels with it."""
+"""Recognises an image that was re-encoded, resized or rotated, and transforms its labels with it."""
 
 import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,6 +12,7 @@ from lenscast.core import images, storage
 from lenscast.core.fingerprints import alike_in_tint, turned_distances
 from lenscast.labels import masks, rle
 from lenscast.labels.records import Mask, Record, Shape
+from lenscast.project.index.parked import Appearance
 
 Size = tuple[int, int]  # width and height
 
@@ -20,20 +20,13 @@ _SIDE = 8
 
 
 def thumbnail(image: NDArray[np.uint8]) -> bytes:
-    """The brightness of an RGB picture's parts, which its fingerprint ignores."""
+    """An RGB image as 8 × 8 grey values. They hold its brightness, which its fingerprint ignores."""
     return cv2.cvtColor(cv2.resize(image, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2GRAY).tobytes()
 
 
-class Look(NamedTuple):
-    width: int
-    height: int
-    fingerprint: bytes
-    thumbnail: bytes | None  # None in what the first release indexed
-
-
 @dataclass(frozen=True, slots=True)
-class Transform:
-    """A picture is turned as by an EXIF orientation, and then resized."""
+class ImageTransform:
+    """A rotation or flip, given as an EXIF orientation, followed by a resize."""
 
     before: Size
     after: Size
@@ -49,7 +42,7 @@ class Transform:
         return record.annotation()
 
     def points(self, flat: list[float]) -> list[float]:
-        """x1, y1, x2, y2, ..."""
+        """ImageTransform a list of x1, y1, x2, y2, ..."""
         points = np.reshape(flat, (-1, 2)) / self.before
         points = points[:, ::-1] if self.orientation > 4 else points
         flipped = [self.orientation in (2, 3, 6, 7), self.orientation in (3, 4, 7, 8)]
@@ -67,7 +60,7 @@ class Transform:
         return shape
 
     def _mask(self, mask: Mask, project: Path) -> Mask:
-        """A painted mask is only turned: every mask is resized as it is read."""
+        """A painted mask is only rotated, since every mask is resized as it is read."""
         scale = self.after[0] * self.after[1] / (self.before[0] * self.before[1])
         mask = replace(mask, areas=mask.areas and {name: max(1, round(n * scale)) for name, n in mask.areas.items()})
         if mask.painted and self.orientation > 1 and (project / mask.path).is_file():
@@ -84,43 +77,43 @@ def save_painted(project: Path, mask: NDArray[np.uint8]) -> str:
     return path
 
 
-def compare(old: Look, new: Look) -> tuple[float, Transform]:
-    """How much two files differ at best, and after which transform. Up to 1, they hold the same picture."""
+def compare(old: Appearance, new: Appearance) -> tuple[float, ImageTransform]:
+    """The least distance between two images, and the transform that gives it. Up to 1, they are the same image."""
     before, after = (old.width, old.height), (new.width, new.height)
     # Resampling and JPEG's blocks change a small picture more than a large one. Resizing or turning also shifts
     # what is decoded by a fraction of a pixel, which shows at the edges in it.
     coarse = (2 if before in (after, after[::-1]) else 4) / min(*before, *after)
     shifted = np.array([before != after, *[True] * 7])
-    allowed = np.minimum(0.03 + 0.05 * shifted + 4 * coarse, 0.5)
-    differences = turned_distances(old.fingerprint, new.fingerprint) / allowed
+    tolerances = np.minimum(0.03 + 0.05 * shifted + 4 * coarse, 0.5)
+    distances = turned_distances(old.fingerprint, new.fingerprint) / tolerances
     if old.thumbnail and new.thumbnail:
         greys = np.frombuffer(new.thumbnail, np.uint8).reshape(_SIDE, _SIDE)
         edges = cv2.morphologyEx(greys, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).ravel()
-        errors = np.abs(turned_thumbnails(old) - greys.ravel()) / (4 + 150 * coarse + 0.12 * np.outer(shifted, edges))
+        errors = np.abs(oriented_thumbnails(old) - greys.ravel()) / (4 + 150 * coarse + 0.12 * np.outer(shifted, edges))
         blank = max(old.thumbnail) - min(old.thumbnail) <= 1  # its pattern is only noise
-        differences = np.maximum(differences * (not blank), errors.max(axis=1))
+        distances = np.maximum(distances * (not blank), errors.max(axis=1))
     same_shape = abs(before[0] * after[1] - before[1] * after[0]) <= max(*before, *after)
-    best = int(differences.argmin())
-    if differences[0] <= min(1, differences[best] + 0.1) and (same_shape or best < 4):  # a symmetric picture
+    best = int(distances.argmin())
+    if distances[0] <= min(1, distances[best] + 0.1) and (same_shape or best < 4):  # a symmetric picture
         best = 0
-    difference = float(differences[best]) if alike_in_tint(old.fingerprint, new.fingerprint) else np.inf
-    return difference, Transform(before, after, best + 1)
+    distance = float(distances[best]) if alike_in_tint(old.fingerprint, new.fingerprint) else np.inf
+    return distance, ImageTransform(before, after, best + 1)
 
 
-def turned_thumbnails(look: Look) -> NDArray[np.float32]:
-    """8, 64: in each EXIF orientation."""
-    greys = np.frombuffer(look.thumbnail or bytes(_SIDE**2), np.uint8).reshape(_SIDE, _SIDE)
+def oriented_thumbnails(image: Appearance) -> NDArray[np.float32]:
+    """The thumbnail in each EXIF orientation, with the shape (8, 64)."""
+    greys = np.frombuffer(image.thumbnail or bytes(_SIDE**2), np.uint8).reshape(_SIDE, _SIDE)
     return np.array([images.turn_upright(greys, orientation).ravel() for orientation in range(1, 9)], np.float32)
 
 
-def left_behind(earlier: str | None, now: str | None, transform: Transform) -> bool:
-    """Whether a source gives the objects that it gave before the transform, be it in pixels or in fractions."""
+def boxes_unchanged(earlier: str | None, now: str | None, transform: ImageTransform) -> bool:
+    """Whether a source gives the same boxes as before the transform, either in pixels or as fractions of the size."""
     old, new = (Record.labelled(None, annotation).shapes for annotation in (earlier, now))
     if not old or new is None:
         return False
     boxes, found = (np.reshape([shape.box for shape in shapes], (-1, 4)) for shapes in (old, new))
     clipped = boxes.clip(0, transform.after * 2)
-    ways = [boxes, clipped[(clipped[:, 2:] > clipped[:, :2]).all(axis=1)]]
+    candidates = [boxes, clipped[(clipped[:, 2:] > clipped[:, :2]).all(axis=1)]]
     if transform.orientation > 1:
-        ways.append(boxes / (transform.before * 2) * (transform.after * 2))
-    return any(way.shape == found.shape and np.allclose(way, found, atol=0.02) for way in ways)
+        candidates.append(boxes / (transform.before * 2) * (transform.after * 2))
+    return any(candidate.shape == found.shape and np.allclose(candidate, found, atol=0.02) for candidate in candidates)

@@ -1,6 +1,5 @@
-"""The range of values that a project's deep pictures use."""
+"""The intensity range of a project's images that are deeper than 8 bits."""
 
-import json
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,28 +13,28 @@ from lenscast.core.images import ImageError, Intensity, depth_range, extremes, r
 from lenscast.core.wording import counted
 from lenscast.project import Project
 
-_FILLS = (0, 65535, -9999, -32768, -32767)  # what cameras and maps store where they have no reading
-_HUGE = 1e30  # and so is anything beyond this
+_NO_DATA = (0, 65535, -9999, -32768, -32767)  # what cameras and maps store where they have no reading
+_MAX_VALUE = 1e30  # and so is anything beyond this
 _MARGIN = 0.05  # of a fitted range, on either side, for later pictures
 _PROBES = 200
-_FLAT = 1 / 16  # a picture that stays within this share of the range from black can hardly be seen
+_DARK = 1 / 16  # a picture that stays within this share of the range from black can hardly be seen
 
 
-def measure(pixels: NDArray[Any]) -> tuple[float, float]:
-    """The darkest and brightest values of a deep picture, without those that stand for no reading."""
+def value_range(pixels: NDArray[Any]) -> tuple[float, float]:
+    """The darkest and brightest values of a deep image, without no-data values."""
     colour = pixels[..., : 1 if pixels.shape[2] < 3 else 3] if pixels.ndim == 3 else pixels
-    colour = np.where(np.abs(colour) < _HUGE, colour, np.nan) if colour.dtype.kind == "f" else colour
+    colour = np.where(np.abs(colour) < _MAX_VALUE, colour, np.nan) if colour.dtype.kind == "f" else colour
     low, high = extremes(colour)
-    if low in _FILLS or high in _FILLS:
-        least, most = extremes(np.where(np.isin(colour, _FILLS), np.nan, colour))
+    if low in _NO_DATA or high in _NO_DATA:
+        least, most = extremes(np.where(np.isin(colour, _NO_DATA), np.nan, colour))
         if least < most:
             span = most - least
             return least if low < least - span else low, most if high > most + span else high
     return low, high
 
 
-def fitted_range(low: float, high: float) -> Intensity:
-    """The depth of the camera if the values fill a third of it, or else the values' own band."""
+def _fitted_range(low: float, high: float) -> Intensity:
+    """The camera's bit depth if the values fill a third of it, or else their own range with a margin."""
     if depth := depth_range(low, high, 1 / 3):
         return depth
     margin = _MARGIN * (high - low or abs(low))
@@ -45,34 +44,33 @@ def fitted_range(low: float, high: float) -> Intensity:
     return (int(black), int(white)) if digits <= 0 else (black, white)
 
 
-def _common_range(bands: list[tuple[float, float]]) -> Intensity:
-    shown = [(low, high) for low, high in bands if low < high or high not in _FILLS]  # blank frames do not count
-    bands = shown if any(low < high for low, high in shown) else bands
-    return fitted_range(min(low for low, _ in bands), max(high for _, high in bands))
+def _common_range(ranges: list[tuple[float, float]]) -> Intensity:
+    not_blank = [(low, high) for low, high in ranges if low < high or high not in _NO_DATA]  # blank frames do not count
+    ranges = not_blank if any(low < high for low, high in not_blank) else ranges
+    return _fitted_range(min(low for low, _ in ranges), max(high for _, high in ranges))
 
 
 def estimated_range(paths: Sequence[str]) -> Intensity | None:
-    """From some of the files, for data that no import has measured. None if those are not deep."""
-    bands = []
+    """Estimate the range from some of the files, for data that was not imported. None if they have 8 bits."""
+    ranges = []
     for path in probes(paths, _PROBES):
         with suppress(ImageError):
             if read_header(path).deep:
-                bands.append(measure(read_native(path)))
-    return _common_range(bands) if bands else None
+                ranges.append(value_range(read_native(path)))
+    return _common_range(ranges) if ranges else None
 
 
 def set_intensity(project: Project) -> None:
-    """One range for the whole project, so that brightness can be compared; a range that the user set stays."""
-    db = project.index.db
-    measured = db.execute("SELECT value FROM facts WHERE name = 'intensity'").fetchone()
+    """Set one range for the whole project, so that brightness is comparable. A range that the user set stays."""
+    measured = project.index.facts.intensity()
     current = project.config.datasets.intensity
-    if current is not None and not (measured and json.loads(measured[0]) == list(current)):
+    if current is not None and measured != list(current):
         return
-    if not (bands := db.execute("SELECT coalesce(floor, 0), peak FROM samples WHERE peak IS NOT NULL").fetchall()):
+    if not (ranges := project.index.statistics.intensity_ranges()):
         return
-    intensity = list(_common_range(bands))
+    intensity = list(_common_range(ranges))
     with project.transaction():
-        db.execute("INSERT OR REPLACE INTO facts VALUES ('intensity', ?)", (json.dumps(intensity),))
+        project.index.facts.set_intensity(intensity)
         project.configure({"datasets.intensity": intensity})
 
 
@@ -81,11 +79,10 @@ def intensity_warnings(project: Project) -> Iterator[str]:
         return
     black, white = intensity
     yield (
-        f"In images deeper than 8 bits, {black} is shown as black and {white} as white. "
+        f"In images deeper than 8 bits, {black} is not_blank as black and {white} as white. "
         "The setting datasets.intensity changes that."
     )
-    query = "SELECT count(*), min(path) FROM samples WHERE peak > max(floor, 1) AND peak <= ? AND NOT excluded"
-    count, example = project.index.db.execute(query, (black + _FLAT * (white - black),)).fetchone()
+    count, example = project.index.statistics.images_darker_than(black + _DARK * (white - black))
     if count:
         yield (
             f"In that range, {counted(count, 'picture')} will be nearly black, such as {example}. If a camera of "

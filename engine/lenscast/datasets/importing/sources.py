@@ -1,20 +1,20 @@
-"""Opens a folder, an archive or a file, and begins to read it."""
+"""Opens a folder, an archive or a file, and starts to read its records."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
 from lenscast.core import archives, limits, storage
 from lenscast.core.errors import LenscastError, Skipped
-from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import natural
+from lenscast.core.file_tree import Tree, never_read, only_describes
+from lenscast.core.filenames import natural, suffix_of
+from lenscast.core.images import SUFFIXES
 from lenscast.core.progress import Progress
 from lenscast.core.registry import Registry
 from lenscast.datasets.formats import FORMATS
-from lenscast.datasets.importing.accounting import accounted
-from lenscast.datasets.importing.detect_format import Recognition, recognise
+from lenscast.datasets.importing.detect_format import FormatDetection, detect_format
 from lenscast.datasets.parsing.pages import is_page, paged
 from lenscast.datasets.parsing.reading import MASK_READINGS, Choices, Notes, Reading
 from lenscast.datasets.parsing.unpacking import folder_for
@@ -25,8 +25,8 @@ PathName = str | PathLike[str]
 
 
 @dataclass(slots=True)
-class Source:
-    """A source whose reading is chosen, and whose first record has shown that it is usable."""
+class OpenSource:
+    """A source whose format is chosen, and whose first record has been read."""
 
     origin: Path
     root: Path  # the folder that its samples are in or near
@@ -41,7 +41,7 @@ def ordered_classes(notes: Notes, used: set[str]) -> list[str]:
     return list(dict.fromkeys([*notes.classes, *sorted(used.difference(notes.classes), key=natural)]))
 
 
-def checked_origins(sources: PathName | Sequence[PathName], choices: Choices) -> list[Path]:
+def resolve_origins(sources: PathName | Sequence[PathName], choices: Choices) -> list[Path]:
     given = [sources] if isinstance(sources, str | PathLike) else sources
     origins = list(dict.fromkeys(Path(source).expanduser().resolve() for source in given))
     if not origins:
@@ -60,8 +60,10 @@ def checked_origins(sources: PathName | Sequence[PathName], choices: Choices) ->
     return origins
 
 
-def survey(origin: Path, media: Path, choices: Choices, others: Sequence[Path], progress: Progress) -> Recognition:
-    """Unpack an archive into `media`, and find the readings. `others` are the folders of the other sources."""
+def probe_source(
+    origin: Path, media: Path, choices: Choices, others: Sequence[Path], progress: Progress
+) -> FormatDetection:
+    """Unpack an archive into `media`, and detect the format. `others` are the folders of the other sources."""
     if origin.is_dir():
         tree = Tree(origin, None, progress, others)
     elif not archives.is_archive(origin):
@@ -72,23 +74,51 @@ def survey(origin: Path, media: Path, choices: Choices, others: Sequence[Path], 
             damaged = archives.unpack(origin, draft, progress, limits.INNER_ARCHIVES)
         tree = Tree(archives.unwrapped(folder, origin), None, progress, others)
         tree.unreadable += damaged
-    return recognise(origin, tree, choices)
+    return detect_format(origin, tree, choices)
 
 
-def begin(found: Recognition, task: str | None, media: Path) -> Source:
+def open_source(detected: FormatDetection, task: str | None, media: Path) -> OpenSource:
     notes = Notes(media)
-    reading, notes.warnings = found.choose(task)
-    notes.skipped += found.tree.unreadable
-    found.tree.used = set(reading.files)
-    records = paged(accounted(reading.read(notes), found.tree, reading, notes), found.tree, notes)
+    reading, notes.warnings = detected.choose(task)
+    notes.skipped += detected.tree.unreadable
+    detected.tree.used = set(reading.files)
+    records = paged(_reporting_unused(reading.read(notes), detected.tree, reading, notes), detected.tree, notes)
     if (first := next(records, None)) is None:
-        raise nothing_usable(f"{found.origin}, read as {reading.format},", notes.skipped)
+        raise no_samples_error(f"{detected.origin}, read as {reading.format},", notes.skipped)
     # Paths into the project start from a folder in it, so that they survive its move.
-    unpacked = Path(first.path).is_relative_to(media) and not found.tree.root.is_relative_to(media)
-    root = media if unpacked and not is_page(first.path) else found.tree.root
-    return Source(found.origin, root, found.tree, found.choices, reading, notes, itertools.chain([first], records))
+    unpacked = Path(first.path).is_relative_to(media) and not detected.tree.root.is_relative_to(media)
+    root = media if unpacked and not is_page(first.path) else detected.tree.root
+    return OpenSource(
+        detected.origin, root, detected.tree, detected.choices, reading, notes, itertools.chain([first], records)
+    )
 
 
-def nothing_usable(name: str, skipped: list[Skipped]) -> LenscastError:
+def no_samples_error(name: str, skipped: list[Skipped]) -> LenscastError:
     cause = f" Left out: {len(skipped):,}, such as {skipped[0].path}: {skipped[0].reason}." if skipped else ""
     return LenscastError(f"{name} holds no sample that can be used.{cause}")
+
+
+def _reporting_unused(records: Iterable[Record], tree: Tree, reading: Reading, notes: Notes) -> Iterator[Record]:
+    """Pass the records on. After the last one, add each file that was not used to `notes.skipped`, with a reason."""
+    known = set()
+    for record in records:
+        known.add(record.path)
+        if record.mask:
+            known.add(record.mask.path)
+        yield record
+    unused = [path for path in tree.paths if path not in tree.used and not only_describes(path)]
+    if not unused or tree.only:
+        return
+    known.update((item.path for item in notes.skipped), map(tree.absolute, list(tree.used)))
+    for path in unused:
+        if (file := tree.absolute(path)) not in known:
+            notes.skip(file, _unused_reason(path, reading))
+
+
+def _unused_reason(path: str, reading: Reading) -> str:
+    if what := never_read(path):
+        return f"it is {what}"
+    read_as = f"the data, read as {reading.format} for {reading.task}"
+    if suffix_of(path) in SUFFIXES:
+        return f"it is not among the images of {read_as}"
+    return f"it has no part in {read_as}"

@@ -1,125 +1,107 @@
-"""Puts what a source holds into the index, around the edits that the user has made."""
+"""Writes a source's records to the index, and keeps the user's edits."""
 
 import itertools
 import json
-import sqlite3
 from dataclasses import replace
 
 from lenscast.core import limits
 from lenscast.core.errors import LenscastError
 from lenscast.core.progress import Progress
-from lenscast.datasets.importing.parking import TOUCHED, park, restore_rows
-from lenscast.datasets.importing.sources import Source, ordered_classes
+from lenscast.datasets.importing.parking import restore_table_rows, restore_to_pages
+from lenscast.datasets.importing.sources import OpenSource, ordered_classes
 from lenscast.datasets.parsing.reading import Notes
-from lenscast.datasets.renames import Renames, background, renamed, renames_in
+from lenscast.datasets.renames import Renames, renamed
 from lenscast.labels.records import Record
+from lenscast.labels.task_spec import InputKind
 from lenscast.project import Project
+from lenscast.project.index.samples import ImportedRow
 from lenscast.project.index.sources import PathResolver
 
-_CHUNKS = (100, 400, 1500)  # rows a commit: few at first, so that a grid fills at once
+_FIRST_CHUNKS = (100, 400, 1500)  # rows per commit: few at first, so that a grid fills at once
 _CHUNK = 5000
-_OUTDATED = "(outdated NOT NULL AND outdated IS coalesce(json_extract(?9, '$[1]'), ?5))"
-_UPSERT = f"""
-INSERT INTO samples (source, path, part, label, annotation, given_split, split, split_by, width, height, given)
-VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, iif(?6 IS NULL, 'auto', 'source'), ?7, ?8, ?9)
-ON CONFLICT (source, path, part) DO UPDATE SET
-    label = iif(edited, label, ?4), annotation = iif(edited OR {_OUTDATED}, annotation, ?5), given_split = ?6,
-    given = iif({_OUTDATED}, given, coalesce(?9, iif(edited, json_array(?4, ?5), NULL))),
-    outdated = iif({_OUTDATED}, outdated, NULL)
-"""
 
 
-def store(project: Project, source: int, opened: Source, progress: Progress) -> None:
-    """Make the source's rows those of its records, in committed chunks that another process sees as they come."""
+def store_source(project: Project, source: int, opened: OpenSource, progress: Progress) -> None:
+    """Replace the source's samples by its records. Each chunk is committed, so another process sees it at once."""
     index, records, notes, done = project.index, opened.records, opened.notes, 0
-    places, total, is_table = index.places(), len(opened.tree.images), project.task == "regress"
-    early: set[str] = set()  # classes that this import added before it knew them all
+    paths, total, is_table = index.sources.resolver(), len(opened.tree.images), project.spec.input == InputKind.TABLE
+    provisional: set[str] = set()  # classes that this import added before it knew them all
     if is_table:
-        with index.transaction() as db:
-            park(
-                db, [row[0] for row in db.execute(f"SELECT id FROM samples WHERE source = ? AND {TOUCHED}", (source,))]
-            )
-    gone = {
-        row[1:]: row[0] for row in index.db.execute("SELECT id, path, part FROM samples WHERE source = ?", (source,))
-    }
-    elsewhere = _in_other_sources(index.db, places, source)
+        with index.transaction():
+            index.parked.park_user_changed(source)
+    gone = index.samples.ids_by_path(source)
+    # A file that two sources name is one sample, and belongs to the last that labelled it.
+    others = index.samples.in_other_sources(source)
+    elsewhere = {(paths.absolute(other, path), part): sample for sample, other, path, part in others}
     used: set[str] = set()
-    for size in itertools.chain(_CHUNKS, itertools.repeat(_CHUNK)):
+    for size in itertools.chain(_FIRST_CHUNKS, itertools.repeat(_CHUNK)):
         if not (chunk := list(itertools.islice(records, size))):
             break
-        with project.transaction() as db:
-            rows, renames, known = [], renames_in(db), len(used)
+        with project.transaction():
+            rows, renames, known = [], index.labels.renames(), len(used)
             for record in chunk:
                 used |= record.classes
-                path = places.stored(source, record.path)
+                path = paths.stored(source, record.path)
                 if other := elsewhere.get((record.path, record.part)):
                     if record.label is None and record.annotation() is None:
                         continue
-                    db.execute("UPDATE samples SET source = ?, path = ? WHERE id = ?", (source, path, other))
+                    index.samples.move(other, source, path)
                 gone.pop((path, record.part), None)
-                rows.append((source, path, *_row(project, places, source, record, renames)))
-            db.executemany(_UPSERT, rows)
+                rows.append(_row(project, paths, source, path, record, renames))
+            index.samples.upsert(rows)
             if not done or len(used) > known:
-                names = _given_classes(notes, used, renames)
-                early |= set(names).difference(project.classes)
-                _set_classes(project, names, early, notes)
+                names = _source_classes(notes, used, renames)
+                provisional |= set(names).difference(project.classes)
+                _set_classes(project, names, provisional, notes)
         done += len(chunk)
         progress("Reading labels", done, total if done <= total else 0)
-    with project.transaction() as db:
-        classes = _given_classes(notes, used, renames_in(db))
-        before = json.loads(db.execute("SELECT classes FROM sources WHERE id = ?", (source,)).fetchone()[0])
-        park(db, gone.values())
-        db.execute("DELETE FROM skipped WHERE source = ?", (source,))
-        skipped = [(item.path, source, item.reason) for item in notes.skipped]
-        db.executemany("INSERT OR REPLACE INTO skipped VALUES (?, ?, ?)", skipped)
-        said = json.dumps(classes), json.dumps(notes.sentences()), source
-        db.execute("UPDATE sources SET classes = ?, warnings = ?, partial = 0, checked = 0 WHERE id = ?", said)
-        _set_classes(project, classes, early, notes)
+    with project.transaction():
+        classes = _source_classes(notes, used, index.labels.renames())
+        before = index.sources.get(source).classes
+        index.parked.park(gone.values())
+        index.sources.finish_import(source, classes, notes.sentences(), notes.skipped)
+        _set_classes(project, classes, provisional, notes)
         if is_table:
-            restore_rows(project, source)
+            restore_table_rows(project, source)
+        else:
+            restore_to_pages(project, source, gone)
         _drop_classes(project, set(before))
 
 
-def store_labels_of_changed(project: Project, source: int, opened: Source) -> None:
-    """As `store`, but only for the samples that have yet to be examined. It adds none and takes none away."""
-    places = project.index.places()
-    query = "SELECT path, part, given_split FROM samples WHERE source = ? AND stamp IS NULL"
+def store_labels_of_changed(project: Project, source: int, opened: OpenSource) -> None:
+    """As `store_source`, but only for the samples that have yet to be verified. It adds and removes none."""
+    paths = project.index.sources.resolver()
     changed = {
-        (places.absolute(source, path), part): Record(places.absolute(source, path), part, split=split)
-        for path, part, split in project.index.db.execute(query, (source,))
+        (paths.absolute(source, path), part): Record(paths.absolute(source, path), part, split=split)
+        for path, part, split in project.index.samples.unverified_in(source)
     }
     for record in opened.records:
         if unlabelled := changed.get((record.path, record.part)):
             changed[record.path, record.part] = replace(record, split=unlabelled.split)
-    with project.transaction() as db:
-        renames, used = renames_in(db), set().union(*(record.classes for record in changed.values()))
+    with project.transaction():
+        renames, used = project.index.labels.renames(), set().union(*(record.classes for record in changed.values()))
         rows = [
-            (source, places.stored(source, record.path), *_row(project, places, source, record, renames))
+            _row(project, paths, source, paths.stored(source, record.path), record, renames)
             for record in changed.values()
         ]
-        db.executemany(_UPSERT, rows)
-        _set_classes(project, _given_classes(opened.notes, used, renames), set(), opened.notes)
+        project.index.samples.upsert(rows)
+        _set_classes(project, _source_classes(opened.notes, used, renames), set(), opened.notes)
 
 
-def _row(project: Project, places: PathResolver, source: int, record: Record, renames: Renames) -> tuple[object, ...]:
-    """The values for `_UPSERT` that follow the path."""
+def _row(
+    project: Project, paths: PathResolver, source: int, path: str, record: Record, renames: Renames
+) -> ImportedRow:
     if record.mask:
-        record = replace(record, mask=replace(record.mask, path=places.stored(source, record.mask.path)))
+        record = replace(record, mask=replace(record.mask, path=paths.stored(source, record.mask.path)))
     labels = given = record.label, record.annotation()
     if renames and not record.classes.isdisjoint(renames):
-        record = renamed(record, renames, background(project))
+        record = renamed(record, renames, project.background_class)
         labels = record.label, record.annotation()
-    kept = None if labels == given else json.dumps(given)
-    return record.part, *labels, record.split, record.width, record.height, kept
+    source_labels = None if labels == given else json.dumps(given)
+    return ImportedRow(source, path, record.part, *labels, record.split, record.width, record.height, source_labels)
 
 
-def _in_other_sources(db: sqlite3.Connection, places: PathResolver, source: int) -> dict[tuple[str, int], int]:
-    """A file that two sources name is one sample, and belongs to the last that labelled it."""
-    rows = db.execute("SELECT source, path, part, id FROM samples WHERE source < ?1 OR source > ?1", (source,))
-    return {(places.absolute(other, path), part): sample for other, path, part, sample in rows}
-
-
-def _given_classes(notes: Notes, used: set[str], renames: Renames) -> list[str]:
+def _source_classes(notes: Notes, used: set[str], renames: Renames) -> list[str]:
     names = ordered_classes(notes, used)
     if len(names) > limits.CLASSES:
         raise LenscastError(
@@ -128,19 +110,18 @@ def _given_classes(notes: Notes, used: set[str], renames: Renames) -> list[str]:
     return list(dict.fromkeys(new for name in names if (new := renames.get(name, name))))
 
 
-def _set_classes(project: Project, names: list[str], early: set[str], notes: Notes) -> None:
-    """Add classes and details. The `early` classes were listed before the others were known, and are sorted in."""
-    moved = early.intersection(names)
+def _set_classes(project: Project, names: list[str], provisional: set[str], notes: Notes) -> None:
+    """Add classes and details. The `provisional` classes were listed before all were known, and are sorted in."""
+    moved = provisional.intersection(names)
     classes = list(dict.fromkeys([*(name for name in project.classes if name not in moved), *names]))
     if classes != project.classes or not notes.details.items() <= project.details.items():
         project.update(classes=classes, details=project.details | notes.details)
 
 
 def _drop_classes(project: Project, names: set[str]) -> None:
-    """Those of `names` that no source gives any longer, and no edit uses."""
-    db = project.index.db
-    names = names.difference(*(json.loads(row[0]) for row in db.execute("SELECT classes FROM sources")))
-    if names:
-        edited = [row[0] for row in db.execute("SELECT id FROM samples WHERE edited")]
-        names = names.difference(*(record.classes for record in project.index.get(edited)))
+    """Remove those of `names` that no source has any longer, and that no sample keeps."""
+    if names := names.difference(*(source.classes for source in project.index.sources.all())):
+        names = names.difference(
+            *(record.classes for record in project.index.get(project.index.labels.overridden_ids()))
+        )
         project.update(classes=[name for name in project.classes if name not in names])

@@ -1,34 +1,34 @@
 """What the user should know about a project after an import."""
 
-import json
 from collections.abc import Iterator
 
 from lenscast.core.wording import counted
 from lenscast.datasets.importing.intensity import intensity_warnings
-from lenscast.datasets.splits import whole_class_clips
+from lenscast.datasets.splits import dominant_clips
+from lenscast.labels.task_spec import LabelKind
 from lenscast.project import Project
 
 
 def project_warnings(project: Project) -> list[str]:
-    rows = project.index.db.execute("SELECT warnings FROM sources ORDER BY id")
-    of_sources = [warning for row in rows for warning in json.loads(row[0])]
-    found = (warning for look in (_labels, _changed_files, _copies, _settings) for warning in look(project))
-    return list(dict.fromkeys([*partial_imports(project), *of_sources, *found]))
+    from_sources = [warning for source in project.index.sources.all() for warning in source.warnings]
+    checks = _labels, _changed_files, _duplicates, intensity_warnings, _splits
+    found = (warning for check in checks for warning in check(project))
+    return list(dict.fromkeys([*partial_imports(project), *from_sources, *found]))
 
 
 def partial_imports(project: Project) -> list[str]:
     return [
-        f"The import of {origin} has not finished, so samples may be missing. Import it again."
-        for (origin,) in project.index.db.execute("SELECT origin FROM sources WHERE partial")
+        f"The import of {source.origin} has not finished, so samples may be missing. Import it again."
+        for source in project.index.sources.all()
+        if source.partial
     ]
 
 
 def _labels(project: Project) -> Iterator[str]:
-    db = project.index.db
-    if not db.execute("SELECT 1 FROM samples WHERE label IS NOT NULL OR annotation IS NOT NULL").fetchone():
+    if not project.index.labels.any():
         yield "No image has a label yet. Label them on the Data page, or import a file of labels."
-    elif project.task == "classify":
-        used = {row[0] for row in db.execute("SELECT DISTINCT label FROM samples WHERE excluded = 0")} - {None}
+    elif project.spec.label == LabelKind.CLASS:
+        used = project.index.labels.distinct()
         if len(used) == 1:
             yield f"There is only one class, '{next(iter(used))}'. Training needs at least two; add another."
         if empty := [name for name in project.classes if name not in used]:
@@ -36,45 +36,33 @@ def _labels(project: Project) -> Iterator[str]:
 
 
 def _changed_files(project: Project) -> Iterator[str]:
-    checks = {
+    parked = project.index.parked
+    found = {
         "Files that now hold another picture than the one that you labelled; those labels return with it": (
-            "parked.edited AND NOT samples.edited",
-            "parked JOIN samples USING (source, path, part)",
+            parked.replaced_edits()
         ),
         "Images resized or turned without their file of labels, whose objects were moved with them": (
-            "outdated NOT NULL AND NOT edited",
-            "samples",
+            parked.outdated_labels(renamed=False)
+        ),
+        "Images renamed or renumbered without their label file, which keep the labels they had until it changes": (
+            parked.outdated_labels(renamed=True)
         ),
     }
-    for what, (condition, table) in checks.items():
-        count, first = project.index.db.execute(f"SELECT count(*), min(path) FROM {table} WHERE {condition}").fetchone()
-        if count:
-            yield f"{what}: {count:,} (first: {first})."
+    yield from (f"{what}: {count:,} (first: {first})." for what, (count, first) in found.items() if count)
 
 
-def _copies(project: Project) -> Iterator[str]:
-    checks = (
-        ("label", "in more than one class"),
-        ("iif(split_by = 'auto', NULL, coalesce(given_split, split))", "in more than one split"),
-    )
-    for column, where in checks:
-        groups = project.index.db.execute(
-            f"""SELECT json_group_array(path) FROM samples WHERE digest IS NOT NULL AND NOT excluded
-                GROUP BY digest HAVING count(DISTINCT {column}) > 1"""
-        ).fetchall()
-        if groups:
-            example = " and ".join(sorted(json.loads(groups[0][0]))[:3])
-            verb = "is" if len(groups) == 1 else "are"
-            yield f"{counted(len(groups), 'picture')} {verb} {where} as identical copies, such as {example}."
+def _duplicates(project: Project) -> Iterator[str]:
+    for kind in ("class", "split"):
+        if groups := project.index.duplicates.identical_files_in_several(kind):
+            example, subject = " and ".join(sorted(groups[0])[:3]), counted(len(groups), "picture is", "pictures are")
+            yield f"{subject} in more than one {kind} as identical copies, such as {example}."
 
 
-def _settings(project: Project) -> Iterator[str]:
-    db = project.index.db
-    yield from intensity_warnings(project)
-    if (whole := whole_class_clips(db)) and db.execute("SELECT 1 FROM samples WHERE split_by = 'auto'").fetchone():
+def _splits(project: Project) -> Iterator[str]:
+    if (dominant := dominant_clips(project.index)) and project.index.splits.any_automatic():
         yield (
-            f"Nearly all images{f' of {min(whole)!r}' * bool(min(whole))} come from one clip or picture, so other "
-            "stretches of it are used for validation. Add another recording for a score that holds on new ones."
+            f"Nearly all images{f' of {min(dominant)!r}' * bool(min(dominant))} come from one clip or picture, so "
+            "other stretches of it are used for validation. Add another recording for a score that holds on new ones."
         )
-    if db.execute("SELECT 1 FROM samples WHERE given_split != 'train' AND split_by = 'auto'").fetchone():
+    if project.index.splits.source_splits_ignored():
         yield "The data names no training split, so all of it was split automatically."

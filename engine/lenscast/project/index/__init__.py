@@ -124,12 +124,6 @@ class Index(Database):
     def skipped(self) -> list[Skipped]:
         return [Skipped(*row) for row in self.db.execute("SELECT path, reason FROM skipped ORDER BY path")]
 
-    def roots(self) -> dict[int, str]:
-        return self.sources.roots()
-
-    def places(self) -> PathResolver:
-        return self.sources.resolver()
-
 
 def _record(row: tuple, paths: PathResolver) -> Record:
     source, path, part, label, split, width, height, excluded, sample, annotation, digest, fingerprint = row

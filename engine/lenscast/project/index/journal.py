@@ -160,6 +160,16 @@ class Journal(Repository):
         """Give the history of one sample to another."""
         self._db.execute("UPDATE OR REPLACE edit_rows SET sample = ? WHERE sample = ?", (new, old))
 
+    def copy_history(self, old: int, new: int, with_labels: bool) -> None:
+        """Let the edits of one sample also be undone in another."""
+        state, bits = ", ".join(_STATE), SPLIT_BIT | EXCLUSION_BIT | (LABEL_BIT if with_labels else 0)
+        self._db.execute(
+            f"""INSERT OR IGNORE INTO edit_rows (edit, sample, {state}, changed)
+                SELECT edit, ?2, {state}, changed & ?3 FROM edit_rows
+                WHERE edit IN (SELECT id FROM edits) AND sample = ?1 AND changed & ?3""",
+            (old, new, bits),
+        )
+
     def _first(self, clause: str) -> JournalEntry | None:
         rows = self._rows(f"SELECT id, title, project FROM edits WHERE {clause} LIMIT 1")
         return next((JournalEntry(edit, title, json.loads(state)) for edit, title, state in rows), None)

@@ -42,12 +42,9 @@ class Labels(Repository):
         query = "SELECT id FROM samples WHERE instr(annotation, ?) OR instr(annotation, ?)"
         return self._column(query, json.dumps(name), json.dumps(name, ensure_ascii=False))
 
-    def edited_ids(self) -> list[int]:
-        return self._column("SELECT id FROM samples WHERE edited")
-
-    def outdated(self) -> tuple[int, str | None]:
-        """The number of images that changed while their source's labels did not, and the first of their paths."""
-        return self._rows("SELECT count(*), min(path) FROM samples WHERE outdated NOT NULL AND NOT edited")[0]
+    def overridden_ids(self) -> list[int]:
+        """The samples that do not have their source's labels, because of an edit or because those are out of date."""
+        return self._column("SELECT id FROM samples WHERE edited OR outdated NOT NULL")
 
     def renames(self) -> dict[str, str | None]:
         """The new name of each class that the user renamed or merged, or None for one that was removed."""

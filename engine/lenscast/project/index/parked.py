@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lenscast.project.index.database import Repository, as_json
 from lenscast.project.index.journal import EXCLUSION_BIT, LABEL_BIT
-from lenscast.project.index.schema import AMONG, SOURCE_LABELS
+from lenscast.project.index.schema import AMONG, RENAMED_ALONE, SOURCE_LABELS
 
 LAST_CHECKED = "coalesce((SELECT CAST(value AS INTEGER) FROM facts WHERE name = 'last checked'), 0)"
 """The highest id that the last finished check has seen."""
@@ -27,6 +27,10 @@ class SampleFile(NamedTuple):
     part: int
     content: bytes | str | None  # an image's digest, or a table row's cells
 
+    @property
+    def location(self) -> tuple[int, str, int]:
+        return self.source, self.path, self.part
+
 
 class Appearance(NamedTuple):
     width: int
@@ -37,7 +41,12 @@ class Appearance(NamedTuple):
 
 @dataclass(slots=True)
 class SampleState:
-    """The part of a sample that belongs to its image, and not to its file."""
+    """The part of a sample that belongs to its image, and not to its file.
+
+    If an image changes and its label file does not, `source_label` and `source_annotation` follow the image, and
+    `outdated` holds what the file says: its annotation if the image was resized or rotated, or a JSON array of its
+    label and annotation if the image was renamed. Imports ignore the file's labels for as long as they equal that.
+    """
 
     id: int  # negative for a sample that release 0.1.0 parked
     label: str | None
@@ -49,6 +58,37 @@ class SampleState:
     outdated: str | None
     source_label: str | None
     source_annotation: str | None
+
+    @property
+    def source_labels(self) -> tuple[str | None, str | None]:
+        return self.source_label, self.source_annotation
+
+    @property
+    def renamed_alone(self) -> bool:
+        """Whether the image was renamed without its label file."""
+        return bool(self.outdated and self.outdated.startswith("["))
+
+    @property
+    def file_labels(self) -> tuple[str | None, str | None]:
+        """What the label file says for this path, even if that is out of date."""
+        if self.outdated and self.renamed_alone:
+            return tuple(json.loads(self.outdated))
+        return self.source_label, self.outdated or self.source_annotation
+
+    def without_labels(self) -> "SampleState":
+        """For a new image at a path whose labels describe another image."""
+        return SampleState(
+            self.id,
+            None,
+            None,
+            self.split,
+            self.split_by,
+            False,
+            self.excluded,
+            json.dumps(self.source_labels),
+            None,
+            None,
+        )
 
 
 class ParkedSamples(Repository):
@@ -106,7 +146,7 @@ class ParkedSamples(Repository):
     def restore(self, parked: int | None, sample: int, state: SampleState) -> None:
         """Give `state`, with its id, to the file of `sample`, and drop the parked sample that it comes from."""
         (file,) = self._rows(f"SELECT {_FILE_COLUMNS} FROM samples WHERE id = ?", sample)
-        original = state.source_label, state.source_annotation
+        original = state.source_labels
         given = json.dumps(original) if state.edited or (state.label, state.annotation) != original else None
         values = *file, *(getattr(state, column) for column in _STATE_COLUMNS.split(", ")), given
         self._db.execute("DELETE FROM parked WHERE id = ?", (parked,))
@@ -115,6 +155,15 @@ class ParkedSamples(Repository):
         self._db.execute(
             f"INSERT INTO samples ({_FILE_COLUMNS}, {_STATE_COLUMNS}, given) VALUES ({placeholders})", values
         )
+
+    def mark_renamed_alone(self, ids: Iterable[int]) -> None:
+        """Record that the source's labels for these samples' paths describe other images."""
+        self._db.execute(f"UPDATE samples SET outdated = {SOURCE_LABELS} WHERE {AMONG}", (as_json(ids),))
+
+    def outdated_labels(self, renamed: bool) -> tuple[int, str | None]:
+        """The number of images that were renamed, or else transformed, without their label file, and the first path."""
+        query = f"SELECT count(*), min(path) FROM samples WHERE ({RENAMED_ALONE}) = ? AND NOT edited"
+        return self._rows(query, renamed)[0]
 
     def mark_checked(self) -> None:
         """From now on, the samples that have been verified no longer count as new."""

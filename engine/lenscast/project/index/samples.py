@@ -4,13 +4,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from lenscast.project.index.database import Repository
+from lenscast.project.index.schema import RENAMED_ALONE
 
-_OUTDATED = "(outdated NOT NULL AND outdated IS coalesce(json_extract(?9, '$[1]'), ?5))"
+_NEW_LABEL, _NEW_ANNOTATION = "iif(?9 IS NULL, ?4, json_extract(?9, '$[0]'))", "coalesce(json_extract(?9, '$[1]'), ?5)"
+_OUTDATED = f"""CASE WHEN outdated IS NULL THEN 0 WHEN {RENAMED_ALONE}
+    THEN json_extract(outdated, '$[0]') IS {_NEW_LABEL} AND json_extract(outdated, '$[1]') IS {_NEW_ANNOTATION}
+    ELSE outdated IS {_NEW_ANNOTATION} END"""
 _UPSERT = f"""
 INSERT INTO samples (source, path, part, label, annotation, given_split, split, split_by, width, height, given)
 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, iif(?6 IS NULL, 'auto', 'source'), ?7, ?8, ?9)
 ON CONFLICT (source, path, part) DO UPDATE SET
-    label = iif(edited, label, ?4), annotation = iif(edited OR {_OUTDATED}, annotation, ?5), given_split = ?6,
+    label = iif(edited OR {_OUTDATED}, label, ?4), annotation = iif(edited OR {_OUTDATED}, annotation, ?5),
+    given_split = ?6,
     given = iif({_OUTDATED}, given, coalesce(?9, iif(edited, json_array(?4, ?5), NULL))),
     outdated = iif({_OUTDATED}, outdated, NULL)
 """
@@ -89,6 +94,11 @@ class Samples(Repository):
         """The samples of a source, by stored path and part."""
         rows = self._db.execute("SELECT id, path, part FROM samples WHERE source = ?", (source,))
         return {row[1:]: row[0] for row in rows}
+
+    def pages(self) -> list[tuple[int, int, str]]:
+        """The id, source and stored path of each sample that is named like a page of a file, in page order."""
+        query = "SELECT id, source, path FROM samples WHERE path GLOB '*_page[0-9][0-9][0-9][0-9]*.???'"
+        return self._rows(f"{query} ORDER BY length(path), path")
 
     def in_other_sources(self, source: int) -> Iterator[tuple[int, int, str, int]]:
         """The id, source, stored path and part of each."""

@@ -6,6 +6,7 @@ UNLABELLED = "label IS NULL AND annotation IS NULL"
 MAYBE_EMPTY = """(instr(annotation, '"shapes":[]') OR instr(annotation, '"areas":{}'))"""
 MOVABLE = "split_by IN ('auto', 'carved')"  # the automatic split may move the sample
 UNASSIGNED = f"excluded = 0 AND split IS NULL AND {MOVABLE} AND {LABELLED}"  # it still needs a split
+RENAMED_ALONE = "outdated GLOB '[[]*'"  # see SampleState
 SOURCE_LABELS = "coalesce(given, iif(edited, NULL, json_array(label, annotation)))"  # as JSON
 
 _MEMBERS = """
@@ -58,7 +59,7 @@ CREATE TABLE samples (
     floor REAL,                      -- and its darkest
     thumbnail BLOB,                  -- 8 x 8 greys, to tell a re-encoded picture from another one
     given TEXT,                      -- JSON: the source's label and annotation, if edits or renames have changed them
-    outdated TEXT,                   -- the source's annotation, if it predates the picture's resizing or turning
+    outdated TEXT,                   -- the source's labels, if they are ignored as out of date; see SampleState
     UNIQUE (source, path, part)
 );
 CREATE INDEX samples_by_label ON samples (excluded, label, split);
@@ -97,7 +98,7 @@ WHEN new.annotation = old.annotation AND {_HAS_GEOMETRY.format("new")} BEGIN {_S
 -- Samples that have an exact or a near duplicate; `family` numbers the duplicate groups.
 CREATE TABLE copies (sample INTEGER PRIMARY KEY, family INTEGER NOT NULL);
 CREATE INDEX copies_by_family ON copies (family);
--- Samples that an automatic split keeps together although they are not duplicates; see datasets/clips.py.
+-- Samples that an automatic split keeps together although they are not duplicates; see datasets/duplicates.py.
 CREATE TABLE clips (sample INTEGER PRIMARY KEY, clip INTEGER NOT NULL, frame INTEGER NOT NULL);
 -- The journal. An edit holds the state that undoing it, or redoing it once undone, brings back.
 CREATE TABLE edits (

@@ -9,10 +9,9 @@ from PIL import Image
 
 from lenscast.datasets import edits
 from lenscast.datasets.importing.check import check, seems_changed
-from lenscast.datasets.importing.importer import reimport
 from lenscast.datasets.loading.samples import SampleReader
 from lenscast.labels.records import Shape
-from support.data_files import Imported, files, voc
+from support.data_files import Imported, files, reimport, voc
 from support.drawn_projects import scene, state
 
 noticing = pytest.mark.parametrize("notice", [reimport, check])

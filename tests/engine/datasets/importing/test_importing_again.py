@@ -9,11 +9,12 @@ import pytest
 
 from lenscast.core.errors import Cancelled, LenscastError
 from lenscast.datasets import edits
-from lenscast.datasets.importing.importer import check, import_data, project_for, reimport, scan, summary
+from lenscast.datasets.importing.check import check
+from lenscast.datasets.importing.importer import import_data, project_for, summary
 from lenscast.datasets.importing.relocation import SourceMissing, missing_sources, relocate
 from lenscast.datasets.loading.samples import SampleReader
 from lenscast.project import Project
-from support.data_files import Imported, coco, files, noise, voc
+from support.data_files import Imported, coco, files, noise, reimport, voc
 
 PETS = [f"{name}/{name}{number}.png" for name in ("cat", "dog") for number in range(5)]
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX limits and permissions")
@@ -137,7 +138,7 @@ def test_a_cancelled_import_goes_on_later(data, tmp_path):
 
 
 def test_a_dropped_source_gets_the_same_project_again(data, tmp_path):
-    scan(files(data, PETS), first := project_for(data))
+    import_data(files(data, PETS), first := project_for(data))
     assert project_for(data) == first != project_for(files(tmp_path / "other" / data.name, PETS))
 
 
