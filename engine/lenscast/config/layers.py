@@ -1,4 +1,4 @@
-"""Settings come in layers (project, file, `--set`); each holds only what it changes."""
+"""Merges layers of settings: the project's, a file's and `--set`. Each layer holds only the keys that it changes."""
 
 import os
 import tomllib
@@ -8,45 +8,44 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from lenscast.config.attributes import has_names
-from lenscast.config.schema import FIELDS, SECTIONS, Config, Section, bad_value, unknown_setting
+from lenscast.config.schema import FIELDS, SECTIONS, Config, Section, bad_value, is_settings_group, unknown_setting
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError
 
 Settings = Mapping[str, Any]
-"""Nested by section, or with dotted keys: {'core': {'seed': 1}} equals {'core.seed': 1}."""
+"""Settings nested by section, or with dotted keys: {'core': {'seed': 1}} equals {'core.seed': 1}."""
 
 KEYS = {key: field for key, field in FIELDS.items() if not field.exclude}
 """The settings that a form, a TOML file or `--set` can give, by dotted key."""
 
-_DEEPEST = 32
+_MAX_DEPTH = 32
 
 
 def stack(*layers: Settings) -> dict[str, Any]:
-    """One nested layer in which later layers win. It keeps each None, so it can still unset a key below it."""
+    """Merge layers so that later ones win, but keep each None, so that the result can still unset a key."""
     stacked: dict[str, Any] = {}
     for layer in layers:
         for dotted, value in layer.items():
-            if dotted.count(".") > _DEEPEST:
-                raise LenscastError(f"The setting '{dotted:.60}…' is nested more than {_DEEPEST} deep.")
+            if dotted.count(".") > _MAX_DEPTH:
+                raise LenscastError(f"The setting '{dotted:.60}…' is nested more than {_MAX_DEPTH} deep.")
             for key in reversed(dotted.split(".")):
                 value = {key: value}
-            stacked = _over(stacked, value)
+            stacked = _deep_merge(stacked, value)
     return stacked
 
 
 def merge(*layers: Settings) -> dict[str, Any]:
-    """One nested layer in which later layers win; None takes a key back to its default."""
+    """Merge layers so that later ones win. None resets a key to its default."""
     return _without_unset(stack(*layers))
 
 
 def resolve(*layers: Settings) -> Config:
-    """The config that the layers give. A mistyped key or a bad value is refused by name."""
+    """Validate the merged layers as a `Config`. The error names any unknown key or invalid value."""
     merged = merge(*layers)
     for name, values in merged.items():
         if name == "feature":
             continue
-        if not has_names(values):
+        if not is_settings_group(values):
             raise unknown_setting(name)
         for key in values:
             if f"{name}.{key}" not in FIELDS and not (name in SECTIONS and SECTIONS[name].accepts(key)):
@@ -58,7 +57,7 @@ def resolve(*layers: Settings) -> Config:
 
 
 def layer_of(config: Config) -> dict[str, Any]:
-    """What has been set in a config, as a layer."""
+    """Return the explicitly set values of a config as a layer."""
     layer: dict[str, Any] = {"feature": dict(config.feature)}
     for name, section in config:
         if isinstance(section, Section):
@@ -68,11 +67,11 @@ def layer_of(config: Config) -> dict[str, Any]:
 
 
 def split_live(layer: Settings) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A nested layer's plain part, which can be stored, and its Python objects."""
+    """Split a nested layer into plain values, which can be stored, and Python objects."""
     plain: dict[str, Any] = {}
     live: dict[str, Any] = {}
     for key, value in layer.items():
-        if has_names(value):
+        if is_settings_group(value):
             plain[key], objects = split_live(value)
             live.update({key: objects} if objects else {})
         elif isinstance(value, os.PathLike):
@@ -83,7 +82,7 @@ def split_live(layer: Settings) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """The layer that `--set KEY=VALUE` options make. Text needs no inner quotes; `KEY=` unsets a key."""
+    """Parse `--set KEY=VALUE` options into a layer. Strings need no quotes, and `KEY=` unsets a key."""
     layer: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
@@ -111,15 +110,15 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise LenscastError(f"{path} is nested too deeply, or has a number of thousands of digits.") from None
 
 
-def _over(below: Any, above: Any) -> Any:
-    if not has_names(above):
-        return above
-    below = below if has_names(below) else {}
-    return {**below, **{key: _over(below.get(key), value) for key, value in above.items()}}
+def _deep_merge(base: Any, override: Any) -> Any:
+    if not is_settings_group(override):
+        return override
+    base = base if is_settings_group(base) else {}
+    return {**base, **{key: _deep_merge(base.get(key), value) for key, value in override.items()}}
 
 
 def _without_unset(layer: dict[str, Any]) -> dict[str, Any]:
-    return {k: _without_unset(v) if has_names(v) else v for k, v in layer.items() if v is not None}
+    return {k: _without_unset(v) if is_settings_group(v) else v for k, v in layer.items() if v is not None}
 
 
 def _is_plain(value: Any) -> bool:

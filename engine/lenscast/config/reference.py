@@ -5,16 +5,16 @@ from typing import Any, Literal, get_args, get_origin
 
 from lenscast.config.schema import SECTIONS
 
-_HEAD = """# Settings
+_INTRODUCTION = """# Settings
 
-This page is made from the schema by `python -m lenscast.config.reference`. [Training](training.md#settings) says where
-settings can be given and which place wins. `aug` and `datasets` also take settings under a class's name, as in
-`aug.Rotate.degrees`, and `feature` is free for your own code.
+This page is generated from the schema by `python -m lenscast.config.reference`.
+[Training](training.md#settings) says where settings can be given and which place wins. `aug` and `datasets` also take
+settings under a class's name, as in `aug.Rotate.degrees`, and `feature` is free for your own code.
 """
 
 
 def page() -> str:
-    lines = [_HEAD]
+    lines = [_INTRODUCTION]
     for name, section in SECTIONS.items():
         lines += [f"## {name}\n", "| Key | Default | Meaning |", "| --- | --- | --- |"]
         for key, field in section.model_fields.items():

@@ -1,17 +1,62 @@
-"""Every setting, typed. The window's forms, `--set`, TOML, `config.py` and the reference page all come from here."""
+"""The schema of all settings. The window's forms, `--set`, TOML, `config.py` and the reference page all use it."""
 
+import copy
 import math
 import os
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, field_validator
 
-from lenscast.config.attributes import AttrDict, copy_of, with_attributes
 from lenscast.core.errors import LenscastError, suggestion
 
 
-def _live(description: str) -> Any:
-    """A setting that is a Python object, so only `config.py` or a program can give it."""
+class AttrDict(dict[str, Any]):
+    """A dict whose keys are also attributes, as in DeepVAC's configs. A missing key reads as None."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # copy, pickle and pydantic ask for their protocols this way
+            raise AttributeError(name)
+        return self.get(name)
+
+    __setattr__ = dict.__setitem__
+
+    def clone(self) -> "AttrDict":
+        """Return a deep copy. A value that cannot be copied becomes an empty `AttrDict`."""
+        return copy.deepcopy(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "AttrDict":
+        copied = memo[id(self)] = AttrDict()
+        copied.update((key, copy_or_empty(value, memo)) for key, value in self.items())
+        return copied
+
+
+def is_settings_group(value: Any) -> bool:
+    """Return whether the value is a group of settings, as opposed to a mapping value such as {0: 1.0}."""
+    return isinstance(value, Mapping) and all(isinstance(key, str) for key in value)
+
+
+def with_attributes(value: Any) -> Any:
+    return AttrDict({key: with_attributes(item) for key, item in value.items()}) if is_settings_group(value) else value
+
+
+def copy_or_empty(value: Any, memo: dict[int, Any] | None = None) -> Any:
+    try:
+        return copy.deepcopy(value, memo)
+    except Exception:  # copying an arbitrary object can raise anything
+        return AttrDict()
+
+
+def interpret(name: str) -> AttrDict:
+    """Given 'x.a.b', return a nested `AttrDict` x in which `x.a.b` exists."""
+    nested = AttrDict()
+    for key in reversed(name.split(".")[1:]):
+        nested = AttrDict({key: nested})
+    return nested
+
+
+def _python_only(description: str) -> Any:
+    """Declare a setting that is a Python object, so that only `config.py` or a program can give it."""
     return Field(None, description=description, exclude=True)
 
 
@@ -36,27 +81,23 @@ class Section(BaseModel):
         "device", "model_path", "teacher", "output_dir", "log_dir", "weights", mode="before", check_fields=False
     )
     @classmethod
-    def _as_text(cls, value: Any) -> Any:
-        """Takes a path, a run or a torch device."""
-        return (
-            os.fspath(value)
-            if isinstance(value, os.PathLike)
-            else str(value)
-            if type(value).__module__ == "torch"
-            else value
-        )
+    def _coerce_to_str(cls, value: Any) -> Any:
+        """Accept a path, a run or a torch device in place of a string."""
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        return str(value) if type(value).__module__ == "torch" else value
 
     @classmethod
     def accepts(cls, name: str) -> bool:
-        """Whether the section takes this key although it does not declare it."""
+        """Return whether the section accepts a key that it does not declare."""
         return False
 
     def clone(self) -> Self:
-        """A deep copy, in which a value that cannot be copied becomes an empty `AttrDict`."""
-        twin = self.model_copy()
-        for values in (twin.__dict__, twin.__pydantic_extra__ or {}):
-            values.update({k: v.clone() if isinstance(v, Section) else copy_of(v) for k, v in values.items()})
-        return twin
+        """Return a deep copy. A value that cannot be copied becomes an empty `AttrDict`."""
+        copied = self.model_copy()
+        for values in (copied.__dict__, copied.__pydantic_extra__ or {}):
+            values.update({k: v.clone() if isinstance(v, Section) else copy_or_empty(v) for k, v in values.items()})
+        return copied
 
 
 class OpenSection(Section):
@@ -78,7 +119,9 @@ class OpenSection(Section):
 
 
 class Core(Section):
-    preset: Literal["fast", "balanced", "accurate"] = Field("balanced", description="How much work training does.")
+    preset: Literal["fast", "balanced", "accurate"] = Field(
+        "balanced", description="Trades training time against accuracy."
+    )
     minutes: float | None = Field(None, gt=0, description="A time budget for the whole run, in place of the preset's.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seeds the sample order, the augmentation and new weights.")
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$", description="auto, cpu, mps, cuda or cuda:N.")
@@ -92,63 +135,65 @@ class Core(Section):
         None, ge=0, description="Epochs of fine-tuning; 0 fits the head alone. Unset, the preset decides."
     )
     train_batch_size: int | None = Field(
-        None, ge=1, description="Samples in a batch, for each process. Unset: 32 images or 256 rows."
+        None, ge=1, description="The batch size of each process. Unset: 32 images or 256 rows."
     )
-    val_batch_size: int | None = Field(None, ge=1, description="Samples in a batch that is only scored.")
-    nominal_batch_factor: int = Field(1, ge=1, description="Batches whose gradients add up to one step.")
+    val_batch_size: int | None = Field(None, ge=1, description="The batch size for validation.")
+    nominal_batch_factor: int = Field(1, ge=1, description="The number of batches for gradient accumulation.")
     shuffle: bool = Field(True, description="Draw the training samples in a new order each epoch.")
-    num_workers: int | None = Field(None, ge=0, description="Threads that load samples. Unset, one for each core.")
+    num_workers: int | None = Field(None, ge=0, description="The number of loader threads. Unset, one for each core.")
 
     optimizer: Literal["adamw", "sgd", "muon"] | None = Field(
         None, description="sgd has Nesterov momentum of 0.9. Unset, the preset decides."
     )
     schedule: Literal["cosine", "linear", "step", "constant"] = Field(
-        "cosine", description="How the rate falls after the warm-up; step divides it by ten at 60% and 85%."
+        "cosine", description="The learning rate schedule after the warm-up; step divides by ten at 60% and 85%."
     )
     lr: float | None = Field(None, gt=0, description="Peak learning rate of fine-tuning. Unset, the backbone decides.")
-    warmup: float = Field(0.1, ge=0, lt=1, description="Share of the steps over which the rate rises to its peak.")
-    layer_decay: float = Field(1, gt=0, le=1, description="Each layer learns at this share of the next one's rate.")
+    warmup: float = Field(0.1, ge=0, lt=1, description="The fraction of the steps used for warm-up.")
+    layer_decay: float = Field(1, gt=0, le=1, description="The factor of layer-wise learning rate decay.")
     weight_decay: float | None = Field(None, ge=0, description="Unset: 0.05 for adamw and 0.0001 for sgd.")
-    clip_grad: float = Field(5, ge=0, description="The largest norm of a step's gradient; 0 does not clip.")
-    ema: bool = Field(False, description="Validate and keep a moving average of the weights.")
-    ema_decay: float = Field(0.999, gt=0, lt=1, description="Share of the average that survives each step.")
-    patience: int | None = Field(None, ge=1, description="Stop after this many validations without a better model.")
-    teacher: str | None = Field(None, description="A run, by name or folder, to distil from. Unlabelled images count.")
-    teacher_weight: float = Field(0.7, gt=0, le=1, description="Share of the loss that follows the teacher.")
-    teacher_control: bool = Field(True, description="Also train the student alone, to measure what it gains.")
-    temperature: float = Field(2, gt=0, description="Softens the teacher's and the student's scores.")
+    clip_grad: float = Field(5, ge=0, description="Clip the gradient to this norm; 0 does not clip.")
+    ema: bool = Field(False, description="Validate and save an exponential moving average of the weights.")
+    ema_decay: float = Field(0.999, gt=0, lt=1, description="The decay of that moving average at each step.")
+    patience: int | None = Field(None, ge=1, description="Stop early after this many validations without improvement.")
+    teacher: str | None = Field(
+        None, description="A run, by name or folder, to distil from. Unlabelled images are used too."
+    )
+    teacher_weight: float = Field(0.7, gt=0, le=1, description="The weight of the distillation loss.")
+    teacher_control: bool = Field(True, description="Also train a baseline without the teacher, to measure the gain.")
+    temperature: float = Field(2, gt=0, description="The softmax temperature for distillation.")
     qat: bool = Field(False, description="Quantisation-aware training, for a model that exports as INT8.")
 
-    world_size: int = Field(1, ge=1, description="Processes that train together, one for each GPU.")
+    world_size: int = Field(1, ge=1, description="The number of distributed processes, one for each GPU.")
     dist_url: str | None = Field(
         None,
         pattern=r"^tcp://.+:\d+$",
-        description="tcp://HOST:PORT where they meet. Unset, as torchrun says, or on this computer.",
+        description="Their rendezvous address, tcp://HOST:PORT. Unset, torchrun's or a local one is used.",
     )
 
     model_path: str | None = Field(None, description="A run, by name or folder, or a weights file, to start from.")
     model_reinterpret_cast: bool = Field(False, description="Match those weights by their order, not their names.")
     cast_state_dict_strict: bool = Field(True, description="When matching by order, refuse a shape that differs.")
-    model_path_omit_keys: list[str] = Field([], description="Weights in that file to leave out.")
-    net_omit_keys: list[str] = Field([], description="Weights of the network that are not to be loaded.")
+    model_path_omit_keys: list[str] = Field([], description="The keys to skip in that file.")
+    net_omit_keys: list[str] = Field([], description="The keys of the network that are not loaded.")
     net_omit_keys_strict: bool = Field(
         True, description="net_omit_keys holds whole names; if false, any dotted part of a name."
     )
 
     output_dir: str = Field("runs", description="Where run folders go, from the project's folder.")
     log_dir: str | None = Field(None, description="Where the text log goes, from the project's folder. Unset, the run.")
-    log_every: int = Field(1, ge=1, description="Steps whose mean loss makes one point of the curve.")
+    log_every: int = Field(1, ge=1, description="Log the mean loss once in this many steps.")
     save_num: int | None = Field(
         None, ge=1, description="Checkpoints in each epoch, all kept. Unset, only the newest two are kept."
     )
     save_seconds: float = Field(60, gt=0, description="The longest time between checkpoints.")
-    checkpoint_suffix: str = Field("", description="Go on from the file checkpoint__SUFFIX of an earlier run.")
+    checkpoint_suffix: str = Field("", description="Continue from the file checkpoint__SUFFIX of an earlier run.")
     disable_git: bool = Field(False, description="Do not record the project's commit and whether its tree was dirty.")
     cast2cpu: bool = Field(True, description="Move the network to the CPU before converting it.")
     acc: float = Field(0, description="The latest validation score, for hooks to read.", exclude=True)
 
-    trainer: Any = _live("A subclass of `lenscast.Trainer` to train with.")
-    hooks: Any = _live("A list of `lenscast.Hook` objects to add to the loop.")
+    trainer: Any = _python_only("A subclass of `lenscast.Trainer` to train with.")
+    hooks: Any = _python_only("A list of `lenscast.Hook` objects to add to the loop.")
 
     _trainer_name: str | None = PrivateAttr(None)
 
@@ -159,53 +204,57 @@ class Core(Section):
 
 
 class Datasets(OpenSection):
-    val_fraction: float = Field(0.2, gt=0, lt=1, description="Share of samples that an automatic split validates on.")
-    test_fraction: float = Field(0, ge=0, lt=1, description="Share of samples that an automatic split keeps for tests.")
+    val_fraction: float = Field(0.2, gt=0, lt=1, description="The validation fraction of an automatic split.")
+    test_fraction: float = Field(0, ge=0, lt=1, description="The test fraction of an automatic split.")
     split_seed: int = Field(0, ge=0, description="Seeds the automatic split.")
     group: str | None = Field(
         None, description="A regular expression on file paths; samples with the same match stay in one split."
     )
-    balance: bool = Field(False, description="Show every class equally often, however few samples it has.")
+    balance: bool = Field(False, description="Sample every class equally often, whatever its size.")
     intensity: tuple[int | float, int | float] | None = Field(
         None, description="The values in images deeper than 8 bits that become black and white. Import measures them."
     )
     region: tuple[float, float, float, float] | None = Field(
-        None, description="The model sees only this part: left, top, right and bottom, as shares of each picture."
+        None, description="The region of interest: left, top, right and bottom, as fractions of each picture."
     )
     tile: int | None = Field(
         None,
         ge=0,
-        description="Look at pictures in overlapping squares of this many of their own pixels. "
-        "Unset, only if labelled things would otherwise vanish; 0, never.",
+        description="Cut pictures into overlapping square tiles of this many pixels. "
+        "Unset, tiles are used only if objects would be too small to see; 0 turns them off.",
     )
-    tile_overlap: float = Field(0.2, ge=0, le=0.75, description="The least share of a tile that its neighbour repeats.")
+    tile_overlap: float = Field(
+        0.2, ge=0, le=0.75, description="The minimum overlap of neighbouring tiles, as a fraction."
+    )
     ignore_classes: list[str] = Field([], description="segment: classes whose pixels are neither learnt nor scored.")
     rendered: float | None = Field(
-        None, ge=0, lt=1, description="text-recognize: the share of lines that is rendered. Unset, half or more."
+        None, ge=0, lt=1, description="text-recognize: the fraction of synthetic lines. Unset, half or more."
     )
     fonts: list[str] = Field([], description="Font files or folders to render with. Empty, this computer's fonts.")
     pattern: str | None = Field(None, description="text-recognize: a regular expression that every answer matches.")
     match_case: bool = Field(False, description="text-recognize: count an answer in the wrong letter case as wrong.")
-    memory_cache_mb: int = Field(2048, ge=0, description="Decoded pixels kept in memory.")
-    disk_cache_mb: int = Field(8192, ge=0, description="Decoded pixels kept in the project's cache folder beyond that.")
+    memory_cache_mb: int = Field(2048, ge=0, description="The size of the memory cache of decoded images.")
+    disk_cache_mb: int = Field(
+        8192, ge=0, description="The size of the disk cache for the images that do not fit there."
+    )
 
     @field_validator("intensity")
     @classmethod
-    def _rises(cls, value: tuple[float, float] | None) -> tuple[float, float] | None:
+    def _check_intensity(cls, value: tuple[float, float] | None) -> tuple[float, float] | None:
         if value and not -math.inf < value[0] < value[1] < math.inf:
             raise ValueError("the first value must be below the second, and both must be finite")
         return value
 
     @field_validator("tile")
     @classmethod
-    def _is_large_enough(cls, value: int | None) -> int | None:
+    def _check_tile(cls, value: int | None) -> int | None:
         if value and value < 32:
             raise ValueError("it must be 32 or more, or 0 for no tiles")
         return value
 
     @field_validator("region")
     @classmethod
-    def _lies_inside(cls, value: tuple[float, ...] | None) -> tuple[float, ...] | None:
+    def _check_region(cls, value: tuple[float, ...] | None) -> tuple[float, ...] | None:
         if value and not (0 <= value[0] < value[2] <= 1 and 0 <= value[1] < value[3] <= 1):
             raise ValueError("its sides must lie between 0 and 1, left before right and top before bottom")
         return value
@@ -222,20 +271,22 @@ class Backbones(Section):
     pretrained: bool = Field(True, description="Start from published weights; false trains from scratch.")
     weights: str | None = Field(None, description="A weights file on this computer to use in place of a download.")
     trainable: float | None = Field(
-        None, ge=0, le=1, description="Share of the backbone, from its end, that fine-tuning changes; 1 is all layers."
+        None, ge=0, le=1, description="The fraction of the backbone, from its end, that is fine-tuned; 1 is all layers."
     )
-    net: Any = _live("Your own `nn.Module`, from a batch to feature vectors, a feature map or a list of them.")
+    net: Any = _python_only("Your own `nn.Module`, from a batch to feature vectors, a feature map or a list of them.")
 
 
 class Loss(Section):
     name: Literal["cross-entropy", "binary", "focal", "arcface", "dice", "iou", "ctc", "mse", "huber"] | None = Field(
         None, description="Unset, the task's own. With binary, the class 'a+b' means both a and b."
     )
-    label_smoothing: float = Field(0.05, ge=0, lt=1, description="Share of the target that is spread over all classes.")
-    gamma: float = Field(2, ge=0, description="focal: how much less an easy sample counts.")
+    label_smoothing: float = Field(
+        0.05, ge=0, lt=1, description="The fraction of the target that is spread over all classes."
+    )
+    gamma: float = Field(2, ge=0, description="focal: the exponent that down-weights easy samples.")
     margin: float = Field(0.3, ge=0, le=1, description="arcface: the angle, in radians, added to the true class.")
     delta: float = Field(1, gt=0, description="huber: the error, in standard deviations, beyond which it is linear.")
-    criterion: Any = _live("Your own loss: a function of outputs and targets, as torch's losses are.")
+    criterion: Any = _python_only("Your own loss: a function of outputs and targets, as torch's losses are.")
 
 
 class Cast(Section):
@@ -249,12 +300,12 @@ class Cast(Section):
     tnn: bool = Field(False, description="Export to TNN when the run ends.")
     coreml: bool = Field(False, description="Export to Core ML when the run ends.")
     precision: Literal["fp32", "fp16", "int8"] | None = Field(
-        None, description="Of an export that names none. Unset: fp32, or int8 after quantisation-aware training."
+        None, description="The default precision of exports. Unset: fp32, or int8 after quantisation-aware training."
     )
     max_loss: float = Field(0.01, ge=0, le=1, description="How much of the metric an export may lose.")
     opset: int = Field(17, ge=14, le=20, description="ONNX: the operator set.")
-    batch_size: int | None = Field(None, ge=1, le=256, description="ONNX: a fixed batch size. Unset, it is free.")
-    dynamic_size: bool = Field(False, description="ONNX: leave the input's height and width free.")
+    batch_size: int | None = Field(None, ge=1, le=256, description="ONNX: a fixed batch size. Unset, it is dynamic.")
+    dynamic_size: bool = Field(False, description="ONNX: make the input's height and width dynamic.")
     torchscript_mode: Literal["trace", "script"] = Field(
         "trace",
         description="TorchScript: script always compiles the network; trace does so only where it branches "
@@ -291,8 +342,8 @@ def unknown_setting(key: str) -> SettingError:
 
 
 def bad_value(key: str, error: ValidationError) -> SettingError:
-    fault, field = error.errors()[0], FIELDS.get(key)
-    reason = fault["msg"].removeprefix("Value error, ")
-    choices = fault.get("ctx", {}).get("expected", "").split("'")[1::2]
-    hint = suggestion(str(fault["input"]), choices) or (f" {field.description}" if field else "")
-    return SettingError(f"{key} cannot be {fault['input']!r}: {reason[0].lower()}{reason[1:]}.{hint}")
+    detail, field = error.errors()[0], FIELDS.get(key)
+    reason = detail["msg"].removeprefix("Value error, ")
+    choices = detail.get("ctx", {}).get("expected", "").split("'")[1::2]
+    hint = suggestion(str(detail["input"]), choices) or (f" {field.description}" if field else "")
+    return SettingError(f"{key} cannot be {detail['input']!r}: {reason[0].lower()}{reason[1:]}.{hint}")

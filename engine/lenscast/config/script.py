@@ -1,4 +1,4 @@
-"""`config.py`: settings written in Python, with DeepVAC's habits."""
+"""Runs a `config.py`, and provides DeepVAC's `new` and `fork`."""
 
 import sys
 import traceback
@@ -7,36 +7,35 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from lenscast.config.attributes import copy_of
 from lenscast.config.layers import layer_of
-from lenscast.config.schema import Config, Section, unknown_setting
+from lenscast.config.schema import Config, Section, copy_or_empty, unknown_setting
 from lenscast.core.errors import LenscastError
 
-MODULE = "lenscast_script"  # what a `config.py` is called while it runs
+MODULE = "lenscast_script"  # the module name of a `config.py` while it runs
 
 
 def new(trainer: str | None = None) -> Config:
-    """The seven sections with their defaults. After `new("MyTrain")`, `config.core.MyTrain.KEY` is `core.KEY`."""
+    """Return a config with default values. After `new("MyTrain")`, `config.core.MyTrain.KEY` is `core.KEY`."""
     config = Config()
     config.core._trainer_name = trainer
     return config
 
 
 def fork(config: Config, sections: str | Sequence[str] = ("aug", "datasets")) -> Config:
-    """A new config with copies of some of this one's sections."""
+    """Return a new config with deep copies of the named sections."""
     forked = new()
     for name in [sections] if isinstance(sections, str) else sections:
         if name not in Config.model_fields:
             raise unknown_setting(name)
         section = getattr(config, name)
-        setattr(forked, name, section.clone() if isinstance(section, Section) else copy_of(section))
+        setattr(forked, name, section.clone() if isinstance(section, Section) else copy_or_empty(section))
     return forked
 
 
 def read_script(path: Path, imports_from: Path, origin: Path | None = None) -> dict[str, Any]:
-    """Run a `config.py`, which the caller has found trusted, and give what it sets in its `config`.
+    """Run a `config.py` and return the settings in its `config`. The caller must have checked that it is trusted.
 
-    A copy runs as if it lay at its `origin`.
+    If `path` is a copy, it runs as if it were at `origin`.
     """
     origin = origin or path
     for folder in map(str, (origin.parent, imports_from)):

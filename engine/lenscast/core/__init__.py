@@ -1,1 +1,1 @@
-"""What every other package needs: errors, storage, processes, image decoding, archives and tables."""
+"""Infrastructure for every other package: errors, storage, processes, image decoding, archives and tables."""

@@ -11,6 +11,7 @@ from lenscast.core.wording import counted
 
 @cache
 def processor_name() -> str:
+    """Describe the CPU, so that a measurement can say where it was made."""
     info = Path("/proc/cpuinfo")
     match = re.search(r"^model name\s*: (.+)", info.read_text("utf-8"), re.MULTILINE) if info.exists() else None
     name = match[1] if match else platform.processor() or platform.machine()

@@ -1,4 +1,4 @@
-"""A full disk or a read-only folder, as the one kind of error that callers expect."""
+"""The exceptions for problems that the user can fix, and their messages."""
 
 import difflib
 import errno
@@ -12,11 +12,11 @@ BAD_REGEX = re.error, OverflowError, RecursionError, ValueError  # all that `re.
 
 
 class LenscastError(Exception):
-    """A problem in what the user gave. The message says what happened, to which file, and what to do."""
+    """A problem that the user can fix. The message says what happened, to which file, and what to do."""
 
 
 class Crashed(LenscastError):
-    """A child process died, so the fault need not lie in what the user gave."""
+    """A child process died. The cause may or may not be the user's input."""
 
 
 class Cancelled(LenscastError):
@@ -27,14 +27,14 @@ class Cancelled(LenscastError):
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """The sentence that names the nearest known word, or '' when none is near."""
+    """Return a "Did you mean" sentence for the closest known name, or '' if none is close."""
     spellings = {word.casefold(): word for word in known}
     near = difflib.get_close_matches(name.casefold(), spellings, n=1)
     return f" Did you mean '{spellings[near[0]]}'?" if near else ""
 
 
 def explain(error: BaseException) -> str | None:
-    """Plain words for an error that the user can put right; None for a fault of the program."""
+    """Return a message for an error that the user can fix, or None for a bug in the program."""
     if isinstance(error, LenscastError):
         return str(error)
     if isinstance(error, OSError):
@@ -60,12 +60,15 @@ def explain(error: BaseException) -> str | None:
 
 @dataclass(frozen=True, slots=True)
 class Skipped:
+    """A file that was left out, and why."""
+
     path: str
     reason: str
 
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
+    """Raise a `LenscastError` in place of a disk or database error that the user can fix."""
     try:
         yield
     except (OSError, sqlite3.Error) as error:

@@ -1,4 +1,4 @@
-"""Where Lenscast keeps what belongs to the user and not to one project. `LENSCAST_HOME` moves all of it."""
+"""The user's folders for settings, logs, projects and caches. `LENSCAST_HOME` moves all of them."""
 
 import os
 from pathlib import Path
@@ -17,12 +17,12 @@ def logs_folder() -> Path:
 
 
 def projects_folder() -> Path:
-    """Where a dropped data set gets its project."""
+    """Return the folder in which a dropped data set gets its project."""
     home = os.environ.get("LENSCAST_HOME")
     return Path(home, "projects") if home else platformdirs.user_documents_path() / "Lenscast"
 
 
 def cache_folder() -> Path:
-    """What is safe to delete."""
+    """Return a folder whose contents are safe to delete."""
     home = os.environ.get("LENSCAST_HOME")
     return Path(home, "cache") if home else platformdirs.user_cache_path("Lenscast", appauthor=False)

@@ -1,6 +1,6 @@
-"""The one rule that turns a file, an upload or an array into upright 8-bit RGB.
+"""Decodes a file, an upload or an array to upright 8-bit RGB, in the same way everywhere.
 
-EXIF orientation is applied; grey, palette and CMYK become RGB; transparency lies on white; samples deeper
+EXIF orientation is applied; grey, palette and CMYK become RGB; transparency is composited on white; samples deeper
 than 8 bits are scaled so that the project's `intensity` range, or else their own, becomes 0 to 255.
 """
 
@@ -40,12 +40,22 @@ ImageSource = str | PathLike[str] | bytes | NDArray[Any] | Image.Image
 _DECODERS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
 _ORIENTATION, _BITS_PER_SAMPLE, _SUBFILE_TYPE, _SAMPLE_FORMAT = 0x0112, 0x0102, 0x00FE, 0x0153  # EXIF and TIFF tags
 _REDUCED_OR_MASK = 0b101  # bits of a TIFF's subfile type
-_PAGED = (".tif", ".tiff", ".gif", ".webp", ".png", ".avif", ".heic", ".heif", ".hif")  # an MPO's others are previews
-_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError, LookupError, struct.error, cv2.error)
+_MULTI_PAGE_SUFFIXES = (".tif", ".tiff", ".gif", ".webp", ".png", ".avif", ".heic", ".heif", ".hif")
+_DECODE_ERRORS = (
+    OSError,
+    SyntaxError,
+    ValueError,
+    EOFError,
+    RuntimeError,
+    TypeError,
+    LookupError,
+    struct.error,
+    cv2.error,
+)
 _FRAMES, _SCAN, _EXIF = (0xFFC0, 0xFFC1, 0xFFC2), 0xFFDA, 0xFFE1  # JPEG markers
-_ITEM_BYTES = 4096  # of an entry in a HEIF's list of items; there are about 21
+_MAX_HEIF_ITEM_BYTES = 4096  # of an entry in a HEIF's list of items; there are about 21
 _MAX_PYRAMID_LEVELS = 32
-_SEGMENTS = 64  # before a JPEG's pixels; there are about ten
+_MAX_JPEG_SEGMENTS = 64  # before a JPEG's pixels; there are about ten
 
 
 class ImageError(LenscastError):
@@ -60,7 +70,7 @@ class ImageError(LenscastError):
 
 
 class TooManyPixels(ImageError):
-    """Told from its header, before any pixel is decoded."""
+    """Raised from the header, before any pixel is decoded."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,18 +90,18 @@ def read_header(source: str | PathLike[str] | bytes) -> Header:
         return header
     with _opened(source) as image:
         orientation = _orientation(image)
-        turned = orientation > 4 and image.format != "TIFF"  # Pillow gives a TIFF's size upright already
-        width, height = image.size[::-1] if turned else image.size
+        is_rotated = orientation > 4 and image.format != "TIFF"  # Pillow gives a TIFF's size upright already
+        width, height = image.size[::-1] if is_rotated else image.size
         return Header(width, height, orientation, _is_deep(image))
 
 
 def _plain_jpeg_header(path: str | PathLike[str]) -> Header | None:
-    """Pillow would take half of the time of importing boxes. None leaves EXIF, and every fault, to it."""
+    """Parse a simple JPEG header, much faster than Pillow. Return None for EXIF or errors, which Pillow handles."""
     with suppress(OSError, ValueError, struct.error), open(path, "rb", buffering=4096) as file:  # noqa: PTH123
         if file.read(2) != b"\xff\xd8":
             return None
         size = None
-        for _ in range(_SEGMENTS):
+        for _ in range(_MAX_JPEG_SEGMENTS):
             marker, length = struct.unpack(">HH", file.read(4))
             if marker == _SCAN and size and 0 < size[0] * size[1] <= MAX_PIXELS:
                 return Header(*size, orientation=1, deep=False)
@@ -105,19 +115,19 @@ def _plain_jpeg_header(path: str | PathLike[str]) -> Header | None:
 
 
 def read_image(source: ImageSource, intensity: Intensity | None = None, min_side: int = 0) -> NDArray[np.uint8]:
-    """Upright RGB pixels. With `min_side`, a JPEG may come smaller, and faster, but with no side under that."""
+    """Return upright RGB pixels. With `min_side`, a JPEG may be decoded smaller, but with no side under that."""
     return to_rgb(read_native(source, min_side), intensity)
 
 
 def read_native(source: ImageSource, min_side: int = 0, max_pixels: int = MAX_PIXELS) -> NDArray[Any]:
-    """Upright grey, grey and alpha, RGB or RGBA pixels at the depth that they were stored in."""
+    """Return upright grey, grey and alpha, RGB or RGBA pixels at their stored bit depth."""
     if isinstance(source, np.ndarray):
         return source
     if isinstance(source, Image.Image):
         return _pixels(ImageOps.exif_transpose(source))
     with _opened(source, min(max_pixels, MAX_PIXELS)) as image:
         if _needs_opencv(image):
-            return _by_opencv(source, image)
+            return _decode_with_opencv(source, image)
         if min_side:
             image.draft(None, (min_side, min_side))
         ImageOps.exif_transpose(image, in_place=True)
@@ -125,7 +135,7 @@ def read_native(source: ImageSource, min_side: int = 0, max_pixels: int = MAX_PI
 
 
 def pages_of(path: str | PathLike[str]) -> list[int]:
-    """The numbers, from 1, of a file's pages or frames, without thumbnails. Empty if it is one ordinary picture."""
+    """Return the numbers (from 1) of a file's pages or frames, without thumbnails. An ordinary image gives []."""
     if not _may_have_pages(str(path)):
         return []
     pages: list[int] = []
@@ -138,7 +148,7 @@ def pages_of(path: str | PathLike[str]) -> list[int]:
                         raise TooManyPixels(path, reason)
     except TooManyPixels:
         raise
-    except ImageError:  # reading the page after the last sound one will name the damage
+    except ImageError:  # reading the first damaged page will report the error
         pages += [pages[-1] + 1] if pages else []
     return [] if pages == [1] else pages
 
@@ -164,8 +174,8 @@ def require_single_page(source: ImageSource) -> None:
 
 
 def _may_have_pages(path: str) -> bool:
-    """Told from a few bytes where that can be done, since Pillow's header would make listing ten times as slow."""
-    if not path.lower().endswith(_PAGED):
+    """Check a few bytes where possible, because opening each file with Pillow makes listing ten times slower."""
+    if not path.lower().endswith(_MULTI_PAGE_SUFFIXES):
         return False
     with suppress(OSError, struct.error), open(path, "rb", buffering=0) as file:  # noqa: PTH123
         start = file.read(4096)
@@ -180,36 +190,36 @@ def _may_have_pages(path: str) -> bool:
 
 
 def _page_sizes(source: str | PathLike[str] | bytes, image: Any, pages: list[int]) -> Iterator[int]:
-    """Yield the pixels of each page, and add its number to `pages` unless it is a small copy of another."""
+    """Yield each page's pixel count, and append its number to `pages` unless it is a pyramid level."""
     full = None  # the last page that is no copy: its place and size
-    for place in itertools.count() if image.format == "TIFF" else range(image.n_frames):
+    for index in itertools.count() if image.format == "TIFF" else range(image.n_frames):
         if image.format == "TIFF":
             try:
-                image.seek(place)
+                image.seek(index)
             except EOFError:
                 return
             if image.tag_v2.get(_SUBFILE_TYPE, 0) & _REDUCED_OR_MASK or (full and _is_reduction(source, image, *full)):
                 yield 0
                 continue
-            full = place, image.size
-        pages.append(place + 1)
+            full = index, image.size
+        pages.append(index + 1)
         yield image.width * image.height
 
 
 def _is_reduction(source: str | PathLike[str] | bytes, image: Image.Image, full: int, size: tuple[int, int]) -> bool:
-    """Whether the current page is page `full` made smaller. Many writers of pyramids do not mark their levels."""
+    """Return whether the current page is a downscaled copy of page `full`. Many writers do not mark such levels."""
     width, height = image.size
     if width >= size[0] or abs(width * size[1] - height * size[0]) > max(size) or size[0] * size[1] > MAX_PIXELS:
         return False
-    looks = []
-    for place in (image.tell(), full):
-        image.seek(place)
-        looks.append(resize(to_rgb(_page(source, image, native=True)), 8, 8))
-    return bool(np.abs(np.subtract(*looks, dtype=int)).mean() < 4)
+    thumbnails = []
+    for index in (image.tell(), full):
+        image.seek(index)
+        thumbnails.append(resize(to_rgb(_page(source, image, native=True)), 8, 8))
+    return bool(np.abs(np.subtract(*thumbnails, dtype=int)).mean() < 4)
 
 
 def read_pages(path: str | PathLike[str], pages: Sequence[int]) -> Generator[NDArray[Any] | Image.Image, None, None]:
-    """Those pages of a file, upright, in one pass. A page that is no array keeps its palette."""
+    """Yield the given pages upright, in one pass. Palette and grey pages stay PIL images."""
     with _opened(path) as image:
         for page in pages:
             image.seek(page - 1)
@@ -220,20 +230,20 @@ def read_pages(path: str | PathLike[str], pages: Sequence[int]) -> Generator[NDA
 
 def _page(source: str | PathLike[str] | bytes, image: Image.Image, native: bool) -> Any:
     if _needs_opencv(image):
-        return _by_opencv(source, image)
+        return _decode_with_opencv(source, image)
     upright = ImageOps.exif_transpose(image)
     return _pixels(upright) if native else upright
 
 
 def each_picture(wanted: Iterable[tuple[str, int | None]]) -> Iterator[ImageSource]:
-    """What to give `read_image` for each file and page. The page is None for an ordinary file."""
+    """Yield a source for `read_image` for each (file, page). The page is None for an ordinary file."""
     for path, group in itertools.groupby(wanted, key=lambda each: each[0]):
         pages = [page or 0 for _, page in group]
         yield from read_pages(path, pages) if all(pages) else [path] * len(pages)
 
 
 def to_rgb(pixels: NDArray[Any], intensity: Intensity | None = None) -> NDArray[np.uint8]:
-    """8-bit RGB from an H, W or H, W, C array. Without `intensity`, a deep picture is scaled by its own depth."""
+    """Convert an H, W or H, W, C array to 8-bit RGB. Without `intensity`, the range is inferred from the values."""
     if pixels.ndim == 2:
         pixels = pixels[..., None]
     if pixels.ndim != 3 or pixels.shape[2] > 4 or not pixels.size or pixels.dtype.kind not in "buif":
@@ -257,7 +267,10 @@ def resize(image: NDArray[Any], width: int, height: int) -> NDArray[Any]:
 
 
 def range_for(pixels: NDArray[Any], intensity: Intensity | None) -> Intensity:
-    """What becomes black and white: `intensity`, unless it is a camera's depth and the picture plainly has another."""
+    """Return the values that map to black and white.
+
+    That is `intensity`, unless it is a standard bit depth and the image clearly has another.
+    """
     if intensity:
         low, high = intensity
         if low or high not in WHITES:
@@ -271,13 +284,13 @@ def range_for(pixels: NDArray[Any], intensity: Intensity | None) -> Intensity:
 
 
 def depth_range(low: float, high: float, share: float) -> Intensity | None:
-    """0 to the white of the least depth that holds the values, if they are flat or span that share of it."""
+    """Return the smallest standard range that holds the values, if they are constant or span `share` of it."""
     white = next((white for white in WHITES if high <= white), None)
     return (0, white) if white and low >= 0 and (low == high or high - low >= share * white) else None
 
 
 def extremes(pixels: NDArray[Any]) -> tuple[float, float]:
-    """The darkest and brightest values, without NaN, and without hot or dead pixels that lie far from all others."""
+    """Return the minimum and maximum, ignoring NaN and isolated hot or dead pixels."""
     values = np.array(pixels, np.float32, order="C")
     finite = np.isfinite(values)
     if not finite.all():
@@ -302,7 +315,7 @@ def _open(source: str | PathLike[str] | bytes) -> Image.Image:
     with suppress(UnidentifiedImageError):
         return Image.open(file, formats=_DECODERS)
     with suppress(UnidentifiedImageError):
-        return Image.open(file, formats=_rarer_decoders())
+        return Image.open(file, formats=_fallback_decoders())
     with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as stream:
         if stream.read(8)[4:] != b"ftyp":
             raise UnidentifiedImageError
@@ -318,14 +331,14 @@ def _check_heif_items(data: bytes) -> None:
     for entry in re.finditer(rb"infe([\x00-\x03])", data):
         start = entry.start() - 4
         if start >= 0 and (size := int.from_bytes(data[start : start + 4])) <= len(data) - start:
-            if not 16 <= size <= _ITEM_BYTES:
+            if not 16 <= size <= _MAX_HEIF_ITEM_BYTES:
                 raise ValueError("not an item's entry")
             data[start + (18 if entry[1] == b"\x03" else 16) : start + size].decode()
 
 
 @cache
-def _rarer_decoders() -> tuple[str, ...]:
-    """AVIF; and TIFF again, taught the headers of the kinds that OpenCV will decode."""
+def _fallback_decoders() -> tuple[str, ...]:
+    """Return AVIF and TIFF, after teaching Pillow the headers of the TIFF types that OpenCV decodes."""
     samples = (1, 32), (2, 16), (2, 32), (3, 32), (3, 64)  # 1 is unsigned, 2 signed and 3 float; and the bits
     for order, (kind, bits) in itertools.product((b"II", b"MM"), samples):
         TiffImagePlugin.OPEN_INFO.setdefault((order, 1, (kind,), 1, (bits,), ()), ("F", "unsupported"))
@@ -352,7 +365,7 @@ def _opened(source: str | PathLike[str] | bytes, max_pixels: int = MAX_PIXELS) -
         raise ImageError(name, reason) from error
     except FileNotFoundError as error:
         raise ImageError(name, "the file is missing") from error
-    except _DAMAGE as error:
+    except _DECODE_ERRORS as error:
         reason = (getattr(error, "strerror", None) or "the file is cut short or damaged").lower()
         raise ImageError(name, reason) from error
 
@@ -389,7 +402,7 @@ def _needs_opencv(image: Any) -> bool:
     return image.mode in ("RGB", "RGBA") and image.format in ("PNG", "TIFF") and _is_deep(image)
 
 
-def _by_opencv(source: str | PathLike[str] | bytes, image: Image.Image) -> NDArray[Any]:
+def _decode_with_opencv(source: str | PathLike[str] | bytes, image: Image.Image) -> NDArray[Any]:
     data = np.frombuffer(source, np.uint8) if isinstance(source, bytes) else np.memmap(source, mode="r")
     if page := image.tell():
         pixels = next(iter(cv2.imdecodemulti(data, cv2.IMREAD_UNCHANGED, range=(page, page + 1))[1]), None)
@@ -403,7 +416,7 @@ def _by_opencv(source: str | PathLike[str] | bytes, image: Image.Image) -> NDArr
 
 
 def turn_upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
-    """Stored pixels (or a mask drawn on them) as an EXIF orientation shows them."""
+    """Apply an EXIF orientation to stored pixels, or to a mask that was drawn on them."""
     if orientation > 4:
         pixels = pixels.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):

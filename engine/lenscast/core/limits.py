@@ -1,4 +1,4 @@
-"""How much a data set may ask of this computer. `docs/data.md` states the same figures."""
+"""Limits on the size of an imported data set. `docs/data.md` states the same figures."""
 
 FILES = 20_000_000  # in one source
 NESTING = 64  # folders within folders

@@ -1,4 +1,4 @@
-"""Work done ahead on threads and handed back in order. The project loader and `Stream` are built on it."""
+"""Thread pools that prefetch work and return the results in order. The loader and `Stream` use them."""
 
 import itertools
 import os
@@ -21,12 +21,12 @@ _worker = _Worker()
 
 
 def cores() -> int:
-    """The cores that this process may run on."""
+    """Return the number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def quit_if_stopped() -> None:
-    """End the work on this thread if nobody waits for it any more. For loops that may run long without a result."""
+    """Raise `CancelledError` if this thread's pool has been shut down. Call it in long loops."""
     for stop in _worker.stops:
         if stop.is_set():
             raise CancelledError
@@ -34,7 +34,7 @@ def quit_if_stopped() -> None:
 
 @contextmanager
 def threads(count: int) -> Iterator[ThreadPoolExecutor]:
-    """A pool that, when the block ends, drops the work it has not begun and joins its threads."""
+    """Open a thread pool. On exit, it cancels pending work and joins its threads."""
     stop = threading.Event()
     stops = (*_worker.stops, stop)
     pool = ThreadPoolExecutor(count, "lenscast-worker", initializer=lambda: setattr(_worker, "stops", stops))
@@ -48,7 +48,7 @@ def threads(count: int) -> Iterator[ThreadPoolExecutor]:
 
 @contextmanager
 def iterating(items: Iterable[T]) -> Iterator[Iterator[T]]:
-    """An iterator over `items`. If it is a generator, the end of the block closes it, and so its threads and files."""
+    """Open an iterator over `items`. On exit, a generator is closed, which releases its threads and files."""
     iterator = iter(items)
     try:
         yield iterator
@@ -60,9 +60,9 @@ def iterating(items: Iterable[T]) -> Iterator[Iterator[T]]:
 def ordered_map(
     function: Callable[[T], R], items: Iterable[T], workers: int, ahead: int | None = None
 ) -> Generator[R, None, None]:
-    """`map` on `workers` threads, or inline with 0, working on at most `ahead` items (twice `workers` unless given).
+    """Like `map`, on `workers` threads (inline if 0), with at most `ahead` items in flight (default: 2 x workers).
 
-    `items` is read on the caller's thread. An error, from either, is raised in its turn, after the results before it.
+    `items` is read on the caller's thread. An error is raised in order, after the results that precede it.
     """
     if workers == 0:
         with iterating(items) as iterator:
@@ -90,7 +90,7 @@ def _submitted(pool: ThreadPoolExecutor, function: Callable[[T], R], items: Iter
 
 
 def prefetch(items: Iterable[T], depth: int) -> Generator[T, None, None]:
-    """The same items, made on a thread that keeps up to `depth` of them ready; 0 makes them inline."""
+    """Yield the same items from a background thread that keeps up to `depth` ready. With 0, no thread is used."""
     end: Any = object()
     with iterating(items) as iterator:
         fetched = ordered_map(lambda _: next(iterator, end), itertools.repeat(None), min(depth, 1), depth)

@@ -1,10 +1,10 @@
-"""How long work tells its caller where it is."""
+"""The callback through which long operations report progress."""
 
 from collections.abc import Callable
 
 Progress = Callable[[str, int, int], None]
-"""Called with (what is being done, done, total); total is 0 while unknown. It may raise `Cancelled`."""
+"""Called with (message, done, total), where total is 0 while unknown. It may raise `Cancelled`."""
 
 
 def silent(message: str, done: int, total: int) -> None:
-    """The callback of a caller that does not watch."""
+    """Ignore progress. This is the default callback."""

@@ -1,4 +1,4 @@
-"""Names for the parts that can be added to: formats, ops, tasks, targets."""
+"""A registry of named extensions, such as formats, ops, tasks and targets."""
 
 from collections.abc import Iterator
 from pkgutil import resolve_name
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class Registry(Generic[T]):
-    """Maps a name to a part, or to its 'module:attribute', which is imported on first use."""
+    """Maps a name to an object, or to a 'module:attribute' string that is imported on first use."""
 
     def __init__(self, kind: str, entries: dict[str, T | str] | None = None) -> None:
         self.kind = kind

@@ -1,4 +1,4 @@
-"""Writes that are whole or absent, temporary folders, and the format version that each stored thing carries."""
+"""Atomic writes, temporary folders, and the format versions of stored files."""
 
 import json
 import os
@@ -32,12 +32,12 @@ class NewerVersion(LenscastError):
     """A file that a later release of Lenscast wrote."""
 
 
-def _draft_of(path: Path) -> Path:
+def _staging_path(path: Path) -> Path:
     return path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.part")
 
 
 def patiently(action: Callable[..., T], *arguments: object) -> T:
-    """Windows refuses to move what another process is reading, and to read what is being replaced."""
+    """Retry on Windows, which refuses to move a file that is being read, or to read one that is being replaced."""
     for _ in range(_RETRIES):
         with suppress(PermissionError):
             return action(*arguments)
@@ -47,24 +47,24 @@ def patiently(action: Callable[..., T], *arguments: object) -> T:
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
-    """Yield a draft to write; it replaces `path` only if the block ends well."""
-    draft = _draft_of(path)
+    """Yield a temporary path to write. It replaces `path` only if the block succeeds."""
+    staged = _staging_path(path)
     try:
-        yield draft
-        with draft.open("rb+") as file:
+        yield staged
+        with staged.open("rb+") as file:
             os.fsync(file.fileno())
-        patiently(draft.replace, path)
+        patiently(staged.replace, path)
     except OSError as error:
-        if error.filename in (None, str(draft)):
-            error.filename = str(path)  # the user never sees the draft
+        if error.filename in (None, str(staged)):
+            error.filename = str(path)  # the user never sees the temporary name
         raise
     finally:
-        draft.unlink(missing_ok=True)
+        staged.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, data: bytes) -> None:
-    with atomic_file(path) as draft:
-        draft.write_bytes(data)
+    with atomic_file(path) as staged:
+        staged.write_bytes(data)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -72,27 +72,27 @@ def write_text(path: Path, text: str) -> None:
 
 
 class Scratch:
-    """A temporary folder at `path`, which is removed when this is closed, collected, or left as a context.
+    """A temporary folder at `path`. It is removed on `close`, on garbage collection, or on leaving the context.
 
-    Making one also removes those that killed processes left, which are known by a lock that nobody holds.
+    Creating one also removes the folders of killed processes, which are recognised by a lock that nobody holds.
     """
 
     def __init__(self, beside: Path | None = None) -> None:
-        """Hidden next to `beside`, or else among the system's temporary files."""
+        """Create the folder hidden next to `beside`, or else in the system's temporary folder."""
         from filelock import FileLock  # slow to load
 
         if beside:
-            _sweep(beside.parent.glob(f".*.part/{_CONTENTS}"))
-            holder = _draft_of(beside)
-            holder.mkdir(parents=True)
+            _remove_abandoned(beside.parent.glob(f".*.part/{_CONTENTS}"))
+            container = _staging_path(beside)
+            container.mkdir(parents=True)
         else:
             found = Path(tempfile.gettempdir()).glob(f"lenscast-*/{_CONTENTS}")
-            _sweep(left for left in found if _is_own_folder(left.parent))
-            holder = Path(tempfile.mkdtemp(prefix="lenscast-")).resolve()
-        lock = FileLock(holder / "lock", thread_local=False)
-        self.close = weakref.finalize(self, _remove, holder, lock.release, os.getpid())
+            _remove_abandoned(folder for folder in found if _is_own_folder(folder.parent))
+            container = Path(tempfile.mkdtemp(prefix="lenscast-")).resolve()
+        lock = FileLock(container / "lock", thread_local=False)
+        self.close = weakref.finalize(self, _remove, container, lock.release, os.getpid())
         lock.acquire()
-        self.path = holder / _CONTENTS
+        self.path = container / _CONTENTS
         self.path.mkdir()
 
     def __enter__(self) -> Path:
@@ -102,20 +102,20 @@ class Scratch:
         self.close()
 
 
-def _remove(holder: Path, unlock: Callable[[], None], owner: int) -> None:
+def _remove(container: Path, unlock: Callable[[], None], owner: int) -> None:
     if os.getpid() == owner:  # and not a forked worker
         unlock()
-        shutil.rmtree(holder, ignore_errors=True)
+        shutil.rmtree(container, ignore_errors=True)
 
 
-def _sweep(folders: Iterable[Path]) -> None:
+def _remove_abandoned(folders: Iterable[Path]) -> None:
     from filelock import FileLock
 
-    for left in list(folders):
+    for folder in list(folders):
         with suppress(OSError):
-            with FileLock(left.with_name("lock"), timeout=0):
-                shutil.rmtree(left, ignore_errors=True)
-            shutil.rmtree(left.parent)
+            with FileLock(folder.with_name("lock"), timeout=0):
+                shutil.rmtree(folder, ignore_errors=True)
+            shutil.rmtree(folder.parent)
 
 
 def _is_own_folder(path: Path) -> bool:
@@ -127,7 +127,7 @@ def _is_own_folder(path: Path) -> bool:
 
 
 def expiring_folder(kind: str) -> Path:
-    """A new temporary folder for results, which outlives this process. Making one removes the oldest of its kind."""
+    """Create a temporary folder for results that outlives this process, and remove the oldest ones of its kind."""
     import psutil
 
     root = Path(tempfile.gettempdir(), f"lenscast-{kind}-{_USER}")
@@ -152,27 +152,27 @@ def draft_folder(path: Path) -> Scratch:
 
 @contextmanager
 def atomic_folder(path: Path, replace: bool = False) -> Iterator[Path]:
-    """Yield a draft to fill; it becomes `path` if the block ends well. Only with `replace` may that hold files."""
-    with draft_folder(path) as draft:
-        yield draft
+    """Yield a temporary folder that becomes `path` if the block succeeds. Only `replace` overwrites files there."""
+    with draft_folder(path) as staged:
+        yield staged
         if path.is_dir():
-            patiently(path.rename, draft.with_name("replaced")) if replace else path.rmdir()
-        patiently(draft.rename, path)
+            patiently(path.rename, staged.with_name("replaced")) if replace else path.rmdir()
+        patiently(staged.rename, path)
 
 
-def move_to_unused(draft: Path, path: Path) -> Path:
-    """Give a folder that holds files the first free name, even while other processes do the same."""
+def move_to_unused(staged: Path, path: Path) -> Path:
+    """Rename a non-empty folder to the first free variant of `path`. It is safe against concurrent processes."""
     while True:
-        place = unused(path)
+        destination = unused(path)
         try:
-            return patiently(draft.rename, place)
+            return patiently(staged.rename, destination)
         except OSError:
-            if not place.exists():
+            if not destination.exists():
                 raise
 
 
 def unused(path: Path) -> Path:
-    """`path`, or the first of NAME-2, NAME-3, ... that does not exist."""
+    """Return `path`, or the first of NAME-2, NAME-3, ... that does not exist."""
     candidate, number = path, 1
     while candidate.exists():
         number += 1
@@ -181,7 +181,7 @@ def unused(path: Path) -> Path:
 
 
 def read_json(path: Path, supported: int, parse: Callable[[Any], T], remedy: str) -> T:
-    """A JSON file of Lenscast's own. `parse` raises `ValueError` if it has the wrong shape, as pydantic does."""
+    """Read one of Lenscast's versioned JSON files. `parse` must raise `ValueError` for invalid content."""
     try:
         stored = json.loads(patiently(path.read_bytes))
         check_version(stored.get("format_version"), supported, path)

@@ -1,4 +1,4 @@
-"""The lines of a text file, one at a time."""
+"""Reads a text file line by line."""
 
 import gzip
 import zlib
@@ -11,7 +11,7 @@ MAX_LINE = 2**24  # characters
 
 
 def read_lines(path: Path) -> Generator[str, None, None]:
-    """Each line with its ending. The file is UTF-8, and gzipped if its name ends in .gz."""
+    """Yield each line with its ending. The file is UTF-8, and gzipped if its name ends in .gz."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig", newline="") as file:

@@ -1,4 +1,4 @@
-"""Counts and lists, as they stand in a sentence."""
+"""Formats counts and lists for messages."""
 
 from collections.abc import Iterable
 

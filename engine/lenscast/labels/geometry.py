@@ -1,4 +1,4 @@
-"""3x3 matrices over pixel coordinates, and how boxes, points and polygons follow them.
+"""Homogeneous 3x3 transforms in pixel coordinates, and their application to boxes, keypoints and polygons.
 
 The origin is the outer corner of the first pixel.
 """
@@ -15,37 +15,39 @@ from lenscast.labels.sample import Sample
 Matrix = NDArray[np.float64]
 Size = tuple[int, int]  # width, height
 Points = NDArray[np.float32]  # ..., 2
-Mapping = Callable[[Points], Points]
+PointMapping = Callable[[Points], Points]
 
 MIN_VISIBLE = 0.1
 """An object is dropped when less than this share of its box stays in the picture."""
 
 FACE_MIRROR = (1, 0, 2, 4, 3)
-"""For the usual five landmarks: two eyes, the nose, and two corners of the mouth."""
+"""The flip permutation of the usual five face landmarks: two eyes, the nose and two mouth corners."""
 
 _CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])
 
 
 def place(x: float = 0, y: float = 0, scale_x: float = 1, scale_y: float = 1) -> Matrix:
-    """Scale, then shift."""
+    """Return the matrix that scales and then translates."""
     return np.array(((scale_x, 0, x), (0, scale_y, y), (0, 0, 1)), np.float64)
 
 
 def about(x: float, y: float, a: float, b: float, c: float, d: float) -> Matrix:
-    """The linear map [[a, b], [c, d]] that leaves the point (x, y) where it is."""
+    """Return the linear map [[a, b], [c, d]] with the fixed point (x, y)."""
     return np.array(((a, b, x - a * x - b * y), (c, d, y - c * x - d * y), (0, 0, 1)), np.float64)
 
 
 def turn(x: float, y: float, degrees: float, scale: float = 1) -> Matrix:
-    """Clockwise on the screen."""
+    """Return the rotation about (x, y), clockwise on the screen."""
     cos, sin = scale * math.cos(math.radians(degrees)), scale * math.sin(math.radians(degrees))
     return about(x, y, cos, -sin, sin, cos)
 
 
 def project(matrix: Matrix, points: NDArray[np.floating]) -> NDArray[np.float32]:
-    """Where points (..., 2) land."""
+    """Apply a matrix to points (..., 2)."""
     moved = points @ matrix[:, :2].T + matrix[:, 2]
-    return (moved[..., :2] / np.maximum(moved[..., 2:], 1e-6)).astype(np.float32)  # beyond the horizon is far away
+    return (moved[..., :2] / np.maximum(moved[..., 2:], 1e-6)).astype(
+        np.float32
+    )  # points beyond the horizon end up far away
 
 
 def corners(width: float, height: float) -> NDArray[np.float32]:
@@ -53,38 +55,38 @@ def corners(width: float, height: float) -> NDArray[np.float32]:
 
 
 def move_objects(
-    sample: Sample, mapping: Mapping, width: float, height: float, *, mirrored: bool = False, bends: bool = False
+    sample: Sample, mapping: PointMapping, width: float, height: float, *, mirrored: bool = False, bends: bool = False
 ) -> Sample:
-    """The sample with its objects mapped into a frame, and cut to it. Its image and mask are left as they are.
+    """Return the sample with its objects mapped and clipped to `width` by `height`. Image and mask are unchanged.
 
-    With `bends`, straight edges become curves, so they are followed at several points.
+    `bends` marks a non-linear mapping, for which edges are subdivided first.
     """
     if sample.boxes is None or not len(sample.boxes):
         return sample
     outlines = sample.boxes.take(_CORNERS, 1)
     outlines = mapping(_subdivided(outlines) if bends else outlines)
-    whole = np.concatenate([outlines.min(1), outlines.max(1)], 1)
-    boxes = np.minimum(np.maximum(whole, 0), np.array([width, height, width, height], np.float32))
+    unclipped = np.concatenate([outlines.min(1), outlines.max(1)], 1)
+    boxes = np.minimum(np.maximum(unclipped, 0), np.array([width, height, width, height], np.float32))
 
     polygons = None
     if sample.polygons is not None:
         polygons = []
         for row, parts in enumerate(sample.polygons):
             moved = [mapping(_subdivided(part) if bends and len(part) < 32 else part) for part in parts if len(part)]
-            inside = [cut for part in moved if len(cut := _cut(part, width, height))]
+            inside = [clipped for part in moved if len(clipped := _clip_polygon(part, width, height))]
             polygons.append(inside)
             if moved:  # an outline gives a tighter box than the old box's corners do
-                whole[row], boxes[row] = _bounds(moved), _bounds(inside) if inside else 0
+                unclipped[row], boxes[row] = _bounds(moved), _bounds(inside) if inside else 0
 
     points = sample.points
     if points is not None:
         xy = mapping(points[..., :2])
-        seen = (points[..., 2] > 0) & (xy >= 0).all(-1) & (xy <= (width, height)).all(-1)
-        points = np.concatenate([xy, points[..., 2:]], -1) * seen[..., None]
+        visible = (points[..., 2] > 0) & (xy >= 0).all(-1) & (xy <= (width, height)).all(-1)
+        points = np.concatenate([xy, points[..., 2:]], -1) * visible[..., None]
         if mirrored and sample.mirror:
             points = points[:, list(sample.mirror)]
 
-    shown = np.divide(areas(boxes), np.maximum(areas(whole), 1e-12), dtype=np.float32)
+    shown = np.divide(areas(boxes), np.maximum(areas(unclipped), 1e-12), dtype=np.float32)
     keep = shown > MIN_VISIBLE
     shown = shown if sample.shown is None else shown * sample.shown
     sample = replace(sample, boxes=boxes, points=points, polygons=polygons, shown=None if shown.min() == 1 else shown)
@@ -106,7 +108,7 @@ def _subdivided(outline: Points, pieces: int = 8) -> Points:
     return (outline[..., None, :] + edges[..., None, :] * along).reshape(*outline.shape[:-2], -1, 2)
 
 
-def _cut(outline: Points, width: float, height: float) -> Points:
+def _clip_polygon(outline: Points, width: float, height: float) -> Points:
     """Sutherland-Hodgman clipping to the frame."""
     for axis, limit, sign in ((0, 0, 1), (1, 0, 1), (0, width, -1), (1, height, -1)):
         depth = sign * (outline[:, axis] - limit)

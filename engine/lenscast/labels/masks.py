@@ -1,4 +1,4 @@
-"""From mask files, polygons and run lengths to one array of class numbers."""
+"""Converts between mask files, polygons, run lengths and arrays of class indices."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,7 @@ _Point = tuple[int, int]
 
 
 def stored_values(source: str | bytes, colours: bool = False) -> NDArray[Any]:
-    """A mask's H, W indices or greys; or H, W, 3 if it is in colour, or with `colours`."""
+    """Return a mask file's H, W indices or grey levels. Return H, W, 3 if it is coloured or `colours` is set."""
     header = images.read_header(source)  # refuses what is no image, or too large
     try:
         with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
@@ -42,7 +42,7 @@ def stored_values(source: str | bytes, colours: bool = False) -> NDArray[Any]:
 
 
 def codes(values: NDArray[Any], reading: str) -> NDArray[Any]:
-    """One number a pixel: 0 or 1 for 'binary', the index, or 0xRRGGBB."""
+    """Return one number for each pixel: 0 or 1 for 'binary', the index, or 0xRRGGBB."""
     if reading == "binary":
         return ((values.max(axis=2) if values.ndim == 3 else values) >= BRIGHT).view(np.uint8)
     if values.ndim == 2:
@@ -52,7 +52,7 @@ def codes(values: NDArray[Any], reading: str) -> NDArray[Any]:
 
 
 def class_mask(record: Record, numbers: Mapping[str, int], unpainted: int = 0) -> NDArray[np.uint8] | None:
-    """The record's mask, or else its objects painted, at the size of its upright image."""
+    """Return the record's mask, or else its rasterised shapes, at the size of its upright image."""
     if record.mask:
         mask = _from_file(record.mask, numbers, unpainted)
         if record.width and mask.shape != (record.height, record.width):
@@ -66,21 +66,21 @@ def class_mask(record: Record, numbers: Mapping[str, int], unpainted: int = 0) -
 def painted(
     shapes: Sequence[Shape], width: int, height: int, numbers: Mapping[str, int], unpainted: int = 0
 ) -> NDArray[np.uint8]:
-    """Where objects overlap, the smaller lies on top, so that none is hidden by one that surrounds it."""
+    """Rasterise shapes. Smaller shapes are drawn on top, so that none is hidden by one that surrounds it."""
 
-    def depth(shape: Shape) -> tuple[int, bool]:
+    def z_order(shape: Shape) -> tuple[int, bool]:
         area = sum(shape.rle[1::2]) if shape.rle else int(np.count_nonzero(patch_of(shape, width, height).inside))
         return -area, not shape.ignore
 
     mask = np.full((height, width), unpainted, np.uint8)
-    for shape in sorted(shapes, key=depth):
+    for shape in sorted(shapes, key=z_order):
         patch = patch_of(shape, width, height)
-        patch.of(mask)[patch.inside] = _number(None if shape.ignore else shape.label, numbers)
+        patch.of(mask)[patch.inside] = _class_index(None if shape.ignore else shape.label, numbers)
     return mask
 
 
 def fitted(mask: NDArray[Any], header: images.Header) -> NDArray[Any]:
-    """A mask at the size of its upright image. One that was drawn before the image's EXIF rotation is turned."""
+    """Resize a mask to its upright image. A mask drawn before the image's EXIF rotation is rotated first."""
     if header.orientation > 4 and (mask.shape[1] > mask.shape[0]) != (header.width > header.height):
         mask = images.turn_upright(mask, header.orientation)
     return resized(mask, header.width, header.height)
@@ -106,23 +106,23 @@ def patch_of(shape: Shape, width: int, height: int) -> rle.Patch:
     start, end = np.floor(points.min(axis=0)).astype(int), np.ceil(points.max(axis=0)).astype(int)
     inside = np.zeros((end - start)[::-1], bool)
     for line in lines:
-        _fill(inside, line - start)
+        _fill_polygon(inside, line - start)
     return rle.Patch(int(start[0]), int(start[1]), inside)
 
 
 def objects_in(inside: NDArray[np.bool_], label: str) -> list[Shape]:
-    """An object for each connected region. Pixels that touch at a corner are connected."""
+    """Return a shape for each 8-connected component."""
     height, width = inside.shape
     _, parts, stats, _ = cv2.connectedComponentsWithStats(np.ascontiguousarray(inside).view(np.uint8))
     shapes = []
-    for number, (left, top, across, down, _) in enumerate(stats[1:].tolist(), 1):
-        patch = rle.Patch(left, top, parts[top : top + down, left : left + across] == number)
+    for number, (left, top, box_width, box_height, _) in enumerate(stats[1:].tolist(), 1):
+        patch = rle.Patch(left, top, parts[top : top + box_height, left : left + box_width] == number)
         shapes.append(Shape(label, list(patch.box), rle=rle.encode_patch(patch, width, height)))
     return shapes
 
 
 def polygons_of(shape: Shape, width: int, height: int) -> list[list[float]]:
-    """Polygons that cover the same pixels as an object of any kind."""
+    """Return polygons that cover the same pixels as the shape."""
     if not shape.rle:
         return shape.polygons or [corners(shape.box)]
     left, top, inside = patch_of(shape, width, height)
@@ -136,7 +136,7 @@ def corners(box: Sequence[float]) -> list[float]:
 
 
 def outlines(inside: NDArray[np.bool_]) -> list[list[float]]:
-    """A polygon for each connected region, along the edges of its pixels. A cut of no width leads to each hole."""
+    """Trace a polygon along the pixel edges of each component. A cut of zero width connects each hole."""
     # Contours run through the centres of pixels; at twice the size those round to the corners.
     doubled = inside.repeat(2, axis=0).repeat(2, axis=1).view(np.uint8)
     contours, hierarchy = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
@@ -152,26 +152,26 @@ def outlines(inside: NDArray[np.bool_]) -> list[list[float]]:
         x, y = ring[first]
         gaps = np.flatnonzero(~inside[:y, x])
         holes[x, int(gaps[-1]) + 1 if len(gaps) else 0] = ring[first:] + ring[: first + 1]
-    return [_turns(_with_holes(ring, holes)) for ring in outer]
+    return [_corner_points(_with_holes(ring, holes)) for ring in outer]
 
 
 def _with_holes(ring: list[_Point], holes: dict[_Point, list[_Point]]) -> list[_Point]:
-    line, waiting = [], ring[::-1]
-    while waiting:
-        line.append(point := waiting.pop())
+    line, stack = [], ring[::-1]
+    while stack:
+        line.append(point := stack.pop())
         if hole := holes.pop(point, None):
-            waiting += [point, *hole[::-1]]
+            stack += [point, *hole[::-1]]
     return line
 
 
-def _turns(line: list[_Point]) -> list[float]:
-    """The points at which a closed line changes its direction."""
+def _corner_points(line: list[_Point]) -> list[float]:
+    """Return the points at which a closed line changes direction."""
     points = np.array(line)
     steps = np.sign(points - np.roll(points, 1, axis=0))
     return points[(steps != np.roll(steps, -1, axis=0)).any(axis=1)].ravel().tolist()
 
 
-def _fill(inside: NDArray[np.bool_], points: NDArray[np.float64]) -> None:
+def _fill_polygon(inside: NDArray[np.bool_], points: NDArray[np.float64]) -> None:
     """Set the pixels whose centres are in the polygon. OpenCV would add those that its edge only touches."""
     height, width = inside.shape
     ends = np.roll(points, -1, axis=0)
@@ -192,17 +192,17 @@ def _fill(inside: NDArray[np.bool_], points: NDArray[np.float64]) -> None:
 def _from_file(mask: Mask, numbers: Mapping[str, int], unpainted: int) -> NDArray[np.uint8]:
     stored = codes(stored_values(mask.path, mask.reading == "colours"), mask.reading)
     if mask.reading == "binary":
-        return np.array([unpainted, _number(mask.label, numbers) if mask.label else unpainted], np.uint8)[stored]
+        return np.array([unpainted, _class_index(mask.label, numbers) if mask.label else unpainted], np.uint8)[stored]
     legend = {int(key[1:], 16) if key[0] == "#" else int(key): name for key, name in (mask.legend or {}).items()}
     if mask.reading == "indices":
         table = np.full(65536, IGNORE, np.uint8)
-        table[list(legend)] = [_number(name, numbers) for name in legend.values()]
+        table[list(legend)] = [_class_index(name, numbers) for name in legend.values()]
         return table[stored]
     result = np.full(stored.shape, IGNORE, np.uint8)
     for code, name in legend.items():
-        result[stored == code] = _number(name, numbers)
+        result[stored == code] = _class_index(name, numbers)
     return result
 
 
-def _number(name: str | None, numbers: Mapping[str, int]) -> int:
+def _class_index(name: str | None, numbers: Mapping[str, int]) -> int:
     return IGNORE if name is None else min(numbers.get(name, IGNORE), IGNORE)

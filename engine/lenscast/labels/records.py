@@ -1,4 +1,4 @@
-"""What a project knows about a sample without opening its image."""
+"""The stored description of a sample: its file, split and annotations, without its pixels."""
 
 import json
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ SPLITS = ("train", "val", "test")
 JOINER = "+"
 """For a multi-label model, the class 'dent+scratch' means both."""
 
-_COMPACT = json.JSONEncoder(separators=(",", ":"), check_circular=False)
+_COMPACT_JSON = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
 
 @dataclass(slots=True)
@@ -56,11 +56,11 @@ class Record:
     excluded: bool = False
     id: int = field(default=0, compare=False)  # its row in the index
     digest: bytes | None = field(default=None, compare=False, repr=False)  # the first 16 bytes of the file's SHA-256
-    fingerprint: bytes | None = field(default=None, compare=False, repr=False)  # see duplicates.py
+    fingerprint: bytes | None = field(default=None, compare=False, repr=False)  # its perceptual hash
 
     @classmethod
     def labelled(cls, label: str | None, annotation: str | None) -> "Record":
-        """Nothing but labels, as the index stores them."""
+        """Return a record that holds only labels, from their stored form."""
         record = cls("", label=label)
         record.annotate(annotation)
         return record
@@ -73,23 +73,23 @@ class Record:
         return {name for name in names if name}
 
     def annotation(self) -> str | None:
-        """The labels other than `label`, as the index stores them."""
+        """Serialise the labels other than `label` for the index."""
         parts = {
-            "shapes": None if self.shapes is None else [_given(shape) for shape in self.shapes],
-            "mask": self.mask and _given(self.mask),
+            "shapes": None if self.shapes is None else [_set_fields(shape) for shape in self.shapes],
+            "mask": self.mask and _set_fields(self.mask),
             "text": self.text,
             "values": self.values,
         }
         given = {name: part for name, part in parts.items() if part is not None}
-        return _COMPACT.encode(given) if given else None
+        return _COMPACT_JSON.encode(given) if given else None
 
     def annotate(self, annotation: str | None) -> None:
-        """The reverse of `annotation`."""
+        """Set the labels from the result of `annotation`."""
         parts = json.loads(annotation) if annotation else {}
         self.shapes = [Shape(**shape) for shape in parts["shapes"]] if "shapes" in parts else None
         self.mask = Mask(**parts["mask"]) if "mask" in parts else None
         self.text, self.values = parts.get("text"), parts.get("values")
 
 
-def _given(item: Shape | Mask) -> dict[str, Any]:
+def _set_fields(item: Shape | Mask) -> dict[str, Any]:
     return {name: value for name in item.__slots__ if (value := getattr(item, name)) is not None and value is not False}

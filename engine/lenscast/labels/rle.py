@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 
 class Patch(NamedTuple):
-    """The part of a binary mask that holds an object."""
+    """A binary mask cropped to an object's bounding box."""
 
     left: int
     top: int
@@ -18,7 +18,7 @@ class Patch(NamedTuple):
         return self.left, self.top, self.left + self.inside.shape[1], self.top + self.inside.shape[0]
 
     def of(self, whole: NDArray[Any]) -> NDArray[Any]:
-        """The view of an image-sized array that the patch covers."""
+        """Return the view of an image-sized array that the patch covers."""
         left, top, right, bottom = self.box
         return whole[top:bottom, left:right]
 
@@ -34,7 +34,7 @@ def encode(mask: NDArray[np.bool_]) -> list[int]:
 
 
 def decode_patch(runs: list[int], height: int) -> Patch:
-    """As `decode`, but only the box around the object, which is much faster for a small one."""
+    """Decode only the object's bounding box, which is much faster than `decode` for a small object."""
     lengths = np.array(runs, np.int64)
     ends = lengths.cumsum()
     if not len(filled := 2 * np.flatnonzero(lengths[1::2]) + 1):
@@ -47,7 +47,7 @@ def decode_patch(runs: list[int], height: int) -> Patch:
 
 
 def encode_patch(patch: Patch, width: int, height: int) -> list[int]:
-    """The runs of an image of this size that is empty but for the patch."""
+    """Return the runs of an image of this size that contains only the patch."""
     left, top, right, bottom = patch.box
     columns = np.zeros((height, right - left), bool, order="F")
     columns[top:bottom] = patch.inside
@@ -59,13 +59,13 @@ def encode_patch(patch: Patch, width: int, height: int) -> list[int]:
 
 
 def bounds(mask: NDArray[np.bool_]) -> list[float]:
-    """The box around a mask; it has no area if the mask is empty."""
+    """Return a mask's bounding box, which has zero area if the mask is empty."""
     xs, ys = np.flatnonzero(mask.any(axis=0)).tolist(), np.flatnonzero(mask.any(axis=1)).tolist()
     return [xs[0], ys[0], xs[-1] + 1, ys[-1] + 1] if xs else [0, 0, 0, 0]
 
 
 def expand(text: str) -> list[int]:
-    """The runs of the compressed form: five bits a letter, each run from the fourth on less the one two before."""
+    """Decode COCO's compressed string. Each letter holds five bits, and runs after the third are differences."""
     runs: list[int] = []
     value = shift = 0
     for letter in text:

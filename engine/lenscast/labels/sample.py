@@ -1,4 +1,4 @@
-"""The type in which readers, ops, tasks and overlays meet."""
+"""`Sample`, a decoded image with its labels. Readers, ops, tasks and overlays all use it."""
 
 from dataclasses import dataclass, field, replace
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 IGNORE = 255
-"""The mask value of pixels that count neither for nor against a model."""
+"""The mask value of pixels that the loss and the metrics ignore."""
 
 Value = float | str | None
 """One cell of a table; None is a blank."""
@@ -37,7 +37,7 @@ class Sample:
     shown: NDArray[np.float32] | None = None  # N: the share of each box that augmentation has left in the picture
 
     def with_objects(self, keep: NDArray[np.bool_]) -> "Sample":
-        """This sample with only the objects where `keep` is true."""
+        """Return a copy with only the objects for which `keep` is true."""
         rows = np.flatnonzero(keep)
         return replace(
             self,

@@ -1,1 +1,1 @@
-"""A run on disk. Nothing here loads torch."""
+"""Training runs on disk: their records, events, queue, comparison and report. This package does not import torch."""

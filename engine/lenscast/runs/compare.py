@@ -1,4 +1,4 @@
-"""Runs side by side: their figures, the settings in which they differ, and whether one is really better."""
+"""Compares runs: their metrics, their differing settings, and the significance of a difference in score."""
 
 import json
 import math
@@ -20,7 +20,7 @@ from lenscast.runtime.metrics.evaluation import Outcome
 from lenscast.runtime.metrics.evaluator import evaluator_class
 from lenscast.runtime.metrics.review import has_marks, metric_text
 
-_CHANCE = 0.05  # a difference that chance would give more often than this is not called one
+_SIGNIFICANCE_LEVEL = 0.05
 
 
 class Summary(BaseModel):
@@ -53,6 +53,8 @@ class Summary(BaseModel):
 
 
 class Verdict(BaseModel):
+    """The result of a paired significance test between two runs."""
+
     better: str | None  # the run's name; None when chance could explain the difference
     samples: int  # that both runs validated on, with the same label
     p_value: float
@@ -60,7 +62,7 @@ class Verdict(BaseModel):
 
 
 def summaries(project: Project) -> list[Summary]:
-    """The project's runs, oldest first."""
+    """Summarise the project's runs, oldest first."""
     return summarise(Run.all(project), RunQueue(project).runs())
 
 
@@ -84,16 +86,16 @@ def summarise(runs: Sequence[Run], queue: Sequence[Run] = ()) -> list[Summary]:
             rows.append(row)
             if row.score is not None and not row.trained_on:
                 ranked.append((record.data_digest, record.task, row))
-    rivals = [row for digest, _, row in ranked if digest == ranked[-1][0]]
-    if len(rivals) > 1:
-        rivals[_best_first(ranked[-1][1], [row.metrics for row in rivals])[0]].best = True
+    comparable = [row for digest, _, row in ranked if digest == ranked[-1][0]]
+    if len(comparable) > 1:
+        comparable[_best_first(ranked[-1][1], [row.metrics for row in comparable])[0]].best = True
     return rows
 
 
 def settings_of(run: Run) -> dict[str, Any]:
-    """Every setting by its dotted key, with what the run chose for itself where none was given."""
+    """Return every setting by its dotted key, including the values that the run chose automatically."""
     record = run.record
-    settings = dict(_flattened(merge(record.config or run.config.model_dump(mode="json"))))
+    settings = dict(_flatten(merge(record.config or run.config.model_dump(mode="json"))))
     if plan := record.plan:
         chosen: dict[str, Any] = {
             "backbones.name": plan.backbone,
@@ -108,11 +110,11 @@ def settings_of(run: Run) -> dict[str, Any]:
 
 
 def differences(runs: Sequence[Run]) -> dict[str, list[Any]]:
-    """The settings that are not the same in all runs, each with its value in each run; None is unset.
+    """Return the settings that differ between the runs, with each run's value. None means unset.
 
-    `data` and `git` are listed too if the samples, labels and splits, or the project's commit, differ.
+    The keys `data` and `git` appear too if the data or the project's commit differ.
     """
-    each = [{**settings_of(run), **_origins(run)} for run in runs]
+    each = [{**settings_of(run), **_provenance(run)} for run in runs]
     values = {key: [settings.get(key) for settings in each] for key in sorted(set().union(*each))}
     if len({digest for digest in values.get("data", ()) if digest}) < 2:  # a run that has not begun has none
         values.pop("data", None)
@@ -126,7 +128,7 @@ def setting_text(value: Any) -> str:
 
 
 def verdict_on_best(runs: Sequence[Run]) -> Verdict | None:
-    """`verdict` on the two runs with the best scores."""
+    """Compare the two runs with the best scores."""
     scored = [run for run in runs if run.metrics and not run.record.val_trained_on]
     if len(scored) < 2:
         return None
@@ -135,11 +137,15 @@ def verdict_on_best(runs: Sequence[Run]) -> Verdict | None:
 
 
 def verdict(first: Run, second: Run) -> Verdict | None:
-    """A paired test on the validation samples that both runs share and neither learnt from; None if too few."""
+    """Run a paired test on the validation samples that both share and neither trained on. Return None if too few."""
     evaluations = unseen_validation(first), unseen_validation(second)
-    theirs = {_identity(outcome): outcome for outcome in (evaluations[1].outcomes if evaluations[1] else ())}
-    ours = evaluations[0].outcomes if evaluations[0] else ()
-    pairs = [(outcome, theirs[_identity(outcome)]) for outcome in ours if _identity(outcome) in theirs]
+    second_outcomes = {_sample_key(outcome): outcome for outcome in (evaluations[1].outcomes if evaluations[1] else ())}
+    first_outcomes = evaluations[0].outcomes if evaluations[0] else ()
+    pairs = [
+        (outcome, second_outcomes[_sample_key(outcome)])
+        for outcome in first_outcomes
+        if _sample_key(outcome) in second_outcomes
+    ]
     if len(pairs) < 2:
         return None
     marked = any(evaluation and has_marks(evaluation) for evaluation in evaluations)
@@ -159,34 +165,34 @@ def verdict(first: Run, second: Run) -> Verdict | None:
         p_value = _sign_flip_test(gains)
         low, high = np.sqrt(errors.mean(0))
         evidence = f"{ahead} has an RMSE of {low:,.6g} and {behind} of {high:,.6g}"
-    better = ahead if p_value < _CHANCE else None
+    better = ahead if p_value < _SIGNIFICANCE_LEVEL else None
     claim = f"{ahead} is better than {behind}" if better else f"Neither {ahead} nor {behind} is clearly better"
-    odds = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
-    message = f"{claim}. Of the {len(pairs):,} validation samples that they share, {evidence} ({odds})."
+    p_text = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+    message = f"{claim}. Of the {len(pairs):,} validation samples that they share, {evidence} ({p_text})."
     return Verdict(better=better, samples=len(pairs), p_value=p_value, message=message)
 
 
 def _best_first(task: str, metrics: Sequence[Mapping[str, float]]) -> list[int]:
-    """Their positions, by the figure that chooses a run's own best checkpoint."""
+    """Return the indices of the metrics, ranked by the fitness that also chooses a run's best checkpoint."""
     fitness = evaluator_class(task).fitness(*metrics)
     return sorted(range(len(metrics)), key=lambda at: -fitness[at])
 
 
-def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
         if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{key}.")
+            yield from _flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
 
 
-def _origins(run: Run) -> dict[str, Any]:
+def _provenance(run: Run) -> dict[str, Any]:
     record = run.record
     commit = record.git and f"{str(record.git.get('commit'))[:10]}{' with changes' if record.git.get('dirty') else ''}"
     return {"data": record.data_digest[:8] or None, "git": commit or None}
 
 
-def _identity(outcome: Outcome) -> tuple[int, str, str | float]:
+def _sample_key(outcome: Outcome) -> tuple[int, str, str | float]:
     return outcome.id, Path(outcome.file).name, outcome.truth  # the folder may have moved between the runs
 
 
@@ -198,13 +204,13 @@ def _error(outcome: Outcome) -> float:
 
 def _sign_test(wins: int, losses: int) -> float:
     """McNemar's exact test, two-sided."""
-    tosses = wins + losses
-    whole = math.lgamma(tosses + 1) - tosses * math.log(2)
+    trials = wins + losses
+    log_norm = math.lgamma(trials + 1) - trials * math.log(2)
     counts = range(min(wins, losses) + 1)
-    return min(1.0, 2 * sum(math.exp(whole - math.lgamma(k + 1) - math.lgamma(tosses - k + 1)) for k in counts))
+    return min(1.0, 2 * sum(math.exp(log_norm - math.lgamma(k + 1) - math.lgamma(trials - k + 1)) for k in counts))
 
 
 def _sign_flip_test(gains: np.ndarray) -> float:
-    """How often swapping the two runs' errors at random gives so large a sum, by the normal approximation."""
+    """Return the p-value of a paired sign-flip permutation test, by its normal approximation."""
     spread = math.sqrt(2 * np.square(gains).sum())
     return math.erfc(abs(gains.sum()) / spread) if spread else 1.0

@@ -1,4 +1,4 @@
-"""What a training process writes to `events.jsonl`, one JSON object a line."""
+"""The events that a training process writes to `events.jsonl`, one JSON object on each line."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 Status = Literal["finished", "stopped", "failed"]
-Step = Annotated[int, Field(ge=0, lt=2**53)]  # curves hold it in 64 bits, and as a float
+StepNumber = Annotated[int, Field(ge=0, lt=2**53)]  # curves hold it in 64 bits, and as a float
 
 
 class _Event(BaseModel):
@@ -19,7 +19,7 @@ class Started(_Event):
     """Sent at the start and at each resume; steps after `step` that were logged before are void."""
 
     kind: Literal["started"] = "started"
-    step: Step = 0
+    step: StepNumber = 0
     device: str  # in words
     precision: str
     backbone: str
@@ -31,7 +31,7 @@ class Started(_Event):
 
 
 class Working(_Event):
-    """A few times a second: what is being done."""
+    """Reports the current activity, a few times a second."""
 
     kind: Literal["working"] = "working"
     message: str
@@ -42,11 +42,11 @@ class Working(_Event):
 
 
 class Stepped(_Event):
-    """`step` rises through the whole run."""
+    """Reports the training loss. `step` keeps increasing across stages."""
 
     kind: Literal["stepped"] = "stepped"
     stage: str  # 'head', 'detail' or 'fine-tune'
-    step: Step
+    step: StepNumber
     loss: float
     lr: float
 
@@ -54,7 +54,7 @@ class Stepped(_Event):
 class Validated(_Event):
     kind: Literal["validated"] = "validated"
     stage: str
-    step: Step
+    step: StepNumber
     loss: float
     metrics: dict[str, float]
     best: bool  # these weights are now the run's model
@@ -79,14 +79,14 @@ _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="k
 
 
 class EventReader:
-    """Follows a log that may still be growing."""
+    """Reads a log that may still be growing."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._offset = 0
 
     def read(self) -> Iterator[Event]:
-        """The events that have been added since the last call."""
+        """Yield the events that were added since the last call."""
         if not self.path.exists():
             return
         with self.path.open("rb") as file:
@@ -102,7 +102,7 @@ class EventReader:
 
 
 def in_words(event: Event) -> str | None:
-    """A line for a log, for the events that deserve one."""
+    """Format an event as a log line. Return None for frequent events that are not logged."""
     match event:
         case Started():
             size = f" at {event.image_size} px" if event.image_size else ""

@@ -1,4 +1,4 @@
-"""A run's events as curves, and as a table for a spreadsheet."""
+"""Collects a run's events into curves, and writes them as CSV."""
 
 import heapq
 from array import array
@@ -19,7 +19,7 @@ LOSS, RATE, VAL_LOSS = "loss", "lr", "val_loss"
 """Curves that every run has. Each validation metric adds one, as `val_NAME`."""
 
 
-class Curve:
+class MetricCurve:
     def __init__(self) -> None:
         self.steps, self.seconds, self.values = array("q"), array("d"), array("d")
 
@@ -28,16 +28,16 @@ class Curve:
         self.seconds.append(event.seconds)
         self.values.append(value)
 
-    def cut(self, step: int) -> None:
+    def truncate(self, step: int) -> None:
         kept = bisect_right(self.steps, step)
         del self.steps[kept:], self.seconds[kept:], self.values[kept:]
 
 
 class History:
-    """What a run has logged, without the steps that a resume took again. `update` reads what is new."""
+    """A run's logged curves, without the steps that a resume repeated. `update` reads new events."""
 
     def __init__(self, run: Run) -> None:
-        self.curves: dict[str, Curve] = defaultdict(Curve)
+        self.curves: dict[str, MetricCurve] = defaultdict(MetricCurve)
         self.stages: list[tuple[int, str]] = []  # the first step of each
         self.notices: list[str] = []
         self.started: Started | None = None
@@ -51,7 +51,7 @@ class History:
             self._add(event)
 
     def write_csv(self, path: str | PathLike[str]) -> None:
-        """A row for each logged step; the validation columns are blank where there was none."""
+        """Write a row for each logged step. The validation columns are blank where there was no validation."""
         write_csv(path, ["step", "stage", "seconds", *self.curves], self._rows())
 
     def _add(self, event: Event) -> None:
@@ -61,7 +61,7 @@ class History:
                 last = event.step or -1  # a start from nothing voids a validation at step 0 too
                 self.stages = [stage for stage in self.stages if stage[0] <= last]
                 for curve in self.curves.values():
-                    curve.cut(last)
+                    curve.truncate(last)
             case Notice() if event.message not in self.notices:
                 self.notices.append(event.message)
             case Stepped():

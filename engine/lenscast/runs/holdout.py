@@ -1,4 +1,4 @@
-"""Keeps what a run has learnt from, itself or through other runs' weights, out of what it is judged by."""
+"""Prevents data leakage: samples that a run trained on, directly or through inherited weights, are not scored."""
 
 import filecmp
 import glob
@@ -7,30 +7,77 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from lenscast.config import Config
+from lenscast.config import Config, resolve
 from lenscast.core.errors import LenscastError
+from lenscast.datasets.old_names import under_old_names
 from lenscast.labels.records import Record
 from lenscast.project import Project
+from lenscast.runs.events import EventReader, Notice, Started
 from lenscast.runs.folders import run_places
-from lenscast.runs.old_runs import samples_of_old_run
+from lenscast.runs.provenance import data_digest
 from lenscast.runs.run import Run
 from lenscast.runtime.metrics.evaluation import Evaluation
+from lenscast.runtime.metrics.evaluator import evaluator_for
 from lenscast.runtime.trained_on import TrainedOn, sample_keys
+
+_SPLIT_SETTINGS = {"val_fraction", "test_fraction", "split_seed", "group"}
+
+
+def _reconstruct_splits(run: Run, project: Project) -> tuple[list[Record], list[Record], bool]:
+    """Return the training and validation samples of a run from release 0.1.0, and whether they are exact.
+
+    That release stored only a digest and the validation results. If the result is not exact, the training samples
+    include every sample that the run may have seen.
+    """
+    record, evaluation, events = run.record, run.evaluation(), EventReader(run.events_path).read()
+    assert record.signature
+    is_labelled, has_teacher = evaluator_for(record.signature).is_labelled, bool(run.config.core.teacher)
+    starts = [event for event in events if isinstance(event, Started)]
+    notices = " ".join(event.message for event in events if isinstance(event, Notice))
+    held_out = evaluation and "There are no validation samples" not in notices
+    validated = {outcome.id for outcome in evaluation.outcomes} if evaluation and held_out else set()
+    records = [
+        each
+        for each in under_old_names(project, run.classes, project.index.records())
+        if has_teacher or is_labelled(each)
+    ]
+    val = [each for each in records if each.id in validated]
+
+    # The digest confirms a guess: that the splits are still the same, or that all but the newest samples were used.
+    count = starts[0].train_samples if starts else 0
+    oldest = set(sorted(each.id for each in records if each.id not in validated)[:count])
+    current_train = [each for each in records if each.split not in ("val", "test")]
+    guesses = (
+        (current_train, [each for each in records if each.split == "val" and is_labelled(each)]),
+        ([each for each in records if each.id in oldest], val),
+    )
+    changed = "have changed since this run began" in notices  # it was resumed on other samples
+    for train, guessed_val in () if changed else guesses:
+        labelled, unlabelled = list(filter(is_labelled, train)), [each for each in train if not is_labelled(each)]
+        if data_digest(labelled, guessed_val or labelled, unlabelled) == record.data_digest:
+            return train, guessed_val, True
+
+    old_settings, new_settings = (
+        config.datasets.model_dump(include=_SPLIT_SETTINGS) for config in (resolve(record.settings), project.config)
+    )
+    same_split = old_settings == new_settings and bool(val) and all(each.split == "val" for each in val) and not changed
+    ids = [sample for sample in project.index.splits.possibly_trained_on(same_split) if sample not in validated]
+    return [each for each in project.index.get(ids) if has_teacher or is_labelled(each) or each.excluded], val, False
 
 
 def trained_on(run: Run) -> TrainedOn | None:
-    """None if it has not begun, or if an earlier release trained it and its project is gone."""
+    """Return a run's training samples. Return None if it has not started, or if it is old and its project is gone."""
     return _trained_on(run, ())
 
 
-def _trained_on(run: Run, heirs: tuple[Path, ...]) -> TrainedOn | None:
+def _trained_on(run: Run, descendants: tuple[Path, ...]) -> TrainedOn | None:
     if stored := TrainedOn.load(run.folder):
         return stored
-    if not (run.record.signature and Project.exists(run.project_folder)) or run.folder in heirs:
+    if not (run.record.signature and Project.exists(run.project_folder)) or run.folder in descendants:
         return None
     project = run.project
-    train, val, exact = samples_of_old_run(run, project)
-    found = TrainedOn.of(train, project.details.get("target", "")) | _inherited(run, project, run.config, heirs)
+    train, val, exact = _reconstruct_splits(run, project)
+    found = TrainedOn.of(train, project.details.get("target", "")) | _inherited(run, project, run.config, descendants)
     found = replace(found, estimated=not exact or found.estimated, val=sample_keys(val))
     found = replace(found, train=sample_keys(train)) if exact else found
     with suppress(OSError):  # each change to the project from now on would make it less certain
@@ -39,7 +86,7 @@ def _trained_on(run: Run, heirs: tuple[Path, ...]) -> TrainedOn | None:
 
 
 def in_own_splits(run: Run, records: Iterable[Record]) -> Iterator[Record]:
-    """A resumed run keeps each sample on the side on which it began, however the project has been split since."""
+    """Yield the records with the splits that they had when the run began, so that a resume keeps them."""
     stored = trained_on(run) if run.record.plan else None
     splits = dict.fromkeys(stored.val.tolist(), "val") | dict.fromkeys(stored.train.tolist(), "train") if stored else {}
     for record in records:
@@ -48,7 +95,7 @@ def in_own_splits(run: Run, records: Iterable[Record]) -> Iterator[Record]:
 
 
 def hold_out(run: Run, config: Config, train: list[Record], val: list[Record], store: bool) -> tuple[list[Record], str]:
-    """The samples to validate on, and a notice if they are not all of `val`. With `store`, the run remembers them."""
+    """Return the unseen validation samples, and a notice if any were dropped. With `store`, the run records them."""
     project = run.project
     before = trained_on(run) if run.record.plan else None
     known = TrainedOn.of(train, project.details.get("target", "")) | (before or _inherited(run, project, config, ()))
@@ -68,7 +115,7 @@ def left_out_note(count: int) -> str:
 
 
 def seen_in_validation(run: Run, evaluation: Evaluation) -> set[int]:
-    """The ids of those outcomes of the run's own evaluation that say nothing about new samples."""
+    """Return the ids of the evaluation's samples that the model was trained on."""
     ids, all_seen = [outcome.id for outcome in evaluation.outcomes], run.record.val_trained_on
     if all_seen is not None:
         return set(ids) if all_seen else set()
@@ -78,7 +125,7 @@ def seen_in_validation(run: Run, evaluation: Evaluation) -> set[int]:
 
 
 def validation_of(run: Run) -> Evaluation | None:
-    """The run's own evaluation, which also tells of the samples that the model has learnt from."""
+    """Return the run's own evaluation, with notes on any samples that the model was trained on."""
     if evaluation := run.evaluation():
         evaluation.left_out, evaluation.trained_on = run.record.val_left_out, len(seen_in_validation(run, evaluation))
         if evaluation.left_out:
@@ -94,7 +141,7 @@ def trained_on_note(evaluation: Evaluation) -> str:
 
 
 def unseen_validation(run: Run) -> Evaluation | None:
-    """The run's own evaluation with only the outcomes that a threshold or a comparison may rest on."""
+    """Return the run's own evaluation with only the outcomes of samples that it was not trained on."""
     if evaluation := run.evaluation():
         seen = seen_in_validation(run, evaluation)
         evaluation.outcomes = [outcome for outcome in evaluation.outcomes if outcome.id not in seen]
@@ -102,7 +149,7 @@ def unseen_validation(run: Run) -> Evaluation | None:
 
 
 def is_flattered(run: Run) -> bool:
-    """Whether its `metrics` count samples that it has learnt from. An old run is examined only if it had forebears."""
+    """Return whether the run's metrics include training samples. Old runs are checked only if they inherit."""
     if (known := run.record.val_trained_on) is not None:
         return known
     config = run.config
@@ -110,11 +157,11 @@ def is_flattered(run: Run) -> bool:
     return bool(evaluation and seen_in_validation(run, evaluation))
 
 
-def _inherited(run: Run, project: Project, config: Config, heirs: tuple[Path, ...]) -> TrainedOn:
+def _inherited(run: Run, project: Project, config: Config, descendants: tuple[Path, ...]) -> TrainedOn:
     found = TrainedOn()
-    for source in _sources(run, project, config):
-        if theirs := _trained_on(source, (*heirs, run.folder)):
-            found |= theirs if source.project_folder == project.folder else theirs.elsewhere()
+    for source in _source_runs(run, project, config):
+        if inherited := _trained_on(source, (*descendants, run.folder)):
+            found |= inherited if source.project_folder == project.folder else inherited.elsewhere()
     return found
 
 
@@ -122,8 +169,8 @@ def _weights_named(config: Config) -> Sequence[str]:
     return [name for name in (config.core.model_path, config.core.teacher, config.backbones.weights) if name]
 
 
-def _sources(run: Run, project: Project, config: Config) -> Iterator[Run]:
-    """The runs whose weights or answers it starts from, and the student to which it is the control."""
+def _source_runs(run: Run, project: Project, config: Config) -> Iterator[Run]:
+    """Yield the runs behind this one's initial weights and teacher, and the run whose baseline it is."""
     paths = [(project.folder / name).resolve() for name in _weights_named(config)]
     if suffix := config.core.checkpoint_suffix:
         pattern = f"*/checkpoints/checkpoint__{glob.escape(Path(suffix).name.removesuffix('.safetensors'))}.safetensors"

@@ -10,7 +10,7 @@ from lenscast.labels.records import Record
 
 
 def data_digest(*splits: Iterable[Record]) -> str:
-    """Changes with a sample's name, labels or split, but not with the folder that it lies in."""
+    """Hash the samples' names, labels and splits. The folder that they are in does not count."""
     digest = hashlib.sha256()
     for records in splits:
         for record in records:
@@ -20,7 +20,7 @@ def data_digest(*splits: Iterable[Record]) -> str:
 
 
 def git_state(folder: Path) -> dict[str, Any] | None:
-    """The commit of the repository that holds the folder, and whether a tracked file differs from it."""
+    """Return the commit of the repository that holds the folder, and whether a tracked file is modified."""
 
     def git(*arguments: str) -> str:
         command = ["git", "-c", "core.fsmonitor=false", "--no-optional-locks", *arguments]

@@ -1,4 +1,4 @@
-"""Runs that wait their turn. A process of its own trains them, so the queue outlives whoever filled it."""
+"""The queue of runs. A detached process trains them in order, so the queue outlives the program that filled it."""
 
 import subprocess
 import sys
@@ -16,16 +16,15 @@ from lenscast.core import storage
 from lenscast.core.errors import LenscastError
 from lenscast.core.processes import module_command, start_detached
 from lenscast.project import Project
-from lenscast.runs.locks import is_held
-from lenscast.runs.run import Run
+from lenscast.runs.run import Run, is_held
 from lenscast.runs.start import relative, training_command
 
 FORMAT_VERSION = 1
 _POLL_SECONDS = 0.5
-_STARTING = timedelta(seconds=20)
+_STARTUP_GRACE = timedelta(seconds=20)
 
 
-class _Stored(BaseModel):
+class _QueueFile(BaseModel):
     format_version: int = FORMAT_VERSION
     runs: list[Annotated[str, Field(pattern=r"^[^\x00]+$")]]
 
@@ -39,7 +38,7 @@ class RunQueue:
         self._path = self._folder / "queue.json"
 
     def runs(self) -> list[Run]:
-        """In their order, without those that have been deleted."""
+        """Return the queued runs in order, without those that were deleted."""
         runs = []
         for entry in self._entries():
             with suppress(LenscastError):
@@ -68,16 +67,16 @@ class RunQueue:
     def move(self, run: Run, by: int) -> None:
         """Move a run towards the end of the queue, or with a negative number towards its front."""
         with self._editing() as folders, suppress(ValueError):
-            place = folders.index(run.folder)
-            folders.insert(max(place + by, 0), folders.pop(place))
+            index = folders.index(run.folder)
+            folders.insert(max(index + by, 0), folders.pop(index))
 
     @property
     def is_working(self) -> bool:
-        """Whether a process is seeing to the queue."""
+        """Whether a process is working through the queue."""
         return self._path.exists() and is_held(self._folder / "queue.working")
 
     def start(self) -> None:
-        """Start the queue's process. One that finds another at work ends at once."""
+        """Start the queue's process. It exits at once if another is already working."""
         with (self._folder / "queue.log").open("ab") as log:
             start_detached(module_command(__spec__.name, self.project.folder), log)
 
@@ -98,7 +97,7 @@ class RunQueue:
         if not self._path.is_file():
             return []
         remedy = "Delete it and queue the runs again."
-        return storage.read_json(self._path, FORMAT_VERSION, _Stored.model_validate, remedy).runs
+        return storage.read_json(self._path, FORMAT_VERSION, _QueueFile.model_validate, remedy).runs
 
     @contextmanager
     def _editing(self) -> Iterator[list[Path]]:
@@ -108,17 +107,17 @@ class RunQueue:
             folders = [folder for entry in before if Run.exists(folder := (self._folder / entry).resolve())]
             yield folders
             if (entries := [relative(folder, self._folder) for folder in folders]) != before:
-                storage.write_text(self._path, _Stored(runs=entries).model_dump_json(indent=2))
+                storage.write_text(self._path, _QueueFile(runs=entries).model_dump_json(indent=2))
 
 
 def _is_training(run: Run, waiting: list[Run]) -> bool:
-    """A run that was made a moment ago, and not for the queue, has a process that is still loading torch."""
+    """Also count a run that was just created outside the queue, because its process is still importing torch."""
     try:
         status, age = run.status, datetime.now(UTC) - datetime.fromisoformat(run.record.created)
     except (LenscastError, FileNotFoundError):  # deleted since it was listed
         return False
     queued = any(other.folder == run.folder for other in waiting)
-    return status == "running" or (status == "new" and not queued and abs(age) < _STARTING)
+    return status == "running" or (status == "new" and not queued and abs(age) < _STARTUP_GRACE)
 
 
 def _train(run: Run) -> None:

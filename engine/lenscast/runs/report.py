@@ -1,17 +1,20 @@
-"""A run as one HTML file that needs nothing else, for a colleague or an archive."""
+"""Writes a run's report as one self-contained HTML file with SVG charts."""
 
 import base64
 import io
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 import jinja2
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from lenscast.core import storage
 from lenscast.core.images import ImageError, Intensity, read_header, read_image
-from lenscast.runs import charts
 from lenscast.runs.compare import setting_text, settings_of
 from lenscast.runs.history import LOSS, RATE, VAL_LOSS, History
 from lenscast.runs.holdout import unseen_validation, validation_of
@@ -20,12 +23,94 @@ from lenscast.runtime.drawing import draw_outcome
 from lenscast.runtime.metrics import review
 from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
 from lenscast.runtime.metrics.inspection import Tradeoff, has_alarms
+from lenscast.runtime.metrics.review import metric_text, number_text
 from lenscast.runtime.metrics.verdicts import VERDICT_COLOURS
 from lenscast_resources import FOLDER
 
+_LEFT, _RIGHT, _TOP, _BOTTOM = 58, 444, 12, 214  # of the plotting area, in a picture of 460 by 250
+_MAX_POINTS = 600
+
+Points = NDArray[np.float64]  # N, 2
 REPORT, METRICS = "report.html", "metrics.csv"
 _ERRORS_SHOWN = 12
 _THUMBNAIL, _MARKED_THUMBNAIL = 192, 480  # pixels
+
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    title: str
+    x_title: str
+    series: dict[str, list[list[float]]]  # positions in the picture
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    scatter: bool  # dots beside a diagonal, in place of lines
+
+
+def curve_chart(title: str, curves: Mapping[str, tuple[ArrayLike, ArrayLike]], metric: str = "") -> Chart | None:
+    """Lay out curves over steps, averaging long ones. Return None if there is nothing to draw."""
+    series = {name: _downsample(points) for name, xy in curves.items() if len(points := _finite(*xy))}
+    if not series:
+        return None
+    all_points = np.concatenate(list(series.values()))
+    return _lay_out_chart(title, "Step", series, _ticks(all_points[:, 0], finest=1), _ticks(all_points[:, 1]), metric)
+
+
+def unit_chart(title: str, x_title: str, curves: Mapping[str, tuple[ArrayLike, ArrayLike]]) -> Chart:
+    """Lay out curves on axes that both run from 0 to 1."""
+    ticks = _ticks(np.array([0.0, 1.0]))
+    return _lay_out_chart(title, x_title, {name: _finite(*xy) for name, xy in curves.items()}, ticks, ticks, "recall")
+
+
+def scatter_chart(title: str, x_title: str, x: ArrayLike, y: ArrayLike) -> Chart | None:
+    """Lay out points on axes with the same scale."""
+    points = _finite(x, y)
+    if not len(points):
+        return None
+    ticks = _ticks(points.ravel())
+    return _lay_out_chart(title, x_title, {"": points[:: math.ceil(len(points) / 1500)]}, ticks, ticks, scatter=True)
+
+
+def _lay_out_chart(
+    title: str,
+    x_title: str,
+    series: dict[str, Points],
+    x: Sequence[float],
+    y: Sequence[float],
+    metric: str = "",
+    scatter: bool = False,
+) -> Chart:
+    def to_x(values: ArrayLike) -> NDArray[np.float64]:
+        return np.interp(np.asarray(values), (x[0], x[-1]), (_LEFT, _RIGHT)).round(1)
+
+    def to_y(values: ArrayLike) -> NDArray[np.float64]:
+        return np.interp(np.asarray(values), (y[0], y[-1]), (_BOTTOM, _TOP)).round(1)
+
+    placed = {name: np.c_[to_x(points[:, 0]), to_y(points[:, 1])].tolist() for name, points in series.items()}
+    x_ticks = list(zip(to_x(x).tolist(), map(number_text, x), strict=True))
+    y_ticks = list(zip(to_y(y).tolist(), (metric_text(metric, value) for value in y), strict=True))
+    return Chart(title, x_title, placed, x_ticks, y_ticks, scatter)
+
+
+def _finite(x: ArrayLike, y: ArrayLike) -> Points:
+    points = np.column_stack([np.asarray(x, float), np.asarray(y, float)])
+    return points[np.isfinite(points).all(1)]
+
+
+def _downsample(points: Points) -> Points:
+    if len(points) <= _MAX_POINTS:
+        return points
+    return np.array([part.mean(0) for part in np.array_split(points, _MAX_POINTS)])
+
+
+def _ticks(values: NDArray[np.float64], finest: float = 0) -> list[float]:
+    """Return round tick values that span the values."""
+    low, high = float(values.min()), float(values.max())
+    if math.isclose(low, high):
+        low -= abs(low) / 10 or 1
+    rough = max((high - low) / 5, finest)
+    unit = 10.0 ** math.floor(math.log10(rough))
+    gap = next(factor * unit for factor in (1, 2, 5, 10) if factor * unit >= rough)
+    return [number * gap for number in range(math.floor(low / gap), math.ceil(high / gap) + 1)]
 
 
 def write_report(run: Run) -> Path:
@@ -63,7 +148,7 @@ def render_report(run: Run, history: History) -> str:
         charts=[chart for chart in (*_charts(history, evaluation), _tradeoff_chart(tradeoff)) if chart],
         cut=tradeoff.at(threshold) if tradeoff and tradeoff.good and threshold is not None else None,
         colours=VERDICT_COLOURS if marked else {},
-        area=charts,
+        area={"LEFT": _LEFT, "RIGHT": _RIGHT, "TOP": _TOP, "BOTTOM": _BOTTOM},
         error_count=len(errors),
         errors=[
             (error, Path(error.file).name, _thumbnail(error, intensity, evaluation.threshold))
@@ -74,10 +159,10 @@ def render_report(run: Run, history: History) -> str:
     )
 
 
-def _charts(history: History, evaluation: Evaluation) -> list[charts.Chart | None]:
-    def chart(title: str, metric: str = "", **names: str) -> charts.Chart | None:
+def _charts(history: History, evaluation: Evaluation) -> list[Chart | None]:
+    def chart(title: str, metric: str = "", **names: str) -> Chart | None:
         curves = {label: history.curves[name] for label, name in names.items() if name in history.curves}
-        return charts.curve_chart(title, {label: (c.steps, c.values) for label, c in curves.items()}, metric)
+        return curve_chart(title, {label: (c.steps, c.values) for label, c in curves.items()}, metric)
 
     metric = history.started.metric if history.started else ""
     numbers = [outcome for outcome in evaluation.outcomes if not isinstance(outcome.truth, str)]
@@ -85,23 +170,21 @@ def _charts(history: History, evaluation: Evaluation) -> list[charts.Chart | Non
         chart(review.metric_title(metric), metric, Validation=f"val_{metric}"),
         chart("Loss", Validation=VAL_LOSS, Training=LOSS),
         chart("Learning rate", Training=RATE),
-        charts.scatter_chart(
-            "Predicted against true", "True value", [o.truth for o in numbers], [o.answer for o in numbers]
-        ),
+        scatter_chart("Predicted against true", "True value", [o.truth for o in numbers], [o.answer for o in numbers]),
     ]
 
 
-def _tradeoff_chart(tradeoff: Tradeoff | None) -> charts.Chart | None:
+def _tradeoff_chart(tradeoff: Tradeoff | None) -> Chart | None:
     if not (tradeoff and tradeoff.good and tradeoff.bad):
         return None
     thresholds = np.linspace(0.005, 1, 200)
     escapes, rejects = tradeoff.curves(thresholds)
     curves = {"Escapes": (thresholds, escapes), "False rejects": (thresholds, rejects)}
-    return charts.share_chart("Inspection", "Threshold", curves)
+    return unit_chart("Inspection", "Threshold", curves)
 
 
 def _thumbnail(outcome: Outcome, intensity: Intensity | None, threshold: float | None) -> str | None:
-    """As a data URL. A row of a table has none, and nor has an image that is gone."""
+    """Return a data URL, or None for a table row or a missing image."""
     side = _MARKED_THUMBNAIL if outcome.labelled or outcome.found else _THUMBNAIL
     try:
         picture, header = Image.fromarray(read_image(outcome.file, intensity, side)), read_header(outcome.file)

@@ -17,7 +17,6 @@ from lenscast.core.errors import LenscastError, suggestion
 from lenscast.project import Project
 from lenscast.runs.events import Status
 from lenscast.runs.folders import run_places
-from lenscast.runs.locks import is_held
 from lenscast.runs.plan import Plan
 from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.signature import Signature
@@ -26,8 +25,19 @@ FORMAT_VERSION = 2
 FILE = "run.json"
 
 
+def is_held(path: Path) -> bool:
+    """Return whether a live process holds the lock. The system releases a lock however its process ends."""
+    try:
+        with FileLock(path, timeout=0.02, poll_interval=0.005):  # another check may hold it briefly
+            return False
+    except Timeout:
+        return True
+    except OSError:  # a read-only copy
+        return False
+
+
 class RunRecord(BaseModel):
-    """`run.json`."""
+    """The contents of `run.json`."""
 
     format_version: int = FORMAT_VERSION
     created: str  # ISO 8601
@@ -52,7 +62,7 @@ class RunRecord(BaseModel):
     seconds: float = 0
     images_per_s: float = 0
     metrics: dict[str, float] = {}  # of the best model, on validation data
-    findings: dict[str, Any] = {}  # what a paradigm reports, such as a student's gain
+    findings: dict[str, Any] = {}  # extra results, such as the gain from distillation
 
     @field_validator("created")
     @classmethod
@@ -63,7 +73,7 @@ class RunRecord(BaseModel):
 
 
 class Run:
-    """The window, the command line and Python all see a run through this; it reads the folder afresh each time."""
+    """A training run. Its properties read the folder each time, so they are current in every process."""
 
     def __init__(self, folder: str | PathLike[str]) -> None:
         self.folder = Path(folder).expanduser().resolve()
@@ -85,7 +95,7 @@ class Run:
 
     @classmethod
     def all(cls, project: Project | str | PathLike[str]) -> list["Run"]:
-        """The project's readable runs, oldest first."""
+        """Return the project's readable runs, oldest first."""
         runs = []
         for folder in _folders(Project.of(project)):
             with suppress(LenscastError):
@@ -94,7 +104,7 @@ class Run:
 
     @classmethod
     def find(cls, project: Project, name: str | None = None) -> "Run":
-        """A run by its name, the number that its name starts with, or its folder; without a name, the newest."""
+        """Find a run by its name, number or folder. Without a name, return the newest."""
         runs = {run.name: run.folder for run in cls.all(project)}
         # One that is damaged, or from a later release, is refused with its own reason.
         unreadable = {folder.name: folder for folder in _folders(project) if folder.name not in runs}
@@ -139,7 +149,7 @@ class Run:
 
     @property
     def status(self) -> str:
-        """new, running, finished, stopped, failed, or interrupted when its process died without a word."""
+        """One of new, running, finished, stopped, failed, and interrupted (its process died without reporting)."""
         if is_held(self.folder / "lock"):
             return "running"
         status = self.record.status
@@ -154,7 +164,7 @@ class Run:
         return self.status in ("stopped", "failed", "interrupted")
 
     def evaluation(self) -> Evaluation | None:
-        """How the best model did on the validation samples."""
+        """Return the best model's evaluation on the validation samples."""
         path = self.evaluation_path
         try:
             return Evaluation.model_validate_json(path.read_bytes()) if path.is_file() else None
@@ -162,7 +172,7 @@ class Run:
             raise LenscastError(f"{path} is damaged. Restore it from a copy, or delete it.") from error
 
     def request_stop(self) -> None:
-        """Training saves a checkpoint and ends after its current step."""
+        """Ask training to save a checkpoint and end after its current step."""
         self._stop_path.touch()
 
     @property
@@ -174,15 +184,15 @@ class Run:
 
     @contextmanager
     def claim(self) -> Iterator[None]:
-        """Held while training; the system lets go of it however the process ends."""
+        """Lock the run while it trains. The system releases the lock however the process ends."""
         lock = FileLock(self.folder / "lock")
         try:
-            lock.acquire(timeout=2)  # somebody who asks for the status holds it for an instant
+            lock.acquire(timeout=2)  # a status check may hold it briefly
         except Timeout:
             raise LenscastError(f"{self.name} is already being trained by another process.") from None
         try:
-            for draft in self.folder.glob(f".{self.model_path.name}.*.part"):  # left by a kill
-                draft.unlink()
+            for staged in self.folder.glob(f".{self.model_path.name}.*.part"):  # left by a kill
+                staged.unlink()
             yield
         finally:
             lock.release()

@@ -21,9 +21,9 @@ NAMED_SCRIPT = "named_config.py"
 
 
 def create_run_like(run: Run, changes: Settings | None = None, keep_weights: bool = False) -> Run:
-    """A run on the project's data of today, with the settings that `run` had and then `changes`.
+    """Create a run on the project's current data, with the settings of `run` and then `changes`.
 
-    With `keep_weights` it starts from that run's best model.
+    With `keep_weights`, it starts from that run's best model.
     """
     record, project, script = run.record, run.project, run.folder / NAMED_SCRIPT
     if record.live_keys and not (script.is_file() or (project.folder / SCRIPT).is_file()):
@@ -50,10 +50,10 @@ def create_run(
     parent: Path | None = None,
     origin: Path | None = None,
 ) -> Run:
-    """A new run with the project's settings (or `base`), its `config.py`, another `script`, and then `settings`.
+    """Create a run from the project's settings (or `base`), its `config.py`, another `script`, and then `settings`.
 
-    It goes into `parent`, or else where the settings other than the scripts' say. If `script` is a copy, `origin` is
-    where the user wrote it.
+    The run goes into `parent`, or else into `core.output_dir` as set outside the scripts. If `script` is a copy,
+    `origin` is the path of the original.
     """
     project.reload()
     TASKS.check(project.task)
@@ -88,7 +88,7 @@ def create_run(
 
 
 def training_command(run: Run) -> list[str]:
-    """The process that trains the run, or resumes it. A stop that was asked for earlier no longer counts."""
+    """Return the command that trains or resumes the run, and withdraw any earlier stop request."""
     run.withdraw_stop()
     return module_command("lenscast.training", run.folder)
 

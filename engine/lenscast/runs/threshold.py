@@ -1,4 +1,4 @@
-"""The threshold that a run's model answers by, and that each bundle made from it afterwards carries."""
+"""Chooses and stores a run's decision threshold. Bundles that are exported afterwards carry it."""
 
 from os import PathLike
 
@@ -20,9 +20,10 @@ def choose_threshold(
     max_escapes: float | None = None,
     max_false_rejects: float | None = None,
 ) -> Cut | None:
-    """Keep a threshold with the run: the one given, or the best that keeps a share of the validation pictures.
+    """Store a threshold with the run: the one given, or the best one within a limit on escapes or false rejects.
 
-    A classifier passes the pictures of the class `good`. The result says what it costs, if pictures pass or fail.
+    A classifier passes the images of the class `good`. The result gives the errors at that threshold on the validation
+    images, or is None if the model does not pass or reject images.
     """
     given = [value for value in (threshold, max_escapes, max_false_rejects) if value is not None]
     if len(given) != 1:
@@ -31,11 +32,11 @@ def choose_threshold(
         raise LenscastError(f"A threshold or a share should lie between 0 and 1, not at {given[0]}.")
     run = run if isinstance(run, Run) else Run(run)
     with run.claim():
-        signature, evaluation = _scored(run)
-        good = _good_of(signature, evaluation, good)
+        signature, evaluation = _signature_and_evaluation(run)
+        good = _good_class(signature, evaluation, good)
         tradeoff = _tradeoff(run, good, needed=threshold is None) if good or has_alarms(evaluation) else None
         if not tradeoff and ("score" not in signature.thresholds or threshold is None):
-            raise _no_inspector(run)
+            raise _cannot_inspect_error(run)
         if tradeoff and threshold is None:
             threshold = (tradeoff.for_false_rejects if max_escapes is None else tradeoff.for_escapes)(given[0])
         assert threshold is not None
@@ -44,26 +45,26 @@ def choose_threshold(
         chosen = signature.model_copy(
             update={"thresholds": signature.thresholds | {"score": threshold}, "details": details}
         )
-        _keep(run, chosen, evaluation, signature.thresholds if trained is None else trained)
+        _store(run, chosen, evaluation, signature.thresholds if trained is None else trained)
     return tradeoff.at(threshold) if tradeoff and (tradeoff.good or tradeoff.bad) else None
 
 
 def reset_threshold(run: Run | str | PathLike[str]) -> None:
-    """Back to what training chose; pictures no longer pass or fail."""
+    """Restore the threshold that training chose. Answers then no longer say whether an image passes."""
     run = run if isinstance(run, Run) else Run(run)
     with run.claim():
-        signature, evaluation = _scored(run)
+        signature, evaluation = _signature_and_evaluation(run)
         if (trained := run.record.trained_thresholds) is not None:
             details = signature.details.without_inspection()
-            _keep(run, signature.model_copy(update={"thresholds": trained, "details": details}), evaluation, None)
+            _store(run, signature.model_copy(update={"thresholds": trained, "details": details}), evaluation, None)
 
 
 def tradeoff_of(run: Run, good: str | None = None) -> Tradeoff:
-    """On the run's validation pictures."""
-    signature, evaluation = _scored(run)
-    good = _good_of(signature, evaluation, good)
+    """Return the trade-off between escapes and false rejects on the run's validation images."""
+    signature, evaluation = _signature_and_evaluation(run)
+    good = _good_class(signature, evaluation, good)
     if not (good or has_alarms(evaluation)):
-        raise _no_inspector(run)
+        raise _cannot_inspect_error(run)
     return _tradeoff(run, good, needed=True)
 
 
@@ -78,14 +79,14 @@ def _tradeoff(run: Run, good: str | None, needed: bool) -> Tradeoff:
     return Tradeoff(unseen, good)
 
 
-def _scored(run: Run) -> tuple[Signature, Evaluation]:
+def _signature_and_evaluation(run: Run) -> tuple[Signature, Evaluation]:
     signature, evaluation = run.record.signature, run.evaluation()
     if not (signature and evaluation):
         raise LenscastError(f"{run.name} has no model yet. Train it, or resume it with --resume.")
     return signature, evaluation
 
 
-def _good_of(signature: Signature, evaluation: Evaluation, named: str | None) -> str | None:
+def _good_class(signature: Signature, evaluation: Evaluation, named: str | None) -> str | None:
     if signature.details.multi_label or not any(outcome.scores for outcome in evaluation.outcomes):
         if named is not None:
             raise LenscastError("Only a classifier that gives each picture one class has a good class.")
@@ -95,14 +96,14 @@ def _good_of(signature: Signature, evaluation: Evaluation, named: str | None) ->
     raise LenscastError(f"Name the class of good pictures with --good: one of {', '.join(signature.classes)}.")
 
 
-def _no_inspector(run: Run) -> LenscastError:
+def _cannot_inspect_error(run: Run) -> LenscastError:
     return LenscastError(
         f"{run.name} does not pass or reject pictures. That takes a detector, a segmenter with a background, "
         "or a classifier with a class of good pictures."
     )
 
 
-def _keep(run: Run, signature: Signature, evaluation: Evaluation, trained: dict[str, float] | None) -> None:
+def _store(run: Run, signature: Signature, evaluation: Evaluation, trained: dict[str, float] | None) -> None:
     if "score" in signature.thresholds:
         evaluation = evaluator_for(signature).at_threshold(evaluation, signature.thresholds["score"])
     run.update(signature=signature, trained_thresholds=trained, metrics=run.metrics | evaluation.metrics)

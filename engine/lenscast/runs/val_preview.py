@@ -1,4 +1,4 @@
-"""What the model of the moment says about a few validation pictures, for the window to draw while it trains."""
+"""Stores the current model's answers on a few validation images, which the window shows during training."""
 
 from contextlib import suppress
 
@@ -6,14 +6,14 @@ from lenscast.core import storage
 from lenscast.runs.run import Run
 from lenscast.runtime.metrics.evaluation import Evaluation
 
-_FILE, _PICTURES = "glimpse.json", 8
+_FILE, _PREVIEW_IMAGES = "glimpse.json", 8
 
 
 def write_glimpse(run: Run, evaluation: Evaluation) -> None:
-    """Always of the same pictures, spread over those that were scored."""
-    outcomes = evaluation.outcomes[:: max(1, len(evaluation.outcomes) // _PICTURES)][:_PICTURES]
-    glimpse = evaluation.model_copy(update={"outcomes": outcomes})
-    storage.write_text(run.folder / _FILE, glimpse.model_dump_json(exclude_defaults=True))
+    """Store the outcomes of the same few images each time, spread evenly over the validation set."""
+    outcomes = evaluation.outcomes[:: max(1, len(evaluation.outcomes) // _PREVIEW_IMAGES)][:_PREVIEW_IMAGES]
+    preview = evaluation.model_copy(update={"outcomes": outcomes})
+    storage.write_text(run.folder / _FILE, preview.model_dump_json(exclude_defaults=True))
 
 
 def read_glimpse(run: Run) -> Evaluation | None:

@@ -22,7 +22,7 @@ GEOMETRIC = [name for name, kind in OPS.items() if kind.moves and kind.family !=
 TORCHVISION = [
     "RandomHorizontalFlip(p=1)",
     "RandomAffine(degrees=40, translate=(0.3, 0.3))",
-    "RandomResizedCrop(size=(90, 120))",
+    "RandomResizedCrop(size=(90, 120), scale=(0.25, 1))",  # in a smaller crop, a sliver of an object fills the view
     "RandomPerspective(p=1, distortion_scale=0.3)",
 ]
 DOT = 5  # the radius, in pixels, of the spot that marks a point

@@ -78,12 +78,12 @@ def test_waiting_for_data_must_last():
 
     assert kinds(waits(0.9, 0.5, 0.2, 0.1), waits(None)) == []
     [finding] = diagnose(waits(0.5, 0.6, 0.6, 0.62))
-    assert finding.kind == "starved"
+    assert finding.kind == "data bottleneck"
     assert "62% of the time" in finding.message
 
 
 def test_a_handful_of_validation_samples():
-    assert [finding.kind for finding in diagnose([started(val_samples=4)])] == ["scarce"]
+    assert [finding.kind for finding in diagnose([started(val_samples=4)])] == ["few samples"]
 
 
 def test_a_segmenter_that_sees_only_background_is_told_of_tiles():
@@ -93,4 +93,4 @@ def test_a_segmenter_that_sees_only_background_is_told_of_tiles():
         begun = started().model_copy(update={"metric": "miou"})
         return [finding.kind for finding in diagnose([begun, *checks, Working(message="", fraction=done)])]
 
-    assert (kinds(0, 0.8), kinds(0, 0.2), kinds(0.3, 0.8)) == (["blind"], [], [])
+    assert (kinds(0, 0.8), kinds(0, 0.2), kinds(0.3, 0.8)) == (["not learning"], [], [])

@@ -1,4 +1,4 @@
-"""The Augment page: a chain's editor with a live preview."""
+"""The Augment page, which edits a chain with a live preview."""
 
 from lenscast_ui.aug.page import AugmentPage
 

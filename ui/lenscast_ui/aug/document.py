@@ -1,4 +1,4 @@
-"""The chain being edited: its text, its tree, what is selected, and the way back."""
+"""The chain being edited: its text, syntax tree, selection and undo history."""
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
@@ -12,7 +12,7 @@ from lenscast.aug.language.editing import Steps
 from lenscast.aug.language.syntax import OR, ChainError, Group, Node, Path, Step, parse, unparse, walk
 
 
-class Document(QObject):
+class ChainDocument(QObject):
     changed = Signal()
     selection_changed = Signal()
 
@@ -23,18 +23,18 @@ class Document(QObject):
         self.parsed = False  # whether that is the present text
         self.selection: list[Path] = []
         self.typed = False  # whether the last change came from the text view
-        self._past: list[tuple[str, list[Path]]] = []
-        self._future: list[tuple[str, list[Path]]] = []
+        self._undo_stack: list[tuple[str, list[Path]]] = []
+        self._redo_stack: list[tuple[str, list[Path]]] = []
         self._gesture: Hashable = None
-        self._take(text, [(0,)])
+        self._load(text, [(0,)])
 
     @property
     def can_undo(self) -> bool:
-        return bool(self._past)
+        return bool(self._undo_stack)
 
     @property
     def can_redo(self) -> bool:
-        return bool(self._future)
+        return bool(self._redo_stack)
 
     @property
     def selected(self) -> list[Node]:
@@ -53,19 +53,19 @@ class Document(QObject):
         self._set(text, [(0,)])
 
     def end_gesture(self) -> None:
-        """Changes of one kind in a row, such as a slider's while it is held, are undone together."""
+        """End a run of similar changes, such as one drag of a slider, which is undone as a whole."""
         self._gesture = None
 
     def undo(self) -> None:
-        self._travel(self._past, self._future)
+        self._restore(self._undo_stack, self._redo_stack)
 
     def redo(self) -> None:
-        self._travel(self._future, self._past)
+        self._restore(self._redo_stack, self._undo_stack)
 
     def add(self, step: Node) -> None:
-        """After the selection, or at the end."""
-        *above, position = max(self.selection, default=(len(self.steps) - 1,))
-        self.place([step], (*above, position + 1))
+        """Insert a step after the selection, or at the end."""
+        *parent, position = max(self.selection, default=(len(self.steps) - 1,))
+        self.place([step], (*parent, position + 1))
 
     def place(self, nodes: Sequence[Node], before: Path, removed: Sequence[Path] = ()) -> None:
         steps = editing.insert_nodes(self.steps, nodes, before, removed)
@@ -81,18 +81,18 @@ class Document(QObject):
         self.join(self.selected[1:], target, rest, kind)
 
     def ungroup(self) -> None:
-        self._each(editing.ungroup_node, self.selection[:1])
+        self._change_selected(editing.ungroup_node, self.selection[:1])
 
     def shift(self, by: int) -> None:
-        """One place up or down; from the end of a group, out of it."""
+        """Move the selection up or down by one. At the edge of a group, move it out of the group."""
         paths = editing.outermost(self.selection)
         if not paths:
             return
-        *above, position = paths[0] if by < 0 else paths[-1]
-        if editing.node_at(self.steps, (*above, position + by)):
-            self.place(self.selected, (*above, position + (-1 if by < 0 else 2)), paths)
-        elif above:
-            self.place(self.selected, (*above[:-1], above[-1] + (by > 0)), paths)
+        *parent, position = paths[0] if by < 0 else paths[-1]
+        if editing.node_at(self.steps, (*parent, position + by)):
+            self.place(self.selected, (*parent, position + (-1 if by < 0 else 2)), paths)
+        elif parent:
+            self.place(self.selected, (*parent[:-1], parent[-1] + (by > 0)), paths)
 
     def duplicate(self) -> None:
         if paths := editing.outermost(self.selection):
@@ -100,9 +100,9 @@ class Document(QObject):
 
     def remove(self) -> None:
         if self.selection:
-            *above, position = min(self.selection)
+            *parent, position = min(self.selection)
             steps = editing.replace_nodes(self.steps, self.selection, lambda _: ())
-            near = [(*above, position), (*above, position - 1), tuple(above)]
+            near = [(*parent, position), (*parent, position - 1), tuple(parent)]
             self._edit(steps, [path for path in near if editing.node_at(steps, path)][:1])
 
     def toggle(self, paths: Sequence[Path]) -> None:
@@ -110,22 +110,28 @@ class Document(QObject):
             editing.replace_nodes(self.steps, paths, lambda node: [replace(node, off=not node.off)]), self.selection
         )
 
-    def set_chance(self, p: float) -> None:
-        self._each(lambda node: [replace(node, p=p)], self.selection, gesture="chance")
+    def set_probability(self, p: float) -> None:
+        self._change_selected(lambda node: [replace(node, p=p)], self.selection, gesture="chance")
 
     def set_kind(self, kind: str) -> None:
-        self._each(lambda node: [replace(node, kind=kind) if isinstance(node, Group) else node], self.selection)
+        self._change_selected(
+            lambda node: [replace(node, kind=kind) if isinstance(node, Group) else node], self.selection
+        )
 
     def set_parameter(self, name: str, value: Any) -> None:
         def change(node: Node) -> list[Node]:
             return [replace(node, params={**node.params, name: value}) if isinstance(node, Step) else node]
 
-        self._each(change, self.selection, gesture=("parameter", name))
+        self._change_selected(change, self.selection, gesture=("parameter", name))
 
     def reset_parameters(self) -> None:
-        self._each(lambda node: [replace(node, params={}) if isinstance(node, Step) else node], self.selection)
+        self._change_selected(
+            lambda node: [replace(node, params={}) if isinstance(node, Step) else node], self.selection
+        )
 
-    def _each(self, change: Callable[[Node], Sequence[Node]], selection: list[Path], gesture: Hashable = None) -> None:
+    def _change_selected(
+        self, change: Callable[[Node], Sequence[Node]], selection: list[Path], gesture: Hashable = None
+    ) -> None:
         self._edit(editing.replace_nodes(self.steps, self.selection, change), selection, gesture)
 
     def _edit(self, steps: Steps, selection: list[Path], gesture: Hashable = None) -> None:
@@ -136,18 +142,18 @@ class Document(QObject):
         if text == self.text:
             return
         if gesture is None or gesture != self._gesture:
-            self._past.append((self.text, self.selection))
-        self._future.clear()
+            self._undo_stack.append((self.text, self.selection))
+        self._redo_stack.clear()
         self._gesture, self.typed = gesture, gesture == "typing"
-        self._take(text, selection)
+        self._load(text, selection)
 
-    def _travel(self, source: list[tuple[str, list[Path]]], trail: list[tuple[str, list[Path]]]) -> None:
+    def _restore(self, source: list[tuple[str, list[Path]]], destination: list[tuple[str, list[Path]]]) -> None:
         if source:
-            trail.append((self.text, self.selection))
+            destination.append((self.text, self.selection))
             self._gesture, self.typed = None, False
-            self._take(*source.pop())
+            self._load(*source.pop())
 
-    def _take(self, text: str, selection: list[Path]) -> None:
+    def _load(self, text: str, selection: list[Path]) -> None:
         self.text, self.parsed = text, False
         with suppress(ChainError):  # the preview reports it
             self.steps, self.parsed = parse(text), True

@@ -1,4 +1,4 @@
-"""The Augment page. Every change that makes a valid chain is saved in the project."""
+"""The Augment page. Every change that gives a valid chain is saved in the project."""
 
 from functools import partial
 
@@ -12,21 +12,20 @@ from lenscast.aug.language.syntax import ChainError, Path, Step, walk
 from lenscast.datasets.loading.project_chain import starting_chain
 from lenscast.project import trust
 from lenscast.training.aug_preview import Preview, Request
-from lenscast_ui.aug.code_watch import CodeWatch
-from lenscast_ui.aug.document import Document
-from lenscast_ui.aug.editor import Editor
-from lenscast_ui.aug.palette import Palette
-from lenscast_ui.aug.previewer import Previewer
-from lenscast_ui.aug.source import Source
+from lenscast_ui.aug.document import ChainDocument
+from lenscast_ui.aug.editor import StepEditor
+from lenscast_ui.aug.palette import OpPalette
+from lenscast_ui.aug.preview_client import CodeWatcher, PreviewClient
+from lenscast_ui.aug.preview_panel import PreviewPanel
 from lenscast_ui.aug.steps import milliseconds
-from lenscast_ui.aug.viewer import Viewer
+from lenscast_ui.aug.text_edit import ChainTextEdit
 from lenscast_ui.failure import Failure
 from lenscast_ui.page import Page
 from lenscast_ui.permission import may_run_code
 from lenscast_ui.widgets import Button, EmptyState, Text, boxed, column, row
 from lenscast_ui.workspace import Workspace
 
-_READY_MADE = {
+_BUILT_IN_COMPOSERS = {
     "Photos": aug.PhotoComposer,
     "Industrial inspection": aug.InspectionComposer,
     "Documents": aug.DocumentComposer,
@@ -41,23 +40,23 @@ class AugmentPage(Page):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self._saved = self._stored()
-        self._sound: str | None = None  # the newest text that is known to work, until it is saved
-        self._faulty = self._saving = False
+        self._saved = self._stored_chain()
+        self._valid_text: str | None = None  # the newest text that is known to work, until it is saved
+        self._has_error = self._saving = False
         self._revision = 0
         self._outdated = True
-        self.document = Document(self._saved, self)
-        self.previewer = Previewer(self)
+        self.document = ChainDocument(self._saved, self)
+        self.previewer = PreviewClient(self)
         self.preview: Preview | None = None
         self._save_timer = QTimer(self, singleShot=True, interval=400)
-        self._code = CodeWatch(self.project, self)
+        self._code = CodeWatcher(self.project, self)
         self._build()
 
         self.document.changed.connect(self._edited)
         self.document.selection_changed.connect(self._selected)
-        self.viewer.changed.connect(self._draw)
-        self.previewer.drawn.connect(self._drawn)
-        self.previewer.refused.connect(self._refused)
+        self.viewer.changed.connect(self._request_preview)
+        self.previewer.drawn.connect(self._show_preview)
+        self.previewer.refused.connect(self._show_failure)
         self.previewer.listed.connect(self.ops.offer)
         self.ops.list.added.connect(self.document.add)
         self.ops.list.dragged.connect(self._dragged)
@@ -69,8 +68,8 @@ class AugmentPage(Page):
         workspace.settings_changed.connect(self._project_changed)
 
     def _build(self) -> None:
-        self.ops, self.editor, self.viewer = Palette(), Editor(self.document), Viewer()
-        self.source, self.fault = Source(self.document), Text("", "error", wrap=True)
+        self.ops, self.editor, self.viewer = OpPalette(), StepEditor(self.document), PreviewPanel()
+        self.source, self.fault = ChainTextEdit(self.document), Text("", "error", wrap=True)
         self.ops.setFixedWidth(188)
         self.editor.setFixedWidth(304)
         self.fault.hide()
@@ -85,7 +84,7 @@ class AugmentPage(Page):
         self.start_from = Button("Start from", "chevron-down")
         menu = QMenu(self.start_from)
         starts = {"The default chain": starting_chain(self.project), "No augmentation": ""}
-        for name, text in (starts | {name: spelled_out(kind) for name, kind in _READY_MADE.items()}).items():
+        for name, text in (starts | {name: spelled_out(kind) for name, kind in _BUILT_IN_COMPOSERS.items()}).items():
             menu.addAction(name, partial(self.document.start_from, text))
         menu.insertSeparator(menu.actions()[len(starts)])
         self.start_from.setMenu(menu)
@@ -95,8 +94,8 @@ class AugmentPage(Page):
         QShortcut(QKeySequence.StandardKey.Redo, self, self.document.redo)
         QShortcut(QKeySequence.StandardKey.Find, self, self.ops.search.setFocus)
         self.primary.set("Continue to Train")
-        self.primary.clicked.connect(self._go_on)
-        self._enable()
+        self.primary.clicked.connect(self._continue_to_train)
+        self._update_buttons()
 
     def command(self) -> list[str]:
         return ["train", str(self.project.folder), "--set", f"aug.chain={self.document.text}"]
@@ -112,11 +111,11 @@ class AugmentPage(Page):
     def hideEvent(self, event: QHideEvent) -> None:
         self._save()
 
-    def _go_on(self) -> None:
+    def _continue_to_train(self) -> None:
         self._save()
         self.workspace.go("train")
 
-    def _stored(self) -> str:
+    def _stored_chain(self) -> str:
         chain = self.project.config.aug.chain
         return starting_chain(self.project) if chain is None else chain
 
@@ -145,32 +144,32 @@ class AugmentPage(Page):
         for widget in (self.content, self.undo, self.redo, self.start_from):
             widget.setVisible(usable)
         if usable and trust.code_files(self.project) and not trust.is_trusted(self.project):
-            words = "This project has code of its own. Its ops and settings show here once you trust it."
-            self.banner.say(words, "info", {"Trust…": self._ask_trust})
-        if (stored := self._stored()) != self._saved:  # changed from elsewhere
+            message = "This project has code of its own. Its ops and settings show here once you trust it."
+            self.banner.say(message, "info", {"Trust…": self._ask_trust})
+        if (stored := self._stored_chain()) != self._saved:  # changed from elsewhere
             self._saved = stored
             self.document.start_from(stored)
-        self._draw()
+        self._request_preview()
 
-    def _enable(self) -> None:
+    def _update_buttons(self) -> None:
         self.undo.setEnabled(self.document.can_undo)
         self.redo.setEnabled(self.document.can_redo)
 
     def _edited(self) -> None:
-        self._enable()
-        if not (self.document.typed or self._faulty):  # leaving the page need not wait for the preview's word
-            self._sound = self.document.text
-        self._draw()
+        self._update_buttons()
+        if not (self.document.typed or self._has_error):  # can be saved before the preview has confirmed it
+            self._valid_text = self.document.text
+        self._request_preview()
 
     def _selected(self) -> None:
         if self.viewer.stop.isChecked():
-            self._draw()
+            self._request_preview()
 
-    def _stop(self) -> Path | None:
+    def _stop_path(self) -> Path | None:
         return max(self.document.selection, default=None) if self.viewer.stop.isChecked() else None
 
-    def _draw(self) -> None:
-        if self._revision and not self.content.isHidden():  # the first layout comes before the first look at the data
+    def _request_preview(self) -> None:
+        if self._revision and not self.content.isHidden():  # the first layout happens before the data is read
             viewer, folder = self.viewer, self.project.folder
             self.previewer.ask(
                 Request(
@@ -180,55 +179,55 @@ class AugmentPage(Page):
                     viewer.roll,
                     viewer.canvas.rows,
                     viewer.pinned,
-                    self._stop(),
+                    self._stop_path(),
                 )
             )
 
-    def _drawn(self, preview: Preview) -> None:
+    def _show_preview(self, preview: Preview) -> None:
         self.preview = preview
         self.viewer.canvas.show_preview(preview, self.project.classes)
         if preview.request.text != self.document.text:
             return
-        self._report(None)
+        self._show_error(None)
         self.viewer.warn(preview.advice)
         self.editor.steps.annotate(preview.ms, dict(preview.advice), preview.request.stop)
-        self.editor.inspector.learn(preview.descriptions, dict(walk(self.document.steps)))
+        self.editor.inspector.set_descriptions(preview.descriptions, dict(walk(self.document.steps)))
         width, height = preview.size
         self.subtitle.setText(f"{width} × {height} px · {milliseconds(preview.total_ms)} an image")
-        self._sound = preview.request.text
+        self._valid_text = preview.request.text
         self._save_timer.start(400 if self.isVisible() else 0)
 
-    def _refused(self, request: Request, failure: Failure) -> None:
-        if self._sound == request.text:
-            self._sound = None
+    def _show_failure(self, request: Request, failure: Failure) -> None:
+        if self._valid_text == request.text:
+            self._valid_text = None
         if request.text == self.document.text:
-            self._report(failure)
+            self._show_error(failure)
             self.viewer.canvas.stale = True
             self.viewer.canvas.update()
             self.viewer.warn([])
-            self.editor.steps.annotate({}, self._blamed(failure.error), None)
+            self.editor.steps.annotate({}, self._step_errors(failure.error), None)
 
-    def _blamed(self, error: object) -> dict[Path, str]:
-        """The step that an error lies in, if the text could be read as steps."""
+    def _step_errors(self, error: object) -> dict[Path, str]:
+        """Map the step that contains the error to its message, if the text could be parsed."""
         if not isinstance(error, ChainError) or not self.document.parsed:
             return {}
         steps = walk(self.document.steps)
         before = [path for path, node in steps if isinstance(node, Step) and node.offset <= error.offset]
         return dict.fromkeys(before[-1:], error.reason)
 
-    def _report(self, failure: Failure | None) -> None:
+    def _show_error(self, failure: Failure | None) -> None:
         error = failure.error if failure and isinstance(failure.error, ChainError) else None
         self.source.mark(error)
         self.fault.setText(f"Not saved. {error.place.capitalize()}: {error.reason}" if error else "")
         self.fault.setVisible(bool(error))
         if failure and isinstance(failure.error, trust.NotTrusted):
-            words = "This chain names an op of the project's own, whose code runs only once you trust the project."
-            self.banner.say(words, "warning", {"Trust…": self._ask_trust})
+            message = "This chain names an op of the project's own, whose code runs only once you trust the project."
+            self.banner.say(message, "warning", {"Trust…": self._ask_trust})
         elif failure and not error:
             self.banner.fail(failure)
-        elif self._faulty:
+        elif self._has_error:
             self.banner.hide()
-        self._faulty = failure is not None
+        self._has_error = failure is not None
 
     def _ask_trust(self) -> None:
         if may_run_code(self, self.project):
@@ -236,7 +235,7 @@ class AugmentPage(Page):
             self._refresh()
 
     def _save(self) -> None:
-        text, self._sound = self._sound, None
+        text, self._valid_text = self._valid_text, None
         if text is None or text == self._saved:
             return
         self._saving = True
@@ -252,4 +251,4 @@ class AugmentPage(Page):
         self.editor.steps.hover(self.editor.steps.viewport().mapFromGlobal(point))
 
     def _dropped(self, step: Step) -> None:
-        self.editor.steps.land([step])
+        self.editor.steps.drop([step])

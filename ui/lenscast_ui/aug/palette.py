@@ -1,4 +1,4 @@
-"""Every op that can be added, each with a thumbnail of what it does."""
+"""The searchable list of ops that can be added, each with a thumbnail of its effect."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -26,7 +26,7 @@ from lenscast_ui.widgets import Card, Text, plain_tip
 THUMBNAIL, PLUS = 36, 28
 
 
-class Palette(Card):
+class OpPalette(Card):
     def __init__(self) -> None:
         self.search = QLineEdit(placeholderText="Search ops", clearButtonEnabled=True)
         self.search.setAccessibleName("Search ops")
@@ -59,7 +59,7 @@ def _searchable(entry: PaletteEntry) -> str:
 
 
 class OpList(QListWidget):
-    """An op is added by its plus, a double click or Enter, or is dragged away; the points are the screen's."""
+    """An op is added by its plus button, a double click, Enter or a drag. Drag points are in screen coordinates."""
 
     added = Signal(object)
     dragged = Signal(QPoint)
@@ -74,7 +74,7 @@ class OpList(QListWidget):
         self.setMouseTracking(True)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
-        self.setItemDelegate(_Entry(self))
+        self.setItemDelegate(_OpDelegate(self))
 
     def fill(self, entries: Sequence[PaletteEntry]) -> None:
         place = self.verticalScrollBar().value()
@@ -138,7 +138,7 @@ class OpList(QListWidget):
         return event.position().x() > self.viewport().width() - PLUS
 
 
-class _Entry(QStyledItemDelegate):
+class _OpDelegate(QStyledItemDelegate):
     def __init__(self, view: OpList) -> None:
         super().__init__(view)
         self.view = view

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QApplication, QListWidget, QStyle, QStyledItemDele
 
 from lenscast.aug.language import editing
 from lenscast.aug.language.syntax import OR, Group, Node, Path, spell, walk
-from lenscast_ui.aug.document import Document
+from lenscast_ui.aug.document import ChainDocument
 from lenscast_ui.icons import paint_icon
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import plain_tip
@@ -17,8 +17,8 @@ from lenscast_ui.widgets import plain_tip
 ROW, INDENT, SWITCH = 30, 16, 28
 
 
-class Spot(NamedTuple):
-    """Where a drag would land: in the gap before `path`, or on that step to form a group."""
+class DropTarget(NamedTuple):
+    """Where a drag would drop: before the step at `path`, or onto that step to form a group."""
 
     path: Path
     onto: bool
@@ -34,7 +34,7 @@ def milliseconds(ms: float) -> str:
 
 
 class StepList(QListWidget):
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: ChainDocument) -> None:
         super().__init__()
         self.document = document
         self.rows: list[tuple[Path, Node]] = []
@@ -42,13 +42,13 @@ class StepList(QListWidget):
         self.warnings: Mapping[Path, str] = {}
         self.stop: Path | None = None
         self._pressed: QPoint | None = None
-        self._spot: Spot | None = None
+        self._drop_target: DropTarget | None = None
         self.setAccessibleName("Steps")
         self.setSelectionMode(QListWidget.SelectionMode.ExtendedSelection)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
-        self.setItemDelegate(_Row(self))
-        self.itemSelectionChanged.connect(self._announce)
+        self.setItemDelegate(_StepDelegate(self))
+        self.itemSelectionChanged.connect(self._emit_change)
         document.changed.connect(self._fill)
         document.selection_changed.connect(self._fill)
         self._fill()
@@ -65,18 +65,18 @@ class StepList(QListWidget):
         return self.visualItemRect(self.item(row)).adjusted(INDENT * (len(path) - 1), 0, 0, 0)
 
     def hover(self, point: QPoint | None) -> None:
-        """Show where something dragged to this point of the viewport would land."""
-        self._spot = self._spot_at(point) if point is not None else None
-        if self._spot and point is not None:
+        """Show where a drop at this point of the viewport would go."""
+        self._drop_target = self._drop_target_at(point) if point is not None else None
+        if self._drop_target and point is not None:
             bar = self.verticalScrollBar()
             bar.setValue(bar.value() + 8 * ((point.y() > self.viewport().height() - 12) - (point.y() < 12)))
         self.viewport().update()
 
-    def land(self, nodes: Sequence[Node], taken: Sequence[Path] = ()) -> None:
-        spot = self._spot
+    def drop(self, nodes: Sequence[Node], removed: Sequence[Path] = ()) -> None:
+        target = self._drop_target
         self.hover(None)
-        if spot:
-            (self.document.join if spot.onto else self.document.place)(nodes, spot.path, taken)
+        if target:
+            (self.document.join if target.onto else self.document.place)(nodes, target.path, removed)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         point = event.position().toPoint()
@@ -98,13 +98,13 @@ class StepList(QListWidget):
         point = event.position().toPoint()
         if self._pressed is None:
             super().mouseMoveEvent(event)
-        elif self._spot or (point - self._pressed).manhattanLength() > QApplication.startDragDistance():
+        elif self._drop_target or (point - self._pressed).manhattanLength() > QApplication.startDragDistance():
             self.hover(point)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         pressed, self._pressed = self._pressed, None
-        if self._spot:
-            self.land(self.document.selected, editing.outermost(self.document.selection))
+        if self._drop_target:
+            self.drop(self.document.selected, editing.outermost(self.document.selection))
         elif pressed is not None and not event.modifiers() and (row := self.indexAt(pressed).row()) >= 0:
             self.document.select([self.rows[row][0]])
         self.setState(QListWidget.State.NoState)
@@ -127,31 +127,31 @@ class StepList(QListWidget):
         super().paintEvent(event)
         with QPainter(self.viewport()) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            if self._spot:
+            if self._drop_target:
                 painter.setPen(QPen(theme.colour("accent"), 2))
-                painter.drawRoundedRect(self._spot.marker.adjusted(1, 0, -1, 0), 5, 5)
+                painter.drawRoundedRect(self._drop_target.marker.adjusted(1, 0, -1, 0), 5, 5)
             elif not self.rows:
                 painter.setPen(theme.colour("muted"))
                 words = "No steps: pictures are only resized.\nDrag an op here from the left."
                 painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, words)
 
-    def _spot_at(self, point: QPoint) -> Spot | None:
+    def _drop_target_at(self, point: QPoint) -> DropTarget | None:
         if not self.viewport().rect().contains(point):
             return None
         row = self.indexAt(point).row()
         if row < 0:
             top = self.rect_of(self.rows[-1][0]).bottom() if self.rows else 0
-            return Spot((len(self.document.steps),), False, QRect(0, top + 1, self.viewport().width(), 1))
+            return DropTarget((len(self.document.steps),), False, QRect(0, top + 1, self.viewport().width(), 1))
         path, node = self.rows[row]
         rect = self.rect_of(path)
         share = (point.y() - rect.top()) / rect.height()
         if share < 0.3:
-            return Spot(path, False, QRect(rect.left(), max(rect.top(), 1), rect.width(), 1))
+            return DropTarget(path, False, QRect(rect.left(), max(rect.top(), 1), rect.width(), 1))
         if isinstance(node, Group):
-            return Spot((*path, 0), False, QRect(rect.left() + INDENT, rect.bottom(), rect.width() - INDENT, 1))
+            return DropTarget((*path, 0), False, QRect(rect.left() + INDENT, rect.bottom(), rect.width() - INDENT, 1))
         if share > 0.7:
-            return Spot((*path[:-1], path[-1] + 1), False, QRect(rect.left(), rect.bottom(), rect.width(), 1))
-        return Spot(path, True, rect.adjusted(0, 1, 0, -1))
+            return DropTarget((*path[:-1], path[-1] + 1), False, QRect(rect.left(), rect.bottom(), rect.width(), 1))
+        return DropTarget(path, True, rect.adjusted(0, 1, 0, -1))
 
     def _fill(self) -> None:
         self.rows = list(walk(self.document.steps))
@@ -167,11 +167,11 @@ class StepList(QListWidget):
                 self.item(row).setSelected(row in chosen)
         self.viewport().update()
 
-    def _announce(self) -> None:
+    def _emit_change(self) -> None:
         self.document.select(sorted(self.rows[index.row()][0] for index in self.selectedIndexes()))
 
 
-class _Row(QStyledItemDelegate):
+class _StepDelegate(QStyledItemDelegate):
     def __init__(self, view: StepList) -> None:
         super().__init__(view)
         self.view = view
@@ -199,30 +199,30 @@ class _Row(QStyledItemDelegate):
         eye = QRectF(rect.left() + 6, middle - 8, 16, 16)
         paint_icon(painter, "eye-off" if node.off else "eye", eye, "faint" if off else "muted")
 
-        room = rect.adjusted(SWITCH + 2, 0, -6, 0)
+        area = rect.adjusted(SWITCH + 2, 0, -6, 0)
         small, strong = QFont(option.font), QFont(option.font)
         small.setPointSizeF(small.pointSizeF() - 1)
         strong.setWeight(QFont.Weight.Medium)
-        _write(painter, room, milliseconds(view.ms[path]) if path in view.ms else "", small, "muted", right=True)
-        room.setRight(rect.right() - 62)
+        _draw_text(painter, area, milliseconds(view.ms[path]) if path in view.ms else "", small, "muted", right=True)
+        area.setRight(rect.right() - 62)
         if node.p != 1:
-            _write(painter, room, f"{node.p:.0%}", small, "faint" if idle else "accent_text", right=True)
+            _draw_text(painter, area, f"{node.p:.0%}", small, "faint" if idle else "accent_text", right=True)
         if path in view.warnings:
-            paint_icon(painter, "warning", QRectF(room.right() - 15, middle - 7.5, 15, 15), "warning")
-            room.setRight(room.right() - 19)
-        _write(painter, room, title_of(node), strong, "faint" if idle else "text")
-        if not isinstance(node, Group) and room.width() > 30:
+            paint_icon(painter, "warning", QRectF(area.right() - 15, middle - 7.5, 15, 15), "warning")
+            area.setRight(area.right() - 19)
+        _draw_text(painter, area, title_of(node), strong, "faint" if idle else "text")
+        if not isinstance(node, Group) and area.width() > 30:
             values = ", ".join(map(spell, node.params.values()))
-            _write(painter, room, values, small, "faint" if idle else "muted")
+            _draw_text(painter, area, values, small, "faint" if idle else "muted")
         painter.restore()
 
 
-def _write(painter: QPainter, room: QRect, text: str, font: QFont, colour: str, right: bool = False) -> None:
-    """Draws at one end of `room`, and takes what it used from it."""
+def _draw_text(painter: QPainter, area: QRect, text: str, font: QFont, colour: str, right: bool = False) -> None:
+    """Draw at one end of `area`, and shrink `area` by the space used."""
     painter.setFont(font)
     painter.setPen(theme.colour(colour))
-    text = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, room.width())
+    text = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, area.width())
     side = Qt.AlignmentFlag.AlignRight if right else Qt.AlignmentFlag.AlignLeft
-    painter.drawText(room, side | Qt.AlignmentFlag.AlignVCenter, text)
+    painter.drawText(area, side | Qt.AlignmentFlag.AlignVCenter, text)
     used = painter.fontMetrics().horizontalAdvance(text) + 6
-    room.adjust(0 if right else used, 0, -used if right else 0, 0)
+    area.adjust(0 if right else used, 0, -used if right else 0, 0)

@@ -1,4 +1,4 @@
-"""One sample up close, and the place to drop any picture or table for the model to answer."""
+"""The panel that shows one sample in detail. Any image or table can be dropped on it to get a prediction."""
 
 from pathlib import Path
 
@@ -12,41 +12,41 @@ from lenscast.labels.task_spec import AnswerKind
 from lenscast.project import Project
 from lenscast.runtime.metrics.evaluation import Outcome
 from lenscast_ui import engine_calls
-from lenscast_ui.evaluate.close_ups import ClassCloseUp, CloseUp, RowCloseUp, TextCloseUp
-from lenscast_ui.evaluate.mark_close_up import MarkCloseUp
-from lenscast_ui.evaluate.samples import place_of
-from lenscast_ui.evaluate.scored import Scored
+from lenscast_ui.evaluate.detail_views import ClassDetail, DetailView, RowDetail, TextDetail
+from lenscast_ui.evaluate.mark_detail import MarkDetail
+from lenscast_ui.evaluate.run_evaluation import RunEvaluation
+from lenscast_ui.evaluate.samples import row_name
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job
 from lenscast_ui.outcomes.marks import Style
 from lenscast_ui.widgets import Button, DropZone, Line, ProgressStrip, Text, boxed, column, restyle, row
 from lenscast_ui.worker import Worker
 
-_CLOSE_UPS: dict[AnswerKind, type[CloseUp]] = {
-    AnswerKind.CLASS: ClassCloseUp,
-    AnswerKind.TEXT: TextCloseUp,
-    AnswerKind.VALUE: RowCloseUp,
+_DETAIL_VIEWS: dict[AnswerKind, type[DetailView]] = {
+    AnswerKind.CLASS: ClassDetail,
+    AnswerKind.TEXT: TextDetail,
+    AnswerKind.VALUE: RowDetail,
 }
-_ASKING = "Asking the model"
-_NARROW, _ROOMY, _UNLIMITED = 276, 372, 2**24 - 1
+_PREDICTING = "Asking the model"
+_NARROW, _WIDE, _UNLIMITED = 276, 372, 2**24 - 1
 
 
-class Inspector(DropZone):
+class SampleInspector(DropZone):
     stepped = Signal(int)  # to the previous or the next sample
 
-    def __init__(self, project: Project, worker: Worker, scored: Scored) -> None:
+    def __init__(self, project: Project, worker: Worker, result: RunEvaluation) -> None:
         self.choose = Button("Choose a file", on_click=self._ask_for_file)
         heading, text, icon = (
             ("Try any picture", "Drop one here, or select a sample to see it up close.", "image")
-            if scored.pictures
+            if result.pictures
             else ("Try any table", "Drop a CSV file or a workbook here, or select a sample to see its values.", "table")
         )
-        super().__init__(heading, text, self.choose, icon=icon, wants=self._takes)
-        self._project, self._worker, self._scored = project, worker, scored
-        self._suffixes = SUFFIXES if scored.pictures else frozenset(TABLES)
+        super().__init__(heading, text, self.choose, icon=icon, wants=self._accepts)
+        self._project, self._worker, self._result = project, worker, result
+        self._suffixes = SUFFIXES if result.pictures else frozenset(TABLES)
         self._answer: Job | None = None
         self._sample: int | None = None
-        self.close_up = (MarkCloseUp if scored.has_marks else _CLOSE_UPS[scored.kind])(project, worker)
+        self.close_up = (MarkDetail if result.has_marks else _DETAIL_VIEWS[result.kind])(project, worker)
         self.name, self.verdict = Line("", "muted", Qt.TextElideMode.ElideMiddle), Line("", "heading")
         self.problem, self.progress = Text("", "error", wrap=True), ProgressStrip(cancellable=False)
         self.previous = Button("", "chevron-left", "quiet", lambda: self.stepped.emit(-1), "Previous picture")
@@ -57,29 +57,29 @@ class Inspector(DropZone):
         top = row((column(self.verdict, self.name, gap=0), 1), self.previous, self.next, another, self.enlarge, gap=0)
         self.detail = boxed(column(top, (self.close_up, 1), self.problem, self.progress, margin=12))
         self.body.addWidget(self.detail, 1)
-        self.enlarge.setVisible(self.close_up.roomy)
+        self.enlarge.setVisible(self.close_up.is_wide)
         self.enlarge.toggled.connect(self._fit)
-        self.close_up.said.connect(self.verdict.setText)
-        self.close_up.asking.connect(self._follow)
+        self.close_up.heading_changed.connect(self.verdict.setText)
+        self.close_up.job_started.connect(self._follow)
         self.close_up.failed.connect(self._fail)
         self.dropped.connect(lambda paths: self.try_file(paths[0]))
         self._fit(False)
         self.clear()
 
-    def set_model(self, scored: Scored) -> None:
-        self._scored = scored
+    def set_model(self, result: RunEvaluation) -> None:
+        self._result = result
         self.clear()
 
     def clear(self) -> None:
         self._end()
         self.enlarge.setChecked(False)
-        self._fill(False)
+        self._show_detail(False)
 
     def inspect(self, outcome: Outcome, record: Record, style: Style) -> None:
         self._begin(record.path)
         self._sample = record.id
         if record.values is not None:
-            self.name.setText(place_of(record))
+            self.name.setText(row_name(record))
         self.close_up.show_outcome(outcome, record, style)
 
     def refresh(self) -> None:
@@ -89,12 +89,12 @@ class Inspector(DropZone):
 
     def try_file(self, path: Path) -> None:
         self._begin(str(path))
-        self.verdict.setText(_ASKING)
+        self.verdict.setText(_PREDICTING)
         masks = self._project.cache / "tried"
-        self._answer = self._worker.call(engine_calls.predict, self._scored.run.folder, path, masks)
+        self._answer = self._worker.call(engine_calls.predict, self._result.run.folder, path, masks)
         self._follow(self._answer.then(self.close_up.show_answers, self._fail))
 
-    def _takes(self, path: Path) -> bool:
+    def _accepts(self, path: Path) -> bool:
         return path.suffix.lower() in self._suffixes and path.is_file()
 
     def _ask_for_file(self) -> None:
@@ -105,8 +105,8 @@ class Inspector(DropZone):
     def _begin(self, file: str) -> None:
         self._end()
         self.name.setText(Path(file).name)
-        self._fill(True)
-        self.close_up.begin(self._scored, file)
+        self._show_detail(True)
+        self.close_up.begin(self._result, file)
 
     def _end(self) -> None:
         if self._answer:
@@ -116,7 +116,7 @@ class Inspector(DropZone):
         self.problem.hide()
         self.progress.hide()
 
-    def _fill(self, filled: bool) -> None:
+    def _show_detail(self, filled: bool) -> None:
         hidden, shown = (self.invitation, self.detail) if filled else (self.detail, self.invitation)
         hidden.hide()  # first, or the window would grow to hold both
         shown.show()
@@ -124,7 +124,7 @@ class Inspector(DropZone):
             restyle(self, filled=filled)
 
     def _fit(self, enlarged: bool) -> None:
-        self.setFixedWidth(_ROOMY if self.close_up.roomy else _NARROW)
+        self.setFixedWidth(_WIDE if self.close_up.is_wide else _NARROW)
         if enlarged:
             self.setMaximumWidth(_UNLIMITED)
         self.previous.setVisible(enlarged)
@@ -134,7 +134,7 @@ class Inspector(DropZone):
         self.progress.follow(job, "Running the model")
 
     def _fail(self, failure: Failure) -> None:
-        if self.verdict.text() == _ASKING:
+        if self.verdict.text() == _PREDICTING:
             self.verdict.setText("No answer")
         self.problem.setText(failure.message)
         self.problem.show()

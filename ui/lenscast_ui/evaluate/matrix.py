@@ -1,4 +1,4 @@
-"""A confusion matrix that scrolls under its class names, so that it serves two classes or hundreds."""
+"""A confusion matrix widget that scrolls under fixed class names, so that it suits two classes or hundreds."""
 
 import numpy as np
 from PySide6.QtCore import QEvent, QPoint, QRect, QRectF, Qt, Signal
@@ -19,7 +19,7 @@ _STEPS: dict[int, tuple[int, int]] = {
 }
 
 
-class Matrix(QAbstractScrollArea):
+class ConfusionMatrix(QAbstractScrollArea):
     """A row for each label and a column for each answer. Classes are given by their numbers in the whole matrix."""
 
     chosen = Signal(int, int)
@@ -187,10 +187,10 @@ class Matrix(QAbstractScrollArea):
         share = count / max(total, 1)
         right, radius = truth == answer, min(self._side / 8, 6)
         # The root lets one error in a hundred show beside a full diagonal.
-        strength = 0.15 + 0.8 * share if right else 0.14 + 0.5 * share**0.5
+        opacity = 0.15 + 0.8 * share if right else 0.14 + 0.5 * share**0.5
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(
-            theme.colour("accent" if right else "error", strength) if count else theme.colour("border", 0.35)
+            theme.colour("accent" if right else "error", opacity) if count else theme.colour("border", 0.35)
         )
         painter.drawRoundedRect(area, radius, radius)
         if (truth, answer) == self.current:
@@ -202,15 +202,15 @@ class Matrix(QAbstractScrollArea):
             painter.setBrush(Qt.BrushStyle.NoBrush)
             painter.drawRoundedRect(area.adjusted(0.5, 0.5, -0.5, -0.5), radius, radius)
         if count:
-            text = f"{count:,}" if count < (1000 if self._side < 48 else 100_000) else _short(count)
+            text = f"{count:,}" if count < (1000 if self._side < 48 else 100_000) else _abbreviate(count)
             font = QFont(self.font())
             font.setPixelSize(min(10 + self._side // 16, 17))
             font.setWeight(QFont.Weight.Medium)
             painter.setFont(font)
-            painter.setPen(theme.colour("on_accent" if right and strength > 0.6 else "text"))
+            painter.setPen(theme.colour("on_accent" if right and opacity > 0.6 else "text"))
             painter.drawText(area, _Align.AlignCenter, text)
 
 
-def _short(count: int) -> str:
+def _abbreviate(count: int) -> str:
     size, unit = (1e9, "G") if count >= 1e9 else (1e6, "M") if count >= 1e6 else (1e3, "k")
     return f"{count / size:.0f}{unit}"

@@ -1,4 +1,4 @@
-"""Chooses the run and the split, and has them scored."""
+"""The Evaluate page. It selects a run and a split, and evaluates the model on that split when needed."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -18,9 +18,9 @@ from lenscast.runs.threshold import choose_threshold, reset_threshold
 from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.signature import Signature
 from lenscast_ui import engine_calls
-from lenscast_ui.evaluate.dial import Dial
-from lenscast_ui.evaluate.results import Results
-from lenscast_ui.evaluate.scored import Drift, Labels, Scored
+from lenscast_ui.evaluate.results import ResultsPanel
+from lenscast_ui.evaluate.run_evaluation import DataChanges, LabelHashes, RunEvaluation
+from lenscast_ui.evaluate.threshold_control import ThresholdControl
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread, job_progress
 from lenscast_ui.page import Page
@@ -36,9 +36,9 @@ _CAVEATS = {
     "train": "which the model learnt from",
 }
 
-Subject = tuple[Path, int, str]
-"""A run, the time of its model's file, and a split."""
-Survey = tuple[list[Summary], dict[Path, int], dict[Path, Signature | None], list[str]]
+EvaluationKey = tuple[Path, int, str]
+"""A run's folder, the modification time of its model, and a split."""
+RunListing = tuple[list[Summary], dict[Path, int], dict[Path, Signature | None], list[str]]
 
 
 class EvaluatePage(Page):
@@ -49,16 +49,16 @@ class EvaluatePage(Page):
         self.run, self.split = Select(name="Run"), Select({"val": _SPLITS["val"]}, "Split")
         self.run.setMinimumWidth(230)
         self.progress = ProgressStrip()
-        self.action = Button("Go to Train", on_click=self._act)
+        self.action = Button("Go to Train", on_click=self._on_action)
         self.empty = EmptyState("evaluate", "", "", self.action)
-        self.results: Results | None = None  # built when there is something to show
+        self.results: ResultsPanel | None = None  # built when there is something to show
         self._worker = Worker(self, stay_alive=True)
-        self._stamps: dict[Path, int] = {}
+        self._model_times: dict[Path, int] = {}
         self._signatures: dict[Path, Signature | None] = {}
-        self._scored: dict[Subject, Evaluation] = {}
-        self._labels: dict[Subject, Labels] = {}
+        self._evaluations: dict[EvaluationKey, Evaluation] = {}
+        self._labels: dict[EvaluationKey, LabelHashes] = {}
         self._building = False
-        self._subject: Subject | None = None
+        self._key: EvaluationKey | None = None
         self._wanted: Path | None = None  # a run that was asked for; otherwise the newest shows
         self._jobs: dict[str, Job] = {}
         self._stack = QStackedWidget()
@@ -72,9 +72,9 @@ class EvaluatePage(Page):
         self.primary.clicked.connect(self._export)
         self.run.chosen.connect(self._choose_run)
         self.split.chosen.connect(self._load)
-        workspace.runs_changed.connect(self._follow_runs)
-        workspace.data_changed.connect(self._follow_data)
-        self._offer(False)
+        workspace.runs_changed.connect(self._reload_runs)
+        workspace.data_changed.connect(self._check_data_changes)
+        self._show_selectors(False)
         self.action.hide()
 
     def command(self) -> list[str]:
@@ -85,111 +85,113 @@ class EvaluatePage(Page):
     def reveal(self, **request: Any) -> None:
         if run := request.get("run"):
             self._wanted = run.folder
-            self._follow_runs()
+            self._reload_runs()
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._follow_runs()
-        self._follow_data()
+        self._reload_runs()
+        self._check_data_changes()
 
     def hideEvent(self, event: QHideEvent) -> None:
         if not event.spontaneous() and self.progress.isHidden():
             self._worker.stop()  # it holds a network and torch in memory
 
     def _start(self, what: str, job: Job) -> Job:
-        """The job takes the place of an earlier one of its kind."""
+        """Track a job, and cancel the earlier one of the same kind."""
         if what in self._jobs:
             self._jobs[what].cancel()
         self._jobs[what] = job
         return job
 
-    def _follow_runs(self) -> None:
+    def _reload_runs(self) -> None:
         if self.isVisible():
-            self._start("runs", in_thread(self, _survey, self.project)).then(self._show_runs, self.banner.fail)
+            self._start("runs", in_thread(self, _list_runs, self.project)).then(self._show_runs, self.banner.fail)
 
-    def _show_runs(self, survey: Survey) -> None:
+    def _show_runs(self, listing: RunListing) -> None:
         before = self._signatures
-        rows, self._stamps, self._signatures, splits = survey
+        rows, self._model_times, self._signatures, splits = listing
         self.run.set_choices({row.run: _caption(row) for row in reversed(rows)})
         self.run.setCurrentIndex(0 if rows else -1)
         self.run.set_value(self._wanted)
         self.split.set_choices({split: name for split, name in _SPLITS.items() if split in splits or split == "val"})
-        self._offer(bool(rows))
+        self._show_selectors(bool(rows))
         if not rows:
-            self._subject = None
-            self._say("Nothing to evaluate yet", "Train a model, and its results will show here.", "Go to Train")
-        elif self._chosen() != self._subject or before.get(self.run.value()) != self._signatures[self.run.value()]:
+            self._key = None
+            self._show_empty("Nothing to evaluate yet", "Train a model, and its results will show here.", "Go to Train")
+        elif self._chosen() != self._key or before.get(self.run.value()) != self._signatures[self.run.value()]:
             self._load()  # a signature gets its threshold when the run ends, or from the user
 
-    def _offer(self, offered: bool) -> None:
+    def _show_selectors(self, offered: bool) -> None:
         self.primary.setEnabled(offered)
         for widget in (self.run, self.split, self.copy_button):
             widget.setVisible(offered)
 
-    def _chosen(self) -> Subject:
-        return self.run.value(), self._stamps[self.run.value()], self.split.value()
+    def _chosen(self) -> EvaluationKey:
+        return self.run.value(), self._model_times[self.run.value()], self.split.value()
 
     def _choose_run(self, folder: Path) -> None:
         self._wanted = folder
         self._load()
 
     def _load(self) -> None:
-        self._subject = subject = self._chosen()
-        labels = self._labels.setdefault(subject, {})
-        job = in_thread(self, _prepare, self.project, subject, self._scored.get(subject), labels)
-        self._start("drift", job)
+        self._key = key = self._chosen()
+        labels = self._labels.setdefault(key, {})
+        job = in_thread(self, _prepare, self.project, key, self._evaluations.get(key), labels)
+        self._start("changes", job)
         self._start("results", job).then(self._present, self._fail)
 
     def _score(self) -> None:
-        self._subject = folder, _, split = subject = self._chosen()
+        self._key = folder, _, split = key = self._chosen()
         self.banner.hide()
-        self._say(f"Scoring the {_SPLITS[split].lower()} split")
+        self._show_empty(f"Scoring the {_SPLITS[split].lower()} split")
         job = self._worker.call(engine_calls.evaluate, folder, split, progress=job_progress)
         self._start("results", self.progress.follow(job, "Loading the model"))
-        job.then(lambda evaluation: self._keep(subject, evaluation), self._fail)
-        job.cancelled.connect(lambda: self._say_unscored() if self._jobs["results"] is job else None)
+        job.then(lambda evaluation: self._store_evaluation(key, evaluation), self._fail)
+        job.cancelled.connect(lambda: self._show_unscored() if self._jobs["results"] is job else None)
 
-    def _keep(self, subject: Subject, evaluation: Evaluation) -> None:
-        self._scored = {known: kept for known, kept in self._scored.items() if known[:2] == subject[:2]}
-        self._scored[subject], self._labels[subject] = evaluation, {}
+    def _store_evaluation(self, key: EvaluationKey, evaluation: Evaluation) -> None:
+        self._evaluations = {known: kept for known, kept in self._evaluations.items() if known[:2] == key[:2]}
+        self._evaluations[key], self._labels[key] = evaluation, {}
         self._load()
 
-    def _present(self, prepared: tuple[Scored, Drift] | None) -> None:
+    def _present(self, prepared: tuple[RunEvaluation, DataChanges] | None) -> None:
         if prepared is None:
             self._score()
             return
         if self.results is None:
             if not self._building:
                 self._building = True
-                self._take_turns(self._build(prepared[0]))
+                self._build_incrementally(self._build(prepared[0]))
             return
-        scored = prepared[0]
-        count, split = scored.evaluation.samples, self.split.value()
-        caveat = _CAVEATS["train" if scored.evaluation.trained_on >= count else split]
-        self.subtitle.setText(f"{counted(count, scored.noun)}, {caveat}")
+        result = prepared[0]
+        count, split = result.evaluation.samples, self.split.value()
+        caveat = _CAVEATS["train" if result.evaluation.trained_on >= count else split]
+        self.subtitle.setText(f"{counted(count, result.noun)}, {caveat}")
         self._stack.setCurrentWidget(self.results)
         self.results.present(*prepared)
-        QTimer.singleShot(300, self, partial(self._take_turns, self.results.build_views()))  # after the pictures
+        QTimer.singleShot(
+            300, self, partial(self._build_incrementally, self.results.build_views())
+        )  # after the pictures
 
-    def _build(self, scored: Scored) -> Iterator[QWidget]:
-        results = Results(self, self.workspace, self._worker)
+    def _build(self, result: RunEvaluation) -> Iterator[QWidget]:
+        results = ResultsPanel(self, self.workspace, self._worker)
         self._stack.addWidget(results)
-        yield from results.build(scored)
+        yield from results.build(result)
         results.figures.rescore.clicked.connect(self._score)
         results.fixes.failed.connect(self.banner.fail)
         results.threshold_chosen.connect(self._keep_threshold)
         self.results = results
-        if self._subject:
+        if self._key:
             self._load()
 
-    def _take_turns(self, parts: Iterator[QWidget]) -> None:
+    def _build_incrementally(self, parts: Iterator[QWidget]) -> None:
         """Build and style one part in each turn of the event loop."""
         if (part := next(parts, None)) is not None:
             part.ensurePolished()
-            QTimer.singleShot(6, self, partial(self._take_turns, parts))
+            QTimer.singleShot(6, self, partial(self._build_incrementally, parts))
 
     def _export(self) -> None:
         go = partial(self.workspace.go, "export", run=Run(self.run.value()))
-        dial = next((dial for dial in self.findChildren(Dial) if dial.unkept), None)
+        dial = next((dial for dial in self.findChildren(ThresholdControl) if dial.has_unsaved_change), None)
         if dial is None:
             go()
             return
@@ -205,7 +207,7 @@ class EvaluatePage(Page):
 
     def _keep_threshold(self, threshold: float | None, good: str | None) -> None:
         assert self.results
-        run = self.results.scored.run
+        run = self.results.result.run
         if run.status == "running":
             self.banner.say(f"{run.name} is still training, and chooses its own threshold until it has ended.")
         else:
@@ -213,33 +215,33 @@ class EvaluatePage(Page):
             job.then(lambda _: self._show_kept(run, threshold), self.banner.fail)
 
     def _show_kept(self, run: Run, threshold: float | None) -> None:
-        words = "the threshold that training chose" if threshold is None else f"a threshold of {threshold:g}"
+        description = "the threshold that training chose" if threshold is None else f"a threshold of {threshold:g}"
         export = {"Export": lambda: self.workspace.go("export", run=run)}
-        self.banner.say(f"{run.name} now has {words}. Exports made from now on carry it.", "success", export)
+        self.banner.say(f"{run.name} now has {description}. Exports made from now on carry it.", "success", export)
         self.workspace.runs_changed.emit()
 
-    def _follow_data(self) -> None:
+    def _check_data_changes(self) -> None:
         results, loading = self.results, self._jobs.get("results")
-        if self._subject and results and results.isVisible() and not (loading and loading.running):
-            labels = self._labels[self._subject]
-            job = in_thread(self, Drift.of, self.project, self.split.value(), results.scored, labels)
-            self._start("drift", job).then(results.show_drift, self.banner.fail)
+        if self._key and results and results.isVisible() and not (loading and loading.running):
+            labels = self._labels[self._key]
+            job = in_thread(self, DataChanges.of, self.project, self.split.value(), results.result, labels)
+            self._start("changes", job).then(results.show_changes, self.banner.fail)
 
     def _fail(self, failure: Failure) -> None:
         self.banner.fail(failure)
-        self._say_unscored()
+        self._show_unscored()
 
-    def _say_unscored(self) -> None:
-        self._say("This split has not been scored", "", "Score it")
+    def _show_unscored(self) -> None:
+        self._show_empty("This split has not been scored", "", "Score it")
 
-    def _say(self, heading: str, text: str = "", action: str = "") -> None:
+    def _show_empty(self, heading: str, text: str = "", action: str = "") -> None:
         self.empty.say(heading, text)
         self.action.set(action)
         self.action.setVisible(bool(action))
         self.subtitle.setText("")
         self._stack.setCurrentWidget(self._blank)
 
-    def _act(self) -> None:
+    def _on_action(self) -> None:
         if self.run.value() is None:
             self.workspace.go("train")
         else:
@@ -254,20 +256,20 @@ def _store_threshold(run: Run, threshold: float | None, good: str | None) -> Non
     write_report(run)
 
 
-def _survey(project: Project) -> Survey:
+def _list_runs(project: Project) -> RunListing:
     rows = [row for row in summaries(project) if row.has_model]
-    stamps = {row.run: Run(row.run).model_path.stat().st_mtime_ns for row in rows}
+    model_times = {row.run: Run(row.run).model_path.stat().st_mtime_ns for row in rows}
     signatures = {row.run: Run(row.run).record.signature for row in rows}
-    return rows, stamps, signatures, list(project.index.split_counts())
+    return rows, model_times, signatures, list(project.index.split_counts())
 
 
 def _prepare(
-    project: Project, subject: Subject, evaluation: Evaluation | None, labels: Labels
-) -> tuple[Scored, Drift] | None:
-    """None if the model has yet to be run on the split."""
-    folder, _, split = subject
-    scored = Scored.of(Run(folder), evaluation) if evaluation or split == "val" else None
-    return (scored, Drift.of(project, split, scored, labels)) if scored else None
+    project: Project, key: EvaluationKey, evaluation: Evaluation | None, labels: LabelHashes
+) -> tuple[RunEvaluation, DataChanges] | None:
+    """Return None if the model has not been run on the split yet."""
+    folder, _, split = key
+    result = RunEvaluation.of(Run(folder), evaluation) if evaluation or split == "val" else None
+    return (result, DataChanges.of(project, split, result, labels)) if result else None
 
 
 def _caption(row: Summary) -> str:

@@ -1,118 +1,155 @@
-"""An evaluation on the page: its figures, its views, their samples, and one of those up close."""
+"""Lays out an evaluation: its metrics, its tabs, the selected samples and the inspector."""
 
 from collections.abc import Iterator
 
 from PySide6.QtCore import QRectF, Signal
 from PySide6.QtWidgets import QApplication, QBoxLayout, QTabBar, QWidget
 
+from lenscast.labels.task_spec import AnswerKind
 from lenscast.runtime.metrics.evaluation import Outcome
-from lenscast_ui.evaluate.choosers import ClassesView, ErrorsView, MatrixView, ScatterView, SuspectsView, View
-from lenscast_ui.evaluate.escapes import EscapesView
-from lenscast_ui.evaluate.figures import Figures
-from lenscast_ui.evaluate.fixing import FixBar
-from lenscast_ui.evaluate.inspector import Inspector
-from lenscast_ui.evaluate.mistakes import CharactersView, MistakesView
-from lenscast_ui.evaluate.samples import Samples
-from lenscast_ui.evaluate.scored import Drift, Scored
-from lenscast_ui.evaluate.threshold import ThresholdView
-from lenscast_ui.widgets import Card, Divider, column, row
+from lenscast.runtime.metrics.review import metric_text, metric_title
+from lenscast_ui.evaluate.error_views import CharactersView, MistakesView
+from lenscast_ui.evaluate.fix_bar import FixBar
+from lenscast_ui.evaluate.inspector import SampleInspector
+from lenscast_ui.evaluate.run_evaluation import DataChanges, RunEvaluation, class_rank
+from lenscast_ui.evaluate.samples import SampleList
+from lenscast_ui.evaluate.threshold_views import EscapesView, ThresholdView
+from lenscast_ui.evaluate.views import ClassesView, ErrorsView, EvaluationView, MatrixView, ScatterView, WrongLabelsView
+from lenscast_ui.outcomes.metrics import meaning_of
+from lenscast_ui.widgets import STRETCH, Button, Card, Divider, Line, Stat, Text, boxed, clear, column, row
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
-_VIEWS: tuple[type[View], ...] = (
+_VIEWS: tuple[type[EvaluationView], ...] = (
     MistakesView,
     MatrixView,
     ScatterView,
     ClassesView,
     ErrorsView,
     CharactersView,
-    SuspectsView,
+    WrongLabelsView,
     ThresholdView,
     EscapesView,
 )
-_SHARES = {"beside": (3, 2), "below": (1, 1), "filtered": (0, 1), "alone": (0, 1), "nowhere": (1, 0)}
+_STRETCH_FACTORS = {"beside": (3, 2), "below": (1, 1), "filtered": (0, 1), "alone": (0, 1), "nowhere": (1, 0)}
 
 
-class Results(QWidget):
-    """It is ready for `present` once `build` has been run to its end."""
+class MetricsBar(Card):
+    """An evaluation's metrics in a row, with a notice if the data has changed since."""
+
+    def __init__(self) -> None:
+        self._row, self.outdated, self._notes = row(gap=36), Line("", "warning"), Text("", "warning", wrap=True)
+        self.rescore = Button("Score again", "refresh")
+        self._notice = boxed(row(self.outdated, self.rescore, gap=12))
+        super().__init__(row(self._row, STRETCH, self._notice), self._notes, gap=4, margin=(20, 12, 16, 12))
+
+    def present(self, result: RunEvaluation) -> None:
+        evaluation, stats = result.evaluation, []
+        for name, value in evaluation.metrics.items():
+            bounds = " to ".join(metric_text(name, bound) for bound in evaluation.intervals.get(name, ()))
+            note = f"95% interval {bounds}" if bounds else meaning_of(name)
+            stats.append(Stat(metric_title(name), metric_text(name, value), note))
+            stats[-1].setToolTip(meaning_of(name))
+        if result.kind in (AnswerKind.CLASS, AnswerKind.TEXT):
+            stats.append(Stat("Errors", f"{len(result.errors):,}", f"of {evaluation.samples:,}"))
+        if len(evaluation.classes) > 1:
+            weakest = min(evaluation.classes, key=class_rank)
+            name, value = next(iter(weakest.metrics.items()), ("f1", weakest.f1))
+            if value < 1:
+                stats.append(Stat("Weakest class", weakest.name, f"{metric_title(name)} {value:.1%}"))
+                stats[-1].setMaximumWidth(200)
+        clear(self._row)
+        for stat in stats:
+            self._row.addWidget(stat)
+            stat.show()  # left to Qt, the card would first be drawn empty
+        self._notes.setText(" ".join(evaluation.notes[:3]))
+        self._notes.setVisible(bool(evaluation.notes))
+
+    def show_changes(self, changes: DataChanges) -> None:
+        self.outdated.setText(changes.message)
+        self._notice.setVisible(bool(changes.message))
+
+
+class ResultsPanel(QWidget):
+    """`present` may be called once `build` has run to its end."""
 
     threshold_chosen = Signal(object, object)  # as a view's
 
     def __init__(self, parent: QWidget, workspace: Workspace, worker: Worker) -> None:
         super().__init__(parent)
         self._workspace, self._worker = workspace, worker
-        self._kinds: list[type[View]] = []  # those of the tabs
-        self._views: dict[type[View], View] = {}
+        self._view_types: list[type[EvaluationView]] = []  # those of the tabs
+        self._views: dict[type[EvaluationView], EvaluationView] = {}
 
-    def build(self, scored: Scored) -> Iterator[QWidget]:
-        """A part at a time, each for a turn of the event loop, since all at once can be felt."""
+    def build(self, result: RunEvaluation) -> Iterator[QWidget]:
+        """Build one part in each turn of the event loop, so that the window stays responsive."""
         project = self._workspace.project
-        self.figures, self.tabs, self._content = Figures(), QTabBar(expanding=False), row(gap=12)
+        self.figures, self.tabs, self._content = MetricsBar(), QTabBar(expanding=False), row(gap=12)
         self._main = Card(column(self.tabs, Divider(), gap=0), (self._content, 1), margin=(16, 6, 16, 14))
         lower = row((self._main, 1), gap=12)
         self.setLayout(column(self.figures, (lower, 1), gap=12))
         yield self
-        self.samples = Samples(project, scored)
+        self.samples = SampleList(project, result)
         self._content.addWidget(self.samples)
         yield self.samples
-        self.fixes = FixBar(self._workspace, scored.kind)
+        self.fixes = FixBar(self._workspace, result.kind)
         self._main.body.addWidget(self.fixes)
         yield self.fixes
-        self.inspector = inspector = Inspector(project, self._worker, scored)
+        self.inspector = inspector = SampleInspector(project, self._worker, result)
         lower.addWidget(inspector)
         yield inspector
-        if kind := next((kind for kind in _VIEWS if kind.title(scored)), None):
-            yield self._view(kind)
+        if view_type := next((view_type for view_type in _VIEWS if view_type.title(result)), None):
+            yield self._view(view_type)
         self.tabs.currentChanged.connect(self._show_view)
         self.samples.selection_changed.connect(self._follow_selection)
         self.samples.opened.connect(self._open)
         inspector.stepped.connect(self.samples.step)
         inspector.enlarge.toggled.connect(self._main.setHidden)
-        inspector.close_up.fix_asked.connect(self.fixes.make)
-        inspector.close_up.place_asked.connect(self._open)
+        inspector.close_up.fix_requested.connect(self.fixes.make)
+        inspector.close_up.open_requested.connect(self._open)
 
     def build_views(self) -> Iterator[QWidget]:
-        """Those of the other tabs, in the same way."""
-        return map(self._view, list(self._kinds))
+        """Build the views of the other tabs in the same way."""
+        return map(self._view, list(self._view_types))
 
     @property
-    def view(self) -> View:
-        return self._view(self._kinds[self.tabs.currentIndex()])
+    def view(self) -> EvaluationView:
+        return self._view(self._view_types[self.tabs.currentIndex()])
 
-    def present(self, scored: Scored, drift: Drift) -> None:
-        self.scored, self._drift = scored, drift
-        self.figures.present(scored)
-        self.inspector.set_model(scored)
-        before = type(self.view) if self._kinds else None
-        titles = {kind: title for kind in _VIEWS if (title := kind.title(scored))}
-        self._kinds = []
+    def present(self, result: RunEvaluation, changes: DataChanges) -> None:
+        self.result, self._changes = result, changes
+        self.figures.present(result)
+        self.inspector.set_model(result)
+        before = type(self.view) if self._view_types else None
+        titles = {view_type: title for view_type in _VIEWS if (title := view_type.title(result))}
+        self._view_types = []
         while self.tabs.count():
             self.tabs.removeTab(0)
-        for kind, title in titles.items():
+        for view_type, title in titles.items():
             number = self.tabs.addTab(title)
-            if kind is before:
+            if view_type is before:
                 self.tabs.setCurrentIndex(number)
-        self._kinds = list(titles)
+        self._view_types = list(titles)
         self._show_view()
-        self.show_drift(drift)
+        self.show_changes(changes)
 
-    def show_drift(self, drift: Drift) -> None:
-        self._drift = drift
-        self.figures.show_drift(drift)
-        self.samples.view.mark(drift)
+    def show_changes(self, changes: DataChanges) -> None:
+        self._changes = changes
+        self.figures.show_changes(changes)
+        self.samples.view.mark(changes)
         self.inspector.refresh()
 
-    def _view(self, kind: type[View]) -> View:
-        if kind not in self._views:
-            view = self._views[kind] = kind()
+    def _view(self, view_type: type[EvaluationView]) -> EvaluationView:
+        if view_type not in self._views:
+            view = self._views[view_type] = view_type()
             view.picked.connect(self._show_samples)
             view.threshold_chosen.connect(self.threshold_chosen)
             self._content.insertWidget(0, view)
             view.hide()
-        return self._views[kind]
+        return self._views[view_type]
 
     def _show_view(self) -> None:
-        if not self._kinds:
+        if not self._view_types:
             return
         shown, direction = self.view, QBoxLayout.Direction
         if self._main.isAncestorOf(QApplication.focusWidget() or self):
@@ -121,19 +158,19 @@ class Results(QWidget):
             part.hide()  # first, or for a moment they would need more room, and the window would grow
         self._content.setDirection(direction.LeftToRight if shown.place == "beside" else direction.TopToBottom)
         self._content.setSpacing(0 if shown.place == "filtered" else 12)
-        for part, share in zip((shown, self.samples), _SHARES[shown.place], strict=True):
+        for part, share in zip((shown, self.samples), _STRETCH_FACTORS[shown.place], strict=True):
             self._content.setStretchFactor(part, share)
         shown.setVisible(shown.place != "alone")
         self.samples.setVisible(shown.place != "nowhere")
         self.fixes.setVisible(shown.place != "nowhere")
-        shown.present(self.scored)
+        shown.present(self.result)
 
     def _show_samples(self, heading: str, outcomes: list[Outcome]) -> None:
         view = self.view
-        self.samples.present(self.scored, self._drift, (heading, outcomes), view.marks_style, view.when_empty)
+        self.samples.present(self.result, self._changes, (heading, outcomes), view.marks_style, view.empty_text)
         if view.place == "nowhere":
             self._inspect(self.samples.outcomes)
-        elif self.inspector.close_up.roomy and self.samples.outcomes:
+        elif self.inspector.close_up.is_wide and self.samples.outcomes:
             self.samples.step(0)  # so much room is not left empty
         else:
             self._follow_selection()

@@ -1,8 +1,10 @@
-"""The samples that a view has picked: pictures in a grid, lines of text in a list, or the rows of a table."""
+"""Lists the samples that a tab has selected: images in a grid, lines of text in a list, or rows in a table."""
 
+from collections.abc import Sequence
 from pathlib import PurePath
 
 from PySide6.QtCore import Signal
+from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from lenscast.core.wording import counted
@@ -11,28 +13,69 @@ from lenscast.labels.task_spec import AnswerKind
 from lenscast.project import Project
 from lenscast.runtime.metrics.evaluation import Outcome
 from lenscast.runtime.metrics.review import answer_text, number_text
-from lenscast_ui.evaluate.grid import OutcomeGrid
-from lenscast_ui.evaluate.readings import Readings
-from lenscast_ui.evaluate.scored import Drift, Scored
-from lenscast_ui.outcomes.marks import Style
+from lenscast_ui.dataset.browse.grid import SampleGrid
+from lenscast_ui.dataset.browse.tiles import Tile
+from lenscast_ui.evaluate.run_evaluation import DataChanges, RunEvaluation
+from lenscast_ui.evaluate.text_lines import TextLineList
+from lenscast_ui.outcomes.marks import Marked, Style, mistake_words, mistakes_of, verdict_colour
 from lenscast_ui.widgets import EmptyState, Line, Table, Text, column, row
 
-_MOST_ROWS = 200
+_MAX_ROWS = 200
 
 
-class Samples(QWidget):
+class OutcomeGrid(SampleGrid):
+    """A grid of evaluated images, each with its outcome as a caption and its marks drawn."""
+
+    def __init__(self, project: Project, marked: bool) -> None:
+        super().__init__(project)
+        self._marked = marked
+        self._outcomes: dict[int, Outcome] = {}
+        self._fixed: dict[int, str] = {}
+        self.set_tile(180 if marked else 128)
+
+    def show_outcomes(self, outcomes: Sequence[Outcome], result: RunEvaluation, style: Style) -> None:
+        self.select_all(False)
+        self._outcomes = {outcome.id: outcome for outcome in outcomes}
+        if self._marked:
+            self.pictures.drawings = {outcome.id: Marked(outcome, style) for outcome in outcomes}
+        self.show_ids(self._outcomes, from_top=True)
+
+    def mark(self, changes: DataChanges) -> None:
+        """Show the labels that were fixed, without moving any tile."""
+        self._fixed = changes.relabelled
+        self.refresh()
+
+    def caption(self, record: Record) -> str:
+        outcome = self._outcomes[record.id]
+        if record.id in self._fixed:
+            return self._fixed[record.id]
+        if self._marked:
+            return mistake_words(outcome)
+        return answer_text(outcome) if outcome.truth == outcome.answer else f"{outcome.truth} → {outcome.answer}"
+
+    def tile(self, record: Record, image: QImage | None) -> Tile:
+        tile = super().tile(record, image)
+        if self._marked:
+            verdicts = dict.fromkeys(mark.verdict for mark in mistakes_of(self._outcomes[record.id]))
+            tile.dots, tile.quiet = list(map(verdict_colour, verdicts or ["right"])), False
+        return tile
+
+
+class SampleList(QWidget):
     selection_changed = Signal()
     opened = Signal(int)  # a picture's id
 
-    def __init__(self, project: Project, scored: Scored) -> None:
+    def __init__(self, project: Project, result: RunEvaluation) -> None:
         super().__init__()
         self.heading, self.count = Line("", "strong"), Text("", "muted")
-        self.view: OutcomeGrid | Readings | Rows
-        if scored.pictures:
-            self.view = Readings(project) if scored.kind == AnswerKind.TEXT else OutcomeGrid(project, scored.has_marks)
+        self.view: OutcomeGrid | TextLineList | RowTable
+        if result.pictures:
+            self.view = (
+                TextLineList(project) if result.kind == AnswerKind.TEXT else OutcomeGrid(project, result.has_marks)
+            )
             self.view.opened.connect(self.opened)
         else:
-            self.view = Rows(project)
+            self.view = RowTable(project)
         self.empty = EmptyState("success", "")
         self.outcomes: list[Outcome] = []
         self._stack = QStackedWidget()
@@ -42,27 +85,27 @@ class Samples(QWidget):
         self.view.selection_changed.connect(self.selection_changed)
 
     def present(
-        self, scored: Scored, drift: Drift, picked: tuple[str, list[Outcome]], style: Style, empty: str
+        self, result: RunEvaluation, changes: DataChanges, picked: tuple[str, list[Outcome]], style: Style, empty: str
     ) -> None:
         heading, outcomes = picked
-        self.outcomes = [outcome for outcome in outcomes if outcome.id not in drift.strangers]
-        cut = f"The first {_MOST_ROWS} of " if self.outcomes[_MOST_ROWS:] and not scored.pictures else ""
+        self.outcomes = [outcome for outcome in outcomes if outcome.id not in changes.missing]
+        cut = f"The first {_MAX_ROWS} of " if self.outcomes[_MAX_ROWS:] and not result.pictures else ""
         self.heading.setText(heading)
-        self.count.setText(cut + counted(len(self.outcomes), scored.noun))
+        self.count.setText(cut + counted(len(self.outcomes), result.noun))
         self.empty.say("These samples are no longer in the project" if outcomes else empty)
         self._stack.setCurrentWidget(self.view if self.outcomes else self.empty)
-        self.view.show_outcomes(self.outcomes, scored, style)
+        self.view.show_outcomes(self.outcomes, result, style)
 
     def selected(self) -> list[Outcome]:
         return [self.outcomes[at] for at in self.view.selected_rows()]
 
     def step(self, by: int) -> None:
         """Select a neighbour of the current picture."""
-        if not isinstance(self.view, Rows):
+        if not isinstance(self.view, RowTable):
             self.view.go_to(self.view.current + by)
 
 
-class Rows(Table):
+class RowTable(Table):
     selection_changed = Signal()
 
     def __init__(self, project: Project) -> None:
@@ -70,17 +113,17 @@ class Rows(Table):
         self._project = project
         self.itemSelectionChanged.connect(self.selection_changed)
 
-    def show_outcomes(self, outcomes: list[Outcome], scored: Scored, style: Style) -> None:
+    def show_outcomes(self, outcomes: list[Outcome], result: RunEvaluation, style: Style) -> None:
         self.clearSelection()
-        shown = outcomes[:_MOST_ROWS]
+        shown = outcomes[:_MAX_ROWS]
         records = {record.id: record for record in self._project.index.get(outcome.id for outcome in shown)}
-        rows = [[place_of(records.get(o.id)), number_text(o.truth), answer_text(o), number_text(o.loss)] for o in shown]
+        rows = [[row_name(records.get(o.id)), number_text(o.truth), answer_text(o), number_text(o.loss)] for o in shown]
         self.fill(["Sample", "True", "Predicted", "Error"], rows, range(1, 4))
 
-    def mark(self, drift: Drift) -> None:
+    def mark(self, changes: DataChanges) -> None:
         """A row's values cannot be changed."""
 
 
-def place_of(record: Record | None) -> str:
-    """A row of a table, as its file and its number there."""
+def row_name(record: Record | None) -> str:
+    """Name a table's row by its file and its number."""
     return f"{PurePath(record.path).name}, row {record.part:,}" if record else ""

@@ -1,1 +1,1 @@
-"""A model's answer drawn beside the label, for the Train and Evaluate pages."""
+"""Draws a model's predictions beside the labels, for the Train and Evaluate pages."""

@@ -1,4 +1,4 @@
-"""Where a text that was read differs from its label."""
+"""Finds and highlights the characters in which a predicted text differs from its label."""
 
 from collections.abc import Iterable
 
@@ -8,19 +8,19 @@ from PySide6.QtGui import QFont, QPainter, QTextCharFormat, QTextLayout
 from lenscast_ui.theme import theme
 
 Difference = tuple[int | None, int | None]
-"""A place in the label and one in the answer; None where a character was added or left out."""
+"""An index into the label and one into the prediction. None marks an insertion or a deletion."""
 
-_LONGEST = 300  # characters that are compared and drawn
+_MAX_LENGTH = 300  # characters that are compared and drawn
 
 
 def differences(truth: str, answer: str, match_case: bool) -> list[Difference]:
-    """The fewest, as the character error rate counts them."""
-    first, second = ([c if match_case else c.casefold() for c in text[:_LONGEST]] for text in (truth, answer))
+    """Return a minimal edit script (Levenshtein), as the character error rate counts it."""
+    first, second = ([c if match_case else c.casefold() for c in text[:_MAX_LENGTH]] for text in (truth, answer))
     costs = [list(range(len(second) + 1))]
     for done, one in enumerate(first, 1):
         above, row = costs[-1], [done]
-        for place, other in enumerate(second):
-            row.append(min(above[place] + (one != other), above[place + 1] + 1, row[place] + 1))
+        for index, other in enumerate(second):
+            row.append(min(above[index] + (one != other), above[index + 1] + 1, row[index] + 1))
         costs.append(row)
     found: list[Difference] = []
     i, j = len(first), len(second)
@@ -37,23 +37,23 @@ def differences(truth: str, answer: str, match_case: bool) -> list[Difference]:
     return found[::-1]
 
 
-def paint_text(painter: QPainter, area: QRectF, text: str, places: Iterable[int | None], tone: str) -> None:
-    """One line in the painter's font, with the characters at `places` in the colours of a tone such as 'error'."""
-    stress = QTextCharFormat()
-    stress.setForeground(theme.colour(tone))
-    stress.setBackground(theme.colour(tone, 0.22))
-    stress.setFontWeight(QFont.Weight.Bold)
+def paint_text(painter: QPainter, area: QRectF, text: str, indices: Iterable[int | None], tone: str) -> None:
+    """Draw one line, with the characters at `indices` highlighted in a theme colour such as 'error'."""
+    highlight = QTextCharFormat()
+    highlight.setForeground(theme.colour(tone))
+    highlight.setBackground(theme.colour(tone, 0.22))
+    highlight.setFontWeight(QFont.Weight.Bold)
     spans = []
-    for place in places:
-        if place is not None:
+    for index in indices:
+        if index is not None:
             span = QTextLayout.FormatRange()
-            span.start, span.length, span.format = _units(text[:place]), _units(text[place]), stress
+            span.start, span.length, span.format = _utf16_length(text[:index]), _utf16_length(text[index]), highlight
             spans.append(span)
-    layout = QTextLayout(text[:_LONGEST], painter.font())
+    layout = QTextLayout(text[:_MAX_LENGTH], painter.font())
     layout.setFormats(spans)
     layout.beginLayout()
     line = layout.createLine()
-    line.setNumColumns(2 * _LONGEST)
+    line.setNumColumns(2 * _MAX_LENGTH)
     layout.endLayout()
     painter.save()
     painter.translate(area.left(), area.center().y())
@@ -63,6 +63,6 @@ def paint_text(painter: QPainter, area: QRectF, text: str, places: Iterable[int 
     painter.restore()
 
 
-def _units(text: str) -> int:
-    """As Qt counts."""
+def _utf16_length(text: str) -> int:
+    """Return the length as Qt counts it."""
     return len(text.encode("utf-16-le", "surrogatepass")) // 2

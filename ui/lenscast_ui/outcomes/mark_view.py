@@ -1,4 +1,4 @@
-"""A picture with its marks, which zooms and pans."""
+"""A zoomable view of an image with its labelled and predicted marks."""
 
 from PySide6.QtCore import QRectF, Qt, Signal
 from PySide6.QtGui import QFont, QMouseEvent, QPainter, QPaintEvent
@@ -8,10 +8,10 @@ from lenscast.runtime.tiles import Region, window_of
 from lenscast_ui.dataset.browse.tiles import set_font
 from lenscast_ui.dataset.editor.zoom import ZoomView
 from lenscast_ui.dataset.overlay import box_of, paint_tags, shade_outside
-from lenscast_ui.outcomes.marks import Marked, label_behind
+from lenscast_ui.outcomes.marks import Marked, matched_label
 
-_NAMED = 40  # marks
-_SLACK = 4  # pixels within which a drag is still a click
+_MAX_TAGS = 40  # marks
+_CLICK_TOLERANCE = 4  # pixels within which a drag is still a click
 
 
 class MarkView(ZoomView):
@@ -52,32 +52,36 @@ class MarkView(ZoomView):
             self.drag_view(event)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        if self.marked and (event.position() - self._pressed).manhattanLength() <= _SLACK:
-            at, reach = self.to_image(event.position()), _SLACK / self.scale
-            marks = [m for m, _ in self.marked.shown() if box_of(m).adjusted(-reach, -reach, reach, reach).contains(at)]
+        if self.marked and (event.position() - self._pressed).manhattanLength() <= _CLICK_TOLERANCE:
+            at, tolerance = self.to_image(event.position()), _CLICK_TOLERANCE / self.scale
+            marks = [
+                m
+                for m, _ in self.marked.shown()
+                if box_of(m).adjusted(-tolerance, -tolerance, tolerance, tolerance).contains(at)
+            ]
             self.picked.emit(min(marks, key=lambda mark: box_of(mark).width() * box_of(mark).height(), default=None))
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         self.fit()
 
     def _paint_marks(self, painter: QPainter, marked: Marked) -> None:
-        """A chosen mark stands out, with the label that it is about."""
+        """Draw the marks. A selected mark and its matched label are emphasised."""
         view, style, shown, chosen = self.view(), marked.style, list(marked.shown()), self.chosen
         painter.setOpacity(0.35 if chosen else 1)
         marked.paint(painter, view, 1.6)
         painter.setOpacity(1)
         if chosen:
-            behind = label_behind(marked.outcome, chosen)
-            shown = [(mark, labelled) for mark, labelled in shown if mark is chosen or mark is behind]
+            label = matched_label(marked.outcome, chosen)
+            shown = [(mark, labelled) for mark, labelled in shown if mark is chosen or mark is label]
             for mark, labelled in shown:
                 marked.paint_mark(painter, mark, labelled, view, 2.4)
             named = [mark for mark, _ in shown if mark is chosen]
         else:  # the tag of what was found also stands for its label
             alone = [mark for mark, labelled in shown if not (labelled and style.found) or mark.verdict == "missed"]
-            named = list(filter(style.stresses, alone))
+            named = list(filter(style.emphasises, alone))
         tags = [(view.mapRect(box_of(mark)), _name(mark), style.colour(mark).darker(125)) for mark in named]
         set_font(painter, 11, QFont.Weight.Medium)
-        paint_tags(painter, tags if len(tags) <= _NAMED else [], 1, QRectF(self.rect()))
+        paint_tags(painter, tags if len(tags) <= _MAX_TAGS else [], 1, QRectF(self.rect()))
 
 
 def _name(mark: Mark) -> str:

@@ -1,4 +1,4 @@
-"""Labelled and found marks drawn over a picture. Everything here may run on any thread."""
+"""Draws labelled and predicted marks over an image. Everything here is safe to call from any thread."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from lenscast.runtime.metrics.verdicts import ERRORS, VERDICT_COLOURS, counted
 from lenscast_ui.dataset.overlay import Overlay, box_of, outline
 from lenscast_ui.theme import theme
 
-_SPECK = 5  # line widths; a smaller error gets a ring, or nobody would see it
+_MIN_ERROR_SIZE = 5  # line widths; a smaller error gets a ring, or nobody would see it
 
 
 def verdict_colour(verdict: str) -> QColor:
@@ -21,7 +21,7 @@ def verdict_colour(verdict: str) -> QColor:
 
 
 def as_counted(evaluation: Evaluation) -> Evaluation:
-    """Without the found marks that are below its threshold."""
+    """Return the evaluation without the predicted marks whose scores are below its threshold."""
     if evaluation.threshold is None:
         return evaluation
     outcomes = [o.model_copy(update={"found": counted(o.found, evaluation.threshold)}) for o in evaluation.outcomes]
@@ -29,10 +29,10 @@ def as_counted(evaluation: Evaluation) -> Evaluation:
 
 
 def mistakes_of(outcome: Outcome) -> list[Mark]:
-    """One mark for each: what was found, if that is false or about a label; or else the label."""
+    """Return one mark for each error: the prediction if it is false or matched to a label, or else the label."""
     found = [m for m in outcome.found if m.verdict == "false" or (m.verdict in ERRORS and m.match is not None)]
-    told = {mark.match for mark in found}
-    labels = [mark for number, mark in enumerate(outcome.labelled) if mark.verdict in ERRORS and number not in told]
+    matched = {mark.match for mark in found}
+    labels = [mark for number, mark in enumerate(outcome.labelled) if mark.verdict in ERRORS and number not in matched]
     return sorted(labels + found, key=_rank)
 
 
@@ -41,8 +41,8 @@ def mistake_words(outcome: Outcome) -> str:
     return ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items()) or "No mistakes"
 
 
-def label_behind(outcome: Outcome, mark: Mark) -> Mark | None:
-    """The labelled mark that a mark is, or is about."""
+def matched_label(outcome: Outcome, mark: Mark) -> Mark | None:
+    """Return the label that a prediction is matched to, or the mark itself if it is a label."""
     if mark.match is not None:
         return outcome.labelled[mark.match]
     return next((label for label in outcome.labelled if label is mark), None)
@@ -65,7 +65,7 @@ class Style:
             return verdict_colour(mark.verdict)
         return self.classes.colour(mark.label) if mark.label in self.classes.numbers else theme.class_colour(0)
 
-    def stresses(self, mark: Mark) -> bool:
+    def emphasises(self, mark: Mark) -> bool:
         if self.verdict or self.label:
             return self.verdict in (None, mark.verdict) and self.label in (None, mark.label)
         return self.classes is not None or mark.verdict in ERRORS
@@ -73,7 +73,7 @@ class Style:
 
 @dataclass(frozen=True, slots=True)
 class Marked:
-    """Labels are dashed, and what the model found is solid."""
+    """Draws an outcome. Labels are dashed and predictions are solid."""
 
     outcome: Outcome
     style: Style
@@ -86,20 +86,20 @@ class Marked:
     def paint(self, painter: QPainter, view: QTransform, line: float) -> None:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         opacity = painter.opacity()
-        for mark, labelled in sorted(self.shown(), key=lambda shown: self.style.stresses(shown[0])):
-            stressed = self.style.stresses(mark)
-            painter.setOpacity(opacity * (1 if stressed else 0.85))
-            self.paint_mark(painter, mark, labelled, view, line * (1.15 if stressed else 0.8))
+        for mark, labelled in sorted(self.shown(), key=lambda shown: self.style.emphasises(shown[0])):
+            emphasised = self.style.emphasises(mark)
+            painter.setOpacity(opacity * (1 if emphasised else 0.85))
+            self.paint_mark(painter, mark, labelled, view, line * (1.15 if emphasised else 0.8))
         painter.setOpacity(opacity)
 
     def paint_mark(self, painter: QPainter, mark: Mark, labelled: bool, view: QTransform, line: float) -> None:
         colour, box = self.style.colour(mark), view.mapRect(box_of(mark))
         path = view.map(outline(Shape(mark.label, mark.box, mark.polygons), (0, 0)))
-        if mark.verdict in ERRORS and max(box.width(), box.height()) < _SPECK * line:
-            path.addEllipse(box.center(), _SPECK * line, _SPECK * line)
+        if mark.verdict in ERRORS and max(box.width(), box.height()) < _MIN_ERROR_SIZE * line:
+            path.addEllipse(box.center(), _MIN_ERROR_SIZE * line, _MIN_ERROR_SIZE * line)
         elif mark.polygons and (mark.verdict == "missed" or not (labelled and self.style.found)):
             tint = QColor(colour)
-            tint.setAlphaF(0.3 if self.style.stresses(mark) else 0.15)
+            tint.setAlphaF(0.3 if self.style.emphasises(mark) else 0.15)
             painter.fillPath(path, tint)
         pen = QPen(colour, line)
         if labelled:
@@ -108,7 +108,7 @@ class Marked:
         if labelled and self.style.found and (self.style.classes or mark.verdict == "right"):
             pen.setColor(Qt.GlobalColor.white)  # on top of an answer of its own colour it would not show
             pen.setWidthF(0.7 * line)
-        elif self.style.stresses(mark):
+        elif self.style.emphasises(mark):
             painter.strokePath(path, QPen(QColor(0, 0, 0, 55), 1.7 * line))
         painter.strokePath(path, pen)
         painter.setPen(QPen(pen.color() if labelled else Qt.GlobalColor.white, 0.6 * line))

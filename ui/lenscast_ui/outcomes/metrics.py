@@ -1,20 +1,20 @@
-"""What the figures mean, for somebody who has not met them before."""
+"""Short explanations of the metrics, for users who have not met them before."""
 
 _MEANINGS = {
-    "accuracy": "Share answered rightly",
-    "macro_f1": "Every class counts alike",
-    "map50": "Found, roughly in place",
-    "map": "Found, closely in place",
-    "miou": "Overlap with the labels",
-    "pixel_accuracy": "Pixels in the right class",
-    "defect_iou": "Overlap, of whatever class",
-    "landmark_error": "In sides of the box",
-    "hmean": "Lines found, and none false",
-    "hmean_iou": "H-mean, with each line counted by its overlap",
-    "precision": "Finds that are right",
+    "accuracy": "Share classified correctly",
+    "macro_f1": "Mean F1 over the classes",
+    "map50": "Average precision at IoU 0.5",
+    "map": "Averaged over IoU 0.5 to 0.95",
+    "miou": "Mean overlap with the labels",
+    "pixel_accuracy": "Pixels classified correctly",
+    "defect_iou": "Overlap, ignoring the class",
+    "landmark_error": "Relative to the box's size",
+    "hmean": "F1 of the detected lines",
+    "hmean_iou": "H-mean, with each line weighted by its IoU",
+    "precision": "Predictions that are correct",
     "recall": "Labels that are found",
-    "word_accuracy": "Read without a mistake",
-    "cer": "Wrong, added or left out",
+    "word_accuracy": "Lines read without an error",
+    "cer": "Wrong, extra or missing",
 }
 
 

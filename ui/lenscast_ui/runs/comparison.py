@@ -1,4 +1,4 @@
-"""The ticked runs together: their curves overlaid, the settings in which they differ, and which is better."""
+"""Compares the ticked runs: overlaid curves, the settings that differ, and the significance test."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,14 +22,14 @@ _TITLES = {LOSS: "Training loss", VAL_LOSS: "Validation loss", RATE: "Learning r
 
 
 @dataclass(frozen=True, slots=True)
-class _Compared:
+class _ComparisonData:
     rows: list[Summary]
     curves: dict[Path, dict[str, dict[str, np.ndarray]]]  # by run and name: 'step', 'second' and 'value'
     differences: dict[str, list[Any]]
-    words: str
+    message: str
 
 
-class Comparison(QWidget):
+class RunComparison(QWidget):
     failed = Signal(Failure)
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class Comparison(QWidget):
         self.setLayout(row((curves, 3), (settings, 2), gap=12))
         self._histories: dict[Path, History] = {}  # only the working thread touches them
         self._colours: dict[Path, int] = {}
-        self._compared = _Compared([], {}, {}, "")
+        self._compared = _ComparisonData([], {}, {}, "")
         self._next: list[Summary] | None = None
         self._busy = False
         self.curve.chosen.connect(self._redraw)
@@ -61,7 +61,7 @@ class Comparison(QWidget):
             job = in_thread(self, _compare, rows, self._histories, self._compared)
             job.then(self._present, self.failed.emit).ended.connect(self._work)
 
-    def _present(self, compared: _Compared) -> None:
+    def _present(self, compared: _ComparisonData) -> None:
         before, self._compared = self._compared, compared
         first = [f"val_{row.metric}" for row in compared.rows]
         names = dict.fromkeys([*first, *_TITLES, *(name for curves in compared.curves.values() for name in curves)])
@@ -70,7 +70,7 @@ class Comparison(QWidget):
             self.curve.set_choices(choices)
         self.curve.setVisible(bool(self.curve.count()))
         self._draw()
-        self.verdict.setText(compared.words)
+        self.verdict.setText(compared.message)
         if compared.differences is not before.differences:
             cells = [[key, *map(compare.setting_text, values)] for key, values in compared.differences.items()]
             numbers = [row.name.partition("-")[0] for row in compared.rows]
@@ -96,7 +96,7 @@ class Comparison(QWidget):
             self.plot.set_curve(title, curve[axis], curve["value"], self._colours.get(folder, 0), marks)
 
 
-def _compare(rows: list[Summary], histories: dict[Path, History], before: _Compared) -> _Compared:
+def _compare(rows: list[Summary], histories: dict[Path, History], before: _ComparisonData) -> _ComparisonData:
     runs, curves = [Run(row.run) for row in rows], {}
     for folder in set(histories) - {run.folder for run in runs}:
         del histories[folder]
@@ -108,9 +108,9 @@ def _compare(rows: list[Summary], histories: dict[Path, History], before: _Compa
             for name, c in history.curves.items()
         }
     if rows and rows == before.rows:
-        return _Compared(rows, curves, before.differences, before.words)
+        return _ComparisonData(rows, curves, before.differences, before.message)
     if len(runs) < 2:
-        return _Compared(rows, curves, {}, "Tick two runs or more to compare them.")
+        return _ComparisonData(rows, curves, {}, "Tick two runs or more to compare them.")
     differences, verdict = compare.differences(runs), compare.verdict_on_best(runs)
-    words = [verdict.message if verdict else "", "" if differences else "Their settings and data are the same."]
-    return _Compared(rows, curves, differences, " ".join(filter(None, words)))
+    message = [verdict.message if verdict else "", "" if differences else "Their settings and data are the same."]
+    return _ComparisonData(rows, curves, differences, " ".join(filter(None, message)))

@@ -1,4 +1,4 @@
-"""Keeps the table of runs current, and does what its buttons say."""
+"""The Runs tab: keeps the table of runs current, and handles its buttons and the Train again dialog."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,8 +7,9 @@ from typing import Any
 
 from PySide6.QtCore import QTimer, QUrl
 from PySide6.QtGui import QDesktopServices, QHideEvent, QShowEvent
-from PySide6.QtWidgets import QFileDialog, QMenu, QStackedWidget, QWidget
+from PySide6.QtWidgets import QCheckBox, QFileDialog, QMenu, QPlainTextEdit, QStackedWidget, QWidget
 
+from lenscast.config import parse_assignments
 from lenscast.core.errors import LenscastError
 from lenscast.core.wording import counted
 from lenscast.project import Project
@@ -18,17 +19,67 @@ from lenscast.runs.history import History
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.report import write_report
 from lenscast.runs.run import Run
+from lenscast.runs.start import create_run_like
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.permission import may_run_code
-from lenscast_ui.runs.again import AgainDialog
-from lenscast_ui.runs.comparison import Comparison
+from lenscast_ui.runs.comparison import RunComparison
 from lenscast_ui.runs.table import RunsTable
-from lenscast_ui.widgets import STRETCH, Banner, Button, Card, EmptyState, ask, boxed, column, row, show_in_folder
+from lenscast_ui.theme import theme
+from lenscast_ui.widgets import (
+    STRETCH,
+    Banner,
+    Button,
+    Card,
+    Dialog,
+    EmptyState,
+    Text,
+    ask,
+    boxed,
+    column,
+    row,
+    show_in_folder,
+)
 from lenscast_ui.workspace import Workspace
 
 _POLL_MS = 1500
-_PATIENCE = 4  # polls; the queue's process takes a moment to start
+_MAX_IDLE_POLLS = 4  # polls; the queue's process takes a moment to start
+
+
+class RetrainDialog(Dialog):
+    """Asks for changes to a run's settings, and stays open while they are invalid. `made` is the queued run."""
+
+    FORM = "Open in the form"
+
+    def __init__(self, parent: QWidget, run: Run, busy: bool) -> None:
+        self._run = run
+        self.made: Run | None = None
+        self.changes = QPlainTextEdit(placeholderText="core.seed=1", tabChangesFocus=True)
+        self.changes.setAccessibleName("Changes")
+        self.changes.setFont(theme.code_font())
+        self.changes.setFixedHeight(84)
+        self.keep_weights = QCheckBox("Start from its weights")
+        self.keep_weights.setEnabled(run.has_model)
+        self.problem = Text("", "error", wrap=True)
+        text = "A new run with the same settings, on the data as it is now. To change any, write one on each line."
+        answers = ("Add to the queue" if busy else "Train", self.FORM)
+        super().__init__(
+            parent, f"Train again from {run.name}", text, self.changes, self.keep_weights, self.problem, answers=answers
+        )
+        self.problem.hide()
+
+    def accept(self) -> None:
+        if self.answer != self.FORM:
+            try:
+                changes = parse_assignments(filter(str.strip, self.changes.toPlainText().splitlines()))
+                self.made = create_run_like(self._run, changes, self.keep_weights.isChecked())
+                RunQueue(self._run.project).add(self.made)
+            except (LenscastError, OSError) as error:
+                self.answer = None
+                self.problem.setText(Failure.of(error).message)
+                self.problem.show()
+                return
+        super().accept()
 
 
 class RunsPanel(QWidget):
@@ -36,11 +87,11 @@ class RunsPanel(QWidget):
         super().__init__()
         self._workspace, self._project = workspace, workspace.project
         self._queue = RunQueue(self._project)
-        self._survey: tuple[list[Summary], list[Path]] | None = None
-        self._looking = self._again = False
+        self._listing: tuple[list[Summary], list[Path]] | None = None
+        self._refreshing = self._refresh_pending = False
         self._idle_polls = 0
         self._to_select: Path | None = None
-        self.table, self.comparison = RunsTable(), Comparison()
+        self.table, self.comparison = RunsTable(), RunComparison()
         self.banner, self.stalled = Banner(), Banner(closable=False)
         self.again = self._button("Train again", "refresh", self._train_again, "A new run with these settings")
         self.evaluate = self._button("Evaluate", "evaluate", lambda run: workspace.go("evaluate", run=run))
@@ -73,16 +124,18 @@ class RunsPanel(QWidget):
         self._timer = QTimer(self, interval=_POLL_MS)
         self._timer.timeout.connect(self.refresh)
         workspace.runs_changed.connect(self.refresh)
-        self.table.itemSelectionChanged.connect(self._offer)
+        self.table.itemSelectionChanged.connect(self._update_buttons)
         self.table.ticks_changed.connect(self._compare)
         self.table.doubleClicked.connect(lambda: self._on_selected(self._show_training))
         self.comparison.failed.connect(self.banner.fail)
 
     def refresh(self) -> None:
-        self._again = self._looking
-        if self.isVisible() and not self._looking:
-            self._looking = True
-            in_thread(self, _survey, self._project).then(self._present, self.banner.fail).ended.connect(self._looked)
+        self._refresh_pending = self._refreshing
+        if self.isVisible() and not self._refreshing:
+            self._refreshing = True
+            in_thread(self, _list_runs, self._project).then(self._present, self.banner.fail).ended.connect(
+                self._on_refreshed
+            )
 
     def showEvent(self, event: QShowEvent) -> None:
         self._timer.start()
@@ -91,25 +144,25 @@ class RunsPanel(QWidget):
     def hideEvent(self, event: QHideEvent) -> None:
         self._timer.stop()
 
-    def _looked(self) -> None:
-        self._looking = False
-        if self._again:
+    def _on_refreshed(self) -> None:
+        self._refreshing = False
+        if self._refresh_pending:
             self.refresh()
 
-    def _present(self, survey: tuple[list[Summary], list[Path], bool]) -> None:
-        (rows, queue, working), before = survey, self._survey
-        self._survey = rows, queue
-        if self._survey != before:
+    def _present(self, listing: tuple[list[Summary], list[Path], bool]) -> None:
+        (rows, queue, working), before = listing, self._listing
+        self._listing = rows, queue
+        if self._listing != before:
             self._stack.setCurrentWidget(self._filled if rows else self._empty)
             self.table.show_runs(rows, queue)
             if any(row.run == self._to_select for row in rows):
                 self.table.select(self._to_select)
                 self._to_select = None
-            self._offer()
-        if self._survey != before or any(row.status == "running" for row in self.table.ticked()):
+            self._update_buttons()
+        if self._listing != before or any(row.status == "running" for row in self.table.ticked()):
             self._compare()
         self._idle_polls = self._idle_polls + 1 if queue and not working else 0
-        if self._idle_polls == _PATIENCE:
+        if self._idle_polls == _MAX_IDLE_POLLS:
             message = f"The queue has {counted(len(queue), 'run')} but is not working, as after a restart."
             self.stalled.say(message, "warning", {"Start the queue": self._start_queue})
         elif not self._idle_polls:
@@ -120,7 +173,7 @@ class RunsPanel(QWidget):
     def _compare(self) -> None:
         self.comparison.show_runs(self.table.ticked(), self.table.colours)
 
-    def _offer(self) -> None:
+    def _update_buttons(self) -> None:
         if not (chosen := self.table.selected()):
             return
         waiting = chosen.run in self.table.queue
@@ -157,7 +210,7 @@ class RunsPanel(QWidget):
     def _train_again(self, run: Run) -> None:
         if not may_run_code(self, self._project):
             return
-        dialog = AgainDialog(self, run, any(row.status in ("running", "queued") for row in self.table.rows))
+        dialog = RetrainDialog(self, run, any(row.status in ("running", "queued") for row in self.table.rows))
         if dialog.ask() == dialog.FORM:
             self._workspace.go("train", again=run)
         elif dialog.made:
@@ -193,6 +246,6 @@ class RunsPanel(QWidget):
             self._work(delete_run, run)
 
 
-def _survey(project: Project) -> tuple[list[Summary], list[Path], bool]:
+def _list_runs(project: Project) -> tuple[list[Summary], list[Path], bool]:
     queue = RunQueue(project)
     return summaries(project), [run.folder for run in queue.runs()], queue.is_working

@@ -1,4 +1,4 @@
-"""The table of runs. A tick puts a run in the comparison; the selected row is what the buttons act on."""
+"""The table of runs. A tick adds a run to the comparison, and the buttons act on the selected row."""
 
 from datetime import datetime
 from pathlib import Path
@@ -14,9 +14,9 @@ from lenscast_ui.theme import theme
 from lenscast_ui.widgets import Table, plain_tip
 from lenscast_ui.wording import duration
 
-_TICKED_AT_FIRST, _MOST_IN_SIGHT = 3, 5
+_INITIALLY_TICKED, _MAX_VISIBLE_ROWS = 3, 5
 _STATUSES = {"new": "Not started", "running": "Training"}
-_TONES = {"running": "accent_text", "queued": "accent_text", "failed": "error", "interrupted": "warning"}
+_STATUS_COLOURS = {"running": "accent_text", "queued": "accent_text", "failed": "error", "interrupted": "warning"}
 _STATUS, _SCORE = 1, 3
 
 
@@ -33,7 +33,7 @@ class RunsTable(Table):
         theme.changed.connect(self._decorate)
 
     def show_runs(self, rows: list[Summary], queue: list[Path]) -> None:
-        """The newest first, under the queue in its order. A run is ticked when it first has curves."""
+        """Show the queue in its order, and then the other runs, newest first. A run is ticked once it has curves."""
         selected, before = self.selected(), dict(self.colours)
         waiting = {row.run: queue.index(row.run) for row in rows if row.status == "queued" and row.run in queue}
         newest_first = rows[::-1]
@@ -42,13 +42,13 @@ class RunsTable(Table):
         self.colours = {row.run: before[row.run] for row in rows if row.run in before}
         begun = [row.run for row in rows if row.status not in ("new", "queued") and row.run not in self._seen]
         self._seen.update(begun)
-        for folder in begun[-_TICKED_AT_FIRST:]:
+        for folder in begun[-_INITIALLY_TICKED:]:
             self._tick(folder)
         score = metric_title(rows[-1].metric) if rows else "Score"
         with QSignalBlocker(self):
             headings = ["Run", "Status", "Network", score, "Time", "Samples/s", "Created"]
             self.fill(headings, [self._cells(row) for row in self.rows], range(3, 7))
-        shown = min(max(len(rows), 2), _MOST_IN_SIGHT)
+        shown = min(max(len(rows), 2), _MAX_VISIBLE_ROWS)
         heading, line = self.horizontalHeader().sizeHint().height(), self.verticalHeader().defaultSectionSize()
         self.setFixedHeight(heading + shown * line + 4)
         self._decorate()
@@ -92,7 +92,7 @@ class RunsTable(Table):
                 name.setCheckState(Qt.CheckState.Checked if row.run in self.colours else Qt.CheckState.Unchecked)
                 colour = self.colours.get(row.run)
                 name.setIcon(dot(theme.colour("border") if colour is None else theme.class_colour(colour)))
-                status.setForeground(theme.colour(_TONES.get(row.status, "muted")))
+                status.setForeground(theme.colour(_STATUS_COLOURS.get(row.status, "muted")))
                 status.setToolTip(plain_tip(row.message))
                 score.setToolTip("The best of the runs on the newest data" if row.best else "")
 

@@ -1,4 +1,4 @@
-"""Two shares plotted over a threshold, which is moved by its line, a slider or a field, and can be kept."""
+"""A threshold control with two rates plotted over it. The threshold is set by dragging, a slider or a field."""
 
 from collections.abc import Sequence
 
@@ -8,26 +8,26 @@ from numpy.typing import NDArray
 from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtWidgets import QDoubleSpinBox, QSlider
 
-from lenscast_ui.evaluate.scored import Scored
+from lenscast_ui.evaluate.run_evaluation import RunEvaluation
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import Button, row
 from lenscast_ui.widgets.plot import Plot
 
 _STEPS = 100
 _LEGEND = 32  # pixels
-ACROSS = np.linspace(0, 1, 201)
+THRESHOLD_GRID = np.linspace(0, 1, 201)
 
 
-class Dial(QObject):
-    """Its owner lays out `controls`, `keeping` and `plot`."""
+class ThresholdControl(QObject):
+    """The owner adds `controls`, `keeping` and `plot` to its own layout."""
 
     moved = Signal()
-    keep_asked = Signal(object)  # the threshold; None asks for the one that training chose
+    keep_requested = Signal(object)  # the threshold; None asks for the one that training chose
 
     def __init__(self, owner: QObject, names: tuple[str, str]) -> None:
         super().__init__(owner)
         self._kept: float | None = None
-        self._present = 0.5
+        self._current = 0.5
         self.slider = QSlider(Qt.Orientation.Horizontal)
         self.slider.setMaximum(_STEPS)
         self.field = QDoubleSpinBox(decimals=4, maximum=1, singleStep=1 / _STEPS)
@@ -35,12 +35,12 @@ class Dial(QObject):
         for control in (self.slider, self.field):
             control.setAccessibleName("Threshold")
         tip = "The run answers by this threshold from now on, and so does every export made from it"
-        self.keep = Button("Keep", "pin", on_click=lambda: self.keep_asked.emit(self.value), tip=tip)
-        self.reset = Button("", "undo", "quiet", lambda: self.keep_asked.emit(None), "Back to what training chose")
+        self.keep = Button("Keep", "pin", on_click=lambda: self.keep_requested.emit(self.value), tip=tip)
+        self.reset = Button("", "undo", "quiet", lambda: self.keep_requested.emit(None), "Back to what training chose")
         self.controls, self.keeping = row((self.slider, 1), self.field), row(self.reset, self.keep, gap=2)
         self.plot = Plot()
         self.plot.bottom.set_title("Threshold")
-        self.plot.view.sigResized.connect(self._leave_room)
+        self.plot.view.sigResized.connect(self._fit_legend)
         self.plot.left.text_of = lambda value: f"{value:.0%}" if value <= 1 else ""
         self._legend = pg.LegendItem(offset=(4, 1), colCount=2, horSpacing=6, verSpacing=0)
         self._legend.setParentItem(self.plot.view)
@@ -54,48 +54,48 @@ class Dial(QObject):
         self.plot.view.addItem(self.rule)
         self.slider.valueChanged.connect(lambda step: self.field.setValue(step / _STEPS))
         self.rule.sigDragged.connect(lambda rule: self.field.setValue(round(rule.value(), 2)))
-        self.field.valueChanged.connect(self._follow)
+        self.field.valueChanged.connect(self._sync_controls)
         theme.changed.connect(self._recolour)
         self._recolour()
-        self._leave_room()
+        self._fit_legend()
 
     @property
     def value(self) -> float:
         return self.field.value()
 
     @property
-    def unkept(self) -> bool:
-        """Whether it is on show, and has been moved from the threshold that the model answers by."""
-        return self.keep.isVisible() and self.value != round(self._present, 4)
+    def has_unsaved_change(self) -> bool:
+        """Whether the control is visible and differs from the model's current threshold."""
+        return self.keep.isVisible() and self.value != round(self._current, 4)
 
-    def begin(self, scored: Scored, may_keep: bool) -> None:
-        """At the threshold that the model answers by. It sends no `moved`."""
-        self._present = present = scored.signature.thresholds.get("score", 0.5)
-        self._kept = present if scored.signature.details.inspects else None
+    def begin(self, result: RunEvaluation, may_keep: bool) -> None:
+        """Show the model's current threshold, without emitting `moved`."""
+        self._current = current = result.signature.thresholds.get("score", 0.5)
+        self._kept = current if result.signature.details.inspects else None
         self.keep.setVisible(may_keep)
         self.reset.setVisible(may_keep and self._kept is not None)
         self.blockSignals(True)
-        self.field.setValue(present)
-        self._follow()
+        self.field.setValue(current)
+        self._sync_controls()
         self.blockSignals(False)
 
     def forget_kept(self) -> None:
-        """The same number now means something else."""
+        """Treat the threshold as unsaved, because the good class has changed."""
         self._kept = None
-        self._follow()
+        self._sync_controls()
 
     def draw(self, curves: Sequence[NDArray[np.float64]]) -> None:
-        """Each has a height for each of `ACROSS`."""
+        """Plot the curves. Each has one value for each point of `THRESHOLD_GRID`."""
         for curve, heights in zip(self._curves, curves, strict=True):
-            curve.setData(ACROSS, heights, connect="finite")
+            curve.setData(THRESHOLD_GRID, heights, connect="finite")
 
-    def _leave_room(self) -> None:
-        """For the legend, above 100%."""
+    def _fit_legend(self) -> None:
+        """Leave space for the legend above 100%."""
         top = 1 + 1.04 * _LEGEND / max(self.plot.view.height() - _LEGEND, _LEGEND)
         self.plot.view.setRange(xRange=(-0.02, 1.02), yRange=(-0.04, top), padding=0)
         self.rule.setSpan(0, 1.04 / (top + 0.04))
 
-    def _follow(self) -> None:
+    def _sync_controls(self) -> None:
         self.slider.blockSignals(True)
         self.slider.setValue(round(self.value * _STEPS))
         self.slider.blockSignals(False)

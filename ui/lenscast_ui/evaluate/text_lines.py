@@ -1,4 +1,4 @@
-"""Lines of text, each with its label above what the model read, and the characters that differ picked out."""
+"""Shows lines of text with the label above the prediction, and highlights the characters that differ."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from lenscast.runtime.metrics.evaluation import Outcome
 from lenscast_ui.dataset.browse.pictures import Pictures
 from lenscast_ui.dataset.browse.sample_view import SampleView
 from lenscast_ui.dataset.browse.tiles import LEFT, RIGHT, fitted, paint_picture, set_font
-from lenscast_ui.evaluate.scored import Drift, Scored
+from lenscast_ui.evaluate.run_evaluation import DataChanges, RunEvaluation
 from lenscast_ui.outcomes.differences import differences, paint_text
 from lenscast_ui.outcomes.marks import Style
 from lenscast_ui.theme import theme
@@ -19,7 +19,7 @@ from lenscast_ui.theme import theme
 _ROW, _PICTURE, _NAMES, _NOTE = 60, QSize(200, 48), 44, 120
 
 
-class Readings(SampleView):
+class TextLineList(SampleView):
     def __init__(self, project: Project) -> None:
         super().__init__(project, "Lines of text")
         self.pictures = Pictures(self, project)
@@ -28,13 +28,13 @@ class Readings(SampleView):
         self._outcomes: Sequence[Outcome] = ()
         self._fixed: dict[int, str] = {}
 
-    def show_outcomes(self, outcomes: Sequence[Outcome], scored: Scored, style: Style) -> None:
+    def show_outcomes(self, outcomes: Sequence[Outcome], result: RunEvaluation, style: Style) -> None:
         self.select_all(False)
-        self._outcomes, self._match_case = outcomes, scored.match_case
+        self._outcomes, self._match_case = outcomes, result.match_case
         self.show_ids([outcome.id for outcome in outcomes], from_top=True)
 
-    def mark(self, drift: Drift) -> None:
-        self._fixed = drift.relabelled
+    def mark(self, changes: DataChanges) -> None:
+        self._fixed = changes.relabelled
         self.refresh()
 
     def columns(self) -> int:
@@ -63,12 +63,12 @@ class Readings(SampleView):
             note = "Excluded" if record.excluded else self._fixed.get(record.id)
             set_font(painter, 12, QFont.Weight.Normal)
             painter.setPen(theme.colour("accent_text" if note else "muted"))
-            words = fitted(painter, note or f"{outcome.score:.0%} sure", _NOTE)
-            painter.drawText(cell.adjusted(0, 0, -10, 0), RIGHT, words)
+            text = fitted(painter, note or f"{outcome.score:.0%} sure", _NOTE)
+            painter.drawText(cell.adjusted(0, 0, -10, 0), RIGHT, text)
 
 
-class Reading(QWidget):
-    """One label and answer; or, without a label, the answer alone."""
+class TextComparison(QWidget):
+    """One label and its prediction, or the prediction alone if there is no label."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -88,18 +88,18 @@ class Reading(QWidget):
 
 def paint_pair(painter: QPainter, area: QRectF, truth: str | None, answer: str, match_case: bool) -> None:
     found = [] if truth is None else differences(truth, answer, match_case)
-    line, plain, even = (
+    line, plain, monospace = (
         QRectF(area.left(), area.top(), area.width(), area.height() / 2),
         painter.font(),
         theme.code_font(),
     )
-    even.setPixelSize(16)  # in a font of even widths, the two lines' characters stand above each other
+    monospace.setPixelSize(16)  # so that the characters of the two lines align
     for side, (name, text, tone) in enumerate((("Label", truth, "success"), ("Read", answer, "error"))):
         if text is not None:
             set_font(painter, 11, QFont.Weight.Normal)
             painter.setPen(theme.colour("muted"))
             painter.drawText(line, LEFT, name)
-            painter.setFont(even)
+            painter.setFont(monospace)
             paint_text(painter, line.adjusted(_NAMES, 0, 0, 0), text, [pair[side] for pair in found], tone)
             painter.setFont(plain)
             line.translate(0, line.height())

@@ -1,4 +1,4 @@
-"""An evaluation with what the page derives from it, made on a thread."""
+"""The data behind the Evaluate page, which is prepared on a thread: an evaluation, and later changes to the data."""
 
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -13,38 +13,38 @@ from lenscast.runs.run import Run
 from lenscast.runtime.alphabet import normal
 from lenscast.runtime.decoders.classify import parts_of
 from lenscast.runtime.metrics import review
-from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
+from lenscast.runtime.metrics.evaluation import ClassFigures, Evaluation, Outcome
 from lenscast.runtime.metrics.evaluator import evaluator_for
 from lenscast.runtime.signature import Signature
 from lenscast.runtime.tiles import Region
 from lenscast_ui.outcomes.marks import as_counted
 
 _LOCATED = AnswerKind.OBJECTS, AnswerKind.MASK, AnswerKind.LINES
-Labels = dict[int, int]
-"""By id, a hash of a sample's objects and mask when the page first showed its outcome."""
+LabelHashes = dict[int, int]
+"""Maps a sample's id to a hash of its shapes and mask from when the page first showed it."""
 
 
 @dataclass(frozen=True, slots=True)
-class Scored:
+class RunEvaluation:
     run: Run
     signature: Signature
     whole: Evaluation
-    evaluation: Evaluation  # without the marks that are too faint to count
+    evaluation: Evaluation  # without the marks whose scores are below the threshold
     errors: list[Outcome]
-    suspects: list[Outcome]
+    likely_wrong: list[Outcome]
     kind: AnswerKind
 
     @classmethod
-    def of(cls, run: Run, whole: Evaluation | None = None) -> "Scored | None":
-        """Without an evaluation, the one that the run made of its validation samples, if there is one."""
+    def of(cls, run: Run, whole: Evaluation | None = None) -> "RunEvaluation | None":
+        """Without `whole`, use the run's own validation results. Return None if there are none."""
         whole, signature = whole or validation_of(run), run.record.signature
         if whole is None or signature is None:
             return None
         if whole.threshold is not None and whole.threshold != signature.thresholds.get("score", whole.threshold):
             whole = evaluator_for(signature).at_threshold(whole, signature.thresholds["score"])
         evaluation = as_counted(whole)
-        errors, suspects = review.worst_errors(evaluation), review.likely_wrong_labels(evaluation)
-        return cls(run, signature, whole, evaluation, errors, suspects, TASKS[run.task].answer)
+        errors, likely_wrong = review.worst_errors(evaluation), review.likely_wrong_labels(evaluation)
+        return cls(run, signature, whole, evaluation, errors, likely_wrong, TASKS[run.task].answer)
 
     @property
     def has_marks(self) -> bool:
@@ -73,46 +73,51 @@ class Scored:
 
 
 @dataclass(frozen=True, slots=True)
-class Drift:
-    """How the project's data has moved on since an evaluation."""
+class DataChanges:
+    """How the project's data has changed since an evaluation."""
 
     relabelled: dict[int, str]  # by id, a few words on the change
-    strangers: set[int]  # ids that are gone, or that now belong to another file
-    words: str
+    missing: set[int]  # ids that are gone, or that now belong to another file
+    message: str
 
     @classmethod
-    def of(cls, project: Project, split: str, scored: Scored, labels: Labels) -> "Drift":
-        """`labels` is filled in where it lacks a sample."""
-        outcomes = scored.evaluation.outcomes
+    def of(cls, project: Project, split: str, result: RunEvaluation, labels: LabelHashes) -> "DataChanges":
+        """Compare the evaluation with the project. Samples that `labels` lacks are added to it."""
+        outcomes = result.evaluation.outcomes
         present = {record.id: record for record in project.index.records(split)}
         left = [outcome.id for outcome in outcomes if outcome.id not in present]
         records = present | {record.id: record for record in project.index.get(left)}
-        relabelled, strangers = {}, set()
+        relabelled, missing = {}, set()
         for outcome in outcomes:
             record = records.get(outcome.id)
             if record is None or PurePath(record.path).name != PurePath(outcome.file).name:
-                strangers.add(outcome.id)
-            elif change := _change(scored, record, str(outcome.truth), labels):
+                missing.add(outcome.id)
+            elif change := _label_change(result, record, str(outcome.truth), labels):
                 relabelled[outcome.id] = change
-        gone = len(strangers.union(left))
-        unscored = len(present) - (len(outcomes) - gone) - scored.evaluation.left_out if outcomes else 0
-        used = scored.evaluation.threshold
-        kept = scored.signature.thresholds.get("score", used)
+        gone = len(missing.union(left))
+        unscored = len(present) - (len(outcomes) - gone) - result.evaluation.left_out if outcomes else 0
+        used = result.evaluation.threshold
+        kept = result.signature.thresholds.get("score", used)
         changes = {
             "changed": (len(relabelled), "label"),
             "removed": (gone, "sample"),
             "not scored": (unscored, "sample"),
         }
-        words = ", ".join(f"{counted(*count)} {what}" for what, count in changes.items() if count[0] > 0)
-        return cls(relabelled, strangers, words or ("" if used in (None, kept) else "The threshold has changed"))
+        message = ", ".join(f"{counted(*count)} {what}" for what, count in changes.items() if count[0] > 0)
+        return cls(relabelled, missing, message or ("" if used in (None, kept) else "The threshold has changed"))
 
 
-def _change(scored: Scored, record: Record, truth: str, labels: Labels) -> str | None:
-    match scored.kind:
+def _label_change(result: RunEvaluation, record: Record, truth: str, labels: LabelHashes) -> str | None:
+    match result.kind:
         case AnswerKind.CLASS if set(parts_of(record.label or "")) != set(parts_of(truth)):
             return f"Now {record.label or 'unlabelled'}"
         case AnswerKind.TEXT if normal(record.text or "") != truth:
             return f"Now {record.text or 'unlabelled'}"
-        case _ if scored.has_marks and labels.setdefault(record.id, now := hash(record.annotation())) != now:
+        case _ if result.has_marks and labels.setdefault(record.id, now := hash(record.annotation())) != now:
             return "Labels changed"  # marks are cut to a region or traced from a mask, so they cannot be compared
     return None
+
+
+def class_rank(figures: ClassFigures) -> tuple[bool, float]:
+    """Sort classes by the task's own metric, or else by F1. A class without samples comes last."""
+    return not figures.samples, next(iter(figures.metrics.values()), figures.f1)

@@ -1,4 +1,4 @@
-"""Fixes the labels of the selected samples, through the same edits as the Data page."""
+"""The bar that fixes the labels of the selected samples, using the same edits as the Data page."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable
@@ -25,9 +25,9 @@ class FixBar(QWidget):
     def __init__(self, workspace: Workspace, kind: AnswerKind) -> None:
         super().__init__()
         self._workspace, self._project = workspace, workspace.project
-        self._chosen: list[Outcome] = []
-        self._made: list[list[int]] = []  # for each fix, the numbers of its edits in the project's journal
-        self._waiting: deque[Callable[[], list[int] | None]] = deque()
+        self._selected: list[Outcome] = []
+        self._fix_edits: list[list[int]] = []  # for each fix, the numbers of its edits in the project's journal
+        self._queue: deque[Callable[[], list[int] | None]] = deque()
         self.accept = Button(
             "Accept the answer", "check", on_click=self._accept, tip="Make the model's answer the label"
         )
@@ -48,11 +48,11 @@ class FixBar(QWidget):
         self._refresh()
 
     def make(self, *steps: Edit) -> None:
-        """As one fix, which Undo takes back."""
-        self._work(partial(_numbered, self._project, steps))
+        """Apply the edits as one fix, which a single Undo reverts."""
+        self._enqueue(partial(_apply_edits, self._project, steps))
 
     def offer(self, chosen: list[Outcome]) -> None:
-        self._chosen = chosen
+        self._selected = chosen
         self.accept.setEnabled(any(outcome.answer != outcome.truth for outcome in chosen))
         for widget in (self.label, self.exclude, self.browse):
             widget.setEnabled(bool(chosen))
@@ -60,14 +60,16 @@ class FixBar(QWidget):
     def _refresh(self) -> None:
         self.label.set_choices({name: name for name in self._project.classes})
         self.label.setCurrentIndex(-1)
-        self.undo.setVisible(bool(self._made) and self._made[-1][-1] == self._project.index.journal.last_edit())
+        self.undo.setVisible(
+            bool(self._fix_edits) and self._fix_edits[-1][-1] == self._project.index.journal.last_edit()
+        )
 
     def _ids(self) -> list[int]:
-        return [outcome.id for outcome in self._chosen]
+        return [outcome.id for outcome in self._selected]
 
     def _accept(self) -> None:
         by_answer = defaultdict(list)
-        for outcome in self._chosen:
+        for outcome in self._selected:
             by_answer[str(outcome.answer)].append(outcome.id)
         self.make(*(partial(self._set, self._project, ids, answer) for answer, ids in by_answer.items()))
 
@@ -81,39 +83,39 @@ class FixBar(QWidget):
         self._workspace.go("data", ids=self._ids(), title="From Evaluate")
 
     def _undo(self) -> None:
-        self._work(partial(_take_back, self._project, self._made.pop()))
+        self._enqueue(partial(_undo_edits, self._project, self._fix_edits.pop()))
 
-    def _work(self, work: Callable[[], list[int] | None]) -> None:
-        """In order, and on a thread, since an import may hold the index."""
-        self._waiting.append(work)
-        if len(self._waiting) == 1:
+    def _enqueue(self, work: Callable[[], list[int] | None]) -> None:
+        """Run edits in order on a thread, because an import may hold the index."""
+        self._queue.append(work)
+        if len(self._queue) == 1:
             self._next()
 
     def _next(self) -> None:
-        self.setEnabled(not self._waiting)
-        if self._waiting:
-            job = in_thread(self, self._waiting[0])
-            job.then(lambda made: self._made.extend([made] if made else []), self.failed.emit)
-            job.ended.connect(self._announce)
+        self.setEnabled(not self._queue)
+        if self._queue:
+            job = in_thread(self, self._queue[0])
+            job.then(lambda edit_ids: self._fix_edits.extend([edit_ids] if edit_ids else []), self.failed.emit)
+            job.ended.connect(self._on_edit_done)
 
-    def _announce(self) -> None:
-        self._waiting.popleft()
+    def _on_edit_done(self) -> None:
+        self._queue.popleft()
         self._next()
         self._workspace.announce_data()
 
 
-def _numbered(project: Project, steps: tuple[Edit, ...]) -> list[int]:
-    before, made = project.index.journal.last_edit(), []
+def _apply_edits(project: Project, steps: tuple[Edit, ...]) -> list[int]:
+    before, edit_ids = project.index.journal.last_edit(), []
     for step in steps:
         step()
         if (
-            (number := project.index.journal.last_edit()) and number != before and number not in made
+            (number := project.index.journal.last_edit()) and number != before and number not in edit_ids
         ):  # or it changed nothing
-            made.append(number)
-    return made
+            edit_ids.append(number)
+    return edit_ids
 
 
-def _take_back(project: Project, made: list[int]) -> None:
-    for number in reversed(made):
+def _undo_edits(project: Project, edit_ids: list[int]) -> None:
+    for number in reversed(edit_ids):
         if project.index.journal.last_edit() == number:
             edits.undo(project)

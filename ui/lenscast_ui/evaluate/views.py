@@ -1,4 +1,4 @@
-"""The views of an evaluation from which samples are picked. Each shows only if the evaluation has its part."""
+"""The tabs of the Evaluate page that select samples. Each is offered only if it suits the kind of answer."""
 
 from typing import ClassVar
 
@@ -9,40 +9,39 @@ from PySide6.QtWidgets import QWidget
 
 from lenscast.labels.task_spec import AnswerKind
 from lenscast.runtime.metrics import review
-from lenscast_ui.evaluate.figures import strength
-from lenscast_ui.evaluate.matrix import Matrix
-from lenscast_ui.evaluate.scored import Scored
+from lenscast_ui.evaluate.matrix import ConfusionMatrix
+from lenscast_ui.evaluate.run_evaluation import RunEvaluation, class_rank
 from lenscast_ui.outcomes.marks import Style
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import STRETCH, Button, Segments, Table, boxed, column, row
 from lenscast_ui.widgets.plot import Plot
 
-_AT_A_GLANCE = 12  # classes
-_MOST_DOTS = 5000
+_MAX_CLASSES_SHOWN = 12  # classes
+_MAX_DOTS = 5000
 
 
-class View(QWidget):
-    """A tab of the page. One that picks samples sends a heading and their outcomes."""
+class EvaluationView(QWidget):
+    """A tab of the page. It emits `picked` with a heading and the outcomes that the user has selected."""
 
     picked = Signal(str, object)
     threshold_chosen = Signal(object, object)  # to keep with the run, or None to undo that; and the good class
     marks_style = Style()  # of the samples that it has picked
     place: ClassVar[str] = "beside"  # where its samples show: beside, below, filtered, alone or nowhere
-    when_empty: ClassVar[str] = "No samples"
+    empty_text: ClassVar[str] = "No samples"
 
     @staticmethod
-    def title(scored: Scored) -> str | None:
-        """None if the evaluation has nothing for this view."""
+    def title(result: RunEvaluation) -> str | None:
+        """Return the tab's title, or None if this view does not apply to the evaluation."""
         raise NotImplementedError
 
-    def present(self, scored: Scored) -> None:
+    def present(self, result: RunEvaluation) -> None:
         raise NotImplementedError
 
 
-class MatrixView(View):
+class MatrixView(EvaluationView):
     def __init__(self) -> None:
         super().__init__()
-        self.matrix = Matrix()
+        self.matrix = ConfusionMatrix()
         self.scope = Segments({"confused": "Most confused", "all": "All classes"})
         self.next = Button("Next", "chevron-right", "quiet", self._choose_next, "The next commonest error")
         self._tools = boxed(row(self.scope, STRETCH, self.next))
@@ -51,14 +50,14 @@ class MatrixView(View):
         self.scope.chosen.connect(self._rescope)
 
     @staticmethod
-    def title(scored: Scored) -> str | None:
-        title = "Confused pixels" if scored.has_marks else "Confusion matrix"
-        return title if scored.evaluation.confusion else None
+    def title(result: RunEvaluation) -> str | None:
+        title = "Confused pixels" if result.has_marks else "Confusion matrix"
+        return title if result.evaluation.confusion else None
 
-    def present(self, scored: Scored) -> None:
-        self._evaluation = evaluation = scored.evaluation
+    def present(self, result: RunEvaluation) -> None:
+        self._evaluation = evaluation = result.evaluation
         self._errors = [cell[:2] for cell in review.common_confusions(evaluation)]
-        self._many = len(evaluation.classes) > _AT_A_GLANCE and bool(self._errors)
+        self._many = len(evaluation.classes) > _MAX_CLASSES_SHOWN and bool(self._errors)
         self._tools.setVisible(self._many)
         self.matrix.show_counts([figures.name for figures in evaluation.classes], evaluation.confusion)
         self._choose(self._errors[0] if self._errors else (0, 0))
@@ -76,17 +75,17 @@ class MatrixView(View):
         numbers = list(range(len(self.matrix.names)))
         if self._many and self.scope.value() == "confused":
             involved = dict.fromkeys(number for pair in (cell, *self._errors) for number in pair)
-            numbers = sorted(list(involved)[:_AT_A_GLANCE])
+            numbers = sorted(list(involved)[:_MAX_CLASSES_SHOWN])
         self.matrix.show_classes(numbers)
         self.matrix.choose(*cell)
 
     def _pick(self, truth: int, answer: int) -> None:
-        label, said = self.matrix.names[truth], self.matrix.names[answer]
-        heading = f"{label}, answered rightly" if truth == answer else f"{label} taken for {said}"
-        self.picked.emit(heading, review.outcomes_of(self._evaluation, label, said))
+        label, predicted = self.matrix.names[truth], self.matrix.names[answer]
+        heading = f"{label}, classified correctly" if truth == answer else f"{label} taken for {predicted}"
+        self.picked.emit(heading, review.outcomes_of(self._evaluation, label, predicted))
 
 
-class ClassesView(View):
+class ClassesView(EvaluationView):
     place = "below"
 
     def __init__(self) -> None:
@@ -96,13 +95,13 @@ class ClassesView(View):
         self.setLayout(column(self.table))
 
     @staticmethod
-    def title(scored: Scored) -> str | None:
-        return "Classes" if scored.evaluation.classes else None
+    def title(result: RunEvaluation) -> str | None:
+        return "Classes" if result.evaluation.classes else None
 
-    def present(self, scored: Scored) -> None:
-        self._evaluation = scored.evaluation
-        self._classes = sorted(scored.evaluation.classes, key=strength)
-        headings, rows = review.class_table(scored.evaluation.model_copy(update={"classes": self._classes}))
+    def present(self, result: RunEvaluation) -> None:
+        self._evaluation = result.evaluation
+        self._classes = sorted(result.evaluation.classes, key=class_rank)
+        headings, rows = review.class_table(result.evaluation.model_copy(update={"classes": self._classes}))
         self.table.clearSelection()
         self.table.fill([heading.removesuffix(" of recall") for heading in headings], rows, range(1, len(headings)))
         self.setMaximumHeight(self.table.whole_height())
@@ -115,7 +114,7 @@ class ClassesView(View):
             self.picked.emit(f"{name}, worst first", review.outcomes_of(self._evaluation, name))
 
 
-class ScatterView(View):
+class ScatterView(EvaluationView):
     place = "nowhere"
 
     def __init__(self) -> None:
@@ -136,18 +135,18 @@ class ScatterView(View):
         theme.changed.connect(self._recolour)
 
     @staticmethod
-    def title(scored: Scored) -> str | None:
-        outcomes = scored.evaluation.outcomes
+    def title(result: RunEvaluation) -> str | None:
+        outcomes = result.evaluation.outcomes
         return "Predicted against true" if outcomes and not isinstance(outcomes[0].truth, str) else None
 
-    def present(self, scored: Scored) -> None:
-        outcomes = scored.evaluation.outcomes
-        self.outcomes = outcomes[:: 1 + len(outcomes) // _MOST_DOTS]
+    def present(self, result: RunEvaluation) -> None:
+        outcomes = result.evaluation.outcomes
+        self.outcomes = outcomes[:: 1 + len(outcomes) // _MAX_DOTS]
         truth, answers = np.array([(outcome.truth, outcome.answer) for outcome in self.outcomes], float).T
         self.dots.setData(truth, answers)
         self._recolour()
         self.plot.view.autoRange()
-        self.plot.bottom.set_title(f"True {scored.signature.details.target or 'value'}")
+        self.plot.bottom.set_title(f"True {result.signature.details.target or 'value'}")
         self._ring.setData([], [])
         self.picked.emit("", [])
 
@@ -162,27 +161,27 @@ class ScatterView(View):
         self.picked.emit("", [outcome])
 
 
-class ErrorsView(View):
+class ErrorsView(EvaluationView):
     place = "alone"
-    when_empty = "The model got every sample right"
+    empty_text = "The model got every sample right"
 
     @staticmethod
-    def title(scored: Scored) -> str | None:
-        return "Worst errors" if scored.evaluation.outcomes and not scored.has_marks else None
+    def title(result: RunEvaluation) -> str | None:
+        return "Worst errors" if result.evaluation.outcomes and not result.has_marks else None
 
-    def present(self, scored: Scored) -> None:
-        self.picked.emit("Errors, worst first", scored.errors)
+    def present(self, result: RunEvaluation) -> None:
+        self.picked.emit("Errors, worst first", result.errors)
 
 
-class SuspectsView(View):
+class WrongLabelsView(EvaluationView):
     place = "alone"
-    when_empty = "No label looks wrong in this split"
+    empty_text = "No label looks wrong in this split"
 
     @staticmethod
-    def title(scored: Scored) -> str | None:
-        count = f" ({len(scored.suspects):,})" if scored.suspects else ""
-        offered = scored.suspects or (scored.kind == AnswerKind.CLASS and scored.evaluation.outcomes)
+    def title(result: RunEvaluation) -> str | None:
+        count = f" ({len(result.likely_wrong):,})" if result.likely_wrong else ""
+        offered = result.likely_wrong or (result.kind == AnswerKind.CLASS and result.evaluation.outcomes)
         return f"Likely wrong labels{count}" if offered else None
 
-    def present(self, scored: Scored) -> None:
-        self.picked.emit("The model is sure that the label is wrong; look before you agree", scored.suspects)
+    def present(self, result: RunEvaluation) -> None:
+        self.picked.emit("The model is sure that the label is wrong; look before you agree", result.likely_wrong)

@@ -1,4 +1,4 @@
-"""The pictures sorted by the kind of mistake in them, and misread lines by the characters that were confused."""
+"""The tabs that group errors: images by type of error, and misread lines by confused characters."""
 
 from collections import defaultdict
 
@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QButtonGroup
 from lenscast.labels.task_spec import AnswerKind
 from lenscast.runtime.metrics.evaluation import Outcome
 from lenscast.runtime.metrics.verdicts import ERRORS
-from lenscast_ui.evaluate.choosers import View
-from lenscast_ui.evaluate.scored import Scored
+from lenscast_ui.evaluate.run_evaluation import RunEvaluation
+from lenscast_ui.evaluate.views import EvaluationView
 from lenscast_ui.icons import dot
 from lenscast_ui.outcomes.differences import differences
 from lenscast_ui.outcomes.marks import Style, mistakes_of, verdict_colour
@@ -22,12 +22,12 @@ _MEANINGS = {
     "wrong class": "Found in the right place, as another class",
     "badly placed": "Found, but it overlaps its label too little",
 }
-_MOST_PAIRS = 100
+_MAX_PAIRS = 100
 
 
-class MistakesView(View):
+class MistakesView(EvaluationView):
     place = "filtered"
-    when_empty = "No picture has such a mistake"
+    empty_text = "No picture has such a mistake"
 
     def __init__(self) -> None:
         super().__init__()
@@ -44,14 +44,14 @@ class MistakesView(View):
         self._show_dots()
 
     @staticmethod
-    def title(scored: Scored) -> str | None:
-        return "Mistakes" if scored.has_marks else None
+    def title(result: RunEvaluation) -> str | None:
+        return "Mistakes" if result.has_marks else None
 
-    def present(self, scored: Scored) -> None:
-        self._scored = scored
+    def present(self, result: RunEvaluation) -> None:
+        self._result = result
         for verdict in ERRORS:
-            self.filters[verdict].setText(f"{verdict.capitalize()} {scored.evaluation.errors.get(verdict, 0):,}")
-            self.filters[verdict].setVisible(verdict in scored.evaluation.errors)
+            self.filters[verdict].setText(f"{verdict.capitalize()} {result.evaluation.errors.get(verdict, 0):,}")
+            self.filters[verdict].setVisible(verdict in result.evaluation.errors)
         self._pick()
 
     def _show_dots(self) -> None:
@@ -61,17 +61,17 @@ class MistakesView(View):
 
     def _pick(self) -> None:
         verdict = next(key for key, button in self.filters.items() if button.isChecked())
-        outcomes = self._scored.evaluation.outcomes
+        outcomes = self._result.evaluation.outcomes
         counts = {outcome.id: sum(mark.verdict == verdict for mark in mistakes_of(outcome)) for outcome in outcomes}
-        held = [outcome for outcome in outcomes if counts[outcome.id] or not verdict]
+        matching = [outcome for outcome in outcomes if counts[outcome.id] or not verdict]
         self.marks_style = Style(verdict=verdict)
         heading = _MEANINGS[verdict] if verdict else "Worst first"
-        self.picked.emit(heading, sorted(held, key=lambda outcome: (-counts[outcome.id], -outcome.loss)))
+        self.picked.emit(heading, sorted(matching, key=lambda outcome: (-counts[outcome.id], -outcome.loss)))
 
 
-class CharactersView(View):
+class CharactersView(EvaluationView):
     place = "below"
-    when_empty = "The model read every line rightly"
+    empty_text = "The model read every line correctly"
 
     def __init__(self) -> None:
         super().__init__()
@@ -80,17 +80,17 @@ class CharactersView(View):
         self.setLayout(column(self.table))
 
     @staticmethod
-    def title(scored: Scored) -> str | None:
-        return "Characters" if scored.kind == AnswerKind.TEXT and scored.errors else None
+    def title(result: RunEvaluation) -> str | None:
+        return "Characters" if result.kind == AnswerKind.TEXT and result.errors else None
 
-    def present(self, scored: Scored) -> None:
+    def present(self, result: RunEvaluation) -> None:
         lines: dict[str, list[Outcome]] = defaultdict(list)
-        for outcome in scored.errors:
+        for outcome in result.errors:
             truth, answer = str(outcome.truth), str(outcome.answer)
-            for first, second in differences(truth, answer, scored.match_case):
+            for first, second in differences(truth, answer, result.match_case):
                 true, read = "" if first is None else truth[first], "" if second is None else answer[second]
                 lines[_confusion(true, read)].append(outcome)
-        self._lines = sorted(lines.items(), key=lambda item: -len(item[1]))[:_MOST_PAIRS]
+        self._lines = sorted(lines.items(), key=lambda item: -len(item[1]))[:_MAX_PAIRS]
         self.table.clearSelection()
         self.table.fill(["Mistake, commonest first", "Times"], [[w, f"{len(o):,}"] for w, o in self._lines], [1])
         self.setMaximumHeight(self.table.whole_height())

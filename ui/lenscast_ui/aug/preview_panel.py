@@ -1,4 +1,4 @@
-"""Originals, each beside its draws."""
+"""The preview on the Augment page: original images beside their augmented draws, with buttons and warnings."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,32 +18,34 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QToolTip, QWidget
 
+from lenscast.aug.advice import Advice
 from lenscast.labels.sample import Sample
 from lenscast.training.aug_preview import DRAWS, Preview
 from lenscast_ui.dataset.overlay import picture
 from lenscast_ui.icons import paint_icon
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import plain_tip
+from lenscast_ui.widgets import Banner, Button, Card, Line, plain_tip, row
 
-GAP, GUTTER, HEAD, FOOT = 6, 16, 22, 22
+GAP, GUTTER, HEADER_HEIGHT, LEGEND_HEIGHT = 6, 16, 22, 22
+_MAX_WARNINGS = 3  # the others are still marked on their steps
 
 
-class Cell(NamedTuple):
+class PreviewCell(NamedTuple):
     image: QImage
     caption: str
     tip: str
     id: int  # of the sample that it shows or was drawn from
 
 
-class Canvas(QWidget):
+class PreviewCanvas(QWidget):
     picked = Signal(int)  # a sample's id
-    reshaped = Signal()  # another number of rows now fits best
+    rows_changed = Signal()  # another number of rows now fits best
     painted = Signal()
 
     def __init__(self) -> None:
         super().__init__()
-        self.originals: list[Cell] = []
-        self.draws: list[Cell] = []
+        self.originals: list[PreviewCell] = []
+        self.draws: list[PreviewCell] = []
         self.legend: dict[int, str] = {}  # the classes of the objects and masks in view
         self.pinned = False
         self.stale = False
@@ -59,14 +61,21 @@ class Canvas(QWidget):
         kept = {cell.id: cell.image for cell in self.originals if preview.request.revision == self._revision}
         self._revision = preview.request.revision
         self.originals = [
-            Cell(kept.get(number) or _picture(sample, classes), _caption(sample, classes), f"{name}\n{hint}", number)
+            PreviewCell(
+                kept.get(number) or _render_sample(sample, classes),
+                _caption(sample, classes),
+                f"{name}\n{hint}",
+                number,
+            )
             for number, name, sample in preview.originals
         ]
         self.draws = []
         for position, (sample, steps) in enumerate(zip(preview.draws, preview.steps, strict=True)):
             source = self.originals[position * len(self.originals) // len(preview.draws)]
             caption, tip = _caption(sample, classes), " → ".join(steps) or "No step applied"
-            self.draws.append(Cell(_picture(sample, classes), caption if sample.shares else "", tip, source.id))
+            self.draws.append(
+                PreviewCell(_render_sample(sample, classes), caption if sample.shares else "", tip, source.id)
+            )
         shown = set().union(*map(_classes_in, [*preview.draws, *(each.sample for each in preview.originals)]))
         self.legend = {number: name for number, name in enumerate(classes) if number in shown}
         self.pinned, self.stale = preview.request.pinned is not None, False
@@ -74,14 +83,14 @@ class Canvas(QWidget):
         self._choose_rows()
         self.update()
 
-    def cells(self) -> list[tuple[QRectF, Cell]]:
+    def cells(self) -> list[tuple[QRectF, PreviewCell]]:
         rows = len(self.originals) if len(self.originals) > 1 else self.rows
         columns, tile = DRAWS // rows, self._tile(rows)
         width = (columns + 1) * (tile.width() + GAP) + GUTTER - 2 * GAP
 
         def at(column: int, row: int) -> QRectF:
             x = (self.width() - width) / 2 + column * (tile.width() + GAP) + (GUTTER - GAP if column else 0)
-            return QRectF(QPointF(round(x), HEAD + row * (tile.height() + GAP)), tile)
+            return QRectF(QPointF(round(x), HEADER_HEIGHT + row * (tile.height() + GAP)), tile)
 
         placed = [(at(0, row), cell) for row, cell in enumerate(self.originals)]
         return placed + [(at(1 + n % columns, n // columns), cell) for n, cell in enumerate(self.draws)]
@@ -99,8 +108,8 @@ class Canvas(QWidget):
                 )
                 return
             cells = self.cells()
-            for (rect, _), words in ((cells[0], "Original"), (cells[len(self.originals)], "What the network sees")):
-                painter.drawText(QRectF(rect.left(), 0, 300, HEAD - 4), Qt.AlignmentFlag.AlignVCenter, words)
+            for (rect, _), title in ((cells[0], "Original"), (cells[len(self.originals)], "What the network sees")):
+                painter.drawText(QRectF(rect.left(), 0, 300, HEADER_HEIGHT - 4), Qt.AlignmentFlag.AlignVCenter, title)
             painter.setOpacity(0.35 if self.stale else 1)
             for rect, cell in cells:
                 self._paint_cell(painter, rect, cell)
@@ -114,17 +123,17 @@ class Canvas(QWidget):
         self.painted.emit()
 
     def _paint_legend(self, painter: QPainter, corner: QPointF) -> None:
-        room = QRectF(corner, QSizeF(self.width() - corner.x(), FOOT - 4))
+        area = QRectF(corner, QSizeF(self.width() - corner.x(), LEGEND_HEIGHT - 4))
         for number, name in self.legend.items():
-            text = painter.fontMetrics().elidedText(name, Qt.TextElideMode.ElideRight, int(room.width()) - 14)
+            text = painter.fontMetrics().elidedText(name, Qt.TextElideMode.ElideRight, int(area.width()) - 14)
             if not text:
                 break
-            painter.fillRect(QRectF(room.left(), room.center().y() - 4, 9, 9), theme.class_colour(number))
+            painter.fillRect(QRectF(area.left(), area.center().y() - 4, 9, 9), theme.class_colour(number))
             painter.setPen(theme.colour("muted"))
-            painter.drawText(room.adjusted(14, 0, 0, 0), Qt.AlignmentFlag.AlignVCenter, text)
-            room.setLeft(room.left() + painter.fontMetrics().horizontalAdvance(text) + 26)
+            painter.drawText(area.adjusted(14, 0, 0, 0), Qt.AlignmentFlag.AlignVCenter, text)
+            area.setLeft(area.left() + painter.fontMetrics().horizontalAdvance(text) + 26)
 
-    def _paint_cell(self, painter: QPainter, rect: QRectF, cell: Cell) -> None:
+    def _paint_cell(self, painter: QPainter, rect: QRectF, cell: PreviewCell) -> None:
         rounded = QPainterPath()
         rounded.addRoundedRect(rect, 5, 5)
         painter.fillPath(rounded, theme.colour("sunken"))
@@ -132,7 +141,7 @@ class Canvas(QWidget):
         fitted = QRectF(QPointF(), QSizeF(cell.image.size()).scaled(rect.size(), Qt.AspectRatioMode.KeepAspectRatio))
         fitted.moveCenter(rect.center())
         painter.drawImage(fitted, cell.image)
-        if cell.caption and rect.height() > 2 * HEAD:  # it would hide a line of text, whose tooltip has it
+        if cell.caption and rect.height() > 2 * HEADER_HEIGHT:  # it would hide a line of text, whose tooltip has it
             metrics = painter.fontMetrics()
             text = metrics.elidedText(cell.caption, Qt.TextElideMode.ElideRight, int(rect.width()) - 10)
             tag = QRectF(0, 0, metrics.horizontalAdvance(text) + 10, metrics.height() + 2)
@@ -158,24 +167,24 @@ class Canvas(QWidget):
 
     def _choose_rows(self) -> None:
         best = max((2, 3, 4, 6, 12), key=lambda rows: self._tile(rows).width())
-        # A warning that appears must not be enough to change the samples, which might take the warning away again.
+        # Hysteresis: a new warning shrinks the canvas, and other samples could make that warning disappear again.
         if self._tile(best).width() > 1.2 * self._tile(self.rows).width():
             self.rows = best
-            self.reshaped.emit()
+            self.rows_changed.emit()
 
     def _tile(self, rows: int) -> QSizeF:
         columns = DRAWS // rows
         across = (self.width() - GUTTER - (columns - 1) * GAP) / (columns + 1)
-        down = (self.height() - HEAD - FOOT * bool(self.legend) - (rows - 1) * GAP) / rows
+        down = (self.height() - HEADER_HEIGHT - LEGEND_HEIGHT * bool(self.legend) - (rows - 1) * GAP) / rows
         width = max(8, min(across, down / self._aspect))
         return QSizeF(int(width), int(width * self._aspect))
 
-    def _cell_at(self, point: QPointF) -> Cell | None:
+    def _cell_at(self, point: QPointF) -> PreviewCell | None:
         return next((cell for rect, cell in self.cells() if rect.contains(point)), None)
 
 
-def _picture(sample: Sample, classes: Sequence[str]) -> QImage:
-    """Plain boxes, of which a move of a slider brings hundreds, are drawn a class at a time."""
+def _render_sample(sample: Sample, classes: Sequence[str]) -> QImage:
+    """Draw a sample with its labels. Plain boxes are drawn in one call for each class, to keep sliders smooth."""
     boxes, labels = sample.boxes, sample.box_labels
     if boxes is None or labels is None or sample.polygons or sample.points is not None or np.any(sample.ignored):
         return picture(sample, classes)
@@ -200,3 +209,46 @@ def _caption(sample: Sample, classes: Sequence[str]) -> str:
         ranked = sorted(sample.shares.items(), key=lambda item: -item[1])
         return ", ".join(f"{share:.0%} {classes[label]}" for label, share in ranked if label < len(classes))
     return sample.text or (classes[sample.label] if sample.label is not None and sample.label < len(classes) else "")
+
+
+class PreviewPanel(Card):
+    changed = Signal()  # the preview needs to be redrawn
+
+    def __init__(self) -> None:
+        self.roll = 0
+        self.pinned: int | None = None
+        self.canvas = PreviewCanvas()
+        self.warnings = Banner(closable=False)
+        self.stop = Button("Up to step", "pause", "quiet", tip="Stop the preview after the selected step")
+        self.pin = Button("Pin", "pin", "quiet", self._toggle_pin, tip="Draw from one sample; or click a picture")
+        self.reroll = Button("Re-roll", "refresh", "quiet", self._reroll, tip="Draw again (Ctrl+R)")
+        header = row(4, (Line("Preview", "heading"), 1), self.stop, self.pin, self.reroll, gap=2)
+        super().__init__(header, (self.canvas, 1), self.warnings, gap=4, margin=(10, 8, 10, 10))
+        self.stop.setCheckable(True)
+        self.pin.setCheckable(True)
+        self.reroll.setShortcut("Ctrl+R")
+        self.stop.toggled.connect(self.changed)
+        self.canvas.rows_changed.connect(self.changed)
+        self.canvas.picked.connect(self._pick)
+
+    def warn(self, advice: Sequence[Advice]) -> None:
+        lines = [message for _, message in advice[:_MAX_WARNINGS]]
+        lines += (
+            [f"And {len(advice) - _MAX_WARNINGS} more, marked on their steps."] if len(advice) > _MAX_WARNINGS else []
+        )
+        if not lines:
+            self.warnings.hide()
+        elif self.warnings.isHidden() or self.warnings.message.text() != "\n".join(lines):
+            self.warnings.say("\n".join(lines), "warning")
+
+    def _reroll(self) -> None:
+        self.roll += 1
+        self.changed.emit()
+
+    def _toggle_pin(self) -> None:
+        self._pick(self.canvas.originals[0].id if self.canvas.originals else None)
+
+    def _pick(self, sample: int | None) -> None:
+        self.pinned = sample if self.pinned is None else None
+        self.pin.setChecked(self.pinned is not None)
+        self.changed.emit()

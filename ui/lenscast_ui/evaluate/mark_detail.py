@@ -1,13 +1,14 @@
-"""A picture's marks up close, with its mistakes to step through and to put right."""
+"""The detail view of an image's objects, regions or lines, with its errors to step through and correct."""
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QCheckBox
 
-from lenscast.labels.records import Record
+from lenscast.datasets import edits
+from lenscast.labels.records import Record, Shape
 from lenscast.project import Project
 from lenscast.runtime.metrics.evaluation import Mark, Outcome
 from lenscast.runtime.metrics.marks import marks_of
@@ -16,25 +17,67 @@ from lenscast_ui.dataset.browse.choice_list import ROW, Choice, ChoiceList
 from lenscast_ui.dataset.browse.pictures import Look
 from lenscast_ui.dataset.editor.full_size import FullSize, Pixels
 from lenscast_ui.dataset.editor.zoom import STEP
-from lenscast_ui.dataset.overlay import box_of
-from lenscast_ui.evaluate.close_ups import CloseUp
-from lenscast_ui.evaluate.corrections import correct, correction
-from lenscast_ui.evaluate.scored import Scored
+from lenscast_ui.dataset.overlay import box_of, overlap
+from lenscast_ui.evaluate.detail_views import DetailView
+from lenscast_ui.evaluate.run_evaluation import RunEvaluation
 from lenscast_ui.failure import Failure
 from lenscast_ui.outcomes.mark_view import MarkView
-from lenscast_ui.outcomes.marks import Marked, Style, label_behind, mistake_words, mistakes_of
+from lenscast_ui.outcomes.marks import Marked, Style, matched_label, mistake_words, mistakes_of
 from lenscast_ui.widgets import STRETCH, Button, boxed, column, row
 from lenscast_ui.worker import Worker
 
+_MIN_IOU = 0.9  # below 1, because a mark's box is rounded
 _ROWS, _WIDE, _SIDE = 3, 700, 330  # from that width on, the list stands beside the picture
 
 
-class MarkCloseUp(CloseUp):
-    roomy = True
+class Correction(NamedTuple):
+    """A change to an image's labels that accepts one of the model's predictions."""
+
+    title: str
+    shapes: list[Shape]  # all that the picture then has
+
+
+def correction(record: Record, outcome: Outcome, mark: Mark) -> Correction | None:
+    """Return None for masks and outlines with holes, which need the brush, and if the labels have changed since."""
+    if record.mask or record.shapes is None or len(mark.polygons) > 1:
+        return None
+    shapes, label = list(record.shapes), matched_label(outcome, mark)
+    if mark.verdict == "false" and _shape_index(shapes, mark) is None:
+        points = [[*point, 2] for point in mark.points]
+        added = Shape(mark.label, mark.box, mark.polygons or None, points=points or None)
+        return Correction("Add it as a label", [*shapes, added])
+    if label is None or (index := _shape_index(shapes, label)) is None:
+        return None
+    shape = shapes[index]
+    if mark.verdict == "missed":
+        return Correction("Remove the label", shapes[:index] + shapes[index + 1 :])
+    if mark.verdict == "wrong class" and mark is not label:
+        shapes[index] = replace(shape, label=mark.label)
+        return Correction("Take the model's class", shapes)
+    if mark.verdict == "badly placed" and mark is not label and (mark.polygons or not (shape.polygons or shape.rle)):
+        shapes[index] = replace(shape, box=mark.box, polygons=mark.polygons or None, rle=None)
+        return Correction("Take the model's outline", shapes)
+    return None
+
+
+def correct(project: Project, outcome: Outcome, mark: Mark) -> None:
+    """Apply the correction to the current labels, since an earlier correction may only just have been saved."""
+    for record in project.index.get([outcome.id]):
+        if proposed := correction(record, outcome, mark):
+            edits.set_shapes(project, [record.id], proposed.shapes, proposed.title)
+
+
+def _shape_index(shapes: list[Shape], mark: Mark) -> int | None:
+    overlaps = [overlap(box_of(s), box_of(mark)) if s.label == mark.label else 0 for s in shapes]
+    return overlaps.index(max(overlaps)) if max(overlaps, default=0) >= _MIN_IOU else None
+
+
+class MarkDetail(DetailView):
+    is_wide = True
 
     def __init__(self, project: Project, worker: Worker) -> None:
         super().__init__(project, worker)
-        self._loads = FullSize(self, self.failed.emit, masked=False)
+        self._loader = FullSize(self, self.failed.emit, masked=False)
         self._outcome: Outcome | None = None
         self._record: Record | None = None  # None for a file that is being tried
         self._style = Style()
@@ -57,23 +100,23 @@ class MarkCloseUp(CloseUp):
         self.list.picked.connect(self._go_to_listed)
         self.view.picked.connect(self._choose)
 
-    def begin(self, scored: Scored, file: str) -> None:
-        super().begin(scored, file)
-        self._look = replace(Look.of(self._project), intensity=scored.intensity)
-        self._loads.cancel()
-        self._loads.get(Record(file), self._look, self._take)
-        self.view.region = scored.region
-        self._take(Pixels())
+    def begin(self, result: RunEvaluation, file: str) -> None:
+        super().begin(result, file)
+        self._look = replace(Look.of(self._project), intensity=result.intensity)
+        self._loader.cancel()
+        self._loader.get(Record(file), self._look, self._set_pixels)
+        self.view.region = result.region
+        self._set_pixels(Pixels())
         self._show(None, None, Style(), [])
 
     def show_outcome(self, outcome: Outcome, record: Record, style: Style) -> None:
-        self.said.emit(mistake_words(outcome))
-        self._show(outcome, record, style, sorted(mistakes_of(outcome), key=lambda mark: not style.stresses(mark)))
+        self.heading_changed.emit(mistake_words(outcome))
+        self._show(outcome, record, style, sorted(mistakes_of(outcome), key=lambda mark: not style.emphasises(mark)))
 
     def show_answers(self, answers: list[dict[str, Any]]) -> None:
         found = [mark.model_copy(update={"label": mark.label or "text"}) for mark in marks_of(answers[0])]
         passing = {None: "", True: "Passes. ", False: "Rejected. "}[answers[0].get("passes")]
-        self.said.emit(f"{passing}Found {summary(found)}")
+        self.heading_changed.emit(f"{passing}Found {summary(found)}")
         self._show(Outcome(file=self._file, truth="", answer="", found=found), None, Style(), found)
 
     def show_record(self, record: Record) -> None:
@@ -88,7 +131,7 @@ class MarkCloseUp(CloseUp):
         self.list.setMaximumHeight(self.height() if wide else max(_ROWS, self.height() // 6 // ROW) * ROW)
         self.list.setMinimumHeight(_ROWS * ROW)
 
-    def _take(self, pixels: Pixels) -> None:
+    def _set_pixels(self, pixels: Pixels) -> None:
         if pixels.problem:
             self.failed.emit(Failure(pixels.problem))
         self.view.set_image(pixels.image, pixels.reduced)
@@ -107,15 +150,15 @@ class MarkCloseUp(CloseUp):
         style = replace(self._style, labelled=self.labelled.isChecked(), found=self.found.isChecked(), classes=classes)
         self.view.show_marks(Marked(self._outcome, style) if self._outcome else None)
         choices = [
-            Choice(number, self._words(mark), "" if mark.score is None else f"{mark.score:.0%}", style.colour(mark))
+            Choice(number, self._describe(mark), "" if mark.score is None else f"{mark.score:.0%}", style.colour(mark))
             for number, mark in enumerate(self._listed)
         ]
         self.list.set_choices(choices, *self.list.values())
 
-    def _words(self, mark: Mark) -> str:
+    def _describe(self, mark: Mark) -> str:
         if not (self._record and self._outcome):
             return mark.label
-        label = label_behind(self._outcome, mark)
+        label = matched_label(self._outcome, mark)
         other = f" is labelled {label.label}" if label and label.label != mark.label else ""
         return f"{mark.verdict.capitalize()}: {mark.label}{other}"
 
@@ -134,11 +177,11 @@ class MarkCloseUp(CloseUp):
 
     def _correct(self) -> None:
         assert self._record and self._outcome and self.view.chosen
-        self.fix_asked.emit(partial(correct, self._project, self._outcome, self.view.chosen))
+        self.fix_requested.emit(partial(correct, self._project, self._outcome, self.view.chosen))
         if self.list.values():
             self.list.go_to(self.list.current + 1)
 
     def _edit(self) -> None:
         assert self._record and self._outcome
         mark = self.view.chosen
-        self.place_asked.emit(self._record.id, mark and box_of(label_behind(self._outcome, mark) or mark))
+        self.open_requested.emit(self._record.id, mark and box_of(matched_label(self._outcome, mark) or mark))

@@ -1,4 +1,4 @@
-"""The chain as text."""
+"""The text view of the chain, with syntax highlighting and error marks."""
 
 import re
 
@@ -7,18 +7,18 @@ from PySide6.QtGui import QFocusEvent, QKeyEvent, QKeySequence, QSyntaxHighlight
 from PySide6.QtWidgets import QPlainTextEdit, QTextEdit
 
 from lenscast.aug.language.syntax import ChainError
-from lenscast_ui.aug.document import Document
+from lenscast_ui.aug.document import ChainDocument
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import restyle
 
-_COLOURED = {"muted": r"=>|\|\||[(),]|\w+\s*=(?!>)", "accent_text": r"@\s*[\d.]+", "faint": r"#.*|!\s*\w*"}
-_LINES = 2, 5
+_HIGHLIGHTS = {"muted": r"=>|\|\||[(),]|\w+\s*=(?!>)", "accent_text": r"@\s*[\d.]+", "faint": r"#.*|!\s*\w*"}
+_LINE_RANGE = 2, 5
 
 
-class Source(QPlainTextEdit):
-    """Shares the page's undo, so that typing and dragging are undone in one order."""
+class ChainTextEdit(QPlainTextEdit):
+    """Uses the page's undo history, so that typing and dragging are undone in one order."""
 
-    def __init__(self, chain: Document) -> None:
+    def __init__(self, chain: ChainDocument) -> None:
         super().__init__()
         self.chain = chain
         self.setAccessibleName("The chain as text")
@@ -26,13 +26,13 @@ class Source(QPlainTextEdit):
         self.setFont(theme.code_font())
         self.setTabChangesFocus(True)
         self.setUndoRedoEnabled(False)
-        self._colours = _Colours(self.document())
-        theme.changed.connect(self._colours.rehighlight)
-        self.document().documentLayout().documentSizeChanged.connect(self._fit)
-        self.textChanged.connect(self._announce)
-        chain.changed.connect(self._follow)
-        self._follow()
-        self._fit()
+        self._highlighter = _ChainHighlighter(self.document())
+        theme.changed.connect(self._highlighter.rehighlight)
+        self.document().documentLayout().documentSizeChanged.connect(self._fit_height)
+        self.textChanged.connect(self._emit_change)
+        chain.changed.connect(self._sync_text)
+        self._sync_text()
+        self._fit_height()
 
     def mark(self, error: ChainError | None) -> None:
         marks = []
@@ -68,22 +68,22 @@ class Source(QPlainTextEdit):
             self.chain.end_gesture()
         super().focusOutEvent(event)
 
-    def _follow(self) -> None:
+    def _sync_text(self) -> None:
         if self.toPlainText() != self.chain.text:
             with QSignalBlocker(self):
                 self.setPlainText(self.chain.text)
                 self.moveCursor(QTextCursor.MoveOperation.End)
 
-    def _announce(self) -> None:
+    def _emit_change(self) -> None:
         self.chain.type(self.toPlainText())
 
-    def _fit(self) -> None:
-        lines = min(max(round(self.document().size().height()), _LINES[0]), _LINES[1])
+    def _fit_height(self) -> None:
+        lines = min(max(round(self.document().size().height()), _LINE_RANGE[0]), _LINE_RANGE[1])
         self.setFixedHeight(lines * self.fontMetrics().lineSpacing() + 24)
 
 
-class _Colours(QSyntaxHighlighter):
+class _ChainHighlighter(QSyntaxHighlighter):
     def highlightBlock(self, text: str) -> None:
-        for colour, pattern in _COLOURED.items():
+        for colour, pattern in _HIGHLIGHTS.items():
             for match in re.finditer(pattern, text):
                 self.setFormat(match.start(), len(match[0]), theme.colour(colour))

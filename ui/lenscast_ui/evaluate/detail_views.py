@@ -1,0 +1,237 @@
+"""The inspector's detail views of one sample: its class scores, its text, or its table row."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt, Signal
+from PySide6.QtGui import QImage, QPainter, QPainterPath, QPaintEvent
+from PySide6.QtWidgets import QLineEdit, QWidget
+
+from lenscast.datasets import edits
+from lenscast.datasets.loading.thumbnails import thumbnail
+from lenscast.labels.records import Record
+from lenscast.project import Project
+from lenscast.runtime.metrics.evaluation import Outcome
+from lenscast.runtime.metrics.review import number_text
+from lenscast_ui import engine_calls
+from lenscast_ui.dataset.overlay import as_image
+from lenscast_ui.evaluate.run_evaluation import RunEvaluation
+from lenscast_ui.evaluate.text_lines import TextComparison
+from lenscast_ui.failure import Failure
+from lenscast_ui.jobs import Job, in_thread
+from lenscast_ui.outcomes.marks import Style
+from lenscast_ui.theme import theme
+from lenscast_ui.widgets import STRETCH, Segments, Table, Text, boxed, column
+from lenscast_ui.worker import Worker
+
+_BAR_HEIGHT, _MAX_BARS = 28, 4
+_MAX_ROWS = 500
+
+
+def overlay_heat_map(pixels: NDArray[np.uint8], heat: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """Return the image in grey, tinted from blue where `heat` is 0 to red where it is 1."""
+    smooth = cv2.resize(np.asarray(heat, np.float32), pixels.shape[1::-1], interpolation=cv2.INTER_CUBIC).clip(0, 1)
+    colours = cv2.applyColorMap((smooth * 235).astype(np.uint8), cv2.COLORMAP_TURBO)[..., ::-1]
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)[..., None]  # its own colours would read as heat
+    return (0.52 * grey + 0.48 * colours).astype(np.uint8)
+
+
+class ImageView(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.image = QImage()
+        self.setMinimumHeight(100)
+
+    def show_pixels(self, pixels: NDArray[np.uint8] | None) -> None:
+        self.image = QImage() if pixels is None else as_image(pixels)
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        outline = QPainterPath()
+        outline.addRoundedRect(QRectF(self.rect()), 8, 8)
+        size = QSizeF(self.image.size()).scaled(QSizeF(self.size()), Qt.AspectRatioMode.KeepAspectRatio)
+        corner = QPointF(self.width() - size.width(), self.height() - size.height()) / 2
+        with QPainter(self) as painter:
+            painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
+            painter.fillPath(outline, theme.colour("sunken"))
+            painter.setClipPath(outline)
+            painter.drawImage(QRectF(corner, size), self.image)
+
+
+class ScoreBars(QWidget):
+    """Bars for the top-scoring classes. The sample's label is always included."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.bars: list[tuple[str, float]] = []
+        self._label: str | None = None
+
+    def show_scores(self, scores: dict[str, float], label: str | None = None) -> None:
+        ranked = sorted(scores, key=lambda name: -scores[name])[:_MAX_BARS]
+        if label in scores and label not in ranked:
+            ranked[-1] = label
+        self.bars, self._label = [(name, scores[name]) for name in ranked], label
+        self.setAccessibleName(", ".join(f"{name} {score:.0%}" for name, score in self.bars))
+        if self.bars:  # keep the previous height while an answer is loading
+            self.setFixedHeight(_BAR_HEIGHT * len(self.bars))
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            for number, (name, score) in enumerate(self.bars):
+                line = QRectF(0, number * _BAR_HEIGHT, self.width(), _BAR_HEIGHT - 10)
+                mark = " (label)" if name == self._label else ""
+                room = self.width() - self.fontMetrics().horizontalAdvance(f"{mark} 100.0%")
+                painter.setPen(theme.colour("muted" if number else "text"))
+                painter.drawText(line, self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideRight, room) + mark)
+                painter.drawText(line, Qt.AlignmentFlag.AlignRight, f"{score:.1%}")
+                painter.setPen(Qt.PenStyle.NoPen)
+                for share, colour in ((1, "border"), (score, "faint" if number else "accent")):
+                    painter.setBrush(theme.colour(colour))
+                    painter.drawRoundedRect(QRectF(0, line.bottom() + 1, self.width() * share, 4), 2, 2)
+
+
+class DetailView(QWidget):
+    """`begin` is followed by `show_outcome` for a sample, or by `show_answers` for a dropped file."""
+
+    heading_changed = Signal(str)
+    job_started = Signal(Job)  # a job that runs the model
+    failed = Signal(Failure)
+    fix_requested = Signal(object)  # an edit of the project, to be called
+    open_requested = Signal(int, object)  # a sample, and the rectangle in it or None, to show on the Data page
+    is_wide: ClassVar[bool] = False  # whether it benefits from a wider panel
+
+    def __init__(self, project: Project, worker: Worker) -> None:
+        super().__init__()
+        self._project, self._worker = project, worker
+        self._jobs: dict[str, Job] = {}
+
+    def begin(self, result: RunEvaluation, file: str) -> None:
+        self._result, self._file = result, file
+
+    def show_outcome(self, outcome: Outcome, record: Record, style: Style) -> None:
+        raise NotImplementedError
+
+    def show_answers(self, answers: list[dict[str, Any]]) -> None:
+        raise NotImplementedError
+
+    def show_record(self, record: Record) -> None:
+        """Update the view, because the sample's labels may have changed."""
+
+    def end(self) -> None:
+        for job in self._jobs.values():
+            job.cancel()
+        self._jobs = {}
+
+    def _start(self, what: str, job: Job, succeeded: Callable[[Any], object]) -> None:
+        self._jobs[what] = job.then(succeeded, self.failed.emit)
+
+    def _load_thumbnail(self, then: Callable[[NDArray[np.uint8]], object]) -> None:
+        self._start("pixels", in_thread(self, thumbnail, self._file, self._project.cache, self._result.intensity), then)
+
+
+class ClassDetail(DetailView):
+    def __init__(self, project: Project, worker: Worker) -> None:
+        super().__init__(project, worker)
+        self.picture, self.scores = ImageView(), ScoreBars()
+        self.view = Segments({"picture": "Picture", "heat": "Where it looked"})
+        self.view.chosen.connect(self._show_view)
+        self.setLayout(column((self.picture, 1), self.view, 2, self.scores))
+
+    def begin(self, result: RunEvaluation, file: str) -> None:
+        super().begin(result, file)
+        self._pixels: NDArray[np.uint8] | None = None
+        self._heat: NDArray[np.float32] | None = None
+        self.scores.show_scores({})
+        self._load_thumbnail(self._keep_pixels)
+        self._show_view()
+
+    def show_outcome(self, outcome: Outcome, record: Record, style: Style) -> None:
+        self.heading_changed.emit(f"Answer: {outcome.answer}")
+        self.scores.show_scores(outcome.scores, record.label)
+
+    def show_answers(self, answers: list[dict[str, Any]]) -> None:
+        self.heading_changed.emit(f"Answer: {answers[0]['label']}")
+        self.scores.show_scores(answers[0]["scores"])
+
+    def _show_view(self) -> None:
+        wanted = self.view.value() == "heat"
+        if wanted and "heat" not in self._jobs:
+            job = self._worker.call(engine_calls.heat_map, self._result.run.folder, self._file)
+            self._start("heat", job, self._keep_heat)
+            self.job_started.emit(job)
+        pixels, heat = self._pixels, self._heat if wanted else None
+        self.picture.show_pixels(pixels if pixels is None or heat is None else overlay_heat_map(pixels, heat))
+
+    def _keep_pixels(self, pixels: NDArray[np.uint8]) -> None:
+        self._pixels = pixels
+        self._show_view()
+
+    def _keep_heat(self, heat: NDArray[np.float32]) -> None:
+        self._heat = heat
+        self._show_view()
+
+
+class TextDetail(DetailView):
+    def __init__(self, project: Project, worker: Worker) -> None:
+        super().__init__(project, worker)
+        self.picture, self.reading, self.label = ImageView(), TextComparison(), QLineEdit()
+        self.picture.setFixedHeight(130)
+        self.label.setAccessibleName("Label")
+        self.label.returnPressed.connect(self._save)
+        note = Text("If the label is wrong, type the right one and press Enter.", "caption", wrap=True)
+        self._fix = boxed(column(note, self.label, gap=6))
+        self.setLayout(column(self.picture, self.reading, 4, self._fix, STRETCH))
+
+    def begin(self, result: RunEvaluation, file: str) -> None:
+        super().begin(result, file)
+        self.picture.show_pixels(None)
+        self.reading.hide()
+        self._fix.hide()
+        self._load_thumbnail(self.picture.show_pixels)
+
+    def show_outcome(self, outcome: Outcome, record: Record, style: Style) -> None:
+        self.heading_changed.emit(f"{'Misread' if outcome.loss else 'Read correctly'}, {outcome.score:.0%} sure")
+        self.reading.show_texts(str(outcome.truth), str(outcome.answer), self._result.match_case)
+        self._fix.show()
+        self.label.setModified(False)
+        self.show_record(record)
+
+    def show_answers(self, answers: list[dict[str, Any]]) -> None:
+        self.heading_changed.emit(f"Read, {answers[0]['score']:.0%} sure")
+        self.reading.show_texts(None, answers[0]["text"], self._result.match_case)
+
+    def show_record(self, record: Record) -> None:
+        self._id = record.id
+        if not self.label.isModified():
+            self.label.setText(record.text or "")
+
+    def _save(self) -> None:
+        self.label.setModified(False)
+        self.fix_requested.emit(partial(edits.set_text, self._project, [self._id], self.label.text()))
+
+
+class RowDetail(DetailView):
+    def __init__(self, project: Project, worker: Worker) -> None:
+        super().__init__(project, worker)
+        self.values = Table("Values")
+        self.setLayout(column(self.values))
+
+    def begin(self, result: RunEvaluation, file: str) -> None:
+        self.values.fill([], [])
+
+    def show_outcome(self, outcome: Outcome, record: Record, style: Style) -> None:
+        self.heading_changed.emit(f"Answer: {number_text(outcome.answer)}")
+        cells = [[name, "" if value is None else number_text(value)] for name, value in (record.values or {}).items()]
+        self.values.fill(["Column", "Value"], cells, [1])
+
+    def show_answers(self, answers: list[dict[str, Any]]) -> None:
+        values = [number_text(answer["value"]) for answer in answers[:_MAX_ROWS]]
+        many = f"{len(values):,} of {len(answers):,} answers" if answers[_MAX_ROWS:] else "Answers"
+        self.heading_changed.emit(many if answers[1:] else f"Answer: {values[0]}")
+        self.values.fill(["Row", "Predicted"], [[str(number), text] for number, text in enumerate(values, 1)], [1])
