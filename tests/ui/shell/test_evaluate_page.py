@@ -55,7 +55,7 @@ def test_without_a_model_the_page_leads_to_training(window, project, open_page, 
 
 def test_each_cell_of_the_matrix_opens_its_images(qtbot, page):
     results = page.results
-    matrix, evaluation = results.view.matrix, results.scored.evaluation
+    matrix, evaluation = results.view.matrix, results.result.evaluation
     assert all(f"{value:.1%}" in words(results) for value in evaluation.intervals["accuracy"])
     for truth, answer in np.ndindex(3, 3):
         click(matrix.viewport(), matrix.cell_rect(truth, answer).center())
@@ -88,7 +88,7 @@ def test_a_wrong_label_is_found_fixed_in_place_and_undone(page, until):
 
 
 def test_the_threshold_gives_the_precision_and_recall_of_scikit_learn(page):
-    view, outcomes = open_tab(page.results, "Threshold"), page.results.scored.evaluation.outcomes
+    view, outcomes = open_tab(page.results, "Threshold"), page.results.result.evaluation.outcomes
     choose(view.subject, "disc")
     for percent in (2, 50):
         view.dial.slider.setValue(percent)
@@ -98,7 +98,7 @@ def test_the_threshold_gives_the_precision_and_recall_of_scikit_learn(page):
 
 
 def test_a_classifier_passes_the_class_that_is_chosen_as_good(page, until):
-    view, run = open_tab(page.results, "Pass or reject"), page.results.scored.run
+    view, run = open_tab(page.results, "Pass or reject"), page.results.result.run
     choose(view.good, "disc")
     assert MISLABELLED in files_shown(page.results) and view.escapes.note.text().endswith("of 17 bad pictures")
     click(view.dial.keep)

@@ -117,7 +117,7 @@ def test_a_threshold_is_dragged_kept_with_the_run_and_reset(tmp_path, evaluated,
     click(view.dial.keep)
     until(lambda: view.dial.keep.text() == "Kept")
     assert run.record.signature.thresholds["score"] == chosen and f"{chosen:g}" in words(page.banner)
-    assert results.scored.evaluation.errors["false"] == 1
+    assert results.result.evaluation.errors["false"] == 1
     assert f"At {chosen:g}," in (run.folder / "report.html").read_text(encoding="utf-8")
     click(view.dial.reset)
     until(lambda: view.dial.value == 0.5)
