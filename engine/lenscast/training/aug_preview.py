@@ -203,7 +203,7 @@ def palette(folder: FilePath, revision: int) -> list[PaletteEntry]:
             thumbnail = max(candidates, key=lambda image: cv2.norm(image, samples[0].image, cv2.NORM_L1))
         family = "Your ops" if name in own or name in given else kind.family
         entries.append(
-            PaletteEntry(Step(name, p=getattr(kind, "usual_chance", 1.0)), family, summary_of(kind), thumbnail)
+            PaletteEntry(Step(name, p=getattr(kind, "default_probability", 1.0)), family, summary_of(kind), thumbnail)
         )
     return entries
 
