@@ -42,7 +42,7 @@ class ImageTransform:
         return record.annotation()
 
     def points(self, flat: list[float]) -> list[float]:
-        """ImageTransform a list of x1, y1, x2, y2, ..."""
+        """Transform a list of x1, y1, x2, y2, ..."""
         points = np.reshape(flat, (-1, 2)) / self.before
         points = points[:, ::-1] if self.orientation > 4 else points
         flipped = [self.orientation in (2, 3, 6, 7), self.orientation in (3, 4, 7, 8)]

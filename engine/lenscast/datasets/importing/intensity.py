@@ -79,7 +79,7 @@ def intensity_warnings(project: Project) -> Iterator[str]:
         return
     black, white = intensity
     yield (
-        f"In images deeper than 8 bits, {black} is not_blank as black and {white} as white. "
+        f"In images deeper than 8 bits, {black} is shown as black and {white} as white. "
         "The setting datasets.intensity changes that."
     )
     count, example = project.index.statistics.images_darker_than(black + _DARK * (white - black))

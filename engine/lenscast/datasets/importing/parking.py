@@ -40,7 +40,7 @@ def restore_images(project: Project, progress: Progress) -> None:
     """Look for parked samples among the files that were verified since the last check."""
     store = project.index.parked
     if parked := store.images():
-        new, previous = store.new_images(), {file.location: file.id for file in reversed(parked.values())}
+        new, previous = store.new_images(), {_slot(file): file for file in reversed(parked.values())}
         matches = [
             *_match_by_key(parked, new, lambda file: (file.location, file.content)),
             *_match_by_key(parked, new, lambda file: (file.content, file.part, file.path.rpartition("/")[2])),
@@ -115,15 +115,23 @@ def _match_by_appearance(store: ParkedSamples, parked: _Files, new: _Files, prog
     by_name = defaultdict(list)
     for sample in news:
         by_name[_without_suffix(new[sample])].append(sample)
-    recent = store.recently_parked_user_changed()
-    nearest = _nearest({old: image for old, image in olds.items() if old in recent and image.thumbnail}, news)
-    found: list[tuple[float, int, int, ImageTransform]] = []
+    compared: dict[int, dict[int, tuple[float, ImageTransform]]] = {}
     for done, (old, image) in enumerate(olds.items()):
         progress("Comparing changed files", done, len(olds))
         same_name = by_name.get(_without_suffix(parked[old]), [])
-        compared = {sample: identity.compare(image, news[sample]) for sample in {*same_name, *nearest.get(old, ())}}
-        for sample, (distance, transform) in compared.items():
-            runner_up = min((other for key, (other, _) in compared.items() if key != sample), default=np.inf)
+        compared[old] = {sample: identity.compare(image, news[sample]) for sample in same_name}
+    # Other names are searched for images that the user changed, and for those whose name now belongs to another image.
+    recent = {old: changed for old, changed in store.recently_parked().items() if old in olds and olds[old].thumbnail}
+    displaced = {old for old in recent if compared[old] and min(distance for distance, _ in compared[old].values()) > 1}
+    nearest = _nearest({old: olds[old] for old, changed in recent.items() if changed}, news)
+    nearest |= _nearest({old: olds[old] for old in displaced if not recent[old]}, news)
+    found: list[tuple[float, int, int, ImageTransform]] = []
+    for done, (old, image) in enumerate(olds.items()):
+        progress("Comparing changed files", done, len(olds))
+        same_name = compared.pop(old)
+        results = {sample: identity.compare(image, news[sample]) for sample in nearest.get(old, ())} | same_name
+        for sample, (distance, transform) in results.items():
+            runner_up = min((other for key, (other, _) in results.items() if key != sample), default=np.inf)
             if sample in same_name and distance <= 1:
                 found.append((distance, old, sample, transform))
             elif distance <= 0.5 and (rank := 3 * distance + 0.1) < runner_up:
@@ -135,6 +143,11 @@ def _match_by_appearance(store: ParkedSamples, parked: _Files, new: _Files, prog
 
 def _without_suffix(file: SampleFile) -> tuple[str, int]:
     return file.path.rpartition(".")[0].casefold(), file.part
+
+
+def _slot(file: SampleFile) -> Hashable:
+    """What a label file knows an image by. Most formats ignore its suffix."""
+    return file.source, _without_suffix(file)
 
 
 def _nearest(olds: dict[int, Appearance], news: dict[int, Appearance]) -> dict[int, list[int]]:
@@ -153,7 +166,7 @@ def _nearest(olds: dict[int, Appearance], news: dict[int, Appearance]) -> dict[i
 
 
 def _mark_stale_labels(
-    project: Project, matches: list[_Match], unknown: Iterable[SampleFile], previous: dict[tuple[int, str, int], int]
+    project: Project, matches: list[_Match], unknown: Iterable[SampleFile], previous: dict[Hashable, SampleFile]
 ) -> None:
     """Find the images that were renamed without their label file, which now gives them another image's labels.
 
@@ -168,10 +181,13 @@ def _mark_stale_labels(
         new = store.state(file.id, parked=False) if file.source in has_label_file else None
         if not new or new.source_label in file.path.split("/")[:-1]:  # a class folder is right by definition
             return None
-        if file.location in previous and (before := store.state(previous[file.location], parked=True)):
-            return new if before.file_labels == new.source_labels else None
-        record = Record.labelled(*new.source_labels)  # a new path, for which the label file should have no entry
-        return None if record.label or record.shapes or record.mask or record.text else new
+        record, earlier = Record.labelled(*new.source_labels), previous.get(_slot(file))
+        if not (record.label or record.shapes or record.mask or record.text) and not (
+            earlier and earlier.path == file.path
+        ):
+            return new  # a new path, for which the label file has no entry
+        before = store.state(earlier.id, parked=True) if earlier else None
+        return new if before and before.file_labels == new.source_labels else None
 
     def conflicts(old: SampleState, new: SampleState, source: int) -> bool:
         mask = Record.labelled(*old.source_labels).mask
@@ -183,7 +199,7 @@ def _mark_stale_labels(
         stale, vacated, affected = [], set(), set()
         for parked, file, _ in matches:
             if moved := parked.location != file.location:
-                vacated.add(parked.location)
+                vacated.add(_slot(parked))
             new = unchanged(file) if parked.source == file.source else None
             old = store.state(parked.id, parked=True) if new else None
             if new and old and (moved or old.renamed_alone) and conflicts(old, new, file.source):
@@ -191,7 +207,7 @@ def _mark_stale_labels(
                 affected.add(file.source)
         store.mark_renamed_alone(stale)
         for file in unknown:  # a new image under an old name does not get the labels of the image that had the name
-            if file.source in affected and file.location in vacated and (new := unchanged(file)) and not new.edited:
+            if file.source in affected and _slot(file) in vacated and (new := unchanged(file)) and not new.edited:
                 store.restore(None, file.id, new.without_labels())
 
 

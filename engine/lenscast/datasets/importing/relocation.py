@@ -13,7 +13,7 @@ _PROBES = 20  # files that are looked for, to tell whether a folder is the sourc
 
 
 class SourceMissing(LenscastError):
-    """The files of a source are not where they were; `relocate` takes their new candidate."""
+    """The files of a source are not where they were; `relocate` takes their new location."""
 
 
 def missing_sources(project: Project) -> list[Path]:

@@ -81,7 +81,7 @@ def open_source(detected: FormatDetection, task: str | None, media: Path) -> Ope
     notes = Notes(media)
     reading, notes.warnings = detected.choose(task)
     notes.skipped += detected.tree.unreadable
-    detected.tree.used = set(reading.files)
+    detected.tree.used = set()
     records = paged(_reporting_unused(reading.read(notes), detected.tree, reading, notes), detected.tree, notes)
     if (first := next(records, None)) is None:
         raise no_samples_error(f"{detected.origin}, read as {reading.format},", notes.skipped)

@@ -10,7 +10,7 @@ from lenscast.project.index.duplicates import Duplicates
 from lenscast.project.index.journal import Journal
 from lenscast.project.index.labels import Labels
 from lenscast.project.index.parked import ParkedSamples
-from lenscast.project.index.samples import Samples
+from lenscast.project.index.samples import SampleRows
 from lenscast.project.index.search import SampleSearch
 from lenscast.project.index.sources import IN_PROJECT, PathResolver, Sources
 from lenscast.project.index.splits import Splits
@@ -61,8 +61,8 @@ class Index(Database):
         return Sources(self)
 
     @property
-    def samples(self) -> Samples:
-        return Samples(self)
+    def samples(self) -> SampleRows:
+        return SampleRows(self)
 
     @property
     def labels(self) -> Labels:

@@ -129,9 +129,9 @@ class ParkedSamples(Repository):
         condition = f"source = {source:d} AND annotation IN (SELECT annotation FROM parked)"
         return self._files("samples", "annotation", condition)
 
-    def recently_parked_user_changed(self) -> set[int]:
-        """The samples that the user changed, among those parked since the last check."""
-        return set(self._column(f"SELECT id FROM parked WHERE since = {LAST_CHECKED} AND {_USER_CHANGED}"))
+    def recently_parked(self) -> dict[int, bool]:
+        """The samples that were parked since the last check, and whether the user had changed each."""
+        return dict(self._rows(f"SELECT id, {_USER_CHANGED} FROM parked WHERE since = {LAST_CHECKED}"))
 
     def appearances(self, ids: Iterable[int], parked: bool) -> dict[int, Appearance]:
         query = f"""SELECT id, width, height, fingerprint, thumbnail FROM {"parked" if parked else "samples"}

@@ -48,7 +48,7 @@ class ImageInfo(NamedTuple):
     peak: float | None
 
 
-class Samples(Repository):
+class SampleRows(Repository):
     def last_id(self) -> int:
         """The highest id, or 0 if there is no sample. It is also an instant estimate of their number."""
         return self._value("SELECT coalesce(max(id), 0) FROM samples")

@@ -11,7 +11,7 @@ import numpy as np
 
 from lenscast.core.progress import Progress
 from lenscast.project.index.database import Ids, Repository, as_json
-from lenscast.project.index.samples import Samples
+from lenscast.project.index.samples import SampleRows
 from lenscast.project.index.schema import MAYBE_EMPTY, UNLABELLED
 
 _IN_USE = "id NOT IN (SELECT id FROM samples WHERE excluded = 1)"  # unlike `NOT excluded`, it needs indexes alone
@@ -64,7 +64,7 @@ class SampleSearch(Repository):
         if among is not None:
             conditions.append("id IN (SELECT value FROM json_each(:among))")
             parameters["among"] = as_json(among)
-        conditions += _text_conditions(text.strip(), parameters, Samples(self._database).columns())
+        conditions += _text_conditions(text.strip(), parameters, SampleRows(self._database).columns())
         key = _CELL.format("column") if column is not None else _SORTS[sort]
         order = ", ".join(filter(None, [key, "source, path, part"]))
         query = f"SELECT id AS n FROM samples WHERE {' AND '.join(conditions)} ORDER BY {order} LIMIT :limit"

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.project.index.database import Ids, Repository
-from lenscast.project.index.samples import Samples
+from lenscast.project.index.samples import SampleRows
 from lenscast.project.index.schema import LABELLED
 
 Measurements = tuple[Ids, NDArray[np.float64]]  # values, and the sample that each belongs to
@@ -43,7 +43,7 @@ class Statistics(Repository):
         """The ids, widths and heights."""
         query = """SELECT id || ',' || width || ',' || height AS n FROM samples
                    WHERE id >= ?1 AND id < ?1 + ?2 AND NOT excluded AND width AND height"""
-        starts = range(0, Samples(self._database).last_id() + 1, _CHUNK)
+        starts = range(0, SampleRows(self._database).last_id() + 1, _CHUNK)
         chunks = [self._integers(query, (start, _CHUNK)).reshape(-1, 3) for start in starts]
         dtypes = enumerate((np.int64, np.float32, np.float32))
         return tuple(np.concatenate([chunk[:, column] for chunk in chunks], dtype=dtype) for column, dtype in dtypes)

@@ -78,6 +78,14 @@ def test_an_inserted_image_gets_no_label_of_another(load, data, write):
         assert skipped.keys() <= {"4.png"} and skipped | classes(project) == numbered("", *NAMES)
 
 
+def test_images_that_were_converted_and_renumbered_at_once_keep_their_labels(load, data):
+    project = load(images([0, 1, 2, 3]) | yolo(NAMES)).project
+    for number, seed in enumerate([1, 2, 0, 3]):
+        (data / f"images/{number}.png").unlink()
+        files(data, {f"images/{number}.jpg": scene(seed)})
+    assert list(classes(reimport(project)).values()) == ["bee", "cow", "ant", "dog"]
+
+
 def test_renumbering_twice_and_back(load, data):
     project = load(images([0, 1, 2, 3]) | sheet(NAMES), task="classify").project
     for order in [1, 2, 3, 0], [2, 3, 0, 1], [0, 1, 2, 3]:
