@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from lenscast.core.errors import LenscastError
 from lenscast_studio import system_libraries
-from lenscast_studio.log import start_log
+from lenscast_studio.diagnostics import start_log
 
 if TYPE_CHECKING:
     from lenscast_studio.window import MainWindow
@@ -63,7 +63,7 @@ def _check_desktop() -> None:
 
 
 def _show_fault(window: "MainWindow", kind: type, error: BaseException, trace: TracebackType | None) -> None:
-    """A fault in one action must neither pass unseen nor end the window."""
+    """Log and show an uncaught exception, and keep the window running."""
     from lenscast_ui.failure import Failure
 
     failure = Failure.of(error)

@@ -1,24 +1,44 @@
-"""What somebody who looks into a fault asks for first, as text for a bug report."""
+"""The window's log of opened projects and errors, and the diagnostics for a bug report."""
 
+import logging
 import platform
 import re
 import shutil
 from collections import deque
 from contextlib import suppress
 from importlib import metadata
+from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 import psutil
 
+from lenscast.core import home
 from lenscast.core.computer import processor_name
-from lenscast_studio.log import log_file
 from lenscast_ui.wording import file_size
 
+_MAX_BYTES, _BACKUPS = 1_000_000, 2
 _LOG_LINES = 80
 
 
+def log_file() -> Path:
+    return home.logs_folder() / "lenscast.log"
+
+
+def start_log() -> None:
+    """Log to the file, and warnings also to the terminal. On a full or read-only disk, only the terminal is used."""
+    terminal = logging.StreamHandler()
+    terminal.setLevel(logging.WARNING)
+    handlers: list[logging.Handler] = [terminal]
+    with suppress(OSError):
+        log_file().parent.mkdir(parents=True, exist_ok=True)
+        handlers.append(RotatingFileHandler(log_file(), "a", _MAX_BYTES, _BACKUPS, "utf-8", errors="replace"))
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=handlers)
+    logging.captureWarnings(True)
+    logging.getLogger(__name__).info("The window starts")
+
+
 def diagnostics(screen: str, project: Path | None) -> str:
-    """It reads versions without loading their packages. The user's home folder is written as ~."""
+    """Return text for a bug report, without importing the packages. The user's home folder is written as ~."""
     memory = psutil.virtual_memory()
     lines = [
         f"Lenscast {metadata.version('lenscast')}, Python {platform.python_version()}, {platform.platform()}",

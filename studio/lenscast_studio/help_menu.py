@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QApplication, QMenu
 
-from lenscast_studio.log import log_file
+from lenscast_studio.diagnostics import diagnostics, log_file
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.widgets import show_in_folder
 
@@ -23,13 +23,7 @@ class HelpMenu(QMenu):
         screen, view = self._window.screen(), self._window.view
         size = f"{screen.size().width()}×{screen.size().height()} at {screen.devicePixelRatio():.0%}"
         facts = f"{size}, {QApplication.platformName()}", view.workspace.project.folder if view else None
-
-        def gather() -> str:
-            from lenscast_studio.diagnostics import diagnostics  # not needed to open the window
-
-            return diagnostics(*facts)
-
-        job = in_thread(self, gather)
+        job = in_thread(self, diagnostics, *facts)
         job.then(self._copy, lambda failure: self._window.banner.fail(failure))
 
     def _copy(self, text: str) -> None:

@@ -10,18 +10,17 @@ from PySide6.QtWidgets import QMenu, QStackedWidget, QTabBar, QWidget
 
 from lenscast.core.errors import LenscastError
 from lenscast_studio.pages import PAGES, preload
-from lenscast_ui.external_changes import Elsewhere
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread
 from lenscast_ui.rail import Rail, task_title
-from lenscast_ui.welcome.condition import pictures_changed
+from lenscast_ui.welcome.project_state import needs_reimport
 from lenscast_ui.widgets import Banner, column, row
-from lenscast_ui.workspace import Workspace
+from lenscast_ui.workspace import ExternalChanges, Workspace
 
 if TYPE_CHECKING:
     from lenscast.project import Project
     from lenscast_ui.page import Page
-    from lenscast_ui.status import Standing
+    from lenscast_ui.status import StepStatus
 
 
 class ProjectView(QWidget):
@@ -29,7 +28,7 @@ class ProjectView(QWidget):
         super().__init__()
         self._stack = QStackedWidget()
         self.workspace = workspace = Workspace(project, self._stack)
-        self._elsewhere = Elsewhere(workspace)
+        self._external_changes = ExternalChanges(workspace)
         self.task = project.task
         self.pages: dict[str, Page] = {}
         self.rail = Rail({key: page.title for key, page in PAGES.items()}, menu, appearance, help_menu)
@@ -38,22 +37,22 @@ class ProjectView(QWidget):
         self.banner.setProperty("flush", True)
         self.setLayout(row(self.rail, (column(self.banner, (self._stack, 1), gap=0), 1), gap=0))
         self._wanted = ""
-        self._standing: dict[str, Standing] = {}
-        self._said: dict[str, str] = {}  # by the pages themselves
-        self._reading: Job | None = None
-        QTimer.singleShot(10, self, lambda: self.go_smoothly(self._wanted or "data"))
+        self._statuses: dict[str, StepStatus] = {}
+        self._page_texts: dict[str, str] = {}  # by the pages themselves
+        self._status_job: Job | None = None
+        QTimer.singleShot(10, self, lambda: self.go_deferred(self._wanted or "data"))
         self._stale = QTimer(self, singleShot=True, interval=50)
-        self._stale.timeout.connect(self._read_standing)
+        self._stale.timeout.connect(self._refresh_statuses)
         self._stale.start()
-        for news in (workspace.data_changed, workspace.settings_changed, workspace.runs_changed):
-            news.connect(self._stale.start)
+        for signal in (workspace.data_changed, workspace.settings_changed, workspace.runs_changed):
+            signal.connect(self._stale.start)
         workspace.exports_changed.connect(self._stale.start)
         workspace.pipelines_changed.connect(self._stale.start)
-        workspace.state_changed.connect(self._say_state)
+        workspace.state_changed.connect(self._set_page_text)
         workspace.navigated.connect(self.go)
-        self.rail.chosen.connect(self.go_smoothly)
+        self.rail.chosen.connect(self.go_deferred)
         for number, key in enumerate(PAGES, 1):
-            QShortcut(QKeySequence(f"Ctrl+{number}"), self).activated.connect(partial(self.go_smoothly, key))
+            QShortcut(QKeySequence(f"Ctrl+{number}"), self).activated.connect(partial(self.go_deferred, key))
         for keys, step in (("Ctrl+Tab", 1), ("Ctrl+Shift+Tab", -1)):
             QShortcut(QKeySequence(keys), self).activated.connect(partial(self._turn_tab, step))
 
@@ -76,8 +75,8 @@ class ProjectView(QWidget):
             page.reveal(**request)
         return page
 
-    def go_smoothly(self, key: str) -> None:
-        """A new page is loaded, built and shown in separate turns of the event loop, since all at once can be felt."""
+    def go_deferred(self, key: str) -> None:
+        """Import, build and show a page in separate turns of the event loop, so that the window stays responsive."""
 
         def build() -> None:
             self._build(key)
@@ -94,24 +93,24 @@ class ProjectView(QWidget):
 
     def event(self, event: QEvent) -> bool:
         if event.type() == QEvent.Type.WindowDeactivate:
-            self._elsewhere.leave()
+            self._external_changes.snapshot()
         elif event.type() == QEvent.Type.WindowActivate and not self.workspace.importing:
             try:
-                self._elsewhere.come_back()
+                self._external_changes.announce()
             except LenscastError as error:
                 self.banner.fail(Failure.of(error))
             else:
-                self.follow_pictures()
+                self.reimport_if_changed()
         return super().event(event)
 
-    def follow_pictures(self) -> None:
+    def reimport_if_changed(self) -> None:
         """Import again if pictures have changed on disk, or labels would be shown on, and given to, the wrong ones."""
 
         def answered(changed: bool) -> None:
             if changed and not self.workspace.importing:
                 self.workspace.import_requested.emit([], {})
 
-        in_thread(self, pictures_changed, self.workspace.project.folder).then(answered, self.banner.fail)
+        in_thread(self, needs_reimport, self.workspace.project.folder).then(answered, self.banner.fail)
 
     def _build(self, key: str) -> "Page":
         if key not in self.pages:
@@ -125,24 +124,24 @@ class ProjectView(QWidget):
             bar.setFocus(Qt.FocusReason.ShortcutFocusReason)
             bar.setCurrentIndex((bar.currentIndex() + step) % bar.count())
 
-    def _read_standing(self) -> None:
-        if self._reading and self._reading.running:
+    def _refresh_statuses(self) -> None:
+        if self._status_job and self._status_job.running:
             self._stale.start()
         else:
-            self._reading = in_thread(self, _read_status, self.workspace.project.folder).then(self._show_states)
+            self._status_job = in_thread(self, _read_status, self.workspace.project.folder).then(self._show_states)
 
-    def _say_state(self, key: str, text: str) -> None:
-        self._said[key] = text
-        self._show_states(self._standing)
+    def _set_page_text(self, key: str, text: str) -> None:
+        self._page_texts[key] = text
+        self._show_states(self._statuses)
 
-    def _show_states(self, standing: dict[str, "Standing"]) -> None:
-        self._standing = standing
+    def _show_states(self, statuses: dict[str, "StepStatus"]) -> None:
+        self._statuses = statuses
         for key in PAGES:
-            text, done = standing.get(key, ("", False))
-            self.rail.show_state(key, self._said.get(key) or text, done)
+            text, done = statuses.get(key, ("", False))
+            self.rail.show_state(key, self._page_texts.get(key) or text, done)
 
 
-def _read_status(folder: Path) -> dict[str, "Standing"]:
-    from lenscast_ui.status import standing  # it loads the engine, so it is imported on the thread
+def _read_status(folder: Path) -> dict[str, "StepStatus"]:
+    from lenscast_ui.status import step_statuses  # it loads the engine, so it is imported on the thread
 
-    return standing(folder)
+    return step_statuses(folder)

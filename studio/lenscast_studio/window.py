@@ -23,16 +23,16 @@ from lenscast_ui.icons import icon
 from lenscast_ui.jobs import Job, in_thread
 from lenscast_ui.preferences import preferences, remember, remember_project
 from lenscast_ui.theme import theme
-from lenscast_ui.welcome.condition import Condition, condition_of, relocate_to
 from lenscast_ui.welcome.importing import Importer
 from lenscast_ui.welcome.page import WelcomePage
+from lenscast_ui.welcome.project_state import ProjectState, project_state, relocate_to
 from lenscast_ui.welcome.questions import ADD, SourceDialog, choose_files, choose_folder
 from lenscast_ui.widgets import STRETCH, Banner, Button, ask, boxed, column, dropped_paths, row, show_in_folder
 from lenscast_ui.widgets.drop import take_drop
-from lenscast_ui.widgets.tab_order import pass_focus
+from lenscast_ui.widgets.layout import focus_next
 
 _SIZE, _TITLE_BAR = QSize(1280, 720), 40  # pixels
-_SETTLING_MS = 1500  # a project that is being opened has the processor first
+_PRELOAD_DELAY_MS = 1500  # a project that is being opened has the processor first
 
 
 class MainWindow(QMainWindow):
@@ -57,13 +57,13 @@ class MainWindow(QMainWindow):
         welcome.project_button.clicked.connect(self._choose_project)
         welcome.example_button.clicked.connect(self._try_example)
         self.importer.began.connect(self._follow_import)
-        self.importer.grew.connect(self._show_import)
+        self.importer.progressed.connect(self._show_import)
         self.importer.ended.connect(self._end_import)
         self.setCentralWidget(self._stack)
         self.setWindowTitle("Lenscast")
         self.setWindowIcon(icon("logo", size=64))
         self.setAcceptDrops(True)
-        self._take_place()
+        self._restore_geometry()
         self._stack.setFocus()
 
     @property
@@ -79,7 +79,7 @@ class MainWindow(QMainWindow):
                 preload(self, *others, import_runs_panel)
 
         first, *others = (page.page_class for page in PAGES.values())
-        settled = QTimer(self, interval=_SETTLING_MS)
+        settled = QTimer(self, interval=_PRELOAD_DELAY_MS)
         settled.timeout.connect(load_the_rest)
         self._warming = preload(self, import_status, first)
         self._warming.ended.connect(settled.start)
@@ -95,9 +95,9 @@ class MainWindow(QMainWindow):
         self.banner.hide()
         if folder := _project_at(paths[0]):
             if not self._shows(folder) and self.close_project() and self._show_project(folder):
-                self._look_over()
+                self._check_project()
                 assert self.view
-                self.view.follow_pictures()
+                self.view.reimport_if_changed()
         elif self.view:
             self._ask_and_import(list(paths))
         else:
@@ -121,7 +121,7 @@ class MainWindow(QMainWindow):
                 return False
         if self.view and not self.view.may_close():
             return False
-        self.importer.abandon()
+        self.importer.abort()
         self._drop_view()
         return True
 
@@ -134,13 +134,13 @@ class MainWindow(QMainWindow):
         QTimer.singleShot(0, self, partial(self.open, *dropped_paths(event)))  # a dialog here would hang the drag
 
     def focusNextPrevChild(self, next: bool) -> bool:
-        return pass_focus(self, next)
+        return focus_next(self, next)
 
     def closeEvent(self, event: QCloseEvent) -> None:
         event.setAccepted(self.close_project())
         remember(geometry=bytes(self.saveGeometry().data()).hex())
 
-    def _take_place(self) -> None:
+    def _restore_geometry(self) -> None:
         if not self.restoreGeometry(QByteArray.fromHex(preferences().geometry.encode())):
             room = self.screen().availableSize() - QSize(0, _TITLE_BAR)
             self.resize(_SIZE)
@@ -226,9 +226,9 @@ class MainWindow(QMainWindow):
             self._drop_view()
         return outdated
 
-    def _follow_import(self, job: Job, words: str) -> None:
-        self._import_step = (job, words)
-        (self.view.rail.progress if self.view else self.welcome.progress).follow(job, words)
+    def _follow_import(self, job: Job, message: str) -> None:
+        self._import_step = (job, message)
+        (self.view.rail.progress if self.view else self.welcome.progress).follow(job, message)
         if self.view:
             self.view.workspace.set_importing(True)
 
@@ -251,34 +251,35 @@ class MainWindow(QMainWindow):
         if failure:
             self.banner.fail(failure)
         elif self.view:
-            self._look_over()
+            self._check_project()
 
-    def _look_over(self) -> None:
+    def _check_project(self) -> None:
         assert self.view
         folder = self.view.workspace.project.folder
         remember_project(folder)
-        in_thread(self.view, condition_of, folder).then(partial(self._attend_to, self.view), self.banner.fail)
+        in_thread(self.view, project_state, folder).then(partial(self._report_state, self.view), self.banner.fail)
 
-    def _attend_to(self, view: ProjectView, condition: Condition) -> None:
+    def _report_state(self, view: ProjectView, state: ProjectState) -> None:
         from lenscast_ui.permission import may_run_code
 
         if view is not self.view:
             return
-        if condition.missing:
-            message = f"The images are no longer in {condition.missing[0]}. Connect its drive, or say where they went."
+        if state.missing:
+            message = f"The images are no longer in {state.missing[0]}. Connect its drive, or say where they went."
             view.banner.say(message, "warning", {"Find them": self._find_images})
-        elif condition.unfinished and not self.importer.busy:
+        elif state.unfinished and not self.importer.busy:
             message = "The import has not finished, so some images are not yet checked or split."
             view.banner.say(message, "warning", {"Finish it": self.import_again})
-        if condition.training:
-            view.go_smoothly("train")
+        if state.training:
+            view.go_deferred("train")
         may_run_code(self, view.workspace.project)
 
     def _find_images(self) -> None:
         if self.view and (chosen := choose_folder(self, "Choose the folder where the images are now")):
             job = in_thread(self.view, relocate_to, self.view.workspace.project.folder, chosen[0])
             job.then(
-                self._show_found, lambda fault: self.banner.say(str(fault), "error", {"Find them": self._find_images})
+                self._show_found,
+                lambda failure: self.banner.say(str(failure), "error", {"Find them": self._find_images}),
             )
 
     def _show_found(self, folder: Path) -> None:

@@ -137,9 +137,9 @@ def measure(project, health):
         ("drag the scroll bar", lambda step: bar.setValue(bar.maximum() * step // 99), 100),
         ("select all", lambda _: view.select_all(), 1),
         ("filter by split", lambda _: pick(browser.sidebar.splits, 0), 1),
-        ("clear the filter", lambda _: browser.show_among(), 1),
+        ("clear the filter", lambda _: browser.show_subset(), 1),
         ("search", lambda _: browser.search.setText("image_07" if page.project.classes else "x1 > 100"), 1),
-        ("clear the search", lambda _: browser.show_among(), 1),
+        ("clear the search", lambda _: browser.show_subset(), 1),
         ("sort", lambda _: sort(1 if page.project.classes else 2), 1),
     ]
     if page.project.classes:

@@ -80,7 +80,7 @@ def whole_job(source, assignments):
     watch("import", lambda: window.open(source), lambda: not window.importer.busy)
     train = visit("train")
     train.draft.set({"core.preset": "fast", **parse_assignments(assignments)})
-    watch("train", train.primary.click, lambda: not train.watch.live)
+    watch("train", train.primary.click, lambda: not train.controller.live)
     watch("expert settings", lambda: train.tabs.setCurrentIndex(1), at_least=1)
     watch("runs", lambda: train.tabs.setCurrentIndex(2))
     visit("evaluate", lambda: window.view.page.subtitle.text())

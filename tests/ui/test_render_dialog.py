@@ -50,10 +50,10 @@ def test_the_preview_follows_the_pattern_and_shows_what_is_rendered(qtbot, opene
     qtbot.keyClicks(dialog.choices.pattern, "]{3}")
     opened.ready(dialog)
     assert not dialog.banner.isVisible()
-    before = [sample.text for sample in dialog.sheet.samples]
+    before = [sample.text for sample in dialog.preview.samples]
     click(dialog.shuffle_button)
     opened.ready(dialog)
-    shown = [sample.text for sample in dialog.sheet.samples]
+    shown = [sample.text for sample in dialog.preview.samples]
     assert shown != before and all(re.fullmatch("<b>[0-9]{3}", text) for text in shown)
     dialog.choices.count.setValue(8)
     click(dialog.copy_button)
@@ -74,7 +74,7 @@ def test_scenes_of_a_dropped_word_list(qtbot, opened, tmp_path):
     (tmp_path / "words.txt").write_text("left\nright\n")
     assert drop(dialog.choices.words, tmp_path / "words.txt")
     opened.ready(dialog)
-    assert {text for sample in dialog.sheet.samples for text in sample.texts} == {"left", "right"}
+    assert {text for sample in dialog.preview.samples for text in sample.texts} == {"left", "right"}
     assert lenscast.import_data(rendered(qtbot, dialog, 3), tmp_path / "project").task == "text-detect"
 
 
@@ -86,7 +86,7 @@ def test_a_project_lends_its_labels_and_each_batch_is_new(qtbot, opened, tmp_pat
     for _ in range(2):
         dialog = opened(project)
         assert not dialog.choices.kind.isVisible()
-        assert all(re.fullmatch("[0-7]{6}", sample.text) for sample in dialog.sheet.samples)
+        assert all(re.fullmatch("[0-7]{6}", sample.text) for sample in dialog.preview.samples)
         batches.append(rendered(qtbot, dialog, 5))
     assert (batches[0] / "labels.txt").read_text() != (batches[1] / "labels.txt").read_text()
     assert lenscast.import_data(batches, project.folder).index.count() == 30

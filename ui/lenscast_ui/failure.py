@@ -7,7 +7,7 @@ from lenscast.core.errors import explain
 
 
 class Failure(Exception):
-    """`details` is a traceback when the fault is the program's; `error` is the original, where it could be kept."""
+    """`details` is a traceback for an internal error; `error` is the original, where it could be kept."""
 
     def __init__(self, message: str, details: str = "", error: BaseException | None = None) -> None:
         super().__init__(message, details, error)
@@ -26,14 +26,14 @@ class Failure(Exception):
             return error
         if message := explain(error):
             return cls(message, "", error)
-        message = f"Lenscast ran into a fault of its own ({type(error).__name__}: {str(error)[:300]})."
+        message = f"Lenscast had an internal error ({type(error).__name__}: {str(error)[:300]})."
         return cls(message, "".join(traceback.format_exception(error)))
 
 
 def exit_cause(code: int | None) -> str:
     """Why a process ended, from its exit code, as words that follow 'The process'."""
     if code is None or code == 0:
-        return "ended without a word"
+        return "ended unexpectedly"
     if code == -9:
         return "was killed, which usually means that the computer ran out of memory"
     return f"crashed (signal {-code})" if code < 0 else f"ended with exit status {code}"

@@ -16,7 +16,7 @@ def paint_icon(painter: QPainter, name: str, area: QRectF, colour: str = "text")
 
 
 def icon(name: str, colour: str = "text", size: int = 16, gap: int = 0) -> QIcon:
-    """The icon in today's theme; ask again on `theme.changed`. `gap` is empty room on its right, before a text."""
+    """Return the icon in the current theme; call again on `theme.changed`. `gap` is padding on its right."""
     scales = frozenset(math.ceil(screen.devicePixelRatio()) for screen in QGuiApplication.screens())
     return _icon(name, theme.colour(colour).name(), theme.colour("faint").name(), size, gap, scales)
 

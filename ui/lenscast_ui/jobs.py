@@ -1,4 +1,4 @@
-"""Work that runs beside the window. Its signals always arrive on the GUI thread."""
+"""Background jobs, whose signals always arrive on the GUI thread."""
 
 import socket
 import threading
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class Job(QObject, Generic[T]):
-    """Ends with one of `succeeded`, `failed` and `cancelled`, then `ended`. It is silent once its owner is gone."""
+    """Emits one of `succeeded`, `failed` and `cancelled`, then `ended`. It emits nothing once its owner is deleted."""
 
     progressed = Signal(str, "qlonglong", "qlonglong")  # type: ignore[arg-type]  # bytes can pass 2**31
     succeeded = Signal(object)
@@ -32,7 +32,7 @@ class Job(QObject, Generic[T]):
 
     def __init__(self, owner: QObject) -> None:
         super().__init__(owner)
-        self._send = _courier().send
+        self._send = _dispatcher().send
         self.running = True
         self.cancelling = threading.Event()
         self._reported = ("", 0.0)
@@ -95,35 +95,66 @@ def in_thread(owner: QObject, function: Callable[P, T], /, *args: P.args, **kwar
     return job
 
 
-class _Courier(QObject):
-    """Carries news from threads through a queue and a socket, so that they call nothing of Qt's: PySide can crash when
-    one thread emits a signal while another makes an object."""
+class _Dispatcher(QObject):
+    """Delivers callbacks from threads to the GUI thread through a queue and a socket.
+
+    The threads thus call nothing in Qt. PySide can crash when one thread emits a signal while another creates an
+    object.
+    """
 
     _arrived = Signal(object, object)
 
     def __init__(self) -> None:
         super().__init__()
-        self._news: deque[tuple[Job, Callable[[], None]]] = deque()
-        self._bell, self._ear = socket.socketpair()
-        self._bell.setblocking(False)
-        self._ear.setblocking(False)
-        QSocketNotifier(self._ear.fileno(), QSocketNotifier.Type.Read, self).activated.connect(self._collect)
+        self._callbacks: deque[tuple[Job, Callable[[], None]]] = deque()
+        self._wake_writer, self._wake_reader = socket.socketpair()
+        self._wake_writer.setblocking(False)
+        self._wake_reader.setblocking(False)
+        QSocketNotifier(self._wake_reader.fileno(), QSocketNotifier.Type.Read, self).activated.connect(self._collect)
         self._arrived.connect(self._deliver, Qt.ConnectionType.QueuedConnection)  # one may open a dialog and wait
 
-    def send(self, job: Job, news: Callable[[], None]) -> None:
-        self._news.append((job, news))
-        with suppress(OSError):  # it is ringing already, or Python is ending
-            self._bell.send(b".")
+    def send(self, job: Job, callback: Callable[[], None]) -> None:
+        self._callbacks.append((job, callback))
+        with suppress(OSError):  # the socket's buffer is full, or Python is ending
+            self._wake_writer.send(b".")
 
     def _collect(self) -> None:
         with suppress(BlockingIOError):
-            self._ear.recv(4096)
-        while self._news:
-            self._arrived.emit(*self._news.popleft())
+            self._wake_reader.recv(4096)
+        while self._callbacks:
+            self._arrived.emit(*self._callbacks.popleft())
 
-    def _deliver(self, job: Job, news: Callable[[], None]) -> None:
+    def _deliver(self, job: Job, callback: Callable[[], None]) -> None:
         if isValid(job):
-            news()
+            callback()
 
 
-_courier = cache(_Courier)  # made by the first job, and so on the GUI thread
+_dispatcher = cache(_Dispatcher)  # made by the first job, and so on the GUI thread
+
+
+class LatestJob(QObject):
+    """Runs one job at a time. Of the jobs that are requested meanwhile, only the last one runs."""
+
+    def __init__(self, owner: QObject, failed: Callable[[Failure], object]) -> None:
+        super().__init__(owner)
+        self.busy = False
+        self._failed = failed
+        self._job: Job | None = None
+        self._next: tuple[Callable[[], Job], Callable[..., object]] | None = None
+
+    def run(self, start: Callable[[], Job[T]], succeeded: Callable[[T], object]) -> None:
+        self._next = start, succeeded
+        if not self.busy:
+            self._advance()
+
+    def cancel(self) -> None:
+        self._next = None
+        if self._job:
+            self._job.cancel()
+
+    def _advance(self) -> None:
+        waiting, self._next, self._job = self._next, None, None
+        self.busy = waiting is not None
+        if waiting:
+            self._job = waiting[0]().then(waiting[1], self._failed)
+            self._job.ended.connect(self._advance)

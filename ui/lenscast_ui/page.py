@@ -1,4 +1,4 @@
-"""What every step of the rail has."""
+"""The base class of a project's pages."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +15,9 @@ from lenscast_ui.workspace import Workspace
 
 
 class Page(QWidget):
-    """A title, one primary button, a banner for news, and `body` to fill. It is built when first shown."""
+    """A title, one primary button, a banner for messages, and a `body` layout. A page is built when it is first
+    shown.
+    """
 
     key: ClassVar[str]  # as in `Workspace.go`
     title: ClassVar[str]
@@ -47,11 +49,11 @@ class Page(QWidget):
         """Show what another page asked for through `Workspace.go`."""
 
     def take_focus(self) -> None:
-        """When the page is shown. From the page itself, Tab goes to its first control."""
+        """Called when the page is shown. From the page itself, Tab goes to its first control."""
         self.setFocus()
 
     def may_close(self) -> bool:
-        """Asked before the project or the window closes; a page may ask the user."""
+        """Called before the project or the window closes. A page may ask the user."""
         return True
 
     def set_state(self, text: str) -> None:
@@ -65,7 +67,7 @@ class Page(QWidget):
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
-        """An error in the block that the user can put right goes to the banner."""
+        """Show in the banner any error of the block that the user can correct."""
         try:
             yield
         except Exception as error:

@@ -20,24 +20,24 @@ def may_run_code(parent: QWidget, project: Project) -> bool:
         return True
     names = " and ".join(path.relative_to(project.folder).as_posix() for path in files)
     text = f"{project.name} has Python code of its own ({names}), {_WARNING} You can browse the data either way."
-    if _granted(parent, "Run this project's code?", text, project.folder):
+    if _confirm(parent, "Run this project's code?", text, project.folder):
         trust.trust(project)
     return trust.is_trusted(project)
 
 
 def may_run_files(parent: QWidget, files: list[Path]) -> bool:
     """True if the user trusts each of a pipeline's code files as it now is."""
-    strange = [path for path in files if not trust.vouches_for(path)]
-    text = f"This pipeline has Python code of its own ({' and '.join(map(str, strange))}), {_WARNING}"
-    if strange and not _granted(parent, "Run this pipeline's code?", text, strange[0]):
+    untrusted = [path for path in files if not trust.vouches_for(path)]
+    text = f"This pipeline has Python code of its own ({' and '.join(map(str, untrusted))}), {_WARNING}"
+    if untrusted and not _confirm(parent, "Run this pipeline's code?", text, untrusted[0]):
         return False
-    for path in strange:
+    for path in untrusted:
         trust.vouch_for(path)
     return True
 
 
-def _granted(parent: QWidget, heading: str, text: str, place: Path) -> bool:
-    look = Button("Show the files", "folder", on_click=lambda: show_in_folder(place))
-    dialog = Dialog(parent, heading, text, row(look, STRETCH), answers=("Trust",), cancel="Not now")
+def _confirm(parent: QWidget, heading: str, text: str, path: Path) -> bool:
+    show = Button("Show the files", "folder", on_click=lambda: show_in_folder(path))
+    dialog = Dialog(parent, heading, text, row(show, STRETCH), answers=("Trust",), cancel="Not now")
     dialog.buttons["Not now"].setFocus()  # a stray Enter must not grant it
     return bool(dialog.ask())

@@ -1,4 +1,4 @@
-"""What the window remembers between starts."""
+"""The window's preferences, which are stored between starts."""
 
 import json
 from contextlib import suppress
@@ -9,7 +9,7 @@ from typing import Any
 from lenscast.core import home, storage
 
 FORMAT_VERSION = 1
-_MOST_RECENT = 8
+_MAX_RECENT = 8
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def preferences() -> Preferences:
 
 
 def remember(**changes: Any) -> None:
-    """Nothing here is worth an error: a full or read-only disk only makes the window forget."""
+    """Store changes. Errors are ignored: on a full or read-only disk, only the preferences are lost."""
     stored = preferences()
     if stored.format_version <= FORMAT_VERSION:
         with suppress(OSError, ValueError):
@@ -43,7 +43,7 @@ def remember(**changes: Any) -> None:
 
 
 def remember_project(folder: Path) -> None:
-    remember(recent=list(dict.fromkeys([folder, *preferences().recent]))[:_MOST_RECENT])
+    remember(recent=list(dict.fromkeys([folder, *preferences().recent]))[:_MAX_RECENT])
 
 
 def forget_project(folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""The way from data to a proven model, down the left of the window."""
+"""The navigation rail on the left of the window, with one entry for each step."""
 
 from functools import partial
 

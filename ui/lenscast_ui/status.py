@@ -1,4 +1,4 @@
-"""Where a project stands, a few words for each step. It reads the disk, so call it on a thread."""
+"""The status line of each step in the rail. Computing it reads the disk, so call it on a thread."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -15,45 +15,45 @@ from lenscast.runtime.metrics.review import metric_text, metric_title
 from lenscast_ui.dataset.label_editing import sample_noun
 
 
-class Standing(NamedTuple):
+class StepStatus(NamedTuple):
     text: str
     done: bool = False
 
 
-def standing(folder: Path) -> dict[str, Standing]:
-    """By the key of each page."""
+def step_statuses(folder: Path) -> dict[str, StepStatus]:
+    """Return the status of each step, by the key of its page."""
     project = Project(folder)
     samples, runs, exports = project.index.count(), Run.all(project), exports_of(project)
     project.index.close()
     data = counted(samples, sample_noun(project))
     chain = project.config.aug.chain
     steps = {
-        "data": Standing(
+        "data": StepStatus(
             f"{data}, {counted(len(project.warnings), 'warning')}" if project.warnings else data, samples > 0
         ),
-        "augment": Standing("Default chain" if chain is None else "Your own chain" if chain.strip() else "Off"),
-        "train": Standing(counted(len(runs), "run") if runs else "Not started", any(run.has_model for run in runs)),
-        "evaluate": Standing("No model yet"),
-        "export": Standing("Nothing exported"),
-        "serve": Standing("Ready" if any(each.runs for each in exports) else "Nothing to serve"),
+        "augment": StepStatus("Default chain" if chain is None else "Your own chain" if chain.strip() else "Off"),
+        "train": StepStatus(counted(len(runs), "run") if runs else "Not started", any(run.has_model for run in runs)),
+        "evaluate": StepStatus("No model yet"),
+        "export": StepStatus("Nothing exported"),
+        "serve": StepStatus("Ready" if any(each.runs for each in exports) else "Nothing to serve"),
     }
     if not TASKS[project.task].reads("aug.chain"):
-        steps["augment"] = Standing("Not for tables")
+        steps["augment"] = StepStatus("Not for tables")
     if scored := next(filter(score_of, reversed(runs)), None):
         score = score_of(scored)
         # The warning comes first, since the rail cuts a long line short.
-        steps["evaluate"] = Standing(f"Training data: {score}") if is_flattered(scored) else Standing(score, True)
+        steps["evaluate"] = StepStatus(f"Training data: {score}") if is_flattered(scored) else StepStatus(score, True)
     if exports:
         last = exports[-1]
         title = TARGETS[last.target].title if last.target in TARGETS else last.target
-        steps["export"] = Standing(f"{title}, {last.status}", last.status == "verified")
+        steps["export"] = StepStatus(f"{title}, {last.status}", last.status == "verified")
     if pipelines := list(folder.glob("pipelines/[!.]*.toml")):
-        steps["serve"] = Standing(counted(len(pipelines), "pipeline"))
+        steps["serve"] = StepStatus(counted(len(pipelines), "pipeline"))
     return steps
 
 
 def score_of(run: Run) -> str:
-    """As in 'Accuracy 96.4%', or '' for a run that has no model."""
+    """Return text such as 'Accuracy 96.4%', or '' for a run that has no model."""
     if not run.has_model:
         return ""
     metric, metrics = evaluator_class(run.task).metric, run.metrics

@@ -1,4 +1,4 @@
-"""Light and dark. Widgets that paint for themselves ask for colours by name each time they paint."""
+"""The light and dark themes. Widgets that paint themselves look up colours by name on each paint."""
 
 import tomllib
 from string import Template

@@ -1,4 +1,4 @@
-"""Numbers as people read them."""
+"""Durations, file sizes and command lines, formatted for display."""
 
 import math
 import os

@@ -18,7 +18,7 @@ from lenscast_ui.failure import Failure, exit_cause
 from lenscast_ui.jobs import Job, P, T
 from lenscast_ui.worker_process import CANCEL, serve
 
-_GRACE = 3  # seconds that cancelled work has to tidy up before its process is killed
+_GRACE_SECONDS = 3  # seconds that cancelled work has to tidy up before its process is killed
 
 
 class Worker(QObject):
@@ -26,8 +26,8 @@ class Worker(QObject):
 
     def __init__(self, owner: QObject, stay_alive: bool = False) -> None:
         super().__init__(owner)
-        self._line = _Line(stay_alive)
-        self.destroyed.connect(lambda _=None, line=self._line: line.close())
+        self._channel = _Channel(stay_alive)
+        self.destroyed.connect(lambda _=None, channel=self._channel: channel.close())
 
     def call(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Job[T]:
         """Call a top-level function, from a module that loads no Qt, with arguments that pickle.
@@ -35,18 +35,18 @@ class Worker(QObject):
         With `progress=job_progress`, the job reports the function's progress.
         """
         job: Job[T] = Job(self)
-        self._line.add(job, (function, args, kwargs))
+        self._channel.add(job, (function, args, kwargs))
         return job
 
     def stop(self) -> None:
         """Cancel all calls and end the process now. A later call starts a fresh one."""
         for job in self.findChildren(Job):
             job.cancel()
-        self._line.kill()
+        self._channel.kill()
 
 
-class _Line:
-    """The process, and the thread that talks to it; starting it and waiting for it would both stall the window."""
+class _Channel:
+    """The worker process and the thread that talks to it. Starting it or waiting for it would block the GUI thread."""
 
     def __init__(self, stay_alive: bool) -> None:
         self._stay_alive = stay_alive
@@ -73,12 +73,12 @@ class _Line:
     def _work(self) -> None:
         while call := self._calls.get():
             job, request = call
-            job.perform(lambda: self._ask(job, request))  # noqa: B023  (called at once)
+            job.perform(lambda: self._request(job, request))  # noqa: B023  (called at once)
             if not self._stay_alive and self._calls.empty():
-                self._hang_up()
-        self._hang_up()
+                self._shut_down()
+        self._shut_down()
 
-    def _ask(self, job: Job, request: tuple) -> Any:
+    def _request(self, job: Job, request: tuple) -> Any:
         if job.cancelling.is_set():
             raise Cancelled
         process = self._process
@@ -86,44 +86,44 @@ class _Line:
             process = self._start()
         try:
             self._pipe.send(request)
-            kind, answer = self._listen(job)
+            kind, payload = self._wait(job)
         except (EOFError, ConnectionError):
-            self._hang_up()
+            self._shut_down()
             raise Failure(f"The process doing this work {exit_cause(process.exitcode)}.") from None
         if kind == "failure":
-            raise answer
-        return answer
+            raise payload
+        return payload
 
-    def _listen(self, job: Job) -> tuple[str, Any]:
+    def _wait(self, job: Job) -> tuple[str, Any]:
         deadline = None
         while True:
             if job.cancelling.is_set() and deadline is None:
-                deadline = time.monotonic() + _GRACE
+                deadline = time.monotonic() + _GRACE_SECONDS
                 self._pipe.send_bytes(CANCEL)
             if deadline and time.monotonic() > deadline:
                 self.kill()
             if self._pipe.poll(0.1):
-                kind, answer = self._pipe.recv()
+                kind, payload = self._pipe.recv()
                 if kind != "progress":
-                    return kind, answer
+                    return kind, payload
                 with contextlib.suppress(Cancelled):  # the next turn passes it on
-                    job.report(*answer)
+                    job.report(*payload)
 
     def _start(self) -> BaseProcess:
-        self._hang_up()
+        self._shut_down()
         context = multiprocessing.get_context("spawn")  # a fork would copy Qt; spawn also works in a frozen build
-        self._pipe, far_end = context.Pipe()
-        process = context.Process(target=serve, args=(far_end,), name="Lenscast worker")
+        self._pipe, child_end = context.Pipe()
+        process = context.Process(target=serve, args=(child_end,), name="Lenscast worker")
         process.start()
-        far_end.close()
+        child_end.close()
         self._process = process
         atexit.register(self.kill)  # runs before multiprocessing's own handler, which would wait for it
         return process
 
-    def _hang_up(self) -> None:
+    def _shut_down(self) -> None:
         if self._process:
             self._pipe.close()
-            self._process.join(_GRACE)
+            self._process.join(_GRACE_SECONDS)
             self.kill()
             self._process.join()
             self._process = None

@@ -1,4 +1,4 @@
-"""The far side of a `Worker`. It loads no Qt."""
+"""The code that runs in a `Worker`'s process. It loads no Qt."""
 
 import contextlib
 import multiprocessing
@@ -22,18 +22,18 @@ def job_progress(message: str, done: int, total: int) -> None:
 
 
 def serve(window: Connection) -> None:
-    """Answer calls until the window hangs up."""
+    """Run the window's requests until it closes the connection."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C in a terminal is the window's to handle
     give_way(os.getpid())
-    threading.Thread(target=_end_with_the_window, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             request = window.recv_bytes()
-            if request != CANCEL:  # one that came too late
-                _answer(window, request)
+            if request != CANCEL:  # a cancel can arrive after its call has ended
+                _run_request(window, request)
 
 
-def _answer(window: Connection, request: bytes) -> None:
+def _run_request(window: Connection, request: bytes) -> None:
     lock, last = threading.Lock(), 0.0
 
     def progress(message: str, done: int, total: int) -> None:
@@ -61,7 +61,7 @@ def _answer(window: Connection, request: bytes) -> None:
         window.send(("failure", failure))
 
 
-def _end_with_the_window() -> None:
+def _exit_with_parent() -> None:
     if window := multiprocessing.parent_process():
         window.join()
         kill_tree(os.getpid())

@@ -1,5 +1,7 @@
-"""What the pages of one open project share."""
+"""The state and signals that the pages of one open project share."""
 
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QObject, Signal
@@ -7,6 +9,11 @@ from PySide6.QtCore import QObject, Signal
 if TYPE_CHECKING:  # the welcome page does without the engine
     from lenscast.config import Settings
     from lenscast.project import Project
+_FILES = {
+    "data": ("index.sqlite", "index.sqlite-wal", "project.toml"),
+    "runs": ("runs", "runs/*/run.json"),
+    "exports": ("exports", "pipelines"),
+}
 
 
 class Workspace(QObject):
@@ -52,3 +59,37 @@ class Workspace(QObject):
     def go(self, page: str, **request: Any) -> None:
         """Show 'data', 'augment', 'train', 'evaluate', 'export' or 'serve', and pass any request to its `reveal`."""
         self.navigated.emit(page, request)
+
+
+class ExternalChanges:
+    """Detects changes by other programs, from the files' modification times when the window loses and regains focus."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._snapshot: dict[str, list[int]] = {}
+
+    def snapshot(self) -> None:
+        self._snapshot = self._mtimes_by_part()
+
+    def announce(self) -> None:
+        """Emit the workspace's signals for what has changed. An invalid `project.toml` raises `LenscastError`."""
+        workspace, before, self._snapshot = self._workspace, self._snapshot, {}
+        changed = {part for part, mtimes in self._mtimes_by_part().items() if mtimes != before.get(part, mtimes)}
+        if "data" in changed:
+            settings = workspace.project.settings
+            workspace.announce_data()
+            if workspace.project.settings != settings:
+                workspace.settings_changed.emit()
+        if "runs" in changed:
+            workspace.runs_changed.emit()
+        if "exports" in changed:
+            workspace.exports_changed.emit()
+
+    def _mtimes_by_part(self) -> dict[str, list[int]]:
+        return {part: _mtimes(self._workspace.project.folder, patterns) for part, patterns in _FILES.items()}
+
+
+def _mtimes(folder: Path, patterns: tuple[str, ...]) -> list[int]:
+    with suppress(OSError):  # a file went while they were listed
+        return sorted(path.stat().st_mtime_ns for pattern in patterns for path in folder.glob(pattern))
+    return []

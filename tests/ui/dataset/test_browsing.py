@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QApplication, QLineEdit
 
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
-from lenscast_ui.dataset import work
+from lenscast_ui.dataset import edit_queue
 from lenscast_ui.dataset.browse import browser as browser_module
 from lenscast_ui.dataset.overlay import picture
 from lenscast_ui.theme import theme
@@ -101,7 +101,7 @@ def test_several_images_are_labelled_moved_and_excluded_by_key_and_undone(projec
 
 @pytest.mark.parametrize("large", [False, True])
 def test_fast_typing_labels_one_image_a_key_and_closing_waits_for_it(project, data_page, settle, monkeypatch, large):
-    monkeypatch.setattr(work, "LARGE", 5 if large else 1000)
+    monkeypatch.setattr(edit_queue, "LARGE", 5 if large else 1000)
     page = data_page(project)
     click_choice(page.browser.sidebar.states, "unlabelled")
     settle(page)

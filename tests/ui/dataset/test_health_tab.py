@@ -3,7 +3,7 @@ from PySide6.QtWidgets import QApplication
 
 from lenscast.datasets.importing.check import check
 from lenscast.labels.records import Shape
-from lenscast_ui.dataset import work
+from lenscast_ui.dataset import edit_queue
 from support.data_gestures import click_cell, click_choice, open_tab, press
 from support.drawn_projects import boxed, classified, make_project, scene, table
 from support.gestures import click, words
@@ -32,7 +32,7 @@ def test_a_finding_opens_its_images_and_is_fixed_from_there(qtbot, conflicted, h
     click(page.health.cards["conflicts"].buttons["Show"])
     settle(page)
     assert page.browser.view.ids.tolist() == [1, 6]
-    click(page.browser.scope.buttons["Exclude 2"])
+    click(page.browser.subset_banner.buttons["Exclude 2"])
     settle(page)
     assert page.browser.view.count() == 8
     qtbot.waitUntil(lambda: page.tabs.tabText(1) == "Health")
@@ -40,7 +40,7 @@ def test_a_finding_opens_its_images_and_is_fixed_from_there(qtbot, conflicted, h
 
 @pytest.mark.parametrize("large", [False, True])
 def test_a_fix_clears_its_card_and_undo_brings_it_back(qtbot, conflicted, health_tab, monkeypatch, large):
-    monkeypatch.setattr(work, "LARGE", 5 if large else 1000)
+    monkeypatch.setattr(edit_queue, "LARGE", 5 if large else 1000)
     page = health_tab(conflicted)
     click(page.health.cards["conflicts"].buttons["Exclude 2"])
     qtbot.waitUntil(lambda: "Nothing wrong was found" in words(page.health), timeout=30_000)
@@ -69,7 +69,7 @@ def test_copies_stand_side_by_side_under_one_number(tmp_path, data_page, settle)
     settle(page)
     ids = page.browser.view.ids.tolist()
     assert sorted([ids[:2], ids[2:]]) == [[1, 5], [2, 6]]
-    assert page.browser.view.families_shown
+    assert page.browser.view.groups_shown
     assert [project.index.duplicates.groups_of(ids)[sample] for sample in ids] == [1, 1, 2, 2]
 
 

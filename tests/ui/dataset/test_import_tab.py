@@ -47,7 +47,7 @@ def test_plain_images_are_read_again_for_another_task(qtbot, tmp_path, import_ta
     assert "Classification: Images without labels" in words(page)
     seen = answer("Import", lambda dialog: choose(dialog.findChild(Select), ("images", "detect")))
     open_tab(page, "Browse")
-    click(page.browser.beginning.buttons["Change the task…"])
+    click(page.browser.first_step.buttons["Change the task…"])
     qtbot.waitUntil(lambda: bool(seen), timeout=60_000)
     page = rested()
     assert "Object detection: Images without labels" in words(page)

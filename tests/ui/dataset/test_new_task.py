@@ -5,7 +5,7 @@ from PySide6.QtTest import QTest
 
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS
-from lenscast_ui.dataset.keys import show_shortcuts
+from lenscast_ui.dataset.shortcuts import show_shortcuts
 from support.data_gestures import LEFT, drag, press, type_text
 from support.drawn_projects import boxed, classified, make_project
 

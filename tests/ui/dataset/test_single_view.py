@@ -145,7 +145,7 @@ def test_a_mask_is_brushed_erased_filled_and_undone(tmp_path, opened):
 
     def mask():
         stored = masks.class_mask(saved(), {"background": 0, "crack": 1, "stain": 2})
-        assert np.array_equal(stored, canvas.mask_numbers)
+        assert np.array_equal(stored, canvas.mask_indices)
         return stored
 
     press("2")

@@ -33,7 +33,7 @@ def test_tab_goes_through_a_page_as_it_is_laid_out(active, until):
     press("Ctrl+3")
     page = until(lambda: active.view.page.key == "train" and active.view.page)
     assert page.hasFocus()
-    for stop in (page.copy_button, page.primary, page.tabs.tabBar(), page.choices.efforts["balanced"]):
+    for stop in (page.copy_button, page.primary, page.tabs.tabBar(), page.choices.presets["balanced"]):
         press("Tab")
         assert QApplication.focusWidget() is stop
     press("Up")

@@ -4,7 +4,7 @@ from importlib import metadata
 
 from PySide6.QtWidgets import QApplication
 
-from lenscast_studio.log import log_file
+from lenscast_studio.diagnostics import log_file
 from support.gestures import click, words
 
 

@@ -8,7 +8,7 @@ from lenscast.config import parse_assignments
 from lenscast.config.layers import KEYS
 from lenscast.runs.events import Ended
 from lenscast.runs.start import create_run
-from lenscast_ui.training import expert, watch
+from lenscast_ui.training import expert, run_controller
 from support.drawing import QUICK
 from support.gestures import click, words
 from support.written_runs import log, started, steps, validated
@@ -23,7 +23,7 @@ def page(window, project, open_page):
 
 def steps_of(page):
     monitor = page.panel.monitor
-    return monitor.loss.curves["training"].series.x.tolist() if page.watch.run else []
+    return monitor.loss.curves["training"].series.x.tolist() if page.controller.run else []
 
 
 def type_in(qtbot, page, key, text):
@@ -40,21 +40,21 @@ def test_a_run_survives_a_pause_a_kill_and_the_windows_closing(window, new_windo
     until(lambda: len(steps_of(page)) > 5)
     (run,) = lenscast.Run.all(project)  # the second click has not queued another
     click(page.pause_button)
-    until(lambda: not page.watch.live)
-    assert (page.watch.state, run.status, run.has_model) == ("paused", "stopped", True)
+    until(lambda: not page.controller.live)
+    assert (page.controller.state, run.status, run.has_model) == ("paused", "stopped", True)
 
     paused_at = len(steps_of(page))
     click(page.resume_button)
     until(lambda: len(steps_of(page)) > paused_at + 5)
-    page.watch.trainer.process.kill()
-    until(lambda: not page.watch.live)
+    page.controller.follower.process.kill()
+    until(lambda: not page.controller.live)
     assert page.banner.tone == "error" and "The training process" in words(page.banner)
     assert window.isVisible() and run.status == "failed" and run.has_model
 
     killed_at = len(steps_of(page))
     click(page.resume_button)
     until(lambda: len(steps_of(page)) > killed_at + 5)
-    process = psutil.Process(page.watch.trainer.process.pid)
+    process = psutil.Process(page.controller.follower.process.pid)
     answer("Cancel")
     assert not window.close()
     answer("Keep training")
@@ -63,11 +63,11 @@ def test_a_run_survives_a_pause_a_kill_and_the_windows_closing(window, new_windo
 
     later = new_window()
     later.open(project.folder)
-    until(lambda: later.view.page and later.view.page.key == "train" and later.view.page.watch.live)
+    until(lambda: later.view.page and later.view.page.key == "train" and later.view.page.controller.live)
     page = later.view.page
     until(lambda: len(steps_of(page)) > killed_at + 5)
     click(page.stop_button)
-    until(lambda: not page.watch.live)
+    until(lambda: not page.controller.live)
     assert "best model is kept" in words(page.banner)
     assert steps_of(page) == list(range(1, len(steps_of(page)) + 1))  # no step is drawn twice
     process.wait(60)
@@ -80,12 +80,12 @@ def test_offline_the_user_can_train_from_scratch_and_stop_while_closing(
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "no weights"))
     page.draft.set(ENDLESS | {"backbones.name": "mobilenetv3", "backbones.pretrained": True})
     click(page.primary)
-    until(lambda: not page.watch.live)
+    until(lambda: not page.controller.live)
     assert "could not be downloaded" in words(page.banner)
     assert "Choose a weights file" in page.banner.buttons
     click(page.banner.buttons["Train from scratch"])
     until(lambda: steps_of(page))
-    run, process = page.watch.run, page.watch.trainer.process
+    run, process = page.controller.run, page.controller.follower.process
     answer("Stop it")
     assert window.close()
     assert process.wait(120) == 0
@@ -98,18 +98,18 @@ def test_a_hard_crash_shows_its_last_words_and_a_hung_run_can_be_forced(project,
     script.write_text("import os, sys\nprint('the driver gave up', file=sys.stderr, flush=True)\nos._exit(7)")
     answer("Trust")
     click(page.primary)
-    until(lambda: not page.watch.live)
+    until(lambda: not page.controller.live)
     assert "exit status 7. Its last words: the driver gave up" in words(page.banner)
 
     script.write_text("import time\ntime.sleep(600)")
-    page.watch._patience.setInterval(watch._PATIENCE_MS // 80)
+    page.controller._patience.setInterval(run_controller._PATIENCE_MS // 80)
     click(page.primary)
-    until(lambda: page.watch.run.status == "running")
+    until(lambda: page.controller.run.status == "running")
     click(page.stop_button)
     until(page.stop_button.isEnabled)
     click(page.stop_button)
-    until(lambda: not page.watch.live)
-    assert page.watch.run.status == "stopped" and page.resume_button.isVisible()
+    until(lambda: not page.controller.live)
+    assert page.controller.run.status == "stopped" and page.resume_button.isVisible()
 
 
 @pytest.mark.full
@@ -120,9 +120,9 @@ def test_a_second_run_waits_in_the_queue_and_is_then_followed(project, page, unt
     page.draft.set(QUICK | {"core.epoch_num": 200})
     click(page.primary)
     first, second = lenscast.Run.all(project)
-    assert (page.watch.run.name, second.status) == (first.name, "new")
+    assert (page.controller.run.name, second.status) == (first.name, "new")
     click(page.stop_button)
-    until(lambda: page.watch.run.name == second.name and page.watch.state == "finished")
+    until(lambda: page.controller.run.name == second.name and page.controller.state == "finished")
 
 
 def test_an_old_run_is_replayed_with_its_diagnosis(window, project, open_page, until):
@@ -160,7 +160,7 @@ def test_the_expert_form_has_the_schema_and_refuses_a_bad_value(qtbot, project, 
 
 
 def test_a_time_budget_and_a_network_reach_the_command(page, answer, monkeypatch):
-    click(page.choices.efforts["budget"])
+    click(page.choices.presets["budget"])
     page.choices.minutes.setValue(2.5)
 
     def pick(dialog):
@@ -179,6 +179,6 @@ def test_training_again_takes_the_old_settings_whatever_the_project_has_become(w
     old = create_run(project, {"core.preset": "fast", "core.ema": True})
     window.view.workspace.configure({"core.seed": None, "core.minutes": 9, "aug.chain": ""})
     window.view.workspace.go("train", again=old)
-    assert page.choices.efforts["fast"].isChecked()
+    assert page.choices.presets["fast"].isChecked()
     assert page.draft.create_run().config == old.config
     assert lenscast.Project(project.folder).config.core.minutes == 9

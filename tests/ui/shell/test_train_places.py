@@ -25,7 +25,7 @@ def train_page(show_page, until):
 
     def show(project):
         pages.append(show_page(TrainPage, project))
-        until(pages[-1].choices.subject.tile.isEnabled)
+        until(pages[-1].choices.input_settings.tile.isEnabled)
         return pages[-1]
 
     yield show
@@ -42,7 +42,7 @@ def test_the_answers_follow_each_validation_of_a_live_run(tmp_path, train_page, 
     run.update(status="running")
     with run.claim():
         page = train_page(run.project)
-        cells = until(lambda: page.panel.monitor).glimpse.cells
+        cells = until(lambda: page.panel.monitor).val_preview.cells
         until(lambda: cells[0].seen)
         captions = [cell.seen.verdict[1] for cell in cells if cell.isVisible()]
         assert captions == ["1 missed", "1 wrong class", "No mistakes", "No mistakes"]
@@ -73,12 +73,12 @@ def test_a_region_is_dragged_moved_by_keys_tiled_and_saved(tmp_path, train_page,
         told.extend([dialog.canvas.tiles, words(dialog)])
 
     answer("Save", choose)
-    click(page.choices.subject.tile)
+    click(page.choices.input_settings.tile)
     settings = saved(page.project)
     assert np.multiply(settings.region, (80, 60, 80, 60)) == pytest.approx([18, 6, 60, 54], abs=0.5)
     assert (settings.tile, settings.tile_overlap) == (32, 0.2) and not page.draft.overrides
     assert len(told[0]) == 4 and "4 tiles" in told[1]
-    assert page.choices.subject.tile.note == "In tiles of 32 px"
+    assert page.choices.input_settings.tile.note == "In tiles of 32 px"
 
     def clear(dialog):
         until(lambda: dialog.canvas.shapes)
@@ -88,7 +88,7 @@ def test_a_region_is_dragged_moved_by_keys_tiled_and_saved(tmp_path, train_page,
         QTest.keyClick(dialog.tiled, Qt.Key.Key_Space)
 
     answer("Save", clear)
-    click(page.choices.subject.tile)
+    click(page.choices.input_settings.tile)
     assert "50% of the labelled objects lie outside" in told[2]
     assert (saved(page.project).region, saved(page.project).tile) == (None, None)
 
@@ -99,7 +99,7 @@ def test_tiles_are_chosen_for_tiny_things_in_large_pictures(tmp_path, train_page
     page = train_page(
         make_project(tmp_path, records, "detect", pictures={"0.png": np.zeros((1500, 2000, 3), np.uint8)})
     )
-    subject = page.choices.subject
+    subject = page.choices.input_settings
     assert ("Automatic tiles" in subject.tile.note) == advised and subject.advice.isHidden()
     if advised:
         answer("Save", lambda dialog: QTest.keyClick(dialog.tiled, Qt.Key.Key_Space))
@@ -124,12 +124,12 @@ def test_a_reader_has_its_own_settings_and_no_others(tmp_path, train_page, until
         QTest.keyClick(dialog.rendered, Qt.Key.Key_Left)
 
     answer("Save", choose)
-    click(page.choices.subject.tile)
+    click(page.choices.input_settings.tile)
     assert "not a regular expression" in told[0][0] and not told[0][1]
     assert "do not match" in told[1][0] and told[2] == ("All 16 labels tried match.", True)
     settings = saved(page.project)
     assert (settings.pattern, settings.match_case, settings.rendered) == ("[0-9]{3}[0-9]*", True, 0.45)
-    cells = until(lambda: page.panel.monitor).glimpse.cells
+    cells = until(lambda: page.panel.monitor).val_preview.cells
     until(lambda: cells[0].seen)
     assert [cell.seen.verdict[0] for cell in cells] == [False, False] + [True] * 6
     click(page.choices.expert_button)

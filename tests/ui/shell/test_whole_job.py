@@ -26,7 +26,7 @@ def test_from_a_dropped_folder_to_a_proven_model(qtbot, window, until, tmp_path)
     click(steps["train"])
     until(lambda: window.view.page.key == "train")
     train = window.view.page
-    click(train.choices.efforts["fast"])
+    click(train.choices.presets["fast"])
     click(train.choices.expert_button)
     until(lambda: "cast.max_loss" in train.expert.fields)
     click(train.expert.fields["backbones.pretrained"].editor)
@@ -36,9 +36,9 @@ def test_from_a_dropped_folder_to_a_proven_model(qtbot, window, until, tmp_path)
         qtbot.keyClick(train.expert.fields[key].editor, Qt.Key.Key_Return)
     click(train.primary)
     assert window.view.workspace.training
-    until(lambda: not train.watch.live)
+    until(lambda: not train.controller.live)
 
-    run, monitor = train.watch.run, train.panel.monitor
+    run, monitor = train.controller.run, train.panel.monitor
     assert (run.status, monitor.badge.text()) == ("finished", "Finished"), words(train)
     assert run.config.core.preset == "fast" and run.metrics["accuracy"] > 0.8
     assert monitor.score.value.text() == f"{run.metrics['accuracy']:.1%}"

@@ -1,4 +1,4 @@
-"""What the Data page asks the user."""
+"""The Data page's dialogs."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from lenscast_ui.widgets import Button, Dialog, Select, form, row
 
 
 def ask_class(parent: QWidget, heading: str, text: str, project: Project, name: str = "", answer: str = "OK") -> str:
-    """A class's name, old or new; '' is a cancel."""
+    """Ask for an existing or a new class name. Return '' if the user cancels."""
     field = QLineEdit(name, maxLength=200)
     field.setAccessibleName("Class")
     field.selectAll()
@@ -27,10 +27,10 @@ def ask_class(parent: QWidget, heading: str, text: str, project: Project, name: 
 
 
 def ask_landmarks(parent: QWidget) -> list[str]:
-    """Their names, in order; none is a cancel."""
+    """Ask for the landmarks' names, in order. Return an empty list if the user cancels."""
     field = QLineEdit(placeholderText="left eye, right eye, nose")
     field.setAccessibleName("Landmarks")
-    text = "Name the points that each object has, with commas between. Left and right swap when a picture is flipped."
+    text = "Name the points that each object has, with commas between. Left and right swap when an image is flipped."
     dialog = Dialog(parent, "Landmarks", text, field, answers=("Add them",))
     field.setFocus()
     names = field.text().split(",") if dialog.ask() else []
@@ -38,7 +38,7 @@ def ask_landmarks(parent: QWidget) -> list[str]:
 
 
 def ask_destination(parent: QWidget, project: Project, formats: dict[str, str]) -> tuple[Path, str] | None:
-    """The folder and the format in which to write the project's data."""
+    """Ask for the folder and the format in which to export the project's data."""
     choice, folder = Select(formats), QLineEdit()
     folder.setAccessibleName("Folder")
 
@@ -60,13 +60,15 @@ def ask_destination(parent: QWidget, project: Project, formats: dict[str, str]) 
     return None
 
 
-def ask_reading(parent: QWidget, origin: str, ways: list[tuple[str, str]], now: tuple[str, str]) -> dict[str, str]:
-    """One of the `ways`, each a format and a task, as the importer's choices; none is a cancel."""
-    titles = {(format, task): f"{task_title(task)}: {format_title(format)}" for format, task in ways}
+def ask_format(
+    parent: QWidget, origin: str, alternatives: list[tuple[str, str]], current: tuple[str, str]
+) -> dict[str, str]:
+    """Ask for one of the (format, task) pairs in `alternatives`. Return the import options, or {} for no change."""
+    titles = {(format, task): f"{task_title(task)}: {format_title(format)}" for format, task in alternatives}
     choice = Select(titles)
-    choice.set_value(now)
-    text = f"The ways in which “{Path(origin).name}” can be read. A change imports it again."
-    dialog = Dialog(parent, "Task and format", text, form(("Read it for", choice)), answers=("Import",))
-    if not dialog.ask() or choice.value() in (now, None):
+    choice.set_value(current)
+    text = f"“{Path(origin).name}” can be imported in these ways. Choosing another one imports it again."
+    dialog = Dialog(parent, "Task and format", text, form(("Import as", choice)), answers=("Import",))
+    if not dialog.ask() or choice.value() in (current, None):
         return {}
     return dict(zip(("format", "task"), choice.value(), strict=True))

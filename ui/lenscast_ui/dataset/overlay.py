@@ -1,4 +1,4 @@
-"""Labels drawn over a picture. Everything here may run on any thread."""
+"""Draws labels over an image. Everything here may run on any thread."""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -32,7 +32,7 @@ class Overlay:
     def paint(
         self, painter: QPainter, shapes: Iterable[Shape], size: tuple[int, int], view: QTransform, line: float = 1.5
     ) -> None:
-        """`view` takes the pixels of an image of `size` (width, height) to the painter's. Lines keep their width."""
+        """`view` maps the pixels of an image of `size` (width, height) to the painter's. It does not scale lines."""
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for shape in shapes:
             colour = QColor(_IGNORED) if shape.ignore else self.colour(shape.label)
@@ -46,7 +46,7 @@ class Overlay:
     def paint_names(
         self, painter: QPainter, chosen: Sequence[Shape], others: Sequence[Shape], view: QTransform, within: QRectF
     ) -> None:
-        """A tag above each object, with its text or else its class. Of the `others`, only where it hides nothing."""
+        """Draw each object's text or class above it. Those of `others` are skipped where they would overlap."""
         tags = [
             (view.mapRect(box_of(shape)), "" if shape.ignore else shape.text or shape.label, self.colour(shape.label))
             for shape in (*chosen, *others)
@@ -66,8 +66,8 @@ class Overlay:
             painter.drawEllipse(place, line * 2.2, line * 2.2)
 
 
-def paint_tags(painter: QPainter, tags: Sequence[tuple[QRectF, str, QColor]], certain: int, within: QRectF) -> None:
-    """Each is a box with a name and a colour. After the first `certain`, a tag is left out if it would hide much."""
+def paint_tags(painter: QPainter, tags: Sequence[tuple[QRectF, str, QColor]], required: int, within: QRectF) -> None:
+    """Draw (box, name, colour) tags. After the first `required`, a tag that would hide much is skipped."""
     metrics, boxes = painter.fontMetrics(), [box for box, _, _ in tags]
     drawn: list[QRectF] = []
     for place, (box, name, colour) in enumerate(tags):
@@ -77,7 +77,7 @@ def paint_tags(painter: QPainter, tags: Sequence[tuple[QRectF, str, QColor]], ce
         tag = QRectF(0, 0, metrics.horizontalAdvance(name) + 8, metrics.height())
         left = max(within.left(), min(box.left() - 1, within.right() - tag.width()))
         tag.moveTo(left, max(box.top() - tag.height(), within.top()))
-        if place >= certain and (any(map(tag.intersects, drawn)) or any(_hides(tag, other) for other in boxes)):
+        if place >= required and (any(map(tag.intersects, drawn)) or any(_hides(tag, other) for other in boxes)):
             continue
         drawn.append(tag)
         painter.setPen(Qt.PenStyle.NoPen)
@@ -112,7 +112,7 @@ def overlap(first: QRectF, second: QRectF) -> float:
 def outline(shape: Shape, size: tuple[int, int]) -> QPainterPath:
     """The polygons of an object, the edge of its run-length mask, or else its box."""
     path = QPainterPath()
-    polygons = shape.polygons or (_traced(tuple(shape.rle), size) if shape.rle else None)
+    polygons = shape.polygons or (_rle_contours(tuple(shape.rle), size) if shape.rle else None)
     for flat in polygons or ():
         path.addPolygon(QPolygonF([QPointF(x, y) for x, y in zip(flat[::2], flat[1::2], strict=False)]))
         path.closeSubpath()
@@ -130,8 +130,8 @@ def as_image(pixels: NDArray[np.uint8]) -> QImage:
 
 
 def mask_colours(mask: NDArray[np.uint8]) -> NDArray[np.uint32]:
-    """Premultiplied ARGB for a mask of class numbers: the background clear, the others half so."""
-    return _tints()[mask]
+    """Convert class indices to premultiplied ARGB: transparent background, and half-transparent classes."""
+    return _mask_palette()[mask]
 
 
 def as_layer(colours: NDArray[np.uint32]) -> QImage:
@@ -141,7 +141,7 @@ def as_layer(colours: NDArray[np.uint32]) -> QImage:
 
 
 def paint_mask(painter: QPainter, mask: NDArray[np.uint8], area: QRectF) -> None:
-    """With solid edges, so that a speck or a hair still shows on a thumbnail."""
+    """Draw a mask with opaque edges, so that tiny or thin regions still show on a thumbnail."""
     colours = np.ascontiguousarray(mask_colours(mask))
     known, kernel = np.ascontiguousarray(mask * (mask != IGNORE)), np.ones((3, 3), np.uint8)
     grown = cv2.dilate(known, kernel)
@@ -175,7 +175,7 @@ def _shapes(sample: Sample, classes: Sequence[str]) -> Iterable[Shape]:
 
 
 @lru_cache(maxsize=1)
-def _tints() -> NDArray[np.uint32]:
+def _mask_palette() -> NDArray[np.uint32]:
     colours = np.array([theme.class_colour(number).rgb() for number in range(256)], np.uint32)
     colours[IGNORE] = _IGNORED.rgb()
     tints = ((colours >> 1) & 0x7F7F7F | 0x80000000).astype(np.uint32)
@@ -184,7 +184,7 @@ def _tints() -> NDArray[np.uint32]:
 
 
 @lru_cache(maxsize=256)
-def _traced(runs: tuple[int, ...], size: tuple[int, int]) -> list[list[float]]:
+def _rle_contours(runs: tuple[int, ...], size: tuple[int, int]) -> list[list[float]]:
     left, top, inside = rle.decode_patch(list(runs), size[1])
     region = np.pad(inside, 1).astype(np.uint8, order="C")
     contours = cv2.findContours(region, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(left - 1, top - 1))[0]

@@ -15,40 +15,40 @@ from lenscast.datasets import edits, queries
 from lenscast.datasets.queries import Counts, Ids
 from lenscast_ui import engine_calls
 from lenscast_ui.dataset.browse.browser import Browser
-from lenscast_ui.dataset.dialogs import ask_destination, ask_reading
-from lenscast_ui.dataset.editor.viewer import Viewer
+from lenscast_ui.dataset.dialogs import ask_destination, ask_format
+from lenscast_ui.dataset.edit_queue import EditQueue
+from lenscast_ui.dataset.editor.image_editor import ImageEditor
 from lenscast_ui.dataset.health.view import HealthView
 from lenscast_ui.dataset.importing.view import ImportView, sources_of
-from lenscast_ui.dataset.keys import show_shortcuts
+from lenscast_ui.dataset.label_commands import class_choices
 from lenscast_ui.dataset.label_editing import is_tabular, label_editing, sample_noun
-from lenscast_ui.dataset.labelling import class_choices
-from lenscast_ui.dataset.work import Editor, Latest
-from lenscast_ui.jobs import Job, T, in_thread, job_progress
+from lenscast_ui.dataset.shortcuts import show_shortcuts
+from lenscast_ui.jobs import Job, LatestJob, T, in_thread, job_progress
 from lenscast_ui.page import Page
 from lenscast_ui.widgets import STRETCH, Button, Line, ProgressStrip, plain_tip, row, show_in_folder
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
 BROWSE, HEALTH, IMPORT = range(3)
-_EXAMINED_UNASKED = 50_000  # samples; with more it takes seconds, so Health waits until it is opened
+_AUTO_CHECK_LIMIT = 50_000  # samples; with more it takes seconds, so Health waits until it is opened
 _TABS = ("Browse", "Health", "Import")
 
 
 class DataPage(Page):
     key, title = "data", "Data"
-    _freed = Signal(bool)  # whether an import may start
+    _idle_changed = Signal(bool)  # whether an import may start
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.editor = Editor(self, workspace)
+        self.editor = EditQueue(self, workspace)
         self.browser = Browser(self.editor, self.banner.fail)
-        self.viewer: Viewer | None = None
+        self.viewer: ImageEditor | None = None
         self.progress = ProgressStrip()
         self._worker = Worker(self)
-        self._counts = Latest(self, self.banner.fail)
-        self._stale = self._unexamined = self._unread = True
-        self._calm = QTimer(self, singleShot=True, interval=400)  # the other tabs wait for a pause in the labelling
-        self._calm.timeout.connect(self._catch_up)
+        self._counts = LatestJob(self, self.banner.fail)
+        self._stale = self._health_stale = self._imports_stale = True
+        self._debounce = QTimer(self, singleShot=True, interval=400)  # the other tabs wait for a pause in the labelling
+        self._debounce.timeout.connect(self._refresh_tabs)
         self.tabs, self._stack = QTabBar(expanding=False), QStackedWidget()
         self.tabs.setAccessibleName("Views of the data")
         for name in _TABS:
@@ -76,31 +76,31 @@ class DataPage(Page):
 
     @cached_property
     def health(self) -> HealthView:
-        """Like `imports`, it is built when first needed, so that opening the page is a short stall."""
+        """Like `imports`, this is built on first use, so that the page opens quickly."""
         health = HealthView(self.editor, self.banner.fail)
-        health.examined.connect(lambda findings: self._name_tab(HEALTH, findings))
-        health.samples_asked.connect(self.show_samples)
-        health.class_asked.connect(self._show_class)
-        health.skipped_asked.connect(lambda: self._show_tab(IMPORT))
-        health.import_asked.connect(lambda: self._import_again({}))
+        health.checked.connect(lambda findings: self._set_tab_count(HEALTH, findings))
+        health.samples_requested.connect(self.show_samples)
+        health.class_requested.connect(self._show_class)
+        health.skipped_requested.connect(lambda: self._show_tab(IMPORT))
+        health.import_requested.connect(lambda: self._import_again({}))
         self._stack.addWidget(health)
         return health
 
     @cached_property
     def imports(self) -> ImportView:
         imports = ImportView(self.project, self.banner.fail)
-        imports.loaded.connect(lambda notes: self._name_tab(IMPORT, notes))
+        imports.loaded.connect(lambda notes: self._set_tab_count(IMPORT, notes))
         imports.intensity_chosen.connect(self._set_intensity)
-        imports.reimport_asked.connect(self._import_again)
-        imports.reading_asked.connect(self._find_readings)
+        imports.reimport_requested.connect(self._import_again)
+        imports.format_requested.connect(self._choose_format)
         imports.allow_import(self.add_button.isEnabled())
-        self._freed.connect(imports.allow_import)
+        self._idle_changed.connect(imports.allow_import)
         self._stack.addWidget(imports)
         return imports
 
     def edit(self, function: Callable[..., object]) -> None:
         if self.viewer:
-            self.viewer.settle()
+            self.viewer.commit_pending()
         self.editor.apply(function)
 
     def busy(self) -> bool:
@@ -122,10 +122,10 @@ class DataPage(Page):
     def show_samples(self, ids: Iterable[int], title: str, actions: dict[str, Callable] | None = None) -> None:
         def once(action: Callable[[], object]) -> None:
             action()
-            self.browser.show_among()
+            self.browser.show_subset()
 
         chosen: Ids = np.asarray(ids if isinstance(ids, np.ndarray) else list(ids), np.int64)
-        self.browser.show_among(
+        self.browser.show_subset(
             chosen, title, {text: partial(once, action) for text, action in (actions or {}).items()}
         )
         self._show_tab(BROWSE)
@@ -144,7 +144,7 @@ class DataPage(Page):
 
     def may_close(self) -> bool:
         if self.viewer:
-            self.viewer.settle()
+            self.viewer.commit_pending()
         self.editor.finish()
         return True
 
@@ -155,14 +155,14 @@ class DataPage(Page):
     def _connect(self) -> None:
         workspace, browser = self.workspace, self.browser
         self.primary.clicked.connect(lambda: workspace.go("train"))
-        for news in (workspace.data_changed, workspace.settings_changed, workspace.importing_changed):
-            news.connect(self._refresh)
+        for signal in (workspace.data_changed, workspace.settings_changed, workspace.importing_changed):
+            signal.connect(self._refresh)
         self.editor.failed.connect(self.banner.fail)
         self.tabs.tabBarClicked.connect(self._show_tab)  # also leaves the single view
         self.tabs.currentChanged.connect(self._show_tab)
         if not is_tabular(self.project):
             browser.view.activated.connect(lambda position: self._open(browser.view.ids, position))
-        browser.task_asked.connect(lambda: self._find_readings(*sources_of(self.project)[0]))
+        browser.task_requested.connect(lambda: self._choose_format(*sources_of(self.project)[0]))
         standard = QKeySequence.StandardKey
         QShortcut(standard.Undo, self, self.undo_button.click)
         for keys in ("Ctrl+Shift+Z", "Ctrl+Y"):
@@ -171,27 +171,27 @@ class DataPage(Page):
         self.editor.busy_changed.connect(self._show_history)
 
     def _refresh(self) -> None:
-        self._stale, self._unexamined, self._unread = not self.isVisible(), True, True
+        self._stale, self._health_stale, self._imports_stale = not self.isVisible(), True, True
         if self._stale:
             return
         self.browser.refresh()
         self._counts.run(lambda: in_thread(self, queries.count, self.project), self._show_counts)
         if self.viewer and self.viewer.isVisible():
             self.viewer.refresh()
-        self._calm.start(400 if self.tabs.currentIndex() == BROWSE else 0)
+        self._debounce.start(400 if self.tabs.currentIndex() == BROWSE else 0)
         self._show_history()
         self._enable()
 
     def _enable(self) -> None:
-        free = not self.workspace.importing and self.progress.isHidden()
-        self.write_button.setEnabled(free)
-        self.add_button.setEnabled(free)
-        self.render_button.setEnabled(free)
-        self._freed.emit(free)
+        idle = not self.workspace.importing and self.progress.isHidden()
+        self.write_button.setEnabled(idle)
+        self.add_button.setEnabled(idle)
+        self.render_button.setEnabled(idle)
+        self._idle_changed.emit(idle)
 
-    def _follow(self, job: Job[T], words: str, then: Callable[[T], object]) -> None:
+    def _follow(self, job: Job[T], message: str, then: Callable[[T], object]) -> None:
         self.banner.hide()
-        self.progress.follow(job.then(then, self.banner.fail), words).ended.connect(self._enable)
+        self.progress.follow(job.then(then, self.banner.fail), message).ended.connect(self._enable)
         self._enable()
 
     def _import_again(self, choices: dict[str, str], *sources: Path) -> None:
@@ -204,22 +204,22 @@ class DataPage(Page):
         if rendered := ask_and_render(self, self.project):
             self._import_again({}, rendered)
 
-    def _find_readings(self, origin: str, format: str) -> None:
-        def ask(ways: list[tuple[str, str]]) -> None:
+    def _choose_format(self, origin: str, format: str) -> None:
+        def ask(alternatives: list[tuple[str, str]]) -> None:
             self.progress.hide()
-            if choices := ask_reading(self, origin, ways, (format, self.project.task)):
+            if choices := ask_format(self, origin, alternatives, (format, self.project.task)):
                 self._import_again(choices, Path(origin))
 
         job = self._worker.call(engine_calls.alternatives, origin, progress=job_progress)
         self._follow(job, "Detecting formats", ask)
 
-    def _catch_up(self) -> None:
-        if self._unread:
-            self._unread = False
+    def _refresh_tabs(self) -> None:
+        if self._imports_stale:
+            self._imports_stale = False
             self.imports.refresh()
-        wanted = self.tabs.currentIndex() == HEALTH or self.editor.size() <= _EXAMINED_UNASKED
-        if self._unexamined and wanted and not self.workspace.importing and not self.editor.busy:
-            self._unexamined = False
+        wanted = self.tabs.currentIndex() == HEALTH or self.editor.size() <= _AUTO_CHECK_LIMIT
+        if self._health_stale and wanted and not self.workspace.importing and not self.editor.busy:
+            self._health_stale = False
             self.health.examine()
 
     def _show_counts(self, counts: Counts) -> None:
@@ -240,22 +240,22 @@ class DataPage(Page):
             button.setToolTip(plain_tip(f"{word}: {title}" if title else word))
         self.last_edit.setText("Saving…" if self.editor.busy else f"Saved: {undo[:70]}" if undo else "")
 
-    def _name_tab(self, tab: int, number: int) -> None:
+    def _set_tab_count(self, tab: int, number: int) -> None:
         self.tabs.setTabText(tab, f"{_TABS[tab]} ({number:,})" if number else _TABS[tab])
 
     def _show_tab(self, tab: int) -> None:
         if tab < 0:
             return
         if self.viewer and self.viewer.isVisible():
-            self.viewer.settle()
+            self.viewer.commit_pending()
         self.tabs.setCurrentIndex(tab)
         self._stack.setCurrentWidget(self.health if tab == HEALTH else self.imports if tab == IMPORT else self.browser)
         if not self.tabs.hasFocus():  # left to Qt it would go to a button, which the space bar then presses
             (self.browser.view if tab == BROWSE else self._stack).setFocus()
-        self._catch_up()
+        self._refresh_tabs()
 
     def _show_class(self, name: str) -> None:
-        self.browser.show_among()
+        self.browser.show_subset()
         self.browser.sidebar.classes.set_values(name)
         self.browser.sidebar.changed.emit()
         self._show_tab(BROWSE)
@@ -267,7 +267,7 @@ class DataPage(Page):
 
     def _open(self, ids: Ids, position: int, place: QRectF | None = None) -> None:
         if self.viewer is None:
-            self.viewer = Viewer(self.editor, self.banner.fail)
+            self.viewer = ImageEditor(self.editor, self.banner.fail)
             self.viewer.closed.connect(self._leave_viewer)
             self._stack.addWidget(self.viewer)
         self._stack.setCurrentWidget(self.viewer)

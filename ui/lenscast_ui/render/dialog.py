@@ -1,4 +1,4 @@
-"""Asks what to render, shows it while the settings change, and renders it."""
+"""The dialog that renders labelled text, with a live preview."""
 
 from functools import partial
 from pathlib import Path
@@ -13,10 +13,10 @@ from lenscast.project import Project
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread, job_progress
 from lenscast_ui.preferences import remember
-from lenscast_ui.render.choices import Choices
-from lenscast_ui.render.sheet import Sheet
+from lenscast_ui.render.form import RenderForm
+from lenscast_ui.render.preview import RenderPreview
 from lenscast_ui.widgets import STRETCH, Banner, Button, ProgressStrip, Text, boxed, column, row
-from lenscast_ui.widgets.tab_order import pass_focus
+from lenscast_ui.widgets.layout import focus_next
 from lenscast_ui.wording import command_line
 
 _SHOWN = {"lines": 40, "scenes": 4}
@@ -42,11 +42,18 @@ class RenderDialog(QDialog):
         super().__init__(parent.window())
         self.setWindowTitle("Lenscast")
         self.folder: Path | None = None
-        self._place = project.folder / "rendered" if project else home.projects_folder()
-        self._seed = 1000 * len(list(self._place.glob("*"))) if project else 0  # a further batch repeats nothing
+        self._parent_folder = project.folder / "rendered" if project else home.projects_folder()
+        self._seed = (
+            1000 * len(list(self._parent_folder.glob("*"))) if project else 0
+        )  # a further batch repeats nothing
         self._previewing = False
         self._job: Job | None = None
-        self.choices, self.sheet, self.banner, self.progress = Choices(project), Sheet(), Banner(False), ProgressStrip()
+        self.choices, self.preview, self.banner, self.progress = (
+            RenderForm(project),
+            RenderPreview(),
+            Banner(False),
+            ProgressStrip(),
+        )
         self.choices.setFixedWidth(390)
         self.shuffle_button = Button("Other samples", "refresh", "quiet", self._shuffle)
         self.copy_button = Button("", "terminal", "quiet", self._copy, tip="Copy the command line that does the same")
@@ -56,7 +63,7 @@ class RenderDialog(QDialog):
         self._buttons = boxed(row(self.copy_button, self.shuffle_button, STRETCH, cancel, self.render_button))
         self.progress.setMinimumHeight(self._buttons.sizeHint().height())
         heading, why = Text("Render text", "heading"), Text(_ADDED if project else _NEW, "muted", wrap=True)
-        body = row(self.choices, (column((self.sheet, 1), self.banner), 1), gap=22)
+        body = row(self.choices, (column((self.preview, 1), self.banner), 1), gap=22)
         self.setLayout(column(heading, why, 4, (body, 1), 4, self._buttons, self.progress, gap=10, margin=22))
         self.resize(1040, 620)
         self.choices.changed.connect(self._preview)
@@ -69,19 +76,19 @@ class RenderDialog(QDialog):
         super().reject()
 
     def focusNextPrevChild(self, next: bool) -> bool:
-        return pass_focus(self, next)
+        return focus_next(self, next)
 
     def _shuffle(self) -> None:
         self._seed += 1
         self._preview()
 
     def _preview(self) -> None:
-        """One runs at a time. If the settings have changed by its end, the next one starts."""
+        """Render one preview at a time. If the settings change meanwhile, another one follows."""
         recipe = self.choices.recipe(self._seed)
         self.render_button.setEnabled(False)
         self.copy_button.setEnabled(bool(recipe and not recipe.imitate))
         if recipe is None:
-            self._refuse("Choose a file of words, or drop one on its field.", "info")
+            self._show_problem("Choose a file of words, or drop one on its field.", "info")
         elif not self._previewing:
             self._previewing = True
             ended = partial(self._previewed, recipe)
@@ -92,20 +99,20 @@ class RenderDialog(QDialog):
         if recipe != self.choices.recipe(self._seed):
             self._preview()
         elif isinstance(result, Failure):
-            self._refuse(result.message, "error", result.details)
+            self._show_problem(result.message, "error", result.details)
         else:
             samples, warnings = result
-            self.sheet.display(samples)
+            self.preview.display(samples)
             self.render_button.setEnabled(True)
             self.banner.say(" ".join(warnings), "warning")
             self.banner.setVisible(bool(warnings))
 
-    def _refuse(self, message: str, tone: str, details: str = "") -> None:
-        self.sheet.setEnabled(False)
+    def _show_problem(self, message: str, tone: str, details: str = "") -> None:
+        self.preview.setEnabled(False)
         self.banner.say(message, tone, details=details)
 
     def _out(self, recipe: Recipe) -> Path:
-        return storage.unused(self._place / f"Rendered {recipe.kind}")
+        return storage.unused(self._parent_folder / f"Rendered {recipe.kind}")
 
     def _copy(self) -> None:
         if recipe := self.choices.recipe(self._seed):
@@ -135,7 +142,7 @@ class RenderDialog(QDialog):
 
 
 def _samples(recipe: Recipe) -> tuple[list[Sample], list[str]]:
-    """The very ones that rendering starts with."""
+    """Render the first samples of the set, and return them with the renderer's warnings."""
     renderer = Renderer(recipe)
     return [renderer(number) for number in range(_SHOWN[recipe.kind])], renderer.warnings
 

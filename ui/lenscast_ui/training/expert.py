@@ -14,7 +14,7 @@ from lenscast.core.errors import LenscastError, explain
 from lenscast.core.wording import counted
 from lenscast.labels.task_spec import TASKS
 from lenscast_ui.theme import theme
-from lenscast_ui.training.draft import Draft
+from lenscast_ui.training.draft_config import DraftConfig
 from lenscast_ui.widgets import (
     STRETCH,
     Button,
@@ -31,27 +31,27 @@ from lenscast_ui.widgets import (
 )
 
 # The Data page changes these, since they say which samples are in which split and not how a run trains.
-_ELSEWHERE = ("datasets.val_fraction", "datasets.test_fraction", "datasets.split_seed", "datasets.group")
-# A heading, by the first key under it.
+_SPLIT_KEYS = ("datasets.val_fraction", "datasets.test_fraction", "datasets.split_seed", "datasets.group")
+# Each heading, by the first key under it.
 HEADINGS = {
-    "core.preset": "The run",
+    "core.preset": "Run",
     "core.optimizer": "Optimiser and schedule",
     "core.teacher": "Distillation and quantisation",
     "core.world_size": "Several GPUs or machines",
-    "core.model_path": "Weights to start from",
+    "core.model_path": "Initial weights",
     "core.output_dir": "Checkpoints and logs",
     "datasets.balance": "Data and augmentation",
-    "backbones.name": "Network",
+    "backbones.name": "Backbone",
     "loss.name": "Loss",
     "cast.onnx": "Export",
 }
-_AT_ONCE = 3  # rows built between two frames
+_ROWS_PER_FRAME = 3  # rows built between two frames
 
 
-class Field(QWidget):
+class SettingRow(QWidget):
     """One setting. Its text reads as it would after `--set KEY=`; left empty, it has its default."""
 
-    def __init__(self, key: str, draft: Draft) -> None:
+    def __init__(self, key: str, draft: DraftConfig) -> None:
         super().__init__()
         self.key, self._draft, schema = key, draft, KEYS[key]
         self.description = (schema.description or "").replace("`", "")
@@ -77,7 +77,7 @@ class Field(QWidget):
         line = row(self._name, place, (self.note, 1), gap=16, margin=(0, 6, 12, 6))
         self.setLayout(column(line, Divider(), gap=0))
         self.setMinimumHeight(45)
-        self.faulty = False
+        self.invalid = False
         draft.changed.connect(self._show)
         self._show()
 
@@ -91,7 +91,7 @@ class Field(QWidget):
         try:
             self._draft.set({self.key: value})
         except LenscastError as error:
-            self._say(str(error))
+            self._show_error(str(error))
 
     def _show(self) -> None:
         value = self._draft.value(self.key)
@@ -105,25 +105,25 @@ class Field(QWidget):
         role = "accent" if self.key in self._draft.overrides else "body"
         if self._name.property("role") != role:
             restyle(self._name, role=role)
-        if self.faulty:
-            self._say("")
+        if self.invalid:
+            self._show_error("")
 
-    def _say(self, fault: str) -> None:
-        self.faulty = bool(fault)
-        self.note.setText(fault or self.description)
-        restyle(self.note, role="error" if fault else "caption")
-        restyle(self.editor, invalid=self.faulty)
+    def _show_error(self, error: str) -> None:
+        self.invalid = bool(error)
+        self.note.setText(error or self.description)
+        restyle(self.note, role="error" if error else "caption")
+        restyle(self.editor, invalid=self.invalid)
 
 
 class ExpertForm(Card):
     """Leaves out the settings that the task does not read."""
 
-    def __init__(self, draft: Draft, task: str) -> None:
+    def __init__(self, draft: DraftConfig, task: str) -> None:
         super().__init__()
         self._draft, self._task = draft, task
-        self.fields: dict[str, Field] = {}
-        self._groups: list[tuple[Text, list[Field]]] = []
-        self._unbuilt = [key for key in KEYS if key not in _ELSEWHERE]
+        self.fields: dict[str, SettingRow] = {}
+        self._groups: list[tuple[Text, list[SettingRow]]] = []
+        self._unbuilt = [key for key in KEYS if key not in _SPLIT_KEYS]
         self.search = QLineEdit(placeholderText="Search the settings", clearButtonEnabled=True)
         self.search.setAccessibleName("Search the settings")
         self.search.setFixedWidth(280)
@@ -147,7 +147,7 @@ class ExpertForm(Card):
         self._build()
 
     def _build(self) -> None:
-        keys, self._unbuilt = self._unbuilt[:_AT_ONCE], self._unbuilt[_AT_ONCE:]
+        keys, self._unbuilt = self._unbuilt[:_ROWS_PER_FRAME], self._unbuilt[_ROWS_PER_FRAME:]
         for key in keys:
             if key in HEADINGS:
                 heading = Text(HEADINGS[key], "heading")
@@ -156,7 +156,7 @@ class ExpertForm(Card):
                 self._rows.insertWidget(self._rows.count() - 1, heading)
             if not TASKS[self._task].reads(key):
                 continue
-            field = self.fields[key] = Field(key, self._draft)
+            field = self.fields[key] = SettingRow(key, self._draft)
             self._groups[-1][1].append(field)
             self._rows.insertWidget(self._rows.count() - 1, field)
         self._filter()

@@ -1,19 +1,25 @@
-"""One run's figures, curves and answers, live or afterwards."""
+"""The metrics, curves and predictions of one run, live or after it has ended."""
 
+from contextlib import suppress
+
+from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
+from lenscast.core.errors import LenscastError
 from lenscast.project import Project
 from lenscast.runs.events import Started, Working
 from lenscast.runs.run import Run
 from lenscast.runtime.metrics.review import metric_text, metric_title
 from lenscast_ui.outcomes.metrics import meaning_of
-from lenscast_ui.training.trainer import News
-from lenscast_ui.training.val_preview import Glimpse
+from lenscast_ui.training.run_controller import RunController
+from lenscast_ui.training.run_follower import RunUpdate
+from lenscast_ui.training.val_preview import ValPreview
 from lenscast_ui.widgets import (
     STRETCH,
     Badge,
     Card,
     Divider,
+    EmptyState,
     Glyph,
     Line,
     ProgressStrip,
@@ -30,16 +36,16 @@ from lenscast_ui.wording import duration
 _TONES = {"Training": "info", "Finished": "success", "Failed": "error", "Interrupted": "warning"}
 
 
-class Monitor(QWidget):
+class RunMonitor(QWidget):
     def __init__(self, project: Project, rows: bool) -> None:
         super().__init__()
         self.name, self.badge, self.about = Text("", "heading"), Badge(), Line("", "caption")
-        self.score, self.speed = Stat("Best score"), Stat("Rows a second" if rows else "Images a second")
-        self.elapsed, self.left = Stat("Time spent"), Stat("Time left")
+        self.score, self.speed = Stat("Best score"), Stat("Rows per second" if rows else "Images per second")
+        self.elapsed, self.left = Stat("Elapsed"), Stat("Time left")
         self.progress = ProgressStrip(cancellable=False)
-        self.loss = CurvePlot("Loss", "Drawn from the first step")
-        self.scores = CurvePlot("Score", "Drawn from the first validation")
-        self.rate = CurvePlot("Learning rate", "Drawn from the first gradient step")
+        self.loss = CurvePlot("Loss", "Appears after the first step")
+        self.scores = CurvePlot("Score", "Appears after the first validation")
+        self.rate = CurvePlot("Learning rate", "Appears after the first gradient step")
         self.controls = CurveControls(self.loss, self.scores, self.rate, unsmoothed=(self.scores, self.rate))
         self.advice, self._advice_icon = Text("", "muted", wrap=True), Glyph("info", size=16)
         self._advice = boxed(row(column(self._advice_icon, STRETCH, margin=(0, 1, 0, 0)), (self.advice, 1)))
@@ -49,16 +55,16 @@ class Monitor(QWidget):
             "metric": (self.scores, "validation", 1),
             "lr": (self.rate, "rate", 2),
         }
-        self._live, self._metric, self._words = False, "", ""
+        self._live, self._metric, self._message = False, "", ""
         self._notices: list[str] = []
         self._final: dict[str, float] = {}
-        figures = row(*((stat, 1) for stat in (self.score, self.speed, self.elapsed, self.left)), gap=12)
-        top = Card(row(self.name, self.badge, (self.about, 1), gap=10), figures, self.progress, self._advice, gap=12)
-        self.glimpse, self._glimpse_note = Glimpse(project), Line("", "caption")
-        self.below = Segments({0: "Answers", 1: "Learning rate"})
-        heading = row(Text("Answers", "strong"), (self._glimpse_note, 1), gap=12, margin=(0, 3, 0, 0))
+        stats = row(*((stat, 1) for stat in (self.score, self.speed, self.elapsed, self.left)), gap=12)
+        top = Card(row(self.name, self.badge, (self.about, 1), gap=10), stats, self.progress, self._advice, gap=12)
+        self.val_preview, self._preview_note = ValPreview(project), Line("", "caption")
+        self.below = Segments({0: "Predictions", 1: "Learning rate"})
+        heading = row(Text("Predictions", "strong"), (self._preview_note, 1), gap=12, margin=(0, 3, 0, 0))
         lower = QStackedWidget()
-        lower.addWidget(boxed(column(heading, (self.glimpse, 1), gap=6)))
+        lower.addWidget(boxed(column(heading, (self.val_preview, 1), gap=6)))
         lower.addWidget(self.rate)
         lower.setCurrentIndex(rows)
         self.below.chosen.connect(lower.setCurrentIndex)
@@ -69,11 +75,11 @@ class Monitor(QWidget):
             self.below.hide()
 
     def begin(self, run: Run) -> None:
-        """Forget the run before."""
+        """Reset the monitor for another run."""
         self._run = run
         self.name.setText(run.name)
-        self.glimpse.clear()
-        self._glimpse_note.setText("")
+        self.val_preview.clear()
+        self._preview_note.setText("")
         self.about.setText("")
         self._notices, self._final = [], {}
         self._advice.hide()
@@ -84,42 +90,42 @@ class Monitor(QWidget):
         for key, (plot, label, colour) in self._curves.items():
             plot.set_curve(label, colour=colour, marks=key in ("val_loss", "metric"))
 
-    def show_status(self, status: str, live: bool, words: str = "") -> None:
-        """While it is live, `words` stand in for what the run itself says."""
-        self._live, self._words = live, words
+    def show_status(self, status: str, live: bool, message: str = "") -> None:
+        """While the run is live, `message` replace its own progress message."""
+        self._live, self._message = live, message
         self.badge.say(status, _TONES.get(status, "neutral"))
         self._show_left()
         if live:
-            self.progress.display(words or "Starting", None)
+            self.progress.display(message or "Starting", None)
         else:
             self.progress.hide()
 
-    def take(self, news: News) -> None:
-        if news.started:
-            self._start(news.started)
-        for key, points in news.points.items():
+    def show_update(self, update: RunUpdate) -> None:
+        if update.started:
+            self._start(update.started)
+        for key, points in update.points.items():
             if points:
                 plot, label, _ = self._curves[key]
                 plot.extend(label, *zip(*points, strict=True))
-        if news.best and self._metric in news.best.metrics:
-            self._show_score(self._final or news.best.metrics)
-            self.scores.ring(news.best.step, news.best.metrics[self._metric])
-        if news.validated:
-            self.glimpse.read(self._run)
-            self._glimpse_note.setText(f"for validation pictures, at step {news.validated.step:,}")
-        if news.working and self._live:
-            self._work(news.working)
+        if update.best and self._metric in update.best.metrics:
+            self._show_score(self._final or update.best.metrics)
+            self.scores.ring(update.best.step, update.best.metrics[self._metric])
+        if update.validated:
+            self.val_preview.read(self._run)
+            self._preview_note.setText(f"for validation images, at step {update.validated.step:,}")
+        if update.working and self._live:
+            self._show_progress(update.working)
         elif not self._live:
             self._show_left()
-        self.elapsed.set(duration(news.seconds or 0))
-        self._notices = list(dict.fromkeys(self._notices + news.notices))
-        lines = [finding.message for finding in news.findings[:1]] + self._notices[-2:]
+        self.elapsed.set(duration(update.seconds or 0))
+        self._notices = list(dict.fromkeys(self._notices + update.notices))
+        lines = [finding.message for finding in update.findings[:1]] + self._notices[-2:]
         self.advice.setText(" ".join(lines))
-        self._advice_icon.set_icon(*("warning", "warning") if news.findings else ("info", "muted"))
+        self._advice_icon.set_icon(*("warning", "warning") if update.findings else ("info", "muted"))
         self._advice.setVisible(bool(lines))
 
     def show_result(self, metrics: dict[str, float]) -> None:
-        """A run that has ended is scored again at the threshold that it chose, and every page gives that figure."""
+        """Show the final metrics, which are computed at the run's chosen threshold, as on every other page."""
         self._final = metrics
         self._show_score(metrics)
 
@@ -132,7 +138,7 @@ class Monitor(QWidget):
             self.score.set(metric_text(self._metric, metrics[self._metric]), meaning_of(self._metric))
 
     def _show_left(self) -> None:
-        """Once no time is left, its place shows how far the run came."""
+        """Show the time left during the run, and the number of steps after it."""
         steps = self.loss.curves["training"].series.x
         self.left.name.setText("Time left" if self._live else "Steps")
         self.left.set("–" if self._live or not len(steps) else f"{steps[-1]:,.0f}")
@@ -147,8 +153,46 @@ class Monitor(QWidget):
         for plot in (self.loss, self.scores, self.rate):
             plot.cut_after(started.step or -1)
 
-    def _work(self, working: Working) -> None:
+    def _show_progress(self, working: Working) -> None:
         self.show_speed(working.images_per_s)
-        if not self._words:
+        if not self._message:
             self.progress.display(working.message, working.fraction)
             self.left.set("–" if working.seconds_left is None else duration(max(working.seconds_left, 1)))
+
+
+class RunPanel(QStackedWidget):
+    """An empty state until there is a run, and then its monitor."""
+
+    def __init__(self, controller: RunController, project: Project, rows: bool) -> None:
+        super().__init__()
+        self._controller, self._project, self._rows = controller, project, rows
+        self.monitor: RunMonitor | None = None
+        text = "Press Train. The best model is saved as it goes, so you can stop at any time and lose nothing."
+        self.addWidget(Card(EmptyState("train", "Ready to train", text)))
+        QTimer.singleShot(150, self, self._ensure_monitor)  # after the page has shown, and before Train is pressed
+        controller.began.connect(self._begin)
+        controller.changed.connect(self._show_state)
+
+    def _begin(self, run: Run) -> None:
+        self._ensure_monitor().begin(run)
+
+    def _ensure_monitor(self) -> RunMonitor:
+        if not self.monitor:
+            self.monitor = RunMonitor(self._project, self._rows)
+            self.addWidget(self.monitor)
+            self._controller.reported.connect(self.monitor.show_update)
+            self.monitor.ensurePolished()
+        return self.monitor
+
+    def _show_state(self) -> None:
+        controller = self._controller
+        self.setCurrentIndex(1 if controller.run else 0)
+        if controller.run and self.monitor:
+            message = "Saving a checkpoint" if controller.state in ("pausing", "stopping") else ""
+            self.monitor.show_status(
+                "Waiting" if controller.state == "new" else controller.state.capitalize(), controller.live, message
+            )
+            with suppress(LenscastError, OSError):  # it may just have been deleted
+                self.monitor.show_speed(controller.run.record.images_per_s)
+                if not controller.live:
+                    self.monitor.show_result(controller.run.metrics)

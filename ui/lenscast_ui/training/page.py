@@ -1,4 +1,4 @@
-"""Train: choose how much work, press one button, and watch."""
+"""The Train page: the next run's settings, and the monitor of the current run."""
 
 from collections.abc import Callable
 from functools import partial
@@ -17,18 +17,18 @@ from lenscast_ui.jobs import in_thread
 from lenscast_ui.page import Page
 from lenscast_ui.permission import may_run_code
 from lenscast_ui.status import score_of
-from lenscast_ui.training.choices import Choices
-from lenscast_ui.training.draft import Draft
+from lenscast_ui.training.backbone_dialog import choose_weights
+from lenscast_ui.training.basic_settings import BasicSettings
+from lenscast_ui.training.draft_config import DraftConfig
 from lenscast_ui.training.expert import ExpertForm, text_of
-from lenscast_ui.training.networks import choose_weights
-from lenscast_ui.training.panel import RunPanel
-from lenscast_ui.training.trainer import News
-from lenscast_ui.training.watch import Watch
+from lenscast_ui.training.monitor import RunPanel
+from lenscast_ui.training.run_controller import RunController
+from lenscast_ui.training.run_follower import RunUpdate
 from lenscast_ui.widgets import Button, ask, boxed, column, row
 from lenscast_ui.workspace import Workspace
 
 _RESUMABLE = ("paused", "stopped", "interrupted", "failed")
-_NOTHING = 0.02  # a score
+_NEAR_ZERO_SCORE = 0.02  # a score
 _OPTIONS = {"core.preset": "--preset", "core.minutes": "--minutes"}
 
 
@@ -38,14 +38,14 @@ class TrainPage(Page):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.primary.set("Train", "play")
-        self.draft = Draft(workspace, self)
+        self.draft = DraftConfig(workspace, self)
         self._waiting = False  # for the import to end, to train then
-        self.watch = Watch(workspace, self)
-        self.choices, self.expert = Choices(workspace, self.draft), ExpertForm(self.draft, self.project.task)
-        self.panel = RunPanel(self.watch, self.project, rows=is_tabular(self.project))
+        self.controller = RunController(workspace, self)
+        self.choices, self.expert = BasicSettings(workspace, self.draft), ExpertForm(self.draft, self.project.task)
+        self.panel = RunPanel(self.controller, self.project, rows=is_tabular(self.project))
         self.pause_button = Button("Pause", "pause", on_click=partial(self._stop, True), tip="Resume at any later time")
         self.stop_button = Button("Stop", "stop", on_click=self._stop, tip="End now, and keep the best model so far")
-        self.resume_button = Button("Resume", "play", on_click=self.resume, tip="Go on from the last checkpoint")
+        self.resume_button = Button("Resume", "play", on_click=self.resume, tip="Continue from the last checkpoint")
         for button in (self.pause_button, self.stop_button, self.resume_button):
             self.tools.addWidget(button)
         self._runs = QStackedWidget()
@@ -56,54 +56,54 @@ class TrainPage(Page):
         self.body.addWidget(self.tabs)
         self.tabs.currentChanged.connect(self._build_runs)
         self.choices.expert_button.clicked.connect(lambda: self.tabs.setCurrentIndex(1))
-        self.choices.subject.failed.connect(self.banner.fail)
+        self.choices.input_settings.failed.connect(self.banner.fail)
         self.primary.clicked.connect(self.train)
-        self.watch.changed.connect(self._refresh)
-        self.watch.reported.connect(self._say_progress)
-        self.watch.ended.connect(self._end)
+        self.controller.changed.connect(self._refresh)
+        self.controller.reported.connect(self._show_progress)
+        self.controller.ended.connect(self._end)
         workspace.data_changed.connect(self._count)
         workspace.importing_changed.connect(self._train_if_waiting)
         self._count()
         self._refresh()
 
     def train(self) -> None:
-        """Start a run, or queue it behind the one that is going on."""
-        self.setFocus()  # a field that is being edited hands in its value
+        """Start a run, or queue it behind the current one."""
+        self.setFocus()  # commits a field that is being edited
         self.banner.hide()
-        if faulty := [key for key, field in self.expert.fields.items() if field.faulty]:
+        if invalid := [key for key, field in self.expert.fields.items() if field.invalid]:
             self.tabs.setCurrentIndex(1)
-            self.banner.say(self.expert.fields[faulty[0]].note.text(), "error")
+            self.banner.say(self.expert.fields[invalid[0]].note.text(), "error")
         elif self.workspace.importing:
             self._waiting = True
             self.banner.say("Training starts as soon as the import has finished.")
         elif may_run_code(self, self.project):
             with self.reporting():
                 run = self.draft.create_run()
-                if self.watch.live:
+                if self.controller.live:
                     RunQueue(self.project).add(run)
                     self.banner.say(f"{run.name} is in the queue. It trains next, even if the window is closed.")
                     self.workspace.runs_changed.emit()
                 else:
                     self.tabs.setCurrentIndex(0)
-                    self.watch.follow(run, launch=True)
+                    self.controller.follow(run, launch=True)
 
     def resume(self) -> None:
         self.banner.hide()
-        if self.watch.run and may_run_code(self, self.project):
+        if self.controller.run and may_run_code(self, self.project):
             self.tabs.setCurrentIndex(0)
-            self.watch.follow(self.watch.run, launch=True)
+            self.controller.follow(self.controller.run, launch=True)
 
     def reveal(self, **request: Any) -> None:
         self.tabs.setCurrentIndex(0)
         self.banner.hide()
         with self.reporting():
             if again := request.get("again"):
-                self.draft.take_from(again)
+                self.draft.copy_from(again)
                 self.banner.say(f"The next run has the settings of {again.name}. Change any, then train.")
-            elif self.watch.run and self.watch.live and request["run"].folder != self.watch.run.folder:
-                self.banner.say(f"{self.watch.run.name} is training. The Runs tab shows the curves of the others.")
-            elif not self.watch.live:
-                self.watch.follow(request["run"])
+            elif self.controller.run and self.controller.live and request["run"].folder != self.controller.run.folder:
+                self.banner.say(f"{self.controller.run.name} is training. The Runs tab shows the curves of the others.")
+            elif not self.controller.live:
+                self.controller.follow(request["run"])
 
     def command(self) -> list[str]:
         arguments = ["train", str(self.project.folder)]
@@ -113,54 +113,60 @@ class TrainPage(Page):
         return arguments
 
     def may_close(self) -> bool:
-        if not (self.workspace.training and self.watch.state == "training"):
+        if not (self.workspace.training and self.controller.state == "training"):
             return True
-        text = "It can go on without the window. Open this project again to see how it is doing."
+        text = "It can continue without the window. Open this project again to see how it is doing."
         answer = ask(self, "A run is still training", text, "Keep training", "Stop it")
-        if answer == "Stop it" and self.watch.live:
+        if answer == "Stop it" and self.controller.live:
             self._stop()
         return answer is not None
 
     def _stop(self, pause: bool = False) -> None:
         with self.reporting():
-            self.watch.stop(pause)
+            self.controller.stop(pause)
 
     def _refresh(self) -> None:
-        watch = self.watch
-        self.primary.set(*("Add to queue", "queue") if watch.live else ("Train", "play"))
-        self.pause_button.setVisible(watch.live)
-        self.pause_button.setEnabled(watch.state == "training")
-        self.stop_button.setVisible(watch.live)
-        self.stop_button.setEnabled(watch.state == "training" or watch.stuck)
-        self.stop_button.set("Force it to stop" if watch.stuck else "Stop", "stop")
-        self.resume_button.setVisible(watch.state in _RESUMABLE)
-        self.set_state(watch.state.capitalize() if watch.live or watch.state == "paused" else "")
+        controller = self.controller
+        self.primary.set(*("Add to queue", "queue") if controller.live else ("Train", "play"))
+        self.pause_button.setVisible(controller.live)
+        self.pause_button.setEnabled(controller.state == "training")
+        self.stop_button.setVisible(controller.live)
+        self.stop_button.setEnabled(controller.state == "training" or controller.unresponsive)
+        self.stop_button.set("Force it to stop" if controller.unresponsive else "Stop", "stop")
+        self.resume_button.setVisible(controller.state in _RESUMABLE)
+        self.set_state(controller.state.capitalize() if controller.live or controller.state == "paused" else "")
 
-    def _say_progress(self, news: News) -> None:
-        if self.watch.state == "training" and (working := news.working):
+    def _show_progress(self, update: RunUpdate) -> None:
+        if self.controller.state == "training" and (working := update.working):
             timed = working.fraction is not None and working.seconds_left is not None  # a download is not the run
             self.set_state(f"Training, {working.fraction:.0%}" if timed else "Training")
 
     def _end(self, failure: Failure | None, seen: bool) -> None:
-        run, state = self.watch.run, self.watch.state
+        run, state = self.controller.run, self.controller.state
         assert run
         if failure:
-            self.banner.say(failure.message, "error", self._remedies(failure), failure.details)
+            self.banner.say(failure.message, "error", self._recovery_actions(failure), failure.details)
         elif state == "interrupted":
-            self.banner.say(f"{run.name} was cut off. Resume goes on from its last checkpoint.", "warning")
+            self.banner.say(f"{run.name} was interrupted. Resume continues from its last checkpoint.", "warning")
         elif seen and state != "paused" and (score := score_of(run)):
-            onward = {page.capitalize(): partial(self.workspace.go, page, run=run) for page in ("evaluate", "export")}
+            next_steps = {
+                page.capitalize(): partial(self.workspace.go, page, run=run) for page in ("evaluate", "export")
+            }
             kept = "has finished" if state == "finished" else "was stopped, and its best model is kept"
             flattered = is_flattered(run)
             message = f"{run.name} {kept}. {score} on {'training' if flattered else 'validation'} data."
             if _learnt_nothing(run):
-                self.banner.say(f"{message} It gets next to nothing right yet: give it more time.", "warning", onward)
+                self.banner.say(
+                    f"{message} The model has learnt almost nothing yet. Train it for longer.", "warning", next_steps
+                )
             elif flattered:
-                self.banner.say(f"{message} Add validation samples to see how it does on new ones.", "warning", onward)
+                self.banner.say(
+                    f"{message} Add validation samples to see how it does on new ones.", "warning", next_steps
+                )
             else:
-                self.banner.say(message, "success", onward)
+                self.banner.say(message, "success", next_steps)
 
-    def _remedies(self, failure: Failure) -> dict[str, Callable[[], object]]:
+    def _recovery_actions(self, failure: Failure) -> dict[str, Callable[[], object]]:
         """Buttons for the settings that the message advises, as it does when there is no network."""
         if "backbones.pretrained" not in failure.message:
             return {}
@@ -176,8 +182,8 @@ class TrainPage(Page):
 
     def _retry(self, settings: Settings) -> None:
         with self.reporting():
-            if self.watch.run:
-                self.draft.take_from(self.watch.run)
+            if self.controller.run:
+                self.draft.copy_from(self.controller.run)
             self.draft.set(settings)
             self.train()
 
@@ -201,6 +207,8 @@ class TrainPage(Page):
 
 
 def _learnt_nothing(run: Run) -> bool:
-    """A segmenter's mean IoU is far from 0 even if it sees only background."""
+    """Prefer the defects' IoU, since a segmenter's mean IoU is far from 0 even if it predicts only background."""
     evaluator = evaluator_class(run.task)
-    return evaluator.higher_is_better and run.metrics.get("defect_iou", run.metrics[evaluator.metric]) < _NOTHING
+    return (
+        evaluator.higher_is_better and run.metrics.get("defect_iou", run.metrics[evaluator.metric]) < _NEAR_ZERO_SCORE
+    )

@@ -1,4 +1,4 @@
-"""Where the model looks: a region of interest, and tiles within it."""
+"""The dialog for the region of interest and its tiles."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -20,21 +20,21 @@ from lenscast_ui.training.region_canvas import WHOLE, RegionCanvas
 from lenscast_ui.widgets import STRETCH, Button, Dialog, Line, Text, boxed, column, form, row
 
 _SIDES = ("Left", "Top", "Right", "Bottom")
-_LEAST = 0.001  # of a picture's side
-_MOST_DRAWN = 2000  # tiles
+_MIN_SIDE = 0.001  # of a picture's side
+_MAX_DRAWN_TILES = 2000  # tiles
 
 
-def region_words(datasets: Datasets, advice: int = 0) -> tuple[str, str]:
-    """A title and a note. `advice` is the tile that training would choose."""
+def region_summary(datasets: Datasets, advice: int = 0) -> tuple[str, str]:
+    """Return a title and a note that summarise the settings. `advice` is the automatic tile size."""
     left, top, right, bottom = datasets.region or WHOLE
-    part = f"{(right - left) * (bottom - top):.0%} of the picture" if datasets.region else "The whole picture"
+    part = f"{(right - left) * (bottom - top):.0%} of the image" if datasets.region else "Whole image"
     if advice and datasets.tile is None:
         return part, f"Automatic tiles of {advice:,} px"
-    return part, f"In tiles of {datasets.tile:,} px" if datasets.tile else "Choose where to look"
+    return part, f"In tiles of {datasets.tile:,} px" if datasets.tile else "Choose a region or tiles"
 
 
 class RegionDialog(Dialog):
-    """`records` are the pictures to try it on, with their labelled `things`. `side` is that of the network's input."""
+    """`records` are sample images, and `objects` their labelled objects. `side` is the network's input size."""
 
     def __init__(
         self,
@@ -42,19 +42,22 @@ class RegionDialog(Dialog):
         project: Project,
         datasets: Datasets,
         records: Sequence[Record],
-        things: Sequence[Thing],
+        objects: Sequence[Thing],
         side: float,
     ) -> None:
         self.canvas = RegionCanvas()
         self.sides = {name: QDoubleSpinBox(suffix=" %", decimals=1, maximum=100) for name in _SIDES}
-        self.whole = Button("Whole picture", "fit", "quiet", lambda: self._set_region(WHOLE))
-        self.tiled = QCheckBox("Look in tiles")
+        self.whole = Button("Whole image", "fit", "quiet", lambda: self._set_region(WHOLE))
+        self.tiled = QCheckBox("Use tiles")
         self.tile = QSpinBox(suffix=" px", minimum=32, maximum=20_000, singleStep=32)
         self.overlap = QSpinBox(suffix=" %", maximum=75, singleStep=5)
         self.left_out, self.cost = Text("", "warning", wrap=True), Text("", "caption", wrap=True)
-        self.advice, self.follow = Text("", "caption", wrap=True), Button("", "spark", on_click=self._follow_advice)
-        self.next = Button("", "chevron-right", "quiet", partial(self._step, 1), tip="Next picture")
-        previous = Button("", "chevron-left", "quiet", partial(self._step, -1), tip="Previous picture")
+        self.advice, self.follow = (
+            Text("", "caption", wrap=True),
+            Button("", "spark", on_click=self._use_automatic_tile),
+        )
+        self.next = Button("", "chevron-right", "quiet", partial(self._step, 1), tip="Next image")
+        previous = Button("", "chevron-left", "quiet", partial(self._step, -1), tip="Previous image")
         self._name = Line("", "caption")
         self._tile_fields = boxed(form(("Size", self.tile), ("Overlap", self.overlap)))
         tiles = boxed(column(self.tiled, self._tile_fields, self.cost, self.advice, self.follow, gap=6))
@@ -63,17 +66,17 @@ class RegionDialog(Dialog):
         picture = column((self.canvas, 1), row(previous, self.next, 4, (self._name, 1), gap=0), gap=4)
         super().__init__(
             parent,
-            "Where the model looks",
-            "Drag on the picture. The arrow keys move the region, and with Shift they resize it. "
-            "It is saved in the project, and travels with every export.",
+            "Region and tiles",
+            "Drag on the image. The arrow keys move the region, and with Shift they resize it. "
+            "It is saved in the project, and included in every export.",
             (row((picture, 1), boxed(fields, 236), gap=16), 1),
             answers=("Save",),
         )
         self.resize(1000, 660)
         self._records, self._position, self._side, self._look = records, 0, side, Look.of(project)
         self._region: Region = WHOLE
-        self._things, self._advice = things, tile_for(things, datasets.region, side)
-        tile = self._advice if datasets.tile is None else datasets.tile
+        self._objects, self._automatic_tile = objects, tile_for(objects, datasets.region, side)
+        tile = self._automatic_tile if datasets.tile is None else datasets.tile
         self._may_tile = TASKS[project.task].reads("datasets.tile")
         self._loads = FullSize(self, lambda failure: self.text.setText(failure.message), masked=False)
         self.canvas.overlay = self._look.overlay
@@ -98,13 +101,13 @@ class RegionDialog(Dialog):
         tile = self.tile.value() if tiled else 0
         return {
             "datasets.region": None if self._region == WHOLE else list(self._region),
-            "datasets.tile": None if tile == self._advice else tile,
+            "datasets.tile": None if tile == self._automatic_tile else tile,
             "datasets.tile_overlap": self.overlap.value() / 100 if tiled else None,
         }
 
     def _set_region(self, shares: Sequence[float]) -> None:
-        left, top = (min(share, 1 - _LEAST) for share in shares[:2])
-        right, bottom = max(shares[2], left + _LEAST), max(shares[3], top + _LEAST)
+        left, top = (min(share, 1 - _MIN_SIDE) for share in shares[:2])
+        right, bottom = max(shares[2], left + _MIN_SIDE), max(shares[3], top + _MIN_SIDE)
         self._region = round(left, 5), round(top, 5), round(right, 5), round(bottom, 5)
         for box, share in zip(self.sides.values(), self._region, strict=True):
             box.blockSignals(True)
@@ -114,41 +117,41 @@ class RegionDialog(Dialog):
         self.left_out.setText(f"About {max(outside, 0.01):.0%} of the labelled objects lie outside.")
         self.left_out.setVisible(outside > 0)
         self.whole.setEnabled(self._region != WHOLE)
-        automatic = self._advice == (self.tile.value() if self.tiled.isChecked() else 0)
-        self._advice = tile_for(self._things, self._region, self._side)
+        automatic = self._automatic_tile == (self.tile.value() if self.tiled.isChecked() else 0)
+        self._automatic_tile = tile_for(self._objects, self._region, self._side)
         if automatic:
-            self._follow_advice()
+            self._use_automatic_tile()
         self._show()
 
     def _show(self) -> None:
         record, tiled = self._records[self._position], self.tiled.isChecked()
         whole = window_of(self._region, record.width, record.height)
         tiles = tiles_of(whole, self.tile.value(), self.overlap.value() / 100) if tiled else []
-        self.canvas.show_region(self._region, tiles if len(tiles) <= _MOST_DRAWN else [])
+        self.canvas.show_region(self._region, tiles if len(tiles) <= _MAX_DRAWN_TILES else [])
         self._tile_fields.setEnabled(tiled)
         self.cost.setText(
-            f"{counted(len(tiles), 'tile')} in this picture, and the network runs once for each."
+            f"{counted(len(tiles), 'tile')} in this image, and the network runs once for each."
             if tiled
-            else "For small things in large pictures."
+            else "For small objects in large images."
         )
-        advice = None if tiled else self._advice
+        advice = None if tiled else self._automatic_tile
         if advice:
-            self.advice.setText("Without tiles, some labelled things are too small or too close together.")
+            self.advice.setText("Without tiles, some labelled objects are too small or too close together.")
             self.follow.set(f"Use tiles of {advice:,} px", "spark")
         for part in (self.advice, self.follow):
             part.setVisible(bool(advice))
 
-    def _follow_advice(self) -> None:
-        if self._advice:
-            self.tile.setValue(self._advice)
-        self.tiled.setChecked(bool(self._advice))
+    def _use_automatic_tile(self) -> None:
+        if self._automatic_tile:
+            self.tile.setValue(self._automatic_tile)
+        self.tiled.setChecked(bool(self._automatic_tile))
 
     def _step(self, by: int) -> None:
         self._position = (self._position + by) % len(self._records)
         record = self._records[self._position]
-        self._loads.get(record, self._look, partial(self._take, record))
+        self._loads.get(record, self._look, partial(self._show_image, record))
 
-    def _take(self, record: Record, pixels: Pixels) -> None:
+    def _show_image(self, record: Record, pixels: Pixels) -> None:
         self._name.setText(f"{PurePath(record.path).name} · {record.width:,} × {record.height:,} pixels")
         self.canvas.show_sample(record, pixels)
         self._show()

@@ -5,17 +5,17 @@ from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent,
 
 from lenscast.labels.records import Record, Shape
 from lenscast.runtime.tiles import Region, Window, window_of
-from lenscast_ui.dataset.editor.canvas import Canvas
+from lenscast_ui.dataset.editor.canvas import LabelCanvas
 from lenscast_ui.dataset.editor.full_size import Pixels
 from lenscast_ui.dataset.editor.select_tool import SelectTool
 from lenscast_ui.dataset.overlay import box_of, shade_outside
 from lenscast_ui.theme import theme
 
 WHOLE: Region = (0, 0, 1, 1)
-_LEAST = 8  # pixels of the screen; a smaller region was a click
+_MIN_SIDE = 8  # pixels of the screen; a smaller region was a click
 
 
-class RegionCanvas(Canvas):
+class RegionCanvas(LabelCanvas):
     """The region is its one shape, and is always selected, so the mouse and the keys work as they do on an object."""
 
     region_changed = Signal(object)  # by the user
@@ -91,7 +91,7 @@ class _RegionTool(SelectTool):
 
     cursor = Qt.CursorShape.CrossCursor
 
-    def __init__(self, canvas: Canvas) -> None:
+    def __init__(self, canvas: LabelCanvas) -> None:
         super().__init__(canvas)
         self._drawing = False
 
@@ -105,7 +105,7 @@ class _RegionTool(SelectTool):
         box = QRectF(canvas.inside(self._start), canvas.inside(point)).normalized()
         if not self._drawing:
             super().drag(point, event)
-        elif self.active and min(box.width(), box.height()) * canvas.scale >= _LEAST:
+        elif self.active and min(box.width(), box.height()) * canvas.scale >= _MIN_SIDE:
             canvas.shapes[0] = Shape("", [box.left(), box.top(), box.right(), box.bottom()])
 
     def hover(self, point: QPointF) -> None:

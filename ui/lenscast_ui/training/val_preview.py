@@ -1,4 +1,4 @@
-"""The model's newest answers for a few validation pictures, while it trains."""
+"""The model's latest predictions for a few validation images, during training."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -20,28 +20,27 @@ from lenscast_ui.dataset.browse.pictures import Look
 from lenscast_ui.dataset.browse.tiles import LEFT, fitted, paint_picture, set_font
 from lenscast_ui.dataset.editor.full_size import FullSize
 from lenscast_ui.dataset.overlay import as_image
-from lenscast_ui.dataset.work import Latest
 from lenscast_ui.icons import paint_icon
-from lenscast_ui.jobs import in_thread
+from lenscast_ui.jobs import LatestJob, in_thread
 from lenscast_ui.outcomes.mark_view import MarkView
 from lenscast_ui.outcomes.marks import Marked, Style, as_counted, mistake_words, mistakes_of
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import Dialog, Text, plain_tip
 
-_ACROSS = 4
+_COLUMNS = 4
 _SIDE = 360  # of a picture: a cell on a screen at 200%
 _CAPTION = 22
 
 
 @dataclass(frozen=True, slots=True)
-class Seen:
+class PreviewSample:
     record: Record
     marked: Marked
     image: QImage  # with the marks; null if the file cannot be read
 
     @property
     def verdict(self) -> tuple[bool, str]:
-        """Whether the answer is right, and a few words."""
+        """Whether the prediction is correct, and a short description of it."""
         outcome = self.marked.outcome
         if outcome.labelled or outcome.found or outcome.score is None:
             return not mistakes_of(outcome), mistake_words(outcome)
@@ -49,52 +48,54 @@ class Seen:
         return right, answer_text(outcome) if right else f"{outcome.answer or 'Nothing'}, not {outcome.truth}"
 
 
-class Glimpse(QWidget):
+class ValPreview(QWidget):
     changed = Signal()
 
     def __init__(self, project: Project) -> None:
         super().__init__()
         self._project = project
-        self._loads = Latest(self, lambda failure: self._waiting.setText(failure.message))
-        self.cells = [_Cell() for _ in range(2 * _ACROSS)]
+        self._loads = LatestJob(self, lambda failure: self._waiting.setText(failure.message))
+        self.cells = [_PreviewCell() for _ in range(2 * _COLUMNS)]
         self._waiting = Text("", "caption", wrap=True, centred=True)
         self._waiting.setProperty("placeholder", True)
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setSpacing(8)
-        grid.addWidget(self._waiting, 0, 0, 1, _ACROSS)
+        grid.addWidget(self._waiting, 0, 0, 1, _COLUMNS)
         for number, cell in enumerate(self.cells):
-            grid.addWidget(cell, *divmod(number, _ACROSS))
-            grid.setColumnStretch(number % _ACROSS, 1)
+            grid.addWidget(cell, *divmod(number, _COLUMNS))
+            grid.setColumnStretch(number % _COLUMNS, 1)
             cell.clicked.connect(partial(self._enlarge, cell))
         self.clear()
 
     def clear(self) -> None:
         self._loads.cancel()
         self._show([])
-        self._waiting.setText("Drawn from the first validation")
+        self._waiting.setText("Appears after the first validation")
 
     def read(self, run: Run) -> None:
         self._loads.run(lambda: in_thread(self, _read, self._project, run), self._show)
 
-    def _show(self, seen: list[Seen]) -> None:
-        lines = all(each.marked.outcome.score is not None and not each.marked.outcome.scores for each in seen)
-        shown = seen if lines else seen[:: 2 if len(seen) == 2 * _ACROSS else 1][:_ACROSS]  # texts fit in two rows
-        self._waiting.setText("This run has kept none, or their pictures are no longer in the project")
+    def _show(self, sample: list[PreviewSample]) -> None:
+        lines = all(each.marked.outcome.score is not None and not each.marked.outcome.scores for each in sample)
+        shown = (
+            sample if lines else sample[:: 2 if len(sample) == 2 * _COLUMNS else 1][:_COLUMNS]
+        )  # texts fit in two rows
+        self._waiting.setText("This run has saved no predictions, or their images are no longer in the project")
         self._waiting.setVisible(not shown)
         for number, cell in enumerate(self.cells):
-            cell.show_seen(shown[number] if number < len(shown) else None)
+            cell.show_sample(shown[number] if number < len(shown) else None)
         self.changed.emit()
 
-    def _enlarge(self, cell: "_Cell", checked: bool = False) -> None:
+    def _enlarge(self, cell: "_PreviewCell", checked: bool = False) -> None:
         def follow() -> None:
-            if cell.seen:
-                view.show_marks(cell.seen.marked)
-                dialog.text.setText(cell.seen.verdict[1])
+            if cell.sample:
+                view.show_marks(cell.sample.marked)
+                dialog.text.setText(cell.sample.verdict[1])
 
-        assert cell.seen
-        record, view = cell.seen.record, MarkView()
-        dialog = Dialog(self, PurePath(record.path).name, cell.seen.verdict[1], (view, 1), answers=(), cancel="Close")
+        assert cell.sample
+        record, view = cell.sample.record, MarkView()
+        dialog = Dialog(self, PurePath(record.path).name, cell.sample.verdict[1], (view, 1), answers=(), cancel="Close")
         dialog.resize(900, 660)
         loads = FullSize(dialog, lambda failure: dialog.text.setText(failure.message), masked=False)
         loads.get(record, Look.of(self._project), lambda pixels: view.set_image(pixels.image, pixels.reduced))
@@ -104,49 +105,49 @@ class Glimpse(QWidget):
         self.changed.disconnect(follow)
 
 
-class _Cell(QAbstractButton):
+class _PreviewCell(QAbstractButton):
     def __init__(self) -> None:
         super().__init__()
-        self.seen: Seen | None = None
+        self.sample: PreviewSample | None = None
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
 
-    def show_seen(self, seen: Seen | None) -> None:
-        self.seen = seen
-        self.setVisible(seen is not None)
-        if seen:
-            self.setAccessibleName(f"{PurePath(seen.record.path).name}: {seen.verdict[1]}")
+    def show_sample(self, sample: PreviewSample | None) -> None:
+        self.sample = sample
+        self.setVisible(sample is not None)
+        if sample:
+            self.setAccessibleName(f"{PurePath(sample.record.path).name}: {sample.verdict[1]}")
             self.setToolTip(plain_tip(f"{self.accessibleName()}\nClick to enlarge."))
             self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        if not self.seen:
+        if not self.sample:
             return
-        (right, words), place = self.seen.verdict, QRectF(0, 0, self.width(), self.height() - _CAPTION)
+        (right, message), place = self.sample.verdict, QRectF(0, 0, self.width(), self.height() - _CAPTION)
         with QPainter(self) as painter:
             painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
-            paint_picture(painter, place, self.seen.image)
+            paint_picture(painter, place, self.sample.image)
             mark = QRectF(QPointF(1, place.bottom() + 5), QSizeF(14, 14))
             paint_icon(painter, "check" if right else "close", mark, "success" if right else "error")
             line = QRectF(19, place.bottom() + 3, self.width() - 19, _CAPTION - 4)
             set_font(painter, 12, QFont.Weight.Normal)
             painter.setPen(theme.colour("accent_text" if self.hasFocus() else "muted"))
-            painter.drawText(line, LEFT, fitted(painter, words, line.width()))
+            painter.drawText(line, LEFT, fitted(painter, message, line.width()))
 
 
-def _read(project: Project, run: Run) -> list[Seen]:
+def _read(project: Project, run: Run) -> list[PreviewSample]:
     evaluation, look = read_glimpse(run), Look.of(project)
-    seen = []
-    for outcome in as_counted(evaluation).outcomes[: 2 * _ACROSS] if evaluation else ():
+    sample = []
+    for outcome in as_counted(evaluation).outcomes[: 2 * _COLUMNS] if evaluation else ():
         for record in project.index.get([outcome.id]):
             if PurePath(record.path).name == PurePath(outcome.file).name and record.width:
                 marked = Marked(outcome, Style(classes=look.overlay))
-                seen.append(Seen(record, marked, _picture(record, marked, look)))
-    return seen
+                sample.append(PreviewSample(record, marked, _thumbnail(record, marked, look)))
+    return sample
 
 
-def _picture(record: Record, marked: Marked, look: Look) -> QImage:
+def _thumbnail(record: Record, marked: Marked, look: Look) -> QImage:
     try:
         pixels = thumbnail(record.path, look.cache, look.intensity)
     except LenscastError:

@@ -1,1 +1,1 @@
-"""The first page, and how data gets into a project."""
+"""The welcome page, and the importing of data into a project."""

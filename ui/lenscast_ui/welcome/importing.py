@@ -1,4 +1,4 @@
-"""Imports in a worker process, and says when there is something to look at."""
+"""Runs an import in a worker process, and signals when its project has samples to show."""
 
 import itertools
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from lenscast_ui.jobs import Job, T, job_progress
 from lenscast_ui.welcome.questions import ask_choice
 from lenscast_ui.worker import Worker
 
-_LOOK_MS = 100  # for a new project's first sign
+_POLL_MS = 100  # for a new project's first sign
 _REFRESH_MS = 500
 
 
@@ -24,7 +24,7 @@ class Importer(QObject):
     """One import at a time. Each ends with `ended`."""
 
     began = Signal(Job, str)  # a step to show the progress of, and its first words
-    grew = Signal(Path)  # the project's folder
+    progressed = Signal(Path)  # the project's folder
     ended = Signal(object, object)  # the project's folder if it was settled, and a `Failure` if there was one
 
     def __init__(self, window: QWidget) -> None:
@@ -34,7 +34,7 @@ class Importer(QObject):
         self._folder: Path | None = None
         self._worker = Worker(self, stay_alive=True)
         self._timer = QTimer(self)
-        self._timer.timeout.connect(self._look)
+        self._timer.timeout.connect(self._poll)
 
     def start(self, sources: list[Path], choices: dict[str, str], into: Path | None = None, new: bool = False) -> None:
         """Without `into`, data goes to the project that it had before, or with `new` always to another."""
@@ -42,15 +42,17 @@ class Importer(QObject):
             self._import(sources, choices, into)
             return
         job = self._worker.call(engine_calls.project_for, sources[0])
-        self._follow(job, "Opening", lambda folder: self._import(sources, choices, _beside(folder) if new else folder))
+        self._follow(
+            job, "Opening", lambda folder: self._import(sources, choices, _unused_folder(folder) if new else folder)
+        )
 
     def start_example(self) -> None:
         folder = home.projects_folder() / "Examples" / "machine parts"
         job = self._worker.call(engine_calls.draw_example, folder, progress=job_progress)
         self._follow(job, "Drawing machine parts", lambda drawn: self.start([drawn], {}))
 
-    def abandon(self) -> None:
-        """End now. What has been imported is kept, and importing again goes on from there."""
+    def abort(self) -> None:
+        """Stop now. What has been imported is kept, and importing again resumes from there."""
         self._timer.stop()
         self._worker.stop()
 
@@ -59,19 +61,19 @@ class Importer(QObject):
         job = self._worker.call(engine_calls.import_data, sources, folder, choices, progress=job_progress)
         again = partial(self._import, sources)
         self._follow(job, "Importing", lambda _: self._end(), partial(self._fail, again, choices, folder))
-        self._timer.start(_LOOK_MS)
+        self._timer.start(_POLL_MS)
 
     def _follow(
-        self, job: Job[T], words: str, then: Callable[[T], object], failed: Callable[[Failure], object] | None = None
+        self, job: Job[T], message: str, then: Callable[[T], object], failed: Callable[[Failure], object] | None = None
     ) -> None:
         self.busy = True
         job.then(then, failed or self._end).cancelled.connect(self._end)
-        self.began.emit(job, words)
+        self.began.emit(job, message)
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         if self._folder and lenscast.Project.exists(self._folder):
             self._timer.setInterval(_REFRESH_MS)
-            self.grew.emit(self._folder)
+            self.progressed.emit(self._folder)
 
     def _fail(self, again: Callable[..., None], choices: dict[str, str], folder: Path, failure: Failure) -> None:
         from lenscast.datasets.parsing.reading import ChoiceNeeded  # these load OpenCV
@@ -88,10 +90,10 @@ class Importer(QObject):
 
     def _end(self, failure: Failure | None = None) -> None:
         folder, self._folder, self.busy = self._folder, None, False
-        self.abandon()
+        self.abort()
         self.ended.emit(folder, failure)
 
 
-def _beside(folder: Path) -> Path:
+def _unused_folder(folder: Path) -> Path:
     others = (folder.with_stem(f"{folder.stem}-{number}") for number in itertools.count(2))
     return next(place for place in itertools.chain([folder], others) if not place.exists())

@@ -24,8 +24,8 @@ from lenscast_ui.widgets import (
     row,
 )
 
-_SHOWN = 5
-_WAY = (
+_MAX_RECENT = 5
+_STEPS = (
     ("data", "Look at your data", "Duplicates and leaks show before training."),
     ("train", "Train on this computer", "In minutes, and no image leaves your desk."),
     ("export", "Export with proof", "Each file is scored in its own runtime."),
@@ -54,7 +54,7 @@ class WelcomePage(QWidget):
         self.progress.setContentsMargins(24, 0, 24, 20)
         self.zone.body.addWidget(self.progress)
         self.banner = Banner()
-        self.example_button = Tile("Try an example", "300 machine parts, drawn on the spot", "spark")
+        self.example_button = Tile("Try an example", "300 synthetic images of parts", "spark")
         self.render_button = Tile("Render text", "Labelled lines or scenes, made from fonts", "text")
         self.render_button.clicked.connect(self._render)
         self.project_button = Tile("Open a project", "One that Lenscast has made before", "folder")
@@ -75,8 +75,8 @@ class WelcomePage(QWidget):
         name = column(Text("Lenscast", "display"), Text("From a folder of images to a proven model", "muted"), gap=0)
         header = row(Glyph("logo", size=52), name, STRETCH, gap=16)
         header.addWidget(self.options_button, alignment=Qt.AlignmentFlag.AlignBottom)
-        way = row(*((_promise(*step), 1) for step in _WAY), gap=24, margin=(4, 8, 4, 0))
-        content = boxed(column(header, 4, self.banner, row((self.zone, 1), side, gap=16), way, gap=16))
+        steps = row(*((_step_summary(*step), 1) for step in _STEPS), gap=24, margin=(4, 8, 4, 0))
+        content = boxed(column(header, 4, self.banner, row((self.zone, 1), side, gap=16), steps, gap=16))
         content.setMaximumWidth(980)
         self.setLayout(column(STRETCH, row(STRETCH, (content, 100), STRETCH), STRETCH, margin=24))
         self.list_recent()
@@ -84,7 +84,7 @@ class WelcomePage(QWidget):
     def list_recent(self) -> None:
         clear(self._recent)
         self.recent = {}
-        for folder in preferences().recent[:_SHOWN]:
+        for folder in preferences().recent[:_MAX_RECENT]:
             place = (
                 Path("~", folder.parent.relative_to(Path.home())) if Path.home() in folder.parents else folder.parent
             )
@@ -121,6 +121,6 @@ class WelcomePage(QWidget):
         self.list_recent()
 
 
-def _promise(icon: str, heading: str, text: str) -> QWidget:
-    words = column(Text(heading, "strong"), Text(text, "caption", wrap=True), STRETCH, gap=3)
-    return boxed(row(column(Glyph(icon, "accent_text", 20), STRETCH), (words, 1), gap=10))
+def _step_summary(icon: str, heading: str, text: str) -> QWidget:
+    texts = column(Text(heading, "strong"), Text(text, "caption", wrap=True), STRETCH, gap=3)
+    return boxed(row(column(Glyph(icon, "accent_text", 20), STRETCH), (texts, 1), gap=10))

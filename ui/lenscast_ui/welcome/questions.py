@@ -1,4 +1,4 @@
-"""What the user may be asked about data that comes in."""
+"""The dialogs that choose data to import, and its task and format."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,7 +30,7 @@ def choose_files(parent: QWidget) -> list[Path]:
 
 
 def ask_choice(parent: QWidget, message: str, option: str, choices: list[str]) -> str | None:
-    """The importer's question, where the content does not decide."""
+    """Ask for an import option that could not be detected."""
     heading, label = _QUESTIONS.get(option, ("How should this be read?", option))
     select = Select({choice: task_title(choice) if option == "task" else choice for choice in choices})
     if option == "target":
@@ -40,7 +40,7 @@ def ask_choice(parent: QWidget, message: str, option: str, choices: list[str]) -
 
 
 class SourceDialog(Dialog):
-    """Which data, into which project, and as what. `project` is the name of the open one, if any."""
+    """Chooses the sources, the project, the task and the format. `project` names the open project, if any."""
 
     def __init__(self, parent: QWidget, sources: Sequence[Path], project: str | None) -> None:
         from lenscast.datasets.formats import FORMATS  # it loads OpenCV, which the first page does without

@@ -1,4 +1,4 @@
-"""News that does not interrupt."""
+"""A banner for messages that need no dialog."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -13,11 +13,11 @@ from lenscast_ui.widgets.layout import clear, row
 from lenscast_ui.widgets.text import Glyph, Text, restyle
 
 Actions = Mapping[str, Callable[[], object]]
-_LONGEST = 420  # characters; the rest goes behind the Details button
+_MAX_LENGTH = 420  # characters; the rest goes behind the Details button
 
 
 class Banner(QFrame):
-    """Hidden until it has something to say. Tones: info, success, warning, error."""
+    """Hidden until it has a message. The tones are info, success, warning and error."""
 
     def __init__(self, closable: bool = True) -> None:
         super().__init__()
@@ -26,9 +26,9 @@ class Banner(QFrame):
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.message.setMinimumHeight(32)
         self.buttons: dict[str, Button] = {}
-        self._glyph = Glyph("info")
+        self._icon = Glyph("info")
         self._actions = row()
-        layout = row(self._glyph, (self.message, 1), self._actions, gap=10, margin=(14, 6, 8, 6))
+        layout = row(self._icon, (self.message, 1), self._actions, gap=10, margin=(14, 6, 8, 6))
         if closable:
             layout.addWidget(Button("", "close", "quiet", self.hide, tip="Dismiss"))
         self.setLayout(layout)
@@ -37,10 +37,10 @@ class Banner(QFrame):
 
     def say(self, message: str, tone: str = "info", actions: Actions | None = None, details: str = "") -> None:
         self.tone = tone
-        if len(message) > _LONGEST:
-            message, details = message[:_LONGEST] + "…", f"{message}\n\n{details}"
+        if len(message) > _MAX_LENGTH:
+            message, details = message[:_MAX_LENGTH] + "…", f"{message}\n\n{details}"
         self.message.setText(message)
-        self._glyph.set_icon(tone, "accent_text" if tone == "info" else tone)
+        self._icon.set_icon(tone, "accent_text" if tone == "info" else tone)
         offered = dict(actions or {})
         if details:
             offered["Details"] = partial(tell, self, "Details", message, details)
@@ -52,5 +52,5 @@ class Banner(QFrame):
         self.show()
 
     def fail(self, failure: Failure) -> None:
-        """Fits `Job.failed`."""
+        """Show a failure. It can be connected to `Job.failed`."""
         self.say(failure.message, "error", details=failure.details)

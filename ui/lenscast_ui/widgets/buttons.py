@@ -1,4 +1,4 @@
-"""Things to press and to choose from."""
+"""Buttons, a segmented control and a drop-down list."""
 
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -10,12 +10,12 @@ from PySide6.QtWidgets import QCheckBox, QSlider, QStackedWidget, QWidget
 
 from lenscast.runtime.metrics.review import metric_text, number_text
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets.canvas import Canvas, Curve
+from lenscast_ui.widgets.curve_canvas import CurveCanvas, PlotCurve
 from lenscast_ui.widgets.layout import column, row
 from lenscast_ui.widgets.series import Series
 from lenscast_ui.widgets.text import Line, Text
 
-_TURN = 0.025  # seconds
+_REDRAW_GAP = 0.025  # seconds
 _GROWING_MS = 2000  # between drawings of a curve that grows, each of which takes the processor from training
 
 
@@ -23,21 +23,21 @@ class CurvePlot(QWidget):
     """The wheel zooms, a drag pans, and a double click or Home shows all. The arrow keys move the cursor."""
 
     cursor_moved = Signal(object)  # x, or None
-    _last_turn = 0.0  # all plots take turns, since several drawn at once would stall the window
+    _last_redraw = 0.0  # all plots take turns, since several drawn at once would stall the window
 
-    def __init__(self, title: str, when_empty: str = "Nothing to draw yet") -> None:
+    def __init__(self, title: str, when_empty: str = "No data yet") -> None:
         super().__init__()
-        self.curves: dict[str, Curve] = {}
+        self.curves: dict[str, PlotCurve] = {}
         self.x_name, self.metric_name = "step", ""  # if the values are those of a metric
         self._smoothing, self._log, self._zoomed = 0.0, False, False
         self._cursor: float | None = None
         self._ring: tuple[float, float] | None = None
         self.title, self.legend = Line("", "strong"), _Legend()
-        self.canvas: Canvas | None = None  # built when there is something to draw
+        self.canvas: CurveCanvas | None = None  # built when there is something to draw
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self.redraw)
         self._growing = QTimer(self, singleShot=True, interval=_GROWING_MS)
-        self._growing.timeout.connect(self._later)
+        self._growing.timeout.connect(self._schedule_redraw)
         placeholder = Text(when_empty, "caption", wrap=True, centred=True)
         placeholder.setProperty("placeholder", True)
         placeholder.setMinimumHeight(70)
@@ -46,7 +46,7 @@ class CurvePlot(QWidget):
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.setLayout(column(row(self.title, (self.legend, 1), gap=12), (self._stack, 1), gap=2))
         self.set_title(title)
-        theme.changed.connect(self._later)
+        theme.changed.connect(self._schedule_redraw)
 
     def set_title(self, title: str) -> None:
         self.title.setText(title)
@@ -54,13 +54,13 @@ class CurvePlot(QWidget):
 
     def set_curve(self, name: str, x: ArrayLike = (), y: ArrayLike = (), colour: int = 0, marks: bool = False) -> None:
         """`marks` is for a few points that each count, such as validations: they are dotted and never smoothed."""
-        self.curves[name] = Curve(Series(), theme.class_colour(colour), marks)
+        self.curves[name] = PlotCurve(Series(), theme.class_colour(colour), marks)
         self.extend(name, x, y)
 
     def extend(self, name: str, x: ArrayLike, y: ArrayLike) -> None:
         series = self.curves[name].series
         if not series:
-            self._later()
+            self._schedule_redraw()
         elif not self._growing.isActive():
             self._growing.start()
         series.extend(x, y)
@@ -68,30 +68,30 @@ class CurvePlot(QWidget):
     def ring(self, x: float, y: float) -> None:
         """Mark one point, such as the validation whose model is kept."""
         self._ring = x, y
-        self._later()
+        self._schedule_redraw()
 
     def cut_after(self, x: float) -> None:
         if self._ring and self._ring[0] > x:
             self._ring = None
         for curve in self.curves.values():
             curve.series.cut_after(x)
-        self._later()
+        self._schedule_redraw()
 
     def remove(self, name: str) -> None:
         del self.curves[name]
-        self._later()
+        self._schedule_redraw()
 
     def clear(self) -> None:
         self.curves, self._zoomed, self._ring = {}, False, None
-        self._later()
+        self._schedule_redraw()
 
     def set_smoothing(self, amount: float) -> None:
         self._smoothing = amount
-        self._later()
+        self._schedule_redraw()
 
     def set_log(self, log: bool) -> None:
         self._log = log
-        self._later()
+        self._schedule_redraw()
 
     def set_cursor(self, x: float | None) -> None:
         """With None, the legend gives each curve's last value."""
@@ -113,7 +113,7 @@ class CurvePlot(QWidget):
         filled = self._filled()
         if filled and not self.canvas:
             self._build_canvas()
-            self._later()
+            self._schedule_redraw()
             return
         self._stack.setCurrentIndex(1 if filled else 0)
         if filled and self.canvas:
@@ -125,7 +125,7 @@ class CurvePlot(QWidget):
         self.set_cursor(self._cursor)
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._later()
+        self._schedule_redraw()
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Leave:
@@ -147,15 +147,15 @@ class CurvePlot(QWidget):
         else:
             super().keyPressEvent(event)
 
-    def _filled(self) -> dict[str, Curve]:
+    def _filled(self) -> dict[str, PlotCurve]:
         return {name: curve for name, curve in self.curves.items() if curve.series}
 
     def _build_canvas(self) -> None:
-        self.canvas = canvas = Canvas()
+        self.canvas = canvas = CurveCanvas()
         canvas.left.text_of = lambda value: metric_text(self.metric_name, value).replace(".0%", "%")
         canvas.bottom.text_of = lambda x: "" if x % 1 and self.x_name == "step" else number_text(x)
         canvas.view.sigRangeChangedManually.connect(self._zoom)
-        canvas.view.sigResized.connect(self._later)
+        canvas.view.sigResized.connect(self._schedule_redraw)
         canvas.viewport().installEventFilter(self)
         self._stack.addWidget(canvas)
 
@@ -165,17 +165,17 @@ class CurvePlot(QWidget):
 
     def _zoom(self) -> None:
         self._zoomed = True
-        self._later()
+        self._schedule_redraw()
 
     def _show_all(self) -> None:
         self._zoomed = False
-        self._later()
+        self._schedule_redraw()
 
-    def _later(self) -> None:
+    def _schedule_redraw(self) -> None:
         if self.isVisible() and not self._timer.isActive():
             now = time.monotonic()
-            CurvePlot._last_turn = max(CurvePlot._last_turn, now) + _TURN
-            self._timer.start(round(1000 * (CurvePlot._last_turn - now)))
+            CurvePlot._last_redraw = max(CurvePlot._last_redraw, now) + _REDRAW_GAP
+            self._timer.start(round(1000 * (CurvePlot._last_redraw - now)))
 
 
 class CurveControls(QWidget):

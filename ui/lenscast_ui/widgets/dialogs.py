@@ -1,4 +1,4 @@
-"""Questions for the user, in plain text."""
+"""Modal dialogs, which show their text without markup."""
 
 from functools import partial
 from pathlib import Path
@@ -9,8 +9,7 @@ from PySide6.QtWidgets import QDialog, QPlainTextEdit, QWidget
 
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets.buttons import Button
-from lenscast_ui.widgets.layout import STRETCH, Item, column, row
-from lenscast_ui.widgets.tab_order import pass_focus
+from lenscast_ui.widgets.layout import STRETCH, Item, column, focus_next, row
 from lenscast_ui.widgets.text import Text
 
 
@@ -41,13 +40,13 @@ class Dialog(QDialog):
             buttons[0].setFocus()
 
     def ask(self) -> str | None:
-        """Wait for the answer; None is a cancel."""
+        """Show the dialog, and return the chosen answer, or None if the user cancels."""
         self.exec()
         self.deleteLater()
         return self.answer
 
     def focusNextPrevChild(self, next: bool) -> bool:
-        return pass_focus(self, next)
+        return focus_next(self, next)
 
     def _choose(self, answer: str) -> None:
         self.answer = answer

@@ -1,4 +1,4 @@
-"""A place to drop files."""
+"""Drag and drop of files."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -23,7 +23,7 @@ def take_drop(event: QDropEvent) -> None:
 
 
 class DropZone(QFrame):
-    """Takes the files that `wants` approves; others go on to the window. Give it a button for the keyboard."""
+    """Accepts the files that `wants` approves, and passes others to the window. Give it a button for keyboard use."""
 
     dropped = Signal(list)
 

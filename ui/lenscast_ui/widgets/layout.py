@@ -1,9 +1,19 @@
-"""Layouts written as nested calls: `column(title, row(field, STRETCH, button))`."""
+"""Layouts written as nested calls, such as `column(title, row(field, button))`, and the tab order that follows them."""
 
+from collections.abc import Iterator
 from typing import TypeVar
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QBoxLayout, QFormLayout, QHBoxLayout, QLayout, QScrollArea, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QBoxLayout,
+    QFormLayout,
+    QHBoxLayout,
+    QLayout,
+    QScrollArea,
+    QVBoxLayout,
+    QWidget,
+)
 
 from lenscast_ui.widgets.text import Text
 
@@ -81,3 +91,40 @@ def _fill(layout: Box, items: tuple[Item, ...], gap: int, margin: Margin) -> Box
         else:
             layout.addLayout(part, stretch)
     return layout
+
+
+def focus_next(window: QWidget, forward: bool) -> bool:
+    """Implement `focusNextPrevChild`. The tab stops are collected each time, since pages build parts lazily."""
+    stops = list(_stops(window))
+    if not forward:
+        stops.reverse()
+    here = next((number for number, stop in enumerate(stops) if stop is window.focusWidget()), -1)
+    if stops:
+        reason = Qt.FocusReason.TabFocusReason if forward else Qt.FocusReason.BacktabFocusReason
+        stops[(here + 1) % len(stops)].setFocus(reason)
+    return bool(stops)
+
+
+def _stops(parent: QWidget) -> Iterator[QWidget]:
+    children = parent.findChildren(QWidget, options=Qt.FindChildOption.FindDirectChildrenOnly)
+    by_place = sorted(children, key=lambda child: (child.y(), child.x()))
+    for child in dict.fromkeys([*_laid_out(parent.layout()), *by_place]):
+        if child.isVisible() and child.isEnabled() and not child.isWindow():
+            if isinstance(child, QAbstractButton):
+                _enter_at_the_checked(child)
+            takes_tab = child.focusPolicy() & Qt.FocusPolicy.TabFocus
+            if (takes_tab or child.hasFocus()) and not child.focusProxy():
+                yield child
+            yield from _stops(child)
+
+
+def _enter_at_the_checked(button: QAbstractButton) -> None:
+    """A group of choices is one stop, and the arrows move within it."""
+    if (group := button.group()) and group.exclusive() and (checked := group.checkedButton()) and checked.isEnabled():
+        button.setFocusPolicy(Qt.FocusPolicy.TabFocus if button is checked else Qt.FocusPolicy.NoFocus)
+
+
+def _laid_out(layout: QLayout | None) -> Iterator[QWidget]:
+    for number in range(layout.count() if layout else 0):
+        if layout and (item := layout.itemAt(number)):
+            yield from [widget] if (widget := item.widget()) else _laid_out(item.layout())

@@ -1,4 +1,4 @@
-"""Surfaces that hold other widgets."""
+"""Containers for other widgets."""
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFrame, QWidget
@@ -28,7 +28,7 @@ class Divider(QFrame):
 
 
 class Stat(QWidget):
-    """A figure under its name, with a note below if one is given."""
+    """A value under its name, with an optional note below."""
 
     def __init__(self, name: str, value: str = "–", note: str = "") -> None:
         super().__init__()
@@ -71,7 +71,7 @@ class EmptyState(QWidget):
 
 
 class Fold(QWidget):
-    """A section that stays out of the way until it is asked for."""
+    """A collapsible section."""
 
     toggled = Signal(bool)
 

@@ -1,4 +1,4 @@
-"""Long work: what is being done, how far it is, how long it will take, and a way out."""
+"""A progress bar with a message, the time left and a Cancel button."""
 
 import time
 
@@ -15,7 +15,7 @@ _STEPS = 1000
 
 
 class ProgressStrip(QWidget):
-    """Hidden until it follows a job or is told of progress."""
+    """Hidden until it follows a job or progress is reported to it."""
 
     cancelled = Signal()
 

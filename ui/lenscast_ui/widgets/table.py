@@ -42,7 +42,7 @@ class Table(QTableWidget):
             self.horizontalHeader().setSectionResizeMode(self._wide, QHeaderView.ResizeMode.Stretch)
 
     def whole_height(self) -> int:
-        """At which every row shows."""
+        """Return the height at which every row is visible."""
         return self.horizontalHeader().sizeHint().height() + self.verticalHeader().length() + 6
 
     def selected_rows(self) -> list[int]:

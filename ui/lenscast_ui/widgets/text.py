@@ -1,4 +1,4 @@
-"""Labels that never take a file's or a class's name for markup."""
+"""Labels that show plain text, so that a file or class name is never interpreted as markup."""
 
 import html
 

@@ -62,7 +62,7 @@ class Tile(QAbstractButton):
             if self.end_icon[0]:
                 top = middle - (7 if self._outlined else 16)
                 paint_icon(painter, self.end_icon[0], QRectF(self.width() - 24, top, 14, 14), self.end_icon[1])
-            self._paint_words(painter, accent if on and self._icon else "text" if enabled else "faint")
+            self._paint_text(painter, accent if on and self._icon else "text" if enabled else "faint")
 
     def _paint_mark(self, painter: QPainter, centre: QPointF, accent: str) -> None:
         on = self.isChecked()
@@ -77,7 +77,7 @@ class Tile(QAbstractButton):
         elif on:
             paint_icon(painter, "check", area.adjusted(1, 1, -1, -1), "surface")
 
-    def _paint_words(self, painter: QPainter, colour: str) -> None:
+    def _paint_text(self, painter: QPainter, colour: str) -> None:
         title, note = self.font(), self.font()
         title.setWeight(QFont.Weight.DemiBold)
         note.setPixelSize(12)

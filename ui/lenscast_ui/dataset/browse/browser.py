@@ -1,4 +1,4 @@
-"""The Browse tab: filters, the grid or the table, and what can be done to the selection."""
+"""The Browse tab: the filters, the grid or table, and the commands on the selection."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,43 +14,50 @@ from lenscast.datasets.queries import Counts, Ids, Query, select
 from lenscast_ui.dataset.browse.grid import SampleGrid
 from lenscast_ui.dataset.browse.rows import RowTable
 from lenscast_ui.dataset.browse.sidebar import Sidebar
+from lenscast_ui.dataset.edit_queue import LARGE_PROJECT, EditQueue
+from lenscast_ui.dataset.label_commands import LabelCommands
 from lenscast_ui.dataset.label_editing import is_tabular, label_editing, sample_noun
-from lenscast_ui.dataset.labelling import Labelling
-from lenscast_ui.dataset.work import LARGE, Editor, Latest
 from lenscast_ui.failure import Failure
-from lenscast_ui.jobs import Job, in_thread, job_progress
+from lenscast_ui.jobs import Job, LatestJob, in_thread, job_progress
 from lenscast_ui.widgets import Banner, Button, Card, Divider, EmptyState, Line, Select, plain_tip, row
 
-_SORTS = {"name": "By name", "class": "By label", "split": "By split", "size": "By size", "likeness": "By copies"}
-_FIRST = 300  # samples
+_SORTS = {"name": "By name", "class": "By label", "split": "By split", "size": "By size", "likeness": "By duplicates"}
+_FIRST_PAGE = 300  # samples
 _TINY = 64  # pixels; such images gain nothing from a large tile
 _SEARCH_TIP = "Words in names, labels and cells, or a comparison such as width < 64, objects > 10 or COLUMN >= 5"
 
 
 class Browser(QWidget):
-    task_asked = Signal()
+    task_requested = Signal()
 
-    def __init__(self, editor: Editor, failed: Callable[[Failure], object]) -> None:
+    def __init__(self, editor: EditQueue, failed: Callable[[Failure], object]) -> None:
         super().__init__()
         self._editor, self.project = editor, editor.project
         self._editing = label_editing(self.project)
-        self._queries = Latest(self, failed)
-        self._among: Ids | None = None
+        self._queries = LatestJob(self, failed)
+        self._subset: Ids | None = None
         self._from_top, self._partial = True, False
         self.sidebar = Sidebar(editor)
         self.view = RowTable(self.project) if is_tabular(self.project) else SampleGrid(self.project)
-        self.labelling = Labelling(self, editor, self.view.selected_ids, self.assign)
-        self.scope, self.beginning = Banner(closable=False), Banner(closable=False)
-        self.clear_button = Button("Clear the filters", on_click=self.show_among)
-        self.nothing = EmptyState("search", "", "", self.clear_button)
+        self.labelling = LabelCommands(self, editor, self.view.selected_ids, self.assign)
+        self.subset_banner, self.first_step = Banner(closable=False), Banner(closable=False)
+        self.clear_button = Button("Clear the filters", on_click=self.show_subset)
+        self.empty_state = EmptyState("search", "", "", self.clear_button)
         self._stack = QStackedWidget()
         self._stack.addWidget(self.view)
-        self._stack.addWidget(self.nothing)
+        self._stack.addWidget(self.empty_state)
         card = Card(gap=8, margin=(10, 10, 6, 8))
         self.setLayout(row(self.sidebar, (card, 1), gap=12))
-        for part in (self._tool_bar(), self.beginning, self.scope, self._stack, Divider(), self._selection_bar()):
+        for part in (
+            self._tool_bar(),
+            self.first_step,
+            self.subset_banner,
+            self._stack,
+            Divider(),
+            self._selection_bar(),
+        ):
             card.body.addWidget(part, int(part is self._stack))
-        self.sidebar.changed.connect(self._ask_anew)
+        self.sidebar.changed.connect(self._run_query)
         self.view.selection_changed.connect(self._show_selection)
         self.view.menu_requested.connect(self._open_menu)
         self._show_selection()
@@ -58,7 +65,7 @@ class Browser(QWidget):
     def query(self) -> Query:
         sort, by_column = self.sort.value(), isinstance(self.sort.value(), tuple)
         if sort == "name" and self.sidebar.states.value() == "duplicates":
-            sort = "likeness"  # copies are compared side by side
+            sort = "likeness"  # duplicates are compared side by side
         return Query(
             self.search.text(),
             self.sidebar.classes.value(),
@@ -67,11 +74,11 @@ class Browser(QWidget):
             "name" if by_column else sort,
             sort[0] if by_column else None,
             self.order_button.isChecked(),
-            self._among,
+            self._subset,
         )
 
     def busy(self) -> bool:
-        return self._queries.busy or self._typing.isActive()
+        return self._queries.busy or self._search_debounce.isActive()
 
     def refresh(self) -> None:
         self.view.refresh()
@@ -80,29 +87,29 @@ class Browser(QWidget):
     def show_counts(self, counts: Counts) -> None:
         self.sidebar.show_counts(counts)
         if not 0 < counts.states["unlabelled"] == counts.states["in use"]:
-            self.beginning.hide()
-        elif self.beginning.isHidden():
-            words = f"No {sample_noun(self.project)} has a label yet. {self._editing.first_step}"
-            self.beginning.say(words, actions={"Change the task…": self.task_asked.emit})
+            self.first_step.hide()
+        elif self.first_step.isHidden():
+            message = f"No {sample_noun(self.project)} has a label yet. {self._editing.first_step}"
+            self.first_step.say(message, actions={"Change the task…": self.task_requested.emit})
 
-    def show_among(self, ids: Ids | None = None, title: str = "", actions: dict[str, Callable] | None = None) -> None:
+    def show_subset(self, ids: Ids | None = None, title: str = "", actions: dict[str, Callable] | None = None) -> None:
         """Drop the filters, and show only these samples if some are given."""
-        self._among = ids
+        self._subset = ids
         self.sidebar.reset()
         self.search.clear()
         self.sort.set_value("name")
         self.order_button.setChecked(False)
-        self.scope.hide()
+        self.subset_banner.hide()
         if ids is not None:
-            self.scope.say(title, actions={**(actions or {}), "Show all": self.show_among})
-        self._ask_anew()
+            self.subset_banner.say(title, actions={**(actions or {}), "Show all": self.show_subset})
+        self._run_query()
 
     def assign(self, name: str) -> None:
         if self._editing.classes == "sample":
             self.labelling.apply(edits.set_label, name)
         else:
             self.labelling.apply(edits.relabel_objects, self.sidebar.classes.value(), name)
-        self._step_on()
+        self._select_next()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() in (Qt.Key.Key_Delete, Qt.Key.Key_Backspace) and self.view.hasFocus():
@@ -113,20 +120,20 @@ class Browser(QWidget):
             self.labels_button.click()
         elif event.key() == Qt.Key.Key_Escape:
             self.view.setFocus()
-        elif not self.labelling.take_key(event):
+        elif not self.labelling.handle_key(event):
             super().keyPressEvent(event)
 
     def _tool_bar(self) -> QWidget:
         self.search = QLineEdit(placeholderText="Search", clearButtonEnabled=True)
         self.search.setAccessibleName("Search")
         self.search.setToolTip(plain_tip(_SEARCH_TIP))
-        self._typing = QTimer(self, singleShot=True, interval=150)
-        self._typing.timeout.connect(self._ask_anew)
-        self.search.textChanged.connect(lambda: self._typing.start())
+        self._search_debounce = QTimer(self, singleShot=True, interval=150)
+        self._search_debounce.timeout.connect(self._run_query)
+        self.search.textChanged.connect(lambda: self._search_debounce.start())
         drawn = bool(self._editing.tools)
         self.sort = Select(_SORTS | ({"objects": "By objects"} if drawn else {}), "Sort")
-        self.sort.chosen.connect(self._ask_anew)
-        self.order_button = Button("", "sort-up", "quiet", self._ask_anew, tip="Reverse the order")
+        self.sort.chosen.connect(self._run_query)
+        self.order_button = Button("", "sort-up", "quiet", self._run_query, tip="Reverse the order")
         self.order_button.setCheckable(True)
         self.labels_button = Button("", "eye", "quiet", self._toggle_labels, tip="Hide or show the labels (H)")
         self.size_slider = QSlider(Qt.Orientation.Horizontal)
@@ -147,7 +154,7 @@ class Browser(QWidget):
         else:
             self.size_slider.hide()
             self.sort.setMinimumContentsLength(18)
-            self.view.sort_asked.connect(self._sort_by)
+            self.view.sort_requested.connect(self._sort_by)
         return bar
 
     def _selection_bar(self) -> QWidget:
@@ -166,8 +173,8 @@ class Browser(QWidget):
         self.class_button.setVisible(bool(self._editing.classes))
         return bar
 
-    def _ask_anew(self) -> None:
-        self._typing.stop()
+    def _run_query(self) -> None:
+        self._search_debounce.stop()
         self._from_top = True
         self.order_button.set("", "sort-down" if self.order_button.isChecked() else "sort-up")
         self._queries.cancel()
@@ -178,12 +185,16 @@ class Browser(QWidget):
         query, awaited = self.query(), self._asked_from_top or self._partial
         # In the index's own order the first screens are found at once, so a large project shows them before the rest.
         ordered = (query.sort, query.column, query.label, query.descending) == ("name", None, None, False)
-        self._partial = self._asked_from_top and ordered and query.among is None and self._editor.size() > LARGE
+        self._partial = self._asked_from_top and ordered and query.among is None and self._editor.size() > LARGE_PROJECT
         job = in_thread(
-            self, select, self.project, replace(query, limit=_FIRST if self._partial else -1), progress=job_progress
+            self,
+            select,
+            self.project,
+            replace(query, limit=_FIRST_PAGE if self._partial else -1),
+            progress=job_progress,
         )
         if awaited:
-            job.progressed.connect(lambda words, *_: self.status.setText(f"{words}…"))
+            job.progressed.connect(lambda message, *_: self.status.setText(f"{message}…"))
         return job
 
     def _show(self, ids: Ids) -> None:
@@ -195,17 +206,17 @@ class Browser(QWidget):
                 self.sort.set_choices({"name": "As in the file", "split": _SORTS["split"], **columns})
             self.view.show_sort(self.sort.value(), query.descending)
         else:
-            self.view.families_shown = query.sort == "likeness" or self._among is not None
-        filtered = bool(query.text or query.label or query.split or query.state != "in use" or self._among is not None)
+            self.view.groups_shown = query.sort == "likeness" or self._subset is not None
+        filtered = bool(query.text or query.label or query.split or query.state != "in use" or self._subset is not None)
         if filtered:
-            self.nothing.say(f"No {sample_noun(self.project)} matches")
+            self.empty_state.say(f"No {sample_noun(self.project)} matches")
         else:
-            self.nothing.say(
+            self.empty_state.say(
                 f"No {sample_noun(self.project)}s yet", "Drop a folder, an archive or a file of labels here."
             )
         self.clear_button.setVisible(filtered)
-        self._stack.setCurrentWidget(self.view if len(ids) else self.nothing)
-        if self._partial and len(ids) == _FIRST:
+        self._stack.setCurrentWidget(self.view if len(ids) else self.empty_state)
+        if self._partial and len(ids) == _FIRST_PAGE:
             self.status.setText("Searching…")
             self._queries.run(self._start, self._show)
 
@@ -227,17 +238,17 @@ class Browser(QWidget):
         if self.text.isModified():
             self.labelling.apply(edits.set_text, self.text.text())
         self.text.setModified(False)
-        self._step_on()
+        self._select_next()
 
-    def _step_on(self) -> None:
-        """After one image is labelled the next is selected, so that labelling takes a key an image."""
+    def _select_next(self) -> None:
+        """Select the next image after one is labelled, so that labelling takes one key press per image."""
         if self.view.chosen.sum() == 1:
             self.view.go_to(int(self.view.chosen.argmax()) + 1)
 
     def _sort_by(self, sort: str | tuple[str]) -> None:
         self.order_button.setChecked(self.sort.value() == sort and not self.order_button.isChecked())
         self.sort.set_value(sort)
-        self._ask_anew()
+        self._run_query()
 
     def _toggle_labels(self) -> None:
         if isinstance(self.view, SampleGrid):

@@ -1,4 +1,4 @@
-"""A list of things to choose from, each with a colour, a key and a count."""
+"""A virtual list whose items have a colour, a shortcut key and a count."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Choice:
 
 
 class ChoiceList(VirtualView):
-    """One choice at most, unless `several`. With `optional`, a second click takes the choice back."""
+    """Selects one item, or many with `several`. With `optional`, a second click clears the selection."""
 
     picked = Signal()  # by the user
 
@@ -109,7 +109,7 @@ class ChoiceList(VirtualView):
             painter.drawText(cell, LEFT, fitted(painter, choice.text, room))
 
     def _paint_swatch(self, painter: QPainter, cell: QRectF, choice: Choice) -> None:
-        """A key cap in the choice's colour, or a dot where it has no key. It takes its room from `cell`."""
+        """Draw a key cap in the item's colour, or a dot if it has no key, and shrink `cell` by its width."""
         middle = QPointF(cell.left() + 8, cell.center().y())
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(choice.colour or QColor())

@@ -12,16 +12,16 @@ from lenscast.labels.records import Record
 from lenscast.project import Project
 from lenscast_ui.dataset.browse.pictures import Look, Pictures
 from lenscast_ui.dataset.browse.sample_view import SampleView
-from lenscast_ui.dataset.browse.tiles import Tile, Tiling
+from lenscast_ui.dataset.browse.tiles import CellLayout, Tile
 
 
 class SampleGrid(SampleView):
     def __init__(self, project: Project) -> None:
-        self.tiling = Tiling(self)
+        self.tiling = CellLayout(self)
         super().__init__(project, "Images")
         self.pictures = Pictures(self, project)
         self.pictures.arrived.connect(self.viewport().update)
-        self.families_shown = False
+        self.groups_shown = False
 
     def show_labels(self, shown: bool) -> None:
         self.pictures.labels_shown = shown
@@ -29,7 +29,7 @@ class SampleGrid(SampleView):
 
     def refresh(self) -> None:
         self.pictures.look = Look.of(self.project)
-        self.tiling.aspect = _usual_aspect(self.project.index.samples.first_sizes(100))
+        self.tiling.aspect = _median_aspect(self.project.index.samples.first_sizes(100))
         super().refresh()
 
     def columns(self) -> int:
@@ -46,10 +46,10 @@ class SampleGrid(SampleView):
         size = self.tiling.picture()
         images = self.pictures.get(records.values(), size, self.devicePixelRatioF())
         ids = [record.id for record in records.values()]
-        families = self.project.index.duplicates.groups_of(ids) if self.families_shown else {}
+        groups = self.project.index.duplicates.groups_of(ids) if self.groups_shown else {}
         tiles = {position: self.tile(record, images.get(record.id)) for position, record in records.items()}
         for position, record in records.items():
-            tiles[position].family = families.get(record.id, 0)
+            tiles[position].group = groups.get(record.id, 0)
         self.tiling.paint(painter, tiles)
 
     def tile(self, record: Record, image: QImage | None) -> Tile:
@@ -71,8 +71,8 @@ class SampleGrid(SampleView):
 
 def caption(record: Record) -> str:
     """A sample's labels in a few words."""
-    if said := record.label or record.text:
-        return said
+    if label := record.label or record.text:
+        return label
     if record.mask:
         areas = record.mask.areas
         return (record.mask.label or "Mask") if areas is None else ", ".join(sorted(areas)) or "Background only"
@@ -83,6 +83,6 @@ def caption(record: Record) -> str:
     return counted(len(record.shapes), "object") if record.shapes else "No objects"
 
 
-def _usual_aspect(sizes: Iterable[tuple[int, int]]) -> float:
+def _median_aspect(sizes: Iterable[tuple[int, int]]) -> float:
     aspects = [height / width for width, height in sizes if width]
     return min(max(statistics.median(aspects), 0.35), 1) if aspects else 0.75

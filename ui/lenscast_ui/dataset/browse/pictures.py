@@ -1,4 +1,4 @@
-"""The pictures of a grid's tiles, made on threads and remembered for a while."""
+"""Thumbnails for a grid, rendered on threads and kept in an LRU cache."""
 
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
@@ -20,14 +20,14 @@ from lenscast.project import Project
 from lenscast_ui.dataset.overlay import Overlay, as_image, paint_mask
 from lenscast_ui.jobs import in_thread
 
-_BYTES = 24_000_000
+_CACHE_BYTES = 24_000_000
 _THREADS, _BATCH = 2, 6
-_LEAST_SHOWN = 0.85  # of a picture in the grid
+_MIN_VISIBLE = 0.85  # of a picture in the grid
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Look:
-    """All that decides how a record's picture looks, besides the record."""
+    """The project's settings that decide how a record is drawn."""
 
     cache: Path
     intensity: Intensity | None
@@ -47,11 +47,11 @@ class Drawing(Protocol):
         """`view` takes the picture's pixels to the painter's. It is called on any thread."""
 
 
-_Wanted = tuple[Record, Drawing | None, tuple]  # the last is all that the picture depends on
+_Request = tuple[Record, Drawing | None, tuple]  # the last item is the cache key
 
 
 class Pictures(QObject):
-    """It works only on what the last paint asked for, so fast scrolling leaves no backlog."""
+    """Renders only what the last paint requested, so fast scrolling leaves no backlog."""
 
     arrived = Signal()
 
@@ -60,68 +60,68 @@ class Pictures(QObject):
         self.labels_shown = True
         self.look = Look.of(project)
         self.drawings: Mapping[int, Drawing] = {}  # by id; each takes the place of a record's labels
-        self._kept: OrderedDict[int, tuple[tuple, QImage]] = OrderedDict()  # a null image: the file cannot be read
-        self._making: set[int] = set()
+        self._cache: OrderedDict[int, tuple[tuple, QImage]] = OrderedDict()  # a null image: the file cannot be read
+        self._pending: set[int] = set()
         self._jobs = self._bytes = 0
 
     def get(self, records: Iterable[Record], size: QSize, ratio: float) -> dict[int, QImage]:
-        """What is at hand, by id. An outdated picture stands in while the new one is made."""
-        found, wanted = {}, list[_Wanted]()
+        """Return the cached thumbnails by sample id. A stale one is returned while its replacement is rendered."""
+        found, wanted = {}, list[_Request]()
         style = (size.toTuple(), ratio, self.look.intensity, self.labels_shown)
         for record in records:
             labels = (record.shapes, record.mask, self.look.overlay.classes) if record.shapes or record.mask else ()
             drawing = self.drawings.get(record.id)
             key = (style, record.path, record.width, record.height, drawing or labels)
-            known, image = self._kept.get(record.id, (None, None))
+            known, image = self._cache.get(record.id, (None, None))
             if image is not None:
                 found[record.id] = image
-                self._kept.move_to_end(record.id)
+                self._cache.move_to_end(record.id)
                 if known == key:
-                    self._kept[record.id] = key, image  # the next comparison is by identity
-            if known != key and record.id not in self._making:
+                    self._cache[record.id] = key, image  # the next comparison is by identity
+            if known != key and record.id not in self._pending:
                 wanted.append((record, drawing, key))
         while wanted and self._jobs < _THREADS:
             batch, wanted = wanted[:_BATCH], wanted[_BATCH:]
             self._jobs += 1
-            self._making.update(record.id for record, _, _ in batch)
-            in_thread(self, _make_all, batch, self.look, size * ratio, ratio, self.labels_shown).then(self._keep)
+            self._pending.update(record.id for record, _, _ in batch)
+            in_thread(self, _render_batch, batch, self.look, size * ratio, ratio, self.labels_shown).then(self._store)
         return found
 
     def busy(self) -> bool:
         return bool(self._jobs)
 
-    def _keep(self, made: list[tuple[int, tuple, QImage]]) -> None:
+    def _store(self, rendered: list[tuple[int, tuple, QImage]]) -> None:
         self._jobs -= 1
-        for sample, key, image in made:
-            self._making.discard(sample)
-            self._bytes += _weight(image) - (_weight(self._kept[sample][1]) if sample in self._kept else 0)
-            self._kept[sample] = key, image
-        while self._bytes > _BYTES and len(self._kept) > 300:  # never less than a large screen shows
-            self._bytes -= _weight(self._kept.popitem(last=False)[1][1])
+        for sample, key, image in rendered:
+            self._pending.discard(sample)
+            self._bytes += _cost(image) - (_cost(self._cache[sample][1]) if sample in self._cache else 0)
+            self._cache[sample] = key, image
+        while self._bytes > _CACHE_BYTES and len(self._cache) > 300:  # never less than a large screen shows
+            self._bytes -= _cost(self._cache.popitem(last=False)[1][1])
         self.arrived.emit()
 
 
-def _weight(image: QImage) -> int:
+def _cost(image: QImage) -> int:
     return image.sizeInBytes() + 2000
 
 
-def _make_all(
-    batch: list[_Wanted], look: Look, size: QSize, ratio: float, labelled: bool
+def _render_batch(
+    batch: list[_Request], look: Look, size: QSize, ratio: float, labelled: bool
 ) -> list[tuple[int, tuple, QImage]]:
-    made = []
+    rendered = []
     for record, drawing, key in batch:
         try:
-            image = _make(record, drawing, look, size, ratio, labelled)
+            image = _render(record, drawing, look, size, ratio, labelled)
         except (LenscastError, OSError, MemoryError):
             image = QImage()
-        made.append((record.id, key, image))
-    return made
+        rendered.append((record.id, key, image))
+    return rendered
 
 
-def _make(record: Record, drawing: Drawing | None, look: Look, size: QSize, ratio: float, labelled: bool) -> QImage:
+def _render(record: Record, drawing: Drawing | None, look: Look, size: QSize, ratio: float, labelled: bool) -> QImage:
     pixels = thumbnail(record.path, look.cache, look.intensity)
     if not (drawing or record.shapes or record.mask or record.text):
-        pixels = _trimmed(pixels, size.width() / size.height())
+        pixels = _cropped(pixels, size.width() / size.height())
     fitted = QSize(*pixels.shape[1::-1]).scaled(size, Qt.AspectRatioMode.KeepAspectRatio).expandedTo(QSize(1, 1))
     image = as_image(resize(pixels, fitted.width(), fitted.height()))
     view = QTransform.fromScale(image.width() / (record.width or 1), image.height() / (record.height or 1))
@@ -140,10 +140,10 @@ def _make(record: Record, drawing: Drawing | None, look: Look, size: QSize, rati
     return image
 
 
-def _trimmed(pixels: NDArray[np.uint8], aspect: float) -> NDArray[np.uint8]:
-    """Cut to the tile's shape where that loses little; slivers beside every picture make a ragged grid."""
+def _cropped(pixels: NDArray[np.uint8], aspect: float) -> NDArray[np.uint8]:
+    """Crop to the cell's aspect ratio if little is lost, since thin margins make the grid look ragged."""
     height, width = pixels.shape[:2]
-    if not _LEAST_SHOWN <= width / height / aspect <= 1 / _LEAST_SHOWN:
+    if not _MIN_VISIBLE <= width / height / aspect <= 1 / _MIN_VISIBLE:
         return pixels
     x, y = max(0, round((width - height * aspect) / 2)), max(0, round((height - width / aspect) / 2))
     return pixels[y : height - y, x : width - x]

@@ -1,4 +1,4 @@
-"""The rows of a table, as a table."""
+"""The table view of a tabular project's rows."""
 
 from pathlib import PurePath
 
@@ -14,11 +14,11 @@ from lenscast_ui.dataset.browse.tiles import LEFT, RIGHT, fitted, set_font
 from lenscast_ui.theme import theme
 
 _ROW, _HEADER, _PAD = 28, 32, 9
-_OWN = {"name": "Row", "split": "Split"}  # before the table's columns, by their sort
+_FIXED_COLUMNS = {"name": "Row", "split": "Split"}  # before the table's columns, by their sort
 
 
 class RowTable(SampleView):
-    sort_asked = Signal(object)  # 'name', 'split', or a column's name in a tuple
+    sort_requested = Signal(object)  # 'name', 'split', or a column's name in a tuple
 
     def __init__(self, project: Project) -> None:
         self.header = QHeaderView(Qt.Orientation.Horizontal)
@@ -78,9 +78,9 @@ class RowTable(SampleView):
                     self.header.sectionViewportPosition(place) + _PAD,
                     self.header.sectionSize(place) - 2 * _PAD,
                 )
-                target = place == len(_OWN)
+                target = place == len(_FIXED_COLUMNS)
                 set_font(painter, 12, QFont.Weight.DemiBold if target else QFont.Weight.Normal)
-                quiet = place < len(_OWN) or record.excluded or cells[place] is None
+                quiet = place < len(_FIXED_COLUMNS) or record.excluded or cells[place] is None
                 painter.setPen(theme.colour("muted" if quiet else "text"))
                 side = RIGHT if place in self._numeric else LEFT
                 painter.drawText(
@@ -89,7 +89,7 @@ class RowTable(SampleView):
 
     def _sorts(self) -> dict[str | tuple[str], str]:
         """Each column's heading, by the sort that a click on it asks for."""
-        return dict([*_OWN.items(), *(((name,), name) for name in self.names)])
+        return dict([*_FIXED_COLUMNS.items(), *(((name,), name) for name in self.names)])
 
     def _cells(self, record: Record) -> list[Value]:
         split = "excluded" if record.excluded else record.split or ""
@@ -110,7 +110,7 @@ class RowTable(SampleView):
             self.header.resizeSection(place, min(widest + 2 * _PAD + 6, 320))
 
     def _ask_sort(self, place: int) -> None:
-        self.sort_asked.emit(list(self._sorts())[place])
+        self.sort_requested.emit(list(self._sorts())[place])
 
 
 def _text(value: Value) -> str:

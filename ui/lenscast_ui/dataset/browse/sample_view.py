@@ -10,11 +10,11 @@ from lenscast.labels.records import Record
 from lenscast.project import Project
 from lenscast_ui.dataset.browse.virtual import VirtualView
 
-_REMEMBERED = 2000  # records
+_MAX_CACHED = 2000  # records
 
 
 class SampleView(VirtualView):
-    """Holds ids alone, and reads from the index the records that are on the screen."""
+    """Holds only ids, and reads the visible records from the index."""
 
     opened = Signal(int)  # a sample's id
 
@@ -50,9 +50,9 @@ class SampleView(VirtualView):
         return self.ids[self.chosen]
 
     def records(self, positions: range) -> dict[int, Record]:
-        """By position; a sample that has left the index is missing."""
+        """Return the records by position. Samples that are no longer in the index are omitted."""
         ids = self.ids[positions.start : positions.stop].tolist()
-        if len(self._records) > _REMEMBERED:
+        if len(self._records) > _MAX_CACHED:
             self._records.clear()
         if unknown := [sample for sample in ids if sample not in self._records]:
             self._records |= dict.fromkeys(unknown) | {record.id: record for record in self.project.index.get(unknown)}

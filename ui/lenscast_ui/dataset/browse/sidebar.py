@@ -9,9 +9,9 @@ from lenscast.datasets.queries import Counts
 from lenscast_ui.dataset.browse.choice_list import ROW, Choice, ChoiceList
 from lenscast_ui.dataset.browse.split_dialog import SplitDialog
 from lenscast_ui.dataset.dialogs import ask_class
+from lenscast_ui.dataset.edit_queue import EditQueue
+from lenscast_ui.dataset.label_commands import SPLIT_NAMES, class_choices
 from lenscast_ui.dataset.label_editing import label_editing, sample_noun
-from lenscast_ui.dataset.labelling import SPLIT_NAMES, class_choices
-from lenscast_ui.dataset.work import Editor
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.widgets import STRETCH, Button, Card, Text, ask, boxed, column, row
 
@@ -27,7 +27,7 @@ _STATES = {
 class Sidebar(Card):
     changed = Signal()
 
-    def __init__(self, editor: Editor) -> None:
+    def __init__(self, editor: EditQueue) -> None:
         super().__init__(gap=2, margin=8)
         self._editor, self.project = editor, editor.project
         self.states = ChoiceList("Show")

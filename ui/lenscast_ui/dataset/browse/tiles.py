@@ -1,4 +1,4 @@
-"""How one tile of a grid looks, and how many fit a row."""
+"""The layout and painting of a thumbnail grid's cells."""
 
 from dataclasses import dataclass, field
 
@@ -21,17 +21,17 @@ class Tile:
     dots: list[QColor] = field(default_factory=list)
     note: str = ""
     corner: str = ""  # right of the note
-    family: int = 0  # the number that it shares with its duplicates
+    group: int = 0  # the number of its group of duplicates
     quiet: bool = False  # the caption says that there is no label
     faded: bool = False
 
 
 @dataclass(slots=True)
-class Tiling:
+class CellLayout:
     view: VirtualView
     width: int = 150  # the least that a tile gets; tiles widen to fill the row
     aspect: float = 1  # of the picture's place: height over width
-    _drawn: dict[int, tuple[tuple, QPixmap]] = field(default_factory=dict)  # by position, with all that each shows
+    _cache: dict[int, tuple[tuple, QPixmap]] = field(default_factory=dict)  # by position, with all that each shows
 
     def set_width(self, width: int) -> None:
         self.width = width
@@ -49,13 +49,13 @@ class Tiling:
         return QSize(width, round(width * self.aspect))
 
     def paint(self, painter: QPainter, tiles: dict[int, Tile]) -> None:
-        """By position. A tile that was in the last paint is only copied, which is what makes scrolling smooth."""
+        """Paint cells, given by position. Those that are unchanged are copied from a cache, so scrolling is smooth."""
         view, size, columns, drawn = self.view, self.cell(), self.columns(), {}
         ratio, top = view.devicePixelRatioF(), view.verticalScrollBar().value()
         for position, tile in tiles.items():
             chosen, focused = bool(view.chosen[position]), view.keyboard_at(position)
             key = tile, chosen, focused, size, ratio, theme.scheme
-            known, pixmap = self._drawn.get(position, (None, None))
+            known, pixmap = self._cache.get(position, (None, None))
             if pixmap is None or known != key:
                 pixmap = QPixmap(size * ratio)
                 pixmap.setDevicePixelRatio(ratio)
@@ -67,7 +67,7 @@ class Tiling:
             drawn[position] = key, pixmap
             line, place = divmod(position, columns)
             painter.drawPixmap(place * size.width(), line * size.height() - top, pixmap)
-        self._drawn = drawn
+        self._cache = drawn
 
 
 def _paint_tile(painter: QPainter, frame: QRectF, tile: Tile, chosen: bool, focused: bool) -> None:
@@ -81,8 +81,8 @@ def _paint_tile(painter: QPainter, frame: QRectF, tile: Tile, chosen: bool, focu
     painter.setOpacity(0.4 if tile.faded else 1)
     paint_picture(painter, place, tile.image)
     painter.setOpacity(1)
-    if tile.family:
-        _paint_family(painter, place.topLeft() + QPointF(5, 5), f"Set {tile.family:,}")
+    if tile.group:
+        _paint_group_badge(painter, place.topLeft() + QPointF(5, 5), f"Group {tile.group:,}")
     line = QRectF(place.left() + 2, place.bottom() + 5, place.width() - 4, _LINE)
     _paint_caption(painter, QRectF(line), tile)
     _paint_note(painter, line.translated(0, _LINE), tile)
@@ -108,7 +108,7 @@ def paint_picture(painter: QPainter, place: QRectF, image: QImage | None) -> Non
     painter.drawRoundedRect(area, radius, radius)
 
 
-def _paint_family(painter: QPainter, corner: QPointF, number: str) -> None:
+def _paint_group_badge(painter: QPainter, corner: QPointF, number: str) -> None:
     set_font(painter, 11, QFont.Weight.DemiBold)
     pill = QRectF(corner, QSizeF(painter.fontMetrics().horizontalAdvance(number) + 28, 20))
     painter.setPen(Qt.PenStyle.NoPen)

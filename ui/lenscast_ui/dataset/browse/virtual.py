@@ -25,7 +25,7 @@ Key, Modifier = Qt.Key, Qt.KeyboardModifier
 
 
 class VirtualView(QAbstractScrollArea):
-    """Cells in rows, selected as in a file browser. A subclass says how large they are, and paints them."""
+    """Cells in rows, selected as in a file browser. A subclass gives their size and paints them."""
 
     selection_changed = Signal()
     activated = Signal(int)  # a cell's position, on Enter or a double click
@@ -56,7 +56,7 @@ class VirtualView(QAbstractScrollArea):
         raise NotImplementedError
 
     def describe(self, position: int) -> str:
-        """The cell in words, for its tooltip and for a screen reader."""
+        """Describe a cell for its tooltip and for screen readers."""
         raise NotImplementedError
 
     def count(self) -> int:
@@ -66,7 +66,7 @@ class VirtualView(QAbstractScrollArea):
         return np.flatnonzero(self.chosen).tolist()
 
     def keyboard_at(self, position: int) -> bool:
-        """Whether the cell gets the focus ring, which is for those who came by keyboard."""
+        """Whether the cell has the focus ring, which is shown only during keyboard navigation."""
         return self._by_keyboard and self.hasFocus() and position == self.current
 
     def cell_rect(self, position: int) -> QRect:

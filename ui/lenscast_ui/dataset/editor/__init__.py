@@ -1,1 +1,1 @@
-"""The label editor: one picture at full size, with its tools."""
+"""The image editor, which shows one sample at full size and edits its labels."""

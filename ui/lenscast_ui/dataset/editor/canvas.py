@@ -1,4 +1,4 @@
-"""One image with its labels, which the tools change in place. Saving them is its owner's job."""
+"""An image with its labels, which the tools change in place. The canvas's owner saves them."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -11,22 +11,22 @@ from PySide6.QtGui import QFont, QKeyEvent, QKeySequence, QMouseEvent, QPainter,
 from lenscast.labels.records import Shape
 from lenscast_ui.dataset.browse.tiles import set_font
 from lenscast_ui.dataset.editor import geometry
-from lenscast_ui.dataset.editor.key_pointer import ARROWS, KeyPointer
+from lenscast_ui.dataset.editor.keyboard_pointer import ARROWS, KeyboardPointer
 from lenscast_ui.dataset.editor.zoom import ZoomView
 from lenscast_ui.dataset.overlay import Overlay, as_layer, mask_colours
 from lenscast_ui.theme import theme
 
 Key = Qt.Key
-_NAMED = 40  # with more objects than this, only the selected ones show their names
+_MAX_NAMED = 40  # with more objects than this, only the selected ones show their names
 
 
 class Tool:
-    """What the left button does. Points are in the image's pixels. This one pans."""
+    """Handles the left mouse button, with points in image pixels. This base class pans."""
 
     hint = "The wheel zooms, and dragging pans."
     cursor = Qt.CursorShape.OpenHandCursor
 
-    def __init__(self, canvas: "Canvas") -> None:
+    def __init__(self, canvas: "LabelCanvas") -> None:
         self.canvas = canvas
         self.active = False  # in the middle of a gesture
 
@@ -42,7 +42,7 @@ class Tool:
     def double_click(self, point: QPointF, event: QMouseEvent) -> None:
         self.press(point, event)
 
-    def take_key(self, key: int) -> bool:
+    def handle_key(self, key: int) -> bool:
         return False
 
     def cancel(self) -> None:
@@ -51,7 +51,7 @@ class Tool:
     def paint(self, painter: QPainter) -> None: ...
 
 
-class Canvas(ZoomView):
+class LabelCanvas(ZoomView):
     shapes_edited = Signal(str)  # the edit's title
     mask_edited = Signal()
     selection_changed = Signal()
@@ -61,13 +61,13 @@ class Canvas(ZoomView):
         self.overlay = Overlay(())
         self.shapes: list[Shape] = []
         self.selected: list[int] = []
-        self.mask_numbers: NDArray[np.uint8] | None = None
+        self.mask_indices: NDArray[np.uint8] | None = None
         self.label = ""  # the class that new objects and the brush get
         self.labels_shown = True
         self.ready = False  # false while the picture on show is not yet the sample's
         self.message = ""
         self.pointer: QPointF | None = None
-        self.tool, self.keys = Tool(self), KeyPointer(self)
+        self.tool, self.keys = Tool(self), KeyboardPointer(self)
         self._colours: NDArray[np.uint32] | None = None
         self.setAccessibleName("Image")
 
@@ -83,18 +83,18 @@ class Canvas(ZoomView):
         self.select(self.selected if same else [])
 
     def set_mask(self, numbers: NDArray[np.uint8] | None, colours: NDArray[np.uint32] | None) -> None:
-        self.mask_numbers, self._colours = numbers, colours
+        self.mask_indices, self._colours = numbers, colours
         self.update()
 
     def draw_on_mask(self, area: QRectF, draw: Callable[[NDArray[np.uint8]], object]) -> None:
         """Let `draw` change the mask, within `area`."""
-        if self.mask_numbers is None or self._colours is None:
+        if self.mask_indices is None or self._colours is None:
             shape = self.image_size()[::-1]
-            self.mask_numbers, self._colours = np.zeros(shape, np.uint8), np.zeros(shape, np.uint32)
-        draw(self.mask_numbers)
+            self.mask_indices, self._colours = np.zeros(shape, np.uint8), np.zeros(shape, np.uint32)
+        draw(self.mask_indices)
         dirty: QRect = area.toAlignedRect().adjusted(-2, -2, 2, 2) & self.image.rect()
         part = np.s_[dirty.top() : dirty.bottom() + 1, dirty.left() : dirty.right() + 1]
-        self._colours[part] = mask_colours(self.mask_numbers[part])
+        self._colours[part] = mask_colours(self.mask_indices[part])
         self.update()
 
     def select(self, rows: Iterable[int]) -> None:
@@ -108,7 +108,7 @@ class Canvas(ZoomView):
             self.select([len(self.shapes) - 1])
             self.shapes_edited.emit(title)
 
-    def alter(self, title: str, **changes: object) -> None:
+    def update_selected(self, title: str, **changes: object) -> None:
         """Change fields of the selected objects."""
         self._replace(title, [replace(self.shapes[row], **changes) for row in self.selected])  # type: ignore[arg-type]
 
@@ -149,7 +149,7 @@ class Canvas(ZoomView):
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         super().mouseMoveEvent(event)
         if event.spontaneous():
-            self.keys.put_away()
+            self.keys.dismiss()
         self.pointer = self.to_image(event.position())
         if self._uses_tool(event.buttons()):
             self.tool.drag(self.pointer, event)
@@ -167,12 +167,12 @@ class Canvas(ZoomView):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key = event.key()
         self.update()
-        if self.tool.take_key(key) or self.keys.take_press(event):
+        if self.tool.handle_key(key) or self.keys.handle_press(event):
             return
         if key == Key.Key_Escape and self.tool.active:
             self.tool.cancel()
         elif key == Key.Key_Escape and self.keys.place is not None:
-            self.keys.put_away()
+            self.keys.dismiss()
             self.pointer = None
         elif key == Key.Key_Escape and self.selected:
             self.select([])
@@ -190,7 +190,7 @@ class Canvas(ZoomView):
             super().keyPressEvent(event)
 
     def keyReleaseEvent(self, event: QKeyEvent) -> None:
-        self.keys.take_release(event)
+        self.keys.handle_release(event)
 
     def _uses_tool(self, buttons: Qt.MouseButton) -> bool:
         self.update()
@@ -200,9 +200,9 @@ class Canvas(ZoomView):
         step = 10 if modifiers & Qt.KeyboardModifier.ControlModifier else 1
         shapes, by = [self.shapes[row] for row in self.selected], (dx * step, dy * step, self.image_size())
         if modifiers & Qt.KeyboardModifier.ShiftModifier:
-            self._replace("Resize objects", [geometry.stretched(shape, (2, 3), *by) for shape in shapes])
+            self._replace("Resize objects", [geometry.resized(shape, (2, 3), *by) for shape in shapes])
         else:
-            self._replace("Move objects", geometry.shifted(shapes, *by))
+            self._replace("Move objects", geometry.translated(shapes, *by))
 
     def _replace(self, title: str, shapes: list[Shape]) -> None:
         if self.ready and shapes != [self.shapes[row] for row in self.selected]:
@@ -219,4 +219,6 @@ class Canvas(ZoomView):
         self.overlay.paint(painter, chosen, size, view, 2.5)
         set_font(painter, 11, QFont.Weight.Medium)
         others = [shape for row, shape in enumerate(self.shapes) if row not in self.selected]
-        self.overlay.paint_names(painter, chosen, others if len(others) <= _NAMED else [], view, QRectF(self.rect()))
+        self.overlay.paint_names(
+            painter, chosen, others if len(others) <= _MAX_NAMED else [], view, QRectF(self.rect())
+        )

@@ -9,10 +9,10 @@ from lenscast.labels import masks
 from lenscast.labels.records import Shape
 from lenscast.labels.sample import IGNORE
 from lenscast_ui.dataset.editor import geometry
-from lenscast_ui.dataset.editor.canvas import Canvas, Tool
-from lenscast_ui.dataset.editor.select_tool import REACH
+from lenscast_ui.dataset.editor.canvas import LabelCanvas, Tool
+from lenscast_ui.dataset.editor.select_tool import HANDLE_RADIUS
 
-_LEAST = 4  # pixels of the screen; a smaller box was a click
+_MIN_SIDE = 4  # pixels of the screen; a smaller box was a click
 
 
 class BoxTool(Tool):
@@ -30,7 +30,7 @@ class BoxTool(Tool):
         if self.active:
             self.active = False
             box = QRectF(self._start, self.canvas.inside(point)).normalized()
-            if min(box.width(), box.height()) * self.canvas.scale >= _LEAST:
+            if min(box.width(), box.height()) * self.canvas.scale >= _MIN_SIDE:
                 self.add(box)
 
     def add(self, box: QRectF) -> None:
@@ -54,13 +54,13 @@ class PolygonTool(Tool):
     hint = "Click each corner. The first one, Enter or a double click closes it; Backspace takes one back."
     cursor = Qt.CursorShape.CrossCursor
 
-    def __init__(self, canvas: Canvas) -> None:
+    def __init__(self, canvas: LabelCanvas) -> None:
         super().__init__(canvas)
         self.fills = False
         self._corners: list[QPointF] = []
 
     def press(self, point: QPointF, event: QMouseEvent) -> None:
-        if len(self._corners) > 2 and QLineF(self._corners[0], point).length() * self.canvas.scale <= REACH:
+        if len(self._corners) > 2 and QLineF(self._corners[0], point).length() * self.canvas.scale <= HANDLE_RADIUS:
             self._close()
         elif self.canvas.inside(point) not in self._corners:
             self.active = True
@@ -72,7 +72,7 @@ class PolygonTool(Tool):
     def double_click(self, point: QPointF, event: QMouseEvent) -> None:
         self._close()
 
-    def take_key(self, key: int) -> bool:
+    def handle_key(self, key: int) -> bool:
         if self.active and key in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
             self._close()
         elif self.active and key in (Qt.Key.Key_Backspace, Qt.Key.Key_Delete):
@@ -113,7 +113,7 @@ class BrushTool(Tool):
     hint = "Drag to paint the chosen class. [ and ] change the size."
     cursor = Qt.CursorShape.CrossCursor
 
-    def __init__(self, canvas: Canvas) -> None:
+    def __init__(self, canvas: LabelCanvas) -> None:
         super().__init__(canvas)
         self.width = 24  # pixels of the screen, so zooming in gives a finer brush
 
@@ -136,7 +136,7 @@ class BrushTool(Tool):
         self.cancel()
 
     def cancel(self) -> None:
-        """What is painted is kept; undo takes it back."""
+        """Keep the stroke so far. Undo can remove it."""
         if self.active:
             self.active = False
             self.canvas.mask_edited.emit()
@@ -156,12 +156,12 @@ class EraserTool(BrushTool):
         return 0
 
 
-def _class_number(canvas: Canvas) -> int | None:
+def _class_number(canvas: LabelCanvas) -> int | None:
     classes = canvas.overlay.classes[:IGNORE]
     return classes.index(canvas.label) if canvas.label in classes else None
 
 
-def _use_class_colour(painter: QPainter, canvas: Canvas) -> None:
+def _use_class_colour(painter: QPainter, canvas: LabelCanvas) -> None:
     colour = canvas.overlay.colour(canvas.label)
     painter.setPen(QPen(colour, 2))
     colour.setAlphaF(0.2)

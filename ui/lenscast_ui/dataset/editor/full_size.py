@@ -1,4 +1,4 @@
-"""The single view's pictures, read on a thread. The next one is read ahead, so that a step shows it at once."""
+"""Loads full-size images on a thread, and prefetches the next one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,9 +15,8 @@ from lenscast.labels import masks
 from lenscast.labels.records import Record
 from lenscast_ui.dataset.browse.pictures import Look
 from lenscast_ui.dataset.overlay import as_image, mask_colours
-from lenscast_ui.dataset.work import Latest
 from lenscast_ui.failure import Failure
-from lenscast_ui.jobs import Job, in_thread
+from lenscast_ui.jobs import Job, LatestJob, in_thread
 
 _REDUCED = 1600  # pixels of the longer edge
 
@@ -32,30 +31,30 @@ class Pixels:
     problem: str = ""
 
 
-class FullSize(Latest):
-    """With `masked`, each picture comes with its mask, which is drawn from its objects if it has none."""
+class FullSize(LatestJob):
+    """With `masked`, each image comes with its mask, which is rasterised from its objects if it has none."""
 
     def __init__(self, owner: QObject, failed: Callable[[Failure], object], masked: bool) -> None:
         super().__init__(owner, failed)
         self._masked = masked
-        self._ahead: tuple[tuple, Pixels | None] = (), None
+        self._prefetched: tuple[tuple, Pixels | None] = (), None
 
     def key(self, record: Record, look: Look) -> tuple:
-        """All that the pixels depend on."""
+        """Return the cache key of a record's image and mask."""
         return record.id, look.intensity, self._masked and (record.mask or record.shapes, look.overlay.classes)
 
     def get(self, record: Record, look: Look, then: Callable[[Pixels], object]) -> None:
         self.run(partial(self._start, record, look), then)
 
-    def read_ahead(self, record: Record, look: Look) -> None:
-        if self._ahead[0] != (key := self.key(record, look)):
+    def prefetch(self, record: Record, look: Look) -> None:
+        if self._prefetched[0] != (key := self.key(record, look)):
             self.get(record, look, lambda pixels: setattr(self, "_ahead", (key, pixels)))
 
     def _start(self, record: Record, look: Look) -> Job:
-        key, pixels = self._ahead
+        key, pixels = self._prefetched
         if key != self.key(record, look):
             return in_thread(self, _load, record, look, self._masked)
-        self._ahead = (), None  # given out once, since the brush changes its mask
+        self._prefetched = (), None  # given out once, since the brush changes its mask
         return in_thread(self, lambda: pixels)
 
 

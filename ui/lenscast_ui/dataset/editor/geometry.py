@@ -11,15 +11,15 @@ from lenscast.labels.records import Shape
 Size = tuple[int, int]
 
 
-def shifted(shapes: list[Shape], dx: float, dy: float, size: Size) -> list[Shape]:
-    """Together, and only as far as the image's edge."""
+def translated(shapes: list[Shape], dx: float, dy: float, size: Size) -> list[Shape]:
+    """Translate the shapes together, stopping at the image's edge."""
     boxes = np.array([shape.box for shape in shapes], float).reshape(-1, 2, 2)
     shift = np.clip((dx, dy), -boxes.min(axis=(0, 1)), size - boxes.max(axis=(0, 1)))
     return [_mapped(shape, (box + shift).ravel().tolist(), size) for shape, box in zip(shapes, boxes, strict=True)]
 
 
-def stretched(shape: Shape, edges: tuple[int, ...], dx: float, dy: float, size: Size) -> Shape:
-    """With these edges of its box moved; an edge stops a pixel short of the opposite one."""
+def resized(shape: Shape, edges: tuple[int, ...], dx: float, dy: float, size: Size) -> Shape:
+    """Move the given edges of a shape's box. An edge stops one pixel short of the opposite one."""
     box = list(shape.box)
     for edge in edges:
         low, high = (0, box[edge + 2] - 1) if edge < 2 else (box[edge - 2] + 1, size[edge % 2])
@@ -38,7 +38,7 @@ def has_area(shape: Shape) -> bool:
 
 
 def _mapped(shape: Shape, box: list[float], size: Size) -> Shape:
-    """With a new box, and all that it holds following."""
+    """Scale and translate a shape, with its polygons, points and mask, to a new box."""
     old, new = np.reshape(shape.box, (2, 2)), np.reshape(box, (2, 2))
     scale = (new[1] - new[0]) / np.maximum(old[1] - old[0], 1e-6)
     shift = new[0] - old[0] * scale

@@ -1,4 +1,4 @@
-"""Beside the single view: the classes to label with, the objects, the text, and the sample's facts."""
+"""The panel beside the image editor: classes, objects, text and the sample's properties."""
 
 from pathlib import Path
 
@@ -8,25 +8,25 @@ from PySide6.QtWidgets import QCheckBox, QLineEdit
 from lenscast.labels.records import Record
 from lenscast.project import Project
 from lenscast_ui.dataset.browse.choice_list import ROW, Choice, ChoiceList
-from lenscast_ui.dataset.editor.canvas import Canvas
+from lenscast_ui.dataset.editor.canvas import LabelCanvas
+from lenscast_ui.dataset.label_commands import SPLIT_NAMES, class_choices
 from lenscast_ui.dataset.label_editing import label_editing
-from lenscast_ui.dataset.labelling import SPLIT_NAMES, class_choices
 from lenscast_ui.widgets import STRETCH, Button, Card, Divider, Line, Select, Text, boxed, column, row, show_in_folder
 
 _CLASS_ROWS = 6  # at most, where objects need room too
 
 
-class Inspector(Card):
-    """Shows; the viewer connects its controls."""
+class LabelInspector(Card):
+    """Only displays. The image editor connects its controls."""
 
-    def __init__(self, project: Project, canvas: Canvas) -> None:
+    def __init__(self, project: Project, canvas: LabelCanvas) -> None:
         super().__init__(gap=6, margin=8)
         self.project, self._canvas, self._path = project, canvas, Path()
         self._editing = editing = label_editing(project)
         self.classes, self.objects = ChoiceList("Classes"), ChoiceList("Objects", several=True)
         self.new_class_button = Button("", "plus", "quiet", tip="Another class… (L)")
         self.remove_button = Button("", "trash", "quiet", canvas.remove_selected, tip="Remove the selected objects")
-        self.empty_button = Button("Nothing in this image")
+        self.empty_button = Button("Mark as empty")
         self.text = QLineEdit(placeholderText="Text, then Enter")
         self.text.setAccessibleName("Text")
         self.ignore = QCheckBox(editing.ignore_title)

@@ -10,14 +10,14 @@ from PySide6.QtGui import QMouseEvent, QPainter, QPen
 
 from lenscast.labels.records import Shape
 from lenscast_ui.dataset.editor import geometry
-from lenscast_ui.dataset.editor.canvas import Canvas, Tool
+from lenscast_ui.dataset.editor.canvas import LabelCanvas, Tool
 from lenscast_ui.dataset.overlay import box_of, outline
 from lenscast_ui.theme import theme
 
 Cursor = Qt.CursorShape
-REACH = 7  # pixels of the screen within which the pointer is on a handle
-_SLACK = 3  # and within which a drag is still a click
-_GRIPS = {  # the edges of the box that each handle moves
+HANDLE_RADIUS = 7  # pixels of the screen within which the pointer is on a handle
+_DRAG_THRESHOLD = 3  # and within which a drag is still a click
+_RESIZE_CURSORS = {  # the edges of the box that each handle moves
     (0, 1): Cursor.SizeFDiagCursor,
     (2, 3): Cursor.SizeFDiagCursor,
     (2, 1): Cursor.SizeBDiagCursor,
@@ -41,12 +41,12 @@ class SelectTool(Tool):
     hint = "Drag an object or its handles. Shift or a frame selects several. Double-click adds or removes a vertex."
     cursor = Cursor.ArrowCursor
 
-    def __init__(self, canvas: Canvas) -> None:
+    def __init__(self, canvas: LabelCanvas) -> None:
         super().__init__(canvas)
         self._start = QPointF()
         self._before: list[Shape] = []
         self._handle: _Handle | None = None
-        self._frame: QRectF | None = None
+        self._rubber_band: QRectF | None = None
         self._moving = False
 
     def press(self, point: QPointF, event: QMouseEvent) -> None:
@@ -56,7 +56,7 @@ class SelectTool(Tool):
         if self._handle:
             return
         if row is None:
-            self._frame = QRectF(point, point)
+            self._rubber_band = QRectF(point, point)
             canvas.select(canvas.selected if adding else [])
         elif adding:
             canvas.select(set(canvas.selected) ^ {row})
@@ -65,27 +65,27 @@ class SelectTool(Tool):
 
     def drag(self, point: QPointF, event: QMouseEvent) -> None:
         canvas, by = self.canvas, point - self._start
-        self._moving |= by.manhattanLength() * canvas.scale > _SLACK
+        self._moving |= by.manhattanLength() * canvas.scale > _DRAG_THRESHOLD
         if not (self.active and self._moving):
             return
-        if self._frame is not None:
-            self._frame = QRectF(self._start, point).normalized()
+        if self._rubber_band is not None:
+            self._rubber_band = QRectF(self._start, point).normalized()
         elif self._handle:
             if geometry.has_area(shape := self._handle.moved(by)):
                 canvas.shapes[canvas.selected[0]] = shape
         elif canvas.selected:
-            moved = geometry.shifted(
+            moved = geometry.translated(
                 [self._before[row] for row in canvas.selected], by.x(), by.y(), canvas.image_size()
             )
             for row, shape in zip(canvas.selected, moved, strict=True):
                 canvas.shapes[row] = shape
 
     def release(self, point: QPointF) -> None:
-        canvas, frame, active = self.canvas, self._frame, self.active
-        self.active, self._frame = False, None
-        if frame is not None:
+        canvas, rubber_band, active = self.canvas, self._rubber_band, self.active
+        self.active, self._rubber_band = False, None
+        if rubber_band is not None:
             canvas.select(
-                {*canvas.selected, *(row for row, s in enumerate(canvas.shapes) if frame.contains(box_of(s)))}
+                {*canvas.selected, *(row for row, s in enumerate(canvas.shapes) if rubber_band.contains(box_of(s)))}
             )
         elif active and canvas.shapes != self._before:
             canvas.select(canvas.selected)
@@ -94,7 +94,7 @@ class SelectTool(Tool):
     def cancel(self) -> None:
         if self.active:
             self.canvas.shapes = self._before
-        self.active, self._frame = False, None
+        self.active, self._rubber_band = False, None
 
     def hover(self, point: QPointF) -> None:
         handle = self._handle_at(point)
@@ -111,17 +111,17 @@ class SelectTool(Tool):
                 del polygons[part][place : place + 2]
         else:
             distance, part, place = min(_nearest_side(flat, point, part) for part, flat in enumerate(polygons))
-            if distance * canvas.scale <= REACH:
+            if distance * canvas.scale <= HANDLE_RADIUS:
                 polygons[part][place:place] = canvas.inside(point).x(), canvas.inside(point).y()
         if geometry.has_area(changed := geometry.with_polygons(shape, polygons)):
-            canvas.alter("Reshape an object", polygons=changed.polygons, box=changed.box)
+            canvas.update_selected("Reshape an object", polygons=changed.polygons, box=changed.box)
 
     def paint(self, painter: QPainter) -> None:
         view = self.canvas.view()
         painter.setPen(QPen(theme.colour("accent"), 1.2))
-        if self._frame is not None:
+        if self._rubber_band is not None:
             painter.setBrush(theme.colour("accent", 0.15))
-            painter.drawRect(view.mapRect(self._frame))
+            painter.drawRect(view.mapRect(self._rubber_band))
         painter.setBrush(Qt.GlobalColor.white)
         for handle in self._handles():
             spot = QRectF(-3.5, -3.5, 7, 7).translated(view.map(handle.place))
@@ -132,7 +132,7 @@ class SelectTool(Tool):
 
     def _shape_at(self, point: QPointF) -> int | None:
         """The smallest object there, so that one inside another can be reached."""
-        canvas, margin = self.canvas, _SLACK / self.canvas.scale
+        canvas, margin = self.canvas, _DRAG_THRESHOLD / self.canvas.scale
         spot = QRectF(-margin, -margin, 2 * margin, 2 * margin).translated(point)
         hits = [
             (box_of(shape).width() * box_of(shape).height(), row)
@@ -143,7 +143,9 @@ class SelectTool(Tool):
 
     def _handle_at(self, point: QPointF) -> _Handle | None:
         nearest = min(self._handles(), key=lambda handle: QLineF(handle.place, point).length(), default=None)
-        return nearest if nearest and QLineF(nearest.place, point).length() * self.canvas.scale <= REACH else None
+        return (
+            nearest if nearest and QLineF(nearest.place, point).length() * self.canvas.scale <= HANDLE_RADIUS else None
+        )
 
     def _handles(self) -> list[_Handle]:
         canvas = self.canvas
@@ -159,14 +161,14 @@ class SelectTool(Tool):
                 handles.append(_Handle(QPointF(x, y), partial(self._with_point, shape, number)))
         gap = 10 / canvas.scale if shape.polygons else 0  # clear of the vertices
         box = np.add(shape.box, (-gap, -gap, gap, gap))
-        for edges, cursor in list(_GRIPS.items())[: 4 if shape.polygons else 8]:
+        for edges, cursor in list(_RESIZE_CURSORS.items())[: 4 if shape.polygons else 8]:
             spot = (box[:2] + box[2:]) / 2
             spot[[edge % 2 for edge in edges]] = box[list(edges)]
             handles.append(_Handle(QPointF(*spot), partial(self._stretched, shape, edges), cursor))
         return handles
 
     def _stretched(self, shape: Shape, edges: tuple[int, ...], by: QPointF) -> Shape:
-        return geometry.stretched(shape, edges, by.x(), by.y(), self.canvas.image_size())
+        return geometry.resized(shape, edges, by.x(), by.y(), self.canvas.image_size())
 
     def _with_vertex(self, shape: Shape, part: int, place: int, by: QPointF) -> Shape:
         polygons = [list(flat) for flat in shape.polygons or ()]

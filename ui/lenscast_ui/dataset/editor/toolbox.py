@@ -1,4 +1,4 @@
-"""The buttons that choose the single view's tool."""
+"""The buttons that choose the image editor's tool."""
 
 from functools import partial
 from typing import NamedTuple
@@ -6,9 +6,9 @@ from typing import NamedTuple
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QSlider, QWidget
 
-from lenscast_ui.dataset.editor.canvas import Canvas, Tool
+from lenscast_ui.dataset.editor.canvas import LabelCanvas, Tool
 from lenscast_ui.dataset.editor.draw_tools import BoxTool, BrushTool, EraserTool, PolygonTool
-from lenscast_ui.dataset.editor.point_tool import PointTool
+from lenscast_ui.dataset.editor.landmark_tool import LandmarkTool
 from lenscast_ui.dataset.editor.select_tool import SelectTool
 from lenscast_ui.dataset.label_editing import ToolName
 from lenscast_ui.widgets import Button, Line, row
@@ -32,10 +32,10 @@ TOOLS: dict[ToolName, ToolButton] = {
 class Toolbox(QWidget):
     names_needed = Signal()  # for landmarks, of which the project has none
 
-    def __init__(self, offered: tuple[ToolName, ...], canvas: Canvas) -> None:
+    def __init__(self, offered: tuple[ToolName, ...], canvas: LabelCanvas) -> None:
         super().__init__()
         self._canvas = canvas
-        self.box, self.polygon, self.landmarks = BoxTool(canvas), PolygonTool(canvas), PointTool(canvas)
+        self.box, self.polygon, self.landmarks = BoxTool(canvas), PolygonTool(canvas), LandmarkTool(canvas)
         self._brushes = BrushTool(canvas), EraserTool(canvas)
         tools = SelectTool(canvas), self.box, self.polygon, self.landmarks, *self._brushes
         self._tools: dict[ToolName, Tool] = dict(zip(TOOLS, tools, strict=True))
@@ -75,7 +75,7 @@ class Toolbox(QWidget):
         self._canvas.setFocus()
         self.hint.setText(self._tools[name].hint)
 
-    def take_key(self, key: int) -> bool:
+    def handle_key(self, key: int) -> bool:
         if name := next((name for name in self.buttons if ord(TOOLS[name].key) == key), None):
             self.choose(name)
         elif key == Qt.Key.Key_H and self.buttons:

@@ -1,4 +1,4 @@
-"""A picture that zooms at the pointer and pans."""
+"""An image view that pans, and zooms at the pointer."""
 
 from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt, Signal
 from PySide6.QtGui import QImage, QKeyEvent, QMouseEvent, QPainter, QResizeEvent, QTransform, QWheelEvent
@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QWidget
 from lenscast_ui.theme import theme
 
 STEP = 1.25
-_MOST, _MOST_UNASKED, _MARGIN = 64, 3.5, 14
+_MAX_ZOOM, _MAX_AUTO_ZOOM, _MARGIN = 64, 3.5, 14
 _PANNING = Qt.MouseButton.RightButton | Qt.MouseButton.MiddleButton
 
 
@@ -17,9 +17,9 @@ class ZoomView(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.image = self._reduced = QImage()
-        self.scale, self._corner = 1.0, QPointF()
+        self.scale, self._offset = 1.0, QPointF()
         self._fitted = True
-        self._grip = QPointF()
+        self._drag_origin = QPointF()
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setMouseTracking(True)
         self.setMinimumSize(200, 160)
@@ -37,13 +37,13 @@ class ZoomView(QWidget):
 
     def view(self) -> QTransform:
         """From the image's pixels to the widget's."""
-        return QTransform.fromTranslate(self._corner.x(), self._corner.y()).scale(self.scale, self.scale)
+        return QTransform.fromTranslate(self._offset.x(), self._offset.y()).scale(self.scale, self.scale)
 
     def to_image(self, point: QPointF) -> QPointF:
-        return (point - self._corner) / self.scale
+        return (point - self._offset) / self.scale
 
     def inside(self, point: QPointF) -> QPointF:
-        """The nearest point of the image."""
+        """Clamp a point to the image."""
         return QPointF(min(max(point.x(), 0), self.image.width()), min(max(point.y(), 0), self.image.height()))
 
     def fit(self) -> None:
@@ -53,14 +53,14 @@ class ZoomView(QWidget):
     def zoom(self, factor: float, at: QPointF | None = None) -> None:
         at = QRectF(self.rect()).center() if at is None else at
         least = min(self._fitting_scale(), 1)
-        scale = min(max(self.scale * factor, least), _MOST)
+        scale = min(max(self.scale * factor, least), _MAX_ZOOM)
         self._fitted = scale == self._fitting_scale()
         self._place(scale, at - self.to_image(at) * scale)
 
     def show_part(self, part: QRectF) -> None:
-        """Zoom until it takes about a third of the view; a large part shows within the whole picture."""
+        """Zoom until `part` fills about a third of the view. If it is large, show the whole image."""
         room = min(self.width() / max(part.width(), 1), self.height() / max(part.height(), 1))
-        scale = min(room / 3, _MOST_UNASKED)
+        scale = min(room / 3, _MAX_AUTO_ZOOM)
         if scale <= self._fitting_scale():
             self.fit()
         else:
@@ -68,7 +68,7 @@ class ZoomView(QWidget):
             self._place(scale, QRectF(self.rect()).center() - part.center() * scale)
 
     def pan(self, by: QPointF) -> None:
-        self._place(self.scale, self._corner + by)
+        self._place(self.scale, self._offset + by)
 
     def paint_image(self, painter: QPainter) -> None:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
@@ -88,15 +88,15 @@ class ZoomView(QWidget):
         self.zoom(STEP ** (event.angleDelta().y() / 120), event.position())
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        self._grip = event.position()
+        self._drag_origin = event.position()
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if event.buttons() & _PANNING:
             self.drag_view(event)
 
     def drag_view(self, event: QMouseEvent) -> None:
-        self.pan(event.position() - self._grip)
-        self._grip = event.position()
+        self.pan(event.position() - self._drag_origin)
+        self._drag_origin = event.position()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() in (Qt.Key.Key_Plus, Qt.Key.Key_Equal, Qt.Key.Key_Minus):
@@ -108,16 +108,16 @@ class ZoomView(QWidget):
 
     def _fitting_scale(self) -> float:
         room = QSizeF(self.size()) - QSizeF(2 * _MARGIN, 2 * _MARGIN)
-        return min(room.width() / max(self.image.width(), 1), room.height() / max(self.image.height(), 1), _MOST)
+        return min(room.width() / max(self.image.width(), 1), room.height() / max(self.image.height(), 1), _MAX_ZOOM)
 
-    def _place(self, scale: float, corner: QPointF) -> None:
-        """A side that fits is centred; a longer one cannot be dragged out of sight."""
+    def _place(self, scale: float, offset: QPointF) -> None:
+        """Set the zoom and offset. A side that fits is centred, and a longer one cannot be dragged out of view."""
 
-        def held(start: float, length: float, room: int) -> float:
+        def clamped(start: float, length: float, room: int) -> float:
             return (room - length) / 2 if length <= room else min(max(start, room - length - _MARGIN), _MARGIN)
 
         self.scale = scale
-        left = held(corner.x(), self.image.width() * scale, self.width())
-        self._corner = QPointF(left, held(corner.y(), self.image.height() * scale, self.height()))
+        left = clamped(offset.x(), self.image.width() * scale, self.width())
+        self._offset = QPointF(left, clamped(offset.y(), self.image.height() * scale, self.height()))
         self.zoomed.emit()
         self.update()

@@ -8,7 +8,7 @@ from lenscast.datasets.health.histograms import Histogram
 from lenscast.datasets.queries import Counts
 from lenscast_ui.dataset.browse.tiles import LEFT, RIGHT, fitted, set_font
 from lenscast_ui.dataset.browse.virtual import VirtualView
-from lenscast_ui.dataset.labelling import SPLIT_NAMES
+from lenscast_ui.dataset.label_commands import SPLIT_NAMES
 from lenscast_ui.dataset.overlay import Overlay
 from lenscast_ui.theme import theme
 

@@ -13,11 +13,11 @@ from lenscast.datasets.queries import Ids
 from lenscast.project import Project
 from lenscast_ui.dataset.browse.pictures import Pictures
 from lenscast_ui.dataset.browse.tiles import paint_picture
+from lenscast_ui.dataset.edit_queue import LARGE_PROJECT, EditQueue
 from lenscast_ui.dataset.health.charts import BalanceChart, HistogramChart
 from lenscast_ui.dataset.label_editing import is_tabular, label_editing
-from lenscast_ui.dataset.work import LARGE, Editor, Latest
 from lenscast_ui.failure import Failure
-from lenscast_ui.jobs import Job, job_progress
+from lenscast_ui.jobs import Job, LatestJob, job_progress
 from lenscast_ui.widgets import (
     STRETCH,
     Button,
@@ -39,32 +39,32 @@ _ROWS = "Checked: unusable rows, duplicates, leaks between splits, blank cells a
 
 
 class HealthView(QWidget):
-    examined = Signal(int)  # the number of findings
-    samples_asked = Signal(object, str, object)  # ids, a title, and the actions to offer with them
-    class_asked = Signal(str)
-    skipped_asked = Signal()
-    import_asked = Signal()
+    checked = Signal(int)  # the number of findings
+    samples_requested = Signal(object, str, object)  # ids, a title, and the actions to offer with them
+    class_requested = Signal(str)
+    skipped_requested = Signal()
+    import_requested = Signal()
 
-    def __init__(self, editor: Editor, failed: Callable[[Failure], object]) -> None:
+    def __init__(self, editor: EditQueue, failed: Callable[[Failure], object]) -> None:
         super().__init__()
         self._editor, self.project = editor, editor.project
-        self._reports = Latest(self, failed)
+        self._reports = LatestJob(self, failed)
         self.report: health.Report | None = None
         self._shown: health.Report | None = None
         self.cards: dict[str, FindingCard] = {}
         self.charts: dict[str, BalanceChart | HistogramChart] = {}
         self._findings, self._charts = column(gap=10), column(gap=10)
         self.progress = ProgressStrip(cancellable=False)
-        self._waiting = EmptyState("search", "Examining the data", "The findings appear once the import has ended.")
+        self._waiting = EmptyState("search", "Checking the data", "The findings appear once the import has ended.")
         self._findings.addWidget(Card(self._waiting))
         self._chart_part = scrolling(self._charts)
         parts = row((scrolling(self._findings), 3), (self._chart_part, 2), gap=12)
         self.setLayout(column(self.progress, (parts, 1), gap=12))
         self._chart_part.hide()
-        editor.busy_changed.connect(self._give_way)
+        editor.busy_changed.connect(self._cancel_for_edit)
 
     def examine(self) -> None:
-        self._reports.run(self._start, self._take)
+        self._reports.run(self._start, self._set_report)
 
     def busy(self) -> bool:
         return self._reports.busy
@@ -72,21 +72,21 @@ class HealthView(QWidget):
     def showEvent(self, event: QShowEvent) -> None:
         self._show()
 
-    def _give_way(self, editing: bool) -> None:
+    def _cancel_for_edit(self, editing: bool) -> None:
         if editing:  # an edit outdates a report in the making, and must not wait for it
             self._reports.cancel()
 
     def _start(self) -> Job:
         job = self._editor.start(health.examine, progress=job_progress)
         if self.report is None:
-            self._waiting.say("Examining the data")
-        return self.progress.follow(job, "Examining the data") if self._editor.size() > LARGE else job
+            self._waiting.say("Checking the data")
+        return self.progress.follow(job, "Checking the data") if self._editor.size() > LARGE_PROJECT else job
 
-    def _take(self, report: health.Report) -> None:
+    def _set_report(self, report: health.Report) -> None:
         self.report = report
         if self.isVisible():
             self._show()
-        self.examined.emit(len(report.findings))
+        self.checked.emit(len(report.findings))
 
     def _show(self) -> None:
         report = self.report
@@ -103,11 +103,11 @@ class HealthView(QWidget):
             self._findings.addWidget(Text(checked, "caption", wrap=True))
             self._findings.addStretch(1)
         else:
-            self._findings.addWidget(Card(EmptyState("success", "Nothing wrong was found", checked)))
+            self._findings.addWidget(Card(EmptyState("success", "No problems were found", checked)))
         self.charts = {}
         has_classes = label_editing(self.project).classes
         if has_classes and (balance := BalanceChart(report.counts, list(report.counts.classes))).names:
-            balance.activated.connect(lambda position: self.class_asked.emit(balance.names[position]))
+            balance.activated.connect(lambda position: self.class_requested.emit(balance.names[position]))
             self._add_chart("Class balance", f"{balance.unit} in train, validation, test", balance)
         for histogram in report.histograms:
             if histogram.note:
@@ -123,9 +123,9 @@ class HealthView(QWidget):
         fixes = {finding.remedy.title: partial(self._editor.apply, health.fix, name)} if finding.remedy else {}
         actions: dict[str, Callable[[], object]] = {}
         if len(finding.ids):
-            actions["Show"] = partial(self.samples_asked.emit, finding.ids, finding.title, fixes)
+            actions["Show"] = partial(self.samples_requested.emit, finding.ids, finding.title, fixes)
         elif name == "damaged":
-            actions = {"Show": self.skipped_asked.emit, "Import again": self.import_asked.emit}
+            actions = {"Show": self.skipped_requested.emit, "Import again": self.import_requested.emit}
         if not fixes and len(finding.ids):  # only more data helps
             actions["Add data"] = self._editor.workspace.source_requested.emit
         return FindingCard(self.project, finding, actions | fixes)
@@ -138,25 +138,25 @@ class HealthView(QWidget):
 
     def _open_bar(self, chart: HistogramChart, position: int) -> None:
         if len(ids := chart.histogram.bars[position].ids):
-            self.samples_asked.emit(ids, chart.describe(position), {})
+            self.samples_requested.emit(ids, chart.describe(position), {})
 
 
 class FindingCard(Card):
     def __init__(self, project: Project, finding: Finding, actions: dict[str, Callable[[], object]]) -> None:
         super().__init__(margin=14)
         self.buttons = {text: Button(text, on_click=action) for text, action in actions.items()}
-        strip = (_Strip(project, finding.ids), 1) if len(finding.ids) and not is_tabular(project) else STRETCH
+        strip = (_ThumbnailStrip(project, finding.ids), 1) if len(finding.ids) and not is_tabular(project) else STRETCH
         bottom = row(strip)
         for button in self.buttons.values():
             bottom.addWidget(button, 0, Qt.AlignmentFlag.AlignBottom)
-        words = column(
+        texts = column(
             Text(finding.title, "strong", wrap=True), Text(finding.advice, "muted", wrap=True), 6, bottom, gap=4
         )
         glyph = Glyph(finding.severity, "accent_text" if finding.severity == "info" else finding.severity)
-        self.body.addLayout(row(column(glyph, STRETCH), (words, 1), gap=10))
+        self.body.addLayout(row(column(glyph, STRETCH), (texts, 1), gap=10))
 
 
-class _Strip(QWidget):
+class _ThumbnailStrip(QWidget):
     """The first few images of a finding."""
 
     def __init__(self, project: Project, ids: Ids) -> None:

@@ -1,4 +1,4 @@
-"""The formats of data sets and the ways to read them, by the names that people know."""
+"""Titles of data set formats and mask encodings, and the importer's messages as the window shows them."""
 
 import re
 
@@ -26,7 +26,7 @@ def format_title(format: str) -> str:
 
 
 def without_flags(message: str) -> str:
-    """A message of the importer, naming the window's controls where it names the command line's options."""
+    """Replace the command-line options in an importer's message with the names of the window's controls."""
     for pattern, words in (
         (r",? with --(?:task|target)(?=[.:])", lambda _: ""),
         (r"To read them as \w+ or \w+, import again with --masks", lambda _: "To change that, choose under Masks"),

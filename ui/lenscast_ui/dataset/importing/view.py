@@ -1,4 +1,4 @@
-"""The Import tab: where the data came from, how it is read, its warnings, and the files that were left out."""
+"""The Import tab: the data's sources and formats, the import's warnings, and the skipped files."""
 
 import os
 from collections.abc import Callable
@@ -14,9 +14,8 @@ from lenscast.core.errors import Skipped
 from lenscast.core.images import FULL_RANGE
 from lenscast.project import Project
 from lenscast_ui.dataset.importing.formats import MASK_TITLES, format_title, without_flags
-from lenscast_ui.dataset.work import Latest
 from lenscast_ui.failure import Failure
-from lenscast_ui.jobs import in_thread
+from lenscast_ui.jobs import LatestJob, in_thread
 from lenscast_ui.rail import task_title
 from lenscast_ui.widgets import (
     STRETCH,
@@ -36,11 +35,11 @@ from lenscast_ui.widgets import (
 )
 
 Index = QModelIndex | QPersistentModelIndex
-_LISTED = 30  # sources and warnings
+_MAX_LISTED = 30  # sources and warnings
 
 
-class _Level(QDoubleSpinBox):
-    """A pixel's value, whole or not, with no more digits than it needs."""
+class _IntensitySpinBox(QDoubleSpinBox):
+    """A spin box for a pixel value, integer or not, shown without trailing zeros."""
 
     def __init__(self) -> None:
         super().__init__(decimals=15, minimum=-1e12, maximum=1e12)
@@ -53,7 +52,7 @@ class _Level(QDoubleSpinBox):
 
 
 @dataclass(slots=True)
-class _Facts:
+class _ImportSummary:
     sources: list[tuple[str, str]]
     skipped: list[Skipped]
     deep: bool
@@ -63,23 +62,23 @@ class _Facts:
 
 class ImportView(QWidget):
     loaded = Signal(int)  # the number of warnings and skipped files
-    reimport_asked = Signal(object)  # the importer's choices that change
-    reading_asked = Signal(str, str)  # for another task or format of a source: its origin and its present format
+    reimport_requested = Signal(object)  # the importer's choices that change
+    format_requested = Signal(str, str)  # for another task or format of a source: its origin and its present format
     intensity_chosen = Signal(object, object)
 
     def __init__(self, project: Project, failed: Callable[[Failure], object]) -> None:
         super().__init__()
         self.project = project
-        self._loads = Latest(self, failed)
-        self._facts: _Facts | None = None
+        self._loads = LatestJob(self, failed)
+        self._facts: _ImportSummary | None = None
         self._allowed = True
-        self.again_button = Button("Import again", "refresh", on_click=lambda: self.reimport_asked.emit({}))
+        self.again_button = Button("Import again", "refresh", on_click=lambda: self.reimport_requested.emit({}))
         self.again_button.setToolTip("Picks up new, changed and repaired files, and keeps your edits")
         self._sources, self._warnings = column(gap=10), column(gap=10)
         sources = Card(self._sources, title="Sources")
         sources.header.addWidget(self.again_button)
         self.warning_card = Card(self._warnings, title="Warnings")
-        self.black, self.white = _Level(), _Level()
+        self.black, self.white = _IntensitySpinBox(), _IntensitySpinBox()
         self.black.setAccessibleName("Black")
         self.white.setAccessibleName("White")
         self.intensity_button = Button("Apply", on_click=self._choose_intensity)
@@ -94,10 +93,10 @@ class ImportView(QWidget):
         self.target.chosen.connect(partial(self._choose, "target"))
         text = Text("The column that the model learns to predict from the others.", "muted", wrap=True)
         self.target_card = Card(text, self.target, title="Target")
-        self._reading_buttons: list[Button] = []
+        self._format_buttons: list[Button] = []
         self.skipped = _SkippedModel(self)
         self.table = _table(self.skipped)
-        self._none = EmptyState("success", "No file was left out")
+        self._none = EmptyState("success", "No files were skipped")
         self.skipped_card = Card((self.table, 1), (self._none, 1), title="Skipped files")
         cards = self.intensity_card, self.mask_card, self.target_card, self.warning_card
         left = column(sources, *cards, STRETCH, gap=10)
@@ -113,10 +112,10 @@ class ImportView(QWidget):
 
     def allow_import(self, allowed: bool) -> None:
         self._allowed = allowed
-        for control in (self.again_button, self.masks, self.target, *self._reading_buttons):
+        for control in (self.again_button, self.masks, self.target, *self._format_buttons):
             control.setEnabled(allowed)
 
-    def _show(self, facts: _Facts) -> None:
+    def _show(self, facts: _ImportSummary) -> None:
         intensity = self.project.config.datasets.intensity
         self.intensity_card.setVisible(facts.deep or intensity is not None)
         for field, value in zip((self.black, self.white), intensity or FULL_RANGE, strict=True):
@@ -132,25 +131,25 @@ class ImportView(QWidget):
             self._list(facts)
         self.loaded.emit(len(facts.warnings) + len(facts.skipped))
 
-    def _list(self, facts: _Facts) -> None:
+    def _list(self, facts: _ImportSummary) -> None:
         clear(self._sources)
         clear(self._warnings)
-        self._reading_buttons = []
-        for origin, format in facts.sources[:_LISTED]:
-            button = Button("Change…", on_click=partial(self.reading_asked.emit, origin, format))
-            button.setToolTip("Read it for another task, or in another format")
-            self._reading_buttons.append(button)
+        self._format_buttons = []
+        for origin, format in facts.sources[:_MAX_LISTED]:
+            button = Button("Change…", on_click=partial(self.format_requested.emit, origin, format))
+            button.setToolTip("Import it for another task, or in another format")
+            self._format_buttons.append(button)
             how = Line(f"{task_title(self.project.task)}: {format_title(format)}")
-            words = column(how, Line(origin, "muted", Qt.TextElideMode.ElideMiddle), gap=2)
-            self._sources.addLayout(row((words, 1), button))
+            texts = column(how, Line(origin, "muted", Qt.TextElideMode.ElideMiddle), gap=2)
+            self._sources.addLayout(row((texts, 1), button))
         self.allow_import(self._allowed)
-        for warning in facts.warnings[:_LISTED]:
+        for warning in facts.warnings[:_MAX_LISTED]:
             text = Text(without_flags(warning), wrap=True)
             text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
             self._warnings.addLayout(row(column(Glyph("warning", "warning", 16), STRETCH), (text, 1), gap=10))
         for layout, number in ((self._sources, len(facts.sources)), (self._warnings, len(facts.warnings))):
-            if number > _LISTED:
-                layout.addWidget(Text(f"And {number - _LISTED:,} more", "muted"))
+            if number > _MAX_LISTED:
+                layout.addWidget(Text(f"And {number - _MAX_LISTED:,} more", "muted"))
         self.warning_card.setVisible(bool(facts.warnings))
         self.skipped.show(facts.skipped, facts.sources[0][0] if len(facts.sources) == 1 else "")
         self.table.setVisible(bool(facts.skipped))
@@ -161,7 +160,7 @@ class ImportView(QWidget):
 
     def _choose(self, option: str, value: str) -> None:
         if value != self.project.details.get(option):
-            self.reimport_asked.emit({option: value})
+            self.reimport_requested.emit({option: value})
 
     def _choose_intensity(self) -> None:
         self.intensity_chosen.emit(self.black.level(), self.white.level())
@@ -212,7 +211,7 @@ def sources_of(project: Project) -> list[tuple[str, str]]:
     return [(str(source.origin), source.format) for source in project.index.sources.all()]
 
 
-def _read(project: Project) -> _Facts:
+def _read(project: Project) -> _ImportSummary:
     index = project.index
     deep = index.facts.intensity() is not None
-    return _Facts(sources_of(project), index.skipped(), deep, project.warnings, index.samples.numeric_columns())
+    return _ImportSummary(sources_of(project), index.skipped(), deep, project.warnings, index.samples.numeric_columns())

@@ -1,4 +1,4 @@
-"""What the model is to look at: a region and tiles, or for a reader the text to expect."""
+"""The button for the model's input: its region and tiles, or the settings of text recognition."""
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
@@ -10,62 +10,63 @@ from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
 from lenscast.runs.presets import load_preset
-from lenscast_ui.dataset.work import Latest
 from lenscast_ui.failure import Failure
-from lenscast_ui.jobs import in_thread
-from lenscast_ui.training.draft import Draft
-from lenscast_ui.training.reading import ReadingDialog, reading_words
-from lenscast_ui.training.region import RegionDialog, region_words
+from lenscast_ui.jobs import LatestJob, in_thread
+from lenscast_ui.training.draft_config import DraftConfig
+from lenscast_ui.training.region import RegionDialog, region_summary
+from lenscast_ui.training.text_settings import TextSettingsDialog, text_settings_summary
 from lenscast_ui.widgets import Text, Tile, column
 from lenscast_ui.workspace import Workspace
 
 
-class Subject(QWidget):
+class InputSettings(QWidget):
     failed = Signal(Failure)
 
-    def __init__(self, workspace: Workspace, draft: Draft) -> None:
+    def __init__(self, workspace: Workspace, draft: DraftConfig) -> None:
         super().__init__()
         self._project, self._draft = workspace.project, draft
-        self._reads = TASKS[self._project.task].reads("datasets.pattern")
+        self._is_text = TASKS[self._project.task].reads("datasets.pattern")
         self._records: list[Record] = []
-        self._things: list[Thing] = []
+        self._objects: list[Thing] = []
         self._side = 0.0  # of the network's input
-        self._surveys = Latest(self, self.failed.emit)
-        self.tile = Tile("", icon="text" if self._reads else "region", height=50, outlined=True)
+        self._loads = LatestJob(self, self.failed.emit)
+        self.tile = Tile("", icon="text" if self._is_text else "region", height=50, outlined=True)
         self.tile.set_end_icon("chevron-right")
         self.tile.setEnabled(False)
         self.tile.clicked.connect(self._ask)
-        self.advice = Text("Tiles are turned off, and the labelled things are too small without them.", "warning", True)
+        self.advice = Text(
+            "Tiles are turned off, and the labelled objects are too small without them.", "warning", True
+        )
         self.advice.hide()
         self.setLayout(column(self.tile, self.advice, gap=6))
-        draft.changed.connect(self._survey)
-        workspace.data_changed.connect(self._survey)
+        draft.changed.connect(self._read_samples)
+        workspace.data_changed.connect(self._read_samples)
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._survey()
+        self._read_samples()
 
-    def _survey(self) -> None:
+    def _read_samples(self) -> None:
         if not self.isVisible():
             return
         config = self._draft.config
-        self.tile.say(*(reading_words if self._reads else region_words)(config.datasets))
-        self._surveys.run(lambda: in_thread(self, _survey, self._project, config), self._keep)
+        self.tile.say(*(text_settings_summary if self._is_text else region_summary)(config.datasets))
+        self._loads.run(lambda: in_thread(self, _read_samples, self._project, config), self._show_samples)
 
-    def _keep(self, found: tuple[list[Record], list[Thing], float]) -> None:
-        self._records, self._things, self._side = found
+    def _show_samples(self, found: tuple[list[Record], list[Thing], float]) -> None:
+        self._records, self._objects, self._side = found
         datasets = self._draft.config.datasets
         self.tile.setEnabled(bool(self._records))
-        advice = tile_for(self._things, datasets.region, self._side)
+        advice = tile_for(self._objects, datasets.region, self._side)
         self.advice.setVisible(bool(advice) and datasets.tile == 0)
         if advice:
-            self.tile.say(*region_words(datasets, advice))
+            self.tile.say(*region_summary(datasets, advice))
 
     def _ask(self) -> None:
         datasets = self._draft.config.datasets
         dialog = (
-            ReadingDialog(self, datasets, self._records)
-            if self._reads
-            else RegionDialog(self, self._project, datasets, self._records, self._things, self._side)
+            TextSettingsDialog(self, datasets, self._records)
+            if self._is_text
+            else RegionDialog(self, self._project, datasets, self._records, self._objects, self._side)
         )
         if dialog.ask():
             try:
@@ -74,7 +75,7 @@ class Subject(QWidget):
                 self.failed.emit(Failure.of(error))
 
 
-def _survey(project: Project, config: Config) -> tuple[list[Record], list[Thing], float]:
+def _read_samples(project: Project, config: Config) -> tuple[list[Record], list[Thing], float]:
     records, preset = some_records(project), load_preset(config.core.preset, project.task, on_gpu=False)
     side = config.core.image_size or preset.size(config.backbones.name or preset.backbone, project.index.count())
     spec = TASKS[project.task]

@@ -1,6 +1,6 @@
-"""What a project that has just been opened may need from the user.
+"""Checks on a project that has just been opened.
 
-The engine's modules are imported late, since the first page does without them.
+The engine is imported inside the functions, since the welcome page starts without it.
 """
 
 from contextlib import closing
@@ -10,20 +10,20 @@ from typing import NamedTuple
 import lenscast
 
 
-class Condition(NamedTuple):
+class ProjectState(NamedTuple):
     missing: list[Path]  # folders of images
     unfinished: bool  # its import
     training: bool
 
 
-def condition_of(folder: Path) -> Condition:
+def project_state(folder: Path) -> ProjectState:
     from lenscast.datasets.importing.relocation import missing_sources
     from lenscast.runs.run import Run
 
     project = lenscast.Project(folder)
     unfinished = not project.index.sources.all_checked()
     training = any(run.status == "running" for run in Run.all(project))
-    return Condition(missing_sources(project), unfinished, training)
+    return ProjectState(missing_sources(project), unfinished, training)
 
 
 def relocate_to(folder: Path, images: Path) -> Path:
@@ -33,13 +33,13 @@ def relocate_to(folder: Path, images: Path) -> Path:
     return folder
 
 
-def pictures_changed(folder: Path) -> bool:
-    """Whether an import is due, and would not pull samples from under a run."""
+def needs_reimport(folder: Path) -> bool:
+    """Whether images have changed on disk, and importing them again would not disturb a run."""
     from lenscast.datasets.importing.check import seems_changed
 
     project = lenscast.Project(folder)
     with closing(project.index):
         if not (project.index.writable and seems_changed(project)):
             return False
-    missing, unfinished, training = condition_of(folder)
+    missing, unfinished, training = project_state(folder)
     return not (missing or unfinished or training)

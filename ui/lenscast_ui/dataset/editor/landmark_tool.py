@@ -3,20 +3,20 @@
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QMouseEvent
 
-from lenscast_ui.dataset.editor.canvas import Canvas, Tool
+from lenscast_ui.dataset.editor.canvas import LabelCanvas, Tool
 from lenscast_ui.dataset.overlay import box_of
 from lenscast_ui.widgets import Select
 
 _NOT_LABELLED = [0.0, 0.0, 0]
 
 
-class PointTool(Tool):
+class LandmarkTool(Tool):
     """`next` holds the project's landmarks, and shows the one that a click places."""
 
     hint = "Click each landmark in turn. Shift: hidden. Enter skips one; Backspace takes one back."
     cursor = Qt.CursorShape.CrossCursor
 
-    def __init__(self, canvas: Canvas) -> None:
+    def __init__(self, canvas: LabelCanvas) -> None:
         super().__init__(canvas)
         self.next = Select(name="Landmark to place")
         self.next.chosen.connect(lambda _: canvas.setFocus())
@@ -36,7 +36,7 @@ class PointTool(Tool):
     def drag(self, point: QPointF, event: QMouseEvent) -> None:
         """Only clicks count."""
 
-    def take_key(self, key: int) -> bool:
+    def handle_key(self, key: int) -> bool:
         number = self.next.currentIndex() % (self.next.count() + 1)  # past the last when all are placed
         if self._row is None:
             return False
@@ -62,7 +62,7 @@ class PointTool(Tool):
     def _set(self, number: int, point: list[float], title: str) -> None:
         points = self._points()
         points[number] = point
-        self.canvas.alter(title, points=points if any(seen for _, _, seen in points) else None)
+        self.canvas.update_selected(title, points=points if any(seen for _, _, seen in points) else None)
 
     def _offer_from(self, first: int) -> None:
         missing = (number for number, (_, _, seen) in enumerate(self._points()) if number >= first and not seen)

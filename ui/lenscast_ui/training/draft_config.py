@@ -11,8 +11,8 @@ from lenscast.runs.start import create_run
 from lenscast_ui.workspace import Workspace
 
 
-class Draft(QObject):
-    """Holds what differs from the project's settings, as `--set` would give it; None takes a key to its default."""
+class DraftConfig(QObject):
+    """Holds the overrides of the project's settings, as `--set` gives them. None resets a key to its default."""
 
     changed = Signal()
 
@@ -33,8 +33,8 @@ class Draft(QObject):
     def reset(self) -> None:
         self._replace({})
 
-    def take_from(self, run: Run) -> None:
-        """Whatever the project's settings have become since, the next run gets those that this one had."""
+    def copy_from(self, run: Run) -> None:
+        """Copy a run's settings, even where the project's settings have changed since."""
         record = run.record
         theirs = _dotted(merge(record.settings, record.overrides))
         self._replace({**dict.fromkeys(_dotted(self._workspace.project.settings)), **theirs})
@@ -43,7 +43,7 @@ class Draft(QObject):
         return create_run(self._workspace.project, self.overrides)
 
     def save(self) -> None:
-        """Make these the project's own."""
+        """Save the overrides as the project's settings."""
         overrides, self.overrides = self.overrides, {}
         self._workspace.configure(overrides)
 

@@ -1,4 +1,4 @@
-"""The thread that owns a run: it starts the training process, follows its events, and finds out why it died."""
+"""The thread that starts a run's training process, follows its events, and reports why it ended."""
 
 import atexit
 import subprocess
@@ -17,14 +17,14 @@ from lenscast.runs.run import Run
 from lenscast.runs.start import training_command
 from lenscast_ui.failure import Failure, exit_cause
 
-_TICK = 0.2  # seconds; redrawing more often would take the processor from training
-_LARGEST_BATCH = 20_000  # points
+_POLL_SECONDS = 0.2  # seconds; redrawing more often would take the processor from training
+_MAX_POINTS = 20_000  # points
 _LOG_TAIL = 6000  # bytes
 
 
 @dataclass
-class News:
-    """What has happened since the last. With `started`, which comes first, points after its step are void."""
+class RunUpdate:
+    """The events since the last update. `started` comes first, and invalidates the points after its step."""
 
     started: Started | None = None
     points: dict[str, list[tuple[int, float]]] = field(default_factory=lambda: defaultdict(list))
@@ -36,10 +36,10 @@ class News:
     seconds: float | None = None  # of the last event, if there was one
 
 
-class Trainer(QThread):
-    """With `launch` it trains or resumes the run; without, it follows one that is going on or replays one that is over.
+class RunFollower(QThread):
+    """With `launch`, starts or resumes the run. Without it, follows a live run or replays a finished one.
 
-    The process does not depend on this thread or on the window: `let_go` leaves it running.
+    The process does not depend on this thread or on the window: `detach` leaves it running.
     """
 
     reported = Signal(object)  # News
@@ -47,116 +47,116 @@ class Trainer(QThread):
 
     def __init__(self, run: Run, launch: bool, owner: QObject) -> None:
         super().__init__()  # no parent: Qt aborts the program if it deletes a thread that is running
-        self.subject, self._launch = run, launch
+        self.followed, self._launch = run, launch
         self._reader, self._diagnosis = EventReader(run.events_path), Diagnosis()
         self._log = run.folder / "process.log"
-        self._news, self._metric = News(), ""
+        self._update, self._metric = RunUpdate(), ""
         self._last: Ended | None = None
-        self._leaving, self._stopping, self._forced = threading.Event(), False, False
+        self._detaching, self._stopping, self._forced = threading.Event(), False, False
         self.process: subprocess.Popen[bytes] | None = None
-        owner.destroyed.connect(self.let_go)
-        atexit.register(self.let_go)
+        owner.destroyed.connect(self.detach)
+        atexit.register(self.detach)
 
     def stop(self) -> None:
         """Training saves a checkpoint and ends after its step."""
         self._stopping = True
-        self.subject.request_stop()
+        self.followed.request_stop()
 
     def force_stop(self) -> None:
-        """For a process that no longer listens. The run can be resumed from its last checkpoint."""
+        """Kill a process that does not respond. The run can be resumed from its last checkpoint."""
         self._forced = True
-        for pid in [self.process.pid] if self.process else _trainers_of(self.subject):
+        for pid in [self.process.pid] if self.process else _trainers_of(self.followed):
             kill_tree(pid)
 
-    def let_go(self) -> None:
-        self._leaving.set()
+    def detach(self) -> None:
+        self._detaching.set()
         self.wait()
-        atexit.unregister(self.let_go)
+        atexit.unregister(self.detach)
 
     def run(self) -> None:
         try:
             if self._launch:
                 self._start()
-            while not self._leaving.is_set():
-                alive = self.process.poll() is None if self.process else self.subject.status == "running"
+            while not self._detaching.is_set():
+                alive = self.process.poll() is None if self.process else self.followed.status == "running"
                 self._read()
                 if not alive:
                     self.ended.emit(*self._outcome())
                     return
-                self._leaving.wait(_TICK)
+                self._detaching.wait(_POLL_SECONDS)
         except Exception as error:
             self.ended.emit("failed", Failure.of(error))
 
     def _start(self) -> None:
-        command = training_command(self.subject)
+        command = training_command(self.followed)
         if self._stopping:  # asked for before this thread got here
-            self.subject.request_stop()
+            self.followed.request_stop()
         with self._log.open("wb") as log:
             self.process = start_detached(command, log)
         give_way(self.process.pid)
         self._read()
-        self._last = None  # that of the time before
+        self._last = None  # it belongs to the run's previous process
 
     def _read(self) -> None:
         for event in self._reader.read():
-            if self._leaving.is_set():
+            if self._detaching.is_set():
                 return
-            if isinstance(event, Started) or len(self._news.points["loss"]) >= _LARGEST_BATCH:
+            if isinstance(event, Started) or len(self._update.points["loss"]) >= _MAX_POINTS:
                 self._send()
-            self._take(event)
+            self._add_event(event)
         self._send()
 
-    def _take(self, event: Event) -> None:
-        news = self._news
+    def _add_event(self, event: Event) -> None:
+        update = self._update
         self._diagnosis.add(event)
         self._last = event if isinstance(event, Ended) else None
-        news.seconds = event.seconds
+        update.seconds = event.seconds
         match event:
             case Stepped():
-                news.points["loss"].append((event.step, event.loss))
-                if event.lr:  # a head is solved for, at no rate
-                    news.points["lr"].append((event.step, event.lr))
+                update.points["loss"].append((event.step, event.loss))
+                if event.lr:  # a linear probe has no learning rate
+                    update.points["lr"].append((event.step, event.lr))
             case Validated():
-                news.points["val_loss"].append((event.step, event.loss))
+                update.points["val_loss"].append((event.step, event.loss))
                 if self._metric in event.metrics:
-                    news.points["metric"].append((event.step, event.metrics[self._metric]))
-                news.validated = event
-                news.best = event if event.best else news.best
+                    update.points["metric"].append((event.step, event.metrics[self._metric]))
+                update.validated = event
+                update.best = event if event.best else update.best
             case Started():
-                news.started, self._metric = event, event.metric
+                update.started, self._metric = event, event.metric
             case Working():
-                news.working = event
+                update.working = event
             case Notice():
-                news.notices.append(event.message)
+                update.notices.append(event.message)
             case Ended():
-                news.working = None
+                update.working = None
 
     def _send(self) -> None:
-        if self._news.seconds is not None:
-            self._news.findings = self._diagnosis.findings()
-            self.reported.emit(self._news)
-            self._news = News()
+        if self._update.seconds is not None:
+            self._update.findings = self._diagnosis.findings()
+            self.reported.emit(self._update)
+            self._update = RunUpdate()
 
     def _outcome(self) -> tuple[str, Failure | None]:
-        run, last = self.subject, self._last
+        run, last = self.followed, self._last
         if last:
             return last.status, Failure(last.message, last.details) if last.status == "failed" else None
         if self._forced or (self.process and run.status not in ("finished", "running")):
-            return self._record_death()
+            return self._record_crash()
         status = run.status
         return status, Failure(run.record.message, self._output()) if status == "failed" else None
 
-    def _record_death(self) -> tuple[str, Failure | None]:
+    def _record_crash(self) -> tuple[str, Failure | None]:
         code, output = self.process.returncode if self.process else None, self._output()
         last_line = output.strip().rpartition("\n")[2]
         if code == 2 and last_line:  # it could not even write to the run, and has said why
             failure = Failure(last_line)
         else:
-            said = f" Its last words: {last_line}" if last_line and (code or 0) > 0 else ""
-            failure = Failure(f"The training process {exit_cause(code)}.{said}", output)
+            detail = f" Its last output was: {last_line}" if last_line and (code or 0) > 0 else ""
+            failure = Failure(f"The training process {exit_cause(code)}.{detail}", output)
         status = "stopped" if self._forced else "failed"
         with suppress(OSError):  # a full disk may be what killed it
-            self.subject.update(status=status, message="" if self._forced else failure.message)
+            self.followed.update(status=status, message="" if self._forced else failure.message)
         return status, None if self._forced else failure
 
     def _output(self) -> str:

@@ -12,15 +12,17 @@ from lenscast_ui.widgets import Button, Line, dropped_paths, restyle, row
 from lenscast_ui.widgets.drop import take_drop
 
 
-class Picker(QWidget):
-    """Says `otherwise` while empty. `files` is a filter for choosing files; what is dropped on it is taken too."""
+class PathPicker(QWidget):
+    """Shows `placeholder` while empty, and accepts drops. `files` is the file dialog's name filter."""
 
     changed = Signal()
 
-    def __init__(self, what: str, otherwise: str, files: str = "", folder: bool = False, several: bool = False) -> None:
+    def __init__(
+        self, what: str, placeholder: str, files: str = "", folder: bool = False, several: bool = False
+    ) -> None:
         super().__init__()
         self.paths: list[Path] = []
-        self._what, self._otherwise, self._files, self._several = what, otherwise, files, several
+        self._what, self._placeholder, self._files, self._several = what, placeholder, files, several
         self.shown = Line(elide=Qt.TextElideMode.ElideMiddle)
         self.clear_button = Button("", "close", "quiet", partial(self.set, []), tip=f"Clear the {what}")
         buttons = [self.clear_button]
@@ -38,7 +40,7 @@ class Picker(QWidget):
 
     def set(self, paths: Sequence[Path]) -> None:
         self.paths = list(paths if self._several else paths[:1])
-        self.shown.setText(", ".join(path.name for path in self.paths) or self._otherwise)
+        self.shown.setText(", ".join(path.name for path in self.paths) or self._placeholder)
         restyle(self.shown, role="body" if self.paths else "muted")
         self.clear_button.setVisible(bool(self.paths))
         self.changed.emit()

@@ -1,4 +1,4 @@
-"""The keyboard as a mouse, for the tools that are drawn with."""
+"""A pointer that is moved by keyboard, for drawing without a mouse."""
 
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPen
@@ -16,15 +16,15 @@ _STRIDE, _ARM = 12, 7  # pixels of the screen
 _LEFT, _NONE = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
 
 
-class KeyPointer:
-    """Space brings it up, the arrows move it, and Space is then its button. Esc or the real mouse puts it away."""
+class KeyboardPointer:
+    """Space shows the pointer, the arrows move it, and Space then clicks. Esc or the mouse hides it."""
 
     def __init__(self, view: ZoomView) -> None:
         self._view = view
         self.place: QPointF | None = None  # in the image's pixels
         self._held = False
 
-    def take_press(self, event: QKeyEvent) -> bool:
+    def handle_press(self, event: QKeyEvent) -> bool:
         view, key = self._view, event.key()
         if key == Qt.Key.Key_Space and self.place is None:
             self._move(view.to_image(QRectF(view.rect()).center()), event)
@@ -39,12 +39,12 @@ class KeyPointer:
             return False
         return True
 
-    def take_release(self, event: QKeyEvent) -> None:
+    def handle_release(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Space and self._held and not event.isAutoRepeat():
             self._held = False
             self._send(QEvent.Type.MouseButtonRelease, _LEFT, event)
 
-    def put_away(self) -> None:
+    def dismiss(self) -> None:
         self.place, self._held = None, False
 
     def paint(self, painter: QPainter) -> None:

@@ -1,4 +1,4 @@
-"""Which network to train, and from which weights."""
+"""The dialog that chooses the backbone and its initial weights."""
 
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from lenscast_ui.jobs import job_progress
 from lenscast_ui.widgets import Button, Dialog, Line, ProgressStrip, Segments, Table, Text, form, row
 from lenscast_ui.worker import Worker
 
-_HEADINGS = ("Network", "Good for", "Parameters", "Latency here", "Weights' licence")
+_HEADINGS = ("Backbone", "Good for", "Parameters", "Latency here", "Weights' licence")
 _ROW = 28  # pixels; the dialog must fit a screen of 720
 
 
@@ -22,37 +22,43 @@ def choose_weights(parent: QWidget) -> str:
     )[0]
 
 
-def network_words(backbones: Backbones, automatic: str) -> tuple[str, str]:
-    """A title and a note. `automatic` is the name that the preset would choose."""
+def backbone_summary(backbones: Backbones, automatic: str) -> tuple[str, str]:
+    """Return a title and a note for the backbone. `automatic` is the one that the preset would choose."""
     name = backbones.name or (automatic if backbones.pretrained else FROM_SCRATCH)
     entry = CATALOG.get(name)
-    origin = Path(backbones.weights).name if backbones.weights else "" if backbones.pretrained else "from scratch"
-    facts = [f"{entry.parameters:.0f}M weights", origin or entry.licence] if entry else ["From timm", origin]
+    weights_source = (
+        Path(backbones.weights).name if backbones.weights else "" if backbones.pretrained else "from scratch"
+    )
+    facts = (
+        [f"{entry.parameters:.0f}M parameters", weights_source or entry.licence]
+        if entry
+        else ["From timm", weights_source]
+    )
     return entry.title if entry else name, " · ".join(filter(None, facts))
 
 
-class NetworkDialog(Dialog):
-    """`may_time` is false while a run would spoil the figures."""
+class BackboneDialog(Dialog):
+    """`may_measure` is false during training, which would distort the latencies."""
 
-    def __init__(self, parent: QWidget, backbones: Backbones, may_time: bool) -> None:
-        self.table = Table("Networks", wide=1)
+    def __init__(self, parent: QWidget, backbones: Backbones, may_measure: bool) -> None:
+        self.table = Table("Backbones", wide=1)
         self.table.verticalHeader().setDefaultSectionSize(_ROW)
         self.table.setMinimumSize(760, _ROW * (len(CATALOG) + 2) + 8)
         self.other = QLineEdit(placeholderText="Any timm name, such as mobilenetv4_conv_small")
-        self.origin = Segments({"published": "Published", "file": "From a file", "none": "From scratch"})
+        self.weights_source = Segments({"published": "Pretrained", "file": "From a file", "none": "From scratch"})
         self._file, self._file_name = backbones.weights, Line("", "muted")
         self.progress = ProgressStrip()
-        self.time_button = Button("Time them here", "refresh", "quiet", self._time)
-        untested = "* Run by us from scratch only; its published weights have not been tried."
+        self.measure_button = Button("Measure latency", "refresh", "quiet", self._measure)
+        untested = "* Tested from scratch only, and not with its pretrained weights."
         super().__init__(
             parent,
-            "Choose a network",
+            "Choose a backbone",
             "Latency is for one image of 224 pixels on this computer's processor. Weights are downloaded once.",
             self.table,
-            row((Text(untested, "caption"), 1), self.time_button),
+            row((Text(untested, "caption"), 1), self.measure_button),
             self.progress,
-            form(("Another", self.other), ("Weights", row(self.origin, (self._file_name, 1)))),
-            answers=("Use this network",),
+            form(("Other", self.other), ("Weights", row(self.weights_source, (self._file_name, 1)))),
+            answers=("Use this backbone",),
         )
         self._names = [None, *CATALOG]
         self._worker = Worker(self)
@@ -61,22 +67,22 @@ class NetworkDialog(Dialog):
             self.table.selectRow(self._names.index(backbones.name))
         else:
             self.other.setText(backbones.name or "")
-        self.origin.set_value("file" if backbones.weights else "published" if backbones.pretrained else "none")
+        self.weights_source.set_value("file" if backbones.weights else "published" if backbones.pretrained else "none")
         self._show_file()
         self.other.textEdited.connect(self.table.clearSelection)
         self.table.itemSelectionChanged.connect(lambda: self.other.clear() if self.table.selected_rows() else None)
-        self.table.doubleClicked.connect(self.buttons["Use this network"].click)
-        self.origin.chosen.connect(self._choose_origin)
-        self.time_button.setEnabled(may_time)
-        if may_time and not known_latencies():
-            self._time()
+        self.table.doubleClicked.connect(self.buttons["Use this backbone"].click)
+        self.weights_source.chosen.connect(self._choose_weights_source)
+        self.measure_button.setEnabled(may_measure)
+        if may_measure and not known_latencies():
+            self._measure()
 
     def settings(self) -> dict[str, Any]:
-        rows, origin = self.table.selected_rows(), self.origin.value()
+        rows, weights_source = self.table.selected_rows(), self.weights_source.value()
         return {
             "backbones.name": self._names[rows[0]] if rows else self.other.text().strip() or None,
-            "backbones.pretrained": origin != "none",
-            "backbones.weights": self._file if origin == "file" else None,
+            "backbones.pretrained": weights_source != "none",
+            "backbones.weights": self._file if weights_source == "file" else None,
         }
 
     def _fill(self, latencies: dict[str, float]) -> None:
@@ -87,17 +93,17 @@ class NetworkDialog(Dialog):
             rows.append((title, entry.use, f"{entry.parameters:.1f} M", latency, entry.licence))
         self.table.fill(_HEADINGS, rows, numbers=(2, 3, 4))
 
-    def _time(self) -> None:
-        self.time_button.setEnabled(False)
+    def _measure(self) -> None:
+        self.measure_button.setEnabled(False)
         job = self._worker.call(engine_calls.measure_latencies, progress=job_progress)
-        self.progress.follow(job, "Timing the networks").then(self._fill, lambda fault: self.text.setText(str(fault)))
-        job.ended.connect(lambda: self.time_button.setEnabled(True))
+        self.progress.follow(job, "Measuring latency").then(self._fill, lambda failure: self.text.setText(str(failure)))
+        job.ended.connect(lambda: self.measure_button.setEnabled(True))
 
-    def _choose_origin(self, origin: str) -> None:
-        if origin == "file":
+    def _choose_weights_source(self, weights_source: str) -> None:
+        if weights_source == "file":
             self._file = choose_weights(self) or self._file
-            self.origin.set_value("file" if self._file else "published")
+            self.weights_source.set_value("file" if self._file else "published")
         self._show_file()
 
     def _show_file(self) -> None:
-        self._file_name.setText(Path(self._file).name if self._file and self.origin.value() == "file" else "")
+        self._file_name.setText(Path(self._file).name if self._file and self.weights_source.value() == "file" else "")

@@ -1,4 +1,4 @@
-"""The drawing inside a `CurvePlot`."""
+"""The pyqtgraph view inside a `CurvePlot`."""
 
 import math
 from collections.abc import Mapping
@@ -14,17 +14,17 @@ from lenscast_ui.theme import theme
 from lenscast_ui.widgets.plot import Plot
 from lenscast_ui.widgets.series import Series
 
-_MOST_MARKS = 60
+_MAX_MARKERS = 60
 
 
 @dataclass
-class Curve:
+class PlotCurve:
     series: Series
     colour: QColor
     marks: bool
 
 
-class Canvas(Plot):
+class CurveCanvas(Plot):
     def __init__(self) -> None:
         super().__init__()
         self.lines: dict[str, pg.PlotCurveItem] = {}
@@ -37,7 +37,9 @@ class Canvas(Plot):
             self.view.addItem(item, ignoreBounds=True)
         self.left.setWidth(54)
 
-    def draw(self, curves: Mapping[str, Curve], smoothing: float, log: bool, ring: tuple[float, float] | None) -> None:
+    def draw(
+        self, curves: Mapping[str, PlotCurve], smoothing: float, log: bool, ring: tuple[float, float] | None
+    ) -> None:
         """Draws what lies in the view's span of x, and fits the height to it. No curve may be empty."""
 
         def scaled(y: np.ndarray) -> np.ndarray:
@@ -61,7 +63,7 @@ class Canvas(Plot):
             else:
                 self._unsmoothed[name].setData([], [])
             self.lines[name].setData(x, y, pen=pg.mkPen(curve.colour, width=width), connect="finite")
-            if (curve.marks or len(x) == 1) and len(x) <= _MOST_MARKS:
+            if (curve.marks or len(x) == 1) and len(x) <= _MAX_MARKERS:
                 dots += [{"pos": at, "size": 6, "pen": None, "brush": curve.colour} for at in zip(x, y, strict=True)]
         if ring:
             place = ring[0], float(scaled(np.array(ring[1])))
@@ -70,7 +72,7 @@ class Canvas(Plot):
         self.rule.setPen(pg.mkPen(theme.colour("faint"), style=Qt.PenStyle.DashLine))
         self._fit_height(np.concatenate(heights), log)
 
-    def _keep_items_for(self, curves: Mapping[str, Curve]) -> None:
+    def _keep_items_for(self, curves: Mapping[str, PlotCurve]) -> None:
         for items in (self._unsmoothed, self.lines):
             for name in items.keys() - curves.keys():
                 self.view.removeItem(items.pop(name))

@@ -1,4 +1,4 @@
-"""Keeps the page's reading and writing off the GUI thread."""
+"""The queue that applies the Data page's edits off the GUI thread."""
 
 from collections import deque
 from collections.abc import Callable
@@ -12,39 +12,13 @@ from lenscast_ui.jobs import Job, P, T, in_thread
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
-LARGE = 20_000  # samples; above it, Python that loops over them would hold the GIL long enough to stall painting
+LARGE_PROJECT = (
+    20_000  # samples; above it, Python that loops over them would hold the GIL long enough to stall painting
+)
 
 
-class Latest(QObject):
-    """Runs one job at a time, and of those asked for meanwhile only the last."""
-
-    def __init__(self, owner: QObject, failed: Callable[[Failure], object]) -> None:
-        super().__init__(owner)
-        self.busy = False
-        self._failed = failed
-        self._job: Job | None = None
-        self._next: tuple[Callable[[], Job], Callable[..., object]] | None = None
-
-    def run(self, start: Callable[[], Job[T]], succeeded: Callable[[T], object]) -> None:
-        self._next = start, succeeded
-        if not self.busy:
-            self._advance()
-
-    def cancel(self) -> None:
-        self._next = None
-        if self._job:
-            self._job.cancel()
-
-    def _advance(self) -> None:
-        waiting, self._next, self._job = self._next, None, None
-        self.busy = waiting is not None
-        if waiting:
-            self._job = waiting[0]().then(waiting[1], self._failed)
-            self._job.ended.connect(self._advance)
-
-
-class Editor(QObject):
-    """Applies edits in the order in which they were made, and tells the other pages."""
+class EditQueue(QObject):
+    """Applies edits in the order in which they were made, and notifies the other pages."""
 
     failed = Signal(Failure)
     busy_changed = Signal(bool)
@@ -64,12 +38,12 @@ class Editor(QObject):
 
     def start(self, function: Callable[Concatenate[Project, P], T], /, *args: P.args, **kwargs: P.kwargs) -> Job[T]:
         """Call an engine function on the project: on a thread, or for a large project in another process."""
-        if self.size() > LARGE:
+        if self.size() > LARGE_PROJECT:
             return self._worker.call(function, self.project, *args, **kwargs)
         return in_thread(self, function, self.project, *args, **kwargs)
 
     def size(self) -> int:
-        """The number of samples, near enough and at once."""
+        """Estimate the number of samples in constant time."""
         return self.project.index.samples.last_id()
 
     def finish(self) -> None:

@@ -1,4 +1,4 @@
-"""A few rendered samples with their labels."""
+"""The preview of a few rendered samples with their labels."""
 
 from collections.abc import Sequence
 
@@ -13,8 +13,8 @@ from lenscast_ui.theme import theme
 _GAP, _LINE, _CAPTION = 12, 36, 20  # pixels
 
 
-class Sheet(QWidget):
-    """Lines flow in rows, as many as fit; scenes stand two by two."""
+class RenderPreview(QWidget):
+    """Lines are laid out in rows, as many as fit. Scenes are laid out in a 2 × 2 grid."""
 
     def __init__(self) -> None:
         super().__init__()

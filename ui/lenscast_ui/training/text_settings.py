@@ -1,4 +1,4 @@
-"""What a reader of text may answer, and how much it learns from rendered lines."""
+"""The dialog for text recognition's settings: the pattern, letter case and share of rendered lines."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,25 +15,27 @@ from lenscast_ui.theme import theme
 from lenscast_ui.widgets import STRETCH, Dialog, Text, column, restyle, row
 
 
-def reading_words(datasets: Datasets) -> tuple[str, str]:
-    """A title and a note."""
+def text_settings_summary(datasets: Datasets) -> tuple[str, str]:
+    """Return a title and a note that summarise the settings."""
     case = "Exact case" if datasets.match_case else "Any case"
     rendered = "with rendered lines" if datasets.rendered is None else f"{datasets.rendered:.0%} rendered"
     return datasets.pattern or "Any text", f"{case}, {rendered}"
 
 
-class ReadingDialog(Dialog):
+class TextSettingsDialog(Dialog):
     """The pattern is tried on the labels of `records` as it is typed."""
 
     def __init__(self, parent: QWidget, datasets: Datasets, records: Sequence[Record]) -> None:
         self._labels = [normal(record.text) for record in records if record.text]
-        self.pattern = QLineEdit(datasets.pattern or "", placeholderText=r"Any text; or such as [A-Z]{2}-\d{6}")
+        self.pattern = QLineEdit(
+            datasets.pattern or "", placeholderText=r"Any text, or a pattern such as [A-Z]{2}-\d{6}"
+        )
         self.pattern.setFont(theme.code_font())
         self.pattern.setAccessibleName("Pattern")
         self.fit = Text("", "caption", wrap=True)
         self.fit.setMinimumHeight(34)
         self.fit.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self.match_case = QCheckBox("An answer in the wrong case counts as wrong")
+        self.match_case = QCheckBox("Case-sensitive scoring")
         self.match_case.setChecked(datasets.match_case)
         self.rendered, self._share = QSlider(Qt.Orientation.Horizontal), Text()
         self.rendered.setMaximum(95)
@@ -42,17 +44,17 @@ class ReadingDialog(Dialog):
         self._share.setFixedWidth(40)
         self.automatic = QCheckBox("Automatic")
         self.automatic.setToolTip("Half, or more where there are few real lines")
-        why = "The share of the lines that is drawn from fonts, so that a few photographs are enough."
+        explanation = "The share of the lines that is drawn from fonts, so that a few photographs are enough."
         share = row(self.automatic, 8, (self.rendered, 100), self._share, STRETCH)
         fields = column(
             *(Text("Pattern", "strong"), self.pattern, self.fit),
             *(Text("Letter case", "strong"), self.match_case, 10),
-            *(Text("Rendered lines", "strong"), share, Text(why, "caption", wrap=True)),
+            *(Text("Rendered lines", "strong"), share, Text(explanation, "caption", wrap=True)),
             gap=6,
             margin=(0, 6, 0, 0),
         )
         super().__init__(
-            parent, "The text to read", "Your choices are saved in the project.", fields, answers=("Save",)
+            parent, "Text recognition settings", "Your choices are saved in the project.", fields, answers=("Save",)
         )
         self.setMinimumWidth(580)
         self.rendered.valueChanged.connect(self._show_share)
@@ -76,22 +78,22 @@ class ReadingDialog(Dialog):
         self._share.setText("" if self.automatic.isChecked() else f"{self.rendered.value()}%")
 
     def _try_pattern(self) -> None:
-        words, role = (
-            "A regular expression that every answer must match. Where only a digit fits, 0 is never read as O.",
+        message, role = (
+            "A regular expression that every prediction must match. Where only a digit fits, 0 is never read as O.",
             "caption",
         )
         if self.pattern.text():
             try:
-                words, role = self._fit_of(Pattern(self.pattern.text(), "".join(set().union(*self._labels))))
+                message, role = self._match_labels(Pattern(self.pattern.text(), "".join(set().union(*self._labels))))
             except LenscastError as error:
-                words, role = str(error), "error"
-        self.fit.setText(words)
+                message, role = str(error), "error"
+        self.fit.setText(message)
         restyle(self.fit, role=role)
         restyle(self.pattern, invalid=role == "error")
         self.buttons["Save"].setEnabled(role != "error")
 
-    def _fit_of(self, pattern: Pattern) -> tuple[str, str]:
+    def _match_labels(self, pattern: Pattern) -> tuple[str, str]:
         tried = f"{len(self._labels):,} labels tried"
-        if misfits := [label for label in self._labels if not pattern.matches(label)]:
-            return f"{len(misfits):,} of {tried} do not match, such as “{misfits[0][:60]}”.", "warning"
+        if mismatches := [label for label in self._labels if not pattern.matches(label)]:
+            return f"{len(mismatches):,} of {tried} do not match, such as “{mismatches[0][:60]}”.", "warning"
         return f"All {tried} match.", "success"

@@ -1,4 +1,4 @@
-"""The single view: one sample at full size, with the tools for its kind of label."""
+"""The image editor: one sample at full size, with the tools for its kind of label."""
 
 from collections.abc import Callable
 from pathlib import PurePath
@@ -14,15 +14,15 @@ from lenscast.datasets.queries import Ids
 from lenscast.labels.records import Record
 from lenscast_ui.dataset.browse.pictures import Look
 from lenscast_ui.dataset.dialogs import ask_landmarks
-from lenscast_ui.dataset.editor.canvas import Canvas
+from lenscast_ui.dataset.edit_queue import EditQueue
+from lenscast_ui.dataset.editor.canvas import LabelCanvas
 from lenscast_ui.dataset.editor.full_size import FullSize, Pixels
-from lenscast_ui.dataset.editor.inspector import Inspector
+from lenscast_ui.dataset.editor.inspector import LabelInspector
 from lenscast_ui.dataset.editor.toolbox import Toolbox
 from lenscast_ui.dataset.editor.zoom import STEP
+from lenscast_ui.dataset.label_commands import LabelCommands, class_choices
 from lenscast_ui.dataset.label_editing import label_editing
-from lenscast_ui.dataset.labelling import Labelling, class_choices
 from lenscast_ui.dataset.overlay import box_of, overlap
-from lenscast_ui.dataset.work import Editor
 from lenscast_ui.failure import Failure
 from lenscast_ui.widgets import Badge, Button, Card, Line, Text, row
 
@@ -37,25 +37,25 @@ _STEPS: dict[int, int] = {
 }
 
 
-class Viewer(QWidget):
-    """Steps through the samples that it was opened with, which stay in place while they are edited."""
+class ImageEditor(QWidget):
+    """Steps through the samples that it was opened with. That list does not change while they are edited."""
 
     closed = Signal(int)  # the id of the last sample shown
 
-    def __init__(self, editor: Editor, failed: Callable[[Failure], object]) -> None:
+    def __init__(self, editor: EditQueue, failed: Callable[[Failure], object]) -> None:
         super().__init__()
         self._editor, self.project = editor, editor.project
         self._editing = label_editing(self.project)
         self._loads = FullSize(self, failed, masked=self._editing.paints_mask)
         self._ids: Ids = np.zeros(0, np.int64)
         self._position = 0
-        self._wanted: object = None  # what the pixels on show, or on their way, are of
+        self._image_key: object = None  # the cache key of the image that is shown or loading
         self._place: QRectF | None = None  # to go to, once the picture has come
         self._class_chosen = False  # by the user, since the view was opened
         self.record: Record | None = None
-        self.canvas = canvas = Canvas()
-        self.inspector = inspector = Inspector(self.project, canvas)
-        self.labelling = Labelling(self, editor, self._own_id, self.assign)
+        self.canvas = canvas = LabelCanvas()
+        self.inspector = inspector = LabelInspector(self.project, canvas)
+        self.labelling = LabelCommands(self, editor, self._current_id, self.assign)
         self.toolbox = Toolbox(self._editing.tools, canvas)
         self.title, self.place = Line("", "strong", Qt.TextElideMode.ElideMiddle), Text("", "muted")
         self.excluded = Badge("Excluded", "warning")
@@ -92,7 +92,7 @@ class Viewer(QWidget):
         inspector.empty_button.clicked.connect(lambda: self.labelling.apply(edits.set_shapes, [], "Mark as empty"))
         inspector.exclude_button.clicked.connect(self.labelling.toggle_excluded)
         inspector.split.chosen.connect(lambda split: self.labelling.move(split) if split else self.refresh())
-        inspector.ignore.clicked.connect(lambda ignore: canvas.alter("Ignore objects, or not", ignore=ignore))
+        inspector.ignore.clicked.connect(lambda ignore: canvas.update_selected("Ignore objects, or not", ignore=ignore))
         inspector.text.editingFinished.connect(self._save_text)
         inspector.text.returnPressed.connect(self._after_text)
 
@@ -107,16 +107,16 @@ class Viewer(QWidget):
             self._go(self._position + by)
 
     def leave(self) -> None:
-        self.settle()
+        self.commit_pending()
         self.closed.emit(int(self._ids[self._position]))
 
-    def settle(self) -> None:
-        """Save or drop whatever is half done."""
+    def commit_pending(self) -> None:
+        """Save or cancel any edit in progress."""
         self.canvas.tool.cancel()
         self._save_text()
 
     def refresh(self) -> None:
-        """Show what the index holds, unless the canvas is ahead of it."""
+        """Show the record from the index, unless the canvas has unsaved edits."""
         if len(self._ids) and not self._editor.busy and not self.canvas.tool.active:
             self._show()
 
@@ -133,7 +133,7 @@ class Viewer(QWidget):
             self._editor.apply(edits.add_class, name)
         self.canvas.label, self._class_chosen = name, True
         self.inspector.classes.set_values(name)
-        self.canvas.alter(f"Change objects to {name}", label=name)
+        self.canvas.update_selected(f"Change objects to {name}", label=name)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key = event.key()
@@ -153,15 +153,15 @@ class Viewer(QWidget):
             )
             x, y = seen.width() * 0.4, seen.height() * 0.4
             self.toolbox.box.add(seen.adjusted(x, y, -x, -y))
-        elif not (self.toolbox.take_key(key) or self.labelling.take_key(event)):
+        elif not (self.toolbox.handle_key(key) or self.labelling.handle_key(event)):
             super().keyPressEvent(event)
 
-    def _own_id(self) -> Ids:
+    def _current_id(self) -> Ids:
         return self._ids[self._position : self._position + 1]
 
     def _go(self, position: int) -> None:
-        self.settle()
-        self._position, self._wanted, self._place, self.canvas.ready = position, None, None, False
+        self.commit_pending()
+        self._position, self._image_key, self._place, self.canvas.ready = position, None, None, False
         self.canvas.select([])
         self.place.setText(f"{position + 1:,} of {len(self._ids):,}")
         self.previous_button.setEnabled(position > 0)
@@ -170,9 +170,9 @@ class Viewer(QWidget):
 
     def _show(self) -> None:
         canvas = self.canvas
-        self.record = record = next(iter(self.project.index.get(self._own_id())), None)
+        self.record = record = next(iter(self.project.index.get(self._current_id())), None)
         if record is None:
-            self._take(Pixels(problem="This image is no longer in the project."), self._wanted)
+            self._show_image(Pixels(problem="This image is no longer in the project."), self._image_key)
             return
         look = Look.of(self.project)
         canvas.overlay = look.overlay
@@ -185,23 +185,23 @@ class Viewer(QWidget):
         if canvas.ready:
             canvas.set_shapes(record.shapes or [])
         self.inspector.show_record(record)
-        wanted = self._loads.key(record, look)
-        if wanted != self._wanted:
-            self._wanted = wanted
-            self._loads.get(record, look, lambda got: self._take(got, wanted))
+        image_key = self._loads.key(record, look)
+        if image_key != self._image_key:
+            self._image_key = image_key
+            self._loads.get(record, look, lambda got: self._show_image(got, image_key))
 
-    def _take(self, pixels: Pixels, wanted: object) -> None:
+    def _show_image(self, pixels: Pixels, image_key: object) -> None:
         canvas = self.canvas
-        if wanted is not self._wanted:
+        if image_key is not self._image_key:
             return
         if canvas.ready and (self._editor.busy or canvas.tool.active):
-            self._wanted = None  # the canvas is ahead; the next refresh loads again
+            self._image_key = None  # the canvas is ahead; the next refresh loads again
             return
         canvas.message = pixels.problem
         canvas.set_image(pixels.image, pixels.reduced)
         canvas.set_mask(pixels.mask, pixels.colours)
         if not (canvas.ready or self._class_chosen):
-            self._offer_class(pixels.present)
+            self._default_class(pixels.present)
         canvas.set_shapes((self.record and self.record.shapes) or [])
         if self._place is not None:
             canvas.show_part(self._place)
@@ -210,12 +210,12 @@ class Viewer(QWidget):
         # Edits that are still being saved may be of this very sample, and drawing on the old state would lose them.
         canvas.ready = not pixels.problem
         if self._editor.busy and self._editing.tools:
-            canvas.ready, self._wanted = False, None
+            canvas.ready, self._image_key = False, None
         for following in self.project.index.get(self._ids[self._position + 1 : self._position + 2]):
-            self._loads.read_ahead(following, Look.of(self.project))
+            self._loads.prefetch(following, Look.of(self.project))
 
-    def _offer_class(self, present: list[str]) -> None:
-        """A mask is mostly corrected in a class that it has, so that is the brush's until the user chooses one."""
+    def _default_class(self, present: list[str]) -> None:
+        """Default the brush to a class that the mask has, since most edits correct an existing region."""
         if present and self.canvas.label not in present:
             self.canvas.label = present[0]
             self.inspector.classes.set_values(present[0])
@@ -231,17 +231,17 @@ class Viewer(QWidget):
             self.inspector.focus_text()
 
     def _save_mask(self) -> None:
-        if self.canvas.mask_numbers is not None:
-            self._wanted = None
-            mask, classes = self.canvas.mask_numbers.copy(), self.canvas.overlay.classes
-            self._editor.apply(edits.set_mask, int(self._own_id()[0]), mask, classes)
+        if self.canvas.mask_indices is not None:
+            self._image_key = None
+            mask, classes = self.canvas.mask_indices.copy(), self.canvas.overlay.classes
+            self._editor.apply(edits.set_mask, int(self._current_id()[0]), mask, classes)
 
     def _save_text(self) -> None:
         field = self.inspector.text
         if field.isModified():
             field.setModified(False)
             if self._editing.text == "object":
-                self.canvas.alter("Type a text", text=field.text() or None)
+                self.canvas.update_selected("Type a text", text=field.text() or None)
             else:
                 self.labelling.apply(edits.set_text, field.text())
 

@@ -1,4 +1,4 @@
-"""The few choices that most runs need: how much work, which network, and on what."""
+"""The settings that most runs need: the preset or time budget, the backbone and the device."""
 
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,9 +9,9 @@ from lenscast.core.wording import counted
 from lenscast.labels.task_spec import TASKS
 from lenscast.runs.presets import load_preset
 from lenscast_ui import engine_calls
-from lenscast_ui.training.draft import Draft
-from lenscast_ui.training.networks import NetworkDialog, network_words
-from lenscast_ui.training.subject import Subject
+from lenscast_ui.training.backbone_dialog import BackboneDialog, backbone_summary
+from lenscast_ui.training.draft_config import DraftConfig
+from lenscast_ui.training.input_settings import InputSettings
 from lenscast_ui.widgets import STRETCH, Button, Card, Select, Text, Tile, boxed, column, row, scrolling
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
@@ -19,13 +19,13 @@ from lenscast_ui.workspace import Workspace
 if TYPE_CHECKING:
     from lenscast.doctor import Device
 
-_EFFORTS = {
+_PRESETS = {
     "fast": ("Fast", "A usable model, soonest"),
     "balanced": ("Balanced", "Right for most data"),
     "accurate": ("Accurate", "The best result, more slowly"),
     "budget": ("Time budget", "The best that fits your time"),
 }
-_OF_MORE_WORK = {  # for presets that are an amount of arithmetic, of which a CPU takes minutes
+_BUDGETED_NOTES = {  # for presets with a compute budget, which take minutes on a CPU
     "fast": "A first look, in a few minutes",
     "balanced": "A coffee break on a CPU",
     "accurate": "The best result; up to an hour",
@@ -34,17 +34,17 @@ _SHOWN = {"core.preset", "core.minutes", "core.device", "backbones.name", "backb
 _known_devices: dict[str, "Device"] = {}  # finding them loads torch in a worker, so it is done once
 
 
-class Choices(Card):
-    def __init__(self, workspace: Workspace, draft: Draft) -> None:
+class BasicSettings(Card):
+    def __init__(self, workspace: Workspace, draft: DraftConfig) -> None:
         super().__init__(gap=6, margin=(16, 16, 4, 12))
         self._workspace, self._draft = workspace, draft
         self._worker = Worker(self)
-        notes = _OF_MORE_WORK if load_preset("balanced", workspace.project.task, on_gpu=False).tflop else {}
-        self.efforts = {key: Tile(title, notes.get(key, note), height=47) for key, (title, note) in _EFFORTS.items()}
+        notes = _BUDGETED_NOTES if load_preset("balanced", workspace.project.task, on_gpu=False).tflop else {}
+        self.presets = {key: Tile(title, notes.get(key, note), height=47) for key, (title, note) in _PRESETS.items()}
         self._group = QButtonGroup(self)
-        for key, tile in self.efforts.items():
+        for key, tile in self.presets.items():
             self._group.addButton(tile)
-            tile.clicked.connect(partial(self._choose_effort, key))
+            tile.clicked.connect(partial(self._choose_preset, key))
         self.minutes = QDoubleSpinBox(suffix=" min", decimals=1, minimum=0.1, maximum=10_000, value=15 if notes else 5)
         self.minutes.setAccessibleName("Minutes")
         self.minutes.valueChanged.connect(lambda minutes: draft.set({"core.minutes": minutes}))
@@ -55,11 +55,11 @@ class Choices(Card):
         self.device.chosen.connect(lambda device: draft.set({"core.device": device}))
         self._device_note = Text("", "caption", wrap=True)
         self.expert_button = Button("", "sliders", "quiet")
-        self.subject = Subject(workspace, draft)
+        self.input_settings = InputSettings(workspace, draft)
         self._has_network = TASKS[workspace.project.task].reads("backbones.name")
-        model = boxed(column(Text("Model", "strong"), self.network, self.subject, gap=6, margin=(0, 8, 0, 0)))
+        model = boxed(column(Text("Model", "strong"), self.network, self.input_settings, gap=6, margin=(0, 8, 0, 0)))
         device = column(Text("Device", "strong"), self.device, self._device_note, gap=6, margin=(0, 6, 0, 0))
-        parts = Text("Effort", "strong"), *self.efforts.values(), self.minutes, model, device, STRETCH
+        parts = Text("Preset", "strong"), *self.presets.values(), self.minutes, model, device, STRETCH
         self.body.addWidget(scrolling(column(*parts, gap=6, margin=(0, 0, 12, 0))), 1)
         self.body.addLayout(row(self.expert_button, STRETCH))
         model.setVisible(self._has_network)
@@ -71,7 +71,7 @@ class Choices(Card):
 
     def _show(self) -> None:
         config, task = self._draft.config, self._workspace.project.task
-        self.efforts["budget" if config.core.minutes else config.core.preset].setChecked(True)
+        self.presets["budget" if config.core.minutes else config.core.preset].setChecked(True)
         self.minutes.setVisible(bool(config.core.minutes))
         if config.core.minutes and config.core.minutes != self.minutes.value():
             self.minutes.blockSignals(True)
@@ -81,7 +81,7 @@ class Choices(Card):
         best = next(iter(_known_devices), "") if device == "auto" else device
         if self._has_network:
             automatic = load_preset(config.core.preset, task, best not in ("", "cpu")).backbone
-            self.network.say(*network_words(config.backbones, automatic))
+            self.network.say(*backbone_summary(config.backbones, automatic))
         self.device.set_choices(
             {
                 "auto": "Automatic",
@@ -91,19 +91,19 @@ class Choices(Card):
         )
         self.device.set_value(device)
         found = _known_devices.get(best)
-        untried = ". We have not run Lenscast on such a device." if found and not found.tested else ""
-        self._device_note.setText(found.description + untried if found else "")
-        further = len(self._draft.overrides.keys() - _SHOWN)
+        untested = ". We have not run Lenscast on such a device." if found and not found.tested else ""
+        self._device_note.setText(found.description + untested if found else "")
+        others = len(self._draft.overrides.keys() - _SHOWN)
         self.expert_button.set(
-            f"{counted(further, 'expert setting')} changed" if further else "Expert settings", "sliders"
+            f"{counted(others, 'expert setting')} changed" if others else "Expert settings", "sliders"
         )
 
-    def _choose_effort(self, key: str, checked: bool = True) -> None:
+    def _choose_preset(self, key: str, checked: bool = True) -> None:
         budget = {"core.minutes": self.minutes.value(), "core.preset": None}
         self._draft.set(budget if key == "budget" else {"core.preset": key, "core.minutes": None})
 
     def _choose_network(self) -> None:
-        dialog = NetworkDialog(self, self._draft.config.backbones, may_time=not self._workspace.training)
+        dialog = BackboneDialog(self, self._draft.config.backbones, may_measure=not self._workspace.training)
         if dialog.ask():
             self._draft.set(dialog.settings())
 

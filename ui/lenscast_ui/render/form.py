@@ -1,4 +1,4 @@
-"""The settings of the renderer, as a form."""
+"""The form with the text renderer's settings."""
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit, QSpinBox, QStackedWidget, QWidget
@@ -8,22 +8,25 @@ from lenscast.datasets.synthetic.recipe import SIDES, USUAL_SIZES, Recipe
 from lenscast.project import Project
 from lenscast_ui.dataset.label_editing import label_editing
 from lenscast_ui.preferences import preferences
-from lenscast_ui.render.picker import Picker
+from lenscast_ui.render.path_picker import PathPicker
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets import STRETCH, Segments, Text, column, form, row
 
-_MOST_LABELS = 2000  # enough to show their style
+_MAX_LABELS = 2000  # enough to show their style
 _COUNTS = {"lines": 5000, "scenes": 500}
-_PURPOSES = {"lines": "One line each, to train a reader.", "scenes": "Several lines each, to train a text detector."}
+_PURPOSES = {
+    "lines": "One line each, to train text recognition.",
+    "scenes": "Several lines each, to train text detection.",
+}
 _NOTES = {
     "pattern": r"A regular expression, such as [A-Z]{2}-\d{6}.",
     "words": "A text file with a word or a line on each line.",
-    "labels": "Made up, with their characters and in their style.",
+    "labels": "Generated with the labels’ characters, and in their style.",
 }
 
 
-class Choices(QWidget):
-    """A project decides the kind, and lends its labels, pattern and fonts."""
+class RenderForm(QWidget):
+    """With a project, the kind of sample is fixed, and its labels, pattern and fonts are the defaults."""
 
     changed = Signal()
 
@@ -36,15 +39,15 @@ class Choices(QWidget):
         self.pattern = QLineEdit(placeholderText="Any words and codes")
         self.pattern.setFont(theme.code_font())
         self.pattern.setAccessibleName("Pattern")
-        self.words = Picker("words", "No file chosen", "Text files (*.txt);;All files (*)")
+        self.words = PathPicker("words", "No file chosen", "Text files (*.txt);;All files (*)")
         font_files = f"Fonts ({' '.join(f'*{suffix}' for suffix in SUFFIXES)})"
-        self.fonts = Picker("fonts", "This computer’s", font_files, folder=True, several=True)
-        self.backgrounds = Picker("backgrounds", "Made-up surfaces", folder=True)
+        self.fonts = PathPicker("fonts", "System fonts", font_files, folder=True, several=True)
+        self.backgrounds = PathPicker("backgrounds", "Synthetic textures", folder=True)
         self.count = QSpinBox(minimum=1, maximum=1_000_000, singleStep=500)
         self.count.setGroupSeparatorShown(True)
-        self.wide, self.high = QSpinBox(), QSpinBox(suffix=" px")
-        self.wide.setAccessibleName("Width")
-        self.high.setAccessibleName("Height")
+        self.width_box, self.height_box = QSpinBox(), QSpinBox(suffix=" px")
+        self.width_box.setAccessibleName("Width")
+        self.height_box.setAccessibleName("Height")
         self._purpose, self._note = Text("", "caption", wrap=True), Text("", "caption", wrap=True)
         self._fields = QStackedWidget()
         for field in (self.pattern, self.words, Text("Like this project’s")):
@@ -52,38 +55,38 @@ class Choices(QWidget):
         self._fields.setFixedHeight(34)
         self._purpose.setContentsMargins(0, 0, 0, 8)
         fields = form(
-            ("Pictures", self.kind),
+            ("Images", self.kind),
             ("", self._purpose),
             ("Text", self.source),
             ("", column(self._fields, self._note, gap=6, margin=(0, 0, 0, 8))),
             ("Fonts", self.fonts),
             ("Backgrounds", self.backgrounds),
-            ("Size", row((self.wide, 1), Text("×", "muted"), (self.high, 1))),
-            ("How many", self.count),
+            ("Size", row((self.width_box, 1), Text("×", "muted"), (self.height_box, 1))),
+            ("Count", self.count),
         )
         self.setLayout(column(fields, STRETCH))
         if project:
             fields.setRowVisible(self.kind, False)
             fields.setRowVisible(self._purpose, False)
-            self._take_from(project)
+            self._load_project(project)
         else:
-            self.pattern.setText(preferences().pattern)  # a reader and its detector are rendered alike
+            self.pattern.setText(preferences().pattern)  # a recogniser and its detector use the same pattern
         self._follow_kind()
         self._follow_source()
         self.kind.chosen.connect(self._follow_kind)
         self.source.chosen.connect(self._follow_source)
         pickers = (picker.changed for picker in (self.words, self.fonts, self.backgrounds))
-        for signal in (self.pattern.textChanged, self.wide.valueChanged, self.high.valueChanged, *pickers):
+        for signal in (self.pattern.textChanged, self.width_box.valueChanged, self.height_box.valueChanged, *pickers):
             signal.connect(self._announce)
 
     def recipe(self, seed: int) -> Recipe | None:
-        """None while a word list has yet to be chosen."""
+        """Return the renderer's recipe, or None while a word list has yet to be chosen."""
         source = self.source.value()
         if source == "words" and not self.words.path:
             return None
         return Recipe(
             self.kind.value(),
-            (self.wide.value(), self.high.value()),
+            (self.width_box.value(), self.height_box.value()),
             pattern=(self.pattern.text() or None) if source == "pattern" else None,
             words={"words": self.words.path, "labels": self._labels}.get(source),
             imitate=source == "labels",
@@ -92,7 +95,7 @@ class Choices(QWidget):
             seed=seed,
         )
 
-    def _take_from(self, project: Project) -> None:
+    def _load_project(self, project: Project) -> None:
         datasets = project.config.datasets
         self.kind.set_value("lines" if label_editing(project).text == "sample" else "scenes")
         self.pattern.setText(datasets.pattern or "")
@@ -104,10 +107,10 @@ class Choices(QWidget):
         kind = self.kind.value()
         self._purpose.setText(_PURPOSES[kind])
         self.count.setValue(_COUNTS[kind])
-        self.high.setRange(*SIDES[kind])
-        self.wide.setRange(*((0, 4096) if kind == "lines" else SIDES[kind]))
-        self.wide.setSpecialValueText("Any width" if kind == "lines" else "")
-        for box, side in zip((self.wide, self.high), USUAL_SIZES[kind], strict=True):
+        self.height_box.setRange(*SIDES[kind])
+        self.width_box.setRange(*((0, 4096) if kind == "lines" else SIDES[kind]))
+        self.width_box.setSpecialValueText("Any width" if kind == "lines" else "")
+        for box, side in zip((self.width_box, self.height_box), USUAL_SIZES[kind], strict=True):
             box.setValue(side)
         self._announce()
 
@@ -121,7 +124,7 @@ class Choices(QWidget):
 
 
 def _labels_of(project: Project) -> list[str]:
-    """Of training samples only, or validation would meet texts that it was shown."""
-    records = project.index.get(project.index.ids("train")[:_MOST_LABELS])
+    """Return texts of training samples only, so that validation texts do not leak into training."""
+    records = project.index.get(project.index.ids("train")[:_MAX_LABELS])
     texts = (part.text for record in records for part in (record, *(record.shapes or ())))
     return [text for text in texts if text]

@@ -1,4 +1,4 @@
-"""The commands that act on selected samples, for the grid, the table and the single view alike."""
+"""The commands that act on the selected samples in the grid, the table and the image editor."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,23 +12,23 @@ from lenscast.datasets.queries import Counts, Ids
 from lenscast.project import Project
 from lenscast_ui.dataset.browse.choice_list import Choice
 from lenscast_ui.dataset.dialogs import ask_class
+from lenscast_ui.dataset.edit_queue import EditQueue
 from lenscast_ui.dataset.label_editing import label_editing
-from lenscast_ui.dataset.work import Editor
 from lenscast_ui.theme import theme
 
 SPLIT_NAMES = {"train": "Train", "val": "Validation", "test": "Test"}
 _SPLIT_KEYS = {"train": "T", "val": "V", "test": "Shift+T"}
 _CLASS_KEYS = "1234567890"
-_IN_MENU = 20  # classes
+_MAX_MENU_CLASSES = 20  # classes
 
 
 def class_keys(project: Project) -> dict[str, str]:
-    """Each key's class. A class that is named by a digit has that key."""
+    """Map each number key to a class. A class that is named by a digit gets that key."""
     if not label_editing(project).classes:
         return {}
-    backdrop = edits.background(project)
-    keys = {key: key for key in _CLASS_KEYS if key in project.classes and key != backdrop}
-    names = (name for name in project.classes if name != backdrop and name not in keys)
+    background = edits.background(project)
+    keys = {key: key for key in _CLASS_KEYS if key in project.classes and key != background}
+    names = (name for name in project.classes if name != background and name not in keys)
     return keys | dict(zip([key for key in _CLASS_KEYS if key not in keys], names, strict=False))
 
 
@@ -47,11 +47,11 @@ def class_choices(project: Project, counts: Counts | None = None) -> list[Choice
     ]
 
 
-class Labelling(QObject):
-    """`assign` gives a class to whatever its owner has selected; `selected` gives the samples."""
+class LabelCommands(QObject):
+    """`selected` returns the selected samples, and `assign` assigns a class to the owner's selection."""
 
     def __init__(
-        self, owner: QWidget, editor: Editor, selected: Callable[[], Ids], assign: Callable[[str], None]
+        self, owner: QWidget, editor: EditQueue, selected: Callable[[], Ids], assign: Callable[[str], None]
     ) -> None:
         super().__init__(owner)
         self._owner, self._editor, self._selected, self._assign = owner, editor, selected, assign
@@ -61,8 +61,8 @@ class Labelling(QObject):
         for split, name in SPLIT_NAMES.items():
             self.split_menu.addAction(f"{name}\t{_SPLIT_KEYS[split]}", partial(self.move, split))
 
-    def take_key(self, event: QKeyEvent) -> bool:
-        """Act on a key, and say whether it was one of the labelling keys."""
+    def handle_key(self, event: QKeyEvent) -> bool:
+        """Run the command for a key, and return whether there was one."""
         modifiers = Qt.KeyboardModifier
         if event.modifiers() & (modifiers.ControlModifier | modifiers.AltModifier | modifiers.MetaModifier):
             return False
@@ -98,7 +98,7 @@ class Labelling(QObject):
     def _fill_class_menu(self) -> None:
         editing = label_editing(self.project)
         self.class_menu.clear()
-        for choice in class_choices(self.project)[:_IN_MENU]:
+        for choice in class_choices(self.project)[:_MAX_MENU_CLASSES]:
             self.class_menu.addAction(
                 f"{choice.text.replace('&', '&&')}\t{choice.key}", partial(self._assign, choice.value)
             )
