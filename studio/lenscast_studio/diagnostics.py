@@ -6,7 +6,6 @@ import re
 import shutil
 from collections import deque
 from contextlib import suppress
-from importlib import metadata
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
@@ -39,6 +38,8 @@ def start_log() -> None:
 
 def diagnostics(screen: str, project: Path | None) -> str:
     """Return text for a bug report, without importing the packages. The user's home folder is written as ~."""
+    from importlib import metadata  # slow to import, and not needed to open the window
+
     memory = psutil.virtual_memory()
     lines = [
         f"Lenscast {metadata.version('lenscast')}, Python {platform.python_version()}, {platform.platform()}",
@@ -57,6 +58,8 @@ def diagnostics(screen: str, project: Path | None) -> str:
 
 def _packages() -> list[str]:
     """Those of Lenscast's requirements that are installed."""
+    from importlib import metadata
+
     found = {}
     for requirement in metadata.requires("lenscast") or ():
         name = re.split(r"[^\w.-]", requirement)[0]

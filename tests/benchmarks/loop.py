@@ -17,7 +17,6 @@ from commands import FLOWERS, report
 
 import lenscast
 from lenscast.models.device import autocast
-from lenscast.training.data.batches import Batches
 
 WARM_UP, STEPS, ROUNDS = 2, 10, 5  # in batches of 12, they all fall within one epoch of the flowers
 WINDOW = """
@@ -49,7 +48,7 @@ def overhead(project):
             self.trainer = trainer
 
         def batches(self):
-            return closing(Batches(self.trainer._session, self.trainer._stage, self.trainer._chain).starting_at(0))
+            return closing(self.trainer._stage.batches.starting_at(0))
 
         def before_training(self, loop):
             with self.batches() as batches:  # or only the loop that met a picture first would decode it

@@ -89,7 +89,7 @@ class Job(QObject, Generic[T]):
 def in_thread(owner: QObject, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Job[T]:
     """Call a function on a thread of its own. With `progress=job_progress`, the job reports its progress."""
     job: Job[T] = Job(owner)
-    if kwargs.get("progress") in (job_progress, True):
+    if kwargs.get("progress") is job_progress:
         kwargs["progress"] = job.report
     threading.Thread(target=job.perform, args=(lambda: function(*args, **kwargs),), daemon=True).start()
     return job

@@ -8,7 +8,6 @@ import signal
 import threading
 import time
 from multiprocessing.connection import Connection
-from pkgutil import resolve_name
 
 from lenscast.core.errors import Cancelled
 from lenscast.core.processes import give_way, kill_tree
@@ -48,8 +47,7 @@ def _run_request(window: Connection, request: bytes) -> None:
 
     try:
         function, args, kwargs = pickle.loads(request)  # this imports the function's module, which can fail
-        function = resolve_name(function) if isinstance(function, str) else function
-        if kwargs.get("progress") in (job_progress, True):
+        if kwargs.get("progress") is job_progress:
             kwargs["progress"] = progress
         window.send(("result", function(*args, **kwargs)))
     except Exception as error:

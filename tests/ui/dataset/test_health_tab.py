@@ -43,7 +43,7 @@ def test_a_fix_clears_its_card_and_undo_brings_it_back(qtbot, conflicted, health
     monkeypatch.setattr(edit_queue, "LARGE", 5 if large else 1000)
     page = health_tab(conflicted)
     click(page.health.cards["conflicts"].buttons["Exclude 2"])
-    qtbot.waitUntil(lambda: "Nothing wrong was found" in words(page.health), timeout=30_000)
+    qtbot.waitUntil(lambda: "No problems were found" in words(page.health), timeout=30_000)
     press("Ctrl+Z")
     qtbot.waitUntil(lambda: "conflicts" in page.health.cards, timeout=30_000)
 

@@ -43,7 +43,7 @@ class SourceDialog(Dialog):
     """Chooses the sources, the project, the task and the format. `project` names the open project, if any."""
 
     def __init__(self, parent: QWidget, sources: Sequence[Path], project: str | None) -> None:
-        from lenscast.datasets.formats import FORMATS  # it loads OpenCV, which the first page does without
+        from lenscast.datasets.formats import FORMATS  # not needed to open the welcome page
         from lenscast_ui.dataset.importing.formats import MASK_TITLES, format_title
 
         self._named = Line()

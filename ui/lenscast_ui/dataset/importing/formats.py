@@ -2,27 +2,15 @@
 
 import re
 
+from lenscast.datasets.formats import FORMATS
 from lenscast_ui.rail import task_title
 
 MASK_TITLES = {"indices": "Class numbers", "binary": "Black and white", "colours": "A colour for each class"}
-_TITLES = {
-    "folders": "Class folders",
-    "images": "Images without labels",
-    "list": "Text lists",
-    "masks": "Images with masks",
-    "csv": "CSV of labels",
-    "voc": "Pascal VOC",
-    "labelme": "labelme",
-    "paddleocr": "PaddleOCR",
-    "tfrecord": "TFRecord",
-    "numpy": "NumPy arrays",
-    "table": "Table",
-}
 _FLAGS = r"--(?:format|task|masks) [\w-]+(?: --task [\w-]+)?"
 
 
 def format_title(format: str) -> str:
-    return _TITLES.get(format, format.upper())
+    return FORMATS[format].title if format in FORMATS else format
 
 
 def without_flags(message: str) -> str:
