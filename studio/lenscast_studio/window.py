@@ -14,7 +14,6 @@ from PySide6.QtGui import QActionGroup, QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QMainWindow, QMenu, QStackedWidget
 
 import lenscast
-from lenscast.labels.task_spec import TASKS
 from lenscast_studio.help_menu import HelpMenu
 from lenscast_studio.pages import PAGES, import_runs_panel, import_status, preload
 from lenscast_studio.project_view import ProjectView
@@ -188,7 +187,7 @@ class MainWindow(QMainWindow):
             (
                 project.config,
                 project.index.sources.roots(),
-                TASKS[project.task],
+                project.spec,
             )  # each raises if the project cannot be used
         except Exception as error:
             failure = Failure.of(error)

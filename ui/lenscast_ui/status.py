@@ -6,7 +6,6 @@ from typing import NamedTuple
 from lenscast.cast.history import exports_of
 from lenscast.cast.targets import TARGETS
 from lenscast.core.wording import counted
-from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
 from lenscast.runs.holdout import is_flattered
 from lenscast.runs.run import Run
@@ -37,7 +36,7 @@ def step_statuses(folder: Path) -> dict[str, StepStatus]:
         "export": StepStatus("Nothing exported"),
         "serve": StepStatus("Ready" if any(each.runs for each in exports) else "Nothing to serve"),
     }
-    if not TASKS[project.task].reads("aug.chain"):
+    if not project.spec.reads("aug.chain"):
         steps["augment"] = StepStatus("Not for tables")
     if scored := next(filter(score_of, reversed(runs)), None):
         score = score_of(scored)

@@ -101,7 +101,7 @@ def test_several_images_are_labelled_moved_and_excluded_by_key_and_undone(projec
 
 @pytest.mark.parametrize("large", [False, True])
 def test_fast_typing_labels_one_image_a_key_and_closing_waits_for_it(project, data_page, settle, monkeypatch, large):
-    monkeypatch.setattr(edit_queue, "LARGE", 5 if large else 1000)
+    monkeypatch.setattr(edit_queue, "LARGE_PROJECT", 5 if large else 1000)
     page = data_page(project)
     click_choice(page.browser.sidebar.states, "unlabelled")
     settle(page)
@@ -112,8 +112,8 @@ def test_fast_typing_labels_one_image_a_key_and_closing_waits_for_it(project, da
 
 
 def test_a_large_project_shows_its_first_samples_and_then_all(project, data_page, settle, monkeypatch):
-    monkeypatch.setattr(browser_module, "LARGE", 5)
-    monkeypatch.setattr(browser_module, "_FIRST", 4)
+    monkeypatch.setattr(browser_module, "LARGE_PROJECT", 5)
+    monkeypatch.setattr(browser_module, "_FIRST_PAGE", 4)
     page, sizes = data_page(project), []
     assert page.browser.status.text() == "13 images"
     page.browser.view.selection_changed.connect(lambda: sizes.append(page.browser.view.count()))

@@ -40,7 +40,7 @@ def test_a_finding_opens_its_images_and_is_fixed_from_there(qtbot, conflicted, h
 
 @pytest.mark.parametrize("large", [False, True])
 def test_a_fix_clears_its_card_and_undo_brings_it_back(qtbot, conflicted, health_tab, monkeypatch, large):
-    monkeypatch.setattr(edit_queue, "LARGE", 5 if large else 1000)
+    monkeypatch.setattr(edit_queue, "LARGE_PROJECT", 5 if large else 1000)
     page = health_tab(conflicted)
     click(page.health.cards["conflicts"].buttons["Exclude 2"])
     qtbot.waitUntil(lambda: "No problems were found" in words(page.health), timeout=30_000)

@@ -102,7 +102,7 @@ def test_a_hard_crash_shows_its_last_words_and_a_hung_run_can_be_forced(project,
     assert "exit status 7. Its last words: the driver gave up" in words(page.banner)
 
     script.write_text("import time\ntime.sleep(600)")
-    page.controller._patience.setInterval(run_controller._PATIENCE_MS // 80)
+    page.controller._stop_timer.setInterval(run_controller._STOP_TIMEOUT_MS // 80)
     click(page.primary)
     until(lambda: page.controller.run.status == "running")
     click(page.stop_button)
@@ -166,9 +166,9 @@ def test_a_time_budget_and_a_network_reach_the_command(page, answer, monkeypatch
     def pick(dialog):
         assert [dialog.table.item(3, place).text() for place in (0, 2, 4)] == ["ResNet-18", "11.2 M", "Apache-2.0"]
         dialog.table.selectRow(3)
-        click(dialog.origin.buttons["none"])
+        click(dialog.weights_source.buttons["none"])
 
-    answer("Use this network", pick)
+    answer("Use this backbone", pick)
     click(page.choices.network)
     wanted = "--minutes 2.5 --set backbones.name=resnet18 --set backbones.pretrained=false"
     assert " ".join(page.command()[2:]) == wanted

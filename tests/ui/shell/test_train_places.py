@@ -43,15 +43,15 @@ def test_the_answers_follow_each_validation_of_a_live_run(tmp_path, train_page, 
     with run.claim():
         page = train_page(run.project)
         cells = until(lambda: page.panel.monitor).val_preview.cells
-        until(lambda: cells[0].seen)
-        captions = [cell.seen.verdict[1] for cell in cells if cell.isVisible()]
+        until(lambda: cells[0].sample)
+        captions = [cell.sample.verdict[1] for cell in cells if cell.isVisible()]
         assert captions == ["1 missed", "1 wrong class", "No mistakes", "No mistakes"]
         assert "Best mAP 50" in words(page) and "at step 20" in words(page)
-        before, evaluation = cells[0].seen.image, run.evaluation()
+        before, evaluation = cells[0].sample.image, run.evaluation()
         write_glimpse(run, objects_at(evaluation, 0.2))
         log(run, Validated(stage="fine-tune", step=30, loss=1, metrics=evaluation.metrics, best=False))
-        until(lambda: cells[0].seen.verdict == (True, "No mistakes"))
-        assert cells[0].seen.image != before and "at step 30" in words(page)
+        until(lambda: cells[0].sample.verdict == (True, "No mistakes"))
+        assert cells[0].sample.image != before and "at step 30" in words(page)
         page.workspace.set_training(False)  # or closing would ask
     seen = answer("Close")
     click(cells[1])
@@ -130,8 +130,8 @@ def test_a_reader_has_its_own_settings_and_no_others(tmp_path, train_page, until
     settings = saved(page.project)
     assert (settings.pattern, settings.match_case, settings.rendered) == ("[0-9]{3}[0-9]*", True, 0.45)
     cells = until(lambda: page.panel.monitor).val_preview.cells
-    until(lambda: cells[0].seen)
-    assert [cell.seen.verdict[0] for cell in cells] == [False, False] + [True] * 6
+    until(lambda: cells[0].sample)
+    assert [cell.sample.verdict[0] for cell in cells] == [False, False] + [True] * 6
     click(page.choices.expert_button)
     until(lambda: list(KEYS)[-1] in page.expert.fields)
     assert "datasets.fonts" in page.expert.fields and not {"datasets.tile", "loss.margin"} & page.expert.fields.keys()

@@ -10,12 +10,12 @@ from PySide6.QtWidgets import QApplication, QFileDialog
 
 import lenscast
 from lenscast.core import home
-from lenscast.datasets.importing.importer import scan
 from lenscast.datasets.synthetic.example import draw_example
 from lenscast.project import trust
 from lenscast_ui.preferences import preferences, remember
 from lenscast_ui.welcome.questions import ADD, NEW
 from lenscast_ui.widgets import Select
+from support.data_files import unchecked_import
 from support.drawing import draw_shapes
 from support.gestures import choose, click, drop, words
 
@@ -141,7 +141,7 @@ def test_labels_follow_pictures_that_changed_while_the_project_was_closed(window
 
 
 def test_an_import_that_was_cut_off_can_be_finished(window, until, imported, tmp_path):
-    project = scan(draw_shapes(tmp_path / "shapes", 10), tmp_path / "project")
+    project = unchecked_import(draw_shapes(tmp_path / "shapes", 10), tmp_path / "project")
     window.open(project.folder)
     until(lambda: window.banner.buttons)
     click(window.banner.buttons["Finish it"])

@@ -26,7 +26,7 @@ def class_keys(project: Project) -> dict[str, str]:
     """Map each number key to a class. A class that is named by a digit gets that key."""
     if not label_editing(project).classes:
         return {}
-    background = edits.background(project)
+    background = project.background_class
     keys = {key: key for key in _CLASS_KEYS if key in project.classes and key != background}
     names = (name for name in project.classes if name != background and name not in keys)
     return keys | dict(zip([key for key in _CLASS_KEYS if key not in keys], names, strict=False))
@@ -43,7 +43,7 @@ def class_choices(project: Project, counts: Counts | None = None) -> list[Choice
             keys.get(name, ""),
         )
         for number, name in enumerate(project.classes)
-        if name != edits.background(project)
+        if name != project.background_class
     ]
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from lenscast.labels.task_spec import TASKS, InputKind, LabelKind
+from lenscast.labels.task_spec import InputKind, LabelKind
 from lenscast.project import Project
 
 Scope = Literal["sample", "object"]
@@ -58,11 +58,11 @@ _EDITING = {
 
 
 def label_editing(project: Project) -> LabelEditing:
-    return _EDITING[TASKS[project.task].label]
+    return _EDITING[project.spec.label]
 
 
 def is_tabular(project: Project) -> bool:
-    return TASKS[project.task].input == InputKind.TABLE
+    return project.spec.input == InputKind.TABLE
 
 
 def sample_noun(project: Project) -> str:

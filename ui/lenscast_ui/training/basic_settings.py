@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from PySide6.QtWidgets import QButtonGroup, QDoubleSpinBox
 
 from lenscast.core.wording import counted
-from lenscast.labels.task_spec import TASKS
 from lenscast.runs.presets import load_preset
 from lenscast_ui import engine_calls
 from lenscast_ui.training.backbone_dialog import BackboneDialog, backbone_summary
@@ -56,7 +55,7 @@ class BasicSettings(Card):
         self._device_note = Text("", "caption", wrap=True)
         self.expert_button = Button("", "sliders", "quiet")
         self.input_settings = InputSettings(workspace, draft)
-        self._has_network = TASKS[workspace.project.task].reads("backbones.name")
+        self._has_network = workspace.project.spec.reads("backbones.name")
         model = boxed(column(Text("Model", "strong"), self.network, self.input_settings, gap=6, margin=(0, 8, 0, 0)))
         device = column(Text("Device", "strong"), self.device, self._device_note, gap=6, margin=(0, 6, 0, 0))
         parts = Text("Preset", "strong"), *self.presets.values(), self.minutes, model, device, STRETCH

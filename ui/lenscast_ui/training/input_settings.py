@@ -7,7 +7,6 @@ from PySide6.QtWidgets import QWidget
 from lenscast.config import Config
 from lenscast.datasets.loading.tiling import Thing, some_records, things_in, tile_for
 from lenscast.labels.records import Record
-from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
 from lenscast.runs.presets import load_preset
 from lenscast_ui.failure import Failure
@@ -25,7 +24,7 @@ class InputSettings(QWidget):
     def __init__(self, workspace: Workspace, draft: DraftConfig) -> None:
         super().__init__()
         self._project, self._draft = workspace.project, draft
-        self._is_text = TASKS[self._project.task].reads("datasets.pattern")
+        self._is_text = self._project.spec.reads("datasets.pattern")
         self._records: list[Record] = []
         self._objects: list[Thing] = []
         self._side = 0.0  # of the network's input
@@ -78,6 +77,6 @@ class InputSettings(QWidget):
 def _read_samples(project: Project, config: Config) -> tuple[list[Record], list[Thing], float]:
     records, preset = some_records(project), load_preset(config.core.preset, project.task, on_gpu=False)
     side = config.core.image_size or preset.size(config.backbones.name or preset.backbone, project.index.count())
-    spec = TASKS[project.task]
+    spec = project.spec
     may_tile = spec.reads("datasets.tile")
     return records, things_in(records, spec.label, config.datasets.ignore_classes) if may_tile else [], side

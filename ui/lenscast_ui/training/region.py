@@ -11,7 +11,6 @@ from lenscast.config.schema import Datasets
 from lenscast.core.wording import counted
 from lenscast.datasets.loading.tiling import Thing, objects_outside, tile_for
 from lenscast.labels.records import Record
-from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
 from lenscast.runtime.tiles import Region, tiles_of, window_of
 from lenscast_ui.dataset.browse.pictures import Look
@@ -77,7 +76,7 @@ class RegionDialog(Dialog):
         self._region: Region = WHOLE
         self._objects, self._automatic_tile = objects, tile_for(objects, datasets.region, side)
         tile = self._automatic_tile if datasets.tile is None else datasets.tile
-        self._may_tile = TASKS[project.task].reads("datasets.tile")
+        self._may_tile = project.spec.reads("datasets.tile")
         self._loads = FullSize(self, lambda failure: self.text.setText(failure.message), masked=False)
         self.canvas.overlay = self._look.overlay
         tiles.setVisible(self._may_tile)
