@@ -1,4 +1,4 @@
-"""Uses a trained model, be it a run or a bundle. A bundle for ONNX Runtime needs no torch."""
+"""Loads, runs and evaluates a trained model, from a run or a bundle. A bundle for ONNX Runtime needs no torch."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -15,7 +15,9 @@ from lenscast.core import storage
 from lenscast.core.errors import LenscastError, suggestion
 from lenscast.core.filenames import is_background
 from lenscast.core.progress import Progress, silent
-from lenscast.datasets.old_names import old_names, renamed
+from lenscast.core.tables.row_features import category_of
+from lenscast.datasets.old_names import old_names
+from lenscast.datasets.renames import renamed
 from lenscast.labels.records import SPLITS
 from lenscast.project import Project
 from lenscast.runs.holdout import left_out_note, trained_on, trained_on_note
@@ -27,7 +29,6 @@ from lenscast.runtime.model import Model
 from lenscast.runtime.occlusion import heat_of
 from lenscast.runtime.predict_files import answers_for
 from lenscast.runtime.tables.inputs import TableInput
-from lenscast.runtime.tables.row_features import category_of
 from lenscast.runtime.tables.rows import settle_dates
 from lenscast.runtime.trained_on import TrainedOn
 from lenscast.serve.definition import Definition
@@ -40,7 +41,7 @@ _FOLDERS: WeakKeyDictionary[Model, Path] = WeakKeyDictionary()  # the run or bun
 
 
 def load(model: PathName) -> Model | Pipeline:
-    """The model of a run's or a bundle's folder, or the pipeline of a TOML file or its folder, ready to `predict`."""
+    """Loads the model of a run or a bundle, or the pipeline of a TOML file or its folder."""
     return Pipeline(model) if _is_pipeline(model) else load_model(model)
 
 
@@ -74,7 +75,7 @@ def predict(
     progress: Progress = silent,
     skipped: Callable[[LenscastError], object] | None = None,
 ) -> list[dict[str, Any]]:
-    """An answer, with its `file`, for each image or each row of a table.
+    """Gives an answer, with its `file`, for each image or each row of a table.
 
     Folders, and zip, tar and 7z archives, are searched to any depth. Each page of a TIFF or frame of an animation gets
     an answer, with its `page`. Files that are no input are named, through `skipped` or else in the log.
@@ -99,7 +100,7 @@ def evaluate(
     split: str | None = None,
     progress: Progress = silent,
 ) -> Evaluation:
-    """Score on a split of a project, by default the validation split of the model's own; or on all of a data set.
+    """Scores on a split of a project, by default the validation split of the model's own; or on all of a data set.
 
     Samples that the model has learnt from are left out, unless the split is 'train'.
     """
@@ -107,7 +108,8 @@ def evaluate(
         raise LenscastError(
             f"There is no split named '{split}'.{suggestion(split, SPLITS) or ' Choose train, val or test.'}"
         )
-    from lenscast.datasets.importing.importer import check, import_data
+    from lenscast.datasets.importing.check import check
+    from lenscast.datasets.importing.importer import import_data
 
     loaded = _model(model)
     folder = _FOLDERS.get(loaded)
@@ -116,58 +118,58 @@ def evaluate(
     if isinstance(source, Project) or Project.exists(Path(source).expanduser()):
         project = source if isinstance(source, Project) else Project(source)
         check(project, progress)
-        return _score(loaded, _learnt(folder, project), project, split or "val", progress)
+        return _score(loaded, _training_samples(folder, project), project, split or "val", progress)
     with storage.Scratch() as scratch:
         signature = loaded.signature
         project = import_data(
-            source, scratch, task=signature.task, target=signature.details.get("target"), progress=progress
+            source, scratch, task=signature.task, target=signature.details.target or None, progress=progress
         )
         with closing(project.index):
-            return _score(loaded, _learnt(folder, project), project, split, progress)
+            return _score(loaded, _training_samples(folder, project), project, split, progress)
 
 
 def inspected(model: PathName, evaluation: Evaluation) -> Cut | None:
-    """Its escapes and false rejects, if a threshold has been chosen by which the model passes pictures."""
+    """Counts escapes and false rejects, if the model has a threshold for passing and rejecting images."""
     loaded = _model(model)
-    good = loaded.signature.details.get("good")
+    good = loaded.signature.details.good
     if not (loaded.decoder.inspects and (good or has_alarms(evaluation))):
         return None
     return Tradeoff(evaluation, good).at(loaded.signature.thresholds["score"])
 
 
 def heat_map(model: Model | PathName, file: PathName, label: str | None = None) -> NDArray[np.float32]:
-    """A coarse grid over the picture, from 0 to 1: how much each part speaks for the label, or for the answer."""
+    """Gives a coarse grid over the image, from 0 to 1, of how much each part supports the label or the answer."""
     return heat_of(_model(model), file, label)
 
 
-def _learnt(folder: Path | None, project: Project) -> TrainedOn | None:
-    """What the run or the bundle has learnt from. A bundle's run, if it is at hand, also knows copies."""
+def _training_samples(folder: Path | None, project: Project) -> TrainedOn | None:
+    """Gives the training samples of a run or a bundle. A bundle's run, if available, also recognises copies."""
     if folder is None:
         return None
-    carried = None
+    bundled = None
     if Bundle.exists(folder):
         bundle = Bundle(folder)
-        carried, folder = TrainedOn.load(bundle.folder), bundle.source / bundle.manifest.run
+        bundled, folder = TrainedOn.load(bundle.folder), bundle.source / bundle.manifest.run
         if not Run.exists(folder):
-            return carried
+            return bundled
     run = Run(folder)
     known = trained_on(run)
-    if carried and not (known and np.array_equal(known.contents, carried.contents)):
-        return carried
+    if bundled and not (known and np.array_equal(known.contents, bundled.contents)):
+        return bundled
     return known and (known if run.project_folder == project.folder else known.elsewhere())
 
 
 def _score(
-    model: Model, learnt: TrainedOn | None, project: Project, split: str | None, progress: Progress
+    model: Model, trained: TrainedOn | None, project: Project, split: str | None, progress: Progress
 ) -> Evaluation:
     if project.task != model.signature.task:
         raise LenscastError(f"The model's task is {model.signature.task}, but the data is for {project.task}.")
     if split and split not in project.index.split_counts():
         raise LenscastError(f"The data has no samples in the split '{split}'.")
-    names = _respelt(project.classes, model.classes) | old_names(project, model.classes)
+    names = _class_mapping(project.classes, model.classes) | old_names(project, model.classes)
     records = [renamed(record, names) for record in project.index.records(split)]
-    labelled = list(filter(model.decoder.is_labelled, records))
-    unseen = learnt.unseen(labelled) if learnt else labelled
+    labelled = list(filter(model.evaluator.is_labelled, records))
+    unseen = trained.unseen(labelled) if trained else labelled
     if labelled and not unseen and split != "train":
         raise LenscastError(
             f"The model has learnt from all {len(labelled):,} of these samples, so a score would say nothing about "
@@ -178,8 +180,8 @@ def _score(
     if isinstance(spec := model.signature.input, TableInput):
         settle_dates([record.values or {} for record in records], spec, "the data")
     evaluation = model.evaluate(scored, progress)
-    things = [figures.samples for figures in evaluation.classes if not is_background(figures.name)]
-    if evaluation.notes and things and not any(things):
+    supports = [figures.samples for figures in evaluation.classes if not is_background(figures.name)]
+    if evaluation.notes and supports and not any(supports):
         raise LenscastError(
             f"The data has none of the model's classes, which are matched by name. The model knows "
             f"{', '.join(model.classes)}; the data has {', '.join(project.classes)}."
@@ -190,22 +192,22 @@ def _score(
     elif seen:
         evaluation.left_out = seen
         guessed = " An earlier release trained it, so these are all that it may have seen."
-        evaluation.notes.insert(0, left_out_note(seen) + guessed * bool(learnt and learnt.estimated))
-    elif not learnt and model in _FOLDERS:
+        evaluation.notes.insert(0, left_out_note(seen) + guessed * bool(trained and trained.estimated))
+    elif not trained and model in _FOLDERS:
         evaluation.notes.append("This model has no record of its training samples, so none could be left out.")
     if unlabelled := len(records) - len(labelled):
         evaluation.notes.append(f"Samples without a label are not scored: {unlabelled:,}.")
     return evaluation
 
 
-def _respelt(theirs: Sequence[str], known: Sequence[str]) -> dict[str, str]:
-    """The model's name for each class that differs from it only in letter case, or is the background too."""
+def _class_mapping(data_classes: Sequence[str], known: Sequence[str]) -> dict[str, str]:
+    """Maps each class of the data to the model's class that differs only in letter case, or is also background."""
 
     def key(name: str) -> str | None:
         return None if is_background(name) else category_of(name)
 
-    matches = {name: [own for own in known if key(own) == key(name)] for name in theirs if name not in known}
-    return {name: own[0] for name, own in matches.items() if len(own) == 1 and own[0] not in theirs}
+    matches = {name: [own for own in known if key(own) == key(name)] for name in data_classes if name not in known}
+    return {name: own[0] for name, own in matches.items() if len(own) == 1 and own[0] not in data_classes}
 
 
 def _project_of(folder: Path | None) -> Project:
@@ -226,16 +228,16 @@ def _is_pipeline(model: PathName) -> bool:
 
 
 def _model(model: Model | PathName) -> Model:
-    """The last one loaded is kept, for as long as its file stays the same."""
+    """The last model is cached for as long as its files stay the same."""
     if isinstance(model, Model):
         return model
     if isinstance(model, Run) and model.live:
         return load_model(model)
     folder = Path(model).expanduser().resolve()
     files = [folder] if folder.is_file() else [p for p in folder.glob("*.*") if p.stem in ("model", "bundle", "run")]
-    return _kept(folder, tuple((path.name, path.stat().st_mtime_ns) for path in sorted(files)))
+    return _cached_model(folder, tuple((path.name, path.stat().st_mtime_ns) for path in sorted(files)))
 
 
 @lru_cache(1)
-def _kept(folder: Path, stamps: object) -> Model:
+def _cached_model(folder: Path, mtimes: object) -> Model:
     return load_model(folder)

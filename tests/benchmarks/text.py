@@ -17,8 +17,7 @@ from lenscast.datasets.synthetic.fonts import find_fonts
 from lenscast.datasets.synthetic.mixing import LineMaker
 from lenscast.datasets.synthetic.recipe import Recipe, Renderer
 from lenscast.runtime.alphabet import Alphabet
-from lenscast.runtime.decoders import decoder_for
-from lenscast.runtime.signature import ImageInput, Signature
+from lenscast.runtime.signature import ImageInput, Signature, decoder_for
 
 CODE = r"[A-Z]{2}-\d{6}"
 
@@ -65,13 +64,15 @@ def main():
     scenes = timed("a scene of 640x480", Renderer(Recipe("scenes", (640, 480))), range(count // 60))
 
     finder = decoder("text-detect", 640, 480, thresholds={"score": 0.5})
-    timed("decode a scene's lines", lambda row: finder.answers(row, [(640, 480)]), list(map(kernels, scenes)))
+    timed(
+        "decode a scene's lines", lambda row: finder.answers({"output": row}, [(640, 480)]), list(map(kernels, scenes))
+    )
     alphabet = Alphabet(maker.characters)
-    reader = decoder("text-recognize", 256, 48, details=alphabet.details | {"pattern": CODE})
+    reader = decoder("text-recognize", 256, 48, details={"alphabet": alphabet.characters, "pattern": CODE})
     for name, text in (("decode a line that matches the pattern", "AB-123456"), ("one that must be forced", "AB-12")):
         logits = np.zeros((1, 1 + len(alphabet), 64), np.float32)
         logits[0, 0], logits[0, alphabet.encode(text), range(0, 4 * len(text), 4)] = 8, 16
-        timed(name, lambda row: reader.answers(row, [(256, 48)]), [logits] * (count // 20))
+        timed(name, lambda row: reader.answers({"output": row}, [(256, 48)]), [logits] * (count // 20))
 
 
 if __name__ == "__main__":

@@ -8,14 +8,14 @@ from sklearn import metrics
 import lenscast
 from lenscast import LenscastError
 from lenscast.labels.records import Record
-from lenscast.runtime.decoders import decoder_for
 from support.drawing import QUICK, draw_shapes
+from support.ideal_outputs import SingleOutput
 
 
 def test_class_figures_equal_scikit_learns(fitted_run):
     rng, signature = np.random.default_rng(0), fitted_run.record.signature
     truth, outputs = rng.integers(0, 3, 200), rng.normal(size=(200, 3)).astype(np.float32)
-    found = decoder_for(signature).evaluate([Record("", label=signature.classes[n]) for n in truth], outputs)
+    found = SingleOutput(signature).evaluate([Record("", label=signature.classes[n]) for n in truth], outputs)
     answers = outputs.argmax(1)
     expected = metrics.precision_recall_fscore_support(truth, answers)
     np.testing.assert_allclose(

@@ -51,7 +51,7 @@ def outputs_of(run):
     """Some of them, evenly spread, for a fixed input."""
     model = lenscast.load(run)
     shape = 1, *model.signature.input.shape
-    outputs = model.run(np.sin(np.arange(np.prod(shape))).astype(np.float32).reshape(shape)).ravel()
+    outputs = model.run(np.sin(np.arange(np.prod(shape))).astype(np.float32).reshape(shape))["output"].ravel()
     return outputs[np.linspace(0, len(outputs) - 1, min(len(outputs), 24)).astype(int)].tolist()
 
 

@@ -1,8 +1,12 @@
 """What a perfect network would give, and networks without weights that find drawn things by their colour."""
 
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 
+from lenscast.runtime.decoders.outputs import OUTPUT
+from lenscast.runtime.metrics.evaluator import evaluator_for
 from lenscast.runtime.model import Model
 from lenscast.runtime.signature import ImageInput, Signature
 from support.drawing import COLOURS
@@ -13,6 +17,30 @@ def signature_of(task, size=(96, 64), classes=tuple(COLOURS), details=None, **in
     if task == "segment" and details is None:
         classes, details = ("background", *classes), {"background": "background"}
     return Signature(task=task, classes=list(classes), input=spec, thresholds={"score": 0.5}, details=details or {})
+
+
+def backend_of(function):
+    """A backend whose only output is what `function` makes of a batch."""
+    return SimpleNamespace(run=lambda batch: {OUTPUT: function(batch)}, provider="NumPy")
+
+
+class SingleOutput:
+    """A signature's decoder and evaluator, for plain arrays of the main output."""
+
+    def __init__(self, signature):
+        self._evaluator = evaluator_for(signature)
+
+    def __getattr__(self, name):
+        return getattr(self._evaluator, name)
+
+    def answers(self, rows, sizes, threshold=None):
+        return self.decoder.answers({OUTPUT: rows}, sizes, threshold)
+
+    def evaluate(self, records, rows):
+        return self._evaluator.evaluate(records, ({OUTPUT: row[None]} for row in rows))
+
+    def agree(self, first, second):
+        return self._evaluator.agree({OUTPUT: first}, {OUTPUT: second})
 
 
 def detector_row(objects, size, classes=2, landmarks=0):
@@ -34,7 +62,7 @@ def colour_model(task, **settings):
     def backend(batch):
         return np.stack([(_boxes if task == "detect" else _logits)(planes) for planes in batch])
 
-    return Model(signature_of(task, **settings), backend)
+    return Model(signature_of(task, **settings), backend_of(backend))
 
 
 def _redness_and_blueness(planes):

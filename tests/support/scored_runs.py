@@ -7,9 +7,8 @@ from lenscast.runs.events import Validated
 from lenscast.runs.start import create_run
 from lenscast.runs.val_preview import write_glimpse
 from lenscast.runtime.alphabet import Alphabet
-from lenscast.runtime.decoders import decoder_for
 from support.drawing import draw_boxes, draw_lines, draw_masks
-from support.ideal_outputs import colour_model, detector_row, signature_of
+from support.ideal_outputs import SingleOutput, colour_model, detector_row, signature_of
 from support.written_runs import log, started, steps
 
 DIGITS = Alphabet("0123456789")
@@ -17,7 +16,7 @@ DIGITS = Alphabet("0123456789")
 
 def scored_run(project, signature, outputs):
     """`outputs` has a row for each validation record."""
-    decoder, run = decoder_for(signature), create_run(project)
+    decoder, run = SingleOutput(signature), create_run(project)
     evaluation = decoder.evaluate(list(project.index.records("val")), outputs)
     run.evaluation_path.write_text(evaluation.model_dump_json())
     run.model_path.touch()
@@ -59,7 +58,7 @@ def detector(folder):
 def segmenter(folder):
     """It sees nothing in the first picture."""
     project, model = project_of(folder, draw_masks, backgrounds=3), colour_model("segment")
-    rows = model.outputs([record.path for record in project.index.records("val")])
+    rows = model.outputs([record.path for record in project.index.records("val")])["output"]
     rows[0, 1:] = -9
     return scored_run(project, model.signature, rows)
 
@@ -73,4 +72,6 @@ def reader(folder):
     rows[:, 0] = 10
     for row, text in zip(rows, texts, strict=True):
         row[DIGITS.encode(text), 2 * np.arange(len(text))] = 20
-    return scored_run(project, signature_of("text-recognize", (64, 32), (), DIGITS.details, fit="line"), rows)
+    return scored_run(
+        project, signature_of("text-recognize", (64, 32), (), {"alphabet": DIGITS.characters}, fit="line"), rows
+    )

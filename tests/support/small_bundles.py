@@ -124,15 +124,17 @@ def assert_alike(found, expected, pixels=0.02, place=""):
             assert len(np.unique(expected)) > 2 and (np.array(mask) != expected).mean() < 1e-3
     elif isinstance(found, dict):
         for key in found.keys() - {"file"}:
-            assert_alike(found[key], expected[key], pixels, place if place == "areas" else key)
+            assert_alike(found[key], expected[key], pixels, place if place in ("areas", "scores") else key)
     elif isinstance(found, list):
         assert len(found) == len(expected) > 0, place
         for one, other in zip(found, expected, strict=True):
             assert_alike(one, other, pixels, place)
-    elif isinstance(found, str | bool):
+    elif isinstance(found, str | bool | None):
         assert found == expected != "", place
     else:
-        assert abs(found - expected) <= {"score": 2e-3, "value": 1e-4, "areas": 20}.get(place, pixels), place
+        assert abs(found - expected) <= {"score": 2e-3, "scores": 2e-3, "value": 1e-4, "areas": 20}.get(
+            place, pixels
+        ), place
 
 
 def _network(task, shape):

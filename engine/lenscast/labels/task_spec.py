@@ -10,7 +10,6 @@ from lenscast.core.registry import Registry
 if TYPE_CHECKING:
     from lenscast.config import Config
     from lenscast.models.task import Task
-    from lenscast.runtime.decoders.base import Decoder
 
 
 class InputKind(StrEnum):
@@ -62,17 +61,14 @@ class TaskSpec:
     answer: AnswerKind
     recipe: RecipeKind
     task_class: str  # 'module:class' of its `Task`, which may load torch
-    decoder_class: str  # and of its `Decoder`, which must not
+    decoder_class: str = ""  # of its own `Decoder`, which must not; by default, that of its kind of answer
+    evaluator_class: str = ""  # of its own `Evaluator`; by default, that of its kinds of label and answer
     head_version: int = 1  # of the heads that it builds now; a stored model records its own
     default_chain: str = ""
     settings: tuple[str, ...] = ()  # those that it reads and other tasks may not
 
     def task(self, config: "Config", classes: list[str]) -> "Task":
         return resolve_name(self.task_class)(config, classes, self)
-
-    @property
-    def decoder(self) -> type["Decoder"]:
-        return resolve_name(self.decoder_class)
 
     def reads(self, setting: str) -> bool:
         """Whether a setting, such as 'datasets.tile', has any effect on this task."""
@@ -90,7 +86,6 @@ TASKS: Registry[TaskSpec] = Registry(
             answer=AnswerKind.CLASS,
             recipe=RecipeKind.LINEAR_PROBE,
             task_class="lenscast.tasks.classify:Classify",
-            decoder_class="lenscast.runtime.decoders.classify:ClassDecoder",
             default_chain="ResizedCrop(min_area=0.35) => Flip@0.5 => Rotate(degrees=10) => ColorJitter",
             settings=(
                 *_TEACHER,
@@ -108,7 +103,6 @@ TASKS: Registry[TaskSpec] = Registry(
             answer=AnswerKind.OBJECTS,
             recipe=RecipeKind.CACHED_MAPS,
             task_class="lenscast.tasks.detect:Detect",
-            decoder_class="lenscast.runtime.decoders.detect:BoxDecoder",
             default_chain="Affine(degrees=0, scale=0.25, shear=0, translate=0.1, fill=grey) => Flip@0.5 => ColorJitter",
             settings=(*_TILES, "datasets.balance"),
         ),
@@ -118,7 +112,6 @@ TASKS: Registry[TaskSpec] = Registry(
             answer=AnswerKind.MASK,
             recipe=RecipeKind.CACHED_MAPS,
             task_class="lenscast.tasks.segment:Segment",
-            decoder_class="lenscast.runtime.decoders.segment:MaskDecoder",
             default_chain="Affine(degrees=5, scale=0.2, shear=0, translate=0.1) => Flip@0.5 => ColorJitter",
             settings=(*_TILES, "datasets.balance", "datasets.ignore_classes", "loss.name", "loss.gamma"),
         ),
@@ -128,7 +121,6 @@ TASKS: Registry[TaskSpec] = Registry(
             answer=AnswerKind.LINES,
             recipe=RecipeKind.END_TO_END,
             task_class="lenscast.tasks.text_detect:TextDetect",
-            decoder_class="lenscast.runtime.decoders.text_detect:LineDecoder",
             default_chain="Affine(degrees=8, scale=0.25, shear=5, translate=0) => ColorJitter",
             settings=_TILES,
         ),
@@ -139,7 +131,6 @@ TASKS: Registry[TaskSpec] = Registry(
             answer=AnswerKind.TEXT,
             recipe=RecipeKind.END_TO_END,
             task_class="lenscast.tasks.text_recognize:TextRecognize",
-            decoder_class="lenscast.runtime.decoders.text_recognize:TextDecoder",
             default_chain="Affine(degrees=1, scale=0.03, shear=10, translate=0.01)@0.7 => ColorJitter => Invert@0.2",
             settings=("datasets.rendered", "datasets.fonts", "datasets.pattern", "datasets.match_case"),
         ),
@@ -150,7 +141,6 @@ TASKS: Registry[TaskSpec] = Registry(
             answer=AnswerKind.VALUE,
             recipe=RecipeKind.LINEAR_PROBE,
             task_class="lenscast.tasks.regress:Regress",
-            decoder_class="lenscast.runtime.decoders.regress:ValueDecoder",
             default_chain="ColorJitter(brightness=0.1, contrast=0.1, saturation=0.1)",
             settings=(*_TEACHER, "loss.name", "loss.delta"),
         ),

@@ -1,4 +1,4 @@
-"""A bundle: a folder of model files and `bundle.json`, which says how to use them and what was measured."""
+"""A bundle is a folder of model files and `bundle.json`, which says how to use them and what was measured."""
 
 import hashlib
 import json
@@ -20,7 +20,7 @@ from lenscast.runtime.signature import Signature
 FORMAT_VERSION = 2
 FILE = "bundle.json"
 CARD = "card.html"
-_SEAL = "checksum"  # the key under which `bundle.json` holds its own
+_CHECKSUM_KEY = "checksum"  # the key under which `bundle.json` holds its own
 
 
 class Manifest(Signature):
@@ -47,7 +47,7 @@ class Bundle:
             self.manifest = Manifest.model_validate(stored)
         except (ValueError, AttributeError, RecursionError) as error:
             raise LenscastError(f"{self.source / FILE} is damaged. Copy or export the bundle again.") from error
-        self._edited = _SEAL in stored and stored.pop(_SEAL) != _seal_of(stored)
+        self._edited = _CHECKSUM_KEY in stored and stored.pop(_CHECKSUM_KEY) != _manifest_checksum(stored)
 
     def __fspath__(self) -> str:
         return str(self.source)
@@ -58,7 +58,7 @@ class Bundle:
         return (folder / FILE).is_file() or (folder.suffix.lower() == ".zip" and folder.is_file())
 
     def check_usable(self) -> None:
-        """Refuse one that failed its check, or that Lenscast has no runtime for."""
+        """Refuses a bundle that failed its check, or that Lenscast has no runtime for."""
         manifest = self.manifest
         if manifest.verification.get("status") == "failed":
             raise LenscastError(
@@ -71,9 +71,9 @@ class Bundle:
             )
 
     def load(self) -> Model:
-        """The model in its runtime, once every file has been found unchanged."""
+        """Verifies the checksums, and loads the model in its runtime."""
         manifest = self.manifest
-        if name := self._changed():
+        if name := self._changed_file():
             raise LenscastError(
                 f"{self.source / name} is missing or has changed since it was exported. Copy or export it again."
             )
@@ -82,7 +82,7 @@ class Bundle:
         weakref.finalize(model, id, self)  # holds the unpacked files, which a runtime may read late
         return model
 
-    def _changed(self) -> str | None:
+    def _changed_file(self) -> str | None:
         if self._edited:
             return FILE
         known, model = self.manifest.checksums, self.manifest.model
@@ -93,10 +93,10 @@ class Bundle:
 
     def _unpack(self) -> Path:
         self._unpacked = storage.Scratch()
-        place = self._unpacked.path
-        if damaged := unpack(self.source, place / "bundle", silent):
+        scratch = self._unpacked.path
+        if damaged := unpack(self.source, scratch / "bundle", silent):
             raise LenscastError(f"{damaged[0].path} cannot be read: {damaged[0].reason}. Copy the zip again.")
-        found = [path.parent for path in place.rglob(FILE)]
+        found = [path.parent for path in scratch.rglob(FILE)]
         if not found:
             raise LenscastError(f"{self.source} is not a bundle: it has no {FILE}.")
         if len(found) > 1:
@@ -106,7 +106,7 @@ class Bundle:
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     stored = json.loads(manifest.model_dump_json())
-    text = json.dumps(stored | {_SEAL: _seal_of(stored)}, indent=2, ensure_ascii=False)
+    text = json.dumps(stored | {_CHECKSUM_KEY: _manifest_checksum(stored)}, indent=2, ensure_ascii=False)
     storage.write_text(folder / FILE, text + "\n")
 
 
@@ -115,6 +115,6 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _seal_of(stored: dict[str, Any]) -> str:
-    """Of the values and their order, so that other line ends or indents are no change."""
+def _manifest_checksum(stored: dict[str, Any]) -> str:
+    """Hashes the values and their order, so that other line ends or indents do not count as a change."""
     return hashlib.sha256(json.dumps(stored).encode()).hexdigest()

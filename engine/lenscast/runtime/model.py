@@ -3,23 +3,24 @@
 import math
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.core.errors import LenscastError
-from lenscast.core.images import ImageSource
+from lenscast.core.images import ImageSource, require_single_page
 from lenscast.core.parallel import cores, ordered_map
 from lenscast.core.progress import Progress, silent
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Value
 from lenscast.runtime.backends import Backend
-from lenscast.runtime.decoders.outputs import Outputs, concatenate, named
+from lenscast.runtime.decoders.outputs import Outputs, concatenate
+from lenscast.runtime.decoders.tiles import Prepared
 from lenscast.runtime.metrics.evaluation import Evaluation
-from lenscast.runtime.metrics.evaluator import evaluator_for
-from lenscast.runtime.prepared import Prepared
-from lenscast.runtime.signature import Signature
+from lenscast.runtime.metrics.evaluator import Evaluator, evaluator_for
+from lenscast.runtime.signature import Signature, decoder_for
 
 Input = ImageSource | dict[str, Value]
 """An image as a path, encoded bytes, an RGB array or a PIL image; or a row of a table."""
@@ -37,21 +38,27 @@ class Model:
     def __init__(self, signature: Signature, backend: Backend) -> None:
         self.signature = signature
         self.backend = backend
-        self.decoder = self.evaluator = evaluator_for(signature)
+        self.decoder = decoder_for(signature)
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        return evaluator_for(self.signature)
 
     @property
     def classes(self) -> list[str]:
         return self.signature.classes
 
     def predict(self, item: Input, threshold: float | None = None) -> dict[str, Any]:
-        """The answer for one image or row, such as {'label': 'rose', 'score': 0.98, 'scores': {...}}."""
+        """Gives the answer for one image or row, such as {'label': 'rose', 'score': 0.98, 'scores': {...}}."""
+        if not isinstance(item, dict):
+            require_single_page(item)
         return self.answers([self.prepared(item)], threshold)[0]
 
     def prepared(self, item: Any) -> Prepared:
         return self.signature.input.prepare(item)
 
     def prepare(self, items: Iterable[Input]) -> NDArray[np.float32]:
-        """The network's inputs: a row for each item, or with tiles for each tile."""
+        """Gives the network's inputs: a row for each item, or with tiles for each tile."""
         return np.concatenate([self.prepared(item).inputs for item in items])
 
     def answers(self, batch: Sequence[Prepared], threshold: float | None = None) -> list[dict[str, Any]]:
@@ -59,27 +66,25 @@ class Model:
         return self.decoder.answers(outputs, [each.size for each in batch], threshold)
 
     def run(self, inputs: NDArray[np.float32]) -> Outputs:
-        """The raw outputs for any number of rows."""
+        """Gives the raw outputs for any number of rows."""
         size = self._batch_size
-        if len(inputs) <= size:
-            return self.backend(inputs)
-        return concatenate([self.backend(inputs[start : start + size]) for start in range(0, len(inputs), size)])
+        return concatenate(self.backend.run(inputs[start : start + size]) for start in range(0, len(inputs), size))
 
     def outputs(self, items: Sequence[Input], progress: Progress = silent, message: str = "Predicting") -> Outputs:
-        return concatenate(self._rows(items, progress, message))
+        return concatenate(self._batches(items, progress, message))
 
     def evaluate(self, records: Iterable[Record], progress: Progress = silent) -> Evaluation:
-        labelled = [record for record in records if self.decoder.is_labelled(record)]
+        labelled = [record for record in records if self.evaluator.is_labelled(record)]
         if not labelled:
             raise LenscastError("There are no labelled samples to score.")
-        with closing(self._rows(list(map(input_of, labelled)), progress, "Scoring")) as rows:
-            return self.decoder.evaluate(labelled, map(named, rows))
+        with closing(self._batches(list(map(input_of, labelled)), progress, "Scoring")) as batches:
+            return self.evaluator.evaluate(labelled, batches)
 
     @property
     def _batch_size(self) -> int:
         return min(max(1, _BATCH_BYTES // (4 * math.prod(self.signature.input.shape))), _MAX_BATCH)
 
-    def _rows(self, items: Sequence[Input], progress: Progress, message: str) -> Generator[Outputs, None, None]:
+    def _batches(self, items: Sequence[Input], progress: Progress, message: str) -> Generator[Outputs, None, None]:
         size = self._batch_size
         chunks = (items[start : start + size] for start in range(0, len(items), size))
         with closing(ordered_map(self.prepare, chunks, cores())) as batches:

@@ -1,4 +1,4 @@
-"""A model's answers for files, folders and archives."""
+"""Runs a model on files, folders and archives."""
 
 import itertools
 import logging
@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from lenscast.core.archives import Unpacked, is_archive
 from lenscast.core.errors import LenscastError
@@ -16,19 +15,18 @@ from lenscast.core.parallel import cores, iterating, ordered_map
 from lenscast.core.progress import Progress
 from lenscast.core.tables.table import TABLES
 from lenscast.labels.sample import Value
-from lenscast.runtime.answer_files import MaskFiles, is_written
+from lenscast.runtime.answer_files import AnswerDict, MaskWriter, is_prediction_output
+from lenscast.runtime.decoders.tiles import Prepared
 from lenscast.runtime.model import Model
-from lenscast.runtime.prepared import Prepared
 from lenscast.runtime.tables.inputs import TableInput
 from lenscast.runtime.tables.rows import rows_in
 
-Answer = dict[str, Any]
-Result = Answer | ImageError
-Picture = tuple[Path, ImageSource | ImageError]  # a file, and it or one of its pages
+Result = AnswerDict | ImageError
+Picture = tuple[Path, ImageSource | ImageError]  # a file, with its content or one of its pages
 Skipping = Callable[[LenscastError], object] | None
 
-_BATCH = 8
-_FEW = 10  # more files of a kind that is plainly no input, such as labels, are named together
+_BATCH_SIZE = 8
+_MAX_LISTED = 10  # more files of a kind that is plainly no input, such as labels, are named together
 _log = logging.getLogger(__name__)
 
 
@@ -39,15 +37,15 @@ def answers_for(
     progress: Progress,
     skipped: Skipping,
     masks: Path | None,
-) -> list[Answer]:
+) -> list[AnswerDict]:
     spec = model.signature.input
     if isinstance(spec, TableInput):
 
-        def answers(rows: Sequence[dict[str, Value]]) -> Iterable[Answer]:
+        def answers(rows: Sequence[dict[str, Value]]) -> Iterable[AnswerDict]:
             return model.decoder.answers(model.outputs(rows, progress), [(0, 0)] * len(rows))
 
         return row_answers(answers, spec, paths, progress, skipped)
-    size = 1 if spec.tiles else _BATCH  # one picture's tiles may take hundreds of MB
+    size = 1 if spec.tiles else _BATCH_SIZE  # one image's tiles may take hundreds of MB
 
     def prepare(batch: Sequence[Picture]) -> list[Prepared | ImageError]:
         prepared: list[Prepared | ImageError] = []
@@ -58,8 +56,8 @@ def answers_for(
                 prepared.append(error)
         return prepared
 
-    def results(pictures: Iterator[Picture]) -> Generator[Result, None, None]:
-        chunks = iter(lambda: list(itertools.islice(pictures, size)), [])
+    def results(images: Iterator[Picture]) -> Generator[Result, None, None]:
+        chunks = iter(lambda: list(itertools.islice(images, size)), [])
         with closing(ordered_map(prepare, chunks, cores())) as batches:
             for batch in batches:
                 good = [each for each in batch if not isinstance(each, ImageError)]
@@ -70,14 +68,14 @@ def answers_for(
 
 
 def row_answers(
-    results: Callable[[Sequence[dict[str, Value]]], Iterable[Answer]],
+    results: Callable[[Sequence[dict[str, Value]]], Iterable[AnswerDict]],
     spec: TableInput,
     paths: Sequence[Path],
     progress: Progress,
     skipped: Skipping,
-) -> list[Answer]:
-    """`results` gives one for each row of a table that is found under the paths."""
-    answers: list[Answer] = []
+) -> list[AnswerDict]:
+    """`results` gives an answer for each row of a table that is found under the paths."""
+    answers: list[AnswerDict] = []
     with closing(Unpacked(progress)) as unpacked:
         for shown, file in _files_in(paths, TABLES, "CSV files or workbooks", unpacked, skipped).items():
             places, rows = zip(*rows_in(file, spec), strict=True)
@@ -91,22 +89,24 @@ def image_answers(
     progress: Progress,
     skipped: Skipping,
     masks: Path | None,
-) -> list[Answer]:
-    """`results` gives one for each image, or page of one, that is found under the paths, in order."""
+) -> list[AnswerDict]:
+    """`results` gives an answer for each image, or page of one, that is found under the paths, in order."""
     named, answers, last = set(paths), [], None
     with closing(Unpacked(progress)) as unpacked:
         files = _files_in(paths, SUFFIXES, "images", unpacked, skipped)
-        pages = {shown: _pages(file) for shown, file in files.items() if shown in named or not is_written(shown, masks)}
+        pages = {
+            shown: _pages(file)
+            for shown, file in files.items()
+            if shown in named or not is_prediction_output(shown, masks)
+        }
         places = [(shown, page) for shown, own in pages.items() for page in (isinstance(own, list) and own) or [0]]
-        pictures = ((shown, source) for shown, own in pages.items() for source in _sources(files[shown], own))
-        mask_files = MaskFiles(masks, len(places))
-        with iterating(pictures), closing(results(pictures)) as each:
+        images = ((shown, source) for shown, own in pages.items() for source in _sources(files[shown], own))
+        mask_writer = MaskWriter(masks, len(places))
+        with iterating(images), closing(results(images)) as each:
             for number, ((shown, page), result) in enumerate(zip(places, each, strict=True)):
                 progress("Predicting", number, len(places))
                 if not isinstance(result, ImageError):
-                    answers.append(
-                        mask_files.stored({"file": str(shown), **({"page": page} if page else {}), **result})
-                    )
+                    answers.append(mask_writer.save({"file": str(shown), **({"page": page} if page else {}), **result}))
                 elif result is not last:
                     last, error = result, type(result)(f"{shown}, from page {page}," if page else shown, result.reason)
                     if shown in named or not skipped:
@@ -123,7 +123,7 @@ def _pages(file: Path) -> list[int] | ImageError:
 
 
 def _sources(file: Path, pages: list[int] | ImageError) -> Iterator[ImageSource | ImageError]:
-    """One for each page, or for an ordinary file. The pages after a damaged one share its error."""
+    """Yields each page, or an ordinary file itself. The pages after a damaged one share its error."""
     if isinstance(pages, ImageError) or not pages:
         yield pages if isinstance(pages, ImageError) else file
         return
@@ -139,29 +139,29 @@ def _sources(file: Path, pages: list[int] | ImageError) -> Iterator[ImageSource 
 def _files_in(
     paths: Sequence[Path], suffixes: Collection[str], kind: str, unpacked: Unpacked, skipped: Skipping
 ) -> dict[Path, Path]:
-    """Where each file is, by the name that it has for the user. The folders' other files are reported."""
+    """Maps the path that the user knows for each file to its real path. The folders' other files are reported."""
     found: dict[Path, Path] = {}
-    passed: list[str] = []
+    messages: list[str] = []
     for path in paths:
         if not path.exists():
             raise LenscastError(f"{path} does not exist.")
         if path.is_dir() or is_archive(path):
             tree = Tree(path if path.is_dir() else unpacked.folder(path))
             found |= {path / name: tree.root / name for name in tree.ending(*suffixes)}
-            passed += _passed_over(path, tree, suffixes, kind, set(paths))
+            messages += _skip_messages(path, tree, suffixes, kind, set(paths))
         elif what := never_read(path.name):
             raise LenscastError(f"{path} is {what}.")
         else:
             found[path] = path
-    passed += (f"{item.path}: {item.reason}." for item in unpacked.skipped)
+    messages += (f"{item.path}: {item.reason}." for item in unpacked.skipped)
     if not found:
-        raise LenscastError(" ".join([f"There are no {kind} in {', '.join(map(str, paths))}.", *passed[:1]]))
-    for sentence in dict.fromkeys(passed):
-        skipped(LenscastError(sentence)) if skipped else _log.warning("Skipped: %s", sentence)
+        raise LenscastError(" ".join([f"There are no {kind} in {', '.join(map(str, paths))}.", *messages[:1]]))
+    for message in dict.fromkeys(messages):
+        skipped(LenscastError(message)) if skipped else _log.warning("Skipped: %s", message)
     return {shown: found[shown] for shown in sorted(found, key=str)}
 
 
-def _passed_over(path: Path, tree: Tree, suffixes: Collection[str], kind: str, named: set[Path]) -> Iterator[str]:
+def _skip_messages(path: Path, tree: Tree, suffixes: Collection[str], kind: str, named: set[Path]) -> Iterator[str]:
     others = defaultdict(list)
     for suffix, names in tree.by_suffix.items():
         for name in () if suffix in suffixes else names:
@@ -172,7 +172,7 @@ def _passed_over(path: Path, tree: Tree, suffixes: Collection[str], kind: str, n
             else:
                 others[suffix].append(path / name)
     for files in others.values():
-        if len(files) > _FEW:
+        if len(files) > _MAX_LISTED:
             yield f"{files[0]} and {len(files) - 1:,} more of its kind are not {kind}."
         else:
             yield from (f"{file} is not among the {kind} that this model takes." for file in files)

@@ -1,7 +1,8 @@
-"""What a model takes and gives. A run and each bundle made from it hold the same one."""
+"""The signature says what a model takes and gives. A run and each bundle made from it hold the same one."""
 
 from collections.abc import Sequence
 from os import PathLike
+from pkgutil import resolve_name
 from typing import Annotated, Any, Literal
 
 import cv2
@@ -11,19 +12,26 @@ from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler
 
 from lenscast.core.errors import LenscastError
 from lenscast.core.images import ImageError, ImageSource, Intensity, read_image, resize
-from lenscast.labels.task_spec import TASKS
-from lenscast.runtime.prepared import Prepared, Size
+from lenscast.labels.task_spec import TASKS, AnswerKind
+from lenscast.runtime.decoders.base import Decoder
+from lenscast.runtime.decoders.tiles import MOST_SQUEEZE, InputLayout, Prepared, Region, Size, Window, window_of  # noqa: F401
 from lenscast.runtime.tables.inputs import TableInput
-from lenscast.runtime.tiles import Region, Window, tiles_of, window_of, windows_along
 
-PADDING = 114  # the grey around a picture that does not fill the input
-MOST_SQUEEZE = 1.2  # a line that is no more than this too wide is squeezed, as training also does
-LONGEST_LINE = 1000  # heights
+PADDING = 114  # the grey around a image that does not fill the input
+_MAX_LINE_ASPECT = 1000
+_DECODERS = {
+    AnswerKind.CLASS: "lenscast.runtime.decoders.classify:ClassDecoder",
+    AnswerKind.OBJECTS: "lenscast.runtime.decoders.detect:BoxDecoder",
+    AnswerKind.MASK: "lenscast.runtime.decoders.segment:MaskDecoder",
+    AnswerKind.LINES: "lenscast.runtime.decoders.text_detect:LineDecoder",
+    AnswerKind.TEXT: "lenscast.runtime.decoders.text_recognize:TextDecoder",
+    AnswerKind.VALUE: "lenscast.runtime.decoders.regress:ValueDecoder",
+}
 
 
 class Tiles(BaseModel):
-    side: int  # in the picture's own pixels
-    overlap: float  # the least share of a side that neighbours have in common
+    side: int  # in the image's own pixels
+    overlap: float  # the smallest fraction of a side that neighbours have in common
 
 
 class Padding(BaseModel):
@@ -37,14 +45,14 @@ class Padding(BaseModel):
 
 
 class LongLines(BaseModel):
-    """A line of text that is too long for the input is read in overlapping windows. Both are widths over heights."""
+    """A line of text that is too long for the input is read in overlapping windows. Both are aspect ratios."""
 
     beyond: float = Field(gt=0)
     aspect: float = Field(gt=0)  # of each window
 
 
 class ImageInput(BaseModel):
-    """Each window of the upright RGB picture, fitted to the size, as (pixel / 255 - mean) / std, channels first."""
+    """Each window of the upright RGB image is resized, and given as (pixel / 255 - mean) / std, channels first."""
 
     kind: Literal["image"] = "image"
     width: int
@@ -63,32 +71,20 @@ class ImageInput(BaseModel):
         return 3, self.height, self.width
 
     @property
-    def splitting(self) -> LongLines | None:
-        """Unless `long_lines` says otherwise, a line that keeps its shape is read in windows of the input's shape."""
-        if self.long_lines or self.fit != "line":
-            return self.long_lines
-        return LongLines(beyond=MOST_SQUEEZE * self.width / self.height, aspect=self.width / self.height)
+    def layout(self) -> InputLayout:
+        return InputLayout.from_json(self.model_dump())
 
     def windows(self, size: Size) -> list[Window]:
-        """The parts of a picture that the model sees, row by row: one, unless there are tiles or a line is long."""
-        whole = window_of(self.region, *size)
-        if self.tiles:
-            return tiles_of(whole, self.tiles.side, self.tiles.overlap)
-        if (lines := self.splitting) and whole.width > lines.beyond * whole.height > 0:
-            check_line(whole)
-            return windows_along(whole, lines.aspect)
-        return [whole]
+        layout = self.layout
+        if layout.long_lines:
+            check_line(window_of(self.region, *size))
+        return layout.windows(size)
 
     def place(self, window: Window) -> Window:
-        """Where a window lies between its padding, in pixels of the input."""
-        if not self.padding:
-            return Window(0, 0, self.width, self.height)
-        wider, step = window.width / window.height / self.padding.aspect, self.padding.multiple
-        (left, right), (top, bottom) = _centred(self.width, wider, step), _centred(self.height, 1 / wider, step)
-        return Window(left, top, right, bottom)
+        return self.layout.place(window)
 
     def fitted_width(self, width: float, height: float) -> int:
-        """How much of the input's width a window of this shape takes."""
+        """Tells how much of the input's width a window of this shape takes."""
         if self.fit == "stretch":
             return self.width
         return min(max(round(self.height * width / height), self.height // 2), self.width)
@@ -104,29 +100,23 @@ class ImageInput(BaseModel):
     def prepare(self, source: ImageSource) -> Prepared:
         image = read_image(source, self.intensity)
         size = image.shape[1], image.shape[0]
-        if self.splitting and isinstance(source, str | PathLike):
+        if self.layout.long_lines and isinstance(source, str | PathLike):
             check_line(window_of(self.region, *size), source)
         return Prepared(self.normalised([self.pixels(image, window) for window in self.windows(size)]), size)
 
-    def normalised(self, pictures: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
+    def normalised(self, images: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
         levels = np.arange(256, dtype=np.float32) / 255
         tables = (levels - np.array(self.mean, np.float32)[:, None]) / np.array(self.std, np.float32)[:, None]
-        rows = np.zeros((len(pictures), *self.shape), np.float32)
-        for row, pixels in zip(rows, pictures, strict=True):
+        rows = np.zeros((len(images), *self.shape), np.float32)
+        for row, pixels in zip(rows, images, strict=True):
             for plane, values, table in zip(row, cv2.split(pixels), tables, strict=True):
                 cv2.LUT(values, table, plane[:, : pixels.shape[1]])
         return rows
 
 
 def check_line(line: Window, name: object = "The image") -> None:
-    if line.width > LONGEST_LINE * line.height:
-        raise ImageError(name, f"its line of text is over {LONGEST_LINE:,} times as wide as it is high")
-
-
-def _centred(side: int, share: float, multiple: int) -> tuple[int, int]:
-    length = min(max(round(side * share / multiple), 1) * multiple, side)
-    start = (side - length) // (2 * multiple) * multiple
-    return start, start + length
+    if line.width > _MAX_LINE_ASPECT * line.height:
+        raise ImageError(name, f"its line of text is over {_MAX_LINE_ASPECT:,} times as wide as it is high")
 
 
 class Details(BaseModel):
@@ -162,12 +152,6 @@ class Details(BaseModel):
     def get(self, key: str, default: Any = None) -> Any:
         return self.model_dump().get(key, default)
 
-    def items(self) -> Any:
-        return self.model_dump().items()
-
-    def __or__(self, other: dict[str, Any]) -> "Details":
-        return Details(**self.model_dump() | other)
-
     def with_inspection(self, good: str | None) -> "Details":
         return self.model_copy(update={"inspects": True} | ({"good": good} if good else {}))
 
@@ -183,15 +167,17 @@ class Signature(BaseModel):
     thresholds: dict[str, float] = {}
     details: Details = Details()
 
-    def model_copy(self, *, update: Any = None, deep: bool = False) -> Any:
-        if isinstance((update or {}).get("details"), dict):
-            update = update | {"details": Details(**update["details"])}
-        return super().model_copy(update=update, deep=deep)
-
     def check_head_version(self) -> None:
-        newest = getattr(TASKS[self.task], "head_version", 1)
+        newest = TASKS[self.task].head_version
         if self.head_version > newest:
             raise LenscastError(
                 f"This model was made by a newer release of Lenscast: its {self.task} head has version "
                 f"{self.head_version}, and this release reads up to version {newest}. Update Lenscast to use it."
             )
+
+
+def decoder_for(signature: Signature) -> Decoder:
+    """Builds the task's own decoder if it has one, and otherwise that of its kind of answer."""
+    signature.check_head_version()
+    spec = TASKS[signature.task]
+    return resolve_name(spec.decoder_class or _DECODERS[spec.answer]).from_json(signature.model_dump())

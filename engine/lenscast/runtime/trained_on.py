@@ -1,4 +1,4 @@
-"""The samples that a model has learnt from, known by their content. A run keeps them, and each of its bundles."""
+"""Identifies a model's training samples by their content. A run and each of its bundles keep this record."""
 
 import hashlib
 import io
@@ -17,10 +17,10 @@ from lenscast.core import storage
 from lenscast.core.errors import LenscastError
 from lenscast.core.fingerprints import LOOK_BYTES
 from lenscast.core.near_copies import copies_of
+from lenscast.core.tables.row_features import category_of, meaning_of
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Value
 from lenscast.runtime.tables.columns import common_categories, holds_dates
-from lenscast.runtime.tables.row_features import category_of, meaning_of
 from lenscast.runtime.tables.rows import rewrite_dates
 
 FORMAT_VERSION = 1
@@ -30,7 +30,7 @@ Keys = NDArray[np.uint64]
 _ARRAYS = "contents", "looks", "pictures", "train", "val"
 
 
-class _Header(BaseModel):
+class _TrainedOnHeader(BaseModel):
     format_version: int = FORMAT_VERSION
     columns: list[list[list[str]]]
     estimated: bool
@@ -53,11 +53,11 @@ class TrainedOn:
 
     @classmethod
     def of(cls, records: Sequence[Record], target: str = "") -> "TrainedOn":
-        """`target` is a table's."""
-        rows, pictures = _rows(records), [record for record in records if record.values is None]
-        choices = _identifying(rows, target.casefold()) if rows else []
-        prints = (each.fingerprint or b"" for each in pictures)
-        looks = b"".join(each[:LOOK_BYTES] for each in prints if len(each) >= LOOK_BYTES)
+        """`target` is the target column of a table."""
+        rows, pictures = _canonical_rows(records), [record for record in records if record.values is None]
+        choices = _key_columns(rows, target.casefold()) if rows else []
+        fingerprints = (each.fingerprint or b"" for each in pictures)
+        looks = b"".join(each[:LOOK_BYTES] for each in fingerprints if len(each) >= LOOK_BYTES)
         return cls(
             np.concatenate([_keys(each.digest or b"" for each in pictures), *(_row_keys(rows, c) for c in choices)]),
             np.frombuffer(looks, np.uint8).reshape(-1, LOOK_BYTES),
@@ -66,7 +66,7 @@ class TrainedOn:
         )
 
     def __or__(self, other: "TrainedOn") -> "TrainedOn":
-        """With the splits of the first."""
+        """The union keeps the splits of the left operand."""
         return replace(
             self,
             contents=np.union1d(self.contents, other.contents),
@@ -77,16 +77,16 @@ class TrainedOn:
         )
 
     def elsewhere(self) -> "TrainedOn":
-        """As it applies to the samples of another project."""
+        """Gives the part that applies to the samples of another project."""
         return replace(self, pictures=_no_keys())
 
     def for_bundle(self) -> "TrainedOn":
-        """Only hashes: a bundle is handed to others, and a fingerprint is a blurred picture."""
+        """Keeps only the hashes, since a bundle is handed to others and a fingerprint is a blurred image."""
         return TrainedOn(self.contents, columns=self.columns, estimated=self.estimated)
 
     def seen(self, records: Sequence[Record]) -> NDArray[np.bool_]:
-        """For each record, whether it is one of these samples, or a copy at another size or quality."""
-        if rows := _rows(records):
+        """Tells for each record whether it is one of these samples, or a copy at another size or quality."""
+        if rows := _canonical_rows(records):
             seen = np.zeros(len(records), bool)
             for choices in self.columns:
                 if columns := next((names for names in choices if rows[0].keys() >= set(names)), None):
@@ -102,7 +102,10 @@ class TrainedOn:
         return [record for record, seen in zip(records, self.seen(records), strict=True) if not seen]
 
     def save(self, folder: Path) -> None:
-        header, stream = _Header(columns=self.columns, estimated=self.estimated).model_dump_json(), io.BytesIO()
+        header, stream = (
+            _TrainedOnHeader(columns=self.columns, estimated=self.estimated).model_dump_json(),
+            io.BytesIO(),
+        )
         np.savez(stream, header=np.frombuffer(header.encode(), np.uint8), **{n: getattr(self, n) for n in _ARRAYS})
         storage.write_bytes(folder / FILE, stream.getvalue())
 
@@ -115,14 +118,14 @@ class TrainedOn:
             with np.load(io.BytesIO(storage.patiently(path.read_bytes))) as stored:
                 text = stored["header"].tobytes()
                 storage.check_version(json.loads(text)["format_version"], FORMAT_VERSION, path)
-                header, arrays = _Header.model_validate_json(text), {name: stored[name] for name in _ARRAYS}
+                header, arrays = _TrainedOnHeader.model_validate_json(text), {name: stored[name] for name in _ARRAYS}
         except (ValueError, KeyError, TypeError, EOFError, OSError, RuntimeError, zipfile.BadZipFile) as error:
             raise LenscastError(f"{path} is damaged. Restore it from a copy, or delete it.") from error
         return cls(columns=header.columns, estimated=header.estimated, **arrays)
 
 
 def sample_keys(records: Iterable[Record]) -> Keys:
-    """They tell the samples of one project apart. A project that is made anew uses the same ids for other files."""
+    """These keys identify the samples of one project. A project that is made anew uses the same ids for other files."""
     return _keys(ascii((record.id, PurePath(record.path).name)).encode() for record in records)
 
 
@@ -130,8 +133,8 @@ def _keys(contents: Iterable[bytes]) -> Keys:
     return np.frombuffer(b"".join(hashlib.blake2b(each, digest_size=8).digest() for each in contents), "<u8")
 
 
-def _rows(records: Sequence[Record]) -> list[dict[str, Value]]:
-    """With their columns' names and their dates in one spelling."""
+def _canonical_rows(records: Sequence[Record]) -> list[dict[str, Value]]:
+    """Gives the rows with their column names and dates in a canonical form."""
     rows = [{name.casefold(): cell for name, cell in record.values.items()} for record in records if record.values]
     for name in rows[0] if rows else ():
         if holds_dates([row.get(name) for row in rows]):
@@ -141,15 +144,15 @@ def _rows(records: Sequence[Record]) -> list[dict[str, Value]]:
 
 
 def _row_keys(rows: Sequence[dict[str, Value]], columns: Sequence[str]) -> Keys:
-    def spelt(cell: Value) -> str:
+    def canonical(cell: Value) -> str:
         meaning = meaning_of(category_of(cell) or "") if isinstance(cell, str) else cell
         return f"{meaning + 0.0:.12g}" if isinstance(meaning, int | float) else meaning or ""
 
-    return _keys(ascii([spelt(row.get(name)) for name in columns]).encode() for row in rows)
+    return _keys(ascii([canonical(row.get(name)) for name in columns]).encode() for row in rows)
 
 
-def _identifying(rows: Sequence[dict[str, Value]], target: str) -> list[list[str]]:
-    """Without the target where the rest tells all rows apart, so that a row is known after its target is corrected."""
+def _key_columns(rows: Sequence[dict[str, Value]], target: str) -> list[list[str]]:
+    """Omits the target if the other columns identify every row, so that a corrected row is still recognised."""
 
     def is_usable(name: str) -> bool:
         cells = [cell for row in rows if (cell := row.get(name)) is not None]

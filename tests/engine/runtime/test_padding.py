@@ -12,7 +12,7 @@ from lenscast.runtime.model import Model
 from lenscast.runtime.occlusion import heat_of
 from lenscast.runtime.signature import PADDING, Padding
 from support.drawing import COLOURS
-from support.ideal_outputs import colour_model, signature_of
+from support.ideal_outputs import backend_of, colour_model, signature_of
 from support.tiny_bundles import Net
 
 SHAPES = [(300, 200), (200, 300), (400, 100), (90, 90)]
@@ -72,7 +72,7 @@ def test_boxes_and_masks_come_in_pixels_of_the_picture(size):
 
 def test_a_heat_map_lies_over_the_picture_and_not_over_its_padding():
     signature = signature_of("classify", (64, 64), padding=Padding(aspect=1))
-    model = Model(signature, lambda batch: batch.mean((2, 3))[:, [0, 2]])
+    model = Model(signature, backend_of(lambda batch: batch.mean((2, 3))[:, [0, 2]]))
     heat = heat_of(model, with_square((400, 100), left=0, top=0, side=12))
     assert heat[0, 0] == 1 and not heat[2:].any()
 

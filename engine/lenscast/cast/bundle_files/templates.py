@@ -16,12 +16,12 @@ def has_template(name: str) -> bool:
     return (_TEMPLATES / name).is_file()
 
 
-def render(name: str, **facts: Any) -> bytes:
-    return _environment().get_template(name).render(facts, review=review).encode()
+def render(name: str, **context: Any) -> bytes:
+    return _environment().get_template(name).render(context, review=review).encode()
 
 
 def literal(value: Any) -> str:
-    """A text, a number or nested lists of them, as C++ writes it."""
+    """Writes a string, a number or nested lists of them as a C++ literal."""
     if isinstance(value, str):
         plain = set(range(32, 127)) - set(b'"\\?')  # two question marks can start a trigraph
         return '"' + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in value.encode()) + '"'

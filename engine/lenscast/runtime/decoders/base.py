@@ -1,81 +1,90 @@
+"""The base classes of all decoders."""
+
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.labels.records import Record
-from lenscast.runtime.decoders.outputs import OUTPUT, named
-from lenscast.runtime.metrics.evaluation import Evaluation
-from lenscast.runtime.prepared import Size
-from lenscast.runtime.signature import Signature
-
-Outputs = NDArray[np.float32]
-"""Raw outputs, a row for each sample, or with tiles for each tile."""
+from .answers import Answer
+from .outputs import OUTPUT, Outputs, concatenate, row_count, take_rows
+from .tiles import InputLayout, Size, Window, union_of
 
 
+@dataclass(kw_only=True)
 class Decoder(ABC):
-    """Training, evaluation, verification and prediction all read a model's outputs through this."""
+    """Validation, verification, prediction and a bundle's example all read a model's outputs through this.
 
-    metric: ClassVar[str]  # the one that is shown first
-    higher_is_better: ClassVar[bool] = True
-    ranked_by: ClassVar[Mapping[str, float]] = {}
-    """The weights of the metrics that decide between models, where `metric` alone would stop moving too soon."""
+    A subclass declares the `details` of the signature that it needs as further fields.
+    """
 
-    def __init__(self, signature: Signature) -> None:
-        self.signature = signature
-        answers, evaluate, agree = self.answers, self.evaluate, self.agree
-        self.answers = lambda outputs, *rest, **more: answers(named(outputs)[OUTPUT], *rest, **more)  # type: ignore
-        self.agree = lambda first, second: agree(named(first)[OUTPUT], named(second)[OUTPUT])  # type: ignore
-        self.evaluate = lambda records, outputs: evaluate(  # type: ignore
-            records, (row for each in outputs for row in (each[OUTPUT] if isinstance(each, Mapping) else [each]))
-        )
+    input: Mapping[str, Any]
+    classes: list[str]
+    thresholds: Mapping[str, float]
+    head_version: int = 1
+    inspects: bool = False
 
     @classmethod
-    def fitness(cls, *models: Mapping[str, float]) -> list[float]:
-        """From each model's metrics, the figure that ranks it; more is better. Only metrics that all have count."""
-        weights = cls.ranked_by or {cls.metric: 1 if cls.higher_is_better else -1}
-        shared = {name: weight for name, weight in weights.items() if all(name in metrics for metrics in models)}
-        return [sum(weight * metrics[name] for name, weight in shared.items()) for metrics in models]
+    def from_json(cls, signature: Mapping[str, Any]) -> "Decoder":
+        """`signature` has the keys of `bundle.json`."""
+        given = {**signature, **signature["details"]}
+        return cls(**{field.name: given[field.name] for field in fields(cls) if field.name in given})
+
+    @abstractmethod
+    def decode(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> Sequence[Answer]:
+        """Gives an answer for each sample. `threshold` overrides the model's own."""
+
+    def answers(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> list[dict[str, Any]]:
+        """Gives the same answers as `decode`, as the dicts of `predict`."""
+        return [answer.to_dict() for answer in self.decode(outputs, sizes, threshold)]
+
+
+class ImageOutputs(NamedTuple):
+    """A model's outputs for one image."""
+
+    outputs: Outputs  # a row for each window; all values are finite, and maps have lost their padding
+    windows: list[Window]
+    size: Size
 
     @property
-    def inspects(self) -> bool:
-        """Whether the user has chosen a threshold by which pictures pass or are rejected."""
-        return bool(self.signature.details.get("inspects"))
+    def main(self) -> NDArray[np.float32]:
+        return self.outputs[OUTPUT]
 
-    def passing(self, passes: bool) -> dict[str, bool]:
-        """What an answer says of that."""
-        return {"passes": passes} if self.inspects else {}
+    @property
+    def roi(self) -> Window:
+        return union_of(self.windows)
 
-    @abstractmethod
-    def is_labelled(self, record: Record) -> bool: ...
 
-    def can_score(self, record: Record) -> bool:
-        """Whether it is labelled, and with nothing that the model has never heard of."""
-        return self.is_labelled(record)
+class ImageDecoder(Decoder):
+    """A decoder whose answer for an image may come from several windows."""
 
-    @abstractmethod
-    def answers(self, outputs: Any, sizes: Sequence[Size], threshold: float | None = None) -> list[dict[str, Any]]:
-        """The task's keys of `predict`, for each sample."""
+    @cached_property
+    def layout(self) -> InputLayout:
+        return InputLayout.from_json(self.input)
 
-    @abstractmethod
-    def evaluate(self, records: Sequence[Record], outputs: Iterable[Any]) -> Evaluation:
-        """`outputs` gives the rows one by one, so that large ones need not all be held."""
+    def by_image(self, batches: Iterable[Outputs], sizes: Iterable[Size]) -> Iterator[ImageOutputs]:
+        """Regroups rows by image. It reads `batches` lazily, so that large outputs are never all in memory."""
+        rows = (take_rows(batch, slice(row, row + 1)) for batch in batches for row in range(row_count(batch)))
+        for size in sizes:
+            windows = self.layout.windows(size)
+            outputs = concatenate(islice(rows, len(windows)))
+            unpadded = {name: self.layout.unpad(array, windows[0]) for name, array in outputs.items()}
+            yield ImageOutputs(_finite(unpadded), windows, size)
 
-    @abstractmethod
-    def agree(self, first: Any, second: Any) -> NDArray[np.bool_]:
-        """For each row, whether two models gave the same answer."""
+    def by_row(self, outputs: Outputs) -> Iterator[ImageOutputs]:
+        """Treats each row as a whole image of the input's size, for comparing two models."""
+        size = self.layout.width, self.layout.height
+        for row in range(row_count(outputs)):
+            yield ImageOutputs(_finite(take_rows(outputs, slice(row, row + 1))), [Window(0, 0, *size)], size)
 
-    def best_thresholds(self, evaluation: Evaluation) -> dict[str, float]:
-        """The thresholds that suit a model which did so on validation samples."""
-        return self.signature.thresholds
 
-    def at_threshold(self, evaluation: Evaluation, threshold: float) -> Evaluation:
-        """The evaluation as it would be at another threshold, if that can be told without the model."""
-        return evaluation
-
-    def points_lost(self, reference: dict[str, float], metrics: dict[str, float]) -> float:
-        """How much worse `metrics` are than `reference`, as a fraction."""
-        before, after = reference[self.metric], metrics[self.metric]
-        return before - after if self.higher_is_better else (after - before) / max(before, 1e-12)
+def _finite(outputs: Outputs) -> Outputs:
+    arrays = {name: np.ascontiguousarray(array, np.float32) for name, array in outputs.items()}
+    return {
+        name: array if np.isfinite(array).all() else np.nan_to_num(array, nan=-1e4, posinf=1e4, neginf=-1e4)
+        for name, array in arrays.items()
+    }

@@ -13,10 +13,6 @@ OUTPUT = "output"
 """The name of the main output, which every model has."""
 
 
-def named(outputs: Any) -> Outputs:
-    return outputs if isinstance(outputs, Mapping) else {OUTPUT: outputs}
-
-
 def row_count(outputs: Outputs) -> int:
     return len(outputs[OUTPUT])
 
@@ -27,8 +23,10 @@ def take_rows(outputs: Outputs, rows: slice | list[int] | NDArray[Any]) -> Outpu
 
 def concatenate(batches: Iterable[Outputs]) -> Outputs:
     first, *others = batches
-    if isinstance(first, np.ndarray):
-        return np.concatenate([first, *others])
     if not others:
         return first
     return {name: np.concatenate([array, *(batch[name] for batch in others)]) for name, array in first.items()}
+
+
+def named(outputs: Any) -> Outputs:
+    return outputs if isinstance(outputs, Mapping) else {OUTPUT: outputs}

@@ -1,49 +1,24 @@
-"""A number, in the target column's own unit, from a standardised output."""
+"""Decodes a standardised output into a number in the target column's own unit."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.labels.records import Record
-from lenscast.runtime.decoders.base import Decoder, Outputs
-from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
-from lenscast.runtime.prepared import Size
+from .answers import ValueAnswer
+from .base import Decoder
+from .outputs import OUTPUT, Outputs
+from .tiles import Size
 
 
+@dataclass(kw_only=True)
 class ValueDecoder(Decoder):
-    metric = "rmse"
-    higher_is_better = False
+    target_mean: float = 0
+    target_std: float = 1
 
-    def is_labelled(self, record: Record) -> bool:
-        return isinstance((record.values or {}).get(self.signature.details["target"]), int | float)
+    def decode(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> list[ValueAnswer]:
+        return [ValueAnswer(value=value) for value in self.values(outputs).tolist()]
 
-    def answers(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> list[dict[str, Any]]:
-        return [{"value": value} for value in self._values(outputs).tolist()]
-
-    def agree(self, first: Outputs, second: Outputs) -> NDArray[np.bool_]:
-        return np.abs(first - second)[:, 0] <= 0.01  # of the target's standard deviation
-
-    def evaluate(self, records: Sequence[Record], outputs: Iterable[Outputs]) -> Evaluation:
-        truth = np.array([(record.values or {})[self.signature.details["target"]] for record in records], np.float64)
-        values = self._values(np.array(list(outputs)))
-        squares = (values - truth) ** 2
-        mean, spread = squares.mean(), 1.96 * squares.std() / np.sqrt(len(squares))
-        return Evaluation(
-            samples=len(records),
-            metrics={
-                "rmse": np.sqrt(mean),
-                "mae": np.abs(values - truth).mean(),
-                "r2": 1 - mean / truth.var() if truth.var() else 0.0,
-            },
-            intervals={"rmse": (np.sqrt(max(mean - spread, 0)), np.sqrt(mean + spread))},
-            outcomes=[
-                Outcome(file=record.path, id=record.id, truth=true, answer=value, loss=abs(value - true))
-                for record, true, value in zip(records, truth.tolist(), values.tolist(), strict=True)
-            ],
-        )
-
-    def _values(self, outputs: Outputs) -> NDArray[np.float64]:
-        details = self.signature.details
-        return np.nan_to_num(outputs[:, 0]).astype(np.float64) * details["target_std"] + details["target_mean"]
+    def values(self, outputs: Outputs) -> NDArray[np.float64]:
+        return np.nan_to_num(outputs[OUTPUT][:, 0]).astype(np.float64) * self.target_std + self.target_mean

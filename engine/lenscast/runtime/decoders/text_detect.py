@@ -1,124 +1,111 @@
-"""Lines of text from a map of their kernels."""
+"""Decodes a map of shrunk text kernels into the outlines of lines."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.labels.records import Record, Shape
-from lenscast.runtime.decoders.base import Outputs
-from lenscast.runtime.decoders.classify import wilson
-from lenscast.runtime.decoders.pixels import PixelDecoder, Seen, kept_score, size_of
-from lenscast.runtime.decoders.stitching import stitched
-from lenscast.runtime.decoders.text_outlines import KERNEL_FROM, Line, lines_in
-from lenscast.runtime.metrics.evaluation import Evaluation, Mark, Outcome
-from lenscast.runtime.metrics.text_matching import iou, judge
-from lenscast.runtime.metrics.verdicts import counted, objects_at, summary
-from lenscast.runtime.prepared import Size
-from lenscast.runtime.tiles import Window
+from .answers import Instance, LinesAnswer
+from .base import ImageDecoder, ImageOutputs
+from .outputs import Outputs
+from .tile_merge import stitch_maps
+from .tiles import Size, Window
 
-_LABEL = "text"
-_DOUBT = 0.03  # a line that scores this near the threshold may fall on either side of it
+Outline = NDArray[np.float64]
+"""N, 2: x and y of each corner."""
+
+KERNEL_THRESHOLD = 0.4  # the probability
+_KERNEL_LOGIT = math.log(KERNEL_THRESHOLD / (1 - KERNEL_THRESHOLD))
+_MIN_AREA = 12  # pixels of the input
+_CURVED_BELOW = 0.72  # the fraction of its convex hull that a kernel fills
 
 
-class LineDecoder(PixelDecoder):
-    metric = "hmean"
-    ranked_by: ClassVar[Mapping[str, float]] = {"hmean": 0.5, "hmean_iou": 0.5}
+class ScoredLine(NamedTuple):
+    outline: Outline  # in the image's pixels
+    score: float
 
+
+class LineDecoder(ImageDecoder):
     @property
     def threshold(self) -> float:
-        return self.signature.thresholds["score"]
+        return self.thresholds["score"]
 
-    def is_labelled(self, record: Record) -> bool:
-        return record.shapes is not None
-
-    def answers(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> list[dict[str, Any]]:
-        least, answers = self.threshold if threshold is None else threshold, []
-        for seen in self.by_picture(outputs, sizes):
-            lines = self._lines(seen, least)
-            answers.append({"lines": [{"polygon": at.tolist(), "text": None, "score": score} for at, score in lines]})
+    def decode(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> list[LinesAnswer]:
+        threshold, answers = self.threshold if threshold is None else threshold, []
+        for image in self.by_image([outputs], sizes):
+            lines = [Instance(polygon=outline.tolist(), score=score) for outline, score in self.lines(image, threshold)]
+            answers.append(LinesAnswer(lines=lines))
         return answers
 
-    def agree(self, first: Outputs, second: Outputs) -> NDArray[np.bool_]:
-        def same(one: Outputs, other: Outputs) -> bool:
-            marks, others = self._marks(self.alone(one)), self._marks(self.alone(other))
-            judge(marks, others)
-            return all(mark.verdict == "right" for mark in counted(marks + others, self.threshold + _DOUBT))
-
-        return np.array([same(*rows) for rows in zip(first, second, strict=True)], bool)
-
-    def evaluate(self, records: Sequence[Record], outputs: Iterable[Outputs]) -> Evaluation:
-        outcomes = []
-        for record, seen in zip(records, self.by_picture(outputs, map(size_of, records)), strict=True):
-            labelled, found = [_mark(shape, seen.whole) for shape in record.shapes or ()], self._marks(seen)
-            judge(labelled, found)
-            truth = summary(labelled)
-            outcomes.append(
-                Outcome(file=record.path, id=record.id, truth=truth, answer="", labelled=labelled, found=found)
-            )
-        return self.at_threshold(Evaluation(samples=len(records), metrics={}, outcomes=outcomes), self.threshold)
-
-    def at_threshold(self, evaluation: Evaluation, threshold: float) -> Evaluation:
-        result = objects_at(evaluation, threshold)
-        (right,), (total,) = _counts(evaluation, [threshold])
-        # H-mean rises with the right lines' share of all that are labelled or found, and a share has an interval.
-        low, high = (2 * share / (1 + share) for share in wilson(right, max(total - right, 1)))
-        result.metrics = {"hmean": 2 * right / max(total, 1)} | {
-            name: result.metrics[name] for name in ("precision", "recall")
-        }
-        overlap = sum(  # H-mean takes an IoU of 0.51 for as good as one of 1
-            iou(outcome.labelled[mark.match], mark)
-            for outcome in evaluation.outcomes
-            for mark in counted(outcome.found, threshold)
-            if mark.verdict == "right" and mark.match is not None
-        )
-        result.metrics["hmean_iou"] = 2 * overlap / max(total, 1)
-        result.intervals = {"hmean": (low, high)}
-        del result.errors["wrong class"]
-        return result
-
-    def best_thresholds(self, evaluation: Evaluation) -> dict[str, float]:
-        """The middle of the scores that give the best H-mean."""
-        bars = np.arange(KERNEL_FROM, 0.95, 0.01)
-        right, total = _counts(evaluation, bars.tolist())
-        if self.inspects or not any(right):
-            return self.signature.thresholds
-        hmeans = np.array(right) / total
-        return self.signature.thresholds | {"score": round(float(np.median(bars[hmeans >= 0.995 * hmeans.max()])), 2)}
-
-    def _lines(self, seen: Seen, least: float = 0) -> list[Line]:
-        return lines_in(stitched(seen.rows[:, :1], seen.windows)[0], seen.whole, least)
-
-    def _marks(self, seen: Seen) -> list[Mark]:
-        """The surest first, so that no line's verdict depends on a fainter one, and so on the threshold."""
-        return [
-            Mark(
-                label=_LABEL,
-                box=[*outline.min(0), *outline.max(0)],
-                polygons=[outline.ravel().tolist()],
-                score=kept_score(score),
-            )
-            for outline, score in sorted(self._lines(seen), key=lambda line: -line.score)
-        ]
+    def lines(self, image: ImageOutputs, min_score: float = 0) -> list[ScoredLine]:
+        return _find_lines(stitch_maps(image.main[:, :1], image.windows)[0], image.roi, min_score)
 
 
-def _mark(shape: Shape, whole: Window) -> Mark:
-    """A line whose middle lies outside the region of interest counts for nothing."""
-    left, top, right, bottom = shape.box
-    inside = whole.left <= (left + right) / 2 <= whole.right and whole.top <= (top + bottom) / 2 <= whole.bottom
-    return Mark(
-        label=_LABEL,
-        box=shape.box,
-        polygons=shape.polygons or [[left, top, right, top, right, bottom, left, bottom]],
-        verdict="ignored" if shape.ignore or not inside else "right",
-    )
+def _find_lines(logits: NDArray[np.float32], roi: Window, min_score: float = 0) -> list[ScoredLine]:
+    """`logits` cover `roi` at half the input's resolution. The lines come from top to bottom."""
+    logits = np.asarray(cv2.resize(logits, None, fx=2, fy=2), np.float32)
+    scale = np.array([roi.width / logits.shape[1], roi.height / logits.shape[0]])
+    _, components, stats, _ = cv2.connectedComponentsWithStats((logits > _KERNEL_LOGIT).view(np.uint8), connectivity=4)
+    lines = []
+    for index in np.flatnonzero(stats[1:, cv2.CC_STAT_AREA] >= _MIN_AREA) + 1:
+        left, top, width, height, _ = stats[index]
+        part = np.s_[max(top - 1, 0) : top + height + 1, max(left - 1, 0) : left + width + 1]
+        kernel = components[part] == index
+        score = 0.5 + 0.5 * float(np.tanh(logits[part][kernel] / 2).mean())
+        if score < min_score:
+            continue
+        outline = _unclip(kernel.view(np.uint8), _area(kernel.view(np.uint8), logits[part]), scale)
+        outline += (part[1].start + 0.5, part[0].start + 0.5) * scale + roi[:2]
+        lines.append(ScoredLine(outline.clip(roi[:2], roi[2:]).round(2), score))
+    return lines
 
 
-def _counts(evaluation: Evaluation, thresholds: Sequence[float]) -> tuple[list[int], list[int]]:
-    """At each threshold, the lines that are right, and those that are labelled plus those that are found."""
-    actual = sum(mark.verdict != "ignored" for outcome in evaluation.outcomes for mark in outcome.labelled)
-    found = [mark for outcome in evaluation.outcomes for mark in outcome.found if mark.verdict != "ignored"]
-    kept = np.array([mark.score for mark in found], float) >= np.array(thresholds)[:, None]
-    right = np.array([mark.verdict == "right" for mark in found], bool)
-    return (kept & right).sum(1).tolist(), (actual + kept.sum(1)).tolist()
+def _area(kernel: NDArray[np.uint8], logits: NDArray[np.float32]) -> float:
+    """Measures to a fraction of a pixel, since a small line's kernel is only a few pixels thick."""
+    slope = np.hypot(*np.gradient(logits)) + 1e-6
+    covered = np.clip(0.5 + (logits - _KERNEL_LOGIT) / slope, 0, 1)
+    return float((covered * cv2.dilate(kernel, np.ones((3, 3), np.uint8))).sum())
+
+
+def _unclip(kernel: NDArray[np.uint8], area: float, scale: Outline) -> Outline:
+    """Kernels were shrunk in the input's frame, so they grow there; `scale` leads from it to the image's."""
+    contour = _contour(kernel)
+    hull = cv2.convexHull(contour)
+    if area < _CURVED_BELOW * cv2.contourArea(hull):
+        return _unclip_curved(kernel, area, cv2.arcLength(contour, True)) * scale
+    centre, sides, degrees = cv2.minAreaRect((hull * scale).astype(np.float32))
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    axes = np.array([(cos, sin), (-sin, cos)])
+    step = np.hypot(*(axes * scale).T)  # how far each side moves in the image, if by a pixel in the input
+    size = sides + step * np.abs(axes).max(1) ** 8  # a contour runs through the centres of pixels, inside level edges
+    longer = int(np.argmax(size / step))
+    size[1 - longer] = area * scale.prod() / size[longer]  # the mean thickness, which a bump hardly changes
+    size += (size / step).min() * step
+    return centre + _corners(axes, size)
+
+
+def _corners(axes: Outline, size: Outline) -> Outline:
+    """They run clockwise from the top left. Text is taken to run along a clearly longer side, unless that is steep."""
+    longer = int(size.argmax())
+    elongated = size[longer] > 1.5 * size[1 - longer] and abs(axes[longer, 0]) > 0.35
+    along = longer if elongated else int(np.abs(axes[:, 0]).argmax())
+    x, y = axes[along] * np.sign(axes[along, 0])
+    half_sides = np.array([(x, y), (-y, x)]) * [[size[along]], [size[1 - along]]] / 2
+    return np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) @ half_sides
+
+
+def _unclip_curved(kernel: NDArray[np.uint8], area: float, perimeter: float) -> Outline:
+    """Outlines curved text clockwise. It is as thick as a rectangle with its kernel's area and perimeter."""
+    thickness = perimeter / 4 - math.sqrt(max(perimeter**2 / 16 - area, 0))
+    margin = math.ceil(thickness / 2) + 2
+    distance = cv2.distanceTransform(1 - np.pad(kernel, margin), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    contour = _contour((distance <= thickness / 2 + 0.75).view(np.uint8))
+    outline = cv2.approxPolyDP(contour, max(thickness / 10, 0.75), True)[::-1, 0].astype(np.float64) - margin
+    return np.roll(outline, -int(outline[:, 0].argmin()), 0)
+
+
+def _contour(blob: NDArray[np.uint8]) -> NDArray[np.int32]:
+    return np.asarray(cv2.findContours(blob, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0][0], np.int32)

@@ -1,4 +1,4 @@
-"""What scoring a model on labelled samples gives. A task fills the parts that it has."""
+"""The result of scoring a model on labelled samples. An evaluator fills the parts that apply to it."""
 
 from typing import Literal
 
@@ -22,7 +22,7 @@ class Mark(BaseModel):
     label: str
     box: list[float]  # x1, y1, x2, y2
     polygons: list[list[float]] = []  # outlines, each x1, y1, x2, y2, ...; one inside another is a hole
-    points: list[list[float]] = []  # landmarks, each x, y
+    points: list[list[float]] = []  # keypoints, each x, y
     score: float | None = None  # of what the model found
     verdict: Verdict = "right"
     match: int | None = None  # of a found object: which of the labelled marks it is about
@@ -50,7 +50,7 @@ class Evaluation(BaseModel):
     classes: list[ClassFigures] = []
     confusion: list[list[int]] = []  # a row for each true class, a column for each answer
     errors: dict[str, int] = {}  # how many of each verdict other than right and ignored
-    threshold: float | None = None  # a found mark counts from this score up; fainter ones are kept for trying another
+    threshold: float | None = None  # a found mark counts from this score up; weaker ones are kept for other thresholds
     left_out: int = 0  # samples that were not scored, since the model has learnt from them
     trained_on: int = 0  # those that were scored all the same, as the train split's are
     notes: list[str] = []  # what was left unscored, and why

@@ -1,4 +1,4 @@
-"""Passing or rejecting whole pictures: what each threshold costs in escapes and in false rejects."""
+"""Counts the escapes and false rejects of each threshold by which whole images pass or are rejected."""
 
 import math
 import re
@@ -44,7 +44,7 @@ def has_alarms(evaluation: Evaluation) -> bool:
 
 
 def good_class(classes: Sequence[str]) -> str | None:
-    """The one class whose name says that nothing is wrong, such as 'ok', 'good_parts' or 'MT_Free'."""
+    """Finds the one class whose name says that nothing is wrong, such as 'ok', 'good_parts' or 'MT_Free'."""
 
     def is_good(name: str) -> bool:
         words = " ".join(re.findall(r"[a-z]+", name.lower()))
@@ -57,7 +57,7 @@ def good_class(classes: Sequence[str]) -> str | None:
 class Tradeoff:
     """A picture is rejected when its alarm reaches the threshold.
 
-    It is bad if anything is labelled in it, and its alarm is the score of the surest thing found. For a classifier,
+    It is bad if anything is labelled in it, and its alarm is the score of the best prediction. For a classifier,
     it is bad unless its class is `good`, and its alarm is one minus its score for that class.
     """
 
@@ -65,7 +65,7 @@ class Tradeoff:
         classes = [figures.name for figures in evaluation.classes]
         if good is not None and good not in classes:
             raise LenscastError(f"The model has no class '{good}'.{suggestion(good, classes)}")
-        self._outcomes = [outcome for outcome in evaluation.outcomes if not _undecided(outcome)]
+        self._outcomes = [outcome for outcome in evaluation.outcomes if not _only_ignored(outcome)]
         alarms = [1 - o.scores.get(good, 0) if good else o.alarm or 0 for o in self._outcomes]
         self._alarms = np.array(alarms, float)
         self._is_bad = np.array([o.truth != good if good else bool(o.labelled) for o in self._outcomes], bool)
@@ -77,44 +77,44 @@ class Tradeoff:
         return Cut(threshold, int(escapes), self.bad, int(rejects), self.good)
 
     def curves(self, thresholds: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The shares of escapes and of false rejects at each threshold; NaN without bad pictures, or good ones."""
+        """Gives the escape rate and the false reject rate at each threshold, with NaN where they are undefined."""
         escapes, rejects = self._counts(thresholds)
         return escapes / (self.bad or math.nan), rejects / (self.good or math.nan)
 
     def escaped(self, threshold: float) -> list[Outcome]:
         """The one that was furthest from being caught comes first."""
-        return self._chosen(self._is_bad & (self._alarms < threshold), self._alarms)
+        return self._select(self._is_bad & (self._alarms < threshold), self._alarms)
 
     def falsely_rejected(self, threshold: float) -> list[Outcome]:
-        return self._chosen(~self._is_bad & (self._alarms >= threshold), -self._alarms)
+        return self._select(~self._is_bad & (self._alarms >= threshold), -self._alarms)
 
-    def for_escapes(self, share: float) -> float:
-        """The fewest false rejects with no more than this share of escapes."""
+    def for_escapes(self, rate: float) -> float:
+        """Finds the threshold with the fewest false rejects that keeps to this escape rate."""
         if not self.bad:
             raise LenscastError("Escapes cannot be counted: no validation picture is bad.")
         escapes, rejects = self._counts(_GRID)
-        return _middle(escapes <= share * self.bad + 1e-9, rejects, escapes)
+        return _best_threshold(escapes <= rate * self.bad + 1e-9, rejects, escapes)
 
-    def for_false_rejects(self, share: float) -> float:
+    def for_false_rejects(self, rate: float) -> float:
         if not self.good:
             raise LenscastError("False rejects cannot be counted: no validation picture is good.")
         escapes, rejects = self._counts(_GRID)
-        return _middle(rejects <= share * self.good + 1e-9, escapes, rejects)
+        return _best_threshold(rejects <= rate * self.good + 1e-9, escapes, rejects)
 
     def balanced(self) -> float:
-        """The least sum of the two shares; of equals, the one with fewer escapes."""
+        """Finds the threshold with the lowest sum of both rates. Ties go to the one with fewer escapes."""
         escapes, rejects = self._counts(_GRID)
-        return _middle(_GRID >= 0, escapes * max(self.good, 1) + rejects * max(self.bad, 1), escapes)
+        return _best_threshold(_GRID >= 0, escapes * max(self.good, 1) + rejects * max(self.bad, 1), escapes)
 
     def _counts(self, thresholds: NDArray[np.float64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         return np.searchsorted(self._of_bad, thresholds), self.good - np.searchsorted(self._of_good, thresholds)
 
-    def _chosen(self, which: NDArray[np.bool_], order: NDArray[np.float64]) -> list[Outcome]:
+    def _select(self, which: NDArray[np.bool_], order: NDArray[np.float64]) -> list[Outcome]:
         return [self._outcomes[at] for at in np.argsort(order, kind="stable") if which[at]]
 
 
-def _middle(allowed: NDArray[np.bool_], *costs: NDArray[np.intp]) -> float:
-    """Of the cheapest thresholds, the one furthest from any picture's alarm, which leaves new pictures most room."""
+def _best_threshold(allowed: NDArray[np.bool_], *costs: NDArray[np.intp]) -> float:
+    """Takes the middle of the cheapest thresholds, which leaves the widest margin for new images."""
     if not allowed.any():
         raise LenscastError("No threshold achieves that on the validation pictures. Allow more, or improve the model.")
     for cost in costs:
@@ -122,6 +122,6 @@ def _middle(allowed: NDArray[np.bool_], *costs: NDArray[np.intp]) -> float:
     return float(_GRID[allowed][allowed.sum() // 2])
 
 
-def _undecided(outcome: Outcome) -> bool:
+def _only_ignored(outcome: Outcome) -> bool:
     """A picture that holds only what is to be ignored is neither good nor bad."""
     return bool(outcome.labelled) and all(mark.verdict == "ignored" for mark in outcome.labelled)

@@ -1,22 +1,23 @@
-"""What an answer says of places in its picture, in one form whichever task gave it."""
+"""Turns the instances of an answer into marks, which can be drawn and listed whichever task gave them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from lenscast.runtime.decoders.answers import Instance, instances_in
 from lenscast.runtime.metrics.evaluation import Mark
 
 
-def marks_of(answer: dict[str, Any]) -> list[Mark]:
-    """Its regions, objects and lines. One that was read is labelled with its text."""
-    return [_mark(item) for key in ("regions", "objects", "lines") for item in answer.get(key, ())]
+def marks_of(answer: Mapping[str, Any]) -> list[Mark]:
+    return list(map(instance_mark, instances_in(answer)))
 
 
-def _mark(item: dict[str, Any]) -> Mark:
-    label = ": ".join(str(item[key]) for key in ("label", "text") if item.get(key))
-    if "polygon" not in item:
-        polygons, points = item.get("polygons", []), item.get("points", [])
-        return Mark(label=label, box=item["box"], polygons=polygons, points=points, score=item.get("score"))
-    corners = np.reshape(item["polygon"], (-1, 2))
-    box = [*corners.min(0), *corners.max(0)]
-    return Mark(label=label, box=box, polygons=[corners.ravel().tolist()], score=item.get("score"))
+def instance_mark(instance: Instance) -> Mark:
+    """An instance whose text has been read is labelled with it."""
+    label = ": ".join(str(part) for part in (instance.label, instance.text) if part)
+    box, polygons = instance.box or [], instance.polygons or []
+    if instance.polygon is not None:
+        corners = np.reshape(instance.polygon, (-1, 2))
+        box, polygons = [*corners.min(0), *corners.max(0)], [corners.ravel().tolist()]
+    return Mark(label=label, box=box, polygons=polygons, points=instance.points or [], score=instance.score)

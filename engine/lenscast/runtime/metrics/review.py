@@ -1,4 +1,4 @@
-"""Ways into an `Evaluation`: its worst errors, labels that are likely wrong, and what a threshold would do."""
+"""Analyses an `Evaluation`: its worst errors, labels that are likely wrong, and what a threshold would do."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -31,8 +31,8 @@ _TITLES = {
     "hmean_iou": "H-mean by IoU",
     "cer": "Character errors",
 }
-_SURE_AT_LEAST = 0.5
-_SURE_MARKS = 5  # right marks of a class, from which on their mean score is a bar
+_MIN_CONFIDENCE = 0.5
+_MIN_CORRECT_MARKS = 5  # a class needs this many correct marks before their mean score is used
 
 
 def metric_title(name: str) -> str:
@@ -54,7 +54,7 @@ def answer_text(outcome: Outcome) -> str:
 
 
 def has_marks(evaluation: Evaluation) -> bool:
-    """Whether its task answers with places in the picture."""
+    """Tells whether the evaluation is of boxes, regions or lines."""
     return any(outcome.labelled or outcome.found for outcome in evaluation.outcomes)
 
 
@@ -65,13 +65,13 @@ def is_wrong(outcome: Outcome, threshold: float | None) -> bool:
 
 
 def worst_errors(evaluation: Evaluation) -> list[Outcome]:
-    """The samples that the model got wrong, the one with the largest loss first."""
+    """Gives the samples that the model got wrong, by falling loss."""
     wrong = [outcome for outcome in evaluation.outcomes if is_wrong(outcome, evaluation.threshold)]
     return sorted(wrong, key=lambda outcome: -outcome.loss)
 
 
 def outcomes_of(evaluation: Evaluation, truth: str, answer: str | None = None) -> list[Outcome]:
-    """The samples of a class, or those of them that got one answer; the worst first.
+    """Gives the samples of a class, or those of them that got one answer, by falling loss.
 
     Where there are marks, a sample is of every class that is labelled or found in it.
     """
@@ -93,47 +93,51 @@ def outcomes_of(evaluation: Evaluation, truth: str, answer: str | None = None) -
 
 
 def likely_wrong_labels(evaluation: Evaluation) -> list[Outcome]:
-    """The errors in which the model is as sure of another class as it is, on average, of that class's own samples.
+    """Finds errors in which the model is as confident of another class as it is on average for that class.
 
-    The bar is set for each class, since a model is surer of some than of others. The clearest case comes first.
+    Each class has its own threshold, since confidence differs between classes. The clearest case comes first.
     """
     if has_marks(evaluation):
-        return _doubted_marks(evaluation)
-    own_scores = defaultdict(list)
+        return _suspect_marks(evaluation)
+    class_scores = defaultdict(list)
     for outcome in evaluation.outcomes:
         if isinstance(outcome.truth, str) and outcome.truth in outcome.scores:
-            own_scores[outcome.truth].append(outcome.scores[outcome.truth])
-    bars: dict[str | float, float] = {name: max(fmean(own), _SURE_AT_LEAST) for name, own in own_scores.items()}
+            class_scores[outcome.truth].append(outcome.scores[outcome.truth])
+    cutoffs: dict[str | float, float] = {name: max(fmean(own), _MIN_CONFIDENCE) for name, own in class_scores.items()}
     # A score that is a little under the class's mean is still an ordinary one for it.
-    return [o for o in worst_errors(evaluation) if o.answer in bars and (o.score or 0) >= 0.9 * bars[o.answer]]
+    return [o for o in worst_errors(evaluation) if o.answer in cutoffs and (o.score or 0) >= 0.9 * cutoffs[o.answer]]
 
 
-def _doubted_marks(evaluation: Evaluation) -> list[Outcome]:
-    """The pictures with something false, or of another class, that the model is as sure of as of what it gets right."""
-    own_scores = defaultdict(list)
+def _suspect_marks(evaluation: Evaluation) -> list[Outcome]:
+    """Finds images with a false or misclassified prediction that scores as highly as the correct ones."""
+    class_scores = defaultdict(list)
     for mark in (mark for outcome in evaluation.outcomes for mark in counted(outcome.found, evaluation.threshold)):
         if mark.verdict == "right" and mark.score is not None:
-            own_scores[mark.label].append(mark.score)
-    bars = {name: max(0.95 * fmean(own), _SURE_AT_LEAST) for name, own in own_scores.items() if len(own) >= _SURE_MARKS}
+            class_scores[mark.label].append(mark.score)
+    cutoffs = {
+        name: max(0.95 * fmean(own), _MIN_CONFIDENCE)
+        for name, own in class_scores.items()
+        if len(own) >= _MIN_CORRECT_MARKS
+    }
 
-    def lead(outcome: Outcome) -> float:
-        doubted = (m for m in outcome.found if m.verdict in ("false", "wrong class") and m.label in bars)
+    def margin(outcome: Outcome) -> float:
+        suspect = (m for m in outcome.found if m.verdict in ("false", "wrong class") and m.label in cutoffs)
         return max(
-            ((mark.score or 0) - bars[mark.label] for mark in counted(doubted, evaluation.threshold)), default=-1
+            ((mark.score or 0) - cutoffs[mark.label] for mark in counted(suspect, evaluation.threshold)), default=-1
         )
 
-    return sorted((outcome for outcome in evaluation.outcomes if lead(outcome) >= 0), key=lead, reverse=True)
+    return sorted((outcome for outcome in evaluation.outcomes if margin(outcome) >= 0), key=margin, reverse=True)
 
 
 def common_confusions(evaluation: Evaluation) -> list[tuple[int, int, int]]:
-    """(true class, answer, count) for each kind of error, the commonest first."""
+    """Gives (true class, predicted class, count) for each kind of error, the commonest first."""
     counts = np.array(evaluation.confusion, int, ndmin=2)
     cells = [(int(row), int(at), int(counts[row, at])) for row, at in np.argwhere(counts) if row != at]
     return sorted(cells, key=lambda cell: -cell[2])
 
 
 def class_table(evaluation: Evaluation) -> tuple[list[str], list[list[str]]]:
-    """Headings, and a row for each class."""
+    """Gives the headings, and a row for each class."""
     own = list(evaluation.classes[0].metrics) if evaluation.classes else []
     unit = "Pictures" if "iou" in own else "Objects" if own else "Samples"
     headings = ["Class", unit, "Precision", "Recall", "95% interval of recall", "F1", *map(metric_title, own)]
@@ -152,7 +156,7 @@ def class_table(evaluation: Evaluation) -> tuple[list[str], list[list[str]]]:
 
 
 def class_cells(figures: ClassFigures) -> list[str]:
-    """Samples, precision, recall, the 95% interval of recall, and F1. A class with no samples has no figures."""
+    """Gives samples, precision, recall, the 95% interval of recall, and F1. A class with no samples has no figures."""
     if not figures.samples:
         return ["0", "–", "–", "–", "–"]
     low, high = wilson(round(figures.recall * figures.samples), figures.samples)
@@ -177,7 +181,7 @@ class OperatingPoint:
 
 
 class Thresholds:
-    """Precision and recall when only scores that reach a threshold count.
+    """Computes precision and recall when only scores that reach a threshold count.
 
     With a class, a sample is accepted by its score for that class. With none, the model's own answer is accepted by
     its score, and the rest are left for a person to decide.
@@ -200,7 +204,7 @@ class Thresholds:
         return OperatingPoint(threshold, len(self._scores) - first, int(self._right_from[first]), self._positives)
 
     def curves(self, thresholds: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """Precision and recall at each threshold; NaN where there is none."""
+        """Gives precision and recall at each threshold, with NaN where they are undefined."""
         points = [self.at(threshold) for threshold in thresholds]
         return np.array([p.precision for p in points], float), np.array([p.recall for p in points], float)
 

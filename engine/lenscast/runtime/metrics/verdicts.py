@@ -1,4 +1,4 @@
-"""What the objects that a model found come to at a threshold. It takes only an evaluation's marks, not the model."""
+"""Recomputes an evaluation at a threshold from its stored marks, without the model."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ VERDICT_COLOURS = {  # bright, since they lie on photographs
 
 
 def counted(marks: Iterable[Mark], threshold: float | None) -> list[Mark]:
-    """Without the marks that are too faint."""
+    """Keeps the marks whose score reaches the threshold."""
     return [mark for mark in marks if mark.score is None or mark.score >= (threshold or 0)]
 
 
@@ -26,19 +26,19 @@ def summary(marks: Iterable[Mark]) -> str:
 
 
 def tally(labels: Iterable[str]) -> str:
-    """Such as '3 dent, 1 scratch'."""
+    """Gives a text such as '3 dent, 1 scratch'."""
     return ", ".join(f"{count} {label}" for label, count in sorted(Counter(labels).items())) or "nothing"
 
 
 def objects_at(evaluation: Evaluation, threshold: float) -> Evaluation:
-    """Verdicts, errors, precision and recall. A found mark keeps its verdict, which only surer marks have a say in."""
+    """Updates verdicts, errors, precision and recall. A prediction's verdict depends only on better ones."""
     outcomes = [_outcome_at(outcome, threshold) for outcome in evaluation.outcomes]
     labelled = [mark for outcome in outcomes for mark in outcome.labelled]
     found = [mark for outcome in outcomes for mark in counted(outcome.found, threshold)]
-    actual, claimed = (Counter(m.label for m in marks if m.verdict != "ignored") for marks in (labelled, found))
-    hits = Counter(mark.label for mark in found if mark.verdict == "right")
+    actual, predicted = (Counter(m.label for m in marks if m.verdict != "ignored") for marks in (labelled, found))
+    correct = Counter(mark.label for mark in found if mark.verdict == "right")
     verdicts = Counter(mark.verdict for mark in found) + Counter(m.verdict for m in labelled if m.verdict == "missed")
-    overall = _rates(hits.total(), actual.total(), claimed.total())
+    overall = _rates(correct.total(), actual.total(), predicted.total())
     return evaluation.model_copy(
         update={
             "threshold": threshold,
@@ -46,18 +46,18 @@ def objects_at(evaluation: Evaluation, threshold: float) -> Evaluation:
             "metrics": evaluation.metrics | {name: overall[name] for name in ("precision", "recall")},
             "errors": {verdict: verdicts[verdict] for verdict in ERRORS},
             "classes": [
-                figures.model_copy(update=_rates(hits[figures.name], actual[figures.name], claimed[figures.name]))
+                figures.model_copy(update=_rates(correct[figures.name], actual[figures.name], predicted[figures.name]))
                 for figures in evaluation.classes
             ],
         }
     )
 
 
-def _rates(hits: int, actual: int, claimed: int) -> dict[str, float]:
+def _rates(correct: int, actual: int, predicted: int) -> dict[str, float]:
     return {
-        "precision": hits / max(claimed, 1),
-        "recall": hits / max(actual, 1),
-        "f1": 2 * hits / max(actual + claimed, 1),
+        "precision": correct / max(predicted, 1),
+        "recall": correct / max(actual, 1),
+        "f1": 2 * correct / max(actual + predicted, 1),
     }
 
 
@@ -66,8 +66,8 @@ def _outcome_at(outcome: Outcome, threshold: float) -> Outcome:
     verdicts = {mark.match: mark.verdict for mark in sorted(found, key=lambda mark: mark.verdict == "right")}
     labelled = [
         mark if mark.verdict in ("ignored", verdict) else mark.model_copy(update={"verdict": verdict})
-        for number, mark in enumerate(outcome.labelled)
-        for verdict in [verdicts.get(number, "missed")]
+        for index, mark in enumerate(outcome.labelled)
+        for verdict in [verdicts.get(index, "missed")]
     ]
     loss = sum(mark.verdict == "missed" for mark in labelled) + sum(m.score or 1 for m in found if m.verdict in ERRORS)
     return outcome.model_copy(update={"labelled": labelled, "answer": summary(found), "loss": round(float(loss), 4)})

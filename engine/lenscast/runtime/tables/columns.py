@@ -1,4 +1,4 @@
-"""What each column of a table can give a model."""
+"""Decides how each column of a table is encoded."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -7,14 +7,14 @@ import numpy as np
 
 from lenscast.core.errors import LenscastError
 from lenscast.core.tables.dates import are_dates, moments, order_of
+from lenscast.core.tables.row_features import DATE_ADVICE, category_of, parts_of
 from lenscast.labels.sample import Value
 from lenscast.runtime.tables.inputs import DateColumn, Scale, TableInput
-from lenscast.runtime.tables.row_features import DATE_ADVICE, category_of, parts_of
 
 MAX_CATEGORIES = 200  # of a column; the rarer ones count as unknown
 
-_SNIFFED = 2000  # cells
-_LEAST_SPAN = {"days": 0, "hour": 1, "weekday": 14, "month": 548}  # in days: a cycle has to be seen to repeat
+_SAMPLED_CELLS = 2000  # cells
+_MIN_SPAN = {"days": 0, "hour": 1, "weekday": 14, "month": 548}  # in days: a cycle has to be seen to repeat
 
 Rows = Sequence[Mapping[str, Value]]
 
@@ -35,7 +35,7 @@ def fit_columns(kinds: Mapping[str, str], train: Rows, others: Rows = ()) -> Tab
 
 
 def left_out(table: TableInput, target: str, train: Rows) -> list[str]:
-    """A sentence for each column that the model does not see, or sees only a part of."""
+    """Gives a sentence for each column that the model does not see, or sees only a part of."""
     sentences = []
     for name in dict.fromkeys(name for row in train for name in row):
         if name == target or name in table.numbers or name in table.dates:
@@ -59,7 +59,7 @@ def left_out(table: TableInput, target: str, train: Rows) -> list[str]:
 
 
 def holds_dates(cells: Sequence[Value]) -> bool:
-    return are_dates(cell for cell in cells[:: len(cells) // _SNIFFED + 1] if isinstance(cell, str))
+    return are_dates(cell for cell in cells[:: len(cells) // _SAMPLED_CELLS + 1] if isinstance(cell, str))
 
 
 def common_categories(cells: Sequence[Value]) -> list[str]:
@@ -78,7 +78,7 @@ def _date_column(name: str, cells: list[str], written: Collection[str]) -> DateC
     except ValueError as error:
         raise LenscastError(f"In the column '{name}', {error}. {DATE_ADVICE} Then import the table again.") from None
     found = [parts_of(moment) for cell in cells if (moment := moments(cell).get(order or "dmy"))]
-    parts = {part: np.array([each[part] for each in found]) for part in _LEAST_SPAN}
+    parts = {part: np.array([each[part] for each in found]) for part in _MIN_SPAN}
     span = np.ptp(parts["days"])
-    kept = ["days"] + [part for part, least in _LEAST_SPAN.items() if span > least > 0 and parts[part].std() > 1e-6]
+    kept = ["days"] + [part for part, min_span in _MIN_SPAN.items() if span > min_span > 0 and parts[part].std() > 1e-6]
     return DateColumn.model_validate({"order": order, "parts": {part: _scale(parts[part]) for part in kept}})

@@ -1,4 +1,4 @@
-"""How a row of a table becomes a network's input."""
+"""Describes how a row of a table becomes a network's input."""
 
 from functools import cached_property
 from typing import Any, Literal
@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from lenscast.core.errors import LenscastError
+from lenscast.core.tables.row_features import features_of
 from lenscast.labels.sample import Value
-from lenscast.runtime.prepared import Prepared
-from lenscast.runtime.tables.row_features import features_of
+from lenscast.runtime.decoders.tiles import Prepared
 
 
 class Scale(BaseModel):
@@ -23,8 +23,8 @@ class DateColumn(BaseModel):
 
 
 class TableInput(BaseModel):
-    """Each number, then each part of each date, as (value - mean) / std, with a blank as 0; then a 1 among zeros for
-    each text column's category."""
+    """The input holds each number and then each part of each date as (value - mean) / std, with a blank as 0. The
+    one-hot category of each text column follows."""
 
     kind: Literal["table"] = "table"
     numbers: dict[str, Scale]
@@ -37,7 +37,7 @@ class TableInput(BaseModel):
 
     @property
     def continuous(self) -> int:
-        """How many of the inputs come before the categories'."""
+        """This is the number of inputs that come before the one-hot categories."""
         return len(self.numbers) + sum(len(column.parts) for column in self.dates.values())
 
     @property
@@ -48,10 +48,10 @@ class TableInput(BaseModel):
         if not isinstance(row, dict):
             raise LenscastError("This model takes rows of a table, not images.")
         try:
-            return Prepared(np.array([features_of(row, self._plain)], np.float32), (0, 0))
+            return Prepared(np.array([features_of(row, self._json)], np.float32), (0, 0))
         except ValueError as error:
             raise LenscastError(str(error)) from None
 
     @cached_property
-    def _plain(self) -> dict[str, Any]:
+    def _json(self) -> dict[str, Any]:
         return self.model_dump()

@@ -1,4 +1,4 @@
-"""The rows of a whole table as a model takes them."""
+"""Reads the rows of a table for a model."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,14 +7,14 @@ from typing import Any
 from lenscast.core.errors import LenscastError
 from lenscast.core.tables.cells import MISSING
 from lenscast.core.tables.dates import moments, order_of
+from lenscast.core.tables.row_features import DATE_ADVICE
 from lenscast.core.tables.table import Row, Table
 from lenscast.labels.sample import Value
 from lenscast.runtime.tables.inputs import TableInput
-from lenscast.runtime.tables.row_features import DATE_ADVICE
 
 
 def rows_in(file: Path, spec: TableInput) -> list[tuple[dict[str, Any], dict[str, Value]]]:
-    """For each row, its `file`, `sheet` and `row`, and the cells that the model needs."""
+    """Gives for each row its `file`, `sheet` and `row`, and the cells that the model needs."""
     table = Table(file, having=spec.columns)
     places, rows = {name: table.columns.index(table.column(name)) for name in spec.columns}, list(table.cells())
     if not rows:
@@ -41,7 +41,7 @@ def rows_in(file: Path, spec: TableInput) -> list[tuple[dict[str, Any], dict[str
 
 
 def settle_dates(rows: Sequence[dict[str, Value]], spec: TableInput, source: object) -> None:
-    """Rewrite the dates year first, since a whole column can show an order that one row does not."""
+    """Rewrites the dates year first, since a whole column can show an order that one row does not."""
     for name, column in spec.dates.items():
         keys = {key for key in rows[0] if key.casefold() == name.casefold()} if rows else ()
         for key in keys:
@@ -60,7 +60,7 @@ def rewrite_dates(rows: Sequence[dict[str, Value]], name: str, usual: str | None
 
 
 def columns_of(inputs: Iterable[TableInput]) -> TableInput:
-    """All that several models need."""
+    """Gives the union of the columns that several models need."""
     every = list(inputs)
     return TableInput(
         numbers={name: scale for each in every for name, scale in each.numbers.items()},

@@ -79,7 +79,7 @@ def test_reordered_classes_are_caught_but_another_layout_and_an_edited_example_a
 
 
 def test_a_bundle_that_only_runs_on_its_device_points_to_its_card(tmp_path):
-    cases = [Case(np.zeros((1, 3, 64, 96), np.float32), np.zeros((1, 2), np.float32), 0.1)]
+    cases = [Case(np.zeros((1, 3, 64, 96), np.float32), {"output": np.zeros((1, 2), np.float32)}, {"output": 0.1})]
     with pytest.raises(lenscast.LenscastError, match=r"card\.html says how"):
         lenscast.load(small_bundle(tmp_path / "bundle", cases=cases, target="tnn"))
 

@@ -36,7 +36,7 @@ def test_the_python_example_gives_lenscasts_answer(kind, python, tmp_path):
     picture = save_turned(scene(), tmp_path / "a [ü].jpg", quality=95)
     (found,) = printed(python(bundle / "example.py", *arguments_for(kind, picture), cwd=tmp_path))
     expected = lenscast.load(bundle).predict(ROW if kind == "regress" else picture)
-    assert found.keys() - {"file"} == expected.keys() - {"scores", "regions", "confident"}
+    assert found.keys() - {"file"} == expected.keys()
     assert_alike(found, expected)
 
 
@@ -58,7 +58,7 @@ def test_the_python_example_reads_every_kind_of_picture_as_lenscast_does(python,
     assert_alike(printed(python(bundle / "example.py", *files)), [model.predict(file) for file in files])
 
     (tmp_path / "empty.jpg").touch()
-    assert "empty.jpg is not a picture" in python(bundle / "example.py", tmp_path / "empty.jpg").stderr
+    assert "empty.jpg is not an image" in python(bundle / "example.py", tmp_path / "empty.jpg").stderr
     (bundle / "model.onnx").write_bytes(b"junk")
     assert "model.onnx is missing or has changed" in python(bundle / "example.py", files[0]).stderr
 
@@ -86,13 +86,16 @@ def test_each_runtimes_example_gives_lenscasts_answer(target, fitted_run, shapes
 def test_the_check_for_the_device_passes_only_the_expected_outputs(error, verdict, python, tmp_path):
     model = lenscast.load(small_bundle(tmp_path / "first"))
     rows = [model.prepare([scene().rotate(turn)]) for turn in (0, 30)]
-    cases = [Case(row, model.run(row) + error * number, 1e-3) for number, row in enumerate(rows)]
+    cases = [
+        Case(row, {"output": model.run(row)["output"] + error * number}, {"output": 1e-3})
+        for number, row in enumerate(rows)
+    ]
     bundle = small_bundle(tmp_path / "second", cases=cases)
     done = python(bundle / "check.py")
     assert verdict in done.stdout + done.stderr and (done.returncode == 0) == (error == 0)
     assert "python check.py" in (bundle / "card.html").read_text()
 
-    (bundle / "check/expected-1.bin").write_bytes(model.run(rows[1]).tobytes() + b"\0")
+    (bundle / "check/expected-1.bin").write_bytes(model.run(rows[1])["output"].tobytes() + b"\0")
     assert "expected-1.bin is missing or has changed" in python(bundle / "check.py").stderr
     manifest = bundle / "bundle.json"
     manifest.write_bytes(manifest.read_bytes().replace(b'"fp32"', b'"int8"'))
@@ -102,7 +105,7 @@ def test_the_check_for_the_device_passes_only_the_expected_outputs(error, verdic
 @pytest.mark.parametrize("target", list(TARGETS))
 @pytest.mark.parametrize("kind", ["classify", "regress"])
 def test_every_target_has_programs_that_compile(target, kind, tmp_path):
-    cases = [Case(np.zeros((1, 4), np.float32), np.zeros((1, 1), np.float32), np.float32(0.5))]
+    cases = [Case(np.zeros((1, 4), np.float32), {"output": np.zeros((1, 1), np.float32)}, {"output": np.float32(0.5)})]
     bundle = small_bundle(tmp_path / "bundle", kind, cases, target=target)
     assert {file.name for file in bundle.glob("*.py") if compile(file.read_bytes(), file, "exec")} == {
         "example.py",

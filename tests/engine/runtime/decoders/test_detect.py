@@ -6,16 +6,15 @@ from pycocotools.cocoeval import COCOeval
 
 import lenscast
 from lenscast.labels.records import Record, Shape
-from lenscast.runtime.decoders import decoder_for
 from lenscast.runtime.signature import Tiles
 from support.drawing import COLOURS, draw_boxes, draw_lines, draw_masks, draw_scenes
-from support.ideal_outputs import colour_model, detector_row, signature_of
+from support.ideal_outputs import SingleOutput, colour_model, detector_row, signature_of
 
 SIZE = (256, 192)
 
 
 def decoder(**settings):
-    return decoder_for(signature_of("detect", SIZE, **settings))
+    return SingleOutput(signature_of("detect", SIZE, **settings))
 
 
 def record(*shapes, size=SIZE):
@@ -136,7 +135,7 @@ def test_errors_are_sorted_and_follow_the_threshold():
     assert [full.alarm, empty.alarm] == pytest.approx([0.9, 0.1], abs=2e-4)
 
     lower = decoder()
-    lower.signature.thresholds["score"] = 0.06
+    lower.decoder.thresholds["score"] = 0.06
     scored_anew = lower.evaluate([record(*labelled), record()], rows(said, [(places[0], 1, 0.1)]))
     assert decoder().at_threshold(evaluation, 0.06) == scored_anew
     assert scored_anew.errors == {"missed": 1, "false": 2, "wrong class": 1, "badly placed": 1}

@@ -7,7 +7,7 @@ from PIL import Image
 import lenscast
 from lenscast import LenscastError, Pipeline
 from lenscast.labels.records import Record
-from lenscast.runtime.decoders.line_merge import merged_steps
+from lenscast.runtime.decoders.ctc import merged_steps
 from support.tiny_bundles import Net, letter_scores, line_reader
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from lenscast.labels.records import Record, Shape
-from lenscast.runtime.decoders import decoder_for, regions
-from support.ideal_outputs import colour_model, signature_of
+from lenscast.runtime.decoders import regions
+from support.ideal_outputs import SingleOutput, colour_model, signature_of
 
 SIZE = (960, 640)
 BOXES = [[x, y, x + 10, y + 10] for y in range(4, 640, 16) for x in range(4, 960, 16)]
@@ -23,18 +23,18 @@ def test_every_seed_of_a_tray_is_found_and_scored():
         model = colour_model(task, size=SIZE)
         answer = model.predict(tray())
         assert len(answer[key]) == len(BOXES) == 2400 and "truncated" not in answer
-        evaluation = model.decoder.evaluate([record], model.outputs([tray()]))
+        evaluation = model.evaluator.evaluate([record], [model.outputs([tray()])])
         assert evaluation.metrics[metric] > 0.95
         assert [mark.verdict for mark in evaluation.outcomes[0].found] == ["right"] * len(BOXES)
 
 
 def test_every_line_of_a_page_is_found():
     logits = 20 * (tray()[None, None, ::2, ::2, 0] / np.float32(255) - 0.5)
-    (answer,) = decoder_for(signature_of("text-detect", SIZE)).answers(logits, [SIZE])
+    (answer,) = SingleOutput(signature_of("text-detect", SIZE)).answers(logits, [SIZE])
     assert len(answer["lines"]) == len(BOXES)
 
 
 def test_an_answer_that_reaches_the_limit_says_so(monkeypatch):
-    monkeypatch.setattr(regions, "MOST_REGIONS", 100)
+    monkeypatch.setattr(regions, "MAX_REGIONS", 100)
     answer = colour_model("segment", size=SIZE).predict(tray())
     assert len(answer["regions"]) == 100 and answer["truncated"]

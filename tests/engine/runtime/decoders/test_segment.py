@@ -6,19 +6,18 @@ from sklearn.metrics import confusion_matrix, jaccard_score
 
 import lenscast
 from lenscast.labels.records import Mask, Record
-from lenscast.runtime.decoders import decoder_for
 from lenscast.runtime.decoders.regions import regions_of
-from lenscast.runtime.decoders.stitching import stitched
+from lenscast.runtime.decoders.tile_merge import stitch_maps
 from lenscast.runtime.signature import Tiles
 from lenscast.runtime.tiles import Window, tiles_of
 from support.drawing import draw_masks
-from support.ideal_outputs import colour_model, signature_of
+from support.ideal_outputs import SingleOutput, colour_model, signature_of
 
 SIZE = (96, 64)
 
 
 def decoder(**settings):
-    return decoder_for(signature_of("segment", **settings))
+    return SingleOutput(signature_of("segment", **settings))
 
 
 def painted(*patches):
@@ -102,7 +101,7 @@ def test_outside_the_region_is_background_and_is_not_scored(tmp_path):
 def test_tiles_join_without_a_seam_or_a_shift():
     windows, ramp = tiles_of(Window(10, 20, 211, 153), 64, 0.25), np.add.outer(np.arange(160.0), np.arange(220.0))
     rows = np.array([[cv2.resize(ramp[w.top : w.bottom, w.left : w.right], (32, 32))] for w in windows], np.float32)
-    error = np.abs(stitched(rows, windows, zoom=2)[0] - ramp[20:153, 10:211])
+    error = np.abs(stitch_maps(rows, windows, zoom=2)[0] - ramp[20:153, 10:211])
     assert error[1:-1, 1:-1].max() < 0.1
 
 

@@ -6,10 +6,10 @@ import pytest
 
 from lenscast.datasets.formats.icdar import text_shape
 from lenscast.labels.records import Record
-from lenscast.runtime.decoders import decoder_for
 from lenscast.runtime.metrics.evaluation import Mark
-from lenscast.runtime.metrics.text_matching import iou
+from lenscast.runtime.metrics.text_detection import polygon_iou
 from lenscast.runtime.signature import ImageInput, Signature, Tiles
+from support.ideal_outputs import SingleOutput
 
 SIZE = 640, 480
 FINE = 8  # oracles count pixels at this many to one
@@ -17,7 +17,7 @@ FINE = 8  # oracles count pixels at this many to one
 
 def finder(width=640, height=480, **options):
     image = ImageInput(width=width, height=height, mean=(0, 0, 0), std=(1, 1, 1), **options)
-    return decoder_for(Signature(task="text-detect", classes=["text"], input=image, thresholds={"score": 0.5}))
+    return SingleOutput(Signature(task="text-detect", classes=["text"], input=image, thresholds={"score": 0.5}))
 
 
 def rectangle(x, y, width, height, degrees=0):
@@ -79,7 +79,7 @@ def test_kernels_grow_back_to_their_lines_with_corners_clockwise_from_the_top_le
     assert len(found) == 3
     for line, polygon in zip(lines, found, strict=True):
         assert np.abs(polygon - line).max() < 4
-        assert iou(mark(line), mark(polygon)) > 0.88
+        assert polygon_iou(mark(line), mark(polygon)) > 0.88
 
 
 def test_curved_text_gets_an_outline():
@@ -89,7 +89,7 @@ def test_curved_text_gets_an_outline():
     (polygon,) = polygons(finder(), [band])
     assert len(polygon) > 8
     assert cv2.contourArea(polygon.astype(np.float32), oriented=True) > 0
-    assert iou(mark(band), mark(polygon)) > 0.85
+    assert polygon_iou(mark(band), mark(polygon)) > 0.85
 
 
 def test_overlaps_of_concave_outlines_equal_those_from_counting_pixels():
@@ -99,8 +99,8 @@ def test_overlaps_of_concave_outlines_equal_those_from_counting_pixels():
         stars = rng.uniform(8, 40, (2, 8, 1)) * np.column_stack([np.cos(angles), np.sin(angles)])
         first, second = stars + rng.uniform(40, 60, (2, 1, 2))
         a, b = filled(first, 100, 100, FINE), filled(second[::-1], 100, 100, FINE)
-        assert iou(mark(first), mark(second[::-1])) == pytest.approx((a & b).sum() / (a | b).sum(), abs=0.01)
-        assert iou(mark(first), mark(first)) == pytest.approx(1)
+        assert polygon_iou(mark(first), mark(second[::-1])) == pytest.approx((a & b).sum() / (a | b).sum(), abs=0.01)
+        assert polygon_iou(mark(first), mark(first)) == pytest.approx(1)
 
 
 def test_lines_are_scored_as_icdar_scores_them():

@@ -12,17 +12,18 @@ import pytest
 from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
 from lenscast.runtime.alphabet import Alphabet, steps_needed
-from lenscast.runtime.decoders import decoder_for
-from lenscast.runtime.decoders.text_recognize import edit_distance
+from lenscast.runtime.metrics.text_recognition import edit_distance
 from lenscast.runtime.pattern import Pattern
 from lenscast.runtime.signature import ImageInput, Signature
+from support.ideal_outputs import SingleOutput
 
 HEBREW, ARABIC = "\u05d0\u05d1\u05d2", "\u0628\u062a\u062b"
 
 
 def reader(alphabet, **details):
     image = ImageInput(width=128, height=32, mean=(0, 0, 0), std=(1, 1, 1), fit="line")
-    return decoder_for(Signature(task="text-recognize", input=image, details={**alphabet.details, **details}))
+    details |= {"alphabet": alphabet.characters, "right_to_left": alphabet.right_to_left}
+    return SingleOutput(Signature(task="text-recognize", input=image, details=details))
 
 
 def spelling(alphabet, text, steps=32):
@@ -39,8 +40,8 @@ def read(decoder, logits, **options):
 
 def test_an_alphabet_holds_any_script_and_one_form_of_each_accent():
     alphabet = Alphabet.of(["cafe\u0301", "café ", "\u200e序号\u00a07"])
-    assert alphabet.details == {"alphabet": [" ", "7", "a", "c", "f", "é", "号", "序"], "right_to_left": False}
-    again = Alphabet.from_details(alphabet.details)
+    assert alphabet.characters == [" ", "7", "a", "c", "f", "é", "号", "序"] and not alphabet.right_to_left
+    again = Alphabet(alphabet.characters)
     assert again.encode("cafe\u0301") == [4, 3, 5, 6]
     assert again.decode(again.encode("序号 7")) == "序号 7"
     assert again.unknown("cab!") == {"b", "!"}

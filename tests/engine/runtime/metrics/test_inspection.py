@@ -16,7 +16,7 @@ from lenscast.runtime.metrics.evaluation import Evaluation, Mark, Outcome
 from lenscast.runtime.metrics.inspection import Tradeoff, good_class
 from lenscast.runtime.model import Model
 from support.drawing import QUICK, draw_boxes, draw_masks
-from support.ideal_outputs import colour_model
+from support.ideal_outputs import backend_of, colour_model
 from support.written_runs import write_run
 
 DRAW = {"detect": draw_boxes, "segment": draw_masks}
@@ -153,7 +153,7 @@ def test_other_data_is_matched_by_class_name(run, command, tmp_path):
 
 def test_the_report_and_the_comparison_go_by_marks(run, tmp_path):
     model, other = colour_model(run.task), write_run(run.project)
-    faulty = Model(model.signature, lambda batch: model.backend(batch[:, ::-1]))  # takes red for blue
+    faulty = Model(model.signature, backend_of(lambda batch: model.run(batch[:, ::-1])["output"]))  # takes red for blue
     evaluation = faulty.evaluate(run.project.index.records())
     other.evaluation_path.write_text(evaluation.model_dump_json())
     other.update(signature=model.signature)

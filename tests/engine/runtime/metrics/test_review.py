@@ -3,9 +3,9 @@ import pytest
 from sklearn.metrics import precision_score, recall_score
 
 from lenscast.labels.records import Record
-from lenscast.runtime.decoders import decoder_for
 from lenscast.runtime.metrics import review
 from lenscast.runtime.signature import ImageInput, Signature
+from support.ideal_outputs import SingleOutput
 
 INPUT = ImageInput(width=8, height=8, mean=(0, 0, 0), std=(1, 1, 1))
 NAMES = ["a", "b", "c++", "d"]
@@ -15,7 +15,7 @@ TRUTH = np.arange(400) % 4
 def scored(labels, logits, names=NAMES, **details):
     signature = Signature(task="classify", classes=names, input=INPUT, details=details, thresholds={"score": 0.5})
     records = [Record(f"{number}.png", label=label, id=number) for number, label in enumerate(labels)]
-    return decoder_for(signature).evaluate(records, np.array(logits, np.float32))
+    return SingleOutput(signature).evaluate(records, np.array(logits, np.float32))
 
 
 def logits(skill):

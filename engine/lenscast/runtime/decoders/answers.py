@@ -1,0 +1,95 @@
+"""One type for each kind of answer. `to_dict` gives the documented JSON, which leaves out fields that are None."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+INSTANCE_KEYS = "objects", "regions", "lines"
+"""The keys under which an answer lists instances."""
+
+
+@dataclass(kw_only=True)
+class Instance:
+    """An object, a region of a mask or a line of text, in pixels of the upright image."""
+
+    label: str | None = None
+    score: float | None = None
+    area: int | None = None
+    box: list[float] | None = None  # x1, y1, x2, y2
+    points: list[list[float]] | None = None  # keypoints, each x, y
+    polygons: list[list[float]] | None = None  # an outline and then its holes, each x1, y1, x2, y2, ...
+    polygon: list[list[float]] | None = None  # corners, each x, y
+    text: str | None = None
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Instance":
+        return cls(**{field.name: values.get(field.name) for field in fields(cls)})
+
+    def to_dict(self) -> dict[str, Any]:
+        return _present_fields(self)
+
+
+@dataclass(kw_only=True)
+class Answer:
+    def to_dict(self) -> dict[str, Any]:
+        values = _present_fields(self)
+        return values | {key: [item.to_dict() for item in values[key]] for key in INSTANCE_KEYS if key in values}
+
+
+@dataclass(kw_only=True)
+class ClassAnswer(Answer):
+    label: str
+    score: float
+    labels: list[str] | None = None  # only from a multi-label model
+    passes: bool | None = None  # only from a model that inspects
+    confident: bool | None = None  # only if a threshold was given
+    scores: dict[str, float]
+
+
+@dataclass(kw_only=True)
+class ObjectsAnswer(Answer):
+    objects: list[Instance]
+    passes: bool | None = None
+
+
+@dataclass(kw_only=True)
+class MaskAnswer(Answer):
+    mask: NDArray[np.uint8]  # each pixel's class index
+    areas: dict[str, int]
+    regions: list[Instance]
+    truncated: bool | None = None  # True if there are more regions than are listed
+    passes: bool | None = None
+
+
+@dataclass(kw_only=True)
+class LinesAnswer(Answer):
+    lines: list[Instance]
+
+    def to_dict(self) -> dict[str, Any]:
+        """A line has its `text` key even before it has been read."""
+        lines = [{"polygon": line.polygon, "text": line.text, "score": line.score} for line in self.lines]
+        return super().to_dict() | {"lines": lines}
+
+
+@dataclass(kw_only=True)
+class TextAnswer(Answer):
+    text: str
+    score: float
+    confident: bool | None = None
+
+
+@dataclass(kw_only=True)
+class ValueAnswer(Answer):
+    value: float
+
+
+def instances_in(answer: Mapping[str, Any]) -> list[Instance]:
+    """Reads the instances back from an answer's JSON, which in a pipeline may hold several kinds of answer."""
+    return [Instance.from_dict(item) for key in INSTANCE_KEYS for item in answer.get(key, ())]
+
+
+def _present_fields(value: Instance | Answer) -> dict[str, Any]:
+    return {name: field for name, field in vars(value).items() if field is not None}
