@@ -21,7 +21,7 @@ def measure(project, name, chain):
     from PySide6.QtCore import QEventLoop, Qt
     from PySide6.QtTest import QTest
 
-    from lenscast_ui.aug import AugmentPage
+    from lenscast_ui.aug.page import AugmentPage
     from lenscast_ui.workspace import Workspace
 
     project.configure({"aug.chain": chain, "core.image_size": 224})

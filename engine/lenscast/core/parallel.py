@@ -13,11 +13,11 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-class _Worker(threading.local):
+class _ThreadState(threading.local):
     stops: tuple[threading.Event, ...] = ()  # of this thread's pool, and of every pool that waits for it
 
 
-_worker = _Worker()
+_thread_state = _ThreadState()
 
 
 def cores() -> int:
@@ -27,7 +27,7 @@ def cores() -> int:
 
 def quit_if_stopped() -> None:
     """Raise `CancelledError` if this thread's pool has been shut down. Call it in long loops."""
-    for stop in _worker.stops:
+    for stop in _thread_state.stops:
         if stop.is_set():
             raise CancelledError
 
@@ -36,14 +36,14 @@ def quit_if_stopped() -> None:
 def threads(count: int) -> Iterator[ThreadPoolExecutor]:
     """Open a thread pool. On exit, it cancels pending work and joins its threads."""
     stop = threading.Event()
-    stops = (*_worker.stops, stop)
-    pool = ThreadPoolExecutor(count, "lenscast-worker", initializer=lambda: setattr(_worker, "stops", stops))
+    stops = (*_thread_state.stops, stop)
+    pool = ThreadPoolExecutor(count, "lenscast-worker", initializer=lambda: setattr(_thread_state, "stops", stops))
     try:
         yield pool
     finally:
         stop.set()
         # The garbage collector may close an abandoned loop from one of these very threads, which cannot join itself.
-        pool.shutdown(wait=stop not in _worker.stops, cancel_futures=True)
+        pool.shutdown(wait=stop not in _thread_state.stops, cancel_futures=True)
 
 
 @contextmanager

@@ -149,7 +149,7 @@ class _PreviewContext:
         """Time a step that none of the draws ran. This also finds its errors before training does."""
         if str(step) not in self._seconds:
             draw = profile_draw(
-                loader.chain.only([step]), loader.load(position), loader.rng(0, position), loader.any_other
+                loader.chain.only([step]), loader.load(position), loader.rng(0, position), loader.random_sample
             )
             self._seconds[str(step)] = draw.seconds.get((0,), 0)
         return self._seconds[str(step)]
@@ -166,7 +166,7 @@ def preview(request: Request) -> Preview:
     ]
     each = DRAWS // len(positions)
     draws = [
-        profile_draw(chain, context.training_sample(loader, position, rng), rng, loader.any_other, request.stop)
+        profile_draw(chain, context.training_sample(loader, position, rng), rng, loader.random_sample, request.stop)
         for position in positions
         for rng in (loader.rng(request.roll * DRAWS + turn, position) for turn in range(each))
     ]

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QApplication
 from lenscast import Project
 from lenscast.aug.chain import default_chain
 from lenscast.labels.records import Record
-from lenscast_ui.aug import AugmentPage
+from lenscast_ui.aug.page import AugmentPage
 from support.data_gestures import CTRL, LEFT, PLAIN, press, type_text
 from support.drawn_projects import boxed, classified, make_project, table
 from support.gestures import click, words

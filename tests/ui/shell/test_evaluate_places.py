@@ -7,7 +7,7 @@ from PySide6.QtTest import QTest
 
 import lenscast
 from lenscast.runs.threshold import choose_threshold, tradeoff_of
-from lenscast_ui.evaluate import EvaluatePage
+from lenscast_ui.evaluate.page import EvaluatePage
 from lenscast_ui.outcomes.differences import differences
 from lenscast_ui.outcomes.marks import verdict_colour
 from support.data_gestures import LEFT, PLAIN, click_cell, click_image, open_tab

@@ -3,7 +3,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog
 
 from lenscast import Run
-from lenscast_ui.runs import RunsPanel
+from lenscast_ui.runs.panel import RunsPanel
 from support.gestures import choose, click, words
 from support.written_runs import waiting_queue, write_run
 

@@ -16,7 +16,7 @@ from lenscast_ui.aug.document import ChainDocument
 from lenscast_ui.aug.editor import StepEditor
 from lenscast_ui.aug.palette import OpPalette
 from lenscast_ui.aug.preview_client import CodeWatcher, PreviewClient
-from lenscast_ui.aug.preview_panel import PreviewPanel
+from lenscast_ui.aug.preview_panel import ChainPreview
 from lenscast_ui.aug.steps import milliseconds
 from lenscast_ui.aug.text_edit import ChainTextEdit
 from lenscast_ui.failure import Failure
@@ -68,7 +68,7 @@ class AugmentPage(Page):
         workspace.settings_changed.connect(self._project_changed)
 
     def _build(self) -> None:
-        self.ops, self.editor, self.viewer = OpPalette(), StepEditor(self.document), PreviewPanel()
+        self.ops, self.editor, self.viewer = OpPalette(), StepEditor(self.document), ChainPreview()
         self.source, self.fault = ChainTextEdit(self.document), Text("", "error", wrap=True)
         self.ops.setFixedWidth(188)
         self.editor.setFixedWidth(304)

@@ -211,7 +211,7 @@ def _caption(sample: Sample, classes: Sequence[str]) -> str:
     return sample.text or (classes[sample.label] if sample.label is not None and sample.label < len(classes) else "")
 
 
-class PreviewPanel(Card):
+class ChainPreview(Card):
     changed = Signal()  # the preview needs to be redrawn
 
     def __init__(self) -> None:

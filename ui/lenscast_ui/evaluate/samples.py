@@ -68,14 +68,14 @@ class SampleList(QWidget):
     def __init__(self, project: Project, result: RunEvaluation) -> None:
         super().__init__()
         self.heading, self.count = Line("", "strong"), Text("", "muted")
-        self.view: OutcomeGrid | TextLineList | RowTable
+        self.view: OutcomeGrid | TextLineList | OutcomeTable
         if result.pictures:
             self.view = (
                 TextLineList(project) if result.kind == AnswerKind.TEXT else OutcomeGrid(project, result.has_marks)
             )
             self.view.opened.connect(self.opened)
         else:
-            self.view = RowTable(project)
+            self.view = OutcomeTable(project)
         self.empty = EmptyState("success", "")
         self.outcomes: list[Outcome] = []
         self._stack = QStackedWidget()
@@ -101,11 +101,11 @@ class SampleList(QWidget):
 
     def step(self, by: int) -> None:
         """Select a neighbour of the current picture."""
-        if not isinstance(self.view, RowTable):
+        if not isinstance(self.view, OutcomeTable):
             self.view.go_to(self.view.current + by)
 
 
-class RowTable(Table):
+class OutcomeTable(Table):
     selection_changed = Signal()
 
     def __init__(self, project: Project) -> None:

@@ -19,7 +19,7 @@ THRESHOLD_GRID = np.linspace(0, 1, 201)
 
 
 class ThresholdControl(QObject):
-    """The owner adds `controls`, `keeping` and `plot` to its own layout."""
+    """The owner adds `controls`, `save_buttons` and `plot` to its own layout."""
 
     moved = Signal()
     keep_requested = Signal(object)  # the threshold; None asks for the one that training chose
@@ -37,7 +37,7 @@ class ThresholdControl(QObject):
         tip = "The run answers by this threshold from now on, and so does every export made from it"
         self.keep = Button("Keep", "pin", on_click=lambda: self.keep_requested.emit(self.value), tip=tip)
         self.reset = Button("", "undo", "quiet", lambda: self.keep_requested.emit(None), "Back to what training chose")
-        self.controls, self.keeping = row((self.slider, 1), self.field), row(self.reset, self.keep, gap=2)
+        self.controls, self.save_buttons = row((self.slider, 1), self.field), row(self.reset, self.keep, gap=2)
         self.plot = Plot()
         self.plot.bottom.set_title("Threshold")
         self.plot.view.sigResized.connect(self._fit_legend)

@@ -43,7 +43,7 @@ class EscapesView(EvaluationView):
             self, singleShot=True, interval=150
         )  # reload the pictures once the threshold stops moving
         figures, controls = row((self.escapes, 1), (self.rejects, 1)), row((self.dial.controls, 1), self.find_button)
-        foot = row(self.side, STRETCH, self.dial.keeping)
+        foot = row(self.side, STRETCH, self.dial.save_buttons)
         self.setLayout(column(self._good_part, figures, self.note, (self.dial.plot, 1), controls, foot, gap=6))
         self.good.chosen.connect(self._choose_good)
         self.side.chosen.connect(self._pick)
@@ -128,7 +128,7 @@ class ThresholdView(EvaluationView):
         self.accepted, self.precision, self.recall = Stat("Reach it"), Stat("Precision"), Stat("Recall")
         self.meaning = Text("", "muted", wrap=True)
         figures = row((self.accepted, 2), (self.precision, 3), (self.recall, 3))
-        top = row(self.subject, (self.dial.controls, 1), self.dial.keeping, gap=12)
+        top = row(self.subject, (self.dial.controls, 1), self.dial.save_buttons, gap=12)
         self.setLayout(column(top, figures, self.meaning, (self.dial.plot, 1), gap=10))
         self.subject.chosen.connect(self._draw)
         self.dial.moved.connect(self._show_point)

@@ -66,18 +66,18 @@ class Loader:
         return ordered_map(lambda pick: finish(self.drafts(*pick)), picks, self.workers, ahead)
 
     def drafts(self, epoch: int, positions: Sequence[int]) -> list[Draft]:
-        drafts, repeats = [], dict.fromkeys(positions, 0)
+        samples, repeats = [], dict.fromkeys(positions, 0)
         for position in positions:
             quit_if_stopped()
             rng = self.rng(epoch, position, repeats[position])
             repeats[position] += 1  # a balanced epoch repeats the samples of rare classes
-            # The ops are sampled before the crop. That order of random draws is what a resumed run repeats.
-            drafts.append(run(self.chain.plan(rng), self.framed(position, rng), rng, self.any_other))
-        return drafts
+            # Unlike `augment`, this samples the ops before the crop; a resumed run relies on that order.
+            samples.append(run(self.chain.plan(rng), self.framed(position, rng), rng, self.random_sample))
+        return samples
 
     def augment(self, lazy: Draft, rng: Rng) -> Draft:
         """Apply the chain to a sample that is already loaded."""
-        return run(self.chain.plan(rng), lazy, rng, self.any_other)
+        return run(self.chain.plan(rng), lazy, rng, self.random_sample)
 
     def rng(self, epoch: int, position: int, repeat: int = 0) -> Rng:
         return keyed_rng(self.seed, epoch, position, repeat)
@@ -93,5 +93,5 @@ class Loader:
         across, down = size / self.framing.part(size) * self._max_size
         return self.framing(Draft(*self.cache.get(position, (across, down)), self.size), rng)
 
-    def any_other(self, rng: Rng) -> Draft:
+    def random_sample(self, rng: Rng) -> Draft:
         return self.framed(int(rng.integers(len(self.records))), rng)

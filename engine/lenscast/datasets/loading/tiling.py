@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from lenscast.labels.masks import class_mask, corners
 from lenscast.labels.records import Record
-from lenscast.labels.task_spec import TASKS, LabelKind
+from lenscast.labels.task_spec import LabelKind
 from lenscast.project import Project
 from lenscast.runtime.decoders.regions import regions_of
 from lenscast.runtime.tiles import Region, window_of
@@ -43,14 +43,14 @@ def some_records(project: Project) -> list[Record]:
     )
 
 
-def things_in(records: Sequence[Record], kind: LabelKind | str, ignored: Collection[str] = ()) -> list[Thing]:
+def things_in(records: Sequence[Record], kind: LabelKind, ignored: Collection[str] = ()) -> list[Thing]:
     """Measure the objects in a few images of each class, spread over the records."""
     by_class: defaultdict[str, list[int]] = defaultdict(list)
     for number, record in enumerate(records):
         for name in (record.mask.areas or ()) if record.mask else {shape.label for shape in record.shapes or ()}:
             by_class[name].append(number)
     chosen = {at for numbers in by_class.values() for at in numbers[:: math.ceil(len(numbers) / _SAMPLES_PER_CLASS)]}
-    measure = _MEASURES[kind if isinstance(kind, LabelKind) else TASKS[kind].label]
+    measure = _MEASURES[kind]
     return [item for at in sorted(chosen) for item in measure(records[at]) if item.label not in ignored]
 
 
