@@ -20,9 +20,6 @@ class OrtBackend:
     def __init__(self, path):
         self._session = onnxruntime.InferenceSession(path, providers=[self.provider])
 
-    def __call__(self, batch):
-        return self.run(batch)["output"]
-
     def run(self, batch):
         names = [output.name for output in self._session.get_outputs()]
         return dict(zip(names, self._session.run(names, {"input": batch}), strict=True))

@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.labels.sample import IGNORE
+from lenscast.runtime.decoders.answers import Answer
 from lenscast.serve.context import RequestContext
 from lenscast.serve.schema import OpOutputs, Schema
-from lenscast.serve.state import Answer, RequestState, Roi, corners_of
+from lenscast.serve.state import AnswerDict, RequestState, Roi, corners_of
 
-Predictor = Callable[[Sequence[Any], RequestContext], list[Answer]]
-"""Returns an answer for each image or table row."""
+Predictor = Callable[[Sequence[Any], RequestContext], Sequence[Answer]]
+"""Returns a typed answer for each image or table row."""
 
-RoiPredictor = Callable[[Sequence[Roi], RequestState, RequestContext], list[Answer]]
+RoiPredictor = Callable[[Sequence[Roi], RequestState, RequestContext], list[AnswerDict]]
 """Returns an answer for each ROI, in the coordinates of that ROI's crop."""
 
 Runner = Callable[[RequestState, RequestContext], RequestState]
@@ -49,7 +50,7 @@ def make_runner(op: str, predict: RoiPredictor, schema: Schema, outputs: OpOutpu
                     answers = {op: _to_image_coordinates(child, matrix, size)}
                     found.append(Roi((op, len(found)), answers, parent=answered[-1]))
         lists = {**state.lists, schema.list_name: answered} | ({outputs.list_name: found} if outputs.list_name else {})
-        overall: Answer = {}
+        overall: AnswerDict = {}
         if "passes" in outputs.keys:
             overall["passes"] = all(crop.get("passes", op) for crop in answered)
         if mask is not None:
@@ -59,14 +60,14 @@ def make_runner(op: str, predict: RoiPredictor, schema: Schema, outputs: OpOutpu
     return run_on_crops if schema.kind == "crops" else run_on_image
 
 
-def _with_answer(roi: Roi, op: str, answer: Answer) -> Roi:
+def _with_answer(roi: Roi, op: str, answer: AnswerDict) -> Roi:
     """A Python op may replace the pixels that later models see, under the key 'picture'."""
     if roi.view and "picture" in answer:
         roi = roi._replace(view=roi.view._replace(content=answer.pop("picture")))
     return roi.with_answer(op, answer)
 
 
-def _to_image_coordinates(answer: Answer, matrix: NDArray[np.float64], size: Sequence[int]) -> Answer:
+def _to_image_coordinates(answer: AnswerDict, matrix: NDArray[np.float64], size: Sequence[int]) -> AnswerDict:
     def project(points: Any) -> NDArray[np.float64]:
         pairs = np.array(points, np.float64).reshape(-1, 2)
         projected = pairs @ matrix[:, :2].T + matrix[:, 2]
@@ -75,7 +76,7 @@ def _to_image_coordinates(answer: Answer, matrix: NDArray[np.float64], size: Seq
     def project_list(points: Any) -> Any:
         return project(points).reshape(np.shape(points)).tolist()
 
-    mapped: Answer = {key: project_list(answer[key]) for key in ("polygon", "points") if key in answer}
+    mapped: AnswerDict = {key: project_list(answer[key]) for key in ("polygon", "points") if key in answer}
     if "polygons" in answer:
         mapped["polygons"] = list(map(project_list, answer["polygons"]))
     if "box" in answer:

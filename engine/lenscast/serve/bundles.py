@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from lenscast.core.errors import LenscastError
 from lenscast.core.images import to_rgb
 from lenscast.runtime.bundle import Bundle
-from lenscast.runtime.decoders.outputs import concatenate, named
+from lenscast.runtime.decoders.answers import Answer
+from lenscast.runtime.decoders.outputs import concatenate
 from lenscast.runtime.prepared import Size
 from lenscast.runtime.signature import ImageInput
 from lenscast.serve.apply_model import Predictor
 from lenscast.serve.batching import DynamicBatcher
 from lenscast.serve.context import RequestContext, RequestError
-from lenscast.serve.state import Answer
 
 _TILES_PER_BATCH = 8
 
@@ -38,27 +38,27 @@ def _open_zip(path: Path, mtime_ns: int) -> Bundle:
 
 def bundle_predictor(bundle: Bundle) -> Predictor:
     model = bundle.load()
-    batcher, spec = DynamicBatcher(lambda inputs: named(model.run(inputs))), model.signature.input
+    batcher, spec = DynamicBatcher(model.run), model.signature.input
 
-    def predict(contents: Sequence[Any], context: RequestContext) -> list[Answer]:
+    def predict(contents: Sequence[Any], context: RequestContext) -> Sequence[Answer]:
         try:
             prepared = list(map(model.prepared, contents))
         except LenscastError as error:  # such as a row without a column
             raise RequestError(str(error)) from error
         outputs = batcher(np.concatenate([each.inputs for each in prepared]))
-        return model.decoder.answers(outputs, [each.size for each in prepared], context.threshold)
+        return model.decoder.decode(outputs, [each.size for each in prepared], context.threshold)
 
     if not (isinstance(spec, ImageInput) and spec.tiles):
         return predict
 
-    def predict_tiled(contents: Sequence[Any], context: RequestContext) -> list[Answer]:
+    def predict_tiled(contents: Sequence[Any], context: RequestContext) -> Sequence[Answer]:
         sizes = [(pixels.shape[1], pixels.shape[0]) for pixels in contents]
         _check_tiles(spec, sizes, context)
         tiles, outputs = _tiles(spec, contents), []
         while chunk := list(islice(tiles, _TILES_PER_BATCH)):
             context.check_deadline()
             outputs.append(batcher(spec.normalised(chunk)))
-        return model.decoder.answers(concatenate(outputs), sizes, context.threshold)
+        return model.decoder.decode(concatenate(outputs), sizes, context.threshold)
 
     return predict_tiled
 

@@ -12,7 +12,7 @@ from lenscast.runtime.tables.inputs import TableInput
 from lenscast.runtime.tables.rows import columns_of
 from lenscast.serve.context import OpError
 from lenscast.serve.pipeline import Pipeline
-from lenscast.serve.state import Answer
+from lenscast.serve.state import AnswerDict
 
 
 def pipeline_answers(
@@ -22,15 +22,15 @@ def pipeline_answers(
     progress: Progress,
     skipped: Skipping,
     masks: Path | None,
-) -> list[Answer]:
-    def answers(rows: Sequence[dict[str, Value]]) -> Iterator[Answer]:
+) -> list[AnswerDict]:
+    def answers(rows: Sequence[dict[str, Value]]) -> Iterator[AnswerDict]:
         return (pipeline.predict(row, threshold) for row in rows)
 
     if pipeline.takes_rows:
         spec = columns_of(each.input for each in pipeline.signatures if isinstance(each.input, TableInput))
         return row_answers(answers, spec, paths, progress, skipped)
 
-    def answer(image: Picture) -> Answer | ImageError:
+    def answer(image: Picture) -> AnswerDict | ImageError:
         file, source = image
         try:
             return source if isinstance(source, ImageError) else pipeline.predict(source, threshold)

@@ -19,7 +19,7 @@ from lenscast.serve.context import OpError, RequestContext, RequestError
 from lenscast.serve.definition import Definition
 from lenscast.serve.graph import PipelineNode, step_error, validate
 from lenscast.serve.ops.models import bundle_of, is_onnx_file
-from lenscast.serve.state import Answer, RequestState, content_of, merge_branches
+from lenscast.serve.state import AnswerDict, RequestState, content_of, merge_branches
 
 _MAX_TRACED_CROPS = 48
 _log = logging.getLogger("lenscast.serve")
@@ -57,11 +57,11 @@ class Pipeline:
         """The first model's range for high bit-depth pixels, which is used to display an image."""
         return next((getattr(signature.input, "intensity", None) for signature in self.signatures), None)
 
-    def predict(self, item: Input, threshold: float | None = None) -> Answer:
+    def predict(self, item: Input, threshold: float | None = None) -> AnswerDict:
         """Return the answer for an image or a row, in the upright image's pixels. `threshold` applies to all models."""
         return self.answer(item, RequestContext(threshold))
 
-    def answer(self, item: Input, context: RequestContext) -> Answer:
+    def answer(self, item: Input, context: RequestContext) -> AnswerDict:
         *_, last = self.stages(item, context)
         return last.answer()
 
@@ -103,7 +103,7 @@ class OpTrace:
     name: str
     op: str
     ms: float
-    answer: Answer  # the answer so far
+    answer: AnswerDict  # the answer so far
     image: NDArray[np.uint8] | None  # RGB, with the answer drawn on it; None for a row of a table
     crops: list[NDArray[np.uint8]]  # at most _MAX_TRACED_CROPS of them
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Answer = dict[str, Any]
+AnswerDict = dict[str, Any]
+"""An answer as JSON. A pipeline merges the keys of several kinds of answer, and those of Python ops."""
 
 
 class RoiInput(NamedTuple):
@@ -20,14 +21,14 @@ class Roi(NamedTuple):
     """A region of interest (ROI): the whole image, or an object, line or region that was found in it."""
 
     identity: tuple[str, int]  # the op that found it, and its number there
-    answers: dict[str, Answer]  # by op, in the order in which they ran
+    answers: dict[str, AnswerDict]  # by op, in the order in which they ran
     view: RoiInput | None = None
     parent: "Roi | None" = None  # the ROI in whose crop it was found
 
-    def with_answer(self, op: str, answer: Answer) -> "Roi":
+    def with_answer(self, op: str, answer: AnswerDict) -> "Roi":
         return Roi(self.identity, {**self.answers, op: answer}, self.view, self.parent)
 
-    def source(self, key: str, op: str = "") -> Answer:
+    def source(self, key: str, op: str = "") -> AnswerDict:
         """Return the answer of `op`, or else the latest answer that has the key, or else an empty one."""
         if op:
             return self.answers.get(op) or (self.parent.source(key, op) if self.parent else {})
@@ -43,12 +44,12 @@ class Roi(NamedTuple):
             return np.array(polygon, np.float64).reshape(-1, 2)
         return corners_of(self.get("box"))
 
-    def answer(self) -> Answer:
+    def answer(self) -> AnswerDict:
         """Merge the ops' answers. A later key wins, and the replaced value, unless a mask, is kept under `earlier`.
 
         Verdicts are combined with AND, except that the first rule (which gives `reasons`) overrides earlier models.
         """
-        result: Answer = {}
+        result: AnswerDict = {}
         source_ops: dict[str, str] = {}
         for op, answer in self.answers.items():
             for key, value in answer.items():
@@ -81,7 +82,7 @@ class RequestState(NamedTuple):
     def with_list(self, name: str, items: list[Roi]) -> "RequestState":
         return RequestState(self.root, {**self.lists, name: items})
 
-    def answer(self) -> Answer:
+    def answer(self) -> AnswerDict:
         return {name: [item.answer() for item in items] for name, items in self.lists.items()} | self.root.answer()
 
 

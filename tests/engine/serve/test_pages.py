@@ -34,8 +34,9 @@ def test_several_pages_are_refused(server, bundles, tmp_path, suffix):
         assert reply.status == 400 and "several pages" in reply.json["error"]
     pipeline = Pipeline(chain([bundles / "grader"]))
     for item in path, path.read_bytes():
-        with pytest.raises(LenscastError, match="several pages"):
-            pipeline.predict(item)
+        for model in pipeline, lenscast.load(bundles / "grader"):
+            with pytest.raises(LenscastError, match="several pages"):
+                model.predict(item)
     assert [answer["page"] for answer in lenscast.predict(pipeline, path)] == [1, 2]
 
 

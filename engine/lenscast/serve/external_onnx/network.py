@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError, suggestion
 from lenscast.runtime.backends import BACKENDS
+from lenscast.runtime.decoders.answers import Answer
 from lenscast.runtime.decoders.outputs import OUTPUT, Outputs
 from lenscast.serve.apply_model import Predictor
 from lenscast.serve.batching import DynamicBatcher
 from lenscast.serve.context import RequestContext
 from lenscast.serve.external_onnx.inputs import InputDescription
 from lenscast.serve.external_onnx.outputs import OutputDescription
-from lenscast.serve.state import Answer
 
 _CPU_BATCH_BYTES, _GPU_BATCH_BYTES = 1 << 18, 1 << 24  # a CPU is fastest while a batch's activations stay in its cache
 _NEGLIGIBLE = 1e-15  # of a tensor's largest value; far below what 32 bits can add to it

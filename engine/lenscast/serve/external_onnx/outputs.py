@@ -13,11 +13,11 @@ from pydantic import Field
 from lenscast.core.errors import LenscastError
 from lenscast.core.text_files import read_lines
 from lenscast.labels.sample import IGNORE
+from lenscast.runtime.decoders.answers import Answer, ClassAnswer, Instance, MaskAnswer, ObjectsAnswer
 from lenscast.runtime.decoders.regions import listed_regions
 from lenscast.runtime.tiles import Window
 from lenscast.serve.definition import OpSettings
 from lenscast.serve.external_onnx.inputs import InputDescription, InputSizes, Size
-from lenscast.serve.state import Answer
 
 Output = NDArray[Any]
 """The model's first output for one image, without the batch's axis."""
@@ -66,13 +66,12 @@ class ClassScores(OutputDescription):
         check_shape(output.ravel(), len(names), meaning="a score for each of its `names`")
         scores = (softmax(output.ravel()) if self.values == "logits" else output.ravel()).tolist()
         best = int(output.argmax())
-        confident = {} if threshold is None else {"confident": scores[best] >= threshold}
-        return {
-            "label": names[best],
-            "score": scores[best],
-            **confident,
-            "scores": dict(zip(names, scores, strict=True)),
-        }
+        return ClassAnswer(
+            label=names[best],
+            score=scores[best],
+            confident=None if threshold is None else scores[best] >= threshold,
+            scores=dict(zip(names, scores, strict=True)),
+        )
 
 
 class Boxes(OutputDescription):
@@ -94,12 +93,11 @@ class Boxes(OutputDescription):
             raise LenscastError(f"The model has more classes than its {len(names)} `names`.")
         size = np.tile(sizes.image, 2)
         boxes = (rows[:, :4] * size / np.tile(sizes.resized, 2)).clip(0, size).round(2).tolist()
-        return {
-            "objects": [
-                {"label": names[int(number)], "score": score, "box": box}
-                for box, (score, number) in zip(boxes, rows[:, 4:].tolist(), strict=True)
-            ]
-        }
+        objects = [
+            Instance(label=names[int(number)], score=score, box=box)
+            for box, (score, number) in zip(boxes, rows[:, 4:].tolist(), strict=True)
+        ]
+        return ObjectsAnswer(objects=objects)
 
     def _nms(self, rows: Output) -> Output:
         starts, sides, scores, classes = rows[:, :2] - rows[:, 2:4] / 2, rows[:, 2:4], rows[:, 4:].max(1), rows[:, 4:]
@@ -127,11 +125,13 @@ class ClassMap(OutputDescription):
         present = [number for number in range(self.background, len(names)) if areas[number]]
         found, truncated = listed_regions(mask, present)
         regions = [
-            {"label": names[each.label], "area": int(each.inside.sum())}
-            | {"box": each.box(0, 0), "polygons": each.polygons(0, 0)}
+            Instance(
+                label=names[each.label], area=int(each.inside.sum()), box=each.box(0, 0), polygons=each.polygons(0, 0)
+            )
             for each in found
         ]
-        return {"mask": mask, "areas": dict(zip(names, areas, strict=True)), "regions": regions, **truncated}
+        class_areas = dict(zip(names, areas, strict=True))
+        return MaskAnswer(mask=mask, areas=class_areas, regions=regions, truncated=True if truncated else None)
 
 
 def _resize_to_image(plane: Output, sizes: InputSizes) -> Output:

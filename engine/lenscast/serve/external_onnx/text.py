@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from lenscast.runtime.decoders.answers import Answer, Instance, LinesAnswer, TextAnswer
 from lenscast.runtime.decoders.line_merge import merged_steps
 from lenscast.runtime.signature import MOST_SQUEEZE, check_line
 from lenscast.runtime.tiles import Window, windows_along
 from lenscast.serve.external_onnx.inputs import InputDescription, InputSizes, Size
 from lenscast.serve.external_onnx.outputs import Output, OutputDescription, check_shape, softmax
-from lenscast.serve.state import Answer, clockwise
+from lenscast.serve.state import clockwise
 
 _MIN_THICKNESS = 3  # pixels
 _MAX_STRETCH_SQUEEZE = 3  # a reader that stretches every word to its input has seen none squeezed more than this
@@ -48,8 +49,8 @@ class TextMap(OutputDescription):
             line = cv2.boxPoints(cv2.minAreaRect(_unclip(clockwise(corners), distance)))
             polygon = clockwise(np.rint(line * scale).clip(0, size)).clip(0, size - 1)
             if np.hypot(*(polygon[[1, 3]] - polygon[0]).T).min() >= _MIN_THICKNESS + 1:
-                lines.append({"polygon": polygon.tolist(), "score": score})
-        return {"lines": lines[::-1]}  # contours come from the bottom up
+                lines.append(Instance(polygon=polygon.tolist(), score=score))
+        return LinesAnswer(lines=lines[::-1])  # contours come from the bottom up
 
 
 def _mean_within(probabilities: Output, corners: NDArray[np.int32]) -> float:
@@ -108,4 +109,4 @@ class CtcSteps(OutputDescription):
         probabilities = softmax(output[steps]).max(1) if self.values == "logits" else output[steps, path[steps]]
         text = "".join(names[number - 1] if number <= len(names) else " " for number in path[steps].tolist())
         score = float(probabilities.mean()) if text else 0.0
-        return {"text": text, "score": score} | ({} if threshold is None else {"confident": score >= threshold})
+        return TextAnswer(text=text, score=score, confident=None if threshold is None else score >= threshold)

@@ -11,6 +11,7 @@ from pydantic import Field
 from lenscast.core.errors import LenscastError
 from lenscast.labels.task_spec import AnswerKind
 from lenscast.runtime.bundle import Bundle
+from lenscast.runtime.decoders.answers import Answer
 from lenscast.runtime.signature import Details
 from lenscast.serve.apply_model import Predictor, Runner, make_runner
 from lenscast.serve.bundles import bundle_predictor, open_bundle
@@ -21,7 +22,7 @@ from lenscast.serve.external_onnx.outputs import Boxes, ClassMap, ClassScores, O
 from lenscast.serve.external_onnx.text import CtcSteps, TextMap
 from lenscast.serve.ops.base import PipelineOp
 from lenscast.serve.schema import OpOutputs, Schema, keys_of
-from lenscast.serve.state import Answer, RequestState, Roi, content_of
+from lenscast.serve.state import AnswerDict, RequestState, Roi, content_of
 
 
 def is_onnx_file(path: Path | None) -> bool:
@@ -63,8 +64,8 @@ class ModelOp(PipelineOp):
     def build(self, step: Step, schema: Schema) -> Runner:
         predict, classes = self.load(step)
 
-        def predict_rois(items: Sequence[Roi], state: RequestState, context: RequestContext) -> list[Answer]:
-            return predict(list(map(content_of, items)), context)
+        def predict_rois(items: Sequence[Roi], state: RequestState, context: RequestContext) -> list[AnswerDict]:
+            return [answer.to_dict() for answer in predict(list(map(content_of, items)), context)]
 
         return make_runner(step.name, predict_rois, schema, self.model_outputs(step, classes))
 
@@ -107,7 +108,7 @@ class ImageModelOp(ModelOp):
         else:
             predict, names = super().load(step)
 
-        def at_threshold(contents: Sequence[Any], context: RequestContext) -> list[Answer]:
+        def at_threshold(contents: Sequence[Any], context: RequestContext) -> Sequence[Answer]:
             return predict(
                 contents, replace(context, threshold=self.threshold) if context.threshold is None else context
             )

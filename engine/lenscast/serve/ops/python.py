@@ -23,7 +23,7 @@ from lenscast.serve.definition import Step
 from lenscast.serve.ops.base import ANY_KIND, PipelineOp
 from lenscast.serve.ops.models import bundle_of, is_onnx_file, takes_rows
 from lenscast.serve.schema import ANY_KEY, LISTS, OpOutputs, Schema, keys_of
-from lenscast.serve.state import Answer, RequestState, Roi, content_of
+from lenscast.serve.state import AnswerDict, RequestState, Roi, content_of
 
 _Model = Callable[[Sequence[Any], RequestContext], Sequence[Any]]
 _STRUCTURAL = {*LISTS, "mask", "picture"}  # the ops that follow depend on these, so they must be known at load
@@ -60,7 +60,7 @@ class PythonOp(PipelineOp):
         model, has_bundle = _load_model(step), step.model and not is_onnx_file(step.model)
         intensity = getattr(bundle_of(step).manifest.input, "intensity", None) if has_bundle else None
 
-        def predict_rois(items: Sequence[Roi], state: RequestState, context: RequestContext) -> list[Answer]:
+        def predict_rois(items: Sequence[Roi], state: RequestState, context: RequestContext) -> list[AnswerDict]:
             images = [_copy_input(content_of(item), intensity or context.intensity) for item in items]
             found = [copy.deepcopy(item.answer() if schema.kind == "crops" else state.answer()) for item in items]
             outputs: Sequence[Any] = list(map(prepare, images)) if prepare else images
@@ -98,7 +98,7 @@ class PythonOp(PipelineOp):
             cause = str(error) if isinstance(error, LenscastError) else f"{type(error).__name__}: {error}"
             raise LenscastError(f"{path}{f', line {lines[-1]}' if lines else ''}: {cause}") from error
 
-    def _validate_answer(self, answer: object, image: Any) -> Answer:
+    def _validate_answer(self, answer: object, image: Any) -> AnswerDict:
         """Validate the answer and convert it to JSON types, so that every interface gives the same result."""
         if not isinstance(answer, dict):
             raise LenscastError(f"`answer` should return a dict, not {type(answer).__name__}.")
@@ -133,7 +133,8 @@ def _load_model(step: Step) -> _Model | None:
             return [found[number] for number in range(len(inputs))]
 
         return outputs
-    return bundle_predictor(bundle_of(step))
+    predict = bundle_predictor(bundle_of(step))
+    return lambda inputs, context: [answer.to_dict() for answer in predict(inputs, context)]
 
 
 def _copy_input(content: Any, intensity: Intensity | None) -> Any:

@@ -20,7 +20,7 @@ from lenscast.serve.context import LOG_ID, RequestContext, RequestError
 from lenscast.serve.definition import describe_error
 from lenscast.serve.limits import Limits
 from lenscast.serve.pipeline import Pipeline
-from lenscast.serve.state import Answer
+from lenscast.serve.state import AnswerDict
 
 M = TypeVar("M", bound=BaseModel)
 Row = dict[str, bool | int | float | str | None]
@@ -54,7 +54,7 @@ class Exchange:
             pass
         raise RequestError("The threshold should be a number from 0 to 1.")
 
-    def answer(self, item: bytes | NDArray[np.uint8] | Row) -> Answer:
+    def answer(self, item: bytes | NDArray[np.uint8] | Row) -> AnswerDict:
         """Run the pipeline. `item` must never be a string, which the pipeline would open as a path."""
         try:
             if not isinstance(item, bytes):
