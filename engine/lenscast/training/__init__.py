@@ -1,1 +1,1 @@
-"""The loop, its hooks, and the trainer that takes a run from its data to its best model."""
+"""Training: `setup` builds a run's context, a recipe plans its stages, and the `trainer` runs them in the `loop`."""

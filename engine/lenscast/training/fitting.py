@@ -20,7 +20,7 @@ from lenscast.training.loop import Batch, Hook, Loop
 __all__ = ["evaluate", "fit", "predict"]
 
 Measure = Callable[[Any, Any], Any]
-"""From a batch's outputs and targets to their mean loss or score."""
+"""A function from a batch's outputs and targets to their mean loss or score."""
 
 
 def fit(
@@ -43,10 +43,10 @@ def fit(
     An epoch is one pass, or the next `steps_per_epoch` batches. Returns, for each, its `loss` and, with
     `validation`, `val_loss` and a `val_NAME` for each metric.
     """
-    place = pick_device(device)
-    model.to(place)
+    torch_device = pick_device(device)
+    model.to(torch_device)
     history: list[dict[str, float]] = []
-    losses = _Losses()
+    losses = _EpochLoss()
 
     def end_epoch() -> None:
         scores = {} if validation is None else evaluate(model, validation, loss, metrics, steps=validation_steps)
@@ -54,12 +54,12 @@ def fit(
 
     def batches() -> Generator[Batch, None, None]:
         norms = [module for module in model.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)]
-        with iterating(_passes(stream)) as endless:
+        with iterating(_repeat(stream)) as endless:
             for _ in range(epochs):
                 each = islice(endless, steps_per_epoch) if steps_per_epoch else _one_pass(stream)
                 with iterating(each) as elements:
                     for element in elements:
-                        batch = _pair(element, model)
+                        batch = _to_batch(element, model)
                         for norm in norms:
                             norm.train(len(batch) > 1)  # one row has no statistics of its own
                         yield batch
@@ -69,11 +69,11 @@ def fit(
         model,
         optimizer or torch.optim.Adam(model.parameters()),
         lambda outputs, targets: _measure(loss, outputs, targets),
-        place,
-        precision=pick_precision(place, precision),
+        torch_device,
+        precision=pick_precision(torch_device, precision),
         hooks=[losses, *hooks],
     )
-    with _mode(model, training=True), iterating(batches()) as steps:
+    with _training_mode(model, training=True), iterating(batches()) as steps:
         loop.run(steps)
     if losses.rows:  # a hook ended the loop within an epoch
         end_epoch()
@@ -88,12 +88,12 @@ def evaluate(
     *,
     steps: int | None = None,
 ) -> dict[str, float]:
-    """The mean over all rows of `loss` and of each metric, on the device where the model is."""
+    """Return the mean over all rows of `loss` and of each metric, on the device where the model is."""
     measures = {**({} if loss is None else {"loss": loss}), **(metrics or {})}
     totals, rows = Counter[str](), 0
-    with _mode(model, training=False), torch.no_grad(), iterating(_one_pass(stream, steps)) as elements:
+    with _training_mode(model, training=False), torch.no_grad(), iterating(_one_pass(stream, steps)) as elements:
         for element in elements:
-            batch = _pair(element, model)
+            batch = _to_batch(element, model)
             outputs = model(batch.inputs)
             rows += len(batch)
             totals.update(
@@ -103,28 +103,28 @@ def evaluate(
 
 
 def predict(model: nn.Module, stream: Iterable[Any], *, steps: int | None = None) -> Any:
-    """The outputs for all rows, joined on the CPU. A batch is the inputs, or a pair whose targets are ignored."""
+    """Return the outputs for all rows, on the CPU. A batch is the inputs, or a pair whose targets are ignored."""
     outputs = []
-    with _mode(model, training=False), torch.no_grad(), iterating(_one_pass(stream, steps)) as elements:
+    with _training_mode(model, training=False), torch.no_grad(), iterating(_one_pass(stream, steps)) as elements:
         for element in elements:
             inputs = element[0] if isinstance(element, tuple | list) and len(element) in (1, 2) else element
-            outputs.append(_on_tensors(Tensor.cpu, model(_moved(inputs, model))))
-    return map_leaves(_joined, *outputs)
+            outputs.append(_map_tensors(Tensor.cpu, model(_to_model_device(inputs, model))))
+    return map_leaves(_concatenate, *outputs)
 
 
-class _Pair(Batch):
+class _NestedBatch(Batch):
     """A batch whose inputs and targets may be tuples or dicts."""
 
     def __len__(self) -> int:
         return len(leaves(self.inputs)[0])
 
-    def __getitem__(self, rows: slice) -> "_Pair":
-        part = _Pair(*map_leaves(lambda leaf: leaf[rows], (self.inputs, self.targets)))
+    def __getitem__(self, rows: slice) -> "_NestedBatch":
+        part = _NestedBatch(*map_leaves(lambda leaf: leaf[rows], (self.inputs, self.targets)))
         part.weight = self.weight * len(part) / len(self)
         return part
 
 
-class _Losses(Hook):
+class _EpochLoss(Hook):
     def __init__(self) -> None:
         self.total, self.rows = 0.0, 0
 
@@ -149,33 +149,33 @@ def _one_pass(stream: Iterable[Any], steps: int | None = None) -> Generator[Any,
         raise LenscastError(f"The stream gave no batches.{spent}")
 
 
-def _passes(stream: Iterable[Any]) -> Generator[Any, None, None]:
+def _repeat(stream: Iterable[Any]) -> Generator[Any, None, None]:
     while True:
         yield from _one_pass(stream)
 
 
-def _pair(element: Any, model: nn.Module) -> _Pair:
+def _to_batch(element: Any, model: nn.Module) -> _NestedBatch:
     if not isinstance(element, tuple | list) or len(element) != 2:
         raise LenscastError(
             f"A batch must be a pair (inputs, targets), not a {type(element).__name__}. Add a map step."
         )
-    batch = _Pair(*_moved(tuple(element), model))
+    batch = _NestedBatch(*_to_model_device(tuple(element), model))
     first, target = leaves(batch.inputs)[0], leaves(batch.targets)[0]
     if any(isinstance(leaf, int | float | np.number) or getattr(leaf, "ndim", 1) == 0 for leaf in (first, target)):
         raise LenscastError("The stream gives single samples, not batches. Add a batch step.")
     return batch
 
 
-def _moved(nest: Any, model: nn.Module) -> Any:
-    """On the model's device, with fractions in the type of its weights."""
+def _to_model_device(nest: Any, model: nn.Module) -> Any:
+    """Moves tensors to the model's device, and casts floating-point ones to the dtype of its weights."""
     weights = next(model.parameters(), torch.empty(0))
-    return _on_tensors(lambda tensor: tensor.to(weights if tensor.is_floating_point() else weights.device), nest)
+    return _map_tensors(lambda tensor: tensor.to(weights if tensor.is_floating_point() else weights.device), nest)
 
 
-def _on_tensors(function: Callable[[Tensor], Tensor], nest: Any) -> Any:
+def _map_tensors(function: Callable[[Tensor], Tensor], nest: Any) -> Any:
     def change(leaf: Any) -> Any:
         if isinstance(leaf, list):
-            return [_on_tensors(function, part) for part in leaf]
+            return [_map_tensors(function, part) for part in leaf]
         if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf":
             leaf = torch.from_numpy(np.require(leaf, requirements=["C", "W"]))
         return function(leaf) if isinstance(leaf, Tensor) else leaf
@@ -183,7 +183,7 @@ def _on_tensors(function: Callable[[Tensor], Tensor], nest: Any) -> Any:
     return map_leaves(change, nest)
 
 
-def _joined(*parts: Any) -> Any:
+def _concatenate(*parts: Any) -> Any:
     return torch.cat(parts) if isinstance(parts[0], Tensor) else [row for part in parts for row in part]
 
 
@@ -195,7 +195,7 @@ def _measure(measure: Measure, outputs: Any, targets: Any) -> Any:
 
 
 @contextmanager
-def _mode(model: nn.Module, training: bool) -> Iterator[None]:
+def _training_mode(model: nn.Module, training: bool) -> Iterator[None]:
     before = [(module, module.training) for module in model.modules()]
     model.train(training)
     try:

@@ -1,4 +1,4 @@
-"""Where a new run's first weights come from: a publisher, a file, or an earlier run."""
+"""Finds and loads a new run's initial weights, from a model hub, a file or an earlier run."""
 
 import glob
 import time

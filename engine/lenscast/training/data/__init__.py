@@ -1,1 +1,1 @@
-"""A run's records as batches of tensors."""
+"""Turns a run's records into batches. `batches` picks the samples, and `sources` has `datasets.loading` load them."""

@@ -1,4 +1,4 @@
-"""How fast the training loader is on its own."""
+"""Measures the throughput of the training loader without a network."""
 
 import time
 from contextlib import closing

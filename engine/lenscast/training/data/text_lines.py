@@ -1,4 +1,4 @@
-"""Batches of text lines: each at its own width, padded to the widest, and with rendered lines among them."""
+"""Makes batches of real and rendered text lines. Each line keeps its width and is padded to the widest."""
 
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
@@ -22,7 +22,7 @@ from lenscast.training.data.sources import ImageData
 
 _MAX_LOG_STRETCH = 0.15  # the most that a line's width changes, as a logarithm
 _MARGIN = 8  # pixels of padding after the widest line, since an exported model sees padding after nearly every line
-_LINES_FOR_HALF = 5000  # with fewer real lines, more than half of a batch is rendered, or they would be learnt by heart
+_LINES_FOR_HALF = 5000  # with fewer real lines, more than half of a batch is rendered, or they would be memorised
 _MAX_RENDERED_SHARE = 0.85
 
 
@@ -51,7 +51,7 @@ class TextLineData(ImageData):
         return ["No available font can write these texts, so no rendered lines are mixed in. See datasets.fonts."]
 
     def targets(self, positions: Iterable[int]) -> Tensor:
-        """A row for each window. Which characters of a long line lie in which window is unknown, so those have none."""
+        """Returns a row for each window. A line with several gets empty targets, since its text cannot be divided."""
         lines = []
         for record in (self.records[at] for at in positions):
             count = len(self.input.windows((record.width, record.height)))

@@ -1,4 +1,4 @@
-"""Takes out of the default chain whatever erases the difference between two classes, such as a flip of arrows.
+"""Removes from the default chain whatever erases the difference between two classes, such as a flip of arrows.
 
 Labelled patches are put through the chain, and a small classifier says which classes can still be told apart.
 """
@@ -42,7 +42,7 @@ _PARAMETERS: dict[type, dict[str, int]] = {
 
 _SEPARABLE_ACCURACY = 0.85  # the accuracy from which a descriptor tells two classes apart
 _MIN_DROP, _MIN_FLIP_DROP = 0.08, 0.2  # of that accuracy; a mirror that swaps two classes costs 0.5
-_MAX_ERROR_RATE = 0.18  # that count towards chance, or a class with few examples could never show a loss
+_MAX_ERROR_RATE = 0.18  # caps the allowance for chance, or a class with few examples could never show a drop
 _RIDGE_PENALTY = 0.03
 _MODEL_CHECK_SAMPLES, _HARMFUL_METRIC_DROP = 48, 0.15
 
@@ -85,10 +85,10 @@ def remove_confusing_parts(
     others.sort(key=lambda each: isinstance(chain.ops.get((each.step,)), ResizedCrop))  # the harshest is tried last
     left_out = set(parts)
 
-    def leave_out(part: _ChainPart, alike: str) -> None:
+    def leave_out(part: _ChainPart, classes: str) -> None:
         step = chain.steps[part.step]
         what = f"{step.name}'s {part.parameter}" if part.parameter and isinstance(step, Step) else step
-        notices.append(f"Left {what} out of the default chain: it makes {alike} alike.")
+        notices.append(f"Left {what} out of the default chain: it makes {classes} alike.")
 
     # A mirror that swaps two shapes gives wrong labels, even if something else about them happens to differ too.
     def with_best(accuracy: Tensor) -> Tensor:
@@ -97,8 +97,8 @@ def remove_confusing_parts(
     before = pairs.accuracy(_without(chain, left_out))
     for part in flips:
         after = pairs.accuracy(_without(chain, left_out - {part}))
-        if alike := pairs.confused(with_best(before), with_best(after), _MIN_FLIP_DROP):
-            leave_out(part, alike)
+        if classes := pairs.confused(with_best(before), with_best(after), _MIN_FLIP_DROP):
+            leave_out(part, classes)
         else:
             left_out, before = left_out - {part}, after
 
@@ -110,15 +110,15 @@ def remove_confusing_parts(
     if not confused_by(others):
         return _without(chain, left_out - set(others)), notices
     for part in others:
-        if alike := confused_by([part], margin_scale=0.6):  # some of them are known to harm
-            leave_out(part, alike)
+        if classes := confused_by([part], margin_scale=0.6):  # some of them are known to harm
+            leave_out(part, classes)
         else:
             left_out.remove(part)
     return _without(chain, left_out), notices
 
 
 def _chain_parts(chain: Chain) -> list[_ChainPart]:
-    """A parameter that the user has set, as in `aug.ColorJitter.brightness`, is not among them."""
+    """Lists the parts that may be removed. A parameter that the user has set is never among them."""
     parts = []
     for position, step in enumerate(chain.steps):
         op = chain.ops.get((position,))
@@ -153,7 +153,7 @@ class _PairwiseClassifier:
         members = functional.one_hot(self.labels).double()
         counts, pictures = members.sum(0), torch.tensor([patch.picture for patch in patches])
         self.targets, self.same_picture = members / counts, pictures[:, None] == pictures
-        # As in McNemar's test, chance takes the root of this times the error rates from the unluckiest of the pairs.
+        # As in McNemar's test, the largest drop that chance explains is the root of this times the error rates.
         self.noise = math.log(10 * math.comb(len(self.names), 2)) * (1 / counts[:, None] + 1 / counts) / 2
 
     def accuracy(self, chain: Chain) -> Tensor:
@@ -168,8 +168,10 @@ class _PairwiseClassifier:
             run(ops, draft, rng)  # with another fill it would render the whole frame
             if augment:
                 augment.apply_to_image(draft, rng)
-        wins = torch.stack([self._wins(each.double()) for each in compute_descriptors(self.patches, drafts)])
-        return (wins + wins.mT) / 2
+        recall = torch.stack(
+            [self._pairwise_recall(each.double()) for each in compute_descriptors(self.patches, drafts)]
+        )
+        return (recall + recall.mT) / 2
 
     def confused(self, before: Tensor, after: Tensor, min_drop: float, margin_scale: float = 1) -> str | None:
         """Names the pair of classes with the largest drop in accuracy, if it exceeds both `min_drop` and chance.
@@ -183,8 +185,8 @@ class _PairwiseClassifier:
         pair = sorted(self.names[number] for number in torch.unravel_index(excess.argmax(), excess.shape)[-2:])
         return " and ".join("things without a label" if name == UNLABELLED else f"'{name}'" for name in pair)
 
-    def _wins(self, descriptors: Tensor) -> Tensor:
-        """The share of each class's patches that score higher for it than for each other class."""
+    def _pairwise_recall(self, descriptors: Tensor) -> Tensor:
+        """Returns the fraction of each class's patches that score higher for it than for each other class."""
         distances = torch.cdist(descriptors, descriptors)
         kernel = (-distances / (distances.mean() + 1e-6)).exp()
         kernel.diagonal().add_(_RIDGE_PENALTY)

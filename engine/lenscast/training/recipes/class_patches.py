@@ -1,4 +1,4 @@
-"""Small cut-outs of what each class labels, and hand-made descriptors of them. No network is needed for either."""
+"""Crops small patches of each class, and computes classical image descriptors for them without any network."""
 
 import math
 from collections import Counter
@@ -25,7 +25,7 @@ from lenscast.labels.records import Record
 from lenscast.labels.sample import IGNORE, Sample
 
 UNLABELLED = ""
-"""The class of things that stand out and have no label, which a detector has to tell from those that have one."""
+"""The class of salient objects without a label, which a detector has to tell from labelled ones."""
 
 SHAPE_DESCRIPTORS = 3
 """The number of descriptors, at the start of the list, that describe shape."""
@@ -53,7 +53,7 @@ class ClassPatch:
         return tuple(self.box) != (0, 0, *self.frame)
 
     def draft(self) -> Draft:
-        """The frame, of which only the patch has pixels."""
+        """Returns a sample as large as the frame, in which only the patch has pixels."""
         draft = Draft(Sample(self.image), tuple(self.crop[2:] - self.crop[:2]))
         draft.move(place(*self.crop[:2]), *self.frame)
         return draft
@@ -100,7 +100,7 @@ def _labels(record: Record) -> list[str]:
 def _labelled_areas(
     sample: Sample, record: Record, classes: Sequence[str], rng: np.random.Generator
 ) -> Iterator[_LabelledArea]:
-    """A mask's regions, or the boxes, or else the whole picture."""
+    """Yields a mask's regions, or the boxes, or else the whole image."""
     if sample.mask is not None:
         labelled = sample.mask > 0
         for number in np.flatnonzero(np.bincount(sample.mask.ravel())[:IGNORE]).tolist():
@@ -194,13 +194,13 @@ def compute_descriptors(patches: Sequence[ClassPatch], drafts: Sequence[Draft]) 
 def _view(
     patch: ClassPatch, draft: Draft, rng: np.random.Generator
 ) -> tuple[NDArray[np.uint8], NDArray[np.bool_], Box]:
-    """The pixels and the mask of what the frame still shows of the box, and where that lies, in sides of the frame."""
+    """Returns the pixels and mask of the box's visible part, and its box as fractions of the frame."""
     to_image = np.linalg.inv(patch.draft().matrix)
     corners = project(draft.matrix @ to_image, patch.box[[[0, 1], [2, 1], [2, 3], [0, 3]]])
     low = corners.min(0).clip(0, np.subtract(patch.frame, 1))
     high = corners.max(0).clip(low + 1, patch.frame)
     box, size = np.r_[low, high] / (patch.frame * 2), (_SIDE, _SIDE)
-    if patch.is_part:  # or traces of how it was drawn, such as half a pixel more in its box, would pass for a cue
+    if patch.is_part:  # jitter the box, or labelling artefacts such as half a pixel of margin would be a cue
         low, high = (low, high) + (high - low) * [[-1], [1]] * rng.uniform(0, _BOX_JITTER, (2, 2))
     draft.move(place(*-low), *(high - low).tolist())
     mask = warp_mask(patch.mask, place(0, 0, *_SIDE / (high - low)) @ draft.matrix, size) == 1
@@ -209,7 +209,7 @@ def _view(
 
 
 def _gradients(pixels: Tensor) -> tuple[Tensor, Tensor]:
-    """Squared gradients by direction in 4×4 cells (N, directions, 4, 4), and at each pixel (N, H, W)."""
+    """Returns squared gradients by direction in 4×4 cells (N, directions, 4, 4), and at each pixel (N, H, W)."""
     padded = functional.pad(pixels, (1, 1, 1, 1), "replicate")
     across, down = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2], padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
     energy, channel = (across.square() + down.square()).max(1, keepdim=True)
