@@ -12,9 +12,9 @@ from torch import nn
 import lenscast
 from lenscast.core.errors import LenscastError
 from lenscast.datasets.loading.sampler import mixed, with_every_class
-from lenscast.labels.task_spec import TASKS
 from lenscast.models.ridge import fit_ridge
 from lenscast.models.state_file import load_state, save_state
+from lenscast.runtime.metrics.evaluator import evaluator_class
 from support.training import TINY_NET, Watcher, checkpoints, events, tiny_net, train_tiny
 
 
@@ -31,7 +31,7 @@ from support.training import TINY_NET, Watcher, checkpoints, events, tiny_net, t
     ],
 )
 def test_the_figure_that_still_moves_decides(task, worse, better):
-    low, high = TASKS[task].decoder.fitness(worse, better)
+    low, high = evaluator_class(task).fitness(worse, better)
     assert low < high
 
 
