@@ -123,18 +123,28 @@ def test_core_ml_turns_a_padded_lines_pixels_into_the_checkpoints_input(mean):
     assert WithNormalisation(torch.nn.Identity(), seen, False)(image)[0].numpy() == pytest.approx(row, abs=1e-5)
 
 
-def test_a_transformer_exports_to_every_target(two_blocks, shapes_project):
-    import coremltools
-
+@pytest.fixture
+def transformer_run(two_blocks, shapes_project):
     settings = {"backbones.name": "dinov2-small", "core.image_size": 42, "core.epoch_num": 0}
-    run = lenscast.train(shapes_project, settings=QUICK | settings)
+    return lenscast.train(shapes_project, settings=QUICK | settings)
+
+
+def test_a_transformer_exports_to_every_target(transformer_run):
+    run = transformer_run
     with pytest.raises(LenscastError, match="takes only its own"):
         lenscast.export(run, settings={"cast.dynamic_size": True})
-    pairs = [*RUNNABLE, "tensorrt", "tnn", "onnx:int8", "torchscript:int8", "ncnn:int8", "coreml:fp16"]
+    pairs = [*RUNNABLE, "tensorrt", "tnn", "onnx:int8", "torchscript:int8", "ncnn:int8"]
     bundles = assert_all_proven(run, pairs, 0.2)
     assert all(bundle.bytes < 0.4 * bundles[0].bytes for bundle in bundles if bundle.precision == "int8")
 
-    spec = coremltools.utils.load_spec(f"{bundles[-1].path}/model.mlpackage")
+
+def test_core_ml_keeps_a_classifiers_head_in_float32(transformer_run):
+    import coremltools
+
+    run = transformer_run
+    (bundle,) = lenscast.export(run, "coreml:fp16")
+    assert_proven([bundle])
+    spec = coremltools.utils.load_spec(f"{bundle.path}/model.mlpackage")
     (picture,), (block,) = spec.description.input, spec.mlProgram.functions["main"].block_specializations.values()
     assert (picture.name, picture.type.imageType.width, spec.description.predictedFeatureName) == ("image", 42, "label")
     makers = {result.name: operation for operation in block.operations for result in operation.outputs}
