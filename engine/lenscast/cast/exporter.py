@@ -156,7 +156,7 @@ class Exporter:
             outputs = self._shared.call("Preparing the check", run_model_file, model, target.stand_in, inputs)
             for name, values in expected.items():
                 allowed[name] = max(allowed[name], 2 * float(np.abs(outputs[name] - values).max()))
-        return [Case(inputs[[row]], take_rows(expected, [row])[OUTPUT], allowed[OUTPUT]) for row in range(len(inputs))]
+        return [Case(inputs[[row]], take_rows(expected, [row]), allowed) for row in range(len(inputs))]
 
 
 def _calibration_inputs(model: Model, train: Sequence[Record]) -> NDArray[np.float32]:

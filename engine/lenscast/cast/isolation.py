@@ -61,7 +61,7 @@ class IsolatedCaller:
             self.progress(message, 0, 0)
             with as_conversion_error():
                 return function(*arguments, self.progress)
-        with _shared() if self.place == "shared" else closing(_Worker()) as child:
+        with _shared() if self.place == "shared" else closing(_ChildProcess()) as child:
             kind, value = child.request((function, arguments), lambda messages: self._await(messages, message))
         if kind == "raised":
             raise value
@@ -79,7 +79,7 @@ class IsolatedCaller:
         raise ConversionError(f"It was stopped after {self.limit:g} s without progress; cast.time_limit allows more.")
 
 
-class _Worker:
+class _ChildProcess:
     def __init__(self) -> None:
         self._scratch = Scratch()  # for its temporary files, since a killed child tidies nothing
         environment = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self._scratch.path))
@@ -128,7 +128,9 @@ class _Worker:
             messages.put(reply)
 
 
-_idle_children: dict[int, list[_Worker]] = defaultdict(list)  # by parent, so that a fork leaves its parent's alone
+_idle_children: dict[int, list[_ChildProcess]] = defaultdict(
+    list
+)  # by parent, so that a fork leaves its parent's alone
 
 
 @atexit.register
@@ -140,13 +142,13 @@ def stop_idle_children() -> None:
 
 
 @contextmanager
-def _shared() -> Iterator[_Worker]:
+def _shared() -> Iterator[_ChildProcess]:
     idle_children = _idle_children[os.getpid()]
     try:
         while not (child := idle_children.pop()).reusable:
             child.close()
     except IndexError:
-        child = _Worker()
+        child = _ChildProcess()
     try:
         yield child
     except BaseException:

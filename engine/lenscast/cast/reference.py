@@ -125,9 +125,6 @@ class _ObservedBackend:
     def __init__(self, backend: Backend, on_row: RowCallback) -> None:
         self.provider, self._backend, self._on_row, self._count = backend.provider, backend, on_row, 0
 
-    def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return self.run(batch)["output"]
-
     def run(self, batch: Array) -> Outputs:
         outputs = self._backend.run(batch)
         for values in outputs.values():

@@ -28,7 +28,6 @@ _LARGEST_CELL = 8  # pixels of the input for one cell of the outputs
 
 
 class DenseTask(Task):
-    data = "dense"
     batch_size = 8
     deepest: ClassVar[int] = COARSEST  # the stride after which a convolutional backbone is cut off
     crop: ClassVar[int | None] = None  # it learns from squares of this side, cut from the input

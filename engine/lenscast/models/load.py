@@ -54,9 +54,6 @@ class TorchBackend:
         self.device = device
         self.provider = f"PyTorch on {describe(device)}"
 
-    def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return self.run(batch)["output"]
-
     def run(self, batch: Array) -> Outputs:
         return run_network(self.network, torch.from_numpy(batch).to(self.device))
 

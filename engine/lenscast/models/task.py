@@ -33,7 +33,6 @@ class Task(ABC):
 
     losses: ClassVar[tuple[str, ...]] = ()  # the allowed values of `loss.name`; the first is the default
     batch_size: ClassVar[int]
-    data: ClassVar[str] = "image"  # TRANSITION
 
     def __init__(self, config: Config, classes: list[str], spec: TaskSpec) -> None:
         self.config, self.spec = config, spec
@@ -46,15 +45,6 @@ class Task(ABC):
 
     @abstractmethod
     def is_labelled(self, project: Project, record: Record) -> bool: ...
-
-    def check(self, train: Sequence[Record]) -> list[str]:  # TRANSITION
-        return self.check_data(train)
-
-    def shares(self, records: Sequence[Record]) -> NDArray[np.float64] | None:  # TRANSITION
-        return self.sample_weights(records)
-
-    def lengths(self, records: Sequence[Record]) -> NDArray[np.float64] | None:  # TRANSITION
-        return self.aspect_ratios(records)
 
     def check_data(self, train: Sequence[Record]) -> list[str]:
         """Refuses training data that cannot work, and returns warnings about data that may work badly."""

@@ -33,7 +33,6 @@ class ValueHead(Head):
 class Regress(Task):
     losses = ("mse", "huber")
     batch_size = 256
-    data = "table"
 
     def is_labelled(self, project: Project, record: Record) -> bool:
         return isinstance((record.values or {}).get(project.details.get("target", "")), int | float)

@@ -80,7 +80,6 @@ class LineHead(Head):
 
 
 class TextRecognize(Task):
-    data = "line"
     losses = ("ctc",)
     batch_size = 32
 

@@ -96,4 +96,4 @@ def test_the_check_for_the_device_holds_none_of_the_samples(fitted_run, shapes, 
             np.fromfile(f"{bundle.path}/check/{name}-{number}.bin", "<f4") for name in ("input", "expected")
         )
         assert np.corrcoef(inputs, real.reshape(len(real), -1))[0, 1:].max() < 0.7
-        assert model.run(inputs.reshape(1, *real.shape[1:]))[0] == pytest.approx(expected, abs=1e-3)
+        assert model.run(inputs.reshape(1, *real.shape[1:]))["output"][0] == pytest.approx(expected, abs=1e-3)

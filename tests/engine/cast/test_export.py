@@ -21,7 +21,7 @@ from lenscast.cast.targets import TARGETS
 from lenscast.cast.verification import measure
 from lenscast.core.progress import silent
 from lenscast.models import load
-from lenscast.runtime.decoders.classify import ClassDecoder
+from lenscast.runtime.metrics.classification import ClassEvaluator
 from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.model import Model
 from support.drawing import QUICK
@@ -103,7 +103,9 @@ def test_a_faulty_conversion_fails_in_plain_words(fitted_run, tmp_path, monkeypa
 
 def test_a_metric_of_zero_does_not_excuse_a_broken_model(fitted_run, tmp_path, monkeypatch):
     monkeypatch.setitem(TARGETS._entries, "onnx", replace(TARGETS["onnx"], place="here"))  # where the patch holds
-    monkeypatch.setattr(ClassDecoder, "evaluate", lambda self, records, rows: nothing_right(list(rows)))
+    monkeypatch.setattr(
+        ClassEvaluator, "evaluate", lambda self, records, batches: list(batches) and nothing_right(records)
+    )
     spoil(monkeypatch, lambda model: reorder(model, "output", 1, [1, 0, 2]))
     (bundle,) = lenscast.export(fitted_run, precision="int8", out=tmp_path)
     assert (bundle.status, bundle.metrics, bundle.checkpoint_metrics) == ("failed", {"accuracy": 0}, {"accuracy": 0})
@@ -145,7 +147,7 @@ def test_a_checkpoint_that_gives_no_numbers_is_refused(fitted_run, value):
 
 def test_a_check_on_training_samples_says_so(fitted_run, tmp_path, monkeypatch):
     val = {record.path for record in fitted_run.project.index.records("val")}
-    monkeypatch.setattr(ClassDecoder, "can_score", lambda self, record: record.path not in val)
+    monkeypatch.setattr(ClassEvaluator, "can_score", lambda self, record: record.path not in val)
     (bundle,) = lenscast.export(fitted_run, out=tmp_path)
     assert (bundle.status, bundle.split) == ("verified", "train")
     for text in bundle.message, Path(bundle.path, "card.html").read_text(encoding="utf-8"):

@@ -22,6 +22,7 @@ from lenscast.runtime.backends.coreml import denormalise
 from lenscast.runtime.signature import ImageInput
 from support.drawing import QUICK, draw_boxes, draw_lines, draw_masks, draw_scenes
 
+FLOAT16, FLOAT32 = 10, 11  # in Core ML's MIL.proto
 RUNNABLE = ["onnx", "pt2", "torchscript", "openvino", "ncnn", "mnn"]
 EVERY_PAIR = [f"{name}:{precision}" for name in TARGETS for precision in TARGETS[name].precisions]
 TILED = {"datasets.tile": 48, "datasets.region": (0.05, 0, 1, 0.9), "core.image_size": 64}
@@ -138,6 +139,19 @@ def test_a_transformer_exports_to_every_target(transformer_run):
     assert all(bundle.bytes < 0.4 * bundles[0].bytes for bundle in bundles if bundle.precision == "int8")
 
 
+def float32_operations(makers, name):
+    """The types of the operations that lead to a tensor, back to the casts from 16 bits.
+
+    The last is the head's linear layer, or an addition where the run has also switched on the detail branch.
+    """
+    operation = makers[name]
+    if operation.type in ("cast", "const"):
+        return set()
+    assert operation.outputs[0].type.tensorType.dataType == FLOAT32, name
+    sources = [argument.name for each in operation.inputs.values() for argument in each.arguments]
+    return {operation.type}.union(*(float32_operations(makers, source) for source in sources))
+
+
 def test_core_ml_keeps_a_classifiers_head_in_float32(transformer_run):
     import coremltools
 
@@ -148,14 +162,10 @@ def test_core_ml_keeps_a_classifiers_head_in_float32(transformer_run):
     (picture,), (block,) = spec.description.input, spec.mlProgram.functions["main"].block_specializations.values()
     assert (picture.name, picture.type.imageType.width, spec.description.predictedFeatureName) == ("image", 42, "label")
     makers = {result.name: operation for operation in block.operations for result in operation.outputs}
-    print(
-        "OPS",
-        [
-            (op.type, op.outputs[0].name, op.outputs[0].type.tensorType.dataType)
-            for op in block.operations
-            if op.type != "const"
-        ][-60:],
-    )
+    assert "linear" in (head := float32_operations(makers, "output")) and "softmax" not in head
+    assert {
+        result.type.tensorType.dataType for each in block.operations if each.type == "gelu" for result in each.outputs
+    } == {FLOAT16}
     names = makers["label"].inputs["classes"].arguments[0].value.immediateValue.list.values
     assert [name.immediateValue.tensor.strings.values[0] for name in names] == run.classes
 

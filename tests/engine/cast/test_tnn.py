@@ -103,7 +103,9 @@ def test_a_layer_that_cannot_be_written_is_named(layer, words, tmp_path):
 @pytest.mark.full
 def test_tnn_itself_computes_every_layer_and_its_check_can_fail(everything, build, tmp_path):
     graph, example, expected = everything
-    bundle = small_bundle(tmp_path / "bundle", cases=[Case(example, expected, 1e-5)], target="tnn")
+    bundle = small_bundle(
+        tmp_path / "bundle", cases=[Case(example, {"output": expected}, {"output": 1e-5})], target="tnn"
+    )
     build(bundle, "check.cpp", "runner.cpp", "-o", "check_model")
 
     def check(half):

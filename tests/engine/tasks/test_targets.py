@@ -7,11 +7,11 @@ import torch
 from lenscast import Config, Sample
 from lenscast.labels.sample import IGNORE
 from lenscast.labels.task_spec import TASKS
-from lenscast.runtime.decoders import decoder_for
 from lenscast.runtime.signature import ImageInput, Signature
 from lenscast.tasks import detect
 from lenscast.tasks.segment import mask_loss
 from lenscast.tasks.text_detect import kernel_loss
+from support.ideal_outputs import SingleOutput
 
 SIZE = 160, 96
 BLANK = np.zeros((96, 160, 3), np.uint8)
@@ -30,7 +30,7 @@ def test_boxes_of_any_size_come_back_with_their_landmarks():
     targets = task.targets([Sample(BLANK, boxes=found, box_labels=np.array([0, 1, 0]), points=points)], signature)
     classes = 30 * torch.nn.functional.one_hot(targets[:, detect.LABEL].long(), 2).permute(0, 3, 1, 2)
     parts = [targets[:, :1].logit(1e-4), classes, (targets[:, detect.SIDES] + 1).log(), targets[:, detect.POINTS : -1]]
-    (answer,) = decoder_for(signature).answers(torch.cat(parts, 1).numpy(), [SIZE])
+    (answer,) = SingleOutput(signature).answers(torch.cat(parts, 1).numpy(), [SIZE])
     objects = sorted(answer["objects"], key=lambda each: each["box"])
     assert [each["label"] for each in objects] == ["a", "b", "a"]
     assert np.array([each["box"] for each in objects]) == pytest.approx(found, abs=0.1)
@@ -63,7 +63,7 @@ def test_a_line_grows_back_from_its_kernel(outline):
     sample = Sample(BLANK, boxes=np.zeros((1, 4), np.float32), polygons=[[corners]])
     targets = task.targets([sample], signature)
     outputs = torch.stack([targets[:, 0].logit(1e-3), targets[:, 2].logit()], 1)
-    (answer,) = decoder_for(signature).answers(outputs.numpy(), [SIZE])
+    (answer,) = SingleOutput(signature).answers(outputs.numpy(), [SIZE])
     (line,) = answer["lines"]
     assert np.array(line["polygon"]) == pytest.approx(corners, abs=2.5)
     assert kernel_loss(outputs, targets) < kernel_loss(outputs.roll(3, 2), targets) / 3

@@ -14,8 +14,6 @@ class Backend(Protocol):
     def provider(self) -> str:
         """The runtime and the device that run the model."""
 
-    def __call__(self, batch: Array) -> Array: ...  # TRANSITION
-
     def run(self, batch: Array) -> Outputs: ...
 
 

@@ -31,9 +31,6 @@ class CoreMlBackend:
         outputs = self._model.get_spec().description.output  # a classifier's label and scores are not arrays
         self._names = [output.name for output in outputs if output.type.HasField("multiArrayType")]
 
-    def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return self.run(batch)["output"]
-
     def run(self, batch: Array) -> Outputs:
         return run_in_batches(1, self._run, batch)
 

@@ -30,9 +30,6 @@ class MnnBackend:
         self._input = self._net.getSessionInput(self._session, INPUT)
         self._outputs = self._net.getSessionOutputAll(self._session)
 
-    def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return self.run(batch)["output"]
-
     def run(self, batch: Array) -> Outputs:
         with self._lock:
             return run_in_batches(1, self._run, batch)

@@ -27,9 +27,6 @@ class NcnnBackend:
             raise RuntimeError(f"NCNN cannot load {path.name}.")
         self._blobs = {OUTPUT if blob == "out0" else blob: blob for blob in self._net.output_names()}
 
-    def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return self.run(batch)["output"]
-
     def run(self, batch: Array) -> Outputs:
         return run_in_batches(1, self._run, batch)
 

@@ -29,9 +29,6 @@ class OnnxBackend:
     def provider(self) -> str:
         return self._session.get_providers()[0]  # it falls back to the CPU silently
 
-    def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return self.run(batch)["output"]
-
     def run(self, batch: Array) -> Outputs:
         size = self._batch_size
         return run_in_batches(size, self._run, batch) if isinstance(size, int) else self._run(batch)

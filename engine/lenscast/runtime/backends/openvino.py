@@ -31,9 +31,6 @@ class OpenVinoBackend:
         self._request, self._names = model.create_infer_request(), output_names([out.any_name for out in model.outputs])
         self._lock = threading.Lock()
 
-    def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return self.run(batch)["output"]
-
     def run(self, batch: Array) -> Outputs:
         with self._lock:
             return run_in_batches(1, self._run, batch)

@@ -16,9 +16,6 @@ class Pt2Backend:
         with warnings.catch_warnings(action="ignore"), path.open("rb") as file:  # it warns of its own read-only buffers
             self._module = torch.export.load(file).module()
 
-    def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return self.run(batch)["output"]
-
     def run(self, batch: Array) -> Outputs:
         with torch.inference_mode():
             outputs = named_outputs(self._module(torch.from_numpy(batch)))

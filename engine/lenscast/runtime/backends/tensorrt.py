@@ -37,9 +37,6 @@ class TensorRtBackend:
         self._shapes = {name: tuple(self._engine.get_tensor_shape(name)) for name in names}
         self._memory = {name: self._gpu.allocate(4 * math.prod(shape)) for name, shape in self._shapes.items()}
 
-    def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return self.run(batch)["output"]
-
     def run(self, batch: Array) -> Outputs:
         with self._lock:
             self._gpu.use()

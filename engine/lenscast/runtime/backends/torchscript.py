@@ -20,9 +20,6 @@ class TorchScriptBackend:
         with warnings.catch_warnings(action="ignore"), path.open("rb") as file:  # deprecated, but working
             self._module = torch.jit.load(file, map_location="cpu").eval()
 
-    def __call__(self, batch: Array) -> Array:  # TRANSITION
-        return self.run(batch)["output"]
-
     def run(self, batch: Array) -> Outputs:
         with torch.inference_mode():
             outputs = named_outputs(self._module(torch.from_numpy(batch)))

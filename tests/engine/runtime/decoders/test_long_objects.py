@@ -6,10 +6,9 @@ import pytest
 from lenscast.config import Config
 from lenscast.labels.sample import Sample
 from lenscast.labels.task_spec import TASKS
-from lenscast.runtime.decoders import decoder_for
 from lenscast.runtime.signature import Tiles
 from lenscast.tasks import detect
-from support.ideal_outputs import colour_model, detector_row, signature_of
+from support.ideal_outputs import SingleOutput, colour_model, detector_row, signature_of
 
 TILED = {"size": (96, 96), "tiles": Tiles(side=96, overlap=0.2)}
 
@@ -43,7 +42,7 @@ def test_each_bar_has_one_box_and_neighbours_stay_apart(upright):
 def test_the_pieces_of_an_inexact_detector_are_joined(pieces):
     found = [[([x1, 40, x2, 56], 0, 0.9 - 0.1 * n) for n, (x1, x2) in enumerate(own)] for own in pieces]
     rows = np.stack([detector_row(own, (96, 96)) for own in found])
-    (answer,) = decoder_for(signature_of("detect", **TILED)).answers(rows, [(168, 96)])
+    (answer,) = SingleOutput(signature_of("detect", **TILED)).answers(rows, [(168, 96)])
     assert [each["box"] for each in answer["objects"]] == [[10, 40, 158, 56]]
 
 
@@ -51,7 +50,7 @@ def test_the_pieces_of_an_inexact_detector_are_joined(pieces):
 def test_a_line_of_text_over_many_tiles_is_one_line(upright):
     signature, (picture, drawn) = signature_of("text-detect", **TILED), bars(np.random.default_rng(1), upright)
     prepared = signature.input.prepare(picture)
-    (answer,) = decoder_for(signature).answers(20 * prepared.inputs[:, :1, ::2, ::2] - 10, [prepared.size])
+    (answer,) = SingleOutput(signature).answers(20 * prepared.inputs[:, :1, ::2, ::2] - 10, [prepared.size])
     assert len(answer["lines"]) == len(drawn)
 
 
