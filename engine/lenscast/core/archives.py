@@ -20,15 +20,15 @@ from typing import IO, Any
 
 from lenscast.core import limits, storage
 from lenscast.core.errors import LenscastError, Skipped
-from lenscast.core.filenames import is_clutter
+from lenscast.core.filenames import is_system_file
 from lenscast.core.progress import Progress, silent
 
 SUFFIXES = (".zip", ".7z", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tbz", ".tar.xz", ".txz")
 
 _ENCRYPTED = 0x1  # flag bit of a zip's member
 _BLOCK = 2**20  # bytes that are copied at once; no tar header or link is longer
-_DAMAGE = (OSError, EOFError, UnicodeDecodeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
-_FAULTS: dict[int | None, str] = {  # of one member, by errno; any other, such as a full disk, ends the import
+_READ_ERRORS = (OSError, EOFError, UnicodeDecodeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+_MEMBER_ERRORS: dict[int | None, str] = {  # of one member, by errno; any other, such as a full disk, ends the import
     None: "it is damaged inside the archive",
     errno.ENAMETOOLONG: "its name is too long",
     errno.EINVAL: "this system does not allow its name",
@@ -36,12 +36,12 @@ _FAULTS: dict[int | None, str] = {  # of one member, by errno; any other, such a
         (errno.EEXIST, errno.ENOTDIR, errno.EISDIR), "the archive has another file or folder of the same name"
     ),
 }
-_CUT = "is damaged, cut short, or not the archive that its name says. Copy or download it again"
-_LOCKED = "needs a password. Unpack it and import the folder"
-_RARE = "uses a rare compression. Unpack it and import the folder"
+_DAMAGED = "is damaged, cut short, or not the archive that its name says. Copy or download it again"
+_NEEDS_PASSWORD = "needs a password. Unpack it and import the folder"
+_UNSUPPORTED_COMPRESSION = "uses a rare compression. Unpack it and import the folder"
 
 
-class _Refused(LenscastError):
+class _ArchiveError(LenscastError):
     """One archive cannot be unpacked; `reason` follows its name."""
 
     def __init__(self, archive: PurePath, reason: str) -> None:
@@ -57,12 +57,12 @@ def is_archive(path: PurePath) -> bool:
 
 
 def stem(path: PurePath) -> str:
-    """`val` for both `val.zip` and `val.tar.gz`."""
+    """Return `val` for both `val.zip` and `val.tar.gz`."""
     return PurePath(path.stem).stem if path.stem.lower().endswith(".tar") else path.stem
 
 
 def unwrapped(folder: Path, archive: PurePath) -> Path:
-    """An archive often holds nothing but a folder of its own name."""
+    """Return the folder inside, if an archive holds only one folder of its own name."""
     inside = list(folder.iterdir())
     wrapped = len(inside) == 1 and inside[0].is_dir() and inside[0].name.casefold() == stem(archive).casefold()
     return inside[0] if wrapped else folder
@@ -93,7 +93,7 @@ class Unpacked:
         return self._scratches[archive].path
 
     def place(self, file: str) -> str:
-        """Where a file can be read, be it in an archive or not."""
+        """Return a readable path for a file, unpacking its archive if it is inside one."""
         archive = next((parent for parent in Path(file).parents if is_archive(parent) and parent.is_file()), None)
         return str(self.folder(archive) / Path(file).relative_to(archive)) if archive else file
 
@@ -104,7 +104,7 @@ class Unpacked:
 
 @dataclass(slots=True)
 class _Quota:
-    """What one source has unpacked so far, with all the archives inside it."""
+    """Enforces the limits on what one source unpacks, including its nested archives."""
 
     archive: Path
     packed: int
@@ -145,7 +145,7 @@ class _Extraction:
     skipped: list[Skipped] = field(default_factory=list)
 
     def run(self, file: Path, depth: int) -> list[Skipped]:
-        {".zip": _zip, ".7z": _seven_zip}.get(file.suffix.lower(), _tar)(file, self)
+        {".zip": _extract_zip, ".7z": _extract_7z}.get(file.suffix.lower(), _extract_tar)(file, self)
         self._copy_links()
         for name in sorted(filter(is_archive, self.written)) if depth else ():
             if reason := self._unpack_inner(name, depth - 1):
@@ -157,14 +157,14 @@ class _Extraction:
         self.skipped.append(Skipped(str(self.archive / name).encode(errors="replace").decode(), reason))
 
     def checked(self, given: str) -> PurePosixPath | None:
-        """A member's path in the folder; None for clutter."""
+        """Return a member's safe path in the folder, or None for a system file."""
         name = PurePosixPath(given.replace("\\", "/"))
         if name.is_absolute() or ".." in name.parts or any(PureWindowsPath(part).drive for part in name.parts):
             reason = f"is not safe to unpack: {given!r} would be written outside its folder"
-            raise _Refused(self.archive, f"{reason}. Nothing was unpacked. Ask for a new archive")
+            raise _ArchiveError(self.archive, f"{reason}. Nothing was unpacked. Ask for a new archive")
         if len(name.parts) > limits.NESTING:
-            raise _Refused(self.archive, f"has folders nested more than {limits.NESTING} deep")
-        return name if name.parts and not any(map(is_clutter, name.parts)) else None
+            raise _ArchiveError(self.archive, f"has folders nested more than {limits.NESTING} deep")
+        return name if name.parts and not any(map(is_system_file, name.parts)) else None
 
     def write(self, name: PurePosixPath, opener: Callable[[], AbstractContextManager[Any]], link: bool = False) -> None:
         """With `link`, the content is the path that a symbolic link leads to."""
@@ -183,13 +183,13 @@ class _Extraction:
                     while block := packed.read(_BLOCK):  # each library stops at the size that the member declared
                         file.write(block)
                         checksum = zlib.crc32(block, checksum)
-        except _DAMAGE as error:
-            if (code := getattr(error, "errno", None)) not in _FAULTS:
+        except _READ_ERRORS as error:
+            if (code := getattr(error, "errno", None)) not in _MEMBER_ERRORS:
                 raise
             if code is None:
                 with suppress(OSError):
                     path.unlink()
-            self.skip(name, _FAULTS[code])
+            self.skip(name, _MEMBER_ERRORS[code])
         else:
             os.utime(path, (checksum // 4,) * 2)  # the same bytes get the same stamp, so are not checked twice
             self.written.add(name)
@@ -203,18 +203,18 @@ class _Extraction:
                 self.skip(name, "it is a link, and does not lead to a file in the archive")
 
     def _unpack_inner(self, name: PurePosixPath, depth: int) -> str | None:
-        """Returns why not, if it is not unpacked."""
+        """Unpack a nested archive, or return the reason why it was not unpacked."""
         file = self.folder / name
         if (folder := file.with_name(stem(name))).exists():
             return f"it is an archive, and is taken for a copy of {folder.name} beside it"
         with storage.Scratch(folder) as draft:
             try:
                 skipped = _Extraction(self.archive / name, draft, self.quota, self.progress).run(file, depth)
-            except _Refused as error:
+            except _ArchiveError as error:
                 return f"it {error.reason}"
             inside = unwrapped(draft, name)
-            if twin := next((each for each in inside.glob("*/") if file.with_name(each.name).is_dir()), None):
-                return f"it is an archive with a second folder {twin.name}; to add it, import it as another source"
+            if match := next((each for each in inside.glob("*/") if file.with_name(each.name).is_dir()), None):
+                return f"it is an archive with a second folder {match.name}; to add it, import it as another source"
             shutil.move(inside, folder)
         self.skipped += skipped
         return None
@@ -227,24 +227,24 @@ class _Extraction:
             self.total += 1
 
 
-def _zip(file: Path, job: _Extraction) -> None:
+def _extract_zip(file: Path, job: _Extraction) -> None:
     try:
         opened = zipfile.ZipFile(file, metadata_encoding="utf-8")  # macOS writes UTF-8 and does not say so
     except UnicodeDecodeError:
-        raise _Refused(job.archive, "has file names that are not UTF-8. Unpack it and import the folder") from None
+        raise _ArchiveError(job.archive, "has file names that are not UTF-8. Unpack it and import the folder") from None
     except (zipfile.BadZipFile, NotImplementedError):
-        raise _Refused(job.archive, _CUT) from None
+        raise _ArchiveError(job.archive, _DAMAGED) from None
     with opened:
         members = [member for member in opened.infolist() if not member.filename.endswith(("/", "\\"))]
         job.listed((member.filename, member.file_size) for member in members)
         if any(member.flag_bits & _ENCRYPTED for member in members):
-            raise _Refused(job.archive, _LOCKED)
+            raise _ArchiveError(job.archive, _NEEDS_PASSWORD)
         try:
             for member in members:
                 if name := job.checked(member.filename):
                     job.write(name, partial(opened.open, member), stat.S_ISLNK(member.external_attr >> 16))
         except NotImplementedError:
-            raise _Refused(job.archive, _RARE) from None
+            raise _ArchiveError(job.archive, _UNSUPPORTED_COMPRESSION) from None
 
 
 class _TarMember(tarfile.TarInfo):
@@ -255,8 +255,8 @@ class _TarMember(tarfile.TarInfo):
         return super()._proc_member(archive)  # type: ignore[misc]
 
 
-def _tar(file: Path, job: _Extraction) -> None:
-    """In one pass, since a compressed tar has no index."""
+def _extract_tar(file: Path, job: _Extraction) -> None:
+    """Unpack in one pass, since a compressed tar has no index."""
     try:
         with tarfile.open(file, tarinfo=_TarMember, encoding="utf-8") as opened:
             for member in opened:
@@ -273,10 +273,10 @@ def _tar(file: Path, job: _Extraction) -> None:
             opened.fileobj.seek(opened.offset)
             if not opened.fileobj.read(16 * _BLOCK).startswith(bytes(tarfile.BLOCKSIZE)):
                 raise tarfile.ReadError
-    except (tarfile.TarError, ValueError, RecursionError, *_DAMAGE) as error:
+    except (tarfile.TarError, ValueError, RecursionError, *_READ_ERRORS) as error:
         if getattr(error, "errno", None):
             raise
-        raise _Refused(job.archive, _CUT) from None
+        raise _ArchiveError(job.archive, _DAMAGED) from None
 
 
 class _SevenZipMember(tempfile.SpooledTemporaryFile[bytes]):
@@ -295,7 +295,7 @@ class _SevenZipMember(tempfile.SpooledTemporaryFile[bytes]):
                 super().close()
 
 
-def _seven_zip(file: Path, job: _Extraction) -> None:
+def _extract_7z(file: Path, job: _Extraction) -> None:
     import py7zr
 
     def keep(given: str, content: IO[bytes]) -> None:
@@ -306,7 +306,7 @@ def _seven_zip(file: Path, job: _Extraction) -> None:
     try:
         with file.open("rb") as stream, py7zr.SevenZipFile(stream) as opened:  # given a stream, it starts no threads
             if opened.needs_password():
-                raise _Refused(job.archive, _LOCKED)
+                raise _ArchiveError(job.archive, _NEEDS_PASSWORD)
             members = [member for member in opened.files if not member.is_directory]
             job.listed((member.filename, member.uncompressed or 0) for member in members)
             links = {job.checked(member.filename) for member in members if member.is_symlink}
@@ -314,10 +314,10 @@ def _seven_zip(file: Path, job: _Extraction) -> None:
     except LenscastError:
         raise
     except py7zr.PasswordRequired:
-        raise _Refused(job.archive, _LOCKED) from None
+        raise _ArchiveError(job.archive, _NEEDS_PASSWORD) from None
     except py7zr.UnsupportedCompressionMethodError:
-        raise _Refused(job.archive, _RARE) from None
+        raise _ArchiveError(job.archive, _UNSUPPORTED_COMPRESSION) from None
     except Exception as error:  # its parser and each of its codecs raise their own kinds
         if getattr(error, "errno", None) not in (None, errno.EINVAL):
             raise
-        raise _Refused(job.archive, _CUT) from None
+        raise _ArchiveError(job.archive, _DAMAGED) from None

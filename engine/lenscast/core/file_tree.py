@@ -11,22 +11,22 @@ from typing import Any, TypeVar
 
 from lenscast.core import archives, limits
 from lenscast.core.errors import LenscastError, Skipped
-from lenscast.core.filenames import folder_of, is_clutter, name_of, suffix_of
+from lenscast.core.filenames import folder_of, is_system_file, name_of, suffix_of
 from lenscast.core.images import SUFFIXES
 from lenscast.core.progress import Progress, silent
 
 _PROJECT_FILES = {"project.toml", "index.sqlite"}
 _PROJECT_PARTS = _PROJECT_FILES | {"index.sqlite-wal", "index.sqlite-shm", "cache", "media", "runs", "exports"}
-_HEAD = 4096  # bytes
+_HEAD_BYTES = 4096  # bytes
 _NUMBERED = re.compile(r"\d")
 
 T = TypeVar("T")
-_CLUTTER = re.compile(
+_DOCUMENTATION = re.compile(
     r"(readme|licen[cs]e|copying|citation|changelog|authors|notice)([-_.][\w.-]*)?\.(txt|rst|cff|html?|pdf)"
     r"|readme|licen[cs]e|copying|changelog|authors|notice|(notes|sources|credits|attributions?)\.txt|.*\.(md|cache)",
     re.IGNORECASE,
 )
-_NEVER_READ = {
+_UNSUPPORTED = {
     "an archive, which is not opened as part of a folder. Give the archive itself, or unpack it": archives.SUFFIXES,
     "an archive other than zip, tar or 7z. Unpack it": (".rar", ".zst", ".001", ".iso", ".dmg"),
     "a pickle, which could run code and is never loaded": (".pkl", ".pickle", ".pt", ".pth"),
@@ -42,7 +42,7 @@ _NEVER_READ = {
 
 
 def probes(items: Sequence[T], count: int = 12) -> Sequence[T]:
-    """At most `count` of the items, evenly spread."""
+    """Return at most `count` of the items, evenly spaced."""
     return items[:: len(items) // count + 1]
 
 
@@ -80,33 +80,36 @@ class Tree:
 
     @cached_property
     def whole(self) -> "Tree":
-        """All of the folder, for a single file that only describes what lies around it."""
+        """Return the tree of the whole folder, for a single file that describes the data around it."""
         return Tree(self.root, None, self.progress, self.others) if self.only else self
 
     @cached_property
     def documents(self) -> list[list[str]]:
-        """The files that are not images, grouped by folder and suffix."""
+        """Return the files that are not images, grouped by folder and suffix."""
         groups = defaultdict(list)
         for suffix in self.by_suffix.keys() - SUFFIXES:
             for path in self.by_suffix[suffix]:
                 groups[folder_of(path), suffix].append(path)
         return [groups[key] for key in sorted(groups)]
 
-    def beside(self, folder: str) -> list[str]:
-        """The files directly in a folder, which may lie outside the source."""
+    def files_in(self, folder: str) -> list[str]:
+        """List the files directly in a folder, which may lie outside the source."""
         try:
             with os.scandir(self.absolute(folder)) as listing:
-                names = sorted(entry.name for entry in listing if not is_clutter(entry.name) and entry.is_file())
+                names = sorted(entry.name for entry in listing if not is_system_file(entry.name) and entry.is_file())
         except (OSError, ValueError):
             return []
         return [posixpath.join(folder, name) for name in names]
 
     def head(self, path: str) -> str:
-        """The start of a file, to recognise it by. A file in another encoding is recognised too, and refused later."""
+        """Return the start of a file for format detection.
+
+        Another encoding is tolerated here, and refused when read.
+        """
         if path not in self._heads:
             try:
                 with open(self.peek(path), "rb") as file:  # noqa: PTH123
-                    start = file.read(_HEAD)
+                    start = file.read(_HEAD_BYTES)
             except OSError:
                 start = b""
             if len(self._heads) > 5000:
@@ -115,15 +118,18 @@ class Tree:
         return self._heads[path]
 
     def matching(self, test: Callable[[str], object]) -> list[str]:
-        """The documents whose path passes. In a crowd of which none that is tried does, numbered ones are not tried."""
+        """Return the non-image files that pass `test`.
+
+        In a large folder whose sample fails, numbered files are not tested.
+        """
         found = []
         for group in self.documents:
-            hopeless = len(group) > 50 and not any(map(test, probes(group)))
-            found += [path for path in group if not (hopeless and _NUMBERED.search(name_of(path))) and test(path)]
+            skip_numbered = len(group) > 50 and not any(map(test, probes(group)))
+            found += [path for path in group if not (skip_numbered and _NUMBERED.search(name_of(path))) and test(path)]
         return found
 
     def once(self, function: Callable[["Tree"], T]) -> T:
-        """`function(tree)`, for work that several formats share."""
+        """Return `function(tree)`, cached, for work that several formats share."""
         if function not in self._results:
             self._results[function] = function(self)
         return self._results[function]
@@ -138,7 +144,7 @@ class Tree:
         self.used.update(paths)
 
     def peek(self, path: str) -> str:
-        """The file's place, for a look that may come to nothing."""
+        """Return a file's absolute path without marking it as used."""
         inside = path[:1].isalnum() and path[1:2] != ":"  # spares the join, which is slow, for nearly all
         return os.path.normpath(self.prefix + path if inside else os.path.join(self.prefix, path))  # noqa: PTH118
 
@@ -151,7 +157,7 @@ class Tree:
             return Path(path).as_posix()
 
     def walk(self) -> Iterator[str]:
-        """Every file but clutter and Lenscast's own. Links are followed, though never in a circle."""
+        """Yield every file except system files and a project's own. Symbolic links are followed, but not in a cycle."""
         count = 0
         waiting: list[tuple[str, tuple[str, ...]]] = [("", (os.path.realpath(self.root),))]
         while waiting:
@@ -175,7 +181,7 @@ class Tree:
     def _entries(self, folder: str) -> Iterator[os.DirEntry[str]]:
         try:
             with os.scandir(self.prefix + folder) as listing:
-                entries = {entry.name: entry for entry in listing if not is_clutter(entry.name)}
+                entries = {entry.name: entry for entry in listing if not is_system_file(entry.name)}
         except PermissionError:
             if not folder:
                 raise
@@ -192,16 +198,16 @@ class Tree:
 
 
 def _holds_painted_masks(project: Path) -> bool:
-    """A project in its data's own folder may find a folder `masks` there that belongs to the data."""
+    """Whether `masks` belongs to the project. If the project is in its data's folder, it may belong to the data."""
     return all(re.fullmatch(r"[0-9a-f]{32}", path.stem) for path in project.glob("masks/*"))
 
 
 def only_describes(path: str) -> bool:
-    """A read-me, a licence or a tool's cache: what comes with data and is none."""
-    return bool(_CLUTTER.fullmatch(name_of(path)))
+    """Whether a file is a read-me, a licence or a tool's cache, which accompany data but hold none."""
+    return bool(_DOCUMENTATION.fullmatch(name_of(path)))
 
 
 def never_read(path: str) -> str | None:
-    """What a file is, in words that follow 'it is', if its name shows that no format reads it."""
+    """Describe a file that no format reads, in words that follow 'it is'. Return None for any other file."""
     name = path.lower()
-    return next((what for what, suffixes in _NEVER_READ.items() if name.endswith(suffixes)), None)
+    return next((what for what, suffixes in _UNSUPPORTED.items() if name.endswith(suffixes)), None)

@@ -28,10 +28,10 @@ __all__ = ["decode_example", "encode_example", "read_records", "write_records"]
 MAX_RECORD = 2**30  # bytes
 
 Example = dict[str, list[Any]]
-"""Each feature's values: all bytes, all floats or all ints."""
+"""Maps each feature to its values, which are all bytes, all floats or all ints."""
 
-_HEAD = 12
-_UNPACKING = (EOFError, zlib.error, gzip.BadGzipFile)
+_HEADER_BYTES = 12
+_DECOMPRESSION_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
 def _checksum(data: bytes) -> bytes:
@@ -39,7 +39,7 @@ def _checksum(data: bytes) -> bytes:
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
-def _is_head(head: bytes) -> bool:
+def _is_header(head: bytes) -> bool:
     return head[8:] == _checksum(head[:8])
 
 
@@ -68,9 +68,9 @@ class _ZlibFile(io.RawIOBase):
 
 def _open(path: Path) -> Any:
     with path.open("rb") as file:
-        head = file.read(_HEAD)
+        head = file.read(_HEADER_BYTES)
     # The length of a first record can begin like a compressed file, so the checksum decides.
-    if len(head) > 1 and not _is_head(head):
+    if len(head) > 1 and not _is_header(head):
         if head.startswith(b"\x1f\x8b"):
             return gzip.open(path)
         if head[0] & 0x8F == 8 and not int.from_bytes(head[:2]) % 31:  # RFC 1950
@@ -82,13 +82,13 @@ def is_tfrecord(path: str | PathLike[str]) -> bool:
     """Whether the file, compressed or not, begins with a record."""
     try:
         with _open(Path(path)) as file:
-            return _is_head(file.read(_HEAD))
-    except _UNPACKING:
+            return _is_header(file.read(_HEADER_BYTES))
+    except _DECOMPRESSION_ERRORS:
         return False
 
 
 def read_records(path: str | PathLike[str]) -> Generator[bytes, None, None]:
-    """The data of each record, with both checksums verified. The file may be compressed by GZIP or ZLIB."""
+    """Yield the data of each record, with both checksums verified. The file may be compressed by GZIP or ZLIB."""
 
     def damaged(reason: str) -> LenscastError:
         return LenscastError(f"{path}, record {number} {reason}. Copy the file again from its source.")
@@ -96,16 +96,16 @@ def read_records(path: str | PathLike[str]) -> Generator[bytes, None, None]:
     with _open(Path(path)) as file:
         for number in itertools.count(1):
             try:
-                if not (head := file.read(_HEAD)):
+                if not (head := file.read(_HEADER_BYTES)):
                     return
-                if not _is_head(head):
+                if not _is_header(head):
                     if number == 1:
                         raise LenscastError(f"{path} is not a TFRecord file, or its start is damaged.")
-                    raise damaged("is cut short" if len(head) < _HEAD else "has a damaged length")
+                    raise damaged("is cut short" if len(head) < _HEADER_BYTES else "has a damaged length")
                 length = int.from_bytes(head[:8], "little")
                 _check_length(length, path, number)
                 data, checksum = file.read(length), file.read(4)
-            except _UNPACKING as error:
+            except _DECOMPRESSION_ERRORS as error:
                 raise damaged(f"cannot be unpacked ({error})") from None
             if checksum != _checksum(data):
                 raise damaged("is cut short" if len(checksum) < 4 else "does not match its checksum")
@@ -145,7 +145,7 @@ def read_examples(path: str | PathLike[str]) -> Generator[Example, None, None]:
 
 
 def decode_example(data: bytes, place: str = "The record") -> Example:
-    """`place` says in an error where the data came from."""
+    """Parse a tf.train.Example. `place` names the data's origin in an error message."""
     try:
         example = _example_class().FromString(data)
     except message.DecodeError:

@@ -1,4 +1,4 @@
-"""What the text of one cell means."""
+"""Parses numbers from the text of a cell, and escapes text that a spreadsheet would run as a formula."""
 
 import re
 
@@ -6,7 +6,7 @@ Cell = int | float | str | None
 """None is a blank."""
 
 MISSING = frozenset(["", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "-", "--", "–", "—", "?"])
-"""Blanks, in lower case, in a column of numbers. Among words they are words: NA is also Namibia."""
+"""The lower-case texts that mean a missing value in a numeric column. In a text column, NA may be Namibia."""
 
 _SPELLING = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
 _SPELLING |= str.maketrans({"．": ".", "，": ",", "＋": "+", "－": "-", "％": "%"})  # as East Asian keyboards type them
@@ -23,7 +23,7 @@ _FORMULA = re.compile(r"['\s]*[=+\-@]")
 
 
 def readings(text: str) -> dict[str, float]:
-    """The number that `text` spells with each decimal mark: none for words, and two different ones for 1,234."""
+    """Parse a number with each decimal mark that fits. Words give no result, and 1,234 gives two different ones."""
     if len(text) > 400:
         return {}
     text = _CURRENCY.sub("", text.translate(_SPELLING), count=1)
@@ -41,7 +41,7 @@ def readings(text: str) -> dict[str, float]:
 
 
 def guarded(text: str) -> str:
-    """`text` behind an apostrophe, if a spreadsheet would otherwise run it."""
+    """Prefix text with an apostrophe if a spreadsheet would otherwise run it as a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 

@@ -1,4 +1,4 @@
-"""Dates and times of day as people write them."""
+"""Parses dates and times of day in the common written forms."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -35,7 +35,7 @@ _NAMED = [
 
 @lru_cache(4096)
 def moments(text: str) -> dict[str, datetime]:
-    """What `text` means in each order of day, month and year in which it is a date. A time with a zone becomes UTC."""
+    """Parse a date in each order of day, month and year that fits. A time with a zone becomes UTC."""
     if len(text) > 64:
         return {}
     text, time = " ".join(text.lower().split()), timedelta()
@@ -61,7 +61,7 @@ def moments(text: str) -> dict[str, datetime]:
 
 
 def _fields(text: str) -> dict[str, tuple[str, str, str]]:
-    """Year, month and day, by order."""
+    """Return the year, month and day for each order that fits."""
     if match := _YEAR_FIRST.fullmatch(text):
         return dict.fromkeys(ORDERS, (match[1], match[2] or match[4] or match[5], match[3] or ""))
     if match := _YEAR_LAST.fullmatch(text):
@@ -82,7 +82,7 @@ def are_dates(cells: Iterable[str]) -> bool:
 
 
 def order_of(cells: Collection[str], usual: str | None = None) -> str | None:
-    """The order in which a column's dates are written; None if that makes no difference to any of them.
+    """Infer the order of a column's dates. Return None if it makes no difference to any of them.
 
     `usual` is taken if they all can be read in it. A ValueError says why the order cannot be told.
     """
@@ -111,7 +111,7 @@ def _is_plain(found: dict[str, datetime]) -> bool:
 
 
 def moment_of(text: str, usual: str | None = None) -> datetime:
-    """A ValueError says why it cannot be told."""
+    """Parse one date. A ValueError says why it is invalid or ambiguous."""
     found = moments(text)
     if not found:
         raise ValueError(f"'{text:.40}' is not a date or a time")

@@ -1,4 +1,4 @@
-"""Where the table is in a CSV file or a sheet: its separator, its header, and the title above it."""
+"""Detects the layout of a CSV file or a sheet: its delimiter, its header, and any title above it."""
 
 import csv
 import itertools
@@ -12,26 +12,26 @@ from lenscast.core.images import SUFFIX
 from lenscast.core.parallel import iterating
 from lenscast.core.tables.cells import MISSING, readings, unguarded
 from lenscast.core.tables.dates import moments
-from lenscast.core.tables.workbook import Numbered, Sheet
+from lenscast.core.tables.workbook import NumberedRow, TableSheet
 from lenscast.core.text_files import MAX_LINE, read_lines
 
-_HEAD = 100  # rows that decide the layout
-_LONGEST_DATUM = 4096  # characters of a path
+_SAMPLE_ROWS = 100  # rows that decide the layout
+_MAX_PATH_LENGTH = 4096  # characters of a path
 _DELIMITERS = "\t;|,"  # the comma loses a tie, since it is also a decimal mark
 _TOTALS = ("total", "totals", "grand total", "sum")
 _DATE_OR_FILE = re.compile(rf"\d+[-./]\d+[-./]\d.*|.+{SUFFIX.pattern}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     delimiter: str
     header: list[str] | None
     start: int  # the number of the first row that may hold data
     used: list[int]  # the positions of the columns; a table may have empty ones around it
 
 
-def split_rows(sheet: Sheet, delimiter: str) -> Generator[Numbered, None, None]:
-    """The rows that are not blank, numbered as in a spreadsheet, without the space around their cells."""
+def split_rows(sheet: TableSheet, delimiter: str) -> Generator[NumberedRow, None, None]:
+    """Yield the non-blank rows with stripped cells, numbered as in a spreadsheet."""
     if sheet.rows is not None:
         yield from ((number, cells.copy()) for number, cells in sheet.rows)
         return
@@ -48,20 +48,20 @@ def split_rows(sheet: Sheet, delimiter: str) -> Generator[Numbered, None, None]:
             ) from None
 
 
-def find_layout(sheet: Sheet, delimiter: str | None = None, header: bool | None = None) -> Layout:
+def find_layout(sheet: TableSheet, delimiter: str | None = None, header: bool | None = None) -> TableLayout:
     csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))  # a mask's run lengths can take megabytes
     if sheet.rows is None:
         with iterating(read_lines(sheet.path)) as lines:
-            head = list(itertools.islice((line for line in lines if line.strip()), _HEAD))
+            head = list(itertools.islice((line for line in lines if line.strip()), _SAMPLE_ROWS))
     else:
         head, delimiter = [], ","
     declared = re.fullmatch(r'"?sep=(.)"?', head[0].rstrip("\r\n")) if head else None  # a first line that Excel obeys
     separator = delimiter or (declared[1] if declared else _find_delimiter(head))
     with iterating(split_rows(sheet, separator)) as numbered:
-        rows = list(itertools.islice(numbered, bool(declared), _HEAD))
+        rows = list(itertools.islice(numbered, bool(declared), _SAMPLE_ROWS))
     if not rows:
         raise LenscastError(f"{sheet} is empty.")
-    top, named = _find_top(rows, header)
+    top, named = _find_first_row(rows, header)
     body = [cells for _, cells in rows[top:]]
     if top and not named and not delimiter and all(re.fullmatch(r"-?\d+(,\d+)?", line.strip()) for line in head[top:]):
         raise LenscastError(
@@ -69,11 +69,11 @@ def find_layout(sheet: Sheet, delimiter: str | None = None, header: bool | None 
             "Name both columns in its first row, or save it with decimal points."
         )
     width = len(body[0]) if named else max(map(len, body))
-    used = [place for place in range(width) if any(any(cells[place : place + 1]) for cells in body)]
+    used = [index for index in range(width) if any(any(cells[index : index + 1]) for cells in body)]
     if not named:
-        return Layout(separator, None, rows[top][0], used)
+        return TableLayout(separator, None, rows[top][0], used)
     last_heading = top + _has_units(body)
-    return Layout(separator, [body[0][place] for place in used], rows[last_heading][0] + 1, used)
+    return TableLayout(separator, [body[0][index] for index in used], rows[last_heading][0] + 1, used)
 
 
 def is_total(cells: list[str]) -> bool:
@@ -89,11 +89,11 @@ def _has_units(table: list[list[str]]) -> bool:
     if not "".join(table[1]).strip("-$€£¥₹%"):
         return True
     bracketed = all(re.fullmatch(r"\[.*]|\(.*\)", cell) for cell in table[1] if cell)
-    return len(_data_tops(table[1:])) >= (1 if bracketed else 2)
+    return len(_data_column_heads(table[1:])) >= (1 if bracketed else 2)
 
 
 def _find_delimiter(lines: list[str]) -> str:
-    """The one that gives the longest run of rows of one width."""
+    """Choose the delimiter that gives the longest run of rows of one width."""
 
     def longest_run(delimiter: str) -> int:
         try:
@@ -108,16 +108,16 @@ def _find_delimiter(lines: list[str]) -> str:
     return best if longest_run(best) else ","
 
 
-def _find_top(rows: list[Numbered], header: bool | None) -> tuple[int, bool]:
-    """Which of the rows is the table's first, and whether that one names the columns."""
+def _find_first_row(rows: list[NumberedRow], header: bool | None) -> tuple[int, bool]:
+    """Return the index of the table's first row, and whether that row is a header."""
     table = [cells for _, cells in rows]
-    reach = [max(place for place, cell in enumerate(cells) if cell) + 1 for cells in table]
+    reach = [max(index for index, cell in enumerate(cells) if cell) + 1 for cells in table]
     usual = Counter(reversed(reach)).most_common(1)[0][0]
     top = next(row for row in range(len(table)) if reach[row] >= usual)
     if header is not False:
         # A title can be as wide as a narrow table. Then a blank row and the real header follow it.
         for row in range(top + 1, min(top + 5, len(table))):
-            if rows[row][0] > rows[row - 1][0] + 1 and reach[row] >= usual and _heads_data(table[row:]):
+            if rows[row][0] > rows[row - 1][0] + 1 and reach[row] >= usual and _has_words_above_data(table[row:]):
                 return row, True
         if header or _is_header(table[top:]):
             return top, True
@@ -127,11 +127,11 @@ def _find_top(rows: list[Numbered], header: bool | None) -> tuple[int, bool]:
 
 
 def _is_data(cell: str) -> bool:
-    return len(cell) < _LONGEST_DATUM and bool(readings(cell) or moments(cell) or _DATE_OR_FILE.fullmatch(cell))
+    return len(cell) < _MAX_PATH_LENGTH and bool(readings(cell) or moments(cell) or _DATE_OR_FILE.fullmatch(cell))
 
 
 def _columns(table: list[list[str]]) -> list[tuple[str, list[str]]]:
-    """Each filled cell of the first row, with the filled cells below it."""
+    """Pair each filled cell of the first row with the filled cells below it."""
     columns = itertools.zip_longest(*table[:20], fillvalue="")
     return [
         (first, [cell for cell in below if cell.lower() not in MISSING])
@@ -140,17 +140,19 @@ def _columns(table: list[list[str]]) -> list[tuple[str, list[str]]]:
     ]
 
 
-def _data_tops(table: list[list[str]]) -> list[str]:
+def _data_column_heads(table: list[list[str]]) -> list[str]:
     return [first for first, below in _columns(table) if 5 * sum(map(_is_data, below)) > 3 * len(below)]
 
 
-def _heads_data(table: list[list[str]]) -> bool:
+def _has_words_above_data(table: list[list[str]]) -> bool:
     """Whether the first row has words above the numbers, dates or file names, more often than not."""
-    tops = _data_tops(table)
+    tops = _data_column_heads(table)
     words = sum(not _is_data(first) for first in tops)
     years = sum(bool(re.fullmatch(r"(19|20)\d\d", first)) for first in tops)
     return words > 0 and 2 * words > len(tops) - years
 
 
 def _is_header(table: list[list[str]]) -> bool:
-    return _heads_data(table) or not any(_is_data(first) or first in below for first, below in _columns(table))
+    return _has_words_above_data(table) or not any(
+        _is_data(first) or first in below for first, below in _columns(table)
+    )

@@ -10,14 +10,19 @@ from lenscast.core.errors import LenscastError
 from lenscast.core.parallel import iterating
 from lenscast.core.tables.cells import MISSING, readings
 from lenscast.core.tables.layout import find_layout, is_total, split_rows
-from lenscast.core.tables.workbook import Number, Numbered, Sheet
+from lenscast.core.tables.workbook import NumberedRow, NumericCell, TableSheet
 
-_EVIDENCE = 2000  # rows that are searched for a number that shows the decimal mark
+_DECIMAL_SAMPLE_ROWS = 2000  # rows that are searched for a number that shows the decimal mark
 
 
 class Shard:
     def __init__(
-        self, sheet: Sheet, header: bool | None, names: Sequence[str] | None, delimiter: str | None, decimal: str | None
+        self,
+        sheet: TableSheet,
+        header: bool | None,
+        names: Sequence[str] | None,
+        delimiter: str | None,
+        decimal: str | None,
     ) -> None:
         self.sheet, self.path, self.decimal = sheet, sheet.path, decimal
         self.layout = find_layout(sheet, delimiter, header)
@@ -44,7 +49,7 @@ class Shard:
             )
         self.places, self.columns = [self.places[own.index(name)] for name in wanted], first.columns
 
-    def cells(self) -> Generator[Numbered, None, None]:
+    def cells(self) -> Generator[NumberedRow, None, None]:
         layout, width = self.layout, max(self.places) + 1
         unused = sorted(set(range(width)) - set(self.places))
         with iterating(split_rows(self.sheet, layout.delimiter)) as rows:
@@ -52,18 +57,18 @@ class Shard:
                 if number < layout.start or (following[0] == 0 and number > layout.start and is_total(cells)):
                     continue
                 cells += [""] * (width - len(cells))
-                if any(cells[width:]) or any(cells[place] for place in unused):
+                if any(cells[width:]) or any(cells[index] for index in unused):
                     quoting = f", or put quotation marks around a cell that contains {layout.delimiter!r}"
                     raise LenscastError(
                         f"{self.sheet}, row {number} has a cell outside the table's {len(self.columns)} columns. "
                         f"Remove it{'' if self.sheet.name else quoting}."
                     )
-                if [cells[place] for place in layout.used] != layout.header:  # files joined end to end repeat it
-                    yield number, [cells[place] for place in self.places]
+                if [cells[index] for index in layout.used] != layout.header:  # files joined end to end repeat it
+                    yield number, [cells[index] for index in self.places]
 
     def number(self, text: str, column: str) -> float | None:
-        """None for a blank. A ValueError says what is wrong with anything else that is not one number."""
-        if isinstance(text, Number):
+        """Parse a number, or return None for a blank. A ValueError says why a cell is invalid or ambiguous."""
+        if isinstance(text, NumericCell):
             return float(text)
         if self.decimal != "," and text[-4:-3] != "." and "_" not in text:  # most cells need no more than this
             try:
@@ -91,11 +96,14 @@ class Shard:
 
     @cached_property
     def _marks(self) -> dict[str, set[str]]:
-        """The decimal mark of each column, where one of its numbers can be read in only one way."""
+        """Return the decimal marks that each column's unambiguous numbers use."""
         marks: dict[str, set[str]] = {column: set() for column in self.columns}
         with iterating(self.cells()) as rows:
-            for _, cells in itertools.islice(rows, _EVIDENCE):
+            for _, cells in itertools.islice(rows, _DECIMAL_SAMPLE_ROWS):
                 for found, cell in zip(marks.values(), cells, strict=True):
-                    if not (found or cell.isdigit() or isinstance(cell, Number)) and len(values := readings(cell)) == 1:
+                    if (
+                        not (found or cell.isdigit() or isinstance(cell, NumericCell))
+                        and len(values := readings(cell)) == 1
+                    ):
                         found.update(values)
         return marks

@@ -13,13 +13,13 @@ from lenscast.core.errors import LenscastError, suggestion
 from lenscast.core.parallel import iterating
 from lenscast.core.tables.cells import MISSING, Cell, readings
 from lenscast.core.tables.shard import Shard
-from lenscast.core.tables.workbook import WORKBOOKS, Sheet, sheets_in
+from lenscast.core.tables.workbook import WORKBOOK_SUFFIXES, TableSheet, sheets_in
 
-Source = str | PathLike[str] | Sheet
+Source = str | PathLike[str] | TableSheet
 
-TABLES = (".csv", ".tsv", *WORKBOOKS)
+TABLES = (".csv", ".tsv", *WORKBOOK_SUFFIXES)
 
-_WHOLE = re.compile(r"[+-]?\d{1,18}")  # fits 64 bits
+_INTEGER = re.compile(r"[+-]?\d{1,18}")  # fits 64 bits
 _CODE = re.compile(r"0\d+|\d{19,}")  # a number would lose its zeros or its last digits
 
 
@@ -54,7 +54,7 @@ class Table:
             raise LenscastError(f"The decimal mark is '.' or ',', not {decimal!r}.")
         if delimiter is not None and len(delimiter) != 1:
             raise LenscastError(f"The delimiter is one character, not {delimiter!r}.")
-        files = [paths] if isinstance(paths, str | PathLike | Sheet) else paths
+        files = [paths] if isinstance(paths, str | PathLike | TableSheet) else paths
         opener = partial(Shard, header=header, names=names, delimiter=delimiter, decimal=decimal)
         self.shards = [shard for file in files for shard in _shards_of(file, opener, having)]
         if not self.shards:
@@ -66,7 +66,7 @@ class Table:
         self.has_header = first.layout.header is not None
 
     def column(self, name: str) -> str:
-        """The table's own spelling of a column's name."""
+        """Return the table's own spelling of a column's name."""
         for column in sorted(self.columns, key=name.__ne__):
             if column.casefold() == name.strip().casefold():
                 return column
@@ -74,21 +74,21 @@ class Table:
         raise LenscastError(f"{self.shards[0].sheet} has no column named '{name}'.{hint}")
 
     def cells(self, shard: Shard | None = None) -> Generator[Row, None, None]:
-        """The rows as text, of one shard or of each in turn."""
+        """Yield the rows as text, of one shard or of all."""
         for each in [shard] if shard else self.shards:
             with iterating(each.cells()) as rows:
                 for number, cells in rows:
                     yield Row(each, number, cells)
 
     def infer_types(self, rows: int | None = 2000) -> dict[str, type]:
-        """int, float or str for each column, judged by this many rows from across the shards; None reads them all."""
+        """Infer int, float or str for each column, from this many rows across the shards. None reads them all."""
         share = rows and max(rows // len(self.shards), 10)
-        tallies = [_Tally() for _ in self.columns]
+        tallies = [_CellTypeCounts() for _ in self.columns]
         for shard in self.shards:
             with iterating(shard.cells()) as numbered:
                 for _, cells in itertools.islice(numbered, share):
                     for tally, cell, column in zip(tallies, cells, self.columns, strict=True):
-                        tally.add(cell if tally.fractional else _ungrouped(shard, cell, column))
+                        tally.add(cell if tally.fractional else _without_grouping(shard, cell, column))
         return {column: tally.kind() for column, tally in zip(self.columns, tallies, strict=True)}
 
     def decoder(
@@ -97,7 +97,7 @@ class Table:
         defaults: Mapping[str, Cell] | None = None,
         select: Sequence[str] | None = None,
     ) -> Callable[[Row], dict[str, Cell]]:
-        """The function from a row to its values by column; threads may share it.
+        """Return a thread-safe function that converts a row to its values by column.
 
         Types that are not given are inferred. A blank becomes its column's default, which may be None.
         """
@@ -123,8 +123,8 @@ class Table:
         def decode(row: Row) -> dict[str, Cell]:
             values: dict[str, Cell] = {}
             try:
-                for column, place, kind in plan:
-                    value = _parse(row.shard, row.cells[place], column, kind)
+                for column, index, kind in plan:
+                    value = _parse(row.shard, row.cells[index], column, kind)
                     if value is None and column not in fills:
                         raise ValueError("the cell is blank. Fill it in, or give the column a default.")
                     values[column] = fills[column] if value is None else value
@@ -140,19 +140,19 @@ class Table:
         defaults: Mapping[str, Cell] | None = None,
         select: Sequence[str] | None = None,
     ) -> Generator[dict[str, Cell], None, None]:
-        """Every row, through `decoder`."""
+        """Yield every row as `decoder` converts it."""
         decode = self.decoder(types, defaults, select)
         with iterating(self.cells()) as rows:
             yield from map(decode, rows)
 
 
-def _shards_of(source: Source, opener: Callable[[Sheet], Shard], having: Collection[str]) -> list[Shard]:
-    sheets = [source] if isinstance(source, Sheet) else sheets_in(Path(source))
+def _shards_of(source: Source, opener: Callable[[TableSheet], Shard], having: Collection[str]) -> list[Shard]:
+    sheets = [source] if isinstance(source, TableSheet) else sheets_in(Path(source))
     if len(sheets) == 1:
         return [opener(sheets[0])]
     wanted = {name.strip().casefold() for name in having}
 
-    def fits(sheet: Sheet) -> bool:
+    def fits(sheet: TableSheet) -> bool:
         rows = [cells for _, cells in (sheet.rows or [])[:100]]
         if wanted:
             return any(wanted <= set(map(str.casefold, cells)) for cells in rows)
@@ -174,7 +174,7 @@ def _shards_of(source: Source, opener: Callable[[Sheet], Shard], having: Collect
 def _parse(shard: Shard, text: str, column: str, kind: type) -> Cell:
     if kind is str:
         return str(text) or None
-    if kind is int and _WHOLE.fullmatch(text):
+    if kind is int and _INTEGER.fullmatch(text):
         return int(text)
     value = shard.number(text, column)
     if kind is float or value is None:
@@ -184,8 +184,8 @@ def _parse(shard: Shard, text: str, column: str, kind: type) -> Cell:
     return int(value)
 
 
-def _ungrouped(shard: Shard, text: str, column: str) -> str:
-    """The digits of a whole number such as $250,000; any other cell as it is."""
+def _without_grouping(shard: Shard, text: str, column: str) -> str:
+    """Return the digits of a whole number such as $250,000, and any other cell unchanged."""
     digits = re.sub(r"\D", "", text)
     with suppress(ValueError):
         if digits != text and 0 < int(digits) == abs(shard.number(text, column) or 0):
@@ -193,7 +193,7 @@ def _ungrouped(shard: Shard, text: str, column: str) -> str:
     return text
 
 
-class _Tally:
+class _CellTypeCounts:
     """Counts the kinds of cell in one column."""
 
     def __init__(self) -> None:
@@ -202,7 +202,7 @@ class _Tally:
     def add(self, cell: str) -> None:
         if _CODE.fullmatch(cell):
             self.codes += 1
-        elif _WHOLE.fullmatch(cell):
+        elif _INTEGER.fullmatch(cell):
             self.whole += 1
         elif cell.replace(".", "", 1).removeprefix("-").isdecimal() or readings(cell):
             self.fractional += 1

@@ -14,37 +14,37 @@ from lenscast.core.tables.cells import unguarded
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MAX_UNPACKED = 2 * 2**30  # bytes
 MAX_CELLS = 50_000_000  # from a sheet's first filled cell to its last, all of which the library holds in memory
 
 _FILLED = re.compile(rb'<(?:\w+:)?c\s[^<>]{0,200}?\br="([A-Z]{1,3})(\d{1,10})"[^<>]{0,200}(?<!/)>')
 
-Numbered = tuple[int, list[str]]
+NumberedRow = tuple[int, list[str]]
 
 
-class Number(str):
+class NumericCell(str):
     """The text of a cell that the workbook holds as a number, so that its point is certainly a decimal mark."""
 
     __slots__ = ()
 
 
 @dataclass(frozen=True)
-class Sheet:
+class TableSheet:
     """A CSV file, or one sheet of a workbook."""
 
     path: Path
     name: str = ""
-    rows: list[Numbered] | None = field(default=None, repr=False, compare=False)  # a CSV file's are read when needed
+    rows: list[NumberedRow] | None = field(default=None, repr=False, compare=False)  # a CSV file's are read when needed
 
     def __str__(self) -> str:
         return f"{self.path}, sheet '{self.name}'" if self.name else str(self.path)
 
 
-def sheets_in(path: Path) -> list[Sheet]:
-    """A workbook's sheets that are neither hidden nor empty. Any other file is one sheet."""
-    if path.suffix.lower() not in WORKBOOKS:
-        return [Sheet(path)]
+def sheets_in(path: Path) -> list[TableSheet]:
+    """Return a workbook's visible, non-empty sheets. Any other file is one sheet."""
+    if path.suffix.lower() not in WORKBOOK_SUFFIXES:
+        return [TableSheet(path)]
     import python_calamine as calamine  # a device that only runs bundles does without it
 
     try:
@@ -56,7 +56,9 @@ def sheets_in(path: Path) -> list[Sheet]:
                 if each.typ == calamine.SheetTypeEnum.WorkSheet and each.visible == calamine.SheetVisibleEnum.Visible
             ]
             merges = path.suffix.lower() != ".ods"  # the library cannot read them there
-            sheets = [Sheet(path, n, _rows(book.get_sheet_by_name(n, load_merged_cells=merges), merges)) for n in names]
+            sheets = [
+                TableSheet(path, n, _rows(book.get_sheet_by_name(n, load_merged_cells=merges), merges)) for n in names
+            ]
     except calamine.PasswordError:
         raise LenscastError(f"{path} is protected by a password. Save a copy without one.") from None
     except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
@@ -84,14 +86,14 @@ def _check_size(path: Path) -> None:
                     cells, rest = _FILLED.findall(rest + block), block[-500:]
                     column = max({column, *(cell[0] for cell in cells)}, key=lambda each: (len(each), each))
                     row = max([row, *(int(cell[1]) for cell in cells)])
-            if row * sum((letter - 64) * 26**place for place, letter in enumerate(column[::-1])) > MAX_CELLS:
+            if row * sum((letter - 64) * 26**index for index, letter in enumerate(column[::-1])) > MAX_CELLS:
                 raise LenscastError(
                     f"{path} has a sheet that reaches to column {column.decode()} and row {row:,}, which is over "
                     f"{MAX_CELLS:,} cells. Clear the cells outside its table, or save the table as CSV."
                 )
 
 
-def _rows(sheet: "CalamineSheet", merges: bool) -> list[Numbered]:
+def _rows(sheet: "CalamineSheet", merges: bool) -> list[NumberedRow]:
     grid: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges else ():
         if left == right and top < len(grid) and left < len(grid[top]):  # one value that stands for several rows
@@ -108,7 +110,7 @@ def _text(cell: object) -> str:
         case bool():
             return str(cell).upper()
         case int() | float():
-            return Number(int(cell) if abs(cell) < 1e18 and cell == int(cell) else cell)
+            return NumericCell(int(cell) if abs(cell) < 1e18 and cell == int(cell) else cell)
         case datetime.datetime() if cell.time() == datetime.time():
             return str(cell.date())
         case datetime.timedelta():

@@ -1,4 +1,4 @@
-"""CSV that is safe to open in a spreadsheet."""
+"""Writes CSV files that are safe to open in a spreadsheet."""
 
 import csv
 import itertools

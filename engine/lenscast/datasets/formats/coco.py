@@ -12,13 +12,21 @@ import numpy as np
 
 from lenscast.core import images
 from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import is_background, name_of, natural, plain_name, suffix_of
-from lenscast.datasets.formats.icdar import UNREADABLE
-from lenscast.datasets.formats.write_job import UNLABELLED, WriteJob, compact_number
-from lenscast.datasets.parsing.coordinates import Size, box_around, classes_for, placed, turn
-from lenscast.datasets.parsing.documents import MALFORMED, Unreadable, class_name, number, numbers, read_json, rotation
-from lenscast.datasets.parsing.keypoints import Keypoints, visibility
-from lenscast.datasets.parsing.merging import Part, covered, merged, part
+from lenscast.core.filenames import is_background, name_of, natural, normalise_class_name, suffix_of
+from lenscast.datasets.formats.icdar import ILLEGIBLE
+from lenscast.datasets.formats.write_job import UNLABELLED_SPLIT, WriteJob, compact_number
+from lenscast.datasets.parsing.coordinates import Size, bounding_box, record_with_shapes, rotate_box, task_classes
+from lenscast.datasets.parsing.documents import (
+    MALFORMED,
+    LabelFileError,
+    parse_class_name,
+    parse_coordinate,
+    parse_coordinates,
+    parse_rotation,
+    read_json,
+)
+from lenscast.datasets.parsing.keypoints import KeypointSchema, visibility
+from lenscast.datasets.parsing.merging import FileEntries, count_images, merge_entries, resolve_entries
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
 from lenscast.labels import masks, rle
 from lenscast.labels.records import Record, Shape
@@ -27,27 +35,29 @@ from lenscast.labels.task_spec import LabelKind, first_task_with
 
 _KINDS = ("instances", "keypoints", "stuff", "images")  # where several cover the same images, the first is read
 _TASKS = ("detect", "segment", "text-detect")
-_TEXTS = ("text", "transcription", "utf8_string")
-_OPENS = re.compile(r'"(images|annotations|categories|licenses)"\s*:\s*\[|^\s*\{\s*"info"\s*:')
+_TEXT_KEYS = ("text", "transcription", "utf8_string")
+_COCO_KEYS = re.compile(r'"(images|annotations|categories|licenses)"\s*:\s*\[|^\s*\{\s*"info"\s*:')
 
 
 @dataclass
-class Document:
+class CocoFile:
     file: str
     kind: str  # one of _KINDS, or the name of a kind that is not read
     content: dict[str, Any]
     classes: dict[str, str]  # by id, in the order of the ids
-    places: dict[str, list[int]] = field(default_factory=dict)  # of each category's keypoints among all
+    places: dict[str, list[int]] = field(
+        default_factory=dict
+    )  # the indices of each category's keypoints in the project's list
 
     @cached_property
     def task(self) -> str | None:
-        """Lenscast states it, and its own files have no other tool's habits."""
+        """Return the task that a file written by Lenscast states. Such a file needs no workarounds for other tools."""
         info = self.content.get("info")
         return info["task"] if isinstance(info, dict) and info.get("task") in _TASKS else None
 
     @cached_property
     def used(self) -> set[str]:
-        """The classes that have objects."""
+        """Return the classes that have objects."""
         ids = {_id(each) for each in {str(item.get("category_id")) for item in self.content["annotations"]}}
         return {name for each, name in self.classes.items() if each in ids}
 
@@ -57,14 +67,14 @@ class Document:
         return bool(self.task) or (self.kind != "stuff" and not all(map(_is_crowd, self.content["annotations"])))
 
 
-Labels = tuple[Document, Size | None, list[dict[str, Any]]]  # of one image
+ImageAnnotations = tuple[CocoFile, Size | None, list[dict[str, Any]]]  # of one image
 
 
 def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
-    found = [document for document in tree.once(documents) if document.kind in _KINDS]
+    found = [document for document in tree.once(coco_files) if document.kind in _KINDS]
     if not found:
         return
-    parts = [_part(tree, document) for document in found]
+    parts = [_entries(tree, document) for document in found]
     first = min(found, key=lambda document: _KINDS.index(document.kind))
     some = [item for each in found if each.kind == first.kind for item in each.content["annotations"][:1000]]
     tasks = ["detect"]
@@ -74,16 +84,16 @@ def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
         tasks.append("text-detect")
     if first.task:
         tasks = list(dict.fromkeys([first.task, *tasks]))
-    weight = 0.95 * coverage(tree, covered(parts))
-    for place, task in enumerate(tasks):
+    weight = 0.95 * coverage(tree, count_images(parts))
+    for index, task in enumerate(tasks):
         read = partial(_read, tree, found, parts, task)
-        yield Reading("coco", task, read, weight * (0.9 if place else 1), fallback=first.kind == "images")
+        yield Reading("coco", task, read, weight * (0.9 if index else 1), fallback=first.kind == "images")
 
 
-def documents(tree: Tree) -> list[Document]:
-    """Get them through `tree.once`."""
+def coco_files(tree: Tree) -> list[CocoFile]:
+    """Parse the source's COCO files. Call it through `tree.once`."""
     found = []
-    for file in tree.matching(lambda path: suffix_of(path) == ".json" and _OPENS.search(tree.head(path))):
+    for file in tree.matching(lambda path: suffix_of(path) == ".json" and _COCO_KEYS.search(tree.head(path))):
         tree.progress(f"Reading {name_of(file)}", 0, 0)
         content = read_json(tree.absolute(file))
         if not (isinstance(content, dict) and content.get("images") and isinstance(content["images"], list)):
@@ -91,11 +101,11 @@ def documents(tree: Tree) -> list[Document]:
         try:
             content["annotations"] = content.get("annotations") or []
             content["categories"] = sorted(content.get("categories") or [], key=lambda item: natural(_id(item["id"])))
-            classes = {_id(item["id"]): class_name(item["name"]) for item in content["categories"]}
-            found.append(Document(file, _kind(file, content), content, classes))
+            classes = {_id(item["id"]): parse_class_name(item["name"]) for item in content["categories"]}
+            found.append(CocoFile(file, _kind(file, content), content, classes))
         except MALFORMED:
             reason = "each category needs 'id' and 'name', and each annotation must be an object"
-            raise Unreadable(tree.absolute(file), reason) from None
+            raise LabelFileError(tree.absolute(file), reason) from None
     return found
 
 
@@ -115,7 +125,7 @@ def _kind(file: str, content: dict[str, Any]) -> str:
     return by_name or ("keypoints" if all("keypoints" in item for item in content["annotations"]) else "instances")
 
 
-def _part(tree: Tree, document: Document) -> Part[Labels]:
+def _entries(tree: Tree, document: CocoFile) -> FileEntries[ImageAnnotations]:
     try:
         by_image = defaultdict(list)
         for item in document.content["annotations"]:
@@ -125,17 +135,23 @@ def _part(tree: Tree, document: Document) -> Part[Labels]:
         labels = [(document, _size(entry), by_image.get(_id(entry["id"]), [])) for entry in entries]
     except MALFORMED:
         reason = "each image needs 'id' and 'file_name', and each annotation 'image_id'"
-        raise Unreadable(tree.absolute(document.file), reason) from None
-    return part(tree, document.file, names, labels, _KINDS.index(document.kind))
+        raise LabelFileError(tree.absolute(document.file), reason) from None
+    return resolve_entries(tree, document.file, names, labels, _KINDS.index(document.kind))
 
 
 def _size(entry: dict[str, Any]) -> Size | None:
-    return (number(entry["width"]), number(entry["height"])) if entry.get("width") and entry.get("height") else None
+    return (
+        (parse_coordinate(entry["width"]), parse_coordinate(entry["height"]))
+        if entry.get("width") and entry.get("height")
+        else None
+    )
 
 
-def _read(tree: Tree, found: list[Document], parts: list[Part[Labels]], task: str, notes: Notes) -> Iterator[Record]:
-    notes.classes = classes_for(task, [])
-    keypoints, used, described = Keypoints(), set(), set()
+def _read(
+    tree: Tree, found: list[CocoFile], parts: list[FileEntries[ImageAnnotations]], task: str, notes: Notes
+) -> Iterator[Record]:
+    notes.classes = task_classes(task, [])
+    keypoints, used, described = KeypointSchema(), set(), set()
     for document in found:
         ids = {_id(entry["id"]) for entry in document.content["images"]}
         if lost := sum(_id(item["image_id"]) not in ids for item in document.content["annotations"]):
@@ -144,13 +160,13 @@ def _read(tree: Tree, found: list[Document], parts: list[Part[Labels]], task: st
         _add_keypoints(document, keypoints, notes)
     parts, poses = _separate_keypoints(parts)
     notes.details |= keypoints.details() if poses else {}
-    parts, further = _further_classes(parts) if len(parts) > 1 else (parts, {})
-    for image, split, first in merged(tree, parts, notes):
+    parts, further = _separate_extra_classes(parts) if len(parts) > 1 else (parts, {})
+    for image, split, first in merge_entries(tree, parts, notes):
         objects: list[tuple[str, Shape]] = []
         for document, _, items in (first, *further.get(image, ())):
             if document.file not in described:
                 described.add(document.file)
-                _describe(document, task, used, notes)
+                _add_categories(document, task, used, notes)
                 notes.details |= keypoints.details() if document.places else {}
             objects += _shapes(tree, document, image, items, keypoints, notes)
         for document, _, items in poses.get(image, ()):
@@ -159,17 +175,17 @@ def _read(tree: Tree, found: list[Document], parts: list[Part[Labels]], task: st
         shapes = [shape for _, shape in objects]
         document, size, _ = first
         for shape in shapes if task == "text-detect" and not document.task else ():
-            if shape.text == UNREADABLE:
+            if shape.text == ILLEGIBLE:
                 shape.text, shape.ignore = None, True
         path = tree.absolute(image)
-        if record := Record(path) if document.kind == "images" else placed(path, shapes, size, notes):
+        if record := Record(path) if document.kind == "images" else record_with_shapes(path, shapes, size, notes):
             record.split = split
             yield record
 
 
 def _separate(
-    parts: list[Part[Labels]], adds: Callable[[str, Document], bool]
-) -> tuple[list[Part[Labels]], dict[str, list[Labels]]]:
+    parts: list[FileEntries[ImageAnnotations]], adds: Callable[[str, CocoFile], bool]
+) -> tuple[list[FileEntries[ImageAnnotations]], dict[str, list[ImageAnnotations]]]:
     """Take out the labels that only add to an image of another file, and return them by image."""
     kept, additions = [], defaultdict(list)
     for each in parts:
@@ -184,11 +200,13 @@ def _separate(
     return kept, additions
 
 
-def _further_classes(parts: list[Part[Labels]]) -> tuple[list[Part[Labels]], dict[str, list[Labels]]]:
+def _separate_extra_classes(
+    parts: list[FileEntries[ImageAnnotations]],
+) -> tuple[list[FileEntries[ImageAnnotations]], dict[str, list[ImageAnnotations]]]:
     """Where each class was labelled in a file of its own, an image gets the objects of all the files."""
-    labelled: dict[str, list[Document]] = defaultdict(list)
+    labelled: dict[str, list[CocoFile]] = defaultdict(list)
 
-    def adds(image: str, document: Document) -> bool:
+    def adds(image: str, document: CocoFile) -> bool:
         others = labelled[image]
         if not all(other.kind == document.kind and other.used.isdisjoint(document.used) for other in others):
             return False
@@ -198,7 +216,9 @@ def _further_classes(parts: list[Part[Labels]]) -> tuple[list[Part[Labels]], dic
     return _separate(parts, adds)
 
 
-def _separate_keypoints(parts: list[Part[Labels]]) -> tuple[list[Part[Labels]], dict[str, list[Labels]]]:
+def _separate_keypoints(
+    parts: list[FileEntries[ImageAnnotations]],
+) -> tuple[list[FileEntries[ImageAnnotations]], dict[str, list[ImageAnnotations]]]:
     """COCO keeps keypoints in a second file, which repeats some objects of the instances file."""
     if all(each.rank != _KINDS.index("keypoints") for each in parts):
         return parts, {}
@@ -217,8 +237,8 @@ def _join_keypoints(objects: list[tuple[str, Shape]], poses: Iterable[tuple[str,
             continue
         owners = by_box[pose.label, *map(round, pose.box)]
         # Two files may number their annotations independently, so an id counts only where the boxes agree.
-        if (twin := by_id.get(key)) and twin.label == pose.label and _holds_centre(twin.box, pose.box):
-            owners = [*owners, twin]
+        if (match := by_id.get(key)) and match.label == pose.label and _contains_centre(match.box, pose.box):
+            owners = [*owners, match]
         if owner := next((shape for shape in owners if not shape.points), None):
             owner.points = pose.points
         elif not owners and any(seen for *_, seen in pose.points):
@@ -226,16 +246,16 @@ def _join_keypoints(objects: list[tuple[str, Shape]], poses: Iterable[tuple[str,
     return lost
 
 
-def _holds_centre(box: list[float], other: list[float]) -> bool:
+def _contains_centre(box: list[float], other: list[float]) -> bool:
     return box[0] <= (other[0] + other[2]) / 2 <= box[2] and box[1] <= (other[1] + other[3]) / 2 <= box[3]
 
 
-def _describe(document: Document, task: str, used: set[str], notes: Notes) -> None:
-    """`used` are the classes that have objects. Without any, a heading above others or a background is no class."""
+def _add_categories(document: CocoFile, task: str, used: set[str], notes: Notes) -> None:
+    """Add a file's categories to the classes. An unused supercategory or background is left out."""
     above = {
-        _id(category["id"]): class_name(name)
+        _id(category["id"]): parse_class_name(name)
         for category in document.content["categories"]
-        if isinstance(name := category.get("supercategory"), str) and plain_name(name)
+        if isinstance(name := category.get("supercategory"), str) and normalise_class_name(name)
     }
     classes = document.classes
     if not document.task:
@@ -246,21 +266,21 @@ def _describe(document: Document, task: str, used: set[str], notes: Notes) -> No
             if name in used or not (name in headings or (is_background(name) and task != "segment"))
         }
     own = [name for name in notes.classes if len(notes.classes) > 1 or task != "segment"]
-    notes.classes = classes_for(task, [*own, *classes.values()])
+    notes.classes = task_classes(task, [*own, *classes.values()])
     for each in filter(above.__contains__, classes):
         notes.details.setdefault("supercategories", {})[classes[each]] = above[each]
 
 
-def _add_keypoints(document: Document, keypoints: Keypoints, notes: Notes) -> None:
+def _add_keypoints(document: CocoFile, keypoints: KeypointSchema, notes: Notes) -> None:
     for category in document.content["categories"]:
         try:
-            if names := [class_name(name) for name in category.get("keypoints") or ()]:
+            if names := [parse_class_name(name) for name in category.get("keypoints") or ()]:
                 document.places[_id(category["id"])] = keypoints.add(names)
                 links = [[int(one), int(other)] for one, other in category.get("skeleton") or ()]
                 start = min([1, *map(min, links)])  # COCO counts from 1, and some tools from 0
                 keypoints.add(names, [[one - start, other - start] for one, other in links])
         except MALFORMED:
-            notes.tally("Categories whose keypoints or skeleton cannot be read", class_name(category["name"]))
+            notes.tally("Categories whose keypoints or skeleton cannot be read", parse_class_name(category["name"]))
 
 
 def _is_crowd(item: dict[str, Any]) -> bool:
@@ -268,20 +288,20 @@ def _is_crowd(item: dict[str, Any]) -> bool:
 
 
 def _is_scored(item: dict[str, Any]) -> bool:
-    """Whether a box of more than four numbers can be read: its fifth is a score, or it has an outline."""
+    """Whether a box of more than four numbers is usable, because its fifth is a score or it has a segmentation."""
     return bool(item.get("segmentation")) or (isinstance(score := item["bbox"][4], int | float) and 0 <= score <= 1)
 
 
 def _text(item: dict[str, Any]) -> str | None:
-    """CVAT keeps it among the attributes."""
-    for key in _TEXTS:
+    """Return an annotation's text, which CVAT keeps among the attributes."""
+    for key in _TEXT_KEYS:
         if key in item and isinstance(item[key], str):
             return item[key]
     return _text(item["attributes"]) if isinstance(item.get("attributes"), dict) else None
 
 
 def _shapes(
-    tree: Tree, document: Document, image: str, items: list[dict[str, Any]], keypoints: Keypoints, notes: Notes
+    tree: Tree, document: CocoFile, image: str, items: list[dict[str, Any]], keypoints: KeypointSchema, notes: Notes
 ) -> Iterator[tuple[str, Shape]]:
     """Yield each annotation's id and object."""
     for item in items:
@@ -290,14 +310,14 @@ def _shapes(
                 f"the bbox of annotation {item.get('id')} has {len(box)} numbers, and tools disagree on how an "
                 "angle there turns the box. Give its corners as the segmentation"
             )
-            raise Unreadable(tree.absolute(document.file), reason)
+            raise LabelFileError(tree.absolute(document.file), reason)
         try:
             yield _id(item.get("id")), _shape(item, document, keypoints)
         except MALFORMED:
             notes.tally("Annotations with no valid category, box or mask, dropped", f"{image}, id {item.get('id')}")
 
 
-def _shape(item: dict[str, Any], document: Document, keypoints: Keypoints) -> Shape:
+def _shape(item: dict[str, Any], document: CocoFile, keypoints: KeypointSchema) -> Shape:
     category = _id(item["category_id"])
     shape = Shape(document.classes[category], [], text=_text(item))
     attributes = dict(given) if isinstance(given := item.get("attributes"), dict) else {}
@@ -315,40 +335,40 @@ def _shape(item: dict[str, Any], document: Document, keypoints: Keypoints) -> Sh
     painted = bool(shape.rle) and "occluded" in attributes and not document.task  # CVAT calls each mask a crowd
     shape.ignore = (_is_crowd(item) and document.has_crowds and not painted) or item.get("ignore") == 1
     if flat := item.get("keypoints"):
-        places = document.places.get(category, [])
-        shape.points = keypoints.arranged(places, _points(numbers(flat), len(places)))
+        indices = document.places.get(category, [])
+        shape.points = keypoints.arrange_points(indices, _points(parse_coordinates(flat), len(indices)))
     outlined = bool(shape.rle or shape.polygons)
     box = item.get("bbox")
     if box and not (outlined and (len(box) > 4 or not (box[2] and box[3]))):
-        x, y, across, down = numbers(box[:4])
-        shape.box = [x, y, round(x + across, 6), round(y + down, 6)]
+        x, y, box_width, box_height = parse_coordinates(box[:4])
+        shape.box = [x, y, round(x + box_width, 6), round(y + box_height, 6)]
     elif shape.rle:
         shape.box = rle.bounds(rle.decode(shape.rle, width, height))
     else:
         points = shape.polygons or [point[:2] for point in shape.points or () if point[2]]
-        shape.box = box_around([value for line in points for value in line])
+        shape.box = bounding_box([value for line in points for value in line])
     # Once applied, the rotation is no attribute any more, so that it is never applied twice.
     angle = attributes.get("rotation", item.get("rotation"))
-    if angle and not outlined and not document.task and (degrees := rotation(angle)):
+    if angle and not outlined and not document.task and (degrees := parse_rotation(angle)):
         attributes.pop("rotation", None)
-        turn(shape, degrees)
+        rotate_box(shape, degrees)
     shape.attributes = attributes or None
     return shape
 
 
 def _polygons(segmentation: list[Any]) -> list[list[float]] | None:
-    """One outline or several, each flat or in pairs. A number left over at the end is a score."""
+    """Parse one polygon or several, each flat or in pairs. An odd number at the end is a score."""
     if not isinstance(segmentation[0], list) or all(len(pair) == 2 for pair in segmentation):
         segmentation = [segmentation]
     lines = (
         [value for pair in line for value in pair[:2]] if isinstance(line[0], list) else line
         for line in filter(None, segmentation)
     )
-    return [numbers(line[: len(line) // 2 * 2]) for line in lines if len(line) >= 6] or None
+    return [parse_coordinates(line[: len(line) // 2 * 2]) for line in lines if len(line) >= 6] or None
 
 
 def _points(flat: list[float], count: int) -> list[list[float]]:
-    """`count` is that of the category's names. A model writes its confidence in place of the visibility."""
+    """Parse `count` keypoints. A model's predictions have a confidence in place of the visibility flag."""
     if len(flat) == 2 * count:
         return [[x, y, 2 * bool(x or y)] for x, y in zip(flat[::2], flat[1::2], strict=True)]
     flat = flat[:-1] if len(flat) == 3 * count + 1 else flat
@@ -374,7 +394,7 @@ def write(job: WriteJob) -> None:
             "images": entries,
             "annotations": annotations[split],
         }
-        name = "image_info" if split == UNLABELLED else "instances"
+        name = "image_info" if split == UNLABELLED_SPLIT else "instances"
         job.save(f"annotations/{name}_{split}.json", json.dumps(content, separators=(",", ":")))
 
 
@@ -389,7 +409,7 @@ def _categories(job: WriteJob) -> Iterator[dict[str, Any]]:
 
 
 def _mask_objects(job: WriteJob, record: Record) -> Iterator[Shape]:
-    """An object for each connected region of a mask. What is ignored becomes one crowd of the background."""
+    """Yield an object for each connected region of a mask. Ignored pixels become one crowd of the background."""
     mask = job.mask(record)
     for index in np.unique(mask).tolist() if mask is not None else ():
         inside = mask == index
@@ -400,7 +420,7 @@ def _mask_objects(job: WriteJob, record: Record) -> Iterator[Shape]:
 
 
 def _annotation(shape: Shape, record: Record, outlined: bool) -> dict[str, Any]:
-    """With `outlined`, a plain box gets a polygon too, since tools that make masks pass over an object with none."""
+    """With `outlined`, a plain box also gets a polygon, since tools that make masks skip objects without one."""
     left, top, right, bottom = shape.box
     entry: dict[str, Any] = {"bbox": list(map(compact_number, (left, top, right - left, bottom - top)))}
     if shape.rle:

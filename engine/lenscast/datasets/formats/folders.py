@@ -11,27 +11,27 @@ from lenscast.datasets.parsing.list_files import listed_splits
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading
 from lenscast.labels.records import Record
 
-Branch = dict[str, "Branch"]  # the folders under a folder, as far as they lead to images
-Places = dict[str, tuple[str | None, str | None]]  # a folder's class and split
+FolderTree = dict[str, "FolderTree"]  # the folders under a folder, as far as they lead to images
+FolderLabels = dict[str, tuple[str | None, str | None]]  # a folder's class and split
 
 
 def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
-    found = places(tree.images)
+    found = folder_labels(tree.images)
     for folder in found:  # a class that a list names is a class, even if it is called 'test'
         above, _, name = folder.partition("/")
-        if name and exact_split(above) and found[folder][0] != name and name in tree.once(_listed):
+        if name and exact_split(above) and found[folder][0] != name and name in tree.once(_listed_classes):
             found[folder] = name, exact_split(above)
     if any(label for label, _ in found.values()):
         yield Reading("folders", "classify", partial(_read, tree, found), 0.3, fallback=True)
 
 
 def has_classes(tree: Tree) -> bool:
-    return len({label for label, _ in places(tree.images).values() if label}) > 1
+    return len({label for label, _ in folder_labels(tree.images).values() if label}) > 1
 
 
-def places(images: list[str]) -> Places:
-    """The class and the split that each folder of images stands for."""
-    top: Branch = {}
+def folder_labels(images: list[str]) -> FolderLabels:
+    """Return the class and the split that each folder of images stands for."""
+    top: FolderTree = {}
     for folder in set(map(folder_of, images)) - {""}:
         branch = top
         for name in folder.split("/"):
@@ -39,7 +39,7 @@ def places(images: list[str]) -> Places:
     return {folder.rstrip("/"): (label, split) for folder, label, split in _above_classes(top, "", None)}
 
 
-def _above_classes(branch: Branch, path: str, split: str | None) -> Iterator[tuple[str, str | None, str | None]]:
+def _above_classes(branch: FolderTree, path: str, split: str | None) -> Iterator[tuple[str, str | None, str | None]]:
     yield path, None, split
     # Beside 'car', a 'train' with no folders of its own is a class, and so is 'valid' beside 'invalid'.
     by_split = all(map(split_of, branch)) or any(exact_split(name) and branch[name] for name in branch)
@@ -56,19 +56,21 @@ def _above_classes(branch: Branch, path: str, split: str | None) -> Iterator[tup
             yield from _within_class(below, f"{path}{name}/", name, split)
 
 
-def _within_class(branch: Branch, path: str, label: str, split: str | None) -> Iterator[tuple[str, str, str | None]]:
+def _within_class(
+    branch: FolderTree, path: str, label: str, split: str | None
+) -> Iterator[tuple[str, str, str | None]]:
     yield path, label, split
     for name, below in branch.items():
         yield from _within_class(below, f"{path}{name}/", label, split or exact_split(name))
 
 
-def _listed(tree: Tree) -> dict[str, str]:
-    """The classes of the source's list, by the names of their folders."""
+def _listed_classes(tree: Tree) -> dict[str, str]:
+    """Return the classes of the source's class list, keyed by their folder names."""
     return {safe_name(name): name for name in class_list(tree).names.values()}
 
 
-def _read(tree: Tree, found: Places, notes: Notes) -> Iterator[Record]:
-    listed = _listed(tree)
+def _read(tree: Tree, found: FolderLabels, notes: Notes) -> Iterator[Record]:
+    listed = _listed_classes(tree)
     labels = sorted({label for label, _ in found.values() if label}, key=natural)
     if not listed.keys() >= set(labels):
         tree.used.discard(class_list(tree).file)  # it does not describe these folders

@@ -1,4 +1,4 @@
-"""Formats that Lenscast knows and does not read. They are named, so that their images do not pass for unlabelled."""
+"""Detects formats that Lenscast does not read, so that their images are not imported as unlabelled."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from lenscast.datasets.formats import coco
 from lenscast.datasets.formats.voc import is_labelme_xml
 from lenscast.datasets.parsing.list_files import list_files, list_kind
 
-_BY_HEAD = {
+_SIGNATURES = {
     ".xml": {"CVAT XML": r"<annotations>\s*<(version|meta|image|track)\b"},
     ".json": {
         "VGG Image Annotator JSON": r'"_via_|"shape_attributes"',
@@ -30,20 +30,20 @@ _BY_HEAD = {
 
 
 def foreign_labels(tree: Tree) -> dict[str, str]:
-    """A file for each such format in the source."""
+    """Return an example file for each unsupported format in the source."""
     return dict(_labels(tree))
 
 
 def _labels(tree: Tree) -> Iterator[tuple[str, str]]:
     for group in tree.documents:
         suffix = suffix_of(group[0])
-        for path in probes(group) if suffix in _BY_HEAD else ():
+        for path in probes(group) if suffix in _SIGNATURES else ():
             head = tree.head(path)
-            yield from ((name, path) for name, pattern in _BY_HEAD[suffix].items() if re.search(pattern, head))
+            yield from ((name, path) for name, pattern in _SIGNATURES[suffix].items() if re.search(pattern, head))
             if suffix == ".xml" and "<annotation>" in head and is_labelme_xml(head):
                 yield "LabelMe XML (of the MIT web tool, not the labelme app)", path
     try:
-        yield from ((found.kind, found.file) for found in tree.once(coco.documents) if found.kind.startswith("COCO"))
+        yield from ((found.kind, found.file) for found in tree.once(coco.coco_files) if found.kind.startswith("COCO"))
         yield from (("lists of boxes", file.file) for file in tree.once(list_files) if list_kind(file) == "boxes")
     except Cancelled:
         raise

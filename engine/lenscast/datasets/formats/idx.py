@@ -14,23 +14,23 @@ from numpy.typing import NDArray
 
 from lenscast.core import limits
 from lenscast.core.file_tree import Tree
-from lenscast.datasets.parsing.arrays import Array, array_readings
-from lenscast.datasets.parsing.documents import Unreadable
+from lenscast.datasets.parsing.arrays import StoredArray, detect_arrays
+from lenscast.datasets.parsing.documents import LabelFileError
 from lenscast.datasets.parsing.reading import Choices, Reading
 
-_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-_UNPACKING = (OSError, EOFError, zlib.error)
+_DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_GZIP_ERRORS = (OSError, EOFError, zlib.error)
 
 
 def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     files = tree.matching(partial(_array, tree))
     if tree.only and files:
-        files = tree.beside("")
+        files = tree.files_in("")
     # An archive that was unpacked in place leaves each file twice.
     once = {file.removesuffix(".gz").replace(".idx", "-idx"): array for file in files if (array := _array(tree, file))}
     if tree.only and (own := _array(tree, tree.only)):
         once[tree.only.removesuffix(".gz").replace(".idx", "-idx")] = own
-    yield from array_readings("idx", tree, choices, list(once.values()))
+    yield from detect_arrays("idx", tree, choices, list(once.values()))
 
 
 def _open(path: str) -> Any:
@@ -39,18 +39,18 @@ def _open(path: str) -> Any:
     return gzip.open(path) if packed else Path(path).open("rb")
 
 
-def _array(tree: Tree, file: str) -> Array | None:
+def _array(tree: Tree, file: str) -> StoredArray | None:
     path = tree.absolute(file)
     try:
         with _open(path) as stream:
             head = stream.read(20)
         zeros, kind, rank = struct.unpack_from(">HBB", head)
-        if zeros or kind not in _TYPES or not 1 <= rank <= 4:
+        if zeros or kind not in _DTYPES or not 1 <= rank <= 4:
             return None
-        shape, dtype = struct.unpack_from(f">{rank}I", head, 4), np.dtype(_TYPES[kind])
-    except (*_UNPACKING, struct.error):
+        shape, dtype = struct.unpack_from(f">{rank}I", head, 4), np.dtype(_DTYPES[kind])
+    except (*_GZIP_ERRORS, struct.error):
         return None
-    return Array(file, "", shape, dtype, partial(_load, path, shape, dtype))
+    return StoredArray(file, "", shape, dtype, partial(_load, path, shape, dtype))
 
 
 def _load(path: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -61,6 +61,6 @@ def _load(path: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[An
                 data = stream.read(start + size + 1)  # one more, so that gzip reaches its checksum
             if len(data) >= start + size:
                 return np.frombuffer(data, dtype, math.prod(shape), start).reshape(shape)
-    except _UNPACKING:
+    except _GZIP_ERRORS:
         pass
-    raise Unreadable(path, "it is cut short or damaged. Copy it again from its source")
+    raise LabelFileError(path, "it is cut short or damaged. Copy it again from its source")

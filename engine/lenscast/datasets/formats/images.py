@@ -5,8 +5,8 @@ from functools import partial
 
 from lenscast.core.file_tree import Tree
 from lenscast.core.filenames import folder_of
-from lenscast.datasets.formats.folders import places
-from lenscast.datasets.parsing.coordinates import classes_for
+from lenscast.datasets.formats.folders import folder_labels
+from lenscast.datasets.parsing.coordinates import task_classes
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS, first_task_with
@@ -21,7 +21,7 @@ def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
 
 
 def _read(tree: Tree, task: str, notes: Notes) -> Iterator[Record]:
-    notes.classes = classes_for(task, ["text"] if task == "text-detect" else [])
-    found = places(tree.images)
+    notes.classes = task_classes(task, ["text"] if task == "text-detect" else [])
+    found = folder_labels(tree.images)
     for path in tree.images:
         yield Record(tree.absolute(path), split=found[folder_of(path)][1])

@@ -14,11 +14,11 @@ import numpy as np
 from lenscast.core import images
 from lenscast.core.file_tree import Tree, probes
 from lenscast.core.filenames import is_background, name_of, stem_of
-from lenscast.datasets.formats.icdar import TEXT, UNREADABLE
-from lenscast.datasets.parsing.class_lists import JOINED, joined, listed_classes
-from lenscast.datasets.parsing.coordinates import Size, box_around, classes_for, placed, turn
-from lenscast.datasets.parsing.documents import MALFORMED, Unreadable, class_name, number, read_json
-from lenscast.datasets.parsing.keypoints import Keypoints
+from lenscast.datasets.formats.icdar import ILLEGIBLE, TEXT_CLASS
+from lenscast.datasets.parsing.class_lists import JOINED_WARNING, join_classes, listed_classes
+from lenscast.datasets.parsing.coordinates import Size, bounding_box, record_with_shapes, rotate_box, task_classes
+from lenscast.datasets.parsing.documents import MALFORMED, LabelFileError, parse_class_name, parse_coordinate, read_json
+from lenscast.datasets.parsing.keypoints import KeypointSchema
 from lenscast.datasets.parsing.list_files import listed_splits
 from lenscast.datasets.parsing.pairing import label_files, pair_by_name, paired_records
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
@@ -26,24 +26,26 @@ from lenscast.datasets.parsing.unpacking import Unpacker
 from lenscast.labels import masks, rle
 from lenscast.labels.records import Record, Shape
 
-_OPENS = re.compile(r'"shapes"\s*:\s*\[|"image(Path|Data)"\s*:')
+_LABELME_KEYS = re.compile(r'"shapes"\s*:\s*\[|"image(Path|Data)"\s*:')
 _IGNORE = "__ignore__"
-_POINTS = ("point", "points")
-_OUTLINES = ("polygon", "circle", "rotation", "oriented_rectangle")
+_POINT_TYPES = ("point", "points")
+_POLYGON_TYPES = ("polygon", "circle", "rotation", "oriented_rectangle")
 
 
 def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
-    if not (files := label_files(tree, ".json", _OPENS.search)):
+    if not (files := label_files(tree, ".json", _LABELME_KEYS.search)):
         return
     pairs = pair_by_name(tree, files, partial(_field, tree, "imagePath"))
     kinds: Counter[str] = Counter()
     posed = described = False
     for file in probes(files, 20):
-        with suppress(Unreadable, *MALFORMED):
+        with suppress(LabelFileError, *MALFORMED):
             content = read_json(tree.absolute(file))
-            kinds.update(map(_kind, content["shapes"]))
+            kinds.update(map(_shape_type, content["shapes"]))
             kinds["flags"] += any((content.get("flags") or {}).values())
-            posed |= any(_kind(item) in _POINTS and item.get("group_id") is not None for item in content["shapes"])
+            posed |= any(
+                _shape_type(item) in _POINT_TYPES and item.get("group_id") is not None for item in content["shapes"]
+            )
             described |= any(map(_description, content["shapes"]))
     outlines = kinds["polygon"] + kinds["mask"] + kinds["circle"]
     boxes = kinds["rectangle"] + kinds["rotation"] + kinds["oriented_rectangle"]
@@ -52,12 +54,12 @@ def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
         tasks.insert(0 if kinds["flags"] == kinds.total() else 2, "classify")
     weight = 0.88 * coverage(tree, len(pairs))
     unlikely = {"segment": not outlines, "text-detect": not described}
-    for place, task in enumerate([*tasks, "text-detect"]):
+    for index, task in enumerate([*tasks, "text-detect"]):
         read = partial(_read, tree, files, pairs, task)
-        yield Reading("labelme", task, read, weight * (0.9 if place else 1), fallback=unlikely.get(task, False))
+        yield Reading("labelme", task, read, weight * (0.9 if index else 1), fallback=unlikely.get(task, False))
 
 
-def _kind(item: dict[str, Any]) -> str:
+def _shape_type(item: dict[str, Any]) -> str:
     return item.get("shape_type") or "polygon"
 
 
@@ -66,7 +68,7 @@ def _description(item: dict[str, Any]) -> str | None:
 
 
 def _field(tree: Tree, name: str, file: str) -> str | None:
-    with suppress(Unreadable, *MALFORMED):
+    with suppress(LabelFileError, *MALFORMED):
         return value if isinstance(value := read_json(tree.peek(file))[name], str) else None
     return None
 
@@ -76,42 +78,48 @@ def _read(tree: Tree, files: list[str], pairs: dict[str, str], task: str, notes:
         content = read_json(file)
         try:
             if task == "classify":
-                marked = [class_name(name) for name, on in (content.get("flags") or {}).items() if on]
+                marked = [parse_class_name(name) for name, on in (content.get("flags") or {}).items() if on]
                 if len(marked) > 1:
-                    notes.tally(JOINED, tree.relative(image))
-                return Record(image, label=joined(marked) or None)
-            size = number(content.get("imageWidth") or 0), number(content.get("imageHeight") or 0)
+                    notes.tally(JOINED_WARNING, tree.relative(image))
+                return Record(image, label=join_classes(marked) or None)
+            size = parse_coordinate(content.get("imageWidth") or 0), parse_coordinate(content.get("imageHeight") or 0)
             shapes = _shapes(content["shapes"], size, task, keypoints, name_of(tree.relative(file)), notes)
         except (*MALFORMED, images.ImageError):
-            raise Unreadable(file, "its shapes are not as labelme writes them") from None
+            raise LabelFileError(file, "its shapes are not as labelme writes them") from None
         for shape in shapes:
             if shape.label == _IGNORE:
                 shape.label, shape.ignore = notes.classes[0] if notes.classes else "ignored", True
-        return placed(image, shapes, size, notes)
+        return record_with_shapes(image, shapes, size, notes)
 
     @cache
-    def keypoints() -> Keypoints:
-        """Every object needs the whole list, so the first point that is met has all files read for their names."""
-        found, objects = Keypoints(), set()
+    def keypoints() -> KeypointSchema:
+        """Collect the keypoint names of all files, since every object needs the whole list."""
+        found, objects = KeypointSchema(), set()
         for file in files:
-            with suppress(Unreadable, *MALFORMED):
+            with suppress(LabelFileError, *MALFORMED):
                 items = read_json(tree.peek(file))["shapes"]
-                objects |= {class_name(item["label"]) for item in items if _kind(item) not in _POINTS}
-                for points in _owned_points(items).values():
+                objects |= {parse_class_name(item["label"]) for item in items if _shape_type(item) not in _POINT_TYPES}
+                for points in _keypoints_by_object(items).values():
                     found.add(name for name, _ in points)
         notes.classes = [name for name in notes.classes if name in objects or name not in found.names]
         notes.details |= found.details()
         return found
 
-    listed = [TEXT] if task == "text-detect" else listed_classes(tree, files)
-    notes.classes = classes_for(task, [name for name in listed if task == "segment" or not is_background(name)])
+    listed = [TEXT_CLASS] if task == "text-detect" else listed_classes(tree, files)
+    notes.classes = task_classes(task, [name for name in listed if task == "segment" or not is_background(name)])
     return paired_records(
-        tree, notes, files, pairs | _embedded(tree, files, pairs, notes), _OPENS.search, parse, listed_splits(tree)
+        tree,
+        notes,
+        files,
+        pairs | _unpack_embedded_images(tree, files, pairs, notes),
+        _LABELME_KEYS.search,
+        parse,
+        listed_splits(tree),
     )
 
 
-def _embedded(tree: Tree, files: list[str], pairs: dict[str, str], notes: Notes) -> dict[str, str]:
-    """labelme can keep the image in the JSON file, so people often send no other."""
+def _unpack_embedded_images(tree: Tree, files: list[str], pairs: dict[str, str], notes: Notes) -> dict[str, str]:
+    """Unpack the images that are embedded in JSON files, which often come without image files."""
     used, found, unpacker = set(pairs.values()), {}, None
     for file in files:
         if file not in used and (text := _field(tree, "imageData", file)):
@@ -124,14 +132,16 @@ def _embedded(tree: Tree, files: list[str], pairs: dict[str, str], notes: Notes)
 
 
 def _shapes(
-    items: list[dict[str, Any]], size: Size, task: str, keypoints: Callable[[], Keypoints], file: str, notes: Notes
+    items: list[dict[str, Any]], size: Size, task: str, keypoints: Callable[[], KeypointSchema], file: str, notes: Notes
 ) -> list[Shape]:
     shapes: list[Shape] = []
     groups: dict[tuple[str, Any], Shape] = {}  # polygons of one label and group are pieces of one object
-    owned = _owned_points(items)
-    loose = sum(len(item["points"]) for item in items if _kind(item) in _POINTS) - sum(map(len, owned.values()))
-    for place, item in enumerate(items):
-        if _kind(item) in _POINTS:
+    owned = _keypoints_by_object(items)
+    loose = sum(len(item["points"]) for item in items if _shape_type(item) in _POINT_TYPES) - sum(
+        map(len, owned.values())
+    )
+    for index, item in enumerate(items):
+        if _shape_type(item) in _POINT_TYPES:
             continue
         if not (shape := _shape(item, size)):
             loose += 1
@@ -146,73 +156,80 @@ def _shapes(
             shapes.append(shape)
         else:
             whole.polygons = [*(whole.polygons or ()), *(shape.polygons or ())]
-            whole.box = box_around(whole.box + shape.box)
-        if points := owned.get(place):
-            places = keypoints().add(name for name, _ in points)
-            whole.points = keypoints().arranged(places, [point for _, point in points])
+            whole.box = bounding_box(whole.box + shape.box)
+        if points := owned.get(index):
+            indices = keypoints().add(name for name, _ in points)
+            whole.points = keypoints().arrange_points(indices, [point for _, point in points])
     if loose:
         notes.tally("Points and lines that enclose nothing and belong to no object, left out", file, loose)
     return shapes
 
 
 def _shape(item: dict[str, Any], size: Size) -> Shape | None:
-    kind, flat = _kind(item), _flat(item)
+    kind, flat = _shape_type(item), _coordinates(item)
     if kind == "circle":
         x, y, radius = *flat[:2], math.dist(flat[:2], flat[2:4])
         turns = (step * math.tau / 48 for step in range(48))
         flat = [round(value, 3) for t in turns for value in (x + radius * math.cos(t), y + radius * math.sin(t))]
     flags = {name: on for name, on in (item.get("flags") or {}).items() if on}
-    shape = Shape(class_name(item["label"]), box_around(flat), text=_description(item), attributes=flags or None)
+    shape = Shape(
+        parse_class_name(item["label"]), bounding_box(flat), text=_description(item), attributes=flags or None
+    )
     shape.ignore = item.get("difficult") is True
     slanted = len(flat) == 8 and len(set(flat[::2])) > 2
     if kind == "mask":
         _add_mask(shape, base64.b64decode(item["mask"]), round(size[0]), round(size[1]))
-    elif (kind in _OUTLINES and len(flat) >= 6) or (kind == "rectangle" and slanted):
+    elif (kind in _POLYGON_TYPES and len(flat) >= 6) or (kind == "rectangle" and slanted):
         shape.polygons = [flat]
     elif kind == "rotation":  # two corners, and an angle in radians
-        turn(shape, math.degrees(number(item.get("direction") or 0)))
+        rotate_box(shape, math.degrees(parse_coordinate(item.get("direction") or 0)))
     elif kind != "rectangle":
         return None
     return shape
 
 
-def _flat(item: dict[str, Any]) -> list[float]:
-    return [number(value) for x, y, *_ in item["points"] for value in (x, y)]
+def _coordinates(item: dict[str, Any]) -> list[float]:
+    return [parse_coordinate(value) for x, y, *_ in item["points"] for value in (x, y)]
 
 
 def _make_text(shape: Shape) -> None:
-    """People type a line's text as its description, or else as its label."""
-    if shape.text is None and shape.label.lower() not in (TEXT, _IGNORE):
+    """Turn a shape into a text line. Its text is its description, or else its label."""
+    if shape.text is None and shape.label.lower() not in (TEXT_CLASS, _IGNORE):
         shape.text = shape.label
-    shape.ignore |= shape.label == _IGNORE or shape.text == UNREADABLE
-    shape.label, shape.text = TEXT, None if shape.text == UNREADABLE else shape.text
+    shape.ignore |= shape.label == _IGNORE or shape.text == ILLEGIBLE
+    shape.label, shape.text = TEXT_CLASS, None if shape.text == ILLEGIBLE else shape.text
     shape.polygons = shape.polygons or [masks.corners(shape.box)]
 
 
-def _owned_points(items: list[dict[str, Any]]) -> dict[int, list[tuple[str, list[float]]]]:
-    """The named points of each object, by its place: those of its group, and ungrouped ones in its rectangle alone."""
+def _keypoints_by_object(items: list[dict[str, Any]]) -> dict[int, list[tuple[str, list[float]]]]:
+    """Return each object's keypoints by its index: those of its group, and ungrouped ones inside its box only."""
     owned: dict[int, list[tuple[str, list[float]]]] = {}
-    if not (points := [item for item in items if _kind(item) in _POINTS]):
+    if not (points := [item for item in items if _shape_type(item) in _POINT_TYPES]):
         return owned
     groups: dict[Any, int] = {}
-    rectangles = {place: box_around(_flat(item)) for place, item in enumerate(items) if _kind(item) == "rectangle"}
-    for place in [*rectangles, *(place for place, item in enumerate(items) if _kind(item) in (*_OUTLINES, "mask"))]:
-        if (group := items[place].get("group_id")) is not None:
-            groups.setdefault(group, place)
+    rectangles = {
+        index: bounding_box(_coordinates(item)) for index, item in enumerate(items) if _shape_type(item) == "rectangle"
+    }
+    for index in [
+        *rectangles,
+        *(index for index, item in enumerate(items) if _shape_type(item) in (*_POLYGON_TYPES, "mask")),
+    ]:
+        if (group := items[index].get("group_id")) is not None:
+            groups.setdefault(group, index)
     for item in points:
-        flat = _flat(item)
+        flat = _coordinates(item)
         for x, y in zip(flat[::2], flat[1::2], strict=True):
             if item.get("group_id") in groups:
                 owners = [groups[item["group_id"]]]
             else:
-                owners = [place for place, box in rectangles.items() if box[0] <= x <= box[2] and box[1] <= y <= box[3]]
+                owners = [index for index, box in rectangles.items() if box[0] <= x <= box[2] and box[1] <= y <= box[3]]
             if len(owners) == 1:
-                owned.setdefault(owners[0], []).append((class_name(item["label"]), [x, y, 2]))
+                owned.setdefault(owners[0], []).append((parse_class_name(item["label"]), [x, y, 2]))
     return owned
 
 
 def _add_mask(shape: Shape, png: bytes, width: int, height: int) -> None:
-    """The mask covers only the shape's box."""
+    """Give a shape its run-length mask, from a PNG that covers only its box."""
     if width * height > images.MAX_PIXELS:
         raise ValueError("too large")
     patch = masks.codes(masks.stored_values(png), "indices") > 0

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from lenscast.core.file_tree import Tree
 from lenscast.core.filenames import name_of, split_of
-from lenscast.datasets.formats.icdar import UNREADABLE
-from lenscast.datasets.formats.write_job import UNLABELLED, OutputImage, WriteJob, compact_number
-from lenscast.datasets.parsing.list_files import list_files, list_kind, list_readings, parse
+from lenscast.datasets.formats.icdar import ILLEGIBLE
+from lenscast.datasets.formats.write_job import UNLABELLED_SPLIT, OutputImage, WriteJob, compact_number
+from lenscast.datasets.parsing.list_files import detect_lists, list_files, list_kind, parse_list
 from lenscast.datasets.parsing.reading import Choices, Reading
 from lenscast.labels import masks
 from lenscast.labels.task_spec import LabelKind
@@ -17,10 +17,10 @@ from lenscast.labels.task_spec import LabelKind
 def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     files = tree.once(list_files)
     if choices.format and not files:  # the names have no suffixes, so nothing showed that these are lists
-        files = [parse(tree, path) for path in tree.paths if tree.only or split_of(name_of(path))]
+        files = [parse_list(tree, path) for path in tree.paths if tree.only or split_of(name_of(path))]
     elif not choices.format:
         files = [file for file in files if not file.quoted]
-    yield from list_readings("list", tree, choices, [file for file in files if list_kind(file) == "values"])
+    yield from detect_lists("list", tree, choices, [file for file in files if list_kind(file) == "values"])
 
 
 def write(job: WriteJob) -> None:
@@ -33,7 +33,7 @@ def write(job: WriteJob) -> None:
     }[job.label_kind]
     for item in job.items(unlabelled=job.label_kind != LabelKind.TEXT_LINES):
         path = job.save(f"images/{item.name}", item.data)
-        lists[item.split].append(path if item.split == UNLABELLED else path + value(job, item))
+        lists[item.split].append(path if item.split == UNLABELLED_SPLIT else path + value(job, item))
     for split, lines in lists.items():
         job.save_lines(f"{split}_text.txt" if job.label_kind == LabelKind.TEXT else f"{split}.txt", lines)
     if job.label_kind in (LabelKind.CLASS, LabelKind.MASK):
@@ -51,7 +51,7 @@ def _mask_field(job: WriteJob, item: OutputImage) -> str:
 def _text_field(job: WriteJob, item: OutputImage) -> str:
     text = " ".join((item.record.text or "").splitlines())
     if text != item.record.text:
-        job.lose("Texts of several lines, joined into one", item.name)
+        job.warn_of_loss("Texts of several lines, joined into one", item.name)
     # Quoted, as a spreadsheet would, only where the text would otherwise be read as something else.
     quoted = text != text.strip() or text[:1] == text[-1:] == '"'
     return '\t"' + text.replace('"', '""') + '"' if quoted else f"\t{text}"
@@ -60,15 +60,15 @@ def _text_field(job: WriteJob, item: OutputImage) -> str:
 def _polygons_field(job: WriteJob, item: OutputImage) -> str:
     entries = []
     for shape in item.record.shapes or ():
-        job.keep_only(item, shape, "polygons", "rle", "text")
+        job.warn_of_unsupported(item, shape, "polygons", "rle", "text")
         outlines = masks.polygons_of(shape, item.record.width, item.record.height)
         if len(outlines) != 1:  # a line has one polygon
-            job.lose("Lines in several pieces, written as the box around them", item.name)
+            job.warn_of_loss("Lines in several pieces, written as the box around them", item.name)
             outlines = [masks.corners(shape.box)]
         outline = list(map(compact_number, outlines[0]))
-        if shape.text in ("*", UNREADABLE) and not shape.ignore:
-            job.lose(f"Lines that read * or {UNREADABLE}, which PaddleOCR ignores", item.name)
-        text = shape.text or (UNREADABLE if shape.ignore else "")
+        if shape.text in ("*", ILLEGIBLE) and not shape.ignore:
+            job.warn_of_loss(f"Lines that read * or {ILLEGIBLE}, which PaddleOCR ignores", item.name)
+        text = shape.text or (ILLEGIBLE if shape.ignore else "")
         entry = {"transcription": text, "points": list(zip(outline[::2], outline[1::2], strict=True))}
         entries.append(entry | {"difficult": True} if shape.ignore and shape.text else entry)
     return "\t" + json.dumps(entries, ensure_ascii=False)

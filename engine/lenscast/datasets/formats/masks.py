@@ -13,57 +13,59 @@ from lenscast.core import filenames, images
 from lenscast.core.errors import LenscastError
 from lenscast.core.file_tree import Tree, probes
 from lenscast.core.filenames import folder_of, split_of, stem_of, suffix_of
-from lenscast.datasets.formats.folders import places
+from lenscast.datasets.formats.folders import folder_labels
 from lenscast.datasets.parsing.list_files import listed_splits
-from lenscast.datasets.parsing.mask_layers import layered_records, layers_of
+from lenscast.datasets.parsing.mask_layers import classify_layers, layered_records
 from lenscast.datasets.parsing.mask_legends import mask_records
 from lenscast.datasets.parsing.merging import NO_IMAGE
-from lenscast.datasets.parsing.pairing import candidates
+from lenscast.datasets.parsing.pairing import files_by_image
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
-from lenscast.datasets.parsing.resolve_paths import Finder
+from lenscast.datasets.parsing.resolve_paths import ImageResolver
 from lenscast.labels.masks import resized
 from lenscast.labels.records import Record
 
-_MARK = "mask|gt|seg|segmentation|labels?|anno?|annotation"
-_MARKED = re.compile(rf"(?:{_MARK})[-_. ](.+)|(.+?)[-_. ](?:{_MARK}|(?-i:L))", re.IGNORECASE)
-_MARKED_WITHIN = re.compile(r"[-_. ]mask[-_. ]", re.IGNORECASE)  # as in a_mask_2.png
+_MASK_WORD = "mask|gt|seg|segmentation|labels?|anno?|annotation"
+_MASK_NAME = re.compile(rf"(?:{_MASK_WORD})[-_. ](.+)|(.+?)[-_. ](?:{_MASK_WORD}|(?-i:L))", re.IGNORECASE)
+_MASK_INFIX = re.compile(r"[-_. ]mask[-_. ]", re.IGNORECASE)  # as in a_mask_2.png
 _INSTANCES = re.compile(r"SegmentationObject|panoptic|instance", re.IGNORECASE)  # these number objects, not classes
 _SEPARATOR = re.compile(r"[-_. ]")
-_OVER_FOLDERS = 0.32  # a weight just above that of class folders, where the masks would pass for a class
-_PHOTO = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp")
+_WEIGHT_ABOVE_FOLDERS = 0.32  # a weight just above that of class folders, where the masks would pass for a class
+_LOSSY_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp")
 
 
 def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     found = tree.once(find_masks)
     if choices.format and not found:
-        found = _paired(tree, sure=True)
+        found = _pair_masks(tree, sure=True)
     if not found:
-        if orphans := _orphans(tree):
-            yield Reading("masks", "segment", partial(_refuse, tree, orphans), _OVER_FOLDERS, fallback=True)
+        if orphans := _unpaired_masks(tree):
+            yield Reading("masks", "segment", partial(_refuse, tree, orphans), _WEIGHT_ABOVE_FOLDERS, fallback=True)
         return
     weight = 0.6 * coverage(tree, len(found.pairs) + sum(map(len, found.candidates.values())))
     if set(map(folder_of, found.wanted)).isdisjoint(map(folder_of, found.pairs)):
-        weight = max(weight, _OVER_FOLDERS)
+        weight = max(weight, _WEIGHT_ABOVE_FOLDERS)
     if choices.format or not found.in_voc:
         yield Reading("masks", "segment", partial(found.read, choices), weight)
-    folders = places(list(found.pairs))
+    folders = folder_labels(list(found.pairs))
     labels = {folders[folder_of(image)][0] for image in found.pairs}
     if len(labels) > 1 and None not in labels:  # as class folders, the masks would pass for images
         yield Reading("masks", "classify", found.read_classes, min(0.9 * weight, 0.31))
 
 
-class Masks:
+class MaskPairs:
     def __init__(self, tree: Tree, wanted: dict[str, str]) -> None:
-        """`wanted` has the name of the image that each supposed mask belongs to."""
+        """`wanted` maps each presumed mask to the name of its image."""
         self.tree, self.wanted = tree, wanted
-        self.among = Finder(tree, without=wanted)
+        self.among = ImageResolver(tree, without=wanted)
         usable = {mask: name for mask, name in wanted.items() if not _INSTANCES.search(folder_of(mask))}
-        self.candidates = {image: _in_split(image, own) for image, own in candidates(tree, usable, self.among).items()}
+        self.candidates = {
+            image: _in_split(image, own) for image, own in files_by_image(tree, usable, self.among).items()
+        }
         self.pairs = {image: own[0] for image, own in self.candidates.items()}
         self.in_voc = any("segmentationclass" in mask.lower() for mask in probes(list(self.pairs.values())))
 
     def read(self, choices: Choices, notes: Notes) -> Iterator[Record]:
-        layers = layers_of(self.tree, self.candidates) if choices.masks in (None, "binary") else None
+        layers = classify_layers(self.tree, self.candidates) if choices.masks in (None, "binary") else None
         first = {mask: own[0] for own in self.candidates.values() for mask in own}
         for mask in self.wanted:
             if mask not in first and not _INSTANCES.search(folder_of(mask)):
@@ -81,36 +83,36 @@ class Masks:
         return mask_records(self.tree, entries, choices.masks, notes)
 
     def read_classes(self, notes: Notes) -> Iterator[Record]:
-        pictures = [image for image in self.tree.images if image not in self.wanted]
-        found = places(pictures)
-        for image in pictures:
+        photos = [image for image in self.tree.images if image not in self.wanted]
+        found = folder_labels(photos)
+        for image in photos:
             label, split = found[folder_of(image)]
             yield Record(self.tree.absolute(image), label=label, split=split)
 
 
-def find_masks(tree: Tree) -> Masks | None:
-    """Get it through `tree.once`."""
-    return _paired(tree, sure=False)
+def find_masks(tree: Tree) -> MaskPairs | None:
+    """Pair the source's images with their masks. Call it through `tree.once`."""
+    return _pair_masks(tree, sure=False)
 
 
-def _paired(tree: Tree, sure: bool) -> Masks | None:
-    for rule in (_by_folder, _by_mark, _by_suffix, _by_look, _by_extra_word):
-        if (wanted := rule(tree)) and (found := Masks(tree, wanted)).pairs:
-            looks = [_is_mask_of(tree, image, mask) for image, mask in probes(list(found.pairs.items()), 8)]
-            if sure or looks.count(True) > looks.count(False):
+def _pair_masks(tree: Tree, sure: bool) -> MaskPairs | None:
+    for rule in (_by_folder, _by_mask_word, _by_suffix, _by_content, _by_extra_word):
+        if (wanted := rule(tree)) and (found := MaskPairs(tree, wanted)).pairs:
+            verdicts = [_is_mask_of(tree, image, mask) for image, mask in probes(list(found.pairs.items()), 8)]
+            if sure or verdicts.count(True) > verdicts.count(False):
                 return found
     return None
 
 
 def _in_split(image: str, masks: list[str]) -> list[str]:
-    """Where the splits use the same names, a mask whose own image is missing does not go to another split's."""
+    """Keep the masks of the image's own split, since splits may reuse file names."""
     split = split_of(folder_of(image))
     return [mask for mask in masks if not split or split_of(folder_of(mask)) in (None, split)] or masks
 
 
-def _orphans(tree: Tree) -> list[str]:
-    """Pictures that are masks by their names and by their look, where there are images that they may be meant for."""
-    for rule in (_by_folder, _by_mark):
+def _unpaired_masks(tree: Tree) -> list[str]:
+    """Find files that are named like masks and look like masks, but pair with none of the images."""
+    for rule in (_by_folder, _by_mask_word):
         wanted = rule(tree)
         others = [image for image in tree.images if image not in wanted]
         if not wanted or not (others or any(folder != tree.root for folder in tree.others)):
@@ -119,7 +121,7 @@ def _orphans(tree: Tree) -> list[str]:
             parallel = any(
                 filenames.name_of(folder_of(path)).lower() in filenames.IMAGE_FOLDERS for path in probes(others)
             )
-            if parallel or (_few_values(tree, list(wanted)) and not (others and _few_values(tree, others))):
+            if parallel or (_have_few_values(tree, list(wanted)) and not (others and _have_few_values(tree, others))):
                 return list(wanted)
     return []
 
@@ -133,17 +135,17 @@ def _refuse(tree: Tree, orphans: list[str], notes: Notes) -> Iterator[Record]:
 
 
 def _image_name(path: str, stems: set[str]) -> str:
-    """The name of a mask's image, given those of all images in lower case. The rest may be a class or a number."""
+    """Return the name of a mask's image, among the lower-case `stems`. The rest may be a class or a number."""
     stem = stem_of(path)
     cuts = [found.start() for found in _SEPARATOR.finditer(stem)]
     ends = [stem[cut + 1 :] for cut in cuts if not re.search(r"\d", stem[:cut])]
     folders = folder_of(path).split("/")[:-3:-1]
-    options = [stem, _unmarked(path), *(stem[:cut] for cut in cuts[::-1]), *ends, *folders]
+    options = [stem, _strip_mask_word(path), *(stem[:cut] for cut in cuts[::-1]), *ends, *folders]
     return next((name for name in options if name.lower() in stems), options[1])
 
 
-def _unmarked(path: str) -> str:
-    found = _MARKED.fullmatch(stem := stem_of(path))
+def _strip_mask_word(path: str) -> str:
+    found = _MASK_NAME.fullmatch(stem := stem_of(path))
     return found[1] or found[2] if found else stem
 
 
@@ -153,7 +155,7 @@ def _by_folder(tree: Tree) -> dict[str, str]:
     if marked == folders:  # the word is in a folder above both, such as 'segmentation/images' and 'segmentation/masks'
         marked = {folder for folder in folders if filenames.is_label_folder(filenames.name_of(folder))}
     if not marked and filenames.is_label_folder(tree.root.name) and not tree.only:
-        marked = {folder for folder in folders if not filenames.skeleton(folder) or split_of(folder)}
+        marked = {folder for folder in folders if not filenames.parallel_key(folder) or split_of(folder)}
         marked = (
             set() if any(filenames.name_of(folder).lower() in filenames.IMAGE_FOLDERS for folder in folders) else marked
         )
@@ -163,31 +165,37 @@ def _by_folder(tree: Tree) -> dict[str, str]:
     return {path: _image_name(path, others) for path in tree.images if folder_of(path) in marked}
 
 
-def _by_mark(tree: Tree) -> dict[str, str]:
+def _by_mask_word(tree: Tree) -> dict[str, str]:
     possible = (path for path in tree.images if "_" in path or "-" in path or path.count(".") > 1 or " " in path)
-    marked = {path for path in possible if _unmarked(path) != stem_of(path) or _MARKED_WITHIN.search(stem_of(path))}
+    marked = {path for path in possible if _strip_mask_word(path) != stem_of(path) or _MASK_INFIX.search(stem_of(path))}
     others = {stem_of(path).lower() for path in tree.images if path not in marked} if marked else set()
     return {path: _image_name(path, others) for path in sorted(marked)}
 
 
 def _by_extra_word(tree: Tree) -> dict[str, str]:
-    """`a_crack.png` and `a_dent.png` beside `a.jpg`, where every lossless picture is such a mask."""
+    """Find masks such as `a_crack.png` beside `a.jpg`, provided that every lossless image is such a mask."""
     lossless = tree.ending(".png", ".gif")
-    photos = {stem_of(path).lower() for path in tree.ending(*_PHOTO)} if lossless else set()
+    photos = {stem_of(path).lower() for path in tree.ending(*_LOSSY_SUFFIXES)} if lossless else set()
     wanted = {path: _image_name(path, photos) for path in lossless} if photos else {}
     return (
-        wanted if wanted and photos.issuperset(map(str.lower, wanted.values())) and _few_values(tree, lossless) else {}
+        wanted
+        if wanted and photos.issuperset(map(str.lower, wanted.values())) and _have_few_values(tree, lossless)
+        else {}
     )
 
 
 def _by_suffix(tree: Tree) -> dict[str, str]:
     lossless = tree.ending(".png", ".gif")
-    photos = {path.rpartition(".")[0] for path in tree.ending(*_PHOTO, ".bmp", ".tif", ".tiff")} if lossless else set()
+    photos = (
+        {path.rpartition(".")[0] for path in tree.ending(*_LOSSY_SUFFIXES, ".bmp", ".tif", ".tiff")}
+        if lossless
+        else set()
+    )
     return {path: stem_of(path) for path in lossless if path.rpartition(".")[0] in photos}
 
 
-def _by_look(tree: Tree) -> dict[str, str]:
-    """A folder of pictures, and one or more that repeat its names with flat ones. Each may be divided by split."""
+def _by_content(tree: Tree) -> dict[str, str]:
+    """Find masks by content: folders of flat-coloured images that repeat the file names of one other folder."""
     folders = defaultdict(list)
     kinds = {
         folder: tuple(p for p in folder.split("/") if not filenames.exact_split(p))
@@ -202,15 +210,15 @@ def _by_look(tree: Tree) -> dict[str, str]:
     if any(len(own & most) < 0.9 * len(own | most if len(stems) == 2 else own) for own in stems):
         return {}
     photos = (paths for paths in folders.values() if not all(_is_flat(tree, path) for path in probes(paths, 8)))
-    if len(pictures := list(itertools.islice(photos, 2))) != 1:
+    if len(image_files := list(itertools.islice(photos, 2))) != 1:
         return {}
-    flat = [path for paths in folders.values() if paths is not pictures[0] for path in paths]
-    lossless = all(suffix_of(path) not in _PHOTO for path in probes(flat))
-    return {path: stem_of(path) for path in flat} if lossless and _few_values(tree, flat) else {}
+    flat = [path for paths in folders.values() if paths is not image_files[0] for path in paths]
+    lossless = all(suffix_of(path) not in _LOSSY_SUFFIXES for path in probes(flat))
+    return {path: stem_of(path) for path in flat} if lossless and _have_few_values(tree, flat) else {}
 
 
-def _few_values(tree: Tree, paths: list[str]) -> bool:
-    """Whether all are black but for a few values, and not just black."""
+def _have_few_values(tree: Tree, paths: list[str]) -> bool:
+    """Whether the images together hold zero and a few other pixel values."""
     values: set[int] = set()
     for path in probes(paths, 8):
         with suppress(images.ImageError):
@@ -223,13 +231,13 @@ def _is_flat(tree: Tree, path: str) -> bool | None:
         pixels = images.read_native(tree.absolute(path), 256)
     except images.ImageError:
         return None
-    if suffix_of(path) in _PHOTO:  # a JPEG is never quite flat
+    if suffix_of(path) in _LOSSY_SUFFIXES:  # a JPEG is never quite flat
         return bool(((pixels < 24) | (pixels > 231)).mean() > 0.8)
     return bool((pixels[:, 1:] == pixels[:, :-1]).sum() > 0.8 * pixels.size or len(np.unique(pixels[::2, ::2])) <= 24)
 
 
 def _is_mask_of(tree: Tree, image: str, mask: str) -> bool | None:
-    """None if one of them is damaged. The same picture saved in two formats is no pair."""
+    """Return None if either file is damaged. One image saved in two formats is not a pair."""
     try:
         small = [resized(images.read_image(tree.absolute(path), None, 32)[..., 1], 16, 16) for path in (image, mask)]
     except images.ImageError:

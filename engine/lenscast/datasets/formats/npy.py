@@ -18,25 +18,25 @@ from lenscast.core import limits
 from lenscast.core.errors import LenscastError
 from lenscast.core.file_tree import Tree
 from lenscast.core.filenames import suffix_of
-from lenscast.datasets.parsing.arrays import Array, array_readings
-from lenscast.datasets.parsing.documents import Unreadable
+from lenscast.datasets.parsing.arrays import StoredArray, detect_arrays
+from lenscast.datasets.parsing.documents import LabelFileError
 from lenscast.datasets.parsing.reading import Choices, Reading
 
 _DAMAGED = "it is cut short, damaged, or not a NumPy file"
 
 
 def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
-    arrays: list[Array] = []
+    arrays: list[StoredArray] = []
     files = tree.ending(".npy", ".npz")
     if tree.only and suffix_of(tree.only) == ".npy":
-        files = [path for path in tree.beside("") if suffix_of(path) == ".npy"]
+        files = [path for path in tree.files_in("") if suffix_of(path) == ".npy"]
     for file in files:
         try:
             arrays += _arrays(file, tree.absolute(file))
         except LenscastError:
             if file == tree.only or not (tree.only or tree.images):
                 raise
-    yield from array_readings("numpy", tree, choices, arrays)
+    yield from detect_arrays("numpy", tree, choices, arrays)
 
 
 @contextmanager
@@ -44,16 +44,16 @@ def _plain_errors(path: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, EOFError, SyntaxError, TokenError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise Unreadable(path, _DAMAGED) from error
+        raise LabelFileError(path, _DAMAGED) from error
     except OSError as error:
         if error.errno not in (None, errno.EINVAL):  # which come of a wrong method or offset inside the archive
             raise
-        raise Unreadable(path, _DAMAGED) from error
+        raise LabelFileError(path, _DAMAGED) from error
     except MemoryError:
-        raise Unreadable(path, "it does not fit in memory. Save it in several files") from None
+        raise LabelFileError(path, "it does not fit in memory. Save it in several files") from None
 
 
-def _arrays(file: str, path: str) -> list[Array]:
+def _arrays(file: str, path: str) -> list[StoredArray]:
     with _plain_errors(path):
         if suffix_of(file) == ".npy":
             with Path(path).open("rb") as stream:
@@ -62,19 +62,19 @@ def _arrays(file: str, path: str) -> list[Array]:
             members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
             size = sum(member.file_size for member in members)
             if size > max(limits.RATIO_FROM, limits.PACKING_RATIO * Path(path).stat().st_size):
-                raise Unreadable(path, f"it would grow more than {limits.PACKING_RATIO:,} times when unpacked")
+                raise LabelFileError(path, f"it would grow more than {limits.PACKING_RATIO:,} times when unpacked")
             return [_array(file, each.filename[:-4], path, archive.open(each), each.file_size) for each in members]
 
 
-def _array(file: str, key: str, path: str, stream: IO[bytes], size: int) -> Array:
+def _array(file: str, key: str, path: str, stream: IO[bytes], size: int) -> StoredArray:
     first = np.lib.format.read_magic(stream) == (1, 0)
     shape, _, dtype = (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(stream)
     if dtype.hasobject:
         reason = "it holds pickled Python objects, which Lenscast does not load. Save plain arrays of numbers or text"
-        raise Unreadable(path, reason)
+        raise LabelFileError(path, reason)
     if math.prod(shape) * dtype.itemsize > size:
         raise EOFError
-    return Array(file, key, shape, dtype, partial(_load, path, key))
+    return StoredArray(file, key, shape, dtype, partial(_load, path, key))
 
 
 def _load(path: str, key: str) -> NDArray[Any]:

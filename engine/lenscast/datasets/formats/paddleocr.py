@@ -6,11 +6,11 @@ from functools import partial
 
 from lenscast.core.errors import Skipped
 from lenscast.core.file_tree import Tree
-from lenscast.datasets.formats.icdar import TEXT, UNREADABLE, text_shape
-from lenscast.datasets.parsing.coordinates import placed
-from lenscast.datasets.parsing.documents import MALFORMED, number
-from lenscast.datasets.parsing.list_files import list_files, list_kind, list_parts, list_readings, skipped_lines
-from lenscast.datasets.parsing.merging import Part, covered, merged
+from lenscast.datasets.formats.icdar import ILLEGIBLE, TEXT_CLASS, text_shape
+from lenscast.datasets.parsing.coordinates import record_with_shapes
+from lenscast.datasets.parsing.documents import MALFORMED, parse_coordinate
+from lenscast.datasets.parsing.list_files import detect_lists, list_entries, list_files, list_kind, skipped_lines
+from lenscast.datasets.parsing.merging import FileEntries, count_images, merge_entries
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
 from lenscast.labels.records import Record, Shape
 
@@ -19,32 +19,32 @@ def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     files = tree.once(list_files)
     # PPOCRLabel keeps what it has detected, and nobody has confirmed, in Cache.cach.
     if scenes := [file for file in files if list_kind(file) == "polygons" and not file.file.endswith("Cache.cach")]:
-        parts = list_parts(tree, scenes)
+        parts = list_entries(tree, scenes)
         read = partial(_read, tree, parts, skipped_lines(tree, scenes))
-        yield Reading("paddleocr", "text-detect", read, 0.75 * coverage(tree, covered(parts)))
+        yield Reading("paddleocr", "text-detect", read, 0.75 * coverage(tree, count_images(parts)))
     if choices.format:  # otherwise these are plain lists
-        yield from list_readings(
+        yield from detect_lists(
             "paddleocr", tree, choices, [file for file in files if list_kind(file) == "values"], "text"
         )
 
 
-def _read(tree: Tree, parts: list[Part[str]], faults: list[Skipped], notes: Notes) -> Iterator[Record]:
-    notes.classes = [TEXT]
-    notes.skipped += faults
-    for image, split, value in merged(tree, parts, notes):
+def _read(tree: Tree, parts: list[FileEntries[str]], errors: list[Skipped], notes: Notes) -> Iterator[Record]:
+    notes.classes = [TEXT_CLASS]
+    notes.skipped += errors
+    for image, split, value in merge_entries(tree, parts, notes):
         try:
             shapes = list(map(_shape, json.loads(value or "[]")))
         except MALFORMED:
             notes.skip(tree.absolute(image), "its labels are not a JSON list of 'points' and 'transcription'")
             continue
-        if record := placed(tree.absolute(image), shapes, None, notes):
+        if record := record_with_shapes(tree.absolute(image), shapes, None, notes):
             record.split = split
             yield record
 
 
 def _shape(item: dict) -> Shape:
-    outline = [number(value) for x, y, *_ in item["points"] for value in (x, y)]
+    outline = [parse_coordinate(value) for x, y, *_ in item["points"] for value in (x, y)]
     text = str(item["transcription"])
-    shape = text_shape(outline, UNREADABLE if text == "*" else text)
+    shape = text_shape(outline, ILLEGIBLE if text == "*" else text)
     shape.ignore |= item.get("difficult") is True
     return shape

@@ -13,7 +13,7 @@ from lenscast.core.parallel import iterating
 from lenscast.core.tables.cells import MISSING, Cell
 from lenscast.core.tables.dates import are_dates, moments
 from lenscast.core.tables.table import TABLES, Row, Table
-from lenscast.core.tables.workbook import Sheet, sheets_in
+from lenscast.core.tables.workbook import TableSheet, sheets_in
 from lenscast.core.tables.writing import write_csv
 from lenscast.datasets.formats.write_job import WriteJob
 from lenscast.datasets.parsing.reading import ChoiceNeeded, Choices, Notes, Reading
@@ -21,7 +21,7 @@ from lenscast.labels.records import Record
 
 _SUFFIXES = (*TABLES, ".csv.gz", ".tsv.gz")
 _SHEET_ROWS = 10_000_000  # the rows of a workbook's second sheet are numbered from here, and so on
-_FAULTY = 0.05  # with more than this share of rows unreadable, the rest would not stand for the table
+_MAX_BAD_ROW_FRACTION = 0.05  # with more than this share of rows unreadable, the rest would not stand for the table
 
 
 def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
@@ -33,8 +33,8 @@ def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
         yield Reading("table", "regress", partial(_read, tree, files, choices.target), weight, fallback=True)
 
 
-def _shards(tree: Tree, files: list[str], target: str | None, notes: Notes) -> list[Sheet]:
-    """The files and sheets of the table: of those with the target, the widest ones with the same columns."""
+def _shards(tree: Tree, files: list[str], target: str | None, notes: Notes) -> list[TableSheet]:
+    """Choose the table's files and sheets: the largest group with the same columns, the target among them."""
     filled = [file for file in files if len(files) == 1 or tree.head(file).strip()]
     sheets = [sheet for file in filled for sheet in sheets_in(Path(tree.absolute(file)))]
     if not sheets:
@@ -49,10 +49,12 @@ def _shards(tree: Tree, files: list[str], target: str | None, notes: Notes) -> l
                 raise
     best = max(groups, key=lambda names: (wanted in names, len(names) > 2, len(groups[names]), len(names)))
     first = groups[best][0]
-    rivals = [each[0] for names, each in groups.items() if wanted in names and names != best]
-    if rival := next((each for each in rivals if each.path == first.path and _alike_in_size(each, first)), None):
+    alternatives = [each[0] for names, each in groups.items() if wanted in names and names != best]
+    if alternative := next(
+        (each for each in alternatives if each.path == first.path and _similar_in_size(each, first)), None
+    ):
         raise LenscastError(
-            f"The sheets '{first.name}' and '{rival.name}' of {first.path} both have the column '{target}', but "
+            f"The sheets '{first.name}' and '{alternative.name}' of {first.path} both have the column '{target}', but "
             "their other columns differ. Hide the sheet that is not meant."
         )
     chosen = set(groups[best])
@@ -62,7 +64,7 @@ def _shards(tree: Tree, files: list[str], target: str | None, notes: Notes) -> l
     return groups[best]
 
 
-def _alike_in_size(other: Sheet, chosen: Sheet) -> bool:
+def _similar_in_size(other: TableSheet, chosen: TableSheet) -> bool:
     """Whether the other is too long to be a mere summary of the chosen one."""
     return 4 * len(other.rows or ()) > len(chosen.rows or ())
 
@@ -74,7 +76,7 @@ def _date_columns(table: Table, texts: list[str]) -> list[str]:
 
 
 def _require_dates(row: Row, values: dict[str, Cell], columns: list[str]) -> None:
-    """Dates are stored as they are written. Their order is settled by the model that reads them."""
+    """Check the dates, which are stored as written. The model decides the order of day and month."""
     for name in columns:
         if (text := str(values[name])).lower() not in MISSING and not moments(text):
             raise LenscastError(f"{row.place}, column '{name}': '{text:.40}' is not a date.")
@@ -94,7 +96,7 @@ def _read(tree: Tree, files: list[str], target: str | None, notes: Notes) -> Ite
         raise ChoiceNeeded(message, "target", numbers)
     notes.details = {"target": target, "columns": {name: "number" if name in numbers else "text" for name in types}}
     decode = table.decoder(types, dict.fromkeys(types))
-    count, faults, dates = 0, [], _date_columns(table, [name for name in types if name not in numbers])
+    count, errors, dates = 0, [], _date_columns(table, [name for name in types if name not in numbers])
     sheets_read: Counter[str] = Counter()
     for shard in table.shards:
         path = str(shard.path)
@@ -106,15 +108,15 @@ def _read(tree: Tree, files: list[str], target: str | None, notes: Notes) -> Ite
                 values = decode(row)
                 _require_dates(row, values, dates)
             except LenscastError as error:
-                faults.append(error)
+                errors.append(error)
                 notes.skip(row.place, str(error).removeprefix(f"{row.place}, ").rstrip("."))
                 continue
             if values[target] is None:
                 notes.skip(row.place, f"its '{target}' is blank")
             else:
                 yield Record(path, start + row.number, split=split, values=dict(values))
-    if len(faults) > max(1, _FAULTY * count):
-        raise LenscastError(f"{len(faults):,} of {count:,} rows cannot be read. The first is {faults[0]}")
+    if len(errors) > max(1, _MAX_BAD_ROW_FRACTION * count):
+        raise LenscastError(f"{len(errors):,} of {count:,} rows cannot be read. The first is {errors[0]}")
 
 
 def write(job: WriteJob) -> None:

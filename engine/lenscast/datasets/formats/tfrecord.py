@@ -17,9 +17,10 @@ from lenscast.core.filenames import name_of, split_of, stem_of, suffix_of
 from lenscast.core.parallel import iterating
 from lenscast.datasets.formats.write_job import OutputImage, WriteJob
 from lenscast.datasets.parsing.class_lists import ClassList, ClassLists
-from lenscast.datasets.parsing.coordinates import UNIT, placed
+from lenscast.datasets.parsing.coordinates import NORMALISED, record_with_shapes
 from lenscast.datasets.parsing.documents import MALFORMED, read_text
-from lenscast.datasets.parsing.mask_legends import Entry, mask_records
+from lenscast.datasets.parsing.mask_legends import mask_records
+from lenscast.datasets.parsing.pages import MaskEntry
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading
 from lenscast.datasets.parsing.unpacking import Unpacker, encode, encoded_suffix
 from lenscast.datasets.tfrecord import Example, encode_example, is_tfrecord, read_examples, record_writer
@@ -27,14 +28,14 @@ from lenscast.labels import masks, rle
 from lenscast.labels.records import Record, Shape
 from lenscast.labels.task_spec import LabelKind
 
-CORNERS = ("xmin", "ymin", "xmax", "ymax")
-MASK = "image/segmentation/class/encoded"
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_MASK_FEATURE = "image/segmentation/class/encoded"
 
-_IMAGE = ("image/encoded", "image_raw", "image", "img_raw", "img", "image_bytes", "encoded")
-_NAME = ("image/filename", "filename", "file_name", "image_name", "image/source_id")
-_LABEL = ("image/class/label", "label", "class", "target", "image/label")
-_TEXT = ("image/text", "text", "transcription")
-_MASK = (MASK, "mask", "mask_raw", "segmentation_mask")
+_IMAGE_KEYS = ("image/encoded", "image_raw", "image", "img_raw", "img", "image_bytes", "encoded")
+_NAME_KEYS = ("image/filename", "filename", "file_name", "image_name", "image/source_id")
+_LABEL_KEYS = ("image/class/label", "label", "class", "target", "image/label")
+_TEXT_KEYS = ("image/text", "text", "transcription")
+_MASK_KEYS = (_MASK_FEATURE, "mask", "mask_raw", "segmentation_mask")
 _SUFFIX = re.compile(r"\.(tfrecords?|records?|tfrec)(\b|_)", re.IGNORECASE)
 
 
@@ -46,15 +47,20 @@ def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     for file in probes(files, 5):
         with iterating(read_examples(tree.absolute(file))) as examples:
             keys.update(key for example in itertools.islice(examples, 20) for key in example)
-    if keys.isdisjoint(_IMAGE):
+    if keys.isdisjoint(_IMAGE_KEYS):
         raise LenscastError(
             f"{tree.absolute(files[0])} holds no images: none of its features ({', '.join(sorted(keys)[:10])}) is "
-            f"called {' or '.join(_IMAGE[:3])}."
+            f"called {' or '.join(_IMAGE_KEYS[:3])}."
         )
-    signs = {"detect": ["image/object/bbox/xmin"], "segment": _MASK, "text-recognize": _TEXT, "classify": _LABEL}
-    tasks = [task for task, names in signs.items() if not keys.isdisjoint(names)] or ["classify"]
-    for place, task in enumerate(tasks):
-        yield Reading("tfrecord", task, partial(_read, tree, files, task, choices), 0.5 if place else 0.55)
+    features_by_task = {
+        "detect": ["image/object/bbox/xmin"],
+        "segment": _MASK_KEYS,
+        "text-recognize": _TEXT_KEYS,
+        "classify": _LABEL_KEYS,
+    }
+    tasks = [task for task, names in features_by_task.items() if not keys.isdisjoint(names)] or ["classify"]
+    for index, task in enumerate(tasks):
+        yield Reading("tfrecord", task, partial(_read, tree, files, task, choices), 0.5 if index else 0.55)
 
 
 def _begins_with_record(tree: Tree, path: str) -> bool:
@@ -66,37 +72,37 @@ def _begins_with_record(tree: Tree, path: str) -> bool:
 
 def _read(tree: Tree, files: list[str], task: str, choices: Choices, notes: Notes) -> Iterator[Record]:
     lists = ClassLists(tree, _label_maps(tree))
-    masked: list[Entry] = []
+    masked: list[MaskEntry] = []
     for file in files:
         path = tree.absolute(file)
         unpacker, split = Unpacker(path, notes), split_of(file)
         names = lists.near(file).names if task in ("classify", "detect") else {}
         notes.classes = list(dict.fromkeys([*notes.classes, *names.values()]))
-        for place, example in enumerate(read_examples(path), 1):
-            tree.progress(f"Unpacking {name_of(file)}", place, 0)
+        for index, example in enumerate(read_examples(path), 1):
+            tree.progress(f"Unpacking {name_of(file)}", index, 0)
             try:
-                name = _text(_first(example, _NAME) or f"{place:06}")
-                image = unpacker.save(name, _encoded(example, _first(example, _IMAGE)))
+                name = _text(_first(example, _NAME_KEYS) or f"{index:06}")
+                image = unpacker.save(name, _image_bytes(example, _first(example, _IMAGE_KEYS)))
                 if task == "segment":
-                    stored = _first(example, _MASK)
-                    mask = stored and unpacker.save(f"{stem_of(name)}_mask.png", _encoded(example, stored))
+                    stored = _first(example, _MASK_KEYS)
+                    mask = stored and unpacker.save(f"{stem_of(name)}_mask.png", _image_bytes(example, stored))
                     masked.append((tree.relative(image), mask and tree.relative(mask), split))
                 elif record := _record(image, example, task, names, notes):
                     record.split = split
                     yield record
             except (*MALFORMED, images.ImageError):
-                notes.skip(f"{path}, record {place}", "it has no image, or its features do not fit together")
+                notes.skip(f"{path}, record {index}", "it has no image, or its features do not fit together")
         unpacker.finish()
     yield from mask_records(tree, masked, choices.masks, notes)
 
 
 def _record(image: str, example: Example, task: str, names: dict[int, str], notes: Notes) -> Record | None:
     if task == "text-recognize":
-        return Record(image, text=_text(_first(example, _TEXT) or "") or None)
+        return Record(image, text=_text(_first(example, _TEXT_KEYS) or "") or None)
     if task == "classify":
-        number, text = _first(example, _LABEL), _first(example, ["image/class/text"])
+        number, text = _first(example, _LABEL_KEYS), _first(example, ["image/class/text"])
         return Record(image, label=None if number is None and not text else _class(number, text, names))
-    boxes = list(zip(*(example.get(f"image/object/bbox/{corner}", []) for corner in CORNERS), strict=True))
+    boxes = list(zip(*(example.get(f"image/object/bbox/{corner}", []) for corner in _CORNERS), strict=True))
     if not np.isfinite(boxes).all():
         raise ValueError("not a box")
 
@@ -107,7 +113,7 @@ def _record(image: str, example: Example, task: str, names: dict[int, str], note
     columns = boxes, each("class/label"), each("class/text"), each("is_crowd"), each("difficult")
     for box, number, text, crowd, difficult in zip(*columns, strict=True):
         shapes.append(Shape(_class(number, text, names), list(box), ignore=bool(crowd or difficult)))
-    record = placed(image, shapes, UNIT, notes)
+    record = record_with_shapes(image, shapes, NORMALISED, notes)
     for shape, png in zip(shapes, each("mask"), strict=True):
         if record and png:
             region = masks.resized(masks.codes(masks.stored_values(png), "indices"), record.width, record.height)
@@ -127,8 +133,8 @@ def _text(value: Any) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def _encoded(example: Example, data: bytes) -> bytes:
-    """The file for an image feature, which may hold bare pixels."""
+def _image_bytes(example: Example, data: bytes) -> bytes:
+    """Return an image file's bytes for a feature that holds either an encoded image or raw pixels."""
     height, width = (_first(example, [f"image/{side}", side]) or 0 for side in ("height", "width"))
     bare = height > 0 < width and len(data) in (height * width, height * width * 3, height * width * 4)
     if (encoded_suffix(data) and not (bare and data.startswith(b"BM"))) or not bare:
@@ -137,7 +143,7 @@ def _encoded(example: Example, data: bytes) -> bytes:
 
 
 def _label_maps(tree: Tree) -> list[ClassList]:
-    files = [path for path in (tree.beside("") if tree.only else tree.paths) if suffix_of(path) == ".pbtxt"]
+    files = [path for path in (tree.files_in("") if tree.only else tree.paths) if suffix_of(path) == ".pbtxt"]
     maps = (_label_map(tree, file) for file in files if re.search(r"\bitem\s*:?\s*\{", tree.head(file)))
     return [listed for listed in maps if listed.names]
 
@@ -188,7 +194,7 @@ def _label_features(job: WriteJob, item: OutputImage) -> dict[str, Any]:
         return _object_features(job, item)
     if job.label_kind == LabelKind.MASK:
         png = job.mask_png(record, palette=False)  # TensorFlow would turn a palette into colours
-        return {MASK: png, "image/segmentation/class/format": "png"} if png else {}
+        return {_MASK_FEATURE: png, "image/segmentation/class/format": "png"} if png else {}
     if record.label:
         return {"image/class/label": job.numbers[record.label], "image/class/text": record.label}
     return {"image/text": record.text} if record.text else {}
@@ -197,7 +203,7 @@ def _label_features(job: WriteJob, item: OutputImage) -> dict[str, Any]:
 def _object_features(job: WriteJob, item: OutputImage) -> dict[str, Any]:
     record, shapes = item.record, item.record.shapes or []
     boxes = np.array([shape.box for shape in shapes], float).reshape(-1, 4) / ([record.width, record.height] * 2)
-    features: dict[str, Any] = {f"bbox/{corner}": column for corner, column in zip(CORNERS, boxes.T, strict=True)}
+    features: dict[str, Any] = {f"bbox/{corner}": column for corner, column in zip(_CORNERS, boxes.T, strict=True)}
     features["class/label"] = np.array([job.numbers[shape.label] + 1 for shape in shapes], int)
     features["class/text"] = [shape.label for shape in shapes]
     features["is_crowd"] = np.array([shape.ignore for shape in shapes], int)
@@ -208,5 +214,5 @@ def _object_features(job: WriteJob, item: OutputImage) -> dict[str, Any]:
         )
         features["mask"] = [encode(region.astype(np.uint8)) for region in regions]
     for shape in shapes:
-        job.keep_only(item, shape, "rle")
+        job.warn_of_unsupported(item, shape, "rle")
     return {f"image/object/{name}": values for name, values in features.items()}

@@ -1,4 +1,4 @@
-"""What every writer needs: the samples under names of their own, their images, and a tally of what is lost."""
+"""Gives the writers uniquely named images, and collects warnings about what a format cannot hold."""
 
 import io
 import re
@@ -22,17 +22,17 @@ from lenscast.labels.records import Record, Shape
 from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
 
-UNLABELLED = "unlabelled"  # stands for the split of samples that have no labels
+UNLABELLED_SPLIT = "unlabelled"  # stands for the split of samples that have no labels
 
 _PALETTE = b"".join(voc_colour(index).to_bytes(3) for index in range(256))
-_WIDELY_READ = (".jpg", ".png", ".bmp", ".tif", ".webp", ".gif", ".pgm", ".ppm")  # others, such as HEIC, become PNG
+_COMMON_SUFFIXES = (".jpg", ".png", ".bmp", ".tif", ".webp", ".gif", ".pgm", ".ppm")  # others, such as HEIC, become PNG
 _PARTS = {"polygons": "polygons", "rle": "masks", "points": "keypoints", "text": "texts", "attributes": "attributes"}
 
 
 class OutputImage(NamedTuple):
     record: Record
     split: str
-    stem: str  # no other item has it
+    stem: str  # unique within the output
     name: str  # the stem with the image's suffix
     data: bytes  # the image file
 
@@ -46,14 +46,14 @@ class WriteJob:
         self._notes = Notes(folder)
 
     def items(self, unlabelled: bool = True, plain: bool = False) -> Iterator[OutputImage]:
-        """With `plain`, for readers that know only JPEG and PNG."""
+        """Yield each sample with its image file. `plain` converts images that are not JPEG or PNG."""
         total, stems = self.project.index.count(), set[str]()
         for done, record in enumerate(self.project.index.records()):
             self.progress("Writing samples", done, total)
             path = Path(record.path)
             labelled = record.label is not None or record.annotation() is not None
             if not (labelled or unlabelled):
-                self.lose("Images without labels, left out", path.name)
+                self.warn_of_loss("Images without labels, left out", path.name)
                 continue
             # In a list, the name would seem to end at an image's suffix within it.
             stem = images.SUFFIX.sub(lambda found: f"_{found[0][1:]}", path.stem[:100])
@@ -64,10 +64,12 @@ class WriteJob:
             try:
                 suffix, data = self._image(record, path, plain)
             except images.ImageError as error:
-                self.lose("Images that can no longer be read, left out", f"{path}: {error.reason}")
+                self.warn_of_loss("Images that can no longer be read, left out", f"{path}: {error.reason}")
                 continue
             self.written += 1
-            yield OutputImage(record, (record.split or "train") if labelled else UNLABELLED, stem, stem + suffix, data)
+            yield OutputImage(
+                record, (record.split or "train") if labelled else UNLABELLED_SPLIT, stem, stem + suffix, data
+            )
 
     def save(self, path: str, content: bytes | str) -> str:
         file = self.folder / path
@@ -79,7 +81,7 @@ class WriteJob:
         self.save(path, "".join(f"{line}\n" for line in lines))
 
     def save_classes(self) -> None:
-        """Numbered, if part of a name could pass for a number or a colour."""
+        """Write `classes.txt`, with indices if part of a name could be mistaken for a number or a colour."""
         plain = all(name[0].isalpha() and not any(mark in name for mark in ":,;\t") for name in self.classes)
         quoted = (
             '"{}"'.format(name.replace('"', '""')) if re.search('[":,;]', name) else name for name in self.classes
@@ -91,7 +93,7 @@ class WriteJob:
         return masks.class_mask(record, self.numbers)
 
     def mask_png(self, record: Record, palette: bool) -> bytes | None:
-        """Class numbers, shown in Pascal VOC's colours if there is a `palette`."""
+        """Encode a record's class indices as PNG, with Pascal VOC's colours if `palette` is set."""
         if (mask := self.mask(record)) is None:
             return None
         image, file = Image.fromarray(mask), io.BytesIO()
@@ -102,14 +104,14 @@ class WriteJob:
         image.save(file, "PNG", pnginfo=text)
         return file.getvalue()
 
-    def lose(self, what: str, example: str) -> None:
+    def warn_of_loss(self, what: str, example: str) -> None:
         self._notes.tally(what, example)
 
-    def keep_only(self, item: OutputImage, shape: Shape, *held: str) -> None:
-        """Note the parts of an object that the format cannot hold."""
+    def warn_of_unsupported(self, item: OutputImage, shape: Shape, *held: str) -> None:
+        """Warn about the parts of an object other than those that the format can hold."""
         for part, words in _PARTS.items():
             if part not in held and getattr(shape, part):
-                self.lose(f"Objects whose {words} this format cannot hold", item.name)
+                self.warn_of_loss(f"Objects whose {words} this format cannot hold", item.name)
 
     def warnings(self) -> list[str]:
         return self._notes.sentences()
@@ -121,7 +123,7 @@ class WriteJob:
         suffix = encoded_suffix(data) or path.suffix.lower().replace("tiff", "tif")
         # Many tools ignore EXIF, and would put the labels beside their objects.
         turned = header.orientation > 1 and (plain or record.shapes is not None or record.mask)
-        if not turned and suffix in ((".jpg", ".png") if plain else _WIDELY_READ):
+        if not turned and suffix in ((".jpg", ".png") if plain else _COMMON_SUFFIXES):
             return suffix, data
         pixels = images.read_native(data)
         if pixels.dtype not in (np.uint8, np.uint16):

@@ -1,4 +1,4 @@
-"""Data sets that are arrays: a stack of images or a matrix of numbers, and beside it their labels."""
+"""Reads data sets that are stored as arrays: a stack of images or a matrix of features, and their labels."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from lenscast.core import images, limits
 from lenscast.core.errors import LenscastError
 from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import folder_of, name_of, split_of, words
-from lenscast.datasets.parsing.class_lists import ClassList, ClassLists, named
-from lenscast.datasets.parsing.mask_legends import Entry, mask_records
+from lenscast.core.filenames import folder_of, name_of, name_words, split_of
+from lenscast.datasets.parsing.class_lists import ClassList, ClassLists, names_by_index
+from lenscast.datasets.parsing.mask_legends import mask_records
+from lenscast.datasets.parsing.pages import MaskEntry
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading
 from lenscast.datasets.parsing.unpacking import Unpacker, encode
 from lenscast.labels.records import Record
@@ -24,7 +25,7 @@ _NAME_WORDS = {"classes", "names"}
 
 
 @dataclass(frozen=True, slots=True)
-class Array:
+class StoredArray:
     file: str
     key: str  # within the file, if it holds several
     shape: tuple[int, ...]
@@ -33,7 +34,7 @@ class Array:
 
     @property
     def words(self) -> set[str]:
-        return set(words(self.key or name_of(self.file)))
+        return set(name_words(self.key or name_of(self.file)))
 
     @property
     def split(self) -> str | None:
@@ -49,32 +50,32 @@ class Array:
         return self.read()
 
 
-Pair = tuple[Array, Array | None]
+ArrayPair = tuple[StoredArray, StoredArray | None]
 
 
-def array_readings(format: str, tree: Tree, choices: Choices, arrays: list[Array]) -> Iterator[Reading]:
+def detect_arrays(format: str, tree: Tree, choices: Choices, arrays: list[StoredArray]) -> Iterator[Reading]:
     """`arrays` include those beside a single file, which are used only where they pair up with it."""
     arrays = [array for array in arrays if array.shape and min(array.shape) > 0]
     inputs = [array for array in arrays if len(array.shape) > 1 and not array.words & _LABEL_WORDS]
     pairs = [(array, _labels_of(array, arrays)) for array in inputs if array.dtype.kind in "buif"]
     pairs = [pair for pair in pairs if not tree.only or tree.only in {array.file for array in pair if array}]
-    pictures = [pair for pair in pairs if _image_shape(pair[0])]
-    masked = [pair for pair in pictures if pair[1] and len(pair[1].shape) > 2]
+    photos = [pair for pair in pairs if _image_shape(pair[0])]
+    masked = [pair for pair in photos if pair[1] and len(pair[1].shape) > 2]
     rows = [
         (x, y) for x, y in pairs if len(x.shape) == 2 and y and y.dtype.kind in "uif" and math.prod(y.shape[1:]) == 1
     ]
     weight = 0.2 if tree.images else 0.52
     if masked:
-        yield Reading(format, "segment", partial(_masks, tree, masked, choices), weight)
-    elif pictures:
-        yield Reading(format, "classify", partial(_images, tree, pictures, arrays, False), weight)
-        if any(y and y.dtype.kind in "SU" for _, y in pictures):
-            yield Reading(format, "text-recognize", partial(_images, tree, pictures, arrays, True), 0.9 * weight)
+        yield Reading(format, "segment", partial(_read_masks, tree, masked, choices), weight)
+    elif photos:
+        yield Reading(format, "classify", partial(_read_images, tree, photos, arrays, False), weight)
+        if any(y and y.dtype.kind in "SU" for _, y in photos):
+            yield Reading(format, "text-recognize", partial(_read_images, tree, photos, arrays, True), 0.9 * weight)
     if rows:
-        yield Reading(format, "regress", partial(_rows, tree, rows), 0.9 * weight, fallback=bool(pictures))
+        yield Reading(format, "regress", partial(_read_rows, tree, rows), 0.9 * weight, fallback=bool(photos))
 
 
-def _labels_of(inputs: Array, arrays: list[Array]) -> Array | None:
+def _labels_of(inputs: StoredArray, arrays: list[StoredArray]) -> StoredArray | None:
     fitting = [
         array
         for array in arrays
@@ -88,7 +89,7 @@ def _labels_of(inputs: Array, arrays: list[Array]) -> Array | None:
         and (array.words & _LABEL_WORDS or len(array.shape) == 1)
     ]
 
-    def likeness(array: Array) -> tuple[bool, int]:
+    def likeness(array: StoredArray) -> tuple[bool, int]:
         own, other = (name_of(each.file) + each.key for each in (array, inputs))
         same = sum(
             a == b
@@ -100,8 +101,8 @@ def _labels_of(inputs: Array, arrays: list[Array]) -> Array | None:
     return max(fitting, key=likeness, default=None)
 
 
-def _image_shape(array: Array) -> tuple[int, ...] | None:
-    """The array's shape as a stack of images, with the channels first or last; None if it is none."""
+def _image_shape(array: StoredArray) -> tuple[int, ...] | None:
+    """Return the array's shape as a stack of images, with the channels first or last, or None if it is not one."""
     count, *rest = array.shape
     if len(rest) == 1:  # flat rows, as MNIST often comes
         side = math.isqrt(rest[0])
@@ -112,13 +113,13 @@ def _image_shape(array: Array) -> tuple[int, ...] | None:
     return array.shape if fits and math.prod(rest) <= 4 * images.MAX_PIXELS else None
 
 
-def _stack(array: Array, tree: Tree) -> NDArray[Any]:
+def _stack(array: StoredArray, tree: Tree) -> NDArray[Any]:
     stack = array.load(tree).reshape(_image_shape(array) or array.shape)
     return np.moveaxis(stack, 1, 3) if stack.ndim == 4 and stack.shape[3] not in (1, 3, 4) else stack
 
 
-def _stored_as(tree: Tree, arrays: list[Array]) -> tuple[type[np.number[Any]], int]:
-    """The type that keeps the pixels' contrast, and their factor; the same for all, so that the splits look alike."""
+def _storage_dtype(tree: Tree, arrays: list[StoredArray]) -> tuple[type[np.number[Any]], int]:
+    """Return the dtype and scale factor that preserve contrast. All arrays share them, so that splits match."""
     if all(array.dtype == np.uint8 for array in arrays):
         return np.uint8, 1
     finite = (stack[np.isfinite(stack)] for stack in (array.load(tree) for array in arrays))
@@ -130,8 +131,8 @@ def _stored_as(tree: Tree, arrays: list[Array]) -> tuple[type[np.number[Any]], i
     return np.uint16 if whole and high <= 65535 else np.float32, 1
 
 
-def _unpacked(tree: Tree, pairs: list[Pair], notes: Notes) -> Iterator[tuple[Pair, Unpacker, list[str]]]:
-    depth, factor = _stored_as(tree, [inputs for inputs, _ in pairs])
+def _unpack_images(tree: Tree, pairs: list[ArrayPair], notes: Notes) -> Iterator[tuple[ArrayPair, Unpacker, list[str]]]:
+    depth, factor = _storage_dtype(tree, [inputs for inputs, _ in pairs])
     used = {array.file for pair in pairs for array in pair if array}
     for file in tree.ending(".npy", ".npz") if not tree.only else ():
         if file not in used:
@@ -140,17 +141,17 @@ def _unpacked(tree: Tree, pairs: list[Pair], notes: Notes) -> Iterator[tuple[Pai
         array, paths = pair[0], []
         unpacker = Unpacker(tree.absolute(array.file) + (array.key and f"-{name_of(array.key)}"), notes)
         stack = _stack(array, tree)
-        for place, pixels in enumerate(stack):
-            if not place % 100:
-                tree.progress(f"Unpacking {name_of(array.file)}", place, len(stack))
+        for index, pixels in enumerate(stack):
+            if not index % 100:
+                tree.progress(f"Unpacking {name_of(array.file)}", index, len(stack))
             if depth is np.uint8 and pixels.dtype != depth:
                 pixels = np.rint(np.nan_to_num(pixels.astype(float)).clip(0, 255 / factor) * factor)
-            paths.append(unpacker.save(f"{place:0{len(str(len(stack)))}}", encode(pixels.astype(depth))))
+            paths.append(unpacker.save(f"{index:0{len(str(len(stack)))}}", encode(pixels.astype(depth))))
         yield pair, unpacker, paths
         unpacker.finish()
 
 
-def _words(array: Array, tree: Tree) -> list[str]:
+def _label_strings(array: StoredArray, tree: Tree) -> list[str]:
     values = array.load(tree)
     values = values.reshape(len(values), -1)
     values = values.argmax(axis=1) if values.shape[1] > 1 else values[:, 0]  # one-hot
@@ -159,52 +160,56 @@ def _words(array: Array, tree: Tree) -> list[str]:
     return [str(value).removesuffix(".0") if values.dtype.kind == "f" else str(value) for value in values.tolist()]
 
 
-def _images(tree: Tree, pairs: list[Pair], arrays: list[Array], as_text: bool, notes: Notes) -> Iterator[Record]:
-    labels = {inputs: _words(given, tree) for inputs, given in pairs if given}
+def _read_images(
+    tree: Tree, pairs: list[ArrayPair], arrays: list[StoredArray], as_text: bool, notes: Notes
+) -> Iterator[Record]:
+    labels = {inputs: _label_strings(given, tree) for inputs, given in pairs if given}
     files = {inputs.file for inputs, _ in pairs}
     embedded = {
-        array.file: ClassList(array.file, dict(enumerate(_words(array, tree))))
+        array.file: ClassList(array.file, dict(enumerate(_label_strings(array, tree))))
         for array in arrays
         if array.words & _NAME_WORDS and array.dtype.kind in "SU" and array.file in files
     }
     # A file's own names come first. Those in another file count as a class list in its folder.
     lists = ClassLists(tree, list(embedded.values()))
     nearest = {inputs: embedded.get(inputs.file) or lists.near(inputs.file) for inputs in labels if not as_text}
-    names: dict[Array, dict[str, str]] = {}
+    names: dict[StoredArray, dict[str, str]] = {}
     for file, listed in {listed.file: listed for listed in nearest.values()}.items():
         sharing = [inputs for inputs in nearest if nearest[inputs].file == file]
-        names |= dict.fromkeys(sharing, named({value for each in sharing for value in labels[each]}, listed, notes))
-    for (inputs, _), _, paths in _unpacked(tree, pairs, notes):
+        names |= dict.fromkeys(
+            sharing, names_by_index({value for each in sharing for value in labels[each]}, listed, notes)
+        )
+    for (inputs, _), _, paths in _unpack_images(tree, pairs, notes):
         values = labels.get(inputs, [])
         for path, value in zip(paths, values if len(values) == len(paths) else [""] * len(paths), strict=True):
             said = names.get(inputs, {}).get(value, value) or None
             yield Record(path, label=None if as_text else said, text=said if as_text else None, split=inputs.split)
 
 
-def _masks(tree: Tree, pairs: list[Pair], choices: Choices, notes: Notes) -> Iterator[Record]:
-    entries: list[Entry] = []
-    for (inputs, given), unpacker, paths in _unpacked(tree, pairs, notes):
-        for place, (path, mask) in enumerate(zip(paths, given.load(tree) if given else (), strict=False)):
+def _read_masks(tree: Tree, pairs: list[ArrayPair], choices: Choices, notes: Notes) -> Iterator[Record]:
+    entries: list[MaskEntry] = []
+    for (inputs, given), unpacker, paths in _unpack_images(tree, pairs, notes):
+        for index, (path, mask) in enumerate(zip(paths, given.load(tree) if given else (), strict=False)):
             mask = mask.squeeze(0) if mask.ndim == 3 and len(mask) == 1 else mask
             mask = mask.argmax(axis=2) if mask.ndim == 3 and mask.shape[2] > 1 and mask.max() <= 1 else mask
             values = np.where(mask < 0, 255, np.rint(np.nan_to_num(mask.astype(float)))).clip(0, 255).astype(np.uint8)
-            saved = unpacker.save(f"{place}_mask", encode(values))
+            saved = unpacker.save(f"{index}_mask", encode(values))
             entries.append((tree.relative(path), tree.relative(saved), inputs.split))
     return mask_records(tree, entries, choices.masks, notes)
 
 
-def _rows(tree: Tree, pairs: list[tuple[Array, Array]], notes: Notes) -> Iterator[Record]:
-    columns = [*(f"x{place}" for place in range(1, pairs[0][0].shape[1] + 1)), "y"]
+def _read_rows(tree: Tree, pairs: list[tuple[StoredArray, StoredArray]], notes: Notes) -> Iterator[Record]:
+    columns = [*(f"x{index}" for index in range(1, pairs[0][0].shape[1] + 1)), "y"]
     notes.details = {"target": "y", "columns": dict.fromkeys(columns, "number")}
     part = 0
     for inputs, targets in pairs:
         path = tree.absolute(inputs.file)
         if inputs.shape[1] != len(columns) - 1:
             raise LenscastError(f"{path} has {inputs.shape[1]} columns, and another array has {len(columns) - 1}.")
-        for place, row in enumerate(np.column_stack([inputs.load(tree), targets.load(tree)]).astype(float), 1):
+        for index, row in enumerate(np.column_stack([inputs.load(tree), targets.load(tree)]).astype(float), 1):
             cells = [value if math.isfinite(value) else None for value in row.tolist()]
             part += 1
             if cells[-1] is None:
-                notes.skip(f"{path}, row {place}", "its target is not a number")
+                notes.skip(f"{path}, row {index}", "its target is not a number")
             else:
                 yield Record(path, part, split=inputs.split, values=dict(zip(columns, cells, strict=True)))

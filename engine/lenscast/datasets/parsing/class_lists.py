@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 from lenscast.core import limits
 from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import common_start, folder_of, name_of, skeleton
+from lenscast.core.filenames import common_prefix_length, folder_of, name_of, parallel_key
 from lenscast.core.images import SUFFIX
-from lenscast.datasets.parsing.documents import Unreadable, numbered_lines
+from lenscast.datasets.parsing.documents import LabelFileError, numbered_lines
 from lenscast.datasets.parsing.reading import Notes
-from lenscast.datasets.parsing.resolve_paths import finder
+from lenscast.datasets.parsing.resolve_paths import image_resolver
 from lenscast.labels.records import JOINER
 
-_FILE = re.compile(
+_CLASS_LIST_NAME = re.compile(
     r".*\.(names|labels)|_?(classes|class[-_ ]?(names|list|dict)|labels|label[-_ ]?(list|map|names)|synsets.*|names"
     r"|categories|predefined_classes)\.(txt|csv)",
     re.IGNORECASE,
@@ -24,8 +24,10 @@ _COLOURED = re.compile(r"(.*?\S) *[:,;\t]\s*(\d{1,3})[,; \t]+(\d{1,3})[,; \t]+(\
 _NUMBERED = re.compile(r"(\d{1,6})(?:\s*[:,;]\s*|\s+)(.+)")
 _BOX = re.compile(r"\d+(\s+[\d.]+){4}")  # the labels of an image called names.jpg
 _NUMBER_LAST = re.compile(r"(.*?\S) *[:,;\t]\s*(\d{1,6})")
-JOINED = f"Images with several classes, joined as in a{JOINER}b (set loss.name to binary to learn each by itself)"
-_DOUBTFUL = f"Labels that look like several classes, but were taken as one (write several as a{JOINER}b)"
+JOINED_WARNING = (
+    f"Images with several classes, joined as in a{JOINER}b (set loss.name to binary to learn each by itself)"
+)
+_NOT_SPLIT_WARNING = f"Labels that look like several classes, but were taken as one (write several as a{JOINER}b)"
 _LABEL_SEPARATOR = re.compile(r"\s*[,;|\t]\s*")
 
 
@@ -37,24 +39,24 @@ class ClassList:
 
 
 class ClassLists:
-    """The class lists of a source, each read once."""
+    """Finds the class list that applies to a label file, and parses each list once."""
 
     def __init__(self, tree: Tree, parsed: Sequence[ClassList] = ()) -> None:
         """`parsed` are lists in a format's own syntax. They are preferred to others that are as near."""
         self.tree, self.files = tree, [*(listed.file for listed in parsed), *class_list_files(tree)]
         self._by_skeleton = defaultdict(list)
         for file in self.files:
-            self._by_skeleton[skeleton(folder_of(file))].append(file)
+            self._by_skeleton[parallel_key(folder_of(file))].append(file)
         self._nearest: dict[str, list[str]] = {}
         self._read = {listed.file: listed for listed in parsed}
 
     def nearest(self, folder: str) -> list[str]:
-        """Those of the folder, of a parallel one or of one above, before any other; several if they are as near."""
+        """Return the closest lists, preferring the folder's own, a parallel folder's and a parent's."""
         if folder not in self._nearest:
-            own = skeleton(folder)
+            own = parallel_key(folder)
             above = (self._by_skeleton.get(own[:depth]) for depth in range(len(own), -1, -1))
             ranks = {
-                file: (common_start(file.split("/")[:-1], folder.split("/")), -file.count("/"))
+                file: (common_prefix_length(file.split("/")[:-1], folder.split("/")), -file.count("/"))
                 for file in next(filter(None, above), self.files)
             }
             best = max(ranks.values(), default=None)
@@ -75,24 +77,24 @@ class ClassLists:
 
 
 def class_list(tree: Tree, near: str = "") -> ClassList:
-    """The list that is nearest to a label file; empty if there is none."""
+    """Return the class list that is nearest to a label file, or an empty one."""
     return tree.once(ClassLists).near(near)
 
 
-def sole_class_list(tree: Tree, near: str) -> ClassList:
-    """For labels that are only numbers, which mean nothing between two other folders' lists that disagree."""
+def unambiguous_class_list(tree: Tree, near: str) -> ClassList:
+    """Return the nearest list for numeric labels. It is an error if equally near lists disagree."""
     lists, first = tree.once(ClassLists), class_list(tree, near)
     for file in lists.nearest(folder_of(near)):
         names = lists.read(file).names
         differ = any(first.names.get(number, name) != name for number, name in names.items())
         if differ and folder_of(file) != folder_of(first.file):
             reason = f"{first.file} and {file} number the classes differently. Copy the right one into its folder"
-            raise Unreadable(tree.absolute(near), reason)
+            raise LabelFileError(tree.absolute(near), reason)
     return first
 
 
 def listed_classes(tree: Tree, files: Iterable[str]) -> list[str]:
-    """The classes of all the lists that are nearest to any of the label files."""
+    """Return the classes of every list that is nearest to one of the label files."""
     lists = [class_list(tree, file) for file in {folder_of(file): file for file in files}.values()]
     return list(dict.fromkeys(name for listed in lists for name in listed.names.values()))
 
@@ -102,23 +104,25 @@ def _read(tree: Tree, file: str) -> ClassList:
     entries = [line for line in lines if not line.startswith("# ")]
     coloured = [found for line in entries if (found := _COLOURED.fullmatch(line))]
     if coloured and len(coloured) >= len(entries) - 1:  # all but a header
-        colours = {int(row[2]) << 16 | int(row[3]) << 8 | int(row[4]): _unquoted(row[1]) for row in coloured}
-        return ClassList(file, dict(enumerate(_unquoted(row[1]) for row in coloured)), colours)
+        colours = {int(row[2]) << 16 | int(row[3]) << 8 | int(row[4]): _unquote(row[1]) for row in coloured}
+        return ClassList(file, dict(enumerate(_unquote(row[1]) for row in coloured)), colours)
     for rows in (entries, entries[1:]) if file.lower().endswith(".csv") else (entries,):
         for pattern, index, name in ((_NUMBERED, 1, 2), (_NUMBER_LAST, 2, 1)):
             pairs = [found for line in rows if (found := pattern.fullmatch(line))]
-            names = {int(found[index]): _unquoted(found[name]) for found in pairs}
+            names = {int(found[index]): _unquote(found[name]) for found in pairs}
             if len(names) == len(rows) > 1 and min(names) < 2 and max(names) <= 3 * len(names):
                 return ClassList(file, dict(sorted(names.items())))
     return ClassList(file, dict(enumerate(line for line in lines if line != "__ignore__")))
 
 
-def named(labels: set[str], listed: ClassList, notes: Notes) -> dict[str, str]:
-    """The class of each label, where the labels are numbers that the list explains. The list joins the classes."""
+def names_by_index(labels: set[str], listed: ClassList, notes: Notes) -> dict[str, str]:
+    """Map numeric labels to the list's class names, and add the list's classes to `notes`."""
     names = listed.names
     if not names:
         return {}
-    if not all(label.isdecimal() and len(label) < 9 for label in labels) or labels <= {*names.values()} - _own(names):
+    if not all(label.isdecimal() and len(label) < 9 for label in labels) or labels <= {
+        *names.values()
+    } - _index_like_names(names):
         if labels & set(names.values()):
             notes.list_classes(dict.fromkeys([*notes.classes, *names.values()]))
         return {}
@@ -131,39 +135,39 @@ def named(labels: set[str], listed: ClassList, notes: Notes) -> dict[str, str]:
     return {}
 
 
-def _unquoted(name: str) -> str:
-    """Only a name that is quoted whole loses its quotes: 12" is a size."""
+def _unquote(name: str) -> str:
+    """Remove the quotes around a name. A single one stays, as in 12" for inches."""
     return name[1:-1].replace('""', '"') if len(name) > 1 and name[0] == name[-1] == '"' else name
 
 
-def _own(names: dict[int, str]) -> set[str]:
-    """Names that are numbers within the list's own range, which a label is more likely to be an index into."""
+def _index_like_names(names: dict[int, str]) -> set[str]:
+    """Return the names that are also valid indices. Such a label is more likely to be an index."""
     return {name for name in names.values() if name.isdecimal() and len(name) < 9 and int(name) in names}
 
 
 def class_list_files(tree: Tree) -> list[str]:
-    paths = tree.beside("") if tree.only else tree.ending(".txt", ".csv", ".names", ".labels")
+    paths = tree.files_in("") if tree.only else tree.ending(".txt", ".csv", ".names", ".labels")
     return [path for path in paths if is_class_list(tree, path)]
 
 
 def is_class_list(tree: Tree, path: str) -> bool:
     """Tell a list of classes from the labels of images, which may have the same file name."""
-    if not _FILE.fullmatch(name_of(path)) or not (head := tree.head(path)).strip() or _BOX.match(head):
+    if not _CLASS_LIST_NAME.fullmatch(name_of(path)) or not (head := tree.head(path)).strip() or _BOX.match(head):
         return False
     lines = [line.strip() for line in head.split("\n") if line.strip()]
     suffixes = [found for line in lines if (found := SUFFIX.search(line))]
     if not suffixes:
         return True
     # A class may be called 'x.jpg', so the suffix alone does not make the line an image's.
-    images = finder(tree).find([found.string[: found.end()].lstrip("\"'") for found in suffixes], path)
+    images = image_resolver(tree).find([found.string[: found.end()].lstrip("\"'") for found in suffixes], path)
     if _MAY_LIST_IMAGES.search(name_of(path)):
         return not any(images) and 2 * len(suffixes) < len(lines)
     labelled = [image for image, found in zip(images, suffixes, strict=True) if image and found.string[found.end() :]]
     return 2 * len(labelled) <= len(lines)
 
 
-def classes_in(values: set[str], listed: ClassList, notes: Notes) -> dict[str, list[str]]:
-    """The classes that each value names. It is split only into classes that also occur alone, or are listed."""
+def split_multi_labels(values: set[str], listed: ClassList, notes: Notes) -> dict[str, list[str]]:
+    """Split values such as `dent;scratch` into classes, if each part also occurs alone or is listed."""
     names = set(listed.names.values())
     pieces = {
         value: _LABEL_SEPARATOR.split(value) if _LABEL_SEPARATOR.search(value) else value.split()
@@ -180,24 +184,24 @@ def classes_in(values: set[str], listed: ClassList, notes: Notes) -> dict[str, l
         if known.issuperset(parts) or (numbered and all(map(str.isdecimal, parts))):
             found[value] = parts
         elif all(map(str.isdecimal, parts)) or (_LABEL_SEPARATOR.search(value) and not known.isdisjoint(parts)):
-            notes.tally(_DOUBTFUL, value)
+            notes.tally(_NOT_SPLIT_WARNING, value)
     return found
 
 
-def joined(classes: list[str]) -> str:
-    """In one order, whichever the line had."""
+def join_classes(classes: list[str]) -> str:
+    """Join several classes into one label, in sorted order."""
     return JOINER.join(sorted(set(classes)))
 
 
-def class_names(tree: Tree, labels: Iterable[tuple[str, str]], notes: Notes) -> dict[tuple[str, str], str]:
-    """The class of each (file, label), by the list of classes that is nearest to the file."""
+def resolve_classes(tree: Tree, labels: Iterable[tuple[str, str]], notes: Notes) -> dict[tuple[str, str], str]:
+    """Return the class of each (file, label), using the class list that is nearest to the file."""
     # pandas writes class numbers as 1.0 once their column has a blank.
-    meant = {(file, label): re.sub(r"^(\d+)[.,]0+$", r"\1", label) for file, label in labels}
+    resolved = {(file, label): re.sub(r"^(\d+)[.,]0+$", r"\1", label) for file, label in labels}
     groups = defaultdict(list)
-    for key in meant:
+    for key in resolved:
         groups[class_list(tree, key[0]).file].append(key)
     given: dict[tuple[str, str], str | None] = {}
     for keys in groups.values():
-        names = named({meant[key] for key in keys}, class_list(tree, keys[0][0]), notes)
-        given |= {key: names.get(meant[key]) for key in keys}
-    return {key: given[key] or notes.spelled(label) for key, label in meant.items()}
+        names = names_by_index({resolved[key] for key in keys}, class_list(tree, keys[0][0]), notes)
+        given |= {key: names.get(resolved[key]) for key in keys}
+    return {key: given[key] or notes.spelled(label) for key, label in resolved.items()}

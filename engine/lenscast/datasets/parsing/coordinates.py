@@ -1,4 +1,4 @@
-"""Puts objects into the pixels of the upright image, and drops those that are not in it."""
+"""Converts objects to pixel coordinates of the upright image, and drops those outside it."""
 
 import itertools
 import math
@@ -14,18 +14,21 @@ from lenscast.labels.records import Record, Shape
 
 Size = tuple[float, float]
 
-UNIT = (1.0, 1.0)
-"""The size of a picture whose coordinates are fractions of the upright image."""
+NORMALISED = (1.0, 1.0)
+"""The image size that stands for normalised coordinates, from 0 to 1."""
 
-_FAR = 1e7  # pixels
-_OTHER_SHAPE = (
+_MAX_COORDINATE = 1e7  # pixels
+_ASPECT_WARNING = (
     "Images that were cropped, stretched or turned since they were labelled, imported as not labelled "
     "(if they were not, correct the width and height in their labels)"
 )
 
 
-def placed(path: str, shapes: list[Shape], drawn_on: Size | None, notes: Notes) -> Record | None:
-    """`drawn_on` is the width and height that the labels say. None if the image cannot be read."""
+def record_with_shapes(path: str, shapes: list[Shape], drawn_on: Size | None, notes: Notes) -> Record | None:
+    """Return a record with the shapes in the image's pixels, or None if the image is unreadable.
+
+    `drawn_on` is the width and height that the labels state.
+    """
     try:
         header = images.read_header(path)
     except images.ImageError as error:
@@ -35,21 +38,22 @@ def placed(path: str, shapes: list[Shape], drawn_on: Size | None, notes: Notes) 
     width, height = header.width, header.height
     for shape in shapes:
         if shape.polygons or shape.box[0] > shape.box[2] or shape.box[1] > shape.box[3]:
-            _put_in_order(shape)
-    if not (found := _frame(header, shapes, drawn_on, notes, name)):
-        notes.tally(_OTHER_SHAPE, name)
+            _sort_corners(shape)
+    if not (found := _label_frame(header, shapes, drawn_on, notes, name)):
+        notes.tally(_ASPECT_WARNING, name)
         return Record(path)
     orientation, frame = found
     record = Record(path, shapes=[], width=width, height=height)
     kept = []
     for shape in shapes:
         if orientation > 1 or frame != (width, height):
-            _move(shape, orientation, frame, width, height)
+            _transform_shape(shape, orientation, frame, width, height)
         if shape.rle and sum(shape.rle) != width * height:
             notes.tally("Run-length masks of another size than their image, dropped", name)
             shape.rle = None
         if (shape.polygons or shape.points) and any(
-            max(map(abs, numbers), default=0) > _FAR for numbers in (*(shape.polygons or ()), *(shape.points or ()))
+            max(map(abs, numbers), default=0) > _MAX_COORDINATE
+            for numbers in (*(shape.polygons or ()), *(shape.points or ()))
         ):
             notes.tally("Objects with a point far outside any image, dropped", name)
             continue
@@ -71,26 +75,26 @@ def placed(path: str, shapes: list[Shape], drawn_on: Size | None, notes: Notes) 
     return record
 
 
-def box_around(coordinates: Sequence[float]) -> list[float]:
+def bounding_box(coordinates: Sequence[float]) -> list[float]:
     xs, ys = coordinates[::2], coordinates[1::2]
     return [min(xs), min(ys), max(xs), max(ys)]
 
 
-def turn(shape: Shape, degrees: float) -> None:
-    """Make a box that is rotated clockwise about its centre an outline, with an upright box around it."""
+def rotate_box(shape: Shape, degrees: float) -> None:
+    """Rotate a box clockwise about its centre. The shape gets the polygon, and the upright box around it."""
     if not degrees % 180:
         return
     left, top, right, bottom = shape.box
     centre = complex(left + right, top + bottom) / 2
     rotation = complex(math.cos(math.radians(degrees)), math.sin(math.radians(degrees)))
-    corners = masks.corners(box_around(shape.box))
+    corners = masks.corners(bounding_box(shape.box))
     turned = (centre + (complex(x, y) - centre) * rotation for x, y in zip(corners[::2], corners[1::2], strict=True))
     outline = [round(value, 3) for point in turned for value in (point.real, point.imag)]
-    shape.box, shape.polygons = box_around(outline), [outline]
+    shape.box, shape.polygons = bounding_box(outline), [outline]
 
 
-def classes_for(task: str, names: Iterable[str]) -> list[str]:
-    """In a mask, class 0 is what no object covers."""
+def task_classes(task: str, names: Iterable[str]) -> list[str]:
+    """Return the classes without repeats. For masks, the background comes first."""
     classes = list(dict.fromkeys(names))
     if task != "segment":
         return classes
@@ -98,17 +102,17 @@ def classes_for(task: str, names: Iterable[str]) -> list[str]:
     return [first, *(name for name in classes if name != first)]
 
 
-def _put_in_order(shape: Shape) -> None:
-    """A box may be given by any two opposite corners, and a quadrilateral by its four in any order."""
-    shape.box = box_around(shape.box)
-    shape.polygons = shape.polygons and [_untangled(line) if len(line) == 8 else line for line in shape.polygons]
+def _sort_corners(shape: Shape) -> None:
+    """Sort a box's corners, and reorder the corners of a quadrilateral that crosses itself."""
+    shape.box = bounding_box(shape.box)
+    shape.polygons = shape.polygons and [_uncross(line) if len(line) == 8 else line for line in shape.polygons]
 
 
-def _untangled(outline: list[float]) -> list[float]:
+def _uncross(outline: list[float]) -> list[float]:
     a, b, c, d = map(complex, outline[::2], outline[1::2])
-    if _cross(b, c, d, a):
+    if _segments_cross(b, c, d, a):
         c, d = d, c
-    elif _cross(a, b, c, d):
+    elif _segments_cross(a, b, c, d):
         b, c = c, b
     else:
         return outline
@@ -117,7 +121,7 @@ def _untangled(outline: list[float]) -> list[float]:
     return [value for point in (a, b, c, d) for value in (point.real, point.imag)]
 
 
-def _cross(a: complex, b: complex, c: complex, d: complex) -> bool:
+def _segments_cross(a: complex, b: complex, c: complex, d: complex) -> bool:
     """Whether the line from a to b crosses that from c to d."""
     return _side(a, b, c) * _side(a, b, d) < 0 and _side(c, d, a) * _side(c, d, b) < 0
 
@@ -126,47 +130,47 @@ def _side(start: complex, end: complex, point: complex) -> float:
     return ((end - start).conjugate() * (point - start)).imag
 
 
-def _frame(
+def _label_frame(
     header: images.Header, shapes: list[Shape], size: Size | None, notes: Notes, name: str
 ) -> tuple[int, Size] | None:
-    """The turn that the labels need, and the size that they refer to after it. None if that cannot be known."""
+    """Return the EXIF orientation to apply to the labels and their image size after it, or None if unknown."""
     upright = width, height = header.width, header.height
-    if size == UNIT:
-        return 1, UNIT
+    if size == NORMALISED:
+        return 1, NORMALISED
     if not size or min(size) <= 0:
         if header.orientation <= 4:
             return 1, upright
-        size = (height, width) if not _fit(shapes, upright) and _fit(shapes, (height, width)) else upright
+        size = (height, width) if not _all_fit(shapes, upright) and _all_fit(shapes, (height, width)) else upright
     if size == upright:
         return 1, upright
-    if header.orientation > 4 and same_shape(size[::-1], upright) and not same_shape(size, upright):
+    if header.orientation > 4 and same_aspect_ratio(size[::-1], upright) and not same_aspect_ratio(size, upright):
         notes.tally("Images labelled before their EXIF rotation, whose labels were turned with them", name)
         return header.orientation, size[::-1]
-    if same_shape(size, upright):
+    if same_aspect_ratio(size, upright):
         notes.tally("Images resized since they were labelled, whose labels were scaled with them", name)
         return 1, size
     # The stated size is a slip if it is nearly right, has its sides swapped, or cannot hold its own boxes.
     nearly = abs(size[0] - width) <= 0.01 * width and abs(size[1] - height) <= 0.01 * height
-    if not shapes or nearly or (_fit(shapes, upright) and (size == (height, width) or not _fit(shapes, size))):
+    if not shapes or nearly or (_all_fit(shapes, upright) and (size == (height, width) or not _all_fit(shapes, size))):
         if shapes and not nearly:
             notes.tally("Images whose labels state a wrong size, which was not used", name)
         return 1, upright
     return None
 
 
-def _fit(shapes: list[Shape], size: Size) -> bool:
+def _all_fit(shapes: list[Shape], size: Size) -> bool:
     return all(shape.box[2] <= size[0] + 1 and shape.box[3] <= size[1] + 1 for shape in shapes)
 
 
-def same_shape(size: Size, other: Size) -> bool:
-    """Whether one can be the other resized, give or take a pixel of rounding."""
+def same_aspect_ratio(size: Size, other: Size) -> bool:
+    """Whether two sizes have the same aspect ratio, within a pixel of rounding."""
     return abs(size[0] * other[1] - size[1] * other[0]) <= max(*size, *other)
 
 
-def _moved(flat: list[float], orientation: int, frame: Size, width: int, height: int) -> list[float]:
-    """x1, y1, x2, y2, ... in the upright image, to a thousandth of a pixel."""
+def _transform_points(flat: list[float], orientation: int, frame: Size, width: int, height: int) -> list[float]:
+    """Return x1, y1, x2, y2, ... in the upright image, rounded to a thousandth of a pixel."""
     if orientation > 4:
-        flat = [flat[place ^ 1] for place in range(len(flat))]
+        flat = [flat[index ^ 1] for index in range(len(flat))]
     scales = itertools.cycle((width / frame[0], height / frame[1]))
     moved = [round(value * scale, 3) for value, scale in zip(flat, scales, strict=False)]
     if orientation in (6, 7):
@@ -176,15 +180,15 @@ def _moved(flat: list[float], orientation: int, frame: Size, width: int, height:
     return moved
 
 
-def _move(shape: Shape, orientation: int, frame: Size, width: int, height: int) -> None:
+def _transform_shape(shape: Shape, orientation: int, frame: Size, width: int, height: int) -> None:
     how = orientation, frame, width, height
     has_area = shape.box[0] < shape.box[2] and shape.box[1] < shape.box[3]
-    shape.box = _moved(shape.box, *how) if has_area else [0, 0, 0, 0]
+    shape.box = _transform_points(shape.box, *how) if has_area else [0, 0, 0, 0]
     if orientation > 1:
-        shape.box = box_around(shape.box)
-    shape.polygons = shape.polygons and [_moved(outline, *how) for outline in shape.polygons]
+        shape.box = bounding_box(shape.box)
+    shape.polygons = shape.polygons and [_transform_points(outline, *how) for outline in shape.polygons]
     shape.points = shape.points and [
-        [*_moved([x, y], *how), seen] if seen else [0, 0, 0] for x, y, seen in shape.points
+        [*_transform_points([x, y], *how), seen] if seen else [0, 0, 0] for x, y, seen in shape.points
     ]
     if shape.rle:
         stored = [round(side) for side in (frame[::-1] if orientation > 4 else frame)]

@@ -1,4 +1,4 @@
-"""Label files that are read whole: text, JSON, XML and YAML, within the limits and with nothing run or fetched."""
+"""Reads text, JSON, XML and YAML label files within the size limits, without running or fetching anything."""
 
 import json
 import math
@@ -13,13 +13,13 @@ from defusedxml import ElementTree
 
 from lenscast.core import limits
 from lenscast.core.errors import LenscastError
-from lenscast.core.filenames import plain_name
+from lenscast.core.filenames import normalise_class_name
 
 MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
-"""What Python raises where a document does not have the shape that its format prescribes."""
+"""The exceptions that arise when a document does not have the structure that its format prescribes."""
 
 
-class Unreadable(LenscastError):
+class LabelFileError(LenscastError):
     """A label file that cannot be used; `reason` is the cause without the file's name."""
 
     def __init__(self, path: str, reason: str) -> None:
@@ -34,10 +34,10 @@ def read_bytes(path: str, limit: int = limits.LABEL_FILE_BYTES) -> bytes:
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - it runs for every image
             if os.fstat(file.fileno()).st_size > limit:
-                raise Unreadable(path, f"it is larger than {limit // 2**20:,} MB")
+                raise LabelFileError(path, f"it is larger than {limit // 2**20:,} MB")
             return file.readall()
     except OSError as error:
-        raise Unreadable(path, str(error.strerror).lower()) from error
+        raise LabelFileError(path, str(error.strerror).lower()) from error
 
 
 def read_text(path: str, limit: int = limits.LABEL_FILE_BYTES) -> str:
@@ -46,12 +46,12 @@ def read_text(path: str, limit: int = limits.LABEL_FILE_BYTES) -> str:
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise Unreadable(path, "it is not UTF-8 text. Save it as UTF-8")
+        raise LabelFileError(path, "it is not UTF-8 text. Save it as UTF-8")
     return text
 
 
 def numbered_lines(path: str, limit: int = limits.LABEL_FILE_BYTES) -> list[tuple[int, str]]:
-    """The lines that are not blank, without the space around them."""
+    """Return each non-blank line, stripped, with its line number."""
     lines = read_text(path, limit).replace("\r\n", "\n").replace("\r", "\n").split("\n")
     return [(number, text) for number, line in enumerate(lines, 1) if (text := line.strip().strip("\ufeff\x1a"))]
 
@@ -60,9 +60,9 @@ def read_json(path: str) -> Any:
     try:
         return json.loads(read_text(path), strict=False)
     except json.JSONDecodeError as error:
-        raise Unreadable(path, f"it is not valid JSON ({error.msg}, line {error.lineno})") from None
+        raise LabelFileError(path, f"it is not valid JSON ({error.msg}, line {error.lineno})") from None
     except (RecursionError, ValueError):
-        raise Unreadable(path, "it is nested too deeply, or has a number of thousands of digits") from None
+        raise LabelFileError(path, "it is nested too deeply, or has a number of thousands of digits") from None
 
 
 def read_xml(path: str) -> Element:
@@ -72,50 +72,50 @@ def read_xml(path: str) -> Element:
     try:
         return parse(data)
     except defusedxml.DefusedXmlException:
-        raise Unreadable(path, "it declares XML entities, which Lenscast does not load") from None
+        raise LabelFileError(path, "it declares XML entities, which Lenscast does not load") from None
     except (ParseError, ValueError, LookupError) as error:
-        raise Unreadable(path, f"it is not valid XML ({error})") from None
+        raise LabelFileError(path, f"it is not valid XML ({error})") from None
 
 
 def read_yaml(path: str) -> Any:
-    """Every scalar comes as text, so that classes named `no` and `010` keep their names."""
+    """Load every scalar as a string, so that classes named `no` and `010` keep their names."""
     try:
         return yaml.load(read_text(path, limits.SETTINGS_BYTES), yaml.BaseLoader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         cause = f" ({getattr(error, 'problem', '')}, line {mark.line + 1})" if mark else ""
-        raise Unreadable(path, f"it is not valid YAML{cause}") from None
+        raise LabelFileError(path, f"it is not valid YAML{cause}") from None
     except RecursionError:
-        raise Unreadable(path, "it is nested too deeply") from None
+        raise LabelFileError(path, "it is nested too deeply") from None
 
 
-def number(value: Any) -> float:
-    """A coordinate. A comma can only be a decimal mark here, since no image is thousands of thousands wide."""
+def parse_coordinate(value: Any) -> float:
+    """Parse a coordinate. A comma is always a decimal mark here."""
     result = float(value.replace(",", ".") if isinstance(value, str) else value)
     if not math.isfinite(result):
         raise ValueError(f"{value} is not a coordinate")
     return result
 
 
-def numbers(values: Sequence[Any]) -> list[float]:
-    """`number` of each, and several times as fast where none has a comma."""
+def parse_coordinates(values: Sequence[Any]) -> list[float]:
+    """Parse several coordinates, with a fast path for those without a decimal comma."""
     try:
         if math.isfinite(sum(result := list(map(float, values)))):
             return result
     except ValueError:
         pass
-    return list(map(number, values))
+    return list(map(parse_coordinate, values))
 
 
-def rotation(value: Any) -> float:
-    """The degrees in an attribute of that name; 0 if it holds something else, such as a user's own words."""
+def parse_rotation(value: Any) -> float:
+    """Parse a `rotation` attribute as degrees. Anything that is not a number gives 0."""
     try:
-        return 0 if isinstance(value, bool) else number(value)
+        return 0 if isinstance(value, bool) else parse_coordinate(value)
     except MALFORMED:
         return 0
 
 
-def class_name(value: Any) -> str:
-    if isinstance(value, (dict, list)) or value is None or not (name := plain_name(str(value))):
+def parse_class_name(value: Any) -> str:
+    if isinstance(value, (dict, list)) or value is None or not (name := normalise_class_name(str(value))):
         raise ValueError("a class has no name")
     return name.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair

@@ -1,4 +1,4 @@
-"""What a project keeps about its keypoints."""
+"""Builds a project's keypoint names, skeleton and flip indices."""
 
 import re
 from collections import Counter
@@ -9,8 +9,8 @@ _SIDE = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])")
 _OTHER = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
 
-class Keypoints:
-    """One list of points for all classes: each class has some of them, and a name that two classes use is one point."""
+class KeypointSchema:
+    """One list of keypoints for all classes. Each class uses some, and classes share a keypoint by its name."""
 
     def __init__(self) -> None:
         self._places: dict[tuple[str, int], int] = {}  # by name, and by which of that name it is within an object
@@ -21,24 +21,24 @@ class Keypoints:
         return [name for name, _ in self._places]
 
     def add(self, names: Iterable[str], links: Iterable[Sequence[int]] = ()) -> list[int]:
-        """The place of each of a class's points. `links` join them by their numbers within the class."""
+        """Add a class's keypoints and return their indices. `links` are skeleton edges, by index within the class."""
         seen: Counter[str] = Counter()
-        places = []
+        indices = []
         for name in names:
             seen[name] += 1
-            places.append(self._places.setdefault((name, seen[name]), len(self._places)))
+            indices.append(self._places.setdefault((name, seen[name]), len(self._places)))
         for link in links:
-            if max(link) < len(places) and (moved := [places[end] for end in link]) not in self.skeleton:
+            if max(link) < len(indices) and (moved := [indices[end] for end in link]) not in self.skeleton:
                 self.skeleton.append(moved)
-        return places
+        return indices
 
-    def arranged(self, places: Sequence[int], points: list[list[float]]) -> list[list[float]]:
-        """An object's points in their places; those of other classes are not labelled."""
-        if len(points) > len(places):  # nothing names them, so they stay as they are
+    def arrange_points(self, indices: Sequence[int], points: list[list[float]]) -> list[list[float]]:
+        """Spread an object's points over the whole list. Those of other classes are marked as not labelled."""
+        if len(points) > len(indices):  # nothing names them, so they stay as they are
             return points
         arranged: list[list[float]] = [[0, 0, 0] for _ in self._places]
-        for place, point in zip(places, points, strict=False):
-            arranged[place] = point
+        for index, point in zip(indices, points, strict=False):
+            arranged[index] = point
         return arranged
 
     def details(self) -> dict[str, Any]:
@@ -47,13 +47,13 @@ class Keypoints:
 
 
 def visibility(value: float) -> int:
-    """COCO's flag, also from the confidence that a model writes in its place."""
+    """Return COCO's visibility flag, also from the confidence that a model writes in its place."""
     return min(max(int(value), 0), 2) if not value % 1 else 2 * (value >= 0.5)
 
 
 def mirror_of(names: list[str]) -> list[int]:
-    """The point that each becomes when the picture is flipped, going by names such as `left_eye`."""
-    places = {name.lower(): place for place, name in enumerate(names)}
+    """Return the index that each keypoint takes in a horizontal flip, judged by names such as `left_eye`."""
+    indices = {name.lower(): index for index, name in enumerate(names)}
     swapped = (_SIDE.sub(lambda side: _OTHER[side[0]], name.lower()) for name in names)
-    mirror = [places.get(name, place) for place, name in enumerate(swapped)]
-    return [other if mirror[other] == place else place for place, other in enumerate(mirror)]  # names may repeat
+    mirror = [indices.get(name, index) for index, name in enumerate(swapped)]
+    return [other if mirror[other] == index else index for index, other in enumerate(mirror)]  # names may repeat

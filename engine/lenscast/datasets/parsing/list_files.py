@@ -13,16 +13,16 @@ from lenscast.core.filenames import exact_split, folder_of, name_of, suffix_of
 from lenscast.core.images import SUFFIXES
 from lenscast.datasets.parsing.class_lists import is_class_list
 from lenscast.datasets.parsing.documents import numbered_lines
-from lenscast.datasets.parsing.merging import Part, part
+from lenscast.datasets.parsing.merging import FileEntries, resolve_entries
 from lenscast.datasets.parsing.reading import Choices, Reading
-from lenscast.datasets.parsing.resolve_paths import Finder, finder
-from lenscast.datasets.parsing.value_labels import value_readings
+from lenscast.datasets.parsing.resolve_paths import ImageResolver, image_resolver
+from lenscast.datasets.parsing.value_labels import detect_values
 
 _ENDING = "|".join(sorted(suffix[1:] for suffix in SUFFIXES))
 _PATH_END = re.compile(rf"""\.(?:{_ENDING})(["']?)(?: *([\t,;|]) *|( ) *|$)""", re.IGNORECASE)
 _FIRST_WORD_END = re.compile(r"""(["']?)(?: *([\t,;|]) *|( ) *|$)""")
-_PAIRED = re.compile(r"(.*?)(?<![a-z])(imgs?|images?)((?:\.\w+)?)", re.IGNORECASE)
-_PARTNER = re.compile(r"(.*?)(?<![a-z])(labels?|masks?)((?:\.\w+)?)", re.IGNORECASE)
+_IMAGE_LIST_NAME = re.compile(r"(.*?)(?<![a-z])(imgs?|images?)((?:\.\w+)?)", re.IGNORECASE)
+_LABEL_LIST_NAME = re.compile(r"(.*?)(?<![a-z])(labels?|masks?)((?:\.\w+)?)", re.IGNORECASE)
 _NOT_LABELS = re.compile(r"licen[cs]e|readme|credit|attribution|copying|notice|checksum|md5|sha\d|\.md$|\.log$", re.I)
 _OTHER_KINDS = frozenset({".xml", ".json", ".yaml", ".yml", ".html", ".py", ".ipynb", ".sh", ".toml", ".zip", ".pdf"})
 _BOXES = re.compile(r"(?:^|[ ,;\t])(?:-?[\d.]+[ ,;\t]+){3}-?[\d.]+(?:$|[ ,;\t])")
@@ -36,7 +36,7 @@ class Entry(NamedTuple):
     found: bool
 
 
-class Line(NamedTuple):
+class ListLine(NamedTuple):
     number: int
     name: str
     value: str
@@ -45,9 +45,9 @@ class Line(NamedTuple):
 @dataclass(slots=True)
 class ListFile:
     file: str
-    lines: list[Line]
+    lines: list[ListLine]
     faults: list[int]  # the numbers of lines that name no image
-    separator: str  # that of the last line
+    separator: str  # the separator on the last line
     quoted: bool  # in the manner of ICDAR: word_1.png, "text"
     companion: str | None = None  # the second file of a pair of lists, which has the labels
 
@@ -55,17 +55,17 @@ class ListFile:
 def read_list(
     path: str | PathLike[str], root: str | PathLike[str] | None = None, delimiter: str | None = None
 ) -> list[Entry]:
-    """The entries of one list. Images are looked for from `root`, or else around the list."""
+    """Return the entries of one list. Images are searched for from `root`, or else around the list."""
     path = Path(path).expanduser().resolve()
     own = Tree(path.parent, path.name)
-    listed = parse(own, first_of_pair(own, path.name), delimiter)
+    listed = parse_list(own, first_of_pair(own, path.name), delimiter)
     if listed.faults:
         raise LenscastError(f"{path}, line {listed.faults[0]} names no image.")
     tree = own if root is None else Tree(Path(root).expanduser().resolve(), path.name)
-    found = finder(tree).find([line.name for line in listed.lines], path.name)
+    found = image_resolver(tree).find([line.name for line in listed.lines], path.name)
     values = [line.value for line in listed.lines]
     if all(suffix_of(value) in SUFFIXES for value in values):
-        masks = Finder(tree, without=set(found)).find(values, path.name)
+        masks = ImageResolver(tree, without=set(found)).find(values, path.name)
         values = [tree.absolute(mask or value) for mask, value in zip(masks, values, strict=True)]
     return [
         Entry(line.number, tree.absolute(image or line.name.replace("\\", "/")), value, image is not None)
@@ -74,16 +74,16 @@ def read_list(
 
 
 def list_files(tree: Tree) -> list[ListFile]:
-    """The lists in a source, whatever their extension. Get them through `tree.once`."""
+    """Parse the source's lists, whatever their extension. Call it through `tree.once`."""
     files = [first_of_pair(tree, tree.only)] if tree.only else []
     files = [file for file in files if _is_list(tree, file)] or tree.matching(lambda path: _is_list(tree, path))
-    partners = {partner_of(tree, file) for file in files}
-    return [parse(tree, file) for file in files if file not in partners]
+    partners = {companion_of(tree, file) for file in files}
+    return [parse_list(tree, file) for file in files if file not in partners]
 
 
-def parse(tree: Tree, file: str, delimiter: str | None = None) -> ListFile:
+def parse_list(tree: Tree, file: str, delimiter: str | None = None) -> ListFile:
     rows = [row for row in numbered_lines(tree.absolute(file)) if row[1].strip(",;")]
-    if partner := partner_of(tree, file):
+    if partner := companion_of(tree, file):
         return _parse_pair(tree, file, rows, partner)
     # A list may leave out the suffixes. Then a name ends at the first separator.
     pattern = _PATH_END if any(_PATH_END.search(text) for _, text in rows[:100]) else _FIRST_WORD_END
@@ -102,27 +102,27 @@ def parse(tree: Tree, file: str, delimiter: str | None = None) -> ListFile:
             if listed.lines and not text.startswith("#"):  # above the first entry, it is a title or a header
                 listed.faults.append(number)
             continue
-        listed.lines.append(Line(number, name.strip(), value.strip()))
-    listed.lines = _unquoted(listed)
+        listed.lines.append(ListLine(number, name.strip(), value.strip()))
+    listed.lines = _unquote_values(listed)
     return listed
 
 
-def partner_of(tree: Tree, file: str) -> str | None:
-    """`NAME_label.txt`, for `NAME_img.txt`."""
-    return _counterpart(tree, file, _PAIRED, _PARTNER)
+def companion_of(tree: Tree, file: str) -> str | None:
+    """Return `NAME_label.txt` for `NAME_img.txt`, if it exists."""
+    return _counterpart(tree, file, _IMAGE_LIST_NAME, _LABEL_LIST_NAME)
 
 
 def first_of_pair(tree: Tree, file: str) -> str:
-    other = _counterpart(tree, file, _PARTNER, _PAIRED)
-    return other if other and partner_of(tree, other) == file else file
+    other = _counterpart(tree, file, _LABEL_LIST_NAME, _IMAGE_LIST_NAME)
+    return other if other and companion_of(tree, other) == file else file
 
 
 def _counterpart(tree: Tree, file: str, own: re.Pattern[str], other: re.Pattern[str]) -> str | None:
     if not (found := own.fullmatch(name_of(file))):
         return None
-    for path in tree.beside(folder_of(file)):
+    for path in tree.files_in(folder_of(file)):
         if (match := other.fullmatch(name_of(path))) and match.group(1, 3) == found.group(1, 3):
-            paths = file if own is _PAIRED else path
+            paths = file if own is _IMAGE_LIST_NAME else path
             ends = [_PATH_END.search(line.strip()) for line in tree.head(paths).split("\n")[:-1]]
             if not any(end and end.end() < len(end.string) for end in ends):  # else it has labels of its own
                 return path
@@ -136,26 +136,29 @@ def _parse_pair(tree: Tree, file: str, rows: list[tuple[int, str]], partner: str
             f"{tree.absolute(file)} has {len(rows):,} lines, but {name_of(partner)} has {len(values):,}. "
             "Paired lists need one label for each image, in the same order."
         )
-    lines = [Line(number, name.strip('"'), value) for (number, name), (_, value) in zip(rows, values, strict=True)]
+    lines = [ListLine(number, name.strip('"'), value) for (number, name), (_, value) in zip(rows, values, strict=True)]
     listed = ListFile(file, lines, [], "", False, partner)
-    listed.lines = _unquoted(listed)
+    listed.lines = _unquote_values(listed)
     return listed
 
 
-def _unquoted(listed: ListFile) -> list[Line]:
-    """Quotation marks are part of a text, unless every line has them or a spreadsheet would have put them there."""
+def _unquote_values(listed: ListFile) -> list[ListLine]:
+    """Remove quotation marks if every line has them or a spreadsheet added them.
+
+    Otherwise they are part of the text.
+    """
     values = [line.value for line in listed.lines]
     if listed.separator in (",", ";") and all(value.endswith(listed.separator) for value in values):
         values = [value.rstrip(listed.separator) for value in values]  # a spreadsheet's empty columns
     wrapped = [len(value) > 1 and value[0] == value[-1] == '"' for value in values]
     always = all(quoted or not value for quoted, value in zip(wrapped, values, strict=True))
     listed.quoted &= always
-    for place, value in enumerate(values):
-        if wrapped[place] and listed.quoted and "\\" in value:
-            values[place] = re.sub(r'\\(["\\])', r"\1", value[1:-1])
-        elif wrapped[place] and (always or '""' in value or re.search(r'[,;\t]|^"\s|\s"$', value)):
-            values[place] = value[1:-1].replace('""', '"')
-    return [Line(line.number, line.name, value) for line, value in zip(listed.lines, values, strict=True)]
+    for index, value in enumerate(values):
+        if wrapped[index] and listed.quoted and "\\" in value:
+            values[index] = re.sub(r'\\(["\\])', r"\1", value[1:-1])
+        elif wrapped[index] and (always or '""' in value or re.search(r'[,;\t]|^"\s|\s"$', value)):
+            values[index] = value[1:-1].replace('""', '"')
+    return [ListLine(line.number, line.name, value) for line, value in zip(listed.lines, values, strict=True)]
 
 
 def _is_list(tree: Tree, path: str) -> bool:
@@ -172,7 +175,7 @@ def _is_list(tree: Tree, path: str) -> bool:
 
 
 def list_kind(file: ListFile) -> str:
-    """What follows the paths: 'values', 'polygons' as PaddleOCR writes them, or 'boxes'."""
+    """Tell what follows the paths: 'values', 'polygons' as PaddleOCR writes them, or 'boxes'."""
     values = [line.value for line in probes(file.lines, 50) if line.value]
     if file.file.endswith("_text.txt") and not any('"points"' in value for value in values):  # as Lenscast writes texts
         return "values"
@@ -181,21 +184,19 @@ def list_kind(file: ListFile) -> str:
     return "boxes" if values and all(map(_BOXES.search, values)) else "values"
 
 
-def list_readings(
-    format: str, tree: Tree, choices: Choices, files: list[ListFile], hint: str = ""
-) -> Iterator[Reading]:
+def detect_lists(format: str, tree: Tree, choices: Choices, files: list[ListFile], hint: str = "") -> Iterator[Reading]:
     if files := [file for file in files if file.lines]:
         hint = hint or " ".join(name_of(file.file) for file in files)
-        yield from value_readings(
-            format, 0.65, tree, choices, list_parts(tree, files), skipped_lines(tree, files), hint
+        yield from detect_values(
+            format, 0.65, tree, choices, list_entries(tree, files), skipped_lines(tree, files), hint
         )
 
 
-def list_parts(tree: Tree, files: Sequence[ListFile]) -> list[Part[str]]:
+def list_entries(tree: Tree, files: Sequence[ListFile]) -> list[FileEntries[str]]:
     parts = []
     for file in files:
         values = [line.value for line in file.lines]
-        parts.append(part(tree, file.file, [line.name for line in file.lines], values, rank=not any(values)))
+        parts.append(resolve_entries(tree, file.file, [line.name for line in file.lines], values, rank=not any(values)))
         parts[-1].companion = file.companion
     return parts
 
@@ -208,8 +209,8 @@ def skipped_lines(tree: Tree, files: Sequence[ListFile]) -> list[Skipped]:
     ]
 
 
-def listed_splits(tree: Tree, prefer: str = "Main", among: Finder | None = None) -> dict[str, str]:
-    """The split of each listed image. Where lists disagree, those in the folder named `prefer` win."""
+def listed_splits(tree: Tree, prefer: str = "Main", among: ImageResolver | None = None) -> dict[str, str]:
+    """Return the split of each listed image. Where lists disagree, those in the folder named `prefer` win."""
     lists = []
     for path in tree.ending(".txt"):
         if (found := _SPLIT_LIST_NAME.fullmatch(name_of(path))) and (
@@ -219,12 +220,12 @@ def listed_splits(tree: Tree, prefer: str = "Main", among: Finder | None = None)
             lists.append((name_of(folder_of(path)) != prefer, split is None, split != "train", path, split or "train"))
     splits: dict[str, str] = {}
     for *_, path, split in sorted(lists):
-        for image in images_in(tree, path, among):
+        for image in listed_images(tree, path, among):
             splits.setdefault(image, split)
             tree.mark_used(path)
     return splits
 
 
-def images_in(tree: Tree, file: str, among: Finder | None = None) -> list[str]:
+def listed_images(tree: Tree, file: str, among: ImageResolver | None = None) -> list[str]:
     names = [line.strip('"') for _, line in numbered_lines(tree.peek(file))]
-    return list(filter(None, (among or finder(tree)).find(names, file)))
+    return list(filter(None, (among or image_resolver(tree)).find(names, file)))

@@ -1,4 +1,4 @@
-"""Images that have several binary masks: one for each class, or one for each object."""
+"""Reads images that have several binary masks, one for each class or for each object."""
 
 import itertools
 import re
@@ -13,14 +13,14 @@ from lenscast.core.errors import LenscastError
 from lenscast.core.file_tree import Tree, probes
 from lenscast.core.filenames import folder_of, natural, stem_of, suffix_of
 from lenscast.core.parallel import cores, iterating, ordered_map
-from lenscast.datasets.parsing.class_lists import class_list, class_names
-from lenscast.datasets.parsing.coordinates import classes_for
+from lenscast.datasets.parsing.class_lists import class_list, resolve_classes
+from lenscast.datasets.parsing.coordinates import task_classes
 from lenscast.datasets.parsing.mask_legends import (
-    LOSSY,
+    JPEG_SUFFIXES,
     NO_MASK,
+    check_aspect_ratio,
     foreground_class,
-    require_fit,
-    survey_of,
+    mask_stats,
     without_label_words,
 )
 from lenscast.datasets.parsing.reading import Notes
@@ -29,11 +29,11 @@ from lenscast.labels.records import Record
 from lenscast.labels.sample import IGNORE
 
 Layers = dict[str, str]  # the class of each of an image's masks; '' where nothing names it
-Entry = tuple[str, Layers, str | None]  # an image, its masks and its split
+LayeredEntry = tuple[str, Layers, str | None]  # an image, its masks and its split
 
 
-def layers_of(tree: Tree, found: Mapping[str, list[str]]) -> dict[str, Layers] | None:
-    """From each image's masks. None if an image needs only one, since it has no more or they are its versions."""
+def classify_layers(tree: Tree, found: Mapping[str, list[str]]) -> dict[str, Layers] | None:
+    """Assign a class to each mask. Return None if images have one mask each, or only versions of one."""
     pairs = [(image, mask) for image, own in found.items() for mask in own]
     several = len(pairs) > len(found)
     labels = {mask: _folder_label(image, mask) for image, mask in pairs}
@@ -52,7 +52,7 @@ def layers_of(tree: Tree, found: Mapping[str, list[str]]) -> dict[str, Layers] |
     if "" in distinct and len(distinct) > 1:  # as in 'masks' and 'masks_old'
         return None
     numbered = len({re.sub(r"\d", "", label) for label in distinct}) == 1  # as in 'rater1' and 'rater2'
-    if not are_binary(tree, pairs) or _agreement(tree, found) > (0.5 if numbered else 0.95):
+    if not are_binary(tree, pairs) or _mean_iou(tree, found) > (0.5 if numbered else 0.95):
         return None
     return {image: {mask: labels[mask] for mask in own} for image, own in found.items()}
 
@@ -64,62 +64,62 @@ def _folder_label(image: str, mask: str) -> str:
 
 
 def _name_label(image: str, mask: str) -> str:
-    """'crack', for `a_crack_2.png`, `crack_a.png` or `a/crack.png` beside `a.jpg`."""
+    """Return 'crack' for `a_crack_2.png`, `crack_a.png` or `a/crack.png` beside `a.jpg`."""
     own = re.escape(stem_of(image))
     rest = re.sub(rf"(?i)^{own}(?![^\W_])|(?<![^\W_]){own}$", "", stem_of(mask), count=1)
     return without_label_words(re.sub(r"[-_. ]\(?\d+\)?$", "", rest))
 
 
 def are_binary(tree: Tree, pairs: Sequence[tuple[str, str]]) -> bool:
-    """Whether no mask of these (image, mask) has regions of two values besides black."""
+    """Whether each mask of these (image, mask) pairs has solid regions of at most one non-zero value."""
     for image, mask in probes(pairs, 24):
         with suppress(images.ImageError):
-            survey = survey_of(tree.peek(image), tree.peek(mask), False)
-            solid = [count for value, count in survey.solid.items() if value]
-            if suffix_of(mask) not in LOSSY and sum(count > 0.02 * max(solid) for count in solid) > 1:
+            stats = mask_stats(tree.peek(image), tree.peek(mask), False)
+            solid = [count for value, count in stats.solid.items() if value]
+            if suffix_of(mask) not in JPEG_SUFFIXES and sum(count > 0.02 * max(solid) for count in solid) > 1:
                 return False
     return True
 
 
-def _agreement(tree: Tree, found: Mapping[str, list[str]]) -> float:
-    """The mean intersection over union of two masks of one image."""
+def _mean_iou(tree: Tree, found: Mapping[str, list[str]]) -> float:
+    """Return the mean IoU between masks of the same image."""
     shares = []
     for own in probes([own for own in found.values() if len(own) > 1], 8):
         with suppress(images.ImageError):
-            regions = [masks.resized(_marked(tree.peek(mask)).view(np.uint8), 256, 256) for mask in own[:4]]
+            regions = [masks.resized(_foreground(tree.peek(mask)).view(np.uint8), 256, 256) for mask in own[:4]]
             for one, other in itertools.combinations(regions, 2):
                 if union := np.count_nonzero(one | other):
                     shares.append(np.count_nonzero(one & other) / union)
     return float(np.mean(shares)) if shares else 0
 
 
-def _marked(path: str) -> NDArray[np.bool_]:
-    """The brighter half of a mask's range, so that 0 and 1 mean the same as 0 and 255."""
+def _foreground(path: str) -> NDArray[np.bool_]:
+    """Threshold a mask at half of its range, so that 0 and 1 mean the same as 0 and 255."""
     values = masks.codes(masks.stored_values(path), "indices")
-    return values >= (masks.BRIGHT if suffix_of(path) in LOSSY else int(values.max()) // 2 + 1)
+    return values >= (masks.BRIGHT if suffix_of(path) in JPEG_SUFFIXES else int(values.max()) // 2 + 1)
 
 
-def layered_records(tree: Tree, entries: Sequence[Entry], notes: Notes) -> Iterator[Record]:
-    """Each connected region becomes an object, so that regions may overlap and the smaller still shows."""
+def layered_records(tree: Tree, entries: Sequence[LayeredEntry], notes: Notes) -> Iterator[Record]:
+    """Make an object of each connected region, so that masks may overlap and the smaller region still shows."""
     labels = {(f"{folder_of(mask)}/", label) for _, layers, _ in entries for mask, label in layers.items()}
     ordered = sorted(labels, key=lambda key: (natural(key[1]), key))
-    given = class_names(tree, [(folder, label) for folder, label in ordered if label], notes)
+    given = resolve_classes(tree, [(folder, label) for folder, label in ordered if label], notes)
     classes = {key: given.get(key) or foreground_class(class_list(tree, key[0])) for key in ordered}
-    notes.classes = classes_for("segment", [*notes.classes, *classes.values()])
+    notes.classes = task_classes("segment", [*notes.classes, *classes.values()])
     if len(notes.classes) > IGNORE:
         raise LenscastError(f"The names of the masks give {len(notes.classes):,} classes; the limit is {IGNORE}.")
     notes.warnings.append(
         "An image may have several masks. Each is read as binary, and its name or folder is its class."
     )
 
-    def read(entry: Entry) -> Record | images.ImageError:
+    def read(entry: LayeredEntry) -> Record | images.ImageError:
         image, layers, split = entry
         record = Record(tree.absolute(image), split=split, shapes=[] if layers else None)
         try:
             for mask, label in layers.items():
                 header, path = images.read_header(record.path), tree.absolute(mask)
-                marked = _marked(path).view(np.uint8)
-                require_fit(path, marked, header)
+                marked = _foreground(path).view(np.uint8)
+                check_aspect_ratio(path, marked, header)
                 inside = masks.fitted(marked, header) > 0
                 record.width, record.height = header.width, header.height
                 name = classes[f"{folder_of(mask)}/", label]

@@ -1,4 +1,4 @@
-"""Decides how a source's masks are read, from the values in all of them, and names their classes."""
+"""Infers from their values whether masks hold indices, colours or binary regions, and names their classes."""
 
 import re
 from collections import Counter, defaultdict
@@ -16,53 +16,55 @@ from lenscast.core.file_tree import Tree, probes
 from lenscast.core.filenames import BACKGROUND, folder_of, natural
 from lenscast.core.parallel import cores, iterating, ordered_map
 from lenscast.datasets.parsing.class_lists import ClassList, class_list
-from lenscast.datasets.parsing.coordinates import same_shape
-from lenscast.datasets.parsing.pages import Entry, paged_masks
+from lenscast.datasets.parsing.coordinates import same_aspect_ratio
+from lenscast.datasets.parsing.pages import MaskEntry, expand_mask_pages
 from lenscast.datasets.parsing.reading import MASK_READINGS, Notes
 from lenscast.labels import masks
 from lenscast.labels.records import Mask, Record
 from lenscast.labels.sample import IGNORE
 
-LOSSY = (".jpg", ".jpeg", ".jpe", ".jfif")
+JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
 INDEX_MASK_COMMENT = "Class indices; 255 is ignored"  # in the PNG masks that Lenscast writes
 NO_MASK = "Images with no mask, imported as not labelled"
 
-_LOW = 32  # values below this are indices, even in a region one pixel wide
+_MAX_PLAIN_INDEX = 32  # values below this are indices, even in a region one pixel wide
 _VOID = 0xE0E0C0  # Pascal VOC's colour for 'ignore'
-_CRISP = 32  # a mask of more colours than this has soft edges
+_MAX_HARD_EDGE_COLOURS = 32  # a mask of more colours than this has soft edges
 
 
-class Survey(NamedTuple):
+class MaskStats(NamedTuple):
     size: tuple[int, int]  # of the upright image
-    pixels: dict[int, int]  # of each index, grey or colour
-    solid: dict[int, int]  # those among them whose four neighbours are the same
+    pixels: dict[int, int]  # the count of each index, grey level or colour
+    solid: dict[int, int]  # the counts of pixels whose four neighbours have the same value
     coloured: bool
 
 
-def mask_records(tree: Tree, entries: Sequence[Entry], chosen: str | None, notes: Notes) -> Iterator[Record]:
-    """`chosen` is the user's reading, if any. Every mask is decoded before the first record."""
-    entries = paged_masks(tree, entries, notes)
-    surveys = _survey_all(tree, entries, chosen == "colours", notes)
-    if not surveys:
+def mask_records(tree: Tree, entries: Sequence[MaskEntry], chosen: str | None, notes: Notes) -> Iterator[Record]:
+    """Yield a record for each entry, after decoding every mask. `chosen` is the user's `--masks` option, if any."""
+    entries = expand_mask_pages(tree, entries, notes)
+    stats_by_mask = _collect_stats(tree, entries, chosen == "colours", notes)
+    if not stats_by_mask:
         return
-    in_colour = chosen == "colours" or any(survey.coloured for survey in surveys.values())
+    in_colour = chosen == "colours" or any(stats.coloured for stats in stats_by_mask.values())
     if in_colour:  # masks that happen to hold only black, white and grey
-        surveys = {mask: survey if survey.coloured else _as_colours(survey) for mask, survey in surveys.items()}
+        stats_by_mask = {mask: stats if stats.coloured else _as_colours(stats) for mask, stats in stats_by_mask.items()}
     if in_colour and chosen in ("binary", "indices"):
-        surveys, in_colour = {mask: _as_greys(survey) for mask, survey in surveys.items()}, False
-    lists = {folder: _class_list_of(tree, folder, notes) for folder in dict.fromkeys(map(folder_of, surveys))}
-    groups: dict[str, dict[str, Survey]] = defaultdict(dict)  # the masks that share the nearest list of classes
+        stats_by_mask, in_colour = {mask: _as_greys(stats) for mask, stats in stats_by_mask.items()}, False
+    lists = {folder: _class_list_of(tree, folder, notes) for folder in dict.fromkeys(map(folder_of, stats_by_mask))}
+    groups: dict[str, dict[str, MaskStats]] = defaultdict(dict)  # the masks that share the nearest list of classes
     keys = {folder: repr((listed.names, listed.colours)) for folder, listed in lists.items()}
-    for path, survey in surveys.items():
-        groups[keys[folder_of(path)]][path] = survey
+    for path, stats in stats_by_mask.items():
+        groups[keys[folder_of(path)]][path] = stats
     # Values alone cannot tell a binary mask from one of only background and ignored pixels.
-    ambiguous = not (chosen or in_colour) and any(IGNORE in survey.pixels for survey in surveys.values())
-    if ambiguous and all(_declares_indices(tree.peek(mask)) for mask in probes(list(surveys))):
+    ambiguous = not (chosen or in_colour) and any(IGNORE in stats.pixels for stats in stats_by_mask.values())
+    if ambiguous and all(_declares_indices(tree.peek(mask)) for mask in probes(list(stats_by_mask))):
         chosen = "indices"
-    reading = chosen or _likeliest(surveys, in_colour, max(lists.values(), key=lambda listed: len(listed.names)))
+    reading = chosen or _infer_encoding(
+        stats_by_mask, in_colour, max(lists.values(), key=lambda listed: len(listed.names))
+    )
     describers, classes = {}, []
     for key, own in groups.items():
-        describers[key] = _describer(reading, own, lists[folder_of(next(iter(own)))], notes)
+        describers[key] = _mask_factory(reading, own, lists[folder_of(next(iter(own)))], notes)
         classes += notes.classes
     notes.classes = list(dict.fromkeys(classes))
     if len(notes.classes) > IGNORE:
@@ -77,11 +79,13 @@ def mask_records(tree: Tree, entries: Sequence[Entry], chosen: str | None, notes
         if mask is None:
             notes.tally(NO_MASK, image)
             yield Record(tree.absolute(image), split=split)
-        elif mask in surveys:
+        elif mask in stats_by_mask:
             describe = describers[keys[folder_of(mask)]]
-            described = describe(mask, _as_greys(surveys[mask]) if in_colour and reading == "binary" else surveys[mask])
+            described = describe(
+                mask, _as_greys(stats_by_mask[mask]) if in_colour and reading == "binary" else stats_by_mask[mask]
+            )
             described.path = tree.absolute(mask)
-            width, height = surveys[mask].size
+            width, height = stats_by_mask[mask].size
             yield Record(tree.absolute(image), split=split, mask=described, width=width, height=height)
 
 
@@ -100,73 +104,73 @@ def _declares_indices(path: str) -> bool:
         ) == _VOID.to_bytes(3)
 
 
-def _totals(surveys: dict[str, Survey]) -> tuple[Counter[int], Counter[int]]:
+def _totals(stats_by_mask: dict[str, MaskStats]) -> tuple[Counter[int], Counter[int]]:
     pixels: Counter[int] = Counter()
     solid: Counter[int] = Counter()
-    for survey in surveys.values():
-        pixels.update(survey.pixels)
-        solid.update(survey.solid)
+    for stats in stats_by_mask.values():
+        pixels.update(stats.pixels)
+        solid.update(stats.solid)
     return pixels, solid
 
 
-def _likeliest(surveys: dict[str, Survey], in_colour: bool, listed: ClassList) -> str:
-    pixels, solid = _totals(surveys)
-    if all(filenames.suffix_of(mask) in LOSSY for mask in surveys):
+def _infer_encoding(stats_by_mask: dict[str, MaskStats], in_colour: bool, listed: ClassList) -> str:
+    pixels, solid = _totals(stats_by_mask)
+    if all(filenames.suffix_of(mask) in JPEG_SUFFIXES for mask in stats_by_mask):
         return "binary"
-    folders = set(_class_folders(surveys, listed).values()) if len(pixels.keys() - {0}) == 1 else set()
+    folders = set(_class_folders(stats_by_mask, listed).values()) if len(pixels.keys() - {0}) == 1 else set()
     if folders and (not listed.names or folders <= set(listed.names.values())):
         return "binary"
-    return "colours" if in_colour else _grey_reading(pixels, solid, listed)
+    return "colours" if in_colour else _grey_encoding(pixels, solid, listed)
 
 
-def _describer(
-    reading: str, surveys: dict[str, Survey], listed: ClassList, notes: Notes
-) -> Callable[[str, Survey], Mask]:
+def _mask_factory(
+    reading: str, stats_by_mask: dict[str, MaskStats], listed: ClassList, notes: Notes
+) -> Callable[[str, MaskStats], Mask]:
     if reading == "binary":
-        greys = {mask: _as_greys(survey) if survey.coloured else survey for mask, survey in surveys.items()}
-        return _binary(greys, listed, notes)
-    pixels, solid = _totals(surveys)
+        greys = {mask: _as_greys(stats) if stats.coloured else stats for mask, stats in stats_by_mask.items()}
+        return _binary_mask_factory(greys, listed, notes)
+    pixels, solid = _totals(stats_by_mask)
     if reading == "indices":
-        return partial(_by_legend, reading, _index_legend(pixels, listed, notes))
-    soft = any(len(survey.pixels) > _CRISP for survey in surveys.values())
-    return partial(_by_legend, reading, _colour_legend(solid if soft else pixels, listed, notes))
+        return partial(_mask_with_legend, reading, _index_legend(pixels, listed, notes))
+    soft = any(len(stats.pixels) > _MAX_HARD_EDGE_COLOURS for stats in stats_by_mask.values())
+    return partial(_mask_with_legend, reading, _colour_legend(solid if soft else pixels, listed, notes))
 
 
-def _survey_all(tree: Tree, entries: Sequence[Entry], colours: bool, notes: Notes) -> dict[str, Survey]:
-    def survey(entry: tuple[str, str]) -> Survey | images.ImageError:
+def _collect_stats(tree: Tree, entries: Sequence[MaskEntry], colours: bool, notes: Notes) -> dict[str, MaskStats]:
+    def survey(entry: tuple[str, str]) -> MaskStats | images.ImageError:
         try:
-            return survey_of(tree.absolute(entry[0]), tree.absolute(entry[1]), colours)
+            return mask_stats(tree.absolute(entry[0]), tree.absolute(entry[1]), colours)
         except images.ImageError as error:
             return error
 
     paired = [(image, mask) for image, mask, _ in entries if mask]
-    surveys = {}
+    stats_by_mask = {}
     with iterating(ordered_map(survey, paired, cores(), 8 * cores())) as results:
         for done, ((_, mask), found) in enumerate(zip(paired, results, strict=True)):
             tree.progress("Reading masks", done, len(paired))
             if isinstance(found, images.ImageError):
                 notes.skip(found.name, found.reason)
             else:
-                surveys[mask] = found
-    return surveys
+                stats_by_mask[mask] = found
+    return stats_by_mask
 
 
-def survey_of(image: str, mask: str, colours: bool) -> Survey:
+def mask_stats(image: str, mask: str, colours: bool) -> MaskStats:
     header, values = images.read_header(image), masks.stored_values(mask, colours)
-    require_fit(mask, values, header)
+    check_aspect_ratio(mask, values, header)
     codes = masks.codes(values, "colours")
     pixels, solid = _histogram(codes), {}
     if len(pixels) > 1:
         middle = codes[1:-1, 1:-1]
         same = (middle == codes[:-2, 1:-1]) & (middle == codes[2:, 1:-1])
         solid = _histogram(middle[same & (middle == codes[1:-1, :-2]) & (middle == codes[1:-1, 2:])])
-    return Survey((header.width, header.height), pixels, solid if len(pixels) > 1 else pixels, values.ndim == 3)
+    return MaskStats((header.width, header.height), pixels, solid if len(pixels) > 1 else pixels, values.ndim == 3)
 
 
-def require_fit(path: str, values: NDArray[Any], header: images.Header) -> None:
-    """A mask may have another size than its image, but not other proportions."""
+def check_aspect_ratio(path: str, values: NDArray[Any], header: images.Header) -> None:
+    """Check that a mask has its image's aspect ratio. Its size may differ."""
     size, own = (header.width, header.height), (values.shape[1], values.shape[0])
-    if not (same_shape(own, size) or (header.orientation > 4 and same_shape(own[::-1], size))):
+    if not (same_aspect_ratio(own, size) or (header.orientation > 4 and same_aspect_ratio(own[::-1], size))):
         raise images.ImageError(path, f"it is {own[0]} x {own[1]}, and its image is {size[0]} x {size[1]}")
 
 
@@ -177,50 +181,52 @@ def _histogram(codes: NDArray[Any]) -> dict[int, int]:
     return background | dict(zip(values.tolist(), counts.tolist(), strict=True))
 
 
-def _as_colours(survey: Survey) -> Survey:
-    pixels, solid = (
-        {min(grey, 255) * 0x010101: n for grey, n in part.items()} for part in (survey.pixels, survey.solid)
-    )
-    return Survey(survey.size, pixels, solid, True)
+def _as_colours(stats: MaskStats) -> MaskStats:
+    pixels, solid = ({min(grey, 255) * 0x010101: n for grey, n in part.items()} for part in (stats.pixels, stats.solid))
+    return MaskStats(stats.size, pixels, solid, True)
 
 
-def _as_greys(survey: Survey) -> Survey:
+def _as_greys(stats: MaskStats) -> MaskStats:
     pixels: Counter[int] = Counter()
-    for colour, count in survey.pixels.items():
+    for colour, count in stats.pixels.items():
         pixels[max(colour.to_bytes(3))] += count
-    return Survey(survey.size, pixels, {}, False)
+    return MaskStats(stats.size, pixels, {}, False)
 
 
-def _grey_reading(pixels: Counter[int], solid: Counter[int], listed: ClassList) -> str:
+def _grey_encoding(pixels: Counter[int], solid: Counter[int], listed: ClassList) -> str:
     between = [value for value in pixels if value not in (0, 255)]
     if not between:
         return "indices" if listed.names and IGNORE not in pixels else "binary"
-    if max(between) < max(_LOW, len(listed.names) + 1) or not 200 <= max(pixels) <= 255:
+    if max(between) < max(_MAX_PLAIN_INDEX, len(listed.names) + 1) or not 200 <= max(pixels) <= 255:
         return "indices"
     soft = sum(solid[value] for value in between) < 0.3 * sum(pixels[value] for value in between)
     return "binary" if soft else "indices"
 
 
-def _binary(surveys: dict[str, Survey], listed: ClassList, notes: Notes) -> Callable[[str, Survey], Mask]:
-    """Each mask shows one class: that of its folder, if the folders tell classes apart."""
-    bright = any(value >= masks.BRIGHT for survey in surveys.values() for value in survey.pixels)
+def _binary_mask_factory(
+    stats_by_mask: dict[str, MaskStats], listed: ClassList, notes: Notes
+) -> Callable[[str, MaskStats], Mask]:
+    """Build the legend of binary masks. A mask's folder names its class, if the folders differ."""
+    bright = any(value >= masks.BRIGHT for stats in stats_by_mask.values() for value in stats.pixels)
     start = masks.BRIGHT if bright else 1
-    by_folder = _class_folders(surveys, listed)
+    by_folder = _class_folders(stats_by_mask, listed)
     given = [name for name in listed.names.values() if not filenames.is_background(name)]
     single = foreground_class(listed)
-    areas = {mask: sum(n for value, n in survey.pixels.items() if value >= start) for mask, survey in surveys.items()}
-    labels = {mask: by_folder.get(folder_of(mask), single) for mask in surveys if areas[mask]}
+    areas = {
+        mask: sum(n for value, n in stats.pixels.items() if value >= start) for mask, stats in stats_by_mask.items()
+    }
+    labels = {mask: by_folder.get(folder_of(mask), single) for mask in stats_by_mask if areas[mask]}
     used = set(labels.values()) or {single}
     notes.classes = [BACKGROUND, *(given if used <= set(given) else sorted(used, key=natural))]
     named = "the class that their folder names" if by_folder else f"'{single}'"
     notes.warnings.append(f"The masks are read as binary: values from {start} up are {named}.")
 
-    def describe(mask: str, survey: Survey) -> Mask:
+    def describe(mask: str, stats: MaskStats) -> Mask:
         label = labels.get(mask)
         found = Mask(mask, "binary", label, areas={label: areas[mask]} if label else {})
         if not bright:
             found.reading = "indices"
-            found.legend = {str(value): label if value else BACKGROUND for value in survey.pixels}
+            found.legend = {str(value): label if value else BACKGROUND for value in stats.pixels}
         return found
 
     return describe
@@ -232,11 +238,11 @@ def foreground_class(listed: ClassList) -> str:
     return names[0] if len(names) == 1 else "foreground"
 
 
-def _class_folders(surveys: dict[str, Survey], listed: ClassList) -> dict[str, str]:
-    """The class of each folder of masks; empty unless their names differ in more than a number."""
+def _class_folders(stats_by_mask: dict[str, MaskStats], listed: ClassList) -> dict[str, str]:
+    """Return the class of each mask folder, or nothing unless their names differ in more than a number."""
     given = {name for name in listed.names.values() if not filenames.is_background(name)}
     for meaning in (lambda part: "" if filenames.is_label_folder(part) else part, without_label_words):
-        folders = {folder: _class_folder(folder, meaning) for folder in set(map(folder_of, surveys))}
+        folders = {folder: _class_folder(folder, meaning) for folder in set(map(folder_of, stats_by_mask))}
         found = set(folders.values())
         kinds = {re.sub(r"[\d\W_]", "", name) for name in found}
         if 1 < len(kinds) == len(found) <= 50 and all(kinds) and len(given) != 1:
@@ -250,7 +256,7 @@ def _class_folder(folder: str, meaning: Callable[[str], str]) -> str:
 
 
 def without_label_words(name: str) -> str:
-    """What a name says besides 'mask' and its like: 'crack', for `crack_masks` or `CrackGT`."""
+    """Strip words such as 'mask' from a name, so that `crack_masks` and `CrackGT` give the class."""
     if filenames.is_label_folder(name):
         name = re.sub(r"(?i)ground[-_ ]?truth", "", name)
         word = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"
@@ -264,7 +270,7 @@ def _index_legend(pixels: Counter[int], listed: ClassList, notes: Notes) -> dict
     known = dict(listed.names)
     if known and min(known) == 0 and top == len(known) and not filenames.is_background(known[0]):
         known = {index + 1: name for index, name in known.items()}  # the list leaves out the background
-    greys = bool(values) and values[0] >= _LOW and not known.keys() >= set(values)  # spread out to be seen
+    greys = bool(values) and values[0] >= _MAX_PLAIN_INDEX and not known.keys() >= set(values)  # spread out to be seen
     if greys or top >= IGNORE:
         values = sorted(pixels.keys() - {0})
         given = [name for name in known.values() if not filenames.is_background(name)]
@@ -292,16 +298,16 @@ def _colour_legend(pixels: Counter[int], listed: ClassList, notes: Notes) -> dic
     return dict(known)
 
 
-def _by_legend(reading: str, legend: dict[int, str | None], mask: str, survey: Survey) -> Mask:
-    present = {value: legend[value] for value in survey.pixels if value in legend}
+def _mask_with_legend(reading: str, legend: dict[int, str | None], mask: str, stats: MaskStats) -> Mask:
+    present = {value: legend[value] for value in stats.pixels if value in legend}
     areas: Counter[str] = Counter()
     for value, name in present.items():
         if name and name != legend[0]:
-            areas[name] += survey.pixels[value]
+            areas[name] += stats.pixels[value]
     keys = {f"#{value:06x}" if reading == "colours" else str(value): name for value, name in present.items()}
     return Mask(mask, reading, legend=keys, areas=dict(areas))
 
 
 def voc_colour(index: int) -> int:
-    """Pascal VOC deals the bits of an index to red, green and blue in turn, from their highest bit down."""
+    """Return Pascal VOC's colour for an index, whose bits go to red, green and blue in turn, highest bit first."""
     return sum((index >> bit & 1) << (23 - 8 * (bit % 3) - bit // 3) for bit in range(8))

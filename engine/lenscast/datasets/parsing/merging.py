@@ -1,4 +1,4 @@
-"""Joins label files that each cover many images: one for each split, and often one more with everything."""
+"""Merges label files that each cover many images, such as one for each split and another for all."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 from lenscast.core.file_tree import Tree
 from lenscast.core.filenames import folder_of, split_of
 from lenscast.datasets.parsing.reading import Notes
-from lenscast.datasets.parsing.resolve_paths import finder
+from lenscast.datasets.parsing.resolve_paths import image_resolver
 from lenscast.labels.records import SPLITS
 
 T = TypeVar("T")
@@ -17,8 +17,8 @@ NO_IMAGE = "its image was not found"
 
 
 @dataclass(slots=True)
-class Part(Generic[T]):
-    """What one file says: for each name, where its image is and its labels."""
+class FileEntries(Generic[T]):
+    """The entries of one label file: each name, the image that it resolves to, and its labels."""
 
     file: str
     names: Sequence[str]
@@ -28,24 +28,24 @@ class Part(Generic[T]):
     split: str | None = None
     companion: str | None = None  # the file with the labels, if `file` only names the images
 
-    def with_labels(self, labels: Sequence[U]) -> "Part[U]":
-        return Part(self.file, self.names, self.images, labels, self.rank, self.split, self.companion)
+    def with_labels(self, labels: Sequence[U]) -> "FileEntries[U]":
+        return FileEntries(self.file, self.names, self.images, labels, self.rank, self.split, self.companion)
 
 
-def part(
+def resolve_entries(
     tree: Tree, file: str, names: Sequence[str], labels: Sequence[T], rank: int = 0, split: str | None = None
-) -> Part[T]:
-    return Part(file, names, finder(tree).find(names, file), labels, rank, split or split_of(file))
+) -> FileEntries[T]:
+    return FileEntries(file, names, image_resolver(tree).find(names, file), labels, rank, split or split_of(file))
 
 
-def covered(parts: Iterable[Part[T]]) -> int:
+def count_images(parts: Iterable[FileEntries[T]]) -> int:
     return len({image for each in parts for image in each.images} - {None})
 
 
-def merged(
-    tree: Tree, parts: Sequence[Part[T]], notes: Notes, masks: Collection[str | None] = ()
+def merge_entries(
+    tree: Tree, parts: Sequence[FileEntries[T]], notes: Notes, masks: Collection[str | None] = ()
 ) -> Iterator[tuple[str, str | None, T]]:
-    """Each image once, with its split and labels. `masks` are the pictures that are labels themselves."""
+    """Yield each image once, with its split and labels. `masks` are the image files that serve as labels."""
     seen: dict[str, tuple[str | None, T]] = {}
     passed_over = []
     for each in sorted(parts, key=_precedence):
@@ -73,5 +73,5 @@ def merged(
         notes.tally("Images that no label file names, left out", unnamed[0], len(unnamed))
 
 
-def _precedence(each: Part[T]) -> tuple[int, int, int, str]:
+def _precedence(each: FileEntries[T]) -> tuple[int, int, int, str]:
     return each.rank, SPLITS.index(each.split) if each.split else len(SPLITS), each.images.count(None), each.file

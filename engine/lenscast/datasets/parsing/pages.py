@@ -1,4 +1,4 @@
-"""Each page of a TIFF, and each frame of an animation, becomes a file in the project and a sample of its own."""
+"""Unpacks each page of a TIFF and each frame of an animation into the project, as a sample of its own."""
 
 import io
 import re
@@ -18,7 +18,7 @@ from lenscast.datasets.parsing.reading import Notes
 from lenscast.datasets.parsing.unpacking import Unpacker, encode
 from lenscast.labels.records import Record
 
-Entry = tuple[str, str | None, str | None]  # an image, its mask and its split
+MaskEntry = tuple[str, str | None, str | None]  # an image, its mask and its split
 
 
 def is_page(path: str) -> bool:
@@ -26,20 +26,20 @@ def is_page(path: str) -> bool:
 
 
 def paged(records: Iterable[Record], tree: Tree, notes: Notes) -> Iterator[Record]:
-    """A file's class and split hold for all its pages. What was drawn or read on it belongs to the first."""
+    """Yield a record for each page. All pages get the file's class and split, and only the first its other labels."""
     for record in records:
         pages = [] if record.values is not None else _pages(record.path, notes)
         if pages == []:
             yield record
-        for place, path in enumerate(_unpacked(record.path, pages, tree, notes) if pages else ()):
-            if place and record.annotation():
+        for index, path in enumerate(_unpack_pages(record.path, pages, tree, notes) if pages else ()):
+            if index and record.annotation():
                 notes.tally("Pages after the one that a file's labels describe, imported as not labelled", record.path)
-            yield Record(path, label=record.label, split=record.split) if place else replace(record, path=path)
+            yield Record(path, label=record.label, split=record.split) if index else replace(record, path=path)
 
 
-def paged_masks(tree: Tree, entries: Sequence[Entry], notes: Notes) -> list[Entry]:
+def expand_mask_pages(tree: Tree, entries: Sequence[MaskEntry], notes: Notes) -> list[MaskEntry]:
     """Where a mask has pages, pair them in order with those of its image."""
-    found: list[Entry] = []
+    found: list[MaskEntry] = []
     for image, mask, split in entries:
         mask_pages = _pages(tree.absolute(mask), notes) if mask else []
         if not (mask and mask_pages):
@@ -51,14 +51,14 @@ def paged_masks(tree: Tree, entries: Sequence[Entry], notes: Notes) -> list[Entr
             notes.skip(tree.absolute(mask), f"it has {len(mask_pages):,} pages, and its image has {len(pages):,}")
             found.append((image, None, split))
             continue
-        pictures = list(_unpacked(tree.absolute(image), pages, tree, notes))
-        masks = list(_unpacked(tree.absolute(mask), mask_pages, tree, notes))
-        found += [(tree.relative(a), tree.relative(b), split) for a, b in zip(pictures, masks, strict=False)]
+        photos = list(_unpack_pages(tree.absolute(image), pages, tree, notes))
+        masks = list(_unpack_pages(tree.absolute(mask), mask_pages, tree, notes))
+        found += [(tree.relative(a), tree.relative(b), split) for a, b in zip(photos, masks, strict=False)]
     return found
 
 
 def _pages(path: str, notes: Notes) -> list[int] | None:
-    """None if the file is left out."""
+    """Return the pages of a multi-page file, or None if the file is unreadable."""
     try:
         return images.pages_of(path)
     except images.ImageError as error:
@@ -66,15 +66,15 @@ def _pages(path: str, notes: Notes) -> list[int] | None:
         return None
 
 
-def _unpacked(path: str, pages: list[int], tree: Tree, notes: Notes) -> Iterator[str]:
+def _unpack_pages(path: str, pages: list[int], tree: Tree, notes: Notes) -> Iterator[str]:
     unpacker, done = Unpacker(path, notes), 0
     name = Path(path).name
     try:
-        with iterating(images.read_pages(path, pages)) as pictures:
-            for picture in pictures:
+        with iterating(images.read_pages(path, pages)) as photos:
+            for picture in photos:
                 tree.progress(f"Unpacking {name}", done, len(pages))
                 done += 1
-                yield unpacker.save(f"{Path(path).stem}_page{done:04}.png", _encoded(picture))
+                yield unpacker.save(f"{Path(path).stem}_page{done:04}.png", _encode_page(picture))
     except images.ImageError as error:
         notes.skip(f"{path}, from page {done + 1}", error.reason)
     unpacker.finish()
@@ -82,7 +82,7 @@ def _unpacked(path: str, pages: list[int], tree: Tree, notes: Notes) -> Iterator
         notes.tally("Files with several pages or frames, each of which became a sample or its mask", name)
 
 
-def _encoded(picture: NDArray[Any] | Image.Image) -> bytes:
+def _encode_page(picture: NDArray[Any] | Image.Image) -> bytes:
     if isinstance(picture, np.ndarray):
         return encode(picture)
     picture.save(file := io.BytesIO(), "PNG", compress_level=1)

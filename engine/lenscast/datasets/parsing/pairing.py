@@ -1,4 +1,4 @@
-"""Formats that have a label file for each image."""
+"""Pairs images with label files, for the formats that have a label file for each image."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -6,17 +6,17 @@ from functools import partial
 
 from lenscast.core.file_tree import Tree, probes
 from lenscast.core.filenames import UNLABELLED, folder_of, is_label_folder, split_of, stem_of, suffix_of
-from lenscast.datasets.parsing.documents import Unreadable
+from lenscast.datasets.parsing.documents import LabelFileError
 from lenscast.datasets.parsing.merging import NO_IMAGE
 from lenscast.datasets.parsing.reading import Notes
-from lenscast.datasets.parsing.resolve_paths import Finder, affinity, finder
+from lenscast.datasets.parsing.resolve_paths import ImageResolver, affinity, image_resolver
 from lenscast.labels.records import Record
 
-Test = Callable[[str], object]  # of a file's head
+HeadTest = Callable[[str], object]  # of a file's head
 
 
-def label_files(tree: Tree, suffix: str, test: Test) -> list[str]:
-    """All such files of the folders in which one passes; and if there are any, of those that hold only empty ones."""
+def label_files(tree: Tree, suffix: str, test: HeadTest) -> list[str]:
+    """Return the files of each folder in which one passes `test`, and with them the folders of only empty files."""
     passed, blank = [], []
     for group in tree.documents:
         if suffix_of(group[0]) == suffix:
@@ -32,33 +32,35 @@ def empty_label_files(tree: Tree, files: list[str]) -> list[str]:
     return [] if any(tree.head(file).strip() for file in probes(files, 60)) else files
 
 
-def pair(tree: Tree, wanted: Mapping[str, str], among: Finder | None = None) -> dict[str, str]:
-    """The label file of each image, given the name of the image that each label file wants."""
-    return {image: files[0] for image, files in candidates(tree, wanted, among).items()}
+def pair_files(tree: Tree, wanted: Mapping[str, str], among: ImageResolver | None = None) -> dict[str, str]:
+    """Return the label file of each image. `wanted` maps each label file to the name of its image."""
+    return {image: files[0] for image, files in files_by_image(tree, wanted, among).items()}
 
 
-def candidates(tree: Tree, wanted: Mapping[str, str], among: Finder | None = None) -> dict[str, list[str]]:
-    """As `pair`, but all the files that want each image, the nearest first."""
+def files_by_image(tree: Tree, wanted: Mapping[str, str], among: ImageResolver | None = None) -> dict[str, list[str]]:
+    """Return all the label files that refer to each image, the nearest first."""
     groups, found = defaultdict(list), defaultdict(list)
     for file in wanted:
         groups[folder_of(file)].append(file)
     for folder, files in groups.items():
         near = files[0] if tree.only else f"{folder}/".lstrip("/")
-        for file, image in zip(files, (among or finder(tree)).find([wanted[f] for f in files], near), strict=True):
+        for file, image in zip(
+            files, (among or image_resolver(tree)).find([wanted[f] for f in files], near), strict=True
+        ):
             if image:
                 found[image].append(file)
     for image, files in found.items():
         if len(files) > 1:
-            files.sort(key=partial(_suits, image=image), reverse=True)
+            files.sort(key=partial(_match_score, image=image), reverse=True)
     return dict(found)
 
 
 def pair_by_name(tree: Tree, files: list[str], named_inside: Callable[[str], str | None]) -> dict[str, str]:
-    """By the file's own name first, since the name inside it goes stale when both are renamed."""
-    pairs = pair(tree, {file: stem_of(file) for file in files})
+    """Pair by file name first, since the image name inside a label file is stale once both are renamed."""
+    pairs = pair_files(tree, {file: stem_of(file) for file in files})
     used = set(pairs.values())
     inside = {file: name for file in files if file not in used and (name := named_inside(file))}
-    return pair(tree, inside) | pairs
+    return pair_files(tree, inside) | pairs
 
 
 def paired_records(
@@ -66,11 +68,14 @@ def paired_records(
     notes: Notes,
     files: list[str],
     pairs: Mapping[str, str],
-    test: Test,
+    test: HeadTest,
     parse: Callable[[str, str], Record | None],
     splits: Mapping[str, str],
 ) -> Iterator[Record]:
-    """`parse` takes the absolute paths of a label file and its image. The images around come without labels."""
+    """Yield a record for each image, labelled or not.
+
+    `parse` takes the absolute paths of a label file and its image.
+    """
     used = set(pairs.values())
     for file in files:
         if file not in used and test(tree.head(file)):
@@ -88,7 +93,7 @@ def paired_records(
         else:
             try:
                 record = parse(tree.absolute(pairs[image]), tree.absolute(image))
-            except Unreadable as error:
+            except LabelFileError as error:
                 notes.skip(error.path, error.reason)
                 notes.tally("Images whose label file cannot be read, imported as not labelled", image)
         if record:
@@ -96,5 +101,5 @@ def paired_records(
             yield record
 
 
-def _suits(file: str, image: str) -> tuple[int, ...]:
+def _match_score(file: str, image: str) -> tuple[int, ...]:
     return *affinity(f"{folder_of(file)}/", folder_of(image)), -len(file)

@@ -1,4 +1,4 @@
-"""What a format says about a source: one `Reading` for each way in which it could read it."""
+"""The interface between the importer and the formats' readers."""
 
 import unicodedata
 from collections import Counter
@@ -9,14 +9,14 @@ from typing import Any
 
 from lenscast.core.errors import LenscastError, Skipped
 from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import plain_name
+from lenscast.core.filenames import normalise_class_name
 from lenscast.labels.records import Record
 
 MASK_READINGS = ("indices", "binary", "colours")
 
 
 class ChoiceNeeded(LenscastError):
-    """The content does not decide. Import again with one of `choices` as the argument that `option` names."""
+    """The data is ambiguous. Import again with one of `choices` as the argument that `option` names."""
 
     def __init__(self, message: str, option: str, choices: list[str]) -> None:
         super().__init__(message)
@@ -28,7 +28,7 @@ class ChoiceNeeded(LenscastError):
 
 @dataclass(frozen=True, slots=True)
 class Choices:
-    """What the user has decided; None leaves it to the content."""
+    """The user's import options. None means that the value is detected from the content."""
 
     task: str | None = None
     format: str | None = None
@@ -38,27 +38,27 @@ class Choices:
 
 @dataclass(slots=True)
 class Notes:
-    """What a reader learns besides its records."""
+    """What a reader reports besides its records: classes, project details, warnings and skipped files."""
 
     media: Path  # the folder in the project for images that are inside a container
     classes: list[str] = field(default_factory=list)  # as the source orders them; others follow, sorted
     details: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
-    tallies: Counter[str] = field(default_factory=Counter)
+    warning_counts: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
     containers: dict[str, str] = field(default_factory=dict)  # the file that each folder in `media` was unpacked from
     _spellings: dict[str, str] = field(default_factory=dict)
 
     def list_classes(self, classes: Iterable[str]) -> None:
-        """Take the source's own list, whose order and spelling win."""
+        """Adopt the source's class list, whose order and spelling take precedence."""
         self.classes = list(classes)
-        self._spellings = {_likeness(name): name for name in self.classes}
+        self._spellings = {_spelling_key(name): name for name in self.classes}
 
     def spelled(self, label: str) -> str:
-        """One spelling for a class that was typed in several ways. Short names, such as a and A, stay apart."""
-        label = plain_name(label)
-        first = self._spellings.setdefault(_likeness(label), label) if len(label) > 2 else label
+        """Return the canonical spelling of a class. Short names, such as a and A, stay distinct."""
+        label = normalise_class_name(label)
+        first = self._spellings.setdefault(_spelling_key(label), label) if len(label) > 2 else label
         if first != label:
             self.tally("Labels that differ from a class only in letter case, width or a full stop, joined to it", label)
         return first
@@ -67,31 +67,31 @@ class Notes:
         self.skipped.append(Skipped(path, reason))
 
     def tally(self, what: str, example: str, count: int = 1) -> None:
-        """Count something that may happen thousands of times, for one warning."""
-        self.tallies[what] += count
+        """Count an event that may occur thousands of times, to report it in one warning."""
+        self.warning_counts[what] += count
         self.examples.setdefault(what, example)
 
     def sentences(self) -> list[str]:
-        counts = [f"{what}: {count:,} (first: {self.examples[what]})." for what, count in self.tallies.items()]
+        counts = [f"{what}: {count:,} (first: {self.examples[what]})." for what, count in self.warning_counts.items()]
         return list(dict.fromkeys(self.warnings + counts))
 
 
-def _likeness(name: str) -> str:
+def _spelling_key(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
 
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """`read` yields records whose width and height are those that the labels were drawn on, if the source says."""
+    """One way in which a format could read a source. `read` yields the records, and marks the files that it uses."""
 
     format: str
     task: str
     read: Callable[[Notes], Iterable[Record]]
-    weight: float  # the strength of the evidence, from 0 to 1; the heaviest reading is taken
+    weight: float  # confidence, from 0 to 1; the candidate with the highest is used
     fallback: bool = False  # fits nearly any source, so it is not worth naming as an alternative
     files: frozenset[str] = frozenset()  # of labels, that its format opened to recognise it; `recognise` fills it in
 
 
 def coverage(tree: Tree, labelled: int) -> float:
-    """The factor for a weight: labels for a few of the images say less about a source than labels for all."""
+    """Return the factor for a candidate's weight, which is lower if only a few of the images are labelled."""
     return 0.25 + 0.75 * min(1, labelled / len(tree.images)) ** 0.5 if tree.images and labelled else 1

@@ -21,23 +21,26 @@ from lenscast.core.filenames import folder_of, name_of, split_of, suffix_of
 from lenscast.core.images import SUFFIXES
 
 Listing = dict[str, list[str]]  # the paths of a folder's images, by key
-Holders = dict[str, list[str]]  # the folders that have an image with a key
+FoldersByKey = dict[str, list[str]]  # the folders that have an image with a key
 
 _QUERY = re.compile(r"^[^?]*\?d=|\?.*")
 
 
-class Finder:
-    """Paths are those of the tree, and may lead out of it. Files in `without` are never found."""
+class ImageResolver:
+    """Resolves names to paths relative to the tree, which may lead outside it. Files in `without` are never matched."""
 
     def __init__(self, tree: Tree, without: Collection[str | None] = ()) -> None:
         self.tree, self.without = tree, without
         self._listings = self._by_folder(tree.images)
-        self._twins = defaultdict(list)
-        for folder in sorted(self._listings, key=_has_labels):
-            self._twins[filenames.skeleton(folder)].append(folder)
+        self._parallel_folders = defaultdict(list)
+        for folder in sorted(self._listings, key=_is_label_path):
+            self._parallel_folders[filenames.parallel_key(folder)].append(folder)
 
     def find(self, written: Sequence[str], near: str) -> list[str | None]:
-        """The image for each name in the file `near`. A name may lack its suffix, or differ in it or in case."""
+        """Return the image for each name in the file `near`.
+
+        A name may lack its suffix, or differ in suffix or case.
+        """
         found = self._find(written, near)
         # A URL may have a query, or hold a whole path in its last part, as in `?d=shift%5Ca.jpg`.
         urls = {
@@ -75,20 +78,20 @@ class Finder:
     def _expected(self, written: str, folder: str) -> Iterator[str]:
         if not written:
             yield folder
-            yield from self._twins.get(filenames.skeleton(folder), ())
+            yield from self._parallel_folders.get(filenames.parallel_key(folder), ())
         elif os.path.isabs(written):  # noqa: PTH117
             if not written.startswith("//"):  # a label file must not make Windows contact a server
-                yield _tidy(self.tree.relative(os.path.normpath(written)))
+                yield _normalise_folder(self.tree.relative(os.path.normpath(written)))
         else:
             for up in range(folder.count("/") + bool(folder) + (3 if self.tree.only else 2)):
-                yield _tidy(posixpath.join(folder, *[".."] * up, written))
+                yield _normalise_folder(posixpath.join(folder, *[".."] * up, written))
 
     def _search(
-        self, holders: Holders, written: str, wanted: list[str], near: str, taken: set[str], found: dict[str, str]
+        self, holders: FoldersByKey, written: str, wanted: list[str], near: str, taken: set[str], found: dict[str, str]
     ) -> None:
         votes = Counter(folder for name in wanted if name not in found for folder in holders.get(_key(name), ()))
         ranks = {
-            folder: (_shared_end(written, folder), *affinity(near, folder), count)
+            folder: (_common_suffix_length(written, folder), *affinity(near, folder), count)
             for folder, count in votes.items()
             if not _contradicts(written, folder, taken) and not self._holds_masks(folder, wanted)
         }
@@ -107,13 +110,13 @@ class Finder:
 
     def _holds_masks(self, folder: str, wanted: list[str]) -> bool:
         """`annotations/a.png` is not the missing `a.jpg`."""
-        if not _has_labels(folder) or not _is_image(wanted[0]):
+        if not _is_label_path(folder) or not _is_image(wanted[0]):
             return False
         return all(suffix_of(name) != suffix_of(path) for name, path in self._pick(folder, wanted).items())
 
     def _pick(self, folder: str, wanted: Iterable[str]) -> dict[str, str]:
         if folder not in self._listings:
-            self._listings[folder] = self._by_folder(filter(_is_image, self.tree.beside(folder))).get(folder, {})
+            self._listings[folder] = self._by_folder(filter(_is_image, self.tree.files_in(folder))).get(folder, {})
         listing, picked = self._listings[folder], {}
         for name in wanted if listing else ():
             if paths := listing.get(_key(name)):
@@ -128,7 +131,7 @@ class Finder:
                 listings.setdefault(folder, {}).setdefault(_key(name), []).append(path)
         return listings
 
-    def _holders(self, paths: Iterable[str]) -> Holders:
+    def _holders(self, paths: Iterable[str]) -> FoldersByKey:
         holders = defaultdict(list)
         for folder, listing in self._by_folder(paths).items():
             self._listings[folder] = listing
@@ -137,33 +140,33 @@ class Finder:
         return holders
 
     @cached_property
-    def _inside(self) -> Holders:
+    def _inside(self) -> FoldersByKey:
         return self._holders(self.tree.whole.images)
 
     @cached_property
-    def _in_other_sources(self) -> Holders:
+    def _in_other_sources(self) -> FoldersByKey:
         return self._holders(self.tree.once(_images_of_other_sources))
 
     @cached_property
-    def _beside(self) -> Holders:
+    def _beside(self) -> FoldersByKey:
         return self._holders(self.tree.once(_images_beside))
 
 
-def finder(tree: Tree) -> Finder:
-    return tree.once(Finder)
+def image_resolver(tree: Tree) -> ImageResolver:
+    return tree.once(ImageResolver)
 
 
 def affinity(near: str, folder: str) -> tuple[int, int, bool, int]:
-    """How well a folder of images suits the label file `near`; more is better."""
+    """Score how well a folder of images matches the label file `near`. Higher is better."""
     own, other = split_of(near), split_of(folder)
     agreement = 0 if not (own and other) else 1 if own == other else -1
-    start = filenames.common_start(near.split("/")[:-1], folder.split("/"))
+    start = filenames.common_prefix_length(near.split("/")[:-1], folder.split("/"))
     shared = set(near.lower().split("/")) & set(folder.lower().split("/"))
     return (
         start,
         agreement,
-        not _has_labels(folder),
-        len(shared) + len({*filenames.words(near)} & {*filenames.words(folder)}),
+        not _is_label_path(folder),
+        len(shared) + len({*filenames.name_words(near)} & {*filenames.name_words(folder)}),
     )
 
 
@@ -172,7 +175,7 @@ def _images_of_other_sources(tree: Tree) -> list[str]:
 
 
 def _images_beside(tree: Tree) -> list[str]:
-    """For a source of labels alone, those of the image folders beside it."""
+    """List the images in neighbouring folders, for a source that holds only labels."""
     folders = []
     if not tree.images:
         for place in (tree.root, tree.root.parent):
@@ -190,9 +193,9 @@ def _images_in(tree: Tree, folders: list[Path]) -> list[str]:
 
 
 def _may_hold_images(folder: Path) -> bool:
-    said = filenames.words(folder.name)
+    value = filenames.name_words(folder.name)
     return folder.name.lower() in filenames.IMAGE_FOLDERS or any(
-        word in filenames.IMAGE_FOLDERS - {"data"} or (filenames.exact_split(word) and len(said) < 3) for word in said
+        word in filenames.IMAGE_FOLDERS - {"data"} or (filenames.exact_split(word) and len(value) < 3) for word in value
     )
 
 
@@ -202,15 +205,15 @@ def _contradicts(written: str, folder: str, taken: set[str]) -> bool:
     own = next(filter(None, map(filenames.exact_split, parts[:-3:-1])), None)
     if own and split_of(folder) not in (None, own):
         return True
-    return bool(written and folder) and not _shared_end(written, folder) and name_of(folder).lower() in taken
+    return bool(written and folder) and not _common_suffix_length(written, folder) and name_of(folder).lower() in taken
 
 
-def _shared_end(written: str, folder: str) -> int:
-    ends = [folded(path).strip("/").split("/")[::-1] for path in (written, folder)]
-    return filenames.common_start(*ends) if written else 0
+def _common_suffix_length(written: str, folder: str) -> int:
+    ends = [normalise_path(path).strip("/").split("/")[::-1] for path in (written, folder)]
+    return filenames.common_prefix_length(*ends) if written else 0
 
 
-def _has_labels(folder: str) -> bool:
+def _is_label_path(folder: str) -> bool:
     return any(map(filenames.is_label_folder, folder.split("/")))
 
 
@@ -218,22 +221,27 @@ def _is_image(path: str) -> bool:
     return suffix_of(path) in SUFFIXES
 
 
-def _tidy(folder: str) -> str:
+def _normalise_folder(folder: str) -> str:
     return "" if (folder := posixpath.normpath(folder)) == "." else folder
 
 
-def folded(text: str) -> str:
-    """A name or path without what changes on its way between computers: case, a URL's escapes, and how é is stored."""
+def normalise_path(text: str) -> str:
+    """Normalise what changes between computers in a path: letter case, URL escapes and Unicode form."""
     if "%" in text:
         text = unquote(text, errors="surrogateescape")
     return text.lower() if text.isascii() else unicodedata.normalize("NFC", text).casefold()
 
 
 def _key(name: str) -> str:
-    stem, dot, suffix = (name := folded(name)).rpartition(".")
+    stem, dot, suffix = (name := normalise_path(name)).rpartition(".")
     return stem if dot + suffix in SUFFIXES else name
 
 
 def _distance(name: str, path: str) -> tuple[bool, ...]:
     own = name_of(path)
-    return own != name, filenames.stem_of(own) != name, folded(own) != folded(name), suffix_of(own) == ".png"
+    return (
+        own != name,
+        filenames.stem_of(own) != name,
+        normalise_path(own) != normalise_path(name),
+        suffix_of(own) == ".png",
+    )

@@ -1,4 +1,4 @@
-"""Images that live inside another file become files in the project, so that every sample is read in one way."""
+"""Unpacks images from container files into the project, so that every sample is an ordinary file."""
 
 import hashlib
 import os
@@ -17,7 +17,7 @@ _SIGNATURES |= {b"II*\0": ".tif", b"MM\0*": ".tif"}
 
 
 def folder_for(container: Path, media: Path) -> Path:
-    """The same folder for the same file, whichever source led to it and wherever the project has moved."""
+    """Return a container's folder in `media`. It does not depend on the source or on the project's location."""
     identity = container.relative_to(media) if container.is_relative_to(media) else container
     return media / f"{safe_name(container.stem[:40])}-{hashlib.sha256(bytes(identity)).hexdigest()[:8]}"
 
@@ -27,7 +27,7 @@ def encoded_suffix(data: bytes) -> str | None:
 
 
 def encode(pixels: NDArray[Any]) -> bytes:
-    """Grey, RGB or RGBA pixels as a PNG; or as a TIFF, if they are signed numbers or floats."""
+    """Encode grey, RGB or RGBA pixels as PNG, or as TIFF if they are signed or floating-point."""
     pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
     if pixels.ndim == 3 and pixels.shape[2] > 2:
         pixels = pixels.take([2, 1, 0, 3][: pixels.shape[2]], axis=2)
@@ -38,7 +38,10 @@ def encode(pixels: NDArray[Any]) -> bytes:
 
 
 class Unpacker:
-    """Fills the folder of one container. A file that has not changed is not written, and so not checked again."""
+    """Writes the images of one container.
+
+    Unchanged files are not rewritten, so the import does not check them again.
+    """
 
     def __init__(self, container: str, notes: Notes) -> None:
         self.folder = folder_for(Path(container), notes.media)
@@ -48,7 +51,7 @@ class Unpacker:
         self._stems: set[str] = set()
 
     def save(self, name: str, data: bytes) -> str:
-        """`name` comes from the container, so only its last part is used. Returns the file's path."""
+        """Save an image and return its path. `name` is untrusted, so only its last part is used."""
         stem = safe_name(stem_of(name_of(name.replace("\\", "/")))[-60:]) or "image"
         while stem.lower() in self._stems:
             stem = f"{stem}-{len(self._stems)}"

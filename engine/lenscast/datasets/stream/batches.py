@@ -1,4 +1,4 @@
-"""From a group of elements to one batch."""
+"""Collates a group of elements into a batch."""
 
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Number
@@ -20,7 +20,7 @@ def stack_arrays(values: Sequence[Any]) -> Any:
     return array.astype(np.float32) if array.dtype == np.float64 and _is_python(values[0]) else array
 
 
-def batched(stack: Stack, group: Item) -> Item:
+def collate(stack: Stack, group: Item) -> Item:
     def join(*values: Any) -> Any:
         if any(map(is_nest, values)):
             raise LenscastError("The elements of a batch must have one structure, but only some are tuples or dicts.")
@@ -29,12 +29,14 @@ def batched(stack: Stack, group: Item) -> Item:
             return list(values)
         if not all(numeric) and not all(isinstance(value, list) for value in values):
             value, origin = next((v, o) for v, (_, o), ok in zip(values, group[0], numeric, strict=True) if not ok)
-            raise LenscastError(f"{value!r:.60}{_from(origin)} cannot join a batch of numbers. Replace or filter it.")
+            raise LenscastError(
+                f"{value!r:.60}{_origin_note(origin)} cannot join a batch of numbers. Replace or filter it."
+            )
         shapes = [() if isinstance(value, int | float) else tuple(np.shape(value)) for value in values]
         for shape, (_, origin) in zip(shapes, group[0], strict=True):
             if shape != shapes[0]:
                 raise LenscastError(
-                    f"An element of shape {shape}{_from(origin)} cannot join a batch of shape {shapes[0]}. "
+                    f"An element of shape {shape}{_origin_note(origin)} cannot join a batch of shape {shapes[0]}. "
                     "Resize the elements, or use padded_batch."
                 )
         return stack(values)
@@ -42,7 +44,7 @@ def batched(stack: Stack, group: Item) -> Item:
     return map_leaves(join, *(element for element, _ in group[0])), None
 
 
-def padded(stack: Stack, shapes: Any, fills: Any, group: Item) -> Item:
+def collate_padded(stack: Stack, shapes: Any, fills: Any, group: Item) -> Item:
     elements, origins = zip(*group[0], strict=True)
 
     def join(_: Any, wanted: Any, fill: Any, *values: Any) -> Any:
@@ -63,7 +65,7 @@ def padded(stack: Stack, shapes: Any, fills: Any, group: Item) -> Item:
         return canvases.tolist() if canvases.dtype == object else stack(canvases)
 
     first = elements[0]
-    return map_leaves(join, first, _spread(shapes, first), _spread(fills, first), *elements), None
+    return map_leaves(join, first, _broadcast(shapes, first), _broadcast(fills, first), *elements), None
 
 
 def _padded_shape(shapes: list[tuple[int, ...]], wanted: Any, origins: Sequence[str | None]) -> list[int]:
@@ -73,16 +75,16 @@ def _padded_shape(shapes: list[tuple[int, ...]], wanted: Any, origins: Sequence[
     limits = [None if side == -1 else side for side in sides]
     for shape, origin in zip(shapes, origins, strict=True):
         if len(shape) != len(limits) or any(m is not None and n > m for n, m in zip(shape, limits, strict=True)):
-            raise LenscastError(f"An element of shape {shape}{_from(origin)} cannot be padded to {sides}.")
+            raise LenscastError(f"An element of shape {shape}{_origin_note(origin)} cannot be padded to {sides}.")
     return [max(shape[axis] for shape in shapes) if side is None else side for axis, side in enumerate(limits)]
 
 
-def _spread(option: Any, element: Any) -> Any:
-    """An option for each leaf, from one that is given for all of them or left out for some keys."""
+def _broadcast(option: Any, element: Any) -> Any:
+    """Broadcast an option over an element's structure. It may be one value, or omit some keys."""
     if isinstance(element, Mapping) and isinstance(option, Mapping) and option.keys() <= element.keys():
-        return {key: _spread(option.get(key), part) for key, part in element.items()}
+        return {key: _broadcast(option.get(key), part) for key, part in element.items()}
     if isinstance(element, tuple) and isinstance(option, tuple) and len(option) == len(element):
-        return tuple(map(_spread, option, element))
+        return tuple(map(_broadcast, option, element))
     return option if is_nest(option) else map_leaves(lambda _: option, element)
 
 
@@ -102,5 +104,5 @@ def _is_python(value: Any) -> bool:
     return all(map(_is_python, value[:1])) if isinstance(value, list) else type(value) in (bool, int, float)
 
 
-def _from(origin: str | None) -> str:
+def _origin_note(origin: str | None) -> str:
     return f" (from {origin})" if origin else ""

@@ -1,4 +1,4 @@
-"""The stream as torch sees it."""
+"""`Stream`, the torch `IterableDataset` that wraps the torch-free stream."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import torch
 from torch.utils.data import ChainDataset, IterableDataset, get_worker_info
 
 from lenscast.datasets.stream.batches import stack_arrays
-from lenscast.datasets.stream.graph import share
+from lenscast.datasets.stream.graph import shard_for_worker
 from lenscast.datasets.stream.plain import PlainStream, elements
 
 
@@ -32,12 +32,12 @@ class Stream(PlainStream, IterableDataset):
         if worker is None:
             return super().__iter__()
         # A worker's copy of the stream forgets its passes, so the loader's seed for this epoch reshuffles it.
-        key = (*self._begin(), self._any_seed())
+        key = (*self._begin(), self._default_seed())
         loaded = worker.dataset.datasets if isinstance(worker.dataset, ChainDataset) else [worker.dataset]
         divided = any(dataset is self for dataset in loaded)  # not a stream that a step reads for itself
-        return elements(share(self._node, worker.id, worker.num_workers) if divided else self._node, key)
+        return elements(shard_for_worker(self._node, worker.id, worker.num_workers) if divided else self._node, key)
 
     @staticmethod
-    def _any_seed() -> int:
+    def _default_seed() -> int:
         worker = get_worker_info()
-        return worker.seed - worker.id if worker else PlainStream._any_seed()  # all workers must shuffle alike
+        return worker.seed - worker.id if worker else PlainStream._default_seed()  # all workers must shuffle alike

@@ -1,4 +1,4 @@
-"""What a stream is made of, and how several processes divide its work."""
+"""The nodes of a stream's graph, and how the graph is sharded between worker processes."""
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager
@@ -14,64 +14,67 @@ Item = tuple[Any, str | None]
 
 Items = Generator[Item, None, None]
 
-Key = tuple[int, ...]
-"""Which pass, repetition and inner stream is being read. Shuffles draw from it, so timing cannot change them."""
+PassKey = tuple[int, ...]
+"""Identifies the pass, repetition and inner stream being read.
+
+It seeds shuffles, so that they do not depend on timing.
+"""
 
 
 @dataclass(frozen=True)
-class Node:
+class StreamNode:
     """A source, `read(key)`, or a step, `read(source, key)`."""
 
     read: Callable[..., Items]
-    source: "Node | None" = None
+    source: "StreamNode | None" = None
     # A step that `moves` items never looks into them; one that `groups` them gives lists of items.
     kind: Literal["moves", "groups"] | None = None
 
-    def open(self, key: Key) -> AbstractContextManager[Iterator[Item]]:
+    def open(self, key: PassKey) -> AbstractContextManager[Iterator[Item]]:
         return iterating(self.read(self.source, key) if self.source else self.read(key))
 
 
 @dataclass(frozen=True)
-class Mapped:
-    """The step that changes each item by itself."""
+class MapStep:
+    """The step that applies a function to each item independently."""
 
     change: Callable[[Item], Item]
     workers: int = 0
 
-    def __call__(self, source: Node, key: Key) -> Items:
+    def __call__(self, source: StreamNode, key: PassKey) -> Items:
         with source.open(key) as items:
             yield from ordered_map(self.change, items, self.workers)
 
 
-def sliced(source: Node, key: Key, *, start: int, stop: int | None, step: int = 1) -> Items:
+def slice_items(source: StreamNode, key: PassKey, *, start: int, stop: int | None, step: int = 1) -> Items:
     with source.open(key) as items:
         yield from islice(items, start, stop, step)
 
 
-def share(node: Node, index: int, count: int) -> Node:
-    """Every `count`th item from `index` on. Maps are put off until after that choice, so each runs in one process."""
-    rest, maps = _without_maps(node)
-    chosen = Node(partial(sliced, start=index, stop=None, step=count), rest)
-    return Node(_joined(maps), chosen)
+def shard_for_worker(node: StreamNode, index: int, count: int) -> StreamNode:
+    """Select every `count`th item from `index` on. Maps are moved after the selection, so each runs in one process."""
+    rest, maps = _split_off_maps(node)
+    chosen = StreamNode(partial(slice_items, start=index, stop=None, step=count), rest)
+    return StreamNode(_fuse_maps(maps), chosen)
 
 
-def _without_maps(node: Node) -> tuple[Node, list[Mapped]]:
-    """A node and the maps that, run after it, give the same items as `node`."""
-    if node.source is None or not (node.kind or isinstance(node.read, Mapped)):
+def _split_off_maps(node: StreamNode) -> tuple[StreamNode, list[MapStep]]:
+    """Split a graph into a node and the maps that, run after it, give the same items."""
+    if node.source is None or not (node.kind or isinstance(node.read, MapStep)):
         return node, []
-    source, maps = _without_maps(node.source)
-    if isinstance(node.read, Mapped):
+    source, maps = _split_off_maps(node.source)
+    if isinstance(node.read, MapStep):
         return source, [*maps, node.read]
     if node.kind == "groups":
-        each = _joined(maps)
-        maps = [Mapped(lambda group: ([each.change(item) for item in group[0]], group[1]), each.workers)]
+        each = _fuse_maps(maps)
+        maps = [MapStep(lambda group: ([each.change(item) for item in group[0]], group[1]), each.workers)]
     return replace(node, source=source), maps
 
 
-def _joined(maps: list[Mapped]) -> Mapped:
+def _fuse_maps(maps: list[MapStep]) -> MapStep:
     def change(item: Item) -> Item:
         for step in maps:
             item = step.change(item)
         return item
 
-    return Mapped(change, max((step.workers for step in maps), default=0))
+    return MapStep(change, max((step.workers for step in maps), default=0))

@@ -18,11 +18,11 @@ def is_tensor(value: Any) -> bool:
 
 
 def map_leaves(function: Callable[..., Any], first: Any, *others: Any) -> Any:
-    """The structure of `first`, holding what `function` makes of the leaves in the same place of each nest."""
+    """Apply `function` to the corresponding leaves of each nest, and return the results in the structure of `first`."""
     if not is_nest(first):
         return function(first, *others)
     for other in others:
-        if _outline(other) != _outline(first):
+        if _structure(other) != _structure(first):
             raise LenscastError(f"Expected {_describe(first)} but found {_describe(other)}; the two must match.")
     if isinstance(first, Mapping):
         return {key: map_leaves(function, first[key], *(other[key] for other in others)) for key in first}
@@ -36,20 +36,20 @@ def leaves(nest: Any) -> list[Any]:
     return found
 
 
-def copied(nest: Any) -> Any:
-    """The element with arrays of its own, so that a later step may change it in place."""
+def copy_leaves(nest: Any) -> Any:
+    """Copy an element's arrays, so that a later step may change them in place."""
     return map_leaves(_copy, nest)
 
 
 def _copy(leaf: Any) -> Any:
     if isinstance(leaf, list):
-        return [copied(part) for part in leaf]
+        return [copy_leaves(part) for part in leaf]
     if isinstance(leaf, np.ndarray):
         return np.array(leaf)
     return leaf.clone() if is_tensor(leaf) else leaf
 
 
-def _outline(nest: Any) -> Any:
+def _structure(nest: Any) -> Any:
     return nest.keys() if isinstance(nest, Mapping) else len(nest) if isinstance(nest, tuple) else None
 
 

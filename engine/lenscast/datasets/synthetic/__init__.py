@@ -1,1 +1,1 @@
-"""Labelled pictures of text, from fonts and a pattern or words."""
+"""Renders synthetic, labelled images of text from fonts and a pattern or words."""

@@ -1,4 +1,4 @@
-"""What text is written on: the user's photographs, or surfaces made up here."""
+"""Backgrounds for rendered text: the user's photographs, or procedural textures."""
 
 import functools
 import math
@@ -12,32 +12,32 @@ from numpy.typing import NDArray
 
 from lenscast.core.errors import LenscastError
 from lenscast.core.images import read_image, resize
-from lenscast.datasets.synthetic.paint import Pixels, colour_of
+from lenscast.datasets.synthetic.effects import Pixels, random_colour
 
 _SIDE = 384
 
 
 class Backgrounds:
     def __init__(self, photographs: Sequence[Path] = (), side: int = 640) -> None:
-        """Photographs are kept no larger than it takes to give their shorter side `side` pixels."""
+        """Photographs are downscaled to a shorter side of at most `side` pixels."""
         self._photographs, self._side = photographs, side
         self.unreadable: set[Path] = set()
         self._read = functools.lru_cache(max(2**27 // (4 * side * side), 1))(self._photograph)
 
-    def surface(self, random: Random, width: int, height: int) -> Pixels:
-        """For one line: it may have much detail, which painting then calms as far as the text needs."""
-        if random.random() < 0.85 and (photograph := self._choose(random)) is not None:
-            return _view(photograph, random, width, height, random.uniform(0.5, 1.5))
-        return _made_up(random, width, height, random.choice((4, 10, 25, 50, 90)), random.uniform(0.3, 1.5))
+    def surface(self, rng: Random, width: int, height: int) -> Pixels:
+        """Return a background for one line. It may be busy, since drawing the text flattens it as needed."""
+        if rng.random() < 0.85 and (photograph := self._choose(rng)) is not None:
+            return _random_crop(photograph, rng, width, height, rng.uniform(0.5, 1.5))
+        return _random_texture(rng, width, height, rng.choice((4, 10, 25, 50, 90)), rng.uniform(0.3, 1.5))
 
-    def scene(self, random: Random, width: int, height: int) -> Pixels:
-        if (photograph := self._choose(random)) is None:
-            return _cluttered(random, width, height)
+    def scene(self, rng: Random, width: int, height: int) -> Pixels:
+        if (photograph := self._choose(rng)) is None:
+            return _cluttered_scene(rng, width, height)
         fitting = min(photograph.shape[1] / width, photograph.shape[0] / height)
-        return _view(photograph, random, width, height, fitting * random.uniform(0.6, 1))
+        return _random_crop(photograph, rng, width, height, fitting * rng.uniform(0.6, 1))
 
-    def _choose(self, random: Random) -> Pixels | None:
-        return self._read(random.choice(self._photographs)) if self._photographs else None
+    def _choose(self, rng: Random) -> Pixels | None:
+        return self._read(rng.choice(self._photographs)) if self._photographs else None
 
     def _photograph(self, path: Path) -> Pixels | None:
         try:
@@ -49,36 +49,38 @@ class Backgrounds:
         return resize(image, round(image.shape[1] * scale), round(image.shape[0] * scale))
 
 
-def _view(image: Pixels, random: Random, width: int, height: int, step: float) -> Pixels:
-    """Some part of it, with `step` of its pixels to each new one, or fewer where it is too small for that."""
+def _random_crop(image: Pixels, rng: Random, width: int, height: int, step: float) -> Pixels:
+    """Take a random crop and resize it, with `step` source pixels to each new one, or fewer if the image is too
+    small.
+    """
     high, wide = min(math.ceil(step * height), image.shape[0]), min(math.ceil(step * width), image.shape[1])
-    top, left = random.randint(0, image.shape[0] - high), random.randint(0, image.shape[1] - wide)
+    top, left = rng.randint(0, image.shape[0] - high), rng.randint(0, image.shape[1] - wide)
     return cv2.resize(image[top : top + high, left : left + wide], (width, height))
 
 
-def _made_up(random: Random, width: int, height: int, contrast: float, step: float) -> Pixels:
-    """A texture's three channels, each shading one colour in its own way."""
-    texture = _view(random.choice(_textures()), random, width, height, step)
-    tint, shades = random.choice((0.05, 0.2, 0.6)), [random.uniform(-1, 1) for _ in range(3)]
-    rows = [[(shade + random.uniform(-tint, tint)) * contrast / 100 for shade in shades] for _ in range(3)]
-    colour = colour_of(random.uniform(10, 250), random)
+def _random_texture(rng: Random, width: int, height: int, contrast: float, step: float) -> Pixels:
+    """Colour a procedural texture. Each of its three channels shades one base colour differently."""
+    texture = _random_crop(rng.choice(_textures()), rng, width, height, step)
+    tint, shades = rng.choice((0.05, 0.2, 0.6)), [rng.uniform(-1, 1) for _ in range(3)]
+    rows = [[(shade + rng.uniform(-tint, tint)) * contrast / 100 for shade in shades] for _ in range(3)]
+    colour = random_colour(rng.uniform(10, 250), rng)
     matrix = [[*row, level - 128 * sum(row)] for row, level in zip(rows, colour, strict=True)]
     return cv2.transform(texture, np.array(matrix))
 
 
-def _cluttered(random: Random, width: int, height: int) -> Pixels:
-    """Panels, rings, bars and rows of studs, so that a detector learns that not every edge is text."""
-    image = _made_up(random, width, height, random.uniform(20, 120), random.uniform(0.3, 1))
-    for _ in range(random.randint(2, 7)):
-        x, y = random.randrange(width), random.randrange(height)
-        panel = image[y : y + random.randint(20, 20 + height // 2), x : x + random.randint(20, 20 + width // 2)]
-        panel[:] = _made_up(random, panel.shape[1], panel.shape[0], random.uniform(5, 140), random.uniform(0.4, 1.5))
-    for _ in range(random.randint(2, 14)):
-        x, y, size = random.randrange(width), random.randrange(height), random.randint(3, 40)
-        colour, weight, shape = colour_of(random.uniform(0, 255), random), random.choice((-1, 1, 2, 4)), random.random()
-        dx, dy = random.randint(-width, width) // 2, random.randint(-height, height) // 2
-        for place in range(random.choice((1, 1, 3, 8))):
-            left = x + place * (2 * size + 4)
+def _cluttered_scene(rng: Random, width: int, height: int) -> Pixels:
+    """Draw panels, rings, bars and rows of studs, so that a detector learns that not every edge is text."""
+    image = _random_texture(rng, width, height, rng.uniform(20, 120), rng.uniform(0.3, 1))
+    for _ in range(rng.randint(2, 7)):
+        x, y = rng.randrange(width), rng.randrange(height)
+        panel = image[y : y + rng.randint(20, 20 + height // 2), x : x + rng.randint(20, 20 + width // 2)]
+        panel[:] = _random_texture(rng, panel.shape[1], panel.shape[0], rng.uniform(5, 140), rng.uniform(0.4, 1.5))
+    for _ in range(rng.randint(2, 14)):
+        x, y, size = rng.randrange(width), rng.randrange(height), rng.randint(3, 40)
+        colour, weight, shape = random_colour(rng.uniform(0, 255), rng), rng.choice((-1, 1, 2, 4)), rng.random()
+        dx, dy = rng.randint(-width, width) // 2, rng.randint(-height, height) // 2
+        for index in range(rng.choice((1, 1, 3, 8))):
+            left = x + index * (2 * size + 4)
             if shape < 0.3:
                 cv2.circle(image, (left, y), size, colour, weight, cv2.LINE_AA)
             elif shape < 0.6:
@@ -90,7 +92,7 @@ def _cluttered(random: Random, width: int, height: int) -> Pixels:
 
 @functools.cache
 def _textures() -> list[Pixels]:
-    """Clouds, grain, brushed metal and overlapping patches, three to a picture; the same on every computer."""
+    """Generate fixed textures of clouds, grain, brushed metal and patches, one in each channel."""
     rng = np.random.default_rng(0)
 
     def noise(across: int, down: int) -> NDArray[np.float32]:

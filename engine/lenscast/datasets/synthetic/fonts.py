@@ -21,7 +21,7 @@ SUFFIXES = (".ttf", ".otf", ".ttc")
 
 _NOT_TEXT = re.compile(r"(?i)symbol|dingbat|w(ing|eb)dings|barcode|emoji|\bmath\b|marlett|ornament")
 _SMALL_CAPITALS = re.compile(r"(?i)small ?caps")
-_PICTURE_TABLES = ("CBDT", "sbix", "COLR")
+_COLOUR_TABLES = ("CBDT", "sbix", "COLR")
 
 
 class Font(BaseModel):
@@ -38,15 +38,15 @@ class _Cache(BaseModel):
 
 
 def find_fonts(places: Sequence[str | os.PathLike[str]] = ()) -> list[Font]:
-    """The text fonts in these files and folders, or else on this computer."""
+    """Return the text fonts in these files and folders, or else those installed on this computer."""
     if not places:
         # Small capitals would teach a reader that 'a' looks like 'A'.
-        return [font for font in _described(_files(_system_folders())) if not _SMALL_CAPITALS.search(font.family)]
+        return [font for font in _load_fonts(_files(_system_folders())) if not _SMALL_CAPITALS.search(font.family)]
     paths = [Path(place).expanduser().absolute() for place in places]
     for path in paths:
         if not path.exists():
             raise LenscastError(f"There is no font file or folder at {path}.")
-    fonts = _described(_files(paths))
+    fonts = _load_fonts(_files(paths))
     for path in paths:
         if not any(Path(font.path).is_relative_to(path) for font in fonts):
             raise LenscastError(
@@ -73,7 +73,7 @@ def _files(paths: Iterable[Path]) -> Iterator[Path]:
                 yield file
 
 
-def _described(files: Iterable[Path]) -> list[Font]:
+def _load_fonts(files: Iterable[Path]) -> list[Font]:
     cache_file = cache_folder() / "fonts-1.json"
     try:
         cache = _Cache.model_validate_json(cache_file.read_bytes())
@@ -102,16 +102,16 @@ def _read(file: Path) -> Font:
         with ttLib.TTFont(file, fontNumber=0, lazy=True) as font:
             family, glyphs = font["name"].getBestFamilyName() or file.stem, font.getBestCmap() or {}
             pictorial = "OS/2" in font and font["OS/2"].panose.bFamilyType == 5
-            pictorial = pictorial or any(table in font for table in _PICTURE_TABLES)
+            pictorial = pictorial or any(table in font for table in _COLOUR_TABLES)
     except Exception:  # a damaged font can fail anywhere in either parser
         return Font(path=str(file))
     # Older symbol fonts keep a Greek letter or a dingbat under 'a', which the glyph's name gives away.
     name = glyphs.get(ord("a"), "a")
     if pictorial or _NOT_TEXT.search(family) or agl.toUnicode(name, isZapfDingbats=True) not in ("", "a", "A"):
         return Font(path=str(file))
-    return Font(path=str(file), family=family, edges=_edges(sorted(glyphs)))
+    return Font(path=str(file), family=family, edges=_coverage_edges(sorted(glyphs)))
 
 
-def _edges(codes: list[int]) -> list[int]:
+def _coverage_edges(codes: list[int]) -> list[int]:
     runs = ([code for _, code in run] for _, run in itertools.groupby(enumerate(codes), lambda at: at[1] - at[0]))
     return [edge for run in runs for edge in (run[0], run[-1] + 1)]

@@ -1,4 +1,4 @@
-"""What to render, as plain settings, and the renderer that follows them."""
+"""The options for rendering text, and the renderers that follow them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,22 +12,21 @@ from lenscast.core.file_tree import Tree
 from lenscast.core.images import SUFFIXES, resize
 from lenscast.datasets.parsing.documents import numbered_lines
 from lenscast.datasets.synthetic.backgrounds import Backgrounds
-from lenscast.datasets.synthetic.lines import line_picture
-from lenscast.datasets.synthetic.scenes import scene_picture
-from lenscast.datasets.synthetic.texts import Imitating, Matching, Quoting
-from lenscast.datasets.synthetic.writing import Texts, Writer
+from lenscast.datasets.synthetic.lines import render_line
+from lenscast.datasets.synthetic.scenes import render_scene
+from lenscast.datasets.synthetic.texts import LabelLikeSampler, ListSampler, PatternSampler, TextSampler, Typesetter
 from lenscast.labels.sample import Sample
 from lenscast.runtime.pattern import Pattern
 
 PathName = str | PathLike[str]
 Kind = Literal["lines", "scenes"]
 
-_USUAL_PATTERN = r"[A-Z][a-z]{2,8}|[a-z]{3,9}|[A-Z]{3,9}|[0-9]{3,8}|[A-Z]{1,3}-?[0-9]{3,6}"
+_DEFAULT_PATTERN = r"[A-Z][a-z]{2,8}|[a-z]{3,9}|[A-Z]{3,9}|[0-9]{3,8}|[A-Z]{1,3}-?[0-9]{3,6}"
 USUAL_SIZES = {"lines": (0, 48), "scenes": (640, 480)}
 SIDES = {"lines": (16, 256), "scenes": (64, 4096)}  # the least and the most, in pixels
 TASKS = {"lines": "text-recognize", "scenes": "text-detect"}
 
-_LONGEST = 200  # characters
+_MAX_TEXT_LENGTH = 200  # characters
 
 
 @dataclass(frozen=True)
@@ -43,14 +42,14 @@ class Recipe:
 
 
 class Renderer:
-    """A sample depends only on the recipe, the fonts found and its number. Threads may share a renderer."""
+    """A sample depends only on the options, the fonts found and its number. Threads may share a renderer."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        _check_size(recipe)
-        self.recipe = recipe
-        self._writer = Writer(_texts(recipe), recipe.fonts)
+    def __init__(self, options: Recipe) -> None:
+        _check_size(options)
+        self.recipe = options
+        self._writer = Typesetter(_text_sampler(options), options.fonts)
         self._writer.check()
-        self._backgrounds = Backgrounds(_photographs(recipe.backgrounds), max(*recipe.size, 640))
+        self._backgrounds = Backgrounds(_photographs(options.backgrounds), max(*options.size, 640))
 
     @property
     def warnings(self) -> list[str]:
@@ -59,31 +58,33 @@ class Renderer:
         return fonts + [f"{path} cannot be read, so it is not used as a background." for path in unreadable]
 
     def __call__(self, number: int) -> Sample:
-        random, (width, height) = Random(f"{self.recipe.seed}:{number}"), self.recipe.size
+        rng, (width, height) = Random(f"{self.recipe.seed}:{number}"), self.recipe.size
         if self.recipe.kind == "scenes":
-            ground = self._backgrounds.scene(random, width, height)
-            return scene_picture(ground, lambda: self._writer.write(random), random)
-        text, letters = self._writer.write(random)
-        image = line_picture(letters, height, self._backgrounds, random)
+            background = self._backgrounds.scene(rng, width, height)
+            return render_scene(background, lambda: self._writer.write(rng), rng)
+        text, line = self._writer.write(rng)
+        image = render_line(line, height, self._backgrounds, rng)
         return Sample(resize(image, min(image.shape[1], width), height) if width else image, text=text)
 
 
-def _check_size(recipe: Recipe) -> None:
-    (width, height), (least, most) = recipe.size, SIDES[recipe.kind]
-    if not least <= height <= most or (recipe.kind == "scenes" and not least <= width <= most):
-        sides = "The height" if recipe.kind == "lines" else "Each side"
-        raise LenscastError(f"{sides} of rendered {recipe.kind} must be from {least} to {most:,} pixels.")
-    if recipe.kind == "lines" and width and width < height:
+def _check_size(options: Recipe) -> None:
+    (width, height), (least, most) = options.size, SIDES[options.kind]
+    if not least <= height <= most or (options.kind == "scenes" and not least <= width <= most):
+        sides = "The height" if options.kind == "lines" else "Each side"
+        raise LenscastError(f"{sides} of rendered {options.kind} must be from {least} to {most:,} pixels.")
+    if options.kind == "lines" and width and width < height:
         raise LenscastError(f"A line cannot be {width} pixels wide and {height} high. The width comes first.")
 
 
-def _texts(recipe: Recipe) -> Texts:
-    if recipe.words is None:
-        return Matching(Pattern(_USUAL_PATTERN if recipe.pattern is None else recipe.pattern))
-    if recipe.pattern is not None:
+def _text_sampler(options: Recipe) -> TextSampler:
+    if options.words is None:
+        return PatternSampler(Pattern(_DEFAULT_PATTERN if options.pattern is None else options.pattern))
+    if options.pattern is not None:
         raise LenscastError("Give either a pattern or words, not both.")
-    words = _read_words(Path(recipe.words).expanduser()) if isinstance(recipe.words, str | PathLike) else recipe.words
-    return Imitating(words) if recipe.imitate else Quoting(words)
+    words = (
+        _read_words(Path(options.words).expanduser()) if isinstance(options.words, str | PathLike) else options.words
+    )
+    return LabelLikeSampler(words) if options.imitate else ListSampler(words)
 
 
 def _read_words(file: Path) -> list[str]:
@@ -91,8 +92,8 @@ def _read_words(file: Path) -> list[str]:
     if not lines:
         raise LenscastError(f"{file} has no words. Write one word or line of text on each line.")
     for number, line in lines:
-        if "\t" in line or len(line) > _LONGEST:
-            fault = "has several columns" if "\t" in line else f"is longer than {_LONGEST} characters"
+        if "\t" in line or len(line) > _MAX_TEXT_LENGTH:
+            fault = "has several columns" if "\t" in line else f"is longer than {_MAX_TEXT_LENGTH} characters"
             raise LenscastError(f"{file}, line {number} {fault}. Write one word or line of text on each line.")
     return [line for _, line in lines]
 

@@ -45,8 +45,8 @@ def render_lines(
     `fonts` are files or folders, and `backgrounds` is a folder of photographs. `size` is the greatest width (0 for
     any) and the height.
     """
-    recipe = Recipe("lines", size, pattern, words, fonts=_several(fonts), backgrounds=backgrounds, seed=seed)
-    return render(recipe, out, count, progress)
+    options = Recipe("lines", size, pattern, words, fonts=_as_list(fonts), backgrounds=backgrounds, seed=seed)
+    return render(options, out, count, progress)
 
 
 def render_scenes(
@@ -62,11 +62,11 @@ def render_scenes(
     progress: Progress = silent,
 ) -> Rendered:
     """As `render_lines`, but pictures of this `size` with several lines each, which import as text-detect."""
-    recipe = Recipe("scenes", size, pattern, words, fonts=_several(fonts), backgrounds=backgrounds, seed=seed)
-    return render(recipe, out, count, progress)
+    options = Recipe("scenes", size, pattern, words, fonts=_as_list(fonts), backgrounds=backgrounds, seed=seed)
+    return render(options, out, count, progress)
 
 
-def render(recipe: Recipe, out: PathName, count: int, progress: Progress = silent) -> Rendered:
+def render(options: Recipe, out: PathName, count: int, progress: Progress = silent) -> Rendered:
     """The folder is filled whole or not at all."""
     folder = Path(out).expanduser().resolve()
     if count < 1:
@@ -74,36 +74,38 @@ def render(recipe: Recipe, out: PathName, count: int, progress: Progress = silen
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise LenscastError(f"{folder} is not an empty folder. Name a new one, so that nothing is overwritten.")
     progress("Finding fonts", 0, 0)
-    renderer, rows, lines = Renderer(recipe), [], 0
+    renderer, rows, lines = Renderer(options), [], 0
 
     with storage.atomic_folder(folder) as draft:
 
         def save(number: int) -> tuple[str, int]:
             sample, name = renderer(number), f"images/{NAME.format(number + 1)}"
             Image.fromarray(sample.image).save(draft / name, quality=92, subsampling=0)
-            return _row(name, sample), 1 if sample.texts is None else len(sample.texts)
+            return _label_line(name, sample), 1 if sample.texts is None else len(sample.texts)
 
         (draft / "images").mkdir()
         with closing(ordered_map(save, range(count), cores())) as saved:
             for row, held in saved:
                 rows.append(row)
                 lines += held
-                progress(f"Rendering {recipe.kind}", len(rows), count)
+                progress(f"Rendering {options.kind}", len(rows), count)
         if not lines:
             raise LenscastError("The texts are too long to fit in a scene. Choose a larger size.")
         (draft / "labels.txt").write_text("".join(rows), encoding="utf-8", newline="")
-        if recipe.kind == "lines" and (recipe.pattern or recipe.fonts):
-            fonts = [str(Path(font).expanduser().resolve()) for font in recipe.fonts]
-            settings = {name: value for name, value in (("pattern", recipe.pattern), ("fonts", fonts)) if value}
+        if options.kind == "lines" and (options.pattern or options.fonts):
+            fonts = [str(Path(font).expanduser().resolve()) for font in options.fonts]
+            settings = {name: value for name, value in (("pattern", options.pattern), ("fonts", fonts)) if value}
             (draft / SETTINGS).write_text(tomlkit.dumps({"datasets": settings}), encoding="utf-8")
-    return Rendered(folder=str(folder), task=TASKS[recipe.kind], samples=count, lines=lines, warnings=renderer.warnings)
+    return Rendered(
+        folder=str(folder), task=TASKS[options.kind], samples=count, lines=lines, warnings=renderer.warnings
+    )
 
 
-def _several(paths: PathName | Sequence[PathName]) -> Sequence[PathName]:
+def _as_list(paths: PathName | Sequence[PathName]) -> Sequence[PathName]:
     return [paths] if isinstance(paths, str | PathLike) else paths
 
 
-def _row(name: str, sample: Sample) -> str:
+def _label_line(name: str, sample: Sample) -> str:
     if sample.text is not None:
         escaped = sample.text.replace("\\", "\\\\").replace('"', '\\"')
         return f'{name}, "{escaped}"\n'

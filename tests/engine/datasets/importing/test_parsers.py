@@ -14,7 +14,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from pycocotools import mask as coco_mask
 
 from lenscast.core.errors import LenscastError
-from lenscast.core.filenames import is_clutter, safe_name
+from lenscast.core.filenames import is_system_file, safe_name
 from lenscast.datasets.importing.contents import read_source
 from lenscast.datasets.parsing.list_files import read_list
 from lenscast.labels import masks, rle
@@ -61,7 +61,7 @@ def test_the_objects_in_a_mask_add_up_to_it(region):
 @given(st.lists(st.text(min_size=1, max_size=6), min_size=2, max_size=2, unique=True))
 def test_safe_names_are_distinct_and_plain(names):
     one, other = map(safe_name, names)
-    assert one != other and one not in (".", "..") and not is_clutter(one) and not set(one) & set('/\\:"\0')
+    assert one != other and one not in (".", "..") and not is_system_file(one) and not set(one) & set('/\\:"\0')
 
 
 @seeded

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
 
-from lenscast.core.filenames import is_background, plain_name
+from lenscast.core.filenames import is_background, normalise_class_name
 from lenscast.datasets import edits
 from lenscast.datasets.importing.importer import import_data, summary
 from lenscast.datasets.loading.torch_datasets import ProjectDataset, SourceDataset
@@ -38,7 +38,9 @@ STEMS = ["p 1.v1", "1", "a_mask", "val", "é", "a,b", "x.png y", "#1", "50%20", 
 typed = st.text(
     st.characters(categories=["L", "N", "P", "S"], max_codepoint=0x24F) | st.just(" "), min_size=1, max_size=6
 )
-class_names = (st.sampled_from(NAMES) | typed.map(plain_name)).filter(lambda name: name and not is_background(name))
+class_names = (st.sampled_from(NAMES) | typed.map(normalise_class_name)).filter(
+    lambda name: name and not is_background(name)
+)
 texts = st.sampled_from(TEXTS) | typed.filter(lambda text: text.strip(" #*"))
 
 

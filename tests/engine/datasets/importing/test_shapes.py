@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from lenscast.core.errors import LenscastError
-from lenscast.datasets.formats.voc import corners_of
+from lenscast.datasets.formats.voc import voc_corners
 from lenscast.datasets.importing.contents import read_source
 from support.data_files import coco, files, voc
 
@@ -42,7 +42,7 @@ def test_voc_counts_pixels_from_one_unless_the_file_gives_edges(load, corners, b
 
 @pytest.mark.parametrize("boxes", [[[0, 0, 1, 1]], [[5, 5, 5.5, 9]], [[0, 3, 9, 9], [2.25, 1, 4, 4]]])
 def test_voc_corners_are_read_as_they_are_written(load, boxes):
-    found = load({"a.jpg": None, "a.xml": voc(*(("x", *corners) for corners in corners_of(boxes)))})
+    found = load({"a.jpg": None, "a.xml": voc(*(("x", *corners) for corners in voc_corners(boxes)))})
     assert [shape.box for shape in found.records["a.jpg"].shapes] == boxes
 
 

@@ -6,7 +6,7 @@ import threading
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lenscast.datasets.stream.graph import share
+from lenscast.datasets.stream.graph import shard_for_worker
 from lenscast.datasets.stream.plain import PlainStream as Stream
 from lenscast.datasets.stream.plain import elements
 
@@ -84,7 +84,7 @@ def test_processes_divide_a_pipeline_without_changing_it(length, recipe, count):
         stream = stream if name == "cache" else STEPS[name][0](stream, *numbers)
     whole = list(elements(stream._node, (1,)))
     for index in range(count):
-        assert list(elements(share(stream._node, index, count), (1,))) == whole[index::count]
+        assert list(elements(shard_for_worker(stream._node, index, count), (1,))) == whole[index::count]
 
 
 @seeded

@@ -19,14 +19,13 @@ import lenscast
 from lenscast.core.errors import Cancelled, LenscastError
 from lenscast.datasets import edits
 from lenscast.datasets.synthetic import fonts as font_files
+from lenscast.datasets.synthetic.effects import draw_text, random_quad, warp_to_quad
 from lenscast.datasets.synthetic.fonts import find_fonts
-from lenscast.datasets.synthetic.lettering import lettering
 from lenscast.datasets.synthetic.mixing import LineMaker
-from lenscast.datasets.synthetic.paint import written
-from lenscast.datasets.synthetic.pose import posed, projected
 from lenscast.datasets.synthetic.recipe import Recipe, Renderer
-from lenscast.datasets.synthetic.texts import Imitating
+from lenscast.datasets.synthetic.texts import LabelLikeSampler
 from lenscast.datasets.synthetic.typefaces import Typefaces
+from lenscast.datasets.synthetic.typesetting import typeset
 from lenscast.runtime import bidi
 from support.training import command
 
@@ -130,7 +129,7 @@ def test_odd_labels_are_drawn(dejavu, height):
 def test_fifty_labels_give_texts_in_their_style_that_are_seldom_the_same():
     random = Random(1)
     labels = [f"{''.join(random.choices('ABCDEFGH', k=2))}-{random.randrange(10**6):06}" for _ in range(50)]
-    imitating = Imitating(labels)
+    imitating = LabelLikeSampler(labels)
     texts = [imitating(random, 9) for _ in range(2000)]
     assert set("".join(texts)) == set("".join(labels))
     assert 0.03 < np.mean([text in labels for text in texts]) < 0.12
@@ -161,9 +160,9 @@ def test_a_quadrilateral_holds_the_ink_and_touches_it_on_every_side(tmp_path):
     faces = Typefaces(find_fonts([block_font(tmp_path / "blocks.ttf", "Blocks", {"a": "a"})]), "a")
     for seed in range(40):
         random = Random(seed)
-        letters = lettering("aaaa", faces.choose("a", random), False, random)
-        quad = posed(160, 40, random.uniform(-0.4, 0.4), 0.15, random) + 100
-        rows, columns = np.nonzero(projected(letters.mask, letters.box, quad, 200, 200) > 100)
+        letters = typeset("aaaa", faces.choose("a", random), False, random)
+        quad = random_quad(160, 40, random.uniform(-0.4, 0.4), 0.15, random) + 100
+        rows, columns = np.nonzero(warp_to_quad(letters.mask, letters.box, quad, 200, 200) > 100)
         for start, end in zip(quad, np.roll(quad, -1, 0), strict=True):
             x, y = (end - start) / np.hypot(*(end - start))
             depths = x * (rows + 0.5 - start[1]) - y * (columns + 0.5 - start[0])
@@ -175,7 +174,7 @@ def test_ink_stands_out_from_any_ground():
     ink[10:30, 10:30] = 255
     for seed in range(200):
         ground = rng.normal(rng.uniform(0, 255, 3), rng.choice([2, 80]), (40, 120, 3)).clip(0, 255).astype(np.uint8)
-        grey = cv2.cvtColor(written(ground, ink, 28, False, Random(seed))[0], cv2.COLOR_RGB2GRAY)
+        grey = cv2.cvtColor(draw_text(ground, ink, 28, False, Random(seed))[0], cv2.COLOR_RGB2GRAY)
         assert abs(grey[ink > 0].mean() - grey[:, 50:].mean()) > max(50, 3 * grey[:, 50:].std())
 
 

@@ -1,4 +1,4 @@
-"""A sheet with a box in each row."""
+"""Reads a sheet that has a box in each row."""
 
 import math
 import re
@@ -11,12 +11,12 @@ from lenscast.core.errors import Skipped
 from lenscast.core.file_tree import Tree, probes
 from lenscast.core.tables.table import Row
 from lenscast.datasets.formats.csv.sheets import LabelSheet
-from lenscast.datasets.parsing.class_lists import class_names
-from lenscast.datasets.parsing.coordinates import UNIT, Size, box_around, placed, turn
-from lenscast.datasets.parsing.documents import number, rotation
-from lenscast.datasets.parsing.merging import Part, covered, merged
+from lenscast.datasets.parsing.class_lists import resolve_classes
+from lenscast.datasets.parsing.coordinates import NORMALISED, Size, bounding_box, record_with_shapes, rotate_box
+from lenscast.datasets.parsing.documents import parse_coordinate, parse_rotation
+from lenscast.datasets.parsing.merging import FileEntries, count_images, merge_entries
 from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
-from lenscast.datasets.parsing.resolve_paths import finder
+from lenscast.datasets.parsing.resolve_paths import image_resolver
 from lenscast.labels.records import Record, Shape
 
 _LAYOUTS = (
@@ -33,38 +33,40 @@ _NUMBER = re.compile(r"-?[\d.,]+")
 _SCORE = re.compile(r"0?[.,]\d+|1([.,]0*)?")
 
 
-class _Box(NamedTuple):
+class _RowBox(NamedTuple):
     label: str
     points: list[float]  # two opposite corners, or all four
     angle: float  # clockwise about its centre
 
 
-Labels = tuple[Size | None, list[_Box]]
+ImageBoxes = tuple[Size | None, list[_RowBox]]
 
 
-def box_reading(tree: Tree, sheets: list[LabelSheet], choices: Choices) -> Reading | None:
-    faults: list[Skipped] = []
-    boxed = [(sheet, columns) for sheet in sheets if (columns := _columns(tree, sheet))]
-    parts = [each for sheet, columns in boxed for each in _parts(tree, sheet, *columns, choices, faults)]
-    weight = 0.7 * coverage(tree, covered(parts))
-    return Reading("csv", "detect", partial(_read, tree, parts, faults), weight) if boxed else None
+def detect_boxes(tree: Tree, sheets: list[LabelSheet], choices: Choices) -> Reading | None:
+    errors: list[Skipped] = []
+    boxed = [(sheet, columns) for sheet in sheets if (columns := _box_columns(tree, sheet))]
+    parts = [each for sheet, columns in boxed for each in _entries(tree, sheet, *columns, choices, errors)]
+    weight = 0.7 * coverage(tree, count_images(parts))
+    return Reading("csv", "detect", partial(_read, tree, parts, errors), weight) if boxed else None
 
 
-def _columns(tree: Tree, sheet: LabelSheet) -> tuple[str, list[int]] | None:
+def _box_columns(tree: Tree, sheet: LabelSheet) -> tuple[str, list[int]] | None:
     for layout, patterns in _LAYOUTS:
         if all(found := [sheet.columns(pattern) for pattern in patterns]):
             # Where the image's width and the box's both have a column, the box's is the one among its other numbers.
-            places = [min(each, key=lambda place: abs(place - found[0][0] - at)) for at, each in enumerate(found)]
-            return "corners" if len(places) == 1 and _holds_corners(tree, sheet, places[0]) else layout, places
+            indices = [min(each, key=lambda index: abs(index - found[0][0] - at)) for at, each in enumerate(found)]
+            return "corners" if len(indices) == 1 and _holds_corners(tree, sheet, indices[0]) else layout, indices
     return None if sheet.table.has_header or sheet.image else _unnamed_columns(sheet)
 
 
-def _holds_corners(tree: Tree, sheet: LabelSheet, place: int) -> bool:
+def _holds_corners(tree: Tree, sheet: LabelSheet, index: int) -> bool:
     """Whether the cells of a `bbox` column all fit their images as two corners, and many would not as a size."""
-    rows, overhanging = probes([row for row in sheet.rows if row.cells[place]], 50), 0
-    for row, image in zip(rows, finder(tree).find([row.cells[sheet.image] for row in rows], sheet.file), strict=True):
+    rows, overhanging = probes([row for row in sheet.rows if row.cells[index]], 50), 0
+    for row, image in zip(
+        rows, image_resolver(tree).find([row.cells[sheet.image] for row in rows], sheet.file), strict=True
+    ):
         try:
-            left, top, right, bottom = _in_cell(row.cells[place])
+            left, top, right, bottom = _parse_box_cell(row.cells[index])
             header = images.read_header(tree.peek(image or ""))
         except (ValueError, images.ImageError):
             continue
@@ -75,82 +77,87 @@ def _holds_corners(tree: Tree, sheet: LabelSheet, place: int) -> bool:
 
 
 def _unnamed_columns(sheet: LabelSheet) -> tuple[str, list[int]] | None:
-    """Corners with the class after them, as keras-retinanet has it, or before, as in TensorFlow's tutorials."""
+    """Find the box in a sheet with no header.
+
+    The class follows it in keras-retinanet, and precedes it in TensorFlow.
+    """
     rows = [row.cells for row in sheet.rows if any(row.cells[2:])][:200]
     if not rows or not 5 <= len(sheet.headers) <= 11:
         return None
-    columns = {place: [cells[place] for cells in rows] for place in range(1, len(sheet.headers))}
-    numeric = [place for place, cells in columns.items() if all(map(_NUMBER.fullmatch, cells))]
-    scores = [place for place in numeric if all(map(_SCORE.fullmatch, columns[place]))]
-    if all(cell in ("0", "1") for place in numeric for cell in columns[place]):  # a column for each class
+    columns = {index: [cells[index] for cells in rows] for index in range(1, len(sheet.headers))}
+    numeric = [index for index, cells in columns.items() if all(map(_NUMBER.fullmatch, cells))]
+    scores = [index for index in numeric if all(map(_SCORE.fullmatch, columns[index]))]
+    if all(cell in ("0", "1") for index in numeric for cell in columns[index]):  # a column for each class
         return None
-    scores = [place for place in scores if len(numeric) - len(scores) >= 4 and set(columns[place]) != {"1"}]
+    scores = [index for index in scores if len(numeric) - len(scores) >= 4 and set(columns[index]) != {"1"}]
     usable = set(numeric) - set(scores)
     if usable == set(range(1, 9)):
-        layout, places = "polygon", sorted(usable)
-    elif starts := [place for place in sorted(usable) if usable.issuperset(range(place, place + 4))]:
-        start = max(starts, key=lambda start: _ordered([cells[start : start + 4] for cells in rows]))
-        layout, places = "corners", list(range(start, start + 4))
+        layout, indices = "polygon", sorted(usable)
+    elif starts := [index for index in sorted(usable) if usable.issuperset(range(index, index + 4))]:
+        start = max(starts, key=lambda start: _corner_score([cells[start : start + 4] for cells in rows]))
+        layout, indices = "corners", list(range(start, start + 4))
     else:
         return None
-    others = [place for place in columns if place not in places and place not in scores]
+    others = [index for index in columns if index not in indices and index not in scores]
     if others[:3] == [1, 2, 3] and usable >= {1, 2}:
         sheet.headers[1:3], others = ["width", "height"], others[2:]
     if others:
         sheet.headers[min(others, key=numeric.__contains__)] = "class"
-    return layout, places
+    return layout, indices
 
 
-def _ordered(rows: list[list[str]]) -> tuple[int, int]:
-    """In how many rows the second corner lies beyond the first, and how much the columns vary."""
+def _corner_score(rows: list[list[str]]) -> tuple[int, int]:
+    """Score four columns as corners: by the rows in which they are ordered, and then by how much they vary."""
     boxes = [[float(re.sub(r"[.,].*", "", cell).strip("-") or 0) for cell in cells] for cells in rows]
     variety = min(len(set(column)) for column in zip(*rows, strict=True))
     return sum(box[0] < box[2] and box[1] < box[3] for box in boxes), variety
 
 
-def _parts(
-    tree: Tree, sheet: LabelSheet, layout: str, places: list[int], choices: Choices, faults: list[Skipped]
-) -> Iterator[Part[Labels]]:
-    label, size_places = sheet.label_column(choices.target, places), sheet.size_columns(places)
+def _entries(
+    tree: Tree, sheet: LabelSheet, layout: str, indices: list[int], choices: Choices, errors: list[Skipped]
+) -> Iterator[FileEntries[ImageBoxes]]:
+    label, size_places = sheet.label_column(choices.target, indices), sheet.size_columns(indices)
     angle = sheet.column("rotation|angle|theta" if layout == "centre" else "rotation")
     # 1.234 may be a thousand and more, unless every coordinate is written so.
-    start = [row.cells[place] for row in sheet.rows[:50] for place in places if row.cells[place]]
+    start = [row.cells[index] for row in sheet.rows[:50] for index in indices if row.cells[index]]
     fixed = all(re.fullmatch(r"-?\d+[.,]\d{3}", cell) for cell in start)
 
-    def read(row: Row, place: int) -> float | None:
-        cell = row.cells[place]
+    def read(row: Row, index: int) -> float | None:
+        cell = row.cells[index]
         return (
-            number(cell) if fixed and cell and place in places else row.shard.number(cell, sheet.table.columns[place])
+            parse_coordinate(cell)
+            if fixed and cell and index in indices
+            else row.shard.number(cell, sheet.table.columns[index])
         )
 
     for split, rows in sheet.by_split().items():
-        found: dict[str, Labels] = {}
+        found: dict[str, ImageBoxes] = {}
         for row in rows:
             try:
-                if len(places) == 1:
-                    values = _in_cell(row.cells[places[0]])
+                if len(indices) == 1:
+                    values = _parse_box_cell(row.cells[indices[0]])
                 else:
-                    values = [value for place in places if (value := read(row, place)) is not None]
-                size = [read(row, place) or 0 for place in size_places]
-                turned = 0 if angle is None else rotation(row.cells[angle])
+                    values = [value for index in indices if (value := read(row, index)) is not None]
+                size = [read(row, index) or 0 for index in size_places]
+                turned = 0 if angle is None else parse_rotation(row.cells[angle])
                 name = "object" if label is None else row.cells[label]
-                boxes = [_Box(name, _points(layout, values, len(places)), turned)] if values else []
+                boxes = [_RowBox(name, _points(layout, values, len(indices)), turned)] if values else []
             except ValueError as error:
                 cause = str(error).partition(". ")[0]
-                faults.append(Skipped(row.place, f"its box cannot be read: {cause}"))
+                errors.append(Skipped(row.place, f"its box cannot be read: {cause}"))
                 continue
             if boxes and not name:
-                faults.append(Skipped(row.place, "its box has no class"))
+                errors.append(Skipped(row.place, "its box has no class"))
                 continue
             found.setdefault(row.cells[sheet.image], ((size[0], size[1]) if size else None, []))[1].extend(boxes)
         if max((max(box.points) for _, boxes in found.values() for box in boxes), default=2) <= 1.5:
-            found = {name: (UNIT, boxes) for name, (_, boxes) in found.items()}
+            found = {name: (NORMALISED, boxes) for name, (_, boxes) in found.items()}
         yield sheet.part(tree, list(found), list(found.values()), split)
 
 
-def _in_cell(cell: str) -> list[float]:
-    """The numbers of a box, without the score that a model puts after them or before."""
-    values = list(map(number, re.findall(r"[^][(),;\s]+", cell)))
+def _parse_box_cell(cell: str) -> list[float]:
+    """Parse a box from one cell, without the score that a model puts before or after it."""
+    values = list(map(parse_coordinate, re.findall(r"[^][(),;\s]+", cell)))
     if len(values) not in (5, 9):
         return values
     return values[:-1] if 0 <= values[-1] <= 1 else values[1:] if 0 < values[0] <= 1 else values
@@ -161,41 +168,41 @@ def _points(layout: str, values: list[float], columns: int) -> list[float]:
         raise ValueError(f"it has {len(values)} numbers, not {max(columns, 4)}")
     if len(values) == 8 or layout == "corners":
         return values
-    x, y, across, down = values
+    x, y, width, height = values
     if layout == "centre":
-        x, y = x - across / 2, y - down / 2
-    return [x, y, x + across, y + down]
+        x, y = x - width / 2, y - height / 2
+    return [x, y, x + width, y + height]
 
 
 def _to_pixels(path: str, shapes: list[Shape]) -> Size:
     try:
         header = images.read_header(path)
     except images.ImageError:
-        return UNIT
+        return NORMALISED
     size = header.width, header.height
     for shape in shapes:
         for flat in (shape.box, *(shape.polygons or ())):
-            flat[:] = [value * size[place % 2] for place, value in enumerate(flat)]
+            flat[:] = [value * size[index % 2] for index, value in enumerate(flat)]
     return size
 
 
-def _read(tree: Tree, parts: list[Part[Labels]], faults: list[Skipped], notes: Notes) -> Iterator[Record]:
-    notes.skipped += faults
+def _read(tree: Tree, parts: list[FileEntries[ImageBoxes]], errors: list[Skipped], notes: Notes) -> Iterator[Record]:
+    notes.skipped += errors
     boxed = [(each.file, boxes) for each in parts for _, boxes in each.labels]
-    names = class_names(tree, ((file, box.label) for file, boxes in boxed for box in boxes), notes)
+    names = resolve_classes(tree, ((file, box.label) for file, boxes in boxed for box in boxes), notes)
     for file, boxes in boxed:
         boxes[:] = [box._replace(label=names[file, box.label]) for box in boxes]
     angles = [box.angle for _, boxes in boxed for box in boxes if box.angle]
     radians = max(map(abs, angles), default=0) <= math.tau and any(angle % 1 for angle in angles)
     if angles:
         notes.warnings.append(f"The rotations of the boxes are read as {'radians' if radians else 'degrees'}.")
-    for image, split, (size, boxes) in merged(tree, parts, notes):
-        shapes = [Shape(label, box_around(points), [points] if points[4:] else None) for label, points, _ in boxes]
+    for image, split, (size, boxes) in merge_entries(tree, parts, notes):
+        shapes = [Shape(label, bounding_box(points), [points] if points[4:] else None) for label, points, _ in boxes]
         if any(box.angle for box in boxes):
-            if size == UNIT:  # an angle holds among pixels, not among fractions of two different sides
+            if size == NORMALISED:  # an angle holds among pixels, not among fractions of two different sides
                 size = _to_pixels(tree.absolute(image), shapes)
             for shape, box in zip(shapes, boxes, strict=True):
-                turn(shape, 0 if shape.polygons else math.degrees(box.angle) if radians else box.angle)
-        if record := placed(tree.absolute(image), shapes, size, notes):
+                rotate_box(shape, 0 if shape.polygons else math.degrees(box.angle) if radians else box.angle)
+        if record := record_with_shapes(tree.absolute(image), shapes, size, notes):
             record.split = split
             yield record

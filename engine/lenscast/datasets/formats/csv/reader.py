@@ -9,86 +9,94 @@ from pathlib import Path
 from lenscast.core.file_tree import Tree
 from lenscast.core.filenames import suffix_of
 from lenscast.core.images import SUFFIXES
-from lenscast.datasets.formats.csv.boxes import box_reading
-from lenscast.datasets.formats.csv.run_lengths import runs_reading
-from lenscast.datasets.formats.csv.sheets import IMAGE, SPLIT, LabelSheet, label_sheets
+from lenscast.datasets.formats.csv.boxes import detect_boxes
+from lenscast.datasets.formats.csv.run_lengths import detect_run_lengths
+from lenscast.datasets.formats.csv.sheets import IMAGE_HEADER, SPLIT_HEADER, LabelSheet, label_sheets
 from lenscast.datasets.formats.folders import has_classes
-from lenscast.datasets.parsing.class_lists import JOINED, joined
+from lenscast.datasets.parsing.class_lists import JOINED_WARNING, join_classes
 from lenscast.datasets.parsing.mask_layers import Layers, are_binary, layered_records
 from lenscast.datasets.parsing.mask_legends import without_label_words
-from lenscast.datasets.parsing.merging import Part, covered, merged
+from lenscast.datasets.parsing.merging import FileEntries, count_images, merge_entries
 from lenscast.datasets.parsing.reading import ChoiceNeeded, Choices, Notes, Reading, coverage
-from lenscast.datasets.parsing.resolve_paths import Finder
-from lenscast.datasets.parsing.value_labels import value_readings
+from lenscast.datasets.parsing.resolve_paths import ImageResolver
+from lenscast.datasets.parsing.value_labels import detect_values
 from lenscast.labels.records import JOINER, Record
 
-_MARKED = "class columns"  # what the labels are called where each class has a column, with these cells:
+_ONE_HOT = "class columns"  # the labels' name where each class has a column, whose cells are one of these:
 _YES = frozenset({"1", "1.0", "true", "x"})
 _NO = frozenset({"0", "0.0", "false", ""})
 
 
 def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
-    def read(reading: Reading, notes: Notes) -> Iterable[Record]:
+    def read(candidate: Reading, notes: Notes) -> Iterable[Record]:
         for sheet in sheets:
             sheet.note_unknown_splits(notes)
-        return reading.read(notes)
+        return candidate.read(notes)
 
     sheets = label_sheets(tree)
-    return (replace(reading, read=partial(read, reading)) for reading in _readings(tree, sheets, choices))
+    return (replace(candidate, read=partial(read, candidate)) for candidate in _candidates(tree, sheets, choices))
 
 
-def _readings(tree: Tree, sheets: list[LabelSheet], choices: Choices) -> Iterator[Reading]:
+def _candidates(tree: Tree, sheets: list[LabelSheet], choices: Choices) -> Iterator[Reading]:
     shaped = [
-        found for reader in (box_reading, runs_reading, _layers_reading) if (found := reader(tree, sheets, choices))
+        found
+        for reader in (detect_boxes, detect_run_lengths, _detect_mask_columns)
+        if (found := reader(tree, sheets, choices))
     ]
     yield from shaped
-    if sheets and not any(reading.task == "detect" or not choices.target for reading in shaped):
+    if sheets and not any(candidate.task == "detect" or not choices.target for candidate in shaped):
         parts, hint = [], ""
         for sheet in sheets:
-            values, name = _values(tree, sheet, choices.target)
+            values, name = _row_labels(tree, sheet, choices.target)
             hint = hint or name
             for split, rows in sheet.by_split().items():
                 labels = [values[row.number] for row in rows]
                 parts.append(sheet.part(tree, [row.cells[sheet.image] for row in rows], labels, split, not any(labels)))
-        for reading in value_readings("csv", 0.6 if shaped else 0.7, tree, choices, parts, [], hint):
-            yield replace(reading, read=partial(_noting_joined, reading)) if hint == _MARKED else reading
+        for candidate in detect_values("csv", 0.6 if shaped else 0.7, tree, choices, parts, [], hint):
+            yield (
+                replace(candidate, read=partial(_warn_of_joined_classes, candidate)) if hint == _ONE_HOT else candidate
+            )
 
 
-def _noting_joined(reading: Reading, notes: Notes) -> Iterator[Record]:
-    for record in reading.read(notes):
+def _warn_of_joined_classes(candidate: Reading, notes: Notes) -> Iterator[Record]:
+    for record in candidate.read(notes):
         if JOINER in (record.label or ""):
-            notes.tally(JOINED, Path(record.path).name)
+            notes.tally(JOINED_WARNING, Path(record.path).name)
         yield record
 
 
-def _values(tree: Tree, sheet: LabelSheet, target: str | None) -> tuple[dict[int, str], str]:
-    """The label in each row, and what the sheet calls it."""
-    place = sheet.label_column(target)
-    others = [at for at in range(len(sheet.headers)) if at not in (sheet.image, sheet.column(SPLIT))]
-    others = [at for at in others if len(others) == 1 or not IMAGE.fullmatch(sheet.headers[at])]
-    if place is None and len(others) == 1 and not (_measures(sheet, others[0]) and has_classes(tree)):
-        place = others[0]
-    if place is not None:
-        return {row.number: row.cells[place] for row in sheet.rows}, sheet.headers[place]
+def _row_labels(tree: Tree, sheet: LabelSheet, target: str | None) -> tuple[dict[int, str], str]:
+    """Return the label of each row, and the name of the label column."""
+    index = sheet.label_column(target)
+    others = [at for at in range(len(sheet.headers)) if at not in (sheet.image, sheet.column(SPLIT_HEADER))]
+    others = [at for at in others if len(others) == 1 or not IMAGE_HEADER.fullmatch(sheet.headers[at])]
+    if index is None and len(others) == 1 and not (_is_measurement(sheet, others[0]) and has_classes(tree)):
+        index = others[0]
+    if index is not None:
+        return {row.number: row.cells[index] for row in sheet.rows}, sheet.headers[index]
     names = sheet.table.columns
     if any(row.cells[at].lower() not in _YES | _NO for row in sheet.rows for at in others):
         choices = [names[at] for at in others]
         message = f"Say which column of {sheet.file} holds the labels, with --target: {', '.join(choices)}."
         raise ChoiceNeeded(message, "target", choices)
     marked = {row.number: [names[at] for at in others if row.cells[at].lower() in _YES] for row in sheet.rows}
-    return {number: joined(classes) for number, classes in marked.items()}, _MARKED
+    return {number: join_classes(classes) for number, classes in marked.items()}, _ONE_HOT
 
 
-def _measures(sheet: LabelSheet, place: int) -> bool:
+def _is_measurement(sheet: LabelSheet, index: int) -> bool:
     """Whether a named column holds numbers that seldom repeat, such as the sizes of the files."""
-    cells = [row.cells[place] for row in sheet.rows[:1000]]
+    cells = [row.cells[index] for row in sheet.rows[:1000]]
     numbers = all(re.fullmatch(r"[-\d.,]*", cell) for cell in cells)
     return sheet.table.has_header and numbers and 2 * len(set(cells)) > len(cells)
 
 
-def _layers_reading(tree: Tree, sheets: list[LabelSheet], choices: Choices) -> Reading | None:
-    """Sheets that name a binary mask for each class of an image: a row for each, or a column."""
-    parts = [] if choices.masks not in (None, "binary") else [each for sheet in sheets for each in _layers(tree, sheet)]
+def _detect_mask_columns(tree: Tree, sheets: list[LabelSheet], choices: Choices) -> Reading | None:
+    """Detect sheets that name a binary mask for each class of an image, in a row or a column each."""
+    parts = (
+        []
+        if choices.masks not in (None, "binary")
+        else [each for sheet in sheets for each in _mask_entries(tree, sheet)]
+    )
     pairs = [
         (image, mask)
         for each in parts
@@ -96,28 +104,28 @@ def _layers_reading(tree: Tree, sheets: list[LabelSheet], choices: Choices) -> R
         for mask in layers
         if image
     ]
-    if len(pairs) <= covered(parts) or not are_binary(tree, pairs):
+    if len(pairs) <= count_images(parts) or not are_binary(tree, pairs):
         return None
 
     def read(notes: Notes) -> Iterator[Record]:
-        entries = merged(tree, parts, notes, {mask for _, mask in pairs})
+        entries = merge_entries(tree, parts, notes, {mask for _, mask in pairs})
         return layered_records(tree, [(image, layers, split) for image, split, layers in entries], notes)
 
-    return Reading("csv", "segment", read, 0.7 * coverage(tree, covered(parts) + len(pairs)))
+    return Reading("csv", "segment", read, 0.7 * coverage(tree, count_images(parts) + len(pairs)))
 
 
-def _layers(tree: Tree, sheet: LabelSheet) -> Iterator[Part[Layers]]:
-    cells = {place: [row.cells[place] for row in sheet.rows if row.cells[place]] for place in sheet.columns(".*")}
-    places = [place for place, own in cells.items() if own and all(suffix_of(cell) in SUFFIXES for cell in own)]
-    column = sheet.label_column(None, places)
-    for split, rows in sheet.by_split().items() if places else ():
+def _mask_entries(tree: Tree, sheet: LabelSheet) -> Iterator[FileEntries[Layers]]:
+    cells = {index: [row.cells[index] for row in sheet.rows if row.cells[index]] for index in sheet.columns(".*")}
+    indices = [index for index, own in cells.items() if own and all(suffix_of(cell) in SUFFIXES for cell in own)]
+    column = sheet.label_column(None, indices)
+    for split, rows in sheet.by_split().items() if indices else ():
         found: dict[str, Layers] = {row.cells[sheet.image]: {} for row in rows}
         part = sheet.part(tree, list(found), list(found.values()), split)
-        among = Finder(tree, without=set(part.images))
-        for place in places:
-            filled = [row for row in rows if row.cells[place]]
-            for row, mask in zip(filled, among.find([row.cells[place] for row in filled], sheet.file), strict=True):
+        among = ImageResolver(tree, without=set(part.images))
+        for index in indices:
+            filled = [row for row in rows if row.cells[index]]
+            for row, mask in zip(filled, among.find([row.cells[index] for row in filled], sheet.file), strict=True):
                 label = "" if column is None else row.cells[column]
-                label = without_label_words(sheet.table.columns[place]) if len(places) > 1 else label
-                found[row.cells[sheet.image]][mask or row.cells[place]] = label
+                label = without_label_words(sheet.table.columns[index]) if len(indices) > 1 else label
+                found[row.cells[sheet.image]][mask or row.cells[index]] = label
         yield part

@@ -14,17 +14,17 @@ from lenscast.core.file_tree import Tree
 from lenscast.core.filenames import name_of, split_of, suffix_of
 from lenscast.core.images import SUFFIX, SUFFIXES
 from lenscast.core.tables.table import TABLES, Row, Table
-from lenscast.core.tables.workbook import Sheet, sheets_in
+from lenscast.core.tables.workbook import TableSheet, sheets_in
 from lenscast.datasets.formats.folders import has_classes
-from lenscast.datasets.parsing.merging import Part, part
+from lenscast.datasets.parsing.merging import FileEntries, resolve_entries
 from lenscast.datasets.parsing.reading import Notes
-from lenscast.datasets.parsing.resolve_paths import finder
+from lenscast.datasets.parsing.resolve_paths import image_resolver
 
 T = TypeVar("T")
 
 # Headers in lower case and without punctuation.
-IMAGE = re.compile(r"(image|img|file|picture|photo)(name|path|id|file|filename)?s?|path|name|id|idcode")
-SPLIT = re.compile(r"split|set|subset|dataset|partition|usage")
+IMAGE_HEADER = re.compile(r"(image|img|file|picture|photo)(name|path|id|file|filename)?s?|path|name|id|idcode")
+SPLIT_HEADER = re.compile(r"split|set|subset|dataset|partition|usage")
 _LABEL = re.compile(r"(label|class|category|mask)(name|path|file)?s?|text|transcription|words?|target|species|breed")
 _LABEL_NUMBER = re.compile(r"(label|class|category)(id|index)|cls|name|type|y")
 _OBJECT_LABEL = re.compile(r"(object|defect|damage|cell)(type|class|name|label)|defect|object|organ|tag|kind")
@@ -34,54 +34,56 @@ _IMAGE_AND_LABEL = re.compile(r"(image|img|file)(name|id)?(label|class|category)
 @dataclass(slots=True)
 class LabelSheet:
     file: str
-    source: Sheet
+    source: TableSheet
     table: Table
     headers: list[str]
-    image: int  # the place of the column of images
+    image: int  # the index of the image column
     rows: list[Row]
 
     def columns(self, pattern: str | re.Pattern[str], used: Collection[int] = ()) -> list[int]:
-        places = (place for place, name in enumerate(self.headers) if re.fullmatch(pattern, name))
-        return [place for place in places if place != self.image and place not in used]
+        indices = (index for index, name in enumerate(self.headers) if re.fullmatch(pattern, name))
+        return [index for index in indices if index != self.image and index not in used]
 
     def column(self, pattern: str | re.Pattern[str], used: Collection[int] = ()) -> int | None:
         return next(iter(self.columns(pattern, used)), None)
 
     def label_column(self, target: str | None, shapes: Collection[int] = ()) -> int | None:
-        """`shapes` are the columns that give each row's box or mask, if the sheet has those."""
+        """Return the label column. `shapes` are the columns that hold each row's box or mask, if any."""
         if target and len(self.headers) == 1:
             return None
-        if target and (place := self.table.columns.index(self.table.column(target))) not in shapes:
-            return place
+        if target and (index := self.table.columns.index(self.table.column(target))) not in shapes:
+            return index
         found = (self.column(pattern, shapes) for pattern in (_LABEL, _LABEL_NUMBER, *[_OBJECT_LABEL] * bool(shapes)))
-        return next((place for place in found if place is not None), None)
+        return next((index for index in found if index is not None), None)
 
     def size_columns(self, used: Collection[int] = ()) -> list[int]:
-        """Those of the image's width and height, or none."""
+        """Return the columns of the image's width and height, or an empty list."""
         sides = [self.column(f"(image|img)?{side}|(image|img){side[0]}", used) for side in ("width", "height")]
-        return [] if None in sides else [place for place in sides if place is not None]
+        return [] if None in sides else [index for index in sides if index is not None]
 
     def by_split(self) -> dict[str | None, list[Row]]:
-        column, groups = self.column(SPLIT), defaultdict(list)
+        column, groups = self.column(SPLIT_HEADER), defaultdict(list)
         for row in self.rows:
             groups[None if column is None else split_of(normalize("NFKC", row.cells[column]))].append(row)
         return groups
 
-    def part(self, tree: Tree, names: Sequence[str], labels: Sequence[T], split: str | None, rank: int = 0) -> Part[T]:
-        return part(tree, self.file, names, labels, rank, split or split_of(self.source.name))
+    def part(
+        self, tree: Tree, names: Sequence[str], labels: Sequence[T], split: str | None, rank: int = 0
+    ) -> FileEntries[T]:
+        return resolve_entries(tree, self.file, names, labels, rank, split or split_of(self.source.name))
 
     def note_unknown_splits(self, notes: Notes) -> None:
-        if (column := self.column(SPLIT)) is not None:
+        if (column := self.column(SPLIT_HEADER)) is not None:
             for name in filter(None, (row.cells[column] for row in self.by_split()[None])):
                 notes.tally("Rows whose split is not train, val or test, and was not used", name)
 
 
 def label_sheets(tree: Tree) -> list[LabelSheet]:
-    files = tree.matching(lambda path: suffix_of(path) in TABLES or _heads_shapes(tree, path))
+    files = tree.matching(lambda path: suffix_of(path) in TABLES or _has_shape_header(tree, path))
     return [sheet for file in files if "submission" not in name_of(file).lower() for sheet in _sheets_in(tree, file)]
 
 
-def _heads_shapes(tree: Tree, path: str) -> bool:
+def _has_shape_header(tree: Tree, path: str) -> bool:
     return suffix_of(path) == ".txt" and bool(re.search(r"(?i)(x_?min.*y_?min|encoded_?pixels).*\n", tree.head(path)))
 
 
@@ -108,35 +110,35 @@ def _sheets_in(tree: Tree, file: str) -> Iterator[LabelSheet]:
         prose = (
             source.name
             and len(table.columns) == 1
-            and not any(finder(tree).find([row.cells[0] for row in start], file))
+            and not any(image_resolver(tree).find([row.cells[0] for row in start], file))
         )
         if not prose and (sheet := _label_sheet(tree, file, source, table, start)):
             yield sheet
 
 
-def _label_sheet(tree: Tree, file: str, source: Sheet, table: Table, start: list[Row]) -> LabelSheet | None:
+def _label_sheet(tree: Tree, file: str, source: TableSheet, table: Table, start: list[Row]) -> LabelSheet | None:
     headers = [re.sub(r"[\W_]|^b?box|\(.*\)$", "", name.lower()) or name.lower() for name in table.columns]
-    columns = [[row.cells[place] for row in start if row.cells[place]] for place in range(len(headers))]
-    places = [at for at, cells in enumerate(columns) if 2 * sum(suffix_of(c) in SUFFIXES for c in cells) > len(cells)]
-    for place, cells in enumerate(columns) if not places else ():
+    columns = [[row.cells[index] for row in start if row.cells[index]] for index in range(len(headers))]
+    indices = [at for at, cells in enumerate(columns) if 2 * sum(suffix_of(c) in SUFFIXES for c in cells) > len(cells)]
+    for index, cells in enumerate(columns) if not indices else ():
         joined = cells and all(_image_and_label(cell, False)[1] for cell in cells)
-        if joined or (_IMAGE_AND_LABEL.fullmatch(headers[place]) and "_" in "".join(cells)):
-            rows = [row for row in table.cells() if row.cells[place]]
+        if joined or (_IMAGE_AND_LABEL.fullmatch(headers[index]) and "_" in "".join(cells)):
+            rows = [row for row in table.cells() if row.cells[index]]
             for row in rows:
-                row.cells[place], label = _image_and_label(row.cells[place], True)
+                row.cells[index], label = _image_and_label(row.cells[index], True)
                 row.cells.append(label)
-            return LabelSheet(file, source, table, [*headers, "class"], place, rows)
-        named_so = IMAGE.fullmatch(headers[place]) or place == 0
-        if named_so and 2 * sum(map(bool, finder(tree).find(cells, file))) > len(cells):
-            places.append(place)
-    if not places or (len(headers) == 1 and " " in "".join(columns[0]) and not table.has_header):
+            return LabelSheet(file, source, table, [*headers, "class"], index, rows)
+        named_so = IMAGE_HEADER.fullmatch(headers[index]) or index == 0
+        if named_so and 2 * sum(map(bool, image_resolver(tree).find(cells, file))) > len(cells):
+            indices.append(index)
+    if not indices or (len(headers) == 1 and " " in "".join(columns[0]) and not table.has_header):
         return None
-    image = min(places, key=lambda place: ("mask" in headers[place], not IMAGE.fullmatch(headers[place])))
+    image = min(indices, key=lambda index: ("mask" in headers[index], not IMAGE_HEADER.fullmatch(headers[index])))
     return LabelSheet(file, source, table, headers, image, [row for row in table.cells() if row.cells[image]])
 
 
 def _image_and_label(cell: str, sure: bool) -> tuple[str, str]:
-    """Kaggle joins them, as in `a.jpg_crack`. Where that is `sure`, the image's name may lack its suffix."""
+    """Split a cell such as Kaggle's `a.jpg_crack`. If the header makes that `sure`, the name may lack its suffix."""
     for found in re.finditer(r"(\.[A-Za-z]+)_", cell):
         if found[1].lower() in SUFFIXES:
             return cell[: found.end(1)], cell[found.end() :]

@@ -13,26 +13,26 @@ from lenscast.core.errors import LenscastError
 from lenscast.core.file_tree import Tree
 from lenscast.core.filenames import (
     UNLABELLED,
-    common_start,
+    common_prefix_length,
     exact_split,
     folder_of,
     name_of,
-    skeleton,
+    parallel_key,
     split_of,
     stem_of,
     suffix_of,
 )
 from lenscast.core.images import SUFFIXES
-from lenscast.datasets.formats.yolo.lines import Pose
-from lenscast.datasets.parsing.documents import MALFORMED, Unreadable, class_name, read_yaml
-from lenscast.datasets.parsing.list_files import images_in
+from lenscast.datasets.formats.yolo.lines import KeypointShape
+from lenscast.datasets.parsing.documents import MALFORMED, LabelFileError, parse_class_name, read_yaml
+from lenscast.datasets.parsing.list_files import listed_images
 from lenscast.datasets.parsing.reading import Notes
-from lenscast.datasets.parsing.resolve_paths import finder, folded
+from lenscast.datasets.parsing.resolve_paths import image_resolver, normalise_path
 from lenscast.labels.records import SPLITS
 
 _KEY = re.compile(r"""(?m)(^|[{,]\s*)["']?(names|train|nc)["']?\s*:""")
-_NOTHING = ("", "~", "null", "none", "true", "false")  # the settings of a run have `val: true`
-_EXACT = 10**6  # a match that beats any by a path's end
+_EMPTY_VALUES = ("", "~", "null", "none", "true", "false")  # the settings of a run have `val: true`
+_EXACT = 10**6  # the score of an exact match, which beats any match by a path's end
 
 
 @dataclass(slots=True, eq=False)
@@ -40,7 +40,7 @@ class DataYaml:
     file: str = ""
     names: dict[int, str] = field(default_factory=dict)
     entries: list[tuple[str, str]] = field(default_factory=list)  # a split, and its folder, list or image as written
-    pose: Pose = ()
+    pose: KeypointShape = ()
     point_names: dict[int, list[str]] = field(default_factory=dict)  # by class
     mirror: list[int] = field(default_factory=list)
     task: str = ""
@@ -55,14 +55,14 @@ class DataYaml:
 
 
 def data_yamls(tree: Tree) -> list[DataYaml]:
-    """Those that describe data, and not a model or a run. Where a folder has several, `data.yaml` comes first."""
+    """Parse the YAML files that describe data, and not a model or a run. In each folder, `data.yaml` comes first."""
     files = [path for path in tree.ending(".yaml", ".yml") if _KEY.search(tree.head(path))]
     found: list[DataYaml] = []
     failures = []
     for file in sorted(files, key=lambda path: (path.count("/"), *_precedence(path))):
         try:
             found += filter(None, [_read(tree, file)])
-        except Unreadable as error:
+        except LabelFileError as error:
             if "data" in name_of(file).lower():
                 raise
             failures.append(error)
@@ -72,46 +72,48 @@ def data_yamls(tree: Tree) -> list[DataYaml]:
 
 
 def data_yaml_above(tree: Tree) -> list[DataYaml]:
-    """For a source that is a part of a data set. It gives the classes, but the user has chosen the images."""
-    files = [path for path in tree.beside("..") if path.lower().endswith("data.yaml")]
+    """Find the `data.yaml` above a source that is part of a data set. Only its classes are used."""
+    files = [path for path in tree.files_in("..") if path.lower().endswith("data.yaml")]
     return list(filter(None, [_read(tree, min(files, key=_precedence))])) if files else []
 
 
 class DataYamls:
-    """What the files of a source say together. It may hold several data sets, each with its own."""
+    """Combines the YAML files of a source, which may hold several data sets."""
 
     def __init__(self, tree: Tree, found: list[DataYaml], images: Collection[str]) -> None:
         self.tree = tree
-        rivals = defaultdict(list)
+        alternatives = defaultdict(list)
         for settings in found:
             _resolve(tree, settings, images)
             if settings.names or settings.splits:
-                rivals[settings.folder].append(settings)
-        self.used = [settings for each in rivals.values() for settings in _chosen(tree, each)]
+                alternatives[settings.folder].append(settings)
+        self.used = [settings for each in alternatives.values() for settings in _choose(tree, each)]
         self._scopes: dict[DataYaml, str] = {}  # the folder in which each decides what is used
-        self._naming: dict[str, DataYaml] = {}
+        self._by_image: dict[str, DataYaml] = {}
         for settings in self.used:
             above = (scope for other, scope in self._scopes.items() if other.folder != settings.folder)
             if settings.splits and not f"{settings.folder}/".startswith(tuple(above)):
                 self._scopes[settings] = _scope(settings)
-                self._naming = dict.fromkeys(settings.splits, settings) | self._naming
-        self.splits = {image: settings.splits[image] for image, settings in self._naming.items()}
+                self._by_image = dict.fromkeys(settings.splits, settings) | self._by_image
+        self.splits = {image: settings.splits[image] for image, settings in self._by_image.items()}
         self._left_out: dict[str, str | None] = {}
 
     def naming(self, image: str) -> DataYaml | None:
-        return self._naming.get(image)
+        return self._by_image.get(image)
 
-    def describing(self, file: str, naming: DataYaml | None) -> DataYaml:
-        """The one whose classes a label file uses: the nearest above it, or else the one that names its image."""
+    def for_label_file(self, file: str, naming: DataYaml | None) -> DataYaml:
+        """Return the YAML whose classes a label file uses: the nearest above it, or else the one that lists its
+        image.
+        """
         above = [each for each in self.used if each.names and each.folder and file.startswith(f"{each.folder}/")]
         if above and not (naming and naming.folder == above[-1].folder):
             return above[-1]
         general = [each for each in self.used if each.names and each.folder in ("", "..")]
         return naming or next(iter(general), self.used[0] if len(self.used) == 1 else DataYaml())
 
-    def leaves_out(self, image: str) -> str | None:
-        """The file that decides on an image's folder, if it does not name the image."""
-        if image in self._naming:
+    def excluded_by(self, image: str) -> str | None:
+        """Return the YAML file that governs an image's folder and omits the image, if there is one."""
+        if image in self._by_image:
             return None
         if (folder := folder_of(image)) not in self._left_out:
             deciding = [each for each, scope in self._scopes.items() if image.startswith(scope) and each.folder != ".."]
@@ -124,12 +126,12 @@ class DataYamls:
         return self._left_out[folder]
 
     def label_files(self) -> dict[str, str]:
-        """That of each named image, where Ultralytics looks for it."""
+        """Return the label file of each listed image, found where Ultralytics looks for it."""
         listings: dict[str, dict[str, str]] = {}
         pairs = {}
-        for image in self._naming:
+        for image in self._by_image:
             if (folder := folder_of(image)) not in listings:
-                files = (file for each in _label_folders(folder)[::-1] for file in self.tree.beside(each))
+                files = (file for each in _label_folders(folder)[::-1] for file in self.tree.files_in(each))
                 listings[folder] = {stem_of(file): file for file in files if suffix_of(file) == ".txt"}
             if file := listings[folder].get(stem_of(image)):
                 pairs[image] = file
@@ -148,10 +150,10 @@ class DataYamls:
                 notes.skip(self.tree.peek(file), f"the data is read as {self.used[0].file} describes it")
 
 
-def _chosen(tree: Tree, rivals: list[DataYaml]) -> list[DataYaml]:
-    """Among the files of one folder. Several are used only if they agree, or describe different images."""
-    ranks = {each: (not each.names, not each.splits, _precedence(each.file)) for each in rivals}
-    chosen = [each for each in rivals if ranks[each] == min(ranks.values())]
+def _choose(tree: Tree, alternatives: list[DataYaml]) -> list[DataYaml]:
+    """Choose among one folder's files. Several are used only if they agree, or describe different images."""
+    ranks = {each: (not each.names, not each.splits, _precedence(each.file)) for each in alternatives}
+    chosen = [each for each in alternatives if ranks[each] == min(ranks.values())]
     for one, other in itertools.combinations(chosen, 2):
         shared = one.splits.keys() & other.splits.keys()
         renamed = one.names != other.names and (shared or not one.splits)
@@ -164,15 +166,15 @@ def _chosen(tree: Tree, rivals: list[DataYaml]) -> list[DataYaml]:
 
 
 def _scope(settings: DataYaml) -> str:
-    """The folder that holds the file and its images, with its slash."""
-    folders = {settings.folder, *filter(_leads_in, map(folder_of, settings.splits))}
+    """Return the folder that holds both the file and its images, with a trailing slash."""
+    folders = {settings.folder, *filter(_is_inside_source, map(folder_of, settings.splits))}
     return f"{posixpath.commonpath(list(folders))}/".lstrip("/")
 
 
 def _resolve(tree: Tree, settings: DataYaml, images: Collection[str]) -> None:
-    """Find the images of its entries: among `images`, or outside the source where it leads there."""
-    held = _by_place(tree, images)
-    exact = {entry: _exact(tree, settings, entry, held) for _, entry in settings.entries}
+    """Resolve the file's entries to images, among `images` or outside the source."""
+    held = _images_by_folder(tree, images)
+    exact = {entry: _match_exactly(tree, settings, entry, held) for _, entry in settings.entries}
     # An absolute path may be that of the original, of which the source is a copy.
     trusted = not images or any(exact.values())
     matches: dict[str, tuple[int, str]] = {}
@@ -181,9 +183,13 @@ def _resolve(tree: Tree, settings: DataYaml, images: Collection[str]) -> None:
         relative = not _is_absolute(posixpath.join(settings.home, entry))
         if place is not None:
             matches[entry] = _EXACT, place
-        elif (trusted or relative) and settings.folder != ".." and (found := _outside(tree, settings, entry)):
+        elif (
+            (trusted or relative)
+            and settings.folder != ".."
+            and (found := _images_outside_source(tree, settings, entry))
+        ):
             outside[entry] = found
-        elif match := _by_end(tree, settings, entry, held):
+        elif match := _match_by_suffix(tree, settings, entry, held):
             matches[entry] = match
     best: dict[str, int] = defaultdict(int)
     for shared, place in matches.values():
@@ -193,7 +199,7 @@ def _resolve(tree: Tree, settings: DataYaml, images: Collection[str]) -> None:
         found = outside.get(entry, [])
         if (match := matches.get(entry)) and match[0] == best[match[1]]:
             found = held[match[1]]
-            if suffix_of(file := found[0]) == ".txt" and (found := images_in(tree, file)):
+            if suffix_of(file := found[0]) == ".txt" and (found := listed_images(tree, file)):
                 settings.lists.append(file)
         if found:
             named.append((len(found), SPLITS.index(split), found))
@@ -205,7 +211,9 @@ def _resolve(tree: Tree, settings: DataYaml, images: Collection[str]) -> None:
 
 
 def _label_folders(folder: str) -> list[str]:
-    """Where the labels of a folder of images are: the last `images` in its path becomes `labels`; or beside them."""
+    """Return the folders that may hold the labels: the path with its last `images` as `labels`, and the folder
+    itself.
+    """
     before, found, after = f"/{folder}/".rpartition("/images/")
     return [f"{before}/labels/{after}"[1:-1], folder] if found else [folder]
 
@@ -222,13 +230,13 @@ def _read(tree: Tree, file: str) -> DataYaml | None:
     try:
         names = content.get("names") or []
         numbered = names.items() if isinstance(names, dict) else enumerate(names if isinstance(names, list) else [])
-        settings = DataYaml(file, dict(sorted((int(index), class_name(name)) for index, name in numbered)))
+        settings = DataYaml(file, dict(sorted((int(index), parse_class_name(name)) for index, name in numbered)))
         for key, value in content.items():
             if (split := exact_split(key)) and not isinstance(value, dict):
                 entries = (
                     entry.strip().replace("\\", "/") for entry in (value if isinstance(value, list) else [value])
                 )
-                settings.entries += [(split, entry) for entry in entries if entry.lower() not in _NOTHING]
+                settings.entries += [(split, entry) for entry in entries if entry.lower() not in _EMPTY_VALUES]
         if not settings.names and not settings.entries:
             return None
         if pose := tuple(map(int, content.get("kpt_shape") or ())):
@@ -239,19 +247,21 @@ def _read(tree: Tree, file: str) -> DataYaml | None:
             numbers = {name: index for index, name in settings.names.items()}
             for key, points in given.items() if isinstance(given, dict) else [("0", given)]:
                 if len(points) == count:
-                    index = int(key) if key.isdecimal() else numbers[class_name(key)]
-                    settings.point_names[index] = list(map(class_name, points))
+                    index = int(key) if key.isdecimal() else numbers[parse_class_name(key)]
+                    settings.point_names[index] = list(map(parse_class_name, points))
             if sorted(mirror := list(map(int, content.get("flip_idx") or ()))) == list(range(count)):
                 settings.mirror = mirror
         settings.task, home = content.get("task", "").strip(), content.get("path", "").strip().replace("\\", "/")
-        settings.home = "" if home.lower() in _NOTHING else home
+        settings.home = "" if home.lower() in _EMPTY_VALUES else home
     except MALFORMED:
-        raise Unreadable(tree.absolute(file), "its names, splits or kpt_shape are not as YOLO writes them") from None
+        raise LabelFileError(
+            tree.absolute(file), "its names, splits or kpt_shape are not as YOLO writes them"
+        ) from None
     return settings
 
 
-def _by_place(tree: Tree, images: Iterable[str]) -> dict[str, list[str]]:
-    """The images in and below each folder, by its folded absolute path."""
+def _images_by_folder(tree: Tree, images: Iterable[str]) -> dict[str, list[str]]:
+    """Index the images in and below each folder by the folder's normalised absolute path."""
     folders = defaultdict(list)
     for image in images:
         folders[folder_of(image)].append(image)
@@ -259,12 +269,12 @@ def _by_place(tree: Tree, images: Iterable[str]) -> dict[str, list[str]]:
     for folder, inside in folders.items():
         parts = folder.split("/") if folder else []
         for depth in range(parts.count("..") + (".." in parts), len(parts) + 1):
-            held[_place(tree, "/".join(parts[:depth]))] += inside
+            held[_path_key(tree, "/".join(parts[:depth]))] += inside
     return held
 
 
-def _place(tree: Tree, path: str) -> str:
-    return folded(tree.absolute(path).replace(os.sep, "/"))
+def _path_key(tree: Tree, path: str) -> str:
+    return normalise_path(tree.absolute(path).replace(os.sep, "/"))
 
 
 def _is_absolute(path: str) -> bool:
@@ -280,10 +290,10 @@ def _candidates(tree: Tree, settings: DataYaml, entry: str) -> Iterator[str]:
                 yield "" if (path := tree.relative(tree.absolute(path))) == "." else path
 
 
-def _exact(tree: Tree, settings: DataYaml, entry: str, held: dict[str, list[str]]) -> str | None:
+def _match_exactly(tree: Tree, settings: DataYaml, entry: str, held: dict[str, list[str]]) -> str | None:
     for path in _candidates(tree, settings, entry):
-        place = _place(tree, path)
-        if place not in held and _leads_in(path) and _is_entry(path) and Path(tree.absolute(path)).is_file():
+        place = _path_key(tree, path)
+        if place not in held and _is_inside_source(path) and _is_entry(path) and Path(tree.absolute(path)).is_file():
             held[place] = [path]
         if place in held:
             return place
@@ -294,41 +304,46 @@ def _is_entry(file: str) -> bool:
     return suffix_of(file) == ".txt" or suffix_of(file) in SUFFIXES
 
 
-def _leads_in(path: str) -> bool:
+def _is_inside_source(path: str) -> bool:
     return not f"{path}/".startswith("../") and not _is_absolute(path)
 
 
-def _outside(tree: Tree, settings: DataYaml, entry: str) -> list[str]:
-    """Only a folder that has labels is listed, so that a stray path cannot send the import through a whole disk."""
+def _images_outside_source(tree: Tree, settings: DataYaml, entry: str) -> list[str]:
+    """List an entry's images outside the source.
+
+    The folder must have labels, so that a wrong path never scans a disk.
+    """
     for path in _candidates(tree, settings, entry):
         place = Path(tree.absolute(path))
-        if _leads_in(path) or not os.access(place, os.R_OK):
+        if _is_inside_source(path) or not os.access(place, os.R_OK):
             continue
         if place.is_file() and _is_entry(path):
-            return images_in(tree, path) if suffix_of(path) == ".txt" else [path]
-        twin = _label_folders(path)[0]
-        labels = Path(tree.absolute(twin if twin != path else f"{path}/labels"))
+            return listed_images(tree, path) if suffix_of(path) == ".txt" else [path]
+        match = _label_folders(path)[0]
+        labels = Path(tree.absolute(match if match != path else f"{path}/labels"))
         if labels.is_dir() or any(place.glob("*.txt")):
             return [f"{path}/{image}" for image in Tree(place, None, tree.progress).images]
     return []
 
 
-def _by_end(tree: Tree, settings: DataYaml, entry: str, held: dict[str, list[str]]) -> tuple[int, str] | None:
-    """The one folder or file whose path ends most like another computer's, and in how many parts."""
-    written = folded(posixpath.normpath(posixpath.join(settings.home, entry))).split("/")[::-1]
+def _match_by_suffix(tree: Tree, settings: DataYaml, entry: str, held: dict[str, list[str]]) -> tuple[int, str] | None:
+    """Match another computer's path by its end. Return the number of matching parts and the only best match."""
+    written = normalise_path(posixpath.normpath(posixpath.join(settings.home, entry))).split("/")[::-1]
     if suffix_of(entry) in SUFFIXES:
-        if not (file := finder(tree).find([entry], settings.file)[0]):
+        if not (file := image_resolver(tree).find([entry], settings.file)[0]):
             return None
-        held[_place(tree, file)] = [file]
-        return 1, _place(tree, file)
+        held[_path_key(tree, file)] = [file]
+        return 1, _path_key(tree, file)
     if suffix_of(entry) == ".txt":
-        held |= {_place(tree, path): [path] for path in tree.ending(".txt") if folded(name_of(path)) == written[0]}
-    start = _place(tree, settings.folder)
+        held |= {
+            _path_key(tree, path): [path] for path in tree.ending(".txt") if normalise_path(name_of(path)) == written[0]
+        }
+    start = _path_key(tree, settings.folder)
     ranks = {}
     for place in held:
-        shared = common_start(written, place.split("/")[::-1])
+        shared = common_prefix_length(written, place.split("/")[::-1])
         # `images` alone says nothing, unless that is all of the way from the file to the folder.
-        if shared and (skeleton("/".join(written[:shared])) or shared >= place.count("/") - start.count("/")):
+        if shared and (parallel_key("/".join(written[:shared])) or shared >= place.count("/") - start.count("/")):
             ranks[place] = shared, place.startswith(f"{start}/")
     best = max(ranks.values(), default=(0, False))
     places = [place for place, rank in ranks.items() if rank == best]

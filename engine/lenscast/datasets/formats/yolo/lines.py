@@ -8,64 +8,64 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lenscast.core import limits
-from lenscast.datasets.parsing.coordinates import box_around
-from lenscast.datasets.parsing.documents import numbers
+from lenscast.datasets.parsing.coordinates import bounding_box
+from lenscast.datasets.parsing.documents import parse_coordinates
 from lenscast.datasets.parsing.keypoints import visibility
 from lenscast.labels.records import Shape
 
-Pose = tuple[int, ...]  # how many points, and with two values or three; empty for none
+KeypointShape = tuple[int, ...]  # how many points, and with two values or three; empty for none
 
-_REMARK = re.compile(r"[\s,;](?!nan|inf)(?:#|[^\W\d]).*", re.IGNORECASE)  # such as the class's name
-_NO_FRACTION = 2  # from here on, a number is a track id or a score in per cent
+_TRAILING_TEXT = re.compile(r"[\s,;](?!nan|inf)(?:#|[^\W\d]).*", re.IGNORECASE)  # such as the class's name
+_NOT_NORMALISED = 2  # from here on, a number is a track id or a score in per cent
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
-    """What all the lines of a data set have in common."""
+class LineLayout:
+    """The columns that all label lines of a data set share."""
 
-    pose: Pose = ()
+    pose: KeypointShape = ()
     tracked: bool = False  # they end in a score and a track id
 
 
-def values_of(line: str) -> tuple[int, list[float]]:
-    """The class number, and the numbers after it."""
+def parse_line(line: str) -> tuple[int, list[float]]:
+    """Parse a line into its class index and the numbers after it."""
     if "," in line or ";" in line:
         # A comma between two digits is a decimal mark, unless nothing else separates the values.
-        line = _REMARK.sub("", line).strip(",; ")
+        line = _TRAILING_TEXT.sub("", line).strip(",; ")
         line = line.replace(";" if re.search(r"\d[\s;]+[-\d.]", line) else ",", " ")
     try:
-        index, *values = numbers(line.split())
+        index, *values = parse_coordinates(line.split())
     except ValueError:
-        index, *values = numbers(_REMARK.sub("", line).split())
+        index, *values = parse_coordinates(_TRAILING_TEXT.sub("", line).split())
     if not (index.is_integer() and 0 <= index < limits.CLASSES) or len(values) < 4:
         raise ValueError("not a class number and four more")
     return int(index), values
 
 
-def layout_of(rows: Sequence[list[float]]) -> Layout:
-    """For a data set whose settings do not say, from some of its lines."""
-    if pose := _pose_of([row for row in rows if len(row) > 6]):
-        return Layout(pose)
+def infer_layout(rows: Sequence[list[float]]) -> LineLayout:
+    """Infer the columns from sample lines, for a data set whose YAML does not state them."""
+    if pose := _infer_keypoint_shape([row for row in rows if len(row) > 6]):
+        return LineLayout(pose)
     # Track 1 looks like a last corner on the picture's lower edge, but no data set has that on every line.
     even = [row for row in rows if len(row) >= 6 and not len(row) % 2]
     first = all(row[-1] == 1 and all(0 < abs(value) < 1 for value in row[:-1]) for row in even)
     ids = any(all(not row[end] % 1 for row in even) and any(row[end] > 1 for row in even) for end in (-1, -2))
-    return Layout(tracked=bool(even) and (first or ids))
+    return LineLayout(tracked=bool(even) and (first or ids))
 
 
-def shape_of(values: list[float], layout: Layout) -> Shape:
-    """In fractions of the image's size."""
+def parse_shape(values: list[float], layout: LineLayout) -> Shape:
+    """Parse a line's numbers into a shape, in normalised coordinates."""
     pose, count = layout.pose, len(values)
-    if not pose and count > 7 and _NO_FRACTION in values[6:-2:3]:  # a visibility, among lines of other kinds
-        pose = _pose_of([values])
+    if not pose and count > 7 and _NOT_NORMALISED in values[6:-2:3]:  # a visibility, among lines of other kinds
+        pose = _infer_keypoint_shape([values])
     if count >= 6 and not pose:
         count -= count % 2 or 2 * layout.tracked
-        while count >= 6 and max(values[count - 2 : count]) >= _NO_FRACTION:
+        while count >= 6 and max(values[count - 2 : count]) >= _NOT_NORMALISED:
             count -= 2
         if count >= 6:
-            return Shape("", box_around(values[:count]), [values[:count]])
-    x, y, across, down = values[:4]
-    shape = Shape("", [x - across / 2, y - down / 2, x + across / 2, y + down / 2])
+            return Shape("", bounding_box(values[:count]), [values[:count]])
+    x, y, width, height = values[:4]
+    shape = Shape("", [x - width / 2, y - height / 2, x + width / 2, y + height / 2])
     if pose and 0 <= count - 4 - pose[0] * pose[1] <= 2:
         shape.points = _points(values, pose)
     elif pose and count > 6:
@@ -73,14 +73,14 @@ def shape_of(values: list[float], layout: Layout) -> Shape:
     return shape
 
 
-def _points(values: list[float], pose: Pose) -> list[list[float]]:
+def _points(values: list[float], pose: KeypointShape) -> list[list[float]]:
     count, size = pose
     rows = (values[start : start + size] for start in range(4, 4 + count * size, size))
     return [[*row[:2], visibility(row[2]) if size == 3 else 2 * (min(row) >= 0 and any(row))] for row in rows]
 
 
-def _pose_of(rows: Sequence[list[float]]) -> Pose:
-    """Poses are all as long, and their points lie in their box."""
+def _infer_keypoint_shape(rows: Sequence[list[float]]) -> KeypointShape:
+    """Infer the keypoint shape. Pose lines have equal lengths, and their points lie inside their box."""
     if not rows or max(map(len, rows)) - (length := min(map(len, rows))) > 1:
         return ()
     count = (length - 4) // 3
@@ -100,7 +100,7 @@ def _pose_of(rows: Sequence[list[float]]) -> Pose:
     return ()
 
 
-def _are_inside(rows: Sequence[list[float]], pose: Pose) -> bool:
+def _are_inside(rows: Sequence[list[float]], pose: KeypointShape) -> bool:
     inside = [_is_inside(x, y, row) for row in rows for x, y, seen in _points(row, pose) if seen]
     return bool(inside) and sum(inside) >= 0.9 * len(inside)
 

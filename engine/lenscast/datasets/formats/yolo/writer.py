@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from lenscast.datasets.formats.write_job import UNLABELLED, OutputImage, WriteJob
+from lenscast.datasets.formats.write_job import UNLABELLED_SPLIT, OutputImage, WriteJob
 from lenscast.labels import masks
 from lenscast.labels.records import SPLITS, Shape
 from lenscast.labels.sample import IGNORE
@@ -36,7 +36,7 @@ def write(job: WriteJob) -> None:
     splits = set()
     for item in job.items():
         job.save(f"images/{item.split}/{item.name}", item.data)
-        if item.split != UNLABELLED:
+        if item.split != UNLABELLED_SPLIT:
             splits.add(item.split)
             objects = ((job.numbers[label] - first, values) for label, values in _objects(job, item, kind, points))
             lines = (" ".join([str(number), *map(_decimal, values)]) for number, values in objects)
@@ -59,9 +59,9 @@ def _objects(job: WriteJob, item: OutputImage, kind: str, points: int) -> Iterat
     size, shapes = np.array([record.width, record.height]), []
     for shape in () if record.mask else record.shapes or ():
         if shape.ignore:
-            job.lose("Crowds and difficult objects, which YOLO cannot mark, left out", item.name)
+            job.warn_of_loss("Crowds and difficult objects, which YOLO cannot mark, left out", item.name)
         else:
-            job.keep_only(item, shape, *(["points"] if kind in ("box", "pose") else ["polygons", "rle"]))
+            job.warn_of_unsupported(item, shape, *(["points"] if kind in ("box", "pose") else ["polygons", "rle"]))
             shapes.append(shape)
     for shape in _regions(job, item, shapes) if kind == "segment" else shapes:
         if kind in ("box", "pose"):
@@ -74,7 +74,7 @@ def _objects(job: WriteJob, item: OutputImage, kind: str, points: int) -> Iterat
 
 
 def _regions(job: WriteJob, item: OutputImage, shapes: list[Shape]) -> list[Shape]:
-    """Objects of one polygon each that give the sample's mask."""
+    """Return objects of one polygon each that together reproduce the sample's mask."""
     record = item.record
     size = record.width, record.height
     if (mask := job.mask(record) if record.mask else None) is None:
@@ -90,7 +90,7 @@ def _regions(job: WriteJob, item: OutputImage, shapes: list[Shape]) -> list[Shap
             return pieces
     numbers = np.unique(mask).tolist()
     if IGNORE in numbers:
-        job.lose("Masks with ignored pixels, which became background", item.name)
+        job.warn_of_loss("Masks with ignored pixels, which became background", item.name)
     return [
         Shape(job.classes[number], [], [outline])
         for number in numbers
@@ -102,7 +102,7 @@ def _regions(job: WriteJob, item: OutputImage, shapes: list[Shape]) -> list[Shap
 def _outlines(job: WriteJob, item: OutputImage, shape: Shape) -> list[list[float]]:
     outlines = masks.polygons_of(shape, item.record.width, item.record.height)
     if len(outlines) > 1:
-        job.lose("Objects in several pieces, each of which became an object", item.name)
+        job.warn_of_loss("Objects in several pieces, each of which became an object", item.name)
     return outlines
 
 
