@@ -141,8 +141,8 @@ def _infer_convention(tree: Tree, parts: list[FileEntries[list[_RunsCell]]]) -> 
     if 2 * sum(not _ascending(pairs[np.argsort(pairs[:, 0])]) for pairs in several) > len(several):
         return _Convention(0, True, False)
     # Read the wrong way, a region of an image that is not square falls apart into stripes.
-    width, height = (sum(_count_adjacent_runs(pairs, size[side]) for pairs, size in samples) for side in (0, 1))
-    return _Convention(first, False, width > max(2 * height, sum(len(pairs) for pairs, _ in samples) / 2))
+    by_rows, by_columns = (sum(_count_adjacent_runs(pairs, size[side]) for pairs, size in samples) for side in (0, 1))
+    return _Convention(first, False, by_rows > max(2 * by_columns, sum(len(pairs) for pairs, _ in samples) / 2))
 
 
 def _count_adjacent_runs(pairs: Runs, stride: int) -> int:
