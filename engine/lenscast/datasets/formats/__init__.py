@@ -28,8 +28,6 @@ class Format:
         tree.used.clear()  # a file that was only inspected has not been used
         return candidates
 
-    __call__ = detect
-
     def can_write(self, label: LabelKind) -> bool:
         return self.writer is not None and label in self.labels
 

@@ -89,7 +89,6 @@ class Reading:
     read: Callable[[Notes], Iterable[Record]]
     weight: float  # confidence, from 0 to 1; the candidate with the highest is used
     fallback: bool = False  # fits nearly any source, so it is not worth naming as an alternative
-    files: frozenset[str] = frozenset()  # of labels, that its format opened to recognise it; `recognise` fills it in
 
 
 def coverage(tree: Tree, labelled: int) -> float:
