@@ -194,10 +194,6 @@ def next_steps(project: Project) -> tuple[str | None, str | None]:
     return to_undo.title if to_undo else None, to_redo.title if to_redo else None
 
 
-def background(project: Project) -> str | None:
-    return project.background_class
-
-
 def _replace_mask(mask: Mask, record: Record) -> None:
     if record.mask is None:  # its objects stood for the mask, which now takes their place
         record.shapes = None

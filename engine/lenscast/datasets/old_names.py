@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from lenscast.datasets.renames import renamed as renamed
+from lenscast.datasets.renames import renamed
 from lenscast.labels.records import Record
 from lenscast.project import Project
 

@@ -275,9 +275,5 @@ def _source_name(origin: Path) -> str:
     return origin.name if origin.is_dir() else archives.stem(origin)
 
 
-def scan(source: PathName, folder: Path) -> Project:
-    return _read_sources(resolve_origins(source, Choices()), folder, Choices(), silent)
-
-
 def reimport(project: Project, masks: str | None = None) -> Project:
     return import_data([source.origin for source in project.index.sources.all()], project.folder, masks=masks)

@@ -98,7 +98,7 @@ def _row(
         record = renamed(record, renames, project.background_class)
         labels = record.label, record.annotation()
     source_labels = None if labels == given else json.dumps(given)
-    return ImportedRow(source, path, record.part, *labels, record.split, record.width, record.height, source_labels)
+    return source, path, record.part, *labels, record.split, record.width, record.height, source_labels
 
 
 def _source_classes(notes: Notes, used: set[str], renames: Renames) -> list[str]:

@@ -22,17 +22,9 @@ ON CONFLICT (source, path, part) DO UPDATE SET
 
 FileState = tuple[int, int, str, str, bytes | None]  # a sample's id, source, stored path, stamp and digest
 
-
-class ImportedRow(NamedTuple):
-    source: int
-    path: str
-    part: int
-    label: str | None
-    annotation: str | None
-    split: str | None
-    width: int
-    height: int
-    source_labels: str | None  # JSON: the label and the annotation before class renames, if those changed them
+ImportedRow = tuple[int, str, int, str | None, str | None, str | None, int, int, str | None]
+"""A sample's source, stored path, part, label, annotation, split, width and height, and then its label and annotation
+as JSON if class renames have changed them. It is a plain tuple, because SQLite binds those faster."""
 
 
 class ImageInfo(NamedTuple):
