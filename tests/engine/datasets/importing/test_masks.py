@@ -4,9 +4,8 @@ import pytest
 from PIL import Image
 
 from lenscast.core.errors import LenscastError
-from lenscast.datasets.importing.importer import reimport
 from lenscast.datasets.loading.samples import SampleReader
-from support.data_files import picture
+from support.data_files import picture, reimport
 
 
 def bands(*values, size=(40, 30)):
