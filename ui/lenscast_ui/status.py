@@ -12,6 +12,7 @@ from lenscast.runs.run import Run
 from lenscast.runtime.metrics.evaluator import evaluator_class
 from lenscast.runtime.metrics.review import metric_text, metric_title
 from lenscast_ui.dataset.label_editing import sample_noun
+from lenscast_ui.wording import lower_initial
 
 
 class StepStatus(NamedTuple):
@@ -40,8 +41,9 @@ def step_statuses(folder: Path) -> dict[str, StepStatus]:
         steps["augment"] = StepStatus("Not for tables")
     if scored := next(filter(score_of, reversed(runs)), None):
         score = score_of(scored)
-        # The warning comes first, since the rail cuts a long line short.
-        steps["evaluate"] = StepStatus(f"Training data: {score}") if is_flattered(scored) else StepStatus(score, True)
+        steps["evaluate"] = StepStatus(score, True)
+        if is_flattered(scored):  # the mark comes first, since the rail cuts a long line short
+            steps["evaluate"] = StepStatus(f"Train {lower_initial(score)}")
     if exports:
         last = exports[-1]
         title = TARGETS[last.target].title if last.target in TARGETS else last.target

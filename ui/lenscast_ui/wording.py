@@ -1,4 +1,4 @@
-"""Durations, file sizes and command lines, formatted for display."""
+"""Durations, file sizes, titles and command lines, formatted for display."""
 
 import math
 import os
@@ -16,6 +16,11 @@ def duration(seconds: float) -> str:
 def file_size(size: int) -> str:
     power = min(int(math.log10(max(size, 1))) // 3, 3)
     return f"{size / 1000**power:.{power > 1:d}f} {('bytes', 'kB', 'MB', 'GB')[power]}"
+
+
+def lower_initial(title: str) -> str:
+    """Turn 'Accuracy' into 'accuracy', but leave an abbreviation such as 'F1' or 'RMSE' as it is."""
+    return title[0].lower() + title[1:] if title[1:2].islower() else title
 
 
 def command_line(arguments: list[str]) -> str:

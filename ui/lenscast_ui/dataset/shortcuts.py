@@ -45,4 +45,6 @@ def show_shortcuts(parent: QWidget, project: Project) -> None:
     for heading, shortcuts in sections.items():
         if lines := [(keys, Text(action)) for keys, action, applies in shortcuts if applies]:
             parts.append(column(Text(heading, "strong"), form(*lines), STRETCH))
-    Dialog(parent, "Keyboard shortcuts", "", 4, row(*parts, gap=40), answers=(), cancel="Close").ask()
+    dialog = Dialog(parent, "Keyboard shortcuts", "", 4, row(*parts, gap=40), answers=(), cancel="Close")
+    dialog.setMinimumWidth(dialog.sizeHint().width())  # on a small screen, Qt would cut the texts short
+    dialog.ask()

@@ -31,7 +31,7 @@ from lenscast_ui.widgets import (
     row,
 )
 from lenscast_ui.widgets.curves import CurveControls, CurvePlot
-from lenscast_ui.wording import duration
+from lenscast_ui.wording import duration, lower_initial
 
 _TONES = {"Training": "info", "Finished": "success", "Failed": "error", "Interrupted": "warning"}
 
@@ -147,7 +147,7 @@ class RunMonitor(QWidget):
         self._metric, title = started.metric, metric_title(started.metric)
         size = f" at {started.image_size} px" if started.image_size else ""
         self.about.setText(f"{started.backbone}{size} · {started.precision} · {started.device}")
-        self.score.name.setText(f"Best {title[0].lower() + title[1:] if title[1:2].islower() else title}")
+        self.score.name.setText(f"Best {lower_initial(title)}")
         self.scores.set_title(title)
         self.scores.metric_name = started.metric
         for plot in (self.loss, self.scores, self.rate):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QLocale, QModelIndex, QPersistentModelIndex, Qt, Signal
-from PySide6.QtWidgets import QDoubleSpinBox, QHeaderView, QTableView, QWidget
+from PySide6.QtWidgets import QDoubleSpinBox, QTableView, QWidget
 
 from lenscast.core.errors import Skipped
 from lenscast.core.images import FULL_RANGE
@@ -100,7 +100,7 @@ class ImportView(QWidget):
         self.skipped_card = Card((self.table, 1), (self._none, 1), title="Skipped files")
         cards = self.intensity_card, self.mask_card, self.target_card, self.warning_card
         left = column(sources, *cards, STRETCH, gap=10)
-        self.setLayout(row((scrolling(left), 1), (self.skipped_card, 1), gap=12))
+        self.setLayout(row((scrolling(left), 4), (self.skipped_card, 5), gap=12))
         for part in (*cards, self.table):
             part.hide()
 
@@ -200,7 +200,8 @@ def _table(model: _SkippedModel) -> QTableView:
     table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
     table.verticalHeader().hide()
     table.verticalHeader().setDefaultSectionSize(44)  # two lines
-    table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+    table.setColumnWidth(0, 200)
+    table.horizontalHeader().setStretchLastSection(True)  # reasons are longer than names
     table.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
     table.activated.connect(lambda index: show_in_folder(Path(model.files[index.row()].path)))
     return table
