@@ -72,6 +72,6 @@ def reader(folder):
     rows[:, 0] = 10
     for row, text in zip(rows, texts, strict=True):
         row[DIGITS.encode(text), 2 * np.arange(len(text))] = 20
-    return scored_run(
-        project, signature_of("text-recognize", (64, 32), (), {"alphabet": DIGITS.characters}, fit="line"), rows
-    )
+    one_window = {"fit": "line", "long_lines": {"beyond": 100, "aspect": 2}}
+    signature = signature_of("text-recognize", (64, 32), (), {"alphabet": DIGITS.characters}, **one_window)
+    return scored_run(project, signature, rows)

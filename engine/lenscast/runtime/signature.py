@@ -128,7 +128,7 @@ class Details(BaseModel):
     good: str | None = None  # the class of the images that pass
     multi_label: bool = False
     points: list[str] = []  # the names of an object's keypoints
-    background: str | None = None  # the first class of a mask, if it means that nothing is there
+    background: str | int | None = None  # the name or index of the first class, if that is the background
     unpainted: Literal["ignored"] | None = None  # otherwise, unlabelled pixels belong to the first class
     alphabet: list[str] = []
     right_to_left: bool = False

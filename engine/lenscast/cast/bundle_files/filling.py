@@ -36,10 +36,6 @@ def fill(folder: Path, manifest: Manifest, cases: Sequence[Case] = ()) -> None:
 
     Every file that bears on the verification gets a checksum. The examples get none, since they are there to be edited.
     """
-    cases = [
-        c if isinstance(c.expected, Mapping) else Case(c.inputs, {OUTPUT: c.expected}, {OUTPUT: c.tolerance})
-        for c in cases
-    ]
     result = Exported(**manifest.verification | {"path": str(folder)})
     context: dict[str, Any] = {"bundle": manifest, "result": result, "target": TARGETS[manifest.target], "cases": cases}
     context["shapes"] = {name: values.shape for case in cases[:1] for name, values in case.expected.items()}

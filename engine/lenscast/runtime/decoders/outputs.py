@@ -26,7 +26,3 @@ def concatenate(batches: Iterable[Outputs]) -> Outputs:
     if not others:
         return first
     return {name: np.concatenate([array, *(batch[name] for batch in others)]) for name, array in first.items()}
-
-
-def named(outputs: Any) -> Outputs:
-    return outputs if isinstance(outputs, Mapping) else {OUTPUT: outputs}

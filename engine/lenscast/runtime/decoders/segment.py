@@ -39,7 +39,7 @@ class Segmentation(NamedTuple):
 
 @dataclass(kw_only=True)
 class MaskDecoder(ImageDecoder):
-    background: str | None = None
+    background: str | int | None = None
 
     @property
     def has_background(self) -> bool:
