@@ -16,6 +16,7 @@ from lenscast.datasets.synthetic.lines import render_line
 from lenscast.datasets.synthetic.scenes import render_scene
 from lenscast.datasets.synthetic.texts import LabelLikeSampler, ListSampler, PatternSampler, TextSampler, Typesetter
 from lenscast.labels.sample import Sample
+from lenscast.labels.task_spec import LabelKind, first_task_with
 from lenscast.runtime.pattern import Pattern
 
 PathName = str | PathLike[str]
@@ -24,7 +25,7 @@ Kind = Literal["lines", "scenes"]
 _DEFAULT_PATTERN = r"[A-Z][a-z]{2,8}|[a-z]{3,9}|[A-Z]{3,9}|[0-9]{3,8}|[A-Z]{1,3}-?[0-9]{3,6}"
 USUAL_SIZES = {"lines": (0, 48), "scenes": (640, 480)}
 SIDES = {"lines": (16, 256), "scenes": (64, 4096)}  # the least and the most, in pixels
-TASKS = {"lines": "text-recognize", "scenes": "text-detect"}
+TASKS = {"lines": first_task_with(LabelKind.TEXT), "scenes": first_task_with(LabelKind.TEXT_LINES)}  # on import
 
 _MAX_TEXT_LENGTH = 200  # characters
 
