@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from pkgutil import resolve_name
 
 from torch import Tensor
 
 from lenscast.config.schema import Loss
 from lenscast.core.errors import LenscastError
-from lenscast.loss import functions
 
 Criterion = Callable[[Tensor, Tensor], Tensor]
 
@@ -24,5 +24,5 @@ def choose_loss(settings: Loss, allowed: Sequence[str], default: Criterion | Non
     if name not in allowed:
         advice = f"Choose from: {', '.join(allowed)}." if allowed else "Unset loss.name."
         raise LenscastError(f"The loss '{name}' does not suit this task. {advice}")
-    function = getattr(functions, name.replace("-", "_"))
+    function = resolve_name(f"lenscast.loss:{name.replace('-', '_')}")
     return partial(function, **{key: value for key, value in settings if key in function.__annotations__})

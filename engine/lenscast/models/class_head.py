@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lenscast.backbones.base import Features
-from lenscast.loss.functions import COSINE_SCALE
+from lenscast.loss import COSINE_SCALE
 from lenscast.models.adam import Adam
 from lenscast.models.detail import Detail, global_max_pool
 from lenscast.models.network import PooledHead

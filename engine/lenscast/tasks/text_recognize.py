@@ -14,8 +14,8 @@ from lenscast.backbones.build import build_for_maps
 from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
+from lenscast.loss import ctc
 from lenscast.loss.choice import Criterion, choose_loss
-from lenscast.loss.functions import ctc
 from lenscast.models.dense import feature_maps
 from lenscast.models.network import Head
 from lenscast.models.pyramid import Residual, resize_to_stride
