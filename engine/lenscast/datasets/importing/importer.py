@@ -273,7 +273,3 @@ def _may_be_class(origin: Path) -> bool:
 
 def _source_name(origin: Path) -> str:
     return origin.name if origin.is_dir() else archives.stem(origin)
-
-
-def reimport(project: Project, masks: str | None = None) -> Project:
-    return import_data([source.origin for source in project.index.sources.all()], project.folder, masks=masks)

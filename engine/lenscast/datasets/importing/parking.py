@@ -118,8 +118,8 @@ def _match_by_appearance(store: ParkedSamples, parked: _Files, new: _Files, prog
     compared: dict[int, dict[int, tuple[float, ImageTransform]]] = {}
     for done, (old, image) in enumerate(olds.items()):
         progress("Comparing changed files", done, len(olds))
-        same_name = by_name.get(_without_suffix(parked[old]), [])
-        compared[old] = {sample: identity.compare(image, news[sample]) for sample in same_name}
+        ids = by_name.get(_without_suffix(parked[old]), [])
+        compared[old] = {sample: identity.compare(image, news[sample]) for sample in ids}
     # Other names are searched for images that the user changed, and for those whose name now belongs to another image.
     recent = {old: changed for old, changed in store.recently_parked().items() if old in olds and olds[old].thumbnail}
     displaced = {old for old in recent if compared[old] and min(distance for distance, _ in compared[old].values()) > 1}
