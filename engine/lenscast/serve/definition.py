@@ -3,7 +3,7 @@
 import os
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import tomlkit
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -38,7 +38,7 @@ class Step(BaseModel):
         named = {key: Path(value) for key in _FILE_SETTINGS if isinstance(value := self.settings.get(key), str)}
         return {"model": self.model, **named} if self.model else named
 
-    def with_files(self, files: dict[str, Path]) -> "Step":
+    def with_files(self, files: dict[str, Path]) -> Self:
         settings = self.settings | {key: str(path) for key, path in files.items() if key != "model"}
         return self.model_copy(update={"model": files.get("model"), "settings": settings})
 

@@ -104,7 +104,7 @@ class TargetGrid(QWidget):
         for name, note in self.notes.items():
             target = TARGETS[name]
             refused = [model.refusals.get(Pick(name, precision)) for precision in target.precisions]
-            lacking = " ".join(f"No {precision.upper()}: {why}" for precision, why in target.lacks.items())
+            lacking = "\n".join(f"No {precision.upper()}: {why}" for precision, why in target.lacks.items())
             reasons = " ".join(dict.fromkeys(filter(None, refused)))
             note.setText(reasons or f"{describe_target(name)}\n{lacking}".strip())
             if all(refused):

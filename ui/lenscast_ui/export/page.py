@@ -46,7 +46,7 @@ from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
 _STAGES_SHOWN = 10
-_STEPS = {"model": "Where it runs", "working": "Convert and check", "proof": "VerificationCard"}
+_STEPS = {"model": "Where it runs", "working": "Convert and check", "proof": "Verification"}
 _EXPORTING = "Each file is written, loaded again in its own runtime, and given your validation data from the files."
 _INSTALLING = "The packages go into the Python environment that Lenscast runs in."
 
