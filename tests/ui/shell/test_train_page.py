@@ -93,13 +93,13 @@ def test_offline_the_user_can_train_from_scratch_and_stop_while_closing(
 
 
 @pytest.mark.full
-def test_a_hard_crash_shows_its_last_words_and_a_hung_run_can_be_forced(project, page, until, monkeypatch, answer):
+def test_a_hard_crash_shows_its_last_output_and_a_hung_run_can_be_forced(project, page, until, monkeypatch, answer):
     script = project.folder / "config.py"
     script.write_text("import os, sys\nprint('the driver gave up', file=sys.stderr, flush=True)\nos._exit(7)")
     answer("Trust")
     click(page.primary)
     until(lambda: not page.controller.live)
-    assert "exit status 7. Its last words: the driver gave up" in words(page.banner)
+    assert "exit status 7. Its last output was: the driver gave up" in words(page.banner)
 
     script.write_text("import time\ntime.sleep(600)")
     page.controller._stop_timer.setInterval(run_controller._STOP_TIMEOUT_MS // 80)
