@@ -130,7 +130,7 @@ def test_an_old_run_is_replayed_with_its_diagnosis(window, project, open_page, u
     log(run, started(), *steps(1, 3000, lambda step: 1.001**step), validated(3000, 0.25, seconds=75))
     run.update(status="running")
     page = open_page(window, project, "train")
-    until(lambda: "was cut off" in words(page))
+    until(lambda: "was interrupted" in words(page))
     assert len(steps_of(page)) == 3000 and page.resume_button.isVisible()
     assert all(text in words(page) for text in ("diverging", "25.0%", "1 min 15 s", "Interrupted"))
 
