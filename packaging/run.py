@@ -46,8 +46,8 @@ def main(arguments: list[str]) -> int:
 
 def check_libraries(window: bool) -> None:
     libraries = runpy.run_path(str(ROOT / "studio" / "lenscast_studio" / "system_libraries.py"))
-    if complaint := libraries["complaint"](window):
-        sys.exit(complaint)
+    if message := libraries["missing_libraries"](window):
+        sys.exit(message)
 
 
 def install(extra: str) -> None:

@@ -8,7 +8,7 @@ from importlib import import_module, metadata
 
 from pydantic import BaseModel
 
-from lenscast.core.requirements import pip_install
+from lenscast.core.environment import pip_install
 
 _GPU_BUILD = platform.machine() in ("x86_64", "AMD64") and sys.platform != "darwin"  # as in pyproject.toml
 _RUNTIMES = {  # module: its package, and what it is for
@@ -57,16 +57,16 @@ def devices() -> list[Device]:
     """Return the devices, best first. This imports torch."""
     import torch
 
-    from lenscast.models.device import available, describe, pick_precision
+    from lenscast.models.device import available_devices, device_name, pick_precision
 
     return [
         Device(
             name=str(device),
-            description=describe(device),
+            description=device_name(device),
             precision=pick_precision(device),
             tested=device.type == "cpu",
         )
-        for device in map(torch.device, available())
+        for device in map(torch.device, available_devices())
     ]
 
 
@@ -89,9 +89,9 @@ def converters() -> list[ConverterStatus]:
 
 def _weights() -> list[str]:
     from lenscast.backbones.catalog import CATALOG
-    from lenscast.backbones.download import downloaded
+    from lenscast.backbones.download import cached_weights
 
-    return [name for name, entry in CATALOG.items() if downloaded(entry.source)]
+    return [name for name, entry in CATALOG.items() if cached_weights(entry.source)]
 
 
 def system_report() -> SystemReport:

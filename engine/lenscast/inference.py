@@ -13,27 +13,26 @@ from numpy.typing import NDArray
 
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError, suggestion
-from lenscast.core.filenames import is_background
 from lenscast.core.progress import Progress, silent
 from lenscast.core.tables.row_features import category_of
-from lenscast.datasets.old_names import old_names
-from lenscast.datasets.renames import renamed
+from lenscast.datasets.renames import names_at_training, with_renamed_classes
+from lenscast.labels.class_names import is_background
 from lenscast.labels.records import SPLITS
 from lenscast.project import Project
 from lenscast.runs.holdout import left_out_note, trained_on, trained_on_note
 from lenscast.runs.run import Run
 from lenscast.runtime.bundle import Bundle
 from lenscast.runtime.metrics.evaluation import Evaluation
-from lenscast.runtime.metrics.inspection import Cut, Tradeoff, has_alarms
+from lenscast.runtime.metrics.inspection import InspectionCounts, InspectionCurve, has_alarms
 from lenscast.runtime.model import Model
-from lenscast.runtime.occlusion import heat_of
-from lenscast.runtime.predict_files import answers_for
+from lenscast.runtime.occlusion import occlusion_map
+from lenscast.runtime.predict_files import predict_paths
 from lenscast.runtime.tables.inputs import TableInput
-from lenscast.runtime.tables.rows import settle_dates
+from lenscast.runtime.tables.rows import normalize_dates
 from lenscast.runtime.trained_on import TrainedOn
 from lenscast.serve.definition import Definition
-from lenscast.serve.files import pipeline_answers
 from lenscast.serve.pipeline import Pipeline
+from lenscast.serve.predict_files import pipeline_answers
 
 PathName = str | PathLike[str]
 
@@ -91,7 +90,7 @@ def predict(
         model = Pipeline(model)
     if isinstance(model, Pipeline):
         return pipeline_answers(model, paths, threshold, progress, skipped, folder)
-    return answers_for(_model(model), paths, threshold, progress, skipped, folder)
+    return predict_paths(_model(model), paths, threshold, progress, skipped, folder)
 
 
 def evaluate(
@@ -108,8 +107,8 @@ def evaluate(
         raise LenscastError(
             f"There is no split named '{split}'.{suggestion(split, SPLITS) or ' Choose train, val or test.'}"
         )
-    from lenscast.datasets.importing.check import check
     from lenscast.datasets.importing.importer import import_data
+    from lenscast.datasets.importing.verification import verify_samples
 
     loaded = _model(model)
     folder = _FOLDERS.get(loaded)
@@ -117,7 +116,7 @@ def evaluate(
         source = _project_of(folder)
     if isinstance(source, Project) or Project.exists(Path(source).expanduser()):
         project = source if isinstance(source, Project) else Project(source)
-        check(project, progress)
+        verify_samples(project, progress)
         return _score(loaded, _training_samples(folder, project), project, split or "val", progress)
     with storage.Scratch() as scratch:
         signature = loaded.signature
@@ -128,18 +127,18 @@ def evaluate(
             return _score(loaded, _training_samples(folder, project), project, split, progress)
 
 
-def inspected(model: PathName, evaluation: Evaluation) -> Cut | None:
+def inspection_counts(model: PathName, evaluation: Evaluation) -> InspectionCounts | None:
     """Counts escapes and false rejects, if the model has a threshold for passing and rejecting images."""
     loaded = _model(model)
     good = loaded.signature.details.good
     if not (loaded.decoder.inspects and (good or has_alarms(evaluation))):
         return None
-    return Tradeoff(evaluation, good).at(loaded.signature.thresholds["score"])
+    return InspectionCurve(evaluation, good).at(loaded.signature.thresholds["score"])
 
 
 def heat_map(model: Model | PathName, file: PathName, label: str | None = None) -> NDArray[np.float32]:
     """Gives a coarse grid over the image, from 0 to 1, of how much each part supports the label or the answer."""
-    return heat_of(_model(model), file, label)
+    return occlusion_map(_model(model), file, label)
 
 
 def _training_samples(folder: Path | None, project: Project) -> TrainedOn | None:
@@ -166,8 +165,8 @@ def _score(
         raise LenscastError(f"The model's task is {model.signature.task}, but the data is for {project.task}.")
     if split and split not in project.index.split_counts():
         raise LenscastError(f"The data has no samples in the split '{split}'.")
-    names = _class_mapping(project.classes, model.classes) | old_names(project, model.classes)
-    records = [renamed(record, names) for record in project.index.records(split)]
+    names = _class_mapping(project.classes, model.classes) | names_at_training(project, model.classes)
+    records = [with_renamed_classes(record, names) for record in project.index.records(split)]
     labelled = list(filter(model.evaluator.is_labelled, records))
     unseen = trained.unseen(labelled) if trained else labelled
     if labelled and not unseen and split != "train":
@@ -178,7 +177,7 @@ def _score(
         )
     scored = labelled if split == "train" else unseen
     if isinstance(spec := model.signature.input, TableInput):
-        settle_dates([record.values or {} for record in records], spec, "the data")
+        normalize_dates([record.values or {} for record in records], spec, "the data")
     evaluation = model.evaluate(scored, progress)
     supports = [figures.samples for figures in evaluation.classes if not is_background(figures.name)]
     if evaluation.notes and supports and not any(supports):

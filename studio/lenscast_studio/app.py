@@ -58,8 +58,8 @@ def open_window(path: Path | None) -> "MainWindow":
 def _check_desktop() -> None:
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
         raise LenscastError("There is no display to open the window on. See 'lenscast --help' for the commands.")
-    if complaint := system_libraries.complaint(window=True):
-        raise LenscastError(complaint)
+    if message := system_libraries.missing_libraries(window=True):
+        raise LenscastError(message)
 
 
 def _show_fault(window: "MainWindow", kind: type, error: BaseException, trace: TracebackType | None) -> None:

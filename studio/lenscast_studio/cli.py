@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from lenscast.core.errors import Crashed, explain
-from lenscast.core.processes import collect_seldom, open_standard_streams, outlive_reader
+from lenscast.core.processes import ignore_write_errors, open_standard_streams, raise_gc_threshold
 from lenscast_studio.commands import data, export, models, runs, serve, system, train
 from lenscast_studio.terminal import print_message
 
@@ -27,7 +27,7 @@ def _without_command(
     if context.invoked_subcommand is None:
         open_(None)
     if context.invoked_subcommand != "open":  # the window wants short pauses, not few
-        collect_seldom()
+        raise_gc_threshold()
 
 
 @app.command("open")
@@ -70,7 +70,7 @@ app.add_typer(_bench, name="bench")
 
 def main() -> None:
     open_standard_streams()
-    sys.stderr = outlive_reader(sys.stderr)
+    sys.stderr = ignore_write_errors(sys.stderr)
     try:
         if not sys.argv[1:]:  # building the parser would delay the window
             open_(None)

@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 
 from lenscast.core import home
-from lenscast.core.computer import processor_name
-from lenscast_ui.wording import file_size
+from lenscast.core.environment import processor_name
+from lenscast_ui.formatting import file_size
 
 _MAX_BYTES, _BACKUPS = 1_000_000, 2
 _LOG_LINES = 80

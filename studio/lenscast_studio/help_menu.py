@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QApplication, QMenu
 
 from lenscast_studio.diagnostics import diagnostics, log_file
 from lenscast_ui.jobs import in_thread
-from lenscast_ui.widgets import show_in_folder
+from lenscast_ui.widgets.dialogs import show_in_folder
 
 if TYPE_CHECKING:
     from lenscast_studio.window import MainWindow

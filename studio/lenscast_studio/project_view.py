@@ -14,7 +14,8 @@ from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread
 from lenscast_ui.rail import Rail, task_title
 from lenscast_ui.welcome.project_state import needs_reimport
-from lenscast_ui.widgets import Banner, column, row
+from lenscast_ui.widgets.banner import Banner
+from lenscast_ui.widgets.layout import column, row
 from lenscast_ui.workspace import ExternalChanges, Workspace
 
 if TYPE_CHECKING:

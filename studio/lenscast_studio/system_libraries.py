@@ -28,7 +28,7 @@ _FOR_X11 = {
 _INSTALLERS = ("apt-get install", "dnf install", "pacman -S")
 
 
-def complaint(window: bool) -> str | None:
+def missing_libraries(window: bool) -> str | None:
     """What is missing, with the line that installs it. Without `window`, only what tests and commands need."""
     if sys.platform != "linux":
         return None

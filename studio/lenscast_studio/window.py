@@ -22,13 +22,15 @@ from lenscast_ui.icons import icon
 from lenscast_ui.jobs import Job, in_thread
 from lenscast_ui.preferences import preferences, remember, remember_project
 from lenscast_ui.theme import theme
+from lenscast_ui.welcome.dialogs import ADD, SourceDialog, choose_files, choose_folder
 from lenscast_ui.welcome.importing import Importer
 from lenscast_ui.welcome.page import WelcomePage
 from lenscast_ui.welcome.project_state import ProjectState, project_state, relocate_to
-from lenscast_ui.welcome.questions import ADD, SourceDialog, choose_files, choose_folder
-from lenscast_ui.widgets import STRETCH, Banner, Button, ask, boxed, column, dropped_paths, row, show_in_folder
-from lenscast_ui.widgets.drop import take_drop
-from lenscast_ui.widgets.layout import focus_next
+from lenscast_ui.widgets.banner import Banner
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.dialogs import ask, show_in_folder
+from lenscast_ui.widgets.drop import accept_drop, dropped_paths
+from lenscast_ui.widgets.layout import STRETCH, boxed, column, focus_next, row
 
 _SIZE, _TITLE_BAR = QSize(1280, 720), 40  # pixels
 _PRELOAD_DELAY_MS = 1500  # a project that is being opened has the processor first
@@ -126,10 +128,10 @@ class MainWindow(QMainWindow):
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if dropped_paths(event):
-            take_drop(event)
+            accept_drop(event)
 
     def dropEvent(self, event: QDropEvent) -> None:
-        take_drop(event)
+        accept_drop(event)
         QTimer.singleShot(0, self, partial(self.open, *dropped_paths(event)))  # a dialog here would hang the drag
 
     def focusNextPrevChild(self, next: bool) -> bool:
@@ -259,7 +261,7 @@ class MainWindow(QMainWindow):
         in_thread(self.view, project_state, folder).then(partial(self._report_state, self.view), self.banner.fail)
 
     def _report_state(self, view: ProjectView, state: ProjectState) -> None:
-        from lenscast_ui.permission import may_run_code
+        from lenscast_ui.trust_dialog import may_run_code
 
         if view is not self.view:
             return

@@ -2,7 +2,7 @@
 
 python tests/benchmarks/duplicates.py [--sizes 10000 100000] [--repeats 3]
 
-One picture in fifty is a smaller, darker, recompressed copy of another. The time is that of `find_copies`: reading the
+One picture in fifty is a smaller, darker, recompressed copy of another. The time is that of the search: reading the
 fingerprints from the index, searching, and storing the families.
 """
 
@@ -17,7 +17,7 @@ from commands import report
 
 from lenscast import Project
 from lenscast.core.fingerprints import fingerprint
-from lenscast.datasets.duplicates import find_copies
+from lenscast.datasets.duplicates import find_duplicates
 
 EVERY = 50
 
@@ -54,7 +54,7 @@ def main():
             project, times = build(Path(scratch) / str(size), prints[:size]), []
             for _ in range(options.repeats):
                 start = time.perf_counter()
-                find_copies(project)
+                find_duplicates(project)
                 times.append(time.perf_counter() - start)
             seconds[size] = float(np.median(times))
             family = dict(project.index.db.execute("SELECT sample - 1, family FROM copies"))

@@ -77,8 +77,8 @@ def latency(given):
 def timing(given):
     """In a process that has not trained, since training tunes the allocator, which a plain script does not."""
     import lenscast
-    from lenscast.cast.history import exports_of
-    from lenscast.core.computer import processor_name
+    from lenscast.cast.result import exports_of
+    from lenscast.core.environment import processor_name
 
     run = lenscast.Run(max((given.out / "project" / "runs").glob("0*")))
     bundles = {f"{each.target}:{each.precision}": each for each in exports_of(run.project)}

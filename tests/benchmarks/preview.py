@@ -50,7 +50,7 @@ def main():
 
     import lenscast
     from lenscast.aug import DetectionComposer, PhotoComposer
-    from lenscast.aug.composers import spelled_out
+    from lenscast.aug.composers import composer_as_text
     from lenscast_ui.theme import theme
 
     _app = QApplication([])
@@ -61,7 +61,7 @@ def main():
         for source in map(Path, sys.argv[1:] or (FLOWERS, DATA / "bccd")):
             project = lenscast.import_data(source, Path(scratch, source.name))
             composer = DetectionComposer if project.task == "detect" else PhotoComposer
-            chains = {"default chain": None, composer.__name__: spelled_out(composer)}
+            chains = {"default chain": None, composer.__name__: composer_as_text(composer)}
             medians += [measure(project, *each) for each in chains.items()]
     report("preview", slowest_median_ms=round(max(medians)))
 

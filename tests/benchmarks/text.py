@@ -14,9 +14,8 @@ from commands import report
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from lenscast.datasets.synthetic.fonts import find_fonts
-from lenscast.datasets.synthetic.mixing import LineMaker
-from lenscast.datasets.synthetic.recipe import Recipe, Renderer
-from lenscast.runtime.alphabet import Alphabet
+from lenscast.datasets.synthetic.renderer import Renderer, RenderOptions, TrainingLineRenderer
+from lenscast.runtime.decoders.alphabet import Alphabet
 from lenscast.runtime.signature import ImageInput, Signature, decoder_for
 
 CODE = r"[A-Z]{2}-\d{6}"
@@ -56,12 +55,12 @@ def main():
     cv2.setNumThreads(1)
     report("fonts", count=len(find_fonts()))
     timed("find the fonts again", find_fonts, [()])
-    maker, font = LineMaker([], CODE, [], 48), ImageFont.truetype("DejaVuSans.ttf", 38)
+    maker, font = TrainingLineRenderer([], CODE, [], 48), ImageFont.truetype("DejaVuSans.ttf", 38)
     for number, name in enumerate(("a line of 9 characters, while glyphs are cached", "a line, afterwards")):
         generators = [np.random.default_rng([number, line]) for line in range(count)]
         texts = timed(name, lambda rng: maker(rng, 9).text, generators)
     timed("baseline: a plain line by Pillow, in one font", lambda text: plainly(text, font), texts[: count // 6])
-    scenes = timed("a scene of 640x480", Renderer(Recipe("scenes", (640, 480))), range(count // 60))
+    scenes = timed("a scene of 640x480", Renderer(RenderOptions("scenes", (640, 480))), range(count // 60))
 
     finder = decoder("text-detect", 640, 480, thresholds={"score": 0.5})
     timed(

@@ -4,7 +4,7 @@ from functools import partial
 
 from lenscast.datasets.formats import FORMATS, Format
 from lenscast.datasets.parsing.documents import numbered_lines
-from lenscast.datasets.parsing.reading import Reading, coverage
+from lenscast.datasets.parsing.reading import FormatCandidate, coverage
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import LabelKind
 
@@ -13,7 +13,7 @@ def detect(tree, choices):
     """Each way in which it could read the source, with the strength of the evidence."""
     tagged = {path.removesuffix(".tag") for path in tree.paths if path.endswith(".tag")}.intersection(tree.images)
     if tagged:
-        yield Reading("tags", "classify", partial(read, tree, tagged), 0.9 * coverage(tree, len(tagged)))
+        yield FormatCandidate("tags", "classify", partial(read, tree, tagged), 0.9 * coverage(tree, len(tagged)))
 
 
 def read(tree, tagged, notes):

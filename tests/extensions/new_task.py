@@ -32,7 +32,7 @@ class Grade(Task):
     def head(self, features, signature):
         return ValueHead(features.summary.shape[1])
 
-    def label_only(self, record):
+    def label_sample(self, record):
         return Sample(label=self.classes.index(record.label))
 
     def targets(self, samples, signature):

@@ -32,7 +32,7 @@ warnings.filterwarnings("error", category=EncodingWarning, module="lenscast")
 
 import lenscast
 from support.drawing import QUICK
-from lenscast.runs.deleting import delete_run
+from lenscast.runs.lifecycle import delete_run
 
 source, folder = sys.argv[1:]
 project = lenscast.import_data(source, folder)

@@ -63,8 +63,8 @@ def test_it_installs_once_and_hands_on_arguments_output_and_status(tmp_path):
 def test_a_missing_library_gets_the_line_that_installs_it(monkeypatch):
     monkeypatch.setattr(system_libraries, "_FOR_X11", {"libabsent.so.9": ("absent9",) * 3})
     monkeypatch.setenv("QT_QPA_PLATFORM", "xcb")
-    assert system_libraries.complaint(window=False) is None
-    assert system_libraries.complaint(window=True).strip().endswith(("install absent9", "-S absent9"))
+    assert system_libraries.missing_libraries(window=False) is None
+    assert system_libraries.missing_libraries(window=True).strip().endswith(("install absent9", "-S absent9"))
 
 
 def test_ci_installs_every_library_that_is_asked_for():

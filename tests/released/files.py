@@ -173,7 +173,7 @@ def _pipelines(folder):
     Image.fromarray(scene[16:32, 16:72]).save(folder / "line.png")
     (folder / "rows.csv").write_text("a,b\n1,2\n5,1\n")
     (folder / "project" / "pipelines").mkdir(exist_ok=True)
-    step = pipeline_format.Step(name="shape", op="classify", model=folder / BUNDLE)
+    step = pipeline_format.PipelineStep(name="shape", op="classify", model=folder / BUNDLE)
     pipeline_format.Definition(name="one", steps=[step]).save(folder / "project" / "pipelines" / "one.toml")
 
     net = tiny_bundles.Net("n", 3, 8, 8)

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from lenscast.core.tables.table import Table
+from lenscast.runs.lifecycle import create_run
 from lenscast.runs.run import Run
-from lenscast.runs.start import create_run
 from support.drawing import QUICK
 from support.training import command
 

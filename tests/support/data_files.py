@@ -10,7 +10,7 @@ from PIL import Image
 
 from lenscast import Project
 from lenscast.core.errors import Cancelled
-from lenscast.datasets.importing.importer import import_data, summary
+from lenscast.datasets.importing.importer import import_data, import_summary
 from lenscast.datasets.loading.samples import SampleReader
 
 
@@ -80,7 +80,7 @@ def unchecked_import(source, folder):
 class Imported:
     def __init__(self, sources, folder, **choices):
         self.project = import_data(sources, folder, **choices)
-        self.summary = summary(self.project)
+        self.summary = import_summary(self.project)
         self.records = {Path(record.path).name: record for record in self.project.index.records()}
         self.kind = self.summary.format, self.summary.task
         self.classes, self.warnings = self.summary.classes, "\n".join(self.summary.warnings)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from lenscast.datasets.importing.check import check
+from lenscast.datasets.importing.verification import verify_samples
 from lenscast.labels.records import Record, Shape
 from lenscast.project import Project
 
@@ -37,7 +37,7 @@ def make_project(folder, records, task="classify", classes=None, pictures=None, 
             [(record.path, record.part, record.label, record.annotation(), record.split) for record in records],
         )
     project.update(classes=classes or sorted(set().union(*(record.classes for record in records))), details=details)
-    check(project)
+    verify_samples(project)
     return project
 
 

@@ -4,9 +4,9 @@ import numpy as np
 
 import lenscast
 from lenscast.runs.events import Validated
-from lenscast.runs.start import create_run
-from lenscast.runs.val_preview import write_glimpse
-from lenscast.runtime.alphabet import Alphabet
+from lenscast.runs.lifecycle import create_run
+from lenscast.runs.run import write_val_preview
+from lenscast.runtime.decoders.alphabet import Alphabet
 from support.drawing import draw_boxes, draw_lines, draw_masks
 from support.ideal_outputs import SingleOutput, colour_model, detector_row, signature_of
 from support.written_runs import log, started, steps
@@ -20,7 +20,7 @@ def scored_run(project, signature, outputs):
     evaluation = decoder.evaluate(list(project.index.records("val")), outputs)
     run.evaluation_path.write_text(evaluation.model_dump_json())
     run.model_path.touch()
-    write_glimpse(run, evaluation)
+    write_val_preview(run, evaluation)
     last = Validated(stage="fine-tune", step=20, loss=1, metrics=evaluation.metrics, best=True, seconds=10)
     log(run, started().model_copy(update={"metric": decoder.metric}), *steps(1, 20), last)
     run.update(status="finished", signature=signature, metrics=evaluation.metrics)

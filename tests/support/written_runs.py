@@ -6,8 +6,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from lenscast.runs.events import Started, Stepped, Validated
+from lenscast.runs.lifecycle import create_run
 from lenscast.runs.queue import RunQueue
-from lenscast.runs.start import create_run
 from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
 
 

@@ -11,10 +11,9 @@ import pytest
 import lenscast
 from lenscast import Project, Run, import_data
 from lenscast.core.errors import explain
-from lenscast.datasets.writers import write
-from lenscast.runs.deleting import delete_run
-from lenscast.runs.start import create_run
-from lenscast.serve.definition import Definition, Step
+from lenscast.datasets.writing import write
+from lenscast.runs.lifecycle import create_run, delete_run
+from lenscast.serve.definition import Definition, PipelineStep
 from lenscast.serve.export import export_pipeline
 from support import killing, tiny_bundles
 from support.drawing import QUICK, draw_masks, draw_shapes
@@ -137,7 +136,7 @@ def test_a_bundle_is_whole_or_absent(disk, fitted_run):
 
 def test_a_pipeline_keeps_its_file_and_is_exported_whole_or_not(disk, tmp_path):
     step, path = (
-        Step(name="a", op="classify", model=tiny_bundles.classifier(tmp_path / "model")),
+        PipelineStep(name="a", op="classify", model=tiny_bundles.classifier(tmp_path / "model")),
         disk.folder / "a.toml",
     )
     Definition(name="old", steps=[step]).save(path)

@@ -12,16 +12,15 @@ from starlette.datastructures import Headers
 import lenscast
 from lenscast import Pipeline, Project, Run, Sample
 from lenscast.aug import Chain
-from lenscast.cast.history import exports_of
+from lenscast.cast.result import exports_of
 from lenscast.config import parse_assignments, resolve
 from lenscast.datasets import edits
-from lenscast.datasets.importing.importer import summary
+from lenscast.datasets.importing.importer import import_summary
 from lenscast.project import settings_in
 from lenscast.runs import compare
-from lenscast.runs.deleting import delete_run
+from lenscast.runs.lifecycle import create_run, create_run_like, delete_run
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.report import write_report
-from lenscast.runs.start import create_run, create_run_like
 from lenscast.runtime.pattern import Pattern
 from lenscast.serve.limits import Limits
 from lenscast.serve.web import kserve
@@ -96,7 +95,7 @@ def test_settings_files(shapes_project, tmp_path, rounds):
 def test_project_files(shapes_project, rounds):
     def read(contents):
         project = Project(into(shapes_project.folder, contents))
-        summary(project)
+        import_summary(project)
         project.configure({"core.seed": 2})
         edits.split_again(project, split_seed=3)
 

@@ -9,11 +9,11 @@ import pytest
 from safetensors.numpy import load_file
 
 from lenscast import Bundle, Project, Run, import_data, predict
-from lenscast.cast.history import exports_of
+from lenscast.cast.result import exports_of
 from lenscast.datasets import edits
 from lenscast.datasets.importing.warnings import partial_imports
 from lenscast.runs.history import LOSS, History
-from lenscast.runs.start import create_run
+from lenscast.runs.lifecycle import create_run
 from support import killing
 from support.drawing import QUICK, draw_masks, draw_shapes
 from support.drawn_projects import by_name, state

@@ -8,7 +8,7 @@ import lenscast
 from lenscast import LenscastError, Project, import_data
 from lenscast.core.errors import Cancelled
 from lenscast.datasets import edits
-from lenscast.datasets.importing.check import check
+from lenscast.datasets.importing.verification import verify_samples
 from lenscast.training.api import prepare
 from support.data_files import reimport
 from support.drawing import QUICK, draw_shapes
@@ -60,7 +60,7 @@ def test_images_that_vanish_during_a_run_are_named_and_the_run_resumes(data, pro
 def test_an_edit_comes_back_with_its_file_under_todays_class(data, project, tmp_path, change, expected):
     edits.set_label(project, [by_name(project)["bar/0-000.png"].id], "pole")
     shutil.move(data / "bar/0-000.png", tmp_path)
-    check(project)
+    verify_samples(project)
     edits.rename_class(project, *change) if change else edits.remove_class(project, "pole")
     shutil.move(tmp_path / "0-000.png", data / "bar")
     assert by_name(reimport(project))["bar/0-000.png"].label == expected and expected in project.classes

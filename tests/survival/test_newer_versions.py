@@ -8,7 +8,7 @@ import pytest
 from lenscast import Run
 from lenscast.core.storage import NewerVersion
 from lenscast.datasets import edits
-from lenscast.runs.start import create_run
+from lenscast.runs.lifecycle import create_run
 from lenscast.serve.definition import Definition
 from support import tiny_bundles
 from support.written_runs import waiting_queue, write_run

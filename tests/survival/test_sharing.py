@@ -11,8 +11,7 @@ from lenscast import LenscastError, Project, Run, import_data
 from lenscast.core import storage
 from lenscast.datasets import edits
 from lenscast.datasets.loading.samples import SampleReader
-from lenscast.runs.deleting import delete_run
-from lenscast.runs.start import create_run
+from lenscast.runs.lifecycle import create_run, delete_run
 from support.drawing import draw_masks, draw_shapes
 from support.drawn_projects import by_name
 from support.killing import converting_here

@@ -33,9 +33,9 @@ def import_data(sources: list[Path], project: Path, choices: dict[str, str], pro
 
 
 def alternatives(source: str, progress: Progress) -> list[tuple[str, str]]:
-    from lenscast.datasets.importing.importer import alternatives
+    from lenscast.datasets.importing.importer import candidate_formats
 
-    return alternatives(source, progress)
+    return candidate_formats(source, progress)
 
 
 def draw_example(folder: Path, progress: Progress) -> Path:
@@ -51,7 +51,7 @@ def devices() -> list["Device"]:
 
 
 def measure_latencies(progress: Progress) -> dict[str, float]:
-    from lenscast.backbones.timing import measure_latencies
+    from lenscast.backbones.build import measure_latencies
 
     return measure_latencies(progress)
 

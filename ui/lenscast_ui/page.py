@@ -9,8 +9,11 @@ from PySide6.QtWidgets import QApplication, QWidget
 
 from lenscast.core.errors import explain
 from lenscast_ui.failure import Failure
-from lenscast_ui.widgets import Banner, Button, Line, Text, column, row
-from lenscast_ui.wording import command_line
+from lenscast_ui.formatting import command_line
+from lenscast_ui.widgets.banner import Banner
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.layout import column, row
+from lenscast_ui.widgets.text import ElidedLabel, Text
 from lenscast_ui.workspace import Workspace
 
 
@@ -27,7 +30,7 @@ class Page(QWidget):
         super().__init__(place if isinstance(place, QWidget) else None)  # a later move would style every part again
         self.workspace = workspace
         self.project = workspace.project
-        self.subtitle = Line("", "muted")
+        self.subtitle = ElidedLabel("", "muted")
         self.tools = row()  # further buttons, left of the primary one
         self.primary = Button("", kind="primary")
         self.copy_button = Button(

@@ -6,7 +6,11 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QButtonGroup, QFrame, QMenu
 
 from lenscast.labels.task_spec import TASKS
-from lenscast_ui.widgets import STRETCH, Button, Divider, ProgressStrip, Tile, column, row
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.layout import STRETCH, column, row
+from lenscast_ui.widgets.panels import Divider
+from lenscast_ui.widgets.progress import ProgressStrip
+from lenscast_ui.widgets.tile import Tile
 
 
 def task_title(task: str) -> str:

@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from lenscast.cast.history import exports_of
+from lenscast.cast.result import exports_of
 from lenscast.cast.targets import TARGETS
 from lenscast.core.wording import counted
 from lenscast.project import Project
-from lenscast.runs.holdout import is_flattered
+from lenscast.runs.holdout import has_leaked_metrics
 from lenscast.runs.run import Run
 from lenscast.runtime.metrics.evaluator import evaluator_class
 from lenscast.runtime.metrics.review import metric_text, metric_title
 from lenscast_ui.dataset.label_editing import sample_noun
-from lenscast_ui.wording import lower_initial
+from lenscast_ui.formatting import lower_initial
 
 
 class StepStatus(NamedTuple):
@@ -39,10 +39,10 @@ def step_statuses(folder: Path) -> dict[str, StepStatus]:
     }
     if not project.spec.reads("aug.chain"):
         steps["augment"] = StepStatus("Not for tables")
-    if scored := next(filter(score_of, reversed(runs)), None):
-        score = score_of(scored)
+    if scored := next(filter(score_text, reversed(runs)), None):
+        score = score_text(scored)
         steps["evaluate"] = StepStatus(score, True)
-        if is_flattered(scored):  # the mark comes first, since the rail cuts a long line short
+        if has_leaked_metrics(scored):  # the mark comes first, since the rail cuts a long line short
             steps["evaluate"] = StepStatus(f"Train {lower_initial(score)}")
     if exports:
         last = exports[-1]
@@ -53,7 +53,7 @@ def step_statuses(folder: Path) -> dict[str, StepStatus]:
     return steps
 
 
-def score_of(run: Run) -> str:
+def score_text(run: Run) -> str:
     """Return text such as 'Accuracy 96.4%', or '' for a run that has no model."""
     if not run.has_model:
         return ""

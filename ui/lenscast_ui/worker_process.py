@@ -10,7 +10,7 @@ import time
 from multiprocessing.connection import Connection
 
 from lenscast.core.errors import Cancelled
-from lenscast.core.processes import give_way, kill_tree
+from lenscast.core.processes import kill_tree, lower_priority
 from lenscast_ui.failure import Failure
 
 CANCEL = b"cancel"
@@ -23,7 +23,7 @@ def job_progress(message: str, done: int, total: int) -> None:
 def serve(window: Connection) -> None:
     """Run the window's requests until it closes the connection."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C in a terminal is the window's to handle
-    give_way(os.getpid())
+    lower_priority(os.getpid())
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:

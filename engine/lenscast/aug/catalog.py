@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from lenscast.aug.deepvac_names import ALIASES, UNSUPPORTED, translate_params
-from lenscast.aug.language.syntax import ChainError, Step, parse, spell
+from lenscast.aug.language.syntax import ChainError, Step, format_value, parse
 from lenscast.aug.op import Op
 from lenscast.aug.ops import BUILT_IN
 from lenscast.aug.plan import Augmentation, describe_error
@@ -166,7 +166,7 @@ def _build_op(op_class: type[Op], layers: list[dict[str, Any]], step: Step, text
         elif detail["type"] == "missing":
             reason = f"{step.name} needs a value for '{key}'."
         else:
-            reason = f"{step.name}.{key} cannot be {spell(detail['input'])}: {reason}." if key else f"{reason}."
+            reason = f"{step.name}.{key} cannot be {format_value(detail['input'])}: {reason}." if key else f"{reason}."
         if key not in step.params and key in layers[-2]:
             reason += f" It is set in aug.{step.name}."
         raise ChainError(reason, text, step.param_offsets.get(key, step.offset)) from None

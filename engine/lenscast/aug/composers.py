@@ -90,7 +90,7 @@ class PickOneComposer(_SingleChainComposer):
         return [next((chain for chain, p in earlier if rng.random() < p), last)]
 
 
-def spelled_out(composer_class: type[Composer]) -> str:
+def composer_as_text(composer_class: type[Composer]) -> str:
     """Return chain text equivalent to the composer, or its name if the language cannot express it."""
     if issubclass(composer_class, PickOneComposer):
         return composer_class.__name__

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from lenscast.aug.fusion.lazy_sample import Draft, Fill
+from lenscast.aug.fusion.lazy_sample import Fill, LazySample
 from lenscast.aug.fusion.warp import Pixels, size_of
 from lenscast.aug.plan import Augmentation, DirectCall
 from lenscast.aug.plan import Rng as Rng
@@ -49,7 +49,7 @@ class Op(BaseModel, Augmentation):
         """Return the ops to run for one draw. A policy such as RandAugment returns other ops than itself."""
         return (self,)
 
-    def run(self, lazy: Draft, rng: Rng) -> None:
+    def run(self, lazy: LazySample, rng: Rng) -> None:
         result = self.apply(replace(lazy.materialize()), rng)
         if not isinstance(result, Sample):
             raise TypeError(f"apply should return a Sample, not {type(result).__name__}")
@@ -75,11 +75,11 @@ class Move(NamedTuple):
 class GeometricOp(Op):
     """Returns a 3x3 matrix. Consecutive geometric ops fuse into one warp, and labels move with the pixels."""
 
-    def move(self, picture: Draft, rng: Rng) -> Move:
+    def move(self, picture: LazySample, rng: Rng) -> Move:
         """`picture` offers `width`, `height` and `boxes()`."""
         raise NotImplementedError(f"{type(self).__name__} needs a move(picture, rng) method")
 
-    def run(self, lazy: Draft, rng: Rng) -> None:
+    def run(self, lazy: LazySample, rng: Rng) -> None:
         lazy.move(*self.move(lazy, rng))
 
 
@@ -88,11 +88,11 @@ class ColourOp(Op):
 
     moves: ClassVar[bool] = False
 
-    def colours(self, picture: Draft, rng: Rng) -> Matrix:
+    def colours(self, picture: LazySample, rng: Rng) -> Matrix:
         """`picture` offers `mean()`."""
         raise NotImplementedError(f"{type(self).__name__} needs a colours(picture, rng) method")
 
-    def run(self, lazy: Draft, rng: Rng) -> None:
+    def run(self, lazy: LazySample, rng: Rng) -> None:
         lazy.recolour(self.colours(lazy, rng))
 
 
@@ -123,7 +123,7 @@ class MixingOp(Op):
         """`draw()` gives another sample of the same size."""
         raise NotImplementedError(f"{type(self).__name__} needs a mix(sample, draw, rng) method")
 
-    def run(self, lazy: Draft, rng: Rng) -> None:
+    def run(self, lazy: LazySample, rng: Rng) -> None:
         draw_partner = lazy.draw_partner
         if draw_partner is None:
             raise LenscastError(f"{type(self).__name__} mixes samples: give the chain others, as in others=samples.")

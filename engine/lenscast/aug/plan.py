@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from lenscast.aug import image_types
-from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.aug.fusion.lazy_sample import LazySample
 from lenscast.core.errors import LenscastError
 from lenscast.labels.sample import Sample
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Rng = np.random.Generator
 
-SampleSource = Callable[[Rng], Draft]
+SampleSource = Callable[[Rng], LazySample]
 """Draws another sample for a mixing op."""
 
 DirectCall = Callable[[Any, Rng], Any]
@@ -54,7 +54,7 @@ class Augmentation:
         source = partial(_random_other, others, self.bgr) if len(others) else None
         ops = self.plan(rng)
         if isinstance(value, Sample):
-            return run(ops, Draft(value), rng, source).finish()
+            return run_ops(ops, LazySample(value), rng, source).finish()
         for fusing, group in groupby(ops, lambda op: op.direct(self.bgr) is None):
             if fusing:
                 value = _run_on_value(list(group), value, rng, source, self.bgr)
@@ -65,16 +65,16 @@ class Augmentation:
         return value
 
 
-def run(
-    ops: Sequence["Op"], lazy: Draft, rng: Rng, source: SampleSource | None = None, stop: int | None = None
-) -> Draft:
+def run_ops(
+    ops: Sequence["Op"], lazy: LazySample, rng: Rng, source: SampleSource | None = None, stop: int | None = None
+) -> LazySample:
     """Apply the ops, or only those before index `stop`."""
     for position in range(len(ops) if stop is None else stop):
         run_op(ops, position, lazy, rng, source)
     return lazy
 
 
-def run_op(ops: Sequence["Op"], position: int, lazy: Draft, rng: Rng, source: SampleSource | None) -> None:
+def run_op(ops: Sequence["Op"], position: int, lazy: LazySample, rng: Rng, source: SampleSource | None) -> None:
     lazy.remaining_ops = ops[position:]
     lazy.draw_partner = source and partial(_draw_partner, ops, position, rng, source)
     try:
@@ -105,12 +105,12 @@ def _run_on_value(ops: Sequence["Op"], value: Any, rng: Rng, source: SampleSourc
             f"{moving_op.title} moves pixels, and cannot tell how the labels in this list should follow. "
             "Give it a Sample, [image, mask] or [image, [boxes, landmarks, labels]]."
         )
-    return image_types.from_sample(value, run(ops, Draft(sample), rng, source).finish(), bgr)
+    return image_types.from_sample(value, run_ops(ops, LazySample(sample), rng, source).finish(), bgr)
 
 
-def _random_other(others: Sequence[Any], bgr: bool, rng: Rng) -> Draft:
-    return Draft(image_types.to_sample(others[int(rng.integers(len(others)))], bgr))
+def _random_other(others: Sequence[Any], bgr: bool, rng: Rng) -> LazySample:
+    return LazySample(image_types.to_sample(others[int(rng.integers(len(others)))], bgr))
 
 
-def _draw_partner(ops: Sequence["Op"], position: int, rng: Rng, source: SampleSource) -> Draft:
-    return run(ops, source(rng), rng, source, position)
+def _draw_partner(ops: Sequence["Op"], position: int, rng: Rng, source: SampleSource) -> LazySample:
+    return run_ops(ops, source(rng), rng, source, position)

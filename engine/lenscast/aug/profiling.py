@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from lenscast.aug.chain import Chain
-from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.aug.fusion.lazy_sample import LazySample
 from lenscast.aug.language.syntax import OR, Group, Node, Path, Step
 from lenscast.aug.op import ColourOp, GeometricOp, Op, PixelOp, Rng
 from lenscast.aug.plan import SampleSource, run_op
@@ -31,7 +31,7 @@ class ProfiledDraw:
     lost: Counter[Path] = field(default_factory=Counter)  # objects
 
 
-class _TimedSample(Draft):
+class _TimedSample(LazySample):
     on_materialized: Callable[[float], None]
 
     def materialize(self, size: Size | None = None) -> Sample:
@@ -42,7 +42,7 @@ class _TimedSample(Draft):
 
 
 def profile_draw(
-    chain: Chain, initial: Draft, rng: Rng, source: SampleSource, stop: Path | None = None
+    chain: Chain, initial: LazySample, rng: Rng, source: SampleSource, stop: Path | None = None
 ) -> ProfiledDraw:
     """Run and profile one draw, up to the step `stop` if it is given. Fused steps share the time of their warp."""
     trace = list(takewhile(lambda pick: stop is None or pick[0][: len(stop)] <= stop, chain.trace(rng)))
@@ -61,7 +61,7 @@ def profile_draw(
             add_time(path, seconds / max(len(pending), 1))
         pending.clear()
 
-    def other(rng: Rng) -> Draft:
+    def other(rng: Rng) -> LazySample:
         nonlocal excluded
         start, result = _clock(), source(rng)
         excluded += _clock() - start  # training has it decoded already

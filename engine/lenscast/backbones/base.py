@@ -23,7 +23,7 @@ class Backbone(nn.Module):
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     std: tuple[float, float, float] = (0.229, 0.224, 0.225)
     lr = 5e-4  # a good peak for fine-tuning it with AdamW
-    worthwhile_epochs = 3  # fewer epochs of fine-tuning gain less than the same work on its frozen maps
+    min_finetune_epochs = 3  # fewer epochs of fine-tuning gain less than the same work on its frozen maps
     source: str | None = None  # the repository of its published weights
 
     def layers(self) -> list[list[nn.Parameter]]:
@@ -35,7 +35,7 @@ class Backbone(nn.Module):
         """Loads weights under their publisher's names. Raises KeyError or RuntimeError if they do not fit."""
         self.load_state_dict(weights)
 
-    def keep_columns(self) -> None:
+    def halve_horizontal_stride(self) -> None:
         """Halves the horizontal stride of the deepest map if it can, without changing any weight."""
 
     def fold(self) -> None:

@@ -41,7 +41,7 @@ class Block(nn.Module):
 
 class Dinov2(Backbone):
     lr = 4e-5
-    worthwhile_epochs = 30
+    min_finetune_epochs = 30
 
     def __init__(self, width: int, size: int, source: str) -> None:
         super().__init__()

@@ -15,17 +15,17 @@ import huggingface_hub
 _FILE = "model.safetensors"
 
 
-class NotDownloaded(LenscastError):
+class DownloadError(LenscastError):
     """Published weights that could not be had."""
 
 
-def downloaded(source: str) -> Path | None:
+def cached_weights(source: str) -> Path | None:
     found = huggingface_hub.try_to_load_from_cache(source, _FILE)
     return Path(found) if isinstance(found, str) else None
 
 
 def download(source: str, progress: Progress) -> Path:
-    if path := downloaded(source):
+    if path := cached_weights(source):
         return path
 
     from huggingface_hub.utils import tqdm
@@ -48,7 +48,7 @@ def download(source: str, progress: Progress) -> Path:
     except Exception as error:  # the client raises its own errors and those of its HTTP library
         if isinstance(error, OSError) and error.errno and error.filename:
             raise
-        raise NotDownloaded(
+        raise DownloadError(
             f"The weights of {source} could not be downloaded ({type(error).__name__}). Connect to the internet once; "
             f"or copy https://huggingface.co/{source}/resolve/main/{_FILE} from another computer and set "
             "backbones.weights to that file; or set backbones.pretrained=false to train from scratch."

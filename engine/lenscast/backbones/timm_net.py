@@ -70,7 +70,7 @@ class TimmMaps(TimmBackbone):
         self.stages = [at for at, stride in enumerate(strides) if 4 <= stride <= max(deepest, min(strides))][-4:]
         self.net.prune_intermediate_layers(self.stages)
 
-    def keep_columns(self) -> None:
+    def halve_horizontal_stride(self) -> None:
         """Its last stage then halves only the height, if it halves by convolutions that can do that."""
         stage = self.net.get_submodule(self.net.feature_info[self.stages[-1]]["module"])
         leaves = (layer for layer in stage.modules() if not any(layer.children()))

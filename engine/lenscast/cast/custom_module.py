@@ -11,8 +11,7 @@ import torch
 from torch import nn
 
 from lenscast.backbones.base import Backbone
-from lenscast.cast.choices import choose
-from lenscast.cast.export import export_network
+from lenscast.cast.export import export_network, select_targets
 from lenscast.cast.isolation import first_line
 from lenscast.cast.result import Exported
 from lenscast.config import Settings, resolve
@@ -26,7 +25,7 @@ from lenscast.models.load import TorchBackend
 from lenscast.models.network import named_outputs
 from lenscast.models.task import Task
 from lenscast.project import Project
-from lenscast.runtime.alphabet import Alphabet
+from lenscast.runtime.decoders.alphabet import Alphabet
 from lenscast.runtime.decoders.outputs import OUTPUT
 from lenscast.runtime.model import Model
 from lenscast.runtime.signature import Details, ImageInput, Signature
@@ -76,7 +75,7 @@ def export_module(
             signature = _image_signature(project, task, spec, classes)
         else:
             raise LenscastError("Give `size`: the side, or the width and height, of the pictures that it takes.")
-        chosen, network = choose(targets, precision, signature, config), copy.deepcopy(module).cpu().eval()
+        chosen, network = select_targets(targets, precision, signature, config), copy.deepcopy(module).cpu().eval()
         _check_outputs(network, signature)
         model = Model(signature, TorchBackend(network, torch.device("cpu")))
         return export_network(network, model, project, chosen, config, Path(out), None, progress)

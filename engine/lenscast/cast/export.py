@@ -7,27 +7,49 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from lenscast.cast.choices import Choice, choose
 from lenscast.cast.exporter import Exporter
 from lenscast.cast.reference import ExportSamples
 from lenscast.cast.result import Exported
+from lenscast.cast.target import Target
+from lenscast.cast.targets import TARGETS
 from lenscast.cast.tracing import Tracer
 from lenscast.config import Config, Settings, resolve
 from lenscast.config.layers import stack
 from lenscast.core.errors import LenscastError
 from lenscast.core.progress import Progress, silent
 from lenscast.core.storage import Scratch
-from lenscast.datasets.importing.check import check
+from lenscast.datasets.importing.verification import verify_samples
 from lenscast.models.device import pick_device
 from lenscast.models.load import TorchBackend, load_network
 from lenscast.project import Project
+from lenscast.runs.folders import claim_export, relative_path
 from lenscast.runs.holdout import trained_on
-from lenscast.runs.names import claim_export
 from lenscast.runs.run import Run
-from lenscast.runs.start import relative
-from lenscast.runtime.model import Model, input_of
+from lenscast.runtime.model import Model, model_input
+from lenscast.runtime.signature import Signature
 
+TargetChoice = tuple[Target, str]
 _DEVICE_KEYS = ("core.cast2cpu", "core.device")
+
+
+def select_targets(
+    targets: str | Sequence[str], precision: str | None, signature: Signature, config: Config
+) -> list[TargetChoice]:
+    """Each of `targets` is a name, or 'name:precision'."""
+    chosen: dict[tuple[str, str], TargetChoice] = {}
+    for entry in filter(str.strip, targets.split(",") if isinstance(targets, str) else targets):
+        name, _, requested = (part.strip() for part in entry.lower().partition(":"))
+        target = TARGETS[name]
+        default = "int8" if config.core.qat and "int8" in target.precisions else "fp32"
+        selected = requested or (precision or config.cast.precision or default).lower()
+        if refusal := target.refusal(selected, signature, config.cast):
+            raise LenscastError(refusal)
+        if not target.converts_here():
+            raise LenscastError(target.how_to_install())
+        chosen[name, selected] = target, selected
+    if not chosen:
+        raise LenscastError(f"Name a target to export to: {', '.join(TARGETS)}.")
+    return list(chosen.values())
 
 
 def export(
@@ -49,7 +71,7 @@ def export(
     _refuse_training_settings(settings or {})
     progress("Loading the run", 0, 0)
     project, (network, signature) = run.project, load_network(run)
-    chosen = choose(targets, precision, signature, config)
+    chosen = select_targets(targets, precision, signature, config)
     checkpoint = Model(signature, TorchBackend(network, device_for(config)))
     parent = Path(out or project.folder / "exports")
     return export_network(network, checkpoint, project, chosen, config, parent, run, progress)
@@ -73,7 +95,7 @@ def export_network(
     network: nn.Module,
     checkpoint: Model,
     project: Project,
-    chosen: list[Choice],
+    chosen: list[TargetChoice],
     config: Config,
     parent: Path,
     run: Run | None,
@@ -81,11 +103,11 @@ def export_network(
 ) -> list[Exported]:
     """`checkpoint` runs the network as it is. Bundles are named after the run, or else after the network's class."""
     name, classes = (run.name, run.classes) if run else (type(network).__name__, checkpoint.classes)
-    check(project, progress)
+    verify_samples(project, progress)
     samples = ExportSamples.of(project, classes, checkpoint.evaluator, trained_on(run) if run else None)
     if not (train := samples.for_calibration):
         raise LenscastError(f"The data has no samples, of the classes of {name}, to check an export on.")
-    example = torch.from_numpy(checkpoint.prepare(map(input_of, (train[0], train[-1])))[[0, -1]])
+    example = torch.from_numpy(checkpoint.prepare(map(model_input, (train[0], train[-1])))[[0, -1]])
     with Scratch() as scratch:
         tracer = Tracer(network, example, config.cast, scratch, device_for(config))
         tracer.check_settings([target for target, _ in chosen])
@@ -95,6 +117,6 @@ def export_network(
         for target, precision in chosen:
             suffix = "" if precision == "fp32" else f"-{precision}"
             folder = claim_export(project, parent / f"{name}-{target.name}{suffix}")
-            origin = (run.name, relative(run.folder, folder)) if run else ("", "")
+            origin = (run.name, relative_path(run.folder, folder)) if run else ("", "")
             results.append(exporter.bundle(target, precision, folder, *origin))
         return results

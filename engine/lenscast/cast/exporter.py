@@ -8,7 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor, nn
 
 from lenscast.cast import tolerances
 from lenscast.cast.bundle_files.filling import Case, fill
@@ -18,17 +20,50 @@ from lenscast.cast.isolation import ConversionError, IsolatedCaller
 from lenscast.cast.reference import ExportSamples, Reference, synthetic_inputs
 from lenscast.cast.result import Exported
 from lenscast.cast.target import ConversionJob, Target, convert
+from lenscast.cast.tolerances import match_at_fp32
 from lenscast.cast.tracing import Tracer
 from lenscast.cast.verification import measure, run_model_file, with_verdict
+from lenscast.config.schema import Cast
 from lenscast.core import storage
-from lenscast.core.progress import Progress
-from lenscast.datasets.loading.sampler import mixed
+from lenscast.core.progress import Progress, silent
+from lenscast.core.storage import Scratch
+from lenscast.datasets.loading.sampler import fixed_permutation
 from lenscast.labels.records import Record
+from lenscast.models.network import run_network
 from lenscast.runtime.bundle import Manifest, checksum, write_manifest
 from lenscast.runtime.decoders.outputs import OUTPUT, take_rows
-from lenscast.runtime.model import Model, input_of
+from lenscast.runtime.model import Model, model_input
+from lenscast.runtime.signature import Signature
 
 _CALIBRATION_BYTES, _CALIBRATION_ROWS = 48 << 20, (32, 512)
+
+
+def try_conversion(
+    target: Target, network: nn.Module, signature: Signature, batch: Tensor, settings: Cast
+) -> str | None:
+    """Tries a target on an untrained network, at a batch size that the converter did not see. Returns any error.
+
+    A target that is not switched on is tried in this process, which spares the run the seconds that a child takes.
+    """
+    limit = settings.time_limit if getattr(settings, target.name) else None
+    caller = IsolatedCaller(settings.time_limit, silent, target.place if limit else "here")
+    with Scratch() as scratch:
+        tracer = Tracer(network, batch[:2], settings, scratch, torch.device("cpu"))
+        tracer.check_settings([target])
+        try:
+            job, path = (
+                ConversionJob(tracer.write(target.source, limit, silent), signature, settings),
+                scratch / target.file,
+            )
+            caller.call("Converting", convert, target.converter, job, path)
+            if not (runtime := target.runtime()):
+                return None
+            outputs = caller.call("Running", run_model_file, path, runtime, batch.numpy())
+        except ConversionError as error:
+            return str(error)
+    if not match_at_fp32(outputs, run_network(tracer.network, batch)):
+        return "It converts, but then gives other outputs."
+    return None
 
 
 class Exporter:
@@ -57,7 +92,7 @@ class Exporter:
             checksums={},
             run=run_folder,
         )
-        with storage.draft_folder(folder) as draft:
+        with storage.staging_folder(folder) as draft:
             result = initial
             for attempt in self._attempts(target, draft, manifest, initial):
                 if result.samples and attempt.status == "failed" and not attempt.samples:
@@ -163,6 +198,6 @@ def _calibration_inputs(model: Model, train: Sequence[Record]) -> NDArray[np.flo
     """Inputs from as many samples as fit the memory budget. With tiles, each sample gives random ones."""
     capacity = _CALIBRATION_BYTES // (4 * math.prod(model.signature.input.shape))
     wanted, rng = int(np.clip(capacity, *_CALIBRATION_ROWS)), np.random.default_rng(0)
-    positions = mixed(len(train))[:wanted]
-    shuffled = (rng.permutation(model.prepare([input_of(train[at])])) for at in positions)
+    positions = fixed_permutation(len(train))[:wanted]
+    shuffled = (rng.permutation(model.prepare([model_input(train[at])])) for at in positions)
     return rng.permutation(np.concatenate([rows[: wanted // len(positions)].copy() for rows in shuffled]))

@@ -5,10 +5,10 @@ import subprocess
 
 from lenscast.cast.isolation import ConversionError, IsolatedCaller
 from lenscast.cast.targets import TARGETS
+from lenscast.core.environment import requirement
 from lenscast.core.errors import LenscastError
 from lenscast.core.processes import FROZEN, module_command
 from lenscast.core.progress import Progress, silent
-from lenscast.core.requirements import requirement
 
 _SILENT_SECONDS = 1800  # pip says nothing during a download
 

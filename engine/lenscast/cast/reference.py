@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from lenscast.cast import tolerances
 from lenscast.core.errors import LenscastError
 from lenscast.core.progress import Progress
-from lenscast.datasets.loading.sampler import mixed
-from lenscast.datasets.old_names import under_old_names
+from lenscast.datasets.loading.sampler import fixed_permutation
+from lenscast.datasets.renames import with_training_names
 from lenscast.labels.records import Record
 from lenscast.project import Project
 from lenscast.runtime.backends import Backend
@@ -18,7 +18,7 @@ from lenscast.runtime.backends.base import Array
 from lenscast.runtime.backends.coreml import denormalise
 from lenscast.runtime.decoders.outputs import Outputs, concatenate, take_rows
 from lenscast.runtime.metrics.evaluator import Evaluator
-from lenscast.runtime.model import Model, input_of
+from lenscast.runtime.model import Model, model_input
 from lenscast.runtime.signature import ImageInput
 from lenscast.runtime.trained_on import TrainedOn
 
@@ -45,7 +45,9 @@ class ExportSamples:
         cls, project: Project, classes: list[str], evaluator: Evaluator, trained_on: TrainedOn | None
     ) -> "ExportSamples":
         """`classes` are named as the model knows them."""
-        records = [each for each in under_old_names(project, classes, project.index.records()) if each.split != "test"]
+        records = [
+            each for each in with_training_names(project, classes, project.index.records()) if each.split != "test"
+        ]
         labelled = list(filter(evaluator.can_score, records))
         train, val = ([each for each in labelled if each.split == split] for split in ("train", "val"))
         unseen = trained_on.unseen(val) if trained_on and val else val
@@ -71,7 +73,7 @@ class ExportSamples:
 
 def _subset(records: Sequence[Record], count: int) -> list[Record]:
     """Takes from the end of the shuffled order, since calibration takes from its start."""
-    return [records[at] for at in mixed(len(records))[::-1][:count]]
+    return [records[at] for at in fixed_permutation(len(records))[::-1][:count]]
 
 
 @dataclass
@@ -101,7 +103,9 @@ class Reference:
 
         metrics = score(checkpoint, records, keep, "Scoring the checkpoint", progress)
         groups = [concatenate(kept)]
-        if positions := list(mixed(len(train))[: min(_TRAINING_ROWS, max(2, KEPT_BYTES // _nbytes(kept[0])))]):
+        if positions := list(
+            fixed_permutation(len(train))[: min(_TRAINING_ROWS, max(2, KEPT_BYTES // _nbytes(kept[0])))]
+        ):
             groups.append(concatenate([checkpoint.backend.run(_middle_row(checkpoint, train[at])) for at in positions]))
             _require_finite(groups[-1])
         spreads = {name: max(tolerances.spread(group[name]) for group in groups) for name in groups[0]}
@@ -116,7 +120,7 @@ def score(
     if not model.evaluator.can_score(records[0]):
         for index, record in enumerate(records):
             progress(message, index, len(records))
-            observed.run(observed.prepare([input_of(record)]))
+            observed.run(observed.prepare([model_input(record)]))
         return {}
     return observed.evaluate(records, lambda _, done, total: progress(message, done, total)).metrics
 
@@ -141,7 +145,7 @@ def synthetic_inputs(model: Model, records: Sequence[Record]) -> Array:
 
     Their values lie in the range of the records', since INT8 is calibrated for no other.
     """
-    rng, spec, order = np.random.default_rng(0), model.signature.input, mixed(len(records))
+    rng, spec, order = np.random.default_rng(0), model.signature.input, fixed_permutation(len(records))
     if isinstance(spec, ImageInput):
         images = (denormalise(_middle_row(model, records[at]), spec) for at in order[:_SYNTHETIC_INPUTS])
         return spec.normalised([_random_rectangles(image, rng) for image in images])
@@ -162,7 +166,7 @@ def _random_rectangles(image: NDArray[np.uint8], rng: np.random.Generator) -> ND
 
 def _middle_row(model: Model, record: Record) -> Array:
     """A sample's preprocessed input, or its middle tile, as a batch of one."""
-    rows = model.prepare([input_of(record)])
+    rows = model.prepare([model_input(record)])
     return rows[len(rows) // 2][None]
 
 

@@ -1,10 +1,14 @@
-"""The result of an export."""
+"""The result of an export, and the results that a project's bundles hold."""
 
+from contextlib import suppress
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
+from lenscast.core.errors import LenscastError
 from lenscast.core.wording import listed
+from lenscast.project import Project
+from lenscast.runtime.bundle import FILE, Bundle
 
 
 class Exported(BaseModel):
@@ -50,3 +54,13 @@ class Exported(BaseModel):
         counts["validation" if self.split == "val" else "training"] = self.samples - sum(counts.values())
         kinds = listed(f"{count:,} {kind}" for kind, count in counts.items() if count)
         return f"{kinds} sample{'s' * (self.samples != 1)}"
+
+
+def exports_of(project: Project) -> list[Exported]:
+    """The results stored in the bundles under `exports/`, oldest first."""
+    results = []
+    for path in sorted(project.folder.glob(f"exports/[!.]*/{FILE}"), key=lambda path: path.stat().st_mtime):
+        with suppress(LenscastError, ValidationError):
+            bundle = Bundle(path.parent)
+            results.append(Exported(**bundle.manifest.verification, path=str(bundle.folder)))
+    return results

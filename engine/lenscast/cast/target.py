@@ -61,7 +61,7 @@ class Target:
     absent: Callable[[], str | None] = lambda: None  # why its runtime cannot run on this computer
     runtime_missing: Callable[[], list[str]] = list  # packages with which it could; converting does without them
     stand_in: str | None = None  # another runtime that reads the same file, to check it where its own is absent
-    objection: Callable[[str, Signature, Cast], str | None] = lambda *_: None  # to a precision, model and settings
+    model_refusal: Callable[[str, Signature, Cast], str | None] = lambda *_: None  # to a precision, model and settings
     tested: bool = True  # whether we have ever run its runtime
 
     @property
@@ -96,4 +96,4 @@ class Target:
         if precision not in self.precisions:
             why = f" {self.lacks[precision]}" if precision in self.lacks else ""
             return f"{self.title} is exported as {' or '.join(self.precisions)}, not as '{precision}'.{why}"
-        return self.objection(precision, signature, settings)
+        return self.model_refusal(precision, signature, settings)

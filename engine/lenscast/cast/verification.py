@@ -12,7 +12,7 @@ from lenscast.cast import tolerances
 from lenscast.cast.isolation import ConversionError
 from lenscast.cast.reference import Reference, score
 from lenscast.cast.result import Exported
-from lenscast.core.computer import processor_name
+from lenscast.core.environment import processor_name
 from lenscast.core.progress import Progress
 from lenscast.core.wording import counted
 from lenscast.runtime.backends import BACKENDS
@@ -20,7 +20,7 @@ from lenscast.runtime.backends.base import Array
 from lenscast.runtime.bundle import Bundle
 from lenscast.runtime.decoders.outputs import Outputs, take_rows
 from lenscast.runtime.metrics.evaluator import Evaluator
-from lenscast.runtime.model import Model, input_of
+from lenscast.runtime.model import Model, model_input
 
 _TIMED, _WARM_UP, _TIMING_SECONDS = 30, 3, 3
 _ADVICE = {
@@ -108,7 +108,7 @@ def _agreement(groups: Sequence[_Differences]) -> float:
 def _latency(model: Model, reference: Reference, progress: Progress) -> float:
     times: list[float] = []
     for index in range(_WARM_UP + _TIMED):
-        item = input_of(reference.records[index % len(reference.records)])
+        item = model_input(reference.records[index % len(reference.records)])
         progress("Timing", index, _WARM_UP + _TIMED)
         started = time.perf_counter()
         model.predict(item)

@@ -101,7 +101,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(storage.patiently(path.read_text, "utf-8-sig"))
+        return tomllib.loads(storage.retry_if_locked(path.read_text, "utf-8-sig"))
     except tomllib.TOMLDecodeError as error:
         raise LenscastError(f"{path} is not valid TOML: {error}.") from None
     except UnicodeDecodeError:

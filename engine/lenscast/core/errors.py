@@ -67,7 +67,7 @@ class Skipped:
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
+def explain_io_errors() -> Iterator[None]:
     """Raise a `LenscastError` in place of a disk or database error that the user can fix."""
     try:
         yield

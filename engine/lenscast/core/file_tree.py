@@ -41,12 +41,12 @@ _UNSUPPORTED = {
 }
 
 
-def probes(items: Sequence[T], count: int = 12) -> Sequence[T]:
+def evenly_spaced(items: Sequence[T], count: int = 12) -> Sequence[T]:
     """Return at most `count` of the items, evenly spaced."""
     return items[:: len(items) // count + 1]
 
 
-class Tree:
+class FileTree:
     """A folder, or the one file `only` in it. Paths are relative to `root`, with forward slashes."""
 
     def __init__(
@@ -73,15 +73,15 @@ class Tree:
 
     @cached_property
     def images(self) -> list[str]:
-        return self.ending(*SUFFIXES)
+        return self.with_suffixes(*SUFFIXES)
 
-    def ending(self, *suffixes: str) -> list[str]:
+    def with_suffixes(self, *suffixes: str) -> list[str]:
         return sorted(path for suffix in suffixes for path in self.by_suffix.get(suffix, ()))
 
     @cached_property
-    def whole(self) -> "Tree":
+    def whole(self) -> "FileTree":
         """Return the tree of the whole folder, for a single file that describes the data around it."""
-        return Tree(self.root, None, self.progress, self.others) if self.only else self
+        return FileTree(self.root, None, self.progress, self.others) if self.only else self
 
     @cached_property
     def documents(self) -> list[list[str]]:
@@ -124,11 +124,11 @@ class Tree:
         """
         found = []
         for group in self.documents:
-            skip_numbered = len(group) > 50 and not any(map(test, probes(group)))
+            skip_numbered = len(group) > 50 and not any(map(test, evenly_spaced(group)))
             found += [path for path in group if not (skip_numbered and _NUMBERED.search(name_of(path))) and test(path)]
         return found
 
-    def once(self, function: Callable[["Tree"], T]) -> T:
+    def once(self, function: Callable[["FileTree"], T]) -> T:
         """Return `function(tree)`, cached, for work that several formats share."""
         if function not in self._results:
             self._results[function] = function(self)
@@ -202,12 +202,12 @@ def _holds_painted_masks(project: Path) -> bool:
     return all(re.fullmatch(r"[0-9a-f]{32}", path.stem) for path in project.glob("masks/*"))
 
 
-def only_describes(path: str) -> bool:
+def is_documentation(path: str) -> bool:
     """Whether a file is a read-me, a licence or a tool's cache, which accompany data but hold none."""
     return bool(_DOCUMENTATION.fullmatch(name_of(path)))
 
 
-def never_read(path: str) -> str | None:
+def unsupported_kind(path: str) -> str | None:
     """Describe a file that no format reads, in words that follow 'it is'. Return None for any other file."""
     name = path.lower()
     return next((what for what, suffixes in _UNSUPPORTED.items() if name.endswith(suffixes)), None)

@@ -3,7 +3,7 @@
 A fingerprint is a DCT hash, followed by a texture hash if the image has enough texture.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 import cv2
@@ -15,8 +15,8 @@ from lenscast.core.texture_hash import TEXTURE_HASH_BYTES, matching_textures, te
 
 _VERSION = 1  # the first byte of a fingerprint
 _SIDE, _BAND = 32, 11  # the lowest 11 x 11 frequencies of a 32 x 32 grey picture
-LOOK_BYTES = 3 + _BAND * _BAND  # without the optional texture hash; runs store these bytes, so the layout is fixed
-_PATTERN = slice(4, LOOK_BYTES)  # after the version, the aspect ratio and two bytes of tint
+DCT_HASH_BYTES = 3 + _BAND * _BAND  # without the optional texture hash; runs store these bytes, so the layout is fixed
+_PATTERN = slice(4, DCT_HASH_BYTES)  # after the version, the aspect ratio and two bytes of tint
 _WEIGHTS = np.hypot(*np.indices((_BAND, _BAND))).astype(np.float32).ravel()[1:]  # detail outweighs lighting
 _RAMP = np.minimum(np.sin(np.linspace(0, np.pi, _SIDE, dtype=np.float32)) * 2, 1)
 _WINDOW = np.outer(_RAMP, _RAMP)  # fades the edges, which a slightly different crop changes most
@@ -35,6 +35,9 @@ _LEAF_SIZE, _TREES = 256, 5
 _BLOCK = 8192  # rows at a time, to bound the memory
 _MAX_EXHAUSTIVE = 2048  # up to this many texture hashes, all pairs are compared
 _MAX_CLUSTER = 32  # a larger cluster shows a fixture or a printed pattern, not one surface
+_MAX_COPY_DISTANCE = 0.01  # distances are 1 - cosine
+_MAX_COPY_RATIO = 0.1  # of the distance to the next known picture
+_MAX_DISTANCES = 1 << 24  # distances in memory at once
 
 
 def fingerprint(image: NDArray[np.uint8], size: tuple[int, int] | None = None) -> bytes:
@@ -51,13 +54,13 @@ def fingerprint(image: NDArray[np.uint8], size: tuple[int, int] | None = None) -
     return dct_hash.tobytes() + texture_hash(image, *size or (width, height))
 
 
-def turned_distances(first: bytes, second: bytes) -> NDArray[np.float32]:
+def orientation_distances(first: bytes, second: bytes) -> NDArray[np.float32]:
     """Return the distances from `first`, in each of the eight EXIF orientations, to `second`."""
-    hashes = np.frombuffer(first[:LOOK_BYTES] + second[:LOOK_BYTES], np.int8).reshape(2, LOOK_BYTES)
+    hashes = np.frombuffer(first[:DCT_HASH_BYTES] + second[:DCT_HASH_BYTES], np.int8).reshape(2, DCT_HASH_BYTES)
     return _oriented_distances(hashes[:1], hashes[1:])[0]
 
 
-def alike_in_tint(first: bytes, second: bytes) -> bool:
+def same_tint(first: bytes, second: bytes) -> bool:
     one, other = (np.frombuffer(dct_hash[2:4], np.int8).astype(int) for dct_hash in (first, second))
     return bool(np.abs(one - other).max() <= _MAX_TINT_GAP)
 
@@ -68,21 +71,21 @@ def _oriented_distances(firsts: NDArray[np.int8], seconds: NDArray[np.int8]) -> 
     return 1 - np.concatenate([(one * other) @ _SIGNS[:4].T, (one[:, _TRANSPOSED] * other) @ _SIGNS[4:].T], axis=1)
 
 
-def families(fingerprints: Iterable[bytes], progress: Progress = silent) -> NDArray[np.int64]:
+def duplicate_clusters(fingerprints: Iterable[bytes], progress: Progress = silent) -> NDArray[np.int64]:
     """Cluster near-duplicates in linear time. Return the index of the first member of each fingerprint's cluster."""
     hashes = (
-        np.fromiter(fingerprints, f"S{LOOK_BYTES + TEXTURE_HASH_BYTES}")
+        np.fromiter(fingerprints, f"S{DCT_HASH_BYTES + TEXTURE_HASH_BYTES}")
         .view(np.int8)
-        .reshape(-1, LOOK_BYTES + TEXTURE_HASH_BYTES)
+        .reshape(-1, DCT_HASH_BYTES + TEXTURE_HASH_BYTES)
     )
     count = len(hashes)
     pairs = _near_pairs(hashes, _TREES, progress)
     pairs = pairs[np.abs(np.diff(hashes[pairs, 1].astype(np.int16))[:, 0]) <= _MAX_ASPECT_GAP]
     pairs = np.concatenate([pairs, _texture_pairs(hashes, progress)])
-    return connect(count, _with_same_tint(hashes, pairs))
+    return component_roots(count, _with_same_tint(hashes, pairs))
 
 
-def turned_pairs(hashes: NDArray[np.int8], progress: Progress = silent) -> NDArray[np.int64]:
+def reoriented_pairs(hashes: NDArray[np.int8], progress: Progress = silent) -> NDArray[np.int64]:
     """Return the pairs of rows in which one image is a flip or a quarter rotation of the other."""
     invariant = hashes.copy()
     for start in range(0, len(hashes), _BLOCK):
@@ -129,11 +132,11 @@ def _with_same_tint(hashes: NDArray[np.int8], pairs: NDArray[np.int64]) -> NDArr
 
 
 def _in_small_clusters(count: int, pairs: NDArray[np.int64]) -> NDArray[np.int64]:
-    cluster = connect(count, pairs)
+    cluster = component_roots(count, pairs)
     return pairs[np.bincount(cluster)[cluster[pairs[:, 0]]] <= _MAX_CLUSTER]
 
 
-def connect(count: int, pairs: NDArray[np.int64]) -> NDArray[np.int64]:
+def component_roots(count: int, pairs: NDArray[np.int64]) -> NDArray[np.int64]:
     """Find connected components. Return, for each of `count` items, the lowest item in its component."""
     first = np.arange(count)
     while (apart := first[pairs[:, 0]] != first[pairs[:, 1]]).any():
@@ -145,14 +148,14 @@ def connect(count: int, pairs: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 def _texture_pairs(hashes: NDArray[np.int8], progress: Progress) -> NDArray[np.int64]:
-    textured = np.flatnonzero(hashes[:, LOOK_BYTES:].any(axis=1))
+    textured = np.flatnonzero(hashes[:, DCT_HASH_BYTES:].any(axis=1))
     if len(textured) < 2:
         return np.zeros((0, 2), np.int64)
-    textures = hashes[textured, LOOK_BYTES:].view(np.uint8)
+    textures = hashes[textured, DCT_HASH_BYTES:].view(np.uint8)
     blocks: Iterator[NDArray[np.int64]] = iter([np.arange(len(textured))])
     if len(textured) > _MAX_EXHAUSTIVE:  # the DCT hash finds crops, and texture bits find flipped copies
         bits = 2 * np.unpackbits(textures[:, ::8], axis=1).view(np.int8) - 1
-        projections = *[hashes[textured, :LOOK_BYTES]] * 2, bits
+        projections = *[hashes[textured, :DCT_HASH_BYTES]] * 2, bits
         blocks = chain.from_iterable(
             _leaves(projection, np.random.default_rng(tree)) for tree, projection in enumerate(projections)
         )
@@ -166,7 +169,7 @@ def _texture_pairs(hashes: NDArray[np.int8], progress: Progress) -> NDArray[np.i
 def _leaves(hashes: NDArray[np.int8], rng: np.random.Generator) -> Iterator[NDArray[np.int64]]:
     """Split the rows with a random projection tree, so that similar rows tend to share a leaf."""
     blocks = -(-len(hashes) // _LEAF_SIZE)
-    directions = rng.standard_normal((LOOK_BYTES - 4, 24)).astype(np.float32)
+    directions = rng.standard_normal((DCT_HASH_BYTES - 4, 24)).astype(np.float32)
     projected = np.empty((directions.shape[1], len(hashes)), np.float32)
     for start in range(0, len(hashes), _BLOCK):
         projected[:, start : start + _BLOCK] = (unit_patterns(hashes[start : start + _BLOCK]) @ directions).T
@@ -199,3 +202,28 @@ def _close_pairs(
 def unit_patterns(hashes: NDArray[np.int8]) -> NDArray[np.float32]:
     patterns = hashes[:, _PATTERN].astype(np.float32)
     return patterns / np.maximum(np.linalg.norm(patterns, axis=1, keepdims=True), 1)
+
+
+def copies_of(known: NDArray[np.uint8], fingerprints: Sequence[bytes]) -> NDArray[np.bool_]:
+    """Return, for each fingerprint, whether it is a re-saved or resized copy of one of the `known` images.
+
+    Each row of `known` is a fingerprint without its texture hash. This is stricter than clustering: a copy must be far
+    closer to its original than to any other known image.
+    """
+    found = np.zeros(len(fingerprints), bool)
+    if not (len(known) and fingerprints):
+        return found
+    hashes = np.frombuffer(b"".join(each[:DCT_HASH_BYTES] for each in fingerprints), np.uint8).reshape(
+        -1, DCT_HASH_BYTES
+    )
+    cluster = duplicate_clusters(row.tobytes() for rows in (known, hashes) for row in rows)[len(known) :]
+    candidates, originals = np.flatnonzero(cluster < len(known)), unit_patterns(known.view(np.int8))
+    step = _MAX_DISTANCES // len(known) + 1
+    for start in range(0, len(candidates), step):
+        rows = candidates[start : start + step]
+        distances = np.pad(
+            1 - unit_patterns(hashes[rows].view(np.int8)) @ originals.T, ((0, 0), (0, 1)), constant_values=1
+        )
+        nearest, second = np.partition(distances, 1, axis=1)[:, :2].T
+        found[rows] = nearest < np.minimum(_MAX_COPY_DISTANCE, _MAX_COPY_RATIO * second)
+    return found

@@ -235,7 +235,7 @@ def _page(source: str | PathLike[str] | bytes, image: Image.Image, native: bool)
     return _pixels(upright) if native else upright
 
 
-def each_picture(wanted: Iterable[tuple[str, int | None]]) -> Iterator[ImageSource]:
+def image_sources(wanted: Iterable[tuple[str, int | None]]) -> Iterator[ImageSource]:
     """Yield a source for `read_image` for each (file, page). The page is None for an ordinary file."""
     for path, group in itertools.groupby(wanted, key=lambda each: each[0]):
         pages = [page or 0 for _, page in group]
@@ -412,10 +412,10 @@ def _decode_with_opencv(source: str | PathLike[str] | bytes, image: Image.Image)
         raise ValueError("OpenCV could not decode it")
     if pixels.ndim == 3:
         pixels = pixels.take([2, 1, 0, 3][: pixels.shape[2]], axis=2)
-    return pixels if image.format == "TIFF" else turn_upright(pixels, _orientation(image))  # OpenCV turns a TIFF
+    return pixels if image.format == "TIFF" else apply_orientation(pixels, _orientation(image))  # OpenCV turns a TIFF
 
 
-def turn_upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
+def apply_orientation(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
     """Apply an EXIF orientation to stored pixels, or to a mask that was drawn on them."""
     if orientation > 4:
         pixels = pixels.swapaxes(0, 1)

@@ -13,7 +13,7 @@ import psutil
 FROZEN: bool = getattr(sys, "frozen", False)  # this is the desktop app, and `sys.executable` is no Python
 
 
-def collect_seldom() -> None:
+def raise_gc_threshold() -> None:
     """Raise the GC threshold. Torch creates a million long-lived objects, and scanning them takes seconds."""
     gc.set_threshold(100_000)
 
@@ -27,7 +27,7 @@ def open_standard_streams() -> None:
     sys.stderr = sys.stderr or _text_stream(io.FileIO(2, "w", closefd=False), None)
 
 
-def outlive_reader(stream: TextIO) -> TextIO:
+def ignore_write_errors(stream: TextIO) -> TextIO:
     """Wrap a standard stream so that it ignores write errors, such as a broken pipe or a closed terminal."""
     if stream not in (sys.__stdout__, sys.__stderr__) or (sys.platform == "win32" and stream.isatty()):
         return stream  # the caller has replaced it, or it is a console of Windows, which takes no plain bytes
@@ -65,7 +65,7 @@ def start_detached(command: list[str], log: BinaryIO) -> "subprocess.Popen[bytes
     )
 
 
-def give_way(pid: int) -> None:
+def lower_priority(pid: int) -> None:
     """Lower a process's priority, so that the window stays responsive."""
     with suppress(psutil.Error):
         if sys.platform == "win32":

@@ -36,7 +36,7 @@ def _staging_path(path: Path) -> Path:
     return path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.part")
 
 
-def patiently(action: Callable[..., T], *arguments: object) -> T:
+def retry_if_locked(action: Callable[..., T], *arguments: object) -> T:
     """Retry on Windows, which refuses to move a file that is being read, or to read one that is being replaced."""
     for _ in range(_RETRIES):
         with suppress(PermissionError):
@@ -53,7 +53,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
         yield staged
         with staged.open("rb+") as file:
             os.fsync(file.fileno())
-        patiently(staged.replace, path)
+        retry_if_locked(staged.replace, path)
     except OSError as error:
         if error.filename in (None, str(staged)):
             error.filename = str(path)  # the user never sees the temporary name
@@ -145,7 +145,7 @@ def expiring_folder(kind: str) -> Path:
     return Path(tempfile.mkdtemp(prefix=f"{time.time_ns()}-{os.getpid()}-", dir=root))
 
 
-def draft_folder(path: Path) -> Scratch:
+def staging_folder(path: Path) -> Scratch:
     """As a context, a hidden folder beside `path`. Unless the block moves it away, it is removed."""
     return Scratch(beside=path)
 
@@ -153,25 +153,25 @@ def draft_folder(path: Path) -> Scratch:
 @contextmanager
 def atomic_folder(path: Path, replace: bool = False) -> Iterator[Path]:
     """Yield a temporary folder that becomes `path` if the block succeeds. Only `replace` overwrites files there."""
-    with draft_folder(path) as staged:
+    with staging_folder(path) as staged:
         yield staged
         if path.is_dir():
-            patiently(path.rename, staged.with_name("replaced")) if replace else path.rmdir()
-        patiently(staged.rename, path)
+            retry_if_locked(path.rename, staged.with_name("replaced")) if replace else path.rmdir()
+        retry_if_locked(staged.rename, path)
 
 
 def move_to_unused(staged: Path, path: Path) -> Path:
     """Rename a non-empty folder to the first free variant of `path`. It is safe against concurrent processes."""
     while True:
-        destination = unused(path)
+        destination = unused_path(path)
         try:
-            return patiently(staged.rename, destination)
+            return retry_if_locked(staged.rename, destination)
         except OSError:
             if not destination.exists():
                 raise
 
 
-def unused(path: Path) -> Path:
+def unused_path(path: Path) -> Path:
     """Return `path`, or the first of NAME-2, NAME-3, ... that does not exist."""
     candidate, number = path, 1
     while candidate.exists():
@@ -183,7 +183,7 @@ def unused(path: Path) -> Path:
 def read_json(path: Path, supported: int, parse: Callable[[Any], T], remedy: str) -> T:
     """Read one of Lenscast's versioned JSON files. `parse` must raise `ValueError` for invalid content."""
     try:
-        stored = json.loads(patiently(path.read_bytes))
+        stored = json.loads(retry_if_locked(path.read_bytes))
         check_version(stored.get("format_version"), supported, path)
         return parse(stored)
     except (ValueError, AttributeError, RecursionError) as error:

@@ -12,7 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.core.fingerprints import LOOK_BYTES, connect, distances_between, families, turned_pairs
+from lenscast.core.fingerprints import (
+    DCT_HASH_BYTES,
+    component_roots,
+    distances_between,
+    duplicate_clusters,
+    reoriented_pairs,
+)
 from lenscast.core.progress import Progress, silent
 from lenscast.labels.task_spec import InputKind
 from lenscast.project import Project
@@ -58,13 +64,13 @@ class _FileName(NamedTuple):
     label: str | None
 
 
-def find_copies(project: Project, progress: Progress = silent) -> None:
+def find_duplicates(project: Project, progress: Progress = silent) -> None:
     """Search the whole project for duplicates, and store their groups in the index."""
     duplicates, ids, files = project.index.duplicates, [], []  # `files` numbers the distinct files
 
     def distinct_fingerprints() -> Iterator[bytes]:
         last, number = None, -1
-        for sample, digest, fingerprint in duplicates.fingerprints(LOOK_BYTES):
+        for sample, digest, fingerprint in duplicates.fingerprints(DCT_HASH_BYTES):
             if digest is None or digest != last:
                 number += 1
                 yield fingerprint
@@ -72,7 +78,7 @@ def find_copies(project: Project, progress: Progress = silent) -> None:
             ids.append(sample)
             files.append(number)
 
-    groups = families(distinct_fingerprints(), progress)[np.array(files, np.int64)]
+    groups = duplicate_clusters(distinct_fingerprints(), progress)[np.array(files, np.int64)]
     shared = np.bincount(groups)[groups] > 1
     numbers = np.unique(groups[shared], return_inverse=True)[1] + 1  # 1, 2, 3..., for people to read
     with project.index.transaction():
@@ -85,20 +91,20 @@ def find_clips(index: Index, progress: Progress = silent) -> list[tuple[int, int
     """Rows of a sample, its clip, and its position in the order of the names."""
     ids, names, buffer = [], [], bytearray()
     folders: dict[str, str] = {}  # one string for the thousands of files in a folder
-    for sample, path, label, fingerprint in index.duplicates.named_fingerprints(LOOK_BYTES):
+    for sample, path, label, fingerprint in index.duplicates.named_fingerprints(DCT_HASH_BYTES):
         folder, _, name = path.rpartition("/")
         ids.append(sample)
         names.append(_FileName(folders.setdefault(folder, folder), (name.rpartition(".")[0] or name).lower(), label))
         buffer += fingerprint
     progress("Looking for frames of clips", 0, 0)
-    fingerprints = np.frombuffer(buffer, np.int8).reshape(-1, LOOK_BYTES)
+    fingerprints = np.frombuffer(buffer, np.int8).reshape(-1, DCT_HASH_BYTES)
     named = [(rows[0], row) for rows in _groups_by_name(names) for row in rows[1:]]
     pairs = [
         np.array(named, np.int64).reshape(-1, 2),
         _consecutive_frames(names, fingerprints),
-        turned_pairs(fingerprints, progress),
+        reoriented_pairs(fingerprints, progress),
     ]
-    clips = connect(len(ids), np.concatenate(pairs))
+    clips = component_roots(len(ids), np.concatenate(pairs))
     return [(ids[row], ids[clips[row]], row) for row in np.flatnonzero(np.bincount(clips)[clips] > 1).tolist()]
 
 

@@ -14,7 +14,7 @@ from lenscast.datasets.duplicates import find_clips
 from lenscast.datasets.importing.identity import save_painted
 from lenscast.datasets.journal import Change, editing, toggle
 from lenscast.datasets.queries import counted_samples
-from lenscast.datasets.renames import renamed
+from lenscast.datasets.renames import with_renamed_classes
 from lenscast.datasets.splits import sample_groups
 from lenscast.labels.records import SPLITS, Mask, Record, Shape
 from lenscast.labels.sample import IGNORE
@@ -188,7 +188,7 @@ def redo(project: ProjectOrPath) -> str | None:
         return toggle(project, entry) if (entry := project.index.journal.next_redo()) else None
 
 
-def next_steps(project: Project) -> tuple[str | None, str | None]:
+def undo_redo_titles(project: Project) -> tuple[str | None, str | None]:
     """The titles of what `undo` and `redo` would do."""
     to_undo, to_redo = project.index.journal.next_undo(), project.index.journal.next_redo()
     return to_undo.title if to_undo else None, to_redo.title if to_redo else None
@@ -201,7 +201,7 @@ def _replace_mask(mask: Mask, record: Record) -> None:
 
 
 def _rename_within(record: Record, old_classes: set[str], new: str, background_class: str | None) -> None:
-    result = renamed(record, dict.fromkeys(old_classes, new), background_class)
+    result = with_renamed_classes(record, dict.fromkeys(old_classes, new), background_class)
     record.shapes, record.mask = result.shapes, result.mask
 
 

@@ -4,7 +4,7 @@ A model keeps the class names that it was trained with, so its samples are given
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from lenscast.labels.records import Record
@@ -14,7 +14,20 @@ from lenscast.project.index.labels import Relabel, StoredLabels
 Renames = Mapping[str, str | None]  # None removes a class
 
 
-def renamed(record: Record, renames: Renames, background: str | None = None) -> Record:
+def names_at_training(project: Project, known: Sequence[str]) -> dict[str, str]:
+    """Maps the current name to the `known` one, for each class that has been renamed but not merged."""
+    renames = project.index.labels.renames()
+    current = [name if name in project.classes else renames.get(name) for name in known]
+    pairs = zip(known, current, strict=True)
+    return {new: old for old, new in pairs if new and new != old and current.count(new) == 1}
+
+
+def with_training_names(project: Project, known: Sequence[str], records: Iterable[Record]) -> Iterator[Record]:
+    names = names_at_training(project, known)
+    return (with_renamed_classes(record, names) for record in records)
+
+
+def with_renamed_classes(record: Record, renames: Renames, background: str | None = None) -> Record:
     """The record with other names for the classes of its label, its objects and its mask."""
     if not renames:
         return record
@@ -42,7 +55,7 @@ def relabeller(project: Project, renames: Renames | None = None) -> Relabel:
     def relabel(labels: StoredLabels) -> StoredLabels:
         if not names:
             return labels
-        record = renamed(Record.labelled(*labels), names, background)
+        record = with_renamed_classes(Record.labelled(*labels), names, background)
         return record.label, record.annotation()
 
     return relabel

@@ -3,20 +3,20 @@
 from pathlib import Path
 
 from lenscast.config import read_toml, resolve
-from lenscast.core.file_tree import Tree
+from lenscast.core.file_tree import FileTree
 from lenscast.project import Project
 from lenscast.runtime.pattern import Pattern
 
-NAME = "rendered-{:06}.jpg"
+RENDERED_NAME = "rendered-{:06}.jpg"
 """Rendered samples are recognised by their names, which survive copying, zipping and importing."""
 
-SETTINGS = "rendered.toml"
+SETTINGS_FILE = "rendered.toml"
 """This file lies beside rendered lines, and holds their pattern and fonts as `[datasets]` settings."""
 
 
-def settings_files(tree: Tree) -> list[Path]:
+def settings_files(tree: FileTree) -> list[Path]:
     """The settings files in a source, including the one beside a list that is imported by itself."""
-    found = {SETTINGS, *(path for path in tree.ending(".toml") if path.endswith(f"/{SETTINGS}"))}
+    found = {SETTINGS_FILE, *(path for path in tree.with_suffixes(".toml") if path.endswith(f"/{SETTINGS_FILE}"))}
     return [Path(tree.absolute(path)) for path in sorted(found) if (tree.root / path).is_file()]
 
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from lenscast.config.schema import Datasets
 from lenscast.core.errors import BAD_REGEX, LenscastError
-from lenscast.core.fingerprints import connect
+from lenscast.core.fingerprints import component_roots
 from lenscast.core.progress import Progress, silent
-from lenscast.datasets.duplicates import find_clips, find_copies
+from lenscast.datasets.duplicates import find_clips, find_duplicates
 from lenscast.project import Project
 from lenscast.project.index import Index
 from lenscast.project.index.splits import CLASS_SEPARATOR, RenderedSample
@@ -41,7 +41,7 @@ class _SplitGroup:
 def assign_splits(project: Project, progress: Progress = silent) -> None:
     """Find the duplicates, and give a split to each labelled sample that has none. The others keep theirs."""
     index = project.index
-    find_copies(project, progress)
+    find_duplicates(project, progress)
     clips = find_clips(index, progress)
     progress("Splitting", 0, 0)
     with index.transaction():
@@ -95,7 +95,7 @@ def linked_samples(index: Index, group: str | None) -> dict[int, int]:
         firsts: dict[object, int] = {}
         links += [(sample, firsts.setdefault(name, sample)) for sample, name in _named_groups(index, group)]
     ids, pairs = np.unique(np.array(links, np.int64), return_inverse=True)
-    return dict(zip(ids.tolist(), connect(len(ids), pairs.reshape(-1, 2)).tolist(), strict=True))
+    return dict(zip(ids.tolist(), component_roots(len(ids), pairs.reshape(-1, 2)).tolist(), strict=True))
 
 
 def dominant_clips(index: Index) -> dict[str, int]:

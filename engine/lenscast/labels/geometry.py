@@ -26,23 +26,23 @@ FACE_MIRROR = (1, 0, 2, 4, 3)
 _CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])
 
 
-def place(x: float = 0, y: float = 0, scale_x: float = 1, scale_y: float = 1) -> Matrix:
+def scale_translate(x: float = 0, y: float = 0, scale_x: float = 1, scale_y: float = 1) -> Matrix:
     """Return the matrix that scales and then translates."""
     return np.array(((scale_x, 0, x), (0, scale_y, y), (0, 0, 1)), np.float64)
 
 
-def about(x: float, y: float, a: float, b: float, c: float, d: float) -> Matrix:
+def linear_about(x: float, y: float, a: float, b: float, c: float, d: float) -> Matrix:
     """Return the linear map [[a, b], [c, d]] with the fixed point (x, y)."""
     return np.array(((a, b, x - a * x - b * y), (c, d, y - c * x - d * y), (0, 0, 1)), np.float64)
 
 
-def turn(x: float, y: float, degrees: float, scale: float = 1) -> Matrix:
+def rotation_matrix(x: float, y: float, degrees: float, scale: float = 1) -> Matrix:
     """Return the rotation about (x, y), clockwise on the screen."""
     cos, sin = scale * math.cos(math.radians(degrees)), scale * math.sin(math.radians(degrees))
-    return about(x, y, cos, -sin, sin, cos)
+    return linear_about(x, y, cos, -sin, sin, cos)
 
 
-def project(matrix: Matrix, points: NDArray[np.floating]) -> NDArray[np.float32]:
+def transform_points(matrix: Matrix, points: NDArray[np.floating]) -> NDArray[np.float32]:
     """Apply a matrix to points (..., 2)."""
     moved = points @ matrix[:, :2].T + matrix[:, 2]
     return (moved[..., :2] / np.maximum(moved[..., 2:], 1e-6)).astype(

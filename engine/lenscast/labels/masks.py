@@ -56,14 +56,14 @@ def class_mask(record: Record, numbers: Mapping[str, int], unpainted: int = 0) -
     if record.mask:
         mask = _from_file(record.mask, numbers, unpainted)
         if record.width and mask.shape != (record.height, record.width):
-            return resized(fitted(mask, images.read_header(record.path)), record.width, record.height)
+            return resize_mask(fit_to_image(mask, images.read_header(record.path)), record.width, record.height)
         return mask
     if record.shapes is None:
         return None
-    return painted(record.shapes, record.width, record.height, numbers, unpainted)
+    return rasterize(record.shapes, record.width, record.height, numbers, unpainted)
 
 
-def painted(
+def rasterize(
     shapes: Sequence[Shape], width: int, height: int, numbers: Mapping[str, int], unpainted: int = 0
 ) -> NDArray[np.uint8]:
     """Rasterise shapes. Smaller shapes are drawn on top, so that none is hidden by one that surrounds it."""
@@ -79,14 +79,14 @@ def painted(
     return mask
 
 
-def fitted(mask: NDArray[Any], header: images.Header) -> NDArray[Any]:
+def fit_to_image(mask: NDArray[Any], header: images.Header) -> NDArray[Any]:
     """Resize a mask to its upright image. A mask drawn before the image's EXIF rotation is rotated first."""
     if header.orientation > 4 and (mask.shape[1] > mask.shape[0]) != (header.width > header.height):
-        mask = images.turn_upright(mask, header.orientation)
-    return resized(mask, header.width, header.height)
+        mask = images.apply_orientation(mask, header.orientation)
+    return resize_mask(mask, header.width, header.height)
 
 
-def resized(mask: NDArray[Any], width: int, height: int) -> NDArray[Any]:
+def resize_mask(mask: NDArray[Any], width: int, height: int) -> NDArray[Any]:
     if mask.shape == (height, width):
         return mask
     return cv2.resize(np.ascontiguousarray(mask), (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
@@ -101,7 +101,7 @@ def region(shape: Shape, width: int, height: int) -> NDArray[np.bool_]:
 def patch_of(shape: Shape, width: int, height: int) -> rle.Patch:
     if shape.rle:
         return rle.decode_patch(shape.rle, height)
-    lines = [np.array(outline, float).reshape(-1, 2) for outline in shape.polygons or [corners(shape.box)]]
+    lines = [np.array(outline, float).reshape(-1, 2) for outline in shape.polygons or [box_polygon(shape.box)]]
     points = np.concatenate(lines).clip(0, [width, height])
     start, end = np.floor(points.min(axis=0)).astype(int), np.ceil(points.max(axis=0)).astype(int)
     inside = np.zeros((end - start)[::-1], bool)
@@ -110,7 +110,7 @@ def patch_of(shape: Shape, width: int, height: int) -> rle.Patch:
     return rle.Patch(int(start[0]), int(start[1]), inside)
 
 
-def objects_in(inside: NDArray[np.bool_], label: str) -> list[Shape]:
+def component_shapes(inside: NDArray[np.bool_], label: str) -> list[Shape]:
     """Return a shape for each 8-connected component."""
     height, width = inside.shape
     _, parts, stats, _ = cv2.connectedComponentsWithStats(np.ascontiguousarray(inside).view(np.uint8))
@@ -124,13 +124,13 @@ def objects_in(inside: NDArray[np.bool_], label: str) -> list[Shape]:
 def polygons_of(shape: Shape, width: int, height: int) -> list[list[float]]:
     """Return polygons that cover the same pixels as the shape."""
     if not shape.rle:
-        return shape.polygons or [corners(shape.box)]
+        return shape.polygons or [box_polygon(shape.box)]
     left, top, inside = patch_of(shape, width, height)
     lines = outlines(inside) if inside.size else []
     return [(np.reshape(line, (-1, 2)) + np.array([left, top])).ravel().tolist() for line in lines]
 
 
-def corners(box: Sequence[float]) -> list[float]:
+def box_polygon(box: Sequence[float]) -> list[float]:
     left, top, right, bottom = box
     return [left, top, right, top, right, bottom, left, bottom]
 

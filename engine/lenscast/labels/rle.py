@@ -64,7 +64,7 @@ def bounds(mask: NDArray[np.bool_]) -> list[float]:
     return [xs[0], ys[0], xs[-1] + 1, ys[-1] + 1] if xs else [0, 0, 0, 0]
 
 
-def expand(text: str) -> list[int]:
+def decompress(text: str) -> list[int]:
     """Decode COCO's compressed string. Each letter holds five bits, and runs after the third are differences."""
     runs: list[int] = []
     value = shift = 0

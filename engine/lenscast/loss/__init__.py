@@ -3,16 +3,38 @@
 Class losses take logits of N, C or N, C, H, W, and targets as class indices or as soft labels of the same shape.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from pkgutil import resolve_name
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lenscast.config.schema import Loss
+from lenscast.core.errors import LenscastError
+
+Criterion = Callable[[Tensor, Tensor], Tensor]
 __all__ = ["arcface", "binary", "cross_entropy", "ctc", "dice", "focal", "huber", "iou", "mse"]
 
 COSINE_SCALE = 20.0
 """The logits of an ArcFace head are this times a cosine."""
+
+
+def choose_loss(settings: Loss, allowed: Sequence[str], default: Criterion | None = None) -> Criterion:
+    """`allowed` names the losses that suit the task. Without a `default`, the first of them is the default."""
+    if settings.criterion is not None:
+        if not callable(settings.criterion):
+            raise LenscastError("loss.criterion should be a function of outputs and targets.")
+        return settings.criterion
+    if default and not settings.name:
+        return default
+    name = settings.name or allowed[0]
+    if name not in allowed:
+        advice = f"Choose from: {', '.join(allowed)}." if allowed else "Unset loss.name."
+        raise LenscastError(f"The loss '{name}' does not suit this task. {advice}")
+    function = resolve_name(f"lenscast.loss:{name.replace('-', '_')}")
+    return partial(function, **{key: value for key, value in settings if key in function.__annotations__})
 
 
 def cross_entropy(logits: Tensor, targets: Tensor, label_smoothing: float = 0) -> Tensor:

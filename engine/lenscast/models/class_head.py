@@ -8,10 +8,8 @@ from torch.nn import functional
 
 from lenscast.backbones.base import Features
 from lenscast.loss import COSINE_SCALE
-from lenscast.models.adam import Adam
-from lenscast.models.detail import Detail, global_max_pool
-from lenscast.models.network import PooledHead
-from lenscast.models.ridge import SEARCH_SAMPLES, fit_ridge, weigh_groups
+from lenscast.models.network import DetailBranch, PooledHead, global_max_pool
+from lenscast.models.solvers import SEARCH_SAMPLES, Adam, fit_ridge, weigh_groups
 
 _BINS, _CELLS = 256, 40  # colours; and about how many cells across the picture is averaged into
 _NEIGHBOUR, _MIN_RADIUS = 4, 0.06  # a bin reaches to its fourth neighbour, and no less than some 3 grey levels
@@ -69,7 +67,7 @@ class ClassHead(PooledHead):
             ColourHistogram.width,
         ]
         self.spans = [slice(*ends) for ends in pairwise([0, *accumulate(widths)])]
-        self.colours, self.detail = ColourHistogram(), Detail(classes)
+        self.colours, self.detail = ColourHistogram(), DetailBranch(classes)
         self.weight = nn.Parameter(torch.randn(classes, sum(widths)) * 0.01)
         self.bias = nn.Parameter(torch.zeros(classes), requires_grad=not cosine)
         self.register_buffer("mean", torch.zeros(sum(widths)))
@@ -88,7 +86,7 @@ class ClassHead(PooledHead):
             outputs = self._linear(torch.cat([self._group(number, features, inputs) for number in self.used], 1))
             return outputs + self.detail(inputs) if self.detail and self.with_detail else outputs
 
-    def look_at(self, inputs: Tensor) -> None:
+    def init_from_batch(self, inputs: Tensor) -> None:
         self.colours.fit_bins(inputs)
 
     def pool(self, features: Features, inputs: Tensor) -> Tensor:

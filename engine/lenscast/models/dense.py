@@ -12,15 +12,14 @@ from torch import Tensor
 from lenscast.backbones.base import Backbone, Features
 from lenscast.backbones.build import build_for_maps
 from lenscast.core.errors import LenscastError
-from lenscast.datasets.loading.tiling import things_in, tile_for
+from lenscast.datasets.loading.tiling import choose_tile_size, measure_objects
 from lenscast.labels.records import Record
 from lenscast.models.pyramid import COARSEST
 from lenscast.models.task import Task
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
-from lenscast.runtime.prepared import Size
+from lenscast.runtime.decoders.tiles import Size, roi_window
 from lenscast.runtime.signature import Padding, Signature
-from lenscast.runtime.tiles import window_of
 
 _MIN_SIDE = 224  # of a square: smaller pictures are enlarged, or a backbone would see a handful of patches
 _MAX_UPSCALE = 2
@@ -69,7 +68,9 @@ class DenseTask(Task):
             task=project.task, classes=self.output_classes(), input=spec, **self.signature_fields(project, train)
         )
 
-    def vet(self, signature: Signature, train: list[Record], val: list[Record]) -> tuple[list[Record], list[str]]:
+    def filter_trainable(
+        self, signature: Signature, train: list[Record], val: list[Record]
+    ) -> tuple[list[Record], list[str]]:
         notice = (
             "Some labelled things are too small or too close together to be made out in a whole picture, so the model "
             f"looks at tiles of {self.tile} pixels. To turn tiles off, set datasets.tile=0."
@@ -95,13 +96,15 @@ class DenseTask(Task):
 
     def window_size(self, record: Record) -> Size:
         """The size of the part that one input shows, in the image's pixels."""
-        window = window_of(self.config.datasets.region, record.width, record.height)
+        window = roi_window(self.config.datasets.region, record.width, record.height)
         return min(window.width, self.tile or window.width), min(window.height, self.tile or window.height)
 
     def _choose_tile(self, records: Sequence[Record], side: int) -> None:
         if self.tile is None:
             settings = self.config.datasets
-            self.tile = tile_for(things_in(records, self.spec.label, settings.ignore_classes), settings.region, side)
+            self.tile = choose_tile_size(
+                measure_objects(records, self.spec.label, settings.ignore_classes), settings.region, side
+            )
 
     def _typical_size(self, records: Sequence[Record]) -> Size:
         """The 75th percentile, since downscaling loses detail and upscaling does not."""

@@ -8,21 +8,21 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from lenscast.core.computer import processor_name
+from lenscast.core.environment import processor_name
 from lenscast.core.errors import LenscastError
 
 _TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
-def available() -> list[str]:
+def available_devices() -> list[str]:
     """Every device, best first."""
     gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())] if torch.cuda.is_available() else []
     return [*gpus, *(["mps"] if torch.backends.mps.is_available() else []), "cpu"]
 
 
 def pick_device(name: str = "auto", local_rank: int = 0) -> torch.device:
-    found = available()
+    found = available_devices()
     if name == "auto":
         name = found[0].partition(":")[0]
     if name == "cuda":
@@ -32,7 +32,7 @@ def pick_device(name: str = "auto", local_rank: int = 0) -> torch.device:
     return torch.device(name)
 
 
-def describe(device: torch.device) -> str:
+def device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return f"{torch.cuda.get_device_name(device)} ({device})"
     return "Apple GPU (mps)" if device.type == "mps" else f"CPU ({processor_name()})"
@@ -53,7 +53,7 @@ def autocast(device: torch.device, precision: str) -> AbstractContextManager[obj
     return nullcontext() if precision == "fp32" else torch.autocast(device.type, _TYPES[precision])
 
 
-def tune(device: torch.device) -> None:
+def configure_device(device: torch.device) -> None:
     """Process-wide settings that make steps faster."""
     if device.type == "cuda":
         torch.cuda.set_device(device)

@@ -8,11 +8,11 @@ from torch import nn
 from lenscast.config import Config
 from lenscast.core.errors import LenscastError
 from lenscast.labels.task_spec import TASKS
-from lenscast.models.device import describe, pick_device, tune
-from lenscast.models.network import Network, run_network, try_backbone
+from lenscast.models.device import configure_device, device_name, pick_device
+from lenscast.models.network import Network, profile_backbone, run_network
 from lenscast.models.state_file import load_state
 from lenscast.project import Project
-from lenscast.runs.folders import run_places
+from lenscast.runs.folders import output_dirs
 from lenscast.runs.run import Run
 from lenscast.runs.run_config import full_config
 from lenscast.runtime.backends.base import Array
@@ -28,7 +28,7 @@ def build_network(run: Run, config: Config) -> tuple[Network, Signature]:
         raise LenscastError(f"{run.name} has not started training yet.")
     task = TASKS[run.task].task(config, run.classes)
     backbone = task.backbone(record.plan, record.signature)
-    features, _ = try_backbone(backbone, record.signature.input.shape)
+    features, _ = profile_backbone(backbone, record.signature.input.shape)
     return Network(backbone, task.build_head(features, record.signature)), record.signature
 
 
@@ -49,10 +49,10 @@ def load_network(run: Run) -> tuple[Network, Signature]:
 
 class TorchBackend:
     def __init__(self, network: nn.Module, device: torch.device) -> None:
-        tune(device)
+        configure_device(device)
         self.network = network.place(device) if isinstance(network, Network) else network.to(device)
         self.device = device
-        self.provider = f"PyTorch on {describe(device)}"
+        self.provider = f"PyTorch on {device_name(device)}"
 
     def run(self, batch: Array) -> Outputs:
         return run_network(self.network, torch.from_numpy(batch).to(self.device))
@@ -63,7 +63,7 @@ def load_run(run: Run, device: str = "auto") -> Model:
     return Model(signature, TorchBackend(network, pick_device(device)))
 
 
-def locate(name: str, project: Project) -> Path:
+def resolve_model_path(name: str, project: Project) -> Path:
     """Resolves a run's name or a path: among the runs, then in the project, then from the working directory."""
-    places = [place / name for place in (*sorted(run_places(project)), project.folder)] + [Path(name).expanduser()]
+    places = [place / name for place in (*sorted(output_dirs(project)), project.folder)] + [Path(name).expanduser()]
     return next((place for place in places if place.exists()), places[-1]).resolve()

@@ -5,14 +5,49 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from lenscast.backbones.base import Backbone, Features
-from lenscast.models.detail import Detail
 from lenscast.runtime.backends import base
 from lenscast.runtime.decoders.outputs import Outputs
 
+_LAYERS = ((3, 16, 5), (16, 32, 3), (32, 32, 3))  # channels in, channels out, kernel
 NetworkOutput = Tensor | dict[str, Tensor]
 """Several outputs by name, or a single one, which is called `output`."""
+
+
+class DetailBranch(nn.Module):
+    """Three convolutions with global max pooling, whose logits are added to the head's.
+
+    Pretrained networks learn to ignore specks and scratches. This one is small enough to learn them from scratch.
+    """
+
+    active: Tensor
+
+    def __init__(self, outputs: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(a, b, kernel, 2, kernel // 2, bias=False), nn.BatchNorm2d(b), nn.ReLU(True))
+            for a, b, kernel in _LAYERS
+        )
+        width = sum(layer[1] for layer in _LAYERS)
+        self.norm, self.linear = nn.BatchNorm1d(width), nn.Linear(width, outputs)
+        self.register_buffer("active", torch.tensor(False))
+        self.requires_grad_(False)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        peaks = []
+        for layer in self.layers:
+            pixels = layer(pixels)
+            peaks.append(global_max_pool(pixels))
+        return self.linear(self.norm(torch.cat(peaks, 1)))
+
+
+def global_max_pool(maps: Tensor) -> Tensor:
+    """Each channel's largest value. Pooling remembers its index, which makes the backward pass cheap."""
+    if maps.requires_grad:
+        return functional.adaptive_max_pool2d(maps, 1).flatten(1)
+    return maps.amax((2, 3))
 
 
 def named_outputs(result: NetworkOutput) -> dict[str, Tensor]:
@@ -39,9 +74,9 @@ class Head(nn.Module):
 class PooledHead(Head):
     """A head that can be fitted on cached vectors, without running the backbone again."""
 
-    detail: Detail | None
+    detail: DetailBranch | None
 
-    def look_at(self, inputs: Tensor) -> None:
+    def init_from_batch(self, inputs: Tensor) -> None:
         """Initialises what depends on the data from a first batch, before anything is pooled."""
 
     def pool(self, features: Features, inputs: Tensor) -> Tensor:
@@ -79,12 +114,12 @@ class Network(nn.Module):
         return self
 
 
-def try_backbone(backbone: Backbone, shape: tuple[int, ...]) -> tuple[Features, float]:
+def profile_backbone(backbone: Backbone, shape: tuple[int, ...]) -> tuple[Features, float]:
     """Returns its features for a blank sample, and their cost in GFLOP."""
-    return tried(backbone, torch.zeros(1, *shape))
+    return profile_module(backbone, torch.zeros(1, *shape))
 
 
-def tried(module: nn.Module, *arguments: object) -> tuple[Any, float]:
+def profile_module(module: nn.Module, *arguments: object) -> tuple[Any, float]:
     """Calls a module. Returns its result, and the GFLOP of its linear layers and convolutions."""
     flop = 0.0
 

@@ -18,7 +18,7 @@ from lenscast.core.errors import LenscastError
 FORMAT_VERSION = 1
 
 
-class Damaged(LenscastError):
+class DamagedStateError(LenscastError):
     """A file of weights that does not read back as it was written."""
 
 
@@ -26,7 +26,7 @@ def save_state(path: Path, state: Mapping[str, Any]) -> None:
     """`state` holds tensors and JSON values, in dicts and lists. A flat dict of tensors keeps its names."""
     tensors: dict[str, Tensor] = {}
     layout = json.dumps(_pack(state, "", tensors))
-    metadata = {"format_version": str(FORMAT_VERSION), "layout": layout, "crc32": str(digest(tensors, layout))}
+    metadata = {"format_version": str(FORMAT_VERSION), "layout": layout, "crc32": str(tensor_checksum(tensors, layout))}
     with storage.atomic_file(path) as draft:
         try:
             safetensors.torch.save_file(tensors, draft, metadata)
@@ -42,14 +42,14 @@ def load_state(path: Path) -> dict[str, Any]:
             metadata = file.metadata()
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         storage.check_version(int(metadata["format_version"]), FORMAT_VERSION, path)
-        if digest(tensors, metadata["layout"]) == int(metadata["crc32"]):
+        if tensor_checksum(tensors, metadata["layout"]) == int(metadata["crc32"]):
             return _unpack(json.loads(metadata["layout"]), tensors)
     except (safetensors.SafetensorError, FileNotFoundError, KeyError, TypeError, ValueError):
         pass
-    raise Damaged(f"{path} is missing or damaged.")
+    raise DamagedStateError(f"{path} is missing or damaged.")
 
 
-def digest(tensors: Mapping[str, Tensor], text: str = "") -> int:
+def tensor_checksum(tensors: Mapping[str, Tensor], text: str = "") -> int:
     total = zlib.crc32(text.encode())
     for name in sorted(tensors):
         total = zlib.crc32(tensors[name].detach().cpu().reshape(-1).view(torch.uint8).numpy().data, total)

@@ -17,12 +17,12 @@ from lenscast.datasets.loading.framing import padded_aspect
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
 from lenscast.labels.task_spec import TaskSpec
-from lenscast.loss.choice import Criterion, choose_loss
+from lenscast.loss import Criterion, choose_loss
 from lenscast.models.network import Head
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
+from lenscast.runtime.decoders.tiles import roi_window
 from lenscast.runtime.signature import ImageInput, Padding, Signature, Tiles
-from lenscast.runtime.tiles import window_of
 
 _MIN_EXAMPLES = 5  # training examples of a class
 _MIN_SIDE = 112  # tiny pictures are enlarged to this, so that a backbone's patches are smaller than their strokes
@@ -52,7 +52,7 @@ class Task(ABC):
 
     def choose_size(self, records: Sequence[Record], affordable: int, earlier: Plan | None) -> int:
         """The default of `core.image_size`, if the compute budget allows a square with a side of `affordable`."""
-        return (earlier and earlier.image_size) or min(affordable, useful_size(records))
+        return (earlier and earlier.image_size) or min(affordable, max_useful_size(records))
 
     def new_model(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
         """The backbone and the signature of a new run, which records the current version of the head."""
@@ -63,7 +63,9 @@ class Task(ABC):
     def start(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
         """Builds a new backbone, and the signature that suits the training data."""
 
-    def vet(self, signature: Signature, train: list[Record], val: list[Record]) -> tuple[list[Record], list[str]]:
+    def filter_trainable(
+        self, signature: Signature, train: list[Record], val: list[Record]
+    ) -> tuple[list[Record], list[str]]:
         """Returns the training records that this model can learn, and warnings about the others."""
         return train, []
 
@@ -85,7 +87,7 @@ class Task(ABC):
     @abstractmethod
     def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor: ...
 
-    def label_only(self, record: Record) -> Sample:
+    def label_sample(self, record: Record) -> Sample:
         """A sample without pixels, which is enough for `targets` if the labels have no coordinates."""
         return Sample(text=record.text, values=record.values)
 
@@ -100,7 +102,7 @@ class Task(ABC):
         """Each record's width over its height, if batches are padded and so should group similar widths."""
         return None
 
-    def imitation(self, outputs: Tensor, teacher: Tensor) -> Tensor:
+    def distillation_loss(self, outputs: Tensor, teacher: Tensor) -> Tensor:
         """The loss between a student's outputs and its teacher's, for a task that reads `core.teacher`."""
         raise NotImplementedError
 
@@ -122,13 +124,13 @@ class Task(ABC):
     def padded_input(self, backbone: Backbone, width: int, height: int, train: Sequence[Record]) -> ImageInput:
         """An input that images of the typical shape fill. Others are padded, if their proportions may matter."""
         sized = [record for record in train if record.width]
-        windows = (window_of(self.config.datasets.region, record.width, record.height) for record in sized)
+        windows = (roi_window(self.config.datasets.region, record.width, record.height) for record in sized)
         aspect = padded_aspect([window.width / window.height for window in windows], [each.label for each in sized])
         padding = Padding(aspect=aspect) if aspect else None
         return self.image_input(backbone, width, height).model_copy(update={"padding": padding})
 
 
-def useful_size(records: Sequence[Record]) -> int:
+def max_useful_size(records: Sequence[Record]) -> int:
     sides = [max(record.width, record.height) for record in records if record.width]
     return max(_MIN_SIDE, 2 * int(statistics.median(sides))) if sides else 4096
 

@@ -152,7 +152,7 @@ class Project:
         if self._draft.exists():
             self._read(self.folder / FILE)  # raises for a later release's project, whose draft must stay
             committed = self.index.facts.draft_digest() == self._draft_digest()
-            storage.patiently(self._draft.replace, self.folder / FILE) if committed else self._draft.unlink()
+            storage.retry_if_locked(self._draft.replace, self.folder / FILE) if committed else self._draft.unlink()
 
     def _draft_digest(self) -> str:
         return hashlib.sha256(self._draft.read_bytes()).hexdigest()

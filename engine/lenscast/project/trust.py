@@ -20,34 +20,34 @@ class NotTrusted(LenscastError):
 
 
 def is_trusted(project: Project) -> bool:
-    return _record(project).is_file()
+    return _project_record(project).is_file()
 
 
 def trust(project: Project) -> None:
     """Let the code in this folder run, now and after it is edited. A moved or copied project is asked about again."""
-    _write(_record(project), project.folder)
+    _write(_project_record(project), project.folder)
 
 
 def distrust(project: Project) -> None:
-    _record(project).unlink(missing_ok=True)
+    _project_record(project).unlink(missing_ok=True)
 
 
-def vouch_for(path: Path) -> None:
+def trust_script(path: Path) -> None:
     """Let a script that the user has named run, and any exact copy of it, such as the one that a run keeps."""
-    _write(_voucher(path, path), path.resolve())
+    _write(_script_record(path, path), path.resolve())
 
 
-def stop_vouching_for(path: Path) -> None:
-    _voucher(path, path).unlink(missing_ok=True)
+def distrust_script(path: Path) -> None:
+    _script_record(path, path).unlink(missing_ok=True)
 
 
-def vouches_for(path: Path, origin: Path | None = None) -> bool:
+def is_script_trusted(path: Path, origin: Path | None = None) -> bool:
     """A copy counts only with its `origin`, since that is where its imports come from."""
-    return _voucher(path, origin or path).is_file()
+    return _script_record(path, origin or path).is_file()
 
 
-def require_leave_to_run(project: Project, script: Path, origin: Path | None = None) -> None:
-    if not vouches_for(script, origin):
+def require_script_trust(project: Project, script: Path, origin: Path | None = None) -> None:
+    if not is_script_trusted(script, origin):
         require_trust(project)
 
 
@@ -62,10 +62,10 @@ def require_trust(project: Project) -> None:
 
 def code_files(project: Project) -> list[Path]:
     """The files that trusting the project lets Lenscast run."""
-    return list(code_stamps(project.folder))
+    return list(code_mtimes(project.folder))
 
 
-def code_stamps(folder: Path) -> dict[Path, int]:
+def code_mtimes(folder: Path) -> dict[Path, int]:
     """Each of a project's code files, with the time of its last change."""
     paths = folder / "config.py", folder / "aug" / "aug.py"
     return {path: path.stat().st_mtime_ns for path in paths if path.is_file()}
@@ -76,11 +76,11 @@ def _write(record: Path, subject: Path) -> None:
     storage.write_text(record, json.dumps({"format_version": FORMAT_VERSION, "path": str(subject)}))
 
 
-def _record(project: Project) -> Path:
+def _project_record(project: Project) -> Path:
     name = hashlib.sha256(os.fsencode(os.path.normcase(project.folder))).hexdigest()
     return home.settings_folder() / "trusted" / f"{name}.json"
 
 
-def _voucher(path: Path, origin: Path) -> Path:
+def _script_record(path: Path, origin: Path) -> Path:
     name = hashlib.sha256(os.fsencode(origin.resolve()) + b"\0" + path.read_bytes()).hexdigest()
     return home.settings_folder() / "trusted" / f"script-{name}.json"

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from lenscast.config import merge
 from lenscast.core.errors import LenscastError
 from lenscast.project import Project
-from lenscast.runs.holdout import is_flattered, unseen_validation
+from lenscast.runs.holdout import has_leaked_metrics, unseen_validation
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
 from lenscast.runtime.metrics.evaluation import Outcome
@@ -80,7 +80,7 @@ def summarise(runs: Sequence[Run], queue: Sequence[Run] = ()) -> list[Summary]:
                 image_size=record.plan and record.plan.image_size,
                 metric=evaluator_class(record.task).metric,
                 has_model=run.has_model,
-                trained_on=bool(record.metrics) and is_flattered(run),
+                trained_on=bool(record.metrics) and has_leaked_metrics(run),
                 **record.model_dump(include={"created", "message", "metrics", "seconds", "images_per_s"}),
             )
             rows.append(row)

@@ -23,7 +23,7 @@ _ADVICE = dict.fromkeys(("map50", "miou", "hmean"), _TOO_SMALL) | {
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class TrainingWarning:
     kind: Literal["diverging", "overfitting", "not learning", "data bottleneck", "few samples"]
     message: str
 
@@ -62,7 +62,7 @@ class Diagnosis:
             case Validated():
                 self._validations.append((event, fmean(self._losses) if self._losses else math.nan))
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[TrainingWarning]:
         """Return the current problems, the most serious first."""
         found = (
             self._diverging() or self._overfitting() or self._not_learning(),
@@ -76,7 +76,7 @@ class Diagnosis:
         self._stage, self._first, self._lowest = stage, 0.0, math.inf
         self._losses: deque[float] = deque(maxlen=_WINDOW)
 
-    def _diverging(self) -> Finding | None:
+    def _diverging(self) -> TrainingWarning | None:
         recent = median(self._losses) if self._losses else 0.0
         val_losses = [event.loss for event, _ in self._validations]
         lowest = min(filter(math.isfinite, val_losses), default=math.inf)
@@ -92,11 +92,11 @@ class Diagnosis:
             symptom = f"the validation loss has risen {rise}, and the training loss is high"
         else:
             return None
-        return Finding(
+        return TrainingWarning(
             "diverging", f"Training is diverging: {symptom}. Train again with a lower learning rate (core.lr)."
         )
 
-    def _overfitting(self) -> Finding | None:
+    def _overfitting(self) -> TrainingWarning | None:
         validations = [validation for validation in self._validations if validation[0].stage == self._stage]
         if len(validations) < 3 or self._stage == "head":  # the head is validated on more samples each time
             return None
@@ -111,7 +111,7 @@ class Diagnosis:
             self._score(last) > self._score(low) + _NEGLIGIBLE_SCORE
         ):  # a loss over pixels often rises while the model improves
             return None
-        return Finding(
+        return TrainingWarning(
             "overfitting",
             f"The model is overfitting: since step {low.step:,} its training loss has fallen, but its validation loss "
             f"has risen from {low.loss:.3g} to {last.loss:.3g}. The best model is kept. More samples or stronger "
@@ -127,28 +127,28 @@ class Diagnosis:
             return 0
         return event.metrics.get("defect_iou", event.metrics.get(self._started.metric, 0))
 
-    def _not_learning(self) -> Finding | None:
+    def _not_learning(self) -> TrainingWarning | None:
         advice = self._started and _ADVICE.get(self._started.metric)
         scores = [self._score(event) for event, _ in self._validations]
         if not advice or len(scores) < 3 or self._progress < 0.5 or max(scores) >= _NEGLIGIBLE_SCORE:
             return None
-        return Finding(
+        return TrainingWarning(
             "not learning", f"So far the model gets next to nothing right on the validation samples. {advice}"
         )
 
-    def _data_bottleneck(self) -> Finding | None:
+    def _data_bottleneck(self) -> TrainingWarning | None:
         if len(self._waiting) != self._waiting.maxlen or min(self._waiting) < _MAX_WAITING:
             return None
-        return Finding(
+        return TrainingWarning(
             "data bottleneck",
             f"The network is starved of data: it waits for samples {self._waiting[-1]:.0%} of the time. Raise "
             "core.num_workers or datasets.memory_cache_mb, lighten the augmentation, or use a faster disk.",
         )
 
-    def _few_val_samples(self) -> Finding | None:
+    def _few_val_samples(self) -> TrainingWarning | None:
         if not self._started or self._started.val_samples >= _MIN_VAL_SAMPLES:
             return None
-        return Finding(
+        return TrainingWarning(
             "few samples",
             f"There is too little data to trust the score: it rests on {self._started.val_samples} of the samples, "
             "so a single one moves it far. Add more samples.",

@@ -101,7 +101,7 @@ class EventReader:
                     continue  # cut off by a kill or a full disk
 
 
-def in_words(event: Event) -> str | None:
+def format_event(event: Event) -> str | None:
     """Format an event as a log line. Return None for frequent events that are not logged."""
     match event:
         case Started():

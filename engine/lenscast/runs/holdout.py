@@ -9,13 +9,12 @@ from pathlib import Path
 
 from lenscast.config import Config, resolve
 from lenscast.core.errors import LenscastError
-from lenscast.datasets.old_names import under_old_names
+from lenscast.datasets.renames import with_training_names
 from lenscast.labels.records import Record
 from lenscast.project import Project
 from lenscast.runs.events import EventReader, Notice, Started
-from lenscast.runs.folders import run_places
-from lenscast.runs.provenance import data_digest
-from lenscast.runs.run import Run
+from lenscast.runs.folders import output_dirs
+from lenscast.runs.run import Run, data_digest
 from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.metrics.evaluator import evaluator_for
 from lenscast.runtime.trained_on import TrainedOn, sample_keys
@@ -38,7 +37,7 @@ def _reconstruct_splits(run: Run, project: Project) -> tuple[list[Record], list[
     validated = {outcome.id for outcome in evaluation.outcomes} if evaluation and held_out else set()
     records = [
         each
-        for each in under_old_names(project, run.classes, project.index.records())
+        for each in with_training_names(project, run.classes, project.index.records())
         if has_teacher or is_labelled(each)
     ]
     val = [each for each in records if each.id in validated]
@@ -85,7 +84,7 @@ def _trained_on(run: Run, descendants: tuple[Path, ...]) -> TrainedOn | None:
     return found
 
 
-def in_own_splits(run: Run, records: Iterable[Record]) -> Iterator[Record]:
+def with_original_splits(run: Run, records: Iterable[Record]) -> Iterator[Record]:
     """Yield the records with the splits that they had when the run began, so that a resume keeps them."""
     stored = trained_on(run) if run.record.plan else None
     splits = dict.fromkeys(stored.val.tolist(), "val") | dict.fromkeys(stored.train.tolist(), "train") if stored else {}
@@ -148,7 +147,7 @@ def unseen_validation(run: Run) -> Evaluation | None:
     return evaluation
 
 
-def is_flattered(run: Run) -> bool:
+def has_leaked_metrics(run: Run) -> bool:
     """Return whether the run's metrics include training samples. Old runs are checked only if they inherit."""
     if (known := run.record.val_trained_on) is not None:
         return known
@@ -174,7 +173,7 @@ def _source_runs(run: Run, project: Project, config: Config) -> Iterator[Run]:
     paths = [(project.folder / name).resolve() for name in _weights_named(config)]
     if suffix := config.core.checkpoint_suffix:
         pattern = f"*/checkpoints/checkpoint__{glob.escape(Path(suffix).name.removesuffix('.safetensors'))}.safetensors"
-        paths += [path for place in run_places(project) for path in place.glob(pattern)]
+        paths += [path for place in output_dirs(project) for path in place.glob(pattern)]
     for path in [*paths, *filter(Run.exists, run.folder.parents[1:2])]:
         if folder := next(filter(Run.exists, (path, *path.parents[:2])), None):
             with suppress(LenscastError):

@@ -16,8 +16,8 @@ from lenscast.core import storage
 from lenscast.core.errors import LenscastError
 from lenscast.core.processes import module_command, start_detached
 from lenscast.project import Project
-from lenscast.runs.run import Run, is_held
-from lenscast.runs.start import relative, training_command
+from lenscast.runs.folders import relative_path
+from lenscast.runs.run import Run, is_held, training_command
 
 FORMAT_VERSION = 1
 _POLL_SECONDS = 0.5
@@ -106,7 +106,7 @@ class RunQueue:
             before = self._entries()
             folders = [folder for entry in before if Run.exists(folder := (self._folder / entry).resolve())]
             yield folders
-            if (entries := [relative(folder, self._folder) for folder in folders]) != before:
+            if (entries := [relative_path(folder, self._folder) for folder in folders]) != before:
                 storage.write_text(self._path, _QueueFile(runs=entries).model_dump_json(indent=2))
 
 

@@ -22,9 +22,9 @@ from lenscast.runs.run import Run
 from lenscast.runtime.drawing import draw_outcome
 from lenscast.runtime.metrics import review
 from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
-from lenscast.runtime.metrics.inspection import Tradeoff, has_alarms
+from lenscast.runtime.metrics.inspection import InspectionCurve, has_alarms
+from lenscast.runtime.metrics.marks import VERDICT_COLOURS
 from lenscast.runtime.metrics.review import metric_text, number_text
-from lenscast.runtime.metrics.verdicts import VERDICT_COLOURS
 from lenscast_resources import FOLDER
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 444, 12, 214  # of the plotting area, in a picture of 460 by 250
@@ -128,7 +128,7 @@ def render_report(run: Run, history: History) -> str:
     errors = review.worst_errors(evaluation)
     marked, good = review.has_marks(evaluation), record.signature.details.good if record.signature else None
     unseen = unseen_validation(run) if evaluation.trained_on else evaluation
-    tradeoff = Tradeoff(unseen, good) if unseen and (good or has_alarms(unseen)) else None
+    tradeoff = InspectionCurve(unseen, good) if unseen and (good or has_alarms(unseen)) else None
     threshold = record.signature.thresholds.get("score", evaluation.threshold) if record.signature else None
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDER / "templates"),
@@ -174,7 +174,7 @@ def _charts(history: History, evaluation: Evaluation) -> list[Chart | None]:
     ]
 
 
-def _tradeoff_chart(tradeoff: Tradeoff | None) -> Chart | None:
+def _tradeoff_chart(tradeoff: InspectionCurve | None) -> Chart | None:
     if not (tradeoff and tradeoff.good and tradeoff.bad):
         return None
     thresholds = np.linspace(0.005, 1, 200)

@@ -1,11 +1,13 @@
-"""A run: a folder with its settings, events, checkpoints and best model."""
+"""A run's folder: its settings, provenance, events, checkpoints, validation preview and best model."""
 
+import hashlib
 import os
-from collections.abc import Iterator
+import subprocess
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Literal
 
 from filelock import FileLock, Timeout
@@ -14,15 +16,18 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from lenscast.config import Config, resolve
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError, suggestion
+from lenscast.core.processes import module_command
+from lenscast.labels.records import Record
 from lenscast.project import Project
 from lenscast.runs.events import Status
-from lenscast.runs.folders import run_places
+from lenscast.runs.folders import output_dirs
 from lenscast.runs.plan import Plan
 from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.signature import Signature
 
 FORMAT_VERSION = 2
 FILE = "run.json"
+_PREVIEW_FILE, _PREVIEW_IMAGES = "glimpse.json", 8
 
 
 def is_held(path: Path) -> bool:
@@ -205,4 +210,48 @@ class Run:
 
 
 def _folders(project: Project) -> list[Path]:
-    return [path.parent for place in run_places(project) for path in place.glob(f"[!.]*/{FILE}")]
+    return [path.parent for place in output_dirs(project) for path in place.glob(f"[!.]*/{FILE}")]
+
+
+def training_command(run: Run) -> list[str]:
+    """Return the command that trains or resumes the run, and withdraw any earlier stop request."""
+    run.withdraw_stop()
+    return module_command("lenscast.training", run.folder)
+
+
+def data_digest(*splits: Iterable[Record]) -> str:
+    """Hash the samples' names, labels and splits. The folder that they are in does not count."""
+    digest = hashlib.sha256()
+    for records in splits:
+        for record in records:
+            digest.update(ascii((PurePath(record.path).name, record.part, record.label, record.annotation())).encode())
+        digest.update(b"|")
+    return digest.hexdigest()[:16]
+
+
+def git_state(folder: Path) -> dict[str, Any] | None:
+    """Return the commit of the repository that holds the folder, and whether a tracked file is modified."""
+
+    def git(*arguments: str) -> str:
+        command = ["git", "-c", "core.fsmonitor=false", "--no-optional-locks", *arguments]
+        return subprocess.run(
+            command, cwd=folder, capture_output=True, encoding="utf-8", errors="replace", check=True, timeout=10
+        ).stdout.strip()
+
+    try:
+        return {"commit": git("rev-parse", "HEAD"), "dirty": bool(git("status", "--porcelain", "--untracked-files=no"))}
+    except (OSError, subprocess.SubprocessError):  # no git, or no repository
+        return None
+
+
+def write_val_preview(run: Run, evaluation: Evaluation) -> None:
+    """Store the outcomes of the same few images each time, spread evenly over the validation set."""
+    outcomes = evaluation.outcomes[:: max(1, len(evaluation.outcomes) // _PREVIEW_IMAGES)][:_PREVIEW_IMAGES]
+    preview = evaluation.model_copy(update={"outcomes": outcomes})
+    storage.write_text(run.folder / _PREVIEW_FILE, preview.model_dump_json(exclude_defaults=True))
+
+
+def read_val_preview(run: Run) -> Evaluation | None:
+    with suppress(OSError, ValueError):
+        return Evaluation.model_validate_json((run.folder / _PREVIEW_FILE).read_bytes())
+    return None

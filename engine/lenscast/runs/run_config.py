@@ -8,9 +8,9 @@ from lenscast.config.layers import layer_of, split_live
 from lenscast.config.script import read_script
 from lenscast.core.errors import LenscastError
 from lenscast.project import Project
-from lenscast.project.trust import is_trusted, require_leave_to_run
+from lenscast.project.trust import is_trusted, require_script_trust
+from lenscast.runs.lifecycle import NAMED_SCRIPT, SCRIPT
 from lenscast.runs.run import Run
-from lenscast.runs.start import NAMED_SCRIPT, SCRIPT
 
 
 def full_config(run: Run, needs: tuple[str, ...] | None = None) -> Config:
@@ -43,7 +43,7 @@ def run_script(project: Project, path: Path, origin: Path, seed: int) -> dict[st
     """Runs a config script and returns its settings. `path` may be a run's copy of the file at `origin`."""
     import torch
 
-    require_leave_to_run(project, path, origin)
+    require_script_trust(project, path, origin)
     torch.manual_seed(seed)  # for the network that it may build
     return read_script(path, project.folder if is_trusted(project) else origin.parent, origin)
 

@@ -8,7 +8,7 @@ from lenscast.runs.holdout import unseen_validation
 from lenscast.runs.run import Run
 from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.metrics.evaluator import evaluator_for
-from lenscast.runtime.metrics.inspection import Cut, Tradeoff, good_class, has_alarms
+from lenscast.runtime.metrics.inspection import InspectionCounts, InspectionCurve, good_class, has_alarms
 from lenscast.runtime.signature import Signature
 
 
@@ -19,7 +19,7 @@ def choose_threshold(
     *,
     max_escapes: float | None = None,
     max_false_rejects: float | None = None,
-) -> Cut | None:
+) -> InspectionCounts | None:
     """Store a threshold with the run: the one given, or the best one within a limit on escapes or false rejects.
 
     A classifier passes the images of the class `good`. The result gives the errors at that threshold on the validation
@@ -59,7 +59,7 @@ def reset_threshold(run: Run | str | PathLike[str]) -> None:
             _store(run, signature.model_copy(update={"thresholds": trained, "details": details}), evaluation, None)
 
 
-def tradeoff_of(run: Run, good: str | None = None) -> Tradeoff:
+def tradeoff_of(run: Run, good: str | None = None) -> InspectionCurve:
     """Return the trade-off between escapes and false rejects on the run's validation images."""
     signature, evaluation = _signature_and_evaluation(run)
     good = _good_class(signature, evaluation, good)
@@ -68,7 +68,7 @@ def tradeoff_of(run: Run, good: str | None = None) -> Tradeoff:
     return _tradeoff(run, good, needed=True)
 
 
-def _tradeoff(run: Run, good: str | None, needed: bool) -> Tradeoff:
+def _tradeoff(run: Run, good: str | None, needed: bool) -> InspectionCurve:
     unseen = unseen_validation(run)
     assert unseen
     if needed and not unseen.outcomes:
@@ -76,7 +76,7 @@ def _tradeoff(run: Run, good: str | None, needed: bool) -> Tradeoff:
             f"{run.name} has learnt from every picture that it was validated on, so they cannot tell its escapes and "
             "false rejects. Add pictures to the validation split, and train again."
         )
-    return Tradeoff(unseen, good)
+    return InspectionCurve(unseen, good)
 
 
 def _signature_and_evaluation(run: Run) -> tuple[Signature, Evaluation]:

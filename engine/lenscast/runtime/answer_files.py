@@ -10,7 +10,7 @@ from PIL import Image
 
 from lenscast.core import storage
 from lenscast.core.archives import Unpacked
-from lenscast.core.images import Intensity, each_picture, read_image
+from lenscast.core.images import Intensity, image_sources, read_image
 from lenscast.core.tables.writing import write_csv
 from lenscast.runtime.decoders.answers import INSTANCE_KEYS, Instance
 from lenscast.runtime.drawing import draw_answer
@@ -32,7 +32,7 @@ def write_answers(
             _write_rows(folder / f"{key}.csv", [row for answer in answers for row in _instance_rows(answer, key)])
     drawn = [(number, answer) for number, answer in enumerate(answers, 1) if "row" not in answer]
     with closing(Unpacked()) as unpacked:
-        sources = each_picture((unpacked.place(answer["file"]), answer.get("page")) for _, answer in drawn)
+        sources = image_sources((unpacked.place(answer["file"]), answer.get("page")) for _, answer in drawn)
         for (number, answer), source in zip(drawn, sources, strict=True):
             image = draw_answer(read_image(source, intensity), answer, classes)
             image.save(folder / _name(answer, number, len(answers), _IMAGE_SUFFIX), quality=90)

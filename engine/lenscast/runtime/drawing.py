@@ -13,8 +13,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from lenscast.runtime.decoders.answers import instances_in
 from lenscast.runtime.metrics.evaluation import Mark, Outcome
-from lenscast.runtime.metrics.marks import instance_mark
-from lenscast.runtime.metrics.verdicts import VERDICT_COLOURS, counted
+from lenscast.runtime.metrics.marks import VERDICT_COLOURS, above_threshold, instance_mark
 
 Colour = tuple[int, ...]
 
@@ -54,7 +53,7 @@ def draw_answer(image: NDArray[np.uint8], answer: dict[str, Any], classes: Seque
 
 def draw_outcome(canvas: Image.Image, zoom: float, outcome: Outcome, threshold: float | None) -> None:
     """Draws predictions and missed labels in the colours of their verdicts. `zoom` scales the marks."""
-    marks = [mark for mark in outcome.labelled if mark.verdict != "right"] + counted(outcome.found, threshold)
+    marks = [mark for mark in outcome.labelled if mark.verdict != "right"] + above_threshold(outcome.found, threshold)
     marks.sort(key=lambda mark: mark.verdict != "right")  # errors lie on top
     _draw_marks(
         canvas, marks, [ImageColor.getrgb(VERDICT_COLOURS[mark.verdict]) for mark in marks], zoom, with_labels=False

@@ -28,7 +28,7 @@ Input = ImageSource | dict[str, Value]
 _BATCH_BYTES, _MAX_BATCH = 4 << 20, 1024
 
 
-def input_of(record: Record) -> Input:
+def model_input(record: Record) -> Input:
     return record.path if record.values is None else record.values
 
 
@@ -77,7 +77,7 @@ class Model:
         labelled = [record for record in records if self.evaluator.is_labelled(record)]
         if not labelled:
             raise LenscastError("There are no labelled samples to score.")
-        with closing(self._batches(list(map(input_of, labelled)), progress, "Scoring")) as batches:
+        with closing(self._batches(list(map(model_input, labelled)), progress, "Scoring")) as batches:
             return self.evaluator.evaluate(labelled, batches)
 
     @property

@@ -16,7 +16,7 @@ from lenscast.runtime.signature import ImageInput
 _CELLS, _PATCH = 8, 2  # the side of the image, and of the covering patch, in cells
 
 
-def heat_of(model: Model, image: ImageSource, label: str | None = None) -> NDArray[np.float32]:
+def occlusion_map(model: Model, image: ImageSource, label: str | None = None) -> NDArray[np.float32]:
     """Gives a coarse grid over the upright image, from 0 to 1, for a class or else for the model's answer."""
     if label is not None and label not in model.classes:
         raise LenscastError(f"The model has no class '{label}'.{suggestion(label, model.classes)}")

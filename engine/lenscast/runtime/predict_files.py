@@ -9,33 +9,33 @@ from pathlib import Path
 
 from lenscast.core.archives import Unpacked, is_archive
 from lenscast.core.errors import LenscastError
-from lenscast.core.file_tree import Tree, never_read, only_describes
+from lenscast.core.file_tree import FileTree, is_documentation, unsupported_kind
 from lenscast.core.images import SUFFIXES, ImageError, ImageSource, pages_of, read_pages
 from lenscast.core.parallel import cores, iterating, ordered_map
 from lenscast.core.progress import Progress
-from lenscast.core.tables.table import TABLES
+from lenscast.core.tables.table import TABLE_SUFFIXES
 from lenscast.labels.sample import Value
 from lenscast.runtime.answer_files import AnswerDict, MaskWriter, is_prediction_output
 from lenscast.runtime.decoders.tiles import Prepared
 from lenscast.runtime.model import Model
 from lenscast.runtime.tables.inputs import TableInput
-from lenscast.runtime.tables.rows import rows_in
+from lenscast.runtime.tables.rows import read_model_rows
 
 Result = AnswerDict | ImageError
-Picture = tuple[Path, ImageSource | ImageError]  # a file, with its content or one of its pages
-Skipping = Callable[[LenscastError], object] | None
+ImagePage = tuple[Path, ImageSource | ImageError]  # a file, with its content or one of its pages
+SkipCallback = Callable[[LenscastError], object] | None
 
 _BATCH_SIZE = 8
 _MAX_LISTED = 10  # more files of a kind that is plainly no input, such as labels, are named together
 _log = logging.getLogger(__name__)
 
 
-def answers_for(
+def predict_paths(
     model: Model,
     paths: Sequence[Path],
     threshold: float | None,
     progress: Progress,
-    skipped: Skipping,
+    skipped: SkipCallback,
     masks: Path | None,
 ) -> list[AnswerDict]:
     spec = model.signature.input
@@ -47,7 +47,7 @@ def answers_for(
         return row_answers(answers, spec, paths, progress, skipped)
     size = 1 if spec.tiles else _BATCH_SIZE  # one image's tiles may take hundreds of MB
 
-    def prepare(batch: Sequence[Picture]) -> list[Prepared | ImageError]:
+    def prepare(batch: Sequence[ImagePage]) -> list[Prepared | ImageError]:
         prepared: list[Prepared | ImageError] = []
         for _, source in batch:
             try:
@@ -56,7 +56,7 @@ def answers_for(
                 prepared.append(error)
         return prepared
 
-    def results(images: Iterator[Picture]) -> Generator[Result, None, None]:
+    def results(images: Iterator[ImagePage]) -> Generator[Result, None, None]:
         chunks = iter(lambda: list(itertools.islice(images, size)), [])
         with closing(ordered_map(prepare, chunks, cores())) as batches:
             for batch in batches:
@@ -72,22 +72,22 @@ def row_answers(
     spec: TableInput,
     paths: Sequence[Path],
     progress: Progress,
-    skipped: Skipping,
+    skipped: SkipCallback,
 ) -> list[AnswerDict]:
     """`results` gives an answer for each row of a table that is found under the paths."""
     answers: list[AnswerDict] = []
     with closing(Unpacked(progress)) as unpacked:
-        for shown, file in _files_in(paths, TABLES, "CSV files or workbooks", unpacked, skipped).items():
-            places, rows = zip(*rows_in(file, spec), strict=True)
+        for shown, file in _files_in(paths, TABLE_SUFFIXES, "CSV files or workbooks", unpacked, skipped).items():
+            places, rows = zip(*read_model_rows(file, spec), strict=True)
             answers += (place | {"file": str(shown)} | each for place, each in zip(places, results(rows), strict=True))
     return answers
 
 
 def image_answers(
-    results: Callable[[Iterator[Picture]], Generator[Result, None, None]],
+    results: Callable[[Iterator[ImagePage]], Generator[Result, None, None]],
     paths: Sequence[Path],
     progress: Progress,
-    skipped: Skipping,
+    skipped: SkipCallback,
     masks: Path | None,
 ) -> list[AnswerDict]:
     """`results` gives an answer for each image, or page of one, that is found under the paths, in order."""
@@ -137,7 +137,7 @@ def _sources(file: Path, pages: list[int] | ImageError) -> Iterator[ImageSource 
 
 
 def _files_in(
-    paths: Sequence[Path], suffixes: Collection[str], kind: str, unpacked: Unpacked, skipped: Skipping
+    paths: Sequence[Path], suffixes: Collection[str], kind: str, unpacked: Unpacked, skipped: SkipCallback
 ) -> dict[Path, Path]:
     """Maps the path that the user knows for each file to its real path. The folders' other files are reported."""
     found: dict[Path, Path] = {}
@@ -146,10 +146,10 @@ def _files_in(
         if not path.exists():
             raise LenscastError(f"{path} does not exist.")
         if path.is_dir() or is_archive(path):
-            tree = Tree(path if path.is_dir() else unpacked.folder(path))
-            found |= {path / name: tree.root / name for name in tree.ending(*suffixes)}
+            tree = FileTree(path if path.is_dir() else unpacked.folder(path))
+            found |= {path / name: tree.root / name for name in tree.with_suffixes(*suffixes)}
             messages += _skip_messages(path, tree, suffixes, kind, set(paths))
-        elif what := never_read(path.name):
+        elif what := unsupported_kind(path.name):
             raise LenscastError(f"{path} is {what}.")
         else:
             found[path] = path
@@ -161,13 +161,13 @@ def _files_in(
     return {shown: found[shown] for shown in sorted(found, key=str)}
 
 
-def _skip_messages(path: Path, tree: Tree, suffixes: Collection[str], kind: str, named: set[Path]) -> Iterator[str]:
+def _skip_messages(path: Path, tree: FileTree, suffixes: Collection[str], kind: str, named: set[Path]) -> Iterator[str]:
     others = defaultdict(list)
     for suffix, names in tree.by_suffix.items():
         for name in () if suffix in suffixes else names:
-            if only_describes(name) or path / name in named:
+            if is_documentation(name) or path / name in named:
                 continue
-            if what := never_read(name):
+            if what := unsupported_kind(name):
                 yield f"{path / name} is {what}."
             else:
                 others[suffix].append(path / name)

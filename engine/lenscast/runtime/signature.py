@@ -14,7 +14,7 @@ from lenscast.core.errors import LenscastError
 from lenscast.core.images import ImageError, ImageSource, Intensity, read_image, resize
 from lenscast.labels.task_spec import TASKS, AnswerKind
 from lenscast.runtime.decoders.base import Decoder
-from lenscast.runtime.decoders.tiles import MOST_SQUEEZE, InputLayout, Prepared, Region, Size, Window, window_of  # noqa: F401
+from lenscast.runtime.decoders.tiles import InputLayout, Prepared, Region, Size, Window, roi_window
 from lenscast.runtime.tables.inputs import TableInput
 
 PADDING = 114  # the grey around a image that does not fill the input
@@ -77,7 +77,7 @@ class ImageInput(BaseModel):
     def windows(self, size: Size) -> list[Window]:
         layout = self.layout
         if layout.long_lines:
-            check_line(window_of(self.region, *size))
+            check_line_aspect(roi_window(self.region, *size))
         return layout.windows(size)
 
     def place(self, window: Window) -> Window:
@@ -101,7 +101,7 @@ class ImageInput(BaseModel):
         image = read_image(source, self.intensity)
         size = image.shape[1], image.shape[0]
         if self.layout.long_lines and isinstance(source, str | PathLike):
-            check_line(window_of(self.region, *size), source)
+            check_line_aspect(roi_window(self.region, *size), source)
         return Prepared(self.normalised([self.pixels(image, window) for window in self.windows(size)]), size)
 
     def normalised(self, images: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
@@ -114,7 +114,7 @@ class ImageInput(BaseModel):
         return rows
 
 
-def check_line(line: Window, name: object = "The image") -> None:
+def check_line_aspect(line: Window, name: object = "The image") -> None:
     if line.width > _MAX_LINE_ASPECT * line.height:
         raise ImageError(name, f"its line of text is over {_MAX_LINE_ASPECT:,} times as wide as it is high")
 

@@ -15,8 +15,7 @@ from pydantic import BaseModel
 
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError
-from lenscast.core.fingerprints import LOOK_BYTES
-from lenscast.core.near_copies import copies_of
+from lenscast.core.fingerprints import DCT_HASH_BYTES, copies_of
 from lenscast.core.tables.row_features import category_of, meaning_of
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Value
@@ -43,7 +42,7 @@ def _no_keys() -> Keys:
 @dataclass(frozen=True, eq=False)
 class TrainedOn:
     contents: Keys = field(default_factory=_no_keys)  # of pictures' files, or of rows' cells
-    looks: NDArray[np.uint8] = field(default_factory=lambda: np.zeros((0, LOOK_BYTES), np.uint8))  # fingerprints
+    looks: NDArray[np.uint8] = field(default_factory=lambda: np.zeros((0, DCT_HASH_BYTES), np.uint8))  # fingerprints
     pictures: Keys = field(default_factory=_no_keys)  # in the run's project, where they may be turned or retouched
     # For each table, the columns that identify a row: all of them, or else those that a model can use.
     columns: list[list[list[str]]] = field(default_factory=list)
@@ -57,10 +56,10 @@ class TrainedOn:
         rows, pictures = _canonical_rows(records), [record for record in records if record.values is None]
         choices = _key_columns(rows, target.casefold()) if rows else []
         fingerprints = (each.fingerprint or b"" for each in pictures)
-        looks = b"".join(each[:LOOK_BYTES] for each in fingerprints if len(each) >= LOOK_BYTES)
+        looks = b"".join(each[:DCT_HASH_BYTES] for each in fingerprints if len(each) >= DCT_HASH_BYTES)
         return cls(
             np.concatenate([_keys(each.digest or b"" for each in pictures), *(_row_keys(rows, c) for c in choices)]),
-            np.frombuffer(looks, np.uint8).reshape(-1, LOOK_BYTES),
+            np.frombuffer(looks, np.uint8).reshape(-1, DCT_HASH_BYTES),
             sample_keys(pictures),
             [choices] if choices else [],
         )
@@ -70,7 +69,9 @@ class TrainedOn:
         return replace(
             self,
             contents=np.union1d(self.contents, other.contents),
-            looks=np.unique(np.concatenate([self.looks, other.looks]).view(f"V{LOOK_BYTES}"))[:, None].view(np.uint8),
+            looks=np.unique(np.concatenate([self.looks, other.looks]).view(f"V{DCT_HASH_BYTES}"))[:, None].view(
+                np.uint8
+            ),
             pictures=np.union1d(self.pictures, other.pictures),
             columns=self.columns + [choices for choices in other.columns if choices not in self.columns],
             estimated=self.estimated or other.estimated,
@@ -94,7 +95,7 @@ class TrainedOn:
             return seen
         seen = np.isin(_keys(record.digest or b"-" for record in records), self.contents)
         seen |= np.isin(sample_keys(records), self.pictures)
-        rest = [at for at in np.flatnonzero(~seen).tolist() if len(records[at].fingerprint or b"") >= LOOK_BYTES]
+        rest = [at for at in np.flatnonzero(~seen).tolist() if len(records[at].fingerprint or b"") >= DCT_HASH_BYTES]
         seen[rest] = copies_of(self.looks, [records[at].fingerprint or b"" for at in rest])
         return seen
 
@@ -115,7 +116,7 @@ class TrainedOn:
         if not path.is_file():
             return None
         try:
-            with np.load(io.BytesIO(storage.patiently(path.read_bytes))) as stored:
+            with np.load(io.BytesIO(storage.retry_if_locked(path.read_bytes))) as stored:
                 text = stored["header"].tobytes()
                 storage.check_version(json.loads(text)["format_version"], FORMAT_VERSION, path)
                 header, arrays = _TrainedOnHeader.model_validate_json(text), {name: stored[name] for name in _ARRAYS}

@@ -16,7 +16,7 @@ from lenscast.core.images import to_rgb
 from lenscast.runtime.bundle import Bundle
 from lenscast.runtime.decoders.answers import Answer
 from lenscast.runtime.decoders.outputs import concatenate
-from lenscast.runtime.prepared import Size
+from lenscast.runtime.decoders.tiles import Size
 from lenscast.runtime.signature import ImageInput
 from lenscast.serve.apply_model import Predictor
 from lenscast.serve.batching import DynamicBatcher

@@ -9,7 +9,7 @@ from lenscast.core.errors import LenscastError
 from lenscast.labels.task_spec import TASKS, AnswerKind
 from lenscast.runtime.bundle import Bundle
 from lenscast.serve.bundles import open_bundle
-from lenscast.serve.definition import Definition, Step, unused_name
+from lenscast.serve.definition import Definition, PipelineStep, unused_name
 from lenscast.serve.ops import OPS
 from lenscast.serve.ops.models import MODEL_OPS
 
@@ -21,11 +21,11 @@ def chain(bundles: Sequence[str | PathLike[str]], ops: Sequence[str] = ()) -> De
     model_ops = [op for op in ops if op not in OPS or op in TASKS]
     if len(model_ops) != len(remaining):
         raise LenscastError(f"Name one op for each model: there are {len(remaining)} models and {len(model_ops)} ops.")
-    steps: list[Step] = []
+    steps: list[PipelineStep] = []
 
     def add(op: str, model: Path | None = None, **settings: Any) -> None:
         after = [step.name for step in steps[-1:]]
-        steps.append(Step(name=unused_name(op, steps), op=op, after=after, model=model, settings=settings))
+        steps.append(PipelineStep(name=unused_name(op, steps), op=op, after=after, model=model, settings=settings))
 
     needs_crop, recognizer = False, None
     for op in ops:

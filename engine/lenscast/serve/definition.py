@@ -26,7 +26,7 @@ class OpSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Step(BaseModel):
+class PipelineStep(BaseModel):
     name: str
     op: str
     after: list[str] = []  # its inputs; with none, it takes the request's image
@@ -45,7 +45,7 @@ class Step(BaseModel):
 
 class Definition(BaseModel):
     name: str = "pipeline"
-    steps: list[Step] = []
+    steps: list[PipelineStep] = []
 
     @staticmethod
     def exists(path: Path) -> bool:
@@ -69,7 +69,7 @@ class Definition(BaseModel):
         tables = stored.get("ops", [])
         if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
             raise LenscastError(f"In {path}, each op should be a table under [[ops]], with double brackets.")
-        steps: list[Step] = []
+        steps: list[PipelineStep] = []
         for number, table in enumerate(tables, 1):
             try:
                 step = _step_of(table, steps)
@@ -109,16 +109,18 @@ def describe_error(error: ValidationError) -> str:
     return f"'{key}': {message}." if key else f"{message}."
 
 
-def _step_of(table: dict[str, Any], before: list[Step]) -> Step:
+def _step_of(table: dict[str, Any], before: list[PipelineStep]) -> PipelineStep:
     """By default a step is named after its op, and follows the step above it."""
     settings = dict(table)
     own = {key: settings.pop(key) for key in ("op", "name", "after", "model") if key in settings}
     own.setdefault("name", unused_name(str(own.get("op")), before))
     after = own.pop("after", [step.name for step in before[-1:]])
-    return Step.model_validate({**own, "after": [after] if isinstance(after, str) else after, "settings": settings})
+    return PipelineStep.model_validate(
+        {**own, "after": [after] if isinstance(after, str) else after, "settings": settings}
+    )
 
 
-def unused_name(name: str, steps: list[Step]) -> str:
+def unused_name(name: str, steps: list[PipelineStep]) -> str:
     candidates = [name, *(f"{name}-{number}" for number in range(2, len(steps) + 2))]
     return next(each for each in candidates if all(step.name != each for step in steps))
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import jinja2
 
 from lenscast.core import storage
+from lenscast.core.environment import requirement
 from lenscast.core.errors import LenscastError
-from lenscast.core.requirements import requirement
 from lenscast.runtime.bundle import Bundle
 from lenscast.serve.bundles import open_bundle
 from lenscast.serve.definition import Definition

@@ -7,18 +7,18 @@ from typing import Any
 
 from lenscast.core.errors import LenscastError
 from lenscast.serve.bundles import open_bundle
-from lenscast.serve.definition import Definition, Step, unused_name
+from lenscast.serve.definition import Definition, PipelineStep, unused_name
 from lenscast.serve.graph import GraphError, validate
 from lenscast.serve.schema import LISTS, Schema
 
 
-def new_step(definition: Definition, what: str | Path) -> Step:
+def new_step(definition: Definition, what: str | Path) -> PipelineStep:
     """Make a step from an op's name, or from a bundle's folder, whose task is the op."""
     op, model = (what, None) if isinstance(what, str) else ((bundle := open_bundle(what)).manifest.task, bundle.source)
-    return Step(name=unused_name(op, definition.steps), op=op, model=model)
+    return PipelineStep(name=unused_name(op, definition.steps), op=op, model=model)
 
 
-def insert_step(definition: Definition, step: Step, anchor: str | None) -> Definition:
+def insert_step(definition: Definition, step: PipelineStep, anchor: str | None) -> Definition:
     """Insert `step` after `anchor`, or first if that is None. A crop is added where a model needs one."""
     sources = [anchor] if anchor else []
     if step.model and anchor and (schema := schemas_of(definition).get(anchor)) and schema.kind in LISTS:
@@ -29,7 +29,7 @@ def insert_step(definition: Definition, step: Step, anchor: str | None) -> Defin
     return _with_steps(definition, steps)
 
 
-def add_branch(definition: Definition, step: Step, beside: str) -> Definition:
+def add_branch(definition: Definition, step: PipelineStep, beside: str) -> Definition:
     """Add `step` in parallel with `beside`. Both feed the op that followed `beside`, or else a new join."""
     index = _names(definition).index(beside)
     steps = [
@@ -74,7 +74,7 @@ def update_step(definition: Definition, name: str, fields: Mapping[str, Any]) ->
     )
 
 
-def step_named(definition: Definition, name: str) -> Step:
+def step_named(definition: Definition, name: str) -> PipelineStep:
     return definition.steps[_names(definition).index(name)]
 
 
@@ -104,11 +104,11 @@ def _names(definition: Definition) -> list[str]:
     return [step.name for step in definition.steps]
 
 
-def _with_steps(definition: Definition, steps: list[Step]) -> Definition:
+def _with_steps(definition: Definition, steps: list[PipelineStep]) -> Definition:
     return definition.model_copy(update={"steps": steps})
 
 
-def _with_inputs(step: Step, sources: Sequence[str]) -> Step:
+def _with_inputs(step: PipelineStep, sources: Sequence[str]) -> PipelineStep:
     return step.model_copy(update={"after": list(dict.fromkeys(sources))})
 
 

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from lenscast.core.errors import LenscastError, explain, suggestion
 from lenscast.serve.context import StepError
-from lenscast.serve.definition import Definition, Step, describe_error
+from lenscast.serve.definition import Definition, PipelineStep, describe_error
 from lenscast.serve.ops import OPS
 from lenscast.serve.ops.base import PipelineOp
 from lenscast.serve.schema import KIND_DESCRIPTIONS, Schema, join_schemas
@@ -20,7 +20,7 @@ class GraphError(StepError):
 
 
 class PipelineNode(NamedTuple):
-    step: Step
+    step: PipelineStep
     op: PipelineOp
     input_schema: Schema
     schema: Schema
@@ -39,7 +39,7 @@ def validation_errors(definition: Definition) -> list[GraphError]:
     return _analyse(definition)[1]
 
 
-def step_error(step: Step, message: object) -> GraphError:
+def step_error(step: PipelineStep, message: object) -> GraphError:
     return GraphError(f"The op '{step.name}': {message}", step.name)
 
 
@@ -81,7 +81,7 @@ def _name_errors(definition: Definition) -> Iterator[GraphError]:
                 yield step_error(step, f"It comes after '{name}', but no op has that name.{suggestion(name, names)}")
 
 
-def _make_op(step: Step) -> PipelineOp:
+def _make_op(step: PipelineStep) -> PipelineOp:
     kind = OPS.get(step.op)
     if not kind:
         hint = suggestion(step.op, OPS) or f" Choose from: {', '.join(OPS)}."
@@ -89,7 +89,9 @@ def _make_op(step: Step) -> PipelineOp:
     known = [field.alias or name for name, field in kind.model_fields.items()]
     for key in step.settings:
         if key not in known:
-            raise LenscastError(f"{step.op} has no setting '{key}'.{suggestion(key, [*known, *Step.model_fields])}")
+            raise LenscastError(
+                f"{step.op} has no setting '{key}'.{suggestion(key, [*known, *PipelineStep.model_fields])}"
+            )
     if kind.uses_model == ("never" if step.model else "always"):
         raise LenscastError(f"{step.op} {'takes no' if step.model else 'needs a'} model.")
     for path in step.files().values():
@@ -101,7 +103,7 @@ def _make_op(step: Step) -> PipelineOp:
         raise LenscastError(describe_error(error)) from None
 
 
-def _make_node(step: Step, op: PipelineOp, parents: list[PipelineNode]) -> PipelineNode:
+def _make_node(step: PipelineStep, op: PipelineOp, parents: list[PipelineNode]) -> PipelineNode:
     input_kinds = op.accepted_kinds(step)
     input_schema = (
         join_schemas([node.schema for node in parents])

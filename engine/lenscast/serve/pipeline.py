@@ -132,9 +132,9 @@ def _build_runner(node: PipelineNode) -> Runner:
 
 def _require_trust(definition: Definition) -> None:
     if files := definition.code_files():
-        from lenscast.project.trust import NotTrusted, vouches_for
+        from lenscast.project.trust import NotTrusted, is_script_trusted
 
-        if unknown := [str(path) for path in files if not vouches_for(path)]:
+        if unknown := [str(path) for path in files if not is_script_trusted(path)]:
             raise NotTrusted(
                 f"The pipeline's own Python code ({', '.join(unknown)}) is new or has changed, and runs only once "
                 "you trust it. Read the code, then run `lenscast trust` on the pipeline's file."

@@ -18,7 +18,7 @@ from lenscast.models.class_head import ClassHead
 from lenscast.models.task import Task, rare_class_warnings
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
-from lenscast.runtime.decoders.classify import parts_of
+from lenscast.runtime.decoders.classify import split_label
 from lenscast.runtime.signature import Details, Signature
 
 
@@ -30,7 +30,7 @@ class Classify(Task):
         super().__init__(config, classes, spec)
         self.multi_label = config.loss.name == "binary"
         self._indices = {name: index for index, name in enumerate(classes)}
-        labels = [parts_of(name) if self.multi_label else [name] for name in classes]
+        labels = [split_label(name) if self.multi_label else [name] for name in classes]
         self._outputs = list(dict.fromkeys(part for parts in labels for part in parts))
         self._columns = [[self._outputs.index(part) for part in parts] for parts in labels]
 
@@ -63,7 +63,7 @@ class Classify(Task):
     def head(self, features: Features, signature: Signature) -> ClassHead:
         return ClassHead(features, len(signature.classes), self.multi_label, self.config.loss.name == "arcface")
 
-    def label_only(self, record: Record) -> Sample:
+    def label_sample(self, record: Record) -> Sample:
         return Sample(label=self._indices.get(record.label or ""))
 
     def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
@@ -78,7 +78,7 @@ class Classify(Task):
                 row[self._columns[label]] += share
         return targets
 
-    def imitation(self, outputs: Tensor, teacher: Tensor) -> Tensor:
+    def distillation_loss(self, outputs: Tensor, teacher: Tensor) -> Tensor:
         temperature = self.config.core.temperature
         if self.multi_label:
             return temperature**2 * functional.binary_cross_entropy_with_logits(

@@ -19,13 +19,13 @@ from lenscast.backbones.base import Features
 from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
-from lenscast.loss.choice import Criterion, choose_loss
+from lenscast.loss import Criterion, choose_loss
 from lenscast.models.dense import DenseTask, feature_maps
 from lenscast.models.network import Head
 from lenscast.models.pyramid import WIDTHS, FeaturePyramid, conv_bn_relu
 from lenscast.models.task import rare_class_warnings
 from lenscast.project import Project
-from lenscast.runtime.prepared import Size
+from lenscast.runtime.decoders.tiles import Size
 from lenscast.runtime.signature import Details, ImageInput, Signature
 
 STRIDE = 8

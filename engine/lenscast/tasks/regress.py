@@ -17,7 +17,7 @@ from lenscast.models.task import Task
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
 from lenscast.runtime.signature import Details, Signature
-from lenscast.runtime.tables.columns import fit_columns, left_out
+from lenscast.runtime.tables.columns import fit_columns, unused_column_notes
 from lenscast.runtime.tables.inputs import TableInput
 
 
@@ -48,9 +48,11 @@ class Regress(Task):
         signature = Signature(task=project.task, input=table, details=details)
         return self.backbone(plan, signature), signature
 
-    def vet(self, signature: Signature, train: list[Record], val: list[Record]) -> tuple[list[Record], list[str]]:
+    def filter_trainable(
+        self, signature: Signature, train: list[Record], val: list[Record]
+    ) -> tuple[list[Record], list[str]]:
         table = cast(TableInput, signature.input)
-        return train, left_out(table, signature.details.target, [record.values or {} for record in train])
+        return train, unused_column_notes(table, signature.details.target, [record.values or {} for record in train])
 
     def backbone(self, plan: Plan, signature: Signature) -> Backbone:
         if self.config.backbones.net is not None:
@@ -66,5 +68,5 @@ class Regress(Task):
         values = np.array([(sample.values or {}).get(details.target) for sample in samples], np.float64)
         return torch.from_numpy((values - details.target_mean) / details.target_std).float()[:, None]
 
-    def imitation(self, outputs: Tensor, teacher: Tensor) -> Tensor:
+    def distillation_loss(self, outputs: Tensor, teacher: Tensor) -> Tensor:
         return functional.mse_loss(outputs, teacher)

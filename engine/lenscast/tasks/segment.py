@@ -11,11 +11,11 @@ from torch.nn import functional
 
 from lenscast.backbones.base import Features
 from lenscast.core.errors import LenscastError, suggestion
-from lenscast.core.filenames import is_background
-from lenscast.labels.masks import resized
+from lenscast.labels.class_names import is_background
+from lenscast.labels.masks import resize_mask
 from lenscast.labels.records import Record
 from lenscast.labels.sample import IGNORE, Sample
-from lenscast.loss.choice import Criterion, choose_loss
+from lenscast.loss import Criterion, choose_loss
 from lenscast.models.dense import DenseTask, feature_maps
 from lenscast.models.network import Head
 from lenscast.models.pyramid import WIDTHS, FeaturePyramid
@@ -126,7 +126,7 @@ class Segment(DenseTask):
         lookup = np.full(256, IGNORE, np.uint8)
         lookup[[self.classes.index(name) for name in signature.classes]] = range(len(signature.classes))
         unknown = np.full((height, width), IGNORE, np.uint8)
-        masks = [unknown if sample.mask is None else resized(sample.mask, width, height) for sample in samples]
+        masks = [unknown if sample.mask is None else resize_mask(sample.mask, width, height) for sample in samples]
         return torch.from_numpy(lookup[np.stack(masks)])
 
     def criterion(self) -> Criterion:

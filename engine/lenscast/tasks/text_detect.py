@@ -15,15 +15,15 @@ from torch.nn import functional
 from lenscast.backbones.base import Features
 from lenscast.core.errors import LenscastError
 from lenscast.datasets.loading.tiling import thickness_of
-from lenscast.labels.masks import corners
+from lenscast.labels.masks import box_polygon
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
-from lenscast.loss.choice import Criterion, choose_loss
+from lenscast.loss import Criterion, choose_loss
 from lenscast.models.dense import DenseTask, feature_maps
 from lenscast.models.network import Head
 from lenscast.models.pyramid import WIDTHS, FeaturePyramid
 from lenscast.project import Project
-from lenscast.runtime.prepared import Size
+from lenscast.runtime.decoders.tiles import Size
 from lenscast.runtime.signature import Signature
 
 STRIDE = 2
@@ -61,7 +61,7 @@ class TextDetect(DenseTask):
             for record in train
             for line in record.shapes or ()
             if not line.ignore
-            for outline in line.polygons or [corners(line.box)]
+            for outline in line.polygons or [box_polygon(line.box)]
         ]
         return _THIN_LINE / max(float(np.percentile(thicknesses, 20)), 1e-3) / math.sqrt(math.prod(shape))
 
@@ -79,7 +79,7 @@ class TextDetect(DenseTask):
         for planes, sample in zip(targets, samples, strict=True):
             for number, box in enumerate(() if sample.boxes is None else sample.boxes):
                 outlines = sample.polygons[number] if sample.polygons else []
-                for outline in outlines or [np.array(corners(box), np.float32).reshape(4, 2)]:
+                for outline in outlines or [np.array(box_polygon(box), np.float32).reshape(4, 2)]:
                     _encode_line(planes, outline / STRIDE, sample.ignored is not None and sample.ignored[number])
         targets[:, 2] = 0.3 + 0.4 * targets[:, 2]
         return torch.from_numpy(targets)

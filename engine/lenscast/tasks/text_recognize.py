@@ -14,18 +14,17 @@ from lenscast.backbones.build import build_for_maps
 from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
-from lenscast.loss import ctc
-from lenscast.loss.choice import Criterion, choose_loss
+from lenscast.loss import Criterion, choose_loss, ctc
 from lenscast.models.dense import feature_maps
 from lenscast.models.network import Head
 from lenscast.models.pyramid import Residual, resize_to_stride
 from lenscast.models.task import Task
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
-from lenscast.runtime.alphabet import Alphabet, steps_needed
+from lenscast.runtime.decoders.alphabet import Alphabet, min_ctc_steps
+from lenscast.runtime.decoders.tiles import MAX_SQUEEZE, roi_window
 from lenscast.runtime.pattern import Pattern
-from lenscast.runtime.signature import MOST_SQUEEZE, Details, LongLines, Signature
-from lenscast.runtime.tiles import window_of
+from lenscast.runtime.signature import Details, LongLines, Signature
 
 _ALIGNMENT_WEIGHT = 0.5
 _SLACK, _SLACK_PER_SYMBOL = 0.6, 0.04  # how far, in symbols, a symbol may lie from where even spacing would put it
@@ -91,12 +90,14 @@ class TextRecognize(Task):
             raise LenscastError("Every training text is empty. Type what the pictures say on the Data page.")
         return []
 
-    def vet(self, signature: Signature, train: list[Record], val: list[Record]) -> tuple[list[Record], list[str]]:
+    def filter_trainable(
+        self, signature: Signature, train: list[Record], val: list[Record]
+    ) -> tuple[list[Record], list[str]]:
         alphabet, steps = _alphabet_of(signature), signature.input.shape[2] // STRIDE
         usable: list[Record] = []
         left_out: list[Record] = []
         for record in train:
-            (left_out if learnable(record.text or "", alphabet, steps) is None else usable).append(record)
+            (left_out if encode_label(record.text or "", alphabet, steps) is None else usable).append(record)
         if not usable:
             raise LenscastError(f"Every text needs more than the {steps} steps of a line. Cut them into shorter lines.")
         warnings = []
@@ -129,11 +130,11 @@ class TextRecognize(Task):
         alphabet = Alphabet.of([*texts, *allowed])
         height = max(1, round((plan.image_size or 0) / SIZE_MULTIPLE)) * SIZE_MULTIPLE
         widths = height * self.aspect_ratios(train)
-        steps = [count for text in texts if (count := steps_needed(alphabet.encode(text))) <= _MAX_STEPS]
+        steps = [count for text in texts if (count := min_ctc_steps(alphabet.encode(text))) <= _MAX_STEPS]
         length = fixed_length(texts)
         wanted = max(np.median(widths), height / 2 * length) if length else np.percentile(widths, 98)
-        width = min(in_grains(max(wanted, STRIDE * max(steps, default=0))), _MAX_WIDTH)
-        plan.seen = 1 if length else min(in_grains(widths.mean()) / width, 1)
+        width = min(round_up_width(max(wanted, STRIDE * max(steps, default=0))), _MAX_WIDTH)
+        plan.seen = 1 if length else min(round_up_width(widths.mean()) / width, 1)
         backbone = self._build(plan, width, height)
         details = Details(
             alphabet=alphabet.characters,
@@ -146,7 +147,7 @@ class TextRecognize(Task):
         # The windows of a long line are squeezed or stretched as much as the training lines were.
         usual, widest = np.percentile(widths, (50, 98)) / height
         aspect = max(usual, 1) if length else max(usual, width / height)
-        spec.long_lines = LongLines(beyond=round(MOST_SQUEEZE * max(aspect, widest), 4), aspect=round(aspect, 4))
+        spec.long_lines = LongLines(beyond=round(MAX_SQUEEZE * max(aspect, widest), 4), aspect=round(aspect, 4))
         return backbone, Signature(task=project.task, input=spec, details=details)
 
     def backbone(self, plan: Plan, signature: Signature) -> Backbone:
@@ -155,7 +156,7 @@ class TextRecognize(Task):
     def _build(self, plan: Plan, width: int, height: int) -> Backbone:
         backbone = build_for_maps(self.config, plan.backbone, (width, height), _DEEPEST)
         backbone.size = height
-        backbone.keep_columns()  # a narrow character is no wider than a cell at a stride of 8
+        backbone.halve_horizontal_stride()  # a narrow character is no wider than a cell at a stride of 8
         return backbone
 
     def head(self, features: Features, signature: Signature) -> LineHead:
@@ -163,7 +164,7 @@ class TextRecognize(Task):
 
     def aspect_ratios(self, records: Sequence[Record]) -> NDArray[np.float64]:
         """Each line's width over its height."""
-        windows = (window_of(self.config.datasets.region, record.width, record.height) for record in records)
+        windows = (roi_window(self.config.datasets.region, record.width, record.height) for record in records)
         return np.array([window.width / window.height for window in windows])
 
     def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
@@ -171,7 +172,7 @@ class TextRecognize(Task):
         alphabet, steps = _alphabet_of(signature), signature.input.shape[2] // STRIDE
         rows = []
         for sample in samples:
-            numbers = learnable(sample.text or "", alphabet, steps) or []
+            numbers = encode_label(sample.text or "", alphabet, steps) or []
             rows.append(torch.tensor([sample.image.shape[1] // STRIDE, *numbers, 0]))
         return nn.utils.rnn.pad_sequence(rows, batch_first=True)
 
@@ -190,13 +191,13 @@ def fixed_length(texts: Sequence[str]) -> int | None:
     return round(longest) if shortest >= _FIXED_LENGTH_RATIO * longest else None
 
 
-def learnable(text: str, alphabet: Alphabet, steps: int) -> list[int] | None:
+def encode_label(text: str, alphabet: Alphabet, steps: int) -> list[int] | None:
     """The encoded text, or None if it has unknown characters or needs more than `steps` steps."""
     if alphabet.unknown(text):
         return None
     numbers = alphabet.encode(text)
-    return numbers if steps_needed(numbers) <= steps else None
+    return numbers if min_ctc_steps(numbers) <= steps else None
 
 
-def in_grains(width: float) -> int:
+def round_up_width(width: float) -> int:
     return math.ceil(width / SIZE_MULTIPLE) * SIZE_MULTIPLE

@@ -9,12 +9,12 @@ import time
 from contextlib import nullcontext
 
 from lenscast.core.errors import explain
-from lenscast.core.processes import collect_seldom, open_standard_streams, outlive_reader
+from lenscast.core.processes import ignore_write_errors, open_standard_streams, raise_gc_threshold
 
 
 def main(folder: str) -> int:
     began = time.monotonic()
-    collect_seldom()
+    raise_gc_threshold()
     from lenscast.runs.run import Run
 
     try:
@@ -32,6 +32,6 @@ def main(folder: str) -> int:
 
 if __name__ == "__main__":
     open_standard_streams()
-    sys.stdout, sys.stderr = outlive_reader(sys.stdout), outlive_reader(sys.stderr)
+    sys.stdout, sys.stderr = ignore_write_errors(sys.stdout), ignore_write_errors(sys.stderr)
     os.environ.update(variable.partition("=")[::2] for variable in sys.argv[2:])
     sys.exit(main(sys.argv[1]))

@@ -9,13 +9,12 @@ from lenscast.config import Config, Settings, resolve
 from lenscast.config.layers import layer_of, stack
 from lenscast.core.errors import LenscastError
 from lenscast.project import Project, settings_in
-from lenscast.project.trust import vouch_for
-from lenscast.runs.deleting import discard_run
+from lenscast.project.trust import trust_script
 from lenscast.runs.events import Event, EventReader
-from lenscast.runs.folders import add_place
+from lenscast.runs.folders import add_output_dir
+from lenscast.runs.lifecycle import SCRIPT, create_run, discard_run
 from lenscast.runs.run import Run
 from lenscast.runs.run_config import run_script
-from lenscast.runs.start import SCRIPT, create_run
 
 PathName = str | PathLike[str]
 
@@ -58,7 +57,7 @@ def prepare(
         layer = layer_of(config)
     elif config and Path(config).suffix.lower() == ".py":
         script = Path(config).expanduser().resolve()
-        vouch_for(script)  # naming it is asking for it to be run
+        trust_script(script)  # naming it is asking for it to be run
     elif config:
         layer = settings_in(Path(config).expanduser())
     chosen = {
@@ -69,7 +68,7 @@ def prepare(
     seed = resolve(project.settings, given).core.seed
     paths = [path for path in (project.folder / SCRIPT, script) if path and path.is_file()]
     scripts = [run_script(project, path, path, seed) for path in paths]
-    parent = add_place(project, resolve(project.settings, *scripts, given).core.output_dir)
+    parent = add_output_dir(project, resolve(project.settings, *scripts, given).core.output_dir)
     run = create_run(project, given, script, parent=parent)
     run.scripts = scripts
     return run

@@ -17,18 +17,18 @@ import numpy as np
 from lenscast.aug.advice import Advice, advise
 from lenscast.aug.catalog import REGISTERED, Catalog
 from lenscast.aug.chain import Chain
-from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.aug.fusion.lazy_sample import LazySample
 from lenscast.aug.fusion.warp import Pixels, size_of
 from lenscast.aug.language.syntax import Path, Step, walk
 from lenscast.aug.op_info import Description, describe, summary_of
-from lenscast.aug.plan import Rng, run
+from lenscast.aug.plan import Rng, run_ops
 from lenscast.aug.profiling import profile_draw, step_times
 from lenscast.config import Config, resolve
 from lenscast.core.errors import LenscastError
 from lenscast.datasets.loading.framing import Framing
 from lenscast.datasets.loading.loader import Loader
 from lenscast.datasets.loading.project_chain import project_catalog, script_settings
-from lenscast.datasets.loading.tiling import things_in, tile_for
+from lenscast.datasets.loading.tiling import choose_tile_size, measure_objects
 from lenscast.labels.geometry import Size
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
@@ -58,7 +58,9 @@ def estimate_input(task: str, config: Config, records: Sequence[Record], samples
     spec = ImageInput(width=side, height=side, mean=(0, 0, 0), std=(1, 1, 1), region=settings.region)
     tile = settings.tile if TASKS[task].reads("datasets.tile") else 0
     if tile is None:
-        tile = tile_for(things_in(records, TASKS[task].label, settings.ignore_classes), settings.region, side)
+        tile = choose_tile_size(
+            measure_objects(records, TASKS[task].label, settings.ignore_classes), settings.region, side
+        )
     if tile:
         spec.tiles = Tiles(side=tile, overlap=settings.tile_overlap)
     windows = [spec.windows((record.width, record.height))[0] for record in records if record.width]
@@ -139,9 +141,9 @@ class _PreviewContext:
         record = self.loader.records[position]
         return Original(record.id, FilePath(record.path).name, _for_display(self.loader.load(position)))
 
-    def training_sample(self, loader: Loader, position: int, rng: Rng) -> Draft:
+    def training_sample(self, loader: Loader, position: int, rng: Rng) -> LazySample:
         """Return the sample as training sees it: cropped to the region or a tile, and a line at its own width."""
-        lazy = loader.framed(position, rng)
+        lazy = loader.load_crop(position, rng)
         lazy.target = self.input.fitted_width(lazy.width, lazy.height), self.input.height
         return lazy
 
@@ -178,7 +180,10 @@ def preview(request: Request) -> Preview:
         request,
         loader.size,
         [context.original(position) for position in positions],
-        [_for_display(Draft(draw.after)) if max(loader.size) > _MAX_DISPLAY_SIDE else draw.after for draw in draws],
+        [
+            _for_display(LazySample(draw.after)) if max(loader.size) > _MAX_DISPLAY_SIDE else draw.after
+            for draw in draws
+        ],
         [[op.title for _, op in draw.ops] for draw in draws],
         {path: describe(node, chain.ops[path]) for path, node in walk(chain.steps) if isinstance(node, Step)},
         costs.each,
@@ -209,15 +214,15 @@ def palette(folder: FilePath, revision: int) -> list[PaletteEntry]:
 
 
 def _thumbnail_candidates(chain: Chain, samples: list[Sample]) -> Iterator[Pixels]:
-    def other(rng: Rng) -> Draft:
-        return Draft(samples[-1 - rng.integers(len(samples))], _THUMBNAIL_FRAME, _THUMBNAIL)
+    def other(rng: Rng) -> LazySample:
+        return LazySample(samples[-1 - rng.integers(len(samples))], _THUMBNAIL_FRAME, _THUMBNAIL)
 
     for seed in range(4):
         rng = np.random.default_rng(seed)
-        yield run(chain.plan(rng), Draft(samples[0], _THUMBNAIL_FRAME, _THUMBNAIL), rng, other).finish().image
+        yield run_ops(chain.plan(rng), LazySample(samples[0], _THUMBNAIL_FRAME, _THUMBNAIL), rng, other).finish().image
 
 
-def _for_display(lazy: Draft) -> Sample:
+def _for_display(lazy: LazySample) -> Sample:
     scale = min(
         1,
         _MAX_DISPLAY_SIDE / max(lazy.width, lazy.height),
@@ -227,7 +232,7 @@ def _for_display(lazy: Draft) -> Sample:
 
 
 def _context_for(folder: FilePath, revision: int) -> _PreviewContext:
-    return _cached_context(folder, revision, *trust.code_stamps(folder).values())
+    return _cached_context(folder, revision, *trust.code_mtimes(folder).values())
 
 
 @lru_cache(maxsize=1)

@@ -4,9 +4,9 @@ import math
 
 from lenscast.config import Config, merge
 from lenscast.config.layers import layer_of, split_live
-from lenscast.models.load import locate
+from lenscast.models.load import resolve_model_path
+from lenscast.runs.lifecycle import create_run
 from lenscast.runs.run import Run
-from lenscast.runs.start import create_run
 from lenscast.runtime.metrics.evaluator import evaluator_for
 
 _FOLDER = "without-teacher"
@@ -41,7 +41,7 @@ def report_gain(run: Run, config: Config, baseline: Run | None) -> str:
     """Stores the scores in the run, and returns a message that states them."""
     signature = run.record.signature
     assert signature
-    evaluator, teacher = evaluator_for(signature), Run(locate(config.core.teacher or "", run.project))
+    evaluator, teacher = evaluator_for(signature), Run(resolve_model_path(config.core.teacher or "", run.project))
     metric = evaluator.metric
     student_score, teacher_score = run.metrics[metric], teacher.metrics[metric]
     findings = {"metric": metric, "teacher": teacher_score, "student": student_score}

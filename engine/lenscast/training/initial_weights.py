@@ -8,10 +8,10 @@ from lenscast.backbones.download import download
 from lenscast.backbones.weights import load_matching, load_published, read_weights
 from lenscast.config import Config
 from lenscast.core.errors import LenscastError
-from lenscast.models.load import locate
+from lenscast.models.load import resolve_model_path
 from lenscast.models.network import Network
 from lenscast.project import Project
-from lenscast.runs.folders import from_project, run_places
+from lenscast.runs.folders import from_project, output_dirs
 from lenscast.runs.run import Run
 from lenscast.runtime.signature import Signature
 from lenscast.training.run_log import RunLog
@@ -23,7 +23,7 @@ class InitialWeights:
     def __init__(self, project: Project, config: Config) -> None:
         self.project, self.config = project, config
         self.checkpoint = _find_checkpoint(project, config) if config.core.checkpoint_suffix else None
-        self.file = locate(config.core.model_path, project) if config.core.model_path else None
+        self.file = resolve_model_path(config.core.model_path, project) if config.core.model_path else None
         self.run = Run(self.checkpoint.parents[1]) if self.checkpoint else None
         if self.file and self.file.is_dir():
             self.run = Run(self.file)
@@ -36,7 +36,7 @@ class InitialWeights:
     def load(self, network: Network, name: str, signature: Signature, log: RunLog) -> None:
         backbone, settings = network.backbone, self.config.backbones
         if settings.weights:
-            load_published(backbone, name, locate(settings.weights, self.project))
+            load_published(backbone, name, resolve_model_path(settings.weights, self.project))
             self.pretrained = True
         elif settings.pretrained and backbone.source and not (self.run or self.file):
             load_published(backbone, name, _fetch(backbone.source, log))
@@ -83,7 +83,7 @@ def _fetch(source: str, log: RunLog) -> Path:
 
 def _find_checkpoint(project: Project, config: Config) -> Path:
     name = f"checkpoint__{config.core.checkpoint_suffix.removesuffix('.safetensors')}.safetensors"
-    for place in run_places(project):
+    for place in output_dirs(project):
         if found := next(place.glob(f"*/checkpoints/{glob.escape(Path(name).name)}"), None):
             return found
     raise LenscastError(f"No run of {project.name} has a checkpoint named {name}. See core.checkpoint_suffix.")
@@ -103,4 +103,4 @@ def pin_paths(project: Project, config: Config) -> None:
     """Rewrites the paths in a config so that they are found from any working folder."""
     for section, key in (config.core, "model_path"), (config.core, "teacher"), (config.backbones, "weights"):
         if name := getattr(section, key):
-            setattr(section, key, from_project(project, locate(name, project)))
+            setattr(section, key, from_project(project, resolve_model_path(name, project)))

@@ -3,11 +3,11 @@
 import copy
 from contextlib import closing
 
-from lenscast.cast.choices import choose
-from lenscast.cast.preflight import trial_fault
-from lenscast.cast.targets import switched_on
+from lenscast.cast.export import select_targets
+from lenscast.cast.exporter import try_conversion
+from lenscast.cast.targets import enabled_targets
 from lenscast.core.errors import LenscastError
-from lenscast.loss.choice import Criterion
+from lenscast.loss import Criterion
 from lenscast.models.device import is_out_of_memory
 from lenscast.training.context import RunContext
 from lenscast.training.planning import is_builtin_backbone
@@ -29,14 +29,14 @@ def try_step(context: RunContext, criterion: Criterion) -> None:
 
 def try_conversions(context: RunContext) -> None:
     """A target that the config names must work. A custom network is also tried with ONNX, for a warning only."""
-    chosen = switched_on(context.config)
+    chosen = enabled_targets(context.config)
     if not chosen and is_builtin_backbone(context.plan):
         return
     signature = context.evaluator.signature
-    for target, _ in choose(chosen or "onnx", None, signature, context.config):
+    for target, _ in select_targets(chosen or "onnx", None, signature, context.config):
         context.log.working(f"Trying a conversion to {target.title}")
         with closing(context.train.inputs([[0, context.labelled_count - 1, 0]])) as batches:
-            fault = trial_fault(target, context.network, signature, next(batches).cpu(), context.config.cast)
+            fault = try_conversion(target, context.network, signature, next(batches).cpu(), context.config.cast)
         if fault and chosen:
             raise LenscastError(f"This network cannot be exported to {target.title}, so it was not trained. {fault}")
         if fault:

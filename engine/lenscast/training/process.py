@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
 from lenscast.cast.export import export
-from lenscast.cast.targets import switched_on
+from lenscast.cast.targets import enabled_targets
 from lenscast.config import Config
 from lenscast.core.errors import Cancelled, LenscastError, explain
 from lenscast.models.device import is_out_of_memory
@@ -61,7 +61,7 @@ def _run_main(run: Run, config: Config, group: DistributedGroup, log: RunLog) ->
     except Cancelled:
         _end(run, log, "stopped", _MODEL_KEPT if run.has_model else "")
         return
-    for result in export(run, targets, progress=log.progress) if (targets := switched_on(config)) else ():
+    for result in export(run, targets, progress=log.progress) if (targets := enabled_targets(config)) else ():
         verdict = "The export failed its check in" if result.status == "failed" else "Exported to"
         log.notice(f"{verdict} {result.path}. {result.message}")
         found = run.record.findings

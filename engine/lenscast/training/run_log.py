@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from lenscast.runs.events import Event, Notice, Working, in_words
+from lenscast.runs.events import Event, Notice, Working, format_event
 from lenscast.runs.run import Run
 
 Listener = Callable[[Event], None]
@@ -46,7 +46,7 @@ class RunLog:
             self._listener(event)
         _append(self._events, f"{self._separator}{event.model_dump_json()}\n")
         self._separator = ""
-        if words := in_words(event):
+        if words := format_event(event):
             _append(self._log, f"{datetime.now():%Y-%m-%d %H:%M:%S} {words}\n")
 
     def notice(self, message: str) -> None:

@@ -6,24 +6,23 @@ from typing import Any, NamedTuple
 import torch
 
 from lenscast.backbones.base import Features
-from lenscast.backbones.download import NotDownloaded
+from lenscast.backbones.download import DownloadError
 from lenscast.config import Config, resolve
 from lenscast.core.errors import LenscastError
-from lenscast.datasets.importing.check import check
+from lenscast.datasets.importing.verification import verify_samples
 from lenscast.datasets.importing.warnings import partial_imports
 from lenscast.datasets.loading.project_chain import project_chain
-from lenscast.datasets.loading.sampler import mixed
-from lenscast.datasets.old_names import old_names, under_old_names
+from lenscast.datasets.loading.sampler import fixed_permutation
+from lenscast.datasets.renames import names_at_training, with_training_names
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS, InputKind, LabelKind, TaskSpec
-from lenscast.models.device import avoid_cpu_crash, pick_device, pick_precision, tune
-from lenscast.models.network import Network, try_backbone
-from lenscast.runs.folders import misplaced
-from lenscast.runs.holdout import hold_out, in_own_splits
+from lenscast.models.device import avoid_cpu_crash, configure_device, pick_device, pick_precision
+from lenscast.models.network import Network, profile_backbone
+from lenscast.runs.folders import output_dir_warnings
+from lenscast.runs.holdout import hold_out, with_original_splits
 from lenscast.runs.plan import Plan
 from lenscast.runs.presets import load_preset
-from lenscast.runs.provenance import data_digest, git_state
-from lenscast.runs.run import Run
+from lenscast.runs.run import Run, data_digest, git_state
 from lenscast.runs.run_config import stored_form
 from lenscast.runtime.metrics.evaluator import evaluator_for
 from lenscast.runtime.signature import Signature
@@ -70,7 +69,7 @@ class RunSetup:
 
     def build_context(self) -> RunContext:
         """The main process goes first, and saves the plan that the others follow."""
-        tune(self.device)
+        configure_device(self.device)
         if not self.group.is_main:
             self.group.barrier()
         records, stored = self._select_records(), self.run.record
@@ -79,18 +78,18 @@ class RunSetup:
         self.checkpoint = newest_checkpoint(self.run, self.group, self.log) if plan.stages else None
         try:
             network, features, signature = self._build_network(plan, records.train, stored.signature)
-        except NotDownloaded:
+        except DownloadError:
             if stored.plan or self.config.backbones.name or plan.backbone != DINOV2_BASE:
                 raise
             plan.backbone = DINOV2_SMALL
             network, features, signature = self._build_network(plan, records.train, None)
             self.log.notice(f"The weights of {DINOV2_BASE} could not be downloaded; using {DINOV2_SMALL}.")
-        train, warnings = self.task.vet(signature, records.train, records.val)
+        train, warnings = self.task.filter_trainable(signature, records.train, records.val)
         if not stored.plan:
             self.recipe.complete_plan(plan, network, features, signature, records.val, self.initial_weights)
             if plan.val_samples < len(records.val):
                 warnings.append(f"Training validates on {plan.val_samples:,} of the {len(records.val):,} pictures.")
-            warnings += partial_imports(self.project) + misplaced(self.project, self.run.folder, self.config)
+            warnings += partial_imports(self.project) + output_dir_warnings(self.project, self.run.folder, self.config)
             for warning in warnings:
                 self.log.notice(warning)
             git = None if self.config.core.disable_git else git_state(self.project.folder)
@@ -101,7 +100,7 @@ class RunSetup:
         if self.group.is_main:
             self.group.barrier()
 
-        val = [records.val[at] for at in sorted(mixed(len(records.val))[: plan.val_samples])]
+        val = [records.val[at] for at in sorted(fixed_permutation(len(records.val))[: plan.val_samples])]
         data, shared = _data_class(self.spec), (self.project, self.config, self.task, signature)
         return RunContext(
             run=self.run,
@@ -122,14 +121,18 @@ class RunSetup:
 
     def _select_records(self) -> _RunRecords:
         if self.group.is_main:
-            check(self.project, self.log.progress)  # finishes an interrupted import, and excludes damaged files
+            verify_samples(
+                self.project, self.log.progress
+            )  # finishes an interrupted import, and excludes damaged files
         (train, val, unlabelled), classes = _RunRecords([], [], []), self.run.classes
-        if gone := set(classes) - set(self.project.classes) - set(old_names(self.project, classes).values()):
+        if gone := set(classes) - set(self.project.classes) - set(names_at_training(self.project, classes).values()):
             raise LenscastError(
                 f"The class '{min(gone)}' has been merged or removed since {self.run.name} began. Undo that to resume "
                 "it, or train a new run."
             )
-        for record in under_old_names(self.project, classes, in_own_splits(self.run, self.project.index.records())):
+        for record in with_training_names(
+            self.project, classes, with_original_splits(self.run, self.project.index.records())
+        ):
             if self.task.is_labelled(self.project, record):
                 if record.split != "test":
                     (val if record.split == "val" else train).append(record)
@@ -181,7 +184,7 @@ class RunSetup:
             backbone, signature = self.task.new_model(self.project, plan, train)
         plan.image_size = backbone.size
         try:
-            features, plan.gflop = try_backbone(backbone, signature.input.shape)
+            features, plan.gflop = profile_backbone(backbone, signature.input.shape)
         except (RuntimeError, ValueError, TypeError, AssertionError) as error:
             shape = "×".join(map(str, signature.input.shape))
             raise LenscastError(f"The backbone ({plan.backbone}) cannot take an input of {shape}: {error}") from error

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from lenscast.core.errors import Cancelled, LenscastError
-from lenscast.loss.choice import Criterion
-from lenscast.models.device import describe
+from lenscast.loss import Criterion
+from lenscast.models.device import device_name
 from lenscast.models.state_file import load_state
 from lenscast.runs.events import Started
 from lenscast.runs.plan import StageName, StagePlan
@@ -98,7 +98,7 @@ class Trainer:
         processes = f"{context.group.size} × " if context.group.size > 1 else ""
         started = Started(
             step=step,
-            device=processes + describe(self.device),
+            device=processes + device_name(self.device),
             precision=plan.precision,
             backbone=plan.backbone,
             image_size=plan.image_size,

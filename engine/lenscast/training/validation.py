@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from lenscast.core import storage
-from lenscast.loss.choice import Criterion
+from lenscast.loss import Criterion
 from lenscast.models.network import NetworkOutput, map_outputs, named_outputs
 from lenscast.models.state_file import save_state
 from lenscast.runs.events import Validated
-from lenscast.runs.val_preview import write_glimpse
+from lenscast.runs.run import write_val_preview
 from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.training.context import RunContext
 from lenscast.training.hooks.schedule import Scheduler
@@ -77,7 +77,7 @@ class Validator:
             if keep:
                 save_state(context.run.model_path, context.network.state_dict())
                 self._save_evaluation(evaluation)
-            write_glimpse(context.run, evaluation)
+            write_val_preview(context.run, evaluation)
         context.log.write(Validated(stage=stage, step=context.log.step, loss=loss, metrics=self.metrics, best=keep))
         return keep
 

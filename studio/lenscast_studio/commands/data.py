@@ -26,11 +26,11 @@ def import_(
     as_json: JsonFlag = False,
 ) -> None:
     """Import data sets into a project. The files are referenced and never changed."""
-    from lenscast.datasets.importing.importer import import_data, summary
+    from lenscast.datasets.importing.importer import import_data, import_summary
 
     with progress_bar() as progress:
         made = import_data(sources, project, task=task, format=format, target=target, masks=masks, progress=progress)
-    result = summary(made)
+    result = import_summary(made)
     emit(result, as_json, lambda: _import_report(result))
 
 
@@ -41,11 +41,11 @@ def write(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a project's samples, with its edits and splits, as a data set for other tools."""
-    from lenscast.datasets import writers
+    from lenscast.datasets import writing
     from lenscast.project import Project
 
     with progress_bar() as progress:
-        result = writers.write(Project(project), out, format, progress)
+        result = writing.write(Project(project), out, format, progress)
     lines = [f"Wrote {result.samples:,} samples to {result.folder}.", *(f"Warning: {text}" for text in result.warnings)]
     emit(result, as_json, "\n".join(lines))
 
@@ -130,10 +130,10 @@ def render(
 ) -> None:
     """Render labelled text from fonts, as a data set to import."""
     from lenscast.datasets.synthetic import sets
-    from lenscast.datasets.synthetic.recipe import USUAL_SIZES, Recipe
+    from lenscast.datasets.synthetic.renderer import DEFAULT_SIZES, RenderOptions
 
-    sides = USUAL_SIZES[kind] if size is None else _parse_size(size)
-    recipe = Recipe(kind.value, sides, pattern, words, fonts=fonts or (), backgrounds=backgrounds, seed=seed)
+    sides = DEFAULT_SIZES[kind] if size is None else _parse_size(size)
+    recipe = RenderOptions(kind.value, sides, pattern, words, fonts=fonts or (), backgrounds=backgrounds, seed=seed)
     with progress_bar() as progress:
         result = sets.render(recipe, out, count, progress)
     done = f"Rendered {result.samples:,} images to {result.folder}. They import as {result.task}."

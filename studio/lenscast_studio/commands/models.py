@@ -13,7 +13,7 @@ from lenscast_studio.terminal import JsonFlag, emit, format_metrics, format_tabl
 
 if TYPE_CHECKING:
     from lenscast.runtime.metrics.evaluation import Evaluation
-    from lenscast.runtime.metrics.inspection import Cut, Tradeoff
+    from lenscast.runtime.metrics.inspection import InspectionCounts, InspectionCurve
 
 _LISTED_THRESHOLDS = 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A run's folder or a bundle's.")]
@@ -30,7 +30,7 @@ def evaluate(
 
     with progress_bar() as progress:
         result = inference.evaluate(model, source, split, progress)
-        cut = inference.inspected(model, result)
+        cut = inference.inspection_counts(model, result)
     shown = result.model_dump(exclude={"outcomes"}) | ({"inspection": asdict(cut)} if cut else {})
     emit(shown, as_json, lambda: _evaluation_report(result, cut))
 
@@ -63,7 +63,7 @@ def predict(
     emit(answers, as_json, lambda: format_table([_answer_cells(answer) for answer in answers]))
 
 
-def _evaluation_report(result: "Evaluation", cut: "Cut | None") -> str:
+def _evaluation_report(result: "Evaluation", cut: "InspectionCounts | None") -> str:
     from lenscast.runtime.metrics.review import class_table
 
     lines = [f"{result.samples:,} samples: {format_metrics(result.metrics)}"]
@@ -77,14 +77,16 @@ def _evaluation_report(result: "Evaluation", cut: "Cut | None") -> str:
 
 
 def _answer_cells(answer: dict[str, Any]) -> list[str]:
-    from lenscast.runtime.metrics.verdicts import tally
+    from lenscast.runtime.metrics.marks import format_counts
 
     formatters: dict[str, Callable[[Any], str]] = {
         "row": "row {}".format,
         "confident": lambda sure: "" if sure else "unsure",
         "passes": lambda passes: "pass" if passes else "REJECT",
         "reasons": "; ".join,
-        "objects": lambda objects: tally(" ".join(filter(None, (o.get("label"), o.get("text")))) for o in objects),
+        "objects": lambda objects: format_counts(
+            " ".join(filter(None, (o.get("label"), o.get("text")))) for o in objects
+        ),
         "regions": _areas,
         "lines": lambda lines: " | ".join(filter(None, (line.get("text") for line in lines))) or f"{len(lines)} lines",
     }
@@ -136,7 +138,7 @@ def threshold(
     emit(shown, as_json, f"{message}\nBundles that were exported before keep their own threshold.")
 
 
-def _tradeoff_table(tradeoff: "Tradeoff") -> str:
+def _tradeoff_table(tradeoff: "InspectionCurve") -> str:
     def cell(count: int, share: float | None) -> str:
         return "–" if share is None else f"{count:,} ({share:.1%})"
 

@@ -74,9 +74,9 @@ def queue(
     from lenscast.config import parse_assignments
     from lenscast.project import Project
     from lenscast.runs.compare import summarise
+    from lenscast.runs.lifecycle import create_run, create_run_like
     from lenscast.runs.queue import RunQueue
     from lenscast.runs.run import Run
-    from lenscast.runs.start import create_run, create_run_like
 
     opened, changes = Project(project), parse_assignments(assignments or ())
     if changes and not (add or like):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from lenscast_studio.system_libraries import complaint
+from lenscast_studio.system_libraries import missing_libraries
 from lenscast_studio.terminal import JsonFlag, SetOption, emit, format_table, progress_bar
 
 
@@ -24,7 +24,7 @@ def doctor(
         for name in install.lower().replace(",", " ").split():
             installing.install(name, progress)
     found = system_report()
-    if advice := complaint(window=True):
+    if advice := missing_libraries(window=True):
         found.missing.append(advice)
     rows = [("Lenscast", f"{found.lenscast}, Python {found.python}, {found.system}")]
     for device in found.devices:
@@ -42,8 +42,8 @@ def doctor(
 
 def backbones(as_json: JsonFlag = False) -> None:
     """List the recommended backbones, with their latency on this computer at 224 px."""
+    from lenscast.backbones.build import measure_latencies
     from lenscast.backbones.catalog import CATALOG
-    from lenscast.backbones.timing import measure_latencies
 
     with progress_bar() as progress:
         latencies = measure_latencies(progress)
@@ -79,10 +79,10 @@ def trust(
 
 
 def _trust_ops(pipeline: Path, code: list[Path], revoke: bool, as_json: bool) -> None:
-    from lenscast.project.trust import stop_vouching_for, vouch_for
+    from lenscast.project.trust import distrust_script, trust_script
 
     for path in code:
-        (stop_vouching_for if revoke else vouch_for)(path)
+        (distrust_script if revoke else trust_script)(path)
     files = list(map(str, code))
     verdict = "These will not run:" if revoke else "These may now run, until they are edited:"
     shown = "\n".join([verdict, *files]) if files else "The pipeline has no code of its own."

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from lenscast.core.errors import LenscastError
-from lenscast.core.processes import outlive_reader
+from lenscast.core.processes import ignore_write_errors
 from lenscast_studio.terminal import (
     STARTED,
     JsonFlag,
@@ -34,11 +34,11 @@ def train(
     """Train a model on a project. Ctrl+C saves a checkpoint and stops."""
     from lenscast.config import parse_assignments
     from lenscast.project import Project
-    from lenscast.runs.events import Event, Working, in_words
+    from lenscast.runs.events import Event, Working, format_event
     from lenscast.runs.run import Run
     from lenscast.training import api
 
-    sys.stdout = outlive_reader(sys.stdout)  # the result is the run, whether or not anybody reads the summary
+    sys.stdout = ignore_write_errors(sys.stdout)  # the result is the run, whether or not anybody reads the summary
     if resume and (preset or minutes is not None or config or assignments or create_only):
         raise LenscastError("A resumed run keeps its own settings, so --resume goes with no option but --json.")
     if run_name and not resume:
@@ -60,7 +60,7 @@ def train(
         def show(event: Event) -> None:
             if isinstance(event, Working):
                 progress(event.message, round(1000 * (event.fraction or 0)), 0 if event.fraction is None else 1000)
-            elif (words := in_words(event)) and getattr(event, "status", "") != "failed":
+            elif (words := format_event(event)) and getattr(event, "status", "") != "failed":
                 print_message(words)
 
         api.carry_out(run, show, STARTED, new=not resume)

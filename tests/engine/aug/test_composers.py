@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from lenscast import LenscastError, Sample, aug, deepvac
-from lenscast.aug.composers import spelled_out
+from lenscast.aug.composers import composer_as_text
 from support.drawn_projects import scene
 
 READY_MADE = [
@@ -96,7 +96,7 @@ def test_a_ready_made_composer_varies_pictures_and_spells_itself_out(kind):
     def use(planner):
         return Counter(op.title for _ in range(2000) for op in planner.plan(rng))
 
-    assert use(aug.Chain(spelled_out(kind))) == pytest.approx(use(composer), abs=140)
+    assert use(aug.Chain(composer_as_text(kind))) == pytest.approx(use(composer), abs=140)
 
 
 def test_text_is_never_mirrored():

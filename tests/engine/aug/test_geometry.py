@@ -10,10 +10,10 @@ from lenscast import Sample
 from lenscast.aug import Chain, Op
 from lenscast.aug.catalog import REGISTERED
 from lenscast.aug.chain import default_chain
-from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.aug.fusion.lazy_sample import LazySample
 from lenscast.aug.language.syntax import Step
 from lenscast.aug.op_info import describe
-from lenscast.aug.plan import run
+from lenscast.aug.plan import run_ops
 from lenscast.labels.sample import IGNORE
 from support.drawn_projects import scene
 
@@ -118,8 +118,8 @@ def test_every_geometric_op_moves_boxes_points_polygons_and_masks(name, data, si
         text = " => ".join(data.draw(st.lists(st.sampled_from(GEOMETRIC), min_size=2, max_size=4)))
     else:
         text = data.draw(steps_of(name)) if name in OPS else name
-    rng, lazy = np.random.default_rng(seed), Draft(painted(*size), target=(160, 128) if fitted else None)
-    result = run(Chain(text).plan(rng), lazy, rng).finish()
+    rng, lazy = np.random.default_rng(seed), LazySample(painted(*size), target=(160, 128) if fitted else None)
+    result = run_ops(Chain(text).plan(rng), lazy, rng).finish()
     assert not fitted or result.image.shape == (128, 160, 3)
     assert_labels_lie_on_their_pixels(result)
 
@@ -162,7 +162,9 @@ def test_whole_pixel_moves_are_exact(text, same):
 
 def test_neighbours_fuse_into_one_warp_and_one_colour_matrix():
     rng, sample = np.random.default_rng(0), Sample(scene(0))
-    lazy = run(Chain(f"{default_chain('classify')} => Hue => Affine").plan(rng), Draft(sample, target=(64, 64)), rng)
+    lazy = run_ops(
+        Chain(f"{default_chain('classify')} => Hue => Affine").plan(rng), LazySample(sample, target=(64, 64)), rng
+    )
     assert lazy.sample.image is sample.image, "no pixel has been touched yet"
     assert lazy.finish().image.shape == (64, 64, 3)
 
@@ -193,5 +195,5 @@ def test_a_strong_shrink_averages_fine_detail():
     stripes = np.zeros((400, 400, 3), np.uint8)
     stripes[:, ::2] = 255
     rng = np.random.default_rng(0)
-    result = run(Chain("Rotate(degrees=3)").plan(rng), Draft(Sample(stripes), target=(50, 50)), rng).finish()
+    result = run_ops(Chain("Rotate(degrees=3)").plan(rng), LazySample(Sample(stripes), target=(50, 50)), rng).finish()
     assert np.abs(result.image.astype(int) - 128).max() < 10

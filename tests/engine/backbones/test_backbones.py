@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 import lenscast
 from lenscast.backbones.build import build_backbone, build_for_maps
 from lenscast.backbones.catalog import CATALOG
-from lenscast.backbones.download import NotDownloaded, download
+from lenscast.backbones.download import DownloadError, download
 from lenscast.backbones.weights import load_published
 from lenscast.config import Config
 from lenscast.core.progress import silent
@@ -22,7 +22,7 @@ LARGE = ("dinov2-base", "resnet50", "convnext", "efficientnet", "regnet", "resne
 def published(name):
     try:
         return download(CATALOG[name].source, silent)
-    except NotDownloaded:
+    except DownloadError:
         pytest.skip(f"the weights of {name} cannot be downloaded here")
 
 
@@ -122,7 +122,7 @@ def test_a_thin_strided_convolution_trains_and_computes_the_same():
 @pytest.mark.parametrize(("name", "columns"), [("resnet18", 16), ("mobilenetv3", 16), ("repvgg", 16), ("convnext", 8)])
 def test_a_reader_keeps_the_columns_where_its_backbone_can(name, columns):
     backbone, line = build_for_maps(Config(), name, (64, 32), 8).eval(), torch.randn(1, 3, 32, 64)
-    backbone.keep_columns()
+    backbone.halve_horizontal_stride()
     before = backbone(line).maps[-1]
     backbone.fold()
     assert before.shape[2:] == (4, columns)

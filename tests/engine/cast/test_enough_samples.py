@@ -7,7 +7,7 @@ from PIL import Image
 from torch import nn
 
 import lenscast
-from lenscast.cast.places import recommend
+from lenscast.cast.destinations import recommend
 from support.drawing import QUICK
 
 

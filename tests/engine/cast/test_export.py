@@ -14,8 +14,8 @@ from PIL import Image
 import lenscast
 from lenscast import LenscastError
 from lenscast.cast import reference
-from lenscast.cast.history import exports_of
 from lenscast.cast.isolation import IsolatedCaller
+from lenscast.cast.result import exports_of
 from lenscast.cast.target import convert
 from lenscast.cast.targets import TARGETS
 from lenscast.cast.verification import measure

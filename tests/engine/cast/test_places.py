@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from lenscast.cast.places import DESTINATIONS, picks_for, recommend
+from lenscast.cast.destinations import DESTINATIONS, choices_for, recommend
 from lenscast.cast.result import Exported
 from lenscast.cast.targets import TARGETS
 from lenscast.config import Config
@@ -15,7 +15,7 @@ SIGNATURE = Signature(
 
 @pytest.mark.parametrize("place", DESTINATIONS)
 def test_every_destination_gets_something_that_is_not_refused_and_cannot_fail_for_int8(place):
-    picks = picks_for(place, SIGNATURE, Config())
+    picks = choices_for(place, SIGNATURE, Config())
     assert picks[0].precision != "int8"
     assert not any(TARGETS[name].refusal(precision, SIGNATURE, Config().cast) for name, precision in picks)
 
@@ -23,13 +23,13 @@ def test_every_destination_gets_something_that_is_not_refused_and_cannot_fail_fo
 def test_a_target_that_refuses_the_model_is_passed_over(monkeypatch):
     for system, target in {"linux": "coreml", "win32": "onnx"}.items():
         monkeypatch.setattr(sys, "platform", system)
-        assert picks_for("apple", SIGNATURE, Config()) == [(target, "fp16")]
+        assert choices_for("apple", SIGNATURE, Config()) == [(target, "fp16")]
 
 
 def test_a_run_trained_for_int8_gets_it_where_the_target_has_it():
     config = Config.model_validate({"core": {"qat": True}})
-    assert picks_for("here", SIGNATURE, config) == [("onnx", "int8")]
-    assert picks_for("apple", SIGNATURE, config)[0].precision == ("int8" if sys.platform == "win32" else "fp16")
+    assert choices_for("here", SIGNATURE, config) == [("onnx", "int8")]
+    assert choices_for("apple", SIGNATURE, config)[0].precision == ("int8" if sys.platform == "win32" else "fp16")
 
 
 def test_the_fastest_verified_is_recommended_and_of_equals_the_smallest():

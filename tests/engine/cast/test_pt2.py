@@ -50,4 +50,4 @@ def test_without_torchscript_that_target_alone_is_refused(bundles, fitted_run, t
 def test_the_window_knows_it_from_the_version(version, present, monkeypatch):
     monkeypatch.delitem(sys.modules, "torch.jit")
     monkeypatch.setattr(availability, "release", lambda package: version)
-    assert (availability.without_torchscript() is None) == present
+    assert (availability.why_no_torchscript() is None) == present

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lenscast.core.fingerprints import connect, families, fingerprint
+from lenscast.core.fingerprints import component_roots, duplicate_clusters, fingerprint
 from lenscast.core.images import read_image
 from support.drawn_projects import scene
 
 
 def found(pictures):
-    return families([fingerprint(picture) for picture in pictures])
+    return duplicate_clusters([fingerprint(picture) for picture in pictures])
 
 
 def recompressed(picture):
@@ -77,7 +77,7 @@ def test_a_fixture_with_a_grain_does_not_tie_the_parts_on_it():
 
 def test_a_fingerprint_stored_without_a_grain_still_matches():
     whole = [fingerprint(scene(seed, 160, 120)) for seed in range(20)]
-    assert families([*whole, whole[3][:124]]).tolist() == [*range(20), 3]
+    assert duplicate_clusters([*whole, whole[3][:124]]).tolist() == [*range(20), 3]
 
 
 def test_one_pattern_in_two_colours_is_two_pictures():
@@ -91,4 +91,4 @@ def test_blank_pictures_and_tiny_sets_do_no_harm():
 
 
 def test_chains_of_pairs_become_one_family():
-    assert connect(7, np.array([[5, 3], [1, 2], [3, 2], [6, 4]])).tolist() == [0, 1, 1, 1, 4, 1, 4]
+    assert component_roots(7, np.array([[5, 3], [1, 2], [3, 2], [6, 4]])).tolist() == [0, 1, 1, 1, 4, 1, 4]

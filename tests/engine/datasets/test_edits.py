@@ -67,9 +67,9 @@ def test_a_new_edit_ends_redo_but_one_that_changes_nothing_does_not(project):
     edits.exclude(project, [1])
     edits.undo(project)
     edits.set_label(project, [1], "cat")
-    assert edits.next_steps(project) == (None, "Exclude 1 image")
+    assert edits.undo_redo_titles(project) == (None, "Exclude 1 image")
     edits.set_label(project, [1], "dog")
-    assert edits.next_steps(project) == ("Label 1 image as dog", None)
+    assert edits.undo_redo_titles(project) == ("Label 1 image as dog", None)
 
 
 def test_the_journal_forgets_its_oldest_edits(project):
@@ -170,4 +170,4 @@ def test_a_bad_edit_is_refused_and_changes_nothing(project, edit, message):
     with pytest.raises(LenscastError, match=message):
         edit(project)
     assert state(project) == before
-    assert edits.next_steps(project) == (None, None)
+    assert edits.undo_redo_titles(project) == (None, None)

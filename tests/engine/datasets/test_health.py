@@ -5,8 +5,8 @@ import pytest
 
 from lenscast.core.errors import LenscastError
 from lenscast.datasets import edits, health
-from lenscast.datasets.importing.check import check
 from lenscast.datasets.importing.importer import import_data
+from lenscast.datasets.importing.verification import verify_samples
 from lenscast.labels.records import Record, Shape
 from support.drawn_projects import boxed, by_name, classified, make_project, scene, state, table
 
@@ -61,7 +61,7 @@ def test_each_fault_is_found_with_its_samples_and_its_fix_ends_it_and_can_be_und
     assert name not in health.examine(project).findings
     project.index.db.execute("UPDATE sources SET checked = 0")
     fixed = by_name(project)
-    check(project)  # as the next import does
+    verify_samples(project)  # as the next import does
     assert by_name(project) == fixed
     edits.undo(project)
     assert state(project) == before
@@ -91,7 +91,7 @@ def test_a_group_in_two_splits_is_a_leak(tmp_path):
 def test_damaged_files_are_reported(tmp_path):
     project = make_project(tmp_path, classified(cat=4, dog=4))
     (tmp_path / "source/cat/00.png").write_bytes(b"")
-    check(project)
+    verify_samples(project)
     assert health.examine(project).findings["damaged"].title == "1 file was damaged or unusable"
     with pytest.raises(LenscastError, match="import again"):
         health.fix(project, "damaged")

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from lenscast.runs.compare import differences, summaries, verdict, verdict_on_best
+from lenscast.runs.lifecycle import create_run
 from lenscast.runs.run import Run
-from lenscast.runs.start import create_run
 from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
 from support.written_runs import write_run
 

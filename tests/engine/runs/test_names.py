@@ -3,9 +3,8 @@ import shutil
 import pytest
 
 from lenscast import Run
-from lenscast.runs.deleting import delete_run, discard_run
-from lenscast.runs.names import claim_export
-from lenscast.runs.start import create_run
+from lenscast.runs.folders import claim_export
+from lenscast.runs.lifecycle import create_run, delete_run, discard_run
 
 
 @pytest.mark.parametrize("delete", [delete_run, shutil.rmtree, lambda run: shutil.rmtree(run.folder.parent)])

@@ -4,9 +4,8 @@ import pytest
 
 import lenscast
 from lenscast.core.errors import LenscastError
-from lenscast.runs.deleting import delete_run
+from lenscast.runs.lifecycle import create_run, create_run_like, delete_run
 from lenscast.runs.queue import RunQueue
-from lenscast.runs.start import create_run, create_run_like
 from support.drawing import QUICK
 from support.written_runs import waiting_queue, write_run
 

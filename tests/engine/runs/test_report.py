@@ -5,8 +5,8 @@ from html.parser import HTMLParser
 
 import lenscast
 from lenscast.runs.history import History
+from lenscast.runs.lifecycle import create_run
 from lenscast.runs.report import write_report
-from lenscast.runs.start import create_run
 from support.drawing import QUICK, draw_shapes
 from support.written_runs import log, started, steps, validated
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from lenscast import Pipeline
-from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.aug.fusion.lazy_sample import LazySample
 from lenscast.datasets.loading.framing import Framing, padded_aspect
 from lenscast.labels.sample import Sample
 from lenscast.runtime.model import Model
-from lenscast.runtime.occlusion import heat_of
+from lenscast.runtime.occlusion import occlusion_map
 from lenscast.runtime.signature import PADDING, Padding
 from support.drawing import COLOURS
 from support.ideal_outputs import backend_of, colour_model, signature_of
@@ -56,7 +56,7 @@ def test_a_picture_of_the_usual_shape_fills_the_input():
 @pytest.mark.parametrize("region", [None, (0.1, 0, 0.7, 1)])
 def test_training_pads_as_a_runtime_does(size, region):
     spec, picture = signature_of("classify", padding=Padding(aspect=1.5), region=region).input, with_square(size)
-    draft = Framing(spec, (96, 64))(Draft(Sample(picture), target=(96, 64)), np.random.default_rng(0))
+    draft = Framing(spec, (96, 64))(LazySample(Sample(picture), target=(96, 64)), np.random.default_rng(0))
     learnt, shown = draft.finish().image, spec.pixels(picture, spec.windows(size)[0])
     assert np.abs(learnt.astype(int) - shown).mean() < 3
     assert (shown == PADDING).any() == (size != (300, 200) or region is not None)
@@ -73,7 +73,7 @@ def test_boxes_and_masks_come_in_pixels_of_the_picture(size):
 def test_a_heat_map_lies_over_the_picture_and_not_over_its_padding():
     signature = signature_of("classify", (64, 64), padding=Padding(aspect=1))
     model = Model(signature, backend_of(lambda batch: batch.mean((2, 3))[:, [0, 2]]))
-    heat = heat_of(model, with_square((400, 100), left=0, top=0, side=12))
+    heat = occlusion_map(model, with_square((400, 100), left=0, top=0, side=12))
     assert heat[0, 0] == 1 and not heat[2:].any()
 
 

@@ -12,11 +12,11 @@ import pytest
 import lenscast
 from lenscast.cast.bundle_files.templates import render
 from lenscast.core.errors import LenscastError
-from lenscast.core.tables.dates import moment_of, moments, order_of
+from lenscast.core.tables.dates import infer_date_order, parse_date, parse_dates
 from lenscast.core.tables.writing import write_csv
 from lenscast.runs.history import History
 from lenscast.runtime.tables.columns import fit_columns
-from lenscast.runtime.tables.rows import rows_in
+from lenscast.runtime.tables.rows import read_model_rows
 from lenscast.serve import Client
 from support.servers import running
 
@@ -48,25 +48,25 @@ SAME = [
     ],
 )
 def test_dates_as_people_write_them(text):
-    assert moment_of(text) == datetime.datetime(2024, 3, 15)
+    assert parse_date(text) == datetime.datetime(2024, 3, 15)
 
 
 @pytest.mark.parametrize(
     "text", ["1.4.12", "2024", "12", "10-20-30-40", "4711-01-02", "31/31/2024", "May", "3p", "1:2"]
 )
 def test_what_is_no_date(text):
-    assert not moments(text)
+    assert not parse_dates(text)
 
 
 def test_a_column_tells_the_order_of_its_dates():
-    assert order_of(["03/04/2024", "13/04/2024"]) == "dmy"
-    assert order_of(["03/04/2024", "04/13/2024"], "dmy") == "mdy"
-    assert order_of(["03.04.2024", "05.04.2024"]) == "dmy"
-    assert order_of(["24-03-05", "24-04-17", "24-05-29"]) == "ymd"
-    assert order_of(["05/03/24", "17/04/24"]) == "dmy"
-    assert order_of(["2024-03-04", "04/04/2024"]) is None
+    assert infer_date_order(["03/04/2024", "13/04/2024"]) == "dmy"
+    assert infer_date_order(["03/04/2024", "04/13/2024"], "dmy") == "mdy"
+    assert infer_date_order(["03.04.2024", "05.04.2024"]) == "dmy"
+    assert infer_date_order(["24-03-05", "24-04-17", "24-05-29"]) == "ymd"
+    assert infer_date_order(["05/03/24", "17/04/24"]) == "dmy"
+    assert infer_date_order(["2024-03-04", "04/04/2024"]) is None
     with pytest.raises(ValueError, match="different orders"):
-        order_of(["13/04/2024", "04/13/2024"])
+        infer_date_order(["13/04/2024", "04/13/2024"])
     with pytest.raises(LenscastError, match="column 'day', '03/04/2024' could have the day or the month first"):
         fit_columns({"day": "text"}, [{"day": "03/04/2024"}, {"day": "05/04/2024"}])
 
@@ -100,7 +100,7 @@ def test_dates_are_learnt_and_what_is_left_out_is_named(run):
 
 def test_a_file_that_shows_another_order_is_read_in_it(run, tmp_path):
     write_csv(tmp_path / "a.csv", ROW, [["04/03/2024", 3, "true", 3], ["04/30/2024", 3, "true", 3]])
-    assert rows_in(tmp_path / "a.csv", run.record.signature.input)[0][1]["day"].startswith("2024-04-03")
+    assert read_model_rows(tmp_path / "a.csv", run.record.signature.input)[0][1]["day"].startswith("2024-04-03")
 
 
 def test_one_row_gets_one_answer_by_every_route(run, tmp_path):

@@ -25,7 +25,7 @@ from packaging.utils import canonicalize_name
 from lenscast.core.errors import LenscastError
 from lenscast.serve import Client, ServerError
 from lenscast.serve.chain import chain
-from lenscast.serve.definition import Definition, Step
+from lenscast.serve.definition import Definition, PipelineStep
 from lenscast.serve.deploy import write_deployment
 from lenscast.serve.limits import Limits
 from support import tiny_bundles as tiny
@@ -211,7 +211,7 @@ def test_the_kubernetes_files_agree_with_each_other_and_with_the_unit(awkward):
 def test_only_a_pipeline_with_code_of_its_own_is_started_with_trust(awkward):
     assert "--trust" not in unit_of(awkward)["ExecStart"]
     (folder := awkward / "other").mkdir()
-    step = Step(name="own", op="python", settings={"code": "own.py", "class": "Own"})
+    step = PipelineStep(name="own", op="python", settings={"code": "own.py", "class": "Own"})
     write_deployment(folder, Definition(steps=[step]), 8000, Limits())
     assert "--trust" in unit_of(folder)["ExecStart"] and "--trust" in (folder / "deploy" / "README.md").read_text()
 

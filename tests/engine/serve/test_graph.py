@@ -9,7 +9,7 @@ from lenscast import LenscastError, Pipeline
 from lenscast.runtime.bundle import Bundle, write_manifest
 from lenscast.serve.bundles import open_bundle
 from lenscast.serve.chain import chain
-from lenscast.serve.definition import Definition, Step
+from lenscast.serve.definition import Definition, PipelineStep
 from lenscast.serve.export import export_pipeline
 from lenscast.serve.graph import GraphError, validate, validation_errors
 from support.tiny_bundles import classifier, scene
@@ -111,7 +111,7 @@ def test_saving_keeps_comments_and_relative_paths(tmp_path):
     )
     definition = Definition.load(path)
     definition.steps[0].settings = {}
-    definition.steps[1] = Step(name="keep", op="filter", after=["detect"], settings={"keep": ['text == "a"']})
+    definition.steps[1] = PipelineStep(name="keep", op="filter", after=["detect"], settings={"keep": ['text == "a"']})
     definition.save(path)
     assert Definition.load(path) == definition
     assert "# Line 4" in path.read_text()

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from lenscast import LenscastError, Pipeline
-from lenscast.project.trust import NotTrusted, vouch_for
+from lenscast.project.trust import NotTrusted, trust_script
 from lenscast.serve.context import OpError
 from lenscast.serve.definition import Definition
 from lenscast.serve.graph import validate
@@ -48,7 +48,7 @@ def test_code_runs_only_while_it_is_what_was_trusted(written, own, tmp_path):
     with pytest.raises(NotTrusted, match=r"own\.py"):
         Pipeline(path)
     assert not (tmp_path / "own.py.ran").exists()
-    vouch_for(code)
+    trust_script(code)
     assert Pipeline(path).predict(PICTURE) == {}
     code.write_text(f"{code.read_text()}\n# edited")
     with pytest.raises(NotTrusted):

@@ -7,9 +7,8 @@ from torch import nn
 
 import lenscast
 from lenscast.backbones.base import Features
-from lenscast.models.adam import Adam
 from lenscast.models.class_head import ClassHead, ColourHistogram
-from lenscast.models.ridge import fit_ridge
+from lenscast.models.solvers import Adam, fit_ridge
 from support.drawing import QUICK
 from support.training import events, notices
 

@@ -10,7 +10,7 @@ from PIL import Image
 import lenscast
 from lenscast import LenscastError, Run
 from lenscast.models.state_file import load_state
-from lenscast.runs.val_preview import read_glimpse
+from lenscast.runs.run import read_val_preview
 from lenscast.tasks.text_recognize import fixed_length
 from support.drawing import draw_boxes, draw_lines, draw_masks, draw_scenes
 from support.training import Watcher, events, identical, last_state, notices
@@ -46,7 +46,7 @@ def test_it_learns_and_its_export_answers_alike(task, tmp_path):
     assert bundle.status == "verified", bundle.message
     assert bundle.metrics[metric] == pytest.approx(run.metrics[metric], abs=0.02)
     assert lenscast.evaluate(bundle.path, draw(tmp_path / "new", 20, seed=1)).metrics[metric] >= least
-    assert read_glimpse(run).outcomes
+    assert read_val_preview(run).outcomes
 
 
 @pytest.mark.parametrize("task", JOBS)

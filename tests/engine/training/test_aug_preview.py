@@ -32,7 +32,7 @@ def test_a_draw_is_what_training_makes(tmp_path):
     shown = show(project, text)
     loader = Loader(project, project.index.get(project.index.ids()), project.config, shown.size, Chain(text))
     for epoch, draw in enumerate(shown.draws):
-        trained = loader.drafts(epoch, [0])[0].finish()
+        trained = loader.load_batch(epoch, [0])[0].finish()
         assert np.array_equal(draw.image, trained.image)
         assert np.array_equal(draw.boxes, trained.boxes)
 

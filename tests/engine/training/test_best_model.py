@@ -11,8 +11,8 @@ from torch import nn
 
 import lenscast
 from lenscast.core.errors import LenscastError
-from lenscast.datasets.loading.sampler import mixed, with_every_class
-from lenscast.models.ridge import fit_ridge
+from lenscast.datasets.loading.sampler import fixed_permutation, stratified_subset
+from lenscast.models.solvers import fit_ridge
 from lenscast.models.state_file import load_state, save_state
 from lenscast.runtime.metrics.evaluator import evaluator_class
 from support.training import TINY_NET, Watcher, checkpoints, events, tiny_net, train_tiny
@@ -77,10 +77,10 @@ def test_features_that_are_not_numbers_are_named(shapes_project):
 
 def test_a_head_that_sees_a_part_of_the_pictures_sees_all_of_a_rare_class():
     labels = ["good"] * 5000 + ["cracked"] * 5
-    chosen = with_every_class(labels, 100)
+    chosen = stratified_subset(labels, 100)
     assert len(set(chosen)) == 100
     assert [labels[at] for at in chosen].count("cracked") == 5
-    assert with_every_class(labels, 6000) == mixed(5005)
+    assert stratified_subset(labels, 6000) == fixed_permutation(5005)
 
 
 @pytest.mark.parametrize("alive", [0, 90])

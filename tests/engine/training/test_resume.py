@@ -15,7 +15,8 @@ import lenscast
 from lenscast import LenscastError, Run
 from lenscast.datasets.edits import rename_class
 from lenscast.models.state_file import load_state
-from lenscast.runs.start import create_run, training_command
+from lenscast.runs.lifecycle import create_run
+from lenscast.runs.run import training_command
 from support.drawing import QUICK
 from support.training import Watcher, checkpoints, events, identical, last_state, notices, tiny_net, train_tiny
 

@@ -5,7 +5,7 @@ import pytest
 import lenscast
 from lenscast import LenscastError, Run
 from lenscast.project.trust import trust
-from lenscast.runs.start import NAMED_SCRIPT, create_run, create_run_like
+from lenscast.runs.lifecycle import NAMED_SCRIPT, create_run, create_run_like
 from support.training import TINY_NET, identical, last_state, notices, train_tiny
 
 ONCE = {"core.epoch_num": 1}

@@ -11,7 +11,7 @@ from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
 from lenscast_ui.dataset import edit_queue
 from lenscast_ui.dataset.browse import browser as browser_module
-from lenscast_ui.dataset.overlay import picture
+from lenscast_ui.dataset.overlay import draw_sample
 from lenscast_ui.theme import theme
 from support.data_gestures import CTRL, LEFT, SHIFT, click_cell, click_choice, press, tile_colour, type_text
 from support.drawn_projects import by_name, classified, make_project, table
@@ -220,7 +220,7 @@ def test_a_split_that_came_with_the_data_is_dealt_again_by_groups_that_the_dialo
 def test_a_speck_of_a_mask_shows_in_full_colour_on_its_thumbnail():
     mask = np.zeros((100, 100), np.uint8)
     mask[50, 50] = 2
-    image = picture(Sample(np.zeros((100, 100, 3), np.uint8), mask=mask), ["background", "a", "b"])
+    image = draw_sample(Sample(np.zeros((100, 100, 3), np.uint8), mask=mask), ["background", "a", "b"])
     assert image.pixelColor(51, 50).getRgb() == pytest.approx(theme.class_colour(2).getRgb(), abs=1)
 
 
@@ -266,12 +266,14 @@ def test_a_samples_labels_are_drawn_on_its_picture():
     mask = np.zeros((300, 300), np.uint8)
     mask[200:] = 1
     boxes, numbers = np.array([[20, 20, 100, 100]], np.float32), np.array([0])
-    image = picture(Sample(np.zeros((300, 300, 3), np.uint8), boxes=boxes, box_labels=numbers, mask=mask), ["a", "b"])
+    image = draw_sample(
+        Sample(np.zeros((300, 300, 3), np.uint8), boxes=boxes, box_labels=numbers, mask=mask), ["a", "b"]
+    )
     assert image.pixelColor(20, 50) == theme.class_colour(0)
     assert image.pixelColor(150, 250).red() == theme.class_colour(1).red() // 2
     assert image.pixelColor(150, 150).value() == 0
 
 
 def test_the_page_loads_no_torch():
-    script = "import sys, lenscast_ui.dataset.page, lenscast.datasets.writers; sys.exit('torch' in sys.modules)"
+    script = "import sys, lenscast_ui.dataset.page, lenscast.datasets.writing; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

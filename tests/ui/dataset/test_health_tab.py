@@ -1,7 +1,7 @@
 import pytest
 from PySide6.QtWidgets import QApplication
 
-from lenscast.datasets.importing.check import check
+from lenscast.datasets.importing.verification import verify_samples
 from lenscast.labels.records import Shape
 from lenscast_ui.dataset import edit_queue
 from support.data_gestures import click_cell, click_choice, open_tab, press
@@ -76,7 +76,7 @@ def test_copies_stand_side_by_side_under_one_number(tmp_path, data_page, settle)
 def test_damaged_files_lead_to_their_list_and_to_another_import(qtbot, tmp_path, health_tab, settle):
     project = make_project(tmp_path, classified(cat=4, dog=4))
     (tmp_path / "source/cat/00.png").write_bytes(b"")
-    check(project)
+    verify_samples(project)
     page = health_tab(project)
     with qtbot.waitSignal(page.workspace.import_requested):
         click(page.health.cards["damaged"].buttons["Import again"])

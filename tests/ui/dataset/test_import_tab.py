@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QApplication
 from lenscast.datasets.importing.importer import import_data
 from lenscast.project import Project
 from lenscast_studio.window import MainWindow
-from lenscast_ui.widgets import Select
+from lenscast_ui.widgets.buttons import Select
 from support.data_gestures import open_tab, tile_colour
 from support.drawn_projects import boxed, classified, make_project, scene
 from support.gestures import choose, click, words

@@ -39,7 +39,7 @@ def test_without_a_model_the_page_says_what_to_do(window, project, open_page):
 
 
 def test_a_destination_or_an_expert_picks_and_refusals_come_first(window, project, run, open_page, monkeypatch):
-    change(monkeypatch, "coreml", objection=lambda *_: "It has <b>no</b> such layer.")
+    change(monkeypatch, "coreml", model_refusal=lambda *_: "It has <b>no</b> such layer.")
     page = open_page(window, project, "export")
     choice = page.form
     assert page.command()[2:] == ["--to", "onnx:fp32"] and not choice.loss.isVisible()

@@ -9,7 +9,8 @@ from lenscast.datasets import edits
 from lenscast_studio.pages import PAGES
 from lenscast_studio.window import MainWindow
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import Button, boxed, clear, column
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.layout import boxed, clear, column
 from support.data_gestures import press
 from support.gestures import words
 from support.written_runs import write_run

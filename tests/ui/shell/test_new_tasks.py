@@ -13,7 +13,7 @@ from PIL import Image
 from PySide6.QtTest import QTest
 
 import lenscast
-from lenscast.datasets import writers
+from lenscast.datasets import writing
 from lenscast.labels.task_spec import TASKS
 from lenscast.runtime.metrics.evaluator import evaluator_class
 from lenscast.runtime.metrics.review import metric_text
@@ -99,7 +99,7 @@ def test_class_labels_with_a_value_as_the_answer(edit_first_image, deploy, tmp_p
 
     before, after = edit_first_image(project, lambda canvas: press("2"))
     assert (before.label, after.label) == ("0", "2")
-    writers.write(project, tmp_path / "written", "folders")
+    writing.write(project, tmp_path / "written", "folders")
     assert len(list((tmp_path / "written").glob("**/2/*.png"))) == 21
 
     run = lenscast.train(project, settings=QUICK | {"core.epoch_num": 10})
@@ -118,7 +118,7 @@ def test_boxes_with_objects_as_the_answer(edit_first_image, deploy, tmp_path):
 
     before, after = edit_first_image(project, lambda canvas: (press("B"), drag(canvas, (2, 2), (14, 14))))
     assert after.shapes[:-1] == before.shapes and after.shapes[-1].box == pytest.approx([2, 2, 14, 14], abs=0.3)
-    writers.write(project, tmp_path / "written", "coco")
+    writing.write(project, tmp_path / "written", "coco")
     reimported = lenscast.import_data(tmp_path / "written", tmp_path / "reimported", task="find-parts")
     labelled = len(json.loads((data / "annotations.json").read_text())["annotations"])
     assert sum(len(record.shapes) for record in reimported.index.records()) == labelled + 1

@@ -7,7 +7,7 @@ import lenscast
 from lenscast.config import parse_assignments
 from lenscast.config.layers import KEYS
 from lenscast.runs.events import Ended
-from lenscast.runs.start import create_run
+from lenscast.runs.lifecycle import create_run
 from lenscast_ui.training import expert, run_controller
 from support.drawing import QUICK
 from support.gestures import click, words

@@ -9,8 +9,8 @@ import lenscast
 from lenscast.config.layers import KEYS
 from lenscast.labels.records import Record, Shape
 from lenscast.runs.events import Validated
-from lenscast.runs.val_preview import write_glimpse
-from lenscast.runtime.metrics.verdicts import objects_at
+from lenscast.runs.run import write_val_preview
+from lenscast.runtime.metrics.marks import evaluation_at_threshold
 from lenscast_ui.training.page import TrainPage
 from support.data_gestures import CTRL, SHIFT, drag
 from support.drawn_projects import boxed, make_project
@@ -48,7 +48,7 @@ def test_the_answers_follow_each_validation_of_a_live_run(tmp_path, train_page, 
         assert captions == ["1 missed", "1 wrong class", "No mistakes", "No mistakes"]
         assert "Best mAP 50" in words(page) and "at step 20" in words(page)
         before, evaluation = cells[0].sample.image, run.evaluation()
-        write_glimpse(run, objects_at(evaluation, 0.2))
+        write_val_preview(run, evaluation_at_threshold(evaluation, 0.2))
         log(run, Validated(stage="fine-tune", step=30, loss=1, metrics=evaluation.metrics, best=False))
         until(lambda: cells[0].sample.verdict == (True, "No mistakes"))
         assert cells[0].sample.image != before and "at step 30" in words(page)

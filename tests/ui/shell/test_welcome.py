@@ -13,8 +13,8 @@ from lenscast.core import home
 from lenscast.datasets.synthetic.example import draw_example
 from lenscast.project import trust
 from lenscast_ui.preferences import preferences, remember
-from lenscast_ui.welcome.questions import ADD, NEW
-from lenscast_ui.widgets import Select
+from lenscast_ui.welcome.dialogs import ADD, NEW
+from lenscast_ui.widgets.buttons import Select
 from support.data_files import unchecked_import
 from support.drawing import draw_shapes
 from support.gestures import choose, click, drop, words

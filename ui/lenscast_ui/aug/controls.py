@@ -7,9 +7,11 @@ from PySide6.QtCore import QLocale, QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QLineEdit, QSlider, QStyle, QStyleOptionSlider, QWidget
 
-from lenscast.aug.language.syntax import ChainError, Step, parse, spell
+from lenscast.aug.language.syntax import ChainError, Step, format_value, parse
 from lenscast.aug.op_info import Parameter
-from lenscast_ui.widgets import Line, Select, plain_tip, restyle, row
+from lenscast_ui.widgets.buttons import Select
+from lenscast_ui.widgets.layout import row
+from lenscast_ui.widgets.text import ElidedLabel, plain_tip, restyle
 
 _LABEL_WIDTH, _NUMBER_WIDTH = 84, 58
 
@@ -20,7 +22,7 @@ class Control(QWidget):
 
     def _lay_out(self, parameter: Parameter, *fields: QWidget) -> None:
         title = parameter.name.replace("_", " ").capitalize()
-        label = Line(title, "muted")
+        label = ElidedLabel(title, "muted")
         label.setFixedWidth(_LABEL_WIDTH)
         for field in fields:
             field.setAccessibleName(title)
@@ -145,7 +147,7 @@ class TextControl(Control):
 
     def show_value(self, value: Any) -> None:
         if not self.field.isModified():
-            self.field.setText(spell(value))
+            self.field.setText(format_value(value))
 
     def _emit_change(self) -> None:
         if not self.field.isModified():

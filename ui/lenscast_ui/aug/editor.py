@@ -12,7 +12,10 @@ from lenscast.aug.op_info import Description, Parameter
 from lenscast_ui.aug.controls import Control, NumberControl, control_for
 from lenscast_ui.aug.document import ChainDocument
 from lenscast_ui.aug.steps import StepList, title_of
-from lenscast_ui.widgets import STRETCH, Button, Card, Divider, Line, Segments, Text, clear, column, row, scrolling
+from lenscast_ui.widgets.buttons import Button, SegmentedControl
+from lenscast_ui.widgets.layout import STRETCH, clear, column, row, scrolling
+from lenscast_ui.widgets.panels import Card, Divider
+from lenscast_ui.widgets.text import ElidedLabel, Text
 
 
 class StepInspector(QWidget):
@@ -24,9 +27,9 @@ class StepInspector(QWidget):
         self.controls: dict[str, Control] = {}
         self._descriptions: dict[tuple[Path, str], Description] = {}
         self._form_key: object = None
-        self.heading, self.summary = Line("", "strong"), Text("", "caption", wrap=True)
+        self.heading, self.summary = ElidedLabel("", "strong"), Text("", "caption", wrap=True)
         self.reset = Button("Reset", kind="quiet", on_click=document.reset_parameters, tip="Back to the op's defaults")
-        self.kind = Segments({OR: "One of them", THEN: "All in order"})
+        self.kind = SegmentedControl({OR: "One of them", THEN: "All in order"})
         self.kind.chosen.connect(document.set_kind)
         self.chance = NumberControl(Parameter("chance", 1.0, "How often the step applies.", 0, 1))
         self.chance.edited.connect(self._set_probability)
@@ -90,7 +93,7 @@ class StepEditor(Card):
         self.group = Button("", "group", "quiet", self._group, tip="Group the selected steps, or ungroup (Ctrl+G)")
         self.duplicate = Button("", "copy", "quiet", document.duplicate, tip="Duplicate (Ctrl+D)")
         self.remove = Button("", "trash", "quiet", document.remove, tip="Remove (Delete)")
-        header = row(6, (Line("Steps", "heading"), 1), self.group, self.duplicate, self.remove, gap=0)
+        header = row(6, (ElidedLabel("Steps", "heading"), 1), self.group, self.duplicate, self.remove, gap=0)
         super().__init__(header, (self.steps, 1), Divider(), (self.inspector, 1), gap=4, margin=8)
         for keys, button in (("Ctrl+G", self.group), ("Ctrl+D", self.duplicate)):
             QShortcut(QKeySequence(keys), self, button.click)

@@ -7,7 +7,7 @@ from PySide6.QtGui import QHideEvent, QKeySequence, QShortcut, QShowEvent
 from PySide6.QtWidgets import QMenu
 
 from lenscast import aug
-from lenscast.aug.composers import spelled_out
+from lenscast.aug.composers import composer_as_text
 from lenscast.aug.language.syntax import ChainError, Path, Step, walk
 from lenscast.datasets.loading.project_chain import starting_chain
 from lenscast.project import trust
@@ -21,8 +21,11 @@ from lenscast_ui.aug.steps import milliseconds
 from lenscast_ui.aug.text_edit import ChainTextEdit
 from lenscast_ui.failure import Failure
 from lenscast_ui.page import Page
-from lenscast_ui.permission import may_run_code
-from lenscast_ui.widgets import Button, EmptyState, Text, boxed, column, row
+from lenscast_ui.trust_dialog import may_run_code
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.layout import boxed, column, row
+from lenscast_ui.widgets.panels import EmptyState
+from lenscast_ui.widgets.text import Text
 from lenscast_ui.workspace import Workspace
 
 _BUILT_IN_COMPOSERS = {
@@ -84,7 +87,9 @@ class AugmentPage(Page):
         self.start_from = Button("Start from", "chevron-down")
         menu = QMenu(self.start_from)
         starts = {"The default chain": starting_chain(self.project), "No augmentation": ""}
-        for name, text in (starts | {name: spelled_out(kind) for name, kind in _BUILT_IN_COMPOSERS.items()}).items():
+        for name, text in (
+            starts | {name: composer_as_text(kind) for name, kind in _BUILT_IN_COMPOSERS.items()}
+        ).items():
             menu.addAction(name, partial(self.document.start_from, text))
         menu.insertSeparator(menu.actions()[len(starts)])
         self.start_from.setMenu(menu)

@@ -18,10 +18,11 @@ from PySide6.QtWidgets import (
 from lenscast.aug.deepvac_names import ALIASES
 from lenscast.aug.language.syntax import Step
 from lenscast.training.aug_preview import PaletteEntry
-from lenscast_ui.dataset.overlay import as_image
+from lenscast_ui.dataset.overlay import to_qimage
 from lenscast_ui.icons import paint_icon
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import Card, Text, plain_tip
+from lenscast_ui.widgets.panels import Card
+from lenscast_ui.widgets.text import Text, plain_tip
 
 THUMBNAIL, PLUS = 36, 28
 
@@ -84,7 +85,7 @@ class OpList(QListWidget):
             self.rows.append((None, None))
             QListWidgetItem(family, self).setFlags(Qt.ItemFlag.NoItemFlags)
             for entry in members:
-                self.rows.append((entry.step, None if entry.thumbnail is None else as_image(entry.thumbnail)))
+                self.rows.append((entry.step, None if entry.thumbnail is None else to_qimage(entry.thumbnail)))
                 QListWidgetItem(entry.step.name, self).setToolTip(
                     plain_tip(f"{entry.step.name}\n{entry.summary}".strip())
                 )

@@ -27,7 +27,7 @@ class CodeWatcher(QObject):
 
     def _scan(self) -> dict[Path, int]:
         """Return the files' timestamps, and watch them again, because saving by replacement ends a watch."""
-        stamps, folder = trust.code_stamps(self._project.folder), self._project.folder
+        stamps, folder = trust.code_mtimes(self._project.folder), self._project.folder
         self._watcher.addPaths([str(path) for path in (folder, folder / "aug", *stamps) if path.exists()])
         return stamps
 

@@ -21,10 +21,14 @@ from PySide6.QtWidgets import QToolTip, QWidget
 from lenscast.aug.advice import Advice
 from lenscast.labels.sample import Sample
 from lenscast.training.aug_preview import DRAWS, Preview
-from lenscast_ui.dataset.overlay import picture
+from lenscast_ui.dataset.overlay import draw_sample
 from lenscast_ui.icons import paint_icon
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import Banner, Button, Card, Line, plain_tip, row
+from lenscast_ui.widgets.banner import Banner
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.layout import row
+from lenscast_ui.widgets.panels import Card
+from lenscast_ui.widgets.text import ElidedLabel, plain_tip
 
 GAP, GUTTER, HEADER_HEIGHT, LEGEND_HEIGHT = 6, 16, 22, 22
 _MAX_WARNINGS = 3  # the others are still marked on their steps
@@ -187,8 +191,8 @@ def _render_sample(sample: Sample, classes: Sequence[str]) -> QImage:
     """Draw a sample with its labels. Plain boxes are drawn in one call for each class, to keep sliders smooth."""
     boxes, labels = sample.boxes, sample.box_labels
     if boxes is None or labels is None or sample.polygons or sample.points is not None or np.any(sample.ignored):
-        return picture(sample, classes)
-    image = picture(Sample(sample.image, mask=sample.mask), classes)
+        return draw_sample(sample, classes)
+    image = draw_sample(Sample(sample.image, mask=sample.mask), classes)
     places = np.rint(np.c_[boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
     with QPainter(image) as painter:
         for number in set(labels.tolist()):
@@ -222,7 +226,7 @@ class ChainPreview(Card):
         self.stop = Button("Up to step", "pause", "quiet", tip="Stop the preview after the selected step")
         self.pin = Button("Pin", "pin", "quiet", self._toggle_pin, tip="Draw from one sample; or click a picture")
         self.reroll = Button("Re-roll", "refresh", "quiet", self._reroll, tip="Draw again (Ctrl+R)")
-        header = row(4, (Line("Preview", "heading"), 1), self.stop, self.pin, self.reroll, gap=2)
+        header = row(4, (ElidedLabel("Preview", "heading"), 1), self.stop, self.pin, self.reroll, gap=2)
         super().__init__(header, (self.canvas, 1), self.warnings, gap=4, margin=(10, 8, 10, 10))
         self.stop.setCheckable(True)
         self.pin.setCheckable(True)

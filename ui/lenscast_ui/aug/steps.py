@@ -8,11 +8,11 @@ from PySide6.QtGui import QFont, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, 
 from PySide6.QtWidgets import QApplication, QListWidget, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from lenscast.aug.language import editing
-from lenscast.aug.language.syntax import OR, Group, Node, Path, spell, walk
+from lenscast.aug.language.syntax import OR, Group, Node, Path, format_value, walk
 from lenscast_ui.aug.document import ChainDocument
 from lenscast_ui.icons import paint_icon
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import plain_tip
+from lenscast_ui.widgets.text import plain_tip
 
 ROW, INDENT, SWITCH = 30, 16, 28
 
@@ -212,7 +212,7 @@ class _StepDelegate(QStyledItemDelegate):
             area.setRight(area.right() - 19)
         _draw_text(painter, area, title_of(node), strong, "faint" if idle else "text")
         if not isinstance(node, Group) and area.width() > 30:
-            values = ", ".join(map(spell, node.params.values()))
+            values = ", ".join(map(format_value, node.params.values()))
             _draw_text(painter, area, values, small, "faint" if idle else "muted")
         painter.restore()
 

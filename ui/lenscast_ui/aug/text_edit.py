@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QPlainTextEdit, QTextEdit
 from lenscast.aug.language.syntax import ChainError
 from lenscast_ui.aug.document import ChainDocument
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import restyle
+from lenscast_ui.widgets.text import restyle
 
 _HIGHLIGHTS = {"muted": r"=>|\|\||[(),]|\w+\s*=(?!>)", "accent_text": r"@\s*[\d.]+", "faint": r"#.*|!\s*\w*"}
 _LINE_RANGE = 2, 5

@@ -9,7 +9,9 @@ from lenscast.core import storage
 from lenscast.project import Project
 from lenscast_ui.dataset.importing.formats import format_title
 from lenscast_ui.rail import task_title
-from lenscast_ui.widgets import Button, Dialog, Select, form, row
+from lenscast_ui.widgets.buttons import Button, Select
+from lenscast_ui.widgets.dialogs import Dialog
+from lenscast_ui.widgets.layout import form, row
 
 
 def ask_class(parent: QWidget, heading: str, text: str, project: Project, name: str = "", answer: str = "OK") -> str:
@@ -43,7 +45,7 @@ def ask_destination(parent: QWidget, project: Project, formats: dict[str, str]) 
     folder.setAccessibleName("Folder")
 
     def suggest(within: Path) -> None:
-        folder.setText(str(storage.unused(within / f"{project.name}-{choice.value()}")))
+        folder.setText(str(storage.unused_path(within / f"{project.name}-{choice.value()}")))
 
     def browse() -> None:
         if within := QFileDialog.getExistingDirectory(dialog, "Export the data into"):

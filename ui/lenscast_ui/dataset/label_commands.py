@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QMenu, QWidget
 from lenscast.datasets import edits
 from lenscast.datasets.queries import Counts, Ids
 from lenscast.project import Project
-from lenscast_ui.dataset.browse.choice_list import Choice
+from lenscast_ui.dataset.browse.choice_list import ChoiceItem
 from lenscast_ui.dataset.dialogs import ask_class
 from lenscast_ui.dataset.edit_queue import EditQueue
 from lenscast_ui.dataset.label_editing import label_editing
@@ -32,10 +32,10 @@ def class_keys(project: Project) -> dict[str, str]:
     return keys | dict(zip([key for key in _CLASS_KEYS if key not in keys], names, strict=False))
 
 
-def class_choices(project: Project, counts: Counts | None = None) -> list[Choice]:
+def class_choices(project: Project, counts: Counts | None = None) -> list[ChoiceItem]:
     keys = {name: key for key, name in class_keys(project).items()}
     return [
-        Choice(
+        ChoiceItem(
             name,
             name,
             f"{counts.classes[name].total():,}" if counts and name in counts.classes else "",

@@ -39,7 +39,7 @@ class Overlay:
             painter.setPen(QPen(colour, line, Qt.PenStyle.DashLine if shape.ignore else Qt.PenStyle.SolidLine))
             colour.setAlphaF(0.25 if shape.polygons or shape.rle else 0.06)
             painter.setBrush(colour)
-            painter.drawPath(view.map(outline(shape, size)))
+            painter.drawPath(view.map(shape_path(shape, size)))
             if shape.points:
                 self._paint_points(painter, shape, view, line)
 
@@ -103,13 +103,13 @@ def box_of(shape: Shape | Mark) -> QRectF:
     return QRectF(QPointF(*shape.box[:2]), QPointF(*shape.box[2:]))
 
 
-def overlap(first: QRectF, second: QRectF) -> float:
+def rect_iou(first: QRectF, second: QRectF) -> float:
     """Intersection over union."""
     shared, *areas = (box.width() * box.height() for box in (first & second, first, second))
     return shared / (sum(areas) - shared) if shared else 0
 
 
-def outline(shape: Shape, size: tuple[int, int]) -> QPainterPath:
+def shape_path(shape: Shape, size: tuple[int, int]) -> QPainterPath:
     """The polygons of an object, the edge of its run-length mask, or else its box."""
     path = QPainterPath()
     polygons = shape.polygons or (_rle_contours(tuple(shape.rle), size) if shape.rle else None)
@@ -121,7 +121,7 @@ def outline(shape: Shape, size: tuple[int, int]) -> QPainterPath:
     return path
 
 
-def as_image(pixels: NDArray[np.uint8]) -> QImage:
+def to_qimage(pixels: NDArray[np.uint8]) -> QImage:
     """A copy of RGB pixels, in the format that Qt paints fastest."""
     pixels = np.ascontiguousarray(pixels)
     height, width = pixels.shape[:2]
@@ -150,9 +150,9 @@ def paint_mask(painter: QPainter, mask: NDArray[np.uint8], area: QRectF) -> None
     painter.drawImage(area, as_layer(colours))
 
 
-def picture(sample: Sample, classes: Sequence[str]) -> QImage:
+def draw_sample(sample: Sample, classes: Sequence[str]) -> QImage:
     """A sample's image with its mask and objects drawn on it."""
-    image = as_image(sample.image)
+    image = to_qimage(sample.image)
     size = image.width(), image.height()
     with QPainter(image) as painter:
         if sample.mask is not None:

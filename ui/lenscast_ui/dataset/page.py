@@ -25,7 +25,11 @@ from lenscast_ui.dataset.label_editing import is_tabular, label_editing, sample_
 from lenscast_ui.dataset.shortcuts import show_shortcuts
 from lenscast_ui.jobs import Job, LatestJob, T, in_thread, job_progress
 from lenscast_ui.page import Page
-from lenscast_ui.widgets import STRETCH, Button, Line, ProgressStrip, plain_tip, row, show_in_folder
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.dialogs import show_in_folder
+from lenscast_ui.widgets.layout import STRETCH, row
+from lenscast_ui.widgets.progress import ProgressStrip
+from lenscast_ui.widgets.text import ElidedLabel, plain_tip
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
@@ -54,7 +58,7 @@ class DataPage(Page):
         for name in _TABS:
             self.tabs.addTab(name)
         self._stack.addWidget(self.browser)
-        self.last_edit = Line("", "caption")
+        self.last_edit = ElidedLabel("", "caption")
         self.undo_button = Button("", "undo", "quiet", lambda: self.edit(edits.undo), tip="Undo")
         self.redo_button = Button("", "redo", "quiet", lambda: self.edit(edits.redo), tip="Redo")
         keys = Button("", "keyboard", "quiet", lambda: show_shortcuts(self, self.project), tip="Keyboard shortcuts")
@@ -131,11 +135,11 @@ class DataPage(Page):
         self._show_tab(BROWSE)
 
     def write_data(self) -> None:
-        from lenscast.datasets import writers  # not needed to open the page
+        from lenscast.datasets import writing  # not needed to open the page
 
-        if answer := ask_destination(self, self.project, writers.formats_for(self.project)):
+        if answer := ask_destination(self, self.project, writing.formats_for(self.project)):
             self.editor.finish()
-            job = self._worker.call(writers.write, self.project, *answer, progress=job_progress)
+            job = self._worker.call(writing.write, self.project, *answer, progress=job_progress)
             self._follow(job, "Writing", self._show_written)
 
     def take_focus(self) -> None:
@@ -234,7 +238,7 @@ class DataPage(Page):
         self.subtitle.setText(" · ".join(parts))
 
     def _show_history(self) -> None:
-        undo, redo = edits.next_steps(self.project)
+        undo, redo = edits.undo_redo_titles(self.project)
         for button, word, title in ((self.undo_button, "Undo", undo), (self.redo_button, "Redo", redo)):
             button.setEnabled(bool(title) or self.editor.busy)
             button.setToolTip(plain_tip(f"{word}: {title}" if title else word))

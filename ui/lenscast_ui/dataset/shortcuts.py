@@ -5,7 +5,9 @@ from PySide6.QtWidgets import QWidget
 from lenscast.project import Project
 from lenscast_ui.dataset.editor.toolbox import TOOLS
 from lenscast_ui.dataset.label_editing import is_tabular, label_editing
-from lenscast_ui.widgets import STRETCH, Dialog, Text, column, form, row
+from lenscast_ui.widgets.dialogs import Dialog
+from lenscast_ui.widgets.layout import STRETCH, column, form, row
+from lenscast_ui.widgets.text import Text
 
 
 def show_shortcuts(parent: QWidget, project: Project) -> None:

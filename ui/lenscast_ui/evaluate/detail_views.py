@@ -18,14 +18,17 @@ from lenscast.project import Project
 from lenscast.runtime.metrics.evaluation import Outcome
 from lenscast.runtime.metrics.review import number_text
 from lenscast_ui import engine_calls
-from lenscast_ui.dataset.overlay import as_image
+from lenscast_ui.dataset.overlay import to_qimage
 from lenscast_ui.evaluate.run_evaluation import RunEvaluation
 from lenscast_ui.evaluate.text_lines import TextComparison
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread
-from lenscast_ui.outcomes.marks import Style
+from lenscast_ui.outcomes.marks import MarkStyle
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import STRETCH, Segments, Table, Text, boxed, column
+from lenscast_ui.widgets.buttons import SegmentedControl
+from lenscast_ui.widgets.layout import STRETCH, boxed, column
+from lenscast_ui.widgets.table import TableWidget
+from lenscast_ui.widgets.text import Text
 from lenscast_ui.worker import Worker
 
 _BAR_HEIGHT, _MAX_BARS = 28, 4
@@ -47,7 +50,7 @@ class ImageView(QWidget):
         self.setMinimumHeight(100)
 
     def show_pixels(self, pixels: NDArray[np.uint8] | None) -> None:
-        self.image = QImage() if pixels is None else as_image(pixels)
+        self.image = QImage() if pixels is None else to_qimage(pixels)
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -114,7 +117,7 @@ class DetailView(QWidget):
     def begin(self, result: RunEvaluation, file: str) -> None:
         self._result, self._file = result, file
 
-    def show_outcome(self, outcome: Outcome, record: Record, style: Style) -> None:
+    def show_outcome(self, outcome: Outcome, record: Record, style: MarkStyle) -> None:
         raise NotImplementedError
 
     def show_answers(self, answers: list[dict[str, Any]]) -> None:
@@ -139,7 +142,7 @@ class ClassDetail(DetailView):
     def __init__(self, project: Project, worker: Worker) -> None:
         super().__init__(project, worker)
         self.picture, self.scores = ImageView(), ScoreBars()
-        self.view = Segments({"picture": "Picture", "heat": "Where it looked"})
+        self.view = SegmentedControl({"picture": "Picture", "heat": "Where it looked"})
         self.view.chosen.connect(self._show_view)
         self.setLayout(column((self.picture, 1), self.view, 2, self.scores))
 
@@ -151,7 +154,7 @@ class ClassDetail(DetailView):
         self._load_thumbnail(self._keep_pixels)
         self._show_view()
 
-    def show_outcome(self, outcome: Outcome, record: Record, style: Style) -> None:
+    def show_outcome(self, outcome: Outcome, record: Record, style: MarkStyle) -> None:
         self.heading_changed.emit(f"Answer: {outcome.answer}")
         self.scores.show_scores(outcome.scores, record.label)
 
@@ -195,7 +198,7 @@ class TextDetail(DetailView):
         self._fix.hide()
         self._load_thumbnail(self.picture.show_pixels)
 
-    def show_outcome(self, outcome: Outcome, record: Record, style: Style) -> None:
+    def show_outcome(self, outcome: Outcome, record: Record, style: MarkStyle) -> None:
         self.heading_changed.emit(f"{'Misread' if outcome.loss else 'Read correctly'}, {outcome.score:.0%} sure")
         self.reading.show_texts(str(outcome.truth), str(outcome.answer), self._result.match_case)
         self._fix.show()
@@ -219,13 +222,13 @@ class TextDetail(DetailView):
 class RowDetail(DetailView):
     def __init__(self, project: Project, worker: Worker) -> None:
         super().__init__(project, worker)
-        self.values = Table("Values")
+        self.values = TableWidget("Values")
         self.setLayout(column(self.values))
 
     def begin(self, result: RunEvaluation, file: str) -> None:
         self.values.fill([], [])
 
-    def show_outcome(self, outcome: Outcome, record: Record, style: Style) -> None:
+    def show_outcome(self, outcome: Outcome, record: Record, style: MarkStyle) -> None:
         self.heading_changed.emit(f"Answer: {number_text(outcome.answer)}")
         cells = [[name, "" if value is None else number_text(value)] for name, value in (record.values or {}).items()]
         self.values.fill(["Column", "Value"], cells, [1])

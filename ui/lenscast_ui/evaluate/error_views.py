@@ -7,14 +7,16 @@ from PySide6.QtWidgets import QButtonGroup
 
 from lenscast.labels.task_spec import AnswerKind
 from lenscast.runtime.metrics.evaluation import Outcome
-from lenscast.runtime.metrics.verdicts import ERRORS
+from lenscast.runtime.metrics.marks import ERRORS
 from lenscast_ui.evaluate.run_evaluation import RunEvaluation
 from lenscast_ui.evaluate.views import EvaluationView
 from lenscast_ui.icons import dot
 from lenscast_ui.outcomes.differences import differences
-from lenscast_ui.outcomes.marks import Style, mistakes_of, verdict_colour
+from lenscast_ui.outcomes.marks import MarkStyle, error_marks, verdict_colour
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import STRETCH, Button, Table, column, row
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.layout import STRETCH, column, row
+from lenscast_ui.widgets.table import TableWidget
 
 _MEANINGS = {
     "missed": "Labelled, and not found",
@@ -62,9 +64,9 @@ class MistakesView(EvaluationView):
     def _pick(self) -> None:
         verdict = next(key for key, button in self.filters.items() if button.isChecked())
         outcomes = self._result.evaluation.outcomes
-        counts = {outcome.id: sum(mark.verdict == verdict for mark in mistakes_of(outcome)) for outcome in outcomes}
+        counts = {outcome.id: sum(mark.verdict == verdict for mark in error_marks(outcome)) for outcome in outcomes}
         matching = [outcome for outcome in outcomes if counts[outcome.id] or not verdict]
-        self.marks_style = Style(verdict=verdict)
+        self.marks_style = MarkStyle(verdict=verdict)
         heading = _MEANINGS[verdict] if verdict else "Worst first"
         self.picked.emit(heading, sorted(matching, key=lambda outcome: (-counts[outcome.id], -outcome.loss)))
 
@@ -75,7 +77,7 @@ class CharactersView(EvaluationView):
 
     def __init__(self) -> None:
         super().__init__()
-        self.table = Table("Confused characters")
+        self.table = TableWidget("Confused characters")
         self.table.itemSelectionChanged.connect(self._pick)
         self.setLayout(column(self.table))
 

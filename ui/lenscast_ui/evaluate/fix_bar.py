@@ -13,7 +13,8 @@ from lenscast.project import Project
 from lenscast.runtime.metrics.evaluation import Outcome
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
-from lenscast_ui.widgets import STRETCH, Button, Select, row
+from lenscast_ui.widgets.buttons import Button, Select
+from lenscast_ui.widgets.layout import STRETCH, row
 from lenscast_ui.workspace import Workspace
 
 Edit = Callable[[], object]

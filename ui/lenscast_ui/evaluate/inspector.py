@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFileDialog
 
 from lenscast.core.images import SUFFIXES
-from lenscast.core.tables.table import TABLES
+from lenscast.core.tables.table import TABLE_SUFFIXES
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import AnswerKind
 from lenscast.project import Project
@@ -18,8 +18,12 @@ from lenscast_ui.evaluate.run_evaluation import RunEvaluation
 from lenscast_ui.evaluate.samples import row_name
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job
-from lenscast_ui.outcomes.marks import Style
-from lenscast_ui.widgets import Button, DropZone, Line, ProgressStrip, Text, boxed, column, restyle, row
+from lenscast_ui.outcomes.marks import MarkStyle
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.drop import DropZone
+from lenscast_ui.widgets.layout import boxed, column, row
+from lenscast_ui.widgets.progress import ProgressStrip
+from lenscast_ui.widgets.text import ElidedLabel, Text, restyle
 from lenscast_ui.worker import Worker
 
 _DETAIL_VIEWS: dict[AnswerKind, type[DetailView]] = {
@@ -43,11 +47,11 @@ class SampleInspector(DropZone):
         )
         super().__init__(heading, text, self.choose, icon=icon, wants=self._accepts)
         self._project, self._worker, self._result = project, worker, result
-        self._suffixes = SUFFIXES if result.pictures else frozenset(TABLES)
+        self._suffixes = SUFFIXES if result.pictures else frozenset(TABLE_SUFFIXES)
         self._answer: Job | None = None
         self._sample: int | None = None
         self.close_up = (MarkDetail if result.has_marks else _DETAIL_VIEWS[result.kind])(project, worker)
-        self.name, self.verdict = Line("", "muted", Qt.TextElideMode.ElideMiddle), Line("", "heading")
+        self.name, self.verdict = ElidedLabel("", "muted", Qt.TextElideMode.ElideMiddle), ElidedLabel("", "heading")
         self.problem, self.progress = Text("", "error", wrap=True), ProgressStrip(cancellable=False)
         self.previous = Button("", "chevron-left", "quiet", lambda: self.stepped.emit(-1), "Previous picture")
         self.next = Button("", "chevron-right", "quiet", lambda: self.stepped.emit(1), "Next picture")
@@ -75,7 +79,7 @@ class SampleInspector(DropZone):
         self.enlarge.setChecked(False)
         self._show_detail(False)
 
-    def inspect(self, outcome: Outcome, record: Record, style: Style) -> None:
+    def inspect(self, outcome: Outcome, record: Record, style: MarkStyle) -> None:
         self._begin(record.path)
         self._sample = record.id
         if record.values is not None:

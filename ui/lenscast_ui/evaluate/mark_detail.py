@@ -11,19 +11,19 @@ from lenscast.datasets import edits
 from lenscast.labels.records import Record, Shape
 from lenscast.project import Project
 from lenscast.runtime.metrics.evaluation import Mark, Outcome
-from lenscast.runtime.metrics.marks import marks_of
-from lenscast.runtime.metrics.verdicts import summary
-from lenscast_ui.dataset.browse.choice_list import ROW, Choice, ChoiceList
-from lenscast_ui.dataset.browse.pictures import Look
-from lenscast_ui.dataset.editor.full_size import FullSize, Pixels
-from lenscast_ui.dataset.editor.zoom import STEP
-from lenscast_ui.dataset.overlay import box_of, overlap
+from lenscast.runtime.metrics.marks import answer_marks, summarize_marks
+from lenscast_ui.dataset.browse.choice_list import ROW, ChoiceItem, ChoiceList
+from lenscast_ui.dataset.browse.thumbnails import DisplaySettings
+from lenscast_ui.dataset.editor.image_loader import ImageLoader, LoadedImage
+from lenscast_ui.dataset.editor.zoom import ZOOM_STEP
+from lenscast_ui.dataset.overlay import box_of, rect_iou
 from lenscast_ui.evaluate.detail_views import DetailView
 from lenscast_ui.evaluate.run_evaluation import RunEvaluation
 from lenscast_ui.failure import Failure
 from lenscast_ui.outcomes.mark_view import MarkView
-from lenscast_ui.outcomes.marks import Marked, Style, matched_label, mistake_words, mistakes_of
-from lenscast_ui.widgets import STRETCH, Button, boxed, column, row
+from lenscast_ui.outcomes.marks import MarkStyle, OutcomeOverlay, error_marks, error_summary, matched_label
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.layout import STRETCH, boxed, column, row
 from lenscast_ui.worker import Worker
 
 _MIN_IOU = 0.9  # below 1, because a mark's box is rounded
@@ -68,7 +68,7 @@ def correct(project: Project, outcome: Outcome, mark: Mark) -> None:
 
 
 def _shape_index(shapes: list[Shape], mark: Mark) -> int | None:
-    overlaps = [overlap(box_of(s), box_of(mark)) if s.label == mark.label else 0 for s in shapes]
+    overlaps = [rect_iou(box_of(s), box_of(mark)) if s.label == mark.label else 0 for s in shapes]
     return overlaps.index(max(overlaps)) if max(overlaps, default=0) >= _MIN_IOU else None
 
 
@@ -77,10 +77,10 @@ class MarkDetail(DetailView):
 
     def __init__(self, project: Project, worker: Worker) -> None:
         super().__init__(project, worker)
-        self._loader = FullSize(self, self.failed.emit, masked=False)
+        self._loader = ImageLoader(self, self.failed.emit, masked=False)
         self._outcome: Outcome | None = None
         self._record: Record | None = None  # None for a file that is being tried
-        self._style = Style()
+        self._style = MarkStyle()
         self._listed: list[Mark] = []
         self.view, self.list = MarkView(), ChoiceList("Mistakes", optional=True)
         self.labelled, self.found, self.by_class = map(QCheckBox, ("Labels", "Found", "By class"))
@@ -89,7 +89,7 @@ class MarkDetail(DetailView):
             box.setToolTip(tip)
             box.setChecked(box is not self.by_class)
             box.toggled.connect(self._draw)
-        zoom_in = Button("", "zoom-in", "quiet", partial(self.view.zoom, STEP**2), tip="Zoom in (+, or the wheel)")
+        zoom_in = Button("", "zoom-in", "quiet", partial(self.view.zoom, ZOOM_STEP**2), tip="Zoom in (+, or the wheel)")
         fit = Button("", "fit", "quiet", self.view.fit, tip="Show all (F)")
         self.correct = Button("", on_click=self._correct, tip="The model is right, and the labels are not")
         self.edit = Button("Edit the labels", "box", "quiet", self._edit, tip="Open this place on the Data page")
@@ -102,22 +102,22 @@ class MarkDetail(DetailView):
 
     def begin(self, result: RunEvaluation, file: str) -> None:
         super().begin(result, file)
-        self._look = replace(Look.of(self._project), intensity=result.intensity)
+        self._look = replace(DisplaySettings.of(self._project), intensity=result.intensity)
         self._loader.cancel()
         self._loader.get(Record(file), self._look, self._set_pixels)
         self.view.region = result.region
-        self._set_pixels(Pixels())
-        self._show(None, None, Style(), [])
+        self._set_pixels(LoadedImage())
+        self._show(None, None, MarkStyle(), [])
 
-    def show_outcome(self, outcome: Outcome, record: Record, style: Style) -> None:
-        self.heading_changed.emit(mistake_words(outcome))
-        self._show(outcome, record, style, sorted(mistakes_of(outcome), key=lambda mark: not style.emphasises(mark)))
+    def show_outcome(self, outcome: Outcome, record: Record, style: MarkStyle) -> None:
+        self.heading_changed.emit(error_summary(outcome))
+        self._show(outcome, record, style, sorted(error_marks(outcome), key=lambda mark: not style.emphasises(mark)))
 
     def show_answers(self, answers: list[dict[str, Any]]) -> None:
-        found = [mark.model_copy(update={"label": mark.label or "text"}) for mark in marks_of(answers[0])]
+        found = [mark.model_copy(update={"label": mark.label or "text"}) for mark in answer_marks(answers[0])]
         passing = {None: "", True: "Passes. ", False: "Rejected. "}[answers[0].get("passes")]
-        self.heading_changed.emit(f"{passing}Found {summary(found)}")
-        self._show(Outcome(file=self._file, truth="", answer="", found=found), None, Style(), found)
+        self.heading_changed.emit(f"{passing}Found {summarize_marks(found)}")
+        self._show(Outcome(file=self._file, truth="", answer="", found=found), None, MarkStyle(), found)
 
     def show_record(self, record: Record) -> None:
         self._record = record
@@ -131,14 +131,14 @@ class MarkDetail(DetailView):
         self.list.setMaximumHeight(self.height() if wide else max(_ROWS, self.height() // 6 // ROW) * ROW)
         self.list.setMinimumHeight(_ROWS * ROW)
 
-    def _set_pixels(self, pixels: Pixels) -> None:
+    def _set_pixels(self, pixels: LoadedImage) -> None:
         if pixels.problem:
             self.failed.emit(Failure(pixels.problem))
         self.view.set_image(pixels.image, pixels.reduced)
         if self.view.chosen:
             self.view.show_part(box_of(self.view.chosen))
 
-    def _show(self, outcome: Outcome | None, record: Record | None, style: Style, listed: list[Mark]) -> None:
+    def _show(self, outcome: Outcome | None, record: Record | None, style: MarkStyle, listed: list[Mark]) -> None:
         self._outcome, self._record, self._style, self._listed = outcome, record, style, listed
         for part in (self.labelled, self.by_class, self.edit):
             part.setEnabled(record is not None)
@@ -148,9 +148,11 @@ class MarkDetail(DetailView):
     def _draw(self) -> None:
         classes = self._look.overlay if self.by_class.isChecked() or not self._record else None
         style = replace(self._style, labelled=self.labelled.isChecked(), found=self.found.isChecked(), classes=classes)
-        self.view.show_marks(Marked(self._outcome, style) if self._outcome else None)
+        self.view.show_marks(OutcomeOverlay(self._outcome, style) if self._outcome else None)
         choices = [
-            Choice(number, self._describe(mark), "" if mark.score is None else f"{mark.score:.0%}", style.colour(mark))
+            ChoiceItem(
+                number, self._describe(mark), "" if mark.score is None else f"{mark.score:.0%}", style.colour(mark)
+            )
             for number, mark in enumerate(self._listed)
         ]
         self.list.set_choices(choices, *self.list.values())

@@ -6,7 +6,7 @@ from PySide6.QtGui import QFont, QHelpEvent, QKeyEvent, QMouseEvent, QPainter, Q
 from PySide6.QtWidgets import QAbstractScrollArea, QFrame, QToolTip
 
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import plain_tip
+from lenscast_ui.widgets.text import plain_tip
 
 _SMALLEST, _LARGEST = 24, 120  # side of a cell
 _AXIS, _LONGEST_NAME = 20, 84  # room for an axis's title, and for a class's name

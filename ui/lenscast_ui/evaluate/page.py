@@ -24,7 +24,10 @@ from lenscast_ui.evaluate.threshold_control import ThresholdControl
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread, job_progress
 from lenscast_ui.page import Page
-from lenscast_ui.widgets import Button, Card, EmptyState, ProgressStrip, Select, ask
+from lenscast_ui.widgets.buttons import Button, Select
+from lenscast_ui.widgets.dialogs import ask
+from lenscast_ui.widgets.panels import Card, EmptyState
+from lenscast_ui.widgets.progress import ProgressStrip
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 

@@ -15,8 +15,11 @@ from lenscast_ui.evaluate.run_evaluation import DataChanges, RunEvaluation, clas
 from lenscast_ui.evaluate.samples import SampleList
 from lenscast_ui.evaluate.threshold_views import EscapesView, ThresholdView
 from lenscast_ui.evaluate.views import ClassesView, ErrorsView, EvaluationView, MatrixView, ScatterView, WrongLabelsView
-from lenscast_ui.outcomes.metrics import meaning_of
-from lenscast_ui.widgets import STRETCH, Button, Card, Divider, Line, Stat, Text, boxed, clear, column, row
+from lenscast_ui.outcomes.metrics import explain_metric
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.layout import STRETCH, boxed, clear, column, row
+from lenscast_ui.widgets.panels import Card, Divider, Stat
+from lenscast_ui.widgets.text import ElidedLabel, Text
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
@@ -38,7 +41,7 @@ class MetricsBar(Card):
     """An evaluation's metrics in a row, with a notice if the data has changed since."""
 
     def __init__(self) -> None:
-        self._row, self.outdated, self._notes = row(gap=36), Line("", "warning"), Text("", "warning", wrap=True)
+        self._row, self.outdated, self._notes = row(gap=36), ElidedLabel("", "warning"), Text("", "warning", wrap=True)
         self.rescore = Button("Score again", "refresh")
         self._notice = boxed(row(self.outdated, self.rescore, gap=12))
         super().__init__(row(self._row, STRETCH, self._notice), self._notes, gap=4, margin=(20, 12, 16, 12))
@@ -47,9 +50,9 @@ class MetricsBar(Card):
         evaluation, stats = result.evaluation, []
         for name, value in evaluation.metrics.items():
             bounds = " to ".join(metric_text(name, bound) for bound in evaluation.intervals.get(name, ()))
-            note = f"95% interval {bounds}" if bounds else meaning_of(name)
+            note = f"95% interval {bounds}" if bounds else explain_metric(name)
             stats.append(Stat(metric_title(name), metric_text(name, value), note))
-            stats[-1].setToolTip(meaning_of(name))
+            stats[-1].setToolTip(explain_metric(name))
         if result.kind in (AnswerKind.CLASS, AnswerKind.TEXT):
             stats.append(Stat("Errors", f"{len(result.errors):,}", f"of {evaluation.samples:,}"))
         if len(evaluation.classes) > 1:

@@ -10,14 +10,14 @@ from lenscast.labels.task_spec import TASKS, AnswerKind
 from lenscast.project import Project
 from lenscast.runs.holdout import validation_of
 from lenscast.runs.run import Run
-from lenscast.runtime.alphabet import normal
-from lenscast.runtime.decoders.classify import parts_of
+from lenscast.runtime.decoders.alphabet import normalize_text
+from lenscast.runtime.decoders.classify import split_label
+from lenscast.runtime.decoders.tiles import Region
 from lenscast.runtime.metrics import review
-from lenscast.runtime.metrics.evaluation import ClassFigures, Evaluation, Outcome
+from lenscast.runtime.metrics.evaluation import ClassMetrics, Evaluation, Outcome
 from lenscast.runtime.metrics.evaluator import evaluator_for
 from lenscast.runtime.signature import Signature
-from lenscast.runtime.tiles import Region
-from lenscast_ui.outcomes.marks import as_counted
+from lenscast_ui.outcomes.marks import drop_below_threshold
 
 _LOCATED = AnswerKind.OBJECTS, AnswerKind.MASK, AnswerKind.LINES
 LabelHashes = dict[int, int]
@@ -42,7 +42,7 @@ class RunEvaluation:
             return None
         if whole.threshold is not None and whole.threshold != signature.thresholds.get("score", whole.threshold):
             whole = evaluator_for(signature).at_threshold(whole, signature.thresholds["score"])
-        evaluation = as_counted(whole)
+        evaluation = drop_below_threshold(whole)
         errors, likely_wrong = review.worst_errors(evaluation), review.likely_wrong_labels(evaluation)
         return cls(run, signature, whole, evaluation, errors, likely_wrong, TASKS[run.task].answer)
 
@@ -109,15 +109,15 @@ class DataChanges:
 
 def _label_change(result: RunEvaluation, record: Record, truth: str, labels: LabelHashes) -> str | None:
     match result.kind:
-        case AnswerKind.CLASS if set(parts_of(record.label or "")) != set(parts_of(truth)):
+        case AnswerKind.CLASS if set(split_label(record.label or "")) != set(split_label(truth)):
             return f"Now {record.label or 'unlabelled'}"
-        case AnswerKind.TEXT if normal(record.text or "") != truth:
+        case AnswerKind.TEXT if normalize_text(record.text or "") != truth:
             return f"Now {record.text or 'unlabelled'}"
         case _ if result.has_marks and labels.setdefault(record.id, now := hash(record.annotation())) != now:
             return "Labels changed"  # marks are cut to a region or traced from a mask, so they cannot be compared
     return None
 
 
-def class_rank(figures: ClassFigures) -> tuple[bool, float]:
+def class_rank(figures: ClassMetrics) -> tuple[bool, float]:
     """Sort classes by the task's own metric, or else by F1. A class without samples comes last."""
     return not figures.samples, next(iter(figures.metrics.values()), figures.f1)

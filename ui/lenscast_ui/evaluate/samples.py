@@ -13,12 +13,15 @@ from lenscast.labels.task_spec import AnswerKind
 from lenscast.project import Project
 from lenscast.runtime.metrics.evaluation import Outcome
 from lenscast.runtime.metrics.review import answer_text, number_text
+from lenscast_ui.dataset.browse.cells import GridCell
 from lenscast_ui.dataset.browse.grid import SampleGrid
-from lenscast_ui.dataset.browse.tiles import Tile
 from lenscast_ui.evaluate.run_evaluation import DataChanges, RunEvaluation
 from lenscast_ui.evaluate.text_lines import TextLineList
-from lenscast_ui.outcomes.marks import Marked, Style, mistake_words, mistakes_of, verdict_colour
-from lenscast_ui.widgets import EmptyState, Line, Table, Text, column, row
+from lenscast_ui.outcomes.marks import MarkStyle, OutcomeOverlay, error_marks, error_summary, verdict_colour
+from lenscast_ui.widgets.layout import column, row
+from lenscast_ui.widgets.panels import EmptyState
+from lenscast_ui.widgets.table import TableWidget
+from lenscast_ui.widgets.text import ElidedLabel, Text
 
 _MAX_ROWS = 200
 
@@ -33,11 +36,11 @@ class OutcomeGrid(SampleGrid):
         self._fixed: dict[int, str] = {}
         self.set_tile(180 if marked else 128)
 
-    def show_outcomes(self, outcomes: Sequence[Outcome], result: RunEvaluation, style: Style) -> None:
+    def show_outcomes(self, outcomes: Sequence[Outcome], result: RunEvaluation, style: MarkStyle) -> None:
         self.select_all(False)
         self._outcomes = {outcome.id: outcome for outcome in outcomes}
         if self._marked:
-            self.pictures.drawings = {outcome.id: Marked(outcome, style) for outcome in outcomes}
+            self.pictures.drawings = {outcome.id: OutcomeOverlay(outcome, style) for outcome in outcomes}
         self.show_ids(self._outcomes, from_top=True)
 
     def mark(self, changes: DataChanges) -> None:
@@ -50,13 +53,13 @@ class OutcomeGrid(SampleGrid):
         if record.id in self._fixed:
             return self._fixed[record.id]
         if self._marked:
-            return mistake_words(outcome)
+            return error_summary(outcome)
         return answer_text(outcome) if outcome.truth == outcome.answer else f"{outcome.truth} → {outcome.answer}"
 
-    def tile(self, record: Record, image: QImage | None) -> Tile:
+    def tile(self, record: Record, image: QImage | None) -> GridCell:
         tile = super().tile(record, image)
         if self._marked:
-            verdicts = dict.fromkeys(mark.verdict for mark in mistakes_of(self._outcomes[record.id]))
+            verdicts = dict.fromkeys(mark.verdict for mark in error_marks(self._outcomes[record.id]))
             tile.dots, tile.quiet = list(map(verdict_colour, verdicts or ["right"])), False
         return tile
 
@@ -67,7 +70,7 @@ class SampleList(QWidget):
 
     def __init__(self, project: Project, result: RunEvaluation) -> None:
         super().__init__()
-        self.heading, self.count = Line("", "strong"), Text("", "muted")
+        self.heading, self.count = ElidedLabel("", "strong"), Text("", "muted")
         self.view: OutcomeGrid | TextLineList | OutcomeTable
         if result.pictures:
             self.view = (
@@ -85,7 +88,12 @@ class SampleList(QWidget):
         self.view.selection_changed.connect(self.selection_changed)
 
     def present(
-        self, result: RunEvaluation, changes: DataChanges, picked: tuple[str, list[Outcome]], style: Style, empty: str
+        self,
+        result: RunEvaluation,
+        changes: DataChanges,
+        picked: tuple[str, list[Outcome]],
+        style: MarkStyle,
+        empty: str,
     ) -> None:
         heading, outcomes = picked
         self.outcomes = [outcome for outcome in outcomes if outcome.id not in changes.missing]
@@ -105,7 +113,7 @@ class SampleList(QWidget):
             self.view.go_to(self.view.current + by)
 
 
-class OutcomeTable(Table):
+class OutcomeTable(TableWidget):
     selection_changed = Signal()
 
     def __init__(self, project: Project) -> None:
@@ -113,7 +121,7 @@ class OutcomeTable(Table):
         self._project = project
         self.itemSelectionChanged.connect(self.selection_changed)
 
-    def show_outcomes(self, outcomes: list[Outcome], result: RunEvaluation, style: Style) -> None:
+    def show_outcomes(self, outcomes: list[Outcome], result: RunEvaluation, style: MarkStyle) -> None:
         self.clearSelection()
         shown = outcomes[:_MAX_ROWS]
         records = {record.id: record for record in self._project.index.get(outcome.id for outcome in shown)}

@@ -8,12 +8,12 @@ from PySide6.QtWidgets import QWidget
 
 from lenscast.project import Project
 from lenscast.runtime.metrics.evaluation import Outcome
-from lenscast_ui.dataset.browse.pictures import Pictures
+from lenscast_ui.dataset.browse.cells import LEFT, RIGHT, elided, paint_thumbnail, set_font
 from lenscast_ui.dataset.browse.sample_view import SampleView
-from lenscast_ui.dataset.browse.tiles import LEFT, RIGHT, fitted, paint_picture, set_font
+from lenscast_ui.dataset.browse.thumbnails import ThumbnailCache
 from lenscast_ui.evaluate.run_evaluation import DataChanges, RunEvaluation
 from lenscast_ui.outcomes.differences import differences, paint_text
-from lenscast_ui.outcomes.marks import Style
+from lenscast_ui.outcomes.marks import MarkStyle
 from lenscast_ui.theme import theme
 
 _ROW, _PICTURE, _NAMES, _NOTE = 60, QSize(200, 48), 44, 120
@@ -22,13 +22,13 @@ _ROW, _PICTURE, _NAMES, _NOTE = 60, QSize(200, 48), 44, 120
 class TextLineList(SampleView):
     def __init__(self, project: Project) -> None:
         super().__init__(project, "Lines of text")
-        self.pictures = Pictures(self, project)
+        self.pictures = ThumbnailCache(self, project)
         self.pictures.arrived.connect(self.viewport().update)
         self._match_case = False
         self._outcomes: Sequence[Outcome] = ()
         self._fixed: dict[int, str] = {}
 
-    def show_outcomes(self, outcomes: Sequence[Outcome], result: RunEvaluation, style: Style) -> None:
+    def show_outcomes(self, outcomes: Sequence[Outcome], result: RunEvaluation, style: MarkStyle) -> None:
         self.select_all(False)
         self._outcomes, self._match_case = outcomes, result.match_case
         self.show_ids([outcome.id for outcome in outcomes], from_top=True)
@@ -52,18 +52,20 @@ class TextLineList(SampleView):
         images = self.pictures.get(records.values(), _PICTURE, self.devicePixelRatioF())
         for position, record in records.items():
             outcome, cell = self._outcomes[position], QRectF(self.cell_rect(position))
-            painter.setPen(theme.colour("accent_text", self.keyboard_at(position)))
+            painter.setPen(theme.colour("accent_text", self.has_focus_ring(position)))
             painter.setBrush(theme.colour("accent_soft", bool(self.chosen[position])))
             painter.drawRoundedRect(cell.adjusted(0.5, 0.5, -0.5, -0.5), 8, 8)
             painter.setOpacity(0.4 if record.excluded else 1)
-            paint_picture(painter, QRectF(cell.left() + 6, cell.top() + 6, *_PICTURE.toTuple()), images.get(record.id))
+            paint_thumbnail(
+                painter, QRectF(cell.left() + 6, cell.top() + 6, *_PICTURE.toTuple()), images.get(record.id)
+            )
             texts = cell.adjusted(_PICTURE.width() + 22, 6, -_NOTE - 16, -6)
             paint_pair(painter, texts, str(outcome.truth), str(outcome.answer), self._match_case)
             painter.setOpacity(1)
             note = "Excluded" if record.excluded else self._fixed.get(record.id)
             set_font(painter, 12, QFont.Weight.Normal)
             painter.setPen(theme.colour("accent_text" if note else "muted"))
-            text = fitted(painter, note or f"{outcome.score:.0%} sure", _NOTE)
+            text = elided(painter, note or f"{outcome.score:.0%} sure", _NOTE)
             painter.drawText(cell.adjusted(0, 0, -10, 0), RIGHT, text)
 
 

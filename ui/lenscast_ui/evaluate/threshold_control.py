@@ -10,7 +10,8 @@ from PySide6.QtWidgets import QDoubleSpinBox, QSlider
 
 from lenscast_ui.evaluate.run_evaluation import RunEvaluation
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import Button, row
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.layout import row
 from lenscast_ui.widgets.plot import Plot
 
 _STEPS = 100

@@ -10,14 +10,16 @@ from PySide6.QtWidgets import QMenu
 from lenscast.core.errors import LenscastError
 from lenscast.core.wording import counted
 from lenscast.labels.task_spec import AnswerKind
-from lenscast.runtime.decoders.classify import wilson
-from lenscast.runtime.metrics.evaluation import Evaluation
-from lenscast.runtime.metrics.inspection import Tradeoff, good_class, has_alarms
-from lenscast.runtime.metrics.review import OperatingPoint, Thresholds
+from lenscast.runtime.metrics.evaluation import Evaluation, wilson_interval
+from lenscast.runtime.metrics.inspection import InspectionCurve, good_class, has_alarms
+from lenscast.runtime.metrics.review import OperatingPoint, PrecisionRecallCurve
 from lenscast_ui.evaluate.run_evaluation import RunEvaluation
 from lenscast_ui.evaluate.threshold_control import THRESHOLD_GRID, ThresholdControl
 from lenscast_ui.evaluate.views import EvaluationView
-from lenscast_ui.widgets import STRETCH, Button, Segments, Select, Stat, Text, boxed, column, row
+from lenscast_ui.widgets.buttons import Button, SegmentedControl, Select
+from lenscast_ui.widgets.layout import STRETCH, boxed, column, row
+from lenscast_ui.widgets.panels import Stat
+from lenscast_ui.widgets.text import Text
 
 _SIDES = {"escapes": "Escapes", "rejects": "False rejects"}
 _LIMITS = 0, 0.01, 0.05, 0.1  # shares
@@ -34,7 +36,7 @@ class EscapesView(EvaluationView):
             Select(name="Class of good pictures"),
         )
         self.escapes, self.rejects = Stat("Escapes"), Stat("False rejects")
-        self.side, self.note = Segments(_SIDES), Text(_NO_GOOD, "caption", wrap=True)
+        self.side, self.note = SegmentedControl(_SIDES), Text(_NO_GOOD, "caption", wrap=True)
         self.find_button = Button("Find", "spark", "quiet", tip="The best threshold for a limit on one of the two")
         self.find_button.setMenu(menu := QMenu(self.find_button))
         menu.aboutToShow.connect(self._offer_thresholds)
@@ -74,7 +76,7 @@ class EscapesView(EvaluationView):
         self.dial.forget_kept()
 
     def _draw(self) -> None:
-        self._tradeoff = Tradeoff(self._evaluation, self.good.value())
+        self._tradeoff = InspectionCurve(self._evaluation, self.good.value())
         self.dial.draw(self._tradeoff.curves(THRESHOLD_GRID))
         self.note.setVisible(not (self._tradeoff.good or self.good.count()))
         self.find_button.setEnabled(bool(self._tradeoff.good or self._tradeoff.bad))
@@ -107,7 +109,7 @@ class EscapesView(EvaluationView):
         sides = (self.escapes, cut.escapes, cut.bad, "bad"), (self.rejects, cut.false_rejects, cut.good, "good")
         for stat, count, total, kind in sides:
             stat.set(f"{count / total:.1%}" if total else "–", f"{count:,} of {total:,} {kind} pictures")
-            stat.setToolTip("95% interval {:.1%} to {:.1%}".format(*wilson(count, total)) if total else "")
+            stat.setToolTip("95% interval {:.1%} to {:.1%}".format(*wilson_interval(count, total)) if total else "")
 
     def _pick(self) -> None:
         if self.isHidden():  # another tab was chosen while the pictures waited
@@ -150,7 +152,9 @@ class ThresholdView(EvaluationView):
         self.picked.emit("", [])
 
     def _draw(self) -> None:
-        self._thresholds = (_ObjectThresholds if self._marks else Thresholds)(self._result.whole, self.subject.value())
+        self._thresholds = (_ObjectThresholds if self._marks else PrecisionRecallCurve)(
+            self._result.whole, self.subject.value()
+        )
         self.dial.draw(self._thresholds.curves(THRESHOLD_GRID))
         self._show_point()
 
@@ -159,7 +163,7 @@ class ThresholdView(EvaluationView):
         self.accepted.set(f"{point.accepted:,}")
         for stat, total in ((self.precision, point.accepted), (self.recall, point.positives)):
             if total:
-                low, high = wilson(point.right, total)
+                low, high = wilson_interval(point.right, total)
                 stat.set(f"{point.right / total:.1%}", f"95% interval {low:.1%} to {high:.1%}")
             else:
                 stat.set("–", "No samples")
@@ -172,7 +176,7 @@ class ThresholdView(EvaluationView):
             self.meaning.setText(f"{counted(wrong, 'false alarm')}, and {missed:,} of {point.positives:,} missed.")
 
 
-class _ObjectThresholds(Thresholds):
+class _ObjectThresholds(PrecisionRecallCurve):
     """Counts the objects that were found, in place of the samples."""
 
     def __init__(self, evaluation: Evaluation, name: str | None) -> None:

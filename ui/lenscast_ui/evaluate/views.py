@@ -11,10 +11,12 @@ from lenscast.labels.task_spec import AnswerKind
 from lenscast.runtime.metrics import review
 from lenscast_ui.evaluate.matrix import ConfusionMatrix
 from lenscast_ui.evaluate.run_evaluation import RunEvaluation, class_rank
-from lenscast_ui.outcomes.marks import Style
+from lenscast_ui.outcomes.marks import MarkStyle
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import STRETCH, Button, Segments, Table, boxed, column, row
+from lenscast_ui.widgets.buttons import Button, SegmentedControl
+from lenscast_ui.widgets.layout import STRETCH, boxed, column, row
 from lenscast_ui.widgets.plot import Plot
+from lenscast_ui.widgets.table import TableWidget
 
 _MAX_CLASSES_SHOWN = 12  # classes
 _MAX_DOTS = 5000
@@ -25,7 +27,7 @@ class EvaluationView(QWidget):
 
     picked = Signal(str, object)
     threshold_chosen = Signal(object, object)  # to keep with the run, or None to undo that; and the good class
-    marks_style = Style()  # of the samples that it has picked
+    marks_style = MarkStyle()  # of the samples that it has picked
     place: ClassVar[str] = "beside"  # where its samples show: beside, below, filtered, alone or nowhere
     empty_text: ClassVar[str] = "No samples"
 
@@ -42,7 +44,7 @@ class MatrixView(EvaluationView):
     def __init__(self) -> None:
         super().__init__()
         self.matrix = ConfusionMatrix()
-        self.scope = Segments({"confused": "Most confused", "all": "All classes"})
+        self.scope = SegmentedControl({"confused": "Most confused", "all": "All classes"})
         self.next = Button("Next", "chevron-right", "quiet", self._choose_next, "The next commonest error")
         self._tools = boxed(row(self.scope, STRETCH, self.next))
         self.setLayout(column(self._tools, (self.matrix, 1)))
@@ -90,7 +92,7 @@ class ClassesView(EvaluationView):
 
     def __init__(self) -> None:
         super().__init__()
-        self.table = Table("Classes")
+        self.table = TableWidget("Classes")
         self.table.itemSelectionChanged.connect(self._pick)
         self.setLayout(column(self.table))
 
@@ -110,7 +112,7 @@ class ClassesView(EvaluationView):
     def _pick(self) -> None:
         for number in self.table.selected_rows():
             name = self._classes[number].name
-            self.marks_style = Style(label=name)
+            self.marks_style = MarkStyle(label=name)
             self.picked.emit(f"{name}, worst first", review.outcomes_of(self._evaluation, name))
 
 

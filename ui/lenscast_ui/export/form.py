@@ -7,27 +7,18 @@ from pathlib import Path
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QButtonGroup, QCheckBox, QDoubleSpinBox, QFileDialog, QGridLayout, QWidget
 
-from lenscast.cast.places import DESTINATIONS, Pick
+from lenscast.cast.destinations import DESTINATIONS, ExportChoice
 from lenscast.cast.target import PRECISIONS
 from lenscast.cast.targets import TARGETS
 from lenscast.core.wording import listed
 from lenscast_ui.export.inventory import ExportableRun, ExportInventory
 from lenscast_ui.export.wording import describe_target, title_of
-from lenscast_ui.widgets import (
-    STRETCH,
-    Badge,
-    Banner,
-    Button,
-    Card,
-    Divider,
-    Line,
-    Select,
-    Text,
-    Tile,
-    boxed,
-    plain_tip,
-    row,
-)
+from lenscast_ui.widgets.banner import Banner
+from lenscast_ui.widgets.buttons import Button, Select
+from lenscast_ui.widgets.layout import STRETCH, boxed, row
+from lenscast_ui.widgets.panels import Card, Divider
+from lenscast_ui.widgets.text import Badge, ElidedLabel, Text, plain_tip
+from lenscast_ui.widgets.tile import Tile
 
 _COLUMNS = 4
 _PRECISIONS = {
@@ -71,7 +62,7 @@ class TargetGrid(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.checkboxes = {Pick(name, bits): QCheckBox(bits.upper()) for name in TARGETS for bits in PRECISIONS}
+        self.checkboxes = {ExportChoice(name, bits): QCheckBox(bits.upper()) for name in TARGETS for bits in PRECISIONS}
         self.notes = {name: Text("", "caption", wrap=True) for name in TARGETS}
         self.badges = {name: Badge() for name in TARGETS}
         grid = QGridLayout(self)
@@ -80,7 +71,7 @@ class TargetGrid(QWidget):
         grid.setVerticalSpacing(6)
         grid.setColumnStretch(len(PRECISIONS) + 1, 1)
         for line, name in enumerate(TARGETS):
-            checkboxes = [self.checkboxes[Pick(name, precision)] for precision in PRECISIONS]
+            checkboxes = [self.checkboxes[ExportChoice(name, precision)] for precision in PRECISIONS]
             for place, part in enumerate([Text(TARGETS[name].title, "strong"), *checkboxes, self.notes[name]]):
                 grid.addWidget(part, line, place)
             grid.setRowMinimumHeight(line, 32)
@@ -89,10 +80,10 @@ class TargetGrid(QWidget):
             checkbox.setAccessibleName(f"{TARGETS[pick.target].title} {checkbox.text()}")
             checkbox.clicked.connect(self.changed)
 
-    def value(self) -> list[Pick]:
+    def value(self) -> list[ExportChoice]:
         return [pick for pick, checkbox in self.checkboxes.items() if checkbox.isChecked()]
 
-    def set_value(self, picks: Collection[Pick]) -> None:
+    def set_value(self, picks: Collection[ExportChoice]) -> None:
         for pick, checkbox in self.checkboxes.items():
             checkbox.setChecked(pick in picks)
 
@@ -103,7 +94,7 @@ class TargetGrid(QWidget):
             checkbox.setToolTip(plain_tip(model.refusals.get(pick, _PRECISIONS[pick.precision])))
         for name, note in self.notes.items():
             target = TARGETS[name]
-            refused = [model.refusals.get(Pick(name, precision)) for precision in target.precisions]
+            refused = [model.refusals.get(ExportChoice(name, precision)) for precision in target.precisions]
             lacking = "\n".join(f"No {precision.upper()}: {why}" for precision, why in target.lacks.items())
             reasons = " ".join(dict.fromkeys(filter(None, refused)))
             note.setText(reasons or f"{describe_target(name)}\n{lacking}".strip())
@@ -138,7 +129,7 @@ class ExportForm(Card):
         self.loss.setToolTip(plain_tip("An FP16 or INT8 export that loses more on your data fails."))
         caption = Text("Error may grow by" if relative else "Accuracy may drop by", "muted")
         self._tolerance_row = boxed(row(caption, self.loss, 16))
-        self._folder_label = Line(_IN_PROJECT)
+        self._folder_label = ElidedLabel(_IN_PROJECT)
         self._reset_folder_button = Button("Use the project's", kind="quiet", on_click=partial(self.set_out, None))
         folder = Button("Choose a folder", "folder", on_click=self._choose_out)
         super().__init__(
@@ -167,7 +158,7 @@ class ExportForm(Card):
     def model(self) -> ExportableRun | None:
         return self._inventory.models.get(self.run.value())
 
-    def picks(self) -> list[Pick]:
+    def picks(self) -> list[ExportChoice]:
         if not self.model:
             return []
         return self.options.value() if self.expert else self.model.picks[self.destinations.value()]
@@ -230,6 +221,6 @@ class ExportForm(Card):
     def _describe(self, model: ExportableRun, name: str) -> str:
         place, absent = DESTINATIONS[self.destinations.value()], self._inventory.absent[name]
         skipped = place.targets[: place.targets.index(name)]
-        reasons = [model.refusals[Pick(other, place.precisions[0])] for other in skipped]
+        reasons = [model.refusals[ExportChoice(other, place.precisions[0])] for other in skipped]
         proof = f"{absent} The bundle gets a check that completes the proof on the device." if absent else _CHECKED
         return " ".join([*reasons, describe_target(name), proof])

@@ -4,21 +4,20 @@ from importlib import invalidate_caches
 from pathlib import Path
 from typing import NamedTuple
 
-from lenscast.cast.history import exports_of
-from lenscast.cast.places import DESTINATIONS, Pick, picks_for
-from lenscast.cast.result import Exported
+from lenscast.cast.destinations import DESTINATIONS, ExportChoice, choices_for
+from lenscast.cast.result import Exported, exports_of
 from lenscast.cast.target import PRECISIONS
 from lenscast.cast.targets import TARGETS
 from lenscast.project import Project
 from lenscast.runs.compare import summarise
 from lenscast.runs.run import Run
-from lenscast_ui.status import score_of
+from lenscast_ui.status import score_text
 
 
 class ExportableRun(NamedTuple):
     caption: str
-    picks: dict[str, list[Pick]]  # for each destination
-    refusals: dict[Pick, str]
+    picks: dict[str, list[ExportChoice]]  # for each destination
+    refusals: dict[ExportChoice, str]
     max_loss: float
     trained_for_int8: bool
 
@@ -36,15 +35,15 @@ def load_inventory(folder: Path) -> ExportInventory:
     best = {row.run for row in summarise(runs) if row.best}
     for run in reversed(runs):
         record, config = run.record, run.config
-        if (score := score_of(run)) and (signature := record.signature):
+        if (score := score_text(run)) and (signature := record.signature):
             caption = [run.name, record.plan.backbone if record.plan else "", score, "best" * (run.folder in best)]
             refusals = {
-                Pick(name, precision): reason
+                ExportChoice(name, precision): reason
                 for name in TARGETS
                 for precision in PRECISIONS
                 if (reason := TARGETS[name].refusal(precision, signature, config.cast))
             }
-            picks = {name: picks_for(name, signature, config) for name in DESTINATIONS}
+            picks = {name: choices_for(name, signature, config) for name in DESTINATIONS}
             models[run.folder] = ExportableRun(
                 " · ".join(filter(None, caption)), picks, refusals, config.cast.max_loss, config.core.qat
             )

@@ -10,9 +10,9 @@ from lenscast.cast.installing import install
 from lenscast.cast.result import Exported
 from lenscast.core.progress import Progress
 from lenscast.labels.task_spec import TASKS, InputKind
+from lenscast.runs.lifecycle import create_run_like
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
-from lenscast.runs.start import create_run_like
 from lenscast.runtime.metrics.evaluator import evaluator_class
 from lenscast_ui import engine_calls
 from lenscast_ui.export.form import ExportForm
@@ -22,26 +22,13 @@ from lenscast_ui.export.wording import title_of
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, in_thread, job_progress
 from lenscast_ui.page import Page
-from lenscast_ui.permission import may_run_code
-from lenscast_ui.widgets import (
-    STRETCH,
-    Badge,
-    Button,
-    Card,
-    Divider,
-    EmptyState,
-    Glyph,
-    Line,
-    ProgressStrip,
-    Text,
-    ask,
-    boxed,
-    clear,
-    column,
-    restyle,
-    row,
-    scrolling,
-)
+from lenscast_ui.trust_dialog import may_run_code
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.dialogs import ask
+from lenscast_ui.widgets.layout import STRETCH, boxed, clear, column, row, scrolling
+from lenscast_ui.widgets.panels import Card, Divider, EmptyState
+from lenscast_ui.widgets.progress import ProgressStrip
+from lenscast_ui.widgets.text import Badge, ElidedLabel, IconLabel, Text, restyle
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
@@ -68,7 +55,7 @@ class ExportProgress(Card):
         if stage != self._stages[-1]:
             clear(self._lines)
             for done in self._stages[-_STAGES_SHOWN:]:
-                self._lines.addLayout(row(Glyph("check", "success", 16), (Line(done, "muted"), 1)))
+                self._lines.addLayout(row(IconLabel("check", "success", 16), (ElidedLabel(done, "muted"), 1)))
             self._stages.append(stage)
 
 

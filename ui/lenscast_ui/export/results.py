@@ -6,14 +6,17 @@ from pathlib import Path
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from lenscast.cast.places import recommend
+from lenscast.cast.destinations import recommend
 from lenscast.cast.result import Exported
 from lenscast.core.wording import listed
 from lenscast.runtime.metrics.review import metric_title
 from lenscast_ui.export.tradeoff import TradeoffPlot
 from lenscast_ui.export.verification import VerificationCard
 from lenscast_ui.export.wording import table_cells, title_of
-from lenscast_ui.widgets import STRETCH, Card, Line, Table, Text, clear, column, row
+from lenscast_ui.widgets.layout import STRETCH, clear, column, row
+from lenscast_ui.widgets.panels import Card
+from lenscast_ui.widgets.table import TableWidget
+from lenscast_ui.widgets.text import ElidedLabel, Text
 
 _ROW, _ROWS = 32, range(5, 8)  # pixels; and how many the table has room for, with its heading
 
@@ -22,7 +25,7 @@ class ExportHistory(Card):
     chosen = Signal(Exported)
 
     def __init__(self, metric: str) -> None:
-        self.table = Table("Earlier exports", wide=1)
+        self.table = TableWidget("Earlier exports", wide=1)
         self.table.setMinimumHeight(96)
         self.table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self._none = Text("None yet. Each export is listed here with its proof.", "muted", centred=True)
@@ -50,8 +53,8 @@ class ExportResults(QWidget):
         self.results: Sequence[Exported] = []
         self.proof: VerificationCard | None = None
         self._offer_qat = False
-        self.advice, self.reason = Text("", "heading"), Line("", "muted")
-        self.table, self.plot = Table("Exports", wide=0), TradeoffPlot(metric)
+        self.advice, self.reason = Text("", "heading"), ElidedLabel("", "muted")
+        self.table, self.plot = TableWidget("Exports", wide=0), TradeoffPlot(metric)
         self.computer = Text("", "caption", wrap=True)
         self._proof = column()
         sides = row((self.table, 6), (self.plot, 5), gap=16)

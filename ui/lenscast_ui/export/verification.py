@@ -12,22 +12,13 @@ from lenscast.core.wording import counted
 from lenscast.runtime.bundle import CARD
 from lenscast.runtime.metrics.review import metric_title
 from lenscast_ui.export.wording import VERDICTS, latency_text, score_text, title_of
+from lenscast_ui.formatting import file_size
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import (
-    Badge,
-    Button,
-    Card,
-    Divider,
-    Fold,
-    Glyph,
-    Line,
-    Stat,
-    Text,
-    plain_tip,
-    row,
-    show_in_folder,
-)
-from lenscast_ui.wording import file_size
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.dialogs import show_in_folder
+from lenscast_ui.widgets.layout import row
+from lenscast_ui.widgets.panels import Card, Collapsible, Divider, Stat
+from lenscast_ui.widgets.text import Badge, ElidedLabel, IconLabel, Text, plain_tip
 
 _QAT = "Training further, with INT8's rounding in place, can win the accuracy back."
 
@@ -44,7 +35,9 @@ class VerificationCard(Card):
         self.message = Text(result.message, "error" if result.status == "failed" else "muted", wrap=True)
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         name = Text(title_of(result), "heading")
-        header = row(Glyph(tone, tone, 22), name, self.badge, (Line(f"from {result.run}", "caption"), 1), gap=10)
+        header = row(
+            IconLabel(tone, tone, 22), name, self.badge, (ElidedLabel(f"from {result.run}", "caption"), 1), gap=10
+        )
         super().__init__(header, self.message, gap=10, margin=(20, 16, 20, 12))
         if result.agreement is not None:
             difference = f"Outputs differ by {result.max_abs_diff or 0:.1g} at most"
@@ -66,7 +59,7 @@ class VerificationCard(Card):
 
     def _add_use(self, result: Exported, example: str) -> None:
         folder = Path(result.path)
-        place = Line(result.path, "muted", Qt.TextElideMode.ElideLeft)
+        place = ElidedLabel(result.path, "muted", Qt.TextElideMode.ElideLeft)
         copy = Button("Copy the path", "copy", "quiet", partial(QApplication.clipboard().setText, result.path))
         address = QUrl.fromLocalFile(folder / CARD)
         card = Button("Open the card", "file", "quiet", partial(QDesktopServices.openUrl, address))
@@ -82,4 +75,4 @@ class VerificationCard(Card):
             code.setAccessibleName("Python code that uses the model")
             code.setFont(theme.code_font())
             code.setFixedHeight(88)
-            self.body.addWidget(Fold("Use it from Python", code))
+            self.body.addWidget(Collapsible("Use it from Python", code))

@@ -1,11 +1,11 @@
 """Short descriptions of exports, for labels and tables."""
 
-from lenscast.cast.places import Pick
+from lenscast.cast.destinations import ExportChoice
 from lenscast.cast.result import Exported
 from lenscast.cast.targets import TARGETS
 from lenscast.core.wording import listed
 from lenscast.runtime.metrics.review import metric_text
-from lenscast_ui.wording import file_size
+from lenscast_ui.formatting import file_size
 
 VERDICTS = {  # the words, and their tone
     "verified": ("Verified", "success"),
@@ -15,7 +15,7 @@ VERDICTS = {  # the words, and their tone
 }
 
 
-def title_of(*picks: Pick | Exported) -> str:
+def title_of(*picks: ExportChoice | Exported) -> str:
     """As in 'ONNX FP32 and INT8, NCNN FP16'."""
     precisions: dict[str, list[str]] = {}
     for pick in picks:

@@ -3,12 +3,12 @@
 from PySide6.QtCore import QRectF, Qt, Signal
 from PySide6.QtGui import QFont, QMouseEvent, QPainter, QPaintEvent
 
+from lenscast.runtime.decoders.tiles import Region, roi_window
 from lenscast.runtime.metrics.evaluation import Mark
-from lenscast.runtime.tiles import Region, window_of
-from lenscast_ui.dataset.browse.tiles import set_font
+from lenscast_ui.dataset.browse.cells import set_font
 from lenscast_ui.dataset.editor.zoom import ZoomView
 from lenscast_ui.dataset.overlay import box_of, paint_tags, shade_outside
-from lenscast_ui.outcomes.marks import Marked, matched_label
+from lenscast_ui.outcomes.marks import OutcomeOverlay, matched_label
 
 _MAX_TAGS = 40  # marks
 _CLICK_TOLERANCE = 4  # pixels within which a drag is still a click
@@ -19,13 +19,13 @@ class MarkView(ZoomView):
 
     def __init__(self) -> None:
         super().__init__()
-        self.marked: Marked | None = None
+        self.marked: OutcomeOverlay | None = None
         self.chosen: Mark | None = None
         self.region: Region | None = None  # all that the model sees
         self.setAccessibleName("The picture with its labels and the model's answer")
         self.setCursor(Qt.CursorShape.OpenHandCursor)
 
-    def show_marks(self, marked: Marked | None) -> None:
+    def show_marks(self, marked: OutcomeOverlay | None) -> None:
         self.marked = marked
         self.update()
 
@@ -37,7 +37,7 @@ class MarkView(ZoomView):
         with QPainter(self) as painter:
             self.paint_image(painter)
             if self.region:
-                left, top, right, bottom = window_of(self.region, *self.image_size())
+                left, top, right, bottom = roi_window(self.region, *self.image_size())
                 seen = QRectF(left, top, right - left, bottom - top)
                 shade_outside(painter, self.view().mapRect(seen), self.view().mapRect(QRectF(self.image.rect())))
             if self.marked and not self.image.isNull():
@@ -64,7 +64,7 @@ class MarkView(ZoomView):
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         self.fit()
 
-    def _paint_marks(self, painter: QPainter, marked: Marked) -> None:
+    def _paint_marks(self, painter: QPainter, marked: OutcomeOverlay) -> None:
         """Draw the marks. A selected mark and its matched label are emphasised."""
         view, style, shown, chosen = self.view(), marked.style, list(marked.shown()), self.chosen
         painter.setOpacity(0.35 if chosen else 1)

@@ -9,8 +9,8 @@ from PySide6.QtGui import QColor, QPainter, QPen, QTransform
 
 from lenscast.labels.records import Shape
 from lenscast.runtime.metrics.evaluation import Evaluation, Mark, Outcome
-from lenscast.runtime.metrics.verdicts import ERRORS, VERDICT_COLOURS, counted
-from lenscast_ui.dataset.overlay import Overlay, box_of, outline
+from lenscast.runtime.metrics.marks import ERRORS, VERDICT_COLOURS, above_threshold
+from lenscast_ui.dataset.overlay import Overlay, box_of, shape_path
 from lenscast_ui.theme import theme
 
 _MIN_ERROR_SIZE = 5  # line widths; a smaller error gets a ring, or nobody would see it
@@ -20,15 +20,17 @@ def verdict_colour(verdict: str) -> QColor:
     return QColor(VERDICT_COLOURS[verdict])
 
 
-def as_counted(evaluation: Evaluation) -> Evaluation:
+def drop_below_threshold(evaluation: Evaluation) -> Evaluation:
     """Return the evaluation without the predicted marks whose scores are below its threshold."""
     if evaluation.threshold is None:
         return evaluation
-    outcomes = [o.model_copy(update={"found": counted(o.found, evaluation.threshold)}) for o in evaluation.outcomes]
+    outcomes = [
+        o.model_copy(update={"found": above_threshold(o.found, evaluation.threshold)}) for o in evaluation.outcomes
+    ]
     return evaluation.model_copy(update={"outcomes": outcomes})
 
 
-def mistakes_of(outcome: Outcome) -> list[Mark]:
+def error_marks(outcome: Outcome) -> list[Mark]:
     """Return one mark for each error: the prediction if it is false or matched to a label, or else the label."""
     found = [m for m in outcome.found if m.verdict == "false" or (m.verdict in ERRORS and m.match is not None)]
     matched = {mark.match for mark in found}
@@ -36,8 +38,8 @@ def mistakes_of(outcome: Outcome) -> list[Mark]:
     return sorted(labels + found, key=_rank)
 
 
-def mistake_words(outcome: Outcome) -> str:
-    counts = Counter(mark.verdict for mark in mistakes_of(outcome))
+def error_summary(outcome: Outcome) -> str:
+    counts = Counter(mark.verdict for mark in error_marks(outcome))
     return ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items()) or "No mistakes"
 
 
@@ -53,7 +55,7 @@ def _rank(mark: Mark) -> tuple[int, float]:
 
 
 @dataclass(frozen=True, slots=True)
-class Style:
+class MarkStyle:
     labelled: bool = True
     found: bool = True
     classes: Overlay | None = None  # colours by class in place of those by verdict
@@ -72,11 +74,11 @@ class Style:
 
 
 @dataclass(frozen=True, slots=True)
-class Marked:
+class OutcomeOverlay:
     """Draws an outcome. Labels are dashed and predictions are solid."""
 
     outcome: Outcome
-    style: Style
+    style: MarkStyle
 
     def shown(self) -> Iterator[tuple[Mark, bool]]:
         """Each mark, and whether it is a label."""
@@ -94,7 +96,7 @@ class Marked:
 
     def paint_mark(self, painter: QPainter, mark: Mark, labelled: bool, view: QTransform, line: float) -> None:
         colour, box = self.style.colour(mark), view.mapRect(box_of(mark))
-        path = view.map(outline(Shape(mark.label, mark.box, mark.polygons), (0, 0)))
+        path = view.map(shape_path(Shape(mark.label, mark.box, mark.polygons), (0, 0)))
         if mark.verdict in ERRORS and max(box.width(), box.height()) < _MIN_ERROR_SIZE * line:
             path.addEllipse(box.center(), _MIN_ERROR_SIZE * line, _MIN_ERROR_SIZE * line)
         elif mark.polygons and (mark.verdict == "missed" or not (labelled and self.style.found)):

@@ -18,5 +18,5 @@ _MEANINGS = {
 }
 
 
-def meaning_of(metric: str) -> str:
+def explain_metric(metric: str) -> str:
     return _MEANINGS.get(metric, "")

@@ -6,18 +6,21 @@ from pathlib import Path
 from PySide6.QtWidgets import QApplication, QDialog, QWidget
 
 from lenscast.core import home, storage
-from lenscast.datasets.synthetic.recipe import USUAL_SIZES, Recipe, Renderer
+from lenscast.datasets.synthetic.renderer import DEFAULT_SIZES, Renderer, RenderOptions
 from lenscast.datasets.synthetic.sets import render
 from lenscast.labels.sample import Sample
 from lenscast.project import Project
 from lenscast_ui.failure import Failure
+from lenscast_ui.formatting import command_line
 from lenscast_ui.jobs import Job, in_thread, job_progress
 from lenscast_ui.preferences import remember
 from lenscast_ui.render.form import RenderForm
 from lenscast_ui.render.preview import RenderPreview
-from lenscast_ui.widgets import STRETCH, Banner, Button, ProgressStrip, Text, boxed, column, row
-from lenscast_ui.widgets.layout import focus_next
-from lenscast_ui.wording import command_line
+from lenscast_ui.widgets.banner import Banner
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.layout import STRETCH, boxed, column, focus_next, row
+from lenscast_ui.widgets.progress import ProgressStrip
+from lenscast_ui.widgets.text import Text
 
 _SHOWN = {"lines": 40, "scenes": 4}
 _NEW = (
@@ -94,7 +97,7 @@ class RenderDialog(QDialog):
             ended = partial(self._previewed, recipe)
             in_thread(self, _samples, recipe).then(ended, ended)
 
-    def _previewed(self, recipe: Recipe, result: tuple[list[Sample], list[str]] | Failure) -> None:
+    def _previewed(self, recipe: RenderOptions, result: tuple[list[Sample], list[str]] | Failure) -> None:
         self._previewing = False
         if recipe != self.choices.recipe(self._seed):
             self._preview()
@@ -111,8 +114,8 @@ class RenderDialog(QDialog):
         self.preview.setEnabled(False)
         self.banner.say(message, tone, details=details)
 
-    def _out(self, recipe: Recipe) -> Path:
-        return storage.unused(self._parent_folder / f"Rendered {recipe.kind}")
+    def _out(self, recipe: RenderOptions) -> Path:
+        return storage.unused_path(self._parent_folder / f"Rendered {recipe.kind}")
 
     def _copy(self) -> None:
         if recipe := self.choices.recipe(self._seed):
@@ -141,20 +144,20 @@ class RenderDialog(QDialog):
         self.choices.setEnabled(True)
 
 
-def _samples(recipe: Recipe) -> tuple[list[Sample], list[str]]:
+def _samples(recipe: RenderOptions) -> tuple[list[Sample], list[str]]:
     """Render the first samples of the set, and return them with the renderer's warnings."""
     renderer = Renderer(recipe)
     return [renderer(number) for number in range(_SHOWN[recipe.kind])], renderer.warnings
 
 
-def _arguments(recipe: Recipe, out: Path, count: int) -> list[str]:
+def _arguments(recipe: RenderOptions, out: Path, count: int) -> list[str]:
     options = [
         ("count", count),
         ("pattern", recipe.pattern),
         ("words", recipe.words),
         *(("fonts", font) for font in recipe.fonts),
         ("backgrounds", recipe.backgrounds),
-        ("size", recipe.size != USUAL_SIZES[recipe.kind] and "{}x{}".format(*recipe.size)),
+        ("size", recipe.size != DEFAULT_SIZES[recipe.kind] and "{}x{}".format(*recipe.size)),
         ("seed", recipe.seed),
     ]
     return ["lenscast", "render", recipe.kind, str(out), *(f"--{name}={value}" for name, value in options if value)]

@@ -4,13 +4,15 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit, QSpinBox, QStackedWidget, QWidget
 
 from lenscast.datasets.synthetic.fonts import SUFFIXES
-from lenscast.datasets.synthetic.recipe import SIDES, USUAL_SIZES, Recipe
+from lenscast.datasets.synthetic.renderer import DEFAULT_SIZES, SIZE_LIMITS, RenderOptions
 from lenscast.project import Project
 from lenscast_ui.dataset.label_editing import label_editing
 from lenscast_ui.preferences import preferences
 from lenscast_ui.render.path_picker import PathPicker
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import STRETCH, Segments, Text, column, form, row
+from lenscast_ui.widgets.buttons import SegmentedControl
+from lenscast_ui.widgets.layout import STRETCH, column, form, row
+from lenscast_ui.widgets.text import Text
 
 _MAX_LABELS = 2000  # enough to show their style
 _COUNTS = {"lines": 5000, "scenes": 500}
@@ -33,9 +35,9 @@ class RenderForm(QWidget):
     def __init__(self, project: Project | None) -> None:
         super().__init__()
         self._labels = _labels_of(project) if project else []
-        self.kind = Segments({"lines": "Lines", "scenes": "Scenes"})
+        self.kind = SegmentedControl({"lines": "Lines", "scenes": "Scenes"})
         sources = {"pattern": "Pattern", "words": "Word list"} | ({"labels": "Labels"} if self._labels else {})
-        self.source = Segments(sources)
+        self.source = SegmentedControl(sources)
         self.pattern = QLineEdit(placeholderText="Any words and codes")
         self.pattern.setFont(theme.code_font())
         self.pattern.setAccessibleName("Pattern")
@@ -79,12 +81,12 @@ class RenderForm(QWidget):
         for signal in (self.pattern.textChanged, self.width_box.valueChanged, self.height_box.valueChanged, *pickers):
             signal.connect(self._announce)
 
-    def recipe(self, seed: int) -> Recipe | None:
+    def recipe(self, seed: int) -> RenderOptions | None:
         """Return the renderer's recipe, or None while a word list has yet to be chosen."""
         source = self.source.value()
         if source == "words" and not self.words.path:
             return None
-        return Recipe(
+        return RenderOptions(
             self.kind.value(),
             (self.width_box.value(), self.height_box.value()),
             pattern=(self.pattern.text() or None) if source == "pattern" else None,
@@ -107,10 +109,10 @@ class RenderForm(QWidget):
         kind = self.kind.value()
         self._purpose.setText(_PURPOSES[kind])
         self.count.setValue(_COUNTS[kind])
-        self.height_box.setRange(*SIDES[kind])
-        self.width_box.setRange(*((0, 4096) if kind == "lines" else SIDES[kind]))
+        self.height_box.setRange(*SIZE_LIMITS[kind])
+        self.width_box.setRange(*((0, 4096) if kind == "lines" else SIZE_LIMITS[kind]))
         self.width_box.setSpecialValueText("Any width" if kind == "lines" else "")
-        for box, side in zip((self.width_box, self.height_box), USUAL_SIZES[kind], strict=True):
+        for box, side in zip((self.width_box, self.height_box), DEFAULT_SIZES[kind], strict=True):
             box.setValue(side)
         self._announce()
 

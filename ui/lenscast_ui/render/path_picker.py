@@ -8,8 +8,10 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QFileDialog, QWidget
 
-from lenscast_ui.widgets import Button, Line, dropped_paths, restyle, row
-from lenscast_ui.widgets.drop import take_drop
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.drop import accept_drop, dropped_paths
+from lenscast_ui.widgets.layout import row
+from lenscast_ui.widgets.text import ElidedLabel, restyle
 
 
 class PathPicker(QWidget):
@@ -23,7 +25,7 @@ class PathPicker(QWidget):
         super().__init__()
         self.paths: list[Path] = []
         self._what, self._placeholder, self._files, self._several = what, placeholder, files, several
-        self.shown = Line(elide=Qt.TextElideMode.ElideMiddle)
+        self.shown = ElidedLabel(elide=Qt.TextElideMode.ElideMiddle)
         self.clear_button = Button("", "close", "quiet", partial(self.set, []), tip=f"Clear the {what}")
         buttons = [self.clear_button]
         if files:
@@ -47,11 +49,11 @@ class PathPicker(QWidget):
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if dropped_paths(event):
-            take_drop(event)
+            accept_drop(event)
 
     def dropEvent(self, event: QDropEvent) -> None:
         self.set(dropped_paths(event))
-        take_drop(event)
+        accept_drop(event)
 
     def _choose_files(self) -> None:
         arguments = self, f"Choose the {self._what}", "", self._files

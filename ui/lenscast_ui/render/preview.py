@@ -7,7 +7,7 @@ from PySide6.QtGui import QImage, QPainter, QPaintEvent, QPen, QPolygonF
 from PySide6.QtWidgets import QWidget
 
 from lenscast.labels.sample import Sample
-from lenscast_ui.dataset.overlay import as_image
+from lenscast_ui.dataset.overlay import to_qimage
 from lenscast_ui.theme import theme
 
 _GAP, _LINE, _CAPTION = 12, 36, 20  # pixels
@@ -24,7 +24,7 @@ class RenderPreview(QWidget):
         self.setAccessibleName("Preview")
 
     def display(self, samples: Sequence[Sample]) -> None:
-        self.samples, self._images = samples, [as_image(sample.image) for sample in samples]
+        self.samples, self._images = samples, [to_qimage(sample.image) for sample in samples]
         self.setEnabled(True)
         self.update()
 

@@ -15,8 +15,12 @@ from lenscast.runs.run import Run
 from lenscast.runtime.metrics.review import metric_title
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
-from lenscast_ui.widgets import STRETCH, Card, Segments, Select, Table, Text, row
+from lenscast_ui.widgets.buttons import SegmentedControl, Select
 from lenscast_ui.widgets.curves import CurveControls, CurvePlot
+from lenscast_ui.widgets.layout import STRETCH, row
+from lenscast_ui.widgets.panels import Card
+from lenscast_ui.widgets.table import TableWidget
+from lenscast_ui.widgets.text import Text
 
 _TITLES = {LOSS: "Training loss", VAL_LOSS: "Validation loss", RATE: "Learning rate"}
 
@@ -35,10 +39,10 @@ class RunComparison(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.plot = CurvePlot("")
-        self.curve, self.axis = Select(name="Curve"), Segments({"step": "Steps", "second": "Time"})
+        self.curve, self.axis = Select(name="Curve"), SegmentedControl({"step": "Steps", "second": "Time"})
         self.curve.setMinimumWidth(150)
         self.controls = CurveControls(self.plot)
-        self.verdict, self.differences = Text("", "muted", wrap=True), Table("Settings that differ")
+        self.verdict, self.differences = Text("", "muted", wrap=True), TableWidget("Settings that differ")
         curves = Card(row(self.curve, self.axis, STRETCH, self.controls), (self.plot, 1), gap=4, margin=(14, 12, 14, 8))
         settings = Card(self.verdict, (self.differences, 1), title="Differences", gap=6, margin=(14, 14, 14, 8))
         self.setLayout(row((curves, 3), (settings, 2), gap=12))

@@ -14,32 +14,23 @@ from lenscast.core.errors import LenscastError
 from lenscast.core.wording import counted
 from lenscast.project import Project
 from lenscast.runs.compare import Summary, summaries
-from lenscast.runs.deleting import delete_run
 from lenscast.runs.history import History
+from lenscast.runs.lifecycle import create_run_like, delete_run
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.report import write_report
 from lenscast.runs.run import Run
-from lenscast.runs.start import create_run_like
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
-from lenscast_ui.permission import may_run_code
 from lenscast_ui.runs.comparison import RunComparison
 from lenscast_ui.runs.table import RunsTable
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import (
-    STRETCH,
-    Banner,
-    Button,
-    Card,
-    Dialog,
-    EmptyState,
-    Text,
-    ask,
-    boxed,
-    column,
-    row,
-    show_in_folder,
-)
+from lenscast_ui.trust_dialog import may_run_code
+from lenscast_ui.widgets.banner import Banner
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.dialogs import Dialog, ask, show_in_folder
+from lenscast_ui.widgets.layout import STRETCH, boxed, column, row
+from lenscast_ui.widgets.panels import Card, EmptyState
+from lenscast_ui.widgets.text import Text
 from lenscast_ui.workspace import Workspace
 
 _POLL_MS = 1500

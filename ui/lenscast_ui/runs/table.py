@@ -9,10 +9,11 @@ from PySide6.QtWidgets import QHeaderView, QTableWidgetItem
 
 from lenscast.runs.compare import Summary
 from lenscast.runtime.metrics.review import metric_title
+from lenscast_ui.formatting import duration
 from lenscast_ui.icons import dot
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import Table, plain_tip
-from lenscast_ui.wording import duration
+from lenscast_ui.widgets.table import TableWidget
+from lenscast_ui.widgets.text import plain_tip
 
 _INITIALLY_TICKED, _MAX_VISIBLE_ROWS = 3, 5
 _STATUSES = {"new": "Not started", "running": "Training"}
@@ -20,7 +21,7 @@ _STATUS_COLOURS = {"running": "accent_text", "queued": "accent_text", "failed": 
 _STATUS, _SCORE = 1, 3
 
 
-class RunsTable(Table):
+class RunsTable(TableWidget):
     ticks_changed = Signal()
 
     def __init__(self) -> None:

@@ -9,15 +9,18 @@ from PySide6.QtWidgets import QMenu, QWidget
 
 from lenscast.aug.op_info import summary_of
 from lenscast.runtime.bundle import Bundle
-from lenscast.serve.definition import Step
+from lenscast.serve.definition import PipelineStep
 from lenscast.serve.ops import OPS
 from lenscast_ui.aug.steps import milliseconds
 from lenscast_ui.serve.document import PipelineDocument
 from lenscast_ui.serve.graph import GraphView, NodeAppearance
 from lenscast_ui.serve.inventory import ServeInventory
 from lenscast_ui.serve.worker_jobs import TraceResult
-from lenscast_ui.welcome.questions import choose_folder
-from lenscast_ui.widgets import STRETCH, Button, DropZone, Line, Text, plain_tip, restyle, row
+from lenscast_ui.welcome.dialogs import choose_folder
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.drop import DropZone
+from lenscast_ui.widgets.layout import STRETCH, row
+from lenscast_ui.widgets.text import ElidedLabel, Text, plain_tip, restyle
 
 _ICONS = {"crop": "fit", "filter": "sliders", "reading-order": "sort-down", "rule": "check", "join": "branch"}
 _OUTPUT_CAPTIONS = {"image": "one answer", "row": "one answer"}
@@ -72,7 +75,7 @@ class PipelineBuilder(DropZone):
         self.branch = Button("Add a branch", "branch", tip="A model or an op, beside the selected one")
         self.undo = Button("", "undo", "quiet", document.undo, tip="Undo (Ctrl+Z)")
         self.redo = Button("", "redo", "quiet", document.redo, tip="Redo (Ctrl+Shift+Z)")
-        self.graph, self.error = GraphView(), Line("", "error")
+        self.graph, self.error = GraphView(), ElidedLabel("", "error")
         for button in (self.add, self.branch):
             button.setMenu(menu := QMenu(button))
             menu.aboutToShow.connect(partial(self._fill_add_menu, menu, button is self.branch))
@@ -135,7 +138,7 @@ class PipelineBuilder(DropZone):
         self.undo.setEnabled(bool(document.undo_stack))
         self.redo.setEnabled(bool(document.redo_stack))
 
-    def _caption(self, step: Step) -> str:
+    def _caption(self, step: PipelineStep) -> str:
         schema = self.document.schemas.get(step.name)
         caption = (
             step.model.name if step.model else _OUTPUT_CAPTIONS.get(schema.kind, schema.kind) if schema else step.op
@@ -144,7 +147,7 @@ class PipelineBuilder(DropZone):
         return caption if ms is None else f"{milliseconds(ms)} · {caption}"
 
 
-def _icon(step: Step) -> str:
+def _icon(step: PipelineStep) -> str:
     return "export" if step.model else _ICONS.get(step.op, "terminal")
 
 

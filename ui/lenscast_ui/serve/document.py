@@ -10,7 +10,7 @@ from lenscast.runtime.bundle import Bundle
 from lenscast.serve import editing
 from lenscast.serve.bundles import open_bundle
 from lenscast.serve.chain import answer_kind, reads_right_to_left
-from lenscast.serve.definition import Definition, Step
+from lenscast.serve.definition import Definition, PipelineStep
 from lenscast.serve.graph import validation_errors
 from lenscast.serve.schema import Schema
 
@@ -32,7 +32,7 @@ class PipelineDocument(QObject):
         self._typing: tuple[str, str] | None = None
 
     @property
-    def step(self) -> Step | None:
+    def step(self) -> PipelineStep | None:
         return None if self.selected is None else editing.step_named(self.definition, self.selected)
 
     @property
@@ -116,7 +116,7 @@ class PipelineDocument(QObject):
         self.changed.emit()
 
 
-def _with_ocr_steps(definition: Definition, new: Step, existing: Step) -> Definition:
+def _with_ocr_steps(definition: Definition, new: PipelineStep, existing: PipelineStep) -> Definition:
     """Connect a text detector and a recogniser with a crop and a reading order, whichever was added first."""
     if answer_kind(new.op) == AnswerKind.TEXT:
         recognizer, definition = new, editing.insert_step(definition, new, existing.name)

@@ -10,7 +10,9 @@ from PySide6.QtCore import QSignalBlocker, Signal
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QPlainTextEdit, QWidget
 
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import Button, Text, column, plain_tip, row
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.layout import column, row
+from lenscast_ui.widgets.text import Text, plain_tip
 
 
 class SettingField(QWidget):

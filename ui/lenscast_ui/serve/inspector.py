@@ -10,11 +10,14 @@ from lenscast.aug.op_info import summary_of
 from lenscast.core.errors import LenscastError
 from lenscast.runtime.bundle import Bundle
 from lenscast.serve import editing
-from lenscast.serve.definition import Step
+from lenscast.serve.definition import PipelineStep
 from lenscast.serve.ops import OPS
 from lenscast_ui.serve.document import PipelineDocument
 from lenscast_ui.serve.fields import ListField, SettingField, TextField, field_for
-from lenscast_ui.widgets import STRETCH, Button, Card, Divider, Line, Text, boxed, clear, column, row, scrolling
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.layout import STRETCH, boxed, clear, column, row, scrolling
+from lenscast_ui.widgets.panels import Card, Divider
+from lenscast_ui.widgets.text import ElidedLabel, Text
 
 _ONLY_IN_FILE = {"names"}  # of a third party's model, like the tables that describe it
 
@@ -27,7 +30,7 @@ class OpInspector(Card):
         self.name.setAccessibleName("The op's name")
         self.remove = Button("", "trash", "quiet", lambda: document.remove(self._shown), "Remove this op (Delete)")
         self.summary, self.error = Text("", "caption", wrap=True), Text("", "error", wrap=True)
-        self.model, self.change = Line("", "muted"), Button("Change", kind="quiet")
+        self.model, self.change = ElidedLabel("", "muted"), Button("Change", kind="quiet")
         self._model_row = boxed(row(Text("Model"), 4, (self.model, 1), self.change))
         self._sources, self._form, self._keys = column(gap=0), column(gap=10), Text("", "caption", wrap=True)
         self._inputs_hint = Text("", "caption", wrap=True)
@@ -72,7 +75,7 @@ class OpInspector(Card):
             threshold.line.setPlaceholderText(_default_threshold(step))
         self._show_sources(step)
 
-    def _build(self, step: Step, others: list[str]) -> None:
+    def _build(self, step: PipelineStep, others: list[str]) -> None:
         clear(self._form)
         clear(self._sources)
         settings = (
@@ -90,7 +93,7 @@ class OpInspector(Card):
             box.setMinimumWidth(40)  # or a long name would widen the form
             self._sources.addWidget(box)
 
-    def _show_sources(self, step: Step) -> None:
+    def _show_sources(self, step: PipelineStep) -> None:
         definition = self.document.definition
         for other, box in self.sources.items():
             box.setChecked(other in step.after)
@@ -114,7 +117,7 @@ class OpInspector(Card):
         self.error.setVisible(bool(error))
 
 
-def _default_threshold(step: Step) -> str:
+def _default_threshold(step: PipelineStep) -> str:
     with suppress(LenscastError, OSError, KeyError):  # the graph shows what is wrong with a bundle
         if step.model and step.model.is_dir():
             return f"{Bundle(step.model).manifest.thresholds['score']:.4g}"

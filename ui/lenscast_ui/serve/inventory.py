@@ -4,8 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from lenscast.cast.history import exports_of
-from lenscast.cast.result import Exported
+from lenscast.cast.result import Exported, exports_of
 from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
 from lenscast.project import Project

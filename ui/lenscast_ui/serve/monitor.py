@@ -15,12 +15,15 @@ from PySide6.QtWidgets import QApplication, QSpinBox
 
 from lenscast.serve.limits import PORT
 from lenscast_ui.aug.steps import milliseconds
+from lenscast_ui.formatting import command_line
 from lenscast_ui.jobs import Job, job_progress
 from lenscast_ui.serve.server import ServerProcess
 from lenscast_ui.serve.worker_jobs import CALLERS, SECONDS, Example, send_requests
-from lenscast_ui.widgets import Badge, Button, Card, Line, Stat, row
+from lenscast_ui.widgets.buttons import Button
 from lenscast_ui.widgets.curves import CurvePlot
-from lenscast_ui.wording import command_line
+from lenscast_ui.widgets.layout import row
+from lenscast_ui.widgets.panels import Card, Stat
+from lenscast_ui.widgets.text import Badge, ElidedLabel
 from lenscast_ui.worker import Worker
 
 _HISTORY_LENGTH = 120  # readings, one a second
@@ -49,7 +52,7 @@ class ServerMonitor(Card):
     """`example` returns the image or row that an example request sends."""
 
     def __init__(self, server: ServerProcess, example: Callable[[], Example], fail: Callable[..., None]) -> None:
-        self.badge, self.address = Badge(), Line("", "muted")
+        self.badge, self.address = Badge(), ElidedLabel("", "muted")
         self.port = QSpinBox(minimum=0, maximum=65535, value=PORT, prefix="Port ")
         self.port.setSpecialValueText("Any free port")
         self.port.setAccessibleName("Port")

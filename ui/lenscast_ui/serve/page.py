@@ -15,7 +15,6 @@ from lenscast.serve.export import export_pipeline
 from lenscast.serve.limits import PORT, Limits
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.page import Page
-from lenscast_ui.permission import may_run_files
 from lenscast_ui.serve.builder import PipelineBuilder
 from lenscast_ui.serve.document import PipelineDocument
 from lenscast_ui.serve.inspector import OpInspector
@@ -26,8 +25,13 @@ from lenscast_ui.serve.preview import PreviewPanel
 from lenscast_ui.serve.selector import PipelineSelector
 from lenscast_ui.serve.server import ServerProcess
 from lenscast_ui.serve.worker_jobs import Example
-from lenscast_ui.welcome.questions import choose_folder
-from lenscast_ui.widgets import Banner, Button, Card, EmptyState, ask, boxed, column, row, show_in_folder
+from lenscast_ui.trust_dialog import may_run_files
+from lenscast_ui.welcome.dialogs import choose_folder
+from lenscast_ui.widgets.banner import Banner
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.dialogs import ask, show_in_folder
+from lenscast_ui.widgets.layout import boxed, column, row
+from lenscast_ui.widgets.panels import Card, EmptyState
 from lenscast_ui.workspace import Workspace
 
 _PRIMARY = {
@@ -165,7 +169,7 @@ class ServePage(Page):
 
     def _export(self) -> None:
         for parent in choose_folder(self, "Choose where the pipeline's folder goes"):
-            folder = storage.unused(parent / (self.files.path.stem if self.files.path else self.project.name))
+            folder = storage.unused_path(parent / (self.files.path.stem if self.files.path else self.project.name))
             self.banner.say("Exporting")
             definition, port = self.document.definition, self.monitor.port.value() or PORT
             fill = partial(write_deployment, definition=definition, port=port, limits=Limits())

@@ -11,11 +11,14 @@ from lenscast.project import trust
 from lenscast_ui.aug.steps import milliseconds
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job
-from lenscast_ui.permission import may_run_files
 from lenscast_ui.serve.document import PipelineDocument
 from lenscast_ui.serve.trace_card import TraceCard
 from lenscast_ui.serve.worker_jobs import Example, TraceResult, trace_example
-from lenscast_ui.widgets import STRETCH, Button, DropZone, Line, Text, boxed, clear, column, restyle, row, scrolling
+from lenscast_ui.trust_dialog import may_run_files
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.drop import DropZone
+from lenscast_ui.widgets.layout import STRETCH, boxed, clear, column, row, scrolling
+from lenscast_ui.widgets.text import ElidedLabel, Text, restyle
 from lenscast_ui.worker import Worker
 
 _DEBOUNCE_MS = 300  # in typing, before the pipeline is tried again
@@ -36,7 +39,7 @@ class PreviewPanel(DropZone):
         self._worker = Worker(self, stay_alive=True)
         self._job: Job | None = None
         self._tried: object = None
-        self.name, self.status = Line("", "strong", Qt.TextElideMode.ElideMiddle), Text("", "muted")
+        self.name, self.status = ElidedLabel("", "strong", Qt.TextElideMode.ElideMiddle), Text("", "muted")
         self.problem = Text("", "error", wrap=True, centred=True)
         self.another = Button("", "folder", "quiet", self._ask_for_file, "Try another file, or drop one here")
         self.again = Button("", "refresh", "quiet", partial(self._run, asked=True), "Try it again")
@@ -104,7 +107,7 @@ class PreviewPanel(DropZone):
         files = definition.code_files()
         if not self.document.is_valid:
             self._show(TraceResult([], {}), "It is tried as soon as the pipeline can run.", "muted")
-        elif not (may_run_files(self, files) if asked else all(map(trust.vouches_for, files))):
+        elif not (may_run_files(self, files) if asked else all(map(trust.is_script_trusted, files))):
             self._show(
                 TraceResult([], {}), "The pipeline has code that you have yet to trust. Try it again to do so.", "muted"
             )

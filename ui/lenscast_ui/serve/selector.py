@@ -6,7 +6,9 @@ from contextlib import AbstractContextManager
 from PySide6.QtWidgets import QLineEdit, QMenu, QWidget
 
 from lenscast_ui.serve.pipeline_files import PipelineFiles
-from lenscast_ui.widgets import Button, Dialog, Select, ask, form, row, show_in_folder
+from lenscast_ui.widgets.buttons import Button, Select
+from lenscast_ui.widgets.dialogs import Dialog, ask, show_in_folder
+from lenscast_ui.widgets.layout import form, row
 
 
 class PipelineSelector(QWidget):

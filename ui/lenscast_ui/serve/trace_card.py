@@ -18,9 +18,12 @@ from lenscast.runtime.metrics.review import number_text
 from lenscast.serve.pipeline import OpTrace
 from lenscast.serve.schema import LISTS
 from lenscast_ui.aug.steps import milliseconds
-from lenscast_ui.dataset.overlay import as_image
+from lenscast_ui.dataset.overlay import to_qimage
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import Dialog, Line, Text, Tile, column, row
+from lenscast_ui.widgets.dialogs import Dialog
+from lenscast_ui.widgets.layout import column, row
+from lenscast_ui.widgets.text import ElidedLabel, Text
+from lenscast_ui.widgets.tile import Tile
 
 _GAP, _CAPTION, _LEAST_CAPTIONED = 4, 15, 32  # pixels
 
@@ -107,10 +110,10 @@ class TraceCard(Tile):
         self.stage = stage
         shown = stage.crops or ([] if stage.image is None else [stage.image])
         cropped = stage.answer[items][: len(shown)] if stage.crops and stage.op != "crop" else []
-        self.grid_view = ImageGrid(list(map(as_image, shown)), list(map(summarize_answer, cropped)))
+        self.grid_view = ImageGrid(list(map(to_qimage, shown)), list(map(summarize_answer, cropped)))
         tone = {True: "success", False: "error"}.get(stage.answer.get("passes", ""), "body")
-        self.summarize_answer = Line(self.note, tone)
-        head = row((Line(stage.name, "strong"), 1), Text(milliseconds(stage.ms), "muted"))
+        self.summarize_answer = ElidedLabel(self.note, tone)
+        head = row((ElidedLabel(stage.name, "strong"), 1), Text(milliseconds(stage.ms), "muted"))
         self.setLayout(column(head, (self.grid_view, 1), self.summarize_answer, gap=6, margin=6))
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
         self.setMinimumWidth(136)

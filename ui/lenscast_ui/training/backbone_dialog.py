@@ -9,7 +9,12 @@ from lenscast.backbones.catalog import CATALOG, FROM_SCRATCH, known_latencies
 from lenscast.config.schema import Backbones
 from lenscast_ui import engine_calls
 from lenscast_ui.jobs import job_progress
-from lenscast_ui.widgets import Button, Dialog, Line, ProgressStrip, Segments, Table, Text, form, row
+from lenscast_ui.widgets.buttons import Button, SegmentedControl
+from lenscast_ui.widgets.dialogs import Dialog
+from lenscast_ui.widgets.layout import form, row
+from lenscast_ui.widgets.progress import ProgressStrip
+from lenscast_ui.widgets.table import TableWidget
+from lenscast_ui.widgets.text import ElidedLabel, Text
 from lenscast_ui.worker import Worker
 
 _HEADINGS = ("Backbone", "Good for", "Parameters", "Latency here", "Weights' licence")
@@ -41,12 +46,14 @@ class BackboneDialog(Dialog):
     """`may_measure` is false during training, which would distort the latencies."""
 
     def __init__(self, parent: QWidget, backbones: Backbones, may_measure: bool) -> None:
-        self.table = Table("Backbones", wide=1)
+        self.table = TableWidget("Backbones", wide=1)
         self.table.verticalHeader().setDefaultSectionSize(_ROW)
         self.table.setMinimumSize(760, _ROW * (len(CATALOG) + 2) + 8)
         self.other = QLineEdit(placeholderText="Any timm name, such as mobilenetv4_conv_small")
-        self.weights_source = Segments({"published": "Pretrained", "file": "From a file", "none": "From scratch"})
-        self._file, self._file_name = backbones.weights, Line("", "muted")
+        self.weights_source = SegmentedControl(
+            {"published": "Pretrained", "file": "From a file", "none": "From scratch"}
+        )
+        self._file, self._file_name = backbones.weights, ElidedLabel("", "muted")
         self.progress = ProgressStrip()
         self.measure_button = Button("Measure latency", "refresh", "quiet", self._measure)
         untested = "* Tested from scratch only, and not with its pretrained weights."

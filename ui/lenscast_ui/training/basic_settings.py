@@ -11,7 +11,11 @@ from lenscast_ui import engine_calls
 from lenscast_ui.training.backbone_dialog import BackboneDialog, backbone_summary
 from lenscast_ui.training.draft_config import DraftConfig
 from lenscast_ui.training.input_settings import InputSettings
-from lenscast_ui.widgets import STRETCH, Button, Card, Select, Text, Tile, boxed, column, row, scrolling
+from lenscast_ui.widgets.buttons import Button, Select
+from lenscast_ui.widgets.layout import STRETCH, boxed, column, row, scrolling
+from lenscast_ui.widgets.panels import Card
+from lenscast_ui.widgets.text import Text
+from lenscast_ui.widgets.tile import Tile
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 

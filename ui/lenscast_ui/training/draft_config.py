@@ -6,8 +6,8 @@ from PySide6.QtCore import QObject, Signal
 
 from lenscast.config import Config, Settings, merge, resolve
 from lenscast.config.layers import KEYS
+from lenscast.runs.lifecycle import create_run
 from lenscast.runs.run import Run
-from lenscast.runs.start import create_run
 from lenscast_ui.workspace import Workspace
 
 

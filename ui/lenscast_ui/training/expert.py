@@ -15,20 +15,10 @@ from lenscast.core.wording import counted
 from lenscast.labels.task_spec import TASKS
 from lenscast_ui.theme import theme
 from lenscast_ui.training.draft_config import DraftConfig
-from lenscast_ui.widgets import (
-    STRETCH,
-    Button,
-    Card,
-    Divider,
-    Line,
-    Select,
-    Text,
-    boxed,
-    column,
-    restyle,
-    row,
-    scrolling,
-)
+from lenscast_ui.widgets.buttons import Button, Select
+from lenscast_ui.widgets.layout import STRETCH, boxed, column, row, scrolling
+from lenscast_ui.widgets.panels import Card, Divider
+from lenscast_ui.widgets.text import ElidedLabel, Text, restyle
 
 # The Data page changes these, since they say which samples are in which split and not how a run trains.
 _SPLIT_KEYS = ("datasets.val_fraction", "datasets.test_fraction", "datasets.split_seed", "datasets.group")
@@ -70,7 +60,7 @@ class SettingRow(QWidget):
             self.editor.editingFinished.connect(self._read)
         self.editor.setAccessibleName(key)
         self.editor.setAccessibleDescription(self.description)
-        self._name = Line(key)
+        self._name = ElidedLabel(key)
         self._name.setFont(theme.code_font())
         self._name.setFixedWidth(230)
         place = boxed(row(self.editor, *[STRETCH] * isinstance(self.editor, QCheckBox)), 200)
@@ -130,7 +120,7 @@ class ExpertForm(Card):
         self.search.textChanged.connect(self._filter)
         self.changed_only = QCheckBox("Changed only")
         self.changed_only.toggled.connect(self._filter)
-        self.summary = Line("", "muted")
+        self.summary = ElidedLabel("", "muted")
         self.reset_button = Button("Reset", "undo", "quiet", draft.reset, tip="Go back to the project's settings")
         self.save_button = Button("Save in the project", on_click=self._save, tip="Use these for every later run")
         self._rows = column(STRETCH, gap=0)

@@ -5,7 +5,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from lenscast.config import Config
-from lenscast.datasets.loading.tiling import Thing, some_records, things_in, tile_for
+from lenscast.datasets.loading.tiling import ObjectSize, choose_tile_size, measure_objects, sample_records
 from lenscast.labels.records import Record
 from lenscast.project import Project
 from lenscast.runs.presets import load_preset
@@ -14,7 +14,9 @@ from lenscast_ui.jobs import LatestJob, in_thread
 from lenscast_ui.training.draft_config import DraftConfig
 from lenscast_ui.training.region import RegionDialog, region_summary
 from lenscast_ui.training.text_settings import TextSettingsDialog, text_settings_summary
-from lenscast_ui.widgets import Text, Tile, column
+from lenscast_ui.widgets.layout import column
+from lenscast_ui.widgets.text import Text
+from lenscast_ui.widgets.tile import Tile
 from lenscast_ui.workspace import Workspace
 
 
@@ -26,7 +28,7 @@ class InputSettings(QWidget):
         self._project, self._draft = workspace.project, draft
         self._is_text = self._project.spec.reads("datasets.pattern")
         self._records: list[Record] = []
-        self._objects: list[Thing] = []
+        self._objects: list[ObjectSize] = []
         self._side = 0.0  # of the network's input
         self._loads = LatestJob(self, self.failed.emit)
         self.tile = Tile("", icon="text" if self._is_text else "region", height=50, outlined=True)
@@ -51,11 +53,11 @@ class InputSettings(QWidget):
         self.tile.say(*(text_settings_summary if self._is_text else region_summary)(config.datasets))
         self._loads.run(lambda: in_thread(self, _read_samples, self._project, config), self._show_samples)
 
-    def _show_samples(self, found: tuple[list[Record], list[Thing], float]) -> None:
+    def _show_samples(self, found: tuple[list[Record], list[ObjectSize], float]) -> None:
         self._records, self._objects, self._side = found
         datasets = self._draft.config.datasets
         self.tile.setEnabled(bool(self._records))
-        advice = tile_for(self._objects, datasets.region, self._side)
+        advice = choose_tile_size(self._objects, datasets.region, self._side)
         self.advice.setVisible(bool(advice) and datasets.tile == 0)
         if advice:
             self.tile.say(*region_summary(datasets, advice))
@@ -74,9 +76,9 @@ class InputSettings(QWidget):
                 self.failed.emit(Failure.of(error))
 
 
-def _read_samples(project: Project, config: Config) -> tuple[list[Record], list[Thing], float]:
-    records, preset = some_records(project), load_preset(config.core.preset, project.task, on_gpu=False)
+def _read_samples(project: Project, config: Config) -> tuple[list[Record], list[ObjectSize], float]:
+    records, preset = sample_records(project), load_preset(config.core.preset, project.task, on_gpu=False)
     side = config.core.image_size or preset.size(config.backbones.name or preset.backbone, project.index.count())
     spec = project.spec
     may_tile = spec.reads("datasets.tile")
-    return records, things_in(records, spec.label, config.datasets.ignore_classes) if may_tile else [], side
+    return records, measure_objects(records, spec.label, config.datasets.ignore_classes) if may_tile else [], side

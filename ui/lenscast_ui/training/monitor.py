@@ -10,28 +10,17 @@ from lenscast.project import Project
 from lenscast.runs.events import Started, Working
 from lenscast.runs.run import Run
 from lenscast.runtime.metrics.review import metric_text, metric_title
-from lenscast_ui.outcomes.metrics import meaning_of
+from lenscast_ui.formatting import duration, lower_initial
+from lenscast_ui.outcomes.metrics import explain_metric
 from lenscast_ui.training.run_controller import RunController
 from lenscast_ui.training.run_follower import RunUpdate
 from lenscast_ui.training.val_preview import ValPreview
-from lenscast_ui.widgets import (
-    STRETCH,
-    Badge,
-    Card,
-    Divider,
-    EmptyState,
-    Glyph,
-    Line,
-    ProgressStrip,
-    Segments,
-    Stat,
-    Text,
-    boxed,
-    column,
-    row,
-)
+from lenscast_ui.widgets.buttons import SegmentedControl
 from lenscast_ui.widgets.curves import CurveControls, CurvePlot
-from lenscast_ui.wording import duration, lower_initial
+from lenscast_ui.widgets.layout import STRETCH, boxed, column, row
+from lenscast_ui.widgets.panels import Card, Divider, EmptyState, Stat
+from lenscast_ui.widgets.progress import ProgressStrip
+from lenscast_ui.widgets.text import Badge, ElidedLabel, IconLabel, Text
 
 _TONES = {"Training": "info", "Finished": "success", "Failed": "error", "Interrupted": "warning"}
 
@@ -39,7 +28,7 @@ _TONES = {"Training": "info", "Finished": "success", "Failed": "error", "Interru
 class RunMonitor(QWidget):
     def __init__(self, project: Project, rows: bool) -> None:
         super().__init__()
-        self.name, self.badge, self.about = Text("", "heading"), Badge(), Line("", "caption")
+        self.name, self.badge, self.about = Text("", "heading"), Badge(), ElidedLabel("", "caption")
         self.score, self.speed = Stat("Best score"), Stat("Rows per second" if rows else "Images per second")
         self.elapsed, self.left = Stat("Elapsed"), Stat("Time left")
         self.progress = ProgressStrip(cancellable=False)
@@ -47,7 +36,7 @@ class RunMonitor(QWidget):
         self.scores = CurvePlot("Score", "Appears after the first validation")
         self.rate = CurvePlot("Learning rate", "Appears after the first gradient step")
         self.controls = CurveControls(self.loss, self.scores, self.rate, unsmoothed=(self.scores, self.rate))
-        self.advice, self._advice_icon = Text("", "muted", wrap=True), Glyph("info", size=16)
+        self.advice, self._advice_icon = Text("", "muted", wrap=True), IconLabel("info", size=16)
         self._advice = boxed(row(column(self._advice_icon, STRETCH, margin=(0, 1, 0, 0)), (self.advice, 1)))
         self._curves = {
             "loss": (self.loss, "training", 0),
@@ -60,8 +49,8 @@ class RunMonitor(QWidget):
         self._final: dict[str, float] = {}
         stats = row(*((stat, 1) for stat in (self.score, self.speed, self.elapsed, self.left)), gap=12)
         top = Card(row(self.name, self.badge, (self.about, 1), gap=10), stats, self.progress, self._advice, gap=12)
-        self.val_preview, self._preview_note = ValPreview(project), Line("", "caption")
-        self.below = Segments({0: "Predictions", 1: "Learning rate"})
+        self.val_preview, self._preview_note = ValPreview(project), ElidedLabel("", "caption")
+        self.below = SegmentedControl({0: "Predictions", 1: "Learning rate"})
         heading = row(Text("Predictions", "strong"), (self._preview_note, 1), gap=12, margin=(0, 3, 0, 0))
         lower = QStackedWidget()
         lower.addWidget(boxed(column(heading, (self.val_preview, 1), gap=6)))
@@ -135,7 +124,7 @@ class RunMonitor(QWidget):
 
     def _show_score(self, metrics: dict[str, float]) -> None:
         if self._metric in metrics:
-            self.score.set(metric_text(self._metric, metrics[self._metric]), meaning_of(self._metric))
+            self.score.set(metric_text(self._metric, metrics[self._metric]), explain_metric(self._metric))
 
     def _show_left(self) -> None:
         """Show the time left during the run, and the number of steps after it."""

@@ -7,7 +7,7 @@ from typing import Any
 from PySide6.QtWidgets import QStackedWidget, QTabWidget
 
 from lenscast.config import Settings
-from lenscast.runs.holdout import is_flattered
+from lenscast.runs.holdout import has_leaked_metrics
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
 from lenscast.runtime.metrics.evaluator import evaluator_class
@@ -15,8 +15,7 @@ from lenscast_ui.dataset.label_editing import is_tabular
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.page import Page
-from lenscast_ui.permission import may_run_code
-from lenscast_ui.status import score_of
+from lenscast_ui.status import score_text
 from lenscast_ui.training.backbone_dialog import choose_weights
 from lenscast_ui.training.basic_settings import BasicSettings
 from lenscast_ui.training.draft_config import DraftConfig
@@ -24,7 +23,10 @@ from lenscast_ui.training.expert import ExpertForm, text_of
 from lenscast_ui.training.monitor import RunPanel
 from lenscast_ui.training.run_controller import RunController
 from lenscast_ui.training.run_follower import RunUpdate
-from lenscast_ui.widgets import Button, ask, boxed, column, row
+from lenscast_ui.trust_dialog import may_run_code
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.dialogs import ask
+from lenscast_ui.widgets.layout import boxed, column, row
 from lenscast_ui.workspace import Workspace
 
 _RESUMABLE = ("paused", "stopped", "interrupted", "failed")
@@ -148,12 +150,12 @@ class TrainPage(Page):
             self.banner.say(failure.message, "error", self._recovery_actions(failure), failure.details)
         elif state == "interrupted":
             self.banner.say(f"{run.name} was interrupted. Resume continues from its last checkpoint.", "warning")
-        elif seen and state != "paused" and (score := score_of(run)):
+        elif seen and state != "paused" and (score := score_text(run)):
             next_steps = {
                 page.capitalize(): partial(self.workspace.go, page, run=run) for page in ("evaluate", "export")
             }
             kept = "has finished" if state == "finished" else "was stopped, and its best model is kept"
-            flattered = is_flattered(run)
+            flattered = has_leaked_metrics(run)
             message = f"{run.name} {kept}. {score} on {'training' if flattered else 'validation'} data."
             if _learnt_nothing(run):
                 self.banner.say(

@@ -9,14 +9,17 @@ from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QSpinBox, QWidget
 
 from lenscast.config.schema import Datasets
 from lenscast.core.wording import counted
-from lenscast.datasets.loading.tiling import Thing, objects_outside, tile_for
+from lenscast.datasets.loading.tiling import ObjectSize, choose_tile_size, objects_outside
 from lenscast.labels.records import Record
 from lenscast.project import Project
-from lenscast.runtime.tiles import Region, tiles_of, window_of
-from lenscast_ui.dataset.browse.pictures import Look
-from lenscast_ui.dataset.editor.full_size import FullSize, Pixels
+from lenscast.runtime.decoders.tiles import Region, roi_window, tile_grid
+from lenscast_ui.dataset.browse.thumbnails import DisplaySettings
+from lenscast_ui.dataset.editor.image_loader import ImageLoader, LoadedImage
 from lenscast_ui.training.region_canvas import WHOLE, RegionCanvas
-from lenscast_ui.widgets import STRETCH, Button, Dialog, Line, Text, boxed, column, form, row
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.dialogs import Dialog
+from lenscast_ui.widgets.layout import STRETCH, boxed, column, form, row
+from lenscast_ui.widgets.text import ElidedLabel, Text
 
 _SIDES = ("Left", "Top", "Right", "Bottom")
 _MIN_SIDE = 0.001  # of a picture's side
@@ -41,7 +44,7 @@ class RegionDialog(Dialog):
         project: Project,
         datasets: Datasets,
         records: Sequence[Record],
-        objects: Sequence[Thing],
+        objects: Sequence[ObjectSize],
         side: float,
     ) -> None:
         self.canvas = RegionCanvas()
@@ -57,7 +60,7 @@ class RegionDialog(Dialog):
         )
         self.next = Button("", "chevron-right", "quiet", partial(self._step, 1), tip="Next image")
         previous = Button("", "chevron-left", "quiet", partial(self._step, -1), tip="Previous image")
-        self._name = Line("", "caption")
+        self._name = ElidedLabel("", "caption")
         self._tile_fields = boxed(form(("Size", self.tile), ("Overlap", self.overlap)))
         tiles = boxed(column(self.tiled, self._tile_fields, self.cost, self.advice, self.follow, gap=6))
         heading = row(Text("Region", "strong"), STRETCH, self.whole)
@@ -72,12 +75,12 @@ class RegionDialog(Dialog):
             answers=("Save",),
         )
         self.resize(1000, 660)
-        self._records, self._position, self._side, self._look = records, 0, side, Look.of(project)
+        self._records, self._position, self._side, self._look = records, 0, side, DisplaySettings.of(project)
         self._region: Region = WHOLE
-        self._objects, self._automatic_tile = objects, tile_for(objects, datasets.region, side)
+        self._objects, self._automatic_tile = objects, choose_tile_size(objects, datasets.region, side)
         tile = self._automatic_tile if datasets.tile is None else datasets.tile
         self._may_tile = project.spec.reads("datasets.tile")
-        self._loads = FullSize(self, lambda failure: self.text.setText(failure.message), masked=False)
+        self._loads = ImageLoader(self, lambda failure: self.text.setText(failure.message), masked=False)
         self.canvas.overlay = self._look.overlay
         tiles.setVisible(self._may_tile)
         self.tiled.setChecked(bool(tile))
@@ -117,15 +120,15 @@ class RegionDialog(Dialog):
         self.left_out.setVisible(outside > 0)
         self.whole.setEnabled(self._region != WHOLE)
         automatic = self._automatic_tile == (self.tile.value() if self.tiled.isChecked() else 0)
-        self._automatic_tile = tile_for(self._objects, self._region, self._side)
+        self._automatic_tile = choose_tile_size(self._objects, self._region, self._side)
         if automatic:
             self._use_automatic_tile()
         self._show()
 
     def _show(self) -> None:
         record, tiled = self._records[self._position], self.tiled.isChecked()
-        whole = window_of(self._region, record.width, record.height)
-        tiles = tiles_of(whole, self.tile.value(), self.overlap.value() / 100) if tiled else []
+        whole = roi_window(self._region, record.width, record.height)
+        tiles = tile_grid(whole, self.tile.value(), self.overlap.value() / 100) if tiled else []
         self.canvas.show_region(self._region, tiles if len(tiles) <= _MAX_DRAWN_TILES else [])
         self._tile_fields.setEnabled(tiled)
         self.cost.setText(
@@ -150,7 +153,7 @@ class RegionDialog(Dialog):
         record = self._records[self._position]
         self._loads.get(record, self._look, partial(self._show_image, record))
 
-    def _show_image(self, record: Record, pixels: Pixels) -> None:
+    def _show_image(self, record: Record, pixels: LoadedImage) -> None:
         self._name.setText(f"{PurePath(record.path).name} · {record.width:,} × {record.height:,} pixels")
         self.canvas.show_sample(record, pixels)
         self._show()

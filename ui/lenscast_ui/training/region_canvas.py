@@ -4,9 +4,9 @@ from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPen
 
 from lenscast.labels.records import Record, Shape
-from lenscast.runtime.tiles import Region, Window, window_of
+from lenscast.runtime.decoders.tiles import Region, Window, roi_window
 from lenscast_ui.dataset.editor.canvas import LabelCanvas
-from lenscast_ui.dataset.editor.full_size import Pixels
+from lenscast_ui.dataset.editor.image_loader import LoadedImage
 from lenscast_ui.dataset.editor.select_tool import SelectTool
 from lenscast_ui.dataset.overlay import box_of, shade_outside
 from lenscast_ui.theme import theme
@@ -28,7 +28,7 @@ class RegionCanvas(LabelCanvas):
         self.setAccessibleName("Region of interest")
         self.shapes_edited.connect(self._announce)
 
-    def show_sample(self, record: Record, pixels: Pixels) -> None:
+    def show_sample(self, record: Record, pixels: LoadedImage) -> None:
         self._labels, self.message, self.ready = record.shapes or [], pixels.problem, not pixels.problem
         self.set_image(pixels.image, pixels.reduced)
         self.set_mask(pixels.mask, pixels.colours)
@@ -36,7 +36,7 @@ class RegionCanvas(LabelCanvas):
     def show_region(self, region: Region, tiles: list[Window]) -> None:
         self.tiles = tiles
         if self.ready:
-            self.shapes = [Shape("", [*map(float, window_of(region, *self.image_size()))])]
+            self.shapes = [Shape("", [*map(float, roi_window(region, *self.image_size()))])]
             self.select([0])
 
     def paintEvent(self, event: QPaintEvent) -> None:

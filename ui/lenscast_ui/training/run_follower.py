@@ -10,11 +10,10 @@ from dataclasses import dataclass, field
 import psutil
 from PySide6.QtCore import QObject, QThread, Signal
 
-from lenscast.core.processes import give_way, kill_tree, start_detached
-from lenscast.runs.diagnosis import Diagnosis, Finding
+from lenscast.core.processes import kill_tree, lower_priority, start_detached
+from lenscast.runs.diagnosis import Diagnosis, TrainingWarning
 from lenscast.runs.events import Ended, Event, EventReader, Notice, Started, Stepped, Validated, Working
-from lenscast.runs.run import Run
-from lenscast.runs.start import training_command
+from lenscast.runs.run import Run, training_command
 from lenscast_ui.failure import Failure, exit_cause
 
 _POLL_SECONDS = 0.2  # seconds; redrawing more often would take the processor from training
@@ -32,7 +31,7 @@ class RunUpdate:
     validated: Validated | None = None  # the last
     best: Validated | None = None
     notices: list[str] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[TrainingWarning] = field(default_factory=list)
     seconds: float | None = None  # of the last event, if there was one
 
 
@@ -93,7 +92,7 @@ class RunFollower(QThread):
             self.followed.request_stop()
         with self._log.open("wb") as log:
             self.process = start_detached(command, log)
-        give_way(self.process.pid)
+        lower_priority(self.process.pid)
         self._read()
         self._last = None  # it belongs to the run's previous process
 

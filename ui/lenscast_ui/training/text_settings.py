@@ -9,10 +9,12 @@ from PySide6.QtWidgets import QCheckBox, QLineEdit, QSlider, QWidget
 from lenscast.config.schema import Datasets
 from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
-from lenscast.runtime.alphabet import normal
+from lenscast.runtime.decoders.alphabet import normalize_text
 from lenscast.runtime.pattern import Pattern
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import STRETCH, Dialog, Text, column, restyle, row
+from lenscast_ui.widgets.dialogs import Dialog
+from lenscast_ui.widgets.layout import STRETCH, column, row
+from lenscast_ui.widgets.text import Text, restyle
 
 
 def text_settings_summary(datasets: Datasets) -> tuple[str, str]:
@@ -26,7 +28,7 @@ class TextSettingsDialog(Dialog):
     """The pattern is tried on the labels of `records` as it is typed."""
 
     def __init__(self, parent: QWidget, datasets: Datasets, records: Sequence[Record]) -> None:
-        self._labels = [normal(record.text) for record in records if record.text]
+        self._labels = [normalize_text(record.text) for record in records if record.text]
         self.pattern = QLineEdit(
             datasets.pattern or "", placeholderText=r"Any text, or a pattern such as [A-Z]{2}-\d{6}"
         )

@@ -13,19 +13,19 @@ from lenscast.core.images import resize
 from lenscast.datasets.loading.thumbnails import thumbnail
 from lenscast.labels.records import Record
 from lenscast.project import Project
-from lenscast.runs.run import Run
-from lenscast.runs.val_preview import read_glimpse
+from lenscast.runs.run import Run, read_val_preview
 from lenscast.runtime.metrics.review import answer_text
-from lenscast_ui.dataset.browse.pictures import Look
-from lenscast_ui.dataset.browse.tiles import LEFT, fitted, paint_picture, set_font
-from lenscast_ui.dataset.editor.full_size import FullSize
-from lenscast_ui.dataset.overlay import as_image
+from lenscast_ui.dataset.browse.cells import LEFT, elided, paint_thumbnail, set_font
+from lenscast_ui.dataset.browse.thumbnails import DisplaySettings
+from lenscast_ui.dataset.editor.image_loader import ImageLoader
+from lenscast_ui.dataset.overlay import to_qimage
 from lenscast_ui.icons import paint_icon
 from lenscast_ui.jobs import LatestJob, in_thread
 from lenscast_ui.outcomes.mark_view import MarkView
-from lenscast_ui.outcomes.marks import Marked, Style, as_counted, mistake_words, mistakes_of
+from lenscast_ui.outcomes.marks import MarkStyle, OutcomeOverlay, drop_below_threshold, error_marks, error_summary
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import Dialog, Text, plain_tip
+from lenscast_ui.widgets.dialogs import Dialog
+from lenscast_ui.widgets.text import Text, plain_tip
 
 _COLUMNS = 4
 _SIDE = 360  # of a picture: a cell on a screen at 200%
@@ -35,7 +35,7 @@ _CAPTION = 22
 @dataclass(frozen=True, slots=True)
 class PreviewSample:
     record: Record
-    marked: Marked
+    marked: OutcomeOverlay
     image: QImage  # with the marks; null if the file cannot be read
 
     @property
@@ -43,7 +43,7 @@ class PreviewSample:
         """Whether the prediction is correct, and a short description of it."""
         outcome = self.marked.outcome
         if outcome.labelled or outcome.found or outcome.score is None:
-            return not mistakes_of(outcome), mistake_words(outcome)
+            return not error_marks(outcome), error_summary(outcome)
         right = outcome.answer == outcome.truth
         return right, answer_text(outcome) if right else f"{outcome.answer or 'Nothing'}, not {outcome.truth}"
 
@@ -97,8 +97,10 @@ class ValPreview(QWidget):
         record, view = cell.sample.record, MarkView()
         dialog = Dialog(self, PurePath(record.path).name, cell.sample.verdict[1], (view, 1), answers=(), cancel="Close")
         dialog.resize(900, 660)
-        loads = FullSize(dialog, lambda failure: dialog.text.setText(failure.message), masked=False)
-        loads.get(record, Look.of(self._project), lambda pixels: view.set_image(pixels.image, pixels.reduced))
+        loads = ImageLoader(dialog, lambda failure: dialog.text.setText(failure.message), masked=False)
+        loads.get(
+            record, DisplaySettings.of(self._project), lambda pixels: view.set_image(pixels.image, pixels.reduced)
+        )
         follow()
         self.changed.connect(follow)
         dialog.ask()
@@ -127,33 +129,33 @@ class _PreviewCell(QAbstractButton):
         (right, message), place = self.sample.verdict, QRectF(0, 0, self.width(), self.height() - _CAPTION)
         with QPainter(self) as painter:
             painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
-            paint_picture(painter, place, self.sample.image)
+            paint_thumbnail(painter, place, self.sample.image)
             mark = QRectF(QPointF(1, place.bottom() + 5), QSizeF(14, 14))
             paint_icon(painter, "check" if right else "close", mark, "success" if right else "error")
             line = QRectF(19, place.bottom() + 3, self.width() - 19, _CAPTION - 4)
             set_font(painter, 12, QFont.Weight.Normal)
             painter.setPen(theme.colour("accent_text" if self.hasFocus() else "muted"))
-            painter.drawText(line, LEFT, fitted(painter, message, line.width()))
+            painter.drawText(line, LEFT, elided(painter, message, line.width()))
 
 
 def _read(project: Project, run: Run) -> list[PreviewSample]:
-    evaluation, look = read_glimpse(run), Look.of(project)
+    evaluation, look = read_val_preview(run), DisplaySettings.of(project)
     sample = []
-    for outcome in as_counted(evaluation).outcomes[: 2 * _COLUMNS] if evaluation else ():
+    for outcome in drop_below_threshold(evaluation).outcomes[: 2 * _COLUMNS] if evaluation else ():
         for record in project.index.get([outcome.id]):
             if PurePath(record.path).name == PurePath(outcome.file).name and record.width:
-                marked = Marked(outcome, Style(classes=look.overlay))
+                marked = OutcomeOverlay(outcome, MarkStyle(classes=look.overlay))
                 sample.append(PreviewSample(record, marked, _thumbnail(record, marked, look)))
     return sample
 
 
-def _thumbnail(record: Record, marked: Marked, look: Look) -> QImage:
+def _thumbnail(record: Record, marked: OutcomeOverlay, look: DisplaySettings) -> QImage:
     try:
         pixels = thumbnail(record.path, look.cache, look.intensity)
     except LenscastError:
         return QImage()
     size = QSize(record.width, record.height).scaled(_SIDE, _SIDE, Qt.AspectRatioMode.KeepAspectRatio)
-    image = as_image(resize(pixels, max(size.width(), 1), max(size.height(), 1)))
+    image = to_qimage(resize(pixels, max(size.width(), 1), max(size.height(), 1)))
     with QPainter(image) as painter:
         marked.paint(painter, QTransform.fromScale(image.width() / record.width, image.height() / record.height), 2.6)
     return image

@@ -13,7 +13,7 @@ from lenscast.core import home
 from lenscast_ui import engine_calls
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, T, job_progress
-from lenscast_ui.welcome.questions import ask_choice
+from lenscast_ui.welcome.dialogs import ask_choice
 from lenscast_ui.worker import Worker
 
 _POLL_MS = 100  # for a new project's first sign

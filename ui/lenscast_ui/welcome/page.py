@@ -8,21 +8,14 @@ from PySide6.QtWidgets import QWidget
 
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.preferences import forget_project, preferences
-from lenscast_ui.widgets import (
-    STRETCH,
-    Banner,
-    Button,
-    Card,
-    DropZone,
-    Glyph,
-    ProgressStrip,
-    Text,
-    Tile,
-    boxed,
-    clear,
-    column,
-    row,
-)
+from lenscast_ui.widgets.banner import Banner
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.drop import DropZone
+from lenscast_ui.widgets.layout import STRETCH, boxed, clear, column, row
+from lenscast_ui.widgets.panels import Card
+from lenscast_ui.widgets.progress import ProgressStrip
+from lenscast_ui.widgets.text import IconLabel, Text
+from lenscast_ui.widgets.tile import Tile
 
 _MAX_RECENT = 5
 _STEPS = (
@@ -73,7 +66,7 @@ class WelcomePage(QWidget):
         )
         side.setFixedWidth(320)
         name = column(Text("Lenscast", "display"), Text("From a folder of images to a proven model", "muted"), gap=0)
-        header = row(Glyph("logo", size=52), name, STRETCH, gap=16)
+        header = row(IconLabel("logo", size=52), name, STRETCH, gap=16)
         header.addWidget(self.options_button, alignment=Qt.AlignmentFlag.AlignBottom)
         steps = row(*((_step_summary(*step), 1) for step in _STEPS), gap=24, margin=(4, 8, 4, 0))
         content = boxed(column(header, 4, self.banner, row((self.zone, 1), side, gap=16), steps, gap=16))
@@ -123,4 +116,4 @@ class WelcomePage(QWidget):
 
 def _step_summary(icon: str, heading: str, text: str) -> QWidget:
     texts = column(Text(heading, "strong"), Text(text, "caption", wrap=True), STRETCH, gap=3)
-    return boxed(row(column(Glyph(icon, "accent_text", 20), STRETCH), (texts, 1), gap=10))
+    return boxed(row(column(IconLabel(icon, "accent_text", 20), STRETCH), (texts, 1), gap=10))

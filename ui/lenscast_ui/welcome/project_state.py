@@ -35,7 +35,7 @@ def relocate_to(folder: Path, images: Path) -> Path:
 
 def needs_reimport(folder: Path) -> bool:
     """Whether images have changed on disk, and importing them again would not disturb a run."""
-    from lenscast.datasets.importing.check import seems_changed
+    from lenscast.datasets.importing.verification import seems_changed
 
     project = lenscast.Project(folder)
     with closing(project.index):

@@ -8,9 +8,9 @@ from PySide6.QtWidgets import QFrame, QSizePolicy
 
 from lenscast_ui.failure import Failure
 from lenscast_ui.widgets.buttons import Button
-from lenscast_ui.widgets.dialogs import tell
+from lenscast_ui.widgets.dialogs import show_message
 from lenscast_ui.widgets.layout import clear, row
-from lenscast_ui.widgets.text import Glyph, Text, restyle
+from lenscast_ui.widgets.text import IconLabel, Text, restyle
 
 Actions = Mapping[str, Callable[[], object]]
 _MAX_LENGTH = 420  # characters; the rest goes behind the Details button
@@ -26,7 +26,7 @@ class Banner(QFrame):
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.message.setMinimumHeight(32)
         self.buttons: dict[str, Button] = {}
-        self._icon = Glyph("info")
+        self._icon = IconLabel("info")
         self._actions = row()
         layout = row(self._icon, (self.message, 1), self._actions, gap=10, margin=(14, 6, 8, 6))
         if closable:
@@ -43,7 +43,7 @@ class Banner(QFrame):
         self._icon.set_icon(tone, "accent_text" if tone == "info" else tone)
         offered = dict(actions or {})
         if details:
-            offered["Details"] = partial(tell, self, "Details", message, details)
+            offered["Details"] = partial(show_message, self, "Details", message, details)
         clear(self._actions)
         self.buttons = {text: Button(text, on_click=action) for text, action in offered.items()}
         for button in self.buttons.values():

@@ -64,7 +64,7 @@ class Button(QPushButton):
         self.setIcon(icons.icon(self._icon, _ICON_COLOURS[self.property("kind")], gap=gap) if self._icon else QIcon())
 
 
-class Segments(QFrame):
+class SegmentedControl(QFrame):
     """A few choices side by side, given as value to text. `chosen` is sent only for the user's own choice."""
 
     chosen = Signal(object)

@@ -13,7 +13,7 @@ from lenscast_ui.theme import theme
 from lenscast_ui.widgets.curve_canvas import CurveCanvas, PlotCurve
 from lenscast_ui.widgets.layout import column, row
 from lenscast_ui.widgets.series import Series
-from lenscast_ui.widgets.text import Line, Text
+from lenscast_ui.widgets.text import ElidedLabel, Text
 
 _REDRAW_GAP = 0.025  # seconds
 _GROWING_MS = 2000  # between drawings of a curve that grows, each of which takes the processor from training
@@ -32,7 +32,7 @@ class CurvePlot(QWidget):
         self._smoothing, self._log, self._zoomed = 0.0, False, False
         self._cursor: float | None = None
         self._ring: tuple[float, float] | None = None
-        self.title, self.legend = Line("", "strong"), _Legend()
+        self.title, self.legend = ElidedLabel("", "strong"), _Legend()
         self.canvas: CurveCanvas | None = None  # built when there is something to draw
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self.redraw)

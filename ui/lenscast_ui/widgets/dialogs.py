@@ -57,7 +57,7 @@ def ask(parent: QWidget, heading: str, text: str, *answers: str) -> str | None:
     return Dialog(parent, heading, text, answers=answers).ask()
 
 
-def tell(parent: QWidget, heading: str, text: str, details: str = "") -> None:
+def show_message(parent: QWidget, heading: str, text: str, details: str = "") -> None:
     """Show a message, with a log or a traceback that can be copied. It returns at once."""
     items: list[Item] = []
     if details:

@@ -16,7 +16,7 @@ def dropped_paths(event: QDropEvent) -> list[Path]:
     return [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
 
 
-def take_drop(event: QDropEvent) -> None:
+def accept_drop(event: QDropEvent) -> None:
     """Accept as a copy: after a move, the file browser would delete the user's files."""
     event.setDropAction(Qt.DropAction.CopyAction)
     event.accept()
@@ -39,7 +39,7 @@ class DropZone(QFrame):
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if any(map(self._wants, dropped_paths(event))):
-            take_drop(event)
+            accept_drop(event)
             restyle(self, armed=True)
 
     def dragLeaveEvent(self, event: QDragLeaveEvent) -> None:
@@ -47,6 +47,6 @@ class DropZone(QFrame):
 
     def dropEvent(self, event: QDropEvent) -> None:
         restyle(self, armed=False)
-        take_drop(event)
+        accept_drop(event)
         paths = list(filter(self._wants, dropped_paths(event)))
         QTimer.singleShot(0, self, lambda: self.dropped.emit(paths))  # a dialog here would hang the drag's source

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QFrame, QWidget
 
 from lenscast_ui.widgets.buttons import Button
 from lenscast_ui.widgets.layout import STRETCH, Item, Margin, Part, boxed, column, row
-from lenscast_ui.widgets.text import Glyph, Line, Text
+from lenscast_ui.widgets.text import ElidedLabel, IconLabel, Text
 
 
 class Card(QFrame):
@@ -15,7 +15,7 @@ class Card(QFrame):
         super().__init__()
         self.body = column(*items, gap=gap, margin=margin)
         if title:
-            self.heading = Line(title, "heading")
+            self.heading = ElidedLabel(title, "heading")
             self.header = row((self.heading, 1))
             self.body.insertLayout(0, self.header)
         self.setLayout(self.body)
@@ -32,7 +32,11 @@ class Stat(QWidget):
 
     def __init__(self, name: str, value: str = "–", note: str = "") -> None:
         super().__init__()
-        self.name, self.value, self.note = Line(name, "caption"), Line("", "figure"), Line("", "caption")
+        self.name, self.value, self.note = (
+            ElidedLabel(name, "caption"),
+            ElidedLabel("", "figure"),
+            ElidedLabel("", "caption"),
+        )
         self.setLayout(column(self.name, self.value, self.note, STRETCH, gap=2))
         self.set(value, note)
 
@@ -50,7 +54,7 @@ class EmptyState(QWidget):
         self.heading = Text(heading, "heading", wrap=True, centred=True)
         self.text = Text(text, "muted", wrap=True, centred=True)
         self.text.setMaximumWidth(440)
-        self.glyph = Glyph(icon, "faint", 40)
+        self.glyph = IconLabel(icon, "faint", 40)
         self.setLayout(
             column(
                 STRETCH,
@@ -70,7 +74,7 @@ class EmptyState(QWidget):
         self.text.setText(text)
 
 
-class Fold(QWidget):
+class Collapsible(QWidget):
     """A collapsible section."""
 
     toggled = Signal(bool)

@@ -5,11 +5,11 @@ import time
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QProgressBar, QWidget
 
+from lenscast_ui.formatting import duration
 from lenscast_ui.jobs import Job, T
 from lenscast_ui.widgets.buttons import Button
 from lenscast_ui.widgets.layout import column, row
-from lenscast_ui.widgets.text import Line, Text
-from lenscast_ui.wording import duration
+from lenscast_ui.widgets.text import ElidedLabel, Text
 
 _STEPS = 1000
 
@@ -21,7 +21,7 @@ class ProgressStrip(QWidget):
 
     def __init__(self, cancellable: bool = True, narrow: bool = False) -> None:
         super().__init__()
-        self.message, self.left = Line(), Text("", "muted")
+        self.message, self.left = ElidedLabel(), Text("", "muted")
         self.bar = QProgressBar(textVisible=False)
         self.cancel_button = Button("Cancel", on_click=self._cancel)
         self._job: Job | None = None

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
 from lenscast_ui.widgets.text import plain_tip
 
 
-class Table(QTableWidget):
+class TableWidget(QTableWidget):
     """For up to a few thousand rows. Column `wide` takes the spare room; `numbers` are set flush right."""
 
     def __init__(self, name: str, wide: int = 0) -> None:

@@ -39,7 +39,7 @@ class Text(QLabel):
             self.setAlignment(Qt.AlignmentFlag.AlignCenter)
 
 
-class Line(Text):
+class ElidedLabel(Text):
     """One line that shortens with an ellipsis where room is short, and then shows in full as a tooltip."""
 
     def __init__(
@@ -74,7 +74,7 @@ class Badge(Text):
         restyle(self, tone=tone)
 
 
-class Glyph(QWidget):
+class IconLabel(QWidget):
     """An icon on its own."""
 
     def __init__(self, name: str, colour: str = "muted", size: int = 18) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.aug.fusion.warp import Warp, size_of, warp_mask
-from lenscast.labels.geometry import Matrix, Size, corners, move_objects, place, project
+from lenscast.labels.geometry import Matrix, Size, corners, move_objects, scale_translate, transform_points
 from lenscast.labels.sample import Sample
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ FILL_LEVELS: dict[Fill, int | None] = {"edge": None, "black": 0, "grey": 114, "w
 _MEAN_ROWS = 16
 
 
-class Draft:
+class LazySample:
     """A sample whose transforms are applied lazily.
 
     `width` and `height` are the image's size as an op sees it, whatever the resolution at which it is stored.
@@ -37,7 +37,7 @@ class Draft:
     def __init__(self, sample: Sample, full_size: Size | None = None, target: Size | None = None) -> None:
         self.target = target
         self.remaining_ops: Sequence[Op] = ()  # the running op and those after it
-        self.draw_partner: Callable[[], Draft] | None = None  # draws a sample that has had the same steps
+        self.draw_partner: Callable[[], LazySample] | None = None  # draws a sample that has had the same steps
         self.width: float
         self.height: float
         self.width, self.height = full_size or size_of(sample.image)
@@ -46,7 +46,7 @@ class Draft:
     def _reset(self, sample: Sample) -> None:
         stored_width, stored_height = size_of(sample.image)
         self.sample = sample
-        self.matrix = place(0, 0, self.width / stored_width, self.height / stored_height)
+        self.matrix = scale_translate(0, 0, self.width / stored_width, self.height / stored_height)
         self.colour: Matrix | None = None
         self.fill: Fill = "edge"
 
@@ -61,7 +61,7 @@ class Draft:
 
     def prepare_fill(self, fill: Fill) -> None:
         """Apply the pending transforms if padding would reveal cropped pixels or get the pending colour change."""
-        outline = project(self.matrix, corners(*size_of(self.sample.image)))
+        outline = transform_points(self.matrix, corners(*size_of(self.sample.image)))
         gaps = np.concatenate([outline.min(0), (self.width, self.height) - outline.max(0)])
         is_aligned = np.abs(outline * (outline - (self.width, self.height))).max() < 0.01  # every corner on a corner
         if self.colour is not None or gaps.min() < -0.01 or (fill != self.fill and not is_aligned):
@@ -73,7 +73,7 @@ class Draft:
         if self.sample.boxes is None:
             return np.zeros((0, 4), np.float32)
         boxes = self.sample.boxes if self.sample.ignored is None else self.sample.boxes[~self.sample.ignored]
-        moved = move_objects(Sample(boxes=boxes), partial(project, self.matrix), self.width, self.height).boxes
+        moved = move_objects(Sample(boxes=boxes), partial(transform_points, self.matrix), self.width, self.height).boxes
         return boxes if moved is None else moved
 
     def mean(self) -> Sequence[float]:
@@ -107,7 +107,7 @@ class Draft:
             return sample
         matrix = self._matrix_to(size)
         mirrored = matrix[0, 0] * matrix[1, 1] < matrix[0, 1] * matrix[1, 0]
-        sample = move_objects(sample, partial(project, matrix), *size, mirrored=mirrored)
+        sample = move_objects(sample, partial(transform_points, matrix), *size, mirrored=mirrored)
         if sample.mask is not None:
             sample = replace(sample, mask=warp_mask(sample.mask, matrix, size))
         return sample
@@ -116,7 +116,7 @@ class Draft:
         return Warp.of(self.sample.image, self._matrix_to(size), size, FILL_LEVELS[self.fill], self.colour)
 
     def _matrix_to(self, size: Size) -> Matrix:
-        return place(0, 0, size[0] / self.width, size[1] / self.height) @ self.matrix
+        return scale_translate(0, 0, size[0] / self.width, size[1] / self.height) @ self.matrix
 
     def _working_size(self) -> Size:
         scale = 1.0

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.core import images
-from lenscast.labels.geometry import Matrix, Size, place
+from lenscast.labels.geometry import Matrix, Size, scale_translate
 from lenscast.labels.sample import IGNORE
 
 Pixels = NDArray[Any]  # uint8; OpenCV's type hints do not preserve the dtype
@@ -16,7 +16,10 @@ Pixels = NDArray[Any]  # uint8; OpenCV's type hints do not preserve the dtype
 MAX_SHRINK = 1.9
 """Bilinear sampling aliases when it shrinks by more than this factor, so the source is binned first."""
 
-_TO_CENTRES, _FROM_CENTRES = place(-0.5, -0.5), place(0.5, 0.5)  # OpenCV counts from the centre of the first pixel
+_TO_CENTRES, _FROM_CENTRES = (
+    scale_translate(-0.5, -0.5),
+    scale_translate(0.5, 0.5),
+)  # OpenCV counts from the centre of the first pixel
 
 
 class Warp(NamedTuple):
@@ -45,7 +48,7 @@ class Warp(NamedTuple):
         image = image[top:bottom, left:right]
         if bin_x > 1 or bin_y > 1:
             image = cv2.resize(image, None, fx=1 / bin_x, fy=1 / bin_y, interpolation=cv2.INTER_AREA)
-        to_crop = place(-left / bin_x - 0.5, -top / bin_y - 0.5, 1 / bin_x, 1 / bin_y)
+        to_crop = scale_translate(-left / bin_x - 0.5, -top / bin_y - 0.5, 1 / bin_x, 1 / bin_y)
         return cls(image, to_crop @ inverse @ _FROM_CENTRES, size, fill_level, colour)
 
     def render(self) -> Pixels:

@@ -69,7 +69,7 @@ class Step:
     param_offsets: dict[str, int] = field(default_factory=dict, compare=False, repr=False)
 
     def __str__(self) -> str:
-        params = ", ".join(f"{name}={spell(value)}" for name, value in self.params.items())
+        params = ", ".join(f"{name}={format_value(value)}" for name, value in self.params.items())
         return _with_modifiers(self, f"{self.name}({params})" if params else self.name)
 
 
@@ -116,7 +116,7 @@ def walk(steps: tuple[Node, ...], parent: Path = ()) -> Iterator[tuple[Path, Nod
             yield from walk(node.steps, (*parent, position))
 
 
-def spell(value: Any) -> str:
+def format_value(value: Any) -> str:
     """Format a parameter's value in the chain language."""
     if value is None or isinstance(value, bool):
         return str(value).lower()
@@ -124,7 +124,7 @@ def spell(value: Any) -> str:
         bare = re.fullmatch(_NAME, value) and value.lower() not in _KEYWORDS
         return value if bare else '"' + value.replace('"', '""') + '"'
     if isinstance(value, tuple | list):
-        return f"({', '.join(map(spell, value))})"
+        return f"({', '.join(map(format_value, value))})"
     return repr(value)
 
 

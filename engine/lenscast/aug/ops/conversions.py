@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from lenscast.aug import image_types
-from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.aug.fusion.lazy_sample import LazySample
 from lenscast.aug.op import ColourOp, Op, Rng
 from lenscast.aug.plan import DirectCall
 from lenscast.labels.geometry import Matrix
@@ -16,7 +16,7 @@ class Conversion(Op):
     family: ClassVar[str] = "Conversions"
     moves: ClassVar[bool] = False
 
-    def run(self, lazy: Draft, rng: Rng) -> None:
+    def run(self, lazy: LazySample, rng: Rng) -> None:
         """Do nothing, because a `Sample` has only one representation."""
 
 
@@ -53,7 +53,7 @@ class RGB2BGR(ColourOp):
 
     family: ClassVar[str] = "Conversions"
 
-    def colours(self, picture: Draft, rng: Rng) -> Matrix:
+    def colours(self, picture: LazySample, rng: Rng) -> Matrix:
         return np.eye(4)[[2, 1, 0, 3]]
 
 

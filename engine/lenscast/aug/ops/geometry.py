@@ -7,9 +7,9 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
-from lenscast.aug.fusion.lazy_sample import Draft, Fill
+from lenscast.aug.fusion.lazy_sample import Fill, LazySample
 from lenscast.aug.op import GeometricOp, Move, Rng, between, param
-from lenscast.labels.geometry import FACE_MIRROR, about, corners, place, turn
+from lenscast.labels.geometry import FACE_MIRROR, corners, linear_about, rotation_matrix, scale_translate
 
 FILL_DOC = "The fill for areas outside the picture."
 
@@ -23,14 +23,14 @@ class Flip(Geometry):
 
     default_probability: ClassVar[float] = 0.5
 
-    def move(self, picture: Draft, rng: Rng) -> Move:
-        return Move(place(picture.width, 0, -1, 1), picture.width, picture.height)
+    def move(self, picture: LazySample, rng: Rng) -> Move:
+        return Move(scale_translate(picture.width, 0, -1, 1), picture.width, picture.height)
 
 
 class FaceFlip(Flip):
     """Flip a face horizontally and swap its five landmarks, unless the data defines its own pairs."""
 
-    def run(self, lazy: Draft, rng: Rng) -> None:
+    def run(self, lazy: LazySample, rng: Rng) -> None:
         sample = lazy.sample
         if sample.points is not None and sample.mirror is None and sample.points.shape[1] == len(FACE_MIRROR):
             lazy.sample = replace(sample, mirror=FACE_MIRROR)
@@ -42,8 +42,8 @@ class VerticalFlip(Geometry):
 
     default_probability: ClassVar[float] = 0.5
 
-    def move(self, picture: Draft, rng: Rng) -> Move:
-        return Move(place(0, picture.height, 1, -1), picture.width, picture.height)
+    def move(self, picture: LazySample, rng: Rng) -> Move:
+        return Move(scale_translate(0, picture.height, 1, -1), picture.width, picture.height)
 
 
 class QuarterTurn(Geometry):
@@ -51,8 +51,8 @@ class QuarterTurn(Geometry):
 
     turns: int = param(0, 0, 3, "Clockwise quarter turns; 0 picks one of the four orientations at random.")
 
-    def move(self, picture: Draft, rng: Rng) -> Move:
-        matrix, width, height = place(), picture.width, picture.height
+    def move(self, picture: LazySample, rng: Rng) -> Move:
+        matrix, width, height = scale_translate(), picture.width, picture.height
         for _ in range(self.turns or rng.integers(4)):
             matrix, width, height = np.array(((0, -1, height), (1, 0, 0), (0, 0, 1))) @ matrix, height, width
         return Move(matrix, width, height)
@@ -65,12 +65,12 @@ class Rotate(Geometry):
     expand: bool = param(False, doc="Grow the frame so that no corner is lost.")
     fill: Fill = param("edge", doc=FILL_DOC)
 
-    def move(self, picture: Draft, rng: Rng) -> Move:
+    def move(self, picture: LazySample, rng: Rng) -> Move:
         width, height = picture.width, picture.height
-        matrix = turn(width / 2, height / 2, between(rng, -self.degrees, self.degrees))
+        matrix = rotation_matrix(width / 2, height / 2, between(rng, -self.degrees, self.degrees))
         if self.expand:
             width, height = (np.abs(matrix[:2, :2]) @ (width, height)).tolist()
-            matrix = place((width - picture.width) / 2, (height - picture.height) / 2) @ matrix
+            matrix = scale_translate((width - picture.width) / 2, (height - picture.height) / 2) @ matrix
         return Move(matrix, width, height, self.fill)
 
 
@@ -87,12 +87,12 @@ class Affine(Geometry):
     def zoom(self) -> float:
         return 1 + self.scale
 
-    def move(self, picture: Draft, rng: Rng) -> Move:
+    def move(self, picture: LazySample, rng: Rng) -> Move:
         width, height = picture.width, picture.height
         angle, scale, shear, right, down = rng.uniform(-1, 1, 5).tolist()
-        shift = place(right * self.translate * width, down * self.translate * height)
-        rotated = turn(width / 2, height / 2, angle * self.degrees, 1 + scale * self.scale)
-        sheared = about(width / 2, height / 2, 1, math.tan(math.radians(shear * self.shear)), 0, 1)
+        shift = scale_translate(right * self.translate * width, down * self.translate * height)
+        rotated = rotation_matrix(width / 2, height / 2, angle * self.degrees, 1 + scale * self.scale)
+        sheared = linear_about(width / 2, height / 2, 1, math.tan(math.radians(shear * self.shear)), 0, 1)
         return Move(shift @ rotated @ sheared, width, height, self.fill)
 
 
@@ -102,7 +102,7 @@ class Perspective(Geometry):
     amount: float = param(0.1, 0, 0.3, "The most that a corner moves inwards, as a share of each side.")
     fill: Fill = param("edge", doc=FILL_DOC)
 
-    def move(self, picture: Draft, rng: Rng) -> Move:
+    def move(self, picture: LazySample, rng: Rng) -> Move:
         frame = corners(picture.width, picture.height)
         inwards = (frame[2] - 2 * frame) * rng.random((4, 2), np.float32) * self.amount
         matrix = np.asarray(cv2.getPerspectiveTransform(frame, frame + inwards), np.float64)

@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.aug.fusion.lazy_sample import LazySample
 from lenscast.aug.fusion.warp import Pixels, size_of
 from lenscast.aug.op import MixingOp, Rng, between, param
 from lenscast.aug.ops.degradation import random_rectangle
-from lenscast.labels.geometry import Size, areas, move_objects, place
+from lenscast.labels.geometry import Size, areas, move_objects, scale_translate
 from lenscast.labels.sample import IGNORE, Sample
 
 DrawSample = Callable[[], Sample]
@@ -32,10 +32,10 @@ class Mosaic(Mixing):
 
     jitter: float = param(0.2, 0, 0.4, "How far the tiles' meeting point strays from the centre, as a share of a side.")
 
-    def run(self, lazy: Draft, rng: Rng) -> None:
+    def run(self, lazy: LazySample, rng: Rng) -> None:
         """Take the other samples lazily, so that each is warped only once, straight into its tile."""
         sample = lazy.materialize()
-        draw_partner = lazy.draw_partner or (lambda: Draft(sample))  # alone, a sample is tiled with itself
+        draw_partner = lazy.draw_partner or (lambda: LazySample(sample))  # alone, a sample is tiled with itself
         width, height = size_of(sample.image)
         x, y = (round(side * (0.5 + self.jitter * between(rng, -1, 1))) for side in (width, height))
         cells = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
@@ -46,7 +46,7 @@ class Mosaic(Mixing):
             if right == left or bottom == top:
                 continue
             tile = _crop_to_tile(
-                draw_partner() if tiles else Draft(sample), (width, height), right - left, bottom - top, rng
+                draw_partner() if tiles else LazySample(sample), (width, height), right - left, bottom - top, rng
             )
             image[top:bottom, left:right] = tile.image
             if mask is not None and tile.mask is not None:
@@ -143,12 +143,12 @@ def _translate(sample: Sample, x: int, y: int, width: int, height: int) -> Sampl
     return move_objects(sample, lambda points: points + np.array((x, y), np.float32), width, height)
 
 
-def _crop_to_tile(lazy: Draft, shape: Size, width: int, height: int, rng: Rng) -> Sample:
+def _crop_to_tile(lazy: LazySample, shape: Size, width: int, height: int, rng: Rng) -> Sample:
     """Scale a sample with the aspect ratio of `shape` to just cover a tile, and crop the overhang at random."""
     scale = max(width / shape[0], height / shape[1])
     across, down = scale * shape[0], scale * shape[1]
     x, y = (width - across) * rng.random(), (height - down) * rng.random()
-    lazy.move(place(x, y, across / lazy.width, down / lazy.height), width, height)
+    lazy.move(scale_translate(x, y, across / lazy.width, down / lazy.height), width, height)
     return lazy.materialize((width, height))
 
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
-from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.aug.fusion.lazy_sample import LazySample
 from lenscast.aug.op import ColourOp, GeometricOp, Move, Op, Rng, param
 from lenscast.aug.ops.colour import enhance_matrix
 from lenscast.aug.ops.degradation import Sharpen
 from lenscast.aug.ops.light import AutoContrast, Equalize, Posterize, Solarize
-from lenscast.labels.geometry import Matrix, about, place, turn
+from lenscast.labels.geometry import Matrix, linear_about, rotation_matrix, scale_translate
 
 
 class MagnitudeRanges(NamedTuple):
@@ -29,11 +29,11 @@ class FixedAffine(GeometricOp):
     right: float = 0
     down: float = 0
 
-    def move(self, picture: Draft, rng: Rng) -> Move:
+    def move(self, picture: LazySample, rng: Rng) -> Move:
         width, height = picture.width, picture.height
-        shear = about(width / 2, height / 2, 1, self.shear_x, self.shear_y, 1)
-        shift = place(self.right * width, self.down * height)
-        return Move(shift @ turn(width / 2, height / 2, self.degrees) @ shear, width, height)
+        shear = linear_about(width / 2, height / 2, 1, self.shear_x, self.shear_y, 1)
+        shift = scale_translate(self.right * width, self.down * height)
+        return Move(shift @ rotation_matrix(width / 2, height / 2, self.degrees) @ shear, width, height)
 
 
 class FixedColour(ColourOp):
@@ -41,7 +41,7 @@ class FixedColour(ColourOp):
     contrast: float = 1
     saturation: float = 1
 
-    def colours(self, picture: Draft, rng: Rng) -> Matrix:
+    def colours(self, picture: LazySample, rng: Rng) -> Matrix:
         return enhance_matrix(picture, self.brightness, self.contrast, self.saturation)
 
 

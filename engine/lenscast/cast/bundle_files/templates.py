@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from lenscast.core.requirements import pip_install, release
+from lenscast.core.environment import installed_version, pip_install
 from lenscast.runtime.metrics import review
 from lenscast_resources import FOLDER
 
@@ -41,5 +41,5 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters["literal"] = literal
-    environment.globals.update(pip_install=pip_install, release=release)
+    environment.globals.update(pip_install=pip_install, release=installed_version)
     return environment

@@ -8,9 +8,9 @@ from lenscast.config.schema import Cast
 from lenscast.core.registry import Registry
 from lenscast.runtime.backends.availability import (
     tensorrt_to_install,
-    without_coreml,
-    without_tensorrt,
-    without_torchscript,
+    why_no_coreml,
+    why_no_tensorrt,
+    why_no_torchscript,
 )
 from lenscast.runtime.signature import Signature
 
@@ -58,8 +58,8 @@ for _target in (
         lacks={"fp16": _FOR_THE_CPU},
         source="torchscript",
         place="shared",
-        unavailable=without_torchscript,
-        objection=_scripted_int8,
+        unavailable=why_no_torchscript,
+        model_refusal=_scripted_int8,
     ),
     Target(
         "tensorrt",
@@ -68,7 +68,7 @@ for _target in (
         "model.onnx",
         "lenscast.cast.targets.onnx:convert_for_tensorrt",
         place="shared",
-        absent=without_tensorrt,
+        absent=why_no_tensorrt,
         runtime_missing=tensorrt_to_install,
         stand_in="onnx",
         tested=False,
@@ -116,7 +116,7 @@ for _target in (
         lacks={"int8": "Its INT8 can be calibrated only on a Mac; start there from the fp32 bundle."},
         needs={"coremltools": "coremltools"},
         source="program",
-        absent=without_coreml,
+        absent=why_no_coreml,
         unavailable=_on_windows,
         tested=False,
     ),
@@ -124,6 +124,6 @@ for _target in (
     TARGETS.add(_target.name, _target)
 
 
-def switched_on(config: Config) -> list[str]:
+def enabled_targets(config: Config) -> list[str]:
     """The targets that a run exports to as it ends."""
     return [name for name in TARGETS if getattr(config.cast, name, False)]

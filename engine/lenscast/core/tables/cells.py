@@ -22,7 +22,7 @@ _GROUPING = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". 
 _FORMULA = re.compile(r"['\s]*[=+\-@]")
 
 
-def readings(text: str) -> dict[str, float]:
+def parse_number(text: str) -> dict[str, float]:
     """Parse a number with each decimal mark that fits. Words give no result, and 1,234 gives two different ones."""
     if len(text) > 400:
         return {}
@@ -40,10 +40,10 @@ def readings(text: str) -> dict[str, float]:
     }
 
 
-def guarded(text: str) -> str:
+def escape_formula(text: str) -> str:
     """Prefix text with an apostrophe if a spreadsheet would otherwise run it as a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def unguarded(text: str) -> str:
+def unescape_formula(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

@@ -34,7 +34,7 @@ _NAMED = [
 
 
 @lru_cache(4096)
-def moments(text: str) -> dict[str, datetime]:
+def parse_dates(text: str) -> dict[str, datetime]:
     """Parse a date in each order of day, month and year that fits. A time with a zone becomes UTC."""
     if len(text) > 64:
         return {}
@@ -78,15 +78,15 @@ def _fields(text: str) -> dict[str, tuple[str, str, str]]:
 def are_dates(cells: Iterable[str]) -> bool:
     """Whether a column holds dates or times, but for blanks and a few typing errors."""
     filled = [cell for cell in cells if cell.lower() not in MISSING]
-    return 5 * sum(bool(moments(cell)) for cell in filled) > 4 * len(filled)
+    return 5 * sum(bool(parse_dates(cell)) for cell in filled) > 4 * len(filled)
 
 
-def order_of(cells: Collection[str], usual: str | None = None) -> str | None:
+def infer_date_order(cells: Collection[str], usual: str | None = None) -> str | None:
     """Infer the order of a column's dates. Return None if it makes no difference to any of them.
 
     `usual` is taken if they all can be read in it. A ValueError says why the order cannot be told.
     """
-    unsure = {cell: found for cell in cells if (found := moments(cell)) and not _is_plain(found)}
+    unsure = {cell: found for cell in cells if (found := parse_dates(cell)) and not _is_plain(found)}
     if not unsure:
         return None
     orders = [order for order in ORDERS if all(order in found for found in unsure.values())]
@@ -110,9 +110,9 @@ def _is_plain(found: dict[str, datetime]) -> bool:
     return "dmy" in found and found["dmy"] == found.get("mdy") == found.get("ymd", found["dmy"])
 
 
-def moment_of(text: str, usual: str | None = None) -> datetime:
+def parse_date(text: str, usual: str | None = None) -> datetime:
     """Parse one date. A ValueError says why it is invalid or ambiguous."""
-    found = moments(text)
+    found = parse_dates(text)
     if not found:
         raise ValueError(f"'{text:.40}' is not a date or a time")
-    return found[usual if usual in found else order_of([text]) or "dmy"]
+    return found[usual if usual in found else infer_date_order([text]) or "dmy"]

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from lenscast.core.errors import LenscastError
 from lenscast.core.images import SUFFIX
 from lenscast.core.parallel import iterating
-from lenscast.core.tables.cells import MISSING, readings, unguarded
-from lenscast.core.tables.dates import moments
+from lenscast.core.tables.cells import MISSING, parse_number, unescape_formula
+from lenscast.core.tables.dates import parse_dates
 from lenscast.core.tables.workbook import NumberedRow, TableSheet
 from lenscast.core.text_files import MAX_LINE, read_lines
 
@@ -39,7 +39,7 @@ def split_rows(sheet: TableSheet, delimiter: str) -> Generator[NumberedRow, None
     with iterating(read_lines(path)) as lines:
         try:
             for number, row in enumerate(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), 1):
-                cells = [unguarded(cell.strip()) if "'" in cell else cell.strip() for cell in row]
+                cells = [unescape_formula(cell.strip()) if "'" in cell else cell.strip() for cell in row]
                 if any(cells):
                     yield number, cells
         except csv.Error as error:
@@ -79,7 +79,7 @@ def find_layout(sheet: TableSheet, delimiter: str | None = None, header: bool | 
 def is_total(cells: list[str]) -> bool:
     """Whether a table's last row sums up the others."""
     first, *rest = filter(None, cells)
-    return first.lower().rstrip(":") in _TOTALS and bool(rest) and all(map(readings, rest))
+    return first.lower().rstrip(":") in _TOTALS and bool(rest) and all(map(parse_number, rest))
 
 
 def _has_units(table: list[list[str]]) -> bool:
@@ -127,7 +127,9 @@ def _find_first_row(rows: list[NumberedRow], header: bool | None) -> tuple[int, 
 
 
 def _is_data(cell: str) -> bool:
-    return len(cell) < _MAX_PATH_LENGTH and bool(readings(cell) or moments(cell) or _DATE_OR_FILE.fullmatch(cell))
+    return len(cell) < _MAX_PATH_LENGTH and bool(
+        parse_number(cell) or parse_dates(cell) or _DATE_OR_FILE.fullmatch(cell)
+    )
 
 
 def _columns(table: list[list[str]]) -> list[tuple[str, list[str]]]:

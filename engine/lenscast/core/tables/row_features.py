@@ -10,8 +10,8 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
-from .cells import MISSING, readings
-from .dates import EPOCH, moment_of
+from .cells import MISSING, parse_number
+from .dates import EPOCH, parse_date
 
 DATE_ADVICE = "Write dates as 2024-12-31."
 
@@ -28,7 +28,7 @@ def features_of(row: Mapping[str, Any], spec: Mapping[str, Any]) -> list[float]:
     for name, column in dates.items():
         try:
             text = str(cells[name]).strip()
-            parts = {} if text.lower() in _BLANKS else parts_of(moment_of(text, column["order"]))
+            parts = {} if text.lower() in _BLANKS else parts_of(parse_date(text, column["order"]))
         except ValueError as error:
             raise ValueError(f"In the column '{name}', {error}. {DATE_ADVICE}") from None
         features += [_standardised(name, parts.get(part), scale) for part, scale in column["parts"].items()]
@@ -73,7 +73,7 @@ def matching_category(value: object, known: Sequence[str]) -> str | None:
 def meaning_of(category: str) -> float | str:
     """The number that it spells, with true and yes as 1; or else itself."""
     text = category.strip()
-    values = set(readings(text).values()) if sum(map(str.isdigit, text)) <= 15 else set()  # more would be rounded
+    values = set(parse_number(text).values()) if sum(map(str.isdigit, text)) <= 15 else set()  # more would be rounded
     return values.pop() if len(values) == 1 else _ANSWERS.get(text, text)
 
 
@@ -95,7 +95,7 @@ def _number(value: Any) -> float:
     text = str(value).strip().lower()
     if text in _BLANKS or text in _TRUTH:
         return _TRUTH.get(text, math.nan)
-    found = readings(text)
+    found = parse_number(text)
     if "." in text and "." in found:
         return found["."]
     (number,) = set(found.values())  # 1,234 could be either of two

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from lenscast.core.errors import LenscastError
 from lenscast.core.parallel import iterating
-from lenscast.core.tables.cells import MISSING, readings
+from lenscast.core.tables.cells import MISSING, parse_number
 from lenscast.core.tables.layout import find_layout, is_total, split_rows
 from lenscast.core.tables.workbook import NumberedRow, NumericCell, TableSheet
 
@@ -78,7 +78,7 @@ class Shard:
                 pass
         if text.lower() in MISSING:
             return None
-        values = {mark: value for mark, value in readings(text).items() if self.decimal in (None, mark)}
+        values = {mark: value for mark, value in parse_number(text).items() if self.decimal in (None, mark)}
         if not values or not all(map(math.isfinite, values.values())):
             raise ValueError(f"'{text}' is not a number. Correct the cell, or read the column as text.")
         if len(set(values.values())) == 1:
@@ -103,7 +103,7 @@ class Shard:
                 for found, cell in zip(marks.values(), cells, strict=True):
                     if (
                         not (found or cell.isdigit() or isinstance(cell, NumericCell))
-                        and len(values := readings(cell)) == 1
+                        and len(values := parse_number(cell)) == 1
                     ):
                         found.update(values)
         return marks

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from lenscast.core.errors import LenscastError, suggestion
 from lenscast.core.parallel import iterating
-from lenscast.core.tables.cells import MISSING, Cell, readings
+from lenscast.core.tables.cells import MISSING, Cell, parse_number
 from lenscast.core.tables.shard import Shard
 from lenscast.core.tables.workbook import WORKBOOK_SUFFIXES, TableSheet, sheets_in
 
 Source = str | PathLike[str] | TableSheet
 
-TABLES = (".csv", ".tsv", *WORKBOOK_SUFFIXES)
+TABLE_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES)
 
 _INTEGER = re.compile(r"[+-]?\d{1,18}")  # fits 64 bits
 _CODE = re.compile(r"0\d+|\d{19,}")  # a number would lose its zeros or its last digits
@@ -204,7 +204,7 @@ class _CellTypeCounts:
             self.codes += 1
         elif _INTEGER.fullmatch(cell):
             self.whole += 1
-        elif cell.replace(".", "", 1).removeprefix("-").isdecimal() or readings(cell):
+        elif cell.replace(".", "", 1).removeprefix("-").isdecimal() or parse_number(cell):
             self.fractional += 1
         elif cell.lower() not in MISSING:
             self.words += 1

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lenscast.core.errors import LenscastError
-from lenscast.core.tables.cells import unguarded
+from lenscast.core.tables.cells import unescape_formula
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
@@ -106,7 +106,7 @@ def _rows(sheet: "CalamineSheet", merges: bool) -> list[NumberedRow]:
 def _text(cell: object) -> str:
     match cell:
         case str():
-            return unguarded(cell.strip())
+            return unescape_formula(cell.strip())
         case bool():
             return str(cell).upper()
         case int() | float():

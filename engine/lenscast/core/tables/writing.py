@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from lenscast.core import storage
-from lenscast.core.tables.cells import Cell, guarded
+from lenscast.core.tables.cells import Cell, escape_formula
 
 
 def write_csv(path: str | PathLike[str], columns: Iterable[str], rows: Iterable[Iterable[Cell]]) -> None:
@@ -16,4 +16,4 @@ def write_csv(path: str | PathLike[str], columns: Iterable[str], rows: Iterable[
     with storage.atomic_file(Path(path)) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         for row in itertools.chain([columns], rows):
-            writer.writerow([guarded(cell) if isinstance(cell, str) else cell for cell in row])
+            writer.writerow([escape_formula(cell) if isinstance(cell, str) else cell for cell in row])

@@ -8,9 +8,9 @@ from lenscast.core.registry import Registry
 from lenscast.labels.task_spec import LabelKind
 
 if TYPE_CHECKING:
-    from lenscast.core.file_tree import Tree
+    from lenscast.core.file_tree import FileTree
     from lenscast.datasets.formats.write_job import WriteJob
-    from lenscast.datasets.parsing.reading import Choices, Reading
+    from lenscast.datasets.parsing.reading import FormatCandidate, ReadOptions
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Format:
     reader: str
     writer: str | None = None
 
-    def detect(self, tree: "Tree", choices: "Choices") -> list["Reading"]:
+    def detect(self, tree: "FileTree", choices: "ReadOptions") -> list["FormatCandidate"]:
         """Return each way in which this format could read the source."""
         candidates = list(resolve_name(self.reader)(tree, choices))
         tree.used.clear()  # a file that was only inspected has not been used

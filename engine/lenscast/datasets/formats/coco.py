@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from lenscast.core import images
-from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import is_background, name_of, natural, normalise_class_name, suffix_of
+from lenscast.core.file_tree import FileTree
+from lenscast.core.filenames import name_of, natural_key, suffix_of
 from lenscast.datasets.formats.icdar import ILLEGIBLE
 from lenscast.datasets.formats.write_job import UNLABELLED_SPLIT, WriteJob, compact_number
 from lenscast.datasets.parsing.coordinates import Size, bounding_box, record_with_shapes, rotate_box, task_classes
@@ -27,8 +27,9 @@ from lenscast.datasets.parsing.documents import (
 )
 from lenscast.datasets.parsing.keypoints import KeypointSchema, visibility
 from lenscast.datasets.parsing.merging import FileEntries, count_images, merge_entries, resolve_entries
-from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
+from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, coverage
 from lenscast.labels import masks, rle
+from lenscast.labels.class_names import is_background, normalise_class_name
 from lenscast.labels.records import Record, Shape
 from lenscast.labels.sample import IGNORE
 from lenscast.labels.task_spec import LabelKind, first_task_with
@@ -70,7 +71,7 @@ class CocoFile:
 ImageAnnotations = tuple[CocoFile, Size | None, list[dict[str, Any]]]  # of one image
 
 
-def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
     found = [document for document in tree.once(coco_files) if document.kind in _KINDS]
     if not found:
         return
@@ -87,10 +88,10 @@ def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     weight = 0.95 * coverage(tree, count_images(parts))
     for index, task in enumerate(tasks):
         read = partial(_read, tree, found, parts, task)
-        yield Reading("coco", task, read, weight * (0.9 if index else 1), fallback=first.kind == "images")
+        yield FormatCandidate("coco", task, read, weight * (0.9 if index else 1), fallback=first.kind == "images")
 
 
-def coco_files(tree: Tree) -> list[CocoFile]:
+def coco_files(tree: FileTree) -> list[CocoFile]:
     """Parse the source's COCO files. Call it through `tree.once`."""
     found = []
     for file in tree.matching(lambda path: suffix_of(path) == ".json" and _COCO_KEYS.search(tree.head(path))):
@@ -100,7 +101,9 @@ def coco_files(tree: Tree) -> list[CocoFile]:
             continue
         try:
             content["annotations"] = content.get("annotations") or []
-            content["categories"] = sorted(content.get("categories") or [], key=lambda item: natural(_id(item["id"])))
+            content["categories"] = sorted(
+                content.get("categories") or [], key=lambda item: natural_key(_id(item["id"]))
+            )
             classes = {_id(item["id"]): parse_class_name(item["name"]) for item in content["categories"]}
             found.append(CocoFile(file, _kind(file, content), content, classes))
         except MALFORMED:
@@ -125,7 +128,7 @@ def _kind(file: str, content: dict[str, Any]) -> str:
     return by_name or ("keypoints" if all("keypoints" in item for item in content["annotations"]) else "instances")
 
 
-def _entries(tree: Tree, document: CocoFile) -> FileEntries[ImageAnnotations]:
+def _entries(tree: FileTree, document: CocoFile) -> FileEntries[ImageAnnotations]:
     try:
         by_image = defaultdict(list)
         for item in document.content["annotations"]:
@@ -148,7 +151,7 @@ def _size(entry: dict[str, Any]) -> Size | None:
 
 
 def _read(
-    tree: Tree, found: list[CocoFile], parts: list[FileEntries[ImageAnnotations]], task: str, notes: Notes
+    tree: FileTree, found: list[CocoFile], parts: list[FileEntries[ImageAnnotations]], task: str, notes: ReadNotes
 ) -> Iterator[Record]:
     notes.classes = task_classes(task, [])
     keypoints, used, described = KeypointSchema(), set(), set()
@@ -250,7 +253,7 @@ def _contains_centre(box: list[float], other: list[float]) -> bool:
     return box[0] <= (other[0] + other[2]) / 2 <= box[2] and box[1] <= (other[1] + other[3]) / 2 <= box[3]
 
 
-def _add_categories(document: CocoFile, task: str, used: set[str], notes: Notes) -> None:
+def _add_categories(document: CocoFile, task: str, used: set[str], notes: ReadNotes) -> None:
     """Add a file's categories to the classes. An unused supercategory or background is left out."""
     above = {
         _id(category["id"]): parse_class_name(name)
@@ -271,7 +274,7 @@ def _add_categories(document: CocoFile, task: str, used: set[str], notes: Notes)
         notes.details.setdefault("supercategories", {})[classes[each]] = above[each]
 
 
-def _add_keypoints(document: CocoFile, keypoints: KeypointSchema, notes: Notes) -> None:
+def _add_keypoints(document: CocoFile, keypoints: KeypointSchema, notes: ReadNotes) -> None:
     for category in document.content["categories"]:
         try:
             if names := [parse_class_name(name) for name in category.get("keypoints") or ()]:
@@ -301,7 +304,12 @@ def _text(item: dict[str, Any]) -> str | None:
 
 
 def _shapes(
-    tree: Tree, document: CocoFile, image: str, items: list[dict[str, Any]], keypoints: KeypointSchema, notes: Notes
+    tree: FileTree,
+    document: CocoFile,
+    image: str,
+    items: list[dict[str, Any]],
+    keypoints: KeypointSchema,
+    notes: ReadNotes,
 ) -> Iterator[tuple[str, Shape]]:
     """Yield each annotation's id and object."""
     for item in items:
@@ -327,7 +335,7 @@ def _shape(item: dict[str, Any], document: CocoFile, keypoints: KeypointSchema) 
     if isinstance(segmentation, dict) and segmentation.get("counts"):
         height, width = map(int, segmentation["size"])
         counts = segmentation["counts"]
-        shape.rle = rle.expand(counts) if isinstance(counts, str) else list(map(int, counts))
+        shape.rle = rle.decompress(counts) if isinstance(counts, str) else list(map(int, counts))
         if min(*shape.rle, width, height) < 0 or not sum(shape.rle) == width * height <= images.MAX_PIXELS:
             raise ValueError("the runs do not fill the mask")
     elif segmentation and isinstance(segmentation, list):
@@ -416,7 +424,7 @@ def _mask_objects(job: WriteJob, record: Record) -> Iterator[Shape]:
         if index == IGNORE:
             yield Shape(job.classes[0], rle.bounds(inside), rle=rle.encode(inside), ignore=True)
         elif index:
-            yield from masks.objects_in(inside, job.classes[index])
+            yield from masks.component_shapes(inside, job.classes[index])
 
 
 def _annotation(shape: Shape, record: Record, outlined: bool) -> dict[str, Any]:
@@ -427,9 +435,9 @@ def _annotation(shape: Shape, record: Record, outlined: bool) -> dict[str, Any]:
         entry |= {"segmentation": {"counts": shape.rle, "size": [record.height, record.width]}}
         entry["area"] = sum(shape.rle[1::2])
     else:
-        outlines = shape.polygons or ([masks.corners(shape.box)] if outlined else [])
+        outlines = shape.polygons or ([masks.box_polygon(shape.box)] if outlined else [])
         entry["segmentation"] = [list(map(compact_number, outline)) for outline in outlines]
-        entry["area"] = compact_number(sum(map(_polygon_area, outlines or [masks.corners(shape.box)])))
+        entry["area"] = compact_number(sum(map(_polygon_area, outlines or [masks.box_polygon(shape.box)])))
     entry["iscrowd"] = int(shape.ignore)
     if shape.points:
         entry["keypoints"] = [compact_number(value) for point in shape.points for value in point]

@@ -3,29 +3,30 @@
 from collections.abc import Iterator
 from functools import partial
 
-from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import IMAGE_FOLDERS, exact_split, folder_of, natural, safe_name, split_of
+from lenscast.core.file_tree import FileTree
+from lenscast.core.filenames import folder_of, natural_key, safe_name
 from lenscast.datasets.formats.write_job import WriteJob
 from lenscast.datasets.parsing.class_lists import class_list
+from lenscast.datasets.parsing.folder_names import IMAGE_FOLDERS, exact_split, split_of
 from lenscast.datasets.parsing.list_files import listed_splits
-from lenscast.datasets.parsing.reading import Choices, Notes, Reading
+from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions
 from lenscast.labels.records import Record
 
 FolderTree = dict[str, "FolderTree"]  # the folders under a folder, as far as they lead to images
 FolderLabels = dict[str, tuple[str | None, str | None]]  # a folder's class and split
 
 
-def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
     found = folder_labels(tree.images)
     for folder in found:  # a class that a list names is a class, even if it is called 'test'
         above, _, name = folder.partition("/")
         if name and exact_split(above) and found[folder][0] != name and name in tree.once(_listed_classes):
             found[folder] = name, exact_split(above)
     if any(label for label, _ in found.values()):
-        yield Reading("folders", "classify", partial(_read, tree, found), 0.3, fallback=True)
+        yield FormatCandidate("folders", "classify", partial(_read, tree, found), 0.3, fallback=True)
 
 
-def has_classes(tree: Tree) -> bool:
+def has_classes(tree: FileTree) -> bool:
     return len({label for label, _ in folder_labels(tree.images).values() if label}) > 1
 
 
@@ -64,14 +65,14 @@ def _within_class(
         yield from _within_class(below, f"{path}{name}/", label, split or exact_split(name))
 
 
-def _listed_classes(tree: Tree) -> dict[str, str]:
+def _listed_classes(tree: FileTree) -> dict[str, str]:
     """Return the classes of the source's class list, keyed by their folder names."""
     return {safe_name(name): name for name in class_list(tree).names.values()}
 
 
-def _read(tree: Tree, found: FolderLabels, notes: Notes) -> Iterator[Record]:
+def _read(tree: FileTree, found: FolderLabels, notes: ReadNotes) -> Iterator[Record]:
     listed = _listed_classes(tree)
-    labels = sorted({label for label, _ in found.values() if label}, key=natural)
+    labels = sorted({label for label, _ in found.values() if label}, key=natural_key)
     if not listed.keys() >= set(labels):
         tree.used.discard(class_list(tree).file)  # it does not describe these folders
         listed = {label: notes.spelled(label) or label for label in labels}

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from lenscast.core.file_tree import Tree
+from lenscast.core.file_tree import FileTree
 from lenscast.core.filenames import stem_of
 from lenscast.datasets.parsing.coordinates import bounding_box, record_with_shapes
 from lenscast.datasets.parsing.documents import LabelFileError, numbered_lines
 from lenscast.datasets.parsing.list_files import detect_lists, list_files
 from lenscast.datasets.parsing.pairing import empty_label_files, label_files, pair_files, paired_records
-from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
-from lenscast.labels.masks import corners
+from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, coverage
+from lenscast.labels.masks import box_polygon
 from lenscast.labels.records import Record, Shape
 
 TEXT_CLASS = "text"  # the one class
@@ -28,12 +28,16 @@ _SCRIPT = re.compile(r"(?:Arabic|Bangla|Chinese|Hindi|Japanese|Korean|Latin|Mixe
 _BOX = re.compile(r'((?:-?\d{1,9}(?: *([,;\t]) *| +)){3}-?\d{1,9})(?: *[,;\t ] *(".*"|[^\d\s.].*))')
 
 
-def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
     scenes = label_files(tree, ".txt", _is_scene_labels)
-    files = scenes or empty_label_files(tree, [file for file in tree.ending(".txt") if _GT.search(stem_of(file))])
+    files = scenes or empty_label_files(
+        tree, [file for file in tree.with_suffixes(".txt") if _GT.search(stem_of(file))]
+    )
     pairs = pair_files(tree, {file: _GT.sub("", stem_of(file)) for file in files})
     if scenes or pairs:
-        yield Reading("icdar", "text-detect", partial(_read, tree, files, pairs), 0.8 * coverage(tree, len(pairs)))
+        yield FormatCandidate(
+            "icdar", "text-detect", partial(_read, tree, files, pairs), 0.8 * coverage(tree, len(pairs))
+        )
     word_lists = [file for file in tree.once(list_files) if file.quoted or (choices.format and not scenes)]
     yield from detect_lists("icdar", tree, choices, word_lists, "text")
 
@@ -41,7 +45,7 @@ def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
 def text_shape(outline: list[float], text: str) -> Shape:
     """Make a text line from a polygon, or from two opposite corners."""
     if len(outline) == 4:
-        outline = corners(bounding_box(outline))
+        outline = box_polygon(bounding_box(outline))
     if len(outline) < 6:
         raise ValueError("a polygon needs three points")
     unreadable = text == ILLEGIBLE
@@ -55,7 +59,7 @@ def _is_scene_labels(head: str) -> bool:
     return 2 * sum(bool(_QUAD.fullmatch(line) or _BOX.fullmatch(line)) for line in lines) >= max(len(lines), 1)
 
 
-def _read(tree: Tree, files: list[str], pairs: dict[str, str], notes: Notes) -> Iterator[Record]:
+def _read(tree: FileTree, files: list[str], pairs: dict[str, str], notes: ReadNotes) -> Iterator[Record]:
     def parse(file: str, image: str) -> Record | None:
         lines = []
         for number, line in numbered_lines(file):

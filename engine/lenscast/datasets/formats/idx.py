@@ -13,16 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.core import limits
-from lenscast.core.file_tree import Tree
+from lenscast.core.file_tree import FileTree
 from lenscast.datasets.parsing.arrays import StoredArray, detect_arrays
 from lenscast.datasets.parsing.documents import LabelFileError
-from lenscast.datasets.parsing.reading import Choices, Reading
+from lenscast.datasets.parsing.reading import FormatCandidate, ReadOptions
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _GZIP_ERRORS = (OSError, EOFError, zlib.error)
 
 
-def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
     files = tree.matching(partial(_array, tree))
     if tree.only and files:
         files = tree.files_in("")
@@ -39,7 +39,7 @@ def _open(path: str) -> Any:
     return gzip.open(path) if packed else Path(path).open("rb")
 
 
-def _array(tree: Tree, file: str) -> StoredArray | None:
+def _array(tree: FileTree, file: str) -> StoredArray | None:
     path = tree.absolute(file)
     try:
         with _open(path) as stream:

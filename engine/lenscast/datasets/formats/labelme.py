@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from lenscast.core import images
-from lenscast.core.file_tree import Tree, probes
-from lenscast.core.filenames import is_background, name_of, stem_of
+from lenscast.core.file_tree import FileTree, evenly_spaced
+from lenscast.core.filenames import name_of, stem_of
 from lenscast.datasets.formats.icdar import ILLEGIBLE, TEXT_CLASS
 from lenscast.datasets.parsing.class_lists import JOINED_WARNING, join_classes, listed_classes
 from lenscast.datasets.parsing.coordinates import Size, bounding_box, record_with_shapes, rotate_box, task_classes
@@ -21,9 +21,10 @@ from lenscast.datasets.parsing.documents import MALFORMED, LabelFileError, parse
 from lenscast.datasets.parsing.keypoints import KeypointSchema
 from lenscast.datasets.parsing.list_files import listed_splits
 from lenscast.datasets.parsing.pairing import label_files, pair_by_name, paired_records
-from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
+from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, coverage
 from lenscast.datasets.parsing.unpacking import Unpacker
 from lenscast.labels import masks, rle
+from lenscast.labels.class_names import is_background
 from lenscast.labels.records import Record, Shape
 
 _LABELME_KEYS = re.compile(r'"shapes"\s*:\s*\[|"image(Path|Data)"\s*:')
@@ -32,13 +33,13 @@ _POINT_TYPES = ("point", "points")
 _POLYGON_TYPES = ("polygon", "circle", "rotation", "oriented_rectangle")
 
 
-def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
     if not (files := label_files(tree, ".json", _LABELME_KEYS.search)):
         return
     pairs = pair_by_name(tree, files, partial(_field, tree, "imagePath"))
     kinds: Counter[str] = Counter()
     posed = described = False
-    for file in probes(files, 20):
+    for file in evenly_spaced(files, 20):
         with suppress(LabelFileError, *MALFORMED):
             content = read_json(tree.absolute(file))
             kinds.update(map(_shape_type, content["shapes"]))
@@ -56,7 +57,7 @@ def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     unlikely = {"segment": not outlines, "text-detect": not described}
     for index, task in enumerate([*tasks, "text-detect"]):
         read = partial(_read, tree, files, pairs, task)
-        yield Reading("labelme", task, read, weight * (0.9 if index else 1), fallback=unlikely.get(task, False))
+        yield FormatCandidate("labelme", task, read, weight * (0.9 if index else 1), fallback=unlikely.get(task, False))
 
 
 def _shape_type(item: dict[str, Any]) -> str:
@@ -67,13 +68,13 @@ def _description(item: dict[str, Any]) -> str | None:
     return next((text for key in ("description", "transcription", "text") if (text := item.get(key))), None)
 
 
-def _field(tree: Tree, name: str, file: str) -> str | None:
+def _field(tree: FileTree, name: str, file: str) -> str | None:
     with suppress(LabelFileError, *MALFORMED):
         return value if isinstance(value := read_json(tree.peek(file))[name], str) else None
     return None
 
 
-def _read(tree: Tree, files: list[str], pairs: dict[str, str], task: str, notes: Notes) -> Iterator[Record]:
+def _read(tree: FileTree, files: list[str], pairs: dict[str, str], task: str, notes: ReadNotes) -> Iterator[Record]:
     def parse(file: str, image: str) -> Record | None:
         content = read_json(file)
         try:
@@ -118,7 +119,9 @@ def _read(tree: Tree, files: list[str], pairs: dict[str, str], task: str, notes:
     )
 
 
-def _unpack_embedded_images(tree: Tree, files: list[str], pairs: dict[str, str], notes: Notes) -> dict[str, str]:
+def _unpack_embedded_images(
+    tree: FileTree, files: list[str], pairs: dict[str, str], notes: ReadNotes
+) -> dict[str, str]:
     """Unpack the images that are embedded in JSON files, which often come without image files."""
     used, found, unpacker = set(pairs.values()), {}, None
     for file in files:
@@ -132,7 +135,12 @@ def _unpack_embedded_images(tree: Tree, files: list[str], pairs: dict[str, str],
 
 
 def _shapes(
-    items: list[dict[str, Any]], size: Size, task: str, keypoints: Callable[[], KeypointSchema], file: str, notes: Notes
+    items: list[dict[str, Any]],
+    size: Size,
+    task: str,
+    keypoints: Callable[[], KeypointSchema],
+    file: str,
+    notes: ReadNotes,
 ) -> list[Shape]:
     shapes: list[Shape] = []
     groups: dict[tuple[str, Any], Shape] = {}  # polygons of one label and group are pieces of one object
@@ -198,7 +206,7 @@ def _make_text(shape: Shape) -> None:
         shape.text = shape.label
     shape.ignore |= shape.label == _IGNORE or shape.text == ILLEGIBLE
     shape.label, shape.text = TEXT_CLASS, None if shape.text == ILLEGIBLE else shape.text
-    shape.polygons = shape.polygons or [masks.corners(shape.box)]
+    shape.polygons = shape.polygons or [masks.box_polygon(shape.box)]
 
 
 def _keypoints_by_object(items: list[dict[str, Any]]) -> dict[int, list[tuple[str, list[float]]]]:

@@ -4,17 +4,18 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 
-from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import name_of, split_of
+from lenscast.core.file_tree import FileTree
+from lenscast.core.filenames import name_of
 from lenscast.datasets.formats.icdar import ILLEGIBLE
 from lenscast.datasets.formats.write_job import UNLABELLED_SPLIT, OutputImage, WriteJob, compact_number
+from lenscast.datasets.parsing.folder_names import split_of
 from lenscast.datasets.parsing.list_files import detect_lists, list_files, list_kind, parse_list
-from lenscast.datasets.parsing.reading import Choices, Reading
+from lenscast.datasets.parsing.reading import FormatCandidate, ReadOptions
 from lenscast.labels import masks
 from lenscast.labels.task_spec import LabelKind
 
 
-def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
     files = tree.once(list_files)
     if choices.format and not files:  # the names have no suffixes, so nothing showed that these are lists
         files = [parse_list(tree, path) for path in tree.paths if tree.only or split_of(name_of(path))]
@@ -64,7 +65,7 @@ def _polygons_field(job: WriteJob, item: OutputImage) -> str:
         outlines = masks.polygons_of(shape, item.record.width, item.record.height)
         if len(outlines) != 1:  # a line has one polygon
             job.warn_of_loss("Lines in several pieces, written as the box around them", item.name)
-            outlines = [masks.corners(shape.box)]
+            outlines = [masks.box_polygon(shape.box)]
         outline = list(map(compact_number, outlines[0]))
         if shape.text in ("*", ILLEGIBLE) and not shape.ignore:
             job.warn_of_loss(f"Lines that read * or {ILLEGIBLE}, which PaddleOCR ignores", item.name)

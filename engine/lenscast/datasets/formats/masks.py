@@ -11,17 +11,18 @@ import numpy as np
 
 from lenscast.core import filenames, images
 from lenscast.core.errors import LenscastError
-from lenscast.core.file_tree import Tree, probes
-from lenscast.core.filenames import folder_of, split_of, stem_of, suffix_of
+from lenscast.core.file_tree import FileTree, evenly_spaced
+from lenscast.core.filenames import folder_of, stem_of, suffix_of
 from lenscast.datasets.formats.folders import folder_labels
+from lenscast.datasets.parsing.folder_names import IMAGE_FOLDERS, exact_split, is_label_folder, parallel_key, split_of
 from lenscast.datasets.parsing.list_files import listed_splits
 from lenscast.datasets.parsing.mask_layers import classify_layers, layered_records
 from lenscast.datasets.parsing.mask_legends import mask_records
 from lenscast.datasets.parsing.merging import NO_IMAGE
 from lenscast.datasets.parsing.pairing import files_by_image
-from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
+from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, coverage
 from lenscast.datasets.parsing.resolve_paths import ImageResolver
-from lenscast.labels.masks import resized
+from lenscast.labels.masks import resize_mask
 from lenscast.labels.records import Record
 
 _MASK_WORD = "mask|gt|seg|segmentation|labels?|anno?|annotation"
@@ -33,27 +34,29 @@ _WEIGHT_ABOVE_FOLDERS = 0.32  # a weight just above that of class folders, where
 _LOSSY_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp")
 
 
-def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
     found = tree.once(find_masks)
     if choices.format and not found:
         found = _pair_masks(tree, sure=True)
     if not found:
         if orphans := _unpaired_masks(tree):
-            yield Reading("masks", "segment", partial(_refuse, tree, orphans), _WEIGHT_ABOVE_FOLDERS, fallback=True)
+            yield FormatCandidate(
+                "masks", "segment", partial(_refuse, tree, orphans), _WEIGHT_ABOVE_FOLDERS, fallback=True
+            )
         return
     weight = 0.6 * coverage(tree, len(found.pairs) + sum(map(len, found.candidates.values())))
     if set(map(folder_of, found.wanted)).isdisjoint(map(folder_of, found.pairs)):
         weight = max(weight, _WEIGHT_ABOVE_FOLDERS)
     if choices.format or not found.in_voc:
-        yield Reading("masks", "segment", partial(found.read, choices), weight)
+        yield FormatCandidate("masks", "segment", partial(found.read, choices), weight)
     folders = folder_labels(list(found.pairs))
     labels = {folders[folder_of(image)][0] for image in found.pairs}
     if len(labels) > 1 and None not in labels:  # as class folders, the masks would pass for images
-        yield Reading("masks", "classify", found.read_classes, min(0.9 * weight, 0.31))
+        yield FormatCandidate("masks", "classify", found.read_classes, min(0.9 * weight, 0.31))
 
 
 class MaskPairs:
-    def __init__(self, tree: Tree, wanted: dict[str, str]) -> None:
+    def __init__(self, tree: FileTree, wanted: dict[str, str]) -> None:
         """`wanted` maps each presumed mask to the name of its image."""
         self.tree, self.wanted = tree, wanted
         self.among = ImageResolver(tree, without=wanted)
@@ -62,9 +65,9 @@ class MaskPairs:
             image: _in_split(image, own) for image, own in files_by_image(tree, usable, self.among).items()
         }
         self.pairs = {image: own[0] for image, own in self.candidates.items()}
-        self.in_voc = any("segmentationclass" in mask.lower() for mask in probes(list(self.pairs.values())))
+        self.in_voc = any("segmentationclass" in mask.lower() for mask in evenly_spaced(list(self.pairs.values())))
 
-    def read(self, choices: Choices, notes: Notes) -> Iterator[Record]:
+    def read(self, choices: ReadOptions, notes: ReadNotes) -> Iterator[Record]:
         layers = classify_layers(self.tree, self.candidates) if choices.masks in (None, "binary") else None
         first = {mask: own[0] for own in self.candidates.values() for mask in own}
         for mask in self.wanted:
@@ -82,7 +85,7 @@ class MaskPairs:
         entries = [(image, self.pairs.get(image), split) for image, split in splits.items()]
         return mask_records(self.tree, entries, choices.masks, notes)
 
-    def read_classes(self, notes: Notes) -> Iterator[Record]:
+    def read_classes(self, notes: ReadNotes) -> Iterator[Record]:
         photos = [image for image in self.tree.images if image not in self.wanted]
         found = folder_labels(photos)
         for image in photos:
@@ -90,15 +93,15 @@ class MaskPairs:
             yield Record(self.tree.absolute(image), label=label, split=split)
 
 
-def find_masks(tree: Tree) -> MaskPairs | None:
+def find_masks(tree: FileTree) -> MaskPairs | None:
     """Pair the source's images with their masks. Call it through `tree.once`."""
     return _pair_masks(tree, sure=False)
 
 
-def _pair_masks(tree: Tree, sure: bool) -> MaskPairs | None:
+def _pair_masks(tree: FileTree, sure: bool) -> MaskPairs | None:
     for rule in (_by_folder, _by_mask_word, _by_suffix, _by_content, _by_extra_word):
         if (wanted := rule(tree)) and (found := MaskPairs(tree, wanted)).pairs:
-            verdicts = [_is_mask_of(tree, image, mask) for image, mask in probes(list(found.pairs.items()), 8)]
+            verdicts = [_is_mask_of(tree, image, mask) for image, mask in evenly_spaced(list(found.pairs.items()), 8)]
             if sure or verdicts.count(True) > verdicts.count(False):
                 return found
     return None
@@ -110,23 +113,23 @@ def _in_split(image: str, masks: list[str]) -> list[str]:
     return [mask for mask in masks if not split or split_of(folder_of(mask)) in (None, split)] or masks
 
 
-def _unpaired_masks(tree: Tree) -> list[str]:
+def _unpaired_masks(tree: FileTree) -> list[str]:
     """Find files that are named like masks and look like masks, but pair with none of the images."""
     for rule in (_by_folder, _by_mask_word):
         wanted = rule(tree)
         others = [image for image in tree.images if image not in wanted]
         if not wanted or not (others or any(folder != tree.root for folder in tree.others)):
             continue
-        if all(_is_flat(tree, path) for path in probes(list(wanted), 8)):
+        if all(_is_flat(tree, path) for path in evenly_spaced(list(wanted), 8)):
             parallel = any(
-                filenames.name_of(folder_of(path)).lower() in filenames.IMAGE_FOLDERS for path in probes(others)
+                filenames.name_of(folder_of(path)).lower() in IMAGE_FOLDERS for path in evenly_spaced(others)
             )
             if parallel or (_have_few_values(tree, list(wanted)) and not (others and _have_few_values(tree, others))):
                 return list(wanted)
     return []
 
 
-def _refuse(tree: Tree, orphans: list[str], notes: Notes) -> Iterator[Record]:
+def _refuse(tree: FileTree, orphans: list[str], notes: ReadNotes) -> Iterator[Record]:
     image = next(iter(sorted(set(tree.images).difference(orphans))), "a.jpg")
     raise LenscastError(
         f"The masks in {tree.root}, such as {orphans[0]}, pair with no image. Name each mask after its image, as "
@@ -149,33 +152,31 @@ def _strip_mask_word(path: str) -> str:
     return found[1] or found[2] if found else stem
 
 
-def _by_folder(tree: Tree) -> dict[str, str]:
+def _by_folder(tree: FileTree) -> dict[str, str]:
     folders = set(map(folder_of, tree.images))
-    marked = {folder for folder in folders if any(map(filenames.is_label_folder, folder.split("/")))}
+    marked = {folder for folder in folders if any(map(is_label_folder, folder.split("/")))}
     if marked == folders:  # the word is in a folder above both, such as 'segmentation/images' and 'segmentation/masks'
-        marked = {folder for folder in folders if filenames.is_label_folder(filenames.name_of(folder))}
-    if not marked and filenames.is_label_folder(tree.root.name) and not tree.only:
-        marked = {folder for folder in folders if not filenames.parallel_key(folder) or split_of(folder)}
-        marked = (
-            set() if any(filenames.name_of(folder).lower() in filenames.IMAGE_FOLDERS for folder in folders) else marked
-        )
+        marked = {folder for folder in folders if is_label_folder(filenames.name_of(folder))}
+    if not marked and is_label_folder(tree.root.name) and not tree.only:
+        marked = {folder for folder in folders if not parallel_key(folder) or split_of(folder)}
+        marked = set() if any(filenames.name_of(folder).lower() in IMAGE_FOLDERS for folder in folders) else marked
     if not marked:
         return {}
     others = {stem_of(path).lower() for path in tree.images if folder_of(path) not in marked}
     return {path: _image_name(path, others) for path in tree.images if folder_of(path) in marked}
 
 
-def _by_mask_word(tree: Tree) -> dict[str, str]:
+def _by_mask_word(tree: FileTree) -> dict[str, str]:
     possible = (path for path in tree.images if "_" in path or "-" in path or path.count(".") > 1 or " " in path)
     marked = {path for path in possible if _strip_mask_word(path) != stem_of(path) or _MASK_INFIX.search(stem_of(path))}
     others = {stem_of(path).lower() for path in tree.images if path not in marked} if marked else set()
     return {path: _image_name(path, others) for path in sorted(marked)}
 
 
-def _by_extra_word(tree: Tree) -> dict[str, str]:
+def _by_extra_word(tree: FileTree) -> dict[str, str]:
     """Find masks such as `a_crack.png` beside `a.jpg`, provided that every lossless image is such a mask."""
-    lossless = tree.ending(".png", ".gif")
-    photos = {stem_of(path).lower() for path in tree.ending(*_LOSSY_SUFFIXES)} if lossless else set()
+    lossless = tree.with_suffixes(".png", ".gif")
+    photos = {stem_of(path).lower() for path in tree.with_suffixes(*_LOSSY_SUFFIXES)} if lossless else set()
     wanted = {path: _image_name(path, photos) for path in lossless} if photos else {}
     return (
         wanted
@@ -184,22 +185,21 @@ def _by_extra_word(tree: Tree) -> dict[str, str]:
     )
 
 
-def _by_suffix(tree: Tree) -> dict[str, str]:
-    lossless = tree.ending(".png", ".gif")
+def _by_suffix(tree: FileTree) -> dict[str, str]:
+    lossless = tree.with_suffixes(".png", ".gif")
     photos = (
-        {path.rpartition(".")[0] for path in tree.ending(*_LOSSY_SUFFIXES, ".bmp", ".tif", ".tiff")}
+        {path.rpartition(".")[0] for path in tree.with_suffixes(*_LOSSY_SUFFIXES, ".bmp", ".tif", ".tiff")}
         if lossless
         else set()
     )
     return {path: stem_of(path) for path in lossless if path.rpartition(".")[0] in photos}
 
 
-def _by_content(tree: Tree) -> dict[str, str]:
+def _by_content(tree: FileTree) -> dict[str, str]:
     """Find masks by content: folders of flat-coloured images that repeat the file names of one other folder."""
     folders = defaultdict(list)
     kinds = {
-        folder: tuple(p for p in folder.split("/") if not filenames.exact_split(p))
-        for folder in set(map(folder_of, tree.images))
+        folder: tuple(p for p in folder.split("/") if not exact_split(p)) for folder in set(map(folder_of, tree.images))
     }
     for path in tree.images:
         folders[kinds[folder_of(path)]].append(path)
@@ -209,24 +209,24 @@ def _by_content(tree: Tree) -> dict[str, str]:
     most = max(stems, key=len)
     if any(len(own & most) < 0.9 * len(own | most if len(stems) == 2 else own) for own in stems):
         return {}
-    photos = (paths for paths in folders.values() if not all(_is_flat(tree, path) for path in probes(paths, 8)))
+    photos = (paths for paths in folders.values() if not all(_is_flat(tree, path) for path in evenly_spaced(paths, 8)))
     if len(image_files := list(itertools.islice(photos, 2))) != 1:
         return {}
     flat = [path for paths in folders.values() if paths is not image_files[0] for path in paths]
-    lossless = all(suffix_of(path) not in _LOSSY_SUFFIXES for path in probes(flat))
+    lossless = all(suffix_of(path) not in _LOSSY_SUFFIXES for path in evenly_spaced(flat))
     return {path: stem_of(path) for path in flat} if lossless and _have_few_values(tree, flat) else {}
 
 
-def _have_few_values(tree: Tree, paths: list[str]) -> bool:
+def _have_few_values(tree: FileTree, paths: list[str]) -> bool:
     """Whether the images together hold zero and a few other pixel values."""
     values: set[int] = set()
-    for path in probes(paths, 8):
+    for path in evenly_spaced(paths, 8):
         with suppress(images.ImageError):
             values.update(np.unique(images.read_native(tree.absolute(path))).tolist())
     return 0 in values and 1 < len(values) <= 24
 
 
-def _is_flat(tree: Tree, path: str) -> bool | None:
+def _is_flat(tree: FileTree, path: str) -> bool | None:
     try:
         pixels = images.read_native(tree.absolute(path), 256)
     except images.ImageError:
@@ -236,10 +236,12 @@ def _is_flat(tree: Tree, path: str) -> bool | None:
     return bool((pixels[:, 1:] == pixels[:, :-1]).sum() > 0.8 * pixels.size or len(np.unique(pixels[::2, ::2])) <= 24)
 
 
-def _is_mask_of(tree: Tree, image: str, mask: str) -> bool | None:
+def _is_mask_of(tree: FileTree, image: str, mask: str) -> bool | None:
     """Return None if either file is damaged. One image saved in two formats is not a pair."""
     try:
-        small = [resized(images.read_image(tree.absolute(path), None, 32)[..., 1], 16, 16) for path in (image, mask)]
+        small = [
+            resize_mask(images.read_image(tree.absolute(path), None, 32)[..., 1], 16, 16) for path in (image, mask)
+        ]
     except images.ImageError:
         return None
     beside = folder_of(image) == folder_of(mask) and stem_of(image) == stem_of(mask)

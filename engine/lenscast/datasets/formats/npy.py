@@ -16,18 +16,18 @@ from numpy.typing import NDArray
 
 from lenscast.core import limits
 from lenscast.core.errors import LenscastError
-from lenscast.core.file_tree import Tree
+from lenscast.core.file_tree import FileTree
 from lenscast.core.filenames import suffix_of
 from lenscast.datasets.parsing.arrays import StoredArray, detect_arrays
 from lenscast.datasets.parsing.documents import LabelFileError
-from lenscast.datasets.parsing.reading import Choices, Reading
+from lenscast.datasets.parsing.reading import FormatCandidate, ReadOptions
 
 _DAMAGED = "it is cut short, damaged, or not a NumPy file"
 
 
-def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
     arrays: list[StoredArray] = []
-    files = tree.ending(".npy", ".npz")
+    files = tree.with_suffixes(".npy", ".npz")
     if tree.only and suffix_of(tree.only) == ".npy":
         files = [path for path in tree.files_in("") if suffix_of(path) == ".npy"]
     for file in files:

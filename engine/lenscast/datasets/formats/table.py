@@ -7,33 +7,33 @@ from functools import partial
 from pathlib import Path
 
 from lenscast.core.errors import LenscastError
-from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import split_of
+from lenscast.core.file_tree import FileTree
 from lenscast.core.parallel import iterating
 from lenscast.core.tables.cells import MISSING, Cell
-from lenscast.core.tables.dates import are_dates, moments
-from lenscast.core.tables.table import TABLES, Row, Table
+from lenscast.core.tables.dates import are_dates, parse_dates
+from lenscast.core.tables.table import TABLE_SUFFIXES, Row, Table
 from lenscast.core.tables.workbook import TableSheet, sheets_in
 from lenscast.core.tables.writing import write_csv
 from lenscast.datasets.formats.write_job import WriteJob
-from lenscast.datasets.parsing.reading import ChoiceNeeded, Choices, Notes, Reading
+from lenscast.datasets.parsing.folder_names import split_of
+from lenscast.datasets.parsing.reading import ChoiceNeeded, FormatCandidate, ReadNotes, ReadOptions
 from lenscast.labels.records import Record
 
-_SUFFIXES = (*TABLES, ".csv.gz", ".tsv.gz")
+_SUFFIXES = (*TABLE_SUFFIXES, ".csv.gz", ".tsv.gz")
 _SHEET_ROWS = 10_000_000  # the rows of a workbook's second sheet are numbered from here, and so on
 _MAX_BAD_ROW_FRACTION = 0.05  # with more than this share of rows unreadable, the rest would not stand for the table
 
 
-def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
-    files = [path for path in tree.ending(*TABLES, ".gz") if path.lower().endswith(_SUFFIXES)]
+def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
+    files = [path for path in tree.with_suffixes(*TABLE_SUFFIXES, ".gz") if path.lower().endswith(_SUFFIXES)]
     if not files and (choices.target or choices.format):
-        files = [tree.only] if tree.only else tree.ending(".txt", ".data", ".dat")
+        files = [tree.only] if tree.only else tree.with_suffixes(".txt", ".data", ".dat")
     if files:
         weight = 0.4 if choices.target else 0.08
-        yield Reading("table", "regress", partial(_read, tree, files, choices.target), weight, fallback=True)
+        yield FormatCandidate("table", "regress", partial(_read, tree, files, choices.target), weight, fallback=True)
 
 
-def _shards(tree: Tree, files: list[str], target: str | None, notes: Notes) -> list[TableSheet]:
+def _shards(tree: FileTree, files: list[str], target: str | None, notes: ReadNotes) -> list[TableSheet]:
     """Choose the table's files and sheets: the largest group with the same columns, the target among them."""
     filled = [file for file in files if len(files) == 1 or tree.head(file).strip()]
     sheets = [sheet for file in filled for sheet in sheets_in(Path(tree.absolute(file)))]
@@ -78,11 +78,11 @@ def _date_columns(table: Table, texts: list[str]) -> list[str]:
 def _require_dates(row: Row, values: dict[str, Cell], columns: list[str]) -> None:
     """Check the dates, which are stored as written. The model decides the order of day and month."""
     for name in columns:
-        if (text := str(values[name])).lower() not in MISSING and not moments(text):
+        if (text := str(values[name])).lower() not in MISSING and not parse_dates(text):
             raise LenscastError(f"{row.place}, column '{name}': '{text:.40}' is not a date.")
 
 
-def _read(tree: Tree, files: list[str], target: str | None, notes: Notes) -> Iterator[Record]:
+def _read(tree: FileTree, files: list[str], target: str | None, notes: ReadNotes) -> Iterator[Record]:
     table = Table(_shards(tree, files, target, notes))
     types: dict[str, type] = {name: str if kind is str else float for name, kind in table.infer_types().items()}
     numbers = [name for name, kind in types.items() if kind is float]

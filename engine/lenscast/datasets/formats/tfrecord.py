@@ -12,17 +12,18 @@ import numpy as np
 
 from lenscast.core import images, limits
 from lenscast.core.errors import LenscastError
-from lenscast.core.file_tree import Tree, probes
-from lenscast.core.filenames import name_of, split_of, stem_of, suffix_of
+from lenscast.core.file_tree import FileTree, evenly_spaced
+from lenscast.core.filenames import name_of, stem_of, suffix_of
 from lenscast.core.parallel import iterating
 from lenscast.datasets.formats.write_job import OutputImage, WriteJob
 from lenscast.datasets.parsing.class_lists import ClassList, ClassLists
 from lenscast.datasets.parsing.coordinates import NORMALISED, record_with_shapes
 from lenscast.datasets.parsing.documents import MALFORMED, read_text
+from lenscast.datasets.parsing.folder_names import split_of
 from lenscast.datasets.parsing.mask_legends import mask_records
 from lenscast.datasets.parsing.pages import MaskEntry
-from lenscast.datasets.parsing.reading import Choices, Notes, Reading
-from lenscast.datasets.parsing.unpacking import Unpacker, encode, encoded_suffix
+from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions
+from lenscast.datasets.parsing.unpacking import Unpacker, encode_image, encoded_suffix
 from lenscast.datasets.tfrecord import Example, encode_example, is_tfrecord, read_examples, record_writer
 from lenscast.labels import masks, rle
 from lenscast.labels.records import Record, Shape
@@ -39,12 +40,12 @@ _MASK_KEYS = (_MASK_FEATURE, "mask", "mask_raw", "segmentation_mask")
 _SUFFIX = re.compile(r"\.(tfrecords?|records?|tfrec)(\b|_)", re.IGNORECASE)
 
 
-def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
     files = tree.matching(lambda path: _SUFFIX.search(name_of(path)) or _begins_with_record(tree, path))
     if not (files := [file for file in files if "tfevents" not in file]):
         return
     keys: set[str] = set()
-    for file in probes(files, 5):
+    for file in evenly_spaced(files, 5):
         with iterating(read_examples(tree.absolute(file))) as examples:
             keys.update(key for example in itertools.islice(examples, 20) for key in example)
     if keys.isdisjoint(_IMAGE_KEYS):
@@ -60,17 +61,17 @@ def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     }
     tasks = [task for task, names in features_by_task.items() if not keys.isdisjoint(names)] or ["classify"]
     for index, task in enumerate(tasks):
-        yield Reading("tfrecord", task, partial(_read, tree, files, task, choices), 0.5 if index else 0.55)
+        yield FormatCandidate("tfrecord", task, partial(_read, tree, files, task, choices), 0.5 if index else 0.55)
 
 
-def _begins_with_record(tree: Tree, path: str) -> bool:
+def _begins_with_record(tree: FileTree, path: str) -> bool:
     try:
         return is_tfrecord(tree.peek(path))
     except OSError:
         return False
 
 
-def _read(tree: Tree, files: list[str], task: str, choices: Choices, notes: Notes) -> Iterator[Record]:
+def _read(tree: FileTree, files: list[str], task: str, choices: ReadOptions, notes: ReadNotes) -> Iterator[Record]:
     lists = ClassLists(tree, _label_maps(tree))
     masked: list[MaskEntry] = []
     for file in files:
@@ -96,7 +97,7 @@ def _read(tree: Tree, files: list[str], task: str, choices: Choices, notes: Note
     yield from mask_records(tree, masked, choices.masks, notes)
 
 
-def _record(image: str, example: Example, task: str, names: dict[int, str], notes: Notes) -> Record | None:
+def _record(image: str, example: Example, task: str, names: dict[int, str], notes: ReadNotes) -> Record | None:
     if task == "text-recognize":
         return Record(image, text=_text(_first(example, _TEXT_KEYS) or "") or None)
     if task == "classify":
@@ -116,7 +117,7 @@ def _record(image: str, example: Example, task: str, names: dict[int, str], note
     record = record_with_shapes(image, shapes, NORMALISED, notes)
     for shape, png in zip(shapes, each("mask"), strict=True):
         if record and png:
-            region = masks.resized(masks.codes(masks.stored_values(png), "indices"), record.width, record.height)
+            region = masks.resize_mask(masks.codes(masks.stored_values(png), "indices"), record.width, record.height)
             shape.rle = rle.encode(region > 0) if region.any() else None
     return record
 
@@ -139,16 +140,16 @@ def _image_bytes(example: Example, data: bytes) -> bytes:
     bare = height > 0 < width and len(data) in (height * width, height * width * 3, height * width * 4)
     if (encoded_suffix(data) and not (bare and data.startswith(b"BM"))) or not bare:
         return data
-    return encode(np.frombuffer(data, np.uint8).reshape(height, width, -1))
+    return encode_image(np.frombuffer(data, np.uint8).reshape(height, width, -1))
 
 
-def _label_maps(tree: Tree) -> list[ClassList]:
+def _label_maps(tree: FileTree) -> list[ClassList]:
     files = [path for path in (tree.files_in("") if tree.only else tree.paths) if suffix_of(path) == ".pbtxt"]
     maps = (_label_map(tree, file) for file in files if re.search(r"\bitem\s*:?\s*\{", tree.head(file)))
     return [listed for listed in maps if listed.names]
 
 
-def _label_map(tree: Tree, file: str) -> ClassList:
+def _label_map(tree: FileTree, file: str) -> ClassList:
     names = {}
     quoted = r"""(["'])((?:\\.|(?!\1)[^\\\n])*)\1"""
     text = read_text(tree.peek(file), limits.SETTINGS_BYTES)
@@ -212,7 +213,7 @@ def _object_features(job: WriteJob, item: OutputImage) -> dict[str, Any]:
         regions = (
             masks.region(shape, record.width, record.height) & bool(shape.rle or shape.polygons) for shape in shapes
         )
-        features["mask"] = [encode(region.astype(np.uint8)) for region in regions]
+        features["mask"] = [encode_image(region.astype(np.uint8)) for region in regions]
     for shape in shapes:
         job.warn_of_unsupported(item, shape, "rle")
     return {f"image/object/{name}": values for name, values in features.items()}

@@ -8,8 +8,7 @@ from functools import partial
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import is_background
+from lenscast.core.file_tree import FileTree
 from lenscast.datasets.formats.masks import find_masks
 from lenscast.datasets.formats.write_job import UNLABELLED_SPLIT, OutputImage, WriteJob, compact_number
 from lenscast.datasets.parsing.class_lists import listed_classes
@@ -23,7 +22,8 @@ from lenscast.datasets.parsing.documents import (
 )
 from lenscast.datasets.parsing.list_files import listed_splits
 from lenscast.datasets.parsing.pairing import label_files, pair_by_name, paired_records
-from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
+from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, coverage
+from lenscast.labels.class_names import is_background
 from lenscast.labels.records import Record, Shape
 from lenscast.labels.task_spec import LabelKind
 
@@ -36,14 +36,14 @@ _TAG = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*")
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")  # XML has no way to write them
 
 
-def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
     weight = 0.6
     if files := label_files(tree, ".xml", _is_voc):
         pairs = pair_by_name(tree, files, partial(_image_name, tree))
         weight = 0.9 * coverage(tree, len(pairs))
-        yield Reading("voc", "detect", partial(_read, tree, files, pairs), weight)
+        yield FormatCandidate("voc", "detect", partial(_read, tree, files, pairs), weight)
     if (masks := tree.once(find_masks)) and masks.in_voc:
-        yield Reading("voc", "segment", partial(masks.read, choices), 0.9 * weight)
+        yield FormatCandidate("voc", "segment", partial(masks.read, choices), 0.9 * weight)
 
 
 def voc_corners(boxes: list[list[float]]) -> list[list[float]]:
@@ -65,7 +65,7 @@ def is_labelme_xml(head: str) -> bool:
     return bool(re.search(r"<(pt|imagesize|sourceAnnotation|deleted)>", head)) and "<bndbox>" not in head
 
 
-def _image_name(tree: Tree, file: str) -> str | None:
+def _image_name(tree: FileTree, file: str) -> str | None:
     try:
         root = read_xml(tree.absolute(file))
     except LabelFileError:
@@ -73,7 +73,7 @@ def _image_name(tree: Tree, file: str) -> str | None:
     return (root.findtext("filename") or root.findtext("path") or "").strip()
 
 
-def _read(tree: Tree, files: list[str], pairs: dict[str, str], notes: Notes) -> Iterator[Record]:
+def _read(tree: FileTree, files: list[str], pairs: dict[str, str], notes: ReadNotes) -> Iterator[Record]:
     def parse(file: str, image: str) -> Record | None:
         root = read_xml(file)
         shapes = _shapes(file, root.findall("object"))

@@ -15,8 +15,8 @@ from lenscast.core import images
 from lenscast.core.filenames import safe_name
 from lenscast.core.progress import Progress
 from lenscast.datasets.parsing.mask_legends import INDEX_MASK_COMMENT, voc_colour
-from lenscast.datasets.parsing.reading import Notes
-from lenscast.datasets.parsing.unpacking import encode, encoded_suffix
+from lenscast.datasets.parsing.reading import ReadNotes
+from lenscast.datasets.parsing.unpacking import encode_image, encoded_suffix
 from lenscast.labels import masks
 from lenscast.labels.records import Record, Shape
 from lenscast.labels.task_spec import TASKS
@@ -43,7 +43,7 @@ class WriteJob:
         self.label_kind, self.classes = TASKS[project.task].label, project.classes
         self.numbers = {name: number for number, name in enumerate(self.classes)}
         self.written = 0
-        self._notes = Notes(folder)
+        self._notes = ReadNotes(folder)
 
     def items(self, unlabelled: bool = True, plain: bool = False) -> Iterator[OutputImage]:
         """Yield each sample with its image file. `plain` converts images that are not JPEG or PNG."""
@@ -128,7 +128,7 @@ class WriteJob:
         pixels = images.read_native(data)
         if pixels.dtype not in (np.uint8, np.uint16):
             pixels = images.to_rgb(pixels, self.project.config.datasets.intensity)
-        return ".png", encode(pixels)
+        return ".png", encode_image(pixels)
 
 
 def compact_number(value: float) -> int | float:

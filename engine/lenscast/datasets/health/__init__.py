@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from lenscast.core.errors import LenscastError
 from lenscast.core.progress import Progress, silent
 from lenscast.datasets.health import classes, duplicates, samples
-from lenscast.datasets.health.findings import SEVERITIES, Check, Finding
+from lenscast.datasets.health.findings import SEVERITIES, Check, HealthFinding
 from lenscast.datasets.health.histograms import Histogram, histograms
 from lenscast.datasets.journal import editing
 from lenscast.datasets.queries import Counts, count
@@ -34,7 +34,7 @@ CHECKS: dict[str, Check] = {
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    findings: dict[str, Finding]  # by the name of their check, the most severe first
+    findings: dict[str, HealthFinding]  # by the name of their check, the most severe first
     counts: Counts
     histograms: list[Histogram]
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from lenscast.core.wording import counted, listed
-from lenscast.datasets.health.findings import Finding, Remedy, excluding, resplitting
+from lenscast.datasets.health.findings import HealthFinding, Remedy, excluding, resplitting
 from lenscast.datasets.journal import Change
 from lenscast.datasets.queries import Ids, Query, count, counted_samples, select
 from lenscast.labels.task_spec import LabelKind
@@ -14,7 +14,7 @@ from lenscast.project import Project
 _IMBALANCE_RATIO = 5  # a class is rare when the largest has this many times its samples
 
 
-def imbalance(project: Project) -> Finding | None:
+def imbalance(project: Project) -> HealthFinding | None:
     unit, classes = count(project).balance()
     sizes = {name: splits.total() for name, splits in classes.items()}
     largest = next(iter(sizes), "")
@@ -24,12 +24,12 @@ def imbalance(project: Project) -> Finding | None:
     title = f"{largest} far outnumbers {_short_list(rare)}"
     advice = f"It has {sizes[largest]:,} {unit}, and {rare[0]} has {sizes[rare[0]]:,}. Rare classes are learnt worse: "
     if project.spec.label != LabelKind.CLASS:
-        return Finding("warning", title, advice + "add images that show them.", _samples_of(project, rare))
+        return HealthFinding("warning", title, advice + "add images that show them.", _samples_of(project, rare))
     advice += "add images, or have training show every class equally often."
-    return Finding("warning", title, advice, _samples_of(project, rare), Remedy("Balance training", _balance))
+    return HealthFinding("warning", title, advice, _samples_of(project, rare), Remedy("Balance training", _balance))
 
 
-def unvalidated(project: Project) -> Finding | None:
+def unvalidated(project: Project) -> HealthFinding | None:
     counts = count(project)
     placed = {name: splits for name, splits in counts.classes.items() if splits.total() > splits[None]}
     missing = [name for name, splits in placed.items() if not (splits["train"] and splits["val"])]
@@ -43,26 +43,28 @@ def unvalidated(project: Project) -> Finding | None:
     enough = [name for name in missing if placed[name]["train"] + placed[name]["val"] > 1]
     movable = np.setdiff1d(_samples_of(project, enough), select(project, Query(split="test")))
     remedy = resplitting(movable, "Split them again") if len(movable) else None
-    return Finding("warning", title, advice, _samples_of(project, missing), remedy)
+    return HealthFinding("warning", title, advice, _samples_of(project, missing), remedy)
 
 
-def empty(project: Project) -> Finding | None:
+def empty(project: Project) -> HealthFinding | None:
     in_use = project.index.labels.class_in_use
     names = [name for name in project.classes if name != project.background_class and not in_use(name)]
     if not names or not project.index.split_counts():  # classes come before labels in a new project
         return None
     title = f"{counted(len(names), 'class has', 'classes have')} no samples: {_short_list(names)}"
     advice = "The model would have an output that it never learns."
-    return Finding(
+    return HealthFinding(
         "info", title, advice, np.zeros(0, np.int64), Remedy("Remove from the classes", partial(_remove, names))
     )
 
 
-def unlabelled(project: Project) -> Finding | None:
+def unlabelled(project: Project) -> HealthFinding | None:
     if not len(ids := select(project, Query(state="unlabelled"))):
         return None
     title = f"{counted_samples(project, len(ids))} {'has' if len(ids) == 1 else 'have'} no label"
-    return Finding("info", title, "They are in no split. Open and label them, or leave them out.", ids, excluding(ids))
+    return HealthFinding(
+        "info", title, "They are in no split. Open and label them, or leave them out.", ids, excluding(ids)
+    )
 
 
 def _samples_of(project: Project, names: list[str]) -> Ids:

@@ -4,24 +4,24 @@ from collections import defaultdict
 
 import numpy as np
 
-from lenscast.datasets.health.findings import Finding, excluding, resplitting
+from lenscast.datasets.health.findings import HealthFinding, excluding, resplitting
 from lenscast.datasets.queries import counted_samples
 from lenscast.datasets.splits import linked_samples
 from lenscast.labels.task_spec import LabelKind
 from lenscast.project import Project
 
 
-def conflicts(project: Project) -> Finding | None:
+def conflicts(project: Project) -> HealthFinding | None:
     if not len(ids := project.index.duplicates.conflicting()):
         return None
     title = f"{counted_samples(project, len(ids))} show the same picture under different labels"
     advice = "A model cannot learn both. Correct the wrong ones, or leave them all out."
     if project.spec.label in (LabelKind.BOXES, LabelKind.TEXT_LINES):
         advice = "Their objects differ in class or in number. Correct them, or leave them all out."
-    return Finding("error", title, advice, ids, excluding(ids))
+    return HealthFinding("error", title, advice, ids, excluding(ids))
 
 
-def leaks(project: Project) -> Finding | None:
+def leaks(project: Project) -> HealthFinding | None:
     index, group = project.index, project.config.datasets.group
     group_of = linked_samples(index, group)
     members: defaultdict[int, dict[int, str]] = defaultdict(dict)
@@ -37,22 +37,22 @@ def leaks(project: Project) -> Finding | None:
         what = "a copy or a frame of their clip"
     title = f"{counted_samples(project, len(ids))} have {what} in another split"
     advice = "The model is scored on what it was trained on, so it will look better than it is."
-    return Finding("error", title, advice, ids, resplitting(ids, "Put in one split"))
+    return HealthFinding("error", title, advice, ids, resplitting(ids, "Put in one split"))
 
 
-def exact(project: Project) -> Finding | None:
+def exact(project: Project) -> HealthFinding | None:
     ids, extra = project.index.duplicates.exact()
     if not len(ids):
         return None
     title = f"{counted_samples(project, len(ids))} are exact duplicates"
     advice = "Copies add nothing, and count twice in training and in scores. The fix keeps one of each set."
-    return Finding("warning", title, advice, ids, excluding(extra, f"Exclude {len(extra):,} extra"))
+    return HealthFinding("warning", title, advice, ids, excluding(extra, f"Exclude {len(extra):,} extra"))
 
 
-def near(project: Project) -> Finding | None:
+def near(project: Project) -> HealthFinding | None:
     ids, extra = project.index.duplicates.near()
     if not len(ids):
         return None
     title = f"{counted_samples(project, len(ids))} look nearly the same as another"
     advice = "Automatic splits keep them on one side, so they may stay. The fix keeps only the largest of each set."
-    return Finding("info", title, advice, ids, excluding(extra, f"Exclude {len(extra):,} extra"))
+    return HealthFinding("info", title, advice, ids, excluding(extra, f"Exclude {len(extra):,} extra"))

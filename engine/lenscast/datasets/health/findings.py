@@ -18,7 +18,7 @@ class Remedy:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Finding:
+class HealthFinding:
     severity: str
     title: str
     advice: str
@@ -26,7 +26,7 @@ class Finding:
     remedy: Remedy | None = None
 
 
-Check = Callable[[Project], Finding | None]
+Check = Callable[[Project], HealthFinding | None]
 
 
 def excluding(ids: Ids, title: str = "") -> Remedy:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from lenscast.core.wording import counted
-from lenscast.datasets.health.findings import Finding, Remedy, excluding
+from lenscast.datasets.health.findings import HealthFinding, Remedy, excluding
 from lenscast.datasets.journal import Change
 from lenscast.datasets.queries import Ids, counted_samples
 from lenscast.labels.records import Record
@@ -18,14 +18,14 @@ _CAP_RATIO = 3  # times as many rows at the highest value as at any other in the
 _CAP_MIN_ROWS = 20  # rows at it, and distinct values; a scale from 1 to 5 has no cap
 
 
-def damaged(project: Project) -> Finding | None:
+def damaged(project: Project) -> HealthFinding | None:
     if not (number := project.index.sources.skipped_count()):
         return None
     title = f"{counted(number, 'file was', 'files were')} damaged or unusable"
-    return Finding("warning", title, "They are left out. Repair them and import again.", np.zeros(0, np.int64))
+    return HealthFinding("warning", title, "They are left out. Repair them and import again.", np.zeros(0, np.int64))
 
 
-def small_images(project: Project) -> Finding | None:
+def small_images(project: Project) -> HealthFinding | None:
     ids, widths, heights = project.index.statistics.image_sizes()
     if not len(ids) or project.spec.input == InputKind.TEXT_LINE:  # words are as large as they were written
         return None
@@ -37,10 +37,10 @@ def small_images(project: Project) -> Finding | None:
     advice = (
         f"Under {usual / _OUTLIER_RATIO:.0f} pixels a side, where {usual:.0f} is usual: perhaps icons or thumbnails."
     )
-    return Finding("info", title, advice, ids, excluding(ids))
+    return HealthFinding("info", title, advice, ids, excluding(ids))
 
 
-def unusual_aspect_ratios(project: Project) -> Finding | None:
+def unusual_aspect_ratios(project: Project) -> HealthFinding | None:
     ids, widths, heights = project.index.statistics.image_sizes()
     if not len(ids) or project.spec.input == InputKind.TEXT_LINE:
         return None
@@ -50,34 +50,36 @@ def unusual_aspect_ratios(project: Project) -> Finding | None:
     title = (
         f"{counted_samples(project, len(ids))} {'is' if len(ids) == 1 else 'are'} much wider or taller than the rest"
     )
-    return Finding("info", title, "Resizing to the model's input will distort or crop them.", ids, excluding(ids))
+    return HealthFinding("info", title, "Resizing to the model's input will distort or crop them.", ids, excluding(ids))
 
 
-def tiny_objects(project: Project) -> Finding | None:
+def tiny_objects(project: Project) -> HealthFinding | None:
     if not len(found := project.index.statistics.objects_smaller_than(_MIN_OBJECT_SIDE)):
         return None
     title = f"{counted(len(found), 'object is', 'objects are')} under {_MIN_OBJECT_SIDE} pixels wide or high"
     ids, advice = np.unique(found), "No model can find them; most are slips of the mouse."
-    return Finding("warning", title, advice, ids, Remedy(f"Remove {len(found):,}", partial(_drop_tiny, ids)))
+    return HealthFinding("warning", title, advice, ids, Remedy(f"Remove {len(found):,}", partial(_drop_tiny, ids)))
 
 
-def repeated_objects(project: Project) -> Finding | None:
+def repeated_objects(project: Project) -> HealthFinding | None:
     if not len(found := project.index.statistics.repeated_objects()):
         return None
     title = f"{counted(len(found), 'object is', 'objects are')} labelled more than once"
     ids, advice = np.unique(found), "A model finds each object once, so the repeat always counts as a miss."
-    return Finding("warning", title, advice, ids, Remedy("Remove repeats", partial(_drop_repeats, ids)))
+    return HealthFinding("warning", title, advice, ids, Remedy("Remove repeats", partial(_drop_repeats, ids)))
 
 
-def blank_cells(project: Project) -> Finding | None:
+def blank_cells(project: Project) -> HealthFinding | None:
     if project.spec.input != InputKind.TABLE or not len(ids := project.index.statistics.rows_with_blanks()):
         return None
     worst = project.index.statistics.most_blank_column()
     title = f"{counted_samples(project, len(ids))} {'has' if len(ids) == 1 else 'have'} blank cells"
-    return Finding("info", title, f"Most are in {worst}. Leave them out if a blank is a fault.", ids, excluding(ids))
+    return HealthFinding(
+        "info", title, f"Most are in {worst}. Leave them out if a blank is a fault.", ids, excluding(ids)
+    )
 
 
-def capped_target(project: Project) -> Finding | None:
+def capped_target(project: Project) -> HealthFinding | None:
     if project.spec.label != LabelKind.VALUE:
         return None
     ids, values = project.index.statistics.column_values(project.details.get("target", ""))
@@ -87,7 +89,7 @@ def capped_target(project: Project) -> Finding | None:
     ids = ids[values == distinct[-1]]
     title = f"{counted_samples(project, len(ids))} share the highest target value, {distinct[-1]:,.10g}"
     advice = "Higher values were probably cut to it, so the model will predict too little at the top."
-    return Finding("info", title, advice, ids, excluding(ids))
+    return HealthFinding("info", title, advice, ids, excluding(ids))
 
 
 def _drop_tiny(ids: Ids, change: Change) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from lenscast.core import limits
 from lenscast.core.errors import LenscastError, Skipped
-from lenscast.core.file_tree import Tree
+from lenscast.core.file_tree import FileTree
 from lenscast.core.images import Intensity, is_image
 from lenscast.core.progress import silent
 from lenscast.core.storage import Scratch
@@ -16,9 +16,9 @@ from lenscast.datasets.importing.intensity import estimated_range
 from lenscast.datasets.importing.relocation import require_sources
 from lenscast.datasets.importing.sources import PathName, open_source, ordered_classes, probe_source, resolve_origins
 from lenscast.datasets.loading.samples import read_sample
-from lenscast.datasets.parsing.list_files import Entry, read_list
+from lenscast.datasets.parsing.list_files import ListEntry, read_list
 from lenscast.datasets.parsing.mask_legends import mask_records
-from lenscast.datasets.parsing.reading import Choices, Notes
+from lenscast.datasets.parsing.reading import ReadNotes, ReadOptions
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
 from lenscast.labels.task_spec import TASKS, InputKind, LabelKind, first_task_with
@@ -63,7 +63,7 @@ def read_source(
     masks: str | None = None,
 ) -> Contents:
     """Read without a project. What has to be unpacked is kept in a temporary folder while the result lives."""
-    choices = Choices(task, format, target, masks)
+    choices = ReadOptions(task, format, target, masks)
     (origin,) = resolve_origins(source, choices)
     scratch = Scratch()
     try:
@@ -74,7 +74,7 @@ def read_source(
         raise
 
 
-def _contents(task: str, format: str, records: list[Record], notes: Notes, scratch: Scratch) -> Contents:
+def _contents(task: str, format: str, records: list[Record], notes: ReadNotes, scratch: Scratch) -> Contents:
     classes = ordered_classes(notes, set().union(*(record.classes for record in records)))
     contents = Contents(task, format, classes, notes.details, records, notes.skipped, notes.sentences())
     weakref.finalize(contents, scratch.__exit__)
@@ -93,7 +93,7 @@ def read_file_lines(
     path: PathName, root: PathName | None, delimiter: str | None, task: str | None, classes: Sequence[str] | None
 ) -> Contents:
     """A record for each line of one list. Unlike an import, it keeps repeats and stops at a line that is wrong."""
-    (file,) = resolve_origins(path, Choices(task))
+    (file,) = resolve_origins(path, ReadOptions(task))
     if not (entries := read_list(file, root, delimiter)):
         raise LenscastError(f"{file} lists no images.")
     for entry in entries:
@@ -104,7 +104,7 @@ def read_file_lines(
     scratch = Scratch()
     task, notes = (
         task or first_task_with(_infer_label_kind([entry.value for entry in entries], classes)),
-        Notes(scratch.path),
+        ReadNotes(scratch.path),
     )
     label = TASKS[task].label
     if label == LabelKind.CLASS:
@@ -112,7 +112,7 @@ def read_file_lines(
     elif label == LabelKind.TEXT:
         records = [Record(entry.path, text=entry.value) for entry in entries]
     elif label == LabelKind.MASK:
-        tree = Tree(file.parent, file.name)
+        tree = FileTree(file.parent, file.name)
         pairs = [(tree.relative(entry.path), tree.relative(entry.value), None) for entry in entries]
         records = list(mask_records(tree, pairs, None, notes))
     else:
@@ -131,7 +131,7 @@ def _is_number(label: str) -> bool:
     return label.isdecimal() and len(label) < 9 and int(label) < limits.CLASSES
 
 
-def _class_records(entries: list[Entry], classes: Sequence[str] | None, notes: Notes) -> list[Record]:
+def _class_records(entries: list[ListEntry], classes: Sequence[str] | None, notes: ReadNotes) -> list[Record]:
     """A number is a class index, so a list that lacks one class still numbers the others in the same way."""
     labels = [entry.value for entry in entries]
     if all(map(_is_number, labels)):

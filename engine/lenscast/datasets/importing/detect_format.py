@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lenscast.core.errors import Cancelled, LenscastError
-from lenscast.core.file_tree import Tree, never_read
+from lenscast.core.file_tree import FileTree, unsupported_kind
 from lenscast.datasets.formats import FORMATS
 from lenscast.datasets.formats.folders import has_classes
-from lenscast.datasets.formats.foreign import foreign_labels
-from lenscast.datasets.parsing.reading import ChoiceNeeded, Choices, Reading
+from lenscast.datasets.formats.unsupported import unsupported_formats
+from lenscast.datasets.parsing.reading import ChoiceNeeded, FormatCandidate, ReadOptions
 from lenscast.labels.task_spec import TASKS, first_task_with
 from lenscast.project import Project
 
@@ -22,12 +22,12 @@ _GUESSED_FORMATS = (*PATH_FORMATS, "masks", "table")  # these are detected witho
 @dataclass(slots=True)
 class FormatDetection:
     origin: Path
-    tree: Tree
-    choices: Choices
-    readings: list[Reading] = field(default_factory=list)  # the likeliest first
+    tree: FileTree
+    choices: ReadOptions
+    readings: list[FormatCandidate] = field(default_factory=list)  # the likeliest first
     failures: list[LenscastError] = field(default_factory=list)  # of files that plainly belong to a format
 
-    def choose(self, task: str | None) -> tuple[Reading, list[str]]:
+    def choose(self, task: str | None) -> tuple[FormatCandidate, list[str]]:
         """The likeliest reading for a task, and warnings that name the others."""
         candidates = [reading for reading in self.readings if task in (None, reading.task)]
         guessed = not candidates or candidates[0].format in _GUESSED_FORMATS
@@ -39,7 +39,7 @@ class FormatDetection:
                 raise failure
             if not isinstance(failure, ChoiceNeeded):  # a sheet with no column of labels only describes the images
                 raise LenscastError(f"{failure}{hint}") from failure
-        foreign = {} if self.choices.format and candidates else foreign_labels(self.tree)
+        foreign = {} if self.choices.format and candidates else unsupported_formats(self.tree)
         if foreign and guessed:
             name, file = next(iter(foreign.items()))
             raise LenscastError(
@@ -55,7 +55,7 @@ class FormatDetection:
                 raise ChoiceNeeded(message, "task", [best.task, other.task])
         return best, list(self._warnings(best, foreign))
 
-    def _warnings(self, best: Reading, foreign: dict[str, str]) -> Iterator[str]:
+    def _warnings(self, best: FormatCandidate, foreign: dict[str, str]) -> Iterator[str]:
         others = [other for other in self.readings if other is not best and not other.fallback]
         if others and not (self.choices.task and self.choices.format):
             options = ", or ".join(_options(other, best) for other in others)
@@ -75,12 +75,12 @@ class FormatDetection:
             return LenscastError(f"{self.origin} is empty. Choose a folder with images or a table in it.")
         causes = itertools.chain(
             (f" {item.path} was left out: {item.reason}." for item in self.tree.unreadable),
-            (f" {path} is {what}." for path in self.tree.paths if (what := never_read(path))),
+            (f" {path} is {what}." for path in self.tree.paths if (what := unsupported_kind(path))),
         )
         return LenscastError(f"{self.origin} holds no images or data that Lenscast can read.{next(causes, '')}")
 
 
-def detect_format(origin: Path, tree: Tree, choices: Choices) -> FormatDetection:
+def detect_format(origin: Path, tree: FileTree, choices: ReadOptions) -> FormatDetection:
     found = FormatDetection(origin, tree, choices)
     tree.progress("Listing files", len(tree.paths), 0)  # a folder that cannot be listed is no format's failure
     for name in [choices.format] if choices.format else FORMATS:
@@ -101,6 +101,6 @@ def detect_format(origin: Path, tree: Tree, choices: Choices) -> FormatDetection
     return found
 
 
-def _options(other: Reading, best: Reading) -> str:
+def _options(other: FormatCandidate, best: FormatCandidate) -> str:
     options = {"--format": (other.format, best.format), "--task": (other.task, best.task)}
     return " ".join(f"{option} {value}" for option, (value, taken) in options.items() if value != taken)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.core import images, storage
-from lenscast.core.fingerprints import alike_in_tint, turned_distances
+from lenscast.core.fingerprints import orientation_distances, same_tint
 from lenscast.labels import masks, rle
 from lenscast.labels.records import Mask, Record, Shape
 from lenscast.project.index.parked import Appearance
@@ -49,7 +49,7 @@ class ImageTransform:
         return (np.where(flipped, 1 - points, points) * self.after).round(3).ravel().tolist()
 
     def _pixels(self, values: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        return masks.resized(images.turn_upright(values, self.orientation), *self.after)
+        return masks.resize_mask(images.apply_orientation(values, self.orientation), *self.after)
 
     def _shape(self, shape: Shape) -> Shape:
         box = np.sort(np.reshape(self.points(shape.box), (2, 2)), axis=0).ravel().tolist()
@@ -85,7 +85,7 @@ def compare(old: Appearance, new: Appearance) -> tuple[float, ImageTransform]:
     coarse = (2 if before in (after, after[::-1]) else 4) / min(*before, *after)
     shifted = np.array([before != after, *[True] * 7])
     tolerances = np.minimum(0.03 + 0.05 * shifted + 4 * coarse, 0.5)
-    distances = turned_distances(old.fingerprint, new.fingerprint) / tolerances
+    distances = orientation_distances(old.fingerprint, new.fingerprint) / tolerances
     if old.thumbnail and new.thumbnail:
         greys = np.frombuffer(new.thumbnail, np.uint8).reshape(_SIDE, _SIDE)
         edges = cv2.morphologyEx(greys, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).ravel()
@@ -96,14 +96,14 @@ def compare(old: Appearance, new: Appearance) -> tuple[float, ImageTransform]:
     best = int(distances.argmin())
     if distances[0] <= min(1, distances[best] + 0.1) and (same_shape or best < 4):  # a symmetric picture
         best = 0
-    distance = float(distances[best]) if alike_in_tint(old.fingerprint, new.fingerprint) else np.inf
+    distance = float(distances[best]) if same_tint(old.fingerprint, new.fingerprint) else np.inf
     return distance, ImageTransform(before, after, best + 1)
 
 
 def oriented_thumbnails(image: Appearance) -> NDArray[np.float32]:
     """The thumbnail in each EXIF orientation, with the shape (8, 64)."""
     greys = np.frombuffer(image.thumbnail or bytes(_SIDE**2), np.uint8).reshape(_SIDE, _SIDE)
-    return np.array([images.turn_upright(greys, orientation).ravel() for orientation in range(1, 9)], np.float32)
+    return np.array([images.apply_orientation(greys, orientation).ravel() for orientation in range(1, 9)], np.float32)
 
 
 def boxes_unchanged(earlier: str | None, now: str | None, transform: ImageTransform) -> bool:

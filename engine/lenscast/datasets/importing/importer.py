@@ -13,10 +13,8 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from lenscast.core import archives, home, storage
-from lenscast.core.errors import Cancelled, LenscastError, Skipped, plain_errors
-from lenscast.core.filenames import IMAGE_FOLDERS, split_of
+from lenscast.core.errors import Cancelled, LenscastError, Skipped, explain_io_errors
 from lenscast.core.progress import Progress, silent
-from lenscast.datasets.importing.check import check, replace_changed_files
 from lenscast.datasets.importing.detect_format import PATH_FORMATS, FormatDetection
 from lenscast.datasets.importing.relocation import current_origins, follow_moves
 from lenscast.datasets.importing.sources import (
@@ -28,7 +26,9 @@ from lenscast.datasets.importing.sources import (
     resolve_origins,
 )
 from lenscast.datasets.importing.store import store_source
-from lenscast.datasets.parsing.reading import Choices
+from lenscast.datasets.importing.verification import replace_changed_files, verify_samples
+from lenscast.datasets.parsing.folder_names import IMAGE_FOLDERS, split_of
+from lenscast.datasets.parsing.reading import ReadOptions
 from lenscast.datasets.rendered import adopt_settings, settings_files
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS, LabelKind
@@ -63,18 +63,18 @@ def import_data(
 ) -> Project:
     """Import into a new project or an existing one, whose edits stay. The sources are never changed."""
     folder = Path(project).expanduser().resolve()
-    choices = Choices(task, format, target, masks)
+    choices = ReadOptions(task, format, target, masks)
     given = [sources] if isinstance(sources, str | PathLike) else sources
     if given and Project.exists(folder):
-        with plain_errors():
-            given = current_origins(existing := Project(folder), given, skip_unpacked=choices == Choices())
+        with explain_io_errors():
+            given = current_origins(existing := Project(folder), given, skip_unpacked=choices == ReadOptions())
             existing.index.close()
         if not given:
             return existing
     origins = resolve_origins(given, choices)
-    with plain_errors(), _import_lock(folder):
+    with explain_io_errors(), _import_lock(folder):
         imported = _read_sources(origins, folder, choices, progress)
-        check(imported, progress)
+        verify_samples(imported, progress)
         if not imported.index.samples.last_id():
             skipped = imported.index.skipped()
             imported.index.close()
@@ -82,15 +82,15 @@ def import_data(
     return imported
 
 
-def alternatives(source: PathName, progress: Progress = silent) -> list[tuple[str, str]]:
+def candidate_formats(source: PathName, progress: Progress = silent) -> list[tuple[str, str]]:
     """The formats and tasks that a source can be imported as, the likeliest first."""
-    (origin,) = resolve_origins(source, Choices())
-    with plain_errors(), storage.Scratch() as media:
-        readings = probe_source(origin, media.resolve(), Choices(), (), progress).readings
+    (origin,) = resolve_origins(source, ReadOptions())
+    with explain_io_errors(), storage.Scratch() as media:
+        readings = probe_source(origin, media.resolve(), ReadOptions(), (), progress).readings
     return list(dict.fromkeys((reading.format, reading.task) for reading in readings))
 
 
-def summary(project: Project) -> ImportSummary:
+def import_summary(project: Project) -> ImportSummary:
     project.reload()
     index = project.index
     return ImportSummary(
@@ -111,14 +111,14 @@ def project_for(source: PathName) -> Path:
     origin = Path(source).expanduser().resolve()
     name = _source_name(origin)[:100] or "data"
     for folder in sorted(home.projects_folder().glob("*.lenscast")):
-        with suppress(LenscastError), plain_errors(), closing(Project(folder).index) as index:
+        with suppress(LenscastError), explain_io_errors(), closing(Project(folder).index) as index:
             if [source.origin for source in index.sources.all()][:1] == [origin]:
                 return folder
     names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
     return next(folder for name in names if not (folder := home.projects_folder() / f"{name}.lenscast").exists())
 
 
-def _read_sources(origins: list[Path], folder: Path, choices: Choices, progress: Progress) -> Project:
+def _read_sources(origins: list[Path], folder: Path, choices: ReadOptions, progress: Progress) -> Project:
     project = Project(folder) if Project.exists(folder) else None
     others = [origin for origin in origins if origin.is_dir()]
     if project:
@@ -158,13 +158,13 @@ def _read_sources(origins: list[Path], folder: Path, choices: Choices, progress:
     return project
 
 
-def _merged_choices(project: Project | None, origin: Path, choices: Choices) -> Choices:
+def _merged_choices(project: Project | None, origin: Path, choices: ReadOptions) -> ReadOptions:
     """The options of the source's last import, overridden by the given ones."""
     sources = project.index.sources.all() if project else []
     earlier = next((source.choices for source in sources if source.origin == origin), {})
     if choices.task not in (None, earlier.get("task")) or choices.format not in (None, earlier.get("format")):
         earlier |= {"task": None, "format": None}  # either may rule out the other
-    return Choices(**earlier | {name: value for name, value in asdict(choices).items() if value})
+    return ReadOptions(**earlier | {name: value for name, value in asdict(choices).items() if value})
 
 
 def _choose_task(project: Project | None, found: list[FormatDetection], chosen: str | None) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.core.file_tree import probes
+from lenscast.core.file_tree import evenly_spaced
 from lenscast.core.images import ImageError, Intensity, depth_range, extremes, read_header, read_native
 from lenscast.core.wording import counted
 from lenscast.project import Project
@@ -53,7 +53,7 @@ def _common_range(ranges: list[tuple[float, float]]) -> Intensity:
 def estimated_range(paths: Sequence[str]) -> Intensity | None:
     """Estimate the range from some of the files, for data that was not imported. None if they have 8 bits."""
     ranges = []
-    for path in probes(paths, _PROBES):
+    for path in evenly_spaced(paths, _PROBES):
         with suppress(ImageError):
             if read_header(path).deep:
                 ranges.append(value_range(read_native(path)))

@@ -16,7 +16,7 @@ from lenscast.core.progress import Progress
 from lenscast.datasets.importing import identity
 from lenscast.datasets.importing.detect_format import PATH_FORMATS
 from lenscast.datasets.importing.identity import ImageTransform
-from lenscast.datasets.parsing.unpacking import folder_for
+from lenscast.datasets.parsing.unpacking import unpack_folder
 from lenscast.datasets.renames import relabeller
 from lenscast.labels.records import Record
 from lenscast.project import Project
@@ -82,7 +82,7 @@ def restore_to_pages(project: Project, source: int, parked: Mapping[tuple[str, i
         pages[Path(paths.absolute(page_source, path)).parent].append(page)
     first_pages = []
     for (path, _), sample in parked.items() if pages else ():
-        ids = pages.get(folder_for(Path(paths.absolute(source, path)), media))
+        ids = pages.get(unpack_folder(Path(paths.absolute(source, path)), media))
         if not ids or not (old := index.parked.state(sample, parked=True)):
             continue
         has_class = old.annotation is None and old.source_annotation is None

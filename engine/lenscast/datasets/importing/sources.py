@@ -8,16 +8,16 @@ from pathlib import Path
 
 from lenscast.core import archives, limits, storage
 from lenscast.core.errors import LenscastError, Skipped
-from lenscast.core.file_tree import Tree, never_read, only_describes
-from lenscast.core.filenames import natural, suffix_of
+from lenscast.core.file_tree import FileTree, is_documentation, unsupported_kind
+from lenscast.core.filenames import natural_key, suffix_of
 from lenscast.core.images import SUFFIXES
 from lenscast.core.progress import Progress
 from lenscast.core.registry import Registry
 from lenscast.datasets.formats import FORMATS
 from lenscast.datasets.importing.detect_format import FormatDetection, detect_format
-from lenscast.datasets.parsing.pages import is_page, paged
-from lenscast.datasets.parsing.reading import MASK_READINGS, Choices, Notes, Reading
-from lenscast.datasets.parsing.unpacking import folder_for
+from lenscast.datasets.parsing.pages import expand_pages, is_page
+from lenscast.datasets.parsing.reading import MASK_ENCODINGS, FormatCandidate, ReadNotes, ReadOptions
+from lenscast.datasets.parsing.unpacking import unpack_folder
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS
 
@@ -30,18 +30,18 @@ class OpenSource:
 
     origin: Path
     root: Path  # the folder that its samples are in or near
-    tree: Tree
-    choices: Choices
-    reading: Reading
-    notes: Notes
+    tree: FileTree
+    choices: ReadOptions
+    reading: FormatCandidate
+    notes: ReadNotes
     records: Iterator[Record]
 
 
-def ordered_classes(notes: Notes, used: set[str]) -> list[str]:
-    return list(dict.fromkeys([*notes.classes, *sorted(used.difference(notes.classes), key=natural)]))
+def ordered_classes(notes: ReadNotes, used: set[str]) -> list[str]:
+    return list(dict.fromkeys([*notes.classes, *sorted(used.difference(notes.classes), key=natural_key)]))
 
 
-def resolve_origins(sources: PathName | Sequence[PathName], choices: Choices) -> list[Path]:
+def resolve_origins(sources: PathName | Sequence[PathName], choices: ReadOptions) -> list[Path]:
     given = [sources] if isinstance(sources, str | PathLike) else sources
     origins = list(dict.fromkeys(Path(source).expanduser().resolve() for source in given))
     if not origins:
@@ -49,7 +49,7 @@ def resolve_origins(sources: PathName | Sequence[PathName], choices: Choices) ->
     if choices.task:
         TASKS.check(choices.task)
     if choices.masks:
-        Registry("reading of masks", dict.fromkeys(MASK_READINGS, "")).check(choices.masks)
+        Registry("reading of masks", dict.fromkeys(MASK_ENCODINGS, "")).check(choices.masks)
     if choices.format:
         FORMATS.check(choices.format)
     for origin in origins:
@@ -61,28 +61,28 @@ def resolve_origins(sources: PathName | Sequence[PathName], choices: Choices) ->
 
 
 def probe_source(
-    origin: Path, media: Path, choices: Choices, others: Sequence[Path], progress: Progress
+    origin: Path, media: Path, choices: ReadOptions, others: Sequence[Path], progress: Progress
 ) -> FormatDetection:
     """Unpack an archive into `media`, and detect the format. `others` are the folders of the other sources."""
     if origin.is_dir():
-        tree = Tree(origin, None, progress, others)
+        tree = FileTree(origin, None, progress, others)
     elif not archives.is_archive(origin):
-        tree = Tree(origin.parent, origin.name, progress, others)
+        tree = FileTree(origin.parent, origin.name, progress, others)
     else:
-        folder = folder_for(origin, media)
+        folder = unpack_folder(origin, media)
         with storage.atomic_folder(folder, replace=True) as draft:
             damaged = archives.unpack(origin, draft, progress, limits.INNER_ARCHIVES)
-        tree = Tree(archives.unwrapped(folder, origin), None, progress, others)
+        tree = FileTree(archives.unwrapped(folder, origin), None, progress, others)
         tree.unreadable += damaged
     return detect_format(origin, tree, choices)
 
 
 def open_source(detected: FormatDetection, task: str | None, media: Path) -> OpenSource:
-    notes = Notes(media)
+    notes = ReadNotes(media)
     reading, notes.warnings = detected.choose(task)
     notes.skipped += detected.tree.unreadable
     detected.tree.used = set()
-    records = paged(_reporting_unused(reading.read(notes), detected.tree, reading, notes), detected.tree, notes)
+    records = expand_pages(_reporting_unused(reading.read(notes), detected.tree, reading, notes), detected.tree, notes)
     if (first := next(records, None)) is None:
         raise no_samples_error(f"{detected.origin}, read as {reading.format},", notes.skipped)
     # Paths into the project start from a folder in it, so that they survive its move.
@@ -98,7 +98,9 @@ def no_samples_error(name: str, skipped: list[Skipped]) -> LenscastError:
     return LenscastError(f"{name} holds no sample that can be used.{cause}")
 
 
-def _reporting_unused(records: Iterable[Record], tree: Tree, reading: Reading, notes: Notes) -> Iterator[Record]:
+def _reporting_unused(
+    records: Iterable[Record], tree: FileTree, reading: FormatCandidate, notes: ReadNotes
+) -> Iterator[Record]:
     """Pass the records on. After the last one, add each file that was not used to `notes.skipped`, with a reason."""
     known = set()
     for record in records:
@@ -106,7 +108,7 @@ def _reporting_unused(records: Iterable[Record], tree: Tree, reading: Reading, n
         if record.mask:
             known.add(record.mask.path)
         yield record
-    unused = [path for path in tree.paths if path not in tree.used and not only_describes(path)]
+    unused = [path for path in tree.paths if path not in tree.used and not is_documentation(path)]
     if not unused or tree.only:
         return
     known.update((item.path for item in notes.skipped), map(tree.absolute, list(tree.used)))
@@ -115,8 +117,8 @@ def _reporting_unused(records: Iterable[Record], tree: Tree, reading: Reading, n
             notes.skip(file, _unused_reason(path, reading))
 
 
-def _unused_reason(path: str, reading: Reading) -> str:
-    if what := never_read(path):
+def _unused_reason(path: str, reading: FormatCandidate) -> str:
+    if what := unsupported_kind(path):
         return f"it is {what}"
     read_as = f"the data, read as {reading.format} for {reading.task}"
     if suffix_of(path) in SUFFIXES:

@@ -9,8 +9,8 @@ from lenscast.core.errors import LenscastError
 from lenscast.core.progress import Progress
 from lenscast.datasets.importing.parking import restore_table_rows, restore_to_pages
 from lenscast.datasets.importing.sources import OpenSource, ordered_classes
-from lenscast.datasets.parsing.reading import Notes
-from lenscast.datasets.renames import Renames, renamed
+from lenscast.datasets.parsing.reading import ReadNotes
+from lenscast.datasets.renames import Renames, with_renamed_classes
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import InputKind
 from lenscast.project import Project
@@ -95,13 +95,13 @@ def _row(
         record = replace(record, mask=replace(record.mask, path=paths.stored(source, record.mask.path)))
     labels = given = record.label, record.annotation()
     if renames and not record.classes.isdisjoint(renames):
-        record = renamed(record, renames, project.background_class)
+        record = with_renamed_classes(record, renames, project.background_class)
         labels = record.label, record.annotation()
     source_labels = None if labels == given else json.dumps(given)
     return source, path, record.part, *labels, record.split, record.width, record.height, source_labels
 
 
-def _source_classes(notes: Notes, used: set[str], renames: Renames) -> list[str]:
+def _source_classes(notes: ReadNotes, used: set[str], renames: Renames) -> list[str]:
     names = ordered_classes(notes, used)
     if len(names) > limits.CLASSES:
         raise LenscastError(
@@ -110,7 +110,7 @@ def _source_classes(notes: Notes, used: set[str], renames: Renames) -> list[str]
     return list(dict.fromkeys(new for name in names if (new := renames.get(name, name))))
 
 
-def _set_classes(project: Project, names: list[str], provisional: set[str], notes: Notes) -> None:
+def _set_classes(project: Project, names: list[str], provisional: set[str], notes: ReadNotes) -> None:
     """Add classes and details. The `provisional` classes were listed before all were known, and are sorted in."""
     moved = provisional.intersection(names)
     classes = list(dict.fromkeys([*(name for name in project.classes if name not in moved), *names]))

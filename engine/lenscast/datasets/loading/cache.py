@@ -61,7 +61,7 @@ def decode(reader: SampleReader, record: Record, limit: MaxSize) -> Decoded:
             move_objects(sample, partial(np.multiply, scale), *size), image=images.resize(sample.image, *size)
         )
         if sample.mask is not None:
-            sample.mask = masks.resized(sample.mask, *size)
+            sample.mask = masks.resize_mask(sample.mask, *size)
     return Decoded(sample, full_size)
 
 

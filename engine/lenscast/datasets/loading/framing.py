@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.aug.fusion.lazy_sample import LazySample
 from lenscast.aug.op import Rng
-from lenscast.labels.geometry import Size, place, project
+from lenscast.labels.geometry import Size, scale_translate, transform_points
 from lenscast.labels.sample import IGNORE
+from lenscast.runtime.decoders.tiles import Window, roi_window
 from lenscast.runtime.signature import ImageInput
-from lenscast.runtime.tiles import Window, window_of
 
 _FOREGROUND_RATE = 0.8  # share of crops placed on a label; random tiles would rarely hold a small defect
 _SAME_ASPECT, _UNUSUAL_ASPECT = 0.02, 0.25  # differences between the logarithms of aspect ratios
@@ -26,17 +26,17 @@ class Framing:
 
     def part(self, size: Size) -> NDArray[np.float64]:
         """Return the width and height of the crop, including padding, in the image's own pixels."""
-        whole = window_of(self.spec.region, *size)
+        whole = roi_window(self.spec.region, *size)
         side = self.spec.tiles.side if self.spec.tiles else max(whole.width, whole.height)
         seen = Window(0, 0, min(whole.width, side), min(whole.height, side))
         filled = self.spec.place(seen)
         return np.multiply(seen[2:], self.crop) / (filled.width, filled.height)
 
-    def __call__(self, lazy: Draft, rng: Rng) -> Draft:
+    def __call__(self, lazy: LazySample, rng: Rng) -> LazySample:
         size = round(lazy.width), round(lazy.height)
-        whole, part = window_of(self.spec.region, *size), self.part(size)
+        whole, part = roi_window(self.spec.region, *size), self.part(size)
         if self.spec.region:
-            lazy.move(place(-whole.left, -whole.top), whole.width, whole.height)
+            lazy.move(scale_translate(-whole.left, -whole.top), whole.width, whole.height)
         shown = np.minimum(part, (whole.width, whole.height))
         slack = (whole.width, whole.height) - shown
         if slack.max() >= 1:
@@ -44,9 +44,9 @@ class Framing:
             start = (
                 slack * rng.random(2) if point is None else (point - part * rng.uniform(0.15, 0.85, 2)).clip(0, slack)
             )
-            lazy.move(place(*-start.round()), *shown.tolist())
+            lazy.move(scale_translate(*-start.round()), *shown.tolist())
         if (part > shown).any():
-            lazy.move(place(*(part - shown) / 2), float(part[0]), float(part[1]), "grey")
+            lazy.move(scale_translate(*(part - shown) / 2), float(part[0]), float(part[1]), "grey")
         return lazy
 
 
@@ -75,7 +75,7 @@ def padded_aspect(aspects: Sequence[float], labels: Sequence[str | None]) -> flo
     return round(float(np.exp(typical)), 4) if alike or varied or predicts_class else None
 
 
-def _foreground_point(lazy: Draft, rng: Rng) -> NDArray[np.float32] | None:
+def _foreground_point(lazy: LazySample, rng: Rng) -> NDArray[np.float32] | None:
     """Pick an object's centre or a labelled pixel of the mask. Classes are sampled equally, whatever their area."""
     if len(boxes := lazy.boxes()):
         return rng.choice(boxes).reshape(2, 2).mean(0)
@@ -85,4 +85,4 @@ def _foreground_point(lazy: Draft, rng: Rng) -> NDArray[np.float32] | None:
     if not len(present):
         return None
     row, column = divmod(rng.choice(np.flatnonzero(mask == rng.choice(present))), mask.shape[1])
-    return project(lazy.matrix, np.array((column + 0.5, row + 0.5)))
+    return transform_points(lazy.matrix, np.array((column + 0.5, row + 0.5)))

@@ -6,9 +6,9 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import TypeVar
 
 from lenscast.aug import Chain
-from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.aug.fusion.lazy_sample import LazySample
 from lenscast.aug.op import Rng
-from lenscast.aug.plan import run
+from lenscast.aug.plan import run_ops
 from lenscast.aug.rng import keyed_rng
 from lenscast.config import Config
 from lenscast.core.parallel import cores, ordered_map, quit_if_stopped
@@ -20,7 +20,7 @@ from lenscast.project import Project
 
 T = TypeVar("T")
 
-Picks = Iterable[tuple[int, Sequence[int]]]
+BatchIndices = Iterable[tuple[int, Sequence[int]]]
 """The epoch and the record indices of each batch."""
 
 _ZOOMS = (1.75, 3.5, math.inf)  # how much finer than the result the cached pixels are
@@ -57,41 +57,41 @@ class Loader:
         loader._set_chain(chain)
         return loader
 
-    def gather(self, picks: Picks, finish: Callable[[list[Draft]], T]) -> Generator[T, None, None]:
+    def gather(self, picks: BatchIndices, finish: Callable[[list[LazySample]], T]) -> Generator[T, None, None]:
         """Yield the result of `finish` for each batch of samples.
 
         It runs on the loader's threads, ahead of the caller.
         """
         ahead = min(self.workers + 2, MAX_PREFETCH)
-        return ordered_map(lambda pick: finish(self.drafts(*pick)), picks, self.workers, ahead)
+        return ordered_map(lambda pick: finish(self.load_batch(*pick)), picks, self.workers, ahead)
 
-    def drafts(self, epoch: int, positions: Sequence[int]) -> list[Draft]:
+    def load_batch(self, epoch: int, positions: Sequence[int]) -> list[LazySample]:
         samples, repeats = [], dict.fromkeys(positions, 0)
         for position in positions:
             quit_if_stopped()
             rng = self.rng(epoch, position, repeats[position])
             repeats[position] += 1  # a balanced epoch repeats the samples of rare classes
             # Unlike `augment`, this samples the ops before the crop; a resumed run relies on that order.
-            samples.append(run(self.chain.plan(rng), self.framed(position, rng), rng, self.random_sample))
+            samples.append(run_ops(self.chain.plan(rng), self.load_crop(position, rng), rng, self.random_sample))
         return samples
 
-    def augment(self, lazy: Draft, rng: Rng) -> Draft:
+    def augment(self, lazy: LazySample, rng: Rng) -> LazySample:
         """Apply the chain to a sample that is already loaded."""
-        return run(self.chain.plan(rng), lazy, rng, self.random_sample)
+        return run_ops(self.chain.plan(rng), lazy, rng, self.random_sample)
 
     def rng(self, epoch: int, position: int, repeat: int = 0) -> Rng:
         return keyed_rng(self.seed, epoch, position, repeat)
 
-    def load(self, position: int) -> Draft:
-        return Draft(*self.cache.get(position, self._max_size), self.size)
+    def load(self, position: int) -> LazySample:
+        return LazySample(*self.cache.get(position, self._max_size), self.size)
 
-    def framed(self, position: int, rng: Rng) -> Draft:
+    def load_crop(self, position: int, rng: Rng) -> LazySample:
         """Load a sample and crop it to the part that a training step sees."""
         if not self.framing:
             return self.load(position)
         size = self.records[position].width, self.records[position].height
         across, down = size / self.framing.part(size) * self._max_size
-        return self.framing(Draft(*self.cache.get(position, (across, down)), self.size), rng)
+        return self.framing(LazySample(*self.cache.get(position, (across, down)), self.size), rng)
 
-    def random_sample(self, rng: Rng) -> Draft:
-        return self.framed(int(rng.integers(len(self.records))), rng)
+    def random_sample(self, rng: Rng) -> LazySample:
+        return self.load_crop(int(rng.integers(len(self.records))), rng)

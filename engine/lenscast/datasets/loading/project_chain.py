@@ -71,7 +71,7 @@ def script_settings(project: Project) -> dict[str, Any]:
     script = project.folder / "config.py"
     if not script.is_file():
         return {}
-    trust.require_leave_to_run(project, script)
+    trust.require_script_trust(project, script)
     return read_script(script, project.folder)
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 
 @dataclass
-class Order:
+class StepSampler:
     count: int
     batch_size: int  # of a step, over all processes
     seed: int
@@ -49,17 +49,17 @@ def in_batches(positions: Sequence[int], size: int) -> list[Sequence[int]]:
     return [positions[start : start + size] for start in range(0, len(positions), size)]
 
 
-def mixed(count: int) -> list[int]:
+def fixed_permutation(count: int) -> list[int]:
     """Return a fixed permutation of the indices, so that any prefix is a random sample."""
     return np.random.default_rng(0).permutation(count).tolist()
 
 
-def with_every_class(labels: Sequence[object], most: int) -> list[int]:
+def stratified_subset(labels: Sequence[object], most: int) -> list[int]:
     """Return at most `most` shuffled indices.
 
     A quarter are divided equally among the classes, so that none is missed.
     """
-    order, seen = mixed(len(labels)), Counter[object]()
+    order, seen = fixed_permutation(len(labels)), Counter[object]()
     quota, is_surplus = max(1, most // 4 // len(set(labels))), []
     for position in order:
         seen[labels[position]] += 1

@@ -41,7 +41,7 @@ def read_sample(
     height, width = sample.image.shape[:2]
     has_mask = record.mask or (record.shapes is not None and TASKS[task].label == LabelKind.MASK)
     if has_mask and (mask := masks.class_mask(record, numbers)) is not None:
-        sample.mask = masks.resized(mask, width, height)
+        sample.mask = masks.resize_mask(mask, width, height)
     if record.shapes is not None:
         scale = (width / record.width, height / record.height) if record.width else (1.0, 1.0)
         _add_objects(sample, [shape for shape in record.shapes if shape.label in numbers], numbers, scale)

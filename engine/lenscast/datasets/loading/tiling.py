@@ -9,12 +9,12 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lenscast.labels.masks import class_mask, corners
+from lenscast.labels.masks import box_polygon, class_mask
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import LabelKind
 from lenscast.project import Project
-from lenscast.runtime.decoders.regions import regions_of
-from lenscast.runtime.tiles import Region, window_of
+from lenscast.runtime.decoders.regions import connected_components
+from lenscast.runtime.decoders.tiles import Region, roi_window
 
 _MAX_SAMPLES, _SAMPLES_PER_CLASS = 300, 12  # samples
 _MAX_OBJECTS = 200  # measured in one image
@@ -26,7 +26,7 @@ _MIN_GAIN = 1.3  # in resolution, for tiles to be worth their time
 _TILE_MULTIPLE = 32
 
 
-class Thing(NamedTuple):
+class ObjectSize(NamedTuple):
     """The size of a labelled object, line or region, in its image's pixels."""
 
     label: str
@@ -35,7 +35,7 @@ class Thing(NamedTuple):
     image_size: tuple[int, int]
 
 
-def some_records(project: Project) -> list[Record]:
+def sample_records(project: Project) -> list[Record]:
     """Return a fixed sample of the project's images, the labelled ones first."""
     records = project.index.get(project.index.samples.scattered_ids(_MAX_SAMPLES))
     return sorted(
@@ -43,7 +43,7 @@ def some_records(project: Project) -> list[Record]:
     )
 
 
-def things_in(records: Sequence[Record], kind: LabelKind, ignored: Collection[str] = ()) -> list[Thing]:
+def measure_objects(records: Sequence[Record], kind: LabelKind, ignored: Collection[str] = ()) -> list[ObjectSize]:
     """Measure the objects in a few images of each class, spread over the records."""
     by_class: defaultdict[str, list[int]] = defaultdict(list)
     for number, record in enumerate(records):
@@ -54,7 +54,7 @@ def things_in(records: Sequence[Record], kind: LabelKind, ignored: Collection[st
     return [item for at in sorted(chosen) for item in measure(records[at]) if item.label not in ignored]
 
 
-def tile_for(objects: Sequence[Thing], region: Region | None, side: float) -> int:
+def choose_tile_size(objects: Sequence[ObjectSize], region: Region | None, side: float) -> int:
     """Return the side of a tile, or 0 if no tiles are needed.
 
     Tiles are needed if half of some class would be too small, or a quarter of all objects would be under half that
@@ -63,7 +63,7 @@ def tile_for(objects: Sequence[Thing], region: Region | None, side: float) -> in
     if not objects:
         return 0
     labels, widths, lengths = (np.array(column) for column in list(zip(*objects, strict=True))[:3])
-    views = np.sqrt([each.width * each.height for each in (window_of(region, *item.image_size) for item in objects)])
+    views = np.sqrt([each.width * each.height for each in (roi_window(region, *item.image_size) for item in objects)])
     input_widths = widths / views * side
     classes = (labels == name for name in np.unique(labels))
     groups = [members for members in classes if members.sum() >= min(_MIN_OBJECTS, len(objects))]
@@ -85,7 +85,7 @@ def objects_outside(records: Sequence[Record], region: Region | None) -> float:
     """Return the fraction of objects whose centre lies outside the region."""
     inside = []
     for record in records:
-        left, top, right, bottom = window_of(region, record.width, record.height)
+        left, top, right, bottom = roi_window(region, record.width, record.height)
         boxes = (shape.box for shape in record.shapes or () if not shape.ignore)
         inside += [left <= (x1 + x2) / 2 <= right and top <= (y1 + y2) / 2 <= bottom for x1, y1, x2, y2 in boxes]
     return inside.count(False) / max(len(inside), 1)
@@ -98,7 +98,7 @@ def thickness_of(outline: ArrayLike) -> float:
     return (length - math.sqrt(max(length**2 - 16 * area, 0))) / 4
 
 
-def _measure_boxes(record: Record) -> Iterator[Thing]:
+def _measure_boxes(record: Record) -> Iterator[ObjectSize]:
     shapes = [shape for shape in record.shapes or () if not shape.ignore]
     boxes = np.array([shape.box for shape in shapes]).reshape(-1, 2, 2)
     centres, sides = boxes.mean(1), boxes[:, 1] - boxes[:, 0]
@@ -106,30 +106,30 @@ def _measure_boxes(record: Record) -> Iterator[Thing]:
         gaps = np.abs(centres - centres[number]).max(1)
         spacing = gaps[gaps > sides[number].min() / 2].min(initial=np.inf)  # nested objects do not count
         min_side = min(sides[number].min(), _SPACING_SCALE * spacing)
-        yield Thing(shapes[number].label, min_side, sides[number].max(), (record.width, record.height))
+        yield ObjectSize(shapes[number].label, min_side, sides[number].max(), (record.width, record.height))
 
 
-def _measure_lines(record: Record) -> Iterator[Thing]:
+def _measure_lines(record: Record) -> Iterator[ObjectSize]:
     for line in record.shapes or ():
-        for outline in () if line.ignore else line.polygons or [corners(line.box)]:
-            yield Thing(line.label, _LINE_SCALE * thickness_of(outline), 0, (record.width, record.height))
+        for outline in () if line.ignore else line.polygons or [box_polygon(line.box)]:
+            yield ObjectSize(line.label, _LINE_SCALE * thickness_of(outline), 0, (record.width, record.height))
 
 
-def _measure_regions(record: Record) -> Iterator[Thing]:
+def _measure_regions(record: Record) -> Iterator[ObjectSize]:
     """Measure each class by the region that holds its median pixel, so that stray pixels do not count."""
     names = sorted((record.mask.areas or ()) if record.mask else {shape.label for shape in record.shapes or ()})
     numbers = {name: number for number, name in enumerate(names, 1)}
     mask = class_mask(record, numbers)
     for name, number in numbers.items():
-        if mask is not None and (regions := regions_of(mask, [number], _MAX_OBJECTS)):
+        if mask is not None and (regions := connected_components(mask, [number], _MAX_OBJECTS)):
             areas = np.cumsum([region.inside.sum() for region in regions])
             middle = regions[np.searchsorted(areas, areas[-1] / 2)]
             inside = np.pad(middle.inside, 1).view(np.uint8)
             thickness = 2 * float(cv2.distanceTransform(inside, cv2.DIST_L2, 3).max()) - 0.5
-            yield Thing(name, _REGION_SCALE * thickness, 0, (record.width, record.height))
+            yield ObjectSize(name, _REGION_SCALE * thickness, 0, (record.width, record.height))
 
 
-_MEASURES: dict[LabelKind, Callable[[Record], Iterator[Thing]]] = {
+_MEASURES: dict[LabelKind, Callable[[Record], Iterator[ObjectSize]]] = {
     LabelKind.BOXES: _measure_boxes,
     LabelKind.MASK: _measure_regions,
     LabelKind.TEXT_LINES: _measure_lines,

@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from lenscast.core import images, limits
 from lenscast.core.errors import LenscastError
-from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import folder_of, name_of, name_words, split_of
+from lenscast.core.file_tree import FileTree
+from lenscast.core.filenames import folder_of, name_of
 from lenscast.datasets.parsing.class_lists import ClassList, ClassLists, names_by_index
+from lenscast.datasets.parsing.folder_names import name_words, split_of
 from lenscast.datasets.parsing.mask_legends import mask_records
 from lenscast.datasets.parsing.pages import MaskEntry
-from lenscast.datasets.parsing.reading import Choices, Notes, Reading
-from lenscast.datasets.parsing.unpacking import Unpacker, encode
+from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions
+from lenscast.datasets.parsing.unpacking import Unpacker, encode_image
 from lenscast.labels.records import Record
 
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets", "mask", "masks", "gt", "text", "texts"}
@@ -40,7 +41,7 @@ class StoredArray:
     def split(self) -> str | None:
         return split_of(f"{self.file}/{self.key}")
 
-    def load(self, tree: Tree) -> NDArray[Any]:
+    def load(self, tree: FileTree) -> NDArray[Any]:
         if math.prod(self.shape) * self.dtype.itemsize > limits.ARRAY_BYTES:
             raise LenscastError(
                 f"{tree.absolute(self.file)} holds an array of more than {limits.ARRAY_BYTES // 2**30} GB. "
@@ -53,7 +54,9 @@ class StoredArray:
 ArrayPair = tuple[StoredArray, StoredArray | None]
 
 
-def detect_arrays(format: str, tree: Tree, choices: Choices, arrays: list[StoredArray]) -> Iterator[Reading]:
+def detect_arrays(
+    format: str, tree: FileTree, choices: ReadOptions, arrays: list[StoredArray]
+) -> Iterator[FormatCandidate]:
     """`arrays` include those beside a single file, which are used only where they pair up with it."""
     arrays = [array for array in arrays if array.shape and min(array.shape) > 0]
     inputs = [array for array in arrays if len(array.shape) > 1 and not array.words & _LABEL_WORDS]
@@ -66,13 +69,15 @@ def detect_arrays(format: str, tree: Tree, choices: Choices, arrays: list[Stored
     ]
     weight = 0.2 if tree.images else 0.52
     if masked:
-        yield Reading(format, "segment", partial(_read_masks, tree, masked, choices), weight)
+        yield FormatCandidate(format, "segment", partial(_read_masks, tree, masked, choices), weight)
     elif photos:
-        yield Reading(format, "classify", partial(_read_images, tree, photos, arrays, False), weight)
+        yield FormatCandidate(format, "classify", partial(_read_images, tree, photos, arrays, False), weight)
         if any(y and y.dtype.kind in "SU" for _, y in photos):
-            yield Reading(format, "text-recognize", partial(_read_images, tree, photos, arrays, True), 0.9 * weight)
+            yield FormatCandidate(
+                format, "text-recognize", partial(_read_images, tree, photos, arrays, True), 0.9 * weight
+            )
     if rows:
-        yield Reading(format, "regress", partial(_read_rows, tree, rows), 0.9 * weight, fallback=bool(photos))
+        yield FormatCandidate(format, "regress", partial(_read_rows, tree, rows), 0.9 * weight, fallback=bool(photos))
 
 
 def _labels_of(inputs: StoredArray, arrays: list[StoredArray]) -> StoredArray | None:
@@ -113,12 +118,12 @@ def _image_shape(array: StoredArray) -> tuple[int, ...] | None:
     return array.shape if fits and math.prod(rest) <= 4 * images.MAX_PIXELS else None
 
 
-def _stack(array: StoredArray, tree: Tree) -> NDArray[Any]:
+def _stack(array: StoredArray, tree: FileTree) -> NDArray[Any]:
     stack = array.load(tree).reshape(_image_shape(array) or array.shape)
     return np.moveaxis(stack, 1, 3) if stack.ndim == 4 and stack.shape[3] not in (1, 3, 4) else stack
 
 
-def _storage_dtype(tree: Tree, arrays: list[StoredArray]) -> tuple[type[np.number[Any]], int]:
+def _storage_dtype(tree: FileTree, arrays: list[StoredArray]) -> tuple[type[np.number[Any]], int]:
     """Return the dtype and scale factor that preserve contrast. All arrays share them, so that splits match."""
     if all(array.dtype == np.uint8 for array in arrays):
         return np.uint8, 1
@@ -131,10 +136,12 @@ def _storage_dtype(tree: Tree, arrays: list[StoredArray]) -> tuple[type[np.numbe
     return np.uint16 if whole and high <= 65535 else np.float32, 1
 
 
-def _unpack_images(tree: Tree, pairs: list[ArrayPair], notes: Notes) -> Iterator[tuple[ArrayPair, Unpacker, list[str]]]:
+def _unpack_images(
+    tree: FileTree, pairs: list[ArrayPair], notes: ReadNotes
+) -> Iterator[tuple[ArrayPair, Unpacker, list[str]]]:
     depth, factor = _storage_dtype(tree, [inputs for inputs, _ in pairs])
     used = {array.file for pair in pairs for array in pair if array}
-    for file in tree.ending(".npy", ".npz") if not tree.only else ():
+    for file in tree.with_suffixes(".npy", ".npz") if not tree.only else ():
         if file not in used:
             notes.skip(tree.absolute(file), "it holds neither a stack of images nor the labels of one")
     for pair in pairs:
@@ -146,12 +153,12 @@ def _unpack_images(tree: Tree, pairs: list[ArrayPair], notes: Notes) -> Iterator
                 tree.progress(f"Unpacking {name_of(array.file)}", index, len(stack))
             if depth is np.uint8 and pixels.dtype != depth:
                 pixels = np.rint(np.nan_to_num(pixels.astype(float)).clip(0, 255 / factor) * factor)
-            paths.append(unpacker.save(f"{index:0{len(str(len(stack)))}}", encode(pixels.astype(depth))))
+            paths.append(unpacker.save(f"{index:0{len(str(len(stack)))}}", encode_image(pixels.astype(depth))))
         yield pair, unpacker, paths
         unpacker.finish()
 
 
-def _label_strings(array: StoredArray, tree: Tree) -> list[str]:
+def _label_strings(array: StoredArray, tree: FileTree) -> list[str]:
     values = array.load(tree)
     values = values.reshape(len(values), -1)
     values = values.argmax(axis=1) if values.shape[1] > 1 else values[:, 0]  # one-hot
@@ -161,7 +168,7 @@ def _label_strings(array: StoredArray, tree: Tree) -> list[str]:
 
 
 def _read_images(
-    tree: Tree, pairs: list[ArrayPair], arrays: list[StoredArray], as_text: bool, notes: Notes
+    tree: FileTree, pairs: list[ArrayPair], arrays: list[StoredArray], as_text: bool, notes: ReadNotes
 ) -> Iterator[Record]:
     labels = {inputs: _label_strings(given, tree) for inputs, given in pairs if given}
     files = {inputs.file for inputs, _ in pairs}
@@ -186,19 +193,19 @@ def _read_images(
             yield Record(path, label=None if as_text else said, text=said if as_text else None, split=inputs.split)
 
 
-def _read_masks(tree: Tree, pairs: list[ArrayPair], choices: Choices, notes: Notes) -> Iterator[Record]:
+def _read_masks(tree: FileTree, pairs: list[ArrayPair], choices: ReadOptions, notes: ReadNotes) -> Iterator[Record]:
     entries: list[MaskEntry] = []
     for (inputs, given), unpacker, paths in _unpack_images(tree, pairs, notes):
         for index, (path, mask) in enumerate(zip(paths, given.load(tree) if given else (), strict=False)):
             mask = mask.squeeze(0) if mask.ndim == 3 and len(mask) == 1 else mask
             mask = mask.argmax(axis=2) if mask.ndim == 3 and mask.shape[2] > 1 and mask.max() <= 1 else mask
             values = np.where(mask < 0, 255, np.rint(np.nan_to_num(mask.astype(float)))).clip(0, 255).astype(np.uint8)
-            saved = unpacker.save(f"{index}_mask", encode(values))
+            saved = unpacker.save(f"{index}_mask", encode_image(values))
             entries.append((tree.relative(path), tree.relative(saved), inputs.split))
     return mask_records(tree, entries, choices.masks, notes)
 
 
-def _read_rows(tree: Tree, pairs: list[tuple[StoredArray, StoredArray]], notes: Notes) -> Iterator[Record]:
+def _read_rows(tree: FileTree, pairs: list[tuple[StoredArray, StoredArray]], notes: ReadNotes) -> Iterator[Record]:
     columns = [*(f"x{index}" for index in range(1, pairs[0][0].shape[1] + 1)), "y"]
     notes.details = {"target": "y", "columns": dict.fromkeys(columns, "number")}
     part = 0

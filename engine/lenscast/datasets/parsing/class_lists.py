@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from lenscast.core import limits
-from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import common_prefix_length, folder_of, name_of, parallel_key
+from lenscast.core.file_tree import FileTree
+from lenscast.core.filenames import common_prefix_length, folder_of, name_of
 from lenscast.core.images import SUFFIX
 from lenscast.datasets.parsing.documents import LabelFileError, numbered_lines
-from lenscast.datasets.parsing.reading import Notes
+from lenscast.datasets.parsing.folder_names import parallel_key
+from lenscast.datasets.parsing.reading import ReadNotes
 from lenscast.datasets.parsing.resolve_paths import image_resolver
 from lenscast.labels.records import JOINER
 
@@ -41,7 +42,7 @@ class ClassList:
 class ClassLists:
     """Finds the class list that applies to a label file, and parses each list once."""
 
-    def __init__(self, tree: Tree, parsed: Sequence[ClassList] = ()) -> None:
+    def __init__(self, tree: FileTree, parsed: Sequence[ClassList] = ()) -> None:
         """`parsed` are lists in a format's own syntax. They are preferred to others that are as near."""
         self.tree, self.files = tree, [*(listed.file for listed in parsed), *class_list_files(tree)]
         self._by_skeleton = defaultdict(list)
@@ -76,12 +77,12 @@ class ClassLists:
         return self.read(nearest[0])
 
 
-def class_list(tree: Tree, near: str = "") -> ClassList:
+def class_list(tree: FileTree, near: str = "") -> ClassList:
     """Return the class list that is nearest to a label file, or an empty one."""
     return tree.once(ClassLists).near(near)
 
 
-def unambiguous_class_list(tree: Tree, near: str) -> ClassList:
+def unambiguous_class_list(tree: FileTree, near: str) -> ClassList:
     """Return the nearest list for numeric labels. It is an error if equally near lists disagree."""
     lists, first = tree.once(ClassLists), class_list(tree, near)
     for file in lists.nearest(folder_of(near)):
@@ -93,13 +94,13 @@ def unambiguous_class_list(tree: Tree, near: str) -> ClassList:
     return first
 
 
-def listed_classes(tree: Tree, files: Iterable[str]) -> list[str]:
+def listed_classes(tree: FileTree, files: Iterable[str]) -> list[str]:
     """Return the classes of every list that is nearest to one of the label files."""
     lists = [class_list(tree, file) for file in {folder_of(file): file for file in files}.values()]
     return list(dict.fromkeys(name for listed in lists for name in listed.names.values()))
 
 
-def _read(tree: Tree, file: str) -> ClassList:
+def _read(tree: FileTree, file: str) -> ClassList:
     lines = [line for _, line in numbered_lines(tree.peek(file), limits.SETTINGS_BYTES)]
     entries = [line for line in lines if not line.startswith("# ")]
     coloured = [found for line in entries if (found := _COLOURED.fullmatch(line))]
@@ -115,7 +116,7 @@ def _read(tree: Tree, file: str) -> ClassList:
     return ClassList(file, dict(enumerate(line for line in lines if line != "__ignore__")))
 
 
-def names_by_index(labels: set[str], listed: ClassList, notes: Notes) -> dict[str, str]:
+def names_by_index(labels: set[str], listed: ClassList, notes: ReadNotes) -> dict[str, str]:
     """Map numeric labels to the list's class names, and add the list's classes to `notes`."""
     names = listed.names
     if not names:
@@ -145,12 +146,12 @@ def _index_like_names(names: dict[int, str]) -> set[str]:
     return {name for name in names.values() if name.isdecimal() and len(name) < 9 and int(name) in names}
 
 
-def class_list_files(tree: Tree) -> list[str]:
-    paths = tree.files_in("") if tree.only else tree.ending(".txt", ".csv", ".names", ".labels")
+def class_list_files(tree: FileTree) -> list[str]:
+    paths = tree.files_in("") if tree.only else tree.with_suffixes(".txt", ".csv", ".names", ".labels")
     return [path for path in paths if is_class_list(tree, path)]
 
 
-def is_class_list(tree: Tree, path: str) -> bool:
+def is_class_list(tree: FileTree, path: str) -> bool:
     """Tell a list of classes from the labels of images, which may have the same file name."""
     if not _CLASS_LIST_NAME.fullmatch(name_of(path)) or not (head := tree.head(path)).strip() or _BOX.match(head):
         return False
@@ -166,7 +167,7 @@ def is_class_list(tree: Tree, path: str) -> bool:
     return 2 * len(labelled) <= len(lines)
 
 
-def split_multi_labels(values: set[str], listed: ClassList, notes: Notes) -> dict[str, list[str]]:
+def split_multi_labels(values: set[str], listed: ClassList, notes: ReadNotes) -> dict[str, list[str]]:
     """Split values such as `dent;scratch` into classes, if each part also occurs alone or is listed."""
     names = set(listed.names.values())
     pieces = {
@@ -193,7 +194,7 @@ def join_classes(classes: list[str]) -> str:
     return JOINER.join(sorted(set(classes)))
 
 
-def resolve_classes(tree: Tree, labels: Iterable[tuple[str, str]], notes: Notes) -> dict[tuple[str, str], str]:
+def resolve_classes(tree: FileTree, labels: Iterable[tuple[str, str]], notes: ReadNotes) -> dict[tuple[str, str], str]:
     """Return the class of each (file, label), using the class list that is nearest to the file."""
     # pandas writes class numbers as 1.0 once their column has a blank.
     resolved = {(file, label): re.sub(r"^(\d+)[.,]0+$", r"\1", label) for file, label in labels}

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from lenscast.core import images
-from lenscast.core.filenames import BACKGROUND, is_background, name_of
-from lenscast.datasets.parsing.reading import Notes
+from lenscast.core.filenames import name_of
+from lenscast.datasets.parsing.reading import ReadNotes
 from lenscast.labels import masks, rle
+from lenscast.labels.class_names import BACKGROUND, is_background
 from lenscast.labels.records import Record, Shape
 
 Size = tuple[float, float]
@@ -24,7 +25,7 @@ _ASPECT_WARNING = (
 )
 
 
-def record_with_shapes(path: str, shapes: list[Shape], drawn_on: Size | None, notes: Notes) -> Record | None:
+def record_with_shapes(path: str, shapes: list[Shape], drawn_on: Size | None, notes: ReadNotes) -> Record | None:
     """Return a record with the shapes in the image's pixels, or None if the image is unreadable.
 
     `drawn_on` is the width and height that the labels state.
@@ -87,7 +88,7 @@ def rotate_box(shape: Shape, degrees: float) -> None:
     left, top, right, bottom = shape.box
     centre = complex(left + right, top + bottom) / 2
     rotation = complex(math.cos(math.radians(degrees)), math.sin(math.radians(degrees)))
-    corners = masks.corners(bounding_box(shape.box))
+    corners = masks.box_polygon(bounding_box(shape.box))
     turned = (centre + (complex(x, y) - centre) * rotation for x, y in zip(corners[::2], corners[1::2], strict=True))
     outline = [round(value, 3) for point in turned for value in (point.real, point.imag)]
     shape.box, shape.polygons = bounding_box(outline), [outline]
@@ -131,7 +132,7 @@ def _side(start: complex, end: complex, point: complex) -> float:
 
 
 def _label_frame(
-    header: images.Header, shapes: list[Shape], size: Size | None, notes: Notes, name: str
+    header: images.Header, shapes: list[Shape], size: Size | None, notes: ReadNotes, name: str
 ) -> tuple[int, Size] | None:
     """Return the EXIF orientation to apply to the labels and their image size after it, or None if unknown."""
     upright = width, height = header.width, header.height
@@ -193,5 +194,5 @@ def _transform_shape(shape: Shape, orientation: int, frame: Size, width: int, he
     if shape.rle:
         stored = [round(side) for side in (frame[::-1] if orientation > 4 else frame)]
         if sum(shape.rle) == stored[0] * stored[1] <= images.MAX_PIXELS:
-            region = images.turn_upright(rle.decode(shape.rle, *stored), orientation).view(np.uint8)
-            shape.rle = rle.encode(masks.resized(region, width, height) > 0)
+            region = images.apply_orientation(rle.decode(shape.rle, *stored), orientation).view(np.uint8)
+            shape.rle = rle.encode(masks.resize_mask(region, width, height) > 0)

@@ -13,7 +13,7 @@ from defusedxml import ElementTree
 
 from lenscast.core import limits
 from lenscast.core.errors import LenscastError
-from lenscast.core.filenames import normalise_class_name
+from lenscast.labels.class_names import normalise_class_name
 
 MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 """The exceptions that arise when a document does not have the structure that its format prescribes."""

@@ -43,7 +43,7 @@ class KeypointSchema:
 
     def details(self) -> dict[str, Any]:
         names = self.names
-        return {"keypoints": names, "skeleton": self.skeleton, "mirror": mirror_of(names)} if names else {}
+        return {"keypoints": names, "skeleton": self.skeleton, "mirror": flip_indices(names)} if names else {}
 
 
 def visibility(value: float) -> int:
@@ -51,7 +51,7 @@ def visibility(value: float) -> int:
     return min(max(int(value), 0), 2) if not value % 1 else 2 * (value >= 0.5)
 
 
-def mirror_of(names: list[str]) -> list[int]:
+def flip_indices(names: list[str]) -> list[int]:
     """Return the index that each keypoint takes in a horizontal flip, judged by names such as `left_eye`."""
     indices = {name.lower(): index for index, name in enumerate(names)}
     swapped = (_SIDE.sub(lambda side: _OTHER[side[0]], name.lower()) for name in names)

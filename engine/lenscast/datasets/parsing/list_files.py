@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lenscast.core.errors import LenscastError, Skipped
-from lenscast.core.file_tree import Tree, probes
-from lenscast.core.filenames import exact_split, folder_of, name_of, suffix_of
+from lenscast.core.file_tree import FileTree, evenly_spaced
+from lenscast.core.filenames import folder_of, name_of, suffix_of
 from lenscast.core.images import SUFFIXES
 from lenscast.datasets.parsing.class_lists import is_class_list
 from lenscast.datasets.parsing.documents import numbered_lines
+from lenscast.datasets.parsing.folder_names import exact_split
 from lenscast.datasets.parsing.merging import FileEntries, resolve_entries
-from lenscast.datasets.parsing.reading import Choices, Reading
+from lenscast.datasets.parsing.reading import FormatCandidate, ReadOptions
 from lenscast.datasets.parsing.resolve_paths import ImageResolver, image_resolver
 from lenscast.datasets.parsing.value_labels import detect_values
 
@@ -29,7 +30,7 @@ _BOXES = re.compile(r"(?:^|[ ,;\t])(?:-?[\d.]+[ ,;\t]+){3}-?[\d.]+(?:$|[ ,;\t])"
 _SPLIT_LIST_NAME = re.compile(r"([a-z]+?)[-_ ]?(?:list|set|files|images|ids)?\d*\.txt", re.IGNORECASE)
 
 
-class Entry(NamedTuple):
+class ListEntry(NamedTuple):
     line: int
     path: str  # absolute; where it should be, if it was not found
     value: str  # a label, a text or a mask's absolute path; '' if the line has none
@@ -54,26 +55,26 @@ class ListFile:
 
 def read_list(
     path: str | PathLike[str], root: str | PathLike[str] | None = None, delimiter: str | None = None
-) -> list[Entry]:
+) -> list[ListEntry]:
     """Return the entries of one list. Images are searched for from `root`, or else around the list."""
     path = Path(path).expanduser().resolve()
-    own = Tree(path.parent, path.name)
+    own = FileTree(path.parent, path.name)
     listed = parse_list(own, first_of_pair(own, path.name), delimiter)
     if listed.faults:
         raise LenscastError(f"{path}, line {listed.faults[0]} names no image.")
-    tree = own if root is None else Tree(Path(root).expanduser().resolve(), path.name)
+    tree = own if root is None else FileTree(Path(root).expanduser().resolve(), path.name)
     found = image_resolver(tree).find([line.name for line in listed.lines], path.name)
     values = [line.value for line in listed.lines]
     if all(suffix_of(value) in SUFFIXES for value in values):
         masks = ImageResolver(tree, without=set(found)).find(values, path.name)
         values = [tree.absolute(mask or value) for mask, value in zip(masks, values, strict=True)]
     return [
-        Entry(line.number, tree.absolute(image or line.name.replace("\\", "/")), value, image is not None)
+        ListEntry(line.number, tree.absolute(image or line.name.replace("\\", "/")), value, image is not None)
         for line, image, value in zip(listed.lines, found, values, strict=True)
     ]
 
 
-def list_files(tree: Tree) -> list[ListFile]:
+def list_files(tree: FileTree) -> list[ListFile]:
     """Parse the source's lists, whatever their extension. Call it through `tree.once`."""
     files = [first_of_pair(tree, tree.only)] if tree.only else []
     files = [file for file in files if _is_list(tree, file)] or tree.matching(lambda path: _is_list(tree, path))
@@ -81,7 +82,7 @@ def list_files(tree: Tree) -> list[ListFile]:
     return [parse_list(tree, file) for file in files if file not in partners]
 
 
-def parse_list(tree: Tree, file: str, delimiter: str | None = None) -> ListFile:
+def parse_list(tree: FileTree, file: str, delimiter: str | None = None) -> ListFile:
     rows = [row for row in numbered_lines(tree.absolute(file)) if row[1].strip(",;")]
     if partner := companion_of(tree, file):
         return _parse_pair(tree, file, rows, partner)
@@ -107,17 +108,17 @@ def parse_list(tree: Tree, file: str, delimiter: str | None = None) -> ListFile:
     return listed
 
 
-def companion_of(tree: Tree, file: str) -> str | None:
+def companion_of(tree: FileTree, file: str) -> str | None:
     """Return `NAME_label.txt` for `NAME_img.txt`, if it exists."""
     return _counterpart(tree, file, _IMAGE_LIST_NAME, _LABEL_LIST_NAME)
 
 
-def first_of_pair(tree: Tree, file: str) -> str:
+def first_of_pair(tree: FileTree, file: str) -> str:
     other = _counterpart(tree, file, _LABEL_LIST_NAME, _IMAGE_LIST_NAME)
     return other if other and companion_of(tree, other) == file else file
 
 
-def _counterpart(tree: Tree, file: str, own: re.Pattern[str], other: re.Pattern[str]) -> str | None:
+def _counterpart(tree: FileTree, file: str, own: re.Pattern[str], other: re.Pattern[str]) -> str | None:
     if not (found := own.fullmatch(name_of(file))):
         return None
     for path in tree.files_in(folder_of(file)):
@@ -129,7 +130,7 @@ def _counterpart(tree: Tree, file: str, own: re.Pattern[str], other: re.Pattern[
     return None
 
 
-def _parse_pair(tree: Tree, file: str, rows: list[tuple[int, str]], partner: str) -> ListFile:
+def _parse_pair(tree: FileTree, file: str, rows: list[tuple[int, str]], partner: str) -> ListFile:
     values = numbered_lines(tree.absolute(partner))
     if len(values) != len(rows):
         raise LenscastError(
@@ -161,7 +162,7 @@ def _unquote_values(listed: ListFile) -> list[ListLine]:
     return [ListLine(line.number, line.name, value) for line, value in zip(listed.lines, values, strict=True)]
 
 
-def _is_list(tree: Tree, path: str) -> bool:
+def _is_list(tree: FileTree, path: str) -> bool:
     if suffix_of(path) in _OTHER_KINDS | SUFFIXES or (not tree.only and _NOT_LABELS.search(name_of(path))):
         return False
     if is_class_list(tree, path):
@@ -176,7 +177,7 @@ def _is_list(tree: Tree, path: str) -> bool:
 
 def list_kind(file: ListFile) -> str:
     """Tell what follows the paths: 'values', 'polygons' as PaddleOCR writes them, or 'boxes'."""
-    values = [line.value for line in probes(file.lines, 50) if line.value]
+    values = [line.value for line in evenly_spaced(file.lines, 50) if line.value]
     if file.file.endswith("_text.txt") and not any('"points"' in value for value in values):  # as Lenscast writes texts
         return "values"
     if values and all(re.match(r'"?\[\s*(\{|])', value) for value in values):
@@ -184,7 +185,9 @@ def list_kind(file: ListFile) -> str:
     return "boxes" if values and all(map(_BOXES.search, values)) else "values"
 
 
-def detect_lists(format: str, tree: Tree, choices: Choices, files: list[ListFile], hint: str = "") -> Iterator[Reading]:
+def detect_lists(
+    format: str, tree: FileTree, choices: ReadOptions, files: list[ListFile], hint: str = ""
+) -> Iterator[FormatCandidate]:
     if files := [file for file in files if file.lines]:
         hint = hint or " ".join(name_of(file.file) for file in files)
         yield from detect_values(
@@ -192,7 +195,7 @@ def detect_lists(format: str, tree: Tree, choices: Choices, files: list[ListFile
         )
 
 
-def list_entries(tree: Tree, files: Sequence[ListFile]) -> list[FileEntries[str]]:
+def list_entries(tree: FileTree, files: Sequence[ListFile]) -> list[FileEntries[str]]:
     parts = []
     for file in files:
         values = [line.value for line in file.lines]
@@ -201,7 +204,7 @@ def list_entries(tree: Tree, files: Sequence[ListFile]) -> list[FileEntries[str]
     return parts
 
 
-def skipped_lines(tree: Tree, files: Sequence[ListFile]) -> list[Skipped]:
+def skipped_lines(tree: FileTree, files: Sequence[ListFile]) -> list[Skipped]:
     return [
         Skipped(f"{tree.absolute(file.file)}, line {number}", "it names no image")
         for file in files
@@ -209,10 +212,10 @@ def skipped_lines(tree: Tree, files: Sequence[ListFile]) -> list[Skipped]:
     ]
 
 
-def listed_splits(tree: Tree, prefer: str = "Main", among: ImageResolver | None = None) -> dict[str, str]:
+def listed_splits(tree: FileTree, prefer: str = "Main", among: ImageResolver | None = None) -> dict[str, str]:
     """Return the split of each listed image. Where lists disagree, those in the folder named `prefer` win."""
     lists = []
-    for path in tree.ending(".txt"):
+    for path in tree.with_suffixes(".txt"):
         if (found := _SPLIT_LIST_NAME.fullmatch(name_of(path))) and (
             exact_split(found[1]) or found[1].lower() == "trainval"
         ):
@@ -226,6 +229,6 @@ def listed_splits(tree: Tree, prefer: str = "Main", among: ImageResolver | None 
     return splits
 
 
-def listed_images(tree: Tree, file: str, among: ImageResolver | None = None) -> list[str]:
+def listed_images(tree: FileTree, file: str, among: ImageResolver | None = None) -> list[str]:
     names = [line.strip('"') for _, line in numbered_lines(tree.peek(file))]
     return list(filter(None, (among or image_resolver(tree)).find(names, file)))

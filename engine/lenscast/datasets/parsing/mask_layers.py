@@ -8,13 +8,14 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.core import filenames, images
+from lenscast.core import images
 from lenscast.core.errors import LenscastError
-from lenscast.core.file_tree import Tree, probes
-from lenscast.core.filenames import folder_of, natural, stem_of, suffix_of
+from lenscast.core.file_tree import FileTree, evenly_spaced
+from lenscast.core.filenames import folder_of, natural_key, stem_of, suffix_of
 from lenscast.core.parallel import cores, iterating, ordered_map
 from lenscast.datasets.parsing.class_lists import class_list, resolve_classes
 from lenscast.datasets.parsing.coordinates import task_classes
+from lenscast.datasets.parsing.folder_names import exact_split
 from lenscast.datasets.parsing.mask_legends import (
     JPEG_SUFFIXES,
     NO_MASK,
@@ -23,8 +24,9 @@ from lenscast.datasets.parsing.mask_legends import (
     mask_stats,
     without_label_words,
 )
-from lenscast.datasets.parsing.reading import Notes
+from lenscast.datasets.parsing.reading import ReadNotes
 from lenscast.labels import masks
+from lenscast.labels.class_names import is_background
 from lenscast.labels.records import Record
 from lenscast.labels.sample import IGNORE
 
@@ -32,7 +34,7 @@ Layers = dict[str, str]  # the class of each of an image's masks; '' where nothi
 LayeredEntry = tuple[str, Layers, str | None]  # an image, its masks and its split
 
 
-def classify_layers(tree: Tree, found: Mapping[str, list[str]]) -> dict[str, Layers] | None:
+def classify_layers(tree: FileTree, found: Mapping[str, list[str]]) -> dict[str, Layers] | None:
     """Assign a class to each mask. Return None if images have one mask each, or only versions of one."""
     pairs = [(image, mask) for image, own in found.items() for mask in own]
     several = len(pairs) > len(found)
@@ -60,7 +62,7 @@ def classify_layers(tree: Tree, found: Mapping[str, list[str]]) -> dict[str, Lay
 def _folder_label(image: str, mask: str) -> str:
     shared = {part.lower() for part in (*image.split("/"), stem_of(image), "..")}
     parts = (without_label_words(part) for part in folder_of(mask).split("/")[::-1] if part.lower() not in shared)
-    return next((part for part in parts if part and not filenames.exact_split(part)), "")
+    return next((part for part in parts if part and not exact_split(part)), "")
 
 
 def _name_label(image: str, mask: str) -> str:
@@ -70,9 +72,9 @@ def _name_label(image: str, mask: str) -> str:
     return without_label_words(re.sub(r"[-_. ]\(?\d+\)?$", "", rest))
 
 
-def are_binary(tree: Tree, pairs: Sequence[tuple[str, str]]) -> bool:
+def are_binary(tree: FileTree, pairs: Sequence[tuple[str, str]]) -> bool:
     """Whether each mask of these (image, mask) pairs has solid regions of at most one non-zero value."""
-    for image, mask in probes(pairs, 24):
+    for image, mask in evenly_spaced(pairs, 24):
         with suppress(images.ImageError):
             stats = mask_stats(tree.peek(image), tree.peek(mask), False)
             solid = [count for value, count in stats.solid.items() if value]
@@ -81,12 +83,12 @@ def are_binary(tree: Tree, pairs: Sequence[tuple[str, str]]) -> bool:
     return True
 
 
-def _mean_iou(tree: Tree, found: Mapping[str, list[str]]) -> float:
+def _mean_iou(tree: FileTree, found: Mapping[str, list[str]]) -> float:
     """Return the mean IoU between masks of the same image."""
     shares = []
-    for own in probes([own for own in found.values() if len(own) > 1], 8):
+    for own in evenly_spaced([own for own in found.values() if len(own) > 1], 8):
         with suppress(images.ImageError):
-            regions = [masks.resized(_foreground(tree.peek(mask)).view(np.uint8), 256, 256) for mask in own[:4]]
+            regions = [masks.resize_mask(_foreground(tree.peek(mask)).view(np.uint8), 256, 256) for mask in own[:4]]
             for one, other in itertools.combinations(regions, 2):
                 if union := np.count_nonzero(one | other):
                     shares.append(np.count_nonzero(one & other) / union)
@@ -99,10 +101,10 @@ def _foreground(path: str) -> NDArray[np.bool_]:
     return values >= (masks.BRIGHT if suffix_of(path) in JPEG_SUFFIXES else int(values.max()) // 2 + 1)
 
 
-def layered_records(tree: Tree, entries: Sequence[LayeredEntry], notes: Notes) -> Iterator[Record]:
+def layered_records(tree: FileTree, entries: Sequence[LayeredEntry], notes: ReadNotes) -> Iterator[Record]:
     """Make an object of each connected region, so that masks may overlap and the smaller region still shows."""
     labels = {(f"{folder_of(mask)}/", label) for _, layers, _ in entries for mask, label in layers.items()}
-    ordered = sorted(labels, key=lambda key: (natural(key[1]), key))
+    ordered = sorted(labels, key=lambda key: (natural_key(key[1]), key))
     given = resolve_classes(tree, [(folder, label) for folder, label in ordered if label], notes)
     classes = {key: given.get(key) or foreground_class(class_list(tree, key[0])) for key in ordered}
     notes.classes = task_classes("segment", [*notes.classes, *classes.values()])
@@ -120,11 +122,11 @@ def layered_records(tree: Tree, entries: Sequence[LayeredEntry], notes: Notes) -
                 header, path = images.read_header(record.path), tree.absolute(mask)
                 marked = _foreground(path).view(np.uint8)
                 check_aspect_ratio(path, marked, header)
-                inside = masks.fitted(marked, header) > 0
+                inside = masks.fit_to_image(marked, header) > 0
                 record.width, record.height = header.width, header.height
                 name = classes[f"{folder_of(mask)}/", label]
-                if record.shapes is not None and not filenames.is_background(name):
-                    record.shapes += masks.objects_in(inside, name)
+                if record.shapes is not None and not is_background(name):
+                    record.shapes += masks.component_shapes(inside, name)
         except images.ImageError as error:
             return error
         return record

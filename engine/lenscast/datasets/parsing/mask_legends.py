@@ -12,14 +12,16 @@ from PIL import Image
 
 from lenscast.core import filenames, images
 from lenscast.core.errors import LenscastError
-from lenscast.core.file_tree import Tree, probes
-from lenscast.core.filenames import BACKGROUND, folder_of, natural
+from lenscast.core.file_tree import FileTree, evenly_spaced
+from lenscast.core.filenames import folder_of, natural_key
 from lenscast.core.parallel import cores, iterating, ordered_map
 from lenscast.datasets.parsing.class_lists import ClassList, class_list
 from lenscast.datasets.parsing.coordinates import same_aspect_ratio
+from lenscast.datasets.parsing.folder_names import IMAGE_FOLDERS, LABEL_WORDS, is_label_folder, split_of
 from lenscast.datasets.parsing.pages import MaskEntry, expand_mask_pages
-from lenscast.datasets.parsing.reading import MASK_READINGS, Notes
+from lenscast.datasets.parsing.reading import MASK_ENCODINGS, ReadNotes
 from lenscast.labels import masks
+from lenscast.labels.class_names import BACKGROUND, is_background
 from lenscast.labels.records import Mask, Record
 from lenscast.labels.sample import IGNORE
 
@@ -39,7 +41,9 @@ class MaskStats(NamedTuple):
     coloured: bool
 
 
-def mask_records(tree: Tree, entries: Sequence[MaskEntry], chosen: str | None, notes: Notes) -> Iterator[Record]:
+def mask_records(
+    tree: FileTree, entries: Sequence[MaskEntry], chosen: str | None, notes: ReadNotes
+) -> Iterator[Record]:
     """Yield a record for each entry, after decoding every mask. `chosen` is the user's `--masks` option, if any."""
     entries = expand_mask_pages(tree, entries, notes)
     stats_by_mask = _collect_stats(tree, entries, chosen == "colours", notes)
@@ -57,7 +61,7 @@ def mask_records(tree: Tree, entries: Sequence[MaskEntry], chosen: str | None, n
         groups[keys[folder_of(path)]][path] = stats
     # Values alone cannot tell a binary mask from one of only background and ignored pixels.
     ambiguous = not (chosen or in_colour) and any(IGNORE in stats.pixels for stats in stats_by_mask.values())
-    if ambiguous and all(_declares_indices(tree.peek(mask)) for mask in probes(list(stats_by_mask))):
+    if ambiguous and all(_declares_indices(tree.peek(mask)) for mask in evenly_spaced(list(stats_by_mask))):
         chosen = "indices"
     reading = chosen or _infer_encoding(
         stats_by_mask, in_colour, max(lists.values(), key=lambda listed: len(listed.names))
@@ -72,7 +76,7 @@ def mask_records(tree: Tree, entries: Sequence[MaskEntry], chosen: str | None, n
             f"Read as {reading}, the masks hold {len(notes.classes):,} classes; the limit is {IGNORE}. "
             "If they show one kind of object, give --masks binary."
         )
-    others = " or ".join(name for name in MASK_READINGS if name != reading)
+    others = " or ".join(name for name in MASK_ENCODINGS if name != reading)
     notes.warnings[-1] += f" To read them as {others}, import again with --masks."
     notes.details["masks"] = reading
     for image, mask, split in entries:
@@ -89,7 +93,7 @@ def mask_records(tree: Tree, entries: Sequence[MaskEntry], chosen: str | None, n
             yield Record(tree.absolute(image), split=split, mask=described, width=width, height=height)
 
 
-def _class_list_of(tree: Tree, folder: str, notes: Notes) -> ClassList:
+def _class_list_of(tree: FileTree, folder: str, notes: ReadNotes) -> ClassList:
     """Masks that were unpacked into the project use the list that is nearest to their container."""
     container = notes.containers.get(tree.peek(folder))
     return class_list(tree, tree.relative(container) if container else f"{folder}/")
@@ -124,7 +128,7 @@ def _infer_encoding(stats_by_mask: dict[str, MaskStats], in_colour: bool, listed
 
 
 def _mask_factory(
-    reading: str, stats_by_mask: dict[str, MaskStats], listed: ClassList, notes: Notes
+    reading: str, stats_by_mask: dict[str, MaskStats], listed: ClassList, notes: ReadNotes
 ) -> Callable[[str, MaskStats], Mask]:
     if reading == "binary":
         greys = {mask: _as_greys(stats) if stats.coloured else stats for mask, stats in stats_by_mask.items()}
@@ -136,7 +140,9 @@ def _mask_factory(
     return partial(_mask_with_legend, reading, _colour_legend(solid if soft else pixels, listed, notes))
 
 
-def _collect_stats(tree: Tree, entries: Sequence[MaskEntry], colours: bool, notes: Notes) -> dict[str, MaskStats]:
+def _collect_stats(
+    tree: FileTree, entries: Sequence[MaskEntry], colours: bool, notes: ReadNotes
+) -> dict[str, MaskStats]:
     def survey(entry: tuple[str, str]) -> MaskStats | images.ImageError:
         try:
             return mask_stats(tree.absolute(entry[0]), tree.absolute(entry[1]), colours)
@@ -204,20 +210,20 @@ def _grey_encoding(pixels: Counter[int], solid: Counter[int], listed: ClassList)
 
 
 def _binary_mask_factory(
-    stats_by_mask: dict[str, MaskStats], listed: ClassList, notes: Notes
+    stats_by_mask: dict[str, MaskStats], listed: ClassList, notes: ReadNotes
 ) -> Callable[[str, MaskStats], Mask]:
     """Build the legend of binary masks. A mask's folder names its class, if the folders differ."""
     bright = any(value >= masks.BRIGHT for stats in stats_by_mask.values() for value in stats.pixels)
     start = masks.BRIGHT if bright else 1
     by_folder = _class_folders(stats_by_mask, listed)
-    given = [name for name in listed.names.values() if not filenames.is_background(name)]
+    given = [name for name in listed.names.values() if not is_background(name)]
     single = foreground_class(listed)
     areas = {
         mask: sum(n for value, n in stats.pixels.items() if value >= start) for mask, stats in stats_by_mask.items()
     }
     labels = {mask: by_folder.get(folder_of(mask), single) for mask in stats_by_mask if areas[mask]}
     used = set(labels.values()) or {single}
-    notes.classes = [BACKGROUND, *(given if used <= set(given) else sorted(used, key=natural))]
+    notes.classes = [BACKGROUND, *(given if used <= set(given) else sorted(used, key=natural_key))]
     named = "the class that their folder names" if by_folder else f"'{single}'"
     notes.warnings.append(f"The masks are read as binary: values from {start} up are {named}.")
 
@@ -234,14 +240,14 @@ def _binary_mask_factory(
 
 def foreground_class(listed: ClassList) -> str:
     """Return the class of a binary mask that nothing else names."""
-    names = [name for name in listed.names.values() if not filenames.is_background(name)]
+    names = [name for name in listed.names.values() if not is_background(name)]
     return names[0] if len(names) == 1 else "foreground"
 
 
 def _class_folders(stats_by_mask: dict[str, MaskStats], listed: ClassList) -> dict[str, str]:
     """Return the class of each mask folder, or nothing unless their names differ in more than a number."""
-    given = {name for name in listed.names.values() if not filenames.is_background(name)}
-    for meaning in (lambda part: "" if filenames.is_label_folder(part) else part, without_label_words):
+    given = {name for name in listed.names.values() if not is_background(name)}
+    for meaning in (lambda part: "" if is_label_folder(part) else part, without_label_words):
         folders = {folder: _class_folder(folder, meaning) for folder in set(map(folder_of, stats_by_mask))}
         found = set(folders.values())
         kinds = {re.sub(r"[\d\W_]", "", name) for name in found}
@@ -251,29 +257,29 @@ def _class_folders(stats_by_mask: dict[str, MaskStats], listed: ClassList) -> di
 
 
 def _class_folder(folder: str, meaning: Callable[[str], str]) -> str:
-    parts = (meaning(part) for part in folder.split("/")[::-1] if not filenames.split_of(part) and part != "..")
-    return next((part for part in parts if part and part.lower() not in filenames.IMAGE_FOLDERS), "")
+    parts = (meaning(part) for part in folder.split("/")[::-1] if not split_of(part) and part != "..")
+    return next((part for part in parts if part and part.lower() not in IMAGE_FOLDERS), "")
 
 
 def without_label_words(name: str) -> str:
     """Strip words such as 'mask' from a name, so that `crack_masks` and `CrackGT` give the class."""
-    if filenames.is_label_folder(name):
+    if is_label_folder(name):
         name = re.sub(r"(?i)ground[-_ ]?truth", "", name)
         word = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"
-        name = re.sub(word, lambda found: "" if found[0].lower() in filenames.LABEL_WORDS else found[0], name)
+        name = re.sub(word, lambda found: "" if found[0].lower() in LABEL_WORDS else found[0], name)
     return name.strip("-_. ")
 
 
-def _index_legend(pixels: Counter[int], listed: ClassList, notes: Notes) -> dict[int, str | None]:
+def _index_legend(pixels: Counter[int], listed: ClassList, notes: ReadNotes) -> dict[int, str | None]:
     values = sorted(pixels.keys() - {0, IGNORE})
     top = max(values, default=0)
     known = dict(listed.names)
-    if known and min(known) == 0 and top == len(known) and not filenames.is_background(known[0]):
+    if known and min(known) == 0 and top == len(known) and not is_background(known[0]):
         known = {index + 1: name for index, name in known.items()}  # the list leaves out the background
     greys = bool(values) and values[0] >= _MAX_PLAIN_INDEX and not known.keys() >= set(values)  # spread out to be seen
     if greys or top >= IGNORE:
         values = sorted(pixels.keys() - {0})
-        given = [name for name in known.values() if not filenames.is_background(name)]
+        given = [name for name in known.values() if not is_background(name)]
         known = dict(zip(values, given, strict=True)) if len(given) == len(values) else {}
         known = {value: listed.colours.get(value * 0x010101) or known.get(value, str(value)) for value in values}
     else:
@@ -285,13 +291,13 @@ def _index_legend(pixels: Counter[int], listed: ClassList, notes: Notes) -> dict
     return {IGNORE: None} | known
 
 
-def _colour_legend(pixels: Counter[int], listed: ClassList, notes: Notes) -> dict[int, str | None]:
+def _colour_legend(pixels: Counter[int], listed: ClassList, notes: ReadNotes) -> dict[int, str | None]:
     known = dict(listed.colours)
     by_index = {voc_colour(index): name for index, name in listed.names.items() if index < IGNORE}
-    if not known and pixels.keys() - {_VOID, 0} <= by_index.keys() and filenames.is_background(by_index.get(0, "")):
+    if not known and pixels.keys() - {_VOID, 0} <= by_index.keys() and is_background(by_index.get(0, "")):
         known = by_index
     known |= {colour: f"#{colour:06x}" for colour in sorted(pixels.keys() - known.keys() - {0, _VOID})}
-    first = next(filter(filenames.is_background, known.values()), known.get(0, BACKGROUND))
+    first = next(filter(is_background, known.values()), known.get(0, BACKGROUND))
     known.setdefault(0, first)
     notes.classes = list(dict.fromkeys([first, *known.values()]))
     notes.warnings.append(f"The masks are read as colours: each colour is a class, and black is '{known[0]}'.")

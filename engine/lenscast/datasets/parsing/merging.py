@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import folder_of, split_of
-from lenscast.datasets.parsing.reading import Notes
+from lenscast.core.file_tree import FileTree
+from lenscast.core.filenames import folder_of
+from lenscast.datasets.parsing.folder_names import split_of
+from lenscast.datasets.parsing.reading import ReadNotes
 from lenscast.datasets.parsing.resolve_paths import image_resolver
 from lenscast.labels.records import SPLITS
 
@@ -33,7 +34,7 @@ class FileEntries(Generic[T]):
 
 
 def resolve_entries(
-    tree: Tree, file: str, names: Sequence[str], labels: Sequence[T], rank: int = 0, split: str | None = None
+    tree: FileTree, file: str, names: Sequence[str], labels: Sequence[T], rank: int = 0, split: str | None = None
 ) -> FileEntries[T]:
     return FileEntries(file, names, image_resolver(tree).find(names, file), labels, rank, split or split_of(file))
 
@@ -43,7 +44,7 @@ def count_images(parts: Iterable[FileEntries[T]]) -> int:
 
 
 def merge_entries(
-    tree: Tree, parts: Sequence[FileEntries[T]], notes: Notes, masks: Collection[str | None] = ()
+    tree: FileTree, parts: Sequence[FileEntries[T]], notes: ReadNotes, masks: Collection[str | None] = ()
 ) -> Iterator[tuple[str, str | None, T]]:
     """Yield each image once, with its split and labels. `masks` are the image files that serve as labels."""
     seen: dict[str, tuple[str | None, T]] = {}

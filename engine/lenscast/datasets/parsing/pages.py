@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from lenscast.core import images
-from lenscast.core.file_tree import Tree
+from lenscast.core.file_tree import FileTree
 from lenscast.core.parallel import iterating
-from lenscast.datasets.parsing.reading import Notes
-from lenscast.datasets.parsing.unpacking import Unpacker, encode
+from lenscast.datasets.parsing.reading import ReadNotes
+from lenscast.datasets.parsing.unpacking import Unpacker, encode_image
 from lenscast.labels.records import Record
 
 MaskEntry = tuple[str, str | None, str | None]  # an image, its mask and its split
@@ -25,7 +25,7 @@ def is_page(path: str) -> bool:
     return bool(re.search(r"_page\d{4,}\.(png|tif)$", path))
 
 
-def paged(records: Iterable[Record], tree: Tree, notes: Notes) -> Iterator[Record]:
+def expand_pages(records: Iterable[Record], tree: FileTree, notes: ReadNotes) -> Iterator[Record]:
     """Yield a record for each page. All pages get the file's class and split, and only the first its other labels."""
     for record in records:
         pages = [] if record.values is not None else _pages(record.path, notes)
@@ -37,7 +37,7 @@ def paged(records: Iterable[Record], tree: Tree, notes: Notes) -> Iterator[Recor
             yield Record(path, label=record.label, split=record.split) if index else replace(record, path=path)
 
 
-def expand_mask_pages(tree: Tree, entries: Sequence[MaskEntry], notes: Notes) -> list[MaskEntry]:
+def expand_mask_pages(tree: FileTree, entries: Sequence[MaskEntry], notes: ReadNotes) -> list[MaskEntry]:
     """Where a mask has pages, pair them in order with those of its image."""
     found: list[MaskEntry] = []
     for image, mask, split in entries:
@@ -57,7 +57,7 @@ def expand_mask_pages(tree: Tree, entries: Sequence[MaskEntry], notes: Notes) ->
     return found
 
 
-def _pages(path: str, notes: Notes) -> list[int] | None:
+def _pages(path: str, notes: ReadNotes) -> list[int] | None:
     """Return the pages of a multi-page file, or None if the file is unreadable."""
     try:
         return images.pages_of(path)
@@ -66,7 +66,7 @@ def _pages(path: str, notes: Notes) -> list[int] | None:
         return None
 
 
-def _unpack_pages(path: str, pages: list[int], tree: Tree, notes: Notes) -> Iterator[str]:
+def _unpack_pages(path: str, pages: list[int], tree: FileTree, notes: ReadNotes) -> Iterator[str]:
     unpacker, done = Unpacker(path, notes), 0
     name = Path(path).name
     try:
@@ -84,6 +84,6 @@ def _unpack_pages(path: str, pages: list[int], tree: Tree, notes: Notes) -> Iter
 
 def _encode_page(picture: NDArray[Any] | Image.Image) -> bytes:
     if isinstance(picture, np.ndarray):
-        return encode(picture)
+        return encode_image(picture)
     picture.save(file := io.BytesIO(), "PNG", compress_level=1)
     return file.getvalue()

@@ -4,40 +4,44 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
-from lenscast.core.file_tree import Tree, probes
-from lenscast.core.filenames import UNLABELLED, folder_of, is_label_folder, split_of, stem_of, suffix_of
+from lenscast.core.file_tree import FileTree, evenly_spaced
+from lenscast.core.filenames import folder_of, stem_of, suffix_of
 from lenscast.datasets.parsing.documents import LabelFileError
+from lenscast.datasets.parsing.folder_names import is_label_folder, split_of
 from lenscast.datasets.parsing.merging import NO_IMAGE
-from lenscast.datasets.parsing.reading import Notes
+from lenscast.datasets.parsing.reading import ReadNotes
 from lenscast.datasets.parsing.resolve_paths import ImageResolver, affinity, image_resolver
+from lenscast.labels.class_names import UNLABELLED
 from lenscast.labels.records import Record
 
 HeadTest = Callable[[str], object]  # of a file's head
 
 
-def label_files(tree: Tree, suffix: str, test: HeadTest) -> list[str]:
+def label_files(tree: FileTree, suffix: str, test: HeadTest) -> list[str]:
     """Return the files of each folder in which one passes `test`, and with them the folders of only empty files."""
     passed, blank = [], []
     for group in tree.documents:
         if suffix_of(group[0]) == suffix:
-            if any(test(tree.head(path)) for path in probes(group, 60)):
+            if any(test(tree.head(path)) for path in evenly_spaced(group, 60)):
                 passed += group
-            elif not any(tree.head(path).strip() for path in probes(group, 60)):
+            elif not any(tree.head(path).strip() for path in evenly_spaced(group, 60)):
                 blank += group
     return sorted(passed + blank) if passed else []
 
 
-def empty_label_files(tree: Tree, files: list[str]) -> list[str]:
+def empty_label_files(tree: FileTree, files: list[str]) -> list[str]:
     """Return the files if all are empty, as when no image has an object. Only their names then show the format."""
-    return [] if any(tree.head(file).strip() for file in probes(files, 60)) else files
+    return [] if any(tree.head(file).strip() for file in evenly_spaced(files, 60)) else files
 
 
-def pair_files(tree: Tree, wanted: Mapping[str, str], among: ImageResolver | None = None) -> dict[str, str]:
+def pair_files(tree: FileTree, wanted: Mapping[str, str], among: ImageResolver | None = None) -> dict[str, str]:
     """Return the label file of each image. `wanted` maps each label file to the name of its image."""
     return {image: files[0] for image, files in files_by_image(tree, wanted, among).items()}
 
 
-def files_by_image(tree: Tree, wanted: Mapping[str, str], among: ImageResolver | None = None) -> dict[str, list[str]]:
+def files_by_image(
+    tree: FileTree, wanted: Mapping[str, str], among: ImageResolver | None = None
+) -> dict[str, list[str]]:
     """Return all the label files that refer to each image, the nearest first."""
     groups, found = defaultdict(list), defaultdict(list)
     for file in wanted:
@@ -55,7 +59,7 @@ def files_by_image(tree: Tree, wanted: Mapping[str, str], among: ImageResolver |
     return dict(found)
 
 
-def pair_by_name(tree: Tree, files: list[str], named_inside: Callable[[str], str | None]) -> dict[str, str]:
+def pair_by_name(tree: FileTree, files: list[str], named_inside: Callable[[str], str | None]) -> dict[str, str]:
     """Pair by file name first, since the image name inside a label file is stale once both are renamed."""
     pairs = pair_files(tree, {file: stem_of(file) for file in files})
     used = set(pairs.values())
@@ -64,8 +68,8 @@ def pair_by_name(tree: Tree, files: list[str], named_inside: Callable[[str], str
 
 
 def paired_records(
-    tree: Tree,
-    notes: Notes,
+    tree: FileTree,
+    notes: ReadNotes,
     files: list[str],
     pairs: Mapping[str, str],
     test: HeadTest,

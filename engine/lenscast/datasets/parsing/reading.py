@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from lenscast.core.errors import LenscastError, Skipped
-from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import normalise_class_name
+from lenscast.core.file_tree import FileTree
+from lenscast.labels.class_names import normalise_class_name
 from lenscast.labels.records import Record
 
-MASK_READINGS = ("indices", "binary", "colours")
+MASK_ENCODINGS = ("indices", "binary", "colours")
 
 
 class ChoiceNeeded(LenscastError):
@@ -27,7 +27,7 @@ class ChoiceNeeded(LenscastError):
 
 
 @dataclass(frozen=True, slots=True)
-class Choices:
+class ReadOptions:
     """The user's import options. None means that the value is detected from the content."""
 
     task: str | None = None
@@ -37,7 +37,7 @@ class Choices:
 
 
 @dataclass(slots=True)
-class Notes:
+class ReadNotes:
     """What a reader reports besides its records: classes, project details, warnings and skipped files."""
 
     media: Path  # the folder in the project for images that are inside a container
@@ -81,16 +81,16 @@ def _spelling_key(name: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class FormatCandidate:
     """One way in which a format could read a source. `read` yields the records, and marks the files that it uses."""
 
     format: str
     task: str
-    read: Callable[[Notes], Iterable[Record]]
+    read: Callable[[ReadNotes], Iterable[Record]]
     weight: float  # confidence, from 0 to 1; the candidate with the highest is used
     fallback: bool = False  # fits nearly any source, so it is not worth naming as an alternative
 
 
-def coverage(tree: Tree, labelled: int) -> float:
+def coverage(tree: FileTree, labelled: int) -> float:
     """Return the factor for a candidate's weight, which is lower if only a few of the images are labelled."""
     return 0.25 + 0.75 * min(1, labelled / len(tree.images)) ** 0.5 if tree.images and labelled else 1

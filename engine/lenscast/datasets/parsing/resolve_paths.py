@@ -16,9 +16,17 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from lenscast.core import filenames
-from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import folder_of, name_of, split_of, suffix_of
+from lenscast.core.file_tree import FileTree
+from lenscast.core.filenames import folder_of, name_of, suffix_of
 from lenscast.core.images import SUFFIXES
+from lenscast.datasets.parsing.folder_names import (
+    IMAGE_FOLDERS,
+    exact_split,
+    is_label_folder,
+    name_words,
+    parallel_key,
+    split_of,
+)
 
 Listing = dict[str, list[str]]  # the paths of a folder's images, by key
 FoldersByKey = dict[str, list[str]]  # the folders that have an image with a key
@@ -29,12 +37,12 @@ _QUERY = re.compile(r"^[^?]*\?d=|\?.*")
 class ImageResolver:
     """Resolves names to paths relative to the tree, which may lead outside it. Files in `without` are never matched."""
 
-    def __init__(self, tree: Tree, without: Collection[str | None] = ()) -> None:
+    def __init__(self, tree: FileTree, without: Collection[str | None] = ()) -> None:
         self.tree, self.without = tree, without
         self._listings = self._by_folder(tree.images)
         self._parallel_folders = defaultdict(list)
         for folder in sorted(self._listings, key=_is_label_path):
-            self._parallel_folders[filenames.parallel_key(folder)].append(folder)
+            self._parallel_folders[parallel_key(folder)].append(folder)
 
     def find(self, written: Sequence[str], near: str) -> list[str | None]:
         """Return the image for each name in the file `near`.
@@ -78,7 +86,7 @@ class ImageResolver:
     def _expected(self, written: str, folder: str) -> Iterator[str]:
         if not written:
             yield folder
-            yield from self._parallel_folders.get(filenames.parallel_key(folder), ())
+            yield from self._parallel_folders.get(parallel_key(folder), ())
         elif os.path.isabs(written):  # noqa: PTH117
             if not written.startswith("//"):  # a label file must not make Windows contact a server
                 yield _normalise_folder(self.tree.relative(os.path.normpath(written)))
@@ -152,7 +160,7 @@ class ImageResolver:
         return self._holders(self.tree.once(_images_beside))
 
 
-def image_resolver(tree: Tree) -> ImageResolver:
+def image_resolver(tree: FileTree) -> ImageResolver:
     return tree.once(ImageResolver)
 
 
@@ -166,43 +174,43 @@ def affinity(near: str, folder: str) -> tuple[int, int, bool, int]:
         start,
         agreement,
         not _is_label_path(folder),
-        len(shared) + len({*filenames.name_words(near)} & {*filenames.name_words(folder)}),
+        len(shared) + len({*name_words(near)} & {*name_words(folder)}),
     )
 
 
-def _images_of_other_sources(tree: Tree) -> list[str]:
+def _images_of_other_sources(tree: FileTree) -> list[str]:
     return _images_in(tree, [folder for folder in tree.others if folder != tree.root])
 
 
-def _images_beside(tree: Tree) -> list[str]:
+def _images_beside(tree: FileTree) -> list[str]:
     """List the images in neighbouring folders, for a source that holds only labels."""
     folders = []
     if not tree.images:
         for place in (tree.root, tree.root.parent):
-            if filenames.is_label_folder(place.name) or place.name.lower() in ("data", "lists", "imagesets"):
+            if is_label_folder(place.name) or place.name.lower() in ("data", "lists", "imagesets"):
                 folders += [folder for folder in sorted(place.parent.glob("*/")) if _may_hold_images(folder)]
-    elif filenames.is_label_folder(tree.root.name):
-        folders += [folder for folder in tree.root.parent.glob("*/") if folder.name.lower() in filenames.IMAGE_FOLDERS]
+    elif is_label_folder(tree.root.name):
+        folders += [folder for folder in tree.root.parent.glob("*/") if folder.name.lower() in IMAGE_FOLDERS]
     return _images_in(tree, folders)
 
 
-def _images_in(tree: Tree, folders: list[Path]) -> list[str]:
-    trees = [Tree(folder, None, tree.progress) for folder in dict.fromkeys(folders) if os.access(folder, os.R_OK)]
+def _images_in(tree: FileTree, folders: list[Path]) -> list[str]:
+    trees = [FileTree(folder, None, tree.progress) for folder in dict.fromkeys(folders) if os.access(folder, os.R_OK)]
     paths = (tree.relative(other.absolute(path)) for other in trees for path in other.images)
     return list(dict.fromkeys(paths))
 
 
 def _may_hold_images(folder: Path) -> bool:
-    value = filenames.name_words(folder.name)
-    return folder.name.lower() in filenames.IMAGE_FOLDERS or any(
-        word in filenames.IMAGE_FOLDERS - {"data"} or (filenames.exact_split(word) and len(value) < 3) for word in value
+    value = name_words(folder.name)
+    return folder.name.lower() in IMAGE_FOLDERS or any(
+        word in IMAGE_FOLDERS - {"data"} or (exact_split(word) and len(value) < 3) for word in value
     )
 
 
 def _contradicts(written: str, folder: str, taken: set[str]) -> bool:
     """`cat/1.jpg` is not `dog/1.jpg` if the file also speaks of `dog`, and `train/cat/1.jpg` is not in `val`."""
     parts = written.rstrip("/").split("/")
-    own = next(filter(None, map(filenames.exact_split, parts[:-3:-1])), None)
+    own = next(filter(None, map(exact_split, parts[:-3:-1])), None)
     if own and split_of(folder) not in (None, own):
         return True
     return bool(written and folder) and not _common_suffix_length(written, folder) and name_of(folder).lower() in taken
@@ -214,7 +222,7 @@ def _common_suffix_length(written: str, folder: str) -> int:
 
 
 def _is_label_path(folder: str) -> bool:
-    return any(map(filenames.is_label_folder, folder.split("/")))
+    return any(map(is_label_folder, folder.split("/")))
 
 
 def _is_image(path: str) -> bool:

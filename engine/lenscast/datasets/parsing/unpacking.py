@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.core.filenames import name_of, safe_name, stem_of
-from lenscast.datasets.parsing.reading import Notes
+from lenscast.datasets.parsing.reading import ReadNotes
 
 _SIGNATURES = {b"\xff\xd8\xff": ".jpg", b"\x89PNG": ".png", b"GIF8": ".gif", b"BM": ".bmp", b"RIFF": ".webp"}
 _SIGNATURES |= {b"II*\0": ".tif", b"MM\0*": ".tif"}
 
 
-def folder_for(container: Path, media: Path) -> Path:
+def unpack_folder(container: Path, media: Path) -> Path:
     """Return a container's folder in `media`. It does not depend on the source or on the project's location."""
     identity = container.relative_to(media) if container.is_relative_to(media) else container
     return media / f"{safe_name(container.stem[:40])}-{hashlib.sha256(bytes(identity)).hexdigest()[:8]}"
@@ -26,7 +26,7 @@ def encoded_suffix(data: bytes) -> str | None:
     return next((suffix for start, suffix in _SIGNATURES.items() if data.startswith(start)), None)
 
 
-def encode(pixels: NDArray[Any]) -> bytes:
+def encode_image(pixels: NDArray[Any]) -> bytes:
     """Encode grey, RGB or RGBA pixels as PNG, or as TIFF if they are signed or floating-point."""
     pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
     if pixels.ndim == 3 and pixels.shape[2] > 2:
@@ -43,8 +43,8 @@ class Unpacker:
     Unchanged files are not rewritten, so the import does not check them again.
     """
 
-    def __init__(self, container: str, notes: Notes) -> None:
-        self.folder = folder_for(Path(container), notes.media)
+    def __init__(self, container: str, notes: ReadNotes) -> None:
+        self.folder = unpack_folder(Path(container), notes.media)
         self.folder.mkdir(parents=True, exist_ok=True)
         notes.containers[str(self.folder)] = container
         self._stale = set(os.listdir(self.folder))  # noqa: PTH208

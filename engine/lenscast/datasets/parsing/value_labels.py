@@ -7,8 +7,8 @@ from functools import partial
 from unicodedata import normalize
 
 from lenscast.core.errors import Skipped
-from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import folder_of, name_of, name_words, suffix_of
+from lenscast.core.file_tree import FileTree
+from lenscast.core.filenames import folder_of, name_of, suffix_of
 from lenscast.core.images import SUFFIXES
 from lenscast.core.tables.cells import MISSING
 from lenscast.datasets.parsing.class_lists import (
@@ -20,9 +20,10 @@ from lenscast.datasets.parsing.class_lists import (
     split_multi_labels,
 )
 from lenscast.datasets.parsing.documents import parse_coordinate
+from lenscast.datasets.parsing.folder_names import name_words
 from lenscast.datasets.parsing.mask_legends import mask_records
 from lenscast.datasets.parsing.merging import FileEntries, count_images, merge_entries
-from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
+from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, coverage
 from lenscast.datasets.parsing.resolve_paths import ImageResolver
 from lenscast.labels.records import Record
 
@@ -36,21 +37,21 @@ _INDEX = re.compile(r"0|[1-9]\d{0,4}")
 def detect_values(
     format: str,
     weight: float,
-    tree: Tree,
-    choices: Choices,
+    tree: FileTree,
+    choices: ReadOptions,
     parts: list[FileEntries[str]],
     errors: list[Skipped],
     hint: str,
-) -> Iterator[Reading]:
+) -> Iterator[FormatCandidate]:
     """Yield a candidate for each meaning of the values. `hint` is the name of their column or file."""
     values = [value for each in parts for value in each.labels if value]
     labelled = count_images([each for each in parts if any(each.labels)])
     if not values:
         weight = 0.11 if tree.only else 0.01
-        yield Reading(format, "classify", partial(_read_classes, tree, parts, errors), weight, fallback=True)
+        yield FormatCandidate(format, "classify", partial(_read_classes, tree, parts, errors), weight, fallback=True)
     elif 2 * sum(suffix_of(value) in SUFFIXES for value in values) > len(values):
         read = partial(_read_masks, tree, parts, errors, choices)
-        yield Reading(format, "segment", read, weight * coverage(tree, 2 * labelled))
+        yield FormatCandidate(format, "segment", read, weight * coverage(tree, 2 * labelled))
     else:
         weight *= coverage(tree, labelled)
         classes = _as_classes(parts)
@@ -59,7 +60,7 @@ def detect_values(
             ("classify", partial(_read_classes, tree, classes, errors), 1 - text),
             ("text-recognize", partial(_read_texts, tree, parts, errors), text),
         ):
-            yield Reading(format, task, read, weight * min(1, 0.1 + 2 * chance), fallback=not chance)
+            yield FormatCandidate(format, task, read, weight * min(1, 0.1 + 2 * chance), fallback=not chance)
 
 
 def _as_classes(parts: list[FileEntries[str]]) -> list[FileEntries[str]]:
@@ -82,7 +83,7 @@ def _integer_digits(value: str) -> str:
     )
 
 
-def _text_probability(tree: Tree, parts: list[FileEntries[str]], hints: set[str]) -> float:
+def _text_probability(tree: FileTree, parts: list[FileEntries[str]], hints: set[str]) -> float:
     """Estimate the probability that the values are texts and not classes. At 0.5, the user is asked."""
     if bool(hints & _TEXT_WORDS) != bool(hints & _CLASS_WORDS):
         return float(bool(hints & _TEXT_WORDS))
@@ -100,7 +101,9 @@ def _text_probability(tree: Tree, parts: list[FileEntries[str]], hints: set[str]
     return 0.8 if share > 0.5 else 0.2 if share > 0.25 and len(once) >= 20 else 0
 
 
-def _read_classes(tree: Tree, parts: list[FileEntries[str]], errors: list[Skipped], notes: Notes) -> Iterator[Record]:
+def _read_classes(
+    tree: FileTree, parts: list[FileEntries[str]], errors: list[Skipped], notes: ReadNotes
+) -> Iterator[Record]:
     notes.skipped += errors
     groups = defaultdict(list)
     for each in parts:
@@ -124,7 +127,9 @@ def _read_classes(tree: Tree, parts: list[FileEntries[str]], errors: list[Skippe
         yield Record(tree.absolute(image), label=join_classes(classes) or None, split=split)
 
 
-def _read_texts(tree: Tree, parts: list[FileEntries[str]], errors: list[Skipped], notes: Notes) -> Iterator[Record]:
+def _read_texts(
+    tree: FileTree, parts: list[FileEntries[str]], errors: list[Skipped], notes: ReadNotes
+) -> Iterator[Record]:
     notes.skipped += errors
     for image, split, value in merge_entries(tree, parts, notes):
         if not value:
@@ -133,7 +138,7 @@ def _read_texts(tree: Tree, parts: list[FileEntries[str]], errors: list[Skipped]
 
 
 def _read_masks(
-    tree: Tree, parts: list[FileEntries[str]], errors: list[Skipped], choices: Choices, notes: Notes
+    tree: FileTree, parts: list[FileEntries[str]], errors: list[Skipped], choices: ReadOptions, notes: ReadNotes
 ) -> Iterator[Record]:
     notes.skipped += errors
     among = ImageResolver(tree, without={image for each in parts for image in each.images})

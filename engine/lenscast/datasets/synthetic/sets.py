@@ -14,8 +14,8 @@ from lenscast.core import storage
 from lenscast.core.errors import LenscastError
 from lenscast.core.parallel import cores, ordered_map
 from lenscast.core.progress import Progress, silent
-from lenscast.datasets.rendered import NAME, SETTINGS
-from lenscast.datasets.synthetic.recipe import TASKS, USUAL_SIZES, PathName, Recipe, Renderer
+from lenscast.datasets.rendered import RENDERED_NAME, SETTINGS_FILE
+from lenscast.datasets.synthetic.renderer import DEFAULT_SIZES, TASKS, PathName, Renderer, RenderOptions
 from lenscast.labels.sample import Sample
 
 
@@ -36,7 +36,7 @@ def render_lines(
     fonts: PathName | Sequence[PathName] = (),
     backgrounds: PathName | None = None,
     seed: int = 0,
-    size: tuple[int, int] = USUAL_SIZES["lines"],
+    size: tuple[int, int] = DEFAULT_SIZES["lines"],
     progress: Progress = silent,
 ) -> Rendered:
     """Fill a new or empty folder with pictures of one line each, which import as text-recognize.
@@ -45,7 +45,7 @@ def render_lines(
     `fonts` are files or folders, and `backgrounds` is a folder of photographs. `size` is the greatest width (0 for
     any) and the height.
     """
-    options = Recipe("lines", size, pattern, words, fonts=_as_list(fonts), backgrounds=backgrounds, seed=seed)
+    options = RenderOptions("lines", size, pattern, words, fonts=_as_list(fonts), backgrounds=backgrounds, seed=seed)
     return render(options, out, count, progress)
 
 
@@ -58,15 +58,15 @@ def render_scenes(
     fonts: PathName | Sequence[PathName] = (),
     backgrounds: PathName | None = None,
     seed: int = 0,
-    size: tuple[int, int] = USUAL_SIZES["scenes"],
+    size: tuple[int, int] = DEFAULT_SIZES["scenes"],
     progress: Progress = silent,
 ) -> Rendered:
     """As `render_lines`, but pictures of this `size` with several lines each, which import as text-detect."""
-    options = Recipe("scenes", size, pattern, words, fonts=_as_list(fonts), backgrounds=backgrounds, seed=seed)
+    options = RenderOptions("scenes", size, pattern, words, fonts=_as_list(fonts), backgrounds=backgrounds, seed=seed)
     return render(options, out, count, progress)
 
 
-def render(options: Recipe, out: PathName, count: int, progress: Progress = silent) -> Rendered:
+def render(options: RenderOptions, out: PathName, count: int, progress: Progress = silent) -> Rendered:
     """The folder is filled whole or not at all."""
     folder = Path(out).expanduser().resolve()
     if count < 1:
@@ -79,7 +79,7 @@ def render(options: Recipe, out: PathName, count: int, progress: Progress = sile
     with storage.atomic_folder(folder) as draft:
 
         def save(number: int) -> tuple[str, int]:
-            sample, name = renderer(number), f"images/{NAME.format(number + 1)}"
+            sample, name = renderer(number), f"images/{RENDERED_NAME.format(number + 1)}"
             Image.fromarray(sample.image).save(draft / name, quality=92, subsampling=0)
             return _label_line(name, sample), 1 if sample.texts is None else len(sample.texts)
 
@@ -95,7 +95,7 @@ def render(options: Recipe, out: PathName, count: int, progress: Progress = sile
         if options.kind == "lines" and (options.pattern or options.fonts):
             fonts = [str(Path(font).expanduser().resolve()) for font in options.fonts]
             settings = {name: value for name, value in (("pattern", options.pattern), ("fonts", fonts)) if value}
-            (draft / SETTINGS).write_text(tomlkit.dumps({"datasets": settings}), encoding="utf-8")
+            (draft / SETTINGS_FILE).write_text(tomlkit.dumps({"datasets": settings}), encoding="utf-8")
     return Rendered(
         folder=str(folder), task=TASKS[options.kind], samples=count, lines=lines, warnings=renderer.warnings
     )

@@ -11,7 +11,7 @@ from lenscast.core.errors import LenscastError
 from lenscast.datasets.synthetic.fonts import find_fonts
 from lenscast.datasets.synthetic.typefaces import Typeface, Typefaces, needs_shaping
 from lenscast.datasets.synthetic.typesetting import TypesetLine, typeset
-from lenscast.runtime.alphabet import Alphabet, normal
+from lenscast.runtime.decoders.alphabet import Alphabet, normalize_text
 from lenscast.runtime.pattern import Pattern
 
 _MAX_LABELS = 20_000  # labels; more would tell nothing new about their style
@@ -28,8 +28,8 @@ class PatternSampler:
 
     def __call__(self, rng: Random, length: int | None) -> str:
         if length is None:
-            return normal(self._pattern.sample(rng))
-        texts = [normal(self._pattern.sample(rng, length)) for _ in range(2)]
+            return normalize_text(self._pattern.sample(rng))
+        texts = [normalize_text(self._pattern.sample(rng, length)) for _ in range(2)]
         return min(texts, key=lambda text: abs(len(text) - length))
 
 
@@ -37,7 +37,7 @@ class ListSampler:
     """Samples texts from a list, unchanged."""
 
     def __init__(self, texts: Iterable[str]) -> None:
-        self._texts = [text for text in map(normal, texts) if text]
+        self._texts = [text for text in map(normalize_text, texts) if text]
         self.characters = "".join(sorted(set().union(*self._texts)))
 
     def __call__(self, rng: Random, length: int | None) -> str:
@@ -50,7 +50,7 @@ class LabelLikeSampler:
     """
 
     def __init__(self, texts: Iterable[str]) -> None:
-        labels = sorted({text for text in map(normal, texts) if text})
+        labels = sorted({text for text in map(normalize_text, texts) if text})
         self.characters = "".join(sorted(set().union(*labels)))
         self._known = set(self.characters)
         self._copy_rate = min(0.05 + len(labels) / 4000, 0.3)  # the fewer there are, the sooner they would be learnt
@@ -83,7 +83,7 @@ class LabelLikeSampler:
         if rng.random() < 0.25:
             recased = rng.choice((str.upper, str.lower, str.title))(text)
             text = recased if self._known.issuperset(recased) else text
-        text = normal(text)
+        text = normalize_text(text)
         return text if self._known.issuperset(text) else label  # a letter and a mark may have fused into a new one
 
     def _markov_text(self, rng: Random, length: int) -> str:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from lenscast.datasets.synthetic.typefaces import DOT_PITCH, EM, GlyphBitmap, InkMask, Typeface, needs_shaping
-from lenscast.runtime import bidi
+from lenscast.runtime.decoders import bidi
 
 CAP_HEIGHT = 0.7 * EM  # the usual height of a capital letter
 _BORDER = 4  # pixels around the ink, for it to grow into

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lenscast.core.errors import Skipped
-from lenscast.core.file_tree import Tree
+from lenscast.core.file_tree import FileTree
 from lenscast.project.index.database import Repository
 
 IN_PROJECT = "<project>/"
@@ -33,7 +33,7 @@ class PathResolver:
 
     def __init__(self, project: Path, roots: dict[int, str]) -> None:
         self._project, self._media = str(project), f"{project / 'media'}{os.sep}"
-        self._trees = {source: Tree(Path(root)) for source, root in roots.items()}
+        self._trees = {source: FileTree(Path(root)) for source, root in roots.items()}
 
     def absolute(self, source: int, path: str) -> str:
         if path.startswith(IN_PROJECT):

@@ -3,14 +3,14 @@
 import sys
 from importlib.util import find_spec
 
+from lenscast.core.environment import installed_version, pip_install
 from lenscast.core.errors import LenscastError
-from lenscast.core.requirements import pip_install, release
 from lenscast.runtime.backends.cuda import nvidia_driver
 
 _TORCHSCRIPT_REMOVED = (2, 16)
 
 
-def without_tensorrt() -> str | None:
+def why_no_tensorrt() -> str | None:
     if not nvidia_driver():
         return "This computer has no NVIDIA GPU."
     return None if find_spec("tensorrt") else "TensorRT is not installed; `lenscast doctor --install tensorrt` adds it."
@@ -20,20 +20,22 @@ def tensorrt_to_install() -> list[str]:
     return ["tensorrt"] if nvidia_driver() and not find_spec("tensorrt") else []
 
 
-def without_coreml() -> str | None:
+def why_no_coreml() -> str | None:
     return None if sys.platform == "darwin" else "Core ML runs only on Apple's systems."
 
 
-def without_torchscript() -> str | None:
+def why_no_torchscript() -> str | None:
     """The window loads no torch, and so goes by its version."""
     if jit := sys.modules.get("torch.jit"):
         present = all(hasattr(jit, name) for name in ("trace", "script", "freeze", "save", "load"))
     else:
-        present = not find_spec("torch") or tuple(map(int, release("torch").split("."))) < _TORCHSCRIPT_REMOVED
+        present = (
+            not find_spec("torch") or tuple(map(int, installed_version("torch").split("."))) < _TORCHSCRIPT_REMOVED
+        )
     if present:
         return None
     return (
-        f"PyTorch {release('torch')} no longer has TorchScript. Export to pt2, which replaces it, "
+        f"PyTorch {installed_version('torch')} no longer has TorchScript. Export to pt2, which replaces it, "
         f"or run: {pip_install('torch', 'torchvision')}"
     )
 

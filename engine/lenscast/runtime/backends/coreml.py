@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lenscast.runtime.backends.availability import require, without_coreml
+from lenscast.runtime.backends.availability import require, why_no_coreml
 from lenscast.runtime.backends.base import INPUT, Array, run_in_batches
 from lenscast.runtime.decoders.outputs import Outputs
 from lenscast.runtime.signature import ImageInput
@@ -23,7 +23,7 @@ class CoreMlBackend:
     provider = "Core ML"
 
     def __init__(self, path: Path) -> None:
-        require("coremltools", "coreml", without_coreml())
+        require("coremltools", "coreml", why_no_coreml())
         import coremltools
 
         self._model = coremltools.models.MLModel(str(path))

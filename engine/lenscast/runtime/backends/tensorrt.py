@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lenscast.core import storage
-from lenscast.runtime.backends.availability import require, without_tensorrt
+from lenscast.runtime.backends.availability import require, why_no_tensorrt
 from lenscast.runtime.backends.base import INPUT, Array, run_in_batches
 from lenscast.runtime.backends.cuda import CudaDevice
 from lenscast.runtime.decoders.outputs import Outputs
@@ -18,7 +18,7 @@ from lenscast.runtime.decoders.outputs import Outputs
 
 class TensorRtBackend:
     def __init__(self, path: Path) -> None:
-        require("tensorrt", "tensorrt", without_tensorrt())
+        require("tensorrt", "tensorrt", why_no_tensorrt())
         import tensorrt
 
         self.provider = f"TensorRT {tensorrt.__version__}"

@@ -9,12 +9,12 @@ from . import bidi
 _INVISIBLE = dict.fromkeys([0x061C, 0x200B, 0x200E, 0x200F, 0xFEFF, *range(0x202A, 0x202F), *range(0x2066, 0x206A)])
 
 
-def normal(text: str) -> str:
+def normalize_text(text: str) -> str:
     """Removes differences that no image shows: the encoding of accents, direction marks and runs of spaces."""
     return " ".join(unicodedata.normalize("NFC", text.translate(_INVISIBLE)).split())
 
 
-def steps_needed(indices: Sequence[int]) -> int:
+def min_ctc_steps(indices: Sequence[int]) -> int:
     """Gives the fewest CTC steps that can spell these characters, with a blank between repeats."""
     return len(indices) + sum(first == second for first, second in itertools.pairwise(indices))
 
@@ -29,7 +29,7 @@ class Alphabet:
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> "Alphabet":
-        lines = list(map(normal, texts))
+        lines = list(map(normalize_text, texts))
         letters = [character for line in lines for character in line if character.isalpha()]
         right_to_left = 2 * sum(map(bidi.runs_leftwards, letters)) > len(letters)
         shown = (bidi.visual(line, right_to_left) for line in lines)  # which may turn a bracket round
@@ -46,8 +46,10 @@ class Alphabet:
         return [self._indices[character] for character in self.shown(text)]
 
     def decode(self, indices: Iterable[int]) -> str:
-        return normal(bidi.logical("".join(self.characters[index - 1] for index in indices), self.right_to_left))
+        return normalize_text(
+            bidi.logical("".join(self.characters[index - 1] for index in indices), self.right_to_left)
+        )
 
     def shown(self, text: str) -> str:
         """Gives the text in visual order, from left to right."""
-        return bidi.visual(normal(text), self.right_to_left)
+        return bidi.visual(normalize_text(text), self.right_to_left)

@@ -1,6 +1,5 @@
 """Decodes logits into class scores."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,7 +15,7 @@ LABEL_SEPARATOR = "+"
 """For a multi-label model, the label 'dent+scratch' means both classes."""
 
 
-def parts_of(label: str) -> list[str]:
+def split_label(label: str) -> list[str]:
     return [part.strip() for part in label.split(LABEL_SEPARATOR) if part.strip()]
 
 
@@ -55,10 +54,3 @@ class ClassDecoder(Decoder):
 
     def _threshold(self, override: float | None) -> float:
         return self.thresholds["score"] if override is None else override
-
-
-def wilson(successes: int, total: int, z: float = 1.959964) -> tuple[float, float]:
-    """Gives Wilson's 95% confidence interval of a proportion."""
-    centre = (successes + z * z / 2) / (total + z * z)
-    spread = z * math.sqrt(successes * (total - successes) / total + z * z / 4) / (total + z * z)
-    return max(0.0, centre - spread), min(1.0, centre + spread)

@@ -20,10 +20,10 @@ def log_probabilities(logits: NDArray[np.float32], windows: Sequence[Sequence[in
     steps = np.nan_to_num(logits.transpose(0, 2, 1).astype(np.float32)).clip(-1e4, 1e4)
     steps -= steps.max(2, keepdims=True)
     steps -= np.log(np.exp(steps).sum(2, keepdims=True))
-    return steps[0] if len(steps) == 1 else np.log(merged_steps(list(np.exp(steps)), windows).clip(1e-30))
+    return steps[0] if len(steps) == 1 else np.log(merge_windows(list(np.exp(steps)), windows).clip(1e-30))
 
 
-def merged_steps(rows: Sequence[NDArray[np.float32]], windows: Sequence[Sequence[int]]) -> NDArray[np.float32]:
+def merge_windows(rows: Sequence[NDArray[np.float32]], windows: Sequence[Sequence[int]]) -> NDArray[np.float32]:
     """Each of `rows` has a row of probabilities for each step of its window; all windows are equally wide.
 
     Two neighbours are cut in the middle half of their overlap, at a step that both leave blank. They may place a

@@ -36,7 +36,7 @@ class Component(NamedTuple):
         return [(line + np.array([left, top])).round(1).ravel().tolist() for line in lines if len(line) > 2]
 
 
-def regions_of(mask: NDArray[np.uint8], labels: Iterable[int], limit: int) -> list[Component]:
+def connected_components(mask: NDArray[np.uint8], labels: Iterable[int], limit: int) -> list[Component]:
     """Gives the largest regions of these classes, by falling size. Pixels that touch at a corner are connected."""
     found: list[tuple[int, list[NDArray[Any]]]] = []
     for label in labels:
@@ -58,7 +58,7 @@ def regions_of(mask: NDArray[np.uint8], labels: Iterable[int], limit: int) -> li
 
 def listed_regions(mask: NDArray[np.uint8], labels: Iterable[int]) -> tuple[list[Component], dict[str, bool]]:
     """Gives the regions for an answer, and the answer's `truncated` key if there are more."""
-    regions = regions_of(mask, labels, MAX_REGIONS + 1)
+    regions = connected_components(mask, labels, MAX_REGIONS + 1)
     return regions[:MAX_REGIONS], {"truncated": True} if len(regions) > MAX_REGIONS else {}
 
 

@@ -14,7 +14,7 @@ Size = tuple[int, int]
 Region = tuple[float, float, float, float]
 """Left, top, right and bottom, as fractions of the upright image's sides."""
 
-MOST_SQUEEZE = 1.2  # a line that is too wide by no more than this factor is squeezed, as it is in training
+MAX_SQUEEZE = 1.2  # a line that is too wide by no more than this factor is squeezed, as it is in training
 _LINE_OVERLAP = 4  # in line heights, so that each character has its neighbours beside it in some window
 
 
@@ -58,7 +58,7 @@ class InputLayout:
         """`spec` is the `input` of `bundle.json`. By default, a long line is read in windows of the input's shape."""
         width, height = spec["width"], spec["height"]
         tiles, padding, lines = spec["tiles"], spec["padding"], spec["long_lines"]
-        default_lines = (MOST_SQUEEZE * width / height, width / height) if spec["fit"] == "line" else None
+        default_lines = (MAX_SQUEEZE * width / height, width / height) if spec["fit"] == "line" else None
         return cls(
             width,
             height,
@@ -70,11 +70,11 @@ class InputLayout:
 
     def windows(self, size: Size) -> list[Window]:
         """Gives the windows row by row. There is only one, unless the model has tiles or a line is long."""
-        roi = window_of(self.region, *size)
+        roi = roi_window(self.region, *size)
         if self.tiles:
-            return tiles_of(roi, *self.tiles)
+            return tile_grid(roi, *self.tiles)
         if self.long_lines and roi.width > self.long_lines[0] * roi.height > 0:
-            return windows_along(roi, self.long_lines[1])
+            return line_windows(roi, self.long_lines[1])
         return [roi]
 
     def place(self, window: Window) -> Window:
@@ -94,13 +94,13 @@ class InputLayout:
         return output[..., top:bottom, left:right]
 
 
-def window_of(region: Region | None, width: int, height: int) -> Window:
+def roi_window(region: Region | None, width: int, height: int) -> Window:
     left, top, right, bottom = region or (0, 0, 1, 1)
     x, y = min(round(left * width), width - 1), min(round(top * height), height - 1)
     return Window(x, y, max(round(right * width), x + 1), max(round(bottom * height), y + 1))
 
 
-def tiles_of(roi: Window, side: int, overlap: float) -> list[Window]:
+def tile_grid(roi: Window, side: int, overlap: float) -> list[Window]:
     """Gives the fewest tiles that cover `roi`, evenly spread, row by row. No tile is larger than `roi`."""
     width, height = min(side, roi.width), min(side, roi.height)
     return [
@@ -110,7 +110,7 @@ def tiles_of(roi: Window, side: int, overlap: float) -> list[Window]:
     ]
 
 
-def windows_along(line: Window, aspect: float) -> list[Window]:
+def line_windows(line: Window, aspect: float) -> list[Window]:
     """Gives overlapping parts of a line of text from left to right, each `aspect` times as wide as it is high."""
     width = min(max(int(line.height * aspect), 2), line.width)
     starts = _starts(line.width, width, min(_LINE_OVERLAP / aspect, 0.5))

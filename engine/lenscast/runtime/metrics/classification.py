@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
-from lenscast.runtime.decoders.classify import ClassDecoder, parts_of, wilson
+from lenscast.runtime.decoders.classify import ClassDecoder, split_label
 from lenscast.runtime.decoders.outputs import Outputs, concatenate
-from lenscast.runtime.metrics.evaluation import ClassFigures, Evaluation, Outcome
+from lenscast.runtime.metrics.evaluation import ClassMetrics, Evaluation, Outcome, wilson_interval
 from lenscast.runtime.metrics.evaluator import Evaluator
 
 _STORED_SCORES = 10  # for each outcome; a thousand classes would make the file too large
@@ -44,9 +44,9 @@ class ClassEvaluator(Evaluator):
         return Evaluation(
             samples=len(records),
             metrics={"accuracy": correct / len(records), "macro_f1": float(f1[actual + positives > 0].mean())},
-            intervals={"accuracy": wilson(correct, len(records))},
+            intervals={"accuracy": wilson_interval(correct, len(records))},
             classes=[
-                ClassFigures(
+                ClassMetrics(
                     name=name, samples=support, precision=hit / max(guessed, 1), recall=hit / max(support, 1), f1=f
                 )
                 for name, hit, support, guessed, f in zip(classes, hits, actual, positives, f1, strict=True)
@@ -67,7 +67,7 @@ class ClassEvaluator(Evaluator):
         )
 
     def _names(self, record: Record) -> list[str]:
-        return parts_of(record.label or "") if self.decoder.multi_label else [record.label or ""]
+        return split_label(record.label or "") if self.decoder.multi_label else [record.label or ""]
 
     def _truth(self, records: Sequence[Record]) -> NDArray[np.bool_]:
         indices = {name: index for index, name in enumerate(self.signature.classes)}

@@ -13,9 +13,9 @@ from lenscast.runtime.decoders.detect import DEFAULT_THRESHOLD, MIN_SCORE, BoxDe
 from lenscast.runtime.decoders.outputs import Outputs
 from lenscast.runtime.decoders.tiles import Window
 from lenscast.runtime.metrics.average_precision import AveragePrecision, GroundTruth, box_verdicts
-from lenscast.runtime.metrics.evaluation import ClassFigures, Evaluation, Mark, Outcome
+from lenscast.runtime.metrics.evaluation import ClassMetrics, Evaluation, Mark, Outcome
 from lenscast.runtime.metrics.evaluator import Evaluator, image_size, stored_score
-from lenscast.runtime.metrics.verdicts import objects_at, summary
+from lenscast.runtime.metrics.marks import evaluation_at_threshold, summarize_marks
 
 _PRIOR_WEIGHT = 15  # the default threshold weighs as much as this many validation objects
 _MIN_STORED_SCORE, _EXTRA_MARKS = 0.05, 20  # which boxes below the threshold an evaluation keeps
@@ -65,7 +65,7 @@ class BoxEvaluator(Evaluator):
             samples=len(records),
             metrics=metrics | ({"landmark_error": np.mean(keypoint_errors)} if keypoint_errors else {}),
             classes=[
-                ClassFigures(
+                ClassMetrics(
                     name=name, samples=support, precision=0, recall=0, f1=0, metrics={"ap50": row[0], "ap": row.mean()}
                 )
                 for name, support, row in zip(classes, precision.actual, table, strict=True)
@@ -76,10 +76,10 @@ class BoxEvaluator(Evaluator):
             ],
             outcomes=outcomes,
         )
-        return objects_at(evaluation, self.decoder.threshold)
+        return evaluation_at_threshold(evaluation, self.decoder.threshold)
 
     def at_threshold(self, evaluation: Evaluation, threshold: float) -> Evaluation:
-        return objects_at(evaluation, threshold)
+        return evaluation_at_threshold(evaluation, threshold)
 
     def best_thresholds(self, evaluation: Evaluation) -> dict[str, float]:
         """Takes the median of the thresholds with the best F1, shrunk towards the default if objects are few."""
@@ -143,7 +143,7 @@ class BoxEvaluator(Evaluator):
         return Outcome(
             file=record.path,
             id=record.id,
-            truth=summary(labelled),
+            truth=summarize_marks(labelled),
             answer="",
             labelled=labelled,
             found=marks,

@@ -1,5 +1,6 @@
 """The result of scoring a model on labelled samples. An evaluator fills the parts that apply to it."""
 
+import math
 from typing import Literal
 
 from pydantic import BaseModel
@@ -7,7 +8,7 @@ from pydantic import BaseModel
 Verdict = Literal["right", "missed", "false", "wrong class", "badly placed", "ignored"]
 
 
-class ClassFigures(BaseModel):
+class ClassMetrics(BaseModel):
     name: str
     samples: int
     precision: float
@@ -47,7 +48,7 @@ class Evaluation(BaseModel):
     samples: int
     metrics: dict[str, float]
     intervals: dict[str, tuple[float, float]] = {}  # 95% confidence, by metric
-    classes: list[ClassFigures] = []
+    classes: list[ClassMetrics] = []
     confusion: list[list[int]] = []  # a row for each true class, a column for each answer
     errors: dict[str, int] = {}  # how many of each verdict other than right and ignored
     threshold: float | None = None  # a found mark counts from this score up; weaker ones are kept for other thresholds
@@ -55,3 +56,10 @@ class Evaluation(BaseModel):
     trained_on: int = 0  # those that were scored all the same, as the train split's are
     notes: list[str] = []  # what was left unscored, and why
     outcomes: list[Outcome] = []
+
+
+def wilson_interval(successes: int, total: int, z: float = 1.959964) -> tuple[float, float]:
+    """Gives Wilson's 95% confidence interval of a proportion."""
+    centre = (successes + z * z / 2) / (total + z * z)
+    spread = z * math.sqrt(successes * (total - successes) / total + z * z / 4) / (total + z * z)
+    return max(0.0, centre - spread), min(1.0, centre + spread)

@@ -17,7 +17,7 @@ _GRID = np.arange(1, 10_001) / 10_000  # thresholds have four decimals, as store
 
 
 @dataclass(frozen=True, slots=True)
-class Cut:
+class InspectionCounts:
     threshold: float
     escapes: int  # bad pictures that pass
     bad: int
@@ -54,7 +54,7 @@ def good_class(classes: Sequence[str]) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-class Tradeoff:
+class InspectionCurve:
     """A picture is rejected when its alarm reaches the threshold.
 
     It is bad if anything is labelled in it, and its alarm is the score of the best prediction. For a classifier,
@@ -72,9 +72,9 @@ class Tradeoff:
         self._of_bad, self._of_good = np.sort(self._alarms[self._is_bad]), np.sort(self._alarms[~self._is_bad])
         self.bad, self.good = len(self._of_bad), len(self._of_good)
 
-    def at(self, threshold: float) -> Cut:
+    def at(self, threshold: float) -> InspectionCounts:
         escapes, rejects = self._counts(np.array(threshold))
-        return Cut(threshold, int(escapes), self.bad, int(rejects), self.good)
+        return InspectionCounts(threshold, int(escapes), self.bad, int(rejects), self.good)
 
     def curves(self, thresholds: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Gives the escape rate and the false reject rate at each threshold, with NaN where they are undefined."""

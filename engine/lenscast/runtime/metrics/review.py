@@ -7,9 +7,9 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.runtime.decoders.classify import parts_of, wilson
-from lenscast.runtime.metrics.evaluation import ClassFigures, Evaluation, Outcome
-from lenscast.runtime.metrics.verdicts import ERRORS, counted
+from lenscast.runtime.decoders.classify import split_label
+from lenscast.runtime.metrics.evaluation import ClassMetrics, Evaluation, Outcome, wilson_interval
+from lenscast.runtime.metrics.marks import ERRORS, above_threshold
 
 _FRACTIONS = {
     *("accuracy", "macro_f1", "precision", "recall", "map50", "map", "ap50", "ap", "landmark_error"),
@@ -61,7 +61,7 @@ def has_marks(evaluation: Evaluation) -> bool:
 def is_wrong(outcome: Outcome, threshold: float | None) -> bool:
     if not (outcome.labelled or outcome.found):
         return outcome.answer != outcome.truth
-    return any(mark.verdict in ERRORS for mark in (*outcome.labelled, *counted(outcome.found, threshold)))
+    return any(mark.verdict in ERRORS for mark in (*outcome.labelled, *above_threshold(outcome.found, threshold)))
 
 
 def worst_errors(evaluation: Evaluation) -> list[Outcome]:
@@ -81,7 +81,7 @@ def outcomes_of(evaluation: Evaluation, truth: str, answer: str | None = None) -
         if not marked:
             return truth in _classes(outcome.truth, names) and answer in (None, outcome.answer)
         labelled, found = (
-            {m.label for m in counted(ms, evaluation.threshold)} for ms in (outcome.labelled, outcome.found)
+            {m.label for m in above_threshold(ms, evaluation.threshold)} for ms in (outcome.labelled, outcome.found)
         )
         if answer is None:
             return truth in unmarked | labelled | found
@@ -111,7 +111,9 @@ def likely_wrong_labels(evaluation: Evaluation) -> list[Outcome]:
 def _suspect_marks(evaluation: Evaluation) -> list[Outcome]:
     """Finds images with a false or misclassified prediction that scores as highly as the correct ones."""
     class_scores = defaultdict(list)
-    for mark in (mark for outcome in evaluation.outcomes for mark in counted(outcome.found, evaluation.threshold)):
+    for mark in (
+        mark for outcome in evaluation.outcomes for mark in above_threshold(outcome.found, evaluation.threshold)
+    ):
         if mark.verdict == "right" and mark.score is not None:
             class_scores[mark.label].append(mark.score)
     cutoffs = {
@@ -123,7 +125,8 @@ def _suspect_marks(evaluation: Evaluation) -> list[Outcome]:
     def margin(outcome: Outcome) -> float:
         suspect = (m for m in outcome.found if m.verdict in ("false", "wrong class") and m.label in cutoffs)
         return max(
-            ((mark.score or 0) - cutoffs[mark.label] for mark in counted(suspect, evaluation.threshold)), default=-1
+            ((mark.score or 0) - cutoffs[mark.label] for mark in above_threshold(suspect, evaluation.threshold)),
+            default=-1,
         )
 
     return sorted((outcome for outcome in evaluation.outcomes if margin(outcome) >= 0), key=margin, reverse=True)
@@ -155,11 +158,11 @@ def class_table(evaluation: Evaluation) -> tuple[list[str], list[list[str]]]:
     return headings, rows
 
 
-def class_cells(figures: ClassFigures) -> list[str]:
+def class_cells(figures: ClassMetrics) -> list[str]:
     """Gives samples, precision, recall, the 95% interval of recall, and F1. A class with no samples has no figures."""
     if not figures.samples:
         return ["0", "–", "–", "–", "–"]
-    low, high = wilson(round(figures.recall * figures.samples), figures.samples)
+    low, high = wilson_interval(round(figures.recall * figures.samples), figures.samples)
     precision, recall, f1 = (f"{value:.1%}" for value in (figures.precision, figures.recall, figures.f1))
     return [f"{figures.samples:,}", precision, recall, f"{100 * low:.0f}–{high:.0%}", f1]
 
@@ -180,7 +183,7 @@ class OperatingPoint:
         return self.right / self.positives if self.positives else None
 
 
-class Thresholds:
+class PrecisionRecallCurve:
     """Computes precision and recall when only scores that reach a threshold count.
 
     With a class, a sample is accepted by its score for that class. With none, the model's own answer is accepted by
@@ -211,4 +214,4 @@ class Thresholds:
 
 def _classes(label: str | float, names: set[str]) -> list[str]:
     """A label that is not a class itself joins several."""
-    return [str(label)] if label in names else parts_of(str(label))
+    return [str(label)] if label in names else split_label(str(label))

@@ -6,16 +6,16 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.labels.masks import class_mask, resized
+from lenscast.labels.masks import class_mask, resize_mask
 from lenscast.labels.records import Record
 from lenscast.labels.sample import IGNORE
 from lenscast.runtime.decoders.base import ImageOutputs
 from lenscast.runtime.decoders.outputs import Outputs
-from lenscast.runtime.decoders.regions import MAX_REGIONS, Component, regions_of
+from lenscast.runtime.decoders.regions import MAX_REGIONS, Component, connected_components
 from lenscast.runtime.decoders.segment import MaskDecoder, Segmentation
-from lenscast.runtime.metrics.evaluation import ClassFigures, Evaluation, Mark, Outcome, Verdict
+from lenscast.runtime.metrics.evaluation import ClassMetrics, Evaluation, Mark, Outcome, Verdict
 from lenscast.runtime.metrics.evaluator import Evaluator, image_size, stored_score
-from lenscast.runtime.metrics.verdicts import ERRORS
+from lenscast.runtime.metrics.marks import ERRORS
 
 _EXTRA_MARKS = 100  # an evaluation judges this many regions in an image, plus twice the number of labelled ones
 _COVERED, _TOUCHED = 0.5, 0.1  # fractions of a region
@@ -49,7 +49,7 @@ class MaskEvaluator(Evaluator):
             segmentation, (left, top, right, bottom) = self.decoder.segmentation(image), image.roi
             labels = class_mask(record, indices, IGNORE if self.signature.details.unpainted else 0)
             assert labels is not None
-            truth = resized(labels, *image.size)[top:bottom, left:right]
+            truth = resize_mask(labels, *image.size)[top:bottom, left:right]
             counts = _confusion(truth, segmentation.mask, len(classes))
             confusion += counts
             images += counts.any(1)
@@ -69,7 +69,7 @@ class MaskEvaluator(Evaluator):
             samples=len(records),
             metrics=metrics,
             classes=[
-                ClassFigures(
+                ClassMetrics(
                     name=name,
                     samples=count,
                     precision=hit / max(positives, 1),
@@ -109,7 +109,7 @@ class MaskEvaluator(Evaluator):
             self.decoder.foreground_classes(counts.sum(1)),
             self.decoder.foreground_classes(counts.sum(0)),
         )
-        alarm, labelled = segmentation.score(), regions_of(truth, actual, MAX_REGIONS)
+        alarm, labelled = segmentation.score(), connected_components(truth, actual, MAX_REGIONS)
         return Outcome(
             file=record.path,
             id=record.id,
@@ -119,7 +119,7 @@ class MaskEvaluator(Evaluator):
             labelled=[mark(each, segmentation.mask, "missed", None) for each in labelled],
             found=[
                 mark(each, truth, "false", segmentation.score(each))
-                for each in regions_of(segmentation.mask, predicted, 2 * len(labelled) + _EXTRA_MARKS)
+                for each in connected_components(segmentation.mask, predicted, 2 * len(labelled) + _EXTRA_MARKS)
             ],
             alarm=alarm and stored_score(alarm),
         )

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 from lenscast.labels.records import Record, Shape
 from lenscast.runtime.decoders.base import ImageOutputs
 from lenscast.runtime.decoders.boxes import intersection
-from lenscast.runtime.decoders.classify import wilson
 from lenscast.runtime.decoders.outputs import Outputs
 from lenscast.runtime.decoders.text_detect import KERNEL_THRESHOLD, LineDecoder
 from lenscast.runtime.decoders.tiles import Window
-from lenscast.runtime.metrics.evaluation import Evaluation, Mark, Outcome
+from lenscast.runtime.metrics.evaluation import Evaluation, Mark, Outcome, wilson_interval
 from lenscast.runtime.metrics.evaluator import Evaluator, image_size, stored_score
-from lenscast.runtime.metrics.verdicts import counted, objects_at, summary
+from lenscast.runtime.metrics.marks import above_threshold, evaluation_at_threshold, summarize_marks
 
 Point = tuple[float, float]
 
@@ -38,7 +37,8 @@ class LineEvaluator(Evaluator):
             marks, others = self._marks(one), self._marks(other)
             match_lines(marks, others)
             return all(
-                mark.verdict == "right" for mark in counted(marks + others, self.decoder.threshold + _SCORE_TOLERANCE)
+                mark.verdict == "right"
+                for mark in above_threshold(marks + others, self.decoder.threshold + _SCORE_TOLERANCE)
             )
 
         return np.array(list(map(same, self.decoder.by_row(first), self.decoder.by_row(second))), bool)
@@ -48,7 +48,7 @@ class LineEvaluator(Evaluator):
         for record, image in zip(records, self.decoder.by_image(batches, map(image_size, records)), strict=True):
             labelled, found = [_mark(shape, image.roi) for shape in record.shapes or ()], self._marks(image)
             match_lines(labelled, found)
-            truth = summary(labelled)
+            truth = summarize_marks(labelled)
             outcomes.append(
                 Outcome(file=record.path, id=record.id, truth=truth, answer="", labelled=labelled, found=found)
             )
@@ -57,17 +57,17 @@ class LineEvaluator(Evaluator):
         )
 
     def at_threshold(self, evaluation: Evaluation, threshold: float) -> Evaluation:
-        result = objects_at(evaluation, threshold)
+        result = evaluation_at_threshold(evaluation, threshold)
         (right,), (total,) = _counts(evaluation, [threshold])
         # H-mean rises with the right lines' fraction of all that are labelled or found, and a fraction has an interval.
-        low, high = (2 * fraction / (1 + fraction) for fraction in wilson(right, max(total - right, 1)))
+        low, high = (2 * fraction / (1 + fraction) for fraction in wilson_interval(right, max(total - right, 1)))
         result.metrics = {"hmean": 2 * right / max(total, 1)} | {
             name: result.metrics[name] for name in ("precision", "recall")
         }
         overlap = sum(  # H-mean takes an IoU of 0.51 for as good as one of 1
             polygon_iou(outcome.labelled[mark.match], mark)
             for outcome in evaluation.outcomes
-            for mark in counted(outcome.found, threshold)
+            for mark in above_threshold(outcome.found, threshold)
             if mark.verdict == "right" and mark.match is not None
         )
         result.metrics["hmean_iou"] = 2 * overlap / max(total, 1)

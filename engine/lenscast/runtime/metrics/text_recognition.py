@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.labels.records import Record
-from lenscast.runtime.decoders.alphabet import normal
-from lenscast.runtime.decoders.classify import wilson
+from lenscast.runtime.decoders.alphabet import normalize_text
 from lenscast.runtime.decoders.outputs import Outputs
 from lenscast.runtime.decoders.text_recognize import TextDecoder
-from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
+from lenscast.runtime.metrics.evaluation import Evaluation, Outcome, wilson_interval
 from lenscast.runtime.metrics.evaluator import Evaluator, image_size
 
 
@@ -30,7 +29,7 @@ class TextEvaluator(Evaluator):
     def evaluate(self, records: Sequence[Record], batches: Iterable[Outputs]) -> Evaluation:
         outcomes, right, edits, characters = [], 0, 0, 0
         for record, image in zip(records, self.decoder.by_image(batches, map(image_size, records)), strict=True):
-            truth, (text, score) = normal(record.text or ""), self.decoder.read(image)
+            truth, (text, score) = normalize_text(record.text or ""), self.decoder.read(image)
             distance = edit_distance(self._comparable(truth), self._comparable(text))
             right, edits, characters = right + (distance == 0), edits + distance, characters + len(truth)
             loss = distance and distance / max(len(truth), 1) + score  # a confident mistake is the worst kind
@@ -39,7 +38,7 @@ class TextEvaluator(Evaluator):
         return Evaluation(
             samples=len(records),
             metrics={"word_accuracy": right / len(records), "cer": edits / max(characters, 1)},
-            intervals={"word_accuracy": wilson(right, len(records))},
+            intervals={"word_accuracy": wilson_interval(right, len(records))},
             outcomes=outcomes,
         )
 

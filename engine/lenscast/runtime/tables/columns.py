@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from lenscast.core.errors import LenscastError
-from lenscast.core.tables.dates import are_dates, moments, order_of
+from lenscast.core.tables.dates import are_dates, infer_date_order, parse_dates
 from lenscast.core.tables.row_features import DATE_ADVICE, category_of, parts_of
 from lenscast.labels.sample import Value
 from lenscast.runtime.tables.inputs import DateColumn, Scale, TableInput
@@ -34,7 +34,7 @@ def fit_columns(kinds: Mapping[str, str], train: Rows, others: Rows = ()) -> Tab
     return TableInput(numbers=numbers, dates=dates, categories=categories)
 
 
-def left_out(table: TableInput, target: str, train: Rows) -> list[str]:
+def unused_column_notes(table: TableInput, target: str, train: Rows) -> list[str]:
     """Gives a sentence for each column that the model does not see, or sees only a part of."""
     sentences = []
     for name in dict.fromkeys(name for row in train for name in row):
@@ -74,10 +74,10 @@ def _scale(values: np.ndarray) -> Scale:
 
 def _date_column(name: str, cells: list[str], written: Collection[str]) -> DateColumn:
     try:
-        order = order_of(written)
+        order = infer_date_order(written)
     except ValueError as error:
         raise LenscastError(f"In the column '{name}', {error}. {DATE_ADVICE} Then import the table again.") from None
-    found = [parts_of(moment) for cell in cells if (moment := moments(cell).get(order or "dmy"))]
+    found = [parts_of(moment) for cell in cells if (moment := parse_dates(cell).get(order or "dmy"))]
     parts = {part: np.array([each[part] for each in found]) for part in _MIN_SPAN}
     span = np.ptp(parts["days"])
     kept = ["days"] + [part for part, min_span in _MIN_SPAN.items() if span > min_span > 0 and parts[part].std() > 1e-6]

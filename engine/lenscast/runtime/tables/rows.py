@@ -6,14 +6,14 @@ from typing import Any
 
 from lenscast.core.errors import LenscastError
 from lenscast.core.tables.cells import MISSING
-from lenscast.core.tables.dates import moments, order_of
+from lenscast.core.tables.dates import infer_date_order, parse_dates
 from lenscast.core.tables.row_features import DATE_ADVICE
 from lenscast.core.tables.table import Row, Table
 from lenscast.labels.sample import Value
 from lenscast.runtime.tables.inputs import TableInput
 
 
-def rows_in(file: Path, spec: TableInput) -> list[tuple[dict[str, Any], dict[str, Value]]]:
+def read_model_rows(file: Path, spec: TableInput) -> list[tuple[dict[str, Any], dict[str, Value]]]:
     """Gives for each row its `file`, `sheet` and `row`, and the cells that the model needs."""
     table = Table(file, having=spec.columns)
     places, rows = {name: table.columns.index(table.column(name)) for name in spec.columns}, list(table.cells())
@@ -23,7 +23,7 @@ def rows_in(file: Path, spec: TableInput) -> list[tuple[dict[str, Any], dict[str
     def value(row: Row, name: str) -> Value:
         text = str(cell := row.cells[places[name]])
         if name not in spec.numbers or text.lower() in ("true", "false"):
-            if name in spec.dates and not moments(text) and text.lower() not in MISSING:
+            if name in spec.dates and not parse_dates(text) and text.lower() not in MISSING:
                 raise LenscastError(f"{row.place}, column '{name}': '{text:.40}' is not a date. {DATE_ADVICE}")
             return text or None
         try:
@@ -36,11 +36,11 @@ def rows_in(file: Path, spec: TableInput) -> list[tuple[dict[str, Any], dict[str
         return {"file": str(file), **({"sheet": sheet} if sheet else {}), "row": row.number}
 
     values = [{name: value(row, name) for name in places} for row in rows]
-    settle_dates(values, spec, file)
+    normalize_dates(values, spec, file)
     return list(zip(map(place, rows), values, strict=True))
 
 
-def settle_dates(rows: Sequence[dict[str, Value]], spec: TableInput, source: object) -> None:
+def normalize_dates(rows: Sequence[dict[str, Value]], spec: TableInput, source: object) -> None:
     """Rewrites the dates year first, since a whole column can show an order that one row does not."""
     for name, column in spec.dates.items():
         keys = {key for key in rows[0] if key.casefold() == name.casefold()} if rows else ()
@@ -53,13 +53,13 @@ def settle_dates(rows: Sequence[dict[str, Value]], spec: TableInput, source: obj
 
 def rewrite_dates(rows: Sequence[dict[str, Value]], name: str, usual: str | None = None) -> None:
     """A ValueError says why their order cannot be told."""
-    order = order_of(dict.fromkeys(str(row.get(name)) for row in rows), usual) or "dmy"
+    order = infer_date_order(dict.fromkeys(str(row.get(name)) for row in rows), usual) or "dmy"
     for row in rows:
-        if moment := moments(str(row.get(name))).get(order):
+        if moment := parse_dates(str(row.get(name))).get(order):
             row[name] = moment.isoformat()
 
 
-def columns_of(inputs: Iterable[TableInput]) -> TableInput:
+def merge_inputs(inputs: Iterable[TableInput]) -> TableInput:
     """Gives the union of the columns that several models need."""
     every = list(inputs)
     return TableInput(

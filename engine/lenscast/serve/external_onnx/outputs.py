@@ -15,7 +15,7 @@ from lenscast.core.text_files import read_lines
 from lenscast.labels.sample import IGNORE
 from lenscast.runtime.decoders.answers import Answer, ClassAnswer, Instance, MaskAnswer, ObjectsAnswer
 from lenscast.runtime.decoders.regions import listed_regions
-from lenscast.runtime.tiles import Window
+from lenscast.runtime.decoders.tiles import Window
 from lenscast.serve.definition import OpSettings
 from lenscast.serve.external_onnx.inputs import InputDescription, InputSizes, Size
 

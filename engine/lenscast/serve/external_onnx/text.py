@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from lenscast.runtime.decoders.answers import Answer, Instance, LinesAnswer, TextAnswer
-from lenscast.runtime.decoders.line_merge import merged_steps
-from lenscast.runtime.signature import MOST_SQUEEZE, check_line
-from lenscast.runtime.tiles import Window, windows_along
+from lenscast.runtime.decoders.ctc import merge_windows
+from lenscast.runtime.decoders.tiles import MAX_SQUEEZE, Window, line_windows
+from lenscast.runtime.signature import check_line_aspect
 from lenscast.serve.external_onnx.inputs import InputDescription, InputSizes, Size
 from lenscast.serve.external_onnx.outputs import Output, OutputDescription, check_shape, softmax
 from lenscast.serve.state import clockwise
@@ -89,17 +89,17 @@ class CtcSteps(OutputDescription):
             return [line]
         unpadded = max(spec.longer_side // spec.multiple * spec.multiple, min(spec.width, spec.longer_side))
         aspect = (unpadded if spec.fit == "line" else spec.width) / spec.height
-        if line.width <= (_MAX_STRETCH_SQUEEZE if spec.fit == "stretch" else MOST_SQUEEZE) * aspect * line.height:
+        if line.width <= (_MAX_STRETCH_SQUEEZE if spec.fit == "stretch" else MAX_SQUEEZE) * aspect * line.height:
             return [line]
-        check_line(line)
-        return windows_along(line, aspect)
+        check_line_aspect(line)
+        return line_windows(line, aspect)
 
     def merge_windows(self, outputs: Sequence[Output], windows: Sequence[Window]) -> Output:
         if len(outputs) == 1:
             return outputs[0]
         if self.values == "probabilities":
-            return merged_steps(outputs, windows)
-        return np.log(merged_steps([softmax(each.astype(np.float32)) for each in outputs], windows).clip(1e-30))
+            return merge_windows(outputs, windows)
+        return np.log(merge_windows([softmax(each.astype(np.float32)) for each in outputs], windows).clip(1e-30))
 
     def answer(self, output: Output, sizes: InputSizes, names: Sequence[str], threshold: float | None) -> Answer:
         symbols = f"the blank{', its `names` and a space' if self.space else ' and its `names`'}"

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, Literal
 
 from lenscast.serve.apply_model import Runner
-from lenscast.serve.definition import OpSettings, Step
+from lenscast.serve.definition import OpSettings, PipelineStep
 from lenscast.serve.schema import LISTS, Schema
 
 ROI_KINDS = *LISTS, "crops"
@@ -17,13 +17,13 @@ class PipelineOp(OpSettings, ABC):
     input_kinds: ClassVar[tuple[str, ...]]  # kinds of Schema
     uses_model: ClassVar[Literal["always", "optional", "never"]] = "never"
 
-    def accepted_kinds(self, step: Step) -> tuple[str, ...]:
+    def accepted_kinds(self, step: PipelineStep) -> tuple[str, ...]:
         return self.input_kinds
 
-    def infer_schema(self, step: Step, schema: Schema) -> Schema:
+    def infer_schema(self, step: PipelineStep, schema: Schema) -> Schema:
         """Return the output schema for this input, or raise LenscastError. No model or user code is loaded."""
         return schema
 
     @abstractmethod
-    def build(self, step: Step, schema: Schema) -> Runner:
+    def build(self, step: PipelineStep, schema: Schema) -> Runner:
         """Load what the op needs, and return a function that several threads may call at once."""

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from lenscast.serve.apply_model import Runner
 from lenscast.serve.context import RequestContext
-from lenscast.serve.definition import Step
+from lenscast.serve.definition import PipelineStep
 from lenscast.serve.ops.base import ROI_KINDS, PipelineOp
 from lenscast.serve.schema import Schema
 from lenscast.serve.state import RequestState, Roi, RoiInput, clockwise, corners_of
@@ -26,10 +26,10 @@ class CropOp(PipelineOp):
     margin: float = Field(0, ge=0, le=2, description="Added on every side, as a share of the shorter side.")
     turn_tall: bool = Field(False, description="Turn a line that is much taller than wide, to read it downwards.")
 
-    def infer_schema(self, step: Step, schema: Schema) -> Schema:
+    def infer_schema(self, step: PipelineStep, schema: Schema) -> Schema:
         return replace(schema, kind="crops")
 
-    def build(self, step: Step, schema: Schema) -> Runner:
+    def build(self, step: PipelineStep, schema: Schema) -> Runner:
         def run(state: RequestState, context: RequestContext) -> RequestState:
             crops = []
             for roi in state.lists[schema.list_name]:

@@ -6,7 +6,7 @@ from pydantic import Field
 from lenscast.serve.apply_model import Runner
 from lenscast.serve.conditions import Condition
 from lenscast.serve.context import RequestContext
-from lenscast.serve.definition import Step
+from lenscast.serve.definition import PipelineStep
 from lenscast.serve.ops.base import ANY_KIND, ROI_KINDS, PipelineOp
 from lenscast.serve.schema import OpOutputs, Schema, keys_of
 from lenscast.serve.state import RequestState, Roi
@@ -20,11 +20,11 @@ class FilterOp(PipelineOp):
     keep: list[str] = Field([], description="Conditions, such as score >= 0.5, or label in dent, scratch.")
     most: int | None = Field(None, ge=1, description="Keep only this many, those with the highest scores.")
 
-    def infer_schema(self, step: Step, schema: Schema) -> Schema:
+    def infer_schema(self, step: PipelineStep, schema: Schema) -> Schema:
         self.build(step, schema)
         return schema
 
-    def build(self, step: Step, schema: Schema) -> Runner:
+    def build(self, step: PipelineStep, schema: Schema) -> Runner:
         conditions = [Condition(text, schema.keys) for text in self.keep]
 
         def run(state: RequestState, context: RequestContext) -> RequestState:
@@ -44,10 +44,10 @@ class ReadingOrderOp(PipelineOp):
 
     right_to_left: bool = Field(False, description="Begin each row on the right.")
 
-    def infer_schema(self, step: Step, schema: Schema) -> Schema:
+    def infer_schema(self, step: PipelineStep, schema: Schema) -> Schema:
         return schema.uncropped().with_outputs(step.name, OpOutputs(keys_of("text") if "text" in schema.keys else {}))
 
-    def build(self, step: Step, schema: Schema) -> Runner:
+    def build(self, step: PipelineStep, schema: Schema) -> Runner:
         def run(state: RequestState, context: RequestContext) -> RequestState:
             rows = self._rows(state.lists[schema.list_name])
             state = state.with_list(schema.list_name, [item for row in rows for item in row])
@@ -82,8 +82,8 @@ class JoinOp(PipelineOp):
 
     input_kinds = ANY_KIND
 
-    def infer_schema(self, step: Step, schema: Schema) -> Schema:
+    def infer_schema(self, step: PipelineStep, schema: Schema) -> Schema:
         return schema.uncropped()
 
-    def build(self, step: Step, schema: Schema) -> Runner:
+    def build(self, step: PipelineStep, schema: Schema) -> Runner:
         return lambda state, context: state  # every op gets its branches merged

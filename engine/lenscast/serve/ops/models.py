@@ -16,7 +16,7 @@ from lenscast.runtime.signature import Details
 from lenscast.serve.apply_model import Predictor, Runner, make_runner
 from lenscast.serve.bundles import bundle_predictor, open_bundle
 from lenscast.serve.context import RequestContext
-from lenscast.serve.definition import Step
+from lenscast.serve.definition import PipelineStep
 from lenscast.serve.external_onnx.inputs import InputDescription
 from lenscast.serve.external_onnx.outputs import Boxes, ClassMap, ClassScores, OutputDescription
 from lenscast.serve.external_onnx.text import CtcSteps, TextMap
@@ -29,14 +29,14 @@ def is_onnx_file(path: Path | None) -> bool:
     return path is not None and path.suffix.lower() == ".onnx" and path.is_file()
 
 
-def bundle_of(step: Step) -> Bundle:
+def bundle_of(step: PipelineStep) -> Bundle:
     assert step.model
     bundle = open_bundle(step.model)
     bundle.check_usable()
     return bundle
 
 
-def takes_rows(step: Step) -> bool:
+def takes_rows(step: PipelineStep) -> bool:
     return not is_onnx_file(step.model) and bundle_of(step).manifest.input.kind == "table"
 
 
@@ -44,24 +44,24 @@ class ModelOp(PipelineOp):
     input_kinds: ClassVar[tuple[str, ...]] = "image", "crops"
     uses_model = "always"
 
-    def accepted_kinds(self, step: Step) -> tuple[str, ...]:
+    def accepted_kinds(self, step: PipelineStep) -> tuple[str, ...]:
         return ("row",) if takes_rows(step) else self.input_kinds
 
     @staticmethod
     @abstractmethod
     def outputs_for(classes: Sequence[str]) -> OpOutputs: ...
 
-    def model_outputs(self, step: Step, classes: Sequence[str]) -> OpOutputs:
+    def model_outputs(self, step: PipelineStep, classes: Sequence[str]) -> OpOutputs:
         """Add the keys that only some models have, so that a condition on a missing key is refused at load."""
         return self.outputs_for(classes)
 
-    def infer_schema(self, step: Step, schema: Schema) -> Schema:
+    def infer_schema(self, step: PipelineStep, schema: Schema) -> Schema:
         bundle = bundle_of(step)
         if bundle.manifest.task != step.op:
             raise LenscastError(f"It is a {step.op} op, but {bundle.source} is a {bundle.manifest.task} model.")
         return schema.with_outputs(step.name, self.model_outputs(step, bundle.manifest.classes))
 
-    def build(self, step: Step, schema: Schema) -> Runner:
+    def build(self, step: PipelineStep, schema: Schema) -> Runner:
         predict, classes = self.load(step)
 
         def predict_rois(items: Sequence[Roi], state: RequestState, context: RequestContext) -> list[AnswerDict]:
@@ -69,7 +69,7 @@ class ModelOp(PipelineOp):
 
         return make_runner(step.name, predict_rois, schema, self.model_outputs(step, classes))
 
-    def load(self, step: Step) -> tuple[Predictor, list[str]]:
+    def load(self, step: PipelineStep) -> tuple[Predictor, list[str]]:
         """Return the model's predictor and its classes."""
         bundle = bundle_of(step)
         return bundle_predictor(bundle), bundle.manifest.classes
@@ -81,7 +81,7 @@ class ImageModelOp(ModelOp):
     output: OutputDescription = Field(description="For an ONNX file: what its output means.")
     names: list[str] | str | None = Field(None, description="For an ONNX file: classes or characters, or their file.")
 
-    def infer_schema(self, step: Step, schema: Schema) -> Schema:
+    def infer_schema(self, step: PipelineStep, schema: Schema) -> Schema:
         if is_onnx_file(step.model):
             if not self.input:
                 raise LenscastError("An ONNX file needs an `input` table that says how to prepare an image for it.")
@@ -90,7 +90,7 @@ class ImageModelOp(ModelOp):
             raise LenscastError(f"A bundle describes itself, so `{min(extra)}` is only for an ONNX file.")
         return super().infer_schema(step, schema)
 
-    def model_outputs(self, step: Step, classes: Sequence[str]) -> OpOutputs:
+    def model_outputs(self, step: PipelineStep, classes: Sequence[str]) -> OpOutputs:
         outputs = self.outputs_for(classes)
         details = Details() if is_onnx_file(step.model) else bundle_of(step).manifest.details
         optional = keys_of("labels", classes=classes) if details.multi_label else {}
@@ -100,7 +100,7 @@ class ImageModelOp(ModelOp):
             optional |= keys_of("confident")
         return replace(outputs, keys=outputs.keys | optional)
 
-    def load(self, step: Step) -> tuple[Predictor, list[str]]:
+    def load(self, step: PipelineStep) -> tuple[Predictor, list[str]]:
         if self.input and step.model:
             from lenscast.serve.external_onnx.network import onnx_predictor  # loads ONNX Runtime
 

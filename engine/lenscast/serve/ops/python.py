@@ -19,7 +19,7 @@ from lenscast.serve.apply_model import Runner, make_runner
 from lenscast.serve.batching import DynamicBatcher
 from lenscast.serve.bundles import bundle_predictor
 from lenscast.serve.context import RequestContext
-from lenscast.serve.definition import Step
+from lenscast.serve.definition import PipelineStep
 from lenscast.serve.ops.base import ANY_KIND, PipelineOp
 from lenscast.serve.ops.models import bundle_of, is_onnx_file, takes_rows
 from lenscast.serve.schema import ANY_KEY, LISTS, OpOutputs, Schema, keys_of
@@ -40,19 +40,19 @@ class PythonOp(PipelineOp):
     gives: list[str] = Field([], description="The keys of its answer, for the ops that follow.")
     arguments: dict[str, Any] = Field({}, description="Passed to the class by name.")
 
-    def accepted_kinds(self, step: Step) -> tuple[str, ...]:
+    def accepted_kinds(self, step: PipelineStep) -> tuple[str, ...]:
         if not step.model or is_onnx_file(step.model):
             return self.input_kinds
         return ("row",) if takes_rows(step) else tuple(kind for kind in self.input_kinds if kind != "row")
 
-    def infer_schema(self, step: Step, schema: Schema) -> Schema:
+    def infer_schema(self, step: PipelineStep, schema: Schema) -> Schema:
         if len(set(LISTS).intersection(self.gives)) > 1:
             raise LenscastError("An op can give only one of objects, lines and regions.")
         if schema.kind == "row" and _STRUCTURAL.intersection(self.gives):
             raise LenscastError("A row of a table has no image, mask, objects or lines.")
         return schema.with_outputs(step.name, self._outputs)
 
-    def build(self, step: Step, schema: Schema) -> Runner:
+    def build(self, step: PipelineStep, schema: Schema) -> Runner:
         instance = self._instantiate()
         prepare = getattr(instance, "prepare", None)
         if is_onnx_file(step.model) and not prepare:
@@ -119,7 +119,7 @@ class PythonOp(PipelineOp):
         return plain | arrays
 
 
-def _load_model(step: Step) -> _Model | None:
+def _load_model(step: PipelineStep) -> _Model | None:
     if not step.model:
         return None
     if is_onnx_file(step.model):

@@ -8,7 +8,7 @@ from lenscast.core.errors import LenscastError
 from lenscast.serve.apply_model import Runner
 from lenscast.serve.conditions import Condition
 from lenscast.serve.context import RequestContext
-from lenscast.serve.definition import Step
+from lenscast.serve.definition import PipelineStep
 from lenscast.serve.ops.base import ANY_KIND, PipelineOp
 from lenscast.serve.schema import OpOutputs, Schema, keys_of
 from lenscast.serve.state import RequestState, Roi
@@ -25,7 +25,7 @@ class RuleOp(PipelineOp):
     at_least: int | None = Field(None, ge=0, description="The fewest that may be counted.")
     at_most: int | None = Field(None, ge=0, description="The most that may be counted.")
 
-    def infer_schema(self, step: Step, schema: Schema) -> Schema:
+    def infer_schema(self, step: PipelineStep, schema: Schema) -> Schema:
         counts = self.at_least is not None or self.at_most is not None
         if not counts and (self.count or not (self.require or self.each)):
             raise LenscastError(
@@ -38,7 +38,7 @@ class RuleOp(PipelineOp):
         self.build(step, schema)
         return schema.uncropped().with_outputs(step.name, OpOutputs(keys_of("passes", "reasons")))
 
-    def build(self, step: Step, schema: Schema) -> Runner:
+    def build(self, step: PipelineStep, schema: Schema) -> Runner:
         required = [Condition(text, schema.root) for text in self.require]
         each, counted = ([Condition(text, schema.keys) for text in texts] for texts in (self.each, self.count))
 

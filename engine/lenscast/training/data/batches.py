@@ -9,8 +9,8 @@ import numpy as np
 from torch import Tensor
 
 from lenscast.aug import Chain
-from lenscast.datasets.loading.loader import Picks
-from lenscast.datasets.loading.sampler import Order
+from lenscast.datasets.loading.loader import BatchIndices
+from lenscast.datasets.loading.sampler import StepSampler
 from lenscast.runs.plan import StagePlan
 from lenscast.training.context import RunContext
 from lenscast.training.loop import Batch
@@ -24,7 +24,7 @@ class StageBatches:
         self.positions = _weighted_subset(context, plan.samples or len(context.train))
         records, core, task = [context.train.records[at] for at in self.positions], context.config.core, context.task
         weights, lengths = task.sample_weights(records), task.aspect_ratios(records)
-        self.order = Order(len(records), context.global_batch_size, core.seed, core.shuffle, weights, lengths)
+        self.order = StepSampler(len(records), context.global_batch_size, core.seed, core.shuffle, weights, lengths)
 
     def starting_at(self, first_step: int) -> Generator[Batch, None, None]:
         rank, size = self.context.group.rank, self.context.group.size
@@ -42,7 +42,7 @@ class StageBatches:
         """Weighted sampling may draw a sample several times in an epoch, and it should look different each time."""
         return epoch if self.order.weights is None else step
 
-    def _load(self, picks: Picks, first_step: int) -> Generator[tuple[Any, Tensor], None, None]:
+    def _load(self, picks: BatchIndices, first_step: int) -> Generator[tuple[Any, Tensor], None, None]:
         return self.context.train.augmented(picks, self.chain)
 
 

@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lenscast.aug import Chain
-from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.aug.fusion.lazy_sample import LazySample
 from lenscast.aug.op import Rng
-from lenscast.aug.ops.colour import Brightness, ColorJitter, levels
+from lenscast.aug.ops.colour import Brightness, ColorJitter, levels_matrix
 from lenscast.aug.ops.geometry import Affine, Flip, QuarterTurn, Rotate, VerticalFlip
 from lenscast.aug.rng import keyed_rng
 from lenscast.backbones.base import Features
-from lenscast.labels.geometry import about, place
+from lenscast.labels.geometry import linear_about, scale_translate
 from lenscast.labels.sample import Sample
 from lenscast.models.network import Network, NetworkOutput
 
@@ -61,11 +61,11 @@ class FeatureAugment:
         )
         return signs * np.exp(self.zoom * zooms), self.shift * shifts, self.brightness * brightness
 
-    def apply_to_image(self, draft: Draft, rng: Rng) -> None:
+    def apply_to_image(self, draft: LazySample, rng: Rng) -> None:
         """Applies one random transform to an image that has no maps."""
         scale, shift, (gain, level) = (each[0] for each in self.sample(1, rng))
         _move(draft, scale, shift)
-        draft.recolour(levels(np.exp(gain), (1 - np.exp(gain)) * _MEAN + level * _STD))
+        draft.recolour(levels_matrix(np.exp(gain), (1 - np.exp(gain)) * _MEAN + level * _STD))
 
 
 @dataclass
@@ -98,7 +98,7 @@ def augment_features(
     scales, shifts, brightness = augment.sample(len(batch), rng)
     moved = []
     for sample, scale, shift in zip(samples, scales, shifts, strict=True):
-        draft = Draft(sample)
+        draft = LazySample(sample)
         _move(draft, scale, shift)
         moved.append(draft.labels((width, height)))
 
@@ -111,9 +111,13 @@ def augment_features(
     return FeatureBatch(pixels.contiguous(memory_format=torch.channels_last), maps), moved
 
 
-def _move(draft: Draft, scale: NDArray[np.float64], shift: NDArray[np.float64]) -> None:
+def _move(draft: LazySample, scale: NDArray[np.float64], shift: NDArray[np.float64]) -> None:
     width, height = draft.width, draft.height
-    draft.move(place(*shift * (width, height)) @ about(width / 2, height / 2, scale[0], 0, 0, scale[1]), width, height)
+    draft.move(
+        scale_translate(*shift * (width, height)) @ linear_about(width / 2, height / 2, scale[0], 0, 0, scale[1]),
+        width,
+        height,
+    )
 
 
 def _resampled(maps: Tensor, inverse: Tensor) -> Tensor:

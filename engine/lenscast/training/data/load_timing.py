@@ -12,8 +12,8 @@ from lenscast.core.errors import LenscastError
 from lenscast.core.progress import Progress, silent
 from lenscast.datasets.loading.loader import Loader
 from lenscast.datasets.loading.project_chain import project_chain, script_settings
-from lenscast.datasets.loading.sampler import Order
-from lenscast.models.device import pick_device, tune
+from lenscast.datasets.loading.sampler import StepSampler
+from lenscast.models.device import configure_device, pick_device
 from lenscast.project import Project
 from lenscast.training.data.feed import device_batches
 
@@ -40,9 +40,9 @@ def time_loader(project: Project, settings: Settings, progress: Progress = silen
     if not records or records[0].values is not None:
         raise LenscastError(f"{project.name} has no images to load.")
     side, device = config.core.image_size or 224, pick_device(config.core.device)
-    tune(device)
+    configure_device(device)
     loader = Loader(project, records, config, (side, side), chain)
-    order = Order(len(records), config.core.train_batch_size or 32, config.core.seed)
+    order = StepSampler(len(records), config.core.train_batch_size or 32, config.core.seed)
 
     def rate(steps: int | None, message: str) -> float:
         start, count = time.perf_counter(), 0

@@ -13,19 +13,19 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lenscast.aug import Chain
-from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.aug.fusion.lazy_sample import LazySample
 from lenscast.config import Config
 from lenscast.core.images import read_image
 from lenscast.core.parallel import cores, ordered_map
 from lenscast.datasets.loading.framing import Framing
-from lenscast.datasets.loading.loader import MAX_PREFETCH, Loader, Picks
+from lenscast.datasets.loading.loader import MAX_PREFETCH, BatchIndices, Loader
 from lenscast.datasets.loading.samples import SampleReader
-from lenscast.labels.geometry import place
+from lenscast.labels.geometry import scale_translate
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
 from lenscast.models.task import Task
 from lenscast.project import Project
-from lenscast.runtime.prepared import Size
+from lenscast.runtime.decoders.tiles import Size
 from lenscast.runtime.signature import ImageInput, Signature
 from lenscast.runtime.tables.inputs import TableInput
 from lenscast.training.data.feed import device_batches
@@ -58,14 +58,14 @@ class SplitData(ABC):
         return []
 
     def targets(self, positions: Iterable[int]) -> Tensor:
-        return self.task.targets([self.task.label_only(self.records[at]) for at in positions], self.signature)
+        return self.task.targets([self.task.label_sample(self.records[at]) for at in positions], self.signature)
 
     @abstractmethod
     def inputs(self, batches: Iterable[Sequence[int]], keep: bool = True) -> Generator[Tensor, None, None]:
         """Yields inputs without augmentation, made by the runtime's own code. `keep` caches them in memory."""
 
     @abstractmethod
-    def augmented(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, Tensor], None, None]:
+    def augmented(self, picks: BatchIndices, chain: Chain) -> Generator[tuple[Tensor, Tensor], None, None]:
         """Yields augmented inputs with their targets."""
 
 
@@ -94,12 +94,14 @@ class ImageData(SplitData):
             for array in arrays:
                 yield torch.from_numpy(array).to(self.device).contiguous(memory_format=torch.channels_last)
 
-    def augmented(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, Tensor], None, None]:
+    def augmented(self, picks: BatchIndices, chain: Chain) -> Generator[tuple[Tensor, Tensor], None, None]:
         with closing(self.augmented_samples(picks, chain)) as batches:
             for inputs, samples in batches:
                 yield inputs, self.targets_of(samples)
 
-    def augmented_samples(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, list[Sample]], None, None]:
+    def augmented_samples(
+        self, picks: BatchIndices, chain: Chain
+    ) -> Generator[tuple[Tensor, list[Sample]], None, None]:
         loader = self.loader(chain)
         with closing(device_batches(loader, picks, self.device, self.input.mean, self.input.std)) as batches:
             for inputs, samples in batches:
@@ -147,13 +149,13 @@ class DenseData(ImageData):
             record, size = self.records[position], (self.input.width, self.input.height)
             sample, samples = SampleReader(self.project, self.task.classes)(record, max(size)), []
             for window in self.input.windows((record.width, record.height)):
-                draft = Draft(sample, (record.width, record.height))
-                draft.move(place(-window.left, -window.top), window.width, window.height)
+                draft = LazySample(sample, (record.width, record.height))
+                draft.move(scale_translate(-window.left, -window.top), window.width, window.height)
                 filled = self.input.place(window)
-                draft = Draft(
+                draft = LazySample(
                     with_blank_image(draft.labels((filled.width, filled.height)), (filled.width, filled.height))
                 )
-                draft.move(place(filled.left, filled.top), *size)
+                draft.move(scale_translate(filled.left, filled.top), *size)
                 samples.append(with_blank_image(draft.labels(size), size))
             self._targets[position] = self.task.targets(samples, self.signature)
         return self._targets[position]
@@ -165,7 +167,7 @@ class TableData(SplitData):
     def inputs(self, batches: Iterable[Sequence[int]], keep: bool = True) -> Generator[Tensor, None, None]:
         yield from (self._all()[0][torch.as_tensor(batch)] for batch in batches)
 
-    def augmented(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, Tensor], None, None]:
+    def augmented(self, picks: BatchIndices, chain: Chain) -> Generator[tuple[Tensor, Tensor], None, None]:
         inputs, targets = self._all()
         for _, batch in picks:
             rows = torch.as_tensor(batch)

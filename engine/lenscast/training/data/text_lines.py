@@ -12,12 +12,12 @@ from lenscast.aug import Chain
 from lenscast.aug.rng import keyed_rng
 from lenscast.core.images import resize
 from lenscast.core.parallel import ordered_map
-from lenscast.datasets.loading.loader import Loader, Picks
-from lenscast.datasets.synthetic.mixing import LineMaker
+from lenscast.datasets.loading.loader import BatchIndices, Loader
+from lenscast.datasets.synthetic.renderer import TrainingLineRenderer
 from lenscast.labels.sample import Sample
-from lenscast.runtime.alphabet import Alphabet, steps_needed
-from lenscast.runtime.tiles import window_of
-from lenscast.tasks.text_recognize import STRIDE, in_grains, learnable
+from lenscast.runtime.decoders.alphabet import Alphabet, min_ctc_steps
+from lenscast.runtime.decoders.tiles import roi_window
+from lenscast.tasks.text_recognize import STRIDE, encode_label, round_up_width
 from lenscast.training.data.sources import ImageData
 
 _MAX_LOG_STRETCH = 0.15  # the most that a line's width changes, as a logarithm
@@ -36,10 +36,10 @@ class TextLineData(ImageData):
         return share if share and self._maker.usable else 0
 
     @cached_property
-    def _maker(self) -> LineMaker:
+    def _maker(self) -> TrainingLineRenderer:
         settings, texts = self.config.datasets, [record.text for record in self.records if record.text]
         fonts = [str(self.project.folder / path) for path in settings.fonts]
-        return LineMaker(texts, settings.pattern, fonts, self.input.height)
+        return TrainingLineRenderer(texts, settings.pattern, fonts, self.input.height)
 
     @cached_property
     def _alphabet(self) -> Alphabet:
@@ -55,10 +55,12 @@ class TextLineData(ImageData):
         lines = []
         for record in (self.records[at] for at in positions):
             count = len(self.input.windows((record.width, record.height)))
-            lines += [self.task.label_only(record)] if count == 1 else [Sample(text="")] * count
+            lines += [self.task.label_sample(record)] if count == 1 else [Sample(text="")] * count
         return self.task.targets(lines, self.signature)
 
-    def augmented_samples(self, picks: Picks, chain: Chain) -> Generator[tuple[Tensor, list[Sample]], None, None]:
+    def augmented_samples(
+        self, picks: BatchIndices, chain: Chain
+    ) -> Generator[tuple[Tensor, list[Sample]], None, None]:
         loader, share = self.loader(chain), self.rendered
 
         def batch_of(pick: tuple[int, Sequence[int]]) -> tuple[Tensor, list[Sample]]:
@@ -71,25 +73,25 @@ class TextLineData(ImageData):
     def _line(self, loader: Loader, epoch: int, position: int, number: int, share: float) -> Sample:
         """Returns the record's line, or a rendered one of about the same length, at the input's height."""
         spec, rng, record = self.input, keyed_rng(loader.seed, epoch, position, number), self.records[position]
-        window = window_of(spec.region, record.width, record.height)
+        window = roi_window(spec.region, record.width, record.height)
         width = spec.fitted_width(
             window.width * np.exp(rng.uniform(-_MAX_LOG_STRETCH, _MAX_LOG_STRETCH)), window.height
         )
         if rng.random() < share:
             line = self._maker(rng, max(1, len(record.text or "")))
-            if learnable(line.text or "", self._alphabet, spec.width // STRIDE) is not None:
+            if encode_label(line.text or "", self._alphabet, spec.width // STRIDE) is not None:
                 natural = spec.fitted_width(line.image.shape[1], line.image.shape[0])
                 width = max(min(natural, round(1.2 * width)), natural * 2 // 3)  # so that it pads the batch little
                 return Sample(resize(line.image, width, spec.height), text=line.text)
-        draft = loader.framed(position, rng)
+        draft = loader.load_crop(position, rng)
         draft.target = width, spec.height
         return loader.augment(draft, rng).finish()
 
     def _min_width(self, line: Sample) -> int:
-        return STRIDE * steps_needed(self._alphabet.encode(line.text or ""))
+        return STRIDE * min_ctc_steps(self._alphabet.encode(line.text or ""))
 
     def _padded(self, lines: list[Sample]) -> tuple[Tensor, list[Sample]]:
         widest = max(max(line.image.shape[1] + _MARGIN, self._min_width(line)) for line in lines)
-        narrow = self.input.model_copy(update={"width": min(in_grains(widest), self.input.width)})
+        narrow = self.input.model_copy(update={"width": min(round_up_width(widest), self.input.width)})
         inputs = torch.from_numpy(narrow.normalised([line.image for line in lines]))
         return inputs.contiguous(memory_format=torch.channels_last), lines

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from lenscast.models.state_file import Damaged, load_state, save_state
+from lenscast.models.state_file import DamagedStateError, load_state, save_state
 from lenscast.runs.run import Run
 from lenscast.training.distributed import DistributedGroup
 from lenscast.training.loop import Hook, Loop
@@ -19,7 +19,7 @@ def newest_checkpoint(run: Run, group: DistributedGroup, log: RunLog) -> dict[st
     for path in reversed(_checkpoint_paths(run)):
         try:
             return load_state(path)
-        except Damaged:
+        except DamagedStateError:
             log.notice(f"{path.name} is damaged; going on from before it.")
             if group.is_main:
                 path.unlink(missing_ok=True)

@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from lenscast.core.errors import LenscastError
-from lenscast.loss.choice import Criterion
+from lenscast.loss import Criterion
 from lenscast.models.device import autocast
-from lenscast.models.load import load_network, locate
+from lenscast.models.load import load_network, resolve_model_path
 from lenscast.runs.run import Run
 from lenscast.runtime.signature import ImageInput
 from lenscast.training.context import RunContext
@@ -21,7 +21,7 @@ class Distillation(Hook):
 
     def __init__(self, context: RunContext) -> None:
         self.context, core = context, context.config.core
-        self.run = Run(locate(core.teacher or "", context.project))
+        self.run = Run(resolve_model_path(core.teacher or "", context.project))
         network, self._teacher_signature = load_network(self.run)
         self._teacher, self._signature = network.place(context.device), context.evaluator.signature
         if self._teacher_signature.task != self._signature.task or sorted(self._teacher_signature.classes) != sorted(
@@ -37,7 +37,7 @@ class Distillation(Hook):
         with torch.no_grad(), autocast(loop.device, loop.precision):
             teacher_outputs = self._teacher(self._for_teacher(batch.inputs)).float()[:, self._columns]
         weight = self.context.config.core.teacher_weight
-        return (1 - weight) * loss + weight * self.context.task.imitation(outputs, teacher_outputs)
+        return (1 - weight) * loss + weight * self.context.task.distillation_loss(outputs, teacher_outputs)
 
     def _for_teacher(self, inputs: Tensor) -> Tensor:
         if self._teacher_signature.input == self._signature.input:

@@ -18,7 +18,7 @@ from lenscast.aug.op import Op
 from lenscast.aug.ops.colour import ColorJitter
 from lenscast.aug.ops.crop import ResizedCrop
 from lenscast.aug.ops.geometry import Affine, Flip, VerticalFlip
-from lenscast.aug.plan import run
+from lenscast.aug.plan import run_ops
 from lenscast.aug.rng import keyed_rng
 from lenscast.datasets.loading.sampler import in_batches
 from lenscast.training.context import RunContext
@@ -165,7 +165,7 @@ class _PairwiseClassifier:
         for number, draft in enumerate(drafts):
             rng = keyed_rng(number)
             ops = [op.model_copy(update={"fill": "edge"}) if isinstance(op, Affine) else op for op in chain.plan(rng)]
-            run(ops, draft, rng)  # with another fill it would render the whole frame
+            run_ops(ops, draft, rng)  # with another fill it would render the whole frame
             if augment:
                 augment.apply_to_image(draft, rng)
         recall = torch.stack(

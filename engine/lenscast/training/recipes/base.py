@@ -12,7 +12,7 @@ from lenscast.aug import Chain
 from lenscast.backbones.base import Features
 from lenscast.config import Config
 from lenscast.labels.records import Record
-from lenscast.loss.choice import Criterion
+from lenscast.loss import Criterion
 from lenscast.models.network import Network
 from lenscast.runs.plan import Plan, StageName, StagePlan
 from lenscast.runs.presets import Preset

@@ -16,7 +16,7 @@ from lenscast.aug import Chain
 from lenscast.aug.rng import keyed_rng
 from lenscast.backbones.base import Features
 from lenscast.backbones.dinov2 import PATCH
-from lenscast.datasets.loading.loader import Picks
+from lenscast.datasets.loading.loader import BatchIndices
 from lenscast.models.device import autocast
 from lenscast.runs.plan import Plan, StageName, StagePlan
 from lenscast.training.context import RunContext
@@ -96,7 +96,7 @@ class CachedViewBatches(StageBatches):
     def _augmentation_key(self, step: int, epoch: int) -> int:
         return epoch % self.plan.views
 
-    def _load(self, picks: Picks, first_step: int) -> Generator[tuple[Any, Tensor], None, None]:
+    def _load(self, picks: BatchIndices, first_step: int) -> Generator[tuple[Any, Tensor], None, None]:
         context, data, augment = self.context, cast(ImageData, self.context.train), FeatureAugment.of(self.chain)
         with closing(data.augmented_samples(picks, self.chain)) as batches:
             for step, (pixels, samples) in zip(itertools.count(first_step), batches, strict=False):
@@ -180,7 +180,7 @@ class CachedMapsRecipe(EndToEndRecipe):
             return True
         images = self._budget_gflop(plan) / JointStage.cost(plan, self._trainable(initial)).training
         cache_too_small = self._cache_capacity(plan) < min(context.labelled_count, images / 2)
-        return cache_too_small or images / len(context.train) >= context.network.backbone.worthwhile_epochs
+        return cache_too_small or images / len(context.train) >= context.network.backbone.min_finetune_epochs
 
     def _plan_head(self, context: RunContext, chain: Chain, initial: InitialWeights, share: float) -> StagePlan:
         core, plan, labelled, val_rows = self.config.core, context.plan, context.labelled_count, context.val.rows

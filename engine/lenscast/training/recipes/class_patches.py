@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from lenscast.aug.fusion.lazy_sample import Draft
+from lenscast.aug.fusion.lazy_sample import LazySample
 from lenscast.aug.fusion.warp import size_of, warp_mask
 from lenscast.core.images import resize
 from lenscast.core.parallel import ordered_map
 from lenscast.datasets.loading.loader import Loader
-from lenscast.datasets.loading.sampler import mixed
-from lenscast.labels.geometry import Size, place, project
+from lenscast.datasets.loading.sampler import fixed_permutation
+from lenscast.labels.geometry import Size, scale_translate, transform_points
 from lenscast.labels.records import Record
 from lenscast.labels.sample import IGNORE, Sample
 
@@ -52,10 +52,10 @@ class ClassPatch:
     def is_part(self) -> bool:
         return tuple(self.box) != (0, 0, *self.frame)
 
-    def draft(self) -> Draft:
+    def draft(self) -> LazySample:
         """Returns a sample as large as the frame, in which only the patch has pixels."""
-        draft = Draft(Sample(self.image), tuple(self.crop[2:] - self.crop[:2]))
-        draft.move(place(*self.crop[:2]), *self.frame)
+        draft = LazySample(Sample(self.image), tuple(self.crop[2:] - self.crop[:2]))
+        draft.move(scale_translate(*self.crop[:2]), *self.frame)
         return draft
 
 
@@ -71,7 +71,7 @@ def collect_patches(loader: Loader, count: int, classes: Sequence[str]) -> list[
     names = [name for name, _ in pictures.most_common(_MAX_CLASSES)]
     quota = min(_MAX_PER_CLASS, _MAX_PATCHES // max(len(names), 1))
     wanted, positions = Counter(dict.fromkeys(names, quota)), []
-    for position in mixed(count):
+    for position in fixed_permutation(count):
         if any(wanted[name] > 0 for name in _labels(loader.records[position])):
             positions.append(position)
             wanted.subtract(_labels(loader.records[position]))
@@ -79,7 +79,7 @@ def collect_patches(loader: Loader, count: int, classes: Sequence[str]) -> list[
 
     def patches_of(position: int) -> list[ClassPatch]:
         rng = np.random.default_rng(position)
-        sample, taken, patches = loader.framed(position, rng).finish(), Counter[str](), []
+        sample, taken, patches = loader.load_crop(position, rng).finish(), Counter[str](), []
         for area in _labelled_areas(sample, loader.records[position], classes, rng):
             taken[area.label] += 1
             if area.label in (*names, UNLABELLED) and taken[area.label] <= math.ceil(quota / pictures[area.label]):
@@ -154,7 +154,7 @@ def _crop_patch(sample: Sample, area: _LabelledArea, picture: int) -> ClassPatch
     return ClassPatch(area.label, picture, frame, area.box, crop, image, np.asarray(cv2.resize(mask, size), np.uint8))
 
 
-def compute_descriptors(patches: Sequence[ClassPatch], drafts: Sequence[Draft]) -> list[Tensor]:
+def compute_descriptors(patches: Sequence[ClassPatch], drafts: Sequence[LazySample]) -> list[Tensor]:
     """Returns descriptors of shape, colour, size and position for the augmented patches. Each is N, D."""
     views = map(partial(_view, rng=np.random.default_rng(0)), patches, drafts)
     pixels, masks, boxes = (torch.from_numpy(np.stack(each)) for each in zip(*views, strict=True))
@@ -192,18 +192,18 @@ def compute_descriptors(patches: Sequence[ClassPatch], drafts: Sequence[Draft]) 
 
 
 def _view(
-    patch: ClassPatch, draft: Draft, rng: np.random.Generator
+    patch: ClassPatch, draft: LazySample, rng: np.random.Generator
 ) -> tuple[NDArray[np.uint8], NDArray[np.bool_], Box]:
     """Returns the pixels and mask of the box's visible part, and its box as fractions of the frame."""
     to_image = np.linalg.inv(patch.draft().matrix)
-    corners = project(draft.matrix @ to_image, patch.box[[[0, 1], [2, 1], [2, 3], [0, 3]]])
+    corners = transform_points(draft.matrix @ to_image, patch.box[[[0, 1], [2, 1], [2, 3], [0, 3]]])
     low = corners.min(0).clip(0, np.subtract(patch.frame, 1))
     high = corners.max(0).clip(low + 1, patch.frame)
     box, size = np.r_[low, high] / (patch.frame * 2), (_SIDE, _SIDE)
     if patch.is_part:  # jitter the box, or labelling artefacts such as half a pixel of margin would be a cue
         low, high = (low, high) + (high - low) * [[-1], [1]] * rng.uniform(0, _BOX_JITTER, (2, 2))
-    draft.move(place(*-low), *(high - low).tolist())
-    mask = warp_mask(patch.mask, place(0, 0, *_SIDE / (high - low)) @ draft.matrix, size) == 1
+    draft.move(scale_translate(*-low), *(high - low).tolist())
+    mask = warp_mask(patch.mask, scale_translate(0, 0, *_SIDE / (high - low)) @ draft.matrix, size) == 1
     pixels = draft.warp(size).render()
     return np.asarray(cv2.GaussianBlur(pixels, (0, 0), rng.uniform(*_BLUR_SIGMAS)), np.uint8), mask, box
 

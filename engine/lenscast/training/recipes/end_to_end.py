@@ -15,7 +15,7 @@ from lenscast.aug import Chain
 from lenscast.backbones.base import Features
 from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
-from lenscast.models.network import Network, named_outputs, tried
+from lenscast.models.network import Network, named_outputs, profile_module
 from lenscast.runs.plan import Plan, StageName, StagePlan
 from lenscast.runtime.signature import ImageInput, Signature
 from lenscast.training.context import RunContext
@@ -59,7 +59,7 @@ class EndToEndRecipe(Recipe):
         spec = signature.input
         if not isinstance(spec, ImageInput):
             raise LenscastError("This task's recipe needs images. A task of tables should use the linear probe recipe.")
-        outputs, plan.head_gflop = tried(network.head, features, torch.zeros(1, *spec.shape))
+        outputs, plan.head_gflop = profile_module(network.head, features, torch.zeros(1, *spec.shape))
         plan.maps_mb = sum(each.numel() for each in features.maps) / 2**19
         rows_per_sample = statistics.mean(len(spec.windows((record.width, record.height))) for record in val[:100])
         values_per_row = sum(each.numel() for each in named_outputs(outputs).values())

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from lenscast.core import storage
 from lenscast.datasets.loading.cache import SPARE_DISK
-from lenscast.models.state_file import digest
+from lenscast.models.state_file import tensor_checksum
 from lenscast.training.context import RunContext
 
 _VERSION = 2  # of what the recipes store
@@ -30,7 +30,7 @@ class FeatureCache:
         self._folder, self._disk_bytes = context.project.cache / name, disk_bytes
         self._free_disk, self._free_memory = disk_bytes, memory_bytes
         self._in_memory: dict[str, NDArray[Any]] = {}
-        plan, weights = context.plan, digest(context.network.backbone.state_dict())
+        plan, weights = context.plan, tensor_checksum(context.network.backbone.state_dict())
         # The code of a user's network can change while its weights do not, so its features serve one run only.
         scope = context.config.backbones.net is not None and str(context.run.folder)
         self._prefix = repr((_VERSION, weights, plan.backbone, plan.precision, context.device.type, scope, variant))

@@ -13,12 +13,12 @@ import torch
 
 from lenscast.aug import Chain
 from lenscast.backbones.base import Features
-from lenscast.backbones.download import downloaded
+from lenscast.backbones.download import cached_weights
 from lenscast.config.schema import FIELDS
 from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
 from lenscast.models.network import Network, PooledHead
-from lenscast.models.task import useful_size
+from lenscast.models.task import max_useful_size
 from lenscast.runs.plan import Plan, StageName, StagePlan
 from lenscast.runtime.signature import Signature
 from lenscast.training.context import RunContext
@@ -77,8 +77,8 @@ class LinearProbeRecipe(Recipe):
         if not is_fixed and plan.backbone in (DINOV2_SMALL, DINOV2_BASE):
             # A download may take longer than the budget, so the larger backbone must be requested or already here.
             has_base, max_side = (
-                plan.backbone == DINOV2_BASE or downloaded(f"facebook/{DINOV2_BASE}"),
-                useful_size(train),
+                plan.backbone == DINOV2_BASE or cached_weights(f"facebook/{DINOV2_BASE}"),
+                max_useful_size(train),
             )
             candidates = [
                 (name, core.image_size or min(side, max_side))

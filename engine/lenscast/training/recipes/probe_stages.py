@@ -14,11 +14,10 @@ from torch import Tensor, nn
 
 from lenscast.aug import Chain
 from lenscast.core.parallel import ordered_map
-from lenscast.datasets.loading.sampler import Order, in_batches, mixed, with_every_class
-from lenscast.models.adam import Adam
-from lenscast.models.detail import Detail
-from lenscast.models.network import PooledHead
-from lenscast.models.state_file import digest
+from lenscast.datasets.loading.sampler import StepSampler, fixed_permutation, in_batches, stratified_subset
+from lenscast.models.network import DetailBranch, PooledHead
+from lenscast.models.solvers import Adam
+from lenscast.models.state_file import tensor_checksum
 from lenscast.runs.events import Stepped
 from lenscast.training.context import RunContext
 from lenscast.training.hooks.schedule import ProgressReporter, Scheduler
@@ -45,8 +44,10 @@ class FeatureExtractor:
     def __init__(self, context: RunContext, inference: Inference, first_inputs: Tensor) -> None:
         self._context, self._inference = context, inference
         self._head = cast(PooledHead, context.network.eval().head)
-        self._head.look_at(first_inputs)
-        self.cache = FeatureCache(context, "features", _CACHE_BYTES, variant=digest(dict(self._head.named_buffers())))
+        self._head.init_from_batch(first_inputs)
+        self.cache = FeatureCache(
+            context, "features", _CACHE_BYTES, variant=tensor_checksum(dict(self._head.named_buffers()))
+        )
         self._timings: list[float] = []  # seconds per sample, of the batches that were computed
         thread_safe = context.device.type == "cpu" and is_builtin_backbone(context.plan)  # others may keep state
         self._workers = torch.get_num_threads() if thread_safe else 0
@@ -91,7 +92,7 @@ class LinearProbe:
         self.validator, self.context = validator, validator.context
         self.head = cast(PooledHead, self.context.network.head)
         labels = [record.label for record in self.context.train.records[: self.context.labelled_count]]
-        self.positions = with_every_class(labels, _MAX_SAMPLES)  # among the training records
+        self.positions = stratified_subset(labels, _MAX_SAMPLES)  # among the training records
         self.pooled, self.held_out, self.val_pooled = torch.empty(0), torch.empty(0), torch.empty(0)
         self.caches_pixels = len(self.positions) <= _MAX_SAMPLES_WITH_PIXELS
         self.score = 0.0  # on the validation samples and the leave-one-out training outputs together
@@ -104,7 +105,7 @@ class LinearProbe:
         context = self.context
         with closing(context.train.inputs([self.positions[:64]])) as first:
             self._extractor = FeatureExtractor(context, self.validator.inference, next(first))
-        val_order = mixed(len(context.val))
+        val_order = fixed_permutation(len(context.val))
         total, started, next_fit = len(self.positions) + len(val_order), time.monotonic(), _FIRST_FIT_SAMPLES
         had_model = context.run.has_model  # a fit to only some of the samples must not replace it
         with closing(self._growing_features(val_order)) as features:
@@ -131,7 +132,7 @@ class LinearProbe:
     def add_augmented(self, chain: Chain, reserve: float | None) -> None:
         """Adds the features of one augmented copy of each image, or of as many as leave `reserve` seconds of budget."""
         context, count = self.context, len(self.positions)
-        order = Order(count, _BATCH_SIZE, context.config.core.seed)
+        order = StepSampler(count, _BATCH_SIZE, context.config.core.seed)
         steps = order.steps_per_epoch * (1 if reserve is None else max(1, 4 * _MAX_SAMPLES // count))
         picks = (
             (epoch, [self.positions[at] for at in batch]) for epoch, batch in itertools.islice(order.steps(), steps)
@@ -165,7 +166,7 @@ class LinearProbe:
         if context.config.datasets.balance:
             weights = (targets / targets.sum(0).clamp(min=1)).sum(1).cpu().double().numpy()
             weights /= weights.mean()
-        order = Order(len(inputs), _REFINE_BATCH_SIZE, context.config.core.seed, weights=weights)
+        order = StepSampler(len(inputs), _REFINE_BATCH_SIZE, context.config.core.seed, weights=weights)
         before = copy.deepcopy(head.state_dict())
         parameters = [parameter for parameter in head.parameters() if parameter.requires_grad]
         scheduler = Scheduler(context, _REFINE_STEPS, "cosine", 0.1)
@@ -225,11 +226,11 @@ def fitted_head_lr(head: nn.Module) -> float:
     return 0.02 * weight[weight != 0].square().mean().sqrt().nan_to_num(0.01).item()
 
 
-def fit_detail(probe: LinearProbe, detail: Detail, reserve: float | None, fill: bool) -> None:
+def fit_detail(probe: LinearProbe, detail: DetailBranch, reserve: float | None, fill: bool) -> None:
     """Trains a small network on the pixels to correct the probe's errors. `reserve` and `fill` are the scheduler's."""
     context, validator = probe.context, probe.validator
     records = [context.train.records[at] for at in probe.positions]
-    order = Order(
+    order = StepSampler(
         len(records), _DETAIL_BATCH_SIZE, context.config.core.seed, weights=context.task.sample_weights(records)
     )
     # The head has nearly memorised the training samples, so its leave-one-out outputs are used in its place.

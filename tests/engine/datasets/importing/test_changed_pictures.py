@@ -8,13 +8,13 @@ import pytest
 from PIL import Image
 
 from lenscast.datasets import edits
-from lenscast.datasets.importing.check import check, seems_changed
+from lenscast.datasets.importing.verification import seems_changed, verify_samples
 from lenscast.datasets.loading.samples import SampleReader
 from lenscast.labels.records import Shape
 from support.data_files import Imported, files, reimport, voc
 from support.drawn_projects import scene, state
 
-noticing = pytest.mark.parametrize("notice", [reimport, check])
+noticing = pytest.mark.parametrize("notice", [reimport, verify_samples])
 
 
 def now(project):
@@ -177,7 +177,7 @@ def test_a_painted_mask_turns_with_its_picture(load, data, orientation, quarters
     edits.add_class(project, "dent")
     edits.set_mask(project, project.index.ids()[0], mask)
     turn(data / "0.png", orientation)
-    check(project)
+    verify_samples(project)
     assert np.array_equal(SampleReader(project)(now(project)["0.png"]).mask, np.rot90(mask, quarters))
 
 

@@ -9,9 +9,9 @@ import pytest
 
 from lenscast.core.errors import Cancelled, LenscastError
 from lenscast.datasets import edits
-from lenscast.datasets.importing.check import check
-from lenscast.datasets.importing.importer import import_data, project_for, summary
+from lenscast.datasets.importing.importer import import_data, import_summary, project_for
 from lenscast.datasets.importing.relocation import SourceMissing, missing_sources, relocate
+from lenscast.datasets.importing.verification import verify_samples
 from lenscast.datasets.loading.samples import SampleReader
 from lenscast.project import Project
 from support.data_files import Imported, coco, files, noise, reimport, voc
@@ -79,7 +79,7 @@ def test_data_for_another_task_is_refused_and_changes_nothing(load, tmp_path):
     found = load(PETS)
     with pytest.raises(LenscastError, match="has labels for classify"):
         import_data(files(tmp_path / "boxes", {"a.jpg": None, "a.xml": voc(("x", 1, 1, 5, 5))}), found.project.folder)
-    assert summary(found.project) == found.summary
+    assert import_summary(found.project) == found.summary
 
 
 def test_the_task_can_be_corrected_and_is_remembered(load, data):
@@ -112,7 +112,7 @@ def test_moved_data_is_asked_for_and_nothing_is_lost(load, data, tmp_path, way):
     moved = Path(shutil.move(data, tmp_path / "disk/pets"))
     assert missing_sources(found.project) == [data]
     with pytest.raises(SourceMissing, match="lenscast relocate"):
-        check(found.project)
+        verify_samples(found.project)
     with pytest.raises(LenscastError, match="does not hold"):
         relocate(found.project, files(tmp_path / "a/b/c/wrong", ["x.jpg"]))
     relocate(found.project, moved.parent) if way == "relocate" else import_data(moved, found.project.folder)
@@ -123,7 +123,7 @@ def test_moved_data_is_asked_for_and_nothing_is_lost(load, data, tmp_path, way):
 def test_a_project_inside_its_data_does_not_import_itself(data):
     project = import_data(files(data, PETS), data / "project")
     files(project.cache, ["thumbnail.jpg"])
-    assert summary(reimport(project)).classes == ["cat", "dog"]
+    assert import_summary(reimport(project)).classes == ["cat", "dog"]
 
 
 def test_a_cancelled_import_goes_on_later(data, tmp_path):
@@ -133,8 +133,8 @@ def test_a_cancelled_import_goes_on_later(data, tmp_path):
 
     with pytest.raises(Cancelled):
         import_data(files(data, PETS), tmp_path / "project", progress=cancel)
-    check(project := Project(tmp_path / "project"))
-    assert summary(project).splits == {"train": 8, "val": 2}
+    verify_samples(project := Project(tmp_path / "project"))
+    assert import_summary(project).splits == {"train": 8, "val": 2}
 
 
 def test_a_dropped_source_gets_the_same_project_again(data, tmp_path):
@@ -166,7 +166,7 @@ def test_a_full_disk_is_named_and_loses_nothing(load, data):
     found.project.index.close()
     files(data, ["ant/1.png"])
     assert "full" in run("resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))", data, found.project.folder)
-    assert summary(found.project) == found.summary
+    assert import_summary(found.project) == found.summary
 
 
 @posix
@@ -186,11 +186,11 @@ def test_a_class_folder_that_is_added_later_is_a_class(load, data, first):
     found = load([path for path in PETS if first != ["cat"] or "cat" in path], *first)
     added = Imported(files(data, ["ant/1.png"]) / "ant", found.project.folder)
     assert all(record.label == Path(record.path).parent.name for record in added.records.values())
-    assert summary(reimport(added.project)).classes == added.classes
+    assert import_summary(reimport(added.project)).classes == added.classes
 
 
 @pytest.mark.parametrize(("first", "later"), [(["cat", "dog"], "unlabelled"), (["day1"], "day2")])
 def test_more_pictures_to_label_are_no_class(load, data, first, later):
     found = load([f"{name}/{name}.png" for name in first], *first)
     added = Imported(files(data, [f"{later}/new.png"]) / later, found.project.folder)
-    assert summary(reimport(added.project)).classes == found.classes
+    assert import_summary(reimport(added.project)).classes == found.classes

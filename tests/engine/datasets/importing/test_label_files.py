@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 from lenscast.datasets.formats import FORMATS
-from lenscast.datasets.parsing.unpacking import encode
+from lenscast.datasets.parsing.unpacking import encode_image
 from lenscast.datasets.tfrecord import encode_example, write_records
-from lenscast.datasets.writers import formats_for, write
+from lenscast.datasets.writing import formats_for, write
 from lenscast.labels import masks
 from lenscast.labels.task_spec import TASKS
 from support.data_files import Imported, coco, files, noise, voc
@@ -39,13 +39,13 @@ def classes_by_split(found):
     [
         ("classes.txt", "other\n{}\n", {"label": 1}),
         ("label_map.pbtxt", "item {{ id: 1 name: '{}' }}", {"label": 1}),
-        ("classes.txt", "background\n{}\n", {"mask": encode(marked())}),
+        ("classes.txt", "background\n{}\n", {"mask": encode_image(marked())}),
     ],
 )
 def test_each_tfrecord_file_takes_its_nearest_class_list(load, data, name, text, features):
     for split, label in ("train", "cat"), ("val", "dog"):
         files(data, {f"{split}/{name}": text.format(label)})
-        write_records(data / split / "a.tfrecord", [encode_example({"image": encode(noise(split))} | features)])
+        write_records(data / split / "a.tfrecord", [encode_example({"image": encode_image(noise(split))} | features)])
     found = load()
     assert classes_by_split(found) == {"train": {"cat"}, "val": {"dog"}}
     assert not found.skipped

@@ -8,7 +8,7 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 from lenscast.core.errors import LenscastError
-from lenscast.datasets.importing.importer import alternatives
+from lenscast.datasets.importing.importer import candidate_formats
 from support.data_files import coco, noise, picture, voc
 
 
@@ -242,7 +242,7 @@ def test_icdar_words_are_text_however_often_they_repeat(load):
 def test_other_readings_are_named_and_can_be_chosen(load, data):
     found = load({"a.jpg": None, "a.xml": voc(("cat", 1, 1, 5, 5)), "a.txt": "0 .5 .5 .5 .5"})
     assert found.kind == ("voc", "detect") and "--format yolo" in found.warnings
-    assert alternatives(data)[:2] == [("voc", "detect"), ("yolo", "detect")]
+    assert candidate_formats(data)[:2] == [("voc", "detect"), ("yolo", "detect")]
     assert load(format="yolo").boxes("a.jpg") == [("0", 10, 7.5, 30, 22.5)]
     with pytest.raises(LenscastError, match="nothing in the format coco"):
         load(format="coco")

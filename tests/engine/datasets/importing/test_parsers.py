@@ -30,7 +30,7 @@ regions = arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=24)) | st.b
 @seeded
 @given(regions)
 def test_run_lengths_agree_with_pycocotools(region):
-    runs = rle.expand(coco_mask.encode(np.asfortranarray(region.astype(np.uint8)))["counts"].decode())
+    runs = rle.decompress(coco_mask.encode(np.asfortranarray(region.astype(np.uint8)))["counts"].decode())
     assert runs == rle.encode(region) and (rle.decode(runs, *region.shape[::-1]) == region).all()
 
 
@@ -49,7 +49,7 @@ def test_outlines_cover_exactly_their_region(region):
 def test_the_objects_in_a_mask_add_up_to_it(region):
     height, width = region.shape
     total = np.zeros(region.shape, int)
-    for shape in masks.objects_in(region, "x"):
+    for shape in masks.component_shapes(region, "x"):
         inside = rle.decode(shape.rle, width, height)
         assert (shape.rle, shape.box) == (rle.encode(inside), rle.bounds(inside))
         assert (masks.region(shape, width, height) == inside).all()

@@ -10,7 +10,7 @@ from PIL import Image
 from lenscast.core import images
 from lenscast.core.images import read_header, read_image
 from lenscast.datasets.importing.contents import read_source
-from lenscast.datasets.parsing.unpacking import encode
+from lenscast.datasets.parsing.unpacking import encode_image
 from lenscast.project import Project
 from support.data_files import coco, noise, voc
 
@@ -197,8 +197,8 @@ def test_a_picture_of_another_depth_than_the_models_looks_the_same(dtype, white,
     deep = (expected * (white / 255) + (white > 255) / 2).astype(dtype)
     if dtype is np.uint16:
         deep[7, 7] = expected[7, 7] = 65535 * np.ones(3, int)  # a hot pixel
-    assert np.abs(read_image(encode(deep), intensity) - expected.astype(int)).max() <= 1
-    assert read_header(encode(deep)).deep
+    assert np.abs(read_image(encode_image(deep), intensity) - expected.astype(int)).max() <= 1
+    assert read_header(encode_image(deep)).deep
 
 
 def test_a_range_holds_for_pictures_that_are_only_darker_or_warmer():

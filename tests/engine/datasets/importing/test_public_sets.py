@@ -6,7 +6,7 @@ import pytest
 
 from lenscast.core.errors import LenscastError
 from lenscast.datasets.importing.contents import read_source
-from lenscast.datasets.writers import formats_for, write
+from lenscast.datasets.writing import formats_for, write
 from support.data_files import Imported
 
 SETS = [

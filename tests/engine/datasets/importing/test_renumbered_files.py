@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lenscast.datasets import edits
-from lenscast.datasets.importing.check import check
+from lenscast.datasets.importing.verification import verify_samples
 from lenscast.datasets.loading.samples import SampleReader
 from support.data_files import coco, files, reimport, voc
 from support.drawn_projects import scene
@@ -49,7 +49,7 @@ def numbered(*names):
     return {f"{n}.png": name for n, name in enumerate(names)}
 
 
-@pytest.mark.parametrize("notice", [reimport, check])
+@pytest.mark.parametrize("notice", [reimport, verify_samples])
 @pytest.mark.parametrize("write", [sheet, yolo, pascal, one_json])
 def test_labels_stay_with_their_images_until_the_label_file_changes(load, data, write, notice):
     project = load(images([0, 1, 2, 3]) | write(NAMES)).project

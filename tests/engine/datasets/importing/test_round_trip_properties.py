@@ -9,12 +9,12 @@ import pytest
 from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
 
-from lenscast.core.filenames import is_background, normalise_class_name
 from lenscast.datasets import edits
-from lenscast.datasets.importing.importer import import_data, summary
+from lenscast.datasets.importing.importer import import_data, import_summary
 from lenscast.datasets.loading.torch_datasets import ProjectDataset, SourceDataset
-from lenscast.datasets.writers import write
+from lenscast.datasets.writing import write
 from lenscast.labels import rle
+from lenscast.labels.class_names import is_background, normalise_class_name
 from lenscast.labels.records import SPLITS, Shape
 from support.data_files import noise, picture
 
@@ -159,7 +159,7 @@ def test_a_round_trip_loses_nothing(task, format, held, examples):
             written = write(project, folder / "out", format)
             again = import_data(folder / "out", folder / "again")
             try:
-                assert (summary(again).samples, summary(again).skipped) == (written.samples, [])
+                assert (import_summary(again).samples, import_summary(again).skipped) == (written.samples, [])
                 assert state(ProjectDataset(None, again)) == expected
                 assert state(SourceDataset(None, folder / "out")) == expected
                 assert all("without labels" in text or "several pieces" in text for text in written.warnings)

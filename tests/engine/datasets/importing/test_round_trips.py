@@ -8,7 +8,7 @@ from pycocotools.coco import COCO
 from lenscast.core.errors import Cancelled, LenscastError
 from lenscast.datasets import edits
 from lenscast.datasets.loading.samples import SampleReader
-from lenscast.datasets.writers import formats_for, write
+from lenscast.datasets.writing import formats_for, write
 from lenscast.project import Project
 from support.data_files import Imported, coco, files, picture, voc
 

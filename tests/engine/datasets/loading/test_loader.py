@@ -73,7 +73,7 @@ def test_augmentation_differs_across_samples_epochs_repeats_and_seeds(tmp_path):
     copies = make_project(tmp_path, records, "detect", pictures={record.path: scene(0) for record in records})
     loaders = [loader_of(copies, default_chain("classify"), 3, seed) for seed in (0, 1)]
     assert len({*seen(loaders[0]), *seen(loaders[1])}) == 24
-    assert len({sample.image.tobytes() for sample in finished(loaders[0].drafts(0, [2, 2, 2]))}) == 3
+    assert len({sample.image.tobytes() for sample in finished(loaders[0].load_batch(0, [2, 2, 2]))}) == 3
 
 
 def test_a_result_does_not_depend_on_the_chains_used_before(project):
@@ -86,7 +86,7 @@ def test_a_result_does_not_depend_on_the_chains_used_before(project):
 def test_a_shrunken_copy_gives_the_labels_and_pixel_sizes_of_the_original(tmp_path):
     record = Record("a.jpg", shapes=[Shape("nut", [200, 300, 600, 900])])
     project = make_project(tmp_path, [record], "detect", pictures={"a.jpg": scene(0, 1600, 1200)})
-    (lazy,) = loader_of(project, "Flip").drafts(0, [0])
+    (lazy,) = loader_of(project, "Flip").load_batch(0, [0])
     assert (lazy.sample.image.shape, lazy.width, lazy.height) == ((42, 56, 3), 1600, 1200)
     assert lazy.finish().boxes[0] == pytest.approx([20, 6, 28, 18])
 

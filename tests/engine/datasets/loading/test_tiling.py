@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from lenscast.config import resolve
-from lenscast.datasets.loading.tiling import things_in, tile_for
+from lenscast.datasets.loading.tiling import choose_tile_size, measure_objects
 from lenscast.labels.records import Mask, Record, Shape
 from lenscast.labels.task_spec import TASKS, LabelKind
 
@@ -16,8 +16,8 @@ def squares(side, count=6, label="speck", pitch=300, columns=8):
 
 
 def advice(shapes, task="detect", size=(3000, 2000), region=None):
-    return tile_for(
-        things_in([Record("a.png", shapes=shapes, width=size[0], height=size[1])], TASKS[task].label), region, 352
+    return choose_tile_size(
+        measure_objects([Record("a.png", shapes=shapes, width=size[0], height=size[1])], TASKS[task].label), region, 352
     )
 
 
@@ -44,8 +44,8 @@ def test_a_crack_is_measured_by_its_thickness(tmp_path, thickness, tiled):
     mask[500 : 500 + thickness] = mask[10:400:20, 10] = 255  # and some stray pixels
     Image.fromarray(mask).save(tmp_path / "mask.png")
     labels = Mask(str(tmp_path / "mask.png"), "binary", "crack", areas={"crack": int((mask > 0).sum())})
-    things = things_in([Record("a.png", mask=labels, width=1500, height=1000)], LabelKind.MASK)
-    assert bool(tile_for(things, None, 320)) == tiled
+    things = measure_objects([Record("a.png", mask=labels, width=1500, height=1000)], LabelKind.MASK)
+    assert bool(choose_tile_size(things, None, 320)) == tiled
 
 
 @pytest.mark.parametrize(("setting", "tile", "told"), [(None, 352, True), (0, 0, False), (640, 640, False)])
@@ -54,4 +54,4 @@ def test_a_run_says_what_it_chose_and_obeys_the_setting(setting, tile, told):
     records = [Record("a.png", shapes=squares(12), width=3000, height=2000)]
     task.choose_size(records, 352, None)
     assert task.tile == tile
-    assert any("datasets.tile=0" in notice for notice in task.vet(None, records, [])[1]) == told
+    assert any("datasets.tile=0" in notice for notice in task.filter_trainable(None, records, [])[1]) == told

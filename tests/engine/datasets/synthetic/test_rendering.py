@@ -21,12 +21,11 @@ from lenscast.datasets import edits
 from lenscast.datasets.synthetic import fonts as font_files
 from lenscast.datasets.synthetic.effects import draw_text, random_quad, warp_to_quad
 from lenscast.datasets.synthetic.fonts import find_fonts
-from lenscast.datasets.synthetic.mixing import LineMaker
-from lenscast.datasets.synthetic.recipe import Recipe, Renderer
+from lenscast.datasets.synthetic.renderer import Renderer, RenderOptions, TrainingLineRenderer
 from lenscast.datasets.synthetic.texts import LabelLikeSampler
 from lenscast.datasets.synthetic.typefaces import Typefaces
 from lenscast.datasets.synthetic.typesetting import typeset
-from lenscast.runtime import bidi
+from lenscast.runtime.decoders import bidi
 from support.training import command
 
 CODE = r"[A-Z]{2}-\d{6}"
@@ -98,15 +97,15 @@ def test_families_are_equally_likely_and_draw_only_what_they_have(tmp_path):
 
 
 def test_a_maker_is_usable_while_most_labels_can_be_drawn(dejavu):
-    assert not LineMaker(["序列号", "日期"], None, [dejavu], 32).usable
-    assert not LineMaker([], None, [dejavu], 32).usable
-    maker = LineMaker([f"AB{number}" for number in range(30)] + ["序"], None, [dejavu], 32)
+    assert not TrainingLineRenderer(["序列号", "日期"], None, [dejavu], 32).usable
+    assert not TrainingLineRenderer([], None, [dejavu], 32).usable
+    maker = TrainingLineRenderer([f"AB{number}" for number in range(30)] + ["序"], None, [dejavu], 32)
     assert maker.usable
     assert not any("序" in line.text for line in lines_of(maker, 60, length=1))
 
 
 def test_a_line_depends_only_on_its_generator_whatever_the_threads_and_the_caches(dejavu):
-    first, second = (LineMaker(["AB-123456"], CODE, [Path(dejavu).parent], 48) for _ in range(2))
+    first, second = (TrainingLineRenderer(["AB-123456"], CODE, [Path(dejavu).parent], 48) for _ in range(2))
     with ThreadPoolExecutor(4) as pool:
         shuffled = list(pool.map(lambda number: second(np.random.default_rng(number), 9), range(99, -1, -1)))
     for line, again in zip(lines_of(first, 100), shuffled[::-1], strict=True):
@@ -119,7 +118,7 @@ def test_a_line_depends_only_on_its_generator_whatever_the_threads_and_the_cache
 @pytest.mark.parametrize("height", [16, 64])
 def test_odd_labels_are_drawn(dejavu, height):
     labels = ["-", ".", "I", "_ _", "q\u0323\u0307", "\u05d0\u05d1 (12", "\u0628\u062a 7", "W" * 90]
-    maker = LineMaker(labels, None, [dejavu], height)
+    maker = TrainingLineRenderer(labels, None, [dejavu], height)
     for length in (1, 4, 90):
         for line in lines_of(maker, 40, length):
             assert line.text and set(line.text) <= set(maker.characters)
@@ -179,7 +178,7 @@ def test_ink_stands_out_from_any_ground():
 
 
 def test_the_lines_of_a_scene_lie_inside_it_and_apart(dejavu):
-    renderer = Renderer(Recipe("scenes", (640, 480), CODE, fonts=[dejavu]))
+    renderer = Renderer(RenderOptions("scenes", (640, 480), CODE, fonts=[dejavu]))
     for scene in map(renderer, range(12)):
         covered = np.zeros((480, 640), int)
         assert scene.image.shape == (480, 640, 3)
@@ -200,7 +199,7 @@ def test_rendered_lines_import_with_their_texts(dejavu, tmp_path):
     result = lenscast.render_lines(tmp_path / "out", 60, words=file, fonts=dejavu, size=(96, 32), seed=3)
     project = lenscast.import_data(result.folder, tmp_path / "project")
     records = sorted(project.index.records(), key=lambda record: record.path)
-    renderer = Renderer(Recipe("lines", (96, 32), words=words, fonts=[dejavu], seed=3))
+    renderer = Renderer(RenderOptions("lines", (96, 32), words=words, fonts=[dejavu], seed=3))
     assert (project.task, result.task, result.samples) == ("text-recognize", "text-recognize", 60)
     assert [record.text for record in records] == [renderer(number).text for number in range(60)]
     assert {record.text for record in records} == set(words)

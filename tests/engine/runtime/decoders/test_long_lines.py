@@ -7,7 +7,7 @@ from PIL import Image
 import lenscast
 from lenscast import LenscastError, Pipeline
 from lenscast.labels.records import Record
-from lenscast.runtime.decoders.ctc import merged_steps
+from lenscast.runtime.decoders.ctc import merge_windows
 from support.tiny_bundles import Net, letter_scores, line_reader
 
 
@@ -52,7 +52,7 @@ def test_a_character_is_read_once_though_windows_place_it_a_step_apart(late):
         path = np.zeros(32, int)
         path[first:28:3] = 1
         rows = np.eye(2, dtype=np.float32)[[path[:20], np.roll(path, late)[12:]]] * 0.98 + 0.01
-        assert merged_steps(list(rows), [(0, 0, 80, 16), (48, 0, 128, 16)]).argmax(1).sum() == path.sum()
+        assert merge_windows(list(rows), [(0, 0, 80, 16), (48, 0, 128, 16)]).argmax(1).sum() == path.sum()
 
 
 def test_a_sliver_is_refused_by_name(tmp_path):

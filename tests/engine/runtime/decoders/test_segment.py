@@ -6,10 +6,10 @@ from sklearn.metrics import confusion_matrix, jaccard_score
 
 import lenscast
 from lenscast.labels.records import Mask, Record
-from lenscast.runtime.decoders.regions import regions_of
+from lenscast.runtime.decoders.regions import connected_components
 from lenscast.runtime.decoders.tile_merge import stitch_maps
+from lenscast.runtime.decoders.tiles import Window, tile_grid
 from lenscast.runtime.signature import Tiles
-from lenscast.runtime.tiles import Window, tiles_of
 from support.drawing import draw_masks
 from support.ideal_outputs import SingleOutput, colour_model, signature_of
 
@@ -78,7 +78,7 @@ def test_an_answer_has_the_mask_areas_and_regions_with_their_holes():
 def test_regions_hold_each_pixel_of_a_ragged_mask_once():
     mask = (cv2.blur(np.random.default_rng(0).random((80, 80)), (2, 2)) > 0.5).view(np.uint8)
     areas = cv2.connectedComponentsWithStats(mask)[2][1:, cv2.CC_STAT_AREA]
-    assert sorted(region.inside.sum() for region in regions_of(mask, [1], 1000)) == sorted(areas)
+    assert sorted(region.inside.sum() for region in connected_components(mask, [1], 1000)) == sorted(areas)
 
 
 def test_a_high_threshold_drops_faint_regions_whole_and_a_low_one_adds_them():
@@ -99,7 +99,7 @@ def test_outside_the_region_is_background_and_is_not_scored(tmp_path):
 
 
 def test_tiles_join_without_a_seam_or_a_shift():
-    windows, ramp = tiles_of(Window(10, 20, 211, 153), 64, 0.25), np.add.outer(np.arange(160.0), np.arange(220.0))
+    windows, ramp = tile_grid(Window(10, 20, 211, 153), 64, 0.25), np.add.outer(np.arange(160.0), np.arange(220.0))
     rows = np.array([[cv2.resize(ramp[w.top : w.bottom, w.left : w.right], (32, 32))] for w in windows], np.float32)
     error = np.abs(stitch_maps(rows, windows, zoom=2)[0] - ramp[20:153, 10:211])
     assert error[1:-1, 1:-1].max() < 0.1

@@ -11,7 +11,7 @@ import pytest
 
 from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
-from lenscast.runtime.alphabet import Alphabet, steps_needed
+from lenscast.runtime.decoders.alphabet import Alphabet, min_ctc_steps
 from lenscast.runtime.metrics.text_recognition import edit_distance
 from lenscast.runtime.pattern import Pattern
 from lenscast.runtime.signature import ImageInput, Signature
@@ -70,7 +70,7 @@ def test_right_to_left_text_is_numbered_as_it_stands_on_the_page(typed, shown):
 
 
 def test_repeats_need_a_blank_between_them():
-    assert [steps_needed(numbers) for numbers in ([], [1, 2, 1], [1, 1, 1, 2, 2])] == [0, 3, 8]
+    assert [min_ctc_steps(numbers) for numbers in ([], [1, 2, 1], [1, 1, 1, 2, 2])] == [0, 3, 8]
 
 
 PATTERNS = [

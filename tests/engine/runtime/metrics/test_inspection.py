@@ -13,7 +13,7 @@ from lenscast.runs.report import write_report
 from lenscast.runtime.drawing import draw_answer
 from lenscast.runtime.metrics import review
 from lenscast.runtime.metrics.evaluation import Evaluation, Mark, Outcome
-from lenscast.runtime.metrics.inspection import Tradeoff, good_class
+from lenscast.runtime.metrics.inspection import InspectionCurve, good_class
 from lenscast.runtime.model import Model
 from support.drawing import QUICK, draw_boxes, draw_masks
 from support.ideal_outputs import backend_of, colour_model
@@ -27,7 +27,7 @@ def alarmed(bad, good):
     outcomes = [
         Outcome(file="", truth="", answer="", labelled=m, alarm=a) for m, a in zip(marks, bad + good, strict=True)
     ]
-    return Tradeoff(Evaluation(samples=len(outcomes), metrics={}, outcomes=outcomes))
+    return InspectionCurve(Evaluation(samples=len(outcomes), metrics={}, outcomes=outcomes))
 
 
 @pytest.fixture(params=DRAW)

@@ -47,14 +47,14 @@ def test_swapped_labels_are_told_from_the_models_own_errors():
 def test_a_class_threshold_agrees_with_scikit_learn(threshold):
     evaluation = scored([NAMES[n] for n in TRUTH], logits(1.5))
     accepted = np.exp(logits(1.5)[:, 2]) / np.exp(logits(1.5)).sum(1) >= threshold
-    point = review.Thresholds(evaluation, "c++").at(threshold)
+    point = review.PrecisionRecallCurve(evaluation, "c++").at(threshold)
     assert point.precision == pytest.approx(precision_score(TRUTH == 2, accepted))
     assert point.recall == pytest.approx(recall_score(TRUTH == 2, accepted))
 
 
 def test_a_threshold_on_any_answer_trades_recall_for_precision():
     evaluation = scored([NAMES[n] for n in TRUTH], logits(1.5))
-    precision, recall = review.Thresholds(evaluation).curves(np.array([0, 0.8, 1]))
+    precision, recall = review.PrecisionRecallCurve(evaluation).curves(np.array([0, 0.8, 1]))
     assert precision[0] == recall[0] == evaluation.metrics["accuracy"]
     assert precision[1] > precision[0] > recall[1]
     assert np.isnan(precision[2])
@@ -64,7 +64,7 @@ def test_a_threshold_on_any_answer_trades_recall_for_precision():
 def test_a_sample_with_two_labels_belongs_to_both_classes():
     evaluation = scored(["a+b", "b", "a"], [[3, 3], [3, 3], [3, -3]], ["a", "b"], multi_label=True)
     assert [outcome.id for outcome in review.outcomes_of(evaluation, "b")] == [1, 0]
-    assert review.Thresholds(evaluation, "a").at(0.5).precision == pytest.approx(2 / 3)
+    assert review.PrecisionRecallCurve(evaluation, "a").at(0.5).precision == pytest.approx(2 / 3)
 
 
 def test_a_class_without_samples_has_no_figures():

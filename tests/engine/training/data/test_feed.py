@@ -44,7 +44,7 @@ def levels(batch):
 def test_batches_are_the_samples_normalised_and_channels_last(project):
     text = default_chain("classify")
     for epoch, (batch, labels) in enumerate(batches(normalise_on_host, project, text)):
-        samples = [draft.finish() for draft in loader_of(project, text).drafts(epoch, range(4))]
+        samples = [draft.finish() for draft in loader_of(project, text).load_batch(epoch, range(4))]
         assert [each.boxes.tolist() for each in labels] == [each.boxes.tolist() for each in samples]
         assert (batch.shape, batch.dtype) == ((4, 3, 48, 64), torch.float32)
         assert batch.is_contiguous(memory_format=torch.channels_last)

@@ -19,7 +19,11 @@ from lenscast_ui.dataset.label_commands import LabelCommands
 from lenscast_ui.dataset.label_editing import is_tabular, label_editing, sample_noun
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, LatestJob, in_thread, job_progress
-from lenscast_ui.widgets import Banner, Button, Card, Divider, EmptyState, Line, Select, plain_tip, row
+from lenscast_ui.widgets.banner import Banner
+from lenscast_ui.widgets.buttons import Button, Select
+from lenscast_ui.widgets.layout import row
+from lenscast_ui.widgets.panels import Card, Divider, EmptyState
+from lenscast_ui.widgets.text import ElidedLabel, plain_tip
 
 _SORTS = {"name": "By name", "class": "By label", "split": "By split", "size": "By size", "likeness": "By duplicates"}
 _FIRST_PAGE = 300  # samples
@@ -158,7 +162,7 @@ class Browser(QWidget):
         return bar
 
     def _selection_bar(self) -> QWidget:
-        self.status = Line("", "muted")
+        self.status = ElidedLabel("", "muted")
         self.text = QLineEdit(placeholderText="Text, then Enter")
         self.text.setAccessibleName("Text of the selected images")
         self.text.returnPressed.connect(self._save_text)

@@ -8,7 +8,7 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QColor, QFont, QKeyEvent, QMouseEvent, QPainter
 
-from lenscast_ui.dataset.browse.tiles import LEFT, RIGHT, fitted, set_font
+from lenscast_ui.dataset.browse.cells import LEFT, RIGHT, elided, set_font
 from lenscast_ui.dataset.browse.virtual import VirtualView
 from lenscast_ui.theme import theme
 
@@ -16,7 +16,7 @@ ROW = 28
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class ChoiceItem:
     value: Any
     text: str
     figure: str = ""
@@ -31,12 +31,12 @@ class ChoiceList(VirtualView):
 
     def __init__(self, name: str, optional: bool = False, several: bool = False) -> None:
         super().__init__(name)
-        self.choices: Sequence[Choice] = ()
+        self.choices: Sequence[ChoiceItem] = ()
         self._optional, self._several = optional, several
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAsNeeded)
         self.setMinimumHeight(ROW)
 
-    def set_choices(self, choices: Sequence[Choice], *values: Any) -> None:
+    def set_choices(self, choices: Sequence[ChoiceItem], *values: Any) -> None:
         self.choices = choices
         self.set_values(*values)
 
@@ -94,7 +94,7 @@ class ChoiceList(VirtualView):
     def paint_cells(self, painter: QPainter, positions: range) -> None:
         for position in positions:
             cell, choice, chosen = QRectF(self.cell_rect(position)), self.choices[position], self.chosen[position]
-            painter.setPen(theme.colour("accent_text", self.keyboard_at(position)))
+            painter.setPen(theme.colour("accent_text", self.has_focus_ring(position)))
             painter.setBrush(theme.colour("accent_soft", bool(chosen)))
             painter.drawRoundedRect(cell.adjusted(0.5, 0.5, -0.5, -0.5), 6, 6)
             cell.adjust(8, 0, -8, 0)
@@ -106,9 +106,9 @@ class ChoiceList(VirtualView):
             room = cell.width() - painter.fontMetrics().horizontalAdvance(choice.figure) - 8
             set_font(painter, 13, QFont.Weight.Medium if chosen else QFont.Weight.Normal)
             painter.setPen(theme.colour("accent_text" if chosen else "text"))
-            painter.drawText(cell, LEFT, fitted(painter, choice.text, room))
+            painter.drawText(cell, LEFT, elided(painter, choice.text, room))
 
-    def _paint_swatch(self, painter: QPainter, cell: QRectF, choice: Choice) -> None:
+    def _paint_swatch(self, painter: QPainter, cell: QRectF, choice: ChoiceItem) -> None:
         """Draw a key cap in the item's colour, or a dot if it has no key, and shrink `cell` by its width."""
         middle = QPointF(cell.left() + 8, cell.center().y())
         painter.setPen(Qt.PenStyle.NoPen)

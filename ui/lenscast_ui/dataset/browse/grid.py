@@ -10,16 +10,16 @@ from PySide6.QtGui import QImage, QPainter
 from lenscast.core.wording import counted
 from lenscast.labels.records import Record
 from lenscast.project import Project
-from lenscast_ui.dataset.browse.pictures import Look, Pictures
+from lenscast_ui.dataset.browse.cells import CellLayout, GridCell
 from lenscast_ui.dataset.browse.sample_view import SampleView
-from lenscast_ui.dataset.browse.tiles import CellLayout, Tile
+from lenscast_ui.dataset.browse.thumbnails import DisplaySettings, ThumbnailCache
 
 
 class SampleGrid(SampleView):
     def __init__(self, project: Project) -> None:
         self.tiling = CellLayout(self)
         super().__init__(project, "Images")
-        self.pictures = Pictures(self, project)
+        self.pictures = ThumbnailCache(self, project)
         self.pictures.arrived.connect(self.viewport().update)
         self.groups_shown = False
 
@@ -28,7 +28,7 @@ class SampleGrid(SampleView):
         self.viewport().update()
 
     def refresh(self) -> None:
-        self.pictures.look = Look.of(self.project)
+        self.pictures.look = DisplaySettings.of(self.project)
         self.tiling.aspect = _median_aspect(self.project.index.samples.first_sizes(100))
         super().refresh()
 
@@ -52,9 +52,9 @@ class SampleGrid(SampleView):
             tiles[position].group = groups.get(record.id, 0)
         self.tiling.paint(painter, tiles)
 
-    def tile(self, record: Record, image: QImage | None) -> Tile:
+    def tile(self, record: Record, image: QImage | None) -> GridCell:
         names = sorted(record.mask.areas if record.mask and record.mask.areas is not None else record.classes)
-        tile = Tile(image, self.caption(record), [self.pictures.look.overlay.colour(name) for name in names])
+        tile = GridCell(image, self.caption(record), [self.pictures.look.overlay.colour(name) for name in names])
         tile.note, tile.corner = PurePath(record.path).name, "excluded" if record.excluded else record.split or ""
         tile.quiet, tile.faded = not names and record.text is None, record.excluded
         return tile

@@ -9,8 +9,8 @@ from PySide6.QtWidgets import QHeaderView
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Value
 from lenscast.project import Project
+from lenscast_ui.dataset.browse.cells import LEFT, RIGHT, elided, set_font
 from lenscast_ui.dataset.browse.sample_view import SampleView
-from lenscast_ui.dataset.browse.tiles import LEFT, RIGHT, fitted, set_font
 from lenscast_ui.theme import theme
 
 _ROW, _HEADER, _PAD = 28, 32, 9
@@ -70,7 +70,7 @@ class RowTable(SampleView):
             line = QRectF(self.cell_rect(position))
             painter.fillRect(line, theme.colour("accent_soft", bool(self.chosen[position])))
             painter.fillRect(line.adjusted(0, _ROW - 1, 0, 0), theme.colour("border"))
-            if self.keyboard_at(position):
+            if self.has_focus_ring(position):
                 painter.fillRect(QRectF(0, line.top(), 2, _ROW), theme.colour("accent_text"))
             cells = self._cells(record)
             for place in places:
@@ -84,7 +84,7 @@ class RowTable(SampleView):
                 painter.setPen(theme.colour("muted" if quiet else "text"))
                 side = RIGHT if place in self._numeric else LEFT
                 painter.drawText(
-                    QRectF(left, line.top(), width, _ROW), side, fitted(painter, _text(cells[place]), width)
+                    QRectF(left, line.top(), width, _ROW), side, elided(painter, _text(cells[place]), width)
                 )
 
     def _sorts(self) -> dict[str | tuple[str], str]:

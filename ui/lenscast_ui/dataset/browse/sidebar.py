@@ -6,14 +6,18 @@ from PySide6.QtWidgets import QMenu
 
 from lenscast.datasets import edits
 from lenscast.datasets.queries import Counts
-from lenscast_ui.dataset.browse.choice_list import ROW, Choice, ChoiceList
+from lenscast_ui.dataset.browse.choice_list import ROW, ChoiceItem, ChoiceList
 from lenscast_ui.dataset.browse.split_dialog import SplitDialog
 from lenscast_ui.dataset.dialogs import ask_class
 from lenscast_ui.dataset.edit_queue import EditQueue
 from lenscast_ui.dataset.label_commands import SPLIT_NAMES, class_choices
 from lenscast_ui.dataset.label_editing import label_editing, sample_noun
 from lenscast_ui.jobs import in_thread
-from lenscast_ui.widgets import STRETCH, Button, Card, Text, ask, boxed, column, row
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.dialogs import ask
+from lenscast_ui.widgets.layout import STRETCH, boxed, column, row
+from lenscast_ui.widgets.panels import Card
+from lenscast_ui.widgets.text import Text
 
 _STATES = {
     "unlabelled": "No label",
@@ -62,8 +66,10 @@ class Sidebar(Card):
         state, label = self.states.value() or "in use", self.classes.value()
         names = {"in use": f"All {sample_noun(self.project)}s"}
         names |= {name: text for name, text in _STATES.items() if counts.states[name] or name == state}
-        self.states.set_choices([Choice(name, text, f"{counts.states[name]:,}") for name, text in names.items()], state)
-        splits = [Choice(split, name, f"{counts.splits[split]:,}") for split, name in SPLIT_NAMES.items()]
+        self.states.set_choices(
+            [ChoiceItem(name, text, f"{counts.states[name]:,}") for name, text in names.items()], state
+        )
+        splits = [ChoiceItem(split, name, f"{counts.splits[split]:,}") for split, name in SPLIT_NAMES.items()]
         self.splits.set_choices(splits, self.splits.value())
         for choices in (self.states, self.splits):
             choices.setFixedHeight(ROW * choices.count())

@@ -9,7 +9,10 @@ from lenscast.core.wording import counted
 from lenscast.datasets.splits import sample_groups
 from lenscast.project import Project
 from lenscast_ui.dataset.label_editing import sample_noun
-from lenscast_ui.widgets import Dialog, Select, Text, form
+from lenscast_ui.widgets.buttons import Select
+from lenscast_ui.widgets.dialogs import Dialog
+from lenscast_ui.widgets.layout import form
+from lenscast_ui.widgets.text import Text
 
 _PATTERNS = {r"^.*/": "Files in the same folder", r"([^/]+)[-_][^/]*$": "Names alike up to the last _ or -"}
 _OTHER = "\0"

@@ -19,7 +19,7 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QAbstractScrollArea, QFrame, QToolTip
 
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets import plain_tip
+from lenscast_ui.widgets.text import plain_tip
 
 Key, Modifier = Qt.Key, Qt.KeyboardModifier
 
@@ -65,7 +65,7 @@ class VirtualView(QAbstractScrollArea):
     def selected_rows(self) -> list[int]:
         return np.flatnonzero(self.chosen).tolist()
 
-    def keyboard_at(self, position: int) -> bool:
+    def has_focus_ring(self, position: int) -> bool:
         """Whether the cell has the focus ring, which is shown only during keyboard navigation."""
         return self._by_keyboard and self.hasFocus() and position == self.current
 

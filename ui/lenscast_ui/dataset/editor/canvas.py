@@ -9,7 +9,7 @@ from PySide6.QtCore import QEvent, QPointF, QRect, QRectF, Qt, Signal
 from PySide6.QtGui import QFont, QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPaintEvent
 
 from lenscast.labels.records import Shape
-from lenscast_ui.dataset.browse.tiles import set_font
+from lenscast_ui.dataset.browse.cells import set_font
 from lenscast_ui.dataset.editor import geometry
 from lenscast_ui.dataset.editor.keyboard_pointer import ARROWS, KeyboardPointer
 from lenscast_ui.dataset.editor.zoom import ZoomView

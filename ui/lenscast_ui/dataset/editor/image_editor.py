@@ -9,22 +9,25 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QWidget
 
 from lenscast.datasets import edits
-from lenscast.datasets.parsing.keypoints import mirror_of
+from lenscast.datasets.parsing.keypoints import flip_indices
 from lenscast.datasets.queries import Ids
 from lenscast.labels.records import Record
-from lenscast_ui.dataset.browse.pictures import Look
+from lenscast_ui.dataset.browse.thumbnails import DisplaySettings
 from lenscast_ui.dataset.dialogs import ask_landmarks
 from lenscast_ui.dataset.edit_queue import EditQueue
 from lenscast_ui.dataset.editor.canvas import LabelCanvas
-from lenscast_ui.dataset.editor.full_size import FullSize, Pixels
+from lenscast_ui.dataset.editor.image_loader import ImageLoader, LoadedImage
 from lenscast_ui.dataset.editor.inspector import LabelInspector
 from lenscast_ui.dataset.editor.toolbox import Toolbox
-from lenscast_ui.dataset.editor.zoom import STEP
+from lenscast_ui.dataset.editor.zoom import ZOOM_STEP
 from lenscast_ui.dataset.label_commands import LabelCommands, class_choices
 from lenscast_ui.dataset.label_editing import label_editing
-from lenscast_ui.dataset.overlay import box_of, overlap
+from lenscast_ui.dataset.overlay import box_of, rect_iou
 from lenscast_ui.failure import Failure
-from lenscast_ui.widgets import Badge, Button, Card, Line, Text, row
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.layout import row
+from lenscast_ui.widgets.panels import Card
+from lenscast_ui.widgets.text import Badge, ElidedLabel, Text
 
 Key = Qt.Key
 _STEPS: dict[int, int] = {
@@ -46,7 +49,7 @@ class ImageEditor(QWidget):
         super().__init__()
         self._editor, self.project = editor, editor.project
         self._editing = label_editing(self.project)
-        self._loads = FullSize(self, failed, masked=self._editing.paints_mask)
+        self._loads = ImageLoader(self, failed, masked=self._editing.paints_mask)
         self._ids: Ids = np.zeros(0, np.int64)
         self._position = 0
         self._image_key: object = None  # the cache key of the image that is shown or loading
@@ -57,15 +60,15 @@ class ImageEditor(QWidget):
         self.inspector = inspector = LabelInspector(self.project, canvas)
         self.labelling = LabelCommands(self, editor, self._current_id, self.assign)
         self.toolbox = Toolbox(self._editing.tools, canvas)
-        self.title, self.place = Line("", "strong", Qt.TextElideMode.ElideMiddle), Text("", "muted")
+        self.title, self.place = ElidedLabel("", "strong", Qt.TextElideMode.ElideMiddle), Text("", "muted")
         self.excluded = Badge("Excluded", "warning")
         self.back_button = Button("Back", "chevron-left", "quiet", self.leave, tip="Back to the grid (Esc)")
         self.previous_button = Button("", "chevron-left", "quiet", lambda: self.step(-1), tip="Previous image (A)")
         self.next_button = Button("", "chevron-right", "quiet", lambda: self.step(1), tip="Next image (D)")
         self.zoom_text = Text("", "caption", centred=True)
         self.zoom_text.setFixedWidth(44)
-        zoom_out = Button("", "zoom-out", "quiet", lambda: canvas.zoom(1 / STEP), tip="Zoom out (-)")
-        zoom_in = Button("", "zoom-in", "quiet", lambda: canvas.zoom(STEP), tip="Zoom in (+)")
+        zoom_out = Button("", "zoom-out", "quiet", lambda: canvas.zoom(1 / ZOOM_STEP), tip="Zoom out (-)")
+        zoom_in = Button("", "zoom-in", "quiet", lambda: canvas.zoom(ZOOM_STEP), tip="Zoom in (+)")
         fit = Button("", "fit", "quiet", canvas.fit, tip="Fit to the window (F)")
         top = row(
             self.back_button,
@@ -172,9 +175,9 @@ class ImageEditor(QWidget):
         canvas = self.canvas
         self.record = record = next(iter(self.project.index.get(self._current_id())), None)
         if record is None:
-            self._show_image(Pixels(problem="This image is no longer in the project."), self._image_key)
+            self._show_image(LoadedImage(problem="This image is no longer in the project."), self._image_key)
             return
-        look = Look.of(self.project)
+        look = DisplaySettings.of(self.project)
         canvas.overlay = look.overlay
         if canvas.label not in self.project.classes:
             canvas.label = next((choice.value for choice in class_choices(self.project)), self._editing.default_class)
@@ -190,7 +193,7 @@ class ImageEditor(QWidget):
             self._image_key = image_key
             self._loads.get(record, look, lambda got: self._show_image(got, image_key))
 
-    def _show_image(self, pixels: Pixels, image_key: object) -> None:
+    def _show_image(self, pixels: LoadedImage, image_key: object) -> None:
         canvas = self.canvas
         if image_key is not self._image_key:
             return
@@ -205,14 +208,14 @@ class ImageEditor(QWidget):
         canvas.set_shapes((self.record and self.record.shapes) or [])
         if self._place is not None:
             canvas.show_part(self._place)
-            canvas.select(row for row, shape in enumerate(canvas.shapes) if overlap(box_of(shape), self._place) > 0.95)
+            canvas.select(row for row, shape in enumerate(canvas.shapes) if rect_iou(box_of(shape), self._place) > 0.95)
             self._place = None
         # Edits that are still being saved may be of this very sample, and drawing on the old state would lose them.
         canvas.ready = not pixels.problem
         if self._editor.busy and self._editing.tools:
             canvas.ready, self._image_key = False, None
         for following in self.project.index.get(self._ids[self._position + 1 : self._position + 2]):
-            self._loads.prefetch(following, Look.of(self.project))
+            self._loads.prefetch(following, DisplaySettings.of(self.project))
 
     def _default_class(self, present: list[str]) -> None:
         """Default the brush to a class that the mask has, since most edits correct an existing region."""
@@ -222,7 +225,7 @@ class ImageEditor(QWidget):
 
     def _name_landmarks(self) -> None:
         if names := ask_landmarks(self):
-            self.project.update(details=self.project.details | {"keypoints": names, "mirror": mirror_of(names)})
+            self.project.update(details=self.project.details | {"keypoints": names, "mirror": flip_indices(names)})
             self.toolbox.landmarks.set_names(names)
 
     def _save_shapes(self, title: str) -> None:

@@ -7,11 +7,15 @@ from PySide6.QtWidgets import QCheckBox, QLineEdit
 
 from lenscast.labels.records import Record
 from lenscast.project import Project
-from lenscast_ui.dataset.browse.choice_list import ROW, Choice, ChoiceList
+from lenscast_ui.dataset.browse.choice_list import ROW, ChoiceItem, ChoiceList
 from lenscast_ui.dataset.editor.canvas import LabelCanvas
 from lenscast_ui.dataset.label_commands import SPLIT_NAMES, class_choices
 from lenscast_ui.dataset.label_editing import label_editing
-from lenscast_ui.widgets import STRETCH, Button, Card, Divider, Line, Select, Text, boxed, column, row, show_in_folder
+from lenscast_ui.widgets.buttons import Button, Select
+from lenscast_ui.widgets.dialogs import show_in_folder
+from lenscast_ui.widgets.layout import STRETCH, boxed, column, row
+from lenscast_ui.widgets.panels import Card, Divider
+from lenscast_ui.widgets.text import ElidedLabel, Text
 
 _CLASS_ROWS = 6  # at most, where objects need room too
 
@@ -33,7 +37,7 @@ class LabelInspector(Card):
         self.split = Select({None: "No split", **SPLIT_NAMES}, "Split")
         self.split.setMinimumContentsLength(5)
         self.exclude_button = Button("Exclude")
-        self._facts, self._object_heading = Line("", "caption"), Text("", "caption")
+        self._facts, self._object_heading = ElidedLabel("", "caption"), Text("", "caption")
         folder = Button("", "folder", "quiet", lambda: show_in_folder(self._path), tip="Open the file's folder")
         self._class_part = boxed(
             column(row(8, Text("Classes", "caption"), STRETCH, self.new_class_button, gap=0), (self.classes, 1), gap=2)
@@ -78,7 +82,7 @@ class LabelInspector(Card):
             left, top, right, bottom = shape.box
             name = "Unreadable" if shape.ignore and self._editing.text else shape.text or shape.label
             colour = canvas.overlay.colour(None if shape.ignore else shape.label)
-            choices.append(Choice(number, name, f"{right - left:.0f} × {bottom - top:.0f}", colour))
+            choices.append(ChoiceItem(number, name, f"{right - left:.0f} × {bottom - top:.0f}", colour))
         self.objects.set_choices(choices, *canvas.selected)
         if len(canvas.selected) == 1:
             self.objects.scroll_to(canvas.selected[0])

@@ -5,7 +5,7 @@ from PySide6.QtGui import QMouseEvent
 
 from lenscast_ui.dataset.editor.canvas import LabelCanvas, Tool
 from lenscast_ui.dataset.overlay import box_of
-from lenscast_ui.widgets import Select
+from lenscast_ui.widgets.buttons import Select
 
 _NOT_LABELLED = [0.0, 0.0, 0]
 

@@ -11,7 +11,7 @@ from PySide6.QtGui import QMouseEvent, QPainter, QPen
 from lenscast.labels.records import Shape
 from lenscast_ui.dataset.editor import geometry
 from lenscast_ui.dataset.editor.canvas import LabelCanvas, Tool
-from lenscast_ui.dataset.overlay import box_of, outline
+from lenscast_ui.dataset.overlay import box_of, shape_path
 from lenscast_ui.theme import theme
 
 Cursor = Qt.CursorShape
@@ -137,7 +137,7 @@ class SelectTool(Tool):
         hits = [
             (box_of(shape).width() * box_of(shape).height(), row)
             for row, shape in enumerate(canvas.shapes if canvas.labels_shown else ())
-            if box_of(shape).intersects(spot) and outline(shape, canvas.image_size()).intersects(spot)
+            if box_of(shape).intersects(spot) and shape_path(shape, canvas.image_size()).intersects(spot)
         ]
         return min(hits)[1] if hits else None
 

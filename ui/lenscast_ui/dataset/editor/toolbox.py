@@ -11,7 +11,9 @@ from lenscast_ui.dataset.editor.draw_tools import BoxTool, BrushTool, EraserTool
 from lenscast_ui.dataset.editor.landmark_tool import LandmarkTool
 from lenscast_ui.dataset.editor.select_tool import SelectTool
 from lenscast_ui.dataset.label_editing import ToolName
-from lenscast_ui.widgets import Button, Line, row
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.layout import row
+from lenscast_ui.widgets.text import ElidedLabel
 
 
 class ToolButton(NamedTuple):
@@ -39,7 +41,7 @@ class Toolbox(QWidget):
         self._brushes = BrushTool(canvas), EraserTool(canvas)
         tools = SelectTool(canvas), self.box, self.polygon, self.landmarks, *self._brushes
         self._tools: dict[ToolName, Tool] = dict(zip(TOOLS, tools, strict=True))
-        self.hint = Line(canvas.tool.hint, "caption")
+        self.hint = ElidedLabel(canvas.tool.hint, "caption")
         self.buttons = {
             name: Button("", name, "quiet", partial(self.choose, name), tip="{} ({})".format(*TOOLS[name]))
             for name in TOOLS

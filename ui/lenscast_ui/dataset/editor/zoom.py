@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QWidget
 
 from lenscast_ui.theme import theme
 
-STEP = 1.25
+ZOOM_STEP = 1.25
 _MAX_ZOOM, _MAX_AUTO_ZOOM, _MARGIN = 64, 3.5, 14
 _PANNING = Qt.MouseButton.RightButton | Qt.MouseButton.MiddleButton
 
@@ -85,7 +85,7 @@ class ZoomView(QWidget):
         self.fit() if self._fitted else self.pan(QPointF())
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        self.zoom(STEP ** (event.angleDelta().y() / 120), event.position())
+        self.zoom(ZOOM_STEP ** (event.angleDelta().y() / 120), event.position())
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._drag_origin = event.position()
@@ -100,7 +100,7 @@ class ZoomView(QWidget):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() in (Qt.Key.Key_Plus, Qt.Key.Key_Equal, Qt.Key.Key_Minus):
-            self.zoom(1 / STEP if event.key() == Qt.Key.Key_Minus else STEP)
+            self.zoom(1 / ZOOM_STEP if event.key() == Qt.Key.Key_Minus else ZOOM_STEP)
         elif event.key() == Qt.Key.Key_F:
             self.fit()
         else:

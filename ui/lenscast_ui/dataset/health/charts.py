@@ -6,7 +6,7 @@ from PySide6.QtGui import QFont, QMouseEvent, QPainter
 
 from lenscast.datasets.health.histograms import Histogram
 from lenscast.datasets.queries import Counts
-from lenscast_ui.dataset.browse.tiles import LEFT, RIGHT, fitted, set_font
+from lenscast_ui.dataset.browse.cells import LEFT, RIGHT, elided, set_font
 from lenscast_ui.dataset.browse.virtual import VirtualView
 from lenscast_ui.dataset.label_commands import SPLIT_NAMES
 from lenscast_ui.dataset.overlay import Overlay
@@ -31,7 +31,7 @@ class _Chart(VirtualView):
 
     def _cell(self, painter: QPainter, position: int) -> QRectF:
         cell = QRectF(self.cell_rect(position))
-        painter.fillRect(cell, theme.colour("hover", self.keyboard_at(position)))
+        painter.fillRect(cell, theme.colour("hover", self.has_focus_ring(position)))
         set_font(painter, 11, QFont.Weight.Normal)
         return cell
 
@@ -65,7 +65,7 @@ class BalanceChart(_Chart):
             left, room = 104.0, cell.width() - 116 - painter.fontMetrics().horizontalAdvance(f"{most:,}")
             set_font(painter, 12, QFont.Weight.Normal)
             painter.setPen(theme.colour("text"))
-            painter.drawText(cell, LEFT, fitted(painter, name, left - 8))
+            painter.drawText(cell, LEFT, elided(painter, name, left - 8))
             painter.setPen(Qt.PenStyle.NoPen)
             for split, shade in _SHADES.items():
                 if splits[split]:

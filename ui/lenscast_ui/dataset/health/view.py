@@ -8,30 +8,21 @@ from PySide6.QtGui import QPainter, QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from lenscast.datasets import health
-from lenscast.datasets.health.findings import Finding
+from lenscast.datasets.health.findings import HealthFinding
 from lenscast.datasets.queries import Ids
 from lenscast.project import Project
-from lenscast_ui.dataset.browse.pictures import Pictures
-from lenscast_ui.dataset.browse.tiles import paint_picture
+from lenscast_ui.dataset.browse.cells import paint_thumbnail
+from lenscast_ui.dataset.browse.thumbnails import ThumbnailCache
 from lenscast_ui.dataset.edit_queue import LARGE_PROJECT, EditQueue
 from lenscast_ui.dataset.health.charts import BalanceChart, HistogramChart
 from lenscast_ui.dataset.label_editing import is_tabular, label_editing
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, LatestJob, job_progress
-from lenscast_ui.widgets import (
-    STRETCH,
-    Button,
-    Card,
-    EmptyState,
-    Glyph,
-    Line,
-    ProgressStrip,
-    Text,
-    clear,
-    column,
-    row,
-    scrolling,
-)
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.layout import STRETCH, clear, column, row, scrolling
+from lenscast_ui.widgets.panels import Card, EmptyState
+from lenscast_ui.widgets.progress import ProgressStrip
+from lenscast_ui.widgets.text import ElidedLabel, IconLabel, Text
 
 _SIDE = 52  # of a finding's thumbnails
 _IMAGES = "Checked: damaged files, duplicates, conflicting labels, leaks between splits, class balance and sizes."
@@ -119,7 +110,7 @@ class HealthView(QWidget):
         self._chart_part.setVisible(bool(self._charts.count()))
         self._charts.addStretch(1)
 
-    def _card(self, name: str, finding: Finding) -> "FindingCard":
+    def _card(self, name: str, finding: HealthFinding) -> "FindingCard":
         fixes = {finding.remedy.title: partial(self._editor.apply, health.fix, name)} if finding.remedy else {}
         actions: dict[str, Callable[[], object]] = {}
         if len(finding.ids):
@@ -133,7 +124,7 @@ class HealthView(QWidget):
     def _add_chart(self, title: str, unit: str, chart: BalanceChart | HistogramChart) -> None:
         self.charts[title] = chart
         card = Card(chart, title=title, margin=14)
-        card.header.addWidget(Line(unit, "caption"))
+        card.header.addWidget(ElidedLabel(unit, "caption"))
         self._charts.addWidget(card)
 
     def _open_bar(self, chart: HistogramChart, position: int) -> None:
@@ -142,7 +133,7 @@ class HealthView(QWidget):
 
 
 class FindingCard(Card):
-    def __init__(self, project: Project, finding: Finding, actions: dict[str, Callable[[], object]]) -> None:
+    def __init__(self, project: Project, finding: HealthFinding, actions: dict[str, Callable[[], object]]) -> None:
         super().__init__(margin=14)
         self.buttons = {text: Button(text, on_click=action) for text, action in actions.items()}
         strip = (_ThumbnailStrip(project, finding.ids), 1) if len(finding.ids) and not is_tabular(project) else STRETCH
@@ -152,7 +143,7 @@ class FindingCard(Card):
         texts = column(
             Text(finding.title, "strong", wrap=True), Text(finding.advice, "muted", wrap=True), 6, bottom, gap=4
         )
-        glyph = Glyph(finding.severity, "accent_text" if finding.severity == "info" else finding.severity)
+        glyph = IconLabel(finding.severity, "accent_text" if finding.severity == "info" else finding.severity)
         self.body.addLayout(row(column(glyph, STRETCH), (texts, 1), gap=10))
 
 
@@ -162,7 +153,7 @@ class _ThumbnailStrip(QWidget):
     def __init__(self, project: Project, ids: Ids) -> None:
         super().__init__()
         self._records = project.index.get(ids[:8])
-        self._pictures = Pictures(self, project)
+        self._pictures = ThumbnailCache(self, project)
         self._pictures.labels_shown = label_editing(project).paints_mask  # boxes would cover so small a picture
         self._pictures.arrived.connect(self.update)
         self.setFixedHeight(_SIDE)
@@ -173,4 +164,4 @@ class _ThumbnailStrip(QWidget):
         with QPainter(self) as painter:
             painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
             for place, record in enumerate(records):
-                paint_picture(painter, QRectF(place * (_SIDE + 4), 0, _SIDE, _SIDE), images.get(record.id))
+                paint_thumbnail(painter, QRectF(place * (_SIDE + 4), 0, _SIDE, _SIDE), images.get(record.id))

@@ -17,22 +17,11 @@ from lenscast_ui.dataset.importing.formats import MASK_TITLES, format_title, wit
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import LatestJob, in_thread
 from lenscast_ui.rail import task_title
-from lenscast_ui.widgets import (
-    STRETCH,
-    Button,
-    Card,
-    EmptyState,
-    Glyph,
-    Line,
-    Select,
-    Text,
-    clear,
-    column,
-    plain_tip,
-    row,
-    scrolling,
-    show_in_folder,
-)
+from lenscast_ui.widgets.buttons import Button, Select
+from lenscast_ui.widgets.dialogs import show_in_folder
+from lenscast_ui.widgets.layout import STRETCH, clear, column, row, scrolling
+from lenscast_ui.widgets.panels import Card, EmptyState
+from lenscast_ui.widgets.text import ElidedLabel, IconLabel, Text, plain_tip
 
 Index = QModelIndex | QPersistentModelIndex
 _MAX_LISTED = 30  # sources and warnings
@@ -139,14 +128,14 @@ class ImportView(QWidget):
             button = Button("Change…", on_click=partial(self.format_requested.emit, origin, format))
             button.setToolTip("Import it for another task, or in another format")
             self._format_buttons.append(button)
-            how = Line(f"{task_title(self.project.task)}: {format_title(format)}")
-            texts = column(how, Line(origin, "muted", Qt.TextElideMode.ElideMiddle), gap=2)
+            how = ElidedLabel(f"{task_title(self.project.task)}: {format_title(format)}")
+            texts = column(how, ElidedLabel(origin, "muted", Qt.TextElideMode.ElideMiddle), gap=2)
             self._sources.addLayout(row((texts, 1), button))
         self.allow_import(self._allowed)
         for warning in facts.warnings[:_MAX_LISTED]:
             text = Text(without_flags(warning), wrap=True)
             text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-            self._warnings.addLayout(row(column(Glyph("warning", "warning", 16), STRETCH), (text, 1), gap=10))
+            self._warnings.addLayout(row(column(IconLabel("warning", "warning", 16), STRETCH), (text, 1), gap=10))
         for layout, number in ((self._sources, len(facts.sources)), (self._warnings, len(facts.warnings))):
             if number > _MAX_LISTED:
                 layout.addWidget(Text(f"And {number - _MAX_LISTED:,} more", "muted"))

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from lenscast.core import images
 from lenscast.core.errors import Skipped
-from lenscast.core.file_tree import Tree, probes
+from lenscast.core.file_tree import FileTree, evenly_spaced
 from lenscast.core.tables.table import Row
 from lenscast.datasets.formats.csv.sheets import LabelSheet
 from lenscast.datasets.parsing.class_lists import resolve_classes
 from lenscast.datasets.parsing.coordinates import NORMALISED, Size, bounding_box, record_with_shapes, rotate_box
 from lenscast.datasets.parsing.documents import parse_coordinate, parse_rotation
 from lenscast.datasets.parsing.merging import FileEntries, count_images, merge_entries
-from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
+from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, coverage
 from lenscast.datasets.parsing.resolve_paths import image_resolver
 from lenscast.labels.records import Record, Shape
 
@@ -42,15 +42,15 @@ class _RowBox(NamedTuple):
 ImageBoxes = tuple[Size | None, list[_RowBox]]
 
 
-def detect_boxes(tree: Tree, sheets: list[LabelSheet], choices: Choices) -> Reading | None:
+def detect_boxes(tree: FileTree, sheets: list[LabelSheet], choices: ReadOptions) -> FormatCandidate | None:
     errors: list[Skipped] = []
     boxed = [(sheet, columns) for sheet in sheets if (columns := _box_columns(tree, sheet))]
     parts = [each for sheet, columns in boxed for each in _entries(tree, sheet, *columns, choices, errors)]
     weight = 0.7 * coverage(tree, count_images(parts))
-    return Reading("csv", "detect", partial(_read, tree, parts, errors), weight) if boxed else None
+    return FormatCandidate("csv", "detect", partial(_read, tree, parts, errors), weight) if boxed else None
 
 
-def _box_columns(tree: Tree, sheet: LabelSheet) -> tuple[str, list[int]] | None:
+def _box_columns(tree: FileTree, sheet: LabelSheet) -> tuple[str, list[int]] | None:
     for layout, patterns in _LAYOUTS:
         if all(found := [sheet.columns(pattern) for pattern in patterns]):
             # Where the image's width and the box's both have a column, the box's is the one among its other numbers.
@@ -59,9 +59,9 @@ def _box_columns(tree: Tree, sheet: LabelSheet) -> tuple[str, list[int]] | None:
     return None if sheet.table.has_header or sheet.image else _unnamed_columns(sheet)
 
 
-def _holds_corners(tree: Tree, sheet: LabelSheet, index: int) -> bool:
+def _holds_corners(tree: FileTree, sheet: LabelSheet, index: int) -> bool:
     """Whether the cells of a `bbox` column all fit their images as two corners, and many would not as a size."""
-    rows, overhanging = probes([row for row in sheet.rows if row.cells[index]], 50), 0
+    rows, overhanging = evenly_spaced([row for row in sheet.rows if row.cells[index]], 50), 0
     for row, image in zip(
         rows, image_resolver(tree).find([row.cells[sheet.image] for row in rows], sheet.file), strict=True
     ):
@@ -114,7 +114,7 @@ def _corner_score(rows: list[list[str]]) -> tuple[int, int]:
 
 
 def _entries(
-    tree: Tree, sheet: LabelSheet, layout: str, indices: list[int], choices: Choices, errors: list[Skipped]
+    tree: FileTree, sheet: LabelSheet, layout: str, indices: list[int], choices: ReadOptions, errors: list[Skipped]
 ) -> Iterator[FileEntries[ImageBoxes]]:
     label, size_places = sheet.label_column(choices.target, indices), sheet.size_columns(indices)
     angle = sheet.column("rotation|angle|theta" if layout == "centre" else "rotation")
@@ -186,7 +186,9 @@ def _to_pixels(path: str, shapes: list[Shape]) -> Size:
     return size
 
 
-def _read(tree: Tree, parts: list[FileEntries[ImageBoxes]], errors: list[Skipped], notes: Notes) -> Iterator[Record]:
+def _read(
+    tree: FileTree, parts: list[FileEntries[ImageBoxes]], errors: list[Skipped], notes: ReadNotes
+) -> Iterator[Record]:
     notes.skipped += errors
     boxed = [(each.file, boxes) for each in parts for _, boxes in each.labels]
     names = resolve_classes(tree, ((file, box.label) for file, boxes in boxed for box in boxes), notes)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from lenscast.core.file_tree import Tree
+from lenscast.core.file_tree import FileTree
 from lenscast.core.filenames import suffix_of
 from lenscast.core.images import SUFFIXES
 from lenscast.datasets.formats.csv.boxes import detect_boxes
@@ -17,7 +17,7 @@ from lenscast.datasets.parsing.class_lists import JOINED_WARNING, join_classes
 from lenscast.datasets.parsing.mask_layers import Layers, are_binary, layered_records
 from lenscast.datasets.parsing.mask_legends import without_label_words
 from lenscast.datasets.parsing.merging import FileEntries, count_images, merge_entries
-from lenscast.datasets.parsing.reading import ChoiceNeeded, Choices, Notes, Reading, coverage
+from lenscast.datasets.parsing.reading import ChoiceNeeded, FormatCandidate, ReadNotes, ReadOptions, coverage
 from lenscast.datasets.parsing.resolve_paths import ImageResolver
 from lenscast.datasets.parsing.value_labels import detect_values
 from lenscast.labels.records import JOINER, Record
@@ -27,8 +27,8 @@ _YES = frozenset({"1", "1.0", "true", "x"})
 _NO = frozenset({"0", "0.0", "false", ""})
 
 
-def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
-    def read(candidate: Reading, notes: Notes) -> Iterable[Record]:
+def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
+    def read(candidate: FormatCandidate, notes: ReadNotes) -> Iterable[Record]:
         for sheet in sheets:
             sheet.note_unknown_splits(notes)
         return candidate.read(notes)
@@ -37,7 +37,7 @@ def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     return (replace(candidate, read=partial(read, candidate)) for candidate in _candidates(tree, sheets, choices))
 
 
-def _candidates(tree: Tree, sheets: list[LabelSheet], choices: Choices) -> Iterator[Reading]:
+def _candidates(tree: FileTree, sheets: list[LabelSheet], choices: ReadOptions) -> Iterator[FormatCandidate]:
     shaped = [
         found
         for reader in (detect_boxes, detect_run_lengths, _detect_mask_columns)
@@ -58,14 +58,14 @@ def _candidates(tree: Tree, sheets: list[LabelSheet], choices: Choices) -> Itera
             )
 
 
-def _warn_of_joined_classes(candidate: Reading, notes: Notes) -> Iterator[Record]:
+def _warn_of_joined_classes(candidate: FormatCandidate, notes: ReadNotes) -> Iterator[Record]:
     for record in candidate.read(notes):
         if JOINER in (record.label or ""):
             notes.tally(JOINED_WARNING, Path(record.path).name)
         yield record
 
 
-def _row_labels(tree: Tree, sheet: LabelSheet, target: str | None) -> tuple[dict[int, str], str]:
+def _row_labels(tree: FileTree, sheet: LabelSheet, target: str | None) -> tuple[dict[int, str], str]:
     """Return the label of each row, and the name of the label column."""
     index = sheet.label_column(target)
     others = [at for at in range(len(sheet.headers)) if at not in (sheet.image, sheet.column(SPLIT_HEADER))]
@@ -90,7 +90,7 @@ def _is_measurement(sheet: LabelSheet, index: int) -> bool:
     return sheet.table.has_header and numbers and 2 * len(set(cells)) > len(cells)
 
 
-def _detect_mask_columns(tree: Tree, sheets: list[LabelSheet], choices: Choices) -> Reading | None:
+def _detect_mask_columns(tree: FileTree, sheets: list[LabelSheet], choices: ReadOptions) -> FormatCandidate | None:
     """Detect sheets that name a binary mask for each class of an image, in a row or a column each."""
     parts = (
         []
@@ -107,14 +107,14 @@ def _detect_mask_columns(tree: Tree, sheets: list[LabelSheet], choices: Choices)
     if len(pairs) <= count_images(parts) or not are_binary(tree, pairs):
         return None
 
-    def read(notes: Notes) -> Iterator[Record]:
+    def read(notes: ReadNotes) -> Iterator[Record]:
         entries = merge_entries(tree, parts, notes, {mask for _, mask in pairs})
         return layered_records(tree, [(image, layers, split) for image, split, layers in entries], notes)
 
-    return Reading("csv", "segment", read, 0.7 * coverage(tree, count_images(parts) + len(pairs)))
+    return FormatCandidate("csv", "segment", read, 0.7 * coverage(tree, count_images(parts) + len(pairs)))
 
 
-def _mask_entries(tree: Tree, sheet: LabelSheet) -> Iterator[FileEntries[Layers]]:
+def _mask_entries(tree: FileTree, sheet: LabelSheet) -> Iterator[FileEntries[Layers]]:
     cells = {index: [row.cells[index] for row in sheet.rows if row.cells[index]] for index in sheet.columns(".*")}
     indices = [index for index, own in cells.items() if own and all(suffix_of(cell) in SUFFIXES for cell in own)]
     column = sheet.label_column(None, indices)

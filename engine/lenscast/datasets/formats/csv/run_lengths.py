@@ -11,16 +11,17 @@ from numpy.typing import NDArray
 
 from lenscast.core import images
 from lenscast.core.errors import Skipped
-from lenscast.core.file_tree import Tree, probes
-from lenscast.core.filenames import is_background, natural
+from lenscast.core.file_tree import FileTree, evenly_spaced
+from lenscast.core.filenames import natural_key
 from lenscast.core.tables.cells import MISSING
 from lenscast.core.tables.table import Row
 from lenscast.datasets.formats.csv.sheets import LabelSheet
 from lenscast.datasets.parsing.class_lists import resolve_classes
 from lenscast.datasets.parsing.coordinates import record_with_shapes, task_classes
 from lenscast.datasets.parsing.merging import FileEntries, count_images, merge_entries
-from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
+from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, coverage
 from lenscast.labels import masks, rle
+from lenscast.labels.class_names import is_background
 from lenscast.labels.records import Record, Shape
 
 _RLE_HEADER = re.compile(
@@ -48,12 +49,12 @@ class _Convention(NamedTuple):
     along_rows: bool
 
 
-def detect_run_lengths(tree: Tree, sheets: list[LabelSheet], choices: Choices) -> Reading | None:
+def detect_run_lengths(tree: FileTree, sheets: list[LabelSheet], choices: ReadOptions) -> FormatCandidate | None:
     found = [(sheet, indices) for sheet in sheets if (indices := _rle_columns(sheet))]
     if not any(_text(row, index) for sheet, indices in found for row in sheet.rows for index in indices):
         return None
     parts = [each for sheet, indices in found for each in _entries(tree, sheet, indices, choices)]
-    return Reading("csv", "segment", partial(_read, tree, parts), 0.65 * coverage(tree, count_images(parts)))
+    return FormatCandidate("csv", "segment", partial(_read, tree, parts), 0.65 * coverage(tree, count_images(parts)))
 
 
 def _text(row: Row, index: int) -> str:
@@ -79,7 +80,7 @@ def _rle_columns(sheet: LabelSheet) -> list[int]:
     likely: list[int] = []
     short: list[int] = []
     for index in sheet.columns(".*", sheet.columns(_OTHER_HEADER)):
-        cells, parsed = probes([text for row in sheet.rows if (text := _text(row, index))], 50), []
+        cells, parsed = evenly_spaced([text for row in sheet.rows if (text := _text(row, index))], 50), []
         for cell in cells:
             try:
                 parsed.append(_parse_runs(cell))
@@ -99,7 +100,7 @@ def _rle_columns(sheet: LabelSheet) -> list[int]:
 
 
 def _entries(
-    tree: Tree, sheet: LabelSheet, indices: list[int], choices: Choices
+    tree: FileTree, sheet: LabelSheet, indices: list[int], choices: ReadOptions
 ) -> Iterator[FileEntries[list[_RunsCell]]]:
     """Group the runs by split and image. If there are several columns of runs, each is a class."""
     column, sides = sheet.label_column(choices.target, indices), sheet.size_columns()
@@ -121,7 +122,7 @@ def _size(path: str, cells: list[_RunsCell]) -> tuple[int, int]:
     return cells[0].size or (header.width, header.height)
 
 
-def _infer_convention(tree: Tree, parts: list[FileEntries[list[_RunsCell]]]) -> _Convention:
+def _infer_convention(tree: FileTree, parts: list[FileEntries[list[_RunsCell]]]) -> _Convention:
     """Infer how the runs are counted. Kaggle's convention is assumed unless the data rules it out."""
     texts = (cell.text for each in parts for cells in each.labels for cell in cells)
     first = 0 if any(re.match(r"\W*0[\s,;]+[1-9]", text) for text in texts) else 1
@@ -132,7 +133,7 @@ def _infer_convention(tree: Tree, parts: list[FileEntries[list[_RunsCell]]]) -> 
         if image and any(cell.text for cell in cells)
     ]
     samples = []
-    for image, cells in probes(marked, 50):
+    for image, cells in evenly_spaced(marked, 50):
         try:
             samples.append((_parse_runs(max((cell.text for cell in cells), key=len)), _size(tree.peek(image), cells)))
         except (ValueError, images.ImageError):
@@ -163,14 +164,14 @@ def _decode_mask(text: str, width: int, height: int, convention: _Convention) ->
     return flat.reshape(height, width) if convention.along_rows else flat.reshape(width, height).T
 
 
-def _read(tree: Tree, parts: list[FileEntries[list[_RunsCell]]], notes: Notes) -> Iterator[Record]:
+def _read(tree: FileTree, parts: list[FileEntries[list[_RunsCell]]], notes: ReadNotes) -> Iterator[Record]:
     convention = _infer_convention(tree, parts)
     way = "along the rows" if convention.along_rows else "down the columns"
     start = "the end of the run before" if convention.relative else convention.first
     notes.warnings.append(f"The masks are read as run lengths, counted from {start}, {way}.")
     rows = [(each.file, cells) for each in parts for cells in each.labels]
     labels = {(file, cell.label) for file, cells in rows for cell in cells if cell.label and (cell.text or cells[1:])}
-    names = resolve_classes(tree, sorted(labels, key=lambda key: (natural(key[1]), key)), notes)
+    names = resolve_classes(tree, sorted(labels, key=lambda key: (natural_key(key[1]), key)), notes)
     for file, cells in rows:
         cells[:] = [cell._replace(label=names.get((file, cell.label), "")) for cell in cells]
     notes.classes = task_classes("segment", [*notes.classes, *names.values()])
@@ -193,7 +194,7 @@ def _read(tree: Tree, parts: list[FileEntries[list[_RunsCell]]], notes: Notes) -
                 errors.append(Skipped(cell.place, "its mask has no class"))
             elif inside.any() and not is_background(label := cell.label):
                 whole = [Shape(label, rle.bounds(inside), rle=rle.encode(inside))] if objects else None
-                shapes += whole or masks.objects_in(inside, label)
+                shapes += whole or masks.component_shapes(inside, label)
         notes.skipped += errors
         if errors:  # without that row, what it marks would pass for background
             notes.tally("Images with a row that cannot be read, imported as not labelled", image)

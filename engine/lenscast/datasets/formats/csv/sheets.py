@@ -10,14 +10,15 @@ from typing import TypeVar
 from unicodedata import normalize
 
 from lenscast.core.errors import LenscastError
-from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import name_of, split_of, suffix_of
+from lenscast.core.file_tree import FileTree
+from lenscast.core.filenames import name_of, suffix_of
 from lenscast.core.images import SUFFIX, SUFFIXES
-from lenscast.core.tables.table import TABLES, Row, Table
+from lenscast.core.tables.table import TABLE_SUFFIXES, Row, Table
 from lenscast.core.tables.workbook import TableSheet, sheets_in
 from lenscast.datasets.formats.folders import has_classes
+from lenscast.datasets.parsing.folder_names import split_of
 from lenscast.datasets.parsing.merging import FileEntries, resolve_entries
-from lenscast.datasets.parsing.reading import Notes
+from lenscast.datasets.parsing.reading import ReadNotes
 from lenscast.datasets.parsing.resolve_paths import image_resolver
 
 T = TypeVar("T")
@@ -68,26 +69,26 @@ class LabelSheet:
         return groups
 
     def part(
-        self, tree: Tree, names: Sequence[str], labels: Sequence[T], split: str | None, rank: int = 0
+        self, tree: FileTree, names: Sequence[str], labels: Sequence[T], split: str | None, rank: int = 0
     ) -> FileEntries[T]:
         return resolve_entries(tree, self.file, names, labels, rank, split or split_of(self.source.name))
 
-    def note_unknown_splits(self, notes: Notes) -> None:
+    def note_unknown_splits(self, notes: ReadNotes) -> None:
         if (column := self.column(SPLIT_HEADER)) is not None:
             for name in filter(None, (row.cells[column] for row in self.by_split()[None])):
                 notes.tally("Rows whose split is not train, val or test, and was not used", name)
 
 
-def label_sheets(tree: Tree) -> list[LabelSheet]:
-    files = tree.matching(lambda path: suffix_of(path) in TABLES or _has_shape_header(tree, path))
+def label_sheets(tree: FileTree) -> list[LabelSheet]:
+    files = tree.matching(lambda path: suffix_of(path) in TABLE_SUFFIXES or _has_shape_header(tree, path))
     return [sheet for file in files if "submission" not in name_of(file).lower() for sheet in _sheets_in(tree, file)]
 
 
-def _has_shape_header(tree: Tree, path: str) -> bool:
+def _has_shape_header(tree: FileTree, path: str) -> bool:
     return suffix_of(path) == ".txt" and bool(re.search(r"(?i)(x_?min.*y_?min|encoded_?pixels).*\n", tree.head(path)))
 
 
-def _sheets_in(tree: Tree, file: str) -> Iterator[LabelSheet]:
+def _sheets_in(tree: FileTree, file: str) -> Iterator[LabelSheet]:
     try:
         sources = sheets_in(Path(tree.peek(file)))
     except LenscastError:  # a workbook that cannot be opened matters where nothing else labels the images
@@ -116,7 +117,7 @@ def _sheets_in(tree: Tree, file: str) -> Iterator[LabelSheet]:
             yield sheet
 
 
-def _label_sheet(tree: Tree, file: str, source: TableSheet, table: Table, start: list[Row]) -> LabelSheet | None:
+def _label_sheet(tree: FileTree, file: str, source: TableSheet, table: Table, start: list[Row]) -> LabelSheet | None:
     headers = [re.sub(r"[\W_]|^b?box|\(.*\)$", "", name.lower()) or name.lower() for name in table.columns]
     columns = [[row.cells[index] for row in start if row.cells[index]] for index in range(len(headers))]
     indices = [at for at, cells in enumerate(columns) if 2 * sum(suffix_of(c) in SUFFIXES for c in cells) > len(cells)]

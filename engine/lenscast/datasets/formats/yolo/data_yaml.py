@@ -10,24 +10,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lenscast.core.errors import LenscastError
-from lenscast.core.file_tree import Tree
-from lenscast.core.filenames import (
-    UNLABELLED,
-    common_prefix_length,
-    exact_split,
-    folder_of,
-    name_of,
-    parallel_key,
-    split_of,
-    stem_of,
-    suffix_of,
-)
+from lenscast.core.file_tree import FileTree
+from lenscast.core.filenames import common_prefix_length, folder_of, name_of, stem_of, suffix_of
 from lenscast.core.images import SUFFIXES
 from lenscast.datasets.formats.yolo.lines import KeypointShape
 from lenscast.datasets.parsing.documents import MALFORMED, LabelFileError, parse_class_name, read_yaml
+from lenscast.datasets.parsing.folder_names import exact_split, parallel_key, split_of
 from lenscast.datasets.parsing.list_files import listed_images
-from lenscast.datasets.parsing.reading import Notes
+from lenscast.datasets.parsing.reading import ReadNotes
 from lenscast.datasets.parsing.resolve_paths import image_resolver, normalise_path
+from lenscast.labels.class_names import UNLABELLED
 from lenscast.labels.records import SPLITS
 
 _KEY = re.compile(r"""(?m)(^|[{,]\s*)["']?(names|train|nc)["']?\s*:""")
@@ -54,9 +46,9 @@ class DataYaml:
         return folder_of(self.file)
 
 
-def data_yamls(tree: Tree) -> list[DataYaml]:
+def data_yamls(tree: FileTree) -> list[DataYaml]:
     """Parse the YAML files that describe data, and not a model or a run. In each folder, `data.yaml` comes first."""
-    files = [path for path in tree.ending(".yaml", ".yml") if _KEY.search(tree.head(path))]
+    files = [path for path in tree.with_suffixes(".yaml", ".yml") if _KEY.search(tree.head(path))]
     found: list[DataYaml] = []
     failures = []
     for file in sorted(files, key=lambda path: (path.count("/"), *_precedence(path))):
@@ -71,7 +63,7 @@ def data_yamls(tree: Tree) -> list[DataYaml]:
     return found
 
 
-def data_yaml_above(tree: Tree) -> list[DataYaml]:
+def data_yaml_above(tree: FileTree) -> list[DataYaml]:
     """Find the `data.yaml` above a source that is part of a data set. Only its classes are used."""
     files = [path for path in tree.files_in("..") if path.lower().endswith("data.yaml")]
     return list(filter(None, [_read(tree, min(files, key=_precedence))])) if files else []
@@ -80,7 +72,7 @@ def data_yaml_above(tree: Tree) -> list[DataYaml]:
 class DataYamls:
     """Combines the YAML files of a source, which may hold several data sets."""
 
-    def __init__(self, tree: Tree, found: list[DataYaml], images: Collection[str]) -> None:
+    def __init__(self, tree: FileTree, found: list[DataYaml], images: Collection[str]) -> None:
         self.tree = tree
         alternatives = defaultdict(list)
         for settings in found:
@@ -137,7 +129,7 @@ class DataYamls:
                 pairs[image] = file
         return pairs
 
-    def report(self, notes: Notes) -> None:
+    def report(self, notes: ReadNotes) -> None:
         for settings in self.used:
             self.tree.mark_used(settings.file, *settings.lists)
             if settings.folder != ".." and (settings in self._scopes or not settings.splits):
@@ -145,12 +137,12 @@ class DataYamls:
                     f"{settings.file} names {entry} for {split}, where there are no images."
                     for split, entry in settings.missing
                 ]
-        for file in self.tree.ending(".yaml", ".yml") if self.used else ():
+        for file in self.tree.with_suffixes(".yaml", ".yml") if self.used else ():
             if all(file != settings.file for settings in self.used):
                 notes.skip(self.tree.peek(file), f"the data is read as {self.used[0].file} describes it")
 
 
-def _choose(tree: Tree, alternatives: list[DataYaml]) -> list[DataYaml]:
+def _choose(tree: FileTree, alternatives: list[DataYaml]) -> list[DataYaml]:
     """Choose among one folder's files. Several are used only if they agree, or describe different images."""
     ranks = {each: (not each.names, not each.splits, _precedence(each.file)) for each in alternatives}
     chosen = [each for each in alternatives if ranks[each] == min(ranks.values())]
@@ -171,7 +163,7 @@ def _scope(settings: DataYaml) -> str:
     return f"{posixpath.commonpath(list(folders))}/".lstrip("/")
 
 
-def _resolve(tree: Tree, settings: DataYaml, images: Collection[str]) -> None:
+def _resolve(tree: FileTree, settings: DataYaml, images: Collection[str]) -> None:
     """Resolve the file's entries to images, among `images` or outside the source."""
     held = _images_by_folder(tree, images)
     exact = {entry: _match_exactly(tree, settings, entry, held) for _, entry in settings.entries}
@@ -223,7 +215,7 @@ def _precedence(path: str) -> tuple[bool, bool]:
     return name not in ("data.yaml", "data.yml"), "data" not in name
 
 
-def _read(tree: Tree, file: str) -> DataYaml | None:
+def _read(tree: FileTree, file: str) -> DataYaml | None:
     content = read_yaml(tree.absolute(file))
     if not isinstance(content, dict) or not content.keys().isdisjoint(("backbone", "head")):
         return None
@@ -260,7 +252,7 @@ def _read(tree: Tree, file: str) -> DataYaml | None:
     return settings
 
 
-def _images_by_folder(tree: Tree, images: Iterable[str]) -> dict[str, list[str]]:
+def _images_by_folder(tree: FileTree, images: Iterable[str]) -> dict[str, list[str]]:
     """Index the images in and below each folder by the folder's normalised absolute path."""
     folders = defaultdict(list)
     for image in images:
@@ -273,7 +265,7 @@ def _images_by_folder(tree: Tree, images: Iterable[str]) -> dict[str, list[str]]
     return held
 
 
-def _path_key(tree: Tree, path: str) -> str:
+def _path_key(tree: FileTree, path: str) -> str:
     return normalise_path(tree.absolute(path).replace(os.sep, "/"))
 
 
@@ -281,7 +273,7 @@ def _is_absolute(path: str) -> bool:
     return path.startswith("/") or path[1:2] == ":"
 
 
-def _candidates(tree: Tree, settings: DataYaml, entry: str) -> Iterator[str]:
+def _candidates(tree: FileTree, settings: DataYaml, entry: str) -> Iterator[str]:
     """An entry starts from `path`, or else from the file's folder. If nothing is there, a leading `../` is dropped."""
     for home in dict.fromkeys((settings.home, "")):
         for written in dict.fromkeys((entry, entry.removeprefix("../"))):
@@ -290,7 +282,7 @@ def _candidates(tree: Tree, settings: DataYaml, entry: str) -> Iterator[str]:
                 yield "" if (path := tree.relative(tree.absolute(path))) == "." else path
 
 
-def _match_exactly(tree: Tree, settings: DataYaml, entry: str, held: dict[str, list[str]]) -> str | None:
+def _match_exactly(tree: FileTree, settings: DataYaml, entry: str, held: dict[str, list[str]]) -> str | None:
     for path in _candidates(tree, settings, entry):
         place = _path_key(tree, path)
         if place not in held and _is_inside_source(path) and _is_entry(path) and Path(tree.absolute(path)).is_file():
@@ -308,7 +300,7 @@ def _is_inside_source(path: str) -> bool:
     return not f"{path}/".startswith("../") and not _is_absolute(path)
 
 
-def _images_outside_source(tree: Tree, settings: DataYaml, entry: str) -> list[str]:
+def _images_outside_source(tree: FileTree, settings: DataYaml, entry: str) -> list[str]:
     """List an entry's images outside the source.
 
     The folder must have labels, so that a wrong path never scans a disk.
@@ -322,11 +314,13 @@ def _images_outside_source(tree: Tree, settings: DataYaml, entry: str) -> list[s
         match = _label_folders(path)[0]
         labels = Path(tree.absolute(match if match != path else f"{path}/labels"))
         if labels.is_dir() or any(place.glob("*.txt")):
-            return [f"{path}/{image}" for image in Tree(place, None, tree.progress).images]
+            return [f"{path}/{image}" for image in FileTree(place, None, tree.progress).images]
     return []
 
 
-def _match_by_suffix(tree: Tree, settings: DataYaml, entry: str, held: dict[str, list[str]]) -> tuple[int, str] | None:
+def _match_by_suffix(
+    tree: FileTree, settings: DataYaml, entry: str, held: dict[str, list[str]]
+) -> tuple[int, str] | None:
     """Match another computer's path by its end. Return the number of matching parts and the only best match."""
     written = normalise_path(posixpath.normpath(posixpath.join(settings.home, entry))).split("/")[::-1]
     if suffix_of(entry) in SUFFIXES:
@@ -336,7 +330,9 @@ def _match_by_suffix(tree: Tree, settings: DataYaml, entry: str, held: dict[str,
         return 1, _path_key(tree, file)
     if suffix_of(entry) == ".txt":
         held |= {
-            _path_key(tree, path): [path] for path in tree.ending(".txt") if normalise_path(name_of(path)) == written[0]
+            _path_key(tree, path): [path]
+            for path in tree.with_suffixes(".txt")
+            if normalise_path(name_of(path)) == written[0]
         }
     start = _path_key(tree, settings.folder)
     ranks = {}

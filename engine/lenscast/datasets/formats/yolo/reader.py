@@ -8,17 +8,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from lenscast.core.file_tree import Tree, probes
-from lenscast.core.filenames import exact_split, folder_of, parallel_key, stem_of, suffix_of
+from lenscast.core.file_tree import FileTree, evenly_spaced
+from lenscast.core.filenames import folder_of, stem_of, suffix_of
 from lenscast.datasets.formats.yolo.data_yaml import DataYaml, DataYamls, data_yaml_above, data_yamls
 from lenscast.datasets.formats.yolo.lines import LineLayout, infer_layout, parse_line, parse_shape
 from lenscast.datasets.parsing.class_lists import class_list, class_list_files, unambiguous_class_list
 from lenscast.datasets.parsing.coordinates import NORMALISED, record_with_shapes, task_classes
 from lenscast.datasets.parsing.documents import LabelFileError, numbered_lines
+from lenscast.datasets.parsing.folder_names import exact_split, parallel_key
 from lenscast.datasets.parsing.keypoints import KeypointSchema
 from lenscast.datasets.parsing.list_files import listed_splits
 from lenscast.datasets.parsing.pairing import empty_label_files, label_files, pair_files, paired_records
-from lenscast.datasets.parsing.reading import Choices, Notes, Reading, coverage
+from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, coverage
 from lenscast.labels.records import Record
 
 _FRACTION = r"-?(?:[012](?:[.,]\d*)?|\.\d+|\d(?:\.\d+)?[eE]-\d+)(?:[eE]\+?00?)?"
@@ -27,14 +28,14 @@ _LINE = re.compile(rf"^[ \t]*\d{{1,6}}(?:\.0*(?:e\+0\d)?)?(?:[ \t,;]+{_FRACTION}
 
 @dataclass(slots=True)
 class _YoloSource:
-    tree: Tree
+    tree: FileTree
     files: list[str]
     pairs: dict[str, str]  # the file of each image
     yamls: DataYamls
     layout: LineLayout
 
 
-def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
+def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
     if tree.only and suffix_of(tree.only) not in (".yaml", ".yml", ".data", ".names"):
         return
     found = data_yamls(tree)
@@ -52,13 +53,13 @@ def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     yamls = DataYamls(tree, found, {*tree.images, *pairs})
     pairs |= yamls.label_files()
     if not files:  # they lie outside the source, or are all empty
-        heads = [tree.head(file) for file in probes(list(pairs.values()), 60)]
+        heads = [tree.head(file) for file in evenly_spaced(list(pairs.values()), 60)]
         if not heads or (any(map(str.strip, heads)) and not any(map(_LINE.search, heads))):
             return
     files = sorted({*files, *pairs.values()})
     used = [file for image, file in pairs.items() if not yamls.excluded_by(image)]
     settings = yamls.used[0] if yamls.used else DataYaml()
-    rows = list(_rows(tree, probes(used, 100)))
+    rows = list(_rows(tree, evenly_spaced(used, 100)))
     layout = LineLayout(settings.pose) if settings.pose or settings.task not in ("", "pose") else infer_layout(rows)
     labels = _YoloSource(tree, files, pairs, yamls, layout)
     kinds = _count_shape_types(_rows(tree, used) if choices.task == "segment" else rows, layout)
@@ -67,20 +68,20 @@ def detect(tree: Tree, choices: Choices) -> Iterator[Reading]:
     segments = settings.task == "segment" or (mostly and not settings.task)
     weight = 0.85 * coverage(tree, len(pairs))
     for task in ("detect", "segment") if segments or kinds["polygon"] or kinds["corners"] else ("detect",):
-        yield Reading(
+        yield FormatCandidate(
             "yolo", task, partial(_read, labels, task), weight * (1 if segments == (task == "segment") else 0.9)
         )
 
 
-def _empty_labels(tree: Tree) -> list[str]:
+def _empty_labels(tree: FileTree) -> list[str]:
     """Find the label files of a set with no objects, which only a `labels` folder or a class list identifies."""
-    texts, listed = tree.ending(".txt"), class_list_files(tree)
+    texts, listed = tree.with_suffixes(".txt"), class_list_files(tree)
     stems = set(map(stem_of, tree.images)) if texts else set()
     files = [file for file in texts if stem_of(file) in stems and (listed or "labels" in file.lower().split("/"))]
     return empty_label_files(tree, files)
 
 
-def _rows(tree: Tree, files: Iterable[str]) -> Iterator[list[float]]:
+def _rows(tree: FileTree, files: Iterable[str]) -> Iterator[list[float]]:
     """Yield the numbers on the first lines of each file. Unreadable lines are reported later."""
     for file in files:
         with suppress(LabelFileError):
@@ -98,7 +99,7 @@ def _count_shape_types(rows: Iterable[list[float]], layout: LineLayout) -> Count
     return kinds
 
 
-def _read(labels: _YoloSource, task: str, notes: Notes) -> Iterator[Record]:
+def _read(labels: _YoloSource, task: str, notes: ReadNotes) -> Iterator[Record]:
     tree, pairs, yamls = labels.tree, labels.pairs, labels.yamls
 
     def parse(file: str, image: str) -> Record | None:
@@ -151,7 +152,7 @@ def _read(labels: _YoloSource, task: str, notes: Notes) -> Iterator[Record]:
             yield record
 
 
-def _class_names(tree: Tree, file: str, settings: DataYaml, notes: Notes) -> tuple[DataYaml, dict[int, str]]:
+def _class_names(tree: FileTree, file: str, settings: DataYaml, notes: ReadNotes) -> tuple[DataYaml, dict[int, str]]:
     """Return the classes of a label file: those of its data.yaml, unless a class list is nearer."""
     if not settings.names:
         return settings, unambiguous_class_list(tree, file).names

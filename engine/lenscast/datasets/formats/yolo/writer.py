@@ -78,7 +78,7 @@ def _regions(job: WriteJob, item: OutputImage, shapes: list[Shape]) -> list[Shap
     record = item.record
     size = record.width, record.height
     if (mask := job.mask(record) if record.mask else None) is None:
-        mask = masks.painted(shapes, *size, job.numbers)
+        mask = masks.rasterize(shapes, *size, job.numbers)
         pieces = [
             Shape(shape.label, shape.box, [outline])
             for shape in shapes
@@ -86,7 +86,7 @@ def _regions(job: WriteJob, item: OutputImage, shapes: list[Shape]) -> list[Shap
             for outline in _outlines(job, item, shape)
         ]
         # They differ where an object of the background's class cuts a hole, or pieces overlap another object.
-        if np.array_equal(masks.painted(pieces, *size, job.numbers), mask):
+        if np.array_equal(masks.rasterize(pieces, *size, job.numbers), mask):
             return pieces
     numbers = np.unique(mask).tolist()
     if IGNORE in numbers:

@@ -7,7 +7,11 @@ from PySide6.QtWidgets import QFileDialog, QWidget
 
 from lenscast.labels.task_spec import TASKS
 from lenscast_ui.rail import task_title
-from lenscast_ui.widgets import STRETCH, Button, Dialog, Fold, Line, Select, form, row
+from lenscast_ui.widgets.buttons import Button, Select
+from lenscast_ui.widgets.dialogs import Dialog
+from lenscast_ui.widgets.layout import STRETCH, form, row
+from lenscast_ui.widgets.panels import Collapsible
+from lenscast_ui.widgets.text import ElidedLabel
 
 ADD, NEW = "Add to this project", "Start a new project"
 _QUESTIONS = {
@@ -46,7 +50,7 @@ class SourceDialog(Dialog):
         from lenscast.datasets.formats import FORMATS  # not needed to open the welcome page
         from lenscast_ui.dataset.importing.formats import MASK_TITLES, format_title
 
-        self._named = Line()
+        self._named = ElidedLabel()
         self.task = Select({None: "Detect automatically", **{task: task_title(task) for task in TASKS}})
         self.format = Select({None: "Detect automatically", **{name: format_title(name) for name in FORMATS}})
         self.masks = Select({None: "Detect automatically", **MASK_TITLES})
@@ -62,7 +66,7 @@ class SourceDialog(Dialog):
             f"Add it to {project}, where your edits stay, or start a new project with it." if project else "",
             self._named,
             *([] if sources else [choosers]),
-            Fold("Task and format", fields, opened=not sources),
+            Collapsible("Task and format", fields, opened=not sources),
             answers=(ADD, NEW) if project else ("Import",),
         )
         self.sources: list[Path] = []

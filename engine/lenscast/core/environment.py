@@ -1,7 +1,13 @@
-"""The versions of other packages that this Lenscast is tested with, as pyproject.toml states them."""
+"""Describes this installation: its CPU, and the package versions that it is tested with."""
 
+import platform
 import re
+from functools import cache
 from importlib import metadata
+from pathlib import Path
+
+from lenscast.core.parallel import cores
+from lenscast.core.wording import counted
 
 _SAME_RELEASES = {"opencv-python-headless": "opencv-python"}
 
@@ -18,6 +24,15 @@ def pip_install(*packages: str) -> str:
     return " ".join(["pip install", *(f'"{requirement(package)}"' for package in packages)])
 
 
-def release(package: str) -> str:
+def installed_version(package: str) -> str:
     """Return the installed major and minor version, such as '2.14'."""
     return ".".join(metadata.version(package).split(".")[:2])
+
+
+@cache
+def processor_name() -> str:
+    """Describe the CPU, so that a measurement can say where it was made."""
+    info = Path("/proc/cpuinfo")
+    match = re.search(r"^model name\s*: (.+)", info.read_text("utf-8"), re.MULTILINE) if info.exists() else None
+    name = match[1] if match else platform.processor() or platform.machine()
+    return f"{re.sub(r'[(](R|TM)[)]', '', name)}, {counted(cores(), 'core')}"

@@ -20,7 +20,7 @@ from lenscast.datasets.importing.relocation import require_sources
 from lenscast.datasets.importing.sources import open_source, probe_source
 from lenscast.datasets.importing.store import store_labels_of_changed
 from lenscast.datasets.importing.warnings import project_warnings
-from lenscast.datasets.parsing.reading import Choices
+from lenscast.datasets.parsing.reading import ReadOptions
 from lenscast.datasets.splits import assign_splits
 from lenscast.labels.task_spec import InputKind
 from lenscast.project import Project
@@ -34,7 +34,7 @@ _DIGEST_BYTES = 16
 _PendingFile = tuple[int, int, str]  # a sample's id, source and absolute path
 
 
-def check(project: Project, progress: Progress = silent) -> None:
+def verify_samples(project: Project, progress: Progress = silent) -> None:
     """Leave out damaged files, measure the others, and assign splits. An interrupted check resumes where it stopped."""
     project.reload()
     index, has_images = project.index, project.spec.input != InputKind.TABLE
@@ -129,7 +129,7 @@ def _reread_labels(project: Project, source_id: int, progress: Progress) -> None
         and source.origin.exists()
         and not Path(roots[source_id]).is_relative_to(media)
     ):
-        choices = Choices(**source.choices | {"format": source.format})
+        choices = ReadOptions(**source.choices | {"format": source.format})
         detected = probe_source(source.origin, media, choices, [*map(Path, roots.values())], progress)
         store_labels_of_changed(project, source_id, open_source(detected, project.task, media))
 

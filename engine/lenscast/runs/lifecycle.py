@@ -1,19 +1,18 @@
-"""Makes a run, and names the process that trains it."""
+"""Creates and deletes runs."""
 
-import os
 import shutil
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from lenscast.config import Settings, merge, resolve
 from lenscast.config.layers import split_live, stack
 from lenscast.core import storage
-from lenscast.core.errors import LenscastError
-from lenscast.core.processes import module_command
+from lenscast.core.errors import LenscastError, explain_io_errors
 from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
-from lenscast.runs.folders import add_place, from_project
-from lenscast.runs.names import claim_run
+from lenscast.runs.folders import add_output_dir, claim_run, from_project, record_names, relative_path, release_name
+from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import FILE, Run, RunRecord
 
 SCRIPT = "config.py"
@@ -36,7 +35,9 @@ def create_run_like(run: Run, changes: Settings | None = None, keep_weights: boo
     start = {"core.model_path": from_project(project, run.folder)} if keep_weights else {}
     settings = stack(record.overrides, start, changes or {})
     parent = (
-        None if "output_dir" in stack(changes or {}).get("core", {}) else add_place(project, run.config.core.output_dir)
+        None
+        if "output_dir" in stack(changes or {}).get("core", {})
+        else add_output_dir(project, run.config.core.output_dir)
     )
     origin = Path(record.script) if record.script else None
     return create_run(project, settings, script if script.is_file() else None, record.settings, parent, origin)
@@ -63,10 +64,10 @@ def create_run(
     if live and config.core.world_size > 1:
         raise LenscastError("Several processes cannot share this program's objects. Give them in a config.py.")
     kind = config.core.preset if config.core.minutes is None else f"{config.core.minutes:g}min"
-    folder = claim_run(project, parent or add_place(project, config.core.output_dir), kind)
+    folder = claim_run(project, parent or add_output_dir(project, config.core.output_dir), kind)
     record = RunRecord(
         created=datetime.now(UTC).isoformat(),
-        project=relative(project.folder, folder),
+        project=relative_path(project.folder, folder),
         task=project.task,
         classes=project.classes,
         settings=base,
@@ -87,14 +88,21 @@ def create_run(
     return run
 
 
-def training_command(run: Run) -> list[str]:
-    """Return the command that trains or resumes the run, and withdraw any earlier stop request."""
-    run.withdraw_stop()
-    return module_command("lenscast.training", run.folder)
+def discard_run(run: Run) -> None:
+    """Remove a run that was refused before it started. The next run reuses its number."""
+    with suppress(LenscastError), explain_io_errors():
+        release_name(run.project, run.name)
+    shutil.rmtree(run.folder, ignore_errors=True)
 
 
-def relative(path: Path, start: Path) -> str:
+def delete_run(run: Run) -> None:
+    """Delete a run permanently. A run that is training is refused."""
+    queue = RunQueue(run.project)
+    with suppress(LenscastError), explain_io_errors():  # on a full disk, deleting a run is the way out
+        record_names(run.project)
+    with run.claim():
+        (run.folder / FILE).unlink()  # from here on it is no run, even if some file cannot be removed
     try:
-        return Path(os.path.relpath(path, start)).as_posix()
-    except ValueError:  # on another drive
-        return str(path)
+        shutil.rmtree(run.folder)
+    finally:
+        queue.remove(run)  # last, since on a full disk nothing can be written before

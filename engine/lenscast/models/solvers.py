@@ -1,7 +1,8 @@
-"""Ridge regression with exact leave-one-out predictions, which choose its settings without any validation data."""
+"""Fits a linear head: ridge regression with exact leave-one-out predictions, and a minimal Adam."""
 
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -90,3 +91,26 @@ def _best_penalty(values: Tensor, basis: Tensor, y: Tensor, weights: Tensor) -> 
         return residuals.square().mean().item(), penalties[number].item(), residuals
 
     return min(map(trial, range(len(penalties))), key=lambda each: each[0])
+
+
+class Adam:
+    """A minimal Adam for a head's few weights. The first use of `torch.optim` costs seconds of imports."""
+
+    def __init__(self, parameters: Iterable[Tensor], lr: float) -> None:
+        self._parameters, self._steps = list(parameters), 0
+        self._moments = [(torch.zeros_like(tensor), torch.zeros_like(tensor)) for tensor in self._parameters]
+        self.param_groups: list[dict[str, Any]] = [{"params": self._parameters, "lr": lr}]
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for parameter in self._parameters:
+            parameter.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        self._steps += 1
+        for parameter, (mean, square) in zip(self._parameters, self._moments, strict=True):
+            if parameter.grad is not None:
+                mean.lerp_(parameter.grad, 0.1)
+                square.lerp_(parameter.grad.square(), 0.001)
+                spread = (square / (1 - 0.999**self._steps)).sqrt_().add_(1e-8)
+                parameter.addcdiv_(mean, spread, value=-self.param_groups[0]["lr"] / (1 - 0.9**self._steps))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from lenscast.core.errors import Cancelled, LenscastError
-from lenscast.core.file_tree import Tree, probes
+from lenscast.core.file_tree import FileTree, evenly_spaced
 from lenscast.core.filenames import suffix_of
 from lenscast.datasets.formats import coco
 from lenscast.datasets.formats.voc import is_labelme_xml
@@ -29,15 +29,15 @@ _SIGNATURES = {
 }
 
 
-def foreign_labels(tree: Tree) -> dict[str, str]:
+def unsupported_formats(tree: FileTree) -> dict[str, str]:
     """Return an example file for each unsupported format in the source."""
     return dict(_labels(tree))
 
 
-def _labels(tree: Tree) -> Iterator[tuple[str, str]]:
+def _labels(tree: FileTree) -> Iterator[tuple[str, str]]:
     for group in tree.documents:
         suffix = suffix_of(group[0])
-        for path in probes(group) if suffix in _SIGNATURES else ():
+        for path in evenly_spaced(group) if suffix in _SIGNATURES else ():
             head = tree.head(path)
             yield from ((name, path) for name, pattern in _SIGNATURES[suffix].items() if re.search(pattern, head))
             if suffix == ".xml" and "<annotation>" in head and is_labelme_xml(head):

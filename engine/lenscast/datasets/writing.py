@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from lenscast.core import storage
-from lenscast.core.errors import LenscastError, plain_errors
+from lenscast.core.errors import LenscastError, explain_io_errors
 from lenscast.core.progress import Progress, silent
 from lenscast.datasets.formats import FORMATS
 from lenscast.datasets.formats.write_job import WriteJob
@@ -15,7 +15,7 @@ from lenscast.labels.task_spec import TASKS, InputKind
 from lenscast.project import Project
 
 
-class Written(BaseModel):
+class WriteResult(BaseModel):
     folder: str
     format: str
     samples: int
@@ -28,14 +28,14 @@ def formats_for(project: Project) -> dict[str, str]:
     return {name: FORMATS[name].title for name in FORMATS if FORMATS[name].can_write(label)}
 
 
-def write(project: Project, folder: str | PathLike[str], format: str, progress: Progress = silent) -> Written:
+def write(project: Project, folder: str | PathLike[str], format: str, progress: Progress = silent) -> WriteResult:
     """Fill a new or empty folder, whole or not at all. Images are copied; excluded samples are left out."""
     folder, chosen = Path(folder).expanduser().resolve(), FORMATS[format]
     project.reload()
     if format not in (fitting := formats_for(project)):
         problem = f"cannot hold {project.task} data" if chosen.writer else "is not a format to write in"
         raise LenscastError(f"{chosen.title} {problem}. Use {' or '.join(fitting)}.")
-    with plain_errors():
+    with explain_io_errors():
         if folder.exists() and (folder.is_file() or any(folder.iterdir())):
             raise LenscastError(f"{folder} is not an empty folder. Name a new one, so that nothing is overwritten.")
         if TASKS[project.task].input != InputKind.TABLE:
@@ -45,4 +45,4 @@ def write(project: Project, folder: str | PathLike[str], format: str, progress: 
             chosen.write(job)
             if not job.written:
                 raise LenscastError(f"{project.name} has no sample to write. {' '.join(job.warnings())}".strip())
-    return Written(folder=str(folder), format=format, samples=job.written, warnings=job.warnings())
+    return WriteResult(folder=str(folder), format=format, samples=job.written, warnings=job.warnings())

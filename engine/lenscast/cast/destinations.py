@@ -11,7 +11,7 @@ from lenscast.runtime.signature import Signature
 _LATENCY_NOISE = 1.1  # latencies within this ratio count as equal
 
 
-class Pick(NamedTuple):
+class ExportChoice(NamedTuple):
     target: str
     precision: str
 
@@ -33,11 +33,11 @@ DESTINATIONS = {
 }
 
 
-def picks_for(destination: str, signature: Signature, config: Config) -> list[Pick]:
+def choices_for(destination: str, signature: Signature, config: Config) -> list[ExportChoice]:
     """Picks the first target that supports the model. A quantisation-aware run gets INT8 where that is possible."""
     place = DESTINATIONS[destination]
     options = (
-        [Pick(name, each) for each in precisions if not TARGETS[name].refusal(each, signature, config.cast)]
+        [ExportChoice(name, each) for each in precisions if not TARGETS[name].refusal(each, signature, config.cast)]
         for name in place.targets
         for precisions in (["int8"] if config.core.qat else [], place.precisions)
     )

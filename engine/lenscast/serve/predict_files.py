@@ -7,9 +7,9 @@ from lenscast.core.images import ImageError
 from lenscast.core.parallel import cores, ordered_map
 from lenscast.core.progress import Progress
 from lenscast.labels.sample import Value
-from lenscast.runtime.predict_files import Picture, Skipping, image_answers, row_answers
+from lenscast.runtime.predict_files import ImagePage, SkipCallback, image_answers, row_answers
 from lenscast.runtime.tables.inputs import TableInput
-from lenscast.runtime.tables.rows import columns_of
+from lenscast.runtime.tables.rows import merge_inputs
 from lenscast.serve.context import OpError
 from lenscast.serve.pipeline import Pipeline
 from lenscast.serve.state import AnswerDict
@@ -20,17 +20,17 @@ def pipeline_answers(
     paths: Sequence[Path],
     threshold: float | None,
     progress: Progress,
-    skipped: Skipping,
+    skipped: SkipCallback,
     masks: Path | None,
 ) -> list[AnswerDict]:
     def answers(rows: Sequence[dict[str, Value]]) -> Iterator[AnswerDict]:
         return (pipeline.predict(row, threshold) for row in rows)
 
     if pipeline.takes_rows:
-        spec = columns_of(each.input for each in pipeline.signatures if isinstance(each.input, TableInput))
+        spec = merge_inputs(each.input for each in pipeline.signatures if isinstance(each.input, TableInput))
         return row_answers(answers, spec, paths, progress, skipped)
 
-    def answer(image: Picture) -> AnswerDict | ImageError:
+    def answer(image: ImagePage) -> AnswerDict | ImageError:
         file, source = image
         try:
             return source if isinstance(source, ImageError) else pipeline.predict(source, threshold)

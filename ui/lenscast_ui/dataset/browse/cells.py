@@ -15,7 +15,7 @@ RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
 @dataclass(slots=True)
-class Tile:
+class GridCell:
     image: QImage | None  # None while it is being made, and null if it cannot be
     caption: str
     dots: list[QColor] = field(default_factory=list)
@@ -48,12 +48,12 @@ class CellLayout:
         width = max(self.view.viewport().width() // self.columns() - 2 * _PAD - 2, 8)
         return QSize(width, round(width * self.aspect))
 
-    def paint(self, painter: QPainter, tiles: dict[int, Tile]) -> None:
+    def paint(self, painter: QPainter, tiles: dict[int, GridCell]) -> None:
         """Paint cells, given by position. Those that are unchanged are copied from a cache, so scrolling is smooth."""
         view, size, columns, drawn = self.view, self.cell(), self.columns(), {}
         ratio, top = view.devicePixelRatioF(), view.verticalScrollBar().value()
         for position, tile in tiles.items():
-            chosen, focused = bool(view.chosen[position]), view.keyboard_at(position)
+            chosen, focused = bool(view.chosen[position]), view.has_focus_ring(position)
             key = tile, chosen, focused, size, ratio, theme.scheme
             known, pixmap = self._cache.get(position, (None, None))
             if pixmap is None or known != key:
@@ -70,7 +70,7 @@ class CellLayout:
         self._cache = drawn
 
 
-def _paint_tile(painter: QPainter, frame: QRectF, tile: Tile, chosen: bool, focused: bool) -> None:
+def _paint_tile(painter: QPainter, frame: QRectF, tile: GridCell, chosen: bool, focused: bool) -> None:
     if chosen or focused:
         pen = QPen(theme.colour("accent_text" if focused else "accent"), 1.5 if focused and chosen else 1)
         pen.setStyle(Qt.PenStyle.SolidLine if chosen else Qt.PenStyle.DotLine)
@@ -79,7 +79,7 @@ def _paint_tile(painter: QPainter, frame: QRectF, tile: Tile, chosen: bool, focu
         painter.drawRoundedRect(frame, 9, 9)
     place = frame.adjusted(_PAD, _PAD, -_PAD, -_PAD - 2 * _LINE - 6)
     painter.setOpacity(0.4 if tile.faded else 1)
-    paint_picture(painter, place, tile.image)
+    paint_thumbnail(painter, place, tile.image)
     painter.setOpacity(1)
     if tile.group:
         _paint_group_badge(painter, place.topLeft() + QPointF(5, 5), f"Group {tile.group:,}")
@@ -88,7 +88,7 @@ def _paint_tile(painter: QPainter, frame: QRectF, tile: Tile, chosen: bool, focu
     _paint_note(painter, line.translated(0, _LINE), tile)
 
 
-def paint_picture(painter: QPainter, place: QRectF, image: QImage | None) -> None:
+def paint_thumbnail(painter: QPainter, place: QRectF, image: QImage | None) -> None:
     painter.setPen(Qt.PenStyle.NoPen)
     painter.setBrush(theme.colour("border", 0.55))
     painter.drawRoundedRect(place, 6, 6)
@@ -119,7 +119,7 @@ def _paint_group_badge(painter: QPainter, corner: QPointF, number: str) -> None:
     painter.drawText(pill.adjusted(22, 0, 0, 0), LEFT, number)
 
 
-def _paint_caption(painter: QPainter, line: QRectF, tile: Tile) -> None:
+def _paint_caption(painter: QPainter, line: QRectF, tile: GridCell) -> None:
     painter.setPen(Qt.PenStyle.NoPen)
     for colour in tile.dots[:4]:
         painter.setBrush(colour)
@@ -128,19 +128,19 @@ def _paint_caption(painter: QPainter, line: QRectF, tile: Tile) -> None:
     line.setLeft(line.left() + 3 * bool(tile.dots))
     set_font(painter, 12, QFont.Weight.Medium)
     painter.setPen(theme.colour("muted" if tile.quiet else "text"))
-    painter.drawText(line, LEFT, fitted(painter, tile.caption, line.width()))
+    painter.drawText(line, LEFT, elided(painter, tile.caption, line.width()))
 
 
-def _paint_note(painter: QPainter, line: QRectF, tile: Tile) -> None:
+def _paint_note(painter: QPainter, line: QRectF, tile: GridCell) -> None:
     set_font(painter, 11, QFont.Weight.Normal)
     painter.setPen(theme.colour("muted" if tile.corner == "train" else "accent_text"))
     painter.drawText(line, RIGHT, tile.corner)
     room = line.width() - painter.fontMetrics().horizontalAdvance(tile.corner) - 8
     painter.setPen(theme.colour("muted"))
-    painter.drawText(line, LEFT, fitted(painter, tile.note, room, Qt.TextElideMode.ElideMiddle))
+    painter.drawText(line, LEFT, elided(painter, tile.note, room, Qt.TextElideMode.ElideMiddle))
 
 
-def fitted(painter: QPainter, text: str, width: float, mode: Qt.TextElideMode = Qt.TextElideMode.ElideRight) -> str:
+def elided(painter: QPainter, text: str, width: float, mode: Qt.TextElideMode = Qt.TextElideMode.ElideRight) -> str:
     return painter.fontMetrics().elidedText(text[:300].replace("\n", " "), mode, int(width))
 
 

@@ -1,4 +1,4 @@
-"""The options for rendering text, and the renderers that follow them."""
+"""The options for rendering text, and the renderers for data sets and for training batches."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,10 @@ from pathlib import Path
 from random import Random
 from typing import Literal
 
+import numpy as np
+
 from lenscast.core.errors import LenscastError
-from lenscast.core.file_tree import Tree
+from lenscast.core.file_tree import FileTree
 from lenscast.core.images import SUFFIXES, resize
 from lenscast.datasets.parsing.documents import numbered_lines
 from lenscast.datasets.synthetic.backgrounds import Backgrounds
@@ -17,21 +19,22 @@ from lenscast.datasets.synthetic.scenes import render_scene
 from lenscast.datasets.synthetic.texts import LabelLikeSampler, ListSampler, PatternSampler, TextSampler, Typesetter
 from lenscast.labels.sample import Sample
 from lenscast.labels.task_spec import LabelKind, first_task_with
+from lenscast.runtime.decoders.alphabet import normalize_text
 from lenscast.runtime.pattern import Pattern
 
 PathName = str | PathLike[str]
 Kind = Literal["lines", "scenes"]
 
 _DEFAULT_PATTERN = r"[A-Z][a-z]{2,8}|[a-z]{3,9}|[A-Z]{3,9}|[0-9]{3,8}|[A-Z]{1,3}-?[0-9]{3,6}"
-USUAL_SIZES = {"lines": (0, 48), "scenes": (640, 480)}
-SIDES = {"lines": (16, 256), "scenes": (64, 4096)}  # the least and the most, in pixels
+DEFAULT_SIZES = {"lines": (0, 48), "scenes": (640, 480)}
+SIZE_LIMITS = {"lines": (16, 256), "scenes": (64, 4096)}  # the least and the most, in pixels
 TASKS = {"lines": first_task_with(LabelKind.TEXT), "scenes": first_task_with(LabelKind.TEXT_LINES)}  # on import
 
 _MAX_TEXT_LENGTH = 200  # characters
 
 
 @dataclass(frozen=True)
-class Recipe:
+class RenderOptions:
     kind: Kind
     size: tuple[int, int]  # a line is squeezed to this width at most; 0 leaves it as wide as it comes
     pattern: str | None = None
@@ -45,7 +48,7 @@ class Recipe:
 class Renderer:
     """A sample depends only on the options, the fonts found and its number. Threads may share a renderer."""
 
-    def __init__(self, options: Recipe) -> None:
+    def __init__(self, options: RenderOptions) -> None:
         _check_size(options)
         self.recipe = options
         self._writer = Typesetter(_text_sampler(options), options.fonts)
@@ -68,8 +71,8 @@ class Renderer:
         return Sample(resize(image, min(image.shape[1], width), height) if width else image, text=text)
 
 
-def _check_size(options: Recipe) -> None:
-    (width, height), (least, most) = options.size, SIDES[options.kind]
+def _check_size(options: RenderOptions) -> None:
+    (width, height), (least, most) = options.size, SIZE_LIMITS[options.kind]
     if not least <= height <= most or (options.kind == "scenes" and not least <= width <= most):
         sides = "The height" if options.kind == "lines" else "Each side"
         raise LenscastError(f"{sides} of rendered {options.kind} must be from {least} to {most:,} pixels.")
@@ -77,7 +80,7 @@ def _check_size(options: Recipe) -> None:
         raise LenscastError(f"A line cannot be {width} pixels wide and {height} high. The width comes first.")
 
 
-def _text_sampler(options: Recipe) -> TextSampler:
+def _text_sampler(options: RenderOptions) -> TextSampler:
     if options.words is None:
         return PatternSampler(Pattern(_DEFAULT_PATTERN if options.pattern is None else options.pattern))
     if options.pattern is not None:
@@ -105,6 +108,25 @@ def _photographs(folder: PathName | None) -> list[Path]:
     path = Path(folder).expanduser().resolve()
     if not path.is_dir():
         raise LenscastError(f"There is no folder of backgrounds at {path}.")
-    if not (names := sorted(Tree(path).ending(*SUFFIXES))):
+    if not (names := sorted(FileTree(path).with_suffixes(*SUFFIXES))):
         raise LenscastError(f"There are no images in {path} to use as backgrounds.")
     return [path / name for name in names]
+
+
+class TrainingLineRenderer:
+    """Renders lines to mix into training batches. A line depends only on its generator, and threads may share this."""
+
+    def __init__(self, texts: Sequence[str], pattern: str | None, fonts: Sequence[str], height: int) -> None:
+        known = "".join(set().union(*map(normalize_text, texts)))
+        source = PatternSampler(Pattern(pattern, known)) if pattern else LabelLikeSampler(texts)
+        self.characters = source.characters  # with a pattern, these may include some that no label has
+        self._writer, self._backgrounds, self._height = Typesetter(source, fonts), Backgrounds(), height
+
+    @property
+    def usable(self) -> bool:
+        return self._writer.usable
+
+    def __call__(self, generator: np.random.Generator, length: int) -> Sample:
+        rng = Random(generator.bit_generator.random_raw())  # many times faster than numpy for one number at a time
+        text, line = self._writer.write(rng, max(length, 1))
+        return Sample(render_line(line, self._height, self._backgrounds, rng), text=text)

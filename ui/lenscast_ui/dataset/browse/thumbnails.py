@@ -17,7 +17,7 @@ from lenscast.datasets.loading.thumbnails import thumbnail
 from lenscast.labels import masks
 from lenscast.labels.records import Record
 from lenscast.project import Project
-from lenscast_ui.dataset.overlay import Overlay, as_image, paint_mask
+from lenscast_ui.dataset.overlay import Overlay, paint_mask, to_qimage
 from lenscast_ui.jobs import in_thread
 
 _CACHE_BYTES = 24_000_000
@@ -26,7 +26,7 @@ _MIN_VISIBLE = 0.85  # of a picture in the grid
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Look:
+class DisplaySettings:
     """The project's settings that decide how a record is drawn."""
 
     cache: Path
@@ -34,7 +34,7 @@ class Look:
     overlay: Overlay
 
     @classmethod
-    def of(cls, project: Project) -> "Look":
+    def of(cls, project: Project) -> "DisplaySettings":
         overlay = Overlay(project.classes, project.details.get("skeleton") or ())
         return cls(project.cache, project.config.datasets.intensity, overlay)
 
@@ -50,7 +50,7 @@ class Drawing(Protocol):
 _Request = tuple[Record, Drawing | None, tuple]  # the last item is the cache key
 
 
-class Pictures(QObject):
+class ThumbnailCache(QObject):
     """Renders only what the last paint requested, so fast scrolling leaves no backlog."""
 
     arrived = Signal()
@@ -58,7 +58,7 @@ class Pictures(QObject):
     def __init__(self, owner: QObject, project: Project) -> None:
         super().__init__(owner)
         self.labels_shown = True
-        self.look = Look.of(project)
+        self.look = DisplaySettings.of(project)
         self.drawings: Mapping[int, Drawing] = {}  # by id; each takes the place of a record's labels
         self._cache: OrderedDict[int, tuple[tuple, QImage]] = OrderedDict()  # a null image: the file cannot be read
         self._pending: set[int] = set()
@@ -106,7 +106,7 @@ def _cost(image: QImage) -> int:
 
 
 def _render_batch(
-    batch: list[_Request], look: Look, size: QSize, ratio: float, labelled: bool
+    batch: list[_Request], look: DisplaySettings, size: QSize, ratio: float, labelled: bool
 ) -> list[tuple[int, tuple, QImage]]:
     rendered = []
     for record, drawing, key in batch:
@@ -118,12 +118,14 @@ def _render_batch(
     return rendered
 
 
-def _render(record: Record, drawing: Drawing | None, look: Look, size: QSize, ratio: float, labelled: bool) -> QImage:
+def _render(
+    record: Record, drawing: Drawing | None, look: DisplaySettings, size: QSize, ratio: float, labelled: bool
+) -> QImage:
     pixels = thumbnail(record.path, look.cache, look.intensity)
     if not (drawing or record.shapes or record.mask or record.text):
         pixels = _cropped(pixels, size.width() / size.height())
     fitted = QSize(*pixels.shape[1::-1]).scaled(size, Qt.AspectRatioMode.KeepAspectRatio).expandedTo(QSize(1, 1))
-    image = as_image(resize(pixels, fitted.width(), fitted.height()))
+    image = to_qimage(resize(pixels, fitted.width(), fitted.height()))
     view = QTransform.fromScale(image.width() / (record.width or 1), image.height() / (record.height or 1))
     if drawing:
         with QPainter(image) as painter:
@@ -133,7 +135,9 @@ def _render(record: Record, drawing: Drawing | None, look: Look, size: QSize, ra
         with QPainter(image) as painter:
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
             if mask is not None:
-                small = masks.resized(mask, 2 * image.width(), 2 * image.height())  # twice, so that thin lines survive
+                small = masks.resize_mask(
+                    mask, 2 * image.width(), 2 * image.height()
+                )  # twice, so that thin lines survive
                 paint_mask(painter, small, QRectF(image.rect()))
             if record.shapes and record.width:
                 look.overlay.paint(painter, record.shapes, (record.width, record.height), view, 1.3 * ratio)

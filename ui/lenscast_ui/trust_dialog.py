@@ -5,7 +5,9 @@ from pathlib import Path
 from PySide6.QtWidgets import QWidget
 
 from lenscast.project import Project, trust
-from lenscast_ui.widgets import STRETCH, Button, Dialog, row, show_in_folder
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.dialogs import Dialog, show_in_folder
+from lenscast_ui.widgets.layout import STRETCH, row
 
 _WARNING = (
     "which can do anything that you can do on this computer. "
@@ -27,12 +29,12 @@ def may_run_code(parent: QWidget, project: Project) -> bool:
 
 def may_run_files(parent: QWidget, files: list[Path]) -> bool:
     """True if the user trusts each of a pipeline's code files as it now is."""
-    untrusted = [path for path in files if not trust.vouches_for(path)]
+    untrusted = [path for path in files if not trust.is_script_trusted(path)]
     text = f"This pipeline has Python code of its own ({' and '.join(map(str, untrusted))}), {_WARNING}"
     if untrusted and not _confirm(parent, "Run this pipeline's code?", text, untrusted[0]):
         return False
     for path in untrusted:
-        trust.vouch_for(path)
+        trust.trust_script(path)
     return True
 
 

@@ -1,1 +1,0 @@
-from lenscast.runtime.decoders.bidi import *  # noqa: F403

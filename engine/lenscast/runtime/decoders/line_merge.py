@@ -1,1 +1,0 @@
-from .ctc import merged_steps  # noqa: F401

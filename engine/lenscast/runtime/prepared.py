@@ -1,1 +1,0 @@
-from lenscast.runtime.decoders.tiles import Prepared, Size  # noqa: F401
