@@ -6,7 +6,6 @@ from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,8 +35,6 @@ from lenscast.serve.predict_files import pipeline_answers
 
 PathName = str | PathLike[str]
 
-_FOLDERS: WeakKeyDictionary[Model, Path] = WeakKeyDictionary()  # the run or bundle that each model was loaded from
-
 
 def load(model: PathName) -> Model | Pipeline:
     """Loads the model of a run or a bundle, or the pipeline of a TOML file or its folder."""
@@ -45,12 +42,6 @@ def load(model: PathName) -> Model | Pipeline:
 
 
 def load_model(model: PathName) -> Model:
-    loaded = _read_model(model)
-    _FOLDERS[loaded] = Path(model).expanduser().resolve()
-    return loaded
-
-
-def _read_model(model: PathName) -> Model:
     folder = Path(model).expanduser().resolve()
     if _is_pipeline(folder):
         raise LenscastError(f"{folder} is a pipeline, and this needs one model. Name one of its bundles.")
@@ -111,20 +102,19 @@ def evaluate(
     from lenscast.datasets.importing.verification import verify_samples
 
     loaded = _model(model)
-    folder = _FOLDERS.get(loaded)
     if source is None:
-        source = _project_of(folder)
+        source = _project_of(loaded.source)
     if isinstance(source, Project) or Project.exists(Path(source).expanduser()):
         project = source if isinstance(source, Project) else Project(source)
         verify_samples(project, progress)
-        return _score(loaded, _training_samples(folder, project), project, split or "val", progress)
+        return _score(loaded, project, split or "val", progress)
     with storage.Scratch() as scratch:
         signature = loaded.signature
         project = import_data(
             source, scratch, task=signature.task, target=signature.details.target or None, progress=progress
         )
         with closing(project.index):
-            return _score(loaded, _training_samples(folder, project), project, split, progress)
+            return _score(loaded, project, split, progress)
 
 
 def inspection_counts(model: PathName, evaluation: Evaluation) -> InspectionCounts | None:
@@ -158,9 +148,7 @@ def _training_samples(folder: Path | None, project: Project) -> TrainedOn | None
     return known and (known if run.project_folder == project.folder else known.elsewhere())
 
 
-def _score(
-    model: Model, trained: TrainedOn | None, project: Project, split: str | None, progress: Progress
-) -> Evaluation:
+def _score(model: Model, project: Project, split: str | None, progress: Progress) -> Evaluation:
     if project.task != model.signature.task:
         raise LenscastError(f"The model's task is {model.signature.task}, but the data is for {project.task}.")
     if split and split not in project.index.split_counts():
@@ -168,6 +156,7 @@ def _score(
     names = _class_mapping(project.classes, model.classes) | names_at_training(project, model.classes)
     records = [with_renamed_classes(record, names) for record in project.index.records(split)]
     labelled = list(filter(model.evaluator.is_labelled, records))
+    trained = _training_samples(model.source, project)
     unseen = trained.unseen(labelled) if trained else labelled
     if labelled and not unseen and split != "train":
         raise LenscastError(
@@ -192,7 +181,7 @@ def _score(
         evaluation.left_out = seen
         guessed = " An earlier release trained it, so these are all that it may have seen."
         evaluation.notes.insert(0, left_out_note(seen) + guessed * bool(trained and trained.estimated))
-    elif not trained and model in _FOLDERS:
+    elif not trained and model.source:
         evaluation.notes.append("This model has no record of its training samples, so none could be left out.")
     if unlabelled := len(records) - len(labelled):
         evaluation.notes.append(f"Samples without a label are not scored: {unlabelled:,}.")

@@ -60,7 +60,7 @@ class TorchBackend:
 
 def load_run(run: Run, device: str = "auto") -> Model:
     network, signature = load_network(run)
-    return Model(signature, TorchBackend(network, pick_device(device)))
+    return Model(signature, TorchBackend(network, pick_device(device)), run.folder)
 
 
 def resolve_model_path(name: str, project: Project) -> Path:

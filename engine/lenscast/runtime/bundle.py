@@ -78,7 +78,7 @@ class Bundle:
                 f"{self.source / name} is missing or has changed since it was exported. Copy or export it again."
             )
         self.check_usable()
-        model = Model(manifest, BACKENDS[manifest.target](self.folder / manifest.model))
+        model = Model(manifest, BACKENDS[manifest.target](self.folder / manifest.model), self.source)
         weakref.finalize(model, id, self)  # holds the unpacked files, which a runtime may read late
         return model
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,10 @@ def model_input(record: Record) -> Input:
 class Model:
     """A run's checkpoint and every bundle made from it answer through this same code."""
 
-    def __init__(self, signature: Signature, backend: Backend) -> None:
+    def __init__(self, signature: Signature, backend: Backend, source: Path | None = None) -> None:
         self.signature = signature
         self.backend = backend
+        self.source = source  # the run or bundle that it was loaded from
         self.decoder = decoder_for(signature)
 
     @cached_property

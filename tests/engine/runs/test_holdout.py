@@ -76,6 +76,13 @@ def test_the_released_run_and_bundle_know_their_pictures(tmp_path):
     assert [lenscast.evaluate(release / model).left_out for model in (files.FINISHED, files.BUNDLE)] == [3, 3]
 
 
+def test_a_bundle_knows_its_pictures_however_it_is_loaded(tmp_path):
+    release = files.unpacked(files.ZIPS[0], tmp_path.resolve() / "release")
+    project = lenscast.Project(release / "project")
+    edits.move_to_split(project, project.index.ids("train")[:3], "val")
+    assert lenscast.evaluate(lenscast.Bundle(release / files.BUNDLE).load(), project).left_out == 3
+
+
 def test_copies_in_another_folder(project, tmp_path):
     run, other = train_tiny(project), draw(tmp_path / "other", 10, seed=2)
     new = {path.name for path in other.rglob("*.png")}
