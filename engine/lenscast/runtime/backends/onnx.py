@@ -14,7 +14,8 @@ import onnxruntime
 
 
 class OnnxBackend:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, first_output_only: bool = False) -> None:
+        """Other people's files may have further outputs without a row for each input, which cannot be batched."""
         providers = ["CPUExecutionProvider"]
         if "CUDAExecutionProvider" in onnxruntime.get_available_providers() and nvidia_driver():
             getattr(onnxruntime, "preload_dlls", lambda: None)()  # finds the CUDA libraries that came with torch
@@ -23,7 +24,7 @@ class OnnxBackend:
         self._session = onnxruntime.InferenceSession(str(path), _options(), providers, settings)
         (model_input,) = self._session.get_inputs()
         self._input, self._batch_size = model_input.name, model_input.shape[0]  # a name, if the batch size is dynamic
-        self._names = output_names([output.name for output in self._session.get_outputs()])
+        self._outputs = [output.name for output in self._session.get_outputs()][: 1 if first_output_only else None]
 
     @property
     def provider(self) -> str:
@@ -34,7 +35,9 @@ class OnnxBackend:
         return run_in_batches(size, self._run, batch) if isinstance(size, int) else self._run(batch)
 
     def _run(self, batch: Array) -> Outputs:
-        return dict(zip(self._names, self._session.run(None, {self._input: batch}), strict=True))
+        return dict(
+            zip(output_names(self._outputs), self._session.run(self._outputs, {self._input: batch}), strict=True)
+        )
 
 
 def cpu_session(model: bytes, optimise: bool = True) -> onnxruntime.InferenceSession:

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError, suggestion
-from lenscast.runtime.backends import BACKENDS
+from lenscast.runtime.backends.onnx import OnnxBackend
 from lenscast.runtime.decoders.answers import Answer
-from lenscast.runtime.decoders.outputs import OUTPUT, Outputs
+from lenscast.runtime.decoders.outputs import Outputs
 from lenscast.serve.apply_model import Predictor
 from lenscast.serve.batching import DynamicBatcher
 from lenscast.serve.context import RequestContext
@@ -47,14 +47,13 @@ class OnnxModel:
             with storage.Scratch() as folder:
                 if changed := _flush_denormals(model):
                     onnx.save(model, Path(folder, "model.onnx"))
-                self._backend = BACKENDS["onnx"](Path(folder, "model.onnx") if changed else path)
+                self._backend = OnnxBackend(Path(folder, "model.onnx") if changed else path, first_output_only=True)
         except Exception as error:  # ONNX Runtime's errors have no common base
             raise LenscastError(f"ONNX Runtime cannot load {path}: {error}") from error
         self.batch_bytes = _CPU_BATCH_BYTES if self._backend.provider.startswith("CPU") else _GPU_BATCH_BYTES
 
     def __call__(self, rows: NDArray[Any]) -> Outputs:
-        first, *_ = self._backend.run(rows.astype(self._type, copy=False)).values()
-        return {OUTPUT: first}
+        return self._backend.run(rows.astype(self._type, copy=False))
 
 
 def _flush_denormals(model: onnx.ModelProto) -> bool:
