@@ -1,6 +1,6 @@
 """The signature says what a model takes and gives. A run and each bundle made from it hold the same one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pkgutil import resolve_name
 from typing import Annotated, Any, Literal
@@ -17,7 +17,7 @@ from lenscast.runtime.decoders.base import Decoder
 from lenscast.runtime.decoders.tiles import InputLayout, Prepared, Region, Size, Window, roi_window
 from lenscast.runtime.tables.inputs import TableInput
 
-PADDING = 114  # the grey around a image that does not fill the input
+PADDING = 114  # the grey around an image that does not fill the input
 _MAX_LINE_ASPECT = 1000
 _DECODERS = {
     AnswerKind.CLASS: "lenscast.runtime.decoders.classify:ClassDecoder",
@@ -119,8 +119,11 @@ def check_line_aspect(line: Window, name: object = "The image") -> None:
         raise ImageError(name, f"its line of text is over {_MAX_LINE_ASPECT:,} times as wide as it is high")
 
 
-class Details(BaseModel):
-    """What a head and its decoder need besides the classes. A task from elsewhere may add keys of its own."""
+class Details(BaseModel, Mapping[str, Any]):
+    """What a head and its decoder need besides the classes. A task from elsewhere may add keys of its own.
+
+    It is also a mapping with the keys that `bundle.json` has, which is how users read it from a bundle's manifest.
+    """
 
     model_config = ConfigDict(extra="allow")
 
@@ -143,20 +146,22 @@ class Details(BaseModel):
         return {key: value for key, value in serialize(self).items() if key in self.model_fields_set}
 
     def __getitem__(self, key: str) -> Any:
-        """A bundle's manifest can be read by the keys of `bundle.json`."""
         return self.model_dump()[key]
 
-    def __contains__(self, key: str) -> bool:
-        return key in self.model_fields_set
+    def __iter__(self) -> Iterator[str]:  # type: ignore[override]
+        return iter(self.model_dump())
 
-    def get(self, key: str, default: Any = None) -> Any:
-        return self.model_dump().get(key, default)
+    def __len__(self) -> int:
+        return len(self.model_dump())
+
+    def __eq__(self, other: object) -> bool:
+        return super().__eq__(other) if isinstance(other, Details) else self.model_dump() == other
 
     def with_inspection(self, good: str | None) -> "Details":
         return self.model_copy(update={"inspects": True} | ({"good": good} if good else {}))
 
     def without_inspection(self) -> "Details":
-        return Details(**{key: value for key, value in self.model_dump().items() if key not in ("inspects", "good")})
+        return Details(**{key: value for key, value in self.items() if key not in ("inspects", "good")})
 
 
 class Signature(BaseModel):
