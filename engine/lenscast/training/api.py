@@ -1,5 +1,6 @@
 """Training from Python. The command line goes through here too."""
 
+import signal
 import time
 from collections.abc import Callable
 from os import PathLike
@@ -31,7 +32,9 @@ def train(
     """Train a new run in this process. `config` is a `Config`, a TOML file or a Python file; `settings` win over it."""
     started_at = time.monotonic()
     run = prepare(project, preset, minutes=minutes, config=config, settings=settings)
-    return carry_out(run, listener, started_at)
+    if carry_out(run, listener, started_at):
+        signal.raise_signal(signal.SIGTERM)
+    return run
 
 
 def resume(run: Run | PathName, *, listener: Callable[[Event], None] | None = None) -> Run:
@@ -39,7 +42,9 @@ def resume(run: Run | PathName, *, listener: Callable[[Event], None] | None = No
     started_at = time.monotonic()
     if not isinstance(run, Run):
         run = Run.find(Project(run)) if Project.exists(Path(run).expanduser()) else Run(run)
-    return carry_out(run, listener, started_at, new=False)
+    if carry_out(run, listener, started_at, new=False):
+        signal.raise_signal(signal.SIGTERM)
+    return run
 
 
 def prepare(
@@ -74,15 +79,15 @@ def prepare(
     return run
 
 
-def carry_out(run: Run, listener: Callable[[Event], None] | None, started_at: float, new: bool = True) -> Run:
+def carry_out(run: Run, listener: Callable[[Event], None] | None, started_at: float, new: bool = True) -> bool:
+    """Train the run, and return whether SIGTERM arrived, in which case the caller should end the program."""
     if not new and run.status != "running":
         run.withdraw_stop()
     from lenscast.training.process import train_run  # loads torch, so the config has been audited by now
 
     try:
-        train_run(run, listener, time.monotonic() - started_at)
+        return train_run(run, listener, time.monotonic() - started_at)
     except LenscastError:
         if new and not any(event.kind in ("stepped", "validated") for event in EventReader(run.events_path).read()):
             discard_run(run)  # refused before it had anything to keep
         raise
-    return run

@@ -6,7 +6,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from lenscast.cast.export import export
 from lenscast.cast.targets import enabled_targets
@@ -29,25 +29,31 @@ _MODEL_KEPT = "The best model so far is kept."
 _OUT_OF_MEMORY = "Out of memory. Close other programs, lower core.image_size, or take a smaller backbone."
 
 
-def train_run(
-    run: Run, listener: Listener | None = None, spent: float = 0, group: DistributedGroup | None = None
-) -> None:
-    """Train a new run or resume one. A stop is no error; a failure is recorded in the run, and raised."""
+def train_run(run: Run, listener: Listener | None = None, spent: float = 0) -> bool:
+    """Train a new run or resume one, and return whether SIGTERM arrived meanwhile.
+
+    A stop is no error; a failure is recorded in the run, and raised.
+    """
     if run.record.status == "finished":
-        return
-    group = group or DistributedGroup.from_torchrun()
-    log = RunLog(run, listener, spent, muted=bool(group and not group.is_main))
+        return False
+    group = DistributedGroup.from_torchrun()
     if group and not group.is_main:
-        _run_worker(run, group, log)
-        return
-    with run.claim(), _stopping_on_signals(run), _recorded_failure(run, log, group):
+        _run_worker(run, group, RunLog(run, listener, spent, muted=True))
+        return False
+    with _stopping_on_signals(run) as received:
+        _run_locked(run, listener, spent, group)
+    return signal.SIGTERM in received
+
+
+def _run_locked(run: Run, listener: Listener | None, spent: float, group: DistributedGroup | None) -> None:
+    log = RunLog(run, listener, spent)
+    with run.claim(), _recorded_failure(run, log, group):
         config = full_config(run)
         if group or config.core.world_size == 1:
             run.update(status="running", message="")
             _run_main(run, config, group or DistributedGroup(), log)
             return
-    with _stopping_on_signals(run):
-        launch.train_distributed(run, config, listener)
+    launch.train_distributed(run, config, listener)
 
 
 def _run_main(run: Run, config: Config, group: DistributedGroup, log: RunLog) -> None:
@@ -98,7 +104,8 @@ def _measure_gain(run: Run, config: Config, log: RunLog) -> None:
             if run.stop_requested:
                 baseline.request_stop()
 
-        train_run(baseline, relay, group=DistributedGroup())
+        if baseline.status != "finished":
+            _run_locked(baseline, relay, 0, DistributedGroup())
         if baseline.status != "finished":
             raise Cancelled
     log.notice(report_gain(run, config, baseline))
@@ -131,23 +138,18 @@ def _recorded_failure(run: Run, log: RunLog, group: DistributedGroup | None) -> 
 
 
 @contextmanager
-def _stopping_on_signals(run: Run) -> Iterator[None]:
-    """Ctrl+C or a shutdown saves a checkpoint first. A second Ctrl+C does not wait."""
+def _stopping_on_signals(run: Run) -> Iterator[set[int]]:
+    """Ctrl+C or a shutdown saves a checkpoint first. A second Ctrl+C does not wait. Yields the signals received."""
+    received: set[int] = set()
 
     def stop(number: int, frame: object) -> None:
         if number == signal.SIGINT and run.stop_requested and "TORCHELASTIC_RUN_ID" not in os.environ:
             raise KeyboardInterrupt
+        received.add(number)
         run.request_stop()
 
-    with _handling(stop) if threading.current_thread() is threading.main_thread() else nullcontext():
-        yield
-
-
-@contextmanager
-def _handling(handler: "signal._HANDLER") -> Iterator[None]:
-    before = {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, earlier in before.items():
-            signal.signal(number, earlier)
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in signal.SIGINT, signal.SIGTERM:
+                restore.callback(signal.signal, number, signal.signal(number, stop))
+        yield received

@@ -137,9 +137,15 @@ def test_many_kills_change_nothing(shapes_project):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="SIGTERM cannot be caught there")
-def test_a_shutdown_saves_a_checkpoint(shapes_project):
+def test_a_shutdown_saves_a_checkpoint_and_then_reaches_the_program(shapes_project):
     hooks = [Watcher(lambda loop: loop.step == 3 and os.kill(os.getpid(), signal.SIGTERM))]
-    run = train_tiny(shapes_project, {"core.hooks": hooks})
+    earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
+    try:
+        with pytest.raises(SystemExit, match="terminated"):
+            train_tiny(shapes_project, {"core.hooks": hooks})
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+    (run,) = Run.all(shapes_project)
     assert run.status == "stopped"
     assert last_state(run)["step"] == 3
 
