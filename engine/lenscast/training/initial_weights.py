@@ -33,6 +33,17 @@ class InitialWeights:
         self.pretrained = False  # whether the backbone has been trained before
         self.includes_head = bool(self.checkpoint)  # whether the head has too
 
+    def table_signature(self) -> Signature | None:
+        """The weights of a table's model only make sense with its own columns and standardisation."""
+        if not (self.run and (earlier := self.run.record.signature) and earlier.input.kind == "table"):
+            return None
+        if (earlier.task, earlier.details.target) != (self.project.task, self.project.details.get("target")):
+            raise LenscastError(
+                f"{self.run.name} predicts the column '{earlier.details.target}', which is not this project's target, "
+                "so a run cannot start from its weights."
+            )
+        return earlier
+
     def load(self, network: Network, name: str, signature: Signature, log: RunLog) -> None:
         backbone, settings = network.backbone, self.config.backbones
         if settings.weights:

@@ -17,6 +17,7 @@ from lenscast.datasets.renames import names_at_training, with_training_names
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS, InputKind, LabelKind, TaskSpec
 from lenscast.models.device import avoid_cpu_crash, configure_device, pick_device, pick_precision
+from lenscast.models.load import resolve_model_path
 from lenscast.models.network import Network, profile_backbone
 from lenscast.runs.folders import output_dir_warnings
 from lenscast.runs.holdout import hold_out, with_original_splits
@@ -31,6 +32,7 @@ from lenscast.training.data.sources import DenseData, ImageData, SplitData, Tabl
 from lenscast.training.data.text_lines import TextLineData
 from lenscast.training.distributed import DistributedGroup
 from lenscast.training.hooks.checkpoints import newest_checkpoint
+from lenscast.training.hooks.distillation import match_teacher_framing
 from lenscast.training.initial_weights import InitialWeights, pin_paths
 from lenscast.training.planning import DINOV2_BASE, DINOV2_SMALL, choose_backbone, measure_gflop_per_second
 from lenscast.training.recipes import RECIPES
@@ -174,14 +176,12 @@ class RunSetup:
         self, plan: Plan, train: list[Record], signature: Signature | None
     ) -> tuple[Network, Features, Signature]:
         torch.manual_seed(self.config.core.seed)
-        if not signature and self.initial_weights.run:
-            earlier = self.initial_weights.run.record.signature
-            if earlier and earlier.input.kind == "table":
-                signature = earlier  # its weights only make sense with its own standardisation
-        if signature:
+        if signature := signature or self.initial_weights.table_signature():
             backbone = self.task.backbone(plan, signature)
         else:
             backbone, signature = self.task.new_model(self.project, plan, train)
+            if teacher := self.config.core.teacher:
+                match_teacher_framing(signature, Run(resolve_model_path(teacher, self.project)))
         plan.image_size = backbone.size
         try:
             features, plan.gflop = profile_backbone(backbone, signature.input.shape)

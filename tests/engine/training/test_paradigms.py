@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 import lenscast
 from lenscast import Hook, LenscastError
 from lenscast.models.state_file import load_state
+from lenscast.project.trust import trust_script
 from support.drawing import QUICK, draw_shapes
 from support.training import TINY_NET, Watcher, events, last_state, notices, train_tiny, weights
 
@@ -178,6 +179,30 @@ def test_a_teacher_of_other_classes_is_refused(fitted_run, tmp_path):
     project = lenscast.import_data(draw_shapes(tmp_path / "data", {"bar": 5, "disc": 5}), tmp_path / "project")
     with pytest.raises(LenscastError, match="it knows bar, dash, disc, not bar, disc"):
         train_tiny(project, {"core.teacher": str(fitted_run.folder)})
+
+
+def test_a_student_frames_its_pictures_as_its_teacher_does(shapes_project, tmp_path):
+    (shapes_project.folder / "config.py").write_text(TINY_NET)
+    trust_script(shapes_project.folder / "config.py")
+    teacher = lenscast.train(shapes_project, settings={"core.epoch_num": 1})
+    wide = lenscast.import_data(draw_shapes(tmp_path / "data", 6, seed=5, size=(96, 48)), tmp_path / "wide")
+    taught = {"core.teacher": str(teacher.folder), "core.teacher_control": False}
+    assert train_tiny(wide).record.signature.input.padding.aspect == 2
+    assert train_tiny(wide, taught).record.signature.input.padding == teacher.record.signature.input.padding
+    with pytest.raises(LenscastError, match=r"another datasets\.region"):
+        train_tiny(wide, taught | {"datasets.region": (0, 0, 0.5, 1)})
+
+
+def test_the_weights_of_a_model_of_another_column_are_refused(tmp_path):
+    (tmp_path / "rows.csv").write_text("a,b,c\n" + "".join(f"{n}.5,{n * n % 17}.5,{3 * n}.5\n" for n in range(40)))
+    first, second = (lenscast.import_data(tmp_path / "rows.csv", tmp_path / name, target=name) for name in "cb")
+    earlier = {
+        "core.model_path": str(lenscast.train(first, settings={"core.epoch_num": 1}).folder),
+        "core.epoch_num": 1,
+    }
+    assert lenscast.train(first, settings=earlier).status == "finished"
+    with pytest.raises(LenscastError, match="predicts the column 'c'"):
+        lenscast.train(second, settings=earlier)
 
 
 def test_quantisation_aware_weights_lose_nothing_as_int8(shapes_project):

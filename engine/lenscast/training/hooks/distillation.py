@@ -11,7 +11,7 @@ from lenscast.loss import Criterion
 from lenscast.models.device import autocast
 from lenscast.models.load import load_network, resolve_model_path
 from lenscast.runs.run import Run
-from lenscast.runtime.signature import ImageInput
+from lenscast.runtime.signature import ImageInput, Signature
 from lenscast.training.context import RunContext
 from lenscast.training.loop import Batch, Hook, Loop
 
@@ -48,6 +48,15 @@ class Distillation(Hook):
         ]
         resized = functional.interpolate(inputs, theirs.shape[1:], mode="bilinear", antialias=True)
         return (resized * std + mean - new_mean) / new_std
+
+
+def match_teacher_framing(student: Signature, teacher: Run) -> None:
+    """Makes a new student pad or stretch its images as its teacher does, since both get the same pixels."""
+    theirs = teacher.record.signature
+    if theirs and isinstance(theirs.input, ImageInput) and isinstance(student.input, ImageInput):
+        if theirs.input.region != student.input.region:
+            raise LenscastError(f"{teacher.name} cannot teach this run: it was trained with another datasets.region.")
+        student.input.padding = theirs.input.padding
 
 
 def ignoring_unlabelled(criterion: Criterion) -> Criterion:
