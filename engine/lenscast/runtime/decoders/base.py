@@ -49,6 +49,7 @@ class ImageOutputs(NamedTuple):
     outputs: Outputs  # a row for each window; all values are finite, and maps have lost their padding
     windows: list[Window]
     size: Size
+    has_nan: bool = False  # before they were made finite; such an image never passes an inspection
 
     @property
     def main(self) -> NDArray[np.float32]:
@@ -73,7 +74,7 @@ class ImageDecoder(Decoder):
             windows = self.layout.windows(size)
             outputs = concatenate(islice(rows, len(windows)))
             unpadded = {name: self.layout.unpad(array, windows[0]) for name, array in outputs.items()}
-            yield ImageOutputs(_finite(unpadded), windows, size)
+            yield ImageOutputs(_finite(unpadded), windows, size, bool(np.isnan(unpadded[OUTPUT]).any()))
 
     def by_row(self, outputs: Outputs) -> Iterator[ImageOutputs]:
         """Treats each row as a whole image of the input's size, for comparing two models."""

@@ -26,13 +26,13 @@ class ClassDecoder(Decoder):
 
     def decode(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> list[ClassAnswer]:
         scores, answers = self.scores(outputs), []
-        for row, predicted in zip(scores, self.predicted(scores, threshold), strict=True):
+        for logits, row, predicted in zip(outputs[OUTPUT], scores, self.predicted(scores, threshold), strict=True):
             by_class = dict(zip(self.classes, row.tolist(), strict=True))
             answer = ClassAnswer(label=self.label(predicted), score=float(row[predicted].min()), scores=by_class)
             if self.multi_label:
                 answer.labels = [self.classes[index] for index in np.flatnonzero(predicted)]
             if self.inspects and self.good:
-                answer.passes = 1 - by_class[self.good] < self._threshold(threshold)
+                answer.passes = 1 - by_class[self.good] < self._threshold(threshold) and not np.isnan(logits).any()
             elif threshold is not None:
                 answer.confident = answer.score >= threshold
             answers.append(answer)

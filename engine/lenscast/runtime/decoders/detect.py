@@ -31,7 +31,9 @@ class BoxDecoder(ImageDecoder):
                 )
                 for box, scores, points in zip(*found.take(found.scores.max(1) >= threshold), strict=True)
             ]
-            answers.append(ObjectsAnswer(objects=objects, passes=not objects if self.inspects else None))
+            answers.append(
+                ObjectsAnswer(objects=objects, passes=not (objects or image.has_nan) if self.inspects else None)
+            )
         return answers
 
     def detections(self, image: ImageOutputs, min_score: float) -> Detections:

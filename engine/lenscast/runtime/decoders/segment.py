@@ -94,7 +94,7 @@ class MaskDecoder(ImageDecoder):
             areas=dict(zip(self.classes, areas.tolist(), strict=True)),
             regions=regions,
             truncated=truncated.get("truncated"),
-            passes=not regions if self.inspects else None,
+            passes=not (regions or image.has_nan) if self.inspects else None,
         )
 
 
