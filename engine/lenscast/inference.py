@@ -139,8 +139,8 @@ def _training_samples(folder: Path | None, project: Project) -> TrainedOn | None
     if Bundle.exists(folder):
         bundle = Bundle(folder)
         bundled, folder = TrainedOn.load(bundle.folder), bundle.source / bundle.manifest.run
-        if not Run.exists(folder):
-            return bundled
+    if not Run.exists(folder):
+        return bundled
     run = Run(folder)
     known = trained_on(run)
     if bundled and not (known and np.array_equal(known.contents, bundled.contents)):
