@@ -35,8 +35,8 @@ _SUFFIXED = re.compile(rf"(.*?[^-_ .])(?:(?:[-_ .]+|(?<=\d))\(?{_AUGMENTATION}\)
 _PREFIXED = re.compile(rf"(?:{_AUGMENTATION}[-_ ]+){{1,4}}?(?!{_AUGMENTATION}[-_ ])(.+)")
 _NUMBERED = re.compile(r"(.+?) ?\(\d\)")
 _CLIP_WORD = r"(?<![a-z])(?:clip|video|vid|seq|sequence|mvi|burst)[-_ ]?\d+"
-_FRAME = re.compile(  # the group that matches is the name of the clip
-    r"(.*[_.](?:mp4|avi|mov|mkv|mpe?g|m4v|webm|wmv))[-_#].*\d.*"
+_FRAME = re.compile(  # the group that matches is the name of the clip; it is also tried with every digit as 0
+    r"(.*[_.](?:mp\d|avi|mov|mkv|mpe?g|m\dv|webm|wmv))[-_#].*\d.*"
     r"|(.+?)[-_ .]*(?<![a-z])(?:(?:frame|frm|page|slice)[-_ ]?\d|f\d{3}).*"
     r"|(.*\d)[-_ .]+(?:tile|patch)[-_ ]?\d.*"
     rf"|(.*{_CLIP_WORD}.*?)[-_ .][a-z]*\d+"

@@ -38,6 +38,8 @@ def assert_kept_together(project, groups):
     [
         ["clip{}_frame0000", "clip{}_frame0001", "clip{}_frame0017"],
         ["Line {} Frame-1", "Line {} Frame-2", "Line {} Frame-10"],
+        ["belt {}.mp4_0", "belt {}.mp4_7"],
+        ["belt{}_m4v-3", "belt{}_m4v-40"],
         ["video{}-0001", "video{}-0002", "video{}-0003"],
         ["MVI_200{}_img00001", "MVI_200{}_img00002"],
         ["clip{}/1", "clip{}/2"],

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from lenscast.core import images
+from lenscast.core.errors import Skipped
 from lenscast.core.file_tree import FileTree
 from lenscast.core.filenames import name_of, natural_key, suffix_of
 from lenscast.datasets.formats.icdar import ILLEGIBLE
@@ -139,7 +140,28 @@ def _entries(tree: FileTree, document: CocoFile) -> FileEntries[ImageAnnotations
     except MALFORMED:
         reason = "each image needs 'id' and 'file_name', and each annotation 'image_id'"
         raise LabelFileError(tree.absolute(document.file), reason) from None
+    if reason := _id_conflict(document, names, by_image.keys()):
+        raise LabelFileError(tree.absolute(document.file), reason)
     return resolve_entries(tree, document.file, names, labels, _KINDS.index(document.kind))
+
+
+def _id_conflict(document: CocoFile, names: list[str], annotated: Collection[str]) -> str | None:
+    """Say why the ids would give objects a wrong image or class, as after a careless merge or conversion."""
+    content = document.content
+    ids = {_id(each) for each in {str(item.get("category_id")) for item in content["annotations"]}}
+    categories = [parse_class_name(item["name"]) for item in content["categories"]]
+    for kind, given, used in (("images", names, annotated), ("categories", categories, ids)):
+        owners: dict[str, str] = {}
+        for item, name in zip(content[kind], given, strict=True):
+            if owners.setdefault(key := _id(item["id"]), name) != name and key in used:
+                return f"the {kind} {owners[key]} and {name} have the same id, {key}. Give each its own"
+    listed = list(document.classes)
+    if listed and not ids <= {*listed} and all(map(str.isdecimal, [*ids, *listed])):
+        for step, end in ((1, listed[-1]), (-1, listed[0])):
+            if end not in ids and {str(int(each) + step) for each in ids} <= {*listed}:
+                start = int(listed[0])
+                return f"its categories count from {start}, and its annotations from {start - step}. Number them alike"
+    return None
 
 
 def _size(entry: dict[str, Any]) -> Size | None:
@@ -166,22 +188,27 @@ def _read(
     parts, further = _separate_extra_classes(parts) if len(parts) > 1 else (parts, {})
     for image, split, first in merge_entries(tree, parts, notes):
         objects: list[tuple[str, Shape]] = []
+        unreadable: list[Skipped] = []
         for document, _, items in (first, *further.get(image, ())):
             if document.file not in described:
                 described.add(document.file)
                 _add_categories(document, task, used, notes)
                 notes.details |= keypoints.details() if document.places else {}
-            objects += _shapes(tree, document, image, items, keypoints, notes)
+            objects += _shapes(tree, document, items, keypoints, notes, unreadable)
         for document, _, items in poses.get(image, ()):
-            if lost := _join_keypoints(objects, _shapes(tree, document, image, items, keypoints, notes)):
+            if lost := _join_keypoints(objects, _shapes(tree, document, items, keypoints, notes, notes.skipped)):
                 notes.tally("Keypoints that belong to no object of the instances file, dropped", image, lost)
         shapes = [shape for _, shape in objects]
         document, size, _ = first
         for shape in shapes if task == "text-detect" and not document.task else ():
             if shape.text == ILLEGIBLE:
                 shape.text, shape.ignore = None, True
-        path = tree.absolute(image)
-        if record := Record(path) if document.kind == "images" else record_with_shapes(path, shapes, size, notes):
+        path, masked = tree.absolute(image), [shape for shape in shapes if shape.rle and task == "segment"]
+        record = Record(path) if document.kind == "images" else record_with_shapes(path, shapes, size, notes)
+        notes.skipped += unreadable
+        if record and (unreadable or not all(shape.rle for shape in masked)):  # a box must not stand in for its mask
+            record = notes.unlabelled(path)
+        if record:
             record.split = split
             yield record
 
@@ -306,10 +333,10 @@ def _text(item: dict[str, Any]) -> str | None:
 def _shapes(
     tree: FileTree,
     document: CocoFile,
-    image: str,
     items: list[dict[str, Any]],
     keypoints: KeypointSchema,
     notes: ReadNotes,
+    unreadable: list[Skipped],
 ) -> Iterator[tuple[str, Shape]]:
     """Yield each annotation's id and object."""
     for item in items:
@@ -322,7 +349,11 @@ def _shapes(
         try:
             yield _id(item.get("id")), _shape(item, document, keypoints)
         except MALFORMED:
-            notes.tally("Annotations with no valid category, box or mask, dropped", f"{image}, id {item.get('id')}")
+            place = f"{document.file}, id {item.get('id')}"
+            if _id(item.get("category_id")) in document.classes and (item.get("bbox") or item.get("segmentation")):
+                unreadable.append(Skipped(tree.peek(place), "its box, mask or keypoints cannot be read"))
+            else:  # a tag, or an object of a category that was taken out of the list
+                notes.tally("Annotations with no valid category, box or mask, dropped", place)
 
 
 def _shape(item: dict[str, Any], document: CocoFile, keypoints: KeypointSchema) -> Shape:

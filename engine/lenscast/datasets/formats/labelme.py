@@ -15,7 +15,7 @@ from lenscast.core import images
 from lenscast.core.file_tree import FileTree, evenly_spaced
 from lenscast.core.filenames import name_of, stem_of
 from lenscast.datasets.formats.icdar import ILLEGIBLE, TEXT_CLASS
-from lenscast.datasets.parsing.class_lists import JOINED_WARNING, join_classes, listed_classes
+from lenscast.datasets.parsing.class_lists import JOINED_WARNING, join_classes, matching_classes
 from lenscast.datasets.parsing.coordinates import Size, bounding_box, record_with_shapes, rotate_box, task_classes
 from lenscast.datasets.parsing.documents import MALFORMED, LabelFileError, parse_class_name, parse_coordinate, read_json
 from lenscast.datasets.parsing.keypoints import KeypointSchema
@@ -84,13 +84,25 @@ def _read(tree: FileTree, files: list[str], pairs: dict[str, str], task: str, no
                     notes.tally(JOINED_WARNING, tree.relative(image))
                 return Record(image, label=join_classes(marked) or None)
             size = parse_coordinate(content.get("imageWidth") or 0), parse_coordinate(content.get("imageHeight") or 0)
+            for item in content["shapes"]:
+                item["label"] = (
+                    class_of(tree.relative(file), str(item["label"])) if item.get("label") is not None else None
+                )
             shapes = _shapes(content["shapes"], size, task, keypoints, name_of(tree.relative(file)), notes)
         except (*MALFORMED, images.ImageError):
             raise LabelFileError(file, "its shapes are not as labelme writes them") from None
         for shape in shapes:
             if shape.label == _IGNORE:
                 shape.label, shape.ignore = notes.classes[0] if notes.classes else "ignored", True
+        if content["shapes"] and not shapes:  # only lines and points, such as along a crack
+            return notes.unlabelled(image)
         return record_with_shapes(image, shapes, size, notes)
+
+    def labels_in(file: str) -> set[str]:
+        content = read_json(tree.peek(file))
+        return set(
+            map(parse_class_name, [*(content.get("flags") or ()), *(item["label"] for item in content["shapes"])])
+        )
 
     @cache
     def keypoints() -> KeypointSchema:
@@ -106,7 +118,8 @@ def _read(tree: FileTree, files: list[str], pairs: dict[str, str], task: str, no
         notes.details |= found.details()
         return found
 
-    listed = [TEXT_CLASS] if task == "text-detect" else listed_classes(tree, files)
+    listed, class_of = matching_classes(tree, [] if task == "text-detect" else files, labels_in, notes)
+    listed = [TEXT_CLASS] if task == "text-detect" else listed
     notes.classes = task_classes(task, [name for name in listed if task == "segment" or not is_background(name)])
     return paired_records(
         tree,

@@ -44,7 +44,7 @@ def _read(tree: FileTree, parts: list[FileEntries[str]], errors: list[Skipped], 
 
 def _shape(item: dict) -> Shape:
     outline = [parse_coordinate(value) for x, y, *_ in item["points"] for value in (x, y)]
-    text = str(item["transcription"])
+    text = "" if item["transcription"] is None else str(item["transcription"])
     shape = text_shape(outline, ILLEGIBLE if text == "*" else text)
     shape.ignore |= item.get("difficult") is True
     return shape

@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from lenscast.core.file_tree import FileTree
 from lenscast.datasets.formats.masks import find_masks
 from lenscast.datasets.formats.write_job import UNLABELLED_SPLIT, OutputImage, WriteJob, compact_number
-from lenscast.datasets.parsing.class_lists import listed_classes
+from lenscast.datasets.parsing.class_lists import matching_classes
 from lenscast.datasets.parsing.coordinates import Size, bounding_box, record_with_shapes, rotate_box
 from lenscast.datasets.parsing.documents import (
     LabelFileError,
@@ -76,16 +76,25 @@ def _image_name(tree: FileTree, file: str) -> str | None:
 def _read(tree: FileTree, files: list[str], pairs: dict[str, str], notes: ReadNotes) -> Iterator[Record]:
     def parse(file: str, image: str) -> Record | None:
         root = read_xml(file)
-        shapes = _shapes(file, root.findall("object"))
+        shapes = _shapes(file, _objects(root))
         for shape in shapes:
+            shape.label = class_of(tree.relative(file), shape.label)
             if shape.label not in exact:
                 shape.label = notes.spelled(shape.label)
         return record_with_shapes(image, shapes, _size(root), notes)
 
-    listed = [name for name in listed_classes(tree, files) if not is_background(name)]
+    def labels_in(file: str) -> set[str]:
+        return {parse_class_name(element.findtext("name")) for element in _objects(read_xml(tree.peek(file)))}
+
+    classes, class_of = matching_classes(tree, files, labels_in, notes)
+    listed = [name for name in classes if not is_background(name)]
     exact = set(listed)
     notes.list_classes(listed)
     return paired_records(tree, notes, files, pairs, _is_voc, parse, listed_splits(tree))
+
+
+def _objects(root: Element) -> list[Element]:
+    return root.findall("object") or root.findall("*/object")  # some converters wrap them in <objects>
 
 
 def _size(root: Element) -> Size | None:

@@ -16,7 +16,17 @@ from lenscast.project.index.parked import Appearance
 
 Size = tuple[int, int]  # width and height
 
+DIGEST_BYTES = 16
 _SIDE = 8
+
+
+def file_digest(path: str) -> bytes | None:
+    """The start of a file's SHA-256, or None if it cannot be read."""
+    try:
+        with Path(path).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()[:DIGEST_BYTES]
+    except OSError:
+        return None
 
 
 def thumbnail(image: NDArray[np.uint8]) -> bytes:
@@ -64,13 +74,14 @@ class ImageTransform:
         scale = self.after[0] * self.after[1] / (self.before[0] * self.before[1])
         mask = replace(mask, areas=mask.areas and {name: max(1, round(n * scale)) for name, n in mask.areas.items()})
         if mask.painted and self.orientation > 1 and (project / mask.path).is_file():
-            mask.path = save_painted(project, self._pixels(masks.stored_values(str(project / mask.path))))
+            values = masks.stored_values(str(project / mask.path), mask.reading == "colours")
+            mask.path = save_painted(project, images.apply_orientation(values, self.orientation))
         return mask
 
 
 def save_painted(project: Path, mask: NDArray[np.uint8]) -> str:
     """Returns its path in the project. It is named by its content and never overwritten, so undo finds the old one."""
-    data = cv2.imencode(".png", mask)[1].tobytes()
+    data = cv2.imencode(".png", mask[..., ::-1] if mask.ndim == 3 else mask)[1].tobytes()
     path = f"masks/{hashlib.sha256(data).hexdigest()[:32]}.png"
     (project / "masks").mkdir(exist_ok=True)
     storage.write_bytes(project / path, data)

@@ -4,20 +4,27 @@ A sample whose file has gone or changed is parked. When a new file turns out to 
 file's place in the index, with its id, its edits and its split.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from lenscast.core import images
+from lenscast.core.filenames import stem_of, suffix_of
 from lenscast.core.progress import Progress
 from lenscast.datasets.importing import identity
 from lenscast.datasets.importing.detect_format import PATH_FORMATS
 from lenscast.datasets.importing.identity import ImageTransform
+from lenscast.datasets.importing.sources import OpenSource
+from lenscast.datasets.parsing.coordinates import same_aspect_ratio
+from lenscast.datasets.parsing.merging import NO_IMAGE, UNLISTED
 from lenscast.datasets.parsing.unpacking import unpack_folder
 from lenscast.datasets.renames import relabeller
+from lenscast.labels import masks
 from lenscast.labels.records import Record
 from lenscast.project import Project
 from lenscast.project.index.parked import Appearance, ParkedSamples, SampleFile, SampleState
@@ -55,6 +62,51 @@ def restore_images(project: Project, progress: Progress) -> None:
             _restore(project, [(old.id, file.id, change) for old, file, change in matches[start : start + _CHUNK]])
     with project.index.transaction():
         store.mark_checked()
+
+
+def renamed_out_of_list(
+    project: Project, source: int, opened: OpenSource, gone: Mapping[tuple[str, int], int]
+) -> list[Record]:
+    """Records for images that a label file names only by their old name, which it has not caught up with.
+
+    Call it when the source has been read. `gone` holds the samples that it has not yielded, by stored path and part.
+    """
+    store, paths, notes = project.index.parked, project.index.sources.resolver(), opened.notes
+    if not notes.warning_counts[UNLISTED]:
+        return []
+    missing = {
+        stem_of(item.path.rpartition(": ")[2].replace("\\", "/")) for item in notes.skipped if item.reason == NO_IMAGE
+    }
+    present, wanted, found = project.index.samples.ids_by_path(source), set(), set()
+    for file in store.images().values():
+        if file.source == source and (old := store.state(file.id, parked=True)):
+            now = store.state(present.get((file.path, file.part), 0), parked=False)
+            still_listed = now and (file.path, file.part) not in gone and now.file_labels == old.file_labels
+            if still_listed or old.renamed_alone or stem_of(file.path) in missing:
+                wanted.add((Path(paths.absolute(source, file.path)).parent, file.content))
+    for (path, _), sample in gone.items():
+        old, absolute = store.state(sample, parked=False), Path(paths.absolute(source, path))
+        if old and old.renamed_alone and old.file_labels == (None, None) and absolute.is_file():
+            found.add(str(absolute))  # an earlier import found it
+        elif old and not absolute.exists() and (old.renamed_alone or stem_of(path) in missing):
+            wanted.update((absolute.parent, record.digest) for record in project.index.get([sample]))
+    folders = {folder for folder, _ in wanted}
+    unlisted = [
+        item.path for item in notes.skipped if suffix_of(item.path) in images.SUFFIXES and item.reason != NO_IMAGE
+    ]
+    found |= {
+        path
+        for path in unlisted
+        if (folder := Path(path).parent) in folders
+        and (paths.stored(source, path), 0) not in present
+        and (folder, identity.file_digest(path) or b"") in wanted
+    }
+    found.intersection_update(unlisted)
+    notes.skipped[:] = [item for item in notes.skipped if item.path not in found]
+    notes.warning_counts -= Counter({UNLISTED: len(found)})
+    if rest := [path for path in unlisted if path not in found]:
+        notes.examples[UNLISTED] = opened.tree.relative(rest[0])
+    return [Record(path) for path in sorted(found)]
 
 
 def restore_table_rows(project: Project, source: int) -> None:
@@ -222,6 +274,8 @@ def _restore(project: Project, matches: Iterable[tuple[int, int, ImageTransform 
             old, new = store.state(parked, parked=True), store.state(sample, parked=False)
             if not old or not new:  # another process has restored it
                 continue
+            if transform and transform.orientation > 1:
+                _copy_unturned_mask(project, old, new, transform)
             state = _merged(project, old, new, transform)
             labels = relabel_edited((state.label, state.annotation)) if state.edited else relabel(state.source_labels)
             state.label, state.annotation = labels
@@ -234,6 +288,30 @@ def _restore(project: Project, matches: Iterable[tuple[int, int, ImageTransform 
                 journal.reassign(sample, state.id)
         if len(classes) > len(project.classes):
             project.update(classes=list(classes))
+
+
+def _copy_unturned_mask(project: Project, old: SampleState, new: SampleState, transform: ImageTransform) -> None:
+    """If an image was turned without its mask file, give `old` a copy in the project, which can be turned."""
+    mask = project.index.get([new.id])[0].mask
+    if not mask or mask.painted or old.source_annotation != new.source_annotation:
+        return
+    with suppress(OSError, images.ImageError):
+        values, status = masks.stored_values(mask.path, mask.reading == "colours"), Path(mask.path).stat()
+        fits_before, fits_after = (
+            same_aspect_ratio(values.shape[1::-1], size) for size in (transform.before, transform.after)
+        )
+        untouched = max(status.st_mtime, status.st_ctime) <= project.index.parked.last_check_time()
+        if fits_before and (untouched or not fits_after):
+            path = identity.save_painted(project.folder, values)
+
+            def with_copy(annotation: str | None) -> str | None:
+                record = Record.labelled(None, annotation)
+                if record.mask and not record.mask.painted:
+                    record.mask.path, record.mask.painted = path, True
+                return record.annotation()
+
+            old.outdated = old.source_annotation
+            old.source_annotation, old.annotation = with_copy(old.source_annotation), with_copy(old.annotation)
 
 
 def _merged(project: Project, old: SampleState, new: SampleState, transform: ImageTransform | None) -> SampleState:

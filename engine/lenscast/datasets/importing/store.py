@@ -7,7 +7,7 @@ from dataclasses import replace
 from lenscast.core import limits
 from lenscast.core.errors import LenscastError
 from lenscast.core.progress import Progress
-from lenscast.datasets.importing.parking import restore_table_rows, restore_to_pages
+from lenscast.datasets.importing.parking import renamed_out_of_list, restore_table_rows, restore_to_pages
 from lenscast.datasets.importing.sources import OpenSource, ordered_classes
 from lenscast.datasets.parsing.reading import ReadNotes
 from lenscast.datasets.renames import Renames, with_renamed_classes
@@ -58,6 +58,9 @@ def store_source(project: Project, source: int, opened: OpenSource, progress: Pr
     with project.transaction():
         classes = _source_classes(notes, used, index.labels.renames())
         before = index.sources.get(source).classes
+        for record in renamed_out_of_list(project, source, opened, gone):
+            if not gone.pop(((path := paths.stored(source, record.path)), record.part), None):
+                index.samples.upsert([_row(project, paths, source, path, record, {})])
         index.parked.park(gone.values())
         index.sources.finish_import(source, classes, notes.sentences(), notes.skipped)
         _set_classes(project, classes, provisional, notes)

@@ -13,7 +13,7 @@ from lenscast.core.fingerprints import fingerprint
 from lenscast.core.parallel import cores, iterating, ordered_map
 from lenscast.core.progress import Progress, silent
 from lenscast.datasets.importing.detect_format import PATH_FORMATS
-from lenscast.datasets.importing.identity import thumbnail
+from lenscast.datasets.importing.identity import DIGEST_BYTES, file_digest, thumbnail
 from lenscast.datasets.importing.intensity import set_intensity, value_range
 from lenscast.datasets.importing.parking import replace_changed, restore_images
 from lenscast.datasets.importing.relocation import require_sources
@@ -29,7 +29,6 @@ from lenscast.project.index.samples import ImageInfo
 _CHUNK = 250  # results per commit
 _SPOT_CHECKS = 2000  # files that `seems_changed` looks at
 _DECODE_SIZE = 64  # a JPEG decodes faster at this size, and still shows all damage
-_DIGEST_BYTES = 16
 
 _PendingFile = tuple[int, int, str]  # a sample's id, source and absolute path
 
@@ -104,11 +103,7 @@ def _stamp(path: str) -> str | None:
 
 def _has_changed(path: str, digest: bytes | None) -> bool:
     """Whether the file exists and holds other bytes."""
-    try:
-        with Path(path).open("rb") as file:
-            return digest is not None and hashlib.file_digest(file, "sha256").digest()[:_DIGEST_BYTES] != digest
-    except OSError:
-        return False
+    return digest is not None and file_digest(path) not in (digest, None)
 
 
 def _pending_files(project: Project, progress: Progress) -> list[_PendingFile]:
@@ -147,7 +142,7 @@ def _decode(path: str) -> ImageInfo | str:
         return str(error.strerror).lower()
     floor, peak = value_range(pixels) if pixels.dtype != np.uint8 else (None, None)
     rgb, size, digest = images.to_rgb(pixels), (header.width, header.height), hashlib.sha256(data).digest()
-    return ImageInfo(*size, stamp, digest[:_DIGEST_BYTES], fingerprint(rgb, size), thumbnail(rgb), floor, peak)
+    return ImageInfo(*size, stamp, digest[:DIGEST_BYTES], fingerprint(rgb, size), thumbnail(rgb), floor, peak)
 
 
 def _decode_all(project: Project, pending: list[_PendingFile], progress: Progress) -> None:

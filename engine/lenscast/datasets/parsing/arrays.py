@@ -184,7 +184,7 @@ def _read_images(
     for file, listed in {listed.file: listed for listed in nearest.values()}.items():
         sharing = [inputs for inputs in nearest if nearest[inputs].file == file]
         names |= dict.fromkeys(
-            sharing, names_by_index({value for each in sharing for value in labels[each]}, listed, notes)
+            sharing, names_by_index(tree, {value for each in sharing for value in labels[each]}, listed, notes)
         )
     for (inputs, _), _, paths in _unpack_images(tree, pairs, notes):
         values = labels.get(inputs, [])

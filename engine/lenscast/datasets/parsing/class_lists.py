@@ -2,14 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from lenscast.core import limits
 from lenscast.core.file_tree import FileTree
 from lenscast.core.filenames import common_prefix_length, folder_of, name_of
 from lenscast.core.images import SUFFIX
-from lenscast.datasets.parsing.documents import LabelFileError, numbered_lines
+from lenscast.datasets.parsing.documents import MALFORMED, LabelFileError, numbered_lines
 from lenscast.datasets.parsing.folder_names import parallel_key
 from lenscast.datasets.parsing.reading import ReadNotes
 from lenscast.datasets.parsing.resolve_paths import image_resolver
@@ -100,6 +101,34 @@ def listed_classes(tree: FileTree, files: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(name for listed in lists for name in listed.names.values()))
 
 
+def matching_classes(
+    tree: FileTree, files: Iterable[str], labels_in: Callable[[str], set[str]], notes: ReadNotes
+) -> tuple[list[str], Callable[[str, str], str]]:
+    """Return the classes of the nearest lists, and a function that gives the class of a file's label.
+
+    A list that has none of its files' labels, such as the one that comes with labelImg, either numbers them or is not
+    used. Files are only read until a label is found in the list.
+    """
+    groups, classes = defaultdict(list), []
+    for file in files:
+        groups[class_list(tree, file).file].append(file)
+    numbered: dict[str, dict[str, str]] = {}  # by label file
+    for group in groups.values():
+        listed, labels = class_list(tree, group[0]), set()
+        known = {name.casefold() for name in listed.names.values()}
+        for file in group if known else ():
+            with suppress(LabelFileError, *MALFORMED):
+                labels |= (own := labels_in(file))
+                if not known.isdisjoint(map(str.casefold, own)):
+                    break
+        else:
+            if labels and not (names := names_by_index(tree, labels, listed, notes)):
+                continue
+            numbered |= dict.fromkeys(group, names) if labels else {}
+        classes += listed.names.values()
+    return list(dict.fromkeys(classes)), lambda file, label: numbered.get(file, {}).get(label, label)
+
+
 def _read(tree: FileTree, file: str) -> ClassList:
     lines = [line for _, line in numbered_lines(tree.peek(file), limits.SETTINGS_BYTES)]
     entries = [line for line in lines if not line.startswith("# ")]
@@ -116,7 +145,7 @@ def _read(tree: FileTree, file: str) -> ClassList:
     return ClassList(file, dict(enumerate(line for line in lines if line != "__ignore__")))
 
 
-def names_by_index(labels: set[str], listed: ClassList, notes: ReadNotes) -> dict[str, str]:
+def names_by_index(tree: FileTree, labels: set[str], listed: ClassList, notes: ReadNotes) -> dict[str, str]:
     """Map numeric labels to the list's class names, and add the list's classes to `notes`."""
     names = listed.names
     if not names:
@@ -126,6 +155,8 @@ def names_by_index(labels: set[str], listed: ClassList, notes: ReadNotes) -> dic
     } - _index_like_names(names):
         if labels & set(names.values()):
             notes.list_classes(dict.fromkeys([*notes.classes, *names.values()]))
+        else:
+            tree.used.discard(listed.file)
         return {}
     numbers = set(map(int, labels))
     for start in (0, 1):
@@ -203,6 +234,6 @@ def resolve_classes(tree: FileTree, labels: Iterable[tuple[str, str]], notes: Re
         groups[class_list(tree, key[0]).file].append(key)
     given: dict[tuple[str, str], str | None] = {}
     for keys in groups.values():
-        names = names_by_index({resolved[key] for key in keys}, class_list(tree, keys[0][0]), notes)
+        names = names_by_index(tree, {resolved[key] for key in keys}, class_list(tree, keys[0][0]), notes)
         given |= {key: names.get(resolved[key]) for key in keys}
     return {key: given[key] or notes.spelled(label) for key, label in resolved.items()}

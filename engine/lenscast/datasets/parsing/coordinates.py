@@ -40,12 +40,14 @@ def record_with_shapes(path: str, shapes: list[Shape], drawn_on: Size | None, no
     for shape in shapes:
         if shape.polygons or shape.box[0] > shape.box[2] or shape.box[1] > shape.box[3]:
             _sort_corners(shape)
+    if _are_fractions(shapes) and min(width, height) > 2:
+        drawn_on = NORMALISED
     if not (found := _label_frame(header, shapes, drawn_on, notes, name)):
         notes.tally(_ASPECT_WARNING, name)
         return Record(path)
     orientation, frame = found
     record = Record(path, shapes=[], width=width, height=height)
-    kept = []
+    kept, outside = [], False
     for shape in shapes:
         if orientation > 1 or frame != (width, height):
             _transform_shape(shape, orientation, frame, width, height)
@@ -67,13 +69,23 @@ def record_with_shapes(path: str, shapes: list[Shape], drawn_on: Size | None, no
             notes.tally("Boxes with no area, dropped", name)
         elif box[2] <= box[0] or box[3] <= box[1]:
             notes.tally("Boxes outside their image, dropped", name)
+            outside = True
         else:
             if min(left, top, width - right, height - bottom) < -0.5:  # less is a rounding error
                 notes.tally("Boxes that overhang their image, clipped", name)
             shape.box = box
             kept.append(shape)
     record.shapes = kept
-    return record
+    return notes.unlabelled(path) if outside and not kept else record  # they are in other units, or of another image
+
+
+def _are_fractions(shapes: list[Shape]) -> bool:
+    """Whether all would lie in the first pixel, because a converter left them as fractions of the image's size."""
+    if any(shape.rle or max(shape.box) > 1.05 for shape in shapes):
+        return False
+    points = [value for shape in shapes for point in shape.points or () for value in point[:2]]
+    outlines = [value for shape in shapes for outline in shape.polygons or () for value in outline]
+    return max([0, *points, *outlines]) <= 1.05 and any(value % 1 for shape in shapes for value in shape.box)
 
 
 def bounding_box(coordinates: Sequence[float]) -> list[float]:

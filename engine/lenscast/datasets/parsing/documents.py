@@ -70,11 +70,14 @@ def read_xml(path: str) -> Element:
     # The guarded parser is several times slower. Only '<!' can declare an entity, and UTF-16 could hide that in zeros.
     parse = ElementTree.fromstring if b"<!" in data or b"\0" in data else fromstring
     try:
-        return parse(data)
+        root = parse(data)
     except defusedxml.DefusedXmlException:
         raise LabelFileError(path, "it declares XML entities, which Lenscast does not load") from None
     except (ParseError, ValueError, LookupError) as error:
         raise LabelFileError(path, f"it is not valid XML ({error})") from None
+    for element in root.iter() if b"xmlns" in data else ():
+        element.tag = element.tag.rpartition("}")[2]
+    return root
 
 
 def read_yaml(path: str) -> Any:

@@ -121,10 +121,17 @@ def _infer_encoding(stats_by_mask: dict[str, MaskStats], in_colour: bool, listed
     pixels, solid = _totals(stats_by_mask)
     if all(filenames.suffix_of(mask) in JPEG_SUFFIXES for mask in stats_by_mask):
         return "binary"
+    if _mixes_ones_with_white(stats_by_mask) and len(listed.names) <= 2:
+        return "binary"
     folders = set(_class_folders(stats_by_mask, listed).values()) if len(pixels.keys() - {0}) == 1 else set()
     if folders and (not listed.names or folders <= set(listed.names.values())):
         return "binary"
     return "colours" if in_colour else _grey_encoding(pixels, solid, listed)
+
+
+def _mixes_ones_with_white(stats_by_mask: dict[str, MaskStats]) -> bool:
+    """Whether some masks mark their objects with 1 and the others with 255, as two tools would."""
+    return {tuple(stats.pixels.keys() - {0}) for stats in stats_by_mask.values()} - {()} == {(1,), (255,)}
 
 
 def _mask_factory(
@@ -214,6 +221,7 @@ def _binary_mask_factory(
 ) -> Callable[[str, MaskStats], Mask]:
     """Build the legend of binary masks. A mask's folder names its class, if the folders differ."""
     bright = any(value >= masks.BRIGHT for stats in stats_by_mask.values() for value in stats.pixels)
+    bright &= not _mixes_ones_with_white(stats_by_mask)
     start = masks.BRIGHT if bright else 1
     by_folder = _class_folders(stats_by_mask, listed)
     given = [name for name in listed.names.values() if not is_background(name)]

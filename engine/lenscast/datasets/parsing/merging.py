@@ -1,7 +1,7 @@
 """Merges label files that each cover many images, such as one for each split and another for all."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from lenscast.core.file_tree import FileTree
@@ -15,6 +15,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 NO_IMAGE = "its image was not found"
+UNLISTED = "Images that no label file names, left out"
 
 
 @dataclass(slots=True)
@@ -41,6 +42,31 @@ def resolve_entries(
 
 def count_images(parts: Iterable[FileEntries[T]]) -> int:
     return len({image for each in parts for image in each.images} - {None})
+
+
+def join_by_class(
+    parts: Sequence[FileEntries[T]], classes: Callable[[T], set[str]], join: Callable[[T, T], T]
+) -> list[FileEntries[T]]:
+    """Where each class was labelled in a file of its own, give an image's first entry the objects of the others."""
+    first: dict[str, tuple[list[T], int, set[str]]] = {}  # by image: where its labels are, and their files' classes
+    joined = []
+    for each in sorted(parts, key=_precedence):
+        used, names, images = set().union(*map(classes, each.labels)), [], []
+        labels: list[T] = []
+        for name, image, own in zip(each.names, each.images, each.labels, strict=True):
+            if image in first:
+                earlier, index, taken = first[image]
+                if used and taken and used.isdisjoint(taken):
+                    earlier[index] = join(earlier[index], own)
+                    first[image] = earlier, index, taken | used
+                    continue
+            elif image:
+                first[image] = labels, len(labels), used
+            names.append(name)
+            images.append(image)
+            labels.append(own)
+        joined.append(replace(each, names=names, images=images, labels=labels))
+    return joined
 
 
 def merge_entries(
@@ -71,7 +97,7 @@ def merge_entries(
         if file not in tree.used:  # another of its sheets or splits may have been read
             notes.skip(tree.peek(file), "other files label the same images")
     if unnamed := [image for image in tree.images if image not in seen and image not in masks]:
-        notes.tally("Images that no label file names, left out", unnamed[0], len(unnamed))
+        notes.tally(UNLISTED, unnamed[0], len(unnamed))
 
 
 def _precedence(each: FileEntries[T]) -> tuple[int, int, int, str]:

@@ -58,7 +58,8 @@ class ReadNotes:
     def spelled(self, label: str) -> str:
         """Return the canonical spelling of a class. Short names, such as a and A, stay distinct."""
         label = normalise_class_name(label)
-        first = self._spellings.setdefault(_spelling_key(label), label) if len(label) > 2 else label
+        is_word = len(label) > 2 or label.lower() in ("ok", "ng")
+        first = self._spellings.setdefault(_spelling_key(label), label) if is_word else label
         if first != label:
             self.tally("Labels that differ from a class only in letter case, width or a full stop, joined to it", label)
         return first
@@ -70,6 +71,11 @@ class ReadNotes:
         """Count an event that may occur thousands of times, to report it in one warning."""
         self.warning_counts[what] += count
         self.examples.setdefault(what, example)
+
+    def unlabelled(self, path: str) -> Record:
+        """The record of an image whose labels are partly unreadable. The missing object would pass for background."""
+        self.tally("Images with a label that cannot be read, imported as not labelled", Path(path).name)
+        return Record(path)
 
     def sentences(self) -> list[str]:
         counts = [f"{what}: {count:,} (first: {self.examples[what]})." for what, count in self.warning_counts.items()]

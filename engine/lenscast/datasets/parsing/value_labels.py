@@ -112,7 +112,7 @@ def _read_classes(
     for group in groups.values():
         listed = class_list(tree, group[0].file)
         canonical = split_multi_labels({value for each in group for value in each.labels} - {""}, listed, notes)
-        names = names_by_index({name for classes in canonical.values() for name in classes}, listed, notes)
+        names = names_by_index(tree, {name for classes in canonical.values() for name in classes}, listed, notes)
         canonical = {value: [names.get(name, name) for name in classes] for value, classes in canonical.items()}
         for each in group:
             labels = [canonical.get(value, []) for value in each.labels]

@@ -1,6 +1,7 @@
 """Parked samples: those whose image has left its path. They keep their edits until the image is found again."""
 
 import json
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -172,6 +173,12 @@ class ParkedSamples(Repository):
                     (SELECT min(id) - 1 FROM samples WHERE id > {LAST_CHECKED} AND digest IS NULL),
                     (SELECT seq FROM sqlite_sequence WHERE name = 'samples'), 0))"""
         )
+
+        self._db.execute("INSERT OR REPLACE INTO facts VALUES ('last check time', ?)", (time.time(),))
+
+    def last_check_time(self) -> float:
+        """When the last check finished, in seconds since the epoch, or 0 if that is not known."""
+        return float(self._value("SELECT coalesce((SELECT value FROM facts WHERE name = 'last check time'), 0)"))
 
     def replaced_edits(self) -> tuple[int, str | None]:
         """The number of paths that hold another image than the one that the user labelled, and the first of them."""

@@ -181,6 +181,22 @@ def test_a_painted_mask_turns_with_its_picture(load, data, orientation, quarters
     assert np.array_equal(SampleReader(project)(now(project)["0.png"]).mask, np.rot90(mask, quarters))
 
 
+@noticing
+@pytest.mark.parametrize("mask_too", [False, True])
+@pytest.mark.parametrize(("quarters", "colour"), [(1, 1), (2, 1), (2, (200, 0, 50))])
+def test_a_sources_mask_turns_once_with_its_picture(load, data, notice, mask_too, quarters, colour):
+    mask = np.tri(60, 80, dtype=np.uint8)
+    stored = np.multiply.outer(mask, np.array(colour, np.uint8))
+    project = load({"images/0.png": scene(0), "masks/0.png": stored}).project
+    turned = {"images/0.png": np.rot90(scene(0), quarters)} | (
+        {"masks/0.png": np.rot90(stored, quarters)} if mask_too else {}
+    )
+    files(data, turned)
+    for look in notice, reimport, reimport:
+        look(project)
+        assert np.array_equal(SampleReader(project)(now(project)["0.png"]).mask, np.rot90(mask, quarters))
+
+
 def sheet(*names):
     return {"labels.csv": "file,label\n" + "".join(f"{number}.png,{name}\n" for number, name in enumerate(names))}
 

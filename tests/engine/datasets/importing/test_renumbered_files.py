@@ -69,13 +69,25 @@ def test_labels_that_were_renumbered_too_are_taken_without_a_warning(load, data,
     assert classes(reimport(project)) == numbered("bee", "cow", "ant", "dog") and WARNING not in str(project.warnings)
 
 
-@pytest.mark.parametrize("write", [sheet, yolo])
-def test_an_inserted_image_gets_no_label_of_another(load, data, write):
+@pytest.mark.parametrize("notice", [reimport, verify_samples])
+@pytest.mark.parametrize("write", [sheet, yolo, one_json])
+def test_an_inserted_image_gets_no_label_of_another_and_the_last_keeps_its_own(load, data, write, notice):
     project = load(images([0, 1, 2, 3]) | write(NAMES)).project
     files(data, images([9, 0, 1, 2, 3]))
+    notice(project)
     for _ in range(2):
-        skipped = {Path(file.path).name: "dog" for file in reimport(project).index.skipped()}  # a sheet lacks the last
-        assert skipped.keys() <= {"4.png"} and skipped | classes(project) == numbered("", *NAMES)
+        assert classes(reimport(project)) == numbered("", *NAMES)
+        assert not project.index.skipped() and "left out" not in str(project.warnings)
+
+
+def test_a_renamed_image_keeps_its_row_unless_the_row_was_deleted(load, data):
+    project = load(images([0, 1, 2, 3]) | sheet(NAMES), task="classify").project
+    for number in 0, 3:
+        (data / f"images/{number}.png").rename(data / f"images/new{number}.png")
+    files(data, sheet(NAMES[:3]))
+    for _ in range(2):
+        assert classes(reimport(project)) == {"new0.png": "ant", "1.png": "bee", "2.png": "cow"}
+        assert "left out: 1 (first: images/new3.png)" in str(project.warnings)
 
 
 def test_images_that_were_converted_and_renumbered_at_once_keep_their_labels(load, data):

@@ -1,8 +1,10 @@
 """Reads a sheet that has a box in each row."""
 
 import math
+import posixpath
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +16,7 @@ from lenscast.datasets.formats.csv.sheets import LabelSheet
 from lenscast.datasets.parsing.class_lists import resolve_classes
 from lenscast.datasets.parsing.coordinates import NORMALISED, Size, bounding_box, record_with_shapes, rotate_box
 from lenscast.datasets.parsing.documents import parse_coordinate, parse_rotation
-from lenscast.datasets.parsing.merging import FileEntries, count_images, merge_entries
+from lenscast.datasets.parsing.merging import FileEntries, count_images, join_by_class, merge_entries
 from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, coverage
 from lenscast.datasets.parsing.resolve_paths import image_resolver
 from lenscast.labels.records import Record, Shape
@@ -29,6 +31,7 @@ _LAYOUTS = (
     ("corners", ("xyxy",)),
     ("size", ("b?box|xywh",)),
 )
+_DIGIT = re.compile(r"\d")
 _NUMBER = re.compile(r"-?[\d.,]+")
 _SCORE = re.compile(r"0?[.,]\d+|1([.,]0*)?")
 
@@ -40,6 +43,8 @@ class _RowBox(NamedTuple):
 
 
 ImageBoxes = tuple[Size | None, list[_RowBox]]
+
+_UNREADABLE = _RowBox("", [], 0)
 
 
 def detect_boxes(tree: FileTree, sheets: list[LabelSheet], choices: ReadOptions) -> FormatCandidate | None:
@@ -130,9 +135,12 @@ def _entries(
             else row.shard.number(cell, sheet.table.columns[index])
         )
 
-    for split, rows in sheet.by_split().items():
+    # A row without a box may say 'no finding'. If it names a class that has boxes, its box is missing.
+    boxed = {row.cells[label] for row in sheet.rows if label is not None and _DIGIT.search(row.cells[indices[0]])}
+    for split, rows in sheet.by_split(continued=True).items():
         found: dict[str, ImageBoxes] = {}
         for row in rows:
+            size: list[float] = []
             try:
                 if len(indices) == 1:
                     values = _parse_box_cell(row.cells[indices[0]])
@@ -142,15 +150,18 @@ def _entries(
                 turned = 0 if angle is None else parse_rotation(row.cells[angle])
                 name = "object" if label is None else row.cells[label]
                 boxes = [_RowBox(name, _points(layout, values, len(indices)), turned)] if values else []
+                if boxes and not name:
+                    errors.append(Skipped(row.place, "its box has no class"))
+                    boxes = [_UNREADABLE]
+                elif name and not boxes and name in boxed:
+                    raise ValueError("it is blank")
             except ValueError as error:
                 cause = str(error).partition(". ")[0]
                 errors.append(Skipped(row.place, f"its box cannot be read: {cause}"))
-                continue
-            if boxes and not name:
-                errors.append(Skipped(row.place, "its box has no class"))
-                continue
-            found.setdefault(row.cells[sheet.image], ((size[0], size[1]) if size else None, []))[1].extend(boxes)
-        if max((max(box.points) for _, boxes in found.values() for box in boxes), default=2) <= 1.5:
+                boxes = [_UNREADABLE]
+            image = posixpath.normpath(cell) if (cell := row.cells[sheet.image]).startswith("./") else cell
+            found.setdefault(image, ((size[0], size[1]) if size else None, []))[1].extend(boxes)
+        if max((value for _, boxes in found.values() for box in boxes for value in box.points), default=2) <= 1.5:
             found = {name: (NORMALISED, boxes) for name, (_, boxes) in found.items()}
         yield sheet.part(tree, list(found), list(found.values()), split)
 
@@ -174,6 +185,10 @@ def _points(layout: str, values: list[float], columns: int) -> list[float]:
     return [x, y, x + width, y + height]
 
 
+def _classes(labels: ImageBoxes) -> set[str]:
+    return {box.label for box in labels[1] if box.label}
+
+
 def _to_pixels(path: str, shapes: list[Shape]) -> Size:
     try:
         header = images.read_header(path)
@@ -191,14 +206,19 @@ def _read(
 ) -> Iterator[Record]:
     notes.skipped += errors
     boxed = [(each.file, boxes) for each in parts for _, boxes in each.labels]
-    names = resolve_classes(tree, ((file, box.label) for file, boxes in boxed for box in boxes), notes)
+    names = resolve_classes(tree, ((file, box.label) for file, boxes in boxed for box in boxes if box.label), notes)
     for file, boxes in boxed:
-        boxes[:] = [box._replace(label=names[file, box.label]) for box in boxes]
+        boxes[:] = [box._replace(label=names.get((file, box.label), "")) for box in boxes]
     angles = [box.angle for _, boxes in boxed for box in boxes if box.angle]
     radians = max(map(abs, angles), default=0) <= math.tau and any(angle % 1 for angle in angles)
     if angles:
         notes.warnings.append(f"The rotations of the boxes are read as {'radians' if radians else 'degrees'}.")
+    if len({size == NORMALISED for each in parts for size, _ in each.labels}) == 1:
+        parts = join_by_class(parts, _classes, lambda one, other: (one[0], one[1] + other[1]))
     for image, split, (size, boxes) in merge_entries(tree, parts, notes):
+        if _UNREADABLE in boxes:
+            yield replace(notes.unlabelled(tree.absolute(image)), split=split)
+            continue
         shapes = [Shape(label, bounding_box(points), [points] if points[4:] else None) for label, points, _ in boxes]
         if any(box.angle for box in boxes):
             if size == NORMALISED:  # an angle holds among pixels, not among fractions of two different sides

@@ -1,5 +1,6 @@
 """Reads Kaggle's run-length masks: pairs of a start and a length, counted from 1 down the columns."""
 
+import operator
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from lenscast.core.tables.table import Row
 from lenscast.datasets.formats.csv.sheets import LabelSheet
 from lenscast.datasets.parsing.class_lists import resolve_classes
 from lenscast.datasets.parsing.coordinates import record_with_shapes, task_classes
-from lenscast.datasets.parsing.merging import FileEntries, count_images, merge_entries
+from lenscast.datasets.parsing.merging import FileEntries, count_images, join_by_class, merge_entries
 from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, coverage
 from lenscast.labels import masks, rle
 from lenscast.labels.class_names import is_background
@@ -104,7 +105,7 @@ def _entries(
 ) -> Iterator[FileEntries[list[_RunsCell]]]:
     """Group the runs by split and image. If there are several columns of runs, each is a class."""
     column, sides = sheet.label_column(choices.target, indices), sheet.size_columns()
-    for split, rows in sheet.by_split().items():
+    for split, rows in sheet.by_split(continued=True).items():
         found = defaultdict(list)
         for row in rows:
             size = [int(side) for index in sides if (side := row.cells[index].removesuffix(".0")).isdecimal()]
@@ -177,6 +178,7 @@ def _read(tree: FileTree, parts: list[FileEntries[list[_RunsCell]]], notes: Read
     notes.classes = task_classes("segment", [*notes.classes, *names.values()])
     # Where an image has several rows of one class, a row is an object. Otherwise it is all of a class.
     objects = any(count > 1 for _, cells in rows for count in Counter(c.label for c in cells if c.text).values())
+    parts = join_by_class(parts, lambda cells: {cell.label for cell in cells if cell.text}, operator.add)
     for image, split, cells in merge_entries(tree, parts, notes):
         path, shapes, errors = tree.absolute(image), [], []
         try:
@@ -196,8 +198,6 @@ def _read(tree: FileTree, parts: list[FileEntries[list[_RunsCell]]], notes: Read
                 whole = [Shape(label, rle.bounds(inside), rle=rle.encode(inside))] if objects else None
                 shapes += whole or masks.component_shapes(inside, label)
         notes.skipped += errors
-        if errors:  # without that row, what it marks would pass for background
-            notes.tally("Images with a row that cannot be read, imported as not labelled", image)
-        if record := Record(path) if errors else record_with_shapes(path, shapes, size, notes):
+        if record := notes.unlabelled(path) if errors else record_with_shapes(path, shapes, size, notes):
             record.split = split
             yield record

@@ -3,8 +3,8 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 from unicodedata import normalize
@@ -40,6 +40,7 @@ class LabelSheet:
     headers: list[str]
     image: int  # the index of the image column
     rows: list[Row]
+    continued: list[Row] = field(default_factory=list)  # rows that name no image, with that of the row above filled in
 
     def columns(self, pattern: str | re.Pattern[str], used: Collection[int] = ()) -> list[int]:
         indices = (index for index, name in enumerate(self.headers) if re.fullmatch(pattern, name))
@@ -62,9 +63,20 @@ class LabelSheet:
         sides = [self.column(f"(image|img)?{side}|(image|img){side[0]}", used) for side in ("width", "height")]
         return [] if None in sides else [index for index in sides if index is not None]
 
-    def by_split(self) -> dict[str | None, list[Row]]:
+    def add_rows(self, rows: Iterable[Row]) -> None:
+        """Pivot tables and people name an image only in the first of its rows."""
+        shared = [self.image, *self.columns(SPLIT_HEADER)]
+        for row in rows:
+            if row.cells[self.image]:
+                self.rows.append(row)
+            elif self.rows and any(re.search(r"\d", cell) for cell in row.cells):
+                for index in shared:
+                    row.cells[index] = self.rows[-1].cells[index]
+                self.continued.append(row)
+
+    def by_split(self, continued: bool = False) -> dict[str | None, list[Row]]:
         column, groups = self.column(SPLIT_HEADER), defaultdict(list)
-        for row in self.rows:
+        for row in self.rows + self.continued if continued else self.rows:
             groups[None if column is None else split_of(normalize("NFKC", row.cells[column]))].append(row)
         return groups
 
@@ -135,7 +147,9 @@ def _label_sheet(tree: FileTree, file: str, source: TableSheet, table: Table, st
     if not indices or (len(headers) == 1 and " " in "".join(columns[0]) and not table.has_header):
         return None
     image = min(indices, key=lambda index: ("mask" in headers[index], not IMAGE_HEADER.fullmatch(headers[index])))
-    return LabelSheet(file, source, table, headers, image, [row for row in table.cells() if row.cells[image]])
+    sheet = LabelSheet(file, source, table, headers, image, [])
+    sheet.add_rows(table.cells())
+    return sheet
 
 
 def _image_and_label(cell: str, sure: bool) -> tuple[str, str]:
