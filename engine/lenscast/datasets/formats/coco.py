@@ -140,8 +140,8 @@ def _entries(tree: FileTree, document: CocoFile) -> FileEntries[ImageAnnotations
     except MALFORMED:
         reason = "each image needs 'id' and 'file_name', and each annotation 'image_id'"
         raise LabelFileError(tree.absolute(document.file), reason) from None
-    if reason := _id_conflict(document, names, by_image.keys()):
-        raise LabelFileError(tree.absolute(document.file), reason)
+    if conflict := _id_conflict(document, names, by_image.keys()):
+        raise LabelFileError(tree.absolute(document.file), conflict)
     return resolve_entries(tree, document.file, names, labels, _KINDS.index(document.kind))
 
 

@@ -6,7 +6,6 @@ file's place in the index, with its id, its edits and its split.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -292,26 +291,29 @@ def _restore(project: Project, matches: Iterable[tuple[int, int, ImageTransform 
 
 def _copy_unturned_mask(project: Project, old: SampleState, new: SampleState, transform: ImageTransform) -> None:
     """If an image was turned without its mask file, give `old` a copy in the project, which can be turned."""
-    mask = project.index.get([new.id])[0].mask
-    if not mask or mask.painted or old.source_annotation != new.source_annotation:
+    mask = Record.labelled(*old.source_labels).mask
+    if not mask or mask.painted or new.source_annotation not in (None, old.source_annotation):
         return
-    with suppress(OSError, images.ImageError):
-        values, status = masks.stored_values(mask.path, mask.reading == "colours"), Path(mask.path).stat()
-        fits_before, fits_after = (
-            same_aspect_ratio(values.shape[1::-1], size) for size in (transform.before, transform.after)
-        )
-        untouched = max(status.st_mtime, status.st_ctime) <= project.index.parked.last_check_time()
-        if fits_before and (untouched or not fits_after):
-            path = identity.save_painted(project.folder, values)
+    path = project.index.sources.resolver().absolute(project.index.samples.source_of(new.id), mask.path)
+    try:
+        values, status = masks.stored_values(path, mask.reading == "colours"), Path(path).stat()
+    except (OSError, images.ImageError):
+        return
+    size = values.shape[1], values.shape[0]
+    untouched = max(status.st_mtime, status.st_ctime) <= project.index.parked.last_check_time()
+    if not same_aspect_ratio(size, transform.before) or (same_aspect_ratio(size, transform.after) and not untouched):
+        return
+    copy = identity.save_painted(project.folder, values)
 
-            def with_copy(annotation: str | None) -> str | None:
-                record = Record.labelled(None, annotation)
-                if record.mask and not record.mask.painted:
-                    record.mask.path, record.mask.painted = path, True
-                return record.annotation()
+    def with_copy(annotation: str | None) -> str | None:
+        record = Record.labelled(None, annotation)
+        if record.mask and not record.mask.painted:
+            record.mask.path, record.mask.painted = copy, True
+        return record.annotation()
 
-            old.outdated = old.source_annotation
-            old.source_annotation, old.annotation = with_copy(old.source_annotation), with_copy(old.annotation)
+    old.edited |= new.source_annotation is None  # the file no longer fits, so the source gives no mask
+    old.outdated = new.source_annotation
+    old.source_annotation, old.annotation = with_copy(old.source_annotation), with_copy(old.annotation)
 
 
 def _merged(project: Project, old: SampleState, new: SampleState, transform: ImageTransform | None) -> SampleState:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -79,6 +80,7 @@ def mask_records(
     others = " or ".join(name for name in MASK_ENCODINGS if name != reading)
     notes.warnings[-1] += f" To read them as {others}, import again with --masks."
     notes.details["masks"] = reading
+    damaged = {item.path for item in notes.skipped}
     for image, mask, split in entries:
         if mask is None:
             notes.tally(NO_MASK, image)
@@ -91,6 +93,8 @@ def mask_records(
             described.path = tree.absolute(mask)
             width, height = stats_by_mask[mask].size
             yield Record(tree.absolute(image), split=split, mask=described, width=width, height=height)
+        elif tree.peek(image) not in damaged:
+            yield replace(notes.unlabelled(tree.absolute(image)), split=split)
 
 
 def _class_list_of(tree: FileTree, folder: str, notes: ReadNotes) -> ClassList:

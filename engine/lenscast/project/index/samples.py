@@ -62,6 +62,9 @@ class SampleRows(Repository):
         """The width and height."""
         return self._db.execute("SELECT width, height FROM samples WHERE id = ?", (sample,)).fetchone()
 
+    def source_of(self, sample: int) -> int:
+        return self._value("SELECT source FROM samples WHERE id = ?", sample)
+
     def paths(self, limit: int = -1) -> Iterator[tuple[int, str]]:
         """The id and stored path of each sample, or of the first `limit`."""
         return self._db.execute("SELECT id, path FROM samples LIMIT ?", (limit,))

@@ -187,7 +187,7 @@ def test_a_painted_mask_turns_with_its_picture(load, data, orientation, quarters
 def test_a_sources_mask_turns_once_with_its_picture(load, data, notice, mask_too, quarters, colour):
     mask = np.tri(60, 80, dtype=np.uint8)
     stored = np.multiply.outer(mask, np.array(colour, np.uint8))
-    project = load({"images/0.png": scene(0), "masks/0.png": stored}).project
+    project = load(scenes(2, "images/{}.png") | {"masks/0.png": stored, "masks/1.png": stored}).project
     turned = {"images/0.png": np.rot90(scene(0), quarters)} | (
         {"masks/0.png": np.rot90(stored, quarters)} if mask_too else {}
     )

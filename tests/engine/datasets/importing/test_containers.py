@@ -10,7 +10,7 @@ import pytest
 from lenscast.core.errors import LenscastError
 from lenscast.datasets.importing.contents import read_source
 from lenscast.datasets.loading.samples import SampleReader
-from lenscast.datasets.parsing.arrays import encode
+from lenscast.datasets.parsing.unpacking import encode_image
 from lenscast.datasets.tfrecord import encode_example, write_records
 from support.data_files import noise
 
@@ -119,7 +119,9 @@ def test_tfrecord_shards_of_bare_pixels_and_odd_names(load, data):
 
 def test_a_tfrecord_checksum_is_verified(load, data):
     data.mkdir()
-    write_records(data / "a.record", [encode_example({"image/encoded": encode(image), "label": 1}) for image in STACK])
+    write_records(
+        data / "a.record", [encode_example({"image/encoded": encode_image(image), "label": 1}) for image in STACK]
+    )
     damaged = bytearray((data / "a.record").read_bytes())
     damaged[-40] ^= 1
     with pytest.raises(LenscastError, match="record 6 does not match its checksum"):

@@ -117,7 +117,7 @@ def test_masks_that_do_not_fit_are_named(load):
     found = load(
         {f"images/{name}.jpg": None for name in "abcd"} | {f"masks/{name}.png": m for name, m in masks.items()}
     )
-    assert found.records.keys() == {"a.jpg", "d.jpg"} and found.records["d.jpg"].mask is None
+    assert [name for name, mask in found.each("mask").items() if not mask] == ["b.jpg", "c.jpg", "d.jpg"]
     assert found.skipped.keys() == {"b.png", "c.png", "lone.png"} and "10 x 30" in found.skipped["b.png"]
 
 

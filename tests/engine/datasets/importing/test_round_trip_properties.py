@@ -61,6 +61,7 @@ def shapes(draw, size, labels, held):
         return sorted(end / 4 for end in draw(ends))
 
     (left, right), (top, bottom) = map(span, size)
+    right = max(right, 1.25)  # boxes that all lie within the first pixel are read as fractions of the image
     shape = Shape(
         draw(st.sampled_from(labels)), [left, top, right, bottom], ignore="ignore" in held and draw(st.booleans())
     )

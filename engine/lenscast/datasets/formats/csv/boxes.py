@@ -207,6 +207,8 @@ def _read(
     notes.skipped += errors
     boxed = [(each.file, boxes) for each in parts for _, boxes in each.labels]
     names = resolve_classes(tree, ((file, box.label) for file, boxes in boxed for box in boxes if box.label), notes)
+    if errors and not names:  # no row could be read, so the import stops with the first one's cause
+        return
     for file, boxes in boxed:
         boxes[:] = [box._replace(label=names.get((file, box.label), "")) for box in boxes]
     angles = [box.angle for _, boxes in boxed for box in boxes if box.angle]
