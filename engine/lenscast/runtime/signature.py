@@ -30,8 +30,8 @@ _DECODERS = {
 
 
 class Tiles(BaseModel):
-    side: int  # in the image's own pixels
-    overlap: float  # the smallest fraction of a side that neighbours have in common
+    side: int = Field(ge=1)  # in the image's own pixels
+    overlap: float = Field(ge=0, lt=1)  # the smallest fraction of a side that neighbours have in common
 
 
 class Padding(BaseModel):
@@ -55,8 +55,8 @@ class ImageInput(BaseModel):
     """Each window of the upright RGB image is resized, and given as (pixel / 255 - mean) / std, channels first."""
 
     kind: Literal["image"] = "image"
-    width: int
-    height: int
+    width: int = Field(ge=1)
+    height: int = Field(ge=1)
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     intensity: Intensity | None = None  # the 16-bit values that become 0 and 255
