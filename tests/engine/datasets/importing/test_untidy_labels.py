@@ -82,6 +82,11 @@ def test_an_image_gets_all_its_objects(load, labels):
     assert found.boxes("a.jpg") == [CAT, DOG] and found.classes == ["cat", "dog"] and not found.skipped
 
 
+def test_a_row_without_an_image_is_named_where_other_rows_repeat_theirs(load):
+    found = load({"a.jpg": None} | sheet("a.jpg,11,11,19,19,dog", ",5,5,8,8,cat"))
+    assert found.boxes("a.jpg") == [CAT, DOG] and list(found.skipped.values()) == ["it names no image"]
+
+
 def test_run_lengths_in_a_sheet_for_each_class_are_joined(load):
     sheets = {f"{name}.csv": f"image,class,rle\na.jpg,{name},{start} 5" for name, start in (("cat", 1), ("dog", 91))}
     assert [box[0] for box in load({"a.jpg": None} | sheets).boxes("a.jpg")] == ["cat", "dog"]

@@ -30,7 +30,7 @@ _NO = frozenset({"0", "0.0", "false", ""})
 def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
     def read(candidate: FormatCandidate, notes: ReadNotes) -> Iterable[Record]:
         for sheet in sheets:
-            sheet.note_unknown_splits(notes)
+            sheet.note_problems(notes)
         return candidate.read(notes)
 
     sheets = label_sheets(tree)

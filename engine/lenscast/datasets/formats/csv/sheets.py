@@ -41,6 +41,7 @@ class LabelSheet:
     image: int  # the index of the image column
     rows: list[Row]
     continued: list[Row] = field(default_factory=list)  # rows that name no image, with that of the row above filled in
+    nameless: list[Row] = field(default_factory=list)  # such rows, where nothing shows that they continue another
 
     def columns(self, pattern: str | re.Pattern[str], used: Collection[int] = ()) -> list[int]:
         indices = (index for index, name in enumerate(self.headers) if re.fullmatch(pattern, name))
@@ -73,6 +74,8 @@ class LabelSheet:
                 for index in shared:
                     row.cells[index] = self.rows[-1].cells[index]
                 self.continued.append(row)
+        if len({row.cells[self.image] for row in self.rows}) < len(self.rows):  # names repeat, so these were forgotten
+            self.nameless, self.continued = self.continued, []
 
     def by_split(self, continued: bool = False) -> dict[str | None, list[Row]]:
         column, groups = self.column(SPLIT_HEADER), defaultdict(list)
@@ -85,7 +88,9 @@ class LabelSheet:
     ) -> FileEntries[T]:
         return resolve_entries(tree, self.file, names, labels, rank, split or split_of(self.source.name))
 
-    def note_unknown_splits(self, notes: ReadNotes) -> None:
+    def note_problems(self, notes: ReadNotes) -> None:
+        for row in self.nameless:
+            notes.skip(row.place, "it names no image")
         if (column := self.column(SPLIT_HEADER)) is not None:
             for name in filter(None, (row.cells[column] for row in self.by_split()[None])):
                 notes.tally("Rows whose split is not train, val or test, and was not used", name)
