@@ -75,6 +75,7 @@ def _read(tree: FileTree, found: FolderLabels, notes: ReadNotes) -> Iterator[Rec
     labels = sorted({label for label, _ in found.values() if label}, key=natural_key)
     if not listed.keys() >= set(labels):
         tree.used.discard(class_list(tree).file)  # it does not describe these folders
+        notes.prefer_known(labels)
         listed = {label: notes.spelled(label) or label for label in labels}
     notes.classes = list(listed.values())
     splits = listed_splits(tree)

@@ -18,6 +18,7 @@ Size = tuple[int, int]  # width and height
 
 DIGEST_BYTES = 16
 _SIDE = 8
+_RETOUCHED = 0.15  # the greatest distance between the fingerprints of an image and of its retouched copy
 
 
 def file_digest(path: str) -> bytes | None:
@@ -115,6 +116,14 @@ def oriented_thumbnails(image: Appearance) -> NDArray[np.float32]:
     """The thumbnail in each EXIF orientation, with the shape (8, 64)."""
     greys = np.frombuffer(image.thumbnail or bytes(_SIDE**2), np.uint8).reshape(_SIDE, _SIDE)
     return np.array([images.apply_orientation(greys, orientation).ravel() for orientation in range(1, 9)], np.float32)
+
+
+def boxes_outdated(earlier: str | None, now: str | None, old: Appearance, new: Appearance) -> bool:
+    """Whether a source still gives the boxes of an image that was cropped or replaced. Retouching leaves them valid."""
+    resize = ImageTransform((old.width, old.height), (new.width, new.height))
+    if orientation_distances(old.fingerprint, new.fingerprint)[0] <= _RETOUCHED:
+        return bool(resize) and boxes_unchanged(earlier, now, resize)
+    return any(boxes_unchanged(then, now, resize) for then in (earlier, resize.annotation(earlier, Path())))
 
 
 def boxes_unchanged(earlier: str | None, now: str | None, transform: ImageTransform) -> bool:

@@ -28,7 +28,7 @@ from lenscast.datasets.importing.sources import (
 from lenscast.datasets.importing.store import store_source
 from lenscast.datasets.importing.verification import replace_changed_files, verify_samples
 from lenscast.datasets.parsing.folder_names import IMAGE_FOLDERS, split_of
-from lenscast.datasets.parsing.reading import ReadOptions
+from lenscast.datasets.parsing.reading import ReadOptions, class_key
 from lenscast.datasets.rendered import adopt_settings, settings_files
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS, LabelKind
@@ -134,7 +134,8 @@ def _read_sources(origins: list[Path], folder: Path, choices: ReadOptions, progr
             others.append(found[-1].tree.root)
     found.sort(key=lambda each: origins.index(each.origin))
     task = _choose_task(project, found, choices.task)
-    opened = [open_source(each, task, folder / "media") for each in found]
+    classes = [*project.classes, *project.index.labels.renames()] if project else []
+    opened = [open_source(each, task, folder / "media", classes) for each in found]
     render_settings = [file for source in opened for file in settings_files(source.tree)]
     is_new, project = project is None, project or Project.create(folder, task)
     with closing(project.index):
@@ -248,7 +249,11 @@ def _folder_classes(project: Project, opened: list[OpenSource]) -> dict[Path, st
         beside = (path for path in origin.parent.iterdir() if path.name in names and path.is_dir())
         return any(map(origin.parent.is_relative_to, within)) and any(beside)
 
-    return {source.origin: _source_name(source.origin) for source in opened if is_class(source)}
+    found = {source.origin: _source_name(source.origin) for source in opened if is_class(source)}
+    spellings = {class_key(name): name for name in sorted(names)}
+    return {
+        origin: name if name in names else spellings.setdefault(class_key(name), name) for origin, name in found.items()
+    }
 
 
 def _first_class_folders(project: Project, origins: list[Path]) -> list[Path]:

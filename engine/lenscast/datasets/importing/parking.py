@@ -219,7 +219,7 @@ def _nearest(olds: dict[int, Appearance], news: dict[int, Appearance]) -> dict[i
 def _mark_stale_labels(
     project: Project, matches: list[_Match], unknown: Iterable[SampleFile], previous: dict[Hashable, SampleFile]
 ) -> None:
-    """Find the images that were renamed without their label file, which now gives them another image's labels.
+    """Find the images that were renamed or replaced without their label file, which now describes another image.
 
     `unknown` are the new files that match no parked sample, and `previous` is the sample that was last at each path.
     All are marked in one transaction, because restoring a sample erases what was at its old path.
@@ -246,6 +246,21 @@ def _mark_stale_labels(
             return False  # without its areas, a mask file that was renamed too looks unchanged
         return (old.source_label, _with_mask_of(old.source_annotation, new.source_annotation)) != new.source_labels
 
+    def replaced(file: SampleFile) -> SampleState | None:
+        """The file's sample, if it still has the boxes of the image that was at its path."""
+        if not (earlier := previous.get(_slot(file))):
+            return None
+        old, new = store.state(earlier.id, parked=True), store.state(file.id, parked=False)
+        looks = [
+            *store.appearances([earlier.id], parked=True).values(),
+            *store.appearances([file.id], parked=False).values(),
+        ]
+        if not old or not new or len(looks) < 2 or not Record.labelled(*new.source_labels).shapes:
+            return None
+        if old.renamed_alone and old.file_labels == new.source_labels:
+            return new
+        return new if identity.boxes_outdated(old.file_labels[1], new.source_annotation, *looks) else None
+
     with project.transaction():
         stale, vacated, affected = [], set(), set()
         for parked, file, _ in matches:
@@ -258,7 +273,8 @@ def _mark_stale_labels(
                 affected.add(file.source)
         store.mark_renamed_alone(stale)
         for file in unknown:  # a new image under an old name does not get the labels of the image that had the name
-            if file.source in affected and _slot(file) in vacated and (new := unchanged(file)) and not new.edited:
+            new = unchanged(file) if file.source in affected and _slot(file) in vacated else None
+            if (new := new or replaced(file)) and not new.edited:
                 store.restore(None, file.id, new.without_labels())
 
 

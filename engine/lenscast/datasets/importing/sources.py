@@ -77,8 +77,8 @@ def probe_source(
     return detect_format(origin, tree, choices)
 
 
-def open_source(detected: FormatDetection, task: str | None, media: Path) -> OpenSource:
-    notes = ReadNotes(media)
+def open_source(detected: FormatDetection, task: str | None, media: Path, classes: Iterable[str] = ()) -> OpenSource:
+    notes = ReadNotes(media, known_classes=frozenset(classes))
     reading, notes.warnings = detected.choose(task)
     notes.skipped += detected.tree.unreadable
     detected.tree.used = set()

@@ -126,7 +126,7 @@ def _reread_labels(project: Project, source_id: int, progress: Progress) -> None
     ):
         choices = ReadOptions(**source.choices | {"format": source.format})
         detected = probe_source(source.origin, media, choices, [*map(Path, roots.values())], progress)
-        store_labels_of_changed(project, source_id, open_source(detected, project.task, media))
+        store_labels_of_changed(project, source_id, open_source(detected, project.task, media, project.classes))
 
 
 def _decode(path: str) -> ImageInfo | str:

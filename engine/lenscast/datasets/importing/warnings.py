@@ -47,6 +47,10 @@ def _changed_files(project: Project) -> Iterator[str]:
         "Images renamed or renumbered without their label file, which keep the labels they had until it changes": (
             parked.outdated_labels(renamed=True)
         ),
+        "Images cropped or replaced without their label file, which are not labelled until it changes": (
+            parked.withheld_labels()
+        ),
+        "Images that were altered but look much the same, which keep their objects; check them": parked.retouched(),
     }
     yield from (f"{what}: {count:,} (first: {first})." for what, (count, first) in found.items() if count)
 

@@ -109,7 +109,8 @@ def matching_classes(
     A list that has none of its files' labels, such as the one that comes with labelImg, either numbers them or is not
     used. Files are only read until a label is found in the list.
     """
-    groups, classes = defaultdict(list), []
+    groups = defaultdict(list)
+    classes: list[str] = []
     for file in files:
         groups[class_list(tree, file).file].append(file)
     numbered: dict[str, dict[str, str]] = {}  # by label file

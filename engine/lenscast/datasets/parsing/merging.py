@@ -1,6 +1,6 @@
 """Merges label files that each cover many images, such as one for each split and another for all."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
@@ -67,6 +67,24 @@ def join_by_class(
             labels.append(own)
         joined.append(replace(each, names=names, images=images, labels=labels))
     return joined
+
+
+def settle_repeats(
+    parts: Sequence[FileEntries[T]], key: Callable[[T], Hashable], blank: T
+) -> tuple[list[FileEntries[T]], set[str]]:
+    """Give all rows that a file has for an image one label, or `blank` if they disagree. Also return those images."""
+    settled: dict[tuple[str, int, str | None], T] = {}
+    disputed = set()
+    for each in parts:
+        for image, labels in zip(each.images, each.labels, strict=True):
+            if image and labels:
+                first = settled.setdefault(row := (each.file, each.rank, image), labels)
+                if first and first != labels and key(first) != key(labels):
+                    settled[row] = blank
+                    disputed.add(image)
+    return [
+        each.with_labels([settled.get((each.file, each.rank, image), blank) for image in each.images]) for each in parts
+    ], disputed
 
 
 def merge_entries(

@@ -48,6 +48,7 @@ class ReadNotes:
     warning_counts: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
     containers: dict[str, str] = field(default_factory=dict)  # the file that each folder in `media` was unpacked from
+    known_classes: frozenset[str] = frozenset()  # the names that the project already has
     _spellings: dict[str, str] = field(default_factory=dict)
 
     def list_classes(self, classes: Iterable[str]) -> None:
@@ -55,11 +56,15 @@ class ReadNotes:
         self.classes = list(classes)
         self._spellings = {_spelling_key(name): name for name in self.classes}
 
+    def prefer_known(self, labels: Iterable[str]) -> None:
+        """Where the labels spell a class in several ways, keep the spelling that the project has."""
+        for label in sorted(self.known_classes.intersection(labels)):
+            self._spellings.setdefault(_spelling_key(label), label)
+
     def spelled(self, label: str) -> str:
         """Return the canonical spelling of a class. Short names, such as a and A, stay distinct."""
         label = normalise_class_name(label)
-        is_word = len(label) > 2 or label.lower() in ("ok", "ng")
-        first = self._spellings.setdefault(_spelling_key(label), label) if is_word else label
+        first = self._spellings.setdefault(_spelling_key(label), label) if _is_word(label) else label
         if first != label:
             self.tally("Labels that differ from a class only in letter case, width or a full stop, joined to it", label)
         return first
@@ -82,8 +87,18 @@ class ReadNotes:
         return list(dict.fromkeys(self.warnings + counts))
 
 
+def _is_word(name: str) -> bool:
+    return len(name) > 2 or name.lower() in ("ok", "ng")
+
+
 def _spelling_key(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+
+
+def class_key(name: str) -> str:
+    """What all spellings of a class have in common."""
+    name = normalise_class_name(name)
+    return _spelling_key(name) if _is_word(name) else name
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """Reads lists and sheets that give each image one value, and infers whether it is a class, a text or a mask."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 from unicodedata import normalize
@@ -22,8 +22,8 @@ from lenscast.datasets.parsing.class_lists import (
 from lenscast.datasets.parsing.documents import parse_coordinate
 from lenscast.datasets.parsing.folder_names import name_words
 from lenscast.datasets.parsing.mask_legends import mask_records
-from lenscast.datasets.parsing.merging import FileEntries, count_images, merge_entries
-from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, coverage
+from lenscast.datasets.parsing.merging import FileEntries, count_images, merge_entries, settle_repeats
+from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, class_key, coverage
 from lenscast.datasets.parsing.resolve_paths import ImageResolver
 from lenscast.labels.records import Record
 
@@ -32,6 +32,7 @@ _CLASS_WORDS = {"class", "classes", "category", "cls"}
 _ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
 _DECIMAL = re.compile(r"\d{1,9}(?:[.,]\d+)?(?:[eE]\+0?\d)?")
 _INDEX = re.compile(r"0|[1-9]\d{0,4}")
+_DISPUTED = "Images that one file lists twice with different labels, imported as not labelled (give each one row)"
 
 
 def detect_values(
@@ -118,9 +119,17 @@ def _read_classes(
             labels = [canonical.get(value, []) for value in each.labels]
             resolved.append(each.with_labels(labels))
     exact = set(notes.classes)
+    listed_keys = Counter(map(class_key, exact))
+
+    def meaning(names: list[str]) -> frozenset[str]:
+        """Spellings are one class, unless the class list tells them apart."""
+        return frozenset(name if listed_keys[class_key(name)] > 1 else class_key(name) for name in names)
+
+    notes.prefer_known(name for each in resolved for names in each.labels for name in names)
+    resolved, disputed = settle_repeats(resolved, meaning, [])
     for image, split, given in merge_entries(tree, resolved, notes):
         if not given:
-            notes.tally("Images that are listed without a label", image)
+            notes.tally(_DISPUTED if image in disputed else "Images that are listed without a label", image)
         classes = [name if name in exact else notes.spelled(name) for name in given]
         if len(classes) > 1:
             notes.tally(JOINED_WARNING, image)
@@ -131,9 +140,10 @@ def _read_texts(
     tree: FileTree, parts: list[FileEntries[str]], errors: list[Skipped], notes: ReadNotes
 ) -> Iterator[Record]:
     notes.skipped += errors
+    parts, disputed = settle_repeats(parts, str, "")
     for image, split, value in merge_entries(tree, parts, notes):
         if not value:
-            notes.tally("Images that are listed without a text", image)
+            notes.tally(_DISPUTED if image in disputed else "Images that are listed without a text", image)
         yield Record(tree.absolute(image), text=value or None, split=split)
 
 

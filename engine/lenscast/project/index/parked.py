@@ -164,7 +164,20 @@ class ParkedSamples(Repository):
     def outdated_labels(self, renamed: bool) -> tuple[int, str | None]:
         """The number of images that were renamed, or else transformed, without their label file, and the first path."""
         query = f"SELECT count(*), min(path) FROM samples WHERE ({RENAMED_ALONE}) = ? AND NOT edited"
-        return self._rows(query, renamed)[0]
+        return self._rows(f"{query} AND coalesce(label, annotation) NOT NULL", renamed)[0]
+
+    def withheld_labels(self) -> tuple[int, str | None]:
+        """The number of images that have no labels because their file describes another image, and the first path."""
+        query = f"SELECT count(*), min(path) FROM samples WHERE {RENAMED_ALONE} AND NOT edited"
+        return self._rows(f"{query} AND coalesce(label, annotation) IS NULL")[0]
+
+    def retouched(self) -> tuple[int, str | None]:
+        """The number of paths whose image has changed and whose objects have not, and the first of them."""
+        query = """SELECT count(DISTINCT samples.id), min(path)
+                   FROM parked JOIN samples USING (source, path, part, annotation)
+                   WHERE NOT samples.edited AND parked.digest != samples.digest
+                   AND json_array_length(annotation, '$.shapes')"""
+        return self._rows(query)[0]
 
     def mark_checked(self) -> None:
         """From now on, the samples that have been verified no longer count as new."""

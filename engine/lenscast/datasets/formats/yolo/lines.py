@@ -25,6 +25,7 @@ class LineLayout:
 
     pose: KeypointShape = ()
     tracked: bool = False  # they end in a score and a track id
+    score_first: bool = False  # a score comes before the box
 
 
 def parse_line(line: str) -> tuple[int, list[float]]:
@@ -53,6 +54,17 @@ def infer_layout(rows: Sequence[list[float]]) -> LineLayout:
     return LineLayout(tracked=bool(even) and (first or ids))
 
 
+def has_score_first(rows: Sequence[list[float]]) -> bool:
+    """Whether many boxes with a score overhang their image, and hardly any does if the score is the first number."""
+    scored = [row for row in rows if len(row) == 5]
+    last, first = (sum(not _fits(*row[start : start + 4]) for row in scored) for start in (0, 1))
+    return 4 * last > len(scored) and 4 * first < last
+
+
+def _fits(x: float, y: float, width: float, height: float) -> bool:
+    return min(width, height) > 0 and max(abs(x - 0.5) + width / 2, abs(y - 0.5) + height / 2) <= 0.52
+
+
 def parse_shape(values: list[float], layout: LineLayout) -> Shape:
     """Parse a line's numbers into a shape, in normalised coordinates."""
     pose, count = layout.pose, len(values)
@@ -64,7 +76,7 @@ def parse_shape(values: list[float], layout: LineLayout) -> Shape:
             count -= 2
         if count >= 6:
             return Shape("", bounding_box(values[:count]), [values[:count]])
-    x, y, width, height = values[:4]
+    x, y, width, height = values[1:] if layout.score_first and len(values) == 5 else values[:4]
     shape = Shape("", [x - width / 2, y - height / 2, x + width / 2, y + height / 2])
     if pose and 0 <= count - 4 - pose[0] * pose[1] <= 2:
         shape.points = _points(values, pose)

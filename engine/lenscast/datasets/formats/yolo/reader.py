@@ -1,17 +1,17 @@
 """YOLO: a text file for each image, in fractions of its size; Ultralytics' `data.yaml` or Darknet's `obj.data`."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from lenscast.core.file_tree import FileTree, evenly_spaced
 from lenscast.core.filenames import folder_of, stem_of, suffix_of
 from lenscast.datasets.formats.yolo.data_yaml import DataYaml, DataYamls, data_yaml_above, data_yamls
-from lenscast.datasets.formats.yolo.lines import LineLayout, infer_layout, parse_line, parse_shape
+from lenscast.datasets.formats.yolo.lines import LineLayout, has_score_first, infer_layout, parse_line, parse_shape
 from lenscast.datasets.parsing.class_lists import class_list, class_list_files, unambiguous_class_list
 from lenscast.datasets.parsing.coordinates import NORMALISED, record_with_shapes, task_classes
 from lenscast.datasets.parsing.documents import LabelFileError, numbered_lines
@@ -20,6 +20,7 @@ from lenscast.datasets.parsing.keypoints import KeypointSchema
 from lenscast.datasets.parsing.list_files import listed_splits
 from lenscast.datasets.parsing.pairing import empty_label_files, label_files, pair_files, paired_records
 from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, coverage
+from lenscast.labels.class_names import is_background
 from lenscast.labels.records import Record
 
 _FRACTION = r"-?(?:[012](?:[.,]\d*)?|\.\d+|\d(?:\.\d+)?[eE]-\d+)(?:[eE]\+?00?)?"
@@ -61,6 +62,7 @@ def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
     settings = yamls.used[0] if yamls.used else DataYaml()
     rows = list(_rows(tree, evenly_spaced(used, 100)))
     layout = LineLayout(settings.pose) if settings.pose or settings.task not in ("", "pose") else infer_layout(rows)
+    layout = replace(layout, score_first=has_score_first(rows))
     labels = _YoloSource(tree, files, pairs, yamls, layout)
     kinds = _count_shape_types(_rows(tree, used) if choices.task == "segment" else rows, layout)
     # Four corners on nearly every line are rotated boxes.
@@ -117,6 +119,7 @@ def _read(labels: _YoloSource, task: str, notes: ReadNotes) -> Iterator[Record]:
                 raise LabelFileError(
                     file, f"line {position} is not a class number and a box, polygon or pose"
                 ) from None
+            index -= given in from_one
             shape.label = given.get(index) or name_by_number(index, bool(given), file)
             if shape.points and (settings, index) in indices:
                 shape.points = keypoints.arrange_points(indices[settings, index], shape.points)
@@ -132,9 +135,21 @@ def _read(labels: _YoloSource, task: str, notes: ReadNotes) -> Iterator[Record]:
 
     sources: dict[tuple[str, DataYaml | None], tuple[DataYaml, dict[int, str]]] = {}  # by label folder and YAML file
     images = {tree.absolute(image): image for image in sorted(pairs) if not yamls.excluded_by(image)}
+    by_source = defaultdict(list)
     for image in images.values():
         if (key := (folder_of(pairs[image]), yamls.naming(image))) not in sources:
             sources[key] = _class_names(tree, pairs[image], yamls.for_label_file(pairs[image], key[1]), notes)
+        by_source[key].append(pairs[image])
+    by_list: defaultdict[tuple[tuple[int, str], ...], list[str]] = defaultdict(list)
+    for key, files in by_source.items():
+        by_list[tuple(sources[key][1].items())] += files
+    from_one = [dict(listed) for listed, files in by_list.items() if _counts_from_one(tree, files, dict(listed))]
+    if from_one:
+        notes.warnings.append("No class number is 0 and the highest is the number of classes, so they count from 1.")
+    if labels.layout.score_first:
+        notes.warnings.append(
+            "The lines were read as 'class score x y width height', since only then do the boxes fit."
+        )
     names = [name for settings, given in sources.values() for name in (*settings.names.values(), *given.values())]
     numbers: list[str] = []
     notes.classes = task_classes(task, names)
@@ -150,6 +165,21 @@ def _read(labels: _YoloSource, task: str, notes: ReadNotes) -> Iterator[Record]:
             notes.tally(f"Images that {file} puts in no split, left out", image)
         else:
             yield record
+
+
+def _counts_from_one(tree: FileTree, files: list[str], names: dict[int, str]) -> bool:
+    """Whether no class number is 0, and the highest is one past the end of a list that starts at 0."""
+    if 0 not in names or len(names) in names or is_background(names[0]):
+        return False
+    highest = 0
+    for file in files:
+        with suppress(LabelFileError):
+            for _, line in numbered_lines(tree.absolute(file)):
+                with suppress(ValueError):
+                    if not 0 < (index := parse_line(line)[0]) <= len(names):
+                        return False
+                    highest = max(highest, index)
+    return highest == len(names)
 
 
 def _class_names(tree: FileTree, file: str, settings: DataYaml, notes: ReadNotes) -> tuple[DataYaml, dict[int, str]]:
