@@ -54,8 +54,9 @@ REFUSED = {
 def test_counts(shared_data, name, choices, format, task, splits, objects, classes):
     found = read_source(shared_data / name, **choices)
     assert (found.format, found.task, len(found.classes)) == (format, task, classes)
-    in_several_formats = name in ("raccoon", "scene-text")
-    assert not [item for item in found.skipped if not (in_several_formats and "has no part" in item.reason)]
+    labelled_twice = name in ("raccoon", "scene-text", "words")
+    reasons = ("has no part", "other files label the same images") if labelled_twice else ()
+    assert not [item for item in found.skipped if not any(reason in item.reason for reason in reasons)]
     assert Counter(record.split for record in found.records) == splits
     assert sum(len(record.shapes or ()) for record in found.records) == objects
 
