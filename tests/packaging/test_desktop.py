@@ -56,7 +56,7 @@ def test_it_converts_to_every_target_and_serves(program, app, tmp_path):
     run = app("train", "förms", *SETTINGS, "--set=core.image_size=64")["run"]
     bundles = app("export", run, "--to", "onnx,pt2,torchscript,openvino,ncnn,mnn,tnn,coreml")["bundles"]
     assert [bundle["status"] for bundle in bundles] == 6 * ["verified"] + 2 * ["converted"], bundles
-    assert Path(bundles[0]["path"], "decoding", "objects.py").is_file()
+    assert Path(bundles[0]["path"], "decoding", "boxes.py").is_file()
 
     picture = next((tmp_path / "boxes" / "images").iterdir())
     (tmp_path / "pipeline.toml").write_text(f'[[ops]]\nop = "detect"\nmodel = "{bundles[0]["path"]}"\n', "utf-8")
