@@ -35,6 +35,15 @@ _POLL_SECONDS = 0.2  # seconds between two chances to cancel
 _REUSED_WITHIN, _EXITS_AFTER = 50, 60  # idle seconds; the gap keeps a call from meeting a child that is ending
 
 
+class ConversionError(Exception):
+    """A converter or a runtime refused the network, crashed, or ran out of time."""
+
+
+def first_line(error: BaseException) -> str:
+    text = str(error).partition("[Caused by the value")[0].strip()  # torch goes on to print a part of its graph
+    return text.partition("\n")[0][:400] or type(error).__name__
+
+
 @contextmanager
 def as_conversion_error() -> Iterator[None]:
     """Turns any error of a converter or runtime into a `ConversionError`, except a full disk and cancelling."""
@@ -195,12 +204,3 @@ def _exit_with_parent(parent: psutil.Process) -> None:
 
 if __name__ == "__main__":
     _serve(psutil.Process(int(sys.argv[1])))
-
-
-class ConversionError(Exception):
-    """A converter or a runtime refused the network, crashed, or ran out of time."""
-
-
-def first_line(error: BaseException) -> str:
-    text = str(error).partition("[Caused by the value")[0].strip()  # torch goes on to print a part of its graph
-    return text.partition("\n")[0][:400] or type(error).__name__

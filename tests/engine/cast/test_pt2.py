@@ -49,5 +49,5 @@ def test_without_torchscript_that_target_alone_is_refused(bundles, fitted_run, t
 @pytest.mark.parametrize(("version", "present"), [("2.15", True), ("2.16", False), ("3.0", False)])
 def test_the_window_knows_it_from_the_version(version, present, monkeypatch):
     monkeypatch.delitem(sys.modules, "torch.jit")
-    monkeypatch.setattr(availability, "release", lambda package: version)
+    monkeypatch.setattr(availability, "installed_version", lambda package: version)
     assert (availability.why_no_torchscript() is None) == present

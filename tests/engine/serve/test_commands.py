@@ -20,7 +20,7 @@ from support.tiny_bundles import encoded, page, scene
 @pytest.fixture
 def command(monkeypatch, capfd):
     """The exit status, and what was printed."""
-    monkeypatch.setattr("lenscast_studio.cli.collect_seldom", lambda: None)
+    monkeypatch.setattr("lenscast_studio.cli.raise_gc_threshold", lambda: None)
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["lenscast", *map(str, arguments)])
