@@ -16,7 +16,7 @@ from lenscast.cast import tolerances
 from lenscast.cast.bundle_files.filling import Case, fill
 from lenscast.cast.int8.calibration import Calibration, QuantizableLayer, calibrate
 from lenscast.cast.int8.sensitivity import float_fallbacks, layer_sensitivity
-from lenscast.cast.isolation import ConversionError, IsolatedCaller
+from lenscast.cast.isolation import IsolatedCaller
 from lenscast.cast.reference import ExportSamples, Reference, synthetic_inputs
 from lenscast.cast.result import Exported
 from lenscast.cast.target import ConversionJob, Target, convert
@@ -25,6 +25,7 @@ from lenscast.cast.tracing import Tracer
 from lenscast.cast.verification import measure, run_model_file, with_verdict
 from lenscast.config.schema import Cast
 from lenscast.core import storage
+from lenscast.core.errors import ConversionError
 from lenscast.core.progress import Progress, silent
 from lenscast.core.storage import Scratch
 from lenscast.datasets.loading.sampler import fixed_permutation

@@ -3,10 +3,10 @@
 import importlib
 import subprocess
 
-from lenscast.cast.isolation import ConversionError, IsolatedCaller
+from lenscast.cast.isolation import IsolatedCaller
 from lenscast.cast.targets import TARGETS
 from lenscast.core.environment import requirement
-from lenscast.core.errors import LenscastError
+from lenscast.core.errors import ConversionError, LenscastError
 from lenscast.core.processes import FROZEN, module_command
 from lenscast.core.progress import Progress, silent
 

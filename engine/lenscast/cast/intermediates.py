@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from torch.export.passes import move_to_device_pass
 
 from lenscast.cast.graph import fold_constants, names_of_outputs, run_once
-from lenscast.cast.isolation import ConversionError
 from lenscast.cast.scripting import branches_on_input, script, trace
 from lenscast.cast.tolerances import match_at_fp32
 from lenscast.config.schema import Cast
+from lenscast.core.errors import ConversionError
 from lenscast.core.progress import Progress
 from lenscast.models.network import named_outputs, run_network
 from lenscast.runtime.backends.base import INPUT

@@ -20,7 +20,7 @@ from typing import IO, Any, Literal, TypeVar, cast
 
 import psutil
 
-from lenscast.core.errors import Cancelled
+from lenscast.core.errors import Cancelled, ConversionError
 from lenscast.core.processes import kill_tree, module_command
 from lenscast.core.progress import Progress
 from lenscast.core.storage import Scratch
@@ -33,10 +33,6 @@ Isolation = Literal["alone", "shared", "here"]
 _NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1"}
 _POLL_SECONDS = 0.2  # seconds between two chances to cancel
 _REUSED_WITHIN, _EXITS_AFTER = 50, 60  # idle seconds; the gap keeps a call from meeting a child that is ending
-
-
-class ConversionError(Exception):
-    """A converter or a runtime refused the network, crashed, or ran out of time."""
 
 
 def first_line(error: BaseException) -> str:

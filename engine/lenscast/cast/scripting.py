@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
-from lenscast.cast.isolation import ConversionError
+from lenscast.core.errors import ConversionError
 
 _READS_VALUES = {
     *("__bool__", "__int__", "__float__", "__index__", "__contains__", "__array__"),

@@ -8,8 +8,9 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from lenscast.cast.isolation import ConversionError, Isolation
+from lenscast.cast.isolation import Isolation
 from lenscast.config.schema import Cast
+from lenscast.core.errors import ConversionError
 from lenscast.core.processes import FROZEN
 from lenscast.core.progress import Progress
 from lenscast.runtime.signature import Signature

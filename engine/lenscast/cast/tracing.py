@@ -15,11 +15,11 @@ import torch
 from torch import Tensor, nn
 
 from lenscast.cast.intermediates import Intermediates
-from lenscast.cast.isolation import ConversionError, IsolatedCaller, as_conversion_error, stop_idle_children
+from lenscast.cast.isolation import IsolatedCaller, as_conversion_error, stop_idle_children
 from lenscast.cast.target import Target
 from lenscast.config.schema import Cast
 from lenscast.config.script import MODULE
-from lenscast.core.errors import LenscastError
+from lenscast.core.errors import ConversionError, LenscastError
 from lenscast.core.progress import Progress
 from lenscast.models.network import Network
 

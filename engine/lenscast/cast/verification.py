@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from lenscast.cast import tolerances
-from lenscast.cast.isolation import ConversionError
 from lenscast.cast.reference import Reference, score
 from lenscast.cast.result import Exported
 from lenscast.core.environment import processor_name
+from lenscast.core.errors import ConversionError
 from lenscast.core.progress import Progress
 from lenscast.core.wording import counted
 from lenscast.runtime.backends import BACKENDS

@@ -19,6 +19,10 @@ class Crashed(LenscastError):
     """A child process died. The cause may or may not be the user's input."""
 
 
+class ConversionError(Exception):
+    """A converter or a runtime refused the network, crashed, or ran out of time. It fails one export target."""
+
+
 class Cancelled(LenscastError):
     """Raised by a progress callback to end the work that calls it."""
 

@@ -14,9 +14,10 @@ import lenscast
 from lenscast.cast.int8.calibration import QuantizableLayer
 from lenscast.cast.int8.qdq import bias_correction
 from lenscast.cast.int8.sensitivity import float_fallbacks
-from lenscast.cast.isolation import ConversionError, IsolatedCaller
+from lenscast.cast.isolation import IsolatedCaller
 from lenscast.cast.target import convert
 from lenscast.cast.targets.ncnn import quantize_files
+from lenscast.core.errors import ConversionError
 from support.drawing import QUICK, draw_shapes
 
 

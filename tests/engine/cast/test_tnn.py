@@ -16,8 +16,8 @@ import lenscast
 from lenscast.backbones.dinov2 import Block
 from lenscast.cast.bundle_files.filling import Case
 from lenscast.cast.graph import fold_constants
-from lenscast.cast.isolation import ConversionError
 from lenscast.cast.targets.tnn.converter import write
+from lenscast.core.errors import ConversionError
 from support.small_bundles import assert_alike, only, printed, small_bundle
 
 

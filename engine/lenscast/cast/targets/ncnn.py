@@ -16,8 +16,8 @@ from onnx import helper, numpy_helper
 from lenscast.cast.graph import names_of_outputs, replace_all, shapes_of
 from lenscast.cast.int8.calibration import Calibration, ChannelStats, weighted_nodes
 from lenscast.cast.int8.qdq import bias_correction, quantize_weight, scale_and_zero_point
-from lenscast.cast.isolation import ConversionError
 from lenscast.cast.target import ConversionJob
+from lenscast.core.errors import ConversionError
 from lenscast.core.storage import Scratch
 from lenscast.runtime.backends.base import INPUT
 from lenscast.runtime.decoders.outputs import OUTPUT

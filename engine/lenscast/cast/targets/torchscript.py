@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from lenscast.cast.int8.calibration import Calibration
-from lenscast.cast.isolation import ConversionError
 from lenscast.cast.target import ConversionJob
+from lenscast.core.errors import ConversionError
 
 
 def convert(job: ConversionJob, path: Path) -> None:

@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 
 from lenscast.cast.graph import names_of_outputs
-from lenscast.cast.isolation import ConversionError
 from lenscast.cast.target import ConversionJob
 from lenscast.cast.targets.tnn.nodes import OnnxNode, Operand, fuse_gelu, nodes_of
 from lenscast.cast.targets.tnn.writer import TnnWriter, integer, tensor, text
+from lenscast.core.errors import ConversionError
 
 _EXPLICIT_PADDING = -1  # and not TensorFlow's SAME or VALID
 _MAX, _AVERAGE = 0, 1

@@ -10,7 +10,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from lenscast.cast.isolation import ConversionError
+from lenscast.core.errors import ConversionError
 
 Operand = str | NDArray[Any]
 """The name of a tensor that is computed, or a constant."""
