@@ -7,7 +7,7 @@ because bundles and pipelines refer to it.
 import itertools
 import os
 import re
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -78,16 +78,24 @@ def relative_path(path: Path, start: Path) -> str:
 
 def claim_run(project: Project, parent: Path, kind: str) -> Path:
     """Create a run's folder, with a higher number than any earlier run's."""
-    with project.transaction():  # keeps other processes from taking the same number
-        numbers = (name.partition("-")[0] for name in {*record_names(project), *(p.name for p in parent.glob("*"))})
-        number = 1 + max((int(text) for text in numbers if text.isdecimal()), default=0)
-        while True:
-            with suppress(FileExistsError):  # another project may keep its runs here too
-                (folder := parent / f"{number:03}-{kind}").mkdir(parents=True)
-                if parent in output_dirs(project):  # a baseline run for distillation is not listed, and takes no number
-                    project.index.facts.reserve_names([folder.name])
-                return folder
-            number += 1
+    with ExitStack() as undo:
+        with project.transaction():  # keeps other processes from taking the same number
+            folder = _next_run_folder(project, parent, kind)
+            undo.callback(folder.rmdir)  # on a full disk, the name cannot be recorded
+            if parent in output_dirs(project):  # a baseline run for distillation is not listed, and takes no number
+                project.index.facts.reserve_names([folder.name])
+        undo.pop_all()
+    return folder
+
+
+def _next_run_folder(project: Project, parent: Path, kind: str) -> Path:
+    numbers = (name.partition("-")[0] for name in {*record_names(project), *(p.name for p in parent.glob("*"))})
+    number = 1 + max((int(text) for text in numbers if text.isdecimal()), default=0)
+    while True:
+        with suppress(FileExistsError):  # another project may keep its runs here too
+            (folder := parent / f"{number:03}-{kind}").mkdir(parents=True)
+            return folder
+        number += 1
 
 
 def claim_export(project: Project, folder: Path) -> Path:
