@@ -9,6 +9,7 @@ import typing
 from contextlib import chdir, redirect_stdout, suppress
 from enum import EnumType
 from importlib import import_module
+from unittest.mock import patch
 
 import typer
 from pydantic import BaseModel
@@ -50,6 +51,7 @@ _COMMANDS = f"""
     predict bundles/regressor rows.csv
     serve pipeline --export replica
     bench load project
+    backbones
     doctor
 """
 _VARYING = "doctor", "compare", "/stats"  # whether a value is null depends on the computer or on timing
@@ -200,7 +202,9 @@ def _values(place, kind):
 
 
 def _printed(folder):
-    with chdir(folder):
+    """Building every backbone to time it would take long, and has no bearing on the keys."""
+    latencies = patch("lenscast.backbones.build.measure_latencies", lambda progress: dict.fromkeys(CATALOG, 1.0))
+    with chdir(folder), latencies:
         for line in _COMMANDS.strip().splitlines():
             words = line.split()
             with redirect_stdout(io.StringIO()) as printed:
