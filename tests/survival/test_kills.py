@@ -134,6 +134,15 @@ def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(shapes_project, count)
     assert ("interrupted", True) in seen or count < _ENOUGH
 
 
+def test_the_temporary_files_of_a_killed_save_are_removed(shapes_project):
+    run = create_run(shapes_project)
+    run.checkpoints.mkdir(exist_ok=True)
+    for folder in run.folder, run.checkpoints:
+        (folder / ".tmpu2XnB1").touch()
+    with run.claim():
+        assert not list(run.folder.rglob(".tmp*"))
+
+
 @how_often
 def test_a_killed_export_leaves_no_bundle_that_is_not_whole(shapes, shapes_project, count):
     run, exports = create_run(shapes_project, QUICK | {"core.epoch_num": 0}), shapes_project.folder / "exports"

@@ -20,7 +20,7 @@ from lenscast.core.errors import LenscastError
 T = TypeVar("T")
 
 _RETRIES = 40 if sys.platform == "win32" else 0  # 50 ms apart
-_USER = 0 if sys.platform == "win32" else os.geteuid()  # Windows gives each user a temporary folder, and files no uid
+_USER = getattr(os, "geteuid", lambda: 0)()  # Windows gives each user a temporary folder, and files no uid
 _CONTENTS = "unfinished"
 _EXPIRING = re.compile(r"\d+-(?P<pid>\d{1,9})-")
 

@@ -196,8 +196,10 @@ class Run:
         except Timeout:
             raise LenscastError(f"{self.name} is already being trained by another process.") from None
         try:
-            for staged in self.folder.glob(f".{self.model_path.name}.*.part"):  # left by a kill
-                staged.unlink()
+            # A kill leaves our partial files, and the temporary ones that safetensors writes beside them.
+            for pattern in (f".{self.model_path.name}.*.part", ".tmp??????", f"{self.checkpoints.name}/.tmp??????"):
+                for staged in self.folder.glob(pattern):
+                    staged.unlink()
             yield
         finally:
             lock.release()
