@@ -53,7 +53,7 @@ FORMATS: Registry[Format] = Registry(
         "masks": _built_in("Images with masks", (_MASK,), "masks"),
         "csv": _built_in("CSV of labels", (_CLASS, _BOXES, _MASK, _TEXT), "csv.reader"),
         "voc": _built_in("Pascal VOC", (_BOXES, _MASK), "voc", "voc"),
-        "coco": _built_in("COCO", (_BOXES, _MASK, _LINES), "coco", "coco"),
+        "coco": _built_in("COCO", (_BOXES, _MASK, _LINES), "coco.reader", "coco.writer"),
         "yolo": _built_in("YOLO", (_BOXES, _MASK), "yolo.reader", "yolo.writer"),
         "labelme": _built_in("labelme", (_CLASS, _BOXES, _MASK, _LINES), "labelme"),
         "icdar": _built_in("ICDAR", (_LINES, _TEXT), "icdar"),

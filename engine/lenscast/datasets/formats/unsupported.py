@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from lenscast.core.errors import Cancelled, LenscastError
 from lenscast.core.file_tree import FileTree, evenly_spaced
 from lenscast.core.filenames import suffix_of
-from lenscast.datasets.formats import coco
+from lenscast.datasets.formats.coco import reader as coco
 from lenscast.datasets.formats.voc import is_labelme_xml
 from lenscast.datasets.parsing.list_files import list_files, list_kind
 

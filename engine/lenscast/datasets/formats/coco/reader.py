@@ -1,6 +1,5 @@
 """COCO's JSON, with boxes, polygons, run-length masks and keypoints."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -8,14 +7,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
-
 from lenscast.core import images
 from lenscast.core.errors import Skipped
 from lenscast.core.file_tree import FileTree
 from lenscast.core.filenames import name_of, natural_key, suffix_of
 from lenscast.datasets.formats.icdar import ILLEGIBLE
-from lenscast.datasets.formats.write_job import UNLABELLED_SPLIT, WriteJob, compact_number
 from lenscast.datasets.parsing.coordinates import Size, bounding_box, record_with_shapes, rotate_box, task_classes
 from lenscast.datasets.parsing.documents import (
     MALFORMED,
@@ -29,11 +25,9 @@ from lenscast.datasets.parsing.documents import (
 from lenscast.datasets.parsing.keypoints import KeypointSchema, visibility
 from lenscast.datasets.parsing.merging import FileEntries, count_images, merge_entries, resolve_entries
 from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, coverage
-from lenscast.labels import masks, rle
+from lenscast.labels import rle
 from lenscast.labels.class_names import is_background, normalise_class_name
 from lenscast.labels.records import Record, Shape
-from lenscast.labels.sample import IGNORE
-from lenscast.labels.task_spec import LabelKind, first_task_with
 
 _KINDS = ("instances", "keypoints", "stuff", "images")  # where several cover the same images, the first is read
 _TASKS = ("detect", "segment", "text-detect")
@@ -412,70 +406,3 @@ def _points(flat: list[float], count: int) -> list[list[float]]:
         return [[x, y, 2 * bool(x or y)] for x, y in zip(flat[::2], flat[1::2], strict=True)]
     flat = flat[:-1] if len(flat) == 3 * count + 1 else flat
     return [[x, y, visibility(seen)] for x, y, seen in zip(flat[::3], flat[1::3], flat[2::3], strict=True)]
-
-
-def write(job: WriteJob) -> None:
-    images, annotations, count = defaultdict(list), defaultdict(list), 0
-    for index, item in enumerate(job.items(), 1):
-        record = item.record
-        job.save(f"images/{item.split}/{item.name}", item.data)
-        size = {"width": record.width, "height": record.height}
-        images[item.split].append({"id": index, "file_name": item.name, **size})
-        for shape in _mask_objects(job, record) if record.mask else record.shapes or ():
-            count += 1
-            ids = {"id": count, "image_id": index, "category_id": job.numbers[shape.label] + 1}
-            annotations[item.split].append(ids | _annotation(shape, record, job.label_kind == LabelKind.MASK))
-    for split, entries in images.items():
-        content = {
-            "info": {"task": first_task_with(job.label_kind)},
-            "licenses": [],
-            "categories": list(_categories(job)),
-            "images": entries,
-            "annotations": annotations[split],
-        }
-        name = "image_info" if split == UNLABELLED_SPLIT else "instances"
-        job.save(f"annotations/{name}_{split}.json", json.dumps(content, separators=(",", ":")))
-
-
-def _categories(job: WriteJob) -> Iterator[dict[str, Any]]:
-    details = job.project.details
-    for name, index in job.numbers.items():
-        category = {"id": index + 1, "name": name, "supercategory": details.get("supercategories", {}).get(name, "")}
-        if "keypoints" in details:
-            skeleton = [[one + 1, other + 1] for one, other in details.get("skeleton", ())]
-            category |= {"keypoints": details["keypoints"], "skeleton": skeleton}
-        yield category
-
-
-def _mask_objects(job: WriteJob, record: Record) -> Iterator[Shape]:
-    """Yield an object for each connected region of a mask. Ignored pixels become one crowd of the background."""
-    mask = job.mask(record)
-    for index in np.unique(mask).tolist() if mask is not None else ():
-        inside = mask == index
-        if index == IGNORE:
-            yield Shape(job.classes[0], rle.bounds(inside), rle=rle.encode(inside), ignore=True)
-        elif index:
-            yield from masks.component_shapes(inside, job.classes[index])
-
-
-def _annotation(shape: Shape, record: Record, outlined: bool) -> dict[str, Any]:
-    """With `outlined`, a plain box also gets a polygon, since tools that make masks skip objects without one."""
-    left, top, right, bottom = shape.box
-    entry: dict[str, Any] = {"bbox": list(map(compact_number, (left, top, right - left, bottom - top)))}
-    if shape.rle:
-        entry |= {"segmentation": {"counts": shape.rle, "size": [record.height, record.width]}}
-        entry["area"] = sum(shape.rle[1::2])
-    else:
-        outlines = shape.polygons or ([masks.box_polygon(shape.box)] if outlined else [])
-        entry["segmentation"] = [list(map(compact_number, outline)) for outline in outlines]
-        entry["area"] = compact_number(sum(map(_polygon_area, outlines or [masks.box_polygon(shape.box)])))
-    entry["iscrowd"] = int(shape.ignore)
-    if shape.points:
-        entry["keypoints"] = [compact_number(value) for point in shape.points for value in point]
-        entry["num_keypoints"] = sum(bool(point[2]) for point in shape.points)
-    return entry | {name: value for name in ("text", "attributes") if (value := getattr(shape, name))}
-
-
-def _polygon_area(outline: list[float]) -> float:
-    x, y = np.array(outline, float).reshape(-1, 2).T
-    return abs(float(x @ np.roll(y, 1) - y @ np.roll(x, 1))) / 2

@@ -1,0 +1,1 @@
+"""COCO's JSON: boxes, polygons, run-length masks and keypoints."""
