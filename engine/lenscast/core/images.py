@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from lenscast.core.errors import LenscastError
+from lenscast.core.intensity_range import FULL_RANGE, Intensity, range_for
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".pgm", ".ppm", ".pbm", ".pnm"}
@@ -31,10 +32,7 @@ SUFFIX = re.compile(rf"(?:{'|'.join(map(re.escape, sorted(SUFFIXES)))})\b", re.I
 MAX_PIXELS = 150_000_000
 MAX_PAGES = 50_000  # of one file
 MAX_PAGE_PIXELS = 50_000_000_000  # of all the pages of one file
-FULL_RANGE = (0, 65535)
-WHITES = (1, 255, 1023, 4095, 16383, 65535)  # of floats from 0 to 1, and of cameras of 8 to 16 bits
 
-Intensity = tuple[int | float, int | float]
 ImageSource = str | PathLike[str] | bytes | NDArray[Any] | Image.Image
 
 _DECODERS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
@@ -264,42 +262,6 @@ def resize(image: NDArray[Any], width: int, height: int) -> NDArray[Any]:
         return image
     shrinking = width * height < image.shape[0] * image.shape[1]
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
-
-
-def range_for(pixels: NDArray[Any], intensity: Intensity | None) -> Intensity:
-    """Return the values that map to black and white.
-
-    That is `intensity`, unless it is a standard bit depth and the image clearly has another.
-    """
-    if intensity:
-        low, high = intensity
-        if low or high not in WHITES:
-            return intensity
-        values = np.nan_to_num(pixels, posinf=0, neginf=0) if pixels.dtype.kind == "f" else pixels
-        fractions = pixels.dtype.kind in "bf" and high > 1 and values.max() <= 1
-        if not fractions and values.mean(dtype=np.float64) <= 2 * high:
-            return intensity
-    low, high = extremes(pixels)
-    return depth_range(low, high, 1 / 32) or (low, high if high > low else low + 1)
-
-
-def depth_range(low: float, high: float, share: float) -> Intensity | None:
-    """Return the smallest standard range that holds the values, if they are constant or span `share` of it."""
-    white = next((white for white in WHITES if high <= white), None)
-    return (0, white) if white and low >= 0 and (low == high or high - low >= share * white) else None
-
-
-def extremes(pixels: NDArray[Any]) -> tuple[float, float]:
-    """Return the minimum and maximum, ignoring NaN and isolated hot or dead pixels."""
-    values = np.array(pixels, np.float32, order="C")
-    finite = np.isfinite(values)
-    if not finite.all():
-        values[~finite] = np.median(values[finite]) if finite.any() else 0
-    smooth = cv2.medianBlur(values, 3)
-    low, high = float(smooth.min()), float(smooth.max())
-    if low < high:
-        values = values[(values >= 2 * low - high) & (values <= 2 * high - low)]
-    return float(values.min()), float(values.max())
 
 
 def _to_bytes(pixels: NDArray[Any], intensity: Intensity) -> NDArray[np.uint8]:

@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from lenscast.core import storage
-from lenscast.core.images import ImageError, Intensity, read_header, read_image
+from lenscast.core.images import ImageError, read_header, read_image
+from lenscast.core.intensity_range import Intensity
 from lenscast.runs.compare import setting_text, settings_of
 from lenscast.runs.history import LOSS, RATE, VAL_LOSS, History
 from lenscast.runs.holdout import unseen_validation, validation_of

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
 
 from lenscast.core.errors import LenscastError
-from lenscast.core.images import ImageError, ImageSource, Intensity, read_image, resize
+from lenscast.core.images import ImageError, ImageSource, read_image, resize
+from lenscast.core.intensity_range import Intensity
 from lenscast.labels.task_spec import TASKS, AnswerKind
 from lenscast.runtime.decoders.base import Decoder
 from lenscast.runtime.decoders.tiles import InputLayout, Prepared, Region, Size, Window, roi_window

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from lenscast.core.errors import LenscastError
 
 if TYPE_CHECKING:  # every command imports this module, and should not wait for OpenCV
-    from lenscast.core.images import Intensity
+    from lenscast.core.intensity_range import Intensity
 
 LOG_ID = ContextVar("log_id", default="-")
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from lenscast.core.images import Intensity
+from lenscast.core.intensity_range import Intensity
 from lenscast.core.wording import counted
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS, AnswerKind

@@ -9,7 +9,8 @@ from typing import Any
 from lenscast.core import limits
 from lenscast.core.errors import LenscastError, Skipped
 from lenscast.core.file_tree import FileTree
-from lenscast.core.images import Intensity, is_image
+from lenscast.core.images import is_image
+from lenscast.core.intensity_range import Intensity
 from lenscast.core.progress import silent
 from lenscast.core.storage import Scratch
 from lenscast.datasets.importing.intensity import estimated_range

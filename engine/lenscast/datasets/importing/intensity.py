@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.core.file_tree import evenly_spaced
-from lenscast.core.images import ImageError, Intensity, depth_range, extremes, read_header, read_native
+from lenscast.core.images import ImageError, read_header, read_native
+from lenscast.core.intensity_range import Intensity, depth_range, extremes
 from lenscast.core.wording import counted
 from lenscast.project import Project
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lenscast.core.images import Intensity, read_image
+from lenscast.core.images import read_image
+from lenscast.core.intensity_range import Intensity
 from lenscast.labels import masks
 from lenscast.labels.records import Record, Shape
 from lenscast.labels.sample import Sample

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError
-from lenscast.core.images import Intensity, read_image, resize
+from lenscast.core.images import read_image, resize
+from lenscast.core.intensity_range import Intensity
 
 SIDE = 512  # of the longer edge: the largest tile on a screen at 200%
 _VERSION = 1

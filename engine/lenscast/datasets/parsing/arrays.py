@@ -13,6 +13,7 @@ from lenscast.core import images, limits
 from lenscast.core.errors import LenscastError
 from lenscast.core.file_tree import FileTree
 from lenscast.core.filenames import folder_of, name_of
+from lenscast.core.intensity_range import depth_range
 from lenscast.datasets.parsing.class_lists import ClassList, ClassLists, names_by_index
 from lenscast.datasets.parsing.folder_names import name_words, split_of
 from lenscast.datasets.parsing.mask_legends import mask_records
@@ -131,7 +132,7 @@ def _storage_dtype(tree: FileTree, arrays: list[StoredArray]) -> tuple[type[np.n
     ends = [(float(values.min()), float(values.max())) for values in finite if values.size] or [(0, 0)]
     low, high = min(low for low, _ in ends), max(high for _, high in ends)
     whole = low >= 0 and all(array.dtype.kind != "f" for array in arrays)
-    if high <= 255 and (whole or images.depth_range(low, high, 1 / 3)):
+    if high <= 255 and (whole or depth_range(low, high, 1 / 3)):
         return np.uint8, 255 if high <= 1 else 1
     return np.uint16 if whole and high <= 65535 else np.float32, 1
 

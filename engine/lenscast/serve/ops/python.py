@@ -14,7 +14,8 @@ from pydantic import Field
 from pydantic_core import to_jsonable_python
 
 from lenscast.core.errors import LenscastError, suggestion
-from lenscast.core.images import Intensity, to_rgb
+from lenscast.core.images import to_rgb
+from lenscast.core.intensity_range import Intensity
 from lenscast.serve.apply_model import Runner, make_runner
 from lenscast.serve.batching import DynamicBatcher
 from lenscast.serve.bundles import bundle_predictor

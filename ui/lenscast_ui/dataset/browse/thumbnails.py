@@ -12,7 +12,8 @@ from PySide6.QtCore import QObject, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QImage, QPainter, QTransform
 
 from lenscast.core.errors import LenscastError
-from lenscast.core.images import Intensity, resize
+from lenscast.core.images import resize
+from lenscast.core.intensity_range import Intensity
 from lenscast.datasets.loading.thumbnails import thumbnail
 from lenscast.labels import masks
 from lenscast.labels.records import Record

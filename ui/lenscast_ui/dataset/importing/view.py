@@ -11,7 +11,7 @@ from PySide6.QtCore import QAbstractTableModel, QLocale, QModelIndex, QPersisten
 from PySide6.QtWidgets import QDoubleSpinBox, QTableView, QWidget
 
 from lenscast.core.errors import Skipped
-from lenscast.core.images import FULL_RANGE
+from lenscast.core.intensity_range import FULL_RANGE
 from lenscast.project import Project
 from lenscast_ui.dataset.importing.formats import MASK_TITLES, format_title, without_flags
 from lenscast_ui.failure import Failure
