@@ -67,6 +67,7 @@ class LabelCanvas(ZoomView):
         self.ready = False  # false while the picture on show is not yet the sample's
         self.message = ""
         self.pointer: QPointF | None = None
+        self.layers: list[Callable[[QPainter], None]] = []  # painted over the labels, and hidden with them
         self.tool, self.keys = Tool(self), KeyboardPointer(self)
         self._colours: NDArray[np.uint32] | None = None
         self.setAccessibleName("Image")
@@ -133,6 +134,8 @@ class LabelCanvas(ZoomView):
                 return
             if self.labels_shown:
                 self._paint_labels(painter)
+                for layer in self.layers:
+                    layer(painter)
             self.tool.paint(painter)
             self.keys.paint(painter)
 

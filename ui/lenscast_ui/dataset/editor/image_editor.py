@@ -44,6 +44,7 @@ class ImageEditor(QWidget):
     """Steps through the samples that it was opened with. That list does not change while they are edited."""
 
     closed = Signal(int)  # the id of the last sample shown
+    shown = Signal()  # the record, or its image
 
     def __init__(self, editor: EditQueue, failed: Callable[[Failure], object]) -> None:
         super().__init__()
@@ -83,12 +84,13 @@ class ImageEditor(QWidget):
             gap=4,
         )
         bottom = row(6, (self.toolbox.hint, 1), zoom_out, self.zoom_text, zoom_in, fit, gap=0)
-        self.setLayout(row((Card(top, (canvas, 1), bottom, gap=6, margin=8), 1), inspector, gap=12))
+        self.card = Card(top, (canvas, 1), bottom, gap=6, margin=8)
+        self.setLayout(row((self.card, 1), inspector, gap=12))
         self.setFocusProxy(canvas)
         canvas.zoomed.connect(lambda: self.zoom_text.setText(f"{canvas.scale:.0%}"))
         canvas.selection_changed.connect(inspector.show_objects)
-        canvas.shapes_edited.connect(self._save_shapes)
-        canvas.mask_edited.connect(self._save_mask)
+        canvas.shapes_edited.connect(self.save_shapes)
+        canvas.mask_edited.connect(self.save_mask)
         self.toolbox.names_needed.connect(self._name_landmarks)
         inspector.classes.picked.connect(lambda: self.assign(inspector.classes.value(), step=False))
         inspector.new_class_button.clicked.connect(self.labelling.choose_class)
@@ -192,6 +194,7 @@ class ImageEditor(QWidget):
         if image_key != self._image_key:
             self._image_key = image_key
             self._loads.get(record, look, lambda got: self._show_image(got, image_key))
+        self.shown.emit()
 
     def _show_image(self, pixels: LoadedImage, image_key: object) -> None:
         canvas = self.canvas
@@ -216,6 +219,7 @@ class ImageEditor(QWidget):
             canvas.ready, self._image_key = False, None
         for following in self.project.index.get(self._ids[self._position + 1 : self._position + 2]):
             self._loads.prefetch(following, DisplaySettings.of(self.project))
+        self.shown.emit()
 
     def _default_class(self, present: list[str]) -> None:
         """Default the brush to a class that the mask has, since most edits correct an existing region."""
@@ -228,12 +232,12 @@ class ImageEditor(QWidget):
             self.project.update(details=self.project.details | {"keypoints": names, "mirror": flip_indices(names)})
             self.toolbox.landmarks.set_names(names)
 
-    def _save_shapes(self, title: str) -> None:
+    def save_shapes(self, title: str) -> None:
         self.labelling.apply(edits.set_shapes, list(self.canvas.shapes), title)
         if self._editing.text == "object" and title.startswith("Draw"):
             self.inspector.focus_text()
 
-    def _save_mask(self) -> None:
+    def save_mask(self) -> None:
         if self.canvas.mask_indices is not None:
             self._image_key = None
             mask, classes = self.canvas.mask_indices.copy(), self.canvas.overlay.classes

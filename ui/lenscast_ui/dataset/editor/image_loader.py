@@ -48,7 +48,7 @@ class ImageLoader(LatestJob):
 
     def prefetch(self, record: Record, look: DisplaySettings) -> None:
         if self._prefetched[0] != (key := self.key(record, look)):
-            self.get(record, look, lambda pixels: setattr(self, "_ahead", (key, pixels)))
+            self.get(record, look, lambda pixels: setattr(self, "_prefetched", (key, pixels)))
 
     def _start(self, record: Record, look: DisplaySettings) -> Job:
         key, pixels = self._prefetched
