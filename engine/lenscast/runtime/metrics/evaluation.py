@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from lenscast.runtime.decoders.verdict import Finding
+
 Verdict = Literal["right", "missed", "false", "wrong class", "badly placed", "ignored"]
 
 
@@ -14,6 +16,7 @@ class ClassMetrics(BaseModel):
     precision: float
     recall: float
     f1: float
+    predicted: int | None = None  # how often the model named it; None for pixels, and in runs of release 0.1.0
     metrics: dict[str, float] = {}  # what else the task has by class, such as ap50 or iou
 
 
@@ -42,6 +45,9 @@ class Outcome(BaseModel):
     labelled: list[Mark] = []
     found: list[Mark] = []
     alarm: float | None = None  # for inspection: the picture is rejected at any threshold up to this
+    findings: list[Finding] | None = None  # what a verdict with areas or limits by class needs; else `found` is used
+    bad: bool | None = None  # whether it should be rejected, where `labelled` does not tell
+    unfamiliar: bool = False  # it is then rejected at every threshold
 
 
 class Evaluation(BaseModel):
@@ -54,6 +60,8 @@ class Evaluation(BaseModel):
     threshold: float | None = None  # a found mark counts from this score up; weaker ones are kept for other thresholds
     left_out: int = 0  # samples that were not scored, since the model has learnt from them
     trained_on: int = 0  # those that were scored all the same, as the train split's are
+    unfamiliar: int | None = None  # how many samples were unfamiliar; None if the model cannot tell
+    folds: int = 0  # if the outcomes come from cross-validation
     notes: list[str] = []  # what was left unscored, and why
     outcomes: list[Outcome] = []
 
