@@ -1,7 +1,7 @@
 """A trained model with its pre- and post-processing."""
 
 import math
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
@@ -14,10 +14,11 @@ from lenscast.core.errors import LenscastError
 from lenscast.core.images import ImageSource, require_single_page
 from lenscast.core.parallel import cores, ordered_map
 from lenscast.core.progress import Progress, silent
+from lenscast.core.tables.row_features import unfamiliarity_of
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Value
 from lenscast.runtime.backends import Backend
-from lenscast.runtime.decoders.outputs import Outputs, concatenate
+from lenscast.runtime.decoders.outputs import UNFAMILIARITY, Outputs, concatenate
 from lenscast.runtime.decoders.tiles import Prepared
 from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.metrics.evaluator import Evaluator, evaluator_for
@@ -31,6 +32,14 @@ _BATCH_BYTES, _MAX_BATCH = 4 << 20, 1024
 
 def model_input(record: Record) -> Input:
     return record.path if record.values is None else record.values
+
+
+def run_prepared(run: Callable[[NDArray[np.float32]], Outputs], batch: Sequence[Prepared]) -> Outputs:
+    """Gives a network's outputs, and with them the unfamiliarity that preparing a table's rows has found."""
+    outputs = run(batch[0].inputs if len(batch) == 1 else np.concatenate([each.inputs for each in batch]))
+    if batch[0].unfamiliarity is None:
+        return outputs
+    return {**outputs, UNFAMILIARITY: np.array([[each.unfamiliarity] for each in batch], np.float32)}
 
 
 class Model:
@@ -57,15 +66,17 @@ class Model:
         return self.answers([self.prepared(item)], threshold)[0]
 
     def prepared(self, item: Any) -> Prepared:
-        return self.signature.input.prepare(item)
+        prepared, familiar = self.signature.input.prepare(item), self.signature.familiar
+        if familiar and isinstance(item, dict):
+            return prepared._replace(unfamiliarity=unfamiliarity_of(item, prepared.inputs[0].tolist(), vars(familiar)))
+        return prepared
 
     def prepare(self, items: Iterable[Input]) -> NDArray[np.float32]:
         """Gives the network's inputs: a row for each item, or with tiles for each tile."""
         return np.concatenate([self.prepared(item).inputs for item in items])
 
     def answers(self, batch: Sequence[Prepared], threshold: float | None = None) -> list[dict[str, Any]]:
-        outputs = self.run(np.concatenate([each.inputs for each in batch]))
-        return self.decoder.answers(outputs, [each.size for each in batch], threshold)
+        return self.decoder.answers(run_prepared(self.run, batch), [each.size for each in batch], threshold)
 
     def run(self, inputs: NDArray[np.float32]) -> Outputs:
         """Gives the raw outputs for any number of rows."""
@@ -89,8 +100,8 @@ class Model:
     def _batches(self, items: Sequence[Input], progress: Progress, message: str) -> Generator[Outputs, None, None]:
         size = self._batch_size
         chunks = (items[start : start + size] for start in range(0, len(items), size))
-        with closing(ordered_map(self.prepare, chunks, cores())) as batches:
+        with closing(ordered_map(lambda chunk: list(map(self.prepared, chunk)), chunks, cores())) as batches:
             for number, batch in enumerate(batches):
                 progress(message, number * size, len(items))
-                yield self.run(batch)
+                yield run_prepared(self.run, batch)
         progress(message, len(items), len(items))

@@ -16,7 +16,7 @@ from lenscast.core.intensity_range import Intensity
 from lenscast.labels.task_spec import TASKS, AnswerKind
 from lenscast.runtime.decoders.base import Decoder
 from lenscast.runtime.decoders.tiles import InputLayout, Prepared, Region, Size, Window, roi_window
-from lenscast.runtime.tables.inputs import TableInput
+from lenscast.runtime.tables.inputs import Familiar, TableInput
 
 PADDING = 114  # the grey around an image that does not fill the input
 _MAX_LINE_ASPECT = 1000
@@ -172,6 +172,7 @@ class Signature(BaseModel):
     input: Annotated[ImageInput | TableInput, Field(discriminator="kind")]
     thresholds: dict[str, float] = {}
     details: Details = Details()
+    familiar: Familiar | None = None  # None if the model's answers do not say whether its input was unfamiliar
 
     def check_head_version(self) -> None:
         newest = TASKS[self.task].head_version

@@ -53,6 +53,8 @@ def make_runner(op: str, predict: RoiPredictor, schema: Schema, outputs: OpOutpu
         overall: AnswerDict = {}
         if "passes" in outputs.keys:
             overall["passes"] = all(crop.get("passes", op) for crop in answered)
+        if (unfamiliar := any(crop.get("unfamiliar", op) for crop in answered)) or "unfamiliar" in outputs.keys:
+            overall["unfamiliar"] = unfamiliar
         if mask is not None:
             overall |= {"mask": mask} | ({"areas": _class_areas(mask, outputs.classes)} if outputs.classes else {})
         return RequestState(state.root.with_answer(op, overall), lists)

@@ -17,6 +17,7 @@ from lenscast.runtime.bundle import Bundle
 from lenscast.runtime.decoders.answers import Answer
 from lenscast.runtime.decoders.outputs import concatenate
 from lenscast.runtime.decoders.tiles import Size
+from lenscast.runtime.model import run_prepared
 from lenscast.runtime.signature import ImageInput
 from lenscast.serve.apply_model import Predictor
 from lenscast.serve.batching import DynamicBatcher
@@ -45,8 +46,8 @@ def bundle_predictor(bundle: Bundle) -> Predictor:
             prepared = list(map(model.prepared, contents))
         except LenscastError as error:  # such as a row without a column
             raise RequestError(str(error)) from error
-        outputs = batcher(np.concatenate([each.inputs for each in prepared]))
-        return model.decoder.decode(outputs, [each.size for each in prepared], context.threshold)
+        outputs = run_prepared(batcher, prepared)
+        return model.decoder.typed_answers(outputs, [each.size for each in prepared], context.threshold)
 
     if not (isinstance(spec, ImageInput) and spec.tiles):
         return predict
@@ -58,7 +59,7 @@ def bundle_predictor(bundle: Bundle) -> Predictor:
         while chunk := list(islice(tiles, _TILES_PER_BATCH)):
             context.check_deadline()
             outputs.append(batcher(spec.normalised(chunk)))
-        return model.decoder.decode(concatenate(outputs), sizes, context.threshold)
+        return model.decoder.typed_answers(concatenate(outputs), sizes, context.threshold)
 
     return predict_tiled
 

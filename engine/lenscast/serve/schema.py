@@ -10,6 +10,7 @@ Keys = dict[str, frozenset[str]]
 
 LISTS = "objects", "lines", "regions"
 ANY_KEY = "*"  # the items of a Python op may have any keys
+_OF_ALL_CROPS = "mask", "areas", "passes", "unfamiliar"  # the whole image has these too
 KIND_DESCRIPTIONS = {"image": "a whole image", "row": "a row of a table"}
 
 
@@ -47,9 +48,7 @@ class Schema:
         root, lists, added = dict(self.root), dict(self.lists), _qualified(op, outputs.keys)
         inherited: Keys = {}
         if self.kind == "crops":
-            root |= _qualified(
-                op, {key: outputs.keys[key] for key in ("mask", "areas", "passes") if key in outputs.keys}
-            )
+            root |= _qualified(op, {key: outputs.keys[key] for key in _OF_ALL_CROPS if key in outputs.keys})
             lists[self.list_name] = self.keys | added
             inherited = {key: classes for key, classes in lists[self.list_name].items() if "." in key}
         else:

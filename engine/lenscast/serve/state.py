@@ -32,12 +32,17 @@ class Roi(NamedTuple):
         """Return the answer of `op`, or else the latest answer that has the key, or else an empty one."""
         if op:
             return self.answers.get(op) or (self.parent.source(key, op) if self.parent else {})
-        if key in ("passes", "reasons"):  # these combine the answers of several ops
+        if key in ("passes", "reasons", "unfamiliar"):  # these combine the answers of several ops
             return self.answer()
         return next((answer for answer in reversed(self.answers.values()) if key in answer), {})
 
     def get(self, key: str, op: str = "") -> Any:
         return self.source(key, op).get(key)
+
+    def unfamiliar_reasons(self) -> list[str]:
+        """Name each op that found this ROI, or any crop of it, unfamiliar."""
+        ops = [op for op, answer in self.answers.items() if answer.get("unfamiliar")]
+        return [f"{op}: its input is unfamiliar" for op in ops]
 
     def outline(self) -> NDArray[np.float64]:
         if (polygon := self.get("polygon")) is not None:
@@ -48,6 +53,7 @@ class Roi(NamedTuple):
         """Merge the ops' answers. A later key wins, and the replaced value, unless a mask, is kept under `earlier`.
 
         Verdicts are combined with AND, except that the first rule (which gives `reasons`) overrides earlier models.
+        What any op found unfamiliar is unfamiliar, and never passes.
         """
         result: AnswerDict = {}
         source_ops: dict[str, str] = {}
@@ -57,9 +63,13 @@ class Roi(NamedTuple):
                     value = value and result.get(key, True)
                 elif key == "reasons":
                     value = [*result.get(key, ()), *value]
+                elif key == "unfamiliar":
+                    value = value or result.get(key, False)
                 elif key in source_ops and key != "mask" and result[key] is not None:
                     result.setdefault("earlier", {}).setdefault(source_ops[key], {})[key] = result[key]
                 result[key], source_ops[key] = value, op
+        if result.get("unfamiliar") and "passes" in result:
+            result["passes"] = False
         if self.parent:
             result["within"] = self.parent.answer()
         return result

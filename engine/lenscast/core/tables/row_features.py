@@ -18,6 +18,7 @@ DATE_ADVICE = "Write dates as 2024-12-31."
 _BLANKS = MISSING | {"<na>", "nat"}  # as pandas prints its own
 _TRUTH = {"true": 1.0, "false": 0.0}
 _ANSWERS = _TRUTH | {"yes": 1.0, "no": 0.0}
+_UNKNOWN_CATEGORY = 2.0  # its unfamiliarity
 
 
 def features_of(row: Mapping[str, Any], spec: Mapping[str, Any]) -> list[float]:
@@ -36,6 +37,19 @@ def features_of(row: Mapping[str, Any], spec: Mapping[str, Any]) -> list[float]:
         found = matching_category(cells[name], known)
         features += [float(category == found) for category in known]
     return features
+
+
+def unfamiliarity_of(row: Mapping[str, Any], features: Sequence[float], familiar: Mapping[str, Any]) -> float:
+    """Is above 1 if a value is out of range or a category is unknown. `familiar` is that of `bundle.json`.
+
+    The network cannot tell this itself, since its input is the same for an unknown category as for a blank.
+    """
+    cells = cells_of(row, list(familiar["categories"]))
+    for name, known in familiar["categories"].items():
+        if str(cells[name]).strip().lower() not in _BLANKS and matching_category(cells[name], known) is None:
+            return _UNKNOWN_CATEGORY
+    ranges = zip(features, familiar["ranges"], strict=False)
+    return max((abs(2 * value - low - high) / (high - low) for value, (low, high) in ranges), default=0.0)
 
 
 def cells_of(row: Mapping[str, Any], names: Sequence[str]) -> Mapping[str, Any]:

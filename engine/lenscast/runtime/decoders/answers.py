@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 INSTANCE_KEYS = "objects", "regions", "lines"
 """The keys under which an answer lists instances."""
 
+UNFAMILIAR_REASON = "The picture is unlike the training data."
+
 
 @dataclass(kw_only=True)
 class Instance:
@@ -34,8 +36,19 @@ class Instance:
 
 @dataclass(kw_only=True)
 class Answer:
+    passes: bool | None = None  # only from a model that inspects
+    reason: str | None = None  # why it does not pass
+    unfamiliar: bool | None = None  # None from a model that cannot tell
+
+    def mark_unfamiliar(self) -> None:
+        """Whatever the model found in an unfamiliar picture, it does not pass."""
+        self.unfamiliar = True
+        if self.passes is not None:
+            self.passes, self.reason = False, UNFAMILIAR_REASON
+
     def to_dict(self) -> dict[str, Any]:
         values = _present_fields(self)
+        values |= {field.name: values.pop(field.name) for field in fields(Answer) if field.name in values}  # last
         return values | {key: [item.to_dict() for item in values[key]] for key in INSTANCE_KEYS if key in values}
 
 
@@ -44,7 +57,6 @@ class ClassAnswer(Answer):
     label: str
     score: float
     labels: list[str] | None = None  # only from a multi-label model
-    passes: bool | None = None  # only from a model that inspects
     confident: bool | None = None  # only if a threshold was given
     scores: dict[str, float]
 
@@ -52,7 +64,6 @@ class ClassAnswer(Answer):
 @dataclass(kw_only=True)
 class ObjectsAnswer(Answer):
     objects: list[Instance]
-    passes: bool | None = None
 
 
 @dataclass(kw_only=True)
@@ -61,7 +72,6 @@ class MaskAnswer(Answer):
     areas: dict[str, int]
     regions: list[Instance]
     truncated: bool | None = None  # True if there are more regions than are listed
-    passes: bool | None = None
 
 
 @dataclass(kw_only=True)
@@ -83,7 +93,10 @@ class TextAnswer(Answer):
 
 @dataclass(kw_only=True)
 class ValueAnswer(Answer):
-    value: float
+    value: float | None  # None if the network gave no finite number
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"value": self.value} | super().to_dict()
 
 
 def instances_in(answer: Mapping[str, Any]) -> list[Instance]:

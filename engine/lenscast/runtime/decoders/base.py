@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .answers import Answer
-from .outputs import OUTPUT, Outputs, concatenate, row_count, take_rows
+from .outputs import OUTPUT, UNFAMILIARITY, Outputs, concatenate, row_count, take_rows
 from .tiles import InputLayout, Size, Window, union_of
 
 
@@ -36,11 +36,41 @@ class Decoder(ABC):
 
     @abstractmethod
     def decode(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> Sequence[Answer]:
-        """Gives an answer for each sample. `threshold` overrides the model's own."""
+        """Gives what the model found in each sample. `threshold` overrides the model's own."""
+
+    def typed_answers(
+        self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None
+    ) -> Sequence[Answer]:
+        """Gives the answers of `decode`, each with whether it is unfamiliar, in which case it does not pass."""
+        answers = self.decode(outputs, sizes, threshold)
+        for answer, unfamiliar in zip(answers, self.unfamiliar(row_unfamiliarity(outputs), sizes), strict=True):
+            if unfamiliar or answer.unfamiliar:
+                answer.mark_unfamiliar()
+            elif UNFAMILIARITY in outputs:
+                answer.unfamiliar = False
+        return answers
+
+    def unfamiliar(self, distances: NDArray[np.float32], sizes: Iterable[Size]) -> list[bool]:
+        """Tells for each sample whether it is unfamiliar, given `row_unfamiliarity`.
+
+        Tiles are averaged, so that a defect in one of them does not make a picture unfamiliar.
+        """
+        layout = InputLayout.from_json(self.input) if self.input["kind"] == "image" else None
+        counts = np.array([len(layout.windows(size)) if layout else 1 for size in sizes])
+        means = np.add.reduceat(distances, counts.cumsum() - counts) / counts[:, None]
+        return list(map(bool, ~(means <= 1).all(1)))
 
     def answers(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> list[dict[str, Any]]:
-        """Gives the same answers as `decode`, as the dicts of `predict`."""
-        return [answer.to_dict() for answer in self.decode(outputs, sizes, threshold)]
+        """Gives the same answers as `typed_answers`, as the dicts of `predict`."""
+        return [answer.to_dict() for answer in self.typed_answers(outputs, sizes, threshold)]
+
+
+def row_unfamiliarity(outputs: Outputs) -> NDArray[np.float32]:
+    """Gives the output of that name, or zeros from a model without it. A row with a NaN in any output is NaN."""
+    distances = np.array(outputs.get(UNFAMILIARITY, np.zeros((row_count(outputs), 1))), np.float32)
+    for values in outputs.values():
+        distances[np.isnan(values.max(tuple(range(1, values.ndim)), initial=0))] = np.nan
+    return distances
 
 
 class ImageOutputs(NamedTuple):

@@ -12,6 +12,10 @@ Outputs = Mapping[str, NDArray[np.float32]]
 OUTPUT = "output"
 """The name of the main output, which every model has."""
 
+UNFAMILIARITY = "unfamiliarity"
+"""An output of N, K distances from the training data. A sample is unfamiliar if one of them, averaged over the
+sample's rows, is above 1."""
+
 
 def row_count(outputs: Outputs) -> int:
     return len(outputs[OUTPUT])

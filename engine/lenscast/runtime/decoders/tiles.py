@@ -23,6 +23,7 @@ class Prepared(NamedTuple):
 
     inputs: NDArray[np.float32]  # a row for each window
     size: Size
+    unfamiliarity: float | None = None  # of a table's row; the network itself gives that of an image
 
 
 class Window(NamedTuple):

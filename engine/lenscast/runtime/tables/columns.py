@@ -9,11 +9,14 @@ from lenscast.core.errors import LenscastError
 from lenscast.core.tables.dates import are_dates, infer_date_order, parse_dates
 from lenscast.core.tables.row_features import DATE_ADVICE, category_of, parts_of
 from lenscast.labels.sample import Value
-from lenscast.runtime.tables.inputs import DateColumn, Scale, TableInput
+from lenscast.runtime.tables.inputs import DateColumn, Familiar, Scale, TableInput
 
 MAX_CATEGORIES = 200  # of a column; the rarer ones count as unknown
 
 _SAMPLED_CELLS = 2000  # cells
+_MAX_FAMILIAR_CATEGORIES = 10_000
+_MAX_NEW_SHARE = 0.1  # a column in which more rows than this have a value of their own is expected to have new ones
+_RANGE_MARGIN = 0.5  # how far beyond the training values is still familiar, as a fraction of their span
 _MIN_SPAN = {"days": 0, "hour": 1, "weekday": 14, "month": 548}  # in days: a cycle has to be seen to repeat
 
 Rows = Sequence[Mapping[str, Value]]
@@ -32,6 +35,20 @@ def fit_columns(kinds: Mapping[str, str], train: Rows, others: Rows = ()) -> Tab
         elif common := common_categories(cells):
             categories[name] = common
     return TableInput(numbers=numbers, dates=dates, categories=categories)
+
+
+def fit_familiar_rows(table: TableInput, train: Rows) -> Familiar:
+    """A few rows show only a part of a column's range, so their margin is wider."""
+    values = np.array([table.prepare(dict(row)).inputs[0, : table.continuous].tolist() for row in train])
+    low, high = values.min(0), values.max(0)
+    margin = np.maximum(high - low, 1) * max(_RANGE_MARGIN, 10 / len(train))
+    categories = {}
+    for name, used in table.categories.items():
+        cells = [cell for row in train if (cell := row.get(name)) is not None]
+        known = {*used, *common_categories(cells, _MAX_FAMILIAR_CATEGORIES)}
+        if sum(category_of(cell) not in known for cell in cells) <= max(_MAX_NEW_SHARE * len(train), 2):
+            categories[name] = sorted(known)
+    return Familiar(ranges=np.stack([low - margin, high + margin], 1).tolist(), categories=categories)
 
 
 def unused_column_notes(table: TableInput, target: str, train: Rows) -> list[str]:
@@ -62,9 +79,9 @@ def holds_dates(cells: Sequence[Value]) -> bool:
     return are_dates(cell for cell in cells[:: len(cells) // _SAMPLED_CELLS + 1] if isinstance(cell, str))
 
 
-def common_categories(cells: Sequence[Value]) -> list[str]:
+def common_categories(cells: Sequence[Value], most: int = MAX_CATEGORIES) -> list[str]:
     """A value that is seen once, such as a serial number, teaches nothing."""
-    counts = Counter(map(category_of, cells)).most_common(MAX_CATEGORIES)
+    counts = Counter(map(category_of, cells)).most_common(most)
     return sorted(category for category, count in counts if category and count > 1)
 
 

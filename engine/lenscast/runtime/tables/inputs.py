@@ -22,6 +22,13 @@ class DateColumn(BaseModel):
     parts: dict[Literal["days", "hour", "weekday", "month"], Scale]  # days since 1970; Monday is 0, January is 1
 
 
+class Familiar(BaseModel):
+    """The rows that are like the training data. Both are empty for images, which the network itself judges."""
+
+    ranges: list[tuple[float, float]] = []  # of each continuous input, standardised
+    categories: dict[str, list[str]] = {}  # a column that often has new values is left out
+
+
 class TableInput(BaseModel):
     """The input holds each number and then each part of each date as (value - mean) / std, with a blank as 0. The
     one-hot category of each text column follows."""
