@@ -9,7 +9,7 @@ from torch import nn
 
 from lenscast.cast.exporter import Exporter
 from lenscast.cast.reference import ExportSamples
-from lenscast.cast.result import Exported
+from lenscast.cast.result import Exported, store_evaluation
 from lenscast.cast.target import Target
 from lenscast.cast.targets import TARGETS
 from lenscast.cast.tracing import Tracer
@@ -119,4 +119,5 @@ def export_network(
             folder = claim_export(project, parent / f"{name}-{target.name}{suffix}")
             origin = (run.name, relative_path(run.folder, folder)) if run else ("", "")
             results.append(exporter.bundle(target, precision, folder, *origin))
+            store_evaluation(project, results[-1])
         return results

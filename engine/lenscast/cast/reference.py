@@ -17,6 +17,7 @@ from lenscast.runtime.backends import Backend
 from lenscast.runtime.backends.base import Array
 from lenscast.runtime.backends.coreml import denormalise
 from lenscast.runtime.decoders.outputs import Outputs, concatenate, take_rows
+from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.metrics.evaluator import Evaluator
 from lenscast.runtime.model import Model, model_input
 from lenscast.runtime.signature import ImageInput
@@ -101,7 +102,7 @@ class Reference:
                 if len(kept) * _nbytes(row) > KEPT_BYTES and len(kept) > 2:
                     kept[:], stride = kept[::2], 2 * stride
 
-        metrics = score(checkpoint, records, keep, "Scoring the checkpoint", progress)
+        evaluation = score(checkpoint, records, keep, "Scoring the checkpoint", progress)
         groups = [concatenate(kept)]
         if positions := list(
             fixed_permutation(len(train))[: min(_TRAINING_ROWS, max(2, KEPT_BYTES // _nbytes(kept[0])))]
@@ -109,20 +110,18 @@ class Reference:
             groups.append(concatenate([checkpoint.backend.run(_middle_row(checkpoint, train[at])) for at in positions]))
             _require_finite(groups[-1])
         spreads = {name: max(tolerances.spread(group[name]) for group in groups) for name in groups[0]}
-        return cls(records, metrics, groups[0], stride, spreads)
+        return cls(records, evaluation.metrics, groups[0], stride, spreads)
 
 
-def score(
-    model: Model, records: Sequence[Record], on_row: RowCallback, message: str, progress: Progress
-) -> dict[str, float]:
-    """Runs the model on the samples, and returns the task's metrics if they have labels."""
+def score(model: Model, records: Sequence[Record], on_row: RowCallback, message: str, progress: Progress) -> Evaluation:
+    """Runs the model on the samples. The result has no metrics if they have no labels."""
     observed = Model(model.signature, _ObservedBackend(model.backend, on_row))
     if not model.evaluator.can_score(records[0]):
         for index, record in enumerate(records):
             progress(message, index, len(records))
             observed.run(observed.prepare([model_input(record)]))
-        return {}
-    return observed.evaluate(records, lambda _, done, total: progress(message, done, total)).metrics
+        return Evaluation(samples=len(records), metrics={})
+    return observed.evaluate(records, lambda _, done, total: progress(message, done, total))
 
 
 class _ObservedBackend:

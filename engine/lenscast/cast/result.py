@@ -1,14 +1,18 @@
 """The result of an export, and the results that a project's bundles hold."""
 
+import hashlib
 from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
+from lenscast.core import storage
 from lenscast.core.errors import LenscastError
 from lenscast.core.wording import listed
 from lenscast.project import Project
 from lenscast.runtime.bundle import FILE, Bundle
+from lenscast.runtime.metrics.evaluation import Evaluation
 
 
 class Exported(BaseModel):
@@ -38,6 +42,7 @@ class Exported(BaseModel):
     bytes: int = 0  # of the model's files
     provider: str = ""  # the provider that ran it, such as CPUExecutionProvider
     computer: str = ""  # where the latency was measured
+    evaluation: Evaluation | None = Field(None, exclude=True, repr=False)  # only until `store_evaluation`
 
     def __fspath__(self) -> str:
         return self.path
@@ -54,6 +59,27 @@ class Exported(BaseModel):
         counts["validation" if self.split == "val" else "training"] = self.samples - sum(counts.values())
         kinds = listed(f"{count:,} {kind}" for kind, count in counts.items() if count)
         return f"{kinds} sample{'s' * (self.samples != 1)}"
+
+
+def store_evaluation(project: Project, result: Exported) -> None:
+    """Moves the export's answers to the project's cache. A bundle is handed to others, so it must hold none."""
+    evaluation, result.evaluation, path = result.evaluation, None, _evaluation_path(project, result)
+    with suppress(OSError, LenscastError):  # the bundle is complete without it
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if evaluation:
+            storage.write_text(path, evaluation.model_dump_json(exclude_defaults=True))
+
+
+def evaluation_of(project: Project, result: Exported) -> Evaluation | None:
+    """What the export answered in its own runtime, or None if that is no longer in the cache."""
+    with suppress(OSError, ValidationError):
+        return Evaluation.model_validate_json(_evaluation_path(project, result).read_bytes())
+    return None
+
+
+def _evaluation_path(project: Project, result: Exported) -> Path:
+    digest = hashlib.sha256(result.model_dump_json(exclude={"path"}).encode()).hexdigest()  # a bundle may move
+    return project.cache / "exports" / f"{digest[:16]}.json"
 
 
 def exports_of(project: Project) -> list[Exported]:

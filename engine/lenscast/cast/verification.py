@@ -45,10 +45,10 @@ def measure(
     groups = [_Differences(reference, model.evaluator) for reference in references]
     for group in groups:
         reference = group.reference
-        metrics = score(model, reference.records, group.add, message, progress)
+        evaluation = score(model, reference.records, group.add, message, progress)
         if reference is first:
-            result.metrics = metrics
-        elif metrics:
+            result.metrics, result.evaluation = evaluation.metrics, evaluation
+        elif metrics := evaluation.metrics:
             result.training_samples = len(reference.records)
             result.training_loss = model.evaluator.points_lost(reference.metrics, metrics)
         else:
