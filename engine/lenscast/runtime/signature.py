@@ -16,6 +16,7 @@ from lenscast.core.intensity_range import Intensity
 from lenscast.labels.task_spec import TASKS, AnswerKind
 from lenscast.runtime.decoders.base import Decoder
 from lenscast.runtime.decoders.tiles import InputLayout, Prepared, Region, Size, Window, roi_window
+from lenscast.runtime.decoders.verdict import VerdictRules
 from lenscast.runtime.tables.inputs import Familiar, TableInput
 
 PADDING = 114  # the grey around an image that does not fill the input
@@ -130,6 +131,7 @@ class Details(BaseModel, Mapping[str, Any]):
 
     inspects: bool = False  # the user has chosen a threshold by which images pass or are rejected
     good: str | None = None  # the class of the images that pass
+    rules: VerdictRules = VerdictRules()
     multi_label: bool = False
     points: list[str] = []  # the names of an object's keypoints
     background: str | int | None = None  # the name or index of the first class, if that is the background
@@ -158,11 +160,12 @@ class Details(BaseModel, Mapping[str, Any]):
     def __eq__(self, other: object) -> bool:
         return super().__eq__(other) if isinstance(other, Details) else self.model_dump() == other
 
-    def with_inspection(self, good: str | None) -> "Details":
-        return self.model_copy(update={"inspects": True} | ({"good": good} if good else {}))
+    def with_inspection(self, good: str | None, rules: VerdictRules | None = None) -> "Details":
+        given = {key: value for key, value in {"good": good, "rules": rules}.items() if value}
+        return self.model_copy(update={"inspects": True} | given)
 
     def without_inspection(self) -> "Details":
-        return Details(**{key: value for key, value in self.items() if key not in ("inspects", "good")})
+        return Details(**{key: value for key, value in self.items() if key not in ("inspects", "good", "rules")})
 
 
 class Signature(BaseModel):

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .verdict import Verdict
+
 INSTANCE_KEYS = "objects", "regions", "lines"
 """The keys under which an answer lists instances."""
 
-UNFAMILIAR_REASON = "The picture is unlike the training data."
+UNFAMILIAR = Verdict("fail", "The picture is unfamiliar", "unfamiliar")
 
 
 @dataclass(kw_only=True)
@@ -37,14 +39,20 @@ class Instance:
 @dataclass(kw_only=True)
 class Answer:
     passes: bool | None = None  # only from a model that inspects
-    reason: str | None = None  # why it does not pass
+    verdict: str | None = None  # pass, fail or review
+    reason: str | None = None  # why it does not pass, in words
+    cause: str | None = None  # the same in a word or two, for counting
     unfamiliar: bool | None = None  # None from a model that cannot tell
+
+    def set_verdict(self, verdict: Verdict) -> None:
+        self.reason = self.cause = None
+        vars(self).update(verdict.to_dict())
 
     def mark_unfamiliar(self) -> None:
         """Whatever the model found in an unfamiliar picture, it does not pass."""
         self.unfamiliar = True
         if self.passes is not None:
-            self.passes, self.reason = False, UNFAMILIAR_REASON
+            self.set_verdict(UNFAMILIAR)
 
     def to_dict(self) -> dict[str, Any]:
         values = _present_fields(self)

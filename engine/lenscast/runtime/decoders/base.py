@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from .answers import Answer
 from .outputs import OUTPUT, UNFAMILIARITY, Outputs, concatenate, row_count, take_rows
 from .tiles import InputLayout, Size, Window, union_of
+from .verdict import VerdictRules
 
 
 @dataclass(kw_only=True)
@@ -27,12 +28,17 @@ class Decoder(ABC):
     thresholds: Mapping[str, float]
     head_version: int = 1
     inspects: bool = False
+    rules: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def from_json(cls, signature: Mapping[str, Any]) -> "Decoder":
         """`signature` has the keys of `bundle.json`."""
         given = {**signature, **signature["details"]}
-        return cls(**{field.name: given[field.name] for field in fields(cls) if field.name in given})
+        return cls(**{each.name: given[each.name] for each in fields(cls) if each.name in given})
+
+    @cached_property
+    def verdict_rules(self) -> VerdictRules:
+        return VerdictRules(**self.rules)
 
     @abstractmethod
     def decode(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> Sequence[Answer]:
