@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +11,8 @@ from numpy.typing import NDArray
 from lenscast.core.errors import LenscastError, suggestion
 from lenscast.datasets.duplicates import find_clips
 from lenscast.datasets.importing.identity import save_painted
-from lenscast.datasets.journal import Change, editing, toggle
+from lenscast.datasets.journal import Change, editing, toggle, valid_class_name
+from lenscast.datasets.proposals import keep_other_objects
 from lenscast.datasets.queries import counted_samples
 from lenscast.datasets.renames import with_renamed_classes
 from lenscast.datasets.splits import sample_groups
@@ -30,37 +30,34 @@ def set_label(project: ProjectOrPath, ids: Ids, label: str | None) -> None:
     project = Project.of(project)
     what = counted_samples(project, len(ids))
     with editing(project, f"Remove the class of {what}" if label is None else f"Label {what} as {label}") as change:
-        name = None if label is None else _ensure_class(change, label)
+        name = None if label is None else change.ensure_class(label)
         change.samples.set_label(ids, name)
-        _update_splits(change, ids)
+        change.update_splits(ids)
 
 
 def set_text(project: ProjectOrPath, ids: Ids, text: str) -> None:
     project = Project.of(project)
     with editing(project, f"Set the text of {counted_samples(project, len(ids))}") as change:
         change.annotate(ids, lambda record: setattr(record, "text", text or None))
-        _update_splits(change, ids)
+        change.update_splits(ids)
 
 
 def set_shapes(project: Project, ids: Ids, shapes: list[Shape], title: str = "Edit objects") -> None:
-    """Replace the objects of samples. An empty list says that there is nothing in the picture."""
+    """Replace the objects of samples. An empty list says that there is nothing in the picture.
+
+    Proposed objects stay pending, unless one of `shapes` takes their place.
+    """
     with editing(project, title) as change:
-        named = []
-        for shape in shapes:
-            left, top, right, bottom = shape.box
-            if not (np.isfinite(shape.box).all() and left < right and top < bottom):
-                raise LenscastError(f"The box {shape.box} has no area. Give it as left, top, right, bottom.")
-            named.append(
-                replace(shape, label=_ensure_class(change, shape.label), box=[float(edge) for edge in shape.box])
-            )
+        named = [change.checked_shape(shape) for shape in shapes]
         change.annotate(ids, lambda record: setattr(record, "shapes", named))
-        _update_splits(change, ids)
+        keep_other_objects(change, ids, named)
+        change.update_splits(ids)
 
 
 def relabel_objects(project: Project, ids: Ids, old: str | None, new: str) -> None:
     """In these samples alone, turn the objects and mask regions of one class, or with None of all, into another."""
     with editing(project, f"Change {old or 'all objects'} to {new} in {counted_samples(project, len(ids))}") as change:
-        name, background_class = _ensure_class(change, new), project.background_class
+        name, background_class = change.ensure_class(new), project.background_class
         old_classes = {old} if old else set(change.classes) - {background_class}
         change.annotate(ids, lambda record: _rename_within(record, old_classes, name, background_class))
 
@@ -83,13 +80,13 @@ def set_mask(project: Project, sample: int, mask: NDArray[np.uint8], classes: Se
         areas: Counter[str] = Counter()
         for number, old in enumerate(known[:IGNORE]):
             if pixels[number]:
-                name = _ensure_class(change, old if old in change.classes else change.renames.get(old) or old)
+                name = change.ensure_class(old if old in change.classes else change.renames.get(old) or old)
                 legend[str(number)] = name
                 if name != change.classes[0]:
                     areas[name] += pixels[number]
         painted = Mask(path, "indices", legend=legend | {str(IGNORE): None}, areas=dict(areas), painted=True)
         change.annotate([sample], partial(_replace_mask, painted))
-        _update_splits(change, [sample])
+        change.update_splits([sample])
 
 
 def exclude(project: ProjectOrPath, ids: Ids) -> None:
@@ -103,7 +100,7 @@ def include(project: ProjectOrPath, ids: Ids) -> None:
     project = Project.of(project)
     with editing(project, f"Include {counted_samples(project, len(ids))}") as change:
         change.samples.set_excluded(ids, False)
-        _update_splits(change, ids)
+        change.update_splits(ids)
 
 
 def move_to_split(project: ProjectOrPath, ids: Ids, split: str) -> None:
@@ -137,7 +134,7 @@ def split_again(project: Project, everything: bool = False, **settings: Any) -> 
 
 def add_class(project: Project, name: str) -> None:
     with editing(project, f"Add the class {name}") as change:
-        _ensure_class(change, name)
+        change.ensure_class(name)
 
 
 def remove_class(project: Project, name: str) -> None:
@@ -149,12 +146,13 @@ def remove_class(project: Project, name: str) -> None:
         if project.index.labels.class_in_use(name):
             raise LenscastError(f"'{name}' still has samples, perhaps excluded ones. Merge it into another class.")
         change.classes.remove(name)
+        _rename_proposals(change, name, None)
 
 
 def rename_class(project: ProjectOrPath, old: str, new: str) -> None:
     """Rename a class everywhere, and in later imports too. With the name of another class, merge it into that."""
     project = Project.of(project)
-    new = _valid_class_name(new)
+    new = valid_class_name(new)
     merging = new in project.classes
     with editing(project, f"Merge {old} into {new}" if merging else f"Rename {old} to {new}") as change:
         _require_class(change, old)
@@ -172,6 +170,8 @@ def rename_class(project: ProjectOrPath, old: str, new: str) -> None:
         change.samples.rename_label(old, new)
         ids = project.index.labels.ids_mentioning(old)
         change.annotate(ids, lambda record: _rename_within(record, {old}, new, background_class), edited=False)
+        change.samples.keep_proposals()
+        _rename_proposals(change, old, None if new == background_class else new)
 
 
 def undo(project: ProjectOrPath) -> str | None:
@@ -205,24 +205,9 @@ def _rename_within(record: Record, old_classes: set[str], new: str, background_c
     record.shapes, record.mask = result.shapes, result.mask
 
 
-def _update_splits(change: Change, ids: Ids) -> None:
-    """Samples that gained their first label get a split, and those that lost their last one leave theirs."""
-    change.samples.match_splits_to_labels(ids)
-    # An import that has yet to finish its checks will split them, once it knows the duplicates.
-    if change.index.sources.all_checked() and change.index.splits.any_unassigned():
-        change.assign_splits()
-
-
-def _ensure_class(change: Change, name: str) -> str:
-    if name not in change.classes and (name := _valid_class_name(name)) not in change.classes:
-        change.classes.append(name)
-    return name
-
-
-def _valid_class_name(name: str) -> str:
-    if not name.strip() or len(name) > 200 or any(letter < " " for letter in name.strip()):
-        raise LenscastError("A class needs a name of 1 to 200 characters, on one line.")
-    return name.strip()
+def _rename_proposals(change: Change, old: str, new: str | None) -> None:
+    change.samples.save_proposals(change.index.proposals.samples_with_class(old))
+    change.index.proposals.rename_class(old, new)
 
 
 def _require_class(change: Change, name: str) -> None:

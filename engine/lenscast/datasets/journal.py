@@ -3,13 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from lenscast.config import resolve
 from lenscast.config.schema import Datasets
+from lenscast.core.errors import LenscastError
 from lenscast.datasets.renames import relabeller
 from lenscast.datasets.splits import split_assignments
-from lenscast.labels.records import Record
+from lenscast.labels.records import Record, Shape
 from lenscast.project import Project
 from lenscast.project.index.journal import JournalEntry, SampleEditor
 
@@ -42,6 +46,26 @@ class Change:
         for split, ids in by_split.items():
             self.samples.set_split(ids, split)
 
+    def update_splits(self, ids: Iterable[int]) -> None:
+        """Samples that gained their first label get a split, and those that lost their last one leave theirs."""
+        self.samples.match_splits_to_labels(ids)
+        # An import that has yet to finish its checks will split them, once it knows the duplicates.
+        if self.index.sources.all_checked() and self.index.splits.any_unassigned():
+            self.assign_splits()
+
+    def ensure_class(self, name: str) -> str:
+        """Add the class if it is new, and return its name as it is stored."""
+        if name not in self.classes and (name := valid_class_name(name)) not in self.classes:
+            self.classes.append(name)
+        return name
+
+    def checked_shape(self, shape: Shape) -> Shape:
+        """The shape as it is stored. Its class is added if it is new."""
+        left, top, right, bottom = shape.box
+        if not (np.isfinite(shape.box).all() and left < right and top < bottom):
+            raise LenscastError(f"The box {shape.box} has no area. Give it as left, top, right, bottom.")
+        return replace(shape, label=self.ensure_class(shape.label), box=[float(edge) for edge in shape.box])
+
     def annotate(self, ids: Iterable[int], modify: Callable[[Record], None], edited: bool = True) -> None:
         """Let `modify` change each sample's objects, mask or text."""
         labels = self.index.labels
@@ -52,6 +76,12 @@ class Change:
                 modify(record)
                 if (after := record.annotation()) != before:
                     self.samples.set_annotation(sample, after, edited)
+
+
+def valid_class_name(name: str) -> str:
+    if not name.strip() or len(name) > 200 or any(letter < " " for letter in name.strip()):
+        raise LenscastError("A class needs a name of 1 to 200 characters, on one line.")
+    return name.strip()
 
 
 @contextmanager
@@ -84,8 +114,17 @@ def toggle(project: Project, entry: JournalEntry) -> str:
         kept = [name for name in then if name in now or name not in left or in_use(name)]
         wanted["classes"] = kept + [name for name in now if name not in then and (name not in left or in_use(name))]
         project.update(classes=wanted["classes"])
+        _rename_proposals(project, now, current["renames"])
     _record_state(project, entry.id, current, wanted)
     return entry.title
+
+
+def _rename_proposals(project: Project, classes_before: list[str], renames_before: dict[str, str | None]) -> None:
+    """Proposals that were made after an edit follow the classes that undoing or redoing it renames or removes."""
+    renames, returned = project.index.labels.renames(), set(project.classes) - set(classes_before)
+    for name in set(classes_before) - set(project.classes):
+        new = renames.get(name) or next((old for old in returned if renames_before.get(old) == name), None)
+        project.index.proposals.rename_class(name, new)
 
 
 def _project_state(project: Project) -> _ProjectState:
@@ -118,6 +157,7 @@ def _sync_with_sources(project: Project, edit: int, renames_changed: bool) -> No
         index.labels.reset_all(relabeller(project))
     else:
         index.labels.reset_changed_by(edit, relabeller(project))
+    index.proposals.drop_superseded()
     index.splits.apply_source_splits(edit)
     index.splits.clear_unlabelled(edit)
     if (unassigned := index.splits.unassigned_ids(edit)) and index.sources.all_checked():

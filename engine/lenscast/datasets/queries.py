@@ -17,12 +17,15 @@ class Query:
     text: str = ""  # words to find in paths, classes, texts and cells; or a comparison such as 'width < 64'
     label: str | None = None
     split: str | None = None
-    state: str = "in use"  # or 'unlabelled', 'empty', 'duplicates', 'edited' or 'excluded'
-    sort: str = "name"  # or 'class', 'split', 'size', 'objects' or 'likeness'
+    state: str = "in use"
+    """Or 'unlabelled', 'empty', 'duplicates', 'edited' or 'excluded'. In the states 'proposed', 'mislabelled' and
+    'missed', `label` and `min_score` apply to the samples' proposals."""
+    sort: str = "name"  # or 'class', 'split', 'size', 'objects', 'likeness', 'score' (best first) or 'next' (to label)
     column: str | None = None  # a table's column to sort by instead
     descending: bool = False
     among: Ids | None = None  # only these samples, and in this order unless `sort` is other than 'name'
     limit: int = -1  # only the first matches, counted before `descending` reverses the order
+    min_score: float = 0
 
 
 @dataclass(slots=True)
@@ -53,6 +56,7 @@ def select(project: ProjectOrPath, query: Query | None = None, progress: Progres
         column=query.column,
         among=query.among,
         limit=query.limit,
+        min_score=query.min_score,
         progress=progress,
     )
     return ids[::-1] if query.descending else ids

@@ -10,13 +10,16 @@ from lenscast.project.index.duplicates import Duplicates
 from lenscast.project.index.journal import Journal
 from lenscast.project.index.labels import Labels
 from lenscast.project.index.parked import ParkedSamples
+from lenscast.project.index.proposals import Proposals
 from lenscast.project.index.samples import SampleRows
+from lenscast.project.index.schema import PARTLY_REVIEWED
 from lenscast.project.index.search import SampleSearch
 from lenscast.project.index.sources import IN_PROJECT, PathResolver, Sources
 from lenscast.project.index.splits import Splits
 from lenscast.project.index.statistics import Statistics
 
 _RECORD = "source, path, part, label, split, width, height, excluded, id, annotation, digest, fingerprint"
+_IN_SPLIT = f"(?1 IS NULL OR (split = ?1 AND NOT {PARTLY_REVIEWED}))"
 
 
 class Facts(Repository):
@@ -54,7 +57,10 @@ class Facts(Repository):
 
 
 class Index(Database):
-    """Its methods read the samples as records, and its properties group the other queries by subject."""
+    """Its methods read the samples as records, and its properties group the other queries by subject.
+
+    A split leaves out the images with some proposed objects accepted and others pending: their labels are incomplete.
+    """
 
     @property
     def sources(self) -> Sources:
@@ -67,6 +73,10 @@ class Index(Database):
     @property
     def labels(self) -> Labels:
         return Labels(self)
+
+    @property
+    def proposals(self) -> Proposals:
+        return Proposals(self)
 
     @property
     def splits(self) -> Splits:
@@ -98,8 +108,8 @@ class Index(Database):
 
     def ids(self, split: str | None = None, label: str | None = None) -> list[int]:
         """The samples in use, in the order of their paths."""
-        query = """SELECT id FROM samples WHERE NOT excluded AND (?1 IS NULL OR split = ?1)
-                   AND (?2 IS NULL OR label = ?2) ORDER BY source, path, part"""
+        query = f"""SELECT id FROM samples WHERE NOT excluded AND {_IN_SPLIT}
+                    AND (?2 IS NULL OR label = ?2) ORDER BY source, path, part"""
         return [row[0] for row in self.db.execute(query, (split, label))]
 
     def get(self, ids: Iterable[int]) -> list[Record]:
@@ -110,15 +120,16 @@ class Index(Database):
     def records(self, split: str | None = None) -> Iterator[Record]:
         """The samples in use, in the order of their paths."""
         paths = self.sources.resolver()
-        query = f"""SELECT {_RECORD} FROM samples WHERE NOT excluded AND (?1 IS NULL OR split = ?1)
-                    ORDER BY source, path, part"""
+        columns = _RECORD.replace("split", f"iif({PARTLY_REVIEWED}, NULL, split)")
+        query = f"SELECT {columns} FROM samples WHERE NOT excluded AND {_IN_SPLIT} ORDER BY source, path, part"
         return (_record(row, paths) for row in self.db.execute(query, (split,)))
 
     def count(self) -> int:
         return self.db.execute("SELECT count(*) FROM samples WHERE excluded = 0").fetchone()[0]
 
     def split_counts(self) -> dict[str, int]:
-        counts = dict(self.db.execute("SELECT split, count(*) FROM samples WHERE excluded = 0 GROUP BY split"))
+        query = f"SELECT split, count(*) FROM samples WHERE excluded = 0 AND NOT {PARTLY_REVIEWED} GROUP BY split"
+        counts = dict(self.db.execute(query))
         return {split: counts[split] for split in SPLITS if split in counts}
 
     def skipped(self) -> list[Skipped]:

@@ -1,19 +1,24 @@
 """The undo journal. An edit stores the state that undoing it, or redoing it once it is undone, brings back."""
 
 import json
+import sqlite3
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from lenscast.project.index.database import Database, Repository, as_json
+from lenscast.project.index.proposals import COLUMNS
 from lenscast.project.index.schema import LABELLED, MOVABLE, SOURCE_LABELS
 
-LABEL_BIT, SPLIT_BIT, EXCLUSION_BIT = 1, 2, 4  # of `edit_rows.changed`
+LABEL_BIT, SPLIT_BIT, EXCLUSION_BIT, PROPOSALS_BIT = 1, 2, 4, 8  # of `edit_rows.changed`
 _COLUMNS = {
     LABEL_BIT: ("label", "annotation", "edited"),
     SPLIT_BIT: ("split", "split_by"),
     EXCLUSION_BIT: ("excluded",),
 }
 _STATE = [column for columns in _COLUMNS.values() for column in columns]
+_AMONG = "id IN (SELECT value FROM json_each(:ids))"
+_PROPOSALS = f"""(SELECT json_group_array(json_array({", ".join(COLUMNS)}))
+                  FROM (SELECT * FROM proposals WHERE proposals.sample = edit_rows.sample ORDER BY id))"""
 
 
 class JournalEntry(NamedTuple):
@@ -30,14 +35,32 @@ class SampleEditor(Repository):
         self.edit = edit
 
     def set_label(self, ids: Iterable[int], label: str | None) -> None:
-        self._update(ids, "edited = edited OR label IS NOT :label, label = :label", label=label)
+        among = as_json(ids)
+        self._save_proposals(_AMONG, ids=among)
+        self._update_where(_AMONG, "edited = edited OR label IS NOT :label, label = :label", ids=among, label=label)
 
     def rename_label(self, old: str, new: str) -> None:
+        self._save_proposals("label = :old", old=old)
         self._update_where("excluded IN (0, 1) AND label = :old", "label = :new", old=old, new=new)
 
     def set_annotation(self, sample: int, annotation: str | None, edited: bool) -> None:
+        self._save_proposals("id = :id", id=sample)
         assignments = "annotation = :annotation, edited = edited OR :edited"
         self._update_where("id = :id", assignments, id=sample, annotation=annotation, edited=edited)
+
+    def save_proposals(self, ids: Iterable[int]) -> None:
+        """Let undo bring back these samples' proposals. Call it before changing them."""
+        self._save_proposals(_AMONG, ids=as_json(ids))
+
+    def keep_proposals(self) -> None:
+        """Bring back the proposals that this edit's changes of labels have dropped."""
+        _restore_proposals(self._db, f"edit = {self.edit} AND proposals NOT NULL")
+
+    def relabelled(self, sample: int) -> bool:
+        """Whether this edit has changed the sample's labels."""
+        query = """SELECT 1 FROM edit_rows AS was JOIN samples ON id = sample WHERE edit = ? AND sample = ?
+                   AND (was.label, was.annotation) IS NOT (samples.label, samples.annotation)"""
+        return self._exists(query, self.edit, sample)
 
     def set_excluded(self, ids: Iterable[int], excluded: bool) -> None:
         self._update(ids, "excluded = :excluded", excluded=excluded)
@@ -79,6 +102,7 @@ class SampleEditor(Repository):
             f"{bit} * (({_qualified('samples', columns)}) IS NOT ({_qualified('edit_rows', columns)}))"
             for bit, columns in _COLUMNS.items()
         )
+        differs += f" + iif(proposals IS NULL, 0, {PROPOSALS_BIT} * (proposals != {_PROPOSALS}))"
         for statement in (
             f"UPDATE edit_rows SET changed = {differs} FROM samples WHERE edit = ? AND id = sample",
             "DELETE FROM edit_rows WHERE edit = ? AND NOT changed",
@@ -89,16 +113,28 @@ class SampleEditor(Repository):
         return self._exists("SELECT 1 FROM edit_rows WHERE edit = ?", self.edit)
 
     def _update(self, ids: Iterable[int], assignments: str, **parameters: object) -> None:
-        self._update_where("id IN (SELECT value FROM json_each(:ids))", assignments, ids=as_json(ids), **parameters)
+        self._update_where(_AMONG, assignments, ids=as_json(ids), **parameters)
 
     def _update_where(self, condition: str, assignments: str, **parameters: object) -> None:
+        self._save(condition, parameters)
+        self._db.execute(f"UPDATE samples SET {assignments} WHERE {condition}", parameters)
+
+    def _save_proposals(self, condition: str, **parameters: object) -> None:
+        condition += " AND EXISTS (SELECT 1 FROM proposals WHERE sample = samples.id)"
+        self._save(condition, parameters)
+        self._db.execute(
+            f"""UPDATE edit_rows SET proposals = {_PROPOSALS} WHERE edit = {self.edit} AND proposals IS NULL
+                AND sample IN (SELECT id FROM samples WHERE {condition})""",
+            parameters,
+        )
+
+    def _save(self, condition: str, parameters: dict[str, object]) -> None:
         state = ", ".join(_STATE)
         self._db.execute(
             f"""INSERT OR IGNORE INTO edit_rows (edit, sample, {state}, changed)
                 SELECT {self.edit}, id, {state}, 0 FROM samples WHERE {condition}""",
             parameters,
         )
-        self._db.execute(f"UPDATE samples SET {assignments} WHERE {condition}", parameters)
 
 
 class Journal(Repository):
@@ -132,8 +168,9 @@ class Journal(Repository):
         for table in ("samples", "parked"):
             rows = f"edit = {edit} AND sample = {table}.id"
             db.execute(
-                f"""INSERT INTO edit_rows (edit, sample, {", ".join(_STATE)}, changed)
-                    SELECT -1, id, {_qualified(table, _STATE)}, changed FROM edit_rows, {table} WHERE {rows}"""
+                f"""INSERT INTO edit_rows (edit, sample, {", ".join(_STATE)}, changed, proposals)
+                    SELECT -1, id, {_qualified(table, _STATE)}, changed, iif(proposals IS NULL, NULL, {_PROPOSALS})
+                    FROM edit_rows, {table} WHERE {rows}"""
             )
             db.execute(f"UPDATE {table} SET given = {SOURCE_LABELS} WHERE {changed_by(edit, LABEL_BIT)}")
             assignments = ", ".join(
@@ -142,6 +179,7 @@ class Journal(Repository):
                 for column in columns
             )
             db.execute(f"UPDATE {table} SET {assignments} FROM edit_rows AS was WHERE {rows}")
+        _restore_proposals(db, f"edit = {edit} AND proposals NOT NULL")
         db.execute("DELETE FROM edit_rows WHERE edit = ?", (edit,))
         db.execute("UPDATE edit_rows SET edit = ? WHERE edit = -1", (edit,))
         db.execute("UPDATE edits SET undone = NOT undone WHERE id = ?", (edit,))
@@ -178,6 +216,17 @@ class Journal(Repository):
 def changed_by(edit: int | None, bits: int = LABEL_BIT | SPLIT_BIT | EXCLUSION_BIT) -> str:
     """The condition that an edit changed a sample. With None, every sample meets it."""
     return "1" if edit is None else f"id IN (SELECT sample FROM edit_rows WHERE edit = {edit:d} AND changed & {bits})"
+
+
+def _restore_proposals(db: sqlite3.Connection, rows: str) -> None:
+    """Give samples the proposals that these rows of the journal hold."""
+    rows += " AND sample IN (SELECT id FROM samples)"
+    values = ", ".join(f"json_extract(value, '$[{position}]')" for position in range(len(COLUMNS)))
+    db.execute(f"DELETE FROM proposals WHERE sample IN (SELECT sample FROM edit_rows WHERE {rows})")
+    db.execute(
+        f"""INSERT OR REPLACE INTO proposals (sample, {", ".join(COLUMNS)})
+            SELECT sample, {values} FROM edit_rows, json_each(edit_rows.proposals) WHERE {rows}"""
+    )
 
 
 def _qualified(table: str, columns: Iterable[str]) -> str:

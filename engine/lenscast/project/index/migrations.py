@@ -29,6 +29,18 @@ SELECT -rowid, * FROM parked_before;
 DROP TABLE parked_before;
 INSERT INTO facts SELECT 'last checked', coalesce(max(id), 0) FROM samples WHERE stamp IS NOT NULL;
 
+CREATE TABLE proposals (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, sample INTEGER NOT NULL, kind TEXT NOT NULL, status TEXT NOT NULL,
+    score REAL NOT NULL, model TEXT NOT NULL, class TEXT, x1 REAL, y1 REAL, x2 REAL, y2 REAL, details TEXT
+);
+CREATE INDEX proposals_by_sample ON proposals (sample, status);
+CREATE INDEX proposals_by_status ON proposals (status, kind, class, score, sample);
+CREATE TRIGGER sample_relabelled AFTER UPDATE OF label, annotation ON samples
+WHEN new.label IS NOT old.label OR new.annotation IS NOT old.annotation BEGIN
+    DELETE FROM proposals WHERE sample = old.id AND status != 'rejected';
+END;
+CREATE TABLE labelling_order (sample INTEGER PRIMARY KEY, position INTEGER NOT NULL);
+
 DROP TRIGGER sample_removed;
 CREATE TRIGGER sample_removed AFTER DELETE ON samples BEGIN
     INSERT INTO tallies SELECT class, coalesce(old.split, ''), -(class IS NOT old.label), -objects
@@ -36,10 +48,12 @@ CREATE TRIGGER sample_removed AFTER DELETE ON samples BEGIN
     ON CONFLICT DO UPDATE SET samples = samples + excluded.samples, objects = objects + excluded.objects;
     DELETE FROM members WHERE sample = old.id;
     DELETE FROM copies WHERE sample = old.id;
+    DELETE FROM proposals WHERE sample = old.id AND status = 'pending';
 END;
 
 -- Only its title says what an old edit changed.
 ALTER TABLE edit_rows ADD COLUMN changed INTEGER NOT NULL DEFAULT 7;
+ALTER TABLE edit_rows ADD COLUMN proposals TEXT;
 UPDATE edit_rows SET changed = (
     SELECT CASE
         WHEN title GLOB 'Split *' OR title GLOB 'Move *' OR title GLOB 'Put in *' THEN 2

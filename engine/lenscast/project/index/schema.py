@@ -8,6 +8,9 @@ MOVABLE = "split_by IN ('auto', 'carved')"  # the automatic split may move the s
 UNASSIGNED = f"excluded = 0 AND split IS NULL AND {MOVABLE} AND {LABELLED}"  # it still needs a split
 RENAMED_ALONE = "outdated GLOB '[[]*'"  # see SampleState
 SOURCE_LABELS = "coalesce(given, iif(edited, NULL, json_array(label, annotation)))"  # as JSON
+PARTLY_REVIEWED = """id IN (
+    SELECT sample FROM proposals AS done WHERE status IN ('accepted', 'corrected') AND kind = 'label'
+    AND EXISTS (SELECT 1 FROM proposals WHERE sample = done.sample AND status = 'pending' AND +kind = 'label'))"""
 
 _MEMBERS = """
     INSERT INTO members SELECT new.id, class, sum(objects) FROM (
@@ -100,6 +103,19 @@ CREATE TABLE copies (sample INTEGER PRIMARY KEY, family INTEGER NOT NULL);
 CREATE INDEX copies_by_family ON copies (family);
 -- Samples that an automatic split keeps together although they are not duplicates; see datasets/duplicates.py.
 CREATE TABLE clips (sample INTEGER PRIMARY KEY, clip INTEGER NOT NULL, frame INTEGER NOT NULL);
+-- What models propose for the samples; see proposals.py. A proposal holds only for the labels that it was made for.
+CREATE TABLE proposals (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, sample INTEGER NOT NULL, kind TEXT NOT NULL, status TEXT NOT NULL,
+    score REAL NOT NULL, model TEXT NOT NULL, class TEXT, x1 REAL, y1 REAL, x2 REAL, y2 REAL, details TEXT
+);
+CREATE INDEX proposals_by_sample ON proposals (sample, status);
+CREATE INDEX proposals_by_status ON proposals (status, kind, class, score, sample);
+CREATE TRIGGER sample_relabelled AFTER UPDATE OF label, annotation ON samples
+WHEN new.label IS NOT old.label OR new.annotation IS NOT old.annotation BEGIN
+    DELETE FROM proposals WHERE sample = old.id AND status != 'rejected';
+END;
+-- The unlabelled samples that would teach a model the most.
+CREATE TABLE labelling_order (sample INTEGER PRIMARY KEY, position INTEGER NOT NULL);
 -- The journal. An edit holds the state that undoing it, or redoing it once undone, brings back.
 CREATE TABLE edits (
     id INTEGER PRIMARY KEY, title TEXT NOT NULL, undone INTEGER NOT NULL DEFAULT 0,
@@ -108,12 +124,14 @@ CREATE TABLE edits (
 CREATE TABLE edit_rows (
     edit INTEGER NOT NULL, sample INTEGER NOT NULL,
     label TEXT, annotation TEXT, split TEXT, split_by TEXT, edited INTEGER, excluded INTEGER,
-    changed INTEGER NOT NULL DEFAULT 7,  -- the sum of 1 for its labels, 2 for its split and 4 for its exclusion
+    changed INTEGER NOT NULL DEFAULT 7,  -- the sum of 1 for labels, 2 for split, 4 for exclusion and 8 for proposals
+    proposals TEXT,                      -- JSON: its rows of `proposals`
     PRIMARY KEY (edit, sample)
 ) WITHOUT ROWID;
 CREATE TRIGGER sample_removed AFTER DELETE ON samples BEGIN
     {_SUBTRACT}
     DELETE FROM members WHERE sample = old.id;
     DELETE FROM copies WHERE sample = old.id;
+    DELETE FROM proposals WHERE sample = old.id AND status = 'pending';
 END;
 """

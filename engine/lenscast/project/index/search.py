@@ -11,6 +11,7 @@ import numpy as np
 
 from lenscast.core.progress import Progress
 from lenscast.project.index.database import Ids, Repository, as_json
+from lenscast.project.index.proposals import Kind, Proposals, pending
 from lenscast.project.index.samples import SampleRows
 from lenscast.project.index.schema import MAYBE_EMPTY, UNLABELLED
 
@@ -23,6 +24,7 @@ _STATES = {
     "edited": "excluded = 0 AND edited",
     "excluded": "excluded = 1",
 }
+_PROPOSAL_STATES = {"proposed": Kind.LABEL, "mislabelled": Kind.MISLABELLED, "missed": Kind.MISSED}
 _SORTS = {
     "name": "",
     "class": "coalesce(label, (SELECT min(class) FROM members WHERE sample = id), json_extract(annotation, '$.text'))",
@@ -30,6 +32,8 @@ _SORTS = {
     "size": "width * height",
     "objects": "(SELECT sum(objects) FROM members WHERE sample = id)",
     "likeness": "coalesce((SELECT family FROM copies WHERE sample = id), 1e18)",
+    "score": "-coalesce((SELECT max(score) FROM proposals WHERE sample = samples.id AND status = 'pending'), -1)",
+    "next": "coalesce((SELECT position FROM labelling_order WHERE sample = id), 1e18)",
 }
 _PROGRESS_STEPS = 1_000_000  # SQLite instructions between progress reports: about a tenth of a second
 _CELL = "(SELECT atom FROM json_each(annotation, '$.values') WHERE key = :{})"
@@ -49,12 +53,16 @@ class SampleSearch(Repository):
         column: str | None,
         among: Ids | None,
         limit: int,
+        min_score: float,
         progress: Progress,
     ) -> Ids:
         """The ids of the matching samples, in ascending sort order. `datasets.queries.Query` explains the filters."""
-        conditions = [_STATES[state]]
         parameters: dict[str, Any] = {"label": label, "split": split, "column": column, "limit": limit}
-        if label is not None:
+        if kind := _PROPOSAL_STATES.get(state):
+            conditions = [f"id IN (SELECT sample FROM proposals WHERE {pending(kind, label, min_score, parameters)})"]
+        else:
+            conditions = [_STATES[state]]
+        if label is not None and not kind:
             conditions.append(
                 """id IN (SELECT id FROM samples WHERE excluded IN (0, 1) AND label = :label
                           UNION ALL SELECT sample FROM members WHERE class = :label)"""
@@ -75,7 +83,9 @@ class SampleSearch(Repository):
     def state_counts(self) -> dict[str, int]:
         """The number of samples in each state but 'in use', which `Index.count` gives faster."""
         query = "SELECT count(*) FROM samples WHERE {}"
-        return {state: self._value(query.format(rows)) for state, rows in _STATES.items() if state != "in use"}
+        counts = {state: self._value(query.format(rows)) for state, rows in _STATES.items() if state != "in use"}
+        proposals = Proposals(self._database)
+        return counts | {state: n for state, kind in _PROPOSAL_STATES.items() if (n := proposals.sample_count(kind))}
 
 
 @contextmanager

@@ -1,0 +1,245 @@
+"""Labels that a model proposes. They are stored apart, and become labels only when the user accepts them.
+
+Storing proposals is no edit. Accepting and rejecting are, so they can be undone.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from lenscast.core.wording import counted
+from lenscast.datasets.answer_proposals import proposals_from
+from lenscast.datasets.journal import Change, editing
+from lenscast.datasets.queries import counted_samples
+from lenscast.labels.records import JOINER, Record, Shape
+from lenscast.project import Project, ProjectOrPath
+from lenscast.project.index.database import Ids
+from lenscast.project.index.proposals import Kind as Kind
+from lenscast.project.index.proposals import Proposal as Proposal
+from lenscast.project.index.proposals import ProposalTable, Status
+from lenscast.runtime.decoders.boxes import iou
+
+SAME_OBJECT = 0.5  # the IoU from which two boxes are one object
+
+_CHUNK = 2000  # samples that are read at a time, which bounds the memory
+
+_Decide = Callable[[list[Proposal]], dict[int, bool]]  # from a sample's pending proposals: by key, whether to accept
+
+
+@dataclass(slots=True)
+class Batch:
+    """What a model has proposed, ready for `store`."""
+
+    model: str
+    classes: list[str]  # the project's, when the model was asked
+    proposals: dict[int, list[Proposal]] = field(default_factory=dict)  # by sample; an empty list withdraws older ones
+    labels: dict[int, Record] = field(default_factory=dict)  # the labelled samples among them, as the model saw them
+    order: list[int] | None = None  # the samples to label next
+
+
+def add(project: ProjectOrPath, answers: Mapping[int, Mapping[str, Any]], model: str) -> int:
+    """Store answers like those of `predict`, by sample, as proposals. Returns the number of samples that got any."""
+    project = Project.of(project)
+    found = {record.id: proposals_from(project, record, answers[record.id]) for record in project.index.get(answers)}
+    return len(store(project, Batch(model, list(project.classes), found)))
+
+
+def store(project: Project, batch: Batch, keep: Collection[int] = ()) -> list[int]:
+    """Replace the pending proposals of the batch's samples, and return those that got any.
+
+    It skips the samples in `keep`, those whose labels have changed meanwhile, and whatever the user has rejected.
+    """
+    stored, kept = [], set(map(int, keep))
+    with project.transaction():
+        index, rename = project.index, _class_renamer(project, batch.classes)
+        under_review = set(index.proposals.partly_reviewed().tolist())
+        for ids in _chunks(sample for sample in batch.proposals if sample not in kept and sample not in under_review):
+            rejected = index.proposals.of(ids, Status.REJECTED)
+            records = [each for each in index.get(ids) if _same_labels(each, batch.labels.get(each.id, Record("")))]
+            new = [
+                replace(renamed, sample=record.id, model=batch.model)
+                for record in records
+                for proposal in batch.proposals[record.id]
+                if (renamed := rename(proposal)) and not _repeats(renamed, rejected.get(record.id, []))
+            ]
+            index.proposals.replace([record.id for record in records], new)
+            stored += dict.fromkeys(proposal.sample for proposal in new)
+        if batch.order is not None:
+            index.proposals.set_order(batch.order)
+    return stored
+
+
+def pending(project: Project, ids: Iterable[int]) -> dict[int, list[Proposal]]:
+    """The proposals of those samples that have any, the best first."""
+    return project.index.proposals.of(ids)
+
+
+def table(
+    project: Project,
+    label: str | None = None,
+    min_score: float = 0,
+    kind: Kind = Kind.LABEL,
+    offset: int = 0,
+    limit: int = -1,
+) -> ProposalTable:
+    """The pending proposals of the samples in use, by class and then by falling score."""
+    return project.index.proposals.table(kind, label, min_score, offset, limit)
+
+
+def class_counts(project: Project, min_score: float = 0, kind: Kind = Kind.LABEL) -> dict[str | None, int]:
+    """The number of pending proposals of each class. None counts texts, and images with nothing in them."""
+    return project.index.proposals.class_counts(kind, min_score)
+
+
+def accepted_unchanged(project: Project, ids: Iterable[int]) -> Ids:
+    """Those of the samples whose labels all came from a model, and were not corrected."""
+    return project.index.proposals.accepted_unchanged(ids)
+
+
+def accept(project: ProjectOrPath, ids: Collection[int] | Ids, min_score: float = 0) -> None:
+    """Make labels of these samples' proposals, and reject the weaker ones. A sample with only weak ones is skipped."""
+
+    def decide(proposals: list[Proposal]) -> dict[int, bool]:
+        decisions = {proposal.key: proposal.score >= min_score for proposal in proposals}
+        return decisions if any(decisions.values()) else {}
+
+    project = Project.of(project)
+    _review(project, f"Accept the proposals for {counted_samples(project, len(ids))}", ids, decide)
+
+
+def reject(project: ProjectOrPath, ids: Collection[int] | Ids) -> None:
+    """Drop these samples' proposals. The same ones are not proposed again."""
+    project = Project.of(project)
+    title = f"Reject the proposals for {counted_samples(project, len(ids))}"
+    _review(project, title, ids, lambda proposals: {proposal.key: False for proposal in proposals})
+
+
+def accept_keys(project: Project, keys: Collection[int] | Ids, min_score: float = 0) -> None:
+    """Accept single proposals. Where that leaves an image only those under `min_score`, they are rejected."""
+    _review_keys(project, f"Accept {counted(len(keys), 'proposal')}", keys, True, min_score)
+
+
+def reject_keys(project: Project, keys: Collection[int] | Ids, min_score: float = 0) -> None:
+    """Reject single proposals. `min_score` is as in `accept_keys`."""
+    _review_keys(project, f"Reject {counted(len(keys), 'proposal')}", keys, False, min_score)
+
+
+def correct(project: Project, key: int, shape: Shape) -> None:
+    """Accept a proposed object with another class or geometry."""
+    ids = project.index.proposals.samples_of([key])
+    _review(project, "Correct a proposal", ids, lambda _: {key: True}, {key: shape})
+
+
+def keep_other_objects(change: Change, ids: Iterable[int], shapes: list[Shape]) -> None:
+    """After the user has given samples these shapes, bring back the proposed objects that none of them replaces."""
+    change.samples.keep_proposals()
+    for sample, proposals in change.index.proposals.of(ids, None).items():
+        if not change.samples.relabelled(sample):
+            continue
+        others = [each for each in proposals if shapes and each.shape and not _overlaps(each.shape, shapes)]
+        kept = [each for each in others if each.status == Status.PENDING]
+        kept += [replace(each, status=Status.CORRECTED) for each in proposals if each.status == Status.ACCEPTED]
+        change.index.proposals.replace([sample], kept)
+
+
+def _review_keys(project: Project, title: str, keys: Collection[int] | Ids, accepted: bool, min_score: float) -> None:
+    chosen = set(map(int, keys))
+
+    def decide(proposals: list[Proposal]) -> dict[int, bool]:
+        finished = all(proposal.key in chosen or proposal.score < min_score for proposal in proposals)
+        decided = [proposal.key for proposal in proposals if finished or proposal.key in chosen]
+        return {key: accepted and key in chosen for key in decided} if chosen.intersection(decided) else {}
+
+    _review(project, title, project.index.proposals.samples_of(keys), decide)
+
+
+def _review(
+    project: Project, title: str, ids: Iterable[int], decide: _Decide, corrections: Mapping[int, Shape] | None = None
+) -> None:
+    with editing(project, title) as change:
+        labelled: list[int] = []
+        for chunk in _chunks(dict.fromkeys(map(int, ids))):
+            change.samples.save_proposals(chunk)
+            by_sample, by_class = project.index.proposals.of(chunk, None), defaultdict(list)
+            for record in project.index.get(by_sample):
+                accepted = _apply_decisions(record, by_sample[record.id], decide, corrections or {})
+                if accepted and accepted[0].label and not accepted[0].shape:
+                    by_class[change.ensure_class(accepted[0].label)].append(record.id)
+                elif accepted:
+                    _annotate(change, record.id, accepted)
+                labelled += [record.id] * bool(accepted)
+            for name, samples in by_class.items():
+                change.samples.set_label(samples, name)
+            project.index.proposals.put(each for proposals in by_sample.values() for each in proposals)
+        change.update_splits(labelled)
+
+
+def _apply_decisions(
+    record: Record, proposals: list[Proposal], decide: _Decide, corrections: Mapping[int, Shape]
+) -> list[Proposal]:
+    """Change the statuses of a sample's proposals, and return those that have just been accepted."""
+    waiting = [proposal for proposal in proposals if proposal.status == Status.PENDING]
+    decisions = decide(waiting)
+    accepted = [proposal for proposal in waiting if decisions.get(proposal.key)]
+    by_user = record.annotation() is not None and not any(each.status == Status.ACCEPTED for each in proposals)
+    for proposal in waiting:
+        if proposal.key in decisions:
+            proposal.status = Status.ACCEPTED if decisions[proposal.key] else Status.REJECTED
+    for proposal in accepted:
+        if (shape := corrections.get(proposal.key, proposal.shape)) and shape != proposal.shape:
+            proposal.shape, proposal.label, by_user = shape, shape.label, True
+    for proposal in proposals:
+        if by_user and proposal.status == Status.ACCEPTED:
+            proposal.status = Status.CORRECTED
+    return accepted
+
+
+def _annotate(change: Change, sample: int, accepted: list[Proposal]) -> None:
+    def modify(record: Record) -> None:
+        if accepted[0].text is not None:
+            record.text = accepted[0].text
+        else:
+            shapes = [change.checked_shape(proposal.shape) for proposal in accepted if proposal.shape]
+            record.shapes = [*(record.shapes or []), *shapes]
+
+    change.annotate([sample], modify)
+
+
+def _class_renamer(project: Project, classes_then: Sequence[str]) -> Callable[[Proposal], Proposal | None]:
+    """A model keeps the names that it was trained with. The function gives None for a class that was removed."""
+    renames, classes = project.index.labels.renames(), set(project.classes)
+    removed = {None, project.background_class, *(name for name in classes_then if name not in classes)}
+
+    def rename(proposal: Proposal) -> Proposal | None:
+        if proposal.label is None or (proposal.label in classes and proposal.label not in removed):
+            return proposal
+        names = [proposal.label] if proposal.label in renames else proposal.label.split(JOINER)
+        names = [name if name in classes else renames.get(name, name) or "" for name in names]
+        if removed.intersection(names) or not all(names):
+            return None
+        label = JOINER.join(dict.fromkeys(names))
+        return replace(proposal, label=label, shape=proposal.shape and replace(proposal.shape, label=label))
+
+    return rename
+
+
+def _same_labels(first: Record, second: Record) -> bool:
+    return (first.label, first.annotation()) == (second.label, second.annotation())
+
+
+def _repeats(proposal: Proposal, rejected: list[Proposal]) -> bool:
+    alike = [each for each in rejected if (each.label, each.text) == (proposal.label, proposal.text)]
+    return _overlaps(proposal.shape, [each.shape for each in alike if each.shape]) if proposal.shape else bool(alike)
+
+
+def _overlaps(shape: Shape, others: Sequence[Shape]) -> bool:
+    return bool(others) and iou(np.array(shape.box), np.array([other.box for other in others])).max() >= SAME_OBJECT
+
+
+def _chunks(ids: Iterable[int]) -> Iterator[list[int]]:
+    remaining = iter(ids)
+    return iter(lambda: list(islice(remaining, _CHUNK)), [])

@@ -1,0 +1,168 @@
+"""What models propose, one row for each class, text or object, and the order in which to label."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenscast.labels.records import Shape
+from lenscast.project.index.database import Ids, Repository, as_json
+from lenscast.project.index.schema import AMONG, LABELLED, PARTLY_REVIEWED
+
+COLUMNS = "id", "kind", "status", "score", "model", "class", "x1", "y1", "x2", "y2", "details"  # and `sample`
+
+_OF_SAMPLES = "sample IN (SELECT value FROM json_each(?))"
+_SHAPE_DETAILS = "polygons", "rle", "points", "text"
+
+
+class Kind(StrEnum):
+    LABEL = "label"  # for a sample that had no label
+    MISLABELLED = "mislabelled"  # another class than the sample has
+    MISSED = "missed"  # an object that a labelled image lacks
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    ACCEPTED = "accepted"  # and the sample's labels hold nothing but what was proposed
+    CORRECTED = "corrected"  # accepted, but the user has changed it or the sample's other labels
+    REJECTED = "rejected"
+
+
+@dataclass(slots=True)
+class Proposal:
+    """A class, a text or one object. With none of them, it says that there is nothing in the image."""
+
+    score: float
+    label: str | None = None  # the class of the image, or of the shape
+    shape: Shape | None = None  # an object, a line of text or a region of a mask
+    text: str | None = None  # of the whole image
+    kind: Kind = Kind.LABEL
+    model: str = ""
+    sample: int = 0
+    key: int = 0  # its row in the index, which is never used again
+    status: Status = Status.PENDING
+
+
+class ProposalTable(NamedTuple):
+    """Many proposals, as columns."""
+
+    keys: Ids
+    samples: Ids
+    labels: NDArray[np.object_]  # None for a text, and for an image with nothing in it
+    scores: NDArray[np.float32]
+    boxes: NDArray[np.float32]  # N, 4; NaN for a proposal about the whole image
+
+
+class Proposals(Repository):
+    """Undo covers what is written here only after `SampleEditor.save_proposals`."""
+
+    def of(self, ids: Iterable[int], status: Status | None = Status.PENDING) -> dict[int, list[Proposal]]:
+        """The proposals of those samples that have any, the best first."""
+        query = f"""SELECT sample, {", ".join(COLUMNS)} FROM proposals
+                    WHERE {_OF_SAMPLES} AND coalesce(status = ?, 1) ORDER BY score DESC, id"""
+        found = defaultdict(list)
+        for row in self._db.execute(query, (as_json(ids), status)):
+            found[row[0]].append(_proposal(row))
+        return dict(found)
+
+    def samples_of(self, keys: Iterable[int]) -> list[int]:
+        return self._column(f"SELECT DISTINCT sample FROM proposals WHERE {AMONG}", as_json(keys))
+
+    def samples_with_class(self, name: str) -> Ids:
+        return self._integers("SELECT DISTINCT sample AS n FROM proposals WHERE class = ?", (name,))
+
+    def table(self, kind: Kind, label: str | None, min_score: float, offset: int, limit: int) -> ProposalTable:
+        parameters: dict[str, Any] = {"offset": offset, "limit": limit}
+        query = f"""SELECT id, sample, class, score, x1, y1, x2, y2 FROM proposals
+                    WHERE {pending(kind, label, min_score, parameters)}
+                    ORDER BY class, score DESC, id LIMIT :limit OFFSET :offset"""
+        names: dict[str | None, str | None] = {}  # one string for a million proposals of a class
+        rows = np.fromiter(
+            (
+                (key, sample, names.setdefault(name, name), score, box)
+                for key, sample, name, score, *box in self._db.execute(query, parameters)
+            ),
+            np.dtype("i8, i8, O, f4, (4,)f4"),
+        )
+        return ProposalTable(*(rows[f"f{column}"].copy() for column in range(5)))
+
+    def class_counts(self, kind: Kind, min_score: float) -> dict[str | None, int]:
+        parameters: dict[str, Any] = {}
+        query = f"SELECT class, count(*) FROM proposals WHERE {pending(kind, None, min_score, parameters)} GROUP BY 1"
+        return dict(self._db.execute(query, parameters))
+
+    def sample_count(self, kind: Kind) -> int:
+        parameters: dict[str, Any] = {}
+        query = f"SELECT count(DISTINCT sample) FROM proposals WHERE {pending(kind, None, 0, parameters)}"
+        return self._db.execute(query, parameters).fetchone()[0]
+
+    def accepted_unchanged(self, ids: Iterable[int]) -> Ids:
+        query = f"SELECT DISTINCT sample AS n FROM proposals WHERE {_OF_SAMPLES} AND +status = 'accepted'"
+        return self._integers(query, (as_json(ids),))
+
+    def partly_reviewed(self) -> Ids:
+        return self._integers(f"SELECT id AS n FROM samples WHERE {PARTLY_REVIEWED} AND NOT excluded")
+
+    def replace(self, ids: Iterable[int], proposals: Iterable[Proposal]) -> None:
+        """Replace the pending proposals of these samples."""
+        self._db.execute(f"DELETE FROM proposals WHERE {_OF_SAMPLES} AND +status = 'pending'", (as_json(ids),))
+        self.put(proposals)
+
+    def put(self, proposals: Iterable[Proposal]) -> None:
+        """Add proposals, or overwrite those with the same keys."""
+        query = f"INSERT OR REPLACE INTO proposals (sample, {', '.join(COLUMNS)}) VALUES (?{', ?' * len(COLUMNS)})"
+        self._db.executemany(query, map(_row, proposals))
+
+    def rename_class(self, old: str, new: str | None) -> None:
+        """With None, drop the proposals of the class."""
+        if new is None:
+            self._db.execute("DELETE FROM proposals WHERE class = ? AND status = 'pending'", (old,))
+            return
+        self._db.execute("UPDATE proposals SET class = ? WHERE class = ?", (new, old))
+        self._db.execute(
+            """DELETE FROM proposals WHERE status = 'pending' AND kind = 'mislabelled'
+               AND class = (SELECT label FROM samples WHERE samples.id = sample)"""
+        )
+
+    def drop_superseded(self) -> None:
+        """Drop what was proposed for samples that a source has labelled since. Undo can bring such proposals back."""
+        self._db.execute(
+            f"""DELETE FROM proposals WHERE status = 'pending' AND kind = 'label'
+                AND EXISTS (SELECT 1 FROM samples WHERE samples.id = sample AND {LABELLED} AND NOT edited)"""
+        )
+
+    def set_order(self, ids: Iterable[int]) -> None:
+        self._db.execute("DELETE FROM labelling_order")
+        self._db.execute("INSERT OR IGNORE INTO labelling_order SELECT value, key FROM json_each(?)", (as_json(ids),))
+
+
+def pending(kind: Kind, label: str | None, min_score: float, parameters: dict[str, Any]) -> str:
+    """The condition for the pending proposals of the samples in use. Its parameters are added to `parameters`."""
+    parameters.update(kind=kind, label=label, min_score=min_score)
+    return f"""status = 'pending' AND kind = :kind AND {"1" if label is None else "class = :label"}
+               AND score >= :min_score AND sample NOT IN (SELECT id FROM samples WHERE excluded = 1)"""
+
+
+def _row(proposal: Proposal) -> tuple:
+    shape = proposal.shape
+    details = {name: getattr(shape, name) for name in _SHAPE_DETAILS} if shape else {"text": proposal.text}
+    details = {name: value for name, value in details.items() if value is not None}
+    return (
+        *(proposal.sample, proposal.key or None, proposal.kind, proposal.status, proposal.score, proposal.model),
+        proposal.label,
+        *(shape.box if shape else [None] * 4),
+        json.dumps(details, separators=(",", ":")) if details else None,
+    )
+
+
+def _proposal(row: tuple) -> Proposal:
+    sample, key, kind, status, score, model, label, *box, stored = row
+    details = json.loads(stored) if stored else {}
+    shape = None if box[0] is None else Shape(label, box, **details)
+    text = None if shape else details.get("text")
+    return Proposal(score, label, shape, text, Kind(kind), model, sample, key, Status(status))
