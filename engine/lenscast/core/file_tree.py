@@ -1,5 +1,6 @@
 """The files of a source, listed once for all formats."""
 
+import copy
 import os
 import posixpath
 import re
@@ -9,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from lenscast.core import archives, limits
+from lenscast.core import archives, limits, video
 from lenscast.core.errors import LenscastError, Skipped
 from lenscast.core.filenames import folder_of, is_system_file, name_of, suffix_of
 from lenscast.core.images import SUFFIXES
@@ -31,9 +32,7 @@ _UNSUPPORTED = {
     "an archive other than zip, tar or 7z. Unpack it": (".rar", ".zst", ".001", ".iso", ".dmg"),
     "a pickle, which could run code and is never loaded": (".pkl", ".pickle", ".pt", ".pth"),
     "Parquet, HDF5, LMDB or MATLAB data, which Lenscast does not read": (".parquet", ".h5", ".hdf5", ".mdb", ".mat"),
-    "a video. Save its frames as images": (
-        *(".mp4", ".m4v", ".avi", ".mov", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg", ".mts", ".flv", ".3gp"),
-    ),
+    "a video. Import it by itself to get its frames": tuple(video.SUFFIXES),
     "in an image format that Lenscast does not read. Convert it to JPEG or PNG": (
         *(".jxl", ".jp2", ".dcm", ".exr", ".hdr", ".psd", ".svg", ".tga", ".mpo", ".fits", ".nii", ".nii.gz"),
         *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".raw"),
@@ -74,6 +73,16 @@ class FileTree:
     @cached_property
     def images(self) -> list[str]:
         return self.with_suffixes(*SUFFIXES)
+
+    @cached_property
+    def videos(self) -> list[str]:
+        return self.with_suffixes(*video.SUFFIXES)
+
+    def with_videos(self) -> "FileTree":
+        """Return a view of this tree in which the videos count as images."""
+        view = copy.copy(self)
+        view.images, view._results = [*self.images, *self.videos], {}
+        return view
 
     def with_suffixes(self, *suffixes: str) -> list[str]:
         return sorted(path for suffix in suffixes for path in self.by_suffix.get(suffix, ()))

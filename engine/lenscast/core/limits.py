@@ -10,3 +10,4 @@ RATIO_FROM = 256 * 2**20
 LABEL_FILE_BYTES = 2 * 2**30  # one JSON, XML or text file, since it is read whole
 SETTINGS_BYTES = 4 * 2**20  # a YAML file or a list of class names
 CLASSES = 100_000
+VIDEO_FRAMES = 5000  # that are kept of one video

@@ -5,6 +5,7 @@ A sample's `split_by` says who placed it: its `source`, the `user`, or this modu
 """
 
 import hashlib
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -19,12 +20,14 @@ from lenscast.core.progress import Progress, silent
 from lenscast.datasets.duplicates import find_clips, find_duplicates
 from lenscast.project import Project
 from lenscast.project.index import Index
+from lenscast.project.index.duplicates import ClipFrame
 from lenscast.project.index.splits import CLASS_SEPARATOR, RenderedSample
 
 Assignment = tuple[str, int]  # a split and a sample
 _ClassCounts = defaultdict[str, Counter[str]]  # samples by class and split
 
 _DOMINANT = 0.9  # a clip that holds more of a class than this cannot be kept in one split
+_MAX_COPIES = 3  # of a frame; more duplicates show a scene that returns, and not a video that was copied
 _SEGMENTS = 10  # such a clip is cut into this many runs of consecutive frames
 
 
@@ -53,6 +56,32 @@ def assign_splits(project: Project, progress: Progress = silent) -> None:
 
 def split_assignments(index: Index, settings: Datasets) -> list[Assignment]:
     """Splits for the samples that have none, and for automatically placed ones that have to join their group."""
+    assignments = _assignments(index, settings)
+    if frames := _unbalanced_frames(index, settings, assignments):
+        with index.splits.as_if_unassigned(frames):
+            return _assignments(index, settings)
+    return assignments
+
+
+def _unbalanced_frames(index: Index, settings: Datasets, assignments: list[Assignment]) -> list[int]:
+    """The frames of dominant clips that have to be split afresh.
+
+    A newly labelled frame follows its neighbour, so the shares drift. They may fall to half or grow to double.
+    """
+    found, new = [], {sample: split for split, sample in assignments}
+    for clip in set(dominant_clips(index).values()):
+        frames = [frame for frame in index.duplicates.frames(clip) if frame.movable]
+        counts = Counter(new.get(frame.sample, frame.split) for frame in frames)
+        shares = {"val": settings.val_fraction, "test": settings.test_fraction}
+        drifted = any(
+            share and not 0.5 <= counts[split] / len(frames) / share <= 2 for split, share in shares.items() if frames
+        )
+        if drifted and len({frame.split is None for frame in frames}) == 2:
+            found += [frame.sample for frame in frames]
+    return found
+
+
+def _assignments(index: Index, settings: Datasets) -> list[Assignment]:
     rendered = index.splits.rendered_samples()  # they help training, but say nothing about accuracy on photographs
     train_only = {sample for sample, *_ in rendered}
     group_of = {sample: n for sample, n in linked_samples(index, settings.group).items() if sample not in train_only}
@@ -83,19 +112,50 @@ def sample_groups(project: Project, group: str, limit: int = -1) -> Iterator[tup
 def linked_samples(index: Index, group: str | None) -> dict[int, int]:
     """A group number for each sample that has a duplicate, a clip or a named group."""
     duplicates, dominant = index.duplicates, set(dominant_clips(index).values())
-    links, frames = duplicates.links(), duplicates.frames(dominant) if dominant else []
-    in_dominant, sizes = {sample for sample, _, _ in frames}, Counter(first for _, first in links)
-    # A long chain of near duplicates would join the segments again.
-    links = [link for link in links if link[0] not in in_dominant or sizes[link[1]] <= _SEGMENTS]
-    for clip in dominant:
-        ids = np.array([sample for sample, its_clip, unassigned in frames if its_clip == clip and unassigned], np.int64)
-        links += [(sample, segment[0]) for segment in np.array_split(ids, _SEGMENTS) for sample in segment.tolist()]
+    frames = [duplicates.frames(clip) for clip in dominant]
+    links = list(_duplicate_links(index, {frame.sample for clip in frames for frame in clip}))
+    links += [(sample, segment[0]) for clip in frames for segment in _segments(clip) for sample in segment]
     links += [link for link in duplicates.clip_links() if link[1] not in dominant]
     if group:
         firsts: dict[object, int] = {}
         links += [(sample, firsts.setdefault(name, sample)) for sample, name in _named_groups(index, group)]
     ids, pairs = np.unique(np.array(links, np.int64), return_inverse=True)
     return dict(zip(ids.tolist(), component_roots(len(ids), pairs.reshape(-1, 2)).tolist(), strict=True))
+
+
+def _duplicate_links(index: Index, in_dominant: set[int]) -> Iterator[tuple[int, int]]:
+    """Pairs of duplicates that have to share a split.
+
+    Before a fixed camera, many frames are near duplicates. They would chain all videos, or all segments of a clip,
+    into one group. So two videos are linked only if one is largely a copy of the other.
+    """
+    links, video_of = index.duplicates.links(), index.duplicates.video_frames()
+    sizes, lengths = Counter(first for _, first in links), Counter(video_of.values())
+    videos: defaultdict[int, set[int]] = defaultdict(set)  # of each group of duplicates
+    for sample, first in links if video_of else ():
+        if sample in video_of:
+            videos[first].add(video_of[sample])
+    for sample, first in links:
+        chains = sizes[first] > _SEGMENTS or len(videos.get(first, ())) > 1
+        if not (chains and (sample in in_dominant or sample in video_of)):
+            yield sample, first
+    copies = (sorted(clips) for first, clips in videos.items() if sizes[first] <= _MAX_COPIES)
+    shared = Counter(pair for clips in copies for pair in itertools.combinations(clips, 2))
+    yield from (pair for pair, count in shared.items() if 2 * count >= min(lengths[clip] for clip in pair))
+
+
+def _segments(frames: list[ClipFrame]) -> Iterator[list[int]]:
+    """Cut a clip into runs of consecutive frames. A frame without a split goes with the nearest that has one."""
+    ids = np.array([frame.sample for frame in frames], np.int64)
+    if not (placed := [frame for frame in frames if frame.split]):
+        yield from (segment.tolist() for segment in np.array_split(ids, _SEGMENTS))
+        return
+    # Frames that have a split are cut where it changes, and where the clip would have been cut without it.
+    splits, positions = np.array([frame.split for frame in placed]), np.array([frame.position for frame in placed])
+    tenths = np.arange(len(placed)) * _SEGMENTS // len(placed)
+    numbers = np.concatenate([[0], np.cumsum((splits[1:] != splits[:-1]) | (np.diff(tenths) > 0))])
+    nearest = np.searchsorted((positions[1:] + positions[:-1]) / 2, [frame.position for frame in frames])
+    yield from (segment.tolist() for segment in np.split(ids, np.flatnonzero(np.diff(numbers[nearest])) + 1))
 
 
 def dominant_clips(index: Index) -> dict[str, int]:

@@ -1,12 +1,14 @@
 """Detects a source's format and task."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lenscast.core.errors import Cancelled, LenscastError
 from lenscast.core.file_tree import FileTree, unsupported_kind
+from lenscast.core.filenames import folder_of
 from lenscast.datasets.formats import FORMATS
 from lenscast.datasets.formats.folders import has_classes
 from lenscast.datasets.formats.unsupported import unsupported_formats
@@ -15,6 +17,7 @@ from lenscast.labels.task_spec import TASKS, first_task_with
 from lenscast.project import Project
 
 PATH_FORMATS = ("folders", "images")  # their labels, if any, come from the paths alone
+_VIDEO_FOLDER = re.compile(r"(?i)videos?|clips?|recordings?")
 _TIE = 0.98  # a reading with this fraction of the best weight is equally likely
 _GUESSED_FORMATS = (*PATH_FORMATS, "masks", "table")  # these are detected without a label file
 
@@ -55,8 +58,16 @@ class FormatDetection:
                 raise ChoiceNeeded(message, "task", [best.task, other.task])
         return best, list(self._warnings(best, foreign))
 
+    def suitable_tasks(self) -> list[str]:
+        """The tasks to offer, the likeliest first: those that the labels are for, or every one if there are none."""
+        best = self.readings[:1]
+        unlabelled = [reading.format for reading in best] == ["images"]
+        others = [each for each in self.readings if (each.format == "images" if unlabelled else not each.fallback)]
+        return list(dict.fromkeys(reading.task for reading in best + others))
+
     def _warnings(self, best: FormatCandidate, foreign: dict[str, str]) -> Iterator[str]:
         others = [other for other in self.readings if other is not best and not other.fallback]
+        others = [other for other in others if other.task == best.task or not self.choices.task]
         if others and not (self.choices.task and self.choices.format):
             options = ", or ".join(_options(other, best) for other in others)
             yield f"{self.origin.name} was read as {best.format} for {best.task}. It can also be read with {options}."
@@ -72,7 +83,7 @@ class FormatDetection:
         if Project.exists(self.origin):
             return LenscastError(f"{self.origin} is a Lenscast project. Open it, or import the data that it came from.")
         if not self.tree.paths and not self.tree.unreadable:
-            return LenscastError(f"{self.origin} is empty. Choose a folder with images or a table in it.")
+            return LenscastError(f"{self.origin} is empty. Choose a folder with images, videos or a table in it.")
         causes = itertools.chain(
             (f" {item.path} was left out: {item.reason}." for item in self.tree.unreadable),
             (f" {path} is {what}." for path in self.tree.paths if (what := unsupported_kind(path))),
@@ -81,9 +92,37 @@ class FormatDetection:
 
 
 def detect_format(origin: Path, tree: FileTree, choices: ReadOptions) -> FormatDetection:
-    found = FormatDetection(origin, tree, choices)
     tree.progress("Listing files", len(tree.paths), 0)  # a folder that cannot be listed is no format's failure
-    for name in [choices.format] if choices.format else FORMATS:
+    formats = [choices.format] if choices.format else list(FORMATS)
+    found = _detect(origin, tree, choices, formats)
+    if tree.videos and (choices.videos or not _has_labels(found)):
+        found.choices = replace(choices, videos=True)
+        # Beside unlabelled images, or alone, a folder called 'videos' is no class.
+        plain = bool(tree.images) and not _has_labels(found)
+        plain |= not tree.images and all(_VIDEO_FOLDER.fullmatch(folder_of(path)) for path in tree.videos)
+        by_path = [name for name in formats if name in PATH_FORMATS and (name == "images" or not plain)]
+        others = [
+            reading
+            for reading in found.readings
+            if reading.format not in PATH_FORMATS and _is_labelled(reading, choices)
+        ]
+        found.readings = _detect(origin, tree.with_videos(), choices, by_path).readings + others
+    found.readings.sort(key=lambda reading: -reading.weight)
+    return found
+
+
+def _has_labels(found: FormatDetection) -> bool:
+    return bool(found.failures) or any(_is_labelled(reading, found.choices) for reading in found.readings)
+
+
+def _is_labelled(reading: FormatCandidate, choices: ReadOptions) -> bool:
+    """A table that nobody asked for may be a recorder's log."""
+    return reading.format != "images" and (reading.format != "table" or bool(choices.target or choices.format))
+
+
+def _detect(origin: Path, tree: FileTree, choices: ReadOptions, formats: list[str]) -> FormatDetection:
+    found = FormatDetection(origin, tree, choices)
+    for name in formats:
         try:
             found.readings += FORMATS[name].detect(tree, choices)
         except Cancelled:
@@ -97,7 +136,6 @@ def detect_format(origin: Path, tree: FileTree, choices: ReadOptions) -> FormatD
         for reading in found.readings
         if task != reading.task == first_task_with(TASKS[task].label)
     ]
-    found.readings.sort(key=lambda reading: -reading.weight)
     return found
 
 

@@ -15,6 +15,7 @@ from lenscast.core.progress import Progress
 from lenscast.core.registry import Registry
 from lenscast.datasets.formats import FORMATS
 from lenscast.datasets.importing.detect_format import FormatDetection, detect_format
+from lenscast.datasets.parsing.frames import expand_videos
 from lenscast.datasets.parsing.pages import expand_pages, is_page
 from lenscast.datasets.parsing.reading import MASK_ENCODINGS, FormatCandidate, ReadNotes, ReadOptions
 from lenscast.datasets.parsing.unpacking import unpack_folder
@@ -82,7 +83,9 @@ def open_source(detected: FormatDetection, task: str | None, media: Path, classe
     reading, notes.warnings = detected.choose(task)
     notes.skipped += detected.tree.unreadable
     detected.tree.used = set()
-    records = expand_pages(_reporting_unused(reading.read(notes), detected.tree, reading, notes), detected.tree, notes)
+    records = _with_videos(reading.read(notes), detected.tree) if detected.choices.videos else reading.read(notes)
+    records = expand_pages(_reporting_unused(records, detected.tree, reading, notes), detected.tree, notes)
+    records = expand_videos(records, notes, detected.tree.progress) if detected.choices.videos else records
     if (first := next(records, None)) is None:
         raise no_samples_error(f"{detected.origin}, read as {reading.format},", notes.skipped)
     # Paths into the project start from a folder in it, so that they survive its move.
@@ -96,6 +99,15 @@ def open_source(detected: FormatDetection, task: str | None, media: Path, classe
 def no_samples_error(name: str, skipped: list[Skipped]) -> LenscastError:
     cause = f" Left out: {len(skipped):,}, such as {skipped[0].path}: {skipped[0].reason}." if skipped else ""
     return LenscastError(f"{name} holds no sample that can be used.{cause}")
+
+
+def _with_videos(records: Iterable[Record], tree: FileTree) -> Iterator[Record]:
+    """Pass the records on, and add an unlabelled one for each video that has none."""
+    left = dict.fromkeys(map(tree.peek, tree.videos))
+    for record in records:
+        left.pop(record.path, None)
+        yield record
+    yield from map(Record, left)
 
 
 def _reporting_unused(

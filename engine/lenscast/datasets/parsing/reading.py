@@ -33,7 +33,8 @@ class ReadOptions:
     task: str | None = None
     format: str | None = None
     target: str | None = None  # the column to predict
-    masks: str | None = None  # one of MASK_READINGS
+    masks: str | None = None  # one of MASK_ENCODINGS
+    videos: bool = False  # an earlier import took frames from the source, so its videos never count as strays
 
 
 @dataclass(slots=True)

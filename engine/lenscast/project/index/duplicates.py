@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from lenscast.project.index.database import Ids, Repository, as_json
-from lenscast.project.index.schema import LABELLED, UNASSIGNED
+from lenscast.project.index.schema import LABELLED, MOVABLE
 
 # Boxes on copies of different sizes never agree to the pixel, so objects are compared by their classes and number.
 _LABELS = """coalesce(label, json_extract(annotation, '$.text'),
@@ -15,6 +15,13 @@ _COPIES = f"""SELECT id, family, coalesce(digest, annotation) AS content, width 
               WHERE NOT excluded"""
 _CONFLICTING = f"SELECT family FROM ({_COPIES}) GROUP BY family HAVING count(DISTINCT labels) > 1"
 _BEST_FIRST = "labels IS NULL, edited DESC, area DESC, split = 'train', id"
+
+
+class ClipFrame(NamedTuple):
+    sample: int
+    position: int
+    split: str | None
+    movable: bool
 
 
 class Duplicates(Repository):
@@ -36,6 +43,11 @@ class Duplicates(Repository):
                    WINDOW equal AS (PARTITION BY annotation)
                ) WHERE size > 1"""
         )
+
+    def video_frames(self) -> dict[int, int]:
+        """The clip of each sample that is named like the frames which an import takes from a video."""
+        query = "SELECT id, clip FROM clips CROSS JOIN samples ON id = sample WHERE path GLOB ?"
+        return dict(self._rows(query, f"*_frame{'[0-9]' * 6}*.jpg"))
 
     def groups_of(self, ids: Iterable[int]) -> dict[int, int]:
         """The group of each of these samples that has a duplicate."""
@@ -63,8 +75,8 @@ class Duplicates(Repository):
     def identical_files_in_several(self, kind: Literal["class", "split"]) -> list[list[str]]:
         """The paths of each set of identical files that lie in more than one class, or fixed split."""
         column = "label" if kind == "class" else "iif(split_by = 'auto', NULL, coalesce(given_split, split))"
-        query = f"""SELECT json_group_array(path) FROM samples WHERE digest IS NOT NULL AND NOT excluded
-                    GROUP BY digest HAVING count(DISTINCT {column}) > 1"""
+        query = f"""SELECT json_group_array(path) FROM copies CROSS JOIN samples ON id = sample
+                    WHERE digest IS NOT NULL AND NOT excluded GROUP BY digest HAVING count(DISTINCT {column}) > 1"""
         return list(map(json.loads, self._column(query)))
 
     def named_fingerprints(self, size: int) -> Iterator[tuple[int, str, str | None, bytes]]:
@@ -90,11 +102,11 @@ class Duplicates(Repository):
         """Each frame, with its clip. A clip is known by the id of one of its samples."""
         return self._db.execute("SELECT sample, clip FROM clips")
 
-    def frames(self, clips: Iterable[int]) -> list[tuple[int, int, bool]]:
-        """The sample and clip of each frame of these clips, in order, and whether it still needs a split."""
-        query = f"""SELECT sample, clip, {UNASSIGNED} FROM clips CROSS JOIN samples ON id = sample
-                    WHERE clip IN (SELECT value FROM json_each(?)) ORDER BY frame"""
-        return self._rows(query, as_json(clips))
+    def frames(self, clip: int) -> list[ClipFrame]:
+        """The labelled frames of a clip that are in use, in order."""
+        query = f"""SELECT sample, frame, split, {MOVABLE} FROM clips CROSS JOIN samples ON id = sample
+                    WHERE clip = ? AND NOT excluded AND {LABELLED} ORDER BY frame"""
+        return [ClipFrame(*row) for row in self._rows(query, clip)]
 
     def clip_class_counts(self) -> list[tuple[str, int, int]]:
         """Rows of a class, a clip and their number of labelled samples in use. '' stands for no class."""

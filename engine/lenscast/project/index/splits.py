@@ -1,6 +1,7 @@
 """The samples' splits, and what the automatic split reads. `datasets/splits.py` explains the values of `split_by`."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from lenscast.project.index.database import Repository, as_json
 from lenscast.project.index.journal import changed_by
@@ -18,6 +19,21 @@ class Splits(Repository):
     def assign(self, assignments: Iterable[tuple[str, int]]) -> None:
         """Store pairs of a split and a sample."""
         self._db.executemany("UPDATE samples SET split = ? WHERE id = ?", assignments)
+
+    @contextmanager
+    def as_if_unassigned(self, ids: Iterable[int]) -> Iterator[None]:
+        """For the length of the block, which must only read, these samples have no split."""
+        self._db.execute("SAVEPOINT unassigned")
+        try:
+            self._db.execute(f"UPDATE samples SET split = NULL WHERE {AMONG}", (as_json(ids),))
+            yield
+        finally:
+            self._db.execute("ROLLBACK TO unassigned")
+            self._db.execute("RELEASE unassigned")
+
+    def clear_automatic(self) -> None:
+        """Of the training and validation samples. The test split stays."""
+        self._db.execute(f"UPDATE samples SET split = NULL WHERE {MOVABLE} AND split != 'test'")
 
     def apply_source_splits(self, edit: int | None = None) -> None:
         """Use the sources' splits, unless they would leave nothing to train on, as a lone test set does."""
