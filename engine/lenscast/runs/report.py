@@ -17,15 +17,18 @@ from lenscast.core import storage
 from lenscast.core.images import ImageError, read_header, read_image
 from lenscast.core.intensity_range import Intensity
 from lenscast.runs.compare import setting_text, settings_of
+from lenscast.runs.cross_validation import no_skill_of
 from lenscast.runs.history import LOSS, RATE, VAL_LOSS, History
-from lenscast.runs.holdout import unseen_validation, validation_of
+from lenscast.runs.holdout import validation_of
 from lenscast.runs.run import Run
+from lenscast.runs.threshold import threshold_evaluation
 from lenscast.runtime.drawing import draw_outcome
 from lenscast.runtime.metrics import review
 from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
 from lenscast.runtime.metrics.inspection import InspectionCurve, has_alarms
 from lenscast.runtime.metrics.marks import VERDICT_COLOURS
 from lenscast.runtime.metrics.review import metric_text, number_text
+from lenscast.runtime.signature import Details
 from lenscast_resources import FOLDER
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 444, 12, 214  # of the plotting area, in a picture of 460 by 250
@@ -127,9 +130,10 @@ def render_report(run: Run, history: History) -> str:
     evaluation = validation_of(run) or Evaluation(samples=0, metrics=record.metrics)
     intensity = getattr(record.signature and record.signature.input, "intensity", None)
     errors = review.worst_errors(evaluation)
-    marked, good = review.has_marks(evaluation), record.signature.details.good if record.signature else None
-    unseen = unseen_validation(run) if evaluation.trained_on else evaluation
-    tradeoff = InspectionCurve(unseen, good) if unseen and (good or has_alarms(unseen)) else None
+    marked, details = review.has_marks(evaluation), record.signature.details if record.signature else Details()
+    unseen = threshold_evaluation(run)
+    inspected = unseen and (details.good or has_alarms(unseen))
+    tradeoff = InspectionCurve(unseen, details.good, details.rules) if unseen and inspected else None
     threshold = record.signature.thresholds.get("score", evaluation.threshold) if record.signature else None
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDER / "templates"),
@@ -148,6 +152,9 @@ def render_report(run: Run, history: History) -> str:
         evaluation=evaluation,
         charts=[chart for chart in (*_charts(history, evaluation), _tradeoff_chart(tradeoff)) if chart],
         cut=tradeoff.at(threshold) if tradeoff and tradeoff.good and threshold is not None else None,
+        rules=details.rules.sentences(),
+        no_skill=no_skill_of(run),
+        crossed=unseen if unseen and unseen.folds else None,
         colours=VERDICT_COLOURS if marked else {},
         area={"LEFT": _LEFT, "RIGHT": _RIGHT, "TOP": _TOP, "BOTTOM": _BOTTOM},
         error_count=len(errors),

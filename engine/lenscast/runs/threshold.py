@@ -1,15 +1,31 @@
-"""Chooses and stores a run's decision threshold. Bundles that are exported afterwards carry it."""
+"""Chooses and stores a run's threshold and the rules of its verdict. Later exports carry them."""
 
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
 from os import PathLike
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from lenscast.core import storage
-from lenscast.core.errors import LenscastError
+from lenscast.core.errors import LenscastError, suggestion
+from lenscast.runs.cross_validation import cross_validation_of
 from lenscast.runs.holdout import unseen_validation
 from lenscast.runs.run import Run
+from lenscast.runtime.decoders.verdict import VerdictRules
 from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.metrics.evaluator import evaluator_for
-from lenscast.runtime.metrics.inspection import InspectionCounts, InspectionCurve, good_class, has_alarms
+from lenscast.runtime.metrics.inspection import (
+    InspectionCounts,
+    InspectionCurve,
+    good_class,
+    has_alarms,
+    lowest_threshold,
+)
 from lenscast.runtime.signature import Signature
+
+_DEFAULT_THRESHOLD = 0.5
 
 
 def choose_threshold(
@@ -19,29 +35,37 @@ def choose_threshold(
     *,
     max_escapes: float | None = None,
     max_false_rejects: float | None = None,
+    rules: VerdictRules | Mapping[str, Any] | None = None,
 ) -> InspectionCounts | None:
     """Store a threshold with the run: the one given, or the best one within a limit on escapes or false rejects.
 
-    A classifier passes the images of the class `good`. The result gives the errors at that threshold on the validation
-    images, or is None if the model does not pass or reject images.
+    A classifier passes the images of the class `good`. `rules` changes any of `min_area`, `review_from`,
+    `class_thresholds` and `class_min_areas`; given alone, it keeps the threshold. The result gives the errors on images
+    that were held out, or is None if the model does not pass or reject images.
     """
     given = [value for value in (threshold, max_escapes, max_false_rejects) if value is not None]
-    if len(given) != 1:
+    if len(given) > 1 or (not given and rules is None):
         raise LenscastError("Give one of a threshold, a share of escapes and a share of false rejects.")
-    if not 0 <= given[0] <= 1:
+    if given and not 0 <= given[0] <= 1:
         raise LenscastError(f"A threshold or a share should lie between 0 and 1, not at {given[0]}.")
     run = run if isinstance(run, Run) else Run(run)
     with run.claim():
         signature, evaluation = _signature_and_evaluation(run)
         good = _good_class(signature, evaluation, good)
-        tradeoff = _tradeoff(run, good, needed=threshold is None) if good or has_alarms(evaluation) else None
-        if not tradeoff and ("score" not in signature.thresholds or threshold is None):
+        rules = _changed_rules(signature.details.rules, rules or {})
+        threshold = threshold if given else signature.thresholds.get("score", _DEFAULT_THRESHOLD)
+        tradeoff = _tradeoff(run, good, rules, needed=threshold is None) if good or has_alarms(evaluation) else None
+        if not tradeoff and ("score" not in signature.thresholds or threshold is None or rules != VerdictRules()):
             raise _cannot_inspect_error(run)
+        _check_names(rules, signature, good)
         if tradeoff and threshold is None:
             threshold = (tradeoff.for_false_rejects if max_escapes is None else tradeoff.for_escapes)(given[0])
         assert threshold is not None
+        _check_values(rules, threshold, lowest_threshold(evaluation, rules))
         trained = run.record.trained_thresholds
-        details = signature.details.with_inspection(good)
+        details = signature.details.without_inspection().with_inspection(
+            good, None if rules == VerdictRules() else rules
+        )
         chosen = signature.model_copy(
             update={"thresholds": signature.thresholds | {"score": threshold}, "details": details}
         )
@@ -60,23 +84,68 @@ def reset_threshold(run: Run | str | PathLike[str]) -> None:
 
 
 def tradeoff_of(run: Run, good: str | None = None) -> InspectionCurve:
-    """Return the trade-off between escapes and false rejects on the run's validation images."""
+    """Return the trade-off between escapes and false rejects on the run's held-out images, under its rules."""
     signature, evaluation = _signature_and_evaluation(run)
     good = _good_class(signature, evaluation, good)
     if not (good or has_alarms(evaluation)):
         raise _cannot_inspect_error(run)
-    return _tradeoff(run, good, needed=True)
+    return _tradeoff(run, good, signature.details.rules, needed=True)
 
 
-def _tradeoff(run: Run, good: str | None, needed: bool) -> InspectionCurve:
-    unseen = unseen_validation(run)
+def threshold_evaluation(run: Run) -> Evaluation | None:
+    """Return the scores that thresholds come from. No image in it was scored by a model that learnt from it."""
+    return cross_validation_of(run) or unseen_validation(run)
+
+
+def _tradeoff(run: Run, good: str | None, rules: VerdictRules, needed: bool) -> InspectionCurve:
+    unseen = threshold_evaluation(run)
     assert unseen
     if needed and not unseen.outcomes:
         raise LenscastError(
             f"{run.name} has learnt from every picture that it was validated on, so they cannot tell its escapes and "
             "false rejects. Add pictures to the validation split, and train again."
         )
-    return InspectionCurve(unseen, good)
+    return InspectionCurve(unseen, good, rules)
+
+
+def _changed_rules(stored: VerdictRules, changes: VerdictRules | Mapping[str, Any]) -> VerdictRules:
+    known, changes = asdict(stored), asdict(changes) if isinstance(changes, VerdictRules) else dict(changes)
+    if unknown := changes.keys() - known.keys():
+        raise LenscastError(f"A verdict has no rule '{min(unknown)}'. Its rules are {', '.join(known)}.")
+    try:
+        return TypeAdapter(VerdictRules).validate_python(known | changes)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise LenscastError(f"The rule {first['loc'][0]} cannot be {first['input']!r}. {first['msg']}.") from error
+
+
+def _check_names(rules: VerdictRules, signature: Signature, good: str | None) -> None:
+    if good and rules.has_areas:
+        raise LenscastError("A classifier does not measure defects, so it cannot ignore those under an area.")
+    background = signature.classes[0] if signature.details.background is not None else good
+    defects = [name for name in signature.classes if name != background]
+    for name in (*rules.class_thresholds, *rules.class_min_areas):
+        if name not in defects:
+            hint = suggestion(name, defects) or f" It has {', '.join(defects)}."
+            raise LenscastError(f"The model has no class of defects named '{name}'.{hint}")
+
+
+def _check_values(rules: VerdictRules, threshold: float, lowest: float) -> None:
+    for area in (rules.min_area, *rules.class_min_areas.values()):
+        if not 0 <= area < math.inf:
+            raise LenscastError(f"An area is a number of pixels, from 0 up, and cannot be {area:g}.")
+    limits = [threshold, *rules.class_thresholds.values()]
+    for score in limits if rules.review_from is None else [*limits, rules.review_from]:
+        if not lowest <= score <= 1:
+            why = (
+                " A segmenter knows neither the area nor the class of anything fainter." if 0 <= score < lowest else ""
+            )
+            raise LenscastError(f"A threshold should lie between {lowest:g} and 1, not at {score:g}.{why}")
+    if rules.review_from is not None and rules.review_from >= max(limits):
+        raise LenscastError(
+            f"Review would start at {rules.review_from:g}, but pictures already fail from {max(limits):g}. "
+            "Start it lower, or turn it off."
+        )
 
 
 def _signature_and_evaluation(run: Run) -> tuple[Signature, Evaluation]:

@@ -65,6 +65,7 @@ class Validator:
         outputs = self.inference.val_outputs() if outputs is None else outputs
         positions = range(len(context.val)) if positions is None else positions
         evaluation = evaluator.evaluate([context.val.records[at] for at in positions], [to_arrays(outputs)])
+        evaluation.stage = stage
         loss, self.metrics = self.loss(outputs, context.val.targets(positions)), evaluation.metrics
         self._set_score(self.metrics[evaluator.metric])
         keep = math.isfinite(loss)

@@ -10,6 +10,7 @@ from .answers import ClassAnswer
 from .base import Decoder
 from .outputs import OUTPUT, Outputs
 from .tiles import Size
+from .verdict import class_findings
 
 LABEL_SEPARATOR = "+"
 """For a multi-label model, the label 'dent+scratch' means both classes."""
@@ -26,13 +27,15 @@ class ClassDecoder(Decoder):
 
     def decode(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> list[ClassAnswer]:
         scores, answers = self.scores(outputs), []
-        for logits, row, predicted in zip(outputs[OUTPUT], scores, self.predicted(scores, threshold), strict=True):
+        for row, predicted in zip(scores, self.predicted(scores, threshold), strict=True):
             by_class = dict(zip(self.classes, row.tolist(), strict=True))
             answer = ClassAnswer(label=self.label(predicted), score=float(row[predicted].min()), scores=by_class)
             if self.multi_label:
                 answer.labels = [self.classes[index] for index in np.flatnonzero(predicted)]
             if self.inspects and self.good:
-                answer.passes = 1 - by_class[self.good] < self._threshold(threshold) and not np.isnan(logits).any()
+                answer.set_verdict(
+                    self.verdict_rules.judge(class_findings(by_class, self.good), self._threshold(threshold))
+                )
             elif threshold is not None:
                 answer.confident = answer.score >= threshold
             answers.append(answer)

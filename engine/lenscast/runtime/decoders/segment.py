@@ -6,6 +6,7 @@ pixel reaches the threshold. A threshold under one half also widens the regions.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import NamedTuple
 
 import cv2
@@ -18,9 +19,13 @@ from .outputs import Outputs
 from .regions import Component, listed_regions
 from .tile_merge import stitch_maps
 from .tiles import Size
+from .verdict import Finding, decisive
 
 _OUTSIDE = 255  # the value of pixels outside the region of interest, if there is no background class
 _DEFAULT_THRESHOLD = 0.5
+OUTLINE_LEVELS = _DEFAULT_THRESHOLD, 0.25, 0.1
+"""A verdict by area or by class outlines regions at the first of these that is not above its threshold. With so few
+outlines, an evaluation can store what the verdict would be at every threshold."""
 _MAX_UPSAMPLED_VALUES = 1 << 26  # larger outputs are stitched at their own resolution
 
 
@@ -56,7 +61,10 @@ class MaskDecoder(ImageDecoder):
         """Gives the classes that have pixels, other than the background."""
         return [label for label in np.flatnonzero(areas).tolist() if label or not self.has_background]
 
-    def segmentation(self, image: ImageOutputs, threshold: float | None = None) -> Segmentation:
+    def segmentation(
+        self, image: ImageOutputs, threshold: float | None = None, outline: float = _DEFAULT_THRESHOLD
+    ) -> Segmentation:
+        """Regions that reach the threshold extend to the pixels that reach it or `outline`."""
         logits = stitch_maps(image.main, image.windows, zoom=2 if 4 * image.main.size < _MAX_UPSAMPLED_VALUES else 1)
         size = image.roi.width, image.roi.height
         if self.threshold is None:
@@ -64,17 +72,39 @@ class MaskDecoder(ImageDecoder):
         threshold = self.threshold if threshold is None else threshold
         peak = logits[1:].max(0)
         coarse = peak + np.log(np.exp(logits[1:] - peak).sum(0)) - logits[0]
-        foreground, min_logit = cv2.resize(coarse, size), _logit(min(threshold, _DEFAULT_THRESHOLD))
+        foreground, min_logit = cv2.resize(coarse, size), _logit(min(threshold, outline))
         mask = (foreground >= min_logit).view(np.uint8)
-        if threshold > _DEFAULT_THRESHOLD and mask.any():
+        if threshold > outline and mask.any():
             count, parts = cv2.connectedComponents(mask)
             mask = (np.bincount(parts[foreground >= _logit(threshold)], minlength=count) > 0)[parts].view(np.uint8)
         if mask.any():
             mask = mask * (1 + _upsampled_argmax(logits[1:], size, coarse >= min(min_logit, coarse.max())))
         return Segmentation(mask, foreground.astype(np.float32, copy=False))
 
+    def findings(self, image: ImageOutputs) -> list[Finding]:
+        """Gives the regions at each outline level. A wider outline scores under the level before it."""
+        (mask, foreground), found = self.segmentation(image, OUTLINE_LEVELS[-1]), []
+        assert foreground is not None
+        for label in np.unique(mask[mask > 0]).tolist():
+            of_class = mask == label
+            x, y, width, height = cv2.boundingRect(of_class.view(np.uint8))
+            bounds, ceiling = np.s_[y : y + height, x : x + width], 1.0
+            for level in OUTLINE_LEVELS:
+                inside = of_class[bounds] & (foreground[bounds] >= _logit(level))
+                count, parts = cv2.connectedComponents(inside.view(np.uint8))
+                numbers, peaks = parts[inside] - 1, np.full(count - 1, -np.inf, np.float32)
+                np.maximum.at(peaks, numbers, foreground[bounds][inside])
+                scores = np.minimum(0.5 + 0.5 * np.tanh(peaks.astype(float) / 2), ceiling)
+                found += map(Finding, repeat(self.classes[label]), scores.tolist(), np.bincount(numbers).tolist())
+                ceiling = level - 5e-5
+        return decisive(found)
+
     def _answer(self, image: ImageOutputs, threshold: float | None) -> MaskAnswer:
-        segmentation, (left, top, right, bottom) = self.segmentation(image, threshold), image.roi
+        rules, (left, top, right, bottom) = self.verdict_rules, image.roi
+        threshold = (self.threshold or 0) if threshold is None else threshold
+        lowest = min((rules.listed_from(name, threshold) for name in self.classes[1:]), default=threshold)
+        outline = next((level for level in OUTLINE_LEVELS if level <= lowest), lowest)
+        segmentation = self.segmentation(image, lowest, outline if rules.needs_findings else _DEFAULT_THRESHOLD)
         mask = np.full(image.size[::-1], 0 if self.has_background else _OUTSIDE, np.uint8)
         mask[top:bottom, left:right] = segmentation.mask
         areas = np.bincount(mask.ravel(), minlength=len(self.classes))[: len(self.classes)]
@@ -89,13 +119,18 @@ class MaskDecoder(ImageDecoder):
             )
             for component in components
         ]
-        return MaskAnswer(
+        answer = MaskAnswer(
             mask=mask,
             areas=dict(zip(self.classes, areas.tolist(), strict=True)),
             regions=regions,
             truncated=truncated.get("truncated"),
-            passes=not (regions or image.has_nan) if self.inspects else None,
         )
+        if self.inspects and rules.needs_findings:
+            answer.set_verdict(rules.judge(self.findings(image), threshold))
+        elif self.inspects:  # a listed region has reached `lowest`, however its score was rounded
+            listed = (Finding(each.label or "", max(each.score or 0, lowest), each.area) for each in regions)
+            answer.set_verdict(rules.judge(listed, threshold))
+        return answer
 
 
 def _upsampled_argmax(logits: NDArray[np.float32], size: Size, where: NDArray[np.bool_]) -> NDArray[np.uint8]:

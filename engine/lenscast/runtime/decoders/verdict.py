@@ -66,6 +66,16 @@ class VerdictRules:
         """Whether a picture's best score alone is not enough for its verdict."""
         return self.has_areas or bool(self.class_thresholds)
 
+    def sentences(self) -> list[str]:
+        said = [f"Defects under {self.min_area:g} px are ignored."] if self.min_area else []
+        said += [
+            f"Defects of the class {name} under {area:g} px are ignored." for name, area in self.class_min_areas.items()
+        ]
+        said += [f"The threshold for {name} is {limit:g}." for name, limit in self.class_thresholds.items()]
+        if self.review_from is not None:
+            said.append(f"Scores from {self.review_from:g} up to the threshold go to a person for review.")
+        return said
+
     def listed_from(self, label: str, threshold: float) -> float:
         """Gives the lowest score at which a finding of this class does not pass."""
         limit = self.class_thresholds.get(label, threshold)
@@ -73,6 +83,10 @@ class VerdictRules:
 
     def large_enough(self, findings: Iterable[Finding]) -> list[Finding]:
         return [f for f in findings if f.area is None or f.area >= self.class_min_areas.get(f.label, self.min_area)]
+
+    def alarm(self, findings: Iterable[Finding]) -> float:
+        """Gives the highest threshold at which the findings fail, other than by a class's own limit."""
+        return max((f.score for f in self.large_enough(findings) if f.label not in self.class_thresholds), default=0)
 
     def judge(self, findings: Iterable[Finding], threshold: float) -> Verdict:
         """The reason names the finding with the highest score among those that decide."""

@@ -10,8 +10,9 @@ from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
 from lenscast.runtime.decoders.classify import ClassDecoder, split_label
 from lenscast.runtime.decoders.outputs import Outputs, concatenate
-from lenscast.runtime.metrics.evaluation import ClassMetrics, Evaluation, Outcome, wilson_interval
+from lenscast.runtime.metrics.evaluation import ClassMetrics, Evaluation, Outcome
 from lenscast.runtime.metrics.evaluator import Evaluator
+from lenscast.runtime.metrics.rates import Rate
 
 _STORED_SCORES = 10  # for each outcome; a thousand classes would make the file too large
 
@@ -44,10 +45,15 @@ class ClassEvaluator(Evaluator):
         return Evaluation(
             samples=len(records),
             metrics={"accuracy": correct / len(records), "macro_f1": float(f1[actual + positives > 0].mean())},
-            intervals={"accuracy": wilson_interval(correct, len(records))},
+            intervals={"accuracy": Rate(correct, len(records)).interval},
             classes=[
                 ClassMetrics(
-                    name=name, samples=support, precision=hit / max(guessed, 1), recall=hit / max(support, 1), f1=f
+                    name=name,
+                    samples=support,
+                    precision=hit / max(guessed, 1),
+                    recall=hit / max(support, 1),
+                    f1=f,
+                    predicted=guessed,
                 )
                 for name, hit, support, guessed, f in zip(classes, hits, actual, positives, f1, strict=True)
             ],

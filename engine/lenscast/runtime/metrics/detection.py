@@ -12,6 +12,7 @@ from lenscast.runtime.decoders.boxes import Detections, areas, clip_boxes, iou
 from lenscast.runtime.decoders.detect import DEFAULT_THRESHOLD, MIN_SCORE, BoxDecoder
 from lenscast.runtime.decoders.outputs import Outputs
 from lenscast.runtime.decoders.tiles import Window
+from lenscast.runtime.decoders.verdict import decisive
 from lenscast.runtime.metrics.average_precision import AveragePrecision, GroundTruth, box_verdicts
 from lenscast.runtime.metrics.evaluation import ClassMetrics, Evaluation, Mark, Outcome
 from lenscast.runtime.metrics.evaluator import Evaluator, image_size, stored_score
@@ -110,7 +111,7 @@ class BoxEvaluator(Evaluator):
         return [shapes[index] for index in kept], GroundTruth(visible[kept], labels[kept], crowds[kept])
 
     def _outcome(self, record: Record, shapes: list[Shape], truth: GroundTruth, found: Detections) -> Outcome:
-        best = found.scores.max(1)
+        best, findings = found.scores.max(1), decisive(self.decoder.findings(found))
         count = max(
             (best >= self.decoder.threshold).sum(),
             min((best >= _MIN_STORED_SCORE).sum(), 2 * len(shapes) + _EXTRA_MARKS),
@@ -148,6 +149,7 @@ class BoxEvaluator(Evaluator):
             labelled=labelled,
             found=marks,
             alarm=stored_score(best.max(initial=0)),
+            findings=[each._replace(score=stored_score(each.score)) for each in findings],
         )
 
 

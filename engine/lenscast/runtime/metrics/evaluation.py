@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from lenscast.runtime.decoders.verdict import Finding
+from lenscast.runtime.metrics.rates import Rate
 
 Verdict = Literal["right", "missed", "false", "wrong class", "badly placed", "ignored"]
 
@@ -19,6 +20,15 @@ class ClassMetrics(BaseModel):
     predicted: int | None = None  # how often the model named it; None for pixels, and in runs of release 0.1.0
     metrics: dict[str, float] = {}  # what else the task has by class, such as ap50 or iou
 
+    @property
+    def rates(self) -> dict[str, Rate]:
+        """Precision and recall with their counts. Those of pixels have none, since pixels are not independent."""
+        if "iou" in self.metrics:
+            return {}
+        hits = round(self.recall * self.samples)
+        predicted = round(hits / self.precision) if self.precision else self.predicted or 0
+        return {"precision": Rate(hits, predicted), "recall": Rate(hits, self.samples)}
+
 
 class Mark(BaseModel):
     """An object or a region, labelled or found, in pixels of the upright picture."""
@@ -27,6 +37,7 @@ class Mark(BaseModel):
     box: list[float]  # x1, y1, x2, y2
     polygons: list[list[float]] = []  # outlines, each x1, y1, x2, y2, ...; one inside another is a hole
     points: list[list[float]] = []  # keypoints, each x, y
+    area: int | None = None  # of a region, in pixels
     score: float | None = None  # of what the model found
     verdict: Verdict = "right"
     match: int | None = None  # of a found object: which of the labelled marks it is about
@@ -61,9 +72,23 @@ class Evaluation(BaseModel):
     left_out: int = 0  # samples that were not scored, since the model has learnt from them
     trained_on: int = 0  # those that were scored all the same, as the train split's are
     unfamiliar: int | None = None  # how many samples were unfamiliar; None if the model cannot tell
+    stage: str = ""  # of training, whose weights were scored
     folds: int = 0  # if the outcomes come from cross-validation
     notes: list[str] = []  # what was left unscored, and why
     outcomes: list[Outcome] = []
+
+    @property
+    def rates(self) -> dict[str, Rate]:
+        """The metrics that are a count out of a total."""
+        rates = {
+            name: Rate(round(self.metrics[name] * self.samples), self.samples)
+            for name in ("accuracy", "word_accuracy")
+            if name in self.metrics
+        }
+        for name in ("precision", "recall"):
+            if name in self.metrics and (parts := [each.rates[name] for each in self.classes if each.rates]):
+                rates[name] = Rate(*map(sum, zip(*parts, strict=True)))
+        return rates
 
 
 def wilson_interval(successes: int, total: int, z: float = 1.959964) -> tuple[float, float]:

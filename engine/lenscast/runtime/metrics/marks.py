@@ -59,6 +59,7 @@ def evaluation_at_threshold(evaluation: Evaluation, threshold: float) -> Evaluat
 
 def _rates(correct: int, actual: int, predicted: int) -> dict[str, float]:
     return {
+        "predicted": predicted,
         "precision": correct / max(predicted, 1),
         "recall": correct / max(actual, 1),
         "f1": 2 * correct / max(actual + predicted, 1),

@@ -12,7 +12,8 @@ from lenscast.labels.sample import IGNORE
 from lenscast.runtime.decoders.base import ImageOutputs
 from lenscast.runtime.decoders.outputs import Outputs
 from lenscast.runtime.decoders.regions import MAX_REGIONS, Component, connected_components
-from lenscast.runtime.decoders.segment import MaskDecoder, Segmentation
+from lenscast.runtime.decoders.segment import OUTLINE_LEVELS, MaskDecoder, Segmentation
+from lenscast.runtime.decoders.verdict import Finding
 from lenscast.runtime.metrics.evaluation import ClassMetrics, Evaluation, Mark, Outcome, Verdict
 from lenscast.runtime.metrics.evaluator import Evaluator, image_size, stored_score
 from lenscast.runtime.metrics.marks import ERRORS
@@ -101,6 +102,7 @@ class MaskEvaluator(Evaluator):
                 label=self.signature.classes[region.label],
                 box=region.box(*image.roi[:2]),
                 polygons=region.polygons(*image.roi[:2]),
+                area=int(region.inside.sum()),
                 score=score and stored_score(score),
                 verdict=self._verdict(region, other, unmatched),
             )
@@ -122,7 +124,12 @@ class MaskEvaluator(Evaluator):
                 for each in connected_components(segmentation.mask, predicted, 2 * len(labelled) + _EXTRA_MARKS)
             ],
             alarm=alarm and stored_score(alarm),
+            findings=None if alarm is None else self._findings(image, alarm),
         )
+
+    def _findings(self, image: ImageOutputs, alarm: float) -> list[Finding]:
+        findings = self.decoder.findings(image) if alarm >= OUTLINE_LEVELS[-1] else []
+        return [each._replace(score=stored_score(each.score)) for each in findings]
 
     def _verdict(self, region: Component, other: NDArray[np.uint8], unmatched: Verdict) -> Verdict:
         """Judges a region by what the other mask holds in its place."""

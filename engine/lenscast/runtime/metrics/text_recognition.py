@@ -10,8 +10,9 @@ from lenscast.labels.records import Record
 from lenscast.runtime.decoders.alphabet import normalize_text
 from lenscast.runtime.decoders.outputs import Outputs
 from lenscast.runtime.decoders.text_recognize import TextDecoder
-from lenscast.runtime.metrics.evaluation import Evaluation, Outcome, wilson_interval
+from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
 from lenscast.runtime.metrics.evaluator import Evaluator, image_size
+from lenscast.runtime.metrics.rates import Rate
 
 
 class TextEvaluator(Evaluator):
@@ -38,7 +39,7 @@ class TextEvaluator(Evaluator):
         return Evaluation(
             samples=len(records),
             metrics={"word_accuracy": right / len(records), "cer": edits / max(characters, 1)},
-            intervals={"word_accuracy": wilson_interval(right, len(records))},
+            intervals={"word_accuracy": Rate(right, len(records)).interval},
             outcomes=outcomes,
         )
 

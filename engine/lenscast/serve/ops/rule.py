@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from lenscast.core.errors import LenscastError
+from lenscast.runtime.decoders.answers import UNFAMILIAR
+from lenscast.runtime.decoders.verdict import VERDICT_KEYS, Verdict, worst
 from lenscast.serve.apply_model import Runner
 from lenscast.serve.conditions import Condition
 from lenscast.serve.context import RequestContext
@@ -36,34 +38,46 @@ class RuleOp(PipelineOp):
         if (counts or self.each) and not schema.list_name:
             raise LenscastError("It has nothing to count or to check. Use `require` for a whole image.")
         self.build(step, schema)
-        return schema.uncropped().with_outputs(step.name, OpOutputs(keys_of("passes", "reasons")))
+        return schema.uncropped().with_outputs(step.name, OpOutputs(keys_of(*VERDICT_KEYS, "reasons")))
 
     def build(self, step: PipelineStep, schema: Schema) -> Runner:
         required = [Condition(text, schema.root) for text in self.require]
         each, counted = ([Condition(text, schema.keys) for text in texts] for texts in (self.each, self.count))
 
-        def reasons(state: RequestState) -> Iterator[str]:
+        def objections(state: RequestState) -> Iterator[Verdict]:
+            yield from (UNFAMILIAR._replace(reason=reason) for reason in state.root.unfamiliar_reasons())
             yield from _violations(required, state.root)
             items = state.lists.get(schema.list_name, [])
             for number, item in enumerate(items):
-                yield from (f"{schema.list_name}[{number}]: {reason}" for reason in _violations(each, item))
+                yield from _violations(each, item, f"{schema.list_name}[{number}]: ")
             found = sum(all(condition.holds(item) for condition in counted) for item in items)
             what = f"{schema.list_name} where {' and '.join(self.count)}" if counted else schema.list_name
             if self.at_least is not None and found < self.at_least:
-                yield f"{what}: {found}, but should be at least {self.at_least}"
+                yield Verdict("fail", f"{what}: {found}, but should be at least {self.at_least}", f"too few {what}")
             if self.at_most is not None and found > self.at_most:
-                yield f"{what}: {found}, but should be at most {self.at_most}"
+                yield Verdict("fail", f"{what}: {found}, but should be at most {self.at_most}", f"too many {what}")
 
         def run(state: RequestState, context: RequestContext) -> RequestState:
-            failures = list(reasons(state))
-            return state._replace(root=state.root.with_answer(step.name, {"passes": not failures, "reasons": failures}))
+            found = list(objections(state))
+            if (
+                "passes" in (before := state.root.answer())
+                and (earlier := Verdict.from_dict(before)).result == "review"
+            ):
+                found = found or [earlier]  # only a person clears a review
+            reasons = [verdict.reason or "" for verdict in found]
+            answer = worst(found)._replace(reason="; ".join(reasons)).to_dict() | {"reasons": reasons}
+            return state._replace(root=state.root.with_answer(step.name, answer))
 
         return run
 
 
-def _violations(conditions: list[Condition], item: Roi) -> Iterator[str]:
+def _violations(conditions: list[Condition], item: Roi, place: str = "") -> Iterator[Verdict]:
+    """A condition that an earlier verdict should pass hands on that verdict, which may be a review."""
     for condition in conditions:
         if not condition.holds(item):
-            value = condition.value_of(item)
+            value, (op, _, key) = condition.value_of(item), condition.subject.rpartition(".")
             shown = "missing" if value is None else f"{value:.6g}" if isinstance(value, float) else repr(value)
-            yield f"{condition.subject} is {shown}, against {condition.text}"
+            verdict = Verdict("fail", f"{condition.subject} is {shown}, against {condition.text}", condition.text)
+            if key in ("passes", "verdict") and "reason" in (source := item.source(key, op)):
+                verdict = Verdict.from_dict(source)
+            yield verdict._replace(reason=f"{place}{verdict.reason}")

@@ -59,7 +59,7 @@ def test_escapes_against_false_rejects():
     assert np.hstack(tradeoff.curves(np.array([0.5]))).tolist() == [0.25, 0.2]
     assert [each.alarm for each in tradeoff.escaped(0.7) + tradeoff.falsely_rejected(0.4)] == [0.2, 0.6, 0.7, 0.4]
     chosen = tradeoff.for_escapes(0), tradeoff.for_escapes(0.25), tradeoff.for_false_rejects(0), tradeoff.balanced()
-    assert chosen == pytest.approx((0.15, 0.5, 0.8, 0.5), abs=1e-3)
+    assert chosen == pytest.approx((0.144, 0.144, 0.8, 0.5), abs=1e-3)
 
 
 def test_a_limit_that_cannot_be_kept_or_counted_is_refused():
@@ -91,10 +91,11 @@ def test_a_chosen_threshold_decides_until_it_is_reset(run, command, tmp_path):
     assert "Escapes, of 8 bad" in command("threshold", run.folder)
     assert command("threshold", run.folder, "--max-escapes", 0, "--json")["false_rejects"] == 0
     assert passes() == [False] * 8 + [True] * 2
-    assert "At 1, 8 of 8 bad pictures escape" in command("threshold", run.folder, 1)
+    assert "Escapes: 8 of 8; could be as high as 100%" in command("threshold", run.folder, 1)
     assert passes() == [True] * 10
     shown = command("eval", run.folder, tmp_path / "data", "--json")
-    assert shown["inspection"] == {"threshold": 1, "escapes": 8, "bad": 8, "false_rejects": 0, "good": 2}
+    counts = {"threshold": 1, "escapes": 8, "bad": 8, "false_rejects": 0, "good": 2}
+    assert counts.items() <= shown["inspection"].items()
     assert "between 0 and 1" in command("threshold", run.folder, 50)
     assert "Only a classifier" in command("threshold", run.folder, 0.5, "--good", "disc")
     command("threshold", run.folder, "--reset")
