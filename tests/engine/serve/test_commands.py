@@ -58,7 +58,7 @@ def test_the_manuals_pipeline_over_a_folder(command, bundles, photos, tmp_path):
     assert answers[0] == {"file": str(photos / "a.png")} | lenscast.load(path).predict(photos / "a.png")
     with (tmp_path / "out" / "objects.csv").open(encoding="utf-8-sig") as file:
         assert [row["label"] for row in csv.DictReader(file)] == ["ripe", "mouldy"]
-    assert "REJECT" in command("predict", path, photos)[1]
+    assert "Fail: " in command("predict", path, photos)[1]
     assert command("predict", path, photos / "c.png")[0] == 2
     assert "needs one model" in command("eval", path)[2]
 

@@ -36,7 +36,7 @@ def test_the_manuals_op(tmp_path):
     (tmp_path / "a.toml").write_text(f"{table}\n[[ops]]\nop = 'rule'\nrequire = ['too_dark == false']")
     pipeline = Pipeline(tmp_path / "a.toml", trust=True)
     answer = pipeline.predict(scene() + 30)
-    assert answer == {"brightness": 30, "too_dark": False, "passes": True, "reasons": []}
+    assert answer == {"brightness": 30, "too_dark": False, "passes": True, "verdict": "pass", "reasons": []}
     assert type(answer["too_dark"]) is bool
     assert not pipeline.predict(scene() + 20)["passes"]
 

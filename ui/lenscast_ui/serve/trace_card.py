@@ -31,8 +31,9 @@ _GAP, _CAPTION, _LEAST_CAPTIONED = 4, 15, 32  # pixels
 def summarize_answer(answer: Mapping[str, Any]) -> str:
     if "passes" in answer:
         found = {key: value for key, value in answer.items() if key in (*LISTS, "label", "score")}
-        why = "; ".join(map(str, answer.get("reasons", ()))) or summarize_answer(found)
-        return "Passes" if answer["passes"] else f"Fails: {why}".removesuffix(": ")
+        why = answer.get("reason") or "; ".join(map(str, answer.get("reasons", ()))) or summarize_answer(found)
+        word = "Review" if answer.get("verdict") == "review" else "Fails"
+        return "Passes" if answer["passes"] else f"{word}: {why}".removesuffix(": ")
     if "text" in answer:
         return " ".join(str(answer["text"]).splitlines()) or "No text"
     parts = [_summarize_list(name, answer[name]) for name in LISTS if name in answer]

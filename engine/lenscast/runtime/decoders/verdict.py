@@ -26,7 +26,7 @@ class Verdict(NamedTuple):
         if answer["passes"]:
             return PASS
         result: Literal["review", "fail"] = "review" if answer.get("verdict") == "review" else "fail"
-        reason = answer.get("reason") or "; ".join(answer.get("reasons", ())) or "No reason was given"
+        reason = answer.get("reason") or "; ".join(map(str, answer.get("reasons", ()))) or "No reason was given"
         return cls(result, reason, answer.get("cause") or result)
 
     def to_dict(self) -> dict[str, Any]:

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.core.errors import LenscastError, suggestion
+from lenscast.runtime.decoders.answers import UNFAMILIAR
 from lenscast.runtime.decoders.segment import OUTLINE_LEVELS
-from lenscast.runtime.decoders.verdict import Finding, VerdictRules, class_findings
+from lenscast.runtime.decoders.verdict import Finding, Verdict, VerdictRules, class_findings
 from lenscast.runtime.metrics.evaluation import Evaluation, Mark, Outcome
 from lenscast.runtime.metrics.rates import Rate, most_events
 from lenscast.runtime.signature import Signature
@@ -124,6 +125,7 @@ class InspectionCurve:
         outcomes = [outcome for outcome in evaluation.outcomes if not _only_ignored(outcome)]
         self._outcomes = [outcome for outcome in outcomes if not _only_small(outcome, rules)]
         self._too_small, self._folds = len(outcomes) - len(self._outcomes), evaluation.folds
+        self._good_class, self._rules = good, rules
         self._grid = _GRID[lowest_threshold(evaluation, rules) <= _GRID]
         findings = [_findings(outcome, good, rules) for outcome in self._outcomes]
         results = np.array([rules.judge(each, math.inf).result for each in findings], str)  # without the threshold
@@ -152,6 +154,10 @@ class InspectionCurve:
             too_small=self._too_small,
             folds=self._folds,
         )
+
+    def verdict(self, outcome: Outcome, threshold: float) -> Verdict:
+        findings = _findings(outcome, self._good_class, self._rules)
+        return UNFAMILIAR if outcome.unfamiliar else self._rules.judge(findings, threshold)
 
     def curves(self, thresholds: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Gives the escape rate and the false reject rate at each threshold, with NaN where they are undefined."""
@@ -233,7 +239,8 @@ def _findings(outcome: Outcome, good: str | None, rules: VerdictRules) -> list[F
     if good:
         return class_findings(outcome.scores, good)
     if not rules.needs_findings:
-        return [Finding("", outcome.alarm or 0)]
+        best = max(outcome.findings or outcome.found, key=lambda each: each.score or 0, default=None)
+        return [Finding(best.label if best else "a defect", outcome.alarm or 0)]
     if outcome.findings is not None:
         return outcome.findings
     return [Finding(mark.label, mark.score or 0, _area(mark)) for mark in outcome.found]

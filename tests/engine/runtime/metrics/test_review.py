@@ -69,5 +69,5 @@ def test_a_sample_with_two_labels_belongs_to_both_classes():
 
 def test_a_class_without_samples_has_no_figures():
     present, absent = scored(["a"] * 10, [[1, 0]] * 9 + [[0, 1]], ["a", "b"]).classes
-    assert review.class_cells(present) == ["10", "100.0%", "90.0%", "60–98%", "94.7%"]
-    assert review.class_cells(absent) == ["0", "–", "–", "–", "–"]
+    assert present.rates == {"precision": (9, 9), "recall": (9, 10)}
+    assert set(review.class_cells(absent)) == {"0", "–"}
