@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from lenscast.labels.sample import IGNORE
 from lenscast.runtime.decoders.answers import Answer
+from lenscast.runtime.decoders.verdict import Verdict, worst
 from lenscast.serve.context import RequestContext
 from lenscast.serve.schema import OpOutputs, Schema
 from lenscast.serve.state import AnswerDict, RequestState, Roi, corners_of
@@ -52,7 +53,7 @@ def make_runner(op: str, predict: RoiPredictor, schema: Schema, outputs: OpOutpu
         lists = {**state.lists, schema.list_name: answered} | ({outputs.list_name: found} if outputs.list_name else {})
         overall: AnswerDict = {}
         if "passes" in outputs.keys:
-            overall["passes"] = all(crop.get("passes", op) for crop in answered)
+            overall |= worst(Verdict.from_dict({"passes": False} | crop.answers[op]) for crop in answered).to_dict()
         if (unfamiliar := any(crop.get("unfamiliar", op) for crop in answered)) or "unfamiliar" in outputs.keys:
             overall["unfamiliar"] = unfamiliar
         if mask is not None:

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lenscast.runtime.decoders.answers import UNFAMILIAR
+from lenscast.runtime.decoders.verdict import VERDICT_KEYS, Verdict, worst
+
 AnswerDict = dict[str, Any]
 """An answer as JSON. A pipeline merges the keys of several kinds of answer, and those of Python ops."""
 
@@ -32,7 +35,7 @@ class Roi(NamedTuple):
         """Return the answer of `op`, or else the latest answer that has the key, or else an empty one."""
         if op:
             return self.answers.get(op) or (self.parent.source(key, op) if self.parent else {})
-        if key in ("passes", "reasons", "unfamiliar"):  # these combine the answers of several ops
+        if key in (*VERDICT_KEYS, "reasons", "unfamiliar"):  # these combine the answers of several ops
             return self.answer()
         return next((answer for answer in reversed(self.answers.values()) if key in answer), {})
 
@@ -52,24 +55,31 @@ class Roi(NamedTuple):
     def answer(self) -> AnswerDict:
         """Merge the ops' answers. A later key wins, and the replaced value, unless a mask, is kept under `earlier`.
 
-        Verdicts are combined with AND, except that the first rule (which gives `reasons`) overrides earlier models.
+        The worst verdict counts, except that the first rule (which gives `reasons`) overrides earlier models.
         What any op found unfamiliar is unfamiliar, and never passes.
         """
         result: AnswerDict = {}
         source_ops: dict[str, str] = {}
+        verdicts: list[Verdict] = []
         for op, answer in self.answers.items():
+            if "passes" in answer:
+                is_first_rule = "reasons" in answer and "reasons" not in result
+                verdicts = [*([] if is_first_rule else verdicts), Verdict.from_dict(answer)]
             for key, value in answer.items():
-                if key == "passes" and ("reasons" in result or "reasons" not in answer):
-                    value = value and result.get(key, True)
-                elif key == "reasons":
+                if key in VERDICT_KEYS and "passes" in answer:
+                    continue
+                if key == "reasons":
                     value = [*result.get(key, ()), *value]
                 elif key == "unfamiliar":
                     value = value or result.get(key, False)
                 elif key in source_ops and key != "mask" and result[key] is not None:
                     result.setdefault("earlier", {}).setdefault(source_ops[key], {})[key] = result[key]
                 result[key], source_ops[key] = value, op
-        if result.get("unfamiliar") and "passes" in result:
-            result["passes"] = False
+        if verdicts:
+            verdict = worst(verdicts)
+            result |= (
+                UNFAMILIAR if result.get("unfamiliar") and verdict.cause != UNFAMILIAR.cause else verdict
+            ).to_dict()
         if self.parent:
             result["within"] = self.parent.answer()
         return result

@@ -114,7 +114,10 @@ components:
         areas: { type: object, additionalProperties: { type: integer }, description: Each class's pixels }
         text: { type: string, description: What was read }
         value: { type: number, description: The predicted number }
-        passes: { type: boolean, description: The verdict }
+        passes: { type: boolean, description: Whether the verdict is a pass }
+        verdict: { type: string, enum: [pass, fail, review], description: A review is for a person to decide }
+        reason: { type: string, description: "Why it does not pass, in words" }
+        cause: { type: string, description: "The same in a short form, for counting" }
         reasons: { type: array, items: { type: string }, description: Why a rule failed it }
         log_id: { type: string, description: Names this request in the server's log }
         times_ms: { type: object, additionalProperties: { type: number }, description: Each op's time }
