@@ -95,6 +95,7 @@ class LinearProbe:
         self.positions = stratified_subset(labels, _MAX_SAMPLES)  # among the training records
         self.pooled, self.held_out, self.val_pooled = torch.empty(0), torch.empty(0), torch.empty(0)
         self.caches_pixels = len(self.positions) <= _MAX_SAMPLES_WITH_PIXELS
+        self.refined = False  # whether the kept head has gone through `descend`
         self.score = 0.0  # on the validation samples and the leave-one-out training outputs together
         self._augmented: tuple[RowBuffer[Tensor], RowBuffer[Tensor]] | None = (
             None  # features and targets, the clean ones first
@@ -161,21 +162,27 @@ class LinearProbe:
         context, head = self.context, self.head
         clean = self.pooled, context.train.targets(self.positions)
         both = [buffer.rows for buffer in self._augmented] if self._augmented else clean
-        inputs, targets = (each.to(context.device) for each in both)
-        weights = None
+        before = copy.deepcopy(head.state_dict())
+        self.descend(head, *both)
+        self.refined = self.validator.validate("head", self.val_outputs(), self.val_positions, tolerance)
+        if not self.refined:
+            head.load_state_dict(before)
+
+    def descend(self, head: PooledHead, inputs: Tensor, targets: Tensor) -> None:
+        """Takes the gradient steps of `refine`. Those of a copy of the head are not reported."""
+        context, weights = self.context, None
+        inputs, targets = inputs.to(context.device), targets.to(context.device)
         if context.config.datasets.balance:
             weights = (targets / targets.sum(0).clamp(min=1)).sum(1).cpu().double().numpy()
             weights /= weights.mean()
         order = StepSampler(len(inputs), _REFINE_BATCH_SIZE, context.config.core.seed, weights=weights)
-        before = copy.deepcopy(head.state_dict())
         parameters = [parameter for parameter in head.parameters() if parameter.requires_grad]
         scheduler = Scheduler(context, _REFINE_STEPS, "cosine", 0.1)
-        hooks = [scheduler, ProgressReporter(scheduler, "head", "Refining the head", 3)]
+        reporters = [ProgressReporter(scheduler, "head", "Refining the head", 3)] if head is self.head else []
+        hooks = [scheduler, *reporters]
         optimizer = cast(torch.optim.Optimizer, Adam(parameters, fitted_head_lr(head)))
         loop = Loop(_HeadOnPooled(head), optimizer, self.validator.criterion, context.device, hooks=hooks)
         loop.run(Batch(inputs[rows], targets[rows]) for _, rows in order.steps())
-        if not self.validator.validate("head", self.val_outputs(), self.val_positions, tolerance):
-            head.load_state_dict(before)
 
     def val_outputs(self) -> Tensor:
         with torch.no_grad():
