@@ -19,7 +19,7 @@ from lenscast.datasets.importing.parking import replace_changed, restore_images
 from lenscast.datasets.importing.relocation import require_sources
 from lenscast.datasets.importing.sources import open_source, probe_source
 from lenscast.datasets.importing.store import store_labels_of_changed
-from lenscast.datasets.importing.warnings import project_warnings
+from lenscast.datasets.importing.warnings import update_warnings
 from lenscast.datasets.parsing.reading import ReadOptions
 from lenscast.datasets.splits import assign_splits
 from lenscast.labels.task_spec import InputKind
@@ -49,9 +49,8 @@ def verify_samples(project: Project, progress: Progress = silent) -> None:
     with index.transaction():
         index.splits.apply_source_splits()
     assign_splits(project)
-    warnings = project_warnings(project)
+    update_warnings(project)
     with project.transaction():
-        project.update(warnings=warnings)
         index.sources.set_checked(True)
 
 

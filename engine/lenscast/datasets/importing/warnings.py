@@ -1,19 +1,34 @@
 """What the user should know about a project after an import."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 
 from lenscast.core.wording import counted
 from lenscast.datasets.importing.intensity import intensity_warnings
 from lenscast.datasets.splits import dominant_clips
-from lenscast.labels.task_spec import LabelKind
+from lenscast.labels.task_spec import TASKS, InputKind, LabelKind
 from lenscast.project import Project
 
+_ABOUT_UNLABELLED = re.compile(r"Images .*(imported as not labelled|without a label)|Pages after the one")
 
-def project_warnings(project: Project) -> list[str]:
-    from_sources = [warning for source in project.index.sources.all() for warning in source.warnings]
-    checks = _labels, _changed_files, _duplicates, intensity_warnings, _splits
-    found = (warning for check in checks for warning in check(project))
-    return list(dict.fromkeys([*partial_imports(project), *from_sources, *found]))
+
+def update_warnings(project: Project) -> None:
+    """Run every check, and store the warnings."""
+    _store(project, {name: list(check(project)) for name, check in _CHECKS.items()})
+
+
+def refresh_warnings(project: Project) -> None:
+    """Take back the warnings whose cause is gone. Only the checks that found something are run again."""
+    if project.warnings and project.index.writable and project.index.sources.all_checked():
+        with project.transaction():
+            found = project.index.sources.warnings_by_check() or _CHECKS
+            _store(project, {name: list(check(project)) for name, check in _CHECKS.items() if found.get(name)})
+
+
+def _store(project: Project, found: dict[str, list[str]]) -> None:
+    with project.transaction():
+        project.index.sources.set_warnings_by_check(found)
+        project.update(warnings=list(dict.fromkeys(warning for warnings in found.values() for warning in warnings)))
 
 
 def partial_imports(project: Project) -> list[str]:
@@ -24,9 +39,25 @@ def partial_imports(project: Project) -> list[str]:
     ]
 
 
+def _sources(project: Project) -> Iterator[str]:
+    sources = project.index.sources
+    for source in sources.all():
+        for warning in source.warnings:
+            if not _ABOUT_UNLABELLED.match(warning) or sources.any_unlabelled(source.id):
+                yield warning
+
+
 def _labels(project: Project) -> Iterator[str]:
+    if not project.index.samples.last_id():
+        return
     if not project.index.labels.any():
         yield "No image has a label yet. Label them on the Data page, or import a file of labels."
+        if not any(source.choices.get("task") for source in project.index.sources.all()):
+            tasks = ", ".join(task for task in TASKS if task != project.task and TASKS[task].input != InputKind.TABLE)
+            yield (
+                f"Without labels to go by, the task was set to {project.task}. "
+                f"Change it with 'lenscast change-task PROJECT TASK', to one of: {tasks}."
+            )
     elif project.spec.label == LabelKind.CLASS:
         used = project.index.labels.distinct()
         if len(used) == 1:
@@ -70,3 +101,14 @@ def _splits(project: Project) -> Iterator[str]:
         )
     if project.index.splits.source_splits_ignored():
         yield "The data names no training split, so all of it was split automatically."
+
+
+_CHECKS: dict[str, Callable[[Project], Iterable[str]]] = {
+    "partial": partial_imports,
+    "sources": _sources,
+    "labels": _labels,
+    "changed files": _changed_files,
+    "duplicates": _duplicates,
+    "intensity": intensity_warnings,
+    "splits": _splits,
+}

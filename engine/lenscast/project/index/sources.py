@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from lenscast.core.errors import Skipped
 from lenscast.core.file_tree import FileTree
 from lenscast.project.index.database import Repository
+from lenscast.project.index.schema import SOURCE_LABELS, UNLABELLED
 
 IN_PROJECT = "<project>/"
+NO_SOURCE = 0  # of a parked sample whose source was removed
 
 
 class SourceRow(NamedTuple):
@@ -83,6 +85,33 @@ class Sources(Repository):
         self.add_skipped((source, file) for file in skipped)
         query = "UPDATE sources SET classes = ?, warnings = ?, partial = 0, checked = 0 WHERE id = ?"
         self._db.execute(query, (json.dumps(classes), json.dumps(warnings), source))
+
+    def set_choices(self, source: int, choices: dict[str, Any], format: str | None = None) -> None:
+        query = "UPDATE sources SET choices = ?, format = coalesce(?, format) WHERE id = ?"
+        self._db.execute(query, (json.dumps(choices), format, source))
+
+    def remove(self, source: int) -> None:
+        """Remove a source that has no samples left."""
+        self._db.execute("UPDATE parked SET source = ? WHERE source = ?", (NO_SOURCE, source))
+        self._db.execute("DELETE FROM skipped WHERE source = ?", (source,))
+        self._db.execute("DELETE FROM sources WHERE id = ?", (source,))
+
+    def gives_labels(self, source: int) -> bool:
+        labels = f"coalesce(json_extract({SOURCE_LABELS}, '$[0]'), json_extract({SOURCE_LABELS}, '$[1]'))"
+        return self._exists(f"SELECT 1 FROM samples WHERE source = ? AND {labels} NOT NULL", source)
+
+    def any_unlabelled(self, source: int) -> bool:
+        return self._exists(f"SELECT 1 FROM samples WHERE excluded = 0 AND {UNLABELLED} AND +source = ?", source)
+
+    def skipped(self, source: int) -> list[Skipped]:
+        return [Skipped(*row) for row in self._rows("SELECT path, reason FROM skipped WHERE source = ?", source)]
+
+    def warnings_by_check(self) -> dict[str, list[str]] | None:
+        """What each check of the project last warned of. None for a project that release 0.1.0 imported."""
+        return json.loads(self._value("SELECT value FROM facts WHERE name = 'warnings'") or "null")
+
+    def set_warnings_by_check(self, warnings: dict[str, list[str]]) -> None:
+        self._db.execute("INSERT OR REPLACE INTO facts VALUES ('warnings', ?)", (json.dumps(warnings),))
 
     def add_skipped(self, files: Iterable[tuple[int, Skipped]]) -> None:
         rows = [(file.path, source, file.reason) for source, file in files]
