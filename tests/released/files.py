@@ -119,7 +119,8 @@ def answers_of(folder, model):
     answers = lenscast.predict(loaded, folder / ASKED[model], masks=folder.parent / "masks")
     for answer in answers:
         del answer["file"]
-        answer.pop("reasons", None)
+        for wording in "reasons", "reason", "cause", "verdict":
+            answer.pop(wording, None)
         if "mask" in answer:
             with Image.open(answer["mask"]) as mask:
                 answer["mask"] = np.bincount(np.ravel(mask)).tolist()
