@@ -35,6 +35,7 @@ _SORTS = {
     "score": "-coalesce((SELECT max(score) FROM proposals WHERE sample = samples.id AND status = 'pending'), -1)",
     "next": "coalesce((SELECT position FROM labelling_order WHERE sample = id), 1e18)",
 }
+_PROPOSED_CLASS = "(SELECT min(+class) FROM proposals WHERE sample = samples.id AND +status = 'pending')"
 _PROGRESS_STEPS = 1_000_000  # SQLite instructions between progress reports: about a tenth of a second
 _CELL = "(SELECT atom FROM json_each(annotation, '$.values') WHERE key = :{})"
 _COMPARISON = re.compile(r"(.+?)\s*(<=|>=|<|>|=)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)", re.IGNORECASE)
@@ -74,6 +75,8 @@ class SampleSearch(Repository):
             parameters["among"] = as_json(among)
         conditions += _text_conditions(text.strip(), parameters, SampleRows(self._database).columns())
         key = _CELL.format("column") if column is not None else _SORTS[sort]
+        if kind and sort == "class":
+            key = f"{_PROPOSED_CLASS}, {_SORTS['score']}"
         order = ", ".join(filter(None, [key, "source, path, part"]))
         query = f"SELECT id AS n FROM samples WHERE {' AND '.join(conditions)} ORDER BY {order} LIMIT :limit"
         with _reporting(self._db, progress):
