@@ -11,6 +11,7 @@ import numpy as np
 from lenscast.config import resolve
 from lenscast.config.schema import Datasets
 from lenscast.core.errors import LenscastError
+from lenscast.datasets.importing.warnings import refresh_warnings
 from lenscast.datasets.renames import relabeller
 from lenscast.datasets.splits import split_assignments
 from lenscast.labels.records import Record, Shape
@@ -100,6 +101,7 @@ def editing(project: Project, title: str) -> Iterator[Change]:
             changed["settings"] = {k: value for k, value in change.settings.items() if value != before["settings"][k]}
         _record_state(project, change.samples.edit, before, changed)
         _apply_state(project, changed)
+        refresh_warnings(project)
 
 
 def toggle(project: Project, entry: JournalEntry) -> str:
@@ -116,6 +118,7 @@ def toggle(project: Project, entry: JournalEntry) -> str:
         project.update(classes=wanted["classes"])
         _rename_proposals(project, now, current["renames"])
     _record_state(project, entry.id, current, wanted)
+    refresh_warnings(project)
     return entry.title
 
 

@@ -7,6 +7,7 @@ from lenscast.core.errors import Skipped
 from lenscast.labels.records import SPLITS, Record
 from lenscast.project.index.database import Database, Repository
 from lenscast.project.index.duplicates import Duplicates
+from lenscast.project.index.imports import Claims, Imports
 from lenscast.project.index.journal import Journal
 from lenscast.project.index.labels import Labels
 from lenscast.project.index.parked import ParkedSamples
@@ -65,6 +66,14 @@ class Index(Database):
     @property
     def sources(self) -> Sources:
         return Sources(self)
+
+    @property
+    def claims(self) -> Claims:
+        return Claims(self)
+
+    @property
+    def imports(self) -> Imports:
+        return Imports(self)
 
     @property
     def samples(self) -> SampleRows:

@@ -14,6 +14,15 @@ ALTER TABLE samples ADD COLUMN thumbnail BLOB;
 ALTER TABLE samples ADD COLUMN given TEXT;
 ALTER TABLE samples ADD COLUMN outdated TEXT;
 CREATE TABLE clips (sample INTEGER PRIMARY KEY, clip INTEGER NOT NULL, frame INTEGER NOT NULL);
+CREATE TABLE claims (
+    sample INTEGER NOT NULL, source INTEGER NOT NULL, path TEXT NOT NULL, given TEXT, given_split TEXT,
+    UNIQUE (sample, source)
+);
+CREATE TABLE imports (id INTEGER PRIMARY KEY, last_sample INTEGER NOT NULL, state TEXT NOT NULL);
+CREATE TABLE import_rows (
+    import INTEGER NOT NULL, sample INTEGER NOT NULL, source INTEGER, path TEXT, given TEXT, outdated TEXT,
+    given_split TEXT, split TEXT, split_by TEXT, PRIMARY KEY (import, sample)
+) WITHOUT ROWID;
 
 ALTER TABLE parked RENAME TO parked_before;
 CREATE TABLE parked (

@@ -77,6 +77,16 @@ CREATE TABLE parked (
     digest BLOB, fingerprint BLOB, thumbnail BLOB,
     since INTEGER NOT NULL DEFAULT 0  -- the fact 'last checked', the highest id checked, when it was parked
 );
+-- What it takes to remove a source and to undo an import; see imports.py.
+CREATE TABLE claims (
+    sample INTEGER NOT NULL, source INTEGER NOT NULL, path TEXT NOT NULL, given TEXT, given_split TEXT,
+    UNIQUE (sample, source)
+);
+CREATE TABLE imports (id INTEGER PRIMARY KEY, last_sample INTEGER NOT NULL, state TEXT NOT NULL);
+CREATE TABLE import_rows (
+    import INTEGER NOT NULL, sample INTEGER NOT NULL, source INTEGER, path TEXT, given TEXT, outdated TEXT,
+    given_split TEXT, split TEXT, split_by TEXT, PRIMARY KEY (import, sample)
+) WITHOUT ROWID;
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 -- Small indexes, so that counting a million samples' states reads none of their rows.
 CREATE INDEX samples_unlabelled ON samples (excluded, label, annotation) WHERE {UNLABELLED};
