@@ -12,6 +12,7 @@ from lenscast.core.errors import LenscastError
 from lenscast.labels.task_spec import AnswerKind
 from lenscast.runtime.bundle import Bundle
 from lenscast.runtime.decoders.answers import Answer
+from lenscast.runtime.decoders.verdict import VERDICT_KEYS
 from lenscast.runtime.signature import Details
 from lenscast.serve.apply_model import Predictor, Runner, make_runner
 from lenscast.serve.bundles import bundle_predictor, open_bundle
@@ -95,7 +96,7 @@ class ImageModelOp(ModelOp):
         details = Details() if is_onnx_file(step.model) else bundle_of(step).manifest.details
         optional = keys_of("labels", classes=classes) if details.multi_label else {}
         if details.inspects and (outputs.list_name in ("objects", "regions") or details.good):
-            optional |= keys_of("passes")
+            optional |= keys_of(*VERDICT_KEYS)
         elif self.threshold is not None and not outputs.list_name:
             optional |= keys_of("confident")
         return replace(outputs, keys=outputs.keys | optional)
