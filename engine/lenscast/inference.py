@@ -22,7 +22,6 @@ from lenscast.runs.holdout import left_out_note, trained_on, trained_on_note
 from lenscast.runs.run import Run
 from lenscast.runtime.bundle import Bundle
 from lenscast.runtime.metrics.evaluation import Evaluation
-from lenscast.runtime.metrics.inspection import InspectionCounts, InspectionCurve, has_alarms
 from lenscast.runtime.model import Model
 from lenscast.runtime.occlusion import occlusion_map
 from lenscast.runtime.predict_files import predict_paths
@@ -115,15 +114,6 @@ def evaluate(
         )
         with closing(project.index):
             return _score(loaded, project, split, progress)
-
-
-def inspection_counts(model: PathName, evaluation: Evaluation) -> InspectionCounts | None:
-    """Counts escapes and false rejects, if the model has a threshold for passing and rejecting images."""
-    loaded = _model(model)
-    good = loaded.signature.details.good
-    if not (loaded.decoder.inspects and (good or has_alarms(evaluation))):
-        return None
-    return InspectionCurve(evaluation, good).at(loaded.signature.thresholds["score"])
 
 
 def heat_map(model: Model | PathName, file: PathName, label: str | None = None) -> NDArray[np.float32]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.runtime.decoders.classify import split_label
-from lenscast.runtime.metrics.evaluation import ClassMetrics, Evaluation, Outcome, wilson_interval
+from lenscast.runtime.metrics.evaluation import ClassMetrics, Evaluation, Outcome
 from lenscast.runtime.metrics.marks import ERRORS, above_threshold
 
 _FRACTIONS = {
@@ -143,7 +143,7 @@ def class_table(evaluation: Evaluation) -> tuple[list[str], list[list[str]]]:
     """Gives the headings, and a row for each class."""
     own = list(evaluation.classes[0].metrics) if evaluation.classes else []
     unit = "Pictures" if "iou" in own else "Objects" if own else "Samples"
-    headings = ["Class", unit, "Precision", "Recall", "95% interval of recall", "F1", *map(metric_title, own)]
+    headings = ["Class", unit, "Precision", "Recall", "F1", *map(metric_title, own)]
     rows = [
         [
             each.name,
@@ -152,19 +152,15 @@ def class_table(evaluation: Evaluation) -> tuple[list[str], list[list[str]]]:
         ]
         for each in evaluation.classes
     ]
-    if unit == "Pictures":  # its recall is of pixels, which are far from independent
-        for row in (headings, *rows):
-            del row[4]
     return headings, rows
 
 
 def class_cells(figures: ClassMetrics) -> list[str]:
-    """Gives samples, precision, recall, the 95% interval of recall, and F1. A class with no samples has no figures."""
+    """Gives samples, precision, recall and F1. Unless they are of pixels, the rates have their counts and intervals."""
     if not figures.samples:
-        return ["0", "–", "–", "–", "–"]
-    low, high = wilson_interval(round(figures.recall * figures.samples), figures.samples)
-    precision, recall, f1 = (f"{value:.1%}" for value in (figures.precision, figures.recall, figures.f1))
-    return [f"{figures.samples:,}", precision, recall, f"{100 * low:.0f}–{high:.0%}", f1]
+        return ["0", "–", "–", "–"]
+    rates = [rate.cell for rate in figures.rates.values()] or [f"{figures.precision:.1%}", f"{figures.recall:.1%}"]
+    return [f"{figures.samples:,}", *rates, f"{figures.f1:.1%}"]
 
 
 @dataclass(frozen=True, slots=True)
