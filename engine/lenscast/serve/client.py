@@ -66,8 +66,7 @@ class Client:
 
     def _request(self, method: str, path: str, body: bytes | None = None, headers: dict[str, str] | None = None) -> Any:
         try:
-            response = self._response(method, self._root + path, body, self._headers | (headers or {}))
-            data = response.read()
+            response, data = self._response(method, self._root + path, body, self._headers | (headers or {}))
         except (OSError, http.client.HTTPException) as error:
             self.close()
             raise ServerError(f"{self.url} gave no answer: {error}.") from error
@@ -78,16 +77,18 @@ class Client:
             raise ServerError(message, response.status, response.headers["X-Request-ID"])
         return reply
 
-    def _response(self, *request: Any) -> http.client.HTTPResponse:
-        """Retry once, since a server may close an idle connection at any moment and requests are idempotent."""
-        connection = self._connection
-        if connection.sock:
-            with suppress(ConnectionError, ssl.SSLEOFError):
-                connection.request(*request)
-                return connection.getresponse()
-            connection.close()
-        connection.request(*request)
-        return connection.getresponse()
+    def _response(self, *request: Any) -> tuple[http.client.HTTPResponse, bytes]:
+        """Retry once, since an idle connection may be closed, or a replica killed, and requests are idempotent."""
+        idle_errors = (ConnectionError, ssl.SSLEOFError) if self._connection.sock else ()
+        with suppress(http.client.IncompleteRead, *idle_errors):
+            return self._exchange(*request)
+        self._connection.close()
+        return self._exchange(*request)
+
+    def _exchange(self, *request: Any) -> tuple[http.client.HTTPResponse, bytes]:
+        self._connection.request(*request)
+        response = self._connection.getresponse()
+        return response, response.read()
 
 
 def _encode_body(item: Any) -> bytes:

@@ -96,3 +96,9 @@ def test_a_proxy_or_a_neighbour_may_use_its_own_name_for_the_server(bundles, fla
         names = "inspection:9292", "line-7.local", "models.example"
         sent = [{"Host": name, "Authorization": "Bearer sesame"} for name in names]
         assert [server.send("/predict", SIGN, headers).status for headers in sent] == statuses
+
+
+def test_headers_and_body_leave_together_so_that_a_proxy_never_gets_half_a_response(server):
+    for _ in range(50):
+        with connect(server, HEAD + b"Content-Length: %d\r\n\r\n" % len(SIGN) + SIGN) as connection:
+            assert connection.recv(65536).endswith(b"}")

@@ -59,6 +59,8 @@ class Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         super().on_headers_complete()
+        if self.cycle:
+            self.cycle.transport = _ResponseTransport(self.transport)
         self._in_headers = False
         if not self.answering:
             self._wait(READ_TIMEOUT_S)
@@ -90,6 +92,35 @@ class Connection(HttpToolsProtocol):
 
     def _wait(self, timeout: float, answering: bool = False) -> None:
         self.since, self.timeout, self.answering = time.monotonic(), timeout, answering
+
+
+class _ResponseTransport(asyncio.Transport):
+    """Sends a response's headers together with its body.
+
+    Were the server killed between the two, a proxy would pass on half a response, and not ask another replica.
+    """
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._held = transport, b""
+
+    def write(self, data: bytes | bytearray | memoryview) -> None:
+        held, self._held = self._held, self._held + data
+        if held:
+            self._flush()
+        else:
+            asyncio.get_running_loop().call_soon(self._flush)  # in case no body follows
+
+    def is_closing(self) -> bool:
+        return self._transport.is_closing()
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        data, self._held = self._held, b""
+        if data and not self.is_closing():
+            self._transport.write(data)
 
 
 def _capacity() -> int:
