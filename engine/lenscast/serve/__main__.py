@@ -34,7 +34,7 @@ def main(source: str, port: str) -> int:
 
     try:
         pipeline = Pipeline(source)
-        serve(pipeline, port=int(port), ready=lambda url: tell(url=url, name=pipeline.name, pid=os.getpid()))
+        serve(lambda: pipeline, port=int(port), ready=lambda url: tell(url=url, name=pipeline.name, pid=os.getpid()))
     except Exception as error:
         if not (message := explain(error)):
             raise

@@ -6,6 +6,8 @@ LOOPBACK, PORT = "127.0.0.1", 9292
 KEEP_ALIVE_S = 75  # longer than a proxy's 60, so that it never sends on a connection that we are closing
 READ_TIMEOUT_S = 10  # for all of a request's headers, and between two parts of its body
 MAX_CONNECTIONS = 4096  # or fewer, where the process may not open as many files
+LATENCY_BUCKETS_S = [0.0005 * 2**power for power in range(18)]
+WATCH_TIMEOUT_S, KEEP_MB = 10.0, 1000.0
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ _DEFAULT_LIMITS = Limits()
 
 
 def serve(
-    pipeline: Pipeline,
+    current: Callable[[], Pipeline],
     host: str = LOOPBACK,
     port: int = PORT,
     *,
@@ -36,10 +36,13 @@ def serve(
     allowed_hosts: Collection[str] = (),
     limits: Limits = _DEFAULT_LIMITS,
 ) -> None:
-    """Serve on the main thread, and pass the URL to `ready`. SIGTERM or Ctrl+C drains the requests and returns."""
+    """Serve on the main thread, and pass the URL to `ready`. SIGTERM or Ctrl+C drains the requests and returns.
+
+    Each request is answered by the pipeline that `current` gives as it arrives.
+    """
     if token and not re.fullmatch(r"[!-~]+", token):
         raise LenscastError("A token should be ASCII letters, digits and signs, without spaces.")
-    app: ASGIApp = application(pipeline, limits, token)
+    app: ASGIApp = application(current, limits, token)
     if not token:  # a token already keeps web pages out
         app = SameOriginOnly(app, host, allowed_hosts, local_network=no_token)
     connections = Connections(limits)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -65,7 +66,8 @@ def serve(
     as_json: JsonFlag = False,
 ) -> None:
     """Answer HTTP requests with a pipeline, or with bundles in a row."""
-    definition = _definition(pipeline, model or (), op or ())
+    define = partial(_definition, pipeline, model or (), op or ())
+    definition = define()
     limits = Limits(max_body_mb, max_megapixels, max_queue, timeout, workers)
     if export:
         from lenscast.serve.deploy import write_deployment
@@ -76,7 +78,7 @@ def serve(
         return
 
     from lenscast.serve import server
-    from lenscast.serve.pipeline import Pipeline
+    from lenscast.serve.reloading import Reloader
 
     results, ops = sys.stdout, ", ".join(step.name for step in definition.steps)
 
@@ -85,10 +87,10 @@ def serve(
         print(line if as_json else f"Serving {ops} at {url}/predict. See {url}/docs.", file=results, flush=True)
 
     server.log_to_stderr(log)
-    with redirect_stdout(sys.stderr):  # a user's op may print
-        loaded = Pipeline(definition, trust=trust)
+    sources = [pipeline] if pipeline else model or []
+    with redirect_stdout(sys.stderr), Reloader(sources, define, trust=trust) as reloader:  # a user's op may print
         server.serve(
-            loaded,
+            lambda: reloader.current.pipeline,
             host,
             port,
             ready=ready,
@@ -100,12 +102,9 @@ def serve(
 
 
 def _definition(pipeline: Path | None, models: Sequence[Path], ops: Sequence[str]) -> "Definition":
-    from lenscast.runtime.bundle import Bundle
     from lenscast.serve.chain import chain
-    from lenscast.serve.definition import Definition
+    from lenscast.serve.deployed import definition_of, model_path
 
     if bool(pipeline) == bool(models) or (pipeline and ops):
         raise LenscastError("Name either a pipeline's TOML file, or bundles with --model and, if need be, --op.")
-    if pipeline and not Bundle.exists(pipeline):
-        return Definition.load(pipeline)
-    return chain([pipeline] if pipeline else models, ops)
+    return definition_of(pipeline) if pipeline else chain(list(map(model_path, models)), ops)

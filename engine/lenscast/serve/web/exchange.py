@@ -34,6 +34,7 @@ class Exchange:
         self.pipeline, self.limits, self.headers = pipeline, limits, headers
         self.started = time.monotonic()
         self.context = RequestContext(deadline=self.started + limits.seconds, max_pixels=limits.pixels)
+        self.verdicts: list[tuple[bool | None, bool]] = []  # whether each answer passes, and is unfamiliar
         self.log_id = os.urandom(8).hex()
         self.set_log_id(headers.get(LOG_ID_HEADER))
 
@@ -57,13 +58,15 @@ class Exchange:
     def answer(self, item: bytes | NDArray[np.uint8] | Row) -> AnswerDict:
         """Run the pipeline. `item` must never be a string, which the pipeline would open as a path."""
         try:
-            if not isinstance(item, bytes):
-                return self.pipeline.answer(item, self.context)
-            pixels = read_native(item, max_pixels=self.limits.pixels)
-            require_single_page(item)
-            return self.pipeline.answer(pixels, self.context)
+            content = item
+            if isinstance(item, bytes):
+                content = read_native(item, max_pixels=self.limits.pixels)
+                require_single_page(item)
+            answer = self.pipeline.answer(content, self.context)
         except ImageError as error:
             raise RequestError(str(error), 413 if isinstance(error, TooManyPixels) else 400) from None
+        self.verdicts.append((answer.get("passes"), bool(answer.get("unfamiliar"))))
+        return answer
 
 
 def encode_json(value: object) -> bytes:

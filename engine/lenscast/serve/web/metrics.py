@@ -8,7 +8,9 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
-_BUCKETS_S = [0.0005 * 2**power for power in range(18)]
+from lenscast.serve.drift import VerdictMetrics
+from lenscast.serve.limits import LATENCY_BUCKETS_S
+
 _RECENT_S = 5
 
 
@@ -19,14 +21,15 @@ class Metrics:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         requests = Counter("lenscast_requests", "Requests, by HTTP status.", ["status"], registry=registry)
-        ops = Histogram("lenscast_op_seconds", "Each op's time.", ["op"], buckets=_BUCKETS_S, registry=registry)
+        ops = Histogram("lenscast_op_seconds", "Each op's time.", ["op"], buckets=LATENCY_BUCKETS_S, registry=registry)
         self._of_status, self._of_op = cache(requests.labels), cache(ops.labels)
         self._seconds = Histogram(
-            "lenscast_request_seconds", "The time of answered requests.", buckets=_BUCKETS_S, registry=registry
+            "lenscast_request_seconds", "The time of answered requests.", buckets=LATENCY_BUCKETS_S, registry=registry
         )
         Gauge("lenscast_requests_in_flight", "Requests not yet finished.", registry=registry).set_function(in_flight)
         self._in_flight, self._started = in_flight, time.monotonic()
         self._requests = self._failed = 0
+        self.verdicts = VerdictMetrics(registry)
         self._recent: deque[tuple[float, float]] = deque()  # when each answer was given, and how long it took
 
     def record(self, status: int, seconds: float, times_ms: dict[str, float]) -> None:
@@ -52,6 +55,7 @@ class Metrics:
             "requests": self._requests,
             "failed": self._failed,
             "in_flight": self._in_flight(),
+            "drift": self.verdicts.drift,
             "requests_per_s": round(len(times) / span, 2),
             **{
                 name: round(1000 * times[int(quantile * len(times))], 3) if times else None

@@ -1,7 +1,7 @@
 """The server's routes, and their OpenAPI description."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from importlib import metadata
 from typing import Any
 
@@ -44,9 +44,9 @@ def docs_page(api: dict[str, Any]) -> str:
     return template.render(api=api)
 
 
-def application(pipeline: Pipeline, limits: Limits, token: str | None = None) -> Starlette:
-    service, version = Service(pipeline, limits, token), metadata.version("lenscast")
-    description = openapi_spec(version, pipeline, limits, needs_token=bool(token))
+def application(current: Callable[[], Pipeline], limits: Limits, token: str | None = None) -> Starlette:
+    service, version = Service(current, limits, token), metadata.version("lenscast")
+    description_of = lru_cache(1)(partial(openapi_spec, version, limits=limits, needs_token=bool(token)))
 
     def get(path: str, reply: Callable[[], object], *, is_open: bool = False) -> Route:
         async def endpoint(request: Request) -> Response:
@@ -71,15 +71,15 @@ def application(pipeline: Pipeline, limits: Limits, token: str | None = None) ->
         get("/v2", lambda: {"name": "lenscast", "version": version, "extensions": ["binary_tensor_data"]}),
         get("/metrics", lambda: Response(service.metrics.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)),
         get("/stats", service.metrics.stats),
-        get("/openapi.json", lambda: description, is_open=True),
-        get("/docs", lambda: HTMLResponse(docs_page(description)), is_open=True),
+        get("/openapi.json", lambda: description_of(current()), is_open=True),
+        get("/docs", lambda: HTMLResponse(docs_page(description_of(current()))), is_open=True),
         get("/", lambda: RedirectResponse("docs"), is_open=True),
     ]
     for model in ("/v2/models/{name}", "/v2/models/{name}/versions/{version}"):
         routes += [
             Route(f"{model}/infer", partial(service.answer, kserve.infer), methods=["POST"]),
-            get(f"{model}/ready", partial(health, name=pipeline.name, ready=True)),
-            get(model, partial(kserve.metadata, pipeline)),
+            get(f"{model}/ready", lambda: health(name=current().name, ready=True)),
+            get(model, lambda: kserve.metadata(current())),
         ]
     return Starlette(routes=routes, exception_handlers={HTTPException: _no_route})
 

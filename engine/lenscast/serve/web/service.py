@@ -26,10 +26,14 @@ _STATUS_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"
 
 
 class Service:
-    def __init__(self, pipeline: Pipeline, limits: Limits, token: str | None) -> None:
-        self.pipeline, self.limits, self._token = pipeline, limits, token
+    def __init__(self, current: Callable[[], Pipeline], limits: Limits, token: str | None) -> None:
+        self._current, self.limits, self._token = current, limits, token
         self.workers = WorkerPool(limits)
         self.metrics = Metrics(lambda: self.workers.in_flight)
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self._current()
 
     def authorize(self, request: Request) -> None:
         """Refuse a request without the token, or for a model of another name."""
@@ -69,6 +73,8 @@ class Service:
         """This is a coroutine, because Starlette would run a plain function in a thread."""
         seconds = time.monotonic() - exchange.started
         self.metrics.record(status, seconds, exchange.context.times_ms)
+        for passes, unfamiliar in exchange.verdicts if status == 200 else ():
+            self.metrics.verdicts.record(None if passes is None else bool(passes), unfamiliar, id(exchange.pipeline))
         level = logging.ERROR if cause else logging.WARNING if status >= 500 else logging.INFO
         _log.log(level, "%d in %.1f ms%s", status, 1000 * seconds, problem and f": {problem!r}", exc_info=cause)
 
