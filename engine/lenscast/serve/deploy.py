@@ -1,4 +1,4 @@
-"""The files that run an exported pipeline as replicas: under systemd behind nginx, or in Kubernetes."""
+"""The files that run an exported pipeline as an inspection station, or as replicas behind nginx or in Kubernetes."""
 
 import math
 import re
@@ -10,6 +10,7 @@ import jinja2
 from lenscast.core import storage
 from lenscast.core.environment import requirement
 from lenscast.core.errors import LenscastError
+from lenscast.labels.task_spec import TASKS, InputKind
 from lenscast.runtime.bundle import Bundle
 from lenscast.serve.bundles import open_bundle
 from lenscast.serve.definition import Definition
@@ -22,6 +23,7 @@ _MAX_NAME_LENGTH = 30  # it goes into the name of an nginx variable, and those h
 _SERVER_PACKAGES = (
     *("filelock", "httptools", "Jinja2", "numpy", "opencv-python-headless", "pi-heif", "pillow", "prometheus-client"),
     *("psutil", "pydantic", "python-multipart", "PyYAML", "starlette", "tomlkit", "typer", "uvicorn", "uvloop"),
+    *("paho-mqtt", "pymodbus", "watchdog"),  # for `watch`
 )
 _RUNTIME_PACKAGES = {  # by export target
     "onnx": ["onnxruntime"],
@@ -42,6 +44,7 @@ def write_deployment(folder: Path, definition: Definition, port: int, limits: Li
         raise LenscastError(f"Choose a port from 1 to {_LAST_PORT} for the export: its replicas take the next ones.")
     name = _slug(definition.name)
     service, own_code = f"lenscast-{name}", bool(definition.code_files())
+    rows = any(step.op in TASKS and TASKS[step.op].input == InputKind.TABLE for step in definition.steps)
     variables = {
         "name": name,
         "service": service,
@@ -51,6 +54,7 @@ def write_deployment(folder: Path, definition: Definition, port: int, limits: Li
         "container_port": PORT,
         "options": _limit_flags(limits) + ["--trust"] * own_code,
         "own_code": own_code,
+        "rows": rows,
         "body_bytes": limits.body_bytes,
         "keep_alive": KEEP_ALIVE_S - 15,
         "proxy_timeout": math.ceil(limits.seconds) + 5,  # seconds; so that the replica's own limit comes first
@@ -62,9 +66,13 @@ def write_deployment(folder: Path, definition: Definition, port: int, limits: Li
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    renamed = {"unit.service": f"{service}@.service", "nginx.conf": f"{service}.conf"}
+    renamed = {
+        "unit.service": f"{service}@.service",
+        "watch.service": f"{service}-watch.service",
+        "nginx.conf": f"{service}.conf",
+    }
     (folder / "deploy").mkdir()
-    for file in templates.list_templates():
+    for file in templates.list_templates(filter_func=lambda file: not (rows and file == "watch.service")):
         storage.write_text(folder / "deploy" / renamed.get(file, file), templates.get_template(file).render(variables))
 
 

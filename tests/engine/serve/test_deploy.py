@@ -27,7 +27,9 @@ from lenscast.serve import Client, ServerError
 from lenscast.serve.chain import chain
 from lenscast.serve.definition import Definition, PipelineStep
 from lenscast.serve.deploy import write_deployment
+from lenscast.serve.export import export_pipeline
 from lenscast.serve.limits import Limits
+from support import line
 from support import tiny_bundles as tiny
 
 NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
@@ -92,14 +94,19 @@ def absent_modules(requirements):
     return [module for module in owners if not present & set(map(canonicalize_name, owners[module]))]
 
 
-def replica_command(folder, port):
-    unit, absent = unit_of(folder), absent_modules(folder / "deploy" / "requirements.txt")
+def lean_command(folder):
+    absent = absent_modules(folder / "deploy" / "requirements.txt")
     assert {"torch", "PySide6"} <= set(absent)
+    script = f"import sys; sys.modules.update(dict.fromkeys({absent})); from lenscast_studio.cli import main; main()"
+    return [sys.executable, "-c", script]
+
+
+def replica_command(folder, port):
+    unit = unit_of(folder)
     variable, value = unit["Environment"].split("=")
     _, *arguments = shlex.split(unit["ExecStart"].replace(f"${{{variable}}}", value).replace("%i", str(port)))
     arguments[1] = folder / "pipeline.toml"
-    script = f"import sys; sys.modules.update(dict.fromkeys({absent})); from lenscast_studio.cli import main; main()"
-    return [sys.executable, "-c", script, *arguments]
+    return [*lean_command(folder), *arguments]
 
 
 @needs_nginx
@@ -170,6 +177,21 @@ def test_no_request_fails_while_replicas_behind_nginx_are_stopped_and_killed(tmp
         assert refusal(at(0), b"x", 'a "quoted\\" id') == (503, "No replica is running.")
 
 
+def test_the_stations_unit_runs_with_only_the_requirements(tmp_path):
+    folder, unit = tmp_path / "exported", configparser.ConfigParser(interpolation=None)
+    definition = chain([line.inspector(tmp_path / "model")])
+    export_pipeline(definition, folder, lambda draft: write_deployment(draft, definition, 8000, Limits()))
+    unit.read(folder.glob("deploy/*-watch.service"))
+    (tmp_path / "camera").mkdir()
+    (tmp_path / "camera" / "part.png").write_bytes(tiny.encoded(line.GOOD))
+    values = {"${SOURCE}": tmp_path / "camera", "${TRIGGER}": "every", "%S/lenscast-pipeline": tmp_path / "out"}
+    _, *arguments = (values.get(word, word) for word in shlex.split(unit["Service"]["ExecStart"]))
+    arguments[1] = folder
+    links = {"LENSCAST_MODBUS": "0", "LENSCAST_MQTT": f"mqtt://127.0.0.1:{line.free_port()}"}
+    subprocess.run([*lean_command(folder), *arguments, "--count", "1"], check=True, env=os.environ | links, timeout=120)
+    assert line.rows(tmp_path / "out")[0]["passes"] == "true"
+
+
 @pytest.fixture
 def awkward(tmp_path):
     definition = chain([tiny.classifier(tmp_path / "model")]).model_copy(update={"name": AWKWARD})
@@ -185,8 +207,9 @@ def test_nginx_takes_the_file_of_a_pipeline_with_any_name(awkward):
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
-def test_systemd_finds_no_fault_in_the_unit(awkward):
-    (unit,) = awkward.glob("deploy/*@.service")
+@pytest.mark.parametrize("kind", ["@", "-watch"])
+def test_systemd_finds_no_fault_in_the_unit(awkward, kind):
+    (unit,) = awkward.glob(f"deploy/*{kind}.service")
     unit.write_text(unit.read_text().replace("/opt/lenscast/venv/bin/lenscast", "/bin/true"))  # it has to exist
     done = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True, timeout=60)
     assert done.returncode == 0 and "lenscast" not in done.stderr
