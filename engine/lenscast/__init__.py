@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from lenscast.runs.run import Run
     from lenscast.runs.threshold import choose_threshold, reset_threshold
     from lenscast.runtime.bundle import Bundle
+    from lenscast.serve.deployed import deploy, roll_back
+    from lenscast.serve.line.watch import watch
     from lenscast.serve.pipeline import Pipeline
     from lenscast.training.api import resume, train
     from lenscast.training.loop import Batch, Hook
@@ -36,6 +38,7 @@ __all__ = [
     "Sample",
     "Trainer",
     "choose_threshold",
+    "deploy",
     "evaluate",
     "export",
     "export_module",
@@ -47,7 +50,9 @@ __all__ = [
     "render_scenes",
     "reset_threshold",
     "resume",
+    "roll_back",
     "train",
+    "watch",
 ]
 
 _HOMES = {
@@ -63,6 +68,8 @@ _HOMES = {
     "lenscast.runs.run": ("Run",),
     "lenscast.runs.threshold": ("choose_threshold", "reset_threshold"),
     "lenscast.runtime.bundle": ("Bundle",),
+    "lenscast.serve.deployed": ("deploy", "roll_back"),
+    "lenscast.serve.line.watch": ("watch",),
     "lenscast.serve.pipeline": ("Pipeline",),
     "lenscast.training.api": ("resume", "train"),
     "lenscast.training.loop": ("Batch", "Hook"),

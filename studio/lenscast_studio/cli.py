@@ -10,7 +10,7 @@ import typer
 
 from lenscast.core.errors import Crashed, explain
 from lenscast.core.processes import ignore_write_errors, open_standard_streams, raise_gc_threshold
-from lenscast_studio.commands import data, export, models, runs, serve, system, train
+from lenscast_studio.commands import data, export, line, models, runs, serve, system, train
 from lenscast_studio.terminal import print_message
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -51,6 +51,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "predict": models.predict,
     "threshold": models.threshold,
     "export": export.export,
+    "watch": line.watch,
+    "deploy": line.deploy,
     "runs": runs.runs,
     "compare": runs.compare,
     "queue": runs.queue,
