@@ -13,6 +13,7 @@ _MAX_WAITING = 0.3  # share of the time spent waiting for data
 _MIN_VAL_SAMPLES = 20  # validation samples
 _NEGLIGIBLE_SCORE = 0.02  # a score
 _LOSS_NOISE = 0.1  # a loss near zero doubles by chance, so a rise must also be this large
+_SHORT_STEPS, _SHORT_SECONDS = 200, 120  # a run that ends sooner needs more time before any other remedy
 _TOO_SMALL = (
     "If what it should find is small beside the picture, set a smaller datasets.tile or a datasets.region, or "
     "raise core.image_size. Otherwise check the labels, or give it more time."
@@ -49,7 +50,8 @@ class Diagnosis:
                 self._losses.clear()
             case Working():
                 self._progress = event.fraction or self._progress
-                if event.waiting is not None:
+                short = event.seconds_left is not None and event.seconds + event.seconds_left < _SHORT_SECONDS
+                if event.waiting is not None and not short:  # tuning the loader would save it only seconds
                     self._waiting.append(event.waiting)
             case Stepped():
                 if event.stage != self._stage:
@@ -132,6 +134,8 @@ class Diagnosis:
         scores = [self._score(event) for event, _ in self._validations]
         if not advice or len(scores) < 3 or self._progress < 0.5 or max(scores) >= _NEGLIGIBLE_SCORE:
             return None
+        if (steps := self._validations[-1][0].step) < _SHORT_STEPS * self._progress:
+            advice = f"It has had only {steps:,} steps. Give it more time before you change anything else."
         return TrainingWarning(
             "not learning", f"So far the model gets next to nothing right on the validation samples. {advice}"
         )
