@@ -63,6 +63,13 @@ def class_mask(record: Record, numbers: Mapping[str, int], unpainted: int = 0) -
     return rasterize(record.shapes, record.width, record.height, numbers, unpainted)
 
 
+def defect_mask(record: Record) -> NDArray[np.bool_] | None:
+    """Return where the defects are in a picture that has a class and a mask of that class."""
+    if not (record.mask and record.label and record.label in (record.mask.areas or ())):
+        return None
+    return np.asarray(class_mask(record, {record.label: 1})) == 1
+
+
 def rasterize(
     shapes: Sequence[Shape], width: int, height: int, numbers: Mapping[str, int], unpainted: int = 0
 ) -> NDArray[np.uint8]:

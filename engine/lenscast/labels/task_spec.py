@@ -34,12 +34,14 @@ class AnswerKind(StrEnum):
     LINES = "lines"
     TEXT = "text"
     VALUE = "value"
+    ANOMALY = "anomaly"  # a score, a heat map and regions
 
 
 class RecipeKind(StrEnum):
     LINEAR_PROBE = "linear probe"  # the head is fitted on pooled frozen features, and then the network is fine-tuned
     CACHED_MAPS = "cached maps"  # the head is trained on cached feature maps, and then the network is fine-tuned
     END_TO_END = "end to end"  # the backbone and the head are trained together from the first step
+    MEMORY = "memory"  # frozen features of good pictures are stored, and no gradient step is taken
 
 
 _TEACHER = "core.teacher", "core.teacher_weight", "core.teacher_control"
@@ -49,6 +51,14 @@ _IMAGE_SETTINGS = frozenset(
         *("core.image_size", "aug.chain"),
         *("datasets.intensity", "datasets.region", "datasets.memory_cache_mb", "datasets.disk_cache_mb"),
         *("backbones.name", "backbones.pretrained", "backbones.weights", "backbones.trainable"),
+    }
+)
+_STEP_SETTINGS = frozenset(
+    {
+        *("core.epoch_num", "core.train_batch_size", "core.nominal_batch_factor", "core.shuffle", "core.optimizer"),
+        *("core.schedule", "core.lr", "core.warmup", "core.layer_decay", "core.weight_decay", "core.clip_grad"),
+        *("core.ema", "core.ema_decay", "core.patience", "core.qat", "core.log_every", "core.save_num"),
+        *("core.save_seconds", "core.checkpoint_suffix", "aug.chain", "backbones.trainable"),
     }
 )
 
@@ -67,11 +77,18 @@ class TaskSpec:
     default_chain: str = ""
     settings: tuple[str, ...] = ()  # those that it reads and other tasks may not
 
+    @property
+    def good_only(self) -> bool:
+        """Whether it learns from good pictures alone. Bad ones only measure it."""
+        return self.answer == AnswerKind.ANOMALY
+
     def task(self, config: "Config", classes: list[str]) -> "Task":
         return resolve_name(self.task_class)(config, classes, self)
 
     def reads(self, setting: str) -> bool:
         """Whether a setting, such as 'datasets.tile', has any effect on this task."""
+        if setting in _STEP_SETTINGS and self.recipe == RecipeKind.MEMORY:
+            return False
         if setting in _IMAGE_SETTINGS:
             return self.input != InputKind.TABLE
         return setting in self.settings or not any(setting in TASKS[name].settings for name in TASKS)

@@ -11,6 +11,7 @@ _SPLITS = {
     **dict.fromkeys(("test", "testing", "t10k"), "test"),
 }
 _WORDS = re.compile(r"t10k|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_UNSORTED = re.compile(r"(?i)(unlabell?ed|unsorted|to.?label|inbox|incoming)([-_ \d].*)?")
 IMAGE_FOLDERS = UNLABELLED | {"images", "image", "imgs", "img", "jpegimages", "pictures", "photos", "data"}
 LABEL_WORDS = frozenset(
     {"mask", "masks", "label", "labels", "annotation", "annotations", "ann", "anns", "annot", "gt", "gts", "truth"}
@@ -34,6 +35,10 @@ def split_of(path: str) -> str | None:
         if found:
             return found.pop() if len(found) == 1 else None
     return None
+
+
+def is_unsorted(name: str) -> bool:
+    return bool(_UNSORTED.fullmatch(name))
 
 
 def is_label_folder(name: str) -> bool:

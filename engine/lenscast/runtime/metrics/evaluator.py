@@ -25,6 +25,7 @@ _EVALUATORS = {
     (LabelKind.TEXT_LINES, AnswerKind.LINES): "lenscast.runtime.metrics.text_detection:LineEvaluator",
     (LabelKind.TEXT, AnswerKind.TEXT): "lenscast.runtime.metrics.text_recognition:TextEvaluator",
     (LabelKind.VALUE, AnswerKind.VALUE): "lenscast.runtime.metrics.regression:ValueEvaluator",
+    (LabelKind.CLASS, AnswerKind.ANOMALY): "lenscast.runtime.metrics.anomaly:AnomalyEvaluator",
 }
 
 
@@ -39,6 +40,11 @@ class Evaluator(ABC):
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
         self.decoder = decoder_for(signature)
+
+    @classmethod
+    def main_metric(cls, metrics: Mapping[str, float]) -> str:
+        """Gives `metric`, or the first of the others if these samples cannot measure it, as good ones cannot AUROC."""
+        return cls.metric if cls.metric in metrics else next(iter(metrics), cls.metric)
 
     @classmethod
     def fitness(cls, *models: Mapping[str, float]) -> list[float]:
@@ -72,7 +78,8 @@ class Evaluator(ABC):
 
     def points_lost(self, reference: dict[str, float], metrics: dict[str, float]) -> float:
         """Tells how much worse `metrics` are than `reference`, as a fraction."""
-        before, after = reference[self.metric], metrics[self.metric]
+        name = self.main_metric(reference)
+        before, after = reference[name], metrics[name]
         return before - after if self.higher_is_better else (after - before) / max(before, 1e-12)
 
 

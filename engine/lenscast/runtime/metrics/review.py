@@ -14,6 +14,7 @@ from lenscast.runtime.metrics.marks import ERRORS, above_threshold
 _FRACTIONS = {
     *("accuracy", "macro_f1", "precision", "recall", "map50", "map", "ap50", "ap", "landmark_error"),
     *("miou", "iou", "defect_iou", "pixel_accuracy", "hmean", "hmean_iou", "word_accuracy", "cer"),
+    *("auroc", "aupro", "specificity", "sensitivity"),
 }
 _TITLES = {
     "macro_f1": "Macro F1",
@@ -30,6 +31,10 @@ _TITLES = {
     "hmean": "H-mean",
     "hmean_iou": "H-mean by IoU",
     "cer": "Character errors",
+    "auroc": "AUROC",
+    "aupro": "AUPRO",
+    "specificity": "Good passed",
+    "sensitivity": "Bad caught",
 }
 _MIN_CONFIDENCE = 0.5
 _MIN_CORRECT_MARKS = 5  # a class needs this many correct marks before their mean score is used
