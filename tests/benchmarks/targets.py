@@ -100,6 +100,12 @@ TARGETS = [
     Target("Soak: requests", "≥ 100,000", "serve-soak", lambda each: sum(each["serve_soak"]["statuses"].values())),
     Target("Soak: wrong or swapped answers", "≤ 0", "serve-soak", at("serve_soak", "wrong")),
     Target("Soak: memory, last over first", FLAT, "serve-soak", growth("serve_soak", "memory_mb_at_each_tenth")),
+    Target("What `watch` adds, from trigger to result: ms", "< 5", "watch", at("line_overhead", "added_ms")),
+    Target("`watch` on a video: share of the bare model's frame rate", "≥ 0.9", "watch", at("line_video", "share")),
+    Target("`watch` with kills: images without exactly one row", "≤ 0", "watch", at("line_soak", "not_once")),
+    Target("`watch`: memory, last over first", FLAT, "watch", growth("line_soak", "memory_mb")),
+    Target("Modbus: stale results", "≤ 0", "watch", at("line_modbus", "stale")),
+    Target("Modbus: wrong results", "≤ 0", "watch", at("line_modbus", "wrong")),
 ]
 
 
