@@ -13,19 +13,21 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 import huggingface_hub
 
 _FILE = "model.safetensors"
+_ADVICE = "set backbones.weights to that file; or set backbones.pretrained=false to train from scratch."
 
 
 class DownloadError(LenscastError):
     """Published weights that could not be had."""
 
 
-def cached_weights(source: str) -> Path | None:
-    found = huggingface_hub.try_to_load_from_cache(source, _FILE)
+def cached_weights(source: str, revision: str = "main") -> Path | None:
+    found = huggingface_hub.try_to_load_from_cache(source, _FILE, revision=revision)
     return Path(found) if isinstance(found, str) else None
 
 
-def download(source: str, progress: Progress) -> Path:
-    if path := cached_weights(source):
+def download(source: str, progress: Progress, revision: str = "main", advice: str = _ADVICE) -> Path:
+    """`advice` ends the error's message: what to do with a file that was copied from another computer."""
+    if path := cached_weights(source, revision):
         return path
 
     from huggingface_hub.utils import tqdm
@@ -42,7 +44,7 @@ def download(source: str, progress: Progress) -> Path:
 
     progress(message, 0, 0)
     try:
-        return Path(huggingface_hub.hf_hub_download(source, _FILE, tqdm_class=Reporting))
+        return Path(huggingface_hub.hf_hub_download(source, _FILE, revision=revision, tqdm_class=Reporting))
     except Cancelled:
         raise
     except Exception as error:  # the client raises its own errors and those of its HTTP library
@@ -50,6 +52,5 @@ def download(source: str, progress: Progress) -> Path:
             raise
         raise DownloadError(
             f"The weights of {source} could not be downloaded ({type(error).__name__}). Connect to the internet once; "
-            f"or copy https://huggingface.co/{source}/resolve/main/{_FILE} from another computer and set "
-            "backbones.weights to that file; or set backbones.pretrained=false to train from scratch."
+            f"or copy https://huggingface.co/{source}/resolve/{revision}/{_FILE} from another computer and {advice}"
         ) from error

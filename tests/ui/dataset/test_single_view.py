@@ -85,10 +85,69 @@ def test_boxes_are_drawn_moved_resized_relabelled_and_removed(tmp_path, opened):
     assert saved(2).shapes == boxed(1)[0].shapes
 
 
+def naming(name):
+    return lambda dialog: QTest.keyClicks(dialog.focusWidget(), name)
+
+
+def test_the_first_box_asks_for_its_class(tmp_path, opened, answer):
+    page, canvas, saved = opened(make_project(tmp_path, [Record("a.png")], "detect"))
+    press("B")
+    answer("Cancel")
+    drag(canvas, (5, 5), (20, 20))
+    assert (saved().shapes, canvas.shapes, page.project.classes) == (None, [], [])
+    answer("Add the class", naming(" dent "))
+    drag(canvas, (5, 5), (20, 20))
+    drag(canvas, (30, 30), (50, 50))
+    assert [shape.label for shape in saved().shapes] == ["dent", "dent"]
+    assert page.project.classes == [page.viewer.inspector.classes.value()] == ["dent"]
+
+
+@pytest.mark.parametrize("classes", [[], ["background"]])
+def test_the_brush_asks_for_its_class_too(tmp_path, opened, answer, classes):
+    page, canvas, saved = opened(make_project(tmp_path, [Record("a.png")], "segment", classes))
+    answer("Add the class", naming("rust"))
+    click_image(canvas, 10, 10)
+    drag(canvas, (10, 30), (40, 30))
+    assert list(saved().mask.areas) == ["rust"]
+    assert page.project.classes == ["background", "rust"]
+
+
+def test_objects_are_copied_to_the_next_image(tmp_path, opened):
+    first, own = boxed(1)[0], Shape("nut", [1, 1, 9, 9])
+    records = [first, Record("b.png", shapes=[own, first.shapes[0]]), Record("c.png")]
+    page, _, saved = opened(make_project(tmp_path, records, "detect", pictures={"c.png": scene(2, 160, 180)}))
+    press("C")
+    assert saved(2).shapes == [own, *first.shapes]
+    click(page.viewer.inspector.copy_button)
+    assert [shape.box for shape in saved(3).shapes] == [[2, 3, 18, 27], [20, 30, 60, 90], [90, 60, 140, 150]]
+    assert not page.viewer.inspector.copy_button.isEnabled()
+    press("Ctrl+Z")
+    assert (saved(3).shapes, saved(1).shapes) == (None, first.shapes)
+
+
+def test_brightness_and_contrast_change_only_the_view(tmp_path, opened):
+    dark = np.full((60, 80, 3), 20, np.uint8)
+    dark[:, 40:] = 24
+    page, canvas, saved = opened(make_project(tmp_path, [Record("a.png")], "detect", pictures={"a.png": dark}))
+
+    def levels():
+        shown = canvas.grab().toImage()
+        return [shown.pixelColor(spot(canvas, x, 30)).red() for x in (20, 60)]
+
+    press("I", "End")
+    assert min(levels()) > 120
+    page.viewer.tone.brightness.setValue(0)
+    page.viewer.tone.contrast.setValue(50)
+    assert levels() == pytest.approx([6, 38], abs=2)
+    press("I")
+    assert levels() == [20, 24]
+    assert canvas.hasFocus() and saved().shapes is None
+
+
 def test_a_box_is_made_and_placed_by_keyboard(tmp_path, opened):
-    page, _, saved = opened(make_project(tmp_path, [Record("a.png"), Record("b.png")], "detect"))
+    page, _, saved = opened(make_project(tmp_path, [Record("a.png"), Record("b.png")], "detect", ["nut"]))
     press("Insert", "Ctrl+Left", "Down", "Shift+Right")
-    assert saved().shapes == [Shape("object", [22, 25, 39, 37])]
+    assert saved().shapes == [Shape("nut", [22, 25, 39, 37])]
     assert saved().split is not None
     press("D")
     click(page.viewer.inspector.empty_button)

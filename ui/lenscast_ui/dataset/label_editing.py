@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from lenscast.labels.outlines import ShapeKind
 from lenscast.labels.task_spec import InputKind, LabelKind
 from lenscast.project import Project
 
 Scope = Literal["sample", "object"]
-ToolName = Literal["pointer", "box", "polygon", "landmarks", "brush", "eraser"]  # each is also the name of an icon
+ToolName = Literal["pointer", "outline", "box", "polygon", "landmarks", "brush", "eraser"]  # each names an icon too
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +19,8 @@ class LabelEditing:
     classes: Scope | None = None  # what a class is assigned to; a brush stroke counts as an object
     text: Scope | None = None  # what a text is typed for
     tools: tuple[ToolName, ...] = ()  # the first is the default
-    default_class: str = "object"  # of new objects, while the project has no class
+    outline: ShapeKind = "box"  # the object that the outline tool makes, where it does not fill a mask
+    default_class: str = ""  # of new objects while the project has no class; without one, the user is asked
     ignore_title: str = "Crowd: ignore in scoring"  # of the check box that sets an object's `ignore`
 
     @property
@@ -36,19 +38,21 @@ _EDITING = {
         classes="sample",
     ),
     LabelKind.BOXES: LabelEditing(
-        first_step="Open an image, add a class and draw boxes.",
+        first_step="Open an image and draw boxes, or press O and click each object.",
         classes="object",
-        tools=("pointer", "box", "polygon", "landmarks"),
+        tools=("pointer", "outline", "box", "polygon", "landmarks"),
     ),
     LabelKind.MASK: LabelEditing(
-        first_step="Open an image, add a class and paint with the brush.",
+        first_step="Open an image and paint with the brush, or press O and click each object.",
         classes="object",
-        tools=("brush", "eraser", "polygon", "pointer"),
+        tools=("brush", "eraser", "outline", "polygon", "pointer"),
+        outline="polygon",
     ),
     LabelKind.TEXT_LINES: LabelEditing(
         first_step="Open an image, draw around each word and type it.",
         text="object",
-        tools=("pointer", "box", "polygon"),
+        tools=("pointer", "outline", "box", "polygon"),
+        outline="rotated box",
         default_class="text",
         ignore_title="Unreadable",
     ),

@@ -6,9 +6,21 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 from PySide6.QtCore import QEvent, QPointF, QRect, QRectF, Qt, Signal
-from PySide6.QtGui import QFont, QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtGui import (
+    QColor,
+    QFont,
+    QHideEvent,
+    QKeyEvent,
+    QKeySequence,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QShowEvent,
+)
 
 from lenscast.labels.records import Shape
+from lenscast.labels.rle import Patch
+from lenscast.labels.sample import IGNORE
 from lenscast_ui.dataset.browse.cells import set_font
 from lenscast_ui.dataset.editor import geometry
 from lenscast_ui.dataset.editor.keyboard_pointer import ARROWS, KeyboardPointer
@@ -45,6 +57,14 @@ class Tool:
     def handle_key(self, key: int) -> bool:
         return False
 
+    def undoes(self, event: QKeyEvent) -> bool:
+        """Whether this key takes back the tool's last step, as Backspace does, and not the last saved edit."""
+        return False
+
+    def finish(self) -> None:
+        """End the gesture because the user goes elsewhere."""
+        self.cancel()
+
     def cancel(self) -> None:
         self.active = False
 
@@ -55,6 +75,9 @@ class LabelCanvas(ZoomView):
     shapes_edited = Signal(str)  # the edit's title
     mask_edited = Signal()
     selection_changed = Signal()
+    class_needed = Signal()  # its receiver sets `label` before it returns, or leaves it empty
+    hint_changed = Signal()
+    use_changed = Signal()  # another tool was chosen, or the canvas was shown or hidden
 
     def __init__(self) -> None:
         super().__init__()
@@ -62,7 +85,7 @@ class LabelCanvas(ZoomView):
         self.shapes: list[Shape] = []
         self.selected: list[int] = []
         self.mask_indices: NDArray[np.uint8] | None = None
-        self.label = ""  # the class that new objects and the brush get
+        self.label = ""  # the class that new objects and the brush get; empty while the project has none
         self.labels_shown = True
         self.ready = False  # false while the picture on show is not yet the sample's
         self.message = ""
@@ -70,12 +93,15 @@ class LabelCanvas(ZoomView):
         self.layers: list[Callable[[QPainter], None]] = []  # painted over the labels, and hidden with them
         self.tool, self.keys = Tool(self), KeyboardPointer(self)
         self._colours: NDArray[np.uint32] | None = None
+        self._unnamed: list[Shape] = []  # on show while its class is asked for
         self.setAccessibleName("Image")
 
     def set_tool(self, tool: Tool) -> None:
-        self.tool.cancel()
+        self.tool.finish()
         self.tool = tool
         self.setCursor(tool.cursor)
+        self.use_changed.emit()
+        self.hint_changed.emit()
         self.update()
 
     def set_shapes(self, shapes: list[Shape]) -> None:
@@ -89,14 +115,31 @@ class LabelCanvas(ZoomView):
 
     def draw_on_mask(self, area: QRectF, draw: Callable[[NDArray[np.uint8]], object]) -> None:
         """Let `draw` change the mask, within `area`."""
-        if self.mask_indices is None or self._colours is None:
-            shape = self.image_size()[::-1]
-            self.mask_indices, self._colours = np.zeros(shape, np.uint8), np.zeros(shape, np.uint32)
-        draw(self.mask_indices)
+        indices, colours = self._mask()
+        draw(indices)
         dirty: QRect = area.toAlignedRect().adjusted(-2, -2, 2, 2) & self.image.rect()
         part = np.s_[dirty.top() : dirty.bottom() + 1, dirty.left() : dirty.right() + 1]
-        self._colours[part] = mask_colours(self.mask_indices[part])
+        colours[part] = mask_colours(indices[part])
         self.update()
+
+    def fill_mask(self, patch: Patch, label: str) -> None:
+        if (number := self.class_number(label)) is not None:
+            index = np.array(number, np.uint8)
+            for layer, value in zip(self._mask(), (index, mask_colours(index)), strict=True):
+                np.copyto(patch.of(layer), value, where=patch.inside)
+            self.update()
+            self.mask_edited.emit()
+
+    def class_number(self, label: str) -> int | None:
+        """Its value in the mask."""
+        classes = self.overlay.classes[:IGNORE]
+        return classes.index(label) if label in classes else None
+
+    def ensure_class(self) -> bool:
+        """Ask for a class if there is none to draw with, and return whether there is one now."""
+        if not self.label:
+            self.class_needed.emit()
+        return bool(self.label)
 
     def select(self, rows: Iterable[int]) -> None:
         self.selected = sorted(rows)
@@ -104,8 +147,14 @@ class LabelCanvas(ZoomView):
         self.update()
 
     def add(self, shape: Shape, title: str) -> None:
-        if geometry.has_area(shape):
-            self.shapes.append(shape)
+        if not geometry.has_area(shape):
+            return
+        self._unnamed = [shape]
+        label = shape.label or (self.label if self.ensure_class() else "")
+        self._unnamed = []
+        self.update()
+        if label:
+            self.shapes.append(replace(shape, label=label))
             self.select([len(self.shapes) - 1])
             self.shapes_edited.emit(title)
 
@@ -123,6 +172,35 @@ class LabelCanvas(ZoomView):
     def paint_mask(self, painter: QPainter) -> None:
         if self._colours is not None:
             painter.drawImage(self.view().mapRect(QRectF(self.image.rect())), as_layer(self._colours))
+
+    def paint_status(self, painter: QPainter, text: str, fraction: float | None) -> None:
+        """Draw a line of text over the top of the image, with a progress bar if `fraction` is given."""
+        set_font(painter, 12, QFont.Weight.Medium)
+        pill = QRectF(0, 0, painter.fontMetrics().horizontalAdvance(text) + 28, 30)
+        pill.moveCenter(QPointF(self.width() / 2, 38))
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(QColor(18, 20, 28, 220))
+        painter.drawRoundedRect(pill.adjusted(0, 0, 0, 0 if fraction is None else 6), 8, 8)
+        if fraction is not None:
+            for share, alpha in ((1, 60), (fraction, 255)):
+                bar = QRectF(pill.left() + 14, pill.bottom() - 4, (pill.width() - 28) * share, 3)
+                painter.fillRect(bar, QColor(255, 255, 255, alpha))
+        painter.setPen(Qt.GlobalColor.white)
+        painter.drawText(pill, Qt.AlignmentFlag.AlignCenter, text)
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.ShortcutOverride and isinstance(event, QKeyEvent) and self.tool.undoes(event):
+            event.accept()
+            return True
+        return super().event(event)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.use_changed.emit()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        if not event.spontaneous():  # a window that is minimised goes on
+            self.tool.finish()
+            self.use_changed.emit()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
@@ -168,7 +246,7 @@ class LabelCanvas(ZoomView):
         self.update()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        key = event.key()
+        key = Key.Key_Backspace if self.tool.undoes(event) else event.key()
         self.update()
         if self.tool.handle_key(key) or self.keys.handle_press(event):
             return
@@ -195,6 +273,12 @@ class LabelCanvas(ZoomView):
     def keyReleaseEvent(self, event: QKeyEvent) -> None:
         self.keys.handle_release(event)
 
+    def _mask(self) -> tuple[NDArray[np.uint8], NDArray[np.uint32]]:
+        if self.mask_indices is None or self._colours is None:
+            shape = self.image_size()[::-1]
+            self.mask_indices, self._colours = np.zeros(shape, np.uint8), np.zeros(shape, np.uint32)
+        return self.mask_indices, self._colours
+
     def _uses_tool(self, buttons: Qt.MouseButton) -> bool:
         self.update()
         return self.ready and bool(buttons & Qt.MouseButton.LeftButton)
@@ -217,7 +301,7 @@ class LabelCanvas(ZoomView):
     def _paint_labels(self, painter: QPainter) -> None:
         view, size = self.view(), self.image_size()
         self.paint_mask(painter)
-        chosen = [self.shapes[row] for row in self.selected]
+        chosen = [self.shapes[row] for row in self.selected] + self._unnamed
         self.overlay.paint(painter, self.shapes, size, view)
         self.overlay.paint(painter, chosen, size, view, 2.5)
         set_font(painter, 11, QFont.Weight.Medium)

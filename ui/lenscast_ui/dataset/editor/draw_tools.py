@@ -1,13 +1,11 @@
 """The tools that make new labels: boxes, polygons and brush strokes."""
 
 import cv2
-import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen, QPolygonF
 
 from lenscast.labels import masks
 from lenscast.labels.records import Shape
-from lenscast.labels.sample import IGNORE
 from lenscast_ui.dataset.editor import geometry
 from lenscast_ui.dataset.editor.canvas import LabelCanvas, Tool
 from lenscast_ui.dataset.editor.select_tool import HANDLE_RADIUS
@@ -103,10 +101,8 @@ class PolygonTool(Tool):
         shape = geometry.with_polygons(Shape(canvas.label, []), [flat])
         if not self.fills:
             canvas.add(shape, "Draw a polygon")
-        elif (number := _class_number(canvas)) is not None:
-            inside = masks.region(shape, *canvas.image_size())
-            canvas.draw_on_mask(QPolygonF(corners).boundingRect(), lambda mask: np.putmask(mask, inside, number))
-            canvas.mask_edited.emit()
+        elif canvas.ensure_class():
+            canvas.fill_mask(masks.patch_of(shape, *canvas.image_size()), canvas.label)
 
 
 class BrushTool(Tool):
@@ -118,10 +114,12 @@ class BrushTool(Tool):
         self.width = 24  # pixels of the screen, so zooming in gives a finer brush
 
     def number(self) -> int | None:
-        return _class_number(self.canvas)
+        return self.canvas.class_number(self.canvas.label)
 
     def press(self, point: QPointF, event: QMouseEvent) -> None:
         self.active, self._last = self.number() is not None, point
+        if not self.active:
+            self.canvas.ensure_class()  # its dialog ends this stroke
         self.drag(point, event)
 
     def drag(self, point: QPointF, event: QMouseEvent) -> None:
@@ -154,11 +152,6 @@ class EraserTool(BrushTool):
 
     def number(self) -> int | None:
         return 0
-
-
-def _class_number(canvas: LabelCanvas) -> int | None:
-    classes = canvas.overlay.classes[:IGNORE]
-    return classes.index(canvas.label) if canvas.label in classes else None
 
 
 def _use_class_colour(painter: QPainter, canvas: LabelCanvas) -> None:

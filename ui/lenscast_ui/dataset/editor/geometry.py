@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from lenscast.labels import rle
+from lenscast.labels import masks, rle
 from lenscast.labels.records import Shape
 
 Size = tuple[int, int]
@@ -25,6 +25,16 @@ def resized(shape: Shape, edges: tuple[int, ...], dx: float, dy: float, size: Si
         low, high = (0, box[edge + 2] - 1) if edge < 2 else (box[edge - 2] + 1, size[edge % 2])
         box[edge] = min(max(box[edge] + (dx, dy)[edge % 2], low, 0), max(high, 0), size[edge % 2])
     return _mapped(shape, box, size)
+
+
+def stretched(shape: Shape, old: Size, size: Size) -> Shape:
+    """Take a shape from an image of the size `old` to the same place in one of `size`."""
+    if old == size:
+        return replace(shape)
+    result = _mapped(replace(shape, rle=None), (np.divide(shape.box, old * 2) * (size * 2)).tolist(), size)
+    if shape.rle:
+        result.rle = rle.encode(masks.resize_mask(rle.decode(shape.rle, *old).view(np.uint8), *size) > 0)
+    return result
 
 
 def with_polygons(shape: Shape, polygons: list[list[float]]) -> Shape:

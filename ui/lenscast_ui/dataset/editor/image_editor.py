@@ -11,10 +11,13 @@ from PySide6.QtWidgets import QWidget
 from lenscast.datasets import edits
 from lenscast.datasets.parsing.keypoints import flip_indices
 from lenscast.datasets.queries import Ids
-from lenscast.labels.records import Record
+from lenscast.labels.class_names import BACKGROUND
+from lenscast.labels.records import Record, Shape
 from lenscast_ui.dataset.browse.thumbnails import DisplaySettings
-from lenscast_ui.dataset.dialogs import ask_landmarks
+from lenscast_ui.dataset.dialogs import ask_class, ask_landmarks
 from lenscast_ui.dataset.edit_queue import EditQueue
+from lenscast_ui.dataset.editor import geometry
+from lenscast_ui.dataset.editor.brightness_bar import BrightnessBar
 from lenscast_ui.dataset.editor.canvas import LabelCanvas
 from lenscast_ui.dataset.editor.image_loader import ImageLoader, LoadedImage
 from lenscast_ui.dataset.editor.inspector import LabelInspector
@@ -56,11 +59,14 @@ class ImageEditor(QWidget):
         self._image_key: object = None  # the cache key of the image that is shown or loading
         self._place: QRectF | None = None  # to go to, once the picture has come
         self._class_chosen = False  # by the user, since the view was opened
+        self._copied: tuple[list[Shape], geometry.Size] | None = None  # to add, once the picture has come
         self.record: Record | None = None
         self.canvas = canvas = LabelCanvas()
         self.inspector = inspector = LabelInspector(self.project, canvas)
         self.labelling = LabelCommands(self, editor, self._current_id, self.assign)
         self.toolbox = Toolbox(self._editing.tools, canvas)
+        self.toolbox.outline.kind = self._editing.outline
+        self.tone = BrightnessBar(canvas)
         self.title, self.place = ElidedLabel("", "strong", Qt.TextElideMode.ElideMiddle), Text("", "muted")
         self.excluded = Badge("Excluded", "warning")
         self.back_button = Button("Back", "chevron-left", "quiet", self.leave, tip="Back to the grid (Esc)")
@@ -83,14 +89,16 @@ class ImageEditor(QWidget):
             self.next_button,
             gap=4,
         )
-        bottom = row(6, (self.toolbox.hint, 1), zoom_out, self.zoom_text, zoom_in, fit, gap=0)
-        self.card = Card(top, (canvas, 1), bottom, gap=6, margin=8)
+        bottom = row(6, (self.toolbox.hint, 1), self.tone.button, 8, zoom_out, self.zoom_text, zoom_in, fit, gap=0)
+        self.card = Card(top, self.toolbox.outline.banner, (canvas, 1), self.tone, bottom, gap=6, margin=8)
         self.setLayout(row((self.card, 1), inspector, gap=12))
         self.setFocusProxy(canvas)
         canvas.zoomed.connect(lambda: self.zoom_text.setText(f"{canvas.scale:.0%}"))
         canvas.selection_changed.connect(inspector.show_objects)
         canvas.shapes_edited.connect(self.save_shapes)
         canvas.mask_edited.connect(self.save_mask)
+        canvas.class_needed.connect(self._name_first_class)
+        inspector.copy_button.clicked.connect(self.copy_to_next)
         self.toolbox.names_needed.connect(self._name_landmarks)
         inspector.classes.picked.connect(lambda: self.assign(inspector.classes.value(), step=False))
         inspector.new_class_button.clicked.connect(self.labelling.choose_class)
@@ -108,8 +116,17 @@ class ImageEditor(QWidget):
         self._place = place
 
     def step(self, by: int) -> None:
-        if 0 <= self._position + by < len(self._ids):
+        if 0 <= self._position + by < len(self._ids) and not self._copied:
             self._go(self._position + by)
+
+    def copy_to_next(self) -> None:
+        """Go to the next image, and add this one's objects to those that it has."""
+        canvas = self.canvas
+        self.commit_pending()
+        if self._editing.draws_objects and canvas.ready and canvas.shapes and self.next_button.isEnabled():
+            copied = list(canvas.shapes), canvas.image_size()
+            self.step(1)
+            self._copied = copied
 
     def leave(self) -> None:
         self.commit_pending()
@@ -117,7 +134,7 @@ class ImageEditor(QWidget):
 
     def commit_pending(self) -> None:
         """Save or cancel any edit in progress."""
-        self.canvas.tool.cancel()
+        self.canvas.tool.finish()
         self._save_text()
 
     def refresh(self) -> None:
@@ -126,7 +143,7 @@ class ImageEditor(QWidget):
             self._show()
 
     def busy(self) -> bool:
-        return self._loads.busy
+        return self._loads.busy or self.toolbox.outline.busy()
 
     def assign(self, name: str, step: bool = True) -> None:
         if self._editing.classes == "sample":
@@ -148,14 +165,16 @@ class ImageEditor(QWidget):
             self.leave() if self.canvas.hasFocus() else self.canvas.setFocus()
         elif key in _STEPS:
             self.step(_STEPS[key])
+        elif key == Key.Key_C:
+            self.copy_to_next()
+        elif key == Key.Key_I:
+            self.tone.button.click()
         elif key == Key.Key_F2:
             self.inspector.focus_text()
         elif key == Key.Key_Delete:
             self.canvas.remove_selected()
         elif key == Key.Key_Insert and self.canvas.ready and self._editing.draws_objects:
-            seen = self.canvas.view().inverted()[0].mapRect(QRectF(self.canvas.rect())) & QRectF(
-                self.canvas.image.rect()
-            )
+            seen = self.canvas.visible_part()
             x, y = seen.width() * 0.4, seen.height() * 0.4
             self.toolbox.box.add(seen.adjusted(x, y, -x, -y))
         elif not (self.toolbox.handle_key(key) or self.labelling.handle_key(event)):
@@ -167,6 +186,7 @@ class ImageEditor(QWidget):
     def _go(self, position: int) -> None:
         self.commit_pending()
         self._position, self._image_key, self._place, self.canvas.ready = position, None, None, False
+        self._copied, self.inspector.has_next = None, position < len(self._ids) - 1
         self.canvas.select([])
         self.place.setText(f"{position + 1:,} of {len(self._ids):,}")
         self.previous_button.setEnabled(position > 0)
@@ -183,7 +203,8 @@ class ImageEditor(QWidget):
         canvas.overlay = look.overlay
         if canvas.label not in self.project.classes:
             canvas.label = next((choice.value for choice in class_choices(self.project)), self._editing.default_class)
-        self.toolbox.polygon.fills = self._editing.paints_mask and (record.mask is not None or not record.shapes)
+        fills = self._editing.paints_mask and (record.mask is not None or not record.shapes)
+        self.toolbox.polygon.fills = self.toolbox.outline.fills = fills
         self.toolbox.landmarks.set_names(self.project.details.get("keypoints", []))
         self.title.setText(PurePath(record.path).name)
         self.excluded.setVisible(record.excluded)
@@ -217,8 +238,14 @@ class ImageEditor(QWidget):
         canvas.ready = not pixels.problem
         if self._editor.busy and self._editing.tools:
             canvas.ready, self._image_key = False, None
-        for following in self.project.index.get(self._ids[self._position + 1 : self._position + 2]):
-            self._loads.prefetch(following, DisplaySettings.of(self.project))
+        if self._copied and (canvas.ready or pixels.problem):
+            self._add_copies(*self._copied)
+        look, index, at = DisplaySettings.of(self.project), self.project.index, self._position
+        following, previous = index.get(self._ids[at + 1 : at + 2]), index.get(self._ids[max(at - 1, 0) : at])
+        for record in following:
+            self._loads.prefetch(record, look)
+        records = [self.record, *following, *previous] if self.record and not pixels.problem else []
+        self.toolbox.outline.set_images(records, look.intensity)
         self.shown.emit()
 
     def _default_class(self, present: list[str]) -> None:
@@ -226,6 +253,24 @@ class ImageEditor(QWidget):
         if present and self.canvas.label not in present:
             self.canvas.label = present[0]
             self.inspector.classes.set_values(present[0])
+
+    def _add_copies(self, shapes: list[Shape], size: geometry.Size) -> None:
+        canvas, self._copied = self.canvas, None
+        copies = [geometry.stretched(shape, size, canvas.image_size()) for shape in shapes if canvas.ready]
+        if new := [shape for shape in copies if geometry.has_area(shape) and shape not in canvas.shapes]:
+            canvas.shapes += new
+            canvas.select(range(len(canvas.shapes) - len(new), len(canvas.shapes)))
+            canvas.shapes_edited.emit("Copy objects")
+
+    def _name_first_class(self) -> None:
+        text = "Name the first class, such as “scratch” or “bolt”. L adds others later."
+        if name := ask_class(self, "What is this?", text, self.project, answer="Add the class"):
+            if self._editing.paints_mask and not self.project.classes:
+                self._editor.apply(edits.add_class, BACKGROUND)
+            self._editor.apply(edits.add_class, name)
+            self._editor.finish()  # a mask needs the class's number
+            if name in self.project.classes and name != self.project.background_class:
+                self.canvas.label, self.canvas.overlay = name, DisplaySettings.of(self.project).overlay
 
     def _name_landmarks(self) -> None:
         if names := ask_landmarks(self):

@@ -30,6 +30,8 @@ class LabelInspector(Card):
         self.classes, self.objects = ChoiceList("Classes"), ChoiceList("Objects", several=True)
         self.new_class_button = Button("", "plus", "quiet", tip="Another class… (L)")
         self.remove_button = Button("", "trash", "quiet", canvas.remove_selected, tip="Remove the selected objects")
+        self.copy_button = Button("", "copy", "quiet", tip="Copy the objects to the next image (C)")
+        self.has_next = False  # whether there is an image to copy to
         self.empty_button = Button("Mark as empty")
         self.text = QLineEdit(placeholderText="Text, then Enter")
         self.text.setAccessibleName("Text")
@@ -42,7 +44,7 @@ class LabelInspector(Card):
         self._class_part = boxed(
             column(row(8, Text("Classes", "caption"), STRETCH, self.new_class_button, gap=0), (self.classes, 1), gap=2)
         )
-        heading = row(8, self._object_heading, STRETCH, self.remove_button, gap=0)
+        heading = row(8, self._object_heading, STRETCH, self.copy_button, self.remove_button, gap=0)
         self._object_part = boxed(column(heading, self.empty_button, (self.objects, 1), 4, row(8, self.ignore), gap=4))
         self._text_part = boxed(column(Text("Text", "caption"), self.text, margin=4, gap=6))
         parts = column(
@@ -58,6 +60,7 @@ class LabelInspector(Card):
         self.body.addLayout(parts)
         self.setFixedWidth(244)
         self._class_part.setVisible(bool(editing.classes))
+        self.copy_button.setVisible(editing.draws_objects)
         self._text_part.setVisible(bool(editing.text))
         self.objects.picked.connect(lambda: canvas.select(self.objects.values()))
 
@@ -92,6 +95,7 @@ class LabelInspector(Card):
         if len({shape.label for shape in chosen}) == 1 and chosen[0].label in self.project.classes:
             canvas.label = chosen[0].label  # the list shows the selection's class, and the next object gets it too
             self.classes.set_values(canvas.label)
+        self.copy_button.setEnabled(bool(choices) and self.has_next)
         self.remove_button.setEnabled(bool(chosen))
         self.ignore.setEnabled(bool(chosen))
         self.ignore.setChecked(bool(chosen) and all(shape.ignore for shape in chosen))

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QSlider, QWidget
 from lenscast_ui.dataset.editor.canvas import LabelCanvas, Tool
 from lenscast_ui.dataset.editor.draw_tools import BoxTool, BrushTool, EraserTool, PolygonTool
 from lenscast_ui.dataset.editor.landmark_tool import LandmarkTool
+from lenscast_ui.dataset.editor.outline_tool import OutlineTool
 from lenscast_ui.dataset.editor.select_tool import SelectTool
 from lenscast_ui.dataset.label_editing import ToolName
 from lenscast_ui.widgets.buttons import Button
@@ -23,6 +24,7 @@ class ToolButton(NamedTuple):
 
 TOOLS: dict[ToolName, ToolButton] = {
     "pointer": ToolButton("Select", "S"),
+    "outline": ToolButton("Outline", "O"),
     "box": ToolButton("Box", "B"),
     "polygon": ToolButton("Polygon", "P"),
     "landmarks": ToolButton("Landmarks", "K"),
@@ -39,9 +41,11 @@ class Toolbox(QWidget):
         self._canvas = canvas
         self.box, self.polygon, self.landmarks = BoxTool(canvas), PolygonTool(canvas), LandmarkTool(canvas)
         self._brushes = BrushTool(canvas), EraserTool(canvas)
-        tools = SelectTool(canvas), self.box, self.polygon, self.landmarks, *self._brushes
+        self.outline = OutlineTool(canvas)
+        tools = SelectTool(canvas), self.outline, self.box, self.polygon, self.landmarks, *self._brushes
         self._tools: dict[ToolName, Tool] = dict(zip(TOOLS, tools, strict=True))
         self.hint = ElidedLabel(canvas.tool.hint, "caption")
+        canvas.hint_changed.connect(lambda: self.hint.setText(canvas.tool.hint))
         self.buttons = {
             name: Button("", name, "quiet", partial(self.choose, name), tip="{} ({})".format(*TOOLS[name]))
             for name in TOOLS
@@ -75,7 +79,6 @@ class Toolbox(QWidget):
             button.setChecked(other == name)
         self._canvas.set_tool(self._tools[name])
         self._canvas.setFocus()
-        self.hint.setText(self._tools[name].hint)
 
     def handle_key(self, key: int) -> bool:
         if name := next((name for name in self.buttons if ord(TOOLS[name].key) == key), None):

@@ -1,5 +1,8 @@
 """An image view that pans, and zooms at the pointer."""
 
+import cv2
+import numpy as np
+from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt, Signal
 from PySide6.QtGui import QImage, QKeyEvent, QMouseEvent, QPainter, QResizeEvent, QTransform, QWheelEvent
 from PySide6.QtWidgets import QWidget
@@ -19,6 +22,7 @@ class ZoomView(QWidget):
         self.image = self._reduced = QImage()
         self.scale, self._offset = 1.0, QPointF()
         self._fitted = True
+        self._tone = 0.0, 0.0  # brightness and contrast
         self._drag_origin = QPointF()
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setMouseTracking(True)
@@ -30,6 +34,11 @@ class ZoomView(QWidget):
         self.image, self._reduced = image, reduced
         if self._fitted:
             self.fit()
+        self.update()
+
+    def set_tone(self, brightness: float, contrast: float) -> None:
+        """Change how the image is shown. Each is from -1 to 1, and 0 leaves it as it is."""
+        self._tone = brightness, contrast
         self.update()
 
     def image_size(self) -> tuple[int, int]:
@@ -45,6 +54,10 @@ class ZoomView(QWidget):
     def inside(self, point: QPointF) -> QPointF:
         """Clamp a point to the image."""
         return QPointF(min(max(point.x(), 0), self.image.width()), min(max(point.y(), 0), self.image.height()))
+
+    def visible_part(self) -> QRectF:
+        """In the image's pixels."""
+        return self.view().inverted()[0].mapRect(QRectF(self.rect())) & QRectF(self.image.rect())
 
     def fit(self) -> None:
         self._fitted = True
@@ -75,6 +88,23 @@ class ZoomView(QWidget):
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(theme.colour("sunken"))
         painter.drawRoundedRect(self.rect(), 8, 8)
+        if not any(self._tone) or self.image.isNull():
+            self._draw_pixels(painter)
+            return
+        # Only the pixels on the screen are changed, so a slider is as quick on a large image as on a small one.
+        shown = self.view().mapRect(self.visible_part()).toRect()
+        layer = QImage(shown.size() * self.devicePixelRatioF(), QImage.Format.Format_RGB32)
+        if layer.isNull():
+            return
+        layer.setDevicePixelRatio(self.devicePixelRatioF())
+        layer.fill(theme.colour("sunken"))
+        with QPainter(layer) as onto_layer:
+            onto_layer.translate(-shown.topLeft())
+            self._draw_pixels(onto_layer)
+        _change_tone(np.frombuffer(layer.bits(), np.uint8).reshape(layer.height(), -1, 4), *self._tone)
+        painter.drawImage(shown.topLeft(), layer)
+
+    def _draw_pixels(self, painter: QPainter) -> None:
         # Whoever zooms far in wants to see the pixels; a small picture that only fills the window reads better smooth.
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, self._fitted or self.scale < 4)
         area = self.view().mapRect(QRectF(self.image.rect()))
@@ -121,3 +151,13 @@ class ZoomView(QWidget):
         self._offset = QPointF(left, clamped(offset.y(), self.image.height() * scale, self.height()))
         self.zoomed.emit()
         self.update()
+
+
+def _change_tone(pixels: NDArray[np.uint8], brightness: float, contrast: float) -> None:
+    """Change BGRA pixels in place. Brightness is a gamma, which clips nothing. Contrast spreads the levels about
+    their mean, so that it also works on a dark or a bright part."""
+    levels = 255 * np.linspace(0, 1, 256) ** (4**-brightness)
+    mean = levels[pixels[::8, ::8, :3]].mean()
+    table = np.full((1, 256, 4), 255, np.uint8)
+    table[0, :, :3] = ((levels - mean) * 8**contrast + mean).round().clip(0, 255)[:, None]
+    cv2.LUT(pixels, table, dst=pixels)
