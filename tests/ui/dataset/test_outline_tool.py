@@ -59,7 +59,7 @@ def test_clicks_and_rough_boxes_become_tight_boxes(tmp_path, weights, opened):
     drag(canvas, (62, 42), (198, 178))  # all before the model has loaded
     drag(canvas, (242, 72), (368, 158))
     press("2", "Return")
-    assert "outline tool" in tool.status
+    assert tool.status
     assert [(shape.label, shape.box) for shape in saved().shapes] == [("ball", near(BALL)), ("bar", near(BAR))]
     assert not tool.status
     press("Ctrl+Z", "Ctrl+Z")

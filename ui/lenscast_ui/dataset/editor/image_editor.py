@@ -126,7 +126,7 @@ class ImageEditor(QWidget):
         if self._editing.draws_objects and canvas.ready and canvas.shapes and self.next_button.isEnabled():
             copied = list(canvas.shapes), canvas.image_size()
             self.step(1)
-            self._copied = copied
+            self._copied = copied if self.record else None
 
     def leave(self) -> None:
         self.commit_pending()

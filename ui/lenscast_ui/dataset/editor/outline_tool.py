@@ -112,6 +112,9 @@ class OutlineTool(Tool):
         self._changed()
 
     def handle_key(self, key: int) -> bool:
+        if self.active and key == Key.Key_Escape:
+            self.active = False
+            return True
         if not (draft := self._open_draft()):
             return False
         if key in (Key.Key_Return, Key.Key_Enter):
