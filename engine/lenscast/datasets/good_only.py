@@ -12,12 +12,12 @@ from lenscast.project import Project
 _SUSPECTS = "suspects.json"
 
 
-def bad_in_training(project: Project, classes: list[str]) -> list[int]:
-    """The samples that have to move to validation, since a bad picture can only measure such a model."""
+def bad_samples(project: Project, classes: list[str], split: str | None = None) -> list[int]:
+    """The bad pictures, or none for another task. They only measure a model, so those in train go to validation."""
     if not (project.spec.good_only and (good := good_classes(classes))):
         return []
     bad = (name for name in classes if name not in good)
-    return [sample for name in bad for sample in select(project, Query(label=name, split="train")).tolist()]
+    return [sample for name in bad for sample in select(project, Query(label=name, split=split)).tolist()]
 
 
 def confirmed_good(project: Project, ids: list[int]) -> set[int]:
