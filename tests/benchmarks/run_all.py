@@ -38,6 +38,7 @@ BENCHMARKS = {
     "curves": Benchmark("curves.py", 0.2),
     "browser": Benchmark("browser.py", 1),
     "window": Benchmark("window.py", 1.5),
+    "outline": Benchmark("outline.py", 5),
     "housing": Benchmark("hard_cases.py --only housing", 0.4),
     "loop": Benchmark("loop.py overhead", 1),
     "memory": Benchmark("loop.py memory", 1.5),
