@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lenscast.datasets.synthetic.sets import render_lines, render_scenes
     from lenscast.inference import evaluate, heat_map, load, predict
     from lenscast.labels.sample import Sample
+    from lenscast.models.outline import outline
     from lenscast.project import Project
     from lenscast.runs.run import Run
     from lenscast.runs.threshold import choose_threshold, reset_threshold
@@ -45,6 +46,7 @@ __all__ = [
     "heat_map",
     "import_data",
     "load",
+    "outline",
     "predict",
     "render_lines",
     "render_scenes",
@@ -64,6 +66,7 @@ _HOMES = {
     "lenscast.datasets.synthetic.sets": ("render_lines", "render_scenes"),
     "lenscast.inference": ("evaluate", "heat_map", "load", "predict"),
     "lenscast.labels.sample": ("Sample",),
+    "lenscast.models.outline": ("outline",),
     "lenscast.project": ("Project",),
     "lenscast.runs.run": ("Run",),
     "lenscast.runs.threshold": ("choose_threshold", "reset_threshold"),
