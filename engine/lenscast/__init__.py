@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from lenscast.config import Config
     from lenscast.core.errors import LenscastError
     from lenscast.datasets.importing.importer import import_data
+    from lenscast.datasets.importing.removal import remove_source, undo_import
+    from lenscast.datasets.importing.task_change import change_task
     from lenscast.datasets.synthetic.sets import render_lines, render_scenes
     from lenscast.inference import evaluate, heat_map, load, predict
     from lenscast.labels.sample import Sample
@@ -38,6 +40,7 @@ __all__ = [
     "Run",
     "Sample",
     "Trainer",
+    "change_task",
     "choose_threshold",
     "deploy",
     "evaluate",
@@ -48,12 +51,14 @@ __all__ = [
     "load",
     "outline",
     "predict",
+    "remove_source",
     "render_lines",
     "render_scenes",
     "reset_threshold",
     "resume",
     "roll_back",
     "train",
+    "undo_import",
     "watch",
 ]
 
@@ -63,6 +68,8 @@ _HOMES = {
     "lenscast.config": ("Config",),
     "lenscast.core.errors": ("LenscastError",),
     "lenscast.datasets.importing.importer": ("import_data",),
+    "lenscast.datasets.importing.removal": ("remove_source", "undo_import"),
+    "lenscast.datasets.importing.task_change": ("change_task",),
     "lenscast.datasets.synthetic.sets": ("render_lines", "render_scenes"),
     "lenscast.inference": ("evaluate", "heat_map", "load", "predict"),
     "lenscast.labels.sample": ("Sample",),

@@ -42,6 +42,9 @@ def open_(
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "import": data.import_,
+    "undo-import": data.undo_import,
+    "remove-source": data.remove_source,
+    "change-task": data.change_task,
     "split": data.split,
     "write": data.write,
     "relocate": data.relocate,

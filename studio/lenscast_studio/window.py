@@ -22,10 +22,11 @@ from lenscast_ui.icons import icon
 from lenscast_ui.jobs import Job, in_thread
 from lenscast_ui.preferences import preferences, remember, remember_project
 from lenscast_ui.theme import theme
+from lenscast_ui.welcome import project_changes
 from lenscast_ui.welcome.dialogs import ADD, SourceDialog, choose_files, choose_folder
 from lenscast_ui.welcome.importing import Importer
 from lenscast_ui.welcome.page import WelcomePage
-from lenscast_ui.welcome.project_state import ProjectState, project_state, relocate_to
+from lenscast_ui.welcome.project_state import ProjectState, project_state, relocate_to, save_cover
 from lenscast_ui.widgets.banner import Banner
 from lenscast_ui.widgets.buttons import Button
 from lenscast_ui.widgets.dialogs import ask, show_in_folder
@@ -115,6 +116,18 @@ class MainWindow(QMainWindow):
             sources = sources or [source.origin for source in project.index.sources.all()]
             self.importer.start(sources, choices or {}, project.folder)
 
+    def change_task(self) -> None:
+        if project := self._project_to_change():
+            project_changes.change_task(self, self.importer, project)
+
+    def remove_source(self, origin: Path) -> None:
+        if project := self._project_to_change():
+            project_changes.remove_source(self, self.importer, project, origin, lambda text: self.banner.say(text))
+
+    def undo_import(self) -> None:
+        if project := self._project_to_change():
+            project_changes.undo_import(self, self.importer, project, lambda text: self.banner.say(text))
+
     def close_project(self) -> bool:
         if self.importer.busy:
             text = "What has come in so far is kept. Open the project again to finish the import."
@@ -152,6 +165,15 @@ class MainWindow(QMainWindow):
         if self.importer.busy:
             self.banner.say("An import is under way. Wait for it, or cancel it, and then try again.")
         return self.importer.busy
+
+    def _project_to_change(self) -> "lenscast.Project | None":
+        if not self.view or self._is_busy():
+            return None
+        if self.view.workspace.training:
+            self.banner.say("A run is training on this data. Wait for it, or stop it, and then try again.")
+            return None
+        self.banner.hide()
+        return self.view.workspace.project
 
     def _shows(self, folder: Path) -> bool:
         return self.view is not None and self.view.workspace.project.folder == folder.resolve()
@@ -201,6 +223,9 @@ class MainWindow(QMainWindow):
         self.view.workspace.importing = importing
         self.view.workspace.source_requested.connect(self.add_data)
         self.view.workspace.import_requested.connect(self.import_again)
+        self.view.workspace.task_change_requested.connect(self.change_task)
+        self.view.workspace.removal_requested.connect(self.remove_source)
+        self.view.workspace.import_undo_requested.connect(self.undo_import)
         self._stack.addWidget(self.view)
         self._stack.setCurrentWidget(self.view)
         self.setWindowTitle(f"{project.name.replace('[*]', '[*][*]')} - Lenscast")  # Qt reads [*] as a placeholder
@@ -258,6 +283,7 @@ class MainWindow(QMainWindow):
         assert self.view
         folder = self.view.workspace.project.folder
         remember_project(folder)
+        in_thread(self, save_cover, folder)
         in_thread(self.view, project_state, folder).then(partial(self._report_state, self.view), self.banner.fail)
 
     def _report_state(self, view: ProjectView, state: ProjectState) -> None:
@@ -292,6 +318,8 @@ class MainWindow(QMainWindow):
         entries: list[tuple[str, str, Callable[[], object]] | None] = [
             ("Add data…", "Ctrl+I", self.add_data),
             ("Import again", "F5", self.import_again),
+            ("Undo the last import…", "", self.undo_import),
+            ("Change the task…", "", self.change_task),
             ("Show the project's folder", "", self._show_folder),
             None,
             ("Open…", "Ctrl+O", self._choose_project),

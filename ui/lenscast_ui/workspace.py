@@ -30,6 +30,9 @@ class Workspace(QObject):
     navigated = Signal(str, object)  # a page's key, and the arguments for its `reveal`
     source_requested = Signal()  # asks the window to let the user choose more data to import
     import_requested = Signal(object, object)  # sources to import again (none: all), and choices such as `masks`
+    task_change_requested = Signal()
+    removal_requested = Signal(Path)  # of a source
+    import_undo_requested = Signal()
     closed = Signal()  # the project is being closed, and its pages are about to be deleted
 
     def __init__(self, project: "Project", parent: QObject | None = None) -> None:
@@ -45,7 +48,11 @@ class Workspace(QObject):
 
     def configure(self, settings: "Settings") -> None:
         """Check and save settings; a bad one raises `LenscastError`."""
+        from lenscast.datasets.importing.warnings import refresh_warnings
+
         self.project.configure(settings)
+        if "datasets.intensity" in settings:
+            refresh_warnings(self.project)
         self.settings_changed.emit()
 
     def set_importing(self, importing: bool) -> None:

@@ -17,7 +17,15 @@ from lenscast.core.images import SUFFIXES
 from lenscast.core.progress import Progress, silent
 
 _PROJECT_FILES = {"project.toml", "index.sqlite"}
-_PROJECT_PARTS = _PROJECT_FILES | {"index.sqlite-wal", "index.sqlite-shm", "cache", "media", "runs", "exports"}
+_PROJECT_PARTS = _PROJECT_FILES | {
+    "index.sqlite-wal",
+    "index.sqlite-shm",
+    "cache",
+    "captured",
+    "media",
+    "runs",
+    "exports",
+}
 _HEAD_BYTES = 4096  # bytes
 _NUMBERED = re.compile(r"\d")
 

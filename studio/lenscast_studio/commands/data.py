@@ -17,7 +17,7 @@ _MAX_LISTED = 10  # classes or skipped files, before "and N more"
 
 
 def import_(
-    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE...", help="Folders, archives or single files.")],
+    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE...", help="Folders, archives, videos or files.")],
     project: Annotated[Path, typer.Option(metavar="DIR", help="A new project, or one to bring up to date.")],
     task: Annotated[str | None, typer.Option(help="Override the task that the content suggests.")] = None,
     format: Annotated[str | None, typer.Option(help="Override the format that the content suggests.")] = None,
@@ -31,6 +31,42 @@ def import_(
     with progress_bar() as progress:
         made = import_data(sources, project, task=task, format=format, target=target, masks=masks, progress=progress)
     result = import_summary(made)
+    emit(result, as_json, lambda: _import_report(result))
+
+
+def undo_import(project: Annotated[Path, typer.Argument(metavar="PROJECT")], as_json: JsonFlag = False) -> None:
+    """Undo the last import. Your edits stay, and no source file is touched."""
+    from lenscast.datasets.importing import removal
+
+    with progress_bar() as progress:
+        result = removal.undo_import(project, progress=progress)
+    emit(result, as_json, f"Undid the import of {', '.join(result.sources)}. {result.summary()}")
+
+
+def remove_source(
+    project: Annotated[Path, typer.Argument(metavar="PROJECT")],
+    source: Annotated[Path, typer.Argument(metavar="SOURCE", help="Its path, or its name.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Take a source's samples and labels out of a project. Its files are not touched."""
+    from lenscast.datasets.importing import removal
+
+    with progress_bar() as progress:
+        result = removal.remove_source(project, source, progress=progress)
+    emit(result, as_json, f"Removed {result.sources[0]}. {result.summary()}")
+
+
+def change_task(
+    project: Annotated[Path, typer.Argument(metavar="PROJECT")],
+    task: Annotated[str, typer.Argument(metavar="TASK")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Give a project another task, if its labels allow it. Earlier runs stay usable."""
+    from lenscast.datasets.importing import task_change
+    from lenscast.datasets.importing.importer import import_summary
+
+    with progress_bar() as progress:
+        result = import_summary(task_change.change_task(project, task, progress=progress))
     emit(result, as_json, lambda: _import_report(result))
 
 

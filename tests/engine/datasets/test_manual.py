@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from lenscast.core import limits, text_files
+from lenscast.core import limits, text_files, video
 from lenscast.core.images import MAX_PAGE_PIXELS, MAX_PAGES, MAX_PIXELS
 from lenscast.core.tables.workbook import MAX_CELLS
 from lenscast.datasets import tfrecord
@@ -39,4 +39,5 @@ def test_the_limits_are_those_of_the_code():
         text_files.MAX_LINE,
         tfrecord.MAX_RECORD,
         255,
+        video.MAX_PIXELS,
     }

@@ -18,7 +18,7 @@ from support.gestures import words
         (
             "It can also be read with --format voc --task segment, or --format yolo.",
             "It can also be read with the format “Pascal VOC” and the task “Segmentation”, or the format “YOLO”; "
-            "press Change under Sources.",
+            "press Format under Sources.",
         ),
         ("a was read as masks for segment.", "a was read as “Images with masks”, for segmentation."),
         (

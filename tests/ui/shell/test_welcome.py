@@ -82,6 +82,7 @@ def test_a_table_asks_which_column_to_predict(window, imported, answer, tmp_path
 def test_the_format_can_be_overridden(window, imported, answer, tmp_path):
     source = draw_shapes(tmp_path / "shapes", 3)
     answer("Import", lambda dialog: (dialog.take([source]), choose(dialog.format, "images")))
+    answer("Import")  # images without labels suit every task
     click(window.welcome.options_button)
     made = window.view.workspace.project if window.view else imported()
     assert (made.index.count(), made.classes) == (9, [])

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QFileDialog, QWidget
 
 from lenscast.labels.task_spec import TASKS
 from lenscast_ui.rail import task_title
+from lenscast_ui.welcome.task_chooser import TaskDialog
 from lenscast_ui.widgets.buttons import Button, Select
 from lenscast_ui.widgets.dialogs import Dialog
 from lenscast_ui.widgets.layout import STRETCH, form, row
@@ -17,7 +18,6 @@ ADD, NEW = "Add to this project", "Start a new project"
 _QUESTIONS = {
     "target": ("What should the model predict?", "Column"),
     "format": ("Which format is this?", "Format"),
-    "task": ("What should the model do?", "Task"),
     "masks": ("How should the masks be read?", "Masks"),
 }
 
@@ -29,14 +29,16 @@ def choose_folder(parent: QWidget, caption: str) -> list[Path]:
 
 def choose_files(parent: QWidget) -> list[Path]:
     return [
-        Path(name) for name in QFileDialog.getOpenFileNames(parent, "Choose an archive, a table or a list of labels")[0]
+        Path(name) for name in QFileDialog.getOpenFileNames(parent, "Choose archives, videos or files of labels")[0]
     ]
 
 
 def ask_choice(parent: QWidget, message: str, option: str, choices: list[str]) -> str | None:
     """Ask for an import option that could not be detected."""
+    if option == "task":
+        return TaskDialog(parent, message, choices, "Import").ask_task()
     heading, label = _QUESTIONS.get(option, ("How should this be read?", option))
-    select = Select({choice: task_title(choice) if option == "task" else choice for choice in choices})
+    select = Select({choice: choice for choice in choices})
     if option == "target":
         select.set_value(choices[-1])  # where most tables have it
     dialog = Dialog(parent, heading, message, form((label, select)), answers=("Import",))

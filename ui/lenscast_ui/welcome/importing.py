@@ -13,6 +13,7 @@ from lenscast.core import home
 from lenscast_ui import engine_calls
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, T, job_progress
+from lenscast_ui.welcome import worker_jobs
 from lenscast_ui.welcome.dialogs import ask_choice
 from lenscast_ui.worker import Worker
 
@@ -51,6 +52,24 @@ class Importer(QObject):
         job = self._worker.call(engine_calls.draw_example, folder, progress=job_progress)
         self._follow(job, "Drawing machine parts", lambda drawn: self.start([drawn], {}))
 
+    def run(
+        self,
+        message: str,
+        folder: Path,
+        function: Callable[..., T],
+        *arguments: object,
+        then: Callable[[T], object] | None = None,
+    ) -> None:
+        """Call a function of a project's folder in place of an import. `then` gets its result after `ended`."""
+
+        def succeeded(result: T) -> None:
+            self._end()
+            if then:
+                then(result)
+
+        self._folder = folder
+        self._follow(self._worker.call(function, folder, *arguments, progress=job_progress), message, succeeded)
+
     def abort(self) -> None:
         """Stop now. What has been imported is kept, and importing again resumes from there."""
         self._timer.stop()
@@ -58,7 +77,7 @@ class Importer(QObject):
 
     def _import(self, sources: list[Path], choices: dict[str, str], folder: Path) -> None:
         self._folder = folder
-        job = self._worker.call(engine_calls.import_data, sources, folder, choices, progress=job_progress)
+        job = self._worker.call(worker_jobs.import_data, sources, folder, choices, progress=job_progress)
         again = partial(self._import, sources)
         self._follow(job, "Importing", lambda _: self._end(), partial(self._fail, again, choices, folder))
         self._timer.start(_POLL_MS)

@@ -4,10 +4,12 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QWidget
 
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.preferences import forget_project, preferences
+from lenscast_ui.welcome.project_state import COVER
 from lenscast_ui.widgets.banner import Banner
 from lenscast_ui.widgets.buttons import Button
 from lenscast_ui.widgets.drop import DropZone
@@ -35,8 +37,8 @@ class WelcomePage(QWidget):
         self.file_button = Button("Choose a file", "file")
         self.options_button = Button("Import as…", "sliders", "quiet", tip="Choose the task or the format yourself")
         self.zone = DropZone(
-            "Drop a folder or an archive here",
-            "One folder for each class is all it takes. COCO, YOLO, VOC, masks, lists and tables open too. "
+            "Drop a folder, an archive or a video here",
+            "With labels or without. Class folders, COCO, YOLO, VOC, masks, lists and tables all open. "
             "Your files are never changed.",
             self.folder_button,
             self.file_button,
@@ -81,7 +83,9 @@ class WelcomePage(QWidget):
             place = (
                 Path("~", folder.parent.relative_to(Path.home())) if Path.home() in folder.parents else folder.parent
             )
-            tile = self.recent[folder] = Tile(folder.name.removesuffix(".lenscast"), str(place), "data", height=46)
+            tile = self.recent[folder] = Tile(folder.name.removesuffix(".lenscast"), str(place), "data", height=42)
+            tile.set_picture(QImage())
+            in_thread(tile, QImage, str(folder / COVER)).then(tile.set_picture)  # its drive may be slow
             tile.clicked.connect(partial(self._open_recent, folder))
             self._recent.addWidget(tile)
         if not self.recent:

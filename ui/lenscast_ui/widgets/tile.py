@@ -1,7 +1,7 @@
 """A large button with a title and a line below it."""
 
 from PySide6.QtCore import QPointF, QRectF, QSize, Qt
-from PySide6.QtGui import QFont, QKeyEvent, QPainter, QPaintEvent, QPen
+from PySide6.QtGui import QBrush, QFont, QImage, QKeyEvent, QPainter, QPaintEvent, QPen, QTransform
 from PySide6.QtWidgets import QAbstractButton, QSizePolicy
 
 from lenscast_ui.icons import paint_icon
@@ -16,6 +16,7 @@ class Tile(QAbstractButton):
         super().__init__()
         self.title, self.note, self.end_icon = "", "", ("", "muted")
         self._icon, self._height, self._outlined = icon, height, outlined or not icon
+        self._picture: QImage | None = None
         self.setCheckable(not icon)
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.setAttribute(Qt.WidgetAttribute.WA_Hover)
@@ -36,6 +37,11 @@ class Tile(QAbstractButton):
             self.end_icon = (name, colour)
             self.update()
 
+    def set_picture(self, picture: QImage) -> None:
+        """Show a square picture in place of the icon. A null one leaves the icon, in a square of that size."""
+        self._picture = picture
+        self.update()
+
     def sizeHint(self) -> QSize:
         return QSize(120, self._height)
 
@@ -55,7 +61,9 @@ class Tile(QAbstractButton):
             fill = "accent_soft" if on else "hover" if self.underMouse() and enabled else ""
             painter.setBrush(theme.colour(fill or "hover", 1 if fill else 0))
             painter.drawRoundedRect(QRectF(self.rect()).adjusted(0.5, 0.5, -0.5, -0.5), 8, 8)
-            if self._icon:
+            if self._picture is not None:
+                self._paint_picture(painter, self._picture, QRectF(11, middle - 17, 34, 34))
+            elif self._icon:
                 paint_icon(painter, self._icon, QRectF(11, middle - 10, 20, 20), accent if on else "muted")
             else:
                 self._paint_mark(painter, QPointF(20, middle), accent)
@@ -63,6 +71,18 @@ class Tile(QAbstractButton):
                 top = middle - (7 if self._outlined else 16)
                 paint_icon(painter, self.end_icon[0], QRectF(self.width() - 24, top, 14, 14), self.end_icon[1])
             self._paint_text(painter, accent if on and self._icon else "text" if enabled else "faint")
+
+    def _paint_picture(self, painter: QPainter, picture: QImage, area: QRectF) -> None:
+        brush = QBrush(theme.colour("sunken"))
+        if not picture.isNull():
+            scale, brush = area.width() / picture.width(), QBrush(picture)
+            brush.setTransform(QTransform(scale, 0, 0, scale, area.x(), area.y()))
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(brush)
+        painter.drawRoundedRect(area, 6, 6)
+        if picture.isNull():
+            paint_icon(painter, self._icon, area.adjusted(7, 7, -7, -7), "muted")
 
     def _paint_mark(self, painter: QPainter, centre: QPointF, accent: str) -> None:
         on = self.isChecked()
@@ -81,7 +101,8 @@ class Tile(QAbstractButton):
         title, note = self.font(), self.font()
         title.setWeight(QFont.Weight.DemiBold)
         note.setPixelSize(12)
-        left, top = 41 if self._icon else 38, self.height() / 2 - (18 if self.note else 9)
+        left = 55 if self._picture is not None else 41 if self._icon else 38
+        top = self.height() / 2 - (18 if self.note else 9)
         for text, font, tint, end in (
             (self.title, title, colour, 28),
             (self.note, note, "muted", 24 if self._outlined and self._icon else 4),

@@ -18,6 +18,7 @@ from lenscast.project import Project
 
 PATH_FORMATS = ("folders", "images")  # their labels, if any, come from the paths alone
 _VIDEO_FOLDER = re.compile(r"(?i)videos?|clips?|recordings?")
+_UNLABELLED = 0.1  # the weight of plain images; a reading with no more, such as a log's, found no labels
 _TIE = 0.98  # a reading with this fraction of the best weight is equally likely
 _GUESSED_FORMATS = (*PATH_FORMATS, "masks", "table")  # these are detected without a label file
 
@@ -58,6 +59,9 @@ class FormatDetection:
                 raise ChoiceNeeded(message, "task", [best.task, other.task])
         return best, list(self._warnings(best, foreign))
 
+    def has_reading(self, task: str) -> bool:
+        return any(reading.task == task for reading in self.readings)
+
     def suitable_tasks(self) -> list[str]:
         """The tasks to offer, the likeliest first: those that the labels are for, or every one if there are none."""
         best = self.readings[:1]
@@ -95,29 +99,16 @@ def detect_format(origin: Path, tree: FileTree, choices: ReadOptions) -> FormatD
     tree.progress("Listing files", len(tree.paths), 0)  # a folder that cannot be listed is no format's failure
     formats = [choices.format] if choices.format else list(FORMATS)
     found = _detect(origin, tree, choices, formats)
-    if tree.videos and (choices.videos or not _has_labels(found)):
-        found.choices = replace(choices, videos=True)
+    labelled = bool(found.failures) or any(reading.weight > _UNLABELLED for reading in found.readings)
+    if tree.videos and (choices.videos or not labelled) and choices.format in (None, *PATH_FORMATS):
         # Beside unlabelled images, or alone, a folder called 'videos' is no class.
-        plain = bool(tree.images) and not _has_labels(found)
-        plain |= not tree.images and all(_VIDEO_FOLDER.fullmatch(folder_of(path)) for path in tree.videos)
-        by_path = [name for name in formats if name in PATH_FORMATS and (name == "images" or not plain)]
-        others = [
-            reading
-            for reading in found.readings
-            if reading.format not in PATH_FORMATS and _is_labelled(reading, choices)
-        ]
-        found.readings = _detect(origin, tree.with_videos(), choices, by_path).readings + others
+        plain = not labelled if tree.images else all(_VIDEO_FOLDER.fullmatch(folder_of(path)) for path in tree.videos)
+        by_path = [name for name in formats if name in PATH_FORMATS and not (plain and name == "folders")]
+        found.choices = replace(choices, videos=True)
+        found.readings = [reading for reading in found.readings if labelled and reading.format not in PATH_FORMATS]
+        found.readings += _detect(origin, tree.with_videos(), choices, by_path).readings
     found.readings.sort(key=lambda reading: -reading.weight)
     return found
-
-
-def _has_labels(found: FormatDetection) -> bool:
-    return bool(found.failures) or any(_is_labelled(reading, found.choices) for reading in found.readings)
-
-
-def _is_labelled(reading: FormatCandidate, choices: ReadOptions) -> bool:
-    """A table that nobody asked for may be a recorder's log."""
-    return reading.format != "images" and (reading.format != "table" or bool(choices.target or choices.format))
 
 
 def _detect(origin: Path, tree: FileTree, choices: ReadOptions, formats: list[str]) -> FormatDetection:

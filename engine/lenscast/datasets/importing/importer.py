@@ -16,6 +16,8 @@ from lenscast.core import archives, home, storage
 from lenscast.core.errors import Cancelled, LenscastError, Skipped, explain_io_errors
 from lenscast.core.progress import Progress, silent
 from lenscast.datasets.importing.detect_format import PATH_FORMATS, FormatDetection
+from lenscast.datasets.importing.history import project_state, recorded, source_state
+from lenscast.datasets.importing.label_kinds import adopt_task, edits_suit
 from lenscast.datasets.importing.relocation import current_origins, follow_moves
 from lenscast.datasets.importing.sources import (
     OpenSource,
@@ -28,8 +30,9 @@ from lenscast.datasets.importing.sources import (
 from lenscast.datasets.importing.store import store_source
 from lenscast.datasets.importing.verification import replace_changed_files, verify_samples
 from lenscast.datasets.parsing.folder_names import IMAGE_FOLDERS, split_of
-from lenscast.datasets.parsing.reading import ReadOptions, class_key
+from lenscast.datasets.parsing.reading import ChoiceNeeded, ReadOptions, class_key
 from lenscast.datasets.rendered import adopt_settings, settings_files
+from lenscast.labels.class_names import says_good
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS, LabelKind
 from lenscast.project import Project
@@ -59,9 +62,13 @@ def import_data(
     format: str | None = None,
     target: str | None = None,
     masks: str | None = None,
+    ask: bool = False,
     progress: Progress = silent,
 ) -> Project:
-    """Import into a new project or an existing one, whose edits stay. The sources are never changed."""
+    """Import into a new project or an existing one, whose edits stay. The sources are never changed.
+
+    With `ask`, data for a new project that suits several tasks raises `ChoiceNeeded`, and does not get the likeliest.
+    """
     folder = Path(project).expanduser().resolve()
     choices = ReadOptions(task, format, target, masks)
     given = [sources] if isinstance(sources, str | PathLike) else sources
@@ -72,14 +79,8 @@ def import_data(
         if not given:
             return existing
     origins = resolve_origins(given, choices)
-    with explain_io_errors(), _import_lock(folder):
-        imported = _read_sources(origins, folder, choices, progress)
-        verify_samples(imported, progress)
-        if not imported.index.samples.last_id():
-            skipped = imported.index.skipped()
-            imported.index.close()
-            raise no_samples_error("The data", skipped)
-    return imported
+    with explain_io_errors(), import_lock(folder):
+        return _import_sources(origins, folder, choices, ask, progress)
 
 
 def candidate_formats(source: PathName, progress: Progress = silent) -> list[tuple[str, str]]:
@@ -118,7 +119,7 @@ def project_for(source: PathName) -> Path:
     return next(folder for name in names if not (folder := home.projects_folder() / f"{name}.lenscast").exists())
 
 
-def _read_sources(origins: list[Path], folder: Path, choices: ReadOptions, progress: Progress) -> Project:
+def _import_sources(origins: list[Path], folder: Path, choices: ReadOptions, ask: bool, progress: Progress) -> Project:
     project = Project(folder) if Project.exists(folder) else None
     others = [origin for origin in origins if origin.is_dir()]
     if project:
@@ -133,6 +134,8 @@ def _read_sources(origins: list[Path], folder: Path, choices: ReadOptions, progr
         if found[-1].tree.root.is_relative_to(folder):
             others.append(found[-1].tree.root)
     found.sort(key=lambda each: origins.index(each.origin))
+    if ask and not project and not choices.task:
+        _ask_for_task(found)
     task = _choose_task(project, found, choices.task)
     classes = [*project.classes, *project.index.labels.renames()] if project else []
     opened = [open_source(each, task, folder / "media", classes) for each in found]
@@ -140,8 +143,10 @@ def _read_sources(origins: list[Path], folder: Path, choices: ReadOptions, progr
     is_new, project = project is None, project or Project.create(folder, task)
     with closing(project.index):
         with project.transaction():  # all at once, so that an import that is interrupted knows what it has yet to read
+            before = project_state(project)
+            known = {source.id: source_state(project, source) for source in project.index.sources.all()}
             if project.task != task:
-                project.update(task=task, classes=[], details={})
+                adopt_task(project, task)
             labels = _folder_classes(project, opened)
             source_ids = [
                 project.index.sources.begin_import(
@@ -149,13 +154,19 @@ def _read_sources(origins: list[Path], folder: Path, choices: ReadOptions, progr
                 )
                 for source in opened
             ]
-        for number, source in zip(source_ids, opened, strict=True):
-            if len(project.index.sources.roots()) > 1:
-                source.records = _records_with_defaults(source, labels.get(source.origin))
-            replace_changed_files(project, progress, number)
-            store_source(project, number, source, progress)
-        if is_new:
-            adopt_settings(project, render_settings)
+            earlier = {str(number): known.get(number) for number in source_ids}
+            entry = project.index.imports.begin({"before": before, "sources": earlier})
+        with recorded(project, entry):
+            for number, source in zip(source_ids, opened, strict=True):
+                if len(project.index.sources.roots()) > 1:
+                    source.records = _records_with_defaults(source, labels.get(source.origin))
+                replace_changed_files(project, progress, number)
+                store_source(project, number, source, progress)
+            if is_new:
+                adopt_settings(project, render_settings)
+            verify_samples(project, progress)
+        if not project.index.samples.last_id():
+            raise no_samples_error("The data", project.index.skipped())
     return project
 
 
@@ -170,14 +181,14 @@ def _merged_choices(project: Project | None, origin: Path, choices: ReadOptions)
 
 def _choose_task(project: Project | None, found: list[FormatDetection], chosen: str | None) -> str:
     """The task of the source with the best evidence. A project keeps its own while it has labels for it."""
-    strongest = max(found, key=lambda each: each.readings[0].weight if each.readings else 2)
+    strongest = _strongest(found)
     task = chosen or strongest.choices.task
     if project and not task:
         own = [reading for reading in strongest.readings if reading.task == project.task]
         if own and (own[0].format not in PATH_FORMATS or strongest.readings[0].fallback):
             task = project.task
     task = task or strongest.choose(None)[0].task
-    if project and task != project.task and project.index.labels.any_to_keep([each.origin for each in found]):
+    if project and task != project.task and not _may_change_task(project, task, found):
         raise LenscastError(
             f"{project.name} has labels for {project.task}, and {strongest.origin} would be read for {task}. "
             "Import it into a new project."
@@ -185,8 +196,40 @@ def _choose_task(project: Project | None, found: list[FormatDetection], chosen: 
     return task
 
 
+def _may_change_task(project: Project, task: str, found: list[FormatDetection]) -> bool:
+    """Whether the labels that this import does not read again suit the task."""
+    sources, origins = project.index.sources, {each.origin for each in found}
+    unread = any(sources.gives_labels(source.id) for source in sources.all() if source.origin not in origins)
+    return TASKS[task].label == project.spec.label or (not unread and edits_suit(project, task))
+
+
+def _ask_for_task(found: list[FormatDetection]) -> None:
+    strongest = _strongest(found)
+    best, _ = strongest.choose(None)
+    if best.format != "images":
+        tasks = [task for task in strongest.suitable_tasks() if all(each.has_reading(task) for each in found)]
+        message = "These labels suit more than one task."
+    elif len(names := _class_names(found)) > 1:
+        tasks = [best.task, *(task for task in TASKS if TASKS[task].good_only and any(map(says_good, names)))]
+        message = "These folders suit more than one task."
+    else:
+        tasks, message = strongest.suitable_tasks(), "This data has no labels yet. You add them in the next step."
+    if len(tasks) > 1:
+        raise ChoiceNeeded(message, "task", tasks)
+
+
+def _class_names(found: list[FormatDetection]) -> list[str]:
+    """Of the plain folders among the sources, which become classes if there are several."""
+    plain = [each for each in found if not each.tree.only and not each.choices.format]
+    return [_source_name(each.origin) for each in plain if _may_be_class(each.origin)]
+
+
+def _strongest(found: list[FormatDetection]) -> FormatDetection:
+    return max(found, key=lambda each: each.readings[0].weight if each.readings else 2)
+
+
 @contextmanager
-def _import_lock(folder: Path) -> Iterator[None]:
+def import_lock(folder: Path) -> Iterator[None]:
     """Hold the project's import lock, so that only one import runs at a time."""
     if folder.is_file():
         raise LenscastError(f"{folder} is a file. A project needs a folder.")

@@ -18,6 +18,7 @@ from lenscast.core.progress import Progress
 from lenscast.datasets.importing import identity
 from lenscast.datasets.importing.detect_format import PATH_FORMATS
 from lenscast.datasets.importing.identity import ImageTransform
+from lenscast.datasets.importing.label_kinds import suits
 from lenscast.datasets.importing.sources import OpenSource
 from lenscast.datasets.parsing.coordinates import same_aspect_ratio
 from lenscast.datasets.parsing.merging import NO_IMAGE, UNLISTED
@@ -45,7 +46,11 @@ def replace_changed(project: Project, ids: list[int]) -> None:
 def restore_images(project: Project, progress: Progress) -> None:
     """Look for parked samples among the files that were verified since the last check."""
     store = project.index.parked
-    if parked := store.images():
+    parked = store.images()
+    for sample, labels in store.edited_labels().items():
+        if not suits(Record.labelled(*labels), project.spec.label):  # they were made for another task
+            del parked[sample]
+    if parked:
         new, previous = store.new_images(), {_slot(file): file for file in reversed(parked.values())}
         matches = [
             *_match_by_key(parked, new, lambda file: (file.location, file.content)),

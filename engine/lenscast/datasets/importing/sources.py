@@ -1,6 +1,7 @@
 """Opens a folder, an archive or a file, and starts to read its records."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -9,7 +10,7 @@ from pathlib import Path
 from lenscast.core import archives, limits, storage
 from lenscast.core.errors import LenscastError, Skipped
 from lenscast.core.file_tree import FileTree, is_documentation, unsupported_kind
-from lenscast.core.filenames import natural_key, suffix_of
+from lenscast.core.filenames import name_of, natural_key, suffix_of
 from lenscast.core.images import SUFFIXES
 from lenscast.core.progress import Progress
 from lenscast.core.registry import Registry
@@ -23,6 +24,9 @@ from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS
 
 PathName = str | PathLike[str]
+
+_WATCH_TABLE, _WATCH_FOLDERS = "results.csv", ("rejected", "unfamiliar", "passed")
+_WATCH_HEADER = r"\W*time\W+number\W+file\W+frame\W+passes\W+verdict"  # also as a spreadsheet saves it again
 
 
 @dataclass(slots=True)
@@ -75,7 +79,21 @@ def probe_source(
             damaged = archives.unpack(origin, draft, progress, limits.INNER_ARCHIVES)
         tree = FileTree(archives.unwrapped(folder, origin), None, progress, others)
         tree.unreadable += damaged
+    _refuse_watch_records(tree)
     return detect_format(origin, tree, choices)
+
+
+def _refuse_watch_records(tree: FileTree) -> None:
+    """Their folders and their table hold a model's guesses, which would be read as labels."""
+    tables = [path for path in tree.with_suffixes(".csv") if tree.only or name_of(path) == _WATCH_TABLE]
+    tables += [f"../{_WATCH_TABLE}"] if tree.root.name in _WATCH_FOLDERS and not tree.only else []
+    for path in tables:
+        if re.match(_WATCH_HEADER, tree.head(path)):
+            folder = Path(tree.peek(path)).parent
+            raise LenscastError(
+                f"{folder} holds the records of 'lenscast watch'. Add its images, with the model's answers as "
+                f"proposals, by 'lenscast collect \"{folder}\" --project PROJECT'."
+            )
 
 
 def open_source(detected: FormatDetection, task: str | None, media: Path, classes: Iterable[str] = ()) -> OpenSource:

@@ -26,8 +26,9 @@ def store_source(project: Project, source: int, opened: OpenSource, progress: Pr
     index, records, notes, done = project.index, opened.records, opened.notes, 0
     paths, total, is_table = index.sources.resolver(), len(opened.tree.images), project.spec.input == InputKind.TABLE
     provisional: set[str] = set()  # classes that this import added before it knew them all
-    if is_table:
-        with index.transaction():
+    with index.transaction():
+        index.claims.drop_of(source)
+        if is_table:
             index.parked.park_user_changed(source)
     gone = index.samples.ids_by_path(source)
     # A file that two sources name is one sample, and belongs to the last that labelled it.
@@ -44,7 +45,9 @@ def store_source(project: Project, source: int, opened: OpenSource, progress: Pr
                 path = paths.stored(source, record.path)
                 if other := elsewhere.get((record.path, record.part)):
                     if record.label is None and record.annotation() is None:
+                        index.claims.add(other, source, path, record.split)
                         continue
+                    index.claims.add_for_owner(other)
                     index.samples.move(other, source, path)
                 gone.pop((path, record.part), None)
                 rows.append(_row(project, paths, source, path, record, renames))

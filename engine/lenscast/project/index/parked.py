@@ -9,6 +9,7 @@ from typing import NamedTuple
 from lenscast.project.index.database import Repository, as_json
 from lenscast.project.index.journal import EXCLUSION_BIT, LABEL_BIT
 from lenscast.project.index.schema import AMONG, RENAMED_ALONE, SOURCE_LABELS
+from lenscast.project.index.sources import NO_SOURCE
 
 LAST_CHECKED = "coalesce((SELECT CAST(value AS INTEGER) FROM facts WHERE name = 'last checked'), 0)"
 """The highest id that the last finished check has seen."""
@@ -103,6 +104,20 @@ class ParkedSamples(Repository):
         )
         self._db.execute(f"DELETE FROM samples WHERE {AMONG}", among)
 
+    def unpark(self, ids: Iterable[int]) -> None:
+        """Put samples back at their paths, if those are free, to be verified again."""
+        among = (as_json(ids),)
+        self._db.execute(
+            f"""INSERT INTO samples ({_KEPT}) SELECT {_KEPT} FROM parked
+                WHERE {AMONG} AND (source, path, part) NOT IN (SELECT source, path, part FROM samples)""",
+            among,
+        )
+        self._db.execute(f"DELETE FROM parked WHERE {AMONG} AND id IN (SELECT id FROM samples)", among)
+
+    def edited_labels(self) -> dict[int, tuple[str | None, str | None]]:
+        """The label and the annotation of each parked sample that the user has labelled."""
+        return {row[0]: row[1:] for row in self._db.execute("SELECT id, label, annotation FROM parked WHERE edited")}
+
     def park_user_changed(self, source: int) -> None:
         self.park(self._column(f"SELECT id FROM samples WHERE source = ? AND {_USER_CHANGED}", source))
 
@@ -123,7 +138,7 @@ class ParkedSamples(Repository):
         return self._files("samples", "digest", f"id > {LAST_CHECKED} AND digest IS NOT NULL")
 
     def table_rows(self, source: int) -> dict[int, SampleFile]:
-        return self._files("parked", "annotation", f"source = {source:d}")
+        return self._files("parked", "annotation", f"source IN ({source:d}, {NO_SOURCE})")
 
     def matching_table_rows(self, source: int) -> dict[int, SampleFile]:
         """The source's rows that have the cells of a parked one."""

@@ -16,6 +16,10 @@ def format_title(format: str) -> str:
 def without_flags(message: str) -> str:
     """Replace the command-line options in an importer's message with the names of the window's controls."""
     for pattern, words in (
+        (
+            r"set to ([\w-]+)\. Change it with 'lenscast change-task.*",
+            lambda found: f"set to {task_title(found[1]).lower()}. To change that, press Change under Task.",
+        ),
         (r",? with --(?:task|target)(?=[.:])", lambda _: ""),
         (r"To read them as \w+ or \w+, import again with --masks", lambda _: "To change that, choose under Masks"),
         (r"(?<=[Rr]ead as )(?:binary|indices|colours)(?=[:,])", lambda found: f"“{MASK_TITLES[found[0]]}”"),
@@ -24,7 +28,7 @@ def without_flags(message: str) -> str:
             lambda found: f"“{format_title(found[1])}”, for {task_title(found[2]).lower()}.",
         ),
         (rf"give ({_FLAGS})", lambda found: f"import the data with {_choices(found[1])} under “Task and format”"),
-        (rf"(?<=with ){_FLAGS}(?:, or {_FLAGS})*", lambda found: f"{_choices(found[0])}; press Change under Sources"),
+        (rf"(?<=with ){_FLAGS}(?:, or {_FLAGS})*", lambda found: f"{_choices(found[0])}; press Format under Sources"),
     ):
         message = re.sub(pattern, words, message)
     return message

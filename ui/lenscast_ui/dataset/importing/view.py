@@ -47,12 +47,16 @@ class _ImportSummary:
     deep: bool
     warnings: list[str]
     numeric: list[str]  # a table's columns that could be its target
+    undoable: bool
 
 
 class ImportView(QWidget):
     loaded = Signal(int)  # the number of warnings and skipped files
     reimport_requested = Signal(object)  # the importer's choices that change
     format_requested = Signal(str, str)  # for another task or format of a source: its origin and its present format
+    task_change_requested = Signal()
+    removal_requested = Signal(Path)  # of a source
+    undo_requested = Signal()
     intensity_chosen = Signal(object, object)
 
     def __init__(self, project: Project, failed: Callable[[Failure], object]) -> None:
@@ -65,7 +69,12 @@ class ImportView(QWidget):
         self.again_button.setToolTip("Picks up new, changed and repaired files, and keeps your edits")
         self._sources, self._warnings = column(gap=10), column(gap=10)
         sources = Card(self._sources, title="Sources")
+        self.undo_button = Button("Undo import", "undo", on_click=self.undo_requested.emit, tip="Undo the last import")
+        sources.header.addWidget(self.undo_button)
         sources.header.addWidget(self.again_button)
+        self.task_button = Button("Change…", on_click=self.task_change_requested.emit, tip="Choose another task")
+        task = Card(row((ElidedLabel(task_title(project.task)), 1), self.task_button), title="Task")
+        self.remove_buttons: dict[str, Button] = {}
         self.warning_card = Card(self._warnings, title="Warnings")
         self.black, self.white = _IntensitySpinBox(), _IntensitySpinBox()
         self.black.setAccessibleName("Black")
@@ -88,8 +97,8 @@ class ImportView(QWidget):
         self._none = EmptyState("success", "No files were skipped")
         self.skipped_card = Card((self.table, 1), (self._none, 1), title="Skipped files")
         cards = self.intensity_card, self.mask_card, self.target_card, self.warning_card
-        left = column(sources, *cards, STRETCH, gap=10)
-        self.setLayout(row((scrolling(left), 4), (self.skipped_card, 5), gap=12))
+        left = column(task, sources, *cards, STRETCH, gap=10)
+        self.setLayout(row((scrolling(left), 1), (self.skipped_card, 1), gap=12))
         for part in (*cards, self.table):
             part.hide()
 
@@ -101,8 +110,16 @@ class ImportView(QWidget):
 
     def allow_import(self, allowed: bool) -> None:
         self._allowed = allowed
-        for control in (self.again_button, self.masks, self.target, *self._format_buttons):
+        for control in (
+            self.task_button,
+            self.masks,
+            self.target,
+            *self._format_buttons,
+            *self.remove_buttons.values(),
+        ):
             control.setEnabled(allowed)
+        self.again_button.setEnabled(allowed and (not self._facts or bool(self._facts.sources)))
+        self.undo_button.setEnabled(allowed and self._facts is not None and self._facts.undoable)
 
     def _show(self, facts: _ImportSummary) -> None:
         intensity = self.project.config.datasets.intensity
@@ -123,14 +140,21 @@ class ImportView(QWidget):
     def _list(self, facts: _ImportSummary) -> None:
         clear(self._sources)
         clear(self._warnings)
-        self._format_buttons = []
-        for origin, format in facts.sources[:_MAX_LISTED]:
-            button = Button("Change…", on_click=partial(self.format_requested.emit, origin, format))
+        self._format_buttons, self.remove_buttons = [], {}
+        for origin, format in facts.sources[-_MAX_LISTED:]:
+            button = Button("Format…", on_click=partial(self.format_requested.emit, origin, format))
             button.setToolTip("Import it for another task, or in another format")
             self._format_buttons.append(button)
-            how = ElidedLabel(f"{task_title(self.project.task)}: {format_title(format)}")
-            texts = column(how, ElidedLabel(origin, "muted", Qt.TextElideMode.ElideMiddle), gap=2)
-            self._sources.addLayout(row((texts, 1), button))
+            remove = partial(self.removal_requested.emit, Path(origin))
+            self.remove_buttons[origin] = Button("", "trash", "quiet", remove, tip=f"Remove {Path(origin).name}")
+            name = ElidedLabel(Path(origin).name)
+            place = ElidedLabel(f"{format_title(format)}, in {Path(origin).parent}", "muted")
+            texts = column(name, place, gap=2)
+            self._sources.addLayout(row((texts, 1), button, self.remove_buttons[origin], gap=4))
+        if not facts.sources:
+            self._sources.addWidget(
+                Text("None. Drop a folder, an archive or a video on the window.", "muted", wrap=True)
+            )
         self.allow_import(self._allowed)
         for warning in facts.warnings[:_MAX_LISTED]:
             text = Text(without_flags(warning), wrap=True)
@@ -204,4 +228,5 @@ def sources_of(project: Project) -> list[tuple[str, str]]:
 def _read(project: Project) -> _ImportSummary:
     index = project.index
     deep = index.facts.intensity() is not None
-    return _ImportSummary(sources_of(project), index.skipped(), deep, project.warnings, index.samples.numeric_columns())
+    numeric, undoable = index.samples.numeric_columns(), bool(index.imports.all())
+    return _ImportSummary(sources_of(project), index.skipped(), deep, project.warnings, numeric, undoable)
