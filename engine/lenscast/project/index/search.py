@@ -32,7 +32,7 @@ _SORTS = {
     "size": "width * height",
     "objects": "(SELECT sum(objects) FROM members WHERE sample = id)",
     "likeness": "coalesce((SELECT family FROM copies WHERE sample = id), 1e18)",
-    "score": "-coalesce((SELECT max(score) FROM proposals WHERE sample = samples.id AND status = 'pending'), -1)",
+    "score": "-coalesce((SELECT max(score) FROM proposals WHERE sample = samples.id AND +status = 'pending'), -1)",
     "next": "coalesce((SELECT position FROM labelling_order WHERE sample = id), 1e18)",
 }
 _PROPOSED_CLASS = "(SELECT min(+class) FROM proposals WHERE sample = samples.id AND +status = 'pending')"
