@@ -11,6 +11,7 @@ import numpy as np
 from lenscast.config import resolve
 from lenscast.config.schema import Datasets
 from lenscast.core.errors import LenscastError
+from lenscast.datasets.good_only import bad_samples
 from lenscast.datasets.importing.warnings import refresh_warnings
 from lenscast.datasets.renames import relabeller
 from lenscast.datasets.splits import split_assignments
@@ -91,6 +92,8 @@ def editing(project: Project, title: str) -> Iterator[Change]:
     with project.transaction():
         before, change = _project_state(project), Change(project, project.index.journal.begin(title))
         yield change
+        if misplaced := bad_samples(project, change.classes, "train"):
+            change.samples.set_split(misplaced, "val")
         after: _ProjectState = {"classes": change.classes, "renames": change.renames, "settings": change.settings}
         changed = {key: value for key, value in after.items() if value != before[key]}
         if not change.samples.finish() and not changed:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from lenscast.core.errors import LenscastError
 from lenscast.core.progress import Progress, silent
-from lenscast.datasets.health import classes, duplicates, samples
+from lenscast.datasets.health import anomalies, classes, duplicates, samples
 from lenscast.datasets.health.findings import SEVERITIES, Check, HealthFinding
 from lenscast.datasets.health.histograms import Histogram, histograms
 from lenscast.datasets.journal import editing
@@ -17,6 +17,7 @@ CHECKS: dict[str, Check] = {
     "conflicts": duplicates.conflicts,
     "leaks": duplicates.leaks,
     "damaged": samples.damaged,
+    "suspects": anomalies.suspects,
     "exact copies": duplicates.exact,
     "near copies": duplicates.near,
     "unvalidated classes": classes.unvalidated,

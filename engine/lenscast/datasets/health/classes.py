@@ -8,6 +8,7 @@ from lenscast.core.wording import counted, listed
 from lenscast.datasets.health.findings import HealthFinding, Remedy, excluding, resplitting
 from lenscast.datasets.journal import Change
 from lenscast.datasets.queries import Ids, Query, count, counted_samples, select
+from lenscast.labels.class_names import good_classes
 from lenscast.labels.task_spec import LabelKind
 from lenscast.project import Project
 
@@ -19,7 +20,7 @@ def imbalance(project: Project) -> HealthFinding | None:
     sizes = {name: splits.total() for name, splits in classes.items()}
     largest = next(iter(sizes), "")
     rare = [name for name, size in reversed(sizes.items()) if size * _IMBALANCE_RATIO <= sizes[largest]]
-    if not rare or project.config.datasets.balance:
+    if not rare or project.config.datasets.balance or project.spec.good_only:
         return None
     title = f"{largest} far outnumbers {_short_list(rare)}"
     advice = f"It has {sizes[largest]:,} {unit}, and {rare[0]} has {sizes[rare[0]]:,}. Rare classes are learnt worse: "
@@ -32,6 +33,8 @@ def imbalance(project: Project) -> HealthFinding | None:
 def unvalidated(project: Project) -> HealthFinding | None:
     counts = count(project)
     placed = {name: splits for name, splits in counts.classes.items() if splits.total() > splits[None]}
+    if project.spec.good_only:  # bad pictures are never in train
+        placed = {name: splits for name, splits in placed.items() if name in good_classes(project.classes)}
     missing = [name for name, splits in placed.items() if not (splits["train"] and splits["val"])]
     if not missing:
         return None

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from lenscast.datasets.good_only import bad_samples
 from lenscast.datasets.health.findings import HealthFinding, excluding, resplitting
 from lenscast.datasets.queries import counted_samples
 from lenscast.datasets.splits import linked_samples
@@ -25,8 +26,9 @@ def leaks(project: Project) -> HealthFinding | None:
     index, group = project.index, project.config.datasets.group
     group_of = linked_samples(index, group)
     members: defaultdict[int, dict[int, str]] = defaultdict(dict)
+    bad = set(bad_samples(project, project.classes))  # never learnt from, and often much like a good picture
     for sample, split, _ in index.splits.of(group_of):
-        if split:
+        if split and sample not in bad:
             members[group_of[sample]][sample] = split
     leaking = (splits for _, splits in sorted(members.items()) if len(set(splits.values())) > 1)
     ids = np.array([sample for splits in leaking for sample in sorted(splits)], np.int64)
