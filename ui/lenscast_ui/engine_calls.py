@@ -25,13 +25,6 @@ def project_for(source: Path) -> Path:
     return project_for(source)
 
 
-def import_data(sources: list[Path], project: Path, choices: dict[str, str], progress: Progress) -> None:
-    from lenscast import import_data
-
-    task, format, target, masks = map(choices.get, ("task", "format", "target", "masks"))
-    import_data(sources, project, task=task, format=format, target=target, masks=masks, progress=progress)
-
-
 def alternatives(source: str, progress: Progress) -> list[tuple[str, str]]:
     from lenscast.datasets.importing.importer import candidate_formats
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PySide6.QtCore import QRectF, QTimer, Signal
+from PySide6.QtCore import QRectF, QTimer, Signal, SignalInstance
 from PySide6.QtGui import QKeySequence, QShortcut, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QTabBar
 
@@ -97,6 +97,9 @@ class DataPage(Page):
         imports.intensity_chosen.connect(self._set_intensity)
         imports.reimport_requested.connect(self._import_again)
         imports.format_requested.connect(self._choose_format)
+        imports.task_change_requested.connect(partial(self._request, self.workspace.task_change_requested))
+        imports.removal_requested.connect(partial(self._request, self.workspace.removal_requested))
+        imports.undo_requested.connect(partial(self._request, self.workspace.import_undo_requested))
         imports.allow_import(self.add_button.isEnabled())
         self._idle_changed.connect(imports.allow_import)
         self._stack.addWidget(imports)
@@ -166,7 +169,7 @@ class DataPage(Page):
         self.tabs.currentChanged.connect(self._show_tab)
         if not is_tabular(self.project):
             browser.view.activated.connect(lambda position: self._open(browser.view.ids, position))
-        browser.task_requested.connect(lambda: self._choose_format(*sources_of(self.project)[0]))
+        browser.task_requested.connect(partial(self._request, workspace.task_change_requested))
         standard = QKeySequence.StandardKey
         QShortcut(standard.Undo, self, self.undo_button.click)
         for keys in ("Ctrl+Shift+Z", "Ctrl+Y"):
@@ -199,8 +202,12 @@ class DataPage(Page):
         self._enable()
 
     def _import_again(self, choices: dict[str, str], *sources: Path) -> None:
+        self._request(self.workspace.import_requested, list(sources), choices)
+
+    def _request(self, change: SignalInstance, *arguments: object) -> None:
+        """Ask the window to change the project's sources or task, once the edits are saved."""
         self.editor.finish()
-        self.workspace.import_requested.emit(list(sources), choices)
+        change.emit(*arguments)
 
     def _render(self) -> None:
         from lenscast_ui.render.dialog import ask_and_render  # not needed to open the page
