@@ -18,6 +18,7 @@ from lenscast.core.errors import BAD_REGEX, LenscastError
 from lenscast.core.fingerprints import component_roots
 from lenscast.core.progress import Progress, silent
 from lenscast.datasets.duplicates import find_clips, find_duplicates
+from lenscast.datasets.good_only import bad_samples
 from lenscast.project import Project
 from lenscast.project.index import Index
 from lenscast.project.index.duplicates import ClipFrame
@@ -52,6 +53,7 @@ def assign_splits(project: Project, progress: Progress = silent) -> None:
         index.splits.release_source_train_split()
         index.splits.clear_unlabelled()
         index.splits.assign(split_assignments(index, project.config.datasets))
+        index.splits.assign(("val", sample) for sample in bad_samples(project, project.classes, "train"))
 
 
 def split_assignments(index: Index, settings: Datasets) -> list[Assignment]:

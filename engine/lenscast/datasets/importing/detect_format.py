@@ -16,7 +16,7 @@ from lenscast.datasets.parsing.reading import ChoiceNeeded, FormatCandidate, Rea
 from lenscast.labels.task_spec import TASKS, first_task_with
 from lenscast.project import Project
 
-PATH_FORMATS = ("folders", "images")  # their labels, if any, come from the paths alone
+PATH_FORMATS = ("folders", "images", "good-bad")  # their labels, if any, come from the paths alone
 _VIDEO_FOLDER = re.compile(r"(?i)videos?|clips?|recordings?")
 _UNLABELLED = 0.1  # the weight of plain images; a reading with no more, such as a log's, found no labels
 _TIE = 0.98  # a reading with this fraction of the best weight is equally likely

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from lenscast.core import archives, home, storage
 from lenscast.core.errors import Cancelled, LenscastError, Skipped, explain_io_errors
 from lenscast.core.progress import Progress, silent
+from lenscast.datasets.formats.folders import folder_labels
 from lenscast.datasets.importing.detect_format import PATH_FORMATS, FormatDetection
 from lenscast.datasets.importing.history import project_state, recorded, source_state
 from lenscast.datasets.importing.label_kinds import adopt_task, edits_suit
@@ -29,7 +30,7 @@ from lenscast.datasets.importing.sources import (
 )
 from lenscast.datasets.importing.store import store_source
 from lenscast.datasets.importing.verification import replace_changed_files, verify_samples
-from lenscast.datasets.parsing.folder_names import IMAGE_FOLDERS, split_of
+from lenscast.datasets.parsing.folder_names import IMAGE_FOLDERS, is_unsorted, split_of
 from lenscast.datasets.parsing.reading import ChoiceNeeded, ReadOptions, class_key
 from lenscast.datasets.rendered import adopt_settings, settings_files
 from lenscast.labels.class_names import says_good
@@ -39,7 +40,6 @@ from lenscast.project import Project
 
 _LOCK = ".import.lock"
 _NUMBER = re.compile(r"\d+")
-_UNSORTED = re.compile(r"(?i)(unlabell?ed|unsorted|to.?label|inbox|incoming)([-_ \d].*)?")
 
 
 class ImportSummary(BaseModel):
@@ -206,14 +206,19 @@ def _may_change_task(project: Project, task: str, found: list[FormatDetection]) 
 def _ask_for_task(found: list[FormatDetection]) -> None:
     strongest = _strongest(found)
     best, _ = strongest.choose(None)
-    if best.format != "images":
-        tasks = [task for task in strongest.suitable_tasks() if all(each.has_reading(task) for each in found)]
-        message = "These labels suit more than one task."
-    elif len(names := _class_names(found)) > 1:
+    if best.format == "images":
+        names = _class_names(found)
+    else:
+        images = [*strongest.tree.images, *strongest.tree.videos] if best.format == "folders" else []
+        names = [label for label, _ in folder_labels(images).values() if label]
+    if names:
         tasks = [best.task, *(task for task in TASKS if TASKS[task].good_only and any(map(says_good, names)))]
         message = "These folders suit more than one task."
-    else:
+    elif best.format == "images":
         tasks, message = strongest.suitable_tasks(), "This data has no labels yet. You add them in the next step."
+    else:
+        tasks = [task for task in strongest.suitable_tasks() if all(each.has_reading(task) for each in found)]
+        message = "These labels suit more than one task."
     if len(tasks) > 1:
         raise ChoiceNeeded(message, "task", tasks)
 
@@ -221,7 +226,8 @@ def _ask_for_task(found: list[FormatDetection]) -> None:
 def _class_names(found: list[FormatDetection]) -> list[str]:
     """Of the plain folders among the sources, which become classes if there are several."""
     plain = [each for each in found if not each.tree.only and not each.choices.format]
-    return [_source_name(each.origin) for each in plain if _may_be_class(each.origin)]
+    names = [_source_name(each.origin) for each in plain if _may_be_class(each.origin)]
+    return names if len(names) > 1 else []
 
 
 def _strongest(found: list[FormatDetection]) -> FormatDetection:
@@ -316,7 +322,7 @@ def _first_class_folders(project: Project, origins: list[Path]) -> list[Path]:
 
 def _may_be_class(origin: Path) -> bool:
     name = _source_name(origin)
-    return not (split_of(name) or name.lower() in IMAGE_FOLDERS or _UNSORTED.fullmatch(name))
+    return not (split_of(name) or name.lower() in IMAGE_FOLDERS or is_unsorted(name))
 
 
 def _source_name(origin: Path) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from lenscast.core.wording import counted
 from lenscast.datasets.importing.intensity import intensity_warnings
 from lenscast.datasets.splits import dominant_clips
+from lenscast.labels.class_names import good_classes
 from lenscast.labels.task_spec import TASKS, InputKind, LabelKind
 from lenscast.project import Project
 
@@ -58,6 +59,9 @@ def _labels(project: Project) -> Iterator[str]:
                 f"Without labels to go by, the task was set to {project.task}. "
                 f"Change it with 'lenscast change-task PROJECT TASK', to one of: {tasks}."
             )
+    elif project.spec.good_only:
+        if not good_classes(project.classes):
+            yield "No class is named as good pictures are. Rename theirs to 'good', or import some."
     elif project.spec.label == LabelKind.CLASS:
         used = project.index.labels.distinct()
         if len(used) == 1:
