@@ -8,11 +8,12 @@ import numpy as np
 
 from lenscast.core.errors import LenscastError
 from lenscast.labels import rle
+from lenscast.labels.class_names import ANOMALY, GOOD, good_classes
 from lenscast.labels.records import Record, Shape
-from lenscast.labels.task_spec import LabelKind
+from lenscast.labels.task_spec import TASKS, LabelKind
 from lenscast.project import Project
 from lenscast.project.index.proposals import Proposal
-from lenscast.runtime.decoders.answers import Instance
+from lenscast.runtime.decoders.answers import INSTANCE_KEYS, Instance
 
 _ANSWER_KEYS = {
     LabelKind.CLASS: "label",
@@ -30,9 +31,19 @@ def can_propose(project: Project) -> bool:
     return project.spec.label in _ANSWER_KEYS
 
 
+def check_can_propose(project: Project, task: str | None = None) -> None:
+    """Refuse a project that takes no proposals, or a model of a task whose answers do not suit its labels."""
+    if not can_propose(project):
+        raise LenscastError(f"Labels are proposed only for images, and {project.name} holds a table.")
+    if task and TASKS[task].label != project.spec.label:
+        raise LenscastError(f"The model's task is {task}, but {project.name} is for {project.task}.")
+
+
 def proposals_from(project: Project, record: Record, answer: Mapping[str, Any]) -> list[Proposal]:
     """An answer of another kind than the project's labels is an error."""
     key = _ANSWER_KEYS.get(project.spec.label, "")
+    if key == "label" and key not in answer and answer.get("passes") is not None:
+        return [_from_verdict(project, answer)]
     if key not in answer:
         raise LenscastError(f"The model's answers cannot become labels for {project.spec.title.lower()}.")
     if key == "label":
@@ -47,19 +58,43 @@ def proposals_from(project: Project, record: Record, answer: Mapping[str, Any]) 
     return proposals or [Proposal(_EMPTY_SCORE)]
 
 
+def as_stored(record: Record, answer: Mapping[str, Any], stored: Sequence[Proposal]) -> dict[str, Any]:
+    """The answer with the project's names for its classes, and without the objects that were not stored."""
+    if stored[0].label and not stored[0].shape:
+        return {**answer, "label": stored[0].label}
+    labels, changed = {tuple(each.shape.box): each.label for each in stored if each.shape}, {}
+    for key in answer.keys() & INSTANCE_KEYS:
+        items = ((item, labels.get(tuple(_box(Instance.from_dict(item), record) or ()))) for item in answer[key])
+        changed[key] = [item | {"label": label} if "label" in item else item for item, label in items if label]
+    return {**answer, **changed}
+
+
+def _from_verdict(project: Project, answer: Mapping[str, Any]) -> Proposal:
+    """An anomaly model knows no kinds of defect, so it names a bad image's class only if there is just one."""
+    good, score = good_classes(project.classes), _score(answer.get("score"))
+    if answer["passes"]:
+        return Proposal(round(1 - score, 4), label=good[0] if good else GOOD)
+    bad = [name for name in project.classes if name not in good]
+    return Proposal(score, label=bad[0] if len(bad) == 1 else ANOMALY)
+
+
 def _score(score: float | None) -> float:
     return 1.0 if score is None else round(float(np.nan_to_num(score).clip(0, 1)), 4)
 
 
-def _shape(instance: Instance, label: str, record: Record, is_region: bool) -> Shape | None:
+def _box(instance: Instance, record: Record) -> list[float] | None:
     """None if nothing of it lies in the image."""
-    polygons = [np.ravel(instance.polygon).tolist()] if instance.polygon else instance.polygons
-    corners = np.array(instance.box or (polygons or [[0, 0]])[0], float).reshape(-1, 2)
+    corners = np.array(instance.box or instance.polygon or (instance.polygons or [[0, 0]])[0], float).reshape(-1, 2)
     corners = corners.clip(0, [record.width or np.inf, record.height or np.inf])
     low, high = corners.min(0), corners.max(0)
-    if not (np.isfinite(corners).all() and (low < high).all()):
+    return np.round([*low, *high], 2).tolist() if np.isfinite(corners).all() and (high - low > 0.01).all() else None
+
+
+def _shape(instance: Instance, label: str, record: Record, is_region: bool) -> Shape | None:
+    if not (box := _box(instance, record)):
         return None
-    shape = Shape(label, [*low.tolist(), *high.tolist()], polygons, text=instance.text)
+    polygons = [np.ravel(instance.polygon).tolist()] if instance.polygon else instance.polygons
+    shape = Shape(label, box, polygons, text=instance.text)
     if instance.points:
         shape.points = [[x, y, _VISIBLE] for x, y, *_ in instance.points]
     if is_region and polygons and record.width:

@@ -6,6 +6,7 @@ Storing proposals is no edit. Accepting and rejecting are, so they can be undone
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -13,7 +14,8 @@ import numpy as np
 
 from lenscast.core.wording import counted
 from lenscast.datasets.answer_proposals import proposals_from
-from lenscast.datasets.journal import Change, editing
+from lenscast.datasets.journal import Change, editing, valid_class_name
+from lenscast.datasets.parsing.reading import class_key
 from lenscast.datasets.queries import counted_samples
 from lenscast.labels.records import JOINER, Record, Shape
 from lenscast.project import Project, ProjectOrPath
@@ -23,11 +25,13 @@ from lenscast.project.index.proposals import Proposal as Proposal
 from lenscast.project.index.proposals import ProposalTable, Status
 from lenscast.runtime.decoders.boxes import iou
 
+QUICK_MODEL = "quick model"  # the name of the model that is fitted to the labels so far
 SAME_OBJECT = 0.5  # the IoU from which two boxes are one object
 
 _CHUNK = 2000  # samples that are read at a time, which bounds the memory
 
 _Decide = Callable[[list[Proposal]], dict[int, bool]]  # from a sample's pending proposals: by key, whether to accept
+_Amend = Callable[[Proposal], Proposal]  # gives an accepted proposal as the user has corrected it
 
 
 @dataclass(slots=True)
@@ -39,6 +43,7 @@ class Batch:
     proposals: dict[int, list[Proposal]] = field(default_factory=dict)  # by sample; an empty list withdraws older ones
     labels: dict[int, Record] = field(default_factory=dict)  # the labelled samples among them, as the model saw them
     order: list[int] | None = None  # the samples to label next
+    remaining: int = 0  # samples that a limit has left for a later batch
 
 
 def add(project: ProjectOrPath, answers: Mapping[int, Mapping[str, Any]], model: str) -> int:
@@ -48,16 +53,23 @@ def add(project: ProjectOrPath, answers: Mapping[int, Mapping[str, Any]], model:
     return len(store(project, Batch(model, list(project.classes), found)))
 
 
+def add_by_path(project: Project, answers: Mapping[str, Mapping[str, Any]], model: str) -> int:
+    """As `add`, by the images' absolute paths."""
+    records = project.index.records() if answers else ()
+    return add(project, {record.id: answers[record.path] for record in records if record.path in answers}, model)
+
+
 def store(project: Project, batch: Batch, keep: Collection[int] = ()) -> list[int]:
     """Replace the pending proposals of the batch's samples, and return those that got any.
 
     It skips the samples in `keep`, those whose labels have changed meanwhile, and whatever the user has rejected.
     """
     stored, kept = [], set(map(int, keep))
-    with project.transaction():
-        index, rename = project.index, _class_renamer(project, batch.classes)
-        under_review = set(index.proposals.partly_reviewed().tolist())
-        for ids in _chunks(sample for sample in batch.proposals if sample not in kept and sample not in under_review):
+    index = project.index
+    for chunk in _chunks(sample for sample in batch.proposals if sample not in kept):
+        with project.transaction():  # one for each chunk, so that no edit waits for long
+            rename = _class_renamer(project, batch.classes)
+            ids = np.setdiff1d(chunk, index.proposals.partly_reviewed())
             rejected = index.proposals.of(ids, Status.REJECTED)
             records = [each for each in index.get(ids) if _same_labels(each, batch.labels.get(each.id, Record("")))]
             new = [
@@ -68,7 +80,8 @@ def store(project: Project, batch: Batch, keep: Collection[int] = ()) -> list[in
             ]
             index.proposals.replace([record.id for record in records], new)
             stored += dict.fromkeys(proposal.sample for proposal in new)
-        if batch.order is not None:
+    if batch.order is not None:
+        with project.transaction():
             index.proposals.set_order(batch.order)
     return stored
 
@@ -100,6 +113,21 @@ def accepted_unchanged(project: Project, ids: Iterable[int]) -> Ids:
     return project.index.proposals.accepted_unchanged(ids)
 
 
+def accepted_note(project: Project, ids: Iterable[int]) -> str | None:
+    """What to say beside a score on these samples, if a model gave some of their labels."""
+    if not (number := len(accepted_unchanged(project, ids := list(ids)))):
+        return None
+    return (
+        f"The labels of {number:,} of these {counted_samples(project, len(ids))} were accepted unchanged from a model. "
+        "Mistakes that nobody noticed in them make the score look better than it is."
+    )
+
+
+def doubt(proposals: Sequence[Proposal]) -> float:
+    """How unsure a model is of a sample, from 0 to 1."""
+    return 1 - float(np.mean([proposal.score for proposal in proposals] or [0]))
+
+
 def accept(project: ProjectOrPath, ids: Collection[int] | Ids, min_score: float = 0) -> None:
     """Make labels of these samples' proposals, and reject the weaker ones. A sample with only weak ones is skipped."""
 
@@ -118,9 +146,14 @@ def reject(project: ProjectOrPath, ids: Collection[int] | Ids) -> None:
     _review(project, title, ids, lambda proposals: {proposal.key: False for proposal in proposals})
 
 
-def accept_keys(project: Project, keys: Collection[int] | Ids, min_score: float = 0) -> None:
-    """Accept single proposals. Where that leaves an image only those under `min_score`, they are rejected."""
-    _review_keys(project, f"Accept {counted(len(keys), 'proposal')}", keys, True, min_score)
+def accept_keys(project: Project, keys: Collection[int] | Ids, min_score: float = 0, label: str | None = None) -> None:
+    """Accept single proposals, with `label` as another class.
+
+    Where that leaves an image only proposals under `min_score`, they are rejected.
+    """
+    title = f"Accept {counted(len(keys), 'proposal')}{f' as {label}' if label else ''}"
+    name = label and valid_class_name(label)
+    _review_keys(project, title, keys, True, min_score, lambda each: _with_class(each, name) if name else each)
 
 
 def reject_keys(project: Project, keys: Collection[int] | Ids, min_score: float = 0) -> None:
@@ -131,7 +164,7 @@ def reject_keys(project: Project, keys: Collection[int] | Ids, min_score: float 
 def correct(project: Project, key: int, shape: Shape) -> None:
     """Accept a proposed object with another class or geometry."""
     ids = project.index.proposals.samples_of([key])
-    _review(project, "Correct a proposal", ids, lambda _: {key: True}, {key: shape})
+    _review(project, "Correct a proposal", ids, lambda _: {key: True}, partial(replace, label=shape.label, shape=shape))
 
 
 def keep_other_objects(change: Change, ids: Iterable[int], shapes: list[Shape]) -> None:
@@ -146,7 +179,9 @@ def keep_other_objects(change: Change, ids: Iterable[int], shapes: list[Shape]) 
         change.index.proposals.replace([sample], kept)
 
 
-def _review_keys(project: Project, title: str, keys: Collection[int] | Ids, accepted: bool, min_score: float) -> None:
+def _review_keys(
+    project: Project, title: str, keys: Collection[int] | Ids, accepted: bool, min_score: float, amend: _Amend = replace
+) -> None:
     chosen = set(map(int, keys))
 
     def decide(proposals: list[Proposal]) -> dict[int, bool]:
@@ -154,19 +189,17 @@ def _review_keys(project: Project, title: str, keys: Collection[int] | Ids, acce
         decided = [proposal.key for proposal in proposals if finished or proposal.key in chosen]
         return {key: accepted and key in chosen for key in decided} if chosen.intersection(decided) else {}
 
-    _review(project, title, project.index.proposals.samples_of(keys), decide)
+    _review(project, title, project.index.proposals.samples_of(keys), decide, amend)
 
 
-def _review(
-    project: Project, title: str, ids: Iterable[int], decide: _Decide, corrections: Mapping[int, Shape] | None = None
-) -> None:
+def _review(project: Project, title: str, ids: Iterable[int], decide: _Decide, amend: _Amend = replace) -> None:
     with editing(project, title) as change:
         labelled: list[int] = []
         for chunk in _chunks(dict.fromkeys(map(int, ids))):
             change.samples.save_proposals(chunk)
             by_sample, by_class = project.index.proposals.of(chunk, None), defaultdict(list)
             for record in project.index.get(by_sample):
-                accepted = _apply_decisions(record, by_sample[record.id], decide, corrections or {})
+                accepted = _apply_decisions(record, by_sample[record.id], decide, amend)
                 if accepted and accepted[0].label and not accepted[0].shape:
                     by_class[change.ensure_class(accepted[0].label)].append(record.id)
                 elif accepted:
@@ -178,9 +211,7 @@ def _review(
         change.update_splits(labelled)
 
 
-def _apply_decisions(
-    record: Record, proposals: list[Proposal], decide: _Decide, corrections: Mapping[int, Shape]
-) -> list[Proposal]:
+def _apply_decisions(record: Record, proposals: list[Proposal], decide: _Decide, amend: _Amend) -> list[Proposal]:
     """Change the statuses of a sample's proposals, and return those that have just been accepted."""
     waiting = [proposal for proposal in proposals if proposal.status == Status.PENDING]
     decisions = decide(waiting)
@@ -190,8 +221,8 @@ def _apply_decisions(
         if proposal.key in decisions:
             proposal.status = Status.ACCEPTED if decisions[proposal.key] else Status.REJECTED
     for proposal in accepted:
-        if (shape := corrections.get(proposal.key, proposal.shape)) and shape != proposal.shape:
-            proposal.shape, proposal.label, by_user = shape, shape.label, True
+        if (amended := amend(proposal)) != proposal:
+            proposal.shape, proposal.label, by_user = amended.shape, amended.label, True
     for proposal in proposals:
         if by_user and proposal.status == Status.ACCEPTED:
             proposal.status = Status.CORRECTED
@@ -212,19 +243,28 @@ def _annotate(change: Change, sample: int, accepted: list[Proposal]) -> None:
 def _class_renamer(project: Project, classes_then: Sequence[str]) -> Callable[[Proposal], Proposal | None]:
     """A model keeps the names that it was trained with. The function gives None for a class that was removed."""
     renames, classes = project.index.labels.renames(), set(project.classes)
+    spellings = {class_key(name): name for name in project.classes}
     removed = {None, project.background_class, *(name for name in classes_then if name not in classes)}
 
     def rename(proposal: Proposal) -> Proposal | None:
         if proposal.label is None or (proposal.label in classes and proposal.label not in removed):
             return proposal
         names = [proposal.label] if proposal.label in renames else proposal.label.split(JOINER)
-        names = [name if name in classes else renames.get(name, name) or "" for name in names]
+        names = [
+            name if name in classes else renames.get(name, spellings.get(class_key(name), name)) or "" for name in names
+        ]
         if removed.intersection(names) or not all(names):
             return None
-        label = JOINER.join(dict.fromkeys(names))
-        return replace(proposal, label=label, shape=proposal.shape and replace(proposal.shape, label=label))
+        return _with_class(proposal, JOINER.join(dict.fromkeys(names)))
 
     return rename
+
+
+def _with_class(proposal: Proposal, name: str) -> Proposal:
+    """A text, or an image with nothing in it, has no class to change."""
+    return replace(
+        proposal, label=proposal.label and name, shape=proposal.shape and replace(proposal.shape, label=name)
+    )
 
 
 def _same_labels(first: Record, second: Record) -> bool:

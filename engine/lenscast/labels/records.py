@@ -66,6 +66,10 @@ class Record:
         return record
 
     @property
+    def has_labels(self) -> bool:
+        return any(part is not None for part in (self.label, self.shapes, self.mask, self.text, self.values))
+
+    @property
     def classes(self) -> set[str]:
         names = {self.label, *(shape.label for shape in self.shapes or ())}
         if self.mask:

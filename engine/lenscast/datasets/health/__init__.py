@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from lenscast.core.errors import LenscastError
 from lenscast.core.progress import Progress, silent
-from lenscast.datasets.health import anomalies, classes, duplicates, samples
+from lenscast.datasets.health import anomalies, classes, doubts, duplicates, samples
 from lenscast.datasets.health.findings import SEVERITIES, Check, HealthFinding
 from lenscast.datasets.health.histograms import Histogram, histograms
 from lenscast.datasets.journal import editing
@@ -18,6 +18,9 @@ CHECKS: dict[str, Check] = {
     "leaks": duplicates.leaks,
     "damaged": samples.damaged,
     "suspects": anomalies.suspects,
+    "mislabelled": doubts.mislabelled,
+    "missed objects": doubts.missed,
+    "partly reviewed": doubts.partly_reviewed,
     "exact copies": duplicates.exact,
     "near copies": duplicates.near,
     "unvalidated classes": classes.unvalidated,

@@ -76,6 +76,9 @@ class Proposals(Repository):
     def samples_with_class(self, name: str) -> Ids:
         return self._integers("SELECT DISTINCT sample AS n FROM proposals WHERE class = ?", (name,))
 
+    def samples_of_model(self, model: str) -> Ids:
+        return self._integers("SELECT DISTINCT sample AS n FROM proposals WHERE model = ?", (model,))
+
     def table(self, kind: Kind, label: str | None, min_score: float, offset: int, limit: int) -> ProposalTable:
         parameters: dict[str, Any] = {"offset": offset, "limit": limit}
         query = f"""SELECT id, sample, class, score, x1, y1, x2, y2 FROM proposals
@@ -135,6 +138,12 @@ class Proposals(Repository):
             f"""DELETE FROM proposals WHERE status = 'pending' AND kind = 'label'
                 AND EXISTS (SELECT 1 FROM samples WHERE samples.id = sample AND {LABELLED} AND NOT edited)"""
         )
+
+    def clear(self) -> None:
+        """Forget every proposal, also those that undo would bring back, as when the project's task changes."""
+        self._db.execute("DELETE FROM proposals")
+        self._db.execute("UPDATE edit_rows SET proposals = NULL WHERE proposals NOT NULL")
+        self.set_order([])
 
     def set_order(self, ids: Iterable[int]) -> None:
         self._db.execute("DELETE FROM labelling_order")

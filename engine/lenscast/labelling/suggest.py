@@ -1,0 +1,231 @@
+"""Proposes labels for a project's unlabelled images, with a trained model or with a quick one."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lenscast import inference
+from lenscast.core import storage
+from lenscast.core.errors import LenscastError
+from lenscast.core.images import ImageError
+from lenscast.core.parallel import cores, ordered_map
+from lenscast.core.progress import Progress, silent
+from lenscast.datasets import proposals
+from lenscast.datasets.answer_proposals import as_stored, check_can_propose, proposals_from
+from lenscast.datasets.importing.verification import verify_samples
+from lenscast.datasets.proposals import QUICK_MODEL, Batch
+from lenscast.labelling.selection import labelling_order
+from lenscast.labels.records import Record
+from lenscast.labels.task_spec import LabelKind
+from lenscast.project import Project, ProjectOrPath
+from lenscast.runs.events import Event, Working
+from lenscast.runs.lifecycle import create_run
+from lenscast.runs.run import Run
+from lenscast.runtime.answer_files import AnswerDict, MaskWriter
+from lenscast.runtime.decoders.tiles import Prepared
+from lenscast.runtime.model import Model
+
+if TYPE_CHECKING:
+    from lenscast.labelling.quick_model import QuickModel
+
+ModelOrPath = Model | str | PathLike[str]
+_OnAnswer = Callable[[Record, AnswerDict], object]
+
+_TRAINING_MINUTES = 2  # at most, for a task whose quick model is a short run
+_MIN_TO_TRAIN = 2  # labelled images
+_MAX_ORDERED = 50_000  # images whose embeddings are held for the order
+
+
+def _ignore(record: Record, answer: AnswerDict) -> None:
+    pass
+
+
+def suggest(
+    project: ProjectOrPath, model: ModelOrPath | None = None, *, quick: bool = False, progress: Progress = silent
+) -> list[dict[str, Any]]:
+    """Stores proposals for the unlabelled images, and gives them as `predict` gives its answers.
+
+    `model` is a run or a bundle, by default the newest finished run. With none, or with `quick`, a quick model is
+    fitted to the labelled images, and it also stores which of their labels are probably wrong.
+    """
+    project = Project.of(project)
+    verify_samples(project, progress)
+    answers, masks = list[tuple[Record, AnswerDict]](), MaskWriter(None, project.index.count())
+
+    def keep(record: Record, answer: AnswerDict) -> None:
+        answers.append((record, masks.save({"file": record.path, **answer})))
+
+    stored = proposals.store(project, propose(project, model, quick=quick, progress=progress, on_answer=keep))
+    pending = proposals.pending(project, stored)
+    return [as_stored(record, answer, pending[record.id]) for record, answer in answers if record.id in pending]
+
+
+def propose(
+    project: Project,
+    model: ModelOrPath | None = None,
+    *,
+    quick: bool = False,
+    limit: int | None = None,
+    progress: Progress = silent,
+    on_answer: _OnAnswer = _ignore,
+) -> Batch:
+    """Does the work of `suggest`, but leaves it to `proposals.store` to write to the index.
+
+    With `limit`, only so many images go through a backbone besides those that the model is fitted on. Calling it again
+    takes the next ones, until the batch has none `remaining`.
+    """
+    project.reload()
+    check_can_propose(project)
+    if quick and model is not None:
+        raise LenscastError("Name a model or ask for a quick one, but not both.")
+    records = checked_images(project)
+    if model is None and not quick:
+        model = newest_run(project)
+    if model is not None:
+        loaded = _load(project, model)
+        batch = Batch(loaded.source.name if loaded.source else "model", _known_classes(project, loaded))
+        return _propose_with(project, loaded, batch, records, limit, progress, on_answer)
+    batch = Batch(QUICK_MODEL, list(project.classes))
+    if refits_quickly(project):
+        return _propose_quickly(project, batch, records, limit, progress, on_answer)
+    with storage.Scratch() as scratch:
+        loaded = _short_run(project, records, scratch, progress)
+        return _propose_with(project, loaded, batch, records, None, progress, on_answer)
+
+
+def check_labels(project: Project, *, progress: Progress = silent) -> Batch:
+    """Fits the quick model only to find the labels that are probably wrong. It looks at no unlabelled image."""
+    project.reload()
+    check_can_propose(project)
+    if not refits_quickly(project):
+        raise LenscastError(f"Labels for {project.spec.title.lower()} cannot be checked by a quick model.")
+    labelled = [record for record in checked_images(project) if record.has_labels]
+    return _propose_quickly(project, Batch(QUICK_MODEL, list(project.classes)), labelled, None, progress, _ignore)
+
+
+def checked_images(project: Project) -> list[Record]:
+    """The images in use that an import has decoded."""
+    return [record for record in project.index.records() if record.digest and record.width]
+
+
+def newest_run(project: Project) -> Run | None:
+    """The run that proposes by default."""
+    finished = (run for run in reversed(Run.all(project)) if run.status == "finished" and run.has_model)
+    return next((run for run in finished if run.record.task == project.task), None)
+
+
+def refits_quickly(project: Project) -> bool:
+    """Whether the quick model is a head on cached features. For the other tasks it is a short run."""
+    on_features = LabelKind.CLASS, LabelKind.BOXES, LabelKind.MASK, LabelKind.TEXT_LINES
+    return project.spec.label in on_features and not project.spec.good_only
+
+
+def _load(project: Project, model: ModelOrPath) -> Model:
+    if isinstance(model, Model):
+        return model
+    is_name = isinstance(model, str) and Path(model).name == model and not Path(model).expanduser().exists()
+    return inference.load_model(Run.find(project, str(model)) if is_name else model)
+
+
+def _known_classes(project: Project, model: Model) -> list[str]:
+    """A class that the project's own run knows, and the project does not, has been renamed or removed."""
+    is_own = model.source is not None and model.source.is_relative_to(project.folder)
+    return [*project.classes, *(model.classes if is_own else ())]
+
+
+def _propose_with(
+    project: Project,
+    model: Model,
+    batch: Batch,
+    records: list[Record],
+    limit: int | None,
+    progress: Progress,
+    on_answer: _OnAnswer,
+) -> Batch:
+    check_can_propose(project, model.signature.task)
+    unlabelled = [record for record in records if not record.has_labels]
+    if limit is not None:
+        done = set(project.index.proposals.samples_of_model(batch.model).tolist())
+        unlabelled = [record for record in unlabelled if record.id not in done]
+        unlabelled, batch.remaining = unlabelled[:limit], len(unlabelled[limit:])
+    for record, answer in _answers(model, unlabelled, progress):
+        batch.proposals[record.id] = proposals_from(project, record, answer)
+        on_answer(record, answer)
+    return batch
+
+
+def _answers(model: Model, records: Sequence[Record], progress: Progress) -> Iterator[tuple[Record, AnswerDict]]:
+    """An image that cannot be read is skipped, unless none can."""
+
+    def prepare(record: Record) -> Prepared | ImageError:
+        try:
+            return model.prepared(record.path)
+        except ImageError as error:
+            return error
+
+    errors = []
+    with closing(ordered_map(prepare, records, cores())) as prepared:
+        for done, (record, each) in enumerate(zip(records, prepared, strict=True)):
+            progress("Proposing labels", done, len(records))
+            if isinstance(each, ImageError):
+                errors.append(each)
+            else:
+                yield record, model.answers([each])[0]
+    if errors and len(errors) == len(records):
+        raise errors[0]
+
+
+def _propose_quickly(
+    project: Project, batch: Batch, records: list[Record], limit: int | None, progress: Progress, on_answer: _OnAnswer
+) -> Batch:
+    incomplete = set(project.index.proposals.partly_reviewed().tolist())
+    records = [record for record in records if record.id not in incomplete]
+    model = _fit_quick_model(project, [record for record in records if record.has_labels], progress)
+    if limit is not None:
+        unseen = [record for record in records if not model.features.is_cached(record)]
+        later = {record.id for record in sorted(unseen, key=lambda each: (each.has_labels, each.digest))[limit:]}
+        records, batch.remaining = [record for record in records if record.id not in later], len(later)
+    labelled, unlabelled = [], {}
+    for record, answer, embedding in model.predict(records):
+        if record.has_labels:
+            batch.proposals[record.id], batch.labels[record.id] = model.disagreements(record, answer), record
+            labelled += [embedding] * (len(labelled) < _MAX_ORDERED)
+        else:
+            batch.proposals[record.id] = proposals_from(project, record, answer)
+            unlabelled |= {record.id: embedding} if len(unlabelled) < _MAX_ORDERED else {}
+            on_answer(record, answer)
+    if unlabelled and labelled:
+        doubt = np.array([proposals.doubt(batch.proposals[sample]) for sample in unlabelled])
+        order = labelling_order(np.stack(list(unlabelled.values())), np.stack(labelled), doubt)
+        batch.order = np.array(list(unlabelled))[order].tolist()
+    return batch
+
+
+def _fit_quick_model(project: Project, labelled: list[Record], progress: Progress) -> "QuickModel":
+    from lenscast.labelling.quick_classifier import QuickClassifier  # these load torch
+    from lenscast.labelling.quick_dense import QuickDenseModel
+
+    kind = QuickClassifier if project.spec.label == LabelKind.CLASS else QuickDenseModel
+    return kind(project, labelled, progress)
+
+
+def _short_run(project: Project, records: list[Record], folder: Path, progress: Progress) -> Model:
+    """It is not among the project's runs, so the next call learns from the newer labels."""
+    from lenscast.training.api import carry_out
+
+    def report(event: Event) -> None:
+        if isinstance(event, Working):
+            progress("Fitting the quick model", round(100 * (event.fraction or 0)), 100)
+
+    if sum(record.has_labels for record in records) < _MIN_TO_TRAIN:
+        raise LenscastError("Label a few images first, so that a model can learn from them.")
+    exports = {f"cast.{name}": False for name, value in project.config.cast if value is True}
+    budget = {} if project.spec.good_only or project.config.core.epoch_num else {"core.minutes": _TRAINING_MINUTES}
+    run = create_run(project, {"core.preset": "fast", **budget, **exports}, parent=folder)
+    carry_out(run, report, time.monotonic())
+    return inference.load_model(run)
