@@ -14,9 +14,11 @@ from lenscast.core import storage
 from lenscast.core.errors import LenscastError, suggestion
 from lenscast.core.progress import Progress, silent
 from lenscast.core.tables.row_features import category_of
+from lenscast.datasets.importing.label_kinds import suits
 from lenscast.datasets.renames import names_at_training, with_renamed_classes
 from lenscast.labels.class_names import is_background
 from lenscast.labels.records import SPLITS
+from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
 from lenscast.runs.holdout import left_out_note, trained_on, trained_on_note
 from lenscast.runs.run import Run
@@ -139,7 +141,8 @@ def _training_samples(folder: Path | None, project: Project) -> TrainedOn | None
 
 
 def _score(model: Model, project: Project, split: str | None, progress: Progress) -> Evaluation:
-    if project.task != model.signature.task:
+    kind = TASKS[model.signature.task].label  # a project's task may have changed since the model was trained
+    if kind != project.spec.label and not all(suits(record, kind) for record in project.index.records(split)):
         raise LenscastError(f"The model's task is {model.signature.task}, but the data is for {project.task}.")
     if split and split not in project.index.split_counts():
         raise LenscastError(f"The data has no samples in the split '{split}'.")
