@@ -25,6 +25,7 @@ class Job(QObject, Generic[T]):
     """Emits one of `succeeded`, `failed` and `cancelled`, then `ended`. It emits nothing once its owner is deleted."""
 
     progressed = Signal(str, "qlonglong", "qlonglong")  # type: ignore[arg-type]  # bytes can pass 2**31
+    published = Signal(object)
     succeeded = Signal(object)
     failed = Signal(Failure)
     cancelled = Signal()
@@ -60,6 +61,9 @@ class Job(QObject, Generic[T]):
         ):
             self._reported = (message, now)
             self._send(self, lambda: self.progressed.emit(message, done, total))
+
+    def publish(self, value: object) -> None:
+        self._send(self, lambda: self.published.emit(value))
 
     def perform(self, work: Callable[[], T]) -> None:
         """Do the work on the calling thread."""

@@ -104,10 +104,10 @@ class _Channel:
                 self.kill()
             if self._pipe.poll(0.1):
                 kind, payload = self._pipe.recv()
-                if kind != "progress":
+                if kind not in ("progress", "published"):
                     return kind, payload
                 with contextlib.suppress(Cancelled):  # the next turn passes it on
-                    job.report(*payload)
+                    job.report(*payload) if kind == "progress" else job.publish(payload)
 
     def _start(self) -> BaseProcess:
         self._shut_down()

@@ -7,6 +7,7 @@ import pickle
 import signal
 import threading
 import time
+from functools import partial
 from multiprocessing.connection import Connection
 
 from lenscast.core.errors import Cancelled
@@ -18,6 +19,10 @@ CANCEL = b"cancel"
 
 def job_progress(message: str, done: int, total: int) -> None:
     """Pass this as `progress=` to `in_thread` or `Worker.call`, which replace it with the job's own callback."""
+
+
+def job_publish(value: object) -> None:
+    """Pass this as `publish=` to `Worker.call`. Each value that the work gives it reaches the job's `published`."""
 
 
 def serve(window: Connection) -> None:
@@ -39,16 +44,21 @@ def _run_request(window: Connection, request: bytes) -> None:
         nonlocal last
         if done and done != total and time.monotonic() - last < 0.05:
             return
+        last = time.monotonic()
+        send("progress", (message, done, total))
+
+    def send(kind: str, payload: object) -> None:
         with lock:
             if window.poll():
                 raise Cancelled
-            last = time.monotonic()
-            window.send(("progress", (message, done, total)))
+            window.send((kind, payload))
 
     try:
         function, args, kwargs = pickle.loads(request)  # this imports the function's module, which can fail
         if kwargs.get("progress") is job_progress:
             kwargs["progress"] = progress
+        if kwargs.get("publish") is job_publish:
+            kwargs["publish"] = partial(send, "published")
         window.send(("result", function(*args, **kwargs)))
     except Exception as error:
         failure = Failure.of(error)
