@@ -136,7 +136,7 @@ def test_names_and_settings_exist(page):
 @every_page
 def test_commands_and_their_flags_exist(page):
     commands = typer.main.get_command(app).commands
-    for name, rest in re.findall(r"(?:^|`)lenscast ([a-z]+)([^`\n]*)", text_of(page), re.MULTILINE):
+    for name, rest in re.findall(r"(?:^|`)lenscast ([a-z-]*[a-z])([^`\n]*)", text_of(page), re.MULTILINE):
         command = commands[name].commands[rest.split()[0]] if name == "bench" else commands[name]
         known = {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
         assert set(re.findall(r"--[a-z-]+", rest)) <= known, f"{name}{rest}"

@@ -13,7 +13,7 @@ import typer
 
 from lenscast.core.errors import LenscastError
 from lenscast.serve.limits import KEEP_MB, WATCH_TIMEOUT_S
-from lenscast_studio.terminal import JsonFlag, emit, print_message
+from lenscast_studio.terminal import JsonFlag, emit, format_table, print_message, progress_bar
 
 
 def watch(
@@ -75,6 +75,34 @@ def watch(
             stop=stop,
         )
     emit(asdict(counts), as_json, ", ".join(f"{value:,} {name}" for name, value in asdict(counts).items()) + ".")
+
+
+def collect(
+    records: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that watch got as --out.")],
+    project: Annotated[Path, typer.Option(metavar="DIR", help="The project to add them to.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Add the images that watch has kept to a project, with the model's answers as proposals."""
+    from lenscast.serve.line.collect import collect
+
+    with progress_bar() as progress:
+        result = collect(records, project, progress)
+    emit(result._asdict(), as_json, result.text)
+
+
+def compare_deployed(
+    project: Annotated[Path, typer.Argument(metavar="PROJECT", help="Where a model is deployed.")],
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A run or a bundle.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Compare a model with the deployed one, on images that neither has learnt from."""
+    from lenscast.replacement import compare_deployed
+
+    with progress_bar() as progress:
+        result = compare_deployed(project, model, progress)
+    rows = [[each.file, each.truth, each.deployed, each.candidate] for each in result.disagreements[:20]]
+    images = format_table([["image", "label", "deployed", "new"], *rows]) if rows else ""
+    emit(result, as_json, "\n\n".join(filter(None, [format_table(result.table()), result.message, images])))
 
 
 def deploy(

@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
+from pydantic_core import to_json
 
 from lenscast.runtime.decoders.answers import INSTANCE_KEYS
 from lenscast.runtime.decoders.verdict import Verdict
@@ -78,10 +79,10 @@ class Inspection:
             "model": self.model,
         }
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_json(self) -> bytes:
         """The summary with the answer, but without its masks and heat maps."""
         answer = {key: value for key, value in self.answer.items() if not isinstance(value, np.ndarray)}
-        return self.summary() | {"answer": answer}
+        return to_json(self.summary() | {"answer": answer}, inf_nan_mode="null", fallback=str)
 
 
 @dataclass(slots=True)

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-from pydantic_core import to_json
 
 from lenscast.core.filenames import suffix_of
 from lenscast.core.images import is_image
+from lenscast.runtime.frame_sources import Frame
 from lenscast.serve.line.inspection import Inspection
 
 SHARES = {"rejected": 0.6, "unfamiliar": 0.25, "passed": 0.15}  # of the budget, by folder
@@ -47,9 +47,7 @@ class KeptImages:
         self._others += kind == "passed"
         if kind == "passed" and self._others % _SAMPLE_EVERY != 1:
             return ""
-        name = (
-            f"{inspection.time:%Y%m%d-%H%M%S}-{inspection.number:09}{suffix_of(frame.file) if frame.data else '.jpg'}"
-        )
+        name = f"{inspection.time:%Y%m%d-%H%M%S}-{inspection.number:09}{_suffix(frame)}"
         self._jobs.put((kind, name, inspection))
         return f"{kind}/{name}"
 
@@ -70,10 +68,7 @@ class KeptImages:
 
     def _write(self, kind: str, name: str, inspection: Inspection) -> None:
         frame, images, path = inspection.frame, self._images[kind], self._folder / kind / name
-        data, answer = (
-            frame.data or _jpeg(frame.pixels),
-            to_json(inspection.to_dict(), inf_nan_mode="null", fallback=str),
-        )
+        data, answer = encoded(frame)[0], inspection.to_json()
         size, share = len(data) + len(answer), self._budget * SHARES[kind]
         if size > share:
             raise ValueError("an image is larger than its folder's share of the budget")
@@ -121,5 +116,13 @@ def _remove(image: Path) -> None:
     image.unlink(missing_ok=True)
 
 
-def _jpeg(rgb: Any) -> bytes:
-    return cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
+def encoded(frame: Frame) -> tuple[bytes, str]:
+    """Return the image's file as it came, or a frame as JPEG; and the suffix for it."""
+    if frame.pixels is None or frame.data:
+        return frame.data, _suffix(frame)
+    bgr = cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes(), _suffix(frame)
+
+
+def _suffix(frame: Frame) -> str:
+    return suffix_of(frame.file) if frame.data else ".jpg"

@@ -63,8 +63,7 @@ class MqttPublisher:
             self._publish_status()
 
     def _publish(self, inspection: Inspection) -> None:
-        message = to_json(inspection.to_dict(), inf_nan_mode="null", fallback=str)
-        sent = self._client.publish(f"{self._topic}/results", message, qos=1)
+        sent = self._client.publish(f"{self._topic}/results", inspection.to_json(), qos=1)
         if sent.rc == MQTTErrorCode.MQTT_ERR_QUEUE_SIZE:
             if not self.left_out:
                 _log.error("%d messages wait for the MQTT broker, and further ones are left out.", BACKLOG)
@@ -116,7 +115,7 @@ def _client_for(url: str) -> tuple[str, int, str, Client]:
         client.username_pw_set(unquote(parts.username), password)
     if parts.scheme == "mqtts":
         try:
-            client.tls_set(*map(files.get, _TLS_FILES))
+            client.tls_set(files.get("ca"), files.get("cert"), files.get("key"))
         except (OSError, ValueError) as error:
             raise LenscastError(f"The TLS files in the MQTT address cannot be read: {error}.") from None
     return parts.hostname, port, topic, client

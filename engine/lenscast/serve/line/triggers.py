@@ -43,10 +43,10 @@ class Trigger:
         frame = self._source.take(POLL_S)
         was_connected, self._connected = self._connected, bool(frame) or self._source.connected
         if frame:
-            return _shot(frame) if self._wants(frame) else None
+            return _shot(frame) if self.wants(frame) else None
         return self._lost() if was_connected and not self._connected else None
 
-    def _wants(self, frame: Frame) -> bool:
+    def wants(self, frame: Frame) -> bool:
         return True
 
     def _lost(self) -> Shot:
@@ -58,7 +58,7 @@ class Interval(Trigger):
         super().__init__(source)
         self._seconds, self._due = seconds, -math.inf
 
-    def _wants(self, frame: Frame) -> bool:
+    def wants(self, frame: Frame) -> bool:
         if frame.seconds < self._due - 1e-6:
             return False
         self._due = (self._due if frame.seconds < self._due + self._seconds else frame.seconds) + self._seconds
@@ -74,7 +74,7 @@ class AtRest(Trigger):
         self._empty: NDArray[Any] | None = None
         self._since, self._armed = 0.0, True
 
-    def _wants(self, frame: Frame) -> bool:
+    def wants(self, frame: Frame) -> bool:
         assert frame.pixels is not None
         view = cv2.resize(frame.pixels, _THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.int16)
         if self._anchor is None or _differs(view, self._anchor):  # against the anchor, so that creeping counts too

@@ -4,21 +4,19 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
-from os import PathLike, fspath
+from os import PathLike
 from pathlib import Path
 
 from prometheus_client import start_http_server
 
 from lenscast.core.errors import LenscastError, explain_io_errors
-from lenscast.core.images import is_image
-from lenscast.runtime.frame_sources import Camera, FrameSource, VideoFile, file_stamp, is_camera, without_credentials
 from lenscast.serve.deployed import definition_of
 from lenscast.serve.limits import KEEP_MB, LOOPBACK, WATCH_TIMEOUT_S
-from lenscast.serve.line.folder import WatchedFolder
 from lenscast.serve.line.handshake import Handshake
 from lenscast.serve.line.inspection import Counts
 from lenscast.serve.line.kept_images import KeptImages
 from lenscast.serve.line.records import Records
+from lenscast.serve.line.sources import open_source
 from lenscast.serve.line.station import Listener, Station
 from lenscast.serve.line.triggers import make_trigger, parse_trigger
 from lenscast.serve.pipeline import Pipeline
@@ -57,7 +55,7 @@ def watch(
         check = partial(_check_pipeline, needs_verdict=modbus is not None)
         reloader = stack.enter_context(Reloader([model], partial(definition_of, model), trust=trust, check=check))
         records = stack.enter_context(closing(Records(folder))) if folder else None
-        frames = stack.enter_context(_open_source(str(source) if isinstance(source, int) else source, records))
+        frames = stack.enter_context(open_source(str(source) if isinstance(source, int) else source, records))
         handshake = None if modbus is None else Handshake(kind == "plc", records.last_number if records else 0)
         station = Station(
             model=reloader,
@@ -103,24 +101,6 @@ def _check_pipeline(pipeline: Pipeline, needs_verdict: bool) -> None:
             "This model passes no image, so a PLC would reject them all. Choose a threshold with 'lenscast threshold' "
             "and export it again, or end the pipeline with a rule."
         )
-
-
-def _open_source(source: str | PathLike[str], records: Records | None) -> FrameSource:
-    if is_camera(source):
-        return Camera(fspath(source))
-    path, judged = Path(source).expanduser().resolve(), records.judged() if records else iter(())
-    if path.is_dir():
-        if records and records.path.parent == path:
-            raise LenscastError(f"The kept images would be judged again in {path}. Give --out another folder.")
-        files = ((file, stamp, checksum) for file, _, stamp, checksum in judged)
-        return WatchedFolder(path, files, records.path.parent if records else None)
-    if is_image(path) or not path.is_file():
-        raise LenscastError(
-            f"'{without_credentials(fspath(source))}' is not a folder, a video file, a camera's number or an "
-            "rtsp:// address."
-        )
-    this = str(path), file_stamp(path)
-    return VideoFile(path, max((frame or 0 for file, frame, stamp, _ in judged if (file, stamp) == this), default=-1))
 
 
 def _serve_metrics(station: Station, host: str, port: int, stack: ExitStack) -> str:
