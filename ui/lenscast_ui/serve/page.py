@@ -2,13 +2,14 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QEvent
 from PySide6.QtGui import QKeySequence, QShortcut, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QTabWidget, QWidget
 
 from lenscast.core import storage
+from lenscast.labels.task_spec import InputKind
 from lenscast.serve.definition import Definition
 from lenscast.serve.deploy import write_deployment
 from lenscast.serve.export import export_pipeline
@@ -28,11 +29,14 @@ from lenscast_ui.serve.worker_jobs import Example
 from lenscast_ui.trust_dialog import may_run_files
 from lenscast_ui.welcome.dialogs import choose_folder
 from lenscast_ui.widgets.banner import Banner
-from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.buttons import Button, SegmentedControl
 from lenscast_ui.widgets.dialogs import ask, show_in_folder
 from lenscast_ui.widgets.layout import boxed, column, row
 from lenscast_ui.widgets.panels import Card, EmptyState
 from lenscast_ui.workspace import Workspace
+
+if TYPE_CHECKING:
+    from lenscast_ui.line.live import LiveView
 
 _PRIMARY = {
     "stopped": ("Start the server", "play"),
@@ -52,6 +56,7 @@ class ServePage(Page):
         self.files = PipelineFiles(self.project, self.document)
         self._served = Definition()
         self._restarting = False
+        self._live: LiveView | None = None  # built on first use
         self._wanted: Path | None = None  # a bundle that the Export page has sent, until it shows
         self._build()
         self.primary.clicked.connect(self._start_or_stop)
@@ -84,7 +89,12 @@ class ServePage(Page):
         self.outdated = Banner(closable=False)
         self.export = Button("Export", "export", on_click=self._export, tip="As one folder, for another machine")
         self.subtitle.setText("One model or several, behind one request")
+        self.mode = SegmentedControl({"pipeline": "Pipeline", "live": "Live"})
+        self.mode.chosen.connect(self._show)
+        self.deploy = Button("Deploy…", on_click=self._deploy, tip="Compare a model with the one on the line")
+        self.tools.addWidget(self.mode)
         self.tools.addWidget(self.selector)
+        self.tools.addWidget(self.deploy)
         self.tools.addWidget(self.export)
         advice = "Export a model, and it will be offered here. A pipeline can also use the bundles of other projects."
         self.go_export = Button("Go to Export", on_click=partial(self.workspace.go, "export"))
@@ -103,6 +113,24 @@ class ServePage(Page):
         self.body.addWidget(self.outdated)
         self.body.addWidget(self._stack, 1)
 
+    @property
+    def live(self) -> "LiveView":
+        if not self._live:
+            from lenscast_ui.line.live import LiveView
+
+            self._live = LiveView(self.workspace, self.banner)
+            self._live.changed.connect(self._follow_server)
+            self._stack.addWidget(self._live)
+        return self._live
+
+    @property
+    def _is_live(self) -> bool:
+        return self.step == "pipeline" and self.mode.value() == "live"
+
+    @property
+    def _is_watching(self) -> bool:
+        return bool(self._live and self._live.running)
+
     def reveal(self, **request: Any) -> None:
         """`bundle` is served alone, in place of the newest export. The project's pipelines stay as they are."""
         self._wanted = request["bundle"]
@@ -110,6 +138,8 @@ class ServePage(Page):
 
     def command(self) -> list[str]:
         self.files.save()
+        if self._is_live:
+            return ["watch", str(self.files.path or self.files.bundle), *self.live.arguments()]
         source = [str(self.files.path)] if self.files.path else ["--model", str(self.files.bundle)]
         return ["serve", *source, "--port", str(self.monitor.port.value())]
 
@@ -117,6 +147,8 @@ class ServePage(Page):
         if not self.files.save() and not ask(self, "Close without saving?", self.banner.message.text(), "Close"):
             return False
         text = "It runs only while this project is open. To keep one running, use the command line."
+        if self._is_watching and not ask(self, "Stop watching?", text, "Stop watching"):
+            return False
         return self.server.state != "running" or bool(ask(self, "Stop the server?", text, "Stop the server"))
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -147,6 +179,20 @@ class ServePage(Page):
 
     def _start_or_stop(self) -> None:
         self.banner.hide()
+        if self._is_live:
+            self._start_or_stop_watching()
+        else:
+            self._start_or_stop_server()
+
+    def _start_or_stop_watching(self) -> None:
+        if self.live.running:
+            self.live.stop()
+            return
+        with self.reporting():
+            if may_run_files(self, (definition := self.document.definition).code_files()):
+                self.live.start(self.files.file_to_run(), definition.model_dump_json())
+
+    def _start_or_stop_server(self) -> None:
         if self.server.state != "stopped":
             self.server.stop()
             return
@@ -161,11 +207,18 @@ class ServePage(Page):
         self.server.stop()
 
     def _follow_server(self) -> None:
-        self.set_state(f"At {self.server.url.removeprefix('http://')}" if self.server.state == "running" else "")
+        address = f"At {self.server.url.removeprefix('http://')}" if self.server.state == "running" else ""
+        self.set_state("Watching" if self._is_watching else address)
         self._show()
         if self._restarting and self.server.state == "stopped":
             self._restarting = False
-            self._start_or_stop()
+            self._start_or_stop_server()
+
+    def _deploy(self) -> None:
+        from lenscast_ui.line.deploy_dialog import DeployDialog
+
+        with self.reporting():
+            DeployDialog(self, self.project, self.builder.inventory.bundles).ask()
 
     def _export(self) -> None:
         for parent in choose_folder(self, "Choose where the pipeline's folder goes"):
@@ -182,14 +235,25 @@ class ServePage(Page):
     def _show(self) -> None:
         document, state = self.document, self.server.state
         if self.step != "loading":
-            something = document.definition.steps or document.undo_stack or self.files.path or state != "stopped"
+            something = (
+                document.definition.steps
+                or document.undo_stack
+                or self.files.path
+                or state != "stopped"
+                or self._is_watching
+            )
             self.step = "unreadable" if self.files.unreadable else "pipeline" if something else "empty"
-        self._stack.setCurrentWidget(self._pages[self.step])
+        self._stack.setCurrentWidget(self.live if self._is_live else self._pages[self.step])
+        self.mode.setVisible(self.step == "pipeline" and (self._is_live or self.project.spec.input != InputKind.TABLE))
+        self.deploy.setVisible(self.step == "pipeline")
         self.error_view.text.setText(self.files.unreadable)
         self.selector.setVisible(self.step != "loading" and (self.step != "empty" or bool(self.files.paths())))
         self.inspector.setVisible(document.step is not None)
         self.primary.set(*_PRIMARY[state])
         self.primary.setEnabled(document.is_valid if state == "stopped" else state != "stopping")
+        if self._is_live:
+            self.primary.set(*("Stop watching", "stop") if self.live.running else ("Start watching", "play"))
+            self.primary.setEnabled(self.live.running or (document.is_valid and bool(self.live.picker.source())))
         self.export.setEnabled(document.is_valid)
         self.copy_button.setVisible(document.is_valid)
         if state == "running" and document.definition != self._served:

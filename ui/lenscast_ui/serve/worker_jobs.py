@@ -54,11 +54,11 @@ def send_requests(url: str, example: Example, progress: Progress) -> None:
 
 
 def _downscale_trace(stage: OpTrace) -> OpTrace:
-    image = None if stage.image is None else _downscale(stage.image, _MAX_IMAGE_SIDE)
-    return replace(stage, image=image, crops=[_downscale(crop, _MAX_CROP_SIDE) for crop in stage.crops])
+    image = None if stage.image is None else downscale(stage.image, _MAX_IMAGE_SIDE)
+    return replace(stage, image=image, crops=[downscale(crop, _MAX_CROP_SIDE) for crop in stage.crops])
 
 
-def _downscale(pixels: NDArray[np.uint8], side: int) -> NDArray[np.uint8]:
+def downscale(pixels: NDArray[np.uint8], side: int) -> NDArray[np.uint8]:
     height, width = pixels.shape[:2]
     scale = min(1, side / max(height, width))
     return resize(pixels, max(1, round(width * scale)), max(1, round(height * scale)))
