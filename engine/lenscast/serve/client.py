@@ -71,7 +71,8 @@ class Client:
             self.close()
             raise ServerError(f"{self.url} gave no answer: {error}.") from error
         is_json = response.headers.get_content_type() == "application/json"  # a proxy's errors are not
-        reply = json.loads(data, object_hook=_decode_mask if b'"mask"' in data else None) if is_json else {}
+        has_maps = b'"mask"' in data or b'"heat"' in data
+        reply = json.loads(data, object_hook=_decode_maps if has_maps else None) if is_json else {}
         if response.status != 200 or not is_json:
             message = reply.get("error", f"{self.url} answered {response.status} {response.reason}, without an answer.")
             raise ServerError(message, response.status, response.headers["X-Request-ID"])
@@ -113,10 +114,11 @@ def encode_png(image: Any) -> bytes:
     return cv2.imencode(".png", pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes()
 
 
-def _decode_mask(answer: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(answer.get("mask"), str):
-        import numpy as np
-        from PIL import Image
+def _decode_maps(answer: dict[str, Any]) -> dict[str, Any]:
+    for key in "mask", "heat":
+        if isinstance(answer.get(key), str):
+            import numpy as np
+            from PIL import Image
 
-        answer["mask"] = np.asarray(Image.open(io.BytesIO(base64.b64decode(answer["mask"]))))
+            answer[key] = np.asarray(Image.open(io.BytesIO(base64.b64decode(answer[key]))))
     return answer
