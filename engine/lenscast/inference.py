@@ -72,7 +72,7 @@ def predict(
     an answer, with its `page`. Files that are no input are named, through `skipped` or else in the log.
 
     A damaged image is an error, unless it was found in a folder and `skipped` is there to be told of it.
-    A segmenter's masks are written to the folder `masks`, or else to a temporary one that is removed in time.
+    Masks and heat maps are written to the folder `masks`, or else to a temporary one that is removed in time.
     """
     if threshold is not None and not 0 <= threshold <= 1:
         raise LenscastError(f"The threshold should lie between 0 and 1, not at {threshold}.")
