@@ -15,6 +15,7 @@ from lenscast.core.errors import LenscastError, suggestion
 from lenscast.core.progress import Progress, silent
 from lenscast.core.tables.row_features import category_of
 from lenscast.datasets.importing.label_kinds import suits
+from lenscast.datasets.proposals import accepted_note
 from lenscast.datasets.renames import names_at_training, with_renamed_classes
 from lenscast.labels.class_names import is_background
 from lenscast.labels.records import SPLITS
@@ -176,6 +177,8 @@ def _score(model: Model, project: Project, split: str | None, progress: Progress
         evaluation.notes.insert(0, left_out_note(seen) + guessed * bool(trained and trained.estimated))
     elif not trained and model.source:
         evaluation.notes.append("This model has no record of its training samples, so none could be left out.")
+    if accepted := accepted_note(project, [record.id for record in scored]):
+        evaluation.notes.append(accepted)
     if unlabelled := len(records) - len(labelled):
         evaluation.notes.append(f"Samples without a label are not scored: {unlabelled:,}.")
     return evaluation
