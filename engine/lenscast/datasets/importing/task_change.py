@@ -27,8 +27,9 @@ def change_task(project: ProjectOrPath, task: str, *, progress: Progress = silen
             if obstacle := task_obstacles(project, progress).get(task):
                 raise LenscastError(f"{project.name} cannot change from {project.task} to {task}. {obstacle}")
             same_kind = TASKS[task].label == project.spec.label
-            # A task that learns from good pictures takes plain ones to be good.
-            to_read = project.index.sources.all() if TASKS[task].good_only else _labelled_sources(project)
+            to_read = _labelled_sources(project)
+            if TASKS[task].good_only:  # it takes plain pictures to be good, unless they were asked to stay unlabelled
+                to_read = [each for each in project.index.sources.all() if each.choices.get("format") != "images"]
             origins = [source.origin for source in to_read if source.origin.exists()]
             if task == project.task or not origins:
                 if project.spec.input != InputKind.TABLE:
