@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from lenscast.datasets.importing.task_change import change_task
     from lenscast.datasets.synthetic.sets import render_lines, render_scenes
     from lenscast.inference import evaluate, heat_map, load, predict
+    from lenscast.labelling.suggest import suggest
     from lenscast.labels.sample import Sample
     from lenscast.models.outline import outline
     from lenscast.project import Project
@@ -57,6 +58,7 @@ __all__ = [
     "reset_threshold",
     "resume",
     "roll_back",
+    "suggest",
     "train",
     "undo_import",
     "watch",
@@ -72,6 +74,7 @@ _HOMES = {
     "lenscast.datasets.importing.task_change": ("change_task",),
     "lenscast.datasets.synthetic.sets": ("render_lines", "render_scenes"),
     "lenscast.inference": ("evaluate", "heat_map", "load", "predict"),
+    "lenscast.labelling.suggest": ("suggest",),
     "lenscast.labels.sample": ("Sample",),
     "lenscast.models.outline": ("outline",),
     "lenscast.project": ("Project",),

@@ -10,7 +10,7 @@ import typer
 
 from lenscast.core.errors import Crashed, explain
 from lenscast.core.processes import ignore_write_errors, open_standard_streams, raise_gc_threshold
-from lenscast_studio.commands import data, export, line, models, runs, serve, system, train
+from lenscast_studio.commands import data, export, labelling, line, models, runs, serve, system, train
 from lenscast_studio.terminal import print_message
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -49,6 +49,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "write": data.write,
     "relocate": data.relocate,
     "render": data.render,
+    "suggest": labelling.suggest,
     "train": train.train,
     "eval": models.evaluate,
     "predict": models.predict,

@@ -35,6 +35,7 @@ _DOCUMENTATION = re.compile(
     r"|readme|licen[cs]e|copying|changelog|authors|notice|(notes|sources|credits|attributions?)\.txt|.*\.(md|cache)",
     re.IGNORECASE,
 )
+_DRAWN_PREDICTION = re.compile(r"(\d+-.*)\.predicted\.jpg")
 _UNSUPPORTED = {
     "an archive, which is not opened as part of a folder. Give the archive itself, or unpack it": archives.SUFFIXES,
     "an archive other than zip, tar or 7z. Unpack it": (".rar", ".zst", ".001", ".iso", ".dmg"),
@@ -207,6 +208,9 @@ class FileTree:
         if entries.keys() >= _PROJECT_FILES:
             own = _PROJECT_PARTS | ({"masks"} if _holds_painted_masks(self.root) else set())
             entries = {} if folder else {name: entries[name] for name in entries.keys() - own}
+        for stem in [found[1] for name in entries if (found := _DRAWN_PREDICTION.fullmatch(name))]:
+            for suffix in ".predicted.jpg", ".mask.png", ".heat.png":  # what `predict --out` wrote is no data
+                entries.pop(stem + suffix, None)
         for name, entry in entries.items():
             if name.isascii() or (shown := name.encode(errors="replace").decode()) == name:
                 yield entry

@@ -7,6 +7,7 @@ from dataclasses import replace
 from lenscast.core import limits
 from lenscast.core.errors import LenscastError
 from lenscast.core.progress import Progress
+from lenscast.datasets import proposals
 from lenscast.datasets.importing.parking import renamed_out_of_list, restore_table_rows, restore_to_pages
 from lenscast.datasets.importing.sources import OpenSource, ordered_classes
 from lenscast.datasets.parsing.reading import ReadNotes
@@ -72,6 +73,7 @@ def store_source(project: Project, source: int, opened: OpenSource, progress: Pr
         else:
             restore_to_pages(project, source, gone)
         _drop_classes(project, set(before))
+    proposals.add_by_path(project, notes.answers, opened.origin.name)
 
 
 def store_labels_of_changed(project: Project, source: int, opened: OpenSource) -> None:

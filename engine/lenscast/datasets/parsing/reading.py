@@ -50,6 +50,7 @@ class ReadNotes:
     examples: dict[str, str] = field(default_factory=dict)
     containers: dict[str, str] = field(default_factory=dict)  # the file that each folder in `media` was unpacked from
     known_classes: frozenset[str] = frozenset()  # the names that the project already has
+    answers: dict[str, dict[str, Any]] = field(default_factory=dict)  # a model's, by image; they become proposals
     _spellings: dict[str, str] = field(default_factory=dict)
 
     def list_classes(self, classes: Iterable[str]) -> None:
