@@ -20,10 +20,12 @@ if TYPE_CHECKING:
     from lenscast.labels.sample import Sample
     from lenscast.models.outline import outline
     from lenscast.project import Project
+    from lenscast.replacement import compare_deployed
     from lenscast.runs.run import Run
     from lenscast.runs.threshold import choose_threshold, reset_threshold
     from lenscast.runtime.bundle import Bundle
     from lenscast.serve.deployed import deploy, roll_back
+    from lenscast.serve.line.collect import collect
     from lenscast.serve.line.watch import watch
     from lenscast.serve.pipeline import Pipeline
     from lenscast.training.api import resume, train
@@ -43,6 +45,8 @@ __all__ = [
     "Trainer",
     "change_task",
     "choose_threshold",
+    "collect",
+    "compare_deployed",
     "deploy",
     "evaluate",
     "export",
@@ -82,6 +86,8 @@ _HOMES = {
     "lenscast.runs.threshold": ("choose_threshold", "reset_threshold"),
     "lenscast.runtime.bundle": ("Bundle",),
     "lenscast.serve.deployed": ("deploy", "roll_back"),
+    "lenscast.replacement": ("compare_deployed",),
+    "lenscast.serve.line.collect": ("collect",),
     "lenscast.serve.line.watch": ("watch",),
     "lenscast.serve.pipeline": ("Pipeline",),
     "lenscast.training.api": ("resume", "train"),

@@ -56,6 +56,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "threshold": models.threshold,
     "export": export.export,
     "watch": line.watch,
+    "collect": line.collect,
+    "compare-deployed": line.compare_deployed,
     "deploy": line.deploy,
     "runs": runs.runs,
     "compare": runs.compare,
