@@ -140,8 +140,8 @@ class Proposals(Repository):
         )
 
     def clear(self) -> None:
-        """Forget every proposal, also those that undo would bring back, as when the project's task changes."""
-        self._db.execute("DELETE FROM proposals")
+        """For a change of task: forget all proposals, but for the record of which labels came from a model."""
+        self._db.execute("DELETE FROM proposals WHERE status IN ('pending', 'rejected')")
         self._db.execute("UPDATE edit_rows SET proposals = NULL WHERE proposals NOT NULL")
         self.set_order([])
 
