@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from importlib import metadata
@@ -25,16 +26,25 @@ NAMES = ['a "b" \\n <script>alert(1)</script>', "ü??/ {{ 7 * 7 }} */ %s 名"]
 _RED, _BLUE, _NONE = np.array([4.0, 0, -4]), np.array([-4.0, 0, 4]), np.zeros(3)
 _REGION, _TILES = {"region": (0.1, 0.05, 0.97, 0.9)}, {"tiles": {"side": 120, "overlap": 0.3}}
 _BACKGROUND = {"classes": ["background", *NAMES], "details": {"background": "background", "inspects": True}}
+_REVIEW = {"review_from": 0.01}
+_RULES = {"review_from": 0.3, "class_thresholds": {NAMES[0]: 1}, "class_min_areas": {NAMES[1]: 5000}}
 _LETTERS = {"alphabet": ["R", '"', "é"], "right_to_left": False}
 KINDS = {  # the task, settings of its input, and the rest of its signature
     "classify": ("classify", _REGION, {}),
     "multi-label": ("classify", {}, {"details": {"multi_label": True}, "thresholds": {"score": 0.01}}),
     "inspect": ("classify", {}, {"details": {"inspects": True, "good": NAMES[0]}, "thresholds": {"score": 0.2}}),
+    "inspect rules": (
+        "classify",
+        {},
+        {"details": {"inspects": True, "good": NAMES[0], "rules": _REVIEW}, "thresholds": {"score": 1}},
+    ),
     "regress": ("regress", {}, {"classes": [], "details": {"target": "y", "target_mean": 5, "target_std": 2}}),
     "detect": ("detect", _REGION, {"details": {"points": ["eye"], "inspects": True}}),
+    "detect rules": ("detect", {}, {"details": {"inspects": True, "rules": _RULES}}),
     "detect tiles": ("detect", _TILES, {"details": {"points": ["eye"]}}),
     "segment": ("segment", _REGION, {"classes": ["sky", *NAMES], "thresholds": {}}),
     "segment tiles": ("segment", _REGION | _TILES, _BACKGROUND | {"thresholds": {"score": 0.9}}),
+    "segment rules": ("segment", {}, _BACKGROUND | {"details": _BACKGROUND["details"] | {"rules": _RULES}}),
     "text-detect": ("text-detect", _REGION, {"classes": []}),
     "text-detect tiles": ("text-detect", _TILES, {"classes": []}),
     "text": ("text-recognize", {"fit": "line", "width": 128}, {"classes": [], "details": _LETTERS}),
@@ -122,6 +132,8 @@ def assert_alike(found, expected, pixels=0.02, place=""):
     if place == "mask":
         with Image.open(Path(found)) as mask:
             assert len(np.unique(expected)) > 2 and (np.array(mask) != expected).mean() < 1e-3
+    elif place == "reason":  # its scores and areas are rounded, and may fall either way
+        assert re.sub(r"[\d.]+", "", found) == re.sub(r"[\d.]+", "", expected)
     elif isinstance(found, dict):
         for key in found.keys() - {"file"}:
             assert_alike(found[key], expected[key], pixels, place if place in ("areas", "scores") else key)

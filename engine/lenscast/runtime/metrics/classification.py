@@ -1,5 +1,6 @@
 """Scores a classifier: accuracy, F1 and the confusion matrix."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
 
@@ -35,13 +36,15 @@ class ClassEvaluator(Evaluator):
     def evaluate(self, records: Sequence[Record], batches: Iterable[Outputs]) -> Evaluation:
         classes, scores = self.signature.classes, self.decoder.scores(concatenate(batches))
         truth, predicted = self._truth(records), self.decoder.predicted(scores)
-        correct = int((truth == predicted).all(1).sum())
+        known = np.array(list(map(self.can_score, records)), bool)
+        correct = int(((truth == predicted).all(1) & known).sum())
         hits, actual, positives = (truth & predicted).sum(0), truth.sum(0), predicted.sum(0)
         f1 = 2 * hits / np.maximum(actual + positives, 1)
         likelihood = np.where(truth, scores, 1 - scores if self.decoder.multi_label else 1)
-        losses = -np.log(np.maximum(likelihood, 1e-12)).sum(1)
+        losses = -np.log(np.maximum(likelihood * known[:, None], 1e-12)).sum(1)
         confusion = np.zeros((len(classes), len(classes)), int)
-        np.add.at(confusion, (truth.argmax(1), predicted.argmax(1)), 1)
+        np.add.at(confusion, (truth.argmax(1), predicted.argmax(1)), known)
+        unknown = Counter(name for record in records for name in self._names(record) if name not in classes)
         return Evaluation(
             samples=len(records),
             metrics={"accuracy": correct / len(records), "macro_f1": float(f1[actual + positives > 0].mean())},
@@ -58,11 +61,14 @@ class ClassEvaluator(Evaluator):
                 for name, hit, support, guessed, f in zip(classes, hits, actual, positives, f1, strict=True)
             ],
             confusion=[] if self.decoder.multi_label else confusion.tolist(),
+            notes=[
+                f"The model has no class '{name}': {count:,} samples count as wrong." for name, count in unknown.items()
+            ],
             outcomes=[
                 Outcome(
                     file=record.path,
                     id=record.id,
-                    truth=self.decoder.label(true),
+                    truth=self.decoder.label(true) if self.can_score(record) else record.label or "",
                     answer=self.decoder.label(guessed),
                     score=row[guessed].min(),
                     scores={classes[n]: row[n] for n in (*np.argsort(-row)[:_STORED_SCORES], *np.flatnonzero(true))},
@@ -79,11 +85,10 @@ class ClassEvaluator(Evaluator):
         indices = {name: index for index, name in enumerate(self.signature.classes)}
         truth = np.zeros((len(records), len(indices)), bool)
         for row, record in enumerate(records):
-            for name in self._names(record):
-                if name not in indices:
-                    raise LenscastError(
-                        f"{record.path} is labelled '{name}', a class that this model was not trained on. "
-                        f"It knows: {', '.join(indices)}."
-                    )
-                truth[row, indices[name]] = True
+            truth[row, [indices[name] for name in self._names(record) if name in indices]] = True
+        if len(records) and not truth.any():
+            raise LenscastError(
+                f"{records[0].path} is labelled '{records[0].label}', a class that this model was not trained on. "
+                f"It knows: {', '.join(indices)}."
+            )
         return truth

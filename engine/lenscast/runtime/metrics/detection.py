@@ -148,6 +148,7 @@ class BoxEvaluator(Evaluator):
             answer="",
             labelled=labelled,
             found=marks,
+            bad=any(not (s.ignore or s.label in self.signature.classes) for s in record.shapes or ()) or None,
             alarm=stored_score(best.max(initial=0)),
             findings=[each._replace(score=stored_score(each.score)) for each in findings],
         )

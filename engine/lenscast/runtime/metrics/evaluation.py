@@ -57,7 +57,7 @@ class Outcome(BaseModel):
     found: list[Mark] = []
     alarm: float | None = None  # for inspection: the picture is rejected at any threshold up to this
     findings: list[Finding] | None = None  # what a verdict with areas or limits by class needs; else `found` is used
-    bad: bool | None = None  # whether it should be rejected, where `labelled` does not tell
+    bad: bool | None = None  # True if it holds a defect that is not in `labelled`, since the model lacks its class
     unfamiliar: bool = False  # it is then rejected at every threshold
 
 

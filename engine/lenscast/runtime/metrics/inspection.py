@@ -122,8 +122,8 @@ class InspectionCurve:
         classes, rules = [figures.name for figures in evaluation.classes], rules or VerdictRules()
         if good is not None and good not in classes:
             raise LenscastError(f"The model has no class '{good}'.{suggestion(good, classes)}")
-        outcomes = [outcome for outcome in evaluation.outcomes if not _only_ignored(outcome)]
-        self._outcomes = [outcome for outcome in outcomes if not _only_small(outcome, rules)]
+        outcomes = [outcome for outcome in evaluation.outcomes if outcome.bad or not _only_ignored(outcome)]
+        self._outcomes = [outcome for outcome in outcomes if outcome.bad or not _only_small(outcome, rules)]
         self._too_small, self._folds = len(outcomes) - len(self._outcomes), evaluation.folds
         self._good_class, self._rules = good, rules
         self._grid = _GRID[lowest_threshold(evaluation, rules) <= _GRID]
@@ -132,7 +132,7 @@ class InspectionCurve:
         always_fails = (results == "fail") | np.array([outcome.unfamiliar for outcome in self._outcomes], bool)
         self._alarms = np.where(always_fails, _ALWAYS, [rules.alarm(each) for each in findings])
         self._in_band = results == "review"
-        self._is_bad = np.array([o.truth != good if good else bool(o.labelled) for o in self._outcomes], bool)
+        self._is_bad = np.array([o.truth != good if good else bool(o.bad or o.labelled) for o in self._outcomes], bool)
         self.bad_alarms, self.good_alarms = np.sort(self._alarms[self._is_bad]), np.sort(self._alarms[~self._is_bad])
         self.bad, self.good = len(self.bad_alarms), len(self.good_alarms)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from lenscast.labels.class_names import is_background
 from lenscast.labels.masks import class_mask, resize_mask
 from lenscast.labels.records import Record
 from lenscast.labels.sample import IGNORE
@@ -123,9 +124,15 @@ class MaskEvaluator(Evaluator):
                 mark(each, truth, "false", segmentation.score(each))
                 for each in connected_components(segmentation.mask, predicted, 2 * len(labelled) + _EXTRA_MARKS)
             ],
+            bad=self._has_unknown_defect(record) or None,
             alarm=alarm and stored_score(alarm),
             findings=None if alarm is None else self._findings(image, alarm),
         )
+
+    def _has_unknown_defect(self, record: Record) -> bool:
+        drawn = [shape.label for shape in record.shapes or () if not shape.ignore]
+        painted = (record.mask and record.mask.areas) or ()
+        return any(not (name in self.signature.classes or is_background(name)) for name in (*drawn, *painted))
 
     def _findings(self, image: ImageOutputs, alarm: float) -> list[Finding]:
         findings = self.decoder.findings(image) if alarm >= OUTLINE_LEVELS[-1] else []

@@ -13,9 +13,10 @@ from lenscast.runtime.decoders.boxes import intersection
 from lenscast.runtime.decoders.outputs import Outputs
 from lenscast.runtime.decoders.text_detect import KERNEL_THRESHOLD, LineDecoder
 from lenscast.runtime.decoders.tiles import Window
-from lenscast.runtime.metrics.evaluation import Evaluation, Mark, Outcome, wilson_interval
+from lenscast.runtime.metrics.evaluation import Evaluation, Mark, Outcome
 from lenscast.runtime.metrics.evaluator import Evaluator, image_size, stored_score
 from lenscast.runtime.metrics.marks import above_threshold, evaluation_at_threshold, summarize_marks
+from lenscast.runtime.metrics.rates import Rate
 
 Point = tuple[float, float]
 
@@ -60,7 +61,7 @@ class LineEvaluator(Evaluator):
         result = evaluation_at_threshold(evaluation, threshold)
         (right,), (total,) = _counts(evaluation, [threshold])
         # H-mean rises with the right lines' fraction of all that are labelled or found, and a fraction has an interval.
-        low, high = (2 * fraction / (1 + fraction) for fraction in wilson_interval(right, max(total - right, 1)))
+        low, high = (2 * fraction / (1 + fraction) for fraction in Rate(right, max(total - right, 1)).interval)
         result.metrics = {"hmean": 2 * right / max(total, 1)} | {
             name: result.metrics[name] for name in ("precision", "recall")
         }

@@ -58,12 +58,12 @@ class RuleOp(PipelineOp):
                 yield Verdict("fail", f"{what}: {found}, but should be at most {self.at_most}", f"too many {what}")
 
         def run(state: RequestState, context: RequestContext) -> RequestState:
-            found = list(objections(state))
-            if (
-                "passes" in (before := state.root.answer())
-                and (earlier := Verdict.from_dict(before)).result == "review"
-            ):
-                found = found or [earlier]  # only a person clears a review
+            reviews = [
+                Verdict.from_dict(said)
+                for said in state.root.answers.values()
+                if "passes" in said and said.get("verdict") == "review"
+            ]
+            found = list(objections(state)) or reviews[:1]  # only a person clears a review
             reasons = [verdict.reason or "" for verdict in found]
             answer = worst(found)._replace(reason="; ".join(reasons)).to_dict() | {"reasons": reasons}
             return state._replace(root=state.root.with_answer(step.name, answer))

@@ -27,6 +27,7 @@ from lenscast.training.optim.optimizer import build_optimizer
 from lenscast.training.planning import DINOV2_BASE, DINOV2_SMALL, dinov2_gflop
 from lenscast.training.recipes.aug_check import checked_chain, model_check_forwards, without_steps_that_hurt
 from lenscast.training.recipes.base import Recipe, Stage
+from lenscast.training.recipes.cross_validation import CrossValidation
 from lenscast.training.recipes.probe_stages import LinearProbe, fit_detail, fitted_head_lr
 from lenscast.training.validation import Validator
 
@@ -124,12 +125,15 @@ class LinearProbeRecipe(Recipe):
         """Runs the stages that keep the backbone frozen. Returns the chain to fine-tune with, or None to end here."""
         probe, custom_chain = LinearProbe(validator), self.config.aug.chain is not None
         probe.fit()
+        cross_validation = CrossValidation(probe)
         detail = probe.head.detail if probe.score < _DETAIL_BELOW_SCORE else None
         tunes = self._should_fine_tune(validator, probe.score, 0.5 if detail else 1)
 
         left = context.budget.seconds_left()
         if not tunes and context.chain.steps and (custom_chain or left is not None):
-            reserve = None if left is None else max(_REFINE_SECONDS, 0.9 * left if detail else 0)
+            reserve = (
+                None if left is None else max(_REFINE_SECONDS + cross_validation.seconds, 0.9 * left if detail else 0)
+            )
             spare = left - reserve if left and reserve else 0
             if custom_chain or spare > _AUG_CHECK_SECONDS:
                 chain = checked_chain(context)
@@ -137,6 +141,7 @@ class LinearProbeRecipe(Recipe):
                     chain = without_steps_that_hurt(context, validator.inference, chain, probe.positions)
                 probe.add_augmented(chain, reserve)
         probe.refine(_CUSTOM_CHAIN_TOLERANCE if custom_chain and not tunes else 0)
+        cross_validation.run()
 
         left = context.budget.seconds_left()
         if detail and (left is None or left > _MIN_DETAIL_SECONDS):

@@ -189,3 +189,41 @@ def test_each_key_of_an_answer_is_drawn():
     drawn = np.asarray(draw_answer(image, answer)).any(2)
     assert drawn[[150, 100, 250, 440, 505], [100, 100, 250, 410, 490]].all()
     assert not drawn[[130, 230, 470], [100, 250, 470]].any() and not image.any()
+
+
+def test_a_limit_spends_only_the_escapes_that_it_can_prove():
+    bad, good = np.linspace(0.2, 1, 200).tolist(), np.linspace(0, 0.6, 200).tolist()
+    tradeoff = alarmed(bad, good)
+    cut = tradeoff.at(tradeoff.for_escapes(0.05))
+    assert cut.escapes == 3 and "show at most 5% of escapes" in cut.proof(0.05)
+    cut = tradeoff.at(tradeoff.for_escapes(0.01))
+    assert cut.escapes == 0 and "do not prove at most 1% of escapes. That would take 168 more" in cut.proof(0.01)
+    hopeless = alarmed([0, *bad], good)
+    assert hopeless.at(hopeless.for_escapes(0.01)).escapes == 1
+    assert alarmed([0.98, 0.99], [0.02] * 40).for_escapes(0.01) < 0.1
+
+
+def test_rules_are_set_changed_and_refused_from_the_command_line(run, command, tmp_path):
+    def verdicts():
+        return [each["verdict"] for each in lenscast.predict(run, tmp_path / "data" / "images", masks=tmp_path / "m")]
+
+    assert "Defects under 9000 px are ignored" in command("threshold", run.folder, "--min-area", 9000)
+    assert verdicts() == ["pass"] * 10
+    command("threshold", run.folder, 1, "--min-area", "off", "--review-from", 0.3)
+    assert verdicts() == ["review"] * 8 + ["pass"] * 2
+    shown = command("threshold", run.folder, "--limit", "disc=0.5", "--min-area", "square=9000", "--json")
+    assert (shown["threshold"], shown["rules"]["review_from"], shown["escapes"]) == (1, 0.3, 0)
+    assert {"fail", "pass"} == set(verdicts())
+    stored = run.record.signature
+    for words, *arguments in (
+        ("no class of defects named 'disk'", "--limit", "disk=0.5"),
+        ("as in scratch=0.8", "--limit", "0.5"),
+        ("cannot be 'big'", "--min-area", "big"),
+        ("cannot be nan", "--min-area", "nan"),
+        ("not at 50", "--limit", "disc=50"),
+        ("already fail from 0.5", "0.5", "--review-from", "0.6"),
+    ):
+        assert words in command("threshold", run.folder, *arguments)
+    assert run.record.signature == stored
+    command("threshold", run.folder, "--reset")
+    assert "rules" not in run.record.signature.details
