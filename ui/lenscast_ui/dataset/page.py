@@ -74,6 +74,9 @@ class DataPage(Page):
         self.tools.addWidget(self.render_button)
         self.render_button.setVisible(bool(label_editing(self.project).text))
         self.tools.addWidget(self.write_button)
+        self.capture_button = Button("", "camera", on_click=self._capture, tip="Capture images from a camera")
+        self.tools.addWidget(self.capture_button)
+        self.capture_button.setVisible(not is_tabular(self.project))
         self.tools.addWidget(self.add_button)
         self.primary.set("Continue to Train")
         self._connect()
@@ -193,6 +196,7 @@ class DataPage(Page):
         idle = not self.workspace.importing and self.progress.isHidden()
         self.write_button.setEnabled(idle)
         self.add_button.setEnabled(idle)
+        self.capture_button.setEnabled(idle)
         self.render_button.setEnabled(idle)
         self._idle_changed.emit(idle)
 
@@ -208,6 +212,11 @@ class DataPage(Page):
         """Ask the window to change the project's sources or task, once the edits are saved."""
         self.editor.finish()
         change.emit(*arguments)
+
+    def _capture(self) -> None:
+        from lenscast_ui.line.capture_dialog import CaptureDialog  # not needed to open the page
+
+        CaptureDialog(self, self.workspace).ask()
 
     def _render(self) -> None:
         from lenscast_ui.render.dialog import ask_and_render  # not needed to open the page
