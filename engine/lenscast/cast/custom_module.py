@@ -118,6 +118,7 @@ def _expected_layout(signature: Signature) -> tuple[str, tuple[int | str, ...]]:
         ),
         AnswerKind.LINES: ("a map of logits for the kernels of lines", (1, *sides)),
         AnswerKind.TEXT: ("logits for CTC's blank and then each character", (1 + len(details.alphabet), "steps")),
+        AnswerKind.ANOMALY: ("a map of distances, where 1 is the threshold", (1, *sides)),
         AnswerKind.VALUE: ("the target's value", (1,)),
     }
     return layouts[TASKS[signature.task].answer]

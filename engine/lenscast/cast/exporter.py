@@ -81,7 +81,8 @@ class Exporter:
         initial = Exported(
             target=target.name, precision=precision, path=str(folder), run=run_name, status="failed", message=""
         )
-        initial.metric, initial.checkpoint_metrics = self.checkpoint.evaluator.metric, self.reference.metrics
+        metrics = self.reference.metrics
+        initial.metric, initial.checkpoint_metrics = self.checkpoint.evaluator.main_metric(metrics), metrics
         initial.split, initial.left_out = "val" if self.samples.val else "train", self.samples.left_out
         main_output = self.reference.outputs[OUTPUT]
         initial.tolerance = tolerances.RELATIVE.get(precision, tolerances.FP32 * tolerances.magnitude(main_output))

@@ -167,7 +167,7 @@ def _failure_reason(result: Exported, evaluator: Evaluator, max_loss: float) -> 
     worse = [each for each in after if evaluator.points_lost(before, before | {each: after[each]}) > 0]
     scores = "; ".join(
         f"its {metric} is {after[metric]:.4g}, and the checkpoint's {before[metric]:.4g}"
-        for metric in dict.fromkeys([evaluator.metric, *worse])
+        for metric in dict.fromkeys([evaluator.main_metric(before), *worse])
     )
     assert result.max_abs_diff is not None and result.relative_error is not None and result.tolerance is not None
     if result.precision == "fp32" and result.max_abs_diff > result.tolerance:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.labels.sample import IGNORE
-from lenscast.runtime.decoders.answers import Answer
+from lenscast.runtime.decoders.answers import MAP_KEYS, Answer
 from lenscast.runtime.decoders.verdict import Verdict, worst
 from lenscast.serve.context import RequestContext
 from lenscast.serve.schema import OpOutputs, Schema
@@ -35,7 +35,7 @@ def make_runner(op: str, predict: RoiPredictor, schema: Schema, outputs: OpOutpu
 
     def run_on_crops(state: RequestState, context: RequestContext) -> RequestState:
         crops, size = state.lists[schema.list_name], state.image.shape[1::-1]
-        mask = np.zeros(size[::-1], np.uint8) if "mask" in outputs.keys else None
+        maps = {key: np.zeros(size[::-1], np.uint8) for key in MAP_KEYS if key in outputs.keys}
         answered: list[Roi] = []
         found: list[Roi] = []
         for start in range(0, len(crops), _CHUNK_SIZE):
@@ -44,20 +44,20 @@ def make_runner(op: str, predict: RoiPredictor, schema: Schema, outputs: OpOutpu
             for crop, answer in zip(chunk, predict(chunk, state, context), strict=True):
                 assert crop.view and crop.view.matrix is not None
                 matrix, children = crop.view.matrix, answer.pop(outputs.list_name, ())
-                if mask is not None:
-                    _paste_mask(answer.pop("mask"), matrix, mask)
+                for key, whole in maps.items():
+                    _paste_map(answer.pop(key), matrix, whole, hottest=key == "heat")
                 answered.append(_with_answer(crop, op, _to_image_coordinates(answer, matrix, size)))
                 for child in children:
                     answers = {op: _to_image_coordinates(child, matrix, size)}
                     found.append(Roi((op, len(found)), answers, parent=answered[-1]))
         lists = {**state.lists, schema.list_name: answered} | ({outputs.list_name: found} if outputs.list_name else {})
-        overall: AnswerDict = {}
+        overall: AnswerDict = dict(maps)
         if "passes" in outputs.keys:
             overall |= worst(Verdict.from_dict({"passes": False} | crop.answers[op]) for crop in answered).to_dict()
         if (unfamiliar := any(crop.get("unfamiliar", op) for crop in answered)) or "unfamiliar" in outputs.keys:
             overall["unfamiliar"] = unfamiliar
-        if mask is not None:
-            overall |= {"mask": mask} | ({"areas": _class_areas(mask, outputs.classes)} if outputs.classes else {})
+        if "mask" in maps and outputs.classes:
+            overall["areas"] = _class_areas(maps["mask"], outputs.classes)
         return RequestState(state.root.with_answer(op, overall), lists)
 
     return run_on_crops if schema.kind == "crops" else run_on_image
@@ -92,8 +92,8 @@ def _class_areas(mask: NDArray[Any], classes: Sequence[str]) -> dict[str, int]:
     return dict(zip(classes, np.bincount(mask.ravel(), minlength=len(classes)).tolist(), strict=False))
 
 
-def _paste_mask(part: NDArray[Any], matrix: NDArray[np.float64], mask: NDArray[Any]) -> None:
-    """Paste a crop's mask into the image's. Class 0 is skipped, so that a crop cannot erase its neighbour's pixels."""
+def _paste_map(part: NDArray[Any], matrix: NDArray[np.float64], mask: NDArray[Any], hottest: bool) -> None:
+    """Paste a crop's mask or heat map into the image's, in such a way that it cannot erase its neighbour's pixels."""
     corners = cv2.perspectiveTransform(corners_of((0, 0, *part.shape[::-1]))[None], matrix)[0]
     left, top = np.floor(corners.min(0)).clip(0).astype(int)
     right, bottom = np.ceil(corners.max(0)).clip(0).astype(int)
@@ -101,4 +101,4 @@ def _paste_mask(part: NDArray[Any], matrix: NDArray[np.float64], mask: NDArray[A
     if target.size:
         to_target = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]) @ matrix
         warped = cv2.warpPerspective(part, to_target, target.shape[::-1], flags=cv2.INTER_NEAREST)
-        np.copyto(target, warped, where=(warped > 0) & (warped != IGNORE))
+        np.copyto(target, warped, where=warped > target if hottest else (warped > 0) & (warped != IGNORE))

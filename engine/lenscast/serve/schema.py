@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from lenscast.core.errors import LenscastError
+from lenscast.runtime.decoders.answers import MAP_KEYS
 from lenscast.runtime.decoders.verdict import VERDICT_KEYS
 
 Keys = dict[str, frozenset[str]]
@@ -11,7 +12,7 @@ Keys = dict[str, frozenset[str]]
 
 LISTS = "objects", "lines", "regions"
 ANY_KEY = "*"  # the items of a Python op may have any keys
-_OF_ALL_CROPS = "mask", "areas", *VERDICT_KEYS, "unfamiliar"  # the whole image has these too
+_OF_ALL_CROPS = *MAP_KEYS, "areas", *VERDICT_KEYS, "unfamiliar"  # the whole image has these too
 KIND_DESCRIPTIONS = {"image": "a whole image", "row": "a row of a table"}
 
 

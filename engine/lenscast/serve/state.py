@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.runtime.decoders.answers import UNFAMILIAR
+from lenscast.runtime.decoders.answers import MAP_KEYS, UNFAMILIAR
 from lenscast.runtime.decoders.verdict import VERDICT_KEYS, Verdict, worst
 
 AnswerDict = dict[str, Any]
@@ -72,7 +72,7 @@ class Roi(NamedTuple):
                     value = [*result.get(key, ()), *value]
                 elif key == "unfamiliar":
                     value = value or result.get(key, False)
-                elif key in source_ops and key != "mask" and result[key] is not None:
+                elif key in source_ops and key not in MAP_KEYS and result[key] is not None:
                     result.setdefault("earlier", {}).setdefault(source_ops[key], {})[key] = result[key]
                 result[key], source_ops[key] = value, op
         if verdicts:

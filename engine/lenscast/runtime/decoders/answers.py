@@ -12,6 +12,9 @@ from .verdict import Verdict
 INSTANCE_KEYS = "objects", "regions", "lines"
 """The keys under which an answer lists instances."""
 
+MAP_KEYS = "mask", "heat"
+"""The keys under which an answer has a byte for each pixel."""
+
 UNFAMILIAR = Verdict("fail", "The picture is unfamiliar", "unfamiliar")
 
 

@@ -111,6 +111,7 @@ components:
         lines: { type: array, items: { type: object }, description: "Each with polygon, text and score" }
         regions: { type: array, items: { type: object }, description: "Each with label, area, box and polygons" }
         mask: { type: string, contentEncoding: base64, description: A PNG of class indices in base64 }
+        heat: { type: string, contentEncoding: base64, description: A PNG of anomaly scores from 0 to 255 in base64 }
         areas: { type: object, additionalProperties: { type: integer }, description: Each class's pixels }
         text: { type: string, description: What was read }
         value: { type: number, description: The predicted number }
