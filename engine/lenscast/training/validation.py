@@ -67,7 +67,7 @@ class Validator:
         evaluation = evaluator.evaluate([context.val.records[at] for at in positions], [to_arrays(outputs)])
         evaluation.stage = stage
         loss, self.metrics = self.loss(outputs, context.val.targets(positions)), evaluation.metrics
-        self._set_score(self.metrics[evaluator.metric])
+        self._set_score(self.metrics[evaluator.main_metric(self.metrics)])
         keep = math.isfinite(loss)
         if keep and self.best:
             fitness, best_fitness = evaluator.fitness(self.metrics, self.best.metrics)
@@ -94,7 +94,7 @@ class Validator:
         if not self.best:
             return {"acc": self._score, "best": [-math.inf, -math.inf]}
         (metrics, loss), evaluator = self.best, self.context.evaluator
-        score = metrics[evaluator.metric] * (1 if evaluator.higher_is_better else -1)
+        score = metrics[evaluator.main_metric(metrics)] * (1 if evaluator.higher_is_better else -1)
         return {"acc": self._score, "best": [score, -loss], "best_metrics": metrics}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

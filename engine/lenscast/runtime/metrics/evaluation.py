@@ -88,6 +88,9 @@ class Evaluation(BaseModel):
         for name in ("precision", "recall"):
             if name in self.metrics and (parts := [each.rates[name] for each in self.classes if each.rates]):
                 rates[name] = Rate(*map(sum, zip(*parts, strict=True)))
+        for name, bad in ("specificity", False), ("sensitivity", True):
+            if name in self.metrics and (total := sum(bool(each.labelled) == bad for each in self.outcomes)):
+                rates[name] = Rate(round(self.metrics[name] * total), total)
         return rates
 
 

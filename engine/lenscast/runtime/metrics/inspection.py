@@ -1,7 +1,6 @@
 """Counts the escapes and false rejects of each threshold by which whole images pass or are rejected."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.core.errors import LenscastError, suggestion
+from lenscast.labels.class_names import says_good
 from lenscast.runtime.decoders.answers import UNFAMILIAR
 from lenscast.runtime.decoders.segment import OUTLINE_LEVELS
 from lenscast.runtime.decoders.verdict import Finding, Verdict, VerdictRules, class_findings
@@ -18,8 +18,6 @@ from lenscast.runtime.metrics.evaluation import Evaluation, Mark, Outcome
 from lenscast.runtime.metrics.rates import Rate, most_events
 from lenscast.runtime.signature import Signature
 
-_GOOD = re.compile(r"(good|ok|okay|pass|passed|normal|free|clean|intact|no ?defects?|non ?defective)( \w+)?")
-_BAD = re.compile(r"\b(not|no|non)\b")
 _GRID = np.arange(1, 10_001) / 10_000  # thresholds have four decimals, as stored scores do
 _ALWAYS = 1.0001  # the alarm of a picture that fails at every threshold
 
@@ -102,12 +100,7 @@ def has_alarms(evaluation: Evaluation) -> bool:
 
 def good_class(classes: Sequence[str]) -> str | None:
     """Finds the one class whose name says that nothing is wrong, such as 'ok', 'good_parts' or 'MT_Free'."""
-
-    def is_good(name: str) -> bool:
-        words = " ".join(re.findall(r"[a-z]+", name.lower()))
-        return bool(_GOOD.fullmatch(words) or (_GOOD.fullmatch(words.rpartition(" ")[2]) and not _BAD.search(words)))
-
-    found = list(filter(is_good, classes))
+    found = list(filter(says_good, classes))
     return found[0] if len(found) == 1 else None
 
 
@@ -227,7 +220,8 @@ def counts_for(signature: Signature, evaluation: Evaluation) -> InspectionCounts
 
 def lowest_threshold(evaluation: Evaluation, rules: VerdictRules) -> float:
     """A segmenter outlines no region under a certain score, so it knows neither area nor class there."""
-    return OUTLINE_LEVELS[-1] if rules.needs_findings and "defect_iou" in evaluation.metrics else 0
+    outlines = evaluation.metrics.keys() & {"defect_iou", "specificity", "sensitivity"}
+    return OUTLINE_LEVELS[-1] if rules.needs_findings and outlines else 0
 
 
 def _within(rate: float, errors: NDArray[np.intp], total: int) -> NDArray[np.bool_]:
