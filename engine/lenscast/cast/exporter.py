@@ -103,7 +103,7 @@ class Exporter:
                     result = attempt
             manifest.verification = result.model_dump(exclude={"path"})
             cases = self._test_cases(target, draft / target.file, precision) if result.status == "converted" else ()
-            fill(draft, manifest, cases)
+            fill(draft, manifest, cases, result.evaluation)
             if self.samples.trained_on:
                 self.samples.trained_on.for_bundle().save(draft)
             result.path = str(storage.move_to_unused(draft, folder))

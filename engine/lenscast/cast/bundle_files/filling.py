@@ -17,6 +17,9 @@ from lenscast.labels.task_spec import TASKS
 from lenscast.runtime import decoders
 from lenscast.runtime.bundle import CARD, Manifest, checksum, write_manifest
 from lenscast.runtime.decoders.outputs import OUTPUT, Outputs
+from lenscast.runtime.metrics.baseline import no_skill
+from lenscast.runtime.metrics.evaluation import Evaluation
+from lenscast.runtime.metrics.inspection import counts_for
 from lenscast.runtime.signature import decoder_for
 from lenscast.runtime.tables.inputs import TableInput
 
@@ -31,14 +34,21 @@ class Case(NamedTuple):
     tolerance: Mapping[str, float]  # the largest difference allowed in each output
 
 
-def fill(folder: Path, manifest: Manifest, cases: Sequence[Case] = ()) -> None:
+def fill(folder: Path, manifest: Manifest, cases: Sequence[Case] = (), evaluation: Evaluation | None = None) -> None:
     """Adds the card, the examples and, with `cases`, the check for the device; then writes `bundle.json`.
 
     Every file that bears on the verification gets a checksum. The examples get none, since they are there to be edited.
+    `evaluation` is the export's own, and gives the card its counts.
     """
     result = Exported(**manifest.verification | {"path": str(folder)})
     context: dict[str, Any] = {"bundle": manifest, "result": result, "target": TARGETS[manifest.target], "cases": cases}
     context["shapes"] = {name: values.shape for case in cases[:1] for name, values in case.expected.items()}
+    if evaluation and evaluation.metrics:
+        context |= {
+            "rates": evaluation.rates,
+            "counts": counts_for(manifest, evaluation),
+            "no_skill": no_skill(evaluation),
+        }
     examples: dict[str, bytes] = {}
     checked: dict[str, bytes] = {}
     if result.status != "failed":
