@@ -41,7 +41,8 @@ def make_runs(folder, scratch):
         own = {"regress": {"backbones.name": None}, "text-recognize": {"datasets.rendered": 0}}.get(task, {})
         run = lenscast.train(project, settings=_SETTINGS | own)
         (folder / task).mkdir(parents=True)
-        shutil.copy(run.folder / "run.json", folder / task)
+        for file in run.folder / "run.json", *run.folder.glob("familiarity.*"):
+            shutil.copy(file, folder / task)
         weights = {name: _patterned(name, tensor) for name, tensor in load_state(run.model_path).items()}
         save_state(folder / task / run.model_path.name, weights)
     return {task: outputs_of(folder / task) for task in _DATA}
