@@ -41,7 +41,7 @@ _UNSUPPORTED = {
     "an archive other than zip, tar or 7z. Unpack it": (".rar", ".zst", ".001", ".iso", ".dmg"),
     "a pickle, which could run code and is never loaded": (".pkl", ".pickle", ".pt", ".pth"),
     "Parquet, HDF5, LMDB or MATLAB data, which Lenscast does not read": (".parquet", ".h5", ".hdf5", ".mdb", ".mat"),
-    "a video. Import it by itself to get its frames": tuple(video.SUFFIXES),
+    "a video. Import it by itself to get its frames, or run a model on it with 'lenscast watch'": tuple(video.SUFFIXES),
     "in an image format that Lenscast does not read. Convert it to JPEG or PNG": (
         *(".jxl", ".jp2", ".dcm", ".exr", ".hdr", ".psd", ".svg", ".tga", ".mpo", ".fits", ".nii", ".nii.gz"),
         *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".raw"),

@@ -30,6 +30,7 @@ _ClassCounts = defaultdict[str, Counter[str]]  # samples by class and split
 _DOMINANT = 0.9  # a clip that holds more of a class than this cannot be kept in one split
 _MAX_COPIES = 3  # of a frame; more duplicates show a scene that returns, and not a video that was copied
 _SEGMENTS = 10  # such a clip is cut into this many runs of consecutive frames
+_MANY_NEW = 0.25  # with more than this share of its frames newly labelled, it is cut afresh
 
 
 @dataclass(slots=True)
@@ -69,17 +70,17 @@ def _unbalanced_frames(index: Index, settings: Datasets, assignments: list[Assig
     """The frames of dominant clips that have to be split afresh.
 
     A newly labelled frame follows its neighbour, so the shares drift. They may fall to half or grow to double.
+    Many new frames at once, which may show a new class, would all follow the same neighbour.
     """
     found, new = [], {sample: split for split, sample in assignments}
-    for clip in set(dominant_clips(index).values()):
-        frames = [frame for frame in index.duplicates.frames(clip) if frame.movable]
-        counts = Counter(new.get(frame.sample, frame.split) for frame in frames)
-        shares = {"val": settings.val_fraction, "test": settings.test_fraction}
-        drifted = any(
-            share and not 0.5 <= counts[split] / len(frames) / share <= 2 for split, share in shares.items() if frames
-        )
-        if drifted and len({frame.split is None for frame in frames}) == 2:
-            found += [frame.sample for frame in frames]
+    shares = {"val": settings.val_fraction, "test": settings.test_fraction}
+    for series in index.duplicates.frames(dominant_clips(index).values()):
+        frames = [frame for frame in series if frame.movable]
+        if 0 < (added := sum(frame.split is None for frame in frames)) < len(frames):
+            counts = Counter(new.get(frame.sample, frame.split) for frame in frames)
+            ratios = [counts[split] / len(frames) / share for split, share in shares.items() if share]
+            if added > _MANY_NEW * len(frames) or not all(0.5 <= ratio <= 2 for ratio in ratios):
+                found += [frame.sample for frame in frames]
     return found
 
 
@@ -114,7 +115,7 @@ def sample_groups(project: Project, group: str, limit: int = -1) -> Iterator[tup
 def linked_samples(index: Index, group: str | None) -> dict[int, int]:
     """A group number for each sample that has a duplicate, a clip or a named group."""
     duplicates, dominant = index.duplicates, set(dominant_clips(index).values())
-    frames = [duplicates.frames(clip) for clip in dominant]
+    frames = duplicates.frames(dominant) if dominant else []
     links = list(_duplicate_links(index, {frame.sample for clip in frames for frame in clip}))
     links += [(sample, segment[0]) for clip in frames for segment in _segments(clip) for sample in segment]
     links += [link for link in duplicates.clip_links() if link[1] not in dominant]

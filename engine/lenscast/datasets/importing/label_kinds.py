@@ -45,6 +45,8 @@ def adopt_task(project: Project, task: str) -> None:
         index.sources.set_choices(source.id, source.choices | {"task": task})
     if new.good_only != old.good_only:  # only one of them keeps bad pictures out of training
         index.splits.clear_automatic()
+    if task != project.task:
+        index.proposals.clear()
     if new.label == old.label:
         project.update(task=task)
         return

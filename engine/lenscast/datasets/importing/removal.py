@@ -116,6 +116,7 @@ def _find_source(project: Project, given: str | PathLike[str]) -> SourceRow:
 
 def _remove(project: Project, source: int) -> None:
     index, paths = project.index, project.index.sources.resolver()
+    index.imports.drop_proposals(source, index.sources.get(source).origin.name)
     claims = index.claims.on_samples_of(source)
     valid = (each for each in claims if paths.absolute(each.source, each.path) == paths.absolute(source, each.own_path))
     index.claims.grant({claim.sample: claim for claim in valid}.values())

@@ -1,5 +1,6 @@
 """Duplicate groups, whose samples show the same image, and clips, whose samples only have to share a split."""
 
+import itertools
 import json
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
@@ -102,11 +103,13 @@ class Duplicates(Repository):
         """Each frame, with its clip. A clip is known by the id of one of its samples."""
         return self._db.execute("SELECT sample, clip FROM clips")
 
-    def frames(self, clip: int) -> list[ClipFrame]:
-        """The labelled frames of a clip that are in use, in order."""
-        query = f"""SELECT sample, frame, split, {MOVABLE} FROM clips CROSS JOIN samples ON id = sample
-                    WHERE clip = ? AND NOT excluded AND {LABELLED} ORDER BY frame"""
-        return [ClipFrame(*row) for row in self._rows(query, clip)]
+    def frames(self, clips: Iterable[int]) -> list[list[ClipFrame]]:
+        """The labelled frames in use, in order: a list for each whole-image class of each clip."""
+        query = f"""SELECT clip, label, sample, frame, split, {MOVABLE} FROM clips CROSS JOIN samples ON id = sample
+                    WHERE clip IN (SELECT value FROM json_each(?)) AND NOT excluded AND {LABELLED}
+                    ORDER BY clip, label, frame"""
+        series = itertools.groupby(self._db.execute(query, (as_json(clips),)), lambda row: row[:2])
+        return [[ClipFrame(*row[2:]) for row in rows] for _, rows in series]
 
     def clip_class_counts(self) -> list[tuple[str, int, int]]:
         """Rows of a class, a clip and their number of labelled samples in use. '' stands for no class."""

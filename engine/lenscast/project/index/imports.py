@@ -148,6 +148,14 @@ class Imports(Repository):
             (entry.id,),
         )
 
+    def drop_proposals(self, source: int, model: str) -> None:
+        """Drop the pending proposals that a file of predictions made, under the name `model`."""
+        self._db.execute(
+            """DELETE FROM proposals WHERE status = 'pending' AND model = ?2 AND sample IN (
+                   SELECT id FROM samples WHERE source = ?1 UNION SELECT sample FROM claims WHERE source = ?1)""",
+            (source, model),
+        )
+
     def forget_source(self, source: int) -> None:
         self._db.execute("DELETE FROM import_rows WHERE source = ?", (source,))
 

@@ -12,8 +12,9 @@ import lenscast
 from lenscast.core import limits
 from lenscast.core.errors import Cancelled
 from lenscast.core.video import Frame
-from lenscast.datasets import edits, health
+from lenscast.datasets import edits, health, queries
 from lenscast.datasets.parsing.frames import distinct_frames
+from lenscast.labels.records import Shape
 from support.drawing import draw_shapes
 from support.videos import moving_part, rotate_as_a_phone_does, scene, write_video
 
@@ -108,6 +109,18 @@ def test_a_single_clip_is_validated_on_stretches(tmp_path, order):
     splits = [record.split for record in project.index.get(ids)]
     assert 5 <= splits.count("val") <= 20 and len(list(itertools.groupby(splits))) <= 5
     assert "leaks" not in health.examine(project).findings
+
+
+@pytest.mark.parametrize("task", ["classify", "detect"])
+def test_a_class_that_appears_late_in_a_single_clip_is_trained_and_validated(tmp_path, task):
+    video = write_video(tmp_path / "a.avi", map(scene, range(40)))
+    project = lenscast.import_data(video, tmp_path / "project", task=task)
+    for name, ids in (("nut", project.index.ids()[:25]), ("bolt", project.index.ids()[25:])):
+        if task == "classify":
+            edits.set_label(project, ids, name)
+        else:
+            edits.set_shapes(project, ids, [Shape(name, [1, 1, 9, 9])])
+    assert all(splits["train"] > splits["val"] > 0 for splits in queries.count(project).classes.values())
 
 
 def test_the_same_video_again_adds_nothing_and_keeps_the_labels(tmp_path):
