@@ -15,7 +15,14 @@ from lenscast.serve.web.exchange import Exchange, Row, encode_json, from_base64,
 
 VERSION = "1"
 _JSON_LENGTH = "Inference-Header-Content-Length"
-_SCALAR_OUTPUTS = {"label": "BYTES", "text": "BYTES", "score": "FP32", "value": "FP64", "passes": "BOOL"}
+_SCALAR_OUTPUTS = {
+    "label": "BYTES",
+    "text": "BYTES",
+    "score": "FP32",
+    "value": "FP64",
+    "passes": "BOOL",
+    "unfamiliar": "BOOL",
+}
 _TYPES = {"FP32": "<f4", "FP64": "<f8", "BOOL": "?"}
 _LENGTH = struct.Struct("<I")  # before each element of a BYTES tensor
 _MAX_ITEMS = 256
