@@ -23,7 +23,7 @@ from lenscast.runtime.metrics.inspection import (
     has_alarms,
     lowest_threshold,
 )
-from lenscast.runtime.signature import Signature
+from lenscast.runtime.signature import Signature, decoder_for
 
 _DEFAULT_THRESHOLD = 0.5
 
@@ -74,13 +74,17 @@ def choose_threshold(
 
 
 def reset_threshold(run: Run | str | PathLike[str]) -> None:
-    """Restore the threshold that training chose. Answers then no longer say whether an image passes."""
+    """Restore the threshold that training chose, and drop the rules. Only an anomaly model then gives verdicts."""
     run = run if isinstance(run, Run) else Run(run)
     with run.claim():
         signature, evaluation = _signature_and_evaluation(run)
         if (trained := run.record.trained_thresholds) is not None:
-            details = signature.details.without_inspection()
-            _store(run, signature.model_copy(update={"thresholds": trained, "details": details}), evaluation, None)
+            reset = signature.model_copy(
+                update={"thresholds": trained, "details": signature.details.without_inspection()}
+            )
+            if decoder_for(reset).inspects:  # as an anomaly model does from the start
+                reset.details = reset.details.with_inspection(None)
+            _store(run, reset, evaluation, None)
 
 
 def tradeoff_of(run: Run, good: str | None = None) -> InspectionCurve:

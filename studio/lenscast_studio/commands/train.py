@@ -34,6 +34,7 @@ def train(
     """Train a model on a project. Ctrl+C saves a checkpoint and stops."""
     from lenscast.config import parse_assignments
     from lenscast.project import Project
+    from lenscast.runs.cross_validation import cross_validation_of, no_skill_of
     from lenscast.runs.events import Event, Working, format_event
     from lenscast.runs.run import Run
     from lenscast.training import api
@@ -64,16 +65,21 @@ def train(
                 print_message(words)
 
         api.carry_out(run, show, STARTED, new=not resume)
-    record = run.record
+    record, scored, warning = run.record, cross_validation_of(run) or run.evaluation(), no_skill_of(run)
     result: dict[str, Any] = {
         "run": str(run.folder),
         "status": record.status,
         "seconds": elapsed(),
         "images_per_s": round(record.images_per_s, 1),
         "metrics": record.metrics,
+        "no_skill": warning,
         **record.findings,
     }
-    emit(result, as_json, f"{run.folder}\n{format_metrics(record.metrics) or 'No model yet'}, in {elapsed():.0f} s")
+    lines = [str(run.folder), f"{format_metrics(record.metrics) or 'No model yet'}, in {elapsed():.0f} s"]
+    if scored:
+        how = " with cross-validation" if scored.folds else ""
+        lines += [f"{name}{how}: {rate.success_text}" for name, rate in scored.rates.items()]
+    emit(result, as_json, "\n".join([*lines, warning] if warning else lines))
     if record.status == "stopped":
         print_message(f'To go on: lenscast train "{project}" --resume {run.name}')
     if record.status == "stopped" or any(bundle["status"] == "failed" for bundle in result.get("bundles", ())):
