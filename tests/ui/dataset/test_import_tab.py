@@ -44,15 +44,23 @@ def draw(folder, count):
 def test_plain_images_are_read_again_for_another_task(qtbot, tmp_path, import_tab, answer):
     rested = import_tab(draw(tmp_path / "new", 3))
     page = rested()
-    assert "Classification: Images without labels" in words(page)
-    seen = answer("Import", lambda dialog: choose(dialog.findChild(Select), ("images", "detect")))
+    assert "Images without labels, in" in words(page)
+    seen = answer("Change the task", lambda dialog: click(dialog.cards["detect"]))
     open_tab(page, "Browse")
     click(page.browser.first_step.buttons["Change the task…"])
     qtbot.waitUntil(lambda: bool(seen), timeout=60_000)
     page = rested()
-    assert "Object detection: Images without labels" in words(page)
+    assert "Object detection" in words(page)
     page.reveal(sample=int(page.browser.view.ids[0]))
     assert page.viewer.toolbox.buttons["box"].isVisible()
+
+
+def test_class_folders_are_read_again_as_plain_images(qtbot, tmp_path, import_tab, answer):
+    rested = import_tab(draw(tmp_path / "new/day1", 3).parent)
+    seen = answer("Import", lambda dialog: choose(dialog.findChild(Select), ("images", "detect")))
+    rested().imports.format_requested.emit(str(tmp_path / "new"), "folders")
+    qtbot.waitUntil(lambda: bool(seen), timeout=60_000)
+    assert rested().project.task == "detect"
 
 
 def test_the_reading_of_masks_is_shown_and_changed(tmp_path, import_tab):
