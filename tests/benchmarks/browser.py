@@ -1,10 +1,12 @@
 """The real window on a project of a million samples: time to open, memory, and the longest freeze.
 
 python tests/benchmarks/browser.py [--samples N] [--task classify|detect|regress] [--folder DIR] [--health]
+    [--proposals]
 
 The samples are links to a thousand JPEGs, so each thumbnail is really decoded. `--folder` keeps the project for the
 next run. The project is opened from the welcome page, once that has loaded what it loads in the background. A freeze
-is the longest gap between the ticks of a 5 ms timer.
+is the longest gap between the ticks of a 5 ms timer. With `--proposals`, nine samples in ten have proposals in place of
+labels, and they are reviewed too.
 """
 
 import argparse
@@ -30,7 +32,7 @@ LABELS = {  # SQL for the label and the annotation of sample n
 }
 
 
-def build(folder, samples, task):
+def build(folder, samples, task, proposals):
     import cv2
     import numpy as np
 
@@ -58,6 +60,16 @@ def build(folder, samples, task):
                        iif(n % 5, 'train', 'val'), randomblob(16), randomblob(124), 500, 375,
                        NULL FROM numbers"""
         )
+        if proposals:
+            db.execute("UPDATE samples SET label = NULL, annotation = NULL, split = NULL WHERE id % 10")
+            for k in range(5 if task == "detect" else 1):
+                box = f"{k * 90}, 50, {k * 90 + 80}, 200" if task == "detect" else "NULL, NULL, NULL, NULL"
+                db.execute(
+                    f"""INSERT INTO proposals (sample, kind, status, score, model, class, x1, y1, x2, y2)
+                        SELECT n, 'label', 'pending', (n * 31 + {k * 277}) % 997 / 997.0, 'run', {CLASS.format(k)},
+                               {box}
+                        FROM (SELECT id AS n FROM samples WHERE id % 10)"""
+                )
     project.index.close()
 
 
@@ -109,8 +121,9 @@ def measure(project, health):
         page = window.view and window.view.page
         if not (page and page.browser.view.count()):
             return False
-        page.browser.view.viewport().repaint()
-        return page.project.task == "regress" or not page.browser.view.pictures.busy()
+        view = page.browser.current_view()
+        view.viewport().repaint()
+        return page.project.task == "regress" or not view.pictures.busy()
 
     def painted():
         return not window.view.page.busy() and browsable()
@@ -127,6 +140,9 @@ def measure(project, health):
 
     def pick(choices, position):
         QTest.mouseClick(choices.viewport(), Qt.MouseButton.LeftButton, pos=choices.cell_rect(position).center())
+
+    def press(key):
+        QTest.keyClick(page.viewer.canvas if page.viewer else browser.current_view(), key)
 
     def sort(position):
         browser.sort.setCurrentIndex(position)
@@ -148,6 +164,23 @@ def measure(project, health):
         ("move one to test", lambda _: (view.go_to(0), browser.labelling.move("test")), 1),
         ("undo", lambda _: page.undo_button.click(), 1),
     ]
+    if page.proposals and page.proposals.review.active:
+        steps += [
+            ("show the proposals", lambda _: browser.show_state("proposed"), 1),
+            ("scroll them", lambda _: bar.setValue(bar.value() + 108), 100),
+            ("move the slider", lambda step: browser.bar.slider.setValue(step), 50),
+            ("accept ten, one by one", lambda step: press("Y") if step else view.go_to(view.visible().start), 11),
+            ("accept a thousand", lambda _: (view.chosen[:1000].fill(True), press("Y")), 1),
+            ("undo that", lambda _: page.undo_button.click(), 1),
+        ]
+        if browser.mode.isVisible():
+            crops = browser.crops
+            steps += [
+                ("show the crops", lambda _: browser.mode.buttons["objects"].click(), 1),
+                ("scroll them", lambda step: crops.verticalScrollBar().setValue(108 * step), 100),
+                ("accept 5,000 crops", lambda _: (crops.select_all(), press("Y")), 1),
+            ]
+        steps += [("open an image", lambda _: press(Qt.Key.Key_Return), 1), ("accept it", lambda _: press("Y"), 1)]
     if health:
         steps += [("Health", lambda _: page.tabs.setCurrentIndex(1), 1)]
     for name, act, ticks in steps:
@@ -169,6 +202,7 @@ def main():
     parser.add_argument("--task", choices=LABELS, default="classify")
     parser.add_argument("--folder", type=Path)
     parser.add_argument("--health", action="store_true", help="open Health too")
+    parser.add_argument("--proposals", action="store_true", help="review proposals too")
     parser.add_argument("--measure", type=Path, help=argparse.SUPPRESS)  # in a fresh process, with nothing loaded
     options = parser.parse_args()
     if options.measure:
@@ -176,7 +210,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.folder or Path(scratch)).resolve()
         if not (folder / "project").exists():
-            build(folder, options.samples, options.task)
+            build(folder, options.samples, options.task, options.proposals)
         command = [sys.executable, __file__, "--measure", folder / "project", *sys.argv[1:]]
         return subprocess.run(command, env=os.environ | {"LENSCAST_HOME": scratch}).returncode
 

@@ -66,7 +66,9 @@ class Overlay:
             painter.drawEllipse(place, line * 2.2, line * 2.2)
 
 
-def paint_tags(painter: QPainter, tags: Sequence[tuple[QRectF, str, QColor]], required: int, within: QRectF) -> None:
+def paint_tags(
+    painter: QPainter, tags: Sequence[tuple[QRectF, str, QColor]], required: int, within: QRectF, hollow: bool = False
+) -> None:
     """Draw (box, name, colour) tags. After the first `required`, a tag that would hide much is skipped."""
     metrics, boxes = painter.fontMetrics(), [box for box, _, _ in tags]
     drawn: list[QRectF] = []
@@ -80,10 +82,10 @@ def paint_tags(painter: QPainter, tags: Sequence[tuple[QRectF, str, QColor]], re
         if place >= required and (any(map(tag.intersects, drawn)) or any(_hides(tag, other) for other in boxes)):
             continue
         drawn.append(tag)
-        painter.setPen(Qt.PenStyle.NoPen)
-        painter.setBrush(colour)
+        painter.setPen(QPen(colour, 1) if hollow else Qt.PenStyle.NoPen)
+        painter.setBrush(QColor(255, 255, 255, 235) if hollow else colour)
         painter.drawRoundedRect(tag, 2, 2)
-        painter.setPen(Qt.GlobalColor.white)
+        painter.setPen(colour.darker(170) if hollow else Qt.GlobalColor.white)
         painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, name)
 
 

@@ -15,13 +15,15 @@ from lenscast.datasets import edits, queries
 from lenscast.datasets.queries import Counts, Ids
 from lenscast_ui import engine_calls
 from lenscast_ui.dataset.browse.browser import Browser
+from lenscast_ui.dataset.browse.rows import RowTable
 from lenscast_ui.dataset.dialogs import ask_destination, ask_format
 from lenscast_ui.dataset.edit_queue import EditQueue
-from lenscast_ui.dataset.editor.image_editor import ImageEditor
 from lenscast_ui.dataset.health.view import HealthView
 from lenscast_ui.dataset.importing.view import ImportView, sources_of
 from lenscast_ui.dataset.label_commands import class_choices
 from lenscast_ui.dataset.label_editing import is_tabular, label_editing, sample_noun
+from lenscast_ui.dataset.proposals.controls import ProposalControls
+from lenscast_ui.dataset.proposals.editor import ReviewEditor
 from lenscast_ui.dataset.shortcuts import show_shortcuts
 from lenscast_ui.jobs import Job, LatestJob, T, in_thread, job_progress
 from lenscast_ui.page import Page
@@ -45,8 +47,11 @@ class DataPage(Page):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.editor = EditQueue(self, workspace)
-        self.browser = Browser(self.editor, self.banner.fail)
-        self.viewer: ImageEditor | None = None
+        self.proposals = proposals = None if is_tabular(self.project) else ProposalControls(self, self.editor)
+        self.browser = (
+            proposals.browser if proposals else Browser(self.editor, self.banner.fail, RowTable(self.project))
+        )
+        self.viewer: ReviewEditor | None = None
         self.progress = ProgressStrip()
         self._worker = Worker(self)
         self._counts = LatestJob(self, self.banner.fail)
@@ -63,7 +68,8 @@ class DataPage(Page):
         self.redo_button = Button("", "redo", "quiet", lambda: self.edit(edits.redo), tip="Redo")
         keys = Button("", "keyboard", "quiet", lambda: show_shortcuts(self, self.project), tip="Keyboard shortcuts")
         self.body.addWidget(self.progress)
-        self.body.addLayout(row(self.tabs, STRETCH, self.last_edit, 6, self.undo_button, self.redo_button, keys, gap=2))
+        bar = row(self.tabs, STRETCH, self.last_edit, 6, self.undo_button, self.redo_button, keys, gap=2)
+        self.body.addLayout(bar)
         self.body.addWidget(self._stack, 1)
         self.write_button = Button("Export data…", "export", on_click=self.write_data)
         self.write_button.setToolTip("Write a copy of the data, with your edits, in a format that other tools read")
@@ -78,6 +84,10 @@ class DataPage(Page):
         self.tools.addWidget(self.capture_button)
         self.capture_button.setVisible(not is_tabular(self.project))
         self.tools.addWidget(self.add_button)
+        if proposals:
+            self.tools.addWidget(proposals.suggest_button)
+            bar.insertWidget(1, proposals.assistant.progress)
+            bar.insertSpacing(1, 12)
         self.primary.set("Continue to Train")
         self._connect()
 
@@ -90,6 +100,9 @@ class DataPage(Page):
         health.class_requested.connect(self._show_class)
         health.skipped_requested.connect(lambda: self._show_tab(IMPORT))
         health.import_requested.connect(lambda: self._import_again({}))
+        if proposals := self.proposals:
+            health.review_requested.connect(self._review)
+            health.check_requested.connect(proposals.check_labels)
         self._stack.addWidget(health)
         return health
 
@@ -116,9 +129,12 @@ class DataPage(Page):
     def busy(self) -> bool:
         """Whether something is being saved or read."""
         parts: list[Any] = [self._stack.widget(place) for place in range(self._stack.count())]
+        parts += [self.proposals.assistant] if self.proposals else []
         return self.editor.busy or self._counts.busy or any(part.busy() for part in parts)
 
     def command(self) -> list[str]:
+        if self.proposals and self.proposals.browser.kind():
+            return ["suggest", str(self.project.folder)]
         return ["import", *(origin for origin, _ in sources_of(self.project)), "--project", str(self.project.folder)]
 
     def reveal(self, **request: Any) -> None:
@@ -150,7 +166,7 @@ class DataPage(Page):
 
     def take_focus(self) -> None:
         if shown := self._stack.currentWidget():
-            (self.browser.view if shown is self.browser else shown).setFocus()
+            (self.browser.current_view() if shown is self.browser else shown).setFocus()
 
     def may_close(self) -> bool:
         if self.viewer:
@@ -170,8 +186,10 @@ class DataPage(Page):
         self.editor.failed.connect(self.banner.fail)
         self.tabs.tabBarClicked.connect(self._show_tab)  # also leaves the single view
         self.tabs.currentChanged.connect(self._show_tab)
-        if not is_tabular(self.project):
-            browser.view.activated.connect(lambda position: self._open(browser.view.ids, position))
+        if self.proposals:
+            self.proposals.browser.place_opened.connect(self._open)
+            self.tabs.currentChanged.connect(self.proposals.assistant.note_activity)
+            self.proposals.browser_needed.connect(lambda: self._show_tab(BROWSE))
         browser.task_requested.connect(partial(self._request, workspace.task_change_requested))
         standard = QKeySequence.StandardKey
         QShortcut(standard.Undo, self, self.undo_button.click)
@@ -198,6 +216,8 @@ class DataPage(Page):
         self.add_button.setEnabled(idle)
         self.capture_button.setEnabled(idle)
         self.render_button.setEnabled(idle)
+        if self.proposals:
+            self.proposals.suggest_button.setEnabled(idle)
         self._idle_changed.emit(idle)
 
     def _follow(self, job: Job[T], message: str, then: Callable[[T], object]) -> None:
@@ -244,6 +264,8 @@ class DataPage(Page):
 
     def _show_counts(self, counts: Counts) -> None:
         self.browser.show_counts(counts)
+        if self.proposals:
+            self.proposals.note_counts(counts)
         parts = [counted(counts.states["in use"], sample_noun(self.project))]
         if label_editing(self.project).classes:
             parts.append(counted(len(class_choices(self.project)), "class", "classes"))
@@ -271,13 +293,18 @@ class DataPage(Page):
         self.tabs.setCurrentIndex(tab)
         self._stack.setCurrentWidget(self.health if tab == HEALTH else self.imports if tab == IMPORT else self.browser)
         if not self.tabs.hasFocus():  # left to Qt it would go to a button, which the space bar then presses
-            (self.browser.view if tab == BROWSE else self._stack).setFocus()
+            (self.browser.current_view() if tab == BROWSE else self._stack).setFocus()
         self._refresh_tabs()
 
     def _show_class(self, name: str) -> None:
         self.browser.show_subset()
         self.browser.sidebar.classes.set_values(name)
         self.browser.sidebar.changed.emit()
+        self._show_tab(BROWSE)
+
+    def _review(self, state: str) -> None:
+        assert self.proposals
+        self.proposals.browser.show_state(state)
         self._show_tab(BROWSE)
 
     def _find(self) -> None:
@@ -287,7 +314,8 @@ class DataPage(Page):
 
     def _open(self, ids: Ids, position: int, place: QRectF | None = None) -> None:
         if self.viewer is None:
-            self.viewer = ImageEditor(self.editor, self.banner.fail)
+            assert self.proposals
+            self.viewer = self.proposals.make_viewer()
             self.viewer.closed.connect(self._leave_viewer)
             self._stack.addWidget(self.viewer)
         self._stack.setCurrentWidget(self.viewer)
@@ -296,6 +324,8 @@ class DataPage(Page):
 
     def _leave_viewer(self, sample: int) -> None:
         self._show_tab(BROWSE)
+        if self.browser.current_view() is not self.browser.view:
+            return
         if len(places := np.flatnonzero(self.browser.view.ids == sample)):
             self.browser.view.go_to(int(places[0]))
 

@@ -2,6 +2,7 @@
 
 from PySide6.QtWidgets import QWidget
 
+from lenscast.datasets.answer_proposals import can_propose
 from lenscast.project import Project
 from lenscast_ui.dataset.editor.toolbox import TOOLS
 from lenscast_ui.dataset.label_editing import is_tabular, label_editing
@@ -13,6 +14,7 @@ from lenscast_ui.widgets.text import Text
 def show_shortcuts(parent: QWidget, project: Project) -> None:
     """List only the shortcuts that work with the project's kinds of input and label."""
     editing, images = label_editing(project), not is_tabular(project)
+    proposes = images and can_propose(project)
     tools = [TOOLS[name] for name in editing.tools]
     tool_names = ", ".join(tool.title for tool in tools).capitalize()
     sections: dict[str, list[tuple[str, str, object]]] = {
@@ -28,6 +30,8 @@ def show_shortcuts(parent: QWidget, project: Project) -> None:
             ("H", "Hide or show the labels", tools),
             ("Ctrl+Z, Ctrl+Shift+Z", "Undo, redo", True),
             ("Ctrl+F", "Search", True),
+            ("G", "Find similar", images),
+            ("N", "Next group of look-alikes", editing.classes == "sample"),
         ],
         "Editing an image": [
             ("A, D", "Previous, next image", images),
@@ -49,6 +53,13 @@ def show_shortcuts(parent: QWidget, project: Project) -> None:
             ("Arrows, Shift+arrows", "Move, resize them", tools),
             ("Space, arrows, Space", "Show a pointer, move it, click", tools),
             ("Esc", "Back to the grid", images),
+        ],
+        "Reviewing proposals": [
+            ("Ctrl+G", "Suggest", proposes),
+            ("Y, R", "Accept, reject, and move on", proposes),
+            ("Comma, full stop", "Show more, fewer proposals", proposes),
+            ("Shift+Y", "Accept, and stay to correct", proposes and tools),
+            ("J, Shift+J", "Select the next, previous one", proposes and tools),
         ],
     }
     parts = []

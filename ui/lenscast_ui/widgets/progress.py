@@ -19,14 +19,22 @@ class ProgressStrip(QWidget):
 
     cancelled = Signal()
 
-    def __init__(self, cancellable: bool = True, narrow: bool = False) -> None:
+    def __init__(self, cancellable: bool = True, narrow: bool = False, inline: bool = False) -> None:
         super().__init__()
         self.message, self.left = ElidedLabel(), Text("", "muted")
         self.bar = QProgressBar(textVisible=False)
-        self.cancel_button = Button("Cancel", on_click=self._cancel)
+        self.cancel_button = (
+            Button("", "close", "quiet", self._cancel, tip="Cancel")
+            if inline
+            else Button("Cancel", on_click=self._cancel)
+        )
         self._job: Job | None = None
         self._since = (0.0, 0, -1)  # the time, `done` and `total` when this stage began
-        if narrow:
+        if inline:  # as low as a row of buttons, so that it moves nothing when it appears in one
+            self.bar.setFixedWidth(90)
+            self.message.setProperty("role", "muted")
+            self.setLayout(row(self.message, self.bar, self.left, self.cancel_button))
+        elif narrow:
             self.setLayout(column(self.message, self.bar, row((self.left, 1), self.cancel_button), margin=(6, 0, 4, 0)))
         else:
             words = row((self.message, 1), self.left)

@@ -13,10 +13,11 @@ from lenscast.datasets import edits
 from lenscast.datasets.queries import Counts, Ids, Query, select
 from lenscast_ui.dataset.browse.grid import SampleGrid
 from lenscast_ui.dataset.browse.rows import RowTable
+from lenscast_ui.dataset.browse.sample_view import SampleView
 from lenscast_ui.dataset.browse.sidebar import Sidebar
 from lenscast_ui.dataset.edit_queue import LARGE_PROJECT, EditQueue
 from lenscast_ui.dataset.label_commands import LabelCommands
-from lenscast_ui.dataset.label_editing import is_tabular, label_editing, sample_noun
+from lenscast_ui.dataset.label_editing import label_editing, sample_noun
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, LatestJob, in_thread, job_progress
 from lenscast_ui.widgets.banner import Banner
@@ -33,27 +34,37 @@ _SEARCH_TIP = "Words in names, labels and cells, or a comparison such as width <
 
 class Browser(QWidget):
     task_requested = Signal()
+    queried = Signal()  # the filters or the order were changed
+    assigned = Signal(object)  # the samples that were given a class
 
-    def __init__(self, editor: EditQueue, failed: Callable[[Failure], object]) -> None:
+    def __init__(
+        self,
+        editor: EditQueue,
+        failed: Callable[[Failure], object],
+        view: SampleGrid | RowTable,
+        more_sorts: dict[str, str] | None = None,
+    ) -> None:
         super().__init__()
         self._editor, self.project = editor, editor.project
         self._editing = label_editing(self.project)
         self._queries = LatestJob(self, failed)
-        self._subset: Ids | None = None
-        self._from_top, self._partial = True, False
+        self.subset: Ids | None = None
+        self._from_top, self._partial, self._unlabelled = True, False, False
         self.sidebar = Sidebar(editor)
-        self.view = RowTable(self.project) if is_tabular(self.project) else SampleGrid(self.project)
-        self.labelling = LabelCommands(self, editor, self.view.selected_ids, self.assign)
+        self._select_all: bool | None = None  # what to do with the next result
+        self.view = view
+        self.labelling = LabelCommands(self, editor, self._selected_ids, self.assign)
+        self.first_actions: dict[str, Callable[[], object]] = {"Change the task…": self.task_requested.emit}
         self.subset_banner, self.first_step = Banner(closable=False), Banner(closable=False)
         self.clear_button = Button("Clear the filters", on_click=self.show_subset)
         self.empty_state = EmptyState("search", "", "", self.clear_button)
         self._stack = QStackedWidget()
         self._stack.addWidget(self.view)
         self._stack.addWidget(self.empty_state)
-        card = Card(gap=8, margin=(10, 10, 6, 8))
+        self.card = card = Card(gap=8, margin=(10, 10, 6, 8))
         self.setLayout(row(self.sidebar, (card, 1), gap=12))
         for part in (
-            self._tool_bar(),
+            self._tool_bar(more_sorts or {}),
             self.first_step,
             self.subset_banner,
             self._stack,
@@ -61,10 +72,13 @@ class Browser(QWidget):
             self._selection_bar(),
         ):
             card.body.addWidget(part, int(part is self._stack))
-        self.sidebar.changed.connect(self._run_query)
+        self.sidebar.changed.connect(self.run_query)
         self.view.selection_changed.connect(self._show_selection)
         self.view.menu_requested.connect(self._open_menu)
         self._show_selection()
+
+    def current_view(self) -> SampleView:
+        return self.view
 
     def query(self) -> Query:
         sort, by_column = self.sort.value(), isinstance(self.sort.value(), tuple)
@@ -78,7 +92,7 @@ class Browser(QWidget):
             "name" if by_column else sort,
             sort[0] if by_column else None,
             self.order_button.isChecked(),
-            self._subset,
+            self.subset,
         )
 
     def busy(self) -> bool:
@@ -90,15 +104,12 @@ class Browser(QWidget):
 
     def show_counts(self, counts: Counts) -> None:
         self.sidebar.show_counts(counts)
-        if not 0 < counts.states["unlabelled"] == counts.states["in use"]:
-            self.first_step.hide()
-        elif self.first_step.isHidden():
-            message = f"No {sample_noun(self.project)} has a label yet. {self._editing.first_step}"
-            self.first_step.say(message, actions={"Change the task…": self.task_requested.emit})
+        self._unlabelled = 0 < counts.states["unlabelled"] == counts.states["in use"]
+        self._show_first_step()
 
     def show_subset(self, ids: Ids | None = None, title: str = "", actions: dict[str, Callable] | None = None) -> None:
         """Drop the filters, and show only these samples if some are given."""
-        self._subset = ids
+        self.subset, self._select_all = ids, None
         self.sidebar.reset()
         self.search.clear()
         self.sort.set_value("name")
@@ -106,38 +117,56 @@ class Browser(QWidget):
         self.subset_banner.hide()
         if ids is not None:
             self.subset_banner.say(title, actions={**(actions or {}), "Show all": self.show_subset})
-        self._run_query()
+        self._show_first_step()
+        self.run_query()
+
+    def select_when_shown(self, everything: bool) -> None:
+        """Select all or none of the samples that were last asked for. Until they are shown, none is selected."""
+        self.view.select_all(False)
+        self._select_all = everything
+
+    def run_query(self) -> None:
+        """Search again, and show the result from its start."""
+        self._search_debounce.stop()
+        self._from_top = True
+        self.order_button.set("", "sort-down" if self.order_button.isChecked() else "sort-up")
+        self._queries.cancel()
+        self._queries.run(self._start, self._show)
+        self.queried.emit()
 
     def assign(self, name: str) -> None:
+        ids = self._selected_ids()
         if self._editing.classes == "sample":
             self.labelling.apply(edits.set_label, name)
         else:
             self.labelling.apply(edits.relabel_objects, self.sidebar.classes.value(), name)
         self._select_next()
+        self.assigned.emit(ids)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() in (Qt.Key.Key_Delete, Qt.Key.Key_Backspace) and self.view.hasFocus():
             self.labelling.apply(edits.exclude)
         elif event.key() == Qt.Key.Key_F2 and self.text.isVisible():
             self.text.setFocus(Qt.FocusReason.ShortcutFocusReason)
+            self._show_selection()
         elif event.key() == Qt.Key.Key_H and self.labels_button.isVisible():
             self.labels_button.click()
         elif event.key() == Qt.Key.Key_Escape:
-            self.view.setFocus()
+            self.current_view().setFocus()
         elif not self.labelling.handle_key(event):
             super().keyPressEvent(event)
 
-    def _tool_bar(self) -> QWidget:
+    def _tool_bar(self, more_sorts: dict[str, str]) -> QWidget:
         self.search = QLineEdit(placeholderText="Search", clearButtonEnabled=True)
         self.search.setAccessibleName("Search")
         self.search.setToolTip(plain_tip(_SEARCH_TIP))
         self._search_debounce = QTimer(self, singleShot=True, interval=150)
-        self._search_debounce.timeout.connect(self._run_query)
+        self._search_debounce.timeout.connect(self.run_query)
         self.search.textChanged.connect(lambda: self._search_debounce.start())
         drawn = bool(self._editing.tools)
-        self.sort = Select(_SORTS | ({"objects": "By objects"} if drawn else {}), "Sort")
-        self.sort.chosen.connect(self._run_query)
-        self.order_button = Button("", "sort-up", "quiet", self._run_query, tip="Reverse the order")
+        self.sort = Select(_SORTS | ({"objects": "By objects"} if drawn else {}) | more_sorts, "Sort")
+        self.sort.chosen.connect(self.run_query)
+        self.order_button = Button("", "sort-up", "quiet", self.run_query, tip="Reverse the order")
         self.order_button.setCheckable(True)
         self.labels_button = Button("", "eye", "quiet", self._toggle_labels, tip="Hide or show the labels (H)")
         self.size_slider = QSlider(Qt.Orientation.Horizontal)
@@ -150,7 +179,8 @@ class Browser(QWidget):
         self.size_slider.setFixedWidth(96)
         bar = QWidget()
         parts = (self.search, 1), self.sort, self.order_button, self.labels_button, self.size_slider
-        bar.setLayout(row(*parts, margin=(4, 0, 8, 0)))
+        self.tools = row(*parts, margin=(4, 0, 8, 0))
+        bar.setLayout(self.tools)
         self.labels_button.setVisible(drawn)
         if isinstance(self.view, SampleGrid):
             self.size_slider.valueChanged.connect(self.view.set_tile)
@@ -172,17 +202,22 @@ class Browser(QWidget):
         self.exclude_button = Button("Exclude", "eye-off", on_click=self.labelling.toggle_excluded)
         self._commands = self.text, self.class_button, self.split_button, self.exclude_button
         bar = QWidget()
-        bar.setLayout(row((self.status, 1), (self.text, 1), *self._commands[1:], margin=(6, 0, 4, 0)))
+        self.commands = row((self.status, 1), (self.text, 1), *self._commands[1:], margin=(6, 0, 4, 0))
+        bar.setLayout(self.commands)
         self.text.setVisible(self._editing.text == "sample")
         self.class_button.setVisible(bool(self._editing.classes))
         return bar
 
-    def _run_query(self) -> None:
-        self._search_debounce.stop()
-        self._from_top = True
-        self.order_button.set("", "sort-down" if self.order_button.isChecked() else "sort-up")
-        self._queries.cancel()
-        self._queries.run(self._start, self._show)
+    def _selected_ids(self) -> Ids:
+        """The samples that a command acts on."""
+        return self.view.selected_ids() if self.current_view() is self.view else self.view.ids[:0]
+
+    def _show_first_step(self) -> None:
+        if not self._unlabelled or self.subset is not None:
+            self.first_step.hide()
+        elif self.first_step.isHidden():
+            message = f"No {sample_noun(self.project)} has a label yet. {self._editing.first_step}"
+            self.first_step.say(message, actions=self.first_actions)
 
     def _start(self) -> Job:
         self._asked_from_top, self._from_top = self._from_top, False
@@ -203,6 +238,9 @@ class Browser(QWidget):
 
     def _show(self, ids: Ids) -> None:
         self.view.show_ids(ids, self._asked_from_top)
+        if self._select_all is not None:
+            self.view.select_all(self._select_all)
+            self._select_all = None
         query = self.query()
         if isinstance(self.view, RowTable):
             if self.sort.count() != len(self.view.names) + 2 or self.sort.itemText(0) == _SORTS["name"]:
@@ -210,8 +248,15 @@ class Browser(QWidget):
                 self.sort.set_choices({"name": "As in the file", "split": _SORTS["split"], **columns})
             self.view.show_sort(self.sort.value(), query.descending)
         else:
-            self.view.groups_shown = query.sort == "likeness" or self._subset is not None
-        filtered = bool(query.text or query.label or query.split or query.state != "in use" or self._subset is not None)
+            self.view.groups_shown = query.sort == "likeness" or self.subset is not None
+        self._show_view()
+        if self._partial and len(ids) == _FIRST_PAGE:
+            self.status.setText("Searching…")
+            self._queries.run(self._start, self._show)
+
+    def _show_view(self) -> None:
+        query, view = self.query(), self.current_view()
+        filtered = bool(query.text or query.label or query.split or query.state != "in use" or self.subset is not None)
         if filtered:
             self.empty_state.say(f"No {sample_noun(self.project)} matches")
         else:
@@ -219,24 +264,23 @@ class Browser(QWidget):
                 f"No {sample_noun(self.project)}s yet", "Drop a folder, an archive or a file of labels here."
             )
         self.clear_button.setVisible(filtered)
-        self._stack.setCurrentWidget(self.view if len(ids) else self.empty_state)
-        if self._partial and len(ids) == _FIRST_PAGE:
-            self.status.setText("Searching…")
-            self._queries.run(self._start, self._show)
+        self._stack.setCurrentWidget(view if view.count() else self.empty_state)
 
     def _show_selection(self) -> None:
-        number, total = int(self.view.chosen.sum()), counted(self.view.count(), sample_noun(self.project))
+        number, total = len(self._selected_ids()), counted(self.view.count(), sample_noun(self.project))
         self.status.setText(f"{number:,} of {total} selected" if number else total)
         for command in self._commands:
             command.setEnabled(bool(number))
         excluded = self.sidebar.states.value() == "excluded"
         self.exclude_button.set(*(("Include", "eye") if excluded else ("Exclude", "eye-off")))
-        if self._editing.text == "sample":
-            record = self.view.record(int(self.view.chosen.argmax())) if number == 1 else None
-            if not (self.text.isModified() and self.text.hasFocus()):
-                self.text.setText((record and record.text) or "")
-                if self.text.hasFocus():
-                    self.text.selectAll()
+        if self._editing.text == "sample" and not (self.text.isModified() and self.text.hasFocus()):
+            self.text.setText(self._shown_text())
+            if self.text.hasFocus():
+                self.text.selectAll()
+
+    def _shown_text(self) -> str:
+        record = self.view.record(int(self.view.chosen.argmax())) if self.view.chosen.sum() == 1 else None
+        return (record and record.text) or ""
 
     def _save_text(self) -> None:
         if self.text.isModified():
@@ -246,13 +290,14 @@ class Browser(QWidget):
 
     def _select_next(self) -> None:
         """Select the next image after one is labelled, so that labelling takes one key press per image."""
-        if self.view.chosen.sum() == 1:
-            self.view.go_to(int(self.view.chosen.argmax()) + 1)
+        view = self.current_view()
+        if view.chosen.sum() == 1:
+            view.go_to(int(view.chosen.argmax()) + 1)
 
     def _sort_by(self, sort: str | tuple[str]) -> None:
         self.order_button.setChecked(self.sort.value() == sort and not self.order_button.isChecked())
         self.sort.set_value(sort)
-        self._run_query()
+        self.run_query()
 
     def _toggle_labels(self) -> None:
         if isinstance(self.view, SampleGrid):
@@ -262,10 +307,15 @@ class Browser(QWidget):
     def _open_menu(self, place: QPoint) -> None:
         menu = QMenu(self)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        if isinstance(self.view, SampleGrid):
-            menu.addAction("Open\tEnter", partial(self.view.activated.emit, self.view.current))
+        self._fill_menu(menu)
+        menu.popup(place)
+
+    def _fill_menu(self, menu: QMenu) -> None:
+        view = self.current_view()
+        if isinstance(view, SampleGrid):
+            menu.addAction("Open\tEnter", partial(view.activated.emit, view.current))
         if self._editing.classes:
             menu.addMenu(self.labelling.class_menu)
-        menu.addMenu(self.labelling.split_menu)
-        menu.addAction(f"{self.exclude_button.text()}\tX", self.labelling.toggle_excluded)
-        menu.popup(place)
+        if view is self.view:
+            menu.addMenu(self.labelling.split_menu)
+            menu.addAction(f"{self.exclude_button.text()}\tX", self.labelling.toggle_excluded)

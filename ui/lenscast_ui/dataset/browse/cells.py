@@ -24,6 +24,7 @@ class GridCell:
     group: int = 0  # the number of its group of duplicates
     quiet: bool = False  # the caption says that there is no label
     faded: bool = False
+    score: str = ""  # of a proposal, which the caption and the dots then describe
 
 
 @dataclass(slots=True)
@@ -82,7 +83,7 @@ def _paint_tile(painter: QPainter, frame: QRectF, tile: GridCell, chosen: bool, 
     paint_thumbnail(painter, place, tile.image)
     painter.setOpacity(1)
     if tile.group:
-        _paint_group_badge(painter, place.topLeft() + QPointF(5, 5), f"Group {tile.group:,}")
+        paint_badge(painter, place.topLeft() + QPointF(5, 5), "copy", f"Group {tile.group:,}", place.width() - 10)
     line = QRectF(place.left() + 2, place.bottom() + 5, place.width() - 4, _LINE)
     _paint_caption(painter, QRectF(line), tile)
     _paint_note(painter, line.translated(0, _LINE), tile)
@@ -108,34 +109,45 @@ def paint_thumbnail(painter: QPainter, place: QRectF, image: QImage | None) -> N
     painter.drawRoundedRect(area, radius, radius)
 
 
-def _paint_group_badge(painter: QPainter, corner: QPointF, number: str) -> None:
-    set_font(painter, 11, QFont.Weight.DemiBold)
-    pill = QRectF(corner, QSizeF(painter.fontMetrics().horizontalAdvance(number) + 28, 20))
+def paint_badge(
+    painter: QPainter, corner: QPointF, icon: str, text: str, room: float, size: int = 11, colour: str = "text"
+) -> None:
+    """An icon and a text on a pill, which is legible on any image. `size` is the font's."""
+    set_font(painter, size, QFont.Weight.DemiBold)
+    height, inset = size + 9, 3
+    text = elided(painter, text, room - height - 8)
+    pill = QRectF(corner, QSizeF(painter.fontMetrics().horizontalAdvance(text) + height + 8, height))
     painter.setPen(Qt.PenStyle.NoPen)
     painter.setBrush(theme.colour("surface", 0.92))
     painter.drawRoundedRect(pill, 5, 5)
-    paint_icon(painter, "copy", QRectF(corner + QPointF(5, 3), QSizeF(14, 14)), "text")
-    painter.setPen(theme.colour("text"))
-    painter.drawText(pill.adjusted(22, 0, 0, 0), LEFT, number)
+    paint_icon(painter, icon, QRectF(corner + QPointF(inset + 2, inset), QSizeF(1, 1) * (height - 2 * inset)), colour)
+    painter.setPen(theme.colour(colour))
+    painter.drawText(pill.adjusted(height + 2, 0, 0, 0), LEFT, text)
 
 
 def _paint_caption(painter: QPainter, line: QRectF, tile: GridCell) -> None:
-    painter.setPen(Qt.PenStyle.NoPen)
     for colour in tile.dots[:4]:
-        painter.setBrush(colour)
-        painter.drawEllipse(QPointF(line.left() + 4, line.center().y()), 4, 4)
+        radius = 3.25 if tile.score else 4  # a proposal's dot is a ring
+        painter.setPen(QPen(colour, 1.5) if tile.score else Qt.PenStyle.NoPen)
+        painter.setBrush(Qt.BrushStyle.NoBrush if tile.score else colour)
+        painter.drawEllipse(QPointF(line.left() + 4, line.center().y()), radius, radius)
         line.setLeft(line.left() + 10)
     line.setLeft(line.left() + 3 * bool(tile.dots))
     set_font(painter, 12, QFont.Weight.Medium)
-    painter.setPen(theme.colour("muted" if tile.quiet else "text"))
+    painter.setPen(theme.colour("accent_text" if tile.score else "muted" if tile.quiet else "text"))
     painter.drawText(line, LEFT, elided(painter, tile.caption, line.width()))
 
 
 def _paint_note(painter: QPainter, line: QRectF, tile: GridCell) -> None:
+    corner = tile.score or tile.corner
+    set_font(painter, 11, QFont.Weight.DemiBold if tile.score else QFont.Weight.Normal)
+    painter.setPen(theme.colour("muted" if corner == "train" else "accent_text"))
+    painter.drawText(line, RIGHT, corner)
+    room = line.width() - painter.fontMetrics().horizontalAdvance(corner) - 8
+    if tile.score:
+        room -= 12
+        paint_icon(painter, "spark", QRectF(line.left() + room + 5, line.top() + 2, 13, 13), "accent_text")
     set_font(painter, 11, QFont.Weight.Normal)
-    painter.setPen(theme.colour("muted" if tile.corner == "train" else "accent_text"))
-    painter.drawText(line, RIGHT, tile.corner)
-    room = line.width() - painter.fontMetrics().horizontalAdvance(tile.corner) - 8
     painter.setPen(theme.colour("muted"))
     painter.drawText(line, LEFT, elided(painter, tile.note, room, Qt.TextElideMode.ElideMiddle))
 

@@ -53,7 +53,8 @@ class SampleGrid(SampleView):
         self.tiling.paint(painter, tiles)
 
     def tile(self, record: Record, image: QImage | None) -> GridCell:
-        names = sorted(record.mask.areas if record.mask and record.mask.areas is not None else record.classes)
+        areas = record.mask.areas if record.mask else None
+        names = [record.label] if record.label else sorted(record.classes if areas is None else areas)
         tile = GridCell(image, self.caption(record), [self.pictures.look.overlay.colour(name) for name in names])
         tile.note, tile.corner = PurePath(record.path).name, "excluded" if record.excluded else record.split or ""
         tile.quiet, tile.faded = not names and record.text is None, record.excluded

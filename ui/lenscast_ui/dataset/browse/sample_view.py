@@ -28,9 +28,7 @@ class SampleView(VirtualView):
     def show_ids(self, ids: Iterable[int], from_top: bool = False) -> None:
         """Samples that were shown before stay selected."""
         ids = np.asarray(ids if isinstance(ids, np.ndarray) else list(ids), np.int64)
-        was_chosen = np.zeros(max(ids.max(initial=0), self.ids.max(initial=0)) + 1, bool)
-        was_chosen[self.selected_ids()] = True
-        chosen, had_one = was_chosen[ids], np.count_nonzero(self.chosen) == 1
+        chosen, had_one = np.isin(ids, self.selected_ids()), np.count_nonzero(self.chosen) == 1
         same = np.flatnonzero(ids == self.ids[self.current]) if self.count() else ids[:0]
         current = 0 if from_top else int(same[0]) if len(same) else min(self.current, len(ids) - 1)
         if had_one and not from_top and len(ids) and not chosen.any():
@@ -55,8 +53,11 @@ class SampleView(VirtualView):
         if len(self._records) > _MAX_CACHED:
             self._records.clear()
         if unknown := [sample for sample in ids if sample not in self._records]:
-            self._records |= dict.fromkeys(unknown) | {record.id: record for record in self.project.index.get(unknown)}
+            self._records |= dict.fromkeys(unknown) | {record.id: record for record in self.read(unknown)}
         return {place: record for place, sample in enumerate(ids, positions.start) if (record := self._records[sample])}
+
+    def read(self, ids: list[int]) -> list[Record]:
+        return self.project.index.get(ids)
 
     def record(self, position: int) -> Record | None:
         return self.records(range(position, position + 1)).get(position)

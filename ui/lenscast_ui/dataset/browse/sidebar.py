@@ -1,5 +1,7 @@
 """The filters beside the grid, with their counts, and the commands on classes."""
 
+from dataclasses import replace
+
 from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QMenu
@@ -21,6 +23,9 @@ from lenscast_ui.widgets.text import Text
 
 _STATES = {
     "unlabelled": "No label",
+    "proposed": "Proposals",
+    "mislabelled": "Probably mislabelled",
+    "missed": "Missed objects",
     "empty": "No objects",
     "duplicates": "Duplicates",
     "edited": "Edited",
@@ -34,6 +39,8 @@ class Sidebar(Card):
     def __init__(self, editor: EditQueue) -> None:
         super().__init__(gap=2, margin=8)
         self._editor, self.project = editor, editor.project
+        self._counts = Counts()
+        self._class_counts: dict[str | None, int] | None = None
         self.states = ChoiceList("Show")
         self.splits = ChoiceList("Splits", optional=True)
         self.classes = ChoiceList("Classes", optional=True)
@@ -44,7 +51,8 @@ class Sidebar(Card):
         self.menu.addAction("Rename…\tF2", self.rename_class)
         self.menu.addAction("Merge into…", self.merge_class)
         self.menu.addAction("Remove", lambda: editor.apply(edits.remove_class, self.classes.value()))
-        heading = row(8, Text("Classes", "caption"), STRETCH, self.more_button, self.add_button, gap=0)
+        self._heading = Text("Classes", "caption")
+        heading = row(8, self._heading, STRETCH, self.more_button, self.add_button, gap=0)
         self._no_classes = Text("None yet. Each class that you add gets a key to label with.", "muted", wrap=True)
         self._no_classes.setContentsMargins(8, 0, 8, 0)
         self._class_part = boxed(column(heading, self._no_classes, (self.classes, 1), gap=2))
@@ -62,8 +70,9 @@ class Sidebar(Card):
         self.classes.selection_changed.connect(lambda: self.more_button.setEnabled(bool(self.classes.values())))
         self.show_counts(Counts())
 
-    def show_counts(self, counts: Counts) -> None:
-        state, label = self.states.value() or "in use", self.classes.value()
+    def show_counts(self, counts: Counts, state: str = "") -> None:
+        """With `state`, choose that filter."""
+        self._counts, state, label = counts, state or self.states.value() or "in use", self.classes.value()
         names = {"in use": f"All {sample_noun(self.project)}s"}
         names |= {name: text for name, text in _STATES.items() if counts.states[name] or name == state}
         self.states.set_choices(
@@ -73,11 +82,19 @@ class Sidebar(Card):
         self.splits.set_choices(splits, self.splits.value())
         for choices in (self.states, self.splits):
             choices.setFixedHeight(ROW * choices.count())
-        self.classes.set_choices(class_choices(self.project, counts), label)
+        self.show_class_counts(self._class_counts)
         self._no_classes.setVisible(not self.classes.count())
         self._class_part.setVisible(bool(label_editing(self.project).classes))
         if label != self.classes.value():  # it was renamed, merged or removed
             self.changed.emit()
+
+    def show_class_counts(self, counts: dict[str | None, int] | None) -> None:
+        """Show other counts than those of the labels, or with None those again."""
+        self._class_counts, choices = counts, class_choices(self.project, self._counts)
+        self._heading.setText("Classes" if counts is None else "Proposed as")
+        if counts is not None:
+            choices = [replace(choice, figure=f"{counts.get(choice.value, 0):,}") for choice in choices]
+        self.classes.set_choices(choices, self.classes.value())
 
     def reset(self) -> None:
         self.states.set_values("in use")

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from PySide6.QtCore import QObject, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QImage, QPainter, QTransform
 
 from lenscast.core.errors import LenscastError
-from lenscast.core.images import resize
+from lenscast.core.images import read_image, resize
 from lenscast.core.intensity_range import Intensity
 from lenscast.datasets.loading.thumbnails import thumbnail
 from lenscast.labels import masks
@@ -48,7 +48,15 @@ class Drawing(Protocol):
         """`view` takes the picture's pixels to the painter's. It is called on any thread."""
 
 
-_Request = tuple[Record, Drawing | None, tuple]  # the last item is the cache key
+Box = tuple[float, float, float, float]
+
+
+class _Request(NamedTuple):
+    record: Record
+    drawing: Drawing | None
+    layer: Drawing | None
+    part: Box | None
+    key: tuple
 
 
 class ThumbnailCache(QObject):
@@ -61,6 +69,8 @@ class ThumbnailCache(QObject):
         self.labels_shown = True
         self.look = DisplaySettings.of(project)
         self.drawings: Mapping[int, Drawing] = {}  # by id; each takes the place of a record's labels
+        self.layers: Mapping[int, Drawing] = {}  # by id; each is drawn over a record's labels
+        self.parts: Mapping[int, Box] = {}  # by id; the part of the image to show
         self._cache: OrderedDict[int, tuple[tuple, QImage]] = OrderedDict()  # a null image: the file cannot be read
         self._pending: set[int] = set()
         self._jobs = self._bytes = 0
@@ -71,8 +81,8 @@ class ThumbnailCache(QObject):
         style = (size.toTuple(), ratio, self.look.intensity, self.labels_shown)
         for record in records:
             labels = (record.shapes, record.mask, self.look.overlay.classes) if record.shapes or record.mask else ()
-            drawing = self.drawings.get(record.id)
-            key = (style, record.path, record.width, record.height, drawing or labels)
+            drawing, layer, part = self.drawings.get(record.id), self.layers.get(record.id), self.parts.get(record.id)
+            key = (style, record.path, record.width, record.height, drawing or labels, layer, part)
             known, image = self._cache.get(record.id, (None, None))
             if image is not None:
                 found[record.id] = image
@@ -80,11 +90,11 @@ class ThumbnailCache(QObject):
                 if known == key:
                     self._cache[record.id] = key, image  # the next comparison is by identity
             if known != key and record.id not in self._pending:
-                wanted.append((record, drawing, key))
+                wanted.append(_Request(record, drawing, layer, part, key))
         while wanted and self._jobs < _THREADS:
             batch, wanted = wanted[:_BATCH], wanted[_BATCH:]
             self._jobs += 1
-            self._pending.update(record.id for record, _, _ in batch)
+            self._pending.update(request.record.id for request in batch)
             in_thread(self, _render_batch, batch, self.look, size * ratio, ratio, self.labels_shown).then(self._store)
         return found
 
@@ -110,24 +120,26 @@ def _render_batch(
     batch: list[_Request], look: DisplaySettings, size: QSize, ratio: float, labelled: bool
 ) -> list[tuple[int, tuple, QImage]]:
     rendered = []
-    for record, drawing, key in batch:
+    for request in batch:
         try:
-            image = _render(record, drawing, look, size, ratio, labelled)
+            image = _render(request, look, size, ratio, labelled)
         except (LenscastError, OSError, MemoryError):
             image = QImage()
-        rendered.append((record.id, key, image))
+        rendered.append((request.record.id, request.key, image))
     return rendered
 
 
-def _render(
-    record: Record, drawing: Drawing | None, look: DisplaySettings, size: QSize, ratio: float, labelled: bool
-) -> QImage:
+def _render(request: _Request, look: DisplaySettings, size: QSize, ratio: float, labelled: bool) -> QImage:
+    record, drawing, layer, part, _ = request
     pixels = thumbnail(record.path, look.cache, look.intensity)
-    if not (drawing or record.shapes or record.mask or record.text):
+    left, top, right, bottom = 0.0, 0.0, float(record.width or 1), float(record.height or 1)
+    if part:
+        pixels, (left, top, right, bottom) = _cut_out(part, record, pixels, look, size)
+    elif not (drawing or layer or record.shapes or record.mask or record.text):
         pixels = _cropped(pixels, size.width() / size.height())
     fitted = QSize(*pixels.shape[1::-1]).scaled(size, Qt.AspectRatioMode.KeepAspectRatio).expandedTo(QSize(1, 1))
     image = to_qimage(resize(pixels, fitted.width(), fitted.height()))
-    view = QTransform.fromScale(image.width() / (record.width or 1), image.height() / (record.height or 1))
+    view = QTransform.fromScale(image.width() / (right - left), image.height() / (bottom - top)).translate(-left, -top)
     if drawing:
         with QPainter(image) as painter:
             drawing.paint(painter, view, 1.3 * ratio)
@@ -136,13 +148,30 @@ def _render(
         with QPainter(image) as painter:
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
             if mask is not None:
+                mask = mask[int(top) : round(bottom), int(left) : round(right)] if part else mask
                 small = masks.resize_mask(
                     mask, 2 * image.width(), 2 * image.height()
                 )  # twice, so that thin lines survive
                 paint_mask(painter, small, QRectF(image.rect()))
             if record.shapes and record.width:
                 look.overlay.paint(painter, record.shapes, (record.width, record.height), view, 1.3 * ratio)
+    if layer and labelled:
+        with QPainter(image) as painter:
+            layer.paint(painter, view, 1.3 * ratio)
     return image
+
+
+def _cut_out(
+    part: Box, record: Record, pixels: NDArray[np.uint8], look: DisplaySettings, size: QSize
+) -> tuple[NDArray[np.uint8], Box]:
+    """The pixels of a part, and the box that they cover. `pixels` is the thumbnail, which serves for a large part."""
+    wanted = min(1, size.width() / (part[2] - part[0]))  # the scale at which the part is shown
+    if pixels.shape[1] < 0.8 * wanted * record.width:
+        pixels = read_image(record.path, look.intensity, round(wanted * min(record.width, record.height)))
+    scale = np.divide(pixels.shape[1::-1], (record.width, record.height))
+    corners = np.reshape(part, (2, 2)) * scale
+    (x1, y1), (x2, y2) = edges = np.array([np.floor(corners[0]), np.ceil(corners[1] - 1e-6)], int)
+    return pixels[y1:y2, x1:x2], tuple((edges / scale).ravel().tolist())
 
 
 def _cropped(pixels: NDArray[np.uint8], aspect: float) -> NDArray[np.uint8]:

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QWidget
 from lenscast.datasets import health
 from lenscast.datasets.health.findings import HealthFinding
 from lenscast.datasets.queries import Ids
+from lenscast.labels.task_spec import LabelKind
 from lenscast.project import Project
 from lenscast_ui.dataset.browse.cells import paint_thumbnail
 from lenscast_ui.dataset.browse.thumbnails import ThumbnailCache
@@ -26,6 +27,9 @@ from lenscast_ui.widgets.text import ElidedLabel, IconLabel, Text
 
 _SIDE = 52  # of a finding's thumbnails
 _IMAGES = "Checked: damaged files, duplicates, conflicting labels, leaks between splits, class balance and sizes."
+# The findings that are mended by deciding on proposals, with the filter that shows those, if there is one.
+_REVIEWS = {"mislabelled": "mislabelled", "missed objects": "missed", "partly reviewed": ""}
+_CHECK = "A model can look for wrong labels and for objects that were missed."
 _ROWS = "Checked: unusable rows, duplicates, leaks between splits, blank cells and a capped target."
 
 
@@ -35,6 +39,8 @@ class HealthView(QWidget):
     class_requested = Signal(str)
     skipped_requested = Signal()
     import_requested = Signal()
+    review_requested = Signal(str)  # the filter that shows a finding's proposals
+    check_requested = Signal()
 
     def __init__(self, editor: EditQueue, failed: Callable[[Failure], object]) -> None:
         super().__init__()
@@ -49,9 +55,13 @@ class HealthView(QWidget):
         self._waiting = EmptyState("search", "Checking the data", "The findings appear once the import has ended.")
         self._findings.addWidget(Card(self._waiting))
         self._chart_part = scrolling(self._charts)
-        parts = row((scrolling(self._findings), 3), (self._chart_part, 2), gap=12)
+        self.check_button = Button("Check the labels", "spark", on_click=self.check_requested.emit)
+        check = Card(row((Text(_CHECK, "muted", wrap=True), 1), self.check_button, gap=12), margin=(14, 10, 10, 10))
+        parts = row((column((scrolling(self._findings), 1), check, gap=10), 3), (self._chart_part, 2), gap=12)
         self.setLayout(column(self.progress, (parts, 1), gap=12))
         self._chart_part.hide()
+        spec = self.project.spec
+        check.setVisible(spec.label in (LabelKind.CLASS, LabelKind.BOXES) and not spec.good_only)
         editor.busy_changed.connect(self._cancel_for_edit)
 
     def examine(self) -> None:
@@ -113,6 +123,11 @@ class HealthView(QWidget):
     def _card(self, name: str, finding: HealthFinding) -> "FindingCard":
         fixes = {finding.remedy.title: partial(self._editor.apply, health.fix, name)} if finding.remedy else {}
         actions: dict[str, Callable[[], object]] = {}
+        if name in _REVIEWS:
+            state = _REVIEWS[name]
+            show = partial(self.samples_requested.emit, finding.ids, finding.title, {})
+            actions["Review"] = partial(self.review_requested.emit, state) if state else show
+            return FindingCard(self.project, finding, actions)
         if len(finding.ids):
             actions["Show"] = partial(self.samples_requested.emit, finding.ids, finding.title, fixes)
         elif name == "damaged":
