@@ -1,8 +1,7 @@
 """The samples' labels, the labels that their sources gave, and the classes that the user renamed."""
 
 import json
-from collections.abc import Callable, Collection, Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
 
 from lenscast.project.index.database import Repository
 from lenscast.project.index.journal import LABEL_BIT, changed_by
@@ -20,12 +19,6 @@ class Labels(Repository):
 
     def any(self) -> bool:
         return self._exists(f"SELECT 1 FROM samples WHERE {LABELLED}")
-
-    def any_to_keep(self, reimported: Collection[Path]) -> bool:
-        """Whether the user has edited a label, or a source other than these has one."""
-        query = f"""SELECT 1 FROM samples JOIN sources ON sources.id = source
-                    WHERE edited OR ({LABELLED} AND origin NOT IN (SELECT value FROM json_each(?)))"""
-        return self._exists(query, json.dumps(list(map(str, reimported))))
 
     def distinct(self) -> set[str]:
         """The whole-image labels of the samples in use."""
