@@ -54,7 +54,10 @@ class ModelOp(PipelineOp):
 
     def model_outputs(self, step: PipelineStep, classes: Sequence[str]) -> OpOutputs:
         """Add the keys that only some models have, so that a condition on a missing key is refused at load."""
-        return self.outputs_for(classes)
+        outputs = self.outputs_for(classes)
+        if is_onnx_file(step.model) or not bundle_of(step).manifest.familiar:
+            return outputs
+        return replace(outputs, keys=outputs.keys | keys_of("unfamiliar"))
 
     def infer_schema(self, step: PipelineStep, schema: Schema) -> Schema:
         bundle = bundle_of(step)
@@ -92,7 +95,7 @@ class ImageModelOp(ModelOp):
         return super().infer_schema(step, schema)
 
     def model_outputs(self, step: PipelineStep, classes: Sequence[str]) -> OpOutputs:
-        outputs = self.outputs_for(classes)
+        outputs = super().model_outputs(step, classes)
         details = Details() if is_onnx_file(step.model) else bundle_of(step).manifest.details
         optional = keys_of("labels", classes=classes) if details.multi_label else {}
         if details.inspects and (outputs.list_name in ("objects", "regions") or details.good):
