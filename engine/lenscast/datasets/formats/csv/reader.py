@@ -17,6 +17,7 @@ from lenscast.datasets.parsing.class_lists import JOINED_WARNING, join_classes
 from lenscast.datasets.parsing.mask_layers import Layers, are_binary, layered_records
 from lenscast.datasets.parsing.mask_legends import without_label_words
 from lenscast.datasets.parsing.merging import FileEntries, count_images, merge_entries
+from lenscast.datasets.parsing.predictions import detect_predictions, holds_predictions
 from lenscast.datasets.parsing.reading import ChoiceNeeded, FormatCandidate, ReadNotes, ReadOptions, coverage
 from lenscast.datasets.parsing.resolve_paths import ImageResolver
 from lenscast.datasets.parsing.value_labels import detect_values
@@ -33,8 +34,10 @@ def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
             sheet.note_problems(notes)
         return candidate.read(notes)
 
-    sheets = label_sheets(tree)
-    return (replace(candidate, read=partial(read, candidate)) for candidate in _candidates(tree, sheets, choices))
+    found = label_sheets(tree)
+    sheets = [sheet for sheet in found if not holds_predictions(sheet)]
+    yield from detect_predictions(tree, list(filter(holds_predictions, found)))
+    yield from (replace(candidate, read=partial(read, candidate)) for candidate in _candidates(tree, sheets, choices))
 
 
 def _candidates(tree: FileTree, sheets: list[LabelSheet], choices: ReadOptions) -> Iterator[FormatCandidate]:
