@@ -124,7 +124,7 @@ def heat_map(model: Model | PathName, file: PathName, label: str | None = None) 
     return occlusion_map(_model(model), file, label)
 
 
-def _training_samples(folder: Path | None, project: Project) -> TrainedOn | None:
+def training_samples(folder: Path | None, project: Project) -> TrainedOn | None:
     """Gives the training samples of a run or a bundle. A bundle's run, if available, also recognises copies."""
     if folder is None:
         return None
@@ -147,10 +147,10 @@ def _score(model: Model, project: Project, split: str | None, progress: Progress
         raise LenscastError(f"The model's task is {model.signature.task}, but the data is for {project.task}.")
     if split and split not in project.index.split_counts():
         raise LenscastError(f"The data has no samples in the split '{split}'.")
-    names = _class_mapping(project.classes, model.classes) | names_at_training(project, model.classes)
+    names = class_mapping(project, model)
     records = [with_renamed_classes(record, names) for record in project.index.records(split)]
     labelled = list(filter(model.evaluator.is_labelled, records))
-    trained = _training_samples(model.source, project)
+    trained = training_samples(model.source, project)
     unseen = trained.unseen(labelled) if trained else labelled
     if labelled and not unseen and split != "train":
         raise LenscastError(
@@ -184,14 +184,16 @@ def _score(model: Model, project: Project, split: str | None, progress: Progress
     return evaluation
 
 
-def _class_mapping(data_classes: Sequence[str], known: Sequence[str]) -> dict[str, str]:
-    """Maps each class of the data to the model's class that differs only in letter case, or is also background."""
+def class_mapping(project: Project, model: Model) -> dict[str, str]:
+    """Maps each class of the data to the model's: its earlier name, another letter case, or also the background."""
+    data_classes, known = project.classes, model.classes
 
     def key(name: str) -> str | None:
         return None if is_background(name) else category_of(name)
 
     matches = {name: [own for own in known if key(own) == key(name)] for name in data_classes if name not in known}
-    return {name: own[0] for name, own in matches.items() if len(own) == 1 and own[0] not in data_classes}
+    alike = {name: own[0] for name, own in matches.items() if len(own) == 1 and own[0] not in data_classes}
+    return alike | names_at_training(project, known)
 
 
 def _project_of(folder: Path | None) -> Project:
