@@ -27,6 +27,8 @@ class Summary(BaseModel):
     """A row in the table of runs."""
 
     name: str
+    title: str = ""  # the user's own name for it
+    note: str = ""
     run: Path
     created: str
     status: str  # a run's own, or 'queued'
@@ -40,6 +42,10 @@ class Summary(BaseModel):
     has_model: bool
     trained_on: bool = False  # `metrics` count samples that the model has learnt from
     best: bool = False  # among the runs on the same data as the newest
+
+    @property
+    def caption(self) -> str:
+        return run_caption(self.name, self.title)
 
     @property
     def score(self) -> float | None:
@@ -61,6 +67,17 @@ class Verdict(BaseModel):
     message: str
 
 
+def headline_metric(task: str, metrics: Mapping[str, float]) -> str:
+    """Return the task's main metric, or another if that could not be measured, as AUROC cannot without bad pictures."""
+    main = evaluator_class(task).metric
+    return main if main in metrics else next(iter(metrics), main)
+
+
+def run_caption(name: str, title: str) -> str:
+    """Return a run's number and title, such as '003 New lighting', or its name if it has no title."""
+    return f"{name.partition('-')[0]} {title}" if title else name
+
+
 def summaries(project: Project) -> list[Summary]:
     """Summarise the project's runs, oldest first."""
     return summarise(Run.all(project), RunQueue(project).runs())
@@ -78,9 +95,10 @@ def summarise(runs: Sequence[Run], queue: Sequence[Run] = ()) -> list[Summary]:
                 status="queued" if run.folder in queued and status != "running" else status,
                 backbone=record.plan and record.plan.backbone,
                 image_size=record.plan and record.plan.image_size,
-                metric=evaluator_class(record.task).metric,
+                metric=headline_metric(record.task, record.metrics),
                 has_model=run.has_model,
                 trained_on=bool(record.metrics) and has_leaked_metrics(run),
+                **run.notes.model_dump(),
                 **record.model_dump(include={"created", "message", "metrics", "seconds", "images_per_s"}),
             )
             rows.append(row)
@@ -159,7 +177,7 @@ def verdict(first: Run, second: Run) -> Verdict | None:
         p_value = _sign_flip_test(gains)
         evidence = f"{ahead} does better on {wins:,} and {behind} on {losses:,}"
     elif isinstance(pairs[0][0].truth, str):
-        p_value = _sign_test(wins, losses)
+        p_value = sign_test(wins, losses)
         evidence = f"{ahead} alone is right on {wins:,} and {behind} alone on {losses:,}"
     else:
         p_value = _sign_flip_test(gains)
@@ -202,7 +220,7 @@ def _error(outcome: Outcome) -> float:
     return (outcome.answer - outcome.truth) ** 2
 
 
-def _sign_test(wins: int, losses: int) -> float:
+def sign_test(wins: int, losses: int) -> float:
     """McNemar's exact test, two-sided."""
     trials = wins + losses
     log_norm = math.lgamma(trials + 1) - trials * math.log(2)

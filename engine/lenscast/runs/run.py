@@ -27,6 +27,7 @@ from lenscast.runtime.signature import Signature
 
 FORMAT_VERSION = 2
 FILE = "run.json"
+_NOTES_FILE = "notes.json"
 _PREVIEW_FILE, _PREVIEW_IMAGES = "glimpse.json", 8
 
 
@@ -75,6 +76,13 @@ class RunRecord(BaseModel):
         if not datetime.fromisoformat(text).tzinfo:
             raise ValueError("it has no time zone")
         return text
+
+
+class RunNotes(BaseModel):
+    """What the user calls a run. It has a file of its own, since training rewrites `run.json` at any time."""
+
+    title: str = ""
+    note: str = ""
 
 
 class Run:
@@ -132,6 +140,17 @@ class Run:
         if "plan" in changes:  # an earlier release may have queued it
             changes["format_version"] = FORMAT_VERSION
         storage.write_text(self.folder / FILE, self.record.model_copy(update=changes).model_dump_json(indent=2))
+
+    @property
+    def notes(self) -> RunNotes:
+        with suppress(OSError, ValidationError):
+            return RunNotes.model_validate_json((self.folder / _NOTES_FILE).read_bytes())
+        return RunNotes()
+
+    def describe(self, title: str, note: str = "") -> None:
+        """Give the run a title and a note. Its name stays, since exports and pipelines refer to it."""
+        notes = RunNotes(title=" ".join(title.split()), note=note.strip())
+        storage.write_text(self.folder / _NOTES_FILE, notes.model_dump_json(indent=2))
 
     @property
     def project_folder(self) -> Path:

@@ -82,6 +82,15 @@ def test_waiting_for_data_must_last():
     assert "62% of the time" in finding.message
 
 
+@pytest.mark.parametrize(("steps", "seconds", "short"), [(30, 20, True), (900, 600, False)])
+def test_a_short_run_is_told_only_to_train_longer(steps, seconds, short):
+    checks = [Validated(stage="head", step=steps // n, loss=1, metrics={"map50": 0}, best=False) for n in (3, 2, 1)]
+    working = [Working(message="", fraction=0.9, waiting=0.6, seconds=seconds, seconds_left=2)] * 4
+    found = diagnose([started().model_copy(update={"metric": "map50"}), *checks, *working])
+    assert [finding.kind for finding in found] == ["not learning", *["data bottleneck"] * (not short)]
+    assert ("only 30 steps" in found[0].message, "datasets.tile" in found[0].message) == (short, not short)
+
+
 def test_a_handful_of_validation_samples():
     assert [finding.kind for finding in diagnose([started(val_samples=4)])] == ["few samples"]
 

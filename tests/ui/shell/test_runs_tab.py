@@ -26,7 +26,7 @@ def cells(table, *columns):
 def test_ticked_runs_are_overlaid_with_their_differences(qtbot, panel, until):
     comparison = panel.comparison
     assert cells(panel.table, 0, 3) == [["002-balanced", "★ 96.0%"], ["001-balanced", "80.0%"]]
-    assert cells(comparison.differences, 0, 1, 2) == [["core.seed", "1", "2"]]
+    assert cells(comparison.differences, 0, 1, 2) == [["Seed", "1", "2"]]
     assert "002-balanced is better" in words(comparison)
     assert until(comparison.plot.legend.accessibleName) == "001-balanced  80.0%, 002-balanced  96.0%"
     choose(comparison.curve, "loss")
@@ -34,6 +34,24 @@ def test_ticked_runs_are_overlaid_with_their_differences(qtbot, panel, until):
     assert comparison.plot.curves["001-balanced"].series.x.tolist() == [step / 2 for step in range(1, 21)]
     qtbot.keyClick(panel.table, Qt.Key.Key_Space)
     until(lambda: list(comparison.plot.curves) == ["001-balanced"])
+
+
+def test_a_run_gets_a_name_and_a_note_and_keeps_its_folder(qtbot, project, panel, until, answer):
+    def describe(dialog):
+        qtbot.keyClicks(dialog.title, " <b>Ring</b>  light")
+        dialog.note.setPlainText("Less glare.\nKeep it.")
+
+    answer("Save", describe)
+    click(panel.rename)
+    until(lambda: cells(panel.table, 0, 7)[0] == ["002 <b>Ring</b> light", "Less glare. Keep it."])
+    assert Run.find(project, "002-balanced").notes.note == "Less glare.\nKeep it."
+
+
+def test_other_data_is_named_in_words(project, panel, until):
+    write_run(project, settings={"core.seed": 2}, digest="0f3a9c7e55")
+    table = panel.comparison.differences
+    until(lambda: table.columnCount() == 4)
+    assert ["Samples and labels", "Version 1", "Version 1", "Version 2"] in cells(table, 0, 1, 2, 3)
 
 
 def test_training_again_refuses_a_typo_and_then_queues(qtbot, project, panel, until, answer):

@@ -15,14 +15,16 @@ from lenscast.runs.run import Run
 from lenscast.runtime.metrics.review import metric_title
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
+from lenscast_ui.setting_names import model_title, setting_title
 from lenscast_ui.widgets.buttons import SegmentedControl, Select
 from lenscast_ui.widgets.curves import CurveControls, CurvePlot
 from lenscast_ui.widgets.layout import STRETCH, row
 from lenscast_ui.widgets.panels import Card
 from lenscast_ui.widgets.table import TableWidget
-from lenscast_ui.widgets.text import Text
+from lenscast_ui.widgets.text import Text, plain_tip
 
 _TITLES = {LOSS: "Training loss", VAL_LOSS: "Validation loss", RATE: "Learning rate"}
+_PROVENANCE = {"data": "Samples and labels", "git": "Git commit"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,9 +78,12 @@ class RunComparison(QWidget):
         self._draw()
         self.verdict.setText(compared.message)
         if compared.differences is not before.differences:
-            cells = [[key, *map(compare.setting_text, values)] for key, values in compared.differences.items()]
+            cells = [_difference(key, values) for key, values in compared.differences.items()]
             numbers = [row.name.partition("-")[0] for row in compared.rows]
             self.differences.fill(["Setting", *numbers] if cells else [], cells)
+            for number, key in enumerate(compared.differences):
+                if item := self.differences.item(number, 0):
+                    item.setToolTip(plain_tip(key))
             header = self.differences.horizontalHeader()
             header.setMaximumSectionSize(180)  # a chain would push the other runs out of sight
             header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
@@ -90,7 +95,7 @@ class RunComparison(QWidget):
 
     def _draw(self) -> None:
         name, axis = self.curve.value(), self.axis.value()
-        shown = {row.name: row.run for row in self._compared.rows if name in self._compared.curves[row.run]}
+        shown = {row.caption: row.run for row in self._compared.rows if name in self._compared.curves[row.run]}
         for gone in set(self.plot.curves) - set(shown):
             self.plot.remove(gone)
         self.plot.x_name, self.plot.metric_name = axis, (name or "").removeprefix("val_")
@@ -98,6 +103,19 @@ class RunComparison(QWidget):
             curve = self._compared.curves[folder][name]
             marks = name not in (LOSS, RATE)
             self.plot.set_curve(title, curve[axis], curve["value"], self._colours.get(folder, 0), marks)
+
+
+def _difference(key: str, values: list[Any]) -> list[str]:
+    """Return a row of the table. The digests of the data are numbered, since they say nothing to a reader."""
+
+    def text(value: Any) -> str:
+        if isinstance(value, bool):
+            return "On" if value else "Off"
+        if value and key == "data":
+            return f"Version {list(dict.fromkeys(filter(None, values))).index(value) + 1}"
+        return model_title(value) if value and key == "backbones.name" else compare.setting_text(value)
+
+    return [_PROVENANCE.get(key) or setting_title(key), *map(text, values)]
 
 
 def _compare(rows: list[Summary], histories: dict[Path, History], before: _ComparisonData) -> _ComparisonData:

@@ -7,7 +7,7 @@ from typing import Any
 
 from PySide6.QtCore import QTimer, QUrl
 from PySide6.QtGui import QDesktopServices, QHideEvent, QShowEvent
-from PySide6.QtWidgets import QCheckBox, QFileDialog, QMenu, QPlainTextEdit, QStackedWidget, QWidget
+from PySide6.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QMenu, QPlainTextEdit, QStackedWidget, QWidget
 
 from lenscast.config import parse_assignments
 from lenscast.core.errors import LenscastError
@@ -28,7 +28,7 @@ from lenscast_ui.trust_dialog import may_run_code
 from lenscast_ui.widgets.banner import Banner
 from lenscast_ui.widgets.buttons import Button
 from lenscast_ui.widgets.dialogs import Dialog, ask, show_in_folder
-from lenscast_ui.widgets.layout import STRETCH, boxed, column, row
+from lenscast_ui.widgets.layout import STRETCH, boxed, column, form, row
 from lenscast_ui.widgets.panels import Card, EmptyState
 from lenscast_ui.widgets.text import Text
 from lenscast_ui.workspace import Workspace
@@ -73,6 +73,19 @@ class RetrainDialog(Dialog):
         super().accept()
 
 
+class NotesDialog(Dialog):
+    def __init__(self, parent: QWidget, run: Run) -> None:
+        notes = run.notes
+        self.title = QLineEdit(notes.title, placeholderText="New lighting", maxLength=80)
+        self.note = QPlainTextEdit(placeholderText="What you changed, and what you learnt", tabChangesFocus=True)
+        self.note.setPlainText(notes.note)
+        self.note.setFixedHeight(96)
+        text = f"Its folder, its exports and commands still call it {run.name}."
+        fields = form(("Name", self.title), ("Note", self.note))
+        super().__init__(parent, "Name this run", text, fields, answers=("Save",))
+        self.title.setFocus()
+
+
 class RunsPanel(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
@@ -86,11 +99,15 @@ class RunsPanel(QWidget):
         self.banner, self.stalled = Banner(), Banner(closable=False)
         self.again = self._button("Train again", "refresh", self._train_again, "A new run with these settings")
         self.evaluate = self._button("Evaluate", "evaluate", lambda run: workspace.go("evaluate", run=run))
+        self.rename = self._button("Name", "tag", self._rename, "Give it a name and a note (F2)")
+        self.rename.setShortcut("F2")
         self.report = self._button("Open report", "file", self._open_report)
         self.save = self._button("Save CSV", "table", self._save_csv, "Save its losses and metrics, step by step")
         self.earlier = self._button("Earlier", "sort-up", lambda run: self._work(self._queue.move, run, -1))
         self.later = self._button("Later", "sort-down", lambda run: self._work(self._queue.move, run, 1))
         self.unqueue = self._button("Take off the queue", "close", self._unqueue)
+        for button in (self.earlier, self.later, self.unqueue):
+            button.hide()  # they take the place of others; all together would widen the window
         self.more = Button("", "more", "quiet", tip="More")
         self.menu = QMenu(self)
         self.more.setMenu(self.menu)
@@ -103,7 +120,7 @@ class RunsPanel(QWidget):
                 "Delete…": self._delete,
             }.items()
         }
-        buttons = self.again, self.evaluate, self.report, self.save, self.earlier, self.later, self.unqueue
+        buttons = self.again, self.evaluate, self.rename, self.report, self.save, self.earlier, self.later, self.unqueue
         listing = Card(row(*buttons, STRETCH, self.more, gap=4), (self.table, 1), gap=2, margin=(10, 8, 10, 8))
         self._stack = QStackedWidget()
         self._stack.addWidget(QWidget())
@@ -207,6 +224,11 @@ class RunsPanel(QWidget):
         elif dialog.made:
             self._to_select, self._idle_polls = dialog.made.folder, 0
             self._workspace.runs_changed.emit()
+
+    def _rename(self, run: Run) -> None:
+        dialog = NotesDialog(self, run)
+        if dialog.ask():
+            self._work(run.describe, dialog.title.text(), dialog.note.toPlainText())
 
     def _resume(self, run: Run) -> None:
         if may_run_code(self, self._project):

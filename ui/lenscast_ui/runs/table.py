@@ -11,6 +11,7 @@ from lenscast.runs.compare import Summary
 from lenscast.runtime.metrics.review import metric_title
 from lenscast_ui.formatting import duration
 from lenscast_ui.icons import dot
+from lenscast_ui.setting_names import model_title
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets.table import TableWidget
 from lenscast_ui.widgets.text import plain_tip
@@ -18,14 +19,15 @@ from lenscast_ui.widgets.text import plain_tip
 _INITIALLY_TICKED, _MAX_VISIBLE_ROWS = 3, 5
 _STATUSES = {"new": "Not started", "running": "Training"}
 _STATUS_COLOURS = {"running": "accent_text", "queued": "accent_text", "failed": "error", "interrupted": "warning"}
-_STATUS, _SCORE = 1, 3
+_STATUS, _SCORE, _NOTE = 1, 3, 7
+_MAX_NAME_WIDTH = 260
 
 
 class RunsTable(TableWidget):
     ticks_changed = Signal()
 
     def __init__(self) -> None:
-        super().__init__("Runs", wide=2)
+        super().__init__("Runs", wide=_NOTE)
         self.rows: list[Summary] = []
         self.queue: list[Path] = []
         self.colours: dict[Path, int] = {}  # of the ticked runs
@@ -45,9 +47,10 @@ class RunsTable(TableWidget):
         self._seen.update(begun)
         for folder in begun[-_INITIALLY_TICKED:]:
             self._tick(folder)
-        score = metric_title(rows[-1].metric) if rows else "Score"
+        self._metric = next((row.metric for row in newest_first if row.metrics), rows[-1].metric if rows else "score")
+        score = metric_title(self._metric)
         with QSignalBlocker(self):
-            headings = ["Run", "Status", "Network", score, "Time", "Samples/s", "Created"]
+            headings = ["Run", "Status", "Model", score, "Time", "Samples/s", "Created", "Note"]
             self.fill(headings, [self._cells(row) for row in self.rows], range(3, 7))
         shown = min(max(len(rows), 2), _MAX_VISIBLE_ROWS)
         heading, line = self.horizontalHeader().sizeHint().height(), self.verticalHeader().defaultSectionSize()
@@ -79,11 +82,13 @@ class RunsTable(TableWidget):
         status = _STATUSES.get(row.status, row.status.capitalize())
         if row.run in self.queue:
             status = f"Queued, no. {self.queue.index(row.run) + 1}"
-        network = f"{row.backbone} at {row.image_size} px" if row.image_size else row.backbone or ""
-        score = "★ " * row.best + row.score_text
+        network = model_title(row.backbone or "", row.image_size)
+        other = f"{metric_title(row.metric)} " if row.metrics and row.metric != self._metric else ""
+        score = "★ " * row.best + other + row.score_text
         created = datetime.fromisoformat(row.created).astimezone().strftime("%Y-%m-%d %H:%M")
         speed = f"{row.images_per_s:,.0f}" if row.images_per_s else ""
-        return [row.name, status, network, score, duration(row.seconds) if row.seconds else "", speed, created]
+        seconds, note = duration(row.seconds) if row.seconds else "", " ".join(row.note.split())
+        return [row.caption, status, network, score, seconds, speed, created, note]
 
     def _decorate(self) -> None:
         with QSignalBlocker(self):
@@ -100,7 +105,7 @@ class RunsTable(TableWidget):
     def _fit_names(self) -> None:
         """Qt leaves the style sheet's padding out when it measures a cell with a tick and an icon."""
         self.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Fixed)
-        self.setColumnWidth(0, self.sizeHintForColumn(0) + 20)
+        self.setColumnWidth(0, min(self.sizeHintForColumn(0) + 20, _MAX_NAME_WIDTH))
 
     def _tick(self, folder: Path) -> None:
         self.colours[folder] = min(set(range(len(self.colours) + 1)) - set(self.colours.values()))

@@ -13,6 +13,7 @@ from lenscast.config.reference import choices_of
 from lenscast.core.errors import LenscastError, explain
 from lenscast.core.wording import counted
 from lenscast.labels.task_spec import TASKS
+from lenscast_ui.setting_names import setting_title
 from lenscast_ui.theme import theme
 from lenscast_ui.training.draft_config import DraftConfig
 from lenscast_ui.widgets.buttons import Button, Select
@@ -60,13 +61,13 @@ class SettingRow(QWidget):
             self.editor.editingFinished.connect(self._read)
         self.editor.setAccessibleName(key)
         self.editor.setAccessibleDescription(self.description)
-        self._name = ElidedLabel(key)
-        self._name.setFont(theme.code_font())
-        self._name.setFixedWidth(230)
+        self._name, spelling = ElidedLabel(setting_title(key)), ElidedLabel(key, "caption")
+        spelling.setFont(theme.code_font())
+        names = boxed(column(STRETCH, self._name, spelling, STRETCH, gap=0), 230)
         place = boxed(row(self.editor, *[STRETCH] * isinstance(self.editor, QCheckBox)), 200)
-        line = row(self._name, place, (self.note, 1), gap=16, margin=(0, 6, 12, 6))
+        line = row(names, place, (self.note, 1), gap=16, margin=(0, 6, 12, 6))
         self.setLayout(column(line, Divider(), gap=0))
-        self.setMinimumHeight(45)
+        self.setMinimumHeight(54)
         self.invalid = False
         draft.changed.connect(self._show)
         self._show()
@@ -158,7 +159,7 @@ class ExpertForm(Card):
         for heading, fields in self._groups:
             for field in fields:
                 wanted = field.key in self._draft.overrides or not self.changed_only.isChecked()
-                about = f"{heading.text()} {field.key} {field.description}".casefold()
+                about = f"{heading.text()} {setting_title(field.key)} {field.key} {field.description}".casefold()
                 field.setVisible(wanted and all(word in about for word in words))
             heading.setVisible(not all(field.isHidden() for field in fields))
         self._none.setVisible(not self._unbuilt and all(field.isHidden() for field in self.fields.values()))
