@@ -1,6 +1,7 @@
 """Draws an answer, or an evaluation's marks, on an image."""
 
 import colorsys
+import textwrap
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,28 +13,35 @@ from numpy.typing import NDArray
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from lenscast.runtime.decoders.answers import instances_in
+from lenscast.runtime.decoders.verdict import Verdict
 from lenscast.runtime.metrics.evaluation import Mark, Outcome
 from lenscast.runtime.metrics.marks import VERDICT_COLOURS, above_threshold, instance_mark
 
 Colour = tuple[int, ...]
 
-_DARK, _PASS_COLOUR, _REJECT_COLOUR = (20, 24, 31), (22, 101, 52), (153, 27, 27)
+_DARK = 20, 24, 31
+_VERDICT_BACKGROUNDS = {"pass": (22, 101, 52), "review": (146, 84, 0), "fail": (153, 27, 27)}
 _MIN_WIDTH, _MIN_SIDE = 240, 480  # a smaller image is enlarged, so that text on it can be read
 _MASK_OPACITY = 0.35
+_HEAT_COLOURS = (255, 230, 70, 0), (255, 214, 40, 95), (255, 128, 20, 135), (235, 15, 45, 165)
 _LUMA = 0.299, 0.587, 0.114
 _MAX_LABELLED = 60  # marks; more labels would hide the image
+_MAX_LINES = 3  # of a caption
 _FONTS = "DejaVuSans.ttf", "segoeui.ttf", "Arial Unicode.ttf"  # of Linux, Windows and macOS; Pillow's own lacks accents
 
 
 def draw_answer(image: NDArray[np.uint8], answer: dict[str, Any], classes: Sequence[str] = ()) -> Image.Image:
-    """Draws the answer's mask and instances, above a caption with its label, text and verdict.
+    """Draws the answer's mask or heat map and its instances, above a caption with its verdict, or its label and text.
 
-    The mask is an array, or the path of one. `classes` gives the colours their order.
+    A mask or a heat map is an array, or the path of one. `classes` gives the colours their order.
     """
     names = list(answer.get("areas", classes))
     if "mask" in answer:
         image = _overlay_mask(image, answer, names)
     canvas = Image.fromarray(image)
+    if "heat" in answer:
+        heat = Image.fromarray(heat_colours(read_map(answer["heat"]).astype(np.float32) / 255))
+        canvas.paste(heat, mask=heat)
     if instances := instances_in(answer):
         zoom = max(1, _MIN_SIDE // max(canvas.size))
         canvas = canvas.resize((zoom * canvas.width, zoom * canvas.height)) if zoom > 1 else canvas
@@ -41,14 +49,22 @@ def draw_answer(image: NDArray[np.uint8], answer: dict[str, Any], classes: Seque
         _draw_marks(
             canvas, list(map(instance_mark, instances)), colours, zoom, with_labels=len(instances) <= _MAX_LABELLED
         )
+    caption, background = _caption(answer)
+    return _add_caption(canvas, caption, background) if caption else canvas
+
+
+def _caption(answer: dict[str, Any]) -> tuple[str, Colour]:
+    """A verdict stands without the class and its score, which would read as in 'Pass bad 51%'."""
+    if answer.get("passes") is not None:
+        verdict = Verdict.from_dict(answer)
+        read = f"  {answer['text']}" if answer.get("text") else ""
+        return verdict.text + read, _VERDICT_BACKGROUNDS[verdict.result]
     words = [str(answer[key]) for key in ("label", "text") if answer.get(key) is not None]
     if words and answer.get("score") is not None:
         words.append(f"{answer['score']:.0%}")
-    passes = answer.get("passes")
-    if passes is not None:
-        words = ["Pass" if passes else "Reject", *words, *answer.get("reasons", ())]
-    background = _DARK if passes is None else _PASS_COLOUR if passes else _REJECT_COLOUR
-    return _add_caption(canvas, "  ".join(words), background) if words else canvas
+    if answer.get("unfamiliar"):
+        return "  ".join(["Unfamiliar", *words]), _VERDICT_BACKGROUNDS["review"]
+    return "  ".join(words), _DARK
 
 
 def draw_outcome(canvas: Image.Image, zoom: float, outcome: Outcome, threshold: float | None) -> None:
@@ -60,6 +76,22 @@ def draw_outcome(canvas: Image.Image, zoom: float, outcome: Outcome, threshold: 
     )
 
 
+def read_map(pixels: NDArray[np.uint8] | str) -> NDArray[np.uint8]:
+    """Gives an answer's mask or heat map, which is an array or the path of one."""
+    if isinstance(pixels, np.ndarray):
+        return pixels
+    with Image.open(pixels) as file:
+        return np.asarray(file)
+
+
+def heat_colours(heat: NDArray[np.float32], threshold: float = 0.5) -> NDArray[np.uint8]:
+    """Turns (H, W) scores from 0 to 1 into RGBA: clear well under the threshold, yellow near it, and red above it."""
+    stops = np.array([0.75 * threshold, threshold - 1e-6, threshold, (1 + threshold) / 2 + 1e-6])
+    levels = np.arange(256) / 255
+    table = np.stack([np.interp(levels, stops, channel) for channel in zip(*_HEAT_COLOURS, strict=True)], -1)
+    return table.astype(np.uint8)[(255 * heat.clip(0, 1)).round().astype(np.uint8)]
+
+
 def _colour(name: str, classes: Sequence[str]) -> Colour:
     number = classes.index(name) if name in classes else zlib.crc32(name.encode())
     red, green, blue = colorsys.hsv_to_rgb((0.42 + number * 0.618034) % 1, 0.75, 1)  # golden steps spread hues
@@ -67,11 +99,7 @@ def _colour(name: str, classes: Sequence[str]) -> Colour:
 
 
 def _overlay_mask(image: NDArray[np.uint8], answer: dict[str, Any], names: list[str]) -> NDArray[np.uint8]:
-    mask = answer["mask"]
-    if not isinstance(mask, np.ndarray):
-        with Image.open(mask) as file:
-            mask = np.asarray(file)
-    tinted = image.copy()
+    mask, tinted = read_map(answer["mask"]), image.copy()
     # The background has no regions. Their labels may be those of a pipeline's later step.
     results = (each for region in answer.get("regions", ()) for each in (region, *region.get("earlier", {}).values()))
     for name in {each.get("label") for each in results}.intersection(names):
@@ -101,13 +129,24 @@ def _draw_marks(
 
 
 def _add_caption(canvas: Image.Image, caption: str, background: Colour) -> Image.Image:
+    """A long caption, such as a verdict's reason, is made smaller and then takes more lines."""
     width, caption = max(canvas.width, _MIN_WIDTH), " ".join(caption.splitlines())
     band = max(20, min(width, 2 * canvas.height) // 12)
-    framed = Image.new("RGB", (width, canvas.height + band), background)
+    fits = (width - band) / max(_font(0.6 * band).getlength(caption), 1)
+    size = max(11, 0.6 * band * min(max(fits, 0.6), 1))
+    font = _font(size)
+    per_line = max(1, int(len(caption) * (width - band) / max(font.getlength(caption), 1)))
+    lines = (
+        textwrap.wrap(caption, per_line, max_lines=_MAX_LINES, placeholder="…")
+        if caption[per_line + 1 :]
+        else [caption]
+    )
+    framed = Image.new("RGB", (width, canvas.height + band + round(1.3 * size * (len(lines) - 1))), background)
     framed.paste(canvas, ((width - canvas.width) // 2, 0))
-    fits = min(1, (width - band) / max(_font(0.6 * band).getlength(caption), 1))
-    font = _font(max(8, 0.6 * band * fits))
-    ImageDraw.Draw(framed).text((band / 3, canvas.height + band / 2), caption, "white", font, "lm")
+    for number, line in enumerate(lines):
+        ImageDraw.Draw(framed).text(
+            (band / 3, canvas.height + band / 2 + 1.3 * size * number), line, "white", font, "lm"
+        )
     return framed
 
 
