@@ -8,6 +8,7 @@ from sklearn.metrics import precision_score, recall_score
 
 import lenscast
 from lenscast.datasets import edits
+from lenscast.runtime.metrics.rates import percent
 from support.drawing import QUICK, draw_shape, draw_shapes
 from support.gestures import choose, click, drop, words
 
@@ -56,7 +57,9 @@ def test_without_a_model_the_page_leads_to_training(window, project, open_page, 
 def test_each_cell_of_the_matrix_opens_its_images(qtbot, page):
     results = page.results
     matrix, evaluation = results.view.matrix, results.result.evaluation
-    assert all(f"{value:.1%}" in words(results) for value in evaluation.intervals["accuracy"])
+    assert f"{np.trace(evaluation.confusion)} of 25; {percent(evaluation.intervals['accuracy'][0])} to" in words(
+        results
+    )
     for truth, answer in np.ndindex(3, 3):
         click(matrix.viewport(), matrix.cell_rect(truth, answer).center())
         cell = [(outcome.truth, outcome.answer) for outcome in results.samples.outcomes]
@@ -90,9 +93,9 @@ def test_a_wrong_label_is_found_fixed_in_place_and_undone(page, until):
 def test_the_threshold_gives_the_precision_and_recall_of_scikit_learn(page):
     view, outcomes = open_tab(page.results, "Threshold"), page.results.result.evaluation.outcomes
     choose(view.subject, "disc")
-    for percent in (2, 50):
-        view.dial.slider.setValue(percent)
-        pairs = [o.truth == "disc" for o in outcomes], [o.scores["disc"] >= percent / 100 for o in outcomes]
+    for step in (2, 50):
+        view.dial.slider.setValue(step)
+        pairs = [o.truth == "disc" for o in outcomes], [o.scores["disc"] >= step / 100 for o in outcomes]
         assert view.precision.value.text() == f"{precision_score(*pairs):.1%}"
         assert view.recall.value.text() == f"{recall_score(*pairs):.1%}"
 
@@ -100,7 +103,7 @@ def test_the_threshold_gives_the_precision_and_recall_of_scikit_learn(page):
 def test_a_classifier_passes_the_class_that_is_chosen_as_good(page, until):
     view, run = open_tab(page.results, "Pass or reject"), page.results.result.run
     choose(view.good, "disc")
-    assert MISLABELLED in files_shown(page.results) and view.escapes.note.text().endswith("of 17 bad pictures")
+    assert MISLABELLED in files_shown(page.results) and view.figures.escapes.value.text().endswith(" of 17")
     click(view.dial.keep)
     until(lambda: view.dial.keep.text() == "Kept")
     assert run.record.signature.details.good == view.good.value() == "disc"

@@ -1,12 +1,16 @@
 """The Evaluate page for tasks that answer with places or texts."""
 
+import shutil
+
 import numpy as np
 import pytest
-from PySide6.QtCore import QPointF
+from PySide6.QtCore import QPointF, Qt
 from PySide6.QtTest import QTest
 
 import lenscast
+from lenscast.runs.run import Run
 from lenscast.runs.threshold import choose_threshold, tradeoff_of
+from lenscast.runtime.decoders.verdict import VerdictRules
 from lenscast_ui.evaluate.page import EvaluatePage
 from lenscast_ui.outcomes.differences import differences
 from lenscast_ui.outcomes.marks import verdict_colour
@@ -96,8 +100,9 @@ def test_a_threshold_is_dragged_kept_with_the_run_and_reset(tmp_path, evaluated,
     assert results.view.recall.value.text() == f"{evaluation.metrics['recall']:.1%}"
     open_tab(results, "Pass or reject")
     view, plot = results.view, results.view.dial.plot
-    click(view.side.buttons["rejects"])
-    assert view.rejects.note.text() == "1 of 3 good pictures" and shown(results) == [records[11].id]
+    click(rejects := view.figures.rejects)
+    assert (rejects.value.text(), rejects.note.text()) == ("1 of 3", "Could be as high as 91%")
+    assert shown(results) == [records[11].id]
 
     start, end = (plot.mapFromScene(plot.view.mapViewToScene(QPointF(x, 0.3))) for x in (0.5, 0.7))
     plot.grab()
@@ -112,13 +117,13 @@ def test_a_threshold_is_dragged_kept_with_the_run_and_reset(tmp_path, evaluated,
     )
     QTest.mouseRelease(plot.viewport(), LEFT, PLAIN, end)
     chosen = view.dial.value
-    assert chosen == pytest.approx(0.7, abs=0.02) and view.rejects.note.text() == "0 of 3 good pictures"
-    until(lambda: not shown(results))
+    assert chosen == pytest.approx(0.7, abs=0.02) and rejects.value.text() == "0 of 3"
+    until(lambda: results.samples.heading.text() == "Nearest to failing")
     click(view.dial.keep)
     until(lambda: view.dial.keep.text() == "Kept")
     assert run.record.signature.thresholds["score"] == chosen and f"{chosen:g}" in words(page.banner)
     assert results.result.evaluation.errors["false"] == 1
-    assert f"At {chosen:g}," in (run.folder / "report.html").read_text(encoding="utf-8")
+    assert f"threshold of {chosen:g}" in (run.folder / "report.html").read_text(encoding="utf-8")
     click(view.dial.reset)
     until(lambda: view.dial.value == 0.5)
     assert not run.record.signature.details.inspects
@@ -143,10 +148,85 @@ def test_a_threshold_is_found_from_a_limit_as_the_command_finds_it(tmp_path, eva
     open_tab(results, "Pass or reject")
     view, tradeoff = results.view, tradeoff_of(run)
     pick(view.find_button, "No false rejects")
-    assert view.rejects.note.text() == "0 of 3 good pictures"
+    assert view.figures.rejects.value.text() == "0 of 3"
     assert view.dial.value == pytest.approx(tradeoff.for_false_rejects(0))
     pick(view.find_button, "The best balance")
     assert view.dial.value == pytest.approx(tradeoff.balanced())
+
+
+def test_few_bad_pictures_prove_little_and_the_page_says_how_many_would(tmp_path, evaluated):
+    _, results, _ = evaluated(detector(tmp_path))
+    open_tab(results, "Pass or reject")
+    view = results.view
+    pick(view.find_button, "At most 5% escapes")
+    assert (view.figures.escapes.value.text(), view.figures.escapes.note.text()) == (
+        "0 of 9",
+        "Could be as high as 34%",
+    )
+    assert "5% of escapes" in view.note.text() and "63 more bad parts" in view.note.text()  # 0.95 ** 72 < 0.025
+    assert [counts.sum() for counts in view.plot.counts] == [3, 9]
+
+
+def test_rules_are_tried_then_kept_and_a_review_is_no_pass(tmp_path, evaluated, answer, until):
+    run = detector(tmp_path)
+    _, results, records = evaluated(run)
+    open_tab(results, "Pass or reject")
+    view, effects = results.view, []
+
+    def type_in(field, text):
+        field.selectAll()
+        QTest.keyClicks(field, f"{text}\t")
+
+    def set_rules(dialog):
+        type_in(dialog.min_area, 82)  # the false disc has 81 pixels
+        effects.append(dialog.effect.text())
+        type_in(dialog.min_area, 20)
+        QTest.keyClick(dialog.review, Qt.Key.Key_Space)
+        type_in(dialog.review_from, 0.55)
+        effects.append(dialog.buttons["Apply"].isEnabled())
+        type_in(dialog.thresholds["disc"], 0.7)
+
+    answer("Apply", set_rules)
+    click(view.rules_button)
+    assert "False rejects: 0 of 3" in effects[0] and not effects[1], "review cannot start above every threshold"
+    click(view.figures.reviews)
+    assert shown(results) == [records[11].id] and results.inspector.reason.text().startswith("Review: disc")
+    assert view.dial.has_unsaved_change and not run.record.signature.details.inspects
+    click(view.dial.keep)
+    until(lambda: view.dial.keep.text() == "Kept")
+    assert run.record.signature.details.rules == VerdictRules(20, 0.55, {"disc": 0.7}) == view.rules
+
+
+def test_unfamiliar_pictures_are_pointed_out_and_never_pass(tmp_path, evaluated):
+    run = detector(tmp_path)
+    evaluation = run.evaluation()
+    evaluation.outcomes[10].unfamiliar = True
+    run.evaluation_path.write_text(evaluation.model_dump_json())
+    _, results, records = evaluated(run)
+    open_tab(results, "Unfamiliar")
+    assert shown(results) == [records[10].id] and results.inspector.reason.text().startswith("Unfamiliar")
+    assert results.samples.view.caption(records[10]) == "Unfamiliar"
+    open_tab(results, "Pass or reject")
+    results.view.dial.field.setValue(0.99)
+    assert results.view.figures.rejects.value.text() == "1 of 3", "it fails at every threshold"
+
+
+def test_every_tab_fits_a_small_window_and_a_newer_run_takes_over(tmp_path, window, open_page, until):
+    run = detector(tmp_path)
+    window.resize(1132, 640)
+    page = open_page(window, run.project, "evaluate")
+    until(page.subtitle.text)
+    for title in ("Classes", "Threshold", "Pass or reject", "Mistakes"):
+        open_tab(page.results, title)
+        assert window.size().toTuple() == (1132, 640)
+    export = window.view.go("export", {"run": run})
+    until(lambda: export.step == "model")
+    window.view.go("evaluate", {"run": run})
+    until(lambda: not page._asked)
+    newer = Run(shutil.copytree(run.folder, run.folder.with_name("002-newer")))
+    newer.update(created="2100-01-01T00:00:00+00:00")
+    page.workspace.runs_changed.emit()
+    until(lambda: page.run.value() == export.form.run.value() == newer.folder)
 
 
 def test_masks_have_figures_by_class_and_are_fixed_with_the_brush(tmp_path, evaluated):
@@ -163,7 +243,7 @@ def test_masks_have_figures_by_class_and_are_fixed_with_the_brush(tmp_path, eval
     assert table.horizontalHeaderItem(last).text() == "IoU"
     assert [table.item(row, last).text() for row in range(3)] == [f"{iou:.1%}" for iou in ious]
     open_tab(results, "Pass or reject")
-    assert results.view.escapes.note.text() == "1 of 9 bad pictures" and shown(results) == [records[0].id]
+    assert results.view.figures.escapes.value.text() == "1 of 9" and shown(results) == [records[0].id]
     assert page.size().toTuple() == (1064, 720), "no tab may make the window grow"
 
 
@@ -205,6 +285,8 @@ def test_a_dropped_picture_gets_its_answer_drawn(tmp_path, evaluated, until):
     (expected,) = lenscast.predict(run, picture)
     inspector = evaluated(run)[1].inspector
     assert expected["objects"] and drop(inspector, picture)
-    until(lambda: inspector.verdict.text().startswith("Rejected. Found") and not inspector.close_up.view.image.isNull())
+    until(
+        lambda: inspector.reason.text() == f"Fail: {expected['reason']}" and not inspector.close_up.view.image.isNull()
+    )
     drawn = [mark.box for mark, _ in inspector.close_up.view.marked.shown()]
     assert np.abs(np.subtract(drawn, expected["objects"][0]["box"])).max(1).min() < 0.5

@@ -1,5 +1,7 @@
+import shutil
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from PySide6.QtCore import QPoint, QPointF, Qt
@@ -10,7 +12,11 @@ from lenscast.cast.result import Exported
 from lenscast.cast.targets import TARGETS
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
+from lenscast.runs.threshold import choose_threshold
+from lenscast.runtime.metrics.inspection import counts_for
+from lenscast_ui.export.evidence import ExportEvidence
 from lenscast_ui.export.results import ExportResults
+from lenscast_ui.status import step_statuses
 from support.drawing import QUICK
 from support.gestures import click, words
 
@@ -112,6 +118,31 @@ def test_an_export_can_be_cancelled_and_a_failed_int8_leads_to_training(window, 
     assert made.config.core.qat and made.config.core.model_path.endswith(run.name)
     until(lambda: window.view.page.key == "train")
     assert made.folder in [each.folder for each in RunQueue(project).runs()] or made.status != "new"
+
+
+def test_the_proof_has_the_threshold_the_errors_and_the_pictures(window, project, run, open_page, until):
+    def rail():
+        return step_statuses(project.folder)["export"]
+
+    choose_threshold(run, 0.4, good="disc")
+    (result,) = lenscast.export(run, "onnx")
+    assert rail() == ("ONNX, verified", True)
+    counts = counts_for(run.record.signature, run.evaluation())
+    choose_threshold(run, 0.9)
+    assert rail() == ("Out of date", False)
+    page = open_page(window, project, "export")
+    click_row(page.history.table, 0)
+    evidence = until(lambda: page.findChild(ExportEvidence))
+    until(evidence.isVisible)
+    assert "threshold of 0.4" in words(evidence), "it shows what the export carries, and not what the run has now"
+    assert evidence.view.figures.escapes.value.text() == counts.escaped.counted and evidence.samples.outcomes
+    assert not any(
+        Path(run.evaluation().outcomes[0].file).name in path.read_text() for path in Path(result).glob("*.json")
+    )
+
+    newer = Run(shutil.copytree(run.folder, run.folder.with_name("002-newer")))
+    newer.update(created="2100-01-01T00:00:00+00:00")
+    assert rail() == ("Of an older run", False)
 
 
 @pytest.mark.full

@@ -68,7 +68,7 @@ def test_a_run_survives_a_pause_a_kill_and_the_windows_closing(window, new_windo
     until(lambda: len(steps_of(page)) > killed_at + 5)
     click(page.stop_button)
     until(lambda: not page.controller.live)
-    assert "best model is kept" in words(page.banner)
+    until(lambda: "best model is kept" in words(page.banner))
     assert steps_of(page) == list(range(1, len(steps_of(page)) + 1))  # no step is drawn twice
     process.wait(60)
 

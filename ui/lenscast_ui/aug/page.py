@@ -103,7 +103,8 @@ class AugmentPage(Page):
         self._update_buttons()
 
     def command(self) -> list[str]:
-        return ["train", str(self.project.folder), "--set", f"aug.chain={self.document.text}"]
+        chain = ["--set", f"aug.chain={self.document.text}"] if self.project.spec.reads("aug.chain") else []
+        return ["train", str(self.project.folder), *chain]
 
     def may_close(self) -> bool:
         self._save()
@@ -140,8 +141,11 @@ class AugmentPage(Page):
         self._outdated = False
         self._revision += 1
         records = self.project.index.get(self.project.index.samples.first_ids(1))
-        usable = bool(records) and records[0].values is None
-        if records:
+        usable = bool(records) and self.project.spec.reads("aug.chain")
+        if self.project.spec.good_only:
+            text = "It compares each picture with real good ones, and an altered copy could hide a defect."
+            self.empty.say("This model needs no augmentation", f"{text} Continue to Train.")
+        elif records:
             self.empty.say("Tables are not augmented", "Augmentation changes pictures. Continue to Train.")
         else:
             self.empty.say("No images yet", "Drop a folder of images on the window to see them augmented here.")

@@ -106,6 +106,7 @@ class DetailView(QWidget):
     job_started = Signal(Job)  # a job that runs the model
     failed = Signal(Failure)
     fix_requested = Signal(object)  # an edit of the project, to be called
+    teach_requested = Signal(object)  # outcomes, or paths of files, that are good
     open_requested = Signal(int, object)  # a sample, and the rectangle in it or None, to show on the Data page
     is_wide: ClassVar[bool] = False  # whether it benefits from a wider panel
 
@@ -234,7 +235,10 @@ class RowDetail(DetailView):
         self.values.fill(["Column", "Value"], cells, [1])
 
     def show_answers(self, answers: list[dict[str, Any]]) -> None:
-        values = [number_text(answer["value"]) for answer in answers[:_MAX_ROWS]]
+        values = ["None" if each.get("value") is None else number_text(each["value"]) for each in answers[:_MAX_ROWS]]
         many = f"{len(values):,} of {len(answers):,} answers" if answers[_MAX_ROWS:] else "Answers"
         self.heading_changed.emit(many if answers[1:] else f"Answer: {values[0]}")
-        self.values.fill(["Row", "Predicted"], [[str(number), text] for number, text in enumerate(values, 1)], [1])
+        rows = [
+            f"{number}, unfamiliar" if each.get("unfamiliar") else str(number) for number, each in enumerate(answers, 1)
+        ]
+        self.values.fill(["Row", "Predicted"], list(zip(rows, values, strict=False)), [1])

@@ -41,6 +41,7 @@ class MistakesView(EvaluationView):
             self._group.addButton(button)
         self.filters[None].setChecked(True)
         self.setLayout(row(*self.filters.values(), STRETCH, gap=0))
+        self.setMinimumWidth(300)  # or long counts would widen the window
         self._group.buttonClicked.connect(self._pick)
         theme.changed.connect(self._show_dots)  # after the buttons have redrawn their own icons
         self._show_dots()
@@ -53,7 +54,9 @@ class MistakesView(EvaluationView):
         self._result = result
         for verdict in ERRORS:
             self.filters[verdict].setText(f"{verdict.capitalize()} {result.evaluation.errors.get(verdict, 0):,}")
-            self.filters[verdict].setVisible(verdict in result.evaluation.errors)
+            self.filters[verdict].setVisible(bool(result.evaluation.errors.get(verdict)))
+            if self.filters[verdict].isHidden() and self.filters[verdict].isChecked():
+                self.filters[None].setChecked(True)
         self._pick()
 
     def _show_dots(self) -> None:

@@ -11,6 +11,7 @@ from lenscast.datasets import edits
 from lenscast.labels.task_spec import AnswerKind
 from lenscast.project import Project
 from lenscast.runtime.metrics.evaluation import Outcome
+from lenscast_ui.evaluate.anomaly_detail import TEACH_TIP
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.widgets.buttons import Button, Select
@@ -22,6 +23,7 @@ Edit = Callable[[], object]
 
 class FixBar(QWidget):
     failed = Signal(Failure)
+    teach_requested = Signal(object)  # outcomes that are good
 
     def __init__(self, workspace: Workspace, kind: AnswerKind) -> None:
         super().__init__()
@@ -38,7 +40,10 @@ class FixBar(QWidget):
         self.exclude = Button("Exclude", on_click=self._exclude, tip="Leave out of training and evaluation")
         self.undo = Button("Undo", "undo", "quiet", self._undo)
         self.browse = Button("Open in Data", "data", "quiet", self._browse)
-        self.setLayout(row(self.accept, self.label, self.exclude, self.undo, STRETCH, self.browse))
+        self.teach = Button("", on_click=lambda: self.teach_requested.emit(self._selected), tip=TEACH_TIP)
+        self.teach.hide()
+        self._teaches = kind == AnswerKind.ANOMALY
+        self.setLayout(row(self.teach, self.accept, self.label, self.exclude, self.undo, STRETCH, self.browse))
         self._set = edits.set_text if kind == AnswerKind.TEXT else edits.set_label
         if kind not in (AnswerKind.CLASS, AnswerKind.TEXT):
             self.accept.hide()
@@ -54,6 +59,8 @@ class FixBar(QWidget):
 
     def offer(self, chosen: list[Outcome]) -> None:
         self._selected = chosen
+        self.teach.set(f"These {len(chosen):,} are good", "check")
+        self.teach.setVisible(self._teaches and len(chosen) > 1)  # one alone has its button in the inspector
         self.accept.setEnabled(any(outcome.answer != outcome.truth for outcome in chosen))
         for widget in (self.label, self.exclude, self.browse):
             widget.setEnabled(bool(chosen))

@@ -27,7 +27,7 @@ from lenscast_ui.widgets.layout import STRETCH, boxed, column, row
 from lenscast_ui.worker import Worker
 
 _MIN_IOU = 0.9  # below 1, because a mark's box is rounded
-_ROWS, _WIDE, _SIDE = 3, 700, 330  # from that width on, the list stands beside the picture
+_ROWS, _WIDE, _SIDE = 2, 700, 330  # from that width on, the list stands beside the picture
 
 
 class Correction(NamedTuple):
@@ -93,8 +93,9 @@ class MarkDetail(DetailView):
         fit = Button("", "fit", "quiet", self.view.fit, tip="Show all (F)")
         self.correct = Button("", on_click=self._correct, tip="The model is right, and the labels are not")
         self.edit = Button("Edit the labels", "box", "quiet", self._edit, tip="Open this place on the Data page")
-        tools = row(self.labelled, 10, self.found, 10, self.by_class, STRETCH, zoom_in, fit, gap=0)
-        self._side = boxed(column(tools, (self.list, 1), row(self.correct, STRETCH, self.edit), gap=4))
+        self._zoom = boxed(row(zoom_in, fit, gap=0))
+        tools = row(self.labelled, 10, self.found, 10, self.by_class, STRETCH, self._zoom, gap=0)
+        self._side = boxed(column(tools, (self.list, 1), row(self.correct, STRETCH, self.edit, gap=0), gap=4))
         self._parts = column((self.view, 1), self._side)
         self.setLayout(self._parts)
         self.list.picked.connect(self._go_to_listed)
@@ -115,8 +116,7 @@ class MarkDetail(DetailView):
 
     def show_answers(self, answers: list[dict[str, Any]]) -> None:
         found = [mark.model_copy(update={"label": mark.label or "text"}) for mark in answer_marks(answers[0])]
-        passing = {None: "", True: "Passes. ", False: "Rejected. "}[answers[0].get("passes")]
-        self.heading_changed.emit(f"{passing}Found {summarize_marks(found)}")
+        self.heading_changed.emit(f"Found {summarize_marks(found)}")
         self._show(Outcome(file=self._file, truth="", answer="", found=found), None, MarkStyle(), found)
 
     def show_record(self, record: Record) -> None:
@@ -127,7 +127,9 @@ class MarkDetail(DetailView):
         wide, direction = self.width() >= _WIDE, QBoxLayout.Direction
         self._parts.setDirection(direction.LeftToRight if wide else direction.TopToBottom)
         self._parts.setSpacing(16 if wide else 4)
-        self._side.setMinimumWidth(_SIDE if wide else 0)
+        self._side.setMinimumWidth(_SIDE if wide else 1)
+        self._zoom.setVisible(self.width() >= _SIDE)  # the wheel and the keys zoom too
+        self.edit.set("Edit the labels" if self.width() >= _SIDE else "Edit", "box")
         self.list.setMaximumHeight(self.height() if wide else max(_ROWS, self.height() // 6 // ROW) * ROW)
         self.list.setMinimumHeight(_ROWS * ROW)
 

@@ -15,7 +15,8 @@ from lenscast.runs.compare import Summary, summaries
 from lenscast.runs.report import write_report
 from lenscast.runs.run import Run
 from lenscast.runs.threshold import choose_threshold, reset_threshold
-from lenscast.runtime.metrics.evaluation import Evaluation
+from lenscast.runtime.decoders.verdict import VerdictRules
+from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
 from lenscast.runtime.signature import Signature
 from lenscast_ui import engine_calls
 from lenscast_ui.evaluate.results import ResultsPanel
@@ -32,9 +33,10 @@ from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
 _SPLITS = {"val": "Validation", "test": "Test", "train": "Training"}
+_MIN_WIDTH = 820
 _KEEP = "Keep it and export"
 _CAVEATS = {
-    "val": "also used to pick the checkpoint",
+    "val": "also used to pick the model",
     "test": "kept aside from training",
     "train": "which the model learnt from",
 }
@@ -50,7 +52,7 @@ class EvaluatePage(Page):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.run, self.split = Select(name="Run"), Select({"val": _SPLITS["val"]}, "Split")
-        self.run.setMinimumWidth(230)
+        self.run.setMinimumWidth(200)
         self.progress = ProgressStrip()
         self.action = Button("Go to Train", on_click=self._on_action)
         self.empty = EmptyState("evaluate", "", "", self.action)
@@ -63,8 +65,10 @@ class EvaluatePage(Page):
         self._building = False
         self._key: EvaluationKey | None = None
         self._wanted: Path | None = None  # a run that was asked for; otherwise the newest shows
+        self._asked = False  # by another page, since the runs were last listed
         self._jobs: dict[str, Job] = {}
         self._stack = QStackedWidget()
+        self._stack.setMinimumWidth(_MIN_WIDTH)  # the inspector's share of a wide window must not keep it wide
         self._blank = Card(self.empty)
         self._stack.addWidget(self._blank)
         self.body.addWidget(self.progress)
@@ -87,7 +91,7 @@ class EvaluatePage(Page):
 
     def reveal(self, **request: Any) -> None:
         if run := request.get("run"):
-            self._wanted = run.folder
+            self._wanted, self._asked = run.folder, True
             self._reload_runs()
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -112,6 +116,9 @@ class EvaluatePage(Page):
     def _show_runs(self, listing: RunListing) -> None:
         before = self._signatures
         rows, self._model_times, self._signatures, splits = listing
+        if before and rows and rows[-1].run not in before and not self._asked:
+            self._wanted = None  # a choice holds only until there is a newer model
+        self._asked = False
         self.run.set_choices({row.run: _caption(row) for row in reversed(rows)})
         self.run.setCurrentIndex(0 if rows else -1)
         self.run.set_value(self._wanted)
@@ -160,6 +167,10 @@ class EvaluatePage(Page):
         if prepared is None:
             self._score()
             return
+        if self.results and self.results.kind != prepared[0].kind:  # the project's task has changed between its runs
+            self._stack.removeWidget(self.results)
+            self.results.deleteLater()
+            self.results, self._building = None, False
         if self.results is None:
             if not self._building:
                 self._building = True
@@ -167,13 +178,13 @@ class EvaluatePage(Page):
             return
         result = prepared[0]
         count, split = result.evaluation.samples, self.split.value()
-        caveat = _CAVEATS["train" if result.evaluation.trained_on >= count else split]
+        unbiased = "test" if result.has_heat and split == "val" else split  # no checkpoint is picked for it
+        caveat = _CAVEATS["train" if result.evaluation.trained_on >= count else unbiased]
         self.subtitle.setText(f"{counted(count, result.noun)}, {caveat}")
         self._stack.setCurrentWidget(self.results)
         self.results.present(*prepared)
-        QTimer.singleShot(
-            300, self, partial(self._build_incrementally, self.results.build_views())
-        )  # after the pictures
+        build_views = partial(self._build_incrementally, self.results.build_views())
+        QTimer.singleShot(300, self.results, build_views)  # after the pictures
 
     def _build(self, result: RunEvaluation) -> Iterator[QWidget]:
         results = ResultsPanel(self, self.workspace, self._worker)
@@ -181,6 +192,7 @@ class EvaluatePage(Page):
         yield from results.build(result)
         results.figures.rescore.clicked.connect(self._score)
         results.fixes.failed.connect(self.banner.fail)
+        results.teach_requested.connect(self._teach)
         results.threshold_chosen.connect(self._keep_threshold)
         self.results = results
         if self._key:
@@ -190,7 +202,7 @@ class EvaluatePage(Page):
         """Build and style one part in each turn of the event loop."""
         if (part := next(parts, None)) is not None:
             part.ensurePolished()
-            QTimer.singleShot(6, self, partial(self._build_incrementally, parts))
+            QTimer.singleShot(6, part, partial(self._build_incrementally, parts))
 
     def _export(self) -> None:
         go = partial(self.workspace.go, "export", run=Run(self.run.value()))
@@ -198,7 +210,7 @@ class EvaluatePage(Page):
         if dial is None:
             go()
             return
-        text = "You have moved the threshold, but an export carries only one that is kept."
+        text = "You have changed the threshold or its rules, but an export carries only what is kept."
         answer = ask(self, f"Export with a threshold of {dial.value:g}?", text, _KEEP, "Export without it")
         if answer == _KEEP:
             self._jobs.pop("threshold", None)
@@ -208,19 +220,41 @@ class EvaluatePage(Page):
         elif answer:
             go()
 
-    def _keep_threshold(self, threshold: float | None, good: str | None) -> None:
+    def _keep_threshold(self, threshold: float | None, good: str | None, rules: VerdictRules | None) -> None:
         assert self.results
         run = self.results.result.run
         if run.status == "running":
             self.banner.say(f"{run.name} is still training, and chooses its own threshold until it has ended.")
         else:
-            job = self._jobs["threshold"] = in_thread(self, _store_threshold, run, threshold, good)
+            job = self._jobs["threshold"] = in_thread(self, _store_threshold, run, threshold, good, rules)
             job.then(lambda _: self._show_kept(run, threshold), self.banner.fail)
 
     def _show_kept(self, run: Run, threshold: float | None) -> None:
         description = "the threshold that training chose" if threshold is None else f"a threshold of {threshold:g}"
         export = {"Export": lambda: self.workspace.go("export", run=run)}
         self.banner.say(f"{run.name} now has {description}. Exports made from now on carry it.", "success", export)
+        self.workspace.runs_changed.emit()
+
+    def _teach(self, pictures: list[Outcome | str]) -> None:
+        """Teach the model that samples, or files from outside the project, are good. That makes a new run."""
+        assert self.results
+        if "teach" in self._jobs and self._jobs["teach"].running:
+            return
+        bad = sum(isinstance(each, Outcome) and bool(each.labelled) for each in pictures)
+        text = "Its label becomes good, and the model will pass whatever looks like it."
+        if bad and not ask(self, f"Teach {counted(bad, 'picture')} that you labelled as bad?", text, "It is good"):
+            return
+        self.banner.hide()
+        given = [each.id if isinstance(each, Outcome) else each for each in pictures]
+        job = self._worker.call(engine_calls.teach, self.results.result.run.folder, given, progress=job_progress)
+        self._jobs["teach"] = self.progress.follow(job, "Teaching the model")
+        job.then(partial(self._show_taught, len(pictures)), self.banner.fail)
+        job.ended.connect(self.workspace.announce_data)
+
+    def _show_taught(self, count: int, folder: Path) -> None:
+        self._wanted, self._asked = folder, True
+        learnt = "the picture, which has" if count == 1 else f"the {count:,} pictures, which have"
+        self.banner.say(f"The new run {folder.name} has learnt {learnt} moved to the training split.", "success")
         self.workspace.runs_changed.emit()
 
     def _check_data_changes(self) -> None:
@@ -251,11 +285,11 @@ class EvaluatePage(Page):
             self._score()
 
 
-def _store_threshold(run: Run, threshold: float | None, good: str | None) -> None:
+def _store_threshold(run: Run, threshold: float | None, good: str | None, rules: VerdictRules | None) -> None:
     if threshold is None:
         reset_threshold(run)
     else:
-        choose_threshold(run, threshold, good)
+        choose_threshold(run, threshold, good, rules=rules)
     write_report(run)
 
 
@@ -276,4 +310,4 @@ def _prepare(
 
 
 def _caption(row: Summary) -> str:
-    return " · ".join(filter(None, (row.name, row.score_text, "best" * row.best)))
+    return " · ".join(filter(None, (row.caption, row.score_text, "best" * row.best)))

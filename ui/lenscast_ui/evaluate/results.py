@@ -1,25 +1,37 @@
 """Lays out an evaluation: its metrics, its tabs, the selected samples and the inspector."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from PySide6.QtCore import QRectF, Signal
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QApplication, QBoxLayout, QTabBar, QWidget
 
-from lenscast.labels.task_spec import AnswerKind
-from lenscast.runtime.metrics.evaluation import Outcome
+from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
 from lenscast.runtime.metrics.review import metric_text, metric_title
 from lenscast_ui.evaluate.error_views import CharactersView, MistakesView
 from lenscast_ui.evaluate.fix_bar import FixBar
 from lenscast_ui.evaluate.inspector import SampleInspector
 from lenscast_ui.evaluate.run_evaluation import DataChanges, RunEvaluation, class_rank
 from lenscast_ui.evaluate.samples import SampleList
-from lenscast_ui.evaluate.threshold_views import EscapesView, ThresholdView
-from lenscast_ui.evaluate.views import ClassesView, ErrorsView, EvaluationView, MatrixView, ScatterView, WrongLabelsView
-from lenscast_ui.outcomes.metrics import explain_metric
+from lenscast_ui.evaluate.threshold_view import ThresholdView
+from lenscast_ui.evaluate.verdict_view import VerdictView
+from lenscast_ui.evaluate.views import (
+    ClassesView,
+    ErrorsView,
+    EvaluationView,
+    MatrixView,
+    ScatterView,
+    ScoresView,
+    UnfamiliarView,
+    WrongLabelsView,
+)
+from lenscast_ui.outcomes.marks import MarkStyle
+from lenscast_ui.outcomes.metrics import explain_metric, rate_note
 from lenscast_ui.widgets.buttons import Button
 from lenscast_ui.widgets.layout import STRETCH, boxed, clear, column, row
-from lenscast_ui.widgets.panels import Card, Divider, Stat
-from lenscast_ui.widgets.text import ElidedLabel, Text
+from lenscast_ui.widgets.panels import Card, Stat
+from lenscast_ui.widgets.text import ElidedLabel, Text, plain_tip
 from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
@@ -32,7 +44,9 @@ _VIEWS: tuple[type[EvaluationView], ...] = (
     CharactersView,
     WrongLabelsView,
     ThresholdView,
-    EscapesView,
+    VerdictView,
+    ScoresView,
+    UnfamiliarView,
 )
 _STRETCH_FACTORS = {"beside": (3, 2), "below": (1, 1), "filtered": (0, 1), "alone": (0, 1), "nowhere": (1, 0)}
 
@@ -41,20 +55,17 @@ class MetricsBar(Card):
     """An evaluation's metrics in a row, with a notice if the data has changed since."""
 
     def __init__(self) -> None:
-        self._row, self.outdated, self._notes = row(gap=36), ElidedLabel("", "warning"), Text("", "warning", wrap=True)
+        self._row, self.outdated, self._notes = row(gap=28), ElidedLabel("", "warning"), Text("", "warning", wrap=True)
         self.rescore = Button("Score again", "refresh")
         self._notice = boxed(row(self.outdated, self.rescore, gap=12))
-        super().__init__(row(self._row, STRETCH, self._notice), self._notes, gap=4, margin=(20, 12, 16, 12))
+        super().__init__(row(self._row, STRETCH, self._notice), self._notes, gap=4, margin=(20, 10, 16, 10))
 
     def present(self, result: RunEvaluation) -> None:
-        evaluation, stats = result.evaluation, []
-        for name, value in evaluation.metrics.items():
-            bounds = " to ".join(metric_text(name, bound) for bound in evaluation.intervals.get(name, ()))
-            note = f"95% interval {bounds}" if bounds else explain_metric(name)
-            stats.append(Stat(metric_title(name), metric_text(name, value), note))
-            stats[-1].setToolTip(explain_metric(name))
-        if result.kind in (AnswerKind.CLASS, AnswerKind.TEXT):
-            stats.append(Stat("Errors", f"{len(result.errors):,}", f"of {evaluation.samples:,}"))
+        evaluation = result.evaluation
+        stats = [_stat(metric_title(name), name, evaluation) for name in evaluation.metrics]
+        if (folded := result.cross_validated) and (name := next(iter(folded.metrics), None)):
+            stats.insert(1, _stat(f"By {folded.folds}-fold cross-validation", name, folded))
+            stats[1].setToolTip(plain_tip(" ".join(folded.notes)))
         if len(evaluation.classes) > 1:
             weakest = min(evaluation.classes, key=class_rank)
             name, value = next(iter(weakest.metrics.items()), ("f1", weakest.f1))
@@ -65,18 +76,32 @@ class MetricsBar(Card):
         for stat in stats:
             self._row.addWidget(stat)
             stat.show()  # left to Qt, the card would first be drawn empty
-        self._notes.setText(" ".join(evaluation.notes[:3]))
-        self._notes.setVisible(bool(evaluation.notes))
+        self._notes.setText(" ".join(result.warnings[:3]))
+        self._notes.setToolTip(plain_tip("\n".join(result.warnings)))
+        self._notes.setVisible(bool(result.warnings))
 
     def show_changes(self, changes: DataChanges) -> None:
         self.outdated.setText(changes.message)
         self._notice.setVisible(bool(changes.message))
 
 
+def _stat(title: str, name: str, evaluation: Evaluation) -> Stat:
+    """A rate stands with its count and interval, and any other metric with its interval or its meaning."""
+    rate, meaning = evaluation.rates.get(name), explain_metric(name)
+    bounds = " to ".join(metric_text(name, bound) for bound in evaluation.intervals.get(name, ()))
+    note = rate_note(rate) if rate and rate.total else f"95% interval {bounds}" if bounds else meaning
+    stat = Stat(title, metric_text(name, evaluation.metrics[name]), note)
+    stat.setToolTip(plain_tip(f"{meaning}\n{rate.success_text}, with 95% confidence".strip() if rate else meaning))
+    if rate or bounds:  # where room is short, the meanings give way
+        stat.note.setMinimumWidth(stat.note.fontMetrics().horizontalAdvance(note) * 12 // 13)
+    return stat
+
+
 class ResultsPanel(QWidget):
     """`present` may be called once `build` has run to its end."""
 
-    threshold_chosen = Signal(object, object)  # as a view's
+    threshold_chosen = Signal(object, object, object)  # as a view's
+    teach_requested = Signal(object)  # as a detail view's
 
     def __init__(self, parent: QWidget, workspace: Workspace, worker: Worker) -> None:
         super().__init__(parent)
@@ -86,11 +111,11 @@ class ResultsPanel(QWidget):
 
     def build(self, result: RunEvaluation) -> Iterator[QWidget]:
         """Build one part in each turn of the event loop, so that the window stays responsive."""
-        project = self._workspace.project
+        project, self.kind = self._workspace.project, result.kind
         self.figures, self.tabs, self._content = MetricsBar(), QTabBar(expanding=False), row(gap=12)
-        self._main = Card(column(self.tabs, Divider(), gap=0), (self._content, 1), margin=(16, 6, 16, 14))
+        self._main = Card((self._content, 1), gap=6, margin=(14, 12, 14, 12))
         lower = row((self._main, 1), gap=12)
-        self.setLayout(column(self.figures, (lower, 1), gap=12))
+        self.setLayout(column(self.figures, 4, self.tabs, 8, (lower, 1), gap=0))
         yield self
         self.samples = SampleList(project, result)
         self._content.addWidget(self.samples)
@@ -99,6 +124,7 @@ class ResultsPanel(QWidget):
         self._main.body.addWidget(self.fixes)
         yield self.fixes
         self.inspector = inspector = SampleInspector(project, self._worker, result)
+        inspector.fit_to(self.width())
         lower.addWidget(inspector)
         yield inspector
         if view_type := next((view_type for view_type in _VIEWS if view_type.title(result)), None):
@@ -108,8 +134,15 @@ class ResultsPanel(QWidget):
         self.samples.opened.connect(self._open)
         inspector.stepped.connect(self.samples.step)
         inspector.enlarge.toggled.connect(self._main.setHidden)
+        inspector.enlarge.toggled.connect(self.tabs.setHidden)
         inspector.close_up.fix_requested.connect(self.fixes.make)
+        inspector.close_up.teach_requested.connect(self.teach_requested)
+        self.fixes.teach_requested.connect(self.teach_requested)
         inspector.close_up.open_requested.connect(self._open)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        for inspector in self.findChildren(SampleInspector):  # none, while it is being built
+            inspector.fit_to(self.width())
 
     def build_views(self) -> Iterator[QWidget]:
         """Build the views of the other tabs in the same way."""
@@ -161,22 +194,30 @@ class ResultsPanel(QWidget):
             part.hide()  # first, or for a moment they would need more room, and the window would grow
         self._content.setDirection(direction.LeftToRight if shown.place == "beside" else direction.TopToBottom)
         self._content.setSpacing(0 if shown.place == "filtered" else 12)
-        for part, share in zip((shown, self.samples), _STRETCH_FACTORS[shown.place], strict=True):
+        shares = shown.shares or _STRETCH_FACTORS[shown.place]
+        for part, share in zip((shown, self.samples), shares, strict=True):
             self._content.setStretchFactor(part, share)
         shown.setVisible(shown.place != "alone")
         self.samples.setVisible(shown.place != "nowhere")
         self.fixes.setVisible(shown.place != "nowhere")
+        self.samples.set_narrow(shown.place == "beside")
+        self.samples.captions_verdicts = isinstance(shown, VerdictView)
         shown.present(self.result)
 
     def _show_samples(self, heading: str, outcomes: list[Outcome]) -> None:
         view = self.view
-        self.samples.present(self.result, self._changes, (heading, outcomes), view.marks_style, view.empty_text)
+        self.samples.present(self.result, self._changes, (heading, outcomes), self._style(), view.empty_text)
         if view.place == "nowhere":
             self._inspect(self.samples.outcomes)
         elif self.inspector.close_up.is_wide and self.samples.outcomes:
             self.samples.step(0)  # so much room is not left empty
         else:
             self._follow_selection()
+
+    def _style(self) -> MarkStyle:
+        """The view's style. Unless the view tries a threshold of its own, verdicts are those that the model gives."""
+        style, kept = self.view.marks_style, self.result.inspection
+        return style if style.judge or not kept else replace(style, threshold=kept.threshold, judge=kept.verdict)
 
     def _follow_selection(self) -> None:
         chosen = self.samples.selected()
@@ -185,7 +226,7 @@ class ResultsPanel(QWidget):
 
     def _inspect(self, chosen: list[Outcome]) -> None:
         if len(chosen) == 1 and (records := self._workspace.project.index.get([chosen[0].id])):
-            self.inspector.inspect(chosen[0], records[0], self.view.marks_style)
+            self.inspector.inspect(chosen[0], records[0], self._style())
         else:
             self.inspector.clear()
 

@@ -1,22 +1,30 @@
 """The data behind the Evaluate page, which is prepared on a thread: an evaluation, and later changes to the data."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePath
 
 from lenscast.core.intensity_range import Intensity
 from lenscast.core.wording import counted
+from lenscast.datasets.proposals import accepted_note
+from lenscast.labels.class_names import says_good
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS, AnswerKind
 from lenscast.project import Project
+from lenscast.runs.anomalies import training_scores
+from lenscast.runs.cross_validation import cross_validation_of
 from lenscast.runs.holdout import validation_of
 from lenscast.runs.run import Run
 from lenscast.runtime.decoders.alphabet import normalize_text
 from lenscast.runtime.decoders.classify import split_label
 from lenscast.runtime.decoders.tiles import Region
 from lenscast.runtime.metrics import review
+from lenscast.runtime.metrics.baseline import no_skill
 from lenscast.runtime.metrics.evaluation import ClassMetrics, Evaluation, Outcome
 from lenscast.runtime.metrics.evaluator import evaluator_for
+from lenscast.runtime.metrics.inspection import InspectionCurve, has_alarms
 from lenscast.runtime.signature import Signature
+from lenscast_ui.outcomes.inspection import Inspection
 from lenscast_ui.outcomes.marks import drop_below_threshold
 
 _LOCATED = AnswerKind.OBJECTS, AnswerKind.MASK, AnswerKind.LINES
@@ -24,7 +32,7 @@ LabelHashes = dict[int, int]
 """Maps a sample's id to a hash of its shapes and mask from when the page first showed it."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class RunEvaluation:
     run: Run
     signature: Signature
@@ -33,23 +41,68 @@ class RunEvaluation:
     errors: list[Outcome]
     likely_wrong: list[Outcome]
     kind: AnswerKind
+    is_validation: bool  # these are the results that the run stored, and not those of another split or of an export
+    cross_validated: Evaluation | None
+    training_scores: list[float]  # of an anomaly model's good pictures, each scored without itself
+    threshold_was_chosen: bool  # by the user
+    warnings: list[str]  # why the figures may flatter
 
     @classmethod
-    def of(cls, run: Run, whole: Evaluation | None = None) -> "RunEvaluation | None":
-        """Without `whole`, use the run's own validation results. Return None if there are none."""
-        whole, signature = whole or validation_of(run), run.record.signature
+    def of(
+        cls, run: Run, whole: Evaluation | None = None, signature: Signature | None = None
+    ) -> "RunEvaluation | None":
+        """By default, use the run's own validation results and signature. Return None if there are none."""
+        own, record, kind = whole is None, run.record, TASKS[run.task].answer
+        whole, signature = whole or validation_of(run), signature or record.signature
         if whole is None or signature is None:
             return None
         if whole.threshold is not None and whole.threshold != signature.thresholds.get("score", whole.threshold):
             whole = evaluator_for(signature).at_threshold(whole, signature.thresholds["score"])
         evaluation = drop_below_threshold(whole)
         errors, likely_wrong = review.worst_errors(evaluation), review.likely_wrong_labels(evaluation)
-        return cls(run, signature, whole, evaluation, errors, likely_wrong, TASKS[run.task].answer)
+        has_heat, cross_validated = kind == AnswerKind.ANOMALY, cross_validation_of(run) if own else None
+        accepted = accepted_note(run.project, [outcome.id for outcome in whole.outcomes])
+        warnings = dict.fromkeys(filter(None, [no_skill(cross_validated or whole), accepted, *whole.notes]))
+        return cls(
+            run,
+            signature,
+            whole,
+            evaluation,
+            errors,
+            [] if has_heat else likely_wrong,
+            kind,
+            own,
+            cross_validated,
+            list(training_scores(run).values()) if own and has_heat else [],
+            record.trained_thresholds is not None,
+            list(warnings),
+        )
+
+    @property
+    def held_out(self) -> Evaluation:
+        """The scores that a threshold is chosen from."""
+        return self.cross_validated or self.whole
+
+    @property
+    def has_heat(self) -> bool:
+        return self.kind == AnswerKind.ANOMALY
 
     @property
     def has_marks(self) -> bool:
         """Whether the answers are places in the image: objects, regions or lines of text."""
         return self.kind in _LOCATED
+
+    @property
+    def threshold(self) -> float:
+        return self.signature.thresholds.get("score", 0.5)
+
+    @cached_property
+    def inspection(self) -> Inspection | None:
+        """The verdicts that the model gives now, if it gives any."""
+        details = self.signature.details
+        if not (details.inspects and (details.good or has_alarms(self.whole))):
+            return None
+        return Inspection(InspectionCurve(self.whole, details.good, details.rules), details.rules, self.threshold)
 
     @property
     def pictures(self) -> bool:
@@ -85,16 +138,17 @@ class DataChanges:
         """Compare the evaluation with the project. Samples that `labels` lacks are added to it."""
         outcomes = result.evaluation.outcomes
         present = {record.id: record for record in project.index.records(split)}
-        left = [outcome.id for outcome in outcomes if outcome.id not in present]
-        records = present | {record.id: record for record in project.index.get(left)}
+        left = {outcome.id for outcome in outcomes if outcome.id not in present}
+        shown = result.held_out.outcomes  # with cross-validation, also the training samples
+        records = present | {each.id: each for each in project.index.get(o.id for o in shown if o.id not in present)}
         relabelled, missing = {}, set()
-        for outcome in outcomes:
+        for outcome in shown:
             record = records.get(outcome.id)
             if record is None or PurePath(record.path).name != PurePath(outcome.file).name:
                 missing.add(outcome.id)
             elif change := _label_change(result, record, str(outcome.truth), labels):
                 relabelled[outcome.id] = change
-        gone = len(missing.union(left))
+        gone = sum(outcome.id in missing or outcome.id in left for outcome in outcomes)
         unscored = len(present) - (len(outcomes) - gone) - result.evaluation.left_out if outcomes else 0
         used = result.evaluation.threshold
         kept = result.signature.thresholds.get("score", used)
@@ -110,6 +164,8 @@ class DataChanges:
 def _label_change(result: RunEvaluation, record: Record, truth: str, labels: LabelHashes) -> str | None:
     match result.kind:
         case AnswerKind.CLASS if set(split_label(record.label or "")) != set(split_label(truth)):
+            return f"Now {record.label or 'unlabelled'}"
+        case AnswerKind.ANOMALY if record.label != truth and not (says_good(truth) and says_good(record.label or "")):
             return f"Now {record.label or 'unlabelled'}"
         case AnswerKind.TEXT if normalize_text(record.text or "") != truth:
             return f"Now {record.text or 'unlabelled'}"

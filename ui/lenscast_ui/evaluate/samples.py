@@ -1,6 +1,6 @@
 """Lists the samples that a tab has selected: images in a grid, lines of text in a list, or rows in a table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import PurePath
 
 from PySide6.QtCore import Signal
@@ -11,13 +11,17 @@ from lenscast.core.wording import counted
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import AnswerKind
 from lenscast.project import Project
+from lenscast.runtime.decoders.verdict import Verdict
 from lenscast.runtime.metrics.evaluation import Outcome
 from lenscast.runtime.metrics.review import answer_text, number_text
 from lenscast_ui.dataset.browse.cells import GridCell
 from lenscast_ui.dataset.browse.grid import SampleGrid
 from lenscast_ui.evaluate.run_evaluation import DataChanges, RunEvaluation
 from lenscast_ui.evaluate.text_lines import TextLineList
+from lenscast_ui.outcomes.heat import HeatOverlay
+from lenscast_ui.outcomes.inspection import VERDICT_TONES
 from lenscast_ui.outcomes.marks import MarkStyle, OutcomeOverlay, error_marks, error_summary, verdict_colour
+from lenscast_ui.theme import theme
 from lenscast_ui.widgets.layout import column, row
 from lenscast_ui.widgets.panels import EmptyState
 from lenscast_ui.widgets.table import TableWidget
@@ -34,13 +38,24 @@ class OutcomeGrid(SampleGrid):
         self._marked = marked
         self._outcomes: dict[int, Outcome] = {}
         self._fixed: dict[int, str] = {}
-        self.set_tile(180 if marked else 128)
+        self._judge: Callable[[Outcome], Verdict] | None = None
+        self.captions_verdicts = False
+        self.set_narrow(False)
+
+    def set_narrow(self, narrow: bool) -> None:
+        self.set_tile(160 if self._marked and not narrow else 128)
 
     def show_outcomes(self, outcomes: Sequence[Outcome], result: RunEvaluation, style: MarkStyle) -> None:
         self.select_all(False)
         self._outcomes = {outcome.id: outcome for outcome in outcomes}
         if self._marked:
             self.pictures.drawings = {outcome.id: OutcomeOverlay(outcome, style) for outcome in outcomes}
+        elif result.has_heat:  # only validation samples have one
+            threshold = result.threshold if style.threshold is None else style.threshold
+            self.pictures.drawings = {o.id: HeatOverlay(result.run, o.id, result.region, threshold) for o in outcomes}
+        else:
+            self.pictures.drawings = {}
+        self._judge = style.judge if self.captions_verdicts or result.has_heat else None
         self.show_ids(self._outcomes, from_top=True)
 
     def mark(self, changes: DataChanges) -> None:
@@ -52,16 +67,28 @@ class OutcomeGrid(SampleGrid):
         outcome = self._outcomes[record.id]
         if record.id in self._fixed:
             return self._fixed[record.id]
+        if self._judge:
+            return _verdict_caption(outcome, self._judge(outcome))
+        if outcome.unfamiliar:
+            return "Unfamiliar"
         if self._marked:
             return error_summary(outcome)
         return answer_text(outcome) if outcome.truth == outcome.answer else f"{outcome.truth} → {outcome.answer}"
 
     def tile(self, record: Record, image: QImage | None) -> GridCell:
         tile = super().tile(record, image)
-        if self._marked:
+        if self._judge and record.id not in self._fixed:
+            tile.dots, tile.quiet = [theme.colour(VERDICT_TONES[self._judge(self._outcomes[record.id]).result])], False
+            tile.corner = record.label or ""
+        elif self._marked:
             verdicts = dict.fromkeys(mark.verdict for mark in error_marks(self._outcomes[record.id]))
             tile.dots, tile.quiet = list(map(verdict_colour, verdicts or ["right"])), False
         return tile
+
+
+def _verdict_caption(outcome: Outcome, verdict: Verdict) -> str:
+    why = "unfamiliar" if outcome.unfamiliar else "" if outcome.alarm is None else f"{outcome.alarm:.0%}"
+    return ", ".join(filter(None, (verdict.result.capitalize(), why)))
 
 
 class SampleList(QWidget):
@@ -81,6 +108,7 @@ class SampleList(QWidget):
             self.view = OutcomeTable(project)
         self.empty = EmptyState("success", "")
         self.outcomes: list[Outcome] = []
+        self.captions_verdicts = False  # in place of the answers
         self._stack = QStackedWidget()
         for widget in (self.empty, self.view):
             self._stack.addWidget(widget)
@@ -102,7 +130,15 @@ class SampleList(QWidget):
         self.count.setText(cut + counted(len(self.outcomes), result.noun))
         self.empty.say("These samples are no longer in the project" if outcomes else empty)
         self._stack.setCurrentWidget(self.view if self.outcomes else self.empty)
+        if isinstance(self.view, OutcomeGrid):
+            self.view.captions_verdicts = self.captions_verdicts
         self.view.show_outcomes(self.outcomes, result, style)
+
+    def set_narrow(self, narrow: bool) -> None:
+        """Beside a view there is room for small pictures only, and none for their number."""
+        self.count.setVisible(not narrow)
+        if isinstance(self.view, OutcomeGrid):
+            self.view.set_narrow(narrow)
 
     def selected(self) -> list[Outcome]:
         return [self.outcomes[at] for at in self.view.selected_rows()]

@@ -26,9 +26,10 @@ class EvaluationView(QWidget):
     """A tab of the page. It emits `picked` with a heading and the outcomes that the user has selected."""
 
     picked = Signal(str, object)
-    threshold_chosen = Signal(object, object)  # to keep with the run, or None to undo that; and the good class
+    threshold_chosen = Signal(object, object, object)  # to keep with the run, or None to undo; the good class; rules
     marks_style = MarkStyle()  # of the samples that it has picked
     place: ClassVar[str] = "beside"  # where its samples show: beside, below, filtered, alone or nowhere
+    shares: ClassVar[tuple[int, int] | None] = None  # of the room, for it and its samples, if not the place's usual
     empty_text: ClassVar[str] = "No samples"
 
     @staticmethod
@@ -169,10 +170,34 @@ class ErrorsView(EvaluationView):
 
     @staticmethod
     def title(result: RunEvaluation) -> str | None:
-        return "Worst errors" if result.evaluation.outcomes and not result.has_marks else None
+        return "Worst errors" if result.evaluation.outcomes and not (result.has_marks or result.has_heat) else None
 
     def present(self, result: RunEvaluation) -> None:
         self.picked.emit("Errors, worst first", result.errors)
+
+
+class ScoresView(EvaluationView):
+    place = "alone"
+
+    @staticmethod
+    def title(result: RunEvaluation) -> str | None:
+        return "All pictures" if result.has_heat else None
+
+    def present(self, result: RunEvaluation) -> None:
+        self.picked.emit("Highest score first", sorted(result.evaluation.outcomes, key=lambda each: -(each.score or 0)))
+
+
+class UnfamiliarView(EvaluationView):
+    place = "alone"
+
+    @staticmethod
+    def title(result: RunEvaluation) -> str | None:
+        count = sum(outcome.unfamiliar for outcome in result.evaluation.outcomes)
+        return f"Unfamiliar ({count:,})" if count else None
+
+    def present(self, result: RunEvaluation) -> None:
+        unfamiliar = [outcome for outcome in result.evaluation.outcomes if outcome.unfamiliar]
+        self.picked.emit("Unlike the training data, so the answer cannot be trusted", unfamiliar)
 
 
 class WrongLabelsView(EvaluationView):

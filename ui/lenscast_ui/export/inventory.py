@@ -9,8 +9,9 @@ from lenscast.cast.result import Exported, exports_of
 from lenscast.cast.target import PRECISIONS
 from lenscast.cast.targets import TARGETS
 from lenscast.project import Project
-from lenscast.runs.compare import summarise
+from lenscast.runs.compare import run_caption, summarise
 from lenscast.runs.run import Run
+from lenscast_ui.setting_names import model_title
 from lenscast_ui.status import score_text
 
 
@@ -36,7 +37,8 @@ def load_inventory(folder: Path) -> ExportInventory:
     for run in reversed(runs):
         record, config = run.record, run.config
         if (score := score_text(run)) and (signature := record.signature):
-            caption = [run.name, record.plan.backbone if record.plan else "", score, "best" * (run.folder in best)]
+            model = model_title(record.plan.backbone) if record.plan else ""
+            caption = [run_caption(run.name, run.notes.title), model, score, "best" * (run.folder in best)]
             refusals = {
                 ExportChoice(name, precision): reason
                 for name in TARGETS

@@ -15,12 +15,14 @@ from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
 from lenscast.runtime.metrics.evaluator import evaluator_class
 from lenscast_ui import engine_calls
+from lenscast_ui.evaluate.run_evaluation import DataChanges, RunEvaluation
+from lenscast_ui.export.evidence import ExportEvidence, load_evidence
 from lenscast_ui.export.form import ExportForm
 from lenscast_ui.export.inventory import ExportableRun, ExportInventory, load_inventory
 from lenscast_ui.export.results import ExportHistory, ExportResults
 from lenscast_ui.export.wording import title_of
 from lenscast_ui.failure import Failure
-from lenscast_ui.jobs import Job, in_thread, job_progress
+from lenscast_ui.jobs import Job, LatestJob, in_thread, job_progress
 from lenscast_ui.page import Page
 from lenscast_ui.trust_dialog import may_run_code
 from lenscast_ui.widgets.buttons import Button
@@ -68,7 +70,7 @@ class ExportPage(Page):
         self._models: dict[Path, ExportableRun] = {}
         self._wanted: Path | None = None  # the run that the user has asked for, else the newest is offered
         self._verified_run: Path | None = None  # the run whose results are shown
-        self._worker = Worker(self)
+        self._worker, self._evidence_loads = Worker(self), LatestJob(self, self.banner.fail)
         spec, evaluator = TASKS[self.project.task], evaluator_class(self.project.task)
         self.form, self.history = ExportForm(relative=not evaluator.higher_is_better), ExportHistory(evaluator.metric)
         self.progress_card, self.results = (
@@ -104,6 +106,7 @@ class ExportPage(Page):
         self.form.changed.connect(lambda: self._set_step(self.step))
         self.form.install_requested.connect(partial(self._install, then_export=False))
         self.history.chosen.connect(self._show_earlier)
+        self.results.selected.connect(self._load_evidence)
         self.results.qat_requested.connect(self._train_for_int8)
         self.results.serve_requested.connect(lambda bundle: workspace.go("serve", bundle=bundle))
         workspace.runs_changed.connect(self._load_inventory)
@@ -187,6 +190,18 @@ class ExportPage(Page):
         self.results.fill(results, run in self._models and not self._models[run].trained_for_int8, selected)
         self._set_step("proof")
 
+    def _load_evidence(self, export: Exported) -> None:
+        self._evidence_loads.cancel()
+        if run := self._verified_run:
+            load = partial(in_thread, self, load_evidence, self.project, run, export)
+            self._evidence_loads.run(load, self._show_evidence)
+
+    def _show_evidence(self, loaded: tuple[RunEvaluation, DataChanges] | None) -> None:
+        if loaded:
+            evidence = ExportEvidence(self.project, *loaded)
+            evidence.opened.connect(lambda sample: self.workspace.go("data", sample=sample))
+            self.results.show_evidence(evidence)
+
     def _train_for_int8(self) -> None:
         if self._verified_run and may_run_code(self, self.project):
             with self.reporting():
@@ -221,6 +236,11 @@ class ExportPage(Page):
         in_thread(self, load_inventory, self.project.folder).then(self._show_inventory, self.banner.fail)
 
     def _show_inventory(self, inventory: ExportInventory) -> None:
+        newest = next(iter(inventory.models), None)
+        if self._models and newest not in self._models and self.step != "working":
+            self._wanted = None  # a choice holds only until there is a newer model
+            if self.step == "proof" and not self.isVisible():
+                self._set_step("model")
         self._models = inventory.models
         self.form.show_inventory(inventory, self._wanted)
         self.history.fill(inventory.exports)

@@ -20,22 +20,23 @@ _LEAST_SPAN = 0.02  # of the metric, so that a tiny difference does not look lar
 class TradeoffPlot(Plot):
     chosen = Signal(int)  # a result's place in the list
 
-    def __init__(self, metric: str) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._metric = metric
+        self._metric = ""
         self._shown: dict[int, tuple[float, float, Exported]] = {}
         self._selected = -1
         self.dots = pg.ScatterPlotItem()
         self.dots.sigClicked.connect(self._announce)
-        self.setAccessibleName(f"{metric_title(metric)} against latency")
         self.left.text_of = self._tick
-        self.left.set_title(metric_title(metric))
         self.bottom.text_of = lambda value: f"{number_text(value)} ms"
         self.bottom.set_title("Latency. A larger dot is a larger file; the line is the checkpoint")
         theme.changed.connect(self._draw)
 
-    def fill(self, results: Sequence[Exported]) -> None:
+    def fill(self, results: Sequence[Exported], metric: str) -> None:
         """Hides itself where nothing was timed."""
+        self._metric = metric
+        self.setAccessibleName(f"{metric_title(metric)} against latency")
+        self.left.set_title(metric_title(metric))
         self._shown = {
             number: (result.latency_ms, result.metrics[self._metric], result)
             for number, result in enumerate(results)

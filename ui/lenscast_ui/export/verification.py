@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt, QUrl, Signal
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QApplication, QPlainTextEdit
+from PySide6.QtWidgets import QApplication
 
 from lenscast.cast.result import Exported
 from lenscast.core.wording import counted
@@ -13,13 +13,14 @@ from lenscast.runtime.bundle import CARD
 from lenscast.runtime.metrics.review import metric_title
 from lenscast_ui.export.wording import VERDICTS, latency_text, score_text, title_of
 from lenscast_ui.formatting import file_size
-from lenscast_ui.theme import theme
+from lenscast_ui.setting_names import with_setting_titles
 from lenscast_ui.widgets.buttons import Button
-from lenscast_ui.widgets.dialogs import show_in_folder
+from lenscast_ui.widgets.dialogs import show_in_folder, show_message
 from lenscast_ui.widgets.layout import row
-from lenscast_ui.widgets.panels import Card, Collapsible, Divider, Stat
+from lenscast_ui.widgets.panels import Card, Divider, Stat
 from lenscast_ui.widgets.text import Badge, ElidedLabel, IconLabel, Text, plain_tip
 
+_PYTHON = "Use it from Python"
 _QAT = "Training further, with INT8's rounding in place, can win the accuracy back."
 
 
@@ -32,13 +33,15 @@ class VerificationCard(Card):
     def __init__(self, result: Exported, metric: str, table: bool, offer_qat: bool) -> None:
         verdict, tone = VERDICTS[result.status]
         self.badge = Badge(verdict, tone)
-        self.message = Text(result.message, "error" if result.status == "failed" else "muted", wrap=True)
+        self.message = Text(
+            with_setting_titles(result.message), "error" if result.status == "failed" else "muted", wrap=True
+        )
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         name = Text(title_of(result), "heading")
         header = row(
             IconLabel(tone, tone, 22), name, self.badge, (ElidedLabel(f"from {result.run}", "caption"), 1), gap=10
         )
-        super().__init__(header, self.message, gap=10, margin=(20, 16, 20, 12))
+        super().__init__(header, self.message, gap=8, margin=(20, 14, 20, 10))
         if result.agreement is not None:
             difference = f"Outputs differ by {result.max_abs_diff or 0:.1g} at most"
             before = f"The checkpoint: {score_text(result.checkpoint_metrics, metric)}"
@@ -60,7 +63,7 @@ class VerificationCard(Card):
     def _add_use(self, result: Exported, example: str) -> None:
         folder = Path(result.path)
         place = ElidedLabel(result.path, "muted", Qt.TextElideMode.ElideLeft)
-        copy = Button("Copy the path", "copy", "quiet", partial(QApplication.clipboard().setText, result.path))
+        copy = Button("", "copy", "quiet", partial(QApplication.clipboard().setText, result.path), "Copy the path")
         address = QUrl.fromLocalFile(folder / CARD)
         card = Button("Open the card", "file", "quiet", partial(QDesktopServices.openUrl, address))
         card.setEnabled((folder / CARD).is_file())
@@ -70,9 +73,7 @@ class VerificationCard(Card):
         if result.runs:
             self.serve_button = Button("Try and serve it", "serve", on_click=partial(self.serve_requested.emit, folder))
             uses.addWidget(self.serve_button)
-            code = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
-            code.setPlainText(f"import lenscast\n\nprint(lenscast.predict({result.path!r}, {example!r}))")
-            code.setAccessibleName("Python code that uses the model")
-            code.setFont(theme.code_font())
-            code.setFixedHeight(88)
-            self.body.addWidget(Collapsible("Use it from Python", code))
+            code = f"import lenscast\n\nprint(lenscast.predict({result.path!r}, {example!r}))"
+            uses.insertWidget(
+                2, Button("Python", "terminal", "quiet", partial(show_message, self, _PYTHON, "", code), _PYTHON)
+            )

@@ -1,5 +1,7 @@
 """Short descriptions of exports, for labels and tables."""
 
+from collections.abc import Sequence
+
 from lenscast.cast.destinations import ExportChoice
 from lenscast.cast.result import Exported
 from lenscast.cast.targets import TARGETS
@@ -26,6 +28,13 @@ def title_of(*picks: ExportChoice | Exported) -> str:
 
 def describe_target(target: str) -> str:
     return TARGETS[target].description + ("" if TARGETS[target].tested else " We have not run it.")
+
+
+def shown_metric(metric: str, results: Sequence[Exported]) -> str:
+    """Return the main metric, or another if no result has it, as AUROC is missing without bad pictures."""
+    measured = [name for result in results for name in result.metrics]
+    metric = (results[0].metric if results else "") or metric  # the project's task may have changed since
+    return metric if metric in measured or not measured else measured[0]
 
 
 def score_text(metrics: dict[str, float], metric: str) -> str:

@@ -1,19 +1,22 @@
 """Draws labelled and predicted marks over an image. Everything here is safe to call from any thread."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
-from PySide6.QtCore import QPointF, Qt
-from PySide6.QtGui import QColor, QPainter, QPen, QTransform
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QFont, QPainter, QPen, QTransform
 
 from lenscast.labels.records import Shape
+from lenscast.runtime.decoders.verdict import Verdict
 from lenscast.runtime.metrics.evaluation import Evaluation, Mark, Outcome
 from lenscast.runtime.metrics.marks import ERRORS, VERDICT_COLOURS, above_threshold
-from lenscast_ui.dataset.overlay import Overlay, box_of, shape_path
+from lenscast_ui.dataset.browse.cells import set_font
+from lenscast_ui.dataset.overlay import Overlay, box_of, paint_tags, shape_path
 from lenscast_ui.theme import theme
 
-_MIN_ERROR_SIZE = 5  # line widths; a smaller error gets a ring, or nobody would see it
+_MAX_TAGS = 40
+_MIN_ERROR_SIZE = 4  # line widths; a smaller error gets a ring, or nobody would see it
 
 
 def verdict_colour(verdict: str) -> QColor:
@@ -50,6 +53,11 @@ def matched_label(outcome: Outcome, mark: Mark) -> Mark | None:
     return next((label for label in outcome.labelled if label is mark), None)
 
 
+def _tag(mark: Mark, named: bool) -> str:
+    score = "" if mark.score is None else f"{mark.score:.0%}"
+    return f"{mark.label} {score}".strip() if named else score
+
+
 def _rank(mark: Mark) -> tuple[int, float]:
     return ERRORS.index(mark.verdict), -(mark.score or 0)
 
@@ -61,6 +69,8 @@ class MarkStyle:
     classes: Overlay | None = None  # colours by class in place of those by verdict
     verdict: str | None = None  # with either of these, the other marks fade
     label: str | None = None
+    threshold: float | None = None  # of a heat map, in place of the model's own
+    judge: Callable[[Outcome], Verdict] | None = field(default=None, compare=False)  # if pictures pass or fail
 
     def colour(self, mark: Mark) -> QColor:
         if self.classes is None or mark.verdict == "ignored":
@@ -86,12 +96,32 @@ class OutcomeOverlay:
         yield from ((mark, True) for mark in self.outcome.labelled if self.style.labelled)
 
     def paint(self, painter: QPainter, view: QTransform, line: float) -> None:
+        """Draw the marks on a thumbnail, with as many of their scores as fit. `line` is a label's line width."""
+        self.paint_marks(painter, view, 1.5 * line)
+        self.paint_tags(painter, view, round(7.7 * line), named=False)
+
+    def paint_tags(
+        self, painter: QPainter, view: QTransform, size: int, named: bool, marks: list[Mark] | None = None
+    ) -> None:
+        """Tag `marks`, or else the predictions, errors first. With `named`, a tag has the class beside the score."""
+        if marks is None:  # the tag of what was found also stands for its label
+            marks = [m for m, labelled in self.shown() if not (labelled and self.style.found) or m.verdict == "missed"]
+            marks.sort(key=lambda mark: not self.style.emphasises(mark))
+        tags = [
+            (view.mapRect(box_of(mark)), text, self.style.colour(mark).darker(135))
+            for mark in marks[:_MAX_TAGS]
+            if (text := _tag(mark, named))
+        ]
+        set_font(painter, size, QFont.Weight.DemiBold)
+        paint_tags(painter, tags, 1, QRectF(painter.window()))
+
+    def paint_marks(self, painter: QPainter, view: QTransform, line: float) -> None:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         opacity = painter.opacity()
         for mark, labelled in sorted(self.shown(), key=lambda shown: self.style.emphasises(shown[0])):
             emphasised = self.style.emphasises(mark)
             painter.setOpacity(opacity * (1 if emphasised else 0.85))
-            self.paint_mark(painter, mark, labelled, view, line * (1.15 if emphasised else 0.8))
+            self.paint_mark(painter, mark, labelled, view, line * (1.1 if emphasised else 0.9))
         painter.setOpacity(opacity)
 
     def paint_mark(self, painter: QPainter, mark: Mark, labelled: bool, view: QTransform, line: float) -> None:

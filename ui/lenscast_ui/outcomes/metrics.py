@@ -1,5 +1,7 @@
 """Short explanations of the metrics, for users who have not met them before."""
 
+from lenscast.runtime.metrics.rates import Rate, percent
+
 _MEANINGS = {
     "accuracy": "Share classified correctly",
     "macro_f1": "Mean F1 over the classes",
@@ -14,8 +16,15 @@ _MEANINGS = {
     "precision": "Predictions that are correct",
     "recall": "Labels that are found",
     "word_accuracy": "Lines read without an error",
+    "auroc": "Bad scores above good",
+    "aupro": "Overlap with each defect",
     "cer": "Wrong, extra or missing",
 }
+
+
+def rate_note(rate: Rate) -> str:
+    """Return a rate's count and its 95% interval, such as '9 of 10; 55% to 99.7%'."""
+    return f"{rate.counted}; {percent(rate.low)} to {percent(rate.high)}"
 
 
 def explain_metric(metric: str) -> str:

@@ -42,7 +42,8 @@ class BasicSettings(Card):
         super().__init__(gap=6, margin=(16, 16, 4, 12))
         self._workspace, self._draft = workspace, draft
         self._worker = Worker(self)
-        notes = _BUDGETED_NOTES if load_preset("balanced", workspace.project.task, on_gpu=False).tflop else {}
+        budgeted = load_preset("balanced", workspace.project.task, on_gpu=False).tflop
+        notes = _BUDGETED_NOTES if budgeted and not workspace.project.spec.good_only else {}
         self.presets = {key: Tile(title, notes.get(key, note), height=47) for key, (title, note) in _PRESETS.items()}
         self._group = QButtonGroup(self)
         for key, tile in self.presets.items():

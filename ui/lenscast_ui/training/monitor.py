@@ -6,14 +6,18 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from lenscast.core.errors import LenscastError
+from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
+from lenscast.runs.compare import headline_metric, run_caption
 from lenscast.runs.events import Started, Working
 from lenscast.runs.run import Run
 from lenscast.runtime.metrics.review import metric_text, metric_title
 from lenscast_ui.formatting import duration, lower_initial
 from lenscast_ui.outcomes.metrics import explain_metric
+from lenscast_ui.setting_names import model_title, with_setting_titles
 from lenscast_ui.training.run_controller import RunController
 from lenscast_ui.training.run_follower import RunUpdate
+from lenscast_ui.training.score_spread import ScoreSpread
 from lenscast_ui.training.val_preview import ValPreview
 from lenscast_ui.widgets.buttons import SegmentedControl
 from lenscast_ui.widgets.curves import CurveControls, CurvePlot
@@ -44,7 +48,7 @@ class RunMonitor(QWidget):
             "metric": (self.scores, "validation", 1),
             "lr": (self.rate, "rate", 2),
         }
-        self._live, self._metric, self._message = False, "", ""
+        self._live, self._metric, self._message, self._trained_on = False, "", "", 0
         self._notices: list[str] = []
         self._final: dict[str, float] = {}
         stats = row(*((stat, 1) for stat in (self.score, self.speed, self.elapsed, self.left)), gap=12)
@@ -55,19 +59,29 @@ class RunMonitor(QWidget):
         lower = QStackedWidget()
         lower.addWidget(boxed(column(heading, (self.val_preview, 1), gap=6)))
         lower.addWidget(self.rate)
-        lower.setCurrentIndex(rows)
         self.below.chosen.connect(lower.setCurrentIndex)
         upper, foot = row((self.loss, 5), (self.scores, 4), gap=16), row(self.below, STRETCH, self.controls)
-        plots = Card((upper, 1), (lower, 1), Divider(), foot, gap=6, margin=(16, 12, 16, 8))
+        divider = Divider()
+        plots = Card((upper, 1), (lower, 1), divider, foot, gap=6, margin=(16, 12, 16, 8))
         self.setLayout(column(top, (plots, 1), gap=12))
-        if rows:
-            self.below.hide()
+        self.spread = ScoreSpread()
+        upper.addWidget(self.spread, 9)
+        self._curve_parts = self.loss, self.scores, self.controls, divider
+        self._lower, self._rows, self._has_curves = lower, rows, True
 
     def begin(self, run: Run) -> None:
         """Reset the monitor for another run."""
         self._run = run
-        self.name.setText(run.name)
+        self.name.setText(run_caption(run.name, run.notes.title))
         self.val_preview.clear()
+        self._trained_on = 0
+        self.spread.clear()
+        self._has_curves = TASKS[run.task].reads("core.lr")  # a fit without steps has none
+        self.spread.setVisible(not self._has_curves)
+        for part in self._curve_parts:
+            part.setVisible(self._has_curves)
+        self.below.setVisible(self._has_curves and not self._rows)
+        self._lower.setCurrentIndex(self._rows or (self._has_curves and self.below.value()))
         self._preview_note.setText("")
         self.about.setText("")
         self._notices, self._final = [], {}
@@ -96,12 +110,14 @@ class RunMonitor(QWidget):
             if points:
                 plot, label, _ = self._curves[key]
                 plot.extend(label, *zip(*points, strict=True))
-        if update.best and self._metric in update.best.metrics:
+        if update.best:
             self._show_score(self._final or update.best.metrics)
+        if update.best and self._metric in update.best.metrics:
             self.scores.ring(update.best.step, update.best.metrics[self._metric])
         if update.validated:
             self.val_preview.read(self._run)
-            self._preview_note.setText(f"for validation images, at step {update.validated.step:,}")
+            when = f", at step {update.validated.step:,}" if self._has_curves else ""
+            self._preview_note.setText(f"for validation images{when}")
         if update.working and self._live:
             self._show_progress(update.working)
         elif not self._live:
@@ -109,7 +125,7 @@ class RunMonitor(QWidget):
         self.elapsed.set(duration(update.seconds or 0))
         self._notices = list(dict.fromkeys(self._notices + update.notices))
         lines = [finding.message for finding in update.findings[:1]] + self._notices[-2:]
-        self.advice.setText(" ".join(lines))
+        self.advice.setText(with_setting_titles(" ".join(lines)))
         self._advice_icon.set_icon(*("warning", "warning") if update.findings else ("info", "muted"))
         self._advice.setVisible(bool(lines))
 
@@ -117,26 +133,38 @@ class RunMonitor(QWidget):
         """Show the final metrics, which are computed at the run's chosen threshold, as on every other page."""
         self._final = metrics
         self._show_score(metrics)
+        if metrics and not self._has_curves:
+            self.spread.read(self._run)
+            self.val_preview.read(self._run)
 
     def show_speed(self, per_second: float | None) -> None:
         if per_second:
             self.speed.set(f"{per_second:,.0f}" if per_second >= 10 else f"{per_second:.1f}")
 
     def _show_score(self, metrics: dict[str, float]) -> None:
-        if self._metric in metrics:
-            self.score.set(metric_text(self._metric, metrics[self._metric]), explain_metric(self._metric))
+        metric = self._metric if self._metric in metrics else headline_metric(self._run.task, metrics)
+        if metric in metrics:
+            self._name_score(metric)
+            self.score.set(metric_text(metric, metrics[metric]))
+
+    def _name_score(self, metric: str) -> None:
+        title = metric_title(metric)
+        self.score.name.setText(f"Best {lower_initial(title)}" if self._has_curves else title)
+        self.score.setToolTip(explain_metric(metric))
 
     def _show_left(self) -> None:
-        """Show the time left during the run, and the number of steps after it."""
+        """Show the time left during the run, and after it the number of steps, or of good pictures."""
         steps = self.loss.curves["training"].series.x
-        self.left.name.setText("Time left" if self._live else "Steps")
-        self.left.set("–" if self._live or not len(steps) else f"{steps[-1]:,.0f}")
+        name, count = ("Steps", steps[-1:].sum()) if self._has_curves else ("Good pictures", self._trained_on)
+        self.left.name.setText("Time left" if self._live else name)
+        self.left.set("–" if self._live or not count else f"{count:,.0f}")
 
     def _start(self, started: Started) -> None:
         self._metric, title = started.metric, metric_title(started.metric)
-        size = f" at {started.image_size} px" if started.image_size else ""
-        self.about.setText(f"{started.backbone}{size} · {started.precision} · {started.device}")
-        self.score.name.setText(f"Best {lower_initial(title)}")
+        model = model_title(started.backbone, started.image_size)
+        self.about.setText(f"{model} · {started.precision.upper()} · {started.device}")
+        self._trained_on = started.train_samples
+        self._name_score(started.metric)
         self.scores.set_title(title)
         self.scores.metric_name = started.metric
         for plot in (self.loss, self.scores, self.rate):
@@ -157,6 +185,8 @@ class RunPanel(QStackedWidget):
         self._controller, self._project, self._rows = controller, project, rows
         self.monitor: RunMonitor | None = None
         text = "Press Train. The best model is saved as it goes, so you can stop at any time and lose nothing."
+        if project.spec.good_only:
+            text = "Press Train. The model learns what good pictures look like, and chooses a threshold from them."
         self.addWidget(Card(EmptyState("train", "Ready to train", text)))
         QTimer.singleShot(150, self, self._ensure_monitor)  # after the page has shown, and before Train is pressed
         controller.began.connect(self._begin)

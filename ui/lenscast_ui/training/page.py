@@ -7,6 +7,8 @@ from typing import Any
 from PySide6.QtWidgets import QStackedWidget, QTabWidget
 
 from lenscast.config import Settings
+from lenscast.runs.compare import headline_metric
+from lenscast.runs.cross_validation import no_skill_of
 from lenscast.runs.holdout import has_leaked_metrics
 from lenscast.runs.queue import RunQueue
 from lenscast.runs.run import Run
@@ -15,6 +17,7 @@ from lenscast_ui.dataset.label_editing import is_tabular
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.page import Page
+from lenscast_ui.setting_names import with_setting_titles
 from lenscast_ui.status import score_text
 from lenscast_ui.training.backbone_dialog import choose_weights
 from lenscast_ui.training.basic_settings import BasicSettings
@@ -30,7 +33,6 @@ from lenscast_ui.widgets.layout import boxed, column, row
 from lenscast_ui.workspace import Workspace
 
 _RESUMABLE = ("paused", "stopped", "interrupted", "failed")
-_NEAR_ZERO_SCORE = 0.02  # a score
 _OPTIONS = {"core.preset": "--preset", "core.minutes": "--minutes"}
 
 
@@ -147,26 +149,17 @@ class TrainPage(Page):
         run, state = self.controller.run, self.controller.state
         assert run
         if failure:
-            self.banner.say(failure.message, "error", self._recovery_actions(failure), failure.details)
+            self.banner.say(
+                with_setting_titles(failure.message), "error", self._recovery_actions(failure), failure.details
+            )
         elif state == "interrupted":
             self.banner.say(f"{run.name} was interrupted. Resume continues from its last checkpoint.", "warning")
-        elif seen and state != "paused" and (score := score_text(run)):
+        elif seen and state != "paused":
             next_steps = {
                 page.capitalize(): partial(self.workspace.go, page, run=run) for page in ("evaluate", "export")
             }
-            kept = "has finished" if state == "finished" else "was stopped, and its best model is kept"
-            flattered = has_leaked_metrics(run)
-            message = f"{run.name} {kept}. {score} on {'training' if flattered else 'validation'} data."
-            if _learnt_nothing(run):
-                self.banner.say(
-                    f"{message} The model has learnt almost nothing yet. Train it for longer.", "warning", next_steps
-                )
-            elif flattered:
-                self.banner.say(
-                    f"{message} Add validation samples to see how it does on new ones.", "warning", next_steps
-                )
-            else:
-                self.banner.say(message, "success", next_steps)
+            job = in_thread(self, _result_message, run, state == "finished")
+            job.then(lambda result: result and self.banner.say(*result, next_steps), self.banner.fail)
 
     def _recovery_actions(self, failure: Failure) -> dict[str, Callable[[], object]]:
         """Buttons for the settings that the message advises, as it does when there is no network."""
@@ -208,9 +201,19 @@ class TrainPage(Page):
             self._runs.addWidget(RunsPanel(self.workspace))
 
 
-def _learnt_nothing(run: Run) -> bool:
-    """Prefer the defects' IoU, since a segmenter's mean IoU is far from 0 even if it predicts only background."""
-    evaluator = evaluator_class(run.task)
-    return (
-        evaluator.higher_is_better and run.metrics.get("defect_iou", run.metrics[evaluator.metric]) < _NEAR_ZERO_SCORE
-    )
+def _result_message(run: Run, finished: bool) -> tuple[str, str] | None:
+    """Return what to say of a run that has ended, and its tone. Green is for a model that has shown its worth."""
+    if not (score := score_text(run)):
+        return None
+    evaluation, flattered = run.evaluation(), has_leaked_metrics(run)
+    rate = evaluation and evaluation.rates.get(headline_metric(run.task, run.metrics))
+    kept = "has finished" if finished else "was stopped, and its best model is kept"
+    count = f" ({rate.success_text})" if rate else ""
+    message = f"{run.name} {kept}. {score} on {'training' if flattered else 'validation'} data{count}."
+    if reason := no_skill_of(run):
+        return f"{message} {reason}", "warning"
+    if flattered:
+        return f"{message} Add validation samples to see how it does on new ones.", "warning"
+    if evaluator_class(run.task).metric not in run.metrics:
+        return f"{message} Add some bad pictures to see whether it catches them.", "info"
+    return message, "success"

@@ -111,7 +111,7 @@ class RunController(QObject):
             self._search = in_thread(self, _find_runs, self._workspace.project.folder).then(self._follow_found)
 
     def _follow_found(self, found: tuple[Run | None, Run | None]) -> None:
-        running, newest = found
+        running, newest = (run if run and Run.exists(run.folder) else None for run in found)  # or deleted meanwhile
         if self.live:
             return
         if running:

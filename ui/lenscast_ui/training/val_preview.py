@@ -12,15 +12,17 @@ from lenscast.core.errors import LenscastError
 from lenscast.core.images import resize
 from lenscast.datasets.loading.thumbnails import thumbnail
 from lenscast.labels.records import Record
+from lenscast.labels.task_spec import TASKS, AnswerKind
 from lenscast.project import Project
 from lenscast.runs.run import Run, read_val_preview
 from lenscast.runtime.metrics.review import answer_text
 from lenscast_ui.dataset.browse.cells import LEFT, elided, paint_thumbnail, set_font
-from lenscast_ui.dataset.browse.thumbnails import DisplaySettings
+from lenscast_ui.dataset.browse.thumbnails import DisplaySettings, Drawing
 from lenscast_ui.dataset.editor.image_loader import ImageLoader
 from lenscast_ui.dataset.overlay import to_qimage
 from lenscast_ui.icons import paint_icon
 from lenscast_ui.jobs import LatestJob, in_thread
+from lenscast_ui.outcomes.heat import HeatOverlay
 from lenscast_ui.outcomes.mark_view import MarkView
 from lenscast_ui.outcomes.marks import MarkStyle, OutcomeOverlay, drop_below_threshold, error_marks, error_summary
 from lenscast_ui.theme import theme
@@ -37,11 +39,17 @@ class PreviewSample:
     record: Record
     marked: OutcomeOverlay
     image: QImage  # with the marks; null if the file cannot be read
+    heat: HeatOverlay | None = None  # is drawn in place of the marks
 
     @property
     def verdict(self) -> tuple[bool, str]:
         """Whether the prediction is correct, and a short description of it."""
         outcome = self.marked.outcome
+        if self.heat:
+            fails = outcome.unfamiliar or (outcome.score or 0) >= self.heat.threshold
+            return fails == bool(
+                outcome.labelled
+            ), f"{'Fail' if fails else 'Pass'}, {outcome.score:.0%}: {outcome.truth}"
         if outcome.labelled or outcome.found or outcome.score is None:
             return not error_marks(outcome), error_summary(outcome)
         right = outcome.answer == outcome.truth
@@ -77,7 +85,7 @@ class ValPreview(QWidget):
         self._loads.run(lambda: in_thread(self, _read, self._project, run), self._show)
 
     def _show(self, sample: list[PreviewSample]) -> None:
-        lines = all(each.marked.outcome.score is not None and not each.marked.outcome.scores for each in sample)
+        lines = self._project.spec.answer == AnswerKind.TEXT
         shown = (
             sample if lines else sample[:: 2 if len(sample) == 2 * _COLUMNS else 1][:_COLUMNS]
         )  # texts fit in two rows
@@ -140,16 +148,18 @@ class _PreviewCell(QAbstractButton):
 
 def _read(project: Project, run: Run) -> list[PreviewSample]:
     evaluation, look = read_val_preview(run), DisplaySettings.of(project)
+    region, threshold = run.config.datasets.region, (evaluation and evaluation.threshold) or 0.5
     sample = []
     for outcome in drop_below_threshold(evaluation).outcomes[: 2 * _COLUMNS] if evaluation else ():
         for record in project.index.get([outcome.id]):
             if PurePath(record.path).name == PurePath(outcome.file).name and record.width:
                 marked = OutcomeOverlay(outcome, MarkStyle(classes=look.overlay))
-                sample.append(PreviewSample(record, marked, _thumbnail(record, marked, look)))
+                heat = HeatOverlay(run, record.id, region, threshold) if TASKS[run.task].good_only else None
+                sample.append(PreviewSample(record, marked, _thumbnail(record, heat or marked, look), heat))
     return sample
 
 
-def _thumbnail(record: Record, marked: OutcomeOverlay, look: DisplaySettings) -> QImage:
+def _thumbnail(record: Record, marked: Drawing, look: DisplaySettings) -> QImage:
     try:
         pixels = thumbnail(record.path, look.cache, look.intensity)
     except LenscastError:
@@ -157,5 +167,5 @@ def _thumbnail(record: Record, marked: OutcomeOverlay, look: DisplaySettings) ->
     size = QSize(record.width, record.height).scaled(_SIDE, _SIDE, Qt.AspectRatioMode.KeepAspectRatio)
     image = to_qimage(resize(pixels, max(size.width(), 1), max(size.height(), 1)))
     with QPainter(image) as painter:
-        marked.paint(painter, QTransform.fromScale(image.width() / record.width, image.height() / record.height), 2.6)
+        marked.paint(painter, QTransform.fromScale(image.width() / record.width, image.height() / record.height), 2.4)
     return image

@@ -1,0 +1,209 @@
+"""The detail view of an anomaly model's answer: its heat map, and each finding beside the most similar good patch."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
+from PySide6.QtGui import QFont, QImage, QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtWidgets import QBoxLayout, QCheckBox, QWidget
+
+from lenscast.core.errors import LenscastError
+from lenscast.core.images import read_image, resize
+from lenscast.core.intensity_range import Intensity
+from lenscast.labels.records import Record
+from lenscast.project import Project
+from lenscast.runs.anomalies import Match
+from lenscast.runtime.drawing import read_map
+from lenscast.runtime.metrics.evaluation import Outcome
+from lenscast_ui import engine_calls
+from lenscast_ui.dataset.browse.cells import LEFT, elided, paint_thumbnail, set_font
+from lenscast_ui.dataset.browse.thumbnails import DisplaySettings
+from lenscast_ui.dataset.editor.image_loader import ImageLoader, LoadedImage
+from lenscast_ui.dataset.overlay import to_qimage
+from lenscast_ui.evaluate.detail_views import DetailView
+from lenscast_ui.evaluate.run_evaluation import RunEvaluation
+from lenscast_ui.failure import Failure
+from lenscast_ui.jobs import LatestJob, in_thread
+from lenscast_ui.outcomes.heat import HeatOverlay, heat_image
+from lenscast_ui.outcomes.mark_view import HeatView
+from lenscast_ui.outcomes.marks import MarkStyle
+from lenscast_ui.theme import theme
+from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.layout import STRETCH, boxed, column, row
+from lenscast_ui.widgets.text import Text, plain_tip
+from lenscast_ui.worker import Worker
+
+_PATCH, _CAPTION, _GAP = 320, 18, 8  # pixels
+_CONTEXT, _MIN_VIEW = 1.4, 0.15  # a patch shows this many times its finding, and at least this much of the picture
+_MAX_FINDINGS = 12
+_WIDE, _SIDE = 700, 330  # from that width on, the patches stand beside the picture
+TEACH_TIP = "Teach the model that this is good. That makes a new run in seconds, and keeps this one"
+
+
+class Finding(NamedTuple):
+    box: QRectF
+    patches: tuple[QImage, QImage]  # the finding, and the good patch; null if its file cannot be read
+    captions: tuple[str, str]
+
+
+class PatchPair(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.finding: Finding | None = None
+
+    def show_finding(self, finding: Finding | None) -> None:
+        self.finding = finding
+        self.setAccessibleName(". ".join(finding.captions) if finding else "")
+        self.setToolTip(plain_tip(self.accessibleName()))
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        size = QSizeF((self.width() - _GAP) / 2, self.height() - _CAPTION)
+        patches, captions = self.finding[1:] if self.finding else ((None, None), ("Finding", "Most similar good"))
+        with QPainter(self) as painter:
+            painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
+            set_font(painter, 12, QFont.Weight.Normal)
+            for left, patch, caption in zip((0, size.width() + _GAP), patches, captions, strict=True):
+                paint_thumbnail(painter, QRectF(QPointF(left, _CAPTION), size), patch)
+                painter.setPen(theme.colour("muted"))
+                text = elided(painter, caption, size.width(), Qt.TextElideMode.ElideRight)
+                painter.drawText(QRectF(left, 0, size.width(), _CAPTION - 2), LEFT, text)
+
+
+class AnomalyDetail(DetailView):
+    is_wide = True
+
+    def __init__(self, project: Project, worker: Worker) -> None:
+        super().__init__(project, worker)
+        self._loader = ImageLoader(self, self.failed.emit, masked=False)
+        self._outcome: Outcome | None = None  # None for a file that is being tried
+        self._wanted: tuple[Any, ...] | None = None  # the arguments of the search for similar patches
+        self._searches = LatestJob(self, self.failed.emit)
+        self.findings: list[Finding] = []
+        self._current = 0
+        self.view, self.pair, self.heat = HeatView(), PatchPair(), QCheckBox("Heat map")
+        self.heat.setChecked(True)
+        self.heat.toggled.connect(self.view.set_heat_shown)
+        self.next = Button("", "chevron-right", "quiet", lambda: self._choose(self._current + 1), "Next finding")
+        self.count = Text("", "caption")
+        self.teach = Button("This one is good", "check", on_click=self._teach, tip=TEACH_TIP)
+        tools = row(self.heat, STRETCH, self.teach)
+        self._steps = boxed(row(self.count, self.next, gap=0))
+        self._steps.setParent(self.view)
+        self._steps.setAutoFillBackground(True)
+        self._side = boxed(column(self.pair, tools, STRETCH))
+        self._parts = column((self.view, 1), self._side, gap=6)
+        self.setLayout(self._parts)
+
+    def begin(self, result: RunEvaluation, file: str) -> None:
+        super().begin(result, file)
+        self._outcome = None
+        self._loader.cancel()
+        look = replace(DisplaySettings.of(self._project), intensity=result.intensity)
+        self._loader.get(Record(file), look, self._set_pixels)
+        self._set_pixels(LoadedImage())
+        self.view.region = result.region
+        self.view.show_heat(QImage())
+        self.view.show_labels([])
+        self.teach.setEnabled(False)
+        self._show_findings([])
+
+    def show_outcome(self, outcome: Outcome, record: Record, style: MarkStyle) -> None:
+        result, self._outcome = self._result, outcome
+        threshold = result.threshold if style.threshold is None else style.threshold
+        self.heading_changed.emit(f"Score {outcome.score or 0:.0%}, labelled {outcome.truth}")
+        self.teach.setEnabled(True)
+        self.view.show_labels(outcome.labelled)
+        if result.is_validation:
+            overlay = HeatOverlay(result.run, outcome.id, result.region, threshold)
+            self._start("heat", in_thread(self, overlay.image), self.view.show_heat)
+        else:
+            job = self._worker.call(engine_calls.predict, result.run.folder, record.path, self._project.cache / "tried")
+            self._start("answer", job, lambda answers: self._load_heat(answers[0], threshold))
+        self._search(threshold)
+
+    def show_answers(self, answers: list[dict[str, Any]]) -> None:
+        self.heading_changed.emit(f"Score {answers[0]['score']:.0%}")
+        self.teach.setEnabled(True)
+        self._load_heat(answers[0], self._result.threshold)
+        self._search(self._result.threshold)
+
+    def end(self) -> None:
+        super().end()
+        self._wanted = None
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        wide, direction = self.width() >= _WIDE, QBoxLayout.Direction
+        self._parts.setDirection(direction.LeftToRight if wide else direction.TopToBottom)
+        self._parts.setSpacing(16 if wide else 6)
+        self._side.setMinimumWidth(_SIDE if wide else 0)
+        self.pair.setFixedHeight(_CAPTION + (_SIDE // 2 if wide else min(self.height() // 4, self.width() // 2)))
+
+    def _set_pixels(self, pixels: LoadedImage) -> None:
+        if pixels.problem:
+            self.failed.emit(Failure(pixels.problem))
+        self.view.set_image(pixels.image, pixels.reduced)
+
+    def _load_heat(self, answer: dict[str, Any], threshold: float) -> None:
+        job = in_thread(self, lambda: heat_image(read_map(answer["heat"]).astype(np.float32) / 255, threshold))
+        self._start("heat", job, partial(self.view.show_heat, whole=True))
+
+    def _search(self, threshold: float) -> None:
+        """A search that is no longer wanted runs to its end, since cancelling may kill the process with the model."""
+
+        def found(matches: list[Match]) -> None:
+            if self._wanted == asked:
+                job = in_thread(self, _findings, self._file, matches, self._result.intensity, self._aspect(), threshold)
+                self._start("findings", job, self._show_findings)
+
+        self._wanted = asked = self._result.run.folder, self._file, threshold
+        self._searches.run(partial(self._worker.call, engine_calls.similar_good, *asked), found)
+
+    def _aspect(self) -> float:
+        return (self.pair.width() - _GAP) / 2 / max(self.pair.height() - _CAPTION, 1)
+
+    def _show_findings(self, findings: list[Finding]) -> None:
+        self.findings = findings
+        self._choose(0)
+
+    def _choose(self, number: int) -> None:
+        self._current = number % max(len(self.findings), 1)
+        finding = self.findings[self._current] if self.findings else None
+        self.pair.show_finding(finding)
+        self.view.frame(finding and finding.box)
+        self.count.setText(f"  Finding {self._current + 1} of {len(self.findings)}")
+        self._steps.adjustSize()
+        self._steps.setVisible(len(self.findings) > 1)
+
+    def _teach(self) -> None:
+        self.teach_requested.emit([self._outcome or self._file])
+
+
+def _findings(
+    file: str, matches: list[Match], intensity: Intensity | None, aspect: float, threshold: float
+) -> list[Finding]:
+    picture, findings = read_image(file, intensity), []
+    for match in matches[:_MAX_FINDINGS]:
+        try:
+            good = _patch(read_image(match.file, intensity), match.good_box, aspect)
+        except LenscastError:
+            good = QImage()
+        name = "Finding" if match.score >= threshold else "Least usual place"
+        captions = f"{name}, {match.score:.0%}", f"Most similar good, in {PurePath(match.file).name}"
+        box = QRectF(QPointF(*match.box[:2]), QPointF(*match.box[2:]))
+        findings.append(Finding(box, (_patch(picture, match.box, aspect), good), captions))
+    return findings
+
+
+def _patch(picture: NDArray[np.uint8], box: list[float], aspect: float) -> QImage:
+    """Cut out the box with its surroundings, about `aspect` times as wide as high, and within the picture."""
+    whole, corners = np.array(picture.shape[1::-1]), np.reshape(box, (2, 2))
+    width, height = np.maximum(_CONTEXT * (corners[1] - corners[0]), _MIN_VIEW * whole.min())
+    size = np.clip(np.array([aspect, 1]) * max(width / aspect, height), 1, whole).round().astype(int)
+    left, top = np.clip(corners.mean(0) - size / 2, 0, whole - size).round().astype(int)
+    shown = np.maximum(size * _PATCH // size.max(), 1)
+    return to_qimage(resize(picture[top : top + size[1], left : left + size[0]], *shown.tolist()))
