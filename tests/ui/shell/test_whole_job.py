@@ -46,6 +46,7 @@ def test_from_a_dropped_folder_to_a_proven_model(qtbot, window, until, tmp_path)
     assert monitor.scores.curves["validation"].series.y.max() == run.metrics["accuracy"]
     assert "CPU" in monitor.about.text() or "cuda" in monitor.about.text() or "mps" in monitor.about.text()
 
+    until(lambda: "Evaluate" in train.banner.buttons and train.banner.buttons["Evaluate"].isVisible())
     click(train.banner.buttons["Evaluate"])
     assert window.view.page.key == "evaluate"
     until(lambda: monitor.score.value.text() in words(window.view.page))
