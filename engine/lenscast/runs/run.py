@@ -216,7 +216,7 @@ class Run:
             raise LenscastError(f"{self.name} is already being trained by another process.") from None
         try:
             # A kill leaves our partial files, and the temporary ones that safetensors writes beside them.
-            for pattern in (f".{self.model_path.name}.*.part", ".tmp??????", f"{self.checkpoints.name}/.tmp??????"):
+            for pattern in (".*.safetensors.*.part", ".tmp??????", f"{self.checkpoints.name}/.tmp??????"):
                 for staged in self.folder.glob(pattern):
                     staged.unlink()
             yield
