@@ -55,6 +55,8 @@ class ExportSamples:
         ids = {record.id for record in unseen}
         seen = [record for record in val if record.id not in ids]
         unlabelled = [each for each in records if not evaluator.is_labelled(each)]
+        if not labelled:  # the project's task has changed, so only the outputs can be compared
+            return cls(unlabelled, [], [], 0, trained_on)
         return cls(train + seen, unseen, unlabelled, len(seen), trained_on)
 
     @property

@@ -64,7 +64,8 @@ def measure(
         for name, spread in first.spreads.items()
     )
     result.agreement = _agreement(groups)
-    result.labelled_agreement = _agreement([group for group in groups if group.reference.metrics])
+    labelled = [group for group in groups if group.reference.metrics]
+    result.labelled_agreement = _agreement(labelled) if labelled else None
     if runtime == result.target:
         result.latency_ms, result.computer = _latency(model, first, progress), processor_name()
     return result
@@ -123,6 +124,8 @@ def with_verdict(result: Exported, evaluator: Evaluator, max_loss: float, absent
     count, proof, unproven = len(result.float_layers), "", ""
     mixed = f" {count} sensitive layer{'s stay' if count > 1 else ' stays'} in float." if count else ""
     caveats = "" if result.split == "val" else _NO_VALIDATION
+    if result.samples and not result.metrics:
+        caveats = " The data has no labels for this model, so only its outputs were compared."
     if result.left_out:
         caveats += f" Validation samples that the model has learnt from count as training samples: {result.left_out:,}."
     if result.samples:
@@ -146,6 +149,8 @@ def _unproven_reason(result: Exported, max_loss: float) -> str:
     if result.precision == "fp32":
         return ""
     start = f" {result.precision.upper()} is not proven:"
+    if not result.metrics:
+        return f"{start} that takes labels for this model. Export it at fp32."
     if result.samples < tolerances.MIN_SAMPLES:
         needed = tolerances.MIN_SAMPLES
         return f"{start} that takes {needed} samples. Import more, with or without labels, or export at fp32."
@@ -167,15 +172,16 @@ def _failure_reason(result: Exported, evaluator: Evaluator, max_loss: float) -> 
     worse = [each for each in after if evaluator.points_lost(before, before | {each: after[each]}) > 0]
     scores = "; ".join(
         f"its {metric} is {after[metric]:.4g}, and the checkpoint's {before[metric]:.4g}"
-        for metric in dict.fromkeys([evaluator.main_metric(before), *worse])
+        for metric in dict.fromkeys([evaluator.main_metric(before), *worse] if after else [])
     )
+    scores = scores or "there are no labels to score it on"
     assert result.max_abs_diff is not None and result.relative_error is not None and result.tolerance is not None
     if result.precision == "fp32" and result.max_abs_diff > result.tolerance:
         return (
             "The exported model does not compute what the checkpoint does: outputs differ by up to "
             f"{result.max_abs_diff:.3g}, where {result.tolerance:.3g} is allowed; {scores}."
         )
-    if not (lost := evaluator.points_lost(before, after)) <= max_loss + 1e-9:
+    if after and not (lost := evaluator.points_lost(before, after)) <= max_loss + 1e-9:
         return f"{name} loses {100 * lost:.1f} points, where cast.max_loss allows {100 * max_loss:.1f}: {scores}."
     if not (lost := result.training_loss or 0) <= max_loss + 1e-9:
         return (
