@@ -47,7 +47,7 @@ class LiveView(QWidget):
         self.connections = Button("PLC and MQTT…", "sliders", on_click=self._edit_links)
         self.image, self.verdict = ImagePanel(_FIRST_HINT), VerdictPanel()
         self.causes, self.rejects = CauseBars(), RejectStrip()
-        self.yields = CurvePlot("Yield over the last 50 images, %", "Shown once images are judged")
+        self.yields = CurvePlot("Yield in %, by minute", "Shown once images are judged")
         self.yields.x_name = "minute"
         self.judged, self.passed, self.rejected = stats = [Stat(name) for name in ("Judged", "Yield", "Rejected")]
         self.notice, self.progress = Banner(closable=False), ProgressStrip()
@@ -58,9 +58,14 @@ class LiveView(QWidget):
             row(Text("Last rejects", "strong"), STRETCH, self.send_back), self.rejects, gap=4, margin=(14, 6, 14, 8)
         )
         figures = Card(
-            row(*((stat, 1) for stat in stats)), (self.yields, 3), (self.causes, 2), gap=6, margin=(14, 10, 14, 8)
+            row(*((stat, 1) for stat in stats)),
+            (self.yields, 3),
+            Text("Reasons", "strong"),
+            (self.causes, 2),
+            gap=6,
+            margin=(14, 10, 14, 8),
         )
-        left, right = column((self.image, 1), strip, gap=12), column((self.verdict, 2), (figures, 5), gap=12)
+        left, right = column((self.image, 1), strip, gap=12), column((self.verdict, 1), (figures, 2), gap=12)
         self.setLayout(
             column(self.controls, self.notice, self.progress, (row((left, 5), (right, 3), gap=12), 1), gap=12)
         )
@@ -123,7 +128,7 @@ class LiveView(QWidget):
         self.causes.show_causes(snapshot.causes)
         self.rejects.add(snapshot.rejects)
         if snapshot.yields:
-            self.yields.set_curve("yield", *zip(*snapshot.yields, strict=True), colour=2)
+            self.yields.set_curve("last 50", *zip(*snapshot.yields, strict=True), colour=2)
         self.send_back.setEnabled(bool(status))
 
     def _end(self) -> None:

@@ -40,7 +40,7 @@ class VerdictPanel(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.setMinimumSize(260, 130)
+        self.setMinimumSize(260, 150)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.say("Stopped")
 
@@ -59,15 +59,18 @@ class VerdictPanel(QWidget):
             _fill(painter, area, QColor(fill) if fill else theme.colour("sunken"))
             painter.setPen(QColor("white") if fill else theme.colour("text" if self.note else "muted"))
             inner = area.adjusted(14, 4, -14, -8)
-            top = inner.adjusted(0, 0, 0, -40 * bool(self.note))
+            top = inner.adjusted(0, 0, 0, -54 * bool(self.note))
             set_font(painter, 100, QFont.Weight.Bold)
             widest = 100 * top.width() / max(painter.fontMetrics().horizontalAdvance(self.word), 1)
             set_font(painter, int(max(min(widest, top.height() * 0.9, 400 if fill else 34), 18)), QFont.Weight.Bold)
             painter.drawText(top, _CENTRE, elided(painter, self.word, top.width() + 4))
-            for text, size, below in ((self.reason, 14, 0), (self.note, 12, 20)):
-                set_font(painter, size, QFont.Weight.Normal)
-                line = QRectF(inner.left(), top.bottom() + below, inner.width(), 20)
-                painter.drawText(line, _CENTRE, elided(painter, text, line.width()))
+            set_font(painter, 13, QFont.Weight.Normal)
+            lines = QRectF(inner.left(), top.bottom(), inner.width(), 36)
+            painter.drawText(
+                lines, _CENTRE | Qt.TextFlag.TextWordWrap, elided(painter, self.reason, 1.8 * lines.width())
+            )
+            set_font(painter, 12, QFont.Weight.Normal)
+            painter.drawText(inner, Qt.AlignmentFlag.AlignHCenter | Qt.AlignmentFlag.AlignBottom, self.note)
 
 
 class CauseBars(QWidget):

@@ -88,7 +88,6 @@ class ServePage(Page):
             self.tabs.addTab(boxed(column(part, margin=(0, 10, 0, 0))), title)
         self.outdated = Banner(closable=False)
         self.export = Button("Export", "export", on_click=self._export, tip="As one folder, for another machine")
-        self.subtitle.setText("One model or several, behind one request")
         self.mode = SegmentedControl({"pipeline": "Pipeline", "live": "Live"})
         self.mode.chosen.connect(self._show)
         self.deploy = Button("Deploy…", on_click=self._deploy, tip="Compare a model with the one on the line")
@@ -245,6 +244,7 @@ class ServePage(Page):
             self.step = "unreadable" if self.files.unreadable else "pipeline" if something else "empty"
         self._stack.setCurrentWidget(self.live if self._is_live else self._pages[self.step])
         self.mode.setVisible(self.step == "pipeline" and (self._is_live or self.project.spec.input != InputKind.TABLE))
+        self.subtitle.setText("" if self.step == "pipeline" else "Run a model on a line, or behind one request")
         self.deploy.setVisible(self.step == "pipeline")
         self.error_view.text.setText(self.files.unreadable)
         self.selector.setVisible(self.step != "loading" and (self.step != "empty" or bool(self.files.paths())))
