@@ -13,7 +13,10 @@ from lenscast.project import Project
 
 
 def conflicts(project: Project) -> HealthFinding | None:
-    if not len(ids := project.index.duplicates.conflicting()):
+    ids = project.index.duplicates.conflicting()
+    if project.spec.good_only:  # a bad part is nearly a copy of a good one
+        ids = ids[np.isin(ids, project.index.duplicates.exact()[0])]
+    if not len(ids):
         return None
     title = f"{counted_samples(project, len(ids))} show the same picture under different labels"
     advice = "A model cannot learn both. Correct the wrong ones, or leave them all out."
@@ -53,7 +56,7 @@ def exact(project: Project) -> HealthFinding | None:
 
 def near(project: Project) -> HealthFinding | None:
     ids, extra = project.index.duplicates.near()
-    if not len(ids):
+    if not len(ids) or project.spec.good_only:  # the fix would exclude bad parts
         return None
     title = f"{counted_samples(project, len(ids))} look nearly the same as another"
     advice = "Automatic splits keep them on one side, so they may stay. The fix keeps only the largest of each set."
