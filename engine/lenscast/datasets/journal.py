@@ -163,7 +163,7 @@ def _sync_with_sources(project: Project, edit: int, renames_changed: bool) -> No
         index.labels.reset_all(relabeller(project))
     else:
         index.labels.reset_changed_by(edit, relabeller(project))
-    index.proposals.drop_superseded()
+    index.proposals.drop_superseded(edit)
     index.splits.apply_source_splits(edit)
     index.splits.clear_unlabelled(edit)
     if (unassigned := index.splits.unassigned_ids(edit)) and index.sources.all_checked():

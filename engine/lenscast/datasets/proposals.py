@@ -25,6 +25,8 @@ from lenscast.project.index.proposals import Proposal as Proposal
 from lenscast.project.index.proposals import ProposalTable, Status
 from lenscast.runtime.decoders.boxes import iou
 
+__all__ = ["accept", "reject"]
+
 QUICK_MODEL = "quick model"  # the name of the model that is fitted to the labels so far
 SAME_OBJECT = 0.5  # the IoU from which two boxes are one object
 

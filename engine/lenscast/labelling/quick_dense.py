@@ -40,7 +40,7 @@ _FOLDS = 3
 _COMPONENTS, _WIDTH = 192, 64  # channels of the maps after PCA, and of a head
 _PCA_CELLS = 12_000
 _STEPS, _BATCH, _LR = 150, 4, 6e-3
-_WHITEN = 0.25
+_WHITEN = 0.1
 _DROPOUT = 0.1
 _MIN_SCORE = 0.05
 _MIN_TO_DOUBT = 10  # labelled images, and objects found in them
@@ -190,7 +190,7 @@ class QuickDenseModel(QuickModel):
         f1 = 2 * (kept @ right) / (kept.sum(1) + objects)
         self._threshold = float(np.median(levels[f1 >= 0.97 * f1.max()]))
         if min(len(records), right.sum()) >= _MIN_TO_DOUBT:
-            self._doubt_from = max(self._threshold, float(np.median(scores[right > 0])))
+            self._doubt_from = max(self._threshold, float(np.percentile(scores[right > 0], 25)))
 
 
 def _matched(record: Record, proposals: list[Proposal]) -> list[tuple[float, bool]]:

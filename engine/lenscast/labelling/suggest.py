@@ -76,8 +76,8 @@ def propose(
 ) -> Batch:
     """Does the work of `suggest`, but leaves it to `proposals.store` to write to the index.
 
-    With `limit`, only so many images go through a backbone besides those that the model is fitted on. Calling it again
-    takes the next ones, until the batch has none `remaining`.
+    With `limit`, only so many unlabelled images go through a backbone. Once the batch is stored, another call takes
+    the next ones, until none is `remaining`.
     """
     project.reload()
     check_can_propose(project)
@@ -150,13 +150,19 @@ def _propose_with(
     check_can_propose(project, model.signature.task)
     unlabelled = [record for record in records if not record.has_labels]
     if limit is not None:
-        done = set(project.index.proposals.samples_of_model(batch.model).tolist())
-        unlabelled = [record for record in unlabelled if record.id not in done]
-        unlabelled, batch.remaining = unlabelled[:limit], len(unlabelled[limit:])
+        unlabelled = _next_turn(project, batch, unlabelled, limit)
     for record, answer in _answers(model, unlabelled, progress):
         batch.proposals[record.id] = proposals_from(project, record, answer)
         on_answer(record, answer)
     return batch
+
+
+def _next_turn(project: Project, batch: Batch, records: list[Record], limit: int) -> list[Record]:
+    """The first unlabelled images that the batch's model has proposed nothing for. It notes how many remain."""
+    done = set(project.index.proposals.samples_of_model(batch.model).tolist())
+    waiting = [record for record in records if not record.has_labels and record.id not in done]
+    batch.remaining = len(waiting[limit:])
+    return waiting[:limit]
 
 
 def _answers(model: Model, records: Sequence[Record], progress: Progress) -> Iterator[tuple[Record, AnswerDict]]:
@@ -188,8 +194,8 @@ def _propose_quickly(
     model = _fit_quick_model(project, [record for record in records if record.has_labels], progress)
     if limit is not None:
         unseen = [record for record in records if not model.features.is_cached(record)]
-        later = {record.id for record in sorted(unseen, key=lambda each: (each.has_labels, each.digest))[limit:]}
-        records, batch.remaining = [record for record in records if record.id not in later], len(later)
+        later = {record.id for record in unseen} - {record.id for record in _next_turn(project, batch, unseen, limit)}
+        records = [record for record in records if record.id not in later]
     labelled, unlabelled = [], {}
     for record, answer, embedding in model.predict(records):
         if record.has_labels:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lenscast.labels.records import Shape
 from lenscast.project.index.database import Ids, Repository, as_json
-from lenscast.project.index.schema import AMONG, LABELLED, PARTLY_REVIEWED
+from lenscast.project.index.schema import AMONG, PARTLY_REVIEWED
 
 COLUMNS = "id", "kind", "status", "score", "model", "class", "x1", "y1", "x2", "y2", "details"  # and `sample`
 
@@ -132,11 +132,13 @@ class Proposals(Repository):
                AND class = (SELECT label FROM samples WHERE samples.id = sample)"""
         )
 
-    def drop_superseded(self) -> None:
-        """Drop what was proposed for samples that a source has labelled since. Undo can bring such proposals back."""
+    def drop_superseded(self, edit: int) -> None:
+        """Drop what undoing an edit has brought back for samples that a source has labelled since."""
         self._db.execute(
-            f"""DELETE FROM proposals WHERE status = 'pending' AND kind = 'label'
-                AND EXISTS (SELECT 1 FROM samples WHERE samples.id = sample AND {LABELLED} AND NOT edited)"""
+            """DELETE FROM proposals WHERE +status = 'pending' AND kind = 'label' AND sample IN (
+                    SELECT id FROM edit_rows AS was JOIN samples ON id = sample
+                    WHERE edit = ? AND NOT samples.edited AND coalesce(samples.label, samples.annotation) NOT NULL)""",
+            (edit,),
         )
 
     def clear(self) -> None:
