@@ -108,8 +108,8 @@ class ParkedSamples(Repository):
         """Put samples back at their paths, if those are free, to be verified again."""
         among = (as_json(ids),)
         self._db.execute(
-            f"""INSERT INTO samples ({_KEPT}) SELECT {_KEPT} FROM parked
-                WHERE {AMONG} AND (source, path, part) NOT IN (SELECT source, path, part FROM samples)""",
+            f"""INSERT INTO samples ({_KEPT}) SELECT {_KEPT} FROM parked WHERE {AMONG} AND NOT EXISTS (
+                    SELECT 1 FROM samples WHERE (source, path, part) = (parked.source, parked.path, parked.part))""",
             among,
         )
         self._db.execute(f"DELETE FROM parked WHERE {AMONG} AND id IN (SELECT id FROM samples)", among)
