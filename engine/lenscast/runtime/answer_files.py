@@ -13,13 +13,14 @@ from lenscast.core.archives import Unpacked
 from lenscast.core.images import image_sources, read_image
 from lenscast.core.intensity_range import Intensity
 from lenscast.core.tables.writing import write_csv
-from lenscast.runtime.decoders.answers import INSTANCE_KEYS, Instance
+from lenscast.runtime.decoders.answers import INSTANCE_KEYS, MAP_KEYS, Instance
 from lenscast.runtime.drawing import draw_answer
 from lenscast.runtime.metrics.marks import instance_mark
 
 AnswerDict = dict[str, Any]
 
-_IMAGE_SUFFIX, _MASK_SUFFIX = "predicted.jpg", "mask.png"
+_IMAGE_SUFFIX = "predicted.jpg"
+_SUFFIXES = f".{_IMAGE_SUFFIX}", *(f".{key}.png" for key in MAP_KEYS)
 
 
 def write_answers(
@@ -40,25 +41,25 @@ def write_answers(
 
 
 class MaskWriter:
-    """Saves each answer's mask as a PNG, and puts its path in the answer. The default folder is temporary."""
+    """Saves each answer's mask or heat as a PNG, and puts its path there. The default folder is temporary."""
 
     def __init__(self, folder: Path | None, total: int) -> None:
         self._folder, self._total, self._done = folder, total, 0
 
     def save(self, answer: AnswerDict) -> AnswerDict:
         self._done += 1
-        if "mask" not in answer:
-            return answer
-        self._folder = self._folder or storage.expiring_folder("masks")
-        self._folder.mkdir(parents=True, exist_ok=True)
-        path = self._folder.absolute() / _name(answer, self._done, self._total, _MASK_SUFFIX)
-        Image.fromarray(answer["mask"]).save(path, compress_level=3)
-        return answer | {"mask": str(path)}
+        for key in filter(answer.__contains__, MAP_KEYS):
+            self._folder = self._folder or storage.expiring_folder("masks")
+            self._folder.mkdir(parents=True, exist_ok=True)
+            path = self._folder.absolute() / _name(answer, self._done, self._total, f"{key}.png")
+            Image.fromarray(answer[key]).save(path, compress_level=3)
+            answer = answer | {key: str(path)}
+        return answer
 
 
 def is_prediction_output(file: Path, folder: Path | None) -> bool:
     """Tells whether an earlier prediction wrote the file to this folder."""
-    ours = file.name.endswith((f".{_IMAGE_SUFFIX}", f".{_MASK_SUFFIX}")) and file.name.partition("-")[0].isdecimal()
+    ours = file.name.endswith(_SUFFIXES) and file.name.partition("-")[0].isdecimal()
     return ours and folder is not None and file.parent.resolve() == folder.resolve()
 
 

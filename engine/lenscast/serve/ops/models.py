@@ -155,6 +155,22 @@ class SegmentOp(ImageModelOp):
         )
 
 
+class AnomalyOp(ImageModelOp):
+    """Scores how unlike the good pictures the image is, or each crop, and outlines where."""
+
+    output: ClassMap = ClassMap()
+
+    def infer_schema(self, step: PipelineStep, schema: Schema) -> Schema:
+        if is_onnx_file(step.model):
+            raise LenscastError("An anomaly op needs a bundle, since an ONNX file does not hold its threshold.")
+        return super().infer_schema(step, schema)
+
+    @staticmethod
+    def outputs_for(classes: Sequence[str]) -> OpOutputs:
+        region = keys_of("label", classes=classes[1:]) | keys_of("score", "area")
+        return OpOutputs(keys_of("score", "heat", *VERDICT_KEYS), "regions", region)
+
+
 class TextDetectOp(ImageModelOp):
     """Finds lines of text in the image, or in each crop."""
 
@@ -190,4 +206,5 @@ MODEL_OPS: dict[AnswerKind, type[ModelOp]] = {
     AnswerKind.LINES: TextDetectOp,
     AnswerKind.TEXT: TextRecognizeOp,
     AnswerKind.VALUE: RegressOp,
+    AnswerKind.ANOMALY: AnomalyOp,
 }

@@ -16,6 +16,7 @@ from pydantic_core import to_jsonable_python
 from lenscast.core.errors import LenscastError, suggestion
 from lenscast.core.images import to_rgb
 from lenscast.core.intensity_range import Intensity
+from lenscast.runtime.decoders.answers import MAP_KEYS
 from lenscast.serve.apply_model import Runner, make_runner
 from lenscast.serve.batching import DynamicBatcher
 from lenscast.serve.bundles import bundle_predictor
@@ -27,7 +28,7 @@ from lenscast.serve.schema import ANY_KEY, LISTS, OpOutputs, Schema, keys_of
 from lenscast.serve.state import AnswerDict, RequestState, Roi, content_of
 
 _Model = Callable[[Sequence[Any], RequestContext], Sequence[Any]]
-_STRUCTURAL = {*LISTS, "mask", "picture"}  # the ops that follow depend on these, so they must be known at load
+_STRUCTURAL = {*LISTS, *MAP_KEYS, "picture"}  # later ops depend on these, so they must be known at load
 
 
 class PythonOp(PipelineOp):
@@ -107,9 +108,9 @@ class PythonOp(PipelineOp):
             raise LenscastError(f"Its answer lacks '{missing[0]}', which is among its `gives`.")
         if undeclared := _STRUCTURAL.intersection(answer).difference(self.gives):
             raise LenscastError(f"Its answer has '{min(undeclared)}', which must then be among its `gives`.")
-        arrays = {key: np.asarray(answer[key]) for key in ("mask", "picture") if key in answer}
+        arrays = {key: np.asarray(answer[key]) for key in (*MAP_KEYS, "picture") if key in answer}
         for key, array in arrays.items():
-            shape = image.shape[: 2 if key == "mask" else 3]
+            shape = image.shape[: 2 if key in MAP_KEYS else 3]
             if array.dtype != np.uint8 or array.shape != shape:
                 raise LenscastError(f"Its '{key}' should be uint8, and of the shape {shape}.")
         plain = to_jsonable_python({key: answer[key] for key in answer if key not in arrays}, fallback=_array_to_list)
