@@ -89,6 +89,8 @@ def _evaluation_report(result: "Evaluation", cut: "InspectionCounts | None") -> 
     if result.errors:
         at = "" if result.threshold is None else f" at a threshold of {result.threshold:g}"
         lines.append(f"Errors{at}: {', '.join(f'{count:,} {verdict}' for verdict, count in result.errors.items())}")
+    if result.unfamiliar:
+        lines.append(f"Unfamiliar, so unlike the training data: {result.unfamiliar:,} of {result.samples:,}")
     if cut:
         shown["inspection"] = cut.to_dict()
         lines.append(cut.text)

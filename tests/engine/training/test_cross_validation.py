@@ -57,7 +57,7 @@ def test_rules_travel_with_the_export_and_into_a_pipeline(run, lenscast_, tmp_pa
     (bundle,) = lenscast.export(run, out=tmp_path)
     assert json.loads(Path(bundle.path, "bundle.json").read_text())["details"]["rules"]["review_from"] == 0.0001
     card = Path(bundle.path, "card.html").read_text()
-    assert "a person for review" in card
+    assert all(words in card for words in ("could be as high as", "could be as low as", "a person for review"))
     picture = next(record.path for record in run.project.index.records("train") if record.label == "bar")
     assert "Review: bar scores" in lenscast_("predict", bundle.path, picture)[1]
     model = f"[[ops]]\nop = 'classify'\nmodel = {json.dumps(bundle.path)}\n"
