@@ -1,6 +1,5 @@
 """The result of scoring a model on labelled samples. An evaluator fills the parts that apply to it."""
 
-import math
 from typing import Literal
 
 from pydantic import BaseModel
@@ -92,10 +91,3 @@ class Evaluation(BaseModel):
             if name in self.metrics and (total := sum(bool(each.labelled) == bad for each in self.outcomes)):
                 rates[name] = Rate(round(self.metrics[name] * total), total)
         return rates
-
-
-def wilson_interval(successes: int, total: int, z: float = 1.959964) -> tuple[float, float]:
-    """Gives Wilson's 95% confidence interval of a proportion."""
-    centre = (successes + z * z / 2) / (total + z * z)
-    spread = z * math.sqrt(successes * (total - successes) / total + z * z / 4) / (total + z * z)
-    return max(0.0, centre - spread), min(1.0, centre + spread)
