@@ -38,6 +38,9 @@ class Backbone(nn.Module):
     def halve_horizontal_stride(self) -> None:
         """Halves the horizontal stride of the deepest map if it can, without changing any weight."""
 
+    def keep_local_features(self) -> None:
+        """Drops any last layers whose maps describe the whole picture more than their own place in it."""
+
     def fold(self) -> None:
         """Reparameterises the network in place for inference, before an export."""
 

@@ -11,6 +11,7 @@ from lenscast.backbones.base import Backbone, Features
 PATCH = 14
 _DEPTH, _HEAD_WIDTH = 12, 64
 _TAPS = (2, 5, 8, 11)  # the blocks whose patches become feature maps
+_LOCAL_TAPS = (8,)  # small defects stand out most here
 _PARTS = {  # ours, and as Hugging Face's copy names it
     "norm1": "norm1",
     "norm2": "norm2",
@@ -45,7 +46,8 @@ class Dinov2(Backbone):
 
     def __init__(self, width: int, size: int, source: str) -> None:
         super().__init__()
-        self.width, self.source, self.taps = width, source, _TAPS
+        self.width, self.source = width, source
+        self.taps: tuple[int, ...] = _TAPS
         self.grid = max(1, round(size / PATCH))
         self.size = self.grid * PATCH
         self.patches = nn.Conv2d(3, width, PATCH, PATCH)
@@ -63,13 +65,16 @@ class Dinov2(Backbone):
         for number, block in enumerate(self.blocks):
             tokens = block(tokens)
             if number in self.taps:
-                last = number == len(self.blocks) - 1
+                last = number == _DEPTH - 1
                 normed = self.norm(tokens) if last else functional.layer_norm(tokens, (self.width,))
                 maps.append(normed[:, 1:].transpose(1, 2).reshape(-1, self.width, rows, columns))
         return Features(torch.cat([normed[:, 0], maps[-1].mean((2, 3))], 1), maps)
 
     def positions_for(self, rows: int, columns: int) -> Tensor:
         return self.positions
+
+    def keep_local_features(self) -> None:
+        self.blocks, self.taps = self.blocks[: _LOCAL_TAPS[-1] + 1], _LOCAL_TAPS
 
     def layers(self) -> list[list[nn.Parameter]]:
         groups = [list(block.parameters()) for block in self.blocks]
@@ -86,7 +91,7 @@ class Dinov2(Backbone):
         for kind in ("weight", "bias"):
             state[f"patches.{kind}"] = weights[f"embeddings.patch_embeddings.projection.{kind}"]
             state[f"norm.{kind}"] = weights[f"layernorm.{kind}"]
-        for number in range(_DEPTH):
+        for number in range(len(self.blocks)):
             block, published = f"blocks.{number}", f"encoder.layer.{number}"
             for gain in "12":
                 state[f"{block}.gain{gain}"] = weights[f"{published}.layer_scale{gain}.lambda1"]
