@@ -21,7 +21,13 @@ class LabelEditing:
     tools: tuple[ToolName, ...] = ()  # the first is the default
     outline: ShapeKind = "box"  # the object that the outline tool makes, where it does not fill a mask
     default_class: str = ""  # of new objects while the project has no class; without one, the user is asked
+    shows_mask: bool = False  # one that was imported with a class, and that no tool changes
     ignore_title: str = "Crowd: ignore in scoring"  # of the check box that sets an object's `ignore`
+
+    @property
+    def marks_image(self) -> bool:
+        """Whether labels are drawn over the image."""
+        return bool(self.tools) or self.shows_mask
 
     @property
     def paints_mask(self) -> bool:
@@ -59,10 +65,15 @@ _EDITING = {
     LabelKind.TEXT: LabelEditing(first_step="Select an image, press F2 and type its text.", text="sample"),
     LabelKind.VALUE: LabelEditing(),
 }
+_GOOD_OR_BAD = LabelEditing(
+    first_step="Select the good images, press L and call them “good”. Bad ones are needed only to measure the model.",
+    classes="sample",
+    shows_mask=True,
+)
 
 
 def label_editing(project: Project) -> LabelEditing:
-    return _EDITING[project.spec.label]
+    return _GOOD_OR_BAD if project.spec.good_only else _EDITING[project.spec.label]
 
 
 def is_tabular(project: Project) -> bool:

@@ -65,6 +65,7 @@ class ImageEditor(QWidget):
         self.inspector = inspector = LabelInspector(self.project, canvas)
         self.labelling = LabelCommands(self, editor, self._current_id, self.assign)
         self.toolbox = Toolbox(self._editing.tools, canvas)
+        self.toolbox.labels_button.setVisible(self._editing.marks_image)
         self.toolbox.outline.kind = self._editing.outline
         self.tone = BrightnessBar(canvas)
         self.title, self.place = ElidedLabel("", "strong", Qt.TextElideMode.ElideMiddle), Text("", "muted")

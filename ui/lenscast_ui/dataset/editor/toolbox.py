@@ -63,7 +63,6 @@ class Toolbox(QWidget):
         )
         self.landmarks.next.hide()
         self.width_slider.setVisible("brush" in self.buttons)
-        self.labels_button.setVisible(bool(self.buttons))
         for button in self.buttons.values():
             button.setCheckable(True)
         canvas.set_tool(canvas.tool)
@@ -83,7 +82,7 @@ class Toolbox(QWidget):
     def handle_key(self, key: int) -> bool:
         if name := next((name for name in self.buttons if ord(TOOLS[name].key) == key), None):
             self.choose(name)
-        elif key == Qt.Key.Key_H and self.buttons:
+        elif key == Qt.Key.Key_H and self.labels_button.isVisible():
             self._toggle_labels()
         elif key in (Qt.Key.Key_BracketLeft, Qt.Key.Key_BracketRight):
             width = self.width_slider.value()
