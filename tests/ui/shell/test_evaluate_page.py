@@ -69,7 +69,7 @@ def test_each_cell_of_the_matrix_opens_its_images(qtbot, page):
     assert results.samples.heading.text() == "bar taken for disc" and MISLABELLED in files_shown(results)
 
     table = open_tab(results, "Classes").table
-    scores = [float(table.item(number, 5).text().rstrip("%")) for number in range(3)]
+    scores = [float(table.item(number, 4).text().rstrip("%")) for number in range(3)]
     assert scores == sorted(round(100 * figures.f1, 1) for figures in evaluation.classes)
     assert len(files_shown(results)) == int(table.item(0, 1).text())
 

@@ -92,6 +92,7 @@ class VerdictView(EvaluationView):
         self.rules = rules
         self._draw()
         self.dial.forget_kept()
+        self.figures.select_errors(self.inspection.counts)
         self._pick()
 
     def _draw(self) -> None:

@@ -106,7 +106,7 @@ class ClassesView(EvaluationView):
         self._classes = sorted(result.evaluation.classes, key=class_rank)
         headings, rows = review.class_table(result.evaluation.model_copy(update={"classes": self._classes}))
         self.table.clearSelection()
-        self.table.fill([heading.removesuffix(" of recall") for heading in headings], rows, range(1, len(headings)))
+        self.table.fill(headings, rows, range(1, len(headings)))
         self.setMaximumHeight(self.table.whole_height())
         self.table.selectRow(0)
 
