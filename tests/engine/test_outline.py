@@ -59,7 +59,9 @@ def test_the_network_computes_what_the_reference_does(outliner):
     image = np.stack([x // 8, y // 8, (x + y) // 16], 2).astype(np.uint8)
     image[(x - 400) ** 2 + (y - 600) ** 2 < 200**2], image[100:300, 600:900] = (230, 200, 40), (40, 200, 230)
     network = model.sam.Sam.load(model.weights_file())
-    embedding = network.embed(torch.from_numpy(image))
+    steps = []
+    embedding = network.embed(torch.from_numpy(image), lambda *step: steps.append(step))
+    assert steps == [(done, len(steps)) for done in range(len(steps))]
     points = (torch.tensor([[180, 380], [620, 820], [400, 600], [700, 200]]) + 0.5) / 1024
     clicked, scores = network(embedding, points[2:], torch.tensor([1, 0]))
     assert scores[1:].tolist() == pytest.approx([0.2684, 0.9613, 0.9904], abs=1e-3)

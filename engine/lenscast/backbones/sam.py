@@ -4,8 +4,9 @@ The attributes are named as the published weights name them. The parts that trac
 """
 
 import math
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from safetensors import SafetensorError
@@ -14,6 +15,7 @@ from timm.layers import LayerNorm2d
 from timm.models.hieradet_sam2 import HieraDet
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from lenscast.core.errors import LenscastError
 
@@ -21,6 +23,8 @@ SIDE = 1024  # pixels of the square to which an image is stretched
 MASK_SIDE = 256
 BACKGROUND, OBJECT, TOP_LEFT, BOTTOM_RIGHT = range(4)  # what a point of a prompt marks
 _WIDTH, _HEADS, _GRID = 256, 8, 64
+_GLOBAL_BLOCKS = 5, 7, 9  # of the encoder; the others attend within windows
+_CHUNKS = 16  # of the queries of such a block
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _TIMM_NAMES = {"layer_norm": "norm", "mlp.proj_in": "mlp.fc1", "mlp.proj_out": "mlp.fc2", ".projection": ".proj"}
 
@@ -36,7 +40,9 @@ class Embedding(NamedTuple):
 class Sam(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.encoder = HieraDet(stages=(1, 2, 7, 2), global_att_blocks=(5, 7, 9), weight_init="skip", fix_init=False)
+        self.encoder = HieraDet(
+            stages=(1, 2, 7, 2), global_att_blocks=_GLOBAL_BLOCKS, weight_init="skip", fix_init=False
+        )
         self.encoder.head = nn.Identity()
         self.neck = nn.ModuleList(nn.Conv2d(channels, _WIDTH, 1) for channels in (768, 384, 192, 96))
         self.no_memory_embedding = nn.Parameter(torch.zeros(1, 1, _WIDTH))
@@ -53,10 +59,12 @@ class Sam(nn.Module):
             raise LenscastError(message) from error
         return network.eval().requires_grad_(False)
 
-    def embed(self, image: Tensor) -> Embedding:
-        """`image` is SIDE, SIDE, 3 bytes of RGB."""
+    def embed(self, image: Tensor, report: Callable[[int, int], object] = lambda done, total: None) -> Embedding:
+        """`image` is SIDE, SIDE, 3 bytes of RGB. `report` gets the steps done and their total, before each step."""
         pixels = (image / 255 - torch.tensor(_MEAN, device=image.device)) / torch.tensor(_STD, device=image.device)
-        stages = self.encoder.forward_intermediates(pixels.permute(2, 0, 1)[None], intermediates_only=True)
+        layers = sum(isinstance(layer, nn.Linear) for layer in self.encoder.modules())
+        with _InSteps(report, layers + _CHUNKS * len(_GLOBAL_BLOCKS)):
+            stages = self.encoder.forward_intermediates(pixels.permute(2, 0, 1)[None], intermediates_only=True)
         stride32, stride16, stride8, stride4 = (conv(maps) for conv, maps in zip(self.neck, stages[::-1], strict=True))
         stride16 = stride16 + functional.interpolate(stride32, scale_factor=2) + self.no_memory_embedding.view(-1, 1, 1)
         levels = self.mask_decoder.conv_s0(stride4), self.mask_decoder.conv_s1(stride8), stride16
@@ -74,6 +82,24 @@ class Sam(nn.Module):
         dense = prompts.no_mask_embed.weight if previous is None else prompts.mask_embed(previous[None, None])
         image = _as_tokens(embedding.stride16) + dense
         return self.mask_decoder(prompts(points, kinds), image, prompts.grid(), embedding)
+
+
+class _InSteps(TorchFunctionMode):
+    """Reports before each linear layer, and divides global attention, which would be one long step."""
+
+    def __init__(self, report: Callable[[int, int], object], total: int) -> None:
+        super().__init__()
+        self._report, self._done, self._total = report, 0, total
+
+    def __torch_function__(self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        if func is functional.scaled_dot_product_attention and args[0].shape[2] == _GRID**2:
+            return torch.cat([self._step(func, (part, *args[1:]), kwargs) for part in args[0].chunk(_CHUNKS, 2)], 2)
+        return self._step(func, args, kwargs) if func is functional.linear else func(*args, **kwargs or {})
+
+    def _step(self, func: Any, args: tuple, kwargs: dict | None) -> Tensor:
+        self._report(self._done, self._total)
+        self._done += 1
+        return func(*args, **kwargs or {})
 
 
 def _own_name(name: str) -> str:

@@ -1,17 +1,15 @@
 """An object's outline from clicks or a box, by SAM 2.1."""
 
-import itertools
 import math
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from lenscast.backbones import sam
 from lenscast.backbones.download import download
@@ -79,28 +77,17 @@ class Outliner:
     def __init__(self, progress: Progress = silent) -> None:
         self.device = pick_device()
         self._network = sam.Sam.load(weights_file(progress)).to(self.device)
-        self._embedding = threading.Lock()  # its hooks belong to one call
 
     @torch.inference_mode()
     def embed(self, image: NDArray[np.uint8], region: Region, progress: Progress = silent) -> EmbeddedRegion:
-        """`progress` is called before every layer, so it can pause or cancel the work promptly."""
+        """`progress` is called often, so it can pause or cancel the work promptly."""
         left, top, right, bottom = region
         if right > image.shape[1] or bottom > image.shape[0]:
             raise LenscastError("The image's file has changed its size. Import it again.")
         pixels = torch.tensor(np.ascontiguousarray(resize(image[top:bottom, left:right], sam.SIDE, sam.SIDE)))
-        layers = [layer for layer in self._network.encoder.modules() if isinstance(layer, nn.Linear)]
-        done = itertools.count()
-
-        def report(*_: object) -> None:
-            progress("Preparing this image", next(done), len(layers))
-
-        with self._embedding, autocast(self.device, pick_precision(self.device)):
-            hooks = [layer.register_forward_pre_hook(report) for layer in layers]
-            try:
-                return EmbeddedRegion(region, self._network.embed(pixels.to(self.device)))
-            finally:
-                for hook in hooks:
-                    hook.remove()
+        with autocast(self.device, pick_precision(self.device)):
+            report = partial(progress, "Preparing this image")
+            return EmbeddedRegion(region, self._network.embed(pixels.to(self.device), report))
 
     @torch.inference_mode()
     def outline(self, embedded: EmbeddedRegion, prompt: Prompt) -> Outline:

@@ -39,7 +39,7 @@ def opened(data_page, settle, qtbot):
 
     def open_first(project):
         page = data_page(project)
-        page.reveal(sample=1) if project.index.samples.last_id() == 1 else page.browser.view.activated.emit(0)
+        page.browser.view.activated.emit(0)
         settle(page)
 
         def saved(sample=1):

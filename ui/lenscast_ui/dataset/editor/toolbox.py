@@ -74,6 +74,7 @@ class Toolbox(QWidget):
             self.names_needed.emit()
             name = name if self.landmarks.next.count() else "pointer"
         self.landmarks.next.setVisible(name == "landmarks")
+        self.width_slider.setEnabled(self._tools[name] in self._brushes)
         for other, button in self.buttons.items():
             button.setChecked(other == name)
         self._canvas.set_tool(self._tools[name])
