@@ -14,6 +14,8 @@ from lenscast.datasets.parsing.reading import ChoiceNeeded
 from lenscast.labels.records import Shape
 from lenscast_studio.cli import app
 from support.data_files import coco, files, picture, reimport, unchecked_import
+from support.drawing import draw_shapes
+from support.training import train_tiny
 
 NAMES = [f"{number}.png" for number in range(10)]
 OUTLINE = Shape("dent", [2, 2, 12, 12], polygons=[[2, 2, 12, 2, 7, 12]])
@@ -228,12 +230,32 @@ def test_data_that_suits_several_tasks_can_ask(tmp_path, names, tasks):
     assert import_data(files(tmp_path / "pets", ["cat/a.png", "dog/b.png"]), tmp_path / "project", ask=True).classes
 
 
+def test_an_earlier_run_stays_usable(tmp_path):
+    project = import_data(source := draw_shapes(tmp_path / "shapes", {"disc": 8, "ring": 8}), tmp_path / "p")
+    run = train_tiny(project)
+    metrics, answers = lenscast.evaluate(run).metrics, lenscast.predict(run, [source])
+    reimport(project, task="detect", format="images")
+    edits.set_shapes(project, [1], [OUTLINE])
+    assert lenscast.predict(run, [source]) == answers
+    assert lenscast.evaluate(run, source).metrics.keys() == metrics.keys()
+    assert [bundle.status for bundle in lenscast.export(run, ["onnx"])] == ["verified"]
+
+
 @pytest.mark.parametrize("part", ["", "results.csv", "rejected"])
 def test_the_records_of_watch_are_not_labels(tmp_path, part):
     table = "time,number,file,frame,passes,verdict,label\n0,1,rejected/a.png,,false,reject,dent\n"
     source = files(tmp_path / "line", {"results.csv": table, "rejected/a.png": None, "passed/b.png": None})
     with pytest.raises(LenscastError, match="lenscast collect"):
         import_data(source / part, tmp_path / "project")
+
+
+@pytest.mark.parametrize("reverse", [undo_import, lambda project: change_task(project, "detect")])
+def test_imported_predictions_go_with_their_import_or_their_task(tmp_path, plain, reverse):
+    (tmp_path / "predictions.csv").write_text(f"file,label,score\n{tmp_path / 'photos/0.png'},cat,0.9\n")
+    import_data(tmp_path / "predictions.csv", plain.folder)
+    assert len(plain.index.proposals.of(plain.index.ids())) == 1 and not plain.index.labels.any()
+    reverse(plain)
+    assert not plain.index.proposals.of(plain.index.ids()) and plain.index.count() == 10
 
 
 def test_the_commands(tmp_path, plain):
