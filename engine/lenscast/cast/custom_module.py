@@ -31,7 +31,8 @@ from lenscast.runtime.model import Model
 from lenscast.runtime.signature import Details, ImageInput, Signature
 from lenscast.runtime.tables.inputs import Scale, TableInput
 
-_RESERVED_NAMES = "input", "image", "label", "label_probs", "in0", "out0"  # some target has a tensor of each name
+# Some target has a tensor of each name, or the decoder gives it a meaning.
+_RESERVED_NAMES = "input", "image", "label", "label_probs", "in0", "out0", "unfamiliarity"
 
 
 def export_module(

@@ -16,7 +16,7 @@ from lenscast.project import Project
 from lenscast.runtime.backends import Backend
 from lenscast.runtime.backends.base import Array
 from lenscast.runtime.backends.coreml import denormalise
-from lenscast.runtime.decoders.outputs import Outputs, concatenate, take_rows
+from lenscast.runtime.decoders.outputs import UNFAMILIARITY, Outputs, concatenate, take_rows
 from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.metrics.evaluator import Evaluator
 from lenscast.runtime.model import Model, model_input
@@ -88,6 +88,7 @@ class Reference:
     outputs: Outputs  # every `stride`-th row; the stride is 1 unless all rows would exceed `KEPT_BYTES`
     stride: int
     spreads: dict[str, float]  # by output; training rows count too, since a few samples of one class hardly vary
+    blank_frames: Array | None = None  # their unfamiliarity, since the samples are nearly all familiar
 
     @classmethod
     def of(
@@ -112,7 +113,14 @@ class Reference:
             groups.append(concatenate([checkpoint.backend.run(_middle_row(checkpoint, train[at])) for at in positions]))
             _require_finite(groups[-1])
         spreads = {name: max(tolerances.spread(group[name]) for group in groups) for name in groups[0]}
-        return cls(records, evaluation.metrics, groups[0], stride, spreads)
+        spec, frames = checkpoint.signature.input, None
+        if spreads.pop(UNFAMILIARITY, None) and isinstance(spec, ImageInput) and train:  # it is judged by its flags
+            frames = checkpoint.run(blank_frames(spec))[UNFAMILIARITY]
+        return cls(records, evaluation.metrics, groups[0], stride, spreads, frames)
+
+
+def blank_frames(spec: ImageInput) -> Array:
+    return spec.normalised([np.full((spec.height, spec.width, 3), level, np.uint8) for level in (0, 160, 255)])
 
 
 def score(model: Model, records: Sequence[Record], on_row: RowCallback, message: str, progress: Progress) -> Evaluation:

@@ -41,6 +41,9 @@ class Exported(BaseModel):
     latency_ms: float | None = None  # median from file to answer, one at a time; None where it cannot run here
     bytes: int = 0  # of the model's files
     provider: str = ""  # the provider that ran it, such as CPUExecutionProvider
+    flags_compared: int = 0  # inputs on which the unfamiliarity was compared with the checkpoint's
+    flags_changed: int = 0  # those that clearly changed from familiar to unfamiliar, or back
+    blank_frames_changed: int = 0  # the same, of three blank frames
     computer: str = ""  # where the latency was measured
     evaluation: Evaluation | None = Field(None, exclude=True, repr=False)  # only until `store_evaluation`
 

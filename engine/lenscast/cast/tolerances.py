@@ -20,6 +20,15 @@ WANTED_SAMPLES, MIN_SAMPLES = 300, 30
 CHANGES_PER_LOSS = 5
 """Quantisation changes answers for the better as well as for the worse, so more may change than may be lost."""
 
+UNFAMILIARITY_MARGIN = 0.05
+"""An input whose unfamiliarity is this close to 1 may fall on either side."""
+
+
+def flag_changes(expected: Array, values: Array) -> int:
+    """Counts the rows that were clearly familiar or clearly unfamiliar, and no longer are."""
+    before, after = expected.max(1), values.max(1)
+    return int(((np.abs(before - 1) > UNFAMILIARITY_MARGIN) & ((before <= 1) != (after <= 1))).sum())
+
 
 def magnitude(values: Array) -> float:
     """The largest absolute value, and at least 1."""

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from lenscast.cast import tolerances
-from lenscast.cast.reference import Reference, score
+from lenscast.cast.reference import Reference, blank_frames, score
 from lenscast.cast.result import Exported
 from lenscast.core.environment import processor_name
 from lenscast.core.errors import ConversionError
@@ -18,9 +18,10 @@ from lenscast.core.wording import counted
 from lenscast.runtime.backends import BACKENDS
 from lenscast.runtime.backends.base import Array
 from lenscast.runtime.bundle import Bundle
-from lenscast.runtime.decoders.outputs import Outputs, take_rows
+from lenscast.runtime.decoders.outputs import UNFAMILIARITY, Outputs, take_rows
 from lenscast.runtime.metrics.evaluator import Evaluator
 from lenscast.runtime.model import Model, model_input
+from lenscast.runtime.signature import ImageInput
 
 _TIMED, _WARM_UP, _TIMING_SECONDS = 30, 3, 3
 _ADVICE = {
@@ -63,6 +64,11 @@ def measure(
         for group in groups
         for name, spread in first.spreads.items()
     )
+    if first.blank_frames is not None and isinstance(manifest.input, ImageInput):
+        frames = model.run(blank_frames(manifest.input))[UNFAMILIARITY]
+        result.blank_frames_changed = tolerances.flag_changes(first.blank_frames, frames)
+        result.flags_changed = sum(group.flags_changed for group in groups)
+        result.flags_compared = sum(len(group.agreements) for group in groups)
     result.agreement = _agreement(groups)
     labelled = [group for group in groups if group.reference.metrics]
     result.labelled_agreement = _agreement(labelled) if labelled else None
@@ -83,6 +89,7 @@ class _Differences:
         self.largest: dict[str, list[float]] = {name: [] for name in reference.outputs}
         self.squares: dict[str, list[float]] = {name: [] for name in reference.outputs}
         self.agreements: list[bool] = []
+        self.flags_changed = 0
 
     def add(self, index: int, row: Outputs) -> None:
         for name, values in self.reference.outputs.items():
@@ -98,6 +105,8 @@ class _Differences:
             difference = np.abs(row[name] - values, dtype=np.float64)
             self.largest[name].append(float(difference.max()))
             self.squares[name].append(float(np.square(difference).mean()))
+        if UNFAMILIARITY in expected:
+            self.flags_changed += tolerances.flag_changes(expected[UNFAMILIARITY], row[UNFAMILIARITY])
         self.agreements.append(bool(self._evaluator.agree(expected, row)[0]))
 
 
@@ -192,5 +201,10 @@ def _failure_reason(result: Exported, evaluator: Evaluator, max_loss: float) -> 
         return (
             f"The {name} model strays from the checkpoint: outputs differ by {result.relative_error:.0%} of their "
             f"spread, where {result.tolerance:.0%} is allowed; {scores}."
+        )
+    if result.blank_frames_changed or result.flags_changed > max(1, max_loss * result.flags_compared):
+        return (
+            f"The {name} model disagrees with the checkpoint on what is unfamiliar, for {result.flags_changed:,} of "
+            f"{result.flags_compared:,} inputs and for {counted(result.blank_frames_changed, 'blank frame')}."
         )
     return None

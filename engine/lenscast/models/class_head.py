@@ -92,6 +92,9 @@ class ClassHead(PooledHead):
     def pool(self, features: Features, inputs: Tensor) -> Tensor:
         return torch.cat([self._group(number, features, inputs) for number in range(len(self.spans))], 1)
 
+    def summary_in(self, pooled: Tensor) -> Tensor:
+        return pooled[:, self.spans[0]]
+
     def answer(self, pooled: Tensor) -> Tensor:
         return self._linear(pooled[:, self.columns])
 

@@ -18,7 +18,7 @@ from lenscast.core.images import resize
 from lenscast.runtime.signature import PADDING, ImageInput
 
 _CELLS = 64  # about how many cells across the statistics are measured on; averaging hides a sensor's noise
-_OFFSETS = 0.02, 0.1, 0.004, 0.002  # added to each statistic, so that a change within the noise has a small logarithm
+_OFFSETS = 0.02, 0.2, 0.004, 0.002  # added to each statistic, so that a change within the noise has a small logarithm
 _STATISTICS = len(_OFFSETS)
 _MIN_PROTOTYPES, _MAX_PROTOTYPES, _SIZE_SHARE = 16, 128, 0.04  # the last is of the backbone's weights
 _FOLDS, _KMEANS_STEPS = 5, 4

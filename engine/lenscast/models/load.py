@@ -9,6 +9,7 @@ from lenscast.config import Config
 from lenscast.core.errors import LenscastError
 from lenscast.labels.task_spec import TASKS
 from lenscast.models.device import configure_device, device_name, pick_device
+from lenscast.models.familiarity import Familiarity
 from lenscast.models.network import Network, profile_backbone, run_network
 from lenscast.models.state_file import load_state
 from lenscast.project import Project
@@ -18,7 +19,7 @@ from lenscast.runs.run_config import full_config
 from lenscast.runtime.backends.base import Array
 from lenscast.runtime.decoders.outputs import Outputs
 from lenscast.runtime.model import Model
-from lenscast.runtime.signature import Signature
+from lenscast.runtime.signature import ImageInput, Signature
 
 
 def build_network(run: Run, config: Config) -> tuple[Network, Signature]:
@@ -44,7 +45,13 @@ def load_network(run: Run) -> tuple[Network, Signature]:
             f"The weights of {run.name} do not fit its network, which has changed since it was trained. Put back the "
             "code and the settings that it was trained with, or train again."
         ) from error
+    if signature.familiar and isinstance(signature.input, ImageInput):
+        network.familiarity = Familiarity.from_state(signature.input, load_state(familiarity_path(run)))
     return network.eval().requires_grad_(False), signature
+
+
+def familiarity_path(run: Run) -> Path:
+    return run.folder / "familiarity.safetensors"
 
 
 class TorchBackend:

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lenscast.backbones.base import Backbone, Features
+from lenscast.models.familiarity import Familiarity
 from lenscast.runtime.backends import base
-from lenscast.runtime.decoders.outputs import Outputs
+from lenscast.runtime.decoders.outputs import UNFAMILIARITY, Outputs
 
 _LAYERS = ((3, 16, 5), (16, 32, 3), (32, 32, 3))  # channels in, channels out, kernel
 NetworkOutput = Tensor | dict[str, Tensor]
@@ -83,6 +84,10 @@ class PooledHead(Head):
         """One vector for each sample, to be cached."""
         raise NotImplementedError
 
+    def summary_in(self, pooled: Tensor) -> Tensor | None:
+        """The backbone's summary, if it is a part of the pooled vectors."""
+        return None
+
     def answer(self, pooled: Tensor) -> Tensor:
         raise NotImplementedError
 
@@ -95,6 +100,7 @@ class Network(nn.Module):
     def __init__(self, backbone: Backbone, head: Head) -> None:
         super().__init__()
         self.backbone, self.head = backbone, head
+        self.familiarity: Familiarity | None = None  # fitted after training, and stored apart from the weights
 
     def forward(self, inputs: Tensor) -> NetworkOutput:
         if self.training:
@@ -104,7 +110,11 @@ class Network(nn.Module):
             if len(inputs) == 1:  # one sample has no batch statistics, except over the maps of a dense head
                 for module in (self if isinstance(self.head, PooledHead) else self.backbone).modules():
                     module.training &= not isinstance(module, nn.modules.batchnorm._BatchNorm)
-        return self.head(self.backbone(inputs), inputs)
+        features = self.backbone(inputs)
+        outputs = self.head(features, inputs)
+        if self.familiarity is None:
+            return outputs
+        return named_outputs(outputs) | {UNFAMILIARITY: self.familiarity(features.summary, inputs)}
 
     def place(self, device: torch.device) -> "Network":
         self.to(device)

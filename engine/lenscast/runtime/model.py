@@ -18,10 +18,11 @@ from lenscast.core.tables.row_features import unfamiliarity_of
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Value
 from lenscast.runtime.backends import Backend
+from lenscast.runtime.decoders.base import row_unfamiliarity
 from lenscast.runtime.decoders.outputs import UNFAMILIARITY, Outputs, concatenate
 from lenscast.runtime.decoders.tiles import Prepared
 from lenscast.runtime.metrics.evaluation import Evaluation
-from lenscast.runtime.metrics.evaluator import Evaluator, evaluator_for
+from lenscast.runtime.metrics.evaluator import Evaluator, evaluator_for, image_size
 from lenscast.runtime.signature import Signature, decoder_for
 
 Input = ImageSource | dict[str, Value]
@@ -40,6 +41,15 @@ def run_prepared(run: Callable[[NDArray[np.float32]], Outputs], batch: Sequence[
     if batch[0].unfamiliarity is None:
         return outputs
     return {**outputs, UNFAMILIARITY: np.array([[each.unfamiliarity] for each in batch], np.float32)}
+
+
+def with_unfamiliar(evaluation: Evaluation, records: Sequence[Record], flags: Sequence[bool]) -> Evaluation:
+    """Marks the outcomes of the flagged records, and counts them."""
+    flagged = {(record.id, record.path) for record, flag in zip(records, flags, strict=True) if flag}
+    for outcome in evaluation.outcomes:
+        outcome.unfamiliar = (outcome.id, outcome.file) in flagged
+    evaluation.unfamiliar = sum(flags)
+    return evaluation
 
 
 class Model:
@@ -90,8 +100,19 @@ class Model:
         labelled = [record for record in records if self.evaluator.is_labelled(record)]
         if not labelled:
             raise LenscastError("There are no labelled samples to score.")
+        distances = []
+
+        def observed(outputs: Outputs) -> Outputs:
+            distances.append(row_unfamiliarity(outputs))
+            return outputs
+
         with closing(self._batches(list(map(model_input, labelled)), progress, "Scoring")) as batches:
-            return self.evaluator.evaluate(labelled, batches)
+            evaluation = self.evaluator.evaluate(labelled, map(observed, batches))
+        rows = np.concatenate(distances)
+        if not (self.signature.familiar or np.isnan(rows).any()):
+            return evaluation
+        sizes = (image_size(record) if record.values is None else (0, 0) for record in labelled)
+        return with_unfamiliar(evaluation, labelled, self.decoder.unfamiliar(rows, sizes))
 
     @property
     def _batch_size(self) -> int:

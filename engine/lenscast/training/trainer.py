@@ -1,7 +1,7 @@
 """The trainer runs the stages that a run's recipe plans, and resumes them from checkpoints."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -9,7 +9,7 @@ import torch
 from lenscast.core.errors import Cancelled, LenscastError
 from lenscast.loss import Criterion
 from lenscast.models.device import device_name
-from lenscast.models.state_file import load_state
+from lenscast.models.state_file import load_state, tensor_checksum
 from lenscast.runs.events import Started
 from lenscast.runs.plan import StageName, StagePlan
 from lenscast.training import preflight
@@ -23,6 +23,7 @@ from lenscast.training.optim.optimizer import freeze_backbone
 from lenscast.training.planning import is_builtin_backbone
 from lenscast.training.recipes.base import Stage
 from lenscast.training.setup import RunSetup
+from lenscast.training.unfamiliar import fit_unfamiliar, set_familiar
 from lenscast.training.validation import ValidationHook, Validator
 
 
@@ -34,6 +35,7 @@ class Trainer:
 
     _stage: Stage  # the current one
     _validator: Validator
+    _frozen_checksum: int | None = None  # of the backbone that the recipe's `summaries` came from
 
     def __init__(self, setup: RunSetup) -> None:
         self._setup, self._context = setup, setup.build_context()
@@ -71,6 +73,8 @@ class Trainer:
             criterion = criterion.to(self.device)
         self._validator = Validator(context, criterion, self._publish_score)
         self._log_start(checkpoint["step"] if checkpoint else 0)
+        if context.group.is_main:
+            set_familiar(context.run, None)
         try:
             if not checkpoint:
                 context.plan.set_stages(context.group.run_on_main(self._start_recipe))
@@ -85,9 +89,25 @@ class Trainer:
                 raise Diverged("The validation loss was never a number. Check the loss function, or lower core.lr.")
             if context.group.is_main:
                 self._validator.tune_thresholds()
+            self._fit_unfamiliar()
+        except (Cancelled, Diverged):  # the model that is kept can be used like any other
+            self._fit_unfamiliar()
+            raise
         finally:
             if context.group.is_main and context.log.images_per_s:
                 context.run.update(images_per_s=context.log.images_per_s)
+
+    def _fit_unfamiliar(self) -> None:
+        context, backbone = self._context, self.network.backbone
+        if not (context.group.is_main and context.run.has_model):
+            return
+        if stage := getattr(self, "_stage", None):
+            self.network.load_state_dict(load_state(context.run.model_path))
+            if context.train.summaries and tensor_checksum(backbone.state_dict()) != self._frozen_checksum:
+                context.train.summaries.clear()
+                context.val.summaries.clear()
+        with stage.running() if stage else nullcontext():  # which may have cached features
+            fit_unfamiliar(context, self._validator.inference)
 
     def _publish_score(self, score: float) -> None:
         """Users' hooks read the latest score from `core.acc`. Training itself never does."""
@@ -120,6 +140,8 @@ class Trainer:
         for warning in context.train.warnings():
             context.log.notice(warning)
         context.plan.set_stages(recipe.fit(context, self._validator, initial))
+        if context.plan.stages and context.train.summaries:
+            self._frozen_checksum = tensor_checksum(self.network.backbone.state_dict())
         tuning, earlier = context.plan.fine_tuning, initial.run and initial.run.record.plan
         if tuning and initial.checkpoint and earlier and earlier.fine_tuning:
             tuning.trainable = earlier.fine_tuning.trainable  # the optimiser's state belongs to those layers

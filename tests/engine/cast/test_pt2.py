@@ -25,7 +25,8 @@ def test_plain_torch_runs_a_batch_of_any_size(bundles, fitted_run, rows):
     inputs = torch.rand(rows, *fitted_run.record.signature.input.shape)
     with Path(bundles[0].path, "model.pt2").open("rb") as file, torch.no_grad():
         outputs = torch.export.load(file).module()(inputs)
-    assert np.allclose(outputs, lenscast.load(fitted_run).run(inputs.numpy())["output"], atol=1e-3)
+    for name, expected in lenscast.load(fitted_run).run(inputs.numpy()).items():
+        assert np.allclose(outputs[name], expected, atol=1e-3)
 
 
 def test_the_file_holds_no_sample_and_no_path(bundles):

@@ -12,6 +12,7 @@ from lenscast.cast.graph import names_of_outputs, shapes_of, with_outputs
 from lenscast.core.progress import Progress
 from lenscast.runtime.backends.base import INPUT
 from lenscast.runtime.backends.onnx import cpu_session
+from lenscast.runtime.decoders.outputs import UNFAMILIARITY
 
 _WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _INT8_PRODUCERS = ("Conv", "Add", "Relu", "Clip", "MaxPool")  # operators whose results a runtime can keep in INT8
@@ -44,11 +45,11 @@ def quantizable_layers(model: onnx.ModelProto) -> list[QuantizableLayer]:
     """The layers that are worth computing in INT8, in a graph with fixed shapes.
 
     The last layers stay in float, since they weigh small differences between large values. So do the parts of a head
-    that read the pixels directly, which are there to see faint defects.
+    that read the pixels directly, which are there to see faint defects, and the familiarity.
     """
     graph, shapes = model.graph, shapes_of(model)
-    weighted = {node.name: node for node in weighted_nodes(graph)}
-    final_tensors = set(names_of_outputs(graph))
+    weighted = {node.name: node for node in weighted_nodes(graph) if not node.name.startswith("/familiarity/")}
+    final_tensors = set(names_of_outputs(graph)) - {UNFAMILIARITY}
     for node in reversed(graph.node):
         if node.name not in weighted and final_tensors.intersection(node.output):
             final_tensors.update(node.input)

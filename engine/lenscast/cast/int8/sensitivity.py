@@ -8,11 +8,13 @@ import onnx
 from numpy.typing import NDArray
 
 from lenscast.cast import tolerances
+from lenscast.cast.graph import names_of_outputs
 from lenscast.cast.int8.calibration import Calibration, QuantizableLayer
 from lenscast.cast.int8.qdq import ONNX_RUNTIME, quantize_graph
 from lenscast.core.progress import Progress
 from lenscast.runtime.backends.base import INPUT
 from lenscast.runtime.backends.onnx import cpu_session
+from lenscast.runtime.decoders.outputs import UNFAMILIARITY
 
 _NOISE_LEFT = (1 / 2, 1 / 4, 1 / 10)  # after each further try
 _MAX_FLOAT_WORK = 0.5  # of the work; beyond that, the model would be INT8 only in name
@@ -30,7 +32,8 @@ def layer_sensitivity(source: Path, calibration: Calibration, progress: Progress
         return [np.concatenate(parts) for parts in zip(*results, strict=True)]
 
     exact, noise = outputs(model), {}
-    spreads = [tolerances.spread(values) for values in exact]
+    named = zip(names_of_outputs(model.graph), exact, strict=True)
+    spreads = [1 if name == UNFAMILIARITY else tolerances.spread(values) for name, values in named]
     for index, layer in enumerate(calibration.layers):
         progress("Finding the layers that INT8 hurts", index, len(calibration.layers))
         changed = zip(

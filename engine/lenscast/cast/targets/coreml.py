@@ -1,6 +1,7 @@
 """Core ML: an ML Program that takes a picture as it comes from the camera, and knows the names of its classes."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,8 @@ def convert(job: ConversionJob, path: Path) -> None:
             classifier = coremltools.ClassifierConfig(signature.classes, "label")  # it takes the last output
         network = WithNormalisation(network, signature.input, bool(classifier))
         model_input = coremltools.ImageType(IMAGE, shape, color_layout=coremltools.colorlayout.RGB)
-    fp16 = coremltools.transform.FP16ComputePrecision(_is_outside_head if outputs[OUTPUT].dim() == 2 else None)
+    in_fp32 = {"familiarity", "head"} if outputs[OUTPUT].dim() == 2 else {"familiarity"}  # as in ONNX
+    fp16 = coremltools.transform.FP16ComputePrecision(partial(_is_outside, in_fp32))
     model = coremltools.convert(
         _program(network, example),
         inputs=[model_input],
@@ -78,9 +80,9 @@ def _program(network: nn.Module, example: Tensor) -> torch.export.ExportedProgra
     return program
 
 
-def _is_outside_head(operation: Any) -> bool:
-    """A head that gives one vector stays in float32, as it does in ONNX."""
-    return all("head" not in str(path).split(".") for path in operation.scopes.get(ScopeSource.EXIR_STACK_TRACE, ()))
+def _is_outside(modules: set[str], operation: Any) -> bool:
+    paths = operation.scopes.get(ScopeSource.EXIR_STACK_TRACE, ())
+    return all(modules.isdisjoint(str(path).split(".")) for path in paths)
 
 
 @register_torch_op(override=True)

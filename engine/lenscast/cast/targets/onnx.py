@@ -40,8 +40,10 @@ def _to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
     from onnxruntime.transformers.onnx_model import OnnxModel
 
     # A head that gives one vector stays in float32: it is small, and it weighs small differences between large means.
+    # So does the familiarity, whose sums of squares would overflow.
     pooled = len(shapes_of(model)[OUTPUT]) == 2
-    head = [node.name for node in model.graph.node if pooled and node.name.startswith("/head/")]
+    scopes = ("/familiarity/", "/head/") if pooled else ("/familiarity/",)
+    head = [node.name for node in model.graph.node if node.name.startswith(scopes)]
     logging.disable(logging.WARNING)  # the tools give advice on the root logger
     try:
         converted = OnnxModel(convert_float_to_float16(model, keep_io_types=True, node_block_list=head))

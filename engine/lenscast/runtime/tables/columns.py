@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenscast.core.errors import LenscastError
 from lenscast.core.tables.dates import are_dates, infer_date_order, parse_dates
@@ -37,9 +38,8 @@ def fit_columns(kinds: Mapping[str, str], train: Rows, others: Rows = ()) -> Tab
     return TableInput(numbers=numbers, dates=dates, categories=categories)
 
 
-def fit_familiar_rows(table: TableInput, train: Rows) -> Familiar:
-    """A few rows show only a part of a column's range, so their margin is wider."""
-    values = np.array([table.prepare(dict(row)).inputs[0, : table.continuous].tolist() for row in train])
+def fit_familiar_rows(table: TableInput, train: Rows, values: NDArray[np.float32]) -> Familiar:
+    """`values` are the rows' continuous inputs. A few rows show only a part of a range, so their margin is wider."""
     low, high = values.min(0), values.max(0)
     margin = np.maximum(high - low, 1) * max(_RANGE_MARGIN, 10 / len(train))
     categories = {}

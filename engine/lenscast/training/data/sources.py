@@ -45,6 +45,8 @@ class SplitData(ABC):
         """`crop` is the size of the part of an input that a step trains on."""
         self.project, self.config, self.task, self.signature = project, config, task, signature
         self.records, self.device, self.crop = records, device, crop
+        self.summaries: dict[int, Tensor] = {}
+        """The backbone's summary of each window of a record, by its position, where a recipe has computed it anyway."""
 
     def __len__(self) -> int:
         return len(self.records)

@@ -22,7 +22,9 @@ class Distillation(Hook):
     def __init__(self, context: RunContext) -> None:
         self.context, core = context, context.config.core
         self.run = Run(resolve_model_path(core.teacher or "", context.project))
-        network, self._teacher_signature = load_network(self.run)
+        network, signature = load_network(self.run)
+        network.familiarity = None
+        self._teacher_signature = signature.model_copy(update={"familiar": context.evaluator.signature.familiar})
         self._teacher, self._signature = network.place(context.device), context.evaluator.signature
         if self._teacher_signature.task != self._signature.task or sorted(self._teacher_signature.classes) != sorted(
             self._signature.classes

@@ -47,8 +47,10 @@ class CachedBackbone:
     def __init__(self, context: RunContext, expected_images: int) -> None:
         self._context, self._expected_images = context, expected_images
         self._forward, settings = context.network.backbone.forward, context.config.datasets
-        self._cache = FeatureCache(context, "maps", settings.disk_cache_mb << 20, settings.memory_cache_mb << 20)
-        self._shapes: dict[torch.Size, list[torch.Size]] = {}  # of the maps, by the shape of an input
+        self._cache = FeatureCache(
+            context, "maps", settings.disk_cache_mb << 20, settings.memory_cache_mb << 20, "summary"
+        )
+        self._shapes: dict[torch.Size, list[torch.Size]] = {}  # of the summary and the maps, by the shape of an input
         self._keys: set[str] = set()
         self._compute_seconds = 0.0
 
@@ -71,7 +73,8 @@ class CachedBackbone:
         shapes = self._shapes[inputs.shape[1:]]
         rows = torch.from_numpy(np.stack([self._flat_maps(image) for image in inputs.split(1)])).to(inputs.device)
         parts = zip(rows.split([shape.numel() for shape in shapes], 1), shapes, strict=True)
-        return Features(rows[:, :0], [part.float().unflatten(1, shape).permute(0, 3, 1, 2) for part, shape in parts])
+        summary, *maps = (part.float().unflatten(1, shape) for part, shape in parts)
+        return Features(summary, [each.permute(0, 3, 1, 2) for each in maps])
 
     def _flat_maps(self, image: Tensor) -> NDArray[np.float16]:
         key = self._cache.key(image.half())
@@ -84,10 +87,11 @@ class CachedBackbone:
         return row
 
     def _compute(self, image: Tensor) -> list[Tensor]:
-        """Returns the maps of one image, each of shape 1, H, W, C."""
+        """Returns the summary of one image, and then its maps, each of shape 1, H, W, C."""
         self._context.network.backbone.eval()
         with torch.no_grad(), autocast(self._context.device, self._context.plan.precision):
-            return [each.permute(0, 2, 3, 1) for each in self._forward(image).maps]
+            summary, maps = self._forward(image)
+        return [summary, *(each.permute(0, 2, 3, 1) for each in maps)]
 
 
 class CachedViewBatches(StageBatches):

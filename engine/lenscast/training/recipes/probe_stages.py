@@ -124,6 +124,9 @@ class LinearProbe:
         if had_model:
             context.check_stop()
         self._solve(train, val, val_order)
+        for data, positions, pooled in (context.train, self.positions, train), (context.val, val_order, val):
+            if (summaries := self.head.summary_in(pooled)) is not None:
+                data.summaries.update(zip(positions, summaries.clone().split(1), strict=False))
         self._extractor.cache.trim()
         context.check_stop()
         if done < total:

@@ -114,7 +114,8 @@ components:
         heat: { type: string, contentEncoding: base64, description: A PNG of anomaly scores from 0 to 255 in base64 }
         areas: { type: object, additionalProperties: { type: integer }, description: Each class's pixels }
         text: { type: string, description: What was read }
-        value: { type: number, description: The predicted number }
+        value: { type: [number, "null"], description: The predicted number }
+        unfamiliar: { type: boolean, description: The input is unlike the training data of a model that saw it }
         passes: { type: boolean, description: Whether the verdict is a pass }
         verdict: { type: string, enum: [pass, fail, review], description: A review is for a person to decide }
         reason: { type: string, description: "Why it does not pass, in words" }
