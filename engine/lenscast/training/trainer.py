@@ -23,7 +23,7 @@ from lenscast.training.optim.optimizer import freeze_backbone
 from lenscast.training.planning import is_builtin_backbone
 from lenscast.training.recipes.base import Stage
 from lenscast.training.setup import RunSetup
-from lenscast.training.unfamiliar import fit_unfamiliar, set_familiar
+from lenscast.training.unfamiliar import budget_share, fit_unfamiliar, set_familiar
 from lenscast.training.validation import ValidationHook, Validator
 
 
@@ -175,14 +175,15 @@ class Trainer:
             return
         freeze_backbone(self.network.backbone, plan.trainable, self._unfrozen)
 
+        reserve = None if core.minutes is None else stage.validation_seconds(validator.inference)
         scheduler = Scheduler(
             context,
             plan.steps,
             core.schedule,
             core.warmup,
-            reserve=None if core.minutes is None else stage.validation_seconds(validator.inference),
+            reserve=reserve,
             fill=not core.epoch_num,
-            share=plan.share,
+            share=plan.share * (1 - budget_share(context, reserve or 0)),
             overhead=stage.overhead,
         )
         reporter = ProgressReporter(scheduler, name, stage.title, core.log_every)

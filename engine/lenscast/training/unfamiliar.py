@@ -28,6 +28,7 @@ from lenscast.training.inference import Inference
 
 _MIN_ROWS, _MAX_ROWS = 32, 2000  # of training inputs
 _MIN_GFLOP, _GFLOP_SHARE = 300, 0.05  # for the backbone's passes over them; the share is of the run's own steps
+_MAX_BUDGET_SHARE = 0.2
 _WINDOWS = 4  # of each training picture with tiles
 _CANDIDATES = 4  # pictures that are looked at for each one that goes through the backbone
 _BATCH_ROWS = 12
@@ -99,15 +100,13 @@ def _some_rows(rows: Tensor, most: int | None, seed: int) -> Tensor:
 
 def _training_positions(context: RunContext, spec: ImageInput) -> list[int]:
     """Chooses pictures of every label, and those that look least like the others, such as an empty conveyor."""
-    data, plan = context.train, context.plan
+    data = context.train
     known = list(data.summaries) or list(range(context.labelled_count))
     labels = [_label_of(data.records[at]) for at in known]
     windows = math.ceil(data.rows / len(data))
     if data.summaries:
         return [known[at] for at in stratified_subset(labels, max(_MAX_ROWS // windows, _MIN_ROWS))]
-    passes = sum(stage.steps * stage.trainable for stage in plan.stages.values()) * context.global_batch_size * 3
-    rows = min(max(_MIN_GFLOP / plan.gflop, _GFLOP_SHARE * passes * plan.seen, _MIN_ROWS), _MAX_ROWS)
-    count = int(max(rows / min(windows, _WINDOWS), _MIN_ROWS // 2))
+    count = int(max(_affordable_rows(context) / min(windows, _WINDOWS), _MIN_ROWS // 2))
     if len(known) <= count:
         return fixed_permutation(len(known))
     candidates = [*stratified_subset(labels, count - count // 4), *stratified_subset(labels, _CANDIDATES * count)]
@@ -116,6 +115,24 @@ def _training_positions(context: RunContext, spec: ImageInput) -> list[int]:
     with closing(data.inputs(([at] for at in candidates), keep=False)) as loaded:
         looks = torch.stack([statistics(inputs.cpu()).mean(0) for inputs in loaded])
     return [candidates[at] for at in spread_out(looks, count)]
+
+
+def _affordable_rows(context: RunContext) -> float:
+    plan, minutes = context.plan, context.config.core.minutes
+    passes = 3 * sum(stage.steps * stage.trainable for stage in plan.stages.values()) * context.global_batch_size
+    gflop = max(_MIN_GFLOP, _GFLOP_SHARE * passes * plan.seen * plan.gflop)
+    if minutes:
+        gflop = _GFLOP_SHARE * 60 * minutes * plan.speed
+    return min(max(gflop / plan.gflop, _MIN_ROWS), _MAX_ROWS)
+
+
+def budget_share(context: RunContext, validation_seconds: float) -> float:
+    """Estimates the fraction of a time budget to leave for `fit_unfamiliar`."""
+    plan, minutes = context.plan, context.config.core.minutes
+    if not (minutes and plan.speed and isinstance(context.evaluator.signature.input, ImageInput)):
+        return 0
+    seconds = min(_affordable_rows(context), context.train.rows) * plan.gflop / plan.speed + validation_seconds
+    return min(seconds / (60 * minutes), _MAX_BUDGET_SHARE)
 
 
 def _label_of(record: Record) -> frozenset[str]:

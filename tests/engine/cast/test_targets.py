@@ -79,6 +79,7 @@ def test_lower_precisions_hold_and_are_smaller(reduced):
     assert_proven(list(reduced.values()))
     for bundle in reduced.values():
         share = {"fp32": 1, "fp16": 0.65, "int8": 0.5}[bundle.precision]
+        share += 0.1 * (bundle.target == "openvino")  # its graph is text, and as large as these few weights
         assert bundle.bytes <= share * reduced["onnx:fp32"].bytes, bundle
         assert bundle.metrics["accuracy"] == bundle.checkpoint_metrics["accuracy"] > 0.9
 
