@@ -119,7 +119,7 @@ def nothing_right(rows):
 def test_dense_outputs_are_compared_on_an_even_share_of_the_rows(fitted_run, bundles, monkeypatch):
     model, records = lenscast.load(bundles[0].path), list(fitted_run.project.index.records("val"))
     outputs = model.outputs([record.path for record in records])
-    monkeypatch.setattr(reference, "KEPT_BYTES", outputs["output"][:4].nbytes)
+    monkeypatch.setattr(reference, "KEPT_BYTES", sum(values[:4].nbytes for values in outputs.values()))
     kept = reference.Reference.of(model, records, records, silent)
     assert (kept.stride, kept.metrics) == (4, bundles[0].metrics)
     assert np.array_equal(kept.outputs["output"], outputs["output"][::4])
