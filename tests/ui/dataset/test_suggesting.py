@@ -81,6 +81,7 @@ def test_from_no_labels_to_proposals_that_follow_the_labelling(tmp_path, data_pa
         page.editor.apply(edits.set_label, [each for each in truth if truth[each] == name][:3], name)
     until(lambda: len(select(project, Query(state="proposed"))) > 20)  # with no second press
     done()
+    assert page.banner.tone == "success" and browser.sidebar.states.value() == "in use"
 
     click(controls.suggest_button)
     done()

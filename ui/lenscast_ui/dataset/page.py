@@ -13,6 +13,7 @@ from PySide6.QtWidgets import QStackedWidget, QTabBar
 from lenscast.core.wording import counted
 from lenscast.datasets import edits, queries
 from lenscast.datasets.queries import Counts, Ids
+from lenscast.labels.class_names import good_classes
 from lenscast_ui import engine_calls
 from lenscast_ui.dataset.browse.browser import Browser
 from lenscast_ui.dataset.browse.rows import RowTable
@@ -101,7 +102,7 @@ class DataPage(Page):
         health.skipped_requested.connect(lambda: self._show_tab(IMPORT))
         health.import_requested.connect(lambda: self._import_again({}))
         if proposals := self.proposals:
-            health.review_requested.connect(self._review)
+            health.review_requested.connect(proposals.open_review)
             health.check_requested.connect(proposals.check_labels)
         self._stack.addWidget(health)
         return health
@@ -183,6 +184,8 @@ class DataPage(Page):
         self.primary.clicked.connect(lambda: workspace.go("train"))
         for signal in (workspace.data_changed, workspace.settings_changed, workspace.importing_changed):
             signal.connect(self._refresh)
+        if self.project.spec.good_only:
+            workspace.training_changed.connect(self._refresh)  # Health reports what the training found
         self.editor.failed.connect(self.banner.fail)
         self.tabs.tabBarClicked.connect(self._show_tab)  # also leaves the single view
         self.tabs.currentChanged.connect(self._show_tab)
@@ -267,7 +270,11 @@ class DataPage(Page):
         if self.proposals:
             self.proposals.note_counts(counts)
         parts = [counted(counts.states["in use"], sample_noun(self.project))]
-        if label_editing(self.project).classes:
+        if self.project.spec.good_only:
+            good, sizes = good_classes(self.project.classes), counts.classes.items()
+            parts.append(f"{sum(splits.total() for name, splits in sizes if name in good):,} good")
+            parts.append(f"{sum(splits.total() for name, splits in sizes if name not in good):,} bad")
+        elif label_editing(self.project).classes:
             parts.append(counted(len(class_choices(self.project)), "class", "classes"))
         if counts.objects:
             parts.append(counted(sum(splits.total() for splits in counts.objects.values()), "object"))
@@ -300,11 +307,6 @@ class DataPage(Page):
         self.browser.show_subset()
         self.browser.sidebar.classes.set_values(name)
         self.browser.sidebar.changed.emit()
-        self._show_tab(BROWSE)
-
-    def _review(self, state: str) -> None:
-        assert self.proposals
-        self.proposals.browser.show_state(state)
         self._show_tab(BROWSE)
 
     def _find(self) -> None:

@@ -27,7 +27,7 @@ def show_shortcuts(parent: QWidget, project: Project) -> None:
             ("F2", "Type the text", editing.text),
             ("T, V, Shift+T", "Move to train, validation, test", True),
             ("X", "Exclude, or include again", True),
-            ("H", "Hide or show the labels", tools),
+            ("H", "Hide or show the labels", editing.marks_image),
             ("Ctrl+Z, Ctrl+Shift+Z", "Undo, redo", True),
             ("Ctrl+F", "Search", True),
             ("G", "Find similar", images),

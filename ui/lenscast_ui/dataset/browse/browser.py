@@ -181,7 +181,7 @@ class Browser(QWidget):
         parts = (self.search, 1), self.sort, self.order_button, self.labels_button, self.size_slider
         self.tools = row(*parts, margin=(4, 0, 8, 0))
         bar.setLayout(self.tools)
-        self.labels_button.setVisible(drawn)
+        self.labels_button.setVisible(self._editing.marks_image)
         if isinstance(self.view, SampleGrid):
             self.size_slider.valueChanged.connect(self.view.set_tile)
             self.view.set_tile(self.size_slider.value())

@@ -40,6 +40,8 @@ class DisplaySettings:
         return cls(project.cache, project.config.datasets.intensity, overlay)
 
     def mask(self, record: Record) -> NDArray[np.uint8] | None:
+        if record.label and record.mask and record.label not in (record.mask.areas or ()):
+            return None  # a defect's mask holds only for the class that it came with
         return masks.class_mask(record, self.overlay.numbers)
 
 
@@ -80,7 +82,8 @@ class ThumbnailCache(QObject):
         found, wanted = {}, list[_Request]()
         style = (size.toTuple(), ratio, self.look.intensity, self.labels_shown)
         for record in records:
-            labels = (record.shapes, record.mask, self.look.overlay.classes) if record.shapes or record.mask else ()
+            marked = record.shapes or record.mask
+            labels = (record.shapes, record.mask, record.label, self.look.overlay.classes) if marked else ()
             drawing, layer, part = self.drawings.get(record.id), self.layers.get(record.id), self.parts.get(record.id)
             key = (style, record.path, record.width, record.height, drawing or labels, layer, part)
             known, image = self._cache.get(record.id, (None, None))

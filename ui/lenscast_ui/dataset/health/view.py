@@ -7,7 +7,7 @@ from PySide6.QtCore import QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QPainter, QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from lenscast.datasets import health
+from lenscast.datasets import edits, health
 from lenscast.datasets.health.findings import HealthFinding
 from lenscast.datasets.queries import Ids
 from lenscast.labels.task_spec import LabelKind
@@ -122,6 +122,8 @@ class HealthView(QWidget):
 
     def _card(self, name: str, finding: HealthFinding) -> "FindingCard":
         fixes = {finding.remedy.title: partial(self._editor.apply, health.fix, name)} if finding.remedy else {}
+        if name == "suspects":
+            fixes["They are good"] = partial(self._editor.apply, edits.move_to_split, finding.ids, "train")
         actions: dict[str, Callable[[], object]] = {}
         if name in _REVIEWS:
             state = _REVIEWS[name]

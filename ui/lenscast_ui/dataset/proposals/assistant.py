@@ -33,6 +33,7 @@ class Assistant(QObject):
     """One job runs at a time. What the user asks for takes the place of a refit."""
 
     stored = Signal()  # proposals have changed
+    refitted = Signal()  # a batch that nobody asked for has been stored
     failed = Signal(Failure)
 
     def __init__(self, owner: QObject, editor: EditQueue, watched: Callable[[], Ids]) -> None:
@@ -102,6 +103,8 @@ class Assistant(QObject):
             self._interrupted = None
             if asked:
                 asked(counts)
+            elif counts[Kind.LABEL]:
+                self.refitted.emit()
             if remaining:
                 self._propose(function, 4 * limit)
 

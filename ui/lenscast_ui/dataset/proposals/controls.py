@@ -35,6 +35,7 @@ class ProposalControls(QObject):
         super().__init__(page)
         self._page, self._editor, self.project = page, editor, editor.project
         self._counts: Counts | None = None
+        self._refusal = ""  # the last message on why there are no proposals
         self._viewer: ReviewEditor | None = None
         self.review = ReviewState(self)
         self.browser = browser = ReviewBrowser(editor, self.review, page.banner.fail)
@@ -47,6 +48,7 @@ class ProposalControls(QObject):
             self.suggest_button.hide()
         assistant.failed.connect(self._fail)
         assistant.stored.connect(browser.grid.refresh)
+        assistant.refitted.connect(self._replace_refusal)
         for signal in (browser.queried, browser.place_opened, browser.grid.verticalScrollBar().actionTriggered):
             signal.connect(assistant.note_activity)
         browser.similar_requested.connect(self._find_similar)
@@ -67,6 +69,11 @@ class ProposalControls(QObject):
         self._prepare()
         self.assistant.check_labels(self._report_check)
 
+    def open_review(self, state: str) -> None:
+        self._page.banner.hide()
+        self.browser_needed.emit()
+        self.browser.show_state(state)
+
     def note_counts(self, counts: Counts) -> None:
         if self._counts is None and counts.states["proposed"]:
             self.assistant.resume(counts)
@@ -81,8 +88,14 @@ class ProposalControls(QObject):
 
     def _fail(self, failure: Failure) -> None:
         """Too few labels, or no network, are no fault of anybody's."""
-        banner = self._page.banner
+        banner, self._refusal = self._page.banner, failure.message
         banner.fail(failure) if failure.details else banner.say(failure.message, "warning")
+
+    def _replace_refusal(self) -> None:
+        """It no longer holds, and hiding it would move the page."""
+        banner = self._page.banner
+        if not banner.isHidden() and banner.message.text() == self._refusal:
+            banner.say("The model has made its proposals.", "success", {"Show": partial(self.open_review, "proposed")})
 
     def _watched(self) -> Ids:
         if self._viewer and self._viewer.isVisible():
@@ -99,8 +112,7 @@ class ProposalControls(QObject):
             message = "The model has nothing new to propose." if unlabelled else "Every image has a label."
             self._page.banner.say(message)
         elif not editing:
-            self.browser_needed.emit()
-            self.browser.show_state(state)
+            self.open_review(state)
 
     def _report_check(self, counts: dict[proposals.Kind, int]) -> None:
         if not any(number for kind, number in counts.items() if kind != proposals.Kind.LABEL):
