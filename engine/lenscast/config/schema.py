@@ -227,6 +227,9 @@ class Datasets(OpenSection):
         0.2, ge=0, le=0.75, description="The minimum overlap of neighbouring tiles, as a fraction."
     )
     ignore_classes: list[str] = Field([], description="segment: classes whose pixels are neither learnt nor scored.")
+    false_rejects: float = Field(
+        0.02, ge=1e-4, le=0.5, description="anomaly: the fraction of good pictures that the threshold aims to reject."
+    )
     rendered: float | None = Field(
         None, ge=0, lt=1, description="text-recognize: the fraction of synthetic lines. Unset, half or more."
     )

@@ -161,6 +161,15 @@ TASKS: Registry[TaskSpec] = Registry(
             default_chain="ColorJitter(brightness=0.1, contrast=0.1, saturation=0.1)",
             settings=(*_TEACHER, "loss.name", "loss.delta"),
         ),
+        "anomaly": TaskSpec(
+            title="Anomaly detection",
+            label=LabelKind.CLASS,
+            answer=AnswerKind.ANOMALY,
+            recipe=RecipeKind.MEMORY,
+            task_class="lenscast.tasks.anomaly:Anomaly",
+            decoder_class="lenscast.runtime.decoders.anomaly:AnomalyDecoder",
+            settings=(*_TILES, "datasets.false_rejects"),
+        ),
     },
 )
 

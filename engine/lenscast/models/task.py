@@ -46,6 +46,10 @@ class Task(ABC):
     @abstractmethod
     def is_labelled(self, project: Project, record: Record) -> bool: ...
 
+    def may_learn_from(self, record: Record) -> bool:
+        """A labelled sample for which this is false is validated on, even if it is in the training split."""
+        return True
+
     def check_data(self, train: Sequence[Record]) -> list[str]:
         """Refuses training data that cannot work, and returns warnings about data that may work badly."""
         return []

@@ -12,6 +12,7 @@ from lenscast.core.errors import LenscastError
 from lenscast.datasets.renames import with_training_names
 from lenscast.labels.records import Record
 from lenscast.project import Project
+from lenscast.runs.anomalies import TAUGHT_FROM_VAL
 from lenscast.runs.events import EventReader, Notice, Started
 from lenscast.runs.folders import output_dirs
 from lenscast.runs.run import Run, data_digest
@@ -98,6 +99,8 @@ def hold_out(run: Run, config: Config, train: list[Record], val: list[Record], s
     project = run.project
     before = trained_on(run) if run.record.plan else None
     known = TrainedOn.of(train, project.details.get("target", "")) | (before or _inherited(run, project, config, ()))
+    if project.spec.good_only:  # a bad part looks like a copy of a good one, but for its defect
+        known = replace(known, looks=TrainedOn().looks)
     unseen = known.unseen(val)
     left_out = len(val) - len(unseen) if unseen else 0
     if store:
@@ -127,6 +130,11 @@ def validation_of(run: Run) -> Evaluation | None:
     """Return the run's own evaluation, with notes on any samples that the model was trained on."""
     if evaluation := run.evaluation():
         evaluation.left_out, evaluation.trained_on = run.record.val_left_out, len(seen_in_validation(run, evaluation))
+        if taught := run.record.findings.get(TAUGHT_FROM_VAL):
+            evaluation.notes.append(
+                f"Validation pictures that were taught as good are no longer scored: {taught:,}. They were the hard "
+                "ones, so expect more false rejects than the others show."
+            )
         if evaluation.left_out:
             evaluation.notes.insert(0, left_out_note(evaluation.left_out))
         if evaluation.trained_on:

@@ -18,7 +18,7 @@ class Preset(BaseModel):
     sizes: dict[str, int] = {}  # input sides, by the start of the backbone's name
     sizes_for_few: dict[str, int] = {}
     optimizer: str = "adamw"
-    epochs: int  # the length of training from scratch, and the limit for fine-tuning
+    epochs: int = 0  # the length of training from scratch, and the limit for fine-tuning
     min_steps: int = 100  # a small data set gets more epochs, to reach this many steps
 
     # The linear-probe recipe reads these.
@@ -26,7 +26,7 @@ class Preset(BaseModel):
     min_tflop: float = 0  # the least that this budget is in total
     target_score: float = 1  # a probe whose held-out score reaches this is not fine-tuned
 
-    # The cached-maps and end-to-end recipes read these.
+    # The cached-maps and end-to-end recipes read these, and the memory recipe the first.
     tflop: float = 0  # the compute budget of a run
     trainable: float = 1  # the fraction of a pretrained backbone that is fine-tuned
     lr_multiplier: float = 1  # of the backbone's default learning rate

@@ -137,10 +137,10 @@ class RunSetup:
         ):
             if self.task.is_labelled(self.project, record):
                 if record.split != "test":
-                    (val if record.split == "val" else train).append(record)
+                    (train if record.split != "val" and self.task.may_learn_from(record) else val).append(record)
             elif self.config.core.teacher and record.split not in ("val", "test"):
                 unlabelled.append(record)
-        if not train:
+        if not (train or (val and self.spec.good_only)):  # that task says itself what it lacks
             raise LenscastError("The project has no labelled samples to train on. Label some, or import labelled data.")
         for warning in self.task.check_data(train):
             self.log.notice(warning)

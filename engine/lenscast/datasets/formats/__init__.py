@@ -48,6 +48,7 @@ FORMATS: Registry[Format] = Registry(
     "format",
     {
         "folders": _built_in("Class folders", (_CLASS,), "folders", "folders"),
+        "good-bad": _built_in("Good and bad pictures, or MVTec", (_CLASS,), "good_bad"),
         "images": _built_in("Images without labels", (), "images"),
         "list": _built_in("Text lists", (_CLASS, _MASK, _LINES, _TEXT), "lists", "lists"),
         "masks": _built_in("Images with masks", (_MASK,), "masks"),

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+
 from lenscast.core.file_tree import FileTree
 from lenscast.core.filenames import folder_of, natural_key, safe_name
 from lenscast.datasets.formats.write_job import WriteJob
@@ -10,6 +12,8 @@ from lenscast.datasets.parsing.class_lists import class_list
 from lenscast.datasets.parsing.folder_names import IMAGE_FOLDERS, exact_split, split_of
 from lenscast.datasets.parsing.list_files import listed_splits
 from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions
+from lenscast.datasets.parsing.unpacking import encode_image
+from lenscast.labels.masks import defect_mask
 from lenscast.labels.records import Record
 
 FolderTree = dict[str, "FolderTree"]  # the folders under a folder, as far as they lead to images
@@ -90,4 +94,7 @@ def write(job: WriteJob) -> None:
     for item in job.items():
         label = item.record.label
         job.save(f"{item.split}/{safe_name(label)}/{item.name}" if label else f"{item.split}/{item.name}", item.data)
+        if label and (defects := defect_mask(item.record)) is not None:
+            name = f"ground_truth/{item.split}/{safe_name(label)}/{item.stem}_mask.png"
+            job.save(name, encode_image(defects * np.uint8(255)))
     job.save_classes()

@@ -14,5 +14,6 @@ RECIPES: Registry[type["Recipe"]] = Registry(
         RecipeKind.LINEAR_PROBE: "lenscast.training.recipes.linear_probe:LinearProbeRecipe",
         RecipeKind.CACHED_MAPS: "lenscast.training.recipes.cached_maps:CachedMapsRecipe",
         RecipeKind.END_TO_END: "lenscast.training.recipes.end_to_end:EndToEndRecipe",
+        RecipeKind.MEMORY: "lenscast.training.recipes.memory:MemoryRecipe",
     },
 )
