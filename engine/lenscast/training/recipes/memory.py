@@ -230,6 +230,7 @@ class _Fitting:
                     summary = torch.cat([part["summary"] for part in parts]).numpy()
                     self.cache.write(key, maps)
                     self.cache.write(f"{key}-summary", summary)
+                data.summaries[at] = torch.from_numpy(summary)
                 yield data.records[at], torch.from_numpy(maps).to(context.device)
 
     def _picture(self, record: Record, maps: Tensor) -> _Picture:
