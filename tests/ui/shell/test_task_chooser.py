@@ -42,8 +42,9 @@ def test_every_task_has_a_card_that_the_keyboard_reaches(qtbot, window, until):
     assert not dialog.grab().isNull() and dialog.width() <= 1132 and dialog.height() <= 640
     assert not dialog.cards["segment"].isEnabled()
     qtbot.keyClick(dialog.cards["classify"], Qt.Key.Key_Right)
-    assert dialog.cards["detect"].isChecked()
-    qtbot.keyClick(dialog.cards["detect"], Qt.Key.Key_Return)
+    second = list(dialog.cards.values())[1]
+    assert second.isChecked()
+    qtbot.keyClick(second, Qt.Key.Key_Return)
     assert dialog.answer == "Import"
 
 

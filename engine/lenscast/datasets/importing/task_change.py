@@ -1,5 +1,6 @@
 """Changes a project's task, for as long as its labels allow it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from lenscast.core.errors import LenscastError, explain_io_errors
@@ -80,6 +81,6 @@ def _readable_tasks(project: Project, source: SourceRow, progress: Progress) -> 
         tree = FileTree(roots[source.id], None, progress, others)
     else:
         tree = FileTree(source.origin.parent, source.origin.name, progress, others)
-    found = detect_format(source.origin, tree, ReadOptions(**source.choices | {"task": None, "format": None}))
+    found = detect_format(source.origin, tree, replace(ReadOptions(**source.choices), task=None, format=None))
     tasks = found.suitable_tasks()
     return {task for task in TASKS if any(TASKS[task].label == TASKS[other].label for other in tasks)}

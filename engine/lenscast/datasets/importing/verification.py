@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -123,7 +124,7 @@ def _reread_labels(project: Project, source_id: int, progress: Progress) -> None
         and source.origin.exists()
         and not Path(roots[source_id]).is_relative_to(media)
     ):
-        choices = ReadOptions(**source.choices | {"format": source.format})
+        choices = replace(ReadOptions(**source.choices), format=source.format)
         detected = probe_source(source.origin, media, choices, [*map(Path, roots.values())], progress)
         store_labels_of_changed(project, source_id, open_source(detected, project.task, media, project.classes))
 

@@ -12,6 +12,7 @@ from lenscast import LenscastError, change_task, import_data, remove_source, und
 from lenscast.datasets import edits
 from lenscast.datasets.parsing.reading import ChoiceNeeded
 from lenscast.labels.records import Shape
+from lenscast.labels.task_spec import TASKS
 from lenscast_studio.cli import app
 from support.data_files import coco, files, picture, reimport, unchecked_import
 from support.drawing import draw_shapes
@@ -218,7 +219,7 @@ def test_labels_of_the_old_task_come_back_neither_by_undo_nor_with_their_source(
 @pytest.mark.parametrize(
     ("names", "tasks"),
     [
-        (NAMES, {"classify", "detect", "segment", "text-detect", "text-recognize"}),
+        (NAMES, set(TASKS) - {"regress"}),
         (None, {"detect", "segment"}),
     ],
 )
