@@ -101,6 +101,12 @@ TARGETS = [
         "serve-ppocr",
         ratio("serve_ppocr", "images_with_the_same_texts", "images"),
     ),
+    Target("Unfamiliar: share of other flowers", "≤ 0.02", "unfamiliar", at("flowers", "flagged", "own")),
+    *(
+        Target(f"Unfamiliar to a flowers model: {name}", "≥ 0.95", "unfamiliar", at("flowers", "flagged", name))
+        for name in ("bccd", "raccoon", "blank")
+    ),
+    Target("Unfamiliar: latency, over that without it", "< 1.05", "unfamiliar", at("flowers", "latency_ratio")),
     Target("Soak: requests", "≥ 100,000", "serve-soak", lambda each: sum(each["serve_soak"]["statuses"].values())),
     Target("Soak: wrong or swapped answers", "≤ 0", "serve-soak", at("serve_soak", "wrong")),
     Target("Soak: memory, last over first", FLAT, "serve-soak", growth("serve_soak", "memory_mb_at_each_tenth")),
