@@ -106,7 +106,9 @@ def detect_format(origin: Path, tree: FileTree, choices: ReadOptions) -> FormatD
         by_path = [name for name in formats if name in PATH_FORMATS and not (plain and name == "folders")]
         found.choices = replace(choices, videos=True)
         found.readings = [reading for reading in found.readings if labelled and reading.format not in PATH_FORMATS]
-        found.readings += _detect(origin, tree.with_videos(), choices, by_path).readings
+        for reading in _detect(origin, tree.with_videos(), choices, by_path).readings:
+            too_likely = plain and reading.weight > _UNLABELLED
+            found.readings.append(replace(reading, weight=0.6 * _UNLABELLED) if too_likely else reading)
     found.readings.sort(key=lambda reading: -reading.weight)
     return found
 

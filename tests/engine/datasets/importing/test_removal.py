@@ -177,7 +177,7 @@ def test_a_warning_goes_with_its_cause(tmp_path, plain):
 
 
 def test_unlabelled_images_take_any_task_and_remember_it(plain):
-    classes = {"segment": ["background"], "text-detect": ["text"], "detect": [], "classify": []}
+    classes = {"segment": ["background"], "text-detect": ["text"], "anomaly": ["good"], "detect": [], "classify": []}
     for task, expected in classes.items():
         assert (change_task(plain, task).task, plain.classes) == (task, expected)
         assert (reimport(plain).task, plain.classes, plain.index.count()) == (task, expected, 10)
@@ -216,10 +216,18 @@ def test_labels_of_the_old_task_come_back_neither_by_undo_nor_with_their_source(
     assert not import_data(more, plain.folder).index.labels.any()
 
 
+def test_good_and_bad_folders_change_between_anomalies_and_classes(tmp_path):
+    source = files(tmp_path / "parts", [f"{name}/{name}{file}" for name in ("good", "bad") for file in NAMES])
+    project = import_data(source, tmp_path / "project", task="classify")
+    assert not change_task(project, "anomaly").index.ids("train", "bad")
+    assert len(change_task(project, "classify").index.ids("train", "bad")) == 8
+
+
 @pytest.mark.parametrize(
     ("names", "tasks"),
     [
         (NAMES, set(TASKS) - {"regress"}),
+        (["good/a.png", "scratch/b.png"], {"classify", "anomaly"}),
         (None, {"detect", "segment"}),
     ],
 )

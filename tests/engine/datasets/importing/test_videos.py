@@ -123,6 +123,11 @@ def test_a_class_that_appears_late_in_a_single_clip_is_trained_and_validated(tmp
     assert all(splits["train"] > splits["val"] > 0 for splits in queries.count(project).classes.values())
 
 
+def test_a_video_of_good_parts_makes_an_anomaly_project(tmp_path):
+    project = lenscast.import_data(clip(tmp_path / "belt.mp4"), tmp_path / "project", task="anomaly")
+    assert project.classes == ["good"] and project.index.split_counts().keys() == {"train", "val"}
+
+
 def test_the_same_video_again_adds_nothing_and_keeps_the_labels(tmp_path):
     video = clip(tmp_path / "day/a.mp4")
     project = lenscast.import_data(video, tmp_path / "project")
