@@ -124,9 +124,9 @@ class LabelCanvas(ZoomView):
 
     def fill_mask(self, patch: Patch, label: str) -> None:
         if (number := self.class_number(label)) is not None:
-            index = np.array(number, np.uint8)
-            for layer, value in zip(self._mask(), (index, mask_colours(index)), strict=True):
-                np.copyto(patch.of(layer), value, where=patch.inside)
+            (indices, colours), index = self._mask(), np.array(number, np.uint8)
+            np.copyto(patch.of(indices), index, where=patch.inside)
+            np.copyto(patch.of(colours), mask_colours(index), where=patch.inside)
             self.update()
             self.mask_edited.emit()
 
