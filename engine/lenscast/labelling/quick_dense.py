@@ -1,18 +1,19 @@
-"""The quick model for boxes, masks and lines of text: small heads on a frozen backbone's maps.
+"""The quick model for boxes, masks and lines of text: three small models on a frozen backbone's maps.
 
-Each head leaves out one fold of the labelled images. Together they answer for new images. Alone, each gives out-of-fold
-answers for its fold, which choose the threshold and show the objects that were probably missed.
+Each leaves out one fold of the labelled images. Together they answer for new images. Alone, each answers for its own
+fold. Those answers choose the kind of model and its threshold, and show the objects that were probably missed.
 """
 
+import itertools
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import Tensor
 
 from lenscast.backbones.dinov2 import STRIDE
 from lenscast.core.errors import LenscastError
@@ -24,48 +25,36 @@ from lenscast.datasets.loading.samples import SampleReader
 from lenscast.datasets.loading.tiling import measure_objects
 from lenscast.datasets.proposals import SAME_OBJECT, Kind, Proposal
 from lenscast.labelling.features import MapFeatures, View
+from lenscast.labelling.foreground import LEVELS, ForegroundProbe
+from lenscast.labelling.quick_head import Projection, QuickHead
 from lenscast.labelling.quick_model import Prediction, QuickModel, by_class_in_turn
 from lenscast.labels.records import Record
+from lenscast.labels.sample import Sample
 from lenscast.labels.task_spec import LabelKind
 from lenscast.models.dense import DenseTask
-from lenscast.models.solvers import Adam
 from lenscast.project import Project
+from lenscast.runtime.decoders.answers import ObjectsAnswer
 from lenscast.runtime.decoders.boxes import areas, intersection, iou
 from lenscast.runtime.decoders.outputs import OUTPUT
+from lenscast.runtime.decoders.tiles import roi_window
 from lenscast.runtime.signature import Signature, decoder_for
 
 _MAX_IMAGES = 150
-_VIEWS, _MAX_VIEWS = 80, 4  # a few labelled images are augmented up to so many views in all, and of each
+_VIEWS, _MAX_VIEWS = 32, 4  # a few labelled images are augmented up to so many views in all, and of each
 _FOLDS = 3
-_COMPONENTS, _WIDTH = 192, 64  # channels of the maps after PCA, and of a head
-_PCA_CELLS = 12_000
-_STEPS, _BATCH, _LR = 150, 4, 6e-3
-_WHITEN = 0.1
-_DROPOUT = 0.1
-_MIN_SCORE = 0.05
+_MIN_STEPS, _STEPS_PER_VIEW = 120, 1.2
+_THRESHOLDS = np.linspace(0.05, 0.95, 91)
+_GOOD_ENOUGH = 0.9  # an out-of-fold F1 of the foreground probe that spares the heads their training
 _MIN_TO_DOUBT = 10  # labelled images, and objects found in them
 _MAX_COVERED = 0.5  # of a missed object's box, or of a labelled one, by the other
 
+_Predictor = Callable[[Record, Tensor, float | None], dict[str, Any]]  # from an image's projected maps and a threshold
 
-class QuickHead(nn.Module):
-    """It has the outputs of the task's own head, so the task's loss and decoder apply."""
 
-    def __init__(self, inputs: int, prior: Tensor, upscale: int) -> None:
-        super().__init__()
-        self.upscale, self.prior = upscale, prior[:, None, None]
-        self.stem = nn.Conv2d(inputs, _WIDTH, 1)
-        self.blocks = nn.ModuleList(nn.Conv2d(_WIDTH, _WIDTH, 3, padding=step, dilation=step) for step in (1, 3))
-        self.coarse, self.fine = nn.Conv2d(_WIDTH, len(prior), 1), nn.Conv2d(_WIDTH, len(prior) * upscale**2, 1)
-        for parameter in *self.coarse.parameters(), *self.fine.parameters():
-            nn.init.zeros_(parameter)
-
-    def forward(self, maps: Tensor) -> Tensor:
-        """From N, C, H, W to N, outputs, H * upscale, W * upscale."""
-        hidden = functional.gelu(self.stem(functional.dropout2d(maps, _DROPOUT, self.training)))
-        for block in self.blocks:
-            hidden = hidden + functional.gelu(block(functional.group_norm(hidden, 1)))
-        coarse = functional.interpolate(self.coarse(hidden), scale_factor=float(self.upscale), mode="bilinear")
-        return self.prior + coarse + functional.pixel_shuffle(self.fine(hidden), self.upscale)
+class _Calibration(NamedTuple):
+    f1: float = 0
+    threshold: float | None = None  # None is the task's own
+    doubt_from: float = math.inf  # the score from which an object without a label was probably missed
 
 
 class QuickDenseModel(QuickModel):
@@ -86,111 +75,119 @@ class QuickDenseModel(QuickModel):
         self._decoder = decoder_for(self._signature)
         with torch.random.fork_rng([]):
             torch.manual_seed(0)
-            self._fit(records)
-        self._threshold: float | None = None
-        self._doubt_from = math.inf  # the score from which an object without a label was probably missed
-        if project.spec.label != LabelKind.MASK and len(self._heads) > 1:
-            self._choose_thresholds(records)
+            self._load(records)
+            self._calibration, self._predictor = max(self._candidates(), key=lambda each: each[0].f1)
 
-    @torch.no_grad()
     def predict(self, records: Sequence[Record]) -> Iterator[Prediction]:
         for (record, _), maps in self.features.of([View(record) for record in records], "Proposing labels"):
-            heads = [self._heads[self._fold_of[record.id]]] if record.id in self._fold_of else self._heads
-            inputs = self._projected(maps)[None]
-            outputs = {OUTPUT: torch.stack([head(inputs) for head in heads]).mean(0).numpy()}
-            (answer,) = self._decoder.answers(outputs, [(record.width, record.height)], self._threshold)
+            answer = self._predictor(record, self._projection(maps), self._calibration.threshold)
             yield Prediction(record, answer, self.features.embedding(maps))
 
     def disagreements(self, record: Record, answer: dict[str, Any]) -> list[Proposal]:
-        if self._doubt_from == math.inf:
+        if self._calibration.doubt_from == math.inf:
             return []
         known, missed = _boxes([shape.box for shape in record.shapes or ()]), []
         for proposal in proposals_from(self._project, record, answer):
-            if proposal.shape and proposal.score >= self._doubt_from:
+            if proposal.shape and proposal.score >= self._calibration.doubt_from:
                 box = np.array(proposal.shape.box)
                 if not (intersection(box, known) > _MAX_COVERED * np.minimum(areas(box), areas(known))).any():
                     proposal.kind = Kind.MISSED
                     missed.append(proposal)
         return missed
 
-    def _fit(self, records: list[Record]) -> None:
-        targets = {
-            key: value for each in ordered_map(self._targets_by(records), records, cores()) for key, value in each
-        }
-        views = [View(record, number) for record in records for number in range(_MAX_VIEWS)]
-        views = [view for view in views if (view.record.id, view.number) in targets]
-        found = list(self.features.of(views, "Looking at the labelled images"))
-        if not found:
-            raise LenscastError("None of the labelled images can be read. Check that their folder is still there.")
-        self._fit_projection([maps for _, maps in found])
-        inputs = torch.stack([self._projected(maps) for _, maps in found]).contiguous(memory_format=torch.channels_last)
-        wanted = torch.cat([targets[view.record.id, view.number] for view, _ in found])
-        ids = list(dict.fromkeys(view.record.id for view, _ in found))
-        by_classes = sorted(records, key=lambda record: sorted(self._task.classes_in(record)))
-        folds = _FOLDS if len(ids) >= 2 * _FOLDS else 1
-        self._fold_of = {record.id: place % folds for place, record in enumerate(by_classes)}
-        fold_of_view = torch.tensor([self._fold_of[view.record.id] for view, _ in found])
-        rows = [(fold_of_view != fold if folds > 1 else fold_of_view == 0).nonzero()[:, 0] for fold in range(folds)]
-        self._heads = [self._fit_head(inputs, wanted, each, fold, folds) for fold, each in enumerate(rows)]
-
-    def _targets_by(self, records: list[Record]) -> Any:
+    def _load(self, records: list[Record]) -> None:
+        """Sets the views of the labelled images with their samples, inputs and folds."""
         reader, count = SampleReader(self._project), min(max(_VIEWS // len(records), 1), _MAX_VIEWS)
 
-        def targets(record: Record) -> list[tuple[tuple[int, int], Tensor]]:
+        def framed(record: Record) -> list[Sample]:
             try:
                 sample = reader(record, self.features.min_side)
             except ImageError:
                 return []
-            framed = (self.features.framed(sample, View(record, number)) for number in range(count))
-            return [((record.id, n), self._task.targets([each], self._signature)) for n, each in enumerate(framed)]
+            return [self.features.framed(sample, View(record, number)) for number in range(count)]
 
-        return targets
+        samples = dict(zip((record.id for record in records), ordered_map(framed, records, cores()), strict=True))
+        views = [View(record, number) for record in records for number in range(len(samples[record.id]))]
+        if not (found := list(self.features.of(views, "Looking at the labelled images"))):
+            raise LenscastError("None of the labelled images can be read. Check that their folder is still there.")
+        self._views = [view for view, _ in found]
+        self._samples = [samples[view.record.id][view.number] for view in self._views]
+        self._projection = Projection([maps for _, maps in found])
+        self._inputs = torch.stack([self._projection(maps) for _, maps in found])
+        read = [view.record for view in self._views if not view.number]
+        by_classes = sorted(read, key=lambda record: sorted(self._task.classes_in(record)))
+        # With marks in very few images, leaving some out would leave too little to learn from.
+        self._has_folds = sum(bool(self._task.classes_in(record)) for record in read) >= _FOLDS
+        self._fold_of = {each.id: place % _FOLDS for place, each in enumerate(by_classes) if self._has_folds}
+        folds = np.array([self._fold_of.get(view.record.id, -1) for view in self._views])
+        self._training_rows = [np.flatnonzero(folds != fold) for fold in range(_FOLDS if self._has_folds else 1)]
 
-    def _fit_projection(self, maps: list[Tensor]) -> None:
-        """PCA, half whitened: rare patterns count for more, and noise is not blown up."""
-        cells = [each.flatten(0, 1) for each in maps]
-        sample = torch.cat([each[torch.randperm(len(each))[: _PCA_CELLS // len(maps) + 1]] for each in cells]).float()
-        self._mean, spread = sample.mean(0), sample.std(0) + 1e-3
-        _, values, directions = torch.svd_lowrank((sample - self._mean) / spread, min(_COMPONENTS, *sample.shape))
-        variances = values.square() / len(sample) + 1e-4
-        gains = variances**-_WHITEN
-        self._projection = directions * gains / (variances * gains**2).mean().sqrt() / spread[:, None]
+    def _candidates(self) -> Iterator[tuple[_Calibration, _Predictor]]:
+        kind, found = self._project.spec.label, []
+        if kind == LabelKind.BOXES and self._has_folds and not self._signature.details.points:
+            probes = [self._fit_probe(rows) for rows in (*self._training_rows, np.arange(len(self._views)))]
+            predictors = [partial(self._probe_answer, probes, level) for level in LEVELS]
+            found = [(self._calibrate(predictor), predictor) for predictor in predictors]
+        if all(calibration.f1 < _GOOD_ENOUGH for calibration, _ in found):
+            predictor = partial(self._head_answer, self._fit_heads())
+            yield (
+                self._calibrate(predictor) if self._has_folds and kind != LabelKind.MASK else _Calibration(),
+                predictor,
+            )
+        yield from found
 
-    def _projected(self, maps: Tensor) -> Tensor:
-        return ((maps.float() - self._mean) @ self._projection).permute(2, 0, 1)
+    def _fit_probe(self, rows: NDArray[np.intp]) -> ForegroundProbe:
+        return ForegroundProbe(self._inputs[rows], [self._samples[row] for row in rows], self._signature.classes)
 
-    def _fit_head(self, inputs: Tensor, targets: Tensor, rows: Tensor, fold: int, folds: int) -> QuickHead:
+    def _probe_answer(
+        self, probes: list[ForegroundProbe], level: float, record: Record, inputs: Tensor, threshold: float | None
+    ) -> dict[str, Any]:
+        """The last probe has seen every fold."""
+        window = roi_window(self.features.input.region, record.width, record.height)
+        objects = probes[self._fold_of.get(record.id, -1)].objects(inputs, window, level)
+        return ObjectsAnswer(objects=[each for each in objects if (each.score or 0) >= (threshold or 0)]).to_dict()
+
+    def _fit_heads(self) -> list[QuickHead]:
+        example, (_, height, width) = self.features.example, self.features.input.shape
         with torch.no_grad():
-            blank = torch.zeros(1, *self.features.input.shape)
-            untrained = self._task.head(self.features.example, self._signature).eval()(self.features.example, blank)[0]
-        upscale = STRIDE * untrained.shape[1] // self.features.input.height
-        head = QuickHead(inputs.shape[1], untrained.mean((1, 2)), upscale).to(memory_format=torch.channels_last)
-        optimizer, criterion = Adam(head.parameters(), 0), self._task.criterion()
-        order = torch.cat([rows[torch.randperm(len(rows))] for _ in range(_STEPS * _BATCH // len(rows) + 1)])
-        for step, batch in enumerate(order.split(_BATCH)[:_STEPS]):
-            self._progress("Fitting the quick model", fold * _STEPS + step, folds * _STEPS)
-            optimizer.zero_grad()
-            criterion(head(inputs[batch]), targets[batch]).backward()
-            optimizer.param_groups[0]["lr"] = _LR * min((step + 1) / 10, 1 - step / _STEPS)
-            optimizer.step()
-        return head.eval()
+            untrained = self._task.head(example, self._signature).eval()(example, torch.zeros(1, 3, height, width))[0]
+        targets, heads = self._task.targets(self._samples, self._signature), []
+        steps, done = round(_MIN_STEPS + _STEPS_PER_VIEW * len(self._views)), itertools.count()
 
-    def _choose_thresholds(self, records: list[Record]) -> None:
-        """Takes the middle of the scores at which the out-of-fold F1 is nearly at its best."""
-        self._threshold, found = _MIN_SCORE, []
-        for record, answer, _ in self.predict(records):
+        def report() -> None:
+            self._progress("Fitting the quick model", next(done), steps * len(self._training_rows))
+
+        for rows in self._training_rows:
+            heads.append(
+                QuickHead(self._inputs.shape[1], untrained.mean((1, 2)), STRIDE * untrained.shape[1] // height)
+            )
+            heads[-1].fit(self._inputs[rows], targets[rows], self._task.criterion(), steps, report)
+        return heads
+
+    @torch.no_grad()
+    def _head_answer(
+        self, heads: list[QuickHead], record: Record, inputs: Tensor, threshold: float | None
+    ) -> dict[str, Any]:
+        unbiased = [heads[self._fold_of[record.id]]] if record.id in self._fold_of else heads
+        outputs = {OUTPUT: torch.stack([head(inputs[None]) for head in unbiased]).mean(0).numpy()}
+        return self._decoder.answers(outputs, [(record.width, record.height)], threshold)[0]
+
+    def _calibrate(self, predictor: _Predictor) -> _Calibration:
+        """The threshold is in the middle of those at which the out-of-fold F1 is nearly at its best."""
+        images, found = [(view.record, row) for row, view in enumerate(self._views) if not view.number], []
+        for record, row in images:
+            answer = predictor(record, self._inputs[row], float(_THRESHOLDS[0]))
             found += _matched(record, proposals_from(self._project, record, answer))
-        self._threshold = None
         if not any(right for _, right in found):
-            return
-        scores, right = np.array(sorted(found, reverse=True)).T
-        objects = sum(not shape.ignore for record in records for shape in record.shapes or ())
-        levels = np.linspace(_MIN_SCORE, 0.95, 91)
-        kept = scores >= levels[:, None]
+            return _Calibration()
+        scores, right = np.array(found).T
+        objects = sum(not shape.ignore for record, _ in images for shape in record.shapes or ())
+        kept = scores >= _THRESHOLDS[:, None]
         f1 = 2 * (kept @ right) / (kept.sum(1) + objects)
-        self._threshold = float(np.median(levels[f1 >= 0.97 * f1.max()]))
-        if min(len(records), right.sum()) >= _MIN_TO_DOUBT:
-            self._doubt_from = max(self._threshold, float(np.percentile(scores[right > 0], 25)))
+        threshold = float(np.median(_THRESHOLDS[f1 >= 0.97 * f1.max()]))
+        if min(len(images), right.sum()) < _MIN_TO_DOUBT:
+            return _Calibration(f1.max(), threshold)
+        return _Calibration(f1.max(), threshold, max(threshold, float(np.percentile(scores[right > 0], 25))))
 
 
 def _matched(record: Record, proposals: list[Proposal]) -> list[tuple[float, bool]]:
