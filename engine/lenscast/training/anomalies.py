@@ -141,7 +141,7 @@ def _sample_ids(project: Project, samples: Sequence[int | PathName], progress: P
 
     found = known() if files else {}
     if new := sorted(files - found.keys()):
-        import_data(new, project.folder, task=project.task, progress=progress).index.close()
+        import_data(new, project.folder, task=project.task, format="images", progress=progress).index.close()
         project.reload()
         found = known()
     if unread := files - found.keys():

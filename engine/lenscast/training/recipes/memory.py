@@ -192,7 +192,7 @@ class _Fitting:
         with closing(self._features(train, order, "Reading the good pictures")) as features:
             within = self._within_budget(features)
             first = list(islice(within, _MIN_PICTURES))
-            self.head.fit_standardisation(torch.cat([maps for _, maps in first]).float())
+            self.head.fit_standardisation(torch.cat([maps[:: len(maps) // 8 + 1] for _, maps in first]).float())
             pictures = [self._picture(*pair) for pair in chain(first, within)]
         if len(pictures) < len(train):
             context.log.notice(
@@ -226,7 +226,7 @@ class _Fitting:
                 maps, summary = self.cache.read(key), self.cache.read(f"{key}-summary")
                 if maps is None or summary is None:
                     parts = [self.inference(extract, part) for part in inputs.split(context.val_batch_size)]
-                    maps = torch.cat([part["maps"].half() for part in parts]).numpy()
+                    maps = torch.cat([part["maps"].half() for part in parts]).contiguous().numpy()
                     summary = torch.cat([part["summary"] for part in parts]).numpy()
                     self.cache.write(key, maps)
                     self.cache.write(f"{key}-summary", summary)
