@@ -37,10 +37,11 @@ from lenscast_ui.widgets.layout import STRETCH, boxed, column, row
 from lenscast_ui.widgets.text import Text, plain_tip
 from lenscast_ui.worker import Worker
 
-_PATCH, _CAPTION, _GAP = 320, 18, 8  # pixels
+_PATCH, _CAPTION, _GAP = 448, 18, 8  # pixels
+_ASPECT = 1.5  # of a patch
 _CONTEXT, _MIN_VIEW = 1.4, 0.15  # a patch shows this many times its finding, and at least this much of the picture
 _MAX_FINDINGS = 12
-_WIDE, _SIDE = 700, 330  # from that width on, the patches stand beside the picture
+_WIDE, _SIDE = 700, 420  # from that width on, the patches stand beside the picture
 TEACH_TIP = "Teach the model that this is good. That makes a new run in seconds, and keeps this one"
 
 
@@ -48,6 +49,7 @@ class Finding(NamedTuple):
     box: QRectF
     patches: tuple[QImage, QImage]  # the finding, and the good patch; null if its file cannot be read
     captions: tuple[str, str]
+    source: str  # the name of the good patch's file
 
 
 class PatchPair(QWidget):
@@ -57,13 +59,13 @@ class PatchPair(QWidget):
 
     def show_finding(self, finding: Finding | None) -> None:
         self.finding = finding
-        self.setAccessibleName(". ".join(finding.captions) if finding else "")
+        self.setAccessibleName(f"{finding.captions[0]}. The good patch is from {finding.source}." if finding else "")
         self.setToolTip(plain_tip(self.accessibleName()))
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         size = QSizeF((self.width() - _GAP) / 2, self.height() - _CAPTION)
-        patches, captions = self.finding[1:] if self.finding else ((None, None), ("Finding", "Most similar good"))
+        patches, captions = self.finding[1:3] if self.finding else ((None, None), ("Finding", "Most similar good"))
         with QPainter(self) as painter:
             painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
             set_font(painter, 12, QFont.Weight.Normal)
@@ -115,7 +117,7 @@ class AnomalyDetail(DetailView):
     def show_outcome(self, outcome: Outcome, record: Record, style: MarkStyle) -> None:
         result, self._outcome = self._result, outcome
         threshold = result.threshold if style.threshold is None else style.threshold
-        self.heading_changed.emit(f"Score {outcome.score or 0:.0%}, labelled {outcome.truth}")
+        self.heading_changed.emit(f"Score {outcome.score or 0:.0%} · {outcome.truth}")
         self.teach.setEnabled(True)
         self.view.show_labels(outcome.labelled)
         if result.is_validation:
@@ -141,7 +143,8 @@ class AnomalyDetail(DetailView):
         self._parts.setDirection(direction.LeftToRight if wide else direction.TopToBottom)
         self._parts.setSpacing(16 if wide else 6)
         self._side.setMinimumWidth(_SIDE if wide else 0)
-        self.pair.setFixedHeight(_CAPTION + (_SIDE // 2 if wide else min(self.height() // 4, self.width() // 2)))
+        filling = round(((_SIDE if wide else self.width()) - _GAP) / 2 / _ASPECT)
+        self.pair.setFixedHeight(_CAPTION + (filling if wide else min(filling, self.height() // 4)))
 
     def _set_pixels(self, pixels: LoadedImage) -> None:
         if pixels.problem:
@@ -157,14 +160,11 @@ class AnomalyDetail(DetailView):
 
         def found(matches: list[Match]) -> None:
             if self._wanted == asked:
-                job = in_thread(self, _findings, self._file, matches, self._result.intensity, self._aspect(), threshold)
+                job = in_thread(self, _findings, self._file, matches, self._result.intensity, threshold)
                 self._start("findings", job, self._show_findings)
 
         self._wanted = asked = self._result.run.folder, self._file, threshold
         self._searches.run(partial(self._worker.call, engine_calls.similar_good, *asked), found)
-
-    def _aspect(self) -> float:
-        return (self.pair.width() - _GAP) / 2 / max(self.pair.height() - _CAPTION, 1)
 
     def _show_findings(self, findings: list[Finding]) -> None:
         self.findings = findings
@@ -183,27 +183,25 @@ class AnomalyDetail(DetailView):
         self.teach_requested.emit([self._outcome or self._file])
 
 
-def _findings(
-    file: str, matches: list[Match], intensity: Intensity | None, aspect: float, threshold: float
-) -> list[Finding]:
+def _findings(file: str, matches: list[Match], intensity: Intensity | None, threshold: float) -> list[Finding]:
     picture, findings = read_image(file, intensity), []
     for match in matches[:_MAX_FINDINGS]:
         try:
-            good = _patch(read_image(match.file, intensity), match.good_box, aspect)
+            good = _patch(read_image(match.file, intensity), match.good_box)
         except LenscastError:
             good = QImage()
         name = "Finding" if match.score >= threshold else "Least usual place"
-        captions = f"{name}, {match.score:.0%}", f"Most similar good, in {PurePath(match.file).name}"
+        captions = f"{name}, {match.score:.0%}", "Most similar good"
         box = QRectF(QPointF(*match.box[:2]), QPointF(*match.box[2:]))
-        findings.append(Finding(box, (_patch(picture, match.box, aspect), good), captions))
+        findings.append(Finding(box, (_patch(picture, match.box), good), captions, PurePath(match.file).name))
     return findings
 
 
-def _patch(picture: NDArray[np.uint8], box: list[float], aspect: float) -> QImage:
-    """Cut out the box with its surroundings, about `aspect` times as wide as high, and within the picture."""
+def _patch(picture: NDArray[np.uint8], box: list[float]) -> QImage:
+    """Cut out the box with its surroundings, in the shape of a patch, and within the picture."""
     whole, corners = np.array(picture.shape[1::-1]), np.reshape(box, (2, 2))
     width, height = np.maximum(_CONTEXT * (corners[1] - corners[0]), _MIN_VIEW * whole.min())
-    size = np.clip(np.array([aspect, 1]) * max(width / aspect, height), 1, whole).round().astype(int)
+    size = np.clip(np.array([_ASPECT, 1]) * max(width / _ASPECT, height), 1, whole).round().astype(int)
     left, top = np.clip(corners.mean(0) - size / 2, 0, whole - size).round().astype(int)
     shown = np.maximum(size * _PATCH // size.max(), 1)
     return to_qimage(resize(picture[top : top + size[1], left : left + size[0]], *shown.tolist()))

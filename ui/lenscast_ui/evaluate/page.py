@@ -178,8 +178,9 @@ class EvaluatePage(Page):
             return
         result = prepared[0]
         count, split = result.evaluation.samples, self.split.value()
-        unbiased = "test" if result.has_heat and split == "val" else split  # no checkpoint is picked for it
-        caveat = _CAVEATS["train" if result.evaluation.trained_on >= count else unbiased]
+        caveat = _CAVEATS["train" if result.evaluation.trained_on >= count else split]
+        if result.has_heat and caveat == _CAVEATS["val"]:
+            caveat = "also used for the threshold"
         self.subtitle.setText(f"{counted(count, result.noun)}, {caveat}")
         self._stack.setCurrentWidget(self.results)
         self.results.present(*prepared)

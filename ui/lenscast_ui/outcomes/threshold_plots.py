@@ -14,7 +14,7 @@ THRESHOLD_GRID = np.linspace(0, 1, 201)
 _LEGEND = 32  # pixels
 _EDGES = np.linspace(0, 1, 41)
 _LOWEST_BAR = 0.08  # of the highest, so that a single picture shows beside thousands
-_HEADROOM = 1.45  # the names of the histograms lie beyond their highest bars
+_TITLE = 20  # pixels beyond a histogram's highest bar, for its name
 
 
 class ThresholdPlot(Plot):
@@ -78,14 +78,14 @@ class ScoreHistogram(ThresholdPlot):
         self._axis = pg.InfiniteLine(0, 0)
         font = self.font()
         font.setPixelSize(11)
-        for title, side in zip(self._titles, (1, -1), strict=True):
+        for title in self._titles:
             title.setFont(font)
-            title.setPos(0, side * _HEADROOM)
         for item in (self._rejected, self._reviewed, self._axis, *self._bars, *self._titles):
             self.view.addItem(item)
         self.left.hide()
         self.centralLayout.setContentsMargins(6, 0, 6, 0)
-        self.view.setRange(xRange=(-0.02, 1.02), yRange=(-_HEADROOM, _HEADROOM), padding=0)
+        self.view.sigResized.connect(self._fit_titles)
+        self._fit_titles()
         self.setMinimumHeight(96)
         self.shade(None)
         self._tint()
@@ -109,6 +109,12 @@ class ScoreHistogram(ThresholdPlot):
         self._rejected.setRegion((fail_from or 0, 1.02))
         self._reviewed.setVisible(review is not None)
         self._reviewed.setRegion(review or (0, 0))
+
+    def _fit_titles(self) -> None:
+        top = 1 + _TITLE / max(self.view.height() / 2 - _TITLE, _TITLE / 2)
+        self.view.setRange(xRange=(-0.02, 1.02), yRange=(-top, top), padding=0)
+        for title, side in zip(self._titles, (1, -1), strict=True):
+            title.setPos(0, side * top)
 
     def _tint(self) -> None:
         super()._tint()

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QWidget
 from lenscast.config import Config
 from lenscast.datasets.loading.tiling import ObjectSize, choose_tile_size, measure_objects, sample_records
 from lenscast.labels.records import Record
+from lenscast.labels.task_spec import LabelKind
 from lenscast.project import Project
 from lenscast.runs.presets import load_preset
 from lenscast_ui.failure import Failure
@@ -80,5 +81,5 @@ def _read_samples(project: Project, config: Config) -> tuple[list[Record], list[
     records, preset = sample_records(project), load_preset(config.core.preset, project.task, on_gpu=False)
     side = config.core.image_size or preset.size(config.backbones.name or preset.backbone, project.index.count())
     spec = project.spec
-    may_tile = spec.reads("datasets.tile")
-    return records, measure_objects(records, spec.label, config.datasets.ignore_classes) if may_tile else [], side
+    has_objects = spec.reads("datasets.tile") and spec.label != LabelKind.CLASS
+    return records, measure_objects(records, spec.label, config.datasets.ignore_classes) if has_objects else [], side

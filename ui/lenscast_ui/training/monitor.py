@@ -66,7 +66,7 @@ class RunMonitor(QWidget):
         self.setLayout(column(top, (plots, 1), gap=12))
         self.spread = ScoreSpread()
         upper.addWidget(self.spread, 9)
-        self._curve_parts = self.loss, self.scores, self.controls, divider
+        self._curve_parts = self.loss, self.scores, self.controls, divider, self.speed
         self._lower, self._rows, self._has_curves = lower, rows, True
 
     def begin(self, run: Run) -> None:
