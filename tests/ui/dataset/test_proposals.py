@@ -218,16 +218,20 @@ def test_a_crop_shows_the_pixels_of_its_object(qtbot, tmp_path, reviewing, settl
     assert image.pixelColor(2, 2).getRgb()[:3] == (0, 0, 0)
 
 
-def test_the_brush_corrects_an_accepted_region(tmp_path, reviewing, settle):
+def test_the_brush_corrects_a_proposed_mask_unless_that_was_rejected(tmp_path, reviewing, settle):
     project = make_project(tmp_path, unlabelled(2), "segment", ["background", "dent"])
     region = {"label": "dent", "score": 0.8, "box": NUT, "polygons": [[10, 10, 29, 10, 29, 29, 10, 29]]}
     proposals.add(project, {1: {"regions": [region]}, 2: {"regions": [region]}}, "a run")
-    page, _ = reviewing(project, opened=True)
-    press("Shift+Y")
+    page, keys = reviewing(project, opened=True)
     drag(page.viewer.canvas, (60, 40), (65, 40))
     settle(page)
     mask = masks.class_mask(project.index.get([1])[0], {"background": 0, "dent": 1})
     assert mask[10:30, 10:30].all() and mask[40, 62] and not mask[50, 10]
+    keys("D", "Shift+R")
+    drag(page.viewer.canvas, (60, 40), (65, 40))
+    settle(page)
+    mask = masks.class_mask(project.index.get([2])[0], {"background": 0, "dent": 1})
+    assert mask[40, 62] and not mask[10:30, 10:30].any()
 
 
 @pytest.mark.parametrize("opened", [False, True])

@@ -86,7 +86,8 @@ class DataPage(Page):
         self.capture_button.setVisible(not is_tabular(self.project))
         self.tools.addWidget(self.add_button)
         if proposals:
-            self.tools.addWidget(proposals.suggest_button)
+            bar.addSpacing(8)
+            bar.addWidget(proposals.suggest_button)
             bar.insertWidget(1, proposals.assistant.progress)
             bar.insertSpacing(1, 12)
         self.primary.set("Continue to Train")
@@ -320,8 +321,8 @@ class DataPage(Page):
             self.viewer = self.proposals.make_viewer()
             self.viewer.closed.connect(self._leave_viewer)
             self._stack.addWidget(self.viewer)
+        self.viewer.open(ids, position, place)  # first, or what it then hides would widen a small window
         self._stack.setCurrentWidget(self.viewer)
-        self.viewer.open(ids, position, place)
         self.viewer.setFocus()
 
     def _leave_viewer(self, sample: int) -> None:

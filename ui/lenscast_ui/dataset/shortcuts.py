@@ -57,15 +57,16 @@ def show_shortcuts(parent: QWidget, project: Project) -> None:
         "Reviewing proposals": [
             ("Ctrl+G", "Suggest", proposes),
             ("Y, R", "Accept, reject, and move on", proposes),
-            ("Comma, full stop", "Show more, fewer proposals", proposes),
-            ("Shift+Y", "Accept, and stay to correct", proposes and tools),
+            ("Shift+Y, Shift+R", "The same, and stay on the image", proposes and tools),
             ("J, Shift+J", "Select the next, previous one", proposes and tools),
+            ("Comma, full stop", "Show more, fewer proposals", proposes),
         ],
     }
-    parts = []
-    for heading, shortcuts in sections.items():
+    columns = column(gap=8), column(gap=8)
+    for number, (heading, shortcuts) in enumerate(sections.items()):
         if lines := [(keys, Text(action)) for keys, action, applies in shortcuts if applies]:
-            parts.append(column(Text(heading, "strong"), form(*lines), STRETCH))
+            columns[number % 2].addLayout(column(Text(heading, "strong"), form(*lines), 6))
+    parts = [column(each, STRETCH) for each in columns if each.count()]
     dialog = Dialog(parent, "Keyboard shortcuts", "", 4, row(*parts, gap=40), answers=(), cancel="Close")
     dialog.setMinimumWidth(dialog.sizeHint().width())  # on a small screen, Qt would cut the texts short
     dialog.ask()

@@ -104,7 +104,7 @@ class Browser(QWidget):
 
     def show_counts(self, counts: Counts) -> None:
         self.sidebar.show_counts(counts)
-        self._unlabelled = 0 < counts.states["unlabelled"] == counts.states["in use"]
+        self._unlabelled = 0 < counts.states["unlabelled"] == counts.states["in use"] and not counts.states["proposed"]
         self._show_first_step()
 
     def show_subset(self, ids: Ids | None = None, title: str = "", actions: dict[str, Callable] | None = None) -> None:

@@ -17,6 +17,7 @@ from lenscast.core.intensity_range import Intensity
 from lenscast.datasets.loading.thumbnails import thumbnail
 from lenscast.labels import masks
 from lenscast.labels.records import Record
+from lenscast.labels.task_spec import InputKind
 from lenscast.project import Project
 from lenscast_ui.dataset.overlay import Overlay, paint_mask, to_qimage
 from lenscast_ui.jobs import in_thread
@@ -33,11 +34,12 @@ class DisplaySettings:
     cache: Path
     intensity: Intensity | None
     overlay: Overlay
+    whole: bool = False  # whether no thumbnail may be cropped to its cell, since that would cut off letters
 
     @classmethod
     def of(cls, project: Project) -> "DisplaySettings":
         overlay = Overlay(project.classes, project.details.get("skeleton") or ())
-        return cls(project.cache, project.config.datasets.intensity, overlay)
+        return cls(project.cache, project.config.datasets.intensity, overlay, project.spec.input == InputKind.TEXT_LINE)
 
     def mask(self, record: Record) -> NDArray[np.uint8] | None:
         if record.label and record.mask and record.label not in (record.mask.areas or ()):
@@ -138,7 +140,7 @@ def _render(request: _Request, look: DisplaySettings, size: QSize, ratio: float,
     left, top, right, bottom = 0.0, 0.0, float(record.width or 1), float(record.height or 1)
     if part:
         pixels, (left, top, right, bottom) = _cut_out(part, record, pixels, look, size)
-    elif not (drawing or layer or record.shapes or record.mask or record.text):
+    elif not (drawing or layer or record.shapes or record.mask or look.whole):
         pixels = _cropped(pixels, size.width() / size.height())
     fitted = QSize(*pixels.shape[1::-1]).scaled(size, Qt.AspectRatioMode.KeepAspectRatio).expandedTo(QSize(1, 1))
     image = to_qimage(resize(pixels, fitted.width(), fitted.height()))

@@ -29,7 +29,10 @@ _SIDE = 52  # of a finding's thumbnails
 _IMAGES = "Checked: damaged files, duplicates, conflicting labels, leaks between splits, class balance and sizes."
 # The findings that are mended by deciding on proposals, with the filter that shows those, if there is one.
 _REVIEWS = {"mislabelled": "mislabelled", "missed objects": "missed", "partly reviewed": ""}
-_CHECK = "A model can look for wrong labels and for objects that were missed."
+_CHECKS = {
+    LabelKind.CLASS: "A model can look for images that probably have the wrong class.",
+    LabelKind.BOXES: "A model can look for objects that were probably missed.",
+}
 _ROWS = "Checked: unusable rows, duplicates, leaks between splits, blank cells and a capped target."
 
 
@@ -56,12 +59,12 @@ class HealthView(QWidget):
         self._findings.addWidget(Card(self._waiting))
         self._chart_part = scrolling(self._charts)
         self.check_button = Button("Check the labels", "spark", on_click=self.check_requested.emit)
-        check = Card(row((Text(_CHECK, "muted", wrap=True), 1), self.check_button, gap=12), margin=(14, 10, 10, 10))
+        offer = "" if self.project.spec.good_only else _CHECKS.get(self.project.spec.label, "")
+        check = Card(row((Text(offer, "muted", wrap=True), 1), self.check_button, gap=12), margin=(14, 10, 10, 10))
         parts = row((column((scrolling(self._findings), 1), check, gap=10), 3), (self._chart_part, 2), gap=12)
         self.setLayout(column(self.progress, (parts, 1), gap=12))
         self._chart_part.hide()
-        spec = self.project.spec
-        check.setVisible(spec.label in (LabelKind.CLASS, LabelKind.BOXES) and not spec.good_only)
+        check.setVisible(bool(offer))
         editor.busy_changed.connect(self._cancel_for_edit)
 
     def examine(self) -> None:

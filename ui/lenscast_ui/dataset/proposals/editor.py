@@ -120,8 +120,10 @@ class ReviewEditor(ImageEditor):
         key, shift = event.key(), bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
         if not is_plain(event):
             super().keyPressEvent(event)
-        elif key == Key.Key_Y and shift:
-            self._take() if self.selected else self.decide(True, step=False)
+        elif key == Key.Key_Y and shift and self.selected:
+            self._take()
+        elif key in (Key.Key_Y, Key.Key_R) and shift:
+            self.decide(key == Key.Key_Y, step=False)
         elif key == Key.Key_J and (objects := self._objects()):
             place = objects.index(self.selected) if self.selected else 0 if shift else -1
             self._go_to(objects[(place + (-1 if shift else 1)) % len(objects)])
@@ -172,7 +174,10 @@ class ReviewEditor(ImageEditor):
         """A click selects a proposal. A drag accepts it, and leaves the rest of the gesture to the select tool."""
         canvas, point = self.canvas, self.canvas.to_image(event.position())
         if event.type() == QEvent.Type.MouseButtonPress and event.button() == Qt.MouseButton.LeftButton:
-            self._select(self._proposal_at(point) if isinstance(canvas.tool, SelectTool) else None)
+            selecting = isinstance(canvas.tool, SelectTool)
+            if self._editing.paints_mask and canvas.ready and not selecting and (regions := self._objects()):
+                self._settle(regions, True)  # a mask is one label, so painting corrects the proposed one
+            self._select(self._proposal_at(point) if selecting else None)
             self._pressed = point if self.selected else None
         elif self._pressed is None:
             return False
@@ -290,7 +295,7 @@ class ReviewEditor(ImageEditor):
         for each in [*others, *filter(None, [one])]:
             if each.shape:
                 painter.setOpacity(0.55 if one and each is not one else 1)
-                line = 3 if each is one else 1.8
+                line = 2.6 if each is one and not each.shape.rle else 1.8  # a thin region must show through
                 paint_proposed(painter, each.shape, overlay.colour(each.label), canvas.image_size(), view, line)
         painter.setOpacity(1)
         set_font(painter, 11, QFont.Weight.Medium)
