@@ -83,7 +83,8 @@ class MaskDecoder(ImageDecoder):
 
     def findings(self, image: ImageOutputs) -> list[Finding]:
         """Gives the regions at each outline level. A wider outline scores under the level before it."""
-        (mask, foreground), found = self.segmentation(image, OUTLINE_LEVELS[-1]), []
+        mask, foreground = self.segmentation(image, OUTLINE_LEVELS[-1])
+        found: list[Finding] = []
         assert foreground is not None
         for label in np.unique(mask[mask > 0]).tolist():
             of_class = mask == label

@@ -79,7 +79,7 @@ class Evaluation(BaseModel):
     @property
     def rates(self) -> dict[str, Rate]:
         """The metrics that are a count out of a total."""
-        rates = {
+        rates: dict[str, Rate] = {
             name: Rate(round(self.metrics[name] * self.samples), self.samples)
             for name in ("accuracy", "word_accuracy")
             if name in self.metrics

@@ -233,7 +233,8 @@ def _findings(outcome: Outcome, good: str | None, rules: VerdictRules) -> list[F
     if good:
         return class_findings(outcome.scores, good)
     if not rules.needs_findings:
-        best = max(outcome.findings or outcome.found, key=lambda each: each.score or 0, default=None)
+        named: Sequence[Finding | Mark] = outcome.findings or outcome.found
+        best = max(named, key=lambda each: each.score or 0, default=None)
         return [Finding(best.label if best else "a defect", outcome.alarm or 0)]
     if outcome.findings is not None:
         return outcome.findings
