@@ -78,7 +78,7 @@ def _evaluation_report(result: "Evaluation", cut: "InspectionCounts | None") -> 
     from lenscast.runtime.metrics.review import class_table
 
     warning, rates = no_skill(result), result.rates
-    shown = result.model_dump(exclude={"outcomes", "stage"}) | {"no_skill": warning}
+    shown: dict[str, Any] = result.model_dump(exclude={"outcomes", "stage"}) | {"no_skill": warning}
     for part, figures in zip(
         (shown, *shown["classes"]), (rates, *(each.rates for each in result.classes)), strict=True
     ):
