@@ -45,6 +45,7 @@ KINDS = {  # the task, settings of its input, and the rest of its signature
     "segment": ("segment", _REGION, {"classes": ["sky", *NAMES], "thresholds": {}}),
     "segment tiles": ("segment", _REGION | _TILES, _BACKGROUND | {"thresholds": {"score": 0.9}}),
     "segment rules": ("segment", {}, _BACKGROUND | {"details": _BACKGROUND["details"] | {"rules": _RULES}}),
+    "anomaly": ("anomaly", _REGION | _TILES, {"details": {"inspects": True}}),
     "text-detect": ("text-detect", _REGION, {"classes": []}),
     "text-detect tiles": ("text-detect", _TILES, {"classes": []}),
     "text": ("text-recognize", {"fit": "line", "width": 128}, {"classes": [], "details": _LETTERS}),
@@ -132,6 +133,9 @@ def assert_alike(found, expected, pixels=0.02, place=""):
     if place == "mask":
         with Image.open(Path(found)) as mask:
             assert len(np.unique(expected)) > 2 and (np.array(mask) != expected).mean() < 1e-3
+    elif place == "heat":
+        with Image.open(Path(found)) as heat:
+            assert len(np.unique(expected)) > 2 and np.abs(np.array(heat, int) - expected).mean() < 0.5
     elif place == "reason":  # its scores and areas are rounded, and may fall either way
         assert re.sub(r"[\d.]+", "", found) == re.sub(r"[\d.]+", "", expected)
     elif isinstance(found, dict):
@@ -157,6 +161,7 @@ def _network(task, shape):
             "classify": (shape[1:], [20 * _RED, 20 * _BLUE], [0, 0]),
             "detect": ((8, 8), [_NONE, _RED, _BLUE, *[_RED / 90] * 6], [-4, 0, 0, 1, 0.9, 1, 0.9, 0.1, -0.2]),
             "segment": ((2, 2), [_NONE, _RED, _BLUE], [3, 0, 0]),
+            "anomaly": ((8, 8), [_RED / 3], [0.3]),
             "text-detect": ((2, 2), [_NONE, _NONE], [-3, 0]),
             "text-recognize": ((shape[1], 4), [_NONE, 4 * _RED, 4 * _BLUE, 3 * _RED], [1, 0, 0, -0.1]),
         }[task]
