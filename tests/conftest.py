@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+os.environ["PYSIDE6_OPTION_LAZY"] = "0"  # as `app.launch` sets it
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # tests run side by side, so no thread may spin
 
 

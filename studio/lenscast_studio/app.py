@@ -22,6 +22,8 @@ def launch(path: Path | None) -> int:
     if path and not path.expanduser().exists():
         raise LenscastError(f"{path} does not exist.")
     _check_desktop()
+    # Pages are imported on a thread, and PySide crashes if two threads are the first to use one of its lazy classes.
+    os.environ["PYSIDE6_OPTION_LAZY"] = "0"
 
     from PySide6.QtWidgets import QApplication  # only now, since Qt aborts where a library is missing
 

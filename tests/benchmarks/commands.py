@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+os.environ["PYSIDE6_OPTION_LAZY"] = "0"  # as `app.launch` sets it
+
 DATA = Path(os.environ.get("LENSCAST_DATA") or "$LENSCAST_DATA").resolve()  # if it is unset, errors name the variable
 FLOWERS = DATA / "flowers"
 
