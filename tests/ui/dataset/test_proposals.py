@@ -51,7 +51,7 @@ def pets(tmp_path):
 @pytest.fixture
 def parts(tmp_path):
     """Samples 2 to 4 have a proposed nut, bolt and speck each."""
-    project = make_project(tmp_path, boxed(1) + unlabelled(3), "detect")
+    project = make_project(tmp_path, boxed(1) + unlabelled(4), "detect")
     return propose(project, {2: objects(0.9, 0.7, 0.2), 3: objects(0.8, 0.6, 0.3), 4: objects(0.95, 0.5, 0.1)})
 
 
@@ -180,11 +180,16 @@ def test_dragging_a_proposal_corrects_it_and_drawing_keeps_the_others(parts, rev
 
 def test_crops_are_accepted_many_at_once_and_open_their_image(qtbot, parts, reviewing, settle, monkeypatch):
     monkeypatch.setattr(grids, "MAX_CROPS", 8)
+    propose(parts, {5: [Proposal(0.5)]})  # nothing in the image
     page, keys = reviewing(parts)
     browser, crops = page.browser, page.browser.crops
     click(browser.mode.buttons["objects"])
     settle(page)
     assert [crops.proposal(place).score for place in range(crops.count())] == [0.7, 0.6, 0.5, 0.95, 0.9, 0.8, 0.3, 0.2]
+    click(browser.order_button)
+    settle(page)
+    assert [crops.proposal(place).score for place in (0, 7)] == [0.1, 0.6]
+    click(browser.order_button)
     click_choice(browser.sidebar.classes, "nut")
     settle(page)
     crops.grab()

@@ -134,10 +134,12 @@ class CropGrid(SampleGrid):
 
 
 def read_crops(project: Project, label: str | None, min_score: float, kind: Kind, reverse: bool) -> ProposalTable:
-    """The first `MAX_CROPS` proposals by class and falling score, or with `reverse` the last."""
-    counts = proposals.class_counts(project, min_score, kind) if reverse else {}
+    """The first `MAX_CROPS` proposed objects by class and falling score, or with `reverse` the last."""
+    counts = proposals.class_counts(project, min_score, kind)
+    first = counts.get(None, 0) if label is None else 0  # the images with nothing in them are listed before it
     total = sum(counts.values()) if label is None else counts.get(label, 0)
-    return proposals.table(project, label, min_score, kind, max(0, total - MAX_CROPS), MAX_CROPS)
+    offset = max(first, total - MAX_CROPS) if reverse else first
+    return proposals.table(project, label, min_score, kind, offset, MAX_CROPS)
 
 
 def _part_around(edges: Sequence[float], record: Record, cell: QSize) -> tuple[float, float, float, float]:
