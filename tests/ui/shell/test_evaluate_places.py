@@ -8,9 +8,12 @@ from PySide6.QtCore import QPointF, Qt
 from PySide6.QtTest import QTest
 
 import lenscast
+from lenscast.datasets import proposals
+from lenscast.datasets.journal import editing
 from lenscast.runs.run import Run
 from lenscast.runs.threshold import choose_threshold, tradeoff_of
 from lenscast.runtime.decoders.verdict import VerdictRules
+from lenscast_ui.evaluate.detail_views import TextDetail
 from lenscast_ui.evaluate.page import EvaluatePage
 from lenscast_ui.outcomes.differences import differences
 from lenscast_ui.outcomes.marks import verdict_colour
@@ -191,6 +194,9 @@ def test_rules_are_tried_then_kept_and_a_review_is_no_pass(tmp_path, evaluated, 
     assert "False rejects: 0 of 3" in effects[0] and not effects[1], "review cannot start above every threshold"
     click(view.figures.reviews)
     assert shown(results) == [records[11].id] and results.inspector.reason.text().startswith("Review: disc")
+    assert [mark.score for mark in results.samples.outcomes[0].found] == [pytest.approx(0.6, abs=0.01)]
+    click(view.figures.escapes)
+    assert all(mark.score >= 0.5 for each in results.samples.outcomes for mark in each.found), "weak ones are not drawn"
     assert view.dial.has_unsaved_change and not run.record.signature.details.inspects
     click(view.dial.keep)
     until(lambda: view.dial.keep.text() == "Kept")
@@ -211,6 +217,16 @@ def test_unfamiliar_pictures_are_pointed_out_and_never_pass(tmp_path, evaluated)
     assert results.view.figures.rejects.value.text() == "1 of 3", "it fails at every threshold"
 
 
+def test_labels_that_a_model_gave_are_counted(tmp_path, evaluated):
+    run = detector(tmp_path)
+    project, sample = run.project, run.evaluation().outcomes[5].id
+    with editing(project, "Remove the labels") as change:
+        change.annotate([sample], lambda record: setattr(record, "shapes", None))
+    proposals.add(project, {sample: {"objects": [{"label": "disc", "score": 0.9, "box": [1, 1, 20, 20]}]}}, "a model")
+    proposals.accept(project, [sample])
+    assert "labels of 1 of these 12 images were accepted unchanged" in words(evaluated(run)[1].figures)
+
+
 def test_every_tab_fits_a_small_window_and_a_newer_run_takes_over(tmp_path, window, open_page, until):
     run = detector(tmp_path)
     window.resize(1132, 640)
@@ -223,10 +239,11 @@ def test_every_tab_fits_a_small_window_and_a_newer_run_takes_over(tmp_path, wind
     until(lambda: export.step == "model")
     window.view.go("evaluate", {"run": run})
     until(lambda: not page._asked)
-    newer = Run(shutil.copytree(run.folder, run.folder.with_name("002-newer")))
+    newer = Run(shutil.copytree(reader(tmp_path / "other").folder, run.folder.with_name("002-newer")))
     newer.update(created="2100-01-01T00:00:00+00:00")
     page.workspace.runs_changed.emit()
     until(lambda: page.run.value() == export.form.run.value() == newer.folder)
+    until(lambda: page.results and isinstance(page.results.inspector.close_up, TextDetail))  # of another task
 
 
 def test_masks_have_figures_by_class_and_are_fixed_with_the_brush(tmp_path, evaluated):

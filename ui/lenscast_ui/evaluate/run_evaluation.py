@@ -22,7 +22,7 @@ from lenscast.runtime.metrics import review
 from lenscast.runtime.metrics.baseline import no_skill
 from lenscast.runtime.metrics.evaluation import ClassMetrics, Evaluation, Outcome
 from lenscast.runtime.metrics.evaluator import evaluator_for
-from lenscast.runtime.metrics.inspection import InspectionCurve, has_alarms
+from lenscast.runtime.metrics.inspection import has_alarms
 from lenscast.runtime.signature import Signature
 from lenscast_ui.outcomes.inspection import Inspection
 from lenscast_ui.outcomes.marks import drop_below_threshold
@@ -102,7 +102,16 @@ class RunEvaluation:
         details = self.signature.details
         if not (details.inspects and (details.good or has_alarms(self.whole))):
             return None
-        return Inspection(InspectionCurve(self.whole, details.good, details.rules), details.rules, self.threshold)
+        return Inspection.of(self.whole, details.good, details.rules, self.threshold)
+
+    def samples_behind(self, inspection: Inspection, side: str) -> tuple[str, list[Outcome]]:
+        """Return a heading and the pictures of a count, with the predictions that take part in their verdicts."""
+        heading, outcomes = inspection.samples(side)
+        if self.has_marks and outcomes and self.whole.threshold is not None:
+            picked = self.whole.model_copy(update={"outcomes": outcomes})
+            at_limit = evaluator_for(self.signature).at_threshold(picked, inspection.lowest_limit)
+            outcomes = drop_below_threshold(at_limit).outcomes
+        return heading, outcomes
 
     @property
     def pictures(self) -> bool:

@@ -25,7 +25,7 @@ class ThresholdView(EvaluationView):
         self.plot = RatePlot(("Precision", "Recall"))
         self.subject, self.dial = Select(name="Class"), ThresholdControl(self, self.plot)
         self.subject.setMinimumWidth(130)
-        self.accepted, self.precision, self.recall = Stat("Reach it"), Stat("Precision"), Stat("Recall")
+        self.accepted, self.precision, self.recall = Stat("At or above it"), Stat("Precision"), Stat("Recall")
         self.meaning = Text("", "muted", wrap=True)
         figures = row((self.accepted, 2), (self.precision, 3), (self.recall, 3))
         top, foot = row(self.subject, (self.dial.controls, 1), gap=12), row((self.meaning, 1), self.dial.save_buttons)

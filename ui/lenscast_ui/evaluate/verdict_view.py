@@ -59,7 +59,7 @@ class VerdictView(EvaluationView):
 
     @property
     def inspection(self) -> Inspection:
-        return Inspection(self._curve, self.rules, self.dial.value)
+        return replace(self._inspection, threshold=self.dial.value)
 
     def present(self, result: RunEvaluation) -> None:
         self._result, self.rules = result, result.signature.details.rules
@@ -96,7 +96,8 @@ class VerdictView(EvaluationView):
         self._pick()
 
     def _draw(self) -> None:
-        self._curve = curve = self._curve_for(self.rules)
+        self._inspection = Inspection.of(self._result.held_out, self.good.value(), self.rules, self.dial.value)
+        curve = self._inspection.curve
         self.plot.draw(curve.good_alarms, curve.bad_alarms, self._result.training_scores)
         self.plot.setToolTip(plain_tip(curve.source if self._result.is_validation else ""))
         self.find_button.setEnabled(bool(curve.good or curve.bad))
@@ -107,7 +108,7 @@ class VerdictView(EvaluationView):
 
     def _offer_thresholds(self) -> None:
         """List thresholds with their errors. Limits that cannot be met are omitted."""
-        curve, menu = self._curve, self.find_button.menu()
+        curve, menu = self._inspection.curve, self.find_button.menu()
         menu.clear()
 
         def offer(words: str, threshold: float, goal: dict[str, float]) -> None:
@@ -144,4 +145,4 @@ class VerdictView(EvaluationView):
     def _pick(self) -> None:
         if not self.isHidden():  # or another tab was chosen while the pictures waited
             self.marks_style = self.inspection.style
-            self.picked.emit(*self.inspection.samples(self.figures.side))
+            self.picked.emit(*self._result.samples_behind(self.inspection, self.figures.side))

@@ -51,7 +51,7 @@ class CarriedVerdict(EvaluationView):
     def present(self, result: RunEvaluation) -> None:
         assert result.inspection
         self._inspection = inspection = result.inspection
-        self.marks_style = inspection.style
+        self._result, self.marks_style = result, inspection.style
         self.setToolTip(plain_tip("\n".join(inspection.rules.sentences())))
         self.figures.show_counts(inspection)
         self.figures.select_errors(inspection.counts)
@@ -60,7 +60,7 @@ class CarriedVerdict(EvaluationView):
         self._pick()
 
     def _pick(self) -> None:
-        self.picked.emit(*self._inspection.samples(self.figures.side))
+        self.picked.emit(*self._result.samples_behind(self._inspection, self.figures.side))
 
 
 class ConfidenceView(EvaluationView):

@@ -1,12 +1,13 @@
 """A model's verdicts on a set of pictures: the counts of its errors, and the pictures behind each count."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtWidgets import QButtonGroup, QPushButton, QSizePolicy, QWidget
 
 from lenscast.runtime.decoders.verdict import Verdict, VerdictRules
-from lenscast.runtime.metrics.evaluation import Outcome
+from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
 from lenscast.runtime.metrics.inspection import InspectionCounts, InspectionCurve
 from lenscast.runtime.metrics.rates import percent
 from lenscast_ui.outcomes.marks import MarkStyle
@@ -23,6 +24,17 @@ class Inspection:
     curve: InspectionCurve
     rules: VerdictRules
     threshold: float
+    outcomes: Mapping[int, Outcome]  # by id, with all their marks; those that are drawn lack the weak ones
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, good: str | None, rules: VerdictRules, threshold: float) -> "Inspection":
+        outcomes = {outcome.id: outcome for outcome in evaluation.outcomes}
+        return cls(InspectionCurve(evaluation, good, rules), rules, threshold, outcomes)
+
+    @property
+    def lowest_limit(self) -> float:
+        """No prediction under this score changes a verdict."""
+        return min(self.rules.listed_from(label, self.threshold) for label in ("", *self.rules.class_thresholds))
 
     @property
     def counts(self) -> InspectionCounts:
@@ -33,7 +45,7 @@ class Inspection:
         return MarkStyle(threshold=self.threshold, judge=self.verdict)
 
     def verdict(self, outcome: Outcome) -> Verdict:
-        return self.curve.verdict(outcome, self.threshold)
+        return self.curve.verdict(self.outcomes.get(outcome.id, outcome), self.threshold)
 
     def shade(self, histogram: ScoreHistogram) -> None:
         start = self.rules.review_from
@@ -93,7 +105,7 @@ class InspectionFigures(QWidget):
             self._group.addButton(button)
         self.escapes.setChecked(True)
         self._group.buttonClicked.connect(self.chosen)
-        self.setLayout(row((self.escapes, 3), (self.rejects, 3), (self.reviews, 2), gap=6))
+        self.setLayout(row(*((button, 1) for button in self._sides.values()), gap=6))
 
     @property
     def side(self) -> str:

@@ -14,6 +14,7 @@ THRESHOLD_GRID = np.linspace(0, 1, 201)
 _LEGEND = 32  # pixels
 _EDGES = np.linspace(0, 1, 41)
 _LOWEST_BAR = 0.08  # of the highest, so that a single picture shows beside thousands
+_REVIEW_TINT = 255, 176, 31, 60
 _TITLE = 20  # pixels beyond a histogram's highest bar, for its name
 
 
@@ -124,4 +125,4 @@ class ScoreHistogram(ThresholdPlot):
         for title, tone in zip(self._titles, ("success", "error"), strict=True):
             title.setColor(theme.colour(tone))
         self._rejected.setBrush(theme.colour("error", 0.07))
-        self._reviewed.setBrush(theme.colour("warning", 0.2))
+        self._reviewed.setBrush(pg.mkBrush(_REVIEW_TINT))

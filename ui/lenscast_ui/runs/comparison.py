@@ -38,7 +38,7 @@ class _ComparisonData:
 class RunComparison(QWidget):
     failed = Signal(Failure)
 
-    def __init__(self) -> None:
+    def __init__(self, has_curves: bool) -> None:
         super().__init__()
         self.plot = CurvePlot("")
         self.curve, self.axis = Select(name="Curve"), SegmentedControl({"step": "Steps", "second": "Time"})
@@ -48,6 +48,8 @@ class RunComparison(QWidget):
         curves = Card(row(self.curve, self.axis, STRETCH, self.controls), (self.plot, 1), gap=4, margin=(14, 12, 14, 8))
         settings = Card(self.verdict, (self.differences, 1), title="Differences", gap=6, margin=(14, 14, 14, 8))
         self.setLayout(row((curves, 3), (settings, 2), gap=12))
+        if not has_curves:
+            curves.hide()
         self._histories: dict[Path, History] = {}  # only the working thread touches them
         self._colours: dict[Path, int] = {}
         self._compared = _ComparisonData([], {}, {}, "")

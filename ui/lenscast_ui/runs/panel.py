@@ -95,7 +95,7 @@ class RunsPanel(QWidget):
         self._refreshing = self._refresh_pending = False
         self._idle_polls = 0
         self._to_select: Path | None = None
-        self.table, self.comparison = RunsTable(), RunComparison()
+        self.table, self.comparison = RunsTable(), RunComparison(self._project.spec.reads("core.lr"))
         self.banner, self.stalled = Banner(), Banner(closable=False)
         self.again = self._button("Train again", "refresh", self._train_again, "A new run with these settings")
         self.evaluate = self._button("Evaluate", "evaluate", lambda run: workspace.go("evaluate", run=run))
