@@ -84,7 +84,7 @@ def read_map(pixels: NDArray[np.uint8] | str) -> NDArray[np.uint8]:
         return np.asarray(file)
 
 
-def heat_colours(heat: NDArray[np.float32], threshold: float = 0.5) -> NDArray[np.uint8]:
+def heat_colours(heat: NDArray[Any], threshold: float = 0.5) -> NDArray[np.uint8]:
     """Turns (H, W) scores from 0 to 1 into RGBA: clear well under the threshold, yellow near it, and red above it."""
     stops = np.array([0.75 * threshold, threshold - 1e-6, threshold, (1 + threshold) / 2 + 1e-6])
     levels = np.arange(256) / 255

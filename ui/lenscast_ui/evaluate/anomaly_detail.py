@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,7 +124,9 @@ class AnomalyDetail(DetailView):
             overlay = HeatOverlay(result.run, outcome.id, result.region, threshold)
             self._start("heat", in_thread(self, overlay.image), self.view.show_heat)
         else:
-            job = self._worker.call(engine_calls.predict, result.run.folder, record.path, self._project.cache / "tried")
+            job = self._worker.call(
+                engine_calls.predict, result.run.folder, Path(record.path), self._project.cache / "tried"
+            )
             self._start("answer", job, lambda answers: self._load_heat(answers[0], threshold))
         self._search(threshold)
 
@@ -193,7 +195,7 @@ def _findings(file: str, matches: list[Match], intensity: Intensity | None, thre
         name = "Finding" if match.score >= threshold else "Least usual place"
         captions = f"{name}, {match.score:.0%}", "Most similar good"
         box = QRectF(QPointF(*match.box[:2]), QPointF(*match.box[2:]))
-        findings.append(Finding(box, (_patch(picture, match.box), good), captions, PurePath(match.file).name))
+        findings.append(Finding(box, (_patch(picture, match.box), good), captions, Path(match.file).name))
     return findings
 
 

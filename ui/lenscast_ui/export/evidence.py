@@ -1,7 +1,6 @@
 """What an export answered in its own runtime: a plot, its errors at the threshold that it carries, and the pictures."""
 
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtCore import Signal
@@ -31,7 +30,8 @@ def load_evidence(project: Project, run: Path, export: Exported) -> tuple[RunEva
     with suppress(LenscastError):
         if (evaluation := evaluation_of(project, export)) and evaluation.outcomes:
             result = RunEvaluation.of(Run(run), evaluation, Bundle(export.path).manifest)
-            return result and (result, replace(DataChanges.of(project, export.split, result, {}), relabelled={}))
+            assert result
+            return result, DataChanges.of(project, export.split, result, {})
     return None
 
 

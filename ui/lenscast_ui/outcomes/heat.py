@@ -16,12 +16,12 @@ from lenscast.runtime.drawing import heat_colours
 _SIDE = 448  # pixels; scores are interpolated before they are coloured, or each cell would show
 
 
-def heat_image(heat: NDArray[np.float32], threshold: float) -> QImage:
+def heat_image(heat: NDArray[np.floating], threshold: float) -> QImage:
     """`heat` is (H, W), from 0 to 1. The result is transparent where the picture looks good."""
     scale = _SIDE / max(heat.shape)
-    size = [max(1, round(scale * side)) for side in heat.shape[::-1]]
-    pixels = heat_colours(cv2.resize(heat, size, interpolation=cv2.INTER_LINEAR), threshold)
-    return QImage(pixels.data, *size, 4 * size[0], QImage.Format.Format_RGBA8888).copy()
+    height, width = (max(1, round(scale * side)) for side in heat.shape)
+    pixels = heat_colours(cv2.resize(heat, (width, height), interpolation=cv2.INTER_LINEAR), threshold)
+    return QImage(pixels.data, width, height, 4 * width, QImage.Format.Format_RGBA8888).copy()
 
 
 def paint_heat(painter: QPainter, picture: QRectF, heat: QImage, region: Region | None) -> None:

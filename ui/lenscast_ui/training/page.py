@@ -159,7 +159,9 @@ class TrainPage(Page):
                 page.capitalize(): partial(self.workspace.go, page, run=run) for page in ("evaluate", "export")
             }
             job = in_thread(self, _result_message, run, state == "finished")
-            job.then(lambda result: result and self.banner.say(*result, next_steps), self.banner.fail)
+            job.then(
+                lambda result: self.banner.say(result[0], result[1], next_steps) if result else None, self.banner.fail
+            )
 
     def _recovery_actions(self, failure: Failure) -> dict[str, Callable[[], object]]:
         """Buttons for the settings that the message advises, as it does when there is no network."""
