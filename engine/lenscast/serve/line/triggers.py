@@ -137,7 +137,7 @@ class PlcTrigger(Trigger):
 
 def parse_trigger(name: str | float | None, has_plc: bool) -> str | float:
     """Return 'every', 'rest', 'plc' or an interval in seconds."""
-    name = ("plc" if has_plc else "every") if name is None else str(name).lower()
+    name = ("plc" if has_plc else "every") if name in (None, "") else str(name).lower()
     if name == "plc" and not has_plc:
         raise LenscastError("The trigger 'plc' needs --modbus.")
     if name in ("every", "rest", "plc"):
