@@ -65,6 +65,7 @@ class Video:
         self.fps = fps if (fps := get(cv2.CAP_PROP_FPS)) > 0 else _USUAL_FPS
         self.frame_count = int(count) if 0 < (count := get(cv2.CAP_PROP_FRAME_COUNT)) < 2**31 else 0
         """As the file states it, which may be an estimate. It is 0 if unknown."""
+        self.damaged = 0  # frames that have been passed over so far
 
     def __iter__(self) -> Iterator[Frame]:
         number, seconds, failures = 0, -1 / self.fps, 0
@@ -75,6 +76,7 @@ class Video:
                 continue
             stamp = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
             seconds = stamp if stamp > seconds else seconds + 1 / self.fps  # some containers have no timestamps
+            self.damaged += failures
             yield Frame(number, seconds, np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), np.uint8))
             number, failures = number + 1, 0
         if not number:
