@@ -57,7 +57,7 @@ def fit_unfamiliar(context: RunContext, inference: Inference) -> None:
     set_familiar(context.run, familiar)
 
 
-def _fit_rows(context: RunContext, table: TableInput, val: Sequence[int]) -> tuple[Familiar, Tensor]:
+def _fit_rows(context: RunContext, table: TableInput, val: Sequence[int]) -> tuple[Familiar, Sequence[Tensor]]:
     def rows_of(data: SplitData, positions: Sequence[int]) -> tuple[list[dict[str, Value]], Tensor]:
         with closing(data.inputs([positions or [0]])) as batches:
             return [data.records[at].values or {} for at in positions], next(batches)[:, : table.continuous].cpu()
@@ -66,7 +66,7 @@ def _fit_rows(context: RunContext, table: TableInput, val: Sequence[int]) -> tup
     familiar = fit_familiar_rows(table, rows, inputs.numpy())
     rows, inputs = rows_of(context.val, val)
     pairs = zip(rows, inputs.tolist(), strict=False)
-    return familiar, torch.tensor([unfamiliarity_of(row, features, vars(familiar)) for row, features in pairs])
+    return familiar, [torch.tensor(unfamiliarity_of(row, features, vars(familiar))) for row, features in pairs]
 
 
 def _fit_pictures(context: RunContext, spec: ImageInput, val: Sequence[int], inference: Inference) -> Sequence[Tensor]:
