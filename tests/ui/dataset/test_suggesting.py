@@ -118,6 +118,7 @@ def test_objects_are_proposed_checked_and_searched_for(tmp_path, data_page, unti
     until(lambda: not page.busy())
     assert page.browser.isVisible() and page.browser.view.count() == 3
     click_choice(page.browser.sidebar.states, "in use")
+    choose(page.browser.sort, "name")
     until(lambda: not page.busy())
     click_cell(page.browser.view, 0)
     press("Return")

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PySide6.QtCore import QRectF, QTimer, Signal, SignalInstance
+from PySide6.QtCore import QRectF, Qt, QTimer, Signal, SignalInstance
 from PySide6.QtGui import QKeySequence, QShortcut, QShowEvent
-from PySide6.QtWidgets import QStackedWidget, QTabBar
+from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QTabBar
 
 from lenscast.core.wording import counted
 from lenscast.datasets import edits, queries
@@ -30,7 +30,7 @@ from lenscast_ui.jobs import Job, LatestJob, T, in_thread, job_progress
 from lenscast_ui.page import Page
 from lenscast_ui.widgets.buttons import Button
 from lenscast_ui.widgets.dialogs import show_in_folder
-from lenscast_ui.widgets.layout import STRETCH, row
+from lenscast_ui.widgets.layout import row
 from lenscast_ui.widgets.progress import ProgressStrip
 from lenscast_ui.widgets.text import ElidedLabel, plain_tip
 from lenscast_ui.worker import Worker
@@ -59,17 +59,19 @@ class DataPage(Page):
         self._stale = self._health_stale = self._imports_stale = True
         self._debounce = QTimer(self, singleShot=True, interval=400)  # the other tabs wait for a pause in the labelling
         self._debounce.timeout.connect(self._refresh_tabs)
-        self.tabs, self._stack = QTabBar(expanding=False), QStackedWidget()
+        self.tabs, self._stack = QTabBar(expanding=False, usesScrollButtons=False), QStackedWidget()
         self.tabs.setAccessibleName("Views of the data")
         for name in _TABS:
             self.tabs.addTab(name)
         self._stack.addWidget(self.browser)
         self.last_edit = ElidedLabel("", "caption")
+        self.last_edit.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.last_edit.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)  # it gives way first
         self.undo_button = Button("", "undo", "quiet", lambda: self.edit(edits.undo), tip="Undo")
         self.redo_button = Button("", "redo", "quiet", lambda: self.edit(edits.redo), tip="Redo")
         keys = Button("", "keyboard", "quiet", lambda: show_shortcuts(self, self.project), tip="Keyboard shortcuts")
         self.body.addWidget(self.progress)
-        bar = row(self.tabs, STRETCH, self.last_edit, 6, self.undo_button, self.redo_button, keys, gap=2)
+        bar = row(self.tabs, (self.last_edit, 1), 6, self.undo_button, self.redo_button, keys, gap=2)
         self.body.addLayout(bar)
         self.body.addWidget(self._stack, 1)
         self.write_button = Button("Export data…", "export", on_click=self.write_data)

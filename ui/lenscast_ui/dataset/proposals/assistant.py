@@ -46,8 +46,10 @@ class Assistant(QObject):
         self._job: Job | None = None
         self._labelled = self._fitted_on = 0
         self._interrupted: Callable[[], object] | None = None  # goes on with the proposals after another request
-        self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS, timeout=self._refit)
-        self._idle = QTimer(self, singleShot=True, interval=_IDLE_MS, timeout=self._worker.stop)
+        self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
+        self._pause.timeout.connect(self._refit)
+        self._idle = QTimer(self, singleShot=True, interval=_IDLE_MS)
+        self._idle.timeout.connect(self._worker.stop)
         self.progress.cancelled.connect(self._stop)
         editor.busy_changed.connect(self.note_activity)
 

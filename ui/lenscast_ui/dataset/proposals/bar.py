@@ -48,7 +48,9 @@ class ReviewBar(QWidget):
     def __init__(self, state: ReviewState, *items: Item) -> None:
         super().__init__()
         self._state = state
-        self.slider = QSlider(Qt.Orientation.Horizontal, maximum=100, pageStep=_STEP)
+        self.slider = QSlider(Qt.Orientation.Horizontal)
+        self.slider.setMaximum(100)
+        self.slider.setPageStep(_STEP)
         self.slider.setAccessibleName("Lowest score of the proposals shown")
         self.slider.setToolTip(plain_tip(_SLIDER_TIP))
         self.slider.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # after a drag, the arrows still move through the images

@@ -61,7 +61,7 @@ class ReviewBrowser(Browser):
         self.grid.activated.connect(lambda at: self.place_opened.emit(self.grid.ids, at, self.grid.place_at(at)))
         self.bar.decided.connect(self.decide)
         self.mode.chosen.connect(self._change_mode)
-        self.sort.chosen.connect(lambda sort: sort == "next" and self.order_requested.emit())
+        self.sort.chosen.connect(lambda sort: self.order_requested.emit() if sort == "next" else None)
         self.sidebar.states.picked.connect(self._count_classes)
         review.threshold_changed.connect(self._apply_threshold)
 

@@ -58,7 +58,7 @@ class ReviewEditor(ImageEditor):
         self.bar.decided.connect(self.decide)
         self.shown.connect(self._read)
         review.threshold_changed.connect(self._show_proposals)
-        self.canvas.selection_changed.connect(lambda: self.canvas.selected and self._select(None))
+        self.canvas.selection_changed.connect(lambda: self._select(None) if self.canvas.selected else None)
         self.canvas.layers.append(self._paint)
         self.canvas.installEventFilter(self)
         self.inspector.text.installEventFilter(self)

@@ -16,7 +16,7 @@ class GroupNaming(QObject):
         self._groups: list[Ids] = []
         self._number = 0
         browser.assigned.connect(self._remove_named)
-        QShortcut(QKeySequence("N"), browser, lambda: self._is_shown() and self._show(self._number + 1))
+        QShortcut(QKeySequence("N"), browser, self._skip)
 
     def start(self, groups: list[Ids]) -> None:
         self._groups = list(groups)
@@ -24,6 +24,10 @@ class GroupNaming(QObject):
 
     def _is_shown(self) -> bool:
         return self._number < len(self._groups) and self._browser.subset is self._groups[self._number]
+
+    def _skip(self) -> None:
+        if self._is_shown():
+            self._show(self._number + 1)
 
     def _show(self, number: int, selected: bool = True) -> None:
         browser, self._number = self._browser, number
@@ -36,7 +40,7 @@ class GroupNaming(QObject):
             if selected
             else f"{place}: {counted(len(ids), 'image')} left without a name."
         )
-        actions = {"Name…": browser.labelling.choose_class, "Next group": lambda: self._show(number + 1)}
+        actions = {"Name…": browser.labelling.choose_class, "Next group": self._skip}
         browser.show_subset(ids, title, actions)
         browser.select_when_shown(selected)
 
