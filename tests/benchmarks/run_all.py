@@ -55,6 +55,7 @@ BENCHMARKS = {
     "hard-cases": Benchmark("hard_cases.py --only speck shade digits tiles", 5),
     "text": Benchmark("text.py", 0.5),
     "unfamiliar": Benchmark("unfamiliar.py {out}", 8),
+    "anomaly": Benchmark("anomaly.py {out}", 25),
     "tasks": Benchmark("tasks.py {out} --unseen-fonts {unseen_fonts}", 165),
     "serve-chain": Benchmark("serve_chain.py {work}/tasks/scenes {work}/tasks/serial-codes", 4),
 }
