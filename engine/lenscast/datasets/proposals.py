@@ -66,7 +66,7 @@ def store(project: Project, batch: Batch, keep: Collection[int] = ()) -> list[in
 
     It skips the samples in `keep`, those whose labels have changed meanwhile, and whatever the user has rejected.
     """
-    stored, kept = [], set(map(int, keep))
+    stored, kept = list[int](), set(map(int, keep))
     index = project.index
     for chunk in _chunks(sample for sample in batch.proposals if sample not in kept):
         with project.transaction():  # one for each chunk, so that no edit waits for long

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -132,7 +132,7 @@ class FrozenFeatures(ABC):
     def _key(self, view: View) -> str:
         return hashlib.sha256(f"{self._prefix}{view.record.digest!r}{view.number}".encode()).hexdigest()[:32]
 
-    def _cached_or_pixels(self, view: View) -> NDArray[np.float16] | NDArray[np.uint8] | None:
+    def _cached_or_pixels(self, view: View) -> NDArray[Any] | None:
         cached = self._cache.read(self._key(view))
         return self._pixels(view) if cached is None else cached
 

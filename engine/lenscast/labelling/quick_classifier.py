@@ -19,7 +19,7 @@ from lenscast.runtime.decoders.outputs import OUTPUT
 
 _MAX_IMAGES = 3000
 _MIN_TO_DOUBT = 5  # labelled images of a class; the model knows too little of a class with fewer
-_ODDS_TO_DOUBT = 3  # of another class, against the given one
+_ODDS_TO_DOUBT = 2  # of another class, against the given one
 
 
 class QuickClassifier(QuickModel):

@@ -1,6 +1,7 @@
 """A head on frozen maps that is small enough to train in seconds, and the projection that feeds it."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -59,7 +60,8 @@ class QuickHead(nn.Module):
     ) -> None:
         hidden = [layer.weight for layer in (self.stem, *self.blocks)]
         others = [each for each in self.parameters() if all(each is not weight for weight in hidden)]
-        optimizer = Muon([{"params": hidden, USE_MUON: True}, {"params": others}], weight_decay=0)
+        groups: list[dict[str, Any]] = [{"params": hidden, USE_MUON: True}, {"params": others}]
+        optimizer = Muon(groups, weight_decay=0)
         order = torch.cat([torch.randperm(len(inputs)) for _ in range(steps * _BATCH // len(inputs) + 1)])
         for step, batch in enumerate(order.split(_BATCH)[:steps]):
             on_step()

@@ -17,7 +17,7 @@ from lenscast.labels.records import Record
 class Prediction(NamedTuple):
     record: Record
     answer: dict[str, Any]  # as `predict` gives it
-    embedding: NDArray[np.float16] | None = None
+    embedding: NDArray[np.float16]
 
 
 class QuickModel(ABC):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenscast import inference
 from lenscast.core import storage
@@ -196,14 +197,17 @@ def _propose_quickly(
         unseen = [record for record in records if not model.features.is_cached(record)]
         later = {record.id for record in unseen} - {record.id for record in _next_turn(project, batch, unseen, limit)}
         records = [record for record in records if record.id not in later]
-    labelled, unlabelled = [], {}
+    labelled: list[NDArray[np.float16]] = []
+    unlabelled: dict[int, NDArray[np.float16]] = {}
     for record, answer, embedding in model.predict(records):
         if record.has_labels:
             batch.proposals[record.id], batch.labels[record.id] = model.disagreements(record, answer), record
-            labelled += [embedding] * (len(labelled) < _MAX_ORDERED)
+            if len(labelled) < _MAX_ORDERED:
+                labelled.append(embedding)
         else:
             batch.proposals[record.id] = proposals_from(project, record, answer)
-            unlabelled |= {record.id: embedding} if len(unlabelled) < _MAX_ORDERED else {}
+            if len(unlabelled) < _MAX_ORDERED:
+                unlabelled[record.id] = embedding
             on_answer(record, answer)
     if unlabelled and labelled:
         doubt = np.array([proposals.doubt(batch.proposals[sample]) for sample in unlabelled])

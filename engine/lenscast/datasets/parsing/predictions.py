@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from itertools import compress
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -17,6 +18,7 @@ from lenscast.core.tables.table import Row
 from lenscast.datasets.formats.csv.sheets import LabelSheet
 from lenscast.datasets.parsing.merging import count_images, merge_entries
 from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes
+from lenscast.datasets.parsing.resolve_paths import image_resolver
 from lenscast.labels import masks
 from lenscast.labels.records import Record
 from lenscast.runtime.decoders.regions import MAX_REGIONS, connected_components
@@ -50,8 +52,12 @@ def holds_predictions(sheet: LabelSheet) -> bool:
 
 
 def detect_predictions(tree: FileTree, sheets: list[LabelSheet]) -> Iterator[FormatCandidate]:
-    tasks = (task for shown, task in _TASKS for sheet in sheets if set(shown.split()) <= set(sheet.headers))
-    if task := next(tasks, None):
+    """Predictions for images that are elsewhere and cannot be found do not keep those at hand from being imported."""
+    filled = [{name for row in each.rows[:1000] for name in compress(each.headers, row.cells)} for each in sheets]
+    task = next((task for shown, task in _TASKS for columns in filled if set(shown.split()) <= columns), None)
+    names = ([row.cells[each.image] for row in each.rows[:1000]] for each in sheets)
+    found = (any(image_resolver(tree).find(own, each.file)) for own, each in zip(names, sheets, strict=True))
+    if task and (any(found) or not tree.images):
         yield FormatCandidate("csv", task, partial(_read, tree, sheets), _WEIGHT)
 
 
@@ -137,7 +143,7 @@ def _mask_answer(
         return None
     record.height, record.width = mask.shape[:2]
     scores = {tuple(map(cells.number, _BOX)): cells.number("score") for _, cells in rows}
-    regions = [
+    regions: list[Answer] = [
         {"label": classes[each.label], "box": each.box(0, 0), "polygons": each.polygons(0, 0)}
         for each in connected_components(masks.codes(mask, "indices"), range(1, len(classes)), MAX_REGIONS)
     ]

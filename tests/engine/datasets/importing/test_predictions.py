@@ -81,3 +81,12 @@ def test_they_replace_no_label(tmp_path):
     project = lenscast.import_data(out, tmp_path / "project")
     assert [each.label for each in project.index.records()] == ["good", "bad", None]
     assert proposals.class_counts(project) == {"dent": 1}
+
+
+@pytest.mark.parametrize(("row", "proposed"), [("0.png,,true,dent,0.5", 1), ("0.png,,true,,", 0), ("x.png,,,a,1", 0)])
+def test_the_results_of_watch_are_no_labels(tmp_path, row, proposed):
+    predicted(tmp_path, ANSWERS["classify"])
+    (tmp_path / "new" / "results.csv").write_text(f"time,file,frame,passes,label,score\n12:00,{row}\n")
+    project = lenscast.import_data(tmp_path / "new", tmp_path / "project", task="classify")
+    assert [each.has_labels for each in project.index.records()] == [False] * 3
+    assert len(proposals.pending(project, [1, 2, 3])) == proposed
