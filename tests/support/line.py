@@ -45,7 +45,7 @@ def until(condition):
 
 def rows(out):
     with suppress(FileNotFoundError), (out / "results.csv").open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
+        return list(csv.DictReader([line for line in file if line.endswith("\n")]))  # one may be half written
     return []
 
 
@@ -60,6 +60,8 @@ def free_port():
 @contextmanager
 def watching(model, source, **options):
     inspections, statuses, addresses, stop = queue.SimpleQueue(), [], [], threading.Event()
+
+    options.setdefault("timeout", PATIENCE)
 
     def listener(event):
         inspections.put(event) if isinstance(event, Inspection) else statuses.append(event)

@@ -1,6 +1,7 @@
 """Frames from a video file, a USB camera or a network stream."""
 
 import logging
+import os
 import re
 import threading
 import time
@@ -10,7 +11,6 @@ from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import urlsplit
 
 import cv2
 from numpy.typing import NDArray
@@ -26,6 +26,8 @@ _OPEN_TIMEOUT_MS, _READ_TIMEOUT_MS = 10_000, 3_000
 _RECONNECT_S = 1.0
 _log = logging.getLogger("lenscast.watch")
 
+os.environ.setdefault("OPENCV_VIDEOIO_V4L_SELECT_TIMEOUT", str(_READ_TIMEOUT_MS // 1000))  # for a USB camera
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Frame:
@@ -39,6 +41,7 @@ class Frame:
     data: bytes = b""  # the image file as it was read
     stamp: int = 0  # changes whenever the file does
     checksum: int = 0  # of `data`
+    repeated: bool = False  # it has been judged before
 
 
 class SourceEnded(Exception):
@@ -70,7 +73,7 @@ class FrameSource(ABC):
 
 
 class VideoFile(FrameSource):
-    """Gives every frame after the one numbered `after`, decoded ahead on another thread."""
+    """Gives every frame, decoded ahead on another thread. Those up to the one numbered `after` are `repeated`."""
 
     def __init__(self, path: Path, after: int = -1) -> None:
         self.name, self._video = str(path), Video(path)
@@ -86,9 +89,24 @@ class VideoFile(FrameSource):
         self._video.close()
 
     def _decoded(self, after: int, stamp: int) -> Iterator[Frame]:
-        for number, seconds, image in self._video:
-            if number > after:
-                yield Frame(file=self.name, number=number, seconds=seconds, pixels=image, stamp=stamp)
+        """A frame that does not decode keeps its number, and is given as an error."""
+        video, count, seconds = self._video, 0, 0.0
+
+        def frame(number: int, pixels: NDArray[Any] | None, error: str = "") -> Frame:
+            values: dict[str, Any] = {"number": number, "seconds": seconds, "stamp": stamp, "repeated": number <= after}
+            return Frame(file=self.name, pixels=pixels, error=error, **values)
+
+        for decoded in video:
+            number, seconds = decoded.number + video.damaged, decoded.seconds
+            yield from (frame(each, None, "The frame is damaged.") for each in range(count, number))
+            yield frame(number, decoded.image)
+            count = number + 1
+        if count < video.frame_count:
+            missing = f"The video states {video.frame_count:,} frames, but has {count:,}. It may be cut off or damaged."
+            _log.warning("%s", missing)
+            # Other formats estimate their length, or count frames that are not shown. An AVI may leave times empty.
+            if video.path.suffix.lower() == ".avi" and round(seconds * video.fps) + 1 < video.frame_count:
+                yield frame(count, None, missing)
 
 
 class Camera(FrameSource):
@@ -131,7 +149,10 @@ class Camera(FrameSource):
     def _read(self, capture: cv2.VideoCapture) -> None:
         number = 0
         while not self._closed.is_set():
-            decoded, bgr = capture.read()
+            try:
+                decoded, bgr = capture.read()
+            except cv2.error:  # as for a USB camera's empty JPEG
+                decoded = False
             if decoded != self.connected:
                 _log.warning("The camera %s is %s.", self.name, "back" if decoded else "lost")
             with self._arrived:
@@ -155,11 +176,13 @@ def is_camera(source: str | PathLike[str]) -> bool:
 
 
 def without_credentials(address: str) -> str:
-    """Drop the user, the password and the query, where cameras also take passwords."""
+    """Drop the user, the password and any settings, since cameras also take passwords in a query or in the path."""
     scheme, separator, rest = address.partition("://")
     if not separator:
         return address
-    return urlsplit(f"{scheme}://{rest.rpartition('@')[2]}")._replace(query="", fragment="").geturl()
+    if settings := re.match(r"([^/]*@)?[\w.-]+(:\d+)?[/?][^@]*?=", rest):  # after which an @ ends no password
+        rest = settings[0]
+    return f"{scheme}://" + re.sub(r"[?#;].*|[^/?#;]*=.*", "", rest.rpartition("@")[2], flags=re.DOTALL)
 
 
 def file_stamp(path: str | PathLike[str]) -> int:

@@ -61,11 +61,14 @@ class Reloader:
         self._thread.join()
 
     def _load(self, definition: Definition) -> LoadedPipeline:
+        checksum = ""
+        with suppress(OSError, LenscastError):  # loading says better what is missing
+            checksum = _checksum_of(definition)  # first, so that a bundle that is replaced meanwhile is loaded again
         pipeline = Pipeline(definition, trust=_code_of(definition) <= self._trusted_code)
         self._check(pipeline)
         if not (pipeline.takes_rows or definition.code_files()):  # a user's op may have side effects
             pipeline.predict(np.zeros((256, 256, 3), np.uint8))  # a runtime's first call is slow
-        return LoadedPipeline(pipeline, _checksum_of(definition))
+        return LoadedPipeline(pipeline, checksum or _checksum_of(definition))
 
     def _follow(self) -> None:
         previous = self._tried

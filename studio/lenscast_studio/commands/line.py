@@ -40,6 +40,10 @@ def watch(
     as_json: JsonFlag = False,
 ) -> None:
     """Judge the images of a folder, a video or a camera as they come."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):  # before the slow imports
+        signal.signal(number, lambda *_: stop.is_set() or stop.set())  # `set` must not interrupt itself
+
     from lenscast.serve.line import watch as line
     from lenscast.serve.line.inspection import Inspection, Status
 
@@ -53,9 +57,6 @@ def watch(
         listening = "".join(f" Listening for {name} on {address}." for name, address in addresses.items())
         print_message(f"Watching.{listening} Press Ctrl+C to end.")
 
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     with redirect_stdout(sys.stderr):  # a user's op may print
         counts = line.watch(

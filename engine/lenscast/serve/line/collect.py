@@ -59,7 +59,10 @@ def collect(records: str | PathLike[str], project: ProjectOrPath, progress: Prog
     for record in added:
         if (values := answers[record.path])["answer"]:
             by_model.setdefault(values["model"], {})[record.id] = values["answer"]
-    proposed = sum(proposals.add(project, each, f"line {model[:8]}") for model, each in by_model.items())
+    proposed = 0
+    for model, each in by_model.items():
+        with suppress(LenscastError):  # its answers are of another kind than the project's labels
+            proposed += proposals.add(project, each, f"line {model[:8]}")
     return Collected(len(added), proposed)
 
 
@@ -85,7 +88,7 @@ class Capture:
 
     def run(self, progress: Progress) -> None:
         """End with the video, or when `progress` raises `Cancelled`. Without a trigger, a video plays at its speed."""
-        with open_source(self._source) as source, suppress(SourceEnded), explain_io_errors():
+        with explain_io_errors(), open_source(self._source, out=self.folder) as source, suppress(SourceEnded):
             trigger = make_trigger(self._trigger, source, None, 0) if self._trigger else None
             started = time.monotonic()
             while True:

@@ -40,6 +40,7 @@ class Handshake:
         self._changed = threading.Condition()
         self._control, self._result, self._fault = 0, State(0), Fault.NONE
         self._busy = self._requested = self._spoilt = self._reset = self._ready = self._drift = False
+        self._overrun = False  # a trigger has not had its image
         self._number, self._counts, self._waiting = last_number, (0,) * 6, 0
         self._beats, self._last_beat = 0, 0.0
 
@@ -54,10 +55,12 @@ class Handshake:
             if triggers or raised & (Control.ACKNOWLEDGE | Control.RESET):
                 self._result, self._fault = State(0), Fault.NONE
             if raised & Control.RESET:
-                self._reset, self._ready = True, False
-            if triggers:  # during another inspection, nobody could tell which part the result is for
-                self._spoilt |= self._busy
-                self._requested, self._busy = self._requested or not self._busy, True
+                self._reset, self._overrun, self._ready = True, False, False
+                self._spoilt |= self._busy  # the PLC has given up that part
+            if triggers and self._busy:  # nobody could tell which part the result is for
+                self._spoilt, self._overrun, self._ready = True, True, False
+            elif triggers:
+                self._requested = self._busy = True
             self._changed.notify_all()
 
     def registers(self) -> list[int]:
@@ -70,14 +73,15 @@ class Handshake:
 
     def wait_for_trigger(self, timeout: float) -> bool:
         with self._changed:
-            self._changed.wait_for(lambda: self._requested or self._reset, timeout)
+            self._changed.wait_for(lambda: self._requested or self._reset or self._overrun, timeout)
             requested, self._requested = self._requested, False
             return requested
 
-    def take_reset(self) -> bool:
+    def take_events(self) -> tuple[bool, bool]:
+        """Whether a reset has come, and whether after that a trigger has come during an inspection."""
         with self._changed:
-            reset, self._reset = self._reset, False
-            return reset
+            events, self._reset, self._overrun = (self._reset, self._overrun), False, False
+            return events
 
     def start(self) -> None:
         """An image is being judged, so the last result is no longer the newest part's."""
@@ -101,7 +105,8 @@ class Handshake:
     def update(self, status: Status, counts: Counts, ready: bool, waiting: int) -> None:
         """The station's loop calls this, so the heartbeat stops if that hangs."""
         with self._changed:
-            self._ready, self._drift, self._waiting = ready and not self._reset, bool(status.drift), waiting
+            self._ready = ready and not (self._reset or self._overrun)
+            self._drift, self._waiting = bool(status.drift), waiting
             self._set_counts(counts)
             if (now := time.monotonic()) - self._last_beat >= _HEARTBEAT_S:
                 self._beats, self._last_beat = self._beats + 1, now

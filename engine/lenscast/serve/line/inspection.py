@@ -81,8 +81,7 @@ class Inspection:
 
     def to_json(self) -> bytes:
         """The summary with the answer, but without its masks and heat maps."""
-        answer = {key: value for key, value in self.answer.items() if not isinstance(value, np.ndarray)}
-        return to_json(self.summary() | {"answer": answer}, inf_nan_mode="null", fallback=str)
+        return plain_json(self.summary() | {"answer": self.answer})
 
 
 @dataclass(slots=True)
@@ -112,4 +111,17 @@ class Status:
     connected: bool  # to the source
     model: str
     drift: tuple[str, ...] = ()  # sentences
-    problems: tuple[str, ...] = ()  # sentences, about a full disk or a model that was not taken
+    problems: tuple[str, ...] = ()  # sentences, about a full disk, the broker, or a model that was not taken
+
+
+def plain_json(values: dict[str, Any]) -> bytes:
+    return to_json(_plain(values), inf_nan_mode="null", fallback=str)
+
+
+def _plain(value: Any) -> Any:
+    """Leave out arrays, which each crop may have too, and escape the bytes of names that are not UTF-8."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items() if not isinstance(item, np.ndarray)}
+    if isinstance(value, list | tuple):
+        return value if value and isinstance(value[0], float) else list(map(_plain, value))
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value

@@ -11,10 +11,9 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
-from pydantic_core import to_json
 
 from lenscast.core.errors import LenscastError
-from lenscast.serve.line.inspection import Inspection, Status
+from lenscast.serve.line.inspection import Inspection, Status, plain_json
 
 BACKLOG = 10_000  # messages that wait for the broker; later ones are left out
 PASSWORD_VARIABLE = "LENSCAST_MQTT_PASSWORD"
@@ -31,7 +30,7 @@ class MqttPublisher:
     def __init__(self, url: str) -> None:
         host, port, self._topic, self._client = _client_for(url)
         self._name, self._status, self._refusal, self._answered = f"{host}:{port}", b"", "", threading.Event()
-        self.left_out = 0
+        self.left_out, self.problem = 0, ""
         client = self._client
         client.on_connect, client.on_disconnect = self._connected, self._disconnected
         client.will_set(f"{self._topic}/status", _OFFLINE, qos=1, retain=True)
@@ -39,13 +38,15 @@ class MqttPublisher:
         client.reconnect_delay_set(1, 4)
         try:
             client.connect(host, port, _KEEP_ALIVE_S)
-        except ssl.SSLError as error:
-            raise LenscastError(
-                f"TLS with the MQTT broker {self._name} failed: {error}. If its certificate is from an authority of "
-                "your own, add ?ca=FILE to the address."
-            ) from None
+        except (ssl.SSLError, ConnectionResetError) as error:
+            remedy = (
+                "If its certificate is from an authority of your own, add ?ca=FILE to the address."
+                if isinstance(error, ssl.SSLCertVerificationError)
+                else "If that port has no TLS, begin the address with mqtt://."
+            )
+            raise LenscastError(f"TLS with the MQTT broker {self._name} failed: {error}. {remedy}") from None
         except OSError as error:
-            _log.warning("The MQTT broker %s is away (%s). Messages wait for it.", self._name, error)
+            self._report(f"is away ({error.strerror or error})")
             self._answered.set()
         client.loop_start()
         if self._answered.wait(_WAIT_S) and self._refusal:
@@ -59,7 +60,7 @@ class MqttPublisher:
         if isinstance(event, Inspection):
             self._publish(event)
         else:
-            self._status = to_json({"online": True, **asdict(event)})
+            self._status = plain_json({"online": True, **asdict(event)})
             self._publish_status()
 
     def _publish(self, inspection: Inspection) -> None:
@@ -71,11 +72,15 @@ class MqttPublisher:
 
     def close(self) -> None:
         """Wait a little for the backlog. A clean disconnection sends no last will, so the status is sent here."""
-        self._status = _OFFLINE
+        has_started, self._status, delivered = bool(self._status), _OFFLINE, False
         if self._client.is_connected():
             with suppress(RuntimeError, ValueError):
-                self._client.publish(f"{self._topic}/status", _OFFLINE, qos=1, retain=True).wait_for_publish(_WAIT_S)
+                last = self._client.publish(f"{self._topic}/status", _OFFLINE, qos=1, retain=True)
+                last.wait_for_publish(_WAIT_S)
+                delivered = last.is_published()
             self._publish_status()
+        if has_started and not delivered:
+            _log.error("Any messages that still wait for the MQTT broker %s are not sent.", self._name)
         self._client.on_disconnect = None
         self._client.disconnect()
         self._client.loop_stop()
@@ -86,12 +91,27 @@ class MqttPublisher:
             self._client.publish(f"{self._topic}/status", self._status, retain=True)
 
     def _connected(self, client: Client, data: Any, flags: Any, reason: Any, properties: Any) -> None:
-        self._refusal = str(reason).lower() if reason.is_failure else ""
+        if not reason.is_failure:
+            self._refusal = self.problem = ""
+        elif reason != "Server unavailable":
+            self._refusal = str(reason).lower()
         self._publish_status()
         self._answered.set()
 
     def _disconnected(self, client: Client, data: Any, flags: Any, reason: Any, properties: Any) -> None:
-        _log.warning("The MQTT broker %s is away (%s). Messages wait for it.", self._name, self._refusal or reason)
+        if self._refusal:
+            self._report(f"refused: {self._refusal}")
+        elif self._answered.is_set():
+            self._report("is away")
+        else:
+            self._report("hung up without an answer, as it does if the address should begin with mqtts://")
+            self._answered.set()
+
+    def _report(self, what: str) -> None:
+        """Say it once, and not at each attempt to connect."""
+        if not self.problem or self._refusal not in self.problem:
+            self.problem = f"The MQTT broker {self._name} {what}. Messages wait for it."
+            _log.warning("%s", self.problem)
 
 
 def _client_for(url: str) -> tuple[str, int, str, Client]:
@@ -102,10 +122,12 @@ def _client_for(url: str) -> tuple[str, int, str, Client]:
         topic = unquote(parts.path).strip("/") or "lenscast"
         if not parts.hostname or parts.fragment or set(topic) & set("+#") or parts.scheme not in _PORTS:
             raise ValueError
+        if "@" in parts.path or not parts.hostname.encode("idna"):  # a slash in a password makes the user the host
+            raise ValueError
     except (ValueError, KeyError):
         raise LenscastError(
-            "The MQTT address should be like mqtt://HOST/TOPIC or mqtts://USER@HOST:PORT/TOPIC, with no + or # in "
-            "the topic."
+            "The MQTT address should be like mqtt://HOST/TOPIC or mqtts://USER@HOST:PORT/TOPIC, with no +, # or @ in "
+            f"the topic. A password belongs in {PASSWORD_VARIABLE}."
         ) from None
     if files and (parts.scheme != "mqtts" or files.keys() - _TLS_FILES):
         raise LenscastError("After its question mark, only an mqtts:// address may name files: ca, cert and key.")

@@ -55,9 +55,10 @@ class Records:
 
     def judged(self) -> Iterator[tuple[str, int | None, int, int]]:
         """Yield the file, frame number, stamp and checksum of each row that is about a file."""
-        with self.path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            for row in csv.DictReader(file):
-                with suppress(ValueError, AttributeError):
+        with self.path.open(encoding="utf-8-sig", errors="replace") as file:
+            for line in file:  # singly, so that a line that a power cut has damaged spoils no other
+                with suppress(ValueError, csv.Error):
+                    row = dict(zip(COLUMNS, next(csv.reader([line.rpartition("\0")[2]])), strict=True))
                     stamp, checksum = (int(part, 16) for part in row["stamp"].split(":"))
                     name = unescape_formula(row["file"]).translate(_FROM_ONE_LINE)
                     yield _with_surrogates(name), int(row["frame"]) if row["frame"] else None, stamp, checksum
@@ -72,12 +73,16 @@ class Records:
     def flush(self) -> None:
         """Write the rows that wait, as far as the disk takes them."""
         try:
+            if self._unwritten and not self._is_in_place():  # or the rows would go to a file that nobody can open
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                self._file = self._open()
             while self._unwritten:
                 self._append(self._unwritten[0])
                 self._unwritten.popleft()
             self.problem = ""
-        except OSError as error:
-            problem = f"{self.path} cannot be written: {error.strerror}. Its rows wait in memory."
+        except (OSError, LenscastError) as error:
+            cause = f"{self.path} cannot be written: {error.strerror}." if isinstance(error, OSError) else error
+            problem = f"{cause} Its rows wait in memory."
             if problem != self.problem:
                 _log.error("%s", problem)
             self.problem = problem
@@ -90,6 +95,13 @@ class Records:
         self._syncer.join()
         self._file.close()
         self._lock.release()
+
+    def _is_in_place(self) -> bool:
+        with suppress(OSError):
+            if not self._file.closed and os.path.samestat(os.fstat(self._file.fileno()), self.path.stat()):
+                return True
+        self._file.close()
+        return False
 
     def _open(self) -> io.FileIO:
         file = io.FileIO(self.path, "a+")
@@ -127,7 +139,7 @@ class Records:
         closed = False
         while not closed:
             closed = self._closed.wait(_SYNC_S)
-            with suppress(OSError):
+            with suppress(OSError, ValueError):  # it is closed for a moment when it has been moved away
                 os.fsync(self._file.fileno())
 
 
@@ -140,7 +152,9 @@ def _line(cells: Iterable[object]) -> bytes:
 def _cell(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
-    return escape_formula(value[:_MAX_CELL].translate(_ONE_LINE)) if isinstance(value, str) else value
+    if value is None or isinstance(value, int | float):
+        return value
+    return escape_formula(str(value)[:_MAX_CELL].translate(_ONE_LINE))
 
 
 def _with_surrogates(name: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
@@ -23,6 +24,9 @@ from lenscast.serve.line.triggers import POLL_S, Shot, Trigger
 from lenscast.serve.reloading import Reloader
 from lenscast.serve.state import AnswerDict
 
+if TYPE_CHECKING:
+    from lenscast.serve.line.mqtt import MqttPublisher
+
 Listener = Callable[[Inspection | Status], object]
 
 _MAX_STUCK = 3  # calls that have outlived their time limit and still run
@@ -37,6 +41,7 @@ class Station:
     records: Records | None = None
     kept: KeptImages | None = None
     handshake: Handshake | None = None
+    broker: "MqttPublisher | None" = None
     listeners: list[Listener] = field(default_factory=list)  # get each inspection, and the status when it changes
 
     def __post_init__(self) -> None:
@@ -117,7 +122,8 @@ class Station:
 
     def _update(self) -> None:
         source, self.counts.dropped = self.source, self.source.dropped
-        problems = tuple(part.problem for part in (self.model, self.records, self.kept) if part and part.problem)
+        parts = self.model, self.records, self.kept, self.broker
+        problems = tuple(part.problem for part in parts if part and part.problem)
         status = Status(source.connected, self.model.current.checksum, tuple(self._verdicts.drift), problems)
         if self.handshake:
             self.handshake.update(status, self.counts, source.connected and self.trigger.ready, source.waiting)

@@ -43,7 +43,8 @@ class Trigger:
         frame = self._source.take(POLL_S)
         was_connected, self._connected = self._connected, bool(frame) or self._source.connected
         if frame:
-            return _shot(frame) if self.wants(frame) else None
+            wanted = frame.error or self.wants(frame)  # it sees repeated frames too, so it goes on as it would have
+            return _shot(frame) if wanted and not frame.repeated else None
         return self._lost() if was_connected and not self._connected else None
 
     def wants(self, frame: Frame) -> bool:
@@ -92,7 +93,7 @@ class PlcTrigger(Trigger):
     """Each trigger takes one image.
 
     A folder's images go to the triggers in order. So that none goes to another part's trigger, those that are there
-    at the start or at a reset are only recorded. Once a trigger has got no image in time, the same holds for each image
+    at the start or at a reset are only recorded. Once a trigger has not had its image, the same holds for each image
     that comes before its trigger.
     """
 
@@ -100,15 +101,18 @@ class PlcTrigger(Trigger):
         super().__init__(source)
         self._handshake, self._timeout = handshake, timeout
         self._deadline: float | None = None
-        self._folder = isinstance(source, WatchedFolder)
+        self._folder = source if isinstance(source, WatchedFolder) else None
+        if self._folder:
+            self._folder.in_order = True
         self.ready, self._out_of_step = not self._folder, False
 
     def poll(self) -> Shot | None:
-        if self._handshake.take_reset():
-            self.ready, self._out_of_step = not self._folder, False
+        self._follow_plc()
         if self._deadline is None:
             draining = self._folder and (self._out_of_step or not self.ready)
-            if not self._handshake.wait_for_trigger(0 if draining else POLL_S):
+            asked = self._handshake.wait_for_trigger(0 if draining else POLL_S)
+            self._follow_plc()
+            if not asked:
                 return self._unasked() if draining else None
             if not self.ready:
                 self._out_of_step = True
@@ -116,22 +120,29 @@ class PlcTrigger(Trigger):
                 return Shot(Frame(file=self._source.name, error=error), Fault.NOT_READY)
             self._deadline = time.monotonic() + self._timeout
         frame = self._source.take(min(POLL_S, self._timeout))
-        if not frame and self._source.connected and time.monotonic() < self._deadline:
+        if frame.repeated if frame else self._source.connected and time.monotonic() < self._deadline:
             return None
         self._deadline = None
         if frame:
             return _shot(frame)
-        self._out_of_step = True
+        self.ready, self._out_of_step = not self._source.waiting, True
         error = f"No image came within {self._timeout:g} s of the trigger."
         return (
             Shot(Frame(file=self._source.name, error=error), Fault.NO_IMAGE) if self._source.connected else self._lost()
         )
 
+    def _follow_plc(self) -> None:
+        reset, overrun = self._handshake.take_events()
+        if self._folder and (reset or overrun):
+            self._folder.catch_up()
+            self.ready, self._out_of_step = False, overrun
+
     def _unasked(self) -> Shot | None:
         frame = self._source.take(POLL_S / 20)
         asked = bool(frame) and self.ready and self._handshake.wait_for_trigger(0)
+        waiting = self._source.waiting  # first, since a file that comes after a trigger is that trigger's
         if not self._handshake.busy:
-            self.ready = not self._source.waiting
+            self.ready = not waiting
         return _shot(frame)._replace(for_plc=asked) if frame else None
 
 

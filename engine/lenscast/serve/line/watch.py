@@ -1,5 +1,6 @@
 """Sets up an inspection station from the options of `lenscast watch`."""
 
+import re
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -55,7 +56,7 @@ def watch(
         check = partial(_check_pipeline, needs_verdict=modbus is not None)
         reloader = stack.enter_context(Reloader([model], partial(definition_of, model), trust=trust, check=check))
         records = stack.enter_context(closing(Records(folder))) if folder else None
-        frames = stack.enter_context(open_source(str(source) if isinstance(source, int) else source, records))
+        frames = stack.enter_context(open_source(str(source) if isinstance(source, int) else source, records, folder))
         handshake = None if modbus is None else Handshake(kind == "plc", records.last_number if records else 0)
         station = Station(
             model=reloader,
@@ -69,7 +70,8 @@ def watch(
         if mqtt is not None:
             from lenscast.serve.line.mqtt import MqttPublisher
 
-            station.listeners.append(stack.enter_context(closing(MqttPublisher(mqtt))))
+            station.broker = stack.enter_context(closing(MqttPublisher(mqtt)))
+            station.listeners.append(station.broker)
         if handshake and modbus is not None:
             from lenscast.serve.line.modbus import ModbusServer
 
@@ -88,7 +90,7 @@ def watch(
 def parse_address(address: str | int) -> tuple[str, int]:
     """Read [HOST:]PORT. Without a host, only this computer can connect."""
     host, _, port = str(address).rpartition(":")
-    if not (port.isdecimal() and int(port) <= 65535):
+    if not (port.isdecimal() and int(port) <= 65535 and re.fullmatch(r"([^.]{1,63}(\.|$))*", host)):
         raise LenscastError(f"'{address}' should be a port, or HOST:PORT such as 0.0.0.0:5020.")
     return host.strip("[]") or LOOPBACK, int(port)
 

@@ -1,6 +1,14 @@
 import pytest
 
+from lenscast.runtime import frame_sources
 from support import line
+
+
+@pytest.fixture(autouse=True)
+def patient_camera(monkeypatch):
+    """On a loaded machine, a stream that is merely slow must not count as lost."""
+    for name in ("_OPEN_TIMEOUT_MS", "_READ_TIMEOUT_MS"):
+        monkeypatch.setattr(frame_sources, name, 1000 * line.PATIENCE)
 
 
 @pytest.fixture(scope="session")

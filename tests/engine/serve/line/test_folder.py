@@ -5,9 +5,9 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 
 import pytest
+import tomlkit
 
 import lenscast
 from lenscast.core.errors import LenscastError
@@ -78,11 +78,88 @@ def test_a_file_that_was_made_at_its_full_size_waits_for_its_writer(folder, monk
     with WatchedFolder(folder) as source:
         with (folder / "part.bmp").open("wb", buffering=0) as file:
             file.write(data[:100].ljust(len(data), b"\0"))
-            time.sleep(0.3)
+            until(lambda: source.waiting and all(entry.written for entry in source._waiting.values()))
             assert source.take(0.5) is None
             file.seek(0)
             file.write(data)
         assert source.take(PATIENCE).data == data
+
+
+@linux
+def test_a_file_that_is_opened_again_is_not_taken_for_whole(folder, monkeypatch):
+    for name in ("_SETTLE_S", "_GIVE_UP_S"):
+        monkeypatch.setattr(watched, name, PATIENCE)
+    data, path = tiny.encoded(BAD, "BMP"), folder / "part.bmp"
+    with WatchedFolder(folder) as source:
+        path.touch()
+        with path.open("wb", buffering=0) as file:
+            file.write(data[:100].ljust(len(data), b"\0"))
+            (folder / "later.png").touch()
+            until(lambda: source.waiting == 2 and all(entry.closed for entry in source._waiting.values()))
+            assert source.take(0.1) is None
+            file.seek(0)
+            file.write(data)
+        assert source.take(PATIENCE).data == data
+
+
+@linux
+def test_a_renamed_file_is_not_given_again_and_a_broken_link_hides_nothing(folder, monkeypatch):
+    monkeypatch.setattr(watched, "_RESCAN_S", PATIENCE)
+    (folder / "loop.png").symlink_to("loop.png")
+    (folder / "draft.png").write_bytes(tiny.encoded(GOOD))
+    with WatchedFolder(folder) as source:
+        assert source.connected and source.take(PATIENCE).file.endswith("draft.png")
+        (folder / "draft.png").rename(folder / "final.png")
+        fill(folder, 1)
+        assert source.take(PATIENCE).file.endswith("0.png")
+
+
+def test_files_of_any_format_come_oldest_first(folder, monkeypatch):
+    monkeypatch.setattr(watched, "_SETTLE_S", 0.1)
+    monkeypatch.setattr(watched, "_HOLD_S", PATIENCE)
+    for number, kind in enumerate(["BMP", "PNG"]):
+        (folder / f"{number}.{kind}").write_bytes(tiny.encoded(GOOD, kind))
+    with WatchedFolder(folder) as source:
+        assert [source.take(PATIENCE).file[-3:] for _ in range(2)] == ["BMP", "PNG"]
+
+
+def test_the_cameras_folder_may_lie_among_the_records(inspector, folder):
+    fill(folder, 1)
+    with watching(inspector, folder, out=folder.parent) as station:
+        assert station.next().passes
+
+
+@linux
+def test_records_that_are_moved_away_go_on_in_a_new_file(inspector, folder, out):
+    with watching(inspector, folder, out=out) as station:
+        (out / "results.csv").rename(out / "monday.csv")
+        fill(folder, 1)
+        station.next()
+    assert [row["passes"] for row in rows(out)] == ["true"]
+
+
+@pytest.mark.parametrize("junk", [b"\0" * 200_000, b'2026,"half\r\n', b"x" * 200_000 + b"\r\n"], ids=len)
+def test_a_damaged_line_of_the_records_spoils_no_other(inspector, folder, out, junk):
+    fill(folder, 3)
+    lenscast.watch(inspector, folder, out=out, count=2)
+    header, rest = (out / "results.csv").read_bytes().split(b"\n", 1)
+    (out / "results.csv").write_bytes(header + b"\n" + junk + rest)
+    with watching(inspector, folder, out=out) as station:
+        assert ((result := station.next()).number, result.frame.file) == (3, str(folder / "2.png"))
+
+
+def test_no_crops_mask_gets_into_a_kept_answer(inspector, folder, out, tmp_path):
+    ops = [
+        {"op": "detect", "model": str(inspector)},
+        {"op": "crop"},
+        {"op": "segment", "model": str(tiny.segmenter(tmp_path / "segmenter"))},
+        {"op": "rule", "at_most": 0},
+    ]
+    (tmp_path / "line.toml").write_text(tomlkit.dumps({"ops": ops}))
+    fill(folder, 1, lambda _: BAD)
+    assert lenscast.watch(tmp_path / "line.toml", folder, out=out, count=1).rejected == 1
+    ((_, values),) = kept_images(out)
+    assert values["answer"]["regions"] and '"mask"' not in json.dumps(values)
 
 
 def test_a_damaged_image_and_a_lost_folder_are_errors(inspector, folder, out, monkeypatch):
@@ -162,6 +239,10 @@ def test_what_cannot_work_is_refused_before_anything_is_judged(inspector, bundle
         ("rows of a table", bundles / "regressor", folder, {}),
         ("passes no image", bundles / "classifier", folder, {"modbus": 0}),
         ("is not a folder", inspector, tmp_path / "missing", {}),
+        ("Name a source", inspector, "", {}),
+        ("HOST:PORT", inspector, folder, {"metrics": "a..b:9100"}),
+        ("mqtt://HOST", inspector, folder, {"mqtt": "mqtt://a..b"}),
+        ("mqtt://HOST", inspector, folder, {"mqtt": "mqtt://localhost:0/secret@127.0.0.1"}),
         ("needs --modbus", inspector, folder, {"trigger": "plc"}),
         ("every, rest, plc", inspector, folder, {"trigger": "nan"}),
         ("Every image in a folder", inspector, folder, {"trigger": 2}),

@@ -5,10 +5,12 @@ import pytest
 import lenscast
 from lenscast.core.errors import LenscastError
 from lenscast.runtime.frame_sources import Frame
+from lenscast.serve.line import folder as watched
 from lenscast.serve.line.handshake import Control, Handshake, State
 from lenscast.serve.line.inspection import Counts, Fault, Inspection
+from lenscast.serve.line.triggers import PlcTrigger
 from support import tiny_bundles as tiny
-from support.line import BAD, GOOD, Plc, free_port, streaming, until, watching
+from support.line import BAD, GOOD, PATIENCE, Plc, free_port, streaming, until, watching
 
 PASSED = Inspection(number=1, frame=Frame(file=""), model="", answer={"passes": True})
 
@@ -44,6 +46,56 @@ def test_an_image_that_comes_late_never_answers_the_next_trigger(inspector, fold
         assert [station.next().number for _ in range(2)] == [1, 2] and State.RESULT_VALID not in plc.read().state
         result = plc.inspect(lambda: drop(folder, BAD))
         assert result.number == 3 and State.PASS not in result.state
+
+
+def test_files_are_counted_while_the_plc_is_idle(inspector, folder):
+    with watching(inspector, folder, modbus=0) as station, Plc(station.modbus) as plc:
+        plc.wait(State.READY)
+        drop(folder, GOOD)
+        until(lambda: plc.read_holding_registers(4).registers == [1])
+
+
+@pytest.fixture
+def triggered(folder):
+    """Gives a handshake, and a function that writes to it and returns the next shot."""
+    with watched.WatchedFolder(folder) as source:
+        handshake = Handshake(triggered=True)
+        trigger = PlcTrigger(source, handshake, PATIENCE)
+        trigger.poll()
+
+        def shot(*controls):
+            for control in controls:
+                handshake.write(control)
+            result = until(trigger.poll)
+            handshake.publish(PASSED, Counts())
+            return result
+
+        yield shot
+
+
+def test_a_damaged_images_trigger_does_not_get_the_next_image(triggered, folder, monkeypatch):
+    monkeypatch.setattr(watched, "_GIVE_UP_S", 0.2)
+    monkeypatch.setattr(watched, "_STALLED_S", 0.2)
+    monkeypatch.setattr(watched, "_HOLD_S", 0)
+    (folder / "0.png").write_bytes(tiny.encoded(BAD)[:90])
+    drop(folder, GOOD)
+    assert triggered(Control.TRIGGER).fault == Fault.UNREADABLE_IMAGE
+
+
+def test_the_image_of_an_overrun_trigger_answers_no_later_one(triggered, folder):
+    for _ in range(2):
+        drop(folder, GOOD)
+    triggered(Control.TRIGGER, 0, Control.TRIGGER)
+    assert triggered(0, Control.TRIGGER).fault == Fault.NOT_READY
+    assert not triggered().for_plc
+
+
+def test_a_reset_during_an_inspection_leaves_no_pass():
+    handshake = Handshake(triggered=True)
+    for control in (Control.TRIGGER, Control.RESET):
+        handshake.write(control)
+    handshake.publish(PASSED, Counts())
+    assert handshake.registers()[1] & (State.PASS | State.ERROR) == State.ERROR
 
 
 def test_a_trigger_without_a_camera_is_an_error(inspector):

@@ -56,6 +56,15 @@ def test_a_bounded_backlog_waits_for_the_broker(tmp_path, monkeypatch):
             assert [result()["number"] for _ in range(3)] == [0, 1, 2] and publisher.left_out == 2
 
 
+def test_tls_on_a_plain_port_is_refused_and_unsent_messages_are_told(inspector, folder, tmp_path, caplog):
+    (folder / "1.png").write_bytes(tiny.encoded(GOOD))
+    with broker(tmp_path, port := free_port()), pytest.raises(LenscastError, match="has no TLS"):
+        lenscast.watch(inspector, folder, mqtt=f"mqtts://127.0.0.1:{port}", count=1)
+    seen = []
+    assert lenscast.watch(inspector, folder, mqtt=f"mqtt://127.0.0.1:{port}", count=1, listener=seen.append).passed
+    assert "is away" in seen[0].problems[0] and "are not sent" in caplog.text
+
+
 def test_credentials_and_tls_are_checked(inspector, folder, tmp_path, monkeypatch):
     port, cert, key, users = free_port(), tmp_path / "cert.pem", tmp_path / "key.pem", tmp_path / "users"
     name = ["-subj", "/CN=broker", "-addext", "subjectAltName=IP:127.0.0.1"]
@@ -71,6 +80,8 @@ def test_credentials_and_tls_are_checked(inspector, folder, tmp_path, monkeypatc
         for address, message in ((url, "TLS with"), (f"{url}?ca={cert}", "not authorized")):
             with pytest.raises(LenscastError, match=message):
                 lenscast.watch(inspector, folder, mqtt=address)
+        with closing(mqtt.MqttPublisher(f"mqtt://127.0.0.1:{port}")) as plain:
+            assert "begin with mqtts://" in plain.problem
         monkeypatch.setenv(mqtt.PASSWORD_VARIABLE, "p@ss")
         with subscribed(port, "lenscast/#", client) as message:
             lenscast.watch(inspector, folder, mqtt=f"{url}?ca={cert}", count=1)

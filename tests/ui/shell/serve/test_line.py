@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QApplication
 import lenscast
 from lenscast.datasets import proposals
 from lenscast.serve.deployed import deployed_models
+from lenscast.serve.line.kept_images import kept_images
 from lenscast_ui.line.capture_dialog import CaptureDialog
 from lenscast_ui.line.deploy_dialog import DeployDialog
 from support import line
@@ -35,6 +36,7 @@ def test_a_folder_is_watched_and_its_rejects_go_back_as_proposals(window, open_p
         (camera / name).write_bytes(tiny.encoded(picture))
         until(lambda: live.verdict.word == word)  # noqa: B023
     assert (live.passed.value.text(), live.causes.causes, len(live.rejects.rejects)) == ("50.0%", [("red", 1)], 1)
+    until(lambda: len(list(kept_images(live.records))) == 2)
     click(page.copy_button)
     assert shlex.split(QApplication.clipboard().text())[1:4] == ["watch", str(page.files.bundle), str(camera)]
     click(page.primary)
