@@ -53,6 +53,7 @@ BENCHMARKS = {
     "accuracy": Benchmark("accuracy.py {work}/presets {flower_photos}", 6),
     "export-dinov2": Benchmark("export_speed.py latency {out} --backbone dinov2-small", 4),
     "hard-cases": Benchmark("hard_cases.py --only speck shade digits tiles", 5),
+    "labelling": Benchmark("labelling.py {out}", 12),
     "text": Benchmark("text.py", 0.5),
     "unfamiliar": Benchmark("unfamiliar.py {out}", 8),
     "anomaly": Benchmark("anomaly.py {out}", 25),
