@@ -7,7 +7,7 @@ from filelock import FileLock
 from pydantic import BaseModel
 
 from lenscast.core import storage
-from lenscast.core.errors import LenscastError
+from lenscast.core.errors import LenscastError, explain_io_errors
 from lenscast.runtime.bundle import Bundle
 from lenscast.serve.chain import chain
 from lenscast.serve.definition import Definition
@@ -22,6 +22,7 @@ class _DeployedFile(BaseModel):
     models: list[str]  # the last is deployed; those inside the folder are relative to it
 
 
+@explain_io_errors()
 def deploy(model: str | PathLike[str], to: str | PathLike[str] | None = None) -> Path:
     """Mark a bundle or a pipeline as deployed in the folder `to`, by default its project, and return that folder.
 
@@ -37,6 +38,7 @@ def deploy(model: str | PathLike[str], to: str | PathLike[str] | None = None) ->
     return folder
 
 
+@explain_io_errors()
 def roll_back(folder: str | PathLike[str]) -> Path:
     """Deploy the previous model again, and return its path."""
     folder = Path(folder).expanduser().resolve()
@@ -77,6 +79,8 @@ def _definition_at(path: Path) -> Definition:
         raise LenscastError(f"Nothing is deployed in {path} yet. Run 'lenscast deploy' on one of its exports.")
     if (path / "run.json").is_file():
         raise LenscastError(f"{path} is a run. Export it with 'lenscast export', and name its bundle.")
+    if not (Definition.exists(path) or path.is_file()):
+        raise LenscastError(f"{path} is not a bundle, a pipeline, or a folder where one of those is deployed.")
     return Definition.load(path)
 
 

@@ -88,7 +88,8 @@ class _Tally:
             self._rejects.clear()
             counts, causes, yields = replace(self._counts), self._causes.most_common(_CAUSES), self._yields.copy()
         thumbnails = [_shown(each, _THUMBNAIL_SIDE) for each in rejects]
-        return Snapshot(counts, self._status, latest and _shown(latest, _IMAGE_SIDE), thumbnails, causes, yields)
+        shown = _shown(latest, _IMAGE_SIDE) if latest else None
+        return Snapshot(counts, self._status, shown, thumbnails, causes, yields)
 
     def _add_yield(self, minute: float, passes: bool) -> None:
         self._started = self._started or minute

@@ -128,7 +128,8 @@ class LiveView(QWidget):
         self.causes.show_causes(snapshot.causes)
         self.rejects.add(snapshot.rejects)
         if snapshot.yields:
-            self.yields.set_curve("last 50", *zip(*snapshot.yields, strict=True), colour=2)
+            minutes, percentages = zip(*snapshot.yields, strict=True)
+            self.yields.set_curve("last 50", minutes, percentages, colour=2)
         self.send_back.setEnabled(bool(status))
 
     def _end(self) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError, explain_io_errors
@@ -42,7 +42,8 @@ def collect(records: str | PathLike[str], project: ProjectOrPath, progress: Prog
     They are copied, since the station removes its oldest. An image that was added before is not added again.
     """
     project, records = Project.of(project), Path(records).expanduser().resolve()
-    folder, answers = project.folder / FOLDER / safe_name(records.name), {}
+    folder = project.folder / FOLDER / safe_name(records.name)
+    answers: dict[str, dict[str, Any]] = {}
     with explain_io_errors():
         for path, values in kept_images(records):
             if values["cause"] != "unreadable image":

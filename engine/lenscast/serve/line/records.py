@@ -26,6 +26,8 @@ COLUMNS = (
 _MAX_UNWRITTEN = 100_000  # rows that wait in memory for a full disk
 _MAX_CELL = 4096  # characters
 _SYNC_S = 1.0
+_NUMBER = re.compile(rb"\n\0*\d{4}-[^,\n]*,(\d{1,18})[.,]")
+_STAMP_AT_END = re.compile(rb",[0-9a-f]{16}:[0-9a-f]{16}\r?$")
 _ONE_LINE = str.maketrans({"\n": "␊", "\r": "␍", "\0": "␀"})
 _FROM_ONE_LINE = {ord(shown): code for code, shown in _ONE_LINE.items()}
 _log = logging.getLogger("lenscast.watch")
@@ -49,6 +51,7 @@ class Records:
         except BaseException:
             self._lock.release()
             raise
+        self.flush()
         self._closed = threading.Event()
         self._syncer = threading.Thread(target=self._sync, name="lenscast-records", daemon=True)
         self._syncer.start()
@@ -113,12 +116,14 @@ class Records:
                 "Move it away, or choose another folder."
             )
         start = file.seek(max(file.seek(0, os.SEEK_END) - (1 << 20), 0))
-        whole, newline, _ = file.readall().rpartition(b"\n")
-        file.truncate(start + len(whole + newline))
-        for line in reversed(whole.splitlines()):
-            with suppress(ValueError, IndexError):
-                self.last_number = int(line.split(b",", 2)[1])
-                break
+        tail = file.readall()
+        unended = tail.rpartition(b"\n")[2]
+        file.truncate(start + len(tail) - len(unended))
+        if _STAMP_AT_END.search(unended):  # a whole row, as an editor leaves it
+            self._unwritten.appendleft(unended.rstrip() + b"\r\n")
+        else:
+            tail = tail.removesuffix(unended)
+        self.last_number = max(map(int, _NUMBER.findall(tail)), default=0)
         with suppress(OSError):  # the first row will try again
             self._file = file
             self._append(b"")

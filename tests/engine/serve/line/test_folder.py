@@ -143,7 +143,7 @@ def test_a_damaged_line_of_the_records_spoils_no_other(inspector, folder, out, j
     fill(folder, 3)
     lenscast.watch(inspector, folder, out=out, count=2)
     header, rest = (out / "results.csv").read_bytes().split(b"\n", 1)
-    (out / "results.csv").write_bytes(header + b"\n" + junk + rest)
+    (out / "results.csv").write_bytes(header + b"\n" + junk + rest.rstrip())  # as an editor may end it
     with watching(inspector, folder, out=out) as station:
         assert ((result := station.next()).number, result.frame.file) == (3, str(folder / "2.png"))
 
@@ -239,6 +239,7 @@ def test_what_cannot_work_is_refused_before_anything_is_judged(inspector, bundle
         ("rows of a table", bundles / "regressor", folder, {}),
         ("passes no image", bundles / "classifier", folder, {"modbus": 0}),
         ("is not a folder", inspector, tmp_path / "missing", {}),
+        ("is not a bundle", folder, inspector, {}),
         ("Name a source", inspector, "", {}),
         ("HOST:PORT", inspector, folder, {"metrics": "a..b:9100"}),
         ("mqtt://HOST", inspector, folder, {"mqtt": "mqtt://a..b"}),
