@@ -66,9 +66,9 @@ def as_logits(outputs: Outputs) -> Outputs:
 
 
 def score_of(distances: NDArray[np.float32]) -> NDArray[np.float32]:
-    return 1 - 1 / (1 + np.maximum(distances, _MIN_DISTANCE) ** _STEEPNESS)
+    return np.asarray(1 - 1 / (1 + np.maximum(distances, _MIN_DISTANCE) ** _STEEPNESS), np.float32)
 
 
 def pixel_scores(segmentation: Segmentation) -> NDArray[np.float32]:
     assert segmentation.foreground is not None
-    return 0.5 + 0.5 * np.tanh(segmentation.foreground / 2)
+    return np.asarray(0.5 + 0.5 * np.tanh(segmentation.foreground / 2), np.float32)

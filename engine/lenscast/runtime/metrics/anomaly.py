@@ -41,7 +41,7 @@ class RegionOverlap:
         levels = (scores * (_LEVELS - 1)).astype(np.uint16)
         self._good += np.bincount(levels[~defects], minlength=_LEVELS)
         if defects.any():
-            regions = cv2.connectedComponents(np.ascontiguousarray(defects).view(np.uint8))[1][defects]
+            regions = cv2.connectedComponents(np.ascontiguousarray(defects).view(np.uint8))[1][defects].astype(np.intp)
             self._defects += np.bincount(levels[defects], 1 / np.bincount(regions)[regions], _LEVELS)
 
     def area(self) -> float | None:

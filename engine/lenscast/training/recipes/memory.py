@@ -1,6 +1,6 @@
 """Fits an anomaly model without gradients: a memory of good patches, and a threshold from pictures that it left out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -210,7 +210,9 @@ class _Fitting:
             if count >= _MIN_PICTURES and (patches > _MAX_PATCHES or (left is not None and left < 0)):
                 return
 
-    def _features(self, data: SplitData, positions: Sequence[int], message: str) -> Iterator[tuple[Record, Tensor]]:
+    def _features(
+        self, data: SplitData, positions: Sequence[int], message: str
+    ) -> Generator[tuple[Record, Tensor], None, None]:
         """Yields the backbone's patch features of each picture's windows, and notes their summaries."""
         context = self.context
 
@@ -278,7 +280,7 @@ class _Fitting:
 
     def _heat(self, outputs: list[Tensor]) -> NDArray[np.uint8]:
         maps = map(self._stitched, self.context.val.records, outputs)
-        shrunk = (cv2.resize(_dilated(each), (_HEAT_SIDE, _HEAT_SIDE)) for each in maps)
+        shrunk = (cv2.resize(_dilated(each), (_HEAT_SIDE, _HEAT_SIDE)).astype(np.float32) for each in maps)
         return np.stack([np.rint(255 * score_of(each)).astype(np.uint8) for each in shrunk])
 
     def _stitched(self, record: Record, distances: Tensor) -> NDArray[np.float32]:
