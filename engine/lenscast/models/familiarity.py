@@ -18,13 +18,12 @@ from lenscast.core.images import resize
 from lenscast.runtime.signature import PADDING, ImageInput
 
 _CELLS = 64  # about how many cells across the statistics are measured on; averaging hides a sensor's noise
-_OFFSETS = 0.02, 0.2, 0.004, 0.002  # added to each statistic, so that a change within the noise has a small logarithm
+_OFFSETS = 0.02, 0.35, 0.004, 0.002  # added to each statistic, so that a change within the noise has a small logarithm
 _STATISTICS = len(_OFFSETS)
 _MIN_PROTOTYPES, _MAX_PROTOTYPES, _SIZE_SHARE = 16, 128, 0.04  # the last is of the backbone's weights
 _FOLDS, _KMEANS_STEPS = 5, 4
-_MANY_ROWS = 300  # among more, a picture that is like no other is a stray, and gets no prototype
 _TEMPERATURE = 0.2  # as a fraction of the usual squared distance to the nearest prototype
-_FLAG_RATES = 0.012, *[0.001] * _STATISTICS  # of held-out pictures, by each output
+_FLAG_RATES = 0.013, *[0.001] * _STATISTICS  # of held-out pictures, by each output
 _SCENE_SHARE = 0.72  # of the distance to another scene; a large defect on a uniform part reaches about 0.65
 _MIN_DISTANCE, _RESOLUTION = 0.1, 0.02  # between unit vectors; rounding to 8 bits moves them by less than the first
 _MIN_SHORTFALL = math.log(2.2)  # a drift of light or focus may halve a statistic
@@ -201,8 +200,7 @@ def _clustered(spec: ImageInput, rows: _Rows, count: int) -> Familiarity:
             _, clusters, sizes = torch.cdist(points, centres).argmin(1).unique(return_inverse=True, return_counts=True)
             members = functional.one_hot(clusters).T / sizes[:, None]
             centres = members @ points
-        kept = sizes >= (2 if len(points) > _MANY_ROWS else 1)
-        points, statistics = centres[kept], members[kept] @ statistics
+        points, statistics = centres, members @ statistics
     familiarity, repeated = Familiarity(spec, count, points.shape[1]), torch.arange(count) % len(points)
     familiarity.centre.copy_(points.mean(0))
     familiarity.prototypes.copy_(points[repeated] - familiarity.centre)
