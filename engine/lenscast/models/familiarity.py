@@ -17,10 +17,10 @@ from torch.nn import functional
 from lenscast.core.images import resize
 from lenscast.runtime.signature import PADDING, ImageInput
 
-_CELLS = 64  # about how many cells across the statistics are measured on; averaging hides a sensor's noise
+_CELLS = 56  # about how many cells across the statistics are measured on; averaging hides a sensor's noise
 _OFFSETS = 0.02, 0.35, 0.004, 0.002  # added to each statistic, so that a change within the noise has a small logarithm
 _STATISTICS = len(_OFFSETS)
-_MIN_PROTOTYPES, _MAX_PROTOTYPES, _SIZE_SHARE = 16, 128, 0.04  # the last is of the backbone's weights
+_MIN_PROTOTYPES, _MAX_PROTOTYPES, _SIZE_SHARE = 16, 128, 0.02  # the last is of the backbone's weights
 _FOLDS, _KMEANS_STEPS = 5, 4
 _TEMPERATURE = 0.2  # as a fraction of the usual squared distance to the nearest prototype
 _FLAG_RATES = 0.013, *[0.001] * _STATISTICS  # of held-out pictures, by each output
