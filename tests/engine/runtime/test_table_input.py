@@ -132,7 +132,7 @@ def test_the_cpp_example_prepares_a_row_alike(tmp_path):
     (tmp_path / "a.cpp").write_bytes(
         b"#include <algorithm>\n#include <cmath>\n#include <iostream>\n#include <map>\n#include <optional>\n"
         b"#include <regex>\n#include <vector>\n"
-        + render("cpp/table.cpp.jinja", input=table)
+        + render("cpp/table.cpp.jinja", input=table, bundle={"familiar": None})
         + b"""int main(int, char** w) try {
             for (float x : prepare({{w[1], w[2]}, {w[3], w[4]}, {w[5], w[6]}, {w[7], w[8]}})) std::cout << x << " ";
         } catch (std::exception& error) { std::cout << error.what(); }"""
