@@ -8,7 +8,8 @@ from functools import lru_cache
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")  # terminal colours and controls
 UNLABELLED = frozenset({"unlabelled", "unlabeled"})
 BACKGROUND = "background"
-GOOD, ANOMALY = "good", "anomaly"
+GOOD = "good"
+ANOMALY = "anomaly"  # the class of what an anomaly model finds
 _GOOD = re.compile(r"(good|ok|okay|pass|passed|normal|free|clean|intact|no ?defects?|non ?defective)( \w+)?")
 _NEGATION = re.compile(r"\b(not|no|non)\b")
 _BAD = re.compile(r"\b(bad|ng|nok|nio|ko|not (ok|good)|no good|(defect|anomal|abnormal|fail|fault|reject|broken)\w*)\b")

@@ -242,6 +242,10 @@ class CsvDataset(SourceDataset):
     format = "csv"
 
 
+class GoodBadDataset(SourceDataset):
+    format = "good-bad"
+
+
 class VocDataset(SourceDataset):
     format = "voc"
 
