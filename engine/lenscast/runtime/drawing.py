@@ -40,7 +40,8 @@ def draw_answer(image: NDArray[np.uint8], answer: dict[str, Any], classes: Seque
         image = _overlay_mask(image, answer, names)
     canvas = Image.fromarray(image)
     if "heat" in answer:
-        heat = Image.fromarray(heat_colours(read_map(answer["heat"]).astype(np.float32) / 255))
+        scores = read_map(answer["heat"])
+        heat = Image.fromarray(heat_colours(scores.astype(np.float32) / 255, _threshold_of(scores, answer)))
         canvas.paste(heat, mask=heat)
     if instances := instances_in(answer):
         zoom = max(1, _MIN_SIDE // max(canvas.size))
@@ -90,6 +91,14 @@ def heat_colours(heat: NDArray[Any], threshold: float = 0.5) -> NDArray[np.uint8
     levels = np.arange(256) / 255
     table = np.stack([np.interp(levels, stops, channel) for channel in zip(*_HEAT_COLOURS, strict=True)], -1)
     return table.astype(np.uint8)[(255 * heat.clip(0, 1)).round().astype(np.uint8)]
+
+
+def _threshold_of(heat: NDArray[np.uint8], answer: dict[str, Any]) -> float:
+    """An answer does not state its threshold, but its regions are the pixels that reach it."""
+    at_least = np.bincount(heat.ravel(), minlength=256)[::-1].cumsum()[::-1]  # pixels, for each level
+    if area := sum(region.get("area") or 0 for region in answer.get("regions", ())):
+        return max(int((at_least >= area).sum()) - 1, 1) / 255
+    return max(0.5, (int(heat.max()) + 1) / 255)
 
 
 def _colour(name: str, classes: Sequence[str]) -> Colour:
