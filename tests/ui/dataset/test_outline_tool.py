@@ -58,11 +58,11 @@ def test_clicks_and_rough_boxes_become_tight_boxes(tmp_path, weights, opened):
     press("O")
     drag(canvas, (62, 42), (198, 178))  # all before the model has loaded
     drag(canvas, (242, 72), (368, 158))
-    press("2", "Return")
-    assert tool.status
+    press("2", "B")  # the other tool waits for them
+    assert tool.status and canvas.tool is tool
     assert [(shape.label, shape.box) for shape in saved().shapes] == [("ball", near(BALL)), ("bar", near(BAR))]
-    assert not tool.status
-    press("Ctrl+Z", "Ctrl+Z")
+    assert not tool.status and canvas.tool is page.viewer.toolbox.box
+    press("Ctrl+Z", "Ctrl+Z", "O")
     assert saved().shapes is None
 
     click_image(canvas, 130, 110)
@@ -80,6 +80,11 @@ def test_clicks_and_rough_boxes_become_tight_boxes(tmp_path, weights, opened):
     saved()
     press("S")  # an outline on show is not lost
     assert [shape.box for shape in saved().shapes[2:]] == [near(BAR)]
+    press("O")
+    click_image(canvas, 130, 110)
+    press("Return")
+    page.viewer.leave()  # nor is one that has yet to come
+    assert saved().shapes[-1].box == near(BALL) and not canvas.isVisible()
 
 
 @pytest.mark.full

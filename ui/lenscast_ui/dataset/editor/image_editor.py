@@ -1,6 +1,7 @@
 """The image editor: one sample at full size, with the tools for its kind of label."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import PurePath
 
 import numpy as np
@@ -82,7 +83,6 @@ class ImageEditor(QWidget):
             self.back_button,
             4,
             (self.title, 1),
-            self.excluded,
             self.toolbox,
             8,
             self.previous_button,
@@ -90,8 +90,9 @@ class ImageEditor(QWidget):
             self.next_button,
             gap=4,
         )
-        bottom = row(6, (self.toolbox.hint, 1), self.tone.button, 8, zoom_out, self.zoom_text, zoom_in, fit, gap=0)
-        self.card = Card(top, self.toolbox.outline.banner, (canvas, 1), self.tone, bottom, gap=6, margin=8)
+        notes = row(self.excluded, (self.toolbox.hint, 1))
+        self.foot = row(6, (notes, 1), self.tone.button, 8, zoom_out, self.zoom_text, zoom_in, fit, gap=0)
+        self.card = Card(top, self.toolbox.outline.banner, (canvas, 1), self.tone, self.foot, gap=6, margin=8)
         self.setLayout(row((self.card, 1), inspector, gap=12))
         self.setFocusProxy(canvas)
         canvas.zoomed.connect(lambda: self.zoom_text.setText(f"{canvas.scale:.0%}"))
@@ -117,12 +118,15 @@ class ImageEditor(QWidget):
         self._place = place
 
     def step(self, by: int) -> None:
-        if 0 <= self._position + by < len(self._ids) and not self._copied:
+        may_step = 0 <= self._position + by < len(self._ids) and not self._copied
+        if may_step and not self.toolbox.outline.defer(partial(self.step, by)):
             self._go(self._position + by)
 
     def copy_to_next(self) -> None:
         """Go to the next image, and add this one's objects to those that it has."""
         canvas = self.canvas
+        if self.toolbox.outline.defer(self.copy_to_next):
+            return
         self.commit_pending()
         if self._editing.draws_objects and canvas.ready and canvas.shapes and self.next_button.isEnabled():
             copied = list(canvas.shapes), canvas.image_size()
@@ -130,6 +134,8 @@ class ImageEditor(QWidget):
             self._copied = copied if self.record else None
 
     def leave(self) -> None:
+        if self.toolbox.outline.defer(self.leave):
+            return
         self.commit_pending()
         self.closed.emit(int(self._ids[self._position]))
 

@@ -1,6 +1,6 @@
 """The tool that makes an object's outline from clicks or a rough box."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -25,6 +25,7 @@ _SETTLE_MS = 300  # after zooming or panning, before the visible part is embedde
 _IDLE_MS = 180_000  # out of use, before the process ends and frees its memory
 _FIRST_HINT = "Click an object, or drag a box around it. Zoom in for a small one."
 _NEXT_HINT = "Enter keeps it. Click adds; Shift+click takes away."
+_WAITING_HINT = "The outline is on its way. Esc drops it."
 _NOTHING = "Nothing was found there. Zoom in, or drag a box around the object."
 
 
@@ -60,6 +61,7 @@ class OutlineTool(Tool):
         self._images: list[View] = []  # whole: the open image, and then its neighbours
         self._zoomed: Region | None = None  # the part that was last asked for
         self._drafts: list[_Draft] = []  # all but the last are kept, and wait for their answers
+        self._deferred: Callable[[], object] | None = None  # until those have come
         self._worker = Worker(canvas, stay_alive=True)
         self._asking = self._failed = self._loaded = False
         self._done: _Request = (), None  # the last request that needs no repeating
@@ -82,9 +84,18 @@ class OutlineTool(Tool):
     def busy(self) -> bool:
         return self._asking
 
+    def defer(self, action: Callable[[], object]) -> bool:
+        """Keep the outlines. If some have yet to come, put off `action`, which would lose them, and return True."""
+        self._keep()
+        if waiting := self._in_use() and bool(self._drafts):
+            self._deferred = action
+            self._show_hint()
+        return waiting
+
     def press(self, point: QPointF, event: QMouseEvent) -> None:
         self.active, self._adds = True, not event.modifiers() & Qt.KeyboardModifier.ShiftModifier
         self._start = self._end = point
+        self._deferred = None
 
     def drag(self, point: QPointF, event: QMouseEvent) -> None:
         self._end = point
@@ -116,7 +127,10 @@ class OutlineTool(Tool):
             self.active = False
             return True
         if not (draft := self._open_draft()):
-            return False
+            if not (self._drafts and key == Key.Key_Escape):
+                return False
+            self.cancel()
+            return True
         if key in (Key.Key_Return, Key.Key_Enter):
             self._keep()
         elif key in (Key.Key_Backspace, Key.Key_Delete) and draft.prompt.steps > 1:
@@ -143,7 +157,7 @@ class OutlineTool(Tool):
         self.cancel()
 
     def cancel(self) -> None:
-        self.active, self._drafts = False, []
+        self.active, self._drafts, self._deferred = False, [], None
         self._show_hint()
 
     def paint(self, painter: QPainter) -> None:
@@ -243,7 +257,7 @@ class OutlineTool(Tool):
     def _show_hint(self) -> None:
         draft = self._open_draft()
         sizes = " [ and ] change its size." if draft and draft.outline and draft.outline.size is not None else ""
-        self.hint = _NEXT_HINT + sizes if draft else _FIRST_HINT
+        self.hint = _NEXT_HINT + sizes if draft else _WAITING_HINT if self._drafts else _FIRST_HINT
         self.canvas.hint_changed.emit()
         self.canvas.update()
 
@@ -282,6 +296,10 @@ class OutlineTool(Tool):
             self.status = "" if reply.contours else _NOTHING
             self._save_kept()
         self._show_hint()
+        if action := self._deferred:
+            self._deferred = None
+            if self.status != _NOTHING and not self.defer(action):
+                action()
 
     def _ended(self) -> None:
         self._asking = False

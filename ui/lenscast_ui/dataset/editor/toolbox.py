@@ -70,6 +70,9 @@ class Toolbox(QWidget):
             self.choose(offered[0])
 
     def choose(self, name: ToolName) -> None:
+        if name != "outline" and self.outline.defer(partial(self.choose, name)):
+            self.buttons[name].setChecked(False)
+            return
         if name == "landmarks" and not self.landmarks.next.count():
             self.names_needed.emit()
             name = name if self.landmarks.next.count() else "pointer"

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QFont, QKeyEvent, QMouseEvent, QPainter, QPen
-from PySide6.QtWidgets import QHBoxLayout
 
 from lenscast.core.wording import counted
 from lenscast.datasets import proposals
@@ -53,8 +52,7 @@ class ReviewEditor(ImageEditor):
         self.status.setToolTip(plain_tip(_TIP if self._editing.tools else ""))
         self.card.body.addWidget(self.bar)
         self.similar_button = Button("", "similar", "quiet", self.find_similar, tip="Find similar (G)")
-        rows = self.card.findChildren(QHBoxLayout)
-        next(row for row in rows if row.indexOf(self.toolbox.hint) >= 0).insertWidget(2, self.similar_button)
+        self.foot.insertWidget(self.foot.indexOf(self.tone.button), self.similar_button)
         self.bar.decided.connect(self.decide)
         self.shown.connect(self._read)
         review.threshold_changed.connect(self._show_proposals)
