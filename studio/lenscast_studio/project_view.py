@@ -139,7 +139,8 @@ class ProjectView(QWidget):
         self._statuses = statuses
         for key in PAGES:
             text, done = statuses.get(key, ("", False))
-            self.rail.show_state(key, self._page_texts.get(key) or text, done)
+            activity = self._page_texts.get(key)
+            self.rail.show_state(key, activity or text, done and not activity)
 
 
 def _read_status(folder: Path) -> dict[str, "StepStatus"]:

@@ -180,7 +180,7 @@ class MainWindow(QMainWindow):
 
     def _ask_and_import(self, sources: list[Path]) -> None:
         project = self.view.workspace.project if self.view else None
-        dialog = SourceDialog(self, sources, project.name if project else None)
+        dialog = SourceDialog(self, sources, project)
         answer = dialog.ask()
         sources, choices = dialog.sources, dialog.choices()
         if project and answer == ADD:

@@ -7,17 +7,20 @@ from typing import NamedTuple
 from lenscast.cast.result import Exported, exports_of
 from lenscast.cast.targets import TARGETS
 from lenscast.core.wording import counted
+from lenscast.datasets.renames import with_training_names
 from lenscast.project import Project
 from lenscast.runs.compare import headline_metric
 from lenscast.runs.cross_validation import no_skill_of
 from lenscast.runs.holdout import has_leaked_metrics
 from lenscast.runs.run import FILE as RUN_FILE
-from lenscast.runs.run import Run
+from lenscast.runs.run import Run, data_digest
 from lenscast.runtime.bundle import FILE, Bundle
-from lenscast.runtime.metrics.evaluator import evaluator_class
+from lenscast.runtime.metrics.evaluator import evaluator_class, evaluator_for
 from lenscast.runtime.metrics.review import metric_text, metric_title
 from lenscast_ui.dataset.label_editing import sample_noun
 from lenscast_ui.formatting import lower_initial
+
+_MAX_COMPARED = 5000  # samples; reading more after each edit would slow the window
 
 
 class StepStatus(NamedTuple):
@@ -30,10 +33,11 @@ def step_statuses(folder: Path) -> dict[str, StepStatus]:
     project = Project(folder)
     samples, labelled = project.index.count(), project.index.labels.any()
     runs, exports = Run.all(project), exports_of(project)
+    newest = next(filter(score_text, reversed(runs)), None)
+    outdated = newest is not None and samples <= _MAX_COMPARED and _data_has_changed(project, newest)
     project.index.close()
     remark = counted(len(project.warnings), "warning") if project.warnings else ""
     data = counted(samples, sample_noun(project)), "no labels" if samples and not labelled else remark
-    newest = next(filter(score_text, reversed(runs)), None)
     learnt = newest is not None and _has_skill(newest.folder, (newest.folder / RUN_FILE).stat().st_mtime_ns)
     chain = project.config.aug.chain
     steps = {
@@ -46,9 +50,13 @@ def step_statuses(folder: Path) -> dict[str, StepStatus]:
     }
     if not project.spec.reads("aug.chain"):
         steps["augment"] = StepStatus("Not for this task")
+    if outdated:
+        steps["train"] = StepStatus("The data has changed")
     if newest:
-        score = score_text(newest)
-        steps["evaluate"] = StepStatus(score, learnt and evaluator_class(newest.task).metric in newest.metrics)
+        score, measured = score_text(newest), evaluator_class(newest.task).metric in newest.metrics
+        steps["evaluate"] = StepStatus(score, learnt and measured)
+        if project.spec.good_only and "sensitivity" not in newest.metrics:  # 'Good passed 100%' would flatter
+            steps["evaluate"] = StepStatus("Escapes not measured")
         if has_leaked_metrics(newest):  # the mark comes first, since the rail cuts a long line short
             steps["evaluate"] = StepStatus(f"Train {lower_initial(score)}")
     if exports:
@@ -56,6 +64,17 @@ def step_statuses(folder: Path) -> dict[str, StepStatus]:
     if pipelines := list(folder.glob("pipelines/[!.]*.toml")):
         steps["serve"] = StepStatus(counted(len(pipelines), "pipeline"))
     return steps
+
+
+def _data_has_changed(project: Project, run: Run) -> bool:
+    """Whether a new run would get other samples, labels or splits. It is False where the run's record cannot tell."""
+    record = run.record
+    if not (record.data_digest and record.signature) or record.val_left_out or run.config.core.teacher:
+        return False
+    records = with_training_names(project, run.classes, project.index.records())
+    labelled = list(filter(evaluator_for(record.signature).is_labelled, records))
+    train = [each for each in labelled if each.split not in ("val", "test")]
+    return data_digest(train, [each for each in labelled if each.split == "val"] or train, []) != record.data_digest
 
 
 @lru_cache(1)

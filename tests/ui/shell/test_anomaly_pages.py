@@ -4,8 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import lenscast
+from lenscast.datasets import edits
 from lenscast.project.trust import trust
 from lenscast_ui.export.evidence import ExportEvidence
 from lenscast_ui.status import step_statuses
@@ -59,10 +61,40 @@ def test_a_false_reject_shows_its_heat_and_its_good_patch_and_is_taught(tmp_path
     assert page.progress.isVisible(), "the window is alive while the model learns"
     until(lambda: results.result.run.folder != run.folder)
     assert page.banner.tone == "success" and results.result.evaluation.samples == 7
+    assert window.size().toTuple() == (1132, 640), "the banner and the note find room"
+    assert step_statuses(run.project.folder)["train"] == ("2 runs", True)
     assert drop(inspector, tmp_path / "part" / "val" / "good" / "stamped.png")
     until(lambda: inspector.reason.text() == "Pass" and inspector.reason.isVisible() and not detail.view.heat.isNull())
     open_tab(results, "All pictures")
     assert [Path(each.file).parent.name for each in results.samples.outcomes[:3]] == ["bad"] * 3
+
+    edits.exclude(run.project, run.project.index.ids("train")[:1])
+    assert step_statuses(run.project.folder)["train"] == ("The data has changed", False)
+    edits.undo(run.project)
+    assert step_statuses(run.project.folder)["train"].done
+
+
+def test_bad_pictures_are_added_and_scored_and_a_blank_is_not_taught_unasked(
+    tmp_path, window, open_page, until, answer
+):
+    run = trained(draw_parts(tmp_path / "part" / "good", 20).parent)
+    page = open_page(window, run.project, "evaluate")
+    until(page.subtitle.text)
+    results, detail = page.results, page.results.inspector.close_up
+    scores, count = results.result.training_scores, results.result.evaluation.samples
+    lenscast.import_data(draw_parts(tmp_path / "bad", 2, 200, RED), run.project.folder)
+    page.workspace.announce_data()
+    until(results.figures.rescore.isVisible)
+    click(results.figures.rescore)
+    until(lambda: results.result.evaluation.samples == count + 2 and not detail.view.heat.isNull())
+    assert scores and results.result.training_scores == scores
+
+    Image.new("RGB", (96, 96), "white").save(tmp_path / "blank.png")
+    assert drop(results.inspector, tmp_path / "blank.png")
+    until(lambda: "unfamiliar" in results.inspector.reason.text() and detail.teach.isEnabled())
+    asked = answer("Cancel")
+    click(detail.teach)
+    assert "unfamiliar" in asked[0] and page.progress.isHidden()
 
 
 def test_good_pictures_alone_go_through_every_page(tmp_path, window, open_page, until, answer):
@@ -80,7 +112,8 @@ def test_good_pictures_alone_go_through_every_page(tmp_path, window, open_page, 
     until(lambda: "cast.onnx" in page.expert.fields)
     assert "datasets.false_rejects" in page.expert.fields and not {"core.lr", "aug.chain"} & page.expert.fields.keys()
     assert "needs no augmentation" in words(window.view.go("augment"))
-    assert not step_statuses(run.project.folder)["evaluate"].done, "nothing shows yet that it catches defects"
+    steps = step_statuses(run.project.folder)
+    assert (steps["train"], steps["evaluate"]) == (("1 run", True), ("Escapes not measured", False))
 
     lenscast.export(run, "onnx")
     page = window.view.go("export")

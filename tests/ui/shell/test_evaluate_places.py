@@ -235,6 +235,9 @@ def test_every_tab_fits_a_small_window_and_a_newer_run_takes_over(tmp_path, wind
     for title in ("Classes", "Threshold", "Pass or reject", "Mistakes"):
         open_tab(page.results, title)
         assert window.size().toTuple() == (1132, 640)
+        if title == "Classes":
+            table = page.results.view.table
+            until(lambda table=table: table.horizontalHeader().length() <= table.viewport().width())
     export = window.view.go("export", {"run": run})
     until(lambda: export.step == "model")
     window.view.go("evaluate", {"run": run})

@@ -142,8 +142,14 @@ class DataPage(Page):
         return ["import", *(origin for origin, _ in sources_of(self.project)), "--project", str(self.project.folder)]
 
     def reveal(self, **request: Any) -> None:
-        """`ids` with a `title` shows those samples; `sample` opens one, at the rectangle `place` if that is given."""
-        if "sample" in request and not is_tabular(self.project):
+        """`ids` with a `title` shows those samples; `sample` opens one, at the rectangle `place` if that is given.
+
+        `state` is a filter for proposals, such as 'proposed'.
+        """
+        if "state" in request:
+            if self.proposals:
+                self.proposals.open_review(request["state"])
+        elif "sample" in request and not is_tabular(self.project):
             self._show_tab(BROWSE)
             self._open(np.array([request["sample"]]), 0, request.get("place"))
         else:

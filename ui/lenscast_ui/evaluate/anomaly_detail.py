@@ -33,6 +33,7 @@ from lenscast_ui.outcomes.mark_view import HeatView
 from lenscast_ui.outcomes.marks import MarkStyle
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets.buttons import Button
+from lenscast_ui.widgets.dialogs import ask
 from lenscast_ui.widgets.layout import STRETCH, boxed, column, row
 from lenscast_ui.widgets.text import Text, plain_tip
 from lenscast_ui.worker import Worker
@@ -56,6 +57,7 @@ class PatchPair(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.finding: Finding | None = None
+        self.waiting = False  # for the model
 
     def show_finding(self, finding: Finding | None) -> None:
         self.finding = finding
@@ -65,7 +67,8 @@ class PatchPair(QWidget):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         size = QSizeF((self.width() - _GAP) / 2, self.height() - _CAPTION)
-        patches, captions = self.finding[1:3] if self.finding else ((None, None), ("Finding", "Most similar good"))
+        empty = (None, None), ("Searching…" if self.waiting else "Finding", "Most similar good")
+        patches, captions = self.finding[1:3] if self.finding else empty
         with QPainter(self) as painter:
             painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
             set_font(painter, 12, QFont.Weight.Normal)
@@ -84,9 +87,11 @@ class AnomalyDetail(DetailView):
         self._loader = ImageLoader(self, self.failed.emit, masked=False)
         self._outcome: Outcome | None = None  # None for a file that is being tried
         self._wanted: tuple[Any, ...] | None = None  # the arguments of the search for similar patches
-        self._searches = LatestJob(self, self.failed.emit)
+        # A job that is no longer wanted runs to its end, since cancelling may kill the process with the model.
+        self._searches, self._predictions = LatestJob(self, self.failed.emit), LatestJob(self, self.failed.emit)
+        self._predicted: tuple[Path, str, dict[str, Any]] | None = None  # the last run, file and answer
         self.findings: list[Finding] = []
-        self._current = 0
+        self._current, self._unfamiliar = 0, False
         self.view, self.pair, self.heat = HeatView(), PatchPair(), QCheckBox("Heat map")
         self.heat.setChecked(True)
         self.heat.toggled.connect(self.view.set_heat_shown)
@@ -115,7 +120,7 @@ class AnomalyDetail(DetailView):
         self._show_findings([])
 
     def show_outcome(self, outcome: Outcome, record: Record, style: MarkStyle) -> None:
-        result, self._outcome = self._result, outcome
+        result, self._outcome, self._unfamiliar = self._result, outcome, outcome.unfamiliar
         threshold = result.threshold if style.threshold is None else style.threshold
         self.heading_changed.emit(f"Score {outcome.score or 0:.0%} · {outcome.truth}")
         self.teach.setEnabled(True)
@@ -124,21 +129,19 @@ class AnomalyDetail(DetailView):
             overlay = HeatOverlay(result.run, outcome.id, result.region, threshold)
             self._start("heat", in_thread(self, overlay.image), self.view.show_heat)
         else:
-            job = self._worker.call(
-                engine_calls.predict, result.run.folder, Path(record.path), self._project.cache / "tried"
-            )
-            self._start("answer", job, lambda answers: self._load_heat(answers[0], threshold))
+            self._predict(threshold)
         self._search(threshold)
 
     def show_answers(self, answers: list[dict[str, Any]]) -> None:
         self.heading_changed.emit(f"Score {answers[0]['score']:.0%}")
         self.teach.setEnabled(True)
+        self._predicted, self._unfamiliar = None, bool(answers[0].get("unfamiliar"))  # its heat file may be the same
         self._load_heat(answers[0], self._result.threshold)
         self._search(self._result.threshold)
 
     def end(self) -> None:
         super().end()
-        self._wanted = None
+        self._wanted, self.pair.waiting = None, False
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         wide, direction = self.width() >= _WIDE, QBoxLayout.Direction
@@ -157,19 +160,33 @@ class AnomalyDetail(DetailView):
         job = in_thread(self, lambda: heat_image(read_map(answer["heat"]).astype(np.float32) / 255, threshold))
         self._start("heat", job, partial(self.view.show_heat, whole=True))
 
-    def _search(self, threshold: float) -> None:
-        """A search that is no longer wanted runs to its end, since cancelling may kill the process with the model."""
+    def _predict(self, threshold: float) -> None:
+        """Show the heat of a sample for which the run has stored none. Another threshold needs no new answer."""
 
+        def answered(answers: list[dict[str, Any]]) -> None:
+            self._predicted = run, file, answers[0]
+            if self._wanted == (run, file, threshold):
+                self._load_heat(answers[0], threshold)
+
+        run, file = self._result.run.folder, self._file
+        if self._predicted and self._predicted[:2] == (run, file) and not self._predictions.busy:
+            self._load_heat(self._predicted[2], threshold)
+        else:
+            masks = self._project.cache / "tried"
+            self._predictions.run(partial(self._worker.call, engine_calls.predict, run, Path(file), masks), answered)
+
+    def _search(self, threshold: float) -> None:
         def found(matches: list[Match]) -> None:
             if self._wanted == asked:
                 job = in_thread(self, _findings, self._file, matches, self._result.intensity, threshold)
                 self._start("findings", job, self._show_findings)
 
         self._wanted = asked = self._result.run.folder, self._file, threshold
+        self.pair.waiting = True
         self._searches.run(partial(self._worker.call, engine_calls.similar_good, *asked), found)
 
     def _show_findings(self, findings: list[Finding]) -> None:
-        self.findings = findings
+        self.findings, self.pair.waiting = findings, False
         self._choose(0)
 
     def _choose(self, number: int) -> None:
@@ -182,7 +199,9 @@ class AnomalyDetail(DetailView):
         self._steps.setVisible(len(self.findings) > 1)
 
     def _teach(self) -> None:
-        self.teach_requested.emit([self._outcome or self._file])
+        text = "It is unlike every good picture, as a blank frame is. The model will pass whatever looks like it."
+        if not self._unfamiliar or ask(self, "Teach an unfamiliar picture as good?", text, "It is good"):
+            self.teach_requested.emit([self._outcome or self._file])
 
 
 def _findings(file: str, matches: list[Match], intensity: Intensity | None, threshold: float) -> list[Finding]:

@@ -84,7 +84,7 @@ class MarkDetail(DetailView):
         self._listed: list[Mark] = []
         self.view, self.list = MarkView(), ChoiceList("Mistakes", optional=True)
         self.labelled, self.found, self.by_class = map(QCheckBox, ("Labels", "Found", "By class"))
-        tips = "What is labelled, in dashes", "What the model found, in solid lines", "Colour by class, not by verdict"
+        tips = "What is labelled, in solid lines", "What the model found, in dashes", "Colour by class, not by verdict"
         for box, tip in zip((self.labelled, self.found, self.by_class), tips, strict=True):
             box.setToolTip(tip)
             box.setChecked(box is not self.by_class)

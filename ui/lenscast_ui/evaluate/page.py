@@ -1,6 +1,7 @@
 """The Evaluate page. It selects a run and a split, and evaluates the model on that split when needed."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from lenscast.core.wording import counted
 from lenscast.project import Project
+from lenscast.runs.anomalies import training_scores
 from lenscast.runs.compare import Summary, summaries
 from lenscast.runs.report import write_report
 from lenscast.runs.run import Run
@@ -180,7 +182,7 @@ class EvaluatePage(Page):
         count, split = result.evaluation.samples, self.split.value()
         caveat = _CAVEATS["train" if result.evaluation.trained_on >= count else split]
         if result.has_heat and caveat == _CAVEATS["val"]:
-            caveat = "also used for the threshold"
+            caveat = "good ones set the threshold"
         self.subtitle.setText(f"{counted(count, result.noun)}, {caveat}")
         self._stack.setCurrentWidget(self.results)
         self.results.present(*prepared)
@@ -307,6 +309,8 @@ def _prepare(
     """Return None if the model has not been run on the split yet."""
     folder, _, split = key
     result = RunEvaluation.of(Run(folder), evaluation) if evaluation or split == "val" else None
+    if result and result.has_heat and split == "val":  # also when it has been scored again
+        result = replace(result, training_scores=list(training_scores(result.run).values()))
     return (result, DataChanges.of(project, split, result, labels)) if result else None
 
 

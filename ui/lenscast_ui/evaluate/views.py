@@ -93,7 +93,7 @@ class ClassesView(EvaluationView):
 
     def __init__(self) -> None:
         super().__init__()
-        self.table = TableWidget("Classes")
+        self.table = TableWidget("Classes", optional=(4, 1))  # F1 and the count follow from the two rates
         self.table.itemSelectionChanged.connect(self._pick)
         self.setLayout(column(self.table))
 
@@ -106,7 +106,7 @@ class ClassesView(EvaluationView):
         self._classes = sorted(result.evaluation.classes, key=class_rank)
         headings, rows = review.class_table(result.evaluation.model_copy(update={"classes": self._classes}))
         self.table.clearSelection()
-        rows = [[name, *(cell.replace(" (", "\n").removesuffix(")") for cell in cells)] for name, *cells in rows]
+        rows = [[name, *(cell.replace("; ", ")\n").removesuffix(")") for cell in cells)] for name, *cells in rows]
         self.table.verticalHeader().setDefaultSectionSize(42 if any("\n" in cells[2] for cells in rows) else 32)
         self.table.fill(headings, rows, range(1, len(headings)))
         self.setMaximumHeight(self.table.whole_height())

@@ -120,7 +120,7 @@ class ExportForm(Card):
         self._inventory = ExportInventory({}, [], {}, {})
         self.run = Select(name="Model")
         self.run.setMinimumWidth(380)
-        self.options_button = Tile("Choose for myself", "Any targets, any precision", "sliders", outlined=True)
+        self.options_button = Tile("Choose for myself", "Any target or precision", "sliders", outlined=True)
         self.destinations, self.options = DestinationTiles(self.options_button), TargetGrid()
         self.question, self.about = Text("", "heading"), Text("", "muted", wrap=True)
         self.notice = Banner(closable=False)

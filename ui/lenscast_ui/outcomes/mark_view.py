@@ -22,7 +22,7 @@ class AnswerView(ZoomView):
         self.region: Region | None = None  # all that the model sees
         self.setAccessibleName("The picture with its labels and the model's answer")
         self.setCursor(Qt.CursorShape.OpenHandCursor)
-        self.setMinimumHeight(120)
+        self.setMinimumHeight(80)
 
     def paint_answer(self, painter: QPainter) -> None:
         raise NotImplementedError
@@ -46,7 +46,7 @@ class AnswerView(ZoomView):
 
 
 class HeatView(AnswerView):
-    """An image under its heat map, with its labelled defects in dashes and a frame around one finding."""
+    """An image under its heat map, with its labelled defects outlined and a frame around one finding."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -79,7 +79,7 @@ class HeatView(AnswerView):
             )
             for mark in self._labels:
                 path = view.map(shape_path(Shape(mark.label, mark.box, mark.polygons), (0, 0)))
-                painter.strokePath(path, QPen(Qt.GlobalColor.white, 1.2, Qt.PenStyle.DashLine))
+                painter.strokePath(path, QPen(Qt.GlobalColor.white, 1.2))
         if self._frame:
             painter.setBrush(Qt.BrushStyle.NoBrush)
             for pen in (QPen(QColor(0, 0, 0, 110), 3.5), QPen(Qt.GlobalColor.white, 1.5)):
@@ -126,7 +126,7 @@ class MarkView(AnswerView):
         marked.paint_marks(painter, view, 2.2)
         painter.setOpacity(1)
         label = chosen and matched_label(marked.outcome, chosen)
-        emphasised = [(mark, labelled) for mark, labelled in marked.shown() if mark is chosen or mark is label]
+        emphasised = [(mark, labelled) for mark, labelled in marked.shown() if mark is chosen or mark is label][::-1]
         for mark, labelled in emphasised:
             marked.paint_mark(painter, mark, labelled, view, 3)
         marked.paint_tags(painter, view, 11, True, [m for m, _ in emphasised if m is chosen] if chosen else None)

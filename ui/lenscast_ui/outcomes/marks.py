@@ -85,7 +85,7 @@ class MarkStyle:
 
 @dataclass(frozen=True, slots=True)
 class OutcomeOverlay:
-    """Draws an outcome. Labels are dashed and predictions are solid."""
+    """Draws an outcome. As on the Data page, a label is solid and what a model gives is dashed."""
 
     outcome: Outcome
     style: MarkStyle
@@ -118,7 +118,7 @@ class OutcomeOverlay:
     def paint_marks(self, painter: QPainter, view: QTransform, line: float) -> None:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         opacity = painter.opacity()
-        for mark, labelled in sorted(self.shown(), key=lambda shown: self.style.emphasises(shown[0])):
+        for mark, labelled in sorted(self.shown(), key=lambda shown: (not shown[1], self.style.emphasises(shown[0]))):
             emphasised = self.style.emphasises(mark)
             painter.setOpacity(opacity * (1 if emphasised else 0.85))
             self.paint_mark(painter, mark, labelled, view, line * (1.1 if emphasised else 0.9))
@@ -134,11 +134,11 @@ class OutcomeOverlay:
             tint.setAlphaF(0.3 if self.style.emphasises(mark) else 0.15)
             painter.fillPath(path, tint)
         pen = QPen(colour, line)
-        if labelled:
-            pen.setDashPattern([2.5, 2.5])
+        if not labelled:
+            pen.setDashPattern([3.5, 1.5])
             pen.setCapStyle(Qt.PenCapStyle.FlatCap)
         if labelled and self.style.found and (self.style.classes or mark.verdict == "right"):
-            pen.setColor(Qt.GlobalColor.white)  # on top of an answer of its own colour it would not show
+            pen.setColor(Qt.GlobalColor.white)  # under an answer of its own colour it would not show
             pen.setWidthF(0.7 * line)
         elif self.style.emphasises(mark):
             painter.strokePath(path, QPen(QColor(0, 0, 0, 55), 1.7 * line))

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from lenscast.labels.task_spec import TASKS
@@ -14,7 +16,11 @@ from lenscast_ui.widgets.layout import STRETCH, form, row
 from lenscast_ui.widgets.panels import Collapsible
 from lenscast_ui.widgets.text import ElidedLabel
 
+if TYPE_CHECKING:
+    from lenscast.project import Project
+
 ADD, NEW = "Add to this project", "Start a new project"
+_PLAIN_IS_GOOD = "A plain folder is added as good pictures, unless its name says otherwise, as “bad” or “NG” does."
 _QUESTIONS = {
     "target": ("What should the model predict?", "Column"),
     "format": ("Which format is this?", "Format"),
@@ -46,9 +52,9 @@ def ask_choice(parent: QWidget, message: str, option: str, choices: list[str]) -
 
 
 class SourceDialog(Dialog):
-    """Chooses the sources, the project, the task and the format. `project` names the open project, if any."""
+    """Chooses the sources, the project, the task and the format. `project` is the open one, if any."""
 
-    def __init__(self, parent: QWidget, sources: Sequence[Path], project: str | None) -> None:
+    def __init__(self, parent: QWidget, sources: Sequence[Path], project: "Project | None") -> None:
         from lenscast.datasets.formats import FORMATS  # not needed to open the welcome page
         from lenscast_ui.dataset.importing.formats import MASK_TITLES, format_title
 
@@ -62,17 +68,21 @@ class SourceDialog(Dialog):
             Button("Choose files", "file", on_click=lambda: self.take(choose_files(self))),
             STRETCH,
         )
+        text = f"Add it to {project.name}, where your edits stay, or start a new project with it." if project else ""
         super().__init__(
             parent,
             "Import data",
-            f"Add it to {project}, where your edits stay, or start a new project with it." if project else "",
+            f"{text} {_PLAIN_IS_GOOD}" if project and project.spec.good_only else text,
             self._named,
             *([] if sources else [choosers]),
-            Collapsible("Task and format", fields, opened=not sources),
+            options := Collapsible("Task and format", fields, opened=not sources),
             answers=(ADD, NEW) if project else ("Import",),
         )
         self.sources: list[Path] = []
         self.take(sources)
+        options.toggled.connect(lambda: QTimer.singleShot(0, self, self.adjustSize))
+        if sources:  # so that Enter imports
+            next(iter(self.buttons.values())).setFocus()
 
     def take(self, sources: Sequence[Path]) -> None:
         self.sources = list(sources) or self.sources

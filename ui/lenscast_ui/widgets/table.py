@@ -3,17 +3,21 @@
 from collections.abc import Collection, Sequence
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
 
 from lenscast_ui.widgets.text import plain_tip
 
 
 class TableWidget(QTableWidget):
-    """For up to a few thousand rows. Column `wide` takes the spare room; `numbers` are set flush right."""
+    """For up to a few thousand rows. Column `wide` takes the spare room; `numbers` are set flush right.
 
-    def __init__(self, name: str, wide: int = 0) -> None:
+    Where room is short, the `optional` columns are hidden, in their order.
+    """
+
+    def __init__(self, name: str, wide: int = 0, optional: Sequence[int] = ()) -> None:
         super().__init__()
-        self._wide = wide
+        self._wide, self._optional = wide, optional
         self.setAccessibleName(name)
         self.setShowGrid(False)
         self.setWordWrap(False)
@@ -40,6 +44,11 @@ class TableWidget(QTableWidget):
         self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         if self._wide < len(headings):
             self.horizontalHeader().setSectionResizeMode(self._wide, QHeaderView.ResizeMode.Stretch)
+        self._fit_columns()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._fit_columns()
 
     def whole_height(self) -> int:
         """Return the height at which every row is visible."""
@@ -47,6 +56,16 @@ class TableWidget(QTableWidget):
 
     def selected_rows(self) -> list[int]:
         return sorted(index.row() for index in self.selectionModel().selectedRows())
+
+    def _fit_columns(self) -> None:
+        if not (self._optional and self.columnCount()):
+            return
+        header = self.horizontalHeader()
+        widths = [max(self.sizeHintForColumn(at), header.sectionSizeHint(at)) for at in range(self.columnCount())]
+        excess = sum(widths) - self.viewport().width()
+        for place in self._optional:
+            self.setColumnHidden(place, excess > 0)
+            excess -= widths[place]
 
 
 def _cell(text: str, number: bool) -> QTableWidgetItem:

@@ -8,6 +8,8 @@ from PySide6.QtWidgets import QLabel, QSizePolicy, QWidget
 
 from lenscast_ui.icons import paint_icon
 
+_MIN_SHOWN = 3  # characters of an elided text; a shorter stub tells nothing
+
 
 def plain_tip(text: str) -> str:
     """Text for a tooltip, which Qt would otherwise read as HTML."""
@@ -56,8 +58,9 @@ class ElidedLabel(Text):
         if self.toolTip() == self._tip:  # unless it has been given one
             self._tip = "" if shown == self.text() else plain_tip(self.text())
             self.setToolTip(self._tip)
-        with QPainter(self) as painter:
-            painter.drawText(self.contentsRect(), self.alignment(), shown)
+        if shown == self.text() or len(shown) > _MIN_SHOWN:
+            with QPainter(self) as painter:
+                painter.drawText(self.contentsRect(), self.alignment(), shown)
 
 
 class Badge(Text):

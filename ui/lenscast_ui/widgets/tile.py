@@ -104,8 +104,8 @@ class Tile(QAbstractButton):
         left = 55 if self._picture is not None else 41 if self._icon else 38
         top = self.height() / 2 - (18 if self.note else 9)
         for text, font, tint, end in (
-            (self.title, title, colour, 28),
-            (self.note, note, "muted", 24 if self._outlined and self._icon else 4),
+            (self.title, title, colour, 28 if self.end_icon[0] else 4),
+            (self.note, note, "muted", 24 if self._outlined and self.end_icon[0] else 4),
         ):
             width = self.width() - left - end
             painter.setFont(font)

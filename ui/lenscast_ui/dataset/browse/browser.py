@@ -113,6 +113,8 @@ class Browser(QWidget):
         self.sidebar.reset()
         self.search.clear()
         self.sort.set_value("name")
+        if isinstance(self.view, SampleGrid):  # a subset has an order of its own
+            self.sort.setItemText(0, _SORTS["name"] if ids is None else "As found")
         self.order_button.setChecked(False)
         self.subset_banner.hide()
         if ids is not None:

@@ -1,10 +1,12 @@
 """The layout and painting of a thumbnail grid's cells."""
 
 from dataclasses import dataclass, field
+from pathlib import PurePath
 
 from PySide6.QtCore import QPointF, QRectF, QSize, QSizeF, Qt
 from PySide6.QtGui import QBrush, QColor, QFont, QImage, QPainter, QPen, QPixmap, QTransform
 
+from lenscast.core.images import SUFFIXES
 from lenscast_ui.dataset.browse.virtual import VirtualView
 from lenscast_ui.icons import paint_icon
 from lenscast_ui.theme import theme
@@ -105,6 +107,7 @@ def paint_thumbnail(painter: QPainter, place: QRectF, image: QImage | None) -> N
     scale = area.width() / image.width(), area.height() / image.height()
     brush.setTransform(QTransform.fromTranslate(area.left(), area.top()).scale(*scale))
     painter.setBrush(brush)
+    painter.setPen(QPen(theme.colour("border"), 0.5))  # or an image with a white ground would have no edge
     radius = 6 if max(spare.width(), spare.height()) < 10 else 1
     painter.drawRoundedRect(area, radius, radius)
 
@@ -149,7 +152,10 @@ def _paint_note(painter: QPainter, line: QRectF, tile: GridCell) -> None:
         paint_icon(painter, "spark", QRectF(line.left() + room + 5, line.top() + 2, 13, 13), "accent_text")
     set_font(painter, 11, QFont.Weight.Normal)
     painter.setPen(theme.colour("muted"))
-    painter.drawText(line, LEFT, elided(painter, tile.note, room, Qt.TextElideMode.ElideMiddle))
+    note = tile.note
+    if painter.fontMetrics().horizontalAdvance(note) > room and PurePath(note).suffix.lower() in SUFFIXES:
+        note = note.rpartition(".")[0]  # the number before the suffix is what tells images apart
+    painter.drawText(line, LEFT, elided(painter, note, room, Qt.TextElideMode.ElideMiddle))
 
 
 def elided(painter: QPainter, text: str, width: float, mode: Qt.TextElideMode = Qt.TextElideMode.ElideRight) -> str:

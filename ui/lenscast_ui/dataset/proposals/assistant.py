@@ -21,7 +21,7 @@ from lenscast_ui.jobs import Job, T, in_thread, job_progress
 from lenscast_ui.widgets.progress import ProgressStrip
 from lenscast_ui.worker import Worker
 
-_FIRST_BATCH = 200  # images; each further batch is four times as large
+_FIRST_BATCH = 24  # images, each of which can take a second on a CPU; each further batch is four times as large
 _MIN_NEW_LABELS, _MIN_GROWTH = 5, 0.1  # both since the last fit, for another
 _PAUSE_MS = 1500  # after an edit, before a refit starts
 _IDLE_MS = 300_000  # after which the worker ends, and frees its memory

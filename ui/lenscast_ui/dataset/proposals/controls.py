@@ -23,6 +23,7 @@ from lenscast_ui.failure import Failure
 from lenscast_ui.page import Page
 from lenscast_ui.widgets.buttons import Button
 
+_MIN_CHECKED = 10  # labelled images; with fewer, that the model doubts none proves nothing
 _SUGGEST_TIP = "Let a model propose labels for the images that have none (Ctrl+G)"
 
 
@@ -115,7 +116,11 @@ class ProposalControls(QObject):
             self.open_review(state)
 
     def _report_check(self, counts: dict[proposals.Kind, int]) -> None:
-        if not any(number for kind, number in counts.items() if kind != proposals.Kind.LABEL):
+        if any(number for kind, number in counts.items() if kind != proposals.Kind.LABEL):
+            return
+        if self._counts and self._counts.states["in use"] - self._counts.states["unlabelled"] < _MIN_CHECKED:
+            self._page.banner.say(f"The model needs {_MIN_CHECKED} labelled images or more to check their labels.")
+        else:
             self._page.banner.say("The model doubts none of the labels.", "success")
 
     def _show_order(self) -> None:
