@@ -132,8 +132,8 @@ def validation_of(run: Run) -> Evaluation | None:
         evaluation.left_out, evaluation.trained_on = run.record.val_left_out, len(seen_in_validation(run, evaluation))
         if taught := run.record.findings.get(TAUGHT_FROM_VAL):
             evaluation.notes.append(
-                f"Validation pictures that were taught as good are no longer scored: {taught:,}. They were the hard "
-                "ones, so expect more false rejects than the others show."
+                f"Pictures taught as good are no longer scored ({taught:,}). They were the hard ones, so expect more "
+                "false rejects."
             )
         if evaluation.left_out:
             evaluation.notes.insert(0, left_out_note(evaluation.left_out))

@@ -215,7 +215,10 @@ def _ask_for_task(found: list[FormatDetection]) -> None:
         tasks = [best.task, *(task for task in TASKS if TASKS[task].good_only and any(map(says_good, names)))]
         message = "These folders suit more than one task."
     elif best.format == "images":
-        tasks, message = strongest.suitable_tasks(), "This data has no labels yet. You add them in the next step."
+        tasks, message = (
+            strongest.suitable_tasks(),
+            "This data has no labels yet. You add any that the task needs next.",
+        )
     else:
         tasks = [task for task in strongest.suitable_tasks() if all(each.has_reading(task) for each in found)]
         message = "These labels suit more than one task."
