@@ -53,6 +53,12 @@ class FormatDetection:
         if not candidates:
             raise self._no_data_error(task)
         best = candidates[0]
+        marked = next((each for each in self.readings if each.format not in _GUESSED_FORMATS), None)
+        if marked and best.format == "good-bad" and best.weight < _UNLABELLED:  # every image would count as good
+            raise LenscastError(
+                f"{self.origin} has {marked.format} labels, so some of its images may show defects. Put the good "
+                "images in a folder of their own, or give --format good-bad if all of them are good."
+            )
         for other in candidates:
             if other.task != best.task and other.weight >= _TIE * best.weight and not other.fallback:
                 message = f"{self.origin} could be data for {best.task} or for {other.task}. Say which, with --task."

@@ -14,6 +14,7 @@ from lenscast.datasets.importing.importer import import_summary
 from lenscast.datasets.writing import write
 from lenscast.labels.masks import defect_mask
 from support.anomalies import draw_mvtec, draw_part, draw_parts
+from support.drawing import draw_boxes
 
 RED = (220, 40, 0)
 
@@ -94,3 +95,11 @@ def test_a_picture_that_is_relabelled_as_bad_leaves_training(tmp_path):
     assert placed(project)["scratch", "val"] == 1
     edits.undo(project)
     assert placed(project) == before
+
+
+def test_pictures_with_boxes_are_not_all_taken_for_good(tmp_path):
+    source = draw_boxes(tmp_path / "defects", 6)
+    with pytest.raises(LenscastError, match="has coco labels"):
+        imported(tmp_path, source)
+    project = lenscast.import_data(source, tmp_path / "project", task="anomaly", format="good-bad")
+    assert {record.label for record in project.index.records()} == {"good"}
