@@ -8,7 +8,7 @@ import io
 import itertools
 import re
 import struct
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -30,15 +30,11 @@ SUFFIXES = frozenset(
 )
 SUFFIX = re.compile(rf"(?:{'|'.join(map(re.escape, sorted(SUFFIXES)))})\b", re.IGNORECASE)  # of any of them, in a text
 MAX_PIXELS = 150_000_000
-MAX_PAGES = 50_000  # of one file
-MAX_PAGE_PIXELS = 50_000_000_000  # of all the pages of one file
 
 ImageSource = str | PathLike[str] | bytes | NDArray[Any] | Image.Image
 
 _DECODERS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
-_ORIENTATION, _BITS_PER_SAMPLE, _SUBFILE_TYPE, _SAMPLE_FORMAT = 0x0112, 0x0102, 0x00FE, 0x0153  # EXIF and TIFF tags
-_REDUCED_OR_MASK = 0b101  # bits of a TIFF's subfile type
-_MULTI_PAGE_SUFFIXES = (".tif", ".tiff", ".gif", ".webp", ".png", ".avif", ".heic", ".heif", ".hif")
+_ORIENTATION, _BITS_PER_SAMPLE, _SAMPLE_FORMAT = 0x0112, 0x0102, 0x0153  # EXIF and TIFF tags
 _DECODE_ERRORS = (
     OSError,
     SyntaxError,
@@ -52,7 +48,6 @@ _DECODE_ERRORS = (
 )
 _FRAMES, _SCAN, _EXIF = (0xFFC0, 0xFFC1, 0xFFC2), 0xFFDA, 0xFFE1  # JPEG markers
 _MAX_HEIF_ITEM_BYTES = 4096  # of an entry in a HEIF's list of items; there are about 21
-_MAX_PYRAMID_LEVELS = 32
 _MAX_JPEG_SEGMENTS = 64  # before a JPEG's pixels; there are about ten
 
 
@@ -86,7 +81,7 @@ def is_image(path: str | PathLike[str]) -> bool:
 def read_header(source: str | PathLike[str] | bytes) -> Header:
     if not isinstance(source, bytes) and (header := _plain_jpeg_header(source)):
         return header
-    with _opened(source) as image:
+    with opened(source) as image:
         orientation = _orientation(image)
         is_rotated = orientation > 4 and image.format != "TIFF"  # Pillow gives a TIFF's size upright already
         width, height = image.size[::-1] if is_rotated else image.size
@@ -123,7 +118,7 @@ def read_native(source: ImageSource, min_side: int = 0, max_pixels: int = MAX_PI
         return source
     if isinstance(source, Image.Image):
         return _pixels(ImageOps.exif_transpose(source))
-    with _opened(source, min(max_pixels, MAX_PIXELS)) as image:
+    with opened(source, min(max_pixels, MAX_PIXELS)) as image:
         if _needs_opencv(image):
             return _decode_with_opencv(source, image)
         if min_side:
@@ -132,112 +127,12 @@ def read_native(source: ImageSource, min_side: int = 0, max_pixels: int = MAX_PI
         return _pixels(image)
 
 
-def pages_of(path: str | PathLike[str]) -> list[int]:
-    """Return the numbers (from 1) of a file's pages or frames, without thumbnails. An ordinary image gives []."""
-    if not _may_have_pages(str(path)):
-        return []
-    pages: list[int] = []
-    try:
-        with _opened(path) as image:
-            if getattr(image, "is_animated", False):
-                for page, pixels in enumerate(itertools.accumulate(_page_sizes(path, image, pages)), 1):
-                    if page > MAX_PAGES or pixels > MAX_PAGE_PIXELS:
-                        reason = f"it has more than {MAX_PAGES:,} pages, or {MAX_PAGE_PIXELS:,} pixels in all"
-                        raise TooManyPixels(path, reason)
-    except TooManyPixels:
-        raise
-    except ImageError:  # reading the first damaged page will report the error
-        pages += [pages[-1] + 1] if pages else []
-    return [] if pages == [1] else pages
-
-
-def require_single_page(source: ImageSource) -> None:
-    """Refuse a file of several pages or frames where one answer is due, since a defect could be on any of them."""
-    if isinstance(source, np.ndarray | Image.Image):
-        return
-    if source.startswith(b"\xff\xd8") if isinstance(source, bytes) else not _may_have_pages(str(source)):
-        return  # the other frames of a JPEG are previews
-    pages: list[int] = []
-    with _opened(source) as image:
-        if image.format == "MPO" or not getattr(image, "is_animated", False):
-            return
-        sizes = enumerate(_page_sizes(source, image, pages))
-        several = any(len(pages) > 1 or index >= _MAX_PYRAMID_LEVELS for index, _ in sizes)
-    if several or pages != [1]:
-        raise ImageError(
-            "The image" if isinstance(source, bytes) else source,
-            "it has several pages or frames. Send each one as its own image, or use `lenscast predict`, "
-            "which answers every page",
-        )
-
-
-def _may_have_pages(path: str) -> bool:
-    """Check a few bytes where possible, because opening each file with Pillow makes listing ten times slower."""
-    if not path.lower().endswith(_MULTI_PAGE_SUFFIXES):
-        return False
-    with suppress(OSError, struct.error), open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        start = file.read(4096)
-        if start.startswith((b"\x89PNG", b"RIFF")):
-            return b"acTL" in start or b"ANIM" in start
-        if not (order := {b"II*\0": "<", b"MM\0*": ">"}.get(start[:4])):
-            return True
-        file.seek(struct.unpack_from(f"{order}I", start, 4)[0])  # to the first page's tags, of 12 bytes each
-        file.seek(12 * struct.unpack(f"{order}H", file.read(2))[0], io.SEEK_CUR)
-        return any(file.read(4))  # the place of the next page
-    return False
-
-
-def _page_sizes(source: str | PathLike[str] | bytes, image: Any, pages: list[int]) -> Iterator[int]:
-    """Yield each page's pixel count, and append its number to `pages` unless it is a pyramid level."""
-    full = None  # the last page that is no copy: its place and size
-    for index in itertools.count() if image.format == "TIFF" else range(image.n_frames):
-        if image.format == "TIFF":
-            try:
-                image.seek(index)
-            except EOFError:
-                return
-            if image.tag_v2.get(_SUBFILE_TYPE, 0) & _REDUCED_OR_MASK or (full and _is_reduction(source, image, *full)):
-                yield 0
-                continue
-            full = index, image.size
-        pages.append(index + 1)
-        yield image.width * image.height
-
-
-def _is_reduction(source: str | PathLike[str] | bytes, image: Image.Image, full: int, size: tuple[int, int]) -> bool:
-    """Return whether the current page is a downscaled copy of page `full`. Many writers do not mark such levels."""
-    width, height = image.size
-    if width >= size[0] or abs(width * size[1] - height * size[0]) > max(size) or size[0] * size[1] > MAX_PIXELS:
-        return False
-    thumbnails = []
-    for index in (image.tell(), full):
-        image.seek(index)
-        thumbnails.append(resize(to_rgb(_page(source, image, native=True)), 8, 8))
-    return bool(np.abs(np.subtract(*thumbnails, dtype=int)).mean() < 4)
-
-
-def read_pages(path: str | PathLike[str], pages: Sequence[int]) -> Generator[NDArray[Any] | Image.Image, None, None]:
-    """Yield the given pages upright, in one pass. Palette and grey pages stay PIL images."""
-    with _opened(path) as image:
-        for page in pages:
-            image.seek(page - 1)
-            if image.width * image.height > MAX_PIXELS:
-                raise TooManyPixels(path, f"it has more than {MAX_PIXELS:,} pixels")
-            yield _page(path, image, native=image.mode not in ("P", "L", "1"))
-
-
-def _page(source: str | PathLike[str] | bytes, image: Image.Image, native: bool) -> Any:
+def current_page(source: str | PathLike[str] | bytes, image: Image.Image, native: bool) -> Any:
+    """Return the page that `image` is at, upright. Unless `native`, it stays a PIL image where Pillow can decode it."""
     if _needs_opencv(image):
         return _decode_with_opencv(source, image)
     upright = ImageOps.exif_transpose(image)
     return _pixels(upright) if native else upright
-
-
-def image_sources(wanted: Iterable[tuple[str, int | None]]) -> Iterator[ImageSource]:
-    """Yield a source for `read_image` for each (file, page). The page is None for an ordinary file."""
-    for path, group in itertools.groupby(wanted, key=lambda each: each[0]):
-        pages = [page or 0 for _, page in group]
-        yield from read_pages(path, pages) if all(pages) else [path] * len(pages)
 
 
 def to_rgb(pixels: NDArray[Any], intensity: Intensity | None = None) -> NDArray[np.uint8]:
@@ -311,7 +206,7 @@ def _fallback_decoders() -> tuple[str, ...]:
 
 
 @contextmanager
-def _opened(source: str | PathLike[str] | bytes, max_pixels: int = MAX_PIXELS) -> Iterator[Image.Image]:
+def opened(source: str | PathLike[str] | bytes, max_pixels: int = MAX_PIXELS) -> Iterator[Image.Image]:
     name = "The image" if isinstance(source, bytes) else source
     too_large = f"it has more than {max_pixels:,} pixels"
     try:

@@ -15,7 +15,8 @@ from lenscast.backbones import sam
 from lenscast.backbones.download import download
 from lenscast.core import home
 from lenscast.core.errors import LenscastError
-from lenscast.core.images import ImageSource, read_image, require_single_page, resize
+from lenscast.core.image_pages import require_single_page
+from lenscast.core.images import ImageSource, read_image, resize
 from lenscast.core.progress import Progress, silent
 from lenscast.labels.outlines import Click, Outline, Prompt, Region, patch_from, region_around, without_specks
 from lenscast.models.device import autocast, pick_device, pick_precision

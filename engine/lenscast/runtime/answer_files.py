@@ -10,7 +10,8 @@ from PIL import Image
 
 from lenscast.core import storage
 from lenscast.core.archives import Unpacked
-from lenscast.core.images import image_sources, read_image
+from lenscast.core.image_pages import image_sources
+from lenscast.core.images import read_image
 from lenscast.core.intensity_range import Intensity
 from lenscast.core.tables.writing import write_csv
 from lenscast.runtime.decoders.answers import INSTANCE_KEYS, MAP_KEYS, Instance

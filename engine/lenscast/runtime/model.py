@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.core.errors import LenscastError
-from lenscast.core.images import ImageSource, require_single_page
+from lenscast.core.image_pages import require_single_page
+from lenscast.core.images import ImageSource
 from lenscast.core.parallel import cores, ordered_map
 from lenscast.core.progress import Progress, silent
 from lenscast.core.tables.row_features import unfamiliarity_of

@@ -10,7 +10,8 @@ from pathlib import Path
 from lenscast.core.archives import Unpacked, is_archive
 from lenscast.core.errors import LenscastError
 from lenscast.core.file_tree import FileTree, is_documentation, unsupported_kind
-from lenscast.core.images import SUFFIXES, ImageError, ImageSource, pages_of, read_pages
+from lenscast.core.image_pages import pages_of, read_pages
+from lenscast.core.images import SUFFIXES, ImageError, ImageSource
 from lenscast.core.parallel import cores, iterating, ordered_map
 from lenscast.core.progress import Progress
 from lenscast.core.tables.table import TABLE_SUFFIXES

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.core.errors import LenscastError
-from lenscast.core.images import read_native, require_single_page, to_rgb
+from lenscast.core.image_pages import require_single_page
+from lenscast.core.images import read_native, to_rgb
 from lenscast.core.intensity_range import Intensity
 from lenscast.runtime.drawing import draw_answer
 from lenscast.runtime.model import Input

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from lenscast.core import limits, text_files, video
-from lenscast.core.images import MAX_PAGE_PIXELS, MAX_PAGES, MAX_PIXELS
+from lenscast.core.image_pages import MAX_PAGE_PIXELS, MAX_PAGES
+from lenscast.core.images import MAX_PIXELS
 from lenscast.core.tables.workbook import MAX_CELLS
 from lenscast.datasets import tfrecord
 from support.data_files import files

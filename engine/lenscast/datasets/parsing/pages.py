@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lenscast.core import images
+from lenscast.core import image_pages, images
 from lenscast.core.file_tree import FileTree
 from lenscast.core.parallel import iterating
 from lenscast.datasets.parsing.reading import ReadNotes
@@ -60,7 +60,7 @@ def expand_mask_pages(tree: FileTree, entries: Sequence[MaskEntry], notes: ReadN
 def _pages(path: str, notes: ReadNotes) -> list[int] | None:
     """Return the pages of a multi-page file, or None if the file is unreadable."""
     try:
-        return images.pages_of(path)
+        return image_pages.pages_of(path)
     except images.ImageError as error:
         notes.skip(path, error.reason)
         return None
@@ -70,7 +70,7 @@ def _unpack_pages(path: str, pages: list[int], tree: FileTree, notes: ReadNotes)
     unpacker, done = Unpacker(path, notes), 0
     name = Path(path).name
     try:
-        with iterating(images.read_pages(path, pages)) as photos:
+        with iterating(image_pages.read_pages(path, pages)) as photos:
             for picture in photos:
                 tree.progress(f"Unpacking {name}", done, len(pages))
                 done += 1

@@ -18,7 +18,8 @@ from watchdog import events
 from watchdog.observers import Observer
 
 from lenscast.core.filenames import is_system_file, natural_key
-from lenscast.core.images import ImageError, is_image, read_native, require_single_page
+from lenscast.core.image_pages import require_single_page
+from lenscast.core.images import ImageError, is_image, read_native
 from lenscast.runtime.frame_sources import Frame, FrameSource, file_stamp
 
 _MAX_BYTES = 1 << 30

@@ -14,7 +14,8 @@ from pydantic_core import to_json
 from starlette.datastructures import Headers
 from starlette.responses import Response
 
-from lenscast.core.images import ImageError, TooManyPixels, read_native, require_single_page
+from lenscast.core.image_pages import require_single_page
+from lenscast.core.images import ImageError, TooManyPixels, read_native
 from lenscast.serve.client import encode_png
 from lenscast.serve.context import LOG_ID, RequestContext, RequestError
 from lenscast.serve.definition import describe_error

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from lenscast.core import images
+from lenscast.core import image_pages
 from lenscast.datasets import edits
 from lenscast.labels.records import Shape
 from support.data_files import reimport
@@ -21,7 +21,7 @@ def old_project(load, data, monkeypatch):
         first, *others = (Image.fromarray(scene(seed)) for seed in range(3))
         first.save(data / folder / "stack.tif", save_all=True, append_images=others)
         with monkeypatch.context() as patch:
-            patch.setattr(images, "pages_of", lambda path: [])
+            patch.setattr(image_pages, "pages_of", lambda path: [])
             found = load({f"{folder}/{seed}.png": scene(seed) for seed in range(5, 9)}, **choices)
         found.project.index.db.execute("UPDATE samples SET thumbnail = NULL")  # that release stored none
         return found.project, found.records["stack.tif"].id

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lenscast.core import images
+from lenscast.core import image_pages, images
 from lenscast.core.images import read_header, read_image
 from lenscast.datasets.importing.contents import read_source
 from lenscast.datasets.parsing.unpacking import encode_image
@@ -117,7 +117,7 @@ def test_thumbnails_pyramids_and_previews_are_no_samples(load):
 
 
 def test_a_stack_that_is_cut_or_too_long_says_so(load, monkeypatch):
-    monkeypatch.setattr(images, "MAX_PAGES", 4)
+    monkeypatch.setattr(image_pages, "MAX_PAGES", 4)
     stack = saved("TIFF", *map(noise, range(4)))
     found = load({"cut.tif": stack[: len(stack) * 5 // 8], "long.tif": saved("TIFF", *map(noise, range(5)))})
     assert len(found.records) == 2 and found.skipped.keys() == {"cut.tif, from page 3", "long.tif"}
