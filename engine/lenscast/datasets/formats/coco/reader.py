@@ -52,10 +52,14 @@ class CocoFile:
         return info["task"] if isinstance(info, dict) and info.get("task") in _TASKS else None
 
     @cached_property
+    def used_ids(self) -> set[str]:
+        """Return the category ids that annotations name."""
+        return {_id(each) for each in {str(item.get("category_id")) for item in self.content["annotations"]}}
+
+    @cached_property
     def used(self) -> set[str]:
         """Return the classes that have objects."""
-        ids = {_id(each) for each in {str(item.get("category_id")) for item in self.content["annotations"]}}
-        return {name for each, name in self.classes.items() if each in ids}
+        return {name for each, name in self.classes.items() if each in self.used_ids}
 
     @cached_property
     def has_crowds(self) -> bool:
@@ -141,8 +145,7 @@ def _entries(tree: FileTree, document: CocoFile) -> FileEntries[ImageAnnotations
 
 def _id_conflict(document: CocoFile, names: list[str], annotated: Collection[str]) -> str | None:
     """Say why the ids would give objects a wrong image or class, as after a careless merge or conversion."""
-    content = document.content
-    ids = {_id(each) for each in {str(item.get("category_id")) for item in content["annotations"]}}
+    content, ids = document.content, document.used_ids
     categories = [parse_class_name(item["name"]) for item in content["categories"]]
     for kind, given, used in (("images", names, annotated), ("categories", categories, ids)):
         owners: dict[str, str] = {}
