@@ -106,7 +106,7 @@ class PolygonTool(Tool):
 
 
 class BrushTool(Tool):
-    hint = "Drag to paint the chosen class. [ and ] change the size."
+    hint = "Drag to paint. [ and ] change the size."
     cursor = Qt.CursorShape.CrossCursor
 
     def __init__(self, canvas: LabelCanvas) -> None:
@@ -148,7 +148,7 @@ class BrushTool(Tool):
 
 
 class EraserTool(BrushTool):
-    hint = "Drag to paint the background. [ and ] change the size."
+    hint = "Drag to erase. [ and ] change the size."
 
     def number(self) -> int | None:
         return 0

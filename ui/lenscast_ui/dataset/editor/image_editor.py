@@ -90,7 +90,7 @@ class ImageEditor(QWidget):
             self.next_button,
             gap=4,
         )
-        notes = row(self.excluded, (self.toolbox.hint, 1))
+        notes = row(self.excluded, self.toolbox.width_slider, (self.toolbox.hint, 1))
         self.foot = row(6, (notes, 1), self.tone.button, 8, zoom_out, self.zoom_text, zoom_in, fit, gap=0)
         self.card = Card(top, self.toolbox.outline.banner, (canvas, 1), self.tone, self.foot, gap=6, margin=8)
         self.setLayout(row((self.card, 1), inspector, gap=12))

@@ -23,8 +23,8 @@ _MIN_DRAG = 8  # pixels of the screen; less was a click
 _MARGIN = 0.08  # around the visible part, so that a small pan needs no new embedding
 _SETTLE_MS = 300  # after zooming or panning, before the visible part is embedded
 _IDLE_MS = 180_000  # out of use, before the process ends and frees its memory
-_FIRST_HINT = "Click an object, or drag a box around it. Zoom in for a small one."
-_NEXT_HINT = "Enter keeps it. Click adds; Shift+click takes away."
+_FIRST_HINT = "Click an object, or drag a box. Zoom in for a small one."
+_NEXT_HINT = "Enter keeps it. Click adds, Shift+click cuts."
 _WAITING_HINT = "The outline is on its way. Esc drops it."
 _NOTHING = "Nothing was found there. Zoom in, or drag a box around the object."
 
@@ -256,7 +256,7 @@ class OutlineTool(Tool):
 
     def _show_hint(self) -> None:
         draft = self._open_draft()
-        sizes = " [ and ] change its size." if draft and draft.outline and draft.outline.size is not None else ""
+        sizes = " [ and ] resize." if draft and draft.outline and draft.outline.size is not None else ""
         self.hint = _NEXT_HINT + sizes if draft else _WAITING_HINT if self._drafts else _FIRST_HINT
         self.canvas.hint_changed.emit()
         self.canvas.update()

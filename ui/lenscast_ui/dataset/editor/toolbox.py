@@ -51,18 +51,16 @@ class Toolbox(QWidget):
             for name in TOOLS
             if name in offered
         }
-        self.width_slider = QSlider(Qt.Orientation.Horizontal)
+        self.width_slider = QSlider(Qt.Orientation.Horizontal, self)  # like `hint`, the editor places it
         self.width_slider.setRange(2, 120)
         self.width_slider.setValue(self._brushes[0].width)
         self.width_slider.setAccessibleName("Size of the brush")
         self.width_slider.setFixedWidth(80)
         self.width_slider.valueChanged.connect(self._set_width)
         self.labels_button = Button("", "eye", "quiet", self._toggle_labels, tip="Hide or show the labels (H)")
-        self.setLayout(
-            row(*self.buttons.values(), 4, self.width_slider, self.landmarks.next, 4, self.labels_button, gap=2)
-        )
+        self.setLayout(row(*self.buttons.values(), 4, self.landmarks.next, 4, self.labels_button, gap=2))
         self.landmarks.next.hide()
-        self.width_slider.setVisible("brush" in self.buttons)
+        self.width_slider.hide()
         for button in self.buttons.values():
             button.setCheckable(True)
         canvas.set_tool(canvas.tool)
@@ -77,7 +75,7 @@ class Toolbox(QWidget):
             self.names_needed.emit()
             name = name if self.landmarks.next.count() else "pointer"
         self.landmarks.next.setVisible(name == "landmarks")
-        self.width_slider.setEnabled(self._tools[name] in self._brushes)
+        self.width_slider.setVisible(self._tools[name] in self._brushes)
         for other, button in self.buttons.items():
             button.setChecked(other == name)
         self._canvas.set_tool(self._tools[name])

@@ -110,8 +110,8 @@ class ProposalControls(QObject):
             return
         if state is None:
             unlabelled = self._counts and self._counts.states["unlabelled"]
-            message = "The model has nothing new to propose." if unlabelled else "Every image has a label."
-            self._page.banner.say(message)
+            nothing = "The model has nothing new to propose. Label more images, and try again."
+            self._page.banner.say(nothing if unlabelled else "Every image has a label.")
         elif not editing:
             self.open_review(state)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt, Signal
@@ -85,6 +86,8 @@ class ReviewEditor(ImageEditor):
         return [] if image.isNull() or image.cacheKey() == self._image_before else self._review.shown(self._pending)
 
     def decide(self, accepted: bool, step: bool = True) -> None:
+        if self.toolbox.outline.defer(partial(self.decide, accepted, step)):
+            return
         self.commit_pending()
         objects, one = self._objects(), self.selected
         if not (chosen := [one] if one else self.proposals()):
