@@ -159,4 +159,6 @@ class LiveView(QWidget):
         job.ended.connect(self._workspace.announce_data)
 
     def _show_collected(self, result: Collected) -> None:
-        self._banner.say(result.text, "success", {"Go to Data": partial(self._workspace.go, "data")})
+        go = partial(self._workspace.go, "data")
+        actions = {"Review": partial(go, state="proposed")} if result.proposed else {"Go to Data": go}
+        self._banner.say(result.text, "success", actions)
