@@ -16,7 +16,7 @@ class PipelineSelector(QWidget):
         super().__init__()
         self._files, self._reporting = files, reporting
         self.select = Select(name="Pipeline")
-        self.select.setFixedWidth(190)
+        self.select.setFixedWidth(172)
         self.more = Button("", "more", "quiet", tip="Make, rename or delete a pipeline")
         self.more.setMenu(menu := QMenu(self.more))
         menu.addAction("New pipeline…", self.create_pipeline)
