@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar
 
 from PySide6.QtCore import QTimer
-from PySide6.QtWidgets import QApplication, QWidget
+from PySide6.QtWidgets import QApplication, QToolTip, QWidget
 
 from lenscast.core.errors import explain
 from lenscast_ui.failure import Failure
@@ -36,11 +36,9 @@ class Page(QWidget):
         self.copy_button = Button(
             "", "terminal", "quiet", self.copy_command, tip="Copy the command line that does the same"
         )
-        self._copied = Text("Command copied", "success")
-        self._copied.hide()
         self.banner = Banner()
         self.body = column(gap=12)
-        header = row(Text(self.title, "title"), 6, (self.subtitle, 1), self._copied, self.copy_button, self.tools)
+        header = row(Text(self.title, "title"), 6, (self.subtitle, 1), self.copy_button, self.tools)
         header.addWidget(self.primary)
         self.setLayout(column(header, self.banner, (self.body, 1), gap=12, margin=(24, 18, 24, 20)))
 
@@ -65,8 +63,10 @@ class Page(QWidget):
 
     def copy_command(self) -> None:
         QApplication.clipboard().setText(command_line(["lenscast", *self.command()]))
-        self._copied.show()
-        QTimer.singleShot(2000, self._copied, self._copied.hide)
+        button = self.copy_button  # a label beside it would widen a small window
+        button.set("", "check")
+        QToolTip.showText(button.mapToGlobal(button.rect().bottomLeft()), "Command copied", button)
+        QTimer.singleShot(2000, button, lambda: button.set("", "terminal"))
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
