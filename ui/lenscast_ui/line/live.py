@@ -129,7 +129,7 @@ class LiveView(QWidget):
         self.rejects.add(snapshot.rejects)
         if snapshot.yields:
             minutes, percentages = zip(*snapshot.yields, strict=True)
-            self.yields.set_curve("last 50", minutes, percentages, colour=2)
+            self.yields.set_curve("last 50 images", minutes, percentages, colour=2)
         self.send_back.setEnabled(bool(status))
 
     def _end(self) -> None:

@@ -40,7 +40,7 @@ class VerdictPanel(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.setMinimumSize(260, 150)
+        self.setMinimumSize(260, 130)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.say("Stopped")
 

@@ -22,6 +22,7 @@ from support.serve_gestures import export
 def test_a_folder_is_watched_and_its_rejects_go_back_as_proposals(window, open_page, until, tmp_path):
     project = lenscast.import_data(draw_boxes(tmp_path / "boxes", 6), tmp_path / "boxes.lenscast")
     export(project, "inspect", line.inspector)
+    window.resize(1132, 640)
     page, camera = open_page(window, project, "serve"), tmp_path / "camera"
     click(page.mode.buttons["live"])
     live = page.live
@@ -45,6 +46,7 @@ def test_a_folder_is_watched_and_its_rejects_go_back_as_proposals(window, open_p
     before = project.index.ids()
     click(live.send_back)
     until(lambda: "Added 2 images" in page.banner.message.text())
+    assert window.size().toTuple() == (1132, 640)
     added = project.index.get(set(project.index.ids()) - set(before))
     assert [record.shapes for record in added] == [None, None]
     assert ["red"] in [
