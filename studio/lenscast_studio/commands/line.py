@@ -42,7 +42,7 @@ def watch(
     """Judge the images of a folder, a video or a camera as they come."""
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):  # before the slow imports
-        signal.signal(number, lambda *_: stop.is_set() or stop.set())  # `set` must not interrupt itself
+        signal.signal(number, lambda *_: None if stop.is_set() else stop.set())  # `set` is not reentrant
 
     from lenscast.serve.line import watch as line
     from lenscast.serve.line.inspection import Inspection, Status
