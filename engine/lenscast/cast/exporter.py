@@ -188,7 +188,7 @@ class Exporter:
         expected, allowed = self.checkpoint.backend.run(inputs), {}
         for name, values in expected.items():
             magnitude = max(map(tolerances.magnitude, (values, self.reference.outputs[name])))
-            allowed[name] = tolerances.ON_DEVICE[precision] * magnitude
+            allowed[name] = max(tolerances.ON_DEVICE[precision] * magnitude, tolerances.fp32_limit(name, values))
         if target.stand_in and precision != "fp32":
             outputs = self._shared.call("Preparing the check", run_model_file, model, target.stand_in, inputs)
             for name, values in expected.items():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lenscast.runtime.backends.base import Array
-from lenscast.runtime.decoders.outputs import Outputs
+from lenscast.runtime.decoders.outputs import UNFAMILIARITY, Outputs
 
 FP32 = 1e-3
 """The largest difference allowed, as a fraction of the output's `magnitude`."""
@@ -35,6 +35,11 @@ def magnitude(values: Array) -> float:
     return max(1.0, float(values.max()), -float(values.min()))
 
 
+def fp32_limit(name: str, values: Array) -> float:
+    """The largest difference allowed in an output. Unfamiliarity amplifies rounding, and only its flags count."""
+    return (UNFAMILIARITY_MARGIN / 2 if name == UNFAMILIARITY else FP32) * magnitude(values)
+
+
 def spread(values: Array) -> float:
     """The RMS distance of values from their channel's mean, so that a large bias does not hide an error."""
     channels = np.moveaxis(values, 1, 0) if values.ndim > 1 else [values]
@@ -44,6 +49,6 @@ def spread(values: Array) -> float:
 
 def match_at_fp32(outputs: Outputs, expected: Outputs) -> bool:
     return outputs.keys() == expected.keys() and all(
-        outputs[name].shape == values.shape and np.abs(outputs[name] - values).max() <= FP32 * magnitude(values)
+        outputs[name].shape == values.shape and np.abs(outputs[name] - values).max() <= fp32_limit(name, values)
         for name, values in expected.items()
     )

@@ -56,7 +56,7 @@ def measure(
             result.unlabelled_samples, result.unlabelled_agreement = len(reference.records), _agreement([group])
     result.samples, result.provider = sum(len(each.records) for each in references), model.backend.provider
     largest = {name: max(max(group.largest[name]) for group in groups) for name in first.outputs}
-    allowed = {name: tolerances.FP32 * tolerances.magnitude(values) for name, values in first.outputs.items()}
+    allowed = {name: tolerances.fp32_limit(name, values) for name, values in first.outputs.items()}
     worst = max(largest, key=lambda name: largest[name] / allowed[name])
     result.max_abs_diff, result.tolerance = largest[worst], tolerances.RELATIVE.get(result.precision, allowed[worst])
     result.relative_error = max(
