@@ -98,7 +98,7 @@ def test_a_picture_that_is_relabelled_as_bad_leaves_training(tmp_path):
 
 
 def test_pictures_with_boxes_are_not_all_taken_for_good(tmp_path):
-    source = draw_boxes(tmp_path / "defects", 6)
+    source = draw_boxes(tmp_path / "parts", 6)
     with pytest.raises(LenscastError, match="has coco labels"):
         imported(tmp_path, source)
     project = lenscast.import_data(source, tmp_path / "project", task="anomaly", format="good-bad")
