@@ -148,7 +148,7 @@ def test_the_graph_is_edited_by_keyboard_and_by_dragging(window, page, until):
         pytest.fail("Tab never reaches it")
 
     page.selector.select.setFocus()
-    head = page.selector.more, page.export, page.primary
+    head = page.selector.more, page.deploy, page.export, page.primary
     for widget in (*head, page.builder.undo, page.builder.add, page.builder.branch, nodes["classify"]):
         press(Key.Key_Tab)
         assert QApplication.focusWidget() is widget
