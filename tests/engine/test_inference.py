@@ -37,8 +37,8 @@ def test_other_data_is_scored_by_class_name(fitted_run, tmp_path):
 
 
 def test_an_unknown_class_or_split_is_named(fitted_run, tmp_path):
-    with pytest.raises(LenscastError, match=r"'ring'.*not trained on"):
-        lenscast.evaluate(fitted_run, draw_shapes(tmp_path, {"ring": 2, "disc": 2}))
+    evaluation = lenscast.evaluate(fitted_run, draw_shapes(tmp_path, {"ring": 2, "disc": 2}, seed=9))
+    assert evaluation.metrics["accuracy"] <= 0.5 and "no class 'ring': 2 samples" in " ".join(evaluation.notes)
     with pytest.raises(LenscastError, match="no samples in the split 'test'"):
         lenscast.evaluate(fitted_run, split="test")
 

@@ -52,12 +52,16 @@ def test_an_import_is_undone_and_a_source_removed(window, project, open_page, an
     lenscast.import_data(files(tmp_path / "more", ["bird/a.png", "fish/b.png"]), project.folder)
     page = open_page(window, project, "data")
     open_tab(page, "Import")
-    until(lambda: len(page.imports.remove_buttons) == 2)
+    until(lambda: len(page.imports.remove_buttons) == 2 and page.imports.undo_button.isEnabled())
     asked = answer("Undo the import")
     click(page.imports.undo_button)
     until(lambda: len(page.imports.remove_buttons) == 1 and not window.importer.busy)
     assert "“more”" in asked[0] and "2 samples left" in words(window.banner) and "bird" not in page.project.classes
+    remove = until(
+        lambda: [each for each in page.imports.remove_buttons.values() if each.isVisible() and each.isEnabled()]
+    )
     answer("Remove")
-    click(page.imports.remove_buttons[str(tmp_path / "shapes")])
+    click(remove[0])
     until(lambda: not page.imports.remove_buttons and not window.importer.busy)
-    assert project.index.count() == 0 and not page.imports.undo_button.isEnabled()
+    until(lambda: not page.imports.undo_button.isEnabled())
+    assert project.index.count() == 0
