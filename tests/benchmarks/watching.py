@@ -144,7 +144,7 @@ def soak(scratch, given):
                 [thread.start() for thread in others]
             for step in range(count // 2, count + 1, count // 10) if goal == count else [max(goal, judged + 1)]:
                 while (before := judged) < step:  # it gives up only when no more rows come
-                    line.until(lambda: judged > before)  # noqa: B023
+                    line.until(lambda: judged > before)
                 memory += [round(psutil.Process(process.pid).memory_info().rss / 2**20)] * (goal == count)
     [thread.join() for thread in others]
     rows = line.rows(out)
