@@ -14,7 +14,7 @@ from lenscast.datasets.renames import with_renamed_classes
 from lenscast.inference import class_mapping, load_model, training_samples
 from lenscast.labels.records import Record
 from lenscast.project import Project, ProjectOrPath
-from lenscast.runs.compare import sign_test
+from lenscast.runs.compare import SIGNIFICANCE_LEVEL, sign_test
 from lenscast.runs.run import Run
 from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.metrics.inspection import InspectionCurve, counts_for
@@ -24,7 +24,6 @@ from lenscast.runtime.model import Model, model_input
 from lenscast.serve.deployed import deployed_models
 
 _TIMED = 20  # images
-_SIGNIFICANCE_LEVEL = 0.05
 
 
 class Figures(BaseModel):
@@ -84,7 +83,7 @@ def compare_deployed(project: ProjectOrPath, model: str | PathLike[str], progres
     figures = list(map(_figures, paths, models, evaluations, _latencies(models, records)))
     disagreements = _disagreements(models, evaluations)
     wins, losses = (sum(each.right == side for each in disagreements) for side in ("candidate", "deployed"))
-    better = ("candidate" if wins > losses else "deployed") if sign_test(wins, losses) < _SIGNIFICANCE_LEVEL else None
+    better = ("candidate" if wins > losses else "deployed") if sign_test(wins, losses) < SIGNIFICANCE_LEVEL else None
     claim = {"candidate": "The new model is better", "deployed": "The deployed model is better"}
     message = f"They disagree on {len(disagreements):,} of the {len(records):,} samples that neither has learnt from."
     if wins or losses:

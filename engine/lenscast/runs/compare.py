@@ -20,7 +20,7 @@ from lenscast.runtime.metrics.evaluation import Outcome
 from lenscast.runtime.metrics.evaluator import evaluator_class
 from lenscast.runtime.metrics.review import has_marks, metric_text
 
-_SIGNIFICANCE_LEVEL = 0.05
+SIGNIFICANCE_LEVEL = 0.05
 
 
 class Summary(BaseModel):
@@ -183,7 +183,7 @@ def verdict(first: Run, second: Run) -> Verdict | None:
         p_value = _sign_flip_test(gains)
         low, high = np.sqrt(errors.mean(0))
         evidence = f"{ahead} has an RMSE of {low:,.6g} and {behind} of {high:,.6g}"
-    better = ahead if p_value < _SIGNIFICANCE_LEVEL else None
+    better = ahead if p_value < SIGNIFICANCE_LEVEL else None
     claim = f"{ahead} is better than {behind}" if better else f"Neither {ahead} nor {behind} is clearly better"
     p_text = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
     message = f"{claim}. Of the {len(pairs):,} validation samples that they share, {evidence} ({p_text})."
