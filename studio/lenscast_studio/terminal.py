@@ -12,7 +12,7 @@ import typer
 
 from lenscast.core.progress import Progress
 
-STARTED = time.monotonic()
+STARTED = time.perf_counter()
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 SetOption = Annotated[
@@ -22,7 +22,7 @@ SetOption = Annotated[
 
 def elapsed() -> float:
     """Return the seconds since the command started."""
-    return round(time.monotonic() - STARTED, 2)
+    return round(time.perf_counter() - STARTED, 2)
 
 
 def emit(value: Any, as_json: bool, show: Callable[[], object] | str) -> None:
@@ -66,12 +66,12 @@ def progress_bar() -> Iterator[Progress]:
 def _bar() -> Iterator[Progress]:
     """Draw a live bar on a terminal. Elsewhere, log a line every few seconds."""
     if not sys.stderr.isatty():
-        last = time.monotonic()
+        last = time.perf_counter()
 
         def log(message: str, done: int, total: int) -> None:
             nonlocal last
-            if time.monotonic() - last >= 5:
-                last = time.monotonic()
+            if time.perf_counter() - last >= 5:
+                last = time.perf_counter()
                 print_message(f"{message} ({done / total:.0%})" if total else message)
 
         yield log

@@ -68,10 +68,10 @@ class Screen:
 
     def until(self, condition):
         """There is never a second window meanwhile."""
-        deadline = time.monotonic() + 300
+        deadline = time.perf_counter() + 300
         while not (value := condition()):
             assert len(self.windows()) <= 1
-            if time.monotonic() > deadline:
+            if time.perf_counter() > deadline:
                 ImageGrab.grab(xdisplay=self.display).save(self.home / "screen.png")
                 pytest.fail(f"It never happened. See {self.home / 'screen.png'}")
             time.sleep(0.5)

@@ -36,9 +36,9 @@ def inspector(folder):
 
 
 def until(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.perf_counter() + PATIENCE
     while not (value := condition()):
-        assert time.monotonic() < deadline
+        assert time.perf_counter() < deadline
         time.sleep(0.005)
     return value
 

@@ -53,7 +53,7 @@ class Job(QObject, Generic[T]):
         """The `Progress` callback for the work."""
         if self.cancelling.is_set():
             raise Cancelled
-        now = time.monotonic()
+        now = time.perf_counter()
         if (
             done == total > 0
             or now - self._reported[1] > _PROGRESS_INTERVAL

@@ -98,9 +98,9 @@ class _Channel:
         deadline = None
         while True:
             if job.cancelling.is_set() and deadline is None:
-                deadline = time.monotonic() + _GRACE_SECONDS
+                deadline = time.perf_counter() + _GRACE_SECONDS
                 self._pipe.send_bytes(CANCEL)
-            if deadline and time.monotonic() > deadline:
+            if deadline and time.perf_counter() > deadline:
                 self.kill()
             if self._pipe.poll(0.1):
                 kind, payload = self._pipe.recv()

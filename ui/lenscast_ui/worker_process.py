@@ -42,9 +42,9 @@ def _run_request(window: Connection, request: bytes) -> None:
 
     def progress(message: str, done: int, total: int) -> None:
         nonlocal last
-        if done and done != total and time.monotonic() - last < 0.05:
+        if done and done != total and time.perf_counter() - last < 0.05:
             return
-        last = time.monotonic()
+        last = time.perf_counter()
         send("progress", (message, done, total))
 
     def send(kind: str, payload: object) -> None:

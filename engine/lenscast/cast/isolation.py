@@ -73,14 +73,14 @@ class IsolatedCaller:
         return value
 
     def _await(self, messages: queue.SimpleQueue[tuple[str, Any]], message: str) -> tuple[str, Any]:
-        latest, received = (message, 0, 0), time.monotonic()
-        while time.monotonic() - received < self.limit:
+        latest, received = (message, 0, 0), time.perf_counter()
+        while time.perf_counter() - received < self.limit:
             self.progress(*latest)
             with suppress(queue.Empty):
                 kind, value = messages.get(timeout=_POLL_SECONDS)
                 if kind != "progress":
                     return kind, value
-                latest, received = value, time.monotonic()
+                latest, received = value, time.perf_counter()
         raise ConversionError(f"It was stopped after {self.limit:g} s without progress; cast.time_limit allows more.")
 
 

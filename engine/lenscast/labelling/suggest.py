@@ -237,5 +237,5 @@ def _short_run(project: Project, records: list[Record], folder: Path, progress: 
     exports = {f"cast.{name}": False for name, value in project.config.cast if value is True}
     budget = {} if project.spec.good_only or project.config.core.epoch_num else {"core.minutes": _TRAINING_MINUTES}
     run = create_run(project, {"core.preset": "fast", **budget, **exports}, parent=folder)
-    carry_out(run, report, time.monotonic())
+    carry_out(run, report, time.perf_counter())
     return inference.load_model(run)

@@ -127,7 +127,7 @@ class Camera(FrameSource):
     def take(self, timeout: float) -> Frame | None:
         with self._arrived:
             fresh = self._arrived.wait_for(
-                lambda: self._newest and time.monotonic() - self._newest[1] < _MAX_AGE_S and self._newest, timeout
+                lambda: self._newest and time.perf_counter() - self._newest[1] < _MAX_AGE_S and self._newest, timeout
             )
             if not fresh:
                 return None
@@ -157,7 +157,7 @@ class Camera(FrameSource):
                 _log.warning("The camera %s is %s.", self.name, "back" if decoded else "lost")
             with self._arrived:
                 self.dropped += self._newest is not None
-                self._newest, self.connected = (number, time.monotonic(), bgr) if decoded else None, decoded
+                self._newest, self.connected = (number, time.perf_counter(), bgr) if decoded else None, decoded
                 self._arrived.notify_all()
             number += decoded
             if not decoded:

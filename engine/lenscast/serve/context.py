@@ -42,12 +42,12 @@ class RequestError(LenscastError):
 @dataclass(slots=True)
 class RequestContext:
     threshold: float | None = None  # overrides every model's threshold
-    deadline: float = math.inf  # by time.monotonic
+    deadline: float = math.inf  # by time.perf_counter
     max_pixels: int | None = None  # the server's limit, which also bounds the number of tiles
     intensity: "Intensity | None" = None  # the range of high bit-depth pixels, for an op without its own
     times_ms: dict[str, float] = field(default_factory=dict)  # by op
 
     def check_deadline(self) -> None:
         """Abort the work once the deadline has passed, since nobody is waiting for the answer."""
-        if time.monotonic() > self.deadline:
+        if time.perf_counter() > self.deadline:
             raise RequestError("The request ran out of time.", 504)

@@ -13,7 +13,7 @@ from lenscast.core.processes import ignore_write_errors, open_standard_streams, 
 
 
 def main(folder: str) -> int:
-    began = time.monotonic()
+    began = time.perf_counter()
     raise_gc_threshold()
     from lenscast.runs.run import Run
 
@@ -21,7 +21,7 @@ def main(folder: str) -> int:
         run = Run(folder)
         with run.claim() if os.environ.get("RANK", "0") == "0" else nullcontext():  # so it reads as running at once
             from lenscast.training.process import train_run  # loads torch
-        train_run(run, spent=time.monotonic() - began)
+        train_run(run, spent=time.perf_counter() - began)
     except Exception as error:
         if not (message := explain(error)):
             raise

@@ -30,7 +30,7 @@ def train(
     listener: Callable[[Event], None] | None = None,
 ) -> Run:
     """Train a new run in this process. `config` is a `Config`, a TOML file or a Python file; `settings` win over it."""
-    started_at = time.monotonic()
+    started_at = time.perf_counter()
     run = prepare(project, preset, minutes=minutes, config=config, settings=settings)
     if carry_out(run, listener, started_at):
         signal.raise_signal(signal.SIGTERM)
@@ -39,7 +39,7 @@ def train(
 
 def resume(run: Run | PathName, *, listener: Callable[[Event], None] | None = None) -> Run:
     """Continue from a run's last checkpoint. Given a project, it resumes the newest run."""
-    started_at = time.monotonic()
+    started_at = time.perf_counter()
     if not isinstance(run, Run):
         run = Run.find(Project(run)) if Project.exists(Path(run).expanduser()) else Run(run)
     if carry_out(run, listener, started_at, new=False):
@@ -86,7 +86,7 @@ def carry_out(run: Run, listener: Callable[[Event], None] | None, started_at: fl
     from lenscast.training.process import train_run  # loads torch, so the config has been audited by now
 
     try:
-        return train_run(run, listener, time.monotonic() - started_at)
+        return train_run(run, listener, time.perf_counter() - started_at)
     except LenscastError:
         if new and not any(event.kind in ("stepped", "validated") for event in EventReader(run.events_path).read()):
             discard_run(run)  # refused before it had anything to keep

@@ -95,9 +95,9 @@ class Inference:
         if not self.seconds_per_sample:
             was_training, count = network.training, max(1, _TIMED_SAMPLES * len(val) // val.rows)
             for inputs in val.inputs([range(min(len(val), count))] * 2):  # the first pass is slow
-                started = time.monotonic()
+                started = time.perf_counter()
                 outputs = self(network.eval(), inputs[:_TIMED_SAMPLES])
-                self.seconds_per_sample = (time.monotonic() - started) / count_rows(outputs)
+                self.seconds_per_sample = (time.perf_counter() - started) / count_rows(outputs)
             network.train(was_training)
         return self.seconds_per_sample
 

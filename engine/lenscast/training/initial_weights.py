@@ -85,11 +85,11 @@ def _output_meaning(signature: Signature) -> object:
 
 
 def _fetch(source: str, log: RunLog) -> Path:
-    started_at = time.monotonic()
+    started_at = time.perf_counter()
     try:
         return download(source, log.progress)
     finally:
-        log.exclude_time(time.monotonic() - started_at)
+        log.exclude_time(time.perf_counter() - started_at)
 
 
 def _find_checkpoint(project: Project, config: Config) -> Path:

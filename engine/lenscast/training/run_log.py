@@ -22,13 +22,13 @@ class RunLog:
         self._listener, self._muted = listener, muted
         self._events, self._log = run.events_path, run.folder / "log.txt"
         earlier = run.record.seconds if any(run.checkpoints.glob("*.safetensors")) else 0  # else it starts over
-        self._started_at = time.monotonic() - spent - earlier
+        self._started_at = time.perf_counter() - spent - earlier
         self._last_working = (0.0, "")
         self._separator = "\n" if self._events.exists() else ""  # a killed process may have left half a line
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - self._started_at
+        return time.perf_counter() - self._started_at
 
     def exclude_time(self, seconds: float) -> None:
         """Excludes time that was not spent on training, such as a download, from the clock."""
@@ -54,8 +54,8 @@ class RunLog:
 
     def working(self, message: str, **figures: float | None) -> None:
         then, prefix = self._last_working
-        if message[:12] != prefix or time.monotonic() - then >= _PROGRESS_SECONDS:
-            self._last_working = time.monotonic(), message[:12]
+        if message[:12] != prefix or time.perf_counter() - then >= _PROGRESS_SECONDS:
+            self._last_working = time.perf_counter(), message[:12]
             self.write(Working.model_validate({"message": message, **figures}))
 
     def progress(self, message: str, done: int, total: int) -> None:

@@ -135,13 +135,13 @@ class ValidationHook(Hook):
 
     def validate(self, loop: Loop) -> bool:
         scheduler = self.scheduler
-        started = time.monotonic() - scheduler.overhead().spent
+        started = time.perf_counter() - scheduler.overhead().spent
         with ExitStack() as stack:
             for hook in reversed(loop.hooks):  # the weights are averaged first, and then quantised
                 stack.enter_context(hook.validating())
             kept = self.validator.validate(self.stage)
         if scheduler.reserve is not None:  # the last validation has to fit into the time budget too
-            scheduler.reserve = time.monotonic() - scheduler.overhead().spent - started
+            scheduler.reserve = time.perf_counter() - scheduler.overhead().spent - started
         return kept
 
     def state_dict(self) -> dict[str, Any]:

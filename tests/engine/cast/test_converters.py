@@ -68,7 +68,7 @@ def test_one_failure_does_not_stop_the_others(fitted_run, tmp_path, change):
 def pid(tmp_path, monkeypatch):
     """The file in which a hanging process names itself. Once it is there, each look at the clock is a minute later."""
     path, minutes = tmp_path / "pid", itertools.count()
-    clock = SimpleNamespace(time=time.time, monotonic=lambda: 60 * next(minutes) if path.exists() else 0)
+    clock = SimpleNamespace(time=time.time, perf_counter=lambda: 60 * next(minutes) if path.exists() else 0)
     monkeypatch.setattr(isolation, "time", clock)
     return path
 

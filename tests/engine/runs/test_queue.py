@@ -56,8 +56,8 @@ def test_the_queue_trains_in_order_and_goes_on_after_a_failure(shapes_project):
     queue = RunQueue(shapes_project)
     queue.add(bad)
     queue.add(good)
-    deadline = time.monotonic() + 300
-    while queue.runs() and time.monotonic() < deadline:
+    deadline = time.perf_counter() + 300
+    while queue.runs() and time.perf_counter() < deadline:
         time.sleep(0.2)
     assert (bad.status, good.status) == ("failed", "finished")
     assert "no_such_net" in bad.record.message and good.config.core.model_path == f"runs/{first.name}"

@@ -49,9 +49,9 @@ def three_free_ports():
 
 
 def wait_for(condition, *alive):
-    deadline = time.monotonic() + 120
+    deadline = time.perf_counter() + 120
     while not condition():
-        assert time.monotonic() < deadline and all(process.poll() is None for process in alive)
+        assert time.perf_counter() < deadline and all(process.poll() is None for process in alive)
         time.sleep(0.05)
 
 

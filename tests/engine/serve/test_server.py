@@ -60,9 +60,9 @@ def as_json(**values):
 
 
 def until(condition):
-    deadline = time.monotonic() + 120
+    deadline = time.perf_counter() + 120
     while not condition():
-        assert time.monotonic() < deadline
+        assert time.perf_counter() < deadline
         time.sleep(0.01)
 
 

@@ -41,11 +41,11 @@ def trace_example(definition: Definition, example: Example) -> TraceResult:
 
 def send_requests(url: str, example: Example, progress: Progress) -> None:
     """Load-test the server for `SECONDS`."""
-    body, started = example.read_bytes() if isinstance(example, Path) else example, time.monotonic()
+    body, started = example.read_bytes() if isinstance(example, Path) else example, time.perf_counter()
 
     def call(_: int) -> None:
         with Client(url) as client:
-            while (spent := time.monotonic() - started) < SECONDS:
+            while (spent := time.perf_counter() - started) < SECONDS:
                 client.predict(body)
                 progress("Sending", round(spent * 1000), SECONDS * 1000)
 

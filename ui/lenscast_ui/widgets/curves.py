@@ -173,7 +173,7 @@ class CurvePlot(QWidget):
 
     def _schedule_redraw(self) -> None:
         if self.isVisible() and not self._timer.isActive():
-            now = time.monotonic()
+            now = time.perf_counter()
             CurvePlot._last_redraw = max(CurvePlot._last_redraw, now) + _REDRAW_GAP
             self._timer.start(round(1000 * (CurvePlot._last_redraw - now)))
 

@@ -52,7 +52,7 @@ class ProgressStrip(QWidget):
         return job
 
     def report(self, message: str, done: int, total: int) -> None:
-        now = time.monotonic()
+        now = time.perf_counter()
         if total != self._since[2] or done < self._since[1] or not done:
             self._since = (now, done, total)
         elapsed, made = now - self._since[0], done - self._since[1]

@@ -91,12 +91,12 @@ class Capture:
         """End with the video, or when `progress` raises `Cancelled`. Without a trigger, a video plays at its speed."""
         with explain_io_errors(), open_source(self._source, out=self.folder) as source, suppress(SourceEnded):
             trigger = make_trigger(self._trigger, source, None, 0) if self._trigger else None
-            started = time.monotonic()
+            started = time.perf_counter()
             while True:
                 progress("Waiting for the source" * (not source.connected), self.saved, 0)
                 if (frame := source.take(POLL_S)) and frame.pixels is not None:
                     if isinstance(source, VideoFile) and not trigger:
-                        time.sleep(min(max(started + frame.seconds - time.monotonic(), 0), 1))
+                        time.sleep(min(max(started + frame.seconds - time.perf_counter(), 0), 1))
                     self.latest = frame
                     if trigger and trigger.wants(frame):
                         self._asked.set()

@@ -43,7 +43,7 @@ _log = logging.getLogger("lenscast.watch")
 class _Waiting:
     stamp: int
     changed: float  # when that stamp was first seen, by our clock, since a network share has its own
-    seen: float = field(default_factory=time.monotonic)
+    seen: float = field(default_factory=time.perf_counter)
     due: float = 0  # when to look at the file again
     written: bool = False  # a writer was seen to change it
     closed: bool = False  # and to close it
@@ -90,9 +90,9 @@ class WatchedFolder(FrameSource):
         self._take_events(0)
 
     def take(self, timeout: float) -> Frame | None:
-        deadline = time.monotonic() + timeout
+        deadline = time.perf_counter() + timeout
         self._take_events(0)
-        while not (frame := self._first_whole()) and (left := deadline - time.monotonic()) > 0:
+        while not (frame := self._first_whole()) and (left := deadline - time.perf_counter()) > 0:
             self._take_events(min(left, _RECHECK_S))
         return frame
 
@@ -126,7 +126,7 @@ class WatchedFolder(FrameSource):
                 self._judged.pop(hash(file), None)
             return
         if not self._is_judged(file, stamp):
-            entry = self._waiting.setdefault(file, _Waiting(stamp, time.monotonic()))
+            entry = self._waiting.setdefault(file, _Waiting(stamp, time.perf_counter()))
             if kind == events.EVENT_TYPE_MODIFIED:
                 entry.written, entry.closed_stamp = sys.platform == "linux", 0  # only it reports closing
             elif kind == events.EVENT_TYPE_CLOSED:
@@ -139,7 +139,7 @@ class WatchedFolder(FrameSource):
                 del self._judged[key]
 
     def _first_whole(self) -> Frame | None:
-        now, done, frame = time.monotonic(), [], None
+        now, done, frame = time.perf_counter(), [], None
         for file, entry in self._waiting.items():
             try:
                 frame = self._read(file, entry, now) if entry.due <= now else None

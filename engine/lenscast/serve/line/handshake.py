@@ -108,7 +108,7 @@ class Handshake:
             self._ready = ready and not (self._reset or self._overrun)
             self._drift, self._waiting = bool(status.drift), waiting
             self._set_counts(counts)
-            if (now := time.monotonic()) - self._last_beat >= _HEARTBEAT_S:
+            if (now := time.perf_counter()) - self._last_beat >= _HEARTBEAT_S:
                 self._beats, self._last_beat = self._beats + 1, now
 
     def finish(self, timeout: float) -> None:

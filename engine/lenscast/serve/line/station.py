@@ -105,16 +105,16 @@ class Station:
         result = partial(Inspection, number=self._number, frame=shot.frame, model=checksum)
         if shot.frame.pixels is None:
             return result(fault=shot.fault, error=shot.frame.error)
-        started, context = time.perf_counter(), RequestContext(deadline=time.monotonic() + self.timeout)
+        started, context = time.perf_counter(), RequestContext(deadline=time.perf_counter() + self.timeout)
         call = self._worker.submit(partial(pipeline.answer, shot.frame.pixels, context))
-        while (left := context.deadline - time.monotonic()) > 0 and not wait([call], min(left, POLL_S)).done:
+        while (left := context.deadline - time.perf_counter()) > 0 and not wait([call], min(left, POLL_S)).done:
             self._update()
         ms = 1000 * (time.perf_counter() - started)
         if not call.done():
             self._stuck = [each for each in self._stuck if not each.done()] + [call]
             self._worker.close()
             self._worker = _Worker()
-        if left <= 0 or time.monotonic() > context.deadline:
+        if left <= 0 or time.perf_counter() > context.deadline:
             return result(fault=Fault.TIMEOUT, error=f"There was no answer within {self.timeout:g} s.", ms=ms)
         if error := call.exception():
             return result(fault=Fault.FAILED_OP, error=explain(error) or f"{type(error).__name__}: {error}", ms=ms)

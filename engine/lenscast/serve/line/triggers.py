@@ -118,9 +118,9 @@ class PlcTrigger(Trigger):
                 self._out_of_step = True
                 error = "The trigger came while earlier images were still being judged."
                 return Shot(Frame(file=self._source.name, error=error), Fault.NOT_READY)
-            self._deadline = time.monotonic() + self._timeout
+            self._deadline = time.perf_counter() + self._timeout
         frame = self._source.take(min(POLL_S, self._timeout))
-        if frame.repeated if frame else self._source.connected and time.monotonic() < self._deadline:
+        if frame.repeated if frame else self._source.connected and time.perf_counter() < self._deadline:
             return None
         self._deadline = None
         if frame:

@@ -30,7 +30,7 @@ class Connections:
             min(self.open, key=lambda each: (each.answering, each.since)).abort()
 
     async def close_overdue(self) -> None:
-        now = time.monotonic()
+        now = time.perf_counter()
         for connection in [each for each in self.open if now > each.since + each.timeout]:
             connection.abort()
 
@@ -91,7 +91,7 @@ class Connection(HttpToolsProtocol):
         self.transport.abort()
 
     def _wait(self, timeout: float, answering: bool = False) -> None:
-        self.since, self.timeout, self.answering = time.monotonic(), timeout, answering
+        self.since, self.timeout, self.answering = time.perf_counter(), timeout, answering
 
 
 class _ResponseTransport(asyncio.Transport):

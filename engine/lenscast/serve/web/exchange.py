@@ -33,7 +33,7 @@ _LOG_ID = re.compile(r"[ -~]{1,128}")  # nothing that could break a header or fo
 class Exchange:
     def __init__(self, pipeline: Pipeline, limits: Limits, headers: Headers) -> None:
         self.pipeline, self.limits, self.headers = pipeline, limits, headers
-        self.started = time.monotonic()
+        self.started = time.perf_counter()
         self.context = RequestContext(deadline=self.started + limits.seconds, max_pixels=limits.pixels)
         self.verdicts: list[tuple[bool | None, bool]] = []  # whether each answer passes, and is unfamiliar
         self.log_id = os.urandom(8).hex()

@@ -27,7 +27,7 @@ class Metrics:
             "lenscast_request_seconds", "The time of answered requests.", buckets=LATENCY_BUCKETS_S, registry=registry
         )
         Gauge("lenscast_requests_in_flight", "Requests not yet finished.", registry=registry).set_function(in_flight)
-        self._in_flight, self._started = in_flight, time.monotonic()
+        self._in_flight, self._started = in_flight, time.perf_counter()
         self._requests = self._failed = 0
         self.verdicts = VerdictMetrics(registry)
         self._recent: deque[tuple[float, float]] = deque()  # when each answer was given, and how long it took
@@ -41,7 +41,7 @@ class Metrics:
         self._seconds.observe(seconds)
         for op, ms in times_ms.items():
             self._of_op(op).observe(ms / 1000)
-        self._recent.append((time.monotonic(), seconds))
+        self._recent.append((time.perf_counter(), seconds))
         self._drop_old()
 
     def exposition(self) -> bytes:
@@ -50,7 +50,7 @@ class Metrics:
     def stats(self) -> dict[str, Any]:
         self._drop_old()
         times = sorted(seconds for _, seconds in self._recent)
-        span = min(max(time.monotonic() - self._started, 1), _RECENT_S)
+        span = min(max(time.perf_counter() - self._started, 1), _RECENT_S)
         return {
             "requests": self._requests,
             "failed": self._failed,
@@ -64,6 +64,6 @@ class Metrics:
         }
 
     def _drop_old(self) -> None:
-        oldest = time.monotonic() - _RECENT_S
+        oldest = time.perf_counter() - _RECENT_S
         while self._recent and self._recent[0][0] < oldest:
             self._recent.popleft()

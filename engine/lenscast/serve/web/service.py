@@ -71,7 +71,7 @@ class Service:
         self, exchange: Exchange, status: int, problem: str = "", cause: BaseException | None = None
     ) -> None:
         """This is a coroutine, because Starlette would run a plain function in a thread."""
-        seconds = time.monotonic() - exchange.started
+        seconds = time.perf_counter() - exchange.started
         self.metrics.record(status, seconds, exchange.context.times_ms)
         for passes, unfamiliar in exchange.verdicts if status == 200 else ():
             self.metrics.verdicts.record(None if passes is None else bool(passes), unfamiliar, id(exchange.pipeline))

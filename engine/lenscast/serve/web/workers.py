@@ -31,7 +31,7 @@ class WorkerPool:
     @property
     def stuck(self) -> bool:
         """Whether every thread is a whole timeout past its deadline, so that only a restart helps."""
-        return max(self._deadlines) + self._limits.seconds < time.monotonic()
+        return max(self._deadlines) + self._limits.seconds < time.perf_counter()
 
     async def run(
         self, receive: Callable[[], Awaitable[bytes]], work: Callable[[bytes], T], context: RequestContext

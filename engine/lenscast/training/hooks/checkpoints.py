@@ -34,11 +34,11 @@ class Checkpointer(Hook):
     def __init__(self, validator: Validator, stage: str, steps_per_epoch: int, validate_every: int) -> None:
         self.context, self.validator, self.stage, self.stopped = validator.context, validator, stage, False
         self._steps_per_epoch, self._every = steps_per_epoch, validate_every
-        self._last_saved = time.monotonic()
+        self._last_saved = time.perf_counter()
 
     def after_step(self, loop: Loop) -> None:
         context = self.context
-        overdue = time.monotonic() - self._last_saved >= context.config.core.save_seconds
+        overdue = time.perf_counter() - self._last_saved >= context.config.core.save_seconds
         overdue, stop = context.group.broadcast((overdue, context.run.stop_requested))
         if overdue or stop or loop.done or loop.step % self._every == 0 or self._is_permanent(loop.step):
             self.save(loop)
@@ -67,7 +67,7 @@ class Checkpointer(Hook):
             is_fine_tuning, step = _parse_name(path)
             if not (is_fine_tuning and self._is_permanent(step)):
                 path.unlink()
-        self._last_saved = time.monotonic()
+        self._last_saved = time.perf_counter()
 
     def _is_permanent(self, step: int) -> bool:
         """Whether the step is one of the `core.save_num` that divide an epoch evenly."""

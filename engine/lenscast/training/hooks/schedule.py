@@ -77,7 +77,7 @@ class Scheduler(Hook):
         if len(self._timestamps) == 2:
             self._timestamps.pop()
         overhead = self.overhead()
-        self._timestamps.append((loop.step, time.monotonic() - overhead.spent))
+        self._timestamps.append((loop.step, time.perf_counter() - overhead.spent))
         left = self.context.budget.seconds_left(self.share)
         if self.reserve is not None and left is not None:
             left -= self.reserve + min(overhead.remaining, _MAX_OVERHEAD_SHARE * left)
@@ -112,10 +112,10 @@ class ProgressReporter(Hook):
         self.start_data_wait()
 
     def start_data_wait(self) -> None:
-        self._wait_started, self._overhead = time.monotonic(), self.scheduler.overhead().spent
+        self._wait_started, self._overhead = time.perf_counter(), self.scheduler.overhead().spent
 
     def before_step(self, loop: Loop) -> None:
-        self._step_started = time.monotonic()
+        self._step_started = time.perf_counter()
         overhead = self.scheduler.overhead().spent - self._overhead  # a frozen backbone's work is not a wait for data
         self._data_seconds += self._step_started - self._wait_started - overhead
         self._compute_seconds += overhead
@@ -123,7 +123,7 @@ class ProgressReporter(Hook):
     def after_step(self, loop: Loop) -> None:
         scheduler, context = self.scheduler, self.scheduler.context
         context.log.step += 1
-        self._compute_seconds += time.monotonic() - self._step_started
+        self._compute_seconds += time.perf_counter() - self._step_started
         self._images += loop.samples * context.group.size
         if math.isfinite(loop.loss):
             self._losses.append(loop.loss)

@@ -80,10 +80,10 @@ class CachedBackbone:
         key = self._cache.key(image.half())
         self._keys.add(key)
         if (row := self._cache.read(key)) is None:
-            started = time.monotonic()
+            started = time.perf_counter()
             row = torch.cat([each.flatten() for each in self._compute(image)]).half().cpu().numpy()
             self._cache.write(key, row)
-            self._compute_seconds += time.monotonic() - started
+            self._compute_seconds += time.perf_counter() - started
         return row
 
     def _compute(self, image: Tensor) -> list[Tensor]:

@@ -78,9 +78,9 @@ class FeatureExtractor:
 
     def _compute(self, inputs: Tensor) -> Tensor:
         torch.init_num_threads()  # a new thread would otherwise use every core
-        started, backbone = time.monotonic(), self._context.network.backbone
+        started, backbone = time.perf_counter(), self._context.network.backbone
         pooled = self._inference(lambda part: self._head.pool(backbone(part), part), inputs)
-        self._timings.append((time.monotonic() - started) / len(inputs))
+        self._timings.append((time.perf_counter() - started) / len(inputs))
         self._inference.seconds_per_sample = statistics.median(self._timings[-50:]) / (self._workers or 1)
         return pooled
 
@@ -107,13 +107,13 @@ class LinearProbe:
         with closing(context.train.inputs([self.positions[:64]])) as first:
             self._extractor = FeatureExtractor(context, self.validator.inference, next(first))
         val_order = fixed_permutation(len(context.val))
-        total, started, next_fit = len(self.positions) + len(val_order), time.monotonic(), _FIRST_FIT_SAMPLES
+        total, started, next_fit = len(self.positions) + len(val_order), time.perf_counter(), _FIRST_FIT_SAMPLES
         had_model = context.run.has_model  # a fit to only some of the samples must not replace it
         with closing(self._growing_features(val_order)) as features:
             for train, val in features:
                 context.log.step += 1
                 done, left = len(train) + len(val), context.budget.seconds_left()
-                context.log.images_per_s = rate = done / (time.monotonic() - started)
+                context.log.images_per_s = rate = done / (time.perf_counter() - started)
                 message = f"Fitting the head: {done:,} of {total:,} images"
                 context.budget.report(message, done / total, (total - done) / rate, images_per_s=rate)
                 if (left is not None and left < _FIT_SECONDS) or context.run.stop_requested:
