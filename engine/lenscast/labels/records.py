@@ -54,6 +54,7 @@ class Record:
     width: int = 0  # upright; 0 until known
     height: int = 0
     excluded: bool = False
+    labels: list[str] | None = None  # of a multi-label image, sorted; an empty list is 'none of the classes'
     id: int = field(default=0, compare=False)  # its row in the index
     digest: bytes | None = field(default=None, compare=False, repr=False)  # the first 16 bytes of the file's SHA-256
     fingerprint: bytes | None = field(default=None, compare=False, repr=False)  # its perceptual hash
@@ -67,11 +68,17 @@ class Record:
 
     @property
     def has_labels(self) -> bool:
-        return any(part is not None for part in (self.label, self.shapes, self.mask, self.text, self.values))
+        parts = self.label, self.labels, self.shapes, self.mask, self.text, self.values
+        return any(part is not None for part in parts)
+
+    @property
+    def image_classes(self) -> tuple[str, ...]:
+        """The classes of the whole image: its one label, or its several."""
+        return (self.label,) if self.label else tuple(self.labels or ())
 
     @property
     def classes(self) -> set[str]:
-        names = {self.label, *(shape.label for shape in self.shapes or ())}
+        names: set[str | None] = {*self.image_classes, *(shape.label for shape in self.shapes or ())}
         if self.mask:
             names.update((self.mask.legend or {}).values(), [self.mask.label])
         return {name for name in names if name}
@@ -79,6 +86,7 @@ class Record:
     def annotation(self) -> str | None:
         """Serialise the labels other than `label` for the index."""
         parts = {
+            "labels": self.labels,
             "shapes": None if self.shapes is None else [_set_fields(shape) for shape in self.shapes],
             "mask": self.mask and _set_fields(self.mask),
             "text": self.text,
@@ -92,7 +100,7 @@ class Record:
         parts = json.loads(annotation) if annotation else {}
         self.shapes = [Shape(**shape) for shape in parts["shapes"]] if "shapes" in parts else None
         self.mask = Mask(**parts["mask"]) if "mask" in parts else None
-        self.text, self.values = parts.get("text"), parts.get("values")
+        self.labels, self.text, self.values = parts.get("labels"), parts.get("text"), parts.get("values")
 
 
 def _set_fields(item: Shape | Mask) -> dict[str, Any]:

@@ -78,7 +78,39 @@ UPDATE samples SET given = json_array(first.label, first.annotation) FROM (
 ) AS first WHERE first.sample = samples.id AND NOT first.edited;
 """
 
-STEPS = [_LABELS_FOLLOW_CONTENT]
+_MEMBERS = """
+    INSERT INTO members SELECT new.id, class, sum(objects) FROM (
+        SELECT json_extract(value, '$.label') AS class, 1 AS objects FROM json_each(new.annotation, '$.shapes')
+        UNION ALL SELECT value, 0 FROM json_each(new.annotation, '$.labels')
+        UNION ALL SELECT key, 0 FROM json_each(new.annotation, '$.mask.areas') WHERE value > 0
+        UNION ALL SELECT json_extract(new.annotation, '$.mask.label'), 0
+                  WHERE json_type(new.annotation, '$.mask.areas') IS NULL
+    ) WHERE class IS NOT NULL GROUP BY class;
+"""
+_TALLY = """
+    INSERT INTO tallies SELECT class, coalesce({row}.split, ''), {sign}(class IS NOT {row}.label), {sign}objects
+    FROM members WHERE sample = {row}.id AND NOT {row}.excluded
+    ON CONFLICT DO UPDATE SET samples = samples + excluded.samples, objects = objects + excluded.objects;
+"""
+_ADD, _SUBTRACT = _TALLY.format(row="new", sign="+"), _TALLY.format(row="old", sign="-")
+_HAS_MEMBERS = """(instr(new.annotation, '"shapes":') OR instr(new.annotation, '"mask":')
+    OR instr(new.annotation, '"labels":'))"""
+_SETS_OF_LABELS = f"""
+DROP INDEX samples_blank;
+CREATE INDEX samples_blank ON samples (excluded) WHERE (instr(annotation, '"shapes":[]')
+    OR instr(annotation, '"areas":{{}}') OR instr(annotation, '"labels":[]'));
+DROP TRIGGER sample_added;
+DROP TRIGGER sample_annotated;
+DROP TRIGGER sample_moved;
+CREATE TRIGGER sample_added AFTER INSERT ON samples WHEN {_HAS_MEMBERS} BEGIN {_MEMBERS} {_ADD} END;
+CREATE TRIGGER sample_annotated AFTER UPDATE OF annotation ON samples WHEN new.annotation IS NOT old.annotation BEGIN
+    {_SUBTRACT} DELETE FROM members WHERE sample = old.id; {_MEMBERS} {_ADD}
+END;
+CREATE TRIGGER sample_moved AFTER UPDATE OF label, split, excluded ON samples
+WHEN new.annotation = old.annotation AND {_HAS_MEMBERS} BEGIN {_SUBTRACT} {_ADD} END;
+"""
+
+STEPS = [_LABELS_FOLLOW_CONTENT + _SETS_OF_LABELS]
 VERSION = len(STEPS)
 
 

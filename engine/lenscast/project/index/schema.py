@@ -3,7 +3,8 @@
 AMONG = "id IN (SELECT value FROM json_each(?))"  # its parameter comes from `as_json`
 LABELLED = "(label IS NOT NULL OR annotation IS NOT NULL)"
 UNLABELLED = "label IS NULL AND annotation IS NULL"
-MAYBE_EMPTY = """(instr(annotation, '"shapes":[]') OR instr(annotation, '"areas":{}'))"""
+MAYBE_EMPTY = """(instr(annotation, '"shapes":[]') OR instr(annotation, '"areas":{}')
+    OR instr(annotation, '"labels":[]'))"""
 MOVABLE = "split_by IN ('auto', 'carved')"  # the automatic split may move the sample
 UNASSIGNED = f"excluded = 0 AND split IS NULL AND {MOVABLE} AND {LABELLED}"  # it still needs a split
 RENAMED_ALONE = "outdated GLOB '[[]*'"  # see SampleState
@@ -15,6 +16,7 @@ PARTLY_REVIEWED = """id IN (
 _MEMBERS = """
     INSERT INTO members SELECT new.id, class, sum(objects) FROM (
         SELECT json_extract(value, '$.label') AS class, 1 AS objects FROM json_each(new.annotation, '$.shapes')
+        UNION ALL SELECT value, 0 FROM json_each(new.annotation, '$.labels')
         UNION ALL SELECT key, 0 FROM json_each(new.annotation, '$.mask.areas') WHERE value > 0
         UNION ALL SELECT json_extract(new.annotation, '$.mask.label'), 0
                   WHERE json_type(new.annotation, '$.mask.areas') IS NULL
@@ -26,7 +28,8 @@ _TALLY = """
     ON CONFLICT DO UPDATE SET samples = samples + excluded.samples, objects = objects + excluded.objects;
 """
 _ADD, _SUBTRACT = _TALLY.format(row="new", sign="+"), _TALLY.format(row="old", sign="-")
-_HAS_GEOMETRY = """(instr({0}.annotation, '"shapes":') OR instr({0}.annotation, '"mask":'))"""
+_HAS_MEMBERS = """(instr(new.annotation, '"shapes":') OR instr(new.annotation, '"mask":')
+    OR instr(new.annotation, '"labels":'))"""
 
 SCHEMA = f"""
 CREATE TABLE sources (
@@ -92,7 +95,7 @@ CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE INDEX samples_unlabelled ON samples (excluded, label, annotation) WHERE {UNLABELLED};
 CREATE INDEX samples_blank ON samples (excluded) WHERE {MAYBE_EMPTY};
 CREATE INDEX samples_edited ON samples (excluded) WHERE edited;
--- The classes in each sample's objects and mask. Triggers keep it up to date, whoever writes the annotation.
+-- The classes in each sample's set of labels, objects and mask. Triggers keep it up to date, whoever writes them.
 CREATE TABLE members (
     sample INTEGER NOT NULL, class TEXT NOT NULL, objects INTEGER NOT NULL, PRIMARY KEY (sample, class)
 ) WITHOUT ROWID;
@@ -102,12 +105,12 @@ CREATE TABLE tallies (
     class TEXT NOT NULL, split TEXT NOT NULL, samples INTEGER NOT NULL, objects INTEGER NOT NULL,
     PRIMARY KEY (class, split)
 ) WITHOUT ROWID;
-CREATE TRIGGER sample_added AFTER INSERT ON samples WHEN {_HAS_GEOMETRY.format("new")} BEGIN {_MEMBERS} {_ADD} END;
+CREATE TRIGGER sample_added AFTER INSERT ON samples WHEN {_HAS_MEMBERS} BEGIN {_MEMBERS} {_ADD} END;
 CREATE TRIGGER sample_annotated AFTER UPDATE OF annotation ON samples WHEN new.annotation IS NOT old.annotation BEGIN
     {_SUBTRACT} DELETE FROM members WHERE sample = old.id; {_MEMBERS} {_ADD}
 END;
 CREATE TRIGGER sample_moved AFTER UPDATE OF label, split, excluded ON samples
-WHEN new.annotation = old.annotation AND {_HAS_GEOMETRY.format("new")} BEGIN {_SUBTRACT} {_ADD} END;
+WHEN new.annotation = old.annotation AND {_HAS_MEMBERS} BEGIN {_SUBTRACT} {_ADD} END;
 -- Samples that have an exact or a near duplicate; `family` numbers the duplicate groups.
 CREATE TABLE copies (sample INTEGER PRIMARY KEY, family INTEGER NOT NULL);
 CREATE INDEX copies_by_family ON copies (family);

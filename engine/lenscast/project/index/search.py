@@ -121,7 +121,7 @@ def _text_conditions(text: str, parameters: dict[str, Any], columns: list[str]) 
         conditions.append(
             f"""(path {matches} OR label {matches} OR annotation {prefilter} AND EXISTS (
                 SELECT 1 FROM json_tree(annotation) AS node WHERE node.atom {matches}
-                AND (node.key IN ('text', 'label') OR node.path = '$.values')))"""
+                AND (node.key IN ('text', 'label') OR node.path IN ('$.values', '$.labels'))))"""
         )
     return conditions
 
