@@ -35,6 +35,7 @@ class Sample:
     text: str | None = None
     values: dict[str, Value] | None = None
     shown: NDArray[np.float32] | None = None  # N: the share of each box that augmentation has left in the picture
+    labels: dict[int, float] | None = None  # the classes that it holds, each with 1 or its share after mixing
 
     def with_objects(self, keep: NDArray[np.bool_]) -> "Sample":
         """Return a copy with only the objects for which `keep` is true."""

@@ -20,21 +20,37 @@ class InputKind(StrEnum):
 
 class LabelKind(StrEnum):
     CLASS = "class"  # of the whole image
+    LABELS = "labels"  # a set of classes for the whole image, which may be empty
     BOXES = "boxes"  # with a class each, and perhaps keypoints
+    ROTATED_BOXES = "rotated boxes"  # with a class each; see `labels/rotated.py`
+    INSTANCES = "instances"  # objects with a class and a mask each, from polygons or run lengths; they may overlap
     MASK = "mask"  # a class for each pixel, painted or from polygons
     TEXT_LINES = "text lines"  # polygons, each perhaps with its text
     TEXT = "text"  # of the whole image
     VALUE = "value"  # a number in the target column
 
+    @property
+    def has_objects(self) -> bool:
+        """Whether it is a list of objects, each with a class that the user names."""
+        return self in (LabelKind.BOXES, LabelKind.ROTATED_BOXES, LabelKind.INSTANCES)
+
 
 class AnswerKind(StrEnum):
     CLASS = "class"
+    LABELS = "labels"  # any number of classes
     OBJECTS = "objects"
+    ROTATED_OBJECTS = "rotated_objects"  # objects, each also with four corners and an angle
+    INSTANCES = "instances"  # objects, each also with its outlines and its area
     MASK = "mask"
     LINES = "lines"
     TEXT = "text"
     VALUE = "value"
     ANOMALY = "anomaly"  # a score, a heat map and regions
+
+    @property
+    def has_objects(self) -> bool:
+        """Whether it is an `ObjectsAnswer`."""
+        return self in (AnswerKind.OBJECTS, AnswerKind.ROTATED_OBJECTS, AnswerKind.INSTANCES)
 
 
 class RecipeKind(StrEnum):
@@ -169,6 +185,34 @@ TASKS: Registry[TaskSpec] = Registry(
             task_class="lenscast.tasks.anomaly:Anomaly",
             decoder_class="lenscast.runtime.decoders.anomaly:AnomalyDecoder",
             settings=(*_TILES, "datasets.false_rejects"),
+        ),
+        "multi-label": TaskSpec(
+            title="Multi-label classification",
+            label=LabelKind.LABELS,
+            answer=AnswerKind.LABELS,
+            recipe=RecipeKind.LINEAR_PROBE,
+            task_class="lenscast.tasks.multi_label:MultiLabel",
+            head_version=2,  # 1 is a classifier of release 0.1.0 with the binary loss
+            default_chain="ResizedCrop(min_area=0.7) => Flip@0.5 => ColorJitter",
+            settings=(*_TEACHER, "core.temperature", "datasets.balance", "loss.name", "loss.label_smoothing"),
+        ),
+        "instance-segment": TaskSpec(
+            title="Instance segmentation",
+            label=LabelKind.INSTANCES,
+            answer=AnswerKind.INSTANCES,
+            recipe=RecipeKind.CACHED_MAPS,
+            task_class="lenscast.tasks.instance_segment:InstanceSegment",
+            default_chain="Affine(degrees=5, scale=0.25, shear=0, translate=0.1, fill=grey) => Flip@0.5 => ColorJitter",
+            settings=(*_TILES, "datasets.balance"),
+        ),
+        "rotated-detect": TaskSpec(
+            title="Rotated boxes",
+            label=LabelKind.ROTATED_BOXES,
+            answer=AnswerKind.ROTATED_OBJECTS,
+            recipe=RecipeKind.CACHED_MAPS,
+            task_class="lenscast.tasks.rotated_detect:RotatedDetect",
+            default_chain="Affine(degrees=90, scale=0.2, shear=0, translate=0.1, fill=grey) => Flip@0.5 => ColorJitter",
+            settings=(*_TILES, "datasets.balance"),
         ),
     },
 )

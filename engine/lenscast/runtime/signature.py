@@ -23,7 +23,10 @@ PADDING = 114  # the grey around an image that does not fill the input
 _MAX_LINE_ASPECT = 1000
 _DECODERS = {
     AnswerKind.CLASS: "lenscast.runtime.decoders.classify:ClassDecoder",
+    AnswerKind.LABELS: "lenscast.runtime.decoders.multi_label:LabelsDecoder",
     AnswerKind.OBJECTS: "lenscast.runtime.decoders.detect:BoxDecoder",
+    AnswerKind.ROTATED_OBJECTS: "lenscast.runtime.decoders.rotated:RotatedDecoder",
+    AnswerKind.INSTANCES: "lenscast.runtime.decoders.instances:InstanceDecoder",
     AnswerKind.MASK: "lenscast.runtime.decoders.segment:MaskDecoder",
     AnswerKind.LINES: "lenscast.runtime.decoders.text_detect:LineDecoder",
     AnswerKind.TEXT: "lenscast.runtime.decoders.text_recognize:TextDecoder",
@@ -134,6 +137,8 @@ class Details(BaseModel, Mapping[str, Any]):
     rules: VerdictRules = VerdictRules()
     multi_label: bool = False
     points: list[str] = []  # the names of an object's keypoints
+    skeleton: list[list[int]] = []  # pairs of keypoints that are drawn joined, counted from 0
+    sigmas: list[float] = []  # each keypoint's tolerance in OKS, as COCO defines it
     background: str | int | None = None  # the name or index of the first class, if that is the background
     unpainted: Literal["ignored"] | None = None  # otherwise, unlabelled pixels belong to the first class
     alphabet: list[str] = []

@@ -27,8 +27,10 @@ class Instance:
     area: int | None = None
     box: list[float] | None = None  # x1, y1, x2, y2
     points: list[list[float]] | None = None  # keypoints, each x, y
-    polygons: list[list[float]] | None = None  # an outline and then its holes, each x1, y1, x2, y2, ...
+    point_scores: list[float] | None = None  # the confidence that each keypoint is visible
+    polygons: list[list[float]] | None = None  # each outline and then its holes, each x1, y1, x2, y2, ...
     polygon: list[list[float]] | None = None  # corners, each x, y
+    angle: float | None = None  # of a rotated box's first side, which is a long one: degrees, clockwise on the screen
     text: str | None = None
 
     @classmethod
@@ -69,6 +71,15 @@ class ClassAnswer(Answer):
     score: float
     labels: list[str] | None = None  # only from a multi-label model
     confident: bool | None = None  # only if a threshold was given
+    scores: dict[str, float]
+
+
+@dataclass(kw_only=True)
+class LabelsAnswer(Answer):
+    label: str | None = None  # this, `score` and `confident` come only from a head of version 1
+    score: float | None = None
+    labels: list[str]
+    confident: bool | None = None
     scores: dict[str, float]
 
 

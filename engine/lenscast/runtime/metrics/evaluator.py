@@ -21,6 +21,9 @@ from lenscast.runtime.signature import Signature, decoder_for
 _EVALUATORS = {
     (LabelKind.CLASS, AnswerKind.CLASS): "lenscast.runtime.metrics.classification:ClassEvaluator",
     (LabelKind.BOXES, AnswerKind.OBJECTS): "lenscast.runtime.metrics.detection:BoxEvaluator",
+    (LabelKind.ROTATED_BOXES, AnswerKind.ROTATED_OBJECTS): "lenscast.runtime.metrics.rotated:RotatedEvaluator",
+    (LabelKind.INSTANCES, AnswerKind.INSTANCES): "lenscast.runtime.metrics.instances:InstanceEvaluator",
+    (LabelKind.LABELS, AnswerKind.LABELS): "lenscast.runtime.metrics.multi_label:LabelsEvaluator",
     (LabelKind.MASK, AnswerKind.MASK): "lenscast.runtime.metrics.segmentation:MaskEvaluator",
     (LabelKind.TEXT_LINES, AnswerKind.LINES): "lenscast.runtime.metrics.text_detection:LineEvaluator",
     (LabelKind.TEXT, AnswerKind.TEXT): "lenscast.runtime.metrics.text_recognition:TextEvaluator",
