@@ -8,7 +8,8 @@ import pytest
 import torch
 
 import lenscast
-from lenscast.backbones.download import DownloadError
+from lenscast.backbones.download import DownloadError, download
+from lenscast.core.progress import silent
 from lenscast.labels import masks, rle
 from lenscast.labels.outlines import Click, Outline, Prompt, patch_from, region_around, without_specks
 from lenscast.models import outline as model
@@ -58,7 +59,7 @@ def test_the_network_computes_what_the_reference_does(outliner):
     y, x = np.mgrid[:1024, :1024]
     image = np.stack([x // 8, y // 8, (x + y) // 16], 2).astype(np.uint8)
     image[(x - 400) ** 2 + (y - 600) ** 2 < 200**2], image[100:300, 600:900] = (230, 200, 40), (40, 200, 230)
-    network = model.sam.Sam.load(model.weights_file())
+    network = model.sam.Sam.load(download(model.SOURCE, silent))
     steps = []
     embedding = network.embed(torch.from_numpy(image), lambda *step: steps.append(step))
     assert steps == [(done, len(steps)) for done in range(len(steps))]
@@ -97,15 +98,15 @@ def test_offline_it_says_what_it_needs(tmp_path):
     offline = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path), "LENSCAST_HOME": str(tmp_path)}
     program = "import lenscast, numpy; lenscast.outline(numpy.zeros((9, 9), 'uint8'), points=[(4, 4)])"
     done = subprocess.run([sys.executable, "-c", program], env=offline, capture_output=True, text=True)
-    assert f"sam2.1-hiera-tiny/resolve/{model.REVISION}/model.safetensors" in done.stderr
-    assert str(tmp_path / "settings" / "sam2.1-hiera-tiny.safetensors") in done.stderr
+    assert "lenscast fetch-weights FOLDER facebook/sam2.1-hiera-tiny" in done.stderr
+    assert str(tmp_path / "weights") in done.stderr
 
 
 def test_a_copied_file_replaces_the_download_and_a_damaged_one_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("LENSCAST_HOME", str(tmp_path))
-    (tmp_path / "settings").mkdir()
-    (tmp_path / "settings/sam2.1-hiera-tiny.safetensors").write_text("<html>Sign in</html>")
-    with pytest.raises(lenscast.LenscastError, match=r"sam2\.1-hiera-tiny\.safetensors is damaged"):
+    (tmp_path / "weights" / model.SOURCE).mkdir(parents=True)
+    (tmp_path / "weights" / model.SOURCE / "model.safetensors").write_text("<html>Sign in</html>")
+    with pytest.raises(lenscast.LenscastError, match=r"hiera-tiny.model\.safetensors is damaged"):
         model.Outliner()
 
 

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from lenscast.core import home
 from lenscast.core.errors import Cancelled, LenscastError
 from lenscast.core.progress import Progress
 
@@ -12,39 +13,45 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 import huggingface_hub
 
-_FILE = "model.safetensors"
-_ADVICE = "set backbones.weights to that file; or set backbones.pretrained=false to train from scratch."
+WEIGHTS_FILE = "model.safetensors"
+REVISIONS = {
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+    "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
+    "timm/efficientnet_b0.ra_in1k": "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a",
+    "timm/mobilenetv3_large_100.ra_in1k": "96f46a1c52932f27492dff66c72378eb99b443a7",
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+}
+"""The commit of each repository on Hugging Face. Of any other, which a user has to name, the newest is taken."""
 
 
 class DownloadError(LenscastError):
     """Published weights that could not be had."""
 
 
-def cached_weights(source: str, revision: str = "main") -> Path | None:
-    found = huggingface_hub.try_to_load_from_cache(source, _FILE, revision=revision)
+def place_in(folder: Path, source: str, file: str = WEIGHTS_FILE) -> Path:
+    """Where a folder of weights holds a repository's file."""
+    return folder / source / file
+
+
+def cached_weights(source: str, file: str = WEIGHTS_FILE) -> Path | None:
+    """The file in the user's folder of weights, or else in Hugging Face's cache."""
+    if (copied := place_in(home.weights_folder(), source, file)).is_file():
+        return copied
+    found = huggingface_hub.try_to_load_from_cache(source, file, revision=REVISIONS.get(source))
     return Path(found) if isinstance(found, str) else None
 
 
-def download(source: str, progress: Progress, revision: str = "main", advice: str = _ADVICE) -> Path:
-    """`advice` ends the error's message: what to do with a file that was copied from another computer."""
-    if path := cached_weights(source, revision):
+def download(source: str, progress: Progress, file: str = WEIGHTS_FILE, advice: str = "") -> Path:
+    """`advice` ends the error's message: what else the user can do."""
+    if path := cached_weights(source, file):
         return path
-
-    from huggingface_hub.utils import tqdm
-
     message = f"Downloading the weights of {source}"
-
-    class Reporting(tqdm):
-        def __init__(self, *args: Any, **options: Any) -> None:
-            super().__init__(*args, **{**options, "file": io.StringIO(), "disable": False})
-
-        def update(self, n: float | None = 1) -> None:
-            super().update(n)
-            progress(message, int(self.n), int(self.total or 0))
-
     progress(message, 0, 0)
     try:
-        return Path(huggingface_hub.hf_hub_download(source, _FILE, revision=revision, tqdm_class=Reporting))
+        bar = _progress_bar(message, progress)
+        return Path(huggingface_hub.hf_hub_download(source, file, revision=REVISIONS.get(source), tqdm_class=bar))
     except Cancelled:
         raise
     except Exception as error:  # the client raises its own errors and those of its HTTP library
@@ -52,5 +59,26 @@ def download(source: str, progress: Progress, revision: str = "main", advice: st
             raise
         raise DownloadError(
             f"The weights of {source} could not be downloaded ({type(error).__name__}). Connect to the internet once; "
-            f"or copy https://huggingface.co/{source}/resolve/{revision}/{_FILE} from another computer and {advice}"
+            f"or run 'lenscast fetch-weights FOLDER {source}' on another computer, and copy what FOLDER holds into "
+            f"{home.weights_folder()}. {advice}".rstrip()
         ) from error
+
+
+def _progress_bar(message: str, progress: Progress) -> Any:
+    """A class of tqdm bars. With Xet the client makes two, for the bytes received and for those written."""
+    from huggingface_hub.utils import tqdm
+
+    furthest = 0
+
+    class Reporting(tqdm):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **{**options, "file": io.StringIO(), "disable": False})
+            self._size = int(self.total or 0)  # the client raises `total` if more than that is received
+
+        def update(self, n: float | None = 1) -> None:
+            nonlocal furthest
+            super().update(n)
+            furthest = max(furthest, min(int(self.n), self._size))
+            progress(message, furthest, self._size)
+
+    return Reporting

@@ -1,4 +1,4 @@
-"""The user's folders for settings, logs, projects and caches. `LENSCAST_HOME` moves all of them."""
+"""The user's folders for settings, logs, projects, weights and caches. `LENSCAST_HOME` moves all of them."""
 
 import os
 from pathlib import Path
@@ -20,6 +20,12 @@ def projects_folder() -> Path:
     """Return the folder in which a dropped data set gets its project."""
     home = os.environ.get("LENSCAST_HOME")
     return Path(home, "projects") if home else platformdirs.user_documents_path() / "Lenscast"
+
+
+def weights_folder() -> Path:
+    """Return the folder for published weights that were fetched on another computer."""
+    home = os.environ.get("LENSCAST_HOME")
+    return Path(home or platformdirs.user_data_path("Lenscast", appauthor=False), "weights")
 
 
 def cache_folder() -> Path:

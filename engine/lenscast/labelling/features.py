@@ -5,7 +5,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ from lenscast.backbones.base import Backbone, Features
 from lenscast.backbones.build import build_backbone, build_for_maps
 from lenscast.backbones.catalog import FROM_SCRATCH
 from lenscast.backbones.dinov2 import STRIDE
-from lenscast.backbones.download import DownloadError, download
+from lenscast.backbones.download import download
 from lenscast.backbones.weights import load_published
 from lenscast.core.images import ImageError, read_image
 from lenscast.core.parallel import cores, ordered_map
@@ -66,7 +65,7 @@ class FrozenFeatures(ABC):
         if settings.weights:
             load_published(backbone, name, resolve_model_path(settings.weights, project))
         elif settings.pretrained and backbone.source:
-            load_published(backbone, name, _download(backbone.source, progress))
+            load_published(backbone, name, download(backbone.source, progress))
         width, height = (round(side * (backbone.size or max(size)) / max(size)) for side in size)
         self.input = ImageInput(
             width=width,
@@ -210,13 +209,3 @@ class MapFeatures(FrozenFeatures):
         cells = inputs.shape[2] // STRIDE, inputs.shape[3] // STRIDE
         maps = [functional.adaptive_avg_pool2d(each[0].float(), cells) for each in features.maps]
         return torch.cat(maps).permute(1, 2, 0).contiguous()
-
-
-def _download(source: str, progress: Progress) -> Path:
-    try:
-        return download(source, progress)
-    except DownloadError as error:
-        raise DownloadError(
-            f"This needs the weights of {source}, which could not be downloaded. Connect to the internet once; or "
-            f"bring model.safetensors from https://huggingface.co/{source}, and set backbones.weights to that file."
-        ) from error

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,7 +12,6 @@ from torch import Tensor
 
 from lenscast.backbones import sam
 from lenscast.backbones.download import download
-from lenscast.core import home
 from lenscast.core.errors import LenscastError
 from lenscast.core.image_pages import require_single_page
 from lenscast.core.images import ImageSource, read_image, resize
@@ -21,7 +19,7 @@ from lenscast.core.progress import Progress, silent
 from lenscast.labels.outlines import Click, Outline, Prompt, Region, patch_from, region_around, without_specks
 from lenscast.models.device import autocast, pick_device, pick_precision
 
-SOURCE, REVISION = "facebook/sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5"
+SOURCE = "facebook/sam2.1-hiera-tiny"
 _MAX_POINTS = 256
 _MAX_CACHED = 12  # answers of the decoder for one region, of 1 MB each
 _MAX_REPLAYED = 8  # clicks; more that come at once are not ambiguous, and are decoded together
@@ -59,12 +57,6 @@ def outline(
     return mask
 
 
-def weights_file(progress: Progress = silent) -> Path:
-    """The file that the user has put in place, or else the published one, which is downloaded once."""
-    copied = home.settings_folder() / "sam2.1-hiera-tiny.safetensors"
-    return copied if copied.is_file() else download(SOURCE, progress, REVISION, f"save it (156 MB) as {copied}.")
-
-
 @dataclass(eq=False)
 class EmbeddedRegion:
     region: Region
@@ -77,7 +69,7 @@ class Outliner:
 
     def __init__(self, progress: Progress = silent) -> None:
         self.device = pick_device()
-        self._network = sam.Sam.load(weights_file(progress)).to(self.device)
+        self._network = sam.Sam.load(download(SOURCE, progress)).to(self.device)
 
     @torch.inference_mode()
     def embed(self, image: NDArray[np.uint8], region: Region, progress: Progress = silent) -> EmbeddedRegion:

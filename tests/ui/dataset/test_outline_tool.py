@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from PySide6.QtCore import QPointF
 
-from lenscast.backbones.download import DownloadError
+from lenscast.backbones.download import DownloadError, download
+from lenscast.core.progress import silent
 from lenscast.labels import masks
 from lenscast.labels.records import Record, Shape
-from lenscast.models.outline import weights_file
+from lenscast.models.outline import SOURCE
 from support.data_gestures import SHIFT, click_image, drag, press, spot
 from support.drawn_projects import make_project, scene
 from support.gestures import click
@@ -28,7 +29,7 @@ def near(box, pixels=3):
 @pytest.fixture
 def weights():
     try:
-        weights_file()
+        download(SOURCE, silent)
     except DownloadError:
         pytest.skip("the weights of SAM 2.1 cannot be downloaded here")
 
@@ -116,15 +117,15 @@ def test_among_polygons_an_outline_is_a_polygon_and_the_next_image_is_ready(tmp_
 
 @pytest.mark.full
 def test_offline_it_says_what_it_needs_and_works_once_the_file_is_there(tmp_path, weights, opened, monkeypatch):
-    published = weights_file()
+    published = download(SOURCE, silent)
     for name, value in (("HF_HUB_OFFLINE", "1"), ("HF_HUB_CACHE", tmp_path / "empty"), ("LENSCAST_HOME", tmp_path)):
         monkeypatch.setenv(name, str(value))
     page, canvas, saved = opened(make_project(tmp_path, [Record("a.png")], "detect", ["a"], {"a.png": two_objects()}))
-    banner, copied = page.viewer.toolbox.outline.banner, tmp_path / "settings/sam2.1-hiera-tiny.safetensors"
+    banner, copied = page.viewer.toolbox.outline.banner, tmp_path / "weights" / SOURCE / "model.safetensors"
     press("O")
     saved()
     assert banner.isVisible() and "Connect to the internet once" in banner.message.text()
-    copied.parent.mkdir(exist_ok=True)
+    copied.parent.mkdir(parents=True)
     copied.symlink_to(published)
     click(banner.buttons["Try again"])
     click_image(canvas, 130, 110)
