@@ -51,12 +51,14 @@ def resize_to_stride(feature_map: Tensor, inputs: Tensor, down: int, across: int
 class FeaturePyramid(nn.Module):
     """Levels that the backbone lacks are made: finer ones from the pixels, coarser ones from the level below."""
 
-    def __init__(self, maps: list[Tensor], height: int, finest: int) -> None:
+    def __init__(self, maps: list[Tensor], height: int, finest: int, keep_finer: bool = False) -> None:
         super().__init__()
         self.sources = [min(stride_of(each, height), COARSEST) for each in maps]
         if max(self.sources) < finest:  # as from a U-Net
             self.sources = [finest] * len(maps)
-        self.strides = [stride for stride in WIDTHS if stride >= finest or finest not in self.sources]
+        first = finest // 2 if keep_finer else finest
+        first = first if first in self.sources else min(WIDTHS)
+        self.strides = [stride for stride in WIDTHS if stride >= first]
         self.finest = finest
         self.makers, self.narrowers, self.mixers = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleDict()
         for stride in self.strides:

@@ -7,8 +7,9 @@ import torch
 from lenscast import Config, Sample
 from lenscast.labels.sample import IGNORE
 from lenscast.labels.task_spec import TASKS
+from lenscast.models import box_targets
+from lenscast.models.box_loss import box_loss
 from lenscast.runtime.signature import ImageInput, Signature
-from lenscast.tasks import detect
 from lenscast.tasks.segment import mask_loss
 from lenscast.tasks.text_detect import kernel_loss
 from support.ideal_outputs import SingleOutput
@@ -28,8 +29,13 @@ def test_boxes_of_any_size_come_back_with_their_landmarks():
     found = np.array([[3, 5, 8, 9], [20, 10, 150, 90], [100, 20, 130, 41]], np.float32)
     points = np.array([[[4, 6, 2]], [[30, 80, 2]], [[120, 30, 1]]], np.float32)
     targets = task.targets([Sample(BLANK, boxes=found, box_labels=np.array([0, 1, 0]), points=points)], signature)
-    classes = 30 * torch.nn.functional.one_hot(targets[:, detect.LABEL].long(), 2).permute(0, 3, 1, 2)
-    parts = [targets[:, :1].logit(1e-4), classes, (targets[:, detect.SIDES] + 1).log(), targets[:, detect.POINTS : -1]]
+    classes = 30 * torch.nn.functional.one_hot(targets[:, box_targets.LABEL].long(), 2).permute(0, 3, 1, 2)
+    parts = [
+        targets[:, :1].logit(1e-4),
+        classes,
+        (targets[:, box_targets.SIDES] + 1).log(),
+        targets[:, box_targets.BOX_PLANES : -1],
+    ]
     (answer,) = SingleOutput(signature).answers(torch.cat(parts, 1).numpy(), [SIZE])
     objects = sorted(answer["objects"], key=lambda each: each["box"])
     assert [each["label"] for each in objects] == ["a", "b", "a"]
@@ -41,7 +47,7 @@ def test_boxes_of_any_size_come_back_with_their_landmarks():
 def test_a_sliver_that_was_cut_teaches_nothing_but_a_large_piece_does(box, learnt):
     task, signature = made_for("detect", ["a"])
     sample = Sample(BLANK, boxes=np.array([box], np.float32), box_labels=np.zeros(1, int), shown=np.array([0.3]))
-    assert task.targets([sample], signature)[:, detect.WEIGHT].any() == learnt
+    assert task.targets([sample], signature)[:, box_targets.WEIGHT].any() == learnt
 
 
 def test_a_batch_without_boxes_has_a_finite_loss_and_a_crowd_costs_nothing():
@@ -49,11 +55,11 @@ def test_a_batch_without_boxes_has_a_finite_loss_and_a_crowd_costs_nothing():
     crowd = Sample(BLANK, boxes=np.array([[0, 0, 160, 96]], np.float32), box_labels=np.zeros(1, int))
     crowd.ignored = np.ones(1, bool)
     outputs = torch.zeros(1, 6, 12, 20, requires_grad=True)
-    loss = detect.box_loss(outputs, task.targets([Sample(BLANK)], signature))
+    loss = box_loss(outputs, task.targets([Sample(BLANK)], signature))
     loss.backward()
     assert loss > 0
     assert outputs.grad.isfinite().all()
-    assert detect.box_loss(outputs, task.targets([crowd], signature)) == 0
+    assert box_loss(outputs, task.targets([crowd], signature)) == 0
 
 
 @pytest.mark.parametrize("outline", [[20, 20, 140, 20, 140, 44, 20, 44], [20, 40, 120, 10, 126, 30, 26, 60]])
