@@ -140,6 +140,18 @@ class DetectOp(ImageModelOp):
         return OpOutputs({}, "objects", keys_of("label", classes=classes) | keys_of("score"))
 
 
+class RotatedDetectOp(DetectOp):
+    """Finds objects with their rotated boxes in the image, or in each crop."""
+
+    @staticmethod
+    def outputs_for(classes: Sequence[str]) -> OpOutputs:
+        return OpOutputs({}, "objects", keys_of("label", classes=classes) | keys_of("score", "angle"))
+
+
+class InstanceSegmentOp(DetectOp):
+    """Finds objects with their outlines in the image, or in each crop."""
+
+
 class SegmentOp(ImageModelOp):
     """Gives a class to each pixel of the image, or of each crop."""
 
@@ -201,7 +213,10 @@ class RegressOp(ModelOp):
 
 MODEL_OPS: dict[AnswerKind, type[ModelOp]] = {
     AnswerKind.CLASS: ClassifyOp,
+    AnswerKind.LABELS: ClassifyOp,
     AnswerKind.OBJECTS: DetectOp,
+    AnswerKind.ROTATED_OBJECTS: RotatedDetectOp,
+    AnswerKind.INSTANCES: InstanceSegmentOp,
     AnswerKind.MASK: SegmentOp,
     AnswerKind.LINES: TextDetectOp,
     AnswerKind.TEXT: TextRecognizeOp,
