@@ -93,8 +93,8 @@ CREATE TABLE import_rows (
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 -- Small indexes, so that counting a million samples' states reads none of their rows.
 CREATE INDEX samples_unlabelled ON samples (excluded, label, annotation) WHERE {UNLABELLED};
-CREATE INDEX samples_blank ON samples (excluded) WHERE {MAYBE_EMPTY};
 CREATE INDEX samples_edited ON samples (excluded) WHERE edited;
+CREATE INDEX samples_blank ON samples (excluded) WHERE {MAYBE_EMPTY};
 -- The classes in each sample's set of labels, objects and mask. Triggers keep it up to date, whoever writes them.
 CREATE TABLE members (
     sample INTEGER NOT NULL, class TEXT NOT NULL, objects INTEGER NOT NULL, PRIMARY KEY (sample, class)
