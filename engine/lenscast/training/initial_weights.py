@@ -87,7 +87,8 @@ def _output_meaning(signature: Signature) -> object:
 def _fetch(source: str, log: RunLog) -> Path:
     started_at = time.perf_counter()
     try:
-        return download(source, log.progress)
+        advice = "Or set backbones.weights to a file of them, or backbones.pretrained=false to train from scratch."
+        return download(source, log.progress, advice=advice)
     finally:
         log.exclude_time(time.perf_counter() - started_at)
 
