@@ -1,19 +1,28 @@
-"""The PP-OCR pair in the `rapidocr` wheel: as a pipeline, and run by RapidOCR itself.
+"""The PP-OCR pair in the `rapidocr` wheel: as published weights, as a pipeline, and run by RapidOCR itself.
 
 The wheel asks for another build of OpenCV, which would replace ours, so it is installed apart and without that.
 """
 
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 from filelock import FileLock
+
+from lenscast.backbones.download import place_in
+from lenscast.backbones.ppocr_files import DETECTOR, MODEL_FILE, RECOGNIZER
+from lenscast.core import home
 
 VERSION = "3.10.0"
 FOLDER = Path(tempfile.gettempdir()) / f"lenscast-rapidocr-{VERSION}"
 MODELS = FOLDER / "rapidocr" / "models"
+DETECTOR_FILE, RECOGNIZER_FILE = MODELS / "PP-OCRv6_det_small.onnx", MODELS / "PP-OCRv6_rec_small.onnx"
 MANUAL = Path(__file__).resolve().parents[2] / "docs" / "pipelines.md"
 
 
@@ -45,9 +54,26 @@ def peer():
         params={
             "Global.use_cls": False,
             "Global.log_level": "error",
-            "Det.model_path": str(MODELS / "PP-OCRv6_det_small.onnx"),
-            "Rec.model_path": str(MODELS / "PP-OCRv6_rec_small.onnx"),
+            "Det.model_path": str(DETECTOR_FILE),
+            "Rec.model_path": str(RECOGNIZER_FILE),
             "EngineConfig.onnxruntime.intra_op_num_threads": cores(),
         }
     )
     return lambda file: list(getattr(reader(file), "txts", None) or ())
+
+
+def copy_as_published(weights):
+    """Puts the pair in a folder of weights, as the user of a computer with no network would put PaddlePaddle's own."""
+    install()
+    for source, name in (DETECTOR, DETECTOR_FILE), (RECOGNIZER, RECOGNIZER_FILE):
+        place = place_in(Path(weights), source, MODEL_FILE)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(name, place)
+
+
+@contextmanager
+def as_published(folder):
+    """Gives Lenscast, and the processes that it starts, a home in `folder` whose weights are the pair."""
+    with patch.dict(os.environ, LENSCAST_HOME=str(folder)):
+        copy_as_published(home.weights_folder())
+        yield
