@@ -1,6 +1,7 @@
 """Assigns the cells of a detector's output to objects, and encodes what each cell should answer."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,27 @@ class Assignment(NamedTuple):
     weights: NDArray[np.floating]  # those of one object add up to 1
 
 
-def encode_boxes(planes: NDArray[np.float32], sample: Sample, tiled: bool) -> Assignment | None:
+Gaussians = Callable[[Sample, tuple[int, ...]], tuple[NDArray[np.floating], NDArray[np.floating]]]
+"""From a sample and the rows and columns of cells, gives each object's heat, N, H, W, and its two sigmas in cells."""
+
+
+def heat_sigmas(sides: NDArray[np.floating]) -> NDArray[np.floating]:
+    """How far the heat spreads along sides of these lengths, all in cells."""
+    return np.maximum(np.maximum(0.35 * np.sqrt(sides), sides / 8), 0.5)
+
+
+def box_gaussians(sample: Sample, cells: tuple[int, ...]) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
+    assert sample.boxes is not None
+    boxes = sample.boxes / STRIDE
+    centres, sigmas = (boxes[:, :2] + boxes[:, 2:]) / 2, heat_sigmas(boxes[:, 2:] - boxes[:, :2])
+    ys, xs = _cell_centres(cells)
+    across, down = _gaussians(xs, centres[:, :1], sigmas[:, :1]), _gaussians(ys, centres[:, 1:], sigmas[:, 1:])
+    return down[:, :, None] * across[:, None, :], sigmas
+
+
+def encode_boxes(
+    planes: NDArray[np.float32], sample: Sample, tiled: bool, gaussians: Gaussians = box_gaussians
+) -> Assignment | None:
     """Fills the first `BOX_PLANES` of one sample's zeroed targets. Returns None if it has no object to learn."""
     planes[HEAT_WEIGHT] = 1
     if sample.boxes is None:
@@ -44,23 +65,19 @@ def encode_boxes(planes: NDArray[np.float32], sample: Sample, tiled: bool) -> As
     sample = sample.with_objects(~ignored)
     if sample.boxes is None or sample.box_labels is None or not len(sample.boxes):
         return None
-    boxes = sample.boxes / STRIDE
-    centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
-    sigmas = np.maximum(np.maximum(0.35 * np.sqrt(sides), sides / 8), 0.5)
-    ys, xs = (np.arange(side, dtype=np.float32) + 0.5 for side in planes.shape[1:])
-    across, down = _gaussians(xs, centres[:, :1], sigmas[:, :1]), _gaussians(ys, centres[:, 1:], sigmas[:, 1:])
-    gaussians = down[:, :, None] * across[:, None, :]
-    planes[HEAT] = heat = gaussians.max(0)
+    heats, sigmas = gaussians(sample, planes.shape[1:])
+    planes[HEAT] = heat = heats.max(0)
     rows, columns = np.nonzero(heat >= _POSITIVE_HEAT)
-    objects, cell_heat = gaussians[:, rows, columns].argmax(0), heat[rows, columns]
+    objects, cell_heat = heats[:, rows, columns].argmax(0), heat[rows, columns]
     weights = cell_heat / np.bincount(objects, cell_heat)[objects]
     planes[HEAT_WEIGHT, rows, columns] = np.minimum(2 / sigmas.prod(1), 1)[objects]  # or large objects drown small ones
     planes[WEIGHT, rows, columns] = weights
     planes[LABEL, rows, columns] = sample.box_labels[objects]
 
+    boxes, (ys, xs) = sample.boxes / STRIDE, _cell_centres(planes.shape[1:])
     in_column = (xs > boxes[:, :1]) & (xs < boxes[:, 2:3])
     in_row = (ys > boxes[:, 1:2]) & (ys < boxes[:, 3:])
-    inside = gaussians * in_row[:, :, None] * in_column[:, None, :]
+    inside = heats * in_row[:, :, None] * in_column[:, None, :]
     owners = np.where(inside.any(0), inside.argmax(0), -1)
     owners[rows, columns] = objects
     _encode_sides(planes, boxes, owners)
@@ -87,6 +104,10 @@ def _encode_sides(planes: NDArray[np.float32], boxes: NDArray[np.floating], owne
     objects, at = owners[rows, columns], np.stack([columns, rows], 1) + 0.5
     planes[SIDES, rows, columns] = np.concatenate([at - boxes[objects, :2], boxes[objects, 2:] - at], 1).T
     planes[SIDES_WEIGHT, rows, columns] = 1 / np.bincount(objects)[objects]
+
+
+def _cell_centres(cells: tuple[int, ...]) -> list[NDArray[np.float32]]:
+    return [np.arange(side, dtype=np.float32) + 0.5 for side in cells]
 
 
 def _gaussians(

@@ -18,7 +18,7 @@ from lenscast.loss import Criterion, choose_loss
 from lenscast.models.box_head import BoxHead
 from lenscast.models.box_head_v1 import PLANES_PER_LANDMARK, BoxHeadV1, box_and_landmark_loss, encode_landmarks
 from lenscast.models.box_loss import box_loss
-from lenscast.models.box_targets import BOX_PLANES, STRIDE, Assignment, encode_boxes
+from lenscast.models.box_targets import BOX_PLANES, STRIDE, Assignment, box_gaussians, encode_boxes
 from lenscast.models.dense import DenseTask, feature_maps
 from lenscast.models.network import Head, NetworkOutput
 from lenscast.models.task import rare_class_warnings
@@ -31,6 +31,8 @@ _MIN_SIDE = 320  # of a square of the input's area
 
 
 class Detect(DenseTask):
+    gaussians = staticmethod(box_gaussians)
+
     def check_data(self, train: Sequence[Record]) -> list[str]:
         counts = Counter(shape.label for record in train for shape in record.shapes or () if not shape.ignore)
         if not counts:
@@ -65,7 +67,7 @@ class Detect(DenseTask):
         targets = np.zeros((len(samples), BOX_PLANES + self.extra_planes(signature), height, width), np.float32)
         tiled = isinstance(signature.input, ImageInput) and signature.input.tiles is not None
         for planes, sample in zip(targets, samples, strict=True):
-            if assignment := encode_boxes(planes, sample, tiled):
+            if assignment := encode_boxes(planes, sample, tiled, self.gaussians):
                 self.encode_extra(planes[BOX_PLANES:], assignment, signature)
         return torch.from_numpy(targets)
 

@@ -131,6 +131,8 @@ def _measure_regions(record: Record) -> Iterator[ObjectSize]:
 
 _MEASURES: dict[LabelKind, Callable[[Record], Iterator[ObjectSize]]] = {
     LabelKind.BOXES: _measure_boxes,
+    LabelKind.ROTATED_BOXES: _measure_boxes,
+    LabelKind.INSTANCES: _measure_boxes,
     LabelKind.MASK: _measure_regions,
     LabelKind.TEXT_LINES: _measure_lines,
 }
