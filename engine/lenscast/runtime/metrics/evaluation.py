@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from lenscast.runtime.decoders.verdict import Finding
 from lenscast.runtime.metrics.rates import Rate
 
-Verdict = Literal["right", "missed", "false", "wrong class", "badly placed", "ignored"]
+Verdict = Literal["right", "missed", "false", "wrong class", "badly placed", "misread", "ignored"]
 
 
 class ClassMetrics(BaseModel):
@@ -38,6 +38,7 @@ class Mark(BaseModel):
     points: list[list[float]] = []  # keypoints, each x, y
     area: int | None = None  # of a region, in pixels
     score: float | None = None  # of what the model found
+    text: str | None = None  # of a line, as labelled or as read, if the model reads
     verdict: Verdict = "right"
     match: int | None = None  # of a found object: which of the labelled marks it is about
 
