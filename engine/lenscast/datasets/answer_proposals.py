@@ -1,6 +1,6 @@
 """Turns a model's answer, as `predict` gives it, into proposals for a project's kind of label."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import cv2
@@ -9,22 +9,28 @@ import numpy as np
 from lenscast.core.errors import LenscastError
 from lenscast.labels import rle
 from lenscast.labels.class_names import ANOMALY, GOOD, good_classes
+from lenscast.labels.outlines import Outline
 from lenscast.labels.records import Record, Shape
 from lenscast.labels.task_spec import TASKS, LabelKind
 from lenscast.project import Project
 from lenscast.project.index.proposals import Proposal
-from lenscast.runtime.decoders.answers import INSTANCE_KEYS, Instance
+from lenscast.runtime.decoders.answers import INSTANCE_KEYS, Instance, instances_in
+
+NO_SCORE = 0.0
+"""The score of 'nothing in the image' where the model's is not known. Any lowest score leaves it to the user."""
 
 _ANSWER_KEYS = {
     LabelKind.CLASS: "label",
     LabelKind.BOXES: "objects",
+    LabelKind.ROTATED_BOXES: "objects",
+    LabelKind.INSTANCES: "objects",
     LabelKind.MASK: "regions",
     LabelKind.TEXT_LINES: "lines",
     LabelKind.TEXT: "text",
 }
 _TEXT_CLASS = "text"
-_VISIBLE = 2  # of a keypoint
-_EMPTY_SCORE = 0.5  # of 'nothing in the image', for which a model gives no score
+_VISIBLE_FROM = 0.5  # a keypoint's score
+_FAINT = 0.02  # the lowest score that is looked for in an image without findings
 
 
 def can_propose(project: Project) -> bool:
@@ -37,6 +43,17 @@ def check_can_propose(project: Project, task: str | None = None) -> None:
         raise LenscastError(f"Labels are proposed only for images, and {project.name} holds a table.")
     if task and TASKS[task].label != project.spec.label:
         raise LenscastError(f"The model's task is {task}, but {project.name} is for {project.task}.")
+
+
+def answer_to_propose(
+    decode: Callable[[float | None], dict[str, Any]], threshold: float | None = None
+) -> dict[str, Any]:
+    """The answer at a threshold. One that finds nothing gets a `score`: one less that of its best rejected finding."""
+    answer = decode(threshold)
+    if "score" in answer or answer.keys().isdisjoint(INSTANCE_KEYS) or instances_in(answer):
+        return answer
+    best = max((each.score or 0 for each in instances_in(decode(_FAINT))), default=0)
+    return answer | {"score": round(1 - max(best, _FAINT), 4)}
 
 
 def proposals_from(project: Project, record: Record, answer: Mapping[str, Any]) -> list[Proposal]:
@@ -53,9 +70,9 @@ def proposals_from(project: Project, record: Record, answer: Mapping[str, Any]) 
     proposals = []
     for instance in map(Instance.from_dict, answer[key]):
         label = instance.label or next(iter(project.classes), _TEXT_CLASS)
-        if shape := _shape(instance, label, record, is_region=key == "regions"):
+        if shape := shape_from(instance, label, record, project.spec.label):
             proposals.append(Proposal(_score(instance.score), label, shape))
-    return proposals or [Proposal(_EMPTY_SCORE)]
+    return proposals or [Proposal(_score(answer.get("score") or NO_SCORE))]
 
 
 def as_stored(record: Record, answer: Mapping[str, Any], stored: Sequence[Proposal]) -> dict[str, Any]:
@@ -90,21 +107,36 @@ def _box(instance: Instance, record: Record) -> list[float] | None:
     return np.round([*low, *high], 2).tolist() if np.isfinite(corners).all() and (high - low > 0.01).all() else None
 
 
-def _shape(instance: Instance, label: str, record: Record, is_region: bool) -> Shape | None:
+def shape_from(instance: Instance, label: str, record: Record, kind: LabelKind) -> Shape | None:
+    """What a model has found, as a label of this kind. None if it lies outside the image."""
     if not (box := _box(instance, record)):
         return None
-    polygons = [np.ravel(instance.polygon).tolist()] if instance.polygon else instance.polygons
-    shape = Shape(label, box, polygons, text=instance.text)
-    if instance.points:
-        shape.points = [[x, y, _VISIBLE] for x, y, *_ in instance.points]
-    if is_region and polygons and record.width:
-        shape.polygons, shape.rle = None, _runs(shape.box, polygons, record)
+    polygons = [np.ravel(instance.polygon).tolist()] if instance.polygon else instance.polygons or None
+    shape = Shape(label, box, polygons, text=instance.text, points=_points(instance, record))
+    if polygons and record.width and kind in (LabelKind.MASK, LabelKind.INSTANCES):
+        patch = _patch(box, polygons)
+        if not patch.inside.any():
+            return None
+        shape.polygons, shape.rle = None, rle.encode_patch(patch, record.width, record.height)
+        if kind == LabelKind.INSTANCES:  # polygons where it has no hole, since their vertices can be dragged
+            outlined = Outline(patch).shape(label, "polygon", record.width, record.height)
+            shape.polygons, shape.rle = outlined.polygons, outlined.rle
     return shape
 
 
-def _runs(box: Sequence[float], polygons: list[list[float]], record: Record) -> list[int]:
-    """A region's outline and holes run through the centres of its edge pixels, and a shape's polygons have no holes."""
+def _points(instance: Instance, record: Record) -> list[list[float]] | None:
+    """A keypoint with a low score is hidden, and one outside the image is not labelled."""
+    points: list[list[float]] = []
+    for number, (x, y, *_) in enumerate(instance.points or ()):
+        inside = 0 <= x <= (record.width or np.inf) and 0 <= y <= (record.height or np.inf)
+        visible = not instance.point_scores or instance.point_scores[number] >= _VISIBLE_FROM
+        points.append([x, y, 2 if visible else 1] if inside else [0, 0, 0])
+    return points or None
+
+
+def _patch(box: Sequence[float], polygons: list[list[float]]) -> rle.Patch:
+    """An answer's outlines and holes run through the centres of its edge pixels."""
     left, top, right, bottom = int(box[0]), int(box[1]), int(np.ceil(box[2])), int(np.ceil(box[3]))
     contours = [np.floor(np.reshape(line, (-1, 2))).astype(np.int32) for line in polygons]
     inside = cv2.fillPoly(np.zeros((bottom - top, right - left), np.uint8), contours, (1,), offset=(-left, -top))
-    return rle.encode_patch(rle.Patch(left, top, inside > 0), record.width, record.height)
+    return rle.Patch(left, top, inside > 0)

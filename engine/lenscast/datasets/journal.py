@@ -30,7 +30,7 @@ class Change:
     """An edit in progress. Changes made through `samples`, `classes`, `renames` and `settings` can be undone."""
 
     def __init__(self, project: Project, samples: SampleEditor) -> None:
-        self.index, self.samples = project.index, samples
+        self.index, self.spec, self.samples = project.index, project.spec, samples
         state = _project_state(project)
         self.classes: list[str] = state["classes"]
         self.renames: dict[str, str | None] = state["renames"]

@@ -11,13 +11,17 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenscast.core.wording import counted
 from lenscast.datasets.answer_proposals import proposals_from
 from lenscast.datasets.journal import Change, editing, valid_class_name
 from lenscast.datasets.parsing.reading import class_key
 from lenscast.datasets.queries import counted_samples
+from lenscast.labels import masks
 from lenscast.labels.records import JOINER, Record, Shape
+from lenscast.labels.rle import Patch
+from lenscast.labels.task_spec import LabelKind
 from lenscast.project import Project, ProjectOrPath
 from lenscast.project.index.database import Ids
 from lenscast.project.index.proposals import Kind as Kind
@@ -28,7 +32,7 @@ from lenscast.runtime.decoders.boxes import iou
 __all__ = ["accept", "reject"]
 
 QUICK_MODEL = "quick model"  # the name of the model that is fitted to the labels so far
-SAME_OBJECT = 0.5  # the IoU from which two boxes are one object
+SAME_OBJECT = 0.5  # the IoU from which two shapes are one object
 
 _CHUNK = 2000  # samples that are read at a time, which bounds the memory
 
@@ -67,7 +71,7 @@ def store(project: Project, batch: Batch, keep: Collection[int] = ()) -> list[in
     It skips the samples in `keep`, those whose labels have changed meanwhile, and whatever the user has rejected.
     """
     stored, kept = list[int](), set(map(int, keep))
-    index = project.index
+    index, kind = project.index, project.spec.label
     for chunk in _chunks(sample for sample in batch.proposals if sample not in kept):
         with project.transaction():  # one for each chunk, so that no edit waits for long
             rename = _class_renamer(project, batch.classes)
@@ -78,7 +82,7 @@ def store(project: Project, batch: Batch, keep: Collection[int] = ()) -> list[in
                 replace(renamed, sample=record.id, model=batch.model)
                 for record in records
                 for proposal in batch.proposals[record.id]
-                if (renamed := rename(proposal)) and not _repeats(renamed, rejected.get(record.id, []))
+                if (renamed := rename(proposal)) and not _repeats(renamed, rejected.get(record.id, []), record, kind)
             ]
             index.proposals.replace([record.id for record in records], new)
             stored += dict.fromkeys(proposal.sample for proposal in new)
@@ -169,13 +173,26 @@ def correct(project: Project, key: int, shape: Shape) -> None:
     _review(project, "Correct a proposal", ids, lambda _: {key: True}, partial(replace, label=shape.label, shape=shape))
 
 
+def shape_ious(shape: Shape, others: Sequence[Shape], record: Record, kind: LabelKind) -> NDArray[np.float64]:
+    """The IoU of a shape with each other one in an image. Objects that lie side by side at a slant have nearly the
+    same box, so they are compared by their pixels. A thin region's pixels would rarely match."""
+    ious = np.array(iou(np.array(shape.box), np.reshape([other.box for other in others], (-1, 4))), float)
+    if kind.has_objects and record.width and (shape.polygons or shape.rle) and ious.any():
+        patch = masks.patch_of(shape, record.width, record.height)
+        for row in np.flatnonzero(ious):
+            if others[row].polygons or others[row].rle:
+                ious[row] = _patch_iou(patch, masks.patch_of(others[row], record.width, record.height))
+    return ious
+
+
 def keep_other_objects(change: Change, ids: Iterable[int], shapes: list[Shape]) -> None:
     """After the user has given samples these shapes, bring back the proposed objects that none of them replaces."""
     change.samples.keep_proposals()
     for sample, proposals in change.index.proposals.of(ids, None).items():
         if not change.samples.relabelled(sample):
             continue
-        others = [each for each in proposals if shapes and each.shape and not _overlaps(each.shape, shapes)]
+        (record,), kind = change.index.get([sample]), change.spec.label
+        others = [p for p in proposals if shapes and p.shape and not _overlaps(p.shape, shapes, record, kind)]
         kept = [each for each in others if each.status == Status.PENDING]
         kept += [replace(each, status=Status.CORRECTED) for each in proposals if each.status == Status.ACCEPTED]
         change.index.proposals.replace([sample], kept)
@@ -273,13 +290,22 @@ def _same_labels(first: Record, second: Record) -> bool:
     return (first.label, first.annotation()) == (second.label, second.annotation())
 
 
-def _repeats(proposal: Proposal, rejected: list[Proposal]) -> bool:
+def _repeats(proposal: Proposal, rejected: list[Proposal], record: Record, kind: LabelKind) -> bool:
     alike = [each for each in rejected if (each.label, each.text) == (proposal.label, proposal.text)]
-    return _overlaps(proposal.shape, [each.shape for each in alike if each.shape]) if proposal.shape else bool(alike)
+    shapes = [each.shape for each in alike if each.shape]
+    return _overlaps(proposal.shape, shapes, record, kind) if proposal.shape else bool(alike)
 
 
-def _overlaps(shape: Shape, others: Sequence[Shape]) -> bool:
-    return bool(others) and iou(np.array(shape.box), np.array([other.box for other in others])).max() >= SAME_OBJECT
+def _overlaps(shape: Shape, others: Sequence[Shape], record: Record, kind: LabelKind) -> bool:
+    return bool(others) and bool(shape_ious(shape, others, record, kind).max() >= SAME_OBJECT)
+
+
+def _patch_iou(first: Patch, second: Patch) -> float:
+    start, end = np.maximum(first.box[:2], second.box[:2]), np.minimum(first.box[2:], second.box[2:])
+    width, height = np.maximum(end - start, 0)
+    one, other = (each.inside[start[1] - each.top :, start[0] - each.left :] for each in (first, second))
+    shared = np.count_nonzero(one[:height, :width] & other[:height, :width])
+    return shared / max(np.count_nonzero(first.inside) + np.count_nonzero(second.inside) - shared, 1)
 
 
 def _chunks(ids: Iterable[int]) -> Iterator[list[int]]:

@@ -45,7 +45,7 @@ def test_boxes_are_drawn_and_their_shortcuts_are_listed(open_as_new_task, answer
     assert saved().shapes[2].box == pytest.approx([35, 30, 45, 40], abs=0.3)
     seen = answer("Close")
     show_shortcuts(page, page.project)
-    assert "Select, outline, box, polygon, landmarks" in seen[0] and "brush" not in seen[0]
+    assert "Select, outline, box, polygon, keypoints" in seen[0] and "brush" not in seen[0]
 
 
 def test_text_is_typed(open_as_new_task):

@@ -284,18 +284,3 @@ def test_the_class_list_follows_the_selected_object(tmp_path, opened):
     for point, name in (((20, 20), "nut"), ((55, 30), "bolt")):
         click_image(canvas, *point)
         assert page.viewer.inspector.classes.value() == name
-
-
-def test_landmarks_are_named_placed_in_turn_skipped_and_taken_back(tmp_path, opened, answer):
-    page, canvas, saved = opened(make_project(tmp_path, boxed(1), "detect"))
-    answer("Add them", lambda dialog: QTest.keyClicks(dialog.focusWidget(), "left eye, right eye,, nose"))
-    press("K")
-    assert page.project.details == {"keypoints": ["left eye", "right eye", "nose"], "mirror": [1, 0, 2]}
-    click_image(canvas, 15, 15)
-    QTest.keyClick(canvas, Qt.Key.Key_Return)
-    click_image(canvas, 20, 25, SHIFT)
-    assert saved().shapes[0].points == [near([15, 15, 2]), [0, 0, 0], near([20, 25, 1])]
-    click_image(canvas, 50, 30)
-    assert saved().shapes[1].points == [near([50, 30, 2]), [0, 0, 0], [0, 0, 0]]
-    QTest.keyClick(canvas, Qt.Key.Key_Backspace)
-    assert [shape.points is None for shape in saved().shapes] == [False, True]

@@ -194,7 +194,7 @@ class AugmentPage(Page):
 
     def _show_preview(self, preview: Preview) -> None:
         self.preview = preview
-        self.viewer.canvas.show_preview(preview, self.project.classes)
+        self.viewer.canvas.show_preview(preview, self.project.classes, self.project.details.get("skeleton", ()))
         if preview.request.text != self.document.text:
             return
         self._show_error(None)

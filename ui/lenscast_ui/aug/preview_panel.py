@@ -21,7 +21,7 @@ from PySide6.QtWidgets import QToolTip, QWidget
 from lenscast.aug.advice import Advice
 from lenscast.labels.sample import Sample
 from lenscast.training.aug_preview import DRAWS, Preview
-from lenscast_ui.dataset.overlay import draw_sample
+from lenscast_ui.dataset.overlay import Skeleton, draw_sample
 from lenscast_ui.icons import paint_icon
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets.banner import Banner
@@ -60,13 +60,13 @@ class PreviewCanvas(QWidget):
         self.setAccessibleName("Originals and their augmented draws")
         self.setCursor(Qt.CursorShape.PointingHandCursor)
 
-    def show_preview(self, preview: Preview, classes: Sequence[str]) -> None:
+    def show_preview(self, preview: Preview, classes: Sequence[str], skeleton: Skeleton = ()) -> None:
         hint = "Click to see all samples again." if preview.request.pinned is not None else "Click to pin this sample."
         kept = {cell.id: cell.image for cell in self.originals if preview.request.revision == self._revision}
         self._revision = preview.request.revision
         self.originals = [
             PreviewCell(
-                kept.get(number) or _render_sample(sample, classes),
+                kept.get(number) or _render_sample(sample, classes, skeleton),
                 _caption(sample, classes),
                 f"{name}\n{hint}",
                 number,
@@ -78,7 +78,7 @@ class PreviewCanvas(QWidget):
             source = self.originals[position * len(self.originals) // len(preview.draws)]
             caption, tip = _caption(sample, classes), " → ".join(steps) or "No step applied"
             self.draws.append(
-                PreviewCell(_render_sample(sample, classes), caption if sample.shares else "", tip, source.id)
+                PreviewCell(_render_sample(sample, classes, skeleton), caption if sample.shares else "", tip, source.id)
             )
         shown = set().union(*map(_classes_in, [*preview.draws, *(each.sample for each in preview.originals)]))
         self.legend = {number: name for number, name in enumerate(classes) if number in shown}
@@ -187,11 +187,11 @@ class PreviewCanvas(QWidget):
         return next((cell for rect, cell in self.cells() if rect.contains(point)), None)
 
 
-def _render_sample(sample: Sample, classes: Sequence[str]) -> QImage:
+def _render_sample(sample: Sample, classes: Sequence[str], skeleton: Skeleton) -> QImage:
     """Draw a sample with its labels. Plain boxes are drawn in one call for each class, to keep sliders smooth."""
     boxes, labels = sample.boxes, sample.box_labels
     if boxes is None or labels is None or sample.polygons or sample.points is not None or np.any(sample.ignored):
-        return draw_sample(sample, classes)
+        return draw_sample(sample, classes, skeleton)
     image = draw_sample(Sample(sample.image, mask=sample.mask), classes)
     places = np.rint(np.c_[boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
     with QPainter(image) as painter:

@@ -28,17 +28,6 @@ def ask_class(parent: QWidget, heading: str, text: str, project: Project, name: 
     return field.text().strip() if dialog.ask() else ""
 
 
-def ask_landmarks(parent: QWidget) -> list[str]:
-    """Ask for the landmarks' names, in order. Return an empty list if the user cancels."""
-    field = QLineEdit(placeholderText="left eye, right eye, nose")
-    field.setAccessibleName("Landmarks")
-    text = "Name the points that each object has, with commas between. Left and right swap when an image is flipped."
-    dialog = Dialog(parent, "Landmarks", text, field, answers=("Add them",))
-    field.setFocus()
-    names = field.text().split(",") if dialog.ask() else []
-    return list(dict.fromkeys(filter(None, map(str.strip, names))))
-
-
 def ask_destination(parent: QWidget, project: Project, formats: dict[str, str]) -> tuple[Path, str] | None:
     """Ask for the folder and the format in which to export the project's data."""
     choice, folder = Select(formats), QLineEdit()

@@ -8,7 +8,8 @@ from lenscast.labels.task_spec import InputKind, LabelKind
 from lenscast.project import Project
 
 Scope = Literal["sample", "object"]
-ToolName = Literal["pointer", "outline", "box", "polygon", "landmarks", "brush", "eraser"]  # each names an icon too
+ToolName = Literal["pointer", "outline", "box", "rotated", "polygon", "keypoints", "brush", "eraser"]
+"""Each names an icon too."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,9 +18,12 @@ class LabelEditing:
 
     first_step: str = ""  # shown while no sample has a label
     classes: Scope | None = None  # what a class is assigned to; a brush stroke counts as an object
+    toggles: bool = False  # a sample has any number of classes, and a class's key adds or removes it
     text: Scope | None = None  # what a text is typed for
     tools: tuple[ToolName, ...] = ()  # the first is the default
     outline: ShapeKind = "box"  # the object that the outline tool makes, where it does not fill a mask
+    rotates: bool = False  # every object is a rotated box
+    paints_mask: bool = False  # the image has one mask; otherwise the brush paints an object's own
     default_class: str = ""  # of new objects while the project has no class; without one, the user is asked
     shows_mask: bool = False  # one that was imported with a class, and that no tool changes
     ignore_title: str = "Crowd: ignore in scoring"  # of the check box that sets an object's `ignore`
@@ -30,12 +34,8 @@ class LabelEditing:
         return bool(self.tools) or self.shows_mask
 
     @property
-    def paints_mask(self) -> bool:
-        return "brush" in self.tools
-
-    @property
     def draws_objects(self) -> bool:
-        return "box" in self.tools
+        return bool(self.tools) and not self.paints_mask
 
 
 _EDITING = {
@@ -43,15 +43,34 @@ _EDITING = {
         first_step="Add a class, select images and press its key. For boxes or masks, change the task.",
         classes="sample",
     ),
+    LabelKind.LABELS: LabelEditing(
+        first_step="Add a class, select images and press its key to add or remove it. “None of them” is a label too.",
+        classes="sample",
+        toggles=True,
+    ),
     LabelKind.BOXES: LabelEditing(
-        first_step="Open an image and draw boxes, or press O and click each object.",
+        first_step="Open an image and draw boxes, or press O and click each object. K adds keypoints (pose).",
         classes="object",
-        tools=("pointer", "outline", "box", "polygon", "landmarks"),
+        tools=("pointer", "outline", "box", "polygon", "keypoints"),
+    ),
+    LabelKind.ROTATED_BOXES: LabelEditing(
+        first_step="Open an image, press W and drag along each object, or press O and click it.",
+        classes="object",
+        tools=("pointer", "outline", "rotated", "box", "polygon"),
+        outline="polygon",
+        rotates=True,
+    ),
+    LabelKind.INSTANCES: LabelEditing(
+        first_step="Open an image, press O and click each object, or draw a polygon around it.",
+        classes="object",
+        tools=("pointer", "outline", "polygon", "brush", "eraser"),
+        outline="polygon",
     ),
     LabelKind.MASK: LabelEditing(
         first_step="Open an image and paint with the brush, or press O and click each object.",
         classes="object",
         tools=("brush", "eraser", "outline", "polygon", "pointer"),
+        paints_mask=True,
         outline="polygon",
     ),
     LabelKind.TEXT_LINES: LabelEditing(

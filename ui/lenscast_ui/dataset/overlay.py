@@ -1,6 +1,7 @@
 """Draws labels over an image. Everything here may run on any thread."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 
 import cv2
@@ -10,21 +11,87 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QPainter, QPainterPath, QPen, QPolygonF, QTransform
 
 from lenscast.labels import rle
+from lenscast.labels.outlines import Outline
 from lenscast.labels.records import Shape
 from lenscast.labels.sample import IGNORE, Sample
 from lenscast.runtime.metrics.evaluation import Mark
 from lenscast_ui.theme import theme
 
 _IGNORED = QColor("#9aa1b0")
+_SHADOW = QColor(0, 0, 0, 70)
+
+Skeleton = Sequence[Sequence[int]]
+"""Pairs of keypoints that are drawn joined."""
+
+
+@dataclass(frozen=True, slots=True)
+class ObjectStyle:
+    """How an object is drawn. Everywhere, a label is solid and what a model gives is dashed."""
+
+    colour: QColor
+    line: float
+    tint: float = 0  # the opacity of its inside
+    dashed: bool = False
+    under: QPen | None = None  # drawn below its edge, so that this shows on any image
+    plain_points: bool = False  # keypoints have its colour, and not each their own
+
+
+def paint_object(
+    painter: QPainter,
+    shape: Shape | Mark,
+    size: tuple[int, int],
+    view: QTransform,
+    style: ObjectStyle,
+    skeleton: Skeleton = (),
+) -> None:
+    """Draw a box, a rotated box or an outline, with its keypoints.
+
+    `view` maps the pixels of an image of `size` (width, height) to the painter's. It does not scale lines.
+    """
+    path, tint, pen = view.map(shape_path(shape, size)), QColor(style.colour), QPen(style.colour, style.line)
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    if style.tint:
+        tint.setAlphaF(style.tint)
+        painter.fillPath(path, tint)
+    if style.under:
+        painter.strokePath(path, style.under)
+    if style.dashed:
+        pen.setDashPattern([3.5, 1.6])
+        pen.setCapStyle(Qt.PenCapStyle.FlatCap)
+    painter.strokePath(path, pen)
+    if shape.points:
+        paint_keypoints(painter, shape.points, view, style, skeleton)
+
+
+def paint_keypoints(
+    painter: QPainter, points: Sequence[Sequence[float]], view: QTransform, style: ObjectStyle, skeleton: Skeleton
+) -> None:
+    """A hidden point is a ring, and its bones are dotted. Older runs stored points without their visibility."""
+    places = {number: view.map(QPointF(*point[:2])) for number, point in enumerate(points) if list(point[2:]) != [0]}
+    hidden, line = {number for number in places if list(points[number][2:]) == [1]}, style.line
+    for bone in skeleton:
+        if all(end in places for end in bone):
+            kind = Qt.PenStyle.DotLine if hidden.intersection(bone) else Qt.PenStyle.SolidLine
+            for pen in (style.under or QPen(_SHADOW, 2 * line), QPen(style.colour, line, kind)):
+                painter.setPen(pen)
+                painter.drawLine(places[bone[0]], places[bone[1]])
+    radius = 1.2 * line + 1.2
+    for number, place in places.items():
+        colour = style.colour if style.plain_points else theme.class_colour(number)
+        edge = QColor(0, 0, 0, 130) if colour == Qt.GlobalColor.white else QColor("white")
+        painter.setBrush(Qt.BrushStyle.NoBrush if number in hidden else colour)
+        for pen in (QPen(edge, 1.5 * line), QPen(colour, 0.8 * line)) if number in hidden else [QPen(edge, line / 2)]:
+            painter.setPen(pen)
+            painter.drawEllipse(place, radius, radius)
 
 
 class Overlay:
-    """Draws objects, each in the colour of its class."""
+    """Draws labelled objects, each in the colour of its class."""
 
-    def __init__(self, classes: Sequence[str], skeleton: Sequence[Sequence[int]] = ()) -> None:
+    def __init__(self, classes: Sequence[str], skeleton: Skeleton = ()) -> None:
         self.classes = list(classes)
         self.numbers = {name: number for number, name in enumerate(classes)}
-        self._skeleton = skeleton
+        self.skeleton = skeleton
 
     def colour(self, name: str | None) -> QColor:
         return theme.class_colour(self.numbers[name]) if name in self.numbers else QColor(_IGNORED)
@@ -32,38 +99,15 @@ class Overlay:
     def paint(
         self, painter: QPainter, shapes: Iterable[Shape], size: tuple[int, int], view: QTransform, line: float = 1.5
     ) -> None:
-        """`view` maps the pixels of an image of `size` (width, height) to the painter's. It does not scale lines."""
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for shape in shapes:
-            colour = QColor(_IGNORED) if shape.ignore else self.colour(shape.label)
-            painter.setPen(QPen(colour, line, Qt.PenStyle.DashLine if shape.ignore else Qt.PenStyle.SolidLine))
-            colour.setAlphaF(0.25 if shape.polygons or shape.rle else 0.06)
-            painter.setBrush(colour)
-            painter.drawPath(view.map(shape_path(shape, size)))
-            if shape.points:
-                self._paint_points(painter, shape, view, line)
+            colour = self.colour(None if shape.ignore else shape.label)
+            style = ObjectStyle(colour, line, 0.25 if shape.polygons or shape.rle else 0.06, dashed=shape.ignore)
+            paint_object(painter, shape, size, view, style, self.skeleton)
 
-    def paint_names(
-        self, painter: QPainter, chosen: Sequence[Shape], others: Sequence[Shape], view: QTransform, within: QRectF
-    ) -> None:
-        """Draw each object's text or class above it. Those of `others` are skipped where they would overlap."""
-        tags = [
-            (view.mapRect(box_of(shape)), "" if shape.ignore else shape.text or shape.label, self.colour(shape.label))
-            for shape in (*chosen, *others)
-        ]
-        paint_tags(painter, tags, len(chosen), within)
-
-    def _paint_points(self, painter: QPainter, shape: Shape, view: QTransform, line: float) -> None:
-        points = shape.points or []
-        places = {number: view.map(QPointF(x, y)) for number, (x, y, seen) in enumerate(points) if seen}
-        painter.setPen(QPen(self.colour(shape.label), line))
-        for first, second in self._skeleton:
-            if first in places and second in places:
-                painter.drawLine(places[first], places[second])
-        for number, place in places.items():
-            painter.setPen(QPen(Qt.GlobalColor.white, line * 0.7))
-            painter.setBrush(Qt.BrushStyle.NoBrush if points[number][2] == 1 else theme.class_colour(number))
-            painter.drawEllipse(place, line * 2.2, line * 2.2)
+    def tag(self, shape: Shape, size: tuple[int, int], view: QTransform) -> tuple[QRectF, str, QColor]:
+        """An object's text or class, for `paint_tags`."""
+        name = "" if shape.ignore else shape.text or shape.label
+        return view.mapRect(tag_box(shape, size)), name, self.colour(shape.label)
 
 
 def paint_tags(
@@ -111,16 +155,39 @@ def rect_iou(first: QRectF, second: QRectF) -> float:
     return shared / (sum(areas) - shared) if shared else 0
 
 
-def shape_path(shape: Shape, size: tuple[int, int]) -> QPainterPath:
-    """The polygons of an object, the edge of its run-length mask, or else its box."""
-    path = QPainterPath()
-    polygons = shape.polygons or (_rle_contours(tuple(shape.rle), size) if shape.rle else None)
-    for flat in polygons or ():
+def shape_path(shape: Shape | Mark, size: tuple[int, int] = (0, 0)) -> QPainterPath:
+    """The polygons of an object, the edge of its run-length mask, or else its box. Only that mask needs `size`."""
+    path, polygons = QPainterPath(), _polygons(shape, size)
+    for flat in polygons:
         path.addPolygon(QPolygonF([QPointF(x, y) for x, y in zip(flat[::2], flat[1::2], strict=False)]))
         path.closeSubpath()
     if not polygons:
         path.addRect(box_of(shape))
     return path
+
+
+def tag_box(shape: Shape | Mark, size: tuple[int, int] = (0, 0)) -> QRectF:
+    """An object's box, from the top of its outline. The box's own corner may be far from a slanted object."""
+    box = box_of(shape)
+    if polygons := _polygons(shape, size):
+        corners = np.concatenate(polygons).reshape(-1, 2)
+        box.setLeft(min(max(corners[(corners @ (0.25, 1)).argmin(), 0], box.left()), box.right() - 1))
+    return box
+
+
+def touches(shape: Shape | Mark, size: tuple[int, int], point: QPointF, margin: float) -> bool:
+    """Whether a point is on an object, or within `margin` of it."""
+    spot = QRectF(-margin, -margin, 2 * margin, 2 * margin).translated(point)
+    return box_of(shape).intersects(spot) and shape_path(shape, size).intersects(spot)
+
+
+def box_area(shape: Shape | Mark) -> float:
+    return box_of(shape).width() * box_of(shape).height()
+
+
+def _polygons(shape: Shape | Mark, size: tuple[int, int]) -> list[list[float]]:
+    runs = shape.rle if isinstance(shape, Shape) else None
+    return shape.polygons or (_rle_contours(tuple(runs), size) if runs else [])
 
 
 def to_qimage(pixels: NDArray[np.uint8]) -> QImage:
@@ -152,7 +219,7 @@ def paint_mask(painter: QPainter, mask: NDArray[np.uint8], area: QRectF) -> None
     painter.drawImage(area, as_layer(colours))
 
 
-def draw_sample(sample: Sample, classes: Sequence[str]) -> QImage:
+def draw_sample(sample: Sample, classes: Sequence[str], skeleton: Skeleton = ()) -> QImage:
     """A sample's image with its mask and objects drawn on it."""
     image = to_qimage(sample.image)
     size = image.width(), image.height()
@@ -160,7 +227,7 @@ def draw_sample(sample: Sample, classes: Sequence[str]) -> QImage:
         if sample.mask is not None:
             paint_mask(painter, sample.mask, QRectF(image.rect()))
         line = max(1.0, max(size) / 150)  # about 1.5 pixels once it is a tile
-        Overlay(classes).paint(painter, _shapes(sample, classes), size, QTransform(), line)
+        Overlay(classes, skeleton).paint(painter, _shapes(sample, classes), size, QTransform(), line)
     return image
 
 
@@ -171,7 +238,7 @@ def _shapes(sample: Sample, classes: Sequence[str]) -> Iterable[Shape]:
             classes[number] if 0 <= number < len(classes) else "",
             box,
             polygons=[part.ravel().tolist() for part in sample.polygons[row]] if sample.polygons else None,
-            points=None if sample.points is None else (sample.points[row] * (1, 1, 2)).tolist(),
+            points=None if sample.points is None else sample.points[row].tolist(),
             ignore=sample.ignored is not None and bool(sample.ignored[row]),
         )
 
@@ -187,7 +254,4 @@ def _mask_palette() -> NDArray[np.uint32]:
 
 @lru_cache(maxsize=256)
 def _rle_contours(runs: tuple[int, ...], size: tuple[int, int]) -> list[list[float]]:
-    left, top, inside = rle.decode_patch(list(runs), size[1])
-    region = np.pad(inside, 1).astype(np.uint8, order="C")
-    contours = cv2.findContours(region, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(left - 1, top - 1))[0]
-    return [(contour.ravel() + 0.5).tolist() for contour in contours]
+    return [line.ravel().tolist() for line in Outline(rle.decode_patch(list(runs), size[1])).contours(0)]

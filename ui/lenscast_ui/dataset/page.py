@@ -170,7 +170,7 @@ class DataPage(Page):
         from lenscast.datasets import writing  # not needed to open the page
 
         if answer := ask_destination(self, self.project, writing.formats_for(self.project)):
-            self.editor.finish()
+            self._save_edits()
             job = self._worker.call(writing.write, self.project, *answer, progress=job_progress)
             self._follow(job, "Writing", self._show_written)
 
@@ -179,9 +179,7 @@ class DataPage(Page):
             (self.browser.current_view() if shown is self.browser else shown).setFocus()
 
     def may_close(self) -> bool:
-        if self.viewer:
-            self.viewer.commit_pending()
-        self.editor.finish()
+        self._save_edits()
         return True
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -212,6 +210,8 @@ class DataPage(Page):
 
     def _refresh(self) -> None:
         self._stale, self._health_stale, self._imports_stale = not self.isVisible(), True, True
+        if self.viewer and self.viewer.toolbox.outline.pending():
+            self.viewer.refresh()  # even unseen, since an outline is saved together with the image's other objects
         if self._stale:
             return
         self.browser.refresh()
@@ -221,6 +221,11 @@ class DataPage(Page):
         self._debounce.start(400 if self.tabs.currentIndex() == BROWSE else 0)
         self._show_history()
         self._enable()
+
+    def _save_edits(self) -> None:
+        if self.viewer:
+            self.viewer.commit_pending()
+        self.editor.finish()
 
     def _enable(self) -> None:
         idle = not self.workspace.importing and self.progress.isHidden()
@@ -242,7 +247,7 @@ class DataPage(Page):
 
     def _request(self, change: SignalInstance, *arguments: object) -> None:
         """Ask the window to change the project's sources or task, once the edits are saved."""
-        self.editor.finish()
+        self._save_edits()
         change.emit(*arguments)
 
     def _capture(self) -> None:
@@ -304,7 +309,7 @@ class DataPage(Page):
     def _show_tab(self, tab: int) -> None:
         if tab < 0:
             return
-        if self.viewer and self.viewer.isVisible():
+        if self.viewer:
             self.viewer.commit_pending()
         self.tabs.setCurrentIndex(tab)
         self._stack.setCurrentWidget(self.health if tab == HEALTH else self.imports if tab == IMPORT else self.browser)

@@ -8,8 +8,12 @@ from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QCheckBox
 
 from lenscast.datasets import edits
+from lenscast.datasets.answer_proposals import shape_from
+from lenscast.datasets.proposals import SAME_OBJECT, shape_ious
 from lenscast.labels.records import Record, Shape
+from lenscast.labels.task_spec import LabelKind
 from lenscast.project import Project
+from lenscast.runtime.decoders.answers import Instance
 from lenscast.runtime.metrics.evaluation import Mark, Outcome
 from lenscast.runtime.metrics.marks import answer_marks, summarize_marks
 from lenscast_ui.dataset.browse.choice_list import ROW, ChoiceItem, ChoiceList
@@ -37,16 +41,14 @@ class Correction(NamedTuple):
     shapes: list[Shape]  # all that the picture then has
 
 
-def correction(record: Record, outcome: Outcome, mark: Mark) -> Correction | None:
-    """Return None for masks and outlines with holes, which need the brush, and if the labels have changed since."""
-    if record.mask or record.shapes is None or len(mark.polygons) > 1:
+def correction(record: Record, outcome: Outcome, mark: Mark, kind: LabelKind) -> Correction | None:
+    """Return None for masks and regions with holes, which need the brush, and if the labels have changed since."""
+    if record.mask or record.shapes is None or (len(mark.polygons) > 1 and kind != LabelKind.INSTANCES):
         return None
-    shapes, label = list(record.shapes), matched_label(outcome, mark)
-    if mark.verdict == "false" and _shape_index(shapes, mark) is None:
-        points = [[*point, 2] for point in mark.points]
-        added = Shape(mark.label, mark.box, mark.polygons or None, points=points or None)
-        return Correction("Add it as a label", [*shapes, added])
-    if label is None or (index := _shape_index(shapes, label)) is None:
+    shapes, label, found = list(record.shapes), matched_label(outcome, mark), _as_shape(mark, record, kind)
+    if mark.verdict == "false" and _shape_index(record, mark, kind) is None:
+        return Correction("Add it as a label", [*shapes, found])
+    if label is None or (index := _shape_index(record, label, kind)) is None:
         return None
     shape = shapes[index]
     if mark.verdict == "missed":
@@ -55,21 +57,33 @@ def correction(record: Record, outcome: Outcome, mark: Mark) -> Correction | Non
         shapes[index] = replace(shape, label=mark.label)
         return Correction("Take the model's class", shapes)
     if mark.verdict == "badly placed" and mark is not label and (mark.polygons or not (shape.polygons or shape.rle)):
-        shapes[index] = replace(shape, box=mark.box, polygons=mark.polygons or None, rle=None)
-        return Correction("Take the model's outline", shapes)
+        shapes[index] = replace(
+            shape, box=found.box, polygons=found.polygons, rle=found.rle, points=found.points or shape.points
+        )
+        return Correction("Take the model's keypoints" if found.points else "Take the model's outline", shapes)
     return None
 
 
 def correct(project: Project, outcome: Outcome, mark: Mark) -> None:
     """Apply the correction to the current labels, since an earlier correction may only just have been saved."""
     for record in project.index.get([outcome.id]):
-        if proposed := correction(record, outcome, mark):
+        if proposed := correction(record, outcome, mark, project.spec.label):
             edits.set_shapes(project, [record.id], proposed.shapes, proposed.title)
 
 
-def _shape_index(shapes: list[Shape], mark: Mark) -> int | None:
-    overlaps = [rect_iou(box_of(s), box_of(mark)) if s.label == mark.label else 0 for s in shapes]
-    return overlaps.index(max(overlaps)) if max(overlaps, default=0) >= _MIN_IOU else None
+def _as_shape(mark: Mark, record: Record, kind: LabelKind) -> Shape:
+    points = [[*point, 2][:3] for point in mark.points] or None  # older runs stored no visibility
+    instance = Instance(box=mark.box, polygons=mark.polygons)
+    outlined = shape_from(instance, mark.label, record, kind) if kind.has_objects else None
+    return replace(outlined or Shape(mark.label, mark.box, mark.polygons or None), points=points)
+
+
+def _shape_index(record: Record, mark: Mark, kind: LabelKind) -> int | None:
+    """Of the labels with the mark's class and box, the one that is most like it. Objects that cross may share a box."""
+    shapes = record.shapes or []
+    rows = [n for n, s in enumerate(shapes) if s.label == mark.label and rect_iou(box_of(s), box_of(mark)) >= _MIN_IOU]
+    ious = shape_ious(_as_shape(mark, record, kind), [shapes[row] for row in rows], record, kind)
+    return rows[int(ious.argmax())] if ious.max(initial=0) >= SAME_OBJECT else None
 
 
 class MarkDetail(DetailView):
@@ -174,7 +188,8 @@ class MarkDetail(DetailView):
         self.view.choose(mark)
         self.list.set_values(*(number for number, listed in enumerate(self._listed) if listed is mark))
         self.list.scroll_to(self.list.current)
-        offered = correction(self._record, self._outcome, mark) if mark and self._record and self._outcome else None
+        record, outcome = self._record, self._outcome
+        offered = correction(record, outcome, mark, self._project.spec.label) if mark and record and outcome else None
         self.correct.setVisible(offered is not None)
         if offered:
             self.correct.set(offered.title, "check")

@@ -216,7 +216,10 @@ class ResultsPanel(QWidget):
 
     def _style(self) -> MarkStyle:
         """The view's style. Unless the view tries a threshold of its own, verdicts are those that the model gives."""
-        style, kept = self.view.marks_style, self.result.inspection
+        style, kept = (
+            replace(self.view.marks_style, skeleton=self.result.signature.details.skeleton),
+            self.result.inspection,
+        )
         return style if style.judge or not kept else replace(style, threshold=kept.threshold, judge=kept.verdict)
 
     def _follow_selection(self) -> None:

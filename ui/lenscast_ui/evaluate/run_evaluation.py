@@ -27,7 +27,6 @@ from lenscast.runtime.signature import Signature
 from lenscast_ui.outcomes.inspection import Inspection
 from lenscast_ui.outcomes.marks import drop_below_threshold
 
-_LOCATED = AnswerKind.OBJECTS, AnswerKind.MASK, AnswerKind.LINES
 LabelHashes = dict[int, int]
 """Maps a sample's id to a hash of its shapes and mask from when the page first showed it."""
 
@@ -90,7 +89,7 @@ class RunEvaluation:
     @property
     def has_marks(self) -> bool:
         """Whether the answers are places in the image: objects, regions or lines of text."""
-        return self.kind in _LOCATED
+        return self.kind.has_objects or self.kind in (AnswerKind.MASK, AnswerKind.LINES)
 
     @property
     def threshold(self) -> float:

@@ -3,11 +3,10 @@
 from PySide6.QtCore import QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen
 
-from lenscast.labels.records import Shape
 from lenscast.runtime.decoders.tiles import Region, roi_window
 from lenscast.runtime.metrics.evaluation import Mark
 from lenscast_ui.dataset.editor.zoom import ZoomView
-from lenscast_ui.dataset.overlay import box_of, shade_outside, shape_path
+from lenscast_ui.dataset.overlay import box_area, shade_outside, shape_path, touches
 from lenscast_ui.outcomes.heat import paint_heat
 from lenscast_ui.outcomes.marks import OutcomeOverlay, matched_label
 
@@ -78,7 +77,7 @@ class HeatView(AnswerView):
                 painter, view.mapRect(QRectF(self.image.rect())), self.heat, None if self._whole else self.region
             )
             for mark in self._labels:
-                path = view.map(shape_path(Shape(mark.label, mark.box, mark.polygons), (0, 0)))
+                path = view.map(shape_path(mark))
                 painter.strokePath(path, QPen(Qt.GlobalColor.white, 1.2))
         if self._frame:
             painter.setBrush(Qt.BrushStyle.NoBrush)
@@ -110,12 +109,8 @@ class MarkView(AnswerView):
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         if self.marked and (event.position() - self._pressed).manhattanLength() <= _CLICK_TOLERANCE:
             at, tolerance = self.to_image(event.position()), _CLICK_TOLERANCE / self.scale
-            marks = [
-                m
-                for m, _ in self.marked.shown()
-                if box_of(m).adjusted(-tolerance, -tolerance, tolerance, tolerance).contains(at)
-            ]
-            self.picked.emit(min(marks, key=lambda mark: box_of(mark).width() * box_of(mark).height(), default=None))
+            marks = [mark for mark, _ in self.marked.shown() if touches(mark, (0, 0), at, tolerance)]
+            self.picked.emit(min(marks, key=box_area, default=None))
 
     def paint_answer(self, painter: QPainter) -> None:
         """Draw the marks. A selected mark and its matched label are emphasised."""

@@ -2,17 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QPainter, QPen, QTransform
 
-from lenscast.labels.records import Shape
 from lenscast.runtime.decoders.verdict import Verdict
 from lenscast.runtime.metrics.evaluation import Evaluation, Mark, Outcome
 from lenscast.runtime.metrics.marks import ERRORS, VERDICT_COLOURS, above_threshold
 from lenscast_ui.dataset.browse.cells import set_font
-from lenscast_ui.dataset.overlay import Overlay, box_of, paint_tags, shape_path
+from lenscast_ui.dataset.overlay import ObjectStyle, Overlay, Skeleton, box_of, paint_object, paint_tags, tag_box
 from lenscast_ui.theme import theme
 
 _MAX_TAGS = 40
@@ -69,6 +68,7 @@ class MarkStyle:
     classes: Overlay | None = None  # colours by class in place of those by verdict
     verdict: str | None = None  # with either of these, the other marks fade
     label: str | None = None
+    skeleton: Skeleton = ()
     threshold: float | None = None  # of a heat map, in place of the model's own
     judge: Callable[[Outcome], Verdict] | None = field(default=None, compare=False)  # if pictures pass or fail
 
@@ -108,7 +108,7 @@ class OutcomeOverlay:
             marks = [m for m, labelled in self.shown() if not (labelled and self.style.found) or m.verdict == "missed"]
             marks.sort(key=lambda mark: not self.style.emphasises(mark))
         tags = [
-            (view.mapRect(box_of(mark)), text, self.style.colour(mark).darker(135))
+            (view.mapRect(tag_box(mark)), text, self.style.colour(mark).darker(135))
             for mark in marks[:_MAX_TAGS]
             if (text := _tag(mark, named))
         ]
@@ -125,25 +125,16 @@ class OutcomeOverlay:
         painter.setOpacity(opacity)
 
     def paint_mark(self, painter: QPainter, mark: Mark, labelled: bool, view: QTransform, line: float) -> None:
-        colour, box = self.style.colour(mark), view.mapRect(box_of(mark))
-        path = view.map(shape_path(Shape(mark.label, mark.box, mark.polygons), (0, 0)))
+        colour, box, emphasised = self.style.colour(mark), view.mapRect(box_of(mark)), self.style.emphasises(mark)
+        beneath = labelled and self.style.found  # an answer may lie over it
+        tinted = mark.polygons and (mark.verdict == "missed" or not beneath)
+        under = QPen(QColor(0, 0, 0, 55), 1.7 * line) if emphasised else None
+        style = ObjectStyle(colour, line, (0.3 if emphasised else 0.15) if tinted else 0, not labelled, under, True)
+        if beneath and (self.style.classes or mark.verdict == "right"):  # in that answer's colour it would not show
+            style = replace(style, colour=QColor("white"), line=0.7 * line, under=None)
+        skeleton = self.style.classes.skeleton if self.style.classes else self.style.skeleton
+        paint_object(painter, mark, (0, 0), view, style, skeleton)
         if mark.verdict in ERRORS and max(box.width(), box.height()) < _MIN_ERROR_SIZE * line:
-            path.addEllipse(box.center(), _MIN_ERROR_SIZE * line, _MIN_ERROR_SIZE * line)
-        elif mark.polygons and (mark.verdict == "missed" or not (labelled and self.style.found)):
-            tint = QColor(colour)
-            tint.setAlphaF(0.3 if self.style.emphasises(mark) else 0.15)
-            painter.fillPath(path, tint)
-        pen = QPen(colour, line)
-        if not labelled:
-            pen.setDashPattern([3.5, 1.5])
-            pen.setCapStyle(Qt.PenCapStyle.FlatCap)
-        if labelled and self.style.found and (self.style.classes or mark.verdict == "right"):
-            pen.setColor(Qt.GlobalColor.white)  # under an answer of its own colour it would not show
-            pen.setWidthF(0.7 * line)
-        elif self.style.emphasises(mark):
-            painter.strokePath(path, QPen(QColor(0, 0, 0, 55), 1.7 * line))
-        painter.strokePath(path, pen)
-        painter.setPen(QPen(pen.color() if labelled else Qt.GlobalColor.white, 0.6 * line))
-        painter.setBrush(Qt.BrushStyle.NoBrush if labelled else colour)
-        for x, y, *_ in mark.points:
-            painter.drawEllipse(view.map(QPointF(x, y)), 1.8 * line, 1.8 * line)
+            painter.setPen(QPen(colour, line))
+            painter.setBrush(Qt.BrushStyle.NoBrush)
+            painter.drawEllipse(box.center(), _MIN_ERROR_SIZE * line, _MIN_ERROR_SIZE * line)

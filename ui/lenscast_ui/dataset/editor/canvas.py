@@ -20,15 +20,18 @@ from PySide6.QtGui import (
 
 from lenscast.labels.records import Shape
 from lenscast.labels.rle import Patch
+from lenscast.labels.rotated import as_rotated
 from lenscast.labels.sample import IGNORE
 from lenscast_ui.dataset.browse.cells import set_font
-from lenscast_ui.dataset.editor import geometry
+from lenscast_ui.dataset.editor import geometry, rotation
 from lenscast_ui.dataset.editor.keyboard_pointer import ARROWS, KeyboardPointer
 from lenscast_ui.dataset.editor.zoom import ZoomView
-from lenscast_ui.dataset.overlay import Overlay, as_layer, mask_colours
+from lenscast_ui.dataset.overlay import Overlay, as_layer, box_area, box_of, mask_colours, paint_tags, touches
 from lenscast_ui.theme import theme
 
 Key = Qt.Key
+TURNS: dict[int, int] = {Key.Key_Q: -1, Key.Key_E: 1}  # degrees, clockwise
+_TOUCH = 3  # pixels of the screen within which the pointer is on an object
 _MAX_NAMED = 40  # with more objects than this, only the selected ones show their names
 
 
@@ -86,6 +89,8 @@ class LabelCanvas(ZoomView):
         self.selected: list[int] = []
         self.mask_indices: NDArray[np.uint8] | None = None
         self.label = ""  # the class that new objects and the brush get; empty while the project has none
+        self.rotates = False  # whether every object is a rotated box
+        self.point_names: list[str] = []
         self.labels_shown = True
         self.ready = False  # false while the picture on show is not yet the sample's
         self.message = ""
@@ -146,9 +151,25 @@ class LabelCanvas(ZoomView):
         self.selection_changed.emit()
         self.update()
 
+    def shape_at(self, point: QPointF, by_box: bool = False) -> int | None:
+        """The smallest object there, so that one inside another can be reached."""
+        hits = [
+            (box_area(shape), row)
+            for row, shape in enumerate(self.shapes if self.labels_shown else ())
+            if (box_of(shape).contains(point) if by_box else self.is_on(shape, point))
+        ]
+        return min(hits)[1] if hits else None
+
+    def is_on(self, shape: Shape, point: QPointF) -> bool:
+        return touches(shape, self.image_size(), point, _TOUCH / self.scale)
+
+    def translated(self, shapes: list[Shape], dx: float, dy: float) -> list[Shape]:
+        return (rotation.translated if self.rotates else geometry.translated)(shapes, dx, dy, self.image_size())
+
     def add(self, shape: Shape, title: str) -> None:
         if not geometry.has_area(shape):
             return
+        shape = as_rotated(shape, *self.image_size()) if self.rotates else shape
         self._unnamed = [shape]
         label = shape.label or (self.label if self.ensure_class() else "")
         self._unnamed = []
@@ -263,6 +284,10 @@ class LabelCanvas(ZoomView):
             self._nudge(*ARROWS[key], event.modifiers())
         elif key in ARROWS and event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
             self.pan(QPointF(*ARROWS[key]) * -60)
+        elif key in TURNS and self.rotates and self.selected:
+            degrees = TURNS[key] * (10 if event.modifiers() & Qt.KeyboardModifier.ShiftModifier else 1)
+            turned = [rotation.turned(self.shapes[row], degrees, self.image_size()) for row in self.selected]
+            self._replace("Turn objects", turned)
         elif key == Key.Key_N and self.shapes:
             self.select([(max(self.selected, default=-1) + 1) % len(self.shapes)])
         elif event.matches(QKeySequence.StandardKey.SelectAll):
@@ -286,13 +311,15 @@ class LabelCanvas(ZoomView):
     def _nudge(self, dx: int, dy: int, modifiers: Qt.KeyboardModifier) -> None:
         step = 10 if modifiers & Qt.KeyboardModifier.ControlModifier else 1
         shapes, by = [self.shapes[row] for row in self.selected], (dx * step, dy * step, self.image_size())
-        if modifiers & Qt.KeyboardModifier.ShiftModifier:
-            self._replace("Resize objects", [geometry.resized(shape, (2, 3), *by) for shape in shapes])
+        if not modifiers & Qt.KeyboardModifier.ShiftModifier:
+            self._replace("Move objects", self.translated(shapes, *by[:2]))
+        elif self.rotates:
+            self._replace("Resize objects", [rotation.grown(shape, *by) for shape in shapes])
         else:
-            self._replace("Move objects", geometry.translated(shapes, *by))
+            self._replace("Resize objects", [geometry.resized(shape, (2, 3), *by) for shape in shapes])
 
     def _replace(self, title: str, shapes: list[Shape]) -> None:
-        if self.ready and shapes != [self.shapes[row] for row in self.selected]:
+        if self.ready and shapes != [self.shapes[row] for row in self.selected] and all(map(geometry.has_area, shapes)):
             for row, shape in zip(self.selected, shapes, strict=True):
                 self.shapes[row] = shape
             self.select(self.selected)
@@ -306,6 +333,16 @@ class LabelCanvas(ZoomView):
         self.overlay.paint(painter, chosen, size, view, 2.5)
         set_font(painter, 11, QFont.Weight.Medium)
         others = [shape for row, shape in enumerate(self.shapes) if row not in self.selected]
-        self.overlay.paint_names(
-            painter, chosen, others if len(others) <= _MAX_NAMED else [], view, QRectF(self.rect())
-        )
+        named = chosen + (others if len(others) <= _MAX_NAMED else [])
+        paint_tags(painter, [self.overlay.tag(shape, size, view) for shape in named], len(chosen), QRectF(self.rect()))
+        if len(chosen) == 1:
+            self._paint_point_names(painter, chosen[0])
+
+    def _paint_point_names(self, painter: QPainter, shape: Shape) -> None:
+        """A name that would hide another keypoint or name is left out, until the user zooms in."""
+        tags = [
+            (QRectF(-1, -6, 12, 12).translated(self.view().map(QPointF(x, y))), name, theme.class_colour(number))
+            for number, ((x, y, seen), name) in enumerate(zip(shape.points or (), self.point_names, strict=False))
+            if seen
+        ]
+        paint_tags(painter, tags, 0, QRectF(self.rect()))

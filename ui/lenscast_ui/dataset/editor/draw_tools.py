@@ -1,14 +1,15 @@
-"""The tools that make new labels: boxes, polygons and brush strokes."""
+"""The tools that make new labels: boxes, rotated boxes, polygons and brush strokes."""
 
 import cv2
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen, QPolygonF
+from PySide6.QtGui import QColor, QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPen, QPolygonF
 
 from lenscast.labels import masks
 from lenscast.labels.records import Shape
+from lenscast.labels.rotated import RotatedBox
 from lenscast_ui.dataset.editor import geometry
 from lenscast_ui.dataset.editor.canvas import LabelCanvas, Tool
-from lenscast_ui.dataset.editor.select_tool import HANDLE_RADIUS
+from lenscast_ui.dataset.editor.handles import HANDLE_RADIUS
 
 _MIN_SIDE = 4  # pixels of the screen; a smaller box was a click
 
@@ -16,6 +17,7 @@ _MIN_SIDE = 4  # pixels of the screen; a smaller box was a click
 class BoxTool(Tool):
     hint = "Drag to draw a box. A number key gives it a class."
     cursor = Qt.CursorShape.CrossCursor
+    min_side = _MIN_SIDE
 
     def press(self, point: QPointF, event: QMouseEvent) -> None:
         self.active = True
@@ -27,13 +29,21 @@ class BoxTool(Tool):
     def release(self, point: QPointF) -> None:
         if self.active:
             self.active = False
-            box = QRectF(self._start, self.canvas.inside(point)).normalized()
-            if min(box.width(), box.height()) * self.canvas.scale >= _MIN_SIDE:
-                self.add(box)
+            if self.is_drag(point):
+                self.add(QRectF(self._start, self.canvas.inside(point)).normalized())
+            else:
+                self.click(self._start)
 
-    def add(self, box: QRectF) -> None:
+    def is_drag(self, end: QPointF) -> bool:
+        box = QRectF(self._start, self.canvas.inside(end)).normalized()
+        return min(box.width(), box.height()) * self.canvas.scale >= self.min_side
+
+    def click(self, point: QPointF) -> None: ...
+
+    def add(self, box: QRectF, as_polygon: bool = False) -> None:
         edges = [round(edge, 2) for edge in (box.left(), box.top(), box.right(), box.bottom())]
-        self.canvas.add(Shape(self.canvas.label, edges), "Draw a box")
+        polygons = [masks.box_polygon(edges)] if as_polygon or self.canvas.rotates else None
+        self.canvas.add(Shape(self.canvas.label, edges, polygons), "Draw a box")
 
     def paint(self, painter: QPainter) -> None:
         canvas = self.canvas
@@ -44,6 +54,60 @@ class BoxTool(Tool):
             at = canvas.view().map(canvas.pointer)
             painter.setPen(QPen(canvas.overlay.colour(canvas.label), 1, Qt.PenStyle.DashLine))
             painter.drawLines([QLineF(0, at.y(), canvas.width(), at.y()), QLineF(at.x(), 0, at.x(), canvas.height())])
+
+
+class RotatedBoxTool(Tool):
+    """The first edge is dragged, or its two ends are clicked. One more click sets the opposite edge."""
+
+    hint = "Drag along one edge of the object, then click its opposite edge."
+    cursor = Qt.CursorShape.CrossCursor
+
+    def __init__(self, canvas: LabelCanvas) -> None:
+        super().__init__(canvas)
+        self._ends: list[QPointF] = []
+
+    def press(self, point: QPointF, event: QMouseEvent) -> None:
+        self.active, self._ends = True, self._ends or [point]
+
+    def drag(self, point: QPointF, event: QMouseEvent) -> None:
+        """`paint` follows the pointer."""
+
+    def release(self, point: QPointF) -> None:
+        canvas = self.canvas
+        if len(self._ends) == 1 and QLineF(self._ends[0], point).length() * canvas.scale >= _MIN_SIDE:
+            self._ends.append(point)
+        elif len(self._ends) == 2 and (box := self._box(point)).height * canvas.scale >= _MIN_SIDE:
+            self.cancel()
+            canvas.add(box.shape(canvas.label, *canvas.image_size()), "Draw a rotated box")
+
+    def handle_key(self, key: int) -> bool:
+        if takes_back := self.active and key in (Qt.Key.Key_Backspace, Qt.Key.Key_Delete):
+            self._ends.pop()
+            self.active = bool(self._ends)
+        return takes_back
+
+    def undoes(self, event: QKeyEvent) -> bool:
+        return self.active and event.matches(QKeySequence.StandardKey.Undo)
+
+    def cancel(self) -> None:
+        self.active, self._ends = False, []
+
+    def paint(self, painter: QPainter) -> None:
+        if self.active:
+            view, pointer = self.canvas.view(), self.canvas.pointer or self._ends[-1]
+            corners = self._box(pointer).corners().tolist() if len(self._ends) == 2 else []
+            _use_class_colour(painter, self.canvas)
+            painter.drawPolygon(view.map(QPolygonF([QPointF(*each) for each in corners] or [*self._ends, pointer])))
+            painter.setBrush(Qt.GlobalColor.white)
+            for end in self._ends:
+                painter.drawEllipse(view.map(end), 3, 3)
+
+    def _box(self, opposite: QPointF) -> RotatedBox:
+        edge = QLineF(*self._ends)
+        normal = edge.normalVector().unitVector()
+        depth = QPointF.dotProduct(opposite - edge.p1(), direction := normal.p2() - normal.p1())
+        centre = edge.center() + direction * depth / 2
+        return RotatedBox(centre.x(), centre.y(), edge.length(), abs(depth), -edge.angle()).normalised()
 
 
 class PolygonTool(Tool):
@@ -79,6 +143,14 @@ class PolygonTool(Tool):
         else:
             return False
         return True
+
+    def undoes(self, event: QKeyEvent) -> bool:
+        return self.active and event.matches(QKeySequence.StandardKey.Undo)
+
+    def finish(self) -> None:
+        """Keep the corners so far, if they make a polygon."""
+        self._close()
+        self.cancel()
 
     def cancel(self) -> None:
         self.active, self._corners = False, []

@@ -19,12 +19,15 @@ def translated(shapes: list[Shape], dx: float, dy: float, size: Size) -> list[Sh
 
 
 def resized(shape: Shape, edges: tuple[int, ...], dx: float, dy: float, size: Size) -> Shape:
-    """Move the given edges of a shape's box. An edge stops one pixel short of the opposite one."""
+    """Move the given edges of a shape's box. An edge stops one pixel short of the opposite one.
+
+    Keypoints stay where they are, since they mark places in the image.
+    """
     box = list(shape.box)
     for edge in edges:
         low, high = (0, box[edge + 2] - 1) if edge < 2 else (box[edge - 2] + 1, size[edge % 2])
         box[edge] = min(max(box[edge] + (dx, dy)[edge % 2], low, 0), max(high, 0), size[edge % 2])
-    return _mapped(shape, box, size)
+    return replace(_mapped(shape, box, size), points=shape.points)
 
 
 def stretched(shape: Shape, old: Size, size: Size) -> Shape:

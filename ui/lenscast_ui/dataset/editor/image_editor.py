@@ -10,24 +10,27 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QWidget
 
 from lenscast.datasets import edits
-from lenscast.datasets.parsing.keypoints import flip_indices
 from lenscast.datasets.queries import Ids
+from lenscast.datasets.skeleton import Skeleton, set_skeleton, skeleton_of
 from lenscast.labels.class_names import BACKGROUND
 from lenscast.labels.records import Record, Shape
+from lenscast.labels.rotated import as_rotated
 from lenscast_ui.dataset.browse.thumbnails import DisplaySettings
-from lenscast_ui.dataset.dialogs import ask_class, ask_landmarks
+from lenscast_ui.dataset.dialogs import ask_class
 from lenscast_ui.dataset.edit_queue import EditQueue
 from lenscast_ui.dataset.editor import geometry
 from lenscast_ui.dataset.editor.brightness_bar import BrightnessBar
 from lenscast_ui.dataset.editor.canvas import LabelCanvas
 from lenscast_ui.dataset.editor.image_loader import ImageLoader, LoadedImage
 from lenscast_ui.dataset.editor.inspector import LabelInspector
+from lenscast_ui.dataset.editor.skeleton_dialog import SkeletonDialog
 from lenscast_ui.dataset.editor.toolbox import Toolbox
 from lenscast_ui.dataset.editor.zoom import ZOOM_STEP
 from lenscast_ui.dataset.label_commands import LabelCommands, class_choices
 from lenscast_ui.dataset.label_editing import label_editing
 from lenscast_ui.dataset.overlay import box_of, rect_iou
 from lenscast_ui.failure import Failure
+from lenscast_ui.jobs import LatestJob
 from lenscast_ui.widgets.buttons import Button
 from lenscast_ui.widgets.layout import row
 from lenscast_ui.widgets.panels import Card
@@ -55,6 +58,7 @@ class ImageEditor(QWidget):
         self._editor, self.project = editor, editor.project
         self._editing = label_editing(self.project)
         self._loads = ImageLoader(self, failed, masked=self._editing.paints_mask)
+        self._skeletons = LatestJob(self, failed)
         self._ids: Ids = np.zeros(0, np.int64)
         self._position = 0
         self._image_key: object = None  # the cache key of the image that is shown or loading
@@ -65,9 +69,7 @@ class ImageEditor(QWidget):
         self.canvas = canvas = LabelCanvas()
         self.inspector = inspector = LabelInspector(self.project, canvas)
         self.labelling = LabelCommands(self, editor, self._current_id, self.assign)
-        self.toolbox = Toolbox(self._editing.tools, canvas)
-        self.toolbox.labels_button.setVisible(self._editing.marks_image)
-        self.toolbox.outline.kind = self._editing.outline
+        self.toolbox = Toolbox(self._editing, canvas)
         self.tone = BrightnessBar(canvas)
         self.title, self.place = ElidedLabel("", "strong", Qt.TextElideMode.ElideMiddle), Text("", "muted")
         self.excluded = Badge("Excluded", "warning")
@@ -90,7 +92,7 @@ class ImageEditor(QWidget):
             self.next_button,
             gap=4,
         )
-        notes = row(self.excluded, self.toolbox.width_slider, (self.toolbox.hint, 1))
+        notes = row(self.excluded, self.toolbox.width_slider, self.toolbox.keypoint_part, (self.toolbox.hint, 1))
         self.foot = row(6, (notes, 1), self.tone.button, 8, zoom_out, self.zoom_text, zoom_in, fit, gap=0)
         self.card = Card(top, self.toolbox.outline.banner, (canvas, 1), self.tone, self.foot, gap=6, margin=8)
         self.setLayout(row((self.card, 1), inspector, gap=12))
@@ -101,7 +103,7 @@ class ImageEditor(QWidget):
         canvas.mask_edited.connect(self.save_mask)
         canvas.class_needed.connect(self._name_first_class)
         inspector.copy_button.clicked.connect(self.copy_to_next)
-        self.toolbox.names_needed.connect(self._name_landmarks)
+        self.toolbox.skeleton_requested.connect(self._read_skeleton)
         inspector.classes.picked.connect(lambda: self.assign(inspector.classes.value(), step=False))
         inspector.new_class_button.clicked.connect(self.labelling.choose_class)
         inspector.empty_button.clicked.connect(lambda: self.labelling.apply(edits.set_shapes, [], "Mark as empty"))
@@ -113,6 +115,7 @@ class ImageEditor(QWidget):
 
     def open(self, ids: Ids, position: int, place: QRectF | None = None) -> None:
         """With `place`, it zooms to that part and selects the object that lies there."""
+        self.commit_pending()
         self._ids, self._class_chosen = ids, False
         self._go(position)
         self._place = place
@@ -140,7 +143,8 @@ class ImageEditor(QWidget):
         self.closed.emit(int(self._ids[self._position]))
 
     def commit_pending(self) -> None:
-        """Save or cancel any edit in progress."""
+        """Save any edit in progress. An outline that has yet to come is waited for."""
+        self.toolbox.outline.wait()
         self.canvas.tool.finish()
         self._save_text()
 
@@ -150,7 +154,7 @@ class ImageEditor(QWidget):
             self._show()
 
     def busy(self) -> bool:
-        return self._loads.busy or self.toolbox.outline.busy()
+        return self._loads.busy or self._skeletons.busy or self.toolbox.outline.busy()
 
     def assign(self, name: str, step: bool = True) -> None:
         if self._editing.classes == "sample":
@@ -174,6 +178,8 @@ class ImageEditor(QWidget):
             self.step(_STEPS[key])
         elif key == Key.Key_C:
             self.copy_to_next()
+        elif key == Key.Key_K and event.modifiers() and "keypoints" in self._editing.tools:
+            self._read_skeleton()
         elif key == Key.Key_I:
             self.tone.button.click()
         elif key == Key.Key_F2:
@@ -183,7 +189,7 @@ class ImageEditor(QWidget):
         elif key == Key.Key_Insert and self.canvas.ready and self._editing.draws_objects:
             seen = self.canvas.visible_part()
             x, y = seen.width() * 0.4, seen.height() * 0.4
-            self.toolbox.box.add(seen.adjusted(x, y, -x, -y))
+            self.toolbox.box.add(seen.adjusted(x, y, -x, -y), as_polygon="box" not in self._editing.tools)
         elif not (self.toolbox.handle_key(key) or self.labelling.handle_key(event)):
             super().keyPressEvent(event)
 
@@ -212,7 +218,8 @@ class ImageEditor(QWidget):
             canvas.label = next((choice.value for choice in class_choices(self.project)), self._editing.default_class)
         fills = self._editing.paints_mask and (record.mask is not None or not record.shapes)
         self.toolbox.polygon.fills = self.toolbox.outline.fills = fills
-        self.toolbox.landmarks.set_names(self.project.details.get("keypoints", []))
+        canvas.point_names = self.project.details.get("keypoints", [])
+        self.toolbox.keypoints.set_names(canvas.point_names)
         self.title.setText(PurePath(record.path).name)
         self.excluded.setVisible(record.excluded)
         if canvas.ready:
@@ -264,6 +271,7 @@ class ImageEditor(QWidget):
     def _add_copies(self, shapes: list[Shape], size: geometry.Size) -> None:
         canvas, self._copied = self.canvas, None
         copies = [geometry.stretched(shape, size, canvas.image_size()) for shape in shapes if canvas.ready]
+        copies = [as_rotated(shape, *canvas.image_size()) for shape in copies] if canvas.rotates else copies
         if new := [shape for shape in copies if geometry.has_area(shape) and shape not in canvas.shapes]:
             canvas.shapes += new
             canvas.select(range(len(canvas.shapes) - len(new), len(canvas.shapes)))
@@ -279,10 +287,19 @@ class ImageEditor(QWidget):
             if name in self.project.classes and name != self.project.background_class:
                 self.canvas.label, self.canvas.overlay = name, DisplaySettings.of(self.project).overlay
 
-    def _name_landmarks(self) -> None:
-        if names := ask_landmarks(self):
-            self.project.update(details=self.project.details | {"keypoints": names, "mirror": flip_indices(names)})
-            self.toolbox.landmarks.set_names(names)
+    def _read_skeleton(self) -> None:
+        self.commit_pending()
+        self._editor.finish()
+        self._skeletons.run(lambda: self._editor.start(skeleton_of), self._edit_skeleton)
+
+    def _edit_skeleton(self, skeleton: Skeleton) -> None:
+        if self.isVisible() and (edited := SkeletonDialog(self, skeleton).ask_skeleton()):
+            self._editor.apply(set_skeleton, edited.names, edited.bones)
+            self._editor.finish()
+            self.project.reload()
+            self._show()
+            if self.canvas.point_names:
+                self.toolbox.choose("keypoints")
 
     def save_shapes(self, title: str) -> None:
         self.labelling.apply(edits.set_shapes, list(self.canvas.shapes), title)

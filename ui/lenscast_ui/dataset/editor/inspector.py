@@ -5,9 +5,10 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QLineEdit
 
-from lenscast.labels.records import Record
+from lenscast.labels.records import Record, Shape
 from lenscast.project import Project
 from lenscast_ui.dataset.browse.choice_list import ROW, ChoiceItem, ChoiceList
+from lenscast_ui.dataset.editor import rotation
 from lenscast_ui.dataset.editor.canvas import LabelCanvas
 from lenscast_ui.dataset.label_commands import SPLIT_NAMES, class_choices
 from lenscast_ui.dataset.label_editing import label_editing
@@ -82,10 +83,9 @@ class LabelInspector(Card):
         canvas = self._canvas
         choices = []
         for number, shape in enumerate(canvas.shapes):
-            left, top, right, bottom = shape.box
             name = "Unreadable" if shape.ignore and self._editing.text else shape.text or shape.label
             colour = canvas.overlay.colour(None if shape.ignore else shape.label)
-            choices.append(ChoiceItem(number, name, f"{right - left:.0f} × {bottom - top:.0f}", colour))
+            choices.append(ChoiceItem(number, name, self._measures(shape), colour))
         self.objects.set_choices(choices, *canvas.selected)
         if len(canvas.selected) == 1:
             self.objects.scroll_to(canvas.selected[0])
@@ -106,6 +106,15 @@ class LabelInspector(Card):
     def focus_text(self) -> None:
         if self.text.isVisible():
             self.text.setFocus(Qt.FocusReason.ShortcutFocusReason)
+
+    def _measures(self, shape: Shape) -> str:
+        canvas, (left, top, right, bottom) = self._canvas, shape.box
+        if canvas.rotates:
+            box = rotation.box_from(shape, canvas.image_size()).normalised()
+            return f"{box.width:.0f} × {box.height:.0f}, {round(box.angle)}°"
+        if canvas.point_names:
+            return f"{sum(bool(point[2]) for point in shape.points or ())} of {len(canvas.point_names)} points"
+        return f"{right - left:.0f} × {bottom - top:.0f}"
 
     def _show_text(self, text: str) -> None:
         if not (self.text.isModified() and self.text.hasFocus()) and text != self.text.text():

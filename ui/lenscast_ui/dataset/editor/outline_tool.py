@@ -4,17 +4,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from PySide6.QtCore import QPointF, QRectF, Qt, QTimer
+import numpy as np
+from PySide6.QtCore import QEventLoop, QPointF, QRectF, Qt, QTimer
 from PySide6.QtGui import QColor, QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPainterPath, QPen, QPolygonF
 
 from lenscast.core.intensity_range import Intensity
 from lenscast.labels.outlines import Click, Outline, Prompt, Region, ShapeKind, region_around
 from lenscast.labels.records import Record
+from lenscast.labels.rotated import RotatedBox
 from lenscast_ui.dataset.editor import outline_worker
 from lenscast_ui.dataset.editor.canvas import LabelCanvas, Tool
 from lenscast_ui.dataset.editor.outline_worker import Answer, View, Waiting
 from lenscast_ui.failure import Failure
 from lenscast_ui.widgets.banner import Banner
+from lenscast_ui.widgets.dialogs import Dialog
+from lenscast_ui.widgets.progress import ProgressStrip
 from lenscast_ui.worker import Worker
 
 Key = Qt.Key
@@ -23,6 +27,7 @@ _MIN_DRAG = 8  # pixels of the screen; less was a click
 _MARGIN = 0.08  # around the visible part, so that a small pan needs no new embedding
 _SETTLE_MS = 300  # after zooming or panning, before the visible part is embedded
 _IDLE_MS = 180_000  # out of use, before the process ends and frees its memory
+_QUIET_WAIT_MS = 500  # for an outline, before a dialog says so
 _FIRST_HINT = "Click an object, or drag a box. Zoom in for a small one."
 _NEXT_HINT = "Enter keeps it. Click adds, Shift+click cuts."
 _WAITING_HINT = "The outline is on its way. Esc drops it."
@@ -39,6 +44,7 @@ class _Draft:
     answered: Prompt | None = None  # the prompt to which `outline` and `path` belong
     outline: Outline | None = None
     path: QPainterPath = field(default_factory=QPainterPath)
+    box: QPolygonF = field(default_factory=QPolygonF)  # that it becomes, if it becomes one
 
     @property
     def waiting(self) -> bool:
@@ -87,10 +93,40 @@ class OutlineTool(Tool):
     def defer(self, action: Callable[[], object]) -> bool:
         """Keep the outlines. If some have yet to come, put off `action`, which would lose them, and return True."""
         self._keep()
-        if waiting := self._in_use() and bool(self._drafts):
+        if waiting := bool(self._drafts):
             self._deferred = action
             self._show_hint()
         return waiting
+
+    def pending(self) -> bool:
+        return bool(self._drafts)
+
+    def wait(self) -> None:
+        """Keep the outlines, and return once they have all come or the user has dropped them."""
+        self._keep()
+        self._deferred, loop = None, QEventLoop()
+        if self._drafts:
+            self.canvas.hint_changed.connect(stop := lambda: None if self._drafts else loop.quit())
+            QTimer.singleShot(_QUIET_WAIT_MS, loop, loop.quit)
+            loop.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
+            self.canvas.hint_changed.disconnect(stop)
+        if self._drafts:
+            self._wait_in_dialog()
+
+    def _wait_in_dialog(self) -> None:
+        def follow() -> None:
+            progress.display(self.status or "Outlining…", self._fraction) if self._drafts else dialog.accept()
+
+        progress, text = ProgressStrip(cancellable=False), "It becomes a label as soon as it is ready."
+        dialog = Dialog(self.canvas, "Finishing your outline", text, progress, answers=(), cancel="Drop it")
+        dialog.buttons["Drop it"].setDefault(False)  # the user may still be pressing Enter to keep it
+        dialog.setFocus()
+        self.canvas.hint_changed.connect(follow)
+        follow()
+        dialog.ask()
+        self.canvas.hint_changed.disconnect(follow)
+        self.cancel()
+        self._follow_use()
 
     def press(self, point: QPointF, event: QMouseEvent) -> None:
         self.active, self._adds = True, not event.modifiers() & Qt.KeyboardModifier.ShiftModifier
@@ -150,11 +186,10 @@ class OutlineTool(Tool):
         return event.matches(QKeySequence.StandardKey.Undo) and self._open_draft() is not None
 
     def finish(self) -> None:
-        """Keep every outline that is on show."""
-        for draft in self._drafts:
-            draft.label, draft.answered = draft.label or self.canvas.label, draft.prompt
-        self._save_kept()
-        self.cancel()
+        """Keep every outline. Those that have yet to come are saved when they do, even if the editor is hidden."""
+        self.active, self._deferred = False, None
+        self._keep()
+        self._show_hint()
 
     def cancel(self) -> None:
         self.active, self._drafts, self._deferred = False, [], None
@@ -181,10 +216,14 @@ class OutlineTool(Tool):
         tint.setAlphaF(0.35)
         painter.fillPath(path, tint)
         painter.strokePath(path, QPen(QColor("white"), 1.5))
-        if self.kind == "box" and draft.outline and not path.isEmpty():
-            painter.setPen(QPen(colour, 2))
-            painter.setBrush(Qt.BrushStyle.NoBrush)
-            painter.drawRect(view.mapRect(_rectangle(draft.outline.patch.box)))
+        painter.setPen(QPen(colour, 2))
+        painter.setBrush(Qt.BrushStyle.NoBrush)
+        painter.drawPolygon(view.map(draft.box))
+
+    def _box_around(self, answer: Answer) -> QPolygonF:
+        if answer.contours and (self.canvas.rotates or self.kind == "rotated box"):
+            return _polygon(RotatedBox.around(np.concatenate(answer.contours)).corners().tolist())
+        return QPolygonF(_rectangle(answer.outline.patch.box)) if self.kind == "box" else QPolygonF()
 
     def _open_draft(self) -> _Draft | None:
         return next((draft for draft in self._drafts if not draft.label), None)
@@ -230,7 +269,7 @@ class OutlineTool(Tool):
         return whole._replace(region=fresh)
 
     def _in_use(self) -> bool:
-        return self.canvas.tool is self and self.canvas.isVisible()
+        return bool(self._drafts) or (self.canvas.tool is self and self.canvas.isVisible())
 
     def _follow_use(self) -> None:
         if self._in_use():
@@ -291,10 +330,12 @@ class OutlineTool(Tool):
         if isinstance(reply, Answer) and draft in self._drafts:
             draft.answered, draft.outline, draft.path = request[1], reply.outline, QPainterPath()
             for line in reply.contours:
-                draft.path.addPolygon(QPolygonF([QPointF(x, y) for x, y in line.tolist()]))
+                draft.path.addPolygon(_polygon(line.tolist()))
                 draft.path.closeSubpath()
-            self.status = "" if reply.contours else _NOTHING
+            draft.box, self.status = self._box_around(reply), "" if reply.contours else _NOTHING
             self._save_kept()
+            if not self._in_use():
+                self._idle.start()
         self._show_hint()
         if action := self._deferred:
             self._deferred = None
@@ -318,6 +359,10 @@ class OutlineTool(Tool):
 
 def _rectangle(box: Sequence[float]) -> QRectF:
     return QRectF(QPointF(box[0], box[1]), QPointF(box[2], box[3]))
+
+
+def _polygon(corners: list[list[float]]) -> QPolygonF:
+    return QPolygonF([QPointF(x, y) for x, y in corners])
 
 
 def _area(region: Region) -> int:

@@ -7,13 +7,14 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QSlider, QWidget
 
 from lenscast_ui.dataset.editor.canvas import LabelCanvas, Tool
-from lenscast_ui.dataset.editor.draw_tools import BoxTool, BrushTool, EraserTool, PolygonTool
-from lenscast_ui.dataset.editor.landmark_tool import LandmarkTool
+from lenscast_ui.dataset.editor.draw_tools import BoxTool, BrushTool, EraserTool, PolygonTool, RotatedBoxTool
+from lenscast_ui.dataset.editor.instance_brush import InstanceBrush, InstanceEraser
+from lenscast_ui.dataset.editor.keypoint_tool import KeypointTool
 from lenscast_ui.dataset.editor.outline_tool import OutlineTool
 from lenscast_ui.dataset.editor.select_tool import SelectTool
-from lenscast_ui.dataset.label_editing import ToolName
+from lenscast_ui.dataset.label_editing import LabelEditing, ToolName
 from lenscast_ui.widgets.buttons import Button
-from lenscast_ui.widgets.layout import row
+from lenscast_ui.widgets.layout import boxed, row
 from lenscast_ui.widgets.text import ElidedLabel
 
 
@@ -26,23 +27,27 @@ TOOLS: dict[ToolName, ToolButton] = {
     "pointer": ToolButton("Select", "S"),
     "outline": ToolButton("Outline", "O"),
     "box": ToolButton("Box", "B"),
+    "rotated": ToolButton("Rotated box", "W"),
     "polygon": ToolButton("Polygon", "P"),
-    "landmarks": ToolButton("Landmarks", "K"),
+    "keypoints": ToolButton("Keypoints (pose)", "K"),
     "brush": ToolButton("Brush", "M"),
     "eraser": ToolButton("Eraser", "E"),
 }
 
 
 class Toolbox(QWidget):
-    names_needed = Signal()  # for landmarks, of which the project has none
+    skeleton_requested = Signal()  # to name the project's keypoints
 
-    def __init__(self, offered: tuple[ToolName, ...], canvas: LabelCanvas) -> None:
+    def __init__(self, editing: LabelEditing, canvas: LabelCanvas) -> None:
         super().__init__()
-        self._canvas = canvas
-        self.box, self.polygon, self.landmarks = BoxTool(canvas), PolygonTool(canvas), LandmarkTool(canvas)
-        self._brushes = BrushTool(canvas), EraserTool(canvas)
+        self._canvas, offered = canvas, editing.tools
+        self.box, self.polygon, self.keypoints = BoxTool(canvas), PolygonTool(canvas), KeypointTool(canvas)
+        brushes = (BrushTool, EraserTool) if editing.paints_mask else (InstanceBrush, InstanceEraser)
+        self._brushes = [brush(canvas) for brush in brushes]
         self.outline = OutlineTool(canvas)
-        tools = SelectTool(canvas), self.outline, self.box, self.polygon, self.landmarks, *self._brushes
+        self.outline.kind, canvas.rotates = editing.outline, editing.rotates
+        drawing = self.outline, self.box, RotatedBoxTool(canvas), self.polygon, self.keypoints
+        tools = SelectTool(canvas), *drawing, *self._brushes
         self._tools: dict[ToolName, Tool] = dict(zip(TOOLS, tools, strict=True))
         self.hint = ElidedLabel(canvas.tool.hint, "caption")
         canvas.hint_changed.connect(lambda: self.hint.setText(canvas.tool.hint))
@@ -58,9 +63,15 @@ class Toolbox(QWidget):
         self.width_slider.setFixedWidth(80)
         self.width_slider.valueChanged.connect(self._set_width)
         self.labels_button = Button("", "eye", "quiet", self._toggle_labels, tip="Hide or show the labels (H)")
-        self.setLayout(row(*self.buttons.values(), 4, self.landmarks.next, 4, self.labels_button, gap=2))
-        self.landmarks.next.hide()
+        self.skeleton_button = Button(
+            "", "sliders", "quiet", self.skeleton_requested.emit, tip="Name the keypoints and bones (Shift+K)"
+        )
+        self.keypoint_part = boxed(row(self.keypoints.next, self.skeleton_button, gap=2))  # the editor places it too
+        self.keypoint_part.setParent(self)
+        self.setLayout(row(*self.buttons.values(), 8, self.labels_button, gap=2))
+        self.keypoint_part.hide()
         self.width_slider.hide()
+        self.labels_button.setVisible(editing.marks_image)
         for button in self.buttons.values():
             button.setCheckable(True)
         canvas.set_tool(canvas.tool)
@@ -71,10 +82,11 @@ class Toolbox(QWidget):
         if name != "outline" and self.outline.defer(partial(self.choose, name)):
             self.buttons[name].setChecked(False)
             return
-        if name == "landmarks" and not self.landmarks.next.count():
-            self.names_needed.emit()
-            name = name if self.landmarks.next.count() else "pointer"
-        self.landmarks.next.setVisible(name == "landmarks")
+        if name == "keypoints" and not self.keypoints.next.count():
+            self.buttons[name].setChecked(False)
+            self.skeleton_requested.emit()
+            return
+        self.keypoint_part.setVisible(name == "keypoints")
         self.width_slider.setVisible(self._tools[name] in self._brushes)
         for other, button in self.buttons.items():
             button.setChecked(other == name)

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from PySide6.QtCore import QRectF, Qt
+from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QPainter, QPen, QTransform
 
 from lenscast.core.wording import counted
+from lenscast.datasets.answer_proposals import NO_SCORE
 from lenscast.datasets.proposals import Kind, Proposal
 from lenscast.labels.records import Record, Shape
-from lenscast_ui.dataset.overlay import Overlay, box_of, shape_path
+from lenscast_ui.dataset.overlay import ObjectStyle, Overlay, Skeleton, paint_object, tag_box
 
 _HALO = QColor(255, 255, 255, 190)  # fills the gaps between the dashes, so that they show on any image
 
@@ -21,37 +22,27 @@ class ProposalDrawing:
     shapes: Sequence[Shape]
     size: tuple[int, int]
     colours: Sequence[QColor]
+    skeleton: Skeleton
 
     def paint(self, painter: QPainter, view: QTransform, line: float) -> None:
         for shape, colour in zip(self.shapes, self.colours, strict=True):
-            paint_proposed(painter, shape, colour, self.size, view, line)
+            paint_object(painter, shape, self.size, view, proposed_style(shape, colour, line), self.skeleton)
 
     @classmethod
     def of(cls, shapes: Sequence[Shape], record: Record, overlay: Overlay) -> "ProposalDrawing":
-        return cls(shapes, (record.width, record.height), [overlay.colour(shape.label) for shape in shapes])
+        colours = [overlay.colour(shape.label) for shape in shapes]
+        return cls(shapes, (record.width, record.height), colours, overlay.skeleton)
 
 
-def paint_proposed(
-    painter: QPainter, shape: Shape, colour: QColor, size: tuple[int, int], view: QTransform, line: float
-) -> None:
-    path, fill = view.map(shape_path(shape, size)), QColor(colour)
-    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-    if shape.polygons or shape.rle:
-        fill.setAlphaF(0.18)
-        painter.fillPath(path, fill)
-    painter.strokePath(path, QPen(_HALO, line))
-    dashes = QPen(colour, line, c=Qt.PenCapStyle.FlatCap)
-    dashes.setDashPattern([3.5, 1.8])
-    painter.strokePath(path, dashes)
-    painter.setPen(QPen(colour, 0.8 * line))
-    painter.setBrush(_HALO)
-    for x, y, _ in shape.points or ():
-        painter.drawEllipse(view.mapRect(QRectF(x, y, 0, 0)).center(), 2 * line, 2 * line)
+def proposed_style(shape: Shape, colour: QColor, line: float) -> ObjectStyle:
+    return ObjectStyle(colour, line, 0.18 if shape.polygons or shape.rle else 0, dashed=True, under=QPen(_HALO, line))
 
 
-def tags_of(proposals: Iterable[Proposal], overlay: Overlay, view: QTransform) -> list[tuple[QRectF, str, QColor]]:
+def tags_of(
+    proposals: Iterable[Proposal], overlay: Overlay, size: tuple[int, int], view: QTransform
+) -> list[tuple[QRectF, str, QColor]]:
     return [
-        (view.mapRect(box_of(each.shape)), f"{name_of(each)[:20]} {each.score:.0%}", overlay.colour(each.label))
+        (view.mapRect(tag_box(each.shape, size)), f"{name_of(each)[:20]} {each.score:.0%}", overlay.colour(each.label))
         for each in proposals
         if each.shape
     ]
@@ -73,5 +64,7 @@ def summary(record: Record, proposals: Sequence[Proposal]) -> str:
 
 def scores(proposals: Sequence[Proposal]) -> str:
     """Such as '93%' or '61–93%'. The best proposal comes first."""
+    if proposals[0].score == NO_SCORE:
+        return "–"
     low, high = f"{proposals[-1].score:.0%}", f"{proposals[0].score:.0%}"
     return high if low == high else f"{low[:-1]}–{high}"

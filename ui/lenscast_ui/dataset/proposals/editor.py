@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QFont, QKeyEvent, QMouseEvent, QPainter, QPen
+from PySide6.QtGui import QFont, QKeyEvent, QMouseEvent, QPainter
 
 from lenscast.core.wording import counted
 from lenscast.datasets import proposals
@@ -16,14 +16,16 @@ from lenscast.labels import masks
 from lenscast.labels.records import Shape
 from lenscast_ui.dataset.browse.cells import paint_badge, set_font
 from lenscast_ui.dataset.edit_queue import EditQueue
+from lenscast_ui.dataset.editor.canvas import TURNS
+from lenscast_ui.dataset.editor.draw_tools import BrushTool
+from lenscast_ui.dataset.editor.handles import handle_at, handles_of, paint_handles
 from lenscast_ui.dataset.editor.image_editor import ImageEditor
 from lenscast_ui.dataset.editor.keyboard_pointer import ARROWS
-from lenscast_ui.dataset.editor.select_tool import HANDLE_RADIUS, SelectTool
-from lenscast_ui.dataset.overlay import box_of, paint_tags, rect_iou
+from lenscast_ui.dataset.editor.select_tool import SelectTool
+from lenscast_ui.dataset.overlay import box_area, box_of, paint_object, paint_tags, rect_iou
 from lenscast_ui.dataset.proposals.bar import ReviewBar, ReviewState, is_plain
-from lenscast_ui.dataset.proposals.drawing import name_of, paint_proposed, scores, summary, tags_of
+from lenscast_ui.dataset.proposals.drawing import name_of, proposed_style, scores, summary, tags_of
 from lenscast_ui.failure import Failure
-from lenscast_ui.theme import theme
 from lenscast_ui.widgets.buttons import Button
 from lenscast_ui.widgets.text import ElidedLabel, IconLabel, plain_tip
 
@@ -166,7 +168,7 @@ class ReviewEditor(ImageEditor):
         elif key in (Key.Key_Delete, Key.Key_Backspace):
             self.decide(False, step=False)
         else:
-            if key in ARROWS or (key == Key.Key_F2 and self._editing.text):
+            if key in ARROWS or (key in TURNS and self.canvas.rotates) or (key == Key.Key_F2 and self._editing.text):
                 self._take()
             return False
         return True
@@ -178,6 +180,9 @@ class ReviewEditor(ImageEditor):
             selecting = isinstance(canvas.tool, SelectTool)
             if self._editing.paints_mask and canvas.ready and not selecting and (regions := self._objects()):
                 self._settle(regions, True)  # a mask is one label, so painting corrects the proposed one
+            elif isinstance(canvas.tool, BrushTool) and canvas.ready and (one := self.selected or self._under(point)):
+                self._select(one)  # painting on a proposed object corrects it
+                self._take()
             self._select(self._proposal_at(point) if selecting else None)
             self._pressed = point if self.selected else None
         elif self._pressed is None:
@@ -193,18 +198,24 @@ class ReviewEditor(ImageEditor):
     def _proposal_at(self, point: QPointF) -> Proposal | None:
         """The selected object keeps its handles. Otherwise the smallest wins, whether it is a label or a proposal."""
         canvas = self.canvas
-        margin = 2.5 * HANDLE_RADIUS / canvas.scale
+        chosen = self.selected.shape if self.selected else next((canvas.shapes[row] for row in canvas.selected), None)
+        if canvas.labels_shown and chosen and handle_at(handles_of(canvas, chosen), point, canvas.scale):
+            return self.selected
+        return self._under(point)
 
-        def near(shape: Shape, by: float) -> bool:
-            return box_of(shape).adjusted(-by, -by, by, by).contains(point)
-
-        if not canvas.labels_shown or any(near(canvas.shapes[row], margin) for row in canvas.selected):
+    def _under(self, point: QPointF) -> Proposal | None:
+        """A selected label keeps the pointer, and so does any label while it is being painted."""
+        canvas = self.canvas
+        held = (isinstance(canvas.tool, BrushTool) or canvas.is_on(canvas.shapes[n], point) for n in canvas.selected)
+        if not canvas.labels_shown or any(held):
             return None
-        if (one := self.selected) and one.shape and near(one.shape, margin) and not near(one.shape, -margin):
-            return one
         objects = [(shape, None) for shape in canvas.shapes], [(each.shape, each) for each in self._objects()]
-        hits = [(_area(shape), each) for part in objects for shape, each in part if shape and near(shape, margin / 5)]
+        hits = [(box_area(s), each) for part in objects for s, each in part if s and self._is_on(s, point)]
         return min(hits, key=lambda hit: hit[0])[1] if hits else None
+
+    def _is_on(self, shape: Shape, point: QPointF) -> bool:
+        """A region of a mask may be too thin to hit, so its box counts."""
+        return box_of(shape).contains(point) if self._editing.paints_mask else self.canvas.is_on(shape, point)
 
     def _objects(self) -> list[Proposal]:
         """The proposed objects on show, the most doubtful first."""
@@ -297,18 +308,11 @@ class ReviewEditor(ImageEditor):
             if each.shape:
                 painter.setOpacity(0.55 if one and each is not one else 1)
                 line = 2.6 if each is one and not each.shape.rle else 1.8  # a thin region must show through
-                paint_proposed(painter, each.shape, overlay.colour(each.label), canvas.image_size(), view, line)
+                style = proposed_style(each.shape, overlay.colour(each.label), line)
+                paint_object(painter, each.shape, canvas.image_size(), view, style, overlay.skeleton)
         painter.setOpacity(1)
         set_font(painter, 11, QFont.Weight.Medium)
         tagged = [one] if one else others if len(others) <= _MAX_TAGS else []
-        paint_tags(painter, tags_of(tagged, overlay, view), int(bool(one)), within, hollow=True)
+        paint_tags(painter, tags_of(tagged, overlay, canvas.image_size(), view), int(bool(one)), within, hollow=True)
         if one and one.shape and isinstance(canvas.tool, SelectTool):
-            box = view.mapRect(box_of(one.shape))
-            painter.setPen(QPen(theme.colour("accent"), 1.2))
-            painter.setBrush(Qt.GlobalColor.white)
-            for corner in (box.topLeft(), box.topRight(), box.bottomLeft(), box.bottomRight()):
-                painter.drawRect(QRectF(-3.5, -3.5, 7, 7).translated(corner))
-
-
-def _area(shape: Shape) -> float:
-    return box_of(shape).width() * box_of(shape).height()
+            paint_handles(painter, canvas, handles_of(canvas, one.shape))
