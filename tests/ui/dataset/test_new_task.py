@@ -14,11 +14,14 @@ from support.drawn_projects import boxed, classified, make_project
 def open_as_new_task(tmp_path, monkeypatch, data_page, settle):
     """Gives the page with the first image open, and a function that reads that image's saved record."""
 
+    pages = []
+
     def open_(built_in, records):
         monkeypatch.setitem(TASKS._entries, "new", TASKS[built_in])
         project = make_project(tmp_path, records, built_in)
         project.update(task="new")
         page = data_page(project)
+        pages.append(page)
         grid = page.browser.view
         QTest.mouseDClick(grid.viewport(), LEFT, pos=grid.cell_rect(0).center())
         settle(page)
@@ -29,7 +32,9 @@ def open_as_new_task(tmp_path, monkeypatch, data_page, settle):
 
         return page, saved
 
-    return open_
+    yield open_
+    for page in pages:  # a timer must not look the task up once it is gone
+        page._debounce.stop()
 
 
 def test_a_class_is_assigned_by_its_key(open_as_new_task):

@@ -23,6 +23,7 @@ _MEANINGS = {
     "false": "Found where nothing is labelled",
     "wrong class": "Found in the right place, as another class",
     "badly placed": "Found, but it overlaps its label too little",
+    "misread": "Found, but read as another text",
 }
 _MAX_PAIRS = 100
 

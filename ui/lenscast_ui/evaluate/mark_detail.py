@@ -56,6 +56,9 @@ def correction(record: Record, outcome: Outcome, mark: Mark, kind: LabelKind) ->
     if mark.verdict == "wrong class" and mark is not label:
         shapes[index] = replace(shape, label=mark.label)
         return Correction("Take the model's class", shapes)
+    if mark.verdict == "misread" and mark is not label and mark.text:
+        shapes[index] = replace(shape, text=mark.text)
+        return Correction("Take the model's text", shapes)
     if mark.verdict == "badly placed" and mark is not label and (mark.polygons or not (shape.polygons or shape.rle)):
         shapes[index] = replace(
             shape, box=found.box, polygons=found.polygons, rle=found.rle, points=found.points or shape.points
@@ -75,7 +78,9 @@ def _as_shape(mark: Mark, record: Record, kind: LabelKind) -> Shape:
     points = [[*point, 2][:3] for point in mark.points] or None  # older runs stored no visibility
     instance = Instance(box=mark.box, polygons=mark.polygons)
     outlined = shape_from(instance, mark.label, record, kind) if kind.has_objects else None
-    return replace(outlined or Shape(mark.label, mark.box, mark.polygons or None), points=points)
+    return replace(
+        outlined or Shape(mark.label, mark.box, mark.polygons or None), points=points, text=mark.text or None
+    )
 
 
 def _shape_index(record: Record, mark: Mark, kind: LabelKind) -> int | None:
@@ -177,8 +182,10 @@ class MarkDetail(DetailView):
         if not (self._record and self._outcome):
             return mark.label
         label = matched_label(self._outcome, mark)
+        if mark.verdict == "misread" and label and label is not mark:
+            return f"“{label.text}” read as “{mark.text}”"
         other = f" is labelled {label.label}" if label and label.label != mark.label else ""
-        return f"{mark.verdict.capitalize()}: {mark.label}{other}"
+        return f"{mark.verdict.capitalize()}: {mark.text or mark.label}{other}"
 
     def _go_to_listed(self) -> None:
         self._choose(next((self._listed[number] for number in self.list.values()), None))

@@ -54,7 +54,7 @@ def matched_label(outcome: Outcome, mark: Mark) -> Mark | None:
 
 def _tag(mark: Mark, named: bool) -> str:
     score = "" if mark.score is None else f"{mark.score:.0%}"
-    return f"{mark.label} {score}".strip() if named else score
+    return f"{mark.text or mark.label} {score}".strip() if named else score
 
 
 def _rank(mark: Mark) -> tuple[int, float]:

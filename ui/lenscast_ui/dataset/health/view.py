@@ -31,7 +31,7 @@ _IMAGES = "Checked: damaged files, duplicates, conflicting labels, leaks between
 _REVIEWS = {"mislabelled": "mislabelled", "missed objects": "missed", "partly reviewed": ""}
 _CHECKS = {
     LabelKind.CLASS: "A model can look for images that probably have the wrong class.",
-    LabelKind.BOXES: "A model can look for objects that were probably missed.",
+    **{kind: "A model can look for objects that were probably missed." for kind in LabelKind if kind.has_objects},
 }
 _ROWS = "Checked: unusable rows, duplicates, leaks between splits, blank cells and a capped target."
 
