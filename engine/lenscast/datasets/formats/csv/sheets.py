@@ -102,7 +102,9 @@ def label_sheets(tree: FileTree) -> list[LabelSheet]:
 
 
 def _has_shape_header(tree: FileTree, path: str) -> bool:
-    return suffix_of(path) == ".txt" and bool(re.search(r"(?i)(x_?min.*y_?min|encoded_?pixels).*\n", tree.head(path)))
+    """A line with a colon only speaks of these columns, as a read-me or PASCAL's old annotation files do."""
+    header = r"(?im)^(?!.*:).*(x_?min.*y_?min|encoded_?pixels).*\n"
+    return suffix_of(path) == ".txt" and bool(re.search(header, tree.head(path)))
 
 
 def _sheets_in(tree: FileTree, file: str) -> Iterator[LabelSheet]:
