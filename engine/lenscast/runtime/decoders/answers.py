@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .verdict import Verdict
 
-INSTANCE_KEYS = "objects", "regions", "lines"
+INSTANCE_KEYS = "objects", "regions", "lines", "codes"
 """The keys under which an answer lists instances."""
 
 MAP_KEYS = "mask", "heat"
@@ -32,6 +32,7 @@ class Instance:
     polygon: list[list[float]] | None = None  # corners, each x, y
     angle: float | None = None  # of a rotated box's first side, which is a long one: degrees, clockwise on the screen
     text: str | None = None
+    text_score: float | None = None  # the recogniser's, where `score` is the detector's
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Instance":
@@ -102,7 +103,7 @@ class LinesAnswer(Answer):
 
     def to_dict(self) -> dict[str, Any]:
         """A line has its `text` key even before it has been read."""
-        lines = [{"polygon": line.polygon, "text": line.text, "score": line.score} for line in self.lines]
+        lines = [{"polygon": line.polygon, "text": None} | line.to_dict() for line in self.lines]
         return super().to_dict() | {"lines": lines}
 
 
@@ -121,9 +122,19 @@ class ValueAnswer(Answer):
         return {"value": self.value} | super().to_dict()
 
 
+def instance_lists(answer: Mapping[str, Any]) -> dict[str, list[dict[str, Any]]]:
+    """Gives an answer's lists of instances. A user's op may give `codes` of its own, which have no place."""
+    lists = {key: answer[key] for key in INSTANCE_KEYS if isinstance(answer.get(key), list)}
+    return {
+        key: items
+        for key, items in lists.items()
+        if key != "codes" or all(isinstance(item, dict) and "polygon" in item for item in items)
+    }
+
+
 def instances_in(answer: Mapping[str, Any]) -> list[Instance]:
     """Reads the instances back from an answer's JSON, which in a pipeline may hold several kinds of answer."""
-    return [Instance.from_dict(item) for key in INSTANCE_KEYS for item in answer.get(key, ())]
+    return [Instance.from_dict(item) for items in instance_lists(answer).values() for item in items]
 
 
 def _present_fields(value: Instance | Answer) -> dict[str, Any]:

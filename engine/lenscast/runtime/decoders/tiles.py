@@ -24,6 +24,7 @@ class Prepared(NamedTuple):
     inputs: NDArray[np.float32]  # a row for each window
     size: Size
     unfamiliarity: float | None = None  # of a table's row; the network itself gives that of an image
+    image: NDArray[np.uint8] | None = None  # the whole of it, if a second model is to read what the first finds
 
 
 class Window(NamedTuple):
