@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageColor, ImageDraw, ImageFont
@@ -18,6 +19,7 @@ from lenscast.runtime.metrics.evaluation import Mark, Outcome
 from lenscast.runtime.metrics.marks import VERDICT_COLOURS, above_threshold, instance_mark
 
 Colour = tuple[int, ...]
+Skeleton = Sequence[Sequence[int]]  # pairs of keypoints that are drawn joined
 
 _DARK = 20, 24, 31
 _VERDICT_BACKGROUNDS = {"pass": (22, 101, 52), "review": (146, 84, 0), "fail": (153, 27, 27)}
@@ -30,7 +32,9 @@ _MAX_LINES = 3  # of a caption
 _FONTS = "DejaVuSans.ttf", "segoeui.ttf", "Arial Unicode.ttf"  # of Linux, Windows and macOS; Pillow's own lacks accents
 
 
-def draw_answer(image: NDArray[np.uint8], answer: dict[str, Any], classes: Sequence[str] = ()) -> Image.Image:
+def draw_answer(
+    image: NDArray[np.uint8], answer: dict[str, Any], classes: Sequence[str] = (), skeleton: Skeleton = ()
+) -> Image.Image:
     """Draws the answer's mask or heat map and its instances, above a caption with its verdict, or its label and text.
 
     A mask or a heat map is an array, or the path of one. `classes` gives the colours their order.
@@ -47,9 +51,11 @@ def draw_answer(image: NDArray[np.uint8], answer: dict[str, Any], classes: Seque
         zoom = max(1, _MIN_SIDE // max(canvas.size))
         canvas = canvas.resize((zoom * canvas.width, zoom * canvas.height)) if zoom > 1 else canvas
         colours = [_colour(instance.label or "", names) for instance in instances]
-        _draw_marks(
-            canvas, list(map(instance_mark, instances)), colours, zoom, with_labels=len(instances) <= _MAX_LABELLED
-        )
+        marks = list(map(instance_mark, instances))
+        for row, item in enumerate(answer.get("objects", ())):  # they are listed first
+            if item.get("polygons"):
+                _tint(canvas, item["polygons"], colours[row], zoom)
+        _draw_marks(canvas, marks, colours, zoom, len(instances) <= _MAX_LABELLED, skeleton)
     caption, background = _caption(answer)
     return _add_caption(canvas, caption, background) if caption else canvas
 
@@ -68,13 +74,14 @@ def _caption(answer: dict[str, Any]) -> tuple[str, Colour]:
     return "  ".join(words), _DARK
 
 
-def draw_outcome(canvas: Image.Image, zoom: float, outcome: Outcome, threshold: float | None) -> None:
+def draw_outcome(
+    canvas: Image.Image, zoom: float, outcome: Outcome, threshold: float | None, skeleton: Skeleton = ()
+) -> None:
     """Draws predictions and missed labels in the colours of their verdicts. `zoom` scales the marks."""
     marks = [mark for mark in outcome.labelled if mark.verdict != "right"] + above_threshold(outcome.found, threshold)
     marks.sort(key=lambda mark: mark.verdict != "right")  # errors lie on top
-    _draw_marks(
-        canvas, marks, [ImageColor.getrgb(VERDICT_COLOURS[mark.verdict]) for mark in marks], zoom, with_labels=False
-    )
+    colours = [ImageColor.getrgb(VERDICT_COLOURS[mark.verdict]) for mark in marks]
+    _draw_marks(canvas, marks, colours, zoom, False, skeleton)
 
 
 def read_map(pixels: NDArray[np.uint8] | str) -> NDArray[np.uint8]:
@@ -117,8 +124,21 @@ def _overlay_mask(image: NDArray[np.uint8], answer: dict[str, Any], names: list[
     return tinted
 
 
+def _tint(canvas: Image.Image, polygons: list[list[float]], colour: Colour, zoom: float) -> None:
+    """Fills outlines and their holes by the even-odd rule."""
+    lines = [(zoom * np.reshape(line, (-1, 2))).astype(np.int32) for line in polygons]
+    left, top, width, height = cv2.boundingRect(np.concatenate(lines))
+    opacity = cv2.fillPoly(np.zeros((height, width), np.uint8), lines, (255 * _MASK_OPACITY,), offset=(-left, -top))
+    canvas.paste(colour, (left, top), Image.fromarray(opacity))
+
+
 def _draw_marks(
-    canvas: Image.Image, marks: Sequence[Mark], colours: Sequence[Colour], zoom: float, with_labels: bool
+    canvas: Image.Image,
+    marks: Sequence[Mark],
+    colours: Sequence[Colour],
+    zoom: float,
+    with_labels: bool,
+    skeleton: Skeleton,
 ) -> None:
     draw, side = ImageDraw.Draw(canvas), max(canvas.size)
     width, font = max(2, round(side / 400)), _font(max(11, side / 60))
@@ -126,12 +146,19 @@ def _draw_marks(
         left, top, right, bottom = mark.box
         for outline in mark.polygons or [[left, top, right, top, right, bottom, left, bottom]]:
             draw.line([zoom * value for value in (*outline, *outline[:4])], colour, width, "curve")
-        for x, y in mark.points:
-            draw.circle((zoom * x, zoom * y), 1.5 * width, colour, _DARK)
+        points = {n: (zoom * x, zoom * y) for n, (x, y, *seen) in enumerate(mark.points) if seen != [0]}
+        for bone in skeleton:
+            if all(end in points for end in bone):
+                draw.line([points[end] for end in bone], colour, width)
+        for number, place in points.items():
+            hidden = mark.points[number][2:] == [1]
+            draw.circle(place, 2 * width, None if hidden else colour, colour if hidden else _DARK, width // 2)
     for mark, colour in reversed(list(zip(marks, colours, strict=True))) if with_labels else ():
         words = " ".join([*mark.label.splitlines(), *([] if mark.score is None else [f"{mark.score:.0%}"])])
         _, _, length, height = draw.textbbox((0, 0), words, font)
-        x = max(0, min(zoom * mark.box[0] - width // 2, canvas.width - length - 2 * width))
+        corners = np.concatenate(mark.polygons or [mark.box[:2]]).reshape(-1, 2)
+        left = corners[(corners @ (0.25, 1)).argmin(), 0]  # the box's own corner may be far from a slanted object
+        x = max(0, min(zoom * left - width // 2, canvas.width - length - 2 * width))
         y = max(0, zoom * mark.box[1] - height - 2 * width)
         draw.rectangle((x, y, x + length + 2 * width, y + height + width), colour)
         draw.text((x + width, y), words, _DARK if np.dot(colour, _LUMA) > 125 else "white", font)
