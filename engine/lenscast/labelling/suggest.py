@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +18,7 @@ from lenscast.core.images import ImageError
 from lenscast.core.parallel import cores, ordered_map
 from lenscast.core.progress import Progress, silent
 from lenscast.datasets import proposals
-from lenscast.datasets.answer_proposals import as_stored, check_can_propose, proposals_from
+from lenscast.datasets.answer_proposals import answer_to_propose, as_stored, check_can_propose, proposals_from
 from lenscast.datasets.importing.verification import verify_samples
 from lenscast.datasets.proposals import QUICK_MODEL, Batch
 from lenscast.labelling.selection import labelling_order
@@ -28,8 +29,9 @@ from lenscast.runs.events import Event, Working
 from lenscast.runs.lifecycle import create_run
 from lenscast.runs.run import Run
 from lenscast.runtime.answer_files import AnswerDict, MaskWriter
-from lenscast.runtime.decoders.tiles import Prepared
-from lenscast.runtime.model import Model
+from lenscast.runtime.decoders.outputs import Outputs
+from lenscast.runtime.decoders.tiles import Prepared, Size
+from lenscast.runtime.model import Model, run_prepared
 
 if TYPE_CHECKING:
     from lenscast.labelling.quick_model import QuickModel
@@ -122,8 +124,8 @@ def newest_run(project: Project) -> Run | None:
 
 def refits_quickly(project: Project) -> bool:
     """Whether the quick model is a head on cached features. For the other tasks it is a short run."""
-    on_features = LabelKind.CLASS, LabelKind.BOXES, LabelKind.MASK, LabelKind.TEXT_LINES
-    return project.spec.label in on_features and not project.spec.good_only
+    on_features = LabelKind.CLASS, LabelKind.MASK, LabelKind.TEXT_LINES
+    return (project.spec.label in on_features or project.spec.label.has_objects) and not project.spec.good_only
 
 
 def _load(project: Project, model: ModelOrPath) -> Model:
@@ -182,9 +184,13 @@ def _answers(model: Model, records: Sequence[Record], progress: Progress) -> Ite
             if isinstance(each, ImageError):
                 errors.append(each)
             else:
-                yield record, model.answers([each])[0]
+                yield record, answer_to_propose(partial(_decode, model, run_prepared(model.run, [each]), each.size))
     if errors and len(errors) == len(records):
         raise errors[0]
+
+
+def _decode(model: Model, outputs: Outputs, size: Size, threshold: float | None) -> AnswerDict:
+    return model.decoder.answers(outputs, [size], threshold)[0]
 
 
 def _propose_quickly(
