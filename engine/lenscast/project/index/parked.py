@@ -102,6 +102,7 @@ class ParkedSamples(Repository):
                 WHERE {AMONG} AND (digest IS NOT NULL OR {_USER_CHANGED})""",
             among,
         )
+        self._set_proposals("pending", "parked", f"SELECT id FROM parked WHERE {AMONG}", among)
         self._db.execute(f"DELETE FROM samples WHERE {AMONG}", among)
 
     def unpark(self, ids: Iterable[int]) -> None:
@@ -112,6 +113,7 @@ class ParkedSamples(Repository):
                     SELECT 1 FROM samples WHERE (source, path, part) = (parked.source, parked.path, parked.part))""",
             among,
         )
+        self._set_proposals("parked", "pending", f"SELECT id FROM samples WHERE {AMONG}", among)
         self._db.execute(f"DELETE FROM parked WHERE {AMONG} AND id IN (SELECT id FROM samples)", among)
 
     def edited_labels(self) -> dict[int, tuple[str | None, str | None]]:
@@ -213,6 +215,10 @@ class ParkedSamples(Repository):
         query = """SELECT count(*), min(path) FROM parked JOIN samples USING (source, path, part)
                    WHERE parked.edited AND NOT samples.edited"""
         return self._rows(query)[0]
+
+    def _set_proposals(self, old: str, new: str, samples: str, parameters: tuple[str]) -> None:
+        query = f"UPDATE proposals SET status = '{new}' WHERE +status = '{old}' AND sample IN ({samples})"
+        self._db.execute(query, parameters)
 
     def _files(self, table: str, content: str, condition: str) -> dict[int, SampleFile]:
         """Of the parked copies of one image, the one that was last in use comes first."""

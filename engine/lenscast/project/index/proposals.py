@@ -31,6 +31,7 @@ class Status(StrEnum):
     ACCEPTED = "accepted"  # and the sample's labels hold nothing but what was proposed
     CORRECTED = "corrected"  # accepted, but the user has changed it or the sample's other labels
     REJECTED = "rejected"
+    PARKED = "parked"  # pending, while its sample is parked
 
 
 @dataclass(slots=True)
@@ -121,10 +122,18 @@ class Proposals(Repository):
         query = f"INSERT OR REPLACE INTO proposals (sample, {', '.join(COLUMNS)}) VALUES (?{', ?' * len(COLUMNS)})"
         self._db.executemany(query, map(_row, proposals))
 
+    def take_parked(self, sample: int) -> list[Proposal]:
+        """Remove the proposals that were parked with a sample, and return them as pending ones."""
+        parked = self.of([sample], Status.PARKED).get(sample, [])
+        self._db.execute("DELETE FROM proposals WHERE sample = ? AND status = 'parked'", (sample,))
+        for proposal in parked:
+            proposal.status = Status.PENDING
+        return parked
+
     def rename_class(self, old: str, new: str | None) -> None:
         """With None, drop the proposals of the class."""
         if new is None:
-            self._db.execute("DELETE FROM proposals WHERE class = ? AND status = 'pending'", (old,))
+            self._db.execute("DELETE FROM proposals WHERE class = ? AND status IN ('pending', 'parked')", (old,))
             return
         self._db.execute("UPDATE proposals SET class = ? WHERE class = ?", (new, old))
         self._db.execute(
@@ -143,7 +152,7 @@ class Proposals(Repository):
 
     def clear(self) -> None:
         """For a change of task: forget all proposals, but for the record of which labels came from a model."""
-        self._db.execute("DELETE FROM proposals WHERE status IN ('pending', 'rejected')")
+        self._db.execute("DELETE FROM proposals WHERE status IN ('pending', 'parked', 'rejected')")
         self._db.execute("UPDATE edit_rows SET proposals = NULL WHERE proposals NOT NULL")
         self.set_order([])
 
