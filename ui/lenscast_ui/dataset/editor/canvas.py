@@ -334,15 +334,14 @@ class LabelCanvas(ZoomView):
         set_font(painter, 11, QFont.Weight.Medium)
         others = [shape for row, shape in enumerate(self.shapes) if row not in self.selected]
         named = chosen + (others if len(others) <= _MAX_NAMED else [])
-        paint_tags(painter, [self.overlay.tag(shape, size, view) for shape in named], len(chosen), QRectF(self.rect()))
-        if len(chosen) == 1:
-            self._paint_point_names(painter, chosen[0])
+        tags = [self.overlay.tag(shape, size, view) for shape in named]
+        tags[1:1] = self._point_tags(chosen[0]) if len(chosen) == 1 else []
+        paint_tags(painter, tags, len(chosen), QRectF(self.rect()))
 
-    def _paint_point_names(self, painter: QPainter, shape: Shape) -> None:
+    def _point_tags(self, shape: Shape) -> list[tuple[QRectF, str, QColor]]:
         """A name that would hide another keypoint or name is left out, until the user zooms in."""
-        tags = [
+        return [
             (QRectF(-1, -6, 12, 12).translated(self.view().map(QPointF(x, y))), name, theme.class_colour(number))
             for number, ((x, y, seen), name) in enumerate(zip(shape.points or (), self.point_names, strict=False))
             if seen
         ]
-        paint_tags(painter, tags, 0, QRectF(self.rect()))

@@ -59,7 +59,7 @@ class BoxTool(Tool):
 class RotatedBoxTool(Tool):
     """The first edge is dragged, or its two ends are clicked. One more click sets the opposite edge."""
 
-    hint = "Drag along one edge of the object, then click its opposite edge."
+    hint = "Drag along one edge, then click the opposite edge."
     cursor = Qt.CursorShape.CrossCursor
 
     def __init__(self, canvas: LabelCanvas) -> None:

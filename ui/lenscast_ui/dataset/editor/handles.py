@@ -37,7 +37,7 @@ class Handle:
 def handles_of(canvas: LabelCanvas, shape: Shape) -> list[Handle]:
     size = canvas.image_size()
     if canvas.rotates:
-        return list(_rotated_handles(shape, size, canvas.scale))
+        return list(_rotated_handles(canvas, shape))
     handles = [
         Handle("point", QPointF(x, y), partial(_with_point, canvas, shape, number), Cursor.SizeAllCursor, (number,))
         for number, (x, y, seen) in enumerate(shape.points or ())
@@ -80,18 +80,22 @@ def paint_handles(painter: QPainter, canvas: LabelCanvas, handles: Iterable[Hand
             painter.drawRect(QRectF(-3.5, -3.5, 7, 7).translated(at))
 
 
-def _rotated_handles(shape: Shape, size: geometry.Size, scale: float) -> Iterator[Handle]:
+def _rotated_handles(canvas: LabelCanvas, shape: Shape) -> Iterator[Handle]:
+    """The one that turns the box stands on its top edge, unless it could not be reached there."""
+    size, scale, room = canvas.image_size(), canvas.scale, QRectF(canvas.rect()).adjusted(6, 6, -6, -6)
     box = rotation.box_from(shape, size)
     for edges in _CORNERS + _SIDES:
         if len(edges) == 2 or (box.height, box.width)[edges[0] % 2] * scale >= _MIN_EDGE:
             moved = partial(_resized, rotation.resized, shape, edges, size)
             yield Handle("edge", QPointF(*rotation.place_on(box, edges)), moved, _resize_cursor(edges, box.angle))
-    centre, place = QPointF(box.x, box.y), QPointF(*rotation.place_on(box, (1,), _STALK / scale))
+    places = {edge: QPointF(*rotation.place_on(box, (edge,), _STALK / scale)) for edge in (1, 3, 0, 2)}
+    top = next((edge for edge, place in places.items() if room.contains(canvas.view().map(place))), 1)
+    centre, place = QPointF(box.x, box.y), places[top]
 
     def turned(by: QPointF, snaps: bool) -> Shape:
         return rotation.turned(shape, QLineF(centre, place + by).angleTo(QLineF(centre, place)), size, _SNAP * snaps)
 
-    yield Handle("turn", place, turned, Cursor.PointingHandCursor, root=QPointF(*rotation.place_on(box, (1,))))
+    yield Handle("turn", place, turned, Cursor.PointingHandCursor, root=QPointF(*rotation.place_on(box, (top,))))
 
 
 def _resize_cursor(edges: tuple[int, ...], angle: float) -> Qt.CursorShape:

@@ -70,6 +70,7 @@ class ImageEditor(QWidget):
         self.inspector = inspector = LabelInspector(self.project, canvas)
         self.labelling = LabelCommands(self, editor, self._current_id, self.assign)
         self.toolbox = Toolbox(self._editing, canvas)
+        inspector.tool_options.addWidget(self.toolbox.keypoint_part)
         self.tone = BrightnessBar(canvas)
         self.title, self.place = ElidedLabel("", "strong", Qt.TextElideMode.ElideMiddle), Text("", "muted")
         self.excluded = Badge("Excluded", "warning")
@@ -92,7 +93,7 @@ class ImageEditor(QWidget):
             self.next_button,
             gap=4,
         )
-        notes = row(self.excluded, self.toolbox.width_slider, self.toolbox.keypoint_part, (self.toolbox.hint, 1))
+        notes = row(self.excluded, self.toolbox.width_slider, (self.toolbox.hint, 1))
         self.foot = row(6, (notes, 1), self.tone.button, 8, zoom_out, self.zoom_text, zoom_in, fit, gap=0)
         self.card = Card(top, self.toolbox.outline.banner, (canvas, 1), self.tone, self.foot, gap=6, margin=8)
         self.setLayout(row((self.card, 1), inspector, gap=12))

@@ -48,8 +48,10 @@ class LabelInspector(Card):
         heading = row(8, self._object_heading, STRETCH, self.copy_button, self.remove_button, gap=0)
         self._object_part = boxed(column(heading, self.empty_button, (self.objects, 1), 4, row(8, self.ignore), gap=4))
         self._text_part = boxed(column(Text("Text", "caption"), self.text, margin=4, gap=6))
+        self.tool_options = column()
         parts = column(
             (self._class_part, 0 if editing.draws_objects else 1000),
+            self.tool_options,
             (self._object_part, 1000),
             self._text_part,
             Divider(),
@@ -57,7 +59,7 @@ class LabelInspector(Card):
             row((self.split, 1), self.exclude_button, margin=(4, 0, 4, 4)),
             gap=6,
         )
-        parts.insertStretch(3, 1)
+        parts.insertStretch(4, 1)
         self.body.addLayout(parts)
         self.setFixedWidth(244)
         self._class_part.setVisible(bool(editing.classes))

@@ -17,7 +17,7 @@ from lenscast_ui.dataset.editor.geometry import Size
 class InstanceBrush(BrushTool):
     """A stroke changes the selected object, or else the one that it starts on. Elsewhere it starts a new one."""
 
-    hint = "Paints the selected object. Esc starts a new one; Ctrl+click selects."
+    hint = "Ctrl+click selects an object. Esc starts a new one."
     adds = True
 
     def __init__(self, canvas: LabelCanvas) -> None:
@@ -68,7 +68,7 @@ class InstanceBrush(BrushTool):
 
 
 class InstanceEraser(InstanceBrush):
-    hint = "Erases from the selected object. Ctrl+click selects another."
+    hint = "Erases from one object. Ctrl+click selects it."
     adds = False
 
 

@@ -11,8 +11,8 @@ from lenscast_ui.theme import theme
 from lenscast_ui.widgets.buttons import Select
 
 _NOT_LABELLED = [0.0, 0.0, 0]
-_FIRST_HINT = "Drag a box around an object, or click its first keypoint."
-_NEXT_HINT = "Shift: hidden. Enter skips; Backspace takes one back."
+_FIRST_HINT = "Drag an object's box, or click its first keypoint."
+_NEXT_HINT = "Shift: hidden. Enter skips; Backspace goes back."
 
 
 class KeypointTool(BoxTool):

@@ -12,9 +12,9 @@ from lenscast_ui.dataset.overlay import box_of
 from lenscast_ui.theme import theme
 
 _DRAG_THRESHOLD = 3  # pixels of the screen within which a drag is still a click
-_HINT = "Drag an object or its handles. Shift or a frame selects several."
-_ROTATED_HINT = "The round handle turns it, with Shift by 15°. So do Q and E."
-_POINTS_HINT = "Drag a keypoint. A double click marks it as hidden, or as visible."
+_HINT = "Drag an object or its handles. Shift selects several."
+_ROTATED_HINT = "The round handle turns it. So do Q and E."
+_POINTS_HINT = "Drag a keypoint. A double click marks it as hidden."
 _VERTEX_HINT = "Drag a vertex. A double click adds or removes one."
 _TITLES = {"turn": "Turn an object", "point": "Move a keypoint"}
 

@@ -14,8 +14,8 @@ from lenscast_ui.dataset.editor.outline_tool import OutlineTool
 from lenscast_ui.dataset.editor.select_tool import SelectTool
 from lenscast_ui.dataset.label_editing import LabelEditing, ToolName
 from lenscast_ui.widgets.buttons import Button
-from lenscast_ui.widgets.layout import boxed, row
-from lenscast_ui.widgets.text import ElidedLabel
+from lenscast_ui.widgets.layout import STRETCH, boxed, column, row
+from lenscast_ui.widgets.text import ElidedLabel, Text
 
 
 class ToolButton(NamedTuple):
@@ -66,7 +66,13 @@ class Toolbox(QWidget):
         self.skeleton_button = Button(
             "", "sliders", "quiet", self.skeleton_requested.emit, tip="Name the keypoints and bones (Shift+K)"
         )
-        self.keypoint_part = boxed(row(self.keypoints.next, self.skeleton_button, gap=2))  # the editor places it too
+        self.keypoint_part = boxed(  # the editor places it too
+            column(
+                row(8, Text("Next keypoint", "caption"), STRETCH, self.skeleton_button, gap=0),
+                row(self.keypoints.next, margin=(4, 0, 4, 2)),
+                gap=2,
+            )
+        )
         self.keypoint_part.setParent(self)
         self.setLayout(row(*self.buttons.values(), 8, self.labels_button, gap=2))
         self.keypoint_part.hide()
