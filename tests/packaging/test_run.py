@@ -1,5 +1,6 @@
 """`run.py` sets up a stand-in project whose build needs no download."""
 
+import runpy
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 from lenscast_studio import system_libraries
 
 ROOT = Path(__file__).resolve().parents[2]
+RUN = runpy.run_path(ROOT / "packaging" / "run.py")
 PROJECT = """
 [build-system]
 requires = []
@@ -18,6 +20,7 @@ backend-path = ["."]
 [project]
 name = "lenscast"
 version = "1"
+dependencies = []
 optional-dependencies = {test = []}
 [tool]
 """
@@ -70,3 +73,40 @@ def test_a_missing_library_gets_the_line_that_installs_it(monkeypatch):
 def test_ci_installs_every_library_that_is_asked_for():
     wanted = {names[0] for names in (system_libraries._ALWAYS | system_libraries._FOR_X11).values()}
     assert wanted <= set((ROOT / ".ci" / "run").read_text().split())
+
+
+@pytest.mark.parametrize(
+    ("built_for", "machine", "cause"),
+    [
+        ("macosx-10.13-universal2", "x86_64", "Intel"),
+        ("win32", "AMD64", "64-bit"),
+        ("win-arm64", "ARM64", "x86-64 on Windows"),
+        ("linux-armv7l", "armv7l", "64-bit"),
+    ],
+)
+def test_a_python_without_wheels_is_told_the_cause(built_for, machine, cause):
+    assert cause in RUN["why_unsupported"](built_for, machine)
+
+
+def test_the_usual_pythons_are_supported():
+    for each in (("macosx-10.13-universal2", "arm64"), ("win-amd64", "AMD64"), ("linux-aarch64", "aarch64")):
+        assert RUN["why_unsupported"](*each) is None
+
+
+@pytest.mark.parametrize(
+    ("build", "installed", "system", "needed"),
+    [
+        ("cu130", "", "win32", True),
+        ("cu130", "torch-2.14.1", "win32", True),
+        ("cu130", "torch-2.14.1+cu132", "win32", False),
+        ("cpu", "", "win32", False),
+        ("cpu", "", "darwin", False),
+        ("cpu", "", "linux", True),
+        ("cpu", "torch-2.14.1", "linux", False),
+        ("cu130", "", "linux", False),
+        ("cu130", "torch-2.14.1+cpu", "linux", True),
+        ("cu126", "torch-2.14.1", "linux", True),
+    ],
+)
+def test_torch_comes_from_its_own_index_only_where_pypis_build_is_wrong(build, installed, system, needed):
+    assert RUN["needs_own_build"](build, installed, system) == needed
