@@ -2,12 +2,12 @@
 
 import os
 import platform
-import shutil
 import sys
 from importlib import import_module, metadata
 
 from pydantic import BaseModel
 
+from lenscast.core import home
 from lenscast.core.environment import pip_install
 
 _GPU_BUILD = platform.machine() in ("x86_64", "AMD64") and sys.platform != "darwin"  # as in pyproject.toml
@@ -25,6 +25,7 @@ class Device(BaseModel):
     description: str
     precision: str  # what `auto` takes there
     tested: bool  # whether we have run training on this kind of device
+    note: str | None = None  # of the CPU: why the computer's GPU is not used
 
 
 class RuntimeStatus(BaseModel):
@@ -50,6 +51,7 @@ class SystemReport(BaseModel):
     runtimes: list[RuntimeStatus]
     converters: list[ConverterStatus]
     weights: list[str]  # the backbones that need no download
+    weights_folder: str  # for weights from another computer
     missing: list[str]  # each says how to get it
 
 
@@ -57,7 +59,7 @@ def devices() -> list[Device]:
     """Return the devices, best first. This imports torch."""
     import torch
 
-    from lenscast.models.device import available_devices, device_name, pick_precision
+    from lenscast.models.device import available_devices, device_name, pick_precision, why_gpu_is_unused
 
     return [
         Device(
@@ -65,6 +67,7 @@ def devices() -> list[Device]:
             description=device_name(device),
             precision=pick_precision(device),
             tested=device.type == "cpu",
+            note=why_gpu_is_unused() if device.type == "cpu" else None,
         )
         for device in map(torch.device, available_devices())
     ]
@@ -107,17 +110,13 @@ def system_report() -> SystemReport:
             missing.append(f"{package}, needed for {use}, does not load ({error}). Run: {pip_install(package)}")
         runtimes.append(RuntimeStatus(name=package, use=use, version=version))
     found = devices() if runtimes[0].version else []
-    if shutil.which("nvidia-smi") and found and not found[0].name.startswith("cuda"):
-        missing.append(
-            "An NVIDIA driver is installed, but PyTorch finds no GPU. Update the driver, or install the CUDA build of "
-            "PyTorch that suits it (see pytorch.org)."
-        )
+    missing += [device.note for device in found if device.note]
     missing += [TARGETS[name].how_to_install() for name in TARGETS if TARGETS[name].missing()]
     weights = _weights() if found else []  # a device without torch trains nothing
     if found and "dinov2-small" not in weights:
         missing.append(
-            "The default backbone's weights (88 MB) are downloaded by the first run. Offline, set backbones.weights to "
-            "a copy of facebook/dinov2-small's model.safetensors, or backbones.pretrained=false."
+            "The default backbone's weights (88 MB) are downloaded by the first run. Without a network, run 'lenscast "
+            f"fetch-weights FOLDER' on another computer, and copy what FOLDER holds into {home.weights_folder()}."
         )
     return SystemReport(
         lenscast=metadata.version("lenscast"),
@@ -127,5 +126,6 @@ def system_report() -> SystemReport:
         runtimes=runtimes,
         converters=converters(),
         weights=weights,
+        weights_folder=str(home.weights_folder()),
         missing=missing,
     )
