@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
+from lenscast.core.environment import processor_name
+from lenscast.core.nvidia import first_gpu
 from lenscast.core.registry import Registry
 from lenscast.runtime.backends.base import Array
 from lenscast.runtime.decoders.outputs import Outputs
@@ -15,6 +17,12 @@ class Backend(Protocol):
         """The runtime and the device that run the model."""
 
     def run(self, batch: Array) -> Outputs: ...
+
+
+def hardware_of(backend: Backend) -> str:
+    """What a latency of this backend was measured on. Latencies compare only where this is the same."""
+    gpu = first_gpu() if backend.provider.startswith(("CUDA", "TensorRT")) else None
+    return f"{gpu.name}, with {processor_name()}" if gpu else processor_name()
 
 
 BACKENDS: Registry[Callable[[Path], Backend]] = Registry(

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 from lenscast.core.environment import installed_version, pip_install
 from lenscast.core.errors import LenscastError
-from lenscast.runtime.backends.cuda import nvidia_driver
+from lenscast.core.nvidia import nvidia_driver
 
 _TORCHSCRIPT_REMOVED = (2, 16)
 

@@ -1,22 +1,12 @@
-"""NVIDIA's driver, reached without torch. It has not been run by us."""
+"""A GPU's memory, reached without torch. It has not been run by us."""
 
-import ctypes
-import sys
 import weakref
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 
 import numpy as np
 
+from lenscast.core.nvidia import nvidia_driver
 from lenscast.runtime.backends.base import Array
-
-
-def nvidia_driver() -> ctypes.CDLL | None:
-    """None unless it loads and finds a GPU."""
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return None
-    return driver if driver.cuInit(0) == 0 else None
 
 
 class CudaDevice:
