@@ -87,3 +87,26 @@ class DistributedGroup:
         return nn.parallel.DistributedDataParallel(
             network, process_group=group, find_unused_parameters=find_unused_parameters
         )
+
+
+class GradientAverage:
+    """Keeps the processes' copies of a network equal, by averaging their gradients after the backward pass.
+
+    DistributedDataParallel does that during the pass, so that one process could not repeat it after running out of
+    memory.
+    """
+
+    def __init__(self, group: DistributedGroup, network: nn.Module, device: torch.device) -> None:
+        group.broadcast_tensors(list(network.state_dict().values()))
+        use_nccl = device.type == "cuda" and distributed.is_nccl_available()
+        self._size, self._backend = group.size, distributed.new_group(backend="nccl") if use_nccl else None
+
+    def __call__(self, parameters: Sequence[Tensor]) -> None:
+        """A parameter that no process has used keeps no gradient."""
+        gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in parameters]
+        used = gradients[0].new_tensor([each.grad is not None for each in parameters])
+        total = torch.cat([*(each.flatten() for each in gradients), used])
+        distributed.all_reduce(total, group=self._backend)
+        *means, used = total.div_(self._size).split([*(each.numel() for each in gradients), len(used)])
+        for parameter, gradient, mean, share in zip(parameters, gradients, means, used.tolist(), strict=True):
+            parameter.grad = gradient.copy_(mean.view_as(gradient)) if share else None

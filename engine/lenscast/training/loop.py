@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from lenscast.core.errors import LenscastError
 from lenscast.models.device import autocast, is_out_of_memory
+from lenscast.training.distributed import DistributedGroup, GradientAverage
 
 _MAX_SKIPPED_STEPS = 5  # in a row; then the loop falls back to fp32, or gives up
 
@@ -77,6 +78,7 @@ class Loop:
         clip: float = 0,
         micro_batch_size: int | None = None,
         notify: Callable[[str], None] = lambda message: None,
+        group: DistributedGroup | None = None,
     ) -> None:
         self.model, self.optimizer, self.criterion, self.device = model, optimizer, criterion, device
         self.precision, self.hooks, self.clip, self.notify = precision, list(hooks), clip, notify
@@ -89,7 +91,8 @@ class Loop:
         self.samples = 0  # in the last step
         self.done = False  # a hook sets this to end the loop
         self._skipped_steps = 0
-        self._parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        self._parameters = [parameter for each in optimizer.param_groups for parameter in each["params"]]
+        self._average = GradientAverage(group, model, device) if group and group.size > 1 else None
 
     def run(self, batches: Iterable[Batch]) -> None:
         for hook in self.hooks:
@@ -110,6 +113,8 @@ class Loop:
         buffers = [(buffer, buffer.clone()) for buffer in self.model.buffers()]  # a failed pass corrupts them
         while (loss := self._try_backward(batch)) is None:
             _restore(buffers)
+        if self._average:
+            self._average([parameter for parameter in self._parameters if parameter.requires_grad])
         self.scaler.unscale_(self.optimizer)
         gradients = [parameter.grad for parameter in self._parameters if parameter.grad is not None]
         norm = nn.utils.get_total_norm(gradients).to(loss.device)
@@ -172,15 +177,13 @@ class Loop:
         total = torch.zeros((), device=self.device)
         for number in range(passes):
             part = batch[number * len(batch) // passes : (number + 1) * len(batch) // passes] if passes > 1 else batch
-            defer_sync = number + 1 < passes and hasattr(self.model, "no_sync")
-            with self.model.no_sync() if defer_sync else nullcontext():  # type: ignore[operator]
-                with autocast(self.device, self.precision):
-                    outputs = self.model(part.inputs)
-                outputs = _as_float32(outputs)
-                loss = self.criterion(outputs, part.targets)
-                for hook in self.hooks:
-                    loss = hook.adjust_loss(self, loss, part, outputs)
-                self.scaler.scale(loss * part.weight).backward()
+            with autocast(self.device, self.precision):
+                outputs = self.model(part.inputs)
+            outputs = _as_float32(outputs)
+            loss = self.criterion(outputs, part.targets)
+            for hook in self.hooks:
+                loss = hook.adjust_loss(self, loss, part, outputs)
+            self.scaler.scale(loss * part.weight).backward()
             total += loss.detach() * (len(part) / len(batch))
         return total
 
