@@ -109,7 +109,9 @@ class Dinov2(Backbone):
 def resample_positions(positions: Tensor, rows: int, columns: int) -> Tensor:
     """The embeddings of a square grid, 1, N, D, for another grid."""
     square = positions.transpose(1, 2).unflatten(2, (math.isqrt(positions.shape[1]), -1))
-    return functional.interpolate(square, (rows, columns), mode="bicubic", antialias=True).flatten(2).transpose(1, 2)
+    square = square.cpu() if square.is_mps else square  # MPS lacks this op's backward pass in torch 2.11
+    resampled = functional.interpolate(square, (rows, columns), mode="bicubic", antialias=True)
+    return resampled.flatten(2).transpose(1, 2).to(positions.device)
 
 
 class Dinov2Maps(Dinov2):

@@ -62,6 +62,20 @@ def atomic_file(path: Path) -> Iterator[Path]:
         staged.unlink(missing_ok=True)
 
 
+def is_writable(path: Path) -> bool:
+    """Whether a file can be changed, or a folder take new files."""
+    if sys.platform != "win32":
+        return os.access(path, os.W_OK)
+    try:  # there, os.access reads no permissions
+        if path.is_dir():
+            os.close(os.open(_staging_path(path / "trial"), os.O_CREAT | os.O_EXCL | os.O_TEMPORARY))
+        else:
+            os.close(os.open(path, os.O_WRONLY))
+    except PermissionError:
+        return False
+    return True
+
+
 def write_bytes(path: Path, data: bytes) -> None:
     with atomic_file(path) as staged:
         staged.write_bytes(data)

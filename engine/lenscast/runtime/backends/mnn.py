@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,8 @@ class MnnBackend:
         with _stdout_to_stderr():
             import MNN
 
-            self._mnn, self._net, self._lock = MNN, MNN.Interpreter(str(path)), threading.Lock()
+            with ascii_name(path) as name:
+                self._mnn, self._net, self._lock = MNN, MNN.Interpreter(name), threading.Lock()
             self._session = self._net.createSession({"numThread": cores(), "precision": "high"})
         self._input = self._net.getSessionInput(self._session, INPUT)
         self._outputs = self._net.getSessionOutputAll(self._session)
@@ -48,6 +49,16 @@ class MnnBackend:
     def _host_tensor(self, values: Array) -> Any:
         """A tensor with its channels first; MNN's own may pack them in fours."""
         return self._mnn.Tensor(values.shape, self._mnn.Halide_Type_Float, values, self._mnn.Tensor_DimensionType_Caffe)
+
+
+@contextmanager
+def ascii_name(path: Path) -> Iterator[str]:
+    """A name by which MNN can open the file. On Windows it reads a path's UTF-8 as the system's code page."""
+    if str(path).isascii():
+        yield str(path)
+    else:
+        with chdir(path.parent):
+            yield path.name
 
 
 @contextmanager
