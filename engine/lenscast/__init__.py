@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lenscast.backbones.offline import fetch_weights
     from lenscast.cast.custom_module import export_module
     from lenscast.cast.export import export
     from lenscast.config import Config
@@ -51,6 +52,7 @@ __all__ = [
     "evaluate",
     "export",
     "export_module",
+    "fetch_weights",
     "heat_map",
     "import_data",
     "load",
@@ -69,6 +71,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "lenscast.backbones.offline": ("fetch_weights",),
     "lenscast.cast.custom_module": ("export_module",),
     "lenscast.cast.export": ("export",),
     "lenscast.config": ("Config",),

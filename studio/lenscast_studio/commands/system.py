@@ -37,7 +37,25 @@ def doctor(
         state = f"needs {' and '.join(each.missing)}" if each.missing else state + untested
         rows.append((each.title, f"not available. {each.unavailable}" if each.unavailable else state))
     rows.append(("Weights", ", ".join(found.weights) or "none downloaded yet"))
+    rows.append(("Folder of weights", found.weights_folder))
     emit(found, as_json, "\n\n".join([format_table(rows), *(found.missing or ["Nothing is missing."])]))
+
+
+def fetch_weights(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Such as a USB stick's.")],
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME]...", help="Backbones or repositories; by default, all that Lenscast takes."),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Download pretrained weights for a computer without a network."""
+    from lenscast.backbones import offline
+
+    with progress_bar() as progress:
+        files = [str(file) for file in offline.fetch_weights(folder, names or (), progress=progress)]
+    next_step = f"Copy what {folder} holds into the other computer's folder of weights; 'lenscast doctor' names it."
+    emit({"folder": str(folder.expanduser().resolve()), "files": files}, as_json, "\n".join([*files, next_step]))
 
 
 def backbones(as_json: JsonFlag = False) -> None:
