@@ -55,6 +55,7 @@ def write_deployment(folder: Path, definition: Definition, port: int, limits: Li
         "options": _limit_flags(limits) + ["--trust"] * own_code,
         "own_code": own_code,
         "rows": rows,
+        "needs_gpu": "tensorrt" in _runtimes(definition),
         "body_bytes": limits.body_bytes,
         "keep_alive": KEEP_ALIVE_S - 15,
         "proxy_timeout": math.ceil(limits.seconds) + 5,  # seconds; so that the replica's own limit comes first

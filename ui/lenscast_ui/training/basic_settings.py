@@ -3,6 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QButtonGroup, QDoubleSpinBox
 
 from lenscast.core.wording import counted
@@ -58,13 +59,15 @@ class BasicSettings(Card):
         self.device = Select(name="Device")
         self.device.chosen.connect(lambda device: draft.set({"core.device": device}))
         self._device_note = Text("", "caption", wrap=True)
+        self._unused_gpu = Text("", "warning", wrap=True)
+        self._unused_gpu.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)  # it holds a command
         self.expert_button = Button("", "sliders", "quiet")
         self.input_settings = InputSettings(workspace, draft)
         self._has_network = workspace.project.spec.reads("backbones.name")
         model = boxed(column(Text("Model", "strong"), self.network, self.input_settings, gap=6, margin=(0, 8, 0, 0)))
         device = column(Text("Device", "strong"), self.device, self._device_note, gap=6, margin=(0, 6, 0, 0))
-        parts = Text("Preset", "strong"), *self.presets.values(), self.minutes, model, device, STRETCH
-        self.body.addWidget(scrolling(column(*parts, gap=6, margin=(0, 0, 12, 0))), 1)
+        parts = self._unused_gpu, Text("Preset", "strong"), *self.presets.values(), self.minutes, model, device
+        self.body.addWidget(scrolling(column(*parts, STRETCH, gap=6, margin=(0, 0, 12, 0))), 1)
         self.body.addLayout(row(self.expert_button, STRETCH))
         model.setVisible(self._has_network)
         self.setFixedWidth(272)
@@ -97,6 +100,8 @@ class BasicSettings(Card):
         found = _known_devices.get(best)
         untested = ". We have not run Lenscast on such a device." if found and not found.tested else ""
         self._device_note.setText(found.description + untested if found else "")
+        self._unused_gpu.setText((found and found.note) or "")
+        self._unused_gpu.setVisible(bool(self._unused_gpu.text()))
         others = len(self._draft.overrides.keys() - _SHOWN)
         self.expert_button.set(
             f"{counted(others, 'expert setting')} changed" if others else "Expert settings", "sliders"
