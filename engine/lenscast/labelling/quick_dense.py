@@ -20,7 +20,7 @@ from lenscast.core.errors import LenscastError
 from lenscast.core.images import ImageError
 from lenscast.core.parallel import cores, ordered_map
 from lenscast.core.progress import Progress
-from lenscast.datasets.answer_proposals import proposals_from
+from lenscast.datasets.answer_proposals import answer_to_propose, proposals_from
 from lenscast.datasets.loading.samples import SampleReader
 from lenscast.datasets.loading.tiling import measure_objects
 from lenscast.datasets.proposals import SAME_OBJECT, Kind, Proposal
@@ -80,7 +80,9 @@ class QuickDenseModel(QuickModel):
 
     def predict(self, records: Sequence[Record]) -> Iterator[Prediction]:
         for (record, _), maps in self.features.of([View(record) for record in records], "Proposing labels"):
-            answer = self._predictor(record, self._projection(maps), self._calibration.threshold)
+            answer = answer_to_propose(
+                partial(self._predictor, record, self._projection(maps)), self._calibration.threshold
+            )
             yield Prediction(record, answer, self.features.embedding(maps))
 
     def disagreements(self, record: Record, answer: dict[str, Any]) -> list[Proposal]:

@@ -15,7 +15,7 @@ from lenscast.core.images import read_image
 from lenscast.core.intensity_range import Intensity
 from lenscast.core.tables.writing import write_csv
 from lenscast.runtime.decoders.answers import INSTANCE_KEYS, MAP_KEYS, Instance
-from lenscast.runtime.drawing import draw_answer
+from lenscast.runtime.drawing import Skeleton, draw_answer
 from lenscast.runtime.metrics.marks import instance_mark
 
 AnswerDict = dict[str, Any]
@@ -25,7 +25,11 @@ _SUFFIXES = f".{_IMAGE_SUFFIX}", *(f".{key}.png" for key in MAP_KEYS)
 
 
 def write_answers(
-    answers: Sequence[AnswerDict], folder: Path, classes: Sequence[str] = (), intensity: Intensity | None = None
+    answers: Sequence[AnswerDict],
+    folder: Path,
+    classes: Sequence[str] = (),
+    intensity: Intensity | None = None,
+    skeleton: Skeleton = (),
 ) -> None:
     """`predictions.csv` has a row for each answer; `objects.csv` and its like have one for each instance."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -37,7 +41,7 @@ def write_answers(
     with closing(Unpacked()) as unpacked:
         sources = image_sources((unpacked.place(answer["file"]), answer.get("page")) for _, answer in drawn)
         for (number, answer), source in zip(drawn, sources, strict=True):
-            image = draw_answer(read_image(source, intensity), answer, classes)
+            image = draw_answer(read_image(source, intensity), answer, classes, skeleton)
             image.save(folder / _name(answer, number, len(answers), _IMAGE_SUFFIX), quality=90)
 
 
