@@ -55,6 +55,11 @@ class Pipeline:
         return list(dict.fromkeys(name for signature in self.signatures for name in signature.classes))
 
     @property
+    def skeleton(self) -> list[list[int]]:
+        """The bones that are drawn between keypoints: those of the last model that finds any."""
+        return next((each.details.skeleton for each in reversed(self.signatures) if each.details.points), [])
+
+    @property
     def intensity(self) -> Intensity | None:
         """The first model's range for high bit-depth pixels, which is used to display an image."""
         return next((getattr(signature.input, "intensity", None) for signature in self.signatures), None)
@@ -118,7 +123,7 @@ def trace(pipeline: Pipeline, item: Input) -> list[OpTrace]:
     for (step, _, _, schema), state in zip(pipeline.nodes, outputs, strict=True):
         answer, image = state.answer(), None
         if not pipeline.takes_rows:
-            image = np.asarray(draw_answer(to_rgb(state.image, intensity), answer, classes))
+            image = np.asarray(draw_answer(to_rgb(state.image, intensity), answer, classes, pipeline.skeleton))
         items = state.lists[schema.list_name][:_MAX_TRACED_CROPS] if schema.kind == "crops" else []
         crops = [to_rgb(content_of(crop), intensity) for crop in items]
         stages.append(OpTrace(step.name, step.op, context.times_ms[step.name], answer, image, crops))

@@ -32,6 +32,7 @@ class Inspection:
     frame: Frame
     model: str  # its checksum
     answer: AnswerDict = field(default_factory=dict)
+    skeleton: list[list[int]] = field(default_factory=list)  # of the model, to draw the answer's keypoints
     fault: Fault = Fault.NONE
     error: str = ""
     ms: float = 0

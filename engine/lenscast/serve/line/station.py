@@ -102,7 +102,7 @@ class Station:
     def _judge(self, shot: Shot) -> Inspection:
         self._number += 1
         pipeline, checksum = self.model.current
-        result = partial(Inspection, number=self._number, frame=shot.frame, model=checksum)
+        result = partial(Inspection, number=self._number, frame=shot.frame, model=checksum, skeleton=pipeline.skeleton)
         if shot.frame.pixels is None:
             return result(fault=shot.fault, error=shot.frame.error)
         started, context = time.perf_counter(), RequestContext(deadline=time.perf_counter() + self.timeout)
