@@ -1,12 +1,10 @@
 """Carries out a run in this process: it takes the lock, trains, exports, and records the status."""
 
-import os
 import signal
-import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 from lenscast.cast.export import export
 from lenscast.cast.targets import enabled_targets
@@ -23,6 +21,7 @@ from lenscast.training.distributed import DistributedGroup
 from lenscast.training.loop import Diverged
 from lenscast.training.run_log import Listener, RunLog
 from lenscast.training.setup import RunSetup
+from lenscast.training.signals import stopping_on_signals
 from lenscast.training.trainer import Trainer
 
 _MODEL_KEPT = "The best model so far is kept."
@@ -40,7 +39,7 @@ def train_run(run: Run, listener: Listener | None = None, spent: float = 0) -> b
     if group and not group.is_main:
         _run_worker(run, group, RunLog(run, listener, spent, muted=True))
         return False
-    with _stopping_on_signals(run) as received:
+    with stopping_on_signals(run) as received:
         _run_locked(run, listener, spent, group)
     return signal.SIGTERM in received
 
@@ -135,21 +134,3 @@ def _recorded_failure(run: Run, log: RunLog, group: DistributedGroup | None) -> 
         if message and not isinstance(error, LenscastError):
             raise LenscastError(message) from error
         raise
-
-
-@contextmanager
-def _stopping_on_signals(run: Run) -> Iterator[set[int]]:
-    """Ctrl+C or a shutdown saves a checkpoint first. A second Ctrl+C does not wait. Yields the signals received."""
-    received: set[int] = set()
-
-    def stop(number: int, frame: object) -> None:
-        if number == signal.SIGINT and run.stop_requested and "TORCHELASTIC_RUN_ID" not in os.environ:
-            raise KeyboardInterrupt
-        received.add(number)
-        run.request_stop()
-
-    with ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread():
-            for number in signal.SIGINT, signal.SIGTERM:
-                restore.callback(signal.signal, number, signal.signal(number, stop))
-        yield received
