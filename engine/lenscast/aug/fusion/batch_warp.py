@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from lenscast.aug.fusion.warp import Warp, size_of
 from lenscast.labels.geometry import Size
@@ -39,11 +38,23 @@ class WarpBatch(NamedTuple):
         coords = inverse[..., 0::3] * x[:, None] + inverse[..., 1::3] * y[:, None, None] + inverse[..., 2::3]
         coords = coords[..., :2] / coords[..., 2:] + 0.5
         nearest = torch.minimum(coords.clamp(min=0.5), sides - 0.5)
-        grid = torch.stack([nearest[..., 0] / sources.shape[2], nearest[..., 1] / sources.shape[1]], -1) * 2 - 1
-        pixels = functional.grid_sample(sources.permute(0, 3, 1, 2).float(), grid, align_corners=False)
+        pixels = _bilinear(sources, nearest - 0.5, sides.long() - 1)
         inside = (1 - (coords - nearest).abs()).clamp(min=0).prod(-1, keepdim=True)
-        pixels = torch.lerp(fill_level, pixels.permute(0, 2, 3, 1), torch.where(fill_level < 0, 1, inside))
+        pixels = torch.lerp(fill_level, pixels, torch.where(fill_level < 0, 1, inside))
         result = colour[..., 3::4]
         for channel in range(3):
             result = torch.addcmul(result, pixels[..., channel, None], colour[..., channel::4])
         return result.clamp_(0, 255).contiguous()
+
+
+def _bilinear(sources: Tensor, coords: Tensor, last: Tensor) -> Tensor:
+    """grid_sample would scale the coordinates by the size of the batch's largest picture. An image's rounding would
+    then depend on its batch, and the cache of frozen features, which goes by the pixels, would never find it."""
+    (left, top), (across, down) = coords.long().unbind(-1), coords.frac().split(1, -1)
+    right, bottom = torch.minimum(coords.long() + 1, last).unbind(-1)
+    image = torch.arange(len(sources), device=sources.device)[:, None, None]
+    upper, lower = (
+        torch.lerp(sources[image, row, left].float(), sources[image, row, right].float(), across)
+        for row in (top, bottom)
+    )
+    return torch.lerp(upper, lower, down)
