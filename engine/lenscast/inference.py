@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError, suggestion
+from lenscast.core.filenames import user_path
 from lenscast.core.progress import Progress, silent
 from lenscast.core.tables.row_features import category_of
 from lenscast.datasets.importing.label_kinds import suits
@@ -22,18 +23,21 @@ from lenscast.labels.records import SPLITS
 from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
 from lenscast.runs.holdout import left_out_note, trained_on, trained_on_note
+from lenscast.runs.recognizer import recognizer_of
 from lenscast.runs.run import Run
 from lenscast.runtime.bundle import Bundle
 from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.model import Model
 from lenscast.runtime.occlusion import occlusion_map
 from lenscast.runtime.predict_files import predict_paths
+from lenscast.runtime.reading import ReadingModel
 from lenscast.runtime.tables.inputs import TableInput
 from lenscast.runtime.tables.rows import normalize_dates
 from lenscast.runtime.trained_on import TrainedOn
 from lenscast.serve.definition import Definition
 from lenscast.serve.pipeline import Pipeline
 from lenscast.serve.predict_files import pipeline_answers
+from lenscast.serve.scoring import PipelineModel
 
 PathName = str | PathLike[str]
 
@@ -43,8 +47,13 @@ def load(model: PathName) -> Model | Pipeline:
     return Pipeline(model) if _is_pipeline(model) else load_model(model)
 
 
+def load_to_score(model: PathName) -> Model:
+    """As `load_model`, but it also takes a pipeline that finds lines of text."""
+    return PipelineModel(Pipeline(model)) if _is_pipeline(model) else load_model(model)
+
+
 def load_model(model: PathName) -> Model:
-    folder = Path(model).expanduser().resolve()
+    folder = user_path(model)
     if _is_pipeline(folder):
         raise LenscastError(f"{folder} is a pipeline, and this needs one model. Name one of its bundles.")
     if Bundle.exists(folder):
@@ -55,7 +64,11 @@ def load_model(model: PathName) -> Model:
 
     from lenscast.models.load import load_run  # loads torch
 
-    return load_run(model if isinstance(model, Run) else Run(folder))
+    run = model if isinstance(model, Run) else Run(folder)
+    loaded = load_run(run)
+    if recognizer := recognizer_of(run):
+        return ReadingModel(loaded.signature, loaded.backend, load_run(recognizer), loaded.source)
+    return loaded
 
 
 def predict(
@@ -78,7 +91,7 @@ def predict(
     if threshold is not None and not 0 <= threshold <= 1:
         raise LenscastError(f"The threshold should lie between 0 and 1, not at {threshold}.")
     paths = [Path(file).expanduser().absolute() for file in ([files] if isinstance(files, str | PathLike) else files)]
-    folder = Path(masks).expanduser() if masks else None
+    folder = user_path(masks) if masks else None
     if not isinstance(model, Model | Pipeline) and _is_pipeline(model):
         model = Pipeline(model)
     if isinstance(model, Pipeline):
@@ -103,10 +116,10 @@ def evaluate(
     from lenscast.datasets.importing.importer import import_data
     from lenscast.datasets.importing.verification import verify_samples
 
-    loaded = _model(model)
+    loaded = _model(model) if isinstance(model, Model) or not _is_pipeline(model) else load_to_score(model)
     if source is None:
         source = _project_of(loaded.source)
-    if isinstance(source, Project) or Project.exists(Path(source).expanduser()):
+    if isinstance(source, Project) or Project.exists(user_path(source)):
         project = source if isinstance(source, Project) else Project(source)
         verify_samples(project, progress)
         return _score(loaded, project, split or "val", progress)
@@ -210,7 +223,7 @@ def _project_of(folder: Path | None) -> Project:
 
 
 def _is_pipeline(model: PathName) -> bool:
-    return Definition.exists(Path(model).expanduser())
+    return Definition.exists(user_path(model))
 
 
 def _model(model: Model | PathName) -> Model:
@@ -219,7 +232,7 @@ def _model(model: Model | PathName) -> Model:
         return model
     if isinstance(model, Run) and model.live:
         return load_model(model)
-    folder = Path(model).expanduser().resolve()
+    folder = user_path(model)
     files = [folder] if folder.is_file() else [p for p in folder.glob("*.*") if p.stem in ("model", "bundle", "run")]
     return _cached_model(folder, tuple((path.name, path.stat().st_mtime_ns) for path in sorted(files)))
 

@@ -1,4 +1,4 @@
-"""Compares a run or a bundle with the deployed model, on images that neither has learnt from."""
+"""Compares a run, a bundle or a pipeline with the deployed model, on images that neither has learnt from."""
 
 import time
 from os import PathLike
@@ -8,10 +8,11 @@ from statistics import median
 from pydantic import BaseModel
 
 from lenscast.core.errors import LenscastError
+from lenscast.core.filenames import user_path
 from lenscast.core.progress import Progress, silent
 from lenscast.datasets.importing.verification import verify_samples
 from lenscast.datasets.renames import with_renamed_classes
-from lenscast.inference import class_mapping, load_model, training_samples
+from lenscast.inference import class_mapping, load_to_score, training_samples
 from lenscast.labels.records import Record
 from lenscast.project import Project, ProjectOrPath
 from lenscast.runs.compare import SIGNIFICANCE_LEVEL, sign_test
@@ -72,8 +73,8 @@ def compare_deployed(project: ProjectOrPath, model: str | PathLike[str], progres
         raise LenscastError(
             f"Nothing is deployed in {project.folder} yet. Run 'lenscast deploy' on one of its exports."
         )
-    paths = deployed[-1], Path(model).expanduser().resolve()
-    models = [load_model(path) for path in paths]
+    paths = deployed[-1], user_path(model)
+    models = [load_to_score(path) for path in paths]
     verify_samples(project, progress)
     records = _unseen_by_all(project, models)
     evaluations = []
@@ -81,6 +82,7 @@ def compare_deployed(project: ProjectOrPath, model: str | PathLike[str], progres
         names = class_mapping(project, each)
         evaluations.append(each.evaluate([with_renamed_classes(record, names) for record in records], progress))
     figures = list(map(_figures, paths, models, evaluations, _latencies(models, records)))
+    shared = {name: value for name, value in evaluations[1].metrics.items() if name in evaluations[0].metrics}
     disagreements = _disagreements(models, evaluations)
     wins, losses = (sum(each.right == side for each in disagreements) for side in ("candidate", "deployed"))
     better = ("candidate" if wins > losses else "deployed") if sign_test(wins, losses) < SIGNIFICANCE_LEVEL else None
@@ -93,7 +95,7 @@ def compare_deployed(project: ProjectOrPath, model: str | PathLike[str], progres
         )
     return Comparison(
         samples=len(records),
-        metric=models[1].evaluator.metric,
+        metric=models[1].evaluator.main_metric(shared),
         deployed=figures[0],
         candidate=figures[1],
         disagreements=disagreements,

@@ -49,6 +49,8 @@ def explain(error: BaseException) -> str | None:
             return f"Lenscast may not read or write there{place}. Change its permissions or choose another folder."
         if error.filename:
             return f"{error.strerror}: {error.filename}"
+    if isinstance(error, RuntimeError) and "determine home directory" in str(error):  # from Path.expanduser
+        return "A path begins with ~ and a name that is no user's. If a file is named so, put ./ before it."
     if isinstance(error, sqlite3.DatabaseError):
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
@@ -75,7 +77,7 @@ def explain_io_errors() -> Iterator[None]:
     """Raise a `LenscastError` in place of a disk or database error that the user can fix."""
     try:
         yield
-    except (OSError, sqlite3.Error) as error:
+    except (OSError, sqlite3.Error, RuntimeError) as error:
         if message := explain(error):
             raise LenscastError(message) from error
         raise

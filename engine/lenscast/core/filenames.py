@@ -4,8 +4,10 @@ Paths here are strings with forward slashes, which is much faster than `Path`.
 """
 
 import itertools
+import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 _SYSTEM_FILES = frozenset({"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
 
@@ -15,6 +17,11 @@ _UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*%]|^[. ~]|[. ]$|^(?=(?:con|prn|aux|nu
 def is_system_file(name: str) -> bool:
     """Whether a file was left by an operating system, an editor or an archiver."""
     return name.startswith((".", "~$")) or name.lower() in _SYSTEM_FILES
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """Return the absolute path that a user means. As in a shell, a `~name` that is no user's is an ordinary name."""
+    return Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 - Path.expanduser raises for such a name
 
 
 def common_prefix_length(one: Sequence[str], other: Sequence[str]) -> int:

@@ -69,8 +69,7 @@ class Verdict(BaseModel):
 
 def headline_metric(task: str, metrics: Mapping[str, float]) -> str:
     """Return the task's main metric, or another if that could not be measured, as AUROC cannot without bad pictures."""
-    main = evaluator_class(task).metric
-    return main if main in metrics else next(iter(metrics), main)
+    return evaluator_class(task).main_metric(metrics)
 
 
 def run_caption(name: str, title: str) -> str:

@@ -5,16 +5,18 @@ import json
 import weakref
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
 from lenscast.core import storage
 from lenscast.core.archives import unpack
 from lenscast.core.errors import LenscastError
+from lenscast.core.filenames import user_path
 from lenscast.core.progress import silent
 from lenscast.runtime.backends import BACKENDS
 from lenscast.runtime.model import Model
+from lenscast.runtime.reading import RECOGNIZER, ReadingModel
 from lenscast.runtime.signature import Signature
 
 FORMAT_VERSION = 2
@@ -30,6 +32,7 @@ class Manifest(Signature):
     model: str  # the file, or folder, that the runtime opens
     checksums: dict[str, str]  # file name to SHA-256
     run: str = ""  # the folder of the run that it was made from, relative to the bundle where possible
+    recognizer: Literal["recognizer"] | None = None  # the folder of a second bundle, which reads this one's lines
     verification: dict[str, Any] = Field({})  # empty until it has been checked
 
 
@@ -37,7 +40,7 @@ class Bundle:
     """Opens a bundle's folder, or a zip of it, which is unpacked for as long as the bundle or its model is in use."""
 
     def __init__(self, folder: str | PathLike[str]) -> None:
-        self.source = Path(folder).expanduser().resolve()
+        self.source = user_path(folder)
         if not self.exists(self.source):
             raise LenscastError(f"{self.source} is not a bundle: it has no {FILE}.")
         self.folder = self._unpack() if self.source.is_file() else self.source
@@ -78,9 +81,16 @@ class Bundle:
                 f"{self.source / name} is missing or has changed since it was exported. Copy or export it again."
             )
         self.check_usable()
-        model = Model(manifest, BACKENDS[manifest.target](self.folder / manifest.model), self.source)
+        backend, recognizer = BACKENDS[manifest.target](self.folder / manifest.model), self.recognizer()
+        if recognizer:
+            model: Model = ReadingModel(manifest, backend, recognizer.load(), self.source)
+        else:
+            model = Model(manifest, backend, self.source)
         weakref.finalize(model, id, self)  # holds the unpacked files, which a runtime may read late
         return model
+
+    def recognizer(self) -> "Bundle | None":
+        return Bundle(self.folder / self.manifest.recognizer) if self.manifest.recognizer else None
 
     def _changed_file(self) -> str | None:
         if self._edited:
@@ -97,6 +107,7 @@ class Bundle:
         if damaged := unpack(self.source, scratch / "bundle", silent):
             raise LenscastError(f"{damaged[0].path} cannot be read: {damaged[0].reason}. Copy the zip again.")
         found = [path.parent for path in scratch.rglob(FILE)]
+        found = [folder for folder in found if not (folder.name == RECOGNIZER and folder.parent in found)]
         if not found:
             raise LenscastError(f"{self.source} is not a bundle: it has no {FILE}.")
         if len(found) > 1:

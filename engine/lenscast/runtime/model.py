@@ -87,7 +87,10 @@ class Model:
         return np.concatenate([self.prepared(item).inputs for item in items])
 
     def answers(self, batch: Sequence[Prepared], threshold: float | None = None) -> list[dict[str, Any]]:
-        return self.decoder.answers(run_prepared(self.run, batch), [each.size for each in batch], threshold)
+        return self.decode(run_prepared(self.run, batch), batch, threshold)
+
+    def decode(self, outputs: Outputs, batch: Sequence[Prepared], threshold: float | None) -> list[dict[str, Any]]:
+        return self.decoder.answers(outputs, [each.size for each in batch], threshold)
 
     def run(self, inputs: NDArray[np.float32]) -> Outputs:
         """Gives the raw outputs for any number of rows."""

@@ -19,6 +19,7 @@ from lenscast.labels.sample import Value
 from lenscast.runtime.answer_files import AnswerDict, MaskWriter, is_prediction_output
 from lenscast.runtime.decoders.tiles import Prepared
 from lenscast.runtime.model import Model
+from lenscast.runtime.reading import ReadingModel
 from lenscast.runtime.tables.inputs import TableInput
 from lenscast.runtime.tables.rows import read_model_rows
 
@@ -46,13 +47,13 @@ def predict_paths(
             return model.decoder.answers(model.outputs(rows, progress), [(0, 0)] * len(rows))
 
         return row_answers(answers, spec, paths, progress, skipped)
-    size = 1 if spec.tiles else _BATCH_SIZE  # one image's tiles may take hundreds of MB
+    size = 1 if spec.tiles or isinstance(model, ReadingModel) else _BATCH_SIZE  # these hold up to hundreds of MB
 
     def prepare(batch: Sequence[ImagePage]) -> list[Prepared | ImageError]:
         prepared: list[Prepared | ImageError] = []
         for _, source in batch:
             try:
-                prepared.append(source if isinstance(source, ImageError) else spec.prepare(source))
+                prepared.append(source if isinstance(source, ImageError) else model.prepared(source))
             except ImageError as error:
                 prepared.append(error)
         return prepared

@@ -12,12 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.core.errors import LenscastError
+from lenscast.core.filenames import user_path
 from lenscast.core.images import to_rgb
 from lenscast.runtime.bundle import Bundle
 from lenscast.runtime.decoders.answers import Answer
 from lenscast.runtime.decoders.outputs import concatenate
 from lenscast.runtime.decoders.tiles import Size
-from lenscast.runtime.model import run_prepared
+from lenscast.runtime.model import Model, run_prepared
+from lenscast.runtime.reading import ReadingModel, read_lines, whole_image
 from lenscast.runtime.signature import ImageInput
 from lenscast.serve.apply_model import Predictor
 from lenscast.serve.batching import DynamicBatcher
@@ -28,7 +30,7 @@ _TILES_PER_BATCH = 8
 
 def open_bundle(source: str | PathLike[str]) -> Bundle:
     """Open a bundle. A zip is unpacked only once, until the file changes."""
-    path = Path(source).expanduser().resolve()
+    path = user_path(source)
     return _open_zip(path, path.stat().st_mtime_ns) if path.is_file() else Bundle(path)
 
 
@@ -37,8 +39,28 @@ def _open_zip(path: Path, mtime_ns: int) -> Bundle:
     return Bundle(path)
 
 
-def bundle_predictor(bundle: Bundle) -> Predictor:
+def bundle_predictor(bundle: Bundle, read: bool = True) -> Predictor:
+    """Without `read`, a bundle's recogniser is not used."""
     model = bundle.load()
+    if not (read and isinstance(model, ReadingModel)):
+        return _predictor(model)
+    find, recognize = _predictor(model), _predictor(model.recognizer)
+
+    def find_and_read(contents: Sequence[Any], context: RequestContext) -> Sequence[Answer]:
+        def read_in_time(crops: Sequence[Any]) -> Sequence[Answer]:
+            context.check_deadline()
+            return recognize(crops, context)
+
+        images = [whole_image(pixels, model.signature) for pixels in contents]
+        answers = find(images, context)
+        for answer, image in zip(answers, images, strict=True):
+            read_lines(answer, image, read_in_time)
+        return answers
+
+    return find_and_read
+
+
+def _predictor(model: Model) -> Predictor:
     batcher, spec = DynamicBatcher(model.run), model.signature.input
 
     def predict(contents: Sequence[Any], context: RequestContext) -> Sequence[Answer]:

@@ -36,9 +36,13 @@ def chain(bundles: Sequence[str | PathLike[str]], ops: Sequence[str] = ()) -> De
         if needs_crop:
             add("crop")
         bundle, kind = remaining.pop(0), answer_kind(op)
-        add(op, bundle.source)
+        own = bundle.recognizer()
+        if own and any(TASKS[later.manifest.task].answer == AnswerKind.TEXT for later in remaining):
+            add(op, bundle.source, read=False)  # the recogniser that was named takes its place
+        else:
+            add(op, bundle.source)
         needs_crop = bool(kind and MODEL_OPS[kind].outputs_for(()).list_name)
-        recognizer = bundle if kind == AnswerKind.TEXT else recognizer
+        recognizer = bundle if kind == AnswerKind.TEXT else own or recognizer
     if recognizer and AnswerKind.LINES in map(answer_kind, ops) and "reading-order" not in ops:
         add("reading-order", right_to_left=reads_right_to_left(recognizer))
     return Definition(steps=steps)

@@ -7,11 +7,11 @@ import json
 import ssl
 from contextlib import suppress
 from os import PathLike
-from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
 
 from lenscast.core.errors import LenscastError
+from lenscast.core.filenames import user_path
 from lenscast.serve.limits import LOOPBACK, PORT
 
 
@@ -96,7 +96,7 @@ def _encode_body(item: Any) -> bytes:
     if isinstance(item, bytes):
         return item
     if isinstance(item, str | PathLike):
-        return Path(item).expanduser().read_bytes()
+        return user_path(item).read_bytes()
     if isinstance(item, dict):
         return json.dumps({"row": item}, default=str).encode()  # dates and NumPy numbers are sent as text
     return encode_png(item)

@@ -12,6 +12,7 @@ from tomlkit.items import AoT
 from lenscast.config.layers import read_toml
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError, suggestion
+from lenscast.core.filenames import user_path
 
 FORMAT_VERSION = 1
 FILE = "pipeline.toml"
@@ -54,7 +55,7 @@ class Definition(BaseModel):
     @classmethod
     def load(cls, source: str | PathLike[str]) -> "Definition":
         """Read a TOML file, or the folder of an exported pipeline."""
-        path = Path(source).expanduser().resolve()
+        path = user_path(source)
         path = path / FILE if path.is_dir() else path
         if not path.is_file():
             raise LenscastError(f"There is no pipeline file at {path}.")
@@ -135,7 +136,7 @@ def _updated(table: Any, values: dict[str, Any]) -> Any:
 
 
 def _absolute(file: Path, origin: Path) -> Path:
-    return (origin.parent / Path(str(file).replace("\\", "/")).expanduser()).resolve()
+    return (origin.parent / os.path.expanduser(str(file).replace("\\", "/"))).resolve()  # noqa: PTH111
 
 
 def _relative(file: Path, origin: Path) -> str:

@@ -15,6 +15,7 @@ from lenscast.runtime.bundle import Bundle
 from lenscast.serve.bundles import open_bundle
 from lenscast.serve.definition import Definition
 from lenscast.serve.limits import KEEP_ALIVE_S, PORT, Limits
+from lenscast.serve.ops import OPS
 from lenscast_resources import FOLDER
 
 _REPLICAS = 2
@@ -59,7 +60,9 @@ def write_deployment(folder: Path, definition: Definition, port: int, limits: Li
         "body_bytes": limits.body_bytes,
         "keep_alive": KEEP_ALIVE_S - 15,
         "proxy_timeout": math.ceil(limits.seconds) + 5,  # seconds; so that the replica's own limit comes first
-        "requirements": [requirement(name) for name in (*_SERVER_PACKAGES, *_runtimes(definition))],
+        "requirements": [
+            requirement(name) for name in (*_SERVER_PACKAGES, *_runtimes(definition), *_op_packages(definition))
+        ],
     }
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDER / "templates" / "deploy"),
@@ -92,6 +95,10 @@ def _limit_flags(limits: Limits) -> list[str]:
         "--workers": limits.workers,
     }
     return [word for flag, value in values.items() for word in (flag, f"{value:g}")]
+
+
+def _op_packages(definition: Definition) -> list[str]:
+    return sorted({package for step in definition.steps for package in OPS[step.op].packages})
 
 
 def _runtimes(definition: Definition) -> list[str]:

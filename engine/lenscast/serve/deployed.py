@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError, explain_io_errors
+from lenscast.core.filenames import user_path
 from lenscast.runtime.bundle import Bundle
 from lenscast.serve.chain import chain
 from lenscast.serve.definition import Definition
@@ -28,8 +29,8 @@ def deploy(model: str | PathLike[str], to: str | PathLike[str] | None = None) ->
 
     A `watch` or `serve` that was started on the folder changes to it.
     """
-    path = Path(model).expanduser().resolve()
-    folder = Path(to).expanduser().resolve() if to else _project_around(path)
+    path = user_path(model)
+    folder = user_path(to) if to else _project_around(path)
     Pipeline(_definition_at(path))
     folder.mkdir(parents=True, exist_ok=True)
     with _lock(folder):
@@ -41,7 +42,7 @@ def deploy(model: str | PathLike[str], to: str | PathLike[str] | None = None) ->
 @explain_io_errors()
 def roll_back(folder: str | PathLike[str]) -> Path:
     """Deploy the previous model again, and return its path."""
-    folder = Path(folder).expanduser().resolve()
+    folder = user_path(folder)
     if len(deployed_models(folder)) < 2:
         raise LenscastError(f"{folder} has no earlier model to go back to.")
     with _lock(folder):
@@ -63,7 +64,7 @@ def deployed_models(folder: Path) -> list[Path]:
 
 def model_path(source: str | PathLike[str]) -> Path:
     """Follow links, and a folder's deployed model."""
-    path = Path(source).expanduser().resolve()
+    path = user_path(source)
     return next(reversed(deployed_models(path)), path)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError
+from lenscast.core.filenames import user_path
 from lenscast.serve.definition import FILE, Definition
 from lenscast.serve.graph import validate
 
@@ -16,7 +17,7 @@ def export_pipeline(
 ) -> Path:
     """Write the folder atomically. `fill` may add more files to it before it appears."""
     validate(definition)
-    target = Path(folder).expanduser().resolve()
+    target = user_path(folder)
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise LenscastError(f"{target} is not empty. Choose a new folder for the pipeline.")
     sources = [(step, key, path) for step in definition.steps for key, path in step.files().items()]

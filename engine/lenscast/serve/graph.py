@@ -114,6 +114,7 @@ def _make_node(step: PipelineStep, op: PipelineOp, parents: list[PipelineNode]) 
         source = " and ".join(f"'{name}'" for name in step.after) or "the request"
         wanted = " or ".join(KIND_DESCRIPTIONS.get(kind, kind) for kind in input_kinds)
         hint = " Put a crop op between them." if input_schema.list_name and "crops" in input_kinds else ""
+        hint = " Put it before the barcode op." if hint and input_schema.kind == "codes" else hint
         given = KIND_DESCRIPTIONS.get(input_schema.kind, input_schema.kind)
         raise LenscastError(f"It takes {wanted}, but gets {given} from {source}.{hint}")
     return PipelineNode(step, op, input_schema, op.infer_schema(step, input_schema))

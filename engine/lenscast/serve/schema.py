@@ -10,7 +10,8 @@ from lenscast.runtime.decoders.verdict import VERDICT_KEYS
 Keys = dict[str, frozenset[str]]
 """The keys of an answer, plain and as OP.KEY, each with the class names that it can hold."""
 
-LISTS = "objects", "lines", "regions"
+MODEL_LISTS = "objects", "lines", "regions"
+LISTS = *MODEL_LISTS, "codes"
 ANY_KEY = "*"  # the items of a Python op may have any keys
 _OF_ALL_CROPS = *MAP_KEYS, "areas", *VERDICT_KEYS, "unfamiliar"  # the whole image has these too
 KIND_DESCRIPTIONS = {"image": "a whole image", "row": "a row of a table"}

@@ -111,18 +111,15 @@ def content_of(item: Roi) -> Any:
     return item.view.content
 
 
+def text_score(answer: AnswerDict) -> float | None:
+    """Return how sure an op is of the text that it gave. A code's content has no score, since it has a checksum."""
+    score = answer.get("text_score", answer.get("score"))
+    return score if isinstance(score, int | float) else None
+
+
 def corners_of(box: Sequence[float]) -> NDArray[np.float64]:
     left, top, right, bottom = box
     return np.array([[left, top], [right, top], [right, bottom], [left, bottom]], np.float64)
-
-
-def clockwise(corners: NDArray[Any]) -> NDArray[Any]:
-    """Order four corners clockwise from the top left, which is the upper of the two leftmost."""
-    order = np.argsort(corners[:, 0], kind="stable")
-    (top_left, bottom_left), (top_right, bottom_right) = (
-        sorted(pair, key=lambda number: corners[number, 1]) for pair in (order[:2], order[2:])
-    )
-    return corners[[top_left, top_right, bottom_right, bottom_left]]
 
 
 def merge_branches(branches: Sequence[RequestState]) -> RequestState:

@@ -22,7 +22,14 @@ from lenscast_ui.widgets.drop import DropZone
 from lenscast_ui.widgets.layout import STRETCH, row
 from lenscast_ui.widgets.text import ElidedLabel, Text, plain_tip, restyle
 
-_ICONS = {"crop": "fit", "filter": "sliders", "reading-order": "sort-down", "rule": "check", "join": "branch"}
+_ICONS = {
+    "barcode": "barcode",
+    "crop": "fit",
+    "filter": "sliders",
+    "reading-order": "sort-down",
+    "rule": "check",
+    "join": "branch",
+}
 _OUTPUT_CAPTIONS = {"image": "one answer", "row": "one answer"}
 
 

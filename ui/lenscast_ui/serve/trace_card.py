@@ -14,6 +14,7 @@ from PySide6.QtGui import QImage, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QPlainTextEdit, QSizePolicy, QWidget
 
 from lenscast.core.wording import counted
+from lenscast.runtime.decoders.answers import instance_lists
 from lenscast.runtime.metrics.review import number_text
 from lenscast.serve.pipeline import OpTrace
 from lenscast.serve.schema import LISTS
@@ -34,9 +35,13 @@ def summarize_answer(answer: Mapping[str, Any]) -> str:
         why = answer.get("reason") or "; ".join(map(str, answer.get("reasons", ()))) or summarize_answer(found)
         word = "Review" if answer.get("verdict") == "review" else "Fails"
         return "Passes" if answer["passes"] else f"{word}: {why}".removesuffix(": ")
+    lists = instance_lists(answer)
     if "text" in answer:
-        return " ".join(str(answer["text"]).splitlines()) or "No text"
-    parts = [_summarize_list(name, answer[name]) for name in LISTS if name in answer]
+        codes = [_summarize_list("codes", lists["codes"])] if "codes" in lists else []
+        return "; ".join([" ".join(str(answer["text"]).splitlines()) or "No text", *codes])
+    if "code" in answer and "codes" not in answer:  # of a crop
+        return str(answer["code"] or "No code")
+    parts = [_summarize_list(name, items) for name, items in lists.items()]
     score = f"{answer['score']:.0%}" if isinstance(answer.get("score"), float) else ""  # a user's op may give anything
     if verdict := f"{answer.get('label', '')} {score}".strip():
         parts.append(verdict)

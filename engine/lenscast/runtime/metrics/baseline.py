@@ -21,6 +21,8 @@ def no_skill(evaluation: Evaluation) -> str | None:
         return "The model does no better than always giving the mean." if metrics["r2"] < _NEGLIGIBLE else None
     if "miou" in metrics:
         return _against_one_class(evaluation)
+    if metrics.get("e2e_hmean", 1) < _NEGLIGIBLE <= metrics.get("hmean", 0):
+        return "The model finds lines, but reads next to none of them correctly."
     if found := metrics.keys() & {"map50", "hmean"}:
         useless = metrics[found.pop()] < _NEGLIGIBLE and any(outcome.labelled for outcome in evaluation.outcomes)
         return "The model does no better than finding nothing." if useless else None

@@ -14,6 +14,7 @@ from lenscast.runtime.metrics.marks import ERRORS, above_threshold
 _FRACTIONS = {
     *("accuracy", "macro_f1", "precision", "recall", "map50", "map", "ap50", "ap", "landmark_error"),
     *("miou", "iou", "defect_iou", "pixel_accuracy", "hmean", "hmean_iou", "word_accuracy", "cer"),
+    *("e2e_hmean", "e2e_precision", "e2e_recall"),
     *("auroc", "aupro", "specificity", "sensitivity"),
 }
 _TITLES = {
@@ -28,6 +29,9 @@ _TITLES = {
     "miou": "Mean IoU",
     "iou": "IoU",
     "defect_iou": "Defect IoU",
+    "e2e_hmean": "End-to-end H-mean",
+    "e2e_precision": "End-to-end precision",
+    "e2e_recall": "End-to-end recall",
     "hmean": "H-mean",
     "hmean_iou": "H-mean by IoU",
     "cer": "Character errors",

@@ -1,5 +1,6 @@
-"""Scores a text detector by the protocol of ICDAR 2015's incidental scene text."""
+"""Scores a text detector by the protocol of ICDAR 2015's incidental scene text, and end to end if it also reads."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import ClassVar
@@ -23,12 +24,17 @@ Point = tuple[float, float]
 _LABEL = "text"
 _SCORE_TOLERANCE = 0.03  # a line that scores this near the threshold may fall on either side of it
 _MISPLACED_IOU = 0.1
+LOCATED = "right", "misread"  # the verdicts of a line that was found in its place
 
 
 class LineEvaluator(Evaluator):
     decoder: LineDecoder
     metric = "hmean"
-    fitness_weights: ClassVar[Mapping[str, float]] = {"hmean": 0.5, "hmean_iou": 0.5}
+    fitness_weights: ClassVar[Mapping[str, float]] = {"hmean": 0.5, "hmean_iou": 0.5, "e2e_hmean": 2}
+
+    @classmethod
+    def main_metric(cls, metrics: Mapping[str, float]) -> str:
+        return "e2e_hmean" if "e2e_hmean" in metrics else super().main_metric(metrics)
 
     def is_labelled(self, record: Record) -> bool:
         return record.shapes is not None
@@ -45,14 +51,10 @@ class LineEvaluator(Evaluator):
         return np.array(list(map(same, self.decoder.by_row(first), self.decoder.by_row(second))), bool)
 
     def evaluate(self, records: Sequence[Record], batches: Iterable[Outputs]) -> Evaluation:
-        outcomes = []
-        for record, image in zip(records, self.decoder.by_image(batches, map(image_size, records)), strict=True):
-            labelled, found = [_mark(shape, image.roi) for shape in record.shapes or ()], self._marks(image)
-            match_lines(labelled, found)
-            truth = summarize_marks(labelled)
-            outcomes.append(
-                Outcome(file=record.path, id=record.id, truth=truth, answer="", labelled=labelled, found=found)
-            )
+        images = self.decoder.by_image(batches, map(image_size, records))
+        outcomes = [
+            line_outcome(record, each.roi, self._marks(each)) for record, each in zip(records, images, strict=True)
+        ]
         return self.at_threshold(
             Evaluation(samples=len(records), metrics={}, outcomes=outcomes), self.decoder.threshold
         )
@@ -60,20 +62,23 @@ class LineEvaluator(Evaluator):
     def at_threshold(self, evaluation: Evaluation, threshold: float) -> Evaluation:
         result = evaluation_at_threshold(evaluation, threshold)
         (right,), (total,) = _counts(evaluation, [threshold])
-        # H-mean rises with the right lines' fraction of all that are labelled or found, and a fraction has an interval.
-        low, high = (2 * fraction / (1 + fraction) for fraction in Rate(right, max(total - right, 1)).interval)
-        result.metrics = {"hmean": 2 * right / max(total, 1)} | {
-            name: result.metrics[name] for name in ("precision", "recall")
+        actual = sum(mark.verdict != "ignored" for outcome in evaluation.outcomes for mark in outcome.labelled)
+        result.metrics = {
+            "hmean": 2 * right / max(total, 1),
+            "precision": right / max(total - actual, 1),
+            "recall": right / max(actual, 1),
         }
         overlap = sum(  # H-mean takes an IoU of 0.51 for as good as one of 1
             polygon_iou(outcome.labelled[mark.match], mark)
             for outcome in evaluation.outcomes
             for mark in above_threshold(outcome.found, threshold)
-            if mark.verdict == "right" and mark.match is not None
+            if mark.verdict in LOCATED and mark.match is not None
         )
         result.metrics["hmean_iou"] = 2 * overlap / max(total, 1)
-        result.intervals = {"hmean": (low, high)}
+        result.intervals = {"hmean": _hmean_interval(right, total)}
         del result.errors["wrong class"]
+        if any(mark.text for outcome in result.outcomes for mark in outcome.labelled):
+            _add_end_to_end(result, threshold)
         return result
 
     def best_thresholds(self, evaluation: Evaluation) -> dict[str, float]:
@@ -100,6 +105,43 @@ class LineEvaluator(Evaluator):
         ]
 
 
+def line_outcome(record: Record, roi: Window, found: Sequence[Mark]) -> Outcome:
+    labelled = [_mark(shape, roi) for shape in record.shapes or ()]
+    ranked = [mark.model_copy(update={"label": _LABEL}) for mark in sorted(found, key=lambda mark: -(mark.score or 0))]
+    match_lines(labelled, ranked)
+    truth = summarize_marks(labelled)
+    return Outcome(file=record.path, id=record.id, truth=truth, answer="", labelled=labelled, found=ranked)
+
+
+def _hmean_interval(right: int, total: int) -> tuple[float, float]:
+    """H-mean rises with the right lines' fraction of all that are labelled or found, and a fraction has an interval."""
+    low, high = (2 * fraction / (1 + fraction) for fraction in Rate(right, max(total - right, 1)).interval)
+    return low, high
+
+
+def _add_end_to_end(evaluation: Evaluation, threshold: float) -> None:
+    """A line counts if it is found and read right. A label without a text is left out, as is the line found for it."""
+    actual, verdicts = 0, Counter[str]()
+    for outcome in evaluation.outcomes:
+        labels, found = outcome.labelled, above_threshold(outcome.found, threshold)
+        actual += sum(label.verdict != "ignored" and bool(label.text) for label in labels)
+        verdicts.update(m.verdict for m in found if m.verdict != "right" or m.match is None or labels[m.match].text)
+        outcome.truth, outcome.answer = _texts_of(labels), _texts_of(found)
+    right, predicted = verdicts["right"], verdicts.total() - verdicts["ignored"]
+    evaluation.metrics = {
+        "e2e_hmean": 2 * right / max(actual + predicted, 1),
+        "e2e_precision": right / max(predicted, 1),
+        "e2e_recall": right / max(actual, 1),
+    } | evaluation.metrics
+    evaluation.intervals = {"e2e_hmean": _hmean_interval(right, actual + predicted)} | evaluation.intervals
+    evaluation.errors["misread"] = verdicts["misread"]
+
+
+def _texts_of(marks: Sequence[Mark]) -> str:
+    ordered = sorted((mark for mark in marks if mark.verdict != "ignored"), key=lambda mark: mark.box[1::-1])
+    return " | ".join(mark.text or "?" for mark in ordered) or "nothing"
+
+
 def _mark(shape: Shape, roi: Window) -> Mark:
     """A line whose middle lies outside the region of interest is ignored."""
     left, top, right, bottom = shape.box
@@ -117,7 +159,7 @@ def _counts(evaluation: Evaluation, thresholds: Sequence[float]) -> tuple[list[i
     actual = sum(mark.verdict != "ignored" for outcome in evaluation.outcomes for mark in outcome.labelled)
     found = [mark for outcome in evaluation.outcomes for mark in outcome.found if mark.verdict != "ignored"]
     kept = np.array([mark.score for mark in found], float) >= np.array(thresholds)[:, None]
-    right = np.array([mark.verdict == "right" for mark in found], bool)
+    right = np.array([mark.verdict in LOCATED for mark in found], bool)
     return (kept & right).sum(1).tolist(), (actual + kept.sum(1)).tolist()
 
 

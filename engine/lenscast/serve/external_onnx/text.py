@@ -12,10 +12,10 @@ from pydantic import Field
 from lenscast.runtime.decoders.answers import Answer, Instance, LinesAnswer, TextAnswer
 from lenscast.runtime.decoders.ctc import merge_windows
 from lenscast.runtime.decoders.tiles import MAX_SQUEEZE, Window, line_windows
+from lenscast.runtime.line_crops import clockwise
 from lenscast.runtime.signature import check_line_aspect
 from lenscast.serve.external_onnx.inputs import InputDescription, InputSizes, Size
 from lenscast.serve.external_onnx.outputs import Output, OutputDescription, check_shape, softmax
-from lenscast.serve.state import clockwise
 
 _MIN_THICKNESS = 3  # pixels
 _MAX_STRETCH_SQUEEZE = 3  # a reader that stretches every word to its input has seen none squeezed more than this

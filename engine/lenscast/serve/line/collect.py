@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError, explain_io_errors
-from lenscast.core.filenames import safe_name
+from lenscast.core.filenames import safe_name, user_path
 from lenscast.core.progress import Progress, silent
 from lenscast.core.wording import counted
 from lenscast.datasets import proposals
@@ -41,7 +41,7 @@ def collect(records: str | PathLike[str], project: ProjectOrPath, progress: Prog
 
     They are copied, since the station removes its oldest. An image that was added before is not added again.
     """
-    project, records = Project.of(project), Path(records).expanduser().resolve()
+    project, records = Project.of(project), user_path(records)
     folder = project.folder / FOLDER / safe_name(records.name)
     answers: dict[str, dict[str, Any]] = {}
     with explain_io_errors():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
-from lenscast.runtime.decoders.answers import INSTANCE_KEYS
+from lenscast.runtime.decoders.answers import instance_lists
 from lenscast.runtime.decoders.verdict import Verdict
 from lenscast.runtime.frame_sources import Frame
 from lenscast.serve.state import AnswerDict
@@ -60,8 +60,10 @@ class Inspection:
         """The verdict with its reason, or else what the model has found."""
         if verdict := self.verdict:
             return verdict.text
-        found = [f"{len(self.answer[key])} {key}" for key in INSTANCE_KEYS if key in self.answer]
-        return ", ".join([*(str(self.answer[key]) for key in ("label", "text") if key in self.answer), *found])
+        found = [f"{len(items)} {key}" for key, items in instance_lists(self.answer).items()]
+        return ", ".join(
+            [*(str(self.answer[key]) for key in ("label", "text", "code") if self.answer.get(key)), *found]
+        )
 
     def summary(self) -> dict[str, Any]:
         """The values that a row of the records and a message have in common."""

@@ -18,7 +18,7 @@ from lenscast.core.tables.cells import escape_formula, unescape_formula
 from lenscast.serve.line.inspection import Inspection
 
 FILE = "results.csv"
-_ANSWER_COLUMNS = "label", "score", "text"
+_ANSWER_COLUMNS = "label", "score", "text", "code"
 COLUMNS = (
     *("time", "number", "file", "frame", "passes", "verdict", "cause", "reasons", "unfamiliar"),
     *(*_ANSWER_COLUMNS, "ms", "model", "kept", "stamp"),

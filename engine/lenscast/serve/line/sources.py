@@ -4,6 +4,7 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from lenscast.core.errors import LenscastError
+from lenscast.core.filenames import user_path
 from lenscast.core.images import is_image
 from lenscast.runtime.frame_sources import Camera, FrameSource, VideoFile, file_stamp, is_camera, without_credentials
 from lenscast.serve.line.folder import WatchedFolder
@@ -17,7 +18,7 @@ def open_source(source: str | PathLike[str], records: Records | None = None, out
         raise LenscastError("Name a source: a folder, a video file, a camera's number or an rtsp:// address.")
     if is_camera(source):
         return Camera(fspath(source))
-    path, judged = Path(source).expanduser().resolve(), records.judged() if records else iter(())
+    path, judged = user_path(source), records.judged() if records else iter(())
     if path.is_dir():
         if out and path in (out, *(out / kind for kind in SHARES)):
             raise LenscastError(f"The kept images would be judged again in {path}. Give --out another folder.")

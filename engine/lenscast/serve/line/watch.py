@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 from os import PathLike
-from pathlib import Path
 
 from prometheus_client import start_http_server
 
 from lenscast.core.errors import LenscastError, explain_io_errors
+from lenscast.core.filenames import user_path
 from lenscast.serve.deployed import definition_of
 from lenscast.serve.limits import KEEP_MB, LOOPBACK, WATCH_TIMEOUT_S
 from lenscast.serve.line.handshake import Handshake
@@ -51,7 +51,7 @@ def watch(
     if (count is not None and count < 1) or not timeout > 0 or not keep_mb >= 0:
         raise LenscastError("The count and the timeout should be above 0, and the budget for images at least 0.")
     kind, addresses = parse_trigger(trigger, has_plc=modbus is not None), {}
-    folder = None if out is None else Path(out).expanduser().resolve()
+    folder = None if out is None else user_path(out)
     with ExitStack() as stack, explain_io_errors():
         check = partial(_check_pipeline, needs_verdict=modbus is not None)
         reloader = stack.enter_context(Reloader([model], partial(definition_of, model), trust=trust, check=check))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from lenscast.labels.task_spec import TASKS
+from lenscast.serve.ops.barcode import BarcodeOp
 from lenscast.serve.ops.base import PipelineOp
 from lenscast.serve.ops.crop import CropOp
 from lenscast.serve.ops.lists import FilterOp, JoinOp, ReadingOrderOp
@@ -14,6 +15,7 @@ _BUILT_IN: dict[str, type[PipelineOp]] = {
     "crop": CropOp,
     "filter": FilterOp,
     "reading-order": ReadingOrderOp,
+    "barcode": BarcodeOp,
     "rule": RuleOp,
     "join": JoinOp,
     "python": PythonOp,

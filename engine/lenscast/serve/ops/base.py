@@ -16,6 +16,7 @@ class PipelineOp(OpSettings, ABC):
 
     input_kinds: ClassVar[tuple[str, ...]]  # kinds of Schema
     uses_model: ClassVar[Literal["always", "optional", "never"]] = "never"
+    packages: ClassVar[tuple[str, ...]] = ()  # what a deployment must install for it, besides its model's runtime
 
     def accepted_kinds(self, step: PipelineStep) -> tuple[str, ...]:
         return self.input_kinds

@@ -9,7 +9,7 @@ from lenscast.serve.context import RequestContext
 from lenscast.serve.definition import PipelineStep
 from lenscast.serve.ops.base import ANY_KIND, ROI_KINDS, PipelineOp
 from lenscast.serve.schema import OpOutputs, Schema, keys_of
-from lenscast.serve.state import RequestState, Roi
+from lenscast.serve.state import AnswerDict, RequestState, Roi, text_score
 
 
 class FilterOp(PipelineOp):
@@ -25,10 +25,11 @@ class FilterOp(PipelineOp):
         return schema
 
     def build(self, step: PipelineStep, schema: Schema) -> Runner:
-        conditions = [Condition(text, schema.keys) for text in self.keep]
+        conditions = [Condition(text, schema.keys, schema.root) for text in self.keep]
 
         def run(state: RequestState, context: RequestContext) -> RequestState:
-            kept = [item for item in state.lists[schema.list_name] if all(each.holds(item) for each in conditions)]
+            items = state.lists[schema.list_name]
+            kept = [item for item in items if all(each.holds(item, state.root) for each in conditions)]
             if self.most:
                 best = sorted(range(len(kept)), key=lambda number: -(kept[number].get("score") or 0))[: self.most]
                 kept = [kept[number] for number in sorted(best)]
@@ -45,7 +46,8 @@ class ReadingOrderOp(PipelineOp):
     right_to_left: bool = Field(False, description="Begin each row on the right.")
 
     def infer_schema(self, step: PipelineStep, schema: Schema) -> Schema:
-        return schema.uncropped().with_outputs(step.name, OpOutputs(keys_of("text") if "text" in schema.keys else {}))
+        added = keys_of("text", "text_score") if "text" in schema.keys else {}
+        return schema.uncropped().with_outputs(step.name, OpOutputs(added))
 
     def build(self, step: PipelineStep, schema: Schema) -> Runner:
         def run(state: RequestState, context: RequestContext) -> RequestState:
@@ -54,7 +56,11 @@ class ReadingOrderOp(PipelineOp):
             if "text" not in schema.keys:
                 return state
             texts = (" ".join(str(text) for item in row if (text := item.get("text"))) for row in rows)
-            return state._replace(root=state.root.with_answer(step.name, {"text": "\n".join(filter(None, texts))}))
+            answer: AnswerDict = {"text": "\n".join(filter(None, texts))}
+            scores = [text_score(item.source("text")) for row in rows for item in row]
+            if known := [score for score in scores if score is not None]:
+                answer["text_score"] = min(known)
+            return state._replace(root=state.root.with_answer(step.name, answer))
 
         return run
 

@@ -76,7 +76,11 @@ class ModelOp(PipelineOp):
     def load(self, step: PipelineStep) -> tuple[Predictor, list[str]]:
         """Return the model's predictor and its classes."""
         bundle = bundle_of(step)
-        return bundle_predictor(bundle), bundle.manifest.classes
+        return bundle_predictor(bundle, self.reads(step)), bundle.manifest.classes
+
+    def reads(self, step: PipelineStep) -> bool:
+        """Whether a recogniser in its bundle reads the lines that it finds."""
+        return False
 
 
 class ImageModelOp(ModelOp):
@@ -184,9 +188,18 @@ class AnomalyOp(ImageModelOp):
 
 
 class TextDetectOp(ImageModelOp):
-    """Finds lines of text in the image, or in each crop."""
+    """Finds lines of text in the image, or in each crop, and reads them if its bundle has a recogniser."""
 
+    read: bool = Field(True, description="Use the bundle's own recogniser, if it has one.")
     output: TextMap = TextMap()
+
+    def reads(self, step: PipelineStep) -> bool:
+        return self.read and not is_onnx_file(step.model) and bool(bundle_of(step).manifest.recognizer)
+
+    def model_outputs(self, step: PipelineStep, classes: Sequence[str]) -> OpOutputs:
+        outputs = super().model_outputs(step, classes)
+        texts = keys_of("text", "text_score") if self.reads(step) else {}
+        return replace(outputs, item_keys=outputs.item_keys | texts)
 
     @staticmethod
     def outputs_for(classes: Sequence[str]) -> OpOutputs:

@@ -24,11 +24,11 @@ from lenscast.serve.context import RequestContext
 from lenscast.serve.definition import PipelineStep
 from lenscast.serve.ops.base import ANY_KIND, PipelineOp
 from lenscast.serve.ops.models import bundle_of, is_onnx_file, takes_rows
-from lenscast.serve.schema import ANY_KEY, LISTS, OpOutputs, Schema, keys_of
+from lenscast.serve.schema import ANY_KEY, MODEL_LISTS, OpOutputs, Schema, keys_of
 from lenscast.serve.state import AnswerDict, RequestState, Roi, content_of
 
 _Model = Callable[[Sequence[Any], RequestContext], Sequence[Any]]
-_STRUCTURAL = {*LISTS, *MAP_KEYS, "picture"}  # later ops depend on these, so they must be known at load
+_STRUCTURAL = {*MODEL_LISTS, *MAP_KEYS, "picture"}  # later ops depend on these, so they must be known at load
 
 
 class PythonOp(PipelineOp):
@@ -48,7 +48,7 @@ class PythonOp(PipelineOp):
         return ("row",) if takes_rows(step) else tuple(kind for kind in self.input_kinds if kind != "row")
 
     def infer_schema(self, step: PipelineStep, schema: Schema) -> Schema:
-        if len(set(LISTS).intersection(self.gives)) > 1:
+        if len(set(MODEL_LISTS).intersection(self.gives)) > 1:
             raise LenscastError("An op can give only one of objects, lines and regions.")
         if schema.kind == "row" and _STRUCTURAL.intersection(self.gives):
             raise LenscastError("A row of a table has no image, mask, objects or lines.")
@@ -78,7 +78,7 @@ class PythonOp(PipelineOp):
 
     @property
     def _outputs(self) -> OpOutputs:
-        items = next((name for name in LISTS if name in self.gives), "")
+        items = next((name for name in MODEL_LISTS if name in self.gives), "")
         return OpOutputs(
             keys_of(*(key for key in self.gives if key not in (items, "picture"))), items, keys_of(ANY_KEY)
         )
@@ -114,7 +114,7 @@ class PythonOp(PipelineOp):
             if array.dtype != np.uint8 or array.shape != shape:
                 raise LenscastError(f"Its '{key}' should be uint8, and of the shape {shape}.")
         plain = to_jsonable_python({key: answer[key] for key in answer if key not in arrays}, fallback=_array_to_list)
-        if any("box" not in item and "polygon" not in item for name in LISTS for item in plain.get(name, ())):
+        if any("box" not in item and "polygon" not in item for name in MODEL_LISTS for item in plain.get(name, ())):
             raise LenscastError("Each thing that it finds needs a 'box' or a 'polygon'.")
         if not isinstance(plain.get("reasons", []), list):
             raise LenscastError("Its 'reasons' should be a list.")

@@ -18,6 +18,7 @@ _JSON_LENGTH = "Inference-Header-Content-Length"
 _SCALAR_OUTPUTS = {
     "label": "BYTES",
     "text": "BYTES",
+    "code": "BYTES",
     "score": "FP32",
     "value": "FP64",
     "passes": "BOOL",
@@ -75,6 +76,8 @@ def infer(exchange: Exchange, body: bytes) -> Response:
     blobs = []
     for name, parameters in wanted.items():
         values = [encode_json(answer).decode() if name == "answer" else answer[name] for answer in answers]
+        if datatypes[name] == "BYTES":  # a tensor has no null, which `code` is where none was read
+            values = ["" if value is None else value for value in values]
         outputs.append({"name": name, "datatype": datatypes[name], "shape": [len(values)]})
         if parameters.get("binary_data", request.parameters.get("binary_data_output")):
             blobs.append(_pack_tensor(values, datatypes[name]))

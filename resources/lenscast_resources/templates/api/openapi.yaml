@@ -114,6 +114,9 @@ components:
         heat: { type: string, contentEncoding: base64, description: A PNG of anomaly scores from 0 to 255 in base64 }
         areas: { type: object, additionalProperties: { type: integer }, description: Each class's pixels }
         text: { type: string, description: What was read }
+        text_score: { type: number, description: The lowest score of the lines that make up the text }
+        codes: { type: array, items: { type: object }, description: "Each with text, format and polygon" }
+        code: { type: [string, "null"], description: "What the codes say; null if there is none, or if they differ" }
         value: { type: [number, "null"], description: The predicted number }
         unfamiliar: { type: boolean, description: The input is unlike the training data of a model that saw it }
         passes: { type: boolean, description: Whether the verdict is a pass }
