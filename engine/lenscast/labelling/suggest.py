@@ -1,17 +1,18 @@
 """Proposes labels for a project's unlabelled images, with a trained model or with a quick one."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing, suppress
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lenscast import inference
+from lenscast.backbones.download import DownloadError
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError
 from lenscast.core.images import ImageError
@@ -20,7 +21,9 @@ from lenscast.core.progress import Progress, silent
 from lenscast.datasets import proposals
 from lenscast.datasets.answer_proposals import answer_to_propose, as_stored, check_can_propose, proposals_from
 from lenscast.datasets.importing.verification import verify_samples
+from lenscast.datasets.line_project import transcribed_lines
 from lenscast.datasets.proposals import QUICK_MODEL, Batch
+from lenscast.labelling.published_reader import PUBLISHED_MODEL, PublishedReader
 from lenscast.labelling.selection import labelling_order
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import LabelKind
@@ -30,13 +33,15 @@ from lenscast.runs.lifecycle import create_run
 from lenscast.runs.run import Run
 from lenscast.runtime.answer_files import AnswerDict, MaskWriter
 from lenscast.runtime.decoders.outputs import Outputs
-from lenscast.runtime.decoders.tiles import Prepared, Size
+from lenscast.runtime.decoders.tiles import Prepared
 from lenscast.runtime.model import Model, run_prepared
+from lenscast.runtime.reading import ReadingModel
 
 if TYPE_CHECKING:
     from lenscast.labelling.quick_model import QuickModel
 
 ModelOrPath = Model | str | PathLike[str]
+_T = TypeVar("_T")
 _OnAnswer = Callable[[Record, AnswerDict], object]
 
 _TRAINING_MINUTES = 2  # at most, for a task whose quick model is a short run
@@ -53,8 +58,9 @@ def suggest(
 ) -> list[dict[str, Any]]:
     """Stores proposals for the unlabelled images, and gives them as `predict` gives its answers.
 
-    `model` is a run or a bundle, by default the newest finished run. With none, or with `quick`, a quick model is
-    fitted to the labelled images, and it also stores which of their labels are probably wrong.
+    `model` is a run or a bundle, by default the newest finished run. With none, text is found and read by the
+    published PP-OCR pair. For other labels, or with `quick`, a quick model is fitted to the labelled images, and it
+    also stores which of their labels are probably wrong.
     """
     project = Project.of(project)
     verify_samples(project, progress)
@@ -93,6 +99,10 @@ def propose(
         loaded = _load(project, model)
         batch = Batch(loaded.source.name if loaded.source else "model", _known_classes(project, loaded))
         return _propose_with(project, loaded, batch, records, limit, progress, on_answer)
+    if not quick and (reader := _published_reader(project, records, progress)):
+        batch = Batch(PUBLISHED_MODEL, list(project.classes))
+        unlabelled = _unlabelled(project, batch, records, limit)
+        return _fill(project, batch, _readable(reader.answer, unlabelled, progress, 1), on_answer)
     batch = Batch(QUICK_MODEL, list(project.classes))
     if refits_quickly(project):
         return _propose_quickly(project, batch, records, limit, progress, on_answer)
@@ -151,13 +161,59 @@ def _propose_with(
     on_answer: _OnAnswer,
 ) -> Batch:
     check_can_propose(project, model.signature.task)
-    unlabelled = [record for record in records if not record.has_labels]
-    if limit is not None:
-        unlabelled = _next_turn(project, batch, unlabelled, limit)
-    for record, answer in _answers(model, unlabelled, progress):
+
+    def answer(record: Record, prepared: Prepared) -> AnswerDict:
+        return read(record, answer_to_propose(partial(_decode, model, run_prepared(model.run, [prepared]), prepared)))
+
+    read = _keep_answer if isinstance(model, ReadingModel) else _line_reading(project, records, progress)
+    unlabelled = _unlabelled(project, batch, records, limit)
+    inputs = _readable(lambda record: model.prepared(record.path), unlabelled, progress, cores())
+    with closing(inputs):
+        return _fill(project, batch, ((record, answer(record, each)) for record, each in inputs), on_answer)
+
+
+def _fill(project: Project, batch: Batch, answers: Iterable[tuple[Record, AnswerDict]], on_answer: _OnAnswer) -> Batch:
+    for record, answer in answers:
         batch.proposals[record.id] = proposals_from(project, record, answer)
         on_answer(record, answer)
     return batch
+
+
+def _published_reader(project: Project, records: list[Record], progress: Progress) -> PublishedReader | None:
+    """None for labels other than text. So too if it cannot be downloaded, and a quick model has labels to learn."""
+    label = project.spec.label
+    if label not in (LabelKind.TEXT, LabelKind.TEXT_LINES) or not project.config.backbones.pretrained:
+        return None
+    try:
+        return PublishedReader(project, label == LabelKind.TEXT_LINES, progress)
+    except DownloadError:
+        if not any(record.has_labels for record in records):
+            raise
+        return None
+
+
+def _line_reading(
+    project: Project, records: list[Record], progress: Progress
+) -> Callable[[Record, AnswerDict], AnswerDict]:
+    """Reads the lines of a model that only finds them, if the project's own lines have texts."""
+    config = project.config
+    if (
+        project.spec.label == LabelKind.TEXT_LINES
+        and config.backbones.pretrained
+        and any(map(transcribed_lines, records))
+    ):
+        with suppress(DownloadError):
+            return PublishedReader(project, False, progress).with_texts
+    return _keep_answer
+
+
+def _keep_answer(record: Record, answer: AnswerDict) -> AnswerDict:
+    return answer
+
+
+def _unlabelled(project: Project, batch: Batch, records: list[Record], limit: int | None) -> list[Record]:
+    unlabelled = [record for record in records if not record.has_labels]
+    return unlabelled if limit is None else _next_turn(project, batch, unlabelled, limit)
 
 
 def _next_turn(project: Project, batch: Batch, records: list[Record], limit: int) -> list[Record]:
@@ -168,29 +224,31 @@ def _next_turn(project: Project, batch: Batch, records: list[Record], limit: int
     return waiting[:limit]
 
 
-def _answers(model: Model, records: Sequence[Record], progress: Progress) -> Iterator[tuple[Record, AnswerDict]]:
-    """An image that cannot be read is skipped, unless none can."""
+def _readable(
+    work: Callable[[Record], _T], records: Sequence[Record], progress: Progress, threads: int
+) -> Generator[tuple[Record, _T], None, None]:
+    """Each record with the result of `work`. An image that cannot be read is skipped, unless none can."""
 
-    def prepare(record: Record) -> Prepared | ImageError:
+    def attempt(record: Record) -> _T | ImageError:
         try:
-            return model.prepared(record.path)
+            return work(record)
         except ImageError as error:
             return error
 
     errors = []
-    with closing(ordered_map(prepare, records, cores())) as prepared:
-        for done, (record, each) in enumerate(zip(records, prepared, strict=True)):
+    with closing(ordered_map(attempt, records, threads)) as results:
+        for done, (record, each) in enumerate(zip(records, results, strict=True)):
             progress("Proposing labels", done, len(records))
             if isinstance(each, ImageError):
                 errors.append(each)
             else:
-                yield record, answer_to_propose(partial(_decode, model, run_prepared(model.run, [each]), each.size))
+                yield record, each
     if errors and len(errors) == len(records):
         raise errors[0]
 
 
-def _decode(model: Model, outputs: Outputs, size: Size, threshold: float | None) -> AnswerDict:
-    return model.decoder.answers(outputs, [size], threshold)[0]
+def _decode(model: Model, outputs: Outputs, prepared: Prepared, threshold: float | None) -> AnswerDict:
+    return model.decode(outputs, [prepared], threshold)[0]
 
 
 def _propose_quickly(
@@ -203,6 +261,7 @@ def _propose_quickly(
         unseen = [record for record in records if not model.features.is_cached(record)]
         later = {record.id for record in unseen} - {record.id for record in _next_turn(project, batch, unseen, limit)}
         records = [record for record in records if record.id not in later]
+    read = _line_reading(project, records, progress) if not all(each.has_labels for each in records) else _keep_answer
     labelled: list[NDArray[np.float16]] = []
     unlabelled: dict[int, NDArray[np.float16]] = {}
     for record, answer, embedding in model.predict(records):
@@ -211,6 +270,7 @@ def _propose_quickly(
             if len(labelled) < _MAX_ORDERED:
                 labelled.append(embedding)
         else:
+            answer = read(record, answer)
             batch.proposals[record.id] = proposals_from(project, record, answer)
             if len(unlabelled) < _MAX_ORDERED:
                 unlabelled[record.id] = embedding
