@@ -76,9 +76,11 @@ def ctc(logits: Tensor, targets: Sequence[Sequence[int]] | Tensor) -> Tensor:
         needed = len(row) + sum(map(int.__eq__, row, row[1:]))  # a repeat needs a blank between
         if needed > steps:
             raise ValueError(f"A target needs {needed} steps, but the network gives {steps}.")
-    symbols = torch.tensor([symbol for row in rows for symbol in row], dtype=torch.long, device=logits.device)
     log_probs = logits.log_softmax(1).permute(2, 0, 1)
-    return functional.ctc_loss(log_probs, symbols, (steps,) * len(rows), tuple(map(len, rows)))  # type: ignore[arg-type]
+    log_probs = log_probs.cpu() if log_probs.is_mps else log_probs  # MPS lacks this loss in torch 2.11
+    symbols = torch.tensor([symbol for row in rows for symbol in row], dtype=torch.long, device=log_probs.device)
+    loss = functional.ctc_loss(log_probs, symbols, (steps,) * len(rows), tuple(map(len, rows)))  # type: ignore[arg-type]
+    return loss.to(logits.device)
 
 
 def mse(outputs: Tensor, targets: Tensor) -> Tensor:
