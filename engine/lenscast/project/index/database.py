@@ -1,7 +1,6 @@
 """Connections to the index file, its transactions, and the base class of the groups of queries."""
 
 import json
-import os
 import shutil
 import sqlite3
 import threading
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.core import storage
+from lenscast.core.storage import is_writable
 from lenscast.project.index import migrations
 from lenscast.project.index.schema import SCHEMA
 
@@ -38,7 +38,7 @@ class Database:
     @property
     def writable(self) -> bool:
         paths = self.path.parent, *filter(Path.exists, [self.path])
-        return self.file == self.path and all(os.access(path, os.W_OK) for path in paths)
+        return self.file == self.path and all(map(is_writable, paths))
 
     @property
     def db(self) -> sqlite3.Connection:
