@@ -44,6 +44,7 @@ _TITLES = {  # where the key's own words would not do
     "datasets.false_rejects": "Target rate of false rejects",
     "datasets.tile": "Tile size",
     "datasets.ignore_classes": "Ignored classes",
+    "datasets.read_text": "Read the lines",
     "datasets.rendered": "Rendered lines",
     "datasets.memory_cache_mb": "Memory cache",
     "datasets.disk_cache_mb": "Disk cache",

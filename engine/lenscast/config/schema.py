@@ -230,12 +230,13 @@ class Datasets(OpenSection):
     false_rejects: float = Field(
         0.02, ge=1e-4, le=0.5, description="anomaly: the fraction of good pictures that the threshold aims to reject."
     )
+    read_text: bool = Field(True, description="text-detect: if lines have texts, also train a recogniser to read them.")
     rendered: float | None = Field(
-        None, ge=0, lt=1, description="text-recognize: the fraction of synthetic lines. Unset, half or more."
+        None, ge=0, lt=1, description="Reading text: the fraction of synthetic lines. Unset, half or more."
     )
     fonts: list[str] = Field([], description="Font files or folders to render with. Empty, this computer's fonts.")
-    pattern: str | None = Field(None, description="text-recognize: a regular expression that every answer matches.")
-    match_case: bool = Field(False, description="text-recognize: count an answer in the wrong letter case as wrong.")
+    pattern: str | None = Field(None, description="Reading text: a regular expression that every answer matches.")
+    match_case: bool = Field(False, description="Reading text: count an answer in the wrong letter case as wrong.")
     memory_cache_mb: int = Field(2048, ge=0, description="The size of the memory cache of decoded images.")
     disk_cache_mb: int = Field(
         8192, ge=0, description="The size of the disk cache for the images that do not fit there."
