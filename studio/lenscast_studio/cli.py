@@ -65,6 +65,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "report": runs.report,
     "trust": system.trust,
     "backbones": system.backbones,
+    "fetch-weights": system.fetch_weights,
     "doctor": system.doctor,
 }
 for _name, _command in _COMMANDS.items():

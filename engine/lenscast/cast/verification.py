@@ -11,11 +11,10 @@ import numpy as np
 from lenscast.cast import tolerances
 from lenscast.cast.reference import Reference, blank_frames, score
 from lenscast.cast.result import Exported
-from lenscast.core.environment import processor_name
 from lenscast.core.errors import ConversionError
 from lenscast.core.progress import Progress
 from lenscast.core.wording import counted
-from lenscast.runtime.backends import BACKENDS
+from lenscast.runtime.backends import BACKENDS, hardware_of
 from lenscast.runtime.backends.base import Array
 from lenscast.runtime.bundle import Bundle
 from lenscast.runtime.decoders.outputs import UNFAMILIARITY, Outputs, take_rows
@@ -73,7 +72,7 @@ def measure(
     labelled = [group for group in groups if group.reference.metrics]
     result.labelled_agreement = _agreement(labelled) if labelled else None
     if runtime == result.target:
-        result.latency_ms, result.computer = _latency(model, first, progress), processor_name()
+        result.latency_ms, result.computer = _latency(model, first, progress), hardware_of(model.backend)
     return result
 
 

@@ -4,6 +4,8 @@ The converter is reached through `_tools`. `MNN.tools`, which wraps it, installs
 """
 
 import json
+import shutil
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +24,8 @@ _LEVELS = 64  # seven bits, since eight overflow on x86 processors without VNNI
 
 def convert(job: ConversionJob, path: Path) -> None:
     model, options = job.graph(), []
-    with Scratch() as scratch:
-        source, params = Path(scratch, "model.onnx"), Path(scratch, "int8.json")
+    with Scratch() as scratch, chdir(scratch):  # on Windows, MNN opens no path with an accent
+        source, params, converted = Path("model.onnx"), Path("int8.json"), Path("model.mnn")
         if job.calibration:
             params.write_text(json.dumps(_compression_params(model.graph, job.calibration)), encoding="utf-8")
             options = ["--compressionParamsFile", str(params)]
@@ -32,7 +34,10 @@ def convert(job: ConversionJob, path: Path) -> None:
         else:
             _keep_gelu_exact(model.graph)
         onnx.save(model, source)
-        _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", str(source), "--MNNModel", str(path), *options])
+        files = "--modelFile", str(source), "--MNNModel", str(converted)
+        _tools.mnnconvert(["mnnconvert", "-f", "ONNX", *files, *options])
+        if converted.exists():  # it also returns after a failure
+            shutil.move(converted, path)
 
 
 def _keep_gelu_exact(graph: onnx.GraphProto) -> None:
