@@ -16,7 +16,7 @@ from lenscast.datasets.loading.sampler import fixed_permutation
 from lenscast.datasets.renames import names_at_training, with_training_names
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS, InputKind, LabelKind, TaskSpec
-from lenscast.models.device import avoid_cpu_crash, configure_device, pick_device, pick_precision
+from lenscast.models.device import avoid_cpu_crash, configure_device, pick_device, pick_precision, why_gpu_is_unused
 from lenscast.models.load import resolve_model_path
 from lenscast.models.network import Network, profile_backbone
 from lenscast.runs.folders import output_dir_warnings
@@ -56,7 +56,7 @@ class RunSetup:
             _check_split_settings(run, config)
             pin_paths(self.project, config)
             run.classes = self.project.classes  # they may have changed while the run was queued
-        self.device = pick_device(config.core.device, group.local_rank)
+        self.device = pick_device(config.core.device, group.local_rank if group.size > 1 else None)
         self.task = self.spec.task(config, run.classes)
         self.task.criterion()  # refuses an unsuitable loss before any work
         self.preset = load_preset(config.core.preset, run.task, self.device.type != "cpu")
@@ -92,6 +92,8 @@ class RunSetup:
             if plan.val_samples < len(records.val):
                 warnings.append(f"Training validates on {plan.val_samples:,} of the {len(records.val):,} pictures.")
             warnings += partial_imports(self.project) + output_dir_warnings(self.project, self.run.folder, self.config)
+            if self.config.core.device == "auto" and (reason := why_gpu_is_unused()):
+                warnings.append(reason)
             for warning in warnings:
                 self.log.notice(warning)
             git = None if self.config.core.disable_git else git_state(self.project.folder)

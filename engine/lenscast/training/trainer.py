@@ -20,7 +20,6 @@ from lenscast.training.hooks.qat import FakeQuantization
 from lenscast.training.hooks.schedule import DataWaitTimer, ProgressReporter, Scheduler
 from lenscast.training.loop import Batch, Diverged, Hook, Loop
 from lenscast.training.optim.optimizer import freeze_backbone
-from lenscast.training.planning import is_builtin_backbone
 from lenscast.training.recipes.base import Stage
 from lenscast.training.setup import RunSetup
 from lenscast.training.unfamiliar import budget_share, fit_unfamiliar, set_familiar
@@ -191,7 +190,7 @@ class Trainer:
         checkpointer = Checkpointer(validator, name, stage.batches.order.steps_per_epoch, plan.validate_every)
         self.network.train()
         loop = Loop(
-            context.group.wrap(stage.model(), self.device, not is_builtin_backbone(context.plan)),
+            stage.model(),
             self.optimizer(),
             stage.criterion(validator.criterion),
             self.device,
@@ -200,6 +199,7 @@ class Trainer:
             clip=core.clip_grad,
             micro_batch_size=context.plan.batch_size,
             notify=context.log.notice,
+            group=context.group,
         )
         if state:
             with _explaining_mismatch():
