@@ -25,6 +25,7 @@ BACKGROUND, OBJECT, TOP_LEFT, BOTTOM_RIGHT = range(4)  # what a point of a promp
 _WIDTH, _HEADS, _GRID = 256, 8, 64
 _GLOBAL_BLOCKS = 5, 7, 9  # of the encoder; the others attend within windows
 _CHUNKS = 16  # of the queries of such a block
+_LINEAR_CHUNKS = 6  # of the rows of each of the encoder's linear layers
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _TIMM_NAMES = {"layer_norm": "norm", "mlp.proj_in": "mlp.fc1", "mlp.proj_out": "mlp.fc2", ".projection": ".proj"}
 
@@ -63,7 +64,7 @@ class Sam(nn.Module):
         """`image` is SIDE, SIDE, 3 bytes of RGB. `report` gets the steps done and their total, before each step."""
         pixels = (image / 255 - torch.tensor(_MEAN, device=image.device)) / torch.tensor(_STD, device=image.device)
         layers = sum(isinstance(layer, nn.Linear) for layer in self.encoder.modules())
-        with _InSteps(report, layers + _CHUNKS * len(_GLOBAL_BLOCKS)):
+        with _InSteps(report, _LINEAR_CHUNKS * layers + _CHUNKS * len(_GLOBAL_BLOCKS)):
             stages = self.encoder.forward_intermediates(pixels.permute(2, 0, 1)[None], intermediates_only=True)
         stride32, stride16, stride8, stride4 = (conv(maps) for conv, maps in zip(self.neck, stages[::-1], strict=True))
         stride16 = stride16 + functional.interpolate(stride32, scale_factor=2) + self.no_memory_embedding.view(-1, 1, 1)
@@ -85,7 +86,10 @@ class Sam(nn.Module):
 
 
 class _InSteps(TorchFunctionMode):
-    """Reports before each linear layer, and divides global attention, which would be one long step."""
+    """Divides linear layers and global attention into short steps, and reports before each.
+
+    A click shares the processor with the step that is under way, so a long one would delay its outline.
+    """
 
     def __init__(self, report: Callable[[int, int], object], total: int) -> None:
         super().__init__()
@@ -94,7 +98,11 @@ class _InSteps(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
         if func is functional.scaled_dot_product_attention and args[0].shape[2] == _GRID**2:
             return torch.cat([self._step(func, (part, *args[1:]), kwargs) for part in args[0].chunk(_CHUNKS, 2)], 2)
-        return self._step(func, args, kwargs) if func is functional.linear else func(*args, **kwargs or {})
+        if func is functional.linear:
+            parts = args[0].flatten(0, -2).tensor_split(_LINEAR_CHUNKS)
+            rows = torch.cat([self._step(func, (part, *args[1:]), kwargs) for part in parts])
+            return rows.unflatten(0, args[0].shape[:-1])
+        return func(*args, **kwargs or {})
 
     def _step(self, func: Any, args: tuple, kwargs: dict | None) -> Tensor:
         self._report(self._done, self._total)
