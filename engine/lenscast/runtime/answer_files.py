@@ -14,7 +14,7 @@ from lenscast.core.image_pages import image_sources
 from lenscast.core.images import read_image
 from lenscast.core.intensity_range import Intensity
 from lenscast.core.tables.writing import write_csv
-from lenscast.runtime.decoders.answers import INSTANCE_KEYS, MAP_KEYS, Instance
+from lenscast.runtime.decoders.answers import INSTANCE_KEYS, MAP_KEYS, Instance, instance_lists
 from lenscast.runtime.drawing import Skeleton, draw_answer
 from lenscast.runtime.metrics.marks import instance_mark
 
@@ -35,7 +35,7 @@ def write_answers(
     folder.mkdir(parents=True, exist_ok=True)
     _write_rows(folder / "predictions.csv", [_row(answer, classes) for answer in answers])
     for key in INSTANCE_KEYS:
-        if any(key in answer for answer in answers):
+        if any(key in instance_lists(answer) for answer in answers):
             _write_rows(folder / f"{key}.csv", [row for answer in answers for row in _instance_rows(answer, key)])
     drawn = [(number, answer) for number, answer in enumerate(answers, 1) if "row" not in answer]
     with closing(Unpacked()) as unpacked:
@@ -79,7 +79,7 @@ def _scalars(values: AnswerDict) -> AnswerDict:
 
 
 def _row(answer: AnswerDict, classes: Sequence[str]) -> AnswerDict:
-    row = _scalars(answer) | {key: len(answer[key]) for key in INSTANCE_KEYS if key in answer}
+    row = _scalars(answer) | {key: len(items) for key, items in instance_lists(answer).items()}
     if "objects" in answer:
         counts = dict.fromkeys(classes, 0) | Counter(item["label"] for item in answer["objects"] if "label" in item)
         row |= {f"count {name}": count for name, count in counts.items()}
@@ -90,7 +90,7 @@ def _row(answer: AnswerDict, classes: Sequence[str]) -> AnswerDict:
 
 def _instance_rows(answer: AnswerDict, key: str) -> Iterator[AnswerDict]:
     source = {name: answer[name] for name in ("file", "page") if name in answer}
-    for item in answer.get(key, []):
+    for item in instance_lists(answer).get(key, []):
         instance = Instance.from_dict(item)
         mark = instance_mark(instance)
         row = source | _scalars(item) | dict(zip(("x1", "y1", "x2", "y2"), mark.box, strict=True))
