@@ -9,13 +9,15 @@ import numpy as np
 from lenscast.runtime.decoders.answers import Instance, instances_in
 from lenscast.runtime.metrics.evaluation import Evaluation, Mark, Outcome, Verdict
 
-ERRORS: tuple[Verdict, ...] = ("missed", "false", "wrong class", "badly placed")
+DETECTION_ERRORS: tuple[Verdict, ...] = ("missed", "false", "wrong class", "badly placed")
+ERRORS: tuple[Verdict, ...] = (*DETECTION_ERRORS, "misread")
 VERDICT_COLOURS = {  # bright, since they lie on photographs
     "right": "#25c685",
     "missed": "#ffb01f",
     "false": "#ff4552",
     "wrong class": "#cc66ff",
     "badly placed": "#29b8ff",
+    "misread": "#cc66ff",
     "ignored": "#9aa1b0",
 }
 
@@ -48,7 +50,7 @@ def evaluation_at_threshold(evaluation: Evaluation, threshold: float) -> Evaluat
             "threshold": threshold,
             "outcomes": outcomes,
             "metrics": evaluation.metrics | {name: overall[name] for name in ("precision", "recall")},
-            "errors": {verdict: verdicts[verdict] for verdict in ERRORS},
+            "errors": {verdict: verdicts[verdict] for verdict in DETECTION_ERRORS},
             "classes": [
                 figures.model_copy(update=_rates(correct[figures.name], actual[figures.name], predicted[figures.name]))
                 for figures in evaluation.classes
@@ -68,7 +70,7 @@ def _rates(correct: int, actual: int, predicted: int) -> dict[str, float]:
 
 def _outcome_at(outcome: Outcome, threshold: float) -> Outcome:
     found = above_threshold(outcome.found, threshold)
-    verdicts = {mark.match: mark.verdict for mark in sorted(found, key=lambda mark: mark.verdict == "right")}
+    verdicts = {mark.match: mark.verdict for mark in sorted(found, key=lambda m: m.verdict in ("right", "misread"))}
     labelled = [
         mark if mark.verdict in ("ignored", verdict) else mark.model_copy(update={"verdict": verdict})
         for index, mark in enumerate(outcome.labelled)
