@@ -94,8 +94,9 @@ def _instance_rows(answer: AnswerDict, key: str) -> Iterator[AnswerDict]:
         instance = Instance.from_dict(item)
         mark = instance_mark(instance)
         row = source | _scalars(item) | dict(zip(("x1", "y1", "x2", "y2"), mark.box, strict=True))
-        for number, (x, y) in enumerate(mark.points, 1):
+        for number, (x, y, *_) in enumerate(mark.points, 1):
             row |= {f"point {number} x": x, f"point {number} y": y}
+            row |= {f"point {number} score": score for score in (instance.point_scores or [])[number - 1 : number]}
         if instance.polygon:
             row["polygon"] = " ".join(f"{value:g}" for value in mark.polygons[0])
         yield row
