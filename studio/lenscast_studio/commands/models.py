@@ -34,7 +34,7 @@ def evaluate(
     from lenscast.runtime.metrics.inspection import counts_for
 
     with progress_bar() as progress:
-        loaded = inference.load_model(model)
+        loaded = inference.load_to_score(model)
         result = inference.evaluate(loaded, source, split, progress)
     shown, text = _evaluation_report(result, counts_for(loaded.signature, result))
     own_validation = source is None and split in (None, "val") and loaded.source and Run.exists(loaded.source)
@@ -100,6 +100,7 @@ def _evaluation_report(result: "Evaluation", cut: "InspectionCounts | None") -> 
 
 
 def _answer_cells(answer: dict[str, Any]) -> list[str]:
+    from lenscast.runtime.decoders.answers import instance_lists
     from lenscast.runtime.decoders.verdict import Verdict
     from lenscast.runtime.metrics.marks import format_counts
 
@@ -115,8 +116,12 @@ def _answer_cells(answer: dict[str, Any]) -> list[str]:
             " ".join(filter(None, (o.get("label"), o.get("text")))) for o in objects
         ),
         "regions": _areas,
+        "code": lambda code: "" if "codes" in instance_lists(answer) else str(code),
+        "text_score": lambda score: "",
         "lines": lambda lines: " | ".join(filter(None, (line.get("text") for line in lines))) or f"{len(lines)} lines",
     }
+    if "codes" in instance_lists(answer):
+        formatters["codes"] = lambda codes: " | ".join(code["text"] for code in codes) or "no code"
     cells = [
         formatters[key](value) if key in formatters else f"{value:.6g}" if isinstance(value, float) else str(value)
         for key, value in answer.items()
