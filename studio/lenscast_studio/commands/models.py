@@ -68,7 +68,8 @@ def predict(
         )
     if out:
         shown = loaded.signature.input if isinstance(loaded, Model) else loaded
-        write_answers(answers, out, loaded.classes, getattr(shown, "intensity", None))
+        skeleton = loaded.signature.details.skeleton if isinstance(loaded, Model) else loaded.skeleton
+        write_answers(answers, out, loaded.classes, getattr(shown, "intensity", None), skeleton)
     emit(answers, as_json, lambda: format_table([_answer_cells(answer) for answer in answers]))
 
 
