@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 
+from lenscast.labels import rle
 from lenscast.runtime.decoders.outputs import OUTPUT
 from lenscast.runtime.metrics.evaluator import evaluator_for
 from lenscast.runtime.model import Model
@@ -54,6 +55,57 @@ def detector_row(objects, size, classes=2, landmarks=0):
         reach = np.log1p([x - left, y - top, right - x, bottom - y])
         row[:, int(y), int(x)] = [np.log(score / (1 - score)), *30 * np.eye(classes)[label], *reach, *offsets.ravel()]
     return row
+
+
+def _with_centres(objects, size, name, planes):
+    """Each object is a box, a class, a score, and a function from its centre cell to the values in `name`."""
+    row = detector_row([each[:3] for each in objects], size)
+    extra = np.zeros((planes, *row.shape[1:]), np.float32)
+    for box, _, _, values in objects:
+        x, y = (np.add(box[:2], box[2:]) / 16).astype(int)
+        extra[:, y, x] = values(np.array([x, y]) + 0.5)
+    return {OUTPUT: row[None], name: extra[None]}
+
+
+def keypoint_outputs(objects, size, count):
+    """Each object is a box, a class, a score and its points. No map of points has a peak."""
+
+    def estimates(box, points):
+        sides = np.subtract(box[2:], box[:2])
+        return lambda cell: np.column_stack([(np.round(points, 2) - 8 * cell) / sides, np.full(count, 4)]).ravel()
+
+    outputs = _with_centres([(*each[:3], estimates(each[0], each[3])) for each in objects], size, "points", 3 * count)
+    return outputs | {"point_maps": np.full_like(outputs["points"], -20)}
+
+
+def rotated_outputs(objects, size):
+    """Each object is a `RotatedBox`, a class and a score."""
+
+    def planes(box):
+        turn, ratio = np.exp(2j * np.radians(box.angle)), np.log(box.width / box.height) / 2
+        shape = [
+            np.log(box.width * box.height / 64) / 2,
+            ratio * turn.real,
+            ratio * turn.imag,
+            (turn**2).real,
+            (turn**2).imag,
+        ]
+        return lambda cell: [*np.divide(box[:2], 8) - cell, *shape]
+
+    return _with_centres(
+        [(box.shape("", *size).box, *rest, planes(box)) for box, *rest in objects], size, "rectangles", 7
+    )
+
+
+def instance_outputs(objects, size):
+    """Each of up to eight objects is a mask, a class and a score. Each has a prototype of its own."""
+    pixels, kernels = np.zeros((1, 11, size[1] // 4, size[0] // 4), np.float32), np.eye(15)[7:]
+    pixels[0, 0] = 20
+    for plane, (mask, _, _) in zip(pixels[0, 3:], objects, strict=False):
+        cover = cv2.resize(mask.astype(np.float32), plane.shape[::-1], interpolation=cv2.INTER_AREA).clip(1e-4, 0.9999)
+        plane[:] = np.log(cover / (1 - cover))
+    centred = [(rle.bounds(mask), *rest, lambda cell, n=n: kernels[n]) for n, (mask, *rest) in enumerate(objects)]
+    return _with_centres(centred, size, "kernels", 15) | {"pixels": pixels}
 
 
 def colour_model(task, **settings):

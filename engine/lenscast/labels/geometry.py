@@ -73,7 +73,7 @@ def move_objects(
         polygons = []
         for row, parts in enumerate(sample.polygons):
             moved = [mapping(_subdivided(part) if bends and len(part) < 32 else part) for part in parts if len(part)]
-            inside = [clipped for part in moved if len(clipped := _clip_polygon(part, width, height))]
+            inside = [clipped for part in moved if len(clipped := clip_polygon(part, width, height))]
             polygons.append(inside)
             if moved:  # an outline gives a tighter box than the old box's corners do
                 unclipped[row], boxes[row] = _bounds(moved), _bounds(inside) if inside else 0
@@ -108,7 +108,7 @@ def _subdivided(outline: Points, pieces: int = 8) -> Points:
     return (outline[..., None, :] + edges[..., None, :] * along).reshape(*outline.shape[:-2], -1, 2)
 
 
-def _clip_polygon(outline: Points, width: float, height: float) -> Points:
+def clip_polygon(outline: Points, width: float, height: float) -> Points:
     """Sutherland-Hodgman clipping to the frame."""
     for axis, limit, sign in ((0, 0, 1), (1, 0, 1), (0, width, -1), (1, height, -1)):
         depth = sign * (outline[:, axis] - limit)

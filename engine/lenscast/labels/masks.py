@@ -7,7 +7,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageOps
 
 from lenscast.core import images
@@ -108,7 +108,12 @@ def region(shape: Shape, width: int, height: int) -> NDArray[np.bool_]:
 def patch_of(shape: Shape, width: int, height: int) -> rle.Patch:
     if shape.rle:
         return rle.decode_patch(shape.rle, height)
-    lines = [np.array(outline, float).reshape(-1, 2) for outline in shape.polygons or [box_polygon(shape.box)]]
+    return outline_patch(shape.polygons or [box_polygon(shape.box)], width, height)
+
+
+def outline_patch(polygons: Sequence[ArrayLike], width: int, height: int) -> rle.Patch:
+    """Return the union of polygons, within an image of this size."""
+    lines = [np.array(outline, float).reshape(-1, 2) for outline in polygons]
     points = np.concatenate(lines).clip(0, [width, height])
     start, end = np.floor(points.min(axis=0)).astype(int), np.ceil(points.max(axis=0)).astype(int)
     inside = np.zeros((end - start)[::-1], bool)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lenscast.labels.masks import polygons_of
 from lenscast.labels.records import Shape
+from lenscast.labels.sample import Sample
 
 _SQUARE = 1e-3  # the relative difference up to which two sides are equally long
 _STRAY = 0.02  # of its shorter side, by which a stored rectangle's corners may stray, since formats round them
@@ -76,6 +77,14 @@ def as_rotated(shape: Shape, width: int, height: int) -> Shape:
         return shape
     turned = RotatedBox.of(shape, width, height).shape(shape.label, width, height)
     return replace(shape, box=turned.box, polygons=turned.polygons, rle=None)
+
+
+def with_rectangles(sample: Sample) -> Sample:
+    """Make rotated boxes rectangles again, after augmentation has sheared, bent or cut them."""
+    if sample.polygon_kind != "rectangles" or sample.polygons is None:
+        return sample
+    boxes = ([RotatedBox.around(np.concatenate(parts))] if parts else [] for parts in sample.polygons)
+    return replace(sample, polygons=[[box.corners().astype(np.float32) for box in each] for each in boxes])
 
 
 def _wrapped(angle: float) -> float:

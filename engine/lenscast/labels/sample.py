@@ -1,12 +1,15 @@
 """`Sample`, a decoded image with its labels. Readers, ops, tasks and overlays all use it."""
 
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 IGNORE = 255
 """The mask value of pixels that the loss and the metrics ignore."""
+
+PolygonKind = Literal["masks", "rectangles"]
 
 Value = float | str | None
 """One cell of a table; None is a blank."""
@@ -36,6 +39,7 @@ class Sample:
     values: dict[str, Value] | None = None
     shown: NDArray[np.float32] | None = None  # N: the share of each box that augmentation has left in the picture
     labels: dict[int, float] | None = None  # the classes that it holds, each with 1 or its share after mixing
+    polygon_kind: PolygonKind | None = None  # what `polygons` are, if the task learns them object by object
 
     def with_objects(self, keep: NDArray[np.bool_]) -> "Sample":
         """Return a copy with only the objects for which `keep` is true."""

@@ -136,6 +136,7 @@ TASKS: Registry[TaskSpec] = Registry(
             answer=AnswerKind.OBJECTS,
             recipe=RecipeKind.CACHED_MAPS,
             task_class="lenscast.tasks.detect:Detect",
+            head_version=2,
             default_chain="Affine(degrees=0, scale=0.25, shear=0, translate=0.1, fill=grey) => Flip@0.5 => ColorJitter",
             settings=(*_TILES, "datasets.balance"),
         ),

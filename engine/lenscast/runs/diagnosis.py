@@ -18,7 +18,7 @@ _TOO_SMALL = (
     "If what it should find is small beside the picture, set a smaller datasets.tile or a datasets.region, or "
     "raise core.image_size. Otherwise check the labels, or give it more time."
 )
-_ADVICE = dict.fromkeys(("map50", "miou", "hmean"), _TOO_SMALL) | {
+_ADVICE = dict.fromkeys(("map50", "mask_map50", "oks_map50", "miou", "hmean"), _TOO_SMALL) | {
     "word_accuracy": "Check that each picture is one upright line that its text fits, or give it more time."
 }
 

@@ -139,6 +139,7 @@ class Details(BaseModel, Mapping[str, Any]):
     points: list[str] = []  # the names of an object's keypoints
     skeleton: list[list[int]] = []  # pairs of keypoints that are drawn joined, counted from 0
     sigmas: list[float] = []  # each keypoint's tolerance in OKS, as COCO defines it
+    all_points_visible: bool = False  # the labels call no keypoint visible, so their 1 does not mean hidden
     background: str | int | None = None  # the name or index of the first class, if that is the background
     unpainted: Literal["ignored"] | None = None  # otherwise, unlabelled pixels belong to the first class
     alphabet: list[str] = []

@@ -23,7 +23,7 @@ from support.training import TINY_NET, Watcher, checkpoints, events, tiny_net, t
     [
         ("classify", {"accuracy": 0.99, "macro_f1": 0.5}, {"accuracy": 0.985, "macro_f1": 0.8}),
         ("detect", {"map50": 0.985, "map": 0.635}, {"map50": 0.983, "map": 0.775}),
-        ("detect", {"map50": 1, "map": 0.81, "landmark_error": 0.2}, {"map50": 1, "map": 0.8, "landmark_error": 0.03}),
+        ("instance-segment", {"mask_map50": 1, "mask_map": 0.6}, {"mask_map50": 0.99, "mask_map": 0.7}),
         ("text-detect", {"hmean": 1, "hmean_iou": 0.6}, {"hmean": 0.99, "hmean_iou": 0.85}),
         ("text-detect", {"hmean": 0.8}, {"hmean": 0.81, "hmean_iou": 0.1}),
         ("text-recognize", {"word_accuracy": 0.01, "cer": 0.4}, {"word_accuracy": 0, "cer": 0.1}),

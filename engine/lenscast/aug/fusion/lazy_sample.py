@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from lenscast.aug.fusion.warp import Warp, size_of, warp_mask
 from lenscast.labels.geometry import Matrix, Size, corners, move_objects, scale_translate, transform_points
+from lenscast.labels.rotated import with_rectangles
 from lenscast.labels.sample import Sample
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ class LazySample:
 
     def finish(self) -> Sample:
         self.remaining_ops = ()
-        return self.materialize()
+        return with_rectangles(self.materialize())
 
     def labels(self, size: Size) -> Sample:
         """Return the sample with its labels transformed to a result of this size. Its image is unchanged."""

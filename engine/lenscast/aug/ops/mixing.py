@@ -13,7 +13,9 @@ from lenscast.aug.fusion.lazy_sample import LazySample
 from lenscast.aug.fusion.warp import Pixels, size_of
 from lenscast.aug.op import MixingOp, Rng, between, param
 from lenscast.aug.ops.degradation import random_rectangle
+from lenscast.labels import rle
 from lenscast.labels.geometry import Size, areas, move_objects, scale_translate
+from lenscast.labels.masks import outline_patch, outlines
 from lenscast.labels.sample import IGNORE, Sample
 
 DrawSample = Callable[[], Sample]
@@ -159,6 +161,8 @@ def _paste(sample: Sample, other: Sample, paste_mask: NDArray[np.uint8], weight:
         left, top, right, bottom = np.rint(sample.boxes).astype(int).clip(0, size_of(paste_mask) * 2).T
         hidden = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
         sample = sample.with_objects(hidden <= MAX_OCCLUSION * areas(sample.boxes))
+        if sample.polygon_kind == "masks":
+            sample = _uncovered(sample, paste_mask)
         if sample.points is not None:
             x, y = np.moveaxis(sample.points[..., :2].astype(int).clip(0, np.array(size_of(paste_mask)) - 1), -1, 0)
             sample.points = sample.points * (1 - paste_mask[y, x, None])
@@ -167,3 +171,16 @@ def _paste(sample: Sample, other: Sample, paste_mask: NDArray[np.uint8], weight:
     if sample.mask is not None:
         result.mask = np.where(paste_mask, np.uint8(IGNORE) if other.mask is None else other.mask, sample.mask)
     return result
+
+
+def _uncovered(sample: Sample, paste_mask: NDArray[np.uint8]) -> Sample:
+    """Take what is pasted over out of each object's mask and box."""
+    if sample.boxes is None or sample.polygons is None:
+        return sample
+    boxes, polygons = sample.boxes.copy(), list(sample.polygons)
+    for row, parts in enumerate(polygons):
+        if parts and (patch := outline_patch(parts, *size_of(paste_mask))).of(paste_mask)[patch.inside].any():
+            rest, corner = patch.inside & (patch.of(paste_mask) == 0), np.array(patch.box[:2], np.float32)
+            polygons[row] = [np.array(line, np.float32).reshape(-1, 2) + corner for line in outlines(rest)]
+            boxes[row] = rle.bounds(rest) + np.tile(corner, 2)
+    return replace(sample, boxes=boxes, polygons=polygons).with_objects(areas(boxes) > 0)

@@ -32,7 +32,7 @@ SPARE_DISK = 512 * MB  # checkpoints matter more than a cache
 
 _OVERHEAD = 1024  # bytes: the objects around the pixels, which count when pictures are tiny
 _ARRAY_FIELDS = ("image", "mask", "boxes", "box_labels", "ignored", "points")
-_JSON_FIELDS = ("label", "mirror", "texts", "text", "values")
+_JSON_FIELDS = ("label", "mirror", "texts", "text", "values", "polygon_kind")
 
 MaxSize = tuple[float, float]
 """The largest width and height at which an image is cached."""
@@ -81,6 +81,7 @@ class SampleCache:
         self.memory_left = min(config.datasets.memory_cache_mb * MB, psutil.virtual_memory().available // 2)
         self.disk = _DiskCache(project.cache / "decoded", config.datasets.disk_cache_mb * MB)
         self._settings = repr((FORMAT_VERSION, self.reader.intensity, self.reader.numbers, project.details))
+        self._settings += project.spec.label  # which decides what becomes of a shape
         self._memory: dict[int, _Entry] = {}
         self._lock = threading.Lock()
 

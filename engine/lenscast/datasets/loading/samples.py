@@ -1,6 +1,7 @@
 """Decodes a record's image and labels into a `Sample`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,14 @@ import numpy as np
 from lenscast.core.images import read_image
 from lenscast.core.intensity_range import Intensity
 from lenscast.labels import masks
+from lenscast.labels.geometry import clip_polygon
 from lenscast.labels.records import Record, Shape
-from lenscast.labels.sample import Sample
+from lenscast.labels.rotated import as_rotated
+from lenscast.labels.sample import PolygonKind, Sample
 from lenscast.labels.task_spec import TASKS, LabelKind
 from lenscast.project import Project
+
+_POLYGON_KINDS: dict[LabelKind, PolygonKind] = {LabelKind.INSTANCES: "masks", LabelKind.ROTATED_BOXES: "rectangles"}
 
 
 class SampleReader:
@@ -45,10 +50,24 @@ def read_sample(
         sample.mask = masks.resize_mask(mask, width, height)
     if record.shapes is not None:
         scale = (width / record.width, height / record.height) if record.width else (1.0, 1.0)
-        _add_objects(sample, [shape for shape in record.shapes if shape.label in numbers], numbers, scale)
+        shapes = [shape for shape in record.shapes if shape.label in numbers]
+        sample.polygon_kind = _POLYGON_KINDS.get(TASKS[task].label)
+        if sample.polygon_kind:
+            size = (record.width, record.height) if record.width else (width, height)
+            shapes = [_outlined(shape, sample.polygon_kind, *size) for shape in shapes]
+        _add_objects(sample, shapes, numbers, scale)
         if sample.points is not None and len(details.get("mirror", ())) == sample.points.shape[1]:
             sample.mirror = tuple(details["mirror"])
     return sample
+
+
+def _outlined(shape: Shape, kind: PolygonKind, width: int, height: int) -> Shape:
+    """Polygons move exactly, and may overlap. They are clipped here, so that only augmentation counts as cutting."""
+    if kind == "rectangles":
+        shape = as_rotated(shape, width, height)
+    outlines = masks.polygons_of(shape, width, height) if shape.rle else shape.polygons or []
+    inside = (clip_polygon(np.array(outline, np.float32).reshape(-1, 2), width, height) for outline in outlines)
+    return replace(shape, polygons=[outline.ravel().tolist() for outline in inside if len(outline)])
 
 
 def _add_objects(sample: Sample, shapes: list[Shape], numbers: Mapping[str, int], by: tuple[float, float]) -> None:

@@ -1,24 +1,27 @@
-"""Average precision by COCO's rules, and the kind of error of each box that they do not count as right."""
+"""Average precision by COCO's rules, and the kind of error of each detection that they do not count as right."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.runtime.decoders.boxes import Floats, areas, intersection, iou
+from lenscast.runtime.decoders.boxes import Floats
 from lenscast.runtime.metrics.evaluation import Verdict
 
 _IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)
-_MAX_DETECTIONS = 100  # boxes of one class in one image
 _MISPLACED_IOU = 0.1  # the IoU from which a box is badly placed, and not false
-_UNMATCHED, _CROWD = -1, -2
+_UNMATCHED, _IGNORED = -1, -2
 
 
-class GroundTruth(NamedTuple):
-    boxes: Floats
-    labels: NDArray[np.intp]
-    crowds: NDArray[np.bool_]
+class Comparison(NamedTuple):
+    """N detections beside the M labelled objects of their image."""
+
+    similarity: Floats  # N, M: the IoU of boxes or of exact shapes, or the OKS of keypoints
+    labels: NDArray[np.intp]  # M
+    ignored: NDArray[np.bool_]  # M: a detection that matches only such an object is neither right nor wrong
+    crowds: NDArray[np.bool_]  # M: ignored objects that any number of detections may match
+    limit: int = 100  # detections of one class in one image that count
 
 
 class AveragePrecision:
@@ -26,18 +29,18 @@ class AveragePrecision:
         self.actual = np.zeros(classes, int)
         self._parts: list[tuple[NDArray[np.intp], Floats, NDArray[np.intp]]] = []
 
-    def add(self, truth: GroundTruth, boxes: Floats, labels: NDArray[np.intp], scores: Floats) -> None:
-        """Adds the predictions for one image."""
-        actual = np.bincount(truth.labels[~truth.crowds], minlength=len(self.actual))
+    def add(self, comparison: Comparison, scores: Floats) -> None:
+        """Adds one image. `scores` is N, C, with 0 where a detection does not count for a class."""
+        actual = np.bincount(comparison.labels[~comparison.ignored], minlength=len(self.actual))
         self.actual += actual
-        order = np.lexsort((-scores, labels))
-        ranks = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
-        order = order[
-            (ranks < _MAX_DETECTIONS) | (actual[labels[order]] > _MAX_DETECTIONS)
-        ]  # else a perfect model could not score 1
-        self._parts.append(
-            (labels[order], scores[order], _matches(truth, boxes[order], labels[order], _IOU_THRESHOLDS))
-        )
+        rows, labels = np.nonzero(scores)
+        order = np.lexsort((-scores[rows, labels], labels))
+        rows, labels = rows[order], labels[order]
+        ranks = np.arange(len(order)) - np.searchsorted(labels, labels)
+        counted = (ranks < comparison.limit) | (actual[labels] > comparison.limit)  # or no model could score 1
+        rows, labels = rows[counted], labels[counted]
+        matches = _matches(comparison._replace(similarity=comparison.similarity[rows]), labels, _IOU_THRESHOLDS)
+        self._parts.append((labels, scores[rows, labels], matches))
 
     def by_class(self) -> Floats:
         """Gives a row for each class and a column for each IoU from 0.5 to 0.95; zeros for a class without objects."""
@@ -46,7 +49,7 @@ class AveragePrecision:
         for label in np.flatnonzero(self.actual):
             own = np.flatnonzero(labels == label)
             for level, column in enumerate(matches[own[np.argsort(-scores[own], kind="stable")]].T):
-                hits = np.cumsum(column[column != _CROWD] >= 0)
+                hits = np.cumsum(column[column != _IGNORED] >= 0)
                 precision = np.maximum.accumulate((hits / np.arange(1, len(hits) + 1))[::-1])[::-1]
                 result[label, level] = np.append(precision, 0)[
                     np.searchsorted(hits / self.actual[label], _RECALLS)
@@ -54,15 +57,15 @@ class AveragePrecision:
         return result
 
 
-def box_verdicts(truth: GroundTruth, boxes: Floats, labels: NDArray[np.intp]) -> list[tuple[Verdict, int | None]]:
-    """Gives each box a verdict and the object that it refers to. The boxes must be sorted by falling score."""
-    overlaps = iou(boxes[:, None], truth.boxes) * ~truth.crowds
-    same = labels[:, None] == truth.labels
+def verdicts_of(comparison: Comparison, labels: NDArray[np.intp]) -> list[tuple[Verdict, int | None]]:
+    """Gives a verdict, and the object that it refers to, to the first detections. They are sorted by falling score."""
+    comparison = comparison._replace(similarity=comparison.similarity[: len(labels)])
+    overlaps, same = comparison.similarity * ~comparison.ignored, labels[:, None] == comparison.labels
     near = overlaps * (overlaps >= np.where(same, _MISPLACED_IOU, _IOU_THRESHOLDS[0]))
     result: list[tuple[Verdict, int | None]] = []
-    for index, match in enumerate(_matches(truth, boxes, labels, _IOU_THRESHOLDS[:1])[:, 0].tolist()):
-        if match == _CROWD or (match == _UNMATCHED and not near[index].any()):
-            result.append(("ignored" if match == _CROWD else "false", None))
+    for index, match in enumerate(_matches(comparison, labels, _IOU_THRESHOLDS[:1])[:, 0].tolist()):
+        if match == _IGNORED or (match == _UNMATCHED and not near[index].any()):
+            result.append(("ignored" if match == _IGNORED else "false", None))
             continue
         about = int(near[index].argmax()) if match == _UNMATCHED else match
         result.append(("right" if match >= 0 else "badly placed" if same[index, about] else "wrong class", about))
@@ -70,20 +73,19 @@ def box_verdicts(truth: GroundTruth, boxes: Floats, labels: NDArray[np.intp]) ->
     return result
 
 
-def _matches(truth: GroundTruth, boxes: Floats, labels: NDArray[np.intp], thresholds: Floats) -> NDArray[np.intp]:
-    """Matches each box to an object at each IoU threshold. Within a class, the best box must come first."""
-    same = labels[:, None] == truth.labels
-    overlaps = iou(boxes[:, None], truth.boxes) * (same & ~truth.crowds)
-    within = intersection(boxes[:, None], truth.boxes[truth.crowds]) / np.maximum(areas(boxes), 1e-12)[:, None]
-    result = np.where((within * same[:, truth.crowds]).max(1, initial=0)[:, None] >= thresholds, _CROWD, _UNMATCHED)
+def _matches(comparison: Comparison, labels: NDArray[np.intp], thresholds: Floats) -> NDArray[np.intp]:
+    """Matches each detection to an object at each threshold. Within a class, the best detection must come first."""
+    similarity, truth, ignored, crowds, _ = comparison
+    result = np.full((len(labels), len(thresholds)), _UNMATCHED)
     taken: set[tuple[int, int]] = set()
-    rows, columns = np.nonzero(overlaps >= thresholds[0])
-    order = np.lexsort((-columns, -overlaps[rows, columns], rows))  # of equals, pycocotools takes the last
+    rows, columns = np.nonzero((similarity >= thresholds[0]) & (labels[:, None] == truth))
+    order = np.lexsort((-columns, -similarity[rows, columns], ignored[columns], rows))  # of equals, COCO takes the last
     rows, columns = rows[order], columns[order]
-    passed = np.searchsorted(thresholds, overlaps[rows, columns], "right")
+    passed = np.searchsorted(thresholds, similarity[rows, columns], "right")
     for row, column, count in zip(rows.tolist(), columns.tolist(), passed.tolist(), strict=True):
         for level in range(count):
-            if result[row, level] < 0 and (column, level) not in taken:
-                result[row, level] = column
-                taken.add((column, level))
+            if result[row, level] == _UNMATCHED and (column, level) not in taken:
+                result[row, level] = _IGNORED if ignored[column] else column
+                if not crowds[column]:
+                    taken.add((column, level))
     return result

@@ -21,8 +21,8 @@ from lenscast.runtime.signature import Signature, decoder_for
 _EVALUATORS = {
     (LabelKind.CLASS, AnswerKind.CLASS): "lenscast.runtime.metrics.classification:ClassEvaluator",
     (LabelKind.BOXES, AnswerKind.OBJECTS): "lenscast.runtime.metrics.detection:BoxEvaluator",
-    (LabelKind.ROTATED_BOXES, AnswerKind.ROTATED_OBJECTS): "lenscast.runtime.metrics.rotated:RotatedEvaluator",
-    (LabelKind.INSTANCES, AnswerKind.INSTANCES): "lenscast.runtime.metrics.instances:InstanceEvaluator",
+    (LabelKind.ROTATED_BOXES, AnswerKind.ROTATED_OBJECTS): "lenscast.runtime.metrics.shapes:RotatedEvaluator",
+    (LabelKind.INSTANCES, AnswerKind.INSTANCES): "lenscast.runtime.metrics.shapes:InstanceEvaluator",
     (LabelKind.LABELS, AnswerKind.LABELS): "lenscast.runtime.metrics.multi_label:LabelsEvaluator",
     (LabelKind.MASK, AnswerKind.MASK): "lenscast.runtime.metrics.segmentation:MaskEvaluator",
     (LabelKind.TEXT_LINES, AnswerKind.LINES): "lenscast.runtime.metrics.text_detection:LineEvaluator",
@@ -30,6 +30,7 @@ _EVALUATORS = {
     (LabelKind.VALUE, AnswerKind.VALUE): "lenscast.runtime.metrics.regression:ValueEvaluator",
     (LabelKind.CLASS, AnswerKind.ANOMALY): "lenscast.runtime.metrics.anomaly:AnomalyEvaluator",
 }
+_KEYPOINT_EVALUATOR = "lenscast.runtime.metrics.keypoints:KeypointEvaluator"
 
 
 class Evaluator(ABC):
@@ -97,7 +98,9 @@ def evaluator_class(task: str) -> type[Evaluator]:
 
 
 def evaluator_for(signature: Signature) -> Evaluator:
-    return evaluator_class(signature.task)(signature)
+    """Keypoints are no task of their own, so it is the signature that calls for their evaluator."""
+    has_points = signature.details.points and not TASKS[signature.task].evaluator_class
+    return (resolve_name(_KEYPOINT_EVALUATOR) if has_points else evaluator_class(signature.task))(signature)
 
 
 def stored_score(score: float) -> float:

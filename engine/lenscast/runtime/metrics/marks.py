@@ -1,12 +1,14 @@
 """Makes marks from an answer's instances, and recomputes an evaluation from its marks at a threshold."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 
 from lenscast.runtime.decoders.answers import Instance, instances_in
+from lenscast.runtime.decoders.keypoints import VISIBLE
 from lenscast.runtime.metrics.evaluation import Evaluation, Mark, Outcome, Verdict
 
 DETECTION_ERRORS: tuple[Verdict, ...] = ("missed", "false", "wrong class", "badly placed")
@@ -93,4 +95,10 @@ def instance_mark(instance: Instance) -> Mark:
     if instance.polygon is not None:
         corners = np.reshape(instance.polygon, (-1, 2))
         box, polygons = [*corners.min(0), *corners.max(0)], [corners.ravel().tolist()]
-    return Mark(label=label, box=box, polygons=polygons, points=instance.points or [], score=instance.score)
+    points = point_marks(instance.points or [], instance.point_scores or [])
+    return Mark(label=label, box=box, polygons=polygons, points=points, score=instance.score)
+
+
+def point_marks(points: Sequence[Sequence[float]], scores: Sequence[float]) -> list[list[float]]:
+    """Gives each keypoint COCO's visibility: 2, or 1 if it is probably hidden. Without scores, all are visible."""
+    return [[x, y, 1 + (score >= VISIBLE)] for (x, y, *_), score in zip(points, chain(scores, repeat(1)), strict=False)]

@@ -141,17 +141,11 @@ def test_errors_are_sorted_and_follow_the_threshold():
     assert scored_anew.errors == {"missed": 1, "false": 2, "wrong class": 1, "badly placed": 1}
 
 
-def test_landmark_error_is_in_sides_of_the_box_and_skips_unlabelled_points():
+def test_the_points_of_a_head_of_version_1_are_scored_and_leave_its_verdicts_alone():
     shape = Shape("disc", [0, 0, 50, 50], points=[[10, 10, 2], [0, 0, 0]])
-    outputs = rows([([0, 0, 50, 50], 0, 0.9, 13, 14, 40, 40)], landmarks=2)
-    assert decoder().evaluate([record(shape)], outputs).metrics["landmark_error"] == pytest.approx(0.1)
-
-
-def test_strayed_landmarks_lose_points_as_lost_boxes_do():
-    before = {"map50": 0.9, "landmark_error": 0.05}
-    assert decoder().points_lost(before, {"map50": 0.9, "landmark_error": 0.25}) == pytest.approx(0.2)
-    assert decoder().points_lost(before, {"map50": 0.6, "landmark_error": 0.01}) == pytest.approx(0.3)
-    assert decoder().points_lost(before, {"map50": 0}) == pytest.approx(0.9)
+    outputs = rows([([0, 0, 50, 50], 0, 0.9, 19, 22, 40, 40)], landmarks=2)
+    metrics = decoder(details={"points": ["a", "b"]}).evaluate([record(shape)], outputs).metrics
+    assert [metrics[name] for name in ("landmark_error", "oks_map50", "recall")] == pytest.approx([0.3, 0, 1])
 
 
 def test_labels_outside_the_region_do_not_count():

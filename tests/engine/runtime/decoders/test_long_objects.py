@@ -6,8 +6,8 @@ import pytest
 from lenscast.config import Config
 from lenscast.labels.sample import Sample
 from lenscast.labels.task_spec import TASKS
+from lenscast.models.box_targets import WEIGHT
 from lenscast.runtime.signature import Tiles
-from lenscast.tasks import detect
 from support.ideal_outputs import SingleOutput, colour_model, detector_row, signature_of
 
 TILED = {"size": (96, 96), "tiles": Tiles(side=96, overlap=0.2)}
@@ -59,4 +59,4 @@ def test_the_pieces_of_a_long_object_are_learnt_and_those_of_a_small_one_are_not
     image, labels = np.zeros((96, 96, 3), np.uint8), np.zeros(1, int)
     sample = Sample(image, boxes=np.array([box], np.float32), box_labels=labels, shown=np.array([shown]))
     targets = TASKS["detect"].task(Config(), ["bar"]).targets([sample], signature_of("detect", **TILED))
-    assert targets[:, detect.WEIGHT].any() == learnt
+    assert targets[:, WEIGHT].any() == learnt
