@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -20,9 +20,17 @@ from lenscast.models.box_head_v1 import PLANES_PER_LANDMARK, BoxHeadV1, box_and_
 from lenscast.models.box_loss import box_loss
 from lenscast.models.box_targets import BOX_PLANES, STRIDE, Assignment, box_gaussians, encode_boxes
 from lenscast.models.dense import DenseTask, feature_maps
+from lenscast.models.keypoint_head import (
+    PLANES_PER_POINT,
+    KeypointHead,
+    encode_keypoints,
+    keypoint_details,
+    keypoint_loss,
+)
 from lenscast.models.network import Head, NetworkOutput
 from lenscast.models.task import rare_class_warnings
 from lenscast.project import Project
+from lenscast.runtime.decoders.keypoints import POINTS
 from lenscast.runtime.decoders.tiles import Size
 from lenscast.runtime.signature import Details, ImageInput, Signature
 
@@ -32,6 +40,7 @@ _MIN_SIDE = 320  # of a square of the input's area
 
 class Detect(DenseTask):
     gaussians = staticmethod(box_gaussians)
+    learns_points: ClassVar[bool] = True
 
     def check_data(self, train: Sequence[Record]) -> list[str]:
         counts = Counter(shape.label for record in train for shape in record.shapes or () if not shape.ignore)
@@ -50,16 +59,15 @@ class Detect(DenseTask):
         return side / math.sqrt(math.prod(shape))
 
     def signature_fields(self, project: Project, train: Sequence[Record]) -> dict[str, Any]:
-        count = max((len(shape.points or ()) for record in train for shape in record.shapes or ()), default=0)
-        names = list(project.details.get("keypoints", ()))[:count]
-        names += [f"point {number + 1}" for number in range(len(names), count)]
-        return {"thresholds": {"score": 0.3}, "details": Details(points=names) if names else Details()}
+        details = keypoint_details(project.details, train) if self.learns_points else Details()
+        return {"thresholds": {"score": 0.3}, "details": details}
 
     def head(self, features: Features, signature: Signature) -> Head:
         arguments = feature_maps(features), signature.input.shape[1], len(signature.classes)
-        if signature.head_version == 1 or signature.details.points:
-            return BoxHeadV1(*arguments, len(signature.details.points))
-        return BoxHead(*arguments)
+        points = len(signature.details.points)
+        if signature.head_version == 1:
+            return BoxHeadV1(*arguments, points)
+        return KeypointHead(*arguments, points) if points else BoxHead(*arguments)
 
     def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
         """Maps over the cells: the planes that `box_targets` names, and then the extra ones."""
@@ -73,15 +81,22 @@ class Detect(DenseTask):
 
     def extra_planes(self, signature: Signature) -> int:
         """The number of planes of targets for what the head predicts besides boxes."""
-        return PLANES_PER_LANDMARK * len(signature.details.points)
+        return (PLANES_PER_LANDMARK if signature.head_version == 1 else PLANES_PER_POINT) * len(
+            signature.details.points
+        )
 
     def encode_extra(self, planes: NDArray[np.float32], assignment: Assignment, signature: Signature) -> None:
         """Fills those planes, which start as zeros, for one sample that has objects."""
-        encode_landmarks(planes, assignment)
+        if signature.head_version == 1:
+            encode_landmarks(planes, assignment)
+        elif signature.details.points:
+            encode_keypoints(planes, assignment, signature.details.all_points_visible)
 
     def criterion(self) -> Criterion:
         return choose_loss(self.config.loss, (), _loss)
 
 
 def _loss(outputs: NetworkOutput, targets: Tensor) -> Tensor:
-    return box_and_landmark_loss(outputs, targets) if isinstance(outputs, Tensor) else box_loss(outputs, targets)
+    if isinstance(outputs, Tensor):
+        return box_and_landmark_loss(outputs, targets)
+    return keypoint_loss(outputs, targets) if POINTS in outputs else box_loss(outputs, targets)
