@@ -48,7 +48,7 @@ class ImageTransform:
 
     def annotation(self, annotation: str | None, project: Path) -> str | None:
         record = Record.labelled(None, annotation)
-        record.shapes = record.shapes and [self._shape(shape) for shape in record.shapes]
+        record.shapes = record.shapes and [self.shape(shape) for shape in record.shapes]
         record.mask = record.mask and self._mask(record.mask, project)
         return record.annotation()
 
@@ -62,7 +62,7 @@ class ImageTransform:
     def _pixels(self, values: NDArray[np.uint8]) -> NDArray[np.uint8]:
         return masks.resize_mask(images.apply_orientation(values, self.orientation), *self.after)
 
-    def _shape(self, shape: Shape) -> Shape:
+    def shape(self, shape: Shape) -> Shape:
         box = np.sort(np.reshape(self.points(shape.box), (2, 2)), axis=0).ravel().tolist()
         shape = replace(shape, box=box, polygons=shape.polygons and [self.points(line) for line in shape.polygons])
         shape.points = shape.points and [[*(self.points(at) if seen else at), seen] for *at, seen in shape.points]

@@ -301,6 +301,7 @@ def _restore(project: Project, matches: Iterable[tuple[int, int, ImageTransform 
             state.label, state.annotation = labels
             classes |= dict.fromkeys(sorted(Record.labelled(*labels).classes))
             store.restore(parked, sample, state)
+            _restore_proposals(project, old, state, new, transform)
             if transform:
                 for edit, annotation in journal.annotations_of(old.id).items():
                     journal.set_annotation(edit, old.id, transform.annotation(annotation, project.folder))
@@ -308,6 +309,18 @@ def _restore(project: Project, matches: Iterable[tuple[int, int, ImageTransform 
                 journal.reassign(sample, state.id)
         if len(classes) > len(project.classes):
             project.update(classes=list(classes))
+
+
+def _restore_proposals(
+    project: Project, old: SampleState, state: SampleState, new: SampleState, transform: ImageTransform | None
+) -> None:
+    """Pending proposals follow their image, unless it has other labels now."""
+    pending = project.index.proposals.take_parked(old.id)
+    if (old.edited and not new.edited) or (state.label, state.annotation) == (old.label, old.annotation):
+        for proposal in pending:
+            if transform and proposal.shape:
+                proposal.shape = transform.shape(proposal.shape)
+        project.index.proposals.put(pending)
 
 
 def _copy_unturned_mask(project: Project, old: SampleState, new: SampleState, transform: ImageTransform) -> None:
