@@ -22,8 +22,8 @@ _QUESTIONS = {  # in the order of the cards; each kind also has a file in `pictu
     AnswerKind.ANOMALY: ("Is anything wrong with it?", "Needs only good parts, and marks whatever differs from them."),
     AnswerKind.OBJECTS: ("Where is it, and how many?", "Draws a box around each part or defect that you teach it."),
     AnswerKind.MASK: ("What is its exact shape?", "Marks every pixel, to measure scratches, stains or areas."),
-    AnswerKind.LINES: ("Where is the text?", "Finds each line on a label, a plate or a page."),
-    AnswerKind.TEXT: ("What does it say?", "Reads an image of one line, such as a serial number."),
+    AnswerKind.LINES: ("What text is in it?", "Finds each line on a label, a plate or a page, and reads it."),
+    AnswerKind.TEXT: ("What does it say?", "Reads an image that is cropped to one line, such as a serial number."),
     AnswerKind.VALUE: ("How much is it?", "Predicts a number from the other columns of a table."),
 }
 _PICTURE, _MARGIN, _GAP = QSize(216, 104), 8, 10  # pixels
