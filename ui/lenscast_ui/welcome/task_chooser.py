@@ -19,8 +19,14 @@ from lenscast_ui.widgets.text import plain_tip
 
 _QUESTIONS = {  # in the order of the cards; each kind also has a file in `pictures`
     AnswerKind.CLASS: ("What kind is it?", "Sorts whole images into classes, such as types or grades."),
+    AnswerKind.LABELS: ("Which of these does it show?", "Gives an image any number of labels, such as several faults."),
     AnswerKind.ANOMALY: ("Is anything wrong with it?", "Needs only good parts, and marks whatever differs from them."),
-    AnswerKind.OBJECTS: ("Where is it, and how many?", "Draws a box around each part or defect that you teach it."),
+    AnswerKind.OBJECTS: ("Where is it, and how many?", "Boxes each part or defect, and can find its keypoints (pose)."),
+    AnswerKind.ROTATED_OBJECTS: ("Where is it, at what angle?", "Fits a rotated box to each part, to guide a gripper."),
+    AnswerKind.INSTANCES: (
+        "Which pixels are which part?",
+        "Outlines each object, to count and measure parts that touch.",
+    ),
     AnswerKind.MASK: ("What is its exact shape?", "Marks every pixel, to measure scratches, stains or areas."),
     AnswerKind.LINES: ("What text is in it?", "Finds each line on a label, a plate or a page, and reads it."),
     AnswerKind.TEXT: ("What does it say?", "Reads an image that is cropped to one line, such as a serial number."),

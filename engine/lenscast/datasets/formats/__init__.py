@@ -37,6 +37,7 @@ class Format:
 
 
 _CLASS, _BOXES, _MASK = LabelKind.CLASS, LabelKind.BOXES, LabelKind.MASK
+_LABELS, _ROTATED, _INSTANCES = LabelKind.LABELS, LabelKind.ROTATED_BOXES, LabelKind.INSTANCES
 _LINES, _TEXT, _VALUE = LabelKind.TEXT_LINES, LabelKind.TEXT, LabelKind.VALUE
 
 
@@ -51,12 +52,12 @@ FORMATS: Registry[Format] = Registry(
         "good-bad": _built_in("Good and bad pictures, or MVTec", (_CLASS,), "good_bad"),
         "images": _built_in("Images without labels", (), "images"),
         "list": _built_in("Text lists", (_CLASS, _MASK, _LINES, _TEXT), "lists", "lists"),
-        "masks": _built_in("Images with masks", (_MASK,), "masks"),
+        "masks": _built_in("Images with masks", (_MASK, _INSTANCES), "masks"),
         "csv": _built_in("CSV of labels", (_CLASS, _BOXES, _MASK, _TEXT), "csv.reader"),
-        "voc": _built_in("Pascal VOC", (_BOXES, _MASK), "voc", "voc"),
-        "coco": _built_in("COCO", (_BOXES, _MASK, _LINES), "coco.reader", "coco.writer"),
-        "yolo": _built_in("YOLO", (_BOXES, _MASK), "yolo.reader", "yolo.writer"),
-        "labelme": _built_in("labelme", (_CLASS, _BOXES, _MASK, _LINES), "labelme"),
+        "voc": _built_in("Pascal VOC", (_BOXES, _INSTANCES, _MASK), "voc", "voc"),
+        "coco": _built_in("COCO", (_BOXES, _ROTATED, _INSTANCES, _MASK, _LINES), "coco.reader", "coco.writer"),
+        "yolo": _built_in("YOLO", (_BOXES, _ROTATED, _INSTANCES, _MASK), "yolo.reader", "yolo.writer"),
+        "labelme": _built_in("labelme", (_CLASS, _LABELS, _BOXES, _ROTATED, _INSTANCES, _MASK, _LINES), "labelme"),
         "icdar": _built_in("ICDAR", (_LINES, _TEXT), "icdar"),
         "paddleocr": _built_in("PaddleOCR", (_LINES, _TEXT), "paddleocr"),
         "tfrecord": _built_in("TFRecord", (_CLASS, _BOXES, _MASK, _TEXT), "tfrecord", "tfrecord"),

@@ -3,7 +3,7 @@
 import base64
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
@@ -20,6 +20,7 @@ from lenscast.datasets.parsing.coordinates import Size, bounding_box, record_wit
 from lenscast.datasets.parsing.documents import MALFORMED, LabelFileError, parse_class_name, parse_coordinate, read_json
 from lenscast.datasets.parsing.keypoints import KeypointSchema
 from lenscast.datasets.parsing.list_files import listed_splits
+from lenscast.datasets.parsing.objects import join_pieces, outline_boxes
 from lenscast.datasets.parsing.pairing import label_files, pair_by_name, paired_records
 from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, coverage
 from lenscast.datasets.parsing.unpacking import Unpacker
@@ -29,6 +30,7 @@ from lenscast.labels.records import Record, Shape
 
 _LABELME_KEYS = re.compile(r'"shapes"\s*:\s*\[|"image(Path|Data)"\s*:')
 _IGNORE = "__ignore__"
+_WHOLE_OBJECTS = "instance-segment", "rotated-detect"
 _POINT_TYPES = ("point", "points")
 _POLYGON_TYPES = ("polygon", "circle", "rotation", "oriented_rectangle")
 
@@ -38,26 +40,43 @@ def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
         return
     pairs = pair_by_name(tree, files, partial(_field, tree, "imagePath"))
     kinds: Counter[str] = Counter()
-    posed = described = False
+    posed = described = flagged = False
+    corners = 0  # polygons that have four
     for file in evenly_spaced(files, 20):
         with suppress(LabelFileError, *MALFORMED):
             content = read_json(tree.absolute(file))
             kinds.update(map(_shape_type, content["shapes"]))
             kinds["flags"] += any((content.get("flags") or {}).values())
+            flagged |= bool(content.get("flags"))
+            corners += sum(_shape_type(item) == "polygon" and len(item["points"]) == 4 for item in content["shapes"])
             posed |= any(
                 _shape_type(item) in _POINT_TYPES and item.get("group_id") is not None for item in content["shapes"]
             )
             described |= any(map(_description, content["shapes"]))
+    several = bool(kinds["flags"]) and _has_several_flags(tree, files)
     outlines = kinds["polygon"] + kinds["mask"] + kinds["circle"]
     boxes = kinds["rectangle"] + kinds["rotation"] + kinds["oriented_rectangle"]
     tasks = ["segment", "detect"] if outlines > boxes and not posed else ["detect", "segment"]
-    if kinds["flags"]:
-        tasks.insert(0 if kinds["flags"] == kinds.total() else 2, "classify")
+    tasks += ["instance-segment", "rotated-detect"]
+    if kinds["flags"] or flagged:
+        place = 0 if kinds["flags"] == kinds.total() and kinds["flags"] else len(tasks)
+        tasks[place:place] = ["multi-label", "classify"] if several else ["classify", "multi-label"]
     weight = 0.88 * coverage(tree, len(pairs))
-    unlikely = {"segment": not outlines, "text-detect": not described}
+    unlikely = dict.fromkeys(("segment", "instance-segment"), not outlines) | {"text-detect": not described}
+    unlikely |= {"classify": not kinds["flags"], "multi-label": not several}
+    unlikely["rotated-detect"] = not (kinds["rotation"] or kinds["oriented_rectangle"] or 2 * corners > outlines)
     for index, task in enumerate([*tasks, "text-detect"]):
-        read = partial(_read, tree, files, pairs, task)
-        yield FormatCandidate("labelme", task, read, weight * (0.9 if index else 1), fallback=unlikely.get(task, False))
+        read, fallback = partial(_read, tree, files, pairs, task), unlikely.get(task, False)
+        converted = fallback and task in ("rotated-detect", "multi-label")
+        yield FormatCandidate("labelme", task, read, weight * (0.9 if index else 1), fallback, converted)
+
+
+def _has_several_flags(tree: FileTree, files: list[str]) -> bool:
+    for file in files:
+        with suppress(LabelFileError, *MALFORMED):
+            if sum(map(bool, read_json(tree.peek(file))["flags"].values())) > 1:
+                return True
+    return False
 
 
 def _shape_type(item: dict[str, Any]) -> str:
@@ -78,6 +97,11 @@ def _read(tree: FileTree, files: list[str], pairs: dict[str, str], task: str, no
     def parse(file: str, image: str) -> Record | None:
         content = read_json(file)
         try:
+            if task == "multi-label":
+                flags = {notes.spelled(parse_class_name(name)): on for name, on in (content.get("flags") or {}).items()}
+                flags.pop(_IGNORE, None)
+                notes.classes += [name for name in flags if name not in notes.classes]
+                return Record(image, labels=sorted(name for name, on in flags.items() if on) if flags else None)
             if task == "classify":
                 marked = [parse_class_name(name) for name, on in (content.get("flags") or {}).items() if on]
                 if len(marked) > 1:
@@ -157,6 +181,7 @@ def _shapes(
 ) -> list[Shape]:
     shapes: list[Shape] = []
     groups: dict[tuple[str, Any], Shape] = {}  # polygons of one label and group are pieces of one object
+    pieces: defaultdict[tuple[str, Any], list[Shape]] = defaultdict(list)  # for a task that joins any shapes so
     owned = _keypoints_by_object(items)
     loose = sum(len(item["points"]) for item in items if _shape_type(item) in _POINT_TYPES) - sum(
         map(len, owned.values())
@@ -171,7 +196,9 @@ def _shapes(
             _make_text(shape)
         shape.label = notes.spelled(shape.label)
         whole = shape
-        if shape.polygons and item.get("group_id") is not None and task != "text-detect":
+        if item.get("group_id") is not None and task in _WHOLE_OBJECTS:
+            pieces[shape.label, item["group_id"]].append(shape)
+        elif shape.polygons and item.get("group_id") is not None and task != "text-detect":
             whole = groups.setdefault((shape.label, item["group_id"]), shape)
         if whole is shape:
             shapes.append(shape)
@@ -183,6 +210,10 @@ def _shapes(
             whole.points = keypoints().arrange_points(indices, [point for _, point in points])
     if loose:
         notes.tally("Points and lines that enclose nothing and belong to no object, left out", file, loose)
+    joined = {id(own[0]): join_pieces(own, round(size[0]), round(size[1])) for own in pieces.values()}
+    further = {id(shape) for own in pieces.values() for shape in own[1:]}
+    shapes = [joined.get(id(shape), shape) for shape in shapes if id(shape) not in further]
+    outline_boxes(shapes if task == "instance-segment" else ())
     return shapes
 
 

@@ -15,12 +15,20 @@ from lenscast.core.file_tree import FileTree, evenly_spaced
 from lenscast.core.filenames import folder_of, stem_of, suffix_of
 from lenscast.datasets.formats.folders import folder_labels
 from lenscast.datasets.parsing.folder_names import IMAGE_FOLDERS, exact_split, is_label_folder, parallel_key, split_of
+from lenscast.datasets.parsing.instance_masks import (
+    INSTANCE_FOLDER,
+    holds_ids,
+    id_records,
+    is_own_mask,
+)
 from lenscast.datasets.parsing.list_files import listed_splits
 from lenscast.datasets.parsing.mask_layers import classify_layers, layered_records
-from lenscast.datasets.parsing.mask_legends import mask_records
+from lenscast.datasets.parsing.mask_legends import class_mask_records, mask_records
 from lenscast.datasets.parsing.merging import NO_IMAGE
+from lenscast.datasets.parsing.objects import mask_objects
+from lenscast.datasets.parsing.pages import MaskEntry
 from lenscast.datasets.parsing.pairing import files_by_image
-from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, coverage
+from lenscast.datasets.parsing.reading import INSTANCE_IDS, FormatCandidate, ReadNotes, ReadOptions, coverage
 from lenscast.datasets.parsing.resolve_paths import ImageResolver
 from lenscast.labels.masks import resize_mask
 from lenscast.labels.records import Record
@@ -28,7 +36,7 @@ from lenscast.labels.records import Record
 _MASK_WORD = "mask|gt|seg|segmentation|labels?|anno?|annotation"
 _MASK_NAME = re.compile(rf"(?:{_MASK_WORD})[-_. ](.+)|(.+?)[-_. ](?:{_MASK_WORD}|(?-i:L))", re.IGNORECASE)
 _MASK_INFIX = re.compile(r"[-_. ]mask[-_. ]", re.IGNORECASE)  # as in a_mask_2.png
-_INSTANCES = re.compile(r"SegmentationObject|panoptic|instance", re.IGNORECASE)  # these number objects, not classes
+_VOC_FOLDER = re.compile(r"Segmentation(Class|Object)", re.IGNORECASE)
 _SEPARATOR = re.compile(r"[-_. ]")
 _WEIGHT_ABOVE_FOLDERS = 0.32  # a weight just above that of class folders, where the masks would pass for a class
 _LOSSY_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp")
@@ -38,6 +46,10 @@ def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
     found = tree.once(find_masks)
     if choices.format and not found:
         found = _pair_masks(tree, sure=True)
+    if (numbered := tree.once(find_instance_masks)) and (choices.format or not numbered.in_voc):
+        yield instance_candidate("masks", numbered, choices, 0.6 * coverage(tree, 2 * len(numbered.pairs)))
+        if not found:
+            return
     if not found:
         if orphans := _unpaired_masks(tree):
             yield FormatCandidate(
@@ -49,41 +61,87 @@ def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
         weight = max(weight, _WEIGHT_ABOVE_FOLDERS)
     if choices.format or not found.in_voc:
         yield FormatCandidate("masks", "segment", partial(found.read, choices), weight)
+        chosen = choices.masks == INSTANCE_IDS
+        if not numbered and (chosen or (not choices.masks and found.show_objects())):
+            read = partial(mask_objects, partial(found.read, choices))
+            yield FormatCandidate("masks", "instance-segment", read, weight * (1.1 if chosen else 0.9))
     folders = folder_labels(list(found.pairs))
     labels = {folders[folder_of(image)][0] for image in found.pairs}
     if len(labels) > 1 and None not in labels:  # as class folders, the masks would pass for images
         yield FormatCandidate("masks", "classify", found.read_classes, min(0.9 * weight, 0.31))
 
 
+def instance_candidate(format: str, numbered: "MaskPairs", choices: ReadOptions, weight: float) -> FormatCandidate:
+    """Masks of ids come after the masks of classes beside them, whose weight is given, unless Lenscast wrote them."""
+    own = is_own_mask(numbered.tree.peek(next(iter(numbered.pairs.values()))))
+    read = partial(mask_objects, partial(numbered.read_instances, choices))
+    weight = max(weight * (1.1 if own else 0.8), 0 if numbered.tree.once(find_masks) else _WEIGHT_ABOVE_FOLDERS)
+    return FormatCandidate(format, "instance-segment", read, weight)
+
+
 class MaskPairs:
-    def __init__(self, tree: FileTree, wanted: dict[str, str]) -> None:
-        """`wanted` maps each presumed mask to the name of its image."""
+    def __init__(self, tree: FileTree, wanted: dict[str, str], instances: bool = False) -> None:
+        """`wanted` maps each presumed mask to the name of its image. Those in folders of `instances` pair apart."""
         self.tree, self.wanted = tree, wanted
         self.among = ImageResolver(tree, without=wanted)
-        usable = {mask: name for mask, name in wanted.items() if not _INSTANCES.search(folder_of(mask))}
+        self.usable = usable = {mask: name for mask, name in wanted.items() if _numbers_objects(mask) == instances}
         self.candidates = {
             image: _in_split(image, own) for image, own in files_by_image(tree, usable, self.among).items()
         }
         self.pairs = {image: own[0] for image, own in self.candidates.items()}
-        self.in_voc = any("segmentationclass" in mask.lower() for mask in evenly_spaced(list(self.pairs.values())))
+        self.in_voc = any(map(_VOC_FOLDER.search, evenly_spaced(list(self.pairs.values()))))
+
+    def show_objects(self) -> bool:
+        """Whether the masks number objects, or an image has a mask for each object."""
+        if any(len(own) > 1 for own in self.candidates.values()) and (
+            layers := classify_layers(self.tree, self.candidates)
+        ):
+            return any(len(set(own.values())) < len(own) for own in layers.values())
+        return holds_ids(self.tree, list(self.pairs.values()), asked=False)
 
     def read(self, choices: ReadOptions, notes: ReadNotes) -> Iterator[Record]:
         layers = classify_layers(self.tree, self.candidates) if choices.masks in (None, "binary") else None
+        ids = not layers and self._holds_ids_by_class(choices, notes)
+        layers = classify_layers(self.tree, self.candidates, ids) if ids else layers
+        splits = self._splits(notes, bool(layers))
+        if layers:
+            layered = [(image, layers.get(image, {}), split) for image, split in splits.items()]
+            return layered_records(self.tree, layered, notes, ids)
+        return mask_records(self.tree, self._entries(splits), choices.masks, notes)
+
+    def read_instances(self, choices: ReadOptions, notes: ReadNotes) -> Iterator[Record]:
+        """Read masks of ids. The masks of classes beside them, if there are any, give each object its class."""
+        if not (by_class := self.tree.once(find_masks)):
+            return self.read(choices, notes)
+        chosen, entries = choices.masks if choices.masks != INSTANCE_IDS else None, self._entries(self._splits(notes))
+        paired = [
+            (image, by_class.pairs[image], split) for image, mask, split in entries if mask and image in by_class.pairs
+        ]
+        classes = {each.path: each for each in class_mask_records(self.tree, paired, chosen, notes) if each.mask}
+        return id_records(self.tree, entries, notes, classes)
+
+    def _holds_ids_by_class(self, choices: ReadOptions, notes: ReadNotes) -> bool:
+        """Whether an image has several masks of ids, as in `masks/nut/a.png` and `masks/bolt/a.png`."""
+        if choices.masks not in (None, INSTANCE_IDS) or all(len(own) == 1 for own in self.candidates.values()):
+            return False
+        return bool(choices.masks) or (notes.wants_objects and holds_ids(self.tree, list(self.usable), asked=True))
+
+    def _entries(self, splits: dict[str, str | None]) -> list[MaskEntry]:
+        return [(image, self.pairs.get(image), split) for image, split in splits.items()]
+
+    def _splits(self, notes: ReadNotes, layered: bool = False) -> dict[str, str | None]:
+        """Return the split of each image, and list the masks that will not be read."""
         first = {mask: own[0] for own in self.candidates.values() for mask in own}
-        for mask in self.wanted:
-            if mask not in first and not _INSTANCES.search(folder_of(mask)):
+        for mask in self.usable:
+            if mask not in first:
                 notes.skip(self.tree.absolute(mask), NO_IMAGE)
-            elif not layers and first.get(mask, mask) != mask:
+            elif not layered and first.get(mask, mask) != mask:
                 notes.skip(self.tree.absolute(mask), f"its image has another mask, {first[mask]}")
         listed = listed_splits(self.tree, "Segmentation", self.among)
-        splits = {
+        return {
             image: listed.get(image) or split_of(folder_of(image)) or split_of(folder_of(self.pairs.get(image, "")))
             for image in sorted({*self.pairs, *(image for image in self.tree.images if image not in self.wanted)})
         }
-        if layers:
-            return layered_records(self.tree, [(image, layers.get(image, {}), s) for image, s in splits.items()], notes)
-        entries = [(image, self.pairs.get(image), split) for image, split in splits.items()]
-        return mask_records(self.tree, entries, choices.masks, notes)
 
     def read_classes(self, notes: ReadNotes) -> Iterator[Record]:
         photos = [image for image in self.tree.images if image not in self.wanted]
@@ -98,12 +156,32 @@ def find_masks(tree: FileTree) -> MaskPairs | None:
     return _pair_masks(tree, sure=False)
 
 
+def find_instance_masks(tree: FileTree) -> MaskPairs | None:
+    """Pair the images with the masks in folders such as `instances`. Call it through `tree.once`."""
+    if not (marked := set(filter(_numbers_objects, tree.images))):
+        return None
+    if len(marked) == len(tree.images):  # the word is in a folder above the images too
+        return None
+    by_class = tree.once(find_masks)
+    wanted = by_class.wanted if by_class else _by_folder(tree)
+    stems = {stem_of(path).lower() for path in tree.images if path not in marked and path not in wanted}
+    found = MaskPairs(tree, wanted | {path: _image_name(path, stems) for path in sorted(marked)}, instances=True)
+    return found if _are_masks(found) else None
+
+
+def _numbers_objects(mask: str) -> bool:
+    return bool(INSTANCE_FOLDER.search(folder_of(mask)))
+
+
+def _are_masks(found: MaskPairs) -> bool:
+    verdicts = [_is_mask_of(found.tree, image, mask) for image, mask in evenly_spaced(list(found.pairs.items()), 8)]
+    return verdicts.count(True) > verdicts.count(False)
+
+
 def _pair_masks(tree: FileTree, sure: bool) -> MaskPairs | None:
     for rule in (_by_folder, _by_mask_word, _by_suffix, _by_content, _by_extra_word):
-        if (wanted := rule(tree)) and (found := MaskPairs(tree, wanted)).pairs:
-            verdicts = [_is_mask_of(tree, image, mask) for image, mask in evenly_spaced(list(found.pairs.items()), 8)]
-            if sure or verdicts.count(True) > verdicts.count(False):
-                return found
+        if (wanted := rule(tree)) and (found := MaskPairs(tree, wanted)).pairs and (sure or _are_masks(found)):
+            return found
     return None
 
 

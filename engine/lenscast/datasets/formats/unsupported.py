@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from lenscast.core.errors import Cancelled, LenscastError
 from lenscast.core.file_tree import FileTree, evenly_spaced
 from lenscast.core.filenames import suffix_of
-from lenscast.datasets.formats.coco import reader as coco
+from lenscast.datasets.formats.coco.files import coco_files
 from lenscast.datasets.formats.voc import is_labelme_xml
 from lenscast.datasets.parsing.list_files import list_files, list_kind
 
@@ -43,7 +43,7 @@ def _labels(tree: FileTree) -> Iterator[tuple[str, str]]:
             if suffix == ".xml" and "<annotation>" in head and is_labelme_xml(head):
                 yield "LabelMe XML (of the MIT web tool, not the labelme app)", path
     try:
-        yield from ((found.kind, found.file) for found in tree.once(coco.coco_files) if found.kind.startswith("COCO"))
+        yield from ((found.kind, found.file) for found in tree.once(coco_files) if found.kind.startswith("COCO"))
         yield from (("lists of boxes", file.file) for file in tree.once(list_files) if list_kind(file) == "boxes")
     except Cancelled:
         raise

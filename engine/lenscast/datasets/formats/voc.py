@@ -8,11 +8,14 @@ from functools import partial
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from lenscast.core.file_tree import FileTree
-from lenscast.datasets.formats.masks import find_masks
-from lenscast.datasets.formats.write_job import UNLABELLED_SPLIT, OutputImage, WriteJob, compact_number
+import numpy as np
+
+from lenscast.core.errors import LenscastError
+from lenscast.core.file_tree import FileTree, evenly_spaced
+from lenscast.datasets.formats.masks import find_instance_masks, find_masks, instance_candidate
+from lenscast.datasets.formats.write_job import UNLABELLED_SPLIT, OutputImage, WriteJob, compact_number, encode_mask
 from lenscast.datasets.parsing.class_lists import matching_classes
-from lenscast.datasets.parsing.coordinates import Size, bounding_box, record_with_shapes, rotate_box
+from lenscast.datasets.parsing.coordinates import Size, bounding_box, record_with_shapes, rotate_box, task_classes
 from lenscast.datasets.parsing.documents import (
     LabelFileError,
     parse_class_name,
@@ -20,17 +23,25 @@ from lenscast.datasets.parsing.documents import (
     parse_rotation,
     read_xml,
 )
+from lenscast.datasets.parsing.instance_masks import INSTANCE_MASK_COMMENT
 from lenscast.datasets.parsing.list_files import listed_splits
+from lenscast.datasets.parsing.mask_legends import INDEX_MASK_COMMENT
 from lenscast.datasets.parsing.pairing import label_files, pair_by_name, paired_records
 from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, coverage
 from lenscast.labels.class_names import is_background
+from lenscast.labels.masks import patch_of
 from lenscast.labels.records import Record, Shape
+from lenscast.labels.sample import IGNORE
 from lenscast.labels.task_spec import LabelKind
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _DEFAULT_TAGS = {"pose": "Unspecified", "truncated": "0"}  # what tools write when nobody said anything
 
 _PARSED_TAGS = ("name", "bndbox", "robndbox", "polygon")
+_SHAPE_TASKS = {  # the further tasks that the objects suit
+    "rotated-detect": re.compile(r"<robndbox>|<rotation>[-0.]*[1-9]|<name>rotation</name>\s*<value>[-0.]*[1-9]"),
+    "instance-segment": re.compile(r"<polygon>"),
+}
 _MAX_DEPTH = 8  # of the elements within an object that are kept
 _TAG = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*")
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")  # XML has no way to write them
@@ -42,8 +53,14 @@ def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
         pairs = pair_by_name(tree, files, partial(_image_name, tree))
         weight = 0.9 * coverage(tree, len(pairs))
         yield FormatCandidate("voc", "detect", partial(_read, tree, files, pairs), weight)
+        heads = " ".join(map(tree.head, evenly_spaced(files, 60)))
+        for task, pattern in _SHAPE_TASKS.items():
+            if pattern.search(heads):
+                yield FormatCandidate("voc", task, partial(_read, tree, files, pairs), 0.7 * weight)
     if (masks := tree.once(find_masks)) and masks.in_voc:
         yield FormatCandidate("voc", "segment", partial(masks.read, choices), 0.9 * weight)
+    if (numbered := tree.once(find_instance_masks)) and numbered.in_voc:
+        yield instance_candidate("voc", numbered, choices, 0.9 * weight)
 
 
 def voc_corners(boxes: list[list[float]]) -> list[list[float]]:
@@ -186,11 +203,35 @@ def write(job: WriteJob) -> None:
         lists[item.split].append(item.stem)
         if job.label_kind == LabelKind.MASK:
             job.save(f"SegmentationClass/{item.stem}.png", job.mask_png(item.record, palette=True) or b"")
+        elif job.label_kind == LabelKind.INSTANCES:
+            _save_instances(job, item)
         else:
             job.save(f"Annotations/{item.stem}.xml", _annotation_xml(job, item))
     for split, stems in lists.items():
-        job.save_lines(f"ImageSets/{'Segmentation' if job.label_kind == LabelKind.MASK else 'Main'}/{split}.txt", stems)
-    job.save_classes()
+        job.save_lines(
+            f"ImageSets/{'Main' if job.label_kind == LabelKind.BOXES else 'Segmentation'}/{split}.txt", stems
+        )
+    job.save_classes(task_classes("segment", job.classes) if job.label_kind == LabelKind.INSTANCES else None)
+
+
+def _save_instances(job: WriteJob, item: OutputImage) -> None:
+    """Write a mask of ids and one of classes. Where objects overlap, the smaller keeps the pixels."""
+    record, numbers = item.record, {name: number for number, name in enumerate(task_classes("segment", job.classes))}
+    shapes = record.shapes or []
+    patches = [patch_of(shape, record.width, record.height) for shape in shapes]
+    if len(numbers) > IGNORE or len(shapes) >= 2**16 - 1:
+        raise LenscastError(f"Masks cannot hold so many classes or objects as {item.name} has. Write COCO.")
+    ids = np.zeros((record.height, record.width), np.uint8 if len(shapes) < IGNORE else np.uint16)
+    classes = np.zeros(ids.shape, np.uint8)
+    for index in sorted(range(len(shapes)), key=lambda index: -np.count_nonzero(patches[index].inside)):
+        shape, patch = shapes[index], patches[index]
+        if patch.of(ids)[patch.inside].any():
+            job.warn_of_loss("Objects that overlap a larger one, which lost those pixels", item.name)
+        job.warn_of_unsupported(item, shape, "polygons", "rle")
+        patch.of(ids)[patch.inside] = IGNORE if shape.ignore else index + 1 + (index + 1 >= IGNORE)
+        patch.of(classes)[patch.inside] = numbers[shape.label]
+    job.save(f"SegmentationObject/{item.stem}.png", encode_mask(ids, INSTANCE_MASK_COMMENT, ids.dtype == np.uint8))
+    job.save(f"SegmentationClass/{item.stem}.png", encode_mask(classes, INDEX_MASK_COMMENT, True))
 
 
 def _annotation_xml(job: WriteJob, item: OutputImage) -> bytes:

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,8 @@ from lenscast.datasets.parsing.reading import ReadNotes
 from lenscast.datasets.parsing.unpacking import encode_image, encoded_suffix
 from lenscast.labels import masks
 from lenscast.labels.records import Record, Shape
-from lenscast.labels.task_spec import TASKS
+from lenscast.labels.rotated import as_rotated
+from lenscast.labels.task_spec import TASKS, LabelKind
 from lenscast.project import Project
 
 UNLABELLED_SPLIT = "unlabelled"  # stands for the split of samples that have no labels
@@ -80,29 +81,26 @@ class WriteJob:
     def save_lines(self, path: str, lines: Iterable[str]) -> None:
         self.save(path, "".join(f"{line}\n" for line in lines))
 
-    def save_classes(self) -> None:
+    def save_classes(self, classes: list[str] | None = None) -> None:
         """Write `classes.txt`, with indices if part of a name could be mistaken for a number or a colour."""
-        plain = all(name[0].isalpha() and not any(mark in name for mark in ":,;\t") for name in self.classes)
-        quoted = (
-            '"{}"'.format(name.replace('"', '""')) if re.search('[":,;]', name) else name for name in self.classes
-        )
+        classes = classes or self.classes
+        plain = all(name[0].isalpha() and not any(mark in name for mark in ":,;\t") for name in classes)
+        quoted = ('"{}"'.format(name.replace('"', '""')) if re.search('[":,;]', name) else name for name in classes)
         numbered = (f"{number} {name}" for number, name in enumerate(quoted))
-        self.save_lines("classes.txt", self.classes if plain or len(self.classes) == 1 else numbered)
+        self.save_lines("classes.txt", classes if plain or len(classes) == 1 else numbered)
+
+    def shapes(self, record: Record) -> list[Shape]:
+        """Return a record's objects as the task sees them, so that an outline is written as its rotated box."""
+        if self.label_kind == LabelKind.ROTATED_BOXES:
+            return [as_rotated(shape, record.width, record.height) for shape in record.shapes or ()]
+        return record.shapes or []
 
     def mask(self, record: Record) -> NDArray[np.uint8] | None:
         return masks.class_mask(record, self.numbers)
 
     def mask_png(self, record: Record, palette: bool) -> bytes | None:
         """Encode a record's class indices as PNG, with Pascal VOC's colours if `palette` is set."""
-        if (mask := self.mask(record)) is None:
-            return None
-        image, file = Image.fromarray(mask), io.BytesIO()
-        if palette:
-            image.putpalette(_PALETTE)
-        text = PngInfo()
-        text.add_text("Comment", INDEX_MASK_COMMENT)
-        image.save(file, "PNG", pnginfo=text)
-        return file.getvalue()
+        return None if (mask := self.mask(record)) is None else encode_mask(mask, INDEX_MASK_COMMENT, palette)
 
     def warn_of_loss(self, what: str, example: str) -> None:
         self._notes.tally(what, example)
@@ -129,6 +127,16 @@ class WriteJob:
         if pixels.dtype not in (np.uint8, np.uint16):
             pixels = images.to_rgb(pixels, self.project.config.datasets.intensity)
         return ".png", encode_image(pixels)
+
+
+def encode_mask(mask: NDArray[Any], comment: str, palette: bool) -> bytes:
+    image, file = Image.fromarray(mask), io.BytesIO()
+    if palette:
+        image.putpalette(_PALETTE)
+    text = PngInfo()
+    text.add_text("Comment", comment)
+    image.save(file, "PNG", pnginfo=text)
+    return file.getvalue()
 
 
 def compact_number(value: float) -> int | float:

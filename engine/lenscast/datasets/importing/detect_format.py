@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from lenscast.core.errors import Cancelled, LenscastError
@@ -12,8 +13,9 @@ from lenscast.core.filenames import folder_of
 from lenscast.datasets.formats import FORMATS
 from lenscast.datasets.formats.folders import has_classes
 from lenscast.datasets.formats.unsupported import unsupported_formats
+from lenscast.datasets.parsing.objects import mask_objects
 from lenscast.datasets.parsing.reading import ChoiceNeeded, FormatCandidate, ReadOptions
-from lenscast.labels.task_spec import TASKS, first_task_with
+from lenscast.labels.task_spec import TASKS, LabelKind, first_task_with
 from lenscast.project import Project
 
 PATH_FORMATS = ("folders", "images", "good-bad")  # their labels, if any, come from the paths alone
@@ -21,6 +23,11 @@ _VIDEO_FOLDER = re.compile(r"(?i)videos?|clips?|recordings?")
 _UNLABELLED = 0.1  # the weight of plain images; a reading with no more, such as a log's, found no labels
 _TIE = 0.98  # a reading with this fraction of the best weight is equally likely
 _GUESSED_FORMATS = (*PATH_FORMATS, "masks", "table")  # these are detected without a label file
+_CONVERTED_FROM = {  # the first that a format has is taken
+    LabelKind.BOXES: (LabelKind.INSTANCES,),
+    LabelKind.INSTANCES: (LabelKind.MASK,),
+    LabelKind.ROTATED_BOXES: (LabelKind.INSTANCES, LabelKind.BOXES),
+}
 
 
 @dataclass(slots=True)
@@ -81,6 +88,9 @@ class FormatDetection:
         if others and not (self.choices.task and self.choices.format):
             options = ", or ".join(_options(other, best) for other in others)
             yield f"{self.origin.name} was read as {best.format} for {best.task}. It can also be read with {options}."
+        marked = next((each for each in self.readings if not each.fallback and each.format not in PATH_FORMATS), None)
+        if marked and best.format == "images" and not self.choices.format:
+            yield f"{self.origin.name} has labels for {marked.task}, none for {best.task}. Only its images were taken."
         yield from (f"Not read: {failure}" for failure in self.failures)
         yield from (f"Not read: {name}, as in {file}." for name, file in foreign.items())
 
@@ -129,6 +139,7 @@ def _detect(origin: Path, tree: FileTree, choices: ReadOptions, formats: list[st
         except LenscastError as error:
             if str(error) not in map(str, found.failures):
                 found.failures.append(error)
+    found.readings += _conversions(found.readings)
     found.readings += [
         replace(reading, task=task, weight=reading.weight / 2, fallback=True)  # taken only when it is asked for
         for task in TASKS
@@ -136,6 +147,25 @@ def _detect(origin: Path, tree: FileTree, choices: ReadOptions, formats: list[st
         if task != reading.task == first_task_with(TASKS[task].label)
     ]
     return found
+
+
+def _conversions(readings: list[FormatCandidate]) -> list[FormatCandidate]:
+    """Readings for the kinds of object that a format's labels can be turned into. They have to be asked for."""
+    added: list[FormatCandidate] = []
+    for kind, sources in _CONVERTED_FROM.items():
+        task, known = first_task_with(kind), [*readings, *added]
+        for format in dict.fromkeys(each.format for each in known if each.format not in PATH_FORMATS):
+            own = {
+                TASKS[each.task].label: each
+                for each in known
+                if each.format == format and (each.converted or not each.fallback)
+            }
+            given = next((own[source] for source in sources if source in own), None)
+            if given and not any((each.format, each.task) == (format, task) for each in known):
+                read = partial(mask_objects, given.read) if TASKS[given.task].label == LabelKind.MASK else given.read
+                weight = min(0.9 * given.weight, _UNLABELLED * (0.6 + 0.4 * given.weight))
+                added.append(FormatCandidate(format, task, read, weight, fallback=True, converted=True))
+    return added
 
 
 def _options(other: FormatCandidate, best: FormatCandidate) -> str:

@@ -2,23 +2,27 @@
 
 from collections.abc import Iterator
 
+from lenscast.datasets.importing.keypoints import keypoint_details
 from lenscast.datasets.parsing.coordinates import task_classes
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS, LabelKind, first_task_with
 from lenscast.project import Project
 
 _CHUNK = 2000  # records in memory at a time
-_WITH_CLASSES = LabelKind.CLASS, LabelKind.BOXES, LabelKind.MASK  # whose classes the user names
+_WITHOUT_CLASSES = LabelKind.TEXT_LINES, LabelKind.TEXT, LabelKind.VALUE  # that the user names
 
 
 def suits(record: Record, kind: LabelKind) -> bool:
-    """Whether a sample's labels are of this kind, or it has none. Outlines serve as boxes and as masks."""
+    """Whether a sample's labels are of this kind, or it has none. Outlines serve as boxes, instances and masks."""
     if record.label is None and record.annotation() is None:
         return True
     outlined = record.shapes is not None and all(shape.polygons or shape.rle for shape in record.shapes)
     return {
         LabelKind.CLASS: record.label is not None,
+        LabelKind.LABELS: record.labels is not None,
         LabelKind.BOXES: record.shapes is not None,
+        LabelKind.ROTATED_BOXES: record.shapes is not None,
+        LabelKind.INSTANCES: outlined,
         LabelKind.MASK: outlined or (record.mask is not None and record.label is None),
         LabelKind.TEXT_LINES: record.shapes is not None and all(shape.polygons for shape in record.shapes),
         LabelKind.TEXT: record.text is not None,
@@ -51,11 +55,12 @@ def adopt_task(project: Project, task: str) -> None:
         project.update(task=task)
         return
     imported = {project.background_class}.union(*(source.classes for source in index.sources.all()))
-    named = old.label in _WITH_CLASSES and new.label in _WITH_CLASSES
+    named = old.label not in _WITHOUT_CLASSES and new.label not in _WITHOUT_CLASSES
     used = set().union(*(record.classes for record in own_records(project)))
     kept = [name for name in project.classes if name in used or (named and name not in imported)]
     if new.label == LabelKind.TEXT_LINES:
         kept = kept or ["text"]
-    project.update(task=task, classes=task_classes(first_task_with(new.label), kept), details={})
+    details = keypoint_details(project.details) if new.label.has_objects or new.label == LabelKind.MASK else {}
+    project.update(task=task, classes=task_classes(first_task_with(new.label), kept), details=details)
     index.journal.prune(0)  # undoing an edit would bring back labels of the old kind
     index.claims.forget_labels()

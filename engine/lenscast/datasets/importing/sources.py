@@ -17,6 +17,7 @@ from lenscast.core.registry import Registry
 from lenscast.datasets.formats import FORMATS
 from lenscast.datasets.importing.detect_format import FormatDetection, detect_format
 from lenscast.datasets.parsing.frames import expand_videos
+from lenscast.datasets.parsing.objects import fit_to_kind
 from lenscast.datasets.parsing.pages import expand_pages, is_page
 from lenscast.datasets.parsing.reading import MASK_ENCODINGS, FormatCandidate, ReadNotes, ReadOptions
 from lenscast.datasets.parsing.unpacking import unpack_folder
@@ -99,10 +100,12 @@ def _refuse_watch_records(tree: FileTree) -> None:
 def open_source(detected: FormatDetection, task: str | None, media: Path, classes: Iterable[str] = ()) -> OpenSource:
     notes = ReadNotes(media, known_classes=frozenset(classes))
     reading, notes.warnings = detected.choose(task)
+    notes.kind = TASKS[reading.task].label
     notes.skipped += detected.tree.unreadable
     detected.tree.used = set()
     records = _with_videos(reading.read(notes), detected.tree) if detected.choices.videos else reading.read(notes)
-    records = expand_pages(_reporting_unused(records, detected.tree, reading, notes), detected.tree, notes)
+    records = _reporting_unused(fit_to_kind(records, notes), detected.tree, reading, notes)
+    records = expand_pages(records, detected.tree, notes)
     records = expand_videos(records, notes, detected.tree.progress) if detected.choices.videos else records
     if (first := next(records, None)) is None:
         raise no_samples_error(f"{detected.origin}, read as {reading.format},", notes.skipped)
@@ -141,7 +144,7 @@ def _reporting_unused(
     unused = [path for path in tree.paths if path not in tree.used and not is_documentation(path)]
     if not unused or tree.only:
         return
-    known.update((item.path for item in notes.skipped), map(tree.absolute, list(tree.used)))
+    known.update(notes.masks, (item.path for item in notes.skipped), map(tree.absolute, list(tree.used)))
     for path in unused:
         if (file := tree.absolute(path)) not in known:
             notes.skip(file, _unused_reason(path, reading))

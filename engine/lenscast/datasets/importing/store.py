@@ -8,6 +8,7 @@ from lenscast.core import limits
 from lenscast.core.errors import LenscastError
 from lenscast.core.progress import Progress
 from lenscast.datasets import proposals
+from lenscast.datasets.importing.keypoints import align_keypoints, merged_details
 from lenscast.datasets.importing.parking import renamed_out_of_list, restore_table_rows, restore_to_pages
 from lenscast.datasets.importing.sources import OpenSource, ordered_classes
 from lenscast.datasets.parsing.reading import ReadNotes
@@ -41,6 +42,7 @@ def store_source(project: Project, source: int, opened: OpenSource, progress: Pr
             break
         with project.transaction():
             rows, renames, known = [], index.labels.renames(), len(used)
+            align_keypoints(project, notes, chunk)
             for record in chunk:
                 used |= record.classes
                 path = paths.stored(source, record.path)
@@ -87,6 +89,7 @@ def store_labels_of_changed(project: Project, source: int, opened: OpenSource) -
         if unlabelled := changed.get((record.path, record.part)):
             changed[record.path, record.part] = replace(record, split=unlabelled.split)
     with project.transaction():
+        align_keypoints(project, opened.notes, changed.values())
         renames, used = project.index.labels.renames(), set().union(*(record.classes for record in changed.values()))
         rows = [
             _row(project, paths, source, paths.stored(source, record.path), record, renames)
@@ -122,8 +125,8 @@ def _set_classes(project: Project, names: list[str], provisional: set[str], note
     """Add classes and details. The `provisional` classes were listed before all were known, and are sorted in."""
     moved = provisional.intersection(names)
     classes = list(dict.fromkeys([*(name for name in project.classes if name not in moved), *names]))
-    if classes != project.classes or not notes.details.items() <= project.details.items():
-        project.update(classes=classes, details=project.details | notes.details)
+    if (details := merged_details(project, notes)) != project.details or classes != project.classes:
+        project.update(classes=classes, details=details)
 
 
 def _drop_classes(project: Project, names: set[str]) -> None:

@@ -82,5 +82,5 @@ def _readable_tasks(project: Project, source: SourceRow, progress: Progress) -> 
     else:
         tree = FileTree(source.origin.parent, source.origin.name, progress, others)
     found = detect_format(source.origin, tree, replace(ReadOptions(**source.choices), task=None, format=None))
-    tasks = found.suitable_tasks()
+    tasks = [*found.suitable_tasks(), *(reading.task for reading in found.readings if reading.converted)]
     return {task for task in TASKS if any(TASKS[task].label == TASKS[other].label for other in tasks)}

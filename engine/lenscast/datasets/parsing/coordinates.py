@@ -3,8 +3,10 @@
 import itertools
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenscast.core import images
 from lenscast.core.filenames import name_of
@@ -12,6 +14,7 @@ from lenscast.datasets.parsing.reading import ReadNotes
 from lenscast.labels import masks, rle
 from lenscast.labels.class_names import BACKGROUND, is_background
 from lenscast.labels.records import Record, Shape
+from lenscast.labels.task_spec import LabelKind
 
 Size = tuple[float, float]
 
@@ -71,7 +74,8 @@ def record_with_shapes(path: str, shapes: list[Shape], drawn_on: Size | None, no
             notes.tally("Boxes outside their image, dropped", name)
             outside = True
         else:
-            if min(left, top, width - right, height - bottom) < -0.5:  # less is a rounding error
+            may_overhang = shape.polygons and notes.kind == LabelKind.ROTATED_BOXES
+            if min(left, top, width - right, height - bottom) < -0.5 and not may_overhang:  # less is a rounding error
                 notes.tally("Boxes that overhang their image, clipped", name)
             shape.box = box
             kept.append(shape)
@@ -178,6 +182,13 @@ def _all_fit(shapes: list[Shape], size: Size) -> bool:
 def same_aspect_ratio(size: Size, other: Size) -> bool:
     """Whether two sizes have the same aspect ratio, within a pixel of rounding."""
     return abs(size[0] * other[1] - size[1] * other[0]) <= max(*size, *other)
+
+
+def check_aspect_ratio(path: str, values: NDArray[Any], header: images.Header) -> None:
+    """Check that a mask has its image's aspect ratio. Its size may differ."""
+    size, own = (header.width, header.height), (values.shape[1], values.shape[0])
+    if not (same_aspect_ratio(own, size) or (header.orientation > 4 and same_aspect_ratio(own[::-1], size))):
+        raise images.ImageError(path, f"it is {own[0]} x {own[1]}, and its image is {size[0]} x {size[1]}")
 
 
 def _transform_points(flat: list[float], orientation: int, frame: Size, width: int, height: int) -> list[float]:

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,28 +15,29 @@ from lenscast.core.file_tree import FileTree, evenly_spaced
 from lenscast.core.filenames import folder_of, natural_key, stem_of, suffix_of
 from lenscast.core.parallel import cores, iterating, ordered_map
 from lenscast.datasets.parsing.class_lists import class_list, resolve_classes
-from lenscast.datasets.parsing.coordinates import task_classes
+from lenscast.datasets.parsing.coordinates import check_aspect_ratio, task_classes
 from lenscast.datasets.parsing.folder_names import exact_split
+from lenscast.datasets.parsing.instance_masks import JPEG_SUFFIXES, NO_MASK, id_shapes
 from lenscast.datasets.parsing.mask_legends import (
-    JPEG_SUFFIXES,
-    NO_MASK,
-    check_aspect_ratio,
     foreground_class,
     mask_stats,
     without_label_words,
 )
 from lenscast.datasets.parsing.reading import ReadNotes
-from lenscast.labels import masks
+from lenscast.labels import masks, rle
 from lenscast.labels.class_names import is_background
-from lenscast.labels.records import Record
+from lenscast.labels.records import Record, Shape
 from lenscast.labels.sample import IGNORE
 
 Layers = dict[str, str]  # the class of each of an image's masks; '' where nothing names it
 LayeredEntry = tuple[str, Layers, str | None]  # an image, its masks and its split
 
 
-def classify_layers(tree: FileTree, found: Mapping[str, list[str]]) -> dict[str, Layers] | None:
-    """Assign a class to each mask. Return None if images have one mask each, or only versions of one."""
+def classify_layers(tree: FileTree, found: Mapping[str, list[str]], ids: bool = False) -> dict[str, Layers] | None:
+    """Assign a class to each mask. Return None if images have one mask each, or only versions of one.
+
+    The masks must be binary, unless they hold `ids` of objects.
+    """
     pairs = [(image, mask) for image, own in found.items() for mask in own]
     several = len(pairs) > len(found)
     labels = {mask: _folder_label(image, mask) for image, mask in pairs}
@@ -48,13 +50,13 @@ def classify_layers(tree: FileTree, found: Mapping[str, list[str]]) -> dict[str,
             return None
         if len(set(labels.values())) > max(20, len(pairs) / 2):  # too many to be classes
             labels = dict.fromkeys(labels, "")
-    elif not several:
+    elif not (several or ids):
         return None
     distinct = set(labels.values())
     if "" in distinct and len(distinct) > 1:  # as in 'masks' and 'masks_old'
         return None
     numbered = len({re.sub(r"\d", "", label) for label in distinct}) == 1  # as in 'rater1' and 'rater2'
-    if not are_binary(tree, pairs) or _mean_iou(tree, found) > (0.5 if numbered else 0.95):
+    if not (ids or are_binary(tree, pairs)) or _mean_iou(tree, found) > (0.5 if numbered else 0.95):
         return None
     return {image: {mask: labels[mask] for mask in own} for image, own in found.items()}
 
@@ -101,8 +103,14 @@ def _foreground(path: str) -> NDArray[np.bool_]:
     return values >= (masks.BRIGHT if suffix_of(path) in JPEG_SUFFIXES else int(values.max()) // 2 + 1)
 
 
-def layered_records(tree: FileTree, entries: Sequence[LayeredEntry], notes: ReadNotes) -> Iterator[Record]:
-    """Make an object of each connected region, so that masks may overlap and the smaller region still shows."""
+def layered_records(
+    tree: FileTree, entries: Sequence[LayeredEntry], notes: ReadNotes, ids: bool = False
+) -> Iterator[Record]:
+    """Make an object of each connected region, so that masks may overlap and the smaller region still shows.
+
+    For a task with objects, a mask that is one of several of its class is one object, in however many pieces.
+    """
+    whole = notes.wants_objects and any(len(set(layers.values())) < len(layers) for _, layers, _ in entries)
     labels = {(f"{folder_of(mask)}/", label) for _, layers, _ in entries for mask, label in layers.items()}
     ordered = sorted(labels, key=lambda key: (natural_key(key[1]), key))
     given = resolve_classes(tree, [(folder, label) for folder, label in ordered if label], notes)
@@ -110,23 +118,29 @@ def layered_records(tree: FileTree, entries: Sequence[LayeredEntry], notes: Read
     notes.classes = task_classes("segment", [*notes.classes, *classes.values()])
     if len(notes.classes) > IGNORE:
         raise LenscastError(f"The names of the masks give {len(notes.classes):,} classes; the limit is {IGNORE}.")
-    notes.warnings.append(
-        "An image may have several masks. Each is read as binary, and its name or folder is its class."
-    )
+    reading = "Each value in them is one object" if ids else "Each is read as binary"
+    notes.warnings.append(f"An image may have several masks. {reading}, and its name or folder is its class.")
+
+    def shapes_in(path: str, header: images.Header, name: str) -> list[Shape]:
+        if ids:
+            return [replace(shape, label=name) for shape in id_shapes(path, header).values()]
+        marked = _foreground(path).view(np.uint8)
+        check_aspect_ratio(path, marked, header)
+        inside = masks.fit_to_image(marked, header) > 0
+        if whole and inside.any():
+            return [Shape(name, rle.bounds(inside), rle=rle.encode(inside))]
+        return masks.component_shapes(inside, name)
 
     def read(entry: LayeredEntry) -> Record | images.ImageError:
         image, layers, split = entry
         record = Record(tree.absolute(image), split=split, shapes=[] if layers else None)
         try:
             for mask, label in layers.items():
-                header, path = images.read_header(record.path), tree.absolute(mask)
-                marked = _foreground(path).view(np.uint8)
-                check_aspect_ratio(path, marked, header)
-                inside = masks.fit_to_image(marked, header) > 0
+                header, name = images.read_header(record.path), classes[f"{folder_of(mask)}/", label]
                 record.width, record.height = header.width, header.height
-                name = classes[f"{folder_of(mask)}/", label]
+                shapes = shapes_in(tree.absolute(mask), header, name)
                 if record.shapes is not None and not is_background(name):
-                    record.shapes += masks.component_shapes(inside, name)
+                    record.shapes += shapes
         except images.ImageError as error:
             return error
         return record

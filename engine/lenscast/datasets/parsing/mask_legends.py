@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from lenscast.core import filenames, images
 from lenscast.core.errors import LenscastError
@@ -17,21 +16,26 @@ from lenscast.core.file_tree import FileTree, evenly_spaced
 from lenscast.core.filenames import folder_of, natural_key
 from lenscast.core.parallel import cores, iterating, ordered_map
 from lenscast.datasets.parsing.class_lists import ClassList, class_list
-from lenscast.datasets.parsing.coordinates import same_aspect_ratio
+from lenscast.datasets.parsing.coordinates import check_aspect_ratio
 from lenscast.datasets.parsing.folder_names import IMAGE_FOLDERS, LABEL_WORDS, is_label_folder, split_of
+from lenscast.datasets.parsing.instance_masks import (
+    JPEG_SUFFIXES,
+    NO_MASK,
+    VOID_COLOUR,
+    holds_ids,
+    id_records,
+    marks_ignored,
+)
 from lenscast.datasets.parsing.pages import MaskEntry, expand_mask_pages
-from lenscast.datasets.parsing.reading import MASK_ENCODINGS, ReadNotes
+from lenscast.datasets.parsing.reading import INSTANCE_IDS, MASK_ENCODINGS, ReadNotes
 from lenscast.labels import masks
 from lenscast.labels.class_names import BACKGROUND, is_background
 from lenscast.labels.records import Mask, Record
 from lenscast.labels.sample import IGNORE
 
-JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
 INDEX_MASK_COMMENT = "Class indices; 255 is ignored"  # in the PNG masks that Lenscast writes
-NO_MASK = "Images with no mask, imported as not labelled"
 
 _MAX_PLAIN_INDEX = 32  # values below this are indices, even in a region one pixel wide
-_VOID = 0xE0E0C0  # Pascal VOC's colour for 'ignore'
 _MAX_HARD_EDGE_COLOURS = 32  # a mask of more colours than this has soft edges
 
 
@@ -47,6 +51,15 @@ def mask_records(
 ) -> Iterator[Record]:
     """Yield a record for each entry, after decoding every mask. `chosen` is the user's `--masks` option, if any."""
     entries = expand_mask_pages(tree, entries, notes)
+    paths = [mask for _, mask, _ in entries if mask]
+    if chosen == INSTANCE_IDS or (not chosen and notes.wants_objects and holds_ids(tree, paths, asked=True)):
+        return id_records(tree, entries, notes)
+    return class_mask_records(tree, entries, chosen, notes)
+
+
+def class_mask_records(
+    tree: FileTree, entries: Sequence[MaskEntry], chosen: str | None, notes: ReadNotes
+) -> Iterator[Record]:
     stats_by_mask = _collect_stats(tree, entries, chosen == "colours", notes)
     if not stats_by_mask:
         return
@@ -62,7 +75,9 @@ def mask_records(
         groups[keys[folder_of(path)]][path] = stats
     # Values alone cannot tell a binary mask from one of only background and ignored pixels.
     ambiguous = not (chosen or in_colour) and any(IGNORE in stats.pixels for stats in stats_by_mask.values())
-    if ambiguous and all(_declares_indices(tree.peek(mask)) for mask in evenly_spaced(list(stats_by_mask))):
+    if ambiguous and all(
+        marks_ignored(tree.peek(mask), INDEX_MASK_COMMENT) for mask in evenly_spaced(list(stats_by_mask))
+    ):
         chosen = "indices"
     reading = chosen or _infer_encoding(
         stats_by_mask, in_colour, max(lists.values(), key=lambda listed: len(listed.names))
@@ -75,7 +90,7 @@ def mask_records(
     if len(notes.classes) > IGNORE:
         raise LenscastError(
             f"Read as {reading}, the masks hold {len(notes.classes):,} classes; the limit is {IGNORE}. "
-            "If they show one kind of object, give --masks binary."
+            "If they show one kind of object, give --masks binary; if they number objects, give --masks instances."
         )
     others = " or ".join(name for name in MASK_ENCODINGS if name != reading)
     notes.warnings[-1] += f" To read them as {others}, import again with --masks."
@@ -101,15 +116,6 @@ def _class_list_of(tree: FileTree, folder: str, notes: ReadNotes) -> ClassList:
     """Masks that were unpacked into the project use the list that is nearest to their container."""
     container = notes.containers.get(tree.peek(folder))
     return class_list(tree, tree.relative(container) if container else f"{folder}/")
-
-
-def _declares_indices(path: str) -> bool:
-    """Whether a mask says that its values are class indices: by Lenscast's comment, or by Pascal VOC's palette."""
-    with Image.open(path) as image:
-        palette = image.getpalette() if image.mode == "P" else None
-        return image.info.get("Comment") == INDEX_MASK_COMMENT or bytes(
-            (palette or [])[3 * IGNORE :]
-        ) == _VOID.to_bytes(3)
 
 
 def _totals(stats_by_mask: dict[str, MaskStats]) -> tuple[Counter[int], Counter[int]]:
@@ -182,13 +188,6 @@ def mask_stats(image: str, mask: str, colours: bool) -> MaskStats:
         same = (middle == codes[:-2, 1:-1]) & (middle == codes[2:, 1:-1])
         solid = _histogram(middle[same & (middle == codes[1:-1, :-2]) & (middle == codes[1:-1, 2:])])
     return MaskStats((header.width, header.height), pixels, solid if len(pixels) > 1 else pixels, values.ndim == 3)
-
-
-def check_aspect_ratio(path: str, values: NDArray[Any], header: images.Header) -> None:
-    """Check that a mask has its image's aspect ratio. Its size may differ."""
-    size, own = (header.width, header.height), (values.shape[1], values.shape[0])
-    if not (same_aspect_ratio(own, size) or (header.orientation > 4 and same_aspect_ratio(own[::-1], size))):
-        raise images.ImageError(path, f"it is {own[0]} x {own[1]}, and its image is {size[0]} x {size[1]}")
 
 
 def _histogram(codes: NDArray[Any]) -> dict[int, int]:
@@ -306,9 +305,9 @@ def _index_legend(pixels: Counter[int], listed: ClassList, notes: ReadNotes) -> 
 def _colour_legend(pixels: Counter[int], listed: ClassList, notes: ReadNotes) -> dict[int, str | None]:
     known = dict(listed.colours)
     by_index = {voc_colour(index): name for index, name in listed.names.items() if index < IGNORE}
-    if not known and pixels.keys() - {_VOID, 0} <= by_index.keys() and is_background(by_index.get(0, "")):
+    if not known and pixels.keys() - {VOID_COLOUR, 0} <= by_index.keys() and is_background(by_index.get(0, "")):
         known = by_index
-    known |= {colour: f"#{colour:06x}" for colour in sorted(pixels.keys() - known.keys() - {0, _VOID})}
+    known |= {colour: f"#{colour:06x}" for colour in sorted(pixels.keys() - known.keys() - {0, VOID_COLOUR})}
     first = next(filter(is_background, known.values()), known.get(0, BACKGROUND))
     known.setdefault(0, first)
     notes.classes = list(dict.fromkeys([first, *known.values()]))

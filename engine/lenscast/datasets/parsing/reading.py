@@ -11,8 +11,10 @@ from lenscast.core.errors import LenscastError, Skipped
 from lenscast.core.file_tree import FileTree
 from lenscast.labels.class_names import normalise_class_name
 from lenscast.labels.records import Record
+from lenscast.labels.task_spec import LabelKind
 
-MASK_ENCODINGS = ("indices", "binary", "colours")
+INSTANCE_IDS = "instances"
+MASK_ENCODINGS = ("indices", "binary", "colours", INSTANCE_IDS)
 
 
 class ChoiceNeeded(LenscastError):
@@ -51,7 +53,13 @@ class ReadNotes:
     containers: dict[str, str] = field(default_factory=dict)  # the file that each folder in `media` was unpacked from
     known_classes: frozenset[str] = frozenset()  # the names that the project already has
     answers: dict[str, dict[str, Any]] = field(default_factory=dict)  # a model's, by image; they become proposals
+    kind: LabelKind | None = None  # of the task that the source is read for
+    masks: set[str] = field(default_factory=set)  # the mask files that were turned into objects
     _spellings: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def wants_objects(self) -> bool:
+        return self.kind is not None and self.kind.has_objects
 
     def list_classes(self, classes: Iterable[str]) -> None:
         """Adopt the source's class list, whose order and spelling take precedence."""
@@ -112,6 +120,7 @@ class FormatCandidate:
     read: Callable[[ReadNotes], Iterable[Record]]
     weight: float  # confidence, from 0 to 1; the candidate with the highest is used
     fallback: bool = False  # fits nearly any source, so it is not worth naming as an alternative
+    converted: bool = False  # its labels are made from those for another task, as objects are from a mask's regions
 
 
 def coverage(tree: FileTree, labelled: int) -> float:

@@ -228,7 +228,7 @@ def test_good_and_bad_folders_change_between_anomalies_and_classes(tmp_path):
     [
         (NAMES, set(TASKS) - {"regress"}),
         (["good/a.png", "scratch/b.png"], {"classify", "anomaly"}),
-        (None, {"detect", "segment"}),
+        (None, {"detect", "segment", "instance-segment"}),
     ],
 )
 def test_data_that_suits_several_tasks_can_ask(tmp_path, names, tasks):

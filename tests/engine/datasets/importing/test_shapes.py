@@ -223,6 +223,7 @@ def test_scene_text_with_further_columns(load, line, corners, text):
     assert (len(shape.polygons[0]), shape.text) == (2 * corners, text)
 
 
-def test_several_labelme_flags_are_joined(load):
+def test_several_labelme_flags_are_several_labels(load):
     found = load({"a.jpg": None, "a.json": labelme() | {"flags": {"scratch": True, "dent": True}}})
-    assert found.each("label") == {"a.jpg": "dent+scratch"}
+    assert found.each("labels") == {"a.jpg": ["dent", "scratch"]}
+    assert load(task="classify").each("label") == {"a.jpg": "dent+scratch"}

@@ -5,7 +5,12 @@ import re
 from lenscast.datasets.formats import FORMATS
 from lenscast_ui.rail import task_title
 
-MASK_TITLES = {"indices": "Class numbers", "binary": "Black and white", "colours": "A colour for each class"}
+MASK_TITLES = {
+    "indices": "Class numbers",
+    "binary": "Black and white",
+    "colours": "A colour for each class",
+    "instances": "A value or colour for each object",
+}
 _FLAGS = r"--(?:format|task|masks) [\w-]+(?: --task [\w-]+)?"
 
 
@@ -21,8 +26,8 @@ def without_flags(message: str) -> str:
             lambda found: f"set to {task_title(found[1]).lower()}. To change that, press Change under Task.",
         ),
         (r",? with --(?:task|target)(?=[.:])", lambda _: ""),
-        (r"To read them as \w+ or \w+, import again with --masks", lambda _: "To change that, choose under Masks"),
-        (r"(?<=[Rr]ead as )(?:binary|indices|colours)(?=[:,])", lambda found: f"“{MASK_TITLES[found[0]]}”"),
+        (r"To read them as \w+( or \w+)+, import again with --masks", lambda _: "To change that, choose under Masks"),
+        (r"(?<=[Rr]ead as )(?:binary|indices|colours|instances)(?=[:,])", lambda found: f"“{MASK_TITLES[found[0]]}”"),
         (
             r"(?<=was read as )([\w-]+) for ([\w-]+)\.",
             lambda found: f"“{format_title(found[1])}”, for {task_title(found[2]).lower()}.",

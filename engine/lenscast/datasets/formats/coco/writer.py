@@ -21,7 +21,7 @@ def write(job: WriteJob) -> None:
         job.save(f"images/{item.split}/{item.name}", item.data)
         size = {"width": record.width, "height": record.height}
         images[item.split].append({"id": index, "file_name": item.name, **size})
-        for shape in _mask_objects(job, record) if record.mask else record.shapes or ():
+        for shape in _mask_objects(job, record) if record.mask else job.shapes(record):
             count += 1
             ids = {"id": count, "image_id": index, "category_id": job.numbers[shape.label] + 1}
             annotations[item.split].append(ids | _annotation(shape, record, job.label_kind == LabelKind.MASK))
@@ -44,6 +44,9 @@ def _categories(job: WriteJob) -> Iterator[dict[str, Any]]:
         if "keypoints" in details:
             skeleton = [[one + 1, other + 1] for one, other in details.get("skeleton", ())]
             category |= {"keypoints": details["keypoints"], "skeleton": skeleton}
+            category |= {
+                key: details[own] for key, own in (("flip_idx", "mirror"), ("sigmas", "sigmas")) if own in details
+            }
         yield category
 
 

@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,11 +17,14 @@ from lenscast.core.images import SUFFIXES
 from lenscast.datasets.formats.yolo.lines import KeypointShape
 from lenscast.datasets.parsing.documents import MALFORMED, LabelFileError, parse_class_name, read_yaml
 from lenscast.datasets.parsing.folder_names import exact_split, parallel_key, split_of
+from lenscast.datasets.parsing.keypoints import parse_sigmas, parse_skeleton
 from lenscast.datasets.parsing.list_files import listed_images
 from lenscast.datasets.parsing.reading import ReadNotes
 from lenscast.datasets.parsing.resolve_paths import image_resolver, normalise_path
 from lenscast.labels.class_names import UNLABELLED
 from lenscast.labels.records import SPLITS
+
+OWN_TASK = "lenscast_task"
 
 _KEY = re.compile(r"""(?m)(^|[{,]\s*)["']?(names|train|nc)["']?\s*:""")
 _EMPTY_VALUES = ("", "~", "null", "none", "true", "false")  # the settings of a run have `val: true`
@@ -35,7 +39,10 @@ class DataYaml:
     pose: KeypointShape = ()
     point_names: dict[int, list[str]] = field(default_factory=dict)  # by class
     mirror: list[int] = field(default_factory=list)
+    skeleton: list[list[int]] = field(default_factory=list)
+    sigmas: list[float] = field(default_factory=list)
     task: str = ""
+    own_task: str = ""  # of the project that Lenscast wrote it from, where `task` does not tell
     home: str = ""
     splits: dict[str, str] = field(default_factory=dict)  # of each image that it names
     lists: list[str] = field(default_factory=list)  # the text files that its entries lead to
@@ -243,6 +250,11 @@ def _read(tree: FileTree, file: str) -> DataYaml | None:
                     settings.point_names[index] = list(map(parse_class_name, points))
             if sorted(mirror := list(map(int, content.get("flip_idx") or ()))) == list(range(count)):
                 settings.mirror = mirror
+            with suppress(*MALFORMED):  # Ultralytics needs neither, so their form varies
+                settings.sigmas = parse_sigmas(content)
+            with suppress(*MALFORMED):
+                settings.skeleton = parse_skeleton(content.get("skeleton"))
+        settings.own_task = content.get(OWN_TASK, "").strip()
         settings.task, home = content.get("task", "").strip(), content.get("path", "").strip().replace("\\", "/")
         settings.home = "" if home.lower() in _EMPTY_VALUES else home
     except MALFORMED:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from lenscast.core.errors import LenscastError
 from lenscast.core.file_tree import FileTree, evenly_spaced
 from lenscast.core.filenames import folder_of, stem_of, suffix_of
 from lenscast.datasets.formats.yolo.data_yaml import DataYaml, DataYamls, data_yaml_above, data_yamls
@@ -22,7 +23,9 @@ from lenscast.datasets.parsing.pairing import empty_label_files, label_files, pa
 from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, coverage
 from lenscast.labels.class_names import is_background
 from lenscast.labels.records import Record
+from lenscast.labels.task_spec import LabelKind
 
+_OUTLINED = "segment", "instance-segment", "rotated-detect"
 _FRACTION = r"-?(?:[012](?:[.,]\d*)?|\.\d+|\d(?:\.\d+)?[eE]-\d+)(?:[eE]\+?00?)?"
 _LINE = re.compile(rf"^[ \t]*\d{{1,6}}(?:\.0*(?:e\+0\d)?)?(?:[ \t,;]+{_FRACTION}){{4}}(?:[ \t,;]|$)", re.MULTILINE)
 
@@ -62,17 +65,24 @@ def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
     settings = yamls.used[0] if yamls.used else DataYaml()
     rows = list(_rows(tree, evenly_spaced(used, 100)))
     layout = LineLayout(settings.pose) if settings.pose or settings.task not in ("", "pose") else infer_layout(rows)
+    if choices.task in _OUTLINED[1:] and not settings.pose and all(len(row) == 8 for row in rows):
+        layout = LineLayout()  # four corners may look like a box with two keypoints
     layout = replace(layout, score_first=has_score_first(rows))
     labels = _YoloSource(tree, files, pairs, yamls, layout)
-    kinds = _count_shape_types(_rows(tree, used) if choices.task == "segment" else rows, layout)
+    kinds = _count_shape_types(_rows(tree, used) if choices.task in _OUTLINED else rows, layout)
     # Four corners on nearly every line are rotated boxes.
     mostly = kinds["polygon"] + kinds["corners"] > kinds["box"] and 10 * kinds["polygon"] > kinds["corners"]
     segments = settings.task == "segment" or (mostly and not settings.task)
     weight = 0.85 * coverage(tree, len(pairs))
-    for task in ("detect", "segment") if segments or kinds["polygon"] or kinds["corners"] else ("detect",):
-        yield FormatCandidate(
-            "yolo", task, partial(_read, labels, task), weight * (1 if segments == (task == "segment") else 0.9)
-        )
+    tasks = ["segment", "detect"] if segments else ["detect"]
+    if kinds["corners"] > 10 * kinds["polygon"] or settings.task == "obb":
+        tasks.append("rotated-detect")
+    if segments or kinds["polygon"] or kinds["corners"]:
+        tasks += ["segment", "instance-segment"]
+    if settings.own_task in tasks:
+        tasks.insert(0, settings.own_task)
+    for index, task in enumerate(dict.fromkeys(tasks)):
+        yield FormatCandidate("yolo", task, partial(_read, labels, task), weight * (0.9 if index else 1))
 
 
 def _empty_labels(tree: FileTree) -> list[str]:
@@ -119,6 +129,11 @@ def _read(labels: _YoloSource, task: str, notes: ReadNotes) -> Iterator[Record]:
                 raise LabelFileError(
                     file, f"line {position} is not a class number and a box, polygon or pose"
                 ) from None
+            if notes.kind == LabelKind.ROTATED_BOXES and len(values) == 5:
+                raise LenscastError(
+                    f"{file}, line {position} has a box and a fifth number, and tools disagree on how an angle there "
+                    "turns the box. Write each rotated box as its four corners."
+                )
             index -= given in from_one
             shape.label = given.get(index) or name_by_number(index, bool(given), file)
             if shape.points and (settings, index) in indices:
@@ -203,16 +218,13 @@ def _add_keypoints(
 ) -> dict[tuple[DataYaml, int], list[int]]:
     """Return the indices of each class's keypoints in the project's list, since classes may name their own."""
     indices = {}
-    mirror: dict[int, int] = {}
     for settings in dict.fromkeys(described):
         if pose := settings.pose or layout.pose:
             usual = next(iter(settings.point_names.values()), [str(number + 1) for number in range(pose[0])])
             for index in settings.names or [0]:
-                indices[settings, index] = own = keypoints.add(settings.point_names.get(index, usual))
-                mirror |= {own[position]: own[other] for position, other in enumerate(settings.mirror)}
+                names = settings.point_names.get(index, usual)
+                indices[settings, index] = keypoints.add(names, settings.skeleton, settings.mirror, settings.sigmas)
     details |= {name: value for name, value in keypoints.details().items() if value}
-    if mirror and sorted(mirror.values()) == list(range(len(keypoints.names))):
-        details["mirror"] = [mirror[position] for position in sorted(mirror)]
-    elif "mirror" in details and details["mirror"] == sorted(details["mirror"]):
+    if not keypoints.mirror and "mirror" in details and details["mirror"] == sorted(details["mirror"]):
         del details["mirror"]  # nothing says which points a flip swaps
     return indices
