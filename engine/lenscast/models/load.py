@@ -8,7 +8,7 @@ from torch import nn
 from lenscast.config import Config
 from lenscast.core.errors import LenscastError
 from lenscast.labels.task_spec import TASKS
-from lenscast.models.device import configure_device, device_name, pick_device
+from lenscast.models.device import configure_device, device_name, pick_device, without_tf32
 from lenscast.models.familiarity import Familiarity
 from lenscast.models.network import Network, profile_backbone, run_network
 from lenscast.models.state_file import load_state
@@ -62,7 +62,8 @@ class TorchBackend:
         self.provider = f"PyTorch on {device_name(device)}"
 
     def run(self, batch: Array) -> Outputs:
-        return run_network(self.network, torch.from_numpy(batch).to(self.device))
+        with without_tf32():
+            return run_network(self.network, torch.from_numpy(batch).to(self.device))
 
 
 def load_run(run: Run, device: str = "auto") -> Model:
