@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from lenscast.cast.exporter import Exporter
+from lenscast.cast.recognizer import RecognizerExporter
 from lenscast.cast.reference import ExportSamples
 from lenscast.cast.result import Exported, store_evaluation
 from lenscast.cast.target import Target
@@ -113,7 +114,8 @@ def export_network(
         tracer.check_settings([target for target, _ in chosen])
         parent = parent.expanduser().resolve()
         parent.mkdir(parents=True, exist_ok=True)
-        exporter, results = Exporter(checkpoint, tracer, samples, config.core.qat, progress), []
+        recognizer = run and RecognizerExporter.of(run, export, checkpoint, samples.for_metrics, config, progress)
+        exporter, results = Exporter(checkpoint, tracer, samples, config.core.qat, progress, recognizer), []
         for target, precision in chosen:
             suffix = "" if precision == "fp32" else f"-{precision}"
             folder = claim_export(project, parent / f"{name}-{target.name}{suffix}")

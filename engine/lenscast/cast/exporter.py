@@ -17,6 +17,7 @@ from lenscast.cast.bundle_files.filling import Case, fill
 from lenscast.cast.int8.calibration import Calibration, QuantizableLayer, calibrate
 from lenscast.cast.int8.sensitivity import float_fallbacks, layer_sensitivity
 from lenscast.cast.isolation import IsolatedCaller
+from lenscast.cast.recognizer import RecognizerExporter
 from lenscast.cast.reference import ExportSamples, Reference, synthetic_inputs
 from lenscast.cast.result import Exported
 from lenscast.cast.target import ConversionJob, Target, convert
@@ -69,8 +70,15 @@ def try_conversion(
 
 class Exporter:
     def __init__(
-        self, checkpoint: Model, tracer: Tracer, samples: ExportSamples, qat: bool, progress: Progress
+        self,
+        checkpoint: Model,
+        tracer: Tracer,
+        samples: ExportSamples,
+        qat: bool,
+        progress: Progress,
+        recognizer: RecognizerExporter | None = None,
     ) -> None:
+        self._recognizer = recognizer
         self.checkpoint, self.tracer, self.samples, self.progress = checkpoint, tracer, samples, progress
         self.settings, self.qat = tracer.settings, qat
         self.reference = Reference.of(checkpoint, samples.for_metrics, samples.for_calibration, progress)
@@ -101,6 +109,8 @@ class Exporter:
                     result.message += f" Keeping more layers in float was tried. {attempt.message}"
                 else:
                     result = attempt
+            if self._recognizer:
+                result = self._recognizer.add_to(draft, target, manifest, result)
             manifest.verification = result.model_dump(exclude={"path"})
             cases = self._test_cases(target, draft / target.file, precision) if result.status == "converted" else ()
             fill(draft, manifest, cases, result.evaluation)

@@ -14,6 +14,7 @@ from lenscast.cast.result import Exported
 from lenscast.core.errors import ConversionError
 from lenscast.core.progress import Progress
 from lenscast.core.wording import counted
+from lenscast.labels.records import Record
 from lenscast.runtime.backends import BACKENDS, hardware_of
 from lenscast.runtime.backends.base import Array
 from lenscast.runtime.bundle import Bundle
@@ -72,7 +73,7 @@ def measure(
     labelled = [group for group in groups if group.reference.metrics]
     result.labelled_agreement = _agreement(labelled) if labelled else None
     if runtime == result.target:
-        result.latency_ms, result.computer = _latency(model, first, progress), hardware_of(model.backend)
+        result.latency_ms, result.computer = latency_of(model, first.records, progress), hardware_of(model.backend)
     return result
 
 
@@ -114,10 +115,10 @@ def _agreement(groups: Sequence[_Differences]) -> float:
     return statistics.fmean(rates, [len(group.reference.records) for group in groups])
 
 
-def _latency(model: Model, reference: Reference, progress: Progress) -> float:
+def latency_of(model: Model, records: Sequence[Record], progress: Progress) -> float:
     times: list[float] = []
     for index in range(_WARM_UP + _TIMED):
-        item = model_input(reference.records[index % len(reference.records)])
+        item = model_input(records[index % len(records)])
         progress("Timing", index, _WARM_UP + _TIMED)
         started = time.perf_counter()
         model.predict(item)
