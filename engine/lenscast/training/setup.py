@@ -199,7 +199,8 @@ class RunSetup:
 
 def _data_class(spec: TaskSpec) -> type[SplitData]:
     if spec.input == InputKind.IMAGE:
-        return DenseData if spec.label in (LabelKind.BOXES, LabelKind.MASK, LabelKind.TEXT_LINES) else ImageData
+        dense = spec.label.has_objects or spec.label in (LabelKind.MASK, LabelKind.TEXT_LINES)
+        return DenseData if dense else ImageData
     return TableData if spec.input == InputKind.TABLE else TextLineData
 
 
