@@ -10,6 +10,11 @@ UNLABELLED = frozenset({"unlabelled", "unlabeled"})
 BACKGROUND = "background"
 GOOD = "good"
 ANOMALY = "anomaly"  # the class of what an anomaly model finds
+JOINER = "+"  # where an image can have only one class, 'dent+scratch' is the class of those that have both
+BINARY_LOSS_ADVICE = (
+    "For several labels on an image, import the data again with --task multi-label, which reads the class "
+    f"'a{JOINER}b' as both a and b."
+)
 _GOOD = re.compile(r"(good|ok|okay|pass|passed|normal|free|clean|intact|no ?defects?|non ?defective)( \w+)?")
 _NEGATION = re.compile(r"\b(not|no|non)\b")
 _BAD = re.compile(r"\b(bad|ng|nok|nio|ko|not (ok|good)|no good|(defect|anomal|abnormal|fail|fault|reject|broken)\w*)\b")
@@ -33,6 +38,12 @@ def says_bad(name: str) -> bool:
 def good_classes(classes: Sequence[str]) -> list[str]:
     """Return the classes that an anomaly model learns from: those that are named as good, or else the first."""
     return list(filter(says_good, classes)) or [name for name in classes[:1] if not says_bad(name)]
+
+
+def split_joined(name: str) -> list[str]:
+    """Return the classes that a name such as 'dent+scratch' joins. 'A+' and 'C++' join none, and stay whole."""
+    parts = [part.strip() for part in name.split(JOINER)]
+    return list(dict.fromkeys(parts)) if all(parts) else [name]
 
 
 def _words(name: str) -> str:

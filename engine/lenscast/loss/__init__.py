@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from lenscast.config.schema import Loss
 from lenscast.core.errors import LenscastError
+from lenscast.labels.class_names import BINARY_LOSS_ADVICE
 
 Criterion = Callable[[Tensor, Tensor], Tensor]
 __all__ = ["arcface", "binary", "cross_entropy", "ctc", "dice", "focal", "huber", "iou", "mse"]
@@ -32,6 +33,7 @@ def choose_loss(settings: Loss, allowed: Sequence[str], default: Criterion | Non
     name = settings.name or allowed[0]
     if name not in allowed:
         advice = f"Choose from: {', '.join(allowed)}." if allowed else "Unset loss.name."
+        advice += f" {BINARY_LOSS_ADVICE}" if name == "binary" else ""
         raise LenscastError(f"The loss '{name}' does not suit this task. {advice}")
     function = resolve_name(f"lenscast.loss:{name.replace('-', '_')}")
     return partial(function, **{key: value for key, value in settings if key in function.__annotations__})
@@ -41,9 +43,10 @@ def cross_entropy(logits: Tensor, targets: Tensor, label_smoothing: float = 0) -
     return functional.cross_entropy(logits, targets, label_smoothing=label_smoothing)
 
 
-def binary(logits: Tensor, targets: Tensor) -> Tensor:
+def binary(logits: Tensor, targets: Tensor, label_smoothing: float = 0) -> Tensor:
     """Each class is its own yes-or-no question, so a sample may have several."""
-    return functional.binary_cross_entropy_with_logits(logits, _soft_targets(logits, targets))
+    smoothed = _soft_targets(logits, targets) * (1 - label_smoothing) + label_smoothing / 2
+    return functional.binary_cross_entropy_with_logits(logits, smoothed)
 
 
 def focal(logits: Tensor, targets: Tensor, gamma: float = 2) -> Tensor:

@@ -99,8 +99,7 @@ class Task(ABC):
         """How often each record is sampled, with a mean of 1. None means equally often."""
         if not self.config.datasets.balance:
             return None
-        counts = Counter(record.label for record in records)
-        return np.array([len(records) / len(counts) / counts[record.label] for record in records])
+        return balancing_weights(records)
 
     def aspect_ratios(self, records: Sequence[Record]) -> NDArray[np.float64] | None:
         """Each record's width over its height, if batches are padded and so should group similar widths."""
@@ -129,9 +128,18 @@ class Task(ABC):
         """An input that images of the typical shape fill. Others are padded, if their proportions may matter."""
         sized = [record for record in train if record.width]
         windows = (roi_window(self.config.datasets.region, record.width, record.height) for record in sized)
-        aspect = padded_aspect([window.width / window.height for window in windows], [each.label for each in sized])
+        labels = ["\n".join(each.image_classes) for each in sized]
+        aspect = padded_aspect([window.width / window.height for window in windows], labels)
         padding = Padding(aspect=aspect) if aspect else None
         return self.image_input(backbone, width, height).model_copy(update={"padding": padding})
+
+
+def balancing_weights(records: Sequence[Record], power: float = 1) -> NDArray[np.float64]:
+    """Weights with a mean of 1, which are inverse to the size of each image's rarest class. No class is one too."""
+    classes = [record.image_classes or ("",) for record in records]
+    counts = Counter(name for names in classes for name in names)
+    weights = np.array([min(counts[name] for name in names) for names in classes], np.float64) ** -power
+    return weights / weights.mean()
 
 
 def max_useful_size(records: Sequence[Record]) -> int:

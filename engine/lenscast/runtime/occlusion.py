@@ -20,8 +20,8 @@ def occlusion_map(model: Model, image: ImageSource, label: str | None = None) ->
     """Gives a coarse grid over the upright image, from 0 to 1, for a class or else for the model's answer."""
     if label is not None and label not in model.classes:
         raise LenscastError(f"The model has no class '{label}'.{suggestion(label, model.classes)}")
-    spec = model.signature.input
-    if not isinstance(spec, ImageInput) or TASKS[model.signature.task].answer != AnswerKind.CLASS:
+    spec, kind = model.signature.input, TASKS[model.signature.task].answer
+    if not isinstance(spec, ImageInput) or kind not in (AnswerKind.CLASS, AnswerKind.LABELS):
         raise LenscastError("Only a model that classifies pictures has a heat map.")
     prepared = spec.prepare(image)
     inputs, (left, top, right, bottom) = prepared.inputs, spec.place(spec.windows(prepared.size)[0])
@@ -32,7 +32,8 @@ def occlusion_map(model: Model, image: ImageSource, label: str | None = None) ->
     chosen = int(outputs.argmax()) if label is None else model.classes.index(label)
 
     def margin(rows: NDArray[np.float32]) -> NDArray[np.float32]:
-        return rows[:, chosen] - np.delete(rows, chosen, 1).mean(1)
+        """Classes compete with each other, and labels do not."""
+        return rows[:, chosen] - (np.delete(rows, chosen, 1).mean(1) if kind == AnswerKind.CLASS else 0)
 
     ys, xs = (np.linspace(*ends, _CELLS + 1).round().astype(int) for ends in ((top, bottom), (left, right)))
     starts = range(_CELLS - _PATCH + 1)

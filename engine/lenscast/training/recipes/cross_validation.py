@@ -39,7 +39,7 @@ class CrossValidation:
         if not self._groups:
             return
         context.budget.report("Cross-validating", 1, self.seconds)
-        outputs = out_of_fold(self._fit_and_score, [record.label for record in self._records], self._groups)
+        outputs = out_of_fold(self._fit_and_score, [record.image_classes for record in self._records], self._groups)
         batches = [to_arrays(outputs), to_arrays(probe.val_outputs())]
         evaluation = context.evaluator.evaluate([*self._records, *self._val], batches)
         evaluation.stage, evaluation.folds = "head", min(FOLDS, len(set(self._groups)))
@@ -57,8 +57,8 @@ class CrossValidation:
             return head.answer(probe.pooled[held_out].to(context.device)).cpu()
 
     def _is_needed(self) -> bool:
-        counts = Counter(record.label for record in self._val)
-        rarest = min(counts[record.label] for record in self._records)
+        counts = Counter(name for record in self._val for name in record.image_classes or [""])
+        rarest = min(counts[name] for record in self._records for name in record.image_classes or [""])
         return _MIN_SAMPLES <= len(self._records) <= _MAX_SAMPLES and rarest < _ENOUGH_OF_A_CLASS
 
     def _is_fair(self) -> bool:

@@ -207,5 +207,5 @@ class LinearProbeRecipe(Recipe):
 
 def _min_sample_share(train: Sequence[Record]) -> float:
     """Returns the fraction of the samples that gives a head enough of them, and enough of the rarest class."""
-    rarest = min(Counter(record.label for record in train).values())
+    rarest = min(Counter(name for record in train for name in record.image_classes or [""]).values())
     return min(1, max(_MIN_SAMPLES, len(train) * _MIN_SAMPLES_PER_CLASS / rarest) / min(len(train), _ENOUGH_SAMPLES))

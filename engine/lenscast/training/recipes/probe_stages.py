@@ -91,7 +91,7 @@ class LinearProbe:
     def __init__(self, validator: Validator) -> None:
         self.validator, self.context = validator, validator.context
         self.head = cast(PooledHead, self.context.network.head)
-        labels = [record.label for record in self.context.train.records[: self.context.labelled_count]]
+        labels = [record.image_classes for record in self.context.train.records[: self.context.labelled_count]]
         self.positions = stratified_subset(labels, _MAX_SAMPLES)  # among the training records
         self.pooled, self.held_out, self.val_pooled = torch.empty(0), torch.empty(0), torch.empty(0)
         self.caches_pixels = len(self.positions) <= _MAX_SAMPLES_WITH_PIXELS
@@ -176,7 +176,8 @@ class LinearProbe:
         context, weights = self.context, None
         inputs, targets = inputs.to(context.device), targets.to(context.device)
         if context.config.datasets.balance:
-            weights = (targets / targets.sum(0).clamp(min=1)).sum(1).cpu().double().numpy()
+            shares = torch.cat([targets, (1 - targets.sum(1, keepdim=True)).clamp(min=0)], 1)  # the last: no label
+            weights = (shares / shares.sum(0).clamp(min=1)).sum(1).cpu().double().numpy()
             weights /= weights.mean()
         order = StepSampler(len(inputs), _REFINE_BATCH_SIZE, context.config.core.seed, weights=weights)
         parameters = [parameter for parameter in head.parameters() if parameter.requires_grad]
