@@ -18,9 +18,11 @@ from lenscast.datasets.renames import with_renamed_classes
 from lenscast.datasets.splits import sample_groups
 from lenscast.labels.records import SPLITS, Mask, Record, Shape
 from lenscast.labels.sample import IGNORE
+from lenscast.labels.task_spec import LabelKind
 from lenscast.project import Project, ProjectOrPath
+from lenscast.runtime.decoders.multi_label import labels_text
 
-__all__ = ["exclude", "include", "move_to_split", "redo", "rename_class", "set_label", "set_text", "undo"]
+__all__ = ["exclude", "include", "move_to_split", "redo", "rename_class", "set_label", "set_labels", "set_text", "undo"]
 
 Ids = Collection[int] | NDArray[np.int64]
 
@@ -28,10 +30,49 @@ Ids = Collection[int] | NDArray[np.int64]
 def set_label(project: ProjectOrPath, ids: Ids, label: str | None) -> None:
     """Give samples a class, which is added if it is new; None makes them unlabelled."""
     project = Project.of(project)
+    if project.spec.label == LabelKind.LABELS:
+        set_labels(project, ids, None if label is None else [label])
+        return
     what = counted_samples(project, len(ids))
     with editing(project, f"Remove the class of {what}" if label is None else f"Label {what} as {label}") as change:
         name = None if label is None else change.ensure_class(label)
         change.samples.set_label(ids, name)
+        change.update_splits(ids)
+
+
+def set_labels(project: ProjectOrPath, ids: Ids, labels: Collection[str] | None) -> None:
+    """Replace images' labels in a multi-label project. An empty list is a label too; None makes them unlabelled."""
+    project = Project.of(project)
+    if project.spec.label != LabelKind.LABELS:
+        raise LenscastError(f"{project.name} is for {project.task}, so its samples cannot have a set of labels.")
+    labels, what = [labels] if isinstance(labels, str) else labels, counted_samples(project, len(ids))
+    title = f"Remove the labels of {what}" if labels is None else f"Label {what} as {labels_text(labels)}"
+    with editing(project, title) as change:
+        names = None if labels is None else sorted({change.ensure_class(name): None for name in labels})
+        change.annotate(ids, lambda record: setattr(record, "labels", names))
+        change.update_splits(ids)
+
+
+def toggle_label(project: Project, ids: Ids, label: str, min_score: float | None = None) -> None:
+    """Add a label to images, or take it away if they all have it.
+
+    With `min_score`, an unlabelled image starts from its proposed labels, if those score as much, which corrects them.
+    """
+    pending = {} if min_score is None else project.index.proposals.of(ids)
+    before: dict[int, Collection[str]] = {}
+    for record in project.index.get(ids):
+        shown = [each.classes for each in pending.get(record.id, ()) if each.score >= (min_score or 0)]
+        before[record.id] = next(iter(shown), ()) if record.labels is None else record.labels
+    remove, what = all(label in labels for labels in before.values()), counted_samples(project, len(ids))
+    with editing(project, f"Remove {label} from {what}" if remove else f"Add {label} to {what}") as change:
+        name = change.ensure_class(label)
+
+        def modify(start: Collection[str], record: Record) -> None:
+            labels = set(map(change.ensure_class, start) if record.labels is None else record.labels)
+            record.labels = sorted(labels - {name} if remove else labels | {name})
+
+        for sample, start in before.items():
+            change.annotate([sample], partial(modify, start))
         change.update_splits(ids)
 
 
@@ -202,7 +243,7 @@ def _replace_mask(mask: Mask, record: Record) -> None:
 
 def _rename_within(record: Record, old_classes: set[str], new: str, background_class: str | None) -> None:
     result = with_renamed_classes(record, dict.fromkeys(old_classes, new), background_class)
-    record.shapes, record.mask = result.shapes, result.mask
+    record.labels, record.shapes, record.mask = result.labels, result.shapes, result.mask
 
 
 def _rename_proposals(change: Change, old: str, new: str | None) -> None:

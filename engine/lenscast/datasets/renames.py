@@ -28,7 +28,7 @@ def with_training_names(project: Project, known: Sequence[str], records: Iterabl
 
 
 def with_renamed_classes(record: Record, renames: Renames, background: str | None = None) -> Record:
-    """The record with other names for the classes of its label, its objects and its mask."""
+    """The record with other names for the classes of its labels, its objects and its mask."""
     if not renames:
         return record
 
@@ -36,6 +36,8 @@ def with_renamed_classes(record: Record, renames: Renames, background: str | Non
         return name and renames.get(name, name)
 
     record = replace(record, label=new(record.label))
+    if record.labels:
+        record.labels = sorted({label for name in record.labels if (label := new(name))})
     if record.shapes:
         record.shapes = [replace(shape, label=label) for shape in record.shapes if (label := new(shape.label))]
     if mask := record.mask:

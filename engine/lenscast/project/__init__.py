@@ -13,8 +13,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from lenscast.config import Config, Settings, merge, read_toml, resolve
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError, suggestion
-from lenscast.labels.task_spec import TASKS, LabelKind, TaskSpec
+from lenscast.labels.class_names import BINARY_LOSS_ADVICE
+from lenscast.labels.task_spec import TASKS, LabelKind, TaskSpec, first_task_with
 from lenscast.project.index import Index
+from lenscast.project.index.label_sets import split_classes
+from lenscast.project.joined_classes import last_trained_on_joined, sets_binary_loss
 
 FORMAT_VERSION = 2  # from 2 on, the index has a version of its own
 FILE = "project.toml"
@@ -39,6 +42,7 @@ class Project:
     details: dict[str, Any]  # what else the task needs, such as a table's target column
     warnings: list[str]  # from importing
     settings: dict[str, Any]  # the part of the config that the user has set
+    _shown_as: str | None = None  # the task of a read-only project whose copy of the index has been converted
 
     def __init__(self, folder: str | PathLike[str]) -> None:
         self.folder = Path(folder).expanduser().resolve()
@@ -104,6 +108,8 @@ class Project:
         with self.transaction():
             merged = merge(self.settings, settings)
             resolve(merged)
+            if sets_binary_loss(merged) and self._is_classifier:
+                raise LenscastError(f"The loss 'binary' does not suit this task. {BINARY_LOSS_ADVICE}")
             self.update(config=merged)
 
     def update(self, **entries: Any) -> None:
@@ -135,18 +141,42 @@ class Project:
         finally:
             self.reload()
 
+    def convert_to_label_sets(self, task: str) -> None:
+        """Change to a multi-label task, with all labels and their history. The class 'a+b' becomes both a and b."""
+        with self.transaction():
+            self.index.label_sets.run(self.task, task)
+            if "name" in self.settings.get("loss", {}):
+                self.update(config=merge(self.settings, {"loss.name": None}))
+            self.update(task=task, classes=split_classes(self.classes))
+
+    @property
+    def _is_classifier(self) -> bool:
+        return self.task == first_task_with(LabelKind.CLASS)
+
+    def _has_joined_classes(self) -> bool:
+        """Whether it is a multi-label project of release 0.1.0."""
+        return self._is_classifier and (
+            sets_binary_loss(self.settings)
+            or (last_trained_on_joined(self.folder, self.classes) and not self.index.label_sets.was_run())
+        )
+
     def _upgrade(self) -> None:
         """Migrate the index, and raise the format in the same transaction, so that earlier releases refuse it."""
         with closing(self.index):
             if (due := self.index.needs_migration()) is None:
                 return  # the first use of the index reports the damage, and the runs can be read without it
+            joined, old, new = self._has_joined_classes(), self.task, first_task_with(LabelKind.LABELS)
             if not self.index.writable:
-                if due:
-                    self.index.use_migrated_copy()
-            elif due or self._format < FORMAT_VERSION:
+                if due or joined:
+                    self.index.use_migrated_copy(lambda copy: joined and copy.label_sets.run(old, new))
+                    self._shown_as = new if joined else None
+                    self._read(self.folder / FILE)
+            elif due or joined or self._format < FORMAT_VERSION:
                 with self.transaction():
                     self.index.migrate()
                     self.update(format_version=FORMAT_VERSION)
+                    if self._has_joined_classes():  # unless another process has just been here
+                        self.convert_to_label_sets(new)
 
     def _resolve_draft(self) -> None:
         if self._draft.exists():
@@ -166,6 +196,8 @@ class Project:
         stored = _validated(found, path)
         self.task, self.classes, self.details = stored.task, stored.classes, stored.details
         self.warnings, self.settings, self._format = stored.warnings, stored.config, stored.format_version
+        if self._shown_as:
+            self.task, self.classes = self._shown_as, split_classes(self.classes)
 
     def __fspath__(self) -> str:
         return str(self.folder)

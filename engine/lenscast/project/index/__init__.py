@@ -9,6 +9,7 @@ from lenscast.project.index.database import Database, Repository
 from lenscast.project.index.duplicates import Duplicates
 from lenscast.project.index.imports import Claims, Imports
 from lenscast.project.index.journal import Journal
+from lenscast.project.index.label_sets import LabelSetConversion
 from lenscast.project.index.labels import Labels
 from lenscast.project.index.parked import ParkedSamples
 from lenscast.project.index.proposals import Proposals
@@ -82,6 +83,10 @@ class Index(Database):
     @property
     def labels(self) -> Labels:
         return Labels(self)
+
+    @property
+    def label_sets(self) -> LabelSetConversion:
+        return LabelSetConversion(self)
 
     @property
     def proposals(self) -> Proposals:

@@ -4,10 +4,10 @@ import json
 import shutil
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from urllib.parse import quote
 
 import numpy as np
@@ -85,14 +85,18 @@ class Database:
         """Upgrade the schema, in the caller's transaction."""
         migrations.migrate(self.db)
 
-    def use_migrated_copy(self) -> None:
-        """Read an old index that cannot be written through a temporary copy, which is read-only too."""
+    def use_migrated_copy(self, then: Callable[[Self], object]) -> None:
+        """Read an old index that cannot be written through a temporary copy, which is read-only too.
+
+        `then` may change the copy further.
+        """
         self._scratch = storage.Scratch()  # removed together with this object
         file = self._scratch.path / self.path.name
         self.close()
         shutil.copyfile(self.path, file)
-        with closing(Database(file)) as copy, copy.transaction():
+        with closing(type(self)(file)) as copy, copy.transaction():
             copy.migrate()
+            then(copy)
         self.file = file
 
     def _check_version(self) -> int:

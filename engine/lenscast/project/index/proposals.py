@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.labels.records import Shape
+from lenscast.labels.records import Record, Shape
 from lenscast.project.index.database import Ids, Repository, as_json
 from lenscast.project.index.schema import AMONG, PARTLY_REVIEWED
 
 COLUMNS = "id", "kind", "status", "score", "model", "class", "x1", "y1", "x2", "y2", "details"  # and `sample`
 
 _OF_SAMPLES = "sample IN (SELECT value FROM json_each(?))"
+_IN_SET = "(details GLOB '{{\"labels\"*' AND {} IN (SELECT value FROM json_each(details, '$.labels')))"
 _SHAPE_DETAILS = "polygons", "rle", "points", "text"
 
 
@@ -36,7 +37,7 @@ class Status(StrEnum):
 
 @dataclass(slots=True)
 class Proposal:
-    """A class, a text or one object. With none of them, it says that there is nothing in the image."""
+    """A class, a set of labels, a text or one object. With none of them, it says that there is nothing in the image."""
 
     score: float
     label: str | None = None  # the class of the image, or of the shape
@@ -47,6 +48,11 @@ class Proposal:
     sample: int = 0
     key: int = 0  # its row in the index, which is never used again
     status: Status = Status.PENDING
+    labels: list[str] | None = None  # all of a multi-label image's, sorted
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return (self.label,) if self.label else tuple(self.labels or ())
 
 
 class ProposalTable(NamedTuple):
@@ -75,7 +81,8 @@ class Proposals(Repository):
         return self._column(f"SELECT DISTINCT sample FROM proposals WHERE {AMONG}", as_json(keys))
 
     def samples_with_class(self, name: str) -> Ids:
-        return self._integers("SELECT DISTINCT sample AS n FROM proposals WHERE class = ?", (name,))
+        query = f"SELECT DISTINCT sample AS n FROM proposals WHERE class = ?1 OR {_IN_SET.format('?1')}"
+        return self._integers(query, (name,))
 
     def samples_of_model(self, model: str) -> Ids:
         return self._integers("SELECT DISTINCT sample AS n FROM proposals WHERE model = ?", (model,))
@@ -97,8 +104,11 @@ class Proposals(Repository):
 
     def class_counts(self, kind: Kind, min_score: float) -> dict[str | None, int]:
         parameters: dict[str, Any] = {}
-        query = f"SELECT class, count(*) FROM proposals WHERE {pending(kind, None, min_score, parameters)} GROUP BY 1"
-        return dict(self._db.execute(query, parameters))
+        rows = pending(kind, None, min_score, parameters)
+        counts = dict(self._db.execute(f"SELECT class, count(*) FROM proposals WHERE {rows} GROUP BY 1", parameters))
+        in_sets = f"""SELECT value, count(*) FROM (SELECT details FROM proposals WHERE {rows} AND class IS NULL),
+                      json_each(details, '$.labels') GROUP BY 1"""
+        return counts | dict(self._db.execute(in_sets, parameters))
 
     def sample_count(self, kind: Kind) -> int:
         parameters: dict[str, Any] = {}
@@ -131,14 +141,18 @@ class Proposals(Repository):
         return parked
 
     def rename_class(self, old: str, new: str | None) -> None:
-        """With None, drop the proposals of the class."""
+        """With None, drop the proposals of the class, and take it out of each set of labels."""
+        for key, details in self._rows(f"SELECT id, details FROM proposals WHERE {_IN_SET.format('?')}", old):
+            names = {new if name == old else name for name in json.loads(details)["labels"]}
+            renamed = Record("", labels=sorted(filter(None, names))).annotation()
+            self._db.execute("UPDATE proposals SET details = ? WHERE id = ?", (renamed, key))
         if new is None:
             self._db.execute("DELETE FROM proposals WHERE class = ? AND status IN ('pending', 'parked')", (old,))
             return
         self._db.execute("UPDATE proposals SET class = ? WHERE class = ?", (new, old))
         self._db.execute(
             """DELETE FROM proposals WHERE status = 'pending' AND kind = 'mislabelled'
-               AND class = (SELECT label FROM samples WHERE samples.id = sample)"""
+               AND coalesce(class, details) = (SELECT coalesce(label, annotation) FROM samples WHERE id = sample)"""
         )
 
     def drop_superseded(self, edit: int) -> None:
@@ -164,13 +178,15 @@ class Proposals(Repository):
 def pending(kind: Kind, label: str | None, min_score: float, parameters: dict[str, Any]) -> str:
     """The condition for the pending proposals of the samples in use. Its parameters are added to `parameters`."""
     parameters.update(kind=kind, label=label, min_score=min_score)
-    return f"""status = 'pending' AND kind = :kind AND {"1" if label is None else "class = :label"}
+    of_class = "1" if label is None else f"(class = :label OR class IS NULL AND {_IN_SET.format(':label')})"
+    return f"""status = 'pending' AND kind = :kind AND {of_class}
                AND score >= :min_score AND sample NOT IN (SELECT id FROM samples WHERE excluded = 1)"""
 
 
 def _row(proposal: Proposal) -> tuple:
     shape = proposal.shape
-    details = {name: getattr(shape, name) for name in _SHAPE_DETAILS} if shape else {"text": proposal.text}
+    whole_image = {"labels": proposal.labels, "text": proposal.text}
+    details = {name: getattr(shape, name) for name in _SHAPE_DETAILS} if shape else whole_image
     details = {name: value for name, value in details.items() if value is not None}
     return (
         *(proposal.sample, proposal.key or None, proposal.kind, proposal.status, proposal.score, proposal.model),
@@ -185,4 +201,4 @@ def _proposal(row: tuple) -> Proposal:
     details = json.loads(stored) if stored else {}
     shape = None if box[0] is None else Shape(label, box, **details)
     text = None if shape else details.get("text")
-    return Proposal(score, label, shape, text, Kind(kind), model, sample, key, Status(status))
+    return Proposal(score, label, shape, text, Kind(kind), model, sample, key, Status(status), details.get("labels"))

@@ -27,7 +27,8 @@ _STATES = {
 _PROPOSAL_STATES = {"proposed": Kind.LABEL, "mislabelled": Kind.MISLABELLED, "missed": Kind.MISSED}
 _SORTS = {
     "name": "",
-    "class": "coalesce(label, (SELECT min(class) FROM members WHERE sample = id), json_extract(annotation, '$.text'))",
+    "class": """coalesce(label, json_extract(annotation, '$.labels'),
+                (SELECT min(class) FROM members WHERE sample = id), json_extract(annotation, '$.text'))""",
     "split": "CASE split WHEN 'train' THEN 0 WHEN 'val' THEN 1 WHEN 'test' THEN 2 ELSE 3 END",
     "size": "width * height",
     "objects": "(SELECT sum(objects) FROM members WHERE sample = id)",
@@ -35,11 +36,17 @@ _SORTS = {
     "score": "-coalesce((SELECT max(score) FROM proposals WHERE sample = samples.id AND +status = 'pending'), -1)",
     "next": "coalesce((SELECT position FROM labelling_order WHERE sample = id), 1e18)",
 }
-_PROPOSED_CLASS = "(SELECT min(+class) FROM proposals WHERE sample = samples.id AND +status = 'pending')"
+_PROPOSED_CLASS = """(SELECT min(coalesce(+class, json_extract(details, '$.labels'))) FROM proposals
+                     WHERE sample = samples.id AND +status = 'pending')"""
 _PROGRESS_STEPS = 1_000_000  # SQLite instructions between progress reports: about a tenth of a second
 _CELL = "(SELECT atom FROM json_each(annotation, '$.values') WHERE key = :{})"
 _COMPARISON = re.compile(r"(.+?)\s*(<=|>=|<|>|=)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)", re.IGNORECASE)
-_MEASURES = {"width": "width", "height": "height", "objects": f"coalesce({_SORTS['objects']}, 0)"}
+_MEASURES = {
+    "width": "width",
+    "height": "height",
+    "objects": f"coalesce({_SORTS['objects']}, 0)",
+    "labels": "json_array_length(annotation, '$.labels')",
+}
 
 
 class SampleSearch(Repository):

@@ -59,6 +59,10 @@ class Statistics(Repository):
         query = "SELECT id, length(json_extract(annotation, '$.text')) AS n FROM samples WHERE NOT excluded AND n"
         return self._measurements(query)
 
+    def label_set_sizes(self) -> Measurements:
+        size = "json_array_length(annotation, '$.labels')"
+        return self._measurements(f"SELECT id, {size} AS n FROM samples WHERE NOT excluded AND n NOT NULL")
+
     def column_values(self, column: str) -> Measurements:
         query = """SELECT samples.id, atom FROM samples, json_each(annotation, '$.values')
                    WHERE NOT excluded AND key = ? AND type IN ('integer', 'real')"""
