@@ -1,4 +1,4 @@
-"""Text lists with `path label`, `path text` or `image mask` on each line. Text lines are written as PaddleOCR's."""
+"""Text lists with `path labels`, `path text` or `image mask` on each line. Text lines are as PaddleOCR's."""
 
 import json
 from collections import defaultdict
@@ -28,6 +28,7 @@ def write(job: WriteJob) -> None:
     lists = defaultdict(list)
     value = {
         LabelKind.CLASS: _class_field,
+        LabelKind.LABELS: _labels_field,
         LabelKind.MASK: _mask_field,
         LabelKind.TEXT_LINES: _polygons_field,
         LabelKind.TEXT: _text_field,
@@ -37,12 +38,17 @@ def write(job: WriteJob) -> None:
         lists[item.split].append(path if item.split == UNLABELLED_SPLIT else path + value(job, item))
     for split, lines in lists.items():
         job.save_lines(f"{split}_text.txt" if job.label_kind == LabelKind.TEXT else f"{split}.txt", lines)
-    if job.label_kind in (LabelKind.CLASS, LabelKind.MASK):
+    if job.label_kind in (LabelKind.CLASS, LabelKind.LABELS, LabelKind.MASK):
         job.save_classes()
 
 
 def _class_field(job: WriteJob, item: OutputImage) -> str:
     return f" {job.numbers[item.record.label or '']}"
+
+
+def _labels_field(job: WriteJob, item: OutputImage) -> str:
+    """A digit for each class, as PaddleClas reads it."""
+    return "\t" + ",".join(str(int(name in item.record.image_classes)) for name in job.classes)
 
 
 def _mask_field(job: WriteJob, item: OutputImage) -> str:

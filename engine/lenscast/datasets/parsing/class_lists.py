@@ -14,7 +14,7 @@ from lenscast.datasets.parsing.documents import MALFORMED, LabelFileError, numbe
 from lenscast.datasets.parsing.folder_names import parallel_key
 from lenscast.datasets.parsing.reading import ReadNotes
 from lenscast.datasets.parsing.resolve_paths import image_resolver
-from lenscast.labels.records import JOINER
+from lenscast.labels.class_names import JOINER
 
 _CLASS_LIST_NAME = re.compile(
     r".*\.(names|labels)|_?(classes|class[-_ ]?(names|list|dict)|labels|label[-_ ]?(list|map|names)|synsets.*|names"
@@ -27,9 +27,9 @@ _NUMBERED = re.compile(r"(\d{1,6})(?:\s*[:,;]\s*|\s+)(.+)")
 _BOX = re.compile(r"\d+(\s+[\d.]+){4}")  # the labels of an image called names.jpg
 _NUMBER_LAST = re.compile(r"(.*?\S) *[:,;\t]\s*(\d{1,6})")
 JOINED_WARNING = (
-    f"Images with several classes, joined as in a{JOINER}b (set loss.name to binary to learn each by itself)"
+    f"Images with several classes, joined as in a{JOINER}b (give --task multi-label to learn each by itself)"
 )
-_NOT_SPLIT_WARNING = f"Labels that look like several classes, but were taken as one (write several as a{JOINER}b)"
+_NOT_SPLIT_WARNING = "Labels that look like several classes, but were taken as one (give --task multi-label if so)"
 _LABEL_SEPARATOR = re.compile(r"\s*[,;|\t]\s*")
 
 

@@ -21,6 +21,7 @@ from lenscast.datasets.parsing.class_lists import (
 )
 from lenscast.datasets.parsing.documents import parse_coordinate
 from lenscast.datasets.parsing.folder_names import name_words
+from lenscast.datasets.parsing.label_sets import LabelValues
 from lenscast.datasets.parsing.mask_legends import mask_records
 from lenscast.datasets.parsing.merging import FileEntries, count_images, merge_entries, settle_repeats
 from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions, class_key, coverage
@@ -56,12 +57,18 @@ def detect_values(
     else:
         weight *= coverage(tree, labelled)
         classes = _as_classes(parts)
-        text = _text_probability(tree, classes, set(name_words(hint)))
-        for task, read, chance in (
-            ("classify", partial(_read_classes, tree, classes, errors), 1 - text),
-            ("text-recognize", partial(_read_texts, tree, parts, errors), text),
+        sets, hints = LabelValues(tree, classes), set(name_words(hint))
+        text, several = _text_probability(tree, classes, hints), sets.are_sets
+        if several:  # combinations are many, even where labels are few
+            firsts = [each.with_labels(list(map(sets.first_label, each.labels))) for each in classes]
+            text = min(text, _text_probability(tree, firsts, hints))
+        for task, read, chance, likely in (
+            ("classify", partial(_read_classes, tree, classes, errors), 1 - text, not several),
+            ("multi-label", partial(sets.read, errors), 1 - text, several),
+            ("text-recognize", partial(_read_texts, tree, parts, errors), text, True),
         ):
-            yield FormatCandidate(format, task, read, weight * min(1, 0.1 + 2 * chance), fallback=not chance)
+            share = min(1, 0.1 + 2 * chance) * (1 if likely or task == choices.task else 0.5)
+            yield FormatCandidate(format, task, read, weight * share, fallback=not (chance and likely))
 
 
 def _as_classes(parts: list[FileEntries[str]]) -> list[FileEntries[str]]:

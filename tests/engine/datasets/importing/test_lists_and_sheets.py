@@ -126,6 +126,8 @@ def test_a_sheet_may_give_splits_and_a_column_for_each_class(load, marks):
     sheet = "filename, cat, dog, split\n1.jpg,{0},{1},Train\n2.jpg,{1},{0},validation\n3.jpg,{0},{0},train\n"
     sheet = sheet.format(*marks)
     found = load({"1.jpg": None, "2.jpg": None, "3.jpg": None, "_classes.csv": sheet})
+    assert found.each("labels") == {"1.jpg": ["cat"], "2.jpg": ["dog"], "3.jpg": ["cat", "dog"]}
+    found = load(task="classify")
     assert found.each("label") == {"1.jpg": "cat", "2.jpg": "dog", "3.jpg": "cat+dog"}
     assert found.records["2.jpg"].split == "val" and "several classes, joined" in found.warnings
 
@@ -251,8 +253,10 @@ def listing(*values):
 @pytest.mark.parametrize("both", ["0 1", "1 0", "0,1", "1; 0", "0\t1", "1|0"])
 def test_several_classes_on_a_line_are_joined_by_name(load, both):
     found = load(listing("0", "0", both, both) | {"classes.txt": "dent\nscratch"})
+    assert list(found.each("labels").values()) == [["dent"]] * 2 + [["dent", "scratch"]] * 2
+    found = load(task="classify")
     assert list(found.each("label").values()) == ["dent", "dent", "dent+scratch", "dent+scratch"]
-    assert "loss.name to binary" in found.warnings
+    assert "--task multi-label" in found.warnings
 
 
 @pytest.mark.parametrize(

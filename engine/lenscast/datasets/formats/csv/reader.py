@@ -4,16 +4,15 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from lenscast.core.file_tree import FileTree
 from lenscast.core.filenames import suffix_of
 from lenscast.core.images import SUFFIXES
 from lenscast.datasets.formats.csv.boxes import detect_boxes
+from lenscast.datasets.formats.csv.class_columns import detect_class_columns
 from lenscast.datasets.formats.csv.run_lengths import detect_run_lengths
 from lenscast.datasets.formats.csv.sheets import IMAGE_HEADER, SPLIT_HEADER, LabelSheet, label_sheets
 from lenscast.datasets.formats.folders import has_classes
-from lenscast.datasets.parsing.class_lists import JOINED_WARNING, join_classes
 from lenscast.datasets.parsing.mask_layers import Layers, are_binary, layered_records
 from lenscast.datasets.parsing.mask_legends import without_label_words
 from lenscast.datasets.parsing.merging import FileEntries, count_images, merge_entries
@@ -21,11 +20,9 @@ from lenscast.datasets.parsing.predictions import detect_predictions, holds_pred
 from lenscast.datasets.parsing.reading import ChoiceNeeded, FormatCandidate, ReadNotes, ReadOptions, coverage
 from lenscast.datasets.parsing.resolve_paths import ImageResolver
 from lenscast.datasets.parsing.value_labels import detect_values
-from lenscast.labels.records import JOINER, Record
+from lenscast.labels.records import Record
 
-_ONE_HOT = "class columns"  # the labels' name where each class has a column, whose cells are one of these:
-_YES = frozenset({"1", "1.0", "true", "x"})
-_NO = frozenset({"0", "0.0", "false", ""})
+_NUMBERED_LABEL = re.compile(r"(label|tag|class|defect)\d")  # of columns that each hold one of an image's labels
 
 
 def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
@@ -47,7 +44,9 @@ def _candidates(tree: FileTree, sheets: list[LabelSheet], choices: ReadOptions) 
         if (found := reader(tree, sheets, choices))
     ]
     yield from shaped
-    if sheets and not any(candidate.task == "detect" or not choices.target for candidate in shaped):
+    if not shaped and (by_column := detect_class_columns(tree, sheets, choices)):
+        yield from by_column
+    elif sheets and not any(candidate.task == "detect" or not choices.target for candidate in shaped):
         parts, hint = [], ""
         for sheet in sheets:
             values, name = _row_labels(tree, sheet, choices.target)
@@ -55,17 +54,7 @@ def _candidates(tree: FileTree, sheets: list[LabelSheet], choices: ReadOptions) 
             for split, rows in sheet.by_split().items():
                 labels = [values[row.number] for row in rows]
                 parts.append(sheet.part(tree, [row.cells[sheet.image] for row in rows], labels, split, not any(labels)))
-        for candidate in detect_values("csv", 0.6 if shaped else 0.7, tree, choices, parts, [], hint):
-            yield (
-                replace(candidate, read=partial(_warn_of_joined_classes, candidate)) if hint == _ONE_HOT else candidate
-            )
-
-
-def _warn_of_joined_classes(candidate: FormatCandidate, notes: ReadNotes) -> Iterator[Record]:
-    for record in candidate.read(notes):
-        if JOINER in (record.label or ""):
-            notes.tally(JOINED_WARNING, Path(record.path).name)
-        yield record
+        yield from detect_values("csv", 0.6 if shaped else 0.7, tree, choices, parts, [], hint)
 
 
 def _row_labels(tree: FileTree, sheet: LabelSheet, target: str | None) -> tuple[dict[int, str], str]:
@@ -77,13 +66,12 @@ def _row_labels(tree: FileTree, sheet: LabelSheet, target: str | None) -> tuple[
         index = others[0]
     if index is not None:
         return {row.number: row.cells[index] for row in sheet.rows}, sheet.headers[index]
-    names = sheet.table.columns
-    if any(row.cells[at].lower() not in _YES | _NO for row in sheet.rows for at in others):
-        choices = [names[at] for at in others]
+    numbered = sheet.columns(_NUMBERED_LABEL)
+    if not numbered and any(row.cells[at] for row in sheet.rows for at in others):
+        choices = [sheet.table.columns[at] for at in others]
         message = f"Say which column of {sheet.file} holds the labels, with --target: {', '.join(choices)}."
         raise ChoiceNeeded(message, "target", choices)
-    marked = {row.number: [names[at] for at in others if row.cells[at].lower() in _YES] for row in sheet.rows}
-    return {number: join_classes(classes) for number, classes in marked.items()}, _ONE_HOT
+    return {row.number: ";".join(filter(None, (row.cells[at] for at in numbered))) for row in sheet.rows}, "classes"
 
 
 def _is_measurement(sheet: LabelSheet, index: int) -> bool:
