@@ -16,10 +16,12 @@ from lenscast_ui.dataset.edit_queue import EditQueue
 from lenscast_ui.dataset.label_editing import label_editing
 from lenscast_ui.theme import theme
 
+NO_LABELS = "None of them"  # the empty set of labels
 SPLIT_NAMES = {"train": "Train", "val": "Validation", "test": "Test"}
 _SPLIT_KEYS = {"train": "T", "val": "V", "test": "Shift+T"}
 _CLASS_KEYS = "1234567890"
 _MAX_MENU_CLASSES = 20  # classes
+_MAX_COMPARED = 2000  # selected images whose labels the menu ticks
 
 
 def class_keys(project: Project) -> dict[str, str]:
@@ -56,6 +58,7 @@ class LabelCommands(QObject):
         super().__init__(owner)
         self._owner, self._editor, self._selected, self._assign = owner, editor, selected, assign
         self.project = editor.project
+        self.min_score: Callable[[], float | None] = lambda: None  # of the proposals on show, which a toggle corrects
         self.class_menu, self.split_menu = QMenu("Class", owner), QMenu("Move to", owner)
         self.class_menu.aboutToShow.connect(self._fill_class_menu)
         for split, name in SPLIT_NAMES.items():
@@ -70,6 +73,8 @@ class LabelCommands(QObject):
             self._assign(name)
         elif event.key() == Qt.Key.Key_L and label_editing(self.project).classes:
             self.choose_class()
+        elif event.key() == Qt.Key.Key_E and label_editing(self.project).toggles:
+            self.set_no_labels()
         elif event.key() == Qt.Key.Key_T:
             self.move("test" if event.modifiers() & modifiers.ShiftModifier else "train")
         elif event.key() == Qt.Key.Key_V:
@@ -83,6 +88,12 @@ class LabelCommands(QObject):
     def choose_class(self) -> None:
         if name := ask_class(self._owner, "Choose a class", "Type the name of a class, or a new name.", self.project):
             self._assign(name)
+
+    def toggle(self, name: str) -> None:
+        self.apply(edits.toggle_label, name, self.min_score())
+
+    def set_no_labels(self) -> None:
+        self.apply(edits.set_labels, [])
 
     def move(self, split: str) -> None:
         self.apply(edits.move_to_split, split)
@@ -98,13 +109,19 @@ class LabelCommands(QObject):
     def _fill_class_menu(self) -> None:
         editing = label_editing(self.project)
         self.class_menu.clear()
+        records = self.project.index.get(self._selected()[:_MAX_COMPARED]) if editing.toggles else []
         for choice in class_choices(self.project)[:_MAX_MENU_CLASSES]:
-            self.class_menu.addAction(
+            action = self.class_menu.addAction(
                 f"{choice.text.replace('&', '&&')}\t{choice.key}", partial(self._assign, choice.value)
             )
+            action.setCheckable(editing.toggles)
+            action.setChecked(bool(records) and all(choice.value in record.image_classes for record in records))
         self.class_menu.addSeparator()
         self.class_menu.addAction("Another class…\tL", self.choose_class)
-        if editing.classes == "sample":
+        if editing.toggles:
+            self.class_menu.addAction(f"{NO_LABELS}\tE", self.set_no_labels)
+            self.class_menu.addAction("Not labelled", partial(self.apply, edits.set_labels, None))
+        elif editing.classes == "sample":
             self.class_menu.addAction("No class", partial(self.apply, edits.set_label, None))
         elif editing.draws_objects:
             self.class_menu.addAction("No objects", partial(self.apply, edits.set_shapes, [], "Mark as empty"))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 from PySide6.QtCore import QPoint, Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QLineEdit, QMenu, QSlider, QStackedWidget, QWidget
@@ -29,7 +30,9 @@ from lenscast_ui.widgets.text import ElidedLabel, plain_tip
 _SORTS = {"name": "By name", "class": "By label", "split": "By split", "size": "By size", "likeness": "By duplicates"}
 _FIRST_PAGE = 300  # samples
 _TINY = 64  # pixels; such images gain nothing from a large tile
-_SEARCH_TIP = "Words in names, labels and cells, or a comparison such as width < 64, objects > 10 or COLUMN >= 5"
+_SEARCH_TIP = (
+    "Words in names, labels and cells, or a comparison such as width < 64, objects > 10, labels > 1 or COLUMN >= 5"
+)
 
 
 class Browser(QWidget):
@@ -138,6 +141,9 @@ class Browser(QWidget):
 
     def assign(self, name: str) -> None:
         ids = self._selected_ids()
+        if self._editing.toggles:  # the selection stays, since the image may have further labels
+            self.labelling.toggle(name)
+            return
         if self._editing.classes == "sample":
             self.labelling.apply(edits.set_label, name)
         else:
@@ -198,7 +204,10 @@ class Browser(QWidget):
         self.text = QLineEdit(placeholderText="Text, then Enter")
         self.text.setAccessibleName("Text of the selected images")
         self.text.returnPressed.connect(self._save_text)
-        self.class_button, self.split_button = Button("Class", "tag"), Button("Move to", "chevron-down")
+        self.class_button, self.split_button = (
+            Button("Labels" if self._editing.toggles else "Class", "tag"),
+            Button("Move to", "chevron-down"),
+        )
         self.class_button.setMenu(self.labelling.class_menu)
         self.split_button.setMenu(self.labelling.split_menu)
         self.exclude_button = Button("Exclude", "eye-off", on_click=self.labelling.toggle_excluded)
@@ -239,6 +248,8 @@ class Browser(QWidget):
         return job
 
     def _show(self, ids: Ids) -> None:
+        if self._editing.toggles and not self._asked_from_top:
+            ids = self._with_selected(ids)
         self.view.show_ids(ids, self._asked_from_top)
         if self._select_all is not None:
             self.view.select_all(self._select_all)
@@ -255,6 +266,14 @@ class Browser(QWidget):
         if self._partial and len(ids) == _FIRST_PAGE:
             self.status.setText("Searching…")
             self._queries.run(self._start, self._show)
+
+    def _with_selected(self, ids: Ids) -> Ids:
+        """An image stays while it is selected, or after its first label the next key would go to another image."""
+        shown = self.view.ids
+        left = self.view.chosen & ~np.isin(shown, ids)
+        if not left.any() or any(each.excluded for each in self.project.index.get(shown[left][:1])):
+            return ids
+        return np.concatenate([shown[left | np.isin(shown, ids)], ids[~np.isin(ids, shown)]])
 
     def _show_view(self) -> None:
         query, view = self.query(), self.current_view()

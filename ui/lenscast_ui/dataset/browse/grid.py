@@ -13,6 +13,7 @@ from lenscast.project import Project
 from lenscast_ui.dataset.browse.cells import CellLayout, GridCell
 from lenscast_ui.dataset.browse.sample_view import SampleView
 from lenscast_ui.dataset.browse.thumbnails import DisplaySettings, ThumbnailCache
+from lenscast_ui.dataset.label_commands import NO_LABELS
 
 
 class SampleGrid(SampleView):
@@ -57,7 +58,7 @@ class SampleGrid(SampleView):
         names = [record.label] if record.label else sorted(record.classes if areas is None else areas)
         tile = GridCell(image, self.caption(record), [self.pictures.look.overlay.colour(name) for name in names])
         tile.note, tile.corner = PurePath(record.path).name, "excluded" if record.excluded else record.split or ""
-        tile.quiet, tile.faded = not names and record.text is None, record.excluded
+        tile.quiet, tile.faded = not names and record.text is None and record.labels is None, record.excluded
         return tile
 
     def caption(self, record: Record) -> str:
@@ -74,6 +75,8 @@ def caption(record: Record) -> str:
     """A sample's labels in a few words."""
     if label := record.label or record.text:
         return label
+    if record.labels is not None:
+        return ", ".join(record.labels) or NO_LABELS
     if record.mask:
         areas = record.mask.areas
         return (record.mask.label or "Mask") if areas is None else ", ".join(sorted(areas)) or "Background only"
