@@ -120,9 +120,14 @@ def label_set_records(tree: FileTree, parts: Sequence[FileEntries[LabelSet]], no
         yield Record(tree.absolute(image), labels=labels, split=split)
 
 
-def as_label_sets(reading: FormatCandidate) -> FormatCandidate:
-    """Reads classes as sets of labels, in which 'a+b' is both. It is taken only when it is asked for."""
-    return FormatCandidate(reading.format, TASK, partial(_read_classes, reading), reading.weight / 2, fallback=True)
+def as_label_sets(readings: Sequence[FormatCandidate]) -> list[FormatCandidate]:
+    """Readings of classes as sets of labels, for the formats that have none. They have to be asked for."""
+    own = {each.format for each in readings if each.task == TASK}
+    return [
+        FormatCandidate(each.format, TASK, partial(_read_classes, each), each.weight / 2, fallback=True)
+        for each in readings
+        if each.task == "classify" and each.format not in own
+    ]
 
 
 def _read_classes(reading: FormatCandidate, notes: ReadNotes) -> Iterator[Record]:

@@ -26,8 +26,8 @@ T = TypeVar("T")
 # Headers in lower case and without punctuation.
 IMAGE_HEADER = re.compile(r"(image|img|file|picture|photo)(name|path|id|file|filename)?s?|path|name|id|idcode")
 SPLIT_HEADER = re.compile(r"split|set|subset|dataset|partition|usage")
-_LABEL = re.compile(r"(label|class|category|mask)(name|path|file)?s?|text|transcription|words?|target|species|breed|tags")
-_LABEL_NUMBER = re.compile(r"(label|class|category)(id|index)|cls|name|type|y")
+_LABEL = re.compile(r"(label|class|category|mask)(name|path|file)?s?|text|transcription|words?|target|species|breed")
+_LABEL_NUMBER = re.compile(r"(label|class|category)(id|index)|cls|name|type|y|tags")
 _OBJECT_LABEL = re.compile(r"(object|defect|damage|cell)(type|class|name|label)|defect|object|organ|tag|kind")
 _IMAGE_AND_LABEL = re.compile(r"(image|img|file)(name|id)?(label|class|category)(id|name)?")
 
