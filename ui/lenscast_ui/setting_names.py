@@ -2,7 +2,7 @@
 
 import re
 
-from lenscast.backbones.catalog import CATALOG
+from lenscast.backbones.catalog import CATALOG, PPOCR, PPOCR_TITLE
 from lenscast.cast.targets import TARGETS
 from lenscast.config.layers import KEYS
 
@@ -84,5 +84,5 @@ def with_setting_titles(message: str) -> str:
 
 def model_title(backbone: str, image_size: int | None = None) -> str:
     """Return text such as 'DINOv2 small at 224 px'."""
-    title = CATALOG[backbone].title if backbone in CATALOG else backbone
+    title = CATALOG[backbone].title if backbone in CATALOG else PPOCR_TITLE if backbone == PPOCR else backbone
     return f"{title} at {image_size} px" if image_size else title

@@ -62,6 +62,7 @@ CATALOG = {
     )
 }
 
+PPOCR, PPOCR_TITLE = "ppocr-v6-small", "PP-OCRv6 small"  # two networks, which only the text tasks can use
 FROM_SCRATCH = "resnet18"  # the default where there are no pretrained weights
 LATENCIES_FILE = "latencies.json"
 
