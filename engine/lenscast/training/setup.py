@@ -76,7 +76,11 @@ class RunSetup:
             self.group.barrier()
         records, stored = self._select_records(), self.run.record
         digest = data_digest(*records)
-        plan = stored.plan or self._new_plan(records)
+        backbone = stored.plan.backbone if stored.plan else self._choose_backbone()
+        self.preset = self.recipe.preset = load_preset(
+            self.config.core.preset, self.run.task, self.device.type != "cpu", backbone
+        )
+        plan = stored.plan or self._new_plan(records, backbone)
         self.checkpoint = newest_checkpoint(self.run, self.group, self.log) if plan.stages else None
         try:
             network, features, signature = self._build_network(plan, records.train, stored.signature)
@@ -151,13 +155,18 @@ class RunSetup:
             self.log.notice(notice)
         return _RunRecords(train, val or train, unlabelled)
 
-    def _new_plan(self, records: _RunRecords) -> Plan:
+    def _choose_backbone(self) -> str:
+        initial = self.initial_weights
+        name = choose_backbone(self.config, self.preset, initial.run.record.plan if initial.run else None)
+        return initial.usable_backbone(name, self.preset.backbone, self.log)
+
+    def _new_plan(self, records: _RunRecords, backbone: str) -> Plan:
         core, earlier_run = self.config.core, self.initial_weights.run
         earlier = earlier_run.record.plan if earlier_run else None
         plan = Plan(
-            backbone=choose_backbone(self.config, self.preset, earlier),
+            backbone=backbone,
             precision=pick_precision(self.device, core.precision),
-            batch_size=core.train_batch_size or self.task.batch_size,
+            batch_size=core.train_batch_size or self.preset.batch_size or self.task.batch_size,
             processes=self.group.size,
             val_samples=len(records.val),
         )
