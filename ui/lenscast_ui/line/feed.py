@@ -108,7 +108,7 @@ def _shown(inspection: Inspection, side: int) -> Shown:
         marks = {
             key: value for key, value in inspection.answer.items() if key in (*INSTANCE_KEYS, "mask", "heat", "areas")
         }
-        image = downscale(np.asarray(draw_answer(to_rgb(pixels), marks)), side)
+        image = downscale(np.asarray(draw_answer(to_rgb(pixels), marks, skeleton=inspection.skeleton)), side)
     result = "error" if inspection.fault else verdict.result if verdict else ""
     text = (verdict.reason or "") if verdict else inspection.text
     return Shown(inspection.number, f"{inspection.time:%H:%M:%S}", result, text, image)
