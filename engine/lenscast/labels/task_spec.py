@@ -157,6 +157,7 @@ TASKS: Registry[TaskSpec] = Registry(
             task_class="lenscast.tasks.text_detect:TextDetect",
             default_chain="Affine(degrees=8, scale=0.25, shear=5, translate=0) => ColorJitter",
             settings=_TILES,
+            head_version=2,
         ),
         "text-recognize": TaskSpec(
             title="Text recognition",
@@ -167,6 +168,7 @@ TASKS: Registry[TaskSpec] = Registry(
             task_class="lenscast.tasks.text_recognize:TextRecognize",
             default_chain="Affine(degrees=1, scale=0.03, shear=10, translate=0.01)@0.7 => ColorJitter => Invert@0.2",
             settings=("datasets.rendered", "datasets.fonts", "datasets.pattern", "datasets.match_case"),
+            head_version=2,
         ),
         "regress": TaskSpec(
             title="Regression",
