@@ -13,6 +13,7 @@ from lenscast.runtime.metrics.marks import ERRORS, above_threshold
 
 _FRACTIONS = {
     *("accuracy", "macro_f1", "precision", "recall", "map50", "map", "ap50", "ap", "landmark_error"),
+    *(f"{kind}_{name}" for kind in ("mask", "oks") for name in ("map50", "map", "ap50", "ap")),
     *("miou", "iou", "defect_iou", "pixel_accuracy", "hmean", "hmean_iou", "word_accuracy", "cer"),
     *("e2e_hmean", "e2e_precision", "e2e_recall"),
     *("auroc", "aupro", "specificity", "sensitivity"),
@@ -26,6 +27,15 @@ _TITLES = {
     "map": "mAP",
     "ap50": "AP 50",
     "ap": "AP",
+    "mask_map50": "Mask mAP 50",
+    "mask_map": "Mask mAP",
+    "mask_ap50": "Mask AP 50",
+    "mask_ap": "Mask AP",
+    "oks_map50": "OKS mAP 50",
+    "oks_map": "OKS mAP",
+    "oks_ap50": "OKS AP 50",
+    "oks_ap": "OKS AP",
+    "landmark_error": "Keypoint error",
     "miou": "Mean IoU",
     "iou": "IoU",
     "defect_iou": "Defect IoU",
