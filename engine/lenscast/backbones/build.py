@@ -9,6 +9,8 @@ import torch
 from lenscast.backbones.base import Backbone, CustomBackbone
 from lenscast.backbones.catalog import CATALOG, LATENCIES_FILE
 from lenscast.backbones.dinov2 import Dinov2, Dinov2Maps
+from lenscast.backbones.ppocr import DetectorBackbone
+from lenscast.backbones.ppocr_files import PPOCR
 from lenscast.config import Config
 from lenscast.core import home, storage
 from lenscast.core.progress import Progress, silent
@@ -30,6 +32,8 @@ def build_for_maps(config: Config, name: str, shape: tuple[int, int], deepest: i
     """For inputs of this width and height. Stages with a longer stride than `deepest` are left out."""
     if config.backbones.net is not None:
         return CustomBackbone(config.backbones.net, max(shape))
+    if name == PPOCR:
+        return DetectorBackbone(max(shape))
     if name in _DINOV2_WIDTHS:
         return Dinov2Maps(_DINOV2_WIDTHS[name], shape, CATALOG[name].source)
 

@@ -74,4 +74,6 @@ def load_run(run: Run, device: str = "auto") -> Model:
 def resolve_model_path(name: str, project: Project) -> Path:
     """Resolves a run's name or a path: among the runs, then in the project, then from the working directory."""
     places = [place / name for place in (*sorted(output_dirs(project)), project.folder)] + [Path(name).expanduser()]
-    return next((place for place in places if place.exists()), places[-1]).resolve()
+    found = next((place for place in places if place.exists()), places[-1])
+    # A file in Hugging Face's cache is a link, whose target has neither its suffix nor its neighbours.
+    return found.parent.resolve() / found.name if found.is_file() else found.resolve()

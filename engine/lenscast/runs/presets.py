@@ -18,6 +18,7 @@ class Preset(BaseModel):
     sizes: dict[str, int] = {}  # input sides, by the start of the backbone's name
     sizes_for_few: dict[str, int] = {}
     optimizer: str = "adamw"
+    batch_size: int = 0  # if not the task's own
     epochs: int = 0  # the length of training from scratch, and the limit for fine-tuning
     min_steps: int = 100  # a small data set gets more epochs, to reach this many steps
 
@@ -36,9 +37,15 @@ class Preset(BaseModel):
         return sizes.get(backbone.partition("-")[0], sizes["other"])
 
 
-def load_preset(name: str, task: str, on_gpu: bool) -> Preset:
+def load_preset(name: str, task: str, on_gpu: bool, backbone: str = "") -> Preset:
+    """A task's table may hold one for a `published` model of that very task, which is then its default backbone.
+
+    The values of that table apply only if it names the run's `backbone`.
+    """
     tables = tomllib.loads(files("lenscast_resources").joinpath("presets", f"{name}.toml").read_text(encoding="utf-8"))
     values = tables[task if task in tables else _closest_task(task, tables)]
+    if (published := values.pop("published", None)) and task in tables:
+        values |= published if backbone == published["backbone"] else {"backbone": published["backbone"]}
     for_gpu = values.pop("gpu", {})
     return Preset(**{**values, **(for_gpu if on_gpu else {})})
 

@@ -1,5 +1,5 @@
 """Lines of text as polygons, by differentiable binarisation: the network draws each line's kernel, a band half as thick
-as the line, so that neighbours stay apart."""
+as the line, so that neighbours stay apart. The network is PP-OCR's detector, or a head on another backbone."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lenscast.backbones.base import Features
+from lenscast.backbones.base import Backbone, Features
 from lenscast.core.errors import LenscastError
 from lenscast.datasets.loading.tiling import thickness_of
 from lenscast.labels.masks import box_polygon
@@ -21,15 +21,17 @@ from lenscast.labels.sample import Sample
 from lenscast.loss import Criterion, choose_loss
 from lenscast.models.dense import DenseTask, feature_maps
 from lenscast.models.network import Head
+from lenscast.models.ppocr_heads import PPOCR_HEAD, KernelMapHead, check_head, with_head_for
 from lenscast.models.pyramid import WIDTHS, FeaturePyramid
 from lenscast.project import Project
+from lenscast.runs.plan import Plan
 from lenscast.runtime.decoders.tiles import Size
 from lenscast.runtime.signature import Signature
 
-STRIDE = 2
+STRIDE = 2  # of a `KernelHead`'s outputs
 _FINE = 4
-_THIN_LINE = 16  # pixels of the input that all but the thinnest fifth of the lines should measure
-_MIN_THICKNESS = 2.5  # cells; a thinner line has no kernel to speak of, and is ignored
+_THIN_LINE = 24  # pixels of the input that all but the thinnest fifth of the lines should measure
+_MIN_THICKNESS = 5  # pixels of the input; a thinner line has no kernel to speak of, and is ignored
 _STEEPNESS = 50  # of the differentiable binarisation
 _HARD_NEGATIVES = 3  # for each positive pixel
 
@@ -68,20 +70,32 @@ class TextDetect(DenseTask):
     def signature_fields(self, project: Project, train: Sequence[Record]) -> dict[str, Any]:
         return {"thresholds": {"score": 0.5}}
 
-    def head(self, features: Features, signature: Signature) -> KernelHead:
+    def new_model(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
+        backbone, signature = self.start(project, plan, train)
+        return backbone, with_head_for(plan.backbone, signature)
+
+    def backbone(self, plan: Plan, signature: Signature) -> Backbone:
+        check_head(plan.backbone, signature)
+        return super().backbone(plan, signature)
+
+    def head(self, features: Features, signature: Signature) -> Head:
+        if signature.head_version == PPOCR_HEAD:
+            return KernelMapHead(features.maps[-1].shape[1])
         return KernelHead(feature_maps(features), signature.input.shape[1])
 
     def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
         """Laid out as `kernel_loss` says."""
-        height, width = (side // STRIDE for side in samples[0].image.shape[:2])
-        targets = np.zeros((len(samples), 4, height, width), np.float32)
+        stride, count = (1, 2) if signature.head_version == PPOCR_HEAD else (STRIDE, 4)
+        height, width = (side // stride for side in samples[0].image.shape[:2])
+        targets = np.zeros((len(samples), count, height, width), np.float32)
         targets[:, 1] = 1
         for planes, sample in zip(targets, samples, strict=True):
             for number, box in enumerate(() if sample.boxes is None else sample.boxes):
                 outlines = sample.polygons[number] if sample.polygons else []
                 for outline in outlines or [np.array(box_polygon(box), np.float32).reshape(4, 2)]:
-                    _encode_line(planes, outline / STRIDE, sample.ignored is not None and sample.ignored[number])
-        targets[:, 2] = 0.3 + 0.4 * targets[:, 2]
+                    ignored = sample.ignored is not None and sample.ignored[number]
+                    _encode_line(planes, outline / stride, ignored or thickness_of(outline) < _MIN_THICKNESS)
+        targets[:, 2:3] = 0.3 + 0.4 * targets[:, 2:3]
         return torch.from_numpy(targets)
 
     def criterion(self) -> Criterion:
@@ -93,18 +107,20 @@ def _encode_line(planes: NDArray[np.float32], outline: Outline, ignored: bool) -
     inset = thickness / 4
     left, top = np.maximum(outline.min(0) - inset, 0).astype(int)
     right, bottom = np.ceil(outline.max(0) + inset).astype(int)
-    kernel, valid, threshold, border = planes[:, top:bottom, left:right]
+    kernel, valid, *threshold_planes = planes[:, top:bottom, left:right]
     if not kernel.size:
         return
     local = outline - (left + 0.5, top + 0.5)  # from the first cell's centre
     inside = cv2.fillPoly(np.zeros(kernel.shape, np.uint8), [(16 * local).round().astype(np.int32)], 1, shift=4) > 0
-    if ignored or thickness < _MIN_THICKNESS:
+    if ignored:
         valid[inside] = 0
         return
     distance = _distance_to(local, *kernel.shape)
     np.maximum(kernel, (distance - inset + 0.5).clip(0, 1) * inside, out=kernel)
-    np.maximum(threshold, (1 - distance / inset).clip(0, 1), out=threshold)
-    border[inside | (distance < inset)] = 1
+    if threshold_planes:
+        threshold, border = threshold_planes
+        np.maximum(threshold, (1 - distance / inset).clip(0, 1), out=threshold)
+        border[inside | (distance < inset)] = 1
 
 
 def _distance_to(outline: NDArray[np.floating], height: int, width: int) -> NDArray[np.floating]:
@@ -116,15 +132,24 @@ def _distance_to(outline: NDArray[np.floating], height: int, width: int) -> NDAr
 
 
 def kernel_loss(outputs: Tensor, targets: Tensor) -> Tensor:
-    """Differentiable binarisation (Liao et al., 2020). Targets are the kernel, its mask, the threshold, its mask."""
-    logits, threshold = outputs[:, 0], outputs[:, 1].sigmoid()
-    kernel, valid, target_threshold, border = targets.unbind(1)
+    """Differentiable binarisation (Liao et al., 2020). Targets are the kernel, its mask, the threshold, its mask.
+
+    PP-OCR is published without its threshold map, so it has only the first output and the first two targets.
+    """
+    logits, (kernel, valid, *threshold_planes) = outputs[:, 0], targets.unbind(1)
     entropy = functional.binary_cross_entropy_with_logits(logits, kernel, reduction="none") * valid
     inside = kernel > 0
     positives = int((inside * valid).sum())
     negatives = min(max(_HARD_NEGATIVES * positives, kernel.numel() // 100), kernel.numel())
     hardest = (entropy * ~inside).flatten().topk(negatives, sorted=False).values
-    binary = torch.sigmoid(_STEEPNESS * (logits.sigmoid() - threshold)) * valid
-    dice = 1 - (2 * (binary * kernel).sum() + 1) / (binary.sum() + (kernel * valid).sum() + 1)
+    loss = 3 * ((entropy * inside).sum() + hardest.sum()) / (positives + negatives)
+    if not threshold_planes:
+        return loss + 3 * _dice_loss(logits.sigmoid(), kernel, valid)
+    threshold, (target_threshold, border) = outputs[:, 1].sigmoid(), threshold_planes
+    binary = torch.sigmoid(_STEEPNESS * (logits.sigmoid() - threshold))
     threshold_error = ((threshold - target_threshold).abs() * border).sum() / border.sum().clamp(min=1)
-    return 3 * ((entropy * inside).sum() + hardest.sum()) / (positives + negatives) + dice + 3 * threshold_error
+    return loss + _dice_loss(binary, kernel, valid) + 3 * threshold_error
+
+
+def _dice_loss(predicted: Tensor, kernel: Tensor, valid: Tensor) -> Tensor:
+    return 1 - (2 * (predicted * kernel * valid).sum() + 1) / (((predicted + kernel) * valid).sum() + 1)

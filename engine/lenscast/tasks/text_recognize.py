@@ -1,4 +1,4 @@
-"""A line of text from a crop, by CTC. The head is convolutional, so it takes any width and runs on every target."""
+"""A line of text from a crop, by CTC: with PP-OCR's recogniser, or with a convolutional head on another backbone."""
 
 import math
 from collections.abc import Sequence
@@ -11,12 +11,15 @@ from torch import Tensor, nn
 
 from lenscast.backbones.base import Backbone, Features
 from lenscast.backbones.build import build_for_maps
+from lenscast.backbones.ppocr import LINE_STRIDE, RecognizerBackbone
+from lenscast.backbones.ppocr_files import PPOCR
 from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
 from lenscast.loss import Criterion, choose_loss, ctc
 from lenscast.models.dense import feature_maps
 from lenscast.models.network import Head
+from lenscast.models.ppocr_heads import PPOCR_HEAD, CharacterHead, check_head, with_head_for
 from lenscast.models.pyramid import Residual, resize_to_stride
 from lenscast.models.task import Task
 from lenscast.project import Project
@@ -28,20 +31,23 @@ from lenscast.runtime.signature import Details, LongLines, Signature
 
 _ALIGNMENT_WEIGHT = 0.5
 _SLACK, _SLACK_PER_SYMBOL = 0.6, 0.04  # how far, in symbols, a symbol may lie from where even spacing would put it
-STRIDE = 4  # pixels of the input for each step of the outputs
+STRIDE = 4  # pixels of the input for each step of a `LineHead`'s outputs
 SIZE_MULTIPLE = 16  # the sides of an input are multiples of this
 _DEEPEST, _WIDTH, _BLOCKS = 8, 192, 3
 _MAX_WIDTH = 1280  # pixels; each line pays for the input's whole width once exported
-_MAX_STEPS = _MAX_WIDTH // STRIDE
+_MAX_PPOCR_WIDTH = 2560  # as many steps
 _FIXED_LENGTH_RATIO = 0.8  # the shortest text over the longest, from which they count as codes of one length
+_FIXED_SHAPE_RATIO = 0.65  # the same for aspect ratios, from which lines count as crops of one shape
 
 
 def line_loss(logits: Tensor, targets: Tensor) -> Tensor:
     """CTC with an alignment prior. A target is the number of steps that the line covers, and then its symbols.
 
     CTC alone needs thousands of lines to learn where the symbols are. So each step is also trained to give, blank
-    aside, one of the symbols that even spacing would put near it.
+    aside, one of the symbols that even spacing would put near it. A line that is said to cover no steps is spared that.
     """
+    if not targets[:, 0].any():
+        return ctc(logits, targets[:, 1:])
     covered, symbols = targets[:, :1, None], targets[:, 1:]
     count = (symbols > 0).sum(1)[:, None, None]
     steps = torch.arange(logits.shape[2], device=logits.device) + 0.5
@@ -93,7 +99,7 @@ class TextRecognize(Task):
     def filter_trainable(
         self, signature: Signature, train: list[Record], val: list[Record]
     ) -> tuple[list[Record], list[str]]:
-        alphabet, steps = _alphabet_of(signature), signature.input.shape[2] // STRIDE
+        alphabet, steps = _alphabet_of(signature), steps_of(signature)
         usable: list[Record] = []
         left_out: list[Record] = []
         for record in train:
@@ -124,16 +130,21 @@ class TextRecognize(Task):
         """The height of a line."""
         return (earlier and earlier.image_size) or affordable
 
+    def new_model(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
+        backbone, signature = self.start(project, plan, train)
+        return backbone, with_head_for(plan.backbone, signature)
+
     def start(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
         settings, texts = self.config.datasets, [record.text or "" for record in train]
         allowed = Pattern(settings.pattern, known="".join(texts)).characters if settings.pattern else ""
         alphabet = Alphabet.of([*texts, *allowed])
         height = max(1, round((plan.image_size or 0) / SIZE_MULTIPLE)) * SIZE_MULTIPLE
         widths = height * self.aspect_ratios(train)
-        steps = [count for text in texts if (count := min_ctc_steps(alphabet.encode(text))) <= _MAX_STEPS]
-        length = fixed_length(texts)
+        stride, most = (LINE_STRIDE, _MAX_PPOCR_WIDTH) if plan.backbone == PPOCR else (STRIDE, _MAX_WIDTH)
+        steps = [count for text in texts if (count := min_ctc_steps(alphabet.encode(text))) <= most // stride]
+        length = fixed_length(texts) or (_length_at_fixed_shape(texts, widths) if plan.backbone == PPOCR else None)
         wanted = max(np.median(widths), height / 2 * length) if length else np.percentile(widths, 98)
-        width = min(round_up_width(max(wanted, STRIDE * max(steps, default=0))), _MAX_WIDTH)
+        width = min(round_up_width(max(wanted, stride * max(steps, default=0))), most)
         plan.seen = 1 if length else min(round_up_width(widths.mean()) / width, 1)
         backbone = self._build(plan, width, height)
         details = Details(
@@ -151,16 +162,22 @@ class TextRecognize(Task):
         return backbone, Signature(task=project.task, input=spec, details=details)
 
     def backbone(self, plan: Plan, signature: Signature) -> Backbone:
+        check_head(plan.backbone, signature)
         return self._build(plan, signature.input.shape[2], signature.input.shape[1])
 
     def _build(self, plan: Plan, width: int, height: int) -> Backbone:
+        if plan.backbone == PPOCR:
+            return RecognizerBackbone(height)
         backbone = build_for_maps(self.config, plan.backbone, (width, height), _DEEPEST)
         backbone.size = height
         backbone.halve_horizontal_stride()  # a narrow character is no wider than a cell at a stride of 8
         return backbone
 
-    def head(self, features: Features, signature: Signature) -> LineHead:
-        return LineHead(feature_maps(features)[-1], signature.input.shape[1:], len(signature.details.alphabet))
+    def head(self, features: Features, signature: Signature) -> Head:
+        deepest, details = feature_maps(features)[-1], signature.details
+        if signature.head_version == PPOCR_HEAD:
+            return CharacterHead(deepest.shape[1], details.alphabet, details.match_case)
+        return LineHead(deepest, signature.input.shape[1:], len(details.alphabet))
 
     def aspect_ratios(self, records: Sequence[Record]) -> NDArray[np.float64]:
         """Each line's width over its height."""
@@ -169,11 +186,12 @@ class TextRecognize(Task):
 
     def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
         """Laid out as `line_loss` says, and padded with 0. A validation text that cannot be read counts as empty."""
-        alphabet, steps = _alphabet_of(signature), signature.input.shape[2] // STRIDE
+        alphabet, steps = _alphabet_of(signature), steps_of(signature)
+        aligned = signature.head_version == PPOCR_HEAD  # it has learnt where the symbols are
         rows = []
         for sample in samples:
             numbers = encode_label(sample.text or "", alphabet, steps) or []
-            rows.append(torch.tensor([sample.image.shape[1] // STRIDE, *numbers, 0]))
+            rows.append(torch.tensor([0 if aligned else sample.image.shape[1] // STRIDE, *numbers, 0]))
         return nn.utils.rnn.pad_sequence(rows, batch_first=True)
 
     def criterion(self) -> Criterion:
@@ -183,6 +201,24 @@ class TextRecognize(Task):
 
 def _alphabet_of(signature: Signature) -> Alphabet:
     return Alphabet(signature.details.alphabet, signature.details.right_to_left)
+
+
+def stride_of(signature: Signature) -> int:
+    return LINE_STRIDE if signature.head_version == PPOCR_HEAD else STRIDE
+
+
+def steps_of(signature: Signature) -> int:
+    return signature.input.shape[2] // stride_of(signature)
+
+
+def _length_at_fixed_shape(texts: Sequence[str], widths: NDArray[np.float64]) -> int | None:
+    """The length of the longer texts, if all crops have about one shape, as licence plates and regions do."""
+    narrowest, widest = np.percentile(widths, (2, 98))
+    return (
+        round(np.percentile([len(text) for text in texts if text], 98))
+        if narrowest >= _FIXED_SHAPE_RATIO * widest
+        else None
+    )
 
 
 def fixed_length(texts: Sequence[str]) -> int | None:

@@ -2,14 +2,23 @@
 
 import glob
 import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from lenscast.backbones.download import download
+from lenscast.backbones.catalog import FROM_SCRATCH
+from lenscast.backbones.download import DownloadError, cached_weights, download
+from lenscast.backbones.ppocr import PublishedBackbone, is_ppocr_state
+from lenscast.backbones.ppocr_files import DETECTOR, MODEL_FILE, PPOCR, RECOGNIZER, published_model
 from lenscast.backbones.weights import load_matching, load_published, read_weights
 from lenscast.config import Config
 from lenscast.core.errors import LenscastError
+from lenscast.core.progress import Progress
+from lenscast.labels.task_spec import InputKind
 from lenscast.models.load import resolve_model_path
 from lenscast.models.network import Network
+from lenscast.models.ppocr_heads import CharacterHead, PublishedHead
 from lenscast.project import Project
 from lenscast.runs.folders import from_project, output_dirs
 from lenscast.runs.run import Run
@@ -17,6 +26,7 @@ from lenscast.runtime.signature import Signature
 from lenscast.training.run_log import RunLog
 
 _OPTIMIZER_SETTINGS = {"lr", "weight_decay", "layer_decay", "optimizer", "precision"}
+_ADVICE = "Or set backbones.weights to a file of them, or backbones.pretrained=false to train from scratch."
 
 
 class InitialWeights:
@@ -28,10 +38,41 @@ class InitialWeights:
         if self.file and self.file.is_dir():
             self.run = Run(self.file)
             self.file = self.run.model_path
+        weights = config.backbones.weights
+        self.backbone_file = resolve_model_path(weights, project) if weights else None
+        self.onnx_file = next((path for path in (self.file, self.backbone_file) if path and _is_onnx(path)), None)
+        self.file, self.backbone_file = (None if _is_onnx(path) else path for path in (self.file, self.backbone_file))
         if self.checkpoint and self.run:
             _check_same_optimizer(self.run, config)
         self.pretrained = False  # whether the backbone has been trained before
         self.includes_head = bool(self.checkpoint)  # whether the head has too
+
+    def usable_backbone(self, name: str, default: str, log: RunLog) -> str:
+        """Returns the backbone to train, given the one that was chosen and the preset's `default`.
+
+        PP-OCR gives way to ResNet-18 if the user has not asked for it, and its weights are not those to be had.
+        """
+        settings = self.config.backbones
+        if self.onnx_file:
+            if default != PPOCR or settings.name not in (None, PPOCR) or settings.net is not None:
+                raise LenscastError(
+                    f"{self.onnx_file} is an ONNX file. Only the text tasks can start from one, and it has to be "
+                    f"{PPOCR}, with no other backbone chosen."
+                )
+            return PPOCR
+        if name == PPOCR != default:
+            raise LenscastError(f"{PPOCR} only finds and reads text. Choose another backbone for this task.")
+        if name != PPOCR or settings.name or self.run:
+            return name
+        if file := self.file or self.backbone_file:
+            return PPOCR if is_ppocr_state(read_weights(file)) else FROM_SCRATCH
+        source = RECOGNIZER if self.project.spec.input == InputKind.TEXT_LINE else DETECTOR
+        try:
+            _fetch(partial(published_model, source), log)
+        except DownloadError as error:
+            log.notice(f"Training {FROM_SCRATCH} in place of PP-OCR, which would be far more accurate. {error}")
+            return FROM_SCRATCH
+        return PPOCR
 
     def table_signature(self) -> Signature | None:
         """The weights of a table's model only make sense with its own columns and standardisation."""
@@ -45,12 +86,20 @@ class InitialWeights:
         return earlier
 
     def load(self, network: Network, name: str, signature: Signature, log: RunLog) -> None:
-        backbone, settings = network.backbone, self.config.backbones
-        if settings.weights:
-            load_published(backbone, name, resolve_model_path(settings.weights, self.project))
+        backbone, head = network.backbone, network.head
+        downloads = self.config.backbones.pretrained and not (self.run or self.file)
+        if self.backbone_file:
+            load_published(backbone, name, self.backbone_file)
             self.pretrained = True
-        elif settings.pretrained and backbone.source and not (self.run or self.file):
-            load_published(backbone, name, _fetch(backbone.source, log))
+        elif isinstance(backbone, PublishedBackbone) and isinstance(head, PublishedHead):
+            if self.onnx_file or downloads:
+                head.load_published(backbone, self.onnx_file or _fetch(partial(published_model, backbone.source), log))
+                self.pretrained = self.includes_head = True
+            elif self.file and (path := cached_weights(backbone.source, MODEL_FILE)):
+                with suppress(LenscastError):  # it only lends the characters that the earlier run lacks
+                    head.load_published(backbone, path)
+        elif downloads and backbone.source:
+            load_published(backbone, name, _fetch(partial(download, backbone.source, advice=_ADVICE), log))
             self.pretrained = True
         if self.file:
             self._load_file(self.file, network, signature)
@@ -63,6 +112,8 @@ class InitialWeights:
             return
         earlier = self.run.record.signature if self.run else None
         self.includes_head = earlier is not None and _output_meaning(earlier) == _output_meaning(signature)
+        if earlier and isinstance(network.head, CharacterHead) and _head_type(earlier) == _head_type(signature):
+            weights, self.includes_head = network.head.adapted_weights(weights, earlier.details.alphabet), True
         if not self.includes_head:  # other classes need a new head, or at least a new last layer
             same_architecture = (
                 earlier is not None
@@ -84,11 +135,14 @@ def _output_meaning(signature: Signature) -> object:
     return _head_type(signature), signature.classes, signature.details.alphabet, signature.details.points
 
 
-def _fetch(source: str, log: RunLog) -> Path:
+def _is_onnx(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() == ".onnx"
+
+
+def _fetch(get: Callable[[Progress], Path], log: RunLog) -> Path:
     started_at = time.perf_counter()
     try:
-        advice = "Or set backbones.weights to a file of them, or backbones.pretrained=false to train from scratch."
-        return download(source, log.progress, advice=advice)
+        return get(log.progress)
     finally:
         log.exclude_time(time.perf_counter() - started_at)
 

@@ -41,12 +41,14 @@ class LineDecoder(ImageDecoder):
         return answers
 
     def lines(self, image: ImageOutputs, min_score: float = 0) -> list[ScoredLine]:
-        return _find_lines(stitch_maps(image.main[:, :1], image.windows)[0], image.roi, min_score)
+        logits = stitch_maps(image.main[:, :1], image.windows)[0]
+        if self.head_version == 1:  # which gives its map at half the input's resolution
+            logits = np.asarray(cv2.resize(logits, None, fx=2, fy=2), np.float32)
+        return _find_lines(logits, image.roi, min_score)
 
 
 def _find_lines(logits: NDArray[np.float32], roi: Window, min_score: float = 0) -> list[ScoredLine]:
-    """`logits` cover `roi` at half the input's resolution. The lines come from top to bottom."""
-    logits = np.asarray(cv2.resize(logits, None, fx=2, fy=2), np.float32)
+    """`logits` cover `roi` at the input's resolution. The lines come from top to bottom."""
     scale = np.array([roi.width / logits.shape[1], roi.height / logits.shape[0]])
     _, components, stats, _ = cv2.connectedComponentsWithStats((logits > _KERNEL_LOGIT).view(np.uint8), connectivity=4)
     lines = []

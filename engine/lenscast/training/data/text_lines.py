@@ -15,15 +15,17 @@ from lenscast.core.parallel import ordered_map
 from lenscast.datasets.loading.loader import BatchIndices, Loader
 from lenscast.datasets.synthetic.renderer import TrainingLineRenderer
 from lenscast.labels.sample import Sample
+from lenscast.models.ppocr_heads import PPOCR_HEAD
 from lenscast.runtime.decoders.alphabet import Alphabet, min_ctc_steps
 from lenscast.runtime.decoders.tiles import roi_window
-from lenscast.tasks.text_recognize import STRIDE, encode_label, round_up_width
+from lenscast.tasks.text_recognize import encode_label, round_up_width, steps_of, stride_of
 from lenscast.training.data.sources import ImageData
 
 _MAX_LOG_STRETCH = 0.15  # the most that a line's width changes, as a logarithm
 _MARGIN = 8  # pixels of padding after the widest line, since an exported model sees padding after nearly every line
 _LINES_FOR_HALF = 5000  # with fewer real lines, more than half of a batch is rendered, or they would be memorised
-_MAX_RENDERED_SHARE = 0.85
+_MIN_RENDERED_SHARE, _MAX_RENDERED_SHARE = 0.5, 0.85
+_FULL_WIDTH_RATE = 0.25  # of PP-OCR's batches; it attends to the whole input, so it has to see an export's padding too
 
 
 class TextLineData(ImageData):
@@ -32,8 +34,13 @@ class TextLineData(ImageData):
         """The fraction of a batch that consists of rendered lines."""
         share = self.config.datasets.rendered
         if share is None:
-            share = min(max(1 - len(self) / _LINES_FOR_HALF / 2, 0.5), _MAX_RENDERED_SHARE)
+            most = _MIN_RENDERED_SHARE if self._is_ppocr else _MAX_RENDERED_SHARE  # it needs few steps
+            share = min(max(1 - len(self) / _LINES_FOR_HALF / 2, _MIN_RENDERED_SHARE), most)
         return share if share and self._maker.usable else 0
+
+    @property
+    def _is_ppocr(self) -> bool:
+        return self.signature.head_version == PPOCR_HEAD
 
     @cached_property
     def _maker(self) -> TrainingLineRenderer:
@@ -64,7 +71,10 @@ class TextLineData(ImageData):
         loader, share = self.loader(chain), self.rendered
 
         def batch_of(pick: tuple[int, Sequence[int]]) -> tuple[Tensor, list[Sample]]:
-            return self._padded([self._line(loader, pick[0], at, number, share) for number, at in enumerate(pick[1])])
+            epoch, positions = pick
+            lines = [self._line(loader, epoch, at, number, share) for number, at in enumerate(positions)]
+            rng = keyed_rng(loader.seed, epoch, positions[0], len(positions))
+            return self._padded(lines, self._is_ppocr and rng.random() < _FULL_WIDTH_RATE)
 
         with closing(ordered_map(batch_of, picks, loader.workers)) as batches:
             for inputs, lines in batches:
@@ -79,7 +89,7 @@ class TextLineData(ImageData):
         )
         if rng.random() < share:
             line = self._maker(rng, max(1, len(record.text or "")))
-            if encode_label(line.text or "", self._alphabet, spec.width // STRIDE) is not None:
+            if encode_label(line.text or "", self._alphabet, steps_of(self.signature)) is not None:
                 natural = spec.fitted_width(line.image.shape[1], line.image.shape[0])
                 width = max(min(natural, round(1.2 * width)), natural * 2 // 3)  # so that it pads the batch little
                 return Sample(resize(line.image, width, spec.height), text=line.text)
@@ -88,10 +98,11 @@ class TextLineData(ImageData):
         return loader.augment(draft, rng).finish()
 
     def _min_width(self, line: Sample) -> int:
-        return STRIDE * min_ctc_steps(self._alphabet.encode(line.text or ""))
+        return stride_of(self.signature) * min_ctc_steps(self._alphabet.encode(line.text or ""))
 
-    def _padded(self, lines: list[Sample]) -> tuple[Tensor, list[Sample]]:
+    def _padded(self, lines: list[Sample], full_width: bool) -> tuple[Tensor, list[Sample]]:
         widest = max(max(line.image.shape[1] + _MARGIN, self._min_width(line)) for line in lines)
-        narrow = self.input.model_copy(update={"width": min(round_up_width(widest), self.input.width)})
+        width = self.input.width if full_width else min(round_up_width(widest), self.input.width)
+        narrow = self.input.model_copy(update={"width": width})
         inputs = torch.from_numpy(narrow.normalised([line.image for line in lines]))
         return inputs.contiguous(memory_format=torch.channels_last), lines

@@ -13,6 +13,7 @@ from lenscast.training.context import RunContext
 from lenscast.training.optim.muon import USE_MUON, Muon
 
 _MIN_RANK = 16
+_USUAL_RMS = 0.1  # of a layer's weights
 
 
 def freeze_backbone(backbone: Backbone, trainable: float, unfrozen: Collection[nn.Parameter]) -> None:
@@ -29,17 +30,21 @@ def build_optimizer(context: RunContext, plan: StagePlan, head_lr: float) -> tor
     decay = core.weight_decay if core.weight_decay is not None else 1e-4 if is_sgd else 0.05
     layers, for_muon = network.backbone.layers(), _hidden_matrices(network) if plan.optimizer == "muon" else set()
     rates = [plan.lr * core.layer_decay ** (len(layers) - 1 - depth) for depth in range(len(layers))]
-    groups: dict[tuple[bool, float, float, bool], list[nn.Parameter]] = {}
+    groups: dict[tuple[bool, float, float, bool, int], list[nn.Parameter]] = {}
     for number, (lr, layer) in enumerate(
         zip([head_lr, *rates], [list(network.head.parameters()), *layers], strict=True)
     ):
         for parameter in layer:
             if parameter.requires_grad:  # gains and biases are not decayed
-                key = number == 0, lr, decay if parameter.dim() > 1 else 0, parameter in for_muon
+                is_matrix, use_muon = parameter.dim() > 1, parameter in for_muon
+                key = number == 0, lr, decay if is_matrix else 0, use_muon, 0
+                if number and network.backbone.folded_norms and is_matrix and not (use_muon or is_sgd):
+                    # Adam's steps ignore a weight's scale, so each of these layers gets a rate in proportion to its own.
+                    key = False, lr * float(parameter.detach().square().mean().sqrt()) / _USUAL_RMS, 0, False, number
                 groups.setdefault(key, []).append(parameter)
     options: list[dict[str, Any]] = [
         {"params": group, "lr": lr, "weight_decay": weight_decay, USE_MUON: use_muon}
-        for (_, lr, weight_decay, use_muon), group in groups.items()
+        for (_, lr, weight_decay, use_muon, _), group in groups.items()
     ]
     if for_muon:
         return Muon(options, foreach=True)
