@@ -20,6 +20,7 @@ from lenscast.backbones.build import build_backbone, build_for_maps
 from lenscast.backbones.catalog import FROM_SCRATCH
 from lenscast.backbones.dinov2 import STRIDE
 from lenscast.backbones.download import download
+from lenscast.backbones.ppocr_files import PPOCR
 from lenscast.backbones.weights import load_published
 from lenscast.core.images import ImageError, read_image
 from lenscast.core.parallel import cores, ordered_map
@@ -58,6 +59,8 @@ class FrozenFeatures(ABC):
     def __init__(self, project: Project, size: Size, progress: Progress) -> None:
         config, self._progress = project.config, progress
         settings, data = config.backbones, config.datasets
+        if settings.name == PPOCR or (settings.weights or "").lower().endswith(".onnx"):  # it describes only text
+            settings = settings.model_copy(update={"name": None, "weights": None})
         name = settings.name or (DINOV2_SMALL if settings.pretrained else FROM_SCRATCH)
         with torch.random.fork_rng([]):
             torch.manual_seed(0)  # so that an untrained backbone is the same each time

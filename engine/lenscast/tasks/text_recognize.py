@@ -24,7 +24,7 @@ from lenscast.models.pyramid import Residual, resize_to_stride
 from lenscast.models.task import Task
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
-from lenscast.runtime.decoders.alphabet import Alphabet, min_ctc_steps
+from lenscast.runtime.decoders.alphabet import Alphabet, min_ctc_steps, normalize_text
 from lenscast.runtime.decoders.tiles import MAX_SQUEEZE, roi_window
 from lenscast.runtime.pattern import Pattern
 from lenscast.runtime.signature import Details, LongLines, Signature
@@ -137,7 +137,9 @@ class TextRecognize(Task):
     def start(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
         settings, texts = self.config.datasets, [record.text or "" for record in train]
         allowed = Pattern(settings.pattern, known="".join(texts)).characters if settings.pattern else ""
-        alphabet = Alphabet.of([*texts, *allowed])
+        # PP-OCR reads a character without having been trained on it here, so validation's labels count too.
+        others = project.index.records() if plan.backbone == PPOCR else ()
+        alphabet = Alphabet.of([*texts, *allowed, *(each.text for each in others if each.text and each.split == "val")])
         height = max(1, round((plan.image_size or 0) / SIZE_MULTIPLE)) * SIZE_MULTIPLE
         widths = height * self.aspect_ratios(train)
         stride, most = (LINE_STRIDE, _MAX_PPOCR_WIDTH) if plan.backbone == PPOCR else (STRIDE, _MAX_WIDTH)
@@ -185,12 +187,14 @@ class TextRecognize(Task):
         return np.array([window.width / window.height for window in windows])
 
     def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
-        """Laid out as `line_loss` says, and padded with 0. A validation text that cannot be read counts as empty."""
+        """Laid out as `line_loss` says, and padded with 0. Of a validation text, only what can be read counts."""
         alphabet, steps = _alphabet_of(signature), steps_of(signature)
         aligned = signature.head_version == PPOCR_HEAD  # it has learnt where the symbols are
         rows = []
         for sample in samples:
-            numbers = encode_label(sample.text or "", alphabet, steps) or []
+            text = normalize_text(sample.text or "")
+            readable = text.translate(dict.fromkeys(map(ord, alphabet.unknown(text))))
+            numbers = encode_label(readable, alphabet, steps) or []
             rows.append(torch.tensor([0 if aligned else sample.image.shape[1] // STRIDE, *numbers, 0]))
         return nn.utils.rnn.pad_sequence(rows, batch_first=True)
 
@@ -214,11 +218,8 @@ def steps_of(signature: Signature) -> int:
 def _length_at_fixed_shape(texts: Sequence[str], widths: NDArray[np.float64]) -> int | None:
     """The length of the longer texts, if all crops have about one shape, as licence plates and regions do."""
     narrowest, widest = np.percentile(widths, (2, 98))
-    return (
-        round(np.percentile([len(text) for text in texts if text], 98))
-        if narrowest >= _FIXED_SHAPE_RATIO * widest
-        else None
-    )
+    longest = round(np.percentile([len(text) for text in texts if text], 98))
+    return longest if narrowest >= _FIXED_SHAPE_RATIO * widest else None
 
 
 def fixed_length(texts: Sequence[str]) -> int | None:

@@ -39,7 +39,7 @@ def build_optimizer(context: RunContext, plan: StagePlan, head_lr: float) -> tor
                 is_matrix, use_muon = parameter.dim() > 1, parameter in for_muon
                 key = number == 0, lr, decay if is_matrix else 0, use_muon, 0
                 if number and network.backbone.folded_norms and is_matrix and not (use_muon or is_sgd):
-                    # Adam's steps ignore a weight's scale, so each of these layers gets a rate in proportion to its own.
+                    # Adam's steps ignore a weight's scale, so each layer gets a rate in proportion to its own.
                     key = False, lr * float(parameter.detach().square().mean().sqrt()) / _USUAL_RMS, 0, False, number
                 groups.setdefault(key, []).append(parameter)
     options: list[dict[str, Any]] = [
