@@ -79,15 +79,6 @@ class DistributedGroup:
             distributed.all_gather_object(values, value)
         return values
 
-    def wrap(self, network: nn.Module, device: torch.device, find_unused_parameters: bool) -> nn.Module:
-        if self.size == 1:
-            return network
-        use_nccl = device.type == "cuda" and distributed.is_nccl_available()
-        group = distributed.new_group(backend="nccl") if use_nccl else None
-        return nn.parallel.DistributedDataParallel(
-            network, process_group=group, find_unused_parameters=find_unused_parameters
-        )
-
 
 class GradientAverage:
     """Keeps the processes' copies of a network equal, by averaging their gradients after the backward pass.

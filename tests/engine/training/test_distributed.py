@@ -103,3 +103,20 @@ def test_the_processes_meet_at_dist_url(shapes_project, script):
         url = f"tcp://127.0.0.1:{free.getsockname()[1]}"
     shapes_project.configure({"core.dist_url": url})
     assert together(shapes_project, script).status == "finished"
+
+
+SHORT_OF_MEMORY = """
+import os, torch
+def run_out(gradient):
+    raise torch.OutOfMemoryError("CUDA out of memory")
+def late_in_the_backward_pass(layer, inputs, outputs):
+    if os.environ.get("RANK") == "1" and len(outputs) > 3 and outputs.requires_grad:
+        outputs.register_hook(run_out)
+config.backbones.net[0].register_forward_hook(late_in_the_backward_pass)
+"""
+
+
+def test_one_process_repeats_a_backward_pass_that_ran_out_of_memory(shapes_project, script):
+    script.write_text(TINY_NET + SHORT_OF_MEMORY)
+    one, two = alone(shapes_project, script), together(shapes_project, script)
+    torch.testing.assert_close(weights(two), weights(one), rtol=0, atol=1e-5)

@@ -137,14 +137,17 @@ def test_many_kills_change_nothing(shapes_project):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="SIGTERM cannot be caught there")
-def test_a_shutdown_saves_a_checkpoint_and_then_reaches_the_program(shapes_project):
-    hooks = [Watcher(lambda loop: loop.step == 3 and os.kill(os.getpid(), signal.SIGTERM))]
-    earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_shutdown_or_a_closed_terminal_saves_a_checkpoint_and_then_ends_the_program(shapes_project, name):
+    number = getattr(signal, name)
+    hooks = [Watcher(lambda loop: loop.step == 3 and os.kill(os.getpid(), number))]
+    earlier = {each: signal.signal(each, lambda *_: sys.exit("terminated")) for each in {signal.SIGTERM, number}}
     try:
         with pytest.raises(SystemExit, match="terminated"):
             train_tiny(shapes_project, {"core.hooks": hooks})
     finally:
-        signal.signal(signal.SIGTERM, earlier)
+        for each, handler in earlier.items():
+            signal.signal(each, handler)
     (run,) = Run.all(shapes_project)
     assert run.status == "stopped"
     assert last_state(run)["step"] == 3

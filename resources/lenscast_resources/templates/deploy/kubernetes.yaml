@@ -6,7 +6,11 @@ metadata:
 spec:
   replicas: {{ replicas | length }}
   strategy:
+{% if needs_gpu %}
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}  # a further pod would wait for a free GPU
+{% else %}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+{% endif %}
   selector:
     matchLabels: {app: {{ service }}}
   template:
@@ -33,6 +37,9 @@ spec:
                 secretKeyRef: {name: {{ service }}, key: token}
           resources:
             requests: {cpu: "1", memory: 1Gi}
+{% if needs_gpu %}
+            limits: {nvidia.com/gpu: 1}
+{% endif %}
           startupProbe:
             httpGet: {path: /v2/health/ready, port: http}
             periodSeconds: 2
