@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from lenscast.config import Config
+from lenscast.core import storage
 from lenscast.core.progress import Progress
 from lenscast.datasets.line_project import create_line_project, transcribed_lines
 from lenscast.datasets.loading.sampler import fixed_permutation
@@ -59,6 +60,18 @@ def create_recognizer(
         settings["datasets.fonts"] = [str(run.project_folder / font) for font in config.datasets.fonts]
     with closing(project.index):
         return create_run(project, settings | changes)
+
+
+def copy_recognizer(source: Run, run: Run) -> Run | None:
+    """Give a run the recogniser of another, if that has one."""
+    if not recognizer_of(source):
+        return None
+    with storage.atomic_folder(run.folder / RECOGNIZER) as draft:
+        unneeded = shutil.ignore_patterns("checkpoints", "cache", "lock")
+        shutil.copytree(source.folder / RECOGNIZER, draft, ignore=unneeded, dirs_exist_ok=True)
+    if copy := recognizer_of(run):
+        copy.update(seconds=0)  # of this run's time
+    return copy
 
 
 def _at_most(images: Sequence[Record], lines: int) -> list[Record]:

@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from lenscast.cast.export import export
 from lenscast.cast.targets import enabled_targets
@@ -19,6 +20,7 @@ from lenscast.training import launch
 from lenscast.training.baseline_run import baseline_run, report_gain
 from lenscast.training.distributed import DistributedGroup
 from lenscast.training.loop import Diverged
+from lenscast.training.recognizer import score_end_to_end, train_recognizer
 from lenscast.training.run_log import Listener, RunLog
 from lenscast.training.setup import RunSetup
 from lenscast.training.signals import stopping_on_signals
@@ -61,9 +63,11 @@ def _run_main(run: Run, config: Config, group: DistributedGroup, log: RunLog) ->
     try:
         with group.joined(config.core.dist_url):
             _train(run, config, group, log)
+        score_end_to_end(run, log)
         if config.core.teacher:
             _measure_gain(run, config, log)
     except Cancelled:
+        score_end_to_end(run, log)
         _end(run, log, "stopped", _MODEL_KEPT if run.has_model else "")
         return
     for result in export(run, targets, progress=log.progress) if (targets := enabled_targets(config)) else ():
@@ -88,10 +92,19 @@ def _train(run: Run, config: Config, group: DistributedGroup, log: RunLog) -> No
     trainer_class = config.core.trainer or Trainer
     if not (isinstance(trainer_class, type) and issubclass(trainer_class, Trainer)):
         raise LenscastError("core.trainer should be a subclass of lenscast.Trainer: the class, not an object of it.")
+    setup = RunSetup(run, config, group, log)
+    trainer = trainer_class(setup)  # it settles the splits, and refuses what cannot work
+    if not setup.checkpoint:
+        group.run_on_main(partial(train_recognizer, run, config, log, _train_alone))
     try:
-        trainer_class(RunSetup(run, config, group, log)).train()
+        trainer.train()
     except Diverged as error:
         raise Diverged(f"{error} {_MODEL_KEPT if run.has_model else 'The run has no model.'}") from None
+
+
+def _train_alone(run: Run, listener: Listener) -> None:
+    """Train a run that serves another, in this process only."""
+    _run_locked(run, listener, 0, DistributedGroup())
 
 
 def _measure_gain(run: Run, config: Config, log: RunLog) -> None:
@@ -104,7 +117,7 @@ def _measure_gain(run: Run, config: Config, log: RunLog) -> None:
                 baseline.request_stop()
 
         if baseline.status != "finished":
-            _run_locked(baseline, relay, 0, DistributedGroup())
+            _train_alone(baseline, relay)
         if baseline.status != "finished":
             raise Cancelled
     log.notice(report_gain(run, config, baseline))

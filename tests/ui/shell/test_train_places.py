@@ -124,7 +124,7 @@ def test_a_reader_has_its_own_settings_and_no_others(tmp_path, train_page, until
         QTest.keyClick(dialog.rendered, Qt.Key.Key_Left)
 
     answer("Save", choose)
-    click(page.choices.input_settings.tile)
+    click(page.choices.input_settings.text_tile)
     assert "not a regular expression" in told[0][0] and not told[0][1]
     assert "do not match" in told[1][0] and told[2] == ("All 16 labels tried match.", True)
     settings = saved(page.project)

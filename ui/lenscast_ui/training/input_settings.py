@@ -1,4 +1,4 @@
-"""The button for the model's input: its region and tiles, or the settings of text recognition."""
+"""The buttons for the model's input: its region and tiles, and the settings for reading text."""
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QWidget
 from lenscast.config import Config
 from lenscast.datasets.loading.tiling import ObjectSize, choose_tile_size, measure_objects, sample_records
 from lenscast.labels.records import Record
-from lenscast.labels.task_spec import LabelKind
+from lenscast.labels.task_spec import InputKind, LabelKind
 from lenscast.project import Project
 from lenscast.runs.presets import load_preset
 from lenscast_ui.failure import Failure
@@ -27,20 +27,22 @@ class InputSettings(QWidget):
     def __init__(self, workspace: Workspace, draft: DraftConfig) -> None:
         super().__init__()
         self._project, self._draft = workspace.project, draft
-        self._is_text = self._project.spec.reads("datasets.pattern")
         self._records: list[Record] = []
         self._objects: list[ObjectSize] = []
         self._side = 0.0  # of the network's input
         self._loads = LatestJob(self, self.failed.emit)
-        self.tile = Tile("", icon="text" if self._is_text else "region", height=50, outlined=True)
-        self.tile.set_end_icon("chevron-right")
-        self.tile.setEnabled(False)
-        self.tile.clicked.connect(self._ask)
+        self.tile, self.text_tile = (Tile("", icon=icon, height=50, outlined=True) for icon in ("region", "text"))
+        for tile, ask in (self.tile, self._ask_region), (self.text_tile, self._ask_text):
+            tile.set_end_icon("chevron-right")
+            tile.setEnabled(False)
+            tile.clicked.connect(ask)
         self.advice = Text(
             "Tiles are turned off, and the labelled objects are too small without them.", "warning", True
         )
         self.advice.hide()
-        self.setLayout(column(self.tile, self.advice, gap=6))
+        self.setLayout(column(self.tile, self.advice, self.text_tile, gap=6))
+        self.tile.setVisible(self._project.spec.input != InputKind.TEXT_LINE)
+        self.text_tile.setVisible(self._project.spec.reads("datasets.pattern"))
         draft.changed.connect(self._read_samples)
         workspace.data_changed.connect(self._read_samples)
 
@@ -51,25 +53,28 @@ class InputSettings(QWidget):
         if not self.isVisible():
             return
         config = self._draft.config
-        self.tile.say(*(text_settings_summary if self._is_text else region_summary)(config.datasets))
+        self.tile.say(*region_summary(config.datasets))
         self._loads.run(lambda: in_thread(self, _read_samples, self._project, config), self._show_samples)
 
     def _show_samples(self, found: tuple[list[Record], list[ObjectSize], float]) -> None:
         self._records, self._objects, self._side = found
         datasets = self._draft.config.datasets
         self.tile.setEnabled(bool(self._records))
+        self.text_tile.setEnabled(bool(self._records))
+        self.text_tile.say(*text_settings_summary(self._project.spec, datasets, self._records))
         advice = choose_tile_size(self._objects, datasets.region, self._side)
         self.advice.setVisible(bool(advice) and datasets.tile == 0)
         if advice:
             self.tile.say(*region_summary(datasets, advice))
 
-    def _ask(self) -> None:
+    def _ask_region(self) -> None:
         datasets = self._draft.config.datasets
-        dialog = (
-            TextSettingsDialog(self, datasets, self._records)
-            if self._is_text
-            else RegionDialog(self, self._project, datasets, self._records, self._objects, self._side)
-        )
+        self._ask(RegionDialog(self, self._project, datasets, self._records, self._objects, self._side))
+
+    def _ask_text(self) -> None:
+        self._ask(TextSettingsDialog(self, self._project.spec, self._draft.config.datasets, self._records))
+
+    def _ask(self, dialog: RegionDialog | TextSettingsDialog) -> None:
         if dialog.ask():
             try:
                 self._draft.keep(dialog.settings())

@@ -142,14 +142,16 @@ class RunMonitor(QWidget):
             self.speed.set(f"{per_second:,.0f}" if per_second >= 10 else f"{per_second:.1f}")
 
     def _show_score(self, metrics: dict[str, float]) -> None:
-        metric = self._metric if self._metric in metrics else headline_metric(self._run.task, metrics)
+        metric = headline_metric(self._run.task, metrics)
         if metric in metrics:
             self._name_score(metric)
             self.score.set(metric_text(metric, metrics[metric]))
 
     def _name_score(self, metric: str) -> None:
         title = metric_title(metric)
-        self.score.name.setText(f"Best {lower_initial(title)}" if self._has_curves else title)
+        self.score.name.setText(
+            f"Best {lower_initial(title)}" if self._has_curves and metric == self._metric else title
+        )
         self.score.setToolTip(explain_metric(metric))
 
     def _show_left(self) -> None:
@@ -187,10 +189,17 @@ class RunPanel(QStackedWidget):
         text = "Press Train. The best model is saved as it goes, so you can stop at any time and lose nothing."
         if project.spec.good_only:
             text = "Press Train. The model learns what good pictures look like, and chooses a threshold from them."
-        self.addWidget(Card(EmptyState("train", "Ready to train", text)))
+        self._empty, self._ready_text = EmptyState("train", "Ready to train", text), text
+        self.addWidget(Card(self._empty))
         QTimer.singleShot(150, self, self._ensure_monitor)  # after the page has shown, and before Train is pressed
         controller.began.connect(self._begin)
         controller.changed.connect(self._show_state)
+
+    def show_readiness(self, has_labels: bool) -> None:
+        advice = "Label some samples on the Data page first. The settings here can be chosen already."
+        self._empty.say(
+            *(("Ready to train", self._ready_text) if has_labels else ("Nothing to learn from yet", advice))
+        )
 
     def _begin(self, run: Run) -> None:
         self._ensure_monitor().begin(run)

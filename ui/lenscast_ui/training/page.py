@@ -193,6 +193,7 @@ class TrainPage(Page):
         in_thread(self, self.project.index.split_counts).then(self._show_counts)
 
     def _show_counts(self, counts: dict[str, int]) -> None:
+        self.panel.show_readiness(bool(counts) or self.workspace.importing)
         uses = {"train": "to train on", "val": "to validate on", "test": "kept for tests"}
         self.subtitle.setText(" · ".join(f"{count:,} {uses[split]}" for split, count in counts.items()))
 

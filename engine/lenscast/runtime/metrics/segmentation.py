@@ -17,7 +17,7 @@ from lenscast.runtime.decoders.segment import OUTLINE_LEVELS, MaskDecoder, Segme
 from lenscast.runtime.decoders.verdict import Finding
 from lenscast.runtime.metrics.evaluation import ClassMetrics, Evaluation, Mark, Outcome, Verdict
 from lenscast.runtime.metrics.evaluator import Evaluator, image_size, stored_score
-from lenscast.runtime.metrics.marks import ERRORS
+from lenscast.runtime.metrics.marks import DETECTION_ERRORS
 
 _EXTRA_MARKS = 100  # an evaluation judges this many regions in an image, plus twice the number of labelled ones
 _COVERED, _TOUCHED = 0.5, 0.1  # fractions of a region
@@ -84,7 +84,7 @@ class MaskEvaluator(Evaluator):
                 )
             ],
             confusion=confusion.tolist(),
-            errors={verdict: errors[verdict] for verdict in ERRORS},
+            errors={verdict: errors[verdict] for verdict in DETECTION_ERRORS},
             threshold=self.decoder.threshold,
             notes=[f"The model has no class '{name}': its pixels are not scored." for name in unknown] + partly,
             outcomes=outcomes,
