@@ -15,12 +15,14 @@ from lenscast.labels.task_spec import TASKS, LabelKind
 from lenscast.project import Project
 from lenscast.project.index.proposals import Proposal
 from lenscast.runtime.decoders.answers import INSTANCE_KEYS, Instance, instances_in
+from lenscast.runtime.decoders.multi_label import set_score
 
 NO_SCORE = 0.0
 """The score of 'nothing in the image' where the model's is not known. Any lowest score leaves it to the user."""
 
 _ANSWER_KEYS = {
     LabelKind.CLASS: "label",
+    LabelKind.LABELS: "labels",
     LabelKind.BOXES: "objects",
     LabelKind.ROTATED_BOXES: "objects",
     LabelKind.INSTANCES: "objects",
@@ -65,6 +67,8 @@ def proposals_from(project: Project, record: Record, answer: Mapping[str, Any]) 
         raise LenscastError(f"The model's answers cannot become labels for {project.spec.title.lower()}.")
     if key == "label":
         return [Proposal(_score(answer.get("score")), label=str(answer[key]))] if answer[key] else []
+    if key == "labels":
+        return [Proposal(_score(set_score(answer)), labels=sorted(set(map(str, answer[key]))))]
     if key == "text":
         return [Proposal(_score(answer.get("score")), text=str(answer[key]))] if answer[key] else []
     proposals = []
@@ -77,6 +81,8 @@ def proposals_from(project: Project, record: Record, answer: Mapping[str, Any]) 
 
 def as_stored(record: Record, answer: Mapping[str, Any], stored: Sequence[Proposal]) -> dict[str, Any]:
     """The answer with the project's names for its classes, and without the objects that were not stored."""
+    if stored[0].labels is not None:
+        return {**answer, "labels": stored[0].labels}
     if stored[0].label and not stored[0].shape:
         return {**answer, "label": stored[0].label}
     labels, changed = {tuple(each.shape.box): each.label for each in stored if each.shape}, {}

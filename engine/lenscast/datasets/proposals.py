@@ -19,7 +19,7 @@ from lenscast.datasets.journal import Change, editing, valid_class_name
 from lenscast.datasets.parsing.reading import class_key
 from lenscast.datasets.queries import counted_samples
 from lenscast.labels import masks
-from lenscast.labels.records import JOINER, Record, Shape
+from lenscast.labels.records import Record, Shape
 from lenscast.labels.rle import Patch
 from lenscast.labels.task_spec import LabelKind
 from lenscast.project import Project, ProjectOrPath
@@ -250,7 +250,9 @@ def _apply_decisions(record: Record, proposals: list[Proposal], decide: _Decide,
 
 def _annotate(change: Change, sample: int, accepted: list[Proposal]) -> None:
     def modify(record: Record) -> None:
-        if accepted[0].text is not None:
+        if accepted[0].labels is not None:
+            record.labels = sorted(map(change.ensure_class, accepted[0].labels))
+        elif accepted[0].text is not None:
             record.text = accepted[0].text
         else:
             shapes = [change.checked_shape(proposal.shape) for proposal in accepted if proposal.shape]
@@ -265,16 +267,16 @@ def _class_renamer(project: Project, classes_then: Sequence[str]) -> Callable[[P
     spellings = {class_key(name): name for name in project.classes}
     removed = {None, project.background_class, *(name for name in classes_then if name not in classes)}
 
+    def current(name: str) -> str | None:
+        new = name if name in classes else renames.get(name, spellings.get(class_key(name), name))
+        return None if new in removed else new
+
     def rename(proposal: Proposal) -> Proposal | None:
-        if proposal.label is None or (proposal.label in classes and proposal.label not in removed):
+        if proposal.labels:
+            return replace(proposal, labels=sorted({name for name in map(current, proposal.labels) if name}))
+        if proposal.label is None:
             return proposal
-        names = [proposal.label] if proposal.label in renames else proposal.label.split(JOINER)
-        names = [
-            name if name in classes else renames.get(name, spellings.get(class_key(name), name)) or "" for name in names
-        ]
-        if removed.intersection(names) or not all(names):
-            return None
-        return _with_class(proposal, JOINER.join(dict.fromkeys(names)))
+        return _with_class(proposal, name) if (name := current(proposal.label)) else None
 
     return rename
 
@@ -291,7 +293,7 @@ def _same_labels(first: Record, second: Record) -> bool:
 
 
 def _repeats(proposal: Proposal, rejected: list[Proposal], record: Record, kind: LabelKind) -> bool:
-    alike = [each for each in rejected if (each.label, each.text) == (proposal.label, proposal.text)]
+    alike = [each for each in rejected if (each.classes, each.text) == (proposal.classes, proposal.text)]
     shapes = [each.shape for each in alike if each.shape]
     return _overlaps(proposal.shape, shapes, record, kind) if proposal.shape else bool(alike)
 

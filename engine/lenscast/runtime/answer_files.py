@@ -83,6 +83,9 @@ def _row(answer: AnswerDict, classes: Sequence[str]) -> AnswerDict:
     if "objects" in answer:
         counts = dict.fromkeys(classes, 0) | Counter(item["label"] for item in answer["objects"] if "label" in item)
         row |= {f"count {name}": count for name, count in counts.items()}
+    if isinstance(answer.get("labels"), list):
+        row["labels"] = "; ".join(map(str, answer["labels"]))
+        row |= {f"score {name}": score for name, score in answer.get("scores", {}).items()}
     if "reasons" in answer:
         row["reasons"] = "; ".join(answer["reasons"])
     return row | {f"area {name}": area for name, area in answer.get("areas", {}).items()}

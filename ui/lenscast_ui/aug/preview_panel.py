@@ -209,6 +209,9 @@ def _classes_in(sample: Sample) -> set[int]:
 
 
 def _caption(sample: Sample, classes: Sequence[str]) -> str:
+    if sample.labels is not None:
+        known = [(classes[label], share) for label, share in sample.labels.items() if label < len(classes)]
+        return ", ".join(name if share > 0.995 else f"{share:.0%} {name}" for name, share in known) or "None"
     if sample.shares:
         ranked = sorted(sample.shares.items(), key=lambda item: -item[1])
         return ", ".join(f"{share:.0%} {classes[label]}" for label, share in ranked if label < len(classes))

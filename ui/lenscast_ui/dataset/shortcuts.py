@@ -17,13 +17,15 @@ def show_shortcuts(parent: QWidget, project: Project) -> None:
     proposes = images and can_propose(project)
     tools = [TOOLS[name] for name in editing.tools]
     tool_names = ", ".join(tool.title for tool in tools).capitalize()
+    assign = "Add or remove" if editing.toggles else "Assign"
     sections: dict[str, list[tuple[str, str, object]]] = {
         "Browsing and labelling": [
             ("Shift or Ctrl, and a click", "Select several", True),
             ("Ctrl+A", "Select all", True),
             ("Enter", "Open the image", images),
-            ("1 to 9, 0", "Assign the class with that key", editing.classes),
-            ("L", "Assign a class by name", editing.classes),
+            ("1 to 9, 0", f"{assign} the class with that key", editing.classes),
+            ("L", f"{assign} a class by name", editing.classes),
+            ("E", "Label as none of them", editing.toggles),
             ("F2", "Type the text", editing.text),
             ("T, V, Shift+T", "Move to train, validation, test", True),
             ("X", "Exclude, or include again", True),

@@ -230,10 +230,11 @@ class EvaluatePage(Page):
             self.banner.say(f"{run.name} is still training, and chooses its own threshold until it has ended.")
         else:
             job = self._jobs["threshold"] = in_thread(self, _store_threshold, run, threshold, good, rules)
-            job.then(lambda _: self._show_kept(run, threshold), self.banner.fail)
+            job.then(lambda _: self._show_kept(run, threshold, rules), self.banner.fail)
 
-    def _show_kept(self, run: Run, threshold: float | None) -> None:
-        description = "the threshold that training chose" if threshold is None else f"a threshold of {threshold:g}"
+    def _show_kept(self, run: Run, threshold: float | None, rules: VerdictRules | None) -> None:
+        unset = "the threshold that training chose" if rules is None else "that threshold for the label"
+        description = unset if threshold is None else f"a threshold of {threshold:g}"
         export = {"Export": lambda: self.workspace.go("export", run=run)}
         self.banner.say(f"{run.name} now has {description}. Exports made from now on carry it.", "success", export)
         self.workspace.runs_changed.emit()
@@ -289,7 +290,7 @@ class EvaluatePage(Page):
 
 
 def _store_threshold(run: Run, threshold: float | None, good: str | None, rules: VerdictRules | None) -> None:
-    if threshold is None:
+    if threshold is None and rules is None:
         reset_threshold(run)
     else:
         choose_threshold(run, threshold, good, rules=rules)

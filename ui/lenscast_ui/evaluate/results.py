@@ -7,6 +7,7 @@ from PySide6.QtCore import QRectF, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QApplication, QBoxLayout, QTabBar, QWidget
 
+from lenscast.labels.task_spec import AnswerKind
 from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
 from lenscast.runtime.metrics.review import metric_text, metric_title
 from lenscast_ui.evaluate.error_views import CharactersView, MistakesView
@@ -62,9 +63,9 @@ class MetricsBar(Card):
 
     def present(self, result: RunEvaluation) -> None:
         evaluation = result.evaluation
-        stats = [_stat(metric_title(name), name, evaluation) for name in evaluation.metrics]
+        stats = [_stat(metric_title(name), name, evaluation, result.kind) for name in evaluation.metrics]
         if (folded := result.cross_validated) and (name := next(iter(folded.metrics), None)):
-            stats.insert(1, _stat(f"By {folded.folds}-fold cross-validation", name, folded))
+            stats.insert(1, _stat(f"By {folded.folds}-fold cross-validation", name, folded, result.kind))
             stats[1].setToolTip(plain_tip(" ".join(folded.notes)))
         if len(evaluation.classes) > 1:
             weakest = min(evaluation.classes, key=class_rank)
@@ -85,9 +86,9 @@ class MetricsBar(Card):
         self._notice.setVisible(bool(changes.message))
 
 
-def _stat(title: str, name: str, evaluation: Evaluation) -> Stat:
+def _stat(title: str, name: str, evaluation: Evaluation, kind: AnswerKind) -> Stat:
     """A rate stands with its count and interval, and any other metric with its interval or its meaning."""
-    rate, meaning = evaluation.rates.get(name), explain_metric(name)
+    rate, meaning = evaluation.rates.get(name), explain_metric(name, kind)
     bounds = " to ".join(metric_text(name, bound) for bound in evaluation.intervals.get(name, ()))
     note = rate_note(rate) if rate and rate.total else f"95% interval {bounds}" if bounds else meaning
     stat = Stat(title, metric_text(name, evaluation.metrics[name]), note)

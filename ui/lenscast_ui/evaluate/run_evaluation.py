@@ -16,7 +16,6 @@ from lenscast.runs.cross_validation import cross_validation_of
 from lenscast.runs.holdout import validation_of
 from lenscast.runs.run import Run
 from lenscast.runtime.decoders.alphabet import normalize_text
-from lenscast.runtime.decoders.classify import split_label
 from lenscast.runtime.decoders.tiles import Region
 from lenscast.runtime.metrics import review
 from lenscast.runtime.metrics.baseline import no_skill
@@ -154,7 +153,7 @@ class DataChanges:
             record = records.get(outcome.id)
             if record is None or PurePath(record.path).name != PurePath(outcome.file).name:
                 missing.add(outcome.id)
-            elif change := _label_change(result, record, str(outcome.truth), labels):
+            elif change := _label_change(result, record, outcome, labels):
                 relabelled[outcome.id] = change
         gone = sum(outcome.id in missing or outcome.id in left for outcome in outcomes)
         unscored = len(present) - (len(outcomes) - gone) - result.evaluation.left_out if outcomes else 0
@@ -169,10 +168,13 @@ class DataChanges:
         return cls(relabelled, missing, message or ("" if used in (None, kept) else "The threshold has changed"))
 
 
-def _label_change(result: RunEvaluation, record: Record, truth: str, labels: LabelHashes) -> str | None:
+def _label_change(result: RunEvaluation, record: Record, outcome: Outcome, labels: LabelHashes) -> str | None:
+    truth = str(outcome.truth)
     match result.kind:
-        case AnswerKind.CLASS if set(split_label(record.label or "")) != set(split_label(truth)):
+        case AnswerKind.CLASS if record.labels is None and record.label != truth:
             return f"Now {record.label or 'unlabelled'}"
+        case AnswerKind.LABELS if record.label is None and record.labels != sorted(outcome.labels or ()):
+            return f"Now {'unlabelled' if record.labels is None else ', '.join(record.labels) or 'none'}"
         case AnswerKind.ANOMALY if record.label != truth and not (says_good(truth) and says_good(record.label or "")):
             return f"Now {record.label or 'unlabelled'}"
         case AnswerKind.TEXT if normalize_text(record.text or "") != truth:

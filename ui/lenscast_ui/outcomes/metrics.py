@@ -1,5 +1,6 @@
 """Short explanations of the metrics, for users who have not met them before."""
 
+from lenscast.labels.task_spec import AnswerKind
 from lenscast.runtime.metrics.rates import Rate, percent
 
 _MEANINGS = {
@@ -27,6 +28,7 @@ _MEANINGS = {
     "aupro": "Overlap with each defect",
     "cer": "Wrong, extra or missing",
 }
+_OF_LABEL_SETS = {"map": "Average precision of a label", "accuracy": "Every label of an image right"}
 
 
 def rate_note(rate: Rate) -> str:
@@ -34,5 +36,5 @@ def rate_note(rate: Rate) -> str:
     return f"{rate.counted}; {percent(rate.low)} to {percent(rate.high)}"
 
 
-def explain_metric(metric: str) -> str:
-    return _MEANINGS.get(metric, "")
+def explain_metric(metric: str, kind: AnswerKind | None = None) -> str:
+    return (_OF_LABEL_SETS.get(metric) if kind == AnswerKind.LABELS else None) or _MEANINGS.get(metric, "")

@@ -106,6 +106,9 @@ class ImageEditor(QWidget):
         inspector.copy_button.clicked.connect(self.copy_to_next)
         self.toolbox.skeleton_requested.connect(self._read_skeleton)
         inspector.classes.picked.connect(lambda: self.assign(inspector.classes.value(), step=False))
+        inspector.ticks.toggled.connect(
+            lambda name: self.labelling.set_no_labels() if name is None else self.labelling.toggle(name)
+        )
         inspector.new_class_button.clicked.connect(self.labelling.choose_class)
         inspector.empty_button.clicked.connect(lambda: self.labelling.apply(edits.set_shapes, [], "Mark as empty"))
         inspector.exclude_button.clicked.connect(self.labelling.toggle_excluded)
@@ -158,6 +161,9 @@ class ImageEditor(QWidget):
         return self._loads.busy or self._skeletons.busy or self.toolbox.outline.busy()
 
     def assign(self, name: str, step: bool = True) -> None:
+        if self._editing.toggles:
+            self.labelling.toggle(name)
+            return
         if self._editing.classes == "sample":
             self.labelling.apply(edits.set_label, name)
             if step:

@@ -8,10 +8,12 @@ from PySide6.QtWidgets import QCheckBox, QLineEdit
 from lenscast.labels.records import Record, Shape
 from lenscast.project import Project
 from lenscast_ui.dataset.browse.choice_list import ROW, ChoiceItem, ChoiceList
+from lenscast_ui.dataset.browse.tick_list import TickList
 from lenscast_ui.dataset.editor import rotation
 from lenscast_ui.dataset.editor.canvas import LabelCanvas
-from lenscast_ui.dataset.label_commands import SPLIT_NAMES, class_choices
+from lenscast_ui.dataset.label_commands import NO_LABELS, SPLIT_NAMES, class_choices
 from lenscast_ui.dataset.label_editing import label_editing
+from lenscast_ui.theme import theme
 from lenscast_ui.widgets.buttons import Button, Select
 from lenscast_ui.widgets.dialogs import show_in_folder
 from lenscast_ui.widgets.layout import STRETCH, boxed, column, row
@@ -29,6 +31,7 @@ class LabelInspector(Card):
         self.project, self._canvas, self._path = project, canvas, Path()
         self._editing = editing = label_editing(project)
         self.classes, self.objects = ChoiceList("Classes"), ChoiceList("Objects", several=True)
+        self.ticks = TickList("Labels")
         self.new_class_button = Button("", "plus", "quiet", tip="Another class… (L)")
         self.remove_button = Button("", "trash", "quiet", canvas.remove_selected, tip="Remove the selected objects")
         self.copy_button = Button("", "copy", "quiet", tip="Copy the objects to the next image (C)")
@@ -42,8 +45,14 @@ class LabelInspector(Card):
         self.exclude_button = Button("Exclude")
         self._facts, self._object_heading = ElidedLabel("", "caption"), Text("", "caption")
         folder = Button("", "folder", "quiet", lambda: show_in_folder(self._path), tip="Open the file's folder")
+        self._class_heading = Text("Classes", "caption")
         self._class_part = boxed(
-            column(row(8, Text("Classes", "caption"), STRETCH, self.new_class_button, gap=0), (self.classes, 1), gap=2)
+            column(
+                row(8, self._class_heading, STRETCH, self.new_class_button, gap=0),
+                (self.classes, 1),
+                (self.ticks, 1),
+                gap=2,
+            )
         )
         heading = row(8, self._object_heading, STRETCH, self.copy_button, self.remove_button, gap=0)
         self._object_part = boxed(column(heading, self.empty_button, (self.objects, 1), 4, row(8, self.ignore), gap=4))
@@ -63,6 +72,8 @@ class LabelInspector(Card):
         self.body.addLayout(parts)
         self.setFixedWidth(244)
         self._class_part.setVisible(bool(editing.classes))
+        self.classes.setVisible(not editing.toggles)
+        self.ticks.setVisible(editing.toggles)
         self.copy_button.setVisible(editing.draws_objects)
         self._text_part.setVisible(bool(editing.text))
         self.objects.picked.connect(lambda: canvas.select(self.objects.values()))
@@ -70,7 +81,11 @@ class LabelInspector(Card):
     def show_record(self, record: Record) -> None:
         self._path = Path(record.path)
         label = record.label if self._editing.classes == "sample" else self._canvas.label
-        self.classes.set_choices(class_choices(self.project), label)
+        self.classes.set_choices(choices := class_choices(self.project), label)
+        if self._editing.toggles:
+            none = ChoiceItem(None, NO_LABELS, colour=theme.colour("muted"), key="E")
+            self.ticks.show_ticks([*choices, none], [None] if record.labels == [] else record.image_classes)
+            self._class_heading.setText("Not labelled yet" if record.labels is None else "Labels")
         if self._editing.draws_objects:
             self.classes.setFixedHeight(ROW * max(1, min(self.classes.count(), _CLASS_ROWS)))
         self._facts.setText(f"{record.width:,} × {record.height:,} pixels" if record.width else "")

@@ -43,6 +43,7 @@ class ReviewBrowser(Browser):
         self.similar_button = Button("", "similar", "quiet", self.find_similar, tip="Find similar (G)")
         self._order: Ids = np.zeros(0, np.int64)  # as it was shown, including what has since left the filter
         super().__init__(editor, failed, self.grid, _SORTS)
+        self.labelling.min_score = lambda: review.min_score
         self._class_counts, self._counts = LatestJob(self, failed), Counts()
         self.groups_button = Button("", "layers", "quiet", self.groups_requested.emit, tip="Group look-alikes")
         self.tools.insertWidget(self.tools.indexOf(self.labels_button), self.groups_button)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QPainter, QPen, QTransform
@@ -10,6 +11,7 @@ from lenscast.core.wording import counted
 from lenscast.datasets.answer_proposals import NO_SCORE
 from lenscast.datasets.proposals import Kind, Proposal
 from lenscast.labels.records import Record, Shape
+from lenscast_ui.dataset.label_commands import NO_LABELS
 from lenscast_ui.dataset.overlay import ObjectStyle, Overlay, Skeleton, paint_object, tag_box
 
 _HALO = QColor(255, 255, 255, 190)  # fills the gaps between the dashes, so that they show on any image
@@ -49,6 +51,8 @@ def tags_of(
 
 
 def name_of(proposal: Proposal) -> str:
+    if proposal.labels is not None:
+        return ", ".join(proposal.labels) or NO_LABELS
     return proposal.text or (proposal.shape and proposal.shape.text) or proposal.label or "No objects"
 
 
@@ -57,6 +61,9 @@ def summary(record: Record, proposals: Sequence[Proposal]) -> str:
     first = proposals[0]
     if first.kind == Kind.MISLABELLED and record.label:
         return f"{record.label} → {first.label}"
+    if first.kind == Kind.MISLABELLED and record.labels is not None:
+        added, removed = (sorted(set(a) - set(b)) for a, b in permutations([first.classes, record.image_classes]))
+        return ", ".join([*(f"Add {name}" for name in added), *(f"Remove {name}" for name in removed)])
     if first.kind == Kind.MISSED:
         return f"{name_of(first)} missed" if len(proposals) == 1 else f"{len(proposals):,} missed"
     return name_of(first) if len(proposals) == 1 else counted(len(proposals), "object")

@@ -43,6 +43,7 @@ class ReviewEditor(ImageEditor):
     def __init__(self, editor: EditQueue, review: ReviewState, failed: Callable[[Failure], object]) -> None:
         super().__init__(editor, failed)
         self._review = review
+        self.labelling.min_score = lambda: review.min_score
         self._pending: list[Proposal] = []
         self._saving: set[int] = set()  # the keys of decided proposals that the index may still hold as pending
         self._sample, self._image_before = 0, 0  # the open sample, and the cache key of the image that it replaces

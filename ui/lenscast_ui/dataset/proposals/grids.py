@@ -68,7 +68,7 @@ class ProposalGrid(SampleGrid):
     def tile(self, record: Record, image: QImage | None) -> GridCell:
         tile = super().tile(record, image)
         if shown := self.proposals_of(record.id):
-            names = sorted({each.label for each in shown if each.label})
+            names = sorted({name for each in shown for name in each.classes})
             tile.dots, tile.quiet = list(map(self.pictures.look.overlay.colour, names)), False
             tile.score = scores(shown)
         return tile
