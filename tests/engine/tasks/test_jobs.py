@@ -19,7 +19,12 @@ SMALL = {"backbones.name": "test_resnet", "backbones.pretrained": False, "core.p
 JOBS = {  # how to draw it, its settings, its metric, and what that must reach on new pictures
     "detect": (draw_boxes, {"core.image_size": 96, "core.epoch_num": 16}, "map50", 0.8),
     "segment": (draw_masks, {"core.image_size": 96, "core.epoch_num": 12}, "miou", 0.7),
-    "text-detect": (draw_scenes, {"core.image_size": 128, "core.epoch_num": 12}, "hmean", 0.7),
+    "text-detect": (
+        draw_scenes,
+        {"core.image_size": 128, "core.epoch_num": 12, "datasets.read_text": False},
+        "hmean",
+        0.7,
+    ),
     "text-recognize": (
         draw_lines,
         {"core.image_size": 32, "core.epoch_num": 25, "core.train_batch_size": 8, "datasets.rendered": 0},
