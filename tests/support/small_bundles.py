@@ -32,6 +32,16 @@ _LETTERS = {"alphabet": ["R", '"', "é"], "right_to_left": False}
 KINDS = {  # the task, settings of its input, and the rest of its signature
     "classify": ("classify", _REGION, {}),
     "multi-label": ("classify", {}, {"details": {"multi_label": True}, "thresholds": {"score": 0.01}}),
+    "labels": ("multi-label", {}, {"head_version": 2, "details": {"label_thresholds": dict.fromkeys(NAMES, 1)}}),
+    "labels inspect": (
+        "multi-label",
+        {},
+        {
+            "head_version": 2,
+            "details": {"inspects": True, "rules": {"good_labels": NAMES[:1]}},
+            "thresholds": {"score": 0.01},
+        },
+    ),
     "inspect": ("classify", {}, {"details": {"inspects": True, "good": NAMES[0]}, "thresholds": {"score": 0.2}}),
     "inspect rules": (
         "classify",
@@ -67,7 +77,7 @@ def small_bundle(folder, kind="classify", cases=(), **changes):
         scale = {"mean": 2, "std": 4}
         spec = TableInput(numbers={NAMES[0]: scale, "blank": scale}, categories={NAMES[1]: ["bath", "ely"]})
     folder.mkdir(parents=True)
-    onnx.save(_network(task, spec.shape), folder / "model.onnx")
+    onnx.save(_network("classify" if task == "multi-label" else task, spec.shape), folder / "model.onnx")
     result = Exported(target="onnx", precision="fp32", path="", run=NAMES[0], status="verified", message=NAMES[0])
     settings = {"task": task, "input": spec, "classes": NAMES, "thresholds": {"score": 0.5}, "target": "onnx"}
     manifest = Manifest(

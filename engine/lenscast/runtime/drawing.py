@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from lenscast.runtime.decoders.answers import instances_in
+from lenscast.runtime.decoders.multi_label import label_of
 from lenscast.runtime.decoders.verdict import Verdict
 from lenscast.runtime.metrics.evaluation import Mark, Outcome
 from lenscast.runtime.metrics.marks import VERDICT_COLOURS, above_threshold, instance_mark
@@ -66,7 +67,7 @@ def _caption(answer: dict[str, Any]) -> tuple[str, Colour]:
         verdict = Verdict.from_dict(answer)
         read = f"  {answer['text']}" if answer.get("text") else ""
         return verdict.text + read, _VERDICT_BACKGROUNDS[verdict.result]
-    words = [str(answer[key]) for key in ("label", "text") if answer.get(key) is not None]
+    words = [str(word) for word in (label_of(answer), answer.get("text")) if word is not None]
     if words and answer.get("score") is not None:
         words.append(f"{answer['score']:.0%}")
     if answer.get("unfamiliar"):

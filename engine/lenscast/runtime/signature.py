@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from lenscast.core.errors import LenscastError
 from lenscast.core.images import ImageError, ImageSource, read_image, resize
 from lenscast.core.intensity_range import Intensity
-from lenscast.labels.task_spec import TASKS, AnswerKind
+from lenscast.labels.task_spec import TASKS, AnswerKind, LabelKind, first_task_with
 from lenscast.runtime.decoders.base import Decoder
 from lenscast.runtime.decoders.tiles import InputLayout, Prepared, Region, Size, Window, roi_window
 from lenscast.runtime.decoders.verdict import VerdictRules
@@ -136,6 +136,7 @@ class Details(BaseModel, Mapping[str, Any]):
     good: str | None = None  # the class of the images that pass
     rules: VerdictRules = VerdictRules()
     multi_label: bool = False
+    label_thresholds: dict[str, float] = {}  # of a multi-label model, as training chose them
     points: list[str] = []  # the names of an object's keypoints
     skeleton: list[list[int]] = []  # pairs of keypoints that are drawn joined, counted from 0
     sigmas: list[float] = []  # each keypoint's tolerance in OKS, as COCO defines it
@@ -182,6 +183,16 @@ class Signature(BaseModel):
     thresholds: dict[str, float] = {}
     details: Details = Details()
     familiar: Familiar | None = None  # None if the model's answers do not say whether its input was unfamiliar
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, stored: Any) -> Any:
+        """In release 0.1.0, a multi-label model was a classifier with this detail. It gave no verdicts."""
+        details = stored.get("details") if isinstance(stored, dict) else None
+        if not (isinstance(details, dict) and details.get("multi_label")):
+            return stored
+        kept = {key: value for key, value in details.items() if key not in ("multi_label", "inspects")}
+        return stored | {"task": first_task_with(LabelKind.LABELS), "head_version": 1, "details": kept}
 
     def check_head_version(self) -> None:
         newest = TASKS[self.task].head_version

@@ -120,6 +120,12 @@ def merge_labels(samples: Sequence[Sample], weights: Sequence[float]) -> Sample:
                 shares[label] += weight * part
         result.shares = {label: share for label, share in shares.items() if share}
         result.label = max(shares, key=shares.__getitem__)
+    if all(sample.labels is not None for sample in samples):
+        sets = [sample.labels or {} for sample in samples]
+        result.labels = {
+            label: sum(weight * labels.get(label, 0) for labels, weight in zip(sets, weights, strict=True))
+            for label in sorted(set().union(*sets))
+        }
     with_boxes = [(sample, len(sample.boxes)) for sample in samples if sample.boxes is not None]
     for name in ("boxes", "box_labels", "ignored", "points"):
         if given := [array for sample, _ in with_boxes if (array := getattr(sample, name)) is not None]:

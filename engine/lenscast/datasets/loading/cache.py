@@ -198,6 +198,7 @@ def _pack(decoded: Decoded) -> bytes:
     """
     sample = decoded.sample
     plain = {name: getattr(sample, name) for name in _JSON_FIELDS}
+    plain["labels"] = None if sample.labels is None else list(sample.labels)
     plain["polygons"] = sample.polygons and [[part.tolist() for part in parts] for parts in sample.polygons]
     arrays = {name: np.ascontiguousarray(array) for name, array in _arrays(sample).items()}
     return safetensors.numpy.save(
@@ -209,6 +210,7 @@ def _unpack(data: bytes) -> Decoded:
     arrays: dict[str, Any] = safetensors.numpy.load(data)
     (width, height), plain = json.loads(arrays.pop("plain").tobytes())
     sample = Sample(**arrays, **plain)
+    sample.labels = None if sample.labels is None else dict.fromkeys(sample.labels, 1.0)
     sample.mirror = sample.mirror and tuple(sample.mirror)
     sample.polygons = sample.polygons and [[np.array(part, np.float32) for part in parts] for parts in sample.polygons]
     return Decoded(sample, (width, height))

@@ -44,6 +44,8 @@ def read_sample(
     if record.values is not None:
         return Sample(label=label, values=record.values)
     sample = Sample(read_image(record.path, intensity, min_side), label, text=record.text)
+    if record.labels is not None:
+        sample.labels = {numbers[name]: 1.0 for name in record.labels if name in numbers}
     height, width = sample.image.shape[:2]
     has_mask = record.mask or (record.shapes is not None and TASKS[task].label == LabelKind.MASK)
     if has_mask and (mask := masks.class_mask(record, numbers)) is not None:

@@ -126,6 +126,8 @@ class ReaderDataset(Dataset[tuple[Any, Any]]):
         kind = TASKS[self.task].label
         if kind == LabelKind.CLASS:
             return torch.tensor(sample.label, dtype=torch.long)
+        if kind == LabelKind.LABELS:
+            return torch.tensor([(sample.labels or {}).get(number, 0.0) for number in range(len(self.classes))])
         if kind == LabelKind.MASK:
             return torch.tensor(sample.mask, dtype=torch.long)
         if kind == LabelKind.VALUE:
@@ -133,7 +135,7 @@ class ReaderDataset(Dataset[tuple[Any, Any]]):
         return sample.text if kind == LabelKind.TEXT else objects_of(sample)
 
     def _usable(self, record: Record) -> bool:
-        return any(part is not None for part in (record.label, record.shapes, record.mask, record.text, record.values))
+        return record.has_labels
 
 
 class _MixingSource(Sequence[Sample]):

@@ -56,6 +56,7 @@ class VerdictRules:
     review_from: float | None = None  # a score from here up to its threshold goes to a person
     class_thresholds: dict[str, float] = field(default_factory=dict)
     class_min_areas: dict[str, float] = field(default_factory=dict)
+    good_labels: list[str] = field(default_factory=list)  # of a multi-label model: those that are no defects
 
     @property
     def has_areas(self) -> bool:
@@ -72,6 +73,8 @@ class VerdictRules:
             f"Defects of the class {name} under {area:g} px are ignored." for name, area in self.class_min_areas.items()
         ]
         said += [f"The threshold for {name} is {limit:g}." for name, limit in self.class_thresholds.items()]
+        if self.good_labels:
+            said.append(f"These labels are no defects: {', '.join(self.good_labels)}.")
         if self.review_from is not None:
             said.append(f"Scores from {self.review_from:g} up to the threshold go to a person for review.")
         return said

@@ -76,6 +76,10 @@ class Evaluator(ABC):
         """Chooses the model's thresholds from its evaluation on the validation split."""
         return self.signature.thresholds
 
+    def tuned(self, evaluation: Evaluation) -> Signature:
+        """Gives the signature with the thresholds that do best on these held-out samples."""
+        return self.signature.model_copy(update={"thresholds": self.best_thresholds(evaluation)})
+
     def at_threshold(self, evaluation: Evaluation, threshold: float) -> Evaluation:
         """Gives the evaluation at another threshold, if that can be computed without the model."""
         return evaluation
