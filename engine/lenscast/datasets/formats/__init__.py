@@ -1,6 +1,6 @@
 """The data set formats. Each has a module or package here with its reader and writer, and an entry in `FORMATS`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,7 @@ class Format:
     labels: tuple[LabelKind, ...]  # the kinds of label that it can hold
     reader: str
     writer: str | None = None
+    writes: tuple[LabelKind, ...] = ()  # the kinds that its writer takes, if not all of `labels`
 
     def detect(self, tree: "FileTree", choices: "ReadOptions") -> list["FormatCandidate"]:
         """Return each way in which this format could read the source."""
@@ -29,7 +30,7 @@ class Format:
         return candidates
 
     def can_write(self, label: LabelKind) -> bool:
-        return self.writer is not None and label in self.labels
+        return self.writer is not None and label in (self.writes or self.labels)
 
     def write(self, job: "WriteJob") -> None:
         assert self.writer
@@ -51,9 +52,12 @@ FORMATS: Registry[Format] = Registry(
         "folders": _built_in("Class folders", (_CLASS,), "folders", "folders"),
         "good-bad": _built_in("Good and bad pictures, or MVTec", (_CLASS,), "good_bad"),
         "images": _built_in("Images without labels", (), "images"),
-        "list": _built_in("Text lists", (_CLASS, _MASK, _LINES, _TEXT), "lists", "lists"),
+        "list": _built_in("Text lists", (_CLASS, _LABELS, _MASK, _LINES, _TEXT), "lists", "lists"),
         "masks": _built_in("Images with masks", (_MASK, _INSTANCES), "masks"),
-        "csv": _built_in("CSV of labels", (_CLASS, _BOXES, _MASK, _TEXT), "csv.reader"),
+        "csv": replace(
+            _built_in("CSV of labels", (_CLASS, _LABELS, _BOXES, _MASK, _TEXT), "csv.reader", "csv.class_columns"),
+            writes=(_LABELS,),
+        ),
         "voc": _built_in("Pascal VOC", (_BOXES, _INSTANCES, _MASK), "voc", "voc"),
         "coco": _built_in("COCO", (_BOXES, _ROTATED, _INSTANCES, _MASK, _LINES), "coco.reader", "coco.writer"),
         "yolo": _built_in("YOLO", (_BOXES, _ROTATED, _INSTANCES, _MASK), "yolo.reader", "yolo.writer"),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from lenscast.core.errors import LenscastError
 from lenscast.core.progress import Progress, silent
-from lenscast.datasets.health import anomalies, classes, doubts, duplicates, samples
+from lenscast.datasets.health import anomalies, classes, doubts, duplicates, label_sets, samples
 from lenscast.datasets.health.findings import SEVERITIES, Check, HealthFinding
 from lenscast.datasets.health.histograms import Histogram, histograms
 from lenscast.datasets.journal import editing
@@ -25,6 +25,8 @@ CHECKS: dict[str, Check] = {
     "near copies": duplicates.near,
     "unvalidated classes": classes.unvalidated,
     "imbalance": classes.imbalance,
+    "always present": label_sets.always_present,
+    "inseparable labels": label_sets.inseparable,
     "empty classes": classes.empty,
     "unlabelled": classes.unlabelled,
     "small images": samples.small_images,

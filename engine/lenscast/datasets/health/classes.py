@@ -24,7 +24,7 @@ def imbalance(project: Project) -> HealthFinding | None:
         return None
     title = f"{largest} far outnumbers {_short_list(rare)}"
     advice = f"It has {sizes[largest]:,} {unit}, and {rare[0]} has {sizes[rare[0]]:,}. Rare classes are learnt worse: "
-    if project.spec.label != LabelKind.CLASS:
+    if project.spec.label not in (LabelKind.CLASS, LabelKind.LABELS):
         return HealthFinding("warning", title, advice + "add images that show them.", _samples_of(project, rare))
     advice += "add images, or have training show every class equally often."
     return HealthFinding("warning", title, advice, _samples_of(project, rare), Remedy("Balance training", _balance))

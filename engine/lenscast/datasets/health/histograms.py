@@ -41,6 +41,10 @@ def histograms(project: Project) -> list[Histogram]:
         found.append(Histogram("Target values", target, _linear_bars(*statistics.column_values(target))))
     elif label == LabelKind.TEXT:
         found.append(Histogram("Text lengths", "characters", _linear_bars(*statistics.text_lengths(), min_width=1)))
+    elif label == LabelKind.LABELS:
+        found.append(
+            Histogram("Labels of an image", "labels", _linear_bars(*statistics.label_set_sizes(), min_width=1))
+        )
     elif label != LabelKind.CLASS:
         object_ids, areas = statistics.object_areas()
         found.append(Histogram("Object sizes", "pixels a side, as a square", _log_bars(object_ids, np.sqrt(areas))))

@@ -13,6 +13,7 @@ from lenscast.core.filenames import folder_of
 from lenscast.datasets.formats import FORMATS
 from lenscast.datasets.formats.folders import has_classes
 from lenscast.datasets.formats.unsupported import unsupported_formats
+from lenscast.datasets.parsing.label_sets import as_label_sets
 from lenscast.datasets.parsing.objects import mask_objects
 from lenscast.datasets.parsing.reading import ChoiceNeeded, FormatCandidate, ReadOptions
 from lenscast.labels.task_spec import TASKS, LabelKind, first_task_with
@@ -139,7 +140,7 @@ def _detect(origin: Path, tree: FileTree, choices: ReadOptions, formats: list[st
         except LenscastError as error:
             if str(error) not in map(str, found.failures):
                 found.failures.append(error)
-    found.readings += _conversions(found.readings)
+    found.readings += _conversions(found.readings) + as_label_sets(found.readings)
     found.readings += [
         replace(reading, task=task, weight=reading.weight / 2, fallback=True)  # taken only when it is asked for
         for task in TASKS

@@ -33,12 +33,13 @@ from lenscast.datasets.importing.verification import replace_changed_files, veri
 from lenscast.datasets.parsing.folder_names import IMAGE_FOLDERS, is_unsorted, split_of
 from lenscast.datasets.parsing.reading import ChoiceNeeded, ReadOptions, class_key
 from lenscast.datasets.rendered import adopt_settings, settings_files
-from lenscast.labels.class_names import says_good
+from lenscast.labels.class_names import says_good, split_joined
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS, LabelKind
 from lenscast.project import Project
 
 _LOCK = ".import.lock"
+_WHOLE_IMAGE = LabelKind.CLASS, LabelKind.LABELS
 _NUMBER = re.compile(r"\d+")
 
 
@@ -279,7 +280,10 @@ def _cleanup_on_failure(folder: Path) -> Iterator[None]:
 def _records_with_defaults(source: OpenSource, label: str | None) -> Iterator[Record]:
     """A source called `train` or `val.zip` is that split."""
     split = split_of(_source_name(source.origin))
-    return (replace(record, split=record.split or split, label=record.label or label) for record in source.records)
+    records = (replace(record, split=record.split or split) for record in source.records)
+    if label and TASKS[source.reading.task].label == LabelKind.LABELS:
+        return (replace(record, labels=sorted(split_joined(label))) for record in records)
+    return (replace(record, label=record.label or label) for record in records)
 
 
 def _folder_classes(project: Project, opened: list[OpenSource]) -> dict[Path, str]:
@@ -293,10 +297,10 @@ def _folder_classes(project: Project, opened: list[OpenSource]) -> dict[Path, st
 
     def is_class(source: OpenSource) -> bool:
         origin, name = source.origin, _source_name(source.origin)
-        plain = source.reading.format == "images" and TASKS[source.reading.task].label == LabelKind.CLASS
+        plain = source.reading.format == "images" and TASKS[source.reading.task].label in _WHOLE_IMAGE
         if not plain or source.tree.only or source.choices.format or not _may_be_class(origin):
             return False
-        if origin in together or name in names or known.get(origin):
+        if origin in together or name in names or names.issuperset(split_joined(name)) or known.get(origin):
             return True
         beside = (path for path in origin.parent.iterdir() if path.name in names and path.is_dir())
         return any(map(origin.parent.is_relative_to, within)) and any(beside)

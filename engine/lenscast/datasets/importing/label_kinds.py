@@ -19,7 +19,7 @@ def suits(record: Record, kind: LabelKind) -> bool:
     outlined = record.shapes is not None and all(shape.polygons or shape.rle for shape in record.shapes)
     return {
         LabelKind.CLASS: record.label is not None,
-        LabelKind.LABELS: record.labels is not None,
+        LabelKind.LABELS: record.labels is not None or record.label is not None,
         LabelKind.BOXES: record.shapes is not None,
         LabelKind.ROTATED_BOXES: record.shapes is not None,
         LabelKind.INSTANCES: outlined,
@@ -53,6 +53,9 @@ def adopt_task(project: Project, task: str) -> None:
         index.proposals.clear()
     if new.label == old.label:
         project.update(task=task)
+        return
+    if (old.label, new.label) == (LabelKind.CLASS, LabelKind.LABELS):
+        project.convert_to_label_sets(task)
         return
     imported = {project.background_class}.union(*(source.classes for source in index.sources.all()))
     named = old.label not in _WITHOUT_CLASSES and new.label not in _WITHOUT_CLASSES

@@ -238,7 +238,7 @@ def _mark_stale_labels(
         if not new or new.source_label in file.path.split("/")[:-1]:  # a class folder is right by definition
             return None
         record, earlier = Record.labelled(*new.source_labels), previous.get(_slot(file))
-        if not (record.label or record.shapes or record.mask or record.text) and not (
+        if not (record.image_classes or record.shapes or record.mask or record.text) and not (
             earlier and earlier.path == file.path
         ):
             return new  # a new path, for which the label file has no entry

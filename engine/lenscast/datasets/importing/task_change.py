@@ -12,7 +12,7 @@ from lenscast.datasets.importing.label_kinds import adopt_task, edits_suit
 from lenscast.datasets.importing.relocation import follow_moves, require_sources
 from lenscast.datasets.importing.verification import verify_samples
 from lenscast.datasets.parsing.reading import ReadOptions
-from lenscast.labels.task_spec import TASKS, InputKind
+from lenscast.labels.task_spec import TASKS, InputKind, LabelKind
 from lenscast.project import Project, ProjectOrPath
 from lenscast.project.index.sources import SourceRow
 
@@ -83,4 +83,7 @@ def _readable_tasks(project: Project, source: SourceRow, progress: Progress) -> 
         tree = FileTree(source.origin.parent, source.origin.name, progress, others)
     found = detect_format(source.origin, tree, replace(ReadOptions(**source.choices), task=None, format=None))
     tasks = [*found.suitable_tasks(), *(reading.task for reading in found.readings if reading.converted)]
-    return {task for task in TASKS if any(TASKS[task].label == TASKS[other].label for other in tasks)}
+    kinds = {TASKS[task].label for task in tasks}
+    if LabelKind.CLASS in kinds:  # a class is a set of one label
+        kinds.add(LabelKind.LABELS)
+    return {task for task in TASKS if TASKS[task].label in kinds}

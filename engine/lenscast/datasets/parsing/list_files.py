@@ -182,7 +182,8 @@ def list_kind(file: ListFile) -> str:
         return "values"
     if values and all(re.match(r'"?\[\s*(\{|])', value) for value in values):
         return "polygons"
-    return "boxes" if values and all(map(_BOXES.search, values)) else "values"
+    multi_hot = all(re.fullmatch(r"[01](?:[ ,;\t]+[01])*", value) for value in values)
+    return "boxes" if not multi_hot and all(map(_BOXES.search, values)) else "values"
 
 
 def detect_lists(

@@ -32,7 +32,7 @@ _BOX = "x1", "y1", "x2", "y2"
 _TASKS = (  # by a column that shows it; the first that fits
     *(("heat", "anomaly"), ("objects", "detect"), ("regions", "segment"), ("area", "segment")),
     *(("lines", "text-detect"), ("x1 label", "detect"), ("x1", "text-detect")),
-    *(("label", "classify"), ("text", "text-recognize")),
+    *(("labels", "multi-label"), ("label", "classify"), ("text", "text-recognize")),
 )
 _WARNING = "A model's predictions were imported as proposals. They are no labels until they are accepted."
 
@@ -48,7 +48,8 @@ def holds_predictions(sheet: LabelSheet) -> bool:
     scores = [_Cells(sheet, row).number("score") for row in rows]
     scored = all(score is not None and 0 <= score <= 1 for score in scores) and not set(scores) <= {0, 1}
     counts = headers & {"objects", "regions", "lines"} and not headers & {"label", "class", "text"}
-    return bool(written_so and (scored or counts or ("score" in headers and _NAME.match(name_of(sheet.file)))))
+    sets = "labels" in headers and any(name.lower().startswith("score ") for name in sheet.table.columns)
+    return bool(written_so and (scored or counts or sets or ("score" in headers and _NAME.match(name_of(sheet.file)))))
 
 
 def detect_predictions(tree: FileTree, sheets: list[LabelSheet]) -> Iterator[FormatCandidate]:
@@ -64,6 +65,7 @@ def detect_predictions(tree: FileTree, sheets: list[LabelSheet]) -> Iterator[For
 class _Cells:
     def __init__(self, sheet: LabelSheet, row: Row) -> None:
         self._row, self._cells = row, dict(zip(sheet.headers, row.cells, strict=False))
+        self._names = sheet.table.columns
 
     def __contains__(self, header: str) -> bool:
         return header in self._cells
@@ -77,6 +79,11 @@ class _Cells:
             return self._row.shard.number(self.text(header), header)
         except ValueError:
             return None
+
+    def scores(self) -> dict[str, float]:
+        """From the columns that a multi-label model has for its labels."""
+        columns = zip(self._names, self._cells, strict=False)
+        return {name[6:]: self.number(header) or 0 for name, header in columns if name.lower().startswith("score ")}
 
 
 def _read(tree: FileTree, sheets: list[LabelSheet], notes: ReadNotes) -> Iterator[Record]:
@@ -106,6 +113,8 @@ def _answer(rows: list[_Cells]) -> Answer | None:
     whole = next((cells for cells in rows if "x1" not in cells), rows[0])
     if "heat" in whole:
         return {"score": whole.number("score"), "passes": whole.text("passes").lower() == "true"}
+    if "labels" in whole:
+        return {"labels": [name for name in whole.text("labels").split("; ") if name], "scores": whole.scores()}
     if any("regions" in cells or "area" in cells for cells in rows):
         return None
     if items := [item for cells in rows if (item := _instance(cells))]:
