@@ -29,7 +29,7 @@ TILED = {"datasets.tile": 48, "datasets.region": (0.05, 0, 1, 0.9), "core.image_
 JOBS = {
     "detect": (draw_boxes, TILED),
     "segment": (draw_masks, TILED),
-    "text-detect": (draw_scenes, {"core.image_size": 64}),
+    "text-detect": (draw_scenes, {"core.image_size": 64, "datasets.read_text": False}),
     "text-recognize": (draw_lines, {"datasets.rendered": 0}),
 }
 
