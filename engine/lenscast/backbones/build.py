@@ -7,10 +7,9 @@ import time
 import torch
 
 from lenscast.backbones.base import Backbone, CustomBackbone
-from lenscast.backbones.catalog import CATALOG, LATENCIES_FILE
+from lenscast.backbones.catalog import CATALOG, LATENCIES_FILE, PPOCR
 from lenscast.backbones.dinov2 import Dinov2, Dinov2Maps
 from lenscast.backbones.ppocr import DetectorBackbone
-from lenscast.backbones.ppocr_files import PPOCR
 from lenscast.config import Config
 from lenscast.core import home, storage
 from lenscast.core.progress import Progress, silent

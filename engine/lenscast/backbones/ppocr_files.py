@@ -11,9 +11,6 @@ from lenscast.backbones.download import download
 from lenscast.core.errors import LenscastError
 from lenscast.core.progress import Progress, silent
 
-PPOCR = "ppocr-v6-small"
-"""The name of both networks as a backbone. The task decides which of them it means."""
-
 DETECTOR, RECOGNIZER = "PaddlePaddle/PP-OCRv6_small_det_onnx", "PaddlePaddle/PP-OCRv6_small_rec_onnx"
 MODEL_FILE, SETTINGS_FILE = "inference.onnx", "inference.yml"
 FILES = {DETECTOR: (MODEL_FILE,), RECOGNIZER: (MODEL_FILE, SETTINGS_FILE)}

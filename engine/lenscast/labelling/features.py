@@ -17,10 +17,9 @@ from lenscast.aug.fusion.lazy_sample import LazySample
 from lenscast.aug.rng import keyed_rng
 from lenscast.backbones.base import Backbone, Features
 from lenscast.backbones.build import build_backbone, build_for_maps
-from lenscast.backbones.catalog import FROM_SCRATCH
+from lenscast.backbones.catalog import FROM_SCRATCH, PPOCR
 from lenscast.backbones.dinov2 import STRIDE
 from lenscast.backbones.download import download
-from lenscast.backbones.ppocr_files import PPOCR
 from lenscast.backbones.weights import load_published
 from lenscast.core.images import ImageError, read_image
 from lenscast.core.parallel import cores, ordered_map

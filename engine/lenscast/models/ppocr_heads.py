@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lenscast.backbones.base import Features
+from lenscast.backbones.catalog import PPOCR
 from lenscast.backbones.ppocr import PublishedBackbone
-from lenscast.backbones.ppocr_files import PPOCR, characters_of
+from lenscast.backbones.ppocr_files import characters_of
 from lenscast.backbones.ppocr_weights import Layer, load_onnx
 from lenscast.core.errors import LenscastError
 from lenscast.models.network import Head

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from lenscast.backbones.base import Backbone, Features
 from lenscast.backbones.build import build_for_maps
+from lenscast.backbones.catalog import PPOCR
 from lenscast.backbones.ppocr import LINE_STRIDE, RecognizerBackbone
-from lenscast.backbones.ppocr_files import PPOCR
 from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample

@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from lenscast.backbones.catalog import FROM_SCRATCH
+from lenscast.backbones.catalog import FROM_SCRATCH, PPOCR
 from lenscast.backbones.download import DownloadError, cached_weights, download
 from lenscast.backbones.ppocr import PublishedBackbone, is_ppocr_state
-from lenscast.backbones.ppocr_files import DETECTOR, MODEL_FILE, PPOCR, RECOGNIZER, published_model
+from lenscast.backbones.ppocr_files import DETECTOR, MODEL_FILE, RECOGNIZER, published_model
 from lenscast.backbones.weights import load_matching, load_published, read_weights
 from lenscast.config import Config
 from lenscast.core.errors import LenscastError
