@@ -5,7 +5,7 @@ import time
 
 import torch
 
-from lenscast.backbones.catalog import CATALOG, FROM_SCRATCH
+from lenscast.backbones.catalog import CATALOG, FROM_SCRATCH, PPOCR
 from lenscast.backbones.dinov2 import PATCH, Block
 from lenscast.config import Config
 from lenscast.models.device import autocast
@@ -18,7 +18,7 @@ _CUSTOM_NETWORK, _TABLE_NETWORK = "own network", "table network"
 
 def is_builtin_backbone(plan: Plan) -> bool:
     """Whether the backbone is one that our tests train and export."""
-    return plan.backbone in (*CATALOG, _TABLE_NETWORK)
+    return plan.backbone in (*CATALOG, PPOCR, _TABLE_NETWORK)
 
 
 def choose_backbone(config: Config, preset: Preset, earlier: Plan | None) -> str:
