@@ -87,7 +87,9 @@ def test_a_network_with_several_outputs_trains_and_validates(table_project, monk
 )
 def test_a_task_without_presets_takes_those_of_the_most_similar_task(register, preset, kinds, donor):
     register(TASKS, "new", replace(TASKS["classify"], **dict(zip(("recipe", "input", "label"), kinds, strict=True))))
-    assert load_preset(preset, "new", on_gpu=True) == load_preset(preset, donor, on_gpu=True)
+    own, donors = (load_preset(preset, task, on_gpu=True) for task in ("new", donor))
+    assert own.model_dump(exclude={"backbone"}) == donors.model_dump(exclude={"backbone"})
+    assert own.backbone == ("resnet18" if donor == "text-detect" else donors.backbone)  # PP-OCR is for text alone
 
 
 def test_every_recipe_scales_its_default_rates_alike_for_sgd(shapes_project, tmp_path):
