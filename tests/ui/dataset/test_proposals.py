@@ -250,6 +250,22 @@ def test_a_proposed_text_is_accepted_or_corrected_in_its_field(tmp_path, reviewi
     assert proposals.accepted_unchanged(project, [1, 2, 3]).tolist() == [1]
 
 
+def test_a_proposed_line_is_corrected_in_the_text_field(tmp_path, reviewing, settle):
+    project = make_project(tmp_path, unlabelled(1), "text-detect", ["text"])
+    page, keys = reviewing(
+        propose(project, {1: [Proposal(0.9, "text", Shape("text", BOLT, text="AB-1"))]}), opened=True
+    )
+    field = page.viewer.inspector.text
+    click_image(page.viewer.canvas, 55, 35)
+    assert (field.isEnabled(), field.text()) == (True, "AB-1")
+    click(field)
+    settle(page)
+    keys("End")
+    type_text("2")
+    keys("Return")
+    assert [shape.text for shape in project.index.get([1])[0].shapes] == ["AB-12"]
+
+
 def test_health_leads_to_probably_wrong_labels_and_a_key_mends_each(qtbot, tmp_path, data_page, settle):
     project = make_project(tmp_path, classified(cat=4, dog=4))
     propose(project, {n: [Proposal(score, "dog", kind=Kind.MISLABELLED)] for n, score in ((1, 0.7), (2, 0.9))})

@@ -74,14 +74,16 @@ _EDITING = {
         outline="polygon",
     ),
     LabelKind.TEXT_LINES: LabelEditing(
-        first_step="Open an image, draw around each word and type it.",
+        first_step="Press Suggest to have the text found and read, and correct it.",
         text="object",
         tools=("pointer", "outline", "box", "polygon"),
         outline="rotated box",
         default_class="text",
         ignore_title="Unreadable",
     ),
-    LabelKind.TEXT: LabelEditing(first_step="Select an image, press F2 and type its text.", text="sample"),
+    LabelKind.TEXT: LabelEditing(
+        first_step="Press Suggest to have them read, or select one, press F2 and type.", text="sample"
+    ),
     LabelKind.VALUE: LabelEditing(),
 }
 _GOOD_OR_BAD = LabelEditing(

@@ -138,7 +138,10 @@ class ReviewEditor(ImageEditor):
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if watched is not self.canvas:
-            if event.type() == QEvent.Type.FocusIn:
+            if event.type() == QEvent.Type.FocusIn and self.selected:  # typing into a proposed line corrects it
+                self._take()
+                self.inspector.focus_text()  # it was disabled while nothing was selected
+            elif event.type() == QEvent.Type.FocusIn:
                 self._offer_text()
         elif isinstance(event, QMouseEvent):
             return self._handle_mouse(event)
@@ -280,12 +283,21 @@ class ReviewEditor(ImageEditor):
         self.selected = proposal
         self._show_proposals()
 
+    def _show_line_text(self) -> None:
+        """The field shows the text of a selected proposal, as it does a label's."""
+        if self._editing.text == "object" and self.selected and self.selected.shape:
+            self.inspector.text.setEnabled(True)
+            self.inspector.text.setText(self.selected.shape.text or "")
+        elif self._editing.text == "object" and not self.canvas.selected:
+            self.inspector.show_objects()
+
     def _show_proposals(self) -> None:
         shown = self.proposals()
         self.selected = next((each for each in shown if self.selected and each.key == self.selected.key), None)
         self.bar.allow(bool(shown))
         self.status.setText(self._describe())
         self._offer_text()
+        self._show_line_text()
         self.canvas.update()
 
     def _describe(self) -> str:
