@@ -25,6 +25,18 @@ NAMES = ['a "b" \\n <script>alert(1)</script>', "ü??/ {{ 7 * 7 }} */ %s 名"]
 
 _RED, _BLUE, _NONE = np.array([4.0, 0, -4]), np.array([-4.0, 0, 4]), np.zeros(3)
 _REGION, _TILES = {"region": (0.1, 0.05, 0.97, 0.9)}, {"tiles": {"side": 120, "overlap": 0.3}}
+_PADDED = {"padding": {"aspect": 1.3, "multiple": 8}}
+_OTHER_OUTPUTS = {  # by the first word of a kind: each output's cell, weights and biases
+    "keypoints": {
+        "points": (8, [_RED / 90] * 3, [0.1, -0.2, 3]),
+        "point_maps": (8, [_RED, _RED / 40, _NONE], [-3, 0, 0.2]),
+    },
+    "rotated": {"rectangles": (8, [_RED / 90] * 7, [0.1, -0.1, 0.8, 0.3, 0.3, 0, 1])},
+    "instances": {
+        "kernels": (8, [_RED / 90] * 8, [0, 0, 0, -0.1, -0.1, 0, -0.1, 1]),
+        "pixels": (4, [_NONE] * 3 + [np.array([0, -3, 0])], [6, 0.1, 0, -2]),
+    },
+}
 _BACKGROUND = {"classes": ["background", *NAMES], "details": {"background": "background", "inspects": True}}
 _REVIEW = {"review_from": 0.01}
 _RULES = {"review_from": 0.3, "class_thresholds": {NAMES[0]: 1}, "class_min_areas": {NAMES[1]: 5000}}
@@ -52,6 +64,11 @@ KINDS = {  # the task, settings of its input, and the rest of its signature
     "detect": ("detect", _REGION, {"details": {"points": ["eye"], "inspects": True}}),
     "detect rules": ("detect", {}, {"details": {"inspects": True, "rules": _RULES}}),
     "detect tiles": ("detect", _TILES, {"details": {"points": ["eye"]}}),
+    "keypoints": ("detect", _PADDED, {"head_version": 2, "details": {"points": ["eye"]}}),
+    "rotated": ("rotated-detect", _REGION, {"details": {"inspects": True}}),
+    "rotated tiles": ("rotated-detect", _TILES, {}),
+    "instances": ("instance-segment", _PADDED, {"details": {"inspects": True}}),
+    "instances tiles": ("instance-segment", _TILES, {}),
     "segment": ("segment", _REGION, {"classes": ["sky", *NAMES], "thresholds": {}}),
     "segment tiles": ("segment", _REGION | _TILES, _BACKGROUND | {"thresholds": {"score": 0.9}}),
     "segment rules": ("segment", {}, _BACKGROUND | {"details": _BACKGROUND["details"] | {"rules": _RULES}}),
@@ -77,7 +94,8 @@ def small_bundle(folder, kind="classify", cases=(), **changes):
         scale = {"mean": 2, "std": 4}
         spec = TableInput(numbers={NAMES[0]: scale, "blank": scale}, categories={NAMES[1]: ["bath", "ely"]})
     folder.mkdir(parents=True)
-    onnx.save(_network("classify" if task == "multi-label" else task, spec.shape), folder / "model.onnx")
+    others = _OTHER_OUTPUTS.get(kind.split()[0], {})
+    onnx.save(_network("classify" if task == "multi-label" else task, spec.shape, others), folder / "model.onnx")
     result = Exported(target="onnx", precision="fp32", path="", run=NAMES[0], status="verified", message=NAMES[0])
     settings = {"task": task, "input": spec, "classes": NAMES, "thresholds": {"score": 0.5}, "target": "onnx"}
     manifest = Manifest(
@@ -163,7 +181,8 @@ def assert_alike(found, expected, pixels=0.02, place=""):
         ), place
 
 
-def _network(task, shape):
+def _network(task, shape, others):
+    task = "detect" if others else task
     if task == "regress":
         nodes, constants = [helper.make_node("MatMul", ["input", "w"], ["output"])], {"w": [[1], [2], [3], [4]]}
     else:
@@ -175,6 +194,8 @@ def _network(task, shape):
             "text-detect": ((2, 2), [_NONE, _NONE], [-3, 0]),
             "text-recognize": ((shape[1], 4), [_NONE, 4 * _RED, 4 * _BLUE, 3 * _RED], [1, 0, 0, -0.1]),
         }[task]
+        if others:
+            weights, bias = weights[:7], bias[:7]
         weights, colourful = np.array(weights), np.zeros((len(weights), 3))
         if "detect" in task:  # anything that lacks green
             colourful[0, 1] = -3
@@ -186,11 +207,17 @@ def _network(task, shape):
         ]
         if task == "text-recognize":
             nodes[-1] = helper.make_node("ReduceMax", ["maps"], ["output"], axes=[2], keepdims=0)
+    for name, (side, weights, bias) in others.items():
+        constants |= {f"{name} w": np.array(weights)[..., None, None], f"{name} b": bias}
+        nodes += [
+            helper.make_node("AveragePool", ["input"], [f"{name} cells"], kernel_shape=[side] * 2, strides=[side] * 2),
+            helper.make_node("Conv", [f"{name} cells", f"{name} w", f"{name} b"], [name]),
+        ]
     graph = helper.make_graph(
         nodes,
         task,
         [helper.make_tensor_value_info("input", onnx.TensorProto.FLOAT, [2 if task == "segment" else "batch", *shape])],
-        [helper.make_tensor_value_info("output", onnx.TensorProto.FLOAT, None)],
+        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in ("output", *others)],
         [numpy_helper.from_array(np.array(values, np.float32), name) for name, values in constants.items()],
     )
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)

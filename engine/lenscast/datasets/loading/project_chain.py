@@ -19,7 +19,8 @@ from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS, LabelKind
 from lenscast.project import Project, trust
 
-_FLIP = " => Flip@0.5"
+_FLIP, _ANY_ANGLE = " => Flip@0.5", "degrees=90"
+_DIRECTION_PAIRS = *HORIZONTAL_PAIRS, *VERTICAL_PAIRS, {"horizontal", "vertical"}
 _SPARSE_COVERAGE, _MAX_SAMPLES = 0.1, 500  # a share of the pixels; samples
 
 
@@ -31,7 +32,7 @@ def project_chain(project: Project, config: Config | None = None, text: str | No
 
 
 def starting_chain(project: Project) -> str:
-    """Return the task's default chain with the flips that suit the labels."""
+    """Return the task's default chain with the flips and rotations that suit the labels."""
     records, mirror = list(islice(project.index.records(), _MAX_SAMPLES)), list(project.details.get("mirror", ()))
     words, flips = class_words(project.classes), _FLIP
     if (
@@ -46,7 +47,9 @@ def starting_chain(project: Project) -> str:
     unpaired = has_points and mirror == sorted(mirror)  # nothing says which landmarks would swap
     if unpaired or are_characters(project.classes):
         flips = ""
-    return default_chain(project.task).replace(_FLIP, flips)
+    chain = default_chain(project.task).replace(_FLIP, flips)
+    has_direction = are_characters(project.classes) or any(pair <= words for pair in _DIRECTION_PAIRS)
+    return chain.replace(_ANY_ANGLE, "degrees=10") if has_direction else chain
 
 
 def _looks_like_defects(records: Sequence[Record]) -> bool:

@@ -20,7 +20,9 @@ from lenscast.config import AttrDict, Config
 from lenscast.core.errors import LenscastError
 from lenscast.datasets.importing.contents import Contents, read_file_lines, read_project, read_source
 from lenscast.datasets.importing.sources import PathName
+from lenscast.labels.masks import outline_patch
 from lenscast.labels.records import Record
+from lenscast.labels.rotated import with_rectangles
 from lenscast.labels.sample import Sample, Value
 from lenscast.labels.task_spec import TASKS, LabelKind
 from lenscast.project import Project
@@ -39,10 +41,19 @@ default_collate_fn_map[ObjectTargets] = lambda batch, **_: list(batch)  # as def
 
 
 def objects_of(sample: Sample) -> ObjectTargets:
+    sample = with_rectangles(sample)
     arrays = {"boxes": sample.boxes, "labels": sample.box_labels, "iscrowd": sample.ignored, "keypoints": sample.points}
     objects = ObjectTargets({name: torch.tensor(array) for name, array in arrays.items() if array is not None})
     if sample.polygons is not None:
         objects["polygons"] = [list(map(torch.tensor, outlines)) for outlines in sample.polygons]
+    if sample.polygon_kind == "masks" and sample.boxes is not None:
+        height, width = sample.image.shape[:2]
+        masks = np.zeros((len(sample.boxes), height, width), np.uint8)
+        for mask, outlines in zip(masks, sample.polygons or (), strict=False):
+            if outlines:
+                patch = outline_patch(outlines, width, height)
+                patch.of(mask)[:] = patch.inside
+        objects["masks"] = torch.from_numpy(masks)
     if sample.texts is not None:
         objects["texts"] = sample.texts
     return objects

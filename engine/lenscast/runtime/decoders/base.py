@@ -40,6 +40,11 @@ class Decoder(ABC):
     def verdict_rules(self) -> VerdictRules:
         return VerdictRules(**self.rules)
 
+    @property
+    def extra_outputs(self) -> tuple[str, ...]:
+        """The names of the outputs that it reads besides the main one."""
+        return ()
+
     @abstractmethod
     def decode(self, outputs: Outputs, sizes: Sequence[Size], threshold: float | None = None) -> Sequence[Answer]:
         """Gives what the model found in each sample. `threshold` overrides the model's own."""

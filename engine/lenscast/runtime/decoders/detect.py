@@ -1,6 +1,7 @@
 """Decodes a detector's maps into boxes with classes, and keypoints if the model has any."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,15 @@ DEFAULT_THRESHOLD = 0.3
 MIN_SCORE = 0.005  # a box counts towards mAP from this score, and one tile's faint box can complete another's
 
 
+@dataclass(kw_only=True)
 class BoxDecoder(ImageDecoder):
     """A subclass gives each object an exact shape, in `at_peaks`, and adds that to its answer, in `instance`."""
+
+    points: list[str] = field(default_factory=list)
+
+    @property
+    def extra_outputs(self) -> tuple[str, ...]:
+        return (POINTS, POINT_MAPS) if self.points and self.head_version > 1 else ()
 
     @property
     def threshold(self) -> float:

@@ -36,6 +36,10 @@ def mask_features(x: Any, y: Any, away_x: Any, away_y: Any, log: Any) -> list[An
 
 
 class InstanceDecoder(BoxDecoder):
+    @property
+    def extra_outputs(self) -> tuple[str, ...]:
+        return KERNELS, PIXELS
+
     def at_peaks(self, peaks: Peaks, maps: Outputs, grid: Grid) -> Detections:
         """An object's score is that of its box times the mean confidence in its mask."""
         peaks = peaks.take((peaks.scores.max(1) >= _FAINT) | (np.arange(len(peaks.scores)) < _MAX_FAINT))

@@ -22,6 +22,10 @@ _NMS_IOU = 0.45  # rotated boxes of different objects overlap less than upright 
 
 
 class RotatedDecoder(BoxDecoder):
+    @property
+    def extra_outputs(self) -> tuple[str, ...]:
+        return (RECTANGLES,)
+
     def at_peaks(self, peaks: Peaks, maps: Outputs, grid: Grid) -> Detections:
         values = peaks.values(maps[RECTANGLES])
         centres = grid.pixels(peaks.vote(peaks.centres + values[..., :2]))
