@@ -62,6 +62,7 @@ class RecipeKind(StrEnum):
 
 _TEACHER = "core.teacher", "core.teacher_weight", "core.teacher_control"
 _TILES = "datasets.tile", "datasets.tile_overlap"
+_READING = "datasets.rendered", "datasets.fonts", "datasets.pattern", "datasets.match_case"
 _IMAGE_SETTINGS = frozenset(
     {
         *("core.image_size", "aug.chain"),
@@ -156,7 +157,7 @@ TASKS: Registry[TaskSpec] = Registry(
             recipe=RecipeKind.END_TO_END,
             task_class="lenscast.tasks.text_detect:TextDetect",
             default_chain="Affine(degrees=8, scale=0.25, shear=5, translate=0) => ColorJitter",
-            settings=_TILES,
+            settings=(*_TILES, "datasets.read_text", *_READING),
             head_version=2,
         ),
         "text-recognize": TaskSpec(
@@ -167,7 +168,7 @@ TASKS: Registry[TaskSpec] = Registry(
             recipe=RecipeKind.END_TO_END,
             task_class="lenscast.tasks.text_recognize:TextRecognize",
             default_chain="Affine(degrees=1, scale=0.03, shear=10, translate=0.01)@0.7 => ColorJitter => Invert@0.2",
-            settings=("datasets.rendered", "datasets.fonts", "datasets.pattern", "datasets.match_case"),
+            settings=_READING,
             head_version=2,
         ),
         "regress": TaskSpec(
