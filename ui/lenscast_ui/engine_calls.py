@@ -139,10 +139,10 @@ def predict(run: Path, file: Path, masks: Path) -> list[dict[str, Any]]:
     return predict(run, [file], masks=masks)
 
 
-def heat_map(run: Path, file: str) -> "NDArray[np.float32]":
+def heat_map(run: Path, file: str, label: str | None = None) -> "NDArray[np.float32]":
     from lenscast import heat_map
 
-    return heat_map(run, file)
+    return heat_map(run, file, label)
 
 
 def similar_good(run: Path, file: str, threshold: float) -> list["Match"]:

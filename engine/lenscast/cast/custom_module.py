@@ -112,6 +112,7 @@ def _expected_layout(signature: Signature) -> tuple[str, tuple[int | str, ...]]:
     classes, details, sides = len(signature.classes), signature.details, ("height", "width")
     layouts: dict[AnswerKind, tuple[str, tuple[int | str, ...]]] = {
         AnswerKind.CLASS: ("a logit for each class", (classes,)),
+        AnswerKind.LABELS: ("a logit for each label", (classes,)),
         AnswerKind.MASK: ("a map of logits for each class", (classes, *sides)),
         AnswerKind.OBJECTS: (
             "maps of centres, classes, sides and landmarks",

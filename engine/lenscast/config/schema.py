@@ -282,7 +282,7 @@ class Backbones(Section):
 
 class Loss(Section):
     name: Literal["cross-entropy", "binary", "focal", "arcface", "dice", "iou", "ctc", "mse", "huber"] | None = Field(
-        None, description="Unset, the task's own. With binary, the class 'a+b' means both a and b."
+        None, description="Unset, the task's own. Binary is that of multi-label."
     )
     label_smoothing: float = Field(
         0.05, ge=0, lt=1, description="The fraction of the target that is spread over all classes."

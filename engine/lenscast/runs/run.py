@@ -11,18 +11,20 @@ from pathlib import Path, PurePath
 from typing import Any, Literal
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from lenscast.config import Config, resolve
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError, suggestion
 from lenscast.core.processes import module_command
 from lenscast.labels.records import Record
+from lenscast.labels.task_spec import TASKS, AnswerKind
 from lenscast.project import Project
 from lenscast.runs.events import Status
 from lenscast.runs.folders import output_dirs
 from lenscast.runs.plan import Plan
 from lenscast.runtime.metrics.evaluation import Evaluation
+from lenscast.runtime.metrics.multi_label import with_label_sets
 from lenscast.runtime.signature import Signature
 
 FORMAT_VERSION = 2
@@ -76,6 +78,13 @@ class RunRecord(BaseModel):
         if not datetime.fromisoformat(text).tzinfo:
             raise ValueError("it has no time zone")
         return text
+
+    @model_validator(mode="after")
+    def _follows_its_signature(self) -> "RunRecord":
+        """In release 0.1.0, a multi-label run was one of `classify`, with classes such as 'a+b'."""
+        if self.signature and self.signature.task != self.task:
+            self.task, self.classes = self.signature.task, self.signature.classes
+        return self
 
 
 class RunNotes(BaseModel):
@@ -189,11 +198,14 @@ class Run:
 
     def evaluation(self) -> Evaluation | None:
         """Return the best model's evaluation on the validation samples."""
-        path = self.evaluation_path
+        return self.read_evaluation(self.evaluation_path) if self.evaluation_path.is_file() else None
+
+    def read_evaluation(self, path: Path) -> Evaluation:
         try:
-            return Evaluation.model_validate_json(path.read_bytes()) if path.is_file() else None
+            evaluation = Evaluation.model_validate_json(path.read_bytes())
         except ValidationError as error:
             raise LenscastError(f"{path} is damaged. Restore it from a copy, or delete it.") from error
+        return with_label_sets(evaluation) if TASKS[self.task].answer == AnswerKind.LABELS else evaluation
 
     def request_stop(self) -> None:
         """Ask training to save a checkpoint and end after its current step."""

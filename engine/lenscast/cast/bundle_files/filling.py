@@ -20,6 +20,7 @@ from lenscast.runtime.decoders.outputs import OUTPUT, Outputs
 from lenscast.runtime.metrics.baseline import no_skill
 from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.metrics.inspection import counts_for
+from lenscast.runtime.metrics.multi_label import label_limits
 from lenscast.runtime.signature import decoder_for
 from lenscast.runtime.tables.inputs import TableInput
 
@@ -43,6 +44,7 @@ def fill(folder: Path, manifest: Manifest, cases: Sequence[Case] = (), evaluatio
     result = Exported(**manifest.verification | {"path": str(folder)})
     context: dict[str, Any] = {"bundle": manifest, "result": result, "target": TARGETS[manifest.target], "cases": cases}
     context["shapes"] = {name: values.shape for case in cases[:1] for name, values in case.expected.items()}
+    context["label_limits"] = [f"{name} {limit:g}" for name, limit in label_limits(manifest).items()]
     if evaluation and evaluation.metrics:
         context |= {
             "rates": evaluation.rates,

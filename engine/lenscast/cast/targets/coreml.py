@@ -14,6 +14,7 @@ from coremltools.converters.mil.mil.scope import ScopeSource
 from torch import Tensor, nn
 
 from lenscast.cast.target import ConversionJob
+from lenscast.labels.task_spec import TASKS, AnswerKind
 from lenscast.models.network import named_outputs
 from lenscast.runtime.backends.base import INPUT
 from lenscast.runtime.backends.coreml import IMAGE, denormalise
@@ -47,7 +48,7 @@ def convert(job: ConversionJob, path: Path) -> None:
     model_input, example = coremltools.TensorType(INPUT, shape, dtype=np.float32), torch.zeros(shape)
     outputs = named_outputs(network(example))
     if isinstance(signature.input, ImageInput):
-        if outputs[OUTPUT].shape == (1, len(signature.classes)) and not signature.details.multi_label:
+        if outputs[OUTPUT].shape == (1, len(signature.classes)) and TASKS[signature.task].answer != AnswerKind.LABELS:
             classifier = coremltools.ClassifierConfig(signature.classes, "label")  # it takes the last output
         network = WithNormalisation(network, signature.input, bool(classifier))
         model_input = coremltools.ImageType(IMAGE, shape, color_layout=coremltools.colorlayout.RGB)
