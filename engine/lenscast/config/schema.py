@@ -171,7 +171,7 @@ class Core(Section):
         description="Their rendezvous address, tcp://HOST:PORT. Unset, torchrun's or a local one is used.",
     )
 
-    model_path: str | None = Field(None, description="A run, by name or folder, or a weights file, to start from.")
+    model_path: str | None = Field(None, description="A run, a weights file or a PP-OCR ONNX file to start from.")
     model_reinterpret_cast: bool = Field(False, description="Match those weights by their order, not their names.")
     cast_state_dict_strict: bool = Field(True, description="When matching by order, refuse a shape that differs.")
     model_path_omit_keys: list[str] = Field([], description="The keys to skip in that file.")
