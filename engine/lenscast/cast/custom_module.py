@@ -28,7 +28,7 @@ from lenscast.project import Project
 from lenscast.runtime.decoders.alphabet import Alphabet
 from lenscast.runtime.decoders.outputs import OUTPUT
 from lenscast.runtime.model import Model
-from lenscast.runtime.signature import Details, ImageInput, Signature
+from lenscast.runtime.signature import Details, ImageInput, Signature, decoder_for
 from lenscast.runtime.tables.inputs import Scale, TableInput
 
 # Some target has a tensor of each name, or the decoder gives it a meaning.
@@ -110,14 +110,12 @@ def _table_signature(project: Project) -> Signature:
 def _expected_layout(signature: Signature) -> tuple[str, tuple[int | str, ...]]:
     """What the main output means, and its shape after the batch axis. A named axis may have any length."""
     classes, details, sides = len(signature.classes), signature.details, ("height", "width")
+    objects = "maps of centres, classes, sides and landmarks", (5 + classes + 2 * len(details.points), *sides)
     layouts: dict[AnswerKind, tuple[str, tuple[int | str, ...]]] = {
         AnswerKind.CLASS: ("a logit for each class", (classes,)),
         AnswerKind.LABELS: ("a logit for each label", (classes,)),
         AnswerKind.MASK: ("a map of logits for each class", (classes, *sides)),
-        AnswerKind.OBJECTS: (
-            "maps of centres, classes, sides and landmarks",
-            (5 + classes + 2 * len(details.points), *sides),
-        ),
+        **{kind: objects for kind in AnswerKind if kind.has_objects},
         AnswerKind.LINES: ("a map of logits for the kernels of lines", (1, *sides)),
         AnswerKind.TEXT: ("logits for CTC's blank and then each character", (1 + len(details.alphabet), "steps")),
         AnswerKind.ANOMALY: ("a map of distances, where 1 is the threshold", (1, *sides)),
@@ -140,6 +138,8 @@ def _check_outputs(network: nn.Module, signature: Signature) -> None:
     if not isinstance(main, torch.Tensor):
         given = f"a {type(result).__name__}. Wrap it in a module that returns that tensor, alone or under '{OUTPUT}'"
     elif (main.shape[:2], main.dim()) == (expected[:2], len(expected)):
+        if missing := [name for name in decoder_for(signature).extra_outputs if name not in outputs]:
+            raise LenscastError(f"For this task the module should return a dict that also has {' and '.join(missing)}.")
         return _check_extra_outputs(outputs)
     elif signature.classes or signature.details.alphabet:
         given = f"{tuple(main.shape)}. If it knows other classes than the data has, name them all in `classes`"
