@@ -3,14 +3,17 @@ import random
 import numpy as np
 import pytest
 
+from lenscast import import_data
 from lenscast.core.errors import LenscastError
 from lenscast.datasets import edits, proposals
+from lenscast.datasets.answer_proposals import NO_SCORE, answer_to_propose
 from lenscast.datasets.proposals import Batch, Kind, Proposal
 from lenscast.datasets.queries import Query, count, select
 from lenscast.labels import masks
 from lenscast.labels.records import Record, Shape
 from lenscast.runtime.decoders.regions import connected_components
-from support.drawn_projects import boxed, classified, make_project, state
+from support.data_files import files, picture, reimport
+from support.drawn_projects import boxed, classified, make_project, scene, state
 
 NEW = [Record(f"new/{number}.png") for number in range(3)]
 NUT, BOLT = [10, 10, 30, 30], [45, 20, 70, 50]
@@ -179,3 +182,61 @@ def test_an_accepted_region_keeps_its_hole(tmp_path):
 def test_an_answer_of_another_kind_is_refused(pets):
     with pytest.raises(LenscastError, match="cannot become labels"):
         proposals.add(pets, {1: OBJECTS}, "run")
+
+
+def test_proposals_follow_a_moved_or_resized_file_until_it_gets_a_label(tmp_path):
+    source = tmp_path / "source"
+    for seed, name in enumerate("abc"):
+        picture(source / f"{name}.png", scene(seed))
+    project = import_data(source, tmp_path / "project", task="detect")
+    proposals.add(project, dict.fromkeys((1, 2, 3), OBJECTS), "run")
+    proposals.accept_keys(project, keys(project, 3)[:1])
+    (source / "a.png").rename(tmp_path / "a.png")
+    reimport(project)
+    assert proposals.table(project).samples.tolist().count(1) == 0
+    (tmp_path / "a.png").rename(source / "back.png")
+    picture(source / "b.png", scene(1, 160, 120))
+    (source / "c.png").rename(source / "renamed.png")
+    reimport(project)
+    boxes = {n: [each.shape.box for each in found] for n, found in proposals.pending(project, range(9)).items()}
+    assert boxes == {1: [NUT, BOLT], 2: [[2 * edge for edge in box] for box in (NUT, BOLT)], 3: [BOLT]}
+    assert project.index.proposals.partly_reviewed().tolist() == [3]
+
+    files(tmp_path / "pets", ["cat/a.png", "dog/b.png", "new.png"])
+    pets = import_data(tmp_path / "pets", tmp_path / "pets.lenscast", format="folders")
+    (new,) = (record.id for record in pets.index.records() if not record.label)
+    proposals.add(pets, {new: {"label": "cat", "score": 0.9}}, "run")
+    (tmp_path / "pets/new.png").rename(tmp_path / "pets/dog/new.png")
+    assert reimport(pets).index.get([new])[0].label == "dog" and not proposed(pets)
+
+
+def test_nothing_in_the_image_is_as_sure_as_the_best_rejected_object_is_weak(parts):
+    def decode(threshold):
+        return {"objects": [each for each in OBJECTS["objects"][1:] if each["score"] >= (threshold or 0.5)]}
+
+    proposals.add(parts, {1: answer_to_propose(decode), 2: answer_to_propose(decode, 0.3)}, "run")
+    assert [found[0].score for found in map(proposals.pending(parts, [1, 2, 3]).get, [1, 2, 3])] == [0.6, 0.4, NO_SCORE]
+    proposals.accept(parts, [1, 3], min_score=0.3)
+    assert [record.shapes for record in parts.index.get([1, 3])] == [[], None]
+
+
+def test_doubtful_keypoints_are_proposed_as_hidden_and_those_outside_as_unlabelled(parts):
+    found = OBJECTS["objects"][0] | {"points": [[12, 12], [20, 20], [-3, 20]], "point_scores": [0.9, 0.2, 0.9]}
+    proposals.add(parts, {1: {"objects": [found]}}, "run")
+    proposals.accept(parts, [1])
+    assert parts.index.get([1])[0].shapes[0].points == [[12, 12, 2], [20, 20, 1], [0, 0, 0]]
+
+
+def test_an_instance_keeps_its_hole_and_its_parts(tmp_path):
+    project, ring = make_project(tmp_path, NEW, "instance-segment", ["nut"]), np.zeros((60, 80), np.uint8)
+    ring[10:40, 10:40] = ring[45:55, 50:70] = 1
+    solid = ring.copy()
+    ring[20:30, 20:30] = 0
+    for sample, mask in ((1, ring), (2, solid)):
+        polygons = [line for part in connected_components(mask, [1], 9) for line in part.polygons(0, 0)]
+        found = {"label": "nut", "score": 0.9, "box": [10, 10, 70, 55], "polygons": polygons}
+        proposals.add(project, {sample: {"objects": [found]}}, "run")
+        proposals.accept(project, [sample])
+        (shape,) = project.index.get([sample])[0].shapes
+        assert (masks.region(shape, 80, 60) != mask).sum() <= (12 if mask is ring else 0)
+        assert bool(shape.polygons) == (mask is solid)
