@@ -2,14 +2,15 @@
 
 import numpy as np
 import pytest
-from PySide6.QtCore import QPointF
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtTest import QTest
 
 from lenscast.backbones.download import DownloadError, download
 from lenscast.core.progress import silent
 from lenscast.labels import masks
 from lenscast.labels.records import Record, Shape
 from lenscast.models.outline import SOURCE
-from support.data_gestures import SHIFT, click_image, drag, press, spot
+from support.data_gestures import SHIFT, click_image, drag, open_tab, press, spot
 from support.drawn_projects import make_project, scene
 from support.gestures import click
 
@@ -82,8 +83,16 @@ def test_clicks_and_rough_boxes_become_tight_boxes(tmp_path, weights, opened):
     press("S")  # an outline on show is not lost
     assert [shape.box for shape in saved().shapes[2:]] == [near(BAR)]
     press("O")
+    for go_elsewhere in (page.may_close, page.hide, lambda: open_tab(page, "Health")):
+        before = len(saved().shapes)
+        click_image(canvas, 130 + before, 110)
+        go_elsewhere()  # before the outline has come
+        assert [shape.box for shape in saved().shapes[before:]] == [near(BALL)]
+        page.show()
+        page.reveal(sample=1)
+    saved()
     click_image(canvas, 130, 110)
-    press("Return")
+    QTest.keyClick(canvas, Qt.Key.Key_Return)
     page.viewer.leave()  # nor is one that has yet to come
     assert saved().shapes[-1].box == near(BALL) and not canvas.isVisible()
 
