@@ -1,4 +1,4 @@
-"""The quick model for boxes, masks and lines of text: three small models on a frozen backbone's maps.
+"""The quick model for objects, masks and lines of text: three small models on a frozen backbone's maps.
 
 Each leaves out one fold of the labelled images. Together they answer for new images. Alone, each answers for its own
 fold. Those answers choose the kind of model and its threshold, and show the objects that were probably missed.
@@ -15,7 +15,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from lenscast.backbones.dinov2 import STRIDE
 from lenscast.core.errors import LenscastError
 from lenscast.core.images import ImageError
 from lenscast.core.parallel import cores, ordered_map
@@ -23,7 +22,7 @@ from lenscast.core.progress import Progress
 from lenscast.datasets.answer_proposals import answer_to_propose, proposals_from
 from lenscast.datasets.loading.samples import SampleReader
 from lenscast.datasets.loading.tiling import measure_objects
-from lenscast.datasets.proposals import SAME_OBJECT, Kind, Proposal
+from lenscast.datasets.proposals import SAME_OBJECT, Kind, Proposal, shape_ious
 from lenscast.labelling.features import MapFeatures, View
 from lenscast.labelling.foreground import LEVELS, ForegroundProbe
 from lenscast.labelling.quick_head import Projection, QuickHead
@@ -32,10 +31,10 @@ from lenscast.labels.records import Record
 from lenscast.labels.sample import Sample
 from lenscast.labels.task_spec import LabelKind
 from lenscast.models.dense import DenseTask
+from lenscast.models.network import named_outputs
 from lenscast.project import Project
 from lenscast.runtime.decoders.answers import ObjectsAnswer
-from lenscast.runtime.decoders.boxes import areas, intersection, iou
-from lenscast.runtime.decoders.outputs import OUTPUT
+from lenscast.runtime.decoders.boxes import areas, intersection
 from lenscast.runtime.decoders.tiles import roi_window
 from lenscast.runtime.signature import Signature, decoder_for
 
@@ -70,7 +69,11 @@ class QuickDenseModel(QuickModel):
         self.features = MapFeatures(project, progress, measure_objects(records, project.spec.label))
         fields = task.signature_fields(project, records)
         self._signature = Signature(
-            task=project.task, classes=task.output_classes(), input=self.features.input, **fields
+            task=project.task,
+            head_version=project.spec.head_version,
+            classes=task.output_classes(),
+            input=self.features.input,
+            **fields,
         )
         self._decoder = decoder_for(self._signature)
         with torch.random.fork_rng([]):
@@ -152,7 +155,7 @@ class QuickDenseModel(QuickModel):
     def _fit_heads(self) -> list[QuickHead]:
         example, (_, height, width) = self.features.example, self.features.input.shape
         with torch.no_grad():
-            untrained = self._task.head(example, self._signature).eval()(example, torch.zeros(1, 3, height, width))[0]
+            untrained = self._task.head(example, self._signature).eval()(example, torch.zeros(1, 3, height, width))
         targets, heads = self._task.targets(self._samples, self._signature), []
         steps, done = round(_MIN_STEPS + _STEPS_PER_VIEW * len(self._views)), itertools.count()
 
@@ -160,9 +163,7 @@ class QuickDenseModel(QuickModel):
             self._progress("Fitting the quick model", next(done), steps * len(self._training_rows))
 
         for rows in self._training_rows:
-            heads.append(
-                QuickHead(self._inputs.shape[1], untrained.mean((1, 2)), STRIDE * untrained.shape[1] // height)
-            )
+            heads.append(QuickHead(self._inputs.shape[1:], untrained))
             heads[-1].fit(self._inputs[rows], targets[rows], self._task.criterion(), steps, report)
         return heads
 
@@ -171,7 +172,8 @@ class QuickDenseModel(QuickModel):
         self, heads: list[QuickHead], record: Record, inputs: Tensor, threshold: float | None
     ) -> dict[str, Any]:
         unbiased = [heads[self._fold_of[record.id]]] if record.id in self._fold_of else heads
-        outputs = {OUTPUT: torch.stack([head(inputs[None]) for head in unbiased]).mean(0).numpy()}
+        results = [named_outputs(head(inputs[None])) for head in unbiased]
+        outputs = {name: torch.stack([each[name] for each in results]).mean(0).numpy() for name in results[0]}
         return self._decoder.answers(outputs, [(record.width, record.height)], threshold)[0]
 
     def _calibrate(self, predictor: _Predictor) -> _Calibration:
@@ -179,7 +181,7 @@ class QuickDenseModel(QuickModel):
         images, found = [(view.record, row) for row, view in enumerate(self._views) if not view.number], []
         for record, row in images:
             answer = predictor(record, self._inputs[row], float(_THRESHOLDS[0]))
-            found += _matched(record, proposals_from(self._project, record, answer))
+            found += _matched(record, proposals_from(self._project, record, answer), self._project.spec.label)
         if not any(right for _, right in found):
             return _Calibration()
         scores, right = np.array(found).T
@@ -192,15 +194,15 @@ class QuickDenseModel(QuickModel):
         return _Calibration(f1.max(), threshold, max(threshold, float(np.percentile(scores[right > 0], 25))))
 
 
-def _matched(record: Record, proposals: list[Proposal]) -> list[tuple[float, bool]]:
+def _matched(record: Record, proposals: list[Proposal], kind: LabelKind) -> list[tuple[float, bool]]:
     """Each proposed object's score, and whether it is the best for a labelled one."""
     shapes = record.shapes or []
-    boxes, free, found = _boxes([shape.box for shape in shapes]), np.ones(len(shapes), bool), []
+    free, found = np.ones(len(shapes), bool), []
     for proposal in sorted(proposals, key=lambda each: -each.score):
         if not proposal.shape:
             continue
         eligible = np.array([shape.label == proposal.label or shape.ignore for shape in shapes], bool) & free
-        overlaps = iou(np.array(proposal.shape.box), boxes) * eligible
+        overlaps = shape_ious(proposal.shape, shapes, record, kind) * eligible
         if overlaps.max(initial=0) < SAME_OBJECT:
             found.append((proposal.score, False))
         elif not shapes[overlaps.argmax()].ignore:

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lenscast.loss import Criterion
+from lenscast.models.network import NetworkOutput, named_outputs
+from lenscast.runtime.decoders.outputs import OUTPUT
 from lenscast.training.optim.muon import USE_MUON, Muon
 
 _COMPONENTS, _WIDTH = 192, 64  # channels of the maps after PCA, and of the head
@@ -34,26 +36,46 @@ class Projection:
         return ((maps.float() - self._mean) @ self._matrix).permute(2, 0, 1)
 
 
-class QuickHead(nn.Module):
-    """It has the outputs of a task's own head, so the task's loss and decoder apply. They start at `prior`."""
-
-    def __init__(self, inputs: int, prior: Tensor, upscale: int) -> None:
+class _OutputLayer(nn.Module):
+    def __init__(self, prior: Tensor, upscale: int) -> None:
         super().__init__()
         self.upscale, self.prior = upscale, prior[:, None, None]
-        self.stem = nn.Conv2d(inputs, _WIDTH, 1)
-        self.blocks = nn.ModuleList(nn.Conv2d(_WIDTH, _WIDTH, 3, padding=step, dilation=step) for step in (1, 3))
         self.coarse, self.fine = nn.Conv2d(_WIDTH, len(prior), 1), nn.Conv2d(_WIDTH, len(prior) * upscale**2, 1)
-        for parameter in *self.coarse.parameters(), *self.fine.parameters():
+        for parameter in self.parameters():
             nn.init.zeros_(parameter)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        """From N, C, H, W to N, outputs, H * upscale, W * upscale."""
+        coarse = functional.interpolate(self.coarse(hidden), scale_factor=float(self.upscale), mode="bilinear")
+        return self.prior + coarse + functional.pixel_shuffle(self.fine(hidden), self.upscale)
+
+
+class QuickHead(nn.Module):
+    """It has the outputs of a task's own head, so the task's loss and decoder apply.
+
+    `untrained` is what that head gives for maps of `shape` (C, H, W), and each output starts at its mean there. The
+    means are rounded, so that planes which only random weights would tell apart stay unused, and heads can be averaged.
+    """
+
+    def __init__(self, shape: Sequence[int], untrained: NetworkOutput) -> None:
+        super().__init__()
+        self._named = not isinstance(untrained, Tensor)
+        self.stem = nn.Conv2d(shape[0], _WIDTH, 1)
+        self.blocks = nn.ModuleList(nn.Conv2d(_WIDTH, _WIDTH, 3, padding=step, dilation=step) for step in (1, 3))
+        self.outputs = nn.ModuleDict(
+            {
+                name: _OutputLayer(maps.mean((0, 2, 3)).round(decimals=1), maps.shape[2] // shape[1])
+                for name, maps in named_outputs(untrained).items()
+            }
+        )
         self.to(memory_format=torch.channels_last)
 
-    def forward(self, maps: Tensor) -> Tensor:
-        """From N, C, H, W to N, outputs, H * upscale, W * upscale."""
+    def forward(self, maps: Tensor) -> NetworkOutput:
         hidden = functional.gelu(self.stem(functional.dropout2d(maps, _DROPOUT, self.training)))
         for block in self.blocks:
             hidden = hidden + functional.gelu(block(functional.group_norm(hidden, 1)))
-        coarse = functional.interpolate(self.coarse(hidden), scale_factor=float(self.upscale), mode="bilinear")
-        return self.prior + coarse + functional.pixel_shuffle(self.fine(hidden), self.upscale)
+        outputs = {name: layer(hidden) for name, layer in self.outputs.items()}
+        return outputs if self._named else outputs[OUTPUT]
 
     def fit(
         self, inputs: Tensor, targets: Tensor, criterion: Criterion, steps: int, on_step: Callable[[], object]
