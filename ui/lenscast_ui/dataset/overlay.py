@@ -33,7 +33,7 @@ class ObjectStyle:
     tint: float = 0  # the opacity of its inside
     dashed: bool = False
     under: QPen | None = None  # drawn below its edge, so that this shows on any image
-    plain_points: bool = False  # keypoints have its colour, and not each their own
+    point_scale: float = 1
 
 
 def paint_object(
@@ -75,10 +75,9 @@ def paint_keypoints(
             for pen in (style.under or QPen(_SHADOW, 2 * line), QPen(style.colour, line, kind)):
                 painter.setPen(pen)
                 painter.drawLine(places[bone[0]], places[bone[1]])
-    radius = 1.2 * line + 1.2
+    radius = (1.2 * line + 1.2) * style.point_scale
     for number, place in places.items():
-        colour = style.colour if style.plain_points else theme.class_colour(number)
-        edge = QColor(0, 0, 0, 130) if colour == Qt.GlobalColor.white else QColor("white")
+        colour, edge = theme.class_colour(number), QColor("white")
         painter.setBrush(Qt.BrushStyle.NoBrush if number in hidden else colour)
         for pen in (QPen(edge, 1.5 * line), QPen(colour, 0.8 * line)) if number in hidden else [QPen(edge, line / 2)]:
             painter.setPen(pen)

@@ -50,6 +50,11 @@ _VIEWS: tuple[type[EvaluationView], ...] = (
     UnfamiliarView,
 )
 _STRETCH_FACTORS = {"beside": (3, 2), "below": (1, 1), "filtered": (0, 1), "alone": (0, 1), "nowhere": (1, 0)}
+_MINOR = {  # beside each of these metrics, others share one small line under a heading, since not all would fit
+    "mask_map50": ("Boxes alone", ("map50", "map")),
+    "oks_map50": ("Boxes, and the points on them", ("map50", "map", "landmark_error")),
+    "e2e_hmean": ("Lines found, however they were read", ("precision", "recall", "hmean_iou")),
+}
 
 
 class MetricsBar(Card):
@@ -59,11 +64,19 @@ class MetricsBar(Card):
         self._row, self.outdated, self._notes = row(gap=28), ElidedLabel("", "warning"), Text("", "warning", wrap=True)
         self.rescore = Button("Score again", "refresh")
         self._notice = boxed(row(self.outdated, self.rescore, gap=12))
-        super().__init__(row(self._row, STRETCH, self._notice), self._notes, gap=4, margin=(20, 10, 16, 10))
+        self._minor = ElidedLabel("", "caption")
+        super().__init__(
+            row(self._row, STRETCH, self._notice), self._minor, self._notes, gap=4, margin=(20, 10, 16, 10)
+        )
 
     def present(self, result: RunEvaluation) -> None:
         evaluation = result.evaluation
-        stats = [_stat(metric_title(name), name, evaluation, result.kind) for name in evaluation.metrics]
+        metrics = evaluation.metrics
+        heading, minor = next((_MINOR[name] for name in metrics if name in _MINOR), ("", ()))
+        stats = [_stat(metric_title(name), name, evaluation, result.kind) for name in metrics if name not in minor]
+        figures = (f"{metric_title(name)} {metric_text(name, metrics[name])}" for name in minor if name in metrics)
+        self._minor.setText(f"{heading}: {' · '.join(figures)}")
+        self._minor.setVisible(bool(minor))
         if (folded := result.cross_validated) and (name := next(iter(folded.metrics), None)):
             stats.insert(1, _stat(f"By {folded.folds}-fold cross-validation", name, folded, result.kind))
             stats[1].setToolTip(plain_tip(" ".join(folded.notes)))

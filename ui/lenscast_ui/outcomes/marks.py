@@ -129,9 +129,11 @@ class OutcomeOverlay:
         beneath = labelled and self.style.found  # an answer may lie over it
         tinted = mark.polygons and (mark.verdict == "missed" or not beneath)
         under = QPen(QColor(0, 0, 0, 55), 1.7 * line) if emphasised else None
-        style = ObjectStyle(colour, line, (0.3 if emphasised else 0.15) if tinted else 0, not labelled, under, True)
+        style = ObjectStyle(colour, line, (0.3 if emphasised else 0.15) if tinted else 0, not labelled, under)
         if beneath and (self.style.classes or mark.verdict == "right"):  # in that answer's colour it would not show
             style = replace(style, colour=QColor("white"), line=0.7 * line, under=None)
+        if beneath:  # a keypoint that is found in the right place lies on a larger one of its own colour
+            style = replace(style, point_scale=1.5 * line / style.line)
         skeleton = self.style.classes.skeleton if self.style.classes else self.style.skeleton
         paint_object(painter, mark, (0, 0), view, style, skeleton)
         if mark.verdict in ERRORS and max(box.width(), box.height()) < _MIN_ERROR_SIZE * line:
