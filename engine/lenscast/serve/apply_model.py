@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from lenscast.labels.rotated import RotatedBox
 from lenscast.labels.sample import IGNORE
 from lenscast.runtime.decoders.answers import MAP_KEYS, Answer
 from lenscast.runtime.decoders.verdict import Verdict, worst
@@ -71,10 +72,11 @@ def _with_answer(roi: Roi, op: str, answer: AnswerDict) -> Roi:
 
 
 def _to_image_coordinates(answer: AnswerDict, matrix: NDArray[np.float64], size: Sequence[int]) -> AnswerDict:
-    def project(points: Any) -> NDArray[np.float64]:
+    def project(points: Any, clip: bool = True) -> NDArray[np.float64]:
         pairs = np.array(points, np.float64).reshape(-1, 2)
         projected = pairs @ matrix[:, :2].T + matrix[:, 2]
-        return (projected[:, :2] / projected[:, 2:]).clip(0, size).round(2)
+        places = projected[:, :2] / projected[:, 2:]
+        return (places.clip(0, size) if clip else places).round(2)
 
     def project_list(points: Any) -> Any:
         return project(points).reshape(np.shape(points)).tolist()
@@ -84,6 +86,13 @@ def _to_image_coordinates(answer: AnswerDict, matrix: NDArray[np.float64], size:
         mapped["polygons"] = list(map(project_list, answer["polygons"]))
     if "box" in answer:
         corners = project(corners_of(answer["box"]))
+        mapped["box"] = [*corners.min(0).tolist(), *corners.max(0).tolist()]
+    if "polygon" in answer and "angle" in answer and "box" in answer:  # a rotated box, whose crop may have been turned
+        turned = RotatedBox.around(project(answer["polygon"], clip=False))
+        shape = turned.shape("", *size)
+        mapped |= {"polygon": turned.corners().round(2).tolist(), "angle": round(turned.angle, 2), "box": shape.box}
+    elif answer.get("polygons") and "box" in answer and matrix[0, 1]:  # an outline in a turned crop
+        corners = np.concatenate(mapped["polygons"]).reshape(-1, 2)
         mapped["box"] = [*corners.min(0).tolist(), *corners.max(0).tolist()]
     return answer | mapped
 

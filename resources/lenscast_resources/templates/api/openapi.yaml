@@ -107,7 +107,7 @@ components:
         scores: { type: object, additionalProperties: { type: number }, description: Each class's score }
         labels: { type: array, items: { type: string }, description: Every class that applies }
         confident: { type: boolean, description: Whether the score reaches the threshold }
-        objects: { type: array, items: { type: object }, description: "Each with label, score, and box as x1, y1, x2, y2" }
+        objects: { type: array, items: { type: object }, description: "Each with label, score, box as x1, y1, x2, y2, and perhaps points and point_scores, polygon and angle, or polygons and area" }
         lines: { type: array, items: { type: object }, description: "Each with polygon, text and score" }
         regions: { type: array, items: { type: object }, description: "Each with label, area, box and polygons" }
         mask: { type: string, contentEncoding: base64, description: A PNG of class indices in base64 }
