@@ -5,7 +5,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
 
-from lenscast.backbones.catalog import CATALOG, FROM_SCRATCH, known_latencies
+from lenscast.backbones.catalog import CATALOG, FROM_SCRATCH, PPOCR, PPOCR_TITLE, known_latencies
 from lenscast.config.schema import Backbones
 from lenscast_ui import engine_calls
 from lenscast_ui.jobs import job_progress
@@ -23,7 +23,7 @@ _ROW = 28  # pixels; the dialog must fit a screen of 720
 
 def choose_weights(parent: QWidget) -> str:
     return QFileDialog.getOpenFileName(
-        parent, "Choose a weights file", filter="Weights (*.safetensors *.pt *.pth *.bin)"
+        parent, "Choose a weights file", filter="Weights (*.safetensors *.pt *.pth *.bin *.onnx)"
     )[0]
 
 
@@ -34,6 +34,8 @@ def backbone_summary(backbones: Backbones, automatic: str) -> tuple[str, str]:
     weights_source = (
         Path(backbones.weights).name if backbones.weights else "" if backbones.pretrained else "from scratch"
     )
+    if name == PPOCR:
+        return PPOCR_TITLE, f"From PaddlePaddle · {weights_source or 'Apache-2.0'}"
     facts = (
         [f"{entry.parameters:.0f}M parameters", weights_source or entry.licence]
         if entry
