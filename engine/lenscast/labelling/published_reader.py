@@ -24,8 +24,6 @@ from lenscast.serve.external_onnx.inputs import InputDescription
 from lenscast.serve.external_onnx.network import onnx_predictor
 from lenscast.serve.external_onnx.text import CtcSteps, TextMap
 
-PUBLISHED_MODEL = "PP-OCR"
-
 # These follow the settings that are published with the files.
 _SCENE = InputDescription(
     fit="scale",
@@ -49,6 +47,12 @@ class PublishedReader:
         self._detector = published_model(DETECTOR, progress) if finds_lines else None
         path = published_model(RECOGNIZER, progress)
         self._recognizer, _ = onnx_predictor(path, _LINE, CtcSteps(values="probabilities"), characters_of(path))
+
+    @property
+    def name(self) -> str:
+        """It changes with the settings, since a large project's batches skip what the same model has proposed."""
+        given = self._settings.pattern, self._settings.region
+        return ", ".join(["PP-OCR", *map(str, filter(None, given))])
 
     def answer(self, record: Record) -> AnswerDict:
         """Gives the lines of an image, or the text of a crop, as a trained model of the project would."""

@@ -23,7 +23,7 @@ from lenscast.datasets.answer_proposals import answer_to_propose, as_stored, che
 from lenscast.datasets.importing.verification import verify_samples
 from lenscast.datasets.line_project import transcribed_lines
 from lenscast.datasets.proposals import QUICK_MODEL, Batch
-from lenscast.labelling.published_reader import PUBLISHED_MODEL, PublishedReader
+from lenscast.labelling.published_reader import PublishedReader
 from lenscast.labelling.selection import labelling_order
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import LabelKind
@@ -100,7 +100,7 @@ def propose(
         batch = Batch(loaded.source.name if loaded.source else "model", _known_classes(project, loaded))
         return _propose_with(project, loaded, batch, records, limit, progress, on_answer)
     if not quick and (reader := _published_reader(project, records, progress)):
-        batch = Batch(PUBLISHED_MODEL, list(project.classes))
+        batch = Batch(reader.name, list(project.classes))
         unlabelled = _unlabelled(project, batch, records, limit)
         return _fill(project, batch, _readable(reader.answer, unlabelled, progress, 1), on_answer)
     batch = Batch(QUICK_MODEL, list(project.classes))

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from lenscast.backbones.catalog import PPOCR
 from lenscast.config import Config
 from lenscast.core import storage
 from lenscast.core.errors import Cancelled, LenscastError
@@ -90,7 +91,7 @@ def _initial_weights(run: Run, config: Config) -> dict[str, Any]:
         path = resolve_model_path(config.core.model_path, run.project)
         if Run.exists(path) and (earlier := recognizer_of(Run(path))) and earlier.has_model:
             return {"core.model_path": str(earlier.folder)}
-    if (weights := config.backbones.weights) and not weights.lower().endswith(".onnx"):
-        name = run.record.plan and run.record.plan.backbone
+    name = run.record.plan and run.record.plan.backbone
+    if (weights := config.backbones.weights) and name != PPOCR:  # PP-OCR's two networks have nothing in common
         return {"backbones.name": name, "backbones.weights": str(resolve_model_path(weights, run.project))}
     return {} if config.backbones.pretrained else {"backbones.name": config.backbones.name}

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 import lenscast
 from lenscast.backbones.download import DownloadError
 from lenscast.datasets import edits, proposals
+from lenscast.labelling.suggest import propose
 from lenscast.labels.records import Shape
 from support import ppocr, tiny_bundles
 from support.reading import draw_signs
@@ -41,6 +42,7 @@ def test_lines_are_found_and_read_and_a_pattern_picks_among_them(published, tmp_
     assert not any(record.has_labels for record in project.index.records())
 
     project.configure({"datasets.pattern": r"[A-Z]{2}\d{4}", "datasets.region": (0.05, 0.02, 1, 1)})
+    assert len(propose(project, limit=1).proposals) == 1  # as the window asks: the old proposals are outdated
     plate, other, _ = (each["lines"] for each in lenscast.suggest(project))
     assert [line["text"] for line in plate + other] == ["KX2048", "Exit"] and other[0]["score"] <= 0.5 < plate[0][
         "score"
