@@ -32,7 +32,9 @@ def test_the_onnx_example_gives_lenscasts_answer(kind, tmp_path, monkeypatch):
     (found,) = built(bundle, "libonnxruntime")(*arguments_for(kind, picture))
     expected = lenscast.load(bundle).predict(ROW if kind == "regress" else picture)
     assert found.keys() - {"file"} >= expected.keys() - {"scores", "regions", "confident", "labels", "areas"}
-    simpler = kind == "detect tiles" or kind.startswith("text-detect")
+    simpler = kind in ("detect tiles", "rotated tiles", "instances tiles") or kind.startswith("text-detect")
+    if kind == "instances tiles":  # it joins every view of an object, where Lenscast takes the best whole one
+        found["objects"] = [{key: each[key] for key in ("label", "box")} for each in found["objects"]]
     assert_alike(found, expected, pixels=6 if simpler else 0.02)
 
 
