@@ -58,6 +58,11 @@ class BoxEvaluator(Evaluator):
     fitness_weights: ClassVar[Mapping[str, float]] = {"map50": 0.1, "map": 0.9}
     runners_up: ClassVar[bool] = True  # whether, in `map50` and `map`, a box also counts for its less likely classes
 
+    @classmethod
+    def main_metric(cls, metrics: Mapping[str, float]) -> str:
+        """A list of runs knows only their task, which does not say whether a detector has keypoints."""
+        return "oks_map50" if "oks_map50" in metrics else super().main_metric(metrics)
+
     def exact_shape(self, shape: Shape, image: ImageOutputs) -> ExactShape | None:
         """Gives what the decoder's exact shapes are compared with."""
         return None
