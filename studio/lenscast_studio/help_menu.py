@@ -16,8 +16,14 @@ class HelpMenu(QMenu):
     def __init__(self, window: "MainWindow") -> None:
         super().__init__(window)
         self._window = window
+        self.addAction("Run the self-test", self._self_test)
         self.addAction("Copy diagnostics", self._gather)
         self.addAction("Show the log", lambda: show_in_folder(log_file()))
+
+    def _self_test(self) -> None:
+        from lenscast_studio.self_test_dialog import SelfTestDialog
+
+        SelfTestDialog(self._window).open()
 
     def _gather(self) -> None:
         screen, view = self._window.screen(), self._window.view

@@ -3,8 +3,7 @@
     python tests/benchmarks/presets.py OUT [--only fast balanced accurate throughput 1 2.5 ...]
 
 A number after --only is a time budget in minutes. The runs stay in OUT, a new folder, for accuracy.py to score.
-Targets: fast in 1/15 of the yardstick's time, balanced in 1/5, accurate in no more than it; a budget kept within 10%;
-2.5 times the yardstick's images a second.
+Targets: fast in 1/18 of the yardstick's time, balanced in 1/5, accurate in no more than it; a budget kept within 10%.
 """
 
 import argparse

@@ -50,6 +50,7 @@ BENCHMARKS = {
     "export-resnet": Benchmark("export_speed.py latency {out}", 2),
     "export-click": Benchmark("export_speed.py click {out}", 1),
     "presets": Benchmark("presets.py {out}", 14),
+    "gpu": Benchmark("gpu.py {out}", 2),
     "accuracy": Benchmark("accuracy.py {work}/presets {flower_photos}", 6),
     "export-dinov2": Benchmark("export_speed.py latency {out} --backbone dinov2-small", 4),
     "hard-cases": Benchmark("hard_cases.py --only speck shade digits tiles", 5),

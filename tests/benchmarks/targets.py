@@ -54,15 +54,15 @@ def click(reports):
 
 
 TARGETS = [
-    Target("`fast`: times as fast as the yardstick", "≥ 15", "presets", at("fast", "times_faster")),
+    Target("`fast`: times as fast as the yardstick", "≥ 18", "presets", at("fast", "times_faster")),
     Target("`balanced`: times as fast", "≥ 5", "presets", at("balanced", "times_faster")),
     Target("`accurate`: times as fast", "≥ 1", "presets", at("accurate", "times_faster")),
     Target("`fast`: accuracy on unseen flowers", "≥ 0.935", "accuracy", at("fast", "accuracy")),
     Target("`balanced`: accuracy", "≥ 0.96", "accuracy", at("balanced", "accuracy")),
     Target("`accurate`: accuracy", "≥ 0.975", "accuracy", at("accurate", "accuracy")),
     Target("`--minutes 1`: seconds off the minute", "≤ 6", "presets", lambda each: abs(each["1"]["seconds"] - 60)),
-    Target("Training throughput, times the yardstick's", "≥ 2.5", "presets", at("throughput", "ratio")),
-    Target("On a GPU, 95% busy: throughput, times the yardstick's", "≥ 3", "none yet", at("gpu", "ratio")),
+    Target("On a GPU: throughput, times the yardstick's", "≥ 3", "gpu", at("gpu", "ratio")),
+    Target("On a GPU: share of the time that it is busy", "≥ 0.95", "gpu", at("gpu", "busy")),
     Target("Loop and window: percent slower than a bare loop", "< 3", "loop", at("overhead", "percent_slower")),
     Target("Memory over ten times the epochs: last over first", FLAT, "memory", growth("memory", "mb_at_every_8th")),
     Target("Memory with 10,000 pictures over 1,000", "≤ 1.25", "head-memory", growth("head_memory", "peak_mb")),

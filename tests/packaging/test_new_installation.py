@@ -1,9 +1,10 @@
-"""What a user gets from pip today, with every library installed afresh; and then with the newest PyTorch."""
+"""Every library installed afresh: as pip takes them today, with the newest PyTorch, and at their lower bounds."""
 
 import json
 import os
 import shutil
 import subprocess
+import sys
 import venv
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 
 from lenscast.cast.targets import TARGETS
 from support.drawing import QUICK
-from support.installed import environment_of_a_stranger
+from support.installed import do_the_main_job, environment_of_a_stranger, needs_screen
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -83,3 +84,26 @@ def test_every_target_works_within_the_bounds_and_on_the_newest_torch(installati
         assert (done.returncode, "no longer has TorchScript" in done.stderr) == (
             (2, True) if "torchscript" in refused else (0, False)
         )
+
+
+EVERY_MODULE = """
+import importlib, pkgutil, lenscast, lenscast_studio, lenscast_ui
+for package in lenscast, lenscast_ui, lenscast_studio:
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        if not module.name.endswith(("__main__", "targets.coreml", "targets.mnn", "targets.ncnn")):
+            importlib.import_module(module.name)
+"""
+
+
+@needs_screen
+def test_the_lowest_versions_that_are_declared_work(installation, shapes):
+    python, uv = (
+        installation.scripts / "python",
+        [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--no-cache"],
+    )
+    lowest = ["--resolution=lowest-direct", "--only-binary=:all:", "--requirements", ROOT / "pyproject.toml"]
+    subprocess.run([*uv, "--python", python, *lowest], check=True, timeout=1800)
+    installation.install("--no-deps", ROOT)
+    subprocess.run([python, "-c", EVERY_MODULE], env=installation.environment, check=True)
+    installation.do_the_main_job(shapes, "lowest", ["onnx", "pt2", "torchscript"])
+    do_the_main_job(installation.scripts / "lenscast", shapes, installation.folder / "window")

@@ -14,6 +14,9 @@ def doctor(
     install: Annotated[
         str, typer.Option(metavar="TARGET[,TARGET...]", help="First install these export targets' converters.")
     ] = "",
+    self_test: Annotated[
+        bool, typer.Option("--self-test", help="Train, export and reload each task on each device, with drawn data.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Show the devices, runtimes and converters, what is missing, and how to get it."""
@@ -23,6 +26,9 @@ def doctor(
     with progress_bar() as progress:
         for name in install.lower().replace(",", " ").split():
             installing.install(name, progress)
+    if self_test:
+        _self_test(as_json)
+        return
     found = system_report()
     if advice := missing_libraries(window=True):
         found.missing.append(advice)
@@ -39,6 +45,16 @@ def doctor(
     rows.append(("Weights", ", ".join(found.weights) or "none downloaded yet"))
     rows.append(("Folder of weights", found.weights_folder))
     emit(found, as_json, "\n\n".join([format_table(rows), *(found.missing or ["Nothing is missing."])]))
+
+
+def _self_test(as_json: bool) -> None:
+    from lenscast.self_test import self_test
+
+    with progress_bar() as progress:
+        result = self_test(progress=progress)
+    emit(result, as_json, result.report)
+    if not result.passed:
+        raise typer.Exit(1)
 
 
 def fetch_weights(

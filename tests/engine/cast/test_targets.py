@@ -107,6 +107,7 @@ def test_tensorrt_gets_its_precision_in_the_graph(reduced):
         lenscast.load(bundle.path)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("task", [*JOBS, "regress"])
 def test_each_task_is_verified_in_each_runtime(task, tmp_path):
     run = run_of(task, tmp_path)
@@ -131,6 +132,7 @@ def transformer_run(two_blocks, shapes_project):
     return lenscast.train(shapes_project, settings=QUICK | settings)
 
 
+@pytest.mark.full
 def test_a_transformer_exports_to_every_target(transformer_run):
     run = transformer_run
     with pytest.raises(LenscastError, match="takes only its own"):
@@ -153,6 +155,7 @@ def float32_operations(makers, name):
     return {operation.type}.union(*(float32_operations(makers, source) for source in sources))
 
 
+@pytest.mark.full
 def test_core_ml_keeps_a_classifiers_head_in_float32(transformer_run):
     import coremltools
 
@@ -173,7 +176,7 @@ def test_core_ml_keeps_a_classifiers_head_in_float32(transformer_run):
 
 def test_a_detector_on_a_transformer_exports(two_blocks, tmp_path):
     run = run_of("detect", tmp_path, **{"backbones.name": "dinov2-small", "core.epoch_num": 1})
-    assert_all_proven(run, ["onnx", "onnx:int8"], 1)
+    assert_all_proven(run, ["onnx", "ncnn", "onnx:int8"], 1)
 
 
 @pytest.mark.full
