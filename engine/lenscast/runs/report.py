@@ -22,7 +22,7 @@ from lenscast.runs.history import LOSS, RATE, VAL_LOSS, History
 from lenscast.runs.holdout import validation_of
 from lenscast.runs.run import Run
 from lenscast.runs.threshold import threshold_evaluation
-from lenscast.runtime.drawing import draw_outcome
+from lenscast.runtime.drawing import Skeleton, draw_outcome
 from lenscast.runtime.metrics import review
 from lenscast.runtime.metrics.evaluation import Evaluation, Outcome
 from lenscast.runtime.metrics.inspection import InspectionCurve, has_alarms
@@ -159,7 +159,7 @@ def render_report(run: Run, history: History) -> str:
         area={"LEFT": _LEFT, "RIGHT": _RIGHT, "TOP": _TOP, "BOTTOM": _BOTTOM},
         error_count=len(errors),
         errors=[
-            (error, Path(error.file).name, _thumbnail(error, intensity, evaluation.threshold))
+            (error, Path(error.file).name, _thumbnail(error, intensity, evaluation.threshold, details.skeleton))
             for error in errors[:_ERRORS_SHOWN]
         ],
         settings={key: setting_text(value) for key, value in sorted(settings_of(run).items())},
@@ -191,7 +191,9 @@ def _tradeoff_chart(tradeoff: InspectionCurve | None) -> Chart | None:
     return unit_chart("Inspection", "Threshold", curves)
 
 
-def _thumbnail(outcome: Outcome, intensity: Intensity | None, threshold: float | None) -> str | None:
+def _thumbnail(
+    outcome: Outcome, intensity: Intensity | None, threshold: float | None, skeleton: Skeleton
+) -> str | None:
     """Return a data URL, or None for a table row or a missing image."""
     side = _MARKED_THUMBNAIL if outcome.labelled or outcome.found else _THUMBNAIL
     try:
@@ -199,7 +201,7 @@ def _thumbnail(outcome: Outcome, intensity: Intensity | None, threshold: float |
     except ImageError:
         return None
     picture.thumbnail((side, side))
-    draw_outcome(picture, picture.width / header.width, outcome, threshold)
+    draw_outcome(picture, picture.width / header.width, outcome, threshold, skeleton)
     encoded = io.BytesIO()
     picture.save(encoded, "JPEG", quality=82)
     return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"

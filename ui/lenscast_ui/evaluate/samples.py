@@ -1,6 +1,7 @@
 """Lists the samples that a tab has selected: images in a grid, lines of text in a list, or rows in a table."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import PurePath
 
 from PySide6.QtCore import Signal
@@ -49,6 +50,7 @@ class OutcomeGrid(SampleGrid):
         self.select_all(False)
         self._outcomes = {outcome.id: outcome for outcome in outcomes}
         if self._marked:
+            style = replace(style, skeleton=result.signature.details.skeleton)
             self.pictures.drawings = {outcome.id: OutcomeOverlay(outcome, style) for outcome in outcomes}
         elif result.has_heat:  # only validation samples have one
             threshold = result.threshold if style.threshold is None else style.threshold

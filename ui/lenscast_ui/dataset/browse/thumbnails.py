@@ -81,11 +81,11 @@ class ThumbnailCache(QObject):
 
     def get(self, records: Iterable[Record], size: QSize, ratio: float) -> dict[int, QImage]:
         """Return the cached thumbnails by sample id. A stale one is returned while its replacement is rendered."""
-        found, wanted = {}, list[_Request]()
+        found, wanted, overlay = {}, list[_Request](), self.look.overlay
         style = (size.toTuple(), ratio, self.look.intensity, self.labels_shown)
         for record in records:
             marked = record.shapes or record.mask
-            labels = (record.shapes, record.mask, record.label, self.look.overlay.classes) if marked else ()
+            labels = (record.shapes, record.mask, record.label, overlay.classes, overlay.skeleton) if marked else ()
             drawing, layer, part = self.drawings.get(record.id), self.layers.get(record.id), self.parts.get(record.id)
             key = (style, record.path, record.width, record.height, drawing or labels, layer, part)
             known, image = self._cache.get(record.id, (None, None))
