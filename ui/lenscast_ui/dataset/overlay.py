@@ -251,6 +251,6 @@ def _mask_palette() -> NDArray[np.uint32]:
     return tints
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)  # more than an image has, or none would ever be found again
 def _rle_contours(runs: tuple[int, ...], size: tuple[int, int]) -> list[list[float]]:
     return [line.ravel().tolist() for line in Outline(rle.decode_patch(list(runs), size[1])).contours(0)]

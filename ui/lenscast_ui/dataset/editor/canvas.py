@@ -15,6 +15,7 @@ from PySide6.QtGui import (
     QMouseEvent,
     QPainter,
     QPaintEvent,
+    QPixmap,
     QShowEvent,
 )
 
@@ -99,6 +100,7 @@ class LabelCanvas(ZoomView):
         self.tool, self.keys = Tool(self), KeyboardPointer(self)
         self._colours: NDArray[np.uint32] | None = None
         self._unnamed: list[Shape] = []  # on show while its class is asked for
+        self._layer: tuple[object, QPixmap] = None, QPixmap()  # the unselected objects, and all that they depend on
         self.setAccessibleName("Image")
 
     def set_tool(self, tool: Tool) -> None:
@@ -329,14 +331,29 @@ class LabelCanvas(ZoomView):
         view, size = self.view(), self.image_size()
         self.paint_mask(painter)
         chosen = [self.shapes[row] for row in self.selected] + self._unnamed
-        self.overlay.paint(painter, self.shapes, size, view)
-        self.overlay.paint(painter, chosen, size, view, 2.5)
-        set_font(painter, 11, QFont.Weight.Medium)
         others = [shape for row, shape in enumerate(self.shapes) if row not in self.selected]
+        if others:
+            painter.drawPixmap(0, 0, self._layer_of(others))
+        for line in (1.5, 2.5):  # twice, which also deepens their tint
+            self.overlay.paint(painter, chosen, size, view, line)
+        set_font(painter, 11, QFont.Weight.Medium)
         named = chosen + (others if len(others) <= _MAX_NAMED else [])
         tags = [self.overlay.tag(shape, size, view) for shape in named]
         tags[1:1] = self._point_tags(chosen[0]) if len(chosen) == 1 else []
         paint_tags(painter, tags, len(chosen), QRectF(self.rect()))
+
+    def _layer_of(self, shapes: list[Shape]) -> QPixmap:
+        """It is kept while the pointer or the selected objects move, since hundreds of outlines take long to draw."""
+        key = shapes, self.view(), self.size(), self.devicePixelRatioF(), self.overlay
+        if key != self._layer[0]:
+            layer, seen = QPixmap(self.size() * self.devicePixelRatioF()), self.visible_part()
+            layer.setDevicePixelRatio(self.devicePixelRatioF())
+            layer.fill(Qt.GlobalColor.transparent)
+            with QPainter(layer) as painter:
+                in_view = (shape for shape in shapes if shape.points or box_of(shape).intersects(seen))
+                self.overlay.paint(painter, in_view, self.image_size(), self.view())
+            self._layer = key, layer
+        return self._layer[1]
 
     def _point_tags(self, shape: Shape) -> list[tuple[QRectF, str, QColor]]:
         """A name that would hide another keypoint or name is left out, until the user zooms in."""

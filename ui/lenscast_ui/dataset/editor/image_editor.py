@@ -225,7 +225,7 @@ class ImageEditor(QWidget):
             canvas.label = next((choice.value for choice in class_choices(self.project)), self._editing.default_class)
         fills = self._editing.paints_mask and (record.mask is not None or not record.shapes)
         self.toolbox.polygon.fills = self.toolbox.outline.fills = fills
-        canvas.point_names = self.project.details.get("keypoints", [])
+        canvas.point_names = self.project.details.get("keypoints", []) if "keypoints" in self._editing.tools else []
         self.toolbox.keypoints.set_names(canvas.point_names)
         self.title.setText(PurePath(record.path).name)
         self.excluded.setVisible(record.excluded)
