@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from lenscast.project import Project
     from lenscast.runs.anomalies import Match
     from lenscast.runtime.metrics.evaluation import Evaluation
+    from lenscast.self_test import SelfTest
 
 _PART = 500  # samples whose proposals are stored at a time
 _NEW_IMAGES = 2000  # at most, whose features are computed for one order to label in
@@ -113,6 +114,12 @@ def _packed(batch: "Batch") -> PackedBatch:
         found = {sample: batch.proposals[sample] for sample in ids}
         parts.append(pickle.dumps(replace(batch, proposals=found, labels=labels, order=None if start else batch.order)))
     return PackedBatch(parts, batch.model == QUICK_MODEL, batch.remaining)
+
+
+def self_test(progress: Progress) -> "SelfTest":
+    from lenscast.self_test import self_test
+
+    return self_test(progress=progress)
 
 
 def devices() -> list["Device"]:
