@@ -66,6 +66,7 @@ def _refuse_mixed_devices(op, args, kwargs):
 
 def install():
     _setup_privateuseone_for_python_backend(NAME)
+    getattr(torch, NAME).get_amp_supported_dtype = lambda: [torch.bfloat16, torch.float16]
     torch.inference_mode = torch.no_grad  # in that mode, a subclass cannot give views of its parameters
     library = torch.library.Library("aten", "IMPL")
     for name in ("empty.memory_format", "empty_strided", "arange", "arange.start", "arange.start_step", "eye", "eye.m"):
