@@ -54,6 +54,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "eval": models.evaluate,
     "predict": models.predict,
     "threshold": models.threshold,
+    "shrink": export.shrink,
     "export": export.export,
     "watch": line.watch,
     "collect": line.collect,

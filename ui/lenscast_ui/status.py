@@ -7,15 +7,14 @@ from typing import NamedTuple
 from lenscast.cast.result import Exported, exports_of
 from lenscast.cast.targets import TARGETS
 from lenscast.core.wording import counted
-from lenscast.datasets.renames import with_training_names
 from lenscast.project import Project
 from lenscast.runs.compare import headline_metric
 from lenscast.runs.cross_validation import no_skill_of
-from lenscast.runs.holdout import has_leaked_metrics
+from lenscast.runs.holdout import data_has_changed, has_leaked_metrics
 from lenscast.runs.run import FILE as RUN_FILE
-from lenscast.runs.run import Run, data_digest
+from lenscast.runs.run import Run
 from lenscast.runtime.bundle import FILE, Bundle
-from lenscast.runtime.metrics.evaluator import evaluator_class, evaluator_for
+from lenscast.runtime.metrics.evaluator import evaluator_class
 from lenscast.runtime.metrics.review import metric_text, metric_title
 from lenscast_ui.dataset.label_editing import sample_noun
 from lenscast_ui.formatting import lower_initial
@@ -71,10 +70,7 @@ def _data_has_changed(project: Project, run: Run) -> bool:
     record = run.record
     if not (record.data_digest and record.signature) or record.val_left_out or run.config.core.teacher:
         return False
-    records = with_training_names(project, run.classes, project.index.records())
-    labelled = list(filter(evaluator_for(record.signature).is_labelled, records))
-    train = [each for each in labelled if each.split not in ("val", "test")]
-    return data_digest(train, [each for each in labelled if each.split == "val"] or train, []) != record.data_digest
+    return data_has_changed(run, project)
 
 
 @lru_cache(1)

@@ -38,6 +38,15 @@ CATALOG = {
             "mobilenetv3", "MobileNetV3", "For phones", "timm/mobilenetv3_large_100.ra_in1k", 4.2, "Apache-2.0", True
         ),
         CatalogEntry(
+            "mobilenetv3-small",
+            "MobileNetV3 small",
+            "For the weakest devices",
+            "timm/mobilenetv3_small_100.lamb_in1k",
+            1.5,
+            "Apache-2.0",
+            True,
+        ),
+        CatalogEntry(
             "repvgg", "RepVGG-A0", "Plain 3×3 layers once exported", "timm/repvgg_a0.rvgg_in1k", 7.8, "MIT", False
         ),
         CatalogEntry("regnet", "RegNetY-400MF", "Small and regular", "timm/regnety_004.pycls_in1k", 3.9, "MIT", False),

@@ -180,7 +180,7 @@ class Exporter:
 
     @cached_property
     def _calibration(self) -> Calibration:
-        graph, rows = self._intermediate("onnx"), _calibration_inputs(self.checkpoint, self.samples.for_calibration)
+        graph, rows = self._intermediate("onnx"), calibration_inputs(self.checkpoint, self.samples.for_calibration)
         calibration = self._shared.call("Calibrating", calibrate, graph, rows)
         if not calibration.layers:
             raise ConversionError("It has no convolution or linear layer, other than its last, to compute in INT8.")
@@ -206,7 +206,7 @@ class Exporter:
         return [Case(inputs[[row]], take_rows(expected, [row]), allowed) for row in range(len(inputs))]
 
 
-def _calibration_inputs(model: Model, train: Sequence[Record]) -> NDArray[np.float32]:
+def calibration_inputs(model: Model, train: Sequence[Record]) -> NDArray[np.float32]:
     """Inputs from as many samples as fit the memory budget. With tiles, each sample gives random ones."""
     capacity = _CALIBRATION_BYTES // (4 * math.prod(model.signature.input.shape))
     wanted, rng = int(np.clip(capacity, *_CALIBRATION_ROWS)), np.random.default_rng(0)

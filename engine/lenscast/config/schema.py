@@ -162,6 +162,12 @@ class Core(Section):
     teacher_weight: float = Field(0.7, gt=0, le=1, description="The weight of the distillation loss.")
     teacher_control: bool = Field(True, description="Also train a baseline without the teacher, to measure the gain.")
     temperature: float = Field(2, gt=0, description="The softmax temperature for distillation.")
+    student: bool = Field(
+        False, description="Make a small copy of the teacher, with its head and its rules, as `lenscast shrink` does."
+    )
+    student_blocks: int | None = Field(
+        None, ge=2, description="The number of DINOv2's blocks that such a copy keeps. Linear layers replace the rest."
+    )
     qat: bool = Field(False, description="Quantisation-aware training, for a model that exports as INT8.")
 
     world_size: int = Field(1, ge=1, description="The number of distributed processes, one for each GPU.")

@@ -31,8 +31,10 @@ class MemoryHead(Head):
     scale: Tensor
     edges: Tensor  # makes up for the zeros that the blur finds beyond them
 
-    def __init__(self, features: Features, size: int) -> None:
+    def __init__(self, features: Features, size: int, neighbourhood: int = 1) -> None:
+        """A patch is averaged over a square of `neighbourhood` patches a side."""
         super().__init__()
+        self.pool = nn.AvgPool2d(neighbourhood, 1, neighbourhood // 2) if neighbourhood > 1 else nn.Identity()
         _, channels, height, width = features.maps[-1].shape
         self.register_buffer("mean", torch.zeros(1, channels, 1, 1))
         self.register_buffer("scale", torch.ones(1, channels, 1, 1))
@@ -47,7 +49,7 @@ class MemoryHead(Head):
         return self.distances(self.standardise(features.maps[-1]))
 
     def standardise(self, maps: Tensor) -> Tensor:
-        return (maps - self.mean) * self.scale
+        return self.pool((maps - self.mean) * self.scale)
 
     def distances(self, embedded: Tensor) -> Tensor:
         lengths = (embedded * embedded).mean(1, keepdim=True) * self.memory.in_channels

@@ -76,6 +76,12 @@ def training_scores(run: Run) -> dict[int, float]:
     return {sample: score for sample, score in scores if record and score >= 0 and sample not in record.suspects}
 
 
+def taught_samples(run: Run) -> set[int]:
+    """Return the pictures that were taught as good, to this run or to those that it continues."""
+    record = MemoryRecord.of(run)
+    return set(record.train[np.isnan(record.scores)].tolist()) if record else set()
+
+
 def suspects(run: Run) -> dict[int, float]:
     """Return the score of each picture that is labelled good and looks bad."""
     if not (record := MemoryRecord.of(run)):

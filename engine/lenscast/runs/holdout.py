@@ -10,6 +10,7 @@ from pathlib import Path
 from lenscast.config import Config, resolve
 from lenscast.core.errors import LenscastError
 from lenscast.datasets.renames import with_training_names
+from lenscast.datasets.splits import linked_samples
 from lenscast.labels.records import Record
 from lenscast.project import Project
 from lenscast.runs.anomalies import TAUGHT_FROM_VAL
@@ -110,6 +111,28 @@ def hold_out(run: Run, config: Config, train: list[Record], val: list[Record], s
         return unseen, left_out_note(left_out) if left_out else ""
     cause = "The model has learnt from every validation sample" if val else "There are no validation samples"
     return val, f"{cause}, so the scores are those of training samples and flatter the model."
+
+
+def unrelated(project: Project, config: Config, records: list[Record], held_out: list[Record]) -> list[Record]:
+    """Return the records that are no copy or near duplicate of a held-out sample, and share no group with one."""
+    if not (records and held_out):
+        return records
+    ids = {record.id for record in held_out}
+    for groups in linked_samples(project.index, config.datasets.group), dict(project.index.duplicates.links()):
+        barred = {group for sample, group in groups.items() if sample in ids}
+        records = [record for record in records if groups.get(record.id) not in barred]
+    return TrainedOn.of(held_out, project.details.get("target", "")).unseen(records) if records else []
+
+
+def data_has_changed(run: Run, project: Project) -> bool:
+    """Return whether the labelled samples or their splits may differ from those that a run without a teacher had."""
+    record = run.record
+    if not record.signature:
+        return True
+    records = with_training_names(project, run.classes, project.index.records())
+    labelled = list(filter(evaluator_for(record.signature).is_labelled, records))
+    train = [each for each in labelled if each.split not in ("val", "test")]
+    return data_digest(train, [each for each in labelled if each.split == "val"] or train, []) != record.data_digest
 
 
 def left_out_note(count: int) -> str:

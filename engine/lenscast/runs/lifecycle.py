@@ -64,6 +64,7 @@ def create_run(
     if live and config.core.world_size > 1:
         raise LenscastError("Several processes cannot share this program's objects. Give them in a config.py.")
     kind = config.core.preset if config.core.minutes is None else f"{config.core.minutes:g}min"
+    kind = "small" if config.core.student else kind
     folder = claim_run(project, parent or add_output_dir(project, config.core.output_dir), kind)
     record = RunRecord(
         created=datetime.now(UTC).isoformat(),

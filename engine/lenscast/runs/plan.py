@@ -25,6 +25,7 @@ class StagePlan(BaseModel):
 class Plan(BaseModel):
     backbone: str
     image_size: int | None = None
+    blocks: int | None = None  # of the backbone that are kept, if not all
     precision: str
     batch_size: int  # for each process
     processes: int = 1  # at the start; the global batch size stays the same if the run is resumed with another number

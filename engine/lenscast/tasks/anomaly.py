@@ -73,7 +73,7 @@ class Anomaly(DenseTask):
 
     def head(self, features: Features, signature: Signature) -> MemoryHead:
         feature_maps(features)
-        return MemoryHead(features, _MEMORY)
+        return MemoryHead(features, signature.details.get("memory", _MEMORY), signature.details.get("neighbourhood", 1))
 
     def label_sample(self, record: Record) -> Sample:
         blank = np.broadcast_to(np.uint8(0), (record.height, record.width, 3))

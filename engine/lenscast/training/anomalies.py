@@ -32,6 +32,7 @@ from lenscast.training.process import train_run
 
 PathName = str | PathLike[str]
 _MAX_MATCHES = 20
+_STUDENT_SETTINGS = "core.teacher", "core.student", "core.student_blocks"  # a student is taught without its teacher
 
 
 def similar_good(run: Run | PathName, file: PathName, threshold: float | None = None) -> list[Match]:
@@ -80,7 +81,7 @@ def teach(run: Run | PathName, samples: Sequence[int | PathName], progress: Prog
         raise LenscastError("Name at least one picture that is good.")
     if not (good := good_classes(project.classes)):
         raise LenscastError(f"{project.name} no longer has a class of good pictures. Call one of them 'good'.")
-    taught = create_run_like(run, keep_weights=True)
+    taught = create_run_like(run, dict.fromkeys(_STUDENT_SETTINGS), keep_weights=True)
     try:
         ids = _sample_ids(project, samples, progress)
         validated = {outcome.id for outcome in evaluation.outcomes} if (evaluation := run.evaluation()) else set()

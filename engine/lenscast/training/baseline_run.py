@@ -42,8 +42,10 @@ def report_gain(run: Run, config: Config, baseline: Run | None) -> str:
     signature = run.record.signature
     assert signature
     evaluator, teacher = evaluator_for(signature), Run(resolve_model_path(config.core.teacher or "", run.project))
-    metric = evaluator.metric
-    student_score, teacher_score = run.metrics[metric], teacher.metrics[metric]
+    metric = evaluator.main_metric(run.metrics)
+    student_score, teacher_score = run.metrics[metric], teacher.metrics.get(metric)
+    if teacher_score is None:  # it had no samples to measure that on
+        return f"The student's {metric} is {student_score:.4g}."
     findings = {"metric": metric, "teacher": teacher_score, "student": student_score}
     message = f"The student's {metric} is {student_score:.4g}, and its teacher's {teacher_score:.4g}."
     if baseline:

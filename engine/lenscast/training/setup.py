@@ -7,6 +7,7 @@ import torch
 
 from lenscast.backbones.base import Features
 from lenscast.backbones.download import DownloadError
+from lenscast.backbones.shortcuts import keep_blocks
 from lenscast.config import Config, resolve
 from lenscast.core.errors import LenscastError
 from lenscast.datasets.importing.verification import verify_samples
@@ -17,10 +18,11 @@ from lenscast.datasets.renames import names_at_training, with_training_names
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS, InputKind, LabelKind, TaskSpec
 from lenscast.models.device import avoid_cpu_crash, configure_device, pick_device, pick_precision, why_gpu_is_unused
-from lenscast.models.load import resolve_model_path
+from lenscast.models.load import load_run, resolve_model_path
 from lenscast.models.network import Network, profile_backbone
+from lenscast.models.student import new_student, teacher_model
 from lenscast.runs.folders import output_dir_warnings
-from lenscast.runs.holdout import hold_out, with_original_splits
+from lenscast.runs.holdout import hold_out, unrelated, with_original_splits
 from lenscast.runs.plan import Plan
 from lenscast.runs.presets import load_preset
 from lenscast.runs.run import Run, data_digest, git_state
@@ -36,9 +38,11 @@ from lenscast.training.hooks.distillation import match_teacher_framing
 from lenscast.training.initial_weights import InitialWeights, pin_paths
 from lenscast.training.planning import DINOV2_BASE, DINOV2_SMALL, choose_backbone, measure_gflop_per_second
 from lenscast.training.recipes import RECIPES
+from lenscast.training.recipes.student import StudentRecipe
 from lenscast.training.run_log import RunLog
 
 _MAX_VAL_IMAGES = 5000  # they give accuracy to within a point, and their features fit in memory
+_ENOUGH_GOOD, _CLEARLY_GOOD = 100, 0.8  # pictures; and a score, as a fraction of the threshold
 _SPLIT_SETTINGS = "val_fraction", "test_fraction", "split_seed", "group"
 
 
@@ -52,17 +56,28 @@ class RunSetup:
     def __init__(self, run: Run, config: Config, group: DistributedGroup, log: RunLog) -> None:
         self.run, self.config, self.group, self.log = run, config, group, log
         self.project, self.spec = run.project, TASKS[run.task]
+        if config.core.student and not config.core.teacher:
+            raise LenscastError("core.student makes a copy of core.teacher, which is not set. Use 'lenscast shrink'.")
+        if config.core.student_blocks and not config.core.student:
+            raise LenscastError("core.student_blocks applies only with core.student. Use 'lenscast shrink'.")
         if not run.record.plan:
             _check_split_settings(run, config)
             pin_paths(self.project, config)
-            run.classes = self.project.classes  # they may have changed while the run was queued
+            run.classes = (self.student_of or self.project).classes  # they may have changed while the run was queued
         self.device = pick_device(config.core.device, group.local_rank if group.size > 1 else None)
         self.task = self.spec.task(config, run.classes)
         self.task.criterion()  # refuses an unsuitable loss before any work
         self.preset = load_preset(config.core.preset, run.task, self.device.type != "cpu")
-        self.recipe = RECIPES[self.spec.recipe](config, self.preset)
+        recipe = RECIPES[self.spec.recipe]
+        self.recipe = (StudentRecipe if config.core.student and recipe.stages else recipe)(config, self.preset)
         self.chain = project_chain(self.project, config)
         self.checkpoint: dict[str, Any] | None = None  # to resume from
+
+    @cached_property
+    def student_of(self) -> Run | None:
+        """The run that this one is a small copy of."""
+        core = self.config.core
+        return Run(resolve_model_path(core.teacher, self.project)) if core.student and core.teacher else None
 
     @cached_property
     def initial_weights(self) -> InitialWeights:
@@ -133,6 +148,7 @@ class RunSetup:
                 self.project, self.log.progress
             )  # finishes an interrupted import, and excludes damaged files
         (train, val, unlabelled), classes = _RunRecords([], [], []), self.run.classes
+        held_out = []
         if gone := set(classes) - set(self.project.classes) - set(names_at_training(self.project, classes).values()):
             raise LenscastError(
                 f"The class '{min(gone)}' has been merged or removed since {self.run.name} began. Undo that to resume "
@@ -141,6 +157,8 @@ class RunSetup:
         for record in with_training_names(
             self.project, classes, with_original_splits(self.run, self.project.index.records())
         ):
+            if record.split in ("val", "test"):
+                held_out.append(record)
             if self.task.is_labelled(self.project, record):
                 if record.split != "test":
                     (train if record.split != "val" and self.task.may_learn_from(record) else val).append(record)
@@ -150,10 +168,26 @@ class RunSetup:
             raise LenscastError("The project has no labelled samples to train on. Label some, or import labelled data.")
         for warning in self.task.check_data(train):
             self.log.notice(warning)
+        unlabelled = unrelated(self.project, self.config, unlabelled, held_out + val)
+        if self.spec.good_only and self.student_of:
+            unlabelled = self._passed_by(self.student_of, unlabelled, _ENOUGH_GOOD - len(train))
         val, notice = hold_out(self.run, self.config, train + unlabelled, val, store=self.group.is_main)
         if notice:
             self.log.notice(notice)
         return _RunRecords(train, val or train, unlabelled)
+
+    def _passed_by(self, teacher: Run, unlabelled: list[Record], wanted: int) -> list[Record]:
+        """Returns unlabelled pictures that the teacher passes with room to spare, to add to too few good ones."""
+        if wanted <= 0 or not unlabelled:
+            return []
+        model, passed = load_run(teacher, self.config.core.device), []
+        tried = [unlabelled[at] for at in fixed_permutation(len(unlabelled))[:wanted]]
+        for done, record in enumerate(tried):
+            self.log.progress("Asking the teacher", done, len(tried))
+            answer = model.predict(record.path)
+            if answer["passes"] and answer["score"] < _CLEARLY_GOOD * model.signature.thresholds["score"]:
+                passed.append(record)
+        return passed
 
     def _choose_backbone(self) -> str:
         initial = self.initial_weights
@@ -172,7 +206,11 @@ class RunSetup:
         )
         if core.minutes:
             plan.speed = measure_gflop_per_second(self.device, plan.precision)
-        if self.spec.input != InputKind.TABLE:
+        if self.student_of:  # it validates on the teacher's samples, so that their scores compare
+            theirs, _ = teacher_model(self.student_of)
+            plan.image_size = core.image_size or theirs.image_size
+            plan.val_samples = min(plan.val_samples, theirs.val_samples or _MAX_VAL_IMAGES)
+        elif self.spec.input != InputKind.TABLE:
             labelled = records.train + records.val
             affordable = self.recipe.affordable_size(plan, len(labelled))
             plan.image_size = core.image_size or self.task.choose_size(labelled, affordable, earlier)
@@ -188,9 +226,12 @@ class RunSetup:
     ) -> tuple[Network, Features, Signature]:
         torch.manual_seed(self.config.core.seed)
         if signature := signature or self.initial_weights.table_signature():
-            backbone = self.task.backbone(plan, signature)
+            backbone = keep_blocks(self.task.backbone(plan, signature), plan.blocks)
+        elif self.student_of:
+            backbone, signature = new_student(self.task, plan, self.student_of)
         else:
             backbone, signature = self.task.new_model(self.project, plan, train)
+            keep_blocks(backbone, plan.blocks)
             if teacher := self.config.core.teacher:
                 match_teacher_framing(signature, Run(resolve_model_path(teacher, self.project)))
         plan.image_size = backbone.size

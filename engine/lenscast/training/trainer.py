@@ -12,15 +12,17 @@ from lenscast.models.device import device_name
 from lenscast.models.state_file import load_state, tensor_checksum
 from lenscast.runs.events import Started
 from lenscast.runs.plan import StageName, StagePlan
+from lenscast.runs.student_threshold import carry_threshold
 from lenscast.training import preflight
 from lenscast.training.hooks.checkpoints import Checkpointer
-from lenscast.training.hooks.distillation import Distillation
+from lenscast.training.hooks.distillation import Teacher
 from lenscast.training.hooks.ema import ModelEma
 from lenscast.training.hooks.qat import FakeQuantization
 from lenscast.training.hooks.schedule import DataWaitTimer, ProgressReporter, Scheduler
 from lenscast.training.loop import Batch, Diverged, Hook, Loop
 from lenscast.training.optim.optimizer import freeze_backbone
 from lenscast.training.recipes.base import Stage
+from lenscast.training.recipes.student import inherit_weights
 from lenscast.training.setup import RunSetup
 from lenscast.training.unfamiliar import budget_share, fit_unfamiliar, set_familiar
 from lenscast.training.validation import ValidationHook, Validator
@@ -55,7 +57,7 @@ class Trainer:
         custom = core.hooks or []
         if not isinstance(custom, list | tuple) or not all(isinstance(hook, Hook) for hook in custom):
             raise LenscastError("core.hooks should be a list of lenscast.Hook objects, as in [MyHook()].")
-        hooks: list[Hook] = [Distillation(self._context)] if core.teacher else []
+        hooks = self._stage.hooks()
         if core.qat and self._stage.plan.trainable:
             hooks.append(FakeQuantization(self.network.backbone))
         if core.ema:
@@ -89,6 +91,9 @@ class Trainer:
             if context.group.is_main:
                 self._validator.tune_thresholds()
             self._fit_unfamiliar()
+            teacher = self._setup.student_of
+            if teacher and context.group.is_main and (message := carry_threshold(context.run, teacher)):
+                context.log.notice(message)
         except (Cancelled, Diverged):  # the model that is kept can be used like any other
             self._fit_unfamiliar()
             raise
@@ -131,8 +136,10 @@ class Trainer:
     def _start_recipe(self) -> dict[StageName, StagePlan]:
         """Runs the checks and all fitting that needs no loop, and saves the plans of the stages that follow."""
         context, recipe, initial = self._context, self._setup.recipe, self._setup.initial_weights
-        if self.config.core.teacher:
-            Distillation(context)  # refuses an unsuitable teacher before any work
+        if self.config.core.student and not initial.includes_head:
+            inherit_weights(context)
+        elif self.config.core.teacher:
+            Teacher(context)  # refuses an unsuitable teacher before any work
         if recipe.needs_gradients(context.plan):
             preflight.try_step(context, self._validator.criterion)
         preflight.try_conversions(context)
@@ -181,7 +188,7 @@ class Trainer:
             core.schedule,
             core.warmup,
             reserve=reserve,
-            fill=not core.epoch_num,
+            fill=stage.fills_time_budget and not core.epoch_num,
             share=plan.share * (1 - budget_share(context, reserve or 0)),
             overhead=stage.overhead,
         )

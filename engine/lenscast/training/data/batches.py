@@ -52,4 +52,6 @@ def _weighted_subset(context: RunContext, count: int) -> list[int]:
         return list(range(len(context.train)))
     weights = context.task.sample_weights(context.train.records)
     keys = np.random.default_rng(0).exponential(size=len(context.train)) / (1 if weights is None else weights)
+    labelled = keys[: context.labelled_count]
+    labelled[labelled.argsort()[: count // 2]] = 0  # or a great many unlabelled samples would crowd them out
     return sorted(keys.argsort()[:count].tolist())

@@ -1,55 +1,149 @@
-"""Knowledge distillation: a student learns to match another run's outputs, on unlabelled samples too."""
+"""Knowledge distillation: a student learns to match another run's outputs and features, on unlabelled samples too."""
 
-from typing import cast
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
+from lenscast.backbones.base import Features
 from lenscast.core.errors import LenscastError
 from lenscast.loss import Criterion
 from lenscast.models.device import autocast
 from lenscast.models.load import load_network, resolve_model_path
+from lenscast.models.network import Network, NetworkOutput, PooledHead, map_outputs, named_outputs
+from lenscast.models.pyramid import FeaturePyramid
 from lenscast.runs.run import Run
 from lenscast.runtime.signature import ImageInput, Signature
 from lenscast.training.context import RunContext
 from lenscast.training.loop import Batch, Hook, Loop
 
+_PYRAMID_WEIGHT = 3
 
-class Distillation(Hook):
-    """The teacher gets the same augmented image as the student."""
+
+@dataclass(frozen=True)
+class StudentTargets:
+    """A batch's labels, and what is already known of the teacher's side. It can be sliced like a tensor."""
+
+    labels: Tensor
+    labelled: Tensor  # N: false for a sample whose `labels` mean nothing
+    features: Features | None = None  # of the teacher's backbone
+    outputs: Tensor | None = None
+
+    def __getitem__(self, rows: slice) -> "StudentTargets":
+        features = self.features and Features(self.features.summary[rows], [each[rows] for each in self.features.maps])
+        outputs = None if self.outputs is None else self.outputs[rows]
+        return StudentTargets(self.labels[rows], self.labelled[rows], features, outputs)
+
+
+class Teacher:
+    """The network of the run that `core.teacher` names."""
 
     def __init__(self, context: RunContext) -> None:
-        self.context, core = context, context.config.core
-        self.run = Run(resolve_model_path(core.teacher or "", context.project))
+        self.run = Run(resolve_model_path(context.config.core.teacher or "", context.project))
         network, signature = load_network(self.run)
         network.familiarity = None
-        self._teacher_signature = signature.model_copy(update={"familiar": context.evaluator.signature.familiar})
-        self._teacher, self._signature = network.place(context.device), context.evaluator.signature
-        if self._teacher_signature.task != self._signature.task or sorted(self._teacher_signature.classes) != sorted(
-            self._signature.classes
-        ):
-            theirs, ours = (", ".join(each.classes) or each.task for each in (self._teacher_signature, self._signature))
-            raise LenscastError(f"{self.run.name} cannot teach this run: it knows {theirs}, not {ours}.")
-        if self._signature.input.kind == "table" and self._teacher_signature != self._signature:
+        self._student = ours = context.evaluator.signature
+        self.network, self.signature = network.place(context.device), signature
+        if signature.task != ours.task or sorted(signature.classes) != sorted(ours.classes):
+            its, own = (", ".join(each.classes) or each.task for each in (signature, ours))
+            raise LenscastError(f"{self.run.name} cannot teach this run: it knows {its}, not {own}.")
+        if ours.input.kind == "table" and signature.model_copy(update={"familiar": ours.familiar}) != ours:
             raise LenscastError(f"{self.run.name} cannot teach this run: it was trained on other rows.")
-        self._columns = [self._teacher_signature.classes.index(name) for name in self._signature.classes] or slice(None)
+        reordered = signature.classes != ours.classes
+        self.columns = [signature.classes.index(name) for name in ours.classes] if reordered else slice(None)
+        self.plan = self.run.record.plan or context.plan
+        # With this context, caches find what the teacher's own training has stored.
+        self.context = replace(context, network=self.network, plan=self.plan.model_copy())
+        self.context.plan.precision = context.plan.precision
+        self.context.plan.batch_size, self.context.plan.processes = context.plan.batch_size, context.plan.processes
 
-    def adjust_loss(self, loop: Loop, loss: Tensor, batch: Batch, outputs: Tensor) -> Tensor:
-        with torch.no_grad(), autocast(loop.device, loop.precision):
-            teacher_outputs = self._teacher(self._for_teacher(batch.inputs)).float()[:, self._columns]
-        weight = self.context.config.core.teacher_weight
-        return (1 - weight) * loss + weight * self.context.task.distillation_loss(outputs, teacher_outputs)
-
-    def _for_teacher(self, inputs: Tensor) -> Tensor:
-        if self._teacher_signature.input == self._signature.input:
+    def convert(self, inputs: Tensor) -> Tensor:
+        """Turns the student's inputs into the teacher's. Maps have to match cell by cell, so theirs keep their size."""
+        if self.signature.input == self._student.input:
             return inputs
-        ours, theirs = cast(ImageInput, self._signature.input), cast(ImageInput, self._teacher_signature.input)
+        ours, theirs = cast(ImageInput, self._student.input), cast(ImageInput, self.signature.input)
         mean, std, new_mean, new_std = inputs.new_tensor([ours.mean, ours.std, theirs.mean, theirs.std])[
             ..., None, None
         ]
-        resized = functional.interpolate(inputs, theirs.shape[1:], mode="bilinear", antialias=True)
-        return (resized * std + mean - new_mean) / new_std
+        if isinstance(self.network.head, PooledHead):
+            inputs = functional.interpolate(inputs, theirs.shape[1:], mode="bilinear", antialias=True)
+        return (inputs * std + mean - new_mean) / new_std
+
+
+class Distillation(Hook):
+    """The teacher gets the same augmented image as the student, unless the batch brings its side along.
+
+    With `core.student`, features are matched too: those of the heads' pyramids, or else the backbones' summaries.
+    """
+
+    def __init__(self, context: RunContext, teacher: Teacher | None = None) -> None:
+        self.context, self.teacher = context, teacher or Teacher(context)
+        self._seen: dict[nn.Module, Any] = {}  # the latest result of each module that is watched
+        self._pyramids = list(zip(_pyramids(context.network), _pyramids(self.teacher.network), strict=False))
+        self._watching = ExitStack()
+
+    def before_training(self, loop: Loop) -> None:
+        if self.context.config.core.student:
+            for module in [each for pair in self._pyramids for each in pair] or [self.context.network.backbone]:
+                self._watching.enter_context(module.register_forward_hook(self._note))
+
+    def after_training(self, loop: Loop) -> None:
+        self._watching.close()
+
+    def adjust_loss(self, loop: Loop, loss: Tensor, batch: Batch, outputs: NetworkOutput) -> Tensor:
+        known = batch.targets if isinstance(batch.targets, StudentTargets) else None
+        with torch.no_grad(), autocast(loop.device, loop.precision):
+            features = known and known.features
+            wanted: NetworkOutput | None = known.outputs if known else None
+            if features is None or wanted is None:
+                inputs = self.teacher.convert(batch.inputs)
+                features = features or self.teacher.network.backbone(inputs)
+                wanted = map_outputs(Tensor.float, self.teacher.network.head(features, inputs))
+        core, mismatch = self.context.config.core, self._output_loss(outputs, wanted)
+        if core.student:
+            mismatch = mismatch + self._feature_loss(features)
+        return (1 - core.teacher_weight) * loss + core.teacher_weight * mismatch
+
+    def _note(self, module: nn.Module, arguments: object, result: object) -> None:
+        self._seen[module] = result
+
+    def _output_loss(self, outputs: NetworkOutput, wanted: NetworkOutput) -> Tensor:
+        task = self.context.task
+        if task.spec.reads("core.teacher") and isinstance(outputs, Tensor) and isinstance(wanted, Tensor):
+            return task.distillation_loss(outputs, wanted[:, self.teacher.columns])
+        return _mean_relative_error(named_outputs(outputs), named_outputs(wanted))
+
+    def _feature_loss(self, features: Features) -> Tensor:
+        if not self._pyramids:
+            return similarity_loss(self._seen[self.context.network.backbone].summary, features.summary)
+        ours, theirs = self._pyramids[0]
+        levels = {stride: level for stride, level in self._seen[ours].items() if stride >= ours.finest}
+        return _PYRAMID_WEIGHT * _mean_relative_error(levels, self._seen[theirs])
+
+
+def _pyramids(network: Network) -> list[FeaturePyramid]:
+    return [module for module in network.head.modules() if isinstance(module, FeaturePyramid)]
+
+
+def _mean_relative_error(values: dict[Any, Tensor], wanted: dict[Any, Tensor]) -> Tensor:
+    """The squared error over the variance of the wanted channels, averaged over the tensors that both have."""
+    errors = []
+    for name, ours in values.items():
+        if name in wanted and (theirs := wanted[name].float()).shape == ours.shape:
+            variance = theirs.transpose(0, 1).flatten(1).var(1, correction=0).mean()
+            errors.append(functional.mse_loss(ours.float(), theirs) / (variance + 0.01 * theirs.square().mean() + 1e-6))
+    return torch.stack(errors).mean()
+
+
+def similarity_loss(ours: Tensor, theirs: Tensor) -> Tensor:
+    """One minus the centred kernel alignment of N, D and N, E: it is 0 if the same samples are alike in both."""
+    centred = (each.float() - each.float().mean(0) for each in (ours, theirs))
+    first, second = ((each @ each.T).flatten() for each in map(partial(functional.normalize, eps=1e-4), centred))
+    return 1 - functional.cosine_similarity(first, second, 0)
 
 
 def match_teacher_framing(student: Signature, teacher: Run) -> None:
@@ -62,10 +156,16 @@ def match_teacher_framing(student: Signature, teacher: Run) -> None:
 
 
 def ignoring_unlabelled(criterion: Criterion) -> Criterion:
-    """Wraps a loss so that unlabelled samples, whose targets are NaN, contribute zero."""
+    """Wraps a loss so that unlabelled samples contribute zero. In plain targets, they are those with NaN."""
 
-    def loss(outputs: Tensor, targets: Tensor) -> Tensor:
-        known = ~targets.flatten(1).isnan().any(1)
-        return criterion(outputs[known], targets[known]) * known.float().mean() if known.any() else 0 * outputs.sum()
+    def loss(outputs: Any, targets: Tensor | StudentTargets) -> Tensor:
+        if isinstance(targets, Tensor):
+            targets = StudentTargets(targets, ~targets.flatten(1).isnan().any(1))
+        if (known := targets.labelled).all():
+            return criterion(outputs, targets.labels)
+        if not known.any():
+            return 0 * torch.stack([each.sum() for each in named_outputs(outputs).values()]).sum()
+        labelled: Any = map_outputs(lambda each: each[known], outputs)
+        return criterion(labelled, targets.labels[known]) * known.float().mean()
 
     return loss

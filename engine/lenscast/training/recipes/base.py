@@ -19,10 +19,11 @@ from lenscast.runs.presets import Preset
 from lenscast.runtime.signature import Signature
 from lenscast.training.context import RunContext
 from lenscast.training.data.batches import StageBatches
-from lenscast.training.hooks.distillation import ignoring_unlabelled
+from lenscast.training.hooks.distillation import Distillation, ignoring_unlabelled
 from lenscast.training.hooks.schedule import Overhead
 from lenscast.training.inference import Inference
 from lenscast.training.initial_weights import InitialWeights
+from lenscast.training.loop import Hook
 from lenscast.training.optim.optimizer import build_optimizer
 from lenscast.training.validation import Validator
 
@@ -41,6 +42,7 @@ class Stage:
 
     batches_class: ClassVar[type[StageBatches]] = StageBatches
     feeds_network: ClassVar[bool] = True  # its batches are the network's own inputs, so `Trainer.prepare` gets them
+    fills_time_budget: ClassVar[bool] = True  # it takes more than its planned steps if there is time
 
     def __init__(self, context: RunContext, plan: StagePlan) -> None:
         self.context, self.plan = context, plan
@@ -74,6 +76,10 @@ class Stage:
     def criterion(self, criterion: Criterion) -> Criterion:
         """Returns the training loss, given the run's loss for labelled samples."""
         return ignoring_unlabelled(criterion) if self.context.labelled_count < len(self.context.train) else criterion
+
+    def hooks(self) -> list[Hook]:
+        """Returns the hooks that add to the loss."""
+        return [Distillation(self.context)] if self.context.config.core.teacher else []
 
     def running(self) -> AbstractContextManager[object]:
         """The steps and their validations run inside this context."""

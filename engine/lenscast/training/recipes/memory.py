@@ -18,10 +18,12 @@ from lenscast.datasets.good_only import confirmed_good, save_suspects
 from lenscast.datasets.loading.sampler import fixed_permutation
 from lenscast.datasets.splits import linked_samples
 from lenscast.labels.records import Record
+from lenscast.models.load import resolve_model_path
 from lenscast.models.network import Network
 from lenscast.models.patch_memory import MemoryHead, coreset, nearest_distance, patch_boxes, sample_patches
-from lenscast.runs.anomalies import TAUGHT, MemoryRecord, suspects
+from lenscast.runs.anomalies import TAUGHT, MemoryRecord, suspects, taught_samples
 from lenscast.runs.plan import Plan, StageName, StagePlan
+from lenscast.runs.run import Run
 from lenscast.runtime.decoders.anomaly import score_of
 from lenscast.runtime.decoders.tile_merge import stitch_maps
 from lenscast.runtime.decoders.tiles import Window
@@ -113,6 +115,8 @@ class _Fitting:
         self.cache = FeatureCache(context, "patches", context.config.datasets.disk_cache_mb << 20)
         self.cache.trim(0.5)
         self.confirmed = confirmed_good(context.project, [record.id for record in context.train.records])
+        if teacher := context.config.core.teacher:
+            self.confirmed |= taught_samples(Run(resolve_model_path(teacher, context.project)))
         self.rng = np.random.default_rng(context.config.core.seed)
         self.groups: dict[int, int] = {}
 
@@ -168,7 +172,10 @@ class _Fitting:
             if record.id in taught
         ]
         memory = _Patches(self.head.patches.half(), earlier.sources, earlier.boxes)
-        memory = _Patches.join([memory[np.isin(memory.sources, [each.id for each in train.records])], *parts])
+        sources = self.context.project.index.get(np.unique(earlier.sources).tolist())
+        unlabelled = [each for each in sources if each.label is None and each.split == "train" and not each.excluded]
+        usable = [each.id for each in (*train.records, *unlabelled)]  # a student has learnt from unlabelled ones
+        memory = _Patches.join([memory[np.isin(memory.sources, usable)], *parts])
         memory = self._remember(memory[coreset(memory.vectors, self.head.memory.out_channels).cpu().numpy()])
         outputs, new = self._val_outputs(), ~np.isin(earlier.train, taught)
         record = replace(

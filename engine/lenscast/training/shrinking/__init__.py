@@ -1,0 +1,1 @@
+"""Makes a small, fast run from a finished one."""
