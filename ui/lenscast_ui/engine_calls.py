@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    from lenscast.cast.candidates import Shrunk
     from lenscast.cast.result import Exported
     from lenscast.config import Settings
     from lenscast.datasets.proposals import Batch
@@ -170,3 +171,15 @@ def export(
     from lenscast import export
 
     return export(run, targets, out=out, settings=settings, progress=progress)
+
+
+def shrink(run: Path, place: str, options: dict[str, Any], progress: Progress) -> "Shrunk":
+    from lenscast import shrink
+
+    return shrink(run, place, **options, progress=progress)
+
+
+def choose_candidate(shrunk: "Shrunk", index: int, progress: Progress) -> "Shrunk":
+    from lenscast import choose_candidate
+
+    return choose_candidate(shrunk, index, progress)

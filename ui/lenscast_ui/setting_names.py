@@ -20,6 +20,8 @@ _TITLES = {  # where the key's own words would not do
     "core.ema": "Moving average (EMA)",
     "core.ema_decay": "EMA decay",
     "core.teacher_control": "Baseline without the teacher",
+    "core.student": "Small copy of the teacher",
+    "core.student_blocks": "Blocks of that copy",
     "core.qat": "Quantisation-aware training",
     "core.world_size": "Processes",
     "core.dist_url": "Rendezvous address",

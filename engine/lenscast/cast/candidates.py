@@ -15,6 +15,7 @@ from lenscast.runs.run import Run
 from lenscast.runtime.metrics.evaluator import Evaluator
 from lenscast.runtime.metrics.review import metric_text, metric_title
 
+MINUTES = 12  # that shrinking takes at most, by default
 _FILE = "shrink.json"
 _DEFAULT_PLACE = "raspberry"
 _MIN_LEAD = 0.01  # of the metric
@@ -154,7 +155,7 @@ def preselect(candidates: Sequence[Candidate], budget: Budget, evaluator: Evalua
 def too_heavy(run: Run, place: str) -> str | None:
     """Tells why a run's model of images does not suit a place, judged by its weights and its arithmetic."""
     plan, budget = run.record.plan, Budget.of(place)
-    if not (plan and plan.image_size and run.has_model):
+    if not (budget.max_mb and plan and plan.image_size and run.has_model):
         return None
     config, stored = run.config, Shrunk.of(run)
     size = run.model_path.stat().st_size // (4 if config.core.qat or config.cast.precision == "int8" else 1)

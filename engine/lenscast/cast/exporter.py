@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from lenscast.cast import tolerances
 from lenscast.cast.bundle_files.filling import Case, fill
+from lenscast.cast.bundle_files.templates import has_template
 from lenscast.cast.int8.calibration import Calibration, QuantizableLayer, calibrate
 from lenscast.cast.int8.sensitivity import float_fallbacks, layer_sensitivity
 from lenscast.cast.isolation import IsolatedCaller
@@ -38,6 +39,7 @@ from lenscast.runtime.model import Model, model_input
 from lenscast.runtime.signature import Signature
 
 _CALIBRATION_BYTES, _CALIBRATION_ROWS = 48 << 20, (32, 512)
+_CHECK_BYTES = 1 << 20  # of the inputs of a verified bundle's check, which should not outweigh a small model
 
 
 def try_conversion(
@@ -112,7 +114,7 @@ class Exporter:
             if self._recognizer:
                 result = self._recognizer.add_to(draft, target, manifest, result)
             manifest.verification = result.model_dump(exclude={"path"})
-            cases = self._test_cases(target, draft / target.file, precision) if result.status == "converted" else ()
+            cases, result.check_outputs = self._test_cases(target, result), {}
             fill(draft, manifest, cases, result.evaluation)
             if self.samples.trained_on:
                 self.samples.trained_on.for_bundle().save(draft)
@@ -165,7 +167,7 @@ class Exporter:
         if runtime := target.runtime():
             references = [self.reference, *([] if result.precision == "fp32" else self._extra_references)]
             try:
-                result = caller.call(message, measure, draft, runtime, references, result, message)
+                result = caller.call(message, measure, draft, runtime, references, self._check_inputs, result, message)
             except ConversionError as error:
                 result.message = f"The {target.title} file was written, but its runtime cannot run it: {error}"
                 return result
@@ -192,18 +194,24 @@ class Exporter:
             "Measuring the sensitivity of the layers", layer_sensitivity, self._intermediate("onnx"), self._calibration
         )
 
-    def _test_cases(self, target: Target, model: Path, precision: str) -> list[Case]:
-        """The device may differ twice as much as the stand-in runtime, which has passed on the real samples."""
-        inputs = synthetic_inputs(self.checkpoint, self.reference.records)
-        expected, allowed = self.checkpoint.backend.run(inputs), {}
+    @cached_property
+    def _check_inputs(self) -> NDArray[np.float32]:
+        return synthetic_inputs(self.checkpoint, self.reference.records)
+
+    def _test_cases(self, target: Target, result: Exported) -> list[Case]:
+        """A device should repeat what its runtime gave here. Where that could not run, it is held to the checkpoint,
+        and may differ twice as much as a stand-in runtime, which has passed on the real samples."""
+        if result.status == "failed" or (result.runs and not has_template(f"python/runtimes/{target.name}.py.jinja")):
+            return []
+        inputs, outputs, precision, allowed = self._check_inputs, result.check_outputs, result.precision, {}
+        expected = outputs if result.runs else self.checkpoint.backend.run(inputs)
         for name, values in expected.items():
             magnitude = max(map(tolerances.magnitude, (values, self.reference.outputs[name])))
             allowed[name] = max(tolerances.ON_DEVICE[precision] * magnitude, tolerances.fp32_limit(name, values))
-        if target.stand_in and precision != "fp32":
-            outputs = self._shared.call("Preparing the check", run_model_file, model, target.stand_in, inputs)
-            for name, values in expected.items():
+            if outputs and precision != "fp32":
                 allowed[name] = max(allowed[name], 2 * float(np.abs(outputs[name] - values).max()))
-        return [Case(inputs[[row]], take_rows(expected, [row]), allowed) for row in range(len(inputs))]
+        count = 1 if result.runs and inputs.nbytes > _CHECK_BYTES else len(inputs)
+        return [Case(inputs[[row]], take_rows(expected, [row]), allowed) for row in range(count)]
 
 
 def calibration_inputs(model: Model, train: Sequence[Record]) -> NDArray[np.float32]:

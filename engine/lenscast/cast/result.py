@@ -3,7 +3,7 @@
 import hashlib
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -46,6 +46,7 @@ class Exported(BaseModel):
     blank_frames_changed: int = 0  # the same, of three blank frames
     computer: str = ""  # where the latency was measured
     evaluation: Evaluation | None = Field(None, exclude=True, repr=False)  # only until `store_evaluation`
+    check_outputs: dict[str, Any] = Field({}, exclude=True, repr=False)  # for the inputs of the check on the device
 
     def __fspath__(self) -> str:
         return self.path

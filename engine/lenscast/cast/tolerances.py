@@ -12,7 +12,7 @@ RELATIVE = {"fp16": 0.05, "int8": 0.35}
 """The RMS difference allowed, as a fraction of the output's `spread`. A model that ignores its input has 1 or more."""
 
 ON_DEVICE = {"fp32": FP32, "fp16": 0.03, "int8": 0.25}
-"""Like `FP32`, for the test cases in a converted bundle, which are too few to have a spread."""
+"""Like `FP32`, for the test cases in a bundle, which are too few to have a spread."""
 
 WANTED_SAMPLES, MIN_SAMPLES = 300, 30
 """FP16 and INT8 are compared on this many samples if the data has them, and cannot be verified on fewer than this."""

@@ -33,7 +33,13 @@ _NO_VALIDATION = " No validation sample can be scored, so these figures are of t
 
 
 def measure(
-    folder: Path, runtime: str, references: Sequence[Reference], result: Exported, message: str, progress: Progress
+    folder: Path,
+    runtime: str,
+    references: Sequence[Reference],
+    check_inputs: Array,
+    result: Exported,
+    message: str,
+    progress: Progress,
 ) -> Exported:
     """Fills in the result's figures. Of several outputs, the differences are those of the worst.
 
@@ -72,6 +78,7 @@ def measure(
     result.agreement = _agreement(groups)
     labelled = [group for group in groups if group.reference.metrics]
     result.labelled_agreement = _agreement(labelled) if labelled else None
+    result.check_outputs = {name: np.array(values) for name, values in model.run(check_inputs).items()}
     if runtime == result.target:
         result.latency_ms, result.computer = latency_of(model, first.records, progress), hardware_of(model.backend)
     return result

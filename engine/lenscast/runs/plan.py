@@ -19,6 +19,7 @@ class StagePlan(BaseModel):
     head_lr: float | None = None  # if it differs from `lr`
     views: int = 0  # cached augmented views of each sample; with 0, every epoch has new ones
     samples: int | None = None  # the number of training samples used, if not all
+    taught: int | None = None  # how many of them a teacher with pooled outputs sees, once each
     share: float = 1  # the stage ends when this fraction of a time budget is used
 
 

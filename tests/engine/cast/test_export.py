@@ -123,7 +123,8 @@ def test_dense_outputs_are_compared_on_an_even_share_of_the_rows(fitted_run, bun
     kept = reference.Reference.of(model, records, records, silent)
     assert (kept.stride, kept.metrics) == (4, bundles[0].metrics)
     assert np.array_equal(kept.outputs["output"], outputs["output"][::4])
-    assert measure(Path(bundles[0].path), "onnx", [kept], bundles[0].model_copy(), "", silent).max_abs_diff == 0
+    inputs = np.zeros((1, *lenscast.load(bundles[0].path).signature.input.shape), np.float32)
+    assert measure(Path(bundles[0].path), "onnx", [kept], inputs, bundles[0].model_copy(), "", silent).max_abs_diff == 0
 
 
 def test_one_validation_sample_does_not_collapse_the_spread(fitted_run, bundles):

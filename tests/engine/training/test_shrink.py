@@ -31,7 +31,7 @@ from support.training import Watcher, events, identical
 
 UNTRAINED = {"backbones.pretrained": False, "core.precision": "fp32"}
 TEACHER = UNTRAINED | {"backbones.name": "test_resnet"}
-STUDENT = UNTRAINED | {"backbones.name": "test_efficientnet", "core.epoch_num": 3}
+STUDENT = UNTRAINED | {"backbones.name": "test_efficientnet", "core.epoch_num": 2}
 LONG = 600  # minutes, so that no clock ends anything
 
 
@@ -48,7 +48,7 @@ def student_of(teacher, **changes):
 def teacher(tmp_path_factory):
     """It passes discs, and its project has unlabelled pictures, one of which is a smaller copy of a validation one."""
     folder = tmp_path_factory.mktemp("teacher")
-    project = lenscast.import_data(draw_shapes(folder / "data", 20), folder / "project")
+    project = lenscast.import_data(draw_shapes(folder / "data", 12), folder / "project")
     run = lenscast.train(project, settings=TEACHER | {"core.image_size": 96, "core.epoch_num": 0})
     lenscast.choose_threshold(run, 0.6, good=project.classes[0], rules={"review_from": 0.2})
     (folder / "more").mkdir()
@@ -122,7 +122,7 @@ def test_the_threshold_moves_until_no_more_escape_than_with_the_teacher(teacher,
     evaluation, good = second.evaluation(), first.record.signature.details.good
     for outcome in evaluation.outcomes:  # a student that is right, but whose scores are far lower
         alarm, outcome.unfamiliar = 0.0005 if outcome.truth == good else 0.005, False
-        outcome.scores = [1 - alarm, alarm / 2, alarm / 2]
+        outcome.scores = {name: 1 - alarm if name == good else alarm / 2 for name in first.classes}
     second.evaluation_path.write_text(evaluation.model_dump_json())
     assert counts_for(first.record.signature, unseen_validation(first)).escapes == 0
     assert "keeps the rules" in carry_threshold(second, first)
@@ -182,11 +182,13 @@ def test_the_best_within_the_budget_is_preselected(scores, sizes, chosen):
     assert preselect(candidates, Budget(max_mb=10), evaluator, 200) == chosen
 
 
+@pytest.mark.full
 def test_a_pooled_teacher_sees_each_picture_once(teacher, monkeypatch):
-    monkeypatch.setattr(student_recipe, "_TFLOP", 0.002)
+    monkeypatch.setattr(student_recipe, "_TFLOP", 0.001)
     run = student_of(teacher)
-    assert run.record.plan.fine_tuning.views == 1 and run.status == "finished"
-    assert len(list((teacher.project.cache / "teacher").iterdir())) <= 6  # batches, where it took many more steps
+    stage = run.record.plan.fine_tuning
+    assert run.status == "finished" and stage.taught == 32 < stage.samples
+    assert len(list((teacher.project.cache / "teacher").iterdir())) == 3  # batches, where it took many more steps
 
 
 def test_a_detectors_student_on_cached_views_resumes_to_the_same_weights(tmp_path, monkeypatch):

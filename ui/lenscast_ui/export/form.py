@@ -113,6 +113,7 @@ class ExportForm(Card):
 
     changed = Signal()
     install_requested = Signal()
+    shrink_requested = Signal()
 
     def __init__(self, relative: bool) -> None:
         self.out: Path | None = None
@@ -123,7 +124,7 @@ class ExportForm(Card):
         self.options_button = Tile("Choose for myself", "Any target or precision", "sliders", outlined=True)
         self.destinations, self.options = DestinationTiles(self.options_button), TargetGrid()
         self.question, self.about = Text("", "heading"), Text("", "muted", wrap=True)
-        self.notice = Banner(closable=False)
+        self.notice, self.heavy = Banner(closable=False), Banner(closable=False)
         self.loss = QDoubleSpinBox(decimals=1, singleStep=0.5, maximum=100, suffix=" %" if relative else " points")
         self.loss.setAccessibleName("The accuracy that may be given up")
         self.loss.setToolTip(plain_tip("An FP16 or INT8 export that loses more on your data fails."))
@@ -137,6 +138,7 @@ class ExportForm(Card):
             self.destinations,
             self.options,
             self.about,
+            self.heavy,
             self.notice,
             Divider(),
             row(
@@ -211,6 +213,9 @@ class ExportForm(Card):
         self._tolerance_row.setVisible(any(pick.precision != "fp32" for pick in self.picks()))
         if self.model and not self.expert:
             self.about.setText(self._describe(self.model, self._targets()[0]))
+        self.heavy.hide()
+        if self.model and not self.expert and (reason := self.model.too_heavy[self.destinations.value()]):
+            self.heavy.say(reason, "warning", {"Shrink it": self.shrink_requested.emit})
         self.notice.hide()
         if names := self.uninstalled():
             packages = dict.fromkeys(package for name in names for package in self._inventory.missing[name])

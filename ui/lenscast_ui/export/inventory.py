@@ -4,6 +4,7 @@ from importlib import invalidate_caches
 from pathlib import Path
 from typing import NamedTuple
 
+from lenscast.cast.candidates import Shrunk, too_heavy
 from lenscast.cast.destinations import DESTINATIONS, ExportChoice, choices_for
 from lenscast.cast.result import Exported, exports_of
 from lenscast.cast.target import PRECISIONS
@@ -21,6 +22,9 @@ class ExportableRun(NamedTuple):
     refusals: dict[ExportChoice, str]
     max_loss: float
     trained_for_int8: bool
+    shrinkable: bool
+    too_heavy: dict[str, str | None]  # for each destination, why
+    shrunk: Shrunk | None  # the comparison that it came from
 
 
 class ExportInventory(NamedTuple):
@@ -47,7 +51,14 @@ def load_inventory(folder: Path) -> ExportInventory:
             }
             picks = {name: choices_for(name, signature, config) for name in DESTINATIONS}
             models[run.folder] = ExportableRun(
-                " · ".join(filter(None, caption)), picks, refusals, config.cast.max_loss, config.core.qat
+                " · ".join(filter(None, caption)),
+                picks,
+                refusals,
+                config.cast.max_loss,
+                config.core.qat,
+                signature.input.kind == "image",
+                {name: too_heavy(run, name) for name in DESTINATIONS},
+                Shrunk.of(run),
             )
     invalidate_caches()  # a converter may just have been installed
     missing = {name: TARGETS[name].missing() for name in TARGETS}

@@ -1,4 +1,4 @@
-"""The Export page: a wizard that takes a run to a bundle verified in its runtime."""
+"""The Export page: a wizard that takes a run to a bundle verified in its runtime, and shrinks a heavy one."""
 
 from functools import partial
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
+from lenscast.cast.candidates import Shrunk
 from lenscast.cast.installing import install
 from lenscast.cast.result import Exported
 from lenscast.core.progress import Progress
@@ -20,6 +21,7 @@ from lenscast_ui.export.evidence import ExportEvidence, load_evidence
 from lenscast_ui.export.form import ExportForm
 from lenscast_ui.export.inventory import ExportableRun, ExportInventory, load_inventory
 from lenscast_ui.export.results import ExportHistory, ExportResults
+from lenscast_ui.export.shrink import CandidateChoice, ShrinkForm
 from lenscast_ui.export.wording import title_of
 from lenscast_ui.failure import Failure
 from lenscast_ui.jobs import Job, LatestJob, in_thread, job_progress
@@ -36,6 +38,9 @@ from lenscast_ui.workspace import Workspace
 
 _STAGES_SHOWN = 10
 _STEPS = {"model": "Where it runs", "working": "Convert and check", "proof": "Verification"}
+_SHRINKING_STEPS = {"budget": "Budget", "working": "Train and compare", "candidates": "Choose"}
+_SHRINKING = "A small network learns from your model. Then each candidate is scored and timed as an ONNX file."
+_KEEPING = "The chosen model is validated, and its threshold and what is unfamiliar to it are calibrated."
 _EXPORTING = "Each file is written, loaded again in its own runtime, and given your validation data from the files."
 _INSTALLING = "The packages go into the Python environment that Lenscast runs in."
 
@@ -66,9 +71,10 @@ class ExportPage(Page):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.step = "loading"
+        self.step, self._steps = "loading", _STEPS
         self._models: dict[Path, ExportableRun] = {}
         self._wanted: Path | None = None  # the run that the user has asked for, else the newest is offered
+        self._new_run: Path | None = None  # a shrunk one, to be offered once it is listed
         self._verified_run: Path | None = None  # the run whose results are shown
         self._worker, self._evidence_loads = Worker(self), LatestJob(self, self.banner.fail)
         spec, evaluator = TASKS[self.project.task], evaluator_class(self.project.task)
@@ -77,6 +83,7 @@ class ExportPage(Page):
             ExportProgress(),
             ExportResults(evaluator.metric, spec.input == InputKind.TABLE),
         )
+        self.shrink_form, self.candidates = ShrinkForm(), CandidateChoice()
         train = Button("Go to Train", on_click=partial(workspace.go, "train"))
         self._pages = {
             "loading": QWidget(),
@@ -86,17 +93,20 @@ class ExportPage(Page):
             "model": scrolling(column(self.form, (self.history, 1000), STRETCH, gap=12)),
             "working": boxed(column(self.progress_card, STRETCH)),
             "proof": scrolling(self.results),
+            "budget": boxed(column(self.shrink_form, STRETCH)),
+            "candidates": scrolling(self.candidates),
         }
         self._stack = QStackedWidget()
         for page in self._pages.values():
             self._stack.addWidget(page)
-        self._step_labels = {
-            key: (Badge(str(number)), Text(text)) for number, (key, text) in enumerate(_STEPS.items(), 1)
-        }
-        crumbs = [part for mark in self._step_labels.values() for part in (boxed(column(Divider()), 28), *mark)]
+        self._step_labels = [(Badge(str(number)), Text(text)) for number, text in enumerate(_STEPS.values(), 1)]
+        crumbs = [part for mark in self._step_labels for part in (boxed(column(Divider()), 28), *mark)]
         self._breadcrumbs = boxed(row(*crumbs[1:], STRETCH, gap=10, margin=(0, 4, 0, 4)))
-        self.back_button = Button("Back", "chevron-left", on_click=partial(self.form.set_expert, False))
-        self.tools.addWidget(self.back_button)
+        self.back_button = Button("Back", "chevron-left", on_click=self._go_back)
+        self.shrink_button = Button("Shrink", "fit", on_click=self._ask_budget, tip="Make a small, fast model from it")
+        self.candidates_button = Button("Candidates", "table", on_click=self._show_earlier_candidates)
+        for button in self.back_button, self.candidates_button, self.shrink_button:
+            self.tools.addWidget(button)
         self.body.addWidget(self._breadcrumbs)
         self.body.addWidget(self._stack, 1)
         self.subtitle.setText("A model that has been proven in its runtime")
@@ -105,6 +115,8 @@ class ExportPage(Page):
         self.form.run.chosen.connect(self._select_run)
         self.form.changed.connect(lambda: self._set_step(self.step))
         self.form.install_requested.connect(partial(self._install, then_export=False))
+        self.form.shrink_requested.connect(self._ask_budget)
+        self.candidates.changed.connect(lambda: self._set_step(self.step))
         self.history.chosen.connect(self._show_earlier)
         self.results.selected.connect(self._load_evidence)
         self.results.qat_requested.connect(self._train_for_int8)
@@ -121,6 +133,9 @@ class ExportPage(Page):
             self._load_inventory()
 
     def command(self) -> list[str]:
+        if self.step == "budget":
+            options = [f"--{name.replace('_', '-')}={value:g}" for name, value in self.shrink_form.options().items()]
+            return ["shrink", str(self.form.run.value()), "--for", self.shrink_form.place.value(), *options]
         if not (targets := self._targets()):
             return super().command()
         arguments = ["export", str(self.form.run.value()), "--to", ",".join(targets)]
@@ -129,6 +144,8 @@ class ExportPage(Page):
         return [*arguments, "--out", str(self.form.out)] if self.form.out else arguments
 
     def may_close(self) -> bool:
+        if self.step == "working" and self._steps is _SHRINKING_STEPS:
+            return bool(ask(self, "Stop shrinking?", "Shrinking with the same budget goes on from here.", "Stop"))
         text = "The run is kept, and can be exported again later."
         return self.step != "working" or bool(ask(self, "Cancel the export?", text, "Cancel the export"))
 
@@ -141,10 +158,53 @@ class ExportPage(Page):
     def _on_primary(self) -> None:
         if self.step == "proof":
             self._set_step("model")
+        elif self.step == "budget":
+            self._shrink()
+        elif self.step == "candidates":
+            self._use_candidate()
         elif self.form.uninstalled():
             self._install(then_export=True)
         else:
             self._export()
+
+    def _go_back(self) -> None:
+        if self.step == "model":
+            self.form.set_expert(False)
+        self._set_step("model")
+
+    def _ask_budget(self) -> None:
+        self._select_run(run := self.form.run.value())
+        self.shrink_form.offer(run.name, self.form.destinations.value())
+        self._set_step("budget")
+
+    def _shrink(self) -> None:
+        if may_run_code(self, self.project):
+            run, place, options = self.form.run.value(), self.shrink_form.place.value(), self.shrink_form.options()
+            self.form.destinations.tiles[place].setChecked(True)
+            job = self._worker.call(engine_calls.shrink, run, place, options, progress=job_progress)
+            job.then(self._show_candidates, self._fail).ended.connect(self.workspace.runs_changed)
+            self._show_progress(job, f"Shrinking {run.name}", _SHRINKING, "Loading the run")
+
+    def _show_earlier_candidates(self) -> None:
+        if self.form.model and self.form.model.shrunk:
+            self._show_candidates(self.form.model.shrunk)
+
+    def _show_candidates(self, shrunk: Shrunk) -> None:
+        self.candidates.fill(shrunk)
+        self._set_step("candidates")
+
+    def _use_candidate(self) -> None:
+        def use(shrunk: Shrunk) -> None:
+            self._new_run = Path(shrunk.run)
+            self._set_step("model")
+            self.workspace.runs_changed.emit()
+
+        shrunk, index = self.candidates.shrunk, self.candidates.value()
+        if shrunk and index == shrunk.chosen:
+            use(shrunk)
+        elif shrunk and index is not None and may_run_code(self, self.project):
+            job = self._worker.call(engine_calls.choose_candidate, shrunk, index, progress=job_progress)
+            self._show_progress(job.then(use, self._fail), "Making the run", _KEEPING, "Loading the run")
 
     def _install(self, then_export: bool) -> None:
         def installed(inventory: ExportInventory) -> None:
@@ -215,19 +275,28 @@ class ExportPage(Page):
     def _set_step(self, step: str) -> None:
         self.step = step
         self._stack.setCurrentWidget(self._pages[step])
-        self._breadcrumbs.setVisible(step in _STEPS)
-        self.copy_button.setVisible(step in _STEPS)
-        for key, (badge, text) in self._step_labels.items():
+        if step != "working":  # which belongs to the steps that led to it
+            self._steps = _SHRINKING_STEPS if step in _SHRINKING_STEPS else _STEPS
+        self._breadcrumbs.setVisible(step in self._steps)
+        self.copy_button.setVisible(step == "budget" or (step in _STEPS and self._steps is _STEPS))
+        for (key, title), (badge, text) in zip(self._steps.items(), self._step_labels, strict=True):
+            text.setText(title)
             restyle(badge, tone="info" if key == step else "neutral")
             restyle(text, role="strong" if key == step else "muted")
-        self.back_button.setVisible(step == "model" and self.form.expert)
+        model = self.form.model if step == "model" and not self.form.expert else None
+        self.back_button.setVisible(step in ("budget", "candidates") or (step == "model" and self.form.expert))
+        self.shrink_button.setVisible(bool(model and model.shrinkable))
+        self.candidates_button.setVisible(bool(model and model.shrunk))
         self.history.setVisible(not self.form.expert)
         if step == "proof":
             self.primary.set("Export another", "plus")
+        elif self._steps is _SHRINKING_STEPS:
+            self.primary.set(*(("Use this model", "check") if step == "candidates" else ("Shrink", "fit")))
         else:
             self.primary.set("Install and export" if self.form.uninstalled() else "Export", "export")
-        self.primary.setEnabled(step == "proof" or (step == "model" and bool(self.form.picks())))
-        self.set_state("Exporting" if step == "working" else "")
+        ready = {"model": bool(self.form.picks()), "candidates": self.candidates.value() is not None}
+        self.primary.setEnabled(ready.get(step, step in ("proof", "budget")))
+        self.set_state("" if step != "working" else "Exporting" if self._steps is _STEPS else "Shrinking")
 
     def _select_run(self, run: Path) -> None:
         self._wanted = run
@@ -237,10 +306,12 @@ class ExportPage(Page):
 
     def _show_inventory(self, inventory: ExportInventory) -> None:
         newest = next(iter(inventory.models), None)
-        if self._models and newest not in self._models and self.step != "working":
+        if self._models and newest not in self._models and self.step not in ("working", "budget"):
             self._wanted = None  # a choice holds only until there is a newer model
             if self.step == "proof" and not self.isVisible():
                 self._set_step("model")
+        if self._new_run in inventory.models:
+            self._wanted, self._new_run = self._new_run, None
         self._models = inventory.models
         self.form.show_inventory(inventory, self._wanted)
         self.history.fill(inventory.exports)

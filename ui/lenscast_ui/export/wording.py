@@ -42,7 +42,11 @@ def score_text(metrics: dict[str, float], metric: str) -> str:
 
 
 def latency_text(result: Exported) -> str:
-    return "–" if result.latency_ms is None else f"{result.latency_ms:,.{2 if result.latency_ms < 1 else 1}f} ms"
+    return "–" if result.latency_ms is None else milliseconds(result.latency_ms)
+
+
+def milliseconds(latency: float) -> str:
+    return f"{latency:,.{2 if latency < 1 else 1}f} ms"
 
 
 def table_cells(result: Exported, metric: str) -> list[str]:

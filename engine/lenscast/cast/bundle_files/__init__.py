@@ -1,1 +1,1 @@
-"""What a bundle holds besides its model: a card, examples, and for a converted one the check for the device."""
+"""What a bundle holds besides its model: a card, examples, and the check for the device."""

@@ -55,6 +55,7 @@ def fill(folder: Path, manifest: Manifest, cases: Sequence[Case] = (), evaluatio
     checked: dict[str, bytes] = {}
     if result.status != "failed":
         examples = _examples(manifest, context)
+        context["times_files"] = bool(examples) and not isinstance(manifest.input, TableInput)
         checked = _device_check(manifest, cases, context) if cases else {}
     files = sorted({name.split("/")[0] for name in (*manifest.checksums, *examples, *checked)})
     checked[CARD] = render(CARD, **context, files=files, day=date.today(), version=metadata.version("lenscast"))

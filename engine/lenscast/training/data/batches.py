@@ -21,7 +21,7 @@ class StageBatches:
 
     def __init__(self, context: RunContext, plan: StagePlan) -> None:
         self.context, self.plan, self.chain = context, plan, Chain(plan.chain, catalog=context.chain.catalog)
-        self.positions = _weighted_subset(context, plan.samples or len(context.train))
+        self.positions = self._choose_positions()
         records, core, task = [context.train.records[at] for at in self.positions], context.config.core, context.task
         weights, lengths = task.sample_weights(records), task.aspect_ratios(records)
         self.order = StepSampler(len(records), context.global_batch_size, core.seed, core.shuffle, weights, lengths)
@@ -37,6 +37,9 @@ class StageBatches:
             for (step, (_, rows)), (inputs, targets) in zip(steps, loaded, strict=False):
                 self.context.seed_step(step, stream=1)
                 yield Batch(inputs, targets, len(rows[rank::size]) * size / len(rows))
+
+    def _choose_positions(self) -> list[int]:
+        return _weighted_subset(self.context, self.plan.samples or len(self.context.train))
 
     def _augmentation_key(self, step: int, epoch: int) -> int:
         """Weighted sampling may draw a sample several times in an epoch, and it should look different each time."""

@@ -31,7 +31,7 @@ class StudentTargets:
     labels: Tensor
     labelled: Tensor  # N: false for a sample whose `labels` mean nothing
     features: Features | None = None  # of the teacher's backbone
-    outputs: Tensor | None = None
+    outputs: Tensor | None = None  # NaN for a sample that the teacher has not seen
 
     def __getitem__(self, rows: slice) -> "StudentTargets":
         features = self.features and Features(self.features.summary[rows], [each[rows] for each in self.features.maps])
@@ -103,9 +103,17 @@ class Distillation(Hook):
                 inputs = self.teacher.convert(batch.inputs)
                 features = features or self.teacher.network.backbone(inputs)
                 wanted = map_outputs(Tensor.float, self.teacher.network.head(features, inputs))
-        core, mismatch = self.context.config.core, self._output_loss(outputs, wanted)
-        if core.student:
-            mismatch = mismatch + self._feature_loss(features)
+        core, rows = self.context.config.core, cast(Any, slice(None))
+        if known and known.outputs is not None:
+            if not (rows := known.outputs[:, 0].isfinite()).any():
+                return loss
+            outputs, wanted = cast(Tensor, outputs)[rows], known.outputs[rows]
+        mismatch = self._output_loss(outputs, wanted)
+        if self._pyramids and core.student:
+            mismatch = mismatch + _PYRAMID_WEIGHT * self._pyramid_loss()
+        elif core.student:
+            summary = self._seen[self.context.network.backbone].summary
+            mismatch = mismatch + similarity_loss(summary[rows], features.summary[rows])
         return (1 - core.teacher_weight) * loss + core.teacher_weight * mismatch
 
     def _note(self, module: nn.Module, arguments: object, result: object) -> None:
@@ -117,12 +125,10 @@ class Distillation(Hook):
             return task.distillation_loss(outputs, wanted[:, self.teacher.columns])
         return _mean_relative_error(named_outputs(outputs), named_outputs(wanted))
 
-    def _feature_loss(self, features: Features) -> Tensor:
-        if not self._pyramids:
-            return similarity_loss(self._seen[self.context.network.backbone].summary, features.summary)
+    def _pyramid_loss(self) -> Tensor:
         ours, theirs = self._pyramids[0]
         levels = {stride: level for stride, level in self._seen[ours].items() if stride >= ours.finest}
-        return _PYRAMID_WEIGHT * _mean_relative_error(levels, self._seen[theirs])
+        return _mean_relative_error(levels, self._seen[theirs])
 
 
 def _pyramids(network: Network) -> list[FeaturePyramid]:

@@ -76,9 +76,16 @@ class StudentBatches(StageBatches):
 
     def __init__(self, context: RunContext, plan: StagePlan, teacher: Teacher) -> None:
         super().__init__(context, plan)
-        pooled = isinstance(context.network.head, PooledHead)
-        self.views = CachedViewBatches(teacher.context, plan) if plan.views and not pooled else None
-        self._pooled = _pooled_side(context, teacher, self.positions) if plan.views and pooled else None
+        self.views = CachedViewBatches(teacher.context, plan) if plan.views else None
+        self._pooled = _pooled_side(context, teacher, self.positions, plan.taught) if plan.taught else None
+
+    def _choose_positions(self) -> list[int]:
+        """A labelled sample is worth having even if the teacher has no time for it."""
+        if not (self.plan.taught and self.plan.samples):
+            return super()._choose_positions()
+        labelled = self.context.labelled_count
+        unlabelled = [labelled + at for at in fixed_permutation(len(self.context.train) - labelled)]
+        return [*unlabelled[: self.plan.samples - labelled], *fixed_permutation(labelled)]
 
     def starting_at(self, first_step: int) -> Generator[Batch, None, None]:
         context, rank, size = self.context, self.context.group.rank, self.context.group.size
@@ -96,8 +103,8 @@ class StudentBatches(StageBatches):
                 yield Batch(inputs, targets, batch.weight)
 
 
-def _pooled_side(context: RunContext, teacher: Teacher, positions: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """Returns the teacher's summaries and outputs for these training pictures, as it sees them when it predicts."""
+def _pooled_side(context: RunContext, teacher: Teacher, positions: Sequence[int], count: int) -> tuple[Tensor, Tensor]:
+    """Returns the teacher's summaries and outputs for these training pictures, and NaN after the first `count`."""
     network, inference, train = teacher.network, Inference(context), context.train
     data = ImageData(train.project, train.config, train.task, teacher.signature, train.records, train.device)
     cache = FeatureCache(teacher.context, "teacher", _CACHE_BYTES, variant=tensor_checksum(network.head.state_dict()))
@@ -108,13 +115,14 @@ def _pooled_side(context: RunContext, teacher: Teacher, positions: Sequence[int]
         return torch.cat([features.summary, network.head(features, inputs)], 1)
 
     rows = []
-    with closing(data.inputs(in_batches(positions, _BATCH_SIZE), keep=False)) as batches:
+    with closing(data.inputs(in_batches(positions[:count], _BATCH_SIZE), keep=False)) as batches:
         for number, inputs in enumerate(batches):
             if (stored := cache.read(key := cache.key(inputs))) is None:
                 context.check_stop()
-                context.budget.report("Asking the teacher", number * _BATCH_SIZE / len(positions), None)
+                context.budget.report("Asking the teacher", number * _BATCH_SIZE / count, None)
                 cache.write(key, stored := inference(compute, inputs).numpy())
             rows.append(stored)
+    rows.append(np.full((max(0, len(positions) - count), rows[0].shape[1]), np.nan, np.float32))
     both, classes = torch.from_numpy(np.concatenate(rows)), len(teacher.signature.classes)
     return both[:, :-classes], both[:, -classes:]
 
@@ -206,7 +214,8 @@ class StudentRecipe(Recipe):
             core.epoch_num * per_epoch if core.epoch_num else max(self.preset.epochs * per_epoch, self.preset.min_steps)
         )
         expected = min(steps, math.ceil((1 - _TEACHER_SHARE) * gflop / per_step))
-        steps = steps if core.epoch_num or core.minutes else expected
+        if not core.minutes:
+            steps = expected = steps if core.epoch_num else expected
         validations = int(_VALIDATION_SHARE * expected * per_step / (context.val.rows * forward))
         lr = context.network.backbone.lr * self.preset.lr_multiplier if pretrained else HEAD_LR
         stage = self.stage_plan(
@@ -223,7 +232,7 @@ class StudentRecipe(Recipe):
 
 
 def _plan_views(context: RunContext, teacher: Teacher, stage: StagePlan, gflop: float, images: int) -> None:
-    """Decides how many views of how many samples `gflop` lets the teacher see. With no views, it sees every batch."""
+    """Decides how many views of how many samples `gflop` lets the teacher see. With neither, it sees each batch."""
     ours, theirs = cast(ImageInput, context.evaluator.signature.input), cast(ImageInput, teacher.signature.input)
     pooled = isinstance(context.network.head, PooledHead)
     area = 1 if pooled else context.plan.seen * math.prod(ours.shape) / math.prod(theirs.shape)
@@ -231,22 +240,28 @@ def _plan_views(context: RunContext, teacher: Teacher, stage: StagePlan, gflop: 
     warps = context.task.spec.recipe == RecipeKind.CACHED_MAPS and (ours.mean, ours.std) == (theirs.mean, theirs.std)
     if affordable >= images or not (pooled or warps):
         return
-    stage.samples = samples = min(len(context.train), max(affordable, _MIN_SAMPLES))
-    stage.views = 1 if pooled else max(1, min(affordable // samples, _MAX_VIEWS))
-    own = teacher.plan.head_training
-    is_more = own and own.views * (own.samples or samples) > stage.views * samples
-    if own and is_more and own.samples == len(context.train) and _is_cached(teacher, stage, own.views):
-        stage.samples, stage.views = own.samples, own.views
+    total, labelled, affordable = len(context.train), context.labelled_count, max(affordable, _MIN_SAMPLES)
+    if pooled:
+        stage.samples = min(total, max(affordable, labelled + affordable // 2))
+        stage.taught = min(stage.samples, affordable)
+    else:
+        stage.samples = min(total, affordable)
+        stage.views = min(affordable // stage.samples, _MAX_VIEWS)
+        own = teacher.plan.head_training
+        if own and own.samples and own.views * own.samples > affordable and labelled == total:
+            reused = stage.model_copy(update={"views": own.views, "samples": min(own.samples, total)})
+            if _is_cached(teacher, reused):
+                stage.samples, stage.views = reused.samples or total, reused.views
     if stage.samples < len(context.train):
         context.log.notice(
             f"The student learns from {stage.samples:,} of the {len(context.train):,} images. More time would help."
         )
 
 
-def _is_cached(teacher: Teacher, stage: StagePlan, views: int) -> bool:
+def _is_cached(teacher: Teacher, stage: StagePlan) -> bool:
     """Whether the maps that the teacher's head was trained on are still there, judged by a batch of the last view."""
-    batches = CachedViewBatches(teacher.context, stage.model_copy(update={"views": views, "samples": None}))
+    batches = CachedViewBatches(teacher.context, stage)
     cache = CachedBackbone(teacher.context, 0)
-    with cache.installed(), closing(batches.starting_at((views - 1) * batches.order.steps_per_epoch)) as loaded:
+    with cache.installed(), closing(batches.starting_at((stage.views - 1) * batches.order.steps_per_epoch)) as loaded:
         next(loaded)
     return not cache.overhead().spent

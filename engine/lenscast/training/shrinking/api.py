@@ -7,14 +7,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from lenscast.cast.candidates import Budget, Candidate, Cost, Shrunk, preselect
+from lenscast.cast.candidates import MINUTES, Budget, Candidate, Cost, Shrunk, preselect
 from lenscast.cast.onnx_trial import OnnxTrial, time_in_turns
 from lenscast.cast.reference import ExportSamples
 from lenscast.config import Settings, merge, resolve
 from lenscast.config.layers import split_live, stack
-from lenscast.core.environment import processor_name
 from lenscast.core.errors import Cancelled, ConversionError, LenscastError
 from lenscast.core.progress import Progress, silent
 from lenscast.core.storage import Scratch
@@ -22,21 +21,24 @@ from lenscast.datasets.importing.verification import verify_samples
 from lenscast.datasets.loading.sampler import fixed_permutation
 from lenscast.datasets.renames import with_training_names
 from lenscast.labels.records import Record
+from lenscast.models.familiarity import Familiarity
 from lenscast.models.load import load_network, resolve_model_path
 from lenscast.models.network import Network
 from lenscast.models.student import teacher_model
 from lenscast.runs.events import Event, Working
 from lenscast.runs.holdout import data_has_changed, trained_on
 from lenscast.runs.lifecycle import discard_run
+from lenscast.runs.recognizer import recognizer_of
 from lenscast.runs.run import Run
+from lenscast.runtime.backends import hardware_of
 from lenscast.runtime.metrics.evaluator import evaluator_for
 from lenscast.runtime.model import Model
+from lenscast.runtime.signature import ImageInput
 from lenscast.training.api import carry_out
 from lenscast.training.shrinking import students
 from lenscast.training.shrinking.students import Design
 from lenscast.training.trainer import Trainer
 
-MINUTES = 12
 _CANDIDATES_SHARE, _TIMING_SHARE = 0.2, 0.02  # of the time
 _MIN_RESERVE, _MIN_STUDENT_SHARE = 12, 0.3  # seconds for scoring and timing; and of the time, however little is left
 _MAX_STUDENT_COST = 0.5  # of the teacher's arithmetic; a larger student is not worth its training
@@ -209,7 +211,7 @@ class _Shrinking:
     def _teacher_metrics(self) -> dict[str, float]:
         evaluation = self.teacher.evaluation()
         is_same = evaluation and {each.id for each in evaluation.outcomes} == {each.id for each in self.val}
-        if is_same and not data_has_changed(self.teacher, self.project):
+        if is_same and not (recognizer_of(self.teacher) or data_has_changed(self.teacher, self.project)):
             return self.teacher.metrics
         return self._score(self.original.model, "Scoring the teacher")
 
@@ -258,10 +260,14 @@ class _Shrinking:
             candidate = self._derived(source, design)
 
             def attempt(candidate: Candidate = candidate) -> None:
-                changes = candidate.settings | {"core.trainer": _TrialTrainer}
+                changes = candidate.settings | {"core.trainer": _TrialTrainer, "datasets.read_text": False}
                 run = students.create_student(source, changes, self.scratch)
                 _train(run, lambda _, done, total: self.progress(f"Trying {candidate.title()}", done, total))
-                self._add(run, load_network(run)[0], candidate)
+                derived, signature = load_network(run)
+                if network.familiarity:  # it is not calibrated, but it has the size and takes the time
+                    spec = cast(ImageInput, signature.input)
+                    derived.familiarity = Familiarity.from_state(spec, network.familiarity.state_dict())
+                self._add(run, derived, candidate)
 
             area = (design.image_size / (plan.image_size or 1)) ** 2
             self._attempt(attempt, candidate.title(), area * plan.gflop, len(self.val) + refitted)
@@ -294,6 +300,8 @@ class _Shrinking:
             )
         if not self.samples.val:
             self.notes.append("No validation sample can be scored, so the scores are of training samples.")
+        if recognizer_of(self.teacher):
+            self.notes.append("These figures are the detector's alone. The new run keeps the recogniser as it is.")
         if self._skipped:
             self.notes.append(f"There was no time for {self._skipped} more of the cheap ways. More minutes allow them.")
         shrunk = Shrunk(
@@ -303,7 +311,7 @@ class _Shrinking:
             teacher_bytes=self.original.bytes,
             metric=metric,
             samples=len(self.val),
-            computer=processor_name(),
+            computer=hardware_of(self.original.model.backend),
             budget=self.budget,
             candidates=self.candidates,
             notes=list(dict.fromkeys(self.notes)),

@@ -1,0 +1,106 @@
+"""`shrink --for raspberry`: the small model's ONNX export beside its teacher's, on pictures that neither has seen.
+
+python tests/benchmarks/shrink.py FOLDER [JOB...] [--bottle FOLDER] [--minutes M] [--yolo FILE]
+python tests/benchmarks/shrink.py FOLDER --runs TEACHER STUDENT [--test SOURCE] [--yolo FILE]
+
+Each job trains a teacher with the defaults and shrinks it. `bottle` needs that category of MVTec AD. With --runs, two
+existing runs are compared, on the test split or on another data set. --yolo is timed beside a detector. Make it in an
+environment of its own, with YOLO_OFFLINE=1: `yolo export model=yolo11n.yaml format=onnx`.
+"""
+
+import argparse
+import shutil
+import statistics
+import time
+from pathlib import Path
+
+import numpy as np
+from commands import DATA, download_weights, lenscast, report
+
+from lenscast import Run, load
+from lenscast.core.images import read_image, resize
+from lenscast.labels.task_spec import TASKS, AnswerKind
+from lenscast.runtime.backends.onnx import OnnxBackend
+
+JOBS = "flowers", "bccd", "magnetic-tile", "bottle"
+ROUNDS, YOLO_SIDE = 20, 640
+
+
+def yolo_predictor(file):
+    """Reads, letterboxes and runs. Its boxes are not decoded, which favours it."""
+    backend = OnnxBackend(file)
+
+    def predict(path):
+        image, inputs = read_image(path), np.full((YOLO_SIDE, YOLO_SIDE, 3), 114, np.uint8)
+        height, width = (round(side * YOLO_SIDE / max(image.shape[:2])) for side in image.shape[:2])
+        inputs[:height, :width] = resize(image, width, height)
+        return backend.run(np.ascontiguousarray(inputs.transpose(2, 0, 1))[None] / np.float32(255))
+
+    return predict
+
+
+def latencies(predictors, files):
+    """The median milliseconds from file to answer, in turns."""
+    times = {name: [] for name in predictors}
+    for turn in range(1 + ROUNDS):
+        for name, predict in predictors.items():
+            began = time.perf_counter()
+            predict(files[turn % len(files)])
+            times[name].append(time.perf_counter() - began)
+    return {name: round(1000 * statistics.median(taken[1:]), 1) for name, taken in times.items()}
+
+
+def compare(name, teacher, student, test, yolo, **figures):
+    bundles = {
+        role: lenscast("export", run)["bundles"][0] for role, run in (("teacher", teacher), ("student", student))
+    }
+    scored = {
+        role: lenscast("eval", bundle["path"], *([test] if test else ["--split", "test"]))
+        for role, bundle in bundles.items()
+    }
+    predictors = {role: load(bundle["path"]).predict for role, bundle in bundles.items()}
+    if yolo and TASKS[Run(teacher).task].answer == AnswerKind.OBJECTS:
+        predictors["yolo"] = yolo_predictor(yolo)
+    taken = latencies(predictors, [record.path for record in Run(teacher).project.index.records("val")])
+    metric = next(iter(scored["teacher"]["metrics"]))
+    report(
+        f"shrink-{name}",
+        speedup=round(taken["teacher"] / taken["student"], 1),
+        points_lost=round(100 * (scored["teacher"]["metrics"][metric] - scored["student"]["metrics"][metric]), 1),
+        mb=round(bundles["student"]["bytes"] / 1e6, 1),
+        status=bundles["student"]["status"],
+        samples=scored["student"]["samples"],
+        metrics={role: each["metrics"] for role, each in scored.items()},
+        latency_ms=taken,
+        **figures,
+    )
+
+
+def measure(job, source, folder, minutes, yolo):
+    project = folder / job
+    shutil.rmtree(project, ignore_errors=True)
+    lenscast("import", source, "--project", project)
+    if job != "bottle":  # which comes with a test split
+        lenscast("split", project, "--val", 0.15, "--test", 0.2, "--seed", 1, "--all")
+    teacher = lenscast("train", project)["run"]
+    shrunk = lenscast("shrink", teacher, "--for", "raspberry", *(["--minutes", minutes] if minutes else []))
+    compare(job, teacher, shrunk["run"], None, yolo, seconds=shrunk["seconds"], chosen=shrunk["message"])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("jobs", nargs="*", default=JOBS)
+    parser.add_argument("--bottle", type=Path)
+    parser.add_argument("--minutes", type=float)
+    parser.add_argument("--yolo", type=Path)
+    parser.add_argument("--runs", nargs=2, type=Path)
+    parser.add_argument("--test", type=Path)
+    options = parser.parse_args()
+    if options.runs:
+        compare(Run(options.runs[0]).project.name, *options.runs, options.test, options.yolo)
+    else:
+        download_weights("dinov2-small", "mobilenetv3")
+        for job in options.jobs:
+            if source := options.bottle if job == "bottle" else DATA / job:
+                measure(job, source, options.folder, options.minutes, options.yolo)
