@@ -56,7 +56,7 @@ def select_targets(
 
 def export(
     run: Run | str | PathLike[str],
-    targets: str | Sequence[str] | None = None,
+    targets: str | Sequence[str] = "onnx",
     precision: str | None = None,
     out: str | PathLike[str] | None = None,
     progress: Progress = silent,
@@ -65,7 +65,7 @@ def export(
 ) -> list[Exported]:
     """One bundle for each target, in a new folder under `out` or the project's `exports`.
 
-    Without `targets`, the `place` where the model will run chooses the target and its precisions, or else it is ONNX.
+    In place of `targets`, the `place` where the model will run can choose the target and its precisions.
 
     A target may name its own precision, as in 'openvino:int8'. Otherwise that is `precision`, then `cast.precision`,
     then INT8 for a quantisation-aware run, then fp32. `settings` may change the `cast` section, `core.cast2cpu` and
@@ -74,7 +74,7 @@ def export(
     run = run if isinstance(run, Run) else Run(run)
     config = resolve(run.config.model_dump(), settings or {})
     _refuse_training_settings(settings or {})
-    if place and targets:
+    if place and targets != "onnx":
         raise LenscastError("A place chooses the target itself, so name either a place or targets.")
     if place:
         destination(place)  # refuses an unknown one before any work
@@ -82,7 +82,7 @@ def export(
     project, (network, signature) = run.project, load_network(run)
     if place:
         targets = [f"{name}:{precision or usual}" for name, usual in choices_for(place, signature, config)]
-    chosen = select_targets("onnx" if targets is None else targets, precision, signature, config)
+    chosen = select_targets(targets, precision, signature, config)
     checkpoint = Model(signature, TorchBackend(network, device_for(config)))
     parent = Path(out or project.folder / "exports")
     return export_network(network, checkpoint, project, chosen, config, parent, run, progress)

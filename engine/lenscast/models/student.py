@@ -8,6 +8,7 @@ from lenscast.backbones.base import Backbone
 from lenscast.backbones.dinov2 import Dinov2, resample_positions
 from lenscast.backbones.shortcuts import keep_blocks
 from lenscast.core.errors import LenscastError
+from lenscast.labels.task_spec import InputKind, TaskSpec
 from lenscast.models.dense import DenseTask
 from lenscast.models.pyramid import COARSEST
 from lenscast.models.task import Task
@@ -27,18 +28,23 @@ def teacher_model(teacher: Run) -> tuple[Plan, Signature]:
     return record.plan, record.signature
 
 
+def size_multiple(spec: TaskSpec) -> int:
+    """The sides of a resized input are multiples of this."""
+    return COARSEST // 2 if spec.input == InputKind.TEXT_LINE else COARSEST
+
+
 def new_student(task: Task, plan: Plan, teacher: Run) -> tuple[Backbone, Signature]:
     """Takes the place of `Task.new_model`. The signature keeps the teacher's classes, framing, head and rules."""
     theirs, signature = teacher_model(teacher)
     signature = signature.model_copy(deep=True, update={"familiar": None})
     spec = cast(ImageInput, signature.input)
     scale = plan.image_size / theirs.image_size if plan.image_size and theirs.image_size else 1
-    if scale != 1 and isinstance(task, DenseTask):
-        spec.width, spec.height = (max(2, round(scale * side / COARSEST)) * COARSEST for side in spec.shape[:0:-1])
+    if scale != 1:
+        multiple = size_multiple(task.spec)
+        spec.width, spec.height = (max(2, round(scale * side / multiple)) * multiple for side in spec.shape[:0:-1])
     backbone = keep_blocks(task.backbone(plan, signature), plan.blocks)
-    if scale != 1 and not isinstance(task, DenseTask):
-        scale = (backbone.size or 1) / (theirs.image_size or 1)
-        spec.width, spec.height = round(scale * spec.width), round(scale * spec.height)
+    if backbone.size and task.spec.input == InputKind.IMAGE and not isinstance(task, DenseTask):
+        spec.width = spec.height = backbone.size  # which it has rounded to its patches
     spec.mean, spec.std = backbone.mean, backbone.std
     if theirs.crop:
         plan.crop = min(spec.width, theirs.crop[0]), min(spec.height, theirs.crop[1])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lenscast.core.errors import Cancelled
+from lenscast.core.errors import Cancelled, LenscastError
 from lenscast_studio.terminal import (
     JsonFlag,
     SetOption,
@@ -99,11 +99,13 @@ def export(
     from lenscast.runs.run import Run
 
     found, settings = Run(run), parse_assignments(assignments or ())
+    if place and to:
+        raise LenscastError("--for chooses the target itself, so give either --for or --to.")
     heavy = too_heavy(found, place) if place else None
     from lenscast.cast.export import export
 
     with progress_bar() as progress:
-        bundles = export(found, to, precision, out, progress, settings, place)
+        bundles = export(found, "onnx" if to is None else to, precision, out, progress, settings, place)
     result: dict[str, object] = {"bundles": bundles}
     parts, (best, reason) = [*map(_export_report, bundles), *_comparison_table(bundles)], recommend(bundles)
     if place:

@@ -16,7 +16,7 @@ from lenscast.core.progress import silent
 from lenscast.models.device import avoid_cpu_crash
 from support.training import command
 
-LARGE = ("dinov2-base", "resnet50", "convnext", "efficientnet", "regnet", "resnet18")
+LARGE = ("dinov2-base", "resnet50", "convnext", "efficientnet", "regnet", "resnet18", "mobilenetv3-small")
 
 
 def published(name):

@@ -1,6 +1,7 @@
 """A finished run becomes a small one, which is a run like any other."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,7 @@ from lenscast.training.shrinking.api import choose_candidate, shrink
 from lenscast.training.shrinking.students import Design, create_student, settings_for
 from support.anomalies import PATCH_NET, draw_mvtec, draw_parts
 from support.drawing import draw_boxes, draw_lines, draw_masks, draw_scenes, draw_shapes
+from support.drawn_objects import draw_bars
 from support.training import Watcher, events, identical
 
 UNTRAINED = {"backbones.pretrained": False, "core.precision": "fp32"}
@@ -193,7 +195,8 @@ def test_a_pooled_teacher_sees_each_picture_once(teacher, monkeypatch):
 
 def test_a_detectors_student_on_cached_views_resumes_to_the_same_weights(tmp_path, monkeypatch):
     project = lenscast.import_data(draw_boxes(tmp_path / "data", 12), tmp_path / "project", task="detect")
-    teacher = lenscast.train(project, settings=TEACHER | {"core.image_size": 96, "core.epoch_num": 1})
+    settings = {"backbones.name": "test_byobnet", "core.image_size": 64, "core.epoch_num": 1}  # normalised alike
+    teacher = lenscast.train(project, settings=TEACHER | settings)
     lenscast.import_data(draw_parts(tmp_path / "more", 4), project.folder, format="images")
     monkeypatch.setattr(student_recipe, "_TFLOP", 0.0001)
 
@@ -258,6 +261,10 @@ def test_the_similarity_loss_ignores_the_basis_of_the_features():
         ("classify", draw_shapes, {"backbones.name": "dinov2-small", "core.image_size": 98, "core.epoch_num": 0}),
         ("detect", draw_boxes, {"core.image_size": 128}),
         ("segment", draw_masks, {"core.image_size": 128}),
+        ("instance-segment", draw_bars, {"core.image_size": 128}),
+        ("rotated-detect", draw_bars, {"core.image_size": 128}),
+        ("detect", partial(draw_bars, points=True), {"core.image_size": 128}),
+        ("multi-label", draw_boxes, {"core.image_size": 96}),
         ("text-detect", draw_scenes, {"core.image_size": 128}),
         ("text-recognize", draw_lines, {"datasets.rendered": 0}),
         ("anomaly", draw_mvtec, {"core.image_size": 128}),

@@ -1,7 +1,7 @@
 """The smaller models that a teacher can become, and the runs that make them."""
 
 from collections.abc import Iterator
-from operator import attrgetter
+from operator import attrgetter, eq
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,8 +14,7 @@ from lenscast.config.layers import stack
 from lenscast.config.schema import FIELDS
 from lenscast.labels.task_spec import TASKS, InputKind
 from lenscast.models.network import Network, PooledHead, profile_backbone, profile_module
-from lenscast.models.pyramid import COARSEST
-from lenscast.models.student import new_student, teacher_model
+from lenscast.models.student import new_student, size_multiple, teacher_model
 from lenscast.runs.folders import from_project
 from lenscast.runs.lifecycle import NAMED_SCRIPT, create_run
 from lenscast.runs.run import Run
@@ -47,7 +46,7 @@ def student_designs(teacher: Run, network: Network, settings: Settings) -> list[
     designs = (
         Design(name, given.core.image_size or _scaled(teacher, side, scale, pooled), given.core.student_blocks)
         for name, scales in backbones.items()
-        for scale in scales
+        for scale in (scales if TASKS[teacher.task].input == InputKind.IMAGE else (1,))
     )
     return list(dict.fromkeys(designs))
 
@@ -57,6 +56,10 @@ def cheap_designs(run: Run, network: Network) -> Iterator[Design]:
     plan, _ = teacher_model(run)
     side, blocks = plan.image_size or _MIN_SIDE, count_blocks(network.backbone)
     lower = _scaled(run, side, _LOWER_RESOLUTION, False)
+    if TASKS[run.task].input == InputKind.TEXT_LINE and lower < side:
+        smaller, _, _ = untrained(run, Design(plan.backbone, lower))
+        shapes = ([each.shape for each in net.head.parameters()] for net in (network, smaller))
+        lower = lower if eq(*shapes) else side  # a head may be built for one height
     if lower < side:
         yield Design(plan.backbone, lower, plan.blocks)
     if blocks and not plan.blocks:
@@ -65,10 +68,8 @@ def cheap_designs(run: Run, network: Network) -> Iterator[Design]:
 
 
 def _scaled(run: Run, side: int, scale: float, rounded: bool) -> int:
-    """A line of text keeps its height, which its head is built for."""
-    if TASKS[run.task].input == InputKind.TEXT_LINE or (scale == 1 and not rounded):
-        return side
-    return max(_MIN_SIDE, round(scale * side / COARSEST) * COARSEST)
+    multiple = size_multiple(TASKS[run.task])
+    return side if scale == 1 and not rounded else max(2, round(scale * side / multiple)) * multiple
 
 
 def settings_for(teacher: Run, design: Design, trained: bool) -> dict[str, Any]:
