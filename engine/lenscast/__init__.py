@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from lenscast.serve.pipeline import Pipeline
     from lenscast.training.api import resume, train
     from lenscast.training.loop import Batch, Hook
+    from lenscast.training.shrinking.api import choose_candidate, shrink
     from lenscast.training.trainer import Trainer
 
 __all__ = [
@@ -45,6 +46,7 @@ __all__ = [
     "Sample",
     "Trainer",
     "change_task",
+    "choose_candidate",
     "choose_threshold",
     "collect",
     "compare_deployed",
@@ -64,6 +66,7 @@ __all__ = [
     "reset_threshold",
     "resume",
     "roll_back",
+    "shrink",
     "suggest",
     "train",
     "undo_import",
@@ -95,6 +98,7 @@ _HOMES = {
     "lenscast.serve.pipeline": ("Pipeline",),
     "lenscast.training.api": ("resume", "train"),
     "lenscast.training.loop": ("Batch", "Hook"),
+    "lenscast.training.shrinking.api": ("choose_candidate", "shrink"),
     "lenscast.training.trainer": ("Trainer",),
 }
 

@@ -47,6 +47,7 @@ BENCHMARKS = {
     "serve-ppocr": Benchmark("serve_ppocr.py", 1.5),
     "serve-soak": Benchmark("serve_soak.py", 2),
     "watch": Benchmark("watching.py", 8),
+    "shrink": Benchmark("shrink.py {out}", 60),
     "export-resnet": Benchmark("export_speed.py latency {out}", 2),
     "export-click": Benchmark("export_speed.py click {out}", 1),
     "presets": Benchmark("presets.py {out}", 14),
