@@ -38,7 +38,7 @@ class Task(ABC):
         self.config, self.spec = config, spec
         self.classes = classes  # as samples number them
         self.tile = config.datasets.tile  # None until it is chosen, and 0 for no tiles
-        if config.core.teacher and not spec.reads("core.teacher"):
+        if config.core.teacher and not (config.core.student or spec.reads("core.teacher")):
             raise LenscastError("Only classifiers and models of tables can learn from a teacher. Unset core.teacher.")
         if config.datasets.tile and not spec.reads("datasets.tile"):
             raise LenscastError("Tiles are for tasks that say where things are. Unset datasets.tile.")
