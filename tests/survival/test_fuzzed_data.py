@@ -17,6 +17,7 @@ from lenscast.datasets.tfrecord import encode_example, write_records
 from support.data_files import coco, files, noise, voc
 from support.fuzzing import fuzz, into, rounds
 from support.tiny_bundles import encoded
+from support.tool_exports import brush, cvat, cvat_box, cvat_image, studio, studio_box, studio_result, studio_task
 
 PICTURE, MASK = encoded(noise(0)), encoded(np.tri(30, 40, dtype=np.uint8))
 STACK = np.arange(256, dtype=np.uint8).reshape(4, 8, 8)
@@ -46,7 +47,32 @@ SHAPES = [
     {"label": "x", "points": [[1, 2], [9, 2], [9, 9]], "shape_type": "polygon", "group_id": 1, "flags": {}},
     {"label": "y", "points": [[20, 20], [25, 20]], "shape_type": "circle"},
 ]
+DRAWN = (
+    cvat_box("cat", 1, 2, 9, 9, 'rotation="20" group_id="1"'),
+    '<mask label="cat" rle="1, 3, 2" left="2" top="4" width="3" height="2" group_id="1"/>',
+    '<skeleton label="arm"><points label="tip" points="5,5"/></skeleton>',
+    '<ellipse label="x" cx="9" cy="9" rx="4" ry="2"/>',
+)
+TRACK = f'<track id="0" label="cat">{cvat_box("", 1, 2, 9, 9, "frame=" + repr("0"))}</track>'
+RESULTS = (
+    studio_box("cat", rotation=20),
+    studio_result("brushlabels", "b", rle=brush(np.arange(1200) < 90), brushlabels=["dog"]),
+    studio_result("keypointlabels", "k", "r", x=30, y=20, keypointlabels=["eye"]),
+)
+ROW = {"image": "a.jpg", "id": 1, "label": [RESULTS[0]["value"] | {"original_width": 40}], "text": "x", "annotator": 1}
+ANSWER = {
+    "file": "a.jpg",
+    "objects": [{"label": "cat", "score": 0.5, "box": [1, 2, 9, 9], "polygons": [[1, 2, 9, 2, 9, 9]]}],
+}
 SOURCES = {
+    "cvat": {"x.xml": cvat(cvat_image("a.jpg", *DRAWN), "<label><name>tip</name><parent>arm</parent></label>")},
+    "cvat tracks": {"x.xml": cvat(TRACK, meta="<size>1</size><mode>annotation</mode>")},
+    "label studio": {"x.json": studio(studio_task("/data/upload/1/0a1b2c3d-a.jpg", *RESULTS))},
+    "label studio min": {"x.json": studio(ROW)},
+    "dota": {"a.txt": "gsd:0.1\n10 5 30 15 26 23 6 13 car 0\n"},
+    "kitti": {"a.txt": "Car 0.00 1 1.5 10 11 20 21 1.6 1.6 3.2 -0.6 1.7 46.7 -1.5\n"},
+    "predictions": {"x.json": json.dumps([ANSWER])},
+    "ids": {"instances/a.png": encoded(np.tri(30, 40, dtype=np.uint8) + np.tri(30, 40, 9, dtype=np.uint8))},
     "voc": {"a.xml": voc(("cat", 1, 2, 9, 9)), "ImageSets/Main/train.txt": "a\n"},
     "coco": {"x.json": json.dumps(coco(OBJECTS, {1: "cat", 2: "dog"}))},
     "rle": {"runs.json": json.dumps(coco(RUNS, {1: "cat"}))},
@@ -101,7 +127,7 @@ def take(tmp_path):
 @pytest.mark.parametrize("kind", SOURCES)
 def test_labels_beside_images(tmp_path, take, kind, rounds):
     folder = files(tmp_path / "data", ["a.jpg", "b.jpg"] if kind in ("sheet", "list") else ["a.jpg"])
-    task = {"rle": "segment", "sheet": "classify"}.get(kind)
+    task = {"rle": "segment", "sheet": "classify", "cvat": "instance-segment"}.get(kind)
     fuzz(lambda contents: take(into(folder, contents), task=task), SOURCES[kind], rounds)
 
 

@@ -62,11 +62,18 @@ FORMATS: Registry[Format] = Registry(
         "coco": _built_in("COCO", (_BOXES, _ROTATED, _INSTANCES, _MASK, _LINES), "coco.reader", "coco.writer"),
         "yolo": _built_in("YOLO", (_BOXES, _ROTATED, _INSTANCES, _MASK), "yolo.reader", "yolo.writer"),
         "labelme": _built_in("labelme", (_CLASS, _LABELS, _BOXES, _ROTATED, _INSTANCES, _MASK, _LINES), "labelme"),
+        "cvat": _built_in("CVAT XML", (_CLASS, _LABELS, _BOXES, _ROTATED, _INSTANCES), "cvat.reader", "cvat.writer"),
+        "label-studio": _built_in(
+            "Label Studio", (_CLASS, _LABELS, _BOXES, _ROTATED, _INSTANCES, _MASK, _LINES, _TEXT), "label_studio.reader"
+        ),
+        "dota": _built_in("DOTA", (_ROTATED,), "dota", "dota"),
+        "kitti": _built_in("KITTI", (_BOXES,), "kitti"),
         "icdar": _built_in("ICDAR", (_LINES, _TEXT), "icdar"),
         "paddleocr": _built_in("PaddleOCR", (_LINES, _TEXT), "paddleocr"),
         "tfrecord": _built_in("TFRecord", (_CLASS, _BOXES, _MASK, _TEXT), "tfrecord", "tfrecord"),
         "numpy": _built_in("NumPy arrays", (_CLASS, _MASK, _TEXT, _VALUE), "npy"),
         "idx": _built_in("IDX", (_CLASS, _MASK, _TEXT, _VALUE), "idx"),
         "table": _built_in("Table", (_VALUE,), "table", "table"),
+        "predictions": _built_in("Predictions as JSON", (), "predictions"),
     },
 )

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from lenscast.core.errors import LenscastError
 from lenscast.core.file_tree import FileTree
-from lenscast.core.filenames import folder_of, natural_key
-from lenscast.core.images import ImageError
+from lenscast.core.filenames import folder_of, natural_key, suffix_of
+from lenscast.core.images import SUFFIXES, ImageError
+from lenscast.core.video import is_video
 from lenscast.core.wording import listed
 from lenscast.datasets.formats.folders import FolderLabels, folder_labels
 from lenscast.datasets.formats.masks import find_masks
@@ -29,11 +32,11 @@ def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
     folders = set(map(folder_of, tree.images))
     trained = _classes_by_category(folders, "train")
     if trained and _classes_by_category(folders, "test") and all(map(says_good, set().union(*trained.values()))):
-        yield FormatCandidate("good-bad", "anomaly", partial(_read, tree), _ABOVE_MASKS)
+        yield FormatCandidate("good-bad", "anomaly", partial(_read, tree, choices), _ABOVE_MASKS)
     else:
         has_classes = any(label for label, _ in folder_labels(tree.images).values())
         weight = _BELOW_CLASS_FOLDERS if has_classes else _BELOW_IMAGES
-        yield FormatCandidate("good-bad", "anomaly", partial(_read, tree), weight, fallback=True)
+        yield FormatCandidate("good-bad", "anomaly", partial(_read, tree, choices), weight, fallback=True)
 
 
 def _classes_by_category(folders: set[str], split: str) -> dict[str, set[str]]:
@@ -46,7 +49,7 @@ def _classes_by_category(folders: set[str], split: str) -> dict[str, set[str]]:
     return found
 
 
-def _read(tree: FileTree, notes: ReadNotes) -> Iterator[Record]:
+def _read(tree: FileTree, choices: ReadOptions, notes: ReadNotes) -> Iterator[Record]:
     folders = set(map(folder_of, tree.images))
     if len(categories := sorted(_classes_by_category(folders, "train"), key=natural_key)) > 1:
         raise LenscastError(
@@ -58,7 +61,7 @@ def _read(tree: FileTree, notes: ReadNotes) -> Iterator[Record]:
     of_masks = {folder for folder in folders if any(map(is_label_folder, folder.split("/")))}
     pictures = [path for path in tree.images if path not in masks and folder_of(path) not in of_masks]
     pictures = pictures or [path for path in tree.images if path not in masks]
-    found = _with_classes(tree, folder_labels(pictures), notes)
+    found = _with_classes(tree, folder_labels(pictures), bool(choices.format), notes)
     good = good_classes(notes.classes)
     for path in pictures:
         label, split = found[folder_of(path)]
@@ -71,14 +74,14 @@ def _read(tree: FileTree, notes: ReadNotes) -> Iterator[Record]:
         yield Record(tree.absolute(path), label=label, split=split, mask=mask)
 
 
-def _with_classes(tree: FileTree, found: FolderLabels, notes: ReadNotes) -> FolderLabels:
+def _with_classes(tree: FileTree, found: FolderLabels, stated: bool, notes: ReadNotes) -> FolderLabels:
     """Give each folder its class, and list the classes in `notes` with the good ones first."""
     names = sorted({label for label, _ in found.values() if label}, key=natural_key)
     trained = {label for label, split in found.values() if label and split == "train"}
     sessions = len({re.sub(r"[\W\d_]+", "", name) for name in names}) == 1 and len(names) > 1  # day1, day2
     named = any(says_good(name) or says_bad(name) or name in notes.known_classes for name in names)
     if not named and len(trained) != 1 and (len(names) < 2 or sessions or says_good(tree.root.name)):
-        label = _class_of_source(tree, notes)
+        label = _class_of_source(tree, stated, notes)
         notes.classes = [label] if label else []
         return {folder: (label, split) for folder, (_, split) in found.items()}
     notes.prefer_known(names)
@@ -96,8 +99,11 @@ def _with_classes(tree: FileTree, found: FolderLabels, notes: ReadNotes) -> Fold
     }
 
 
-def _class_of_source(tree: FileTree, notes: ReadNotes) -> str | None:
-    """A plain folder holds good pictures, unless its name, or a folder of good ones beside it, says otherwise."""
+def _class_of_source(tree: FileTree, stated: bool, notes: ReadNotes) -> str | None:
+    """A plain folder holds good pictures, unless its name, or a folder of good ones beside it, says otherwise.
+
+    If that folder is not imported with it, only the user can tell, as they have if they `stated` the format.
+    """
     name, parent = tree.root.name, tree.root.parent
     if says_good(name) or name in notes.known_classes:
         notes.prefer_known([name])
@@ -108,7 +114,23 @@ def _class_of_source(tree: FileTree, notes: ReadNotes) -> str | None:
     beside += parent.iterdir() if exact_split(parent.name) else ()
     if says_bad(name) or any(says_good(other.name) for other in beside):
         return notes.spelled(name)
+    if not (stated or tree.only or exact_split(name)) and (good := _good_folder_in(parent)):
+        notes.warnings.append(
+            f"Images in {name} were imported without a label, since the folder {good} beside it suggests that they "
+            "are not good. Label them, or give --format good-bad if all of them are good."
+        )
+        return None
     return next(iter(sorted(filter(says_good, notes.known_classes))), GOOD)
+
+
+def _good_folder_in(parent: Path) -> str | None:
+    with suppress(OSError):
+        for folder in sorted(path for path in parent.iterdir() if says_good(path.name) and path.is_dir()):
+            if any(
+                suffix_of(file.name) in SUFFIXES or is_video(file) for file in (*folder.iterdir(), *folder.glob("*/*"))
+            ):
+                return folder.name
+    return None
 
 
 def _mask(path: str, label: str | None, notes: ReadNotes) -> Mask | None:

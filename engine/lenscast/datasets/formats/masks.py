@@ -121,10 +121,12 @@ class MaskPairs:
         return id_records(self.tree, entries, notes, classes)
 
     def _holds_ids_by_class(self, choices: ReadOptions, notes: ReadNotes) -> bool:
-        """Whether an image has several masks of ids, as in `masks/nut/a.png` and `masks/bolt/a.png`."""
-        if choices.masks not in (None, INSTANCE_IDS) or all(len(own) == 1 for own in self.candidates.values()):
-            return False
-        return bool(choices.masks) or (notes.wants_objects and holds_ids(self.tree, list(self.usable), asked=True))
+        """Whether each class may have masks of ids of its own, as in `masks/nut/a.png` and `masks/bolt/a.png`."""
+        if choices.masks or not notes.wants_objects:
+            return choices.masks == INSTANCE_IDS
+        if any(len(own) > 1 for own in self.candidates.values()):
+            return True
+        return len(set(map(folder_of, self.usable))) > 1 and holds_ids(self.tree, list(self.usable), asked=True)
 
     def _entries(self, splits: dict[str, str | None]) -> list[MaskEntry]:
         return [(image, self.pairs.get(image), split) for image, split in splits.items()]

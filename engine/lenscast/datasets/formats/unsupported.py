@@ -11,11 +11,10 @@ from lenscast.datasets.formats.voc import is_labelme_xml
 from lenscast.datasets.parsing.list_files import list_files, list_kind
 
 _SIGNATURES = {
-    ".xml": {"CVAT XML": r"<annotations>\s*<(version|meta|image|track)\b"},
+    ".xml": {},
     ".json": {
         "VGG Image Annotator JSON": r'"_via_|"shape_attributes"',
         "Create ML JSON": r'^\s*\[[^]]*"coordinates"',
-        "Label Studio JSON": r'"from_name"',
         "Datumaro JSON": r'"dm_format_version"|"categories"\s*:\s*\{\s*"label"',
         "Supervisely JSON": r'"classTitle"',
         "Cityscapes": r'"imgHeight"',
@@ -23,8 +22,7 @@ _SIGNATURES = {
     ".txt": {
         "ICDAR text segmentation": r'(?m)^#?(\d+ ){9}".*"$',
         "boxes in pixels, where YOLO has fractions": r"\A\d+( [\d.]+){2}( [1-9]\d+(\.\d*)?){2}(\n|\Z)",
-        "KITTI labels": r"(?m)^[A-Za-z_]+( -?[\d.]+){14}",
-        "DOTA labels": r"(?m)^(-?[\d.]+ ){8}[A-Za-z][\w-]* [012]$",
+        "KITTI tracking labels": r"(?m)^\d+ -?\d+ [A-Za-z_]+( -?[\d.]+){14}",
     },
 }
 

@@ -13,7 +13,14 @@ import numpy as np
 from lenscast.core.errors import LenscastError
 from lenscast.core.file_tree import FileTree, evenly_spaced
 from lenscast.datasets.formats.masks import find_instance_masks, find_masks, instance_candidate
-from lenscast.datasets.formats.write_job import UNLABELLED_SPLIT, OutputImage, WriteJob, compact_number, encode_mask
+from lenscast.datasets.formats.write_job import (
+    UNLABELLED_SPLIT,
+    OutputImage,
+    WriteJob,
+    compact_number,
+    encode_mask,
+    xml_text,
+)
 from lenscast.datasets.parsing.class_lists import matching_classes
 from lenscast.datasets.parsing.coordinates import Size, bounding_box, record_with_shapes, rotate_box, task_classes
 from lenscast.datasets.parsing.documents import (
@@ -44,7 +51,6 @@ _SHAPE_TASKS = {  # the further tasks that the objects suit
 }
 _MAX_DEPTH = 8  # of the elements within an object that are kept
 _TAG = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*")
-_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")  # XML has no way to write them
 
 
 def detect(tree: FileTree, choices: ReadOptions) -> Iterator[FormatCandidate]:
@@ -256,4 +262,4 @@ def _add_elements(parent: Element, children: dict[str, Any]) -> None:
             if isinstance(value, dict):
                 _add_elements(child, value)
             else:
-                child.text = _CONTROL.sub("", str(int(value) if isinstance(value, bool) else value))
+                child.text = xml_text(str(int(value) if isinstance(value, bool) else value))

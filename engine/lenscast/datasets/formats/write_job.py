@@ -27,6 +27,7 @@ UNLABELLED_SPLIT = "unlabelled"  # stands for the split of samples that have no 
 
 _PALETTE = b"".join(voc_colour(index).to_bytes(3) for index in range(256))
 _COMMON_SUFFIXES = (".jpg", ".png", ".bmp", ".tif", ".webp", ".gif", ".pgm", ".ppm")  # others, such as HEIC, become PNG
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")  # XML has no way to write them
 _PARTS = {"polygons": "polygons", "rle": "masks", "points": "keypoints", "text": "texts", "attributes": "attributes"}
 
 
@@ -137,6 +138,10 @@ def encode_mask(mask: NDArray[Any], comment: str, palette: bool) -> bytes:
     text.add_text("Comment", comment)
     image.save(file, "PNG", pnginfo=text)
     return file.getvalue()
+
+
+def xml_text(text: str) -> str:
+    return _CONTROL.sub("", text)
 
 
 def compact_number(value: float) -> int | float:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from lenscast.core.errors import LenscastError
 from lenscast.core.progress import Progress, silent
-from lenscast.datasets.health import anomalies, classes, doubts, duplicates, label_sets, samples
+from lenscast.datasets.health import anomalies, classes, doubts, duplicates, label_sets, objects, samples
 from lenscast.datasets.health.findings import SEVERITIES, Check, HealthFinding
 from lenscast.datasets.health.histograms import Histogram, histograms
 from lenscast.datasets.journal import editing
@@ -33,6 +33,11 @@ CHECKS: dict[str, Check] = {
     "odd shapes": samples.unusual_aspect_ratios,
     "tiny objects": samples.tiny_objects,
     "repeated objects": samples.repeated_objects,
+    "no outline": objects.without_outline,
+    "all upright": objects.all_upright,
+    "stray keypoints": objects.stray_keypoints,
+    "unused keypoints": objects.unused_keypoints,
+    "no keypoints": objects.without_keypoints,
     "blanks": samples.blank_cells,
     "capped target": samples.capped_target,
 }

@@ -1,10 +1,11 @@
 """Unpacks a video into the project as JPEG frames, and leaves out those that show nothing new."""
 
 import hashlib
+import itertools
 import json
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -19,6 +20,7 @@ from lenscast.core.images import resize
 from lenscast.core.progress import Progress
 from lenscast.core.video import Frame, Video, VideoError, is_video
 from lenscast.datasets.parsing.reading import ReadNotes
+from lenscast.datasets.parsing.unpacking import Unpacker
 from lenscast.labels.records import Record
 
 _SIDE = 512  # frames are compared with no side longer than this
@@ -134,6 +136,30 @@ def expand_videos(records: Iterable[Record], notes: ReadNotes, progress: Progres
         yield from (Record(str(folder / name), label=record.label, split=record.split) for name in manifest.names)
 
 
+def numbered_frames(video: str, numbers: Collection[int], notes: ReadNotes, progress: Progress) -> dict[int, str]:
+    """Unpack the frames that a label file refers to, and return the path of each that the video has."""
+    path, paths, last = Path(video), {}, max(numbers, default=0)
+    unpacker = Unpacker(video, notes)
+    try:
+        with Video(path) as frames:
+            for frame in itertools.takewhile(lambda frame: frame.number <= last, frames):
+                progress(f"Taking frames from {path.name}", frame.number, last + 1)
+                if frame.number in numbers:
+                    paths[frame.number] = unpacker.save(_frame_name(_clip_name(path), frame), _encoded(frame))
+    except VideoError as error:
+        notes.skip(video, error.reason)
+    unpacker.finish()
+    return paths
+
+
+def _frame_name(clip: str, frame: Frame) -> str:
+    return f"{clip}_frame{frame.number:06}.jpg"  # the name that marks the frames of a clip
+
+
+def _encoded(frame: Frame) -> bytes:
+    return cv2.imencode(".jpg", cv2.cvtColor(frame.image, cv2.COLOR_RGB2BGR), _JPEG)[1].tobytes()
+
+
 def _frames_folder(video: Path, media: Path) -> Path:
     """It is found by the video's content, so the same video adds no frames again, under any name."""
     try:
@@ -180,9 +206,8 @@ def _unpack(path: Path, folder: Path, progress: Progress) -> _Manifest:
             if len(manifest.names) >= share * limits.VIDEO_FRAMES:
                 manifest.thinned = True
                 continue
-            manifest.names.append(f"{clip}_frame{frame.number:06}.jpg")  # the name that marks the frames of a clip
-            encoded = cv2.imencode(".jpg", cv2.cvtColor(frame.image, cv2.COLOR_RGB2BGR), _JPEG)[1]
-            (draft / manifest.names[-1]).write_bytes(encoded.tobytes())
+            manifest.names.append(_frame_name(clip, frame))
+            (draft / manifest.names[-1]).write_bytes(_encoded(frame))
         manifest.cut_off = max(manifest.decoded, end * video.fps + 1) < _COMPLETE * video.frame_count
         (draft / _MANIFEST).write_text(json.dumps(asdict(manifest)), encoding="utf-8")
     return manifest

@@ -56,6 +56,8 @@ def classify_layers(tree: FileTree, found: Mapping[str, list[str]], ids: bool = 
     if "" in distinct and len(distinct) > 1:  # as in 'masks' and 'masks_old'
         return None
     numbered = len({re.sub(r"\d", "", label) for label in distinct}) == 1  # as in 'rater1' and 'rater2'
+    if ids and numbered and not several:  # as in 'day1' and 'day2'
+        return None
     if not (ids or are_binary(tree, pairs)) or _mean_iou(tree, found) > (0.5 if numbered else 0.95):
         return None
     return {image: {mask: labels[mask] for mask in own} for image, own in found.items()}

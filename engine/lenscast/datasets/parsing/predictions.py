@@ -20,21 +20,23 @@ from lenscast.datasets.parsing.merging import count_images, merge_entries
 from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes
 from lenscast.datasets.parsing.resolve_paths import image_resolver
 from lenscast.labels import masks
+from lenscast.labels.class_names import normalise_class_name
 from lenscast.labels.records import Record
 from lenscast.runtime.decoders.regions import MAX_REGIONS, connected_components
 
 Answer = dict[str, Any]
 
-_WEIGHT = 0.15  # above plain images, and below any real labels
+WEIGHT = 0.15  # above plain images, and below any real labels
 _NAME = re.compile(r"(?i)predictions|objects|regions|lines")
 _ABSOLUTE = re.compile(r"[/\\]|[A-Za-z]:")
 _BOX = "x1", "y1", "x2", "y2"
 _TASKS = (  # by a column that shows it; the first that fits
-    *(("heat", "anomaly"), ("objects", "detect"), ("regions", "segment"), ("area", "segment")),
-    *(("lines", "text-detect"), ("x1 label", "detect"), ("x1", "text-detect")),
+    *(("heat", "anomaly"), ("angle", "rotated-detect"), ("objects", "detect"), ("regions", "segment")),
+    *(("area", "segment"), ("lines", "text-detect"), ("x1 label", "detect"), ("x1", "text-detect")),
     *(("labels", "multi-label"), ("label", "classify"), ("text", "text-recognize")),
 )
-_WARNING = "A model's predictions were imported as proposals. They are no labels until they are accepted."
+WARNING = "A model's predictions were imported as proposals. They are no labels until they are accepted."
+LEFT_OUT = "Predictions for pages of a file or frames of a video, left out"
 
 
 def holds_predictions(sheet: LabelSheet) -> bool:
@@ -55,23 +57,36 @@ def holds_predictions(sheet: LabelSheet) -> bool:
 def detect_predictions(tree: FileTree, sheets: list[LabelSheet]) -> Iterator[FormatCandidate]:
     """Predictions for images that are elsewhere and cannot be found do not keep those at hand from being imported."""
     filled = [{name for row in each.rows[:1000] for name in compress(each.headers, row.cells)} for each in sheets]
+    filled = [own - {"area"} if _holds_objects(each) else own for own, each in zip(filled, sheets, strict=True)]
     task = next((task for shown, task in _TASKS for columns in filled if set(shown.split()) <= columns), None)
     names = ([row.cells[each.image] for row in each.rows[:1000]] for each in sheets)
     found = (any(image_resolver(tree).find(own, each.file)) for own, each in zip(names, sheets, strict=True))
     if task and (any(found) or not tree.images):
-        yield FormatCandidate("csv", task, partial(_read, tree, sheets), _WEIGHT)
+        yield FormatCandidate("csv", task, partial(_read, tree, sheets), WEIGHT)
+
+
+def _holds_objects(sheet: LabelSheet) -> bool:
+    """An instance has an area, as a region has. Its row has no outline, so it is proposed as a box."""
+    return "objects" in name_of(sheet.file).lower()
 
 
 class _Cells:
     def __init__(self, sheet: LabelSheet, row: Row) -> None:
         self._row, self._cells = row, dict(zip(sheet.headers, row.cells, strict=False))
         self._names = sheet.table.columns
+        if _holds_objects(sheet):
+            self._cells.pop("area", None)
 
     def __contains__(self, header: str) -> bool:
         return header in self._cells
 
     def text(self, header: str) -> str:
         return self._cells.get(header, "")
+
+    def names(self) -> Answer:
+        """The label and the text, as far as there are any."""
+        given = {"label": normalise_class_name(self.text("label")), "text": self.text("text")}
+        return {key: value for key, value in given.items() if value}
 
     def number(self, header: str) -> float | None:
         """None for a cell that is blank or holds no number."""
@@ -92,13 +107,13 @@ def _read(tree: FileTree, sheets: list[LabelSheet], notes: ReadNotes) -> Iterato
         tree.mark_used(sheet.file)
         for row in sheet.rows:
             if (cells := _Cells(sheet, row)).text("page") or cells.text("frame"):
-                notes.tally("Predictions for pages of a file or frames of a video, left out", row.cells[sheet.image])
+                notes.tally(LEFT_OUT, row.cells[sheet.image])
             else:
                 rows[row.cells[sheet.image]].append((sheet, cells))
     part = sheets[0].part(tree, list(rows), list(rows.values()), None)
     if not count_images([part]):
         raise LenscastError(f"{tree.peek(sheets[0].file)} holds predictions for images that were not found.")
-    notes.warnings.append(_WARNING)
+    notes.warnings.append(WARNING)
     listed = set(part.images)
     for image, _, own in merge_entries(tree, [part], notes, masks=set(tree.images)):
         record = Record(tree.absolute(image))
@@ -121,7 +136,7 @@ def _answer(rows: list[_Cells]) -> Answer | None:
         return {"objects" if "label" in items[0] else "lines": items}
     if empty := [key for key in ("objects", "lines") if whole.number(key) == 0]:
         return {empty[0]: []}
-    given = {key: whole.text(key) for key in ("label", "text") if whole.text(key) and "x1" not in whole}
+    given = {} if "x1" in whole else whole.names()
     return given | {"score": whole.number("score")} if given else None
 
 
@@ -129,7 +144,7 @@ def _instance(cells: _Cells) -> Answer | None:
     if None in (box := [cells.number(edge) for edge in _BOX]):
         return None
     item: Answer = {"box": box, "score": cells.number("score")}
-    item |= {key: cells.text(key) for key in ("label", "text") if cells.text(key)}
+    item |= cells.names()
     while None not in (point := [cells.number(f"point{len(item.get('points', ())) + 1}{axis}") for axis in "xy"]):
         item.setdefault("points", []).append(point)
     corners = re.findall(r"(-?\d+\.?\d*) (-?\d+\.?\d*)", cells.text("polygon"))

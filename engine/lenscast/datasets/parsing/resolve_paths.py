@@ -60,6 +60,10 @@ class ImageResolver:
             found[place] = image
         return found
 
+    def elsewhere(self) -> list[str]:
+        """Return the images of the project's other sources, and those beside a source that has only labels."""
+        return [*self.tree.once(_images_of_other_sources), *self.tree.once(_images_beside)]
+
     def _find(self, written: Sequence[str], near: str) -> list[str | None]:
         paths = [path.replace("\\", "/").rpartition("/") for path in written]
         groups = defaultdict(list)

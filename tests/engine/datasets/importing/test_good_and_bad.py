@@ -103,3 +103,9 @@ def test_pictures_with_boxes_are_not_all_taken_for_good(tmp_path):
         imported(tmp_path, source)
     project = lenscast.import_data(source, tmp_path / "project", task="anomaly", format="good-bad")
     assert {record.label for record in project.index.records()} == {"good"}
+
+
+def test_a_folder_beside_the_good_one_is_good_only_if_the_user_says_so(load):
+    found = load(["good/a.png", "scratched/b.png"], "scratched", task="anomaly")
+    assert found.each("label") == {"b.png": None} and "--format good-bad" in found.warnings
+    assert load((), "scratched", task="anomaly", format="good-bad").each("label") == {"b.png": "good"}

@@ -253,10 +253,9 @@ def test_other_readings_are_named_and_can_be_chosen(load, data):
 @pytest.mark.parametrize(
     ("name", "entries"),
     [
-        ("CVAT", {"x.xml": "<annotations>\n<version>1.1</version><image/></annotations>"}),
         ("LabelMe XML", {"a.xml": "<annotation><object><polygon><pt><x>1</x></pt></polygon></object></annotation>"}),
         ("COCO captions", {"x.json": coco([{"caption": "a cat"}], {})}),
-        ("KITTI", {"a.txt": "Car 0.00 0 1.5 10 10 20 20 1.6 1.6 3.2 -0.6 1.7 46.7 -1.5\n"}),
+        ("KITTI tracking", {"a.txt": "0 1 Car 0.00 0 1.5 10 10 20 20 1.6 1.6 3.2 -0.6 1.7 46.7 -1.5\n"}),
     ],
 )
 def test_formats_that_are_not_read_are_refused_by_name(load, name, entries):

@@ -1,5 +1,6 @@
 """What `predict --out` writes is imported as proposals, and never as labels."""
 
+import json
 import shutil
 
 import numpy as np
@@ -10,6 +11,7 @@ import lenscast
 from lenscast.datasets import proposals
 from lenscast.labels import masks
 from lenscast.runtime.answer_files import MaskWriter, write_answers
+from support.data_files import picture
 from support.drawn_projects import scene
 
 MASK = np.zeros((60, 80), np.uint8)
@@ -90,3 +92,25 @@ def test_the_results_of_watch_are_no_labels(tmp_path, row, proposed):
     project = lenscast.import_data(tmp_path / "new", tmp_path / "project", task="classify")
     assert [each.has_labels for each in project.index.records()] == [False] * 3
     assert len(proposals.pending(project, [1, 2, 3])) == proposed
+
+
+JSON_ANSWERS = ANSWERS | {
+    "segment": {
+        "areas": {"background": 4200, "dent": 600},
+        "regions": [{"label": "dent", "score": 0.75, "box": BOX, "polygons": [[20, 10, 49, 10, 49, 29, 20, 29]]}],
+    },
+    "rotated-detect": {"objects": [{"label": "dent", "score": 0.75, "box": BOX, "polygon": CORNERS, "angle": 0}]},
+    "instance-segment": {
+        "objects": [{"label": "dent", "score": 0.75, "box": BOX, "polygons": [np.ravel(CORNERS).tolist()]}]
+    },
+}
+
+
+@pytest.mark.parametrize("task", JSON_ANSWERS)
+def test_printed_json_becomes_proposals(tmp_path, task):
+    names = [picture(tmp_path / "new" / f"{seed}.png", scene(seed)) for seed in range(3)]
+    answers = [{"file": str(name), **JSON_ANSWERS[task]} for name in names]
+    (tmp_path / "answers.json").write_text(json.dumps(answers, indent=2))
+    project = lenscast.import_data(tmp_path / "answers.json", tmp_path / "project")
+    proposal = only_proposals(project)
+    assert project.task == task and (proposal.shape.box == BOX if proposal.shape else proposal.label or proposal.text)

@@ -34,11 +34,10 @@ READ = {
     "folders": "yolov8_classification",
     "icdar": "text_localization word_recognition",
     "list": "basic",
+    "cvat": "for_images for_video",
     "tfrecord": "tf_detection_api_dataset",
 }
 REFUSED = {
-    "for_images": "CVAT",
-    "for_video": "CVAT",
     "labelme_dataset": "LabelMe XML",
     "coco_captions": "COCO captions",
     "coco_panoptic": "COCO panoptic",

@@ -90,7 +90,7 @@ def drawn_project(draw, folder, task, held):
         )
         picture(folder / f"data/{number}/{stem}.{suffix}", noise(number, size))
     project = import_data(folder / "data", folder / "project", task=task, format="images")
-    if task in ("classify", "detect", "segment"):
+    if task in ("classify", "detect", "segment", "instance-segment"):
         for name in draw(st.lists(class_names, min_size=1, max_size=4, unique_by=str.casefold), "classes"):
             edits.add_class(project, name)
     records = list(project.index.records())
@@ -125,10 +125,13 @@ def state(dataset):
 @pytest.mark.parametrize(
     ("task", "format", "held"),
     [
-        *(("classify", format, "") for format in ("folders", "list", "tfrecord")),
+        *(("classify", format, "") for format in ("folders", "list", "tfrecord", "cvat")),
         ("detect", "voc", "ignore attributes"),
         ("detect", "coco", "ignore attributes box polygon pieces rle points text"),
         *(("detect", "yolo", held) for held in ("box", "points", "polygon")),
+        ("detect", "cvat", "ignore box polygon pieces text"),
+        ("instance-segment", "coco", "ignore polygon pieces rle"),
+        ("instance-segment", "yolo", "polygon"),
         ("detect", "tfrecord", "ignore box rle"),
         *(
             ("segment", format, f"{held} ignore")
