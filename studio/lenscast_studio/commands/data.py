@@ -22,7 +22,7 @@ def import_(
     task: Annotated[str | None, typer.Option(help="Override the task that the content suggests.")] = None,
     format: Annotated[str | None, typer.Option(help="Override the format that the content suggests.")] = None,
     target: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of a table to predict.")] = None,
-    masks: Annotated[str | None, typer.Option(help="Read masks as indices, binary or colours.")] = None,
+    masks: Annotated[str | None, typer.Option(help="Read masks as indices, binary, colours or instances.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Import data sets into a project. The files are referenced and never changed."""

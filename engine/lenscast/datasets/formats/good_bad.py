@@ -16,7 +16,7 @@ from lenscast.core.video import is_video
 from lenscast.core.wording import listed
 from lenscast.datasets.formats.folders import FolderLabels, folder_labels
 from lenscast.datasets.formats.masks import find_masks
-from lenscast.datasets.parsing.folder_names import exact_split, is_label_folder, is_unsorted
+from lenscast.datasets.parsing.folder_names import exact_split, is_label_folder, is_unsorted, name_words
 from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOptions
 from lenscast.labels.class_names import ANOMALY, GOOD, good_classes, says_bad, says_good
 from lenscast.labels.masks import BRIGHT, codes, stored_values
@@ -125,12 +125,17 @@ def _class_of_source(tree: FileTree, stated: bool, notes: ReadNotes) -> str | No
 
 def _good_folder_in(parent: Path) -> str | None:
     with suppress(OSError):
-        for folder in sorted(path for path in parent.iterdir() if says_good(path.name) and path.is_dir()):
+        for folder in sorted(path for path in parent.iterdir() if _is_named_good(path.name) and path.is_dir()):
             if any(
                 suffix_of(file.name) in SUFFIXES or is_video(file) for file in (*folder.iterdir(), *folder.glob("*/*"))
             ):
                 return folder.name
     return None
+
+
+def _is_named_good(name: str) -> bool:
+    """A longer name that only ends in such a word is that of something else on the disk."""
+    return says_good(name) and len(name_words(name)) <= 2
 
 
 def _mask(path: str, label: str | None, notes: ReadNotes) -> Mask | None:

@@ -84,7 +84,8 @@ class MaskPairs:
         """`wanted` maps each presumed mask to the name of its image. Those in folders of `instances` pair apart."""
         self.tree, self.wanted = tree, wanted
         self.among = ImageResolver(tree, without=wanted)
-        self.usable = usable = {mask: name for mask, name in wanted.items() if _numbers_objects(mask) == instances}
+        apart = tree.once(_instance_folders)
+        self.usable = usable = {mask: name for mask, name in wanted.items() if (folder_of(mask) in apart) == instances}
         self.candidates = {
             image: _in_split(image, own) for image, own in files_by_image(tree, usable, self.among).items()
         }
@@ -160,10 +161,9 @@ def find_masks(tree: FileTree) -> MaskPairs | None:
 
 def find_instance_masks(tree: FileTree) -> MaskPairs | None:
     """Pair the images with the masks in folders such as `instances`. Call it through `tree.once`."""
-    if not (marked := set(filter(_numbers_objects, tree.images))):
+    if not (folders := tree.once(_instance_folders)):
         return None
-    if len(marked) == len(tree.images):  # the word is in a folder above the images too
-        return None
+    marked = {path for path in tree.images if folder_of(path) in folders}
     by_class = tree.once(find_masks)
     wanted = by_class.wanted if by_class else _by_folder(tree)
     stems = {stem_of(path).lower() for path in tree.images if path not in marked and path not in wanted}
@@ -171,8 +171,12 @@ def find_instance_masks(tree: FileTree) -> MaskPairs | None:
     return found if _are_masks(found) else None
 
 
-def _numbers_objects(mask: str) -> bool:
-    return bool(INSTANCE_FOLDER.search(folder_of(mask)))
+def _instance_folders(tree: FileTree) -> set[str]:
+    folders = set(map(folder_of, tree.images))
+    marked = set(filter(INSTANCE_FOLDER.search, folders))
+    if marked == folders:  # the word is in a folder above the images too
+        marked = {folder for folder in folders if INSTANCE_FOLDER.search(filenames.name_of(folder))}
+    return set() if marked == folders else marked
 
 
 def _are_masks(found: MaskPairs) -> bool:

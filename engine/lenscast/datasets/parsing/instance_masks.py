@@ -187,7 +187,7 @@ def id_records(
                 notes.tally(NO_MASK, image)
             elif not record.classes <= known:
                 known |= record.classes
-                notes.classes = list(dict.fromkeys([*notes.classes, *filter(known.__contains__, named)]))
+                notes.classes = task_classes("segment", filter(known.__contains__, named))
             yield record
 
 

@@ -75,6 +75,15 @@ def test_what_gives_an_instance_its_class(load, entries):
     assert (found.classes, found.skipped, objects(found)) == (["nut", "screw"], {}, labelled("nut", "nut", "screw"))
 
 
+def test_classes_keep_their_order_in_a_folder_that_is_named_after_instances(load):
+    entries = {f"instance data/images/{name}.jpg": None for name in "ab"} | {"classes.txt": "bg\nscrew\nnut"}
+    entries |= {
+        f"instance data/masks/{name}.png": ids([value], np.uint16) for name, value in (("a", 1001), ("b", 2001))
+    }
+    found = load(entries, task=TASK)
+    assert (found.classes, objects(found, "b.jpg")) == (["screw", "nut"], labelled("nut"))
+
+
 def test_masks_of_classes_give_their_regions(load):
     found = load({"images/a.jpg": None, "masks/a.png": ids([1, 2, 2]), "classes.txt": "bg\nnut\nscrew"}, task=TASK)
     assert [label for label, _ in objects(found)] == ["nut", "screw", "screw", "screw"] and not found.skipped

@@ -79,7 +79,7 @@ def test_what_a_format_cannot_hold_is_said(load, tmp_path):
         "Objects whose keypoints this format cannot hold: 2 (first: a.jpg)."
     ]
     assert "Crowds" in write(project, tmp_path / "yolo", "yolo").warnings[0]
-    assert list(formats_for(project)) == ["voc", "coco", "yolo", "tfrecord"]
+    assert list(formats_for(project)) == ["voc", "coco", "yolo", "cvat", "tfrecord"]
     with pytest.raises(LenscastError, match="cannot hold detect data"):
         write(project, tmp_path / "folders", "folders")
 
