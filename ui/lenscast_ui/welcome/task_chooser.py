@@ -19,7 +19,7 @@ from lenscast_ui.widgets.text import plain_tip
 
 _QUESTIONS = {  # in the order of the cards; each kind also has a file in `pictures`
     AnswerKind.CLASS: ("What kind is it?", "Sorts whole images into classes, such as types or grades."),
-    AnswerKind.LABELS: ("Which of these does it show?", "Gives an image any number of labels, such as several faults."),
+    AnswerKind.LABELS: ("Which of these are in it?", "Gives an image any number of labels, such as several faults."),
     AnswerKind.ANOMALY: ("Is anything wrong with it?", "Needs only good parts, and marks whatever differs from them."),
     AnswerKind.OBJECTS: ("Where is it, and how many?", "Boxes each part or defect, and can find its keypoints (pose)."),
     AnswerKind.ROTATED_OBJECTS: ("Where is it, at what angle?", "Fits a rotated box to each part, to guide a gripper."),
@@ -32,8 +32,9 @@ _QUESTIONS = {  # in the order of the cards; each kind also has a file in `pictu
     AnswerKind.TEXT: ("What does it say?", "Reads an image that is cropped to one line, such as a serial number."),
     AnswerKind.VALUE: ("How much is it?", "Predicts a number from the other columns of a table."),
 }
-_PICTURE, _MARGIN, _GAP = QSize(216, 104), 8, 10  # pixels
-_CARD = QSize(_PICTURE.width() + 2 * _MARGIN, 206)
+_PICTURE, _MARGIN, _GAP = QSize(192, 92), 8, 8  # pixels
+_COLUMNS = 5  # that the smallest window has room for
+_CARD = QSize(_PICTURE.width() + 2 * _MARGIN, 208)
 _COLOURS = "sunken", "surface", "outline", "faint", "muted", "error", "on_accent"  # that the pictures use
 
 
@@ -82,11 +83,11 @@ class TaskCard(QAbstractButton):
     def _paint_text(self, painter: QPainter, top: float) -> None:
         strong, small, left, enabled = self.font(), self.font(), _MARGIN + 4, self.isEnabled()
         strong.setWeight(QFont.Weight.DemiBold)
-        strong.setPixelSize(14)
+        strong.setPixelSize(13)
         small.setPixelSize(12)
         for text, font, colour, height in (
             (self._question, strong, "text" if enabled else "faint", 21),
-            (self._note, small, "muted", 38),
+            (self._note, small, "muted", 52),
             (self._spec.title, small, "accent_text" if enabled else "faint", 18),
         ):
             painter.setFont(font)
@@ -104,7 +105,7 @@ class TaskDialog(Dialog):
         order = {kind: place for place, kind in enumerate(_QUESTIONS)}
         shown = sorted(tasks, key=lambda task: order.get(TASKS[task].answer, len(order)))
         self.cards = {task: TaskCard(task, (obstacles or {}).get(task, "")) for task in shown}
-        grid, columns = QGridLayout(), 3 if len(tasks) in (5, 6) else 4
+        grid, columns = QGridLayout(), len(tasks) if len(tasks) <= _COLUMNS else min(-(-len(tasks) // 2), _COLUMNS)
         grid.setSpacing(_GAP)
         grid.setContentsMargins(0, 0, 0, 0)
         for place, card in enumerate(self.cards.values()):
