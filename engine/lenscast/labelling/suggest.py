@@ -134,7 +134,7 @@ def newest_run(project: Project) -> Run | None:
 
 def refits_quickly(project: Project) -> bool:
     """Whether the quick model is a head on cached features. For the other tasks it is a short run."""
-    on_features = LabelKind.CLASS, LabelKind.MASK, LabelKind.TEXT_LINES
+    on_features = LabelKind.CLASS, LabelKind.LABELS, LabelKind.MASK, LabelKind.TEXT_LINES
     return (project.spec.label in on_features or project.spec.label.has_objects) and not project.spec.good_only
 
 
@@ -283,11 +283,11 @@ def _propose_quickly(
 
 
 def _fit_quick_model(project: Project, labelled: list[Record], progress: Progress) -> "QuickModel":
-    from lenscast.labelling.quick_classifier import QuickClassifier  # these load torch
+    from lenscast.labelling.quick_classifier import QuickClassifier, QuickMultiLabel  # these load torch
     from lenscast.labelling.quick_dense import QuickDenseModel
 
-    kind = QuickClassifier if project.spec.label == LabelKind.CLASS else QuickDenseModel
-    return kind(project, labelled, progress)
+    whole_image = {LabelKind.CLASS: QuickClassifier, LabelKind.LABELS: QuickMultiLabel}
+    return whole_image.get(project.spec.label, QuickDenseModel)(project, labelled, progress)
 
 
 def _short_run(project: Project, records: list[Record], folder: Path, progress: Progress) -> Model:

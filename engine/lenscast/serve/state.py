@@ -37,7 +37,8 @@ class Roi(NamedTuple):
             return self.answers.get(op) or (self.parent.source(key, op) if self.parent else {})
         if key in (*VERDICT_KEYS, "reasons", "unfamiliar"):  # these combine the answers of several ops
             return self.answer()
-        return next((answer for answer in reversed(self.answers.values()) if key in answer), {})
+        keys = {"label", "labels"} if key == "label" else {key}  # a multi-label model has the second alone
+        return next((answer for answer in reversed(self.answers.values()) if not keys.isdisjoint(answer)), {})
 
     def get(self, key: str, op: str = "") -> Any:
         return self.source(key, op).get(key)

@@ -15,6 +15,7 @@ from PySide6.QtWidgets import QPlainTextEdit, QSizePolicy, QWidget
 
 from lenscast.core.wording import counted
 from lenscast.runtime.decoders.answers import instance_lists
+from lenscast.runtime.decoders.multi_label import label_of
 from lenscast.runtime.metrics.review import number_text
 from lenscast.serve.pipeline import OpTrace
 from lenscast.serve.schema import LISTS
@@ -43,7 +44,7 @@ def summarize_answer(answer: Mapping[str, Any]) -> str:
         return str(answer["code"] or "No code")
     parts = [_summarize_list(name, items) for name, items in lists.items()]
     score = f"{answer['score']:.0%}" if isinstance(answer.get("score"), float) else ""  # a user's op may give anything
-    if verdict := f"{answer.get('label', '')} {score}".strip():
+    if verdict := f"{label_of(answer) or ''} {score}".strip():
         parts.append(verdict)
     if isinstance(answer.get("value"), int | float):
         parts.append(number_text(answer["value"]))

@@ -53,6 +53,7 @@ class RunMonitor(QWidget):
         self._final: dict[str, float] = {}
         stats = row(*((stat, 1) for stat in (self.score, self.speed, self.elapsed, self.left)), gap=12)
         top = Card(row(self.name, self.badge, (self.about, 1), gap=10), stats, self.progress, self._advice, gap=12)
+        self._answer_kind = project.spec.answer
         self.val_preview, self._preview_note = ValPreview(project), ElidedLabel("", "caption")
         self.below = SegmentedControl({0: "Predictions", 1: "Learning rate"})
         heading = row(Text("Predictions", "strong"), (self._preview_note, 1), gap=12, margin=(0, 3, 0, 0))
@@ -152,7 +153,7 @@ class RunMonitor(QWidget):
         self.score.name.setText(
             f"Best {lower_initial(title)}" if self._has_curves and metric == self._metric else title
         )
-        self.score.setToolTip(explain_metric(metric))
+        self.score.setToolTip(explain_metric(metric, self._answer_kind))
 
     def _show_left(self) -> None:
         """Show the time left during the run, and after it the number of steps, or of good pictures."""

@@ -15,7 +15,7 @@ from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS, AnswerKind
 from lenscast.project import Project
 from lenscast.runs.run import Run, read_val_preview
-from lenscast.runtime.metrics.review import answer_text
+from lenscast.runtime.metrics.review import answer_text, label_errors
 from lenscast_ui.dataset.browse.cells import LEFT, elided, paint_thumbnail, set_font
 from lenscast_ui.dataset.browse.thumbnails import DisplaySettings, Drawing
 from lenscast_ui.dataset.editor.image_loader import ImageLoader
@@ -53,7 +53,8 @@ class PreviewSample:
         if outcome.labelled or outcome.found or outcome.score is None:
             return not error_marks(outcome), error_summary(outcome)
         right = outcome.answer == outcome.truth
-        return right, answer_text(outcome) if right else f"{outcome.answer or 'Nothing'}, not {outcome.truth}"
+        error = label_errors(outcome) or f"{outcome.answer or 'Nothing'}, not {outcome.truth}"
+        return right, answer_text(outcome) if right else error
 
 
 class ValPreview(QWidget):

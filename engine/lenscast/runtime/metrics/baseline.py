@@ -9,6 +9,7 @@ from lenscast.runtime.metrics.rates import Rate
 
 _NEGLIGIBLE = 0.02  # the least by which a score must exceed that of a fixed answer
 _CHANCE_AUROC = 0.55
+_CHANCE_GAIN = 0.15  # of the way from a label's share to an average precision of 1
 
 
 def no_skill(evaluation: Evaluation) -> str | None:
@@ -19,6 +20,8 @@ def no_skill(evaluation: Evaluation) -> str | None:
         return "The model tells bad pictures from good ones no better than chance." if chance else None
     if "r2" in metrics:
         return "The model does no better than always giving the mean." if metrics["r2"] < _NEGLIGIBLE else None
+    if any(outcome.labels is not None for outcome in evaluation.outcomes[:1]):
+        return _against_frequencies(evaluation)
     if "miou" in metrics:
         return _against_one_class(evaluation)
     if metrics.get("e2e_hmean", 1) < _NEGLIGIBLE <= metrics.get("hmean", 0):
@@ -43,6 +46,16 @@ def _against_commonest(evaluation: Evaluation) -> str | None:
     if right.low <= count / right.total and 2 * (right.total - right.events) > right.total - count:
         return f"The model may be no better than always answering '{name}': {figures}."
     return None
+
+
+def _against_frequencies(evaluation: Evaluation) -> str | None:
+    """Scores that ignore the picture have an average precision of about the label's share of the samples."""
+    mixed = [each for each in evaluation.classes if 0 < each.samples < evaluation.samples]
+    if not mixed:
+        return "Every sample has the same labels, so they cannot show that the model has learnt anything."
+    gains = [(each.metrics.get("ap", 1) - (share := each.samples / evaluation.samples)) / (1 - share) for each in mixed]
+    useless = np.mean(gains) < _CHANCE_GAIN
+    return "The model ranks the pictures of each label little better than chance." if useless else None
 
 
 def _against_one_class(evaluation: Evaluation) -> str | None:

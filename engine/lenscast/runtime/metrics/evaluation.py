@@ -52,6 +52,8 @@ class Outcome(BaseModel):
     answer: str | float
     score: float | None = None  # the model's confidence in its answer
     scores: dict[str, float] = {}  # of the likeliest classes and the true one
+    labels: list[str] | None = None  # for a multi-label model, the set that `truth` spells out
+    named: list[str] | None = None  # and that of `answer`
     loss: float = 0  # larger is worse
     labelled: list[Mark] = []
     found: list[Mark] = []

@@ -7,7 +7,6 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from lenscast.runtime.decoders.classify import split_label
 from lenscast.runtime.metrics.evaluation import ClassMetrics, Evaluation, Outcome
 from lenscast.runtime.metrics.marks import ERRORS, above_threshold
 
@@ -50,7 +49,7 @@ _TITLES = {
     "specificity": "Good passed",
     "sensitivity": "Bad caught",
 }
-_MIN_CONFIDENCE = 0.5
+_MIN_CONFIDENCE, _SURE_OF_LABEL = 0.5, 0.9
 _MIN_CORRECT_MARKS = 5  # a class needs this many correct marks before their mean score is used
 
 
@@ -70,6 +69,14 @@ def number_text(value: str | float) -> str:
 
 def answer_text(outcome: Outcome) -> str:
     return number_text(outcome.answer) + ("" if outcome.score is None else f" ({outcome.score:.0%})")
+
+
+def label_errors(outcome: Outcome) -> str:
+    """Says how the answer differs from a set of labels, as in 'Missed rust; false dent'. Other outcomes give ''."""
+    labels, named = outcome.labels or [], outcome.named or []
+    errors = {"missed": [n for n in labels if n not in named], "false": [n for n in named if n not in labels]}
+    text = "; ".join(f"{error} {', '.join(names)}" for error, names in errors.items() if names)
+    return text[:1].upper() + text[1:]
 
 
 def has_marks(evaluation: Evaluation) -> bool:
@@ -92,13 +99,15 @@ def worst_errors(evaluation: Evaluation) -> list[Outcome]:
 def outcomes_of(evaluation: Evaluation, truth: str, answer: str | None = None) -> list[Outcome]:
     """Gives the samples of a class, or those of them that got one answer, by falling loss.
 
-    Where there are marks, a sample is of every class that is labelled or found in it.
+    Where there are marks or sets of labels, a sample is of every class that is labelled or found in it.
     """
-    names, marked = {figures.name for figures in evaluation.classes}, has_marks(evaluation)
+    marked = has_marks(evaluation)
 
     def belongs(outcome: Outcome) -> bool:
+        if outcome.labels is not None:
+            return truth in (*outcome.labels, *(outcome.named or ()))
         if not marked:
-            return truth in _classes(outcome.truth, names) and answer in (None, outcome.answer)
+            return truth == outcome.truth and answer in (None, outcome.answer)
         labelled, found = (
             {m.label for m in above_threshold(ms, evaluation.threshold)} for ms in (outcome.labelled, outcome.found)
         )
@@ -108,7 +117,12 @@ def outcomes_of(evaluation: Evaluation, truth: str, answer: str | None = None) -
 
     unmarked = {figures.name for figures in evaluation.classes if marked and figures.samples}  # the background
     unmarked -= {mark.label for outcome in evaluation.outcomes for mark in outcome.labelled}
-    return sorted(filter(belongs, evaluation.outcomes), key=lambda outcome: -outcome.loss)
+    return sorted(filter(belongs, evaluation.outcomes), key=lambda outcome: (-_miss(outcome, truth), -outcome.loss))
+
+
+def _miss(outcome: Outcome, label: str) -> float:
+    """How far the score of one of a set of labels is from the truth. Other outcomes have 0."""
+    return 0 if outcome.labels is None else abs((label in outcome.labels) - outcome.scores.get(label, 0))
 
 
 def likely_wrong_labels(evaluation: Evaluation) -> list[Outcome]:
@@ -118,6 +132,8 @@ def likely_wrong_labels(evaluation: Evaluation) -> list[Outcome]:
     """
     if has_marks(evaluation):
         return _suspect_marks(evaluation)
+    if any(outcome.labels is not None for outcome in evaluation.outcomes):
+        return _suspect_label_sets(evaluation)
     class_scores = defaultdict(list)
     for outcome in evaluation.outcomes:
         if isinstance(outcome.truth, str) and outcome.truth in outcome.scores:
@@ -125,6 +141,17 @@ def likely_wrong_labels(evaluation: Evaluation) -> list[Outcome]:
     cutoffs: dict[str | float, float] = {name: max(fmean(own), _MIN_CONFIDENCE) for name, own in class_scores.items()}
     # A score that is a little under the class's mean is still an ordinary one for it.
     return [o for o in worst_errors(evaluation) if o.answer in cutoffs and (o.score or 0) >= 0.9 * cutoffs[o.answer]]
+
+
+def _suspect_label_sets(evaluation: Evaluation) -> list[Outcome]:
+    """Finds images where the model is sure that a label is missing, or that one should go."""
+    known = {figures.name for figures in evaluation.classes}
+
+    def doubt(outcome: Outcome) -> float:
+        differing = known & (set(outcome.labels or ()) ^ set(outcome.named or ()))
+        return max((_miss(outcome, name) for name in differing), default=0)
+
+    return sorted((each for each in evaluation.outcomes if doubt(each) >= _SURE_OF_LABEL), key=doubt, reverse=True)
 
 
 def _suspect_marks(evaluation: Evaluation) -> list[Outcome]:
@@ -161,7 +188,7 @@ def common_confusions(evaluation: Evaluation) -> list[tuple[int, int, int]]:
 def class_table(evaluation: Evaluation) -> tuple[list[str], list[list[str]]]:
     """Gives the headings, and a row for each class."""
     own = list(evaluation.classes[0].metrics) if evaluation.classes else []
-    unit = "Pictures" if "iou" in own else "Objects" if own else "Samples"
+    unit = "Pictures" if "iou" in own else "Objects" if own and "threshold" not in own else "Samples"
     headings = ["Class", unit, "Precision", "Recall", "F1", *map(metric_title, own)]
     rows = [
         [
@@ -206,12 +233,12 @@ class PrecisionRecallCurve:
     """
 
     def __init__(self, evaluation: Evaluation, name: str | None = None) -> None:
-        outcomes, names = evaluation.outcomes, {figures.name for figures in evaluation.classes}
+        outcomes = evaluation.outcomes
         if name is None:
             scores, right = [o.score or 0 for o in outcomes], [o.answer == o.truth for o in outcomes]
         else:
             scores = [o.scores.get(name, 0) for o in outcomes]
-            right = [name in _classes(o.truth, names) for o in outcomes]
+            right = [name == o.truth if o.labels is None else name in o.labels for o in outcomes]
         order = np.argsort(scores)
         self._scores = np.array(scores, float)[order]
         self._right_from = np.append(np.cumsum(np.array(right, int)[order][::-1])[::-1], 0)
@@ -225,8 +252,3 @@ class PrecisionRecallCurve:
         """Gives precision and recall at each threshold, with NaN where they are undefined."""
         points = [self.at(threshold) for threshold in thresholds]
         return np.array([p.precision for p in points], float), np.array([p.recall for p in points], float)
-
-
-def _classes(label: str | float, names: set[str]) -> list[str]:
-    """A label that is not a class itself joins several."""
-    return [str(label)] if label in names else split_label(str(label))

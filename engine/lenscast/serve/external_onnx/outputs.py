@@ -13,7 +13,7 @@ from pydantic import Field
 from lenscast.core.errors import LenscastError
 from lenscast.core.text_files import read_lines
 from lenscast.labels.sample import IGNORE
-from lenscast.runtime.decoders.answers import Answer, ClassAnswer, Instance, MaskAnswer, ObjectsAnswer
+from lenscast.runtime.decoders.answers import Answer, ClassAnswer, Instance, LabelsAnswer, MaskAnswer, ObjectsAnswer
 from lenscast.runtime.decoders.regions import listed_regions
 from lenscast.runtime.decoders.tiles import Window
 from lenscast.serve.definition import OpSettings
@@ -72,6 +72,16 @@ class ClassScores(OutputDescription):
             confident=None if threshold is None else scores[best] >= threshold,
             scores=dict(zip(names, scores, strict=True)),
         )
+
+
+class LabelScores(OutputDescription):
+    values: Literal["logits", "probabilities"] = "logits"
+
+    def answer(self, output: Output, sizes: InputSizes, names: Sequence[str], threshold: float | None) -> Answer:
+        check_shape(output.ravel(), len(names), meaning="a score for each of its `names`")
+        values = 0.5 + 0.5 * np.tanh(output.ravel() / 2) if self.values == "logits" else output.ravel()
+        scores, limit = dict(zip(names, values.tolist(), strict=True)), 0.5 if threshold is None else threshold
+        return LabelsAnswer(labels=[name for name, score in scores.items() if score >= limit], scores=scores)
 
 
 class Boxes(OutputDescription):

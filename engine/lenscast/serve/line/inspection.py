@@ -9,6 +9,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from lenscast.runtime.decoders.answers import instance_lists
+from lenscast.runtime.decoders.multi_label import label_of
 from lenscast.runtime.decoders.verdict import Verdict
 from lenscast.runtime.frame_sources import Frame
 from lenscast.serve.state import AnswerDict
@@ -61,9 +62,8 @@ class Inspection:
         if verdict := self.verdict:
             return verdict.text
         found = [f"{len(items)} {key}" for key, items in instance_lists(self.answer).items()]
-        return ", ".join(
-            [*(str(self.answer[key]) for key in ("label", "text", "code") if self.answer.get(key)), *found]
-        )
+        words = label_of(self.answer), self.answer.get("text"), self.answer.get("code")
+        return ", ".join([*map(str, filter(None, words)), *found])
 
     def summary(self) -> dict[str, Any]:
         """The values that a row of the records and a message have in common."""

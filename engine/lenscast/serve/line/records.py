@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from lenscast.core.errors import LenscastError
 from lenscast.core.tables.cells import escape_formula, unescape_formula
+from lenscast.runtime.decoders.multi_label import label_of
 from lenscast.serve.line.inspection import Inspection
 
 FILE = "results.csv"
@@ -69,6 +70,7 @@ class Records:
     def add(self, inspection: Inspection, kept: str) -> None:
         frame = inspection.frame
         values = {key: inspection.answer.get(key) for key in _ANSWER_COLUMNS} | inspection.summary()
+        values["label"] = label_of(inspection.answer)
         values |= {"kept": kept, "stamp": f"{frame.stamp:016x}:{frame.checksum:016x}" if frame.stamp else None}
         self._unwritten.append(_line(values[column] for column in COLUMNS))
         self.flush()

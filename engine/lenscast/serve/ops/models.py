@@ -9,20 +9,20 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from lenscast.core.errors import LenscastError
-from lenscast.labels.task_spec import AnswerKind
+from lenscast.labels.task_spec import TASKS, AnswerKind
 from lenscast.runtime.bundle import Bundle
 from lenscast.runtime.decoders.answers import Answer
 from lenscast.runtime.decoders.verdict import VERDICT_KEYS
-from lenscast.runtime.signature import Details
+from lenscast.runtime.signature import Details, Signature
 from lenscast.serve.apply_model import Predictor, Runner, make_runner
 from lenscast.serve.bundles import bundle_predictor, open_bundle
 from lenscast.serve.context import RequestContext
 from lenscast.serve.definition import PipelineStep
 from lenscast.serve.external_onnx.inputs import InputDescription
-from lenscast.serve.external_onnx.outputs import Boxes, ClassMap, ClassScores, OutputDescription
+from lenscast.serve.external_onnx.outputs import Boxes, ClassMap, ClassScores, LabelScores, OutputDescription
 from lenscast.serve.external_onnx.text import CtcSteps, TextMap
 from lenscast.serve.ops.base import PipelineOp
-from lenscast.serve.schema import OpOutputs, Schema, keys_of
+from lenscast.serve.schema import Keys, OpOutputs, Schema, keys_of
 from lenscast.serve.state import AnswerDict, RequestState, Roi, content_of
 
 
@@ -59,9 +59,12 @@ class ModelOp(PipelineOp):
             return outputs
         return replace(outputs, keys=outputs.keys | keys_of("unfamiliar"))
 
+    def runs(self, model: Signature, step: PipelineStep) -> bool:
+        return model.task == step.op
+
     def infer_schema(self, step: PipelineStep, schema: Schema) -> Schema:
         bundle = bundle_of(step)
-        if bundle.manifest.task != step.op:
+        if not self.runs(bundle.manifest, step):
             raise LenscastError(f"It is a {step.op} op, but {bundle.source} is a {bundle.manifest.task} model.")
         return schema.with_outputs(step.name, self.model_outputs(step, bundle.manifest.classes))
 
@@ -101,10 +104,12 @@ class ImageModelOp(ModelOp):
     def model_outputs(self, step: PipelineStep, classes: Sequence[str]) -> OpOutputs:
         outputs = super().model_outputs(step, classes)
         details = Details() if is_onnx_file(step.model) else bundle_of(step).manifest.details
-        optional = keys_of("labels", classes=classes) if details.multi_label else {}
-        if details.inspects and (outputs.list_name in ("objects", "regions") or details.good):
+        optional: Keys = {}
+        if details.inspects and (
+            outputs.list_name in ("objects", "regions") or details.good or "labels" in outputs.keys
+        ):
             optional |= keys_of(*VERDICT_KEYS)
-        elif self.threshold is not None and not outputs.list_name:
+        elif self.threshold is not None and "score" in outputs.keys and not outputs.list_name:
             optional |= keys_of("confident")
         return replace(outputs, keys=outputs.keys | optional)
 
@@ -132,6 +137,31 @@ class ClassifyOp(ImageModelOp):
     @staticmethod
     def outputs_for(classes: Sequence[str]) -> OpOutputs:
         return OpOutputs(keys_of("label", "scores", classes=classes) | keys_of("score"))
+
+    def runs(self, model: Signature, step: PipelineStep) -> bool:
+        return super().runs(model, step) or _answers_as_classifier(model)
+
+    def model_outputs(self, step: PipelineStep, classes: Sequence[str]) -> OpOutputs:
+        outputs = super().model_outputs(step, classes)
+        if is_onnx_file(step.model) or not _answers_as_classifier(manifest := bundle_of(step).manifest):
+            return outputs
+        verdict = keys_of(*VERDICT_KEYS) if manifest.details.inspects else {}
+        return replace(outputs, keys=outputs.keys | keys_of("labels", classes=classes) | verdict)
+
+
+def _answers_as_classifier(model: Signature) -> bool:
+    """A multi-label model of release 0.1.0 does, and its pipelines have the op `classify`."""
+    return TASKS[model.task].answer == AnswerKind.LABELS and model.head_version == 1
+
+
+class LabelsOp(ImageModelOp):
+    """Names every label that the image has, or each crop."""
+
+    output: LabelScores = LabelScores()
+
+    @staticmethod
+    def outputs_for(classes: Sequence[str]) -> OpOutputs:
+        return OpOutputs(keys_of("label", "labels", "scores", classes=classes))  # a condition on `label` reads `labels`
 
 
 class DetectOp(ImageModelOp):
@@ -226,7 +256,7 @@ class RegressOp(ModelOp):
 
 MODEL_OPS: dict[AnswerKind, type[ModelOp]] = {
     AnswerKind.CLASS: ClassifyOp,
-    AnswerKind.LABELS: ClassifyOp,
+    AnswerKind.LABELS: LabelsOp,
     AnswerKind.OBJECTS: DetectOp,
     AnswerKind.ROTATED_OBJECTS: RotatedDetectOp,
     AnswerKind.INSTANCES: InstanceSegmentOp,

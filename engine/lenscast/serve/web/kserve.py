@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt, RootModel
 from starlette.responses import Response
 
+from lenscast.runtime.decoders.multi_label import label_of
 from lenscast.serve.context import RequestError
 from lenscast.serve.pipeline import Pipeline
 from lenscast.serve.web.exchange import Exchange, Row, encode_json, from_base64, json_response, parse_json
@@ -75,7 +76,7 @@ def infer(exchange: Exchange, body: bytes) -> Response:
     outputs: list[dict[str, Any]] = []
     blobs = []
     for name, parameters in wanted.items():
-        values = [encode_json(answer).decode() if name == "answer" else answer[name] for answer in answers]
+        values = [_output_value(answer, name) for answer in answers]
         if datatypes[name] == "BYTES":  # a tensor has no null, which `code` is where none was read
             values = ["" if value is None else value for value in values]
         outputs.append({"name": name, "datatype": datatypes[name], "shape": [len(values)]})
@@ -107,6 +108,12 @@ def _outputs_of(pipeline: Pipeline) -> dict[str, str]:
     from_python_ops = {key for node in pipeline.nodes for key in node.step.settings.get("gives", ())}
     plain = {name: kind for name, kind in _SCALAR_OUTPUTS.items() if name in keys and name not in from_python_ops}
     return {"answer": "BYTES"} | plain
+
+
+def _output_value(answer: dict[str, Any], name: str) -> Any:
+    if name == "answer":
+        return encode_json(answer).decode()
+    return label_of(answer) if name == "label" else answer[name]
 
 
 def _decode_input(exchange: Exchange, tensor: _Tensor, binary: bytes) -> Sequence[Any]:
