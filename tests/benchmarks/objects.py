@@ -1,6 +1,6 @@
 """Instances, rotated boxes and keypoints: trained with the defaults, and scored from the ONNX export on a test split.
 
-python tests/benchmarks/objects.py FOLDER [--minutes 15] [--preset NAME] [JOB...]
+python tests/benchmarks/objects.py FOLDER [--minutes 15] [--preset NAME] [--set KEY=VALUE] [JOB...]
 
 LENSCAST_DATA holds `pennfudan`, `aerial` and `glue-tubes` as they are published. FOLDER keeps the projects.
 """
@@ -63,7 +63,8 @@ if __name__ == "__main__":
     parser.add_argument("jobs", nargs="*", default=list(JOBS))
     parser.add_argument("--minutes", type=float, default=15, help="0 leaves the length to the preset")
     parser.add_argument("--preset")
+    parser.add_argument("--set", action="append", default=[])
     arguments = parser.parse_intermixed_args()
     chosen = [f"--{name}={value}" for name in ("minutes", "preset") if (value := getattr(arguments, name))]
     for job in arguments.jobs:
-        measure(job, arguments.folder.resolve(), chosen)
+        measure(job, arguments.folder.resolve(), chosen + [f"--set={setting}" for setting in arguments.set])

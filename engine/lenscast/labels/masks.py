@@ -122,6 +122,13 @@ def outline_patch(polygons: Sequence[ArrayLike], width: int, height: int) -> rle
     return rle.Patch(int(start[0]), int(start[1]), inside)
 
 
+def mask_area(shape: Shape) -> float:
+    """Return the area of an object's mask or polygons, or else of its box, without drawing it."""
+    lines = (np.array(line, np.float32).reshape(-1, 2) for line in shape.polygons or ())
+    left, top, right, bottom = shape.box
+    return sum((shape.rle or [])[1::2]) or sum(map(cv2.contourArea, lines)) or (right - left) * (bottom - top)
+
+
 def component_shapes(inside: NDArray[np.bool_], label: str) -> list[Shape]:
     """Return a shape for each 8-connected component."""
     height, width = inside.shape

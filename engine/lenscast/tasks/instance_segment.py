@@ -15,8 +15,8 @@ from torch.nn import functional
 
 from lenscast.backbones.base import Features
 from lenscast.core.errors import LenscastError
-from lenscast.labels.masks import outline_patch
-from lenscast.labels.records import Record
+from lenscast.labels.masks import mask_area, outline_patch
+from lenscast.labels.records import Record, Shape
 from lenscast.loss import Criterion, choose_loss
 from lenscast.models.box_head import BoxHead, output_layer
 from lenscast.models.box_loss import box_loss, object_count
@@ -126,6 +126,7 @@ def instance_loss(outputs: NetworkOutput, targets: Tensor) -> Tensor:
 class InstanceSegment(Detect):
     gaussians = staticmethod(oriented_gaussians)
     learns_points = False
+    min_side = 384  # outlines need more pixels than boxes do
 
     def check_data(self, train: Sequence[Record]) -> list[str]:
         shapes = [shape for record in train for shape in record.shapes or () if not shape.ignore]
@@ -137,6 +138,9 @@ class InstanceSegment(Detect):
             )
         warning = f"Of the {len(shapes):,} training objects, {plain:,} have only a box, and teach nothing about masks."
         return super().check_data(train) + [warning] * bool(plain)
+
+    def object_area(self, shape: Shape, record: Record) -> float:
+        return mask_area(shape)
 
     def head(self, features: Features, signature: Signature) -> InstanceHead:
         return InstanceHead(feature_maps(features), signature.input.shape[1], len(signature.classes))

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from lenscast.backbones.base import Features
 from lenscast.labels.masks import box_polygon
+from lenscast.labels.records import Record, Shape
 from lenscast.labels.rotated import RotatedBox
 from lenscast.loss import Criterion, choose_loss
 from lenscast.models.box_head import BoxHead, output_layer
@@ -63,6 +64,10 @@ def rotated_loss(outputs: NetworkOutput, targets: Tensor) -> Tensor:
 class RotatedDetect(Detect):
     gaussians = staticmethod(oriented_gaussians)
     learns_points = False
+
+    def object_area(self, shape: Shape, record: Record) -> float:
+        box = RotatedBox.of(shape, record.width, record.height)
+        return box.width * box.height
 
     def head(self, features: Features, signature: Signature) -> RotatedHead:
         return RotatedHead(feature_maps(features), signature.input.shape[1], len(signature.classes))

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from lenscast.labels.masks import mask_area
 from lenscast.labels.records import Record, Shape
 from lenscast.runtime.decoders.boxes import Detections, Floats, areas, iou
 from lenscast.runtime.decoders.keypoints import VISIBLE
@@ -98,14 +98,8 @@ def _oks(found: Floats, shape: Shape, sigmas: Floats) -> Floats:
     points, (low, high) = _labelled_points(shape, len(sigmas)), np.reshape(shape.box, (2, 2))
     counted = points[:, 2] > 0
     errors = found - (points[:, :2] if counted.any() else found.clip(2 * low - high, 2 * high - low))
-    alike = np.exp(-np.square(errors).sum(2) / (8 * sigmas**2 * (_area(shape) + np.spacing(1))))
+    alike = np.exp(-np.square(errors).sum(2) / (8 * sigmas**2 * (mask_area(shape) + np.spacing(1))))
     return alike[:, counted].mean(1) if counted.any() else alike.mean(1)
-
-
-def _area(shape: Shape) -> float:
-    """That of its mask, as in COCO, or else of its box."""
-    outlines = (np.reshape(line, (-1, 2)).astype(np.float32) for line in shape.polygons or ())
-    return sum((shape.rle or [])[1::2]) or sum(map(cv2.contourArea, outlines)) or float(areas(np.array(shape.box)))
 
 
 def _errors(outcome: Outcome) -> list[float]:
