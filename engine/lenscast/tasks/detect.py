@@ -12,7 +12,7 @@ from torch import Tensor
 
 from lenscast.backbones.base import Features
 from lenscast.core.errors import LenscastError
-from lenscast.labels.records import Record
+from lenscast.labels.records import Record, Shape
 from lenscast.labels.sample import Sample
 from lenscast.loss import Criterion, choose_loss
 from lenscast.models.box_head import BoxHead
@@ -35,12 +35,13 @@ from lenscast.runtime.decoders.tiles import Size
 from lenscast.runtime.signature import Details, ImageInput, Signature
 
 _SMALL_OBJECT = 28  # pixels of the input that nine boxes in ten should measure, and half of each class
-_MIN_SIDE = 320  # of a square of the input's area
+_POINTS_ZOOM = 2  # an object with keypoints should be this much larger, so that they lie in different cells
 
 
 class Detect(DenseTask):
     gaussians = staticmethod(box_gaussians)
     learns_points: ClassVar[bool] = True
+    min_side: ClassVar[int] = 320  # of a square of the input's area
 
     def check_data(self, train: Sequence[Record]) -> list[str]:
         counts = Counter(shape.label for record in train for shape in record.shapes or () if not shape.ignore)
@@ -52,11 +53,15 @@ class Detect(DenseTask):
         areas: defaultdict[str, list[float]] = defaultdict(list)  # of a window's area, by class
         for record in train:
             for each in record.shapes or ():
-                left, top, right, bottom = each.box
-                areas[each.label].append((right - left) * (bottom - top) / math.prod(self.window_size(record)))
+                area = self.object_area(each, record) / (_POINTS_ZOOM**2 if each.points else 1)
+                areas[each.label].append(area / math.prod(self.window_size(record)))
         small = min(np.percentile(np.concatenate(list(areas.values())), 10), *map(np.median, areas.values()))
-        side = max(_MIN_SIDE, _SMALL_OBJECT / math.sqrt(max(small, 1e-9)))
+        side = max(self.min_side, _SMALL_OBJECT / math.sqrt(max(small, 1e-9)))
         return side / math.sqrt(math.prod(shape))
+
+    def object_area(self, shape: Shape, record: Record) -> float:
+        left, top, right, bottom = shape.box
+        return (right - left) * (bottom - top)
 
     def signature_fields(self, project: Project, train: Sequence[Record]) -> dict[str, Any]:
         details = keypoint_details(project.details, train) if self.learns_points else Details()

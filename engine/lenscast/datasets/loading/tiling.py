@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from lenscast.labels.masks import box_polygon, class_mask
 from lenscast.labels.records import Record
+from lenscast.labels.rotated import RotatedBox
 from lenscast.labels.task_spec import LabelKind
 from lenscast.project import Project
 from lenscast.runtime.decoders.regions import connected_components
@@ -98,14 +100,17 @@ def thickness_of(outline: ArrayLike) -> float:
     return (length - math.sqrt(max(length**2 - 16 * area, 0))) / 4
 
 
-def _measure_boxes(record: Record) -> Iterator[ObjectSize]:
+def _measure_boxes(record: Record, slanted: bool = False) -> Iterator[ObjectSize]:
     shapes = [shape for shape in record.shapes or () if not shape.ignore]
     boxes = np.array([shape.box for shape in shapes]).reshape(-1, 2, 2)
     centres, sides = boxes.mean(1), boxes[:, 1] - boxes[:, 0]
     for number in range(0, len(shapes), len(shapes) // _MAX_OBJECTS + 1):
         gaps = np.abs(centres - centres[number]).max(1)
         spacing = gaps[gaps > sides[number].min() / 2].min(initial=np.inf)  # nested objects do not count
-        min_side = min(sides[number].min(), _SPACING_SCALE * spacing)
+        thickness = (
+            RotatedBox.of(shapes[number], record.width, record.height).height if slanted else sides[number].min()
+        )
+        min_side = min(thickness, _SPACING_SCALE * spacing)
         yield ObjectSize(shapes[number].label, min_side, sides[number].max(), (record.width, record.height))
 
 
@@ -131,8 +136,8 @@ def _measure_regions(record: Record) -> Iterator[ObjectSize]:
 
 _MEASURES: dict[LabelKind, Callable[[Record], Iterator[ObjectSize]]] = {
     LabelKind.BOXES: _measure_boxes,
-    LabelKind.ROTATED_BOXES: _measure_boxes,
-    LabelKind.INSTANCES: _measure_boxes,
+    LabelKind.ROTATED_BOXES: partial(_measure_boxes, slanted=True),
+    LabelKind.INSTANCES: partial(_measure_boxes, slanted=True),
     LabelKind.MASK: _measure_regions,
     LabelKind.TEXT_LINES: _measure_lines,
 }
