@@ -5,6 +5,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from lenscast.backbones.shortcuts import keep_blocks
 from lenscast.config import Config
 from lenscast.core.errors import LenscastError
 from lenscast.labels.task_spec import TASKS
@@ -28,7 +29,7 @@ def build_network(run: Run, config: Config) -> tuple[Network, Signature]:
     if not (record.plan and record.signature):
         raise LenscastError(f"{run.name} has not started training yet.")
     task = TASKS[run.task].task(config, run.classes)
-    backbone = task.backbone(record.plan, record.signature)
+    backbone = keep_blocks(task.backbone(record.plan, record.signature), record.plan.blocks)
     features, _ = profile_backbone(backbone, record.signature.input.shape)
     return Network(backbone, task.build_head(features, record.signature)), record.signature
 
