@@ -20,7 +20,6 @@ from lenscast.labels.records import SPLITS, Mask, Record, Shape
 from lenscast.labels.sample import IGNORE
 from lenscast.labels.task_spec import LabelKind
 from lenscast.project import Project, ProjectOrPath
-from lenscast.runtime.decoders.multi_label import labels_text
 
 __all__ = ["exclude", "include", "move_to_split", "redo", "rename_class", "set_label", "set_labels", "set_text", "undo"]
 
@@ -46,7 +45,9 @@ def set_labels(project: ProjectOrPath, ids: Ids, labels: Collection[str] | None)
     if project.spec.label != LabelKind.LABELS:
         raise LenscastError(f"{project.name} is for {project.task}, so its samples cannot have a set of labels.")
     labels, what = [labels] if isinstance(labels, str) else labels, counted_samples(project, len(ids))
-    title = f"Remove the labels of {what}" if labels is None else f"Label {what} as {labels_text(labels)}"
+    title = (
+        f"Remove the labels of {what}" if labels is None else f"Label {what} as {', '.join(labels) or 'none of them'}"
+    )
     with editing(project, title) as change:
         names = None if labels is None else sorted({change.ensure_class(name): None for name in labels})
         change.annotate(ids, lambda record: setattr(record, "labels", names))

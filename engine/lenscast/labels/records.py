@@ -7,8 +7,6 @@ from typing import Any
 from lenscast.labels.sample import Value
 
 SPLITS = ("train", "val", "test")
-JOINER = "+"
-"""For a multi-label model, the class 'dent+scratch' means both."""
 
 _COMPACT_JSON = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 

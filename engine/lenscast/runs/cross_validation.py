@@ -1,12 +1,10 @@
 """A small run's scores from cross-validation, and the choice between them and those of the validation split."""
 
-from pydantic import ValidationError
-
 from lenscast.core import storage
-from lenscast.core.errors import LenscastError
 from lenscast.runs.run import Run
 from lenscast.runtime.metrics.baseline import no_skill
 from lenscast.runtime.metrics.evaluation import Evaluation
+from lenscast.runtime.metrics.evaluator import evaluator_for
 
 _FILE = "cross_validation.json"
 
@@ -27,12 +25,11 @@ def cross_validation_of(run: Run) -> Evaluation | None:
     path, validation = run.folder / _FILE, run.evaluation()
     if not (validation and path.is_file()):
         return None
-    try:
-        evaluation = Evaluation.model_validate_json(path.read_bytes())
-    except ValidationError as error:
-        raise LenscastError(f"{path} is damaged. Restore it from a copy, or delete it.") from error
+    evaluation, signature = run.read_evaluation(path), run.record.signature
     if evaluation.stage != validation.stage:
         return None
+    if signature and "score" in signature.thresholds:  # it was stored before the thresholds were chosen
+        evaluation = evaluator_for(signature).at_threshold(evaluation, signature.thresholds["score"])
     unfamiliar = {outcome.id for outcome in validation.outcomes if outcome.unfamiliar}
     for outcome in evaluation.outcomes:
         outcome.unfamiliar = outcome.id in unfamiliar

@@ -1,8 +1,8 @@
 """Chooses and stores a run's threshold and the rules of its verdict. Later exports carry them."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from os import PathLike
 from typing import Any
 
@@ -10,6 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from lenscast.core import storage
 from lenscast.core.errors import LenscastError, suggestion
+from lenscast.labels.class_names import says_good
+from lenscast.labels.task_spec import TASKS, AnswerKind
 from lenscast.runs.cross_validation import cross_validation_of
 from lenscast.runs.holdout import unseen_validation
 from lenscast.runs.run import Run
@@ -31,7 +33,7 @@ _DEFAULT_THRESHOLD = 0.5
 def choose_threshold(
     run: Run | str | PathLike[str],
     threshold: float | None = None,
-    good: str | None = None,
+    good: str | Sequence[str] | None = None,
     *,
     max_escapes: float | None = None,
     max_false_rejects: float | None = None,
@@ -42,6 +44,9 @@ def choose_threshold(
     A classifier passes the images of the class `good`. `rules` changes any of `min_area`, `review_from`,
     `class_thresholds` and `class_min_areas`; given alone, it keeps the threshold. The result gives the errors on images
     that were held out, or is None if the model does not pass or reject images.
+
+    A multi-label model passes the images that have none but the labels `good`. Its `class_thresholds` alone change
+    which labels it names, and start no verdicts.
     """
     given = [value for value in (threshold, max_escapes, max_false_rejects) if value is not None]
     if len(given) > 1 or (not given and rules is None):
@@ -51,8 +56,10 @@ def choose_threshold(
     run = run if isinstance(run, Run) else Run(run)
     with run.claim():
         signature, evaluation = _signature_and_evaluation(run)
-        good = _good_class(signature, evaluation, good)
         rules = _changed_rules(signature.details.rules, rules or {})
+        only_limits = rules == VerdictRules(class_thresholds=rules.class_thresholds) and not (given or good)
+        inspects = signature.details.inspects or not (only_limits and _has_label_sets(signature))
+        good, rules = _good_and_rules(signature, evaluation, good, rules) if inspects else (None, rules)
         threshold = threshold if given else signature.thresholds.get("score", _DEFAULT_THRESHOLD)
         tradeoff = _tradeoff(run, good, rules, needed=threshold is None) if good or has_alarms(evaluation) else None
         if not tradeoff and ("score" not in signature.thresholds or threshold is None or rules != VerdictRules()):
@@ -63,14 +70,16 @@ def choose_threshold(
         assert threshold is not None
         _check_values(rules, threshold, lowest_threshold(evaluation, rules))
         trained = run.record.trained_thresholds
-        details = signature.details.without_inspection().with_inspection(
-            good, None if rules == VerdictRules() else rules
-        )
+        details = signature.details.without_inspection()
+        if inspects:
+            details = details.with_inspection(good, None if rules == VerdictRules() else rules)
+        else:
+            details = details.model_copy(update={"rules": rules})
         chosen = signature.model_copy(
             update={"thresholds": signature.thresholds | {"score": threshold}, "details": details}
         )
         _store(run, chosen, evaluation, signature.thresholds if trained is None else trained)
-    return tradeoff.at(threshold) if tradeoff and (tradeoff.good or tradeoff.bad) else None
+    return tradeoff.at(threshold) if inspects and tradeoff and (tradeoff.good or tradeoff.bad) else None
 
 
 def reset_threshold(run: Run | str | PathLike[str]) -> None:
@@ -87,13 +96,13 @@ def reset_threshold(run: Run | str | PathLike[str]) -> None:
             _store(run, reset, evaluation, None)
 
 
-def tradeoff_of(run: Run, good: str | None = None) -> InspectionCurve:
+def tradeoff_of(run: Run, good: str | Sequence[str] | None = None) -> InspectionCurve:
     """Return the trade-off between escapes and false rejects on the run's held-out images, under its rules."""
     signature, evaluation = _signature_and_evaluation(run)
-    good = _good_class(signature, evaluation, good)
+    good, rules = _good_and_rules(signature, evaluation, good, signature.details.rules)
     if not (good or has_alarms(evaluation)):
         raise _cannot_inspect_error(run)
-    return _tradeoff(run, good, signature.details.rules, needed=True)
+    return _tradeoff(run, good, rules, needed=True)
 
 
 def threshold_evaluation(run: Run) -> Evaluation | None:
@@ -124,7 +133,11 @@ def _changed_rules(stored: VerdictRules, changes: VerdictRules | Mapping[str, An
 
 
 def _check_names(rules: VerdictRules, signature: Signature, good: str | None) -> None:
-    if good and rules.has_areas:
+    if rules.good_labels and not _has_label_sets(signature):
+        raise LenscastError("Only a multi-label model has good labels.")
+    if rules.good_labels and set(signature.classes) <= set(rules.good_labels):
+        raise LenscastError("Every label would be good, so no picture could fail. Leave out those that are defects.")
+    if (good or _has_label_sets(signature)) and rules.has_areas:
         raise LenscastError("A classifier does not measure defects, so it cannot ignore those under an area.")
     background = signature.classes[0] if signature.details.background is not None else good
     defects = [name for name in signature.classes if name != background]
@@ -159,20 +172,37 @@ def _signature_and_evaluation(run: Run) -> tuple[Signature, Evaluation]:
     return signature, evaluation
 
 
-def _good_class(signature: Signature, evaluation: Evaluation, named: str | None) -> str | None:
-    if signature.details.multi_label or not any(outcome.scores for outcome in evaluation.outcomes):
-        if named is not None:
-            raise LenscastError("Only a classifier that gives each picture one class has a good class.")
-        return None
-    if good := named or signature.details.good or good_class(signature.classes):
-        return good
+def _has_label_sets(signature: Signature) -> bool:
+    return TASKS[signature.task].answer == AnswerKind.LABELS
+
+
+def _good_and_rules(
+    signature: Signature, evaluation: Evaluation, named: str | Sequence[str] | None, rules: VerdictRules
+) -> tuple[str | None, VerdictRules]:
+    """A classifier has one good class. A multi-label model has any number of good labels, among its rules."""
+    names = [named] if isinstance(named, str) else list(dict.fromkeys(named or ()))
+    if _has_label_sets(signature):
+        by_name = [] if signature.details.inspects else list(filter(says_good, signature.classes))
+        rules = replace(rules, good_labels=names or rules.good_labels or by_name)
+        for name in set(rules.good_labels).difference(signature.classes):
+            hint = suggestion(name, signature.classes) or f" It has {', '.join(signature.classes)}."
+            raise LenscastError(f"The model has no label '{name}'.{hint}")
+        return None, rules
+    if not any(outcome.scores for outcome in evaluation.outcomes):
+        if names:
+            raise LenscastError("Only a classifier has a good class.")
+        return None, rules
+    if len(names) > 1:
+        raise LenscastError("A classifier has one class of good pictures. Name one, or merge them and train again.")
+    if good := next(iter(names), None) or signature.details.good or good_class(signature.classes):
+        return good, rules
     raise LenscastError(f"Name the class of good pictures with --good: one of {', '.join(signature.classes)}.")
 
 
 def _cannot_inspect_error(run: Run) -> LenscastError:
     return LenscastError(
         f"{run.name} does not pass or reject pictures. That takes a detector, a segmenter with a background, "
-        "or a classifier with a class of good pictures."
+        "a multi-label model, or a classifier with a class of good pictures."
     )
 
 

@@ -1,7 +1,8 @@
-"""One class for each picture, or with the binary loss several."""
+"""One class for each picture."""
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -18,21 +19,16 @@ from lenscast.models.class_head import ClassHead
 from lenscast.models.task import Task, rare_class_warnings
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
-from lenscast.runtime.decoders.classify import split_label
-from lenscast.runtime.signature import Details, Signature
+from lenscast.runtime.signature import Signature
 
 
 class Classify(Task):
-    losses = ("cross-entropy", "binary", "focal", "arcface", "dice", "iou")
+    losses: ClassVar[tuple[str, ...]] = ("cross-entropy", "focal", "arcface", "dice", "iou")
     batch_size = 32
 
     def __init__(self, config: Config, classes: list[str], spec: TaskSpec) -> None:
         super().__init__(config, classes, spec)
-        self.multi_label = config.loss.name == "binary"
         self._indices = {name: index for index, name in enumerate(classes)}
-        labels = [split_label(name) if self.multi_label else [name] for name in classes]
-        self._outputs = list(dict.fromkeys(part for parts in labels for part in parts))
-        self._columns = [[self._outputs.index(part) for part in parts] for parts in labels]
 
     def is_labelled(self, project: Project, record: Record) -> bool:
         return record.label in self._indices
@@ -50,40 +46,32 @@ class Classify(Task):
         backbone = self._build(plan)
         side = backbone.size or 224
         return backbone, Signature(
-            task=project.task,
-            classes=self._outputs,
-            input=self.padded_input(backbone, side, side, train),
-            thresholds={"score": 0.5} if self.multi_label else {},
-            details=Details(multi_label=True) if self.multi_label else Details(),
+            task=project.task, classes=self.classes, input=self.padded_input(backbone, side, side, train)
         )
 
     def backbone(self, plan: Plan, signature: Signature) -> Backbone:
         return self._build(plan)
 
     def head(self, features: Features, signature: Signature) -> ClassHead:
-        return ClassHead(features, len(signature.classes), self.multi_label, self.config.loss.name == "arcface")
+        return ClassHead(features, len(signature.classes), multi_label=False, cosine=self.config.loss.name == "arcface")
 
     def label_sample(self, record: Record) -> Sample:
         return Sample(label=self._indices.get(record.label or ""))
 
     def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
         """Soft labels: each class's share of the sample, or NaN for an unlabelled sample."""
-        targets = torch.zeros(len(samples), len(self._outputs))
+        targets = torch.zeros(len(samples), len(self.classes))
         rows = targets.numpy()
         for row, sample in zip(rows, samples, strict=True):
             if sample.label is None:
                 row[:] = torch.nan
                 continue
             for label, share in (sample.shares or {sample.label: 1}).items():
-                row[self._columns[label]] += share
+                row[label] += share
         return targets
 
     def distillation_loss(self, outputs: Tensor, teacher: Tensor) -> Tensor:
         temperature = self.config.core.temperature
-        if self.multi_label:
-            return temperature**2 * functional.binary_cross_entropy_with_logits(
-                outputs / temperature, (teacher / temperature).sigmoid()
-            )
         student_log_probs, teacher_log_probs = (
             (outputs / temperature).log_softmax(1),
             (teacher / temperature).log_softmax(1),

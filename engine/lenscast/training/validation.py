@@ -13,9 +13,11 @@ from lenscast.core import storage
 from lenscast.loss import Criterion
 from lenscast.models.network import NetworkOutput, map_outputs, named_outputs
 from lenscast.models.state_file import save_state
+from lenscast.runs.cross_validation import cross_validation_of
 from lenscast.runs.events import Validated
 from lenscast.runs.run import write_val_preview
 from lenscast.runtime.metrics.evaluation import Evaluation
+from lenscast.runtime.metrics.evaluator import evaluator_for
 from lenscast.training.context import RunContext
 from lenscast.training.hooks.schedule import Scheduler
 from lenscast.training.inference import Inference, count_rows, slice_rows, to_arrays
@@ -85,9 +87,10 @@ class Validator:
     def tune_thresholds(self) -> None:
         """Runs only at the end, because thresholds change the scores that a resumed run compares."""
         evaluator, evaluation = self.context.evaluator, self.context.run.evaluation()
-        if evaluation and (thresholds := evaluator.best_thresholds(evaluation)) != evaluator.signature.thresholds:
-            signature = evaluator.signature.model_copy(update={"thresholds": thresholds})
-            self._save_evaluation(evaluator.at_threshold(evaluation, thresholds["score"]), signature=signature)
+        held_out = cross_validation_of(self.context.run) or evaluation
+        if evaluation and held_out and (signature := evaluator.tuned(held_out)) != evaluator.signature:
+            rescored = evaluator_for(signature).at_threshold(evaluation, signature.thresholds["score"])
+            self._save_evaluation(rescored, signature=signature)
 
     def state_dict(self) -> dict[str, Any]:
         """`best` holds the main metric and the loss, each signed so that higher is better."""

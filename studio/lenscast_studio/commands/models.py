@@ -102,6 +102,7 @@ def _evaluation_report(result: "Evaluation", cut: "InspectionCounts | None") -> 
 
 def _answer_cells(answer: dict[str, Any]) -> list[str]:
     from lenscast.runtime.decoders.answers import instance_lists
+    from lenscast.runtime.decoders.multi_label import labels_text
     from lenscast.runtime.decoders.verdict import Verdict
     from lenscast.runtime.metrics.marks import format_counts
 
@@ -111,6 +112,7 @@ def _answer_cells(answer: dict[str, Any]) -> list[str]:
         hidden |= {"label", "score"}
     formatters: dict[str, Callable[[Any], str]] = {
         "row": "row {}".format,
+        "labels": lambda labels: "" if "label" in answer else labels_text(labels),
         "confident": lambda sure: "" if sure else "unsure",
         "unfamiliar": lambda unfamiliar: "unfamiliar" if unfamiliar else "",
         "objects": lambda objects: format_counts(
@@ -144,7 +146,10 @@ def threshold(
     value: Annotated[float | None, typer.Argument(metavar="[T]", help="From 0 to 1.")] = None,
     max_escapes: Annotated[float | None, typer.Option(metavar="SHARE", help="Of the bad images, as 0.01.")] = None,
     max_false_rejects: Annotated[float | None, typer.Option(metavar="SHARE", help="Of the good images.")] = None,
-    good: Annotated[str | None, typer.Option(metavar="CLASS", help="A classifier's class of good images.")] = None,
+    good: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CLASS", help="The class of good images. Repeat it for labels that are no defects."),
+    ] = None,
     min_area: Annotated[
         list[str] | None, typer.Option(metavar="[CLASS=]PIXELS", help="Ignore smaller defects. Can be repeated.")
     ] = None,

@@ -6,7 +6,6 @@ from torch.nn import functional
 
 import lenscast
 from lenscast import loss
-from support.drawing import QUICK, draw_shapes
 from support.training import train_tiny
 
 LOGITS, CLASSES = torch.tensor([[2.0, 0.0], [0.0, 1.0]]), torch.tensor([0, 0])
@@ -45,7 +44,7 @@ def test_huber_is_linear_far_out():
     assert (loss.mse(outputs, targets), loss.huber(outputs, targets)) == (9, 2.5)
 
 
-@pytest.mark.parametrize("name", ["focal", "arcface", "dice", "iou", "binary"])
+@pytest.mark.parametrize("name", ["focal", "arcface", "dice", "iou"])
 def test_each_class_loss_trains_a_classifier(shapes_project, name):
     run = train_tiny(shapes_project, {"loss.name": name, "core.epoch_num": 12, "core.lr": 0.003, "aug.chain": ""})
     assert run.metrics["accuracy"] > 0.9
@@ -58,15 +57,3 @@ def test_the_users_own_loss_is_the_one_minimised(shapes_project):
     run = train_tiny(shapes_project, {"loss.criterion": contrary, "core.epoch_num": 8, "core.lr": 0.003})
     stepped = lenscast.runs.events.EventReader(run.events_path).read()
     assert [event.metrics["accuracy"] for event in stepped if event.kind == "validated"][-1] < 0.2
-
-
-def test_the_binary_loss_gives_several_labels(tmp_path):
-    draw_shapes(tmp_path / "data", 20)
-    (tmp_path / "data" / "disc").rename(tmp_path / "data" / "bar+dash")
-    project = lenscast.import_data(tmp_path / "data", tmp_path / "project")
-    run = lenscast.train(project, settings=QUICK | {"loss.name": "binary", "core.epoch_num": 0})
-    (bundle,) = lenscast.export(run)
-    model = lenscast.load(bundle.path)
-    assert model.classes == ["bar", "dash"]
-    assert model.predict(tmp_path / "data" / "bar+dash" / "0-000.png")["labels"] == ["bar", "dash"]
-    assert model.predict(tmp_path / "data" / "dash" / "0-000.png")["labels"] == ["dash"]

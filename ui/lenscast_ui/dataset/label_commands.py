@@ -16,7 +16,7 @@ from lenscast_ui.dataset.edit_queue import EditQueue
 from lenscast_ui.dataset.label_editing import label_editing
 from lenscast_ui.theme import theme
 
-NO_LABELS = "None of them"  # the empty set of labels
+NO_LABELS, NOT_LABELLED = "None of them", "Not labelled"  # the empty set of labels, and no set
 SPLIT_NAMES = {"train": "Train", "val": "Validation", "test": "Test"}
 _SPLIT_KEYS = {"train": "T", "val": "V", "test": "Shift+T"}
 _CLASS_KEYS = "1234567890"
@@ -120,7 +120,7 @@ class LabelCommands(QObject):
         self.class_menu.addAction("Another class…\tL", self.choose_class)
         if editing.toggles:
             self.class_menu.addAction(f"{NO_LABELS}\tE", self.set_no_labels)
-            self.class_menu.addAction("Not labelled", partial(self.apply, edits.set_labels, None))
+            self.class_menu.addAction(NOT_LABELLED, partial(self.apply, edits.set_labels, None))
         elif editing.classes == "sample":
             self.class_menu.addAction("No class", partial(self.apply, edits.set_label, None))
         elif editing.draws_objects:

@@ -1,6 +1,6 @@
 """The inspector's detail views of one sample: its class scores, its text, or its table row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any, ClassVar
 
@@ -15,8 +15,10 @@ from lenscast.datasets import edits
 from lenscast.datasets.loading.thumbnails import thumbnail
 from lenscast.labels.records import Record
 from lenscast.project import Project
+from lenscast.runtime.decoders.multi_label import labels_text
 from lenscast.runtime.metrics.evaluation import Outcome
-from lenscast.runtime.metrics.review import number_text
+from lenscast.runtime.metrics.multi_label import label_limits
+from lenscast.runtime.metrics.review import label_errors, number_text
 from lenscast_ui import engine_calls
 from lenscast_ui.dataset.overlay import to_qimage
 from lenscast_ui.evaluate.run_evaluation import RunEvaluation
@@ -28,10 +30,10 @@ from lenscast_ui.theme import theme
 from lenscast_ui.widgets.buttons import SegmentedControl
 from lenscast_ui.widgets.layout import STRETCH, boxed, column
 from lenscast_ui.widgets.table import TableWidget
-from lenscast_ui.widgets.text import Text
+from lenscast_ui.widgets.text import Text, plain_tip
 from lenscast_ui.worker import Worker
 
-_BAR_HEIGHT, _MAX_BARS = 28, 4
+_BAR_HEIGHT, _MAX_BARS, _MAX_LABEL_BARS = 28, 4, 5
 _MAX_ROWS = 500
 
 
@@ -66,18 +68,28 @@ class ImageView(QWidget):
 
 
 class ScoreBars(QWidget):
-    """Bars for the top-scoring classes. The sample's label is always included."""
+    """Bars for the top-scoring classes. The sample's labels are always included."""
 
     def __init__(self) -> None:
         super().__init__()
         self.bars: list[tuple[str, float]] = []
-        self._label: str | None = None
+        self._labels: Collection[str] = ()
+        self._named: Collection[str] = ()
+        self._limits: Mapping[str, float] = {}
 
-    def show_scores(self, scores: dict[str, float], label: str | None = None) -> None:
-        ranked = sorted(scores, key=lambda name: -scores[name])[:_MAX_BARS]
-        if label in scores and label not in ranked:
-            ranked[-1] = label
-        self.bars, self._label = [(name, scores[name]) for name in ranked], label
+    def show_scores(
+        self,
+        scores: dict[str, float],
+        labels: Collection[str] = (),
+        named: Collection[str] | None = None,
+        limits: Mapping[str, float] | None = None,
+    ) -> None:
+        """`named` are the classes of the answer, by default the best. `limits` are marked on the bars."""
+        ranked = sorted(scores, key=lambda name: -scores[name])
+        self._labels, self._named, self._limits = labels, ranked[:1] if named is None else named, limits or {}
+        wanted = sorted(ranked, key=lambda name: name not in labels and name not in self._named)
+        shown = wanted[: _MAX_BARS if named is None else _MAX_LABEL_BARS]
+        self.bars = [(name, scores[name]) for name in ranked if name in shown]
         self.setAccessibleName(", ".join(f"{name} {score:.0%}" for name, score in self.bars))
         if self.bars:  # keep the previous height while an answer is loading
             self.setFixedHeight(_BAR_HEIGHT * len(self.bars))
@@ -88,15 +100,18 @@ class ScoreBars(QWidget):
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for number, (name, score) in enumerate(self.bars):
                 line = QRectF(0, number * _BAR_HEIGHT, self.width(), _BAR_HEIGHT - 10)
-                mark = " (label)" if name == self._label else ""
+                mark = " (label)" if name in self._labels else ""
                 room = self.width() - self.fontMetrics().horizontalAdvance(f"{mark} 100.0%")
-                painter.setPen(theme.colour("muted" if number else "text"))
+                painter.setPen(theme.colour("text" if name in self._named else "muted"))
                 painter.drawText(line, self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideRight, room) + mark)
                 painter.drawText(line, Qt.AlignmentFlag.AlignRight, f"{score:.1%}")
                 painter.setPen(Qt.PenStyle.NoPen)
-                for share, colour in ((1, "border"), (score, "faint" if number else "accent")):
+                for share, colour in ((1, "border"), (score, "accent" if name in self._named else "faint")):
                     painter.setBrush(theme.colour(colour))
                     painter.drawRoundedRect(QRectF(0, line.bottom() + 1, self.width() * share, 4), 2, 2)
+                if name in self._limits:
+                    tick = QRectF((self.width() - 2) * self._limits[name], line.bottom() - 1, 2, 8)
+                    painter.fillRect(tick, theme.colour("text"))
 
 
 class DetailView(QWidget):
@@ -151,13 +166,14 @@ class ClassDetail(DetailView):
         super().begin(result, file)
         self._pixels: NDArray[np.uint8] | None = None
         self._heat: NDArray[np.float32] | None = None
+        self._heat_label: str | None = None  # by default, the best class
         self.scores.show_scores({})
         self._load_thumbnail(self._keep_pixels)
         self._show_view()
 
     def show_outcome(self, outcome: Outcome, record: Record, style: MarkStyle) -> None:
         self.heading_changed.emit(f"Answer: {outcome.answer}")
-        self.scores.show_scores(outcome.scores, record.label)
+        self.scores.show_scores(outcome.scores, record.image_classes)
 
     def show_answers(self, answers: list[dict[str, Any]]) -> None:
         self.heading_changed.emit(f"Answer: {answers[0]['label']}")
@@ -166,7 +182,7 @@ class ClassDetail(DetailView):
     def _show_view(self) -> None:
         wanted = self.view.value() == "heat"
         if wanted and "heat" not in self._jobs:
-            job = self._worker.call(engine_calls.heat_map, self._result.run.folder, self._file)
+            job = self._worker.call(engine_calls.heat_map, self._result.run.folder, self._file, self._heat_label)
             self._start("heat", job, self._keep_heat)
             self.job_started.emit(job)
         pixels, heat = self._pixels, self._heat if wanted else None
@@ -178,6 +194,32 @@ class ClassDetail(DetailView):
 
     def _keep_heat(self, heat: NDArray[np.float32]) -> None:
         self._heat = heat
+        self._show_view()
+
+
+class LabelsDetail(ClassDetail):
+    """Each bar has a mark at its label's threshold. The heat map is of the label that the model got most wrong."""
+
+    def show_outcome(self, outcome: Outcome, record: Record, style: MarkStyle) -> None:
+        self.heading_changed.emit(label_errors(outcome) or f"Answer: {outcome.answer}")
+        wrong = outcome.scores.keys() & (set(outcome.labels or ()) ^ set(outcome.named or ()))
+        self._show_scores(outcome.scores, record.image_classes, outcome.named or [])
+        label = style.label or max(sorted(wrong), key=lambda name: abs(outcome.scores[name] - 0.5), default=None)
+        self._look_for(label or self.scores.bars[0][0])
+
+    def show_answers(self, answers: list[dict[str, Any]]) -> None:
+        self.heading_changed.emit(f"Answer: {labels_text(answers[0]['labels'])}")
+        self._show_scores(answers[0]["scores"], (), answers[0]["labels"])
+        self._look_for(self.scores.bars[0][0])
+
+    def _show_scores(self, scores: dict[str, float], labels: Collection[str], named: Collection[str]) -> None:
+        self.scores.show_scores(scores, labels, named, label_limits(self._result.signature))
+
+    def _look_for(self, label: str) -> None:
+        if job := self._jobs.pop("heat", None):
+            job.cancel()
+        self._heat, self._heat_label = None, label
+        self.view.setToolTip(plain_tip(f"The heat map shows where the model looked for {label}"))
         self._show_view()
 
 

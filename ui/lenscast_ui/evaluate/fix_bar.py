@@ -36,7 +36,8 @@ class FixBar(QWidget):
         )
         self.label = Select(name="Label as")
         self.label.setMinimumWidth(130)
-        self.label.setPlaceholderText("Label as…")
+        self._toggles = kind == AnswerKind.LABELS
+        self.label.setPlaceholderText("Add or remove…" if self._toggles else "Label as…")
         self.exclude = Button("Exclude", on_click=self._exclude, tip="Leave out of training and evaluation")
         self.undo = Button("Undo", "undo", "quiet", self._undo)
         self.browse = Button("Open in Data", "data", "quiet", self._browse)
@@ -44,10 +45,14 @@ class FixBar(QWidget):
         self.teach.hide()
         self._teaches = kind == AnswerKind.ANOMALY
         self.setLayout(row(self.teach, self.accept, self.label, self.exclude, self.undo, STRETCH, self.browse))
-        self._set = edits.set_text if kind == AnswerKind.TEXT else edits.set_label
-        if kind not in (AnswerKind.CLASS, AnswerKind.TEXT):
+        setters: dict[AnswerKind, Callable[..., None]] = {
+            AnswerKind.TEXT: edits.set_text,
+            AnswerKind.LABELS: edits.set_labels,
+        }
+        self._set = setters.get(kind, edits.set_label)
+        if kind not in (AnswerKind.CLASS, AnswerKind.LABELS, AnswerKind.TEXT):
             self.accept.hide()
-        if kind != AnswerKind.CLASS:
+        if kind not in (AnswerKind.CLASS, AnswerKind.LABELS):
             self.label.hide()
         self.label.chosen.connect(self._relabel)
         workspace.data_changed.connect(self._refresh)
@@ -78,11 +83,11 @@ class FixBar(QWidget):
     def _accept(self) -> None:
         by_answer = defaultdict(list)
         for outcome in self._selected:
-            by_answer[str(outcome.answer)].append(outcome.id)
+            by_answer[str(outcome.answer) if outcome.named is None else tuple(outcome.named)].append(outcome.id)
         self.make(*(partial(self._set, self._project, ids, answer) for answer, ids in by_answer.items()))
 
     def _relabel(self, name: str) -> None:
-        self.make(partial(edits.set_label, self._project, self._ids(), name))
+        self.make(partial(edits.toggle_label if self._toggles else edits.set_label, self._project, self._ids(), name))
 
     def _exclude(self) -> None:
         self.make(partial(edits.exclude, self._project, self._ids()))

@@ -14,9 +14,10 @@ from lenscast.labels.task_spec import AnswerKind
 from lenscast.project import Project
 from lenscast.runtime.decoders.verdict import Verdict
 from lenscast.runtime.metrics.evaluation import Outcome
-from lenscast.runtime.metrics.review import answer_text, number_text
+from lenscast.runtime.metrics.review import answer_text, label_errors, number_text
 from lenscast_ui.dataset.browse.cells import GridCell
 from lenscast_ui.dataset.browse.grid import SampleGrid
+from lenscast_ui.dataset.label_editing import label_editing
 from lenscast_ui.evaluate.run_evaluation import DataChanges, RunEvaluation
 from lenscast_ui.evaluate.text_lines import TextLineList
 from lenscast_ui.outcomes.heat import HeatOverlay
@@ -44,7 +45,7 @@ class OutcomeGrid(SampleGrid):
         self.set_narrow(False)
 
     def set_narrow(self, narrow: bool) -> None:
-        self.set_tile(160 if self._marked and not narrow else 128)
+        self.set_tile(160 if (self._marked or label_editing(self.project).toggles) and not narrow else 128)
 
     def show_outcomes(self, outcomes: Sequence[Outcome], result: RunEvaluation, style: MarkStyle) -> None:
         self.select_all(False)
@@ -75,7 +76,8 @@ class OutcomeGrid(SampleGrid):
             return "Unfamiliar"
         if self._marked:
             return error_summary(outcome)
-        return answer_text(outcome) if outcome.truth == outcome.answer else f"{outcome.truth} → {outcome.answer}"
+        error = label_errors(outcome) or f"{outcome.truth} → {outcome.answer}"
+        return answer_text(outcome) if outcome.truth == outcome.answer else error
 
     def tile(self, record: Record, image: QImage | None) -> GridCell:
         tile = super().tile(record, image)
@@ -85,11 +87,15 @@ class OutcomeGrid(SampleGrid):
         elif self._marked:
             verdicts = dict.fromkeys(mark.verdict for mark in error_marks(self._outcomes[record.id]))
             tile.dots, tile.quiet = list(map(verdict_colour, verdicts or ["right"])), False
+        elif wrong := set((outcome := self._outcomes[record.id]).labels or ()) ^ set(outcome.named or ()):
+            tile.dots, tile.quiet = list(map(self.pictures.look.overlay.colour, sorted(wrong))), False
         return tile
 
 
 def _verdict_caption(outcome: Outcome, verdict: Verdict) -> str:
     why = "unfamiliar" if outcome.unfamiliar else "" if outcome.alarm is None else f"{outcome.alarm:.0%}"
+    if outcome.labels is not None and verdict.result == "fail":
+        why = verdict.cause or ""
     return ", ".join(filter(None, (verdict.result.capitalize(), why)))
 
 

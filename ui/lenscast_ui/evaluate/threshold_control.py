@@ -45,11 +45,11 @@ class ThresholdControl(QObject):
         """Whether the control is visible and differs from the model's current threshold."""
         return self.keep.isVisible() and (self._rules_changed or self.value != round(self._current, 4))
 
-    def begin(self, result: RunEvaluation, may_keep: bool) -> None:
-        """Show the model's current threshold, without emitting `moved`."""
-        self._current = current = result.threshold
+    def begin(self, result: RunEvaluation, may_keep: bool, own: float | None = None) -> None:
+        """Show the model's current threshold, or a label's `own`, without emitting `moved`."""
+        self._current = current = result.threshold if own is None else own
         self._rules_changed = False
-        self._kept = current if result.signature.details.inspects else None
+        self._kept = current if result.signature.details.inspects or own is not None else None
         self.keep.setVisible(may_keep)
         self.reset.setVisible(may_keep and result.threshold_was_chosen)
         self.blockSignals(True)

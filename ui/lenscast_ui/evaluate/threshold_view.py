@@ -1,12 +1,15 @@
 """The tab that shows precision and recall as a threshold moves."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lenscast.core.wording import counted
 from lenscast.runtime.metrics.evaluation import Evaluation
+from lenscast.runtime.metrics.multi_label import label_limits
 from lenscast.runtime.metrics.rates import Rate
 from lenscast.runtime.metrics.review import OperatingPoint, PrecisionRecallCurve
-from lenscast_ui.evaluate.run_evaluation import RunEvaluation
+from lenscast_ui.evaluate.run_evaluation import RunEvaluation, class_rank
 from lenscast_ui.evaluate.threshold_control import ThresholdControl
 from lenscast_ui.evaluate.views import EvaluationView
 from lenscast_ui.outcomes.metrics import rate_note
@@ -32,7 +35,7 @@ class ThresholdView(EvaluationView):
         self.setLayout(column(top, figures, (self.plot, 1), foot, gap=10))
         self.subject.chosen.connect(self._draw)
         self.dial.moved.connect(self._show_point)
-        self.dial.keep_requested.connect(lambda threshold: self.threshold_chosen.emit(threshold, None, None))
+        self.dial.keep_requested.connect(self._keep)
 
     @staticmethod
     def title(result: RunEvaluation) -> str | None:
@@ -44,16 +47,31 @@ class ThresholdView(EvaluationView):
     def present(self, result: RunEvaluation) -> None:
         self._result, self._marks = result, result.has_marks
         names = {each.name: each.name for each in result.evaluation.classes}
-        self.subject.set_choices({None: "All classes" if self._marks else "Any answer", **names})
+        self._limits, before = label_limits(result.signature), self.subject.value()
+        everything = {} if self._limits else {None: "All classes" if self._marks else "Any answer"}
+        self.subject.set_choices({**everything, **names})
+        if self._limits:
+            self.subject.set_value(before if before in names else min(result.evaluation.classes, key=class_rank).name)
         self.subject.setVisible(len(names) > 1)
         self.dial.begin(result, may_keep=self._marks)
         self._draw()
         self.picked.emit("", [])
 
+    def _keep(self, threshold: float | None) -> None:
+        """With a threshold for each label, it keeps that of the label on show."""
+        if threshold is None or not self._limits:
+            self.threshold_chosen.emit(threshold, None, None)
+            return
+        rules = self._result.signature.details.rules
+        limits = rules.class_thresholds | {self.subject.value(): threshold}
+        self.threshold_chosen.emit(None, None, replace(rules, class_thresholds=limits))
+
     def _draw(self) -> None:
-        self._thresholds = (_ObjectThresholds if self._marks else PrecisionRecallCurve)(
-            self._result.whole, self.subject.value()
-        )
+        result, name = self._result, self.subject.value()
+        if self._limits:
+            self.dial.begin(result, may_keep=True, own=self._limits[name])
+        curve = _ObjectThresholds if self._marks else PrecisionRecallCurve
+        self._thresholds = curve(result.held_out if self._limits else result.whole, name)
         self.plot.draw(self._thresholds.curves(THRESHOLD_GRID))
         self._show_point()
 
@@ -71,7 +89,10 @@ class ThresholdView(EvaluationView):
             self.meaning.setText(f"{counted(wrong, 'wrong answer')} would pass, and {left} would go to a person.")
         else:
             missed = point.positives - point.right
-            self.meaning.setText(f"{counted(wrong, 'false alarm')}, and {missed:,} of {point.positives:,} missed.")
+            source = ", by cross-validation" if self._limits and self._result.held_out.folds else ""
+            self.meaning.setText(
+                f"{counted(wrong, 'false alarm')}, and {missed:,} of {point.positives:,} missed{source}."
+            )
 
 
 class _ObjectThresholds(PrecisionRecallCurve):

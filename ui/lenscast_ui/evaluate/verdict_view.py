@@ -8,6 +8,8 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QMenu
 
 from lenscast.core.errors import LenscastError
+from lenscast.core.wording import counted
+from lenscast.labels.class_names import says_good
 from lenscast.labels.task_spec import AnswerKind
 from lenscast.runtime.decoders.verdict import VerdictRules
 from lenscast.runtime.metrics.inspection import InspectionCurve, good_class, has_alarms
@@ -24,6 +26,8 @@ from lenscast_ui.widgets.text import Text, plain_tip
 _LIMITS = 0, 0.001, 0.01, 0.05, 0.1  # rates
 _DEFAULT_GOAL = {"max_escapes": 0.01}
 _NO_GOOD = "Every picture here has something labelled. Add good ones, with nothing in them, to count false rejects."
+_NO_GOOD_LABELS = "Every picture here has a defect. Untick the labels that are no defects, or add good pictures."
+_MAX_NAMES = 32  # characters
 
 
 class VerdictView(EvaluationView):
@@ -41,16 +45,22 @@ class VerdictView(EvaluationView):
         self.rules_button = Button("Rules", "sliders", "quiet", self._ask_for_rules)
         self._goal = _DEFAULT_GOAL  # the rate that the note is about
         self._good_part = boxed(row(Text("Good class", "muted"), (self.good, 1)))
+        self.defects = Button("", "chevron-down", tip="The labels that make a picture fail")
+        self.defects.setMenu(labels_menu := QMenu(self.defects))
+        labels_menu.aboutToShow.connect(self._offer_labels)
+        self._defects_part = boxed(row(Text("Defects", "muted"), (self.defects, 1)))
         self._debounce = QTimer(self, singleShot=True, interval=150)  # the pictures wait for the threshold to rest
         controls = row((self.dial.controls, 1), self.find_button)
         foot = row(self.rules_button, STRETCH, self.dial.save_buttons, gap=0)
-        self.setLayout(column(self._good_part, self.figures, self.note, (self.plot, 1), controls, foot, gap=6))
+        self.setLayout(
+            column(self._good_part, self._defects_part, self.figures, self.note, (self.plot, 1), controls, foot, gap=6)
+        )
         self.good.chosen.connect(self._choose_good)
         self.figures.chosen.connect(self._pick)
         self._debounce.timeout.connect(self._pick)
         self.dial.moved.connect(self._show_counts)
         self.dial.moved.connect(self._debounce.start)
-        self.dial.keep_requested.connect(lambda value: self.threshold_chosen.emit(value, self.good.value(), self.rules))
+        self.dial.keep_requested.connect(self._keep)
 
     @staticmethod
     def title(result: RunEvaluation) -> str | None:
@@ -68,10 +78,16 @@ class VerdictView(EvaluationView):
         self.good.set_choices({name: name for name in names})
         self.good.set_value(result.signature.details.good or good_class(names))
         self._good_part.setVisible(len(names) > 2 or bool(names and self.good.value() != good_class(names)))
+        self._defects_part.setVisible(has_labels := result.kind == AnswerKind.LABELS)
+        if has_labels and not result.signature.details.inspects:
+            self.rules = replace(self.rules, good_labels=list(filter(says_good, result.signature.classes)))
         self.dial.begin(result, may_keep=True)
         self._draw()
         self.figures.select_errors(self.inspection.counts)
         self._pick()
+
+    def _keep(self, threshold: float | None) -> None:
+        self.threshold_chosen.emit(threshold, self.good.value(), None if threshold is None else self.rules)
 
     def _curve_for(self, rules: VerdictRules) -> InspectionCurve:
         return InspectionCurve(self._result.held_out, self.good.value(), rules)
@@ -80,11 +96,27 @@ class VerdictView(EvaluationView):
         limits = {name: limit for name, limit in self.rules.class_thresholds.items() if name != self.good.value()}
         self._change(replace(self.rules, class_thresholds=limits))
 
+    def _defect_labels(self) -> list[str]:
+        return [name for name in self._result.signature.classes if name not in self.rules.good_labels]
+
+    def _offer_labels(self) -> None:
+        menu, defects = self.defects.menu(), self._defect_labels()
+        menu.clear()
+        for name in self._result.signature.classes:
+            action = menu.addAction(name.replace("&", "&&"), partial(self._toggle_defect, name))
+            action.setCheckable(True)
+            action.setChecked(name in defects)
+            action.setEnabled(defects != [name])  # with no defect, no picture could fail
+
+    def _toggle_defect(self, name: str) -> None:
+        self._change(replace(self.rules, good_labels=sorted({name}.symmetric_difference(self.rules.good_labels))))
+
     def _ask_for_rules(self) -> None:
         signature, good = self._result.signature, self.good.value()
         first_is_good = signature.details.background is not None or self._result.has_heat
         defects = [name for name in signature.classes[first_is_good:] if name != good]
-        dialog = RulesDialog(self, self.rules, self.dial.value, defects, good is None, self._curve_for)
+        has_areas = good is None and self._result.kind != AnswerKind.LABELS
+        dialog = RulesDialog(self, self.rules, self.dial.value, defects, has_areas, self._curve_for)
         if dialog.ask() and dialog.rules() != self.rules:
             self._change(dialog.rules())
 
@@ -101,7 +133,12 @@ class VerdictView(EvaluationView):
         self.plot.draw(curve.good_alarms, curve.bad_alarms, self._result.training_scores)
         self.plot.setToolTip(plain_tip(curve.source if self._result.is_validation else ""))
         self.find_button.setEnabled(bool(curve.good or curve.bad))
-        sentences = self.rules.sentences()
+        defects = self._defect_labels()
+        names = ", ".join(defects) if self.rules.good_labels else "Every label"
+        self.defects.set(
+            names.replace("&", "&&") if len(names) <= _MAX_NAMES else counted(len(defects), "label"), "chevron-down"
+        )
+        sentences = replace(self.rules, good_labels=[]).sentences()
         self.rules_button.set(f"Rules ({len(sentences)})" if sentences else "Rules", "sliders")
         self.rules_button.setToolTip(plain_tip("\n".join(sentences) or "A least area, limits by class, and review"))
         self._show_counts()
@@ -139,8 +176,9 @@ class VerdictView(EvaluationView):
         counts = inspection.counts
         self.figures.show_counts(inspection)
         inspection.shade(self.plot)
+        no_good = _NO_GOOD_LABELS if self._result.kind == AnswerKind.LABELS else _NO_GOOD
         source = "Counted by cross-validation. " if counts.folds else ""
-        self.note.setText(source + counts.proof(**self._goal) if counts.good or self.good.count() else _NO_GOOD)
+        self.note.setText(source + counts.proof(**self._goal) if counts.good or self.good.count() else no_good)
 
     def _pick(self) -> None:
         if not self.isHidden():  # or another tab was chosen while the pictures waited

@@ -20,6 +20,7 @@ from lenscast_ui.widgets.table import TableWidget
 
 _MAX_CLASSES_SHOWN = 12  # classes
 _MAX_DOTS = 5000
+_WHOLE_IMAGE = AnswerKind.CLASS, AnswerKind.LABELS
 
 
 class EvaluationView(QWidget):
@@ -209,7 +210,7 @@ class WrongLabelsView(EvaluationView):
     @staticmethod
     def title(result: RunEvaluation) -> str | None:
         count = f" ({len(result.likely_wrong):,})" if result.likely_wrong else ""
-        offered = result.likely_wrong or (result.kind == AnswerKind.CLASS and result.evaluation.outcomes)
+        offered = result.likely_wrong or (result.kind in _WHOLE_IMAGE and result.evaluation.outcomes)
         return f"Likely wrong labels{count}" if offered else None
 
     def present(self, result: RunEvaluation) -> None:

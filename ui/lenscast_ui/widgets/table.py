@@ -8,6 +8,8 @@ from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
 
 from lenscast_ui.widgets.text import plain_tip
 
+_SLACK = 24  # pixels; a scroll bar and the cells' padding would otherwise cut the wide column's names short
+
 
 class TableWidget(QTableWidget):
     """For up to a few thousand rows. Column `wide` takes the spare room; `numbers` are set flush right.
@@ -62,7 +64,7 @@ class TableWidget(QTableWidget):
             return
         header = self.horizontalHeader()
         widths = [max(self.sizeHintForColumn(at), header.sectionSizeHint(at)) for at in range(self.columnCount())]
-        excess = sum(widths) - self.viewport().width()
+        excess = sum(widths) + _SLACK - self.viewport().width()
         for place in self._optional:
             self.setColumnHidden(place, excess > 0)
             excess -= widths[place]

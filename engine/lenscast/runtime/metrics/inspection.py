@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from lenscast.core.errors import LenscastError, suggestion
 from lenscast.labels.class_names import says_good
 from lenscast.runtime.decoders.answers import UNFAMILIAR
+from lenscast.runtime.decoders.multi_label import label_findings
 from lenscast.runtime.decoders.segment import OUTLINE_LEVELS
 from lenscast.runtime.decoders.verdict import Finding, Verdict, VerdictRules, class_findings
 from lenscast.runtime.metrics.evaluation import Evaluation, Mark, Outcome
@@ -95,7 +96,7 @@ def _proof(limit: float | None, rate: Rate, errors: str, parts: str) -> str:
 
 
 def has_alarms(evaluation: Evaluation) -> bool:
-    return any(outcome.alarm is not None for outcome in evaluation.outcomes)
+    return any(outcome.alarm is not None or outcome.labels is not None for outcome in evaluation.outcomes)
 
 
 def good_class(classes: Sequence[str]) -> str | None:
@@ -107,8 +108,9 @@ def good_class(classes: Sequence[str]) -> str | None:
 class InspectionCurve:
     """Gives each picture the verdict that its answer would have, at any threshold.
 
-    A picture is bad if anything is labelled in it, or for a classifier, unless its class is `good`. Its alarm is the
-    highest threshold at which it fails, which is above 1 if it is unfamiliar or reaches a class's own limit.
+    A picture is bad if anything is labelled in it, or for a classifier, unless its class is `good`. Of a set of
+    labels, the rules' good ones do not count. Its alarm is the highest threshold at which it fails, which is above 1 if
+    it is unfamiliar or reaches a class's own limit.
     """
 
     def __init__(self, evaluation: Evaluation, good: str | None = None, rules: VerdictRules | None = None) -> None:
@@ -125,7 +127,7 @@ class InspectionCurve:
         always_fails = (results == "fail") | np.array([outcome.unfamiliar for outcome in self._outcomes], bool)
         self._alarms = np.where(always_fails, _ALWAYS, [rules.alarm(each) for each in findings])
         self._in_band = results == "review"
-        self._is_bad = np.array([o.truth != good if good else bool(o.bad or o.labelled) for o in self._outcomes], bool)
+        self._is_bad = np.array([_is_bad(outcome, good, rules) for outcome in self._outcomes], bool)
         self.bad_alarms, self.good_alarms = np.sort(self._alarms[self._is_bad]), np.sort(self._alarms[~self._is_bad])
         self.bad, self.good = len(self.bad_alarms), len(self.good_alarms)
 
@@ -229,7 +231,15 @@ def _within(rate: float, errors: NDArray[np.intp], total: int) -> NDArray[np.boo
     return (errors <= max(most_events(total, rate) or 0, errors.min())) & (errors <= rate * total + 1e-9)
 
 
+def _is_bad(outcome: Outcome, good: str | None, rules: VerdictRules) -> bool:
+    if outcome.labels is not None:
+        return any(name not in rules.good_labels for name in outcome.labels)
+    return outcome.truth != good if good else bool(outcome.bad or outcome.labelled)
+
+
 def _findings(outcome: Outcome, good: str | None, rules: VerdictRules) -> list[Finding]:
+    if outcome.labels is not None:
+        return label_findings(outcome.scores, rules)
     if good:
         return class_findings(outcome.scores, good)
     if not rules.needs_findings:

@@ -13,7 +13,8 @@ from lenscast.project import Project
 from lenscast_ui.dataset.browse.cells import CellLayout, GridCell
 from lenscast_ui.dataset.browse.sample_view import SampleView
 from lenscast_ui.dataset.browse.thumbnails import DisplaySettings, ThumbnailCache
-from lenscast_ui.dataset.label_commands import NO_LABELS
+from lenscast_ui.dataset.label_commands import NO_LABELS, NOT_LABELLED
+from lenscast_ui.dataset.label_editing import label_editing
 
 
 class SampleGrid(SampleView):
@@ -62,7 +63,7 @@ class SampleGrid(SampleView):
         return tile
 
     def caption(self, record: Record) -> str:
-        return caption(record)
+        return NOT_LABELLED if label_editing(self.project).toggles and not record.has_labels else caption(record)
 
     def describe(self, position: int) -> str:
         if not (record := self.record(position)):

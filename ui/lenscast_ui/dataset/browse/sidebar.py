@@ -12,7 +12,7 @@ from lenscast_ui.dataset.browse.choice_list import ROW, ChoiceItem, ChoiceList
 from lenscast_ui.dataset.browse.split_dialog import SplitDialog
 from lenscast_ui.dataset.dialogs import ask_class
 from lenscast_ui.dataset.edit_queue import EditQueue
-from lenscast_ui.dataset.label_commands import NO_LABELS, SPLIT_NAMES, class_choices
+from lenscast_ui.dataset.label_commands import NO_LABELS, NOT_LABELLED, SPLIT_NAMES, class_choices
 from lenscast_ui.dataset.label_editing import label_editing, sample_noun
 from lenscast_ui.jobs import in_thread
 from lenscast_ui.widgets.buttons import Button
@@ -31,6 +31,7 @@ _STATES = {
     "edited": "Edited",
     "excluded": "Excluded",
 }
+_STATES_OF_SETS = {"unlabelled": NOT_LABELLED, "empty": NO_LABELS}
 
 
 class Sidebar(Card):
@@ -75,8 +76,8 @@ class Sidebar(Card):
         self._counts, state, label = counts, state or self.states.value() or "in use", self.classes.value()
         names = {"in use": f"All {sample_noun(self.project)}s"}
         names |= {name: text for name, text in _STATES.items() if counts.states[name] or name == state}
-        if "empty" in names and label_editing(self.project).toggles:
-            names["empty"] = NO_LABELS
+        if label_editing(self.project).toggles:
+            names = {name: _STATES_OF_SETS.get(name, text) for name, text in names.items()}
         self.states.set_choices(
             [ChoiceItem(name, text, f"{counts.states[name]:,}") for name, text in names.items()], state
         )

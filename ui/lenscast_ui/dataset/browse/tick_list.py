@@ -9,6 +9,7 @@ from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter
 from lenscast_ui.dataset.browse.choice_list import ChoiceItem, ChoiceList
 from lenscast_ui.dataset.browse.virtual import VirtualView
 from lenscast_ui.icons import paint_icon
+from lenscast_ui.theme import theme
 
 _TICK = 14  # pixels
 
@@ -49,7 +50,11 @@ class TickList(ChoiceList):
 
     def paint_cells(self, painter: QPainter, positions: range) -> None:
         super().paint_cells(painter, positions)
-        for position in filter(self.chosen.__getitem__, positions):
-            cell = QRectF(self.cell_rect(position))
+        for position in positions:
+            cell, ticked = QRectF(self.cell_rect(position)), bool(self.chosen[position])
             place = QRectF(cell.right() - 8 - _TICK, cell.center().y() - _TICK / 2, _TICK, _TICK)
-            paint_icon(painter, "check", place, "accent_text")
+            painter.setPen(theme.colour("accent_text" if ticked else "faint"))
+            painter.setBrush(Qt.BrushStyle.NoBrush)
+            painter.drawRoundedRect(place, 3, 3)
+            if ticked:
+                paint_icon(painter, "check", place.adjusted(1, 1, -1, -1), "accent_text")
