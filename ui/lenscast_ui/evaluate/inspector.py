@@ -15,7 +15,7 @@ from lenscast.runtime.decoders.verdict import Verdict
 from lenscast.runtime.metrics.evaluation import Outcome
 from lenscast_ui import engine_calls
 from lenscast_ui.evaluate.anomaly_detail import AnomalyDetail
-from lenscast_ui.evaluate.detail_views import ClassDetail, DetailView, RowDetail, TextDetail
+from lenscast_ui.evaluate.detail_views import ClassDetail, DetailView, LabelsDetail, RowDetail, TextDetail
 from lenscast_ui.evaluate.mark_detail import MarkDetail
 from lenscast_ui.evaluate.run_evaluation import RunEvaluation
 from lenscast_ui.evaluate.samples import row_name
@@ -32,6 +32,7 @@ from lenscast_ui.worker import Worker
 
 _DETAIL_VIEWS: dict[AnswerKind, type[DetailView]] = {
     AnswerKind.CLASS: ClassDetail,
+    AnswerKind.LABELS: LabelsDetail,
     AnswerKind.TEXT: TextDetail,
     AnswerKind.VALUE: RowDetail,
     AnswerKind.ANOMALY: AnomalyDetail,

@@ -104,6 +104,7 @@ def _stat(title: str, name: str, evaluation: Evaluation, kind: AnswerKind) -> St
     rate, meaning = evaluation.rates.get(name), explain_metric(name, kind)
     bounds = " to ".join(metric_text(name, bound) for bound in evaluation.intervals.get(name, ()))
     note = rate_note(rate) if rate and rate.total else f"95% interval {bounds}" if bounds else meaning
+    title = "All labels right" if (name, kind) == ("accuracy", AnswerKind.LABELS) else title
     stat = Stat(title, metric_text(name, evaluation.metrics[name]), note)
     stat.setToolTip(plain_tip(f"{meaning}\n{rate.success_text}, with 95% confidence".strip() if rate else meaning))
     if rate or bounds:  # where room is short, the meanings give way
