@@ -28,11 +28,13 @@ _REGION, _TILES = {"region": (0.1, 0.05, 0.97, 0.9)}, {"tiles": {"side": 120, "o
 _PADDED = {"padding": {"aspect": 1.3, "multiple": 8}}
 _OTHER_OUTPUTS = {  # by the first word of a kind: each output's cell, weights and biases
     "keypoints": {
+        "spreads": (8, [_RED / 9] * 4, [-1] * 4),
         "points": (8, [_RED / 90] * 3, [0.1, -0.2, 3]),
         "point_maps": (8, [_RED, _RED / 40, _NONE], [-3, 0, 0.2]),
     },
     "rotated": {"rectangles": (8, [_RED / 90] * 7, [0.1, -0.1, 0.8, 0.3, 0.3, 0, 1])},
     "instances": {
+        "spreads": (8, [_RED / 9] * 4, [-1] * 4),
         "kernels": (8, [_RED / 90] * 8, [0, 0, 0, -0.1, -0.1, 0, -0.1, 1]),
         "pixels": (4, [_NONE] * 3 + [np.array([0, -3, 0])], [6, 0.1, 0, -2]),
     },

@@ -8,6 +8,7 @@ import numpy as np
 
 from .answers import Instance, ObjectsAnswer
 from .base import ImageDecoder, ImageOutputs
+from .box_voting import SPREADS, vote_on_sides
 from .boxes import Detections, Floats, Grid, Peaks, find_peaks, unsuppressed
 from .keypoints import POINT_MAPS, POINTS, decode_offsets, decode_points
 from .outputs import OUTPUT, Outputs
@@ -27,7 +28,9 @@ class BoxDecoder(ImageDecoder):
 
     @property
     def extra_outputs(self) -> tuple[str, ...]:
-        return (POINTS, POINT_MAPS) if self.points and self.head_version > 1 else ()
+        if self.head_version == 1:
+            return ()
+        return (SPREADS, POINTS, POINT_MAPS) if self.points else (SPREADS,)
 
     @property
     def threshold(self) -> float:
@@ -65,6 +68,8 @@ class BoxDecoder(ImageDecoder):
         for number, window in enumerate(image.windows):
             maps = {name: rows[number] for name, rows in image.outputs.items()}
             peaks = find_peaks(maps[OUTPUT], len(self.classes), min_score)
+            if SPREADS in self.extra_outputs and SPREADS in maps:
+                peaks = peaks._replace(boxes=vote_on_sides(maps[OUTPUT][-4:], maps[SPREADS], peaks.boxes))
             tiles.append(self.at_peaks(peaks, maps, Grid.of(maps[OUTPUT], window)))
         return merge_detections(tiles, image.windows, margin=image.windows[0].width / image.main.shape[3] / 2)
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .answers import Instance
+from .box_voting import SPREADS
 from .boxes import Detections, Floats, Grid, Peaks, sigmoid, unsuppressed
 from .detect import BoxDecoder
 from .outputs import OUTPUT, Outputs
@@ -38,7 +39,7 @@ def mask_features(x: Any, y: Any, away_x: Any, away_y: Any, log: Any) -> list[An
 class InstanceDecoder(BoxDecoder):
     @property
     def extra_outputs(self) -> tuple[str, ...]:
-        return KERNELS, PIXELS
+        return SPREADS, KERNELS, PIXELS
 
     def at_peaks(self, peaks: Peaks, maps: Outputs, grid: Grid) -> Detections:
         """An object's score is that of its box times the mean confidence in its mask."""
