@@ -135,7 +135,6 @@ class Details(BaseModel, Mapping[str, Any]):
     inspects: bool = False  # the user has chosen a threshold by which images pass or are rejected
     good: str | None = None  # the class of the images that pass
     rules: VerdictRules = VerdictRules()
-    multi_label: bool = False
     label_thresholds: dict[str, float] = {}  # of a multi-label model, as training chose them
     points: list[str] = []  # the names of an object's keypoints
     skeleton: list[list[int]] = []  # pairs of keypoints that are drawn joined, counted from 0

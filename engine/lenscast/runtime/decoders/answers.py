@@ -70,7 +70,6 @@ class Answer:
 class ClassAnswer(Answer):
     label: str
     score: float
-    labels: list[str] | None = None  # only from a multi-label model
     confident: bool | None = None  # only if a threshold was given
     scores: dict[str, float]
 
