@@ -1,7 +1,7 @@
 """Reads a set of labels for each image, from values such as `dent;rust`, `['dent']` and `1,0,1`, or from classes."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,9 +19,10 @@ TASK = first_task_with(LabelKind.LABELS)
 LabelSet = list[str] | None  # None is not labelled
 
 _SEPARATOR = re.compile(r"\s*[,;|\t\n]\s*")
+_LISTING = re.compile("[;|]")  # unlike a comma, these are seldom part of a name
 _BRACKETED = re.compile(r"[\[{(](.*)[]})]", re.DOTALL)
 _ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,;'"][^,;]*)""")
-_VECTOR = re.compile(r"\[?[01](?:\.0)?(?:[\s,;|]+[01](?:\.0)?)*]?")
+_VECTOR = re.compile(r"\[?[01](?:\.0)?(?:[\s,;|]+[01](?:\.0)?)*[\s,;]*]?")
 _NONE = frozenset({"none", "no label", "no labels", "-"})
 _MIN_REPEATED, _MIN_REPEATED_SHARE = 5, 0.1  # of the images; fewer with rows that disagree are mistakes
 
@@ -44,7 +45,12 @@ class LabelValues:
             return bool(self._listed.names) and any(len(labels) != 1 for labels in self._vectors.values())
         several = any(len(labels) != 1 for value, labels in self._pieces.items() if value.lower() not in _NONE)
         certain = any(len(labels) > 1 for labels in self._certain_pieces().values())
-        return certain or (several and (self._bracketed or _recombine(self._pieces.values(), 1))) or self._repeats()
+        counts = Counter(name for labels in self._pieces.values() for name in labels)
+        listed = any(
+            counts[name] > 1 for value, labels in self._pieces.items() if _LISTING.search(value) for name in labels
+        )
+        plain = self._bracketed or listed or _recombine(self._pieces.values(), 1)
+        return certain or (several and plain) or self._repeats()
 
     def first_label(self, value: str) -> str:
         return next(iter(self._pieces.get(value, ())), "")
@@ -61,7 +67,7 @@ class LabelValues:
             split = _splitter([*listed.names.values(), *notes.known_classes], listed.names.values())
             sets = {
                 value: [part for name in pieces[value] for part in split(names.get(name, name))]
-                for value in set(each.labels) - {""}
+                for value in pieces.keys() & each.labels
             }
             notes.list_classes(dict.fromkeys(part for name in notes.classes for part in split(name)))
             if sets and blank is not None and "" in each.labels:
@@ -156,12 +162,14 @@ def _items(value: str) -> list[str]:
 
 
 def _vectors(values: Collection[str], classes: int) -> dict[str, list[str]]:
-    """The numbers of the labels in rows such as `1,0,1`, which have a digit for each class. Other values give none."""
-    if not all(map(_VECTOR.fullmatch, values)):
-        return {}
-    rows = {value: re.findall(r"([01])(?:\.0)?", value) for value in values}
-    widths = set(map(len, rows.values()))
-    if widths != {classes} and (classes or len(widths) != 1 or min(widths) < 2):
+    """The numbers of the labels in rows such as `1,0,1`, which have a digit for each class.
+
+    A few damaged rows are left out. Values of another kind give nothing.
+    """
+    rows = {value: re.findall(r"([01])(?:\.0)?", value) for value in values if _VECTOR.fullmatch(value)}
+    width = classes or max([2, *map(len, rows.values())])
+    rows = {value: row for value, row in rows.items() if len(row) == width}
+    if len(rows) < len(values) and (width < 3 or 2 * len(rows) <= len(values)):  # two digits may be two classes
         return {}
     return {value: [str(at) for at, digit in enumerate(row) if digit == "1"] for value, row in rows.items()}
 

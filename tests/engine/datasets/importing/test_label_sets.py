@@ -23,6 +23,8 @@ def sheet(header, *rows, separator=","):
         sheet("image,dent,rust", "1,-1", "1,1", "-1,-1", "-1,1"),
         sheet("image,dent,rust", "1.0,0.0", "1.0,1.0", "0.0,0.0", ",1.0"),
         sheet("image,dent,rust,remark", "1,0,left", "1,1,deep", "0,0,fine", "0,1,old"),
+        sheet("image,dent,rust", "１,０", "1E+00,1", "0,0E+00", "0,1"),
+        sheet("image,dent,rust,remark", "x,-,n/a", "x,x,", "-,-,n/a", "-,x,n/a"),
         sheet("image,labels", "dent", "dent;rust", "", "rust"),
         sheet("image,tags", "dent", '"rust, Dent"', "none", "rust"),
         sheet("image,labels", "['dent']", "\"['dent', 'rust']\"", "[]", "['rust']"),
@@ -45,12 +47,18 @@ def test_a_list_gives_sets_unasked(load, rows):
     assert (found.kind, found.classes, found.each("labels")) == (("list", "multi-label"), ["dent", "rust"], SETS)
 
 
-@pytest.mark.parametrize("unknown", [",,", "1,?,0", "1,-1,0", "0,0,1"])
+@pytest.mark.parametrize("unknown", [",,", "1,?,0", "1,about 1,0", "1,#DIV/0!,0", "1,-1,0", "0,0,1"])
 def test_a_row_that_does_not_say_is_not_labelled(load, unknown):
     rows = "filename,dent,rust,Unlabeled\n1.jpg,1,1,0\n2.jpg,0,0,0\n3.jpg,0,1,0\n4.jpg,1,0,0\n5.jpg,"
     found = load(IMAGES | {"5.jpg": None, "_classes.csv": rows + unknown})
     assert (found.records["5.jpg"].labels, found.records["2.jpg"].labels) == (None, [])
     assert found.classes == ["dent", "rust"] and "not labelled: 1 (first: 5.jpg)" in found.warnings
+
+
+def test_a_damaged_row_of_digits_is_not_labelled(load):
+    rows = sheet("", "1,0,0,0,", "1,1,0,0,", "0,0,0,0,", "0,1,", separator="\t")
+    found = load(IMAGES | {"all.txt": rows, "classes.txt": "dent\nrust\nburr\nchip"})
+    assert found.each("labels") == SETS | {"4.jpg": None}
 
 
 def test_labels_may_be_named_like_other_columns(load):

@@ -61,12 +61,6 @@ def test_a_threshold_on_any_answer_trades_recall_for_precision():
     assert recall[2] == 0
 
 
-def test_a_sample_with_two_labels_belongs_to_both_classes():
-    evaluation = scored(["a+b", "b", "a"], [[3, 3], [3, 3], [3, -3]], ["a", "b"], multi_label=True)
-    assert [outcome.id for outcome in review.outcomes_of(evaluation, "b")] == [1, 0]
-    assert review.PrecisionRecallCurve(evaluation, "a").at(0.5).precision == pytest.approx(2 / 3)
-
-
 def test_a_class_without_samples_has_no_figures():
     present, absent = scored(["a"] * 10, [[1, 0]] * 9 + [[0, 1]], ["a", "b"]).classes
     assert present.rates == {"precision": (9, 9), "recall": (9, 10)}

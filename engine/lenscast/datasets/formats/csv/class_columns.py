@@ -4,10 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
+from unicodedata import normalize
 
 from lenscast.core.file_tree import FileTree
 from lenscast.core.filenames import name_of
+from lenscast.core.tables.cells import MISSING
 from lenscast.core.tables.table import Row
 from lenscast.core.tables.writing import write_csv
 from lenscast.datasets.formats.csv.sheets import IMAGE_HEADER, SPLIT_HEADER, LabelSheet
@@ -22,11 +24,15 @@ from lenscast.labels.records import Record
 
 FILE = "_classes.csv"
 
-_YES = frozenset({"1", "1.0", "1,0", "+1", "true", "wahr", "vrai", "x", "yes", "y", "✓", "✔"})
-_NO = frozenset({"0", "0.0", "0,0", "false", "falsch", "faux", "no", "n"})
-_MINUS = frozenset({"-1", "-1.0"})  # no, in a sheet without zeros; and beside zeros, not sure
+_MARKS = {
+    **dict.fromkeys(("true", "wahr", "vrai", "x", "yes", "y", "✓", "✔"), "1"),
+    **dict.fromkeys(("false", "falsch", "faux", "no", "n"), "0"),
+    **dict.fromkeys(MISSING, "?"),
+    **dict.fromkeys(("", "-", "–", "—"), ""),
+}
+_NUMBER = re.compile(r"\+?(-?[01])(?:[.,]0*)?(?:e[-+]?0+)?")
 _ONE_LABEL = re.compile(r"(label|class|category)(name|id|index)?s?|target|cls|y")
-_MIN_READABLE = 0.8  # of a class column's cells; a few others are typing errors
+_MAX_UNREADABLE = 0.1  # of a class column's cells, which are then typing errors
 _ONE_HOT_WEIGHT = 0.9  # of a reading as sets, where most images have one class and the others none
 
 
@@ -35,20 +41,21 @@ class _ClassColumns:
     sheet: LabelSheet
     names: dict[int, str]  # by column
     unread: list[str]  # the names of the other columns
-    no: frozenset[str]  # the cells that mean no
+    no: str  # '0'; '-1' in a sheet without zeros, since beside them it is 'not sure'; or '' where no is left blank
 
     @classmethod
     def of(cls, sheet: LabelSheet) -> "_ClassColumns":
         rows, names, unread = sheet.rows, {}, []
-        cells = {at: [row.cells[at].lower() for row in rows] for at in sheet.columns(".*")}
+        cells = {at: [_mark(row.cells[at]) for row in rows] for at in sheet.columns(".*")}
         for at, own in cells.items():
-            readable = sum(cell in _YES or cell in _NO or cell in _MINUS or not cell for cell in own)
-            if readable >= _MIN_READABLE * len(own):
+            unreadable, marks = own.count(None), own.count("0") + own.count("1")
+            mistyped = unreadable < marks and unreadable <= max(1, _MAX_UNREADABLE * len(own))
+            if mistyped or not (unreadable or (not marks and "?" in own)):
                 names[at] = normalise_class_name(sheet.table.columns[at])
             elif not (SPLIT_HEADER.fullmatch(sheet.headers[at]) or IMAGE_HEADER.fullmatch(sheet.headers[at])):
                 unread.append(sheet.table.columns[at])
         used = {cell for at in names for cell in cells[at]}
-        return cls(sheet, names, unread, _NO & used or _MINUS & used)
+        return cls(sheet, names, unread, next((mark for mark in ("0", "-1") if mark in used), ""))
 
     @property
     def classes(self) -> list[str]:
@@ -56,9 +63,9 @@ class _ClassColumns:
 
     def labels(self, row: Row) -> LabelSet:
         """None for a row with a cell that cannot be read, and for a blank one where the others spell out their no."""
-        cells = {name: row.cells[at].lower() for at, name in self.names.items()}
-        marked = [name for name, cell in cells.items() if cell in _YES]
-        unsure = any(cell and cell not in _YES and cell not in self.no for cell in cells.values())
+        cells = {name: _mark(row.cells[at]) for at, name in self.names.items()}
+        marked = [name for name, cell in cells.items() if cell == "1"]
+        unsure = not {"1", "", self.no}.issuperset(cells.values())
         if unsure or (self.no and not any(cells.values())) or not UNLABELLED.isdisjoint(map(str.lower, marked)):
             return None
         return marked
@@ -69,6 +76,13 @@ class _ClassColumns:
         for split, rows in self.sheet.by_split().items():
             labels = [self.labels(row) if filled else None for row in rows]
             yield self.sheet.part(tree, [row.cells[self.sheet.image] for row in rows], labels, split, not filled)
+
+
+@lru_cache(256)
+def _mark(cell: str) -> str | None:
+    """One of '1', '0', '-1', '?' and '', or None for any other content."""
+    word = normalize("NFKC", cell).lower()
+    return found[1] if (found := _NUMBER.fullmatch(word)) else _MARKS.get(word)
 
 
 def detect_class_columns(tree: FileTree, sheets: Sequence[LabelSheet], choices: ReadOptions) -> list[FormatCandidate]:
@@ -119,6 +133,10 @@ def _read(
         notes.warnings.append(f"Columns that hold more than yes and no were not read as labels: {', '.join(unread)}.")
     if lacking := [each.sheet.file for each in found if len(each.classes) < len(notes.classes)]:
         notes.warnings.append(f"{lacking[0]} lacks columns of another sheet. Its images are without those labels.")
+    for each in found:
+        for row in each.sheet.rows if each.no else ():
+            if not all(_mark(row.cells[at]) for at in each.names) and each.labels(row) is not None:
+                notes.tally("Rows with a blank among their marks, which was taken as no", row.cells[each.sheet.image])
     return label_set_records(tree, parts, notes)
 
 
