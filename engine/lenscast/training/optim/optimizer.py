@@ -44,7 +44,7 @@ def build_optimizer(context: RunContext, plan: StagePlan, head_lr: float) -> tor
                 groups.setdefault(key, []).append(parameter)
     options: list[dict[str, Any]] = [
         {"params": group, "lr": lr, "weight_decay": weight_decay, USE_MUON: use_muon}
-        for (_, lr, weight_decay, use_muon, _), group in groups.items()
+        for (_, lr, weight_decay, use_muon, _), group in sorted(groups.items(), key=lambda item: -item[0][-1])
     ]
     if for_muon:
         return Muon(options, foreach=True)
