@@ -58,6 +58,7 @@ BENCHMARKS = {
     "labelling": Benchmark("labelling.py {out}", 12),
     "text": Benchmark("text.py", 0.5),
     "unfamiliar": Benchmark("unfamiliar.py {out}", 8),
+    "multi-label": Benchmark("multi_label.py {out}", 4),
     "anomaly": Benchmark("anomaly.py {out}", 25),
     "tasks": Benchmark("tasks.py {out} --unseen-fonts {unseen_fonts}", 165),
     "serve-chain": Benchmark("serve_chain.py {work}/tasks/scenes {work}/tasks/serial-codes", 4),

@@ -67,6 +67,7 @@ TARGETS = [
     Target("Memory over ten times the epochs: last over first", FLAT, "memory", growth("memory", "mb_at_every_8th")),
     Target("Memory with 10,000 pictures over 1,000", "≤ 1.25", "head-memory", growth("head_memory", "peak_mb")),
     Target("`housing.csv`: validation RMSE", "< 51,000", "housing", at("housing", "val", "rmse")),
+    Target("Protective equipment: mAP", "≥ 0.85", "multi-label", at("protective-equipment", "metrics", "map")),
     Target("Bottle: AUROC", "≥ 0.998", "anomaly", at("bottle", "metrics", "auroc")),
     Target("Bottle: AUPRO", "≥ 0.95", "anomaly", at("bottle", "metrics", "aupro")),
     Target("Bottle: good pictures rejected, of 20", "≤ 2", "anomaly", at("bottle", "good_rejected")),
