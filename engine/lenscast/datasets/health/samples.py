@@ -21,8 +21,9 @@ _CAP_MIN_ROWS = 20  # rows at it, and distinct values; a scale from 1 to 5 has n
 def damaged(project: Project) -> HealthFinding | None:
     if not (number := project.index.sources.skipped_count()):
         return None
-    title = f"{counted(number, 'file was', 'files were')} damaged or unusable"
-    return HealthFinding("warning", title, "They are left out. Repair them and import again.", np.zeros(0, np.int64))
+    title = f"{counted(number, 'file was', 'files were')} not imported"
+    advice = "The Import tab gives the reason for each. If any is damaged, repair it and import again."
+    return HealthFinding("warning", title, advice, np.zeros(0, np.int64))
 
 
 def small_images(project: Project) -> HealthFinding | None:
