@@ -9,7 +9,7 @@ import numpy as np
 from lenscast.core.errors import LenscastError
 from lenscast.labels import rle
 from lenscast.labels.class_names import ANOMALY, GOOD, good_classes
-from lenscast.labels.outlines import Outline
+from lenscast.labels.outlines import Outline, without_specks
 from lenscast.labels.records import Record, Shape
 from lenscast.labels.task_spec import TASKS, LabelKind
 from lenscast.project import Project
@@ -125,7 +125,8 @@ def shape_from(instance: Instance, label: str, record: Record, kind: LabelKind) 
             return None
         shape.polygons, shape.rle = None, rle.encode_patch(patch, record.width, record.height)
         if kind == LabelKind.INSTANCES:  # polygons where it has no hole, since their vertices can be dragged
-            outlined = Outline(patch).shape(label, "polygon", record.width, record.height)
+            cleaned = without_specks(patch.inside - np.float32(0.5), []) > 0
+            outlined = Outline(patch._replace(inside=cleaned)).shape(label, "polygon", record.width, record.height)
             shape.polygons, shape.rle = outlined.polygons, outlined.rle
     return shape
 

@@ -232,8 +232,10 @@ def test_an_instance_keeps_its_hole_and_its_parts(tmp_path):
     ring[10:40, 10:40] = ring[45:55, 50:70] = 1
     solid = ring.copy()
     ring[20:30, 20:30] = 0
-    for sample, mask in ((1, ring), (2, solid)):
-        polygons = [line for part in connected_components(mask, [1], 9) for line in part.polygons(0, 0)]
+    pinhole = solid.copy()
+    pinhole[20, 20] = 0
+    for sample, given, mask in ((1, ring, ring), (2, pinhole, solid)):
+        polygons = [line for part in connected_components(given, [1], 9) for line in part.polygons(0, 0)]
         found = {"label": "nut", "score": 0.9, "box": [10, 10, 70, 55], "polygons": polygons}
         proposals.add(project, {sample: {"objects": [found]}}, "run")
         proposals.accept(project, [sample])
