@@ -47,7 +47,8 @@ class InstanceBrush(BrushTool):
         stroke = [(int(point.x() // 1), int(point.y() // 1)) for point in self._stroke]
         changed = painted(shape, stroke, max(1, round(self.width / canvas.scale)), self.adds, canvas.image_size())
         if changed is None:
-            canvas.remove_selected()
+            if not self.adds:
+                canvas.remove_selected()
         elif canvas.selected:
             canvas.update_selected("Paint an object", box=changed.box, polygons=changed.polygons, rle=changed.rle)
         else:
