@@ -49,7 +49,7 @@ def new_student(task: Task, plan: Plan, teacher: Run) -> tuple[Backbone, Signatu
     if theirs.crop:
         plan.crop = min(spec.width, theirs.crop[0]), min(spec.height, theirs.crop[1])
     plan.seen = theirs.seen
-    if task.spec.good_only:
+    if task.spec.good_only and (plan.backbone, scale, plan.blocks) != (theirs.backbone, 1, theirs.blocks):
         neighbourhood = 1 if isinstance(backbone, Dinov2) else 3  # as in PatchCore; attention has done it already
         signature.details = Details(
             **dict(signature.details.items()) | {"memory": _MEMORY, "neighbourhood": neighbourhood}

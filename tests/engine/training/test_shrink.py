@@ -264,7 +264,7 @@ def test_the_similarity_loss_ignores_the_basis_of_the_features():
         ("instance-segment", draw_bars, {"core.image_size": 128}),
         ("rotated-detect", draw_bars, {"core.image_size": 128}),
         ("detect", partial(draw_bars, points=True), {"core.image_size": 128}),
-        ("multi-label", draw_boxes, {"core.image_size": 96}),
+        ("multi-label", draw_shapes, {"core.image_size": 96}),
         ("text-detect", draw_scenes, {"core.image_size": 128}),
         ("text-recognize", draw_lines, {"datasets.rendered": 0}),
         ("anomaly", draw_mvtec, {"core.image_size": 128}),
