@@ -92,7 +92,7 @@ def _report(system: SystemReport, checks: list[Check]) -> str:
 
 def do_the_job(task: str, device: str, folder: Path) -> None:
     """Raises if a step fails. Pretrained weights are used where this computer has them."""
-    from lenscast import export, import_data, load, train
+    from lenscast import Bundle, export, import_data, train
     from lenscast.backbones.download import DownloadError
     from lenscast.cast.tolerances import fp32_limit
     from lenscast.datasets.synthetic.trial_sets import TARGET, draw_trial_set
@@ -103,8 +103,8 @@ def do_the_job(task: str, device: str, folder: Path) -> None:
     (folder / "data").mkdir()
     target = TARGET if spec.input == InputKind.TABLE else None
     project = import_data(draw_trial_set(spec, folder / "data"), folder / "project", task=task, target=target)
-    chosen = _SETTINGS | ({"core.image_size": _IMAGE_SIZE} if spec.input == InputKind.IMAGE else {})
-    chosen = {key: value for key, value in chosen.items() if spec.reads(key)} | {"core.device": device}
+    wanted = _SETTINGS | ({"core.image_size": _IMAGE_SIZE} if spec.input == InputKind.IMAGE else {})
+    chosen = {key: value for key, value in wanted.items() if spec.reads(key)} | {"core.device": device}
     try:
         run = train(project, "fast", settings=chosen)
     except DownloadError:
@@ -112,7 +112,7 @@ def do_the_job(task: str, device: str, folder: Path) -> None:
     (bundle,) = export(run, "onnx")
     if bundle.status != "verified":
         raise LenscastError(bundle.message)
-    reloaded, on_device = load(bundle.path), load_run(run, device)
+    reloaded, on_device = Bundle(bundle.path).load(), load_run(run, device)
     inputs = reloaded.prepare([model_input(next(iter(project.index.records("val"))))])
     expected = reloaded.run(inputs)
     for name, values in on_device.run(inputs).items():

@@ -21,7 +21,8 @@ _COPY = "Copy the report"
 class SelfTestDialog(Dialog):
     def __init__(self, parent: QWidget) -> None:
         self.progress = ProgressStrip(cancellable=False)
-        self.report = QPlainTextEdit(readOnly=True, tabChangesFocus=True, accessibleName="Report")
+        self.report = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
+        self.report.setAccessibleName("Report")
         text = (
             "Lenscast trains, exports and reloads a small model of each task on each device, with drawn data. "
             "That takes a few minutes, and needs no network."

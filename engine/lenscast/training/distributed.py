@@ -90,7 +90,8 @@ class GradientAverage:
     def __init__(self, group: DistributedGroup, network: nn.Module, device: torch.device) -> None:
         group.broadcast_tensors(list(network.state_dict().values()))
         use_nccl = device.type == "cuda" and distributed.is_nccl_available()
-        self._size, self._backend = group.size, distributed.new_group(backend="nccl") if use_nccl else None
+        self._size = group.size
+        self._backend: Any = distributed.new_group(backend="nccl") if use_nccl else None
 
     def __call__(self, parameters: Sequence[Tensor]) -> None:
         """A parameter that no process has used keeps no gradient."""

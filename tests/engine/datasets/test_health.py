@@ -92,7 +92,7 @@ def test_damaged_files_are_reported(tmp_path):
     project = make_project(tmp_path, classified(cat=4, dog=4))
     (tmp_path / "source/cat/00.png").write_bytes(b"")
     verify_samples(project)
-    assert health.examine(project).findings["damaged"].title == "1 file was damaged or unusable"
+    assert health.examine(project).findings["damaged"].title == "1 file was not imported"
     with pytest.raises(LenscastError, match="import again"):
         health.fix(project, "damaged")
 

@@ -262,10 +262,10 @@ def _answer_item(shape: Shape, record: Record, kind: LabelKind) -> dict[str, Any
     return item
 
 
-def ellipse_outline(x: float, y: float, radius_x: float, radius_y: float, degrees: float = 0) -> list[float]:
+def ellipse_outline(centre: Sequence[float], radii: Sequence[float], degrees: float = 0) -> list[float]:
     """Return the polygon of an ellipse that is turned clockwise about its centre."""
     turns = np.linspace(0, 2 * np.pi, 48, endpoint=False)
-    points = complex(x, y) + (radius_x * np.cos(turns) + 1j * radius_y * np.sin(turns)) * np.exp(
+    points = complex(*centre) + (radii[0] * np.cos(turns) + 1j * radii[1] * np.sin(turns)) * np.exp(
         1j * np.radians(degrees)
     )
     return np.stack([points.real, points.imag], 1).round(3).ravel().tolist()

@@ -54,9 +54,10 @@ def parse_region(element: Element, owner: Element, size: Size | None, nodes: Ite
     elif element.tag == "points":
         region.kind, region.keypoints = POINTS, _keypoints(element, owner)
     else:
-        round_one = element.tag == "ellipse"
         outline = (
-            ellipse_outline(*_numbers(element, "cx", "cy", "rx", "ry"), degrees) if round_one else _points(element)
+            ellipse_outline(_numbers(element, "cx", "cy"), _numbers(element, "rx", "ry"), degrees)
+            if element.tag == "ellipse"
+            else _points(element)
         )
         if len(outline) < 6:
             return Region(LINE, shape)

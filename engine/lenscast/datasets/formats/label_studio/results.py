@@ -78,7 +78,7 @@ def _region(value: Value, size: Size) -> Region | None:
     scale, degrees = np.divide(size, 100), parse_coordinate(value.get("rotation") or 0)
 
     def pixels(x: str, y: str) -> list[float]:
-        return (parse_coordinates([value[x], value[y]]) * scale).round(3).tolist()
+        return (scale * parse_coordinates([value[x], value[y]])).round(3).tolist()
 
     if "rle" in value:
         inside = decode_brush(value["rle"], round(size[0]), round(size[1]))
@@ -89,7 +89,7 @@ def _region(value: Value, size: Size) -> Region | None:
             (np.array([parse_coordinates(point[:2]) for point in value["points"]]) * scale).round(3).ravel().tolist()
         )
     elif "radiusX" in value:
-        outline = ellipse_outline(*pixels("x", "y"), *pixels("radiusX", "radiusY"), degrees)
+        outline = ellipse_outline(pixels("x", "y"), pixels("radiusX", "radiusY"), degrees)
     elif "height" not in value:  # a keypoint, whose width is that of its dot
         return Region(POINTS, shape, [(shape.label, [*pixels("x", "y"), 2])])
     else:
