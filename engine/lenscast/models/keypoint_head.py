@@ -76,7 +76,8 @@ def encode_keypoints(planes: NDArray[np.float32], assignment: Assignment, all_vi
         by_point[:, _DISCOUNT, int(top) : math.ceil(bottom), int(left) : math.ceil(right)] = 1
     sigmas = (_SIGMA * np.sqrt(sides.prod(1))).clip(_MIN_SIGMA, _MAX_SIGMA)
     for number, point in np.argwhere(flags[..., 0] > 0):
-        _draw_point(by_point[point], *places[number, point], sigmas[number])
+        x, y = places[number, point]
+        _draw_point(by_point[point], x, y, sigmas[number])
 
 
 def _draw_point(planes: NDArray[np.float32], x: float, y: float, sigma: float) -> None:

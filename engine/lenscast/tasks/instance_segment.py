@@ -109,7 +109,8 @@ def instance_loss(outputs: NetworkOutput, targets: Tensor) -> Tensor:
     pixels, kernels = _at(maps[PIXELS], cells), maps[KERNELS][images, :, rows, columns]
 
     away = (pixels[..., 1:3].clamp(-8, 8).sinh() + places) / half_sides
-    features = torch.stack(mask_features(*(places / half_sides).unbind(2), *away.unbind(2), torch.log), 2)
+    x, y = (places / half_sides).unbind(2)
+    features = torch.stack(mask_features(x, y, away[..., 0], away[..., 1], torch.log), 2)
     logits = kernels[:, :1] + (torch.cat([features, pixels[..., 3:]], 2) * kernels[:, None, 1:]).sum(2)
     log_chances = functional.logsigmoid(logits) + functional.logsigmoid(pixels[..., 0])
     chances = log_chances.exp()

@@ -79,7 +79,8 @@ class RotatedDetect(Detect):
         sample, rows, columns, objects, _ = assignment
         assert sample.boxes is not None
         outlines = zip(sample.polygons or [[]] * len(sample.boxes), sample.boxes.tolist(), strict=True)
-        boxes = np.array([RotatedBox.around(np.concatenate(parts or [box_polygon(box)])) for parts, box in outlines])
+        corners = (np.concatenate(parts) if parts else box_polygon(box) for parts, box in outlines)
+        boxes = np.array([RotatedBox.around(each) for each in corners])
         x, y, length, width, degrees = boxes[objects].T
         length, width = (np.log(np.maximum(side, _MIN_SIDE) / STRIDE) for side in (length, width))
         twice = np.exp(2j * np.radians(degrees))

@@ -18,7 +18,7 @@ _MAX_LOG = 10  # of an error, either way
 
 def vote_on_sides(sides: NDArray[np.float32], spreads: NDArray[np.float32], boxes: Floats) -> Floats:
     """`sides` and `spreads` are 4, H, W, and `boxes` are N, 4 in cells. A box without a vote stays as it is."""
-    ys, xs = np.indices(sides.shape[1:])
+    ys, xs = np.meshgrid(np.arange(sides.shape[1]), np.arange(sides.shape[2]), indexing="ij")
     votes, voted = cell_boxes(sides, ys, xs), boxes.copy()
     weights = np.exp(-2 * np.moveaxis(sides + spreads, 0, -1).astype(np.float64).clip(-_MAX_LOG, _MAX_LOG))
     for box in voted:

@@ -63,7 +63,7 @@ class Peaks(NamedTuple):
     @property
     def centres(self) -> Floats:
         """N, 9, 2: x and y of each voting cell."""
-        return np.stack([self.xs, self.ys], -1) + 0.5
+        return np.stack([self.xs, self.ys], -1).astype(np.float64) + 0.5
 
     def values(self, maps: NDArray[np.float32]) -> Floats:
         """Gives N, 9, C from maps of C, H, W."""
