@@ -160,3 +160,14 @@ def test_a_deployed_pipeline_is_scored_and_compared(bundle, tmp_path):
     chain([tiny.classifier(tmp_path / "grader")]).save(old)
     with pytest.raises(LenscastError, match="finds lines of text"):
         lenscast.evaluate(old, project)
+
+
+@pytest.mark.full
+def test_later_runs_start_from_the_recogniser_or_keep_it(tmp_path):
+    project = lenscast.import_data(draw_scenes(tmp_path / "data", 10), tmp_path / "project")
+    first = lenscast.train(project, settings=SETTINGS)
+    again = lenscast.train(project, settings=SETTINGS | {"core.model_path": first.name})
+    assert Path(recognizer_of(again).config.core.model_path) == recognizer_of(first).folder
+    student = lenscast.train(project, settings=SETTINGS | {"core.teacher": first.name, "core.student": True})
+    assert recognizer_of(student).model_path.read_bytes() == recognizer_of(first).model_path.read_bytes()
+    assert "e2e_hmean" in student.metrics

@@ -3,6 +3,7 @@
 The recogniser goes first, so that every model that the run keeps can read, and the detector gets the time that is left.
 """
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -21,6 +22,7 @@ from lenscast.runtime.reading import with_texts
 from lenscast.training.run_log import Listener, RunLog, TimeBudget
 
 _TIME_SHARE = 0.45  # of a time budget
+_LOAD_SECONDS = 1
 
 
 def train_recognizer(run: Run, config: Config, log: RunLog, train: Callable[[Run, Listener], object]) -> None:
@@ -36,9 +38,9 @@ def train_recognizer(run: Run, config: Config, log: RunLog, train: Callable[[Run
     def relay(event: Event) -> None:
         if isinstance(event, Working):
             message = f"Recogniser (1 of 2): {event.message[:1].lower()}{event.message[1:]}"
-            budget.report(message, event.fraction or 0, None, images_per_s=event.images_per_s)
+            budget.report(message, event.fraction, event.seconds_left, images_per_s=event.images_per_s)
         elif isinstance(event, Notice):
-            log.notice(f"The recogniser: {event.message}")
+            log.notice(f"Recogniser: {event.message}")
         if run.stop_requested:
             recognizer.request_stop()
 
@@ -54,7 +56,10 @@ def train_recognizer(run: Run, config: Config, log: RunLog, train: Callable[[Run
             raise Cancelled
         log.exclude_time(max(0, time.perf_counter() - started_at - recognizer.record.seconds))  # a download
     run.update(findings=run.record.findings | {"recognizer": recognizer.metrics})
-    log.notice(f"The recogniser reads {recognizer.metrics['word_accuracy']:.0%} of its validation lines correctly.")
+    if scored := recognizer.evaluation():
+        log.notice(f"The recogniser reads {scored.rates['word_accuracy'].counted} validation lines correctly.")
+        # The detector's lines are read at the end, which takes about as long as a training step on each.
+        log.reserved = _LOAD_SECONDS + scored.samples / (recognizer.record.images_per_s or math.inf)
 
 
 def score_end_to_end(run: Run, log: RunLog) -> None:

@@ -19,6 +19,7 @@ class RunLog:
         """`spent` is the seconds that the command has already taken. All processes but the main one are `muted`."""
         self.step = 0  # the position on the curves, counted through all stages
         self.images_per_s = 0.0  # of the latest stage
+        self.reserved = 0.0  # seconds of a time budget that are kept for work after the training
         self._listener, self._muted = listener, muted
         self._events, self._log = run.events_path, run.folder / "log.txt"
         earlier = run.record.seconds if any(run.checkpoints.glob("*.safetensors")) else 0  # else it starts over
@@ -69,9 +70,11 @@ class TimeBudget:
 
     def seconds_left(self, share: float = 1) -> float | None:
         """Returns the time until this share of the budget is used up, if there is a budget."""
-        return None if self.minutes is None else share * self.minutes * 60 - _SHUTDOWN_SECONDS - self.log.seconds
+        if self.minutes is None:
+            return None
+        return share * self.minutes * 60 - _SHUTDOWN_SECONDS - self.log.reserved - self.log.seconds
 
-    def report(self, message: str, fraction: float, seconds_left: float | None, **figures: float | None) -> None:
+    def report(self, message: str, fraction: float | None, seconds_left: float | None, **figures: float | None) -> None:
         """Logs a stage's progress. With a budget, the progress of the whole run is known and is logged instead."""
         if self.minutes:
             total, spent = 60 * self.minutes, self.log.seconds

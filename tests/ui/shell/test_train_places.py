@@ -13,6 +13,7 @@ from lenscast.runs.run import write_val_preview
 from lenscast.runtime.metrics.marks import evaluation_at_threshold
 from lenscast_ui.training.page import TrainPage
 from support.data_gestures import CTRL, SHIFT, drag
+from support.drawing import draw_scenes
 from support.drawn_projects import boxed, make_project
 from support.gestures import click, words
 from support.scored_runs import detector, reader
@@ -135,3 +136,13 @@ def test_a_reader_has_its_own_settings_and_no_others(tmp_path, train_page, until
     click(page.choices.expert_button)
     until(lambda: list(KEYS)[-1] in page.expert.fields)
     assert "datasets.fonts" in page.expert.fields and not {"datasets.tile", "loss.margin"} & page.expert.fields.keys()
+
+
+def test_a_text_detector_also_reads_unless_that_is_turned_off(tmp_path, train_page, until, answer):
+    page = train_page(lenscast.import_data(draw_scenes(tmp_path / "data", 3), tmp_path / "project"))
+    tile = page.choices.input_settings.text_tile
+    assert tile.title == "Reads any text" and page.choices.input_settings.tile.isVisible()
+    answer("Save", lambda dialog: QTest.keyClick(dialog.read_text, Qt.Key.Key_Space))
+    click(tile)
+    until(lambda: tile.title == "Only finds lines")
+    assert saved(page.project).read_text is False

@@ -61,7 +61,7 @@ class ServerMonitor(Card):
         self.docs = Button("API", "info", "quiet", self._open_docs, "Open the server's own reference in a browser")
         tip = f"Send the example from {CALLERS} callers for {SECONDS} seconds"
         self.test = Button("Test the speed", "spark", on_click=self._toggle_test, tip=tip)
-        names = "Requests a second", "Median latency", "95% within", "Answered", "Failed"
+        names = "Per second", "Median latency", "95% within", "Answered", "Failed"
         self.rate, self.median, self.slow, self.answered, self.failures = stats = [Stat(name) for name in names]
         self.rates = CurvePlot("Requests a second", "Shown while the server runs")
         self.latencies = CurvePlot("Latency, ms", "Shown once requests arrive")
@@ -83,7 +83,7 @@ class ServerMonitor(Card):
     def _show_state(self) -> None:
         state = self._server.state
         self.badge.say(state.capitalize(), _TONES[state])
-        self.address.setText(self._server.url or "It will listen on this computer only")
+        self.address.setText(self._server.url.removeprefix("http://") or "It will listen on this computer only")
         self.port.setVisible(state == "stopped")
         for button in (self.curl, self.python, self.docs, self.test):
             button.setVisible(state == "running")

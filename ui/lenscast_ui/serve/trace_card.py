@@ -39,7 +39,7 @@ def summarize_answer(answer: Mapping[str, Any]) -> str:
     lists = instance_lists(answer)
     if "text" in answer:
         codes = [_summarize_list("codes", lists["codes"])] if "codes" in lists else []
-        return "; ".join([" ".join(str(answer["text"]).splitlines()) or "No text", *codes])
+        return "; ".join([*codes, " ".join(str(answer["text"]).splitlines()) or "No text"])
     if "code" in answer and "codes" not in answer:  # of a crop
         return str(answer["code"] or "No code")
     parts = [_summarize_list(name, items) for name, items in lists.items()]

@@ -115,7 +115,9 @@ class RunMonitor(QWidget):
             self._show_score(self._final or update.best.metrics)
         if update.best and self._metric in update.best.metrics:
             self.scores.ring(update.best.step, update.best.metrics[self._metric])
-        if update.validated:
+        if update.of_recognizer:
+            self._preview_note.setText("follow once the recogniser has been trained, and the detector begins")
+        elif update.validated:
             self.val_preview.read(self._run)
             when = f", at step {update.validated.step:,}" if self._has_curves else ""
             self._preview_note.setText(f"for validation images{when}")
@@ -163,6 +165,8 @@ class RunMonitor(QWidget):
         self.left.set("–" if self._live or not count else f"{count:,.0f}")
 
     def _start(self, started: Started) -> None:
+        if started.metric != self._metric and not self._final:  # the score so far was the recogniser's
+            self.score.set("–")
         self._metric, title = started.metric, metric_title(started.metric)
         model = model_title(started.backbone, started.image_size)
         self.about.setText(f"{model} · {started.precision.upper()} · {started.device}")

@@ -13,6 +13,7 @@ from PySide6.QtCore import QObject, QThread, Signal
 from lenscast.core.processes import kill_tree, lower_priority, start_detached
 from lenscast.runs.diagnosis import Diagnosis, TrainingWarning
 from lenscast.runs.events import Ended, Event, EventReader, Notice, Started, Stepped, Validated, Working
+from lenscast.runs.recognizer import recognizer_of
 from lenscast.runs.run import Run, training_command
 from lenscast_ui.failure import Failure, exit_cause
 
@@ -33,6 +34,7 @@ class RunUpdate:
     notices: list[str] = field(default_factory=list)
     findings: list[TrainingWarning] = field(default_factory=list)
     seconds: float | None = None  # of the last event, if there was one
+    of_recognizer: bool = False  # the curves are those of the run's recogniser, which trains first
 
 
 class RunFollower(QThread):
@@ -51,6 +53,8 @@ class RunFollower(QThread):
         self._log = run.folder / "process.log"
         self._update, self._metric = RunUpdate(), ""
         self._last: Ended | None = None
+        self._recognizer_reader: EventReader | None = None
+        self._started = False  # whether the run's own network has
         self._detaching, self._stopping, self._forced = threading.Event(), False, False
         self.process: subprocess.Popen[bytes] | None = None
         owner.destroyed.connect(self.detach)
@@ -102,14 +106,30 @@ class RunFollower(QThread):
                 return
             if isinstance(event, Started) or len(self._update.points["loss"]) >= _MAX_POINTS:
                 self._send()
+            self._diagnosis.add(event)
+            self._started |= isinstance(event, Started)
+            self._last = event if isinstance(event, Ended) else None
+            self._update.seconds = event.seconds
             self._add_event(event)
+        if not self._started and self._update.seconds is not None:
+            self._read_recognizer()
         self._send()
+
+    def _read_recognizer(self) -> None:
+        """The run relays its recogniser's progress and notices, but not the curves."""
+        if not self._recognizer_reader and (recognizer := recognizer_of(self.followed)):
+            self._recognizer_reader = EventReader(recognizer.events_path)
+        for event in self._recognizer_reader.read() if self._recognizer_reader else ():
+            self._update.of_recognizer = True
+            if isinstance(event, Started):
+                seconds = self._update.seconds
+                self._send()
+                self._update = RunUpdate(seconds=seconds, of_recognizer=True)
+            if isinstance(event, Started | Stepped | Validated):
+                self._add_event(event)
 
     def _add_event(self, event: Event) -> None:
         update = self._update
-        self._diagnosis.add(event)
-        self._last = event if isinstance(event, Ended) else None
-        update.seconds = event.seconds
         match event:
             case Stepped():
                 update.points["loss"].append((event.step, event.loss))

@@ -30,7 +30,7 @@ def text_settings_summary(spec: TaskSpec, datasets: Datasets, records: Sequence[
     if finds_lines and not (datasets.read_text and _texts_in(records)):
         return "Only finds lines", "No line has a text yet" if datasets.read_text else "Reading is off"
     case = "Exact case" if datasets.match_case else "Any case"
-    rendered = "with rendered lines" if datasets.rendered is None else f"{datasets.rendered:.0%} rendered"
+    rendered = "rendered lines" if datasets.rendered is None else f"{datasets.rendered:.0%} rendered"
     title = f"Reads {datasets.pattern or 'any text'}" if finds_lines else datasets.pattern or "Any text"
     return title, f"{case}, {rendered}"
 

@@ -21,9 +21,7 @@ class RuleOp(PipelineOp):
 
     input_kinds = ANY_KIND
 
-    require: list[str] = Field(
-        [], description="Conditions on the whole image's answer, such as label == good, or text same as code."
-    )
+    require: list[str] = Field([], description="Conditions on the whole image, such as text same as code.")
     each: list[str] = Field([], description="Conditions that each thing found must meet.")
     count: list[str] = Field([], description="Only things that meet these conditions are counted.")
     at_least: int | None = Field(None, ge=0, description="The fewest that may be counted.")
