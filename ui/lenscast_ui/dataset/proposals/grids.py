@@ -11,7 +11,7 @@ from PySide6.QtGui import QImage, QPainter
 from lenscast.datasets import proposals
 from lenscast.datasets.proposals import Kind, Proposal
 from lenscast.datasets.queries import Ids
-from lenscast.labels.records import Record
+from lenscast.labels.records import Record, Shape
 from lenscast.labels.task_spec import LabelKind
 from lenscast.project import Project
 from lenscast.project.index.proposals import ProposalTable
@@ -118,7 +118,7 @@ class CropGrid(SampleGrid):
             (each, shape) for each in self.records(positions).values() if (shape := self._proposals[each.id].shape)
         ]
         pictures.layers = {each.id: ProposalDrawing.of([shape], each, pictures.look.overlay) for each, shape in shapes}
-        pictures.parts = {each.id: _part_around(shape.box, each, size) for each, shape in shapes}
+        pictures.parts = {each.id: _part_around(_extent(shape), each, size) for each, shape in shapes}
         super().paint_cells(painter, positions)
 
     def caption(self, record: Record) -> str:
@@ -140,6 +140,12 @@ def read_crops(project: Project, label: str | None, min_score: float, kind: Kind
     total = sum(counts.values()) if label is None else counts.get(label, 0)
     offset = max(first, total - MAX_CROPS) if reverse else first
     return proposals.table(project, label, min_score, kind, offset, MAX_CROPS)
+
+
+def _extent(shape: Shape) -> list[float]:
+    """An object's box, grown to hold its keypoints."""
+    spots = np.array([shape.box[:2], shape.box[2:], *(point[:2] for point in shape.points or () if point[2])])
+    return [*spots.min(axis=0), *spots.max(axis=0)]
 
 
 def _part_around(edges: Sequence[float], record: Record, cell: QSize) -> tuple[float, float, float, float]:
