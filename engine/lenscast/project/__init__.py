@@ -168,7 +168,7 @@ class Project:
             joined, old, new = self._has_joined_classes(), self.task, first_task_with(LabelKind.LABELS)
             if not self.index.writable:
                 if due or joined:
-                    self.index.use_migrated_copy(lambda copy: joined and copy.label_sets.run(old, new))
+                    self.index.use_migrated_copy(lambda copy: copy.label_sets.run(old, new) if joined else None)
                     self._shown_as = new if joined else None
                     self._read(self.folder / FILE)
             elif due or joined or self._format < FORMAT_VERSION:

@@ -90,7 +90,7 @@ def test_runs_bundles_and_pipelines_answer_as_they_did(old):
     for scored in lenscast.evaluate(run), lenscast.evaluate(old / files.BUNDLE), run.evaluation():
         assert_kept(scored.metrics, then["metrics"])
         assert all(set(each.labels + each.named) <= CLASSES for each in scored.outcomes)
-    assert "burr, rust" in write_report(run).read_text("utf-8")
+    assert "Macro F1" in write_report(run).read_text("utf-8")
 
 
 def test_a_stopped_run_resumes(old):

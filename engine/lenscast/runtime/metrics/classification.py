@@ -36,7 +36,7 @@ class ClassEvaluator(Evaluator):
     def evaluate(self, records: Sequence[Record], batches: Iterable[Outputs]) -> Evaluation:
         classes, scores = self.signature.classes, self.decoder.scores(concatenate(batches))
         truth, predicted = self._truth(records), np.arange(len(classes)) == scores.argmax(1)[:, None]
-        known, correct = truth.any(1), int((truth & predicted).sum())
+        known, correct = np.asarray(truth.any(1)), int((truth & predicted).sum())
         hits, actual, positives = (truth & predicted).sum(0), truth.sum(0), predicted.sum(0)
         f1 = 2 * hits / np.maximum(actual + positives, 1)
         likelihood = np.where(truth, scores, 1)

@@ -16,7 +16,8 @@ from lenscast.runtime.metrics.evaluator import Evaluator
 from lenscast.runtime.metrics.rates import Rate
 from lenscast.runtime.signature import Signature, decoder_for
 
-Scores, Marked = NDArray[np.float64], NDArray[np.bool_]  # samples, labels
+Scores = NDArray[np.float64]  # samples, labels
+Marked = NDArray[np.bool_]
 
 _STORED_SCORES, _STORED_FROM = 20, 0.01  # an outcome keeps its best scores, and any other from here up
 _CANDIDATES = np.linspace(-4, 4, 161)  # thresholds, as logits
@@ -96,7 +97,7 @@ class LabelsEvaluator(Evaluator):
         hits, actual, positives = (truth & predicted).sum(0), truth.sum(0), predicted.sum(0)
         f1 = 2 * hits / np.maximum(actual + positives, 1)
         known = [each.metrics["ap"] for each in evaluation.classes if "ap" in each.metrics]
-        precisions = np.array(known or list(map(average_precision, truth.T, scores.T)))
+        precisions: Scores = np.array(known or list(map(average_precision, truth.T, scores.T)), np.float64)
         exact = Rate(sum(each.labels == each.named for each in outcomes), len(outcomes))
         means = {"map": precisions[actual > 0], "macro_f1": f1[actual + positives > 0]}
         figures = [
