@@ -182,7 +182,7 @@ def list_kind(file: ListFile) -> str:
         return "values"
     if values and all(re.match(r'"?\[\s*(\{|])', value) for value in values):
         return "polygons"
-    multi_hot = all(re.fullmatch(r"[01](?:[ ,;\t]+[01])*", value) for value in values)
+    multi_hot = all(re.fullmatch(r"[01](?:[ ,;\t]+[01])*[,;]?", value) for value in values)
     return "boxes" if not multi_hot and all(map(_BOXES.search, values)) else "values"
 
 
