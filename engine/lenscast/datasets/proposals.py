@@ -179,7 +179,7 @@ def shape_ious(shape: Shape, others: Sequence[Shape], record: Record, kind: Labe
     ious = np.array(iou(np.array(shape.box), np.reshape([other.box for other in others], (-1, 4))), float)
     if kind.has_objects and record.width and (shape.polygons or shape.rle) and ious.any():
         patch = masks.patch_of(shape, record.width, record.height)
-        for row in np.flatnonzero(ious):
+        for row in np.flatnonzero(ious).tolist():
             if others[row].polygons or others[row].rle:
                 ious[row] = _patch_iou(patch, masks.patch_of(others[row], record.width, record.height))
     return ious
@@ -306,8 +306,8 @@ def _patch_iou(first: Patch, second: Patch) -> float:
     start, end = np.maximum(first.box[:2], second.box[:2]), np.minimum(first.box[2:], second.box[2:])
     width, height = np.maximum(end - start, 0)
     one, other = (each.inside[start[1] - each.top :, start[0] - each.left :] for each in (first, second))
-    shared = np.count_nonzero(one[:height, :width] & other[:height, :width])
-    return shared / max(np.count_nonzero(first.inside) + np.count_nonzero(second.inside) - shared, 1)
+    shared = int(np.count_nonzero(one[:height, :width] & other[:height, :width]))
+    return shared / max(int(np.count_nonzero(first.inside) + np.count_nonzero(second.inside)) - shared, 1)
 
 
 def _chunks(ids: Iterable[int]) -> Iterator[list[int]]:
