@@ -54,6 +54,10 @@ class Task(ABC):
         """Refuses training data that cannot work, and returns warnings about data that may work badly."""
         return []
 
+    def seen_share(self, records: Sequence[Record]) -> float:
+        """The share of an input's area that a step needs to see. A budget pays for a larger input if this is small."""
+        return 1
+
     def choose_size(self, records: Sequence[Record], affordable: int, earlier: Plan | None) -> int:
         """The default of `core.image_size`, if the compute budget allows a square with a side of `affordable`."""
         return (earlier and earlier.image_size) or min(affordable, max_useful_size(records))
