@@ -137,6 +137,7 @@ def test_training_evaluating_and_exporting_with_the_defaults(tmp_path):
 
 
 @pytest.mark.parametrize(("words", "settings"), [(["ab", "cd"], {"datasets.read_text": False}), (["TEMPORARY"], {})])
+@pytest.mark.full
 def test_without_texts_to_learn_only_the_detector_is_trained(tmp_path, words, settings):
     shapes = [[Shape("text", [5, 5, 65, 25], text=word)] for word in 4 * words]
     records = [Record(f"{number}.png", shapes=each) for number, each in enumerate(shapes)]

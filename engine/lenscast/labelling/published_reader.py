@@ -81,7 +81,7 @@ class PublishedReader:
 
     def _wanted(self, lines: list[Instance]) -> list[Instance]:
         """If any line matches the pattern, the others are taken for signs and stickers. A score covers the text."""
-        matching, others = [], []
+        matching, others = list[Instance](), list[Instance]()
         for line in lines:
             line.text, matches = self._fitted(line.text or "")
             line.score = min(line.score or 0, line.text_score or 0) * (1 if matches else _MISMATCH)

@@ -13,7 +13,7 @@ from lenscast_ui.training.backbone_dialog import BackboneDialog, backbone_summar
 from lenscast_ui.training.draft_config import DraftConfig
 from lenscast_ui.training.input_settings import InputSettings
 from lenscast_ui.widgets.buttons import Button, Select
-from lenscast_ui.widgets.layout import STRETCH, boxed, column, row, scrolling
+from lenscast_ui.widgets.layout import STRETCH, Item, boxed, column, row, scrolling
 from lenscast_ui.widgets.panels import Card
 from lenscast_ui.widgets.text import Text
 from lenscast_ui.widgets.tile import Tile
@@ -66,8 +66,8 @@ class BasicSettings(Card):
         self._has_network = workspace.project.spec.reads("backbones.name")
         model = boxed(column(Text("Model", "strong"), self.network, self.input_settings, gap=6, margin=(0, 8, 0, 0)))
         device = column(Text("Device", "strong"), self.device, self._device_note, gap=6, margin=(0, 6, 0, 0))
-        parts = self._unused_gpu, Text("Preset", "strong"), *self.presets.values(), self.minutes, model, device
-        self.body.addWidget(scrolling(column(*parts, STRETCH, gap=6, margin=(0, 0, 12, 0))), 1)
+        parts: list[Item] = [self._unused_gpu, Text("Preset", "strong"), *self.presets.values(), self.minutes]
+        self.body.addWidget(scrolling(column(*parts, model, device, STRETCH, gap=6, margin=(0, 0, 12, 0))), 1)
         self.body.addLayout(row(self.expert_button, STRETCH))
         model.setVisible(self._has_network)
         self.setFixedWidth(272)

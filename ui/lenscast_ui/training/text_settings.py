@@ -20,7 +20,7 @@ from lenscast_ui.widgets.text import Text, restyle
 
 
 def _texts_in(records: Sequence[Record]) -> list[str]:
-    texts = (each.text for record in records for each in (record, *transcribed_lines(record)))
+    texts = [record.text for record in records] + [line.text for each in records for line in transcribed_lines(each)]
     return [normalize_text(text) for text in texts if text]
 
 

@@ -74,7 +74,8 @@ def _outputs() -> OpOutputs:
 def _format_names() -> list[str]:
     import zxingcpp
 
-    return list(map(str, zxingcpp.barcode_formats_list(zxingcpp.BarcodeFormat.AllReadable)))
+    readable = zxingcpp.BarcodeFormats([zxingcpp.BarcodeFormat.AllReadable])
+    return list(map(str, zxingcpp.barcode_formats_list(readable)))
 
 
 def _formats_named(names: Sequence[str]) -> "BarcodeFormats":
