@@ -135,6 +135,7 @@ def render_report(run: Run, history: History) -> str:
     inspected = unseen and (details.good or has_alarms(unseen))
     tradeoff = InspectionCurve(unseen, details.good, details.rules) if unseen and inspected else None
     threshold = record.signature.thresholds.get("score", evaluation.threshold) if record.signature else None
+    unused = "wrong class" if "misread" in evaluation.errors else "misread"  # the two have one colour
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDER / "templates"),
         autoescape=True,
@@ -155,7 +156,7 @@ def render_report(run: Run, history: History) -> str:
         rules=details.rules.sentences(),
         no_skill=no_skill_of(run),
         crossed=unseen if unseen and unseen.folds else None,
-        colours=VERDICT_COLOURS if marked else {},
+        colours={name: colour for name, colour in VERDICT_COLOURS.items() if name != unused} if marked else {},
         area={"LEFT": _LEFT, "RIGHT": _RIGHT, "TOP": _TOP, "BOTTOM": _BOTTOM},
         error_count=len(errors),
         errors=[
