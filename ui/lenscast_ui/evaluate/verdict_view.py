@@ -150,7 +150,8 @@ class VerdictView(EvaluationView):
 
         def offer(words: str, threshold: float, goal: dict[str, float]) -> None:
             counts = curve.at(threshold)
-            cost = f"{counts.escaped.counted} escape, {counts.rejected.counted} rejected"
+            rates = (counts.escaped, "escape"), (counts.rejected, "rejected")
+            cost = ", ".join(f"{rate.counted} {verb}" for rate, verb in rates if rate.total)
             menu.addAction(f"{words}\t{cost}", partial(self._aim, threshold, goal))
 
         sides = (

@@ -120,7 +120,7 @@ class InspectionCurve:
         outcomes = [outcome for outcome in evaluation.outcomes if outcome.bad or not _only_ignored(outcome)]
         self._outcomes = [outcome for outcome in outcomes if outcome.bad or not _only_small(outcome, rules)]
         self._too_small, self._folds = len(outcomes) - len(self._outcomes), evaluation.folds
-        self._good_class, self._rules = good, rules
+        self._good_class, self._rules, self._current = good, rules, evaluation.threshold
         self._grid = _GRID[lowest_threshold(evaluation, rules) <= _GRID]
         findings = [_findings(outcome, good, rules) for outcome in self._outcomes]
         results = np.array([rules.judge(each, math.inf).result for each in findings], str)  # without the threshold
@@ -182,12 +182,20 @@ class InspectionCurve:
         return self._best(_within(rate, escapes, self.bad), rejects, escapes, place=place)
 
     def for_false_rejects(self, rate: float) -> float:
-        """Is the counterpart of `for_escapes`. With no bad picture, it takes the lowest threshold that is allowed."""
+        """Is the counterpart of `for_escapes`. With no bad picture, it takes the lowest threshold that is allowed.
+
+        That is under the model's own only if the good pictures prove the rate: just above the highest of two scores,
+        a third of new good pictures would fail.
+        """
         if not self.good:
             raise LenscastError("False rejects cannot be counted: no validation picture is good.")
         escapes, rejects = self._counts(self._grid)
         allowed = _within(rate, rejects, self.good)
-        return self._best(allowed, escapes, rejects) if self.bad else self._best(allowed, place=0)
+        if self.bad:
+            return self._best(allowed, escapes, rejects)
+        if self._current and most_events(self.good, rate) is None:
+            allowed &= self._grid >= self._current
+        return self._best(allowed, place=0)
 
     def balanced(self) -> float:
         """Finds the threshold with the lowest sum of both rates. Ties go to the one with fewer escapes."""
