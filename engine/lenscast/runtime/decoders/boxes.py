@@ -139,27 +139,19 @@ def exact_iou(boxes: Floats, shapes: NDArray[Any], others: Floats, other_shapes:
     return common / np.maximum(exact_areas(boxes, shapes)[:, None] + exact_areas(others, other_shapes) - common, 1e-12)
 
 
-def local_maxima(plane: NDArray[np.float32], min_score: float) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Gives the rows and columns of the peaks in a map of logits, the highest first."""
-    ys, xs = np.nonzero((plane == cv2.dilate(plane, np.ones((3, 3), np.uint8))) & (sigmoid(plane) >= min_score))
-    best = np.argsort(-sigmoid(plane[ys, xs]), kind="stable")
-    return ys[best], xs[best]
-
-
-def neighbours(ys: NDArray[np.intp], xs: NDArray[np.intp], shape: tuple[int, ...]) -> tuple[NDArray[np.intp], ...]:
-    return (ys[:, None] + _DY).clip(0, shape[0] - 1), (xs[:, None] + _DX).clip(0, shape[1] - 1)
-
-
 def find_peaks(row: NDArray[np.float32], classes: int, min_score: float) -> Peaks:
     """Gives the peaks whose boxes lie at least partly in the map."""
-    ys, xs = local_maxima(row[0], min_score)
+    objectness = sigmoid(row[0])
+    ys, xs = np.nonzero((row[0] == cv2.dilate(row[0], np.ones((3, 3), np.uint8))) & (objectness >= min_score))
+    best = np.argsort(-objectness[ys, xs], kind="stable")
+    ys, xs = ys[best], xs[best]
     logits = row[1 : 1 + classes, ys, xs].T.astype(np.float64)
     odds = np.exp(logits - logits.max(1, keepdims=True))
-    scores = sigmoid(row[0, ys, xs, None]) * odds / odds.sum(1, keepdims=True)
+    scores = objectness[ys, xs, None] * odds / odds.sum(1, keepdims=True)
 
-    ys, xs = neighbours(ys, xs, row.shape[1:])
+    ys, xs = (ys[:, None] + _DY).clip(0, row.shape[1] - 1), (xs[:, None] + _DX).clip(0, row.shape[2] - 1)
     boxes = cell_boxes(row[1 + classes : 5 + classes], ys, xs)
-    weights = sigmoid(row[0, ys, xs]) * (iou(boxes, boxes[:, _PEAK, None]) >= _VOTING_IOU)
+    weights = objectness[ys, xs] * (iou(boxes, boxes[:, _PEAK, None]) >= _VOTING_IOU)
     weights[:, _PEAK] += 1e-12
     weights /= weights.sum(1, keepdims=True)
     peaks = Peaks(ys, xs, weights, np.einsum("nc,ncs->ns", weights, boxes), scores)

@@ -9,30 +9,36 @@ and its x and y from the cell's centre, in cells.
 import numpy as np
 from numpy.typing import NDArray
 
-from .boxes import Floats, Grid, Peaks, cell_boxes, local_maxima, neighbours, sigmoid
+from .boxes import Floats, Grid, Peaks, cell_boxes, sigmoid
 
 POINTS, POINT_MAPS = "points", "point_maps"
 VISIBLE = 0.5  # the score from which a point is drawn as visible
 
 _MIN_HEAT = 0.05
+_SAME_SPOT = 0.6  # cells
 _MARGIN, _SPREAD = 0.1, 0.2  # of a box's longer side: how far a point may lie outside it, and the error of an estimate
-_MIN_SUPPORT, _SUPPORT_IF_HIDDEN = 0.02, 0.3  # a peak near a hidden point is likely to be another object's
+_MIN_SUPPORT, _SUPPORT_IF_HIDDEN = 0.02, 0.3  # a spot near a hidden point is likely to be another object's
 
 
 def decode_points(peaks: Peaks, points: NDArray[np.float32], maps: NDArray[np.float32], grid: Grid) -> Floats:
-    """Gives N, K, 3. Each estimate moves to the peak of its point's map that is the strongest for its distance."""
+    """Gives N, K, 3. Each estimate moves to the spot in its point's map that is the hottest for its distance.
+
+    Every hot cell names a spot, and not only the peaks, since the same point of two objects may lie in adjacent cells.
+    """
     values = peaks.values(points).reshape(*peaks.ys.shape, len(points) // 3, 3)
     sides = peaks.boxes[:, 2:] - peaks.boxes[:, :2]
     places = peaks.vote(peaks.centres[:, :, None] + values[..., :2] * sides[:, None, None])
     scores, longer = sigmoid(peaks.vote(values[..., 2])), sides.max(1, keepdims=True)
     low, high = peaks.boxes[:, :2] - _MARGIN * longer - 1, peaks.boxes[:, 2:] + _MARGIN * longer + 1
     for point, planes in enumerate(maps.reshape(-1, 3, *maps.shape[1:])):
-        spots, heat = _spots(planes)
-        if len(spots):
+        ys, xs = np.nonzero(sigmoid(planes[0]) >= _MIN_HEAT)
+        if len(ys):
+            spots, heat = np.column_stack([xs, ys]) + 0.5 + planes[1:, ys, xs].T, sigmoid(planes[0, ys, xs])
             distances = np.linalg.norm(spots - places[:, point, None], axis=2) / (_SPREAD * longer + 0.5)
             support = heat / (1 + distances**2) * ((spots >= low[:, None]) & (spots <= high[:, None])).all(2)
             moves = support.max(1) > _MIN_SUPPORT + _SUPPORT_IF_HIDDEN * (1 - scores[:, point])
-            places[moves, point] = spots[support[moves].argmax(1)]
+            votes = heat**2 * (np.linalg.norm(spots - spots[support[moves].argmax(1), None], axis=2) <= _SAME_SPOT)
+            places[moves, point] = votes @ spots / votes.sum(1, keepdims=True)
     return np.concatenate([grid.pixels(places), scores[..., None]], 2)
 
 
@@ -41,12 +47,3 @@ def decode_offsets(peaks: Peaks, maps: NDArray[np.float32], grid: Grid) -> Float
     boxes = cell_boxes(maps[:4], peaks.ys, peaks.xs)
     offsets = peaks.values(maps[4:]).reshape(*peaks.ys.shape, (len(maps) - 4) // 2, 2)
     return grid.pixels(peaks.vote(peaks.centres[:, :, None] + offsets * (boxes[..., 2:] - boxes[..., :2])[:, :, None]))
-
-
-def _spots(planes: NDArray[np.float32]) -> tuple[Floats, Floats]:
-    """Gives the place of each peak of one keypoint's map, on which its neighbours vote, and its heat."""
-    rows, columns = local_maxima(planes[0], _MIN_HEAT)
-    ys, xs = neighbours(rows, columns, planes.shape[1:])
-    weights = sigmoid(planes[0, ys, xs, None]) ** 2
-    places = np.stack([xs + planes[1, ys, xs], ys + planes[2, ys, xs]], -1) + 0.5
-    return (weights * places).sum(1) / weights.sum(1), sigmoid(planes[0, rows, columns])
