@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from urllib.request import Request, urlopen
 import pytest
 
 import lenscast
+from support import tiny_bundles as tiny
 from support.drawing import QUICK, draw_boxes
 from support.installed import do_the_main_job, environment_of_a_stranger, needs_screen, processes_of
 
@@ -67,6 +69,18 @@ def test_it_converts_to_every_target_and_serves(program, app, tmp_path):
         with urlopen(Request(f"{url}/predict", picture.read_bytes(), {"Content-Type": "image/png"})) as reply:
             assert len(json.load(reply)["objects"]) == len(lenscast.predict(bundles[0]["path"], picture)[0]["objects"])
     assert not processes_of(tmp_path / "home")
+
+
+@pytest.mark.full
+def test_it_watches_a_folder_reads_codes_and_speaks_to_the_line(app, tmp_path):
+    tiny.classifier(tmp_path / "model")
+    (tmp_path / "camera").mkdir()
+    (tmp_path / "camera" / "part.png").write_bytes(tiny.encoded(tiny.scene()))
+    (tmp_path / "pipeline.toml").write_text('[[ops]]\nop = "barcode"\n', "utf-8")
+    assert app("predict", "pipeline.toml", "camera")[0]["codes"] == []
+    with socket.create_server(("127.0.0.1", 0)) as broker:  # it never answers, which must not stop the judging
+        line = "--mqtt", f"mqtt://127.0.0.1:{broker.getsockname()[1]}", "--modbus", "0", "--trigger", "every"
+        assert app("watch", "model", "camera", "--count", "1", *line)["pictures"] == 1
 
 
 @pytest.mark.full

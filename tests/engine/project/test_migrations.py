@@ -89,8 +89,8 @@ def test_several_may_open_it_at_once(old):
 
 
 def test_a_read_only_project_opens_and_stays_as_it_is(old, monkeypatch):
-    before, access = contents(old), os.access  # permissions do not bind root
-    monkeypatch.setattr(os, "access", lambda path, mode: path != old and access(path, mode))
+    before = contents(old)
+    monkeypatch.setattr("lenscast.project.index.database.is_writable", lambda path: path != old)  # even for root
     opened = Project(old)
     assert_whole(pickle.loads(pickle.dumps(opened)))
     health.examine(opened)
