@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lenscast.backbones.base import Features
-from lenscast.models.box_loss import SPREADS
 from lenscast.models.box_targets import STRIDE
 from lenscast.models.network import Head, NetworkOutput
-from lenscast.models.pyramid import WIDTHS, FeaturePyramid, conv_bn_relu
+from lenscast.models.pyramid import NARROW, FeaturePyramid, conv_bn_relu
+from lenscast.runtime.decoders.box_voting import SPREADS
 from lenscast.runtime.decoders.outputs import OUTPUT
 
 
@@ -29,7 +29,7 @@ class BoxHead(Head):
 
     def __init__(self, maps: list[Tensor], height: int, classes: int) -> None:
         super().__init__()
-        self.pyramid, self.widths = FeaturePyramid(maps, height, STRIDE, keep_finer=True), WIDTHS
+        self.pyramid, self.widths = FeaturePyramid(maps, height, STRIDE, NARROW, keep_finer=True), NARROW.widths
         width = self.widths[STRIDE]
         self.tower, self.centres = conv_bn_relu(width, width), output_layer(width, [-4])
         self.places, self.spreads = output_layer(width, [1.4] * 4), output_layer(width, [-1] * 4)

@@ -6,9 +6,8 @@ from torch.nn import functional
 
 from lenscast.models.box_targets import HEAT, HEAT_WEIGHT, LABEL, SIDES, SIDES_WEIGHT, WEIGHT
 from lenscast.models.network import NetworkOutput, named_outputs
+from lenscast.runtime.decoders.box_voting import SPREADS
 from lenscast.runtime.decoders.outputs import OUTPUT
-
-SPREADS = "spreads"
 
 
 def box_loss(outputs: NetworkOutput, targets: Tensor) -> Tensor:

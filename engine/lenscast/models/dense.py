@@ -43,6 +43,14 @@ class DenseTask(Task):
         """The factor by which windows of this size must be scaled for the labelled objects to be resolved."""
         return 1
 
+    def crop_side(self, train: Sequence[Record], side: float) -> int | None:
+        """The side of the squares that steps train on, if the input has the area of a square of `side`."""
+        return self.crop
+
+    def mirrors_maps(self, signature: Signature) -> bool:
+        """Whether cached maps may be flipped. Their channels then still describe the image as it was."""
+        return True
+
     def is_labelled(self, project: Project, record: Record) -> bool:
         return record.shapes is not None
 
@@ -57,9 +65,9 @@ class DenseTask(Task):
         if size := self.config.core.image_size:
             self._choose_tile(train, size)
         shape = self._typical_size(train)
-        width, height = (_round_to_stride((plan.image_size or _MIN_SIDE) * side / max(shape)) for side in shape)
-        if self.crop:
-            plan.crop = min(width, self.crop), min(height, self.crop)
+        width, height = (round_to_stride((plan.image_size or _MIN_SIDE) * side / max(shape)) for side in shape)
+        if crop := self.crop_side(train, math.sqrt(width * height)):
+            plan.crop = min(width, crop), min(height, crop)
             plan.seen = math.prod(plan.crop) / (width * height)
         backbone = build_for_maps(self.config, plan.backbone, (width, height), self.deepest)
         spec = self.image_input(backbone, width, height)
@@ -118,5 +126,5 @@ def feature_maps(features: Features) -> list[Tensor]:
     return features.maps
 
 
-def _round_to_stride(side: float) -> int:
+def round_to_stride(side: float) -> int:
     return max(2, round(side / COARSEST)) * COARSEST

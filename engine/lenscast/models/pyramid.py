@@ -1,6 +1,7 @@
 """A feature pyramid over any backbone: the part of the head that boxes, masks and text regions share."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,9 +10,21 @@ from torch.nn import functional
 COARSEST = 32
 """The longest stride; the sides of an input are multiples of it."""
 
-WIDTHS = {2: 16, 4: 32, 8: 64, 16: 128, 32: 128}  # channels by stride, so that each level costs about the same
-_DEPTHS = {4: 1, 8: 1, 32: 2}  # further layers of a level that is made here; the last must span large objects
 _DROPOUT = 0.3  # of the backbone's channels; frozen features of a few hundred pictures are soon overfitted
+
+
+class PyramidDesign(NamedTuple):
+    widths: dict[int, int]  # channels by stride
+    depths: dict[int, int]  # further layers of a level that is made here; the last must span large objects
+    dropout_from: int  # the least number of a backbone's channels that get dropout
+    subpixel_up_to: int  # levels up to this stride take each of four cells from above through weights of its own
+
+
+WIDE = PyramidDesign({2: 16, 4: 32, 8: 64, 16: 128, 32: 128}, {4: 1, 8: 1, 32: 2}, 0, 0)
+NARROW = PyramidDesign({2: 16, 4: 24, 8: 48, 16: 96, 32: 96}, {32: 1}, 256, 8)
+"""It costs half as much, so a compute budget pays for twice the steps."""
+
+WIDTHS = WIDE.widths
 
 
 def conv_bn_relu(inputs: int, outputs: int, kernel: int | tuple[int, int] = 3, stride: int = 1) -> nn.Sequential:
@@ -20,11 +33,9 @@ def conv_bn_relu(inputs: int, outputs: int, kernel: int | tuple[int, int] = 3, s
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
-def _lateral(inputs: int, outputs: int) -> nn.Sequential:
+def _lateral(inputs: int, outputs: int, dropout: float) -> nn.Sequential:
     """Standardises first: a few of a transformer's channels are huge and all but constant."""
-    return nn.Sequential(
-        nn.BatchNorm2d(inputs, affine=False), nn.Dropout2d(_DROPOUT), *conv_bn_relu(inputs, outputs, 1)
-    )
+    return nn.Sequential(nn.BatchNorm2d(inputs, affine=False), nn.Dropout2d(dropout), *conv_bn_relu(inputs, outputs, 1))
 
 
 class Residual(nn.Module):
@@ -49,27 +60,38 @@ def resize_to_stride(feature_map: Tensor, inputs: Tensor, down: int, across: int
 
 
 class FeaturePyramid(nn.Module):
-    """Levels that the backbone lacks are made: finer ones from the pixels, coarser ones from the level below."""
+    """Levels that the backbone lacks are made: finer ones from the pixels, coarser ones from the level below.
 
-    def __init__(self, maps: list[Tensor], height: int, finest: int, keep_finer: bool = False) -> None:
+    With `keep_finer`, there is also a level of half the finest stride, which feeds the finest and sees none above it.
+    """
+
+    def __init__(
+        self, maps: list[Tensor], height: int, finest: int, design: PyramidDesign = WIDE, keep_finer: bool = False
+    ) -> None:
         super().__init__()
         self.sources = [min(stride_of(each, height), COARSEST) for each in maps]
         if max(self.sources) < finest:  # as from a U-Net
             self.sources = [finest] * len(maps)
-        first = finest // 2 if keep_finer else finest
-        first = first if first in self.sources else min(WIDTHS)
-        self.strides = [stride for stride in WIDTHS if stride >= first]
-        self.finest = finest
+        widths, first = design.widths, finest // 2 if keep_finer else finest
+        self.strides = [stride for stride in widths if stride >= first or first not in self.sources]
+        self.finest, self.subpixel_up_to = finest, design.subpixel_up_to
         self.makers, self.narrowers, self.mixers = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleDict()
         for stride in self.strides:
-            width, key = WIDTHS[stride], str(stride)
+            width, key = widths[stride], str(stride)
             channels = sum(each.shape[1] for each, source in zip(maps, self.sources, strict=True) if source == stride)
-            maker = _lateral(channels, width) if channels else conv_bn_relu(WIDTHS.get(stride // 2, 3), width, 3, 2)
-            self.makers[key] = maker.extend(Residual(width) for _ in range(0 if channels else _DEPTHS.get(stride, 0)))
+            if channels:
+                self.makers[key] = _lateral(channels, width, _DROPOUT * (channels >= design.dropout_from))
+            else:
+                maker = conv_bn_relu(widths.get(stride // 2, 3), width, 3, 2)
+                self.makers[key] = maker.extend(Residual(width) for _ in range(design.depths.get(stride, 0)))
             if stride >= finest:
                 self.mixers[key] = Residual(width)
-            if finest <= stride < COARSEST:
-                self.narrowers[key] = nn.Conv2d(WIDTHS[2 * stride], width, 1, bias=False)
+            if finest <= stride <= design.subpixel_up_to:
+                self.narrowers[key] = nn.ConvTranspose2d(widths[2 * stride], width, 2, 2, bias=False)
+            elif finest <= stride < COARSEST:
+                self.narrowers[key] = nn.Conv2d(widths[2 * stride], width, 1, bias=False)
+        feeds_finest = keep_finer and finest in self.sources  # otherwise the finest level is made from it
+        self.detail = conv_bn_relu(widths[first], widths[finest], 3, 2) if feeds_finest else None
 
     def forward(self, maps: list[Tensor], inputs: Tensor) -> dict[int, Tensor]:
         """By stride, from `finest` up; each level has seen those above it."""
@@ -82,11 +104,15 @@ class FeaturePyramid(nn.Module):
                 torch.cat(backbone_maps, 1) if len(backbone_maps) > 1 else backbone_maps[0] if backbone_maps else below
             )
             levels[stride] = below = self.makers[str(stride)](source)
+        if self.detail is not None:
+            levels[self.finest] = levels[self.finest] + self.detail(levels[self.finest // 2])
         for stride in reversed(self.strides):
             if stride >= self.finest:
                 level = levels[stride]
                 if stride < COARSEST:
                     above = self.narrowers[str(stride)](levels[2 * stride])
-                    level = level + functional.interpolate(above, scale_factor=2.0)
+                    if stride > self.subpixel_up_to:
+                        above = functional.interpolate(above, scale_factor=2.0)
+                    level = level + above
                 levels[stride] = self.mixers[str(stride)](level)
         return levels

@@ -19,7 +19,7 @@ from lenscast.models.box_head import BoxHead
 from lenscast.models.box_head_v1 import PLANES_PER_LANDMARK, BoxHeadV1, box_and_landmark_loss, encode_landmarks
 from lenscast.models.box_loss import box_loss
 from lenscast.models.box_targets import BOX_PLANES, STRIDE, Assignment, box_gaussians, encode_boxes
-from lenscast.models.dense import DenseTask, feature_maps
+from lenscast.models.dense import DenseTask, feature_maps, round_to_stride
 from lenscast.models.keypoint_head import (
     PLANES_PER_POINT,
     KeypointHead,
@@ -34,7 +34,10 @@ from lenscast.runtime.decoders.keypoints import POINTS
 from lenscast.runtime.decoders.tiles import Size
 from lenscast.runtime.signature import Details, ImageInput, Signature
 
-_SMALL_OBJECT = 28  # pixels of the input that nine boxes in ten should measure, and half of each class
+_SMALL_OBJECT = 32  # pixels of the input that nine boxes in ten should measure, and half of each class
+_MIN_CROP, _MIN_CROP_SHARE, _MAX_CROP_SHARE = 224, 0.2, 0.5  # pixels, and shares of the input's area
+_CROP_MARGIN = 1.75  # a crop's side over the length that nine objects in ten of each class stay under
+_MIN_PLACED = 5  # objects of a class, from which their places tell something
 _POINTS_ZOOM = 2  # an object with keypoints should be this much larger, so that they lie in different cells
 
 
@@ -58,6 +61,33 @@ class Detect(DenseTask):
         small = min(np.percentile(np.concatenate(list(areas.values())), 10), *map(np.median, areas.values()))
         side = max(self.min_side, _SMALL_OBJECT / math.sqrt(max(small, 1e-9)))
         return side / math.sqrt(math.prod(shape))
+
+    def seen_share(self, records: Sequence[Record]) -> float:
+        """Small objects are learnt from crops around them, so that a larger input costs no more to train.
+
+        A crop hides where it lies, so there are none if some class keeps to a part of the picture.
+        """
+        objects = defaultdict(list)  # by class: the centre in shares of the image, and the length in sides of a window
+        for record in records:
+            for shape in record.shapes or ():
+                left, top, right, bottom = shape.box
+                length = max(right - left, bottom - top) / math.sqrt(math.prod(self.window_size(record)))
+                objects[shape.label].append(
+                    ((left + right) / 2 / record.width, (top + bottom) / 2 / record.height, length)
+                )
+        classes = [np.array(each) for each in objects.values()]
+        if not classes or any(map(_keeps_to_a_part, classes)):
+            return 1
+        share = (_CROP_MARGIN * max(float(np.percentile(each[:, 2], 90)) for each in classes)) ** 2
+        return max(share, _MIN_CROP_SHARE) if share <= _MAX_CROP_SHARE else 1
+
+    def crop_side(self, train: Sequence[Record], side: float) -> int | None:
+        wanted = max(side * math.sqrt(self.seen_share(train)), _MIN_CROP)
+        return round_to_stride(wanted) if wanted**2 <= _MAX_CROP_SHARE * side**2 else None
+
+    def mirrors_maps(self, signature: Signature) -> bool:
+        """Flipped maps would teach the look of a left keypoint as that of a right one."""
+        return signature.head_version == 1 or not signature.details.points
 
     def object_area(self, shape: Shape, record: Record) -> float:
         left, top, right, bottom = shape.box
@@ -99,6 +129,12 @@ class Detect(DenseTask):
 
     def criterion(self) -> Criterion:
         return choose_loss(self.config.loss, (), _loss)
+
+
+def _keeps_to_a_part(objects: NDArray[np.float64]) -> bool:
+    """Whether nearly all centres, which are the first two columns, lie in one half of the image or in a narrow band."""
+    low, high = np.percentile(objects[:, :2], (2, 98), 0)
+    return len(objects) >= _MIN_PLACED and bool(((high < 0.55) | (low > 0.45) | (high - low < 0.35)).any())
 
 
 def _loss(outputs: NetworkOutput, targets: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from lenscast.labels.sample import IGNORE, Sample
 from lenscast.loss import Criterion, choose_loss
 from lenscast.models.dense import DenseTask, feature_maps
 from lenscast.models.network import Head
-from lenscast.models.pyramid import WIDTHS, FeaturePyramid
+from lenscast.models.pyramid import NARROW, WIDE, FeaturePyramid, PyramidDesign
 from lenscast.models.task import rare_class_warnings
 from lenscast.project import Project
 from lenscast.runtime.signature import Details, Signature
@@ -61,10 +61,13 @@ def _dice(intersection: Tensor, predicted: Tensor, actual: Tensor) -> Tensor:
 
 
 class MaskHead(Head):
-    def __init__(self, maps: list[Tensor], height: int, classes: int, has_background: bool) -> None:
+    def __init__(
+        self, maps: list[Tensor], height: int, classes: int, has_background: bool, design: PyramidDesign
+    ) -> None:
         super().__init__()
-        self.pyramid = FeaturePyramid(maps, height, _FINE)
-        coarse, fine = nn.Conv2d(WIDTHS[_COARSE], classes, 1), nn.ConvTranspose2d(WIDTHS[_FINE], classes, 2, 2)
+        self.pyramid = FeaturePyramid(maps, height, _FINE, design)
+        coarse = nn.Conv2d(design.widths[_COARSE], classes, 1)
+        fine = nn.ConvTranspose2d(design.widths[_FINE], classes, 2, 2)
         self.classes = nn.ModuleList([coarse, fine])
         for layer in coarse, fine:
             nn.init.normal_(layer.weight, std=0.01)
@@ -118,7 +121,8 @@ class Segment(DenseTask):
 
     def head(self, features: Features, signature: Signature) -> MaskHead:
         height, classes = signature.input.shape[1], len(signature.classes)
-        return MaskHead(feature_maps(features), height, classes, signature.details.background is not None)
+        design = WIDE if signature.head_version == 1 else NARROW
+        return MaskHead(feature_maps(features), height, classes, signature.details.background is not None, design)
 
     def targets(self, samples: Sequence[Sample], signature: Signature) -> Tensor:
         """Class numbers as bytes, at the size of the outputs."""

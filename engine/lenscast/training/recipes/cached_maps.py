@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -17,6 +18,7 @@ from lenscast.aug.rng import keyed_rng
 from lenscast.backbones.base import Features
 from lenscast.backbones.dinov2 import PATCH
 from lenscast.datasets.loading.loader import BatchIndices
+from lenscast.models.dense import DenseTask
 from lenscast.models.device import autocast
 from lenscast.runs.plan import Plan, StageName, StagePlan
 from lenscast.training.context import RunContext
@@ -33,7 +35,7 @@ from lenscast.training.recipes.feature_cache import FeatureCache
 
 _HEAD_SHARE = 0.15  # of the compute budget, if fine-tuning follows
 _FEATURES_SHARE = 0.55  # of the head stage's budget, for computing maps
-_ONE_VIEW_SHARE, _MIN_SIDE = 0.22, 256  # the input shrinks, down to this side, until one view of each sample fits
+_ONE_VIEW_SHARE, _MIN_SIDE = 0.45, 256  # the input shrinks, down to this side, until one view of each sample fits
 _MAX_VIEWS, _MIN_IMAGES = 24, 64
 
 
@@ -45,18 +47,19 @@ class CachedBackbone:
     """
 
     def __init__(self, context: RunContext, expected_images: int) -> None:
+        """`expected_images` counts in training inputs, so an input of twice their area counts twice."""
         self._context, self._expected_images = context, expected_images
         self._forward, settings = context.network.backbone.forward, context.config.datasets
         self._cache = FeatureCache(
             context, "maps", settings.disk_cache_mb << 20, settings.memory_cache_mb << 20, "summary"
         )
         self._shapes: dict[torch.Size, list[torch.Size]] = {}  # of the summary and the maps, by the shape of an input
-        self._keys: set[str] = set()
+        self._areas: dict[str, int] = {}  # of the inputs so far, by their keys
         self._compute_seconds = 0.0
 
     def overhead(self) -> Overhead:
-        unseen = max(0, self._expected_images - len(self._keys))
-        return Overhead(self._compute_seconds, unseen * self._compute_seconds / max(1, len(self._keys)))
+        seen = sum(self._areas.values()) / min(self._areas.values()) if self._areas else 1
+        return Overhead(self._compute_seconds, max(0, self._expected_images - seen) * self._compute_seconds / seen)
 
     @contextmanager
     def installed(self) -> Iterator[None]:
@@ -78,7 +81,7 @@ class CachedBackbone:
 
     def _flat_maps(self, image: Tensor) -> NDArray[np.float16]:
         key = self._cache.key(image.half())
-        self._keys.add(key)
+        self._areas[key] = image.numel()
         if (row := self._cache.read(key)) is None:
             started = time.perf_counter()
             row = torch.cat([each.flatten() for each in self._compute(image)]).half().cpu().numpy()
@@ -102,6 +105,8 @@ class CachedViewBatches(StageBatches):
 
     def _load(self, picks: BatchIndices, first_step: int) -> Generator[tuple[Any, Tensor], None, None]:
         context, data, augment = self.context, cast(ImageData, self.context.train), FeatureAugment.of(self.chain)
+        if augment and isinstance(context.task, DenseTask) and not context.task.mirrors_maps(data.signature):
+            augment = replace(augment, flips=(False, False))
         with closing(data.augmented_samples(picks, self.chain)) as batches:
             for step, (pixels, samples) in zip(itertools.count(first_step), batches, strict=False):
                 batch = FeatureBatch(pixels, context.network.backbone(pixels).maps)
@@ -119,12 +124,13 @@ class CachedHeadStage(Stage):
 
     def __init__(self, context: RunContext, plan: StagePlan) -> None:
         super().__init__(context, plan)
-        self._backbone = CachedBackbone(context, plan.views * len(self.batches.positions) + context.val.rows)
+        views = plan.views * len(self.batches.positions)
+        self._backbone = CachedBackbone(context, views + round(context.val.rows / context.plan.seen))
 
     @classmethod
     def cost(cls, plan: Plan, trainable: float = 0) -> StageCost:
         head = HEAD_SLOWDOWN * plan.head_gflop
-        return StageCost(3 * head, head)
+        return StageCost(3 * head * plan.seen, head)
 
     def model(self) -> nn.Module:
         return HeadOnly(self.context.network)
@@ -183,16 +189,17 @@ class CachedMapsRecipe(EndToEndRecipe):
         if core.epoch_num or core.qat or core.checkpoint_suffix or core.trainer or self.config.backbones.trainable:
             return True
         images = self._budget_gflop(plan) / JointStage.cost(plan, self._trainable(initial)).training
-        cache_too_small = self._cache_capacity(plan) < min(context.labelled_count, images / 2)
+        cache_too_small = self._cache_capacity(plan) / plan.seen < min(context.labelled_count, images / 2)
         return cache_too_small or images / len(context.train) >= context.network.backbone.min_finetune_epochs
 
     def _plan_head(self, context: RunContext, chain: Chain, initial: InitialWeights, share: float) -> StagePlan:
         core, plan, labelled, val_rows = self.config.core, context.plan, context.labelled_count, context.val.rows
         gflop, capacity = share * self._budget_gflop(plan), self._cache_capacity(plan)
         affordable = _FEATURES_SHARE * gflop / plan.gflop
-        images = max(min(affordable, capacity) - val_rows, min(labelled, _MIN_IMAGES))
-        samples = min(labelled, int(images))
-        for_steps = max(gflop - plan.gflop * (val_rows + min(images, samples * _MAX_VIEWS)), 0.3 * gflop)
+        images = max((min(affordable, capacity) - val_rows) / plan.seen, min(labelled, _MIN_IMAGES))
+        samples, max_views = min(labelled, int(images)), round(_MAX_VIEWS / plan.seen)
+        views = min(int(images / samples), max_views)
+        for_steps = max(gflop - plan.gflop * (val_rows + plan.seen * samples * views), 0.3 * gflop)
         steps, validate_every = self._stage_length(context, for_steps, CachedHeadStage.cost(plan), samples)
         if share < 1 and not core.epoch_num:
             steps = min(steps, math.ceil(share * self._max_steps(context, samples)))
@@ -209,7 +216,7 @@ class CachedMapsRecipe(EndToEndRecipe):
             trainable=0,
             lr=lr,
             head_lr=lr,
-            views=max(1, min(int(images / samples), _MAX_VIEWS, epochs // 3)),
+            views=max(1, min(views, epochs // 3)),
             samples=samples,
             share=share,
         )
