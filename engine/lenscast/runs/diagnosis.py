@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean, median
 from typing import Literal
 
+from lenscast.core.wording import counted
 from lenscast.runs.events import Event, Started, Stepped, Validated, Working
 
 _WINDOW = 16  # points of the loss curve that are judged together, since one batch says little
@@ -154,6 +155,6 @@ class Diagnosis:
             return None
         return TrainingWarning(
             "few samples",
-            f"There is too little data to trust the score: it rests on {self._started.val_samples} of the samples, "
-            "so a single one moves it far. Add more samples.",
+            f"The score rests on {counted(self._started.val_samples, 'validation sample')}, which is too few to trust "
+            "it. Add more samples.",
         )
