@@ -46,7 +46,7 @@ _LETTERS = {"alphabet": ["R", '"', "é"], "right_to_left": False}
 KINDS = {  # the task, settings of its input, and the rest of its signature
     "classify": ("classify", _REGION, {}),
     "multi-label": ("classify", {}, {"details": {"multi_label": True}, "thresholds": {"score": 0.01}}),
-    "labels": ("multi-label", {}, {"head_version": 2, "details": {"label_thresholds": dict.fromkeys(NAMES, 1)}}),
+    "labels": ("multi-label", {}, {"head_version": 2, "details": {"label_thresholds": {NAMES[0]: 0, NAMES[1]: 1}}}),
     "labels inspect": (
         "multi-label",
         {},
