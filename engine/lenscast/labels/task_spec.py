@@ -147,6 +147,7 @@ TASKS: Registry[TaskSpec] = Registry(
             answer=AnswerKind.MASK,
             recipe=RecipeKind.CACHED_MAPS,
             task_class="lenscast.tasks.segment:Segment",
+            head_version=2,
             default_chain="Affine(degrees=5, scale=0.2, shear=0, translate=0.1) => Flip@0.5 => ColorJitter",
             settings=(*_TILES, "datasets.balance", "datasets.ignore_classes", "loss.name", "loss.gamma"),
         ),
