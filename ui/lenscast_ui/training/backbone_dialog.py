@@ -37,7 +37,7 @@ def backbone_summary(backbones: Backbones, automatic: str) -> tuple[str, str]:
     if name == PPOCR:
         return PPOCR_TITLE, f"From PaddlePaddle · {weights_source or 'Apache-2.0'}"
     facts = (
-        [f"{entry.parameters:.0f}M parameters", weights_source or entry.licence]
+        [f"{entry.parameters:.0f}M weights", weights_source or entry.licence]
         if entry
         else ["From timm", weights_source]
     )
