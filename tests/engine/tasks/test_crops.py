@@ -2,7 +2,11 @@
 
 import numpy as np
 import pytest
+import safetensors.torch
+import timm
+from PIL import Image, ImageDraw
 
+import lenscast
 from lenscast import Config
 from lenscast.labels.records import Record, Shape
 from lenscast.labels.task_spec import TASKS
@@ -42,3 +46,21 @@ def detector():
 )
 def test_a_crop_holds_the_objects_of_every_class(classes, side, crop):
     assert detector().crop_side(records_with(*classes), side) == crop
+
+
+def test_the_head_trains_on_cached_crops_and_validates_on_whole_pictures(tmp_path):
+    for folder in "images", "labels":
+        (tmp_path / "data" / folder).mkdir(parents=True)
+    for number in range(10):
+        x, y, picture = 20 + 33 * number, 20 + 33 * (3 * number % 10), Image.new("RGB", (352, 352), (20 * number,) * 3)
+        ImageDraw.Draw(picture).rectangle((x - 12, y - 12, x + 11, y + 11), "red")
+        picture.save(tmp_path / "data" / "images" / f"{number}.png")
+        (tmp_path / "data" / "labels" / f"{number}.txt").write_text(f"0 {x / 352} {y / 352} {24 / 352} {24 / 352}")
+    safetensors.torch.save_file(timm.create_model("test_resnet").state_dict(), tmp_path / "weights.safetensors")
+    backbone = {"name": "test_resnet", "weights": str(tmp_path / "weights.safetensors"), "trainable": 0}
+    settings = {"core.image_size": 352, "core.epoch_num": 1} | {f"backbones.{key}": backbone[key] for key in backbone}
+    project = lenscast.import_data(tmp_path / "data", tmp_path / "project")
+    run = lenscast.train(project, settings=settings)
+    assert (run.record.plan.crop, run.record.signature.input.shape) == ((224, 224), (3, 352, 352))
+    sizes = {np.load(file).size for file in project.cache.glob("maps/*")}
+    assert min(sizes) / max(sizes) == pytest.approx(run.record.plan.seen, abs=0.01)
