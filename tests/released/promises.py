@@ -199,6 +199,8 @@ def _values(place, kind):
         yield from _fields(f"{place}.", kind)
     elif kind is not type(None):
         yield f"{place}: {(origin or kind).__name__}"
+        if origin is list and place.startswith("command "):  # a flag that may be repeated may also be given once
+            yield from _values(place, parts[0])
 
 
 def _printed(folder):
