@@ -119,8 +119,8 @@ class Shrunk(BaseModel):
             metric_text(self.metric, each[self.metric]) for each in (candidate.metrics, self.teacher_metrics)
         )
         figures = (
-            f"{title} takes {candidate.latency_ms:,.1f} ms and {candidate.bytes / 1e6:,.1f} MB, and is {speed:.1f} "
-            f"times as fast as its teacher. {metric_title(self.metric)}: {score}, where the teacher has {before}."
+            f"{title}: {candidate.latency_ms:,.1f} ms and {candidate.bytes / 1e6:,.1f} MB, {speed:.1f} times as fast "
+            f"as its teacher. {metric_title(self.metric)} {score} against {before}."
         )
         if candidate.fault or candidate.meets_budget:
             return f"{figures} {candidate.fault}".strip()

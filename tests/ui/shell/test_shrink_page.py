@@ -46,7 +46,7 @@ def test_a_heavy_model_leads_to_a_budget_and_a_small_one_to_its_candidates(windo
     until(page.candidates_button.isVisible)
     click(page.candidates_button)
     choice = page.candidates
-    assert all(text in words(choice) for text in ("10.0 times as fast", "on A <b>chip</b>", "for 30 ms"))
+    assert all(text in words(choice) for text in ("10.0 times as fast", "on A <b>chip</b>", "within 30 ms"))
     assert len(choice.plot.dots.points()) == 4 and page.primary.isEnabled()
     choice.plot.grab()  # which lays it out
     click(choice.plot.viewport(), choice.plot.mapFromScene(choice.plot.view.mapViewToScene(QPointF(2, 0.95))))

@@ -39,6 +39,7 @@ from lenscast_ui.workspace import Workspace
 _STAGES_SHOWN = 10
 _STEPS = {"model": "Where it runs", "working": "Convert and check", "proof": "Verification"}
 _SHRINKING_STEPS = {"budget": "Budget", "working": "Train and compare", "candidates": "Choose"}
+_SUBTITLE, _SHRINKING_SUBTITLE = "A model that has been proven in its runtime", "A smaller model with the same answers"
 _SHRINKING = "A small network learns from your model. Then each candidate is scored and timed as an ONNX file."
 _KEEPING = "The chosen model is validated, and its threshold and what is unfamiliar to it are calibrated."
 _EXPORTING = "Each file is written, loaded again in its own runtime, and given your validation data from the files."
@@ -109,7 +110,6 @@ class ExportPage(Page):
             self.tools.addWidget(button)
         self.body.addWidget(self._breadcrumbs)
         self.body.addWidget(self._stack, 1)
-        self.subtitle.setText("A model that has been proven in its runtime")
         self.primary.clicked.connect(self._on_primary)
         self.form.options_button.clicked.connect(lambda: self.form.set_expert(True))
         self.form.run.chosen.connect(self._select_run)
@@ -277,6 +277,7 @@ class ExportPage(Page):
         self._stack.setCurrentWidget(self._pages[step])
         if step != "working":  # which belongs to the steps that led to it
             self._steps = _SHRINKING_STEPS if step in _SHRINKING_STEPS else _STEPS
+        self.subtitle.setText(_SUBTITLE if self._steps is _STEPS else _SHRINKING_SUBTITLE)
         self._breadcrumbs.setVisible(step in self._steps)
         self.copy_button.setVisible(step == "budget" or (step in _STEPS and self._steps is _STEPS))
         for (key, title), (badge, text) in zip(self._steps.items(), self._step_labels, strict=True):

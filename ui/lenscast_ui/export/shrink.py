@@ -10,6 +10,7 @@ from lenscast.runtime.metrics.review import metric_title
 from lenscast_ui.export.tradeoff import Dot, TradeoffPlot
 from lenscast_ui.export.wording import milliseconds, score_text
 from lenscast_ui.formatting import file_size
+from lenscast_ui.icons import icon
 from lenscast_ui.setting_names import model_title, with_setting_titles
 from lenscast_ui.widgets.buttons import Select
 from lenscast_ui.widgets.layout import row
@@ -86,11 +87,11 @@ class CandidateChoice(Card):
         self.shrunk: Shrunk | None = None
         self.verdict, self.message = Text("", "heading"), Text("", "muted", wrap=True)
         self.table = TableWidget("Candidates", wide=0)
-        self.plot = TradeoffPlot("Latency. A larger dot is a larger file; T is the teacher", log=True)
+        self.plot = TradeoffPlot("Latency. A dot's area is its size", log=True)
         self.notes = Text("", "caption", wrap=True)
         for part in self.table, self.plot:
             part.setMinimumHeight(200)
-        sides = row((self.table, 3), (self.plot, 2), gap=16)
+        sides = row((self.table, 5), (self.plot, 3), gap=12)
         super().__init__(self.verdict, self.message, (sides, 1), self.notes, gap=8, margin=(20, 16, 20, 14))
         self.table.itemSelectionChanged.connect(self._show_selected)
         self.plot.chosen.connect(lambda key: key != _TEACHER and self.table.selectRow(key))
@@ -106,20 +107,21 @@ class CandidateChoice(Card):
         before, rows = shrunk.teacher_metrics[metric], []
         dots = {_TEACHER: Dot(shrunk.teacher_latency_ms, before, shrunk.teacher_bytes, "muted", "T")}
         for index, each in enumerate(shrunk.candidates):
-            words, tone = _standing(each)
             figures = score_text(each.metrics, metric), milliseconds(each.latency_ms), file_size(each.bytes)
-            rows.append([f"{index + 1}   {each.title(model_title(each.backbone))}", *figures, words])
-            dots[index] = Dot(each.latency_ms, each.metrics[metric], each.bytes, tone, str(index + 1))
-        self.table.fill(("Model", metric_title(metric), "Latency", "Size", "Budget"), rows, (1, 2, 3))
+            rows.append([f"{index + 1}  {each.title(model_title(each.backbone))}", *figures])
+            dots[index] = Dot(each.latency_ms, each.metrics[metric], each.bytes, _tone(each), str(index + 1))
+        self.table.fill(("Model", metric_title(metric), "Latency", "Size"), rows, (1, 2, 3))
+        for index, each in enumerate(shrunk.candidates):
+            if cell := self.table.item(index, 0):
+                cell.setIcon(icon(_tone(each), _tone(each)))
         self.plot.show_dots(dots, metric, before, shrunk.budget.max_ms)
         met = any(each.meets_budget and not each.fault for each in shrunk.candidates)
-        self.verdict.setText(
-            f"Choose a model for {shrunk.budget.text}" if met else f"No model meets {shrunk.budget.text}"
-        )
+        within = f" within {shrunk.budget.text}" if shrunk.budget != Budget() else ""
+        self.verdict.setText(f"Choose a model{within}" if met else f"No model is{within}")
         teacher = f"{milliseconds(shrunk.teacher_latency_ms)} and {file_size(shrunk.teacher_bytes)}"
         measured = (
-            f"The teacher takes {teacher}. Scores are of {counted(shrunk.samples, 'validation sample')}. Latency was "
-            f"measured in ONNX Runtime on {shrunk.computer}; another device may rank these differently."
+            f"The teacher (T) takes {teacher}. Scores are of {counted(shrunk.samples, 'validation sample')}. "
+            f"Latency was measured in ONNX Runtime on {shrunk.computer}; another device may rank these differently."
         )
         self.notes.setText(" ".join([measured, *shrunk.notes]))
         self.table.selectRow(shrunk.chosen)
@@ -133,8 +135,5 @@ class CandidateChoice(Card):
         self.changed.emit()
 
 
-def _standing(candidate: Candidate) -> tuple[str, str]:
-    """Return the words, and their tone."""
-    if candidate.fault:
-        return "Inexact", "error"
-    return ("Within", "success") if candidate.meets_budget else ("Over", "warning")
+def _tone(candidate: Candidate) -> str:
+    return "error" if candidate.fault else "success" if candidate.meets_budget else "warning"
