@@ -43,7 +43,7 @@ def similar_good(run: Run | PathName, file: PathName, threshold: float | None = 
     run, memory = _with_memory(run)
     network, signature = _network(run.folder, run.model_path.stat().st_mtime_ns), run.record.signature
     assert signature and isinstance(signature.input, ImageInput)
-    head, (inputs, size, _) = cast(MemoryHead, network.head), signature.input.prepare(file)
+    head, (inputs, size, *_) = cast(MemoryHead, network.head), signature.input.prepare(file)
     with torch.inference_mode():
         rows = [head.standardise(network.backbone(row).maps[-1]) for row in torch.from_numpy(inputs).split(1)]
         distances = torch.cat(list(map(head.distances, rows))).numpy()
