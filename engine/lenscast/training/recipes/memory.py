@@ -148,7 +148,7 @@ class _Fitting:
         head.set_threshold(limit)
         context.log.notice(
             f"The threshold aims to reject {percent(rate)} of good pictures (datasets.false_rejects). It rests on "
-            f"{len(good):,} of them, each scored by a memory without it."
+            f"{len(good):,} of them, each scored as if it were new."
         )
         outputs = [each / limit for each in outputs]
         record = MemoryRecord(
