@@ -1,5 +1,6 @@
 """Builds a run's samples, plan and network from its config, and refuses whatever cannot work before training starts."""
 
+import math
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -212,7 +213,8 @@ class RunSetup:
             plan.val_samples = min(plan.val_samples, theirs.val_samples or _MAX_VAL_IMAGES)
         elif self.spec.input != InputKind.TABLE:
             labelled = records.train + records.val
-            affordable = self.recipe.affordable_size(plan, len(labelled))
+            inputs = math.ceil(len(labelled) * self.task.seen_share(labelled))
+            affordable = self.recipe.affordable_size(plan, inputs)
             plan.image_size = core.image_size or self.task.choose_size(labelled, affordable, earlier)
             plan.val_samples = min(plan.val_samples, _MAX_VAL_IMAGES)
         elif core.precision == "auto":
