@@ -124,7 +124,7 @@ def export_network(
         tracer.check_settings([target for target, _ in chosen])
         parent = parent.expanduser().resolve()
         parent.mkdir(parents=True, exist_ok=True)
-        recognizer = run and RecognizerExporter.of(run, export, checkpoint, samples.for_metrics, config, progress)
+        recognizer = RecognizerExporter.of(run, export, checkpoint, samples.for_metrics, config, progress)
         exporter, results = Exporter(checkpoint, tracer, samples, config.core.qat, progress, recognizer), []
         for target, precision in chosen:
             suffix = "" if precision == "fp32" else f"-{precision}"

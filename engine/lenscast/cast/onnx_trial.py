@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import cast
 
 import torch
 
@@ -21,7 +22,7 @@ from lenscast.labels.records import Record
 from lenscast.models.network import Network
 from lenscast.runtime.backends import BACKENDS
 from lenscast.runtime.model import Model
-from lenscast.runtime.signature import Signature
+from lenscast.runtime.signature import ImageInput, Signature
 
 _ROUNDS = range(3, 31)
 
@@ -34,7 +35,10 @@ class OnnxTrial:
     ) -> None:
         """`records` are training samples, to trace and to calibrate with."""
         self._signature, self._records, self._progress = signature, records, progress
-        self._folder, rows = Path(mkdtemp(dir=scratch)), signature.input.prepare(records[0].path).inputs
+        self._folder, rows = (
+            Path(mkdtemp(dir=scratch)),
+            cast(ImageInput, signature.input).prepare(records[0].path).inputs,
+        )
         self._tracer = Tracer(network, torch.from_numpy(rows[[0, -1]]), Cast(), self._folder, torch.device("cpu"))
         self._source = self._tracer.write(TARGETS["onnx"].source, None, progress)
         self.model, self.bytes = self._load(self._source)

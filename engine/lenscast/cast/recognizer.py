@@ -36,15 +36,15 @@ class RecognizerExporter:
     @classmethod
     def of(
         cls,
-        run: Run,
+        run: Run | None,
         export: Callable[..., list[Exported]],
         detector: Model,
         records: Sequence[Record],
         config: Config,
         progress: Progress,
     ) -> Self | None:
-        recognizer = recognizer_of(run)
-        return recognizer and cls(recognizer, export, detector, records, config, progress)
+        recognizer = recognizer_of(run) if run else None
+        return cls(recognizer, export, detector, records, config, progress) if recognizer else None
 
     def add_to(self, draft: Path, target: Target, manifest: Manifest, result: Exported) -> Exported:
         """The bundle gets the worse of the two models' verdicts, and fails if the pair has lost too much."""
@@ -56,7 +56,7 @@ class RecognizerExporter:
         inner, run = Bundle(draft / RECOGNIZER).manifest, self.recognizer.folder
         inner.run = Path("..", manifest.run, *run.parts[-3:]).as_posix()  # from where the draft will lie
         write_manifest(draft / RECOGNIZER, inner)
-        manifest.recognizer = RECOGNIZER
+        manifest.recognizer = "recognizer"
         manifest.checksums[f"{RECOGNIZER}/{FILE}"] = checksum(draft / RECOGNIZER / FILE)
         write_manifest(draft, manifest)
         result.status, result.bytes = max(result.status, own.status, key=_STATUSES.index), result.bytes + own.bytes

@@ -4,6 +4,7 @@ import math
 
 from lenscast.config import Config, merge
 from lenscast.config.layers import layer_of, split_live
+from lenscast.labels.task_spec import TASKS
 from lenscast.models.load import resolve_model_path
 from lenscast.runs.lifecycle import create_run
 from lenscast.runs.run import Run
@@ -13,11 +14,12 @@ _FOLDER = "without-teacher"
 
 
 def baseline_run(run: Run, config: Config) -> Run | None:
-    """Returns the baseline, which lies in the student's folder. A run with a time budget has none."""
+    """Returns the baseline, which lies in the student's folder. A time budget or a small copy has none."""
     plan, project = run.record.plan, run.project
-    if config.core.minutes or not config.core.teacher_control or not (plan and plan.fine_tuning):
+    if config.core.minutes or config.core.student or not (config.core.teacher_control and plan and plan.fine_tuning):
         return None
-    labelled = sum(record.label is not None or record.values is not None for record in project.index.records("train"))
+    task = TASKS[run.task].task(config, run.classes)
+    labelled = max(1, sum(task.is_labelled(project, record) for record in project.index.records("train")))
     batch_size = plan.batch_size * plan.processes
     per_epoch = math.ceil(labelled / batch_size / config.core.nominal_batch_factor)
     same = {

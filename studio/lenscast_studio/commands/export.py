@@ -84,8 +84,9 @@ def _shrink_report(shrunk: "Shrunk") -> str:
 
 
 def export(
+    context: typer.Context,
     run: RunArgument,
-    to: Annotated[str | None, typer.Option(metavar="TARGET[,TARGET...]", help=_TARGETS_HELP)] = None,
+    to: Annotated[str, typer.Option(metavar="TARGET[,TARGET...]", help=_TARGETS_HELP)] = "onnx",
     place: PlaceOption = None,
     precision: Annotated[str | None, typer.Option(metavar="fp32|fp16|int8")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the bundles' folders go.")] = None,
@@ -99,13 +100,13 @@ def export(
     from lenscast.runs.run import Run
 
     found, settings = Run(run), parse_assignments(assignments or ())
-    if place and to:
+    if place and (source := context.get_parameter_source("to")) and source.name == "COMMANDLINE":
         raise LenscastError("--for chooses the target itself, so give either --for or --to.")
     heavy = too_heavy(found, place) if place else None
     from lenscast.cast.export import export
 
     with progress_bar() as progress:
-        bundles = export(found, "onnx" if to is None else to, precision, out, progress, settings, place)
+        bundles = export(found, to, precision, out, progress, settings, place)
     result: dict[str, object] = {"bundles": bundles}
     parts, (best, reason) = [*map(_export_report, bundles), *_comparison_table(bundles)], recommend(bundles)
     if place:

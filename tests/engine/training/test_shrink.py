@@ -1,6 +1,8 @@
 """A finished run becomes a small one, which is a run like any other."""
 
 import shutil
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -138,6 +140,18 @@ def test_an_impossible_budget_is_told_with_the_nearest(teacher, lenscast_):
     assert status == 1 and "No model meets the budget of 0.001 MB" in messages and not result["meets_budget"]
     assert {"metrics", "teacher_metrics", "latency_ms", "teacher_latency_ms", "bytes"} <= result.keys()
     assert Run(result["run"]).status == "finished"
+
+
+def test_an_export_takes_a_place_or_targets_and_its_bundle_is_checked_and_timed_on_the_device(teacher, lenscast_):
+    status, _, messages = lenscast_("export", teacher.folder, "--for", "here", "--to", "onnx")
+    assert status == 2 and "either --for or --to" in messages
+    status, result, _ = lenscast_("export", teacher.folder, "--for", "here", "--json")
+    assert (status, result["recommended"], result["too_heavy"]) == (0, result["bundles"][0]["path"], None)
+    picture = next(iter(teacher.project.index.records("val"))).path
+    command = [sys.executable, "-X", "importtime", Path(result["recommended"], "check.py"), picture]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert all(words in done.stdout for words in ("The network alone", "From file to answer", "Verified on this"))
+    assert "torch" not in done.stderr
 
 
 @pytest.mark.parametrize(

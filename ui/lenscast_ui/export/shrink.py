@@ -75,7 +75,8 @@ class ShrinkForm(Card):
 
 
 def _limit(name: str, unit: str) -> QDoubleSpinBox:
-    box = QDoubleSpinBox(decimals=1, maximum=100_000, suffix=unit, specialValueText="No limit")
+    box = QDoubleSpinBox(decimals=1, maximum=100_000, suffix=unit)
+    box.setSpecialValueText("No limit")
     box.setAccessibleName(name)
     return box
 
@@ -94,7 +95,7 @@ class CandidateChoice(Card):
         sides = row((self.table, 5), (self.plot, 3), gap=12)
         super().__init__(self.verdict, self.message, (sides, 1), self.notes, gap=8, margin=(20, 16, 20, 14))
         self.table.itemSelectionChanged.connect(self._show_selected)
-        self.plot.chosen.connect(lambda key: key != _TEACHER and self.table.selectRow(key))
+        self.plot.chosen.connect(self.table.selectRow)  # the teacher's key is no row, which it ignores
 
     def value(self) -> int | None:
         """Return the index of the selected candidate, unless its export would fail."""

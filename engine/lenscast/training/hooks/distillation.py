@@ -88,7 +88,8 @@ class Distillation(Hook):
 
     def before_training(self, loop: Loop) -> None:
         if self.context.config.core.student:
-            for module in [each for pair in self._pyramids for each in pair] or [self.context.network.backbone]:
+            modules: list[nn.Module] = [each for pair in self._pyramids for each in pair]
+            for module in modules or [self.context.network.backbone]:
                 self._watching.enter_context(module.register_forward_hook(self._note))
 
     def after_training(self, loop: Loop) -> None:
@@ -97,7 +98,7 @@ class Distillation(Hook):
     def adjust_loss(self, loop: Loop, loss: Tensor, batch: Batch, outputs: NetworkOutput) -> Tensor:
         known = batch.targets if isinstance(batch.targets, StudentTargets) else None
         with torch.no_grad(), autocast(loop.device, loop.precision):
-            features = known and known.features
+            features = known.features if known else None
             wanted: NetworkOutput | None = known.outputs if known else None
             if features is None or wanted is None:
                 inputs = self.teacher.convert(batch.inputs)

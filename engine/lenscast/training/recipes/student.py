@@ -89,7 +89,8 @@ class StudentBatches(StageBatches):
 
     def starting_at(self, first_step: int) -> Generator[Batch, None, None]:
         context, rank, size = self.context, self.context.group.rank, self.context.group.size
-        with closing((self.views or super()).starting_at(first_step)) as batches:
+        plain = self.views.starting_at(first_step) if self.views else super().starting_at(first_step)
+        with closing(plain) as batches:
             for batch, (_, all_rows) in zip(batches, self.order.steps(first_step), strict=False):
                 rows, inputs = all_rows[rank::size] or all_rows[:1], cast(Any, batch.inputs)
                 labelled = [self.positions[at] < context.labelled_count for at in rows]
