@@ -3,8 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QButtonGroup, QDoubleSpinBox
+from PySide6.QtWidgets import QApplication, QButtonGroup, QDoubleSpinBox
 
 from lenscast.core.wording import counted
 from lenscast.runs.presets import load_preset
@@ -13,6 +12,7 @@ from lenscast_ui.training.backbone_dialog import BackboneDialog, backbone_summar
 from lenscast_ui.training.draft_config import DraftConfig
 from lenscast_ui.training.input_settings import InputSettings
 from lenscast_ui.widgets.buttons import Button, Select
+from lenscast_ui.widgets.dialogs import show_message
 from lenscast_ui.widgets.layout import STRETCH, Item, boxed, column, row, scrolling
 from lenscast_ui.widgets.panels import Card
 from lenscast_ui.widgets.text import Text
@@ -60,14 +60,16 @@ class BasicSettings(Card):
         self.device.chosen.connect(lambda device: draft.set({"core.device": device}))
         self._device_note = Text("", "caption", wrap=True)
         self._unused_gpu = Text("", "warning", wrap=True)
-        self._unused_gpu.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)  # it holds a command
+        self._gpu_command = ""
+        self.gpu_button = Button("Copy the fix", "copy", on_click=self._copy_gpu_command)
         self.expert_button = Button("", "sliders", "quiet")
         self.input_settings = InputSettings(workspace, draft)
         self._has_network = workspace.project.spec.reads("backbones.name")
         model = boxed(column(Text("Model", "strong"), self.network, self.input_settings, gap=6, margin=(0, 8, 0, 0)))
         device = column(Text("Device", "strong"), self.device, self._device_note, gap=6, margin=(0, 6, 0, 0))
-        parts: list[Item] = [self._unused_gpu, Text("Preset", "strong"), *self.presets.values(), self.minutes]
-        self.body.addWidget(scrolling(column(*parts, model, device, STRETCH, gap=6, margin=(0, 0, 12, 0))), 1)
+        parts: list[Item] = [self._unused_gpu, self.gpu_button, Text("Preset", "strong"), *self.presets.values()]
+        parts += [self.minutes, model, device, STRETCH]
+        self.body.addWidget(scrolling(column(*parts, gap=6, margin=(0, 0, 12, 0))), 1)
         self.body.addLayout(row(self.expert_button, STRETCH))
         model.setVisible(self._has_network)
         self.setFixedWidth(272)
@@ -100,12 +102,19 @@ class BasicSettings(Card):
         found = _known_devices.get(best)
         untested = ". We have not run Lenscast on such a device." if found and not found.tested else ""
         self._device_note.setText(found.description + untested if found else "")
-        self._unused_gpu.setText((found and found.note) or "")
-        self._unused_gpu.setVisible(bool(self._unused_gpu.text()))
+        reason, _, self._gpu_command = ((found and found.note) or "").partition(" To use it, run: ")
+        self._unused_gpu.setText(reason)
+        self._unused_gpu.setVisible(bool(reason))
+        self.gpu_button.setVisible(bool(self._gpu_command))
         others = len(self._draft.overrides.keys() - _SHOWN)
         self.expert_button.set(
             f"{counted(others, 'expert setting')} changed" if others else "Expert settings", "sliders"
         )
+
+    def _copy_gpu_command(self) -> None:
+        QApplication.clipboard().setText(self._gpu_command)
+        advice = "Close Lenscast, activate its Python environment in a terminal, and run this there:"
+        show_message(self, "The command is copied", f"{advice}\n\n{self._gpu_command}")
 
     def _choose_preset(self, key: str, checked: bool = True) -> None:
         budget = {"core.minutes": self.minutes.value(), "core.preset": None}

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from PySide6.QtCore import QTimer
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from lenscast.core.errors import LenscastError
@@ -205,6 +206,10 @@ class RunPanel(QStackedWidget):
         self._empty.say(
             *(("Ready to train", self._ready_text) if has_labels else ("Nothing to learn from yet", advice))
         )
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if not self._controller.live:  # another threshold may have been kept, and the score follows it
+            self._show_state()
 
     def _begin(self, run: Run) -> None:
         self._ensure_monitor().begin(run)
