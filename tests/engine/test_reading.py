@@ -169,6 +169,7 @@ def test_later_runs_start_from_the_recogniser_or_keep_it(tmp_path):
     first = lenscast.train(project, settings=SETTINGS)
     again = lenscast.train(project, settings=SETTINGS | {"core.model_path": first.name})
     assert Path(recognizer_of(again).config.core.model_path) == recognizer_of(first).folder
-    student = lenscast.train(project, settings=SETTINGS | {"core.teacher": first.name, "core.student": True})
+    as_shrink_does = {"core.teacher": first.name, "core.student": True, "core.teacher_control": False}
+    student = lenscast.train(project, settings=SETTINGS | as_shrink_does)
     assert recognizer_of(student).model_path.read_bytes() == recognizer_of(first).model_path.read_bytes()
     assert "e2e_hmean" in student.metrics
