@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lenscast.backbones.base import Backbone, Features
+from lenscast.backbones.catalog import PPOCR
 from lenscast.core.errors import LenscastError
 from lenscast.datasets.loading.tiling import thickness_of
 from lenscast.labels.masks import box_polygon
@@ -32,6 +33,7 @@ STRIDE = 2  # of a `KernelHead`'s outputs
 _FINE = 4
 _THIN_LINE = 24  # pixels of the input that all but the thinnest fifth of the lines should measure
 _MIN_THICKNESS = 5  # pixels of the input; a thinner line has no kernel to speak of, and is ignored
+_PPOCR_THRESHOLD = 0.75  # its true lines score higher, and checkpoints are compared before the threshold is tuned
 _STEEPNESS = 50  # of the differentiable binarisation
 _HARD_NEGATIVES = 3  # for each positive pixel
 
@@ -72,6 +74,8 @@ class TextDetect(DenseTask):
 
     def new_model(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
         backbone, signature = self.start(project, plan, train)
+        if plan.backbone == PPOCR:
+            signature.thresholds = {"score": _PPOCR_THRESHOLD}
         return backbone, with_head_for(plan.backbone, signature)
 
     def backbone(self, plan: Plan, signature: Signature) -> Backbone:

@@ -118,6 +118,8 @@ def test_training_that_does_harm_leaves_the_published_model(reader, tmp_path):
     settings = {"core.epoch_num": 1, "core.lr": 0.02, "datasets.pattern": "[A-Z0-9]{3}", "backbones.trainable": 0.3}
     run = lenscast.train(project, settings=UNTRAINED | settings)
     assert "earlier ones are kept" in notices(run)
+    _, blended, tuned = (event.loss for event in events(run, "validated"))
+    assert blended != tuned
     assert identical(load_state(run.model_path), load_state(reader.model_path))
 
 

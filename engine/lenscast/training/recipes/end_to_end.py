@@ -16,12 +16,17 @@ from lenscast.backbones.base import Features
 from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
 from lenscast.models.network import Network, named_outputs, profile_module
+from lenscast.models.ppocr_heads import PublishedHead
 from lenscast.runs.plan import Plan, StageName, StagePlan
 from lenscast.runtime.signature import ImageInput, Signature
 from lenscast.training.context import RunContext
+from lenscast.training.hooks.schedule import Overhead
+from lenscast.training.inference import Inference
 from lenscast.training.initial_weights import InitialWeights
+from lenscast.training.loop import Hook
 from lenscast.training.recipes.aug_check import checked_chain
 from lenscast.training.recipes.base import Recipe, Stage, StageCost
+from lenscast.training.recipes.weight_blend import WeightBlend
 from lenscast.training.validation import Validator
 
 HEAD_LR = 3e-3
@@ -35,11 +40,30 @@ _STARTUP_SECONDS = 15
 class JointStage(Stage):
     """Trains the backbone together with a head whose own cost is not negligible."""
 
+    _blend_seconds = 0.0  # for the extra validation
+
     @classmethod
     def cost(cls, plan: Plan, trainable: float) -> StageCost:
         head = HEAD_SLOWDOWN * plan.head_gflop
         backbone = _BACKWARD_SLOWDOWN * super().cost(plan, trainable).training
         return StageCost(plan.seen * (backbone + 3 * head), plan.gflop + head)
+
+    @property
+    def _blends(self) -> bool:
+        """A mean of weights would lose what quantisation-aware training has gained."""
+        context = self.context
+        return isinstance(context.network.head, PublishedHead) and self.plan.pretrained and not context.config.core.qat
+
+    def hooks(self) -> list[Hook]:
+        return super().hooks() + ([WeightBlend(self.context.network)] if self._blends else [])
+
+    def validation_seconds(self, inference: Inference) -> float:
+        seconds = super().validation_seconds(inference)
+        self._blend_seconds = seconds if self._blends else 0
+        return seconds
+
+    def overhead(self) -> Overhead:
+        return Overhead(remaining=self._blend_seconds)
 
 
 class EndToEndRecipe(Recipe):
