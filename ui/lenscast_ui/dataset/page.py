@@ -39,6 +39,7 @@ from lenscast_ui.workspace import Workspace
 BROWSE, HEALTH, IMPORT = range(3)
 _AUTO_CHECK_LIMIT = 50_000  # samples; with more it takes seconds, so Health waits until it is opened
 _TABS = ("Browse", "Health", "Import")
+_TO_TRAIN, _TO_LABEL = "Continue to Train", "Start labelling"
 
 
 class DataPage(Page):
@@ -92,7 +93,8 @@ class DataPage(Page):
             bar.addWidget(proposals.suggest_button)
             bar.insertWidget(1, proposals.assistant.progress)
             bar.insertSpacing(1, 12)
-        self.primary.set("Continue to Train")
+        self._needs_labels = False
+        self.primary.set(_TO_TRAIN)
         self._connect()
 
     @cached_property
@@ -188,7 +190,7 @@ class DataPage(Page):
 
     def _connect(self) -> None:
         workspace, browser = self.workspace, self.browser
-        self.primary.clicked.connect(lambda: workspace.go("train"))
+        self.primary.clicked.connect(self._on_primary)
         for signal in (workspace.data_changed, workspace.settings_changed, workspace.importing_changed):
             signal.connect(self._refresh)
         if self.project.spec.good_only:
@@ -207,6 +209,17 @@ class DataPage(Page):
             QShortcut(QKeySequence(keys), self, self.redo_button.click)
         QShortcut(standard.Find, self, self._find)
         self.editor.busy_changed.connect(self._show_history)
+
+    def _on_primary(self) -> None:
+        ids = self.browser.view.ids
+        if not self._needs_labels:
+            self.workspace.go("train")
+        elif self.viewer and self.viewer.isVisible():
+            self.viewer.setFocus()
+        else:
+            self._show_tab(BROWSE)
+            if len(ids):
+                self._open(ids, 0)
 
     def _refresh(self) -> None:
         self._stale, self._health_stale, self._imports_stale = not self.isVisible(), True, True
@@ -281,6 +294,11 @@ class DataPage(Page):
 
     def _show_counts(self, counts: Counts) -> None:
         self.browser.show_counts(counts)
+        states = counts.states
+        self._needs_labels = (
+            bool(self.proposals) and 0 < states["unlabelled"] == states["in use"] and not states["proposed"]
+        )
+        self.primary.set(_TO_LABEL if self._needs_labels else _TO_TRAIN)
         if self.proposals:
             self.proposals.note_counts(counts)
         parts = [counted(counts.states["in use"], sample_noun(self.project))]
