@@ -145,6 +145,18 @@ def test_export_asks_about_a_threshold_that_is_not_kept(tmp_path, evaluated, ans
     assert "threshold of 0.8" in asked[0] and run.record.signature.thresholds["score"] == carried
 
 
+def test_export_waits_for_a_threshold_that_is_being_kept(tmp_path, evaluated, until):
+    run = detector(tmp_path)
+    page, results, _ = evaluated(run)
+    open_tab(results, "Pass or reject")
+    results.view.dial.field.setValue(0.8)
+    carried = []
+    page.workspace.navigated.connect(lambda *_: carried.append(run.record.signature.thresholds["score"]))
+    results.view.dial.keep.click()
+    page.primary.click()
+    assert until(lambda: carried) == [0.8]
+
+
 def test_a_threshold_is_found_from_a_limit_as_the_command_finds_it(tmp_path, evaluated):
     run = detector(tmp_path)
     _, results, _ = evaluated(run)

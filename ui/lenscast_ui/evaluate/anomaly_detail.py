@@ -88,7 +88,7 @@ class AnomalyDetail(DetailView):
         self._outcome: Outcome | None = None  # None for a file that is being tried
         self._wanted: tuple[Any, ...] | None = None  # the arguments of the search for similar patches
         # A job that is no longer wanted runs to its end, since cancelling may kill the process with the model.
-        self._searches, self._predictions = LatestJob(self, self.failed.emit), LatestJob(self, self.failed.emit)
+        self._searches, self._predictions = LatestJob(self, self._fail_search), LatestJob(self, self.failed.emit)
         self._predicted: tuple[Path, str, dict[str, Any]] | None = None  # the last run, file and answer
         self.findings: list[Finding] = []
         self._current, self._unfamiliar = 0, False
@@ -184,6 +184,10 @@ class AnomalyDetail(DetailView):
         self._wanted = asked = self._result.run.folder, self._file, threshold
         self.pair.waiting = True
         self._searches.run(partial(self._worker.call, engine_calls.similar_good, *asked), found)
+
+    def _fail_search(self, failure: Failure) -> None:
+        self._show_findings([])
+        self.failed.emit(failure)
 
     def _show_findings(self, findings: list[Finding]) -> None:
         self.findings, self.pair.waiting = findings, False

@@ -182,7 +182,7 @@ class EvaluatePage(Page):
         count, split = result.evaluation.samples, self.split.value()
         caveat = _CAVEATS["train" if result.evaluation.trained_on >= count else split]
         if result.has_heat and caveat == _CAVEATS["val"]:
-            caveat = "good ones set the threshold"
+            caveat = "also used to set the threshold"
         self.subtitle.setText(f"{counted(count, result.noun)}, {caveat}")
         self._stack.setCurrentWidget(self.results)
         self.results.present(*prepared)
@@ -210,12 +210,15 @@ class EvaluatePage(Page):
     def _export(self) -> None:
         go = partial(self.workspace.go, "export", run=Run(self.run.value()))
         dial = next((dial for dial in self.findChildren(ThresholdControl) if dial.has_unsaved_change), None)
+        if (keeping := self._jobs.get("threshold")) and keeping.running:
+            keeping.then(lambda _: go())
+            return
         if dial is None:
             go()
             return
         text = "You have changed the threshold or its rules, but an export carries only what is kept."
         answer = ask(self, f"Export with a threshold of {dial.value:g}?", text, _KEEP, "Export without it")
-        if answer == _KEEP:
+        if answer == _KEEP and dial.has_unsaved_change:  # it may have been shown as kept while the dialog was open
             self._jobs.pop("threshold", None)
             dial.keep.click()
             if job := self._jobs.get("threshold"):
