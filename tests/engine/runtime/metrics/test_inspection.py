@@ -22,12 +22,12 @@ from support.written_runs import write_run
 DRAW = {"detect": draw_boxes, "segment": draw_masks}
 
 
-def alarmed(bad, good):
+def alarmed(bad, good, threshold=None):
     marks = [[Mark(label="dent", box=[0, 0, 1, 1])]] * len(bad) + [[]] * len(good)
     outcomes = [
         Outcome(file="", truth="", answer="", labelled=m, alarm=a) for m, a in zip(marks, bad + good, strict=True)
     ]
-    return InspectionCurve(Evaluation(samples=len(outcomes), metrics={}, outcomes=outcomes))
+    return InspectionCurve(Evaluation(samples=len(outcomes), metrics={}, outcomes=outcomes, threshold=threshold))
 
 
 @pytest.fixture(params=DRAW)
@@ -60,6 +60,12 @@ def test_escapes_against_false_rejects():
     assert [each.alarm for each in tradeoff.escaped(0.7) + tradeoff.falsely_rejected(0.4)] == [0.2, 0.6, 0.7, 0.4]
     chosen = tradeoff.for_escapes(0), tradeoff.for_escapes(0.25), tradeoff.for_false_rejects(0), tradeoff.balanced()
     assert chosen == pytest.approx((0.144, 0.144, 0.8, 0.5), abs=1e-3)
+
+
+def test_good_pictures_alone_lower_the_threshold_only_if_they_prove_the_limit():
+    assert alarmed([], [0.27, 0.37], 0.5).for_false_rejects(0.01) == 0.5
+    assert alarmed([], [0.27, 0.6], 0.5).for_false_rejects(0.01) == 0.6001
+    assert alarmed([], [0.27, 0.37] * 20, 0.5).for_false_rejects(0.1) == 0.3701
 
 
 def test_a_limit_that_cannot_be_kept_or_counted_is_refused():
