@@ -87,4 +87,5 @@ class CurveCanvas(Plot):
         self.left.setLogMode(log)
         self.left.setStyle(maxTickLevel=int(log and high - low < 2))
         bottom = low - margin if log or low < 0 else max(low - margin, -0.06 * (high + margin))  # room for a dot at 0
-        self.view.setYRange(bottom, high + margin, padding=0)
+        headroom = margin / 10 if low == high > 0 and not log else margin  # or a steady 100% would get a tick at 104%
+        self.view.setYRange(bottom, high + headroom, padding=0)
