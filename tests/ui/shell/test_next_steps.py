@@ -1,0 +1,40 @@
+"""Pages say what to do next, and show what is true now."""
+
+from PySide6.QtWidgets import QApplication
+
+import lenscast
+from lenscast.doctor import Device
+from lenscast_ui.dataset.page import DataPage
+from lenscast_ui.training import basic_settings
+from lenscast_ui.training.page import TrainPage
+from support.drawing import draw_shapes
+from support.gestures import click, words
+
+
+def test_the_data_page_leads_to_labelling_until_there_is_a_label(tmp_path, show_page, until):
+    images = draw_shapes(tmp_path / "shapes", 2) / "disc"
+    project = lenscast.import_data(images, tmp_path / "parts.lenscast", task="classify", format="images")
+    page, opened = show_page(DataPage, project), []
+    page.workspace.navigated.connect(lambda key, _: opened.append(key))
+    until(lambda: page.primary.text() == "Start labelling" and not page.busy())
+    click(page.primary)
+    assert page.viewer.isVisible() and not opened
+
+    lenscast.import_data(draw_shapes(tmp_path / "sorted", 2, seed=1), project.folder)
+    page.workspace.announce_data()
+    until(lambda: page.primary.text() == "Continue to Train")
+    click(page.primary)
+    assert opened == ["train"]
+
+
+def test_an_unused_gpu_is_explained_and_its_fix_is_copied(project, show_page, monkeypatch):
+    reason, command = "The RTX 4060 is not used, because this PyTorch was built without CUDA.", 'pip install "torch"'
+    cpu = Device(
+        name="cpu", description="CPU", precision="fp32", tested=True, note=f"{reason} To use it, run: {command}"
+    )
+    monkeypatch.setattr(basic_settings, "_known_devices", {"cpu": cpu})
+    settings = show_page(TrainPage, project).choices
+    assert reason in words(settings) and command not in words(settings)
+    click(settings.gpu_button)
+    assert QApplication.clipboard().text() == command
+    QApplication.activeModalWidget().close()
