@@ -3,6 +3,7 @@
 from PySide6.QtWidgets import QApplication
 
 import lenscast
+from lenscast.datasets import queries
 from lenscast.doctor import Device
 from lenscast_ui.dataset.page import DataPage
 from lenscast_ui.training import basic_settings
@@ -25,6 +26,23 @@ def test_the_data_page_leads_to_labelling_until_there_is_a_label(tmp_path, show_
     until(lambda: page.primary.text() == "Continue to Train")
     click(page.primary)
     assert opened == ["train"]
+
+
+def test_the_quick_model_leaves_the_processor_to_training(tmp_path, project, show_page, until):
+    page = show_page(DataPage, project)
+    assistant = page.proposals.assistant
+    until(lambda: page.subtitle.text() and not page.busy())
+    assistant.refitting = True
+    assistant._refit()
+    assert not assistant.busy(), "every image has a label"
+
+    lenscast.import_data(draw_shapes(tmp_path / "new", 1, seed=1), project.folder, task="classify", format="images")
+    assistant.note_counts(queries.count(project))
+    assistant._refit()
+    assert assistant.busy()
+    page.workspace.set_training(True)
+    until(lambda: not assistant.busy())
+    assert not queries.count(project).states["proposed"] and not page.banner.isVisible()
 
 
 def test_an_unused_gpu_is_explained_and_its_fix_is_copied(project, show_page, monkeypatch):

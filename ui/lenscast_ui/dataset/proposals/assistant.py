@@ -44,7 +44,8 @@ class Assistant(QObject):
         self.untouched = False  # whether the user has only waited since the last request
         self._worker = Worker(self, stay_alive=True)
         self._job: Job | None = None
-        self._labelled = self._fitted_on = 0
+        self._refit_job: Job | None = None
+        self._labelled = self._unlabelled = self._fitted_on = 0
         self._interrupted: Callable[[], object] | None = None  # goes on with the proposals after another request
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._pause.timeout.connect(self._refit)
@@ -52,6 +53,7 @@ class Assistant(QObject):
         self._idle.timeout.connect(self._worker.stop)
         self.progress.cancelled.connect(self._stop)
         editor.busy_changed.connect(self.note_activity)
+        editor.workspace.training_changed.connect(self._yield_to_training)
 
     def busy(self) -> bool:
         return self._job is not None
@@ -79,7 +81,8 @@ class Assistant(QObject):
         self.untouched = False
 
     def note_counts(self, counts: Counts) -> None:
-        self._labelled = counts.states["in use"] - counts.states["unlabelled"]
+        self._unlabelled = counts.states["unlabelled"]
+        self._labelled = counts.states["in use"] - self._unlabelled
         self._pause.start()
 
     def resume(self, counts: Counts) -> None:
@@ -93,8 +96,15 @@ class Assistant(QObject):
     def _refit(self) -> None:
         workspace = self._editor.workspace
         due = abs(self._labelled - self._fitted_on) >= max(_MIN_NEW_LABELS, _MIN_GROWTH * self._fitted_on)
-        if self.refitting and due and not (self._job or workspace.importing or workspace.training):
+        if self.refitting and due and self._unlabelled and not (self._job or workspace.importing or workspace.training):
             self._propose(engine_calls.refit, _FIRST_BATCH)
+            self._refit_job = self._job
+
+    def _yield_to_training(self, training: bool) -> None:
+        """A run needs the processor more than a refit that nobody asked for."""
+        if training and self._job and self._job is self._refit_job:
+            self._interrupted = None
+            self._job.cancel()
 
     def _propose(self, function: Callable[..., PackedBatch], limit: int, asked: _Answered | None = None) -> None:
         def arrived(batch: PackedBatch) -> None:
