@@ -78,3 +78,13 @@ def test_the_log_scale_straightens_a_decay_and_leaves_out_zero(qtbot, plots):
         plot.redraw()
     assert plots[0].canvas.lines["train"].yData == pytest.approx(np.linspace(2, -2, 101))
     assert np.isnan(plots[1].canvas.lines["rate"].yData[0])
+
+
+def test_ticks_neither_crowd_a_low_plot_nor_rise_above_a_steady_curve(plots):
+    plots[1].set_curve("rate", [0, 1], [100, 100])
+    plots[1].redraw()
+    canvas = plots[1].canvas
+    ((_, ticks),) = canvas.left.tickValues(*canvas.view.viewRange()[1], 120)
+    assert max(ticks) == 100
+    ((spacing, _),) = canvas.left.tickValues(0, 1.06, 55)
+    assert spacing * 55 / 1.06 >= 15

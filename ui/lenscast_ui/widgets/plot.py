@@ -10,6 +10,7 @@ from lenscast.runtime.metrics.review import number_text
 from lenscast_ui.theme import theme
 
 _GRID = 0.14  # opacity
+_MIN_TICK_GAP = 15  # pixels, for a line of text
 
 
 class Axis(pg.AxisItem):
@@ -30,6 +31,11 @@ class Axis(pg.AxisItem):
         self.setTextPen(theme.colour("muted"))
         if self._title:
             self.setLabel(html.escape(self._title), **{"color": theme.colour("muted").name(), "font-size": "11px"})
+
+    def tickSpacing(self, low: float, high: float, size: float) -> list[tuple[float, float]]:
+        levels: list[tuple[float, float]] = super().tickSpacing(low, high, size)
+        crowded = levels and levels[0][0] * size < _MIN_TICK_GAP * abs(high - low)
+        return [(2 * spacing, offset) for spacing, offset in levels] if crowded else levels
 
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
         return [self.text_of(10**value if self.logMode else value) for value in values]
