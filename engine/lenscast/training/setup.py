@@ -169,7 +169,9 @@ class RunSetup:
             raise LenscastError("The project has no labelled samples to train on. Label some, or import labelled data.")
         for warning in self.task.check_data(train):
             self.log.notice(warning)
-        unlabelled = unrelated(self.project, self.config, unlabelled, held_out + val)
+        count, unlabelled = len(unlabelled), unrelated(self.project, self.config, unlabelled, held_out + val)
+        if related := count - len(unlabelled):
+            self.log.notice(f"Unlabelled samples that are too like a validation or test one are left out: {related:,}.")
         if self.spec.good_only and self.student_of:
             unlabelled = self._passed_by(self.student_of, unlabelled, _ENOUGH_GOOD - len(train))
         val, notice = hold_out(self.run, self.config, train + unlabelled, val, store=self.group.is_main)

@@ -165,10 +165,11 @@ def test_a_student_learns_from_unlabelled_pictures(fitted_run, tmp_path):
         path.rename(tmp_path / "unlabelled" / f"{number}.png")
     project = lenscast.import_data([tmp_path / "data", tmp_path / "unlabelled"], tmp_path / "project")
     run = train_tiny(
-        project, {"core.teacher": str(fitted_run.folder), "core.epoch_num": 6, "core.lr": 0.005, "aug.chain": ""}
+        project, {"core.teacher": str(fitted_run.folder), "core.epoch_num": 8, "core.lr": 0.005, "aug.chain": ""}
     )
     found = run.record.findings["distillation"]
-    assert events(run, "started")[0].train_samples == 123
+    used = events(run, "started")[0].train_samples
+    assert used > 60 and f"too like a validation or test one are left out: {123 - used}." in notices(run)
     assert found["student"] == run.metrics["accuracy"] > 0.9
     assert found["gain"] == pytest.approx(found["student"] - found["without_teacher"])
     assert found["gain"] > 0

@@ -39,7 +39,7 @@ from lenscast_ui.workspace import Workspace
 _STAGES_SHOWN = 10
 _STEPS = {"model": "Where it runs", "working": "Convert and check", "proof": "Verification"}
 _SHRINKING_STEPS = {"budget": "Budget", "working": "Train and compare", "candidates": "Choose"}
-_SUBTITLE, _SHRINKING_SUBTITLE = "A model that has been proven in its runtime", "A smaller model with the same answers"
+_SUBTITLE, _SHRINKING_SUBTITLE = "A model that has been proven in its runtime", "A smaller model that learns from yours"
 _SHRINKING = "A small network learns from your model. Then each candidate is scored and timed as an ONNX file."
 _KEEPING = "The chosen model is validated, and its threshold and what is unfamiliar to it are calibrated."
 _EXPORTING = "Each file is written, loaded again in its own runtime, and given your validation data from the files."
