@@ -7,7 +7,7 @@ from statistics import fmean, median
 from typing import Literal
 
 from lenscast.core.wording import counted
-from lenscast.runs.events import Event, Started, Stepped, Validated, Working
+from lenscast.runs.events import Ended, Event, Started, Stepped, Validated, Working
 
 _WINDOW = 16  # points of the loss curve that are judged together, since one batch says little
 _MAX_WAITING = 0.3  # share of the time spent waiting for data
@@ -38,6 +38,7 @@ class Diagnosis:
         self._waiting: deque[float] = deque(maxlen=4)
         self._validations: list[tuple[Validated, float]] = []  # each with the training loss at its time
         self._progress = 0.0  # share of the stage, or of the time budget
+        self._finished = False
         self._initial_loss = 0.0  # the highest loss that a stage began with
         self._first, self._lowest = 0.0, math.inf  # means of the stage's loss
         self._begin_stage("")
@@ -64,6 +65,8 @@ class Diagnosis:
                     self._first, self._lowest = self._first or mean, min(self._lowest, mean)
             case Validated():
                 self._validations.append((event, fmean(self._losses) if self._losses else math.nan))
+            case Ended():
+                self._finished = event.status == "finished"
 
     def findings(self) -> list[TrainingWarning]:
         """Return the current problems, the most serious first."""
@@ -133,7 +136,8 @@ class Diagnosis:
     def _not_learning(self) -> TrainingWarning | None:
         advice = self._started and _ADVICE.get(self._started.metric)
         scores = [self._score(event) for event, _ in self._validations]
-        if not advice or len(scores) < 3 or self._progress < 0.5 or max(scores) >= _NEGLIGIBLE_SCORE:
+        needed = 1 if self._finished else 3  # a short run ends after one or two
+        if not advice or len(scores) < needed or self._progress < 0.5 or max(scores) >= _NEGLIGIBLE_SCORE:
             return None
         if (steps := self._validations[-1][0].step) < _SHORT_STEPS * self._progress:
             advice = f"It has had only {steps:,} steps. Give it more time before you change anything else."
