@@ -16,7 +16,7 @@ VISIBLE = 0.5  # the score from which a point is drawn as visible
 
 _MIN_HEAT = 0.05
 _SAME_SPOT = 0.6  # cells
-_MARGIN, _SPREAD = 0.1, 0.2  # of a box's longer side: how far a point may lie outside it, and the error of an estimate
+_MARGIN, _SPREAD = 0.3, 0.2  # of a box's longer side: how far a point may lie outside it, and the error of an estimate
 _MIN_SUPPORT, _SUPPORT_IF_HIDDEN = 0.02, 0.3  # a spot near a hidden point is likely to be another object's
 
 
