@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lenscast.runs.diagnosis import Diagnosis
-from lenscast.runs.events import Started, Stepped, Validated, Working
+from lenscast.runs.events import Ended, Started, Stepped, Validated, Working
 
 
 def diagnose(events):
@@ -103,3 +103,10 @@ def test_a_segmenter_that_sees_only_background_is_told_of_tiles():
         return [finding.kind for finding in diagnose([begun, *checks, Working(message="", fraction=done)])]
 
     assert (kinds(0, 0.8), kinds(0, 0.2), kinds(0.3, 0.8)) == (["not learning"], [], [])
+
+
+def test_a_run_that_ends_after_a_few_steps_with_nothing_right_is_told_to_train_for_longer():
+    check = Validated(stage="head", step=11, loss=9, metrics={"map50": 0}, best=True)
+    events = [started().model_copy(update={"metric": "map50"}), Working(message="", fraction=0.9), check]
+    assert diagnose(events) == []
+    assert "only 11 steps" in diagnose([*events, Ended(status="finished")])[0].message
