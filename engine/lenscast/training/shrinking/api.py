@@ -303,7 +303,7 @@ class _Shrinking:
         if recognizer_of(self.teacher):
             self.notes.append("These figures are the detector's alone. The new run keeps the recogniser as it is.")
         if self._skipped:
-            self.notes.append(f"There was no time for {self._skipped} more of the cheap ways. More minutes allow them.")
+            self.notes.append(f"The time ran out with {self._skipped} of the candidates untried. Allow more minutes.")
         shrunk = Shrunk(
             teacher=str(self.teacher.folder),
             teacher_metrics=teacher_metrics,
