@@ -88,7 +88,7 @@ class CandidateChoice(Card):
         self.shrunk: Shrunk | None = None
         self.verdict, self.message = Text("", "heading"), Text("", "muted", wrap=True)
         self.table = TableWidget("Candidates", wide=0)
-        self.plot = TradeoffPlot("Latency. A dot's area is its size", log=True)
+        self.plot = TradeoffPlot("Latency in ms. A dot's area is its size", log=True)
         self.notes = Text("", "caption", wrap=True)
         for part in self.table, self.plot:
             part.setMinimumHeight(200)

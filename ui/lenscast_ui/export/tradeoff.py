@@ -100,7 +100,7 @@ class TradeoffPlot(Plot):
         if self._log:
             across = math.log10(min(latencies) / 1.6), math.log10(1.6 * max(latencies))
             ticks = [step * 10.0**power for power in range(-2, 6) for step in (1, 2, 5)]
-            self.bottom.setTicks([[(math.log10(tick), f"{tick:,g} ms") for tick in ticks]])
+            self.bottom.setTicks([[(math.log10(tick), f"{tick:,g}") for tick in ticks]])
         self.view.setRange(xRange=across, yRange=(low - margin, high + margin), padding=0)
 
     def _tick(self, value: float) -> str:
