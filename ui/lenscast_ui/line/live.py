@@ -20,7 +20,7 @@ from lenscast_ui.line.source_picker import TRIGGERS, SourcePicker
 from lenscast_ui.widgets.banner import Banner
 from lenscast_ui.widgets.buttons import Button, Select
 from lenscast_ui.widgets.curves import CurvePlot
-from lenscast_ui.widgets.dialogs import Dialog
+from lenscast_ui.widgets.dialogs import Dialog, show_in_folder
 from lenscast_ui.widgets.layout import STRETCH, boxed, column, form, row
 from lenscast_ui.widgets.panels import Card, Stat
 from lenscast_ui.widgets.progress import ProgressStrip
@@ -47,7 +47,7 @@ class LiveView(QWidget):
         self.connections = Button("PLC and MQTT…", "sliders", on_click=self._edit_links)
         self.image, self.verdict = ImagePanel(_FIRST_HINT), VerdictPanel()
         self.causes, self.rejects = CauseBars(), RejectStrip()
-        self.yields = CurvePlot("Yield in %, by minute", "Shown once images are judged")
+        self.yields = CurvePlot("Yield in %, by minute", "Shown once images pass or fail")
         self.yields.x_name = "minute"
         self.judged, self.passed, self.rejected = stats = [Stat(name) for name in ("Judged", "Yield", "Rejected")]
         self.notice, self.progress = Banner(closable=False), ProgressStrip()
@@ -91,7 +91,7 @@ class LiveView(QWidget):
         options = self._options() | {"out": self.records}
         self._job = self._station.call(run_station, model, source, options, publish=job_publish)
         self._job.published.connect(self._show)
-        self._job.failed.connect(self._banner.fail)
+        self._job.then(partial(self._show_records, self.records), self._banner.fail)
         self._job.ended.connect(self._end)
         self.rejects.rejects.clear()
         self.yields.clear()
@@ -131,6 +131,11 @@ class LiveView(QWidget):
             minutes, percentages = zip(*snapshot.yields, strict=True)
             self.yields.set_curve("last 50 images", minutes, percentages, colour=2)
         self.send_back.setEnabled(bool(status))
+
+    def _show_records(self, records: Path, _: None) -> None:
+        """Only a video ends by itself."""
+        actions = {"Show the files": partial(show_in_folder, records)}
+        self._banner.say("The video has ended. Each answer is a row in results.csv.", "success", actions)
 
     def _end(self) -> None:
         self._job = None

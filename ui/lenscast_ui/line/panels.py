@@ -14,6 +14,7 @@ from lenscast_ui.theme import theme
 _CENTRE = Qt.AlignmentFlag.AlignCenter
 _FILLS = {"pass": "#12804f", "fail": "#c62830", "error": "#c62830", "review": "#a86400"}  # white reads on each
 _ROW = 24
+_NO_VERDICT = "To pass or reject, add a rule under Pipeline"
 
 
 class ImagePanel(QWidget):
@@ -50,7 +51,7 @@ class VerdictPanel(QWidget):
         self.update()
 
     def show_result(self, shown: Shown) -> None:
-        word, reason = (shown.result.upper(), shown.text) if shown.result else (shown.text, "No threshold is set")
+        word, reason = (shown.result.upper(), shown.text) if shown.result else (shown.text, _NO_VERDICT)
         self.say(word, reason, f"No. {shown.number:,} at {shown.time}")
 
     def paintEvent(self, event: QPaintEvent) -> None:

@@ -2,6 +2,8 @@
 
 import shlex
 
+import cv2
+import numpy as np
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
@@ -53,6 +55,21 @@ def test_a_folder_is_watched_and_its_rejects_go_back_as_proposals(window, open_p
         [each.label for each in found] for found in proposals.pending(project, project.index.ids()).values()
     ]
     assert lenscast.collect(live.records, project).added == 0
+
+
+def test_the_end_of_a_video_leads_to_its_records(window, project, open_page, until, tmp_path):
+    export(project, "inspect", line.inspector)
+    video = cv2.VideoWriter(str(tmp_path / "belt.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, (64, 64))
+    for _ in range(3):
+        video.write(np.zeros((64, 64, 3), np.uint8))
+    video.release()
+    page = open_page(window, project, "serve")
+    click(page.mode.buttons["live"])
+    page.live.picker.address.setText(str(tmp_path / "belt.avi"))
+    click(page.primary)
+    until(lambda: not page.live.running)
+    assert "The video has ended" in page.banner.message.text() and "Show the files" in page.banner.buttons
+    assert page.live.judged.value.text() == "3" and (page.live.records / "results.csv").is_file()
 
 
 def test_space_takes_an_image_from_a_stream(window, project, open_page, until):
