@@ -73,7 +73,7 @@ def test_it_converts_to_every_target_and_serves(program, app, tmp_path):
 
 @pytest.mark.full
 def test_it_watches_a_folder_reads_codes_and_speaks_to_the_line(app, tmp_path):
-    tiny.classifier(tmp_path / "model")
+    tiny.detector(tmp_path / "model", inspects=True)
     (tmp_path / "camera").mkdir()
     (tmp_path / "camera" / "part.png").write_bytes(tiny.encoded(tiny.scene()))
     (tmp_path / "pipeline.toml").write_text('[[ops]]\nop = "barcode"\n', "utf-8")

@@ -9,43 +9,30 @@ import numpy as np
 import torch
 
 import lenscast
+from lenscast.datasets.synthetic.trial_sets import TARGET, draw_trial_set
+from lenscast.labels.task_spec import TASKS, InputKind
 from lenscast.models.state_file import load_state, save_state
 from support import drawing
 
 _SETTINGS = drawing.QUICK | {"core.epoch_num": 1, "core.device": "cpu", "core.disable_git": True}
+_SETTINGS |= {"datasets.rendered": 0, "datasets.read_text": False}
 _PERIOD = 53
-
-
-def _draw_table(folder):
-    folder.mkdir()
-    rows = (f"{number % 7},{'abc'[number % 3]},{3.5 * number}\n" for number in range(60))
-    (folder / "rows.csv").write_text("size,town,price\n" + "".join(rows))
-    return folder / "rows.csv"
-
-
-_DATA = {
-    "classify": drawing.draw_shapes,
-    "detect": drawing.draw_boxes,
-    "segment": drawing.draw_masks,
-    "text-detect": drawing.draw_scenes,
-    "text-recognize": drawing.draw_lines,
-    "regress": _draw_table,
-}
 
 
 def make_runs(folder, scratch):
     """Gives the outputs of each."""
-    for task, draw in _DATA.items():
-        target = "price" if task == "regress" else None
-        project = lenscast.import_data(draw(scratch / f"{task}-data"), scratch / task, task=task, target=target)
-        own = {"regress": {"backbones.name": None}, "text-recognize": {"datasets.rendered": 0}}.get(task, {})
-        run = lenscast.train(project, settings=_SETTINGS | own)
+    for task in TASKS:
+        spec, is_table = TASKS[task], TASKS[task].input == InputKind.TABLE
+        (data := scratch / f"{task}-data").mkdir()
+        target = TARGET if is_table else None
+        project = lenscast.import_data(draw_trial_set(spec, data), scratch / task, task=task, target=target)
+        run = lenscast.train(project, settings={key: value for key, value in _SETTINGS.items() if spec.reads(key)})
         (folder / task).mkdir(parents=True)
         for file in run.folder / "run.json", *run.folder.glob("familiarity.*"):
             shutil.copy(file, folder / task)
         weights = {name: _patterned(name, tensor) for name, tensor in load_state(run.model_path).items()}
         save_state(folder / task / run.model_path.name, weights)
-    return {task: outputs_of(folder / task) for task in _DATA}
+    return {task: outputs_of(folder / task) for task in TASKS}
 
 
 def outputs_of(run):
