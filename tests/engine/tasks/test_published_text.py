@@ -17,6 +17,7 @@ from lenscast.backbones.ppocr import RecognizerBackbone
 from lenscast.backbones.ppocr_files import characters_of
 from lenscast.backbones.timm_net import TimmMaps
 from lenscast.cast.targets import TARGETS
+from lenscast.labels.records import Record
 from lenscast.models.load import load_network
 from lenscast.models.network import Network
 from lenscast.models.ppocr_heads import CharacterHead
@@ -24,6 +25,7 @@ from lenscast.models.state_file import load_state
 from lenscast.runs.presets import load_preset
 from lenscast.runtime.backends.onnx import cpu_session
 from lenscast.training import initial_weights
+from lenscast.training.data.text_lines import TextLineData
 from support import ppocr
 from support.drawing import draw_boxes, draw_lines, draw_scenes
 from support.prints import draw_prints
@@ -188,6 +190,14 @@ def test_without_the_weights_a_run_says_so_and_trains_resnet(tmp_path, request):
     assert (run.record.signature.head_version, run.record.plan.fine_tuning.optimizer) == (1, "muon")
     with pytest.raises(LenscastError, match="could not be downloaded"):
         lenscast.train(project, settings=brief | {"backbones.name": PPOCR})
+
+
+@pytest.mark.parametrize(("labels", "copied"), [(["Exit", "Café", "No entry"], True), (["KX-20", "B7", "Lot"], False)])
+def test_words_are_rendered_as_they_are_spelt_and_codes_are_imitated(labels, copied, reader):
+    records = [Record("line.png", text=text) for text in labels]
+    data = TextLineData(reader.project, lenscast.Config(), None, reader.record.signature, records, torch.device("cpu"))
+    rendered = {data._maker(np.random.default_rng(seed), 4).text for seed in range(12)}
+    assert (rendered <= set(labels)) == copied
 
 
 def test_the_published_models_settings_apply_only_to_it():

@@ -116,9 +116,16 @@ def _photographs(folder: PathName | None) -> list[Path]:
 class TrainingLineRenderer:
     """Renders lines to mix into training batches. A line depends only on its generator, and threads may share this."""
 
-    def __init__(self, texts: Sequence[str], pattern: str | None, fonts: Sequence[str], height: int) -> None:
+    def __init__(
+        self, texts: Sequence[str], pattern: str | None, fonts: Sequence[str], height: int, imitate: bool = True
+    ) -> None:
+        """Without a pattern, the texts are like the given ones, or the very same unless it is to `imitate` them."""
         known = "".join(set().union(*map(normalize_text, texts)))
-        source = PatternSampler(Pattern(pattern, known)) if pattern else LabelLikeSampler(texts)
+        source = (
+            PatternSampler(Pattern(pattern, known))
+            if pattern
+            else (LabelLikeSampler if imitate else ListSampler)(texts)
+        )
         self.characters = source.characters  # with a pattern, these may include some that no label has
         self._writer, self._backgrounds, self._height = Typesetter(source, fonts), Backgrounds(), height
 

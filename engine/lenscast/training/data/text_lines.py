@@ -1,5 +1,6 @@
 """Makes batches of real and rendered text lines. Each line keeps its width and is padded to the widest."""
 
+import re
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from functools import cached_property
@@ -22,10 +23,16 @@ from lenscast.tasks.text_recognize import encode_label, round_up_width, steps_of
 from lenscast.training.data.sources import ImageData
 
 _MAX_LOG_STRETCH = 0.15  # the most that a line's width changes, as a logarithm
+_LATIN_WORDS = re.compile(r"[A-Za-z\u00c0-\u024f .,:;!?'&-]+")
 _MARGIN = 8  # pixels of padding after the widest line, since an exported model sees padding after nearly every line
 _LINES_FOR_HALF = 5000  # with fewer real lines, more than half of a batch is rendered, or they would be memorised
 _MIN_RENDERED_SHARE, _MAX_RENDERED_SHARE = 0.5, 0.85
 _FULL_WIDTH_RATE = 0.25  # of PP-OCR's batches; it attends to the whole input, so it has to see an export's padding too
+
+
+def are_latin_words(texts: Sequence[str]) -> bool:
+    """Whether most texts are words in the Latin script, and not codes."""
+    return 2 * sum(bool(_LATIN_WORDS.fullmatch(text)) for text in texts) > len(texts)
 
 
 class TextLineData(ImageData):
@@ -46,7 +53,9 @@ class TextLineData(ImageData):
     def _maker(self) -> TrainingLineRenderer:
         settings, texts = self.config.datasets, [record.text for record in self.records if record.text]
         fonts = [str(self.project.folder / path) for path in settings.fonts]
-        return TrainingLineRenderer(texts, settings.pattern, fonts, self.input.height)
+        # PP-OCR reads a blurred word by its knowledge of spelling, which made-up words would wear away.
+        imitate = not (self._is_ppocr and are_latin_words(texts))
+        return TrainingLineRenderer(texts, settings.pattern, fonts, self.input.height, imitate)
 
     @cached_property
     def _alphabet(self) -> Alphabet:
