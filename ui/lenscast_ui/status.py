@@ -59,7 +59,8 @@ def step_statuses(folder: Path) -> dict[str, StepStatus]:
         if has_leaked_metrics(newest):  # the mark comes first, since the rail cuts a long line short
             steps["evaluate"] = StepStatus(f"Train {lower_initial(score)}")
     if exports:
-        steps["export"] = _export_status(exports, newest)
+        text, verified = _export_status(exports, newest)
+        steps["export"] = StepStatus(text, verified and learnt)
     if pipelines := list(folder.glob("pipelines/[!.]*.toml")):
         steps["serve"] = StepStatus(counted(len(pipelines), "pipeline"))
     return steps
