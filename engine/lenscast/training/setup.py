@@ -202,6 +202,7 @@ class RunSetup:
         earlier = earlier_run.record.plan if earlier_run else None
         plan = Plan(
             backbone=backbone,
+            blocks=core.student_blocks or (earlier.blocks if earlier else None),
             precision=pick_precision(self.device, core.precision),
             batch_size=core.train_batch_size or self.preset.batch_size or self.task.batch_size,
             processes=self.group.size,

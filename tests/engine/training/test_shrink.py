@@ -289,5 +289,6 @@ def test_every_image_task_shrinks_to_a_verified_export(task, draw, settings, tmp
     teacher = lenscast.train(project, settings=TEACHER | {"core.epoch_num": 2} | settings)
     shrunk = shrink(teacher, max_ms=10**5, minutes=LONG, settings=STUDENT)
     assert not [note for note in shrunk.notes if "could not be made" in note]
+    assert all(each.bytes < 0.8 * shrunk.teacher_bytes for each in shrunk.candidates if each.blocks)
     (bundle,) = lenscast.export(choose_candidate(shrunk, 0))
     assert bundle.status == "verified" and bundle.metrics == pytest.approx(shrunk.candidates[0].metrics, abs=0.01)
