@@ -291,4 +291,6 @@ def test_every_image_task_shrinks_to_a_verified_export(task, draw, settings, tmp
     assert not [note for note in shrunk.notes if "could not be made" in note]
     assert all(each.bytes < 0.8 * shrunk.teacher_bytes for each in shrunk.candidates if each.blocks)
     (bundle,) = lenscast.export(choose_candidate(shrunk, 0))
-    assert bundle.status == "verified" and bundle.metrics == pytest.approx(shrunk.candidates[0].metrics, abs=0.01)
+    expected = shrunk.candidates[0].metrics  # a text detector's bundle is also scored with its recogniser
+    assert bundle.status == "verified"
+    assert {name: bundle.metrics[name] for name in expected} == pytest.approx(expected, abs=0.01)
