@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from lenscast.core.environment import pip_install, processor_name
 from lenscast.core.errors import LenscastError
 from lenscast.core.nvidia import first_gpu, torch_build, torch_index
+from lenscast.core.processes import FROZEN
 
 _TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
@@ -79,7 +81,10 @@ def why_gpu_is_unused() -> str | None:
     if build == installed:
         return f"The {gpu.name} is not used: {_fault('cuda:0')}."
     cause = "was built without CUDA" if installed == "cpu" else "needs a newer card or driver"
-    command = f"{pip_install('torch', 'torchvision')} --force-reinstall --index-url {torch_index(build)}"
+    if FROZEN:
+        return f"The {gpu.name} is not used, because this app's PyTorch {cause}. Build the app on this computer."
+    install = f"{pip_install('torch', 'torchvision')} --force-reinstall --index-url {torch_index(build)}"
+    command = f'"{sys.executable}" -m {install}' if " " in sys.executable else f"{sys.executable} -m {install}"
     return f"The {gpu.name} is not used, because this PyTorch {cause}. To use it, run: {command}"
 
 

@@ -113,7 +113,7 @@ class BasicSettings(Card):
 
     def _copy_gpu_command(self) -> None:
         QApplication.clipboard().setText(self._gpu_command)
-        advice = "Close Lenscast, activate its Python environment in a terminal, and run this there:"
+        advice = "Close Lenscast, and run this in a terminal:"
         show_message(self, "The command is copied", f"{advice}\n\n{self._gpu_command}")
 
     def _choose_preset(self, key: str, checked: bool = True) -> None:
