@@ -69,6 +69,10 @@ class RotatedDetect(Detect):
         box = RotatedBox.of(shape, record.width, record.height)
         return box.width * box.height
 
+    def mirrors_maps(self, signature: Signature) -> bool:
+        """Flipped maps would teach the look of one angle as that of its mirror image."""
+        return False
+
     def head(self, features: Features, signature: Signature) -> RotatedHead:
         return RotatedHead(feature_maps(features), signature.input.shape[1], len(signature.classes))
 
