@@ -1,15 +1,9 @@
-"""Where a detector or a segmenter loses its score: by class, by size of object, and between finding and placing.
+"""Where a detector or a segmenter loses its score: by class, by size of object, and between finding and placing."""
 
-python tests/benchmarks/errors.py MODEL [SOURCE] [--split SPLIT]
-"""
-
-import argparse
 from collections import Counter
 
 import numpy as np
-from commands import report
 
-from lenscast import evaluate
 from lenscast.runtime.decoders.boxes import areas, iou
 from lenscast.runtime.metrics.average_precision import AveragePrecision, Comparison
 
@@ -88,13 +82,3 @@ def with_true_box(mark, true, is_found):
 
 def without_false(mark, true, is_found):
     return None if mark.verdict == "false" else mark
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model")
-    parser.add_argument("source", nargs="?")
-    parser.add_argument("--split")
-    arguments = parser.parse_args()
-    scored = evaluate(arguments.model, arguments.source, arguments.split)
-    report("errors", metrics=scored.metrics, **breakdown(scored))

@@ -91,7 +91,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("jobs", nargs="*", default=JOBS)
-    parser.add_argument("--bottle", type=Path)
+    parser.add_argument("--bottle", type=Path, default=DATA / "bottle")
     parser.add_argument("--minutes", type=float)
     parser.add_argument("--yolo", type=Path)
     parser.add_argument("--runs", nargs=2, type=Path)
@@ -102,5 +102,5 @@ if __name__ == "__main__":
     else:
         download_weights("dinov2-small", "mobilenetv3")
         for job in options.jobs:
-            if source := options.bottle if job == "bottle" else DATA / job:
-                measure(job, source, options.folder, options.minutes, options.yolo)
+            source = options.bottle if job == "bottle" else DATA / job
+            measure(job, source, options.folder, options.minutes, options.yolo)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from statistics import fmean
 from typing import NamedTuple
 
 _BOUNDS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
@@ -48,6 +49,10 @@ def best_bundle(precision):
     return lambda reports: max(each.get("times_faster", 0) for name, each in reports.items() if precision in name)
 
 
+def tile_ious(reports):
+    return [reports[f"magnetic-tile{split}"]["metrics"]["defect_iou"] for split in ("", "-2", "-3")]
+
+
 def click(reports):
     report = reports["click"]
     return report["export_seconds"] / report["training_seconds"] if report["status"] == "verified" else float("inf")
@@ -76,10 +81,36 @@ TARGETS = [
     Target("Bottle from 8 pictures: AUROC", "≥ 0.99", "anomaly", at("bottle-8", "metrics", "auroc")),
     Target("Toothbrush: AUPRO", "≥ 0.93", "anomaly", at("toothbrush", "metrics", "aupro")),
     Target("Magnetic tiles from good ones alone: AUROC", "≥ 0.90", "anomaly", at("tiles", "metrics", "auroc")),
-    Target("`bccd`: mAP50", "≥ 0.90", "tasks", at("bccd", "metrics", "map50")),
-    Target("`magnetic-tile`: IoU of defect pixels", "≥ 0.60", "tasks", at("magnetic-tile", "metrics", "defect_iou")),
-    Target("Rendered scenes: H-mean", "≥ 0.90", "tasks", at("scenes", "metrics", "hmean")),
-    Target("Rendered serial codes: word accuracy", "≥ 0.95", "tasks", at("serial-codes", "metrics", "word_accuracy")),
+    *(
+        Target(f"{job}: {metric}", f"≥ {least}", benchmark, at(job, "metrics", metric))
+        for benchmark, job, metric, least in (
+            ("tasks", "bccd", "map50", 0.92),
+            ("tasks", "bccd", "map", 0.62),
+            ("tasks", "cable-damage", "map50", 0.88),
+            ("tasks", "deeppcb", "map50", 0.93),
+            ("tasks", "aquarium", "map50", 0.45),
+            ("tasks", "scenes", "hmean", 0.9),
+            ("objects", "pennfudan", "mask_map50", 0.92),
+            ("objects", "pennfudan", "mask_map", 0.6),
+            ("objects", "aerial", "map50", 0.8),
+            ("objects", "glue-tubes", "oks_map50", 0.9),
+            ("text-accuracy", "words test", "word_accuracy", 0.8),
+            ("text-accuracy", "scene-text test", "hmean", 0.65),
+            ("text-accuracy", "serial-codes test", "word_accuracy", 0.97),
+            ("text-accuracy", "plates test", "word_accuracy", 0.92),
+        )
+    ),
+    Target("`magnetic-tile`: mean defect IoU of three splits", "≥ 0.65", "tasks", lambda each: fmean(tile_ious(each))),
+    Target("`magnetic-tile`: the lowest of them", "≥ 0.55", "tasks", lambda each: min(tile_ious(each))),
+    *(
+        Target(f"Shrinking {job}: {what}", bound, "shrink", at(f"shrink-{job}", key))
+        for job, times in {"flowers": 8, "bccd": 5, "magnetic-tile": 5, "bottle": 5}.items()
+        for what, bound, key in (
+            ("times as fast", f"≥ {times}", "speedup"),
+            ("points lost", "≤ 3", "points_lost"),
+            ("MB", "≤ 20", "mb"),
+        )
+    ),
     Target("Loader alone, times the yardstick's", "≥ 10", "loader", at("loader", "ratio")),
     Target("Chain on one thread, times the faster peer", "≥ 1.5", "chain", at("chain", "ratio")),
     Target("Slider to twelve previews, slowest chain: ms", "≤ 100", "preview", at("preview", "slowest_median_ms")),

@@ -3,7 +3,7 @@
 python tests/benchmarks/tasks.py FOLDER [--minutes 15] [--preset NAME] [--unseen-fonts DIR] [JOB...]
 
 FOLDER keeps the rendered data and the projects. The rendered jobs are scored on the fonts in DIR, none of which may be
-installed, and over other photographs than they were trained on. The jobs in `ON_REQUEST` run only if they are named.
+installed, and over other photographs than they were trained on.
 Boxes and masks are reported with the breakdown of `errors.py`.
 """
 
@@ -13,7 +13,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-from commands import DATA, lenscast, report, sets
+from commands import DATA, lenscast, report
 from errors import breakdown
 
 from lenscast import evaluate
@@ -30,16 +30,11 @@ JOBS = {  # its data, and the shares and the seed of a new split where that has 
     "serial-codes": ("serial-codes", None),
     "raccoon": ("raccoon", (0.1, 0.2, 1)),
     "aquarium": ("aquarium", (0.12, 0.24, 1)),
-    "scene-text": ("scene-text", None),
-    "scene-text-pretrained": ("scene-text", None),
-    "words": ("words", None),
-    "words-unrendered": ("words", None),
     "magnetic-tile-2": ("magnetic-tile", (0.25, 0.25, 2)),
     "magnetic-tile-3": ("magnetic-tile", (0.25, 0.25, 3)),
     "cable-damage": ("cable-damage-2", None),
     "deeppcb": ("PCBData", None),
 }
-ON_REQUEST = "magnetic-tile-2", "magnetic-tile-3", "cable-damage", "deeppcb"
 PCB_DEFECTS = "open", "short", "mousebite", "spur", "copper", "pin-hole"
 
 
@@ -86,12 +81,7 @@ def measure(job, folder, minutes, preset, fonts):
     lenscast("import", source, "--project", project)
     if shares:
         lenscast("split", project, "--val", shares[0], "--test", shares[1], "--seed", shares[2], "--all")
-    settings = {"datasets.rendered": 0} if job == "words-unrendered" else {}
-    if job == "scene-text-pretrained":
-        settings["core.model_path"] = max((folder / "scenes" / "runs").glob("0*"))
-    trained = lenscast(
-        "train", project, "--preset", preset, *(["--minutes", minutes] if minutes else []), *sets(settings)
-    )
+    trained = lenscast("train", project, "--preset", preset, *(["--minutes", minutes] if minutes else []))
     (bundle,) = lenscast("export", trained["run"])["bundles"]
     scored = lenscast("eval", bundle["path"], *([unseen] if unseen else ["--split", "test"]))
     figures = {key: scored[key] for key in ("samples", "metrics", "intervals")}
@@ -104,7 +94,7 @@ def measure(job, folder, minutes, preset, fonts):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("jobs", nargs="*", default=[job for job in JOBS if job not in ON_REQUEST])
+    parser.add_argument("jobs", nargs="*", default=list(JOBS))
     parser.add_argument("--preset", default="balanced")
     parser.add_argument("--minutes", type=float, default=15, help="0 leaves the length to the default preset")
     parser.add_argument("--unseen-fonts", type=Path)

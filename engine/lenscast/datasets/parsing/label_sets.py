@@ -42,7 +42,10 @@ class LabelValues:
     def are_sets(self) -> bool:
         """Whether images plainly have several labels, so that the source is read so without being asked."""
         if self._vectors:
-            return bool(self._listed.names) and any(len(labels) != 1 for labels in self._vectors.values())
+            is_index = self._values == {"0"}  # of the only class
+            return (
+                bool(self._listed.names) and not is_index and any(len(labels) != 1 for labels in self._vectors.values())
+            )
         several = any(len(labels) != 1 for value, labels in self._pieces.items() if value.lower() not in _NONE)
         certain = any(len(labels) > 1 for labels in self._certain_pieces().values())
         counts = Counter(name for labels in self._pieces.values() for name in labels)
