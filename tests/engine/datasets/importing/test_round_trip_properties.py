@@ -160,6 +160,8 @@ def test_a_round_trip_loses_nothing(task, format, held, examples):
             expected = state(ProjectDataset(None, project))
             # Masks of nothing but 0 and 255 are read as binary ones.
             assume(task != "segment" or any(set(mask) - {0, 255} for *_, mask in expected[2].values()))
+            # With one class, a list of nothing but 0 is read as that class's number.
+            assume((task, format) != ("multi-label", "list") or len(project.classes) > 1)
             written = write(project, folder / "out", format)
             again = import_data(folder / "out", folder / "again")
             try:
