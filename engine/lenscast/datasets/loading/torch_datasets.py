@@ -275,6 +275,22 @@ class LabelmeDataset(SourceDataset):
     format = "labelme"
 
 
+class CvatDataset(SourceDataset):
+    format = "cvat"
+
+
+class DotaDataset(SourceDataset):
+    format = "dota"
+
+
+class KittiDataset(SourceDataset):
+    format = "kitti"
+
+
+class LabelStudioDataset(SourceDataset):
+    format = "label-studio"
+
+
 class IcdarDataset(SourceDataset):
     format = "icdar"
 

@@ -40,7 +40,7 @@ def listed(folder, text, config=None, kind=FileLineDataset, **options):
 
 def test_every_format_has_a_dataset():
     formats = {getattr(getattr(datasets, name), "format", None) for name in datasets.__all__}
-    assert formats - {None} | {"list"} == set(FORMATS)
+    assert formats - {None} | {"list"} == set(FORMATS) - {"predictions"}  # which holds no labels
 
 
 def test_readers_load_no_torch():
