@@ -40,9 +40,9 @@ def test_every_task_passes():
     assert result.passed, result.report
 
 
-@pytest.mark.parametrize("tasks", [["classify"], pytest.param(list(TASKS), marks=pytest.mark.full)], ids=["one", "all"])
-def test_tasks_train_on_a_second_device_that_refuses_mixed_devices(tasks, tmp_path):
-    command = [sys.executable, "-m", "support.second_device", tmp_path, *tasks]
+@pytest.mark.full
+def test_every_task_trains_on_a_second_device_that_refuses_mixed_devices(tmp_path):
+    command = [sys.executable, "-m", "support.second_device", tmp_path, *TASKS]
     offline = os.environ | {"HF_HUB_OFFLINE": "1"}
     done = subprocess.run(command, cwd=Path(__file__).parents[1], env=offline, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -16,8 +16,6 @@ from lenscast.core.progress import silent
 from lenscast.models.device import avoid_cpu_crash
 from support.training import command
 
-LARGE = ("dinov2-base", "resnet50", "convnext", "efficientnet", "regnet", "resnet18", "mobilenetv3-small")
-
 
 def published(name):
     try:
@@ -40,10 +38,8 @@ def test_the_list_states_the_true_size_and_licence(name):
         assert timm.models.get_pretrained_cfg(entry.source[5:]).license == entry.licence.lower()
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=[pytest.mark.full] if name in LARGE else []) for name in (*CATALOG, "test_vit")],
-)
+@pytest.mark.full
+@pytest.mark.parametrize("name", [*CATALOG, "test_vit"])
 def test_every_backbone_takes_steps_and_exports(shapes_project, name):
     settings = {"backbones.name": name, "backbones.pretrained": False, "core.image_size": 40, "core.epoch_num": 1}
     run = lenscast.train(shapes_project, settings=settings)

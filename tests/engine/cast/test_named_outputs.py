@@ -30,6 +30,7 @@ class TwoOutputs(nn.Module):
         return {self.name: heat, "output": self.last(heat.mean((2, 3)))}
 
 
+@pytest.mark.full
 def test_every_target_gives_both_outputs(shapes_project, tmp_path):
     import coremltools
 

@@ -10,6 +10,7 @@ from lenscast.core.image_pages import MAX_PAGE_PIXELS, MAX_PAGES
 from lenscast.core.images import MAX_PIXELS
 from lenscast.core.tables.workbook import MAX_CELLS
 from lenscast.datasets import tfrecord
+from lenscast.datasets.parsing.instance_masks import MAX_OBJECTS
 from support.data_files import files
 
 DOCS = Path(__file__).resolve().parents[3] / "docs"
@@ -37,6 +38,7 @@ def test_the_limits_are_those_of_the_code():
         MAX_PAGES,
         MAX_PAGE_PIXELS,
         MAX_CELLS,
+        MAX_OBJECTS,
         text_files.MAX_LINE,
         tfrecord.MAX_RECORD,
         255,

@@ -123,6 +123,7 @@ def test_boxes_are_proposed_and_missed_ones_are_found(tmp_path):
     assert iou(boxes[ids.tolist().index(sample)], np.array(box)) > 0.3
 
 
+@pytest.mark.full
 def test_masks_are_proposed(tmp_path):
     project, hidden = partly_labelled(drawing.draw_masks(tmp_path / "data", 6), tmp_path / "project")
     assert all(Path(answer["mask"]).is_file() for answer in suggest(project))

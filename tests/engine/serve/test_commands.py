@@ -60,7 +60,7 @@ def test_the_manuals_pipeline_over_a_folder(command, bundles, photos, tmp_path):
         assert [row["label"] for row in csv.DictReader(file)] == ["ripe", "mouldy"]
     assert "Fail: " in command("predict", path, photos)[1]
     assert command("predict", path, photos / "c.png")[0] == 2
-    assert "needs one model" in command("eval", path)[2]
+    assert "Name one of its bundles" in command("eval", path)[2]
 
 
 def test_masks_become_files(command, written, photos, tmp_path):

@@ -74,6 +74,7 @@ def test_a_shade_is_learnt_though_the_backbone_is_blind_to_it(tmp_path):
     assert run.metrics["accuracy"] == 1
 
 
+@pytest.mark.full
 def test_a_small_defect_is_learnt_from_the_pixels(tmp_path):
     def draw(label, rng):
         pixels = rng.normal(rng.uniform(90, 170), 12, (96, 96))

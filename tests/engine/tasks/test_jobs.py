@@ -108,6 +108,7 @@ def test_a_project_without_room_for_features_gives_the_same_model(tmp_path, weig
     assert identical(last_state(without), last_state(train(project, **settings)))
 
 
+@pytest.mark.full
 def test_landmarks_and_background_pictures_are_learnt(tmp_path):
     run = train(project_of("detect", tmp_path, landmarks=True, backgrounds=8))
     new = draw_boxes(tmp_path / "new", 12, seed=1, landmarks=True, backgrounds=4)
@@ -117,6 +118,7 @@ def test_landmarks_and_background_pictures_are_learnt(tmp_path):
     assert len(answers[0]["objects"][0]["points"]) == 2
 
 
+@pytest.mark.full
 def test_tiles_find_small_things_in_the_region_of_a_large_picture(tmp_path):
     def spread(folder, seed, count):
         """Each drawn picture lies somewhere in the left half of a large one; the right half is a decoy."""

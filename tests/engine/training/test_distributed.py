@@ -116,6 +116,7 @@ config.backbones.net[0].register_forward_hook(late_in_the_backward_pass)
 """
 
 
+@pytest.mark.full
 def test_one_process_repeats_a_backward_pass_that_ran_out_of_memory(shapes_project, script):
     script.write_text(TINY_NET + SHORT_OF_MEMORY)
     one, two = alone(shapes_project, script), together(shapes_project, script)

@@ -220,6 +220,7 @@ def test_quantisation_aware_weights_lose_nothing_as_int8(shapes_project):
     assert rounding_error(True) < 1e-6 < 1e-4 < rounding_error(False)
 
 
+@pytest.mark.full
 def test_paradigms_combine(shapes_project, fitted_run):
     switches = {
         "core": {

@@ -120,6 +120,7 @@ def kill_and_resume(project, settings, pauses):
     return lenscast.resume(run)
 
 
+@pytest.mark.full
 def test_a_kill_changes_nothing(shapes_project):
     settings = QUICK | EVERYTHING | {"core.epoch_num": 8, "core.save_seconds": 0.001}
     run = kill_and_resume(shapes_project, settings, [0.1])

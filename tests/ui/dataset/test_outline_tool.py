@@ -53,6 +53,7 @@ def opened(data_page, settle, qtbot):
     return open_first
 
 
+@pytest.mark.full
 def test_clicks_and_rough_boxes_become_tight_boxes(tmp_path, weights, opened):
     project = make_project(tmp_path, [Record("a.png")], "detect", ["ball", "bar"], {"a.png": two_objects()})
     page, canvas, saved = opened(project)

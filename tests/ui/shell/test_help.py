@@ -4,7 +4,9 @@ from importlib import metadata
 
 from PySide6.QtWidgets import QApplication
 
+from lenscast.self_test import Check, SelfTest
 from lenscast_studio.diagnostics import log_file
+from lenscast_studio.self_test_dialog import SelfTestDialog
 from support.gestures import click, words
 
 
@@ -14,12 +16,24 @@ def test_diagnostics_give_versions_and_the_log_but_not_the_home_folder(window, p
     log_file().write_text("".join(f"line {number} in {tmp_path}/é.png\n" for number in range(500)), encoding="utf-8")
     window.open(project.folder)
     window.help.popup(window.pos())
-    click(window.help, window.help.actionGeometry(window.help.actions()[0]).center())
+    (action,) = (each for each in window.help.actions() if each.text() == "Copy diagnostics")
+    click(window.help, window.help.actionGeometry(action).center())
     until(lambda: "copied" in words(window.banner))
     text = QApplication.clipboard().text()
     assert f"torch {metadata.version('torch')}" in text and "pytest" not in text
     assert "Project: ~/shapes.lenscast" in text and str(tmp_path) not in text
     assert "line 499 in ~/é.png" in text and "line 1 in" not in text
+
+
+def test_the_self_tests_report_can_be_copied_once_it_is_there(window):
+    dialog = SelfTestDialog(window)
+    dialog.open()
+    copy = dialog.buttons["Copy the report"]
+    assert dialog.progress.isVisible() and not copy.isEnabled()
+    dialog._show(SelfTest(checks=[Check(name="detect", device="cpu", passed=False, seconds=1)], report="<b>FAILED"))
+    assert dialog.text.text().startswith("1 of 1 checks failed")
+    click(copy)
+    assert QApplication.clipboard().text() == "<b>FAILED"
 
 
 def test_a_fault_reaches_the_log_whose_files_stay_few_and_small(tmp_path):

@@ -112,6 +112,7 @@ def test_class_labels_with_a_value_as_the_answer(edit_first_image, deploy, tmp_p
     assert run_example(bundle, high)["value"] == pytest.approx(served["value"], abs=1e-3)
 
 
+@pytest.mark.full
 def test_boxes_with_objects_as_the_answer(edit_first_image, deploy, tmp_path):
     data = draw_boxes(tmp_path / "data")
     project = lenscast.import_data(data, tmp_path / "project", task="find-parts")

@@ -34,6 +34,7 @@ def type_in(qtbot, page, key, text):
     qtbot.keyClick(editor, Qt.Key.Key_Return)
 
 
+@pytest.mark.full
 def test_a_run_survives_a_pause_a_kill_and_the_windows_closing(window, new_window, project, page, until, answer):
     page.draft.set(ENDLESS)
     QTest.mouseDClick(window.windowHandle(), Qt.MouseButton.LeftButton, pos=page.primary.mapTo(window, QPoint(9, 9)))
@@ -73,6 +74,7 @@ def test_a_run_survives_a_pause_a_kill_and_the_windows_closing(window, new_windo
     process.wait(60)
 
 
+@pytest.mark.full
 def test_offline_the_user_can_train_from_scratch_and_stop_while_closing(
     window, page, until, answer, tmp_path, monkeypatch
 ):

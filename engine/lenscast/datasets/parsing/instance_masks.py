@@ -34,7 +34,7 @@ VOID_COLOUR = 0xE0E0C0  # Pascal VOC's colour for 'ignore'
 _CLASS_FACTORS = (1000, 256)  # an id is class * factor + object, in Cityscapes and MOTS, and in KITTI
 _BORDER = np.ones((9, 9), np.uint8)  # ignored pixels in a narrower band only outline an object, as in Pascal VOC
 _SURVEYED = 24  # masks
-_MAX_OBJECTS, _MAX_RUNS = 65_535, 20_000_000  # in one mask; more is noise or a photograph
+MAX_OBJECTS, _MAX_RUNS = 65_535, 20_000_000  # in one mask; more is noise or a photograph
 
 Ids = NDArray[np.integer[Any]]
 
@@ -127,7 +127,7 @@ def _shapes_by_value(path: str, ids: Ids) -> dict[int, Shape]:
     runs = np.flatnonzero(values)
     runs = runs[np.argsort(values[runs], kind="stable")]
     groups = np.flatnonzero(np.diff(values[runs].astype(np.int64), prepend=0))
-    if len(runs) > _MAX_RUNS or len(groups) > _MAX_OBJECTS:
+    if len(runs) > _MAX_RUNS or len(groups) > MAX_OBJECTS:
         raise images.ImageError(path, f"it would hold {len(groups):,} objects, and is no mask of ids")
     shapes = {}
     for first, last in itertools.pairwise([*groups.tolist(), len(runs)]):
