@@ -156,7 +156,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=["accuracy", "window"])
     parser.add_argument("--pictures", type=int, default=40)
-    parser.add_argument("--data", type=Path, default=DATA / "penn-fudan")
+    parser.add_argument("--data", type=Path, default=DATA / "pennfudan")
     options = parser.parse_args()
     if "accuracy" in options.parts:
         accuracy(sample(options.data, options.pictures))
