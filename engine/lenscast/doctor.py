@@ -7,7 +7,6 @@ from importlib import import_module, metadata
 
 from pydantic import BaseModel
 
-from lenscast.core import home
 from lenscast.core.environment import pip_install
 
 _GPU_BUILD = platform.machine() in ("x86_64", "AMD64") and sys.platform != "darwin"  # as in pyproject.toml
@@ -51,7 +50,7 @@ class SystemReport(BaseModel):
     runtimes: list[RuntimeStatus]
     converters: list[ConverterStatus]
     weights: list[str]  # the backbones that need no download
-    weights_folder: str  # for weights from another computer
+    weights_folder: str | None  # for weights from another computer
     missing: list[str]  # each says how to get it
 
 
@@ -90,11 +89,13 @@ def converters() -> list[ConverterStatus]:
     ]
 
 
-def _weights() -> list[str]:
+def _weights() -> tuple[list[str], str]:
+    """Return the backbones that need no download, and the folder for weights from another computer."""
     from lenscast.backbones.catalog import CATALOG
     from lenscast.backbones.download import cached_weights
+    from lenscast.core.home import weights_folder
 
-    return [name for name, entry in CATALOG.items() if cached_weights(entry.source)]
+    return [name for name, entry in CATALOG.items() if cached_weights(entry.source)], str(weights_folder())
 
 
 def system_report() -> SystemReport:
@@ -112,11 +113,11 @@ def system_report() -> SystemReport:
     found = devices() if runtimes[0].version else []
     missing += [device.note for device in found if device.note]
     missing += [TARGETS[name].how_to_install() for name in TARGETS if TARGETS[name].missing()]
-    weights = _weights() if found else []  # a device without torch trains nothing
+    weights, folder = _weights() if found else ([], None)  # a device without torch trains nothing
     if found and "dinov2-small" not in weights:
         missing.append(
             "The default backbone's weights (88 MB) are downloaded by the first run. Without a network, run 'lenscast "
-            f"fetch-weights FOLDER' on another computer, and copy what FOLDER holds into {home.weights_folder()}."
+            f"fetch-weights FOLDER' on another computer, and copy what FOLDER holds into {folder}."
         )
     return SystemReport(
         lenscast=metadata.version("lenscast"),
@@ -126,6 +127,6 @@ def system_report() -> SystemReport:
         runtimes=runtimes,
         converters=converters(),
         weights=weights,
-        weights_folder=str(home.weights_folder()),
+        weights_folder=folder,
         missing=missing,
     )

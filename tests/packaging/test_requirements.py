@@ -1,6 +1,8 @@
 """A release that has not been tested is never installed."""
 
 import re
+import subprocess
+import sys
 import tomllib
 from importlib import metadata
 from pathlib import Path
@@ -30,3 +32,9 @@ def test_the_manual_gives_a_device_those_same_bounds():
     assert [
         need for need in named if not set(need.specifier) <= set(Requirement(requirement(need.name)).specifier)
     ] == []
+
+
+def test_predicting_imports_no_library_of_the_readers():
+    """A device has neither; `test_installs.py` checks that in a new environment, with --full."""
+    code = "import sys, lenscast.inference; print({'defusedxml', 'yaml'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -43,7 +43,8 @@ def doctor(
         state = f"needs {' and '.join(each.missing)}" if each.missing else state + untested
         rows.append((each.title, f"not available. {each.unavailable}" if each.unavailable else state))
     rows.append(("Weights", ", ".join(found.weights) or "none downloaded yet"))
-    rows.append(("Folder of weights", found.weights_folder))
+    if found.weights_folder:
+        rows.append(("Folder of weights", found.weights_folder))
     emit(found, as_json, "\n\n".join([format_table(rows), *(found.missing or ["Nothing is missing."])]))
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from lenscast.datasets.importing.keypoints import keypoint_details
 from lenscast.datasets.parsing.coordinates import task_classes
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS, LabelKind, first_task_with
@@ -63,6 +62,8 @@ def adopt_task(project: Project, task: str) -> None:
     kept = [name for name in project.classes if name in used or (named and name not in imported)]
     if new.label == LabelKind.TEXT_LINES:
         kept = kept or ["text"]
+    from lenscast.datasets.importing.keypoints import keypoint_details  # it needs libraries that a device lacks
+
     details = keypoint_details(project.details) if new.label.has_objects or new.label == LabelKind.MASK else {}
     project.update(task=task, classes=task_classes(first_task_with(new.label), kept), details=details)
     index.journal.prune(0)  # undoing an edit would bring back labels of the old kind
