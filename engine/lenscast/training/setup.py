@@ -112,7 +112,7 @@ class RunSetup:
             if plan.val_samples < len(records.val):
                 warnings.append(f"Training validates on {plan.val_samples:,} of the {len(records.val):,} pictures.")
             warnings += partial_imports(self.project) + output_dir_warnings(self.project, self.run.folder, self.config)
-            if self.config.core.device == "auto" and (reason := why_gpu_is_unused()):
+            if self.config.core.device == "auto" and self.device.type == "cpu" and (reason := why_gpu_is_unused()):
                 warnings.append(reason)
             for warning in warnings:
                 self.log.notice(warning)
