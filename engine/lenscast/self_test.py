@@ -92,17 +92,14 @@ def _report(system: SystemReport, checks: list[Check]) -> str:
 
 def do_the_job(task: str, device: str, folder: Path) -> None:
     """Raises if a step fails. Pretrained weights are used where this computer has them."""
-    from lenscast import Bundle, export, import_data, train
+    from lenscast import Bundle, export, train
     from lenscast.backbones.download import DownloadError
     from lenscast.cast.tolerances import fp32_limit
-    from lenscast.datasets.synthetic.trial_sets import TARGET, draw_trial_set
+    from lenscast.datasets.synthetic.trial_sets import trial_project
     from lenscast.models.load import load_run
     from lenscast.runtime.model import model_input
 
-    spec = TASKS[task]
-    (folder / "data").mkdir()
-    target = TARGET if spec.input == InputKind.TABLE else None
-    project = import_data(draw_trial_set(spec, folder / "data"), folder / "project", task=task, target=target)
+    spec, project = TASKS[task], trial_project(task, folder)
     wanted = _SETTINGS | ({"core.image_size": _IMAGE_SIZE} if spec.input == InputKind.IMAGE else {})
     chosen = {key: value for key, value in wanted.items() if spec.reads(key)} | {"core.device": device}
     try:

@@ -5,20 +5,15 @@ from pathlib import Path
 
 import pytest
 
-import lenscast
 from lenscast import self_test
 from lenscast.core.registry import Registry
-from lenscast.datasets.synthetic.trial_sets import TARGET, draw_trial_set
-from lenscast.labels.task_spec import TASKS, InputKind
+from lenscast.datasets.synthetic.trial_sets import trial_project
+from lenscast.labels.task_spec import TASKS
 
 
 @pytest.mark.parametrize("task", TASKS)
 def test_every_task_has_drawn_data_that_imports_whole(task, tmp_path):
-    (tmp_path / "data").mkdir()
-    target = TARGET if TASKS[task].input == InputKind.TABLE else None
-    project = lenscast.import_data(
-        draw_trial_set(TASKS[task], tmp_path / "data"), tmp_path / "p", task=task, target=target
-    )
+    project = trial_project(task, tmp_path)
     assert project.task == task
     assert all(record.has_labels for record in project.index.records())
     assert list(project.index.records("train")) and list(project.index.records("val"))

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 import lenscast
-from lenscast.datasets.synthetic.trial_sets import TARGET, draw_trial_set
-from lenscast.labels.task_spec import TASKS, InputKind
+from lenscast.datasets.synthetic.trial_sets import trial_project
+from lenscast.labels.task_spec import TASKS
 from lenscast.models.state_file import load_state, save_state
 from support import drawing
 
@@ -22,10 +22,7 @@ _PERIOD = 53
 def make_runs(folder, scratch):
     """Gives the outputs of each."""
     for task in TASKS:
-        spec, is_table = TASKS[task], TASKS[task].input == InputKind.TABLE
-        (data := scratch / f"{task}-data").mkdir()
-        target = TARGET if is_table else None
-        project = lenscast.import_data(draw_trial_set(spec, data), scratch / task, task=task, target=target)
+        spec, project = TASKS[task], trial_project(task, scratch / task)
         run = lenscast.train(project, settings={key: value for key, value in _SETTINGS.items() if spec.reads(key)})
         (folder / task).mkdir(parents=True)
         for file in run.folder / "run.json", *run.folder.glob("familiarity.*"):

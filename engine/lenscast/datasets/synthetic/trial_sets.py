@@ -9,10 +9,12 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
+from lenscast.datasets.importing.importer import import_data
 from lenscast.datasets.synthetic.sets import render_lines, render_scenes
-from lenscast.labels.task_spec import LabelKind, TaskSpec
+from lenscast.labels.task_spec import TASKS, InputKind, LabelKind
+from lenscast.project import Project
 
-TARGET = "area"  # the column to predict, if the set is a table
+_TARGET = "area"  # the column to predict, if the set is a table
 _COUNT, _SIDE = 24, 96
 _COLOURS = {"red": (235, 70, 60), "blue": (70, 130, 245)}
 _DIGITS = "[0-9]{3}"
@@ -20,10 +22,12 @@ _DIGITS = "[0-9]{3}"
 Corners = list[float]
 
 
-def draw_trial_set(spec: TaskSpec, folder: Path) -> Path:
-    """Fill an empty folder with data that imports as this task. It is the same each time."""
-    (_good_and_bad if spec.good_only else _DRAWERS[spec.label])(folder)
-    return folder
+def trial_project(task: str, folder: Path) -> Project:
+    """Draw data for this task in `folder`, and import it into a project there. It is the same each time."""
+    spec, data = TASKS[task], folder / "data"
+    data.mkdir(parents=True)
+    (_good_and_bad if spec.good_only else _DRAWERS[spec.label])(data)
+    return import_data(data, folder / "project", task=task, target=_TARGET if spec.input == InputKind.TABLE else None)
 
 
 def _draw_bars(path: Path, seed: int, names: Sequence[str]) -> list[tuple[str, Corners]]:
@@ -77,7 +81,7 @@ def _objects(folder: Path) -> None:
 
 def _values(folder: Path) -> None:
     sides = np.random.default_rng(0).uniform(1, 9, (10 * _COUNT, 2)).round(2)
-    _write_table(folder / "plates.csv", ["width", "height", TARGET], np.c_[sides, sides.prod(1)].tolist())
+    _write_table(folder / "plates.csv", ["width", "height", _TARGET], np.c_[sides, sides.prod(1)].tolist())
 
 
 def _write_table(path: Path, header: list[str], rows: Iterable[Iterable[object]]) -> None:
