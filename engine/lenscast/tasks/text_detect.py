@@ -36,6 +36,7 @@ _MIN_THICKNESS = 5  # pixels of the input; a thinner line has no kernel to speak
 _PPOCR_THRESHOLD = 0.75  # its true lines score higher, and checkpoints are compared before the threshold is tuned
 _STEEPNESS = 50  # of the differentiable binarisation
 _HARD_NEGATIVES = 3  # for each positive pixel
+_GAP_WEIGHT = 10  # of a pixel between two kernels; a few of them decide whether two words become one
 
 Outline = NDArray[np.floating]  # M, 2
 
@@ -94,11 +95,13 @@ class TextDetect(DenseTask):
         targets = np.zeros((len(samples), count, height, width), np.float32)
         targets[:, 1] = 1
         for planes, sample in zip(targets, samples, strict=True):
+            nearby = np.zeros((height, width), np.int32)  # how many lines
             for number, box in enumerate(() if sample.boxes is None else sample.boxes):
                 outlines = sample.polygons[number] if sample.polygons else []
                 for outline in outlines or [np.array(box_polygon(box), np.float32).reshape(4, 2)]:
                     ignored = sample.ignored is not None and sample.ignored[number]
-                    _encode_line(planes, outline / stride, ignored or thickness_of(outline) < _MIN_THICKNESS)
+                    _encode_line(planes, nearby, outline / stride, ignored or thickness_of(outline) < _MIN_THICKNESS)
+            planes[1, (nearby > 1) & (planes[0] == 0)] *= _GAP_WEIGHT
         targets[:, 2:3] = 0.3 + 0.4 * targets[:, 2:3]
         return torch.from_numpy(targets)
 
@@ -106,7 +109,7 @@ class TextDetect(DenseTask):
         return choose_loss(self.config.loss, (), kernel_loss)
 
 
-def _encode_line(planes: NDArray[np.float32], outline: Outline, ignored: bool) -> None:
+def _encode_line(planes: NDArray[np.float32], nearby: NDArray[np.int32], outline: Outline, ignored: bool) -> None:
     thickness = thickness_of(outline)
     inset = thickness / 4
     left, top = np.maximum(outline.min(0) - inset, 0).astype(int)
@@ -121,10 +124,12 @@ def _encode_line(planes: NDArray[np.float32], outline: Outline, ignored: bool) -
         return
     distance = _distance_to(local, *kernel.shape)
     np.maximum(kernel, (distance - inset + 0.5).clip(0, 1) * inside, out=kernel)
+    near = inside | (distance < inset)
+    nearby[top:bottom, left:right] += near
     if threshold_planes:
         threshold, border = threshold_planes
         np.maximum(threshold, (1 - distance / inset).clip(0, 1), out=threshold)
-        border[inside | (distance < inset)] = 1
+        border[near] = 1
 
 
 def _distance_to(outline: NDArray[np.floating], height: int, width: int) -> NDArray[np.floating]:
@@ -136,7 +141,7 @@ def _distance_to(outline: NDArray[np.floating], height: int, width: int) -> NDAr
 
 
 def kernel_loss(outputs: Tensor, targets: Tensor) -> Tensor:
-    """Differentiable binarisation (Liao et al., 2020). Targets are the kernel, its mask, the threshold, its mask.
+    """Differentiable binarisation (Liao et al., 2020). Targets are the kernel, its weights, the threshold, its mask.
 
     PP-OCR is published without its threshold map, so it has only the first output and the first two targets.
     """

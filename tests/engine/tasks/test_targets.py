@@ -75,6 +75,20 @@ def test_a_line_grows_back_from_its_kernel(outline):
     assert kernel_loss(outputs, targets) < kernel_loss(outputs.roll(3, 2), targets) / 3
 
 
+def test_joining_two_words_costs_more_than_lengthening_one():
+    task, signature = made_for("text-detect", ["text"])
+    targets = task.targets(
+        [Sample(BLANK, boxes=np.array([[30, 20, 70, 44], [72, 20, 120, 44]], np.float32))], signature
+    )
+
+    def loss_of_filling(left, right):
+        outputs = torch.stack([targets[:, 0].logit(1e-3), targets[:, 2].logit()], 1)
+        outputs[:, 0, 13:19, left:right] = 3
+        return kernel_loss(outputs, targets)
+
+    assert loss_of_filling(32, 39) > 3 * loss_of_filling(11, 18)
+
+
 def test_unreadable_text_counts_neither_way():
     task, signature = made_for("text-detect", ["text"])
     sample = Sample(BLANK, boxes=np.array([[20, 20, 100, 60]], np.float32), ignored=np.ones(1, bool))
