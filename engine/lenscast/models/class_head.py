@@ -1,5 +1,6 @@
 """The classification head: a linear layer over the groups of features that help on the data."""
 
+from collections.abc import Callable
 from itertools import accumulate, pairwise
 
 import torch
@@ -10,6 +11,7 @@ from lenscast.backbones.base import Features
 from lenscast.loss import COSINE_SCALE
 from lenscast.models.network import DetailBranch, PooledHead, global_max_pool
 from lenscast.models.solvers import SEARCH_SAMPLES, Adam, fit_ridge, weigh_groups
+from lenscast.models.visual_words import VisualWords
 
 _BINS, _CELLS = 256, 40  # colours; and about how many cells across the picture is averaged into
 _NEIGHBOUR, _MIN_RADIUS = 4, 0.06  # a bin reaches to its fourth neighbour, and no less than some 3 grey levels
@@ -52,19 +54,22 @@ class ColourHistogram(nn.Module):
 
 class ClassHead(PooledHead):
     """The groups of features are the backbone's summary; the mean and peak of each map, deepest first, which tell
-    strokes and textures apart; and a histogram of colours. Those that `fit` leaves out are never computed again."""
+    strokes and textures apart; a histogram of colours; and with `words`, visual words. Those that `fit` leaves out are
+    never computed again."""
 
     mean: Tensor
     scale: Tensor  # 0 for a group that is left out
     columns: Tensor
 
-    def __init__(self, features: Features, classes: int, multi_label: bool, cosine: bool) -> None:
+    def __init__(self, features: Features, classes: int, multi_label: bool, cosine: bool, words: bool = False) -> None:
         super().__init__()
         self.multi_label, self.cosine = multi_label, cosine
+        self.words = VisualWords(features.maps[-1].shape[1]) if words and features.maps else None
         widths = [
             features.summary.shape[1],
             *(2 * part.shape[1] for part in reversed(features.maps)),
             ColourHistogram.width,
+            *([self.words.width] if self.words else []),
         ]
         self.spans = [slice(*ends) for ends in pairwise([0, *accumulate(widths)])]
         self.colours, self.detail = ColourHistogram(), DetailBranch(classes)
@@ -86,8 +91,10 @@ class ClassHead(PooledHead):
             outputs = self._linear(torch.cat([self._group(number, features, inputs) for number in self.used], 1))
             return outputs + self.detail(inputs) if self.detail and self.with_detail else outputs
 
-    def init_from_batch(self, inputs: Tensor) -> None:
+    def init_from_batch(self, inputs: Tensor, deepest_map: Callable[[Tensor], Tensor]) -> None:
         self.colours.fit_bins(inputs)
+        if self.words:
+            self.words.fit(deepest_map(inputs[: self.words.pictures]))
 
     def pool(self, features: Features, inputs: Tensor) -> Tensor:
         return torch.cat([self._group(number, features, inputs) for number in range(len(self.spans))], 1)
@@ -128,6 +135,8 @@ class ClassHead(PooledHead):
     def _group(self, number: int, features: Features, inputs: Tensor) -> Tensor:
         if number == 0:
             return features.summary.float()
+        if self.words and number == len(self.spans) - 1:
+            return self.words(features.maps[-1])
         if number > len(features.maps):
             return self.colours(inputs)
         maps = features.maps[-number].float()

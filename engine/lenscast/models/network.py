@@ -77,7 +77,7 @@ class PooledHead(Head):
 
     detail: DetailBranch | None
 
-    def init_from_batch(self, inputs: Tensor) -> None:
+    def init_from_batch(self, inputs: Tensor, deepest_map: Callable[[Tensor], Tensor]) -> None:
         """Initialises what depends on the data from a first batch, before anything is pooled."""
 
     def pool(self, features: Features, inputs: Tensor) -> Tensor:

@@ -43,7 +43,9 @@ class MultiLabel(Classify):
         return backbone, signature.model_copy(update={"thresholds": {"score": 0.5}})
 
     def head(self, features: Features, signature: Signature) -> ClassHead:
-        return ClassHead(features, len(signature.classes), multi_label=True, cosine=False)
+        return ClassHead(
+            features, len(signature.classes), multi_label=True, cosine=False, words=signature.head_version > 1
+        )
 
     def label_sample(self, record: Record) -> Sample:
         known = (self._indices[name] for name in record.image_classes if name in self._indices)

@@ -47,6 +47,22 @@ def test_a_fitted_heads_confidence_is_honest(prior):
     assert (chance - exact).abs().mean() < 0.04
 
 
+def test_visual_words_show_one_patch_that_the_mean_drowns():
+    torch.manual_seed(0)
+    maps, thing = torch.randn(300, 32, 8, 8), 1.5 * torch.randn(32)
+    labels = (torch.arange(300) % 2).float()
+    maps[torch.arange(300), :, torch.randint(8, (300,)), torch.randint(8, (300,))] += labels[:, None] * thing
+    features, pixels = Features(maps.mean((2, 3)), [maps]), torch.zeros(300, 3, 8, 8)
+
+    def held_out_accuracy(words):
+        head = ClassHead(features, 1, multi_label=True, cosine=False, words=words)
+        head.init_from_batch(pixels, lambda inputs: maps[: len(inputs)])
+        outputs = head.fit(head.pool(features, pixels), labels[:, None], torch.ones(300))
+        return ((outputs[:, 0] > 0) == labels).float().mean()
+
+    assert held_out_accuracy(words=True) > max(0.9, held_out_accuracy(words=False) + 0.05)
+
+
 def two_classes(tmp_path, draw, count):
     rng = np.random.default_rng(0)
     for label in (0, 1):

@@ -7,6 +7,7 @@ import statistics
 import time
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
+from functools import partial
 from typing import cast
 
 import torch
@@ -44,7 +45,9 @@ class FeatureExtractor:
     def __init__(self, context: RunContext, inference: Inference, first_inputs: Tensor) -> None:
         self._context, self._inference = context, inference
         self._head = cast(PooledHead, context.network.eval().head)
-        self._head.init_from_batch(first_inputs)
+        self._head.init_from_batch(
+            first_inputs, partial(inference, lambda part: context.network.backbone(part).maps[-1])
+        )
         self.cache = FeatureCache(
             context, "features", _CACHE_BYTES, variant=tensor_checksum(dict(self._head.named_buffers()))
         )
