@@ -127,9 +127,10 @@ def checked_images(project: Project) -> list[Record]:
 
 
 def newest_run(project: Project) -> Run | None:
-    """The run that proposes by default."""
+    """The run that proposes by default. A shrunk one is passed over while there is another, which knows more."""
     finished = (run for run in reversed(Run.all(project)) if run.status == "finished" and run.has_model)
-    return next((run for run in finished if run.record.task == project.task), None)
+    runs = (run for run in finished if run.record.task == project.task)
+    return min(runs, key=lambda run: run.config.core.student, default=None)
 
 
 def refits_quickly(project: Project) -> bool:

@@ -1,42 +1,79 @@
-"""Carries the threshold that a user chose for a teacher over to its student, whose scores are spread differently."""
+"""Carries the limits that a user chose for a teacher over to its student, whose scores are spread differently."""
 
-import numpy as np
+import math
+from dataclasses import replace
 
 from lenscast.core import storage
 from lenscast.runs.holdout import unseen_validation
 from lenscast.runs.run import Run
+from lenscast.runtime.decoders.verdict import VerdictRules
+from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.metrics.evaluator import evaluator_for
-from lenscast.runtime.metrics.inspection import InspectionCurve, counts_for, lowest_threshold
+from lenscast.runtime.metrics.inspection import InspectionCounts, InspectionCurve, counts_for, lowest_threshold
+from lenscast.runtime.signature import Details
+
+_SHIFTS = sorted((tenths / 10 for tenths in range(-80, 81)), key=abs)  # of the logarithm of a score's odds
 
 
 def carry_threshold(run: Run, teacher: Run) -> str | None:
-    """Stores the threshold, and returns a message that tells its effect. The caller holds the student's lock.
-
-    The student lets no more bad validation pictures escape than its teacher. Within that, it rejects no more good
-    ones if it can, and otherwise as few as possible. Of such thresholds, it takes the nearest to the teacher's.
-    """
+    """Stores the limits, and returns a message that tells their effect. The caller holds the student's lock."""
     signature, theirs, trained = run.record.signature, teacher.record.signature, teacher.record.trained_thresholds
     evaluation, unseen, their_unseen = run.evaluation(), unseen_validation(run), unseen_validation(teacher)
     if not (signature and theirs and evaluation and unseen and their_unseen) or trained is None:
         return None
-    evaluator, threshold, message = evaluator_for(signature), theirs.thresholds["score"], None
+    evaluator, details, message = evaluator_for(signature), signature.details, None
     own = evaluator_for(signature.model_copy(update={"thresholds": trained})).best_thresholds(evaluation)
-    if theirs.thresholds == trained:  # only rules were chosen
-        threshold = own["score"]
-    elif their_unseen.outcomes and unseen.outcomes and (before := counts_for(theirs, their_unseen)):
-        rules = signature.details.rules
-        curve = InspectionCurve(unseen, signature.details.good, rules)
-        grid = np.append(threshold, np.arange(1, 1000) / 1000)
-        grid = grid[(grid >= lowest_threshold(unseen, rules)) & (grid > (rules.review_from or 0)) | (grid == threshold)]
-        limits = before.escape_rate or 0, before.false_reject_rate or 0
-        escapes, rejects = (
-            np.nan_to_num(rates - limit).clip(min=0).round(9)
-            for rates, limit in zip(curve.curves(grid), limits, strict=True)
-        )
-        threshold = float(grid[np.lexsort((np.abs(grid - threshold), rejects, escapes))[0]])
-        message = f"The student keeps the rules of {teacher.name}. {curve.at(threshold).text}"
-    signature = signature.model_copy(update={"thresholds": signature.thresholds | {"score": threshold}})
+    threshold = (own if theirs.thresholds == trained else theirs.thresholds)["score"]
+    has_chosen_limits = theirs.thresholds != trained or bool(_limits(details.rules))
+    if has_chosen_limits and their_unseen.outcomes and unseen.outcomes and (before := counts_for(theirs, their_unseen)):
+        counts, rules = _matching(before, unseen, details, threshold)
+        threshold = counts.threshold
+        details = details.model_copy(update={"rules": rules}) if _limits(rules) else details
+        message = " ".join([f"The student keeps the rules of {teacher.name}.", *rules.sentences(), counts.text])
+    thresholds = signature.thresholds | {"score": threshold}
+    signature = signature.model_copy(update={"thresholds": thresholds, "details": details})
     evaluation = evaluator.at_threshold(evaluation, threshold)
     run.update(signature=signature, trained_thresholds=own, metrics=run.metrics | evaluation.metrics)
     storage.write_text(run.evaluation_path, evaluation.model_dump_json(exclude_defaults=True))
     return message
+
+
+def _matching(
+    teacher: InspectionCounts, evaluation: Evaluation, details: Details, threshold: float
+) -> tuple[InspectionCounts, VerdictRules]:
+    """Moves the threshold, the review band and the classes' limits together, and as little as it can.
+
+    The student lets no more bad pictures escape than its teacher. Within that, it rejects no more good ones if it can,
+    and otherwise as few as possible.
+    """
+    lowest, tried = lowest_threshold(evaluation, details.rules), []
+    for shift in _SHIFTS:
+        limit, rules = _shifted(threshold, shift), _shifted_rules(details.rules, shift)
+        if shift and (min([limit, *_limits(rules)]) < lowest or limit <= (rules.review_from or 0)):
+            continue
+        if not tried or _limits(rules):
+            curve = InspectionCurve(evaluation, details.good, rules)
+        counts = curve.at(limit)
+        pairs = (counts.escape_rate, teacher.escape_rate), (counts.false_reject_rate, teacher.false_reject_rate)
+        tried.append(([max(round((ours or 0) - (theirs or 0), 9), 0) for ours, theirs in pairs], counts, rules))
+        if not any(tried[-1][0]):
+            break
+    return min(tried, key=lambda each: each[0])[1:]
+
+
+def _limits(rules: VerdictRules) -> list[float]:
+    return [*rules.class_thresholds.values(), *filter(None, [rules.review_from])]
+
+
+def _shifted_rules(rules: VerdictRules, shift: float) -> VerdictRules:
+    return replace(
+        rules,
+        review_from=rules.review_from and _shifted(rules.review_from, shift),
+        class_thresholds={name: _shifted(limit, shift) for name, limit in rules.class_thresholds.items()},
+    )
+
+
+def _shifted(score: float, shift: float) -> float:
+    """Has four decimals, as stored scores do."""
+    odds = score * math.exp(shift)
+    return max(round(odds / (odds + 1 - score), 4), 0.0001) if shift else score

@@ -16,6 +16,7 @@ from lenscast.backbones.dinov2 import Dinov2
 from lenscast.backbones.shortcuts import count_blocks, fit_shortcuts, keep_blocks
 from lenscast.cast.candidates import Budget, Candidate, Shrunk, preselect, too_heavy
 from lenscast.core.errors import Cancelled
+from lenscast.labelling.suggest import newest_run
 from lenscast.models.state_file import load_state
 from lenscast.runs.holdout import trained_on, unseen_validation
 from lenscast.runs.student_threshold import carry_threshold
@@ -90,6 +91,7 @@ def test_it_goes_on_after_a_stop_and_compares_every_candidate(teacher, shrunk):
     assert all(each.latency_ms and each.bytes and each.metrics for each in shrunk.candidates)
     assert shrunk.meets_budget and shrunk.computer and shrunk.teacher_metrics == teacher.metrics
     assert Shrunk.of(Run(shrunk)) == shrunk
+    assert newest_run(teacher.project).name == teacher.name
 
 
 def test_a_chosen_candidate_exports_with_its_figures_and_the_teachers_rules(teacher, shrunk):
@@ -98,7 +100,8 @@ def test_a_chosen_candidate_exports_with_its_figures_and_the_teachers_rules(teac
     (bundle,) = lenscast.export(run, place="here")
     assert (bundle.status, bundle.metrics) == ("verified", other.metrics)
     assert bundle.bytes == pytest.approx(other.bytes, rel=0.05)
-    assert run.record.signature.details == teacher.record.signature.details
+    details, theirs = run.record.signature.details, teacher.record.signature.details
+    assert details.good == theirs.good and 0 < details.rules.review_from < run.record.signature.thresholds["score"]
     assert run.record.signature.input.width == 64
     picture = next(iter(teacher.project.index.records("val"))).path
     assert {"passes", "unfamiliar"} <= lenscast.load(bundle.path).predict(picture).keys()
@@ -118,10 +121,11 @@ def test_it_learns_from_unlabelled_pictures_but_from_no_copy_of_a_held_out_one(t
     assert shrunk.samples == len(teacher.evaluation().outcomes) and not student.record.val_left_out
 
 
-def test_the_threshold_moves_until_no_more_escape_than_with_the_teacher(teacher, shrunk, tmp_path):
+@pytest.mark.parametrize(("threshold", "review_from"), [(0.01, None), (0.02, 0.01)])
+def test_the_limits_move_until_no_more_escape_than_with_the_teacher(teacher, shrunk, tmp_path, threshold, review_from):
     folder = shutil.copytree(teacher.project_folder, tmp_path / "project")
     first, second = Run(folder / "runs" / teacher.name), Run(folder / "runs" / "002-small")
-    lenscast.choose_threshold(first, 0.01, rules={"review_from": None})
+    lenscast.choose_threshold(first, threshold, rules={"review_from": review_from})
     second.update(signature=second.record.signature.model_copy(update={"details": first.record.signature.details}))
     evaluation, good = second.evaluation(), first.record.signature.details.good
     for outcome in evaluation.outcomes:  # a student that is right, but whose scores are far lower
@@ -131,7 +135,8 @@ def test_the_threshold_moves_until_no_more_escape_than_with_the_teacher(teacher,
     assert counts_for(first.record.signature, unseen_validation(first)).escapes == 0
     assert "keeps the rules" in carry_threshold(second, first)
     counts = counts_for(second.record.signature, unseen_validation(second))
-    assert (counts.escapes, counts.false_rejects) == (0, 0) and 0.003 < counts.threshold <= 0.005
+    assert (counts.escapes, counts.false_rejects) == (0, 0)
+    assert 0.003 < (second.record.signature.details.rules.review_from or counts.threshold) <= 0.005
 
 
 def test_an_impossible_budget_is_told_with_the_nearest(teacher, lenscast_):
