@@ -8,6 +8,7 @@ from importlib import import_module, metadata
 from pydantic import BaseModel
 
 from lenscast.core.environment import pip_install
+from lenscast.core.nvidia import UnusedGpu
 
 _GPU_BUILD = platform.machine() in ("x86_64", "AMD64") and sys.platform != "darwin"  # as in pyproject.toml
 _RUNTIMES = {  # module: its package, and what it is for
@@ -24,7 +25,7 @@ class Device(BaseModel):
     description: str
     precision: str  # what `auto` takes there
     tested: bool  # whether we have run training on this kind of device
-    note: str | None = None  # of the CPU: why the computer's GPU is not used
+    unused_gpu: UnusedGpu | None = None  # of the CPU
 
 
 class RuntimeStatus(BaseModel):
@@ -66,7 +67,7 @@ def devices() -> list[Device]:
             description=device_name(device),
             precision=pick_precision(device),
             tested=device.type == "cpu",
-            note=why_gpu_is_unused() if device.type == "cpu" else None,
+            unused_gpu=why_gpu_is_unused() if device.type == "cpu" else None,
         )
         for device in map(torch.device, available_devices())
     ]
@@ -111,7 +112,7 @@ def system_report() -> SystemReport:
             missing.append(f"{package}, needed for {use}, does not load ({error}). Run: {pip_install(package)}")
         runtimes.append(RuntimeStatus(name=package, use=use, version=version))
     found = devices() if runtimes[0].version else []
-    missing += [device.note for device in found if device.note]
+    missing += [str(device.unused_gpu) for device in found if device.unused_gpu]
     missing += [TARGETS[name].how_to_install() for name in TARGETS if TARGETS[name].missing()]
     weights, folder = _weights() if found else ([], None)  # a device without torch trains nothing
     if found and "dinov2-small" not in weights:

@@ -15,7 +15,6 @@ from lenscast.core.errors import LenscastError, suggestion
 from lenscast.core.filenames import user_path
 from lenscast.core.progress import Progress, silent
 from lenscast.core.tables.row_features import category_of
-from lenscast.datasets.importing.label_kinds import suits
 from lenscast.datasets.proposals import accepted_note
 from lenscast.datasets.renames import names_at_training, with_renamed_classes
 from lenscast.labels.class_names import is_background
@@ -23,7 +22,6 @@ from lenscast.labels.records import SPLITS
 from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
 from lenscast.runs.holdout import left_out_note, trained_on, trained_on_note
-from lenscast.runs.recognizer import recognizer_of
 from lenscast.runs.run import Run
 from lenscast.runtime.bundle import Bundle
 from lenscast.runtime.metrics.evaluation import Evaluation
@@ -66,7 +64,7 @@ def load_model(model: PathName) -> Model:
 
     run = model if isinstance(model, Run) else Run(folder)
     loaded = load_run(run)
-    if recognizer := recognizer_of(run):
+    if recognizer := run.recognizer:
         return ReadingModel(loaded.signature, loaded.backend, load_run(recognizer), loaded.source)
     return loaded
 
@@ -156,7 +154,7 @@ def training_samples(folder: Path | None, project: Project) -> TrainedOn | None:
 
 def _score(model: Model, project: Project, split: str | None, progress: Progress) -> Evaluation:
     kind = TASKS[model.signature.task].label  # a project's task may have changed since the model was trained
-    if kind != project.spec.label and not all(suits(record, kind) for record in project.index.records(split)):
+    if kind != project.spec.label and not all(record.suits(kind) for record in project.index.records(split)):
         raise LenscastError(f"The model's task is {model.signature.task}, but the data is for {project.task}.")
     if split and split not in project.index.split_counts():
         raise LenscastError(f"The data has no samples in the split '{split}'.")

@@ -80,7 +80,7 @@ def _check(task: str, device: str, progress: Progress, done: int, total: int) ->
 def _report(system: SystemReport, checks: list[Check]) -> str:
     lines = [f"Lenscast {system.lenscast}, Python {system.python}, {system.system}"]
     lines += [f"{each.name}: {each.description}, {each.precision}" for each in system.devices]
-    lines += [each.note for each in system.devices if each.note]
+    lines += [str(each.unused_gpu) for each in system.devices if each.unused_gpu]
     lines.append(", ".join(f"{each.name} {each.version or 'missing'}" for each in system.runtimes))
     lines += [f"Pretrained weights: {', '.join(system.weights) or 'none'}", ""]
     for check in checks:

@@ -49,8 +49,8 @@ def test_a_build_without_cuda_is_named_as_the_cause(monkeypatch):
     assert device.why_gpu_is_unused() is None
     monkeypatch.setattr(device, "first_gpu", lambda: NEW)
     monkeypatch.setattr(torch.version, "cuda", None)
-    assert "RTX 4060 is not used, because this PyTorch was built without CUDA" in device.why_gpu_is_unused()
-    assert device.why_gpu_is_unused().endswith("whl/cu130")
+    assert "RTX 4060 is not used, because this PyTorch was built without CUDA" in device.why_gpu_is_unused().reason
+    assert device.why_gpu_is_unused().command.endswith("whl/cu130")
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ import lenscast
 from lenscast import LenscastError, Pipeline, Run
 from lenscast.datasets.line_project import create_line_project
 from lenscast.labels.records import Record, Shape
-from lenscast.runs.recognizer import recognizer_of
 from lenscast.runtime.bundle import Bundle, write_manifest
 from lenscast.runtime.line_crops import as_detected
 from lenscast.serve.chain import chain
@@ -113,7 +112,7 @@ def test_training_evaluating_and_exporting_with_the_defaults(tmp_path):
     run = lenscast.train(project, settings=SETTINGS | {"datasets.pattern": "[a-z]+"}, listener=stop_the_recogniser)
     assert (run.status, run.has_model) == ("stopped", False)
     run = lenscast.resume(run)
-    recognizer = recognizer_of(run)
+    recognizer = run.recognizer
     assert (run.status, recognizer.status, len(Run.all(project))) == ("finished", "finished", 1)
     assert recognizer.record.signature.details.pattern == "[a-z]+"
     splits = {record.id: record.split for record in project.index.records()}
@@ -142,7 +141,7 @@ def test_without_texts_to_learn_only_the_detector_is_trained(tmp_path, words, se
     shapes = [[Shape("text", [5, 5, 65, 25], text=word)] for word in 4 * words]
     records = [Record(f"{number}.png", shapes=each) for number, each in enumerate(shapes)]
     run = lenscast.train(make_project(tmp_path, records, "text-detect"), settings=SETTINGS | settings)
-    assert recognizer_of(run) is None and next(iter(run.metrics)) == "hmean"
+    assert run.recognizer is None and next(iter(run.metrics)) == "hmean"
 
 
 def test_a_deployed_pipeline_is_scored_and_compared(bundle, tmp_path):
@@ -168,8 +167,8 @@ def test_later_runs_start_from_the_recogniser_or_keep_it(tmp_path):
     project = lenscast.import_data(draw_scenes(tmp_path / "data", 10), tmp_path / "project")
     first = lenscast.train(project, settings=SETTINGS)
     again = lenscast.train(project, settings=SETTINGS | {"core.model_path": first.name})
-    assert Path(recognizer_of(again).config.core.model_path) == recognizer_of(first).folder
+    assert Path(again.recognizer.config.core.model_path) == first.recognizer.folder
     as_shrink_does = {"core.teacher": first.name, "core.student": True, "core.teacher_control": False}
     student = lenscast.train(project, settings=SETTINGS | as_shrink_does)
-    assert recognizer_of(student).model_path.read_bytes() == recognizer_of(first).model_path.read_bytes()
+    assert student.recognizer.model_path.read_bytes() == first.recognizer.model_path.read_bytes()
     assert "e2e_hmean" in student.metrics

@@ -15,7 +15,6 @@ from lenscast.core.errors import ConversionError
 from lenscast.core.progress import Progress
 from lenscast.labels.records import Record
 from lenscast.models.load import load_run
-from lenscast.runs.recognizer import recognizer_of
 from lenscast.runs.run import Run
 from lenscast.runtime.bundle import FILE, Bundle, Manifest, checksum, write_manifest
 from lenscast.runtime.model import Model
@@ -43,7 +42,7 @@ class RecognizerExporter:
         config: Config,
         progress: Progress,
     ) -> Self | None:
-        recognizer = recognizer_of(run) if run else None
+        recognizer = run.recognizer if run else None
         return cls(recognizer, export, detector, records, config, progress) if recognizer else None
 
     def add_to(self, draft: Path, target: Target, manifest: Manifest, result: Exported) -> Exported:

@@ -6,6 +6,7 @@ It needs only the standard library, since packaging/run.py reads it before anyth
 import ctypes
 import sys
 from ctypes import byref, c_int
+from dataclasses import dataclass
 from typing import NamedTuple
 
 _MAJOR, _MINOR = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
@@ -56,3 +57,12 @@ def torch_build(gpu: Gpu | None) -> str:
 def torch_index(build: str) -> str:
     """PyTorch's own package index for a build."""
     return f"https://download.pytorch.org/whl/{build}"
+
+
+@dataclass(frozen=True)
+class UnusedGpu:
+    reason: str
+    command: str | None = None  # that puts it to use
+
+    def __str__(self) -> str:
+        return f"{self.reason} To use it, run: {self.command}" if self.command else self.reason

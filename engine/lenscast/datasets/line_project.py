@@ -10,6 +10,7 @@ from lenscast.core.images import ImageError, read_image, resize
 from lenscast.core.intensity_range import Intensity
 from lenscast.core.parallel import cores, ordered_map
 from lenscast.core.progress import Progress
+from lenscast.datasets.importing.verification import verify_samples
 from lenscast.labels.masks import box_polygon
 from lenscast.labels.records import Record, Shape
 from lenscast.labels.task_spec import LabelKind, first_task_with
@@ -28,8 +29,6 @@ def create_line_project(
     folder: Path, images: Sequence[Record], intensity: Intensity | None, progress: Progress
 ) -> Project:
     """Each line is cut out as a detected one would be, and goes into the split of its image."""
-    from lenscast.datasets.importing.verification import verify_samples  # it needs libraries that a device lacks
-
     project, root = Project.create(folder, first_task_with(LabelKind.TEXT)), folder / "lines"
     root.mkdir()
     lines: list[Record] = []

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lenscast.labels.sample import Value
+from lenscast.labels.task_spec import LabelKind
 
 SPLITS = ("train", "val", "test")
 
@@ -80,6 +81,23 @@ class Record:
         if self.mask:
             names.update((self.mask.legend or {}).values(), [self.mask.label])
         return {name for name in names if name}
+
+    def suits(self, kind: LabelKind) -> bool:
+        """Whether its labels are of this kind, or it has none. Outlines serve as boxes, instances and masks."""
+        if self.label is None and self.annotation() is None:
+            return True
+        outlined = self.shapes is not None and all(shape.polygons or shape.rle for shape in self.shapes)
+        return {
+            LabelKind.CLASS: self.label is not None,
+            LabelKind.LABELS: self.labels is not None or self.label is not None,
+            LabelKind.BOXES: self.shapes is not None,
+            LabelKind.ROTATED_BOXES: self.shapes is not None,
+            LabelKind.INSTANCES: outlined,
+            LabelKind.MASK: outlined or (self.mask is not None and self.label is None),
+            LabelKind.TEXT_LINES: self.shapes is not None and all(shape.polygons for shape in self.shapes),
+            LabelKind.TEXT: self.text is not None,
+            LabelKind.VALUE: self.values is not None,
+        }[kind]
 
     def annotation(self) -> str | None:
         """Serialise the labels other than `label` for the index."""

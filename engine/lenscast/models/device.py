@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from lenscast.core.environment import pip_install, processor_name
 from lenscast.core.errors import LenscastError
-from lenscast.core.nvidia import first_gpu, torch_build, torch_index
+from lenscast.core.nvidia import UnusedGpu, first_gpu, torch_build, torch_index
 from lenscast.core.processes import FROZEN
 
 _TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
@@ -71,21 +71,22 @@ def _fault(name: str) -> str | None:
     return None
 
 
-def why_gpu_is_unused() -> str | None:
+def why_gpu_is_unused() -> UnusedGpu | None:
     """If this computer has an NVIDIA GPU and none can train: the reason, and what to do."""
     if not (gpu := first_gpu()) or any(name.startswith("cuda") and not _fault(name) for name in _present_devices()):
         return None
     build, installed = torch_build(gpu), f"cu{torch.version.cuda}".replace(".", "") if torch.version.cuda else "cpu"
+    unused = f"The {gpu.name} is not used"
     if build == "cpu":
-        return f"The {gpu.name} is not used: it or its driver is too old for PyTorch. A newer driver may help."
+        return UnusedGpu(f"{unused}: it or its driver is too old for PyTorch. A newer driver may help.")
     if build == installed:
-        return f"The {gpu.name} is not used: {_fault('cuda:0')}."
+        return UnusedGpu(f"{unused}: {_fault('cuda:0')}.")
     cause = "was built without CUDA" if installed == "cpu" else "needs a newer card or driver"
     if FROZEN:
-        return f"The {gpu.name} is not used, because this app's PyTorch {cause}. Build the app on this computer."
+        return UnusedGpu(f"{unused}, because this app's PyTorch {cause}. Build the app on this computer.")
     install = f"{pip_install('torch', 'torchvision')} --force-reinstall --index-url {torch_index(build)}"
     command = f'"{sys.executable}" -m {install}' if " " in sys.executable else f"{sys.executable} -m {install}"
-    return f"The {gpu.name} is not used, because this PyTorch {cause}. To use it, run: {command}"
+    return UnusedGpu(f"{unused}, because this PyTorch {cause}.", command)
 
 
 def device_name(device: torch.device) -> str:

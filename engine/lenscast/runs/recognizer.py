@@ -15,7 +15,7 @@ from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS, LabelKind, first_task_with
 from lenscast.runs.holdout import trained_on, with_original_splits
 from lenscast.runs.lifecycle import create_run
-from lenscast.runs.run import FILE, Run
+from lenscast.runs.run import Run
 from lenscast.runtime.reading import RECOGNIZER
 
 _MAX_LINES = {"train": 50_000, "val": 2_000}
@@ -24,12 +24,6 @@ _SHARED_SETTINGS = (
     *("core.qat", "core.cast2cpu", "core.disable_git", "core.save_seconds", "backbones.pretrained"),
     *("datasets.memory_cache_mb", "datasets.disk_cache_mb"),
 )
-
-
-def recognizer_of(run: Run) -> Run | None:
-    """Return the run's recogniser, which may still be training."""
-    found = next((run.folder / RECOGNIZER).glob(f"runs/[!.]*/{FILE}"), None)
-    return Run(found.parent) if found else None
 
 
 def transcribed_images(run: Run) -> list[Record]:
@@ -64,12 +58,12 @@ def create_recognizer(
 
 def copy_recognizer(source: Run, run: Run) -> Run | None:
     """Give a run the recogniser of another, if that has one."""
-    if not recognizer_of(source):
+    if not source.recognizer:
         return None
     with storage.atomic_folder(run.folder / RECOGNIZER) as draft:
         unneeded = shutil.ignore_patterns("checkpoints", "cache", "lock")
         shutil.copytree(source.folder / RECOGNIZER, draft, ignore=unneeded, dirs_exist_ok=True)
-    if copy := recognizer_of(run):
+    if copy := run.recognizer:
         copy.update(seconds=0)  # of this run's time
     return copy
 

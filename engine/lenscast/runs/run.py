@@ -25,6 +25,7 @@ from lenscast.runs.folders import output_dirs
 from lenscast.runs.plan import Plan
 from lenscast.runtime.metrics.evaluation import Evaluation
 from lenscast.runtime.metrics.multi_label import with_label_sets
+from lenscast.runtime.reading import RECOGNIZER
 from lenscast.runtime.signature import Signature
 
 FORMAT_VERSION = 2
@@ -195,6 +196,12 @@ class Run:
     @property
     def resumable(self) -> bool:
         return self.status in ("stopped", "failed", "interrupted")
+
+    @property
+    def recognizer(self) -> "Run | None":
+        """The run that reads the lines that this one finds. It may still be training."""
+        found = next((self.folder / RECOGNIZER).glob(f"runs/[!.]*/{FILE}"), None)
+        return Run(found.parent) if found else None
 
     def evaluation(self) -> Evaluation | None:
         """Return the best model's evaluation on the validation samples."""

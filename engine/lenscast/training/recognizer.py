@@ -16,7 +16,7 @@ from lenscast.datasets.line_project import transcribed_lines
 from lenscast.labels.task_spec import TASKS
 from lenscast.models.load import load_run, resolve_model_path
 from lenscast.runs.events import Event, Notice, Working
-from lenscast.runs.recognizer import copy_recognizer, create_recognizer, recognizer_of, transcribed_images
+from lenscast.runs.recognizer import copy_recognizer, create_recognizer, transcribed_images
 from lenscast.runs.run import Run
 from lenscast.runtime.reading import with_texts
 from lenscast.training.run_log import Listener, RunLog, TimeBudget
@@ -30,7 +30,7 @@ def train_recognizer(run: Run, config: Config, log: RunLog, train: Callable[[Run
     if not ("datasets.read_text" in TASKS[run.task].settings and config.datasets.read_text):
         return
     budget = TimeBudget(config.core.minutes, log)
-    if recognizer := recognizer_of(run):
+    if recognizer := run.recognizer:
         log.exclude_time(-recognizer.record.seconds)  # a run without a checkpoint has started its clock anew
     elif not (recognizer := _create(run, config, budget)):
         return
@@ -64,7 +64,7 @@ def train_recognizer(run: Run, config: Config, log: RunLog, train: Callable[[Run
 
 def score_end_to_end(run: Run, log: RunLog) -> None:
     """Adds the texts to the evaluation of the run's best detector."""
-    recognizer, found, signature = recognizer_of(run), run.evaluation(), run.record.signature
+    recognizer, found, signature = run.recognizer, run.evaluation(), run.record.signature
     if recognizer and recognizer.has_model and found and signature:
         records = run.project.index.get(outcome.id for outcome in found.outcomes)
         read = with_texts(found, records, signature, load_run(recognizer, run.config.core.device), log.progress)
@@ -94,7 +94,7 @@ def _initial_weights(run: Run, config: Config) -> dict[str, Any]:
     """
     if config.core.model_path:
         path = resolve_model_path(config.core.model_path, run.project)
-        if Run.exists(path) and (earlier := recognizer_of(Run(path))) and earlier.has_model:
+        if Run.exists(path) and (earlier := Run(path).recognizer) and earlier.has_model:
             return {"core.model_path": str(earlier.folder)}
     name = run.record.plan and run.record.plan.backbone
     if (weights := config.backbones.weights) and name != PPOCR:  # PP-OCR's two networks have nothing in common

@@ -113,7 +113,7 @@ class RunSetup:
                 warnings.append(f"Training validates on {plan.val_samples:,} of the {len(records.val):,} pictures.")
             warnings += partial_imports(self.project) + output_dir_warnings(self.project, self.run.folder, self.config)
             if self.config.core.device == "auto" and self.device.type == "cpu" and (reason := why_gpu_is_unused()):
-                warnings.append(reason)
+                warnings.append(str(reason))
             for warning in warnings:
                 self.log.notice(warning)
             git = None if self.config.core.disable_git else git_state(self.project.folder)

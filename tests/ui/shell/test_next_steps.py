@@ -3,6 +3,7 @@
 from PySide6.QtWidgets import QApplication
 
 import lenscast
+from lenscast.core.nvidia import UnusedGpu
 from lenscast.datasets import queries
 from lenscast.doctor import Device
 from lenscast_ui.dataset.page import DataPage
@@ -47,9 +48,7 @@ def test_the_quick_model_leaves_the_processor_to_training(tmp_path, project, sho
 
 def test_an_unused_gpu_is_explained_and_its_fix_is_copied(project, show_page, monkeypatch):
     reason, command = "The RTX 4060 is not used, because this PyTorch was built without CUDA.", 'pip install "torch"'
-    cpu = Device(
-        name="cpu", description="CPU", precision="fp32", tested=True, note=f"{reason} To use it, run: {command}"
-    )
+    cpu = Device(name="cpu", description="CPU", precision="fp32", tested=True, unused_gpu=UnusedGpu(reason, command))
     monkeypatch.setattr(basic_settings, "_known_devices", {"cpu": cpu})
     settings = show_page(TrainPage, project).choices
     assert reason in words(settings) and command not in words(settings)

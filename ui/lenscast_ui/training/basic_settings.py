@@ -21,7 +21,8 @@ from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
 if TYPE_CHECKING:
-    from lenscast.doctor import Device
+    from lenscast.core.nvidia import UnusedGpu
+from lenscast.doctor import Device
 
 _PRESETS = {
     "fast": ("Fast", "A usable model, soonest"),
@@ -102,9 +103,10 @@ class BasicSettings(Card):
         found = _known_devices.get(best)
         untested = ". We have not run Lenscast on such a device." if found and not found.tested else ""
         self._device_note.setText(found.description + untested if found else "")
-        reason, _, self._gpu_command = ((found and found.note) or "").partition(" To use it, run: ")
-        self._unused_gpu.setText(reason)
-        self._unused_gpu.setVisible(bool(reason))
+        unused = (found and found.unused_gpu) or UnusedGpu("")
+        self._gpu_command = unused.command or ""
+        self._unused_gpu.setText(unused.reason)
+        self._unused_gpu.setVisible(bool(unused.reason))
         self.gpu_button.setVisible(bool(self._gpu_command))
         others = len(self._draft.overrides.keys() - _SHOWN)
         self.expert_button.set(

@@ -13,7 +13,6 @@ from PySide6.QtCore import QObject, QThread, Signal
 from lenscast.core.processes import kill_tree, lower_priority, start_detached
 from lenscast.runs.diagnosis import Diagnosis, TrainingWarning
 from lenscast.runs.events import Ended, Event, EventReader, Notice, Started, Stepped, Validated, Working
-from lenscast.runs.recognizer import recognizer_of
 from lenscast.runs.run import Run, training_command
 from lenscast_ui.failure import Failure, exit_cause
 
@@ -117,7 +116,7 @@ class RunFollower(QThread):
 
     def _read_recognizer(self) -> None:
         """The run relays its recogniser's progress and notices, but not the curves."""
-        if not self._recognizer_reader and (recognizer := recognizer_of(self.followed)):
+        if not self._recognizer_reader and (recognizer := self.followed.recognizer):
             self._recognizer_reader = EventReader(recognizer.events_path)
         for event in self._recognizer_reader.read() if self._recognizer_reader else ():
             self._update.of_recognizer = True

@@ -1,7 +1,8 @@
-"""Which labels serve another task, and what a project keeps when its task changes."""
+"""What a project keeps when its task changes."""
 
 from collections.abc import Iterator
 
+from lenscast.datasets.importing.keypoints import keypoint_details
 from lenscast.datasets.parsing.coordinates import task_classes
 from lenscast.labels.records import Record
 from lenscast.labels.task_spec import TASKS, LabelKind, first_task_with
@@ -9,24 +10,6 @@ from lenscast.project import Project
 
 _CHUNK = 2000  # records in memory at a time
 _WITHOUT_CLASSES = LabelKind.TEXT_LINES, LabelKind.TEXT, LabelKind.VALUE  # that the user names
-
-
-def suits(record: Record, kind: LabelKind) -> bool:
-    """Whether a sample's labels are of this kind, or it has none. Outlines serve as boxes, instances and masks."""
-    if record.label is None and record.annotation() is None:
-        return True
-    outlined = record.shapes is not None and all(shape.polygons or shape.rle for shape in record.shapes)
-    return {
-        LabelKind.CLASS: record.label is not None,
-        LabelKind.LABELS: record.labels is not None or record.label is not None,
-        LabelKind.BOXES: record.shapes is not None,
-        LabelKind.ROTATED_BOXES: record.shapes is not None,
-        LabelKind.INSTANCES: outlined,
-        LabelKind.MASK: outlined or (record.mask is not None and record.label is None),
-        LabelKind.TEXT_LINES: record.shapes is not None and all(shape.polygons for shape in record.shapes),
-        LabelKind.TEXT: record.text is not None,
-        LabelKind.VALUE: record.values is not None,
-    }[kind]
 
 
 def own_records(project: Project) -> Iterator[Record]:
@@ -38,7 +21,7 @@ def own_records(project: Project) -> Iterator[Record]:
 
 def edits_suit(project: Project, task: str) -> bool:
     kind = TASKS[task].label
-    return kind == project.spec.label or all(suits(record, kind) for record in own_records(project))
+    return kind == project.spec.label or all(record.suits(kind) for record in own_records(project))
 
 
 def adopt_task(project: Project, task: str) -> None:
@@ -62,8 +45,6 @@ def adopt_task(project: Project, task: str) -> None:
     kept = [name for name in project.classes if name in used or (named and name not in imported)]
     if new.label == LabelKind.TEXT_LINES:
         kept = kept or ["text"]
-    from lenscast.datasets.importing.keypoints import keypoint_details  # it needs libraries that a device lacks
-
     details = keypoint_details(project.details) if new.label.has_objects or new.label == LabelKind.MASK else {}
     project.update(task=task, classes=task_classes(first_task_with(new.label), kept), details=details)
     index.journal.prune(0)  # undoing an edit would bring back labels of the old kind

@@ -18,7 +18,6 @@ from lenscast.core.progress import Progress
 from lenscast.datasets.importing import identity
 from lenscast.datasets.importing.detect_format import PATH_FORMATS
 from lenscast.datasets.importing.identity import ImageTransform
-from lenscast.datasets.importing.label_kinds import suits
 from lenscast.datasets.importing.sources import OpenSource
 from lenscast.datasets.parsing.coordinates import same_aspect_ratio
 from lenscast.datasets.parsing.merging import NO_IMAGE, UNLISTED
@@ -48,7 +47,7 @@ def restore_images(project: Project, progress: Progress) -> None:
     store = project.index.parked
     parked = store.images()
     for sample, labels in store.edited_labels().items():
-        if not suits(Record.labelled(*labels), project.spec.label):  # they were made for another task
+        if not Record.labelled(*labels).suits(project.spec.label):  # they were made for another task
             del parked[sample]
     if parked:
         new, previous = store.new_images(), {_slot(file): file for file in reversed(parked.values())}

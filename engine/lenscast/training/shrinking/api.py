@@ -28,7 +28,6 @@ from lenscast.models.student import teacher_model
 from lenscast.runs.events import Event, Working
 from lenscast.runs.holdout import data_has_changed, trained_on
 from lenscast.runs.lifecycle import discard_run
-from lenscast.runs.recognizer import recognizer_of
 from lenscast.runs.run import Run
 from lenscast.runtime.backends import hardware_of
 from lenscast.runtime.metrics.evaluator import evaluator_for
@@ -211,7 +210,7 @@ class _Shrinking:
     def _teacher_metrics(self) -> dict[str, float]:
         evaluation = self.teacher.evaluation()
         is_same = evaluation and {each.id for each in evaluation.outcomes} == {each.id for each in self.val}
-        if is_same and not (recognizer_of(self.teacher) or data_has_changed(self.teacher, self.project)):
+        if is_same and not (self.teacher.recognizer or data_has_changed(self.teacher, self.project)):
             return self.teacher.metrics
         return self._score(self.original.model, "Scoring the teacher")
 
@@ -300,7 +299,7 @@ class _Shrinking:
             )
         if not self.samples.val:
             self.notes.append("No validation sample can be scored, so the scores are of training samples.")
-        if recognizer_of(self.teacher):
+        if self.teacher.recognizer:
             self.notes.append("These figures are the detector's alone. The new run keeps the recogniser as it is.")
         if self._skipped:
             self.notes.append(f"The time ran out with {self._skipped} of the candidates untried. Allow more minutes.")
