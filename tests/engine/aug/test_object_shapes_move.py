@@ -63,12 +63,3 @@ def test_a_box_that_is_labelled_beyond_the_edge_is_not_taken_for_one_that_was_cu
 def test_classes_that_name_directions_are_only_tilted(tmp_path, classes, degrees):
     project = make_project(tmp_path, [Record("a.png", shapes=[])], "rotated-detect", classes)
     assert f"degrees={degrees}," in starting_chain(project)
-
-
-@pytest.mark.parametrize(
-    ("angles", "start"), [((0, 90, 30), "QuarterTurn => Affine(degrees=10,"), ((0, 5, 30), "Affine(degrees=90,")]
-)
-def test_boxes_that_were_drawn_upright_stay_nearly_upright(tmp_path, angles, start):
-    shapes = [RotatedBox(60, 50, 40, 20, angle).shape("bar", *SIZE) for angle in angles]
-    record = Record("a.png", width=SIZE[0], height=SIZE[1], shapes=shapes)
-    assert starting_chain(make_project(tmp_path, [record], "rotated-detect", ["bar"])).startswith(start)

@@ -16,12 +16,10 @@ from lenscast.config import Config
 from lenscast.config.script import read_script
 from lenscast.core.errors import LenscastError
 from lenscast.labels.records import Record
-from lenscast.labels.rotated import RotatedBox
 from lenscast.labels.task_spec import TASKS, LabelKind
 from lenscast.project import Project, trust
 
-_FLIP, _ANY_ANGLE, _SLIGHT_ANGLE = " => Flip@0.5", "degrees=90", "degrees=10"
-_UPRIGHT, _MAX_SHAPES = 0.1, 2000  # degrees; shapes
+_FLIP, _ANY_ANGLE = " => Flip@0.5", "degrees=90"
 _DIRECTION_PAIRS = *HORIZONTAL_PAIRS, *VERTICAL_PAIRS, {"horizontal", "vertical"}
 _SPARSE_COVERAGE, _MAX_SAMPLES = 0.1, 500  # a share of the pixels; samples
 
@@ -51,18 +49,7 @@ def starting_chain(project: Project) -> str:
         flips = ""
     chain = default_chain(project.task).replace(_FLIP, flips)
     has_direction = are_characters(project.classes) or any(pair <= words for pair in _DIRECTION_PAIRS)
-    if has_direction:
-        return chain.replace(_ANY_ANGLE, _SLIGHT_ANGLE)
-    if _ANY_ANGLE in chain and _mostly_upright(records):
-        return "QuarterTurn => " + chain.replace(_ANY_ANGLE, _SLIGHT_ANGLE)
-    return chain
-
-
-def _mostly_upright(records: Sequence[Record]) -> bool:
-    """Return whether most boxes were drawn without turning them. Turned freely, they would teach angles at random."""
-    shapes = islice(((shape, each) for each in records for shape in each.shapes or ()), _MAX_SHAPES)
-    angles = [RotatedBox.of(shape, each.width, each.height).angle % 90 for shape, each in shapes if each.width]
-    return 2 * sum(min(angle, 90 - angle) < _UPRIGHT for angle in angles) > len(angles)
+    return chain.replace(_ANY_ANGLE, "degrees=10") if has_direction else chain
 
 
 def _looks_like_defects(records: Sequence[Record]) -> bool:
