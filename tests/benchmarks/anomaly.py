@@ -4,7 +4,7 @@ python tests/benchmarks/anomaly.py FOLDER [JOB...] [--most N] [--patchcore PYTHO
 
 Each job is laid out in FOLDER as an MVTec tree. --most takes a random N of its training pictures, of its good test
 pictures and of its bad ones. PYTHON is the interpreter of an environment with anomalib, whose PatchCore then gets the
-same tree.
+same tree. Its time grows with the square of the pictures, to over an hour for all bottles, so give it --most.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Instances, rotated boxes and keypoints: trained with the defaults, and scored from the ONNX export on a test split.
 
-python tests/benchmarks/objects.py FOLDER [--minutes 15] [--preset NAME] [--set KEY=VALUE] [JOB...]
+python tests/benchmarks/objects.py FOLDER [--minutes M] [--preset NAME] [--set KEY=VALUE] [JOB...]
 
 LENSCAST_DATA holds `pennfudan`, `aerial` and `glue-tubes` as they are published. FOLDER keeps the projects.
 """
@@ -61,7 +61,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("jobs", nargs="*", default=list(JOBS))
-    parser.add_argument("--minutes", type=float, default=15, help="0 leaves the length to the preset")
+    parser.add_argument("--minutes", type=float, help="by default, the preset sets the length")
     parser.add_argument("--preset")
     parser.add_argument("--set", action="append", default=[])
     arguments = parser.parse_intermixed_args()

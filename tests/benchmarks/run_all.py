@@ -60,9 +60,9 @@ BENCHMARKS = {
     "unfamiliar": Benchmark("unfamiliar.py {out}", 8),
     "multi-label": Benchmark("multi_label.py {out}", 4),
     "anomaly": Benchmark("anomaly.py {out}", 25),
-    "objects": Benchmark("objects.py {out}", 50),
-    "text-accuracy": Benchmark("text_accuracy.py {out} --unseen-fonts {unseen_fonts}", 45),
-    "tasks": Benchmark("tasks.py {out} --unseen-fonts {unseen_fonts}", 165),
+    "objects": Benchmark("objects.py {out}", 30),
+    "text-accuracy": Benchmark("text_accuracy.py {out} --unseen-fonts {unseen_fonts}", 30),
+    "tasks": Benchmark("tasks.py {out} --unseen-fonts {unseen_fonts}", 100),
     "serve-chain": Benchmark("serve_chain.py {work}/tasks/scenes {work}/tasks/serial-codes", 4),
 }
 PATIENCE = 8  # times its usual length, after which a benchmark is taken to hang

@@ -1,6 +1,6 @@
 """Boxes, masks and text: trained with the defaults, and scored from the ONNX export on data that the run never saw.
 
-python tests/benchmarks/tasks.py FOLDER [--minutes 15] [--preset NAME] [--unseen-fonts DIR] [JOB...]
+python tests/benchmarks/tasks.py FOLDER [--minutes M] [--preset NAME] [--unseen-fonts DIR] [JOB...]
 
 FOLDER keeps the rendered data and the projects. The rendered jobs are scored on the fonts in DIR, none of which may be
 installed, and over other photographs than they were trained on.
@@ -96,7 +96,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("jobs", nargs="*", default=list(JOBS))
     parser.add_argument("--preset", default="balanced")
-    parser.add_argument("--minutes", type=float, default=15, help="0 leaves the length to the default preset")
+    parser.add_argument("--minutes", type=float, help="by default, the preset sets the length")
     parser.add_argument("--unseen-fonts", type=Path)
     arguments = parser.parse_intermixed_args()
     for job in arguments.jobs:
