@@ -46,7 +46,8 @@ def _matching(
     The student lets no more bad pictures escape than its teacher. Within that, it rejects no more good ones if it can,
     and otherwise as few as possible.
     """
-    lowest, tried = lowest_threshold(evaluation, details.rules), []
+    lowest = lowest_threshold(evaluation, details.rules)
+    tried: list[tuple[list[float], InspectionCounts, VerdictRules]] = []  # each with the excess of both rates
     for shift in _SHIFTS:
         limit, rules = _shifted(threshold, shift), _shifted_rules(details.rules, shift)
         if shift and (min([limit, *_limits(rules)]) < lowest or limit <= (rules.review_from or 0)):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QApplication, QButtonGroup, QDoubleSpinBox
 
+from lenscast.core.nvidia import UnusedGpu
 from lenscast.core.wording import counted
 from lenscast.runs.presets import load_preset
 from lenscast_ui import engine_calls
@@ -21,8 +22,7 @@ from lenscast_ui.worker import Worker
 from lenscast_ui.workspace import Workspace
 
 if TYPE_CHECKING:
-    from lenscast.core.nvidia import UnusedGpu
-from lenscast.doctor import Device
+    from lenscast.doctor import Device
 
 _PRESETS = {
     "fast": ("Fast", "A usable model, soonest"),
