@@ -11,6 +11,7 @@ from lenscast.datasets.formats.write_job import UNLABELLED_SPLIT, OutputImage, W
 from lenscast.datasets.parsing.folder_names import split_of
 from lenscast.datasets.parsing.list_files import detect_lists, list_files, list_kind, parse_list
 from lenscast.datasets.parsing.reading import FormatCandidate, ReadOptions
+from lenscast.datasets.parsing.value_labels import TEXT_LIST_ENDING
 from lenscast.labels import masks
 from lenscast.labels.task_spec import LabelKind
 
@@ -37,7 +38,7 @@ def write(job: WriteJob) -> None:
         path = job.save(f"images/{item.name}", item.data)
         lists[item.split].append(path if item.split == UNLABELLED_SPLIT else path + value(job, item))
     for split, lines in lists.items():
-        job.save_lines(f"{split}_text.txt" if job.label_kind == LabelKind.TEXT else f"{split}.txt", lines)
+        job.save_lines(split + TEXT_LIST_ENDING if job.label_kind == LabelKind.TEXT else f"{split}.txt", lines)
     if job.label_kind in (LabelKind.CLASS, LabelKind.LABELS, LabelKind.MASK):
         job.save_classes()
 

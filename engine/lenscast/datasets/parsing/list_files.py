@@ -17,7 +17,7 @@ from lenscast.datasets.parsing.folder_names import exact_split
 from lenscast.datasets.parsing.merging import FileEntries, resolve_entries
 from lenscast.datasets.parsing.reading import FormatCandidate, ReadOptions
 from lenscast.datasets.parsing.resolve_paths import ImageResolver, image_resolver
-from lenscast.datasets.parsing.value_labels import detect_values
+from lenscast.datasets.parsing.value_labels import TEXT_LIST_ENDING, detect_values
 
 _ENDING = "|".join(sorted(suffix[1:] for suffix in SUFFIXES))
 _PATH_END = re.compile(rf"""\.(?:{_ENDING})(["']?)(?: *([\t,;|]) *|( ) *|$)""", re.IGNORECASE)
@@ -178,7 +178,7 @@ def _is_list(tree: FileTree, path: str) -> bool:
 def list_kind(file: ListFile) -> str:
     """Tell what follows the paths: 'values', 'polygons' as PaddleOCR writes them, or 'boxes'."""
     values = [line.value for line in evenly_spaced(file.lines, 50) if line.value]
-    if file.file.endswith("_text.txt") and not any('"points"' in value for value in values):  # as Lenscast writes texts
+    if file.file.endswith(TEXT_LIST_ENDING) and not any('"points"' in value for value in values):
         return "values"
     if values and all(re.match(r'"?\[\s*(\{|])', value) for value in values):
         return "polygons"

@@ -28,6 +28,8 @@ from lenscast.datasets.parsing.reading import FormatCandidate, ReadNotes, ReadOp
 from lenscast.datasets.parsing.resolve_paths import ImageResolver
 from lenscast.labels.records import Record
 
+TEXT_LIST_ENDING = "_text.txt"  # of the lists of texts that Lenscast writes
+
 _TEXT_WORDS = {"text", "texts", "rec", "ocr", "transcription", "transcriptions", "transcript", "word", "words"}
 _CLASS_WORDS = {"class", "classes", "category", "cls"}
 _ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
@@ -48,10 +50,11 @@ def detect_values(
     """Yield a candidate for each meaning of the values. `hint` is the name of their column or file."""
     values = [value for each in parts for value in each.labels if value]
     labelled = count_images([each for each in parts if any(each.labels)])
+    are_texts = choices.task == "text-recognize" if choices.task else hint.endswith(TEXT_LIST_ENDING)
     if not values:
         weight = 0.11 if tree.only else 0.01
         yield FormatCandidate(format, "classify", partial(_read_classes, tree, parts, errors), weight, fallback=True)
-    elif 2 * sum(suffix_of(value) in SUFFIXES for value in values) > len(values):
+    elif not are_texts and 2 * sum(suffix_of(value) in SUFFIXES for value in values) > len(values):
         read = partial(_read_masks, tree, parts, errors, choices)
         yield FormatCandidate(format, "segment", read, weight * coverage(tree, 2 * labelled))
     else:

@@ -63,6 +63,12 @@ def test_labels_that_are_mostly_distinct_are_text(load):
     assert len(load(task="classify").classes) == 4
 
 
+@pytest.mark.parametrize(("file", "choices"), [("all.txt", {"task": "text-recognize"}), ("train_text.txt", {})])
+def test_a_text_may_be_the_name_of_an_image(load, file, choices):
+    found = load({"1.jpg": None, "2.jpg": None, file: "1.jpg\tx.jpg\n2.jpg\ty.png\n"}, **choices)
+    assert found.each("text") == {"1.jpg": "x.jpg", "2.jpg": "y.png"}
+
+
 def test_labels_that_are_half_distinct_are_asked_about(load):
     names = [f"{number}.jpg" for number in range(21)]
     with pytest.raises(ChoiceNeeded, match="--task") as asked:
