@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from lenscast.backbones.catalog import CATALOG
 from lenscast.core.tables.table import Table
 from lenscast.runs.lifecycle import create_run
 from lenscast.runs.run import Run
@@ -118,5 +119,5 @@ def test_doctor_names_the_devices_and_runtimes():
 @pytest.mark.full
 def test_backbones_are_listed_with_their_latency_here(lenscast_):
     listed = {entry["name"]: entry for entry in lenscast_("backbones", "--json")[1]}
-    assert len(listed) == 9
+    assert list(listed) == list(CATALOG)
     assert all(entry["latency_ms"] > 0 and entry["licence"] for entry in listed.values())
