@@ -60,7 +60,7 @@ class FrozenFeatures(ABC):
         settings, data = config.backbones, config.datasets
         if settings.name == PPOCR or (settings.weights or "").lower().endswith(".onnx"):  # it describes only text
             settings = settings.model_copy(update={"name": None, "weights": None})
-        name = settings.name or (DINOV2_SMALL if settings.pretrained else FROM_SCRATCH)
+        self.backbone_name = name = settings.name or (DINOV2_SMALL if settings.pretrained else FROM_SCRATCH)
         with torch.random.fork_rng([]):
             torch.manual_seed(0)  # so that an untrained backbone is the same each time
             backbone = self._build(project, name, size)

@@ -70,7 +70,7 @@ class QuickDenseModel(QuickModel):
         fields = task.signature_fields(project, records)
         self._signature = Signature(
             task=project.task,
-            head_version=project.spec.head_version,
+            head_version=task.head_version_on(self.features.backbone_name),
             classes=task.output_classes(),
             input=self.features.input,
             **fields,

@@ -23,8 +23,8 @@ _BLANK = ""
 _OTHER_CASE_PENALTY = 2.0  # in logits, so that a doubtful 'l' is still read as '1' and not as 'L'
 
 
-def with_head_for(backbone: str, signature: Signature) -> Signature:
-    return signature.model_copy(update={"head_version": PPOCR_HEAD if backbone == PPOCR else 1})
+def text_head_version(backbone: str) -> int:
+    return PPOCR_HEAD if backbone == PPOCR else 1
 
 
 def check_head(backbone: str, signature: Signature) -> None:

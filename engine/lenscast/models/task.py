@@ -65,7 +65,11 @@ class Task(ABC):
     def new_model(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
         """The backbone and the signature of a new run, which records the current version of the head."""
         backbone, signature = self.start(project, plan, train)
-        return backbone, signature.model_copy(update={"head_version": self.spec.head_version})
+        return backbone, signature.model_copy(update={"head_version": self.head_version_on(plan.backbone)})
+
+    def head_version_on(self, backbone: str) -> int:
+        """The version of the head that a new model on this backbone gets."""
+        return self.spec.head_version
 
     @abstractmethod
     def start(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:

@@ -22,7 +22,7 @@ from lenscast.labels.sample import Sample
 from lenscast.loss import Criterion, choose_loss
 from lenscast.models.dense import DenseTask, feature_maps
 from lenscast.models.network import Head
-from lenscast.models.ppocr_heads import PPOCR_HEAD, KernelMapHead, check_head, with_head_for
+from lenscast.models.ppocr_heads import PPOCR_HEAD, KernelMapHead, check_head, text_head_version
 from lenscast.models.pyramid import WIDTHS, FeaturePyramid
 from lenscast.project import Project
 from lenscast.runs.plan import Plan
@@ -73,11 +73,14 @@ class TextDetect(DenseTask):
     def signature_fields(self, project: Project, train: Sequence[Record]) -> dict[str, Any]:
         return {"thresholds": {"score": 0.5}}
 
+    def head_version_on(self, backbone: str) -> int:
+        return text_head_version(backbone)
+
     def new_model(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
-        backbone, signature = self.start(project, plan, train)
+        backbone, signature = super().new_model(project, plan, train)
         if plan.backbone == PPOCR:
             signature.thresholds = {"score": _PPOCR_THRESHOLD}
-        return backbone, with_head_for(plan.backbone, signature)
+        return backbone, signature
 
     def backbone(self, plan: Plan, signature: Signature) -> Backbone:
         check_head(plan.backbone, signature)

@@ -19,7 +19,7 @@ from lenscast.labels.sample import Sample
 from lenscast.loss import Criterion, choose_loss, ctc
 from lenscast.models.dense import feature_maps
 from lenscast.models.network import Head
-from lenscast.models.ppocr_heads import PPOCR_HEAD, CharacterHead, check_head, with_head_for
+from lenscast.models.ppocr_heads import PPOCR_HEAD, CharacterHead, check_head, text_head_version
 from lenscast.models.pyramid import Residual, resize_to_stride
 from lenscast.models.task import Task
 from lenscast.project import Project
@@ -130,9 +130,8 @@ class TextRecognize(Task):
         """The height of a line."""
         return (earlier and earlier.image_size) or affordable
 
-    def new_model(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
-        backbone, signature = self.start(project, plan, train)
-        return backbone, with_head_for(plan.backbone, signature)
+    def head_version_on(self, backbone: str) -> int:
+        return text_head_version(backbone)
 
     def start(self, project: Project, plan: Plan, train: Sequence[Record]) -> tuple[Backbone, Signature]:
         settings, texts = self.config.datasets, [record.text or "" for record in train]
