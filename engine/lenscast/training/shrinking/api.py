@@ -173,9 +173,12 @@ class _Shrinking:
             if self.budget.max_ms:
                 trial = OnnxTrial(network, signature, self.samples.for_calibration, self.scratch, self.progress)
                 cost.latency_ms = _HEADROOM * self._time([trial.model], _TIMING_SHARE / 8)[0]
+            cost.bytes = round(1.03 * cost.bytes)  # with its familiarity
+            if not named and self.budget.excess(cost) > max(1, self.budget.excess(self.cost)):
+                continue
             designs.append(design)
-            costs.append(cost.model_copy(update={"bytes": round(1.03 * cost.bytes)}))  # with its familiarity
-            if self.budget.excess(costs[-1]) <= 1:
+            costs.append(cost)
+            if self.budget.excess(cost) <= 1:
                 break
         return designs[self.budget.nearest(costs)] if designs else None
 
