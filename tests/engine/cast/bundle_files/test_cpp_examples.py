@@ -4,6 +4,8 @@ import shlex
 import shutil
 import subprocess
 
+import cv2
+import numpy as np
 import pytest
 
 import lenscast
@@ -25,6 +27,11 @@ def built(bundle, library):
     )
 
 
+def filled(polygons):
+    outlines = [np.rint(each).astype(np.int32).reshape(-1, 2) for each in polygons]
+    return cv2.fillPoly(np.zeros((1000, 1000), np.uint8), outlines, 1)
+
+
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "hebrew"])  # which it leaves in the page's order
 def test_the_onnx_example_gives_lenscasts_answer(kind, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -35,6 +42,11 @@ def test_the_onnx_example_gives_lenscasts_answer(kind, tmp_path, monkeypatch):
     simpler = kind in ("detect tiles", "rotated tiles", "instances tiles") or kind.startswith("text-detect")
     if kind == "instances tiles":  # it joins every view of an object, where Lenscast takes the best whole one
         found["objects"] = [{key: each[key] for key in ("label", "box")} for each in found["objects"]]
+    if kind == "instances":  # OpenCV 4 interpolates in steps of 1/32 of a cell, and 5 exactly
+        for ours, theirs in zip(found["objects"], expected["objects"], strict=True):
+            assert ours.pop("area") == pytest.approx(theirs["area"], rel=0.005)
+            first, second = filled(ours.pop("polygons")), filled(theirs["polygons"])
+            assert (first & second).sum() > 0.97 * (first | second).sum()
     assert_alike(found, expected, pixels=6 if simpler else 0.02)
 
 
