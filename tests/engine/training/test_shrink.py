@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -101,7 +102,9 @@ def test_a_chosen_candidate_exports_with_its_figures_and_the_teachers_rules(teac
     assert (bundle.status, bundle.metrics) == ("verified", other.metrics)
     assert bundle.bytes == pytest.approx(other.bytes, rel=0.05)
     details, theirs = run.record.signature.details, teacher.record.signature.details
-    assert details.good == theirs.good and 0 < details.rules.review_from < run.record.signature.thresholds["score"]
+    assert 0 < details.rules.review_from < run.record.signature.thresholds["score"]
+    moved = replace(theirs.rules, review_from=details.rules.review_from)
+    assert details == theirs.model_copy(update={"rules": moved})
     assert run.record.signature.input.width == 64
     picture = next(iter(teacher.project.index.records("val"))).path
     assert {"passes", "unfamiliar"} <= lenscast.load(bundle.path).predict(picture).keys()
