@@ -1,5 +1,6 @@
 """A preset gives the backbone, the input size and the compute budget of a run whose config does not."""
 
+import math
 import tomllib
 from collections.abc import Iterable
 from importlib.resources import files
@@ -26,9 +27,11 @@ class Preset(BaseModel):
     gflop_per_sample: float = 0  # the compute budget of fine-tuning
     min_tflop: float = 0  # the least that this budget is in total
     target_score: float = 1  # a probe whose held-out score reaches this is not fine-tuned
+    int8_from: float = math.inf  # so many training pictures get their features from a quantised backbone
 
     # The cached-maps and end-to-end recipes read these, and the memory recipe the first.
     tflop: float = 0  # the compute budget of a run
+    maps_share: float = 0.55  # of the head stage's budget, for computing the frozen backbone's maps
     trainable: float = 1  # the fraction of a pretrained backbone that is fine-tuned
     lr_multiplier: float = 1  # of the backbone's default learning rate
 

@@ -123,7 +123,10 @@ class LinearProbeRecipe(Recipe):
 
     def _probe(self, context: RunContext, validator: Validator) -> Chain | None:
         """Runs the stages that keep the backbone frozen. Returns the chain to fine-tune with, or None to end here."""
-        probe, custom_chain = LinearProbe(validator), self.config.aug.chain is not None
+        int8 = context.labelled_count >= self.preset.int8_from and not (
+            self.config.core.minutes or self._fine_tuning_requested
+        )
+        probe, custom_chain = LinearProbe(validator, int8), self.config.aug.chain is not None
         probe.fit()
         cross_validation = CrossValidation(probe)
         detail = probe.head.detail if probe.score < _DETAIL_BELOW_SCORE else None

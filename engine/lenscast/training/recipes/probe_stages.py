@@ -3,29 +3,23 @@
 import copy
 import itertools
 import math
-import statistics
 import time
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
-from functools import partial
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from lenscast.aug import Chain
-from lenscast.core.parallel import ordered_map
 from lenscast.datasets.loading.sampler import StepSampler, fixed_permutation, in_batches, stratified_subset
 from lenscast.models.network import DetailBranch, PooledHead
 from lenscast.models.solvers import Adam
-from lenscast.models.state_file import tensor_checksum
 from lenscast.runs.events import Stepped
-from lenscast.training.context import RunContext
 from lenscast.training.hooks.schedule import ProgressReporter, Scheduler
-from lenscast.training.inference import Inference, RowBuffer, to_arrays
+from lenscast.training.inference import RowBuffer, to_arrays
 from lenscast.training.loop import Batch, Diverged, Loop
-from lenscast.training.planning import is_builtin_backbone
-from lenscast.training.recipes.feature_cache import FeatureCache
+from lenscast.training.recipes.feature_extractor import FeatureExtractor, Inputs
 from lenscast.training.validation import Validator
 
 _MAX_SAMPLES = 10_000  # a linear head gains little from more, and their features must fit in memory
@@ -33,66 +27,15 @@ _MAX_SAMPLES_WITH_PIXELS = 1000  # with more, the detail stage sees each too sel
 _BATCH_SIZE = 12  # keeps the activations in the processor's cache
 _FIRST_FIT_SAMPLES = 32
 _FIT_SECONDS = 3.0  # reserved from a time budget
-_CACHE_BYTES = 1 << 30
-_TIMED_BATCHES = 4  # a time budget computes these even if they are cached, to measure the speed
 _REFINE_STEPS, _REFINE_BATCH_SIZE = 120, 128
 _DETAIL_BATCH_SIZE, _DETAIL_LR, _DETAIL_EPOCHS, _DETAIL_MAX_STEPS = 16, 1e-2, 24, 400
-
-
-class FeatureExtractor:
-    """Computes pooled features. A batch is cached whole, so a cached result equals the computed one bit for bit."""
-
-    def __init__(self, context: RunContext, inference: Inference, first_inputs: Tensor) -> None:
-        self._context, self._inference = context, inference
-        self._head = cast(PooledHead, context.network.eval().head)
-        self._head.init_from_batch(
-            first_inputs, partial(inference, lambda part: context.network.backbone(part).maps[-1])
-        )
-        self.cache = FeatureCache(
-            context, "features", _CACHE_BYTES, variant=tensor_checksum(dict(self._head.named_buffers()))
-        )
-        self._timings: list[float] = []  # seconds per sample, of the batches that were computed
-        thread_safe = context.device.type == "cpu" and is_builtin_backbone(context.plan)  # others may keep state
-        self._workers = torch.get_num_threads() if thread_safe else 0
-
-    def map(self, batches: Iterable[Tensor], cached: bool = True) -> Generator[Tensor, None, None]:
-        """On a CPU, each core takes whole batches, so that none waits for another or for the caller."""
-        cached = cached and self._context.config.backbones.net is None  # no other run could reuse its features
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1 if self._workers else threads)
-        try:
-            yield from ordered_map(self._read_or_compute if cached else self._compute, batches, self._workers)
-        finally:
-            torch.set_num_threads(threads)
-
-    def latency(self, batch_size: int) -> float:
-        """Returns the seconds from giving `map` a batch until its features come back."""
-        return self._inference.seconds_per_sample * batch_size * (2 * self._workers or 1)
-
-    def _read_or_compute(self, inputs: Tensor) -> Tensor:
-        if self._context.config.core.minutes and len(self._timings) < _TIMED_BATCHES:
-            return self._compute(inputs)
-        key = self.cache.key(inputs)
-        if (stored := self.cache.read(key)) is not None:
-            return torch.from_numpy(stored)
-        pooled = self._compute(inputs)
-        self.cache.write(key, pooled.numpy())
-        return pooled
-
-    def _compute(self, inputs: Tensor) -> Tensor:
-        torch.init_num_threads()  # a new thread would otherwise use every core
-        started, backbone = time.perf_counter(), self._context.network.backbone
-        pooled = self._inference(lambda part: self._head.pool(backbone(part), part), inputs)
-        self._timings.append((time.perf_counter() - started) / len(inputs))
-        self._inference.seconds_per_sample = statistics.median(self._timings[-50:]) / (self._workers or 1)
-        return pooled
 
 
 class LinearProbe:
     """Passes each image through the frozen backbone once, and fits the head to the pooled features."""
 
-    def __init__(self, validator: Validator) -> None:
-        self.validator, self.context = validator, validator.context
+    def __init__(self, validator: Validator, int8: bool = False) -> None:
+        self.validator, self.context, self._int8 = validator, validator.context, int8
         self.head = cast(PooledHead, self.context.network.head)
         labels = [record.image_classes for record in self.context.train.records[: self.context.labelled_count]]
         self.positions = stratified_subset(labels, _MAX_SAMPLES)  # among the training records
@@ -108,7 +51,7 @@ class LinearProbe:
         """Fits again each time the number of samples has doubled, so that a usable model exists within seconds."""
         context = self.context
         with closing(context.train.inputs([self.positions[:64]])) as first:
-            self._extractor = FeatureExtractor(context, self.validator.inference, next(first))
+            self._extractor = FeatureExtractor(context, self.validator.inference, next(first), self._int8)
         val_order = fixed_permutation(len(context.val))
         total, started, next_fit = len(self.positions) + len(val_order), time.perf_counter(), _FIRST_FIT_SAMPLES
         had_model = context.run.has_model  # a fit to only some of the samples must not replace it
@@ -155,7 +98,7 @@ class LinearProbe:
         all_targets.add(context.train.targets(self.positions))
         with closing(context.train.augmented(picks, chain)) as batches:
             for_targets, for_inputs = itertools.tee(itertools.takewhile(has_time, batches))
-            with closing(self._extractor.map((inputs for inputs, _ in for_inputs), cached=False)) as features:
+            with closing(self._extractor.map((Inputs(inputs) for inputs, _ in for_inputs), cached=False)) as features:
                 for done, (pooled, (_, targets)) in enumerate(zip(features, for_targets, strict=True), 1):
                     context.check_stop()
                     left = (steps - done) * self.validator.inference.seconds_per_sample * len(pooled)
@@ -208,7 +151,9 @@ class LinearProbe:
         with (
             closing(context.train.inputs(train_batches, self.caches_pixels)) as train,
             closing(context.val.inputs(val_batches, self.caches_pixels)) as val,
-            closing(self._extractor.map(next(val if is_val else train) for _, is_val in turns)) as features,
+            closing(
+                self._extractor.map(Inputs(next(val if is_val else train), is_val) for _, is_val in turns)
+            ) as features,
         ):
             for (_, is_val), pooled in zip(turns, features, strict=True):
                 if not pooled.isfinite().all():
