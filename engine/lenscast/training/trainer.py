@@ -20,7 +20,6 @@ from lenscast.training.hooks.ema import ModelEma
 from lenscast.training.hooks.qat import FakeQuantization
 from lenscast.training.hooks.schedule import DataWaitTimer, ProgressReporter, Scheduler
 from lenscast.training.loop import Batch, Diverged, Hook, Loop
-from lenscast.training.optim.optimizer import freeze_backbone
 from lenscast.training.recipes.base import Stage
 from lenscast.training.recipes.student import inherit_weights
 from lenscast.training.setup import RunSetup
@@ -179,7 +178,7 @@ class Trainer:
         self._stage = stage = self._setup.recipe.stages[name](context, plan)
         if stage.is_skipped:
             return
-        freeze_backbone(self.network.backbone, plan.trainable, self._unfrozen)
+        stage.freeze(self._unfrozen)
 
         reserve = None if core.minutes is None else stage.validation_seconds(validator.inference)
         scheduler = Scheduler(

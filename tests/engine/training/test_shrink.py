@@ -8,8 +8,10 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+import timm
 import torch
 from PIL import Image
+from safetensors.torch import save_file
 
 import lenscast
 from lenscast import LenscastError, Run
@@ -18,6 +20,7 @@ from lenscast.backbones.shortcuts import count_blocks, fit_shortcuts, keep_block
 from lenscast.cast.candidates import Budget, Candidate, Shrunk, preselect, too_heavy
 from lenscast.core.errors import Cancelled
 from lenscast.labelling.suggest import newest_run
+from lenscast.models.load import load_network
 from lenscast.models.state_file import load_state
 from lenscast.runs.holdout import trained_on, unseen_validation
 from lenscast.runs.student_threshold import carry_threshold
@@ -29,11 +32,11 @@ from lenscast.training.hooks.distillation import similarity_loss
 from lenscast.training.process import train_run
 from lenscast.training.recipes import student as student_recipe
 from lenscast.training.shrinking.api import choose_candidate, shrink
-from lenscast.training.shrinking.students import Design, create_student, settings_for
+from lenscast.training.shrinking.students import Design, create_student, settings_for, student_designs
 from support.anomalies import PATCH_NET, draw_mvtec, draw_parts
 from support.drawing import draw_boxes, draw_lines, draw_masks, draw_scenes, draw_shapes
 from support.drawn_objects import draw_bars
-from support.training import Watcher, events, identical
+from support.training import Watcher, events, identical, last_state
 
 UNTRAINED = {"backbones.pretrained": False, "core.precision": "fp32"}
 TEACHER = UNTRAINED | {"backbones.name": "test_resnet"}
@@ -204,6 +207,22 @@ def test_the_best_within_the_budget_is_preselected(scores, sizes, chosen):
         for score, mb in zip(scores, sizes, strict=True)
     ]
     assert preselect(candidates, Budget(max_mb=10), evaluator, 200) == chosen
+
+
+def test_a_classifiers_student_starts_at_its_pretrained_size_if_the_pictures_have_the_pixels(teacher, tmp_path):
+    project = lenscast.import_data(draw_shapes(tmp_path / "data", 4, size=(160, 160)), tmp_path / "project")
+    sharper = lenscast.train(project, settings=TEACHER | {"core.image_size": 96, "core.epoch_num": 0})
+    sides = [student_designs(run, load_network(run)[0], {})[0].image_size for run in (teacher, sharper)]
+    assert sides == [128, 224]
+
+
+def test_a_pretrained_student_keeps_its_batch_norms(teacher, tmp_path):
+    published = timm.create_model("test_efficientnet", num_classes=0).state_dict()
+    save_file(published, tmp_path / "weights.safetensors")
+    run = student_of(teacher, backbones__pretrained=True, backbones__weights=str(tmp_path / "weights.safetensors"))
+    trained = last_state(run)["network"]
+    changed = [name for name, value in published.items() if not torch.equal(value, trained[f"backbone.net.{name}"])]
+    assert changed and not [name for name in changed if "bn" in name]
 
 
 @pytest.mark.full

@@ -1,7 +1,7 @@
 """The interfaces of a recipe and of its stages. The trainer and set-up know a recipe only through these."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, NamedTuple
 
@@ -24,7 +24,7 @@ from lenscast.training.hooks.schedule import Overhead
 from lenscast.training.inference import Inference
 from lenscast.training.initial_weights import InitialWeights
 from lenscast.training.loop import Hook
-from lenscast.training.optim.optimizer import build_optimizer
+from lenscast.training.optim.optimizer import build_optimizer, freeze_backbone
 from lenscast.training.validation import Validator
 
 _SGD_LR_MULTIPLIER = 10  # default learning rates are stated for AdamW
@@ -69,6 +69,10 @@ class Stage:
     def model(self) -> nn.Module:
         """Returns the module that takes this stage's batches."""
         return self.context.network
+
+    def freeze(self, unfrozen: Set[nn.Parameter]) -> None:
+        """Freezes the backbone's parameters that this stage does not train. It never trains one outside `unfrozen`."""
+        freeze_backbone(self.context.network.backbone, self.plan.trainable, unfrozen)
 
     def optimizer(self) -> torch.optim.Optimizer:
         return build_optimizer(self.context, self.plan, self.plan.head_lr or self.plan.lr)

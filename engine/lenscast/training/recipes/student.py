@@ -6,13 +6,13 @@ epoch. Maps move with the picture: both see a few cached views, which are warped
 """
 
 import math
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence, Set
 from contextlib import closing, contextmanager, nullcontext
 from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lenscast.aug import Chain
 from lenscast.aug.language.syntax import walk
@@ -52,7 +52,8 @@ _SLOWDOWN = 2  # depthwise convolutions run this far below the speed of a transf
 _TRAINABLE = 2 / 3  # the first layers take half of a backward pass, and need not change
 _MIN_SAMPLES, _MAX_VIEWS, _VALIDATIONS = 32, 24, range(2, 9)
 _SHORTCUT_PIXELS = 1 << 20  # some 4,000 tokens
-_BATCH_SIZE, _CACHE_BYTES = 12, 1 << 30
+_BATCH_SIZE, _CACHE_BYTES = 12, 1 << 30  # for the teacher
+_MIN_BATCH_SIZE = 4
 
 
 def inherit_weights(context: RunContext) -> None:
@@ -137,6 +138,12 @@ class StudentStage(ProbeFineTuning):
         self.batches = batches = StudentBatches(context, plan, self._teacher)
         self._cache = batches.views and CachedBackbone(self._teacher.context, plan.views * len(batches.positions))
 
+    def freeze(self, unfrozen: Set[nn.Parameter]) -> None:
+        """Pretrained batch norms stay as they are, because the statistics of a few pictures would undo the features."""
+        layers = self.context.network.backbone.modules() if self.plan.pretrained else ()
+        norms = {each for layer in layers if isinstance(layer, nn.BatchNorm2d) for each in layer.parameters()}
+        super().freeze(unfrozen - norms)
+
     def criterion(self, criterion: Criterion) -> Criterion:
         return ignoring_unlabelled(criterion)
 
@@ -167,7 +174,7 @@ class StudentRecipe(Recipe):
         _, plan.head_gflop = profile_module(network.head, features, torch.zeros(1, *signature.input.shape))
         plan.fitted = isinstance(network.head, PooledHead) and initial.pretrained and not initial.includes_head
         if not self.config.core.train_batch_size:  # a short run gains more from more steps than from larger ones
-            plan.batch_size = max(2, plan.batch_size // 2)
+            plan.batch_size = max(_MIN_BATCH_SIZE, plan.batch_size // 2)
 
     def needs_gradients(self, plan: Plan) -> bool:
         return self.config.core.epoch_num != 0

@@ -15,6 +15,7 @@ from lenscast.config.schema import FIELDS
 from lenscast.labels.task_spec import TASKS, InputKind
 from lenscast.models.network import Network, PooledHead, profile_backbone, profile_module
 from lenscast.models.student import new_student, size_multiple, teacher_model
+from lenscast.models.task import max_useful_size
 from lenscast.runs.folders import from_project
 from lenscast.runs.lifecycle import NAMED_SCRIPT, create_run
 from lenscast.runs.run import Run
@@ -22,6 +23,7 @@ from lenscast.runtime.signature import Signature
 
 _STUDENTS = {"mobilenetv3": (1, 0.85, 0.7), "mobilenetv3-small": (1, 0.85, 0.7, 0.5)}  # and their inputs' scales
 _LOWER_RESOLUTION, _MIN_SIDE, _MAX_POOLED_SIDE = 0.7, 64, 256
+_PRETRAINED_SIDE = 224  # a small network needs more pixels than a transformer does, and has been trained with these
 _KEPT_SETTINGS = {  # of the sections that say how a network is trained; the others describe the data
     *("core.preset", "core.seed", "core.device", "core.precision", "core.num_workers", "core.val_batch_size"),
     *("core.output_dir", "core.log_dir", "core.disable_git", "core.cast2cpu", "core.acc"),
@@ -41,7 +43,8 @@ def student_designs(teacher: Run, network: Network, settings: Settings) -> list[
     plan, _ = teacher_model(teacher)
     given, side = resolve(settings), plan.image_size or _MIN_SIDE
     if pooled := isinstance(network.head, PooledHead):
-        side = min(side, _MAX_POOLED_SIDE)
+        useful = max_useful_size(list(teacher.project.index.records()))
+        side = min(max(side, min(_PRETRAINED_SIDE, useful)), _MAX_POOLED_SIDE)
     backbones = {given.backbones.name: _STUDENTS["mobilenetv3"]} if given.backbones.name else _STUDENTS
     designs = (
         Design(name, given.core.image_size or _scaled(teacher, side, scale, pooled), given.core.student_blocks)
