@@ -17,11 +17,12 @@ HEAT_WEIGHT = 1  # the weight of the loss on the heat; 0 within a crowd
 WEIGHT = 2  # of a cell among those near one object's centre, which add up to 1
 LABEL = 3
 SIDES = slice(4, 8)  # from the cell's centre to the left, top, right and bottom, in cells
-SIDES_WEIGHT = 8  # of a cell among all those inside one object's box, which add up to 1
+SIDES_WEIGHT = 8  # of a cell among all those that one object's box touches, which add up to 1
 BOX_PLANES = 9
 
 _MIN_VISIBLE = 0.7  # an object that augmentation crops to less than this is ignored
 _POSITIVE_HEAT = 0.1  # cells with at least this heat learn their object's class and box
+_RIM = 0.5  # cells; every cell that a box touches learns its sides, or those just outside would vote it larger
 
 
 class Assignment(NamedTuple):
@@ -75,8 +76,8 @@ def encode_boxes(
     planes[LABEL, rows, columns] = sample.box_labels[objects]
 
     boxes, (ys, xs) = sample.boxes / STRIDE, _cell_centres(planes.shape[1:])
-    in_column = (xs > boxes[:, :1]) & (xs < boxes[:, 2:3])
-    in_row = (ys > boxes[:, 1:2]) & (ys < boxes[:, 3:])
+    in_column = (xs > boxes[:, :1] - _RIM) & (xs < boxes[:, 2:3] + _RIM)
+    in_row = (ys > boxes[:, 1:2] - _RIM) & (ys < boxes[:, 3:] + _RIM)
     inside = heats * in_row[:, :, None] * in_column[:, None, :]
     owners = np.where(inside.any(0), inside.argmax(0), -1)
     owners[rows, columns] = objects

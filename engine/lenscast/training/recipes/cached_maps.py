@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar, cast
@@ -18,9 +18,12 @@ from lenscast.aug.rng import keyed_rng
 from lenscast.backbones.base import Features
 from lenscast.backbones.dinov2 import PATCH
 from lenscast.datasets.loading.loader import BatchIndices
+from lenscast.labels.records import Record
 from lenscast.models.dense import DenseTask
 from lenscast.models.device import autocast
+from lenscast.models.network import Network
 from lenscast.runs.plan import Plan, StageName, StagePlan
+from lenscast.runtime.signature import Signature
 from lenscast.training.context import RunContext
 from lenscast.training.data.batches import StageBatches
 from lenscast.training.data.feature_augment import FeatureAugment, FeatureBatch, HeadOnly, augment_features
@@ -34,8 +37,8 @@ from lenscast.training.recipes.end_to_end import HEAD_LR, HEAD_SLOWDOWN, VALIDAT
 from lenscast.training.recipes.feature_cache import FeatureCache
 
 _HEAD_SHARE = 0.15  # of the compute budget, if fine-tuning follows
-_FEATURES_SHARE = 0.55  # of the head stage's budget, for computing maps
-_ONE_VIEW_SHARE, _MIN_SIDE = 0.45, 256  # the input shrinks, down to this side, until one view of each sample fits
+_ONE_VIEW_SHARE = 0.81  # of the budget for maps; the input shrinks until one view of each sample fits
+_MIN_SIDE = 256
 _MAX_VIEWS, _MIN_IMAGES = 24, 64
 
 
@@ -154,10 +157,23 @@ class CachedMapsRecipe(EndToEndRecipe):
     def affordable_size(self, plan: Plan, samples: int) -> int:
         side = super().affordable_size(plan, samples)
         if plan.backbone in (DINOV2_SMALL, DINOV2_BASE):
-            gflop_per_sample = _ONE_VIEW_SHARE * self._budget_gflop(plan) / samples
+            gflop_per_sample = _ONE_VIEW_SHARE * self.preset.maps_share * self._budget_gflop(plan) / samples
             while side > _MIN_SIDE and dinov2_gflop(plan.backbone, side * PATCH // 16) > gflop_per_sample:
                 side -= 16
         return side
+
+    def complete_plan(
+        self,
+        plan: Plan,
+        network: Network,
+        features: Features,
+        signature: Signature,
+        val: Sequence[Record],
+        initial: InitialWeights,
+    ) -> None:
+        super().complete_plan(plan, network, features, signature, val, initial)
+        if plan.crop and not self.config.core.train_batch_size:  # a few crops hold too few objects for a step
+            plan.batch_size = max(plan.batch_size, DenseTask.batch_size)
 
     def _affordable_val_rows(self, plan: Plan) -> float:
         """Validation goes through the backbone only once, but its maps may fill only a fifth of the cache."""
@@ -195,10 +211,10 @@ class CachedMapsRecipe(EndToEndRecipe):
     def _plan_head(self, context: RunContext, chain: Chain, initial: InitialWeights, share: float) -> StagePlan:
         core, plan, labelled, val_rows = self.config.core, context.plan, context.labelled_count, context.val.rows
         gflop, capacity = share * self._budget_gflop(plan), self._cache_capacity(plan)
-        affordable = _FEATURES_SHARE * gflop / plan.gflop
+        affordable = self.preset.maps_share * gflop / plan.gflop
         images = max((min(affordable, capacity) - val_rows) / plan.seen, min(labelled, _MIN_IMAGES))
         samples, max_views = min(labelled, int(images)), round(_MAX_VIEWS / plan.seen)
-        views = min(int(images / samples), max_views)
+        views = max(1, min(round(images / samples), int((capacity - val_rows) / plan.seen / samples), max_views))
         for_steps = max(gflop - plan.gflop * (val_rows + plan.seen * samples * views), 0.3 * gflop)
         steps, validate_every = self._stage_length(context, for_steps, CachedHeadStage.cost(plan), samples)
         if share < 1 and not core.epoch_num:

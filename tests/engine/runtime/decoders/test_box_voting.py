@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from lenscast.labels.sample import Sample
+from lenscast.models.box_targets import BOX_PLANES, SIDES, SIDES_WEIGHT, STRIDE, encode_boxes
 from lenscast.runtime.decoders.box_voting import vote_on_sides
 
 TRUE = np.array([2.2, 1.4, 12.7, 9.1])
@@ -31,3 +33,12 @@ def test_a_box_without_votes_stays_and_extreme_outputs_are_finite():
     assert vote_on_sides(sides_for(TRUE), np.full((4, 12, 16), -1e4, np.float32), boxes) == pytest.approx(
         boxes, abs=0.02
     )
+
+
+def test_every_cell_that_may_vote_on_a_box_has_learnt_its_sides():
+    """Otherwise a cell just outside a side would claim to be inside, and push that side out."""
+    box, planes = np.array([2.7, 1.6, 12.2, 9.1]), np.zeros((BOX_PLANES, 12, 16), np.float32)
+    encode_boxes(planes, Sample(boxes=np.float32([STRIDE * box]), box_labels=np.array([0])), tiled=False)
+    rows, columns = np.nonzero(planes[SIDES_WEIGHT])
+    assert (columns.min(), rows.min(), columns.max(), rows.max()) == (2, 1, 12, 9)
+    assert planes[SIDES, 1, 2] == pytest.approx([-0.2, -0.1, 9.7, 7.6], abs=1e-5)
