@@ -1,11 +1,12 @@
 """`shrink --for raspberry`: the small model's ONNX export beside its teacher's, on pictures that neither has seen.
 
-python tests/benchmarks/shrink.py FOLDER [JOB...] [--bottle FOLDER] [--minutes M] [--yolo FILE]
-python tests/benchmarks/shrink.py FOLDER --runs TEACHER STUDENT [--test SOURCE] [--yolo FILE]
+python tests/benchmarks/shrink.py FOLDER [JOB...] [--bottle FOLDER] [--minutes M] [--yolo FOLDER]
+python tests/benchmarks/shrink.py FOLDER --runs TEACHER STUDENT [--test SOURCE] [--yolo FOLDER]
 
 Each job trains a teacher with the defaults and shrinks it. `bottle` needs that category of MVTec AD. With --runs, two
-existing runs are compared, on the test split or on another data set. --yolo is timed beside a detector. Make it in an
-environment of its own, with YOLO_OFFLINE=1: `yolo export model=yolo11n.yaml format=onnx`.
+existing runs are compared, on the test split or on another data set. The Ultralytics network of the same
+task is timed beside them, if --yolo has it. Make those in an environment of their own, with YOLO_OFFLINE=1, as in
+`yolo export model=yolo11n.yaml format=onnx`; `yolo11n-cls` takes `imgsz=224`.
 """
 
 import argparse
@@ -19,20 +20,20 @@ from commands import DATA, download_weights, lenscast, report
 
 from lenscast import Run, load
 from lenscast.core.images import read_image, resize
-from lenscast.labels.task_spec import TASKS, AnswerKind
 from lenscast.runtime.backends.onnx import OnnxBackend
 
 JOBS = "flowers", "bccd", "magnetic-tile", "bottle"
-ROUNDS, YOLO_SIDE = 20, 640
+ROUNDS = 20
+YOLO = {"classify": ("yolo11n-cls", 224), "detect": ("yolo11n", 640), "segment": ("yolo11n-seg", 640)}
 
 
-def yolo_predictor(file):
-    """Reads, letterboxes and runs. Its boxes are not decoded, which favours it."""
-    backend = OnnxBackend(file)
+def yolo_predictor(folder, name, side):
+    """Reads, letterboxes and runs. Its outputs are not decoded, which favours it."""
+    backend = OnnxBackend(folder / f"{name}.onnx")
 
     def predict(path):
-        image, inputs = read_image(path), np.full((YOLO_SIDE, YOLO_SIDE, 3), 114, np.uint8)
-        height, width = (round(side * YOLO_SIDE / max(image.shape[:2])) for side in image.shape[:2])
+        image, inputs = read_image(path), np.full((side, side, 3), 114, np.uint8)
+        height, width = (round(length * side / max(image.shape[:2])) for length in image.shape[:2])
         inputs[:height, :width] = resize(image, width, height)
         return backend.run(np.ascontiguousarray(inputs.transpose(2, 0, 1))[None] / np.float32(255))
 
@@ -59,8 +60,8 @@ def compare(name, teacher, student, test, yolo, **figures):
         for role, bundle in bundles.items()
     }
     predictors = {role: load(bundle["path"]).predict for role, bundle in bundles.items()}
-    if yolo and TASKS[Run(teacher).task].answer == AnswerKind.OBJECTS:
-        predictors["yolo"] = yolo_predictor(yolo)
+    if yolo and (peer := YOLO.get(Run(teacher).task)):
+        predictors["yolo"] = yolo_predictor(yolo, *peer)
     taken = latencies(predictors, [record.path for record in Run(teacher).project.index.records("val")])
     metric = next(iter(scored["teacher"]["metrics"]))
     report(

@@ -53,6 +53,11 @@ def tile_ious(reports):
     return [reports[f"magnetic-tile{split}"]["metrics"]["defect_iou"] for split in ("", "-2", "-3")]
 
 
+def beside_yolo(reports):
+    latency = reports["shrink-bccd"]["latency_ms"]
+    return latency["student"] / latency["yolo"]
+
+
 def click(reports):
     report = reports["click"]
     return report["export_seconds"] / report["training_seconds"] if report["status"] == "verified" else float("inf")
@@ -111,6 +116,7 @@ TARGETS = [
             ("MB", "≤ 20", "mb"),
         )
     ),
+    Target("The shrunk detector's latency, over YOLO11n's", "< 1", "shrink", beside_yolo),
     Target("Loader alone, times the yardstick's", "≥ 10", "loader", at("loader", "ratio")),
     Target("Chain on one thread, times the faster peer", "≥ 1.5", "chain", at("chain", "ratio")),
     Target("Slider to twelve previews, slowest chain: ms", "≤ 100", "preview", at("preview", "slowest_median_ms")),
