@@ -171,8 +171,8 @@ def test_what_no_polygon_covers_is_not_scored_if_the_background_is_ignored(tmp_p
 def test_a_checkpoint_of_the_head_is_gone_on_from(tmp_path, weights):
     project = project_of("detect", tmp_path, 12)
     first = train(project, core__epoch_num=1, backbones__trainable=0, backbones__weights=weights)
-    second = train(project, core__epoch_num=2, core__checkpoint_suffix=f"{first.name}__head_2")
-    assert [event.stage for event in events(second, "stepped")] == ["head"] * 2
+    second = train(project, core__epoch_num=2, core__checkpoint_suffix=f"{first.name}__head_3")
+    assert [event.stage for event in events(second, "stepped")] == ["head"] * 3
 
 
 def test_texts_that_cannot_be_learnt_or_read_are_reported_first(tmp_path):

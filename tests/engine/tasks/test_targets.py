@@ -30,10 +30,11 @@ def test_boxes_of_any_size_come_back_with_their_landmarks():
     points = np.array([[[4, 6, 2]], [[30, 80, 2]], [[120, 30, 1]]], np.float32)
     targets = task.targets([Sample(BLANK, boxes=found, box_labels=np.array([0, 1, 0]), points=points)], signature)
     classes = 30 * torch.nn.functional.one_hot(targets[:, box_targets.LABEL].long(), 2).permute(0, 3, 1, 2)
+    near_centres = targets[:, [box_targets.WEIGHT]] > 0  # a head of version 1 learns sides nowhere else
     parts = [
         targets[:, :1].logit(1e-4),
         classes,
-        (targets[:, box_targets.SIDES] + 1).log(),
+        (targets[:, box_targets.SIDES] + 1).log() * near_centres,
         targets[:, box_targets.BOX_PLANES : -1],
     ]
     (answer,) = SingleOutput(signature).answers(torch.cat(parts, 1).numpy(), [SIZE])

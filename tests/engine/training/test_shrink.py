@@ -86,9 +86,9 @@ def test_it_goes_on_after_a_stop_and_compares_every_candidate(teacher, shrunk):
     student = Run.find(teacher.project, shrunk.candidates[0].run)
     assert (student.name, student.status, len(events(student, "started"))) == ("002-small", "finished", 2)
     assert [each.title() for each in shrunk.candidates][:5] == [
+        "test_efficientnet, 128 px",
+        "test_efficientnet, 128 px, INT8",
         "test_efficientnet, 96 px",
-        "test_efficientnet, 96 px, INT8",
-        "test_efficientnet, 64 px",
         "test_resnet, 96 px, INT8",
         "test_resnet, 64 px",
     ]
@@ -108,7 +108,7 @@ def test_a_chosen_candidate_exports_with_its_figures_and_the_teachers_rules(teac
     assert 0 < details.rules.review_from < run.record.signature.thresholds["score"]
     moved = replace(theirs.rules, review_from=details.rules.review_from)
     assert details == theirs.model_copy(update={"rules": moved})
-    assert run.record.signature.input.width == 64
+    assert run.record.signature.input.width == 96
     picture = next(iter(teacher.project.index.records("val"))).path
     assert {"passes", "unfamiliar"} <= lenscast.load(bundle.path).predict(picture).keys()
 
