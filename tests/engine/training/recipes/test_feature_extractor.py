@@ -5,6 +5,7 @@ import torch
 
 import lenscast
 from lenscast.models.state_file import load_state
+from lenscast.runs.presets import load_preset
 from lenscast.training import setup
 from support.drawing import draw_shapes
 from support.training import events, identical
@@ -15,10 +16,7 @@ SMALL = {"core.image_size": 28, "core.precision": "fp32", "core.device": "cpu"}
 
 @pytest.mark.skipif(torch.backends.quantized.engine != "x86", reason="other processors stay in 32 bits")
 def test_only_training_pictures_are_quantised_and_no_other_run_gets_their_features(tmp_path, monkeypatch):
-    project, load_preset = (
-        lenscast.import_data(draw_shapes(tmp_path / "data", 5), tmp_path / "project"),
-        setup.load_preset,
-    )
+    project = lenscast.import_data(draw_shapes(tmp_path / "data", 5), tmp_path / "project")
     with monkeypatch.context() as patch:
         patch.setattr(setup, "load_preset", lambda *given: load_preset(*given).model_copy(update={"int8_from": 1}))
         rough = lenscast.train(project, "fast", settings=FROZEN | SMALL)
