@@ -91,7 +91,7 @@ class Dinov2(Backbone):
         for kind in ("weight", "bias"):
             state[f"patches.{kind}"] = weights[f"embeddings.patch_embeddings.projection.{kind}"]
             state[f"norm.{kind}"] = weights[f"layernorm.{kind}"]
-        for number in range(len(self.blocks)):
+        for number in (at for at, each in enumerate(self.blocks) if isinstance(each, Block)):  # others are shortcuts
             block, published = f"blocks.{number}", f"encoder.layer.{number}"
             for gain in "12":
                 state[f"{block}.gain{gain}"] = weights[f"{published}.layer_scale{gain}.lambda1"]
@@ -103,7 +103,7 @@ class Dinov2(Backbone):
                     weights[f"{published}.attention.attention.{p}.{kind}"] for p in ("query", "key", "value")
                 ]
                 state[f"{block}.qkv.{kind}"] = torch.cat(projections)
-        self.load_state_dict(state)
+        self.load_state_dict(self.state_dict() | state)
 
 
 def resample_positions(positions: Tensor, rows: int, columns: int) -> Tensor:

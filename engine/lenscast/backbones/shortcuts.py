@@ -13,11 +13,13 @@ _RIDGE = 0.01  # for each token; the inputs have a variance of 1
 
 
 class Shortcut(nn.Module):
-    """Costs a twelfth of the block that it replaces."""
+    """Costs a twelfth of the block that it replaces. It passes its tokens on until it is fitted."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.width, self.linear = width, nn.Linear(width, width)
+        for weights in self.linear.parameters():
+            nn.init.zeros_(weights)
 
     def forward(self, tokens: Tensor) -> Tensor:
         return tokens + self.linear(functional.layer_norm(tokens, (self.width,)))

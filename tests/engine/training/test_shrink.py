@@ -16,9 +16,12 @@ from safetensors.torch import save_file
 import lenscast
 from lenscast import LenscastError, Run
 from lenscast.backbones.dinov2 import Dinov2
+from lenscast.backbones.download import DownloadError, download
 from lenscast.backbones.shortcuts import count_blocks, fit_shortcuts, keep_blocks
+from lenscast.backbones.weights import read_weights
 from lenscast.cast.candidates import Budget, Candidate, Shrunk, preselect, too_heavy
 from lenscast.core.errors import Cancelled
+from lenscast.core.progress import silent
 from lenscast.labelling.suggest import newest_run
 from lenscast.models.load import load_network
 from lenscast.models.state_file import load_state
@@ -277,11 +280,26 @@ def test_shortcuts_come_closer_to_the_whole_network_than_leaving_blocks_out():
         return (cut(inputs[64:]).maps[-1] - whole(inputs[64:]).maps[-1]).square().mean()
 
     with torch.no_grad():
-        for name, parameter in cut.named_parameters():
-            parameter *= ".linear." not in name
         without = error()
         fit_shortcuts(cut, whole, inputs[:64])
         assert error() < without / 2
+
+
+@pytest.mark.full
+def test_a_student_with_fewer_blocks_starts_from_the_published_weights_of_the_others(teacher):
+    try:
+        published = read_weights(download("facebook/dinov2-small", silent))
+    except DownloadError:
+        pytest.skip("the weights of DINOv2 cannot be downloaded here")
+    design = Design("dinov2-small", 56, 3)
+    run = create_student(
+        teacher, settings_for(teacher, design, trained=True) | {"core.epoch_num": 0, "backbones.pretrained": True}
+    )
+    train_run(run)
+    blocks = load_network(run)[0].backbone.blocks
+    assert torch.equal(blocks[11].fc1.weight, published["encoder.layer.11.mlp.fc1.weight"])
+    tokens = torch.randn(1, 4, 384)
+    assert torch.equal(blocks[1](tokens), tokens)
 
 
 def test_the_similarity_loss_ignores_the_basis_of_the_features():
