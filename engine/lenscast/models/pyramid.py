@@ -93,6 +93,14 @@ class FeaturePyramid(nn.Module):
         feeds_finest = keep_finer and finest in self.sources  # otherwise the finest level is made from it
         self.detail = conv_bn_relu(widths[first], widths[finest], 3, 2) if feeds_finest else None
 
+    def standardise_by(self, maps: list[Tensor]) -> None:
+        """From now on, evaluation standardises the backbone's channels by their mean and variance in these maps."""
+        for stride in set(self.sources) & set(self.strides):
+            own = [each for each, source in zip(maps, self.sources, strict=True) if source == stride]
+            norm = self.get_submodule(f"makers.{stride}.0")
+            norm.get_buffer("running_mean").copy_(torch.cat([each.mean((0, 2, 3)) for each in own]))
+            norm.get_buffer("running_var").copy_(torch.cat([each.var((0, 2, 3)) for each in own]))
+
     def forward(self, maps: list[Tensor], inputs: Tensor) -> dict[int, Tensor]:
         """By stride, from `finest` up; each level has seen those above it."""
         levels, below = {}, inputs
@@ -116,3 +124,7 @@ class FeaturePyramid(nn.Module):
                     level = level + above
                 levels[stride] = self.mixers[str(stride)](level)
         return levels
+
+
+def pyramids_in(head: nn.Module) -> list[FeaturePyramid]:
+    return [module for module in head.modules() if isinstance(module, FeaturePyramid)]

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 import safetensors.torch
 import timm
+import torch
 from PIL import Image, ImageDraw
 
 import lenscast
 from lenscast import Config
 from lenscast.labels.records import Record, Shape
 from lenscast.labels.task_spec import TASKS
+from lenscast.models.load import load_network
 
 
 def records_with(*classes, count=60):
@@ -64,3 +66,10 @@ def test_the_head_trains_on_cached_crops_and_validates_on_whole_pictures(tmp_pat
     assert (run.record.plan.crop, run.record.signature.input.shape) == ((224, 224), (3, 352, 352))
     sizes = {np.load(file).size for file in project.cache.glob("maps/*")}
     assert min(sizes) / max(sizes) == pytest.approx(run.record.plan.seen, abs=0.01)
+
+    network, signature = load_network(run)
+    inputs = signature.input.normalised([np.array(Image.open(each.path)) for each in project.index.records("train")])
+    with torch.no_grad():
+        deepest = network.eval().backbone(torch.from_numpy(inputs)).maps[-1]
+        standardised = network.head.pyramid.makers["32"][0](deepest)
+    assert standardised.mean((0, 2, 3)).abs().max() < 0.01

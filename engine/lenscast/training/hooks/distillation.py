@@ -14,8 +14,8 @@ from lenscast.core.errors import LenscastError
 from lenscast.loss import Criterion
 from lenscast.models.device import autocast
 from lenscast.models.load import load_network, resolve_model_path
-from lenscast.models.network import Network, NetworkOutput, PooledHead, map_outputs, named_outputs
-from lenscast.models.pyramid import FeaturePyramid
+from lenscast.models.network import NetworkOutput, PooledHead, map_outputs, named_outputs
+from lenscast.models.pyramid import pyramids_in
 from lenscast.runs.run import Run
 from lenscast.runtime.signature import ImageInput, Signature
 from lenscast.training.context import RunContext
@@ -83,7 +83,8 @@ class Distillation(Hook):
     def __init__(self, context: RunContext, teacher: Teacher | None = None) -> None:
         self.context, self.teacher = context, teacher or Teacher(context)
         self._seen: dict[nn.Module, Any] = {}  # the latest result of each module that is watched
-        self._pyramids = list(zip(_pyramids(context.network), _pyramids(self.teacher.network), strict=False))
+        heads = context.network.head, self.teacher.network.head
+        self._pyramids = list(zip(*map(pyramids_in, heads), strict=False))
         self._watching = ExitStack()
 
     def before_training(self, loop: Loop) -> None:
@@ -130,10 +131,6 @@ class Distillation(Hook):
         ours, theirs = self._pyramids[0]
         levels = {stride: level for stride, level in self._seen[ours].items() if stride >= ours.finest}
         return _mean_relative_error(levels, self._seen[theirs])
-
-
-def _pyramids(network: Network) -> list[FeaturePyramid]:
-    return [module for module in network.head.modules() if isinstance(module, FeaturePyramid)]
 
 
 def _mean_relative_error(values: dict[Any, Tensor], wanted: dict[Any, Tensor]) -> Tensor:

@@ -18,10 +18,12 @@ from lenscast.aug.rng import keyed_rng
 from lenscast.backbones.base import Features
 from lenscast.backbones.dinov2 import PATCH
 from lenscast.datasets.loading.loader import BatchIndices
+from lenscast.datasets.loading.sampler import fixed_permutation
 from lenscast.labels.records import Record
 from lenscast.models.dense import DenseTask
 from lenscast.models.device import autocast
 from lenscast.models.network import Network
+from lenscast.models.pyramid import pyramids_in
 from lenscast.runs.plan import Plan, StageName, StagePlan
 from lenscast.runtime.signature import Signature
 from lenscast.training.context import RunContext
@@ -31,6 +33,7 @@ from lenscast.training.data.sources import ImageData
 from lenscast.training.hooks.schedule import Overhead
 from lenscast.training.inference import Inference
 from lenscast.training.initial_weights import InitialWeights
+from lenscast.training.loop import Hook
 from lenscast.training.planning import DINOV2_BASE, DINOV2_SMALL, dinov2_gflop
 from lenscast.training.recipes.base import Stage, StageCost
 from lenscast.training.recipes.end_to_end import HEAD_LR, HEAD_SLOWDOWN, VALIDATION_SHARE, EndToEndRecipe, JointStage
@@ -39,7 +42,7 @@ from lenscast.training.recipes.feature_cache import FeatureCache
 _HEAD_SHARE = 0.15  # of the compute budget, if fine-tuning follows
 _ONE_VIEW_SHARE = 0.81  # of the budget for maps; the input shrinks until one view of each sample fits
 _MIN_SIDE = 256
-_MAX_VIEWS, _MIN_IMAGES = 24, 64
+_MAX_VIEWS, _MIN_IMAGES, _STATISTICS_IMAGES = 24, 64, 16
 
 
 class CachedBackbone:
@@ -119,6 +122,27 @@ class CachedViewBatches(StageBatches):
                 yield batch, data.targets_of(samples)
 
 
+class WholeInputStatistics(Hook):
+    """A head that learns from crops is validated and kept with the feature statistics of whole inputs.
+
+    A backbone's features depend on all that it sees. With the statistics of crops, boxes come out too large.
+    """
+
+    def __init__(self, context: RunContext) -> None:
+        self._context = context
+
+    @contextmanager
+    def validating(self) -> Iterator[None]:
+        network, train = self._context.network, self._context.train
+        positions = fixed_permutation(len(train))[:_STATISTICS_IMAGES]
+        with closing(train.inputs([[at] for at in positions], keep=False)) as tiled:
+            inputs = torch.stack([tiles[at % len(tiles)] for at, tiles in zip(positions, tiled, strict=True)])
+        maps = network.backbone(inputs).maps
+        for pyramid in pyramids_in(network.head):
+            pyramid.standardise_by(maps)
+        yield
+
+
 class CachedHeadStage(Stage):
     batches_class = CachedViewBatches
     feeds_network = False
@@ -137,6 +161,9 @@ class CachedHeadStage(Stage):
 
     def model(self) -> nn.Module:
         return HeadOnly(self.context.network)
+
+    def hooks(self) -> list[Hook]:
+        return super().hooks() + ([WholeInputStatistics(self.context)] if self.context.plan.crop else [])
 
     @contextmanager
     def running(self) -> Iterator[None]:
