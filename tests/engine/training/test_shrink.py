@@ -156,6 +156,12 @@ def test_an_impossible_budget_is_told_with_the_nearest(teacher, lenscast_):
     assert Run(result["run"]).status == "finished"
 
 
+@pytest.mark.full
+def test_the_teachers_int8_comes_last_if_it_cannot_meet_the_budget(teacher):
+    shrunk = shrink(teacher, max_mb=0.001, minutes=LONG)
+    assert [each.title() for each in shrunk.candidates] == ["test_resnet, 64 px", "test_resnet, 96 px, INT8"]
+
+
 def test_an_export_takes_a_place_or_targets_and_its_bundle_is_checked_and_timed_on_the_device(teacher, lenscast_):
     status, _, messages = lenscast_("export", teacher.folder, "--for", "here", "--to", "onnx")
     assert status == 2 and "either --for or --to" in messages

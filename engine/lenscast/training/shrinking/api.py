@@ -5,6 +5,7 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
@@ -141,8 +142,9 @@ class _Shrinking:
         plan, _ = teacher_model(self.teacher)
         same = self._derived(self.teacher, Design(plan.backbone, plan.image_size or 0, plan.blocks))
         same.metrics, same.gflop, same.bytes = teacher_metrics, self.cost.gflop, self.cost.bytes
-        self._add_int8(self.original, same)
-        self._try_cheap_ways(self.teacher, self.network)
+        ways = [partial(self._add_int8, self.original, same), partial(self._try_cheap_ways, self.teacher, self.network)]
+        for way in ways if self._may_fit_as_int8(same) else reversed(ways):  # time goes first to what may fit
+            way()
         if all(each.fault for each in self.candidates):
             raise LenscastError(
                 f"{self.teacher.name} is as small as Lenscast can make it. {' '.join(self.notes)}".strip()
@@ -234,9 +236,11 @@ class _Shrinking:
         candidate.metrics = run.metrics if reuse else self._score(trial.model, f"Scoring {candidate.title()}")
         self.candidates.append(candidate)
         self.models.append(trial.model)
-        quantised = Cost(bytes=candidate.bytes // 4, gflop=candidate.gflop)
-        if not candidate.source or self.budget.excess(quantised) <= 1 < self._expected_excess(candidate):
+        if not candidate.source or (self._may_fit_as_int8(candidate) and self._expected_excess(candidate) > 1):
             self._add_int8(trial, candidate)
+
+    def _may_fit_as_int8(self, cost: Cost) -> bool:
+        return self.budget.excess(Cost(bytes=cost.bytes // 4, gflop=cost.gflop)) <= 1
 
     def _expected_excess(self, cost: Cost) -> float:
         latency = self.cost.latency_ms * cost.gflop / self.cost.gflop
