@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from PySide6.QtCore import QPointF, Qt
+from PySide6.QtGui import QFontMetrics
 from PySide6.QtTest import QTest
 
-from lenscast_ui.widgets.curves import CurveControls, CurvePlot
+from lenscast_ui.widgets.curves import CurveControls, CurvePlot, legend_text
 from lenscast_ui.widgets.series import Series
 
 
@@ -88,3 +89,9 @@ def test_ticks_neither_crowd_a_low_plot_nor_rise_above_a_steady_curve(plots):
     assert max(ticks) == 100
     ((spacing, _),) = canvas.left.tickValues(0, 1.06, 55)
     assert spacing * 55 / 1.06 >= 15
+
+
+@pytest.mark.parametrize("room", [10, 70, 90])
+def test_a_crowded_legend_keeps_every_digit(qapp, room):
+    shown = legend_text(QFontMetrics(qapp.font()), "validation  0.005892", room)
+    assert shown.endswith("  0.005892") and "validation" not in shown

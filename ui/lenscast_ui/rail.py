@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QButtonGroup, QFrame, QMenu
 
 from lenscast.labels.task_spec import TASKS
@@ -31,6 +31,7 @@ class Rail(QFrame):
         self._group = QButtonGroup(self)
         for key, step in self.steps.items():
             step.setCheckable(True)
+            step.elide_mode = Qt.TextElideMode.ElideMiddle  # a score comes last
             step.clicked.connect(partial(self._choose, key))
             self._group.addButton(step)
         self.progress = ProgressStrip(narrow=True)

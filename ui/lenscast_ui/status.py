@@ -56,7 +56,7 @@ def step_statuses(folder: Path) -> dict[str, StepStatus]:
         steps["evaluate"] = StepStatus(score, learnt and measured)
         if project.spec.good_only and "sensitivity" not in newest.metrics:  # 'Good passed 100%' would flatter
             steps["evaluate"] = StepStatus("Escapes not measured")
-        if has_leaked_metrics(newest):  # the mark comes first, since the rail cuts a long line short
+        if has_leaked_metrics(newest):
             steps["evaluate"] = StepStatus(f"Train {lower_initial(score)}")
     if exports:
         text, verified = _export_status(exports, newest)

@@ -4,7 +4,7 @@ from PySide6.QtWidgets import QApplication
 
 import lenscast
 from lenscast.core.nvidia import UnusedGpu
-from lenscast.datasets import queries
+from lenscast.datasets import edits, proposals, queries
 from lenscast.doctor import Device
 from lenscast_ui.dataset.page import DataPage
 from lenscast_ui.training import basic_settings
@@ -21,6 +21,11 @@ def test_the_data_page_leads_to_labelling_until_there_is_a_label(tmp_path, show_
     until(lambda: page.primary.text() == "Start labelling" and not page.busy())
     click(page.primary)
     assert page.viewer.isVisible() and not opened
+
+    edits.add_class(project, "disc")
+    assert proposals.add(project, {project.index.ids()[0]: {"label": "disc", "score": 0.9}}, "a run")
+    page.workspace.announce_data()
+    until(lambda: page.primary.text() == "Start reviewing")
 
     lenscast.import_data(draw_shapes(tmp_path / "sorted", 2, seed=1), project.folder)
     page.workspace.announce_data()

@@ -39,7 +39,7 @@ from lenscast_ui.workspace import Workspace
 BROWSE, HEALTH, IMPORT = range(3)
 _AUTO_CHECK_LIMIT = 50_000  # samples; with more it takes seconds, so Health waits until it is opened
 _TABS = ("Browse", "Health", "Import")
-_TO_TRAIN, _TO_LABEL = "Continue to Train", "Start labelling"
+_TO_TRAIN, _TO_LABEL, _TO_REVIEW = "Continue to Train", "Start labelling", "Start reviewing"
 
 
 class DataPage(Page):
@@ -295,10 +295,8 @@ class DataPage(Page):
     def _show_counts(self, counts: Counts) -> None:
         self.browser.show_counts(counts)
         states = counts.states
-        self._needs_labels = (
-            bool(self.proposals) and 0 < states["unlabelled"] == states["in use"] and not states["proposed"]
-        )
-        self.primary.set(_TO_LABEL if self._needs_labels else _TO_TRAIN)
+        self._needs_labels = bool(self.proposals) and 0 < states["unlabelled"] == states["in use"]
+        self.primary.set((_TO_REVIEW if states["proposed"] else _TO_LABEL) if self._needs_labels else _TO_TRAIN)
         if self.proposals:
             self.proposals.note_counts(counts)
         parts = [counted(counts.states["in use"], sample_noun(self.project))]

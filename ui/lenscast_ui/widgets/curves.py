@@ -5,7 +5,7 @@ import time
 
 from numpy.typing import ArrayLike
 from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt, QTimer, Signal
-from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QShowEvent
+from PySide6.QtGui import QColor, QFontMetrics, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QCheckBox, QSlider, QStackedWidget, QWidget
 
 from lenscast.runtime.metrics.review import metric_text, number_text
@@ -205,6 +205,13 @@ class CurveControls(QWidget):
             plot.set_log(self.log.isChecked())
 
 
+def legend_text(metrics: QFontMetrics, text: str, room: int) -> str:
+    """Where room is short, the name loses its middle. The value, which follows two spaces, stays whole."""
+    name, gap, value = text.rpartition("  ")
+    room_for_name = room - metrics.horizontalAdvance(gap + value)
+    return metrics.elidedText(name, Qt.TextElideMode.ElideMiddle, room_for_name) + gap + value
+
+
 class _Legend(QWidget):
     def __init__(self) -> None:
         super().__init__()
@@ -220,14 +227,14 @@ class _Legend(QWidget):
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        """From the right; where room is short, names lose their middles and the values stay."""
+        """From the right."""
         metrics, right = self.fontMetrics(), self.width() - 10.0
         crowded = sum(metrics.horizontalAdvance(text) + 26 for _, text in self.entries) > right + 14
         room = int(right / len(self.entries)) - 22 if crowded else self.width()
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for colour, text in reversed(self.entries):
-                text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, room)
+                text = legend_text(metrics, text, room)
                 right -= (width := metrics.horizontalAdvance(text))
                 painter.setPen(theme.colour("muted"))
                 painter.drawText(QRectF(right, 0, width + 2, self.height()), Qt.AlignmentFlag.AlignVCenter, text)

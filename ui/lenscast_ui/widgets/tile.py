@@ -15,6 +15,7 @@ class Tile(QAbstractButton):
     def __init__(self, title: str, note: str = "", icon: str = "", height: int = 52, outlined: bool = False) -> None:
         super().__init__()
         self.title, self.note, self.end_icon = "", "", ("", "muted")
+        self.elide_mode = Qt.TextElideMode.ElideRight
         self._icon, self._height, self._outlined = icon, height, outlined or not icon
         self._picture: QImage | None = None
         self.setCheckable(not icon)
@@ -110,6 +111,6 @@ class Tile(QAbstractButton):
             width = self.width() - left - end
             painter.setFont(font)
             painter.setPen(theme.colour(tint))
-            shown = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, width)
+            shown = painter.fontMetrics().elidedText(text, self.elide_mode, width)
             painter.drawText(QRectF(left, top, width + 2, 18), Qt.AlignmentFlag.AlignVCenter, shown)
             top += 18

@@ -155,7 +155,7 @@ class ReviewBrowser(Browser):
             self.sidebar.show_counts(self._counts, "proposed")
             self._count_classes()
         if mode == "objects":
-            self.sort.set_value("class")
+            self.sort.set_value("class" if self._editing.classes else "score")
         self.run_query()
 
     def _apply_threshold(self) -> None:
