@@ -32,7 +32,7 @@ def plain_pytorch(run):
     from lenscast.models.load import load_network
 
     network, signature = load_network(run)
-    seen = signature.input
+    network.familiarity, seen = None, signature.input  # a plain script does not tell unfamiliar input
     steps = (
         transforms.Resize((seen.height, seen.width)),
         transforms.ToTensor(),
