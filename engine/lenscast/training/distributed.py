@@ -43,7 +43,15 @@ class DistributedGroup:
                 os.environ["TORCHELASTIC_USE_AGENT_STORE"] = "False"  # rank 0 listens there, not torchrun
             rendezvous = url or os.environ.get(RENDEZVOUS_VARIABLE, "env://")
             distributed.init_process_group("gloo", rendezvous, timedelta(days=1), self.size, self.rank)
-        yield
+        try:
+            yield
+        except Cancelled:  # not after a failure, or the others would report a lost peer before its cause
+            self._leave()
+            raise
+        self._leave()
+
+    def _leave(self) -> None:
+        """Gloo's threads can abort a process that exits while they run."""
         if self.size > 1:
             distributed.destroy_process_group()
 
