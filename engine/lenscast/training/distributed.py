@@ -1,5 +1,7 @@
 """Communication between the processes that train one run together. Usually there is only one."""
 
+import atexit
+import importlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -42,17 +44,20 @@ class DistributedGroup:
             if url:
                 os.environ["TORCHELASTIC_USE_AGENT_STORE"] = "False"  # rank 0 listens there, not torchrun
             rendezvous = url or os.environ.get(RENDEZVOUS_VARIABLE, "env://")
+            # The first optimizer would import it, and its default arguments would then keep the group's threads alive.
+            importlib.import_module("torch.distributed.nn")
             distributed.init_process_group("gloo", rendezvous, timedelta(days=1), self.size, self.rank)
+            atexit.register(self._leave)  # after a failure no sooner, or a lost peer is reported before its cause
         try:
             yield
-        except Cancelled:  # not after a failure, or the others would report a lost peer before its cause
+        except Cancelled:
             self._leave()
             raise
         self._leave()
 
     def _leave(self) -> None:
-        """Gloo's threads can abort a process that exits while they run."""
-        if self.size > 1:
+        """A thread of Gloo that frees a tensor while Python shuts down aborts the process."""
+        if self.size > 1 and distributed.is_initialized():
             distributed.destroy_process_group()
 
     def broadcast(self, value: T) -> T:

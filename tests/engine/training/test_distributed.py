@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -69,6 +70,35 @@ def test_a_dead_rank_ends_the_run_with_its_reason(shapes_project, script, tmp_pa
     assert run.status == "failed"
     assert reason in run.record.message
     assert reason in events(run, "ended")[-1].message
+
+
+THREADS_AT_EXIT = """
+import atexit, os, pathlib
+def list_threads():
+    names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+    pathlib.Path({folder!r}, "threads-" + os.environ["RANK"]).write_text("".join(names))
+if "RANK" in os.environ and "LISTING" not in os.environ:
+    os.environ["LISTING"] = "1"
+    atexit.register(list_threads)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "pass",
+        pytest.param("lenscast.Run(sys.argv[1]).request_stop()", marks=pytest.mark.full),
+        pytest.param("raise ValueError('no more')", marks=pytest.mark.full),
+    ],
+)
+def test_no_thread_of_gloo_is_left_to_abort_a_process_as_it_exits(shapes_project, script, tmp_path, ending):
+    ends = DYING.format(mark=str(tmp_path / "ended"), death=f"import sys; {ending}")
+    script.write_text(TINY_NET + THREADS_AT_EXIT.format(folder=str(tmp_path)) + ends)
+    with pytest.raises(LenscastError, match="no more") if "raise" in ending else nullcontext():
+        together(shapes_project, script)
+    assert (tmp_path / "ended").exists()
+    assert "gloo" not in (tmp_path / "threads-1").read_text()
 
 
 @pytest.mark.full
