@@ -11,6 +11,7 @@ from pathlib import Path
 
 _SYSTEM_FILES = frozenset({"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
 
+_NUMBER = re.compile("[0-9]{1,30}")
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*%]|^[. ~]|[. ]$|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)).', re.I)
 
 
@@ -34,10 +35,13 @@ def safe_name(name: str) -> str:
     return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", name)
 
 
-def natural_key(name: str) -> tuple[list[str | int], str]:
-    """Return a sort key that puts 2 before 10."""
-    parts = re.split(r"([0-9]{1,30})", name.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+def natural_text(name: str) -> str:
+    """Return a text that sorts 2 before 10, in any letter case."""
+    return _NUMBER.sub(lambda found: f"\x01{found[0]:0>30}", name.casefold())  # a number goes before any character
+
+
+def natural_key(name: str) -> tuple[str, str]:
+    return natural_text(name), name
 
 
 def folder_of(path: str) -> str:

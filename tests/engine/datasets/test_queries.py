@@ -51,6 +51,15 @@ def test_select(project, query, expected):
     assert select(project, query).tolist() == expected
 
 
+def test_numbers_in_names_sort_by_value_up_to_a_limit(tmp_path, monkeypatch):
+    names = ["cam2/9.png", "cam2/10.png", "cam10/apple.png", "cam10/Part (2).png", "cam10/part (11).png"]
+    project = make_project(tmp_path, [Record(name, label="good") for name in names])
+    assert select(project).tolist() == select(project, Query(sort="class")).tolist() == [1, 2, 3, 4, 5]
+    assert select(project, Query(limit=2)).tolist() == [1, 2]
+    monkeypatch.setattr(search, "_MAX_NATURAL_ORDER", 4)
+    assert select(project).tolist() == [4, 3, 5, 2, 1]
+
+
 def test_count(project):
     counts = count(project)
     assert +counts.states == {"in use": 4, "unlabelled": 1, "excluded": 1}

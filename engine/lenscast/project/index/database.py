@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenscast.core import storage
+from lenscast.core.filenames import natural_text
 from lenscast.core.storage import is_writable
 from lenscast.project.index import migrations
 from lenscast.project.index.schema import SCHEMA
@@ -50,6 +51,7 @@ class Database:
                 db.execute("PRAGMA synchronous = FULL")  # a commit survives a power cut
             else:
                 db = sqlite3.connect(f"file:{quote(str(self.file))}?immutable=1", uri=True, isolation_level=None)
+            db.create_function("natural_text", 1, natural_text, deterministic=True)
             self._local.db = db
         return self._local.db
 

@@ -38,6 +38,7 @@ _SORTS = {
 }
 _PROPOSED_CLASS = """(SELECT min(coalesce(+class, json_extract(details, '$.labels'))) FROM proposals
                      WHERE sample = samples.id AND +status = 'pending')"""
+_MAX_NATURAL_ORDER = 50_000  # samples
 _PROGRESS_STEPS = 1_000_000  # SQLite instructions between progress reports: about a tenth of a second
 _CELL = "(SELECT atom FROM json_each(annotation, '$.values') WHERE key = :{})"
 _COMPARISON = re.compile(r"(.+?)\s*(<=|>=|<|>|=)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)", re.IGNORECASE)
@@ -84,11 +85,17 @@ class SampleSearch(Repository):
         key = _CELL.format("column") if column is not None else _SORTS[sort]
         if kind and sort == "class":
             key = f"{_PROPOSED_CLASS}, {_SORTS['score']}"
-        order = ", ".join(filter(None, [key, "source, path, part"]))
+        order = ", ".join(filter(None, [key, self._by_name()]))
         query = f"SELECT id AS n FROM samples WHERE {' AND '.join(conditions)} ORDER BY {order} LIMIT :limit"
         with _reporting(self._db, progress):
             ids = self._integers(query, parameters)
         return ids if among is None or key else among[np.isin(among, ids)]
+
+    def _by_name(self) -> str:
+        """Numbers in names count by their value, unless so many samples need the speed of the index."""
+        if self._exists("SELECT 1 FROM samples LIMIT 1 OFFSET ?", _MAX_NATURAL_ORDER):
+            return "source, path, part"
+        return "source, natural_text(path), path, part"
 
     def state_counts(self) -> dict[str, int]:
         """The number of samples in each state but 'in use', which `Index.count` gives faster."""
