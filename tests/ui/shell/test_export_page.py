@@ -16,6 +16,7 @@ from lenscast.runs.threshold import choose_threshold
 from lenscast.runtime.metrics.inspection import counts_for
 from lenscast_ui.export.evidence import ExportEvidence
 from lenscast_ui.export.results import ExportResults
+from lenscast_ui.export.tradeoff import Dot, TradeoffPlot
 from lenscast_ui.status import step_statuses
 from support.drawing import QUICK
 from support.gestures import click, words
@@ -164,6 +165,18 @@ def test_several_exports_go_to_a_chosen_folder_and_a_damaged_run_is_named(
     click(page.primary)
     until(lambda: page.step == "model")
     assert "damaged" in words(page.banner) and "Details" not in page.banner.buttons
+
+
+def test_dots_that_cover_each_other_share_a_label_until_there_is_room(qtbot):
+    plot = TradeoffPlot()
+    qtbot.addWidget(plot)
+    plot.resize(300, 200)
+    plot.show_dots({at: Dot(ms, 1, 100, "success", str(at + 1)) for at, ms in enumerate((10, 12, 80))}, "accuracy", 1)
+    qtbot.waitUntil(lambda: [label.toPlainText() for label in plot.labels] == ["1, 2", "3"])
+    low, high = plot.view.viewRange()[1]
+    assert 1 - low > 3 * (high - 1)  # little room is spent above 100%
+    plot.resize(1000, 200)
+    qtbot.waitUntil(lambda: [label.toPlainText() for label in plot.labels] == ["1", "2", "3"])
 
 
 def test_the_table_and_the_plot_compare_and_either_leads_to_a_proof(qtbot):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import pyqtgraph as pg
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QLineF, QPointF, Qt, Signal
 from PySide6.QtGui import QFont
 
 from lenscast.cast.result import Exported
@@ -15,6 +15,7 @@ from lenscast_ui.theme import theme
 from lenscast_ui.widgets.plot import Plot
 
 _WIDEST, _NARROWEST = 36, 17  # pixels; the number has to fit inside
+_LABEL_PX = 13  # labels any closer would overlap
 _TITLE = "Latency. A larger dot is a larger file; the line is the checkpoint"
 _LEAST_SPAN = 0.02  # of the metric, so that a tiny difference does not look large
 
@@ -39,6 +40,8 @@ class TradeoffPlot(Plot):
         self._selected, self._before = -1, 0.0
         self._max_ms: float | None = None
         self.dots = pg.ScatterPlotItem()
+        self.labels: list[pg.TextItem] = []
+        self.view.sigResized.connect(self._place_labels)
         self.dots.sigClicked.connect(self._announce)
         self.left.text_of = self._tick
         self.bottom.text_of = lambda value: f"{number_text(value)} ms"
@@ -72,6 +75,7 @@ class TradeoffPlot(Plot):
 
     def _draw(self) -> None:
         self.view.clear()
+        self.labels = []
         if not self._shown:
             return
         latencies, scores, sizes, _, _ = zip(*self._shown.values(), strict=True)
@@ -81,27 +85,44 @@ class TradeoffPlot(Plot):
             latencies = (*latencies, self._max_ms)
             self.view.addItem(pg.InfiniteLine(self._across(self._max_ms), 90, pg.mkPen(theme.colour("warning"))))
         self.view.addItem(self.dots)
-        spots, font = [], self.font()
-        font.setPixelSize(11)
-        font.setWeight(QFont.Weight.DemiBold)
+        spots = []
         for number, dot in self._shown.items():
             place, selected = (self._across(dot.latency_ms), dot.score), number == self._selected
             pen = pg.mkPen(theme.colour("accent_text" if selected else dot.tone), width=2.5 if selected else 1)
             size = max(_WIDEST * (dot.bytes / max(1, *sizes)) ** 0.5, _NARROWEST)
             spots.append({"pos": place, "data": number, "size": size, "brush": theme.colour(dot.tone, 0.3), "pen": pen})
-            label = pg.TextItem(dot.label, theme.colour("text"), anchor=(0.5, 0.5))
-            label.setFont(font)
-            label.setPos(*place)
-            self.view.addItem(label)
         self.dots.setData(spots)
-        low, high = min(before, *scores), max(before, *scores)
-        margin = 0.3 * max(high - low, _LEAST_SPAN * high) or _LEAST_SPAN
+        high = max(before, *scores)
+        low = min(before, *scores, (1 - _LEAST_SPAN) * high)
+        margin = 0.3 * (high - low) or _LEAST_SPAN
         across = (0.0, 1.15 * max(latencies))
         if self._log:
             across = math.log10(min(latencies) / 1.6), math.log10(1.6 * max(latencies))
             ticks = [step * 10.0**power for power in range(-2, 6) for step in (1, 2, 5)]
             self.bottom.setTicks([[(math.log10(tick), f"{tick:,g}") for tick in ticks]])
         self.view.setRange(xRange=across, yRange=(low - margin, high + margin), padding=0)
+        self._place_labels()
+
+    def _place_labels(self) -> None:
+        """Dots that cover each other share one label, which stands under them."""
+        for label in self.labels:
+            self.view.removeItem(label)
+        groups: list[tuple[QPointF, list[str]]] = []
+        for dot in self._shown.values():
+            place = self.view.mapFromView(QPointF(self._across(dot.latency_ms), dot.score))
+            if near := [texts for other, texts in groups if QLineF(place, other).length() < _LABEL_PX]:
+                near[0].append(dot.label)
+            else:
+                groups.append((place, [dot.label]))
+        self.labels, font = [], self.font()
+        font.setPixelSize(11)
+        font.setWeight(QFont.Weight.DemiBold)
+        for place, texts in groups:
+            label = pg.TextItem(", ".join(texts), theme.colour("text"), anchor=(0.5, -0.7 if texts[1:] else 0.5))
+            label.setFont(font)
+            label.setPos(self.view.mapToView(place))
+            self.view.addItem(label)
+            self.labels.append(label)
 
     def _tick(self, value: float) -> str:
         text = metric_text(self._metric, value)
