@@ -63,7 +63,7 @@ BENCHMARKS = {
     "objects": Benchmark("objects.py {out}", 30),
     "text-accuracy": Benchmark("text_accuracy.py {out} --unseen-fonts {unseen_fonts}", 30),
     "tasks": Benchmark("tasks.py {out} --unseen-fonts {unseen_fonts}", 100),
-    "serve-chain": Benchmark("serve_chain.py {work}/tasks/scenes {work}/tasks/serial-codes", 4),
+    "serve-chain": Benchmark("serve_chain.py {work}/tasks/scenes {work}/tasks/serial-codes", 14),
 }
 PATIENCE = 8  # times its usual length, after which a benchmark is taken to hang
 

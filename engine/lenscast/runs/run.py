@@ -203,6 +203,11 @@ class Run:
         found = next((self.folder / RECOGNIZER).glob(f"runs/[!.]*/{FILE}"), None)
         return Run(found.parent) if found else None
 
+    def save_evaluation(self, evaluation: Evaluation) -> None:
+        """Store the kept model's results on the validation samples, and the preview of them."""
+        storage.write_text(self.evaluation_path, evaluation.model_dump_json(exclude_defaults=True))
+        write_val_preview(self, evaluation)
+
     def evaluation(self) -> Evaluation | None:
         """Return the best model's evaluation on the validation samples."""
         return self.read_evaluation(self.evaluation_path) if self.evaluation_path.is_file() else None

@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 
-from lenscast.core import storage
 from lenscast.runs.holdout import unseen_validation
 from lenscast.runs.run import Run
 from lenscast.runtime.decoders.verdict import VerdictRules
@@ -34,7 +33,7 @@ def carry_threshold(run: Run, teacher: Run) -> str | None:
     signature = signature.model_copy(update={"thresholds": thresholds, "details": details})
     evaluation = evaluator.at_threshold(evaluation, threshold)
     run.update(signature=signature, trained_thresholds=own, metrics=run.metrics | evaluation.metrics)
-    storage.write_text(run.evaluation_path, evaluation.model_dump_json(exclude_defaults=True))
+    run.save_evaluation(evaluation)
     return message
 
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from lenscast.core import storage
 from lenscast.core.errors import LenscastError, suggestion
 from lenscast.labels.class_names import says_good
 from lenscast.labels.task_spec import TASKS, AnswerKind
@@ -210,4 +209,4 @@ def _store(run: Run, signature: Signature, evaluation: Evaluation, trained: dict
     if "score" in signature.thresholds:
         evaluation = evaluator_for(signature).at_threshold(evaluation, signature.thresholds["score"])
     run.update(signature=signature, trained_thresholds=trained, metrics=run.metrics | evaluation.metrics)
-    storage.write_text(run.evaluation_path, evaluation.model_dump_json(exclude_defaults=True))
+    run.save_evaluation(evaluation)

@@ -10,7 +10,6 @@ from typing import Any
 
 from lenscast.backbones.catalog import PPOCR
 from lenscast.config import Config
-from lenscast.core import storage
 from lenscast.core.errors import Cancelled, LenscastError
 from lenscast.datasets.line_project import transcribed_lines
 from lenscast.labels.task_spec import TASKS
@@ -68,7 +67,7 @@ def score_end_to_end(run: Run, log: RunLog) -> None:
     if recognizer and recognizer.has_model and found and signature:
         records = run.project.index.get(outcome.id for outcome in found.outcomes)
         read = with_texts(found, records, signature, load_run(recognizer, run.config.core.device), log.progress)
-        storage.write_text(run.evaluation_path, read.model_dump_json(exclude_defaults=True))
+        run.save_evaluation(read)
         run.update(metrics=read.metrics)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lenscast.core import storage
 from lenscast.core.tables.row_features import unfamiliarity_of
 from lenscast.datasets.loading.sampler import fixed_permutation, in_batches, stratified_subset
 from lenscast.labels.records import Record
@@ -53,7 +52,7 @@ def fit_unfamiliar(context: RunContext, inference: Inference) -> None:
     if val:
         flags = [not bool((each <= 1).all()) for each in distances]
         evaluation = with_unfamiliar(evaluation, [context.val.records[at] for at in val], flags)
-        storage.write_text(context.run.evaluation_path, evaluation.model_dump_json(exclude_defaults=True))
+        context.run.save_evaluation(evaluation)
     set_familiar(context.run, familiar)
 
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from lenscast.core import storage
 from lenscast.loss import Criterion
 from lenscast.models.network import NetworkOutput, map_outputs, named_outputs
 from lenscast.models.state_file import save_state
@@ -76,10 +75,10 @@ class Validator:
             keep = bool((fitness + tolerance, -loss) > (best_fitness, -self.best.loss))
         if keep:
             self.best = BestScore(dict(self.metrics), loss)
-        if context.group.is_main:
-            if keep:
-                save_state(context.run.model_path, context.network.state_dict())
-                self._save_evaluation(evaluation)
+        if context.group.is_main and keep:
+            save_state(context.run.model_path, context.network.state_dict())
+            self._save_evaluation(evaluation)
+        elif context.group.is_main:
             write_val_preview(context.run, evaluation)
         context.log.write(Validated(stage=stage, step=context.log.step, loss=loss, metrics=self.metrics, best=keep))
         return keep
@@ -114,7 +113,7 @@ class Validator:
 
     def _save_evaluation(self, evaluation: Evaluation, **changes: object) -> None:
         run = self.context.run
-        storage.write_text(run.evaluation_path, evaluation.model_dump_json(exclude_defaults=True))
+        run.save_evaluation(evaluation)
         run.update(metrics=evaluation.metrics, **changes)
 
 

@@ -51,7 +51,9 @@ def test_it_learns_and_its_export_answers_alike(task, tmp_path):
     assert bundle.status == "verified", bundle.message
     assert bundle.metrics[metric] == pytest.approx(run.metrics[metric], abs=0.02)
     assert lenscast.evaluate(bundle.path, draw(tmp_path / "new", 20, seed=1)).metrics[metric] >= least
-    assert read_val_preview(run).outcomes
+    preview, kept = read_val_preview(run), run.evaluation()
+    assert preview.threshold == kept.threshold and preview.outcomes
+    assert all(outcome in kept.outcomes for outcome in preview.outcomes)
 
 
 @pytest.mark.parametrize("task", JOBS)

@@ -120,7 +120,7 @@ class RunMonitor(QWidget):
             self._preview_note.setText("follow once the recogniser has been trained, and the detector begins")
         elif update.validated:
             self.val_preview.read(self._run)
-            when = f", at step {update.validated.step:,}" if self._has_curves else ""
+            when = f", at step {update.validated.step:,}" if self._has_curves and not self._final else ""
             self._preview_note.setText(f"for validation images{when}")
         if update.working and self._live:
             self._show_progress(update.working)
@@ -137,9 +137,11 @@ class RunMonitor(QWidget):
         """Show the final metrics, which are computed at the run's chosen threshold, as on every other page."""
         self._final = metrics
         self._show_score(metrics)
+        if metrics:
+            self.val_preview.read(self._run)
+            self._preview_note.setText("for validation images")
         if metrics and not self._has_curves:
             self.spread.read(self._run)
-            self.val_preview.read(self._run)
 
     def show_speed(self, per_second: float | None) -> None:
         if per_second:
