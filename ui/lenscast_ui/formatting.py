@@ -18,11 +18,6 @@ def file_size(size: int) -> str:
     return f"{size / 1000**power:.{power > 1:d}f} {('bytes', 'kB', 'MB', 'GB')[power]}"
 
 
-def lower_initial(title: str) -> str:
-    """Turn 'Accuracy' into 'accuracy', but leave an abbreviation such as 'F1' or 'RMSE' as it is."""
-    return title[0].lower() + title[1:] if title[1:2].islower() else title
-
-
 def command_line(arguments: list[str]) -> str:
     """Quoted for this system's shell."""
     return subprocess.list2cmdline(arguments) if os.name == "nt" else shlex.join(arguments)

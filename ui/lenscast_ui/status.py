@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lenscast.cast.result import Exported, exports_of
 from lenscast.cast.targets import TARGETS
-from lenscast.core.wording import counted
+from lenscast.core.wording import counted, lower_initial
 from lenscast.project import Project
 from lenscast.runs.compare import headline_metric
 from lenscast.runs.cross_validation import no_skill_of
@@ -17,8 +17,8 @@ from lenscast.runtime.bundle import FILE, Bundle
 from lenscast.runtime.metrics.evaluator import evaluator_class
 from lenscast.runtime.metrics.review import metric_text, metric_title
 from lenscast_ui.dataset.label_editing import sample_noun
-from lenscast_ui.formatting import lower_initial
 
+_SHORT_TITLES = {"e2e_hmean": "End to end"}  # to fit the rail
 _MAX_COMPARED = 5000  # samples; reading more after each edit would slow the window
 
 
@@ -105,4 +105,5 @@ def score_text(run: Run) -> str:
         return ""
     metrics = run.metrics
     metric = headline_metric(run.task, metrics)
-    return f"{metric_title(metric)} {metric_text(metric, metrics[metric])}" if metric in metrics else ""
+    title = _SHORT_TITLES.get(metric, metric_title(metric))
+    return f"{title} {metric_text(metric, metrics[metric])}" if metric in metrics else ""

@@ -9,7 +9,7 @@ from typing import Self
 from lenscast.cast.isolation import IsolatedCaller
 from lenscast.cast.result import Exported
 from lenscast.cast.target import Target
-from lenscast.cast.verification import latency_of
+from lenscast.cast.verification import against_checkpoint, latency_of
 from lenscast.config import Config
 from lenscast.core.errors import ConversionError
 from lenscast.core.progress import Progress
@@ -72,11 +72,9 @@ class RecognizerExporter:
             evaluator, before = self.detector.evaluator, self._checkpoint_metrics
             result.metric, result.checkpoint_metrics = evaluator.main_metric(before), before
             if not evaluator.points_lost(before, result.metrics) <= self.config.cast.max_loss + 1e-9:
-                result.status, name = "failed", result.metric
-                result.message = (
-                    f"Together the two models lose more than cast.max_loss allows: {name} is "
-                    f"{result.metrics[name]:.4g}, and the checkpoint's {before[name]:.4g}. Try a higher precision."
-                )
+                scores = against_checkpoint(result.metric, before, result.metrics)
+                result.status = "failed"
+                result.message = f"The pair loses more than cast.max_loss allows: {scores}. Try a higher precision."
         return result
 
     def _report(self, message: str, done: int, total: int) -> None:

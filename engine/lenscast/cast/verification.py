@@ -20,6 +20,7 @@ from lenscast.runtime.backends.base import Array
 from lenscast.runtime.bundle import Bundle
 from lenscast.runtime.decoders.outputs import UNFAMILIARITY, Outputs, take_rows
 from lenscast.runtime.metrics.evaluator import Evaluator
+from lenscast.runtime.metrics.review import metric_noun, metric_text
 from lenscast.runtime.model import Model, model_input
 from lenscast.runtime.signature import ImageInput
 
@@ -183,11 +184,16 @@ def _unproven_reason(result: Exported, max_loss: float) -> str:
     return ""
 
 
+def against_checkpoint(metric: str, before: dict[str, float], after: dict[str, float]) -> str:
+    own, checkpoints = metric_text(metric, after[metric]), metric_text(metric, before[metric])
+    return f"its {metric_noun(metric)} is {own}, and the checkpoint's {checkpoints}"
+
+
 def _failure_reason(result: Exported, evaluator: Evaluator, max_loss: float) -> str | None:
     before, after, name = result.checkpoint_metrics, result.metrics, result.precision.upper()
     worse = [each for each in after if evaluator.points_lost(before, before | {each: after[each]}) > 0]
     scores = "; ".join(
-        f"its {metric} is {after[metric]:.4g}, and the checkpoint's {before[metric]:.4g}"
+        against_checkpoint(metric, before, after)
         for metric in dict.fromkeys([evaluator.main_metric(before), *worse] if after else [])
     )
     scores = scores or "there are no labels to score it on"

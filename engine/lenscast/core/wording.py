@@ -10,3 +10,8 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 def listed(names: Iterable[str]) -> str:
     *first, last = names
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def lower_initial(title: str) -> str:
+    """Turn 'Accuracy' into 'accuracy', but leave an abbreviation such as 'F1' or 'RMSE' as it is."""
+    return title[0].lower() + title[1:] if title[1:2].islower() else title

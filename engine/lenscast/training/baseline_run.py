@@ -9,6 +9,7 @@ from lenscast.models.load import resolve_model_path
 from lenscast.runs.lifecycle import create_run
 from lenscast.runs.run import Run
 from lenscast.runtime.metrics.evaluator import evaluator_for
+from lenscast.runtime.metrics.review import metric_noun, metric_text
 
 _FOLDER = "without-teacher"
 
@@ -46,13 +47,14 @@ def report_gain(run: Run, config: Config, baseline: Run | None) -> str:
     evaluator, teacher = evaluator_for(signature), Run(resolve_model_path(config.core.teacher or "", run.project))
     metric = evaluator.main_metric(run.metrics)
     student_score, teacher_score = run.metrics[metric], teacher.metrics.get(metric)
+    message = f"The student's {metric_noun(metric)} is {metric_text(metric, student_score)}"
     if teacher_score is None:  # it had no samples to measure that on
-        return f"The student's {metric} is {student_score:.4g}."
+        return f"{message}."
     findings = {"metric": metric, "teacher": teacher_score, "student": student_score}
-    message = f"The student's {metric} is {student_score:.4g}, and its teacher's {teacher_score:.4g}."
+    message += f", and its teacher's {metric_text(metric, teacher_score)}."
     if baseline:
         gain = (student_score - baseline.metrics[metric]) * (1 if evaluator.higher_is_better else -1)
         findings |= {"without_teacher": baseline.metrics[metric], "gain": gain}
-        message += f" Without the teacher it reaches {baseline.metrics[metric]:.4g}: a gain of {gain:+.4g}."
+        message += f" Without the teacher it reaches {metric_text(metric, baseline.metrics[metric])}."
     run.update(findings={**run.record.findings, "distillation": findings})
     return message

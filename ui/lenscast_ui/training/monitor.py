@@ -7,13 +7,14 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from lenscast.core.errors import LenscastError
+from lenscast.core.wording import lower_initial
 from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
 from lenscast.runs.compare import headline_metric, run_caption
 from lenscast.runs.events import Started, Working
 from lenscast.runs.run import Run
 from lenscast.runtime.metrics.review import metric_text, metric_title
-from lenscast_ui.formatting import duration, lower_initial
+from lenscast_ui.formatting import duration
 from lenscast_ui.outcomes.metrics import explain_metric
 from lenscast_ui.setting_names import model_title, with_setting_titles
 from lenscast_ui.training.run_controller import RunController

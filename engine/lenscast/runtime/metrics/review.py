@@ -7,6 +7,7 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
+from lenscast.core.wording import lower_initial
 from lenscast.runtime.metrics.evaluation import ClassMetrics, Evaluation, Outcome
 from lenscast.runtime.metrics.marks import ERRORS, above_threshold
 
@@ -55,6 +56,11 @@ _MIN_CORRECT_MARKS = 5  # a class needs this many correct marks before their mea
 
 def metric_title(name: str) -> str:
     return _TITLES.get(name, name.replace("_", " ").capitalize())
+
+
+def metric_noun(name: str) -> str:
+    """Its title, as it stands within a sentence."""
+    return lower_initial(metric_title(name))
 
 
 def metric_text(name: str, value: float) -> str:

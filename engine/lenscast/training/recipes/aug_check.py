@@ -21,6 +21,7 @@ from lenscast.aug.ops.geometry import Affine, Flip, VerticalFlip
 from lenscast.aug.plan import run_ops
 from lenscast.aug.rng import keyed_rng
 from lenscast.datasets.loading.sampler import in_batches
+from lenscast.runtime.metrics.review import metric_noun
 from lenscast.training.context import RunContext
 from lenscast.training.data.feature_augment import FeatureAugment
 from lenscast.training.data.sources import ImageData
@@ -223,6 +224,7 @@ def without_steps_that_hurt(context: RunContext, inference: Inference, chain: Ch
             kept.append(step)
         else:
             context.log.notice(
-                f"Left {step} out of the default chain: {evaluator.metric} falls by {100 * drop:.0f} points."
+                f"Left {step} out of the default chain: "
+                f"{metric_noun(evaluator.metric)} falls by {100 * drop:.0f} points."
             )
     return chain.only(kept)
