@@ -22,7 +22,7 @@ from lenscast_ui.dataset.overlay import to_qimage
 from lenscast_ui.icons import paint_icon
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets.panels import Card
-from lenscast_ui.widgets.text import Text, plain_tip
+from lenscast_ui.widgets.text import Text, elide, plain_tip
 
 THUMBNAIL, PLUS = 36, 28
 
@@ -178,6 +178,6 @@ class _OpDelegate(QStyledItemDelegate):
         painter.setFont(font)
         painter.setPen(theme.colour("text" if step else "muted"))
         name = index.data().removesuffix("Composer") or index.data()
-        name = painter.fontMetrics().elidedText(name, Qt.TextElideMode.ElideRight, rect.width())
+        name = elide(painter.fontMetrics(), name, rect.width())
         painter.drawText(rect, Qt.AlignmentFlag.AlignVCenter, name)
         painter.restore()

@@ -28,7 +28,7 @@ from lenscast_ui.widgets.banner import Banner
 from lenscast_ui.widgets.buttons import Button
 from lenscast_ui.widgets.layout import row
 from lenscast_ui.widgets.panels import Card
-from lenscast_ui.widgets.text import ElidedLabel, plain_tip
+from lenscast_ui.widgets.text import ElidedLabel, elide, plain_tip
 
 GAP, GUTTER, HEADER_HEIGHT, LEGEND_HEIGHT = 6, 16, 22, 22
 _MAX_WARNINGS = 3  # the others are still marked on their steps
@@ -129,7 +129,7 @@ class PreviewCanvas(QWidget):
     def _paint_legend(self, painter: QPainter, corner: QPointF) -> None:
         area = QRectF(corner, QSizeF(self.width() - corner.x(), LEGEND_HEIGHT - 4))
         for number, name in self.legend.items():
-            text = painter.fontMetrics().elidedText(name, Qt.TextElideMode.ElideRight, int(area.width()) - 14)
+            text = elide(painter.fontMetrics(), name, int(area.width()) - 14)
             if not text:
                 break
             painter.fillRect(QRectF(area.left(), area.center().y() - 4, 9, 9), theme.class_colour(number))
@@ -147,7 +147,7 @@ class PreviewCanvas(QWidget):
         painter.drawImage(fitted, cell.image)
         if cell.caption and rect.height() > 2 * HEADER_HEIGHT:  # it would hide a line of text, whose tooltip has it
             metrics = painter.fontMetrics()
-            text = metrics.elidedText(cell.caption, Qt.TextElideMode.ElideRight, int(rect.width()) - 10)
+            text = elide(metrics, cell.caption, int(rect.width()) - 10)
             tag = QRectF(0, 0, metrics.horizontalAdvance(text) + 10, metrics.height() + 2)
             tag.moveBottomLeft(rect.bottomLeft())
             painter.fillRect(tag, QColor(0, 0, 0, 160))

@@ -12,7 +12,7 @@ from lenscast.aug.language.syntax import OR, Group, Node, Path, format_value, wa
 from lenscast_ui.aug.document import ChainDocument
 from lenscast_ui.icons import paint_icon
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets.text import plain_tip
+from lenscast_ui.widgets.text import elide, plain_tip
 
 ROW, INDENT, SWITCH = 30, 16, 28
 
@@ -221,7 +221,7 @@ def _draw_text(painter: QPainter, area: QRect, text: str, font: QFont, colour: s
     """Draw at one end of `area`, and shrink `area` by the space used."""
     painter.setFont(font)
     painter.setPen(theme.colour(colour))
-    text = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, area.width())
+    text = elide(painter.fontMetrics(), text, area.width())
     side = Qt.AlignmentFlag.AlignRight if right else Qt.AlignmentFlag.AlignLeft
     painter.drawText(area, side | Qt.AlignmentFlag.AlignVCenter, text)
     used = painter.fontMetrics().horizontalAdvance(text) + 6

@@ -16,6 +16,7 @@ from lenscast.labels.records import Shape
 from lenscast.labels.sample import IGNORE, Sample
 from lenscast.runtime.metrics.evaluation import Mark
 from lenscast_ui.theme import theme
+from lenscast_ui.widgets.text import elide
 
 _IGNORED = QColor("#9aa1b0")
 _SHADOW = QColor(0, 0, 0, 70)
@@ -118,7 +119,7 @@ def paint_tags(
     for place, (box, name, colour) in enumerate(tags):
         if not (name and box.intersects(within)):
             continue
-        name = metrics.elidedText(name, Qt.TextElideMode.ElideRight, 180)
+        name = elide(metrics, name, 180)
         tag = QRectF(0, 0, metrics.horizontalAdvance(name) + 8, metrics.height())
         left = max(within.left(), min(box.left() - 1, within.right() - tag.width()))
         tag.moveTo(left, max(box.top() - tag.height(), within.top()))

@@ -30,7 +30,7 @@ from lenscast_ui.theme import theme
 from lenscast_ui.widgets.buttons import SegmentedControl
 from lenscast_ui.widgets.layout import STRETCH, boxed, column
 from lenscast_ui.widgets.table import TableWidget
-from lenscast_ui.widgets.text import Text, plain_tip
+from lenscast_ui.widgets.text import Text, elide, plain_tip
 from lenscast_ui.worker import Worker
 
 _BAR_HEIGHT, _MAX_BARS, _MAX_LABEL_BARS = 28, 4, 5
@@ -103,7 +103,7 @@ class ScoreBars(QWidget):
                 mark = " (label)" if name in self._labels else ""
                 room = self.width() - self.fontMetrics().horizontalAdvance(f"{mark} 100.0%")
                 painter.setPen(theme.colour("text" if name in self._named else "muted"))
-                painter.drawText(line, self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideRight, room) + mark)
+                painter.drawText(line, elide(self.fontMetrics(), name, room) + mark)
                 painter.drawText(line, Qt.AlignmentFlag.AlignRight, f"{score:.1%}")
                 painter.setPen(Qt.PenStyle.NoPen)
                 for share, colour in ((1, "border"), (score, "accent" if name in self._named else "faint")):

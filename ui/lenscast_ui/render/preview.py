@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QWidget
 from lenscast.labels.sample import Sample
 from lenscast_ui.dataset.overlay import to_qimage
 from lenscast_ui.theme import theme
+from lenscast_ui.widgets.text import elide
 
 _GAP, _LINE, _CAPTION = 12, 36, 20  # pixels
 
@@ -54,7 +55,7 @@ class RenderPreview(QWidget):
                 if x + width <= room.right():
                     left.remove((image, text))
                     painter.drawImage(QRectF(x, top, width, width * image.height() / image.width()), image)
-                    caption = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, int(width) + _GAP - 2)
+                    caption = elide(painter.fontMetrics(), text, int(width) + _GAP - 2)
                     painter.drawText(
                         QRectF(x, top + _LINE, width + _GAP, _CAPTION), Qt.AlignmentFlag.AlignVCenter, caption
                     )

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QScrollArea, QWidge
 from lenscast_ui.icons import paint_icon
 from lenscast_ui.serve.graph_layout import REQUEST, GridPosition, arrange
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets.text import plain_tip
+from lenscast_ui.widgets.text import elide, plain_tip
 
 _HEIGHT, _ROW, _GAP, _START, _MARGIN = 48, 60, 26, 40, 2
 _MIN_WIDTH, _MAX_WIDTH = 118, 172
@@ -136,7 +136,7 @@ class OpNode(QAbstractButton):
                 room = self.width() - left - 4
                 painter.setFont(font)
                 painter.setPen(theme.colour(colour))
-                shown = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, room)
+                shown = elide(painter.fontMetrics(), text, room)
                 painter.drawText(QRectF(left, top, room + 2, 18), Qt.AlignmentFlag.AlignVCenter, shown)
 
     def _choose(self) -> None:

@@ -24,7 +24,7 @@ from lenscast_ui.dataset.overlay import to_qimage
 from lenscast_ui.theme import theme
 from lenscast_ui.widgets.dialogs import Dialog
 from lenscast_ui.widgets.layout import column, row
-from lenscast_ui.widgets.text import ElidedLabel, Text
+from lenscast_ui.widgets.text import ElidedLabel, Text, elide
 from lenscast_ui.widgets.tile import Tile
 
 _GAP, _CAPTION, _LEAST_CAPTIONED = 4, 15, 32  # pixels
@@ -89,7 +89,7 @@ class ImageGrid(QWidget):
                 size = (area.size() * self.devicePixelRatio()).toSize()  # painting alone would skip pixels
                 painter.drawImage(area, image.scaled(size, mode=Qt.TransformationMode.SmoothTransformation))
                 if caption and below.height():
-                    shown = self.fontMetrics().elidedText(caption, Qt.TextElideMode.ElideRight, int(below.width()))
+                    shown = elide(self.fontMetrics(), caption, int(below.width()))
                     painter.drawText(below, Qt.AlignmentFlag.AlignCenter, shown)
 
     def _grid(self, columns: int) -> list[tuple[QRectF, QRectF]]:

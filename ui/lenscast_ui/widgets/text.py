@@ -1,13 +1,15 @@
 """Labels that show plain text, so that a file or class name is never interpreted as markup."""
 
 import html
+import re
 
 from PySide6.QtCore import QRectF, QSize, Qt
-from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtGui import QFontMetrics, QPainter, QPaintEvent
 from PySide6.QtWidgets import QLabel, QSizePolicy, QWidget
 
 from lenscast_ui.icons import paint_icon
 
+_NUMBER = re.compile(r"(?<=[ (])\d+(?:[.,]\d+)*")
 _MIN_SHOWN = 3  # characters of an elided text; a shorter stub tells nothing
 
 
@@ -15,6 +17,16 @@ def plain_tip(text: str) -> str:
     """Text for a tooltip, which Qt would otherwise read as HTML."""
     wrapping = "pre-wrap" if len(text) > 60 else "pre"
     return f'<p style="white-space:{wrapping}">{html.escape(text)}</p>' if text else ""
+
+
+def elide(metrics: QFontMetrics, text: str, width: int, mode: Qt.TextElideMode = Qt.TextElideMode.ElideRight) -> str:
+    """Shorten a text to a width. Its end never shows part of a number, which would read as another number."""
+    shown = metrics.elidedText(text, mode, width)
+    if shown != text and shown.endswith("…"):
+        for number in _NUMBER.finditer(text):
+            if number.start() < len(shown) - 1 < number.end():
+                return text[: number.start()].rstrip() + "…"
+    return shown
 
 
 def restyle(widget: QWidget, **properties: object) -> None:
@@ -54,7 +66,7 @@ class ElidedLabel(Text):
         return QSize(20, super().minimumSizeHint().height())
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        shown = self.fontMetrics().elidedText(self.text(), self._elide, self.contentsRect().width() + 1)
+        shown = elide(self.fontMetrics(), self.text(), self.contentsRect().width() + 1, self._elide)
         if self.toolTip() == self._tip:  # unless it has been given one
             self._tip = "" if shown == self.text() else plain_tip(self.text())
             self.setToolTip(self._tip)

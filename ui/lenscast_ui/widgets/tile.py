@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QAbstractButton, QSizePolicy
 
 from lenscast_ui.icons import paint_icon
 from lenscast_ui.theme import theme
-from lenscast_ui.widgets.text import plain_tip
+from lenscast_ui.widgets.text import elide, plain_tip
 
 
 class Tile(QAbstractButton):
@@ -111,6 +111,6 @@ class Tile(QAbstractButton):
             width = self.width() - left - end
             painter.setFont(font)
             painter.setPen(theme.colour(tint))
-            shown = painter.fontMetrics().elidedText(text, self.elide_mode, width)
+            shown = elide(painter.fontMetrics(), text, width, self.elide_mode)
             painter.drawText(QRectF(left, top, width + 2, 18), Qt.AlignmentFlag.AlignVCenter, shown)
             top += 18

@@ -10,6 +10,7 @@ from lenscast.core.images import SUFFIXES
 from lenscast_ui.dataset.browse.virtual import VirtualView
 from lenscast_ui.icons import paint_icon
 from lenscast_ui.theme import theme
+from lenscast_ui.widgets.text import elide
 
 _PAD, _LINE = 5, 17
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
@@ -159,7 +160,7 @@ def _paint_note(painter: QPainter, line: QRectF, tile: GridCell) -> None:
 
 
 def elided(painter: QPainter, text: str, width: float, mode: Qt.TextElideMode = Qt.TextElideMode.ElideRight) -> str:
-    return painter.fontMetrics().elidedText(text[:300].replace("\n", " "), mode, int(width))
+    return elide(painter.fontMetrics(), text[:300].replace("\n", " "), int(width), mode)
 
 
 def set_font(painter: QPainter, size: int, weight: QFont.Weight) -> None:
