@@ -142,7 +142,7 @@ def _draw_marks(
     skeleton: Skeleton,
 ) -> None:
     draw, side = ImageDraw.Draw(canvas), max(canvas.size)
-    width, font = max(2, round(side / 400)), _font(max(11, side / 45))
+    width, font = max(2, round(side / 400)), _font(max(11, side / 36))
     for mark, colour in zip(marks, colours, strict=True):
         left, top, right, bottom = mark.box
         for outline in mark.polygons or [[left, top, right, top, right, bottom, left, bottom]]:
