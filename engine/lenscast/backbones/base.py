@@ -24,6 +24,7 @@ class Backbone(nn.Module):
     std: tuple[float, float, float] = (0.229, 0.224, 0.225)
     lr = 5e-4  # a good peak for fine-tuning it with AdamW
     min_finetune_epochs = 3  # fewer epochs of fine-tuning gain less than the same work on its frozen maps
+    min_finetune_images = 0  # likewise in all, however few there are in an epoch
     folded_norms = False  # its batch norms are part of its weights, whose scale then differs from layer to layer
     source: str | None = None  # the repository of its published weights
 

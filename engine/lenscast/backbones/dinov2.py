@@ -42,7 +42,7 @@ class Block(nn.Module):
 
 class Dinov2(Backbone):
     lr = 4e-5
-    min_finetune_epochs = 30
+    min_finetune_epochs, min_finetune_images = 30, 2000
 
     def __init__(self, width: int, size: int, source: str) -> None:
         super().__init__()

@@ -9,9 +9,12 @@ from PIL import Image, ImageDraw
 
 import lenscast
 from lenscast import Config
+from lenscast.backbones.base import Backbone
 from lenscast.labels.records import Record, Shape
 from lenscast.labels.task_spec import TASKS
 from lenscast.models.load import load_network
+from lenscast.training.recipes.cached_maps import CachedMapsRecipe
+from lenscast.training.recipes.end_to_end import JointStage
 
 
 def records_with(*classes, count=60):
@@ -50,7 +53,8 @@ def test_a_crop_holds_the_objects_of_every_class(classes, side, crop):
     assert detector().crop_side(records_with(*classes), side) == crop
 
 
-def test_the_head_trains_on_cached_crops_and_validates_on_whole_pictures(tmp_path):
+@pytest.fixture
+def project(tmp_path):
     for folder in "images", "labels":
         (tmp_path / "data" / folder).mkdir(parents=True)
     for number in range(10):
@@ -59,10 +63,25 @@ def test_the_head_trains_on_cached_crops_and_validates_on_whole_pictures(tmp_pat
         picture.save(tmp_path / "data" / "images" / f"{number}.png")
         (tmp_path / "data" / "labels" / f"{number}.txt").write_text(f"0 {x / 352} {y / 352} {24 / 352} {24 / 352}")
     safetensors.torch.save_file(timm.create_model("test_resnet").state_dict(), tmp_path / "weights.safetensors")
-    backbone = {"name": "test_resnet", "weights": str(tmp_path / "weights.safetensors"), "trainable": 0}
-    settings = {"core.image_size": 352, "core.epoch_num": 1} | {f"backbones.{key}": backbone[key] for key in backbone}
     project = lenscast.import_data(tmp_path / "data", tmp_path / "project")
-    run = lenscast.train(project, settings=settings)
+    backbone = {"backbones.name": "test_resnet", "backbones.weights": str(tmp_path / "weights.safetensors")}
+    project.configure({"core.image_size": 352, **backbone})
+    return project
+
+
+@pytest.mark.parametrize(("epochs", "min_images", "is_fine_tuned"), [(2, 0, False), (4, 0, True), (4, 50, False)])
+def test_fine_tuning_needs_a_budget_of_enough_whole_pictures(project, monkeypatch, epochs, min_images, is_fine_tuned):
+    def budget(recipe, plan):
+        return epochs * len([*project.index.records("train")]) * JointStage.cost(plan, 0.67).training / plan.seen
+
+    monkeypatch.setattr(CachedMapsRecipe, "_budget_gflop", budget)
+    monkeypatch.setattr(Backbone, "min_finetune_images", min_images)
+    plan = lenscast.train(project).record.plan
+    assert plan.seen < 0.5 and bool(plan.fine_tuning) == is_fine_tuned
+
+
+def test_the_head_trains_on_cached_crops_and_validates_on_whole_pictures(project):
+    run = lenscast.train(project, settings={"core.epoch_num": 1, "backbones.trainable": 0})
     assert (run.record.plan.crop, run.record.signature.input.shape) == ((224, 224), (3, 352, 352))
     sizes = {np.load(file).size for file in project.cache.glob("maps/*")}
     assert min(sizes) / max(sizes) == pytest.approx(run.record.plan.seen, abs=0.01)

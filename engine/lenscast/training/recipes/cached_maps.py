@@ -233,7 +233,9 @@ class CachedMapsRecipe(EndToEndRecipe):
             return True
         images = self._budget_gflop(plan) / JointStage.cost(plan, self._trainable(initial)).training
         cache_too_small = self._cache_capacity(plan) / plan.seen < min(context.labelled_count, images / 2)
-        return cache_too_small or images / len(context.train) >= context.network.backbone.min_finetune_epochs
+        backbone = context.network.backbone
+        needed = max(backbone.min_finetune_epochs * len(context.train), backbone.min_finetune_images)
+        return cache_too_small or images * plan.seen >= needed  # a crop is only a part of an image
 
     def _plan_head(self, context: RunContext, chain: Chain, initial: InitialWeights, share: float) -> StagePlan:
         core, plan, labelled, val_rows = self.config.core, context.plan, context.labelled_count, context.val.rows
