@@ -1,8 +1,10 @@
+import gc
 import json
 import os
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
@@ -27,6 +29,13 @@ def shared_data():
     if not os.environ.get("LENSCAST_DATA"):
         pytest.skip("set LENSCAST_DATA to the folder of public data sets")
     return Path(os.environ["LENSCAST_DATA"]).resolve(strict=True)
+
+
+@pytest.fixture(autouse=True)
+def few_open_files():
+    """Earlier tests' projects stay open until they are collected, and pymodbus and paho take no socket past 1,023."""
+    if os.name == "posix" and psutil.Process().num_fds() > 400:
+        gc.collect()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -98,7 +98,7 @@ def test_calibrating_on_black_images_fails_with_the_figure(tmp_path):
         Image.new("RGB", (48, 48)).save(record.path)
     (bundle,) = lenscast.export(run, precision="int8")
     assert bundle.status == "failed"
-    assert f"accuracy is {bundle.metrics['accuracy']:.4g}" in bundle.message
+    assert f"accuracy is {bundle.metrics['accuracy']:.1%}" in bundle.message
     assert "core.qat" in bundle.message and "all alike" in bundle.message
 
 
