@@ -7,13 +7,12 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from lenscast.core.errors import LenscastError
-from lenscast.core.wording import lower_initial
 from lenscast.labels.task_spec import TASKS
 from lenscast.project import Project
 from lenscast.runs.compare import headline_metric, run_caption
 from lenscast.runs.events import Started, Working
 from lenscast.runs.run import Run
-from lenscast.runtime.metrics.review import metric_text, metric_title
+from lenscast.runtime.metrics.review import metric_noun, metric_text, metric_title
 from lenscast_ui.formatting import duration
 from lenscast_ui.outcomes.metrics import explain_metric
 from lenscast_ui.setting_names import model_title, with_setting_titles
@@ -155,10 +154,8 @@ class RunMonitor(QWidget):
             self.score.set(metric_text(metric, metrics[metric]))
 
     def _name_score(self, metric: str) -> None:
-        title = metric_title(metric)
-        self.score.name.setText(
-            f"Best {lower_initial(title)}" if self._has_curves and metric == self._metric else title
-        )
+        is_best = self._has_curves and metric == self._metric
+        self.score.name.setText(f"Best {metric_noun(metric)}" if is_best else metric_title(metric))
         self.score.setToolTip(explain_metric(metric, self._answer_kind))
 
     def _show_left(self) -> None:
